@@ -1,0 +1,1 @@
+//! ELF and DWARF: lines, frames and variables.

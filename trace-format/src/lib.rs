@@ -1,0 +1,1 @@
+//! The `.ttd` container and its records.
