@@ -1,1 +1,34 @@
-//! The `.ttd` container and its records.
+//! The `.ttd` container and its records. This crate runs nothing and trusts nothing: any bytes
+//! give either a [`Trace`] or an [`Error`] that names the defect.
+//!
+//! A trace holds runs, a run holds images (one address space each), and an image holds chunks.
+//! A chunk covers a range of ticks with two parts: the [`Branches`] and the [`Events`].
+
+mod branches;
+mod catalogue;
+mod error;
+mod event;
+mod frame;
+mod mappings;
+mod position;
+mod reader;
+mod records;
+mod writer;
+
+pub use branches::{ArchivedBranches, BranchReader, Branches, TargetId};
+pub use catalogue::{Chunk, Image, Run};
+pub use error::Error;
+pub use event::{
+    ArchivedCodeVersion, ArchivedEvents, CodeVersion, Effect, Event, EventKind, EventReader,
+    Events, HandlerFrame, InputKind, Item, OutputBytes, Register, SignalCause, Stream,
+    output_digest,
+};
+pub use frame::{Archived, FORMAT_VERSION, Frame};
+pub use mappings::{Backing, Mapping, Mappings, Protection, Role};
+pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId, Tick};
+pub use reader::Trace;
+pub use records::{
+    BlobHash, ChunkEnd, ChunkSummary, CpuModel, Creator, DebugInfo, Ending, ImageEnd, ImageKey,
+    ImageStart, MappedFile, Origin, RunEnd, RunStart, SourceFile, Verdict,
+};
+pub use writer::Writer;

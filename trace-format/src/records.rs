@@ -1,0 +1,241 @@
+//! The small records that describe a trace: its runs, images, chunks and stored files.
+
+use std::fmt;
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::{Address, FileId, ImageId, ThreadId, Tick};
+
+/// The BLAKE3 hash of a stored file, which is also its name within a trace.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize)]
+pub struct BlobHash(pub [u8; 32]);
+
+impl BlobHash {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
+    }
+}
+
+impl fmt::Debug for BlobHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&blake3::Hash::from(self.0).to_hex()[..16])
+    }
+}
+
+/// Which processor the program was shown.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Archive,
+    Serialize,
+    Deserialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub enum CpuModel {
+    /// At most x86-64-v3, so that the trace replays on other machines.
+    #[default]
+    Portable,
+    /// The recording machine's own, with AVX-512 if it has it.
+    Native,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct RunStart {
+    /// Identifies the run within its file. Users number runs by their order, from 1.
+    pub run: u32,
+    pub command: Vec<Vec<u8>>,
+    pub directory: Vec<u8>,
+    /// Seconds since 1970.
+    pub started: u64,
+    pub cpu: CpuModel,
+    pub chaos_seed: Option<u64>,
+    pub ttd_version: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Verdict {
+    Pass,
+    Fail,
+}
+
+/// How an image or a whole run came to its end.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Archive,
+    Serialize,
+    Deserialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub enum Ending {
+    Exited(u8),
+    /// A signal ended it, at a recorded instruction.
+    Signalled(u8),
+    /// The process went on to another program.
+    Executed,
+    TimedOut,
+    /// Every thread was waiting for another.
+    Deadlocked,
+    /// The recording was stopped while the process was still running.
+    Stopped,
+    /// It did something that cannot be recorded; a warning of the run names it.
+    Unsupported,
+    /// It was killed without notice, or the trace was cut: the record stops before its end.
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct RunEnd {
+    pub run: u32,
+    /// How the first process ended, unless a timeout or a deadlock ended the run.
+    pub ending: Ending,
+    pub verdict: Verdict,
+    pub complete: bool,
+    pub milliseconds: u64,
+    /// What could not be recorded, as the user was told at the time.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+pub struct ImageKey {
+    pub run: u32,
+    pub image: ImageId,
+}
+
+/// The event that made an image.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Archive,
+    Serialize,
+    Deserialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct Creator {
+    pub image: ImageId,
+    pub thread: ThreadId,
+    pub tick: Tick,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Archive,
+    Serialize,
+    Deserialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub enum Origin {
+    /// The program that `ttd record` started.
+    Root,
+    /// A fresh address space, whose clock starts at 0.
+    Exec(Creator),
+    /// A copy of the creator, just before its event at `tick`. The copy's first event has that
+    /// same tick, and is the same call as the child saw it. Only the calling thread is copied.
+    Fork(Creator),
+}
+
+impl Origin {
+    pub fn creator(self) -> Option<Creator> {
+        match self {
+            Self::Root => None,
+            Self::Exec(creator) | Self::Fork(creator) => Some(creator),
+        }
+    }
+
+    pub fn first_tick(self) -> Tick {
+        match self {
+            Self::Fork(creator) => creator.tick,
+            Self::Root | Self::Exec(_) => Tick(0),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct ImageStart {
+    pub key: ImageKey,
+    pub origin: Origin,
+    /// The process id, which is also the id of the image's first thread.
+    pub process: ThreadId,
+    /// The path of the ELF file that runs: for a script, its interpreter.
+    pub program: Vec<u8>,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct ImageEnd {
+    pub key: ImageKey,
+    pub ending: Ending,
+}
+
+/// The state in which a chunk ends, when it ends before a branch and not after an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct ChunkEnd {
+    pub pc: Address,
+    /// A digest of the general registers.
+    pub registers: u32,
+}
+
+/// What can be known of a chunk without opening it.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct ChunkSummary {
+    pub key: ImageKey,
+    pub first_tick: Tick,
+    /// The tick at which the next chunk begins.
+    pub end_tick: Tick,
+    pub events: u64,
+    /// Threads created in the image's own process.
+    pub new_threads: u32,
+    /// Processes created that share the image's memory, as by `vfork`.
+    pub new_sharers: Vec<ThreadId>,
+    /// See [`crate::Branches::digest`].
+    pub branch_digest: u64,
+    pub end: Option<ChunkEnd>,
+}
+
+/// The contents behind a [`FileId`].
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct MappedFile {
+    /// The image that mapped it. Images forked from that one may use the id too.
+    pub key: ImageKey,
+    pub id: FileId,
+    pub path: Vec<u8>,
+    /// An ELF file is stored whole. Of any other, only the part that was mapped is stored, and
+    /// offsets in [`crate::Backing::File`] count from the start of that part.
+    pub contents: BlobHash,
+}
+
+/// What was stored with a binary so that it can be read as source.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct DebugInfo {
+    pub binary: BlobHash,
+    /// Its separate debug file, if it has one that is not the system's.
+    pub debug_file: Option<BlobHash>,
+    pub sources: Vec<SourceFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// As the binary's line table names it.
+    pub path: String,
+    pub contents: BlobHash,
+    /// The file was saved after the binary was built, so its lines may not match.
+    pub newer_than_binary: bool,
+}
