@@ -1,0 +1,66 @@
+//! Writing to the terminal. Colour is dropped where the stream or `NO_COLOR` does not want it, and
+//! a reader that goes away, as `head` does, is no error.
+//!
+//! Pass any text from a trace through [`ttd_replayer::printable`] before [`print`]ing it. Messages
+//! and JSON are made safe here.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+use ttd_replayer::printable;
+
+pub const HEADING: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const FAILING: Style = AnsiColor::Red.on_default();
+pub const PASSING: Style = AnsiColor::Cyan.on_default();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+
+/// `text` in a style. A width in the format string pads the text, not the escape codes.
+pub fn paint(style: Style, text: impl Display) -> impl Display {
+    fmt::from_fn(move |f| {
+        write!(f, "{}", style.render())?;
+        text.fmt(f)?;
+        write!(f, "{}", style.render_reset())
+    })
+}
+
+/// Writes `text` to standard output as it is, adding no newline.
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    let mut output = anstream::stdout().lock();
+    match output.write_all(text.to_string().as_bytes()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
+    // JSON escapes the C0 controls by itself, but not the C1 ones, which terminals obey too.
+    let mut text = String::new();
+    for c in serde_json::to_string_pretty(document)?.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => text += &format!("\\u{:04x}", u32::from(c)),
+            _ => text.push(c),
+        }
+    }
+    print(text + "\n")
+}
+
+pub fn note(message: impl Display) {
+    report("", message);
+}
+
+pub fn warn(message: impl Display) {
+    report(paint(WARNING, "warning: "), message);
+}
+
+pub fn error(message: impl Display) {
+    report("", message);
+}
+
+fn report(label: impl Display, message: impl Display) {
+    let line = format!("ttd: {label}{}\n", printable(&message.to_string()));
+    // With standard error gone there is nobody left to tell.
+    let _ = anstream::stderr().write_all(line.as_bytes());
+}

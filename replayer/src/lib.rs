@@ -1,0 +1,5 @@
+//! Everything that reads a recording.
+
+mod printable;
+
+pub use printable::{printable, printable_bytes, shell_words};
