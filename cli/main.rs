@@ -3,6 +3,8 @@
 
 #[allow(dead_code)]
 mod terminal;
+#[allow(dead_code)]
+mod trace_arguments;
 
 use clap::{Parser, Subcommand};
 

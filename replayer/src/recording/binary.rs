@@ -1,0 +1,151 @@
+//! A file that a run mapped, as the trace stores it. Usually it is an executable or a library.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
+use ttd_trace_format::{BlobHash, Error, MappedFile, Trace};
+
+use super::function_bounds::FunctionBounds;
+use super::last_component;
+use crate::printable_bytes;
+
+pub struct Binary {
+    hash: BlobHash,
+    path: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
+    stored_debug_file: Option<Arc<Vec<u8>>>,
+    symbol_folders: Vec<PathBuf>,
+    /// With whatever the trace holds, and nothing from this machine.
+    stored: Option<Module>,
+    found: OnceLock<Option<FoundDebugFile>>,
+    bounds: OnceLock<FunctionBounds>,
+}
+
+struct FoundDebugFile {
+    module: Module,
+    is_systems: bool,
+}
+
+impl Binary {
+    pub(super) fn read(
+        trace: &Trace,
+        file: &MappedFile,
+        symbol_folders: &[PathBuf],
+    ) -> Result<Self, Error> {
+        let load = |hash| trace.blob(hash).map(|bytes| Arc::new(bytes.into_owned()));
+        let bytes = load(file.contents)?;
+        let debug_file = trace.debug_info(file.contents).and_then(|info| info.debug_file);
+        let stored_debug_file = debug_file.map(load).transpose()?;
+        let stored = Module::new(bytes.clone()).ok().map(|bare| {
+            let debug_file = stored_debug_file.clone();
+            debug_file.and_then(|debug_file| bare.with_debug_file(debug_file).ok()).unwrap_or(bare)
+        });
+        Ok(Self {
+            hash: file.contents,
+            path: file.path.clone(),
+            bytes,
+            stored_debug_file,
+            symbol_folders: symbol_folders.to_vec(),
+            stored,
+            found: OnceLock::new(),
+            bounds: OnceLock::new(),
+        })
+    }
+
+    pub fn hash(&self) -> BlobHash {
+        self.hash
+    }
+
+    /// Where the first run that needed these contents had them.
+    pub fn path(&self) -> &[u8] {
+        &self.path
+    }
+
+    /// The last part of the path, safe to print.
+    pub fn name(&self) -> String {
+        printable_bytes(last_component(&self.path))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// With the best debug info to be had: stored, from `--symbols`, or the system's.
+    /// `None` if this is not an ELF file.
+    pub fn module(&self) -> Option<&Module> {
+        self.found_debug_file().map(|found| &found.module).or(self.stored.as_ref())
+    }
+
+    /// As [`Self::module`], but without the system's debug files. These differ from machine to
+    /// machine, and must not change what counts as the program's own code.
+    pub fn portable_module(&self) -> Option<&Module> {
+        let found = if self.symbol_folders.is_empty() { None } else { self.found_debug_file() };
+        let given = found.filter(|found| !found.is_systems);
+        given.map(|found| &found.module).or(self.stored.as_ref())
+    }
+
+    fn found_debug_file(&self) -> Option<&FoundDebugFile> {
+        let find = || {
+            let stored = self.stored.as_ref()?;
+            if stored.has_line_info() || self.stored_debug_file.is_some() {
+                return None;
+            }
+            let path = find_debug_file(stored.build_id()?, &self.symbol_folders)?;
+            let module = stored.with_debug_file(Arc::new(std::fs::read(&path).ok()?)).ok()?;
+            let was_asked_for = self.symbol_folders.iter().any(|folder| path.starts_with(folder));
+            let is_systems = path.starts_with(SYSTEM_DEBUG_DIRECTORY) && !was_asked_for;
+            Some(FoundDebugFile { module, is_systems })
+        };
+        self.found.get_or_init(find).as_ref()
+    }
+
+    /// Whether it came with the operating system or a compiler.
+    pub fn is_systems(&self) -> bool {
+        is_systems(&self.path)
+    }
+
+    /// The code of the function around an address. Works on stripped files, and reads no DWARF
+    /// but the unwind tables.
+    pub fn function_around(&self, address: FileAddress) -> Option<Range<FileAddress>> {
+        self.bounds().around(address).or_else(|| {
+            let symbol = self.stored.as_ref()?.symbol_at(address)?;
+            Some(symbol.address..FileAddress(symbol.address.0.saturating_add(symbol.size)))
+        })
+    }
+
+    /// Whether the linker wrote this code, to reach a function in another file.
+    pub fn is_linker_stub(&self, address: FileAddress) -> bool {
+        self.bounds().is_stub(address)
+    }
+
+    fn bounds(&self) -> &FunctionBounds {
+        self.bounds.get_or_init(|| FunctionBounds::read(&self.bytes))
+    }
+}
+
+/// Goes by the path alone, so that the answer is the same wherever the trace is read.
+pub(super) fn is_systems(path: &[u8]) -> bool {
+    const ROOTS: &[&str] = &[
+        "/bin/",
+        "/sbin/",
+        "/lib/",
+        "/lib64/",
+        "/usr/bin/",
+        "/usr/sbin/",
+        "/usr/lib/",
+        "/usr/lib64/",
+        "/usr/libexec/",
+        "/usr/local/go/",
+        "/nix/store/",
+        "/snap/",
+    ];
+    const FOLDERS: &[&str] = &["rustup/toolchains/", "cargo/bin/"];
+    const LIBRARIES: &[&str] = &["ld-linux", "ld-musl", "libc.so", "libstdc++.so", "libgcc_s.so"];
+    let name = String::from_utf8_lossy(last_component(path));
+    let path = String::from_utf8_lossy(path);
+    ROOTS.iter().any(|root| path.starts_with(root))
+        || FOLDERS.iter().any(|folder| path.contains(folder))
+        || LIBRARIES.iter().any(|library| name.starts_with(library))
+}

@@ -1,0 +1,152 @@
+//! Opens the runs that a word on the command line names, and keeps one copy of each binary for
+//! all of them: a hundred runs of one program parse its debug info once.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+use ttd_symbols::OwnCode;
+use ttd_trace_format::{BlobHash, MappedFile, Trace, Verdict};
+
+use super::{Binary, Error, Recording};
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub own_code: OwnCode,
+    /// Folders to search for debug files, by build id.
+    pub symbol_folders: Vec<PathBuf>,
+    /// For sources that a trace lacks: a path's old beginning, and the folder that replaces it.
+    pub source_folders: Vec<(String, PathBuf)>,
+}
+
+/// Clones share one cache.
+#[derive(Clone, Default)]
+pub struct Library(Arc<Shelves>);
+
+#[derive(Default)]
+struct Shelves {
+    options: ReadOptions,
+    binaries: Mutex<FxHashMap<BlobHash, Arc<Binary>>>,
+}
+
+/// The runs that one word names. There is at least one.
+pub struct Opened {
+    runs: Vec<Recording>,
+    is_collection: bool,
+}
+
+impl Opened {
+    pub fn runs(&self) -> &[Recording] {
+        &self.runs
+    }
+
+    /// Whether the word named a folder or a trace of several runs, and not just one run.
+    pub fn is_collection(&self) -> bool {
+        self.is_collection
+    }
+
+    /// For a command that needs one run: the first that failed, or else the first.
+    pub fn first_failing(&self) -> &Recording {
+        let failing = self.runs.iter().find(|run| run.run().verdict() == Verdict::Fail);
+        failing.unwrap_or(&self.runs[0])
+    }
+}
+
+impl Library {
+    pub fn new(options: ReadOptions) -> Self {
+        Self(Arc::new(Shelves { options, binaries: Mutex::default() }))
+    }
+
+    pub fn options(&self) -> &ReadOptions {
+        &self.0.options
+    }
+
+    /// Opens `run.ttd`, `runs.ttd:3` or a folder of traces.
+    pub fn open(&self, word: &Path) -> Result<Opened, Error> {
+        if word.is_dir() {
+            return Ok(Opened { runs: self.open_folder(word)?, is_collection: true });
+        }
+        let Some((path, number)) = split_run_number(word).filter(|_| !word.exists()) else {
+            let runs = self.open_file(word)?;
+            return Ok(Opened { is_collection: runs.len() > 1, runs });
+        };
+        let runs = if path.is_dir() { self.open_folder(path)? } else { self.open_file(path)? };
+        let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        match index.and_then(|index| runs.get(index)) {
+            Some(run) => Ok(Opened { runs: vec![run.clone()], is_collection: false }),
+            None => Err(Error::NotFound(match runs.len() {
+                1 => format!("{} has no run {number}; it holds only run 1", path.display()),
+                count => format!("{} has no run {number}; it holds 1 to {count}", path.display()),
+            })),
+        }
+    }
+
+    fn open_file(&self, path: &Path) -> Result<Vec<Recording>, Error> {
+        let name = path.display().to_string();
+        let trace = Arc::new(Trace::open(path).map_err(|cause| match cause {
+            ttd_trace_format::Error::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+                Error::NotFound(format!(
+                    "{name}: no such trace; make one with `ttd record -o FILE -- PROGRAM`"
+                ))
+            }
+            cause => Error::Trace { name, cause },
+        })?);
+        let path = Arc::new(path.to_owned());
+        let run = |index| {
+            let (library, trace, path) = (self.clone(), trace.clone(), path.clone());
+            Recording { library, trace, path, index }
+        };
+        Ok((0..trace.runs().len()).map(run).collect())
+    }
+
+    fn open_folder(&self, folder: &Path) -> Result<Vec<Recording>, Error> {
+        let name = folder.display().to_string();
+        let entries = folder.read_dir().and_then(|entries| {
+            entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<PathBuf>>>()
+        });
+        let mut paths =
+            entries.map_err(|error| Error::Trace { name: name.clone(), cause: error.into() })?;
+        paths.retain(|path| path.extension().is_some_and(|end| end == "ttd") && !path.is_dir());
+        if paths.is_empty() {
+            return Err(Error::NotFound(format!("{name} is a folder with no .ttd files in it")));
+        }
+        paths.sort_by_cached_key(|path| natural_order(path.as_os_str().as_bytes()));
+        let traces: Result<Vec<_>, _> = paths.iter().map(|path| self.open_file(path)).collect();
+        Ok(traces?.concat())
+    }
+
+    pub(super) fn binary(
+        &self,
+        trace: &Arc<Trace>,
+        file: &MappedFile,
+    ) -> Result<Arc<Binary>, ttd_trace_format::Error> {
+        let mut binaries = self.0.binaries.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(binary) = binaries.get(&file.contents) {
+            return Ok(binary.clone());
+        }
+        let binary = Arc::new(Binary::read(trace, file, &self.0.options.symbol_folders)?);
+        binaries.insert(file.contents, binary.clone());
+        Ok(binary)
+    }
+}
+
+fn split_run_number(word: &Path) -> Option<(&Path, &str)> {
+    let bytes = word.as_os_str().as_bytes();
+    let colon = bytes.iter().rposition(|&byte| byte == b':')?;
+    let number = str::from_utf8(&bytes[colon + 1..]).ok()?;
+    let is_number = !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| (Path::new(OsStr::from_bytes(&bytes[..colon])), number))
+}
+
+/// A key that puts `run-2.ttd` before `run-10.ttd`.
+fn natural_order(name: &[u8]) -> Vec<u8> {
+    let pieces = name.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    let padded = pieces.flat_map(|piece| {
+        let zeros = if piece[0].is_ascii_digit() { 20usize.saturating_sub(piece.len()) } else { 0 };
+        std::iter::repeat_n(b'0', zeros).chain(piece.iter().copied())
+    });
+    padded.collect()
+}

@@ -1,0 +1,158 @@
+//! What every command that reads a trace shares: finding the run and the process that the user
+//! means, and reading the binaries and sources stored with it. Nothing here runs anything, and
+//! nothing reads a binary from its original path.
+
+mod binary;
+mod ending;
+mod function_bounds;
+mod layout;
+mod library;
+mod process_choice;
+mod processes;
+mod source;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, Trace};
+
+pub use binary::Binary;
+pub use ending::{describe_ending, signal_name};
+pub use layout::{Layout, LoadedBinary};
+pub use library::{Library, Opened, ReadOptions};
+pub use processes::{Process, Provenance};
+pub use source::Source;
+
+use crate::{printable_bytes, shell_words};
+
+/// Each message is whole: it names the trace, and says what to do where something can be done.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{name}: {cause}")]
+    Trace { name: String, cause: ttd_trace_format::Error },
+    /// The user named a trace, run, process or image that is not there.
+    #[error("{0}")]
+    NotFound(String),
+}
+
+/// One run of one trace. Clones are cheap, and share everything that has been read.
+#[derive(Clone)]
+pub struct Recording {
+    library: Library,
+    trace: Arc<Trace>,
+    path: Arc<PathBuf>,
+    index: usize,
+}
+
+impl Recording {
+    pub fn trace(&self) -> &Arc<Trace> {
+        &self.trace
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.trace.runs()[self.index]
+    }
+
+    /// The run's place in [`Trace::runs`]. Users count from 1.
+    pub fn run_index(&self) -> usize {
+        self.index
+    }
+
+    pub fn options(&self) -> &ReadOptions {
+        self.library.options()
+    }
+
+    /// The word that names this run on a command line: `run.ttd`, or `runs.ttd:3`.
+    pub fn name(&self) -> String {
+        match self.trace.runs().len() {
+            1 => self.path.display().to_string(),
+            _ => format!("{}:{}", self.path.display(), self.index + 1),
+        }
+    }
+
+    /// The recorded command, quoted and safe to print.
+    pub fn command_line(&self) -> String {
+        shell_words(&self.run().start.command)
+    }
+
+    /// What the user should know before trusting anything read from this run.
+    pub fn warnings(&self) -> Vec<String> {
+        let (name, run) = (self.name(), self.run());
+        let mut warnings = Vec::new();
+        if let Some(damage) = self.trace.damage() {
+            let path = self.path.display();
+            warnings.push(format!("{path} is incomplete ({damage}); using what comes before"));
+        } else if !run.is_complete() {
+            warnings.push(format!("{name} is incomplete: the record stops before the run's end"));
+        }
+        let recorded = run.end.iter().flat_map(|end| &end.warnings);
+        warnings.extend(recorded.map(|warning| format!("while {name} was recorded: {warning}")));
+        warnings
+    }
+
+    /// Names this run in an error from its trace.
+    pub fn error(&self, cause: ttd_trace_format::Error) -> Error {
+        Error::Trace { name: self.name(), cause }
+    }
+
+    pub(crate) fn damaged(&self, what: impl Into<String>) -> Error {
+        self.error(ttd_trace_format::Error::Damaged(what.into()))
+    }
+
+    pub fn image(&self, id: ImageId) -> Result<&Image, Error> {
+        let missing = || Error::NotFound(format!("{} has no image {id}", self.name()));
+        self.run().images.get(&id).ok_or_else(missing)
+    }
+
+    /// The stored contents of a mapped file.
+    pub fn binary(&self, id: FileId) -> Result<Arc<Binary>, Error> {
+        let missing = || ttd_trace_format::Error::Missing(format!("mapped file {id}"));
+        let file = self.run().files.get(&id).ok_or_else(|| self.error(missing()))?;
+        self.library.binary(&self.trace, file).map_err(|cause| self.error(cause))
+    }
+
+    /// The files that an image and those it was forked from ever mapped.
+    pub fn files_of(&self, image: ImageId) -> impl Iterator<Item = &MappedFile> {
+        let lineage: Vec<ImageId> = self.run().lineage(image).into_iter().map(Image::id).collect();
+        self.run().files.values().filter(move |file| lineage.contains(&file.key.image))
+    }
+
+    /// The executable that an image runs.
+    pub fn program_file(&self, image: ImageId) -> Option<&MappedFile> {
+        let program = &self.run().images.get(&image)?.start.program;
+        let named = self.files_of(image).find(|file| file.path == *program);
+        named.or_else(|| self.files_of(image).next())
+    }
+
+    /// The last part of the path of an image's executable, safe to print.
+    pub fn program_name(&self, image: ImageId) -> String {
+        let path = self.run().images.get(&image).map_or(&[][..], |image| &image.start.program);
+        printable_bytes(last_component(path))
+    }
+
+    /// Shows `visit` each event of an image in order, until it returns `false`.
+    pub fn scan_events(
+        &self,
+        image: &Image,
+        mut visit: impl FnMut(&Event, &[Effect<'_>]) -> bool,
+    ) -> Result<(), Error> {
+        for chunk in image.chunks.iter().filter(|chunk| chunk.summary.events > 0) {
+            let events = self.trace.events(chunk).map_err(|cause| self.error(cause))?;
+            let mut reader = events.reader();
+            while let Some(event) = reader.next_event().map_err(|cause| self.error(cause))? {
+                if !visit(&event, reader.effects()) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn last_component(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}

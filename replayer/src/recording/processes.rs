@@ -1,0 +1,78 @@
+//! The tree of a run's processes. A process is a chain of images: one from `fork`, then one for
+//! each `execve`. A `vfork` child has no image of its own until it executes a program.
+
+use rustc_hash::FxHashMap;
+use ttd_trace_format::{Creator, Ending, ImageId, Origin, ThreadId};
+
+use super::Recording;
+use super::binary::is_systems;
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    /// From 1, in order of creation: one more than its index in [`Recording::processes`].
+    pub number: usize,
+    pub pid: ThreadId,
+    /// An index into [`Recording::processes`], below this process's own.
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    /// The event of the parent that made its first image.
+    pub creator: Option<Creator>,
+    /// In order. Never empty.
+    pub images: Vec<ImageId>,
+    pub ending: Ending,
+}
+
+impl Process {
+    pub fn last_image(&self) -> ImageId {
+        self.images[self.images.len() - 1]
+    }
+}
+
+/// How likely a program is to be the one that the user works on. More likely is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Provenance {
+    /// It came with the system or a compiler.
+    System,
+    Unknown,
+    /// The trace holds sources of it, or of a library that it loaded.
+    WithSources,
+}
+
+impl Recording {
+    /// In order of creation.
+    pub fn processes(&self) -> Vec<Process> {
+        let mut processes: Vec<Process> = Vec::new();
+        let mut owners: FxHashMap<ImageId, usize> = FxHashMap::default();
+        for (&id, image) in &self.run().images {
+            let (pid, creator) = (image.start.process, image.start.origin.creator());
+            let parent = creator.and_then(|creator| owners.get(&creator.image).copied());
+            let is_exec = matches!(image.start.origin, Origin::Exec(_));
+            let index = parent.filter(|&parent| is_exec && processes[parent].pid == pid);
+            let index = index.unwrap_or(processes.len());
+            if index == processes.len() {
+                let (number, ending) = (index + 1, image.ending);
+                let (children, images) = Default::default();
+                processes.push(Process { number, pid, parent, children, creator, images, ending });
+                if let Some(parent) = parent {
+                    processes[parent].children.push(index);
+                }
+            }
+            processes[index].images.push(id);
+            processes[index].ending = image.ending;
+            owners.insert(id, index);
+        }
+        processes
+    }
+
+    pub fn provenance(&self, image: ImageId) -> Provenance {
+        let has_sources = self.files_of(image).any(|file| {
+            let info = self.trace.debug_info(file.contents);
+            info.is_some_and(|info| !info.sources.is_empty()) && !is_systems(&file.path)
+        });
+        match self.run().images.get(&image) {
+            _ if has_sources => Provenance::WithSources,
+            Some(image) if !is_systems(&image.start.program) => Provenance::Unknown,
+            _ => Provenance::System,
+        }
+    }
+}

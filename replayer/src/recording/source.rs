@@ -1,0 +1,56 @@
+//! The text of source files. It comes from the trace; the disk is read only under a folder that
+//! the user named with `--sources`, because the paths in a trace are a stranger's choice.
+
+use std::path::{Component, Path};
+
+use ttd_trace_format::BlobHash;
+
+use super::{Error, Recording};
+
+pub struct Source {
+    text: String,
+    line_starts: Vec<usize>,
+    /// The file was saved after the binary was built, so its lines may not match.
+    pub newer_than_binary: bool,
+}
+
+impl Source {
+    pub fn new(bytes: &[u8], newer_than_binary: bool) -> Self {
+        let text = String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned();
+        let after_newlines = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = [0].into_iter().chain(after_newlines).filter(|&at| at < text.len());
+        Self { line_starts: line_starts.collect(), text, newer_than_binary }
+    }
+
+    pub fn line_count(&self) -> u32 {
+        self.line_starts.len() as u32
+    }
+
+    /// A line without its ending, counting from 1. It is not yet safe to print.
+    pub fn line(&self, number: u32) -> Option<&str> {
+        let start = *self.line_starts.get((number as usize).checked_sub(1)?)?;
+        self.text[start..].lines().next()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.text.lines()
+    }
+}
+
+impl Recording {
+    /// A source file of a binary, by the path in its line table. Each call reads it afresh.
+    pub fn source(&self, binary: BlobHash, path: &str) -> Result<Option<Source>, Error> {
+        let mut stored = self.trace.debug_info(binary).into_iter().flat_map(|info| &info.sources);
+        if let Some(file) = stored.find(|file| file.path == path) {
+            let bytes = self.trace.blob(file.contents).map_err(|cause| self.error(cause))?;
+            return Ok(Some(Source::new(&bytes, file.newer_than_binary)));
+        }
+        Ok(self.options().source_folders.iter().find_map(|(old, new)| {
+            let rest = Path::new(path).strip_prefix(old).ok()?;
+            let stays_inside = rest.components().all(|part| matches!(part, Component::Normal(_)));
+            let path = if rest.as_os_str().is_empty() { new.clone() } else { new.join(rest) };
+            let bytes = (stays_inside && path.is_file()).then(|| std::fs::read(path).ok())??;
+            Some(Source::new(&bytes, false))
+        }))
+    }
+}
