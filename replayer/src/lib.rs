@@ -1,5 +1,6 @@
 //! Everything that reads a recording.
 
+pub mod flow;
 mod printable;
 pub mod recording;
 

@@ -180,7 +180,7 @@ impl Recording {
                 if let EventKind::Syscall { number, arguments, result, .. } = event.kind {
                     let child = match i64::from(number) {
                         libc::SYS_wait4 => Some(result),
-                        libc::SYS_waitid if arguments[0] == libc::P_PID.into() => {
+                        libc::SYS_waitid if arguments[0] == u64::from(libc::P_PID) => {
                             Some(arguments[1].cast_signed())
                         }
                         _ => None,

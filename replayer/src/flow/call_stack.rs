@@ -1,0 +1,100 @@
+//! One thread's calls, kept without knowing its stack pointer.
+//!
+//! A return pops down to the call that it returns to. A jump into the middle of a calling function
+//! pops down to that function's innermost activation; if it was meant for an outer one, the next
+//! return mends the difference. A return to nowhere known, as when coroutines switch, pops nothing.
+
+use std::ops::Range;
+
+use ttd_trace_format::{Address, Event, Tick};
+
+use super::graph::NodeId;
+
+/// Deeper than any 8 MiB stack can go. Past it the outer half is forgotten, since only a program
+/// that switches stacks gets there, by calls that seem never to return.
+const DEEPEST: usize = 1 << 21;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameKind {
+    Call,
+    /// The code that a signal interrupted. It lasts until `sigreturn`.
+    Interrupted,
+    /// The kernel's call of a signal handler. Its `pc` is the interrupted one too.
+    Handler,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub kind: FrameKind,
+    /// The call instruction itself, not the return address.
+    pub pc: Address,
+    /// The tick within which the call was made.
+    pub tick: Tick,
+    pub(super) callee: NodeId,
+    resume: NodeId,
+}
+
+#[derive(Clone, Default)]
+pub struct CallStack {
+    frames: Vec<Frame>,
+    /// Frames looked at by searches that found nothing.
+    wasted: u64,
+}
+
+impl CallStack {
+    #[inline]
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    #[inline]
+    pub fn call(&mut self, pc: Address, tick: Tick, callee: NodeId, resume: NodeId) {
+        self.push(Frame { kind: FrameKind::Call, pc, tick, callee, resume });
+    }
+
+    #[inline]
+    fn push(&mut self, frame: Frame) {
+        if self.frames.len() == DEEPEST {
+            self.frames.drain(..DEEPEST / 2);
+        }
+        self.frames.push(frame);
+    }
+
+    /// Whether any call was waiting for a return to there.
+    #[inline]
+    pub fn return_to(&mut self, target: NodeId, now: Tick) -> bool {
+        self.frames.pop_if(|frame| frame.resume == target).is_some()
+            || self.pop_through(now, |frame| frame.resume == target)
+    }
+
+    /// Whether any call was made from that code.
+    pub fn unwind_into(&mut self, function: Range<Address>, now: Tick) -> bool {
+        self.pop_through(now, |frame| {
+            frame.kind != FrameKind::Handler && function.contains(&frame.pc)
+        })
+    }
+
+    pub fn enter_handler(&mut self, event: &Event, callee: NodeId, restorer: NodeId) {
+        let (pc, tick) = (event.pc, event.tick);
+        self.push(Frame { kind: FrameKind::Interrupted, pc, tick, callee, resume: NodeId::NONE });
+        self.push(Frame { kind: FrameKind::Handler, pc, tick, callee, resume: restorer });
+    }
+
+    pub fn leave_handler(&mut self, now: Tick) {
+        self.pop_through(now, |frame| frame.kind == FrameKind::Interrupted);
+    }
+
+    /// Searches that fail are rationed by the clock, so that decoding stays linear in the run.
+    #[inline(never)]
+    fn pop_through(&mut self, now: Tick, is_wanted: impl Fn(&Frame) -> bool) -> bool {
+        const ALWAYS_SEARCHED: u64 = 64;
+        let allowance = now.0.saturating_mul(4).saturating_sub(self.wasted).max(ALWAYS_SEARCHED);
+        let first = self.frames.len().saturating_sub(allowance as usize);
+        let found = self.frames[first..].iter().rposition(is_wanted);
+        match found {
+            Some(index) => self.frames.truncate(first + index),
+            None => self.wasted += (self.frames.len() - first) as u64,
+        }
+        found.is_some()
+    }
+}
