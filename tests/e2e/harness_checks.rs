@@ -1,0 +1,29 @@
+//! The harness must itself be able to fail, or no other test means anything.
+
+use std::time::Duration;
+
+use crate::harness::{Scratch, marker_line};
+
+#[test]
+#[should_panic(expected = "timed out")]
+fn a_child_that_keeps_the_output_open_is_a_hang() {
+    let scratch = Scratch::new();
+    scratch.command("sh").args(["-c", "sleep 1000 &"]).timeout(Duration::from_millis(50)).run();
+}
+
+#[test]
+#[should_panic(expected = "the output differs")]
+fn output_is_compared_as_bytes() {
+    let scratch = Scratch::new();
+    let print = |format| scratch.command("printf").arg(format).run().success();
+    print("\\376").expect_output_of(&print("\\377"));
+}
+
+#[test]
+fn a_signal_is_reported_as_a_shell_would() {
+    let scratch = Scratch::new();
+    let source = scratch.write("trap.c", "// @traps\nint main() { __builtin_trap(); } // @trap\n");
+    scratch.compile("trap.c", &[]);
+    scratch.command("./trap").run().expect_status(128 + 4);
+    assert_eq!(marker_line(source, "trap"), 2);
+}
