@@ -1,0 +1,6 @@
+CREATE TABLE t(a INTEGER PRIMARY KEY, b INTEGER, c TEXT);
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500000)
+INSERT INTO t SELECT i, i * 7919 % 10007, 'row' || (i * 31 % 50021) FROM n;
+CREATE INDEX by_c ON t(c);
+SELECT count(*), sum(n) FROM (SELECT b, count(*) n FROM t GROUP BY b);
+SELECT count(*) FROM t x JOIN t y ON x.c = y.c WHERE x.a < 60000;
