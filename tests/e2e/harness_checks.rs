@@ -27,3 +27,13 @@ fn a_signal_is_reported_as_a_shell_would() {
     scratch.command("./trap").run().expect_status(128 + 4);
     assert_eq!(marker_line(source, "trap"), 2);
 }
+
+#[test]
+fn the_interrupt_key_reaches_a_command_on_a_terminal() {
+    let scratch = Scratch::new();
+    let script = "test -t 0 && echo ready && exec sleep 1000";
+    let shell = scratch.command("sh").args(["-c", script]).spawn_on_terminal();
+    shell.wait_for_stdout("ready");
+    shell.type_keys("\x03");
+    shell.wait().expect_status(128 + 2);
+}

@@ -5,7 +5,10 @@
 
 use std::ffi::OsStr;
 use std::fmt;
+use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +16,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use nix::fcntl::OFlag;
+use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
@@ -81,7 +86,38 @@ impl Invocation {
         }
         let stdout = Drain::new(child.stdout.take().unwrap());
         let stderr = Drain::new(child.stderr.take().unwrap());
-        Running { child, description, stdout, stderr, deadline: Instant::now() + self.timeout }
+        let deadline = Instant::now() + self.timeout;
+        Running { child, description, stdout, stderr, keyboard: None, deadline }
+    }
+
+    /// Starts it in the foreground of a new terminal. All that it prints counts as standard output.
+    #[track_caller]
+    pub fn spawn_on_terminal(mut self) -> Running {
+        let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        let path = ptsname_r(&master).unwrap();
+        let mut options = File::options();
+        options.read(true).write(true).custom_flags(OFlag::O_NOCTTY.bits());
+        let terminal = || options.open(&path).unwrap();
+
+        let mut session = Command::new("setsid");
+        session.arg("--ctty").arg(self.command.get_program()).args(self.command.get_args());
+        session.current_dir(self.command.get_current_dir().unwrap()).env("TERM", "vt100");
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => session.env(name, value),
+                None => session.env_remove(name),
+            };
+        }
+        session.stdin(terminal()).stdout(terminal()).stderr(terminal());
+        self.command = session;
+
+        let (child, description) = self.start();
+        let master = File::from(OwnedFd::from(master));
+        let stdout = Drain::new(master.try_clone().unwrap());
+        let stderr = Drain::new(std::io::empty());
+        let deadline = Instant::now() + self.timeout;
+        Running { child, description, stdout, stderr, keyboard: Some(master), deadline }
     }
 
     #[track_caller]
@@ -135,6 +171,7 @@ pub struct Running {
     description: String,
     stdout: Drain,
     stderr: Drain,
+    keyboard: Option<File>,
     deadline: Instant,
 }
 
@@ -146,6 +183,12 @@ impl Running {
     /// Signals the command itself, not its children.
     pub fn signal(&self, signal: Signal) {
         kill(self.pid(), signal).unwrap();
+    }
+
+    /// Types on the terminal of [`Invocation::spawn_on_terminal`].
+    pub fn type_keys(&self, keys: &str) {
+        let mut keyboard = self.keyboard.as_ref().expect("the command is not on a terminal");
+        keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
     /// Waits for `text` on standard output, and returns the output so far.

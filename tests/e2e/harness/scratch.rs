@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Invocation, TTD, repository_path};
+use super::{Invocation, Outcome, TTD, repository_path};
 
 pub struct Scratch {
     folder: tempfile::TempDir,
@@ -112,5 +112,19 @@ impl Scratch {
     /// `ttd record -o TRACE -- COMMAND`.
     pub fn record(&self, trace: &str, command: &[&str]) -> Invocation {
         self.ttd(&["record", "-o", trace, "--"]).args(command)
+    }
+
+    /// Replays a trace, which must match its record.
+    #[track_caller]
+    pub fn replay(&self, trace: &str) -> Outcome {
+        self.ttd(&["replay", trace]).run().success()
+    }
+
+    /// What `ttd info --json` says about the one run in a trace.
+    #[track_caller]
+    pub fn run_info(&self, trace: &str) -> serde_json::Value {
+        let info = self.ttd(&["info", "--json", trace]).run().success().json();
+        assert_eq!(info["runs"].as_array().map(Vec::len), Some(1), "{info}");
+        info["runs"][0].clone()
     }
 }
