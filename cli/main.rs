@@ -1,6 +1,7 @@
 //! The `ttd` command. Each subcommand is a module with an `Arguments` struct and a `run` function.
 //! An error from one becomes a single line on standard error, and exit status 2.
 
+mod diff;
 #[allow(dead_code)]
 mod terminal;
 #[allow(dead_code)]
@@ -21,10 +22,15 @@ struct CommandLine {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show where a failing run left a passing one. Exits 0 if they are the same, 1 if not
+    Diff(diff::Arguments),
+}
 
 fn run(command: Command) -> anyhow::Result<u8> {
-    match command {}
+    match command {
+        Command::Diff(arguments) => diff::run(arguments),
+    }
 }
 
 fn exit_status() -> u8 {

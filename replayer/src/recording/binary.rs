@@ -103,7 +103,7 @@ impl Binary {
 
     /// Whether it came with the operating system or a compiler.
     pub fn is_systems(&self) -> bool {
-        is_systems(&self.path)
+        is_system_path(&self.path)
     }
 
     /// The code of the function around an address. Works on stripped files, and reads no DWARF
@@ -125,8 +125,9 @@ impl Binary {
     }
 }
 
-/// Goes by the path alone, so that the answer is the same wherever the trace is read.
-pub(super) fn is_systems(path: &[u8]) -> bool {
+/// Whether a binary came with the operating system or a compiler. This goes by the path alone,
+/// so that the answer is the same wherever the trace is read.
+pub fn is_system_path(path: &[u8]) -> bool {
     const ROOTS: &[&str] = &[
         "/bin/",
         "/sbin/",

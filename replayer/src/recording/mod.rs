@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, Trace};
 
-pub use binary::Binary;
+pub use binary::{Binary, is_system_path};
 pub use ending::{describe_ending, signal_name};
 pub use layout::{Layout, LoadedBinary};
 pub use library::{Library, Opened, ReadOptions};

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use ttd_trace_format::{Creator, Ending, ImageId, Origin, ThreadId};
 
 use super::Recording;
-use super::binary::is_systems;
+use super::binary::is_system_path;
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -29,7 +29,7 @@ impl Process {
 }
 
 /// How likely a program is to be the one that the user works on. More likely is greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Provenance {
     /// It came with the system or a compiler.
     System,
@@ -67,11 +67,11 @@ impl Recording {
     pub fn provenance(&self, image: ImageId) -> Provenance {
         let has_sources = self.files_of(image).any(|file| {
             let info = self.trace.debug_info(file.contents);
-            info.is_some_and(|info| !info.sources.is_empty()) && !is_systems(&file.path)
+            info.is_some_and(|info| !info.sources.is_empty()) && !is_system_path(&file.path)
         });
         match self.run().images.get(&image) {
             _ if has_sources => Provenance::WithSources,
-            Some(image) if !is_systems(&image.start.program) => Provenance::Unknown,
+            Some(image) if !is_system_path(&image.start.program) => Provenance::Unknown,
             _ => Provenance::System,
         }
     }
