@@ -2,7 +2,11 @@
 //!
 //! A [`Module`] is one ELF file, and speaks in link-time [`FileAddress`]es. Its bytes come out of
 //! a trace and are a stranger's input: damaged debug info yields fewer answers, never a panic.
-//! Everything is parsed on first use, and every type can be shared between threads.
+//! Everything is parsed on first use, and can be shared between threads.
+//!
+//! A [`Program`] is a process's modules at their load addresses. Given a [`Target`], one stopped
+//! thread, it yields [`Frame`]s and [`Value`]s. It also compiles expressions into [`Bytecode`], which
+//! needs only a target.
 
 mod address;
 mod debug_files;
@@ -10,11 +14,22 @@ mod demangle;
 mod disassembly;
 mod dwarf;
 mod elf;
+mod expression;
+mod library;
 mod line_table;
+mod machine;
 mod module;
+mod operand;
 mod own_code;
+mod place;
+mod program;
 mod sites;
 mod source_path;
+mod target;
+mod types;
+mod unwind;
+mod value;
+mod variables;
 
 pub use address::{FileAddress, LoadBias, RuntimeAddress};
 pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, own_debug_file};
@@ -22,7 +37,15 @@ pub use demangle::demangle;
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
 pub use elf::symbols::Symbol;
 pub use elf::{BuildId, ElfBytes, ElfError};
+pub use expression::{CompiledValue, ExpressionError};
 pub use line_table::{FileIndex, LineRow, LineTable};
+pub use machine::Bytecode;
 pub use module::{Function, Module, SourceFrame, SourceLocation};
 pub use own_code::{GlobError, OwnCode, is_toolchain_source};
+pub use program::{
+    CodePoint, FunctionPoints, LinePoints, LineSpan, LoadedModule, Program, Statement,
+};
 pub use sites::{FunctionSite, LineSites, LookupError};
+pub use target::{Fault, Register, Target};
+pub use unwind::{Call, Frame};
+pub use value::{Child, Format, Value, Variable};

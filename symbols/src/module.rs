@@ -15,6 +15,7 @@ use crate::dwarf::outline::ScopeKind;
 use crate::dwarf::{DebugInfo, UnitIndex};
 use crate::elf::symbols::{self, Symbols};
 use crate::elf::{Elf, Segment};
+use crate::unwind::call_frames::EntryIndex;
 use crate::{
     BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, RuntimeAddress, Symbol,
 };
@@ -60,6 +61,8 @@ pub struct Module {
     symbols: OnceLock<Symbols>,
     debug_info: OnceLock<DebugInfo>,
     line_table: OnceLock<LineTable>,
+    pub(crate) eh_frame_index: OnceLock<EntryIndex>,
+    pub(crate) debug_frame_index: OnceLock<EntryIndex>,
 }
 
 impl fmt::Debug for Module {
@@ -86,8 +89,17 @@ impl Module {
     }
 
     fn from_parts(elf: Arc<Elf>, debug_elf: Option<Arc<Elf>>) -> Module {
-        let (symbols, debug_info, line_table) = Default::default();
-        Module { elf, debug_elf, symbols, debug_info, line_table }
+        let (symbols, debug_info, line_table, eh_frame_index, debug_frame_index) =
+            Default::default();
+        Module {
+            elf,
+            debug_elf,
+            symbols,
+            debug_info,
+            line_table,
+            eh_frame_index,
+            debug_frame_index,
+        }
     }
 
     pub fn build_id(&self) -> Option<&BuildId> {
@@ -103,6 +115,23 @@ impl Module {
         let start = self.elf.loads().map(|load| load.address).min().unwrap_or(0);
         let end = self.elf.loads().map(|load| load.address.saturating_add(load.memory_size)).max();
         FileAddress(start)..FileAddress(end.unwrap_or(0))
+    }
+
+    /// Whether an address is in one of the loaded segments.
+    pub fn loads(&self, address: FileAddress) -> bool {
+        self.elf.loads().any(|load| address.0.wrapping_sub(load.address) < load.memory_size)
+    }
+
+    /// Whether this is a program, position-independent or not, and not a library.
+    pub fn is_executable(&self) -> bool {
+        self.elf.is_executable()
+    }
+
+    /// A library whose debug info is compressed away in a separate file, as the system's are.
+    /// Searches by name read it last, if at all.
+    pub(crate) fn is_costly(&self) -> bool {
+        let separate = self.debug_elf.as_ref().and_then(|elf| elf.section(".debug_info"));
+        separate.is_some_and(|section| section.compressed) && !self.is_executable()
     }
 
     pub fn address_of_offset(&self, file_offset: u64) -> Option<FileAddress> {
@@ -227,6 +256,18 @@ impl Module {
         let scopes = outline.scopes_at(address.0).into_iter().map(|index| outline.scope(index));
         let functions = scopes.filter(|scope| scope.kind != ScopeKind::Block);
         functions.map(|scope| DieId { unit, offset: scope.die }).collect()
+    }
+
+    /// The code of each inlined call around an address, innermost first.
+    pub(crate) fn inlined_code_at(&self, address: FileAddress) -> Vec<Vec<Range<FileAddress>>> {
+        let info = self.debug_info();
+        let Some(outline) = info.unit_at(address.0).map(|unit| info.outline(unit)) else {
+            return Vec::new();
+        };
+        let scopes = outline.scopes_at(address.0).into_iter().rev();
+        let inlined = scopes.filter(|&scope| outline.scope(scope).kind == ScopeKind::Inlined);
+        let typed = |range: &Range<u64>| FileAddress(range.start)..FileAddress(range.end);
+        inlined.map(|scope| outline.ranges(scope).iter().map(typed).collect()).collect()
     }
 
     /// The functions that an address is in, innermost first. There is always at least one frame,

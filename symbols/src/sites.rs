@@ -160,19 +160,13 @@ impl Module {
     }
 
     pub(crate) fn function_sites_by_symbol(&self, query: &str) -> Vec<FunctionSite> {
-        // A mangled name contains its identifiers as they are, which saves demangling the rest.
-        let identifier = base_name(query).trim_start_matches('~');
-        let identifier = if identifier.starts_with("operator") { "" } else { identifier };
-        let info = self.debug_info();
-        let symbols = self.function_symbols().iter().filter(|symbol| {
-            symbol.linkage_name() == query
-                || symbol.linkage_name().contains(identifier) && name_matches(symbol.name(), query)
-        });
+        let info = || self.debug_info();
+        let symbols = self.function_symbols().iter().filter(|symbol| symbol.is_named(query));
         let sites = symbols.map(|symbol| {
             let entry = symbol.address;
-            let body = info.unit_at(entry.0).and_then(|unit| {
-                let function = info.outline(unit).function_at(entry.0)?;
-                let starts_here = info.outline(unit).ranges(function)[0].start == entry.0;
+            let body = info().unit_at(entry.0).and_then(|unit| {
+                let function = info().outline(unit).function_at(entry.0)?;
+                let starts_here = info().outline(unit).ranges(function)[0].start == entry.0;
                 starts_here.then(|| FileAddress(self.skip_prologue(unit, function)))
             });
             let name = symbol.name().to_owned();

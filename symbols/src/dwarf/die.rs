@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::{AttributeValue, DwAt, Section, UnitOffset, constants as dw};
 
@@ -146,6 +147,65 @@ impl<'a> Die<'a> {
             die.follow(dw::DW_AT_abstract_origin).or_else(|| die.follow(dw::DW_AT_specification))
         })
         .take(LONGEST_ORIGIN_CHAIN)
+    }
+
+    /// Whichever of this entry and its origins has the attribute.
+    pub fn inherited(&self, name: DwAt) -> Option<Die<'a>> {
+        self.origins().find(|die| die.entry.has_attr(name))
+    }
+
+    pub fn tag(&self) -> gimli::DwTag {
+        self.entry.tag()
+    }
+
+    pub fn has(&self, name: DwAt) -> bool {
+        self.attribute(name).is_some_and(|value| value != AttributeValue::Flag(false))
+    }
+
+    pub fn declared_file(&self) -> Option<Arc<str>> {
+        let die = self.inherited(dw::DW_AT_decl_file)?;
+        self.unit
+            .info
+            .files(die.unit.index)
+            .get(die.unsigned(dw::DW_AT_decl_file)? as usize)
+            .cloned()
+    }
+
+    /// The direct children that have one of these tags.
+    pub fn children(&self, tags: &[gimli::DwTag]) -> Vec<Die<'a>> {
+        let mut children = Vec::new();
+        let Ok(mut cursor) = self.unit.unit.entries_at_offset(self.entry.offset()) else {
+            return children;
+        };
+        if !self.entry.has_children() || (0..2).any(|_| cursor.next_entry() != Ok(true)) {
+            return children;
+        }
+        while let Some(entry) = cursor.current() {
+            if tags.contains(&entry.tag()) {
+                children.push(Die { unit: self.unit.clone(), entry: entry.clone() });
+            }
+            if !matches!(cursor.next_sibling(), Ok(Some(_))) {
+                break;
+            }
+        }
+        children
+    }
+
+    /// The entries at any depth below this one that have one of these tags.
+    pub fn descendants(&self, tags: &[gimli::DwTag]) -> Vec<Die<'a>> {
+        let mut found = Vec::new();
+        let Ok(mut cursor) = self.unit.unit.entries_at_offset(self.entry.offset()) else {
+            return found;
+        };
+        if cursor.next_entry() != Ok(true) {
+            return found;
+        }
+        while let Some(entry) = cursor.next_dfs().ok().flatten().filter(|entry| entry.depth() > 0) {
+            if tags.contains(&entry.tag()) {
+                found.push(Die { unit: self.unit.clone(), entry: entry.clone() });
+            }
+        }
+        found
     }
 
     pub fn name(&self) -> Option<Cow<'a, str>> {

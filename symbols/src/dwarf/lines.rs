@@ -3,6 +3,7 @@
 //! Optimised code has several rows at one address. All are kept, since each may be the only trace
 //! of a statement, and all but the last cover no bytes.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -115,6 +116,23 @@ impl UnitLines {
         let last = before.last().filter(|last| address < last.end())?;
         let mut together = before.iter().rev().take_while(|row| row.start == last.start);
         together.find(|row| row.is_stmt && row.file == last.file).or(Some(last))
+    }
+
+    /// The unbroken code around an address that has its line, and whether a statement begins there.
+    pub fn line_around(&self, address: u64) -> Option<(Range<u64>, bool)> {
+        let row = self.row_at(address)?;
+        let same_line = |at: u64| {
+            self.row_at(at).filter(|other| (other.file, other.line) == (row.file, row.line))
+        };
+        let mut code = row.start..row.start;
+        while let Some(earlier) = code.start.checked_sub(1).and_then(same_line) {
+            code.start = earlier.start.min(code.start - 1);
+        }
+        while same_line(code.end).is_some() {
+            let after = self.rows.partition_point(|row| row.start <= code.end);
+            code.end = self.rows[after - 1].end();
+        }
+        Some((code, row.is_stmt && row.start == address))
     }
 
     /// The rows that start at an address or later.

@@ -5,6 +5,7 @@
 
 pub mod die;
 pub mod lines;
+pub mod location;
 pub mod outline;
 
 use std::ops::Range;
@@ -16,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::elf::Elf;
 use die::{Die, DieId, UnitReader};
 use lines::UnitLines;
-use outline::Outline;
+use outline::{ItemKind, Outline};
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -161,6 +162,17 @@ impl DebugInfo {
         })
     }
 
+    /// The items of every unit that may have this unqualified name.
+    pub fn items_named<'s>(
+        &'s self,
+        name: &'s str,
+    ) -> impl Iterator<Item = (DieId, ItemKind)> + 's {
+        self.unit_indexes().flat_map(move |unit| {
+            let items = self.outline(unit).candidates(name);
+            items.map(move |item| (DieId { unit, offset: item.die }, item.kind))
+        })
+    }
+
     pub fn outline(&self, index: UnitIndex) -> &Outline {
         self.unit(index).outline.get_or_init(|| {
             UnitReader::new(self, index).map(|unit| Outline::read(&unit)).unwrap_or_default()
@@ -169,7 +181,7 @@ impl DebugInfo {
 }
 
 /// Looks an address up in ranges sorted by their start, which seldom overlap.
-fn covering<T>(sorted: &[(Range<u64>, T)], address: u64) -> Option<&T> {
+pub fn covering<T>(sorted: &[(Range<u64>, T)], address: u64) -> Option<&T> {
     const ENCLOSED_RANGES: usize = 8;
     let after = sorted.partition_point(|(range, _)| range.start <= address);
     let mut nearest = sorted[..after].iter().rev().take(ENCLOSED_RANGES);

@@ -46,6 +46,7 @@ pub struct Segment {
     pub memory_size: u64,
     pub offset: u64,
     pub file_size: u64,
+    pub alignment: u64,
     pub executable: bool,
 }
 
@@ -55,7 +56,7 @@ pub struct Section {
     pub executable: bool,
     /// Empty if the section takes no room in the file.
     stored: Range<usize>,
-    compressed: bool,
+    pub compressed: bool,
     inflated: OnceLock<Vec<u8>>,
 }
 
@@ -108,6 +109,20 @@ impl Elf {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
     }
 
+    pub fn is_executable(&self) -> bool {
+        const ET_EXEC: [u8; 2] = [2, 0];
+        const DT_FLAGS_1: u64 = 0x6fff_fffb;
+        const DF_1_PIE: u64 = 0x0800_0000;
+        let dynamic = self.segments.iter().find(|segment| segment.kind == elf::PT_DYNAMIC);
+        let table = dynamic.and_then(|segment| self.bytes_at(segment.address)).unwrap_or_default();
+        let entries = table.as_chunks::<16>().0.iter().map(|&entry| u128::from_le_bytes(entry));
+        let mut entries = entries
+            .map(|entry| (entry as u64, (entry >> 64) as u64))
+            .take_while(|(tag, _)| *tag != 0);
+        self.bytes().get(16..18) == Some(&ET_EXEC)
+            || entries.any(|(tag, flags)| tag == DT_FLAGS_1 && flags & DF_1_PIE != 0)
+    }
+
     /// The section of that name, if it has contents. `.zdebug_x` stands in for `.debug_x`.
     pub fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| {
@@ -143,6 +158,7 @@ fn read_segment(header: &elf::ProgramHeader64<LittleEndian>) -> Segment {
         memory_size: header.p_memsz(LittleEndian),
         offset: header.p_offset(LittleEndian),
         file_size: header.p_filesz(LittleEndian),
+        alignment: header.p_align(LittleEndian),
         executable: header.p_flags(LittleEndian).contains(elf::PF_X),
     }
 }

@@ -9,6 +9,7 @@ use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTa
 use rustc_hash::FxHashMap;
 
 use super::{Elf, ParsedElf};
+use crate::demangle::name_matches;
 use crate::{FileAddress, demangle};
 
 /// No compiler writes a longer name, and many long ones in a damaged file would exhaust memory.
@@ -51,6 +52,16 @@ impl Symbol {
     /// The name as the linker knows it.
     pub fn linkage_name(&self) -> &str {
         &self.linkage_name
+    }
+
+    /// Whether `query` is the linkage name or a tail of the demangled one.
+    pub(crate) fn is_named(&self, query: &str) -> bool {
+        // A mangled name contains its identifiers as they are, which saves demangling the rest.
+        let last = query.rsplit("::").next().unwrap_or(query).trim_start_matches('~');
+        let is_identifier = !last.contains(['<', '>']) && !last.starts_with("operator");
+        *self.linkage_name == *query
+            || (!is_identifier || self.linkage_name.contains(last))
+                && name_matches(self.name(), query)
     }
 
     pub fn is_plt_stub(&self) -> bool {

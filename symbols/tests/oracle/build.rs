@@ -51,6 +51,7 @@ impl Built {
     pub fn gdb(&self, commands: &[String]) -> String {
         let mut gdb = Command::new("gdb");
         gdb.args(["-batch", "-nx", "-iex", "set debuginfod enabled off"]);
+        gdb.args(["-iex", "set auto-load off", "-iex", "set debug-file-directory"]);
         for command in commands {
             gdb.arg("-ex").arg(command);
         }

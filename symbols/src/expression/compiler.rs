@@ -1,0 +1,184 @@
+//! From an expression's tree to a typed operand, whose code then runs in a worker or here.
+
+use super::ExpressionError;
+use super::parser::{Node, Prefix, Span, Syntax};
+use crate::Target;
+use crate::dwarf::Language;
+use crate::machine::{Binary, Code, Comparison, Numeric, Unary};
+use crate::operand::Operand;
+use crate::place::Source;
+use crate::types::{Kind, Type};
+use crate::variables::Scope;
+
+/// Containers repeat the code for their own address, so code can grow faster than text.
+const LARGEST_CODE: usize = 1 << 14;
+
+pub type Compiled = Result<Operand, ExpressionError>;
+
+pub struct Compiler<'a> {
+    pub scope: &'a Scope<'a>,
+    /// The stopped frame, if the code is for this one moment. It settles what only run time can,
+    /// such as which variant's field is meant.
+    pub now: Option<&'a dyn Target>,
+}
+
+impl Compiler<'_> {
+    pub fn compile(&self, node: &Node) -> Compiled {
+        let span = &node.span;
+        let operand = match &node.syntax {
+            Syntax::Constant(constant) => Operand::clone(constant),
+            Syntax::Text(bytes) => Operand::new(
+                Type::character().array(Some(bytes.len() as u64 + 1)),
+                Source::Bytes(bytes[..].into()),
+            ),
+            Syntax::Name { name, file } => self.name(name, file.as_deref(), span)?,
+            Syntax::Special(name) => self.special(name, span)?,
+            Syntax::Member { object, name, name_span, is_call: false } => {
+                self.member(self.compile(object)?, name, name_span)?
+            }
+            Syntax::Member { object, name, name_span, .. } => {
+                self.method(self.compile(object)?, name, name_span)?
+            }
+            Syntax::Index(object, index) => self.index(object, index)?,
+            Syntax::Prefix(operator, operand) => {
+                self.prefix(*operator, self.compile(operand)?, &operand.span)?
+            }
+            Syntax::Infix(operator, left, right) => self.infix(*operator, left, right, span)?,
+            Syntax::Conditional(parts) => self.conditional(parts, span)?,
+            Syntax::Cast(ty, operand) => self.cast(ty, self.compile(operand)?, span)?,
+            Syntax::SizeOfType(ty) => {
+                size_of(&Operand::computed(ty.clone(), Code::default()), span)?
+            }
+        };
+        if operand.place.code_size() > LARGEST_CODE {
+            return Err(ExpressionError::new(span, "the expression is too complex"));
+        }
+        Ok(operand.without_reference())
+    }
+
+    /// C's comparisons give an `int`.
+    pub(super) fn boolean(&self, code: Code) -> Operand {
+        let is_c = self.scope.language() == Language::C;
+        Operand::computed(if is_c { Type::number(Numeric::INT) } else { Type::boolean() }, code)
+    }
+
+    /// Code for 1 or 0.
+    pub fn truth(&self, operand: Operand, span: &Span) -> Result<Code, ExpressionError> {
+        if let Some(is_engaged) = super::access::engagement(&operand) {
+            return Ok(is_engaged);
+        }
+        let scalar = self.scalar(operand, span)?;
+        Ok(scalar.code.compare(Comparison::NotEqual, scalar.numeric, Code::constant(0u8)))
+    }
+
+    fn prefix(&self, operator: Prefix, operand: Operand, span: &Span) -> Compiled {
+        let unary = match operator {
+            Prefix::Not => {
+                return Ok(
+                    self.boolean(self.truth(operand, span)?.word(Binary::Xor, Code::constant(1u8)))
+                );
+            }
+            Prefix::Dereference => return self.dereference(operand, span),
+            Prefix::AddressOf => return address_of(&operand, span),
+            Prefix::SizeOf => return size_of(&operand, span),
+            Prefix::Plus => None,
+            Prefix::Minus => Some(Unary::Negate),
+            Prefix::Complement => Some(Unary::Complement),
+        };
+        let scalar = self.scalar(operand, span)?;
+        if scalar.pointee().is_some()
+            || scalar.numeric.is_float() && unary == Some(Unary::Complement)
+        {
+            return Err(ExpressionError::new(
+                span,
+                format!("the operator does not apply to {}", scalar.ty.name()),
+            ));
+        }
+        let numeric = scalar.promoted();
+        let mut code = scalar.converted(numeric);
+        code.0.extend(unary.map(|unary| crate::machine::Op::Unary(unary, numeric)));
+        Ok(Operand::computed(Type::number(numeric), code))
+    }
+
+    fn conditional(&self, [condition, if_true, if_false]: &[Node; 3], span: &Span) -> Compiled {
+        let test = self.truth(self.compile(condition)?, &condition.span)?;
+        let (first, second) = (self.compile(if_true)?, self.compile(if_false)?);
+        if first.ty.numeric().is_none() && second.ty.numeric().is_none() {
+            if let Some(now) = self.now {
+                return Ok(match test.run(now) {
+                    Ok(holds) => {
+                        if holds != 0 {
+                            first
+                        } else {
+                            second
+                        }
+                    }
+                    Err(fault) => Operand::new(first.ty, Source::Missing(fault)),
+                });
+            }
+            if let Some((one, other)) = first.place.address().zip(second.place.address())
+                && first.ty.name() == second.ty.name()
+            {
+                return Ok(Operand::at(first.ty, test.choose(one, other)));
+            }
+        }
+        let (first, second) =
+            (self.scalar(first, &if_true.span)?, self.scalar(second, &if_false.span)?);
+        let ty = match (first.pointee(), second.pointee()) {
+            (Some(_), _) => first.ty.clone(),
+            (_, Some(_)) => second.ty.clone(),
+            _ if first.ty.name() == second.ty.name() => first.ty.clone(),
+            _ => Type::number(first.common_format(&second)),
+        };
+        let numeric = ty
+            .numeric()
+            .ok_or_else(|| ExpressionError::new(span, "the two results have no common type"))?;
+        Ok(Operand::computed(ty, test.choose(first.converted(numeric), second.converted(numeric))))
+    }
+
+    fn cast(&self, ty: &Type, operand: Operand, span: &Span) -> Compiled {
+        let Some(numeric) = ty.numeric() else {
+            if operand.place.address().is_some() || operand.ty.size() == ty.size() {
+                return Ok(operand.retyped(ty.clone()));
+            }
+            let message = format!("{} cannot be converted to {}", operand.ty.name(), ty.name());
+            return Err(ExpressionError::new(span, message));
+        };
+        let code = match (ty.kind(), operand.ty.kind()) {
+            (Kind::Bool, _) => self.truth(operand, span)?,
+            // A Rust reference gives its address to a pointer, and its target to a number.
+            (Kind::Pointer { .. }, Kind::Pointer { .. }) => operand.place.load(64),
+            _ => self.scalar(operand, span)?.converted(numeric),
+        };
+        Ok(Operand::computed(ty.clone(), code))
+    }
+}
+
+pub(super) fn address_of(operand: &Operand, span: &Span) -> Compiled {
+    let address = match (operand.place.address(), operand.place.fault()) {
+        _ if operand.bit_width.is_some() => {
+            return Err(ExpressionError::new(span, "a bit field has no address"));
+        }
+        (Some(address), _) => address,
+        (None, Some(fault)) => Code::fail(fault),
+        (None, None) => {
+            return Err(ExpressionError::new(span, "this has no address: it is not in memory"));
+        }
+    };
+    Ok(Operand::computed(operand.ty.pointer(), address))
+}
+
+fn size_of(operand: &Operand, span: &Span) -> Compiled {
+    let size = match (operand.ty.kind(), &operand.length) {
+        (Kind::Array { element, .. }, Some(length)) => {
+            element.size().map(|size| length.clone().word(Binary::Multiply, Code::constant(size)))
+        }
+        _ => operand.ty.size().map(Code::constant),
+    };
+    let size = size.ok_or_else(|| unknown_size(&operand.ty, span))?;
+    Ok(Operand::computed(Type::number(Numeric::WORD), size))
+}
+
+pub(super) fn unknown_size(ty: &Type, span: &Span) -> ExpressionError {
+    ExpressionError::new(span, format!("the size of {} is not known", ty.name()))
+}

@@ -1,0 +1,107 @@
+//! What the types of the standard libraries mean, as opposed to how they are built.
+//!
+//! A type is recognised by its name and then taken apart by its field names. If a library version
+//! has other fields, there is no view, and the value shows as the plain struct that it is.
+
+mod cpp;
+mod rust;
+
+use crate::machine::{Binary, Code, Layout, Numeric, Op, Walk};
+use crate::operand::Operand;
+use crate::types::{Kind, Type};
+
+pub enum View {
+    Text(Text),
+    Container(Container),
+    /// A wrapper that adds nothing worth seeing, such as a `Cell` or an `Rc`.
+    Inner(Operand),
+    /// A C++ smart pointer, as the raw pointer that it holds.
+    Pointer(Operand),
+    /// `std::optional`. The value's place fails unless `is_engaged`.
+    Optional {
+        is_engaged: Code,
+        value: Operand,
+    },
+}
+
+pub struct Text {
+    pub address: Code,
+    /// In units.
+    pub length: Code,
+    pub unit: Type,
+}
+
+pub struct Container {
+    pub layout: Layout,
+    /// The four words that a walk starts from. The second is the number of elements.
+    pub words: [Code; 4],
+    pub element: Type,
+    /// Set for a map, whose elements are its values.
+    pub key: Option<Type>,
+    pub style: Style,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Sequence,
+    Set,
+    /// `std::vector<bool>`, whose walk yields addresses counted in bits.
+    Bits,
+}
+
+pub fn view(object: &Operand) -> Option<View> {
+    object.ty.record()?;
+    if object.ty.is_rust() { rust::view(object) } else { cpp::view(object) }
+}
+
+/// A type's path without its arguments, or nothing if more follows them, as for a nested type.
+fn template_name(ty: &Type) -> Option<&str> {
+    let path = ty.shape().path.as_str();
+    let last = *crate::demangle::components(path).last()?;
+    let name = &path[..path.len() - last.len() + crate::demangle::stem(last).len()];
+    (!name.contains('<')).then_some(name)
+}
+
+fn word(object: &Operand, path: &str) -> Option<Code> {
+    object.path(path)?.load_as(Numeric::WORD)
+}
+
+fn pointee(pointer: &Operand) -> Option<Type> {
+    if let Kind::Pointer { target, .. } = pointer.ty.kind() { Some(target.clone()) } else { None }
+}
+
+impl Container {
+    fn new(walk: Walk, element: &Type, start: Code, length: Code) -> Option<Container> {
+        Some(Container {
+            layout: Layout { walk, stride: element.size()?, key: 0, value: 0 },
+            words: [start, length, Code::constant(0u8), Code::constant(0u8)],
+            element: element.clone(),
+            key: None,
+            style: Style::Sequence,
+        })
+    }
+
+    fn with_extra(mut self, first: Code, second: Code) -> Container {
+        (self.words[2], self.words[3]) = (first, second);
+        self
+    }
+
+    pub fn length(&self) -> Code {
+        self.words[1].clone()
+    }
+
+    /// Code that pushes all four words.
+    pub fn start(&self) -> Code {
+        self.words.iter().cloned().fold(Code::default(), Code::then)
+    }
+
+    /// The element at an address that the walk gave.
+    pub fn element_at(&self, address: Code) -> Operand {
+        if self.style != Style::Bits {
+            return Operand::at(self.element.clone(), address);
+        }
+        let byte = address.clone().word(Binary::ShiftRight, Code::constant(3u8)).op(Op::Load(1));
+        let bit = byte.word(Binary::ShiftRight, address.word(Binary::And, Code::constant(7u8)));
+        Operand::computed(self.element.clone(), bit.word(Binary::And, Code::constant(1u8)))
+    }
+}

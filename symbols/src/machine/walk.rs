@@ -1,0 +1,194 @@
+//! Visiting the elements of a standard container, knowing only offsets.
+//!
+//! A walk starts from four words: where it begins, the number of elements, and two that depend on
+//! the kind. The container may be uninitialised junk, so every loop is bounded.
+
+use serde::{Deserialize, Serialize};
+
+use crate::target::{read_bits, read_word};
+use crate::{Fault, Target};
+
+const TALLEST_TREE: u64 = 128;
+const LONGEST_SKIP: u64 = 1 << 22;
+
+const RED_BLACK_PARENT: u64 = 8;
+const RED_BLACK_LEFT: u64 = 16;
+const RED_BLACK_RIGHT: u64 = 24;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Walk {
+    Array,
+    /// Rust's `VecDeque`. The extra words are the head and the capacity.
+    Ring,
+    /// `std::deque`, from a pointer into its table of blocks. The extra words are the index of the
+    /// first element in its block, and the elements in a block.
+    Blocks,
+    /// Nodes that start with a pointer to the next.
+    List,
+    /// libstdc++'s red-black tree, from its leftmost node.
+    RedBlack,
+    /// Rust's hash table, from its control bytes. The extra word is the highest bucket number.
+    Swiss,
+    /// Rust's B-tree, from its root. The extra word is the height.
+    BTree(BTreeNodes),
+}
+
+/// Offsets of the fields of a B-tree's node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BTreeNodes {
+    pub parent: u64,
+    pub index_in_parent: u64,
+    pub length: u64,
+    pub edges: u64,
+    pub key_size: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub walk: Walk,
+    /// The distance between neighbouring slots.
+    pub stride: u64,
+    /// Offsets within a slot or node.
+    pub key: u64,
+    pub value: u64,
+}
+
+pub struct Entry {
+    pub key: u64,
+    pub value: u64,
+}
+
+pub struct Cursor<'a> {
+    layout: &'a Layout,
+    /// The start, or for linked kinds the node last visited.
+    node: u64,
+    length: u64,
+    extra: [u64; 2],
+    visited: u64,
+    /// The next bucket, or the next index within a B-tree's node.
+    slot: u64,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(layout: &'a Layout, [node, length, first, second]: [u64; 4]) -> Cursor<'a> {
+        Cursor { layout, node, length, extra: [first, second], visited: 0, slot: 0 }
+    }
+
+    pub fn skip<T: Target + ?Sized>(&mut self, target: &T, count: u64) -> Result<(), Fault> {
+        if matches!(self.layout.walk, Walk::Array | Walk::Ring | Walk::Blocks) {
+            self.visited = self.visited.saturating_add(count);
+            return Ok(());
+        }
+        if count > LONGEST_SKIP {
+            return Err(Fault::TooMuchWork);
+        }
+        (0..count).try_for_each(|_| self.next(target).map(drop))
+    }
+
+    pub fn next<T: Target + ?Sized>(&mut self, target: &T) -> Result<Option<Entry>, Fault> {
+        if self.visited >= self.length {
+            return Ok(None);
+        }
+        let (layout, index) = (self.layout, self.visited);
+        self.visited += 1;
+        let nth = |base: u64, index: u64| base.wrapping_add(index.wrapping_mul(layout.stride));
+        let position = index.wrapping_add(self.extra[0]);
+        let wrapped = || position.checked_rem(self.extra[1]).ok_or(Fault::Damaged);
+        let slot = match &layout.walk {
+            Walk::Array => nth(self.node, index),
+            Walk::Ring => nth(self.node, wrapped()?),
+            Walk::Blocks => {
+                let inside = wrapped()?;
+                nth(
+                    read_word(target, self.node, (position / self.extra[1]).wrapping_mul(8))?,
+                    inside,
+                )
+            }
+            Walk::List | Walk::RedBlack if index == 0 => self.node,
+            Walk::List => {
+                self.node = read_word(target, self.node, 0)?;
+                self.node
+            }
+            Walk::RedBlack => {
+                self.node = red_black_successor(target, self.node)?;
+                self.node
+            }
+            Walk::Swiss => {
+                let bucket = self.next_full_bucket(target)?;
+                nth(self.node, !bucket)
+            }
+            Walk::BTree(nodes) => {
+                let inside = self.next_in_btree(target, nodes, index == 0)?;
+                let key = self.node.wrapping_add(inside.wrapping_mul(nodes.key_size));
+                let value = nth(self.node, inside).wrapping_add(layout.value);
+                return Ok(Some(Entry { key: key.wrapping_add(layout.key), value }));
+            }
+        };
+        Ok(Some(Entry {
+            key: slot.wrapping_add(layout.key),
+            value: slot.wrapping_add(layout.value),
+        }))
+    }
+
+    /// Buckets lie below the control bytes, in falling order. A full one's byte has its top bit clear.
+    fn next_full_bucket<T: Target + ?Sized>(&mut self, target: &T) -> Result<u64, Fault> {
+        let last = self.extra[0].min(self.slot.saturating_add(LONGEST_SKIP));
+        for bucket in self.slot..=last {
+            if read_bits(target, self.node.wrapping_add(bucket), 1)? & 0x80 == 0 {
+                self.slot = bucket + 1;
+                return Ok(bucket);
+            }
+        }
+        Err(Fault::Damaged)
+    }
+
+    /// Goes down the edge before the next slot to a leaf, then up past every finished node.
+    fn next_in_btree<T: Target + ?Sized>(
+        &mut self,
+        target: &T,
+        nodes: &BTreeNodes,
+        is_first: bool,
+    ) -> Result<u64, Fault> {
+        let height = &mut self.extra[0];
+        if is_first && *height > TALLEST_TREE {
+            return Err(Fault::Damaged);
+        }
+        while *height > 0 {
+            self.node = read_word(target, self.node, nodes.edges.wrapping_add(8 * self.slot))?;
+            (*height, self.slot) = (*height - 1, 0);
+        }
+        let short = |node: u64, field| Ok(read_bits(target, node.wrapping_add(field), 2)? as u64);
+        while self.slot >= short(self.node, nodes.length)? {
+            self.slot = short(self.node, nodes.index_in_parent)?;
+            self.node = read_word(target, self.node, nodes.parent)?;
+            *height += 1;
+            if *height > TALLEST_TREE {
+                return Err(Fault::Damaged);
+            }
+        }
+        self.slot += 1;
+        Ok(self.slot - 1)
+    }
+}
+
+fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<u64, Fault> {
+    let right = read_word(target, node, RED_BLACK_RIGHT)?;
+    if right != 0 {
+        node = right;
+        for _ in 0..TALLEST_TREE {
+            match read_word(target, node, RED_BLACK_LEFT)? {
+                0 => return Ok(node),
+                left => node = left,
+            }
+        }
+        return Err(Fault::Damaged);
+    }
+    for _ in 0..TALLEST_TREE {
+        let parent = read_word(target, node, RED_BLACK_PARENT)?;
+        if read_word(target, parent, RED_BLACK_RIGHT)? != node {
+            return Ok(parent);
+        }
+        node = parent;
+    }
+    Err(Fault::Damaged)
+}

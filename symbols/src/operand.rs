@@ -1,0 +1,197 @@
+//! A typed object and the ways into it: fields, elements, targets and variants.
+//!
+//! These only build code. Both the expression compiler and the value printer navigate with them,
+//! the printer starting from places that it has already frozen.
+
+use crate::machine::{Binary, Code, Comparison, Numeric};
+use crate::place::{Place, Source};
+use crate::types::{Field, Kind, Length, PointerKind, Position, Type, Variant};
+use crate::{Fault, Target};
+
+const MOST_BASES: usize = 256;
+
+#[derive(Debug, Clone)]
+pub struct Operand {
+    pub ty: Type,
+    pub place: Place,
+    pub bit_width: Option<u8>,
+    /// The length of an array whose type does not give it.
+    pub length: Option<Code>,
+}
+
+impl Operand {
+    pub fn new(ty: Type, place: impl Into<Place>) -> Operand {
+        Operand { ty, place: place.into(), bit_width: None, length: None }
+    }
+
+    pub fn computed(ty: Type, value: Code) -> Operand {
+        Operand::new(ty, Source::Computed(value))
+    }
+
+    pub fn at(ty: Type, address: Code) -> Operand {
+        Operand::new(ty, Source::Memory(address))
+    }
+
+    /// The same bits as another type.
+    pub fn retyped(&self, ty: Type) -> Operand {
+        Operand::new(ty, self.place.clone())
+    }
+
+    pub fn freeze(&self, target: &dyn Target) -> Operand {
+        let freeze = |code: &Code| code.run(target).map_or_else(Code::fail, Code::constant);
+        let length = self.length.as_ref().map(freeze);
+        Operand {
+            ty: self.ty.clone(),
+            place: self.place.freeze(target),
+            bit_width: self.bit_width,
+            length,
+        }
+    }
+
+    /// Code for a scalar's bits, in the format of its type.
+    pub fn load(&self) -> Option<Code> {
+        let numeric = self.ty.numeric()?;
+        let Some(bits) = self.bit_width else { return Some(self.place.load(numeric.bits())) };
+        let narrow = Numeric::Integer { bits, signed: numeric.is_signed() };
+        Some(self.place.load(bits.into()).convert(narrow, numeric))
+    }
+
+    /// Code for a scalar, converted as C would.
+    pub fn load_as(&self, format: Numeric) -> Option<Code> {
+        Some(self.load()?.convert(self.ty.numeric()?, format))
+    }
+
+    /// Code for the 64-bit word at an offset.
+    pub fn word_at(&self, byte_offset: u64) -> Code {
+        self.place.slice(byte_offset * 8, 64).load(64)
+    }
+
+    fn part(&self, ty: &Type, bit_offset: u64, bit_width: Option<u8>) -> Operand {
+        let whole = ty.size().map_or(u32::MAX.into(), |size| size.saturating_mul(8));
+        let place = self.place.slice(bit_offset, bit_width.map_or(whole, u64::from));
+        Operand { bit_width, ..Operand::new(ty.clone(), place) }
+    }
+
+    pub fn field(&self, field: &Field) -> Operand {
+        match (&field.position, self.place.address()) {
+            (Position::Bits(offset), _) => self.part(&field.ty, *offset, field.bit_width),
+            (Position::Computed(code), Some(address)) => {
+                Operand::at(field.ty.clone(), address.then(code.clone()))
+            }
+            (Position::Computed(_), None) => {
+                Operand::new(field.ty.clone(), Source::Missing(Fault::OptimizedOut))
+            }
+        }
+    }
+
+    /// The field of that name, looking into base classes and anonymous members too.
+    pub fn member(&self, name: &str) -> Option<Operand> {
+        let mut pending = vec![self.clone()];
+        for _ in 0..MOST_BASES {
+            let object = pending.pop()?;
+            let fields = object.ty.record().map_or(&[][..], |record| &record.fields);
+            let is_named = |field: &&Field| field.name == name || field.tuple_index() == Some(name);
+            if let Some(field) = fields.iter().find(is_named) {
+                return Some(object.field(field));
+            }
+            let unnamed = fields.iter().filter(|field| field.name.is_empty()).take(MOST_BASES);
+            pending.extend(
+                unnamed.map(|field| object.field(field)).collect::<Vec<_>>().into_iter().rev(),
+            );
+        }
+        None
+    }
+
+    /// Follows member names separated by dots.
+    pub fn path(&self, names: &str) -> Option<Operand> {
+        names.split('.').try_fold(self.clone(), |object, name| object.member(name))
+    }
+
+    /// What a pointer or reference points to.
+    pub fn target(&self) -> Option<Operand> {
+        let Kind::Pointer { target, .. } = self.ty.kind() else { return None };
+        Some(match self.place.source() {
+            Some(Source::PointerTo(place)) => Operand::new(target.clone(), Place::clone(place)),
+            _ => Operand::at(target.clone(), self.load()?),
+        })
+    }
+
+    /// A C++ reference's target, or else the operand itself.
+    pub fn without_reference(self) -> Operand {
+        match self.ty.kind() {
+            Kind::Pointer { kind: PointerKind::CppReference, .. } => self.target().unwrap_or(self),
+            _ => self,
+        }
+    }
+
+    pub fn array_length(&self) -> Option<Code> {
+        match self.ty.kind() {
+            Kind::Array { length: Length::Fixed(length), .. } => Some(Code::constant(*length)),
+            _ => self.length.clone(),
+        }
+    }
+
+    /// An array's element. Outside memory, the index must be a constant.
+    pub fn element(&self, index: Code) -> Option<Operand> {
+        let Kind::Array { element, .. } = self.ty.kind() else { return None };
+        let size = element.size()?;
+        Some(match self.place.address() {
+            Some(start) => {
+                let distance = index.word(Binary::Multiply, Code::constant(size));
+                Operand::at(element.clone(), start.word(Binary::Add, distance))
+            }
+            None => {
+                let offset = (index.as_constant()? as u64).saturating_mul(size.saturating_mul(8));
+                self.part(element, offset, None)
+            }
+        })
+    }
+
+    /// Code for whether a Rust enum holds its variant of that index.
+    pub fn holds_variant(&self, index: usize) -> Option<Code> {
+        let record = self.ty.record()?;
+        let Some(tag) = record.discriminant.as_ref().map(|field| self.field(field)) else {
+            // There is no tag when only one variant can exist, as in `Result<Infallible, E>`.
+            let is_impossible = |field: &Field| {
+                field.ty.name() == "!" || field.ty.record().is_some_and(|inner| inner.has_no_values)
+            };
+            let can_exist = |variant: &Variant| {
+                variant
+                    .field
+                    .ty
+                    .record()
+                    .is_some_and(|inner| !inner.fields.iter().any(is_impossible))
+            };
+            let first = record.variants.iter().position(can_exist).unwrap_or(0);
+            return Some(Code::constant(index == first));
+        };
+        let numeric = tag.ty.numeric()?;
+        let test = |comparison, value| {
+            Some(tag.load()?.compare(comparison, numeric, Code::constant(value)))
+        };
+        if let Some(value) = record.variants.get(index)?.discriminant {
+            return test(Comparison::Equal, value);
+        }
+        let mut others = record.variants.iter().filter_map(|variant| variant.discriminant);
+        others.try_fold(Code::constant(true), |all, value| {
+            Some(all.word(Binary::And, test(Comparison::NotEqual, value)?))
+        })
+    }
+
+    /// The index of the variant that a Rust enum holds now.
+    pub fn held_variant(&self, target: &dyn Target) -> Result<usize, Fault> {
+        for index in 0..self.ty.record().map_or(0, |record| record.variants.len()) {
+            if self.holds_variant(index).ok_or(Fault::Damaged)?.run(target)? != 0 {
+                return Ok(index);
+            }
+        }
+        Err(Fault::Damaged)
+    }
+
+    /// A variant's fields, which exist only while the enum holds it.
+    pub fn variant(&self, index: usize) -> Option<Operand> {
+        let mut fields = self.field(&self.ty.record()?.variants.get(index)?.field);
+        fields.place = fields.place.guarded(self.holds_variant(index)?, Fault::WrongVariant);
+        Some(fields)
+    }
+}

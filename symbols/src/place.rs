@@ -1,0 +1,200 @@
+//! Where an object's bits are: in memory, or scattered over registers and constants, or lost.
+//!
+//! A place holds code that finds the bits, so it describes the object at every visit to one code
+//! address. [`Place::freeze`] runs that code, and leaves a place that needs no registers.
+
+use std::sync::Arc;
+
+use crate::machine::{Binary, Code, Numeric, Op, low_bits};
+use crate::{Fault, Target};
+
+/// The length of a piece that goes on for as long as the object does.
+const WHOLE: u64 = u64::MAX;
+
+#[derive(Debug, Clone)]
+pub enum Source {
+    /// Code for an address.
+    Memory(Code),
+    /// Code for up to 128 bits.
+    Computed(Code),
+    Bytes(Arc<[u8]>),
+    Missing(Fault),
+    /// A pointer that was optimised away, though what it pointed to was not.
+    PointerTo(Arc<Place>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Piece {
+    pub source: Source,
+    /// In bits, like `length`.
+    pub offset: u64,
+    pub length: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Place {
+    /// Runs first, leaves nothing, and fails if the object does not exist just now.
+    guard: Code,
+    pieces: Vec<Piece>,
+}
+
+impl From<Source> for Place {
+    fn from(source: Source) -> Place {
+        Place::from_pieces(vec![Piece { source, offset: 0, length: WHOLE }])
+    }
+}
+
+impl Place {
+    pub fn from_pieces(pieces: Vec<Piece>) -> Place {
+        Place { guard: Code::default(), pieces }
+    }
+
+    pub fn guarded(mut self, condition: Code, otherwise: Fault) -> Place {
+        self.guard = self.guard.then(condition).op(Op::Require(otherwise));
+        self
+    }
+
+    /// The only source, if there is one and it is used from its first bit.
+    pub fn source(&self) -> Option<&Source> {
+        match &self.pieces[..] {
+            [Piece { source, offset: 0, .. }] => Some(source),
+            _ => None,
+        }
+    }
+
+    /// Code for the address, if the object is all in memory.
+    pub fn address(&self) -> Option<Code> {
+        let Source::Memory(address) = self.source()? else { return None };
+        Some(self.guard.clone().then(address.clone()))
+    }
+
+    /// For a bit field in memory: code for the address of its first byte, and its offset in that.
+    pub fn first_byte(&self) -> Option<(&Code, u64)> {
+        match &self.pieces[..] {
+            [Piece { source: Source::Memory(address), offset, .. }] => Some((address, *offset)),
+            _ => None,
+        }
+    }
+
+    /// Why none of the object is there, if so.
+    pub fn fault(&self) -> Option<Fault> {
+        let missing = |piece: &Piece| match piece.source {
+            Source::Missing(fault) => Some(fault),
+            _ => None,
+        };
+        self.pieces.iter().map(missing).reduce(|first, next| next.and(first)).flatten()
+    }
+
+    /// The operations in all its code.
+    pub fn code_size(&self) -> usize {
+        let size = |piece: &Piece| match &piece.source {
+            Source::Memory(code) | Source::Computed(code) => code.size(),
+            _ => 1,
+        };
+        self.guard.size() + self.pieces.iter().map(size).sum::<usize>()
+    }
+
+    /// A part of the object, in bits. Memory stays open-ended, for arrays longer than declared.
+    pub fn slice(&self, mut skip: u64, length: u64) -> Place {
+        let mut pieces = Vec::new();
+        let mut wanted = length.max(1);
+        for piece in &self.pieces {
+            if wanted == 0 {
+                break;
+            }
+            if skip >= piece.length {
+                skip -= piece.length;
+                continue;
+            }
+            let taken = wanted.min(piece.length - skip);
+            let offset = piece.offset.saturating_add(skip);
+            pieces.push(match &piece.source {
+                Source::Memory(address) => Piece {
+                    source: Source::Memory(address.clone().offset(offset / 8)),
+                    offset: offset % 8,
+                    length: if piece.length == WHOLE { WHOLE } else { taken },
+                },
+                source => Piece { source: source.clone(), offset, length: taken },
+            });
+            (skip, wanted) = (0, wanted - taken);
+        }
+        if wanted > 0 {
+            pieces.push(Piece {
+                source: Source::Missing(Fault::OptimizedOut),
+                offset: 0,
+                length: wanted,
+            });
+        }
+        Place { guard: self.guard.clone(), pieces }
+    }
+
+    /// Code for the first `bits` bits, at most 128. Those above are junk.
+    pub fn load(&self, bits: u32) -> Code {
+        let bits = u64::from(bits.clamp(1, 128));
+        let mut code = self.guard.clone();
+        let mut filled = 0;
+        for piece in self.slice(0, bits).pieces {
+            let length = piece.length.min(bits - filled);
+            let mut part = piece.load(length);
+            if filled + length < bits {
+                let mask = Code::constant(low_bits(u128::MAX, length as u32));
+                part = part.binary(Binary::And, Numeric::CELL, mask);
+            }
+            code = match filled {
+                0 => code.then(part),
+                _ => {
+                    let moved =
+                        part.binary(Binary::ShiftLeft, Numeric::CELL, Code::constant(filled));
+                    code.binary(Binary::Or, Numeric::CELL, moved)
+                }
+            };
+            filled += length;
+        }
+        code
+    }
+
+    pub fn freeze(&self, target: &dyn Target) -> Place {
+        if let Err(fault) = self.guard.run(target) {
+            return Source::Missing(fault).into();
+        }
+        let freeze = |piece: &Piece| {
+            let source = match &piece.source {
+                Source::Memory(code) => code.run(target).map(Code::constant).map(Source::Memory),
+                Source::Computed(code) => {
+                    code.run(target).map(Code::constant).map(Source::Computed)
+                }
+                Source::PointerTo(place) => Ok(Source::PointerTo(place.freeze(target).into())),
+                fixed => Ok(fixed.clone()),
+            };
+            Piece { source: source.unwrap_or_else(Source::Missing), ..*piece }
+        };
+        Place::from_pieces(self.pieces.iter().map(freeze).collect())
+    }
+}
+
+impl Piece {
+    fn load(&self, length: u64) -> Code {
+        let (code, shift) = match &self.source {
+            Source::Memory(address) => {
+                let size = (self.offset + length).div_ceil(8) as u8;
+                (address.clone().op(Op::Load(size)), self.offset)
+            }
+            Source::Computed(_) if self.offset.saturating_add(length) > 128 => {
+                return Code::fail(Fault::OptimizedOut);
+            }
+            Source::Computed(code) => (code.clone(), self.offset),
+            Source::Bytes(bytes) => {
+                let rest = bytes.get((self.offset / 8) as usize..).unwrap_or_default();
+                let value =
+                    rest.iter().take(16).rfold(0, |value, &byte| value << 8 | u128::from(byte));
+                (Code::constant(value), self.offset % 8)
+            }
+            Source::Missing(fault) => return Code::fail(*fault),
+            Source::PointerTo(_) => return Code::fail(Fault::OptimizedOut),
+        };
+        match shift {
+            0 => code,
+            _ => code.binary(Binary::ShiftRight, Numeric::CELL, Code::constant(shift)),
+        }
+    }
+}

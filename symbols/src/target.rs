@@ -1,0 +1,120 @@
+//! What the crate asks of a stopped thread, and why an answer may be missing.
+
+use serde::{Deserialize, Serialize};
+
+use crate::RuntimeAddress;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Register {
+    /// Numbered as in instructions: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, then r8 to r15.
+    General(u8),
+    Rip,
+    Flags,
+    FsBase,
+    GsBase,
+    Xmm(u8),
+    /// The 80 bits of an x87 register, counted from the top of its stack.
+    St(u8),
+}
+
+impl Register {
+    pub const RAX: Register = Register::General(0);
+    pub const RCX: Register = Register::General(1);
+    pub const RDX: Register = Register::General(2);
+    pub const RBX: Register = Register::General(3);
+    pub const RSP: Register = Register::General(4);
+    pub const RBP: Register = Register::General(5);
+    pub const RSI: Register = Register::General(6);
+    pub const RDI: Register = Register::General(7);
+    pub const R8: Register = Register::General(8);
+    pub const R9: Register = Register::General(9);
+
+    /// Where the System V ABI passes the first six integer arguments.
+    pub const ARGUMENTS: [Register; 6] =
+        [Self::RDI, Self::RSI, Self::RDX, Self::RCX, Self::R8, Self::R9];
+
+    pub(crate) fn from_dwarf(register: gimli::Register) -> Option<Register> {
+        const FIRST_EIGHT: [u8; 8] = [0, 2, 1, 3, 6, 7, 5, 4];
+        Some(match u8::try_from(register.0).ok()? {
+            number @ 0..=7 => Register::General(FIRST_EIGHT[number as usize]),
+            number @ 8..=15 => Register::General(number),
+            16 => Register::Rip,
+            number @ 17..=32 => Register::Xmm(number - 17),
+            number @ 33..=40 => Register::St(number - 33),
+            49 => Register::Flags,
+            58 => Register::FsBase,
+            59 => Register::GsBase,
+            _ => return None,
+        })
+    }
+}
+
+/// One stopped thread and the memory of its process.
+///
+/// Reads are many and small. A target that is far away should cache pages.
+pub trait Target {
+    /// Fills the whole buffer, or returns false if any of it is unreadable.
+    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool;
+
+    /// A register's bits, zero-extended.
+    fn register(&self, register: Register) -> Option<u128>;
+
+    /// What a register held when the current function was entered. Optimised code describes dead
+    /// arguments so. When a frame is inspected this is worked out from its caller instead.
+    fn register_on_entry(&self, _register: Register) -> Option<u128> {
+        None
+    }
+}
+
+/// A little-endian number of at most 16 bytes.
+#[inline]
+pub(crate) fn read_bits<T: Target + ?Sized>(
+    target: &T,
+    address: u64,
+    size: u8,
+) -> Result<u128, Fault> {
+    let mut bytes = [0; 16];
+    let wanted = bytes.get_mut(..size.into()).ok_or(Fault::Damaged)?;
+    if !target.read(RuntimeAddress(address), wanted) {
+        return Err(Fault::Unreadable(RuntimeAddress(address)));
+    }
+    Ok(u128::from_le_bytes(bytes))
+}
+
+/// The 64-bit word at an offset from an address.
+pub(crate) fn read_word<T: Target + ?Sized>(
+    target: &T,
+    base: u64,
+    offset: u64,
+) -> Result<u64, Fault> {
+    Ok(read_bits(target, base.wrapping_add(offset), 8)? as u64)
+}
+
+/// Why a well-formed expression has no value at this moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    #[error("optimized out")]
+    OptimizedOut,
+    #[error("unreadable memory at {0}")]
+    Unreadable(RuntimeAddress),
+    #[error("not yet stored by the prologue")]
+    InPrologue,
+    #[error("division by zero")]
+    DivisionByZero,
+    #[error("index {index} is out of bounds for length {length}")]
+    OutOfBounds { index: i64, length: u64 },
+    #[error("no such key")]
+    NoSuchKey,
+    #[error("not the variant held")]
+    WrongVariant,
+    #[error("thread-local storage not allocated")]
+    NoThreadStorage,
+    #[error("unsupported DWARF operation {0:#x}")]
+    UnsupportedOperation(u8),
+    #[error("elements of unknown size")]
+    UnknownSize,
+    #[error("damaged data or debug info")]
+    Damaged,
+    #[error("too much work to evaluate")]
+    TooMuchWork,
+}

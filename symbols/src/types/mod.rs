@@ -1,0 +1,258 @@
+//! The types of C, C++ and Rust, reduced to what reading a value needs.
+//!
+//! A [`Type`] is a handle that reads its entry when first asked, and refers to other types by more
+//! handles. So recursive types cost nothing, but code that descends through types must bound itself.
+
+mod builtin;
+mod name;
+mod read;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use gimli::constants as dw;
+
+use crate::Module;
+use crate::dwarf::Language;
+use crate::dwarf::die::{Die, DieId};
+use crate::machine::{Code, Numeric};
+pub use read::base_numeric;
+
+pub const DEEPEST_TYPE: usize = 32;
+
+#[derive(Clone)]
+pub struct Type(Arc<Lazy>);
+
+struct Lazy {
+    origin: Option<Origin>,
+    name: OnceLock<String>,
+    shape: OnceLock<Shape>,
+}
+
+struct Origin {
+    module: Arc<Module>,
+    die: DieId,
+    /// One entry describes all of a C array's dimensions. This type is what lies after that many.
+    dimensions_skipped: usize,
+}
+
+/// A type without its typedefs and qualifiers.
+#[derive(Default)]
+pub struct Shape {
+    pub kind: Kind,
+    /// Zero for arrays: see [`Type::size`].
+    size: u64,
+    alignment: Option<u64>,
+    /// The qualified name of a record or enumeration.
+    pub path: String,
+    pub language: Language,
+}
+
+#[derive(Default)]
+pub enum Kind {
+    Void,
+    Bool,
+    Number(Numeric),
+    /// A unit of text. `unsigned char` is not `plain`: it is as often a byte.
+    Character {
+        numeric: Numeric,
+        plain: bool,
+    },
+    Enumeration {
+        numeric: Numeric,
+        enumerators: Vec<(String, u128)>,
+    },
+    Pointer {
+        target: Type,
+        kind: PointerKind,
+    },
+    Array {
+        element: Type,
+        length: Length,
+    },
+    Record(Record),
+    Function,
+    /// Declared but not defined, damaged, or of a kind that is not supported.
+    #[default]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PointerKind {
+    Raw,
+    /// Stands for its target everywhere.
+    CppReference,
+    /// A Rust reference or `Box`: a pointer that shows as its target.
+    Borrow,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    Fixed(u64),
+    /// Computed at run time, as this subrange entry says.
+    Variable(DieId),
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub fields: Vec<Field>,
+    pub is_union: bool,
+    /// A C++ class that is passed and returned through a hidden pointer.
+    pub is_passed_by_reference: bool,
+    pub type_arguments: Vec<Type>,
+    /// A Rust enum has these in place of fields.
+    pub variants: Vec<Variant>,
+    pub discriminant: Option<Field>,
+    /// A Rust enum without variants.
+    pub has_no_values: bool,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    /// Empty for a base class or an anonymous member.
+    pub name: String,
+    pub ty: Type,
+    pub position: Position,
+    pub bit_width: Option<u8>,
+    pub is_base: bool,
+    /// Added by the compiler, like the pointer to a virtual table.
+    pub is_artificial: bool,
+}
+
+#[derive(Clone)]
+pub enum Position {
+    Bits(u64),
+    /// A virtual base: code from the object's address to the base's.
+    Computed(Code),
+}
+
+pub struct Variant {
+    /// `None` for the variant that takes every value that no other does.
+    pub discriminant: Option<u128>,
+    pub field: Field,
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl Type {
+    pub fn described(module: &Arc<Module>, die: DieId) -> Type {
+        Type::at_origin(Origin { module: module.clone(), die, dimensions_skipped: 0 })
+    }
+
+    fn at_origin(origin: Origin) -> Type {
+        Type(Arc::new(Lazy { origin: Some(origin), name: OnceLock::new(), shape: OnceLock::new() }))
+    }
+
+    fn made(name: impl Into<String>, kind: Kind, size: u64) -> Type {
+        let shape = Shape { kind, size, ..Shape::default() };
+        Type(Arc::new(Lazy { origin: None, name: name.into().into(), shape: shape.into() }))
+    }
+
+    /// The type of a variable, a member or a function's result.
+    pub fn of(module: &Arc<Module>, die: &Die<'_>) -> Type {
+        let Some(typed) = die.inherited(dw::DW_AT_type) else { return Type::void() };
+        match typed.attribute(dw::DW_AT_type).and_then(|value| typed.unit.reference(value)) {
+            Some(id) => Type::described(module, id),
+            None => Type::made("?", Kind::Unknown, 0),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.name.get_or_init(|| self.0.origin.as_ref().and_then(name::of).unwrap_or("?".into()))
+    }
+
+    pub fn shape(&self) -> &Shape {
+        self.0
+            .shape
+            .get_or_init(|| self.0.origin.as_ref().and_then(read::shape).unwrap_or_default())
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.shape().kind
+    }
+
+    pub fn is_rust(&self) -> bool {
+        self.shape().language == Language::Rust
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        if let Kind::Record(record) = self.kind() { Some(record) } else { None }
+    }
+
+    pub fn type_argument(&self, index: usize) -> Option<&Type> {
+        self.record()?.type_arguments.get(index)
+    }
+
+    /// How a scalar's bits are read.
+    pub fn numeric(&self) -> Option<Numeric> {
+        match *self.kind() {
+            Kind::Bool => Some(Numeric::Integer { bits: 8, signed: false }),
+            Kind::Pointer { .. } => Some(Numeric::WORD),
+            Kind::Number(numeric)
+            | Kind::Character { numeric, .. }
+            | Kind::Enumeration { numeric, .. } => Some(numeric),
+            _ => None,
+        }
+    }
+
+    /// In bytes, if it is known at compile time.
+    pub fn size(&self) -> Option<u64> {
+        let (mut ty, mut count) = (self, 1u64);
+        for _ in 0..DEEPEST_TYPE {
+            match ty.kind() {
+                Kind::Array { element, length: Length::Fixed(length) } => {
+                    (ty, count) = (element, count.checked_mul(*length)?);
+                }
+                Kind::Array { .. } | Kind::Unknown => return None,
+                _ => return count.checked_mul(ty.shape().size),
+            }
+        }
+        None
+    }
+
+    pub fn alignment(&self) -> u64 {
+        const MOST_TYPES: usize = 1024;
+        let (mut pending, mut greatest) = (vec![self], 1);
+        for _ in 0..MOST_TYPES {
+            let Some(shape) = pending.pop().map(Type::shape) else { break };
+            match (&shape.kind, shape.alignment) {
+                (_, Some(stated)) => greatest = greatest.max(stated),
+                (Kind::Array { element, .. }, _) => pending.push(element),
+                (Kind::Record(record), _) => {
+                    pending.extend(record.fields.iter().take(MOST_TYPES).map(|field| &field.ty));
+                }
+                _ => greatest = greatest.max(shape.size.min(16)),
+            }
+        }
+        greatest
+    }
+}
+
+impl Field {
+    pub fn new(name: &str, ty: Type, byte_offset: u64) -> Field {
+        let position = Position::Bits(byte_offset.wrapping_mul(8));
+        Field {
+            name: name.to_owned(),
+            ty,
+            position,
+            bit_width: None,
+            is_base: false,
+            is_artificial: false,
+        }
+    }
+
+    pub fn byte_offset(&self) -> Option<u64> {
+        if let Position::Bits(bits) = self.position { Some(bits / 8) } else { None }
+    }
+
+    /// `0` for what Rust's debug info calls `__0`.
+    pub fn tuple_index(&self) -> Option<&str> {
+        let digits = self.name.strip_prefix("__")?;
+        digits.parse::<u32>().is_ok().then_some(digits)
+    }
+}

@@ -1,0 +1,306 @@
+//! From a type's debugging entry to its [`Shape`], smoothing over compilers and DWARF versions.
+
+use std::sync::Arc;
+
+use gimli::{AttributeValue, constants as dw};
+
+use super::{
+    DEEPEST_TYPE, Field, Kind, Length, Origin, PointerKind, Position, Record, Shape, Type, Variant,
+};
+use crate::dwarf::Language;
+use crate::dwarf::die::Die;
+use crate::dwarf::location::{Translator, constant_bytes};
+use crate::dwarf::outline::ItemKind;
+use crate::machine::{Numeric, low_bits};
+use crate::{LoadBias, Module};
+
+const STD_STRING: &str = "std::__cxx11::basic_string<";
+
+pub(super) fn shape(origin: &Origin) -> Option<Shape> {
+    let module = &origin.module;
+    let start = module.debug_info().die(origin.die)?;
+    let language = start.unit.language();
+    let is_byte = start.name().is_some_and(|name| name.ends_with("int8_t"));
+    let Some(die) = underlying(start)? else {
+        return Some(Shape { kind: Kind::Void, size: 1, language, ..Shape::default() });
+    };
+    let mut shape = Shape {
+        size: die.unsigned(dw::DW_AT_byte_size).unwrap_or(0),
+        alignment: die.unsigned(dw::DW_AT_alignment),
+        language,
+        ..Shape::default()
+    };
+    let pointer = |kind| Kind::Pointer { target: Type::of(module, &die), kind };
+    shape.kind = match die.tag() {
+        dw::DW_TAG_base_type => base_kind(&die, is_byte)?,
+        dw::DW_TAG_pointer_type => {
+            let name = die.name().filter(|_| language == Language::Rust).unwrap_or_default();
+            let is_borrow = name.starts_with('&') || name.starts_with("alloc::boxed::Box<");
+            pointer(if is_borrow { PointerKind::Borrow } else { PointerKind::Raw })
+        }
+        dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
+            pointer(PointerKind::CppReference)
+        }
+        dw::DW_TAG_unspecified_type => pointer(PointerKind::Raw),
+        dw::DW_TAG_subroutine_type => Kind::Function,
+        dw::DW_TAG_array_type => array(origin, &die),
+        dw::DW_TAG_enumeration_type => {
+            shape.path = die.qualified_name().unwrap_or_default();
+            enumeration(&die, shape.size)?
+        }
+        dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
+            shape.path = die.qualified_name().unwrap_or_default();
+            if !die.has(dw::DW_AT_declaration) {
+                Kind::Record(record(module, &die))
+            } else if shape.path.starts_with(STD_STRING) {
+                // clang leaves the definition to libstdc++'s own debug info. The ABI fixes it.
+                (shape.size, shape.alignment) = (32, Some(8));
+                Kind::Record(Record { is_passed_by_reference: true, ..Record::default() })
+            } else if let Some(definition) = definition(&die, &shape.path) {
+                shape.size = definition.unsigned(dw::DW_AT_byte_size)?;
+                Kind::Record(record(module, &definition))
+            } else {
+                Kind::Unknown
+            }
+        }
+        _ => Kind::Unknown,
+    };
+    match shape.kind {
+        Kind::Pointer { .. } => shape.size = 8,
+        Kind::Function => shape.size = 1,
+        _ => {}
+    }
+    Some(shape)
+}
+
+/// The entry behind typedefs and qualifiers: `Some(None)` for `void`, `None` if it is damaged.
+fn underlying(mut die: Die<'_>) -> Option<Option<Die<'_>>> {
+    for _ in 0..DEEPEST_TYPE {
+        let is_alias = matches!(
+            die.tag(),
+            dw::DW_TAG_typedef
+                | dw::DW_TAG_const_type
+                | dw::DW_TAG_volatile_type
+                | dw::DW_TAG_restrict_type
+                | dw::DW_TAG_atomic_type
+        );
+        die = match is_alias {
+            true if !die.has(dw::DW_AT_type) => return Some(None),
+            true => die.follow(dw::DW_AT_type)?,
+            false if die.has(dw::DW_AT_signature) => die.follow(dw::DW_AT_signature)?,
+            false => return Some(Some(die)),
+        };
+    }
+    None
+}
+
+/// Another unit's definition of a type that is opaque in this one.
+fn definition<'a>(declaration: &Die<'a>, path: &str) -> Option<Die<'a>> {
+    let (info, name) = (declaration.unit.info, declaration.name()?);
+    let mut candidates = info.items_named(&name).filter(|(_, kind)| *kind == ItemKind::Type);
+    candidates.find_map(|(id, _)| {
+        let die = info.die(id).filter(|die| die.has(dw::DW_AT_byte_size))?;
+        (die.qualified_name()? == path).then_some(die)
+    })
+}
+
+pub fn base_numeric(die: &Die<'_>) -> Option<Numeric> {
+    let AttributeValue::Encoding(encoding) = die.attribute(dw::DW_AT_encoding)? else {
+        return None;
+    };
+    let size = die.unsigned(dw::DW_AT_byte_size)?;
+    match encoding {
+        dw::DW_ATE_float => float_format(die, size),
+        dw::DW_ATE_signed | dw::DW_ATE_signed_char => integer(size, true),
+        dw::DW_ATE_unsigned | dw::DW_ATE_unsigned_char | dw::DW_ATE_boolean | dw::DW_ATE_UTF => {
+            integer(size, false)
+        }
+        _ => None,
+    }
+}
+
+fn integer(size: u64, signed: bool) -> Option<Numeric> {
+    (1..=16).contains(&size).then(|| Numeric::Integer { bits: size as u8 * 8, signed })
+}
+
+fn float_format(die: &Die<'_>, size: u64) -> Option<Numeric> {
+    match size {
+        4 => Some(Numeric::Single),
+        8 => Some(Numeric::Double),
+        16 if die.name()?.contains("128") => Some(Numeric::Quadruple),
+        16 => Some(Numeric::Extended),
+        _ => None,
+    }
+}
+
+fn base_kind(die: &Die<'_>, is_byte: bool) -> Option<Kind> {
+    let AttributeValue::Encoding(encoding) = die.attribute(dw::DW_AT_encoding)? else {
+        return None;
+    };
+    let (name, size) = (die.name().unwrap_or_default(), die.unsigned(dw::DW_AT_byte_size)?);
+    if size == 0 {
+        return Some(Kind::Record(Record::default()));
+    }
+    if encoding == dw::DW_ATE_complex_float {
+        let part = Type::number(float_format(die, size / 2)?);
+        let fields = vec![Field::new("real", part.clone(), 0), Field::new("imag", part, size / 2)];
+        return Some(Kind::Record(Record { fields, ..Record::default() }));
+    }
+    let numeric = base_numeric(die)?;
+    Some(match encoding {
+        dw::DW_ATE_boolean => Kind::Bool,
+        dw::DW_ATE_signed_char | dw::DW_ATE_unsigned_char if !is_byte => {
+            Kind::Character { numeric, plain: name == "char" }
+        }
+        _ if encoding == dw::DW_ATE_UTF || name == "wchar_t" => {
+            Kind::Character { numeric, plain: true }
+        }
+        _ => Kind::Number(numeric),
+    })
+}
+
+fn constant(die: &Die<'_>, name: gimli::DwAt) -> Option<u128> {
+    let bytes = constant_bytes(die, name)?;
+    Some(bytes.iter().take(16).rfold(0, |value, &byte| value << 8 | u128::from(byte)))
+}
+
+fn enumeration(die: &Die<'_>, size: u64) -> Option<Kind> {
+    let read =
+        |item: &Die<'_>| Some((item.name()?.into_owned(), constant(item, dw::DW_AT_const_value)?));
+    let mut enumerators: Vec<_> =
+        die.children(&[dw::DW_TAG_enumerator]).iter().filter_map(read).collect();
+    let stated = die.follow(dw::DW_AT_type).and_then(|base| base_numeric(&underlying(base)??));
+    let any_negative = enumerators.iter().any(|&(_, value)| (value as i128) < 0);
+    let numeric = stated.or_else(|| integer(size, any_negative))?;
+    enumerators.iter_mut().for_each(|(_, value)| *value = low_bits(*value, numeric.bits()));
+    Some(Kind::Enumeration { numeric, enumerators })
+}
+
+pub(super) fn dimensions(array: &Die<'_>) -> Vec<Length> {
+    let length = |subrange: &Die<'_>| {
+        let bounds = [(dw::DW_AT_count, 0), (dw::DW_AT_upper_bound, 1)];
+        let Some((name, extra)) = bounds.into_iter().find(|(name, _)| subrange.has(*name)) else {
+            return Length::Unknown;
+        };
+        match subrange.entry.attr_value_raw(name) {
+            Some(AttributeValue::Sdata(bound)) => {
+                Length::Fixed(bound.saturating_add(extra).max(0) as u64)
+            }
+            other => match other.and_then(|value| value.udata_value()) {
+                Some(bound) => Length::Fixed(bound.wrapping_add(extra as u64)),
+                None => Length::Variable(subrange.id()),
+            },
+        }
+    };
+    array.children(&[dw::DW_TAG_subrange_type]).iter().map(length).collect()
+}
+
+fn array(origin: &Origin, die: &Die<'_>) -> Kind {
+    let lengths = dimensions(die);
+    let dimensions_skipped = origin.dimensions_skipped + 1;
+    let element = if dimensions_skipped < lengths.len() {
+        Type::at_origin(Origin { module: origin.module.clone(), die: die.id(), dimensions_skipped })
+    } else {
+        Type::of(&origin.module, die)
+    };
+    Kind::Array {
+        element,
+        length: lengths.get(origin.dimensions_skipped).copied().unwrap_or(Length::Unknown),
+    }
+}
+
+fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
+    let convention = die.attribute(dw::DW_AT_calling_convention);
+    let mut record = Record {
+        is_union: die.tag() == dw::DW_TAG_union_type,
+        is_passed_by_reference: convention
+            == Some(AttributeValue::CallingConvention(dw::DW_CC_pass_by_reference)),
+        ..Record::default()
+    };
+    let tags = [
+        dw::DW_TAG_member,
+        dw::DW_TAG_inheritance,
+        dw::DW_TAG_template_type_parameter,
+        dw::DW_TAG_variant_part,
+        dw::DW_TAG_subprogram,
+    ];
+    for child in die.children(&tags) {
+        match child.tag() {
+            dw::DW_TAG_template_type_parameter => {
+                record.type_arguments.push(Type::of(module, &child))
+            }
+            dw::DW_TAG_variant_part => read_variants(module, &child, &mut record),
+            // gcc does not state the convention.
+            dw::DW_TAG_subprogram
+                if convention.is_none() && die.unit.language() == Language::Cpp =>
+            {
+                record.is_passed_by_reference |= makes_copying_nontrivial(&child, die);
+            }
+            dw::DW_TAG_subprogram => {}
+            _ if child.has(dw::DW_AT_declaration) => {}
+            _ => record.fields.extend(field(module, &child)),
+        }
+    }
+    record
+}
+
+/// Whether a method is virtual, or a destructor or copy constructor that the user wrote.
+fn makes_copying_nontrivial(method: &Die<'_>, class: &Die<'_>) -> bool {
+    let takes_own_class = || {
+        let parameters = method.children(&[dw::DW_TAG_formal_parameter]);
+        let [_, parameter] = &parameters[..] else { return None };
+        let reference = underlying(parameter.follow(dw::DW_AT_type)?)??;
+        let target = underlying(reference.follow(dw::DW_AT_type)?)??;
+        Some(reference.tag() != dw::DW_TAG_pointer_type && target.id() == class.id())
+    };
+    let name = method.string(dw::DW_AT_name).unwrap_or_default();
+    let is_constructor = class.name().is_some_and(|class| crate::demangle::stem(&class) == name);
+    let is_written =
+        !method.has(dw::DW_AT_artificial) && method.unsigned(dw::DW_AT_defaulted) != Some(1);
+    method.has(dw::DW_AT_virtuality)
+        || is_written
+            && (name.starts_with('~') || is_constructor && takes_own_class() == Some(true))
+}
+
+fn read_variants(module: &Arc<Module>, part: &Die<'_>, record: &mut Record) {
+    record.discriminant = part.follow(dw::DW_AT_discr).and_then(|member| field(module, &member));
+    for variant in part.children(&[dw::DW_TAG_variant]) {
+        let discriminant = constant(&variant, dw::DW_AT_discr_value);
+        let member =
+            variant.children(&[dw::DW_TAG_member]).first().and_then(|die| field(module, die));
+        record.variants.extend(member.map(|field| Variant { discriminant, field }));
+    }
+    record.has_no_values = record.variants.is_empty();
+}
+
+fn field(module: &Arc<Module>, die: &Die<'_>) -> Option<Field> {
+    let ty = Type::of(module, die);
+    let bit_width = die.unsigned(dw::DW_AT_bit_size).map(|bits| bits.clamp(1, 128) as u8);
+    let location = die.entry.attr(dw::DW_AT_data_member_location);
+    let position = match location.and_then(|location| location.exprloc_value()) {
+        Some(expression) => {
+            let translator = Translator { surroundings: &LoadBias(0), unit: Some(&die.unit) };
+            Position::Computed(translator.value(expression.0, 1))
+        }
+        None => {
+            let start =
+                location.map_or(Some(0), |location| location.udata_value())?.wrapping_mul(8);
+            // The older attribute counts from the most significant end of a storage unit.
+            let inside = match constant(die, dw::DW_AT_bit_offset) {
+                Some(from_top) => (die.unsigned(dw::DW_AT_byte_size)?.wrapping_mul(8))
+                    .wrapping_sub(from_top as u64)
+                    .wrapping_sub(bit_width?.into()),
+                None => die.unsigned(dw::DW_AT_data_bit_offset).unwrap_or(0),
+            };
+            Position::Bits(start.wrapping_add(inside))
+        }
+    };
+    Some(Field {
+        name: die.name().unwrap_or_default().into_owned(),
+        ty,
+        position,
+        bit_width,
+        is_base: die.tag() == dw::DW_TAG_inheritance,
+        is_artificial: die.has(dw::DW_AT_artificial),
+    })
+}

@@ -1,0 +1,199 @@
+//! Walking a thread's stack, recovering each caller's registers on the way.
+//!
+//! A register that the callee was free to overwrite is unknown in the caller, never stale. The walk
+//! ends even on a smashed stack, because the stack pointer may fall only so many times.
+
+pub mod call_frames;
+mod guess;
+
+use crate::machine::Code;
+use crate::variables::entry_values;
+use crate::{CodePoint, Program, Register, RuntimeAddress, SourceLocation, Target};
+
+const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
+const RSP: usize = 4;
+const MOST_STACK_SWITCHES: u32 = 256;
+const MOST_FRAMES: u32 = 1 << 22;
+
+/// One call in progress, with the registers that it will have when it next runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Activation {
+    pub pc: RuntimeAddress,
+    general: [Option<u64>; 16],
+    is_innermost: bool,
+    /// Stopped by the debugger or a signal, so `pc` is not a return address.
+    pub interrupted: bool,
+}
+
+pub(crate) struct Step {
+    pub cfa: Option<RuntimeAddress>,
+    pub caller: Option<Activation>,
+    is_signal_frame: bool,
+}
+
+impl Activation {
+    fn innermost(target: &dyn Target) -> Option<Activation> {
+        let register = |index| Some(target.register(Register::General(index as u8))? as u64);
+        let pc = RuntimeAddress(target.register(Register::Rip)? as u64);
+        let general = std::array::from_fn(register);
+        Some(Activation { pc, general, is_innermost: true, interrupted: true })
+    }
+
+    /// A return address may lie in the next line, or even the next function.
+    pub fn code_address(&self) -> RuntimeAddress {
+        RuntimeAddress(self.pc.0.wrapping_sub(u64::from(!self.interrupted)))
+    }
+
+    pub fn step(&self, program: &Program, thread: &dyn Target) -> Step {
+        let view = FrameView { program, thread, activation: self, depth: 0 };
+        let rules = program
+            .unwind_rules(self.code_address())
+            .unwrap_or_else(|| guess::rules(program, &view, self.pc, self.interrupted));
+        let is_signal_frame = rules.is_signal_frame;
+        let Ok(cfa) = rules.cfa.run_for_word(&view) else {
+            return Step { cfa: None, caller: None, is_signal_frame };
+        };
+        let mut general = [None; 16];
+        CALLEE_SAVED.iter().for_each(|&index| general[index] = self.general[index]);
+        general[RSP] = Some(cfa);
+        let mut pc = None;
+        for (register, rule) in rules.saved {
+            let value =
+                rule.and_then(|rule| Code::constant(cfa).then(rule).run_for_word(&view).ok());
+            match register {
+                Register::General(index) => general[usize::from(index)] = value,
+                Register::Rip => pc = value,
+                _ => {}
+            }
+        }
+        let caller = pc.filter(|&pc| pc != 0 || is_signal_frame).map(|pc| Activation {
+            pc: RuntimeAddress(pc),
+            general,
+            is_innermost: false,
+            interrupted: is_signal_frame,
+        });
+        Step { cfa: Some(RuntimeAddress(cfa)), caller, is_signal_frame }
+    }
+}
+
+/// A thread as one of its frames sees it.
+pub(crate) struct FrameView<'a> {
+    pub program: &'a Program,
+    pub thread: &'a dyn Target,
+    pub activation: &'a Activation,
+    /// How many callers have been asked for entry values on the way here.
+    pub depth: u32,
+}
+
+impl Target for FrameView<'_> {
+    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+        self.thread.read(address, buffer)
+    }
+
+    fn register(&self, register: Register) -> Option<u128> {
+        match register {
+            Register::General(index) => {
+                Some((*self.activation.general.get(usize::from(index))?)?.into())
+            }
+            Register::Rip => Some(self.activation.pc.0.into()),
+            Register::FsBase | Register::GsBase => self.thread.register(register),
+            _ => self.activation.is_innermost.then(|| self.thread.register(register))?,
+        }
+    }
+
+    fn register_on_entry(&self, register: Register) -> Option<u128> {
+        entry_values::from_caller(self, register)
+    }
+}
+
+/// One line of a backtrace. Inlined calls have frames too, which share their caller's registers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Frame {
+    /// The next instruction: in all but the innermost frame, usually a return address.
+    pub pc: RuntimeAddress,
+    /// Constant during a call, and greater in callers, so it identifies the call.
+    pub cfa: Option<RuntimeAddress>,
+    pub return_address: Option<RuntimeAddress>,
+    pub function: Option<String>,
+    pub location: Option<SourceLocation>,
+    /// Whether the function was inlined into that of the next frame.
+    pub inlined: bool,
+    /// The kernel's frame between a signal handler and the code that it interrupted.
+    pub is_signal_frame: bool,
+    /// Where names are looked up. Set its `returned_from` after a `finish`, for `$return`.
+    pub point: CodePoint,
+    pub(crate) activation: Activation,
+}
+
+impl Frame {
+    /// A general register as it is in this frame, unless a callee may have overwritten it.
+    pub fn general_register(&self, number: u8) -> Option<u64> {
+        *self.activation.general.get(usize::from(number))?
+    }
+}
+
+/// A call in progress, without the names and lines of a [`Frame`]. Needs no debug info.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    pub pc: RuntimeAddress,
+    pub cfa: Option<RuntimeAddress>,
+    pub return_address: Option<RuntimeAddress>,
+}
+
+impl Program {
+    fn activations<'a>(
+        &'a self,
+        thread: &'a dyn Target,
+    ) -> impl Iterator<Item = (Activation, Step)> + 'a {
+        let mut next = Activation::innermost(thread);
+        let mut switches = 0;
+        let walk = std::iter::from_fn(move || {
+            let current = next.take()?;
+            let step = current.step(self, thread);
+            next = step.caller.clone().filter(|caller| {
+                switches += u32::from(caller.general[RSP] <= current.general[RSP]);
+                let repeats =
+                    caller.pc == current.pc && caller.general[RSP] == current.general[RSP];
+                !repeats && switches <= MOST_STACK_SWITCHES
+            });
+            Some((current, step))
+        });
+        walk.take(MOST_FRAMES as usize)
+    }
+
+    /// The thread's real calls, innermost first. The first is all that stepping needs.
+    pub fn calls<'a>(&'a self, thread: &'a dyn Target) -> impl Iterator<Item = Call> + 'a {
+        self.activations(thread).map(|(activation, step)| Call {
+            pc: activation.pc,
+            cfa: step.cfa,
+            return_address: step.caller.map(|caller| caller.pc),
+        })
+    }
+
+    /// The thread's backtrace, innermost first, unwound as it is consumed.
+    pub fn frames<'a>(&'a self, thread: &'a dyn Target) -> impl Iterator<Item = Frame> + 'a {
+        self.activations(thread).flat_map(|(activation, step)| {
+            let address = activation.code_address();
+            let mut sources = self.frames_at(address);
+            if step.is_signal_frame {
+                let function = Some("<signal handler called>".to_owned());
+                sources = vec![crate::SourceFrame { function, ..Default::default() }];
+            }
+            sources.into_iter().enumerate().map(move |(inline_depth, source)| Frame {
+                pc: activation.pc,
+                cfa: step.cfa,
+                return_address: step.caller.as_ref().map(|caller| caller.pc),
+                function: source.function,
+                location: source.location,
+                inlined: source.inlined,
+                is_signal_frame: step.is_signal_frame,
+                point: CodePoint { address, inline_depth, returned_from: None },
+                activation: activation.clone(),
+            })
+        })
+    }
+
+    pub(crate) fn view<'a>(&'a self, thread: &'a dyn Target, frame: &'a Frame) -> FrameView<'a> {
+        FrameView { program: self, thread, activation: &frame.activation, depth: 0 }
+    }
+}

@@ -1,0 +1,178 @@
+//! A typed value at one moment: its text, its parts and its place in memory.
+//!
+//! A [`Value`] has captured the registers that it needs but none of the memory. Use it with the
+//! target that it came from, while that is still stopped at the same point.
+
+mod contents;
+mod float;
+mod print;
+mod text;
+
+use std::ops::Range;
+
+use crate::machine::{Code, low_bits};
+use crate::operand::Operand;
+use crate::place::Source;
+use crate::types::Kind;
+use crate::variables::Scope;
+use crate::{Fault, Frame, Program, RuntimeAddress, Target};
+use contents::{Contents, contents, field_label, shown_fields};
+
+/// How much of a value to print. What is left out shows as `...`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Format {
+    /// Levels of nesting.
+    pub depth: usize,
+    /// Elements of each array or container.
+    pub elements: usize,
+    /// Characters of each string.
+    pub text: usize,
+    /// Bytes of output, after which no further part is begun.
+    pub length: usize,
+    /// Prints every pointer but null as `<pointer>`, so that two runs can be compared.
+    pub hide_addresses: bool,
+}
+
+impl Default for Format {
+    fn default() -> Format {
+        Format { depth: 8, elements: 200, text: 1000, length: 4000, hide_addresses: false }
+    }
+}
+
+impl Format {
+    /// For a row of a table or a tree.
+    pub fn brief() -> Format {
+        Format { depth: 3, elements: 16, text: 80, length: 160, ..Format::default() }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Value(pub(crate) Operand);
+
+#[derive(Debug, Clone)]
+pub struct Variable {
+    pub name: String,
+    pub is_parameter: bool,
+    pub declared_line: Option<u32>,
+    pub value: Value,
+}
+
+/// A field, an element, or what a pointer points to.
+#[derive(Debug, Clone)]
+pub struct Child {
+    /// A field's name, `<Base>`, `[index]`, `[key]` or `*`. Empty for an anonymous member.
+    pub label: String,
+    pub value: Value,
+}
+
+impl Program {
+    /// A frame's parameters and then its locals, without the shadowed and the not yet declared.
+    pub fn locals(&self, thread: &dyn Target, frame: &Frame) -> Vec<Variable> {
+        let (scope, view) = (Scope::new(self, frame.point), self.view(thread, frame));
+        let locals = scope.visible_locals().into_iter().filter_map(|local| {
+            Some(Variable {
+                name: local.name.to_string(),
+                is_parameter: local.is_parameter(),
+                declared_line: local.declared_line(),
+                value: Value(scope.operand(local)?.freeze(&view)),
+            })
+        });
+        locals.collect()
+    }
+}
+
+impl Value {
+    pub fn type_name(&self) -> &str {
+        self.0.ty.name()
+    }
+
+    /// Why there is no value at all. Unreadable memory shows only when the value is read.
+    pub fn fault(&self) -> Option<Fault> {
+        self.0.place.fault()
+    }
+
+    /// The bytes to watch, if the value is in memory. For a bit field, those that hold its bits.
+    pub fn memory(&self) -> Option<Range<RuntimeAddress>> {
+        let (address, first_bit) = self.0.place.first_byte()?;
+        let start = address.as_constant()? as u64;
+        let size = match (self.0.bit_width, self.0.ty.kind(), &self.0.length) {
+            (Some(bits), _, _) => (first_bit + u64::from(bits)).div_ceil(8),
+            (_, Kind::Array { element, .. }, Some(length)) => {
+                element.size()?.checked_mul(length.as_constant()? as u64)?
+            }
+            _ => self.0.ty.size()?,
+        };
+        Some(RuntimeAddress(start)..RuntimeAddress(start.checked_add(size)?))
+    }
+
+    /// The bits of a number, enumerator or pointer, zero-extended. `None` for other types.
+    pub fn bits(&self, target: &dyn Target) -> Option<Result<u128, Fault>> {
+        let width = self.0.ty.numeric()?.bits();
+        Some(self.0.load()?.run(target).map(|raw| low_bits(raw, width)))
+    }
+
+    /// The value on one line. What cannot be read says why, in angle brackets.
+    pub fn text(&self, program: &Program, target: &dyn Target, format: &Format) -> String {
+        let mut printer = print::Printer { program, target, format, out: String::new() };
+        printer.value(&self.0, 0);
+        printer.out
+    }
+
+    /// May be huge if the value is junk, so ask for the children a page at a time.
+    pub fn child_count(&self, target: &dyn Target) -> u64 {
+        match contents(&self.0, target) {
+            Ok(Contents::Fields { object, .. }) => shown_fields(&object).len() as u64,
+            Ok(Contents::Elements(elements)) => elements.length,
+            Ok(Contents::Scalar(pointer) | Contents::SmartPointer(pointer)) => {
+                pointee(&pointer, target).is_some().into()
+            }
+            _ => 0,
+        }
+    }
+
+    /// The children in a range. Fewer come back if a container turns out to be damaged.
+    pub fn children(
+        &self,
+        program: &Program,
+        target: &dyn Target,
+        range: Range<u64>,
+    ) -> Vec<Child> {
+        let child = |label, operand: Operand| Child { label, value: Value(operand.freeze(target)) };
+        let mut children = Vec::new();
+        match contents(&self.0, target) {
+            Ok(Contents::Fields { object, .. }) => {
+                let fields = shown_fields(&object)
+                    .into_iter()
+                    .take(range.end as usize)
+                    .skip(range.start as usize);
+                children.extend(fields.map(|field| child(field_label(field), object.field(field))));
+            }
+            Ok(Contents::Elements(elements)) => {
+                let first = range.start;
+                let _ = elements.visit(target, range, |element| {
+                    let key =
+                        element.key.map(|key| Value(key).text(program, target, &Format::brief()));
+                    let key = key.unwrap_or_else(|| (first + children.len() as u64).to_string());
+                    children.push(child(format!("[{key}]"), element.value));
+                    true
+                });
+            }
+            Ok(Contents::Scalar(pointer) | Contents::SmartPointer(pointer))
+                if range.contains(&0) =>
+            {
+                children
+                    .extend(pointee(&pointer, target).map(|pointee| child("*".into(), pointee)));
+            }
+            _ => {}
+        }
+        children
+    }
+}
+
+/// What a pointer leads to, if there is anything to see there.
+fn pointee(pointer: &Operand, target: &dyn Target) -> Option<Operand> {
+    let pointee = pointer.target()?.freeze(target);
+    let is_null = matches!(pointee.place.source(), Some(Source::Memory(address)) if *address == Code::constant(0u8));
+    let is_opaque = matches!(pointee.ty.kind(), Kind::Void | Kind::Function | Kind::Unknown);
+    (!is_null && !is_opaque && pointee.place.fault().is_none()).then_some(pointee)
+}

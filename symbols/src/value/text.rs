@@ -1,0 +1,99 @@
+//! Reading text from a target, and quoting it so that it cannot steer a terminal.
+
+use std::fmt::Write;
+
+use crate::{Fault, RuntimeAddress, Target};
+
+const PAGE_SIZE: u64 = 4096;
+const CHUNK: u64 = 256;
+
+pub struct Units {
+    pub units: Vec<u32>,
+    pub unit_size: u64,
+    /// Whether the text goes on beyond these.
+    pub is_cut: bool,
+    /// Why it stops early, if it does.
+    pub fault: Option<Fault>,
+}
+
+/// Reads at most `limit` of `length` units, a page at a time since the next may be unmapped.
+pub fn read(
+    target: &dyn Target,
+    start: u64,
+    unit_size: u64,
+    length: u64,
+    limit: u64,
+    ends_at_nul: bool,
+) -> Units {
+    let unit_size = unit_size.clamp(1, 4);
+    let mut text = Units { units: Vec::new(), unit_size, is_cut: false, fault: None };
+    let wanted = length.min(limit.saturating_add(1));
+    let mut buffer = [0; CHUNK as usize];
+    while (text.units.len() as u64) < wanted {
+        let address = start.wrapping_add(text.units.len() as u64 * unit_size);
+        let room = CHUNK.min(PAGE_SIZE - address % PAGE_SIZE) / unit_size;
+        let bytes =
+            &mut buffer[..(room.clamp(1, wanted - text.units.len() as u64) * unit_size) as usize];
+        if !target.read(RuntimeAddress(address), bytes) {
+            text.fault = Some(Fault::Unreadable(RuntimeAddress(address)));
+            break;
+        }
+        for unit in bytes.chunks_exact(unit_size as usize) {
+            match unit.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)) {
+                0 if ends_at_nul => return text,
+                unit => text.units.push(unit),
+            }
+        }
+    }
+    text.is_cut = text.units.len() as u64 > limit;
+    text.units.truncate(limit as usize);
+    text
+}
+
+impl Units {
+    pub fn quoted(&self) -> String {
+        let mut out = String::from('"');
+        match self.unit_size {
+            1 => {
+                let bytes: Vec<u8> = self.units.iter().map(|&unit| unit as u8).collect();
+                for chunk in bytes.utf8_chunks() {
+                    chunk
+                        .valid()
+                        .chars()
+                        .for_each(|character| escape(character.into(), '"', &mut out));
+                    chunk.invalid().iter().for_each(|byte| out.push_str(&format!("\\x{byte:02x}")));
+                }
+            }
+            2 => {
+                for decoded in char::decode_utf16(self.units.iter().map(|&unit| unit as u16)) {
+                    escape(
+                        decoded.map_or_else(|bad| bad.unpaired_surrogate().into(), u32::from),
+                        '"',
+                        &mut out,
+                    );
+                }
+            }
+            _ => self.units.iter().for_each(|&unit| escape(unit, '"', &mut out)),
+        }
+        out.push('"');
+        if self.is_cut {
+            out.push_str("...");
+        }
+        match self.fault {
+            Some(fault) if self.units.is_empty() => format!("<{fault}>"),
+            Some(fault) => format!("{out}<{fault}>"),
+            None => out,
+        }
+    }
+}
+
+pub fn escape(code_point: u32, quote: char, out: &mut String) {
+    let _ = match char::from_u32(code_point) {
+        Some(other @ ('"' | '\'')) if other != quote => write!(out, "{other}"),
+        Some(control @ ('\u{1}'..='\u{8}' | '\u{b}' | '\u{c}' | '\u{e}'..='\u{1f}' | '\u{7f}')) => {
+            write!(out, "\\x{:02x}", control as u8)
+        }
+        Some(character) => write!(out, "{}", character.escape_debug()),
+        None => write!(out, "\\u{{{code_point:x}}}"),
+    };
+}
