@@ -72,8 +72,12 @@ pub struct Outline {
     pub has_location_lists: bool,
 }
 
+/// How the names of all of Rust's vtables end, and the name to look them all up by.
+pub const VTABLE_NAME: &str = "{vtable}";
+
 fn hash_of(name: &str) -> u32 {
-    FxBuildHasher.hash_one(stem(name)) as u32
+    FxBuildHasher.hash_one(if name.ends_with(VTABLE_NAME) { VTABLE_NAME } else { stem(name) })
+        as u32
 }
 
 impl Outline {

@@ -138,7 +138,13 @@ impl Compiler<'_> {
 
     fn cast(&self, ty: &Type, operand: Operand, span: &Span) -> Compiled {
         let Some(numeric) = ty.numeric() else {
-            if operand.place.address().is_some() || operand.ty.size() == ty.size() {
+            if let Some(address) = operand.place.address() {
+                return Ok(Operand::at(
+                    ty.clone(),
+                    address.offset(class_adjustment(&operand.ty, ty, span)?),
+                ));
+            }
+            if operand.ty.size() == ty.size() {
                 return Ok(operand.retyped(ty.clone()));
             }
             let message = format!("{} cannot be converted to {}", operand.ty.name(), ty.name());
@@ -147,11 +153,35 @@ impl Compiler<'_> {
         let code = match (ty.kind(), operand.ty.kind()) {
             (Kind::Bool, _) => self.truth(operand, span)?,
             // A Rust reference gives its address to a pointer, and its target to a number.
-            (Kind::Pointer { .. }, Kind::Pointer { .. }) => operand.place.load(64),
+            (Kind::Pointer { target: to, .. }, Kind::Pointer { target: from, .. }) => {
+                let address = operand.place.load(64);
+                match class_adjustment(from, to, span)? {
+                    0 => address,
+                    distance => {
+                        let is_null = address.clone().compare(
+                            Comparison::Equal,
+                            numeric,
+                            Code::constant(0u8),
+                        );
+                        is_null.choose(Code::constant(0u8), address.offset(distance))
+                    }
+                }
+            }
             _ => self.scalar(operand, span)?.converted(numeric),
         };
         Ok(Operand::computed(ty.clone(), code))
     }
+}
+
+/// What a C++ cast between a class and its base adds to the address.
+fn class_adjustment(from: &Type, to: &Type, span: &Span) -> Result<u64, ExpressionError> {
+    let downwards = || Some(to.base_offset(from)?.map(u64::wrapping_neg));
+    let message =
+        "a cast to or from a virtual base is not supported; its members can be named directly";
+    from.base_offset(to)
+        .or_else(downwards)
+        .unwrap_or(Some(0))
+        .ok_or_else(|| ExpressionError::new(span, message))
 }
 
 pub(super) fn address_of(operand: &Operand, span: &Span) -> Compiled {

@@ -5,10 +5,12 @@
 
 mod cpp;
 mod rust;
+mod trait_object;
 
 use crate::machine::{Binary, Code, Layout, Numeric, Op, Walk};
 use crate::operand::Operand;
 use crate::types::{Kind, Type};
+pub use trait_object::trait_object;
 
 pub enum View {
     Text(Text),

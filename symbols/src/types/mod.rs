@@ -19,6 +19,7 @@ use crate::machine::{Code, Numeric};
 pub use read::base_numeric;
 
 pub const DEEPEST_TYPE: usize = 32;
+const MOST_TYPES: usize = 1024;
 
 #[derive(Clone)]
 pub struct Type(Arc<Lazy>);
@@ -215,8 +216,30 @@ impl Type {
         None
     }
 
+    /// Where a base class lies in this one: `Some(None)` if that is known only at run time.
+    pub fn base_offset(&self, base: &Type) -> Option<Option<u64>> {
+        let mut pending = vec![(self, Some(0u64))];
+        for _ in 0..MOST_TYPES {
+            let (class, offset) = pending.pop()?;
+            if class.shape().path == base.shape().path {
+                return Some(offset);
+            }
+            let bases = class
+                .record()?
+                .fields
+                .iter()
+                .filter(|field| field.is_base && field.ty.record().is_some());
+            pending.extend(bases.map(|field| {
+                (
+                    &field.ty,
+                    offset.zip(field.byte_offset()).map(|(outer, inner)| outer.wrapping_add(inner)),
+                )
+            }));
+        }
+        None
+    }
+
     pub fn alignment(&self) -> u64 {
-        const MOST_TYPES: usize = 1024;
         let (mut pending, mut greatest) = (vec![self], 1);
         for _ in 0..MOST_TYPES {
             let Some(shape) = pending.pop().map(Type::shape) else { break };

@@ -6,7 +6,7 @@ use crate::library::{self, Container, Style, Text, View};
 use crate::machine::{Code, Cursor};
 use crate::operand::Operand;
 use crate::types::{Field, Kind, PointerKind};
-use crate::{Fault, Target};
+use crate::{Fault, Program, Target};
 
 const MOST_WRAPPERS: usize = 16;
 
@@ -37,7 +37,11 @@ pub struct Element {
 }
 
 /// Looks through references and wrappers.
-pub fn contents(operand: &Operand, target: &dyn Target) -> Result<Contents, Fault> {
+pub fn contents(
+    operand: &Operand,
+    program: &Program,
+    target: &dyn Target,
+) -> Result<Contents, Fault> {
     let mut object = operand.clone();
     for _ in 0..MOST_WRAPPERS {
         if let Some(fault) = object.place.fault().filter(|_| object.ty.size() != Some(0)) {
@@ -76,7 +80,10 @@ pub fn contents(operand: &Operand, target: &dyn Target) -> Result<Contents, Faul
                     variant: Some(field.name.clone()),
                 });
             }
-            (Kind::Record(_), _) => return Ok(Contents::Fields { object, variant: None }),
+            (Kind::Record(_), _) => match library::trait_object(&object, program, target) {
+                Some(concrete) => concrete,
+                None => return Ok(Contents::Fields { object, variant: None }),
+            },
             _ => return Ok(Contents::Scalar(object)),
         };
         object = inner.freeze(target);

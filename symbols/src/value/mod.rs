@@ -119,8 +119,8 @@ impl Value {
     }
 
     /// May be huge if the value is junk, so ask for the children a page at a time.
-    pub fn child_count(&self, target: &dyn Target) -> u64 {
-        match contents(&self.0, target) {
+    pub fn child_count(&self, program: &Program, target: &dyn Target) -> u64 {
+        match contents(&self.0, program, target) {
             Ok(Contents::Fields { object, .. }) => shown_fields(&object).len() as u64,
             Ok(Contents::Elements(elements)) => elements.length,
             Ok(Contents::Scalar(pointer) | Contents::SmartPointer(pointer)) => {
@@ -139,7 +139,7 @@ impl Value {
     ) -> Vec<Child> {
         let child = |label, operand: Operand| Child { label, value: Value(operand.freeze(target)) };
         let mut children = Vec::new();
-        match contents(&self.0, target) {
+        match contents(&self.0, program, target) {
             Ok(Contents::Fields { object, .. }) => {
                 let fields = shown_fields(&object)
                     .into_iter()

@@ -37,7 +37,7 @@ impl Printer<'_> {
     }
 
     fn try_value(&mut self, operand: &Operand, depth: usize) -> Result<(), Fault> {
-        match contents(operand, self.target)? {
+        match contents(operand, self.program, self.target)? {
             Contents::Scalar(scalar) => self.scalar(&scalar)?,
             Contents::EmptyOptional => self.write("nullopt"),
             Contents::Text(text) => {

@@ -133,7 +133,10 @@ impl<'a> Scope<'a> {
                 return Ok(Some(operand));
             }
         }
-        Ok(file.is_none().then(|| self.function(name).or_else(|| self.undescribed(name))).flatten())
+        let by_symbol = || {
+            self.function(name).or_else(|| self.declared(name)).or_else(|| self.undescribed(name))
+        };
+        Ok(file.is_none().then(by_symbol).flatten())
     }
 
     fn define(&self, loaded: &'a LoadedModule, item: &Candidate<'a>) -> Operand {
@@ -147,6 +150,9 @@ impl<'a> Scope<'a> {
             );
         }
         let mut operand = Site::global(self.program, loaded).operand(&item.die);
+        if let Some(source) = operand.place.fault().and_then(|_| self.exported(&item.die)) {
+            operand.place = source.into();
+        }
         // The loader moves a library's variable into the executable if that refers to it.
         let address = operand.place.address().and_then(|address| address.as_constant());
         let own_symbol = address.and_then(|address| {
@@ -173,6 +179,25 @@ impl<'a> Scope<'a> {
                 Code::constant(loaded.bias.to_runtime(symbol.address).0),
             ))
         })
+    }
+
+    /// A variable from a library without debug info, such as `stdout`, typed by a declaration.
+    fn declared(&self, name: &str) -> Option<Operand> {
+        self.modules().into_iter().filter(|loaded| !loaded.module.is_costly()).find_map(|loaded| {
+            let declaration =
+                self.candidates(loaded, name, |_, kind| kind == ItemKind::Variable).pop()?;
+            Some(Operand::new(
+                Type::of(&loaded.module, &declaration.die),
+                self.exported(&declaration.die)?,
+            ))
+        })
+    }
+
+    fn exported(&self, variable: &Die<'_>) -> Option<Source> {
+        variable.inherited(dw::DW_AT_external)?;
+        let (owner, symbol) =
+            self.program.exported_data(&variable.linkage_name().or(variable.name())?)?;
+        Some(Source::Memory(Code::constant(owner.bias.to_runtime(symbol.address).0)))
     }
 
     /// A variable without debug info has no type, so it shows as its bytes.

@@ -29,9 +29,10 @@ fn locals_children_and_extents() {
     assert_eq!(labels("record", 0..99), ["name", "tag", "corners", "", "colour"]);
     assert_eq!(labels("many", 298..400), ["[298]", "[299]"]);
     assert_eq!(labels("list", 0..9), ["*"]);
-    assert_eq!(value("list->next->next").child_count(core), 0);
+    assert_eq!(value("list->next->next").child_count(program, core), 0);
     assert_eq!(value("record.name").type_name(), "const char *");
     assert_eq!(value("grid").type_name(), "int [2][3]");
+    assert_eq!(value("stderr->_fileno").bits(core), Some(Ok(2)));
 
     let start = value("&bits").bits(core).unwrap().unwrap() as u64;
     assert_eq!(

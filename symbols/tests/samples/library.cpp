@@ -30,6 +30,8 @@ struct Shape : Sized, virtual Named {
         //= total
         //= shapes::Shape::total
         //= *this => {<shapes::Sized> = {size = 1.5}, <shapes::Named> = {id = 9}, kind = Square}
+        //= ((Sized *)this)->size
+        //= ((Shape *)(Sized *)this)->id => 9
         //= by => 4
         return id += by;
     }

@@ -74,6 +74,8 @@ fn main() {
     ring.push_front(1);
     let path = PathBuf::from("/a/b");
     let atomic = AtomicU32::new(8);
+    let erased: Box<dyn std::fmt::Debug> = Box::new((7u8, "x"));
+    black_box(&erased);
     let shadowed = 1u8;
     black_box(&shadowed);
     let shadowed = "second";
@@ -120,6 +122,7 @@ fn main() {
     //= ring => [1, 2, 3]
     //= path => "/a/b"
     //= atomic => 8
+    //= erased => (7, "x")
     //= shadowed => "second"
     //= TOTAL
     //= library::TOTAL => 17

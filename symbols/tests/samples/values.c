@@ -1,5 +1,6 @@
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum colour { RED, GREEN = 5, BLUE = -2 };
@@ -36,6 +37,7 @@ __attribute__((noinline)) int inspect(int count, struct node *list) {
     char *missing = NULL, *wild = (char *)8;
     for (int i = 0; i < count; i++) squares[i] = i * i;
     keep(&calls, &bits, &record, &mode, &letter, &ratio, squares, &callback, &missing, &wild, &count, &list);
+    keep(stderr);
     keep(NULL); // stop 1
     //= count
     //= calls
