@@ -1,0 +1,146 @@
+//! What an instruction means to the engine.
+
+use iced_x86::{
+    Code, CpuidFeature, EncodingKind, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
+use ttd_trace_format::{Address, InputKind};
+
+use crate::switch::carry;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Runs as it is, and goes on to the next instruction unless it faults.
+    Straight,
+    Conditional(Address),
+    /// `loop` and `jrcxz`: conditional, but with no `setcc` to match.
+    Counted(Address),
+    Jump(Address),
+    Call(Address),
+    IndirectJump,
+    IndirectCall,
+    Return,
+    Syscall,
+    Input(InputKind),
+    /// Would show the guest the engine's state, or differ between processors.
+    Emulated,
+    /// `int3` and `int1`.
+    Trap,
+    /// Not an instruction of the processor that the guest is shown.
+    Illegal,
+    Unsupported(&'static str),
+}
+
+#[inline]
+pub fn flow_of(instruction: &Instruction) -> Flow {
+    use Mnemonic as M;
+    let target = || Address(instruction.near_branch_target());
+    match instruction.mnemonic() {
+        M::INVALID | M::Xbegin | M::Xsavec | M::Xsavec64 => Flow::Illegal,
+        M::Syscall => Flow::Syscall,
+        M::Cpuid => Flow::Input(InputKind::Cpuid),
+        M::Rdtsc => Flow::Input(InputKind::Rdtsc),
+        M::Rdtscp => Flow::Input(InputKind::Rdtscp),
+        M::Rdrand => Flow::Input(InputKind::Rdrand),
+        M::Rdseed => Flow::Input(InputKind::Rdseed),
+        M::Rdpid => Flow::Input(InputKind::Rdpid),
+        M::Xgetbv => Flow::Input(InputKind::Xgetbv),
+        M::Lsl => Flow::Input(InputKind::Descriptor),
+        M::Pushf | M::Pushfq | M::Popf | M::Popfq => Flow::Emulated,
+        M::Fxsave | M::Fxsave64 | M::Fxrstor | M::Fxrstor64 => Flow::Emulated,
+        M::Xsave | M::Xsave64 | M::Xsaveopt | M::Xsaveopt64 | M::Xrstor | M::Xrstor64 => {
+            Flow::Emulated
+        }
+        M::Fnstenv | M::Fnsave => match instruction.code() {
+            Code::Fnstenv_m28byte | Code::Fnsave_m108byte => Flow::Emulated,
+            _ => Flow::Unsupported("a 16-bit x87 state save"),
+        },
+        M::Int3 | M::Int1 => Flow::Trap,
+        M::Int if instruction.immediate8() == 3 => Flow::Trap,
+        M::Int if instruction.immediate8() == 0x80 => {
+            Flow::Unsupported("a 32-bit system call (int 0x80)")
+        }
+        M::Sysenter => Flow::Unsupported("a 32-bit system call (sysenter)"),
+        M::Iret | M::Iretd | M::Iretq => Flow::Unsupported("an iret instruction"),
+        M::Retf => Flow::Unsupported("a far return"),
+        M::Loop | M::Loope | M::Loopne | M::Jrcxz | M::Jecxz => Flow::Counted(target()),
+        M::Jmp => match instruction.code() {
+            Code::Jmp_rm64 => Flow::IndirectJump,
+            Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => Flow::Jump(target()),
+            _ => Flow::Unsupported("a far jump"),
+        },
+        M::Call => match instruction.code() {
+            Code::Call_rm64 => Flow::IndirectCall,
+            Code::Call_rel32_64 => Flow::Call(target()),
+            _ => Flow::Unsupported("a far call"),
+        },
+        M::Ret => Flow::Return,
+        _ if instruction.flow_control() == FlowControl::ConditionalBranch => {
+            Flow::Conditional(target())
+        }
+        _ => Flow::Straight,
+    }
+}
+
+impl Flow {
+    /// Whether the instruction at `pc` advances the clock by running.
+    pub fn ticks(self, pc: Address) -> bool {
+        match self {
+            Self::Jump(target) | Self::Call(target) => target <= pc,
+            Self::Conditional(_) | Self::Counted(_) => true,
+            Self::IndirectJump | Self::IndirectCall | Self::Return => true,
+            _ => false,
+        }
+    }
+}
+
+/// The index of the explicit memory operand.
+pub(crate) fn memory_operand(instruction: &Instruction) -> Option<u32> {
+    (0..instruction.op_count()).find(|&operand| instruction.op_kind(operand) == OpKind::Memory)
+}
+
+/// What an instruction's operands ask of the translator.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    /// One bit for each general register that it names.
+    pub registers: u16,
+    /// The [`carry`] bits of the state that it uses.
+    pub state: u64,
+}
+
+#[inline]
+pub(crate) fn needs_of(instruction: &Instruction) -> Needs {
+    let mut needs = Needs::default();
+    let mut note = |register: Register| {
+        if register.is_gpr() {
+            needs.registers |= 1 << register.full_register().number();
+        } else if register.is_k() {
+            needs.state |= carry::AVX512;
+        } else if register.is_mm() {
+            needs.state |= carry::X87;
+        }
+    };
+    for operand in 0..instruction.op_count() {
+        match instruction.op_kind(operand) {
+            OpKind::Register => note(instruction.op_register(operand)),
+            OpKind::Memory => {
+                note(instruction.memory_base());
+                note(instruction.memory_index());
+            }
+            _ => {}
+        }
+    }
+    if instruction.encoding() == EncodingKind::EVEX {
+        needs.state |= carry::AVX512;
+    }
+    if instruction.segment_prefix() == Register::GS {
+        needs.state |= carry::GS;
+    }
+    use CpuidFeature as F;
+    match instruction.cpuid_features().first() {
+        Some(F::FPU | F::FPU287 | F::FPU387 | F::MMX) => needs.state |= carry::X87,
+        Some(F::FSGSBASE) => needs.state |= carry::GS,
+        _ if instruction.mnemonic() == Mnemonic::Wait => needs.state |= carry::X87,
+        _ => {}
+    }
+    needs
+}

@@ -1,0 +1,241 @@
+//! The run loop: enters translated code, and deals with every exit that needs no outside help.
+
+mod probes;
+mod recover;
+mod translations;
+
+use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
+use ttd_trace_format::{Address, Branches, CodeVersion, InputKind, Tick};
+
+use crate::cache::{Cache, FAULT_EXIT, MISS_EXIT};
+use crate::classify::{Flow, flow_of};
+use crate::cpu::{Cpu, flag, reg};
+use crate::fault::Fault;
+use crate::host::Errno;
+use crate::layout::{OPERAND, RESERVED, Region};
+use crate::log::Log;
+use crate::space::Space;
+use crate::summary::Summariser;
+use crate::translate::{Instrumentation, Reason, Translation, Variant};
+use crate::xsave::XsaveFeatures;
+use crate::{emulate, switch};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("cannot reserve the code cache at {at} ({0}); raise `ulimit -v` if it is set", at = RESERVED.start)]
+    Reserve(Errno),
+    #[error("cannot make the code cache executable; a security policy forbids generated code")]
+    NotExecutable,
+}
+
+/// Why the guest stopped. Unless said otherwise, it is about to execute the instruction at `pc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The instruction would tick, and the budget is spent or [`crate::interrupt`] was called.
+    Tick,
+    /// A step is done, or a run has just set the trap flag.
+    Stepped,
+    Syscall,
+    Input(InputKind),
+    /// The instruction faulted. A repeated one keeps the progress that it made.
+    Fault(Fault),
+    /// The instruction traps, and the guest's handler must see `next` as its address.
+    Trap {
+        fault: Fault,
+        next: Address,
+    },
+    /// The instruction has a probe, or will touch watched memory. The next run goes past it.
+    Probe,
+    /// The instruction may touch shared memory, and has not been tried.
+    SharedAccess,
+    /// The code lies in shared memory. Bring the shadow up to date, then run again.
+    SharedCode,
+    Unsupported(&'static str),
+}
+
+pub struct Engine {
+    pub space: Space,
+    /// What `xsave` and `xrstor` cover.
+    pub features: XsaveFeatures,
+    /// If set, gathers the code that runs and that no stored file holds.
+    pub code_versions: Option<Vec<CodeVersion>>,
+    region: Region,
+    cache: Cache,
+    log: Log,
+    translation: Translation,
+    factory: InstructionInfoFactory,
+    instrumentation: Instrumentation,
+    summariser: Summariser,
+    /// The instruction whose probes were last reported.
+    probed: Option<(Tick, Address)>,
+    /// The code for which [`Stop::SharedCode`] was last returned.
+    synchronised: Option<Address>,
+}
+
+impl Engine {
+    /// The caller must route the [`crate::FAULT_SIGNALS`] to [`crate::claim_fault`].
+    pub fn new() -> Result<Self, SetupError> {
+        let mut region = Region::map().map_err(SetupError::Reserve)?;
+        switch::prepare(&mut region).map_err(SetupError::Reserve)?;
+        let cache = Cache::new(&mut region).ok_or(SetupError::NotExecutable)?;
+        Ok(Self {
+            space: Space::default(),
+            features: XsaveFeatures::AVX,
+            code_versions: None,
+            region,
+            cache,
+            log: Log::default(),
+            translation: Translation::default(),
+            factory: InstructionInfoFactory::new(),
+            instrumentation: Instrumentation::default(),
+            summariser: Summariser::default(),
+            probed: None,
+            synchronised: None,
+        })
+    }
+
+    pub fn tick(&self) -> Tick {
+        self.log.tick
+    }
+
+    /// What has been logged since the caller last cleared it.
+    pub fn branches(&mut self) -> &mut Branches {
+        &mut self.log.branches
+    }
+
+    /// Advances the clock for an event.
+    #[inline]
+    pub fn count_event(&mut self) {
+        self.log.count_event();
+    }
+
+    /// Runs for at most `budget` ticks, and perhaps stops with [`Stop::Tick`] sooner.
+    pub fn run(&mut self, cpu: &mut Cpu, budget: u64) -> Stop {
+        self.log.open(&mut self.region, budget);
+        let passing = self.probed == Some((self.log.tick, cpu.pc));
+        let stop = self.execute(cpu, if passing { Variant::PastProbe } else { Variant::Normal });
+        self.log.close(&mut self.region);
+        stop
+    }
+
+    /// Runs one instruction, ignoring probes.
+    pub fn step(&mut self, cpu: &mut Cpu) -> Stop {
+        self.note_intricate_writes(cpu);
+        self.step_as(cpu, Variant::Step)
+    }
+
+    /// Steps an instruction whose only access is its explicit operand, with `operand` in place of
+    /// the memory at `address`. [`Stop::SharedAccess`] says that it has no such form.
+    pub fn step_redirected(&mut self, cpu: &mut Cpu, address: Address, operand: &mut [u8]) -> Stop {
+        // Keep the alignment, on which some instructions fault.
+        let buffer = OPERAND + (address.0 % 64) as u32;
+        self.region.slots().operand = buffer.into();
+        self.region.put(buffer, operand);
+        let stop = self.step_as(cpu, Variant::Redirected);
+        operand.copy_from_slice(self.region.bytes(buffer, operand.len()));
+        stop
+    }
+
+    fn step_as(&mut self, cpu: &mut Cpu, variant: Variant) -> Stop {
+        loop {
+            self.log.open(&mut self.region, 1);
+            let stop = self.execute(cpu, variant);
+            self.log.close(&mut self.region);
+            if stop != Stop::Tick {
+                return stop;
+            }
+        }
+    }
+
+    /// The instruction at `pc`, or the fault that fetching it meets.
+    pub fn instruction_at(&self, pc: Address) -> Result<Instruction, Fault> {
+        let mut bytes = [0; 15];
+        let fetched = self.space.fetch(pc, &mut bytes);
+        let mut decoder =
+            Decoder::with_ip(64, &bytes[..fetched.length], pc.0, DecoderOptions::NONE);
+        let instruction = decoder.decode();
+        match (decoder.last_error(), fetched.beyond) {
+            (DecoderError::NoMoreBytes, Some(fault)) => Err(fault),
+            _ => Ok(instruction),
+        }
+    }
+
+    #[inline]
+    fn execute(&mut self, cpu: &mut Cpu, mut variant: Variant) -> Stop {
+        let stepping = matches!(variant, Variant::Step | Variant::Redirected);
+        loop {
+            let known = self.cache.find(cpu.pc, variant);
+            let host = match known.map_or_else(|| self.translate(cpu.pc, variant), Ok) {
+                Ok(host) => host,
+                Err(stop) => return stop,
+            };
+            let number = switch::enter(&mut self.region, cpu, host);
+            if number == FAULT_EXIT {
+                return self.recover_from_fault(cpu);
+            }
+            self.take_back_r11(cpu);
+            if !stepping {
+                variant = Variant::Normal;
+            }
+            if number == MISS_EXIT {
+                match self.follow_missed_branch(cpu, stepping) {
+                    Some(stop) => return stop,
+                    None => continue,
+                }
+            }
+            let exit = self.cache.exit(number);
+            cpu.pc = exit.pc;
+            match exit.reason {
+                Reason::Continue if stepping => return Stop::Stepped,
+                Reason::Continue => {}
+                Reason::Syscall => return Stop::Syscall,
+                Reason::Input(kind) => return Stop::Input(kind),
+                Reason::Stale => {
+                    self.retire_stale(exit.pc);
+                    if !stepping && self.probed == Some((self.log.now(&mut self.region), exit.pc)) {
+                        variant = Variant::PastProbe;
+                    }
+                }
+                Reason::Access if stepping => return Stop::SharedAccess,
+                Reason::Probe | Reason::Access => match self.examine(cpu, exit.reason) {
+                    Some(stop) => return stop,
+                    None => variant = Variant::PastProbe,
+                },
+                Reason::Special => match self.special(cpu) {
+                    Stop::Stepped if !stepping && cpu.flags & flag::TRAP == 0 => {}
+                    stop => return stop,
+                },
+            }
+        }
+    }
+
+    /// After an exit at which `r11` was the log pointer.
+    #[inline]
+    fn take_back_r11(&mut self, cpu: &mut Cpu) {
+        let slots = self.region.slots();
+        slots.outcome_cursor = std::mem::replace(&mut cpu.general[reg::R11], slots.r11);
+    }
+
+    fn special(&mut self, cpu: &mut Cpu) -> Stop {
+        let instruction = match self.instruction_at(cpu.pc) {
+            Ok(instruction) => instruction,
+            Err(fault) => return Stop::Fault(fault),
+        };
+        let next = Address(instruction.next_ip());
+        match flow_of(&instruction) {
+            Flow::Emulated => match emulate::execute(&instruction, cpu, self.features) {
+                Ok(()) => {
+                    cpu.pc = next;
+                    Stop::Stepped
+                }
+                Err(fault) => Stop::Fault(fault),
+            },
+            Flow::Trap if instruction.mnemonic() == iced_x86::Mnemonic::Int1 => {
+                Stop::Trap { fault: Fault::debug(next, false), next }
+            }
+            Flow::Trap => Stop::Trap { fault: Fault::BREAKPOINT, next },
+            Flow::Unsupported(what) => Stop::Unsupported(what),
+            _ => Stop::Fault(Fault::illegal(cpu.pc)),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Probes stop the guest before an instruction, by its address or by the memory that it touches.
+//! They never tick, so they can be set and cleared at will during a replay.
+
+use ttd_trace_format::{Address, Span};
+
+use super::{Engine, Stop};
+use crate::access::{self, Access};
+use crate::cpu::Cpu;
+use crate::layout::{FILTER, FILTER_LENGTH};
+use crate::summary::{Summariser, Summary};
+use crate::translate::Reason;
+
+/// The filter sees only where an access starts, and this is the longest that it is asked about.
+const LONGEST_ACCESS: u64 = 64;
+
+impl Engine {
+    /// Replaces the set of instructions before which a run stops with [`Stop::Probe`].
+    pub fn set_probes(&mut self, addresses: impl IntoIterator<Item = Address>) {
+        let new = addresses.into_iter().collect();
+        let old = std::mem::replace(&mut self.instrumentation.probes, new);
+        let changed: Vec<_> =
+            old.symmetric_difference(&self.instrumentation.probes).copied().collect();
+        for address in changed {
+            self.retire(Span::new(address, 1));
+        }
+        self.probed = None;
+    }
+
+    /// Replaces the memory before whose writes, and perhaps `reads`, a run stops with
+    /// [`Stop::Probe`].
+    pub fn set_watched(&mut self, spans: Vec<Span>, reads: bool) {
+        if (&spans, reads) == (&self.instrumentation.watched, self.instrumentation.watch_reads) {
+            return;
+        }
+        let filter = self.region.bytes(FILTER, FILTER_LENGTH as usize);
+        filter.fill(0);
+        for span in &spans {
+            let reach = span.length.saturating_add(LONGEST_ACCESS - 1).min(FILTER_LENGTH.into());
+            for offset in 0..reach {
+                filter[usize::from((span.start - (LONGEST_ACCESS - 1) + offset).0 as u16)] = 1;
+            }
+        }
+        (self.instrumentation.watched, self.instrumentation.watch_reads) = (spans, reads);
+        self.probed = None;
+        self.flush();
+    }
+
+    /// Makes the instruction at `pc` look before it touches shared memory, which is cheaper than
+    /// its faulting there again.
+    pub fn expect_shared_access(&mut self, pc: Address) {
+        if self.instrumentation.shared_users.insert(pc) {
+            self.retire(Span::new(pc, 1));
+        }
+    }
+
+    /// Call after changing `space.shared`.
+    pub fn shared_memory_changed(&mut self) {
+        let filter = self.region.bytes(FILTER, FILTER_LENGTH as usize);
+        filter.fill(0);
+        for (range, _) in self.space.shared.iter() {
+            for piece in (range.start.0 >> 16..=(range.end.0 - 1) >> 16).take(filter.len()) {
+                filter[usize::from((piece as u16).swap_bytes())] = 1;
+            }
+        }
+    }
+
+    /// The memory that the instruction at `cpu.pc` is about to touch.
+    pub fn accesses(&mut self, cpu: &Cpu) -> Vec<Access> {
+        match self.instruction_at(cpu.pc) {
+            Ok(instruction) => access::accesses(&mut self.factory, &instruction, cpu),
+            Err(_) => Vec::new(),
+        }
+    }
+
+    /// The instruction's only access, if [`Self::step_redirected`] can stand in for it.
+    pub fn plain_access(
+        &mut self,
+        instruction: &iced_x86::Instruction,
+        cpu: &Cpu,
+    ) -> Option<Access> {
+        use iced_x86::Mnemonic::*;
+        let used = access::used_memory(&mut self.factory, instruction);
+        let size = access::plain_size(instruction, used)? as u64;
+        let masked = instruction.op_mask() != iced_x86::Register::None
+            || matches!(instruction.mnemonic(), Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq);
+        let span = Span::new(cpu.operand_address(instruction)?, size);
+        (!masked && crate::flow_of(instruction) == crate::Flow::Straight).then(|| Access {
+            span,
+            reads: access::reads(&used[0]),
+            writes: access::writes(&used[0]),
+        })
+    }
+
+    /// Starts or stops gathering a [`Summary`]. False if this processor cannot.
+    pub fn summarise(&mut self, on: bool) -> bool {
+        if on && !(is_x86_feature_detected!("bmi2") && Summariser::map_memory().is_ok()) {
+            return false;
+        }
+        if std::mem::replace(&mut self.instrumentation.summarise, on) != on {
+            self.flush();
+        }
+        true
+    }
+
+    /// What has run and been written since the last call.
+    pub fn take_summary(&mut self) -> Option<Summary> {
+        self.instrumentation.summarise.then(|| self.summariser.take(&mut self.region))
+    }
+
+    /// Adds to the summary a write that the guest's code did not make.
+    pub fn note_write(&mut self, span: Span) {
+        if self.instrumentation.summarise {
+            self.summariser.note_write(&mut self.region, span);
+        }
+    }
+
+    pub(super) fn note_intricate_writes(&mut self, cpu: &Cpu) {
+        if self.instrumentation.summarise {
+            for access in self.accesses(cpu).into_iter().filter(|access| access.writes) {
+                self.note_write(access.span);
+            }
+        }
+    }
+
+    /// Decides whether an exit for a probe or an access is one that the caller must hear of.
+    pub(super) fn examine(&mut self, cpu: &Cpu, reason: Reason) -> Option<Stop> {
+        if self.instrumentation.shared_users.contains(&cpu.pc) {
+            return Some(Stop::SharedAccess);
+        }
+        self.note_intricate_writes(cpu);
+        self.probed = Some((self.log.now(&mut self.region), cpu.pc));
+        let reads = self.instrumentation.watch_reads;
+        let hit = reason == Reason::Probe
+            || self.accesses(cpu).iter().any(|access| {
+                let mut watched = self.instrumentation.watched.iter();
+                (access.writes || reads) && watched.any(|span| span.overlaps(access.span))
+            });
+        hit.then_some(Stop::Probe)
+    }
+}

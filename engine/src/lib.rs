@@ -1,0 +1,37 @@
+//! Runs a guest program inside this process, from a cache of same-ISA translations that log every
+//! branch. Recording is this engine plus the real kernel; replay is this engine plus the trace.
+//!
+//! There is one [`Engine`] to an address space, because translated code names its data by fixed
+//! addresses. Any number of host threads may take turns with it, one at a time.
+
+mod access;
+mod assembler;
+mod cache;
+mod checksum;
+mod classify;
+mod cpu;
+mod emulate;
+mod engine;
+mod fault;
+pub mod host;
+mod layout;
+mod log;
+pub mod memory;
+pub mod signal_frame;
+mod space;
+mod summary;
+mod switch;
+mod translate;
+mod xsave;
+
+pub use access::Access;
+pub use checksum::MemoryChecksum;
+pub use classify::{Flow, flow_of};
+pub use cpu::{Cpu, flag, reg};
+pub use engine::{Engine, SetupError, Stop};
+pub use fault::{FAULT_SIGNALS, Fault, claim_fault};
+pub use layout::RESERVED;
+pub use log::interrupt;
+pub use space::{SharedView, Space};
+pub use summary::Summary;
+pub use xsave::{XsaveFeatures, xsave_component};

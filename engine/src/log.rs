@@ -1,0 +1,119 @@
+//! The branch log, which is also the clock.
+//!
+//! Translated code writes one byte a tick through `r11`, before the branch has any effect. The
+//! buffer ends in a guard page, so a cursor placed `n` bytes before it stops the guest after
+//! exactly `n` ticks, at no cost until then.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::{_mm_loadu_si128, _mm_movemask_epi8, _mm_slli_epi16};
+
+use rustc_hash::FxHashMap;
+use ttd_trace_format::{Address, Branches, TargetId, Tick};
+
+use crate::host;
+use crate::layout::{GUARD, OUTCOMES, OUTCOMES_LENGTH, Region, TARGETS, span};
+
+/// Makes the running guest stop before its next tick, or the next run stop before its first.
+/// Safe in a signal handler and from any thread, once an engine exists.
+pub fn interrupt() {
+    // SAFETY: only translated code writes the buffer, and its fault there is expected.
+    let _ = unsafe { host::protect(span(OUTCOMES, GUARD), libc::PROT_READ) };
+}
+
+#[derive(Default)]
+pub(crate) struct Log {
+    /// The clock when the buffer was opened, or now if it is closed.
+    pub tick: Tick,
+    pub branches: Branches,
+    opened_at: u32,
+    target_ids: FxHashMap<Address, TargetId>,
+    packed: Vec<u8>,
+}
+
+impl Log {
+    /// Allows `budget` ticks, or as many as fit.
+    #[inline]
+    pub fn open(&mut self, region: &mut Region, budget: u64) {
+        self.opened_at = GUARD - budget.min(OUTCOMES_LENGTH.into()) as u32;
+        let slots = region.slots();
+        slots.outcome_cursor = self.opened_at.into();
+        slots.target_cursor = TARGETS.into();
+    }
+
+    /// The clock while the buffer is open.
+    pub fn now(&self, region: &mut Region) -> Tick {
+        self.tick + (region.slots().outcome_cursor - u64::from(self.opened_at))
+    }
+
+    /// Moves what was logged into `branches`.
+    #[inline]
+    pub fn close(&mut self, region: &mut Region) {
+        let ticks = self.now(region) - self.tick;
+        if ticks == 0 {
+            return;
+        }
+        // The last group may reach into the guard page, which is readable.
+        let bytes = region.bytes(self.opened_at, ticks.next_multiple_of(64) as usize);
+        let groups = bytes.as_chunks::<64>().0;
+        self.packed.resize(groups.len() * 8, 0);
+        let words = self.packed.as_chunks_mut::<8>().0;
+        for (word, group) in words.iter_mut().zip(groups) {
+            *word = pack(group).to_le_bytes();
+        }
+        let last = &mut words[groups.len() - 1];
+        *last = (u64::from_le_bytes(*last) & u64::MAX >> (ticks.wrapping_neg() % 64)).to_le_bytes();
+        self.branches.push_outcomes(&self.packed, ticks);
+        let length = region.slots().target_cursor - u64::from(TARGETS);
+        self.branches.targets.extend_from_slice(region.bytes(TARGETS, length as usize));
+        self.tick = self.tick + ticks;
+    }
+
+    /// Whether a fault at `address` was a tick's. If so, any [`interrupt`] is used up.
+    pub fn stopped_a_tick(&mut self, region: &mut Region, address: Address) -> bool {
+        if address.0 != region.slots().outcome_cursor {
+            return false;
+        }
+        if address.0 != u64::from(GUARD) {
+            // SAFETY: the buffer is the log's own.
+            let _ =
+                unsafe { host::protect(span(OUTCOMES, GUARD), libc::PROT_READ | libc::PROT_WRITE) };
+        }
+        true
+    }
+
+    /// Logs the target of an indirect branch that found no landing pad.
+    pub fn push_target(&mut self, region: &mut Region, target: Address) -> TargetId {
+        let next = TargetId(self.target_ids.len() as u32);
+        let id = *self.target_ids.entry(target).or_insert_with(|| {
+            self.branches.new_targets.push(target);
+            next
+        });
+        for word in id.words() {
+            let cursor = region.slots().target_cursor;
+            region.put(cursor as u32, &word.to_le_bytes());
+            region.slots().target_cursor += 2;
+        }
+        id
+    }
+
+    #[inline]
+    pub fn count_event(&mut self) {
+        if self.branches.ticks.is_multiple_of(8) {
+            self.branches.outcomes.push(0);
+        }
+        self.branches.ticks += 1;
+        self.tick = self.tick + 1;
+    }
+}
+
+/// The low bit of each byte.
+#[inline]
+pub(crate) fn pack(group: &[u8; 64]) -> u64 {
+    group.as_chunks::<16>().0.iter().enumerate().fold(0, |word, (index, bytes)| {
+        // SAFETY: SSE2 is part of x86-64, and the load covers exactly `bytes`.
+        let bits = unsafe {
+            _mm_movemask_epi8(_mm_slli_epi16::<7>(_mm_loadu_si128(bytes.as_ptr().cast())))
+        };
+        word | (bits as u64) << (16 * index)
+    })
+}

@@ -1,0 +1,100 @@
+//! Reads and writes guest memory at addresses that may be bad. A bad one gives the [`Fault`] that
+//! the guest would have met; the bytes before it are copied. An engine must exist.
+#![allow(unsafe_code)]
+
+use std::arch::global_asm;
+
+use ttd_trace_format::{Address, PAGE_SIZE, Span};
+
+use crate::fault::{Fault, last_fault};
+
+// `rep movsb` is slow to start, so short copies go by words and bytes.
+global_asm!(
+    ".globl ttd_guarded_copy, ttd_guarded_copy_failed",
+    ".hidden ttd_guarded_copy, ttd_guarded_copy_failed",
+    "ttd_guarded_copy:",
+    "mov rcx, rdx",
+    "cmp rcx, 128",
+    "jae 5f",
+    "2:",
+    "cmp rcx, 8",
+    "jb 3f",
+    "mov rax, [rsi]",
+    "mov [rdi], rax",
+    "add rsi, 8",
+    "add rdi, 8",
+    "sub rcx, 8",
+    "jmp 2b",
+    "3:",
+    "jrcxz 6f",
+    "mov al, [rsi]",
+    "mov [rdi], al",
+    "inc rsi",
+    "inc rdi",
+    "dec rcx",
+    "jmp 3b",
+    "5:",
+    "rep movsb",
+    "6:",
+    "mov eax, 1",
+    "ret",
+    "ttd_guarded_copy_failed:",
+    "xor eax, eax",
+    "ret",
+);
+
+unsafe extern "C" {
+    fn ttd_guarded_copy(to: u64, from: u64, length: usize) -> bool;
+    fn ttd_guarded_copy_failed();
+}
+
+/// Where to go on after a fault at `site`, if that is within the guarded copy.
+pub(crate) fn recovery(site: u64) -> Option<u64> {
+    let failed = ttd_guarded_copy_failed as *const () as u64;
+    (ttd_guarded_copy as *const () as u64..failed).contains(&site).then_some(failed)
+}
+
+/// Copies between two guest addresses that do not overlap.
+#[inline]
+pub fn copy(to: Address, from: Address, length: usize) -> Result<(), Fault> {
+    // SAFETY: a bad address is caught. A guest's pointer into the runtime's own memory is the
+    // hazard that any code running in this process already is; see `switch::enter`.
+    if unsafe { ttd_guarded_copy(to.0, from.0, length) } { Ok(()) } else { Err(last_fault()) }
+}
+
+#[inline]
+pub fn read(address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+    copy(Address(buffer.as_mut_ptr() as u64), address, buffer.len())
+}
+
+#[inline]
+pub fn write(address: Address, bytes: &[u8]) -> Result<(), Fault> {
+    copy(address, Address(bytes.as_ptr() as u64), bytes.len())
+}
+
+#[inline]
+pub fn read_array<const N: usize>(address: Address) -> Result<[u8; N], Fault> {
+    let mut bytes = [0; N];
+    read(address, &mut bytes).map(|()| bytes)
+}
+
+#[inline]
+pub fn read_word(address: Address) -> Result<u64, Fault> {
+    read_array(address).map(u64::from_le_bytes)
+}
+
+/// Appends as much of `span` as can be read from its start; true if that was all of it.
+pub fn read_prefix(span: Span, bytes: &mut Vec<u8>) -> bool {
+    let mut at = span.start;
+    while at < span.end() {
+        let length = (at.page_start() + PAGE_SIZE - at).min(span.end() - at) as usize;
+        let before = bytes.len();
+        bytes.resize(before + length, 0);
+        if read(at, &mut bytes[before..]).is_err() {
+            bytes.truncate(before);
+            return false;
+        }
+        at = at + length as u64;
+    }
+    true
+}

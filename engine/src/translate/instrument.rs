@@ -1,0 +1,204 @@
+//! Code added before an instruction, to see what it is about to do. None of it ticks or leaves a
+//! trace in the guest's state, so a recording replays the same under any instrumentation.
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register, UsedMemory};
+use ttd_trace_format::{Address, Span};
+
+use super::{Instrumentation, Reason, Spilled, Translator, VOLATILE_BLOCK_BYTES, exit_stub};
+use crate::access::{plain_size, reads, used_memory, writes};
+use crate::assembler::{Assembler, JRCXZ, Operand};
+use crate::classify::{Flow, flow_of};
+use crate::cpu::reg::{R11, RAX, RCX, RSP};
+use crate::layout::{FILTER, WRITTEN, slot};
+
+/// Where an access goes, as far as code before the instruction can tell.
+#[derive(Clone, Copy)]
+enum Target {
+    Fixed(Span),
+    Computed(Operand, usize),
+    /// Only the engine can work it out.
+    Intricate,
+}
+
+fn target(instruction: &Instruction, used: &[UsedMemory], memory: &UsedMemory) -> Target {
+    use Mnemonic::*;
+    let on_stack = memory.base() == Register::RSP && memory.index() == Register::None;
+    if on_stack
+        && matches!(instruction.mnemonic(), Push | Pop | Call | Ret)
+        && !(used.len() > 1 && instruction.mnemonic() == Pop)
+    {
+        return Target::Computed(Operand::at(RSP, memory.displacement() as i32), 8);
+    }
+    let explicit = match instruction.mnemonic() {
+        Push | Call => std::slice::from_ref(memory),
+        _ => used,
+    };
+    let (Some(size), None) = (plain_size(instruction, explicit), Operand::segment_of(instruction))
+    else {
+        return Target::Intricate;
+    };
+    if memory.base() == Register::None && memory.index() == Register::None {
+        return Target::Fixed(Span::new(Address(memory.displacement()), size as u64));
+    }
+    Operand::of(instruction).map_or(Target::Intricate, |operand| Target::Computed(operand, size))
+}
+
+impl Instrumentation {
+    pub(super) fn follows_memory(&self) -> bool {
+        self.summarise || !self.watched.is_empty() || !self.shared_users.is_empty()
+    }
+}
+
+impl Translator<'_> {
+    /// Returns false if the block has ended with an exit before the instruction.
+    pub(super) fn follow_memory(&mut self, instruction: &Instruction, probed: bool) -> bool {
+        let pc = Address(instruction.ip());
+        let Instrumentation { watched, watch_reads, shared_users, summarise, .. } =
+            self.instrumentation;
+        let uses_shared = shared_users.contains(&pc);
+        if !uses_shared && !summarise && watched.is_empty() {
+            return true;
+        }
+        let used = used_memory(self.factory, instruction);
+        let mut targets = [None; 2];
+        for (slot, memory) in targets.iter_mut().zip(used) {
+            *slot = Some((target(instruction, used, memory), reads(memory), writes(memory)));
+        }
+        // `enter` alone has more than two.
+        let mut must_exit = used.len() > targets.len();
+        for (target, reads, writes) in targets.into_iter().flatten() {
+            let watching = probed && !watched.is_empty() && (writes || reads && *watch_reads);
+            match target {
+                Target::Fixed(span) => {
+                    must_exit |=
+                        uses_shared || watching && watched.iter().any(|watch| watch.overlaps(span));
+                    if *summarise && writes {
+                        self.out.fixed_writes.push((self.current_mark(), span));
+                    }
+                }
+                Target::Computed(operand, size) => {
+                    if *summarise && writes {
+                        self.mark_written(operand, size);
+                    }
+                    if watching || probed && uses_shared {
+                        self.filter(pc, operand, uses_shared);
+                    }
+                }
+                Target::Intricate => must_exit |= watching || *summarise && writes,
+            }
+        }
+        if must_exit && probed {
+            self.exit(pc, Reason::Access);
+        }
+        !(must_exit && probed)
+    }
+
+    /// Spills `rcx`, and loads it with an operand's address.
+    fn address_into_rcx(&mut self, operand: Operand) {
+        if operand.uses(R11) {
+            self.swap_in_guest_r11();
+        }
+        self.out.code.spill(slot::RCX, RCX);
+        self.out.code.load_address(RCX, operand);
+    }
+
+    /// Exits if the filter marks the operand's address: by bits 16 to 31 for shared memory, which
+    /// comes in large pieces, and by bits 0 to 15 for watched memory.
+    fn filter(&mut self, pc: Address, operand: Operand, coarse: bool) {
+        const BSWAP_ECX: &[u8] = &[0x0f, 0xc9];
+        const MOVZX_ECX_CX: &[u8] = &[0x0f, 0xb7, 0xc9];
+        self.address_into_rcx(operand);
+        self.swap_in_log();
+        let exit = self.add_exit(pc, Reason::Access);
+        let code = &mut self.out.code;
+        if coarse {
+            code.raw(BSWAP_ECX);
+        }
+        code.raw(MOVZX_ECX_CX);
+        code.load_byte(RCX, Operand::at(RCX, FILTER as i32));
+        code.skip(JRCXZ, |code| {
+            code.reload(RCX, slot::RCX);
+            exit_stub(code, exit);
+        });
+        code.reload(RCX, slot::RCX);
+    }
+
+    /// Marks the granule in which a write starts, and as many more as it fills.
+    fn mark_written(&mut self, operand: Operand, size: usize) {
+        const MOV_CL_0: &[u8] = &[0xb1, 0];
+        let rorx_ecx = |code: &mut Assembler, by: u8| code.raw(&[0xc4, 0xe3, 0x7b, 0xf0, 0xc9, by]);
+        self.address_into_rcx(operand);
+        let code = &mut self.out.code;
+        // Bits 3 to 26 of the address, without touching the flags.
+        rorx_ecx(code, 27);
+        code.raw(MOV_CL_0);
+        rorx_ecx(code, 8);
+        for granule in 0..size.div_ceil(8) as u32 {
+            code.store_byte(Operand::at(RCX, (WRITTEN + granule) as i32), 1);
+        }
+        code.reload(RCX, slot::RCX);
+    }
+
+    fn current_mark(&self) -> u32 {
+        self.placement.marks + self.out.stretches.len() as u32 - 1
+    }
+
+    /// A stretch runs up to a branch, so all of it runs if its first instruction does.
+    pub(super) fn mark_stretch(&mut self, instruction: &Instruction, flow: Flow) {
+        if !self.in_stretch {
+            self.out.stretches.push(Span::new(Address(instruction.ip()), 0));
+            let mark = Operand::absolute(self.current_mark());
+            self.out.code.store_byte(mark, 1);
+        }
+        if let Some(stretch) = self.out.stretches.last_mut() {
+            stretch.length += instruction.len().max(1) as u64;
+        }
+        self.in_stretch = flow == Flow::Straight;
+    }
+
+    /// How much of some writable code one block may cover. It ends after any write that might
+    /// change what follows.
+    pub(super) fn volatile_length(&mut self, pc: Address, source: &[u8]) -> usize {
+        let mut decoder = Decoder::with_ip(64, source, pc.0, DecoderOptions::NONE);
+        loop {
+            let instruction = decoder.decode();
+            let off_the_stack =
+                |memory: &UsedMemory| writes(memory) && memory.base() != Register::RSP;
+            if self.is_step()
+                || decoder.position() >= VOLATILE_BLOCK_BYTES
+                || !matches!(flow_of(&instruction), Flow::Straight | Flow::Conditional(_))
+                || used_memory(self.factory, &instruction).iter().any(off_the_stack)
+            {
+                return decoder.position();
+            }
+        }
+    }
+
+    /// Exits unless the memory at `live` still holds `source`.
+    pub(super) fn compare_source(&mut self, pc: Address, live: Address, source: &[u8]) {
+        const SAVE_FLAGS_IN_AX: &[u8] = &[0x9f, 0x0f, 0x90, 0xc0]; // lahf; seto al
+        const RESTORE_FLAGS: &[u8] = &[0x04, 0x7f, 0x9e]; // add al, 127; sahf
+        const NOT_EQUAL: u8 = 5;
+        let restore = |code: &mut Assembler| {
+            code.raw(RESTORE_FLAGS);
+            code.reload(RAX, slot::RAX);
+            code.reload(RCX, slot::RCX);
+        };
+        self.spill_rax_and_rcx();
+        self.site(pc, Spilled::RaxAndRcx);
+        let exit = self.add_exit(pc, Reason::Stale);
+        let stale = self.out.stubs.here();
+        restore(&mut self.out.stubs);
+        exit_stub(&mut self.out.stubs, exit);
+        let code = &mut self.out.code;
+        code.raw(SAVE_FLAGS_IN_AX);
+        code.set(RCX, live.0);
+        let width = if source.len() < 4 { 1 } else { 4 };
+        for offset in (0..source.len()).step_by(width) {
+            let offset = offset.min(source.len() - width);
+            code.compare_and_set_flags(Operand::at(RCX, offset as i32), &source[offset..][..width]);
+            code.jump(Some(NOT_EQUAL), stale);
+        }
+        restore(code);
+    }
+}
