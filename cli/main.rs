@@ -1,10 +1,16 @@
 //! The `ttd` command. Each subcommand is a module with an `Arguments` struct and a `run` function.
 //! An error from one becomes a single line on standard error, and exit status 2.
 
+// Rust's own start-up ignores SIGPIPE and opens closed standard streams, and a recorded program
+// would inherit both.
+#![no_main]
+
 mod diff;
-#[allow(dead_code)]
+mod events;
+mod info;
+mod record;
+mod replay;
 mod terminal;
-#[allow(dead_code)]
 mod trace_arguments;
 
 use clap::{Parser, Subcommand};
@@ -23,12 +29,24 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program and record it. Exits as the program does
+    Record(record::Arguments),
+    /// Run a recording again, check it, and write its output. Exits 0 if it matched
+    Replay(replay::Arguments),
+    /// Say what a trace holds
+    Info(info::Arguments),
+    /// List a run's system calls and signals, each with its position
+    Events(events::Arguments),
     /// Show where a failing run left a passing one. Exits 0 if they are the same, 1 if not
     Diff(diff::Arguments),
 }
 
 fn run(command: Command) -> anyhow::Result<u8> {
     match command {
+        Command::Record(arguments) => Ok(record::run(arguments)),
+        Command::Replay(arguments) => replay::run(arguments),
+        Command::Info(arguments) => info::run(arguments),
+        Command::Events(arguments) => events::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
     }
 }
@@ -41,10 +59,42 @@ fn exit_status() -> u8 {
             terminal::error(format_args!("{error:#}"));
             TROUBLE
         }
-        Err(usage) => usage.exit(),
+        Err(usage) => {
+            let _ = usage.print();
+            match usage.use_stderr() {
+                false => 0,
+                // Any lower status could be the program's own.
+                true if std::env::args_os().nth(1).is_some_and(|word| word == "record") => {
+                    record::FAILED
+                }
+                true => TROUBLE,
+            }
+        }
     }
 }
 
-fn main() -> std::process::ExitCode {
-    exit_status().into()
+/// Keeps the numbers of closed standard streams from going to files that ttd opens. The stopgaps
+/// close on `execve`, so a recorded program finds them closed.
+fn fill_closed_streams() {
+    use std::os::fd::AsRawFd;
+    while let Some(stopgap) =
+        std::fs::File::open("/dev/null").ok().filter(|file| file.as_raw_fd() <= 2)
+    {
+        std::mem::forget(stopgap);
+    }
+}
+
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+extern "C" fn main() -> std::ffi::c_int {
+    ttd_recorder::run_if_runtime();
+    ttd_replayer::run_if_worker();
+    fill_closed_streams();
+    ttd_recorder::note_inherited_signals();
+    let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();
+    let status = std::panic::catch_unwind(exit_status).unwrap_or_else(|_| {
+        terminal::error("that is a bug in ttd; please report it, with the command that you ran");
+        TROUBLE
+    });
+    std::process::exit(status.into())
 }

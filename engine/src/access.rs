@@ -35,7 +35,8 @@ pub(crate) fn used_memory<'a>(
     factory.info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE).used_memory()
 }
 
-pub(crate) fn is_repeated(instruction: &Instruction) -> bool {
+/// Whether it is a string instruction with a `rep` prefix.
+pub fn is_repeated(instruction: &Instruction) -> bool {
     instruction.is_string_instruction()
         && (instruction.has_rep_prefix() || instruction.has_repne_prefix())
 }

@@ -24,7 +24,7 @@ mod switch;
 mod translate;
 mod xsave;
 
-pub use access::Access;
+pub use access::{Access, is_repeated};
 pub use checksum::MemoryChecksum;
 pub use classify::{Flow, flow_of};
 pub use cpu::{Cpu, flag, reg};

@@ -8,7 +8,8 @@ use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
 use crate::fault::{Fault, last_fault};
 
-// `rep movsb` is slow to start, so short copies go by words and bytes.
+// `rep movsb` is slow to start, so short copies go by words. That also makes a copy of 2, 4 or 8
+// bytes a single access, as shared memory needs.
 global_asm!(
     ".globl ttd_guarded_copy, ttd_guarded_copy_failed",
     ".hidden ttd_guarded_copy, ttd_guarded_copy_failed",
@@ -26,13 +27,25 @@ global_asm!(
     "sub rcx, 8",
     "jmp 2b",
     "3:",
-    "jrcxz 6f",
+    "test cl, 4",
+    "jz 4f",
+    "mov eax, [rsi]",
+    "mov [rdi], eax",
+    "add rsi, 4",
+    "add rdi, 4",
+    "4:",
+    "test cl, 2",
+    "jz 7f",
+    "movzx eax, word ptr [rsi]",
+    "mov [rdi], ax",
+    "add rsi, 2",
+    "add rdi, 2",
+    "7:",
+    "and ecx, 1",
+    "jz 6f",
     "mov al, [rsi]",
     "mov [rdi], al",
-    "inc rsi",
-    "inc rdi",
-    "dec rcx",
-    "jmp 3b",
+    "jmp 6f",
     "5:",
     "rep movsb",
     "6:",

@@ -69,6 +69,10 @@ impl Summariser {
         }
     }
 
+    pub fn note_replaced(&mut self, span: Span) {
+        self.gathered.writes.push(span);
+    }
+
     fn gather_marks(&mut self, region: &mut Region) {
         let marks = region.bytes(MARKS, self.stretches.len());
         let ran = self.stretches.iter().zip(&*marks).filter(|(_, mark)| **mark != 0);

@@ -1,1 +1,17 @@
-//! x
+//! Records a program: the engine plus the real kernel.
+//!
+//! A *supervisor* owns the trace file. Each recorded process is `ttd` executed again as a
+//! *runtime*, which loads the program into its own address space and hands what it logs to the
+//! supervisor over a `link`. So nothing that the program does can spoil what is already recorded.
+
+pub mod calls;
+mod link;
+mod program;
+mod runtime;
+mod supervisor;
+
+pub use program::{ProgramError, find_program};
+pub use runtime::run_if_runtime;
+pub use supervisor::{
+    Notice, Options, Outcome, RecordError, TraceFile, note_inherited_signals, record,
+};

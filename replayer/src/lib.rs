@@ -1,7 +1,14 @@
 //! Everything that reads a recording.
 
+mod error;
 pub mod flow;
+pub mod machine;
 mod printable;
 pub mod recording;
+mod verify;
+mod worker;
 
+pub use error::ReplayError;
 pub use printable::{printable, printable_bytes, shell_words};
+pub use verify::replay;
+pub use worker::run_if_worker;

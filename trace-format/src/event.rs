@@ -41,6 +41,8 @@ pub struct Event {
     pub flags: u16,
     /// A digest of the general registers before the event.
     pub registers: u32,
+    /// Set if the instruction at `pc` is a repeated one that has run in part: the count left in `rcx`.
+    pub repeats_left: Option<u64>,
     /// In the test mode, a checksum of all private writable memory after the event.
     pub memory: Option<u64>,
     pub kind: EventKind,
@@ -64,7 +66,7 @@ pub enum EventKind {
     /// Another thread goes on. If `thread` is `waiting_in` a system call, its `pc` is the
     /// `syscall` instruction, and the call's event comes once it runs again.
     Switch { to: ThreadId, waiting_in: Option<u32> },
-    /// Memory changed under the program: shared memory, or a futex word.
+    /// Something changed under the program: shared memory, a futex word, or a `vfork` child left.
     MemoryChanged,
     /// The recorder ended the process here. The image's ending says why.
     Halt,
@@ -278,6 +280,14 @@ impl<'a> EventReader<'a> {
         Self { items, effects: Vec::new() }
     }
 
+    #[inline]
+    fn next_item(&mut self) -> Result<Item<'a>, Error> {
+        let (item, rest) = postcard::take_from_bytes(self.items)
+            .map_err(|error| Error::damaged(format!("an event cannot be read ({error})")))?;
+        self.items = rest;
+        Ok(item)
+    }
+
     /// The next event, whose effects are then in [`Self::effects`].
     pub fn next_event(&mut self) -> Result<Option<Event>, Error> {
         self.effects.clear();
@@ -285,14 +295,32 @@ impl<'a> EventReader<'a> {
             return Ok(None);
         }
         loop {
-            let (item, rest) = postcard::take_from_bytes(self.items)
-                .map_err(|error| Error::damaged(format!("an event cannot be read ({error})")))?;
-            self.items = rest;
-            match item {
+            match self.next_item()? {
                 Item::Event(event) => return Ok(Some(event)),
                 Item::Effect(effect) => self.effects.push(effect),
             }
         }
+    }
+
+    /// The first event of `items` without its effects, and the items after it.
+    #[inline]
+    pub fn skim(items: &'a [u8]) -> Result<(Option<Event>, &'a [u8]), Error> {
+        let mut reader = Self::new(items);
+        while !items.is_empty() {
+            if let Item::Event(event) = reader.next_item()? {
+                return Ok((Some(event), reader.items));
+            }
+        }
+        Ok((None, items))
+    }
+
+    /// The next effect, or `None` on passing the event that they belong to.
+    #[inline]
+    pub fn next_effect(&mut self) -> Result<Option<Effect<'a>>, Error> {
+        Ok(match self.next_item()? {
+            Item::Effect(effect) => Some(effect),
+            Item::Event(_) => None,
+        })
     }
 
     pub fn effects(&self) -> &[Effect<'a>] {

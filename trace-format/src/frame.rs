@@ -228,6 +228,10 @@ impl Part {
         Ok(())
     }
 
+    pub(crate) fn stored<'a>(&self, file: &'a [u8]) -> Option<&'a [u8]> {
+        file.get(self.offset as usize..)?.get(..self.stored_length as usize)
+    }
+
     /// The bytes of a located part, refused if over `limit`. `name` is for the error message.
     pub(crate) fn load<'a>(
         &self,
@@ -236,10 +240,7 @@ impl Part {
         name: &dyn Fn() -> String,
     ) -> Result<Cow<'a, [u8]>, Error> {
         let damaged = |how: &str| Error::damaged(format!("{} {how}", name()));
-        let stored = file
-            .get(self.offset as usize..)
-            .and_then(|rest| rest.get(..self.stored_length as usize))
-            .ok_or_else(|| damaged("lies past the end of the file"))?;
+        let stored = self.stored(file).ok_or_else(|| damaged("lies past the end of the file"))?;
         if hash(&[stored]) != self.hash {
             return Err(damaged("does not match its hash"));
         }

@@ -6,6 +6,7 @@
 
 mod branches;
 mod catalogue;
+mod copy;
 mod error;
 mod event;
 mod frame;

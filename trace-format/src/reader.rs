@@ -9,7 +9,7 @@ use memmap2::Mmap;
 
 use crate::catalogue::Catalogue;
 use crate::frame::{
-    Archived, FORMAT_VERSION, HEADER_LENGTH, IndexEntry, MAGIC, Unreadable, kind, read_frame,
+    Archived, FORMAT_VERSION, HEADER_LENGTH, IndexEntry, MAGIC, Part, Unreadable, kind, read_frame,
     unarchive,
 };
 use crate::{BlobHash, Branches, Chunk, DebugInfo, Error, Events, Run};
@@ -102,9 +102,15 @@ impl Trace {
     }
 
     pub fn blob(&self, hash: BlobHash) -> Result<Cow<'_, [u8]>, Error> {
-        let name = || format!("the stored file {hash:?}");
-        let part = self.catalogue.blobs.get(&hash).ok_or_else(|| Error::Missing(name()))?;
-        part.load(&self.bytes, BLOB_LIMIT, &name)
+        self.blob_part(hash)?.load(&self.bytes, BLOB_LIMIT, &|| blob_name(hash))
+    }
+
+    pub(crate) fn blob_part(&self, hash: BlobHash) -> Result<Part, Error> {
+        self.catalogue.blobs.get(&hash).copied().ok_or_else(|| Error::Missing(blob_name(hash)))
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// The size of a stored file, if the trace holds it.
@@ -116,6 +122,10 @@ impl Trace {
     pub fn debug_info(&self, binary: BlobHash) -> Option<&DebugInfo> {
         self.catalogue.debug_info.get(&binary)
     }
+}
+
+fn blob_name(hash: BlobHash) -> String {
+    format!("the stored file {hash:?}")
 }
 
 fn part_name(part: &str, chunk: &Chunk) -> String {

@@ -18,6 +18,7 @@ fn event(tick: u64) -> Event {
         resume: Address(0x40_1002),
         flags: 0x246,
         registers: 0xfeed,
+        repeats_left: None,
         memory: None,
         kind: EventKind::Syscall { sequence: tick, number: 0, arguments: [3; 6], result: 5 },
     }

@@ -197,7 +197,7 @@ impl Engine {
                     }
                 }
                 Reason::Access if stepping => return Stop::SharedAccess,
-                Reason::Probe | Reason::Access => match self.examine(cpu, exit.reason) {
+                Reason::Probe | Reason::Access => match self.examine(cpu) {
                     Some(stop) => return stop,
                     None => variant = Variant::PastProbe,
                 },

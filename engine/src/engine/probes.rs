@@ -8,7 +8,6 @@ use crate::access::{self, Access};
 use crate::cpu::Cpu;
 use crate::layout::{FILTER, FILTER_LENGTH};
 use crate::summary::{Summariser, Summary};
-use crate::translate::Reason;
 
 /// The filter sees only where an access starts, and this is the longest that it is asked about.
 const LONGEST_ACCESS: u64 = 64;
@@ -114,6 +113,13 @@ impl Engine {
         }
     }
 
+    /// Adds to the summary that `span` was mapped, unmapped or discarded.
+    pub fn note_replaced(&mut self, span: Span) {
+        if self.instrumentation.summarise {
+            self.summariser.note_replaced(span);
+        }
+    }
+
     pub(super) fn note_intricate_writes(&mut self, cpu: &Cpu) {
         if self.instrumentation.summarise {
             for access in self.accesses(cpu).into_iter().filter(|access| access.writes) {
@@ -123,18 +129,33 @@ impl Engine {
     }
 
     /// Decides whether an exit for a probe or an access is one that the caller must hear of.
-    pub(super) fn examine(&mut self, cpu: &Cpu, reason: Reason) -> Option<Stop> {
+    pub(super) fn examine(&mut self, cpu: &Cpu) -> Option<Stop> {
         if self.instrumentation.shared_users.contains(&cpu.pc) {
             return Some(Stop::SharedAccess);
         }
         self.note_intricate_writes(cpu);
         self.probed = Some((self.log.now(&mut self.region), cpu.pc));
+        self.is_probed(cpu).then_some(Stop::Probe)
+    }
+
+    /// Whether a run would stop here with [`Stop::Probe`], for a caller that is about to step.
+    /// Like a run, it says so once for each position.
+    pub fn meets_probe(&mut self, cpu: &Cpu) -> bool {
+        let here = Some((self.log.tick, cpu.pc));
+        let meets = self.probed != here && self.is_probed(cpu);
+        if meets {
+            self.probed = here;
+        }
+        meets
+    }
+
+    fn is_probed(&mut self, cpu: &Cpu) -> bool {
         let reads = self.instrumentation.watch_reads;
-        let hit = reason == Reason::Probe
-            || self.accesses(cpu).iter().any(|access| {
-                let mut watched = self.instrumentation.watched.iter();
-                (access.writes || reads) && watched.any(|span| span.overlaps(access.span))
-            });
-        hit.then_some(Stop::Probe)
+        self.instrumentation.probes.contains(&cpu.pc)
+            || !self.instrumentation.watched.is_empty()
+                && self.accesses(cpu).iter().any(|access| {
+                    let mut watched = self.instrumentation.watched.iter();
+                    (access.writes || reads) && watched.any(|span| span.overlaps(access.span))
+                })
     }
 }

@@ -1,0 +1,136 @@
+//! `ttd record --until-failure`: records try after try, and keeps the first failing run together
+//! with one passing run to compare it with.
+
+use std::io::Seek;
+use std::path::PathBuf;
+
+use ttd_recorder::{Options, RecordError, TraceFile};
+use ttd_replayer::recording::describe_ending;
+use ttd_trace_format::{Ending, Verdict};
+
+use super::notify;
+use crate::terminal;
+
+const FOUND_A_FAILURE: u8 = 1;
+/// How many more tries are spent on finding a passing run, if the very first one failed.
+const TRIES_FOR_A_PASS: u32 = 10;
+
+/// One try, in a file of its own until it is known to be worth keeping.
+struct Try {
+    path: PathBuf,
+    number: u32,
+    ending: Ending,
+    seed: Option<u64>,
+}
+
+impl Drop for Try {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+#[derive(Default)]
+struct Hunt {
+    failing: Option<Try>,
+    passing: Option<Try>,
+    tried: u32,
+    /// The exit status with which the user stopped it.
+    stopped: Option<u8>,
+}
+
+pub fn until_failure(options: &Options, tries: u32, file: TraceFile) -> Result<u8, RecordError> {
+    let mut hunt = Hunt::default();
+    let searched = hunt.search(options, tries, &file);
+    if hunt.failing.is_none() && hunt.passing.is_none() {
+        file.discard();
+        return searched.map(|()| hunt.stopped.unwrap_or(0));
+    }
+    for kept in [&hunt.failing, &hunt.passing].into_iter().flatten() {
+        file.absorb(&kept.path)?;
+    }
+    let path = file.finish()?;
+    searched?;
+    let path = path.display();
+    let Some(failing) = &hunt.failing else {
+        terminal::note(format_args!(
+            "no failure in {} tries; {path} holds one passing run",
+            hunt.tried
+        ));
+        return Ok(hunt.stopped.unwrap_or(0));
+    };
+    let seed = failing.seed.map(|seed| format!(" (--seed {seed})")).unwrap_or_default();
+    let next = match hunt.passing {
+        Some(_) => format!("{path} holds it and a passing run: try `ttd diff {path}`"),
+        None => format!("{path} holds it, but no try passed"),
+    };
+    terminal::note(format_args!(
+        "try {}{seed} {}; {next}",
+        failing.number,
+        describe_ending(failing.ending)
+    ));
+    Ok(FOUND_A_FAILURE)
+}
+
+impl Hunt {
+    fn search(
+        &mut self,
+        options: &Options,
+        tries: u32,
+        file: &TraceFile,
+    ) -> Result<(), RecordError> {
+        // Each try reads a file on standard input from where the first one did.
+        let input = stdin_file().and_then(|mut file| file.stream_position().ok());
+
+        while self.failing.is_none() && self.tried < tries && self.stopped.is_none() {
+            let chaos_seed = options.chaos_seed.map(|seed| seed.wrapping_add(self.tried.into()));
+            self.try_once(&Options { chaos_seed, ..options.clone() }, file, input)?;
+        }
+        // Chaos is what makes it fail, so a pass is likelier without. Alternate, in case it is not.
+        for extra in 0..TRIES_FOR_A_PASS.min(tries - self.tried) {
+            if self.passing.is_some() || self.stopped.is_some() {
+                break;
+            }
+            let chaos_seed = options
+                .chaos_seed
+                .filter(|_| extra % 2 == 1)
+                .map(|seed| seed.wrapping_add(self.tried.into()));
+            self.try_once(&Options { chaos_seed, ..options.clone() }, file, input)?;
+        }
+        Ok(())
+    }
+
+    fn try_once(
+        &mut self,
+        options: &Options,
+        kept_in: &TraceFile,
+        input: Option<u64>,
+    ) -> Result<(), RecordError> {
+        if let Some((mut file, offset)) = stdin_file().zip(input) {
+            let _ = file.seek(std::io::SeekFrom::Start(offset));
+        }
+        let file = kept_in.create_scratch()?;
+        self.tried += 1;
+        let mut attempt = Try {
+            path: file.path().into(),
+            number: self.tried,
+            ending: Ending::Lost,
+            seed: options.chaos_seed,
+        };
+        let outcome = ttd_recorder::record(options, &file, notify)?;
+        file.finish()?;
+        attempt.ending = outcome.ending;
+        if outcome.stopped {
+            self.stopped = Some(outcome.status);
+        } else if outcome.verdict == Verdict::Fail {
+            self.failing.get_or_insert(attempt);
+        } else {
+            self.passing = Some(attempt);
+        }
+        Ok(())
+    }
+}
+
+fn stdin_file() -> Option<std::fs::File> {
+    use std::os::fd::AsFd;
+    std::io::stdin().as_fd().try_clone_to_owned().ok().map(Into::into)
+}

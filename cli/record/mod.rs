@@ -1,0 +1,139 @@
+//! `ttd record`.
+
+mod hunt;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ttd_recorder::{Notice, Options, Outcome, RecordError, TraceFile};
+use ttd_replayer::recording::describe_ending;
+use ttd_trace_format::{CpuModel, Ending};
+
+use crate::terminal;
+
+/// As `env` exits when it fails itself.
+pub const FAILED: u8 = 125;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The trace file, or FOLDER/ for a new file in it [default: PROGRAM-N.ttd]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Schedule threads with hostility, to bring out races
+    #[arg(long)]
+    chaos: bool,
+    /// The seed for --chaos [default: a random one]
+    #[arg(long, value_name = "N", requires = "chaos")]
+    seed: Option<u64>,
+    /// Try up to N times, and keep the first failing run with one passing run. Exits 1 if a run failed
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    until_failure: Option<u32>,
+    /// End a run that takes longer than this, as a failure
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Which processor the program is shown
+    #[arg(long, value_name = "MODEL", default_value = "portable")]
+    cpu: Cpu,
+    /// Also checksum all writable memory, for replay to check. Slow: it is for testing ttd
+    #[arg(long)]
+    checksum: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Cpu {
+    /// x86-64-v3 at most, so that the trace replays on other machines
+    Portable,
+    /// This machine's own, AVX-512 included
+    Native,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero())
+        .ok_or_else(|| "give a number of seconds above 0, such as 10 or 0.5".into())
+}
+
+pub fn run(arguments: Arguments) -> u8 {
+    record(arguments).unwrap_or_else(|error| {
+        terminal::error(&error);
+        error.status()
+    })
+}
+
+fn record(arguments: Arguments) -> Result<u8, RecordError> {
+    let options = Options {
+        command: arguments.command,
+        cpu: match arguments.cpu {
+            Cpu::Portable => CpuModel::Portable,
+            Cpu::Native => CpuModel::Native,
+        },
+        chaos_seed: arguments
+            .chaos
+            .then(|| arguments.seed.unwrap_or_else(|| fastrand::u32(..).into())),
+        checksum_memory: arguments.checksum,
+        timeout: arguments.timeout,
+    };
+    options.check()?;
+    let file = create_trace(arguments.output.as_deref(), &options)?;
+    if let Some(tries) = arguments.until_failure {
+        return hunt::until_failure(&options, tries, file);
+    }
+    let outcome = match ttd_recorder::record(&options, &file, notify) {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            file.discard();
+            return Err(error);
+        }
+    };
+    let named_by_user = arguments.output.as_deref() == Some(file.path());
+    report(&outcome, &file.finish()?, named_by_user);
+    Ok(outcome.status)
+}
+
+fn create_trace(output: Option<&Path>, options: &Options) -> Result<TraceFile, RecordError> {
+    let program = options
+        .command
+        .first()
+        .and_then(|name| Path::new(name).file_name())
+        .unwrap_or("run".as_ref());
+    match output {
+        None => TraceFile::create_numbered(Path::new(""), program),
+        Some(folder) if folder.as_os_str().as_bytes().ends_with(b"/") || folder.is_dir() => {
+            std::fs::create_dir_all(folder)
+                .map_err(|cause| RecordError::Output { path: folder.into(), cause })?;
+            TraceFile::create_numbered(folder, program)
+        }
+        Some(path) => TraceFile::create(path),
+    }
+}
+
+pub fn notify(notice: Notice<'_>) {
+    match notice {
+        Notice::Warning(text) => terminal::warn(text),
+        Notice::Note(text) => terminal::note(text),
+    }
+}
+
+/// Standard error is the program's, so where a script may be reading it, only trouble is told.
+fn report(outcome: &Outcome, path: &Path, named_by_user: bool) {
+    let ended_by_ttd =
+        matches!(outcome.ending, Ending::TimedOut | Ending::Deadlocked | Ending::Unsupported);
+    if !ended_by_ttd && !std::io::stderr().is_terminal() {
+        return;
+    }
+    let (path, ending) = (path.display(), describe_ending(outcome.ending));
+    match outcome.ending {
+        Ending::Exited(0) if named_by_user => {}
+        Ending::Exited(0) => terminal::note(format_args!("recorded {path}")),
+        _ if outcome.complete => terminal::note(format_args!("the run {ending}; recorded {path}")),
+        _ => terminal::note(format_args!(
+            "the run {ending}; {path} holds it up to its last system call"
+        )),
+    }
+}

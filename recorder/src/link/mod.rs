@@ -1,0 +1,21 @@
+//! How a runtime and the supervisor talk.
+//!
+//! Each image has a [`Ring`] of shared memory, which carries all that it logs, and a socket, which
+//! carries descriptors and whose closing says that the image has ended. Whatever is in the ring
+//! outlives the process, so even one that is killed loses nothing up to its last event. One
+//! [`Board`] is shared by the whole run. A [`Handoff`] crosses `execve`.
+
+mod board;
+mod handoff;
+mod record;
+mod ring;
+mod shared_page;
+mod socket;
+
+pub use board::Board;
+pub(crate) use handoff::own_environment;
+pub use handoff::{Handoff, Invocation, Limit, Settings, VIRTUAL_LIMITS};
+pub use record::{Note, Progress, Record};
+pub use ring::{Ring, Stuck};
+pub use shared_page::{wait, wake};
+pub use socket::{FileIdentity, Message, receive, send, socket_pair};

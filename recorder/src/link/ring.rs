@@ -1,0 +1,141 @@
+//! A byte stream from one runtime to the supervisor. Writing it makes no system call.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use nix::sys::resource::{Resource, getrlimit};
+use ttd_trace_format::PAGE_SIZE;
+
+use super::shared_page::{SharedPages, wait, wake};
+
+const CAPACITY: u64 = 4 << 20;
+
+/// Why none of an image's threads can go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stuck {
+    No,
+    /// Each waits, with no time limit, on a lock that only another of them can release.
+    OnLocks,
+    /// As [`Self::OnLocks`], but it handles signals, and one of those might release a lock.
+    OnLocksOrSignals,
+    /// Each waits on such a lock or for a child process.
+    OnChildren,
+}
+
+#[repr(C)]
+struct Header {
+    written: AtomicU64,
+    stuck: AtomicU32,
+    _own_cache_line: [AtomicU32; 29],
+    read: AtomicU64,
+    /// How many of the socket's messages the supervisor has dealt with.
+    answered: AtomicU32,
+}
+
+pub struct Ring {
+    pages: SharedPages,
+    capacity: u64,
+}
+
+impl Ring {
+    pub fn create() -> io::Result<OwnedFd> {
+        // `ulimit -f` applies to memory files too.
+        let room = getrlimit(Resource::RLIMIT_FSIZE)?.0.saturating_sub(PAGE_SIZE);
+        SharedPages::create(PAGE_SIZE + (1 << room.clamp(PAGE_SIZE, CAPACITY).ilog2()))
+    }
+
+    pub fn map(descriptor: BorrowedFd<'_>) -> io::Result<Self> {
+        let pages = SharedPages::map(descriptor)?;
+        Ok(Self { capacity: pages.0.length - PAGE_SIZE, pages })
+    }
+
+    fn header(&self) -> &Header {
+        // SAFETY: the header is atomics, and has the first page to itself.
+        unsafe { self.pages.header() }
+    }
+
+    /// Where the byte at a stream position lies, and how many more follow before the wrap.
+    fn place(&self, position: u64) -> (*mut u8, usize) {
+        let offset = position & (self.capacity - 1);
+        ((self.pages.0.start + PAGE_SIZE + offset).0 as *mut u8, (self.capacity - offset) as usize)
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    pub fn written(&self) -> u64 {
+        self.header().written.load(Relaxed)
+    }
+
+    /// Appends `pieces`, calling `when_full` until there is room. Only the runtime writes.
+    #[inline]
+    pub fn write(&self, pieces: &[&[u8]], mut when_full: impl FnMut()) {
+        let header = self.header();
+        let mut position = header.written.load(Relaxed);
+        for mut piece in pieces.iter().copied() {
+            while !piece.is_empty() {
+                let room = self.capacity.saturating_sub(position - header.read.load(Acquire));
+                let (to, before_wrap) = self.place(position);
+                let length = piece.len().min(before_wrap).min(room as usize);
+                if length == 0 {
+                    header.written.store(position, Release);
+                    when_full();
+                }
+                // SAFETY: the range is within the ring, and the reader is done with it.
+                unsafe { to.copy_from_nonoverlapping(piece.as_ptr(), length) };
+                piece = &piece[length..];
+                position += length as u64;
+            }
+        }
+        header.written.store(position, Release);
+    }
+
+    /// Moves all that has been written to `bytes`. False if the program overwrote the counters.
+    pub fn drain(&self, bytes: &mut Vec<u8>) -> bool {
+        let header = self.header();
+        let (mut position, end) = (header.read.load(Relaxed), header.written.load(Acquire));
+        if end.wrapping_sub(position) > self.capacity {
+            return false;
+        }
+        while position != end {
+            let (from, before_wrap) = self.place(position);
+            let length = before_wrap.min(end.wrapping_sub(position) as usize);
+            // SAFETY: the range is within the ring, and the writer keeps off it until `read` moves.
+            bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(from, length) });
+            position = position.wrapping_add(length as u64);
+        }
+        header.read.store(end, Release);
+        true
+    }
+
+    pub fn answer(&self) {
+        self.header().answered.fetch_add(1, SeqCst);
+        wake(&self.header().answered);
+    }
+
+    /// Waits until the supervisor has dealt with `count` messages.
+    pub fn await_answers(&self, count: u32) {
+        loop {
+            let answered = self.header().answered.load(SeqCst);
+            if answered.wrapping_sub(count) as i32 >= 0 {
+                return;
+            }
+            wait(&self.header().answered, answered, Some(Duration::from_secs(1)));
+        }
+    }
+
+    pub fn set_stuck(&self, stuck: Stuck) {
+        self.header().stuck.store(stuck as u32, Relaxed);
+    }
+
+    pub fn stuck(&self) -> Stuck {
+        let value = self.header().stuck.load(Relaxed);
+        let kinds = [Stuck::OnLocks, Stuck::OnLocksOrSignals, Stuck::OnChildren];
+        kinds.into_iter().find(|&kind| kind as u32 == value).unwrap_or(Stuck::No)
+    }
+}

@@ -1,0 +1,120 @@
+//! Messages that carry descriptors, or wake the supervisor.
+#![allow(unsafe_code)]
+
+use std::fs::Metadata;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
+
+use nix::errno::Errno;
+use nix::sys::socket::{
+    AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
+    sendmsg, setsockopt, socketpair, sockopt,
+};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use ttd_trace_format::FileId;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// The supervisor's only message, with the descriptors of the ring and the board.
+    Welcome,
+    /// There is something in the ring.
+    Doorbell,
+    /// With the supervisor's end of the socket of an image to come.
+    NewImage,
+    /// With the file. `part` is an offset and a length; without it the whole file is stored.
+    /// If `awaited`, the program is held up until the file has been read, in case it changes.
+    Mapped { id: FileId, path: Vec<u8>, part: Option<(u64, u64)>, awaited: bool },
+}
+
+/// Tells one version of a file from every other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileIdentity {
+    device: u64,
+    inode: u64,
+    length: u64,
+    changed: (i64, i64),
+}
+
+impl FileIdentity {
+    /// `None` if the file changed so recently that another change could get the same time stamp.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        // A file system that stores no fractions may round to two seconds.
+        let grain = Duration::from_millis(if changed.1 == 0 { 2100 } else { 20 });
+        let settled = Duration::new(changed.0.max(0) as u64, changed.1 as u32) + grain;
+        (SystemTime::UNIX_EPOCH + settled < SystemTime::now()).then(|| Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            length: metadata.len(),
+            changed,
+        })
+    }
+}
+
+/// The supervisor's end, on which each message comes with its sender's id, and the runtime's.
+pub fn socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let pair = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+    setsockopt(&pair.0, sockopt::PassCred, &true)?;
+    Ok(pair)
+}
+
+fn uninterrupted<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(Errno::EINTR) => {}
+            result => return Ok(result?),
+        }
+    }
+}
+
+pub fn send(socket: RawFd, message: &Message, descriptors: &[RawFd]) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    let rights = [ControlMessage::ScmRights(descriptors)];
+    let control = &rights[..descriptors.len().min(1)];
+    uninterrupted(|| {
+        sendmsg::<()>(socket, &[IoSlice::new(&bytes)], control, MsgFlags::MSG_NOSIGNAL, None)
+    })
+    .map(drop)
+}
+
+pub struct Received {
+    pub message: Message,
+    pub descriptors: Vec<OwnedFd>,
+    /// As the receiver's namespace knows it.
+    pub sender: Option<Pid>,
+}
+
+/// `None` once the other end is closed.
+pub fn receive(socket: RawFd) -> io::Result<Option<Received>> {
+    let mut bytes = [0; 8192];
+    let mut control = nix::cmsg_space!([RawFd; 2], libc::ucred);
+    let (mut descriptors, mut sender) = (Vec::new(), None);
+    let length = uninterrupted(|| {
+        let mut pieces = [IoSliceMut::new(&mut bytes)];
+        let received =
+            recvmsg::<()>(socket, &mut pieces, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+        for control in received.cmsgs()? {
+            match control {
+                ControlMessageOwned::ScmRights(numbers) => {
+                    // SAFETY: the kernel has just made these for this call.
+                    descriptors.extend(
+                        numbers.into_iter().map(|number| unsafe { OwnedFd::from_raw_fd(number) }),
+                    );
+                }
+                ControlMessageOwned::ScmCredentials(credentials) if credentials.pid() > 0 => {
+                    sender = Some(Pid::from_raw(credentials.pid()));
+                }
+                _ => {}
+            }
+        }
+        Ok(received.bytes)
+    })?;
+    if length == 0 {
+        return Ok(None);
+    }
+    let message = postcard::from_bytes(&bytes[..length]).map_err(io::Error::other)?;
+    Ok(Some(Received { message, descriptors, sender }))
+}

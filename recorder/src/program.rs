@@ -1,0 +1,260 @@
+//! Decides what `execve` would run, as the kernel does, before anything is replaced.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{AccessFlags, faccessat, getegid, geteuid};
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, ProgramHeader64};
+use ttd_engine::host::Errno;
+
+/// The kernel's limits on a `#!` line and on how many may follow each other.
+const SCRIPT_LINE: usize = 256;
+const SCRIPT_DEPTH: usize = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProgramError {
+    #[error("not found; check the name, or give its path, as in ./PROGRAM")]
+    NotFound,
+    #[error("not executable; `chmod +x` makes it so")]
+    NotExecutable,
+    #[error("is a directory, not a program")]
+    Directory,
+    #[error("can be run but not read, and recording must read it; `chmod +r` allows that")]
+    Unreadable,
+    #[error(
+        "neither an ELF program nor a script that starts with #!; run it through its interpreter"
+    )]
+    UnknownFormat,
+    #[error("a damaged or truncated ELF file; build it again")]
+    Damaged,
+    #[error("an ELF file but not a program; link it first")]
+    NotLinked,
+    #[error("a 32-bit program, and ttd records x86-64 only; build it for x86-64")]
+    Narrow,
+    #[error("built for another architecture, and ttd records x86-64 only; build it for x86-64")]
+    Foreign,
+    #[error("its interpreter {}: {cause}", .path.display())]
+    Interpreter { path: PathBuf, cause: Box<ProgramError> },
+    #[error("its #! lines nest too deeply; name a real interpreter")]
+    TooDeep,
+    #[error("{0}")]
+    System(Errno),
+}
+
+impl ProgramError {
+    /// What `execve` fails with.
+    pub(crate) fn errno(&self) -> Errno {
+        Errno(match self {
+            Self::NotFound => libc::ENOENT,
+            Self::NotExecutable | Self::Directory | Self::Unreadable => libc::EACCES,
+            Self::UnknownFormat | Self::Damaged | Self::NotLinked => libc::ENOEXEC,
+            Self::Narrow | Self::Foreign => libc::ENOEXEC,
+            Self::TooDeep => libc::ELOOP,
+            Self::Interpreter { cause, .. } => cause.errno().0,
+            Self::System(errno) => errno.0,
+        })
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.errno() == Errno(libc::ENOENT)
+    }
+
+    /// The kernel may be able to run it, though it cannot be recorded.
+    pub(crate) fn may_run_natively(&self) -> bool {
+        match self {
+            Self::Interpreter { cause, .. } => cause.may_run_natively(),
+            other => matches!(other, Self::Narrow | Self::Foreign | Self::Unreadable),
+        }
+    }
+}
+
+impl From<std::io::Error> for ProgramError {
+    fn from(error: std::io::Error) -> Self {
+        match Errno::from(error) {
+            Errno(libc::ENOENT) => Self::NotFound,
+            other => Self::System(other),
+        }
+    }
+}
+
+/// Looks a name without a slash up in `PATH`, as `execvp` does.
+pub fn find_program(name: &OsStr) -> Result<PathBuf, ProgramError> {
+    if name.as_bytes().contains(&b'/') {
+        return Ok(name.into());
+    }
+    let folders = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    let mut refusal = ProgramError::NotFound;
+    for path in std::env::split_paths(&folders).map(|folder| folder.join(name)) {
+        match check_executable(&path) {
+            Ok(()) => return Ok(path),
+            Err(ProgramError::NotExecutable) if path.is_file() => {
+                refusal = ProgramError::NotExecutable
+            }
+            Err(_) => {}
+        }
+    }
+    Err(refusal)
+}
+
+fn check_executable(path: &Path) -> Result<(), ProgramError> {
+    let metadata = path.metadata()?;
+    if metadata.is_dir() {
+        return Err(ProgramError::Directory);
+    }
+    if !metadata.is_file()
+        || faccessat(AT_FDCWD, path, AccessFlags::X_OK, AtFlags::AT_EACCESS).is_err()
+    {
+        return Err(ProgramError::NotExecutable);
+    }
+    Ok(())
+}
+
+pub(crate) fn open_executable(path: &Path) -> Result<File, ProgramError> {
+    check_executable(path)?;
+    File::open(path).map_err(|error| match error.kind() {
+        std::io::ErrorKind::PermissionDenied => ProgramError::Unreadable,
+        _ => error.into(),
+    })
+}
+
+/// An ELF file that can be loaded, and the arguments that it gets.
+pub(crate) struct Program {
+    pub file: File,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+impl Program {
+    /// Follows `#!` lines from `path`, which an interpreter is to know as `name`.
+    pub fn resolve(
+        path: &Path,
+        name: &[u8],
+        arguments: Vec<Vec<u8>>,
+    ) -> Result<Self, ProgramError> {
+        Self::follow(path, name, arguments, 0)
+    }
+
+    fn follow(
+        path: &Path,
+        name: &[u8],
+        arguments: Vec<Vec<u8>>,
+        depth: usize,
+    ) -> Result<Self, ProgramError> {
+        let file = open_executable(path)?;
+        let mut start = [0; SCRIPT_LINE];
+        file.read_at(&mut start, 0)?;
+        let Some(line) = start.strip_prefix(b"#!") else {
+            if let Some(path) = Elf::read(&file)?.interpreter {
+                let checked = open_executable(&path).and_then(|loader| Elf::read(&loader));
+                checked.map_err(|cause| ProgramError::Interpreter { path, cause: cause.into() })?;
+            }
+            return Ok(Self { file, arguments });
+        };
+        if depth == SCRIPT_DEPTH {
+            return Err(ProgramError::TooDeep);
+        }
+        let mut words = script_words(line).ok_or(ProgramError::UnknownFormat)?;
+        let interpreter = words[0].clone();
+        words.push(name.to_vec());
+        words.extend(arguments.into_iter().skip(1));
+        let path = PathBuf::from(OsString::from_vec(interpreter.clone()));
+        Self::follow(&path, &interpreter, words, depth + 1).map_err(|cause| match cause {
+            ProgramError::TooDeep => cause,
+            _ => ProgramError::Interpreter { path, cause: cause.into() },
+        })
+    }
+
+    /// Whether the kernel would run it as another user or group, which a runtime cannot be.
+    pub fn gains_privileges(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| {
+            let mode = metadata.mode();
+            mode & libc::S_ISUID != 0 && metadata.uid() != geteuid().as_raw()
+                || mode & libc::S_ISGID != 0 && metadata.gid() != getegid().as_raw()
+        })
+    }
+}
+
+/// The interpreter of a `#!` line and, if there is one, all the rest as a single argument.
+fn script_words(text: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
+    let trim = |text: &'_ [u8]| -> Vec<u8> {
+        let start = text.iter().position(|byte| !is_blank(byte)).unwrap_or(text.len());
+        let end = text.iter().rposition(|byte| !is_blank(byte)).map_or(start, |last| last + 1);
+        text[start..end].to_vec()
+    };
+    let end = text.iter().position(|byte| matches!(byte, b'\n' | 0));
+    let line = trim(&text[..end.unwrap_or(text.len() - 1)]);
+    match line.iter().position(is_blank) {
+        Some(blank) => Some(vec![line[..blank].to_vec(), trim(&line[blank..])]),
+        None => (end.is_some() && !line.is_empty()).then(|| vec![line]),
+    }
+}
+
+/// What loading an ELF file needs to know.
+pub(crate) struct Elf {
+    pub header: FileHeader64<LE>,
+    pub segments: Vec<ProgramHeader64<LE>>,
+    pub interpreter: Option<PathBuf>,
+}
+
+impl Elf {
+    pub fn read(file: &File) -> Result<Self, ProgramError> {
+        let read = |offset: u64, length: usize| {
+            let mut bytes = vec![0; length];
+            file.read_exact_at(&mut bytes, offset)
+                .map(|()| bytes)
+                .map_err(|_| ProgramError::Damaged)
+        };
+        if read(0, 4).ok().as_deref() != Some(b"\x7fELF") {
+            return Err(ProgramError::UnknownFormat);
+        }
+        let identity = read(0, 20)?;
+        const X86: [u8; 2] = [3, 0];
+        const X86_64: [u8; 2] = [62, 0];
+        match (identity[4], [identity[18], identity[19]]) {
+            (2, X86_64) => {}
+            (1, X86 | X86_64) => return Err(ProgramError::Narrow),
+            _ => return Err(ProgramError::Foreign),
+        }
+        let bytes = read(0, size_of::<FileHeader64<LE>>())?;
+        let header: FileHeader64<LE> =
+            *object::from_bytes(&bytes).map_err(|()| ProgramError::Damaged)?.0;
+        if ![elf::ET_EXEC, elf::ET_DYN].contains(&header.e_type.get(LE)) {
+            return Err(ProgramError::NotLinked);
+        }
+        let count = usize::from(header.e_phnum.get(LE));
+        let bytes = read(header.e_phoff.get(LE), count * size_of::<ProgramHeader64<LE>>())?;
+        let segments = object::slice_from_all_bytes(&bytes).map_err(|()| ProgramError::Damaged)?;
+        let mut elf = Self { header, segments: segments.to_vec(), interpreter: None };
+
+        let length = file.metadata()?.len();
+        let is_sound = |segment: &ProgramHeader64<LE>| {
+            let (offset, address) = (segment.p_offset.get(LE), segment.p_vaddr.get(LE));
+            let (stored, size) = (segment.p_filesz.get(LE), segment.p_memsz.get(LE));
+            stored <= size
+                && (stored == 0
+                    || offset.saturating_add(stored) <= length && (offset ^ address) % 4096 == 0)
+                && address.saturating_add(size) < 1 << 47
+        };
+        if elf.loads().next().is_none() || !elf.loads().all(is_sound) {
+            return Err(ProgramError::Damaged);
+        }
+        if let Some(segment) =
+            elf.segments.iter().find(|segment| segment.p_type.get(LE) == elf::PT_INTERP)
+        {
+            let mut path =
+                read(segment.p_offset.get(LE), segment.p_filesz.get(LE).min(4096) as usize)?;
+            path.truncate(path.iter().position(|&byte| byte == 0).ok_or(ProgramError::Damaged)?);
+            elf.interpreter = Some(OsString::from_vec(path).into());
+        }
+        Ok(elf)
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = &ProgramHeader64<LE>> {
+        self.segments.iter().filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
+    }
+}

@@ -1,0 +1,230 @@
+//! Writes what an image logs to its link. Every event goes out at once, with the branches before
+//! it, so the supervisor has all up to the last event however the process ends.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::sync::atomic::Ordering::Relaxed;
+
+use ttd_engine::{MemoryChecksum, host, reg};
+use ttd_trace_format::{Address, ChunkEnd, Effect, Event, EventKind, ImageId, Item, ThreadId};
+
+use super::limits::with_room;
+use super::{RECORDER_FAILED, Runtime, Task};
+use crate::link::{self, Board, Message, Note, Progress, Ring, Settings};
+
+/// With fewer than this unanswered, a send never waits. One that did would make the kernel signal
+/// the socket's owner when room came, and that signal is SIGKILL.
+const MESSAGES_IN_FLIGHT: u32 = 8;
+
+pub struct Journal {
+    pub ring: Ring,
+    pub board: Board,
+    sent: u32,
+    rung_at: u64,
+    event: Vec<u8>,
+    new_targets: Vec<u8>,
+    checksum: Option<MemoryChecksum>,
+    /// Events to let pass before the next checksum, which keeps large programs testable.
+    checksum_rest: u64,
+}
+
+/// A thread's state before an event.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub thread: ThreadId,
+    pub pc: Address,
+    flags: u16,
+    registers: u32,
+    repeats_left: Option<u64>,
+}
+
+impl Journal {
+    pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<Self> {
+        const F_SETSIG: i32 = 10;
+        let welcome = with_room(|| link::receive(socket))?;
+        let Some([ring, board]) = welcome.as_ref().map(|welcome| &welcome.descriptors[..]) else {
+            return Err(io::Error::other("the recording has ended"));
+        };
+        // The supervisor sends nothing more, so the only news on the socket will be that it has
+        // died. No recorded process outlives it.
+        // SAFETY: these only change the socket's flags.
+        unsafe {
+            libc::fcntl(socket, libc::F_SETFD, libc::FD_CLOEXEC);
+            libc::fcntl(socket, libc::F_SETOWN, libc::getpid());
+            libc::fcntl(socket, F_SETSIG, libc::SIGKILL);
+            libc::fcntl(socket, libc::F_SETFL, libc::O_ASYNC);
+        }
+        let mut journal = Self {
+            ring: Ring::map(ring.as_fd())?,
+            board: Board::map(board.as_fd())?,
+            sent: 0,
+            rung_at: 0,
+            event: Vec::new(),
+            new_targets: Vec::new(),
+            checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
+            checksum_rest: 0,
+        };
+        // This tells the supervisor which process it is.
+        journal.send(socket, &Message::Doorbell, &[]);
+        Ok(journal)
+    }
+
+    pub fn send(&mut self, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
+        send(&self.ring, &mut self.sent, socket, message, descriptors);
+    }
+
+    /// Waits until the supervisor has dealt with every message so far.
+    pub fn await_answers(&self) {
+        self.ring.await_answers(self.sent);
+    }
+
+    pub fn next_sequence(&self) -> u64 {
+        self.board.sequence.fetch_add(1, Relaxed)
+    }
+
+    fn note(&mut self, socket: RawFd, note: &Note) {
+        note.write(&self.ring, || make_room(&self.ring, &mut self.sent, socket));
+    }
+}
+
+fn send(ring: &Ring, sent: &mut u32, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
+    ring.await_answers(sent.wrapping_sub(MESSAGES_IN_FLIGHT));
+    if link::send(socket, message, descriptors).is_err() {
+        host::exit(RECORDER_FAILED);
+    }
+    *sent = sent.wrapping_add(1);
+}
+
+fn make_room(ring: &Ring, sent: &mut u32, socket: RawFd) {
+    send(ring, sent, socket, &Message::Doorbell, &[]);
+    ring.await_answers(*sent);
+}
+
+impl Task {
+    #[inline]
+    pub(super) fn moment(&self) -> Moment {
+        Moment {
+            thread: self.id,
+            pc: self.cpu.pc,
+            flags: self.cpu.flags as u16,
+            registers: self.cpu.digest(),
+            repeats_left: self.amid_repeat.then_some(self.cpu.general[reg::RCX]),
+        }
+    }
+
+    #[inline]
+    pub(super) fn effect(&mut self, effect: Effect<'_>) {
+        Item::Effect(effect).append_to(&mut self.effects);
+    }
+
+    /// Logs an event with the effects gathered so far. The guest goes on from the present `pc`.
+    #[inline]
+    pub(super) fn commit(&mut self, before: Moment, kind: EventKind) {
+        let Moment { thread, pc, flags, registers, repeats_left } = before;
+        let rt = &mut *self.rt;
+        let memory = rt.checksum_memory(kind);
+        let (tick, resume) = (rt.engine.tick(), self.cpu.pc);
+        let event =
+            Event { tick, thread, pc, resume, flags, registers, repeats_left, memory, kind };
+        Item::Event(event).append_to(&mut rt.journal.event);
+        rt.engine.count_event();
+        self.amid_repeat = false;
+        self.hand_over(None);
+    }
+
+    /// Logs what `change` does as an event of its own, ahead of any that is under way.
+    pub(super) fn commit_change<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
+        let under_way = std::mem::take(&mut self.effects);
+        let result = change(self);
+        if !self.effects.is_empty() {
+            self.commit(self.moment(), EventKind::MemoryChanged);
+        }
+        self.effects = under_way;
+        result
+    }
+
+    /// Hands over the branches up to here, where the guest is about to tick or to fork.
+    pub(super) fn commit_branches(&mut self) {
+        let under_way = std::mem::take(&mut self.effects);
+        self.hand_over(Some(ChunkEnd { pc: self.cpu.pc, registers: self.cpu.digest() }));
+        self.effects = under_way;
+    }
+
+    #[inline]
+    fn hand_over(&mut self, end: Option<ChunkEnd>) {
+        let socket = self.socket();
+        let Runtime { engine, journal, .. } = &mut *self.rt;
+        for version in engine.code_versions.iter_mut().flat_map(|versions| versions.drain(..)) {
+            journal.note(socket, &Note::Code(version));
+        }
+        let branches = engine.branches();
+        if branches.ticks == 0 {
+            return;
+        }
+        journal
+            .new_targets
+            .extend(branches.new_targets.iter().flat_map(|target| target.0.to_le_bytes()));
+        let progress = Progress {
+            ticks: branches.ticks as u32,
+            outcomes: &branches.outcomes,
+            targets: &branches.targets,
+            new_targets: &journal.new_targets,
+            items: [&self.effects, &journal.event],
+            end,
+        };
+        progress.write(&journal.ring, || make_room(&journal.ring, &mut journal.sent, socket));
+        branches.clear();
+        journal.new_targets.clear();
+        journal.event.clear();
+        self.effects.clear();
+        self.effects.shrink_to(1 << 20);
+        if journal.ring.written() - journal.rung_at > journal.ring.capacity() / 8 {
+            journal.rung_at = journal.ring.written();
+            journal.send(socket, &Message::Doorbell, &[]);
+        }
+    }
+
+    pub(super) fn note(&mut self, note: &Note) {
+        let socket = self.socket();
+        self.rt.journal.note(socket, note);
+    }
+
+    pub(super) fn send(&mut self, message: &Message, descriptors: &[RawFd]) {
+        let socket = self.socket();
+        self.rt.journal.send(socket, message, descriptors);
+    }
+
+    /// Tells the user, once a run, of something that is not as it would be natively.
+    pub(super) fn warn(&mut self, text: String) {
+        self.note(&Note::Warning(text));
+        self.send(&Message::Doorbell, &[]);
+    }
+
+    /// Asks the supervisor to expect another image, and returns its id and its socket.
+    pub(super) fn announce_image(&mut self) -> io::Result<(ImageId, RawFd)> {
+        let (theirs, ours): (OwnedFd, OwnedFd) = with_room(link::socket_pair)?;
+        let socket = super::descriptors::hide(ours.as_raw_fd())?;
+        self.send(&Message::NewImage, &[theirs.as_raw_fd()]);
+        Ok((ImageId(self.rt.journal.board.images.fetch_add(1, Relaxed) + 1), socket))
+    }
+}
+
+impl Runtime {
+    #[inline]
+    fn checksum_memory(&mut self, kind: EventKind) -> Option<u64> {
+        /// The pages that each event pays for.
+        const ALLOWANCE: u64 = 64;
+        let checksum = self.journal.checksum?;
+        let ends = match kind {
+            EventKind::Syscall { number, .. } => i64::from(number) == libc::SYS_exit_group,
+            _ => matches!(kind, EventKind::Exec { .. } | EventKind::Halt),
+        };
+        if self.journal.checksum_rest > 0 && !ends {
+            self.journal.checksum_rest -= 1;
+            return None;
+        }
+        let (sum, work) = checksum.of(&self.engine.space.mappings);
+        self.journal.checksum_rest = work / ALLOWANCE;
+        Some(sum)
+    }
+}

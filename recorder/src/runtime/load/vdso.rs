@@ -1,0 +1,71 @@
+//! A vDSO whose functions make real system calls. The kernel's own reads the time from memory that
+//! changes with no event to log.
+
+use object::elf;
+
+const FUNCTIONS: [(&str, i64); 5] = [
+    ("__vdso_clock_gettime", libc::SYS_clock_gettime),
+    ("__vdso_clock_getres", libc::SYS_clock_getres),
+    ("__vdso_gettimeofday", libc::SYS_gettimeofday),
+    ("__vdso_time", libc::SYS_time),
+    ("__vdso_getcpu", libc::SYS_getcpu),
+];
+
+const PROGRAM_HEADERS: u64 = 0x40;
+const DYNAMIC: u64 = 0x100;
+const HASH: u64 = 0x180;
+const SYMBOLS: u64 = 0x200;
+const NAMES: u64 = 0x300;
+const CODE: u64 = 0x400;
+const LENGTH: u64 = 0x500;
+const FUNCTION_LENGTH: u64 = 8;
+
+/// A minimal shared object. Its symbols have no versions, which every loader takes as a match.
+pub fn image() -> Vec<u8> {
+    let mut image = vec![0; LENGTH as usize];
+    let mut put =
+        |at: u64, bytes: &[u8]| image[at as usize..][..bytes.len()].copy_from_slice(bytes);
+    let words =
+        |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+
+    put(0, b"\x7fELF\x02\x01\x01");
+    // A shared object for x86-64, with two program headers and no sections.
+    put(
+        0x10,
+        &words(&[1 << 32 | 62 << 16 | 3, 0, PROGRAM_HEADERS, 0, 56 << 48 | 64 << 32, 64 << 16 | 2]),
+    );
+    let segment = |kind: elf::ProgramType, flags: u64, at: u64, length: u64, alignment: u64| {
+        words(&[flags << 32 | u64::from(kind.0), at, at, at, length, length, alignment])
+    };
+    put(PROGRAM_HEADERS, &segment(elf::PT_LOAD, 5, 0, LENGTH, 4096));
+    put(PROGRAM_HEADERS + 56, &segment(elf::PT_DYNAMIC, 4, DYNAMIC, HASH - DYNAMIC, 8));
+
+    let mut names = b"\0linux-vdso.so.1\0".to_vec();
+    // One bucket, whose chain runs from the last symbol down to the first.
+    let count = FUNCTIONS.len() as u32;
+    let mut hash = vec![1, count + 1, count, 0];
+    for (index, (name, number)) in (0..).zip(FUNCTIONS) {
+        const GLOBAL_FUNCTION_IN_SECTION_1: u64 = 0x0001_0012 << 32;
+        let at = CODE + 16 * index;
+        put(
+            SYMBOLS + 24 * (index + 1),
+            &words(&[GLOBAL_FUNCTION_IN_SECTION_1 | names.len() as u64, at, FUNCTION_LENGTH]),
+        );
+        names.extend(name.bytes().chain([0]));
+        hash.push(index as u32);
+        // mov eax, number; syscall; ret
+        put(at, &[0xb8, number as u8, (number >> 8) as u8, 0, 0, 0x0f, 0x05, 0xc3]);
+    }
+    put(HASH, &hash.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>());
+    put(NAMES, &names);
+    let dynamic = [
+        (elf::DT_SONAME, 1),
+        (elf::DT_HASH, HASH),
+        (elf::DT_SYMTAB, SYMBOLS),
+        (elf::DT_SYMENT, 24),
+        (elf::DT_STRTAB, NAMES),
+        (elf::DT_STRSZ, names.len() as u64),
+    ];
+    put(DYNAMIC, &words(dynamic.map(|(tag, value)| [tag.0 as u64, value]).as_flattened()));
+    image
+}

@@ -1,0 +1,300 @@
+//! The system calls that change the address space.
+
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
+
+use super::BAD_ADDRESS;
+use super::files::detach;
+use super::layout::{LOW_MAPPINGS, NO_MEMORY, Request, USER_SPACE, release};
+use crate::runtime::Task;
+
+const INVALID: Errno = Errno(libc::EINVAL);
+
+/// The pages that a call names by an aligned address and a length.
+fn pages(address: u64, length: u64, too_long: Errno) -> Result<Span, Errno> {
+    if !address.is_multiple_of(PAGE_SIZE) {
+        return Err(INVALID);
+    }
+    let length = length.checked_next_multiple_of(PAGE_SIZE).ok_or(too_long)?;
+    let fits = address.checked_add(length).is_some_and(|end| end <= USER_SPACE.end().0);
+    fits.then_some(Span::new(Address(address), length)).ok_or(too_long)
+}
+
+impl Task {
+    pub(in crate::runtime) fn mmap(&mut self, arguments: [u64; 6]) -> Result<u64, Errno> {
+        let [address, length, protection, flags, descriptor, offset] = arguments;
+        let (flags, mut descriptor) = (flags as i32, descriptor as i32);
+        if descriptor == self.socket() {
+            descriptor = -1;
+        }
+        let role = match flags & libc::MAP_TYPE {
+            libc::MAP_PRIVATE => Role::Plain,
+            libc::MAP_SHARED | libc::MAP_SHARED_VALIDATE => Role::Shared,
+            _ => return Err(INVALID),
+        };
+        if length == 0 || !offset.is_multiple_of(PAGE_SIZE) {
+            return Err(INVALID);
+        }
+        if flags & libc::MAP_GROWSDOWN != 0 {
+            self.warn("a MAP_GROWSDOWN mapping will not grow while it is recorded".into());
+        }
+        let placing =
+            libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE | libc::MAP_32BIT | libc::MAP_GROWSDOWN;
+        let (length, protection) =
+            (pages(0, length, NO_MEMORY)?.length, Protection(protection as u8 & 7));
+        let request =
+            Request { length, protection, role, flags: flags & !placing, descriptor, offset };
+        if flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE) == 0 {
+            let band = (flags & libc::MAP_32BIT != 0).then_some(LOW_MAPPINGS);
+            let span = self.claim_room(length, Address(address), band)?;
+            return self.map_claimed(request, span, &[span]).map(|start| start.0);
+        }
+        let span = pages(address, length, NO_MEMORY)?;
+        if flags & libc::MAP_FIXED_NOREPLACE != 0
+            && self.rt.engine.space.mappings.within(span).next().is_some()
+        {
+            return Err(Errno(libc::EEXIST));
+        }
+        self.map(request, Some(span.start)).map(|start| start.0)
+    }
+
+    pub(in crate::runtime) fn munmap(&mut self, address: u64, length: u64) -> Result<u64, Errno> {
+        let span = pages(address, length, INVALID)?;
+        if span.is_empty() { Err(INVALID) } else { self.unmap(span).map(|()| 0) }
+    }
+
+    pub(in crate::runtime) fn mprotect(
+        &mut self,
+        address: u64,
+        length: u64,
+        protection: u64,
+    ) -> Result<u64, Errno> {
+        const KNOWN: u64 = 0xf | libc::PROT_GROWSDOWN as u64;
+        let mut span = pages(address, length, NO_MEMORY)?;
+        if protection & !KNOWN != 0 {
+            return Err(INVALID);
+        }
+        // This is how the loader makes the stack executable.
+        if protection & libc::PROT_GROWSDOWN as u64 != 0 {
+            let found = self.rt.engine.space.mappings.at(span.start).ok_or(NO_MEMORY)?;
+            let stack = (found.1.role == Role::Stack).then_some(found.0).ok_or(INVALID)?;
+            span = Span::between(stack.start, span.end());
+        }
+        self.protect(span, Protection(protection as u8 & 7)).map(|()| 0)
+    }
+
+    pub(in crate::runtime) fn brk(&mut self, wanted: Address) -> u64 {
+        let layout = &self.rt.layout;
+        let (old, new) = (layout.heap_end.page_end(), wanted.page_end());
+        let moved = if wanted < layout.heap_start || wanted > USER_SPACE.end() {
+            false
+        } else if new > old {
+            let span = Span::between(old, new);
+            let request = Request::zeros(span.length, Protection::READ_WRITE, Role::Heap);
+            host::claim(span, libc::PROT_NONE).is_ok()
+                && self.map_claimed(request, span, &[span]).is_ok()
+        } else {
+            new == old || self.unmap(Span::between(new, old)).is_ok()
+        };
+        if moved {
+            self.rt.layout.heap_end = wanted;
+        }
+        self.rt.layout.heap_end.0
+    }
+
+    pub(in crate::runtime) fn mremap(&mut self, arguments: [u64; 6]) -> Result<u64, Errno> {
+        let [address, old_length, new_length, flags, destination, _] = arguments;
+        let (mut old, length) =
+            (pages(address, old_length, INVALID)?, pages(0, new_length, INVALID)?.length);
+        let has = |flag: i32| flags & flag as u64 != 0;
+        let (keeps_old, must_move) =
+            (has(libc::MREMAP_DONTUNMAP), has(libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP));
+        if flags & !7 != 0
+            || length == 0
+            || must_move && !has(libc::MREMAP_MAYMOVE)
+            || keeps_old && length != old.length
+        {
+            return Err(INVALID);
+        }
+        let (extent, mapping) = self.rt.engine.space.mappings.at(old.start).ok_or(BAD_ADDRESS)?;
+        let fixed =
+            has(libc::MREMAP_FIXED).then(|| pages(destination, length, INVALID)).transpose()?;
+        if fixed.is_some_and(|fixed| fixed.overlaps(old))
+            || old.is_empty() && mapping.role != Role::Shared
+        {
+            return Err(INVALID);
+        }
+        if length < old.length {
+            self.unmap(Span::between(old.start + length, old.end()))?;
+            old.length = length;
+        }
+        if length == old.length && !must_move {
+            return Ok(address);
+        }
+        if old.end() > extent.end() {
+            return Err(BAD_ADDRESS);
+        }
+        self.check_limits(length - old.length, mapping.protection, mapping.role)?;
+
+        let growth = Span::between(old.end(), old.start + length);
+        let (new, claimed) = if let Some(fixed) = fixed {
+            (fixed, self.claim_fixed(fixed)?)
+        } else if !must_move && !old.is_empty() && host::claim(growth, libc::PROT_NONE).is_ok() {
+            (Span::new(old.start, length), vec![growth])
+        } else if has(libc::MREMAP_MAYMOVE) {
+            let room = self.claim_room(length, Address(0), None)?;
+            (room, vec![room])
+        } else {
+            return Err(NO_MEMORY);
+        };
+        let moved = match mapping.role {
+            Role::Shared => self.remap_shared(old, new, mapping.protection, keeps_old),
+            _ => self.remap_private(old, new, mapping, keeps_old),
+        };
+        moved.map(|()| new.start.0).inspect_err(|_| release(&claimed))
+    }
+
+    fn remap_private(
+        &mut self,
+        old: Span,
+        new: Span,
+        mapping: Mapping,
+        keeps_old: bool,
+    ) -> Result<(), Errno> {
+        let growth = Span::between(new.start + old.length, new.end());
+        if new.start == old.start {
+            release(&[growth]);
+        }
+        // SAFETY: `old` is the guest's, and `new` is the guest's or was claimed for it.
+        unsafe { host::remap(old, new) }?;
+        if new.start != old.start {
+            self.change(Effect::Move { span: old, to: new.start });
+        }
+        if !growth.is_empty() {
+            self.change(Effect::Map {
+                span: growth,
+                mapping: Mapping { backing: Backing::Zeros, ..mapping },
+            });
+            self.log_file_pages(growth, mapping);
+        }
+        if keeps_old {
+            self.map(
+                Request::zeros(old.length, mapping.protection, mapping.role),
+                Some(old.start),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Logs pages that come afresh from a file, which may have changed since it was stored.
+    fn log_file_pages(&mut self, span: Span, mapping: Mapping) {
+        if mapping.backing != Backing::Zeros {
+            detach(span, libc::PROT_READ);
+            self.log_memory(span);
+            // SAFETY: the span is the guest's.
+            let _ = unsafe { host::protect(span, host::protection(mapping.protection)) };
+        }
+    }
+
+    pub(in crate::runtime) fn madvise(
+        &mut self,
+        address: u64,
+        length: u64,
+        advice: i32,
+    ) -> Result<u64, Errno> {
+        let span = pages(address, length, INVALID)?;
+        // The kernel would free such pages at a time of its choosing, so it is done now.
+        let advice = if advice == libc::MADV_FREE { libc::MADV_DONTNEED } else { advice };
+        // Beyond these are poisoning and guard regions, which callers can do without.
+        if !(0..=libc::MADV_DONTNEED_LOCKED + 1).contains(&advice) {
+            return Err(INVALID);
+        }
+        let done = self.for_each_part(span, false, |task, part, mapping| {
+            let layout = &mut task.rt.layout;
+            match advice {
+                libc::MADV_DONTFORK => layout.not_forked.insert(part.range()),
+                libc::MADV_DOFORK => layout.not_forked.remove(part.range()),
+                libc::MADV_WIPEONFORK
+                    if mapping.backing != Backing::Zeros || mapping.role == Role::Shared =>
+                {
+                    return Err(INVALID);
+                }
+                libc::MADV_WIPEONFORK => layout.wiped_on_fork.insert(part.range()),
+                libc::MADV_KEEPONFORK => layout.wiped_on_fork.remove(part.range()),
+                libc::MADV_DONTNEED | libc::MADV_DONTNEED_LOCKED
+                    if mapping.role != Role::Shared =>
+                {
+                    task.discard(part, advice)?;
+                    task.log_file_pages(part, mapping);
+                }
+                // SAFETY: the part is the guest's, and the other advice changes no private memory.
+                _ => {
+                    unsafe { host::advise(Span::new(task.view(part.start), part.length), advice) }?
+                }
+            }
+            Ok(())
+        });
+        done.map(|()| 0)
+    }
+
+    fn discard(&mut self, span: Span, advice: i32) -> Result<(), Errno> {
+        // SAFETY: the span is the guest's.
+        unsafe { host::advise(span, advice) }?;
+        self.change(Effect::Discard { span });
+        Ok(())
+    }
+
+    /// In a child, does what the parent advised. The kernel was not told, so that it is logged.
+    pub(in crate::runtime) fn follow_fork_advice(&mut self) {
+        let span = |range: &std::ops::Range<Address>| Span::between(range.start, range.end);
+        for range in self.rt.layout.wiped_on_fork.clone().iter() {
+            let _ = self.discard(span(range), libc::MADV_DONTNEED);
+        }
+        for range in self.rt.layout.not_forked.clone().iter() {
+            let _ = self.unmap(span(range));
+        }
+    }
+
+    pub(in crate::runtime) fn shmat(
+        &mut self,
+        id: u64,
+        address: u64,
+        flags: u64,
+    ) -> Result<u64, Errno> {
+        let has = |flag: i32| flags & flag as u64 != 0;
+        // SAFETY: all zeros is a valid `shmid_ds`, which the first call fills. The second maps
+        // where the kernel likes.
+        let attached = unsafe {
+            let mut status: libc::shmid_ds = std::mem::zeroed();
+            host::syscall(libc::SYS_shmctl, [id, libc::IPC_STAT as u64, &raw mut status as u64])?;
+            let start = host::syscall(libc::SYS_shmat, [id, 0, flags & libc::SHM_RDONLY as u64])?;
+            Span::new(Address(start), status.shm_segsz as u64).pages()
+        };
+        let address = if has(libc::SHM_RND) { Address(address).page_start().0 } else { address };
+        let placed = match address {
+            0 => self.claim_room(attached.length, Address(0), None),
+            _ => pages(address, attached.length, INVALID).and_then(|span| {
+                let taken = self.rt.engine.space.mappings.within(span).next().is_some();
+                if taken && !has(libc::SHM_REMAP) {
+                    Err(INVALID)
+                } else {
+                    self.claim_fixed(span).map(|_| span)
+                }
+            }),
+        };
+        let span = placed.inspect_err(|_| release(&[attached]))?;
+        let protection = Protection(
+            1 | u8::from(!has(libc::SHM_RDONLY)) << 1 | u8::from(has(libc::SHM_EXEC)) << 2,
+        );
+        self.watch(span, attached, protection)?;
+        self.rt.layout.segments.push(span);
+        Ok(span.start.0)
+    }
+
+    pub(in crate::runtime) fn shmdt(&mut self, address: Address) -> Result<u64, Errno> {
+        let segments = &mut self.rt.layout.segments;
+        let index = segments.iter().position(|span| span.start == address).ok_or(INVALID)?;
+        let span = segments.swap_remove(index);
+        self.unmap(span).map(|()| 0)
+    }
+}

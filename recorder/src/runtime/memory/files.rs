@@ -1,0 +1,123 @@
+//! Mapped files. The supervisor stores a private one; a shared one is watched instead.
+
+use std::fs::{File, Metadata};
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use ttd_engine::host::{self, Errno};
+use ttd_engine::memory;
+use ttd_trace_format::{Address, Backing, FileId, PAGE_SIZE, Role, Span};
+
+use super::layout::{Label, Request};
+use crate::link::{FileIdentity, Message};
+use crate::runtime::{Task, procfs};
+
+/// A larger file is copied only if the program has it open for writing.
+const LARGEST_COPIED: u64 = 64 << 20;
+
+/// The ELF files that this image has stored. The loader maps each several times.
+pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>)>;
+
+/// Whether a file is one that only an upgrade changes.
+fn is_installed(path: &[u8], metadata: &Metadata) -> bool {
+    let folders = [
+        "/usr/",
+        "/lib",
+        "/bin/",
+        "/sbin/",
+        "/etc/",
+        "/opt/",
+        "/nix/store/",
+        "/var/cache/fontconfig/",
+    ];
+    let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
+    folders.iter().any(|folder| path.starts_with(folder.as_bytes()))
+        && age > Some(Duration::from_secs(60))
+}
+
+impl Task {
+    pub(super) fn map_file(&mut self, mut request: Request, span: Span) -> Result<(), Errno> {
+        // SAFETY: the call only asks for flags.
+        let mode = unsafe {
+            host::syscall(libc::SYS_fcntl, [request.descriptor as u64, libc::F_GETFL as u64])
+        }?;
+        let read_only = mode as i32 & libc::O_ACCMODE == libc::O_RDONLY;
+        // SAFETY: the descriptor is open, and is not closed here.
+        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(request.descriptor) });
+        let metadata = file.metadata()?;
+        let identity = FileIdentity::of(&metadata);
+        let known = identity.and_then(|identity| self.rt.layout.files.get(&identity)).cloned();
+        let path: Rc<[u8]> = known
+            .as_ref()
+            .map_or_else(|| procfs::path_of(request.descriptor).into(), |known| known.1.clone());
+        let installed = read_only && is_installed(&path, &metadata);
+        let base = span.start - request.offset;
+
+        if request.role == Role::Shared && !(installed && !request.protection.writable()) {
+            self.map_shared(request, span)?;
+        } else if !metadata.is_file() {
+            if *path != *b"/dev/zero" && metadata.rdev() != 0 {
+                self.warn(format!(
+                    "a private mapping of the device {} was refused",
+                    path.escape_ascii()
+                ));
+                return Err(Errno(libc::ENODEV));
+            }
+            self.map_private(request, span, Backing::Zeros)?;
+        } else {
+            (request.role, request.flags) =
+                (Role::Plain, request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE);
+            let mut magic = [0; 4];
+            let whole = known.is_some()
+                || file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF";
+            let id = match &known {
+                Some((id, _)) => *id,
+                None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
+            };
+            self.map_private(
+                request,
+                span,
+                Backing::File { id, base: if whole { base } else { span.start } },
+            )?;
+            if !installed && (!read_only || !whole && span.length <= LARGEST_COPIED) {
+                detach(span, host::protection(request.protection));
+            }
+            if known.is_none() {
+                let part = (!whole).then_some((request.offset, span.length));
+                let message =
+                    Message::Mapped { id, path: path.to_vec(), part, awaited: !installed };
+                self.send(&message, &[request.descriptor]);
+                if !installed {
+                    self.rt.journal.await_answers();
+                }
+                self.rt.layout.files.extend(
+                    identity.filter(|_| whole).map(|identity| (identity, (id, path.clone()))),
+                );
+            }
+        }
+        let label = Label { path, base, device: metadata.dev(), inode: metadata.ino() };
+        self.rt.layout.labels.insert(span.range(), label);
+        Ok(())
+    }
+}
+
+/// Gives a private mapping pages of its own. Until then it would show later writes to the file,
+/// which replay could not know of.
+pub(super) fn detach(span: Span, protection: i32) {
+    // SAFETY: the span is the guest's, and gets its protection back.
+    unsafe {
+        if host::protect(span, libc::PROT_READ | libc::PROT_WRITE).is_err() {
+            return;
+        }
+        if host::advise(span, libc::MADV_POPULATE_WRITE) == Err(Errno(libc::EINVAL)) {
+            let mut pages = (span.start.0..span.end().0).step_by(PAGE_SIZE as usize).map(Address);
+            let _ = pages.try_for_each(|page| memory::write(page, &memory::read_array::<1>(page)?));
+        }
+        let _ = host::protect(span, protection);
+    }
+}

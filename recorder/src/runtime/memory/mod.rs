@@ -1,0 +1,152 @@
+//! The guest's memory: reading and writing it on its behalf, and laying it out.
+
+mod calls;
+mod files;
+mod layout;
+mod scratch;
+mod shared;
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+pub use layout::{LARGEST_STACK, Layout, PROGRAM_BASE, Request, STACK_TOP};
+pub use scratch::Scratch;
+use ttd_engine::host::Errno;
+use ttd_engine::memory;
+use ttd_trace_format::{Address, Effect, Span};
+
+use super::Task;
+
+pub const BAD_ADDRESS: Errno = Errno(libc::EFAULT);
+/// No effect is longer, so that no one buffer need hold a huge read twice.
+const LONGEST_WRITE: usize = 1 << 20;
+
+impl Task {
+    /// Where the bytes at a guest address can really be reached.
+    #[inline]
+    pub(super) fn view(&self, address: Address) -> Address {
+        let shared = &self.rt.engine.space.shared;
+        if shared.is_empty() {
+            return address;
+        }
+        shared.get(&address).map_or(address, |view| address + view.live)
+    }
+
+    pub(super) fn read_guest<const N: usize>(&self, address: Address) -> Result<[u8; N], Errno> {
+        memory::read_array(self.view(address)).map_err(|_| BAD_ADDRESS)
+    }
+
+    pub(super) fn read_words<const N: usize>(&self, address: Address) -> Result<[u64; N], Errno> {
+        let mut words = [[0; 8]; N];
+        memory::read(self.view(address), words.as_flattened_mut()).map_err(|_| BAD_ADDRESS)?;
+        Ok(words.map(u64::from_le_bytes))
+    }
+
+    /// Reads nothing through a null pointer.
+    pub(super) fn read_optional<const N: usize>(
+        &self,
+        address: Address,
+    ) -> Result<Option<[u64; N]>, Errno> {
+        (address != Address(0)).then(|| self.read_words(address)).transpose()
+    }
+
+    /// Appends a C string of at most `limit` bytes, without its end.
+    pub(super) fn read_string(
+        &self,
+        address: Address,
+        limit: usize,
+        text: &mut Vec<u8>,
+    ) -> Result<(), Errno> {
+        let (mut at, start) = (self.view(address), text.len());
+        while text.len() - start <= limit {
+            let mut piece = [0; 64];
+            let piece = &mut piece[..(64 - at.0 % 64) as usize];
+            memory::read(at, piece).map_err(|_| BAD_ADDRESS)?;
+            let end = piece.iter().position(|&byte| byte == 0);
+            text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
+            if end.is_some() {
+                return Ok(());
+            }
+            at = at + piece.len() as u64;
+        }
+        Err(Errno(libc::ENAMETOOLONG))
+    }
+
+    /// Writes as the kernel would, and logs it. A write to shared memory needs no log: the guest
+    /// meets it as any other change there.
+    pub(super) fn write_guest(&mut self, address: Address, bytes: &[u8]) -> Result<(), Errno> {
+        let view = self.view(address);
+        let result = memory::write(view, bytes);
+        if view == address {
+            self.log_memory(Span::new(address, bytes.len() as u64));
+        }
+        result.map_err(|_| BAD_ADDRESS)
+    }
+
+    /// Writes nothing through a null pointer.
+    pub(super) fn write_optional<const N: usize>(
+        &mut self,
+        address: Address,
+        words: [u64; N],
+    ) -> Result<(), Errno> {
+        match address {
+            Address(0) => Ok(()),
+            _ => self.write_guest(address, words.map(u64::to_le_bytes).as_flattened()),
+        }
+    }
+
+    /// Logs what `span` now holds, as far as it can be read.
+    #[inline]
+    pub(super) fn log_memory(&mut self, mut span: Span) {
+        let mut bytes = std::mem::take(&mut self.scratch.bytes);
+        while !span.is_empty() {
+            bytes.clear();
+            let piece = Span::new(span.start, span.length.min(LONGEST_WRITE as u64));
+            let whole = memory::read_prefix(piece, &mut bytes);
+            if !bytes.is_empty() {
+                self.effect(Effect::Write { address: span.start, bytes: &bytes });
+            }
+            span = Span::between(if whole { piece.end() } else { span.end() }, span.end());
+        }
+        self.scratch.bytes = bytes;
+    }
+
+    /// Logs a write that the guest could not have made itself, since it may have changed code.
+    pub(super) fn log_forced_write(&mut self, span: Span) {
+        let mut bytes = Vec::new();
+        if !memory::read_prefix(span, &mut bytes) {
+            self.warn("a write to inaccessible memory through /proc is not recorded".into());
+        }
+        self.change(Effect::Write { address: span.start, bytes: &bytes });
+    }
+
+    pub(super) fn is_writable(&self, span: Span) -> bool {
+        let writable = self
+            .rt
+            .engine
+            .space
+            .mappings
+            .within(span)
+            .filter(|(_, mapping)| mapping.protection.writable());
+        writable.map(|(part, _)| part.length).sum::<u64>() == span.length
+    }
+
+    /// Changes a futex word atomically, as the kernel would, and returns what it held before.
+    pub(super) fn update_word(
+        &mut self,
+        address: Address,
+        update: impl Fn(u32) -> u32,
+    ) -> Result<u32, Errno> {
+        if !address.0.is_multiple_of(4) {
+            return Err(Errno(libc::EINVAL));
+        }
+        let span = Span::new(address, 4);
+        self.read_guest::<4>(address).ok().filter(|_| self.is_writable(span)).ok_or(BAD_ADDRESS)?;
+        // SAFETY: the word is aligned, present and writable, and no other thread can unmap it now.
+        let word = unsafe { AtomicU32::from_ptr(self.view(address).0 as *mut u32) };
+        let before = word.update(SeqCst, SeqCst, &update);
+        if self.view(address) == address && update(before) != before {
+            self.log_memory(span);
+        }
+        Ok(before)
+    }
+}

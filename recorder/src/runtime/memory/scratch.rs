@@ -1,0 +1,69 @@
+//! A task's own memory for the kernel to use during one system call.
+
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, PAGE_SIZE, Span};
+
+const USUAL_LENGTH: u64 = 256 << 10;
+/// An area larger than this is given back after its call.
+const LARGEST_KEPT: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Scratch {
+    areas: Vec<Span>,
+    used: u64,
+    /// For copies that are needed only for a moment.
+    pub bytes: Vec<u8>,
+    /// The last path that the call named.
+    pub path: Vec<u8>,
+}
+
+impl Scratch {
+    /// Room for `like`. A large buffer keeps its place within a page, as direct I/O needs.
+    pub fn reserve(&mut self, like: Span) -> Result<Address, Errno> {
+        let alignment = if like.length >= 512 { PAGE_SIZE } else { 16 };
+        let offset = |used: u64| used.next_multiple_of(alignment) + like.start.0 % alignment;
+        if self
+            .areas
+            .last()
+            .is_none_or(|area| offset(self.used).saturating_add(like.length) > area.length)
+        {
+            self.areas.push(host::allocate(like.length.saturating_add(USUAL_LENGTH))?);
+            self.used = 0;
+        }
+        let start = offset(self.used);
+        self.used = start + like.length;
+        Ok(self.areas[self.areas.len() - 1].start + start)
+    }
+
+    pub fn store(&mut self, bytes: &[u8]) -> Result<Address, Errno> {
+        let address = self.reserve(Span::new(Address(0), bytes.len() as u64))?;
+        ttd_engine::memory::write(address, bytes).map_err(|_| Errno(libc::ENOMEM))?;
+        Ok(address)
+    }
+
+    pub fn store_words(&mut self, words: &[u64]) -> Result<Address, Errno> {
+        self.store(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+    }
+
+    #[inline]
+    pub fn reset(&mut self) {
+        if std::mem::take(&mut self.used) != 0 {
+            let kept = self.areas.pop_if(|area| area.length <= LARGEST_KEPT);
+            self.release();
+            self.areas.extend(kept);
+        }
+    }
+
+    fn release(&mut self) {
+        for area in self.areas.drain(..) {
+            // SAFETY: the area is this value's, and the call that used it is over.
+            let _ = unsafe { host::unmap(area) };
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

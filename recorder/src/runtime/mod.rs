@@ -1,0 +1,221 @@
+//! The recorder's half within a recorded process.
+//!
+//! Each guest thread is a [`Task`] on a real thread. They pass a baton, and only its holder runs
+//! guest code or touches the [`Runtime`]. The threads are raw `clone`s that all share the first
+//! one's thread-local storage, so code that runs without the baton must not allocate, lock, or use
+//! libc: it makes raw system calls and uses atomics.
+#![allow(unsafe_code)]
+
+mod cpuid;
+mod descriptors;
+mod inputs;
+mod journal;
+mod limits;
+mod load;
+mod memory;
+mod procfs;
+mod signals;
+mod syscall;
+mod tasks;
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use ttd_engine::{Cpu, Engine, Fault, Stop, XsaveFeatures, flag, host, is_repeated};
+use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, ThreadId};
+
+use self::descriptors::Descriptors;
+pub(crate) use self::descriptors::hide;
+use self::journal::Journal;
+use self::limits::Limits;
+use self::memory::{Layout, Scratch};
+use self::signals::{Dispositions, ThreadSignals};
+use self::tasks::{Roster, Scheduler, Seat};
+use crate::link::{Handoff, Invocation, Settings};
+
+/// The exit status of a process whose recording could not go on, as `env` has for its own failure.
+const RECORDER_FAILED: i32 = 125;
+
+/// Everything that the threads of an image share.
+struct Runtime {
+    settings: Settings,
+    image: ImageId,
+    /// The process that the image belongs to. `vfork` children share it for a while.
+    owner: ThreadId,
+    engine: Engine,
+    journal: Journal,
+    layout: Layout,
+    roster: Roster,
+    scheduler: Scheduler,
+    identity: procfs::Identity,
+    cpuid: cpuid::Cpuid,
+}
+
+/// The runtime, as a task that holds the baton sees it. Giving the baton up takes `&mut Task`, so
+/// no borrow of the runtime can outlast a turn.
+struct Held(NonNull<Runtime>);
+
+impl Deref for Held {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        // SAFETY: the runtime is never freed, and only the baton's holder gets here.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl DerefMut for Held {
+    fn deref_mut(&mut self) -> &mut Runtime {
+        // SAFETY: as for `deref`.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+struct Task {
+    cpu: Cpu,
+    rt: Held,
+    id: ThreadId,
+    process: ThreadId,
+    seat: &'static Seat,
+    /// The encoded effects of the event under way.
+    effects: Vec<u8>,
+    scratch: Scratch,
+    signals: ThreadSignals,
+    dispositions: Rc<RefCell<Dispositions>>,
+    descriptors: Rc<RefCell<Descriptors>>,
+    limits: Rc<RefCell<Limits>>,
+    /// The instruction at `pc` is a repeated one that faulted part of the way through.
+    amid_repeat: bool,
+    /// Instructions to run one by one before giving the baton up.
+    steps_before_yield: u32,
+    /// The arguments of an `execve` under way, kept where a `vfork` parent can free them.
+    invocation: Option<Invocation>,
+}
+
+/// If this process was started as a runtime, runs the program and never returns. Call it first.
+pub fn run_if_runtime() {
+    let Some((handoff, environment)) = Handoff::received() else { return };
+    std::panic::set_hook(Box::new(|panic| fail(format_args!("a bug in ttd: {panic}"))));
+    match Task::first(&handoff) {
+        Ok(task) => {
+            let task = Box::leak(Box::new(task));
+            task.start(handoff, environment);
+            task.run()
+        }
+        Err(error) => fail(error),
+    }
+}
+
+/// Ends the process when there is no link to the supervisor to report through.
+fn fail(message: impl std::fmt::Display) -> ! {
+    let _ = nix::unistd::write(std::io::stderr(), format!("ttd: {message}\n").as_bytes());
+    host::exit(RECORDER_FAILED)
+}
+
+impl Task {
+    fn first(handoff: &Handoff) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut engine = Engine::new()?;
+        engine.code_versions = Some(Vec::new());
+        if handoff.settings.cpu == CpuModel::Native {
+            engine.features = XsaveFeatures::AVX512;
+        }
+        let seat = Seat::allocate()?;
+        seat.take_up()?;
+        let limits = Limits::inherited(handoff.limits);
+        let journal = Journal::connect(handoff.socket, &handoff.settings)?;
+        let owner = ThreadId(std::process::id());
+        let runtime = Runtime {
+            settings: handoff.settings,
+            image: handoff.image,
+            owner,
+            cpuid: cpuid::Cpuid::new(handoff.settings.cpu, engine.features),
+            engine,
+            journal,
+            layout: Layout::default(),
+            roster: Roster::of_one(owner, seat),
+            scheduler: Scheduler::new(handoff.settings.chaos_seed, handoff.image),
+            identity: procfs::Identity::default(),
+        };
+        Ok(Self {
+            cpu: Cpu::default(),
+            rt: Held(Box::leak(Box::new(runtime)).into()),
+            id: owner,
+            process: owner,
+            seat,
+            effects: Vec::new(),
+            scratch: Scratch::default(),
+            signals: ThreadSignals::new(handoff.signal_mask),
+            dispositions: Rc::new(Dispositions::install(handoff.ignored_signals).into()),
+            descriptors: Rc::new(Descriptors::new(handoff.socket, &handoff.streams).into()),
+            limits: Rc::new(limits.into()),
+            amid_repeat: false,
+            steps_before_yield: 0,
+            invocation: None,
+        })
+    }
+
+    fn run(&mut self) -> ! {
+        self.apply_signal_mask();
+        loop {
+            if self.has_signals() {
+                self.deliver_signals();
+            }
+            let trapping = self.cpu.flags & flag::TRAP != 0;
+            let stepping = trapping || self.steps_before_yield > 0;
+            let rt = &mut *self.rt;
+            let mut stop = match stepping {
+                true => rt.engine.step(&mut self.cpu),
+                false => rt.engine.run(&mut self.cpu, rt.scheduler.budget(rt.engine.tick())),
+            };
+            self.amid_repeat = false;
+            self.note_partial_repeat(stop);
+            if self.touches_shared_memory(stop) {
+                stop = self.step_on_shared_memory(stop);
+                self.note_partial_repeat(stop);
+            }
+            match stop {
+                Stop::Syscall => self.system_call(),
+                Stop::Input(kind) => self.read_input(kind),
+                Stop::Tick => self.pause_between_ticks(),
+                Stop::Stepped if trapping => {
+                    self.raise(Fault::debug(self.cpu.pc, true), SignalCause::Sent)
+                }
+                Stop::Stepped if stepping => self.count_step(),
+                Stop::Stepped | Stop::Probe | Stop::SharedAccess => {}
+                Stop::SharedCode => self.refresh_shared_code(),
+                Stop::Fault(fault) => self.guest_fault(fault),
+                Stop::Trap { fault, next } => self.raise(fault, SignalCause::Trap { next }),
+                Stop::Unsupported(what) => self.give_up(what),
+            }
+        }
+    }
+
+    fn note_partial_repeat(&mut self, stop: Stop) {
+        if matches!(stop, Stop::Fault(_)) {
+            self.amid_repeat =
+                self.rt.engine.instruction_at(self.cpu.pc).is_ok_and(|found| is_repeated(&found));
+        }
+    }
+
+    fn guest_fault(&mut self, fault: Fault) {
+        const VSYSCALL_PAGE: u64 = 0xffff_ffff_ff60_0000;
+        if self.cpu.pc.page_start().0 == VSYSCALL_PAGE {
+            self.give_up("a call to the obsolete vsyscall page");
+        }
+        self.raise(fault, SignalCause::Fault);
+    }
+
+    /// Ends the process at something that cannot be recorded.
+    fn give_up(&mut self, what: &str) -> ! {
+        self.warn(format!("the program was stopped at {}: {what} cannot be recorded", self.cpu.pc));
+        self.halt(Ending::Unsupported)
+    }
+
+    fn halt(&mut self, ending: Ending) -> ! {
+        self.prepare_to_end(ending);
+        self.commit(self.moment(), EventKind::Halt);
+        self.end_process(|| host::exit(RECORDER_FAILED))
+    }
+}

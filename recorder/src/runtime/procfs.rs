@@ -1,0 +1,197 @@
+//! The parts of `/proc` that would describe the runtime, made to describe the program.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, Role, Span};
+
+use super::Task;
+use super::descriptors::Kind;
+use super::limits::with_room;
+
+/// Through the thread, because `/proc/self` loses these once the first thread has exited.
+pub const OWN_DESCRIPTORS: &str = "/proc/thread-self/fd";
+pub const OWN_EXECUTABLE: &std::ffi::CStr = c"/proc/thread-self/exe";
+
+#[derive(Default)]
+pub struct Identity {
+    pub program: Vec<u8>,
+    pub arguments: Vec<Vec<u8>>,
+    pub environment: Option<Span>,
+    pub auxiliary_vector: Vec<u8>,
+}
+
+pub fn path_of(descriptor: RawFd) -> Vec<u8> {
+    let link = std::fs::read_link(format!("{OWN_DESCRIPTORS}/{descriptor}"));
+    link.map(|path| path.into_os_string().into_vec()).unwrap_or_default()
+}
+
+fn last_part(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').find(|part| !part.is_empty()).unwrap_or_default()
+}
+
+fn number(text: &[u8]) -> Option<u32> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
+impl Task {
+    /// What follows this process's folder in a path under `/proc`.
+    fn own_entry<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        let split = |path: &'a [u8]| {
+            let slash = path.iter().position(|&byte| byte == b'/')?;
+            Some((&path[..slash], &path[slash + 1..]))
+        };
+        let (process, rest) = split(path.strip_prefix(b"/proc/")?)?;
+        let is_own = matches!(process, b"self" | b"thread-self")
+            || number(process).is_some_and(|id| self.rt.roster.has(ttd_trace_format::ThreadId(id)));
+        let in_thread = rest.strip_prefix(b"task/").and_then(split);
+        is_own.then_some(in_thread.map_or(rest, |(_, rest)| rest))
+    }
+
+    /// Whether a path, relative to the descriptor `folder`, is this process's `exe` link.
+    pub(super) fn is_own_executable(&self, folder: RawFd, path: &[u8]) -> bool {
+        if !path.ends_with(b"exe") || last_part(path) != b"exe" {
+            return false;
+        }
+        let whole = match (path[0], folder) {
+            (b'/', _) => path.to_vec(),
+            (_, libc::AT_FDCWD) => std::path::absolute(OsStr::from_bytes(path))
+                .map(|path| path.into_os_string().into_vec())
+                .unwrap_or_default(),
+            _ => [&path_of(folder)[..], b"/", path].concat(),
+        };
+        self.own_entry(&whole) == Some(b"exe")
+    }
+
+    /// Whether a path is the hidden socket's entry in `/proc`.
+    pub(super) fn is_hidden_entry(&self, path: &[u8]) -> bool {
+        self.descriptor_named(path) == Some(self.socket())
+    }
+
+    fn descriptor_named(&self, path: &[u8]) -> Option<RawFd> {
+        let digits = match path {
+            b"/dev/stdin" => b"0",
+            b"/dev/stdout" => b"1",
+            b"/dev/stderr" => b"2",
+            _ => path
+                .strip_prefix(b"/dev/fd/")
+                .or_else(|| self.own_entry(path)?.strip_prefix(b"fd/"))?,
+        };
+        number(digits).map(|number| number as RawFd)
+    }
+
+    /// Call when the program has opened `path`.
+    pub(super) fn opened(&mut self, descriptor: RawFd, path: &[u8]) {
+        let mut kind = self.descriptor_named(path).and_then(|same| self.kind_of(same as u64));
+        let names: [&[u8]; 6] = [b"maps", b"environ", b"auxv", b"fd", b"fdinfo", b"mem"];
+        if names.contains(&last_part(path)) {
+            let contents = match self.own_entry(&path_of(descriptor)) {
+                Some(b"maps") => Some(self.describe_mappings()),
+                Some(b"auxv") => Some(self.rt.identity.auxiliary_vector.clone()),
+                Some(b"environ") => self.rt.identity.environment.map(|span| {
+                    let mut bytes = Vec::new();
+                    ttd_engine::memory::read_prefix(span, &mut bytes);
+                    bytes
+                }),
+                Some(entry @ (b"fd" | b"fdinfo" | b"mem")) => {
+                    kind =
+                        Some(if entry == b"mem" { Kind::OwnMemory } else { Kind::DescriptorList });
+                    None
+                }
+                _ => None,
+            };
+            if let Some(Err(error)) =
+                contents.map(|contents| with_room(|| replace(descriptor, &contents)))
+            {
+                self.warn(format!(
+                    "{} shows ttd and not the program: {error}",
+                    path.escape_ascii()
+                ));
+            }
+        }
+        self.descriptors.borrow_mut().set(descriptor, kind);
+    }
+
+    fn describe_mappings(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        for (span, mapping) in self.rt.engine.space.mappings.iter() {
+            let letter =
+                |bit: u8, letter: char| if mapping.protection.0 & bit == 0 { '-' } else { letter };
+            let label = self.rt.layout.labels.get(&span.start);
+            let (offset, device, inode) = label
+                .map_or((0, 0, 0), |label| (span.start - label.base, label.device, label.inode));
+            let line = format!(
+                "{:08x}-{:08x} {}{}{}{} {offset:08x} {:02x}:{:02x} {inode} ",
+                span.start.0,
+                span.end().0,
+                letter(1, 'r'),
+                letter(2, 'w'),
+                letter(4, 'x'),
+                if mapping.role == Role::Shared { 's' } else { 'p' },
+                libc::major(device),
+                libc::minor(device),
+            );
+            let name: &[u8] = match (label, mapping.role) {
+                (Some(label), _) => &label.path,
+                (None, Role::Stack) => b"[stack]",
+                (None, Role::Heap) => b"[heap]",
+                (None, Role::Vdso) => b"[vdso]",
+                (None, Role::Shared) => b"/dev/zero (deleted)",
+                (None, Role::Plain) => b"",
+            };
+            let width = if name.is_empty() { 0 } else { 73 };
+            text.extend(
+                format!("{line:width$}").bytes().chain(name.iter().copied()).chain([b'\n']),
+            );
+        }
+        text
+    }
+
+    /// `getdents64` on `/proc/self/fd`.
+    pub(super) fn list_descriptors(
+        &mut self,
+        [folder, buffer, room, ..]: [u64; 6],
+    ) -> Result<u64, Errno> {
+        const NAME: usize = 19;
+        let hidden = format!("{}\0", self.socket());
+        let mut entries = vec![0u8; (room as u32).min(1 << 16) as usize];
+        loop {
+            let arguments = [folder, entries.as_mut_ptr() as u64, entries.len() as u64];
+            // SAFETY: the call fills no more than `entries`.
+            let length = unsafe { host::syscall(libc::SYS_getdents64, arguments) }? as usize;
+            let (mut rest, mut shown) = (&entries[..length], Vec::new());
+            while rest.len() > NAME {
+                let (entry, after) =
+                    rest.split_at(usize::from(u16::from_le_bytes([rest[16], rest[17]])));
+                if !entry[NAME..].starts_with(hidden.as_bytes()) {
+                    shown.extend_from_slice(entry);
+                }
+                rest = after;
+            }
+            if length == 0 || !shown.is_empty() {
+                self.write_guest(Address(buffer), &shown)?;
+                return Ok(shown.len() as u64);
+            }
+        }
+    }
+}
+
+/// Makes `descriptor` read `contents`.
+fn replace(descriptor: RawFd, contents: &[u8]) -> std::io::Result<()> {
+    let mut file = File::from(memfd_create(c"proc", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(contents)?;
+    let readable = File::open(format!("{OWN_DESCRIPTORS}/{}", file.as_raw_fd()))?;
+    // SAFETY: the descriptor replaced is the program's, and keeps its flag.
+    unsafe {
+        let closes =
+            host::syscall(libc::SYS_fcntl, [descriptor as u64, libc::F_GETFD as u64])? != 0;
+        let flags = if closes { libc::O_CLOEXEC as u64 } else { 0 };
+        host::syscall(libc::SYS_dup3, [readable.as_raw_fd() as u64, descriptor as u64, flags])?;
+    }
+    Ok(())
+}

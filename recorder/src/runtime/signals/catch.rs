@@ -1,0 +1,95 @@
+//! The real signal handler, and the one way to wait in the kernel that cannot miss it.
+
+use std::arch::global_asm;
+use std::sync::atomic::AtomicU64;
+
+use ttd_engine::host::{self, Errno};
+
+use super::{FAULTS, bit};
+use crate::runtime::tasks::Seat;
+
+/// In place of a result: the call was not made, or must be made again, once signals are delivered.
+pub const RESTART: Errno = Errno(512);
+
+// A signal that comes after the check and before the kernel is entered finds the program counter
+// within the window. So does one after which the kernel restarts the call.
+global_asm!(
+    ".globl ttd_wait_in_kernel, ttd_window_start, ttd_window_end, ttd_window_abandon",
+    ".hidden ttd_wait_in_kernel, ttd_window_start, ttd_window_end, ttd_window_abandon",
+    "ttd_wait_in_kernel:",
+    "mov rax, rdi",
+    "mov rcx, rsi",
+    "mov r11, rdx",
+    "mov rdi, [rcx]",
+    "mov rsi, [rcx + 8]",
+    "mov rdx, [rcx + 16]",
+    "mov r10, [rcx + 24]",
+    "mov r8, [rcx + 32]",
+    "mov r9, [rcx + 40]",
+    "ttd_window_start:",
+    "cmp qword ptr [r11], 0",
+    "jne ttd_window_abandon",
+    "syscall",
+    "ttd_window_end:",
+    "ret",
+    "ttd_window_abandon:",
+    "mov rax, {restart}",
+    "ret",
+    restart = const -RESTART.0,
+);
+
+unsafe extern "C" {
+    fn ttd_wait_in_kernel(number: i64, arguments: &[u64; 6], caught: &AtomicU64) -> i64;
+    fn ttd_window_start();
+    fn ttd_window_end();
+    fn ttd_window_abandon();
+}
+
+/// Makes a system call that may block, unless a signal is or gets caught first.
+///
+/// # Safety
+/// As for [`host::syscall`].
+#[inline]
+pub unsafe fn wait_in_kernel(seat: &Seat, number: i64, arguments: &[u64; 6]) -> Result<u64, Errno> {
+    // SAFETY: passed on to the caller.
+    Errno::check(unsafe { ttd_wait_in_kernel(number, arguments, &seat.caught) })
+}
+
+/// Runs on the thread's own signal stack, perhaps with the guest's FS base.
+pub extern "C" fn on_signal(
+    signal: i32,
+    info: *mut libc::siginfo_t,
+    context: *mut libc::ucontext_t,
+) {
+    // SAFETY: the kernel made both for this handler, and the engine was made before any handler
+    // was installed. Every thread's signal stack is its seat's.
+    unsafe {
+        if ttd_engine::claim_fault(info, context) {
+            return;
+        }
+        if bit(signal) & FAULTS != 0 && (*info).si_code > 0 {
+            crash(signal);
+            return;
+        }
+        Seat::of_signal_stack((*context).uc_stack.ss_sp as u64).catch(signal, &*info.cast());
+        // The kernel keeps the rest queued until this one is delivered.
+        (&raw mut (*context).uc_sigmask).cast::<u64>().write(!FAULTS);
+        let pc = &mut (*context).uc_mcontext.gregs[libc::REG_RIP as usize];
+        let address = |label: unsafe extern "C" fn()| label as usize as i64;
+        if (address(ttd_window_start)..address(ttd_window_end)).contains(pc) {
+            *pc = address(ttd_window_abandon);
+        } else if *pc != address(ttd_window_end) {
+            ttd_engine::interrupt();
+        }
+    }
+}
+
+/// The runtime itself faulted. Returning from the handler then faults again, and that is the end.
+fn crash(signal: i32) {
+    let text = b"ttd: the recorder crashed: either the program overwrote its memory, or this is a bug in ttd\n";
+    // SAFETY: one call writes a constant, and the other installs no handler.
+    unsafe {
+        let _ = host::syscall(libc::SYS_write, [2, text.as_ptr() as u64, text.len() as u64]);
+        let _ = host::set_disposition(signal, libc::SIG_DFL, 0);
+    }
+}

@@ -1,0 +1,263 @@
+//! Routes each system call to the code that makes it, and logs its event.
+
+mod buffers;
+mod output;
+mod perform;
+
+use std::os::fd::RawFd;
+
+use ttd_engine::host::Errno;
+use ttd_engine::reg;
+use ttd_trace_format::{Address, EventKind, Register, Span, ThreadId};
+
+use super::Task;
+use super::descriptors::Kind;
+use super::journal::Moment;
+use super::signals::RESTART;
+use crate::calls::{self, FUTEX_LOCK_PI2, Signature, Sysno};
+
+const NOT_IMPLEMENTED: Errno = Errno(libc::ENOSYS);
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub name: Sysno,
+    pub number: u32,
+    /// Those that the call does not take are zero.
+    pub arguments: [u64; 6],
+    pub before: Moment,
+}
+
+impl Call {
+    #[inline]
+    pub(super) fn event(&self, task: &Task, result: i64) -> EventKind {
+        let sequence = task.rt.journal.next_sequence();
+        EventKind::Syscall { sequence, number: self.number, arguments: self.arguments, result }
+    }
+}
+
+impl Task {
+    pub(super) fn system_call(&mut self) {
+        if self.seat.has_caught() {
+            return;
+        }
+        let number = self.cpu.general[reg::RAX] as u32;
+        let known = Sysno::new(number as usize);
+        let (arguments, before) = (self.cpu.syscall_arguments(), self.moment());
+        let mut call =
+            Call { name: known.unwrap_or(Sysno::restart_syscall), number, arguments, before };
+        let Some(signature) = Signature::of(call.name, &arguments) else {
+            let refusal = self.refuse(&call, known);
+            return self.complete(&call, Err(refusal));
+        };
+        call.arguments[signature.arguments().len()..].fill(0);
+        match call.name {
+            Sysno::rt_sigreturn => self.return_from_handler(&call),
+            Sysno::clone | Sysno::clone3 | Sysno::fork | Sysno::vfork => self.create_task(&call),
+            Sysno::exit | Sysno::exit_group => self.exit(&call, call.name == Sysno::exit_group),
+            _ => {
+                let result = self.dispatch(&call, &signature);
+                self.complete(&call, result);
+                match call.name {
+                    Sysno::sched_yield => self.yield_baton(),
+                    Sysno::futex if result.is_ok() && !self.rt.roster.is_alone() => {
+                        self.invite_mischief(true)
+                    }
+                    _ => self.charge_for_call(),
+                }
+            }
+        }
+    }
+
+    /// Returns from a call to the guest, and logs it.
+    #[inline]
+    pub(super) fn complete(&mut self, call: &Call, result: Result<u64, Errno>) {
+        self.scratch.reset();
+        if result == Err(RESTART) {
+            return self.effects.clear();
+        }
+        let result = Errno::encode(result);
+        self.cpu.finish_syscall(result);
+        // In a forked child, the thread has a new id by now.
+        let mut before = call.before;
+        before.thread = self.id;
+        self.commit(before, call.event(self, result));
+    }
+
+    fn refuse(&mut self, call: &Call, known: Option<Sysno>) -> Errno {
+        let request =
+            |index: usize| format!("{} request {:#x}", call.name, call.arguments[index] as u32);
+        let (what, errno) = match known {
+            // libc tries these, and manages without. The processor shown has no protection keys.
+            Some(Sysno::rseq | Sysno::map_shadow_stack) => return NOT_IMPLEMENTED,
+            Some(Sysno::pkey_alloc) => return Errno(libc::ENOSPC),
+            Some(Sysno::pkey_free) => return Errno(libc::EINVAL),
+            Some(Sysno::prctl) if call.arguments[0] as i32 == libc::PR_SET_SECCOMP => {
+                ("a seccomp filter".into(), libc::EINVAL)
+            }
+            Some(Sysno::ioctl) => (request(1), libc::ENOTTY),
+            Some(Sysno::prctl) => (request(0), libc::EINVAL),
+            Some(Sysno::fcntl | Sysno::shmctl | Sysno::msgctl) => (request(1), libc::EINVAL),
+            Some(Sysno::semctl) => (request(2), libc::EINVAL),
+            Some(Sysno::futex) => (request(1), libc::ENOSYS),
+            _ => (calls::name(call.number), libc::ENOSYS),
+        };
+        self.warn(format!(
+            "{what} cannot be recorded, and was refused with {:?}",
+            nix::errno::Errno::from_raw(errno)
+        ));
+        Errno(errno)
+    }
+
+    #[inline]
+    fn dispatch(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+        let arguments = call.arguments;
+        let [first, second, third, fourth, ..] = arguments;
+        match call.name {
+            Sysno::mmap => self.mmap(arguments),
+            Sysno::munmap => self.munmap(first, second),
+            Sysno::pkey_mprotect if fourth as i32 > 0 => Err(Errno(libc::EINVAL)),
+            Sysno::mprotect | Sysno::pkey_mprotect => self.mprotect(first, second, third),
+            Sysno::mremap => self.mremap(arguments),
+            Sysno::madvise => self.madvise(first, second, third as i32),
+            Sysno::brk => Ok(self.brk(Address(first))),
+            Sysno::shmat => self.shmat(first, second, third),
+            Sysno::shmdt => self.shmdt(Address(first)),
+
+            Sysno::rt_sigaction => self.sigaction(arguments),
+            Sysno::rt_sigprocmask => self.sigprocmask(arguments),
+            Sysno::rt_sigpending => self.sigpending(Address(first), second),
+            Sysno::sigaltstack => self.sigaltstack(Address(first), Address(second)),
+            Sysno::rt_sigtimedwait => {
+                match self.take_held_signal(Address(first), Address(second))? {
+                    Some(signal) => Ok(signal),
+                    None => self.perform(call, signature),
+                }
+            }
+
+            Sysno::execve | Sysno::execveat => Err(self.execute(call)),
+            Sysno::arch_prctl => self.arch_prctl(first, second),
+            Sysno::set_tid_address => Ok(self.set_tid_address(Address(first))),
+            Sysno::prctl if first as i32 == libc::PR_GET_TID_ADDRESS => {
+                self.get_tid_address(Address(second))
+            }
+            Sysno::set_robust_list => self.set_robust_list(Address(first), second),
+            Sysno::get_robust_list => self.get_robust_list(arguments),
+            Sysno::futex => match second as i32 & libc::FUTEX_CMD_MASK {
+                libc::FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | libc::FUTEX_TRYLOCK_PI => self.lock_pi(call),
+                libc::FUTEX_UNLOCK_PI => self.unlock_pi(Address(first)),
+                _ => self.perform(call, signature),
+            },
+            Sysno::ptrace => self.ptrace(arguments),
+            Sysno::wait4 => self
+                .wait_for_inspected(first, Address(second))
+                .unwrap_or_else(|| self.perform(call, signature)),
+            Sysno::process_vm_writev => self.write_own_memory(call, signature),
+
+            Sysno::getrlimit => self.exchange_limit(first, Address(0), Address(second)),
+            Sysno::setrlimit => self.exchange_limit(first, Address(second), Address(0)),
+            Sysno::prlimit64 if first as u32 == 0 || first as u32 == self.process.0 => {
+                self.exchange_limit(second, Address(third), Address(fourth))
+            }
+            Sysno::clock_gettime if first as i32 >= 0 && second != 0 => {
+                self.read_clock(first as i32, Address(second))
+            }
+
+            Sysno::close_range => self.close_range(arguments),
+            Sysno::getdents64 if self.kind_of(first) == Some(Kind::DescriptorList) => {
+                self.list_descriptors(arguments)
+            }
+            _ => self.perform_on_descriptors(call, signature),
+        }
+    }
+
+    /// Makes a call for real, and follows what it does to descriptors.
+    #[inline]
+    fn perform_on_descriptors(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+        let [first, second, third, ..] = call.arguments;
+        let duplicates = match call.name {
+            Sysno::dup => true,
+            Sysno::dup2 | Sysno::dup3 | Sysno::fcntl
+                if call.name != Sysno::fcntl || signature.opens =>
+            {
+                let wanted = if call.name == Sysno::fcntl { third } else { second };
+                if first as RawFd != self.socket() {
+                    self.descriptors.borrow_mut().make_way_for(wanted as RawFd);
+                }
+                true
+            }
+            // The descriptor is gone even if the call fails.
+            Sysno::close => {
+                self.descriptors.borrow_mut().set(first as RawFd, None);
+                false
+            }
+            _ => false,
+        };
+        let result = self.perform_with_streams(call, signature)?;
+        match call.name {
+            _ if duplicates => {
+                let kind = self.kind_of(first);
+                self.descriptors.borrow_mut().set(result as RawFd, kind);
+            }
+            Sysno::open | Sysno::openat | Sysno::openat2 | Sysno::creat => {
+                let path = std::mem::take(&mut self.scratch.path);
+                self.opened(result as RawFd, &path);
+                self.scratch.path = path;
+            }
+            Sysno::unshare if first as i32 & libc::CLONE_FILES != 0 => self.unshare_descriptors(),
+            _ => {}
+        }
+        if signature.opens {
+            let highest = match call.name {
+                Sysno::pipe | Sysno::pipe2 => {
+                    self.read_guest(Address(first) + 4).map_or(0, i32::from_le_bytes)
+                }
+                Sysno::socketpair => {
+                    self.read_guest(Address(call.arguments[3]) + 4).map_or(0, i32::from_le_bytes)
+                }
+                Sysno::recvmsg | Sysno::recvmmsg => 0,
+                _ => result as RawFd,
+            };
+            self.descriptors.borrow_mut().make_way_for(highest);
+        }
+        Ok(result)
+    }
+
+    fn arch_prctl(&mut self, request: u64, value: u64) -> Result<u64, Errno> {
+        const HIGHEST_BASE: u64 = 0x7fff_ffff_efff;
+        match request {
+            0x1001 | 0x1002 if value > HIGHEST_BASE => return Err(Errno(libc::EPERM)),
+            0x1001 => self.set_register(Register::GS_BASE, value),
+            0x1002 => self.set_register(Register::FS_BASE, value),
+            0x1003 => self.write_guest(Address(value), &self.cpu.fs_base.0.to_le_bytes())?,
+            0x1004 => self.write_guest(Address(value), &self.cpu.gs_base.0.to_le_bytes())?,
+            // ARCH_GET_CPUID: the instruction is allowed.
+            0x1011 => return Ok(1),
+            // The rest are for features that the processor shown does not have.
+            _ => return Err(Errno(libc::EINVAL)),
+        }
+        Ok(0)
+    }
+
+    /// Through the runtime's own vDSO, which is several times quicker than the kernel.
+    fn read_clock(&mut self, clock: i32, to: Address) -> Result<u64, Errno> {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call only fills in `time`.
+        if unsafe { libc::clock_gettime(clock, &raw mut time) } != 0 {
+            return Err(std::io::Error::last_os_error().into());
+        }
+        self.write_optional(to, [time.tv_sec as u64, time.tv_nsec as u64]).map(|()| 0)
+    }
+
+    /// `process_vm_writev`. Another process would not log what was written to it.
+    fn write_own_memory(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+        let [process, _, _, vectors, count, _] = call.arguments;
+        if !self.rt.roster.has(ThreadId(process as u32)) {
+            self.warn("process_vm_writev to another process cannot be recorded, and was refused with EPERM".into());
+            return Err(Errno(libc::EPERM));
+        }
+        let targets = self.read_vectors(Address(vectors), count).unwrap_or_default();
+        let written = self.perform(call, signature)?;
+        buffers::first_bytes(targets, written).for_each(|span: Span| self.log_memory(span));
+        Ok(written)
+    }
+}

@@ -1,0 +1,230 @@
+//! Follows the standard streams, so that replay can write what the program wrote.
+//!
+//! The bytes themselves are not stored when replay's memory will hold them. Those that the kernel
+//! copies from another descriptor are: `cat` never has them in its memory.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ttd_engine::host::{self, Errno};
+use ttd_engine::memory;
+use ttd_trace_format::{Address, Effect, OutputBytes, Span, Stream, output_digest};
+
+use super::Call;
+use super::buffers::first_bytes;
+use crate::calls::{Signature, Sysno, Waits};
+use crate::runtime::Task;
+use crate::runtime::descriptors::Kind;
+use crate::runtime::signals::wait_in_kernel;
+
+/// As much as strace shows.
+const PREVIEW: usize = 32;
+/// The most that one call may copy to a stream, so that the copy for the log stays small.
+const LONGEST_COPY: u64 = 16 << 20;
+
+impl Task {
+    #[inline]
+    pub(super) fn perform_with_streams(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+    ) -> Result<u64, Errno> {
+        use Sysno::*;
+        let [first, second, third, ..] = call.arguments;
+        let (writes, descriptor) = match call.name {
+            read | pread64 | readv | preadv | preadv2 | recvfrom | recvmsg => (false, first),
+            write | pwrite64 | writev | pwritev | pwritev2 | sendto | sendmsg | vmsplice
+            | sendfile => (true, first),
+            tee => (true, second),
+            splice | copy_file_range => (true, third),
+            _ => return self.perform(call, signature),
+        };
+        match (writes, self.kind_of(descriptor)) {
+            (false, Some(Kind::Stream(stream))) => {
+                self.effect(Effect::Reads { stream });
+                self.perform(call, signature)
+            }
+            (true, Some(Kind::Stream(stream @ (Stream::Output | Stream::Error)))) => {
+                match call.name {
+                    sendfile | splice | tee | copy_file_range => {
+                        self.copy_to_stream(call, signature, stream)
+                    }
+                    _ => self.write_to_stream(call, signature, stream),
+                }
+            }
+            (true, Some(Kind::OwnMemory)) => self.write_through_proc(call, signature),
+            _ => self.perform(call, signature),
+        }
+    }
+
+    fn sources(&self, call: &Call) -> Vec<Span> {
+        let [_, address, count, ..] = call.arguments;
+        let vectors = match call.name {
+            Sysno::write | Sysno::pwrite64 | Sysno::sendto => {
+                return vec![Span::new(Address(address), count)];
+            }
+            Sysno::sendmsg => self.read_words(Address(address) + 16).ok(),
+            _ => Some([address, count]),
+        };
+        vectors
+            .and_then(|[array, count]| self.read_vectors(Address(array), count))
+            .unwrap_or_default()
+    }
+
+    /// Makes a call that writes a stream, and numbers it among the run's outputs.
+    fn perform_in_order(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+    ) -> Result<(u64, u64), Errno> {
+        let board = std::ptr::from_ref(&*self.rt.journal.board);
+        let mut order = 0;
+        let written = self.perform_around(call, signature, |make| {
+            // SAFETY: the board stays mapped for as long as this process has this thread.
+            let board = unsafe { &*board };
+            board.lock_output();
+            let result = make();
+            if matches!(result, Ok(1..)) {
+                order = board.outputs.fetch_add(1, Relaxed);
+            }
+            board.unlock_output();
+            result
+        })?;
+        Ok((written, order))
+    }
+
+    fn write_to_stream(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+        stream: Stream,
+    ) -> Result<u64, Errno> {
+        let sources = self.sources(call);
+        let read = |task: &Self, span: Span| {
+            let mut bytes = Vec::new();
+            memory::read_prefix(Span::new(task.view(span.start), span.length), &mut bytes);
+            bytes
+        };
+        // Another thread may change the buffer as soon as the kernel has taken it.
+        let copies: Vec<_> = sources
+            .iter()
+            .filter(|_| !self.rt.roster.is_alone())
+            .map(|span| read(self, *span))
+            .collect();
+        let (written, order) = self.perform_in_order(call, signature)?;
+        let mut copies =
+            sources.iter().zip(copies).filter(|(span, _)| !span.is_empty()).map(|(_, copy)| copy);
+        for (index, span) in first_bytes(sources.iter().copied(), written).enumerate() {
+            let now = read(self, span);
+            let copy = copies.next();
+            let sent =
+                copy.as_ref().and_then(|copy| copy.get(..span.length as usize)).unwrap_or(&now);
+            let bytes = match self.view(span.start) == span.start && *sent == now {
+                true => OutputBytes::Memory {
+                    span: Span::new(span.start, now.len() as u64),
+                    digest: output_digest(&now),
+                },
+                false => OutputBytes::Stored(sent),
+            };
+            if index == 0 {
+                self.effect(Effect::Argument { index: 1, text: &sent[..sent.len().min(PREVIEW)] });
+            }
+            self.effect(Effect::Output { stream, order, bytes });
+        }
+        Ok(written)
+    }
+
+    fn copy_to_stream(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+        stream: Stream,
+    ) -> Result<u64, Errno> {
+        let (source, offset, length_at) = match call.name {
+            Sysno::sendfile => (call.arguments[1], call.arguments[2], 3),
+            Sysno::tee => return Err(self.refuse_tee()),
+            _ => (call.arguments[0], call.arguments[1], 4),
+        };
+        let mut limited = *call;
+        limited.arguments[length_at] = call.arguments[length_at].min(LONGEST_COPY);
+        let start = match self.read_optional(Address(offset))? {
+            Some([offset]) => Ok(offset),
+            // SAFETY: this only asks for the offset.
+            None => unsafe { host::syscall(libc::SYS_lseek, [source, 0, libc::SEEK_CUR as u64]) },
+        };
+        let Ok(start) = start else {
+            return match call.name {
+                Sysno::splice => self.splice_from_pipe(&limited, stream),
+                // Neither of the others reads a pipe or a socket, but for `sendfile` into a pipe.
+                _ => Err(Errno(libc::EINVAL)),
+            };
+        };
+        let (written, order) = self.perform_in_order(&limited, signature)?;
+        let mut bytes = vec![0; written as usize];
+        // SAFETY: the call fills no more than `bytes`.
+        if unsafe {
+            host::syscall(libc::SYS_pread64, [source, bytes.as_mut_ptr() as u64, written, start])
+        } != Ok(written)
+        {
+            self.warn("some output that the kernel copied from a file could not be stored".into());
+        }
+        if written > 0 {
+            self.effect(Effect::Output { stream, order, bytes: OutputBytes::Stored(&bytes) });
+        }
+        Ok(written)
+    }
+
+    fn refuse_tee(&mut self) -> Errno {
+        self.warn(
+            "tee to a standard stream cannot be recorded, and was refused with EINVAL".into(),
+        );
+        Errno(libc::EINVAL)
+    }
+
+    /// What passes through a pipe cannot be read again, so it is read and then written.
+    fn splice_from_pipe(&mut self, call: &Call, stream: Stream) -> Result<u64, Errno> {
+        let [source, _, sink, _, length, _] = call.arguments;
+        let mut bytes = vec![0u8; length.min(1 << 20) as usize];
+        let (seat, at, room) = (self.seat, bytes.as_mut_ptr() as u64, bytes.len() as u64);
+        // SAFETY: the first call fills no more than `bytes`, and the others only read it.
+        let moved = self.without_baton(Some(call.number), Waits::Sometimes, || unsafe {
+            let length = wait_in_kernel(seat, libc::SYS_read, &[source, at, room, 0, 0, 0])?;
+            let mut done = 0;
+            while done < length {
+                match host::syscall(libc::SYS_write, [sink, at + done, length - done]) {
+                    Ok(count) => done += count,
+                    Err(Errno(libc::EINTR | libc::EAGAIN)) => {
+                        _ = host::syscall(libc::SYS_sched_yield, [])
+                    }
+                    Err(errno) if done == 0 => return Err(errno),
+                    Err(_) => break,
+                }
+            }
+            Ok(done)
+        })?;
+        if moved > 0 {
+            let order = self.rt.journal.board.outputs.fetch_add(1, Relaxed);
+            self.effect(Effect::Output {
+                stream,
+                order,
+                bytes: OutputBytes::Stored(&bytes[..moved as usize]),
+            });
+        }
+        Ok(moved)
+    }
+
+    /// A write to `/proc/self/mem`, which goes through any protection.
+    fn write_through_proc(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+        let start = match call.name {
+            Sysno::pwrite64 | Sysno::pwritev | Sysno::pwritev2 if call.arguments[3] != u64::MAX => {
+                call.arguments[3]
+            }
+            // SAFETY: this only asks for the offset.
+            _ => unsafe {
+                host::syscall(libc::SYS_lseek, [call.arguments[0], 0, libc::SEEK_CUR as u64])
+            }?,
+        };
+        let written = self.perform(call, &signature.without_waiting())?;
+        self.log_forced_write(Span::new(Address(start), written));
+        Ok(written)
+    }
+}

@@ -1,0 +1,302 @@
+//! Makes a system call for real, by its signature.
+
+use std::os::fd::RawFd;
+
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
+
+use super::Call;
+use super::buffers::{Buffer, Messages, Staging};
+use crate::calls::{Argument, Signature, Size, Sysno, Waits};
+use crate::runtime::Task;
+use crate::runtime::signals::{FAULTS, RESTART, wait_in_kernel};
+use crate::runtime::tasks::Waiting;
+
+/// A call as the kernel is to get it, with what must be collected afterwards.
+#[derive(Default)]
+struct Prepared {
+    arguments: [u64; 6],
+    buffers: [Option<Buffer>; 6],
+    vectors: Vec<Buffer>,
+    messages: Option<Messages>,
+    temporary_mask: Option<u64>,
+}
+
+impl Task {
+    #[inline]
+    pub(super) fn perform(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+        self.perform_around(call, signature, |make| make())
+    }
+
+    /// `around` is given the bare call to make, and may be run without the baton.
+    #[inline]
+    pub(super) fn perform_around(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+        around: impl FnOnce(&dyn Fn() -> Result<u64, Errno>) -> Result<u64, Errno>,
+    ) -> Result<u64, Errno> {
+        let lists_interfaces = call.name == Sysno::ioctl && call.arguments[1] == libc::SIOCGIFCONF;
+        let waits = if lists_interfaces { Waits::Never } else { signature.waits };
+        let staged = waits != Waits::Never && !self.rt.roster.is_alone();
+        let mut prepared = Prepared { arguments: call.arguments, ..Prepared::default() };
+        for (index, argument) in signature.arguments().iter().enumerate() {
+            self.prepare(call, index, *argument, staged, &mut prepared)?;
+        }
+        if let Some(answer) = self.answer_about_self(call) {
+            return answer;
+        }
+        prepared.temporary_mask = self.place_temporary_mask(call, &mut prepared.arguments)?;
+
+        let (seat, number, arguments) = (self.seat, i64::from(call.number), &prepared.arguments);
+        // SAFETY: every pointer is to the guest's memory or to scratch, the runtime's descriptor is
+        // hidden, and the calls that could do it harm are not made this way.
+        let make = || unsafe {
+            if waits == Waits::Never {
+                host::syscall(number, *arguments)
+            } else {
+                wait_in_kernel(seat, number, arguments)
+            }
+        };
+        let result = match self.endless_wait(call) {
+            Some(waiting) => self.wait_on(waiting, call.number, || around(&make)),
+            None => self.without_baton(Some(call.number), waits, || around(&make)),
+        };
+        if result == Err(RESTART) {
+            return result;
+        }
+        if result == Err(Errno(libc::EINTR)) && seat.has_caught() {
+            self.signals.temporary_mask = prepared.temporary_mask;
+        }
+        self.collect_results(signature, prepared, result)?;
+        if lists_interfaces && result.is_ok() {
+            let [length, list] = self.read_words(Address(call.arguments[2]))?;
+            self.log_memory(Span::new(Address(list), u64::from(length as u32)));
+        }
+        result
+    }
+
+    #[inline]
+    fn prepare(
+        &mut self,
+        call: &Call,
+        index: usize,
+        argument: Argument,
+        staged: bool,
+        prepared: &mut Prepared,
+    ) -> Result<(), Errno> {
+        let (value, given) = (call.arguments[index], &mut prepared.arguments[index]);
+        let address = Address(value);
+        let staging = |how| if staged { how } else { Staging::Unneeded };
+        let next = || call.arguments[(index + 1) % 6];
+        match argument {
+            Argument::Descriptor if value as RawFd == self.socket() => *given = u64::MAX,
+            Argument::Int
+            | Argument::Long
+            | Argument::Hex
+            | Argument::Mode
+            | Argument::Signal
+            | Argument::Descriptor => {}
+            _ if value == 0 => {}
+            Argument::In => *given = self.view(address).0,
+            Argument::Path | Argument::Text => *given = self.prepare_text(call, index, argument)?.0,
+            Argument::Out(size) | Argument::InOut(size) => {
+                let filled =
+                    matches!(argument, Argument::Out(Size::Returned(..) | Size::Message(_)))
+                        && !discards(call);
+                let staging = staging(if filled { Staging::Empty } else { Staging::Preloaded });
+                let buffer = self.place(address, self.room(size, &call.arguments), staging)?;
+                (*given, prepared.buffers[index]) = (buffer.kernel.0, Some(buffer));
+            }
+            Argument::Gather
+                if self.rt.engine.space.shared.is_empty() && call.name != Sysno::vmsplice => {}
+            Argument::Gather | Argument::Scatter => {
+                let fills = argument == Argument::Scatter
+                    || call.name == Sysno::vmsplice && is_read_end(call.arguments[0]);
+                let (array, buffers) =
+                    self.place_vectors(address, next(), fills.then(|| staging(Staging::Empty)))?;
+                (*given, prepared.vectors) = (array.0, buffers);
+            }
+            Argument::Messages { receives, many } => {
+                let staging =
+                    staging(if discards(call) { Staging::Preloaded } else { Staging::Empty });
+                let messages =
+                    self.place_messages(address, many.then(next), receives.then_some(staging))?;
+                *given = messages.kernel.0;
+                prepared.messages = Some(messages);
+            }
+        }
+        Ok(())
+    }
+
+    /// Logs a string for people to read, and returns what the kernel is to get in its place.
+    fn prepare_text(
+        &mut self,
+        call: &Call,
+        index: usize,
+        argument: Argument,
+    ) -> Result<Address, Errno> {
+        let mut address = Address(call.arguments[index]);
+        let mut text = std::mem::take(&mut self.scratch.path);
+        text.clear();
+        if self.read_string(address, libc::PATH_MAX as usize, &mut text).is_ok() {
+            self.effect(Effect::Argument { index: index as u8, text: &text });
+        }
+        address = self.view(address);
+        if argument == Argument::Path
+            && follows_links(call)
+            && self.is_own_executable(folder_of(call, index), &text)
+        {
+            address = self.scratch.store(&[&self.rt.identity.program[..], &[0]].concat())?;
+        }
+        let hidden = self.is_hidden_entry(&text);
+        self.scratch.path = text;
+        if hidden { Err(Errno(libc::ENOENT)) } else { Ok(address) }
+    }
+
+    /// `readlink` of `/proc/self/exe`.
+    #[inline]
+    fn answer_about_self(&mut self, call: &Call) -> Option<Result<u64, Errno>> {
+        let index = match call.name {
+            Sysno::readlink => 0,
+            Sysno::readlinkat => 1,
+            _ => return None,
+        };
+        let room =
+            usize::try_from(call.arguments[index + 2] as i32).ok().filter(|room| *room > 0)?;
+        (call.arguments[index] != 0
+            && self.is_own_executable(folder_of(call, index), &self.scratch.path))
+        .then(|| {
+            let mut path = self.rt.identity.program.clone();
+            path.truncate(room);
+            self.write_guest(Address(call.arguments[index + 1]), &path).map(|()| path.len() as u64)
+        })
+    }
+
+    /// The mask that a call such as `ppoll` waits under must not block faults either.
+    #[inline]
+    fn place_temporary_mask(
+        &mut self,
+        call: &Call,
+        arguments: &mut [u64; 6],
+    ) -> Result<Option<u64>, Errno> {
+        let index = match call.name {
+            Sysno::rt_sigsuspend => 0,
+            Sysno::ppoll => 3,
+            Sysno::epoll_pwait | Sysno::epoll_pwait2 => 4,
+            Sysno::pselect6 => 5,
+            _ => return Ok(None),
+        };
+        let mut pointer = Address(call.arguments[index]);
+        let pair = if call.name == Sysno::pselect6 { self.read_optional(pointer)? } else { None };
+        pointer = pair.map_or(pointer, |[mask, _]: [u64; 2]| Address(mask));
+        let Some([mask]) = self.read_optional(pointer)? else { return Ok(None) };
+        let mut copy = self.scratch.store_words(&[mask & !FAULTS])?;
+        if let Some([_, size]) = pair {
+            copy = self.scratch.store_words(&[copy.0, size])?;
+        }
+        arguments[index] = copy.0;
+        Ok(Some(mask))
+    }
+
+    #[inline]
+    fn endless_wait(&self, call: &Call) -> Option<Waiting> {
+        let [word, operation, options, timeout, ..] = call.arguments;
+        let hangs =
+            |options: u64| (options as i32 & libc::WNOHANG == 0).then_some(Waiting::OnChild);
+        match call.name {
+            Sysno::futex => {
+                let waits = matches!(
+                    operation as i32 & libc::FUTEX_CMD_MASK,
+                    libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET
+                );
+                (waits && timeout == 0 && self.view(Address(word)).0 == word)
+                    .then_some(Waiting::OnLock)
+            }
+            Sysno::wait4 => hangs(options),
+            Sysno::waitid => hangs(call.arguments[3]),
+            _ => None,
+        }
+    }
+
+    /// The most that the kernel can write.
+    #[inline]
+    fn room(&self, size: Size, arguments: &[u64; 6]) -> u64 {
+        let count = |index: u8| arguments[usize::from(index)];
+        match size {
+            Size::Bytes(bytes) => bytes.into(),
+            Size::Returned(index, 1) => count(index),
+            Size::Count(index, unit) | Size::Returned(index, unit) => {
+                u64::from(count(index) as u32) * u64::from(unit)
+            }
+            Size::Stored(index) => self
+                .read_guest(Address(count(index)))
+                .map_or(0, |length| i32::from_le_bytes(length).max(0) as u64),
+            Size::DescriptorSet => {
+                (arguments[0] as i32).max(0).cast_unsigned().div_ceil(64) as u64 * 8
+            }
+            Size::PerPage => arguments[1].div_ceil(PAGE_SIZE),
+            Size::Message(index) => count(index).saturating_add(8),
+        }
+    }
+
+    #[inline]
+    fn collect_results(
+        &mut self,
+        signature: &Signature,
+        prepared: Prepared,
+        result: Result<u64, Errno>,
+    ) -> Result<(), Errno> {
+        // A call that met a bad pointer may have written anything before it.
+        let faulted = result == Err(Errno(libc::EFAULT));
+        let unfilled = if faulted && self.rt.roster.is_alone() { u64::MAX } else { 0 };
+        for (argument, buffer) in signature.arguments().iter().zip(prepared.buffers) {
+            let Some(buffer) = buffer else { continue };
+            let length = match (*argument, result) {
+                (Argument::Out(Size::Returned(_, unit)), Ok(count)) => {
+                    count.saturating_mul(unit.into())
+                }
+                (Argument::Out(Size::Message(_)), Ok(length)) => length + 8,
+                (Argument::Out(Size::Returned(..) | Size::Message(_)), Err(_)) => unfilled,
+                (Argument::Out(_), Err(errno)) if errno != Errno(libc::EINTR) && !faulted => 0,
+                _ => u64::MAX,
+            };
+            self.collect(buffer, length);
+        }
+        self.collect_vectors(&prepared.vectors, result.unwrap_or(unfilled));
+        match (prepared.messages, result) {
+            (Some(messages), Ok(result)) => self.collect_messages(messages, result),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// With `MSG_TRUNC`, a stream socket counts bytes that it does not write.
+fn discards(call: &Call) -> bool {
+    let flags = match call.name {
+        Sysno::recvfrom | Sysno::recvmmsg => call.arguments[3],
+        Sysno::recvmsg => call.arguments[2],
+        _ => 0,
+    };
+    flags as i32 & libc::MSG_TRUNC != 0
+}
+
+fn is_read_end(descriptor: u64) -> bool {
+    // SAFETY: the call only asks for flags.
+    let flags = unsafe { host::syscall(libc::SYS_fcntl, [descriptor, libc::F_GETFL as u64]) };
+    flags.is_ok_and(|flags| flags as i32 & libc::O_ACCMODE == libc::O_RDONLY)
+}
+
+/// The descriptor that the path in argument `index` is relative to.
+fn folder_of(call: &Call, index: usize) -> RawFd {
+    if index == 1 { call.arguments[0] as RawFd } else { libc::AT_FDCWD }
+}
+
+fn follows_links(call: &Call) -> bool {
+    let flags = match call.name {
+        Sysno::newfstatat => call.arguments[3],
+        Sysno::statx => call.arguments[2],
+        _ => 0,
+    };
+    flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0
+}

@@ -1,0 +1,313 @@
+//! `clone` and its kin. A child that shares memory is another task of this image; any other child
+//! begins an image of its own.
+
+use std::arch::asm;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use ttd_engine::host::{self, Errno};
+use ttd_engine::reg;
+use ttd_trace_format::{Address, Creator, Effect, Origin, Register, ThreadId};
+
+use super::baton::{self, turn};
+use super::roster::Member;
+use super::{Roster, Scheduler, Seat};
+use crate::calls::{Sysno, Waits};
+use crate::link::{Note, wait};
+use crate::runtime::journal::Journal;
+use crate::runtime::memory::Scratch;
+use crate::runtime::signals::FAULTS;
+use crate::runtime::syscall::Call;
+use crate::runtime::{Held, Task, descriptors, fail};
+
+const CLONE_CLEAR_SIGHAND: u64 = 1 << 32;
+
+#[derive(Clone, Copy, Default)]
+struct Request {
+    /// With the exit signal in the low byte.
+    flags: u64,
+    stack: Address,
+    pidfd: Address,
+    parent_tid: Address,
+    child_tid: Address,
+    tls: Address,
+}
+
+impl Request {
+    fn has(&self, flag: i32) -> bool {
+        self.flags & u64::from(flag as u32) != 0
+    }
+
+    /// Without those that would have the kernel write the guest's memory or registers.
+    fn real_flags(&self) -> u64 {
+        use libc::*;
+        let emulated =
+            CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
+        u64::from(self.flags as u32 & !emulated as u32)
+    }
+}
+
+impl Task {
+    /// Logs the call itself, because the parent may have to wait after it.
+    pub(in crate::runtime) fn create_task(&mut self, call: &Call) {
+        let created = self.read_request(call).and_then(|request| {
+            self.hold_off_signals()?;
+            let created = match request.has(libc::CLONE_VM) {
+                true => self
+                    .spawn(request)
+                    .map(|(id, seat)| (id, request.has(libc::CLONE_VFORK).then_some(seat))),
+                false => self.fork(request).map(|id| (id, None)),
+            };
+            self.apply_signal_mask();
+            created
+        });
+        self.complete(call, created.map(|(id, _)| id.0.into()));
+        match created {
+            Ok((child, Some(seat))) => self.await_vfork_child(child, seat),
+            Ok((_, None)) => self.invite_mischief(true),
+            Err(_) => {}
+        }
+    }
+
+    fn read_request(&mut self, call: &Call) -> Result<Request, Errno> {
+        let [first, second, third, fourth, fifth, _] = call.arguments.map(Address);
+        let exit_signal = libc::SIGCHLD as u64;
+        Ok(match call.name {
+            Sysno::fork => Request { flags: exit_signal, ..Request::default() },
+            Sysno::vfork => Request {
+                flags: (libc::CLONE_VM | libc::CLONE_VFORK) as u64 | exit_signal,
+                ..Request::default()
+            },
+            Sysno::clone => {
+                let flags = u64::from(first.0 as u32);
+                Request {
+                    flags,
+                    stack: second,
+                    pidfd: third,
+                    parent_tid: third,
+                    child_tid: fourth,
+                    tls: fifth,
+                }
+            }
+            _ if second.0 < 64 => return Err(Errno(libc::EINVAL)),
+            _ => {
+                let [flags, pidfd, child_tid, parent_tid, signal, stack, length, tls] =
+                    self.read_words(first)?;
+                let chooses_ids = second.0 >= 80 && self.read_words(first + 72)? != [0];
+                if chooses_ids || flags & !CLONE_CLEAR_SIGHAND & !0xffff_ff00 != 0 {
+                    self.warn("clone3 with chosen ids, a cgroup or a time namespace was refused with ENOSYS".into());
+                    return Err(Errno(libc::ENOSYS));
+                }
+                let [stack, pidfd, parent_tid, child_tid, tls] =
+                    [stack.wrapping_add(length), pidfd, parent_tid, child_tid, tls].map(Address);
+                Request { flags: flags | signal & 0xff, stack, pidfd, parent_tid, child_tid, tls }
+            }
+        })
+    }
+
+    /// Writes what the kernel tells the parent.
+    fn report_child(&mut self, request: Request, child: ThreadId, pidfd: i32) {
+        if request.has(libc::CLONE_PIDFD) {
+            let _ = self.write_guest(request.pidfd, &pidfd.to_le_bytes());
+        }
+        if request.has(libc::CLONE_PARENT_SETTID) {
+            let _ = self.write_guest(request.parent_tid, &child.0.to_le_bytes());
+        }
+    }
+
+    fn spawn(&mut self, request: Request) -> Result<(ThreadId, &'static Seat), Errno> {
+        fn inherit<T: Clone>(value: &Rc<T>, shared: bool) -> Rc<T> {
+            if shared { value.clone() } else { Rc::new(T::clone(value)) }
+        }
+        let is_thread = request.has(libc::CLONE_THREAD);
+        let stack =
+            if request.stack == Address(0) { self.cpu.stack_pointer() } else { request.stack };
+        let fs_base = if request.has(libc::CLONE_SETTLS) { request.tls } else { self.cpu.fs_base };
+        let mut after_call = self.cpu.clone();
+        after_call.finish_syscall(0);
+        let seat = self.rt.roster.vacant_seat()?;
+        let mut task = NonNull::from(Box::leak(Box::new(Self {
+            cpu: after_call.spawned(stack, fs_base),
+            rt: Held(self.rt.0),
+            id: ThreadId(0),
+            process: self.process,
+            seat,
+            effects: Vec::new(),
+            scratch: Scratch::default(),
+            signals: self.signals.for_child(request.has(libc::CLONE_VFORK)),
+            dispositions: inherit(&self.dispositions, request.has(libc::CLONE_SIGHAND)),
+            descriptors: inherit(&self.descriptors, request.has(libc::CLONE_FILES)),
+            limits: inherit(&self.limits, is_thread),
+            amid_repeat: false,
+            steps_before_yield: 0,
+            invocation: None,
+        })));
+        seat.turn.store(turn::WAITING, Relaxed);
+        seat.occupied.store(1, Relaxed);
+
+        // The parent of a `vfork` child waits in `await_vfork_child`, once this call is logged.
+        let flags =
+            request.real_flags() & !(libc::CLONE_VFORK as u64) | libc::CLONE_CHILD_CLEARTID as u64;
+        let mut pidfd = -1;
+        // The child has no signal stack yet.
+        host::set_signal_mask(u64::MAX);
+        let clears_handlers = request.flags & CLONE_CLEAR_SIGHAND != 0;
+        // SAFETY: the seat is vacant, and the child touches only that until it has the baton.
+        let started = unsafe { start_thread(flags, seat, &mut pidfd, task, clears_handlers) };
+        host::set_signal_mask(!FAULTS);
+        // SAFETY: no thread was started, so the task is still only here.
+        let id = started.inspect_err(|_| drop(unsafe { Box::from_raw(task.as_ptr()) }))?;
+
+        let process = if is_thread { self.process } else { id };
+        let mut member = Member::new(process, seat, Some(task));
+        if request.has(libc::CLONE_CHILD_CLEARTID) {
+            member.cleared_word = request.child_tid;
+        }
+        // SAFETY: the child is waiting for the baton.
+        let child = unsafe { task.as_mut() };
+        (child.id, child.process) = (id, process);
+        member.registers = child.inspected_registers();
+        self.rt.roster.members.insert(id, member);
+        self.rt.scheduler.add(seat);
+        self.plan_next_look();
+
+        self.note(&if is_thread { Note::NewThread } else { Note::NewSharer(id) });
+        self.effect(Effect::Spawn { thread: id, process, stack, fs_base });
+        self.report_child(request, id, pidfd);
+        if request.has(libc::CLONE_CHILD_SETTID) {
+            let _ = self.write_guest(request.child_tid, &id.0.to_le_bytes());
+        }
+        Ok((id, seat))
+    }
+
+    fn await_vfork_child(&mut self, child: ThreadId, seat: &'static Seat) {
+        self.without_baton(None, Waits::Usually, || {
+            while seat.occupied.load(Acquire) != 0 {
+                wait(&seat.occupied, 1, None);
+            }
+            if matches!(seat.turn.swap(turn::DEAD, AcqRel), turn::HOLDING | turn::GRANTED | turn::WATCHING) {
+                fail("a vfork child was killed while it ran, so its parent cannot be recorded further");
+            }
+        });
+        if self.rt.roster.has(child) {
+            self.rt.roster.remove(child);
+            self.commit_change(|task| task.effect(Effect::Gone { thread: child }));
+        }
+    }
+
+    /// Returns 0 in the child.
+    fn fork(&mut self, request: Request) -> Result<ThreadId, Errno> {
+        if request.has(libc::CLONE_FILES) {
+            self.warn(
+                "clone with shared descriptors and separate memory was refused with EINVAL".into(),
+            );
+            return Err(Errno(libc::EINVAL));
+        }
+        self.commit_branches();
+        let (image, socket) = self.announce_image()?;
+        let mut pidfd = -1;
+        // SAFETY: the child gets a copy of everything, with the baton held and no lock taken.
+        let forked = unsafe {
+            host::syscall(libc::SYS_clone, [request.real_flags(), 0, &raw mut pidfd as u64])
+        };
+        if forked != Ok(0) {
+            descriptors::close(socket);
+            let child = ThreadId(forked? as u32);
+            self.effect(Effect::Fork { image });
+            self.report_child(request, child, pidfd);
+            return Ok(child);
+        }
+
+        let creator =
+            Creator { image: self.rt.image, thread: self.id, tick: self.rt.engine.tick() };
+        descriptors::close(std::mem::replace(&mut self.descriptors.borrow_mut().socket, socket));
+        let id = ThreadId(std::process::id());
+        (self.id, self.process) = (id, id);
+        self.signals = self.signals.for_child(true);
+        baton::forget_others();
+        let rt = &mut *self.rt;
+        rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error));
+        (rt.image, rt.owner) = (image, id);
+        rt.roster = Roster::of_one(id, self.seat);
+        rt.scheduler = Scheduler::new(rt.settings.chaos_seed, image);
+        let (program, arguments) = (rt.identity.program.clone(), rt.identity.arguments.clone());
+        self.note(&Note::Start {
+            image,
+            origin: Origin::Fork(creator),
+            process: id,
+            program,
+            arguments,
+        });
+
+        self.follow_fork_advice();
+        if request.flags & CLONE_CLEAR_SIGHAND != 0 {
+            self.clear_handlers();
+        }
+        if request.stack != Address(0) {
+            self.set_register(Register(reg::RSP as u8), request.stack.0);
+        }
+        if request.has(libc::CLONE_SETTLS) {
+            self.set_register(Register::FS_BASE, request.tls.0);
+        }
+        if request.has(libc::CLONE_CHILD_SETTID) {
+            let _ = self.write_guest(request.child_tid, &id.0.to_le_bytes());
+        }
+        if let Some(member) =
+            self.rt.roster.get(id).filter(|_| request.has(libc::CLONE_CHILD_CLEARTID))
+        {
+            member.cleared_word = request.child_tid;
+        }
+        Ok(ThreadId(0))
+    }
+
+    fn clear_handlers(&mut self) {
+        let ignored = self.dispositions.borrow().ignored();
+        self.dispositions.borrow_mut().reset(ignored);
+    }
+}
+
+/// # Safety
+/// No thread may be using `seat`, and `task` must stay valid while the new one lives.
+unsafe fn start_thread(
+    flags: u64,
+    seat: &'static Seat,
+    pidfd: &mut i32,
+    task: NonNull<Task>,
+    clears_handlers: bool,
+) -> Result<ThreadId, Errno> {
+    extern "C" fn begin(seat: &'static Seat, mut task: NonNull<Task>, clears_handlers: bool) -> ! {
+        let _ = seat.take_up();
+        baton::await_turn(seat);
+        // SAFETY: the parent is done with the task before it gives up the baton.
+        let task = unsafe { task.as_mut() };
+        host::set_signal_mask(!FAULTS);
+        task.begin_turn();
+        if clears_handlers {
+            task.clear_handlers();
+        }
+        task.run()
+    }
+    let result: i64;
+    // SAFETY: the child starts on the seat's stack, and never comes back into this frame.
+    unsafe {
+        asm!(
+            "syscall",
+            "test eax, eax",
+            "jnz 2f",
+            "mov rdi, r12",
+            "mov rsi, r13",
+            "mov rdx, r14",
+            "xor ebp, ebp",
+            "call {begin}",
+            "2:",
+            begin = sym begin,
+            inlateout("rax") libc::SYS_clone => result,
+            in("rdi") flags, in("rsi") seat.stack_top().0, in("rdx") std::ptr::from_mut(pidfd),
+            in("r10") seat.occupied.as_ptr(), in("r8") 0,
+            in("r12") std::ptr::from_ref(seat), in("r13") task.as_ptr(), in("r14") u64::from(clears_handlers),
+            lateout("rcx") _, lateout("r11") _,
+        );
+    }
+    Errno::check(result).map(|id| ThreadId(id as u32))
+}

@@ -1,0 +1,124 @@
+//! The end of a thread or a process. What the kernel would then write to memory is written here,
+//! with the baton held, so that it is logged.
+
+use std::time::{Duration, Instant};
+
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, Effect, Ending, ThreadId};
+
+use super::scheduler::sleep;
+use crate::calls::Waits;
+use crate::link::Note;
+use crate::runtime::syscall::Call;
+use crate::runtime::{RECORDER_FAILED, Task};
+
+/// How long a process waits for children that share its memory to execute a program.
+const SHARER_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Task {
+    /// `exit`, or with `whole_process` `exit_group`. Returns only if a signal must come first.
+    pub(in crate::runtime) fn exit(&mut self, call: &Call, whole_process: bool) {
+        if self.hold_off_signals().is_err() {
+            return;
+        }
+        let status = call.arguments[0] as u8;
+        if whole_process || self.threads_of_process().len() == 1 {
+            self.prepare_to_end(Ending::Exited(status));
+            self.complete(call, Ok(0));
+            // SAFETY: nothing runs after it.
+            self.end_process(|| _ = unsafe { host::syscall(call.number.into(), [status.into()]) });
+        }
+        self.retire_thread(self.id);
+        self.complete(call, Ok(0));
+        self.publish_stuck();
+        self.leave();
+        loop {
+            // SAFETY: nothing runs after it on this thread, whose task is freed once it is gone.
+            let _ = unsafe { host::syscall(libc::SYS_exit, [status.into()]) };
+        }
+    }
+
+    fn threads_of_process(&self) -> Vec<ThreadId> {
+        let members = self.rt.roster.members.iter();
+        members.filter(|(_, member)| member.process == self.process).map(|(id, _)| *id).collect()
+    }
+
+    pub(super) fn owns_image(&self) -> bool {
+        self.process == self.rt.owner
+    }
+
+    /// Call before logging the event that ends the process, and [`Self::end_process`] after it.
+    pub(in crate::runtime) fn prepare_to_end(&mut self, ending: Ending) {
+        if !self.owns_image() {
+            return self.retire_thread(self.id);
+        }
+        self.wind_up_image();
+        self.note(&Note::Ending(ending));
+    }
+
+    /// What must be done before the image's memory goes, by `exit` or by `execve`.
+    pub(super) fn wind_up_image(&mut self) {
+        self.await_sharers();
+        // Only locks in shared memory matter now, and writes there are not logged.
+        if !self.rt.engine.space.shared.is_empty() {
+            for thread in self.threads_of_process() {
+                self.abandon_robust_locks(thread);
+            }
+        }
+    }
+
+    /// `die` must end the process, with raw system calls alone.
+    pub(in crate::runtime) fn end_process(&mut self, die: impl FnOnce()) -> ! {
+        if !self.owns_image() {
+            self.leave();
+        }
+        die();
+        host::exit(RECORDER_FAILED)
+    }
+
+    /// Another process that shares this memory could never get the baton once this one is gone.
+    fn await_sharers(&mut self) {
+        let sharers = |task: &Self| -> Vec<ThreadId> {
+            let members =
+                task.rt.roster.members.values().filter(|member| member.process != task.process);
+            let present = members.filter(|member| {
+                member.seat.occupied.load(std::sync::atomic::Ordering::Acquire) != 0
+            });
+            present.map(|member| member.process).collect()
+        };
+        let started = Instant::now();
+        while !sharers(self).is_empty() && started.elapsed() < SHARER_PATIENCE {
+            self.without_baton(None, Waits::Usually, || sleep(Duration::from_millis(1)));
+        }
+        for process in sharers(self) {
+            self.warn("a process that shares its parent's memory was ended with it".into());
+            // SAFETY: the call touches no memory.
+            let _ =
+                unsafe { host::syscall(libc::SYS_kill, [process.0.into(), libc::SIGKILL as u64]) };
+        }
+    }
+
+    fn retire_thread(&mut self, thread: ThreadId) {
+        self.abandon_robust_locks(thread);
+        let word = self.rt.roster.get(thread).map_or(Address(0), |member| member.cleared_word);
+        if word != Address(0) && self.write_guest(word, &[0; 4]).is_ok() {
+            self.wake_futex(word, 1);
+        }
+        self.rt.roster.remove(thread);
+        self.effect(Effect::Gone { thread });
+    }
+
+    pub(in crate::runtime) fn set_tid_address(&mut self, word: Address) -> u64 {
+        let id = self.id;
+        if let Some(member) = self.rt.roster.get(id) {
+            member.cleared_word = word;
+        }
+        id.0.into()
+    }
+
+    pub(in crate::runtime) fn get_tid_address(&mut self, to: Address) -> Result<u64, Errno> {
+        let id = self.id;
+        let word = self.rt.roster.get(id).map_or(0, |member| member.cleared_word.0);
+        self.write_guest(to, &word.to_le_bytes()).map(|()| 0)
+    }
+}

@@ -1,0 +1,214 @@
+//! `execve`: checks that it will succeed, then executes the runtime again to load the program.
+
+use std::ffi::{CString, OsStr};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, Creator, Effect, Ending, EventKind, ImageId, Origin};
+
+use crate::calls::{Sysno, Waits};
+use crate::link::{Handoff, Invocation, Note};
+use crate::program::Program;
+use crate::runtime::limits::with_room;
+use crate::runtime::procfs::{OWN_DESCRIPTORS, OWN_EXECUTABLE};
+use crate::runtime::signals::FAULTS;
+use crate::runtime::syscall::Call;
+use crate::runtime::{Task, descriptors};
+
+/// The kernel's limit on one string, and a bound on them all that is above its own.
+const LONGEST_STRING: usize = 128 << 10;
+const LONGEST_LIST: usize = 8 << 20;
+
+struct Request {
+    /// What to open.
+    path: Vec<u8>,
+    /// What the program is told it was called as.
+    name: Vec<u8>,
+    arguments: Vec<Vec<u8>>,
+    environment: Vec<Vec<u8>>,
+}
+
+impl Task {
+    /// Returns only if it fails.
+    pub(in crate::runtime) fn execute(&mut self, call: &Call) -> Errno {
+        let request = match self.read_exec_request(call) {
+            Ok(request) => request,
+            Err(errno) => return errno,
+        };
+        let path = Path::new(OsStr::from_bytes(&request.path));
+        let shown = request.name.escape_ascii().to_string();
+        let unrecorded = match with_room(|| {
+            Program::resolve(path, &request.name, request.arguments.clone())
+        }) {
+            Ok(program) if program.gains_privileges() => "it runs as another user".to_owned(),
+            Ok(program) => {
+                return self.execute_recorded(call, request, program).unwrap_or_else(|errno| errno);
+            }
+            Err(error) if error.may_run_natively() => error.to_string(),
+            Err(error) => return error.errno(),
+        };
+        self.warn(format!("{shown} runs unrecorded: {unrecorded}"));
+        self.execute_natively(call, request).unwrap_or_else(|errno| errno)
+    }
+
+    fn read_exec_request(&mut self, call: &Call) -> Result<Request, Errno> {
+        let at = call.name == Sysno::execveat;
+        let [path, arguments, environment] =
+            [0, 1, 2].map(|index| Address(call.arguments[index + usize::from(at)]));
+        let (folder, flags) = if at {
+            (call.arguments[0] as RawFd, call.arguments[4] as i32)
+        } else {
+            (libc::AT_FDCWD, 0)
+        };
+        let mut name = Vec::new();
+        self.read_string(path, libc::PATH_MAX as usize, &mut name)?;
+        self.effect(Effect::Argument { index: at.into(), text: &name });
+        if name.is_empty() && flags & libc::AT_EMPTY_PATH == 0 {
+            return Err(Errno(libc::ENOENT));
+        }
+        let mut path = name.clone();
+        if self.is_own_executable(folder, &name) {
+            path.clone_from(&self.rt.identity.program);
+        } else if folder != libc::AT_FDCWD && !name.starts_with(b"/") {
+            if folder == self.socket() || crate::runtime::procfs::path_of(folder).is_empty() {
+                return Err(Errno(libc::EBADF));
+            }
+            let within = |list: &str| {
+                let separator = if name.is_empty() { "" } else { "/" };
+                [format!("{list}/{folder}{separator}").as_bytes(), &name].concat()
+            };
+            (path, name) = (within(OWN_DESCRIPTORS), within("/dev/fd"));
+        }
+        if flags & (libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) == libc::AT_SYMLINK_NOFOLLOW
+            && Path::new(OsStr::from_bytes(&path)).is_symlink()
+        {
+            return Err(Errno(libc::ELOOP));
+        }
+        let mut arguments = self.read_strings(arguments)?;
+        if arguments.is_empty() {
+            arguments.push(Vec::new());
+        }
+        Ok(Request { path, name, arguments, environment: self.read_strings(environment)? })
+    }
+
+    fn read_strings(&self, list: Address) -> Result<Vec<Vec<u8>>, Errno> {
+        let too_long = Errno(libc::E2BIG);
+        let (mut strings, mut total) = (Vec::new(), 0);
+        while let Some([pointer @ (1..)]) =
+            self.read_optional(if list.0 == 0 { list } else { list + 8 * strings.len() as u64 })?
+        {
+            let mut text = Vec::new();
+            self.read_string(Address(pointer), LONGEST_STRING, &mut text).map_err(|errno| {
+                if errno == Errno(libc::ENAMETOOLONG) { too_long } else { errno }
+            })?;
+            total += text.len() + 8;
+            if total > LONGEST_LIST {
+                return Err(too_long);
+            }
+            strings.push(text);
+        }
+        Ok(strings)
+    }
+
+    fn execute_recorded(
+        &mut self,
+        call: &Call,
+        request: Request,
+        program: Program,
+    ) -> Result<Errno, Errno> {
+        let Program { file, arguments } = program;
+        self.hold_off_signals()?;
+        if self.owns_image() {
+            self.wind_up_image();
+        }
+        let descriptors = descriptors::hide(file.as_raw_fd()).and_then(|program| {
+            self.announce_image()
+                .map(|announced| (announced, program))
+                .inspect_err(|_| descriptors::close(program))
+        });
+        drop(file);
+        let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
+        let handoff = Handoff {
+            settings: self.rt.settings,
+            image,
+            origin: Origin::Exec(Creator {
+                image: self.rt.image,
+                thread: self.id,
+                tick: self.rt.engine.tick(),
+            }),
+            socket,
+            program,
+            name: request.name,
+            signal_mask: self.signals.mask,
+            ignored_signals: self.dispositions.borrow().ignored(),
+            limits: Some(self.limits.borrow().0),
+            streams: self.descriptors.borrow().streams_after_exec(),
+        };
+        let invocation = handoff.invocation(&arguments, &request.environment);
+        // Nothing that is still allocated at the call is ever freed in a `vfork` parent's memory.
+        drop((handoff, arguments, request.path, request.arguments, request.environment));
+        // The new runtime unblocks signals once it can catch them.
+        let errno = self.replace_process(
+            call,
+            Some(image),
+            OWN_EXECUTABLE.as_ptr() as u64,
+            invocation,
+            u64::MAX,
+        );
+        descriptors::close(socket);
+        descriptors::close(program);
+        if errno != Errno(libc::E2BIG) {
+            self.warn(format!(
+                "execve failed, because ttd cannot execute itself through /proc: {errno}"
+            ));
+        }
+        Ok(errno)
+    }
+
+    fn execute_natively(&mut self, call: &Call, request: Request) -> Result<Errno, Errno> {
+        let path = CString::new(request.path).map_err(|_| Errno(libc::ENOENT))?;
+        self.hold_off_signals()?;
+        if self.owns_image() {
+            self.wind_up_image();
+        }
+        self.limits.borrow().make_real();
+        let invocation =
+            Invocation::new(request.arguments.into_iter(), request.environment.into_iter());
+        Ok(self.replace_process(call, None, path.as_ptr() as u64, invocation, self.signals.mask))
+    }
+
+    fn replace_process(
+        &mut self,
+        call: &Call,
+        image: Option<ImageId>,
+        path: u64,
+        invocation: Invocation,
+        mask: u64,
+    ) -> Errno {
+        let Call { number, arguments, before, .. } = *call;
+        let sequence = self.rt.journal.next_sequence();
+        self.commit(before, EventKind::Exec { sequence, number, arguments, image });
+        // The owner keeps the baton, for its other threads are about to be killed.
+        let waits = if self.owns_image() { Waits::Never } else { Waits::Usually };
+        if self.owns_image() {
+            self.note(&Note::Ending(Ending::Executed));
+        }
+        let arguments = [path, invocation.arguments() as u64, invocation.environment() as u64];
+        self.invocation = Some(invocation);
+        let result = self.without_baton(Some(number), waits, || {
+            host::set_signal_mask(mask);
+            // SAFETY: it either fails or replaces everything.
+            let result = unsafe { host::syscall(libc::SYS_execve, arguments) };
+            host::set_signal_mask(!FAULTS);
+            result
+        });
+        self.invocation = None;
+        if self.owns_image() {
+            self.note(&Note::Ending(Ending::Lost));
+        }
+        self.apply_signal_mask();
+        result.err().unwrap_or(Errno(libc::EINVAL))
+    }
+}

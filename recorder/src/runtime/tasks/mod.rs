@@ -1,0 +1,16 @@
+//! Threads and processes: making them, ending them, and taking turns among them.
+
+mod baton;
+mod chaos;
+mod create;
+mod end;
+mod exec;
+mod futex;
+mod inspect;
+mod roster;
+mod scheduler;
+mod seat;
+
+pub use roster::{Roster, Waiting};
+pub use scheduler::Scheduler;
+pub use seat::Seat;

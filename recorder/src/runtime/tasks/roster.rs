@@ -1,0 +1,113 @@
+//! The tasks of an image, and what each must know of the others.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Acquire;
+
+use rustc_hash::FxHashMap;
+use ttd_engine::host::Errno;
+use ttd_trace_format::{Address, ThreadId};
+
+use super::Seat;
+use crate::link::Stuck;
+use crate::runtime::Task;
+
+/// A wait with no time limit that only this run's own threads or processes can end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiting {
+    OnLock,
+    OnChild,
+}
+
+pub struct Member {
+    pub process: ThreadId,
+    pub seat: &'static Seat,
+    /// `None` for an image's first task, which is never freed.
+    pub(super) task: Option<NonNull<Task>>,
+    pub robust_list: Address,
+    /// Zeroed, and woken, when the thread ends.
+    pub cleared_word: Address,
+    /// Its `user_regs_struct` when it last gave up the baton, if another task may ask for it.
+    pub(super) registers: [u64; 27],
+    pub(super) suspended: bool,
+}
+
+impl Member {
+    pub(super) fn new(process: ThreadId, seat: &'static Seat, task: Option<NonNull<Task>>) -> Self {
+        let (robust_list, cleared_word) = Default::default();
+        Self {
+            process,
+            seat,
+            task,
+            robust_list,
+            cleared_word,
+            registers: [0; 27],
+            suspended: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub(super) members: FxHashMap<ThreadId, Member>,
+    /// Their threads may not be quite gone.
+    departed: Vec<Member>,
+    on_locks: usize,
+    on_children: usize,
+}
+
+impl Roster {
+    pub fn of_one(id: ThreadId, seat: &'static Seat) -> Self {
+        Self {
+            members: [(id, Member::new(id, seat, None))].into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn is_alone(&self) -> bool {
+        self.members.len() == 1
+    }
+
+    pub fn has(&self, id: ThreadId) -> bool {
+        self.members.contains_key(&id)
+    }
+
+    pub fn get(&mut self, id: ThreadId) -> Option<&mut Member> {
+        self.members.get_mut(&id)
+    }
+
+    pub(super) fn remove(&mut self, id: ThreadId) {
+        self.departed.extend(self.members.remove(&id).filter(|member| member.task.is_some()));
+    }
+
+    pub(super) fn vacant_seat(&mut self) -> Result<&'static Seat, Errno> {
+        let Some(index) =
+            self.departed.iter().position(|member| member.seat.occupied.load(Acquire) == 0)
+        else {
+            return Seat::allocate();
+        };
+        let member = self.departed.swap_remove(index);
+        // SAFETY: the task was boxed when it was made, and its thread is gone.
+        drop(member.task.map(|task| unsafe { Box::from_raw(task.as_ptr()) }));
+        member.seat.caught.store(0, std::sync::atomic::Ordering::Relaxed);
+        Ok(member.seat)
+    }
+
+    pub(super) fn count_waiting(&mut self, waiting: Waiting, change: isize) {
+        let count =
+            if waiting == Waiting::OnLock { &mut self.on_locks } else { &mut self.on_children };
+        *count = count.wrapping_add_signed(change);
+    }
+
+    pub(super) fn stuck(&self, handles_signals: impl FnOnce() -> bool) -> Stuck {
+        if self.on_locks + self.on_children < self.members.len() {
+            Stuck::No
+        } else if self.on_children > 0 {
+            Stuck::OnChildren
+        } else if handles_signals() {
+            Stuck::OnLocksOrSignals
+        } else {
+            Stuck::OnLocks
+        }
+    }
+}

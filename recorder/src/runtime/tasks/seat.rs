@@ -1,0 +1,80 @@
+//! What a real thread needs, and what may be touched without the baton: its two stacks, its place
+//! in the queue, and the signals that it has caught.
+//!
+//! ```text
+//! guard page | stack | Seat | signal stack
+//! ```
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use ttd_engine::host::{self, Errno};
+use ttd_trace_format::{Address, PAGE_SIZE, Span};
+
+use crate::runtime::signals::{Info, bit};
+
+const STACK: u64 = 256 << 10;
+const SEAT: u64 = (size_of::<Seat>() as u64).next_multiple_of(PAGE_SIZE);
+const SIGNAL_STACK: u64 = 64 << 10;
+
+/// Seats are reused and never unmapped, so a stale reference to one is harmless. All zeros is valid.
+#[repr(C)]
+pub struct Seat {
+    /// See [`super::baton`].
+    pub turn: AtomicU32,
+    pub next_in_queue: AtomicUsize,
+    /// Nonzero while a thread uses the seat. The kernel clears it when that exits or executes.
+    pub occupied: AtomicU32,
+    /// The signals whose `infos` the handler has filled.
+    pub caught: AtomicU64,
+    infos: [UnsafeCell<Info>; 64],
+}
+
+impl Seat {
+    pub fn allocate() -> Result<&'static Self, Errno> {
+        let memory = host::allocate(PAGE_SIZE + STACK + SEAT + SIGNAL_STACK)?;
+        // SAFETY: the memory is fresh, zeroed and never unmapped.
+        unsafe {
+            host::protect(Span::new(memory.start, PAGE_SIZE), libc::PROT_NONE)?;
+            Ok(&*((memory.start + PAGE_SIZE + STACK).0 as *const Self))
+        }
+    }
+
+    /// # Safety
+    /// `start` must be that of a seat's signal stack.
+    pub unsafe fn of_signal_stack(start: u64) -> &'static Self {
+        // SAFETY: passed on to the caller.
+        unsafe { &*((start - SEAT) as *const Self) }
+    }
+
+    pub fn stack_top(&self) -> Address {
+        Address(std::ptr::from_ref(self) as u64)
+    }
+
+    /// Makes this the calling thread's seat.
+    pub fn take_up(&'static self) -> Result<(), Errno> {
+        // SAFETY: the stack is this seat's, and a seat has one thread at a time.
+        unsafe { host::set_signal_stack(Span::new(self.stack_top() + SEAT, SIGNAL_STACK)) }
+    }
+
+    /// For the signal handler, on the seat's own thread.
+    pub fn catch(&self, signal: i32, info: &Info) {
+        // SAFETY: the handler runs with all signals blocked, and an entry is read only while its
+        // signal is blocked too. A fault signal never is, but two of one kind merge anyway.
+        unsafe { self.infos[signal as usize - 1].get().write_volatile(*info) };
+        self.caught.fetch_or(bit(signal), Release);
+    }
+
+    #[inline]
+    pub fn has_caught(&self) -> bool {
+        self.caught.load(Relaxed) != 0
+    }
+
+    pub fn take_caught(&self) -> impl Iterator<Item = Info> {
+        let caught = self.caught.swap(0, Acquire);
+        let signals = (1..=64).filter(move |&signal| caught & bit(signal) != 0);
+        // SAFETY: see `catch`.
+        signals.map(|signal| unsafe { self.infos[signal as usize - 1].get().read_volatile() })
+    }
+}

@@ -1,0 +1,273 @@
+//! One thread for each image: drains its ring, cuts what comes into chunks, and compresses them.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::unistd::Pid;
+use ttd_trace_format::{
+    Address, Branches, ChunkSummary, Ending, Events, Frame, ImageEnd, ImageKey, ImageStart, Tick,
+};
+
+use super::run::{LiveImage, Run};
+use super::store::Mapped;
+use super::trace_file::lock;
+use crate::link::{self, Message, Note, Progress, Record, Ring};
+
+/// Before compression.
+const CHUNK_BYTES: usize = 1 << 20;
+/// The most that is lost if the supervisor itself is killed.
+const CHUNK_AGE: Duration = Duration::from_millis(250);
+const POLL_MILLISECONDS: u16 = 100;
+
+/// Welcomes the runtime at the other end of `socket`, and collects from it until it ends.
+pub fn start(run: &Arc<Run>, socket: OwnedFd) -> io::Result<()> {
+    let descriptor = Ring::create()?;
+    let (ring, socket) = (Arc::new(Ring::map(descriptor.as_fd())?), Arc::new(socket));
+    let descriptors = [descriptor.as_raw_fd(), run.board_descriptor.as_raw_fd()];
+    if link::send(socket.as_raw_fd(), &Message::Welcome, &descriptors).is_err() {
+        // The `fork` or `execve` failed.
+        return Ok(());
+    }
+    let live = LiveImage {
+        socket: socket.clone(),
+        ring: ring.clone(),
+        process: None,
+        name: String::new(),
+    };
+    let handle = run.add_live(live);
+    let collector = Collector {
+        run: run.clone(),
+        handle,
+        socket,
+        ring,
+        unread: Vec::new(),
+        process: None,
+        image: None,
+    };
+    let thread = std::thread::Builder::new().name("collect".into()).spawn(|| collector.run());
+    thread.map(drop).inspect_err(|_| run.remove_live(handle))
+}
+
+struct Collector {
+    run: Arc<Run>,
+    handle: u64,
+    socket: Arc<OwnedFd>,
+    ring: Arc<Ring>,
+    /// Drained, and not yet a whole record.
+    unread: Vec<u8>,
+    process: Option<Pid>,
+    image: Option<OpenImage>,
+}
+
+struct OpenImage {
+    summary: ChunkSummary,
+    branches: Branches,
+    events: Events,
+    code_bytes: usize,
+    opened: Instant,
+    ending: Ending,
+}
+
+impl Collector {
+    fn run(mut self) {
+        if let Err(error) = self.collect() {
+            self.run.damage(format!("a process could not be recorded to its end: {error}"));
+        }
+        if let Some(mut image) = self.image.take() {
+            image.cut(&self.run);
+            let halted = *lock(&self.run.halted_for);
+            let ending = halted.filter(|_| image.ending == Ending::Stopped).unwrap_or(image.ending);
+            if ending != Ending::Executed {
+                lock(&self.run.endings).extend(self.process.map(|process| (process, ending)));
+            }
+            self.run.append(Frame::image_end(&ImageEnd { key: image.summary.key, ending }));
+        }
+        self.run.remove_live(self.handle);
+    }
+
+    fn collect(&mut self) -> io::Result<()> {
+        loop {
+            let mut ready = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+            if poll(&mut ready, POLL_MILLISECONDS).unwrap_or(0) == 0 {
+                self.drain()?;
+                self.read_records()?;
+                continue;
+            }
+            // A runtime that ends without reading its welcome resets the connection.
+            let received =
+                link::receive(self.socket.as_raw_fd()).or_else(|error| match error.kind() {
+                    io::ErrorKind::ConnectionReset => Ok(None),
+                    _ => Err(error),
+                })?;
+            self.drain()?;
+            let Some(received) = received else { return self.read_records() };
+            if self.process.is_none() {
+                self.process = received.sender;
+                self.run
+                    .live()
+                    .entry(self.handle)
+                    .and_modify(|live| live.process = received.sender);
+            }
+            if self.image.is_none() {
+                self.read_records()?;
+            }
+            self.answer(received.message, received.descriptors.into_iter().next())?;
+            self.ring.answer();
+            self.read_records()?;
+        }
+    }
+
+    fn drain(&mut self) -> io::Result<()> {
+        self.ring.drain(&mut self.unread).then_some(()).ok_or_else(overwritten)
+    }
+
+    fn answer(&mut self, message: Message, descriptor: Option<OwnedFd>) -> io::Result<()> {
+        let descriptor = || {
+            descriptor
+                .ok_or_else(|| io::Error::other("ttd ran out of descriptors; raise `ulimit -n`"))
+        };
+        match message {
+            Message::Welcome | Message::Doorbell => {}
+            Message::NewImage => start(&self.run, descriptor()?)?,
+            Message::Mapped { id, path, part, awaited } => {
+                let key = self.image.as_ref().ok_or_else(overwritten)?.summary.key;
+                let file = descriptor()?.into();
+                self.run
+                    .store
+                    .add(Mapped { run: self.run.clone(), key, id, path, file, part }, awaited);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_records(&mut self) -> io::Result<()> {
+        let mut unread = std::mem::take(&mut self.unread);
+        let mut rest = &unread[..];
+        while let Some(record) = Record::take(&mut rest) {
+            match (record.map_err(|_| overwritten())?, &mut self.image) {
+                (Record::Note(note), _) => self.note(note)?,
+                (Record::Progress(progress), Some(image)) => {
+                    image.add(&progress);
+                    if image.bytes() >= CHUNK_BYTES {
+                        image.cut(&self.run);
+                    }
+                }
+                (Record::Progress(_), None) => return Err(overwritten()),
+            }
+        }
+        unread.drain(..unread.len() - rest.len());
+        self.unread = unread;
+        if let Some(image) = self.image.as_mut().filter(|image| image.opened.elapsed() >= CHUNK_AGE)
+        {
+            image.cut(&self.run);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, note: Note) -> io::Result<()> {
+        match (note, &mut self.image) {
+            (Note::Start { image, origin, process, program, arguments }, None) => {
+                let name = program
+                    .rsplit(|&byte| byte == b'/')
+                    .next()
+                    .unwrap_or_default()
+                    .escape_ascii()
+                    .to_string();
+                self.run.live().entry(self.handle).and_modify(|live| live.name = name);
+                let key = ImageKey { run: self.run.id, image };
+                self.run.append(Frame::image_start(&ImageStart {
+                    key,
+                    origin,
+                    process,
+                    program,
+                    arguments,
+                }));
+                self.image = Some(OpenImage::new(key, origin.first_tick()));
+            }
+            (Note::Warning(text), _) => self.run.warn(text),
+            (Note::Code(version), Some(image)) => {
+                image.code_bytes += version.bytes.len();
+                image.events.code.push(version);
+            }
+            (Note::NewThread, Some(image)) => image.summary.new_threads += 1,
+            (Note::NewSharer(process), Some(image)) => image.summary.new_sharers.push(process),
+            (Note::Ending(ending), Some(image)) => image.ending = ending,
+            _ => return Err(overwritten()),
+        }
+        Ok(())
+    }
+}
+
+fn overwritten() -> io::Error {
+    io::Error::other("it overwrote the recorder's memory")
+}
+
+fn empty_summary(key: ImageKey, tick: Tick) -> ChunkSummary {
+    let (first_tick, end_tick) = (tick, tick);
+    ChunkSummary {
+        key,
+        first_tick,
+        end_tick,
+        events: 0,
+        new_threads: 0,
+        new_sharers: Vec::new(),
+        branch_digest: 0,
+        end: None,
+    }
+}
+
+impl OpenImage {
+    fn new(key: ImageKey, tick: Tick) -> Self {
+        let (branches, events) = Default::default();
+        Self {
+            summary: empty_summary(key, tick),
+            branches,
+            events,
+            code_bytes: 0,
+            opened: Instant::now(),
+            ending: Ending::Lost,
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, progress: &Progress<'_>) {
+        self.branches.push_outcomes(progress.outcomes, progress.ticks.into());
+        self.branches.targets.extend_from_slice(progress.targets);
+        let new_targets = progress.new_targets.as_chunks().0.iter();
+        self.branches
+            .new_targets
+            .extend(new_targets.map(|bytes| Address(u64::from_le_bytes(*bytes))));
+        self.events.items.extend_from_slice(progress.items[0]);
+        self.summary.events += u64::from(progress.end.is_none());
+        self.summary.end = progress.end;
+    }
+
+    fn bytes(&self) -> usize {
+        self.branches.outcomes.len()
+            + self.branches.targets.len()
+            + self.events.items.len()
+            + self.code_bytes
+    }
+
+    fn cut(&mut self, run: &Run) {
+        self.opened = Instant::now();
+        if self.branches.ticks == 0 {
+            return;
+        }
+        let end_tick = self.summary.first_tick + self.branches.ticks;
+        let next = empty_summary(self.summary.key, end_tick);
+        let summary = ChunkSummary {
+            end_tick,
+            branch_digest: self.branches.digest(),
+            ..std::mem::replace(&mut self.summary, next)
+        };
+        run.append(Frame::chunk(summary, Some(&self.branches), &self.events));
+        self.branches.clear();
+        self.events.items.clear();
+        self.events.code.clear();
+        self.code_bytes = 0;
+    }
+}

@@ -1,0 +1,71 @@
+//! Starts the first runtime, with everything that this process inherited.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::Arc;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::Pid;
+use ttd_trace_format::{ImageId, Origin, Stream};
+
+use super::collector;
+use super::run::Run;
+use super::watch::inherited_signals;
+use crate::link::{self, Handoff, Settings, own_environment};
+use crate::program::Program;
+use crate::runtime::hide;
+
+pub fn launch(
+    run: &Arc<Run>,
+    settings: Settings,
+    name: Vec<u8>,
+    program: Program,
+) -> io::Result<Pid> {
+    let (ours, theirs) = link::socket_pair()?;
+    // SAFETY: each is a fresh duplicate.
+    let inherited = |descriptor| hide(descriptor).map(|copy| unsafe { OwnedFd::from_raw_fd(copy) });
+    let (socket, file) = (inherited(theirs.as_raw_fd())?, inherited(program.file.as_raw_fd())?);
+    let (signal_mask, ignored_signals) = inherited_signals();
+    // One that was closed is open here only as a stopgap, which closes on `execve`.
+    let streams = [
+        (0, Stream::Input, fcntl(io::stdin(), FcntlArg::F_GETFD)),
+        (1, Stream::Output, fcntl(io::stdout(), FcntlArg::F_GETFD)),
+        (2, Stream::Error, fcntl(io::stderr(), FcntlArg::F_GETFD)),
+    ];
+    let streams = streams.into_iter().filter(|(.., flags)| *flags == Ok(0));
+    let handoff = Handoff {
+        settings,
+        image: ImageId(0),
+        origin: Origin::Root,
+        socket: socket.as_raw_fd(),
+        program: file.as_raw_fd(),
+        name,
+        signal_mask,
+        ignored_signals,
+        limits: None,
+        streams: streams.map(|(descriptor, stream, _)| (descriptor, stream)).collect(),
+    };
+    let invocation = handoff.invocation(&program.arguments, &own_environment());
+
+    // The program gets the limit on descriptors that the user had. The supervisor, which holds one
+    // for each live process, takes all that it can.
+    static USERS_LIMIT: std::sync::OnceLock<(u64, u64)> = std::sync::OnceLock::new();
+    let now = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let (soft, hard) = *USERS_LIMIT.get_or_init(|| now);
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+    let mut process = 0;
+    let (arguments, environment) = (invocation.arguments().cast(), invocation.environment().cast());
+    let (path, none) = (c"/proc/self/exe".as_ptr(), std::ptr::null());
+    // SAFETY: both arrays are terminated, and outlive the call.
+    let error = unsafe {
+        libc::posix_spawn(&raw mut process, path, none, std::ptr::null(), arguments, environment)
+    };
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    if error != 0 {
+        return Err(io::Error::from_raw_os_error(error));
+    }
+    collector::start(run, ours)?;
+    Ok(Pid::from_raw(process))
+}

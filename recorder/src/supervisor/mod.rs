@@ -1,0 +1,155 @@
+//! The process that the user starts. It launches the first runtime, collects from every image of
+//! the run, and is the only one that writes the trace.
+
+mod collector;
+mod launch;
+mod run;
+mod store;
+mod trace_file;
+mod watch;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+pub use trace_file::TraceFile;
+use ttd_trace_format::{CpuModel, Ending, Frame, RunEnd, RunStart, Verdict};
+
+use self::run::Run;
+use crate::link::Settings;
+use crate::program::{Program, ProgramError, find_program};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    pub cpu: CpuModel,
+    pub chaos_seed: Option<u64>,
+    /// The test mode: events also carry a checksum of all writable memory.
+    pub checksum_memory: bool,
+    pub timeout: Option<Duration>,
+}
+
+/// Something to tell the user while a run goes on.
+pub enum Notice<'a> {
+    Warning(&'a str),
+    Note(&'a str),
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub verdict: Verdict,
+    /// What a shell would report: the program's exit status, or 128 plus its signal.
+    pub status: u8,
+    /// The user interrupted it.
+    pub stopped: bool,
+    pub complete: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("cannot run {}: {cause}", .name.display())]
+    Program { name: OsString, cause: ProgramError },
+    #[error("cannot write {}: {}; {}", .path.display(), reason(.cause), remedy(.cause))]
+    Output { path: PathBuf, cause: std::io::Error },
+    #[error("cannot start recording: {}", reason(.0))]
+    Launch(#[from] std::io::Error),
+}
+
+fn reason(error: &std::io::Error) -> String {
+    error
+        .raw_os_error()
+        .map_or_else(|| error.to_string(), |code| ttd_engine::host::Errno(code).to_string())
+}
+
+fn remedy(error: &std::io::Error) -> &'static str {
+    match error.raw_os_error() {
+        Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => {
+            "free some space, or choose another place with -o"
+        }
+        _ => "choose another place with -o",
+    }
+}
+
+impl RecordError {
+    /// As `env` would exit.
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Program { cause, .. } if cause.is_not_found() => 127,
+            Self::Program { .. } => 126,
+            Self::Output { .. } | Self::Launch(_) => 125,
+        }
+    }
+}
+
+impl Options {
+    /// Finds the program, and checks that it can be recorded.
+    pub fn check(&self) -> Result<(), RecordError> {
+        self.program().map(drop)
+    }
+
+    fn words(&self) -> Vec<Vec<u8>> {
+        self.command.iter().map(|word| word.as_bytes().to_vec()).collect()
+    }
+
+    fn program(&self) -> Result<(Vec<u8>, Program), RecordError> {
+        let name = self.command.first().cloned().unwrap_or_default();
+        let resolved = find_program(&name).and_then(|path| {
+            let program = Program::resolve(&path, path.as_os_str().as_bytes(), self.words())?;
+            Ok((path.into_os_string().into_vec(), program))
+        });
+        resolved.map_err(|cause| RecordError::Program { name, cause })
+    }
+}
+
+/// Programs get the signal mask and dispositions that this process has now. Call it before
+/// changing either.
+pub fn note_inherited_signals() {
+    watch::inherited_signals();
+}
+
+/// Runs a command, and adds the run to `file`. Signals for the program that reach this process are
+/// passed on, and stay blocked in it afterwards.
+pub fn record(
+    options: &Options,
+    file: &TraceFile,
+    notify: fn(Notice<'_>),
+) -> Result<Outcome, RecordError> {
+    let (name, program) = options.program()?;
+    let started = Instant::now();
+    let run = Arc::new(Run::new(file, notify)?);
+    if program.gains_privileges() {
+        run.warn(format!(
+            "{} runs as you, and not as its owner, while it is recorded",
+            name.escape_ascii()
+        ));
+    }
+    run.append(Frame::run_start(&RunStart {
+        run: run.id,
+        command: options.words(),
+        directory: std::env::current_dir()
+            .map(|path| path.into_os_string().into_vec())
+            .unwrap_or_default(),
+        started: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()),
+        cpu: options.cpu,
+        chaos_seed: options.chaos_seed,
+        ttd_version: env!("CARGO_PKG_VERSION").into(),
+    }));
+    let Options { cpu, chaos_seed, checksum_memory, .. } = *options;
+    let root = launch::launch(&run, Settings { cpu, chaos_seed, checksum_memory }, name, program)?;
+    let mut outcome = watch::watch(&run, root, options.timeout);
+    file.wait_for_stored_files();
+    outcome.complete &= !run.is_damaged();
+    run.append(Frame::run_end(&RunEnd {
+        run: run.id,
+        ending: outcome.ending,
+        verdict: outcome.verdict,
+        complete: outcome.complete,
+        milliseconds: started.elapsed().as_millis() as u64,
+        warnings: run.warnings(),
+    }));
+    Ok(outcome)
+}

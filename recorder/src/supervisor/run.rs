@@ -1,0 +1,117 @@
+//! What the supervisor's threads share about the run being recorded.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use nix::unistd::Pid;
+use ttd_trace_format::{Ending, Frame};
+
+use super::store::Store;
+use super::trace_file::{Sink, lock};
+use super::{Notice, TraceFile};
+use crate::link::{Board, Ring};
+
+/// An image whose socket is still open.
+pub struct LiveImage {
+    pub socket: Arc<OwnedFd>,
+    pub ring: Arc<Ring>,
+    /// Known once the runtime has spoken.
+    pub process: Option<Pid>,
+    pub name: String,
+}
+
+pub struct Run {
+    pub id: u32,
+    pub store: Store,
+    pub board: Board,
+    pub board_descriptor: OwnedFd,
+    /// Why the supervisor told every process to end, if it did.
+    pub halted_for: Mutex<Option<Ending>>,
+    /// How each process ended, by its own account.
+    pub endings: Mutex<HashMap<Pid, Ending>>,
+    sink: Arc<Sink>,
+    notify: fn(Notice<'_>),
+    live: Mutex<HashMap<u64, LiveImage>>,
+    next_handle: AtomicU64,
+    emptied: Condvar,
+    warnings: Mutex<Vec<String>>,
+    damaged: AtomicBool,
+}
+
+impl Run {
+    pub fn new(file: &TraceFile, notify: fn(Notice<'_>)) -> io::Result<Self> {
+        let board_descriptor = Board::create()?;
+        Ok(Self {
+            id: file.next_run(),
+            store: file.store.clone(),
+            board: Board::map(board_descriptor.as_fd())?,
+            board_descriptor,
+            halted_for: Mutex::default(),
+            endings: Mutex::default(),
+            sink: file.sink.clone(),
+            notify,
+            live: Mutex::default(),
+            next_handle: AtomicU64::new(0),
+            emptied: Condvar::new(),
+            warnings: Mutex::default(),
+            damaged: AtomicBool::new(false),
+        })
+    }
+
+    pub fn append(&self, frame: io::Result<Frame>) {
+        self.sink.append(frame);
+    }
+
+    pub fn note(&self, text: &str) {
+        (self.notify)(Notice::Note(text));
+    }
+
+    /// Says each thing once.
+    pub fn warn(&self, text: String) {
+        const MOST: usize = 100;
+        let mut warnings = lock(&self.warnings);
+        if !warnings.contains(&text) && warnings.len() < MOST {
+            (self.notify)(Notice::Warning(&text));
+            warnings.push(text);
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.warnings).clone()
+    }
+
+    /// Warns of something that makes the run's record incomplete.
+    pub fn damage(&self, text: String) {
+        self.damaged.store(true, Relaxed);
+        self.warn(text);
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.damaged.load(Relaxed)
+    }
+
+    pub fn live(&self) -> MutexGuard<'_, HashMap<u64, LiveImage>> {
+        lock(&self.live)
+    }
+
+    pub fn add_live(&self, image: LiveImage) -> u64 {
+        let handle = self.next_handle.fetch_add(1, Relaxed);
+        self.live().insert(handle, image);
+        handle
+    }
+
+    pub fn remove_live(&self, handle: u64) {
+        self.live().remove(&handle);
+        self.emptied.notify_all();
+    }
+
+    /// True once no image is live.
+    pub fn await_no_images(&self, limit: Duration) -> bool {
+        let waited = self.emptied.wait_timeout_while(self.live(), limit, |live| !live.is_empty());
+        waited.is_ok_and(|(live, _)| live.is_empty())
+    }
+}

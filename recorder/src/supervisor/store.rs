@@ -1,0 +1,180 @@
+//! Stores mapped files, each once, and with each binary its own debug file and sources. The work
+//! is done on a thread of its own, so that the program does not wait for it.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use ttd_symbols::{Module, is_toolchain_source, own_debug_file};
+use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
+
+use super::run::Run;
+use super::trace_file::{Sink, lock};
+use crate::link::FileIdentity;
+
+/// Each waiting job holds a descriptor, or a file's contents.
+const QUEUE_LENGTH: usize = 64;
+const LARGEST_SOURCE: u64 = 64 << 20;
+
+type Part = Option<(u64, u64)>;
+type Version = (FileIdentity, Part);
+
+pub struct Mapped {
+    pub run: Arc<Run>,
+    pub key: ImageKey,
+    pub id: FileId,
+    pub path: Vec<u8>,
+    pub file: File,
+    pub part: Part,
+}
+
+enum Job {
+    /// With the contents, if they had to be read at once.
+    Store(Mapped, Option<Version>, Option<io::Result<Vec<u8>>>),
+    Answer(SyncSender<()>),
+}
+
+#[derive(Clone)]
+pub struct Store {
+    jobs: SyncSender<Job>,
+    /// The versions that have a job, done or not.
+    queued: Arc<Mutex<HashSet<Version>>>,
+    blobs: Arc<Mutex<HashSet<BlobHash>>>,
+}
+
+impl Store {
+    pub(super) fn start(sink: Arc<Sink>) -> io::Result<Self> {
+        let (jobs, queue) = sync_channel(QUEUE_LENGTH);
+        let store = Self { jobs, queued: Arc::default(), blobs: Arc::default() };
+        let mut worker = Worker { sink, blobs: store.blobs.clone(), versions: HashMap::new() };
+        std::thread::Builder::new().name("store".into()).spawn(move || {
+            for job in queue {
+                match job {
+                    Job::Store(mapped, version, contents) => {
+                        worker.store(&mapped, version, contents)
+                    }
+                    Job::Answer(done) => _ = done.send(()),
+                }
+            }
+        })?;
+        Ok(store)
+    }
+
+    /// With `at_once`, the file has been read by the time this returns.
+    pub fn add(&self, mapped: Mapped, at_once: bool) {
+        let identity = mapped.file.metadata().ok().and_then(|metadata| FileIdentity::of(&metadata));
+        let version = identity.map(|identity| (identity, mapped.part));
+        let is_known = version.is_some_and(|version| lock(&self.queued).contains(&version));
+        let contents = (at_once && !is_known).then(|| read(&mapped.file, mapped.part));
+        let _ = self.jobs.send(Job::Store(mapped, version, contents));
+        lock(&self.queued).extend(version);
+    }
+
+    /// True if the trace does not hold this blob yet, and the caller is now to store it.
+    pub fn claim(&self, hash: BlobHash) -> bool {
+        lock(&self.blobs).insert(hash)
+    }
+
+    pub fn wait(&self) {
+        let (done, answer) = sync_channel(1);
+        if self.jobs.send(Job::Answer(done)).is_ok() {
+            let _ = answer.recv();
+        }
+    }
+}
+
+fn read(file: &File, part: Part) -> io::Result<Vec<u8>> {
+    let (offset, length) = part.unwrap_or((0, u64::MAX));
+    let mut bytes = vec![0; file.metadata()?.len().saturating_sub(offset).min(length) as usize];
+    file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
+}
+
+struct Worker {
+    sink: Arc<Sink>,
+    blobs: Arc<Mutex<HashSet<BlobHash>>>,
+    versions: HashMap<Version, BlobHash>,
+}
+
+impl Worker {
+    fn store(
+        &mut self,
+        mapped: &Mapped,
+        version: Option<Version>,
+        contents: Option<io::Result<Vec<u8>>>,
+    ) {
+        let known = version.and_then(|version| self.versions.get(&version).copied());
+        let stored = known.map(Ok).unwrap_or_else(|| {
+            let bytes = contents.unwrap_or_else(|| read(&mapped.file, mapped.part))?;
+            let (hash, is_new) = self.blob(&bytes);
+            self.versions.extend(version.map(|version| (version, hash)));
+            if is_new && mapped.part.is_none() {
+                let built = mapped.file.metadata()?.modified()?;
+                self.debug_info(Path::new(OsStr::from_bytes(&mapped.path)), hash, bytes, built);
+            }
+            io::Result::Ok(hash)
+        });
+        match stored {
+            Ok(contents) => {
+                let Mapped { key, id, .. } = *mapped;
+                self.sink.append(Frame::mapped_file(&MappedFile {
+                    key,
+                    id,
+                    path: mapped.path.clone(),
+                    contents,
+                }));
+            }
+            Err(error) => mapped
+                .run
+                .damage(format!("{} could not be stored: {error}", mapped.path.escape_ascii())),
+        }
+    }
+
+    /// Also says whether it is new to the trace.
+    fn blob(&mut self, bytes: &[u8]) -> (BlobHash, bool) {
+        let hash = BlobHash::of(bytes);
+        let is_new = lock(&self.blobs).insert(hash);
+        if is_new {
+            self.sink.append(Frame::blob(hash, bytes));
+        }
+        (hash, is_new)
+    }
+
+    fn debug_info(&mut self, path: &Path, binary: BlobHash, bytes: Vec<u8>, built: SystemTime) {
+        let separate =
+            own_debug_file(path, &bytes).and_then(|path| std::fs::read(path).ok()).map(Arc::new);
+        let Ok(mut module) = Module::new(Arc::new(bytes)) else { return };
+        let mut debug_file = None;
+        if let Some(bytes) = separate
+            && let Ok(with_debug_info) = module.with_debug_file(bytes.clone())
+        {
+            (module, debug_file) = (with_debug_info, Some(self.blob(&bytes).0));
+        }
+        if !module.has_line_info() {
+            return;
+        }
+        let paths = module.source_paths();
+        let own = paths.iter().filter(|path| !is_toolchain_source(path));
+        let sources: Vec<_> = own.filter_map(|path| self.source(path, built)).collect();
+        if debug_file.is_some() || !sources.is_empty() {
+            self.sink.append(Frame::debug_info(&DebugInfo { binary, debug_file, sources }));
+        }
+    }
+
+    fn source(&mut self, path: &str, built: SystemTime) -> Option<SourceFile> {
+        let metadata = std::fs::metadata(path)
+            .ok()
+            .filter(|found| found.is_file() && found.len() <= LARGEST_SOURCE)?;
+        let mut bytes = Vec::new();
+        File::open(path).ok()?.take(LARGEST_SOURCE).read_to_end(&mut bytes).ok()?;
+        let newer_than_binary = metadata.modified().is_ok_and(|saved| saved > built);
+        Some(SourceFile { path: path.into(), contents: self.blob(&bytes).0, newer_than_binary })
+    }
+}

@@ -1,0 +1,162 @@
+//! The file that runs are recorded into.
+//!
+//! A new trace is written in place, so that whatever was recorded can be opened even if `ttd` is
+//! killed. One that replaces an old file is written beside it, and renamed once it is whole.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ttd_trace_format::{Frame, Writer};
+
+use super::RecordError;
+use super::store::Store;
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Where frames go, from any thread. After a failure it takes no more, and the program runs on.
+pub(super) struct Sink(Mutex<io::Result<Writer>>);
+
+impl Sink {
+    pub fn append(&self, frame: io::Result<Frame>) {
+        let mut state = lock(&self.0);
+        if let Ok(writer) = &mut *state
+            && let Err(error) = frame.and_then(|frame| writer.append(frame))
+        {
+            *state = Err(error);
+        }
+    }
+}
+
+pub struct TraceFile {
+    pub(super) sink: Arc<Sink>,
+    pub(super) store: Store,
+    path: PathBuf,
+    written_at: PathBuf,
+    /// False for a device such as `/dev/null`.
+    removable: bool,
+    runs: AtomicU32,
+}
+
+/// A trace holds the program's environment and input, so it is its owner's alone.
+fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
+impl TraceFile {
+    /// Starts a trace that will replace any file at `path`.
+    pub fn create(path: &Path) -> Result<Self, RecordError> {
+        let opened = match create_private(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match path.is_file()
+                || !path.exists()
+            {
+                true => Self::create_beside(path),
+                false => {
+                    OpenOptions::new().write(true).open(path).map(|file| (file, path.into(), false))
+                }
+            },
+            result => result.map(|file| (file, path.into(), true)),
+        };
+        Self::start(path, opened)
+    }
+
+    /// Starts `STEM-N.ttd` in `folder`, with the lowest N that is free.
+    pub fn create_numbered(folder: &Path, stem: &std::ffi::OsStr) -> Result<Self, RecordError> {
+        let mut number = 0;
+        loop {
+            number += 1;
+            let mut name = stem.to_owned();
+            name.push(format!("-{number}.ttd"));
+            let path = folder.join(name);
+            match create_private(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                result => return Self::start(&path, result.map(|file| (file, path.clone(), true))),
+            }
+        }
+    }
+
+    /// Starts another trace beside this one, for a run that may not be kept.
+    pub fn create_scratch(&self) -> Result<Self, RecordError> {
+        let (folder, name) = match (self.written_at.parent(), self.written_at.file_name()) {
+            (Some(folder), Some(name)) if self.removable => (folder.to_owned(), name),
+            _ => (std::env::temp_dir(), "ttd".as_ref()),
+        };
+        let (file, path, _) = Self::create_beside(&folder.join(name).with_added_extension("try"))
+            .map_err(|cause| RecordError::Output { path: folder, cause })?;
+        Self::start(&path, Ok((file, path.clone(), true)))
+    }
+
+    fn create_beside(path: &Path) -> io::Result<(File, PathBuf, bool)> {
+        let mut number = 0;
+        loop {
+            let suffix = if number == 0 { "partial".into() } else { format!("{number}.partial") };
+            let partial = path.with_added_extension(suffix);
+            match create_private(&partial) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                result => return result.map(|file| (file, partial, true)),
+            }
+        }
+    }
+
+    fn start(path: &Path, opened: io::Result<(File, PathBuf, bool)>) -> Result<Self, RecordError> {
+        // Before any thread starts, and so that a full disk is an error and not a signal.
+        super::watch::block_signals();
+        let failed = |cause| RecordError::Output { path: path.into(), cause };
+        let (file, written_at, removable) = opened.map_err(failed)?;
+        let writer = Writer::new(file)
+            .inspect_err(|_| _ = removable.then(|| std::fs::remove_file(&written_at)));
+        let sink = Arc::new(Sink(Mutex::new(Ok(writer.map_err(failed)?))));
+        let store = Store::start(sink.clone())?;
+        Ok(Self { sink, store, path: path.into(), written_at, removable, runs: AtomicU32::new(0) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn next_run(&self) -> u32 {
+        self.runs.fetch_add(1, Relaxed)
+    }
+
+    pub(super) fn wait_for_stored_files(&self) {
+        self.store.wait();
+    }
+
+    /// Adds the runs of a finished trace that was recorded by this process.
+    pub fn absorb(&self, other: &Path) -> Result<(), RecordError> {
+        let failed =
+            |error| RecordError::Output { path: other.into(), cause: io::Error::other(error) };
+        let trace = ttd_trace_format::Trace::open(other).map_err(failed)?;
+        for index in 0..trace.runs().len() {
+            let is_new = |hash| self.store.claim(hash);
+            trace
+                .copy_run(index, self.next_run(), is_new, |frame| self.sink.append(frame))
+                .map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// On failure, what was written stays where the error says, and an older trace is untouched.
+    pub fn finish(self) -> Result<PathBuf, RecordError> {
+        let writer = std::mem::replace(&mut *lock(&self.sink.0), Err(io::ErrorKind::Other.into()));
+        let finished =
+            writer.and_then(Writer::finish).and_then(|_| match self.written_at == self.path {
+                true => Ok(()),
+                false => std::fs::rename(&self.written_at, &self.path),
+            });
+        finished
+            .map(|()| self.path)
+            .map_err(|cause| RecordError::Output { path: self.written_at, cause })
+    }
+
+    pub fn discard(self) {
+        if self.removable {
+            let _ = std::fs::remove_file(&self.written_at);
+        }
+    }
+}

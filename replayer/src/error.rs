@@ -1,0 +1,61 @@
+//! The ways in which a replay fails.
+
+use ttd_trace_format::{Position, Span};
+
+use crate::machine::Failure;
+use crate::recording::{self, Recording};
+
+/// Each message is whole, and safe to print.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error(transparent)]
+    Recording(#[from] recording::Error),
+    #[error(
+        "the replay of {name} left the record at {position}{place}: {what}. Either the program did something that cannot be recorded, or this is a bug in ttd; please report it"
+    )]
+    Diverged { name: String, position: Position, place: String, what: String },
+    /// A new worker is very likely to have its own memory elsewhere.
+    #[error("the replay worker's own memory is at {}, where the program had its own; try again", .0.start)]
+    Collision(Span),
+    #[error("the replay worker failed: {0}")]
+    Worker(String),
+    #[error("cannot write the program's output: {0}")]
+    Output(std::io::Error),
+}
+
+impl ReplayError {
+    /// A worker runs a stranger's code, so its words are not taken as they are.
+    pub(crate) fn reported(recording: &Recording, failure: Failure) -> Self {
+        let safe = |text: &str| crate::printable(text).into_owned();
+        match failure {
+            Failure::Diverged { position, what } => {
+                let (name, place) = (recording.name(), describe_place(recording, position));
+                Self::Diverged { name, position, place, what: safe(&what) }
+            }
+            Failure::Damaged(what) => recording.damaged(safe(&what)).into(),
+            Failure::Collision(span) => Self::Collision(span),
+            Failure::System(what) => Self::Worker(safe(&what)),
+        }
+    }
+}
+
+impl From<std::io::Error> for ReplayError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Worker(error.to_string())
+    }
+}
+
+/// `, in FUNCTION (FILE:LINE)`, as far as that is known.
+fn describe_place(recording: &Recording, position: Position) -> String {
+    let binary = recording.layout_at(position).and_then(|layout| layout.binary_at(position.pc));
+    let Ok(Some(loaded)) = binary else { return ", in code of no file".into() };
+    let frame = loaded.frames_at(position.pc).into_iter().next();
+    let (function, location) =
+        frame.map(|frame| (frame.function, frame.location)).unwrap_or_default();
+    let location = location.map_or_else(|| loaded.binary.name(), |location| location.to_string());
+    crate::printable(&format!(
+        ", in {} ({location})",
+        function.as_deref().unwrap_or("a function with no name")
+    ))
+    .into_owned()
+}

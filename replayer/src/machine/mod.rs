@@ -1,0 +1,288 @@
+//! The replay of one image: the engine, plus the trace in place of the kernel. It lives in a
+//! worker process, goes only forward, and runs all of the guest's threads on one host thread.
+//!
+//! At any position the next thing to happen is either an event, if the record has one there, or
+//! else the instruction at `pc`. Each event and each chunk's end is checked against the record.
+
+mod address_space;
+mod apply;
+mod script;
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+
+use serde::{Deserialize, Serialize};
+use ttd_engine::{Cpu, Engine, MemoryChecksum, Stop, XsaveFeatures};
+use ttd_trace_format::{
+    Address, CpuModel, Event, EventKind, FileId, ImageId, Origin, Position, SignalCause, Span,
+    Stream, ThreadId, Tick, Trace,
+};
+
+use self::script::Script;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Failure {
+    Diverged { position: Position, what: String },
+    Damaged(String),
+    Collision(Span),
+    System(String),
+}
+
+impl From<ttd_trace_format::Error> for Failure {
+    fn from(error: ttd_trace_format::Error) -> Self {
+        match error {
+            ttd_trace_format::Error::Damaged(what) => Self::Damaged(what),
+            other => Self::System(other.to_string()),
+        }
+    }
+}
+
+/// What a replay needs from beyond the sandbox.
+pub trait Outside {
+    /// A file that holds the stored contents.
+    fn file(&mut self, id: FileId) -> Result<OwnedFd, Failure>;
+    fn output(&mut self, order: u64, stream: Stream, bytes: &[u8]) -> Result<(), Failure>;
+}
+
+/// Why [`Machine::run`] returned. In each case, what is named has not happened yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// The next instruction or event would take the clock past the limit.
+    Limit,
+    /// The next instruction has a probe, or touches watched memory.
+    Probe,
+    /// Call [`Machine::step`] to let it happen.
+    Event,
+    /// Nothing more is recorded.
+    End,
+}
+
+pub struct Thread {
+    /// Out of date for the thread that is running.
+    pub cpu: Box<Cpu>,
+    /// It differs from the image's for a `vfork` child.
+    pub process: ThreadId,
+    /// The system call in which it gave way to another thread.
+    pub waiting_in: Option<u32>,
+    /// It has exited, and no other has taken over yet.
+    pub gone: bool,
+}
+
+pub struct Machine {
+    pub engine: Engine,
+    /// The running thread's.
+    pub cpu: Box<Cpu>,
+    pub thread: ThreadId,
+    pub threads: BTreeMap<ThreadId, Thread>,
+    trace: &'static Trace,
+    run: usize,
+    script: Script,
+    checksum: MemoryChecksum,
+}
+
+/// Whether an event is the doing of the instruction at its `pc`, and not something before it.
+pub fn executes(event: &Event) -> bool {
+    match event.kind {
+        EventKind::Syscall { .. } | EventKind::Exec { .. } | EventKind::Input(_) => true,
+        EventKind::Signal { cause, .. } => cause != SignalCause::Sent,
+        _ => false,
+    }
+}
+
+impl Machine {
+    /// Before the first event of an image that began with `execve`. The engine must be unused.
+    pub fn new(
+        mut engine: Engine,
+        checksum: MemoryChecksum,
+        trace: &'static Trace,
+        run: usize,
+        image: ImageId,
+    ) -> Result<Self, Failure> {
+        let script = Script::open(trace, run, image)?;
+        if trace.runs()[run].start.cpu == CpuModel::Native {
+            engine.features = XsaveFeatures::AVX512;
+        }
+        let thread = script.image.start.process;
+        let threads = [(thread, Thread::new(Cpu::default(), thread))].into();
+        Ok(Self { engine, cpu: Box::default(), thread, threads, trace, run, script, checksum })
+    }
+
+    /// Goes on as the child of the `fork` that is the next event.
+    pub fn follow_fork(&mut self, child: ImageId) -> Result<(), Failure> {
+        let script = Script::open(self.trace, self.run, child)?;
+        let here = self.position();
+        if !matches!(script.image.start.origin, Origin::Fork(creator) if (creator.image, creator.tick) == (here.image, here.tick))
+        {
+            return Err(Failure::Damaged(format!("image {child} was not forked at {here}")));
+        }
+        self.thread = script.image.start.process;
+        self.threads = [(self.thread, Thread::new(Cpu::default(), self.thread))].into();
+        self.engine.branches().clear();
+        self.script = script;
+        Ok(())
+    }
+
+    pub fn position(&self) -> Position {
+        Position { image: self.script.image.id(), tick: self.engine.tick(), pc: self.cpu.pc }
+    }
+
+    /// The event that happens at this very position, if one does.
+    #[inline]
+    pub fn event_here(&self) -> Option<&Event> {
+        self.script
+            .next
+            .as_ref()
+            .filter(|event| (event.tick, event.pc) == (self.engine.tick(), self.cpu.pc))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.script.is_over()
+    }
+
+    /// Runs instructions, but no event, and takes the clock no further than `limit`.
+    pub fn run(&mut self, limit: Tick) -> Result<Pause, Failure> {
+        loop {
+            if self.has_ended() {
+                return Ok(Pause::End);
+            }
+            let now = self.engine.tick();
+            if let Some(event) = self.event_here() {
+                return Ok(match executes(event) && self.engine.meets_probe(&self.cpu) {
+                    true => Pause::Probe,
+                    false if now >= limit => Pause::Limit,
+                    false => Pause::Event,
+                });
+            }
+            let (goal, stops_by_itself) = self.script.next_stop();
+            // Anything else can happen between any two instructions, and is crept up on.
+            let last_full_tick =
+                if stops_by_itself { goal.tick } else { Tick(goal.tick.0.saturating_sub(1)) };
+            let creeping = now > last_full_tick
+                || !stops_by_itself && now == last_full_tick && self.would_tick();
+            let stop = if !creeping {
+                self.engine.run(&mut self.cpu, last_full_tick.min(limit) - now)
+            } else if self.engine.meets_probe(&self.cpu) {
+                Stop::Probe
+            } else if now >= limit && self.would_tick() {
+                Stop::Tick
+            } else {
+                self.engine.step(&mut self.cpu)
+            };
+            self.check_stop(stop)?;
+            match stop {
+                Stop::Probe if !self.has_ended() && self.event_here().is_none_or(executes) => {
+                    return Ok(Pause::Probe);
+                }
+                Stop::Tick
+                    if self.engine.tick() >= limit
+                        && !self.has_ended()
+                        && self.event_here().is_none() =>
+                {
+                    return Ok(Pause::Limit);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Lets one thing happen, an event or an instruction, and ignores probes. False at the end.
+    pub fn step(&mut self, outside: &mut dyn Outside) -> Result<bool, Failure> {
+        if self.has_ended() {
+            return Ok(false);
+        }
+        match self.event_here().copied() {
+            Some(event) => self.apply(&event, outside)?,
+            None => {
+                let stop = self.engine.step(&mut self.cpu);
+                self.check_stop(stop)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Runs, with events, until [`Pause::Limit`], [`Pause::Probe`] or [`Pause::End`].
+    pub fn run_through_events(
+        &mut self,
+        limit: Tick,
+        outside: &mut dyn Outside,
+    ) -> Result<Pause, Failure> {
+        loop {
+            match self.run(limit)? {
+                Pause::Event => _ = self.step(outside)?,
+                pause => return Ok(pause),
+            }
+        }
+    }
+
+    fn would_tick(&self) -> bool {
+        let pc = self.cpu.pc;
+        self.engine
+            .instruction_at(pc)
+            .is_ok_and(|instruction| ttd_engine::flow_of(&instruction).ticks(pc))
+    }
+
+    /// Checks that the record allows the guest to be where it has stopped.
+    #[inline]
+    fn check_stop(&mut self, stop: Stop) -> Result<(), Failure> {
+        self.settle()?;
+        if self.event_here().is_some() || self.has_ended() {
+            return Ok(());
+        }
+        let goal = self.script.next_stop().0;
+        let what = match stop {
+            Stop::Tick if self.engine.tick() < goal.tick => return Ok(()),
+            Stop::Stepped | Stop::Probe if self.position() <= goal => return Ok(()),
+            Stop::Syscall => "it made a system call that is not recorded there".into(),
+            Stop::Input(kind) => {
+                format!("it ran an instruction ({kind:?}) whose result is not recorded there")
+            }
+            Stop::Fault(fault) if fault.signal == libc::SIGILL => {
+                "this processor lacks an instruction that the recorded one had".into()
+            }
+            Stop::Fault(fault) | Stop::Trap { fault, .. } => {
+                format!(
+                    "it met signal {} at {}, and the recorded run did not",
+                    fault.signal, fault.address
+                )
+            }
+            Stop::Unsupported(what) => format!("it reached {what}"),
+            _ => format!("it did not pass through {goal}, as the recorded run did"),
+        };
+        Err(self.diverged(what))
+    }
+
+    /// Moves on to the next chunk, for as long as the present one ends here.
+    #[inline]
+    fn settle(&mut self) -> Result<(), Failure> {
+        while let Some(summary) = self.script.ending_at(self.engine.tick(), self.cpu.pc) {
+            if self.engine.branches().digest() != summary.branch_digest {
+                return Err(self.diverged("a branch before here went another way"));
+            }
+            if summary.end.is_some_and(|end| end.registers != self.cpu.digest()) {
+                return Err(self.diverged("the registers differ from the recorded ones"));
+            }
+            self.engine.branches().clear();
+            self.script.next_chunk()?;
+        }
+        Ok(())
+    }
+
+    /// A divergence noticed here. If a branch went wrong earlier, the position is that branch's
+    /// tick, with a `pc` of 0: another replay up to that tick finds the instruction.
+    fn diverged(&mut self, what: impl Into<String>) -> Failure {
+        let here = self.position();
+        match self.script.first_wrong_tick(self.engine.branches()) {
+            Some(tick) => Failure::Diverged {
+                position: Position { tick, pc: Address(0), ..here },
+                what: "this branch went the other way".into(),
+            },
+            None => Failure::Diverged { position: here, what: what.into() },
+        }
+    }
+}
+
+impl Thread {
+    fn new(cpu: Cpu, process: ThreadId) -> Self {
+        Self { cpu: cpu.into(), process, waiting_in: None, gone: false }
+    }
+}

@@ -1,0 +1,121 @@
+//! What the record says happens next in an image.
+
+use std::rc::Rc;
+
+use ttd_trace_format::{
+    Address, Archived, Branches, Chunk, ChunkSummary, Event, EventKind, EventReader, Events, Image,
+    ImageId, Position, Tick, Trace,
+};
+
+use super::Failure;
+
+pub struct Script {
+    trace: &'static Trace,
+    pub image: &'static Image,
+    /// The open chunk, and those after it.
+    chunks: &'static [Chunk],
+    events: Option<Rc<Archived<Events>>>,
+    /// The open chunk's next event.
+    pub next: Option<Event>,
+    /// Where its items start and end.
+    items: (usize, usize),
+}
+
+/// The items of one event, kept alive while the script moves on.
+pub struct Items(Rc<Archived<Events>>, usize);
+
+impl Items {
+    pub fn reader(&self) -> EventReader<'_> {
+        EventReader::new(&self.0.items[self.1..])
+    }
+}
+
+impl Script {
+    pub fn open(trace: &'static Trace, run: usize, image: ImageId) -> Result<Self, Failure> {
+        let found = trace.runs().get(run).and_then(|run| run.images.get(&image));
+        let image = found.ok_or_else(|| Failure::Damaged(format!("it has no image {image}")))?;
+        let mut script =
+            Self { trace, image, chunks: &image.chunks, events: None, next: None, items: (0, 0) };
+        script.open_chunk()?;
+        Ok(script)
+    }
+
+    fn open_chunk(&mut self) -> Result<(), Failure> {
+        self.events =
+            self.chunks.first().map(|chunk| self.trace.events(chunk)).transpose()?.map(Rc::new);
+        (self.items, self.next) = ((0, 0), None);
+        self.next_event()
+    }
+
+    pub fn next_chunk(&mut self) -> Result<(), Failure> {
+        self.chunks = self.chunks.get(1..).unwrap_or_default();
+        self.open_chunk()
+    }
+
+    #[inline]
+    pub fn next_event(&mut self) -> Result<(), Failure> {
+        let (Some(events), Some(chunk)) = (&self.events, self.chunks.first()) else {
+            return Ok(());
+        };
+        let (start, last) = (self.items.1, self.next);
+        let (event, rest) = EventReader::skim(&events.items[start..])?;
+        (self.next, self.items) = (event, (start, events.items.len() - rest.len()));
+        let ticks =
+            last.map_or(chunk.summary.first_tick, |last| last.tick + 1)..chunk.summary.end_tick;
+        let fits = match event {
+            Some(event) => ticks.contains(&event.tick),
+            None => ticks.is_empty() || chunk.summary.end.is_some(),
+        };
+        fits.then_some(())
+            .ok_or_else(|| Failure::Damaged("a chunk's events do not fit its ticks".into()))
+    }
+
+    pub fn items(&self) -> Option<Items> {
+        Some(Items(self.events.clone()?, self.items.0))
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.chunks.is_empty()
+    }
+
+    /// The next event or chunk end, and whether the engine stops there without being stepped.
+    #[inline]
+    pub fn next_stop(&self) -> (Position, bool) {
+        let at = |tick, pc| Position { image: self.image.id(), tick, pc };
+        match (&self.next, self.chunks.first()) {
+            (Some(event), _) => {
+                use EventKind::*;
+                let exits = matches!(
+                    event.kind,
+                    Syscall { .. } | Exec { .. } | Input(_) | Switch { waiting_in: Some(_), .. }
+                );
+                (at(event.tick, event.pc), exits)
+            }
+            (None, Some(Chunk { summary, .. })) => {
+                (at(summary.end_tick, summary.end.map_or(Address(0), |end| end.pc)), true)
+            }
+            (None, None) => (at(self.image.end_tick(), Address(0)), true),
+        }
+    }
+
+    /// The open chunk, if it ends at this position.
+    #[inline]
+    pub fn ending_at(&self, tick: Tick, pc: Address) -> Option<&'static ChunkSummary> {
+        let summary = &self.chunks.first()?.summary;
+        (self.next.is_none()
+            && summary.end_tick == tick
+            && summary.end.is_none_or(|end| end.pc == pc))
+        .then_some(summary)
+    }
+
+    /// Where the branches replayed so far in the open chunk first differ from the recorded ones.
+    pub fn first_wrong_tick(&self, replayed: &Branches) -> Option<Tick> {
+        let chunk = self.chunks.first()?;
+        let recorded = self.trace.branches(chunk).ok()??;
+        let (mut ours, mut theirs) = (replayed.reader(), recorded.reader());
+        let mut pairs = std::iter::from_fn(|| ours.outcome().zip(theirs.outcome()));
+        pairs
+            .position(|(ours, theirs)| ours != theirs)
+            .map(|index| chunk.summary.first_tick + index as u64)
+    }
+}

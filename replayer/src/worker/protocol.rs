@@ -1,0 +1,42 @@
+//! What a client and a worker say to each other.
+
+use serde::{Deserialize, Serialize};
+use ttd_trace_format::{FileId, ImageId, Position, Stream, Tick};
+
+use crate::machine::Failure;
+
+/// The worker's only environment entry.
+pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// The first request, with the trace's descriptor.
+    Open { run: usize },
+    /// With a socket, on which the copy says [`Reply::Done`] and then serves.
+    Fork,
+    /// Begin an image that began with `execve`. A worker begins only one.
+    Begin(ImageId),
+    /// Go on as the child of the `fork` that is the next event.
+    Follow(ImageId),
+    /// Run until the clock would pass this tick, and answer [`Reply::At`].
+    Run { limit: Tick, with_output: bool },
+    /// The answer to [`Reply::NeedsFile`], with the file.
+    File,
+}
+
+/// A request gets one answer. `NeedsFile` and `Output` may come before it.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    At { position: Position, ended: bool },
+    Failed(Failure),
+    NeedsFile(FileId),
+    Output(Vec<Output>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub order: u64,
+    pub stream: Stream,
+    pub bytes: Vec<u8>,
+}

@@ -1,0 +1,203 @@
+//! The worker's side: sets itself up, and answers requests until its client goes.
+#![allow(unsafe_code)]
+
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
+use ttd_trace_format::{FileId, Stream, Trace};
+
+use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
+use super::sandbox::{FORK_FLAGS, confine};
+use super::socket::Socket;
+use crate::machine::{Failure, Machine, Outside, Pause};
+
+const SIGNAL_STACK: u64 = 64 << 10;
+/// Output is sent in batches of about this many bytes.
+const OUTPUT_BATCH: usize = 64 << 10;
+
+/// If this process was started as a worker, serves its client and never returns. Call it first.
+pub fn run_if_worker() {
+    if std::env::var_os(WORKER_VARIABLE).is_none() {
+        return;
+    }
+    // SAFETY: the client gave the worker its socket as standard input.
+    let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
+    let mut link = Link { socket, output: None, batched: 0 };
+    match set_up(&mut link) {
+        Ok(server) => server.serve(link),
+        Err(failure) => link.say(&Reply::Failed(failure)),
+    }
+    host::exit(0)
+}
+
+extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
+    // SAFETY: these are a handler's arguments, and the engine was made first.
+    if !unsafe { ttd_engine::claim_fault(info, context) } {
+        host::exit(128 + signal);
+    }
+}
+
+fn system(error: impl std::fmt::Display) -> Failure {
+    Failure::System(error.to_string())
+}
+
+fn die_with_client() {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe {
+        host::syscall(libc::SYS_prctl, [libc::PR_SET_PDEATHSIG as u64, libc::SIGKILL as u64])
+    };
+}
+
+fn set_up(link: &mut Link) -> Result<Server, Failure> {
+    die_with_client();
+    let (Request::Open { run }, Some(file)) = link.hear() else {
+        return Err(system("it was not given a trace"));
+    };
+    let trace: &'static Trace = Box::leak(Box::new(Trace::from_file(file.into())?));
+    let engine = Engine::new().map_err(system)?;
+    // SAFETY: the stack is fresh and never unmapped, the handler uses no thread-local state, and
+    // nothing in this process owns a descriptor but the socket and the trace.
+    unsafe {
+        host::set_signal_stack(host::allocate(SIGNAL_STACK).map_err(system)?).map_err(system)?;
+        for signal in FAULT_SIGNALS {
+            host::set_disposition(signal, on_fault as host::SignalHandler as usize, 0)
+                .map_err(system)?;
+        }
+        let kept = std::os::fd::AsRawFd::as_raw_fd(trace.file());
+        let inherited: Vec<i32> = std::fs::read_dir("/proc/self/fd")
+            .map_err(system)?
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect();
+        for descriptor in inherited.into_iter().filter(|descriptor| ![0, kept].contains(descriptor))
+        {
+            let _ = host::syscall(libc::SYS_close, [descriptor as u64]);
+        }
+    }
+    host::set_signal_mask(0);
+    let checksum = MemoryChecksum::for_this_machine();
+    confine().map_err(|error| {
+        system(format!(
+            "the sandbox cannot be set up ({error}), and a trace is never run without it"
+        ))
+    })?;
+    link.say(&Reply::Done);
+    Ok(Server { trace, run, checksum, engine: Some(engine), machine: None })
+}
+
+pub(super) struct Link {
+    socket: Socket,
+    /// `None` if the client does not want it.
+    output: Option<Vec<Output>>,
+    batched: usize,
+}
+
+impl Link {
+    /// Without its client a worker has nothing left to do.
+    pub fn say(&mut self, reply: &Reply) {
+        if self.socket.send(reply, None).is_err() {
+            host::exit(0);
+        }
+    }
+
+    fn hear(&mut self) -> (Request, Option<OwnedFd>) {
+        self.socket.receive().unwrap_or_else(|_| host::exit(0))
+    }
+
+    fn flush_output(&mut self) {
+        if let Some(batch) =
+            self.output.as_mut().map(std::mem::take).filter(|batch| !batch.is_empty())
+        {
+            self.batched = 0;
+            self.say(&Reply::Output(batch));
+        }
+    }
+}
+
+impl Outside for Link {
+    fn file(&mut self, id: FileId) -> Result<OwnedFd, Failure> {
+        self.say(&Reply::NeedsFile(id));
+        self.hear().1.ok_or_else(|| system("it was not given a file that it asked for"))
+    }
+
+    fn output(&mut self, order: u64, stream: Stream, bytes: &[u8]) -> Result<(), Failure> {
+        for piece in bytes.chunks(OUTPUT_BATCH) {
+            let Some(batch) = &mut self.output else { break };
+            batch.push(Output { order, stream, bytes: piece.to_vec() });
+            self.batched += piece.len();
+            if self.batched >= OUTPUT_BATCH {
+                self.flush_output();
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Server {
+    trace: &'static Trace,
+    run: usize,
+    checksum: MemoryChecksum,
+    /// Until an image is begun.
+    engine: Option<Engine>,
+    machine: Option<Machine>,
+}
+
+impl Server {
+    fn serve(mut self, mut link: Link) -> ! {
+        loop {
+            let (request, descriptor) = link.hear();
+            let reply = self.answer(request, descriptor, &mut link);
+            link.flush_output();
+            link.output = None;
+            link.say(&reply.unwrap_or_else(Reply::Failed));
+        }
+    }
+
+    fn machine(&mut self) -> Result<&mut Machine, Failure> {
+        self.machine.as_mut().ok_or_else(|| system("no image has been begun"))
+    }
+
+    fn answer(
+        &mut self,
+        request: Request,
+        descriptor: Option<OwnedFd>,
+        link: &mut Link,
+    ) -> Result<Reply, Failure> {
+        match request {
+            Request::Fork => {
+                let socket =
+                    descriptor.ok_or_else(|| system("it was not given a socket to fork with"))?;
+                // SAFETY: there is one thread, and no lock is held.
+                if unsafe { host::syscall(libc::SYS_clone, [FORK_FLAGS]) }
+                    .map_err(|errno| system(format!("cannot fork: {errno}")))?
+                    == 0
+                {
+                    die_with_client();
+                    link.socket = socket.into();
+                }
+            }
+            Request::Begin(image) => {
+                let engine =
+                    self.engine.take().ok_or_else(|| system("an image has been begun already"))?;
+                self.machine =
+                    Some(Machine::new(engine, self.checksum, self.trace, self.run, image)?);
+            }
+            Request::Follow(child) => self.machine()?.follow_fork(child)?,
+            Request::Run { limit, with_output } => {
+                link.output = with_output.then(Vec::new);
+                let machine = self.machine()?;
+                let ended = loop {
+                    match machine.run_through_events(limit, link)? {
+                        Pause::Probe => {}
+                        pause => break pause == Pause::End,
+                    }
+                };
+                return Ok(Reply::At { position: machine.position(), ended });
+            }
+            Request::Open { .. } | Request::File => {
+                return Err(system("it got a request out of turn"));
+            }
+        }
+        Ok(Reply::Done)
+    }
+}

@@ -1,0 +1,114 @@
+//! Messages over a stream socket: a length, the encoded value, and perhaps one descriptor.
+#![allow(unsafe_code)]
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::sys::socket::{
+    AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
+    sendmsg, setsockopt, socketpair, sockopt,
+};
+use nix::unistd::Pid;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const LONGEST_MESSAGE: usize = 64 << 20;
+
+pub struct Socket {
+    descriptor: OwnedFd,
+    /// The process that sent the last message, as the kernel vouches. Only a client's end knows.
+    pub sender: Option<Pid>,
+}
+
+impl From<OwnedFd> for Socket {
+    fn from(descriptor: OwnedFd) -> Self {
+        Self { descriptor, sender: None }
+    }
+}
+
+impl Socket {
+    /// The client's end, and the worker's.
+    pub fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) =
+            socketpair(AddressFamily::Unix, SockType::Stream, None, SockFlag::SOCK_CLOEXEC)?;
+        setsockopt(&ours, sockopt::PassCred, &true)?;
+        Ok((ours.into(), theirs))
+    }
+
+    pub fn send(
+        &self,
+        message: &impl Serialize,
+        descriptor: Option<BorrowedFd<'_>>,
+    ) -> io::Result<()> {
+        let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+        let length = bytes.len() as u32 - 4;
+        bytes[..4].copy_from_slice(&length.to_le_bytes());
+        let numbers: Vec<RawFd> = descriptor.iter().map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&numbers)];
+        let (mut rest, mut control) = (&bytes[..], &rights[..numbers.len()]);
+        while !rest.is_empty() {
+            match sendmsg::<()>(
+                self.descriptor.as_raw_fd(),
+                &[IoSlice::new(rest)],
+                control,
+                MsgFlags::MSG_NOSIGNAL,
+                None,
+            ) {
+                Ok(sent) => (rest, control) = (&rest[sent..], &[]),
+                Err(Errno::EINTR) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// `UnexpectedEof` if the other end has gone.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<(T, Option<OwnedFd>)> {
+        let (mut length, mut descriptor) = ([0; 4], None);
+        self.fill(&mut length, &mut descriptor)?;
+        let length = u32::from_le_bytes(length) as usize;
+        if length > LONGEST_MESSAGE {
+            return Err(io::Error::other("it sent a message that is too long"));
+        }
+        let mut bytes = vec![0; length];
+        self.fill(&mut bytes, &mut descriptor)?;
+        Ok((postcard::from_bytes(&bytes).map_err(io::Error::other)?, descriptor))
+    }
+
+    fn fill(&mut self, mut buffer: &mut [u8], descriptor: &mut Option<OwnedFd>) -> io::Result<()> {
+        let mut control = nix::cmsg_space!([RawFd; 1], libc::ucred);
+        while !buffer.is_empty() {
+            let mut pieces = [IoSliceMut::new(buffer)];
+            let received = match recvmsg::<()>(
+                self.descriptor.as_raw_fd(),
+                &mut pieces,
+                Some(&mut control),
+                MsgFlags::MSG_CMSG_CLOEXEC,
+            ) {
+                Err(Errno::EINTR) => continue,
+                Err(Errno::ECONNRESET) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                result => result?,
+            };
+            for message in received.cmsgs()? {
+                match message {
+                    ControlMessageOwned::ScmRights(numbers) => {
+                        // SAFETY: the kernel has just made these for this call. All but the last close.
+                        numbers.into_iter().for_each(|number| {
+                            *descriptor = Some(unsafe { OwnedFd::from_raw_fd(number) })
+                        });
+                    }
+                    ControlMessageOwned::ScmCredentials(credentials) if credentials.pid() > 0 => {
+                        self.sender = Some(Pid::from_raw(credentials.pid()));
+                    }
+                    _ => {}
+                }
+            }
+            buffer = match received.bytes {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => &mut buffer[count..],
+            };
+        }
+        Ok(())
+    }
+}

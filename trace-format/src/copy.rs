@@ -1,0 +1,74 @@
+//! Copies a run from one trace towards another, without recompressing it.
+
+use std::io;
+
+use crate::frame::{BlobLabel, ChunkLabel, Part, kind};
+use crate::{
+    BlobHash, Error, Frame, ImageEnd, ImageKey, ImageStart, MappedFile, RunEnd, RunStart, Trace,
+};
+
+impl Trace {
+    /// Gives `append` the frames of the run at `index`, renumbered as `id`. A stored file is left
+    /// out unless `is_new` says that the other trace lacks it.
+    pub fn copy_run(
+        &self,
+        index: usize,
+        id: u32,
+        mut is_new: impl FnMut(BlobHash) -> bool,
+        mut append: impl FnMut(io::Result<Frame>),
+    ) -> Result<(), Error> {
+        let run = &self.runs()[index];
+        let renumbered = |key: ImageKey| ImageKey { run: id, ..key };
+        append(Frame::run_start(&RunStart { run: id, ..run.start.clone() }));
+        for file in run.files.values() {
+            if is_new(file.contents) {
+                append(self.blob_frame(file.contents)?);
+                if let Some(info) = self.debug_info(file.contents) {
+                    let hashes = info
+                        .debug_file
+                        .into_iter()
+                        .chain(info.sources.iter().map(|source| source.contents));
+                    for hash in hashes.filter(|hash| is_new(*hash)) {
+                        append(self.blob_frame(hash)?);
+                    }
+                    append(Frame::debug_info(info));
+                }
+            }
+            append(Frame::mapped_file(&MappedFile { key: renumbered(file.key), ..file.clone() }));
+        }
+        for image in run.images.values() {
+            let key = renumbered(image.start.key);
+            append(Frame::image_start(&ImageStart { key, ..image.start.clone() }));
+            for chunk in &image.chunks {
+                let mut body = Vec::new();
+                let branches =
+                    chunk.branches.map(|part| self.copy_part(part, &mut body)).transpose()?;
+                let events = self.copy_part(chunk.events, &mut body)?;
+                let summary = crate::ChunkSummary { key, ..chunk.summary.clone() };
+                let label = ChunkLabel { summary, branches, events };
+                append(Frame::labelled(kind::CHUNK, &label).map(|frame| Frame { body, ..frame }));
+            }
+            append(Frame::image_end(&ImageEnd { key, ending: image.ending }));
+        }
+        if let Some(end) = &run.end {
+            append(Frame::run_end(&RunEnd { run: id, ..end.clone() }));
+        }
+        Ok(())
+    }
+
+    fn blob_frame(&self, hash: BlobHash) -> Result<io::Result<Frame>, Error> {
+        let mut body = Vec::new();
+        let contents = self.copy_part(self.blob_part(hash)?, &mut body)?;
+        Ok(Frame::labelled(kind::BLOB, &BlobLabel { hash, contents })
+            .map(|frame| Frame { body, ..frame }))
+    }
+
+    fn copy_part(&self, part: Part, body: &mut Vec<u8>) -> Result<Part, Error> {
+        let offset = body.len() as u64;
+        body.extend_from_slice(
+            part.stored(self.bytes())
+                .ok_or_else(|| Error::damaged("a part lies past the end of the file"))?,
+        );
+        Ok(Part { offset, ..part })
+    }
+}
