@@ -2,6 +2,9 @@
 //!
 //! Each file gives these tests:
 //! - `native::AREA/NAME`: the program passes its own checks, so a failure elsewhere is `ttd`'s.
+//! - `replay::AREA/NAME`: recorded, it does what it does natively, and the trace replays to the
+//!   same output, with all memory checksummed, once the program and its files are gone.
+//! - `chaos::AREA/NAME`: the same under hostile scheduling, for `TTD_CHAOS_RUNS` seeds.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test helper fails")]
 
@@ -20,9 +23,10 @@ use std::time::Duration;
 use libtest_mimic::{Arguments, Trial};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use harness::{Invocation, Outcome, Scratch};
+use harness::{Invocation, Outcome, Scratch, TTD};
 use program::Program;
 
+const DEFAULT_CHAOS_RUNS: u64 = 3;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The folder, inside the scratch one, where the program runs. The trace is kept outside it.
@@ -30,12 +34,23 @@ const WORK: &str = "work";
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_args();
+    let chaos_runs = std::env::var("TTD_CHAOS_RUNS").map_or(DEFAULT_CHAOS_RUNS, |runs| {
+        runs.parse().expect("TTD_CHAOS_RUNS should be a number")
+    });
     set_soft_limit(Resource::RLIMIT_CORE, 0);
     set_soft_limit(Resource::RLIMIT_STACK, 8 << 20);
 
     let mut trials = Vec::new();
     for program in Program::find_all().into_iter().map(Arc::new) {
         trials.push(trial("native", &program, |program| drop(run_natively(program))));
+        trials.push(trial("replay", &program, |program| record_and_replay(program, &[])));
+        if program.directives.chaos {
+            trials.push(trial("chaos", &program, move |program| {
+                for seed in 1..=chaos_runs {
+                    record_and_replay(program, &["--chaos", "--seed", &seed.to_string()]);
+                }
+            }));
+        }
     }
     libtest_mimic::run(&arguments, trials).exit_code()
 }
@@ -83,4 +98,31 @@ fn run(program: &Program, scratch: &Scratch, launcher: &[&str]) -> Outcome {
 
 fn run_natively(program: &Program) -> Outcome {
     run(program, &install(program), &[])
+}
+
+fn record_and_replay(program: &Program, options: &[&str]) {
+    let directives = &program.directives;
+    let scratch = install(program);
+    let mut launcher = vec![TTD, "record", "--checksum", "-o", "../run.ttd"];
+    launcher.extend(directives.record_options.iter().map(String::as_str));
+    launcher.extend(options);
+    launcher.push("--");
+
+    let mut recorded = run(program, &scratch, &launcher);
+    if !directives.output_varies {
+        recorded = recorded.expect_output_of(&run_natively(program));
+    }
+    let notices = recorded.notices();
+    match &directives.warning {
+        Some(text) => {
+            let warned = notices.iter().any(|notice| notice.contains(text));
+            assert!(warned, "expected a warning about {text}: {recorded}");
+        }
+        None => assert!(notices.is_empty(), "expected no warning: {recorded}"),
+    }
+
+    scratch.remove(WORK);
+    let replayed = scratch.ttd(&["replay", "run.ttd"]).timeout(TIMEOUT).run();
+    assert!(replayed.status == 0, "the replay failed.\n{recorded}\n{replayed}");
+    replayed.expect_output_of(&recorded);
 }

@@ -4,4 +4,11 @@
 
 mod harness;
 
+mod bad_input;
+mod flaky_runs;
 mod harness_checks;
+mod info_and_events;
+mod interruptions;
+mod real_programs;
+mod record_command;
+mod replay_isolation;
