@@ -156,6 +156,12 @@ impl Assembler {
         self.raw(&value.to_le_bytes());
     }
 
+    pub fn store_word(&mut self, to: Operand, value: u16) {
+        self.raw(&[0x66]);
+        self.with_operand(NARROW, &[0xc7], 0, to);
+        self.raw(&value.to_le_bytes());
+    }
+
     pub fn store_byte(&mut self, to: Operand, value: u8) {
         self.with_operand(NARROW, &[0xc6], 0, to);
         self.raw(&[value]);
@@ -190,8 +196,9 @@ impl Assembler {
         self.raw(&value.to_le_bytes());
     }
 
-    /// Compares one byte or four, and sets the flags.
+    /// Compares one, two or four bytes, and sets the flags.
     pub fn compare_and_set_flags(&mut self, at: Operand, bytes: &[u8]) {
+        self.bytes.extend((bytes.len() == 2).then_some(0x66));
         self.with_operand(NARROW, &[if bytes.len() == 1 { 0x80 } else { 0x81 }], 7, at);
         self.raw(bytes);
     }

@@ -60,7 +60,8 @@ pub fn flow_of(instruction: &Instruction) -> Flow {
             Flow::Unsupported("a 32-bit system call (int 0x80)")
         }
         M::Sysenter => Flow::Unsupported("a 32-bit system call (sysenter)"),
-        M::Iret | M::Iretd | M::Iretq => Flow::Unsupported("an iret instruction"),
+        M::Iretq => Flow::Input(InputKind::Iret),
+        M::Iret | M::Iretd => Flow::Unsupported("a 16-bit or 32-bit iret"),
         M::Retf => Flow::Unsupported("a far return"),
         M::Loop | M::Loope | M::Loopne | M::Jrcxz | M::Jecxz => Flow::Counted(target()),
         M::Jmp => match instruction.code() {

@@ -74,6 +74,9 @@ impl Fault {
 /// # Safety
 /// The arguments must be those of a running `SA_SIGINFO` handler, and an engine must exist.
 pub unsafe fn claim_fault(info: *const libc::siginfo_t, context: *mut libc::ucontext_t) -> bool {
+    // The kernel leaves the guest's alignment check on in a handler.
+    // SAFETY: this changes that one flag, and puts the stack back.
+    unsafe { std::arch::asm!("pushfq", "btr dword ptr [rsp], 18", "popfq") };
     // SAFETY: the kernel made both for this handler.
     let (info, registers) = unsafe { (&*info, &mut (*context).uc_mcontext.gregs) };
     let sent_by_a_process = info.si_code <= 0;

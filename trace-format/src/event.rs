@@ -83,6 +83,8 @@ pub enum InputKind {
     Xgetbv,
     /// `lsl` and its kin, which read the kernel's descriptor tables.
     Descriptor,
+    /// `iretq`, with which some runtimes restore a context. It is an event so that it may jump.
+    Iret,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -156,8 +156,7 @@ pub(crate) fn landing_pad(code: &mut Assembler, target: Address, id: TargetId, n
     code.reload(RCX, slot::TARGET_CURSOR);
     let mut length = 0;
     for word in id.words() {
-        // A 16-bit immediate stalls Intel's decoder. The next word overwrites the excess.
-        code.store_dword(Operand::at(RCX, length), word.into());
+        code.store_word(Operand::at(RCX, length), word);
         length += 2;
     }
     code.load_address(RCX, Operand::at(RCX, length));

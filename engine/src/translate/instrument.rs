@@ -193,11 +193,16 @@ impl Translator<'_> {
         let code = &mut self.out.code;
         code.raw(SAVE_FLAGS_IN_AX);
         code.set(RCX, live.0);
-        let width = if source.len() < 4 { 1 } else { 4 };
-        for offset in (0..source.len()).step_by(width) {
-            let offset = offset.min(source.len() - width);
+        let mut offset = 0;
+        while offset < source.len() {
+            // Aligned, since the guest may have the alignment check on: the JVM does, to tell a 486.
+            let fits = |width: &usize| {
+                offset + width <= source.len() && (live.0 as usize + offset).is_multiple_of(*width)
+            };
+            let width = [4, 2].into_iter().find(fits).unwrap_or(1);
             code.compare_and_set_flags(Operand::at(RCX, offset as i32), &source[offset..][..width]);
             code.jump(Some(NOT_EQUAL), stale);
+            offset += width;
         }
         restore(code);
     }

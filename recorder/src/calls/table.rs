@@ -151,9 +151,9 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         sendto => takes!(Fd, In, Long, Hex, In, Int).may_wait(),
         recvfrom => takes!(Fd, filled(2), Long, Hex, Out(Stored(5)), LENGTH).may_wait(),
         sendmsg => takes!(Fd, Messages { receives: false, many: false }, Hex).may_wait(),
-        recvmsg => takes!(Fd, Messages { receives: true, many: false }, Hex).may_wait().opens(),
+        recvmsg => takes!(Fd, Messages { receives: true, many: false }, Hex).may_wait(),
         sendmmsg => takes!(Fd, Messages { receives: false, many: true }, Int, Hex).may_wait(),
-        recvmmsg => takes!(Fd, Messages { receives: true, many: true }, Int, Hex, in_out(16)).may_wait().opens(),
+        recvmmsg => takes!(Fd, Messages { receives: true, many: true }, Int, Hex, in_out(16)).may_wait(),
 
         // Polling.
         poll => takes!(POLLED, Int, Int).may_wait(),

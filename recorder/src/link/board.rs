@@ -3,9 +3,11 @@
 
 use std::io;
 use std::ops::Deref;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
+
+use ttd_trace_format::Stream;
 
 use super::shared_page::{SharedPages, wait, wake};
 
@@ -22,6 +24,8 @@ pub struct Counters {
     output_lock: AtomicU32,
     /// The supervisor wants every process to end.
     pub halt: AtomicBool,
+    /// The device and inode of each of the [`STREAMS`], or zeros.
+    streams: [[AtomicU64; 2]; 3],
 }
 
 impl Board {
@@ -43,7 +47,33 @@ impl Deref for Board {
     }
 }
 
+const STREAMS: [(RawFd, Stream); 3] = [(1, Stream::Output), (2, Stream::Error), (0, Stream::Input)];
+
+fn file_behind(descriptor: RawFd) -> Option<[u64; 2]> {
+    // SAFETY: it is only looked at, and if it is not open the call fails.
+    let status = nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(descriptor) }).ok()?;
+    Some([status.st_dev, status.st_ino])
+}
+
 impl Counters {
+    /// For the supervisor, whose standard streams are the program's.
+    pub fn note_streams(&self) {
+        for ((descriptor, _), noted) in STREAMS.into_iter().zip(&self.streams) {
+            for (word, value) in noted.iter().zip(file_behind(descriptor).unwrap_or_default()) {
+                word.store(value, Ordering::Relaxed);
+            }
+        }
+    }
+
+    /// Which standard stream a descriptor of unknown origin leads to the same file as.
+    pub fn stream_of(&self, descriptor: RawFd) -> Option<Stream> {
+        let file = file_behind(descriptor)?;
+        let is_same = |noted: &[AtomicU64; 2]| {
+            noted.each_ref().map(|word| word.load(Ordering::Relaxed)) == file
+        };
+        self.streams.iter().position(is_same).map(|index| STREAMS[index].1)
+    }
+
     /// Keeps writes to the standard streams in the order in which they are numbered. The holder
     /// may be blocked or dead, so this gives up after a while, and goes ahead.
     pub fn lock_output(&self) {

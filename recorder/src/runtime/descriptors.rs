@@ -1,4 +1,4 @@
-//! What the runtime must know of the program's descriptors, and the one that it hides among them.
+//! What the runtime must know of the program's descriptors, and the two that it hides among them.
 
 use std::io;
 use std::os::fd::RawFd;
@@ -8,16 +8,17 @@ use ttd_trace_format::Stream;
 
 use super::Task;
 use super::limits::with_room;
+use crate::link::Handoff;
 
 /// Programs get the lowest free number, and few get this far.
 const HIDING_PLACE: i32 = 1000;
-/// The socket moves when the program's descriptors come this close. One call can bring 253.
+/// A hidden one moves when the program's descriptors come this close. One call can bring 253.
 const MARGIN: i32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Stream(Stream),
-    /// `/proc/self/fd`, whose listing must leave out the socket.
+    /// `/proc/self/fd`, whose listing must leave out the hidden ones.
     DescriptorList,
     /// `/proc/self/mem`.
     OwnMemory,
@@ -26,6 +27,8 @@ pub enum Kind {
 #[derive(Clone)]
 pub struct Descriptors {
     pub socket: RawFd,
+    /// The ELF file that runs. It stands behind `/proc/self/exe`, even once it is deleted.
+    pub program: RawFd,
     kinds: Vec<(RawFd, Kind)>,
 }
 
@@ -50,9 +53,11 @@ pub(crate) fn hide(descriptor: RawFd) -> io::Result<RawFd> {
 }
 
 impl Descriptors {
-    pub fn new(socket: RawFd, streams: &[(RawFd, Stream)]) -> Self {
-        let kinds = streams.iter().map(|&(descriptor, stream)| (descriptor, Kind::Stream(stream)));
-        Self { socket, kinds: kinds.collect() }
+    pub fn new(handoff: &Handoff) -> Self {
+        let _ = fcntl(handoff.program, libc::F_SETFD, libc::FD_CLOEXEC);
+        let kinds =
+            handoff.streams.iter().map(|&(descriptor, stream)| (descriptor, Kind::Stream(stream)));
+        Self { socket: handoff.socket, program: handoff.program, kinds: kinds.collect() }
     }
 
     #[inline]
@@ -75,17 +80,19 @@ impl Descriptors {
         self.kinds.iter().filter_map(stream).collect()
     }
 
-    /// Moves the socket if `number` is its own, or if the program is getting near it.
+    /// Moves a hidden descriptor if `number` is its own, or if the program is getting near it.
     pub fn make_way_for(&mut self, number: RawFd) {
-        if !(self.socket - MARGIN..=self.socket).contains(&number) {
-            return;
-        }
-        let copy = |floor: i32| fcntl(self.socket, libc::F_DUPFD_CLOEXEC, floor).ok();
-        let below = || (3..self.socket).rev().find_map(copy);
-        let moved =
-            with_room(|| copy(self.socket * 2).or_else(|| (number == self.socket).then(below)?));
-        if let Some(moved) = moved {
-            close(std::mem::replace(&mut self.socket, moved as RawFd));
+        for hidden in [&mut self.socket, &mut self.program] {
+            if !(*hidden - MARGIN..=*hidden).contains(&number) {
+                continue;
+            }
+            let copy = |floor: i32| fcntl(*hidden, libc::F_DUPFD_CLOEXEC, floor).ok();
+            let below = || (3..*hidden).rev().find_map(copy);
+            let moved =
+                with_room(|| copy(*hidden * 2).or_else(|| (number == *hidden).then(below)?));
+            if let Some(moved) = moved {
+                close(std::mem::replace(hidden, moved as RawFd));
+            }
         }
     }
 }
@@ -94,6 +101,33 @@ impl Task {
     #[inline]
     pub(super) fn socket(&self) -> RawFd {
         self.descriptors.borrow().socket
+    }
+
+    #[inline]
+    pub(super) fn is_hidden(&self, descriptor: RawFd) -> bool {
+        let descriptors = self.descriptors.borrow();
+        descriptor == descriptors.socket || descriptor == descriptors.program
+    }
+
+    /// Takes note of the descriptors in a message's control data, which may be standard streams.
+    pub(super) fn received_descriptors(&mut self, mut control: &[u8]) {
+        const HEADER: usize = 16;
+        while let Some((header, rest)) = control.split_first_chunk::<HEADER>() {
+            let [length, _, level, kind] =
+                [0, 1, 2, 3].map(|index| i32::from_le_bytes(header.as_chunks().0[index]));
+            let data = rest.get(..(length as usize).wrapping_sub(HEADER)).unwrap_or(rest);
+            if (level, kind) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
+                for descriptor in
+                    data.as_chunks().0.iter().map(|number| RawFd::from_le_bytes(*number))
+                {
+                    let stream = self.rt.journal.board.stream_of(descriptor);
+                    let mut descriptors = self.descriptors.borrow_mut();
+                    descriptors.set(descriptor, stream.map(Kind::Stream));
+                    descriptors.make_way_for(descriptor);
+                }
+            }
+            control = rest.get(data.len().next_multiple_of(8)..).unwrap_or_default();
+        }
     }
 
     #[inline]
@@ -108,18 +142,22 @@ impl Task {
     }
 
     pub(super) fn close_range(&mut self, [first, last, flags, ..]: [u64; 6]) -> Result<u64, Errno> {
-        let (first, last, socket) = (first as u32, last as u32, self.socket() as u32);
-        // SAFETY: the runtime's only descriptor is left out.
+        let (first, last) = (first as u32, last as u32);
+        // SAFETY: the hidden descriptors are left out.
         let close = |first: u32, last: u32| unsafe {
             host::syscall(libc::SYS_close_range, [first.into(), last.into(), flags])
         };
-        if !(first..=last).contains(&socket) {
-            close(first, last)?;
-        } else {
-            // An empty range checks the flags, and unshares if they ask for it.
-            close(u32::MAX, u32::MAX)?;
-            let _ = (close(first, socket - 1), close(socket + 1, last));
+        let mut hidden =
+            [self.socket(), self.descriptors.borrow().program].map(|hidden| hidden as u32);
+        hidden.sort_unstable();
+        // An empty range checks the arguments, and unshares if the flags ask for it.
+        close(u32::MAX, if first <= last { u32::MAX } else { 0 })?;
+        let mut from = first;
+        for hidden in hidden.into_iter().filter(|hidden| (first..=last).contains(hidden)) {
+            let _ = close(from, hidden - 1);
+            from = hidden + 1;
         }
+        let _ = close(from, last);
         if flags as u32 & libc::CLOSE_RANGE_UNSHARE != 0 {
             self.unshare_descriptors();
         }

@@ -4,7 +4,7 @@ use std::arch::asm;
 use std::arch::x86_64::{__rdtscp, _rdtsc};
 
 use iced_x86::{Instruction, OpKind};
-use ttd_engine::reg::{RAX, RBX, RCX, RDX};
+use ttd_engine::reg::{RAX, RBX, RCX, RDX, RSP};
 use ttd_engine::{Fault, flag};
 use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause};
 
@@ -13,9 +13,11 @@ use super::Task;
 impl Task {
     pub(super) fn read_input(&mut self, kind: InputKind) {
         let before = self.moment();
-        let read = self.rt.engine.instruction_at(self.cpu.pc).and_then(|instruction| {
-            self.carry_out(kind, &instruction).map(|()| Address(instruction.next_ip()))
-        });
+        let read = self
+            .rt
+            .engine
+            .instruction_at(self.cpu.pc)
+            .and_then(|instruction| self.carry_out(kind, &instruction));
         match read {
             Ok(next) => {
                 self.cpu.pc = next;
@@ -50,7 +52,8 @@ impl Task {
         }
     }
 
-    fn carry_out(&mut self, kind: InputKind, instruction: &Instruction) -> Result<(), Fault> {
+    /// Returns where execution goes on.
+    fn carry_out(&mut self, kind: InputKind, instruction: &Instruction) -> Result<Address, Fault> {
         let (eax, ecx) = (self.cpu.general[RAX] as u32, self.cpu.general[RCX] as u32);
         match kind {
             InputKind::Cpuid => {
@@ -91,8 +94,21 @@ impl Task {
                 let zero = if limit.is_some() { flag::ZERO } else { 0 };
                 self.set_register(Register::FLAGS, self.cpu.flags & !flag::ZERO | zero);
             }
+            InputKind::Iret => {
+                const USER_CODE_SEGMENT: u16 = 0x33;
+                let frame: [u8; 40] =
+                    ttd_engine::memory::read_array(self.view(self.cpu.stack_pointer()))?;
+                let [pc, segment, flags, stack] =
+                    [0, 1, 2, 3].map(|index| u64::from_le_bytes(frame.as_chunks().0[index]));
+                if segment as u16 != USER_CODE_SEGMENT {
+                    self.give_up("a switch to another code segment");
+                }
+                self.set_register(Register::FLAGS, flags);
+                self.set_general(RSP, stack);
+                return Ok(Address(pc));
+            }
         }
-        Ok(())
+        Ok(Address(instruction.next_ip()))
     }
 }
 

@@ -148,7 +148,7 @@ impl Task {
             scratch: Scratch::default(),
             signals: ThreadSignals::new(handoff.signal_mask),
             dispositions: Rc::new(Dispositions::install(handoff.ignored_signals).into()),
-            descriptors: Rc::new(Descriptors::new(handoff.socket, &handoff.streams).into()),
+            descriptors: Rc::new(Descriptors::new(handoff).into()),
             limits: Rc::new(limits.into()),
             amid_repeat: false,
             steps_before_yield: 0,
@@ -159,7 +159,8 @@ impl Task {
     fn run(&mut self) -> ! {
         self.apply_signal_mask();
         loop {
-            if self.has_signals() {
+            // Signals that are unblocked together get their frames one upon another.
+            while self.has_signals() {
                 self.deliver_signals();
             }
             let trapping = self.cpu.flags & flag::TRAP != 0;

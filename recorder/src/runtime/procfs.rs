@@ -68,9 +68,14 @@ impl Task {
         self.own_entry(&whole) == Some(b"exe")
     }
 
-    /// Whether a path is the hidden socket's entry in `/proc`.
+    /// What stands in for the `exe` link.
+    pub(super) fn program_link(&self) -> String {
+        format!("{OWN_DESCRIPTORS}/{}", self.descriptors.borrow().program)
+    }
+
+    /// Whether a path is a hidden descriptor's entry in `/proc`.
     pub(super) fn is_hidden_entry(&self, path: &[u8]) -> bool {
-        self.descriptor_named(path) == Some(self.socket())
+        self.descriptor_named(path).is_some_and(|descriptor| self.is_hidden(descriptor))
     }
 
     fn descriptor_named(&self, path: &[u8]) -> Option<RawFd> {
@@ -158,7 +163,7 @@ impl Task {
         [folder, buffer, room, ..]: [u64; 6],
     ) -> Result<u64, Errno> {
         const NAME: usize = 19;
-        let hidden = format!("{}\0", self.socket());
+
         let mut entries = vec![0u8; (room as u32).min(1 << 16) as usize];
         loop {
             let arguments = [folder, entries.as_mut_ptr() as u64, entries.len() as u64];
@@ -168,7 +173,11 @@ impl Task {
             while rest.len() > NAME {
                 let (entry, after) =
                     rest.split_at(usize::from(u16::from_le_bytes([rest[16], rest[17]])));
-                if !entry[NAME..].starts_with(hidden.as_bytes()) {
+                let name = entry[NAME..].split(|&byte| byte == 0).next();
+                if !name
+                    .and_then(number)
+                    .is_some_and(|descriptor| self.is_hidden(descriptor as RawFd))
+                {
                     shown.extend_from_slice(entry);
                 }
                 rest = after;

@@ -23,6 +23,7 @@ pub fn launch(
     name: Vec<u8>,
     program: Program,
 ) -> io::Result<Pid> {
+    run.board.note_streams();
     let (ours, theirs) = link::socket_pair()?;
     // SAFETY: each is a fresh duplicate.
     let inherited = |descriptor| hide(descriptor).map(|copy| unsafe { OwnedFd::from_raw_fd(copy) });

@@ -32,8 +32,8 @@ struct Loaded {
 
 impl Task {
     pub(super) fn start(&mut self, handoff: Handoff, environment: Vec<Vec<u8>>) {
-        // SAFETY: the runtime before this one left the descriptor open for it alone.
-        let file = unsafe { File::from_raw_fd(handoff.program) };
+        // SAFETY: the runtime before this one left the descriptor open for it, and it stays open.
+        let file = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(handoff.program) });
         let arguments: Vec<_> = std::env::args_os().map(OsStringExt::into_vec).collect();
         self.rt.identity.program = procfs::path_of(file.as_raw_fd());
         self.rt.identity.arguments.clone_from(&arguments);
@@ -45,7 +45,7 @@ impl Task {
             arguments: arguments.clone(),
         });
         let before = self.moment();
-        if let Err(error) = self.load(file, &handoff.name, &arguments, &environment) {
+        if let Err(error) = self.load(&file, &handoff.name, &arguments, &environment) {
             self.effects.clear();
             self.warn(format!("{} cannot be loaded: {error}", handoff.name.escape_ascii()));
             self.note(&Note::Ending(Ending::Unsupported));
@@ -56,13 +56,13 @@ impl Task {
 
     fn load(
         &mut self,
-        file: File,
+        file: &File,
         name: &[u8],
         arguments: &[Vec<u8>],
         environment: &[Vec<u8>],
     ) -> Result<(), Failure> {
-        let elf = Elf::read(&file)?;
-        let program = self.map_elf(&file, &elf, Some(PROGRAM_BASE))?;
+        let elf = Elf::read(file)?;
+        let program = self.map_elf(file, &elf, Some(PROGRAM_BASE))?;
         self.rt.layout.start_heap(program.end.page_end());
         let loader = match &elf.interpreter {
             Some(path) => {

@@ -12,15 +12,20 @@ const FUNCTIONS: [(&str, i64); 5] = [
 ];
 
 const PROGRAM_HEADERS: u64 = 0x40;
-const DYNAMIC: u64 = 0x100;
+const DYNAMIC: u64 = 0xc0;
 const HASH: u64 = 0x180;
+const SYMBOL_VERSIONS: u64 = 0x1b0;
+const VERSIONS: u64 = 0x1c0;
 const SYMBOLS: u64 = 0x200;
 const NAMES: u64 = 0x300;
 const CODE: u64 = 0x400;
 const LENGTH: u64 = 0x500;
 const FUNCTION_LENGTH: u64 = 8;
 
-/// A minimal shared object. Its symbols have no versions, which every loader takes as a match.
+/// The kernel's, with its ELF hash. Go's loader insists on it.
+const VERSION: (&str, u32) = ("LINUX_2.6", 0x03ae_75f6);
+
+/// A minimal shared object.
 pub fn image() -> Vec<u8> {
     let mut image = vec![0; LENGTH as usize];
     let mut put =
@@ -57,12 +62,21 @@ pub fn image() -> Vec<u8> {
         put(at, &[0xb8, number as u8, (number >> 8) as u8, 0, 0, 0x0f, 0x05, 0xc3]);
     }
     put(HASH, &hash.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>());
+    // Two definitions, each with one name: the object itself, and the version of every symbol.
+    let versions =
+        [0x1_0001, 0x1_0001, 0, 20, 28, 1, 0, 1, 0x1_0002, VERSION.1, 20, 0, names.len() as u32, 0];
+    names.extend(VERSION.0.bytes().chain([0]));
+    put(VERSIONS, versions.map(u32::to_le_bytes).as_flattened());
+    put(SYMBOL_VERSIONS + 2, [[2, 0]; FUNCTIONS.len()].as_flattened());
     put(NAMES, &names);
     let dynamic = [
         (elf::DT_SONAME, 1),
         (elf::DT_HASH, HASH),
         (elf::DT_SYMTAB, SYMBOLS),
         (elf::DT_SYMENT, 24),
+        (elf::DT_VERSYM, SYMBOL_VERSIONS),
+        (elf::DT_VERDEF, VERSIONS),
+        (elf::DT_VERDEFNUM, 2),
         (elf::DT_STRTAB, NAMES),
         (elf::DT_STRSZ, names.len() as u64),
     ];

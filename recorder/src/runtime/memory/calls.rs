@@ -24,7 +24,7 @@ impl Task {
     pub(in crate::runtime) fn mmap(&mut self, arguments: [u64; 6]) -> Result<u64, Errno> {
         let [address, length, protection, flags, descriptor, offset] = arguments;
         let (flags, mut descriptor) = (flags as i32, descriptor as i32);
-        if descriptor == self.socket() {
+        if self.is_hidden(descriptor) {
             descriptor = -1;
         }
         let role = match flags & libc::MAP_TYPE {

@@ -1,4 +1,4 @@
-//! Mapped files. The supervisor stores a private one; a shared one is watched instead.
+//! Mapped files. The supervisor stores one that stays as it is; any other is watched as shared memory.
 
 use std::fs::{File, Metadata};
 use std::mem::ManuallyDrop;
@@ -17,7 +17,7 @@ use super::layout::{Label, Request};
 use crate::link::{FileIdentity, Message};
 use crate::runtime::{Task, procfs};
 
-/// A larger file is copied only if the program has it open for writing.
+/// Copying a larger file would cost more than the risk of its being changed in place.
 const LARGEST_COPIED: u64 = 64 << 20;
 
 /// The ELF files that this image has stored. The loader maps each several times.
@@ -58,7 +58,18 @@ impl Task {
         let installed = read_only && is_installed(&path, &metadata);
         let base = span.start - request.offset;
 
-        if request.role == Role::Shared && !(installed && !request.protection.writable()) {
+        let is_elf = || {
+            let mut magic = [0; 4];
+            file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF"
+        };
+        let whole = known.is_some() || metadata.is_file() && is_elf();
+        // A private mapping shows changes to its file too, and one open for writing is likely to have some.
+        let changes = match request.role {
+            Role::Shared => !installed || request.protection.writable(),
+            _ => !read_only && metadata.is_file() && !whole,
+        };
+
+        if changes {
             self.map_shared(request, span)?;
         } else if !metadata.is_file() {
             if *path != *b"/dev/zero" && metadata.rdev() != 0 {
@@ -72,9 +83,6 @@ impl Task {
         } else {
             (request.role, request.flags) =
                 (Role::Plain, request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE);
-            let mut magic = [0; 4];
-            let whole = known.is_some()
-                || file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF";
             let id = match &known {
                 Some((id, _)) => *id,
                 None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),

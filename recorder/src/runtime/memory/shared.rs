@@ -83,13 +83,15 @@ impl Task {
         keeps_old: bool,
     ) -> Result<(), Errno> {
         // With an old length of 0, the kernel maps the same pages again.
-        let arguments = [self.view(old.start).0, 0, new.length, libc::MREMAP_MAYMOVE as u64];
-        // SAFETY: nothing is replaced.
-        let again = Address(unsafe { host::syscall(libc::SYS_mremap, arguments) }?);
-        if new.start != old.start && !keeps_old && !old.is_empty() {
+        let moved = if keeps_old { 0 } else { old.length };
+        let real = host::allocate(new.length)?;
+        // SAFETY: one is the live view, and the other was mapped just now.
+        unsafe { host::remap(Span::new(self.view(old.start), moved), real) }
+            .inspect_err(|_| release(&[real]))?;
+        if moved > 0 {
             self.unmap(old)?;
         }
-        self.watch(new, Span::new(again, new.length), protection)
+        self.watch(new, real, protection)
     }
 
     pub(super) fn forget_shared(&mut self, span: Span) {

@@ -85,10 +85,12 @@ impl Task {
 
     /// Gives the guest the first `length` bytes of a buffer, and logs them.
     #[inline]
-    pub(super) fn collect(&mut self, buffer: Buffer, length: u64) {
+    pub(super) fn collect(&mut self, buffer: Buffer, length: u64) -> Result<(), Errno> {
         let span = Span::new(buffer.guest.start, length.min(buffer.guest.length));
         match buffer.place {
-            Place::Shared => return,
+            Place::Shared => return Ok(()),
+            // Another thread took the buffer away meanwhile.
+            Place::Staged(_) if !self.is_writable(span) => return Err(Errno(libc::EFAULT)),
             Place::Direct => {}
             Place::Staged(None) => {
                 _ = memory::copy(span.start, buffer.kernel, span.length as usize)
@@ -106,6 +108,7 @@ impl Task {
             }
         }
         self.log_memory(span);
+        Ok(())
     }
 
     /// `None` if the kernel would refuse the array.
@@ -138,11 +141,16 @@ impl Task {
         Ok((self.scratch.store_words(&words)?, buffers))
     }
 
-    pub(super) fn collect_vectors(&mut self, buffers: &[Buffer], mut length: u64) {
+    pub(super) fn collect_vectors(
+        &mut self,
+        buffers: &[Buffer],
+        mut length: u64,
+    ) -> Result<(), Errno> {
         for buffer in buffers {
-            self.collect(*buffer, length);
+            self.collect(*buffer, length)?;
             length = length.saturating_sub(buffer.guest.length);
         }
+        Ok(())
     }
 
     /// Copies `count` message headers for the kernel.
@@ -204,9 +212,12 @@ impl Task {
             self.collect_vectors(
                 &data,
                 if messages.many { u64::from(length as u32) } else { result },
-            );
-            self.collect(name, u64::from(name_length as u32));
-            self.collect(control, control_length);
+            )?;
+            self.collect(name, u64::from(name_length as u32))?;
+            self.collect(control, control_length)?;
+            let mut received = Vec::new();
+            memory::read_prefix(Span::new(control.kernel, control_length), &mut received);
+            self.received_descriptors(&received);
             self.write_guest(guest + 8, &(name_length as u32).to_le_bytes())?;
             self.write_guest(guest + 40, &control_length.to_le_bytes())?;
             self.write_guest(guest + 48, &(flags as u32).to_le_bytes())?;

@@ -180,7 +180,7 @@ impl Task {
                 if call.name != Sysno::fcntl || signature.opens =>
             {
                 let wanted = if call.name == Sysno::fcntl { third } else { second };
-                if first as RawFd != self.socket() {
+                if !self.is_hidden(first as RawFd) {
                     self.descriptors.borrow_mut().make_way_for(wanted as RawFd);
                 }
                 true
@@ -214,7 +214,7 @@ impl Task {
                 Sysno::socketpair => {
                     self.read_guest(Address(call.arguments[3]) + 4).map_or(0, i32::from_le_bytes)
                 }
-                Sysno::recvmsg | Sysno::recvmmsg => 0,
+
                 _ => result as RawFd,
             };
             self.descriptors.borrow_mut().make_way_for(highest);

@@ -3,6 +3,8 @@
 //! The bytes themselves are not stored when replay's memory will hold them. Those that the kernel
 //! copies from another descriptor are: `cat` never has them in its memory.
 
+use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::host::{self, Errno};
@@ -14,6 +16,7 @@ use super::buffers::first_bytes;
 use crate::calls::{Signature, Sysno, Waits};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Kind;
+use crate::runtime::limits::with_room;
 use crate::runtime::signals::wait_in_kernel;
 
 /// As much as strace shows.
@@ -141,7 +144,7 @@ impl Task {
     ) -> Result<u64, Errno> {
         let (source, offset, length_at) = match call.name {
             Sysno::sendfile => (call.arguments[1], call.arguments[2], 3),
-            Sysno::tee => return Err(self.refuse_tee()),
+            Sysno::tee => return self.tee_to_stream(call, signature, stream),
             _ => (call.arguments[0], call.arguments[1], 4),
         };
         let mut limited = *call;
@@ -161,23 +164,52 @@ impl Task {
         let (written, order) = self.perform_in_order(&limited, signature)?;
         let mut bytes = vec![0; written as usize];
         // SAFETY: the call fills no more than `bytes`.
-        if unsafe {
+        let read = unsafe {
             host::syscall(libc::SYS_pread64, [source, bytes.as_mut_ptr() as u64, written, start])
-        } != Ok(written)
-        {
-            self.warn("some output that the kernel copied from a file could not be stored".into());
-        }
-        if written > 0 {
-            self.effect(Effect::Output { stream, order, bytes: OutputBytes::Stored(&bytes) });
-        }
+        };
+        bytes.truncate(read.unwrap_or(0) as usize);
+        self.log_copied(stream, order, &bytes, read == Ok(written));
         Ok(written)
     }
 
-    fn refuse_tee(&mut self) -> Errno {
-        self.warn(
-            "tee to a standard stream cannot be recorded, and was refused with EINVAL".into(),
-        );
-        Errno(libc::EINVAL)
+    /// `tee` leaves its source as it was, so a second one gets the same bytes.
+    fn tee_to_stream(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+        stream: Stream,
+    ) -> Result<u64, Errno> {
+        let (written, order) = self.perform_in_order(call, signature)?;
+        let mut bytes = Vec::new();
+        let copied = with_room(std::io::pipe).and_then(|(mut reader, writer)| {
+            let sink = writer.as_raw_fd() as u64;
+            // SAFETY: these only resize and fill the new pipe.
+            unsafe {
+                let _ = host::syscall(
+                    libc::SYS_fcntl,
+                    [sink, libc::F_SETPIPE_SZ as u64, written.max(1 << 16)],
+                );
+                host::syscall(
+                    libc::SYS_tee,
+                    [call.arguments[0], sink, written, libc::SPLICE_F_NONBLOCK.into()],
+                )?;
+            }
+            drop(writer);
+            reader.read_to_end(&mut bytes)
+        });
+        self.log_copied(stream, order, &bytes, copied.ok() == Some(written as usize));
+        Ok(written)
+    }
+
+    fn log_copied(&mut self, stream: Stream, order: u64, bytes: &[u8], whole: bool) {
+        if !whole {
+            self.warn(
+                "some output that the kernel copied for the program could not be stored".into(),
+            );
+        }
+        if !bytes.is_empty() {
+            self.effect(Effect::Output { stream, order, bytes: OutputBytes::Stored(bytes) });
+        }
     }
 
     /// What passes through a pipe cannot be read again, so it is read and then written.

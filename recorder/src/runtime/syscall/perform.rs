@@ -9,6 +9,7 @@ use super::Call;
 use super::buffers::{Buffer, Messages, Staging};
 use crate::calls::{Argument, Signature, Size, Sysno, Waits};
 use crate::runtime::Task;
+use crate::runtime::procfs::path_of;
 use crate::runtime::signals::{FAULTS, RESTART, wait_in_kernel};
 use crate::runtime::tasks::Waiting;
 
@@ -90,7 +91,7 @@ impl Task {
         let staging = |how| if staged { how } else { Staging::Unneeded };
         let next = || call.arguments[(index + 1) % 6];
         match argument {
-            Argument::Descriptor if value as RawFd == self.socket() => *given = u64::MAX,
+            Argument::Descriptor if self.is_hidden(value as RawFd) => *given = u64::MAX,
             Argument::Int
             | Argument::Long
             | Argument::Hex
@@ -147,7 +148,7 @@ impl Task {
             && follows_links(call)
             && self.is_own_executable(folder_of(call, index), &text)
         {
-            address = self.scratch.store(&[&self.rt.identity.program[..], &[0]].concat())?;
+            address = self.scratch.store(&[self.program_link().as_bytes(), &[0]].concat())?;
         }
         let hidden = self.is_hidden_entry(&text);
         self.scratch.path = text;
@@ -167,7 +168,7 @@ impl Task {
         (call.arguments[index] != 0
             && self.is_own_executable(folder_of(call, index), &self.scratch.path))
         .then(|| {
-            let mut path = self.rt.identity.program.clone();
+            let mut path = path_of(self.descriptors.borrow().program);
             path.truncate(room);
             self.write_guest(Address(call.arguments[index + 1]), &path).map(|()| path.len() as u64)
         })
@@ -261,9 +262,9 @@ impl Task {
                 (Argument::Out(_), Err(errno)) if errno != Errno(libc::EINTR) && !faulted => 0,
                 _ => u64::MAX,
             };
-            self.collect(buffer, length);
+            self.collect(buffer, length)?;
         }
-        self.collect_vectors(&prepared.vectors, result.unwrap_or(unfilled));
+        self.collect_vectors(&prepared.vectors, result.unwrap_or(unfilled))?;
         match (prepared.messages, result) {
             (Some(messages), Ok(result)) => self.collect_messages(messages, result),
             _ => Ok(()),

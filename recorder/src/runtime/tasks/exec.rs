@@ -70,9 +70,9 @@ impl Task {
         }
         let mut path = name.clone();
         if self.is_own_executable(folder, &name) {
-            path.clone_from(&self.rt.identity.program);
+            path = self.program_link().into_bytes();
         } else if folder != libc::AT_FDCWD && !name.starts_with(b"/") {
-            if folder == self.socket() || crate::runtime::procfs::path_of(folder).is_empty() {
+            if self.is_hidden(folder) || crate::runtime::procfs::path_of(folder).is_empty() {
                 return Err(Errno(libc::EBADF));
             }
             let within = |list: &str| {
