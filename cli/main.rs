@@ -5,8 +5,10 @@
 // would inherit both.
 #![no_main]
 
+mod demo;
 mod diff;
 mod events;
+mod gui;
 mod info;
 mod record;
 mod replay;
@@ -39,6 +41,10 @@ enum Command {
     Events(events::Arguments),
     /// Show where a failing run left a passing one. Exits 0 if they are the same, 1 if not
     Diff(diff::Arguments),
+    /// Show the same in a window, with both runs' source side by side
+    Gui(diff::RunArguments),
+    /// Record and compare a failing and a passing run of a small built-in program
+    Demo(demo::Arguments),
 }
 
 fn run(command: Command) -> anyhow::Result<u8> {
@@ -48,6 +54,8 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Info(arguments) => info::run(arguments),
         Command::Events(arguments) => events::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
+        Command::Gui(arguments) => gui::run(arguments),
+        Command::Demo(arguments) => demo::run(arguments),
     }
 }
 

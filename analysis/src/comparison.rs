@@ -80,7 +80,7 @@ pub fn compare(runs: &Runs, process: Option<&str>) -> Result<Comparison, Error> 
     let pair = Side::BOTH.map(|side| surveys[side as usize].coverage(pairing, side));
     check_overlap(scopes, &surveys, &pair)?;
     let excerpts = parting::find(scopes, &surveys, pairing)?;
-    let divergence = excerpts.map(|it| Divergence::explain(&it, pairing)).transpose()?;
+    let divergence = excerpts.map(|it| Divergence::explain(&it, scopes, pairing)).transpose()?;
     let all: Vec<&Coverage> =
         if coverages.is_empty() { &pair[..] } else { &coverages }.iter().collect();
     let (failed, passed) = all.split_at(runs.failing.len());

@@ -2,14 +2,15 @@
 //! that each run went.
 
 use ttd_replayer::flow::{Flow, Frame, FrameKind};
-use ttd_replayer::recording::Layout;
+use ttd_replayer::recording::{Layout, Recording};
 use ttd_symbols::FileAddress;
 use ttd_trace_format::{Address, Ending, ImageId, Position, ThreadId};
 
-use crate::marks::MarkKind;
+use crate::marks::{MarkKind, Site};
 use crate::pairing::Pairing;
 use crate::parting::{Excerpt, Visit};
 use crate::program::Program;
+use crate::scope::Scope;
 use crate::{Error, Place, Side, parallel};
 
 /// Runaway recursion is shown by its innermost frames.
@@ -23,6 +24,9 @@ pub struct Divergence {
     pub side: Side,
     pub failing: Departure,
     pub passing: Departure,
+    /// The passing run decided in another function. With changed code in between, two builds can
+    /// be far apart by the time that they next run something that they share.
+    pub(crate) is_apart: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +89,7 @@ struct Snapshot {
 /// What one run was doing just before and just after the parting.
 struct Scene<'a> {
     excerpt: &'a Excerpt,
+    recording: &'a Recording,
     program: &'a Program,
     /// An index into the excerpt's visits.
     decision: Option<usize>,
@@ -94,9 +99,18 @@ struct Scene<'a> {
 }
 
 impl Divergence {
-    pub(crate) fn explain(excerpts: &[Excerpt; 2], pairing: &Pairing) -> Result<Self, Error> {
-        let scenes =
-            parallel::both(|side| Scene::new(&excerpts[side as usize], pairing.program(side)))?;
+    pub(crate) fn explain(
+        excerpts: &[Excerpt; 2],
+        scopes: [&Scope; 2],
+        pairing: &Pairing,
+    ) -> Result<Self, Error> {
+        let scenes = parallel::both(|side| {
+            Scene::new(
+                &excerpts[side as usize],
+                &scopes[side as usize].recording,
+                pairing.program(side),
+            )
+        })?;
         let has_crashed = |it: &Excerpt| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
         let callback = scenes.iter().find_map(|scene| scene.callback.clone());
         let callback = callback.filter(|_| !excerpts.iter().any(has_crashed));
@@ -126,7 +140,11 @@ impl Divergence {
         let place = [&failing, &passing][side as usize].place.clone().ok_or_else(|| {
             Error::Incomparable("bug in ttd: two runs differ, but in none of their code".into())
         })?;
-        Ok(Self { cause, place, side, failing, passing })
+        let is_apart = match (&failing.place, &passing.place) {
+            (Some(ours), Some(theirs)) => ours.function != theirs.function,
+            _ => false,
+        };
+        Ok(Self { cause, place, side, failing, passing, is_apart })
     }
 
     pub fn departure(&self, side: Side) -> &Departure {
@@ -152,12 +170,17 @@ fn decision_in(excerpt: &Excerpt) -> Option<usize> {
 }
 
 impl<'a> Scene<'a> {
-    fn new(excerpt: &'a Excerpt, program: &'a Program) -> Result<Self, Error> {
+    fn new(
+        excerpt: &'a Excerpt,
+        recording: &'a Recording,
+        program: &'a Program,
+    ) -> Result<Self, Error> {
         let decision = decision_in(excerpt);
-        let mut scene = Self { excerpt, program, decision, before: None, callback: None };
+        let mut scene =
+            Self { excerpt, recording, program, decision, before: None, callback: None };
         let position_at = |index: usize| excerpt.position(excerpt.visits.get(index)?);
         let Some(position) = decision.and_then(position_at) else { return Ok(scene) };
-        let mut flow = Flow::open(&program.recording, position.image)?;
+        let mut flow = Flow::open(recording, position.image)?;
         let mut snapshot = |position| {
             flow.advance_to(position)?;
             let (frames, layout) = (flow.stack().to_vec(), flow.layout().clone());
@@ -193,7 +216,7 @@ impl<'a> Scene<'a> {
         Ok(own)
     }
 
-    fn site_of(&self, visit: &Visit) -> &'a crate::marks::Site {
+    fn site_of(&self, visit: &Visit) -> &'a Site {
         &self.excerpt.sites[visit.mark.site.0 as usize]
     }
 
@@ -242,7 +265,7 @@ impl<'a> Scene<'a> {
         let next = self.next().filter(|_| kind != Some(MarkKind::Crash));
         if kind == Some(MarkKind::Dispatch) && next.is_none_or(|it| it.mark.kind != MarkKind::Entry)
         {
-            let mut flow = Flow::open(&self.program.recording, before.position.image)?;
+            let mut flow = Flow::open(self.recording, before.position.image)?;
             flow.advance_to(before.position)?;
             flow.step()?;
             let target = flow.position().pc;
@@ -260,7 +283,7 @@ impl<'a> Scene<'a> {
             Some(visit) => Way::WentTo(self.site_of(visit).place()),
             None if !self.excerpt.has_ended() && !crashes => Way::Stayed,
             None => {
-                let image = self.program.recording.image(before.position.image)?;
+                let image = self.recording.image(before.position.image)?;
                 let is_alone = self.excerpt.strand.is_some_and(|strand| {
                     strand.is_finished
                         && (strand.thread != image.start.process || strand.name.signal.is_some())
@@ -273,8 +296,7 @@ impl<'a> Scene<'a> {
     /// With `own_depth`, the place is the call that many own frames deep, if there is one.
     fn departure(&self, own_depth: Option<usize>) -> Result<Departure, Error> {
         let strand = self.excerpt.strand;
-        let pid =
-            |image: ImageId| self.program.recording.image(image).ok().map(|it| it.start.process);
+        let pid = |image: ImageId| self.recording.image(image).ok().map(|it| it.start.process);
         let thread = strand.filter(|it| Some(it.thread) != pid(it.image)).map(|it| it.thread);
         let (Some(before), Some(decision)) = (&self.before, self.decision) else {
             let way = Way::NeverRan;
@@ -286,7 +308,7 @@ impl<'a> Scene<'a> {
             && let Some(&index) = self.own_frames(before)?.get(call)
         {
             let Frame { pc, tick, .. } = frames[index];
-            let lineage = self.program.recording.run().lineage(position.image);
+            let lineage = self.recording.run().lineage(position.image);
             let image = lineage.iter().rfind(|image| image.first_tick() <= tick);
             position = Position { image: image.map_or(position.image, |it| it.id()), tick, pc };
             (frames, place) = (&frames[..index], None);
@@ -295,7 +317,7 @@ impl<'a> Scene<'a> {
         let mut stack = Vec::new();
         for pc in [position.pc].into_iter().chain(callers.map(|it| it.pc)).take(DEEPEST_SHOWN) {
             let owns = self.program.owns(&before.layout, pc)?;
-            let filter = &self.program.recording.options().own_code;
+            let filter = &self.recording.options().own_code;
             stack.extend(places_at(&before.layout, pc)?.into_iter().map(|place| StackFrame {
                 is_own: owns && place.file().is_none_or(|file| filter.contains(file)),
                 place,

@@ -151,8 +151,8 @@ fn locate_difference(excerpts: &mut [Excerpt; 2]) {
 enum Strength {
     /// A thread chose another way.
     Decision,
-    /// A thread or handler that only one run has, or a handler that differs. Its cause, if the
-    /// program's own code has one, is a decision elsewhere.
+    /// A thread or a signal that only one run has. Its cause, if the program's own code has one,
+    /// is a decision elsewhere.
     Consequence,
     /// The failing run was stopped while it was doing the same as the passing one.
     FailingCutOff,
@@ -174,6 +174,7 @@ fn precedence(
         let has_exited = || matches!(ending(side), Some(Ending::Exited(_) | Ending::Executed));
         excerpt.has_ended() && !excerpt.strand.map_or_else(has_exited, |it| it.is_finished)
     };
+    let is_absent = |it: &Excerpt| it.strand.is_none() || name.signal.is_some() && it.has_ended();
     let strength = match Side::BOTH.into_iter().find(|&side| is_cut_off(side)) {
         Some(_) if ending(Side::Failing) == ending(Side::Passing) => return None,
         Some(_) if Side::BOTH.iter().all(|&it| matches!(ending(it), Some(Ending::Exited(_)))) => {
@@ -181,9 +182,7 @@ fn precedence(
         }
         Some(Side::Failing) => Strength::FailingCutOff,
         Some(Side::Passing) => Strength::PassingCutOff,
-        None if name.signal.is_some() || excerpts.iter().any(|it| it.strand.is_none()) => {
-            Strength::Consequence
-        }
+        None if excerpts.iter().any(is_absent) => Strength::Consequence,
         None => Strength::Decision,
     };
     let failing = &excerpts[0];

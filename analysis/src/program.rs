@@ -16,6 +16,7 @@ use crate::scope::Scope;
 
 #[derive(Clone)]
 pub struct Program {
+    /// Any one run of the program: a way to its sources and options, not to its path.
     pub recording: Recording,
     /// In order of hash. Never empty.
     pub binaries: Vec<OwnBinary>,

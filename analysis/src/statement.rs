@@ -8,7 +8,7 @@ use ttd_replayer::recording::Binary;
 use ttd_symbols::FileAddress;
 use ttd_trace_format::BlobHash;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     Failing = 0,
     Passing = 1,

@@ -1,10 +1,12 @@
 //! A comparison in plain words, the same on the command line and in the window. Everything here
 //! is safe to print.
 
+use std::path::Path;
+
 use ttd_replayer::printable;
 use ttd_replayer::recording::describe_ending;
 
-use crate::{Cause, Comparison, Divergence, Place, Side, Way};
+use crate::{Cause, Comparison, Divergence, Place, Side, Subject, Way};
 
 /// `1 statement`, `12,034 statements`.
 pub fn counted(count: usize, noun: &str) -> String {
@@ -17,9 +19,58 @@ pub fn counted(count: usize, noun: &str) -> String {
 impl Place {
     /// `parse.c:12 in parse_number`.
     pub fn with_function(&self) -> String {
-        match (&self.source, &self.function) {
-            (Some(_), Some(function)) => format!("{self} in {}", printable(function)),
+        match (&self.source, self.short_function()) {
+            (Some(_), Some(function)) => format!("{self} in {function}"),
             _ => self.to_string(),
+        }
+    }
+
+    /// The function's name without its modules: `Date::new` for `time::civil::Date::new`.
+    pub fn short_function(&self) -> Option<String> {
+        let mut short = String::new();
+        let mut pieces = self.function.as_deref()?.split("::").peekable();
+        while let Some(piece) = pieces.next() {
+            let before = piece.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
+            let is_module = piece[before.len()..].starts_with(char::is_lowercase);
+            match pieces.peek() {
+                Some(next) if is_module && !next.starts_with('{') => short += before,
+                Some(_) => short.extend([piece, "::"]),
+                None => short += piece,
+            }
+        }
+        Some(printable(&short).into())
+    }
+}
+
+impl Subject {
+    /// As [`Place::with_function`], with the path as an editor in the run's folder would take it.
+    pub fn full_name(&self, place: &Place) -> String {
+        let Some((file, line)) = &place.source else { return place.to_string() };
+        let folder = String::from_utf8_lossy(&self.recording.run().start.directory);
+        let path = Path::new(&**file);
+        let path = path.strip_prefix(&*folder).ok().filter(|_| folder != "/").unwrap_or(path);
+        let function = place.function.as_ref().map(|name| format!(" in {name}"));
+        printable(&format!("{}:{line}{}", path.display(), function.unwrap_or_default())).into()
+    }
+
+    /// The command, without the program's folder if it is longer than `room` characters: the
+    /// arguments are what tell two runs apart.
+    pub fn command_within(&self, room: usize) -> String {
+        let line = self.recording.command_line();
+        let program = line.split(' ').next().unwrap_or_default();
+        match program.rfind('/').filter(|&slash| slash > 1 && line.chars().count() > room) {
+            Some(slash) => format!("…{}", &line[slash..]),
+            None => line,
+        }
+    }
+
+    /// Names the process too, unless it is simply the recorded command.
+    pub fn describe_ending(&self) -> String {
+        let (name, ending) =
+            (self.recording.program_name(self.image), describe_ending(self.ending));
+        match self.image.0 {
+            0 => ending.into(),
+            _ => format!("process {}, {name}, {ending}", self.process),
         }
     }
 }
@@ -31,11 +82,15 @@ impl Divergence {
         let is_near = |place: &Place| {
             departure.place.as_ref().is_some_and(|here| here.file() == place.file())
         };
-        let name = |place: &Place| {
-            place.function.as_deref().map_or_else(|| place.to_string(), |it| printable(it).into())
-        };
-        match (&departure.way, &self.cause) {
+        let name = |place: &Place| place.short_function().unwrap_or_else(|| place.to_string());
+        let is_renumbered = departure.place.as_ref().is_some_and(|here| {
+            !self.is_apart && (here.file(), here.line()) != (self.place.file(), self.place.line())
+        });
+        let way = match (&departure.way, &self.cause) {
             (Way::WentTo(place), _) => match place.line() {
+                Some(line) if is_near(place) && is_renumbered => {
+                    format!("went on to its line {line}")
+                }
                 Some(line) if is_near(place) => format!("went on to line {line}"),
                 _ => format!("went on to {place}"),
             },
@@ -50,6 +105,10 @@ impl Divergence {
             (Way::Ended(Some(ending)), _) => describe_ending(*ending).into(),
             (Way::Ended(None), _) => "ran nothing more in this thread".into(),
             (Way::NeverRan, _) => "never ran this thread, process or signal handler".into(),
+        };
+        match &departure.place {
+            Some(place) if self.is_apart && side != self.side => format!("{way} from {place}"),
+            _ => way,
         }
     }
 }
@@ -72,5 +131,23 @@ impl Comparison {
         let [failing, passing] = Side::BOTH.map(|side| divergence.describe_way(side));
         let place = divergence.place.with_function();
         format!("At {place}, the failing run {failing}, but the passing run {passing}.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_names_keep_types_and_the_owners_of_closures() {
+        for (name, short) in [
+            ("time::civil::Date::new", "Date::new"),
+            ("app::main::{{closure}}", "main::{{closure}}"),
+            ("<app::Cart as core::fmt::Debug>::fmt", "<Cart as Debug>::fmt"),
+        ] {
+            let (source, binary, address, is_changed) = Default::default();
+            let place = Place { function: Some(name.into()), source, binary, address, is_changed };
+            assert_eq!(place.short_function().as_deref(), Some(short));
+        }
     }
 }

@@ -10,7 +10,7 @@ use ttd_analysis::{Comparison, Runs};
 
 use crate::terminal;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
-pub use report::Report;
+use report::Report;
 
 /// The runs to compare, as `diff` and `gui` take them.
 #[derive(Args)]

@@ -1,13 +1,10 @@
 //! The text of `ttd diff`. Unless everything is asked for, it fits one screen.
 
 use std::fmt::{self, Display, Formatter};
-use std::path::Path;
 
 use anstyle::Style;
 use ttd_analysis::{Comparison, Divergence, Place, Side, Subject, counted};
-use ttd_replayer::recording::describe_ending;
 use ttd_replayer::{printable, shell_words};
-use ttd_trace_format::ImageId;
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 
@@ -58,16 +55,10 @@ impl<'a> Report<'a> {
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let subjects = Side::BOTH.map(|side| self.comparison.subject(side));
         let names = subjects.map(|subject| printable(&subject.recording.name()).into_owned());
-        let endings = subjects.map(|subject| match subject.image {
-            ImageId(0) => describe_ending(subject.ending).into_owned(),
-            image => {
-                let (name, ending) = (subject.recording.program_name(image), subject.ending);
-                format!("process {}, {name}, {}", subject.process, describe_ending(ending))
-            }
-        });
+        let endings = subjects.map(Subject::describe_ending);
         let name_width = widest(&names);
         let room = self.width.saturating_sub(13 + name_width + widest(&endings)).max(20);
-        let commands = subjects.map(|subject| clipped(&subject.recording.command_line(), room));
+        let commands = subjects.map(|subject| clipped(&subject.command_within(room), room));
         let command_width = widest(&commands);
         for (index, side) in Side::BOTH.into_iter().enumerate() {
             let label = paint(style_of(side).bold(), side.name());
@@ -93,7 +84,7 @@ impl<'a> Report<'a> {
         let (subject, place) = (self.comparison.subject(divergence.side), &divergence.place);
         let departure = divergence.departure(divergence.side);
         let thread = departure.thread.map(|id| format!(", in thread {id}")).unwrap_or_default();
-        let title = format!("First divergence at {}{thread}", full_name(subject, place));
+        let title = format!("First divergence at {}{thread}", subject.full_name(place));
         writeln!(f, "\n{}", paint(HEADING, title))?;
         self.excerpt(f, subject, place)?;
         let ways = Side::BOTH.map(|side| divergence.describe_way(side));
@@ -209,16 +200,6 @@ impl<'a> Report<'a> {
         let entries = suspects.iter().map(|it| (format!("{:.2}  ", it.score), &it.place));
         Ok(self.list(f, Side::Failing, &Vec::from_iter(entries))? > 0)
     }
-}
-
-/// With the path as an editor in the run's folder would take it.
-fn full_name(subject: &Subject, place: &Place) -> String {
-    let Some((file, line)) = &place.source else { return place.to_string() };
-    let folder = String::from_utf8_lossy(&subject.recording.run().start.directory);
-    let path = Path::new(&**file);
-    let path = path.strip_prefix(&*folder).ok().filter(|_| folder != "/").unwrap_or(path);
-    let function = place.function.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-    printable(&format!("{}:{line}{function}", path.display())).into_owned()
 }
 
 impl Display for Report<'_> {

@@ -5,7 +5,10 @@
 mod harness;
 
 mod bad_input;
+mod diff;
 mod flaky_runs;
+#[cfg(feature = "gui")]
+mod gui;
 mod harness_checks;
 mod info_and_events;
 mod interruptions;

@@ -1,0 +1,26 @@
+//! `ttd gui`: the comparison of `ttd diff`, in a window. A build without the `gui` feature keeps
+//! the command, to say why it cannot work.
+
+use crate::diff::RunArguments;
+
+#[cfg(feature = "gui")]
+pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
+    let runs = arguments.open()?;
+    ttd_gui::open(move || ttd_analysis::compare(&runs, arguments.process.process.as_deref()))?;
+    Ok(0)
+}
+
+#[cfg(feature = "gui")]
+pub fn is_available() -> bool {
+    ttd_gui::has_display()
+}
+
+#[cfg(not(feature = "gui"))]
+pub fn run(_: RunArguments) -> anyhow::Result<u8> {
+    anyhow::bail!("this ttd was built without its window; build it with the default features")
+}
+
+#[cfg(not(feature = "gui"))]
+pub fn is_available() -> bool {
+    false
+}

@@ -1,0 +1,97 @@
+//! Colours and sizes. The two runs are orange and blue, which stay apart under every common kind
+//! of colour blindness; and whatever a colour says, a shape or a word says too.
+
+use egui::{Color32, Context, FontId, Stroke, TextStyle, Theme, Ui, vec2};
+use ttd_analysis::Side;
+
+pub const CODE_FONT: FontId = FontId::monospace(13.0);
+pub const SMALL_CODE_FONT: FontId = FontId::monospace(12.0);
+pub const NOTE_FONT: FontId = FontId::proportional(13.0);
+/// Enough for a character of either code font.
+pub const CHARACTER_WIDTH: f32 = 8.0;
+pub const ROW_HEIGHT: f32 = 20.0;
+
+pub struct Palette {
+    pub page: Color32,
+    pub panel: Color32,
+    pub button: Color32,
+    pub rule: Color32,
+    pub text: Color32,
+    pub faint: Color32,
+    pub failing: Color32,
+    pub passing: Color32,
+    pub divergence: Color32,
+    pub keyword: Color32,
+    pub string: Color32,
+    pub function: Color32,
+}
+
+const fn rgb(hex: u32) -> Color32 {
+    Color32::from_rgb((hex >> 16) as u8, (hex >> 8) as u8, hex as u8)
+}
+
+const DARK: Palette = Palette {
+    page: rgb(0x15171c),
+    panel: rgb(0x1e2128),
+    button: rgb(0x2c303a),
+    rule: rgb(0x353a45),
+    text: rgb(0xe4e7ed),
+    faint: rgb(0x949cab),
+    failing: rgb(0xff9a52),
+    passing: rgb(0x62b4ff),
+    divergence: rgb(0xd9a9ff),
+    keyword: rgb(0xf28fb1),
+    string: rgb(0x9bd69b),
+    function: rgb(0xe8d59a),
+};
+
+const LIGHT: Palette = Palette {
+    page: rgb(0xffffff),
+    panel: rgb(0xf3f4f7),
+    button: rgb(0xe2e5eb),
+    rule: rgb(0xd0d4dc),
+    text: rgb(0x14171c),
+    faint: rgb(0x596170),
+    failing: rgb(0xb84a00),
+    passing: rgb(0x0a62c2),
+    divergence: rgb(0x7d34c9),
+    keyword: rgb(0xb01e5a),
+    string: rgb(0x1c7430),
+    function: rgb(0x6b4e00),
+};
+
+impl Palette {
+    pub fn of(ui: &Ui) -> &'static Self {
+        if ui.visuals().dark_mode { &DARK } else { &LIGHT }
+    }
+
+    pub fn side(&self, side: Side) -> Color32 {
+        [self.failing, self.passing][side as usize]
+    }
+
+    /// A background with a hint of a colour, on which text stays readable.
+    pub fn wash(&self, colour: Color32) -> Color32 {
+        self.page.lerp_to_gamma(colour, 0.16)
+    }
+}
+
+pub fn install(context: &Context) {
+    for (theme, palette) in [(Theme::Dark, &DARK), (Theme::Light, &LIGHT)] {
+        context.style_mut_of(theme, |style| {
+            style.text_styles.insert(TextStyle::Body, FontId::proportional(14.0));
+            style.text_styles.insert(TextStyle::Button, FontId::proportional(14.0));
+            style.text_styles.insert(TextStyle::Heading, FontId::proportional(18.0));
+            style.text_styles.insert(TextStyle::Monospace, SMALL_CODE_FONT);
+            style.spacing.button_padding = vec2(8.0, 3.0);
+            let visuals = &mut style.visuals;
+            visuals.panel_fill = palette.panel;
+            visuals.weak_text_color = Some(palette.faint);
+            visuals.selection.bg_fill = palette.button;
+            visuals.selection.stroke = Stroke::new(1.0, palette.text);
+            visuals.widgets.noninteractive.bg_stroke = Stroke::new(1.0, palette.rule);
+            visuals.widgets.noninteractive.fg_stroke.color = palette.text;
+            visuals.widgets.inactive.fg_stroke.color = palette.text;
+            visuals.widgets.inactive.weak_bg_fill = palette.button;
+        });
+    }
+}
