@@ -5,7 +5,8 @@
 //! by address bits 3 to 26. A summary may claim too much, never too little.
 #![allow(unsafe_code)]
 
-use ttd_trace_format::Span;
+use rustc_hash::FxHashSet;
+use ttd_trace_format::{Address, Span};
 
 use crate::host::{self, Errno};
 use crate::layout::{MARKS, Region, STUBS, WRITTEN, WRITTEN_LENGTH, span};
@@ -43,6 +44,8 @@ impl Summary {
 pub(crate) struct Summariser {
     stretches: Vec<Span>,
     fixed_writes: Vec<(u32, Span)>,
+    /// Instructions that an event stood in for.
+    replayed: FxHashSet<Address>,
     gathered: Summary,
 }
 
@@ -73,6 +76,10 @@ impl Summariser {
         self.gathered.writes.push(span);
     }
 
+    pub fn note_executed(&mut self, pc: Address) {
+        self.replayed.insert(pc);
+    }
+
     fn gather_marks(&mut self, region: &mut Region) {
         let marks = region.bytes(MARKS, self.stretches.len());
         let ran = self.stretches.iter().zip(&*marks).filter(|(_, mark)| **mark != 0);
@@ -91,6 +98,7 @@ impl Summariser {
 
     pub fn take(&mut self, region: &mut Region) -> Summary {
         self.gather_marks(region);
+        self.gathered.code.extend(self.replayed.drain().map(|pc| Span::new(pc, 1)));
         let map = region.bytes(WRITTEN, GRANULES as usize + OVERHANG);
         let (map, overhang) = map.split_at_mut(GRANULES as usize);
         for (granule, mark) in map.iter_mut().zip(overhang) {

@@ -5,6 +5,7 @@ pub mod flow;
 pub mod machine;
 mod printable;
 pub mod recording;
+pub mod session;
 mod verify;
 mod worker;
 

@@ -11,6 +11,8 @@ use crate::summary::{Summariser, Summary};
 
 /// The filter sees only where an access starts, and this is the longest that it is asked about.
 const LONGEST_ACCESS: u64 = 64;
+/// To change more probes than this, starting the cache afresh is quicker than searching it.
+const MOST_RETIRED: usize = 8192;
 
 impl Engine {
     /// Replaces the set of instructions before which a run stops with [`Stop::Probe`].
@@ -19,8 +21,10 @@ impl Engine {
         let old = std::mem::replace(&mut self.instrumentation.probes, new);
         let changed: Vec<_> =
             old.symmetric_difference(&self.instrumentation.probes).copied().collect();
-        for address in changed {
-            self.retire(Span::new(address, 1));
+        if changed.len() > MOST_RETIRED {
+            self.flush();
+        } else {
+            changed.into_iter().for_each(|address| self.retire(Span::new(address, 1)));
         }
         self.probed = None;
     }
@@ -117,6 +121,13 @@ impl Engine {
     pub fn note_replaced(&mut self, span: Span) {
         if self.instrumentation.summarise {
             self.summariser.note_replaced(span);
+        }
+    }
+
+    /// Adds to the summary an instruction that the caller carried out.
+    pub fn note_executed(&mut self, pc: Address) {
+        if self.instrumentation.summarise {
+            self.summariser.note_executed(pc);
         }
     }
 

@@ -34,6 +34,17 @@ impl Machine {
         effect: &Effect<'_>,
         outside: &mut dyn Outside,
     ) -> Result<(), Failure> {
+        let replaced = match *effect {
+            Effect::Map { span, .. } | Effect::Unmap { span } | Effect::Discard { span } => {
+                [Some(span), None]
+            }
+            Effect::Move { span, to } => [Some(span), Some(Span::new(to, span.length))],
+            _ => [None; 2],
+        };
+        for span in replaced.into_iter().flatten() {
+            self.before_write(span);
+            self.engine.note_replaced(span);
+        }
         // SAFETY: every span is either a part of the guest's mappings, or has just been claimed.
         unsafe {
             match *effect {
@@ -54,14 +65,12 @@ impl Machine {
                         ),
                     };
                     mapped.map_err(system)?;
-                    self.engine.note_replaced(span);
                 }
                 Effect::Unmap { span } => {
                     self.parts(span)
                         .into_iter()
                         .try_for_each(|part| host::unmap(part))
                         .map_err(system)?;
-                    self.engine.note_replaced(span);
                 }
                 Effect::Protect { span, protection } => {
                     let protect = |part| host::protect(part, host::protection(protection));
@@ -72,7 +81,6 @@ impl Machine {
                         .into_iter()
                         .try_for_each(|part| host::advise(part, libc::MADV_DONTNEED))
                         .map_err(system)?;
-                    self.engine.note_replaced(span);
                 }
                 Effect::Move { span, to } => {
                     let target = Span::new(to, span.length);
@@ -83,8 +91,6 @@ impl Machine {
                     }
                     self.claim(target)?;
                     move_pages(span, to).map_err(system)?;
-                    self.engine.note_replaced(span);
-                    self.engine.note_replaced(target);
                 }
                 _ => {}
             }
@@ -97,6 +103,7 @@ impl Machine {
     #[inline]
     pub(super) fn write(&mut self, address: Address, bytes: &[u8]) -> Result<(), Failure> {
         let span = Span::new(address, bytes.len() as u64);
+        self.before_write(span);
         let mut at = address;
         while at < span.end() {
             let Some((extent, mapping)) = self.engine.space.mappings.at(at) else {

@@ -5,7 +5,7 @@ use ttd_trace_format::{
     Effect, Event, EventKind, OutputBytes, Register, SignalCause, Span, output_digest,
 };
 
-use super::{Failure, Machine, Outside, Thread};
+use super::{Failure, Machine, Outside, Thread, executes};
 
 impl Machine {
     pub(super) fn apply(
@@ -14,6 +14,9 @@ impl Machine {
         outside: &mut dyn Outside,
     ) -> Result<(), Failure> {
         self.reach(event)?;
+        if executes(event) {
+            self.engine.note_executed(event.pc);
+        }
         if event.thread != self.thread {
             return Err(self
                 .diverged(format!("thread {} is running, and not {}", self.thread, event.thread)));
@@ -116,7 +119,9 @@ impl Machine {
             }
             Effect::Gone { thread } => _ = self.threads.remove(&thread),
             Effect::EnterHandler(frame) => {
-                self.engine.note_write(signal_frame::extent(&mut self.cpu, frame.stack_top));
+                let extent = signal_frame::extent(&mut self.cpu, frame.stack_top);
+                self.before_write(extent);
+                self.engine.note_write(extent);
                 if signal_frame::enter(&mut self.cpu, &frame).is_err() {
                     return Err(self.diverged("a signal frame does not fit on the stack"));
                 }

@@ -7,6 +7,7 @@
 mod address_space;
 mod apply;
 mod script;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
@@ -19,6 +20,8 @@ use ttd_trace_format::{
 };
 
 use self::script::Script;
+pub use self::watch::Touch;
+use self::watch::Watch;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {
@@ -78,6 +81,7 @@ pub struct Machine {
     run: usize,
     script: Script,
     checksum: MemoryChecksum,
+    watch: Watch,
 }
 
 /// Whether an event is the doing of the instruction at its `pc`, and not something before it.
@@ -104,7 +108,8 @@ impl Machine {
         }
         let thread = script.image.start.process;
         let threads = [(thread, Thread::new(Cpu::default(), thread))].into();
-        Ok(Self { engine, cpu: Box::default(), thread, threads, trace, run, script, checksum })
+        let (cpu, watch) = Default::default();
+        Ok(Self { engine, cpu, thread, threads, trace, run, script, checksum, watch })
     }
 
     /// Goes on as the child of the `fork` that is the next event.
@@ -183,6 +188,37 @@ impl Machine {
                 _ => {}
             }
         }
+    }
+
+    /// As [`Self::run`], but [`Pause::Limit`] comes at the first position that is not before
+    /// `bound`, which need not be one that occurs.
+    pub fn run_to(&mut self, bound: Position) -> Result<Pause, Failure> {
+        if self.engine.tick() < bound.tick {
+            match self.run(Tick(bound.tick.0 - 1))? {
+                Pause::Limit => {}
+                pause => return Ok(pause),
+            }
+        }
+        while self.position() < bound {
+            if self.has_ended() {
+                return Ok(Pause::End);
+            }
+            if self.is_at_instruction() && self.engine.meets_probe(&self.cpu) {
+                return Ok(Pause::Probe);
+            }
+            if self.event_here().is_some() {
+                return Ok(Pause::Event);
+            }
+            let stop = self.engine.step(&mut self.cpu);
+            self.check_stop(stop)?;
+        }
+        Ok(Pause::Limit)
+    }
+
+    /// Whether the next thing to happen is the doing of the instruction at `pc`.
+    #[inline]
+    pub fn is_at_instruction(&self) -> bool {
+        self.event_here().is_none_or(executes)
     }
 
     /// Lets one thing happen, an event or an instruction, and ignores probes. False at the end.

@@ -18,13 +18,13 @@ pub struct Binary {
     stored_debug_file: Option<Arc<Vec<u8>>>,
     symbol_folders: Vec<PathBuf>,
     /// With whatever the trace holds, and nothing from this machine.
-    stored: Option<Module>,
+    stored: Option<Arc<Module>>,
     found: OnceLock<Option<FoundDebugFile>>,
     bounds: OnceLock<FunctionBounds>,
 }
 
 struct FoundDebugFile {
-    module: Module,
+    module: Arc<Module>,
     is_systems: bool,
 }
 
@@ -48,7 +48,7 @@ impl Binary {
             bytes,
             stored_debug_file,
             symbol_folders: symbol_folders.to_vec(),
-            stored,
+            stored: stored.map(Arc::new),
             found: OnceLock::new(),
             bounds: OnceLock::new(),
         })
@@ -75,6 +75,11 @@ impl Binary {
     /// With the best debug info to be had: stored, from `--symbols`, or the system's.
     /// `None` if this is not an ELF file.
     pub fn module(&self) -> Option<&Module> {
+        self.shared_module().map(Arc::as_ref)
+    }
+
+    /// As [`Self::module`], for a [`ttd_symbols::Program`] to keep.
+    pub fn shared_module(&self) -> Option<&Arc<Module>> {
         self.found_debug_file().map(|found| &found.module).or(self.stored.as_ref())
     }
 
@@ -83,7 +88,7 @@ impl Binary {
     pub fn portable_module(&self) -> Option<&Module> {
         let found = if self.symbol_folders.is_empty() { None } else { self.found_debug_file() };
         let given = found.filter(|found| !found.is_systems);
-        given.map(|found| &found.module).or(self.stored.as_ref())
+        given.map(|found| &*found.module).or(self.stored.as_deref())
     }
 
     fn found_debug_file(&self) -> Option<&FoundDebugFile> {
@@ -96,7 +101,7 @@ impl Binary {
             let module = stored.with_debug_file(Arc::new(std::fs::read(&path).ok()?)).ok()?;
             let was_asked_for = self.symbol_folders.iter().any(|folder| path.starts_with(folder));
             let is_systems = path.starts_with(SYSTEM_DEBUG_DIRECTORY) && !was_asked_for;
-            Some(FoundDebugFile { module, is_systems })
+            Some(FoundDebugFile { module: module.into(), is_systems })
         };
         self.found.get_or_init(find).as_ref()
     }

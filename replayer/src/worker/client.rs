@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -18,6 +19,7 @@ use ttd_trace_format::{Address, BlobHash, FileId, ImageId, Origin, Position, Tic
 
 use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
 use super::socket::Socket;
+use super::usage::{Census, Usage};
 use crate::ReplayError;
 use crate::machine::Failure;
 use crate::recording::Recording;
@@ -29,11 +31,19 @@ const MOST_FILES_KEPT: usize = 128;
 pub struct Workshop {
     pub recording: Recording,
     files: Mutex<HashMap<BlobHash, Arc<File>>>,
+    executable: PathBuf,
+    pub census: Census,
 }
 
 impl Workshop {
     pub fn new(recording: Recording) -> Arc<Self> {
-        Arc::new(Self { recording, files: Mutex::default() })
+        Self::with_executable(recording, None)
+    }
+
+    /// Workers run `executable`, or else this program.
+    pub fn with_executable(recording: Recording, executable: Option<PathBuf>) -> Arc<Self> {
+        let executable = executable.unwrap_or_else(|| "/proc/self/exe".into());
+        Arc::new(Self { recording, files: Mutex::default(), executable, census: Census::default() })
     }
 
     /// A stored file, in memory that no worker can change.
@@ -67,19 +77,17 @@ pub struct Worker {
     workshop: Arc<Workshop>,
 }
 
-type Launch = (OwnedFd, Sender<io::Result<Pid>>);
+type Launch = (PathBuf, OwnedFd, Sender<io::Result<Pid>>);
 
 /// The kernel kills a worker when the *thread* that started it ends, so one that never does
 /// starts them all.
-fn launch(socket: OwnedFd) -> io::Result<Pid> {
+fn launch(executable: PathBuf, socket: OwnedFd) -> io::Result<Pid> {
     static LAUNCHER: OnceLock<Sender<Launch>> = OnceLock::new();
     let launcher = LAUNCHER.get_or_init(|| {
         let (launcher, requests) = channel::<Launch>();
         std::thread::spawn(|| {
-            for (socket, answer) in requests {
-                let mut command = Command::new(
-                    std::env::var_os("TTD_EXECUTABLE").unwrap_or_else(|| "/proc/self/exe".into()),
-                );
+            for (executable, socket, answer) in requests {
+                let mut command = Command::new(executable);
                 command.arg0("ttd-replay").env_clear().env(WORKER_VARIABLE, "1").current_dir("/");
                 // In a group of its own, so that Ctrl-C is for the client to act on.
                 command.process_group(0).stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
@@ -89,7 +97,7 @@ fn launch(socket: OwnedFd) -> io::Result<Pid> {
         launcher
     });
     let (answer, launched) = channel();
-    let _ = launcher.send((socket, answer));
+    let _ = launcher.send((executable, socket, answer));
     launched.recv().map_err(io::Error::other)?
 }
 
@@ -97,8 +105,9 @@ impl Worker {
     /// A worker that has begun no image.
     pub fn start(workshop: &Arc<Workshop>) -> Result<Self, ReplayError> {
         let (socket, theirs) = Socket::pair()?;
-        let mut worker =
-            Self { socket, process: Some(launch(theirs)?), workshop: workshop.clone() };
+        let process = Some(launch(workshop.executable.clone(), theirs)?);
+        let mut worker = Self { socket, process, workshop: workshop.clone() };
+        worker.usage();
         let recording = &workshop.recording;
         worker.exchange(
             &Request::Open { run: recording.run_index() },
@@ -118,7 +127,13 @@ impl Worker {
             .socket
             .sender
             .filter(|&process| Some(process) != self.process && is_child(process));
+        copy.process.inspect(|&process| self.workshop.census.admit(process));
         Ok(copy)
+    }
+
+    /// What it has cost so far. Asking keeps the workshop's census up to date.
+    pub fn usage(&self) -> Usage {
+        self.process.map(|process| self.workshop.census.observe(process)).unwrap_or_default()
     }
 
     /// A copy of a worker that has begun no image, brought to the start of `image`.
@@ -211,6 +226,7 @@ impl Worker {
 
     fn end(&mut self) -> Option<WaitStatus> {
         let process = self.process.take()?;
+        self.workshop.census.forget(process);
         let _ = kill(process, Signal::SIGKILL);
         waitpid(process, None).ok()
     }
@@ -218,7 +234,7 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.end();
+        self.process.inspect(|&process| self.workshop.census.dismiss(process));
     }
 }
 

@@ -5,11 +5,19 @@
 //! an idle fork of one; every fork is a child of the client, which ends it by its id.
 
 mod client;
+mod footprint;
+pub(crate) mod patrol;
 mod protocol;
 mod sandbox;
+pub(crate) mod search;
 mod serve;
 mod socket;
+mod threads;
+mod usage;
 
-pub(crate) use client::{Worker, Workshop};
-pub(crate) use protocol::{Output, Request};
+pub(crate) use client::{Worker, Workshop, out_of_turn};
+pub(crate) use footprint::Footprint;
+pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request};
 pub use serve::run_if_worker;
+pub use threads::{Registers, ThreadState};
+pub(crate) use usage::Usage;

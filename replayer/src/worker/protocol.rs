@@ -1,17 +1,25 @@
 //! What a client and a worker say to each other.
 
-use serde::{Deserialize, Serialize};
-use ttd_trace_format::{FileId, ImageId, Position, Stream, Tick};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
+
+use super::search::{Found, Quarry, Search};
+use super::{Footprint, ThreadState};
 use crate::machine::Failure;
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
+/// The most memory that one [`Request::Read`] returns.
+pub const LONGEST_READ: u64 = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// The first request, with the trace's descriptor.
-    Open { run: usize },
+    Open {
+        run: usize,
+    },
     /// With a socket, on which the copy says [`Reply::Done`] and then serves.
     Fork,
     /// Begin an image that began with `execve`. A worker begins only one.
@@ -19,7 +27,25 @@ pub enum Request {
     /// Go on as the child of the `fork` that is the next event.
     Follow(ImageId),
     /// Run until the clock would pass this tick, and answer [`Reply::At`].
-    Run { limit: Tick, with_output: bool },
+    Run {
+        limit: Tick,
+        with_output: bool,
+    },
+    /// Run to the first position that is not before `bound`, or for about `time` if that is
+    /// sooner, and answer [`Reply::At`].
+    Advance {
+        bound: Position,
+        time: Duration,
+    },
+    /// Start or stop keeping a footprint.
+    Summarise(bool),
+    /// What has run and been written since this was last asked.
+    TakeFootprint,
+    Threads,
+    Read(Span),
+    /// Say what later searches look for.
+    Aim(Quarry),
+    Search(Search),
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }
@@ -29,6 +55,10 @@ pub enum Request {
 pub enum Reply {
     Done,
     At { position: Position, ended: bool },
+    Footprint(Footprint),
+    Threads { running: ThreadId, threads: Vec<ThreadState> },
+    Bytes(Vec<u8>),
+    Found(Found),
     Failed(Failure),
     NeedsFile(FileId),
     Output(Vec<Output>),

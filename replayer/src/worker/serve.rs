@@ -4,11 +4,14 @@
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
-use ttd_trace_format::{FileId, Stream, Trace};
+use ttd_trace_format::{FileId, Span, Stream, Trace};
 
-use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
+use super::patrol::patrol;
+use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
 use super::sandbox::{FORK_FLAGS, confine};
+use super::search::Hunter;
 use super::socket::Socket;
+use super::{Footprint, ThreadState};
 use crate::machine::{Failure, Machine, Outside, Pause};
 
 const SIGNAL_STACK: u64 = 64 << 10;
@@ -82,7 +85,14 @@ fn set_up(link: &mut Link) -> Result<Server, Failure> {
         ))
     })?;
     link.say(&Reply::Done);
-    Ok(Server { trace, run, checksum, engine: Some(engine), machine: None })
+    Ok(Server {
+        trace,
+        run,
+        checksum,
+        engine: Some(engine),
+        machine: None,
+        hunter: Hunter::default(),
+    })
 }
 
 pub(super) struct Link {
@@ -140,6 +150,11 @@ struct Server {
     /// Until an image is begun.
     engine: Option<Engine>,
     machine: Option<Machine>,
+    hunter: Hunter,
+}
+
+fn begun(machine: &mut Option<Machine>) -> Result<&mut Machine, Failure> {
+    machine.as_mut().ok_or_else(|| system("no image has been begun"))
 }
 
 impl Server {
@@ -154,7 +169,7 @@ impl Server {
     }
 
     fn machine(&mut self) -> Result<&mut Machine, Failure> {
-        self.machine.as_mut().ok_or_else(|| system("no image has been begun"))
+        begun(&mut self.machine)
     }
 
     fn answer(
@@ -193,6 +208,33 @@ impl Server {
                     }
                 };
                 return Ok(Reply::At { position: machine.position(), ended });
+            }
+            Request::Advance { bound, time } => {
+                let machine = self.machine()?;
+                patrol(machine, link, bound, time, &mut ())?;
+                return Ok(Reply::At { position: machine.position(), ended: machine.has_ended() });
+            }
+            Request::Summarise(on) => _ = self.machine()?.engine.summarise(on),
+            Request::TakeFootprint => {
+                let summary = self.machine()?.engine.take_summary();
+                return Ok(Reply::Footprint(summary.map_or_else(Footprint::unknown, Into::into)));
+            }
+            Request::Threads => {
+                let machine = self.machine()?;
+                let threads = ThreadState::all_of(machine);
+                return Ok(Reply::Threads { running: machine.thread, threads });
+            }
+            Request::Read(span) => {
+                let span = Span::new(span.start, span.length.min(LONGEST_READ));
+                return Ok(Reply::Bytes(self.machine()?.read(span)));
+            }
+            Request::Aim(quarry) => self.hunter = Hunter::aim(self.machine()?, quarry),
+            Request::Search(search) => {
+                return Ok(Reply::Found(self.hunter.search(
+                    begun(&mut self.machine)?,
+                    link,
+                    search,
+                )?));
             }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));

@@ -93,10 +93,10 @@ impl Socket {
             for message in received.cmsgs()? {
                 match message {
                     ControlMessageOwned::ScmRights(numbers) => {
-                        // SAFETY: the kernel has just made these for this call. All but the last close.
-                        numbers.into_iter().for_each(|number| {
-                            *descriptor = Some(unsafe { OwnedFd::from_raw_fd(number) })
-                        });
+                        for number in numbers {
+                            // SAFETY: the kernel has just made it for this call.
+                            *descriptor = Some(unsafe { OwnedFd::from_raw_fd(number) });
+                        }
                     }
                     ControlMessageOwned::ScmCredentials(credentials) if credentials.pid() > 0 => {
                         self.sender = Some(Pid::from_raw(credentials.pid()));

@@ -4,6 +4,7 @@
 //! ends even on a smashed stack, because the stack pointer may fall only so many times.
 
 pub mod call_frames;
+mod frame_address;
 mod guess;
 
 use crate::machine::Code;

@@ -1,0 +1,136 @@
+//! WHERE: a place in the code, and the probes that stand for it in every binary that the image
+//! ever loaded, for as long as each was loaded.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rustc_hash::FxHashSet;
+use ttd_symbols::{CodePoint, LookupError, Program, RuntimeAddress};
+use ttd_trace_format::Address;
+
+use super::chronicle::{Chronicle, Resident};
+use super::error::{Result, SessionError};
+use super::{Breakpoint, Session};
+use crate::worker::search::Probe;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Where {
+    /// The file is any unambiguous tail of its path.
+    Line { file: String, line: u32 },
+    Function(String),
+    Address(Address),
+}
+
+impl FromStr for Where {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let text = text.trim();
+        if let Some(address) = text.strip_prefix('*') {
+            let digits = address.strip_prefix("0x").or(address.strip_prefix("0X"));
+            let address = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+            let bad = || format!("`{text}` is not an address; one looks like *0x401136");
+            return address.map(|address| Self::Address(Address(address))).ok_or_else(bad);
+        }
+        let is_number = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit());
+        match text.rsplit_once(':').filter(|(file, line)| !file.ends_with(':') && is_number(line)) {
+            Some((file, line)) => match line.parse() {
+                Ok(line @ 1..) if !file.is_empty() => Ok(Self::Line { file: file.into(), line }),
+                _ => Err(format!("`{text}` is not a line; one looks like main.c:12")),
+            },
+            None if is_number(text) => {
+                Err(format!("`{text}` is not a place; give FILE:LINE, FUNCTION or *0xADDRESS"))
+            }
+            None => Ok(Self::Function(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for Where {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line { file, line } => write!(f, "{file}:{line}"),
+            Self::Function(name) => f.write_str(name),
+            Self::Address(address) => write!(f, "*{address}"),
+        }
+    }
+}
+
+/// One address in one binary.
+pub(crate) struct Site<'a> {
+    /// The binaries that were loaded beside it, in which its expressions are compiled.
+    pub program: &'a Program,
+    pub point: CodePoint,
+    /// `None` for code of no file.
+    resident: Option<&'a Resident>,
+}
+
+impl Site<'_> {
+    /// One for each time that its binary was loaded.
+    pub fn probes(&self, condition: Option<&str>) -> Result<Vec<Probe>> {
+        let compile = |text| {
+            self.program.compile_condition(self.point, text).map_err(SessionError::in_expression(text))
+        };
+        let condition = condition.map(compile).transpose()?;
+        let probe = Probe { condition, ..Probe::at(Address(self.point.address.0)) };
+        let Some(resident) = self.resident else { return Ok(vec![probe]) };
+        Ok(resident.stays.iter().map(|stay| Probe { during: stay.clone(), ..probe.clone() }).collect())
+    }
+}
+
+impl Chronicle {
+    /// The sites that `find` gives among the binaries that were loaded at any one time.
+    pub(crate) fn sites(
+        &self,
+        find: impl Fn(&Program) -> std::result::Result<Vec<CodePoint>, LookupError>,
+    ) -> Result<Vec<Site<'_>>> {
+        let (mut sites, mut seen, mut trouble) = (Vec::new(), FxHashSet::default(), None);
+        for tick in self.fullest_ticks() {
+            let program = self.program_at(tick);
+            for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
+                let resident = self.resident_at(tick, Address(point.address.0));
+                if seen.insert((point.address, resident.map(std::ptr::from_ref))) {
+                    sites.push(Site { program, point, resident });
+                }
+            }
+        }
+        match trouble.filter(|_| sites.is_empty()) {
+            Some(error) => Err(error.into()),
+            None => Ok(sites),
+        }
+    }
+
+    pub(crate) fn sites_of(&self, place: &Where) -> Result<Vec<Site<'_>>> {
+        let mut sites = self.sites(|program| match place {
+            Where::Line { file, line } => Ok(program.find_line(file, *line)?.points),
+            Where::Function(name) => {
+                Ok(program.find_function(name)?.iter().map(|found| found.after_prologue).collect())
+            }
+            Where::Address(address) => Ok(vec![RuntimeAddress(address.0).into()]),
+        })?;
+        if let Where::Address(_) = place
+            && sites.iter().any(|site| site.resident.is_some())
+        {
+            sites.retain(|site| site.resident.is_some());
+        }
+        Ok(sites)
+    }
+}
+
+impl Session {
+    /// A breakpoint that counts only where `condition`, if given, holds.
+    pub fn breakpoint(&self, place: &Where, condition: Option<&str>) -> Result<Breakpoint> {
+        Breakpoint::on(&self.chronicle.sites_of(place)?, condition)
+    }
+}
+
+impl Breakpoint {
+    pub(super) fn on(sites: &[Site<'_>], condition: Option<&str>) -> Result<Self> {
+        let mut breakpoint = Self { probes: Vec::new(), inline_depths: Vec::new() };
+        for site in sites {
+            breakpoint.probes.extend(site.probes(condition)?);
+            breakpoint.inline_depths.resize(breakpoint.probes.len(), site.point.inline_depth);
+        }
+        Ok(breakpoint)
+    }
+}

@@ -1,0 +1,158 @@
+//! Finds hits in either direction, replaying only the stretches whose footprints allow one.
+//! Nothing here moves the cursor.
+
+use std::ops::{ControlFlow, Range};
+
+use ttd_trace_format::Position;
+
+use super::error::Result;
+use super::replica::Replica;
+use super::timeline::just_after;
+use super::{Direction, Session};
+use crate::worker::Request;
+use crate::worker::search::{Found, Hit, Keep, Quarry};
+
+/// A hit, and perhaps the worker that found it, which is at it or just past it.
+pub(super) type Catch = (Hit, Option<Replica>);
+
+impl Session {
+    pub(super) fn aimed(&mut self, quarry: &Quarry, from: Position) -> Result<Replica> {
+        let mut replica = self.timeline.replica_at(from, Some(self.cursor.replica()))?;
+        replica.worker.ask(&Request::Aim(quarry.clone()))?;
+        Ok(replica)
+    }
+
+    /// The nearest hit on one side of `origin`. Going forward, what the instruction at `origin`
+    /// touches counts, but not its probes.
+    pub(super) fn nearest(
+        &mut self,
+        quarry: &Quarry,
+        origin: Position,
+        direction: Direction,
+    ) -> Result<Option<Catch>> {
+        match direction {
+            Direction::Forward => self.first(quarry, origin..just_after(self.end()), Some(origin)),
+            Direction::Backward => {
+                Ok(self.last(quarry, self.start()..origin)?.map(|hit| (hit, None)))
+            }
+        }
+    }
+
+    pub(super) fn first(
+        &mut self,
+        quarry: &Quarry,
+        within: Range<Position>,
+        passed: Option<Position>,
+    ) -> Result<Option<Catch>> {
+        let mut searcher: Option<Replica> = None;
+        let mut from = within.start;
+        while from < within.end {
+            self.timeline.explore(from)?;
+            let (stretch, may_hold) = self.timeline.stretch_at(from, quarry);
+            let bound = stretch.end.min(within.end);
+            // A worker goes on from one stretch into the next, but not across one that is skipped.
+            let arrived = searcher.take();
+            if may_hold {
+                let mut replica = arrived.map_or_else(|| self.aimed(quarry, from), Ok)?;
+                while !replica.has_reached(bound) {
+                    if let Some(hit) =
+                        self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()
+                    {
+                        return Ok(Some((hit, Some(replica))));
+                    }
+                }
+                searcher = Some(replica);
+            }
+            if bound <= from {
+                break;
+            }
+            from = bound;
+        }
+        Ok(None)
+    }
+
+    pub(super) fn last(&mut self, quarry: &Quarry, within: Range<Position>) -> Result<Option<Hit>> {
+        self.timeline.explore(within.end)?;
+        let mut bound = within.end;
+        while within.start < bound {
+            let (stretch, may_hold) = self.timeline.stretch_before(bound, quarry);
+            let mut from = stretch.start.max(within.start);
+            if may_hold {
+                // Most hits are close by, and a probe that is hit often slows a replay greatly.
+                if bound == within.end {
+                    from = from.max(self.timeline.approach(bound)?);
+                }
+                let mut replica = self.aimed(quarry, from)?;
+                let mut latest = None;
+                while !replica.has_reached(bound) {
+                    latest = self.leg(&mut replica, bound, None, Keep::Last)?.pop().or(latest);
+                }
+                if latest.is_some() {
+                    return Ok(latest);
+                }
+            }
+            if bound <= from {
+                break;
+            }
+            bound = from;
+        }
+        Ok(None)
+    }
+
+    /// The parts of `within` that may hold the quarry, as far as is known without running anything.
+    pub(super) fn candidates(
+        &self,
+        quarry: &Quarry,
+        within: Range<Position>,
+    ) -> Vec<Range<Position>> {
+        let mut parts: Vec<Range<Position>> = Vec::new();
+        let mut from = within.start;
+        while from < within.end {
+            let (stretch, may_hold) = self.timeline.stretch_at(from, quarry);
+            let bound = stretch.end.min(within.end).max(just_after(from));
+            match parts.last_mut() {
+                _ if !may_hold => {}
+                Some(last) if last.end == from => last.end = bound,
+                _ => parts.push(from..bound),
+            }
+            from = bound;
+        }
+        parts
+    }
+
+    /// Shows `visit` every hit in order. It leaves no checkpoints, so it takes one pass.
+    pub(super) fn each(
+        &mut self,
+        quarry: &Quarry,
+        within: Range<Position>,
+        mut visit: impl FnMut(Hit) -> ControlFlow<()>,
+    ) -> Result<()> {
+        const BATCH: usize = 4096;
+        for part in self.candidates(quarry, within) {
+            let mut replica = self.aimed(quarry, part.start)?;
+            while !replica.has_reached(part.end) {
+                let hits = self.leg(&mut replica, part.end, None, Keep::First(BATCH))?;
+                if hits.into_iter().try_for_each(&mut visit).is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn leg(
+        &mut self,
+        replica: &mut Replica,
+        bound: Position,
+        passed: Option<Position>,
+        keep: Keep,
+    ) -> Result<Vec<Hit>> {
+        let Found { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
+        match (&mut self.undecided, undecided) {
+            (Some(earlier), Some(more)) => earlier.count = earlier.count.saturating_add(more.count),
+            (earlier, more) => *earlier = earlier.or(more),
+        }
+        self.timeline.report(position)?;
+        Ok(hits)
+    }
+}

@@ -1,0 +1,174 @@
+//! A process at one position: its threads, memory, stacks and variables.
+//!
+//! Memory is fetched from a worker by the page, and kept until the worker moves.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use ttd_symbols::{Frame, Program, Register, RuntimeAddress, Target, Value};
+use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
+
+use super::chronicle::Chronicle;
+use super::error::{Result, SessionError};
+use super::replica::Replica;
+use crate::ReplayError;
+use crate::recording::LoadedBinary;
+use crate::worker::{LONGEST_READ, Registers, Reply, Request, ThreadState, out_of_turn};
+
+const MOST_PAGES_KEPT: usize = 4096;
+
+pub struct Snapshot {
+    replica: RefCell<Replica>,
+    chronicle: Arc<Chronicle>,
+    position: Position,
+    running: ThreadId,
+    threads: Vec<ThreadState>,
+    /// An unreadable page is empty.
+    pages: RefCell<FxHashMap<Address, Vec<u8>>>,
+}
+
+impl Snapshot {
+    pub(super) fn new(replica: Replica, chronicle: Arc<Chronicle>) -> Result<Self> {
+        let (position, running, threads, pages) = Default::default();
+        let mut snapshot =
+            Self { replica: replica.into(), chronicle, position, running, threads, pages };
+        snapshot.refresh()?;
+        Ok(snapshot)
+    }
+
+    /// Call [`Self::refresh`] after moving it.
+    pub(super) fn replica(&mut self) -> &mut Replica {
+        self.replica.get_mut()
+    }
+
+    pub(super) fn refresh(&mut self) -> Result<()> {
+        self.pages.get_mut().clear();
+        let replica = self.replica.get_mut();
+        match replica.worker.ask(&Request::Threads)? {
+            Reply::Threads { running, threads } if threads.iter().any(|one| one.id == running) => {
+                (self.position, self.running, self.threads) = (replica.position, running, threads);
+                Ok(())
+            }
+            _ => Err(out_of_turn().into()),
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// The thread that the position's `pc` belongs to.
+    pub fn running(&self) -> ThreadId {
+        self.running
+    }
+
+    /// The threads that exist, in order of id.
+    pub fn threads(&self) -> &[ThreadState] {
+        &self.threads
+    }
+
+    pub fn thread(&self, id: ThreadId) -> Result<ThreadView<'_>> {
+        let state = self.threads.iter().find(|thread| thread.id == id);
+        let missing =
+            || SessionError::NotFound(format!("there is no thread {id} at {}", self.position));
+        Ok(ThreadView { snapshot: self, state: state.ok_or_else(missing)? })
+    }
+
+    /// The binaries that are loaded, for questions about their code.
+    pub fn program(&self) -> &Program {
+        self.chronicle.program_at(self.position.tick)
+    }
+
+    /// In order of address.
+    pub fn binaries(&self) -> impl Iterator<Item = &LoadedBinary> {
+        self.chronicle.residents_at(self.position.tick).map(|resident| &resident.loaded)
+    }
+
+    pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
+        self.chronicle.resident_at(self.position.tick, address).map(|resident| &resident.loaded)
+    }
+
+    /// As much of `span` as the program could read, from its start.
+    pub fn read(&self, span: Span) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let mut at = span.start;
+        while at < span.end() {
+            let (rest, before) = (span.end() - at, bytes.len());
+            let wanted = if rest > PAGE_SIZE {
+                let length = rest.min(LONGEST_READ);
+                bytes.extend(self.fetch(Span::new(at, length))?);
+                length
+            } else {
+                let (page, mut pages) = (at.page_start(), self.pages.borrow_mut());
+                if !pages.contains_key(&page) {
+                    if pages.len() >= MOST_PAGES_KEPT {
+                        pages.clear();
+                    }
+                    pages.insert(page, self.fetch(Span::new(page, PAGE_SIZE))?);
+                }
+                let length = rest.min(PAGE_SIZE - (at - page));
+                let offset = (at - page) as usize;
+                bytes
+                    .extend(pages[&page].get(offset..offset + length as usize).unwrap_or_default());
+                length
+            };
+            if ((bytes.len() - before) as u64) < wanted {
+                break;
+            }
+            at = at + wanted;
+        }
+        Ok(bytes)
+    }
+
+    fn fetch(&self, span: Span) -> std::result::Result<Vec<u8>, ReplayError> {
+        match self.replica.borrow_mut().worker.ask(&Request::Read(span))? {
+            Reply::Bytes(bytes) if bytes.len() as u64 <= span.length => Ok(bytes),
+            _ => Err(out_of_turn()),
+        }
+    }
+}
+
+/// One thread of a snapshot. It is the [`Target`] that frames and values are read from.
+#[derive(Clone, Copy)]
+pub struct ThreadView<'a> {
+    snapshot: &'a Snapshot,
+    pub state: &'a ThreadState,
+}
+
+impl<'a> ThreadView<'a> {
+    pub fn registers(&self) -> &'a Registers {
+        &self.state.registers
+    }
+
+    pub fn program(&self) -> &'a Program {
+        self.snapshot.program()
+    }
+
+    /// Innermost first, unwound as it is consumed.
+    pub fn frames(&self) -> impl Iterator<Item = Frame> + '_ {
+        self.program().frames(self)
+    }
+
+    pub fn evaluate(&self, frame: &Frame, expression: &str) -> Result<Value> {
+        self.program()
+            .evaluate(self, frame, expression)
+            .map_err(SessionError::in_expression(expression))
+    }
+}
+
+impl Target for ThreadView<'_> {
+    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+        let bytes = self.snapshot.read(Span::new(Address(address.0), buffer.len() as u64));
+        bytes.is_ok_and(|bytes| {
+            bytes.len() == buffer.len() && {
+                buffer.copy_from_slice(&bytes);
+                true
+            }
+        })
+    }
+
+    fn register(&self, register: Register) -> Option<u128> {
+        self.state.registers.get(register)
+    }
+}

@@ -1,0 +1,139 @@
+//! What ends a continue or interrupts a step, and the continuing itself.
+
+use std::ops::Range;
+
+use ttd_trace_format::{Address, Position, ThreadId};
+
+use super::error::Result;
+use super::timeline::just_after;
+use super::{Direction, Session};
+use crate::worker::search::{Cause, Hit, Probe, Quarry, Watchpoint};
+
+/// From [`Session::breakpoint`], or at a bare address.
+#[derive(Clone, Debug)]
+pub struct Breakpoint {
+    pub(super) probes: Vec<Probe>,
+    /// For each probe, how many inlined calls at its address lie inside the function that is meant.
+    pub(super) inline_depths: Vec<usize>,
+}
+
+impl Breakpoint {
+    /// Whatever code is at that address.
+    pub fn at(address: Address) -> Self {
+        Self { probes: vec![Probe::at(address)], inline_depths: vec![0] }
+    }
+
+    pub fn only_in(mut self, thread: ThreadId) -> Self {
+        self.probes.iter_mut().for_each(|probe| probe.thread = Some(thread));
+        self
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = Address> + '_ {
+        self.probes.iter().map(|probe| probe.address)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stops {
+    pub breakpoints: Vec<Breakpoint>,
+    pub watchpoints: Vec<Watchpoint>,
+    /// Positions that are known already, such as a monitor's matches. In order.
+    pub marks: Vec<Position>,
+}
+
+/// Why the cursor is where it is. The numbers are indexes into the [`Stops`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Stepped,
+    Breakpoint(usize),
+    /// Going forward the access has just happened, and going backward it is just about to.
+    Watchpoint {
+        index: usize,
+        address: Address,
+    },
+    Mark(usize),
+    Start,
+    End,
+}
+
+impl Stops {
+    fn quarry(&self) -> Quarry {
+        let probes = self.breakpoints.iter().flat_map(|one| one.probes.iter().cloned()).collect();
+        Quarry { probes, watchpoints: self.watchpoints.clone(), ..Quarry::default() }
+    }
+
+    /// The reason for a hit, and the frame that it is about.
+    fn explain(&self, hit: &Hit) -> (Reason, usize) {
+        let mut owners = self.breakpoints.iter().enumerate().flat_map(|(index, breakpoint)| {
+            breakpoint.inline_depths.iter().map(move |&depth| (Reason::Breakpoint(index), depth))
+        });
+        let known = match hit.cause {
+            Cause::Probe(index) => owners.nth(index),
+            Cause::Watchpoint { index, address, .. } => (index < self.watchpoints.len())
+                .then_some((Reason::Watchpoint { index, address }, 0)),
+            Cause::Instruction => None,
+        };
+        known.unwrap_or((Reason::Stepped, 0))
+    }
+}
+
+impl Session {
+    /// Runs to the nearest stop, or else to the start or the end.
+    pub fn resume(&mut self, direction: Direction, stops: &Stops) -> Result<Reason> {
+        self.attempt(|session| {
+            let origin = session.position();
+            let (limit, reason) = session.limit(direction);
+            match session.stop_between(origin, limit, direction, stops)? {
+                Some(reason) => Ok(reason),
+                None => session.go_to(limit, None).map(|()| reason),
+            }
+        })
+    }
+
+    pub(super) fn limit(&self, direction: Direction) -> (Position, Reason) {
+        match direction {
+            Direction::Forward => (self.end(), Reason::End),
+            Direction::Backward => (self.start(), Reason::Start),
+        }
+    }
+
+    /// Goes to the first stop on the way from `origin` to `limit`, if there is one.
+    pub(super) fn stop_between(
+        &mut self,
+        origin: Position,
+        limit: Position,
+        direction: Direction,
+        stops: &Stops,
+    ) -> Result<Option<Reason>> {
+        let is_forward = direction == Direction::Forward;
+        let way = if is_forward { just_after(origin)..just_after(limit) } else { limit..origin };
+        let mut marks = stops.marks.iter().copied().enumerate().filter(|(_, at)| way.contains(at));
+        let mark = if is_forward { marks.next() } else { marks.next_back() };
+        let limit = mark.map_or(limit, |(_, at)| at);
+        let quarry = stops.quarry();
+        let catch = match direction {
+            _ if quarry.probes.is_empty() && quarry.watchpoints.is_empty() => None,
+            Direction::Forward => self.first(&quarry, origin..just_after(limit), Some(origin))?,
+            Direction::Backward => {
+                let start = if mark.is_some() { just_after(limit) } else { limit };
+                self.last(&quarry, Range { start, end: origin })?.map(|hit| (hit, None))
+            }
+        };
+        let catch = catch.map(|(hit, replica)| match hit.cause {
+            Cause::Watchpoint { after, .. } if is_forward => (after, hit, replica),
+            _ => (hit.position, hit, replica),
+        });
+        // A mark comes first at its own position, since it would not be met again.
+        let is_in_time = |at: Position| !is_forward || at < limit || at == limit && mark.is_none();
+        if let Some((position, hit, replica)) = catch.filter(|(at, ..)| is_in_time(*at)) {
+            let (reason, frame) = stops.explain(&hit);
+            self.go_to(position, replica)?;
+            if self.select_thread(hit.thread).is_ok() {
+                self.frame = frame;
+            }
+            return Ok(Some(reason));
+        }
+        let Some((index, position)) = mark else { return Ok(None) };
+        self.go_to(position, None).map(|()| Some(Reason::Mark(index)))
+    }
+}

@@ -1,0 +1,111 @@
+//! The one loop in which a worker runs forward and shows a [`Lookout`] what it asked to see.
+//! Seeks, breakpoints, watchpoints, steps and monitors differ only in their lookout.
+//!
+//! A patrol covers the positions from the machine's own up to, but not including, its bound. The
+//! next one goes on from there, and shows nothing twice.
+
+use std::time::{Duration, Instant};
+
+use ttd_trace_format::{Address, Event, Position};
+
+use crate::machine::{Failure, Machine, Outside, Pause, Touch};
+
+/// The clock is read once in this many ticks.
+const TICKS_BETWEEN_LOOKS: u64 = 1 << 17;
+
+/// Whoever makes one first sets the machine's probes and watched memory.
+pub trait Lookout {
+    /// The running thread is about to execute an instruction that has a probe or touches watched
+    /// memory.
+    fn at_probe(&mut self, _machine: &Machine) {}
+
+    /// An event is about to happen.
+    fn at_event(&mut self, _machine: &Machine, _event: &Event) {}
+
+    /// Watched memory has just been touched.
+    fn after_touch(&mut self, _machine: &Machine, _touch: &Touch) {}
+
+    /// Whether the running thread is to go one instruction at a time, each as if it had a probe.
+    fn wants_each_instruction(&self, _machine: &Machine) -> bool {
+        false
+    }
+
+    /// Ends the patrol early.
+    fn has_enough(&self) -> bool {
+        false
+    }
+}
+
+/// Looks for nothing.
+impl Lookout for () {}
+
+/// Runs to the first position that is not before `bound`. Returns sooner at the record's end, if
+/// the lookout has enough, or after about `time`.
+pub fn patrol(
+    machine: &mut Machine,
+    outside: &mut dyn Outside,
+    bound: Position,
+    time: Duration,
+    lookout: &mut impl Lookout,
+) -> Result<(), Failure> {
+    let started = Instant::now();
+    loop {
+        let tick = machine.position().tick + TICKS_BETWEEN_LOOKS;
+        let leg = bound.min(Position { tick, pc: Address(0), ..bound });
+        while machine.position() < leg && !machine.has_ended() && !lookout.has_enough() {
+            if lookout.wants_each_instruction(machine) {
+                creep(machine, outside, lookout)?;
+                continue;
+            }
+            match machine.run_to(leg)? {
+                Pause::Limit | Pause::End => break,
+                Pause::Probe => {
+                    lookout.at_probe(machine);
+                    if machine.event_here().is_none() {
+                        pass(machine, outside, lookout)?;
+                    }
+                }
+                Pause::Event => pass(machine, outside, lookout)?,
+            }
+        }
+        if leg == bound || machine.has_ended() || lookout.has_enough() || started.elapsed() >= time
+        {
+            return Ok(());
+        }
+    }
+}
+
+/// Shows one instruction, and steps over it unless the lookout has enough.
+fn creep(
+    machine: &mut Machine,
+    outside: &mut dyn Outside,
+    lookout: &mut impl Lookout,
+) -> Result<(), Failure> {
+    let position = machine.position();
+    if machine.is_at_instruction() {
+        lookout.at_probe(machine);
+    }
+    if !lookout.has_enough() {
+        pass(machine, outside, lookout)?;
+        if machine.position() == position {
+            machine.step(outside)?;
+        }
+    }
+    Ok(())
+}
+
+/// Lets an event happen, or an instruction that touches watched memory.
+#[inline]
+fn pass(
+    machine: &mut Machine,
+    outside: &mut dyn Outside,
+    lookout: &mut impl Lookout,
+) -> Result<(), Failure> {
+    if let Some(event) = machine.event_here() {
+        lookout.at_event(machine, event);
+    }
+    for touch in machine.step_if_touching(outside)? {
+        lookout.after_touch(machine, &touch);
+    }
+    Ok(())
+}
