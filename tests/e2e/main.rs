@@ -15,3 +15,4 @@ mod interruptions;
 mod real_programs;
 mod record_command;
 mod replay_isolation;
+mod travel;

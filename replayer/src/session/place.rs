@@ -16,7 +16,10 @@ use crate::worker::search::Probe;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Where {
     /// The file is any unambiguous tail of its path.
-    Line { file: String, line: u32 },
+    Line {
+        file: String,
+        line: u32,
+    },
     Function(String),
     Address(Address),
 }
@@ -69,12 +72,18 @@ impl Site<'_> {
     /// One for each time that its binary was loaded.
     pub fn probes(&self, condition: Option<&str>) -> Result<Vec<Probe>> {
         let compile = |text| {
-            self.program.compile_condition(self.point, text).map_err(SessionError::in_expression(text))
+            self.program
+                .compile_condition(self.point, text)
+                .map_err(SessionError::in_expression(text))
         };
         let condition = condition.map(compile).transpose()?;
         let probe = Probe { condition, ..Probe::at(Address(self.point.address.0)) };
         let Some(resident) = self.resident else { return Ok(vec![probe]) };
-        Ok(resident.stays.iter().map(|stay| Probe { during: stay.clone(), ..probe.clone() }).collect())
+        Ok(resident
+            .stays
+            .iter()
+            .map(|stay| Probe { during: stay.clone(), ..probe.clone() })
+            .collect())
     }
 }
 

@@ -30,7 +30,8 @@ fn wander(flags: &[&str], seed: u64) {
     let mut session = session_of(&scratch, "busy.c", include_str!("busy.c"), flags);
     let mut random = fastrand::Rng::with_seed(seed);
     let breakpoint = |name: &str| session.breakpoint(&name.parse().unwrap(), None).unwrap();
-    let at_calls = Stops { breakpoints: vec![breakpoint("lap"), breakpoint("on_alarm")], ..Stops::default() };
+    let at_calls =
+        Stops { breakpoints: vec![breakpoint("lap"), breakpoint("on_alarm")], ..Stops::default() };
     assert!(matches!(session.resume(Forward, &at_calls).unwrap(), Reason::Breakpoint(_)));
     let laps = session.view().unwrap().evaluate(&session.frame().unwrap(), "laps").unwrap();
     let span = Span::new(Address(laps.memory().unwrap().start.0), 8);
@@ -39,7 +40,8 @@ fn wander(flags: &[&str], seed: u64) {
 
     let mut seen: BTreeMap<Position, State> = BTreeMap::new();
     for _ in 0..120 {
-        let (origin, direction) = (session.position(), if random.bool() { Forward } else { Backward });
+        let (origin, direction) =
+            (session.position(), if random.bool() { Forward } else { Backward });
         match random.u32(..8) {
             0 => {
                 let tick = Tick(random.u64(..session.end().tick.0));
@@ -49,7 +51,8 @@ fn wander(flags: &[&str], seed: u64) {
             2 => _ = session.resume(direction, &at_calls).unwrap(),
             3 => _ = session.resume(direction, &at_writes).unwrap(),
             4 => {
-                let step = random.choice([Step::Into, Step::Over, Step::Out, Step::InstructionOver]);
+                let step =
+                    random.choice([Step::Into, Step::Over, Step::Out, Step::InstructionOver]);
                 let reason = session.step(step.unwrap(), direction, &Stops::default()).unwrap();
                 let has_moved_on = (session.position() > origin) == (direction == Forward);
                 assert!(reason != Reason::Stepped || has_moved_on && session.position() != origin);
