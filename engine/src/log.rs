@@ -55,14 +55,19 @@ impl Log {
         // The last group may reach into the guard page, which is readable.
         let bytes = region.bytes(self.opened_at, ticks.next_multiple_of(64) as usize);
         let groups = bytes.as_chunks::<64>().0;
-        self.packed.resize(groups.len() * 8, 0);
-        let words = self.packed.as_chunks_mut::<8>().0;
-        for (word, group) in words.iter_mut().zip(groups) {
-            *word = pack(group).to_le_bytes();
+        let spare = ticks.wrapping_neg() % 64;
+        if let [only] = groups {
+            self.branches.push_few_outcomes(pack(only) & u64::MAX >> spare, ticks as u32);
+        } else {
+            self.packed.resize(groups.len() * 8, 0);
+            let words = self.packed.as_chunks_mut::<8>().0;
+            for (word, group) in words.iter_mut().zip(groups) {
+                *word = pack(group).to_le_bytes();
+            }
+            let last = &mut words[groups.len() - 1];
+            *last = (u64::from_le_bytes(*last) & u64::MAX >> spare).to_le_bytes();
+            self.branches.push_outcomes(&self.packed, ticks);
         }
-        let last = &mut words[groups.len() - 1];
-        *last = (u64::from_le_bytes(*last) & u64::MAX >> (ticks.wrapping_neg() % 64)).to_le_bytes();
-        self.branches.push_outcomes(&self.packed, ticks);
         let length = region.slots().target_cursor - u64::from(TARGETS);
         self.branches.targets.extend_from_slice(region.bytes(TARGETS, length as usize));
         self.tick = self.tick + ticks;

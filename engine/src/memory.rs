@@ -96,18 +96,26 @@ pub fn read_word(address: Address) -> Result<u64, Fault> {
     read_array(address).map(u64::from_le_bytes)
 }
 
+/// Appends all of `span`, or nothing.
+#[inline]
+pub fn append(span: Span, bytes: &mut Vec<u8>) -> Result<(), Fault> {
+    let length = span.length as usize;
+    bytes.reserve(length);
+    copy(Address(bytes.spare_capacity_mut().as_mut_ptr() as u64), span.start, length)?;
+    // SAFETY: the copy has filled that much of the spare capacity.
+    unsafe { bytes.set_len(bytes.len() + length) };
+    Ok(())
+}
+
 /// Appends as much of `span` as can be read from its start; true if that was all of it.
 pub fn read_prefix(span: Span, bytes: &mut Vec<u8>) -> bool {
     let mut at = span.start;
     while at < span.end() {
-        let length = (at.page_start() + PAGE_SIZE - at).min(span.end() - at) as usize;
-        let before = bytes.len();
-        bytes.resize(before + length, 0);
-        if read(at, &mut bytes[before..]).is_err() {
-            bytes.truncate(before);
+        let length = (at.page_start() + PAGE_SIZE - at).min(span.end() - at);
+        if append(Span::new(at, length), bytes).is_err() {
             return false;
         }
-        at = at + length as u64;
+        at = at + length;
     }
     true
 }

@@ -17,6 +17,7 @@ pub(crate) mod carry {
     pub const AVX: u64 = 1;
     pub const X87: u64 = 2;
     pub const AVX512: u64 = 4;
+    /// The GS base, and changes that the guest makes to either base by itself.
     pub const GS: u64 = 8;
     /// Not state: the kernel allows `wrfsbase`, as it has since Linux 5.9.
     pub const FSGSBASE: u64 = 16;
@@ -79,7 +80,14 @@ global_asm!(
     ".irp n, 0,1,2,3,4,5,6,7", "kmovq k\\n, [rbx + {masks} + 8 * \\n]", ".endr",
     "8:",
 
-    "push qword ptr [{FLAGS}]", "popfq",
+    // `popfq` is slow, and only needed for the flags that `sahf` and an overflow cannot set.
+    "mov eax, [{FLAGS}]",
+    "test eax, {RARE_FLAGS}", "jz 2f",
+    "push rax", "popfq", "jmp 3f",
+    "2:",
+    "mov ecx, eax", "shl ecx, 20", "and ecx, 0x80000000", "add ecx, ecx",
+    "mov ah, al", "sahf",
+    "3:",
     "mov rax, [rbx + {general}]",
     "mov rcx, [rbx + {general} + 8]",
     "mov rdx, [rbx + {general} + 16]",
@@ -107,7 +115,7 @@ global_asm!(
     ".irp n, 8,9,10,11,12,13,14,15", "mov [rbx + {general} + 8 * \\n], r\\n", ".endr",
     "mov rsp, [{HOST_STACK}]",
     "pushfq", "pop rax", "mov [{FLAGS}], rax",
-    "test eax, {HARMFUL_FLAGS}", "jz 2f",
+    "test eax, {RARE_FLAGS}", "jz 2f",
     "push {FIXED_FLAGS}", "popfq",
     "2:",
     "mov ebp, [{CARRY}]",
@@ -142,10 +150,11 @@ global_asm!(
     "7:",
 
     "test ebp, {FSGSBASE}", "jz 8f",
+    "test ebp, {GS}", "jz 2f",
     "rdfsbase rax", "mov [rbx + {fs_base}], rax",
-    "mov rax, [{HOST_FS_BASE}]", "wrfsbase rax",
-    "test ebp, {GS}", "jz 9f",
     "rdgsbase rax", "mov [rbx + {gs_base}], rax",
+    "2:",
+    "mov rax, [{HOST_FS_BASE}]", "wrfsbase rax",
     "jmp 9f",
     "8:",
     "mov eax, {ARCH_PRCTL}", "mov edi, {SET_FS}", "mov rsi, [{HOST_FS_BASE}]", "syscall",
@@ -166,7 +175,7 @@ global_asm!(
     AVX512 = const carry::AVX512,
     GS = const carry::GS,
     FSGSBASE = const carry::FSGSBASE,
-    HARMFUL_FLAGS = const flag::DIRECTION | flag::ALIGNMENT_CHECK,
+    RARE_FLAGS = const flag::USER & !flag::ARITHMETIC,
     FIXED_FLAGS = const flag::FIXED,
     ARCH_PRCTL = const libc::SYS_arch_prctl,
     SET_FS = const ARCH_SET_FS,

@@ -68,6 +68,18 @@ impl Branches {
         self.outcomes.truncate(self.ticks.div_ceil(8) as usize);
     }
 
+    /// As [`Self::push_outcomes`], for up to 64.
+    #[inline]
+    pub fn push_few_outcomes(&mut self, bits: u64, count: u32) {
+        let shift = self.ticks % 8;
+        let carry = if shift == 0 { 0 } else { self.outcomes.pop().unwrap_or(0) };
+        self.outcomes
+            .extend_from_slice(&(u128::from(bits) << shift | u128::from(carry)).to_le_bytes());
+        self.ticks += u64::from(count);
+        self.outcomes.truncate(self.ticks.div_ceil(8) as usize);
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
         self.ticks = 0;
         self.outcomes.clear();

@@ -223,40 +223,6 @@ pub enum Item<'a> {
     Effect(#[serde(borrow)] Effect<'a>),
 }
 
-impl Item<'_> {
-    #[inline]
-    pub fn append_to(&self, items: &mut Vec<u8>) {
-        // Nothing in an item can fail to encode, and a vector does not fill up.
-        let _ = postcard::serialize_with_flavor(self, Append(items));
-    }
-}
-
-struct Append<'a>(&'a mut Vec<u8>);
-
-impl postcard::ser_flavors::Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        // Most calls bring one short number, which is not worth a call to memcpy.
-        match bytes.len() {
-            ..=10 => bytes.iter().for_each(|&byte| self.0.push(byte)),
-            _ => self.0.extend_from_slice(bytes),
-        }
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
-}
-
 /// Serde would otherwise encode a slice one byte at a time.
 mod bytes {
     use serde::{Deserialize, Deserializer, Serializer};

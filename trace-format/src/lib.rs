@@ -7,6 +7,7 @@
 mod branches;
 mod catalogue;
 mod copy;
+mod encode;
 mod error;
 mod event;
 mod frame;

@@ -63,14 +63,14 @@ impl Progress<'_> {
         let end = &mark[..if end.is_some() { END } else { 0 }];
         let items = effects.len() + event.len();
         let header = header(ticks, targets.len(), new_targets.len(), end.len(), items);
-        ring.write(&[&header, outcomes, targets, new_targets, end, effects, event], when_full);
+        ring.write([&header, outcomes, targets, new_targets, end, effects, event], when_full);
     }
 }
 
 impl Note {
     pub fn write(&self, ring: &Ring, when_full: impl FnMut()) {
         if let Ok(bytes) = postcard::to_stdvec(self) {
-            ring.write(&[&header(0, 0, 0, 0, bytes.len()), &bytes], when_full);
+            ring.write([&header(0, 0, 0, 0, bytes.len()), &bytes], when_full);
         }
     }
 }

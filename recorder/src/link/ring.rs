@@ -73,8 +73,28 @@ impl Ring {
     }
 
     /// Appends `pieces`, calling `when_full` until there is room. Only the runtime writes.
-    #[inline]
-    pub fn write(&self, pieces: &[&[u8]], mut when_full: impl FnMut()) {
+    #[inline(always)]
+    pub fn write<const N: usize>(&self, pieces: [&[u8]; N], when_full: impl FnMut()) {
+        let header = self.header();
+        let position = header.written.load(Relaxed);
+        let length: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let (mut to, before_wrap) = self.place(position);
+        let end = position + length as u64;
+        if length > before_wrap || end - header.read.load(Acquire) > self.capacity {
+            return self.write_in_parts(&pieces, when_full);
+        }
+        for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {
+            // SAFETY: all the pieces fit before the wrap, and the reader is done with that room.
+            unsafe {
+                to.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                to = to.add(piece.len());
+            }
+        }
+        header.written.store(end, Release);
+    }
+
+    #[cold]
+    fn write_in_parts(&self, pieces: &[&[u8]], mut when_full: impl FnMut()) {
         let header = self.header();
         let mut position = header.written.load(Relaxed);
         for mut piece in pieces.iter().copied() {

@@ -118,7 +118,7 @@ impl Task {
     }
 
     /// Logs an event with the effects gathered so far. The guest goes on from the present `pc`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn commit(&mut self, before: Moment, kind: EventKind) {
         let Moment { thread, pc, flags, registers, repeats_left } = before;
         let rt = &mut *self.rt;
@@ -154,16 +154,18 @@ impl Task {
     fn hand_over(&mut self, end: Option<ChunkEnd>) {
         let socket = self.socket();
         let Runtime { engine, journal, .. } = &mut *self.rt;
-        for version in engine.code_versions.iter_mut().flat_map(|versions| versions.drain(..)) {
-            journal.note(socket, &Note::Code(version));
+        if let Some(versions) =
+            engine.code_versions.as_mut().filter(|versions| !versions.is_empty())
+        {
+            versions.drain(..).for_each(|version| journal.note(socket, &Note::Code(version)));
         }
         let branches = engine.branches();
         if branches.ticks == 0 {
             return;
         }
-        journal
-            .new_targets
-            .extend(branches.new_targets.iter().flat_map(|target| target.0.to_le_bytes()));
+        for target in &branches.new_targets {
+            journal.new_targets.extend_from_slice(&target.0.to_le_bytes());
+        }
         let progress = Progress {
             ticks: branches.ticks as u32,
             outcomes: &branches.outcomes,

@@ -227,8 +227,8 @@ impl Task {
                     task.discard(part, advice)?;
                     task.log_file_pages(part, mapping);
                 }
-                // SAFETY: the part is the guest's, and the other advice changes no private memory.
                 _ => {
+// SAFETY: the part is the guest's, and the other advice changes no private memory.
                     unsafe { host::advise(Span::new(task.view(part.start), part.length), advice) }?
                 }
             }

@@ -12,13 +12,13 @@ pub use layout::{LARGEST_STACK, Layout, PROGRAM_BASE, Request, STACK_TOP};
 pub use scratch::Scratch;
 use ttd_engine::host::Errno;
 use ttd_engine::memory;
-use ttd_trace_format::{Address, Effect, Span};
+use ttd_trace_format::{Address, Effect, Item, Span};
 
 use super::Task;
 
 pub const BAD_ADDRESS: Errno = Errno(libc::EFAULT);
-/// No effect is longer, so that no one buffer need hold a huge read twice.
-const LONGEST_WRITE: usize = 1 << 20;
+/// No effect is longer, so that a length that a bad pointer came with reserves no great room.
+const LONGEST_WRITE: u64 = 1 << 20;
 
 impl Task {
     /// Where the bytes at a guest address can really be reached.
@@ -97,17 +97,25 @@ impl Task {
     /// Logs what `span` now holds, as far as it can be read.
     #[inline]
     pub(super) fn log_memory(&mut self, mut span: Span) {
-        let mut bytes = std::mem::take(&mut self.scratch.bytes);
         while !span.is_empty() {
-            bytes.clear();
-            let piece = Span::new(span.start, span.length.min(LONGEST_WRITE as u64));
-            let whole = memory::read_prefix(piece, &mut bytes);
-            if !bytes.is_empty() {
-                self.effect(Effect::Write { address: span.start, bytes: &bytes });
+            let (piece, before) =
+                (Span::new(span.start, span.length.min(LONGEST_WRITE)), self.effects.len());
+            Item::begin_write(piece.start, piece.length as usize, &mut self.effects);
+            if memory::append(piece, &mut self.effects).is_err() {
+                self.effects.truncate(before);
+                return self.log_readable_part(piece);
             }
-            span = Span::between(if whole { piece.end() } else { span.end() }, span.end());
+            span = Span::between(piece.end(), span.end());
         }
-        self.scratch.bytes = bytes;
+    }
+
+    #[cold]
+    fn log_readable_part(&mut self, span: Span) {
+        let mut bytes = Vec::new();
+        memory::read_prefix(span, &mut bytes);
+        if !bytes.is_empty() {
+            self.effect(Effect::Write { address: span.start, bytes: &bytes });
+        }
     }
 
     /// Logs a write that the guest could not have made itself, since it may have changed code.

@@ -11,8 +11,7 @@ const LARGEST_KEPT: u64 = 4 << 20;
 pub struct Scratch {
     areas: Vec<Span>,
     used: u64,
-    /// For copies that are needed only for a moment.
-    pub bytes: Vec<u8>,
+
     /// The last path that the call named.
     pub path: Vec<u8>,
 }

@@ -284,9 +284,10 @@ impl Task {
         self.commit_change(|task| {
             open.iter().try_for_each(|&(part, view, ..)| task.refresh(part, view))
         })?;
-        // SAFETY: these pages are the guest's, and hold nothing while they are closed.
-        let protect =
-            |part: Span, protection| _ = unsafe { host::protect(part.pages(), protection) };
+        let protect = |part: Span, protection| {
+// SAFETY: these pages are the guest's, and hold nothing while they are closed.
+let _ = unsafe { host::protect(part.pages(), protection) };
+};
         for &(part, view, protection, _) in &open {
             protect(part, READ_WRITE);
             memory::copy(part.start, part.start + view.shadow, part.length as usize)?;

@@ -13,7 +13,8 @@ use ttd_trace_format::{Address, EventKind, Register, Span, ThreadId};
 use super::Task;
 use super::descriptors::Kind;
 use super::journal::Moment;
-use super::signals::RESTART;
+use super::memory::BAD_ADDRESS;
+use super::signals::{RESTART, wait_in_kernel};
 use crate::calls::{self, FUTEX_LOCK_PI2, Signature, Sysno};
 
 const NOT_IMPLEMENTED: Errno = Errno(libc::ENOSYS);
@@ -36,11 +37,15 @@ impl Call {
 }
 
 impl Task {
+    #[inline(always)]
     pub(super) fn system_call(&mut self) {
-        if self.seat.has_caught() {
-            return;
-        }
         let number = self.cpu.general[reg::RAX] as u32;
+        if !self.seat.has_caught() && !self.plain_transfer(number) {
+            self.general_call(number);
+        }
+    }
+
+    fn general_call(&mut self, number: u32) {
         let known = Sysno::new(number as usize);
         let (arguments, before) = (self.cpu.syscall_arguments(), self.moment());
         let mut call =
@@ -66,6 +71,44 @@ impl Task {
                 }
             }
         }
+    }
+
+    /// Makes a `read` or `write` for which none of the general path's cases apply, which is most of
+    /// them. Every function that a system call returns through costs a mispredicted return.
+    #[inline(always)]
+    fn plain_transfer(&mut self, number: u32) -> bool {
+        let name = match number.into() {
+            libc::SYS_read => Sysno::read,
+            libc::SYS_write => Sysno::write,
+            _ => return false,
+        };
+        let [descriptor, buffer, length, ..] = self.cpu.syscall_arguments();
+        if !self.rt.roster.is_alone()
+            || !self.rt.engine.space.shared.is_empty()
+            || self.is_hidden(descriptor as RawFd)
+            || self.kind_of(descriptor).is_some()
+        {
+            return false;
+        }
+        let call = Call {
+            name,
+            number,
+            arguments: [descriptor, buffer, length, 0, 0, 0],
+            before: self.moment(),
+        };
+        // SAFETY: the buffer and the descriptor are the guest's.
+        let result = unsafe { wait_in_kernel(self.seat, number.into(), &call.arguments) };
+        match result {
+            Ok(filled) if name == Sysno::read => {
+                self.log_memory(Span::new(Address(buffer), filled))
+            }
+            Err(BAD_ADDRESS) if name == Sysno::read => {
+                self.log_memory(Span::new(Address(buffer), length))
+            }
+            _ => {}
+        }
+        self.complete(&call, result);
+        true
     }
 
     /// Returns from a call to the guest, and logs it.
@@ -108,7 +151,7 @@ impl Task {
         Errno(errno)
     }
 
-    #[inline]
+    #[inline(always)]
     fn dispatch(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
         let arguments = call.arguments;
         let [first, second, third, fourth, ..] = arguments;
@@ -171,7 +214,7 @@ impl Task {
     }
 
     /// Makes a call for real, and follows what it does to descriptors.
-    #[inline]
+    #[inline(always)]
     fn perform_on_descriptors(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
         let [first, second, third, ..] = call.arguments;
         let duplicates = match call.name {

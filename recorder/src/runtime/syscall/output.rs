@@ -25,7 +25,7 @@ const PREVIEW: usize = 32;
 const LONGEST_COPY: u64 = 16 << 20;
 
 impl Task {
-    #[inline]
+    #[inline(always)]
     pub(super) fn perform_with_streams(
         &mut self,
         call: &Call,

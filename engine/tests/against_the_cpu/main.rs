@@ -1,0 +1,152 @@
+//! The translator against the real processor. Each random function runs natively, and then through
+//! the engine in every way that the engine can run it. All must leave the same registers, flags and
+//! memory, and the engine's ways must log the same branches.
+//!
+//! A process has one engine, so this runs on one thread with a harness of its own.
+#![allow(unsafe_code, clippy::unwrap_used)]
+
+mod generate;
+
+use generate::{DATA, DATA_LENGTH, Generator, LEGACY_STATE};
+use libtest_mimic::{Arguments, Trial};
+use ttd_engine::{Cpu, Engine, FAULT_SIGNALS, Stop, host, memory, reg};
+use ttd_trace_format::{Address, Backing, Effect, Mapping, Protection, Role, Span};
+
+const SEEDS: u64 = 400;
+/// Within a 32-bit displacement of the code cache, and far beyond it.
+const PLACES: [u64; 2] = [0x1000_0000, 0x3333_0000_0000];
+const STACK_TOP: u64 = 0x8000;
+/// The function returns to a `syscall` here.
+const EXIT: u64 = DATA as u64 - 2;
+
+#[derive(Clone, Copy, Debug)]
+enum Way {
+    Freely,
+    InSmallBudgets,
+    Stepped,
+    AsWritableCode,
+    Summarised,
+    Watched,
+}
+
+extern "C" fn on_fault(_: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
+    // SAFETY: these are a handler's arguments.
+    if !unsafe { ttd_engine::claim_fault(info, context) } {
+        std::process::abort();
+    }
+}
+
+fn initial_data(seed: u64) -> Vec<u8> {
+    let mut data = vec![0; DATA_LENGTH];
+    fastrand::Rng::with_seed(!seed).fill(&mut data);
+    data[LEGACY_STATE..][..512].fill(0);
+    data[LEGACY_STATE..][..2].copy_from_slice(&0x37f_u16.to_le_bytes());
+    data[LEGACY_STATE + 24..][..4].copy_from_slice(&0x1f80_u32.to_le_bytes());
+    data
+}
+
+fn final_data(base: Address) -> Vec<u8> {
+    let mut data = memory::read_array::<DATA_LENGTH>(base + DATA as u64).unwrap().to_vec();
+    // The engine hides the x87's last instruction and operand, and the maker's MXCSR mask.
+    data[LEGACY_STATE + 5..LEGACY_STATE + 24].fill(0);
+    data[LEGACY_STATE + 28..LEGACY_STATE + 32].fill(0);
+    data
+}
+
+/// The outcome bits and the target ids.
+type Path = (Vec<u8>, Vec<u8>);
+
+fn translated(engine: &mut Engine, base: Address, way: Way, seed: u64) -> Path {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let protection =
+        if matches!(way, Way::AsWritableCode) { Protection(7) } else { Protection::READ_EXECUTE };
+    let mapping = Mapping { protection, backing: Backing::Zeros, role: Role::Plain };
+    engine.note(&Effect::Map { span: Span::new(base, DATA as u64), mapping });
+    engine.summarise(matches!(way, Way::Summarised));
+    let watched = Span::new(base + DATA as u64, DATA_LENGTH as u64);
+    engine.set_watched(matches!(way, Way::Watched).then_some(watched).into_iter().collect(), true);
+
+    let mut cpu = Cpu::default();
+    cpu.pc = base;
+    cpu.general[reg::RSP] = (base + STACK_TOP - 8).0;
+    memory::write(cpu.stack_pointer(), &(base + EXIT).0.to_le_bytes()).unwrap();
+    engine.branches().clear();
+    loop {
+        let (before, budget) = (engine.tick(), rng.u64(0..3));
+        let stop = match way {
+            Way::Stepped => engine.step(&mut cpu),
+            Way::InSmallBudgets => engine.run(&mut cpu, budget),
+            _ => engine.run(&mut cpu, u64::MAX),
+        };
+        match stop {
+            Stop::Syscall => break,
+            Stop::Tick => assert_eq!(engine.tick() - before, budget),
+            Stop::Stepped | Stop::Probe => {}
+            other => panic!("{other:?} at {}: seed {seed}, {way:?}", cpu.pc),
+        }
+    }
+    (engine.branches().outcomes.clone(), engine.branches().targets.clone())
+}
+
+fn check(engine: &mut Engine, base: Address, seed: u64) {
+    memory::write(base, &Generator::function(seed, base.0)).unwrap();
+    let reset = || memory::write(base + DATA as u64, &initial_data(seed)).unwrap();
+    reset();
+    // SAFETY: the generator makes a C function that touches only its data area.
+    unsafe { std::mem::transmute::<u64, extern "C" fn()>(base.0)() };
+    let expected = final_data(base);
+    assert_ne!(expected, initial_data(seed));
+
+    let mut first_path = None;
+    for way in [
+        Way::Freely,
+        Way::InSmallBudgets,
+        Way::Stepped,
+        Way::AsWritableCode,
+        Way::Summarised,
+        Way::Watched,
+    ] {
+        // These two flush the cache, which takes longer than the rest together.
+        if matches!(way, Way::Summarised | Way::Watched) && !seed.is_multiple_of(4) {
+            continue;
+        }
+        reset();
+        let path = translated(engine, base, way, seed);
+        let difference =
+            final_data(base).iter().zip(&expected).position(|(ours, native)| ours != native);
+        assert_eq!(
+            difference, None,
+            "the data differs at this offset: seed {seed}, {way:?}, at {base}"
+        );
+        assert_eq!(path, *first_path.get_or_insert_with(|| path.clone()), "seed {seed}, {way:?}");
+    }
+}
+
+fn random_functions() {
+    let mut engine = Engine::new().unwrap();
+    // SAFETY: the stack is fresh, and the handler uses no thread-local state.
+    unsafe {
+        host::set_signal_stack(host::allocate(1 << 16).unwrap()).unwrap();
+        for signal in FAULT_SIGNALS {
+            host::set_disposition(signal, on_fault as host::SignalHandler as usize, 0).unwrap();
+        }
+    }
+    for base in PLACES.map(Address) {
+        host::claim(
+            Span::new(base, STACK_TOP),
+            libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC,
+        )
+        .unwrap();
+        memory::write(base + EXIT, &[0x0f, 0x05]).unwrap();
+        (0..SEEDS).for_each(|seed| check(&mut engine, base, seed));
+    }
+}
+
+fn main() {
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    let trial = Trial::test("random_functions", || {
+        random_functions();
+        Ok(())
+    });
+    libtest_mimic::run(&arguments, vec![trial]).exit()
+}
