@@ -190,8 +190,8 @@ impl Cache {
             self.link(region, site, target, owner);
         }
         // Retiring a fused block puts a jump over its start, which must not reach the next block.
-let is_long_enough = translation.code.bytes.len() as u32 >= 2 * JUMP_LENGTH;
-let last = translation.links.last().filter(|_| translation.ends_in_link && is_long_enough);
+        let is_long_enough = translation.code.bytes.len() as u32 >= 2 * JUMP_LENGTH;
+        let last = translation.links.last().filter(|_| translation.ends_in_link && is_long_enough);
         self.last_jump = last.map(|link| link.1);
         host
     }

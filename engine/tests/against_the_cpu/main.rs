@@ -12,7 +12,7 @@ use libtest_mimic::{Arguments, Trial};
 use ttd_engine::{Cpu, Engine, FAULT_SIGNALS, Stop, host, memory, reg};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, Protection, Role, Span};
 
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 2000;
 /// Within a 32-bit displacement of the code cache, and far beyond it.
 const PLACES: [u64; 2] = [0x1000_0000, 0x3333_0000_0000];
 const STACK_TOP: u64 = 0x8000;
@@ -66,8 +66,7 @@ fn translated(engine: &mut Engine, base: Address, way: Way, seed: u64) -> Path {
     let watched = Span::new(base + DATA as u64, DATA_LENGTH as u64);
     engine.set_watched(matches!(way, Way::Watched).then_some(watched).into_iter().collect(), true);
 
-    let mut cpu = Cpu::default();
-    cpu.pc = base;
+    let mut cpu = Cpu { pc: base, ..Cpu::default() };
     cpu.general[reg::RSP] = (base + STACK_TOP - 8).0;
     memory::write(cpu.stack_pointer(), &(base + EXIT).0.to_le_bytes()).unwrap();
     engine.branches().clear();

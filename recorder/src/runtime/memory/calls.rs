@@ -228,7 +228,7 @@ impl Task {
                     task.log_file_pages(part, mapping);
                 }
                 _ => {
-// SAFETY: the part is the guest's, and the other advice changes no private memory.
+                    // SAFETY: the part is the guest's, and the other advice changes no private memory.
                     unsafe { host::advise(Span::new(task.view(part.start), part.length), advice) }?
                 }
             }

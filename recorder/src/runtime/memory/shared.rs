@@ -285,9 +285,9 @@ impl Task {
             open.iter().try_for_each(|&(part, view, ..)| task.refresh(part, view))
         })?;
         let protect = |part: Span, protection| {
-// SAFETY: these pages are the guest's, and hold nothing while they are closed.
-let _ = unsafe { host::protect(part.pages(), protection) };
-};
+            // SAFETY: these pages are the guest's, and hold nothing while they are closed.
+            let _ = unsafe { host::protect(part.pages(), protection) };
+        };
         for &(part, view, protection, _) in &open {
             protect(part, READ_WRITE);
             memory::copy(part.start, part.start + view.shadow, part.length as usize)?;
