@@ -48,6 +48,8 @@ pub struct Departure {
     pub thread: Option<ThreadId>,
     /// Innermost first.
     pub stack: Vec<StackFrame>,
+    /// The stack was too deep to keep, and lacks its outer frames.
+    pub is_stack_cut: bool,
     pub way: Way,
 }
 
@@ -129,7 +131,8 @@ impl Divergence {
                     pairing.counterpart(Side::Passing, theirs.binary.hash(), &theirs.statement);
                 name.as_ref() == Some(&ours.statement)
             }
-            _ => true,
+            [None, None] => true,
+            _ => false,
         };
         if rejoin_at_once && cause == Cause::Branch {
             for (departure, scene) in [&mut failing, &mut passing].into_iter().zip(&scenes) {
@@ -299,8 +302,9 @@ impl<'a> Scene<'a> {
         let pid = |image: ImageId| self.recording.image(image).ok().map(|it| it.start.process);
         let thread = strand.filter(|it| Some(it.thread) != pid(it.image)).map(|it| it.thread);
         let (Some(before), Some(decision)) = (&self.before, self.decision) else {
+            let (position, place, stack, is_stack_cut) = Default::default();
             let way = Way::NeverRan;
-            return Ok(Departure { position: None, place: None, thread, stack: Vec::new(), way });
+            return Ok(Departure { position, place, thread, stack, is_stack_cut, way });
         };
         let (mut position, mut frames) = (before.position, &before.frames[..]);
         let mut place = Some(self.site_of(&self.excerpt.visits[decision]).place());
@@ -332,7 +336,8 @@ impl<'a> Scene<'a> {
             }
             (frame, place) => *place = place.take().or(frame.cloned()),
         }
-        Ok(Departure { position: Some(position), place, thread, stack, way: self.way(before)? })
+        let (is_stack_cut, way) = (frames.len() >= DEEPEST_SHOWN, self.way(before)?);
+        Ok(Departure { position: Some(position), place, thread, stack, is_stack_cut, way })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ttd_trace_format::{Ending, Position, Tick};
+use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
 use crate::marks::{Mark, Marker, Site};
 use crate::pairing::Pairing;
@@ -198,5 +198,5 @@ fn precedence(
     let started = failing.strand.and_then(|strand| {
         scopes[0].recording.run().lineage(strand.image).first().map(|first| first.id())
     });
-    Some((strength, !leads_to_focus, started, tick))
+    Some((strength, !leads_to_focus, started.unwrap_or(ImageId(u32::MAX)), tick))
 }

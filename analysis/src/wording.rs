@@ -99,6 +99,7 @@ impl Divergence {
                 format!("had {library} call {}", name(place))
             }
             (Way::Called(place), _) => format!("called {}", name(place)),
+            (Way::Stayed, _) if self.place.source.is_none() => "ran this code again".into(),
             (Way::Stayed, _) => "ran more of this line".into(),
             (Way::Branched { taken: true }, _) => "took a branch here".into(),
             (Way::Branched { taken: false }, _) => "did not take a branch here".into(),

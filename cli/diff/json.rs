@@ -70,6 +70,7 @@ fn divergence(comparison: &Comparison, divergence: &Divergence) -> Value {
             "next": departure.way.place().map(|place| location(subject, place)),
             "thread": departure.thread,
             "stack": Vec::from_iter(stack),
+            "stack_is_cut": departure.is_stack_cut,
         })
     };
     let details = json!({

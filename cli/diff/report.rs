@@ -104,8 +104,10 @@ impl<'a> Report<'a> {
         for (index, frame) in callers[..shown].iter().enumerate() {
             let lead = if index == 0 { "called from" } else { "       from" };
             let more = match callers.len() - shown {
-                hidden if hidden > 0 && index + 1 == shown => format!(", and {hidden} more"),
-                _ => String::new(),
+                _ if index + 1 < shown => String::new(),
+                _ if departure.is_stack_cut => ", and many more".into(),
+                0 => String::new(),
+                hidden => format!(", and {hidden} more"),
             };
             let line = format!("  {lead} {}{more}", frame.place.with_function());
             writeln!(f, "{}", paint(FAINT, clipped(&line, self.width)))?;

@@ -168,3 +168,24 @@ fn cargo_test_is_about_the_test_binary() {
     let passed = diff(&scratch, &["passing.ttd", "passing.ttd", "--process=half"]);
     assert_eq!(passed, diff(&scratch, &["passing.ttd", "passing.ttd"]));
 }
+
+#[test]
+fn a_deadlock_or_a_failed_assertion_is_reported_where_the_run_stopped() {
+    let text = "#include <assert.h>\n#include <pthread.h>
+        static pthread_mutex_t locks[2];
+        static void *work(void *unused) { return unused; }
+        int main(int argc, char **argv) {
+            pthread_t thread;
+            assert(argv[1][0] != 'x'); // @assert
+            pthread_mutex_lock(&locks[0]);
+            pthread_mutex_lock(&locks[argv[1][0] - '0']); // @lock
+            pthread_create(&thread, 0, work, 0);
+            return pthread_join(thread, 0);
+        }";
+    let (scratch, source) = build("locks.c", text, &[]);
+    let report = compare(&scratch, "./locks x", "./locks 1");
+    let way = &assert_diverges_at(&report, &source, "assert")["failing"]["way"];
+    assert_eq!(way, "was killed by SIGABRT");
+    let report = compare(&scratch, "./locks 0", "./locks 1");
+    assert_eq!(assert_diverges_at(&report, &source, "lock")["failing"]["way"], "deadlocked");
+}
