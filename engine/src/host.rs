@@ -12,11 +12,13 @@ pub struct Errno(pub i32);
 
 impl Errno {
     /// Splits the kernel's return value.
+    #[inline]
     pub fn check(result: i64) -> Result<u64, Self> {
         if (-4095..0).contains(&result) { Err(Self(-result as i32)) } else { Ok(result as u64) }
     }
 
     /// The reverse of [`Self::check`].
+    #[inline]
     pub fn encode(result: Result<u64, Self>) -> i64 {
         result.map_or_else(|errno| -i64::from(errno.0), |value| value as i64)
     }

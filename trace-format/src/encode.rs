@@ -10,12 +10,12 @@ const SYSCALL: u8 = 1;
 const WRITE: u8 = 0;
 
 /// Room for any event, of which a `u8` index cannot run off the end.
-struct Cursor {
-    bytes: [u8; 256],
+struct Cursor<'a> {
+    bytes: &'a mut [u8; 256],
     length: u8,
 }
 
-impl Cursor {
+impl Cursor<'_> {
     #[inline(always)]
     fn byte(&mut self, byte: u8) {
         self.bytes[usize::from(self.length)] = byte;
@@ -32,10 +32,14 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn append(items: &mut Vec<u8>, write: impl FnOnce(&mut Self)) {
-        let mut cursor = Self { bytes: [0; 256], length: 0 };
+    fn append(items: &mut Vec<u8>, write: impl FnOnce(&mut Cursor<'_>)) {
+        let start = items.len();
+        items.extend_from_slice(&[0; 256]);
+        let Some(bytes) = items.last_chunk_mut() else { return };
+        let mut cursor = Cursor { bytes, length: 0 };
         write(&mut cursor);
-        items.extend_from_slice(&cursor.bytes[..usize::from(cursor.length)]);
+        let end = start + usize::from(cursor.length);
+        items.truncate(end);
     }
 }
 

@@ -13,6 +13,7 @@
 //! read by scanning.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::{self, Read};
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -34,8 +35,10 @@ pub(crate) const MAGIC: [u8; 8] = *b"\x89TTD\r\n\x1a\n";
 pub(crate) const HEADER_LENGTH: usize = 12;
 pub(crate) const FRAME_HEAD_LENGTH: usize = 24;
 
-/// Fast enough to keep up with a program on one other core.
-const COMPRESSION_LEVEL: i32 = 1;
+/// zstd levels that keep up with a program on one other core. Events hold whatever the program
+/// read, which is slower to compress than branches are.
+const LEVEL: i32 = 1;
+const EVENT_LEVEL: i32 = -3;
 
 /// A reader skips frames of a kind that it does not know.
 pub(crate) mod kind {
@@ -156,15 +159,16 @@ impl Frame {
         events: &Events,
     ) -> io::Result<Self> {
         let mut body = Vec::new();
-        let branches = branches.map(|log| Part::store(&archive(log)?, &mut body)).transpose()?;
-        let events = Part::store(&archive(events)?, &mut body)?;
+        let branches =
+            branches.map(|log| Part::store(&archive(log)?, LEVEL, &mut body)).transpose()?;
+        let events = Part::store(&archive(events)?, EVENT_LEVEL, &mut body)?;
         Ok(Self { body, ..Self::labelled(kind::CHUNK, &ChunkLabel { summary, branches, events })? })
     }
 
     /// `hash` must be [`BlobHash::of`] the contents.
     pub fn blob(hash: BlobHash, contents: &[u8]) -> io::Result<Self> {
         let mut body = Vec::new();
-        let contents = Part::store(contents, &mut body)?;
+        let contents = Part::store(contents, LEVEL, &mut body)?;
         Ok(Self { body, ..Self::labelled(kind::BLOB, &BlobLabel { hash, contents })? })
     }
 
@@ -203,8 +207,12 @@ pub(crate) fn read_frame(file: &[u8], offset: u64) -> Result<IndexEntry, Unreada
 }
 
 impl Part {
-    fn store(bytes: &[u8], body: &mut Vec<u8>) -> io::Result<Self> {
-        let packed = zstd::bulk::compress(bytes, COMPRESSION_LEVEL)?;
+    fn store(bytes: &[u8], level: i32, body: &mut Vec<u8>) -> io::Result<Self> {
+        thread_local!(static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
+        let packed = COMPRESSOR.with_borrow_mut(|compressor| {
+            compressor.set_compression_level(level)?;
+            compressor.compress(bytes)
+        })?;
         let compressed = packed.len() < bytes.len();
         let stored = if compressed { &packed } else { bytes };
         let offset = body.len() as u64;

@@ -12,8 +12,8 @@ pub struct Progress<'a> {
     pub targets: &'a [u8],
     /// Little-endian addresses.
     pub new_targets: &'a [u8],
-    /// The event's effects, and the event; both are empty if there is an `end`.
-    pub items: [&'a [u8]; 2],
+    /// The event after its effects; empty if there is an `end`.
+    pub items: &'a [u8],
     pub end: Option<ChunkEnd>,
 }
 
@@ -54,16 +54,16 @@ fn header(ticks: u32, targets: usize, new_targets: usize, end: usize, rest: usiz
 impl Progress<'_> {
     #[inline]
     pub fn write(&self, ring: &Ring, when_full: impl FnMut()) {
-        let Self { ticks, outcomes, targets, new_targets, items: [effects, event], end } = *self;
+        let Self { ticks, outcomes, targets, new_targets, items, end } = *self;
         let mut mark = [0; END];
         if let Some(end) = end {
             mark[..8].copy_from_slice(&end.pc.0.to_le_bytes());
             mark[8..].copy_from_slice(&end.registers.to_le_bytes());
         }
         let end = &mark[..if end.is_some() { END } else { 0 }];
-        let items = effects.len() + event.len();
-        let header = header(ticks, targets.len(), new_targets.len(), end.len(), items);
-        ring.write([&header, outcomes, targets, new_targets, end, effects, event], when_full);
+
+        let header = header(ticks, targets.len(), new_targets.len(), end.len(), items.len());
+        ring.write([&header, outcomes, targets, new_targets, end, items], when_full);
     }
 }
 
@@ -93,7 +93,14 @@ impl<'a> Record<'a> {
             let registers = u32::from_le_bytes(*digest.first_chunk()?);
             Some(ChunkEnd { pc: Address(u64::from_le_bytes(*pc)), registers })
         });
-        let items = [last, &[]];
-        Some(Ok(Self::Progress(Progress { ticks, outcomes, targets, new_targets, items, end })))
+
+        Some(Ok(Self::Progress(Progress {
+            ticks,
+            outcomes,
+            targets,
+            new_targets,
+            items: last,
+            end,
+        })))
     }
 }

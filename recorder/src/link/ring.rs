@@ -91,6 +91,13 @@ impl Ring {
             }
         }
         header.written.store(end, Release);
+        // The supervisor's core had these lines last, and the next system call would wait for them.
+        for ahead in [256, 320, 384] {
+            // SAFETY: a prefetch cannot fault.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) to.wrapping_add(ahead), options(nostack, preserves_flags, readonly))
+            };
+        }
     }
 
     #[cold]

@@ -21,7 +21,7 @@ pub struct Journal {
     pub board: Board,
     sent: u32,
     rung_at: u64,
-    event: Vec<u8>,
+
     new_targets: Vec<u8>,
     checksum: Option<MemoryChecksum>,
     /// Events to let pass before the next checksum, which keeps large programs testable.
@@ -59,7 +59,7 @@ impl Journal {
             board: Board::map(board.as_fd())?,
             sent: 0,
             rung_at: 0,
-            event: Vec::new(),
+
             new_targets: Vec::new(),
             checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
             checksum_rest: 0,
@@ -126,7 +126,7 @@ impl Task {
         let (tick, resume) = (rt.engine.tick(), self.cpu.pc);
         let event =
             Event { tick, thread, pc, resume, flags, registers, repeats_left, memory, kind };
-        Item::Event(event).append_to(&mut rt.journal.event);
+        Item::Event(event).append_to(&mut self.effects);
         rt.engine.count_event();
         self.amid_repeat = false;
         self.hand_over(None);
@@ -171,13 +171,13 @@ impl Task {
             outcomes: &branches.outcomes,
             targets: &branches.targets,
             new_targets: &journal.new_targets,
-            items: [&self.effects, &journal.event],
+            items: &self.effects,
             end,
         };
         progress.write(&journal.ring, || make_room(&journal.ring, &mut journal.sent, socket));
         branches.clear();
         journal.new_targets.clear();
-        journal.event.clear();
+
         self.effects.clear();
         self.effects.shrink_to(1 << 20);
         if journal.ring.written() - journal.rung_at > journal.ring.capacity() / 8 {

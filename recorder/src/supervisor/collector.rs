@@ -240,7 +240,7 @@ impl OpenImage {
         self.branches
             .new_targets
             .extend(new_targets.map(|bytes| Address(u64::from_le_bytes(*bytes))));
-        self.events.items.extend_from_slice(progress.items[0]);
+        self.events.items.extend_from_slice(progress.items);
         self.summary.events += u64::from(progress.end.is_none());
         self.summary.end = progress.end;
     }
