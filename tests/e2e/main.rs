@@ -6,6 +6,7 @@ mod harness;
 
 mod bad_input;
 mod diff;
+mod divergence;
 mod flaky_runs;
 #[cfg(feature = "gui")]
 mod gui;

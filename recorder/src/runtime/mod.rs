@@ -51,6 +51,8 @@ struct Runtime {
     scheduler: Scheduler,
     identity: procfs::Identity,
     cpuid: cpuid::Cpuid,
+    /// It has set a POSIX timer, which may yet end any wait.
+    has_timers: bool,
 }
 
 /// The runtime, as a task that holds the baton sees it. Giving the baton up takes `&mut Task`, so
@@ -137,6 +139,7 @@ impl Task {
             roster: Roster::of_one(owner, seat),
             scheduler: Scheduler::new(handoff.settings.chaos_seed, handoff.image),
             identity: procfs::Identity::default(),
+            has_timers: false,
         };
         Ok(Self {
             cpu: Cpu::default(),

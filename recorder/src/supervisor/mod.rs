@@ -140,7 +140,7 @@ pub fn record(
     }));
     let Options { cpu, chaos_seed, checksum_memory, .. } = *options;
     let root = launch::launch(&run, Settings { cpu, chaos_seed, checksum_memory }, name, program)?;
-    let mut outcome = watch::watch(&run, root, options.timeout);
+    let mut outcome = watch::watch(&run, root, options);
     file.wait_for_stored_files();
     outcome.complete &= !run.is_damaged();
     run.append(Frame::run_end(&RunEnd {

@@ -12,9 +12,9 @@ use nix::unistd::Pid;
 use ttd_engine::host;
 use ttd_trace_format::{Ending, Verdict};
 
-use super::Outcome;
 use super::run::Run;
 use super::trace_file::lock;
+use super::{Options, Outcome};
 use crate::link::Stuck;
 
 const STOP_SIGNALS: [Signal; 4] =
@@ -104,8 +104,8 @@ struct Watch<'a> {
     told_of_locks: bool,
 }
 
-pub fn watch(run: &Run, root: Pid, timeout: Option<Duration>) -> Outcome {
-    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
+    let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut watch = Watch {
         run,
         root,
@@ -141,7 +141,7 @@ pub fn watch(run: &Run, root: Pid, timeout: Option<Duration>) -> Outcome {
             Some((_, since, _)) if since.elapsed() > HALT_PATIENCE => watch.kill_all(),
             Some(_) => watch.signal_halt(),
             None if left == Some(Duration::ZERO) => watch.halt(Ending::TimedOut),
-            None => watch.look_for_deadlock(),
+            None => watch.look_for_deadlock(options.chaos_seed.is_some()),
         }
     }
 }
@@ -183,7 +183,9 @@ impl Watch<'_> {
         }
     }
 
-    fn look_for_deadlock(&mut self) {
+    /// A process that handles signals may be waiting for one. It is given longer, and taken for
+    /// deadlocked only when the user is `hunting` for races.
+    fn look_for_deadlock(&mut self, hunting: bool) {
         let live = self.run.live();
         let states: Vec<_> = live.values().map(|image| image.ring.stuck()).collect();
         let all_stuck =
@@ -200,12 +202,11 @@ impl Watch<'_> {
         if !asleep || since.elapsed() < DEADLOCK_PATIENCE {
             return;
         }
-        if !states.contains(&Stuck::OnLocksOrSignals) {
+        let for_long = since.elapsed() > 10 * DEADLOCK_PATIENCE;
+        if !states.contains(&Stuck::OnLocksOrSignals) || hunting && for_long {
             self.run.note("deadlock: every thread is waiting for another, so the run ends here");
             self.halt(Ending::Deadlocked);
-        } else if since.elapsed() > 10 * DEADLOCK_PATIENCE
-            && !std::mem::replace(&mut self.told_of_locks, true)
-        {
+        } else if for_long && !std::mem::replace(&mut self.told_of_locks, true) {
             self.run.note("every thread is waiting on a lock: a deadlock, unless a signal is to wake one. --timeout ends such a run as a failure");
         }
     }

@@ -190,6 +190,9 @@ impl Task {
                 libc::FUTEX_UNLOCK_PI => self.unlock_pi(Address(first)),
                 _ => self.perform(call, signature),
             },
+            Sysno::timer_settime => {
+                self.perform(call, signature).inspect(|_| self.rt.has_timers = true)
+            }
             Sysno::ptrace => self.ptrace(arguments),
             Sysno::wait4 => self
                 .wait_for_inspected(first, Address(second))

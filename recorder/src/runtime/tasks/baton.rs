@@ -9,6 +9,9 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use ttd_engine::host;
 
 use super::Seat;
 use crate::link::{wait, wake};
@@ -53,10 +56,20 @@ pub fn await_turn(seat: &Seat) {
             Ok(_) if seize_loan() => break,
             Ok(_) => {}
             Err(turn::GRANTED) => break,
-            Err(other) => wait(&seat.turn, other, None),
+            Err(other) => sleep_in_line(seat, other),
         }
     }
     seat.turn.store(turn::HOLDING, Relaxed);
+}
+
+fn sleep_in_line(seat: &Seat, turn: u32) {
+    let parent = seat.depends_on.load(Relaxed);
+    wait(&seat.turn, turn, (parent != 0).then_some(Duration::from_millis(500)));
+    // SAFETY: the call touches no memory.
+    let is_orphan = || unsafe { host::syscall(libc::SYS_getppid, []) } != Ok(parent.into());
+    if parent != 0 && seat.turn.load(Relaxed) == turn && is_orphan() {
+        host::exit(crate::runtime::RECORDER_FAILED);
+    }
 }
 
 fn seize_loan() -> bool {

@@ -145,6 +145,8 @@ impl Task {
         })));
         seat.turn.store(turn::WAITING, Relaxed);
         seat.occupied.store(1, Relaxed);
+        let is_own_child = !is_thread && !request.has(libc::CLONE_PARENT | libc::CLONE_NEWPID);
+        seat.depends_on.store(if is_own_child { self.process.0 } else { 0 }, Relaxed);
 
         // The parent of a `vfork` child waits in `await_vfork_child`, once this call is logged.
         let flags =
@@ -226,6 +228,7 @@ impl Task {
         (self.id, self.process) = (id, id);
         self.signals = self.signals.for_child(true);
         baton::forget_others();
+        self.seat.depends_on.store(0, Relaxed);
         let rt = &mut *self.rt;
         rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error));
         (rt.image, rt.owner) = (image, id);

@@ -218,7 +218,12 @@ impl Task {
     }
 
     pub(super) fn publish_stuck(&self) {
-        let stuck = self.rt.roster.stuck(|| self.dispositions.borrow().handles_outside_signals());
+        let stuck =
+            match self.rt.roster.stuck(|| self.dispositions.borrow().handles_outside_signals()) {
+                Stuck::No => Stuck::No,
+                _ if self.rt.has_timers || alarm_is_set() => Stuck::No,
+                stuck => stuck,
+            };
         self.rt.journal.ring.set_stuck(stuck);
     }
 
@@ -272,6 +277,15 @@ impl Task {
         self.effects = under_way;
         self.plan_next_look();
     }
+}
+
+fn alarm_is_set() -> bool {
+    let mut timer = [0u64; 4];
+    // SAFETY: the call only fills in a `struct itimerval`.
+    let _ = unsafe {
+        host::syscall(libc::SYS_getitimer, [libc::ITIMER_REAL as u64, timer.as_mut_ptr() as u64])
+    };
+    timer[2..] != [0, 0]
 }
 
 pub(super) fn sleep(time: Duration) {

@@ -26,6 +26,8 @@ pub struct Seat {
     pub next_in_queue: AtomicUsize,
     /// Nonzero while a thread uses the seat. The kernel clears it when that exits or executes.
     pub occupied: AtomicU32,
+    /// For a process that only shares this memory, its parent, which may be killed with the baton.
+    pub depends_on: AtomicU32,
     /// The signals whose `infos` the handler has filled.
     pub caught: AtomicU64,
     infos: [UnsafeCell<Info>; 64],

@@ -1,0 +1,107 @@
+//! Replay notices when it does not do what was recorded, and says where. Each test forges a trace
+//! in which the program reads other bytes than it really did.
+
+use std::fs::File;
+
+use ttd_trace_format::{Address, Branches, Events, Frame, ImageEnd, Trace, Writer};
+
+use crate::harness::{Outcome, Scratch, marker_line};
+
+const PROGRAM: &str = r#"
+#include <unistd.h>
+static char input[16];
+int choose(void) {
+    if (input[6] == 'b') // @branch
+        return 0;
+    return 3;
+}
+long ask(void) {
+    long answer;
+    __asm__ volatile("syscall" : "=a"(answer) : "a"(39), "D"((long)input[7]) : "rcx", "r11"); // @register
+    return answer;
+}
+int main(void) {
+    if (read(0, input, 10) != 10) return 1;
+    ask();
+    return write(1, input + 8, 1) != 1 || choose();
+}
+"#;
+
+/// The last four bytes are a branch's, a register's, the output's, and one that is never used.
+const INPUT: &str = "QZXJKWbrom";
+
+fn replay_with_changed_byte(index: usize, options: &[&str]) -> (Scratch, Outcome) {
+    let scratch = Scratch::new();
+    scratch.write("reader.c", PROGRAM);
+    scratch.compile("reader.c", &[]);
+    let record = scratch.ttd(&["record", "-o", "true.ttd"]).args(options).args(["--", "./reader"]);
+    record.stdin(INPUT).run().success();
+
+    let trace = Trace::open(&scratch.path("true.ttd")).unwrap();
+    let run = &trace.runs()[0];
+    let mut writer = Writer::new(File::create(scratch.path("forged.ttd")).unwrap()).unwrap();
+    let mut append = |frame: std::io::Result<Frame>| writer.append(frame.unwrap()).unwrap();
+    append(Frame::run_start(&run.start));
+    for file in run.files.values() {
+        append(Frame::blob(file.contents, &trace.blob(file.contents).unwrap()));
+        append(Frame::mapped_file(file));
+    }
+    let (image, mut changed) = (run.images.values().next().unwrap(), 0);
+    append(Frame::image_start(&image.start));
+    for chunk in &image.chunks {
+        let mut items = trace.events(chunk).unwrap().items.to_vec();
+        if let Some(at) = items.windows(INPUT.len()).position(|bytes| bytes == INPUT.as_bytes()) {
+            items[at + index] ^= 1;
+            changed += 1;
+        }
+        let log = trace.branches(chunk).unwrap().unwrap();
+        let branches = Branches {
+            ticks: log.ticks.to_native(),
+            outcomes: log.outcomes.to_vec(),
+            targets: log.targets.to_vec(),
+            new_targets: log.new_targets().collect::<Vec<Address>>(),
+        };
+        append(Frame::chunk(
+            chunk.summary.clone(),
+            Some(&branches),
+            &Events { items, code: Vec::new() },
+        ));
+    }
+    append(Frame::image_end(&ImageEnd { key: image.start.key, ending: image.ending }));
+    append(Frame::run_end(run.end.as_ref().unwrap()));
+    writer.finish().unwrap();
+    assert_eq!(changed, 1);
+    let outcome = scratch.ttd(&["replay", "forged.ttd"]).run();
+    (scratch, outcome)
+}
+
+fn expect_divergence_at(index: usize, function: &str, marker: &str, what: &str) {
+    let (scratch, outcome) = replay_with_changed_byte(index, &[]);
+    let place = format!("reader.c:{})", marker_line(scratch.path("reader.c"), marker));
+    let outcome = outcome.expect_status(1).expect_stderr("left the record at @");
+    outcome.expect_stderr(&format!("in {function} (")).expect_stderr(&place).expect_stderr(what);
+}
+
+#[test]
+fn a_wrong_branch_is_named_with_its_function_and_line() {
+    expect_divergence_at(6, "choose", "branch", "went the other way");
+}
+
+#[test]
+fn a_wrong_register_is_caught_at_the_next_event() {
+    expect_divergence_at(7, "ask", "register", "registers differ");
+}
+
+#[test]
+fn wrong_output_is_not_written() {
+    let outcome =
+        replay_with_changed_byte(8, &[]).1.expect_status(1).expect_stderr("output differs");
+    assert_eq!(outcome.stdout, "");
+}
+
+#[test]
+fn only_the_checksum_sees_memory_that_is_never_used() {
+    replay_with_changed_byte(9, &[]).1.success();
+    // Checksums are spaced by what they cost, and the last is taken at the exit.
+    replay_with_changed_byte(9, &["--checksum"]).1.expect_status(1).expect_stderr("memory differs");
+}
