@@ -78,6 +78,7 @@ fn record(arguments: Arguments) -> Result<u8, RecordError> {
             .then(|| arguments.seed.unwrap_or_else(|| fastrand::u32(..).into())),
         checksum_memory: arguments.checksum,
         timeout: arguments.timeout,
+        is_only_run: arguments.until_failure.is_none(),
     };
     options.check()?;
     let file = create_trace(arguments.output.as_deref(), &options)?;

@@ -46,7 +46,7 @@ impl Log {
     }
 
     /// Moves what was logged into `branches`.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, region: &mut Region) {
         let ticks = self.now(region) - self.tick;
         if ticks == 0 {

@@ -103,3 +103,29 @@ fn the_cpu_is_a_portable_one_unless_asked() {
     let recorded = scratch.ttd(&["record", "--cpu", "native", "--", "./cpu_features"]).run();
     assert_eq!(recorded.success().stdout.contains("avx512f"), native.stdout.contains("avx512f"));
 }
+
+#[test]
+fn a_program_is_never_replaced_by_a_trace() {
+    let scratch = Scratch::new();
+    std::fs::copy("/bin/true", scratch.path("mine")).unwrap();
+    scratch.record("mine", &["./mine"]).run().expect_status(125).expect_stderr("it is a program");
+    scratch.command("./mine").run().success();
+}
+
+#[test]
+fn a_signal_to_its_own_group_is_not_the_user_stopping_it() {
+    let scratch = Scratch::new();
+    let script = "trap '' TERM ALRM; kill -TERM 0; kill -ALRM 0; exit 3";
+    let record = [env!("CARGO_BIN_EXE_ttd"), "record", "-o", "run.ttd", "--", "sh", "-c", script];
+    scratch.command("setsid").arg("--wait").args(record).run().expect_status(3);
+    let run = scratch.run_info("run.ttd");
+    assert_eq!((run["verdict"].as_str(), run["complete"].as_bool()), (Some("fail"), Some(true)));
+}
+
+#[test]
+fn a_pipe_closes_when_the_program_closes_it() {
+    let scratch = Scratch::new();
+    // The program ends only once its reader has seen the end of its output.
+    let pipeline = r#"mkfifo done; "$0" record -o run.ttd -- sh -c 'exec >&-; read _ < done' | { cat; echo > done; }"#;
+    scratch.command("sh").args(["-c", pipeline, env!("CARGO_BIN_EXE_ttd")]).run().success();
+}

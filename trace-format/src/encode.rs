@@ -44,7 +44,7 @@ impl Cursor<'_> {
 }
 
 impl Item<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn append_to(&self, items: &mut Vec<u8>) {
         match *self {
             Self::Event(Event {
@@ -89,6 +89,7 @@ impl Item<'_> {
         });
     }
 
+    #[inline(never)]
     fn append_by_serde(&self, items: &mut Vec<u8>) {
         // Nothing in an item can fail to encode, and a vector does not fill up.
         let _ = postcard::to_io(self, items);

@@ -68,7 +68,7 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         creat => takes!(Path, Mode).may_wait().opens(),
         openat => takes!(Fd, Path, Hex, Mode).may_wait().opens(),
         openat2 => takes!(Fd, Path, In, Long).may_wait().opens(),
-        close => takes!(Fd),
+        close => takes!(Fd).may_wait(),
         close_range => takes!(Int, Int, Hex),
         dup => takes!(Fd).opens(),
         dup2 => takes!(Fd, Int),

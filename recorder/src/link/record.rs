@@ -52,7 +52,7 @@ fn header(ticks: u32, targets: usize, new_targets: usize, end: usize, rest: usiz
 }
 
 impl Progress<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, ring: &Ring, when_full: impl FnMut()) {
         let Self { ticks, outcomes, targets, new_targets, items, end } = *self;
         let mut mark = [0; END];

@@ -78,8 +78,15 @@ impl Journal {
         self.ring.await_answers(self.sent);
     }
 
+    #[inline]
     pub fn next_sequence(&self) -> u64 {
-        self.board.sequence.fetch_add(1, Relaxed)
+        // Until a second image is announced nothing else counts, and a locked add is not cheap.
+        if self.board.images.load(Relaxed) > 0 {
+            return self.board.sequence.fetch_add(1, Relaxed);
+        }
+        let next = self.board.sequence.load(Relaxed);
+        self.board.sequence.store(next + 1, Relaxed);
+        next
     }
 
     fn note(&mut self, socket: RawFd, note: &Note) {
@@ -150,7 +157,7 @@ impl Task {
         self.effects = under_way;
     }
 
-    #[inline]
+    #[inline(always)]
     fn hand_over(&mut self, end: Option<ChunkEnd>) {
         let socket = self.socket();
         let Runtime { engine, journal, .. } = &mut *self.rt;

@@ -53,6 +53,8 @@ struct Runtime {
     cpuid: cpuid::Cpuid,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
+    /// The threads that are in a call that writes a standard stream.
+    writers: Vec<ThreadId>,
 }
 
 /// The runtime, as a task that holds the baton sees it. Giving the baton up takes `&mut Task`, so
@@ -140,6 +142,7 @@ impl Task {
             scheduler: Scheduler::new(handoff.settings.chaos_seed, handoff.image),
             identity: procfs::Identity::default(),
             has_timers: false,
+            writers: Vec::new(),
         };
         Ok(Self {
             cpu: Cpu::default(),
@@ -162,6 +165,7 @@ impl Task {
     fn run(&mut self) -> ! {
         self.apply_signal_mask();
         loop {
+            self.stand_by_if_ending();
             // Signals that are unblocked together get their frames one upon another.
             while self.has_signals() {
                 self.deliver_signals();

@@ -70,3 +70,22 @@ pub fn launch(
     collector::start(run, ours)?;
     Ok(Pid::from_raw(process))
 }
+
+/// Those that this process opened itself are all marked to close on `execve`.
+pub fn let_go_of_inherited_descriptors() {
+    let (Ok(nothing), Ok(open)) =
+        (std::fs::File::open("/dev/null"), std::fs::read_dir("/proc/self/fd"))
+    else {
+        return;
+    };
+    let numbers: Vec<i32> =
+        open.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers.into_iter().filter(|number| *number != libc::STDERR_FILENO) {
+        // SAFETY: nothing here owns an inherited descriptor, and its number stays taken.
+        unsafe {
+            if libc::fcntl(number, libc::F_GETFD) == 0 {
+                libc::dup3(nothing.as_raw_fd(), number, libc::O_CLOEXEC);
+            }
+        }
+    }
+}

@@ -30,6 +30,9 @@ pub struct Options {
     /// The test mode: events also carry a checksum of all writable memory.
     pub checksum_memory: bool,
     pub timeout: Option<Duration>,
+    /// No other run will need this process's descriptors. It then lets go of all but standard
+    /// error, so that a pipe closes when the program closes it.
+    pub is_only_run: bool,
 }
 
 /// Something to tell the user while a run goes on.
@@ -140,6 +143,9 @@ pub fn record(
     }));
     let Options { cpu, chaos_seed, checksum_memory, .. } = *options;
     let root = launch::launch(&run, Settings { cpu, chaos_seed, checksum_memory }, name, program)?;
+    if options.is_only_run {
+        launch::let_go_of_inherited_descriptors();
+    }
     let mut outcome = watch::watch(&run, root, options);
     file.wait_for_stored_files();
     outcome.complete &= !run.is_damaged();

@@ -98,6 +98,11 @@ impl Run {
         lock(&self.live)
     }
 
+    pub fn has_recorded(&self, process: Pid) -> bool {
+        let is_live = self.live().values().any(|image| image.process == Some(process));
+        is_live || lock(&self.endings).contains_key(&process)
+    }
+
     pub fn add_live(&self, image: LiveImage) -> u64 {
         let handle = self.next_handle.fetch_add(1, Relaxed);
         self.live().insert(handle, image);

@@ -70,7 +70,10 @@ impl Store {
     /// With `at_once`, the file has been read by the time this returns.
     pub fn add(&self, mapped: Mapped, at_once: bool) {
         let identity = mapped.file.metadata().ok().and_then(|metadata| FileIdentity::of(&metadata));
-        let version = identity.map(|identity| (identity, mapped.part));
+        // A write through a mapping leaves no time stamp, and data files do get those.
+        let version = identity
+            .filter(|_| !at_once || mapped.part.is_none())
+            .map(|identity| (identity, mapped.part));
         let is_known = version.is_some_and(|version| lock(&self.queued).contains(&version));
         let contents = (at_once && !is_known).then(|| read(&mapped.file, mapped.part));
         let _ = self.jobs.send(Job::Store(mapped, version, contents));

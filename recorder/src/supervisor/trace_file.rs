@@ -4,7 +4,7 @@
 //! killed. One that replaces an old file is written beside it, and renamed once it is whole.
 
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -51,6 +51,14 @@ fn create_private(path: &Path) -> io::Result<File> {
 impl TraceFile {
     /// Starts a trace that will replace any file at `path`.
     pub fn create(path: &Path) -> Result<Self, RecordError> {
+        let mut magic = [0; 4];
+        if path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+            && magic == *b"\x7fELF"
+        {
+            let cause = io::Error::other("it is a program, and not a trace");
+            return Err(RecordError::Output { path: path.into(), cause });
+        }
         let opened = match create_private(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match path.is_file()
                 || !path.exists()

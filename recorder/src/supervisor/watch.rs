@@ -19,7 +19,16 @@ use crate::link::Stuck;
 
 const STOP_SIGNALS: [Signal; 4] =
     [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
-const OTHER_SIGNALS: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGCHLD];
+/// All but the last are passed on to the program.
+const OTHER_SIGNALS: [Signal; 7] = [
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGALRM,
+    Signal::SIGVTALRM,
+    Signal::SIGPROF,
+    Signal::SIGIO,
+    Signal::SIGCHLD,
+];
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// How long every thread must have been asleep on a lock to count as a deadlock.
@@ -61,8 +70,8 @@ pub fn block_signals() {
     let _ = unsafe { host::set_disposition(libc::SIGCHLD, libc::SIG_DFL, 0) };
 }
 
-/// The next signal for this process, and whether another process sent it.
-fn next_signal(limit: Duration) -> Option<(Signal, bool)> {
+/// The next signal for this process, and the process that sent it, if one did.
+fn next_signal(limit: Duration) -> Option<(Signal, Option<Pid>)> {
     let limit =
         libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
     // SAFETY: all zeros is a valid `siginfo_t`, and the call only fills it in.
@@ -74,7 +83,7 @@ fn next_signal(limit: Duration) -> Option<(Signal, bool)> {
             &raw const limit,
         ))
         .ok()?;
-        Some((signal, info.si_code <= 0))
+        Some((signal, (info.si_code <= 0).then(|| Pid::from_raw(info.si_pid()))))
     }
 }
 
@@ -125,17 +134,16 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
         if let Some((ending, _)) = watch.ended {
             if run.await_no_images(pause) {
                 // A Ctrl-C reaches the program and this process at the same moment.
-                while let Some((signal, _)) = next_signal(Duration::ZERO) {
-                    watch.stopped_by =
-                        watch.stopped_by.or(STOP_SIGNALS.contains(&signal).then_some(signal));
+                while let Some((signal, sender)) = next_signal(Duration::ZERO) {
+                    watch.on_signal(signal, sender);
                 }
                 return watch.outcome(ending);
             }
             watch.mention_daemons();
             pause = Duration::ZERO;
         }
-        if let Some((signal, from_a_process)) = next_signal(pause) {
-            watch.on_signal(signal, from_a_process);
+        if let Some((signal, sender)) = next_signal(pause) {
+            watch.on_signal(signal, sender);
         }
         match watch.halted {
             Some((_, since, _)) if since.elapsed() > HALT_PATIENCE => watch.kill_all(),
@@ -147,7 +155,11 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
 }
 
 impl Watch<'_> {
-    fn on_signal(&mut self, signal: Signal, from_a_process: bool) {
+    fn on_signal(&mut self, signal: Signal, sender: Option<Pid>) {
+        // The program signalled its group, so has the signal already, or its parent.
+        if sender.is_some_and(|sender| sender == self.root || self.run.has_recorded(sender)) {
+            return;
+        }
         let stops = STOP_SIGNALS.contains(&signal);
         if stops {
             self.stopped_by = Some(signal);
@@ -155,7 +167,7 @@ impl Watch<'_> {
         match self.ended {
             _ if signal == Signal::SIGCHLD => {}
             // The terminal sends its signals to the program itself.
-            None if from_a_process => _ = kill(self.root, signal),
+            None if sender.is_some() => _ = kill(self.root, signal),
             Some(_) if stops && self.told_of_wait => self.halt(Ending::Stopped),
             _ => {}
         }

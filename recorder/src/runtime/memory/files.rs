@@ -1,8 +1,10 @@
 //! Mapped files. The supervisor stores one that stays as it is; any other is watched as shared memory.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -63,10 +65,18 @@ impl Task {
             file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF"
         };
         let whole = known.is_some() || metadata.is_file() && is_elf();
-        // A private mapping shows changes to its file too, and one open for writing is likely to have some.
+        // A private mapping shows changes to its file too. One that is open for writing, or mapped
+        // beyond its end, is likely to have some.
+        let reaches_past_end =
+            request.offset.saturating_add(span.length) > metadata.len().next_multiple_of(PAGE_SIZE);
         let changes = match request.role {
-            Role::Shared => !installed || request.protection.writable(),
-            _ => !read_only && metadata.is_file() && !whole,
+            Role::Shared => {
+                !installed
+                    || request.protection.writable()
+                    || path.starts_with(b"/opt/")
+                    || path.starts_with(b"/etc/")
+            }
+            _ => metadata.is_file() && !whole && (!read_only || !installed && reaches_past_end),
         };
 
         if changes {
@@ -108,9 +118,32 @@ impl Task {
                 );
             }
         }
-        let label = Label { path, base, device: metadata.dev(), inode: metadata.ino() };
+        let stored_as_of =
+            metadata.modified().ok().filter(|_| !changes && !installed && metadata.is_file());
+        let label =
+            Label { path, base, device: metadata.dev(), inode: metadata.ino(), stored_as_of };
         self.rt.layout.labels.insert(span.range(), label);
         Ok(())
+    }
+
+    /// Warns of each stored file that is still mapped, and has since been changed in place.
+    pub(in crate::runtime) fn check_mapped_files(&mut self) {
+        let has_changed = |label: &&Label| {
+            let now = label
+                .stored_as_of
+                .and_then(|_| std::fs::metadata(OsStr::from_bytes(&label.path)).ok());
+            now.is_some_and(|now| {
+                (now.dev(), now.ino()) == (label.device, label.inode)
+                    && now.modified().ok() != label.stored_as_of
+            })
+        };
+        let labels = self.rt.layout.labels.iter().map(|(_, label)| label);
+        for path in labels.filter(has_changed).map(|label| label.path.clone()).collect::<Vec<_>>() {
+            self.warn(format!(
+                "{} was changed in place while it was mapped; the trace holds it as it was before",
+                path.escape_ascii()
+            ));
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::os::fd::RawFd;
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use rangemap::{RangeMap, RangeSet};
 use ttd_engine::RESERVED;
@@ -16,7 +17,7 @@ use crate::runtime::Task;
 
 pub const PROGRAM_BASE: Address = Address(0x5550_0000_0000);
 pub const STACK_TOP: Address = Address(0x7ef0_0000_0000);
-pub const LARGEST_STACK: u64 = 1 << 30;
+pub const LARGEST_STACK: u64 = 4 << 30;
 /// The odd 16 MiB keeps libraries apart from the stack in the low address bits, which are all that
 /// a replay's summaries of written memory can tell apart.
 const MAPPINGS: Span = Span::between(Address(0x1_0000_0000), Address(0x7eee_ff00_0000));
@@ -35,6 +36,8 @@ pub struct Label {
     pub base: Address,
     pub device: u64,
     pub inode: u64,
+    /// When the file was last written, if the trace holds it as it was then and it could change.
+    pub stored_as_of: Option<SystemTime>,
 }
 
 #[derive(Default)]
@@ -45,6 +48,7 @@ pub struct Layout {
     pub(super) heap_start: Address,
     pub(super) heap_end: Address,
     pub(super) files: Files,
+    pub(super) shared_accesses: u64,
     /// System V segments, by where they are attached.
     pub(super) segments: Vec<Span>,
 }

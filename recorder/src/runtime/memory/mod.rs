@@ -127,15 +127,20 @@ impl Task {
         self.change(Effect::Write { address: span.start, bytes: &bytes });
     }
 
+    /// As much of `span` as can be written from its start.
+    pub(super) fn writable_part(&self, span: Span) -> Span {
+        let mut end = span.start;
+        for (part, mapping) in self.rt.engine.space.mappings.within(span) {
+            if part.start != end || !mapping.protection.writable() {
+                break;
+            }
+            end = part.end();
+        }
+        Span::between(span.start, end)
+    }
+
     pub(super) fn is_writable(&self, span: Span) -> bool {
-        let writable = self
-            .rt
-            .engine
-            .space
-            .mappings
-            .within(span)
-            .filter(|(_, mapping)| mapping.protection.writable());
-        writable.map(|(part, _)| part.length).sum::<u64>() == span.length
+        self.writable_part(span) == span
     }
 
     /// Changes a futex word atomically, as the kernel would, and returns what it held before.

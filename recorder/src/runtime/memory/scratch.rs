@@ -11,6 +11,8 @@ const LARGEST_KEPT: u64 = 4 << 20;
 pub struct Scratch {
     areas: Vec<Span>,
     used: u64,
+    /// Areas that end in a guard page, and serve one call.
+    guarded: Vec<Span>,
 
     /// The last path that the call named.
     pub path: Vec<u8>,
@@ -34,6 +36,16 @@ impl Scratch {
         Ok(self.areas[self.areas.len() - 1].start + start)
     }
 
+    /// As [`Self::reserve`], for a buffer that ends at a page, where an access must fault.
+    pub fn reserve_guarded(&mut self, like: Span) -> Result<Address, Errno> {
+        let area = host::allocate(like.pages().length + PAGE_SIZE)?;
+        self.guarded.push(area);
+        let guard = Span::new(area.end() - PAGE_SIZE, PAGE_SIZE);
+        // SAFETY: the page was mapped just now.
+        unsafe { host::protect(guard, libc::PROT_NONE) }?;
+        Ok(guard.start - like.length)
+    }
+
     pub fn store(&mut self, bytes: &[u8]) -> Result<Address, Errno> {
         let address = self.reserve(Span::new(Address(0), bytes.len() as u64))?;
         ttd_engine::memory::write(address, bytes).map_err(|_| Errno(libc::ENOMEM))?;
@@ -46,7 +58,7 @@ impl Scratch {
 
     #[inline]
     pub fn reset(&mut self) {
-        if std::mem::take(&mut self.used) != 0 {
+        if std::mem::take(&mut self.used) != 0 || !self.guarded.is_empty() {
             let kept = self.areas.pop_if(|area| area.length <= LARGEST_KEPT);
             self.release();
             self.areas.extend(kept);
@@ -54,7 +66,7 @@ impl Scratch {
     }
 
     fn release(&mut self) {
-        for area in self.areas.drain(..) {
+        for area in self.areas.drain(..).chain(self.guarded.drain(..)) {
             // SAFETY: the area is this value's, and the call that used it is over.
             let _ = unsafe { host::unmap(area) };
         }

@@ -177,6 +177,7 @@ impl Task {
                 self.rt.engine.expect_shared_access(pc);
             }
             if let Some(view) = self.sole_view(access) {
+                self.count_shared_access(access.span.start);
                 match self.step_on_operand(&instruction, access, view) {
                     Ok(Stop::SharedAccess) => {}
                     result => return result.unwrap_or_else(Stop::Fault),
@@ -186,6 +187,17 @@ impl Task {
         let accesses = self.rt.engine.accesses(&self.cpu);
         self.with_window(&accesses, |task| task.settled(|task| task.rt.engine.step(&mut task.cpu)))
             .unwrap_or_else(Stop::Fault)
+    }
+
+    /// Says why a program that scans a shared file has become so slow.
+    fn count_shared_access(&mut self, address: Address) {
+        const MANY: u64 = 20_000_000;
+        self.rt.layout.shared_accesses += 1;
+        if self.rt.layout.shared_accesses == MANY {
+            let label = self.rt.layout.labels.get(&address);
+            let name = label.map_or("memory".into(), |label| label.path.escape_ascii().to_string());
+            self.warn(format!("{name} is mapped shared and much used, which is slow to record; a private read-only mapping is not"));
+        }
     }
 
     /// Tries a step again for as long as its own code turns out to be shared and out of date.

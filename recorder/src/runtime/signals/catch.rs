@@ -1,7 +1,6 @@
 //! The real signal handler, and the one way to wait in the kernel that cannot miss it.
 
-use std::arch::global_asm;
-use std::sync::atomic::AtomicU64;
+use std::arch::{asm, global_asm};
 
 use ttd_engine::host::{self, Errno};
 
@@ -14,32 +13,23 @@ pub const RESTART: Errno = Errno(512);
 // A signal that comes after the check and before the kernel is entered finds the program counter
 // within the window. So does one after which the kernel restarts the call.
 global_asm!(
-    ".globl ttd_wait_in_kernel, ttd_window_start, ttd_window_end, ttd_window_abandon",
-    ".hidden ttd_wait_in_kernel, ttd_window_start, ttd_window_end, ttd_window_abandon",
-    "ttd_wait_in_kernel:",
-    "mov rax, rdi",
-    "mov rcx, rsi",
-    "mov r11, rdx",
-    "mov rdi, [rcx]",
-    "mov rsi, [rcx + 8]",
-    "mov rdx, [rcx + 16]",
-    "mov r10, [rcx + 24]",
-    "mov r8, [rcx + 32]",
-    "mov r9, [rcx + 40]",
+    ".globl ttd_window_start, ttd_window_end, ttd_window_abandon",
+    ".hidden ttd_window_start, ttd_window_end, ttd_window_abandon",
+
     "ttd_window_start:",
     "cmp qword ptr [r11], 0",
     "jne ttd_window_abandon",
     "syscall",
     "ttd_window_end:",
-    "ret",
+    "jmp r12",
     "ttd_window_abandon:",
     "mov rax, {restart}",
-    "ret",
+    "jmp r12",
     restart = const -RESTART.0,
 );
 
 unsafe extern "C" {
-    fn ttd_wait_in_kernel(number: i64, arguments: &[u64; 6], caught: &AtomicU64) -> i64;
+
     fn ttd_window_start();
     fn ttd_window_end();
     fn ttd_window_abandon();
@@ -51,8 +41,21 @@ unsafe extern "C" {
 /// As for [`host::syscall`].
 #[inline]
 pub unsafe fn wait_in_kernel(seat: &Seat, number: i64, arguments: &[u64; 6]) -> Result<u64, Errno> {
-    // SAFETY: passed on to the caller.
-    Errno::check(unsafe { ttd_wait_in_kernel(number, arguments, &seat.caught) })
+    let result: i64;
+    // Jumps take the place of a call and a return, which the kernel's defences would mispredict.
+    // SAFETY: the caller vouches for the call; the registers that the window changes are declared.
+    unsafe {
+        asm!(
+            "lea r12, [rip + 2f]", "jmp {window}", "2:",
+            window = sym ttd_window_start,
+            inlateout("rax") number => result,
+            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+            in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
+            inlateout("r11") seat.caught.as_ptr() => _, out("r12") _, lateout("rcx") _,
+            options(nostack),
+        );
+    }
+    Errno::check(result)
 }
 
 /// Runs on the thread's own signal stack, perhaps with the guest's FS base.

@@ -95,6 +95,18 @@ impl Task {
         self.end_process(move || die_of(signal))
     }
 
+    /// For a signal that the process sends itself. If it is fatal, the kernel would end every thread
+    /// at once, but here another thread might catch it too late. So this one takes it.
+    pub(in crate::runtime) fn takes_fatal_signal(&self, signal: i32) -> bool {
+        let is_fatal = (1..=64).contains(&signal)
+            && bit(signal) & (HARMLESS | UNSTOPPABLE | self.signals.mask) == 0
+            && self.dispositions.borrow().get(signal).handler == libc::SIG_DFL as u64;
+        if is_fatal {
+            send_to_self(signal);
+        }
+        is_fatal
+    }
+
     fn pass_trap(&mut self, cause: SignalCause) {
         if let SignalCause::Trap { next } = cause {
             self.cpu.pc = next;

@@ -67,11 +67,21 @@ impl Task {
         if kernel != start {
             return Ok(Buffer { guest, kernel, place: Place::Shared });
         }
+        let usable = if staging == Staging::Unneeded {
+            Span::new(start, 0)
+        } else {
+            self.writable_part(guest)
+        };
         // A bad pointer goes to the kernel as it is, to fail as it would natively.
-        if staging == Staging::Unneeded || guest.is_empty() || !self.is_writable(guest) {
+        if usable.is_empty() {
             return Ok(Buffer { guest, kernel, place: Place::Direct });
         }
-        let kernel = self.scratch.reserve(guest)?;
+        let kernel = if usable == guest {
+            self.scratch.reserve(guest)?
+        } else {
+            self.scratch.reserve_guarded(usable)?
+        };
+        let guest = usable;
         let mut original = None;
         if staging == Staging::Preloaded {
             let copy = self.scratch.reserve(guest)?;

@@ -178,6 +178,11 @@ impl Task {
             }
 
             Sysno::execve | Sysno::execveat => Err(self.execute(call)),
+            Sysno::kill
+                if first as u32 == self.process.0 && self.takes_fatal_signal(second as i32) =>
+            {
+                Ok(0)
+            }
             Sysno::arch_prctl => self.arch_prctl(first, second),
             Sysno::set_tid_address => Ok(self.set_tid_address(Address(first))),
             Sysno::prctl if first as i32 == libc::PR_GET_TID_ADDRESS => {

@@ -80,7 +80,8 @@ impl Task {
         signature: &Signature,
     ) -> Result<(u64, u64), Errno> {
         let board = std::ptr::from_ref(&*self.rt.journal.board);
-        let mut order = 0;
+        let (id, mut order) = (self.id, 0);
+        self.rt.writers.push(id);
         let written = self.perform_around(call, signature, |make| {
             // SAFETY: the board stays mapped for as long as this process has this thread.
             let board = unsafe { &*board };
@@ -91,8 +92,9 @@ impl Task {
             }
             board.unlock_output();
             result
-        })?;
-        Ok((written, order))
+        });
+        self.rt.writers.retain(|writer| *writer != id);
+        Ok((written?, order))
     }
 
     fn write_to_stream(

@@ -233,6 +233,7 @@ impl Task {
         rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error));
         (rt.image, rt.owner) = (image, id);
         rt.roster = Roster::of_one(id, self.seat);
+        rt.writers.clear();
         rt.scheduler = Scheduler::new(rt.settings.chaos_seed, image);
         let (program, arguments) = (rt.identity.program.clone(), rt.identity.arguments.clone());
         self.note(&Note::Start {
@@ -243,6 +244,7 @@ impl Task {
             arguments,
         });
 
+        self.carry_on();
         self.follow_fork_advice();
         if request.flags & CLONE_CLEAR_SIGHAND != 0 {
             self.clear_handlers();

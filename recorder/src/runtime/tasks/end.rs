@@ -1,6 +1,8 @@
 //! The end of a thread or a process. What the kernel would then write to memory is written here,
 //! with the baton held, so that it is logged.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use ttd_engine::host::{self, Errno};
@@ -8,12 +10,16 @@ use ttd_trace_format::{Address, Effect, Ending, ThreadId};
 
 use super::scheduler::sleep;
 use crate::calls::Waits;
-use crate::link::Note;
+use crate::link::{Note, wait, wake};
 use crate::runtime::syscall::Call;
 use crate::runtime::{RECORDER_FAILED, Task};
 
 /// How long a process waits for children that share its memory to execute a program.
 const SHARER_PATIENCE: Duration = Duration::from_secs(2);
+const WRITER_PATIENCE: Duration = Duration::from_millis(20);
+
+/// The thread that is ending the image's own process, or 0.
+static ENDING_THREAD: AtomicU32 = AtomicU32::new(0);
 
 impl Task {
     /// `exit`, or with `whole_process` `exit_group`. Returns only if a signal must come first.
@@ -52,18 +58,62 @@ impl Task {
         if !self.owns_image() {
             return self.retire_thread(self.id);
         }
-        self.wind_up_image();
+        self.wind_up_image(true);
         self.note(&Note::Ending(ending));
     }
 
     /// What must be done before the image's memory goes, by `exit` or by `execve`.
-    pub(super) fn wind_up_image(&mut self) {
+    /// Unless that is `certain`, [`Self::carry_on`] takes it back.
+    pub(super) fn wind_up_image(&mut self, certain: bool) {
+        ENDING_THREAD.store(self.id.0, Relaxed);
+        self.await_writers(certain);
         self.await_sharers();
+        self.check_mapped_files();
         // Only locks in shared memory matter now, and writes there are not logged.
         if !self.rt.engine.space.shared.is_empty() {
             for thread in self.threads_of_process() {
                 self.abandon_robust_locks(thread);
             }
+        }
+    }
+
+    pub(super) fn carry_on(&self) {
+        if self.owns_image() {
+            ENDING_THREAD.store(0, Relaxed);
+            wake(&ENDING_THREAD);
+        }
+    }
+
+    /// Keeps this thread from running guest code while another is ending the process.
+    #[inline]
+    pub(in crate::runtime) fn stand_by_if_ending(&mut self) {
+        while let ending @ 1.. = ENDING_THREAD.load(Relaxed)
+            && self.owns_image()
+        {
+            self.without_baton(None, Waits::Usually, || wait(&ENDING_THREAD, ending, None));
+        }
+    }
+
+    /// Output that the kernel has taken from another thread is logged only when that thread has the
+    /// baton again. One that waits for room in a pipe is interrupted, to report what it has written.
+    fn await_writers(&mut self, may_interrupt: bool) {
+        let started = Instant::now();
+        while !self.rt.writers.is_empty() && started.elapsed() < SHARER_PATIENCE {
+            if started.elapsed() > WRITER_PATIENCE {
+                if !may_interrupt {
+                    return;
+                }
+                for writer in &self.rt.writers {
+                    // SAFETY: the call touches no memory. The thread catches the signal, and stands by.
+                    let _ = unsafe {
+                        host::syscall(
+                            libc::SYS_tgkill,
+                            [self.process.0.into(), writer.0.into(), libc::SIGBUS as u64],
+                        )
+                    };
+                }
+            }
+            self.without_baton(None, Waits::Usually, || sleep(Duration::from_micros(200)));
         }
     }
 
@@ -81,9 +131,7 @@ impl Task {
         let sharers = |task: &Self| -> Vec<ThreadId> {
             let members =
                 task.rt.roster.members.values().filter(|member| member.process != task.process);
-            let present = members.filter(|member| {
-                member.seat.occupied.load(std::sync::atomic::Ordering::Acquire) != 0
-            });
+            let present = members.filter(|member| member.seat.occupied.load(Acquire) != 0);
             present.map(|member| member.process).collect()
         };
         let started = Instant::now();

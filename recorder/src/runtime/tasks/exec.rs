@@ -33,6 +33,12 @@ struct Request {
 impl Task {
     /// Returns only if it fails.
     pub(in crate::runtime) fn execute(&mut self, call: &Call) -> Errno {
+        let errno = self.try_to_execute(call);
+        self.carry_on();
+        errno
+    }
+
+    fn try_to_execute(&mut self, call: &Call) -> Errno {
         let request = match self.read_exec_request(call) {
             Ok(request) => request,
             Err(errno) => return errno,
@@ -121,7 +127,7 @@ impl Task {
         let Program { file, arguments } = program;
         self.hold_off_signals()?;
         if self.owns_image() {
-            self.wind_up_image();
+            self.wind_up_image(false);
         }
         let descriptors = descriptors::hide(file.as_raw_fd()).and_then(|program| {
             self.announce_image()
@@ -171,7 +177,7 @@ impl Task {
         let path = CString::new(request.path).map_err(|_| Errno(libc::ENOENT))?;
         self.hold_off_signals()?;
         if self.owns_image() {
-            self.wind_up_image();
+            self.wind_up_image(false);
         }
         self.limits.borrow().make_real();
         let invocation =
