@@ -9,11 +9,14 @@ mod demo;
 mod diff;
 mod events;
 mod gui;
+mod hits;
 mod info;
 mod record;
 mod replay;
+mod show;
 mod terminal;
 mod trace_arguments;
+mod travel_arguments;
 
 use clap::{Parser, Subcommand};
 
@@ -41,6 +44,10 @@ enum Command {
     Events(events::Arguments),
     /// Show where a failing run left a passing one. Exits 0 if they are the same, 1 if not
     Diff(diff::Arguments),
+    /// Show the source, stack and variables at one moment
+    Show(show::Arguments),
+    /// List every time that a line or a function ran: a print statement added afterwards
+    Hits(hits::Arguments),
     /// Show the same in a window, with both runs' source side by side
     Gui(diff::RunArguments),
     /// Record and compare a failing and a passing run of a small built-in program
@@ -54,6 +61,8 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Info(arguments) => info::run(arguments),
         Command::Events(arguments) => events::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
+        Command::Show(arguments) => show::run(arguments),
+        Command::Hits(arguments) => hits::run(arguments),
         Command::Gui(arguments) => gui::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
     }

@@ -36,15 +36,19 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
 }
 
 pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    // JSON escapes the C0 controls by itself, but not the C1 ones, which terminals obey too.
+    print(safe_json(&serde_json::to_string_pretty(document)?) + "\n")
+}
+
+/// JSON escapes the C0 controls by itself, but not the C1 ones, which terminals obey too.
+pub fn safe_json(json: &str) -> String {
     let mut text = String::new();
-    for c in serde_json::to_string_pretty(document)?.chars() {
+    for c in json.chars() {
         match c {
             '\u{7f}'..='\u{9f}' => text += &format!("\\u{:04x}", u32::from(c)),
             _ => text.push(c),
         }
     }
-    print(text + "\n")
+    text
 }
 
 pub fn note(message: impl Display) {

@@ -16,4 +16,5 @@ mod interruptions;
 mod real_programs;
 mod record_command;
 mod replay_isolation;
+mod show;
 mod travel;

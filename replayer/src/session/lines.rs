@@ -304,12 +304,16 @@ impl Session {
             quarry.probes.push(probe(statement, least..=u64::MAX, except));
         }
         if into {
-            let binaries: Vec<LoadedBinary> = self.cursor.binaries().cloned().collect();
-            binaries
-                .iter()
-                .for_each(|loaded| quarry.addresses.extend(&*self.own_statements(loaded)));
+            quarry.addresses = self.own_code().addresses;
         }
         quarry
+    }
+
+    /// Every statement of the program's own code that is loaded.
+    pub(super) fn own_code(&mut self) -> Quarry {
+        let binaries: Vec<LoadedBinary> = self.cursor.binaries().cloned().collect();
+        let lists: Vec<_> = binaries.iter().map(|loaded| self.own_statements(loaded)).collect();
+        Quarry { addresses: lists.concat(), ..Quarry::default() }
     }
 
     /// Those of each function on the stack, once. The system's are left out, but for the one at

@@ -6,6 +6,8 @@
 
 mod chronicle;
 mod error;
+mod failure;
+mod hits;
 mod lines;
 mod pace;
 mod place;
@@ -15,25 +17,31 @@ mod snapshot;
 mod stepping;
 mod stops;
 mod timeline;
+mod when;
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use ttd_symbols::{Frame, RuntimeAddress};
-use ttd_trace_format::{Address, Event, ImageId, Position, ThreadId};
+use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
 use self::chronicle::Chronicle;
 use self::error::Result;
 pub use self::error::SessionError;
+pub use self::failure::Failure;
+pub use self::hits::{HitQuery, LoggedHit};
 pub use self::place::Where;
 use self::replica::Replica;
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
 pub use self::stops::{Breakpoint, Reason, Stops};
 use self::timeline::Timeline;
+pub use self::when::{Arrival, When};
 use crate::ReplayError;
-use crate::recording::Recording;
+use crate::recording::{Recording, Source};
 use crate::worker::search::Quarry;
 pub use crate::worker::search::{Undecided, WatchKind, Watchpoint};
 pub use crate::worker::{Registers, ThreadState};
@@ -83,7 +91,10 @@ pub struct Session {
     undecided: Option<Undecided>,
     trail: stepping::Trail,
     statements: lines::Statements,
+    sources: RefCell<Sources>,
 }
+
+type Sources = FxHashMap<(BlobHash, String), Option<Arc<Source>>>;
 
 fn default_budget() -> u64 {
     let machine = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
@@ -115,6 +126,7 @@ impl Session {
             undecided: None,
             trail: stepping::Trail::default(),
             statements: lines::Statements::default(),
+            sources: RefCell::default(),
         })
     }
 
@@ -182,6 +194,13 @@ impl Session {
         Ok(())
     }
 
+    /// Selects the innermost frame of the program's own code. False if there is none.
+    pub fn select_own_frame(&mut self) -> Result<bool> {
+        let own = self.view()?.frames().position(|frame| self.is_own(&frame));
+        self.frame = own.unwrap_or(0);
+        Ok(own.is_some())
+    }
+
     fn frame_at(&self, index: usize) -> Result<Frame> {
         let view = self.view()?;
         view.frames().nth(index).ok_or_else(|| {
@@ -198,6 +217,13 @@ impl Session {
                 .location
                 .as_ref()
                 .is_some_and(|at| self.recording.options().own_code.contains(&at.file))
+    }
+
+    /// A source file of the binary at an address, if the trace or `--sources` has it.
+    pub fn source_at(&self, address: RuntimeAddress, path: &str) -> Option<Arc<Source>> {
+        let binary = self.cursor.binary_at(Address(address.0))?.binary.hash();
+        let read = || self.recording.source(binary, path).ok().flatten().map(Arc::new);
+        self.sources.borrow_mut().entry((binary, path.to_owned())).or_insert_with(read).clone()
     }
 
     pub fn on_progress(&mut self, callback: Option<ProgressCallback>) {

@@ -1,11 +1,14 @@
 //! WHERE: a place in the code, and the probes that stand for it in every binary that the image
 //! ever loaded, for as long as each was loaded.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::str::FromStr;
 
 use rustc_hash::FxHashSet;
-use ttd_symbols::{CodePoint, LookupError, Program, RuntimeAddress};
+use ttd_symbols::{
+    CodePoint, LinePoints, LookupError, Program, RuntimeAddress, SourceFrame, SourceLocation,
+};
 use ttd_trace_format::Address;
 
 use super::chronicle::{Chronicle, Resident};
@@ -64,11 +67,20 @@ pub(crate) struct Site<'a> {
     /// The binaries that were loaded beside it, in which its expressions are compiled.
     pub program: &'a Program,
     pub point: CodePoint,
+    /// The line that was asked for. In optimised code several may share an address.
+    line: Option<SourceLocation>,
     /// `None` for code of no file.
     resident: Option<&'a Resident>,
 }
 
 impl Site<'_> {
+    /// Its function and line.
+    pub fn source(&self) -> SourceFrame {
+        let mut frames = self.program.frames_at(self.point.address).into_iter();
+        let frame = frames.nth(self.point.inline_depth).unwrap_or_default();
+        SourceFrame { location: self.line.clone().or(frame.location), ..frame }
+    }
+
     /// One for each time that its binary was loaded.
     pub fn probes(&self, condition: Option<&str>) -> Result<Vec<Probe>> {
         let compile = |text| {
@@ -99,7 +111,7 @@ impl Chronicle {
             for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
                 let resident = self.resident_at(tick, Address(point.address.0));
                 if seen.insert((point.address, resident.map(std::ptr::from_ref))) {
-                    sites.push(Site { program, point, resident });
+                    sites.push(Site { program, point, line: None, resident });
                 }
             }
         }
@@ -110,13 +122,19 @@ impl Chronicle {
     }
 
     pub(crate) fn sites_of(&self, place: &Where) -> Result<Vec<Site<'_>>> {
+        let found_line = RefCell::new(None);
         let mut sites = self.sites(|program| match place {
-            Where::Line { file, line } => Ok(program.find_line(file, *line)?.points),
+            Where::Line { file, line } => {
+                let LinePoints { file, line, points } = program.find_line(file, *line)?;
+                found_line.replace(Some(SourceLocation { file, line, column: 0 }));
+                Ok(points)
+            }
             Where::Function(name) => {
                 Ok(program.find_function(name)?.iter().map(|found| found.after_prologue).collect())
             }
             Where::Address(address) => Ok(vec![RuntimeAddress(address.0).into()]),
         })?;
+        sites.iter_mut().for_each(|site| site.line = found_line.borrow().clone());
         if let Where::Address(_) = place
             && sites.iter().any(|site| site.resident.is_some())
         {

@@ -1,7 +1,7 @@
 //! A guest's threads as a client sees them, and the running one as compiled expressions do.
 
 use serde::{Deserialize, Serialize};
-use ttd_engine::{Cpu, memory};
+use ttd_engine::{Cpu, memory, reg};
 use ttd_symbols::{Register, RuntimeAddress, Target};
 use ttd_trace_format::{Address, EventKind, Span, ThreadId};
 
@@ -32,11 +32,12 @@ pub struct ThreadState {
     pub id: ThreadId,
     /// It differs from the image's for a `vfork` child.
     pub process: ThreadId,
-    /// The system call in which it gave way to another thread.
+    /// The system call in which it gave way to another thread, or in which the record ends.
     pub waiting_in: Option<u32>,
     pub registers: Registers,
 }
 
+const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const X87_BITS: u128 = (1 << 80) - 1;
 
 impl From<&Cpu> for Registers {
@@ -78,6 +79,9 @@ impl ThreadState {
     pub(super) fn all_of(machine: &Machine) -> Vec<Self> {
         let about_to_wait = match machine.event_here().map(|event| event.kind) {
             Some(EventKind::Switch { waiting_in, .. }) => waiting_in,
+            Some(EventKind::Halt) if machine.read(Span::new(machine.cpu.pc, 2)) == SYSCALL => {
+                Some(machine.cpu.general[reg::RAX] as u32)
+            }
             _ => None,
         };
         let states = machine.threads.iter().map(|(&id, thread)| {

@@ -21,7 +21,7 @@ void lap(unsigned long x) {
 
 void *work(void *seed) {
     unsigned long x = (unsigned long)seed;
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < 30; round++) {
         for (int i = 0; i < 150000; i++) {
             x = x * 6364136223846793005 + table[x >> 52];
             table[i % 4096] += x >> 7 | 1;

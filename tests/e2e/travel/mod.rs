@@ -1,9 +1,14 @@
 //! Travel in time, through the `Session` that all clients use.
 
+mod limits;
 mod routes;
+mod steps;
+mod stops;
 
 use ttd_replayer::recording::Library;
-use ttd_replayer::session::{Session, SessionOptions};
+use ttd_replayer::session::{Session, SessionOptions, Stops, WatchKind, Watchpoint};
+use ttd_symbols::Format;
+use ttd_trace_format::{Address, Span};
 
 use crate::harness::{Scratch, TTD};
 
@@ -13,6 +18,28 @@ fn session_of(scratch: &Scratch, name: &str, source: &str, flags: &[&str]) -> Se
     scratch.compile_as("program", name, flags);
     scratch.record("run.ttd", &["./program"]).run();
     open(scratch, None)
+}
+
+fn visit(session: &mut Session, when: &str) {
+    session.visit(&when.parse().unwrap(), None).unwrap();
+}
+
+/// The selected frame's.
+fn line(session: &Session) -> u32 {
+    session.frame().unwrap().location.map_or(0, |location| location.line)
+}
+
+fn value(session: &Session, expression: &str) -> String {
+    let view = session.view().unwrap();
+    let value = view.evaluate(&session.frame().unwrap(), expression).unwrap();
+    value.text(view.program(), &view, &Format::default())
+}
+
+fn watching(session: &Session, expression: &str, kind: WatchKind) -> Stops {
+    let value = session.view().unwrap().evaluate(&session.frame().unwrap(), expression).unwrap();
+    let memory = value.memory().unwrap();
+    let span = Span::between(Address(memory.start.0), Address(memory.end.0));
+    Stops { watchpoints: vec![Watchpoint { span, kind }], ..Stops::default() }
 }
 
 fn open(scratch: &Scratch, memory: Option<u64>) -> Session {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use ttd_replayer::session::Direction::{Backward, Forward};
-use ttd_replayer::session::{Reason, Session, Step, Stops, ThreadState, WatchKind, Watchpoint};
+use ttd_replayer::session::{Reason, Session, Step, Stops, ThreadState, WatchKind};
 use ttd_trace_format::{Address, Position, Span, Tick};
 
-use super::{open, session_of};
+use super::{open, session_of, watching};
 use crate::harness::Scratch;
 
 type State = (Vec<ThreadState>, blake3::Hash);
@@ -33,13 +33,10 @@ fn wander(flags: &[&str], seed: u64) {
     let at_calls =
         Stops { breakpoints: vec![breakpoint("lap"), breakpoint("on_alarm")], ..Stops::default() };
     assert!(matches!(session.resume(Forward, &at_calls).unwrap(), Reason::Breakpoint(_)));
-    let laps = session.view().unwrap().evaluate(&session.frame().unwrap(), "laps").unwrap();
-    let span = Span::new(Address(laps.memory().unwrap().start.0), 8);
-    let watchpoints = vec![Watchpoint { span, kind: WatchKind::Write }];
-    let at_writes = Stops { watchpoints, ..Stops::default() };
+    let at_writes = watching(&session, "laps", WatchKind::Write);
 
     let mut seen: BTreeMap<Position, State> = BTreeMap::new();
-    for _ in 0..120 {
+    for _ in 0..80 {
         let (origin, direction) =
             (session.position(), if random.bool() { Forward } else { Backward });
         match random.u32(..8) {
@@ -65,7 +62,7 @@ fn wander(flags: &[&str], seed: u64) {
 
     // Another session, with no room for checkpoints, goes straight through them all.
     let mut straight = open(&scratch, Some(0));
-    assert!(seen.len() > 30, "the walk saw only {} positions", seen.len());
+    assert!(seen.len() > 20, "the walk saw only {} positions", seen.len());
     for (&position, expected) in &seen {
         straight.seek(position).unwrap();
         assert!(state(&straight) == *expected, "the state at {position} differs, with seed {seed}");

@@ -1,0 +1,222 @@
+//! The text of `ttd show`: what happened, the source around it, the variables, and then the stack
+//! with the runtime's frames and any recursion folded away.
+
+use std::fmt::{self, Display, Formatter};
+
+use anstyle::Style;
+use ttd_replayer::printable;
+
+use super::short_location;
+use super::state::{Call, State, Thread};
+use crate::terminal::{FAILING, FAINT, HEADING, paint};
+
+const LINES_BEFORE: u32 = 4;
+const LINES_AFTER: u32 = 3;
+const MOST_ROWS: usize = 24;
+const WIDEST_NAME: usize = 48;
+const WIDEST_CODE: usize = 160;
+
+pub struct Report<'a> {
+    pub state: &'a State,
+    pub is_full: bool,
+}
+
+/// One frame, or a run of them that is folded.
+struct Row {
+    number: usize,
+    name: String,
+    place: String,
+    style: Style,
+}
+
+/// Safe to print, with an ellipsis in place of what is past `room` characters.
+fn clipped(text: &str, room: usize) -> String {
+    let text = printable(&text.replace('\t', "    ")).into_owned();
+    if text.chars().count() <= room {
+        return text;
+    }
+    text.chars().take(room - 1).chain(['…']).collect()
+}
+
+fn place_of(call: &Call) -> String {
+    match (&call.location, &call.binary) {
+        (Some(location), _) => short_location(location),
+        (None, Some(binary)) => format!("{} in {binary}", call.pc),
+        (None, None) => call.pc.to_string(),
+    }
+}
+
+impl Report<'_> {
+    fn name_of(&self, call: &Call) -> String {
+        let room = if self.is_full { usize::MAX } else { WIDEST_NAME };
+        clipped(call.function.as_deref().unwrap_or("??"), room)
+    }
+
+    fn heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let State { program, position, failure, thread_count, threads, .. } = self.state;
+        if let Some(failure) = failure {
+            writeln!(f, "{}", paint(FAILING.bold(), format_args!("{program} {failure}")))?;
+        }
+        let call = self.state.selected();
+        let title = format!("{} at {}", self.name_of(call), place_of(call));
+        let thread = match (threads[0].number, thread_count) {
+            (1, 1) => String::new(),
+            (number, _) => format!(", in thread {number}"),
+        };
+        writeln!(f, "{}{thread}  {}", paint(HEADING, title), paint(FAINT, position))
+    }
+
+    fn code(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f)?;
+        let location = self.state.selected().location.as_ref();
+        let Some((source, here)) = self.state.source.as_ref().zip(location.map(|at| at.line))
+        else {
+            for (index, (address, text)) in self.state.instructions.iter().enumerate() {
+                writeln!(
+                    f,
+                    "{} {}  {text}",
+                    if index == 0 { ">" } else { " " },
+                    paint(FAINT, address)
+                )?;
+            }
+            let advice = match location {
+                Some(at) => format!("the trace lacks {}; see --sources", printable(&at.file)),
+                None => {
+                    "this code has no line information; build it with -g, or see --symbols".into()
+                }
+            };
+            return writeln!(f, "  {}", paint(FAINT, advice));
+        };
+        let last = here.saturating_add(LINES_AFTER).min(source.line_count());
+        let width = last.to_string().len() + 1;
+        for number in here.saturating_sub(LINES_BEFORE).max(1)..=last {
+            let text = clipped(source.line(number).unwrap_or_default(), WIDEST_CODE);
+            match number == here {
+                true => {
+                    writeln!(f, "{}", paint(HEADING, format_args!(">{number:width$}  {text}")))?
+                }
+                false if text.is_empty() => writeln!(f, " {:width$}", paint(FAINT, number))?,
+                false => writeln!(f, " {:width$}  {text}", paint(FAINT, number))?,
+            }
+        }
+        if source.newer_than_binary {
+            writeln!(f, "  {}", paint(FAINT, "this file was saved after the program was built"))?;
+        }
+        Ok(())
+    }
+
+    fn variables(f: &mut Formatter<'_>, title: &str, pairs: &[(String, String)]) -> fmt::Result {
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "\n{}", paint(HEADING, title))?;
+        let width =
+            pairs.iter().map(|(name, _)| name.chars().count()).filter(|&width| width <= 24).max();
+        for (name, value) in pairs {
+            let style = if value.starts_with('<') { FAINT } else { Style::new() };
+            let width = width.unwrap_or(0);
+            writeln!(f, "  {:width$} = {}", printable(name), paint(style, printable(value)))?;
+        }
+        Ok(())
+    }
+
+    fn rows(&self, stack: &[Call], selected: Option<usize>) -> Vec<Row> {
+        let has_own = stack.iter().any(|call| call.is_own);
+        let row = |number: usize| {
+            let call = &stack[number];
+            let place = place_of(call) + if call.inlined { ", inlined" } else { "" };
+            let style = if call.is_own || !has_own { Style::new() } else { FAINT };
+            Row { number, name: self.name_of(call), place, style }
+        };
+        let fold = |number, name| Row { number, name, place: String::new(), style: FAINT };
+        let mut rows = Vec::new();
+        let mut at = 0;
+        while at < stack.len() {
+            let (first, rest) = (&stack[at], stack[at..].iter().zip(at..));
+            let is_foreign = has_own && !first.is_own;
+            let is_alike = |call: &Call| {
+                if is_foreign {
+                    !call.is_own
+                } else {
+                    call.pc == first.pc && call.function == first.function
+                }
+            };
+            let run = rest
+                .take_while(|&(call, number)| {
+                    !self.is_full && is_alike(call) && selected != Some(number)
+                })
+                .count();
+            match run {
+                _ if is_foreign && at + run == stack.len() => {}
+                ..=2 => rows.extend((at..at + run.max(1)).map(row)),
+                // The function that the program itself called says the most.
+                _ if is_foreign => {
+                    rows.extend([
+                        fold(at, format!("… {} library frames", run - 1)),
+                        row(at + run - 1),
+                    ]);
+                }
+                _ => rows.extend([row(at), fold(at + 1, format!("… {} more like it", run - 1))]),
+            }
+            at += run.max(1);
+        }
+        rows
+    }
+
+    fn stack(
+        &self,
+        f: &mut Formatter<'_>,
+        thread: &Thread,
+        selected: Option<usize>,
+    ) -> fmt::Result {
+        let mut rows = self.rows(&thread.stack, selected);
+        let shown =
+            MOST_ROWS + rows.iter().position(|row| Some(row.number) == selected).unwrap_or(0);
+        let has_more = thread.is_cut_short || !self.is_full && rows.len() > shown;
+        rows.truncate(if self.is_full { usize::MAX } else { shown });
+        let digits = rows.last().map_or(1, |row| row.number.to_string().len()) + 1;
+        let named = rows.iter().filter(|row| !row.place.is_empty());
+        let width = named.map(|row| row.name.chars().count()).max().unwrap_or(0).min(WIDEST_NAME);
+        for Row { number, name, place, style } in rows {
+            let (mark, style) =
+                if Some(number) == selected { ('>', HEADING) } else { (' ', style) };
+            let text = format!("{mark}{number:digits$}  {name:width$}  {place}");
+            write!(f, "{}", paint(style, text.trim_end()))?;
+            match thread.stack[number].code.as_ref().filter(|_| self.state.threads.len() > 1) {
+                Some(code) => writeln!(f, "  {}", clipped(code, WIDEST_CODE / 2))?,
+                None => writeln!(f)?,
+            }
+        }
+        if has_more {
+            writeln!(f, "  {}", paint(FAINT, "… and further out; --full shows every frame"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Report<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let State { threads, thread_count, frame, locals, values, .. } = self.state;
+        self.heading(f)?;
+        self.code(f)?;
+        Self::variables(f, "Values", values)?;
+        Self::variables(f, "Locals", locals)?;
+        for (index, thread) in threads.iter().enumerate() {
+            match &thread.waiting_in {
+                _ if threads.len() == 1 => writeln!(f, "\n{}", paint(HEADING, "Stack"))?,
+                waiting_in => {
+                    let title = paint(HEADING, format!("Thread {}", thread.number));
+                    let doing = waiting_in.as_ref().map(|call| format!(", waiting in {call}"));
+                    writeln!(f, "\n{title} (id {}){}", thread.id, doing.unwrap_or_default())?;
+                }
+            }
+            self.stack(f, thread, (index == 0).then_some(*frame))?;
+        }
+        if *thread_count > threads.len() {
+            let note =
+                format!("{thread_count} threads exist; --thread N shows another, and --full all");
+            writeln!(f, "\n{}", paint(FAINT, note))?;
+        }
+        Ok(())
+    }
+}
