@@ -40,6 +40,13 @@ impl Summary {
     }
 }
 
+/// Whether translated code can work out the address of a thread-local variable by itself.
+pub(crate) fn can_read_fs_base() -> bool {
+    const HWCAP2_FSGSBASE: u64 = 2;
+    // SAFETY: the call only reads.
+    unsafe { libc::getauxval(libc::AT_HWCAP2) & HWCAP2_FSGSBASE != 0 }
+}
+
 #[derive(Default)]
 pub(crate) struct Summariser {
     stretches: Vec<Span>,

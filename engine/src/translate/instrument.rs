@@ -10,6 +10,7 @@ use crate::assembler::{Assembler, JRCXZ, Operand};
 use crate::classify::{Flow, flow_of};
 use crate::cpu::reg::{R11, RAX, RCX, RSP};
 use crate::layout::{FILTER, WRITTEN, slot};
+use crate::summary::can_read_fs_base;
 
 /// Where an access goes, as far as code before the instruction can tell.
 #[derive(Clone, Copy)]
@@ -33,12 +34,14 @@ fn target(instruction: &Instruction, used: &[UsedMemory], memory: &UsedMemory) -
         Push | Call => std::slice::from_ref(memory),
         _ => used,
     };
-    let (Some(size), None) = (plain_size(instruction, explicit), Operand::segment_of(instruction))
-    else {
-        return Target::Intricate;
-    };
-    if memory.base() == Register::None && memory.index() == Register::None {
-        return Target::Fixed(Span::new(Address(memory.displacement()), size as u64));
+    let Some(size) = plain_size(instruction, explicit) else { return Target::Intricate };
+    match instruction.segment_prefix() {
+        Register::FS if can_read_fs_base() => {}
+        Register::FS | Register::GS => return Target::Intricate,
+        _ if memory.base() == Register::None && memory.index() == Register::None => {
+            return Target::Fixed(Span::new(Address(memory.displacement()), size as u64));
+        }
+        _ => {}
     }
     Operand::of(instruction).map_or(Target::Intricate, |operand| Target::Computed(operand, size))
 }
@@ -80,7 +83,7 @@ impl Translator<'_> {
                     if *summarise && writes {
                         self.mark_written(operand, size);
                     }
-                    if watching || probed && uses_shared {
+                    if watching || probed && uses_shared && operand.segment.is_none() {
                         self.filter(pc, operand, uses_shared);
                     }
                 }
@@ -93,13 +96,21 @@ impl Translator<'_> {
         !(must_exit && probed)
     }
 
-    /// Spills `rcx`, and loads it with an operand's address.
+    /// Spills `rcx`, and loads it with an operand's address. Its only segment may be `fs`.
     fn address_into_rcx(&mut self, operand: Operand) {
+        const RDFSBASE_RAX: &[u8] = &[0xf3, 0x48, 0x0f, 0xae, 0xc0];
         if operand.uses(R11) {
             self.swap_in_guest_r11();
         }
-        self.out.code.spill(slot::RCX, RCX);
-        self.out.code.load_address(RCX, operand);
+        let code = &mut self.out.code;
+        code.spill(slot::RCX, RCX);
+        code.load_address(RCX, Operand { segment: None, ..operand });
+        if operand.segment.is_some() {
+            code.spill(slot::RAX, RAX);
+            code.raw(RDFSBASE_RAX);
+            code.load_address(RCX, Operand { index: Some((RAX, 0)), ..Operand::at(RCX, 0) });
+            code.reload(RAX, slot::RAX);
+        }
     }
 
     /// Exits if the filter marks the operand's address: by bits 16 to 31 for shared memory, which

@@ -193,7 +193,7 @@ impl Session {
     fn log_by_stopping(&mut self, quarry: &Quarry, log: &mut Log<'_>) -> Result<()> {
         for part in self.candidates(quarry, log.rest.clone()) {
             let mut snapshot =
-                Snapshot::new(self.aimed(quarry, part.start)?, self.chronicle.clone())?;
+                Snapshot::new(self.aimed(quarry, part.clone())?, self.chronicle.clone())?;
             while !snapshot.replica().has_reached(part.end) {
                 let Some(hit) = self.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop()
                 else {

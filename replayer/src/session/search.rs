@@ -12,12 +12,18 @@ use super::{Direction, Session};
 use crate::worker::Request;
 use crate::worker::search::{Found, Hit, Keep, Quarry};
 
+/// Over this many ticks, it pays to translate the code again without the leader's bookkeeping.
+const LONG_WAY: u64 = 30_000_000;
+
 /// A hit, and perhaps the worker that found it, which is at it or just past it.
 pub(super) type Catch = (Hit, Option<Replica>);
 
 impl Session {
-    pub(super) fn aimed(&mut self, quarry: &Quarry, from: Position) -> Result<Replica> {
-        let mut replica = self.timeline.replica_at(from, Some(self.cursor.replica()))?;
+    pub(super) fn aimed(&mut self, quarry: &Quarry, way: Range<Position>) -> Result<Replica> {
+        let mut replica = self.timeline.replica_at(way.start, Some(self.cursor.replica()))?;
+        if way.end.tick - way.start.tick > LONG_WAY {
+            replica.worker.ask(&Request::Summarise(false))?;
+        }
         replica.worker.ask(&Request::Aim(quarry.clone()))?;
         Ok(replica)
     }
@@ -53,7 +59,7 @@ impl Session {
             // A worker goes on from one stretch into the next, but not across one that is skipped.
             let arrived = searcher.take();
             if may_hold {
-                let mut replica = arrived.map_or_else(|| self.aimed(quarry, from), Ok)?;
+                let mut replica = arrived.map_or_else(|| self.aimed(quarry, from..bound), Ok)?;
                 while !replica.has_reached(bound) {
                     if let Some(hit) =
                         self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()
@@ -82,7 +88,7 @@ impl Session {
                 if bound == within.end {
                     from = from.max(self.timeline.approach(bound)?);
                 }
-                let mut replica = self.aimed(quarry, from)?;
+                let mut replica = self.aimed(quarry, from..bound)?;
                 let mut latest = None;
                 while !replica.has_reached(bound) {
                     latest = self.leg(&mut replica, bound, None, Keep::Last)?.pop().or(latest);
@@ -129,7 +135,7 @@ impl Session {
     ) -> Result<()> {
         const BATCH: usize = 4096;
         for part in self.candidates(quarry, within) {
-            let mut replica = self.aimed(quarry, part.start)?;
+            let mut replica = self.aimed(quarry, part.clone())?;
             while !replica.has_reached(part.end) {
                 let hits = self.leg(&mut replica, part.end, None, Keep::First(BATCH))?;
                 if hits.into_iter().try_for_each(&mut visit).is_break() {

@@ -3,17 +3,17 @@
 use super::ask;
 use crate::harness::{Scratch, marker_line};
 
-struct Case {
-    sample: &'static str,
-    arguments: &'static [&'static str],
+struct Case<'a> {
+    sample: &'a str,
+    arguments: &'a [&'a str],
     /// A function, a `@marker`, or a marker and a distance from it.
-    places: &'static [(&'static str, i32, &'static [&'static str])],
+    places: &'a [(&'a str, i32, &'a [&'a str])],
 }
 
 /// One row for each hit.
 fn live_values(
     scratch: &Scratch,
-    case: &Case,
+    case: &Case<'_>,
     place: &str,
     expressions: &[&str],
 ) -> Vec<Vec<String>> {
@@ -36,7 +36,7 @@ fn without_address(value: &str) -> String {
     value.find('"').map_or(value, |quote| &value[quote..]).to_owned()
 }
 
-fn compare(case: &Case, flags: &[&str]) {
+fn compare(case: &Case<'_>, flags: &[&str]) {
     let scratch = Scratch::new();
     let source = scratch.copy_in(&format!("samples/{}", case.sample));
     scratch.compile_as("program", &source, flags);

@@ -48,7 +48,7 @@ KEPT void shared() {
 
 KEPT void straight() {
     int numbers[] = {2, 1};
-    sink = 0; // @first
+    callee(0); // @first
     factorial(4); // @factorial
     std::raise(SIGUSR1); // @raise
     std::qsort(numbers, 2, sizeof(int), compare); // @sort
