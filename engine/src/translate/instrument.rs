@@ -46,6 +46,12 @@ fn target(instruction: &Instruction, used: &[UsedMemory], memory: &UsedMemory) -
     Operand::of(instruction).map_or(Target::Intricate, |operand| Target::Computed(operand, size))
 }
 
+fn may_move_stack(instruction: &Instruction) -> bool {
+    let is_stack_pointer =
+        |operand| instruction.op_register(operand).full_register() == Register::RSP;
+    instruction.is_stack_instruction() || (0..instruction.op_count()).any(is_stack_pointer)
+}
+
 impl Instrumentation {
     pub(super) fn follows_memory(&self) -> bool {
         self.summarise || !self.watched.is_empty() || !self.shared_users.is_empty()
@@ -69,6 +75,11 @@ impl Translator<'_> {
         }
         // `enter` alone has more than two.
         let mut must_exit = used.len() > targets.len();
+        let is_push = matches!(instruction.mnemonic(), Mnemonic::Push | Mnemonic::Call)
+            && instruction.stack_pointer_increment() == -8;
+        if !is_push && may_move_stack(instruction) {
+            self.pushes_marked = 0;
+        }
         for (target, reads, writes) in targets.into_iter().flatten() {
             let watching = probed && !watched.is_empty() && (writes || reads && *watch_reads);
             match target {
@@ -80,7 +91,9 @@ impl Translator<'_> {
                     }
                 }
                 Target::Computed(operand, size) => {
-                    if *summarise && writes {
+                    if *summarise && writes && is_push {
+                        self.mark_pushed();
+                    } else if *summarise && writes {
                         self.mark_written(operand, size);
                     }
                     if watching || probed && uses_shared && operand.segment.is_none() {
@@ -134,6 +147,16 @@ impl Translator<'_> {
         code.reload(RCX, slot::RCX);
     }
 
+    /// Pushes come in runs, so one mark covers several. What it claims too much is free stack.
+    fn mark_pushed(&mut self) {
+        const RUN: u8 = 8;
+        if self.pushes_marked == 0 {
+            self.mark_written(Operand::at(RSP, -8 * i32::from(RUN)), 8 * usize::from(RUN));
+            self.pushes_marked = RUN;
+        }
+        self.pushes_marked -= 1;
+    }
+
     /// Marks the granule in which a write starts, and as many more as it fills.
     fn mark_written(&mut self, operand: Operand, size: usize) {
         const MOV_CL_0: &[u8] = &[0xb1, 0];
@@ -144,8 +167,13 @@ impl Translator<'_> {
         rorx_ecx(code, 27);
         code.raw(MOV_CL_0);
         rorx_ecx(code, 8);
-        for granule in 0..size.div_ceil(8) as u32 {
-            code.store_byte(Operand::at(RCX, (WRITTEN + granule) as i32), 1);
+        let (granules, mark) =
+            (size.div_ceil(8) as u32, |at| Operand::at(RCX, (WRITTEN + at) as i32));
+        for four in 0..granules / 4 {
+            code.store_dword(mark(4 * four), 0x0101_0101);
+        }
+        for granule in granules / 4 * 4..granules {
+            code.store_byte(mark(granule), 1);
         }
         code.reload(RCX, slot::RCX);
     }

@@ -131,6 +131,8 @@ pub(crate) struct Translator<'a> {
     /// Where the current linear site would next have the code and the guest be.
     linear_at: Option<(u32, Address)>,
     in_stretch: bool,
+    /// How many more pushes the last mark of the stack covers.
+    pushes_marked: u8,
 }
 
 impl<'a> Translator<'a> {
@@ -160,6 +162,7 @@ impl<'a> Translator<'a> {
             r11_is_guest,
             linear_at,
             in_stretch,
+            pushes_marked: 0,
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::worker::Usage;
 
 /// The usual replay time between two checkpoints.
-pub const INTERVAL: Duration = Duration::from_millis(20);
+pub const INTERVAL: Duration = Duration::from_millis(25);
 /// How far the kernel's time may run ahead of the program's.
 const MOST_CREDIT: Duration = Duration::from_millis(400);
 /// A checkpoint waits no longer than it takes to copy all memory a few times. Past that, the kernel

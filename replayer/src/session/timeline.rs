@@ -18,7 +18,7 @@ use super::{Progress, ProgressCallback};
 use crate::worker::search::Quarry;
 use crate::worker::{Footprint, Reply, Request, Worker, Workshop, out_of_turn};
 
-const MOST_CHECKPOINTS: u64 = 256;
+const MOST_CHECKPOINTS: u64 = 512;
 /// How far before a position the near checkpoint is put: a fraction of a millisecond.
 const NEAR_TICKS: u64 = 40_000;
 
@@ -81,7 +81,7 @@ impl Timeline {
             near: None,
             pace: Pace::default(),
             budget,
-            most_checkpoints: (descriptors / 4).clamp(2, MOST_CHECKPOINTS) as usize,
+            most_checkpoints: (descriptors / 3).clamp(2, MOST_CHECKPOINTS) as usize,
             largest: 0,
             focus: start.tick,
             on_progress: None,

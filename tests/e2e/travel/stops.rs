@@ -51,6 +51,13 @@ fn watchpoints_see_every_kind_of_access() {
             "{expression} {kind:?}"
         );
     }
+    for slot in [63, 56, 55, 22] {
+        let stops = watching(&session, &format!("pushed[{slot}]"), WatchKind::Change);
+        session.seek(session.end()).unwrap();
+        let reason = session.resume(Backward, &stops).unwrap();
+        assert!(matches!(reason, Reason::Watchpoint { .. }));
+        assert_eq!(session.frame().unwrap().function.as_deref(), Some("push_all"));
+    }
     assert!(session.checkpoint_count() > 2, "the run is too short to test footprints");
 
     visit(&mut session, &format!("writers.c:{}#1", marked(&"end")));

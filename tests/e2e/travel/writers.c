@@ -14,6 +14,10 @@ void work(void) { for (int i = 0; i < 8000000; i++) sink += i; }
 void handler(int number) { sink = number; }
 void clear(void *start, long count) { __asm__ volatile("rep stosb" : "+D"(start), "+c"(count) : "a"(1) : "memory"); } // @repeated
 
+// Pushes nine words onto another stack, which takes more than one mark.
+long pushed[64];
+void push_all(void) { __asm__ volatile("xchg %0, %%rsp\n.rept 9\npush $1\n.endr\nlea -256(%%rsp), %%rsp\npush $1\nmov %0, %%rsp" : "+b"((long *){pushed + 64})::"memory"); }
+
 int main(void) {
     long *pointer = &block.victim;
     page = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -37,6 +41,8 @@ int main(void) {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, 0);
     work();
     raise(SIGUSR1); // @signal
+    work();
+    push_all();
     work();
     return 0; // @end
 }
