@@ -8,9 +8,11 @@
 mod demo;
 mod diff;
 mod events;
+mod gdb;
 mod gui;
 mod hits;
 mod info;
+mod monitor;
 mod record;
 mod replay;
 mod show;
@@ -50,6 +52,10 @@ enum Command {
     Hits(hits::Arguments),
     /// Show the same in a window, with both runs' source side by side
     Gui(diff::RunArguments),
+    /// Debug a recording in gdb, forward and backward. Exits as gdb does
+    Gdb(gdb::Arguments),
+    /// Find where a pattern of events matches, such as a read after close. Exits 1 if it does
+    Monitor(monitor::Arguments),
     /// Record and compare a failing and a passing run of a small built-in program
     Demo(demo::Arguments),
 }
@@ -64,6 +70,8 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Show(arguments) => show::run(arguments),
         Command::Hits(arguments) => hits::run(arguments),
         Command::Gui(arguments) => gui::run(arguments),
+        Command::Gdb(arguments) => gdb::run(arguments),
+        Command::Monitor(arguments) => monitor::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
     }
 }

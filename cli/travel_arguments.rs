@@ -102,7 +102,7 @@ pub fn conclude(outcome: anyhow::Result<()>) -> anyhow::Result<u8> {
 static PROGRESS_IS_SHOWN: AtomicBool = AtomicBool::new(false);
 const CLEAR_LINE: &str = "\r\x1b[K";
 
-fn progress_line() -> impl FnMut(Progress) -> ControlFlow<()> + Send {
+pub fn progress_line() -> impl FnMut(Progress) -> ControlFlow<()> + Send {
     const PATIENCE: Duration = Duration::from_millis(500);
     const REFRESH: Duration = Duration::from_millis(100);
     let mut due = Instant::now() + PATIENCE;

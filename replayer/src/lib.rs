@@ -2,7 +2,9 @@
 
 mod error;
 pub mod flow;
+pub mod gdb;
 pub mod machine;
+pub mod monitor;
 mod printable;
 pub mod recording;
 pub mod session;

@@ -215,6 +215,13 @@ impl Module {
         distinct.into_iter().cloned().collect()
     }
 
+    /// The folders in which the compiler ran, sorted.
+    pub fn compilation_directories(&self) -> Vec<String> {
+        let info = self.debug_info();
+        let folders = info.unit_indexes().filter_map(|unit| info.compilation_directory(unit));
+        folders.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     pub fn line_table(&self) -> &LineTable {
         self.line_table.get_or_init(|| LineTable::read(self.debug_info()))
     }

@@ -8,11 +8,13 @@ mod bad_input;
 mod diff;
 mod divergence;
 mod flaky_runs;
+mod gdb;
 #[cfg(feature = "gui")]
 mod gui;
 mod harness_checks;
 mod info_and_events;
 mod interruptions;
+mod monitor;
 mod real_programs;
 mod record_command;
 mod replay_isolation;

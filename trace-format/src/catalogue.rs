@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, Part, kind, unarchive};
 use crate::{
     BlobHash, ChunkSummary, DebugInfo, Ending, Error, FileId, ImageEnd, ImageId, ImageKey,
-    ImageStart, MappedFile, Origin, RunEnd, RunStart, Tick, Verdict,
+    ImageStart, MappedFile, Origin, RunEnd, RunStart, StoredMonitor, Tick, Verdict,
 };
 
 #[derive(Clone, Debug)]
@@ -108,6 +108,7 @@ pub(crate) struct Catalogue {
     pub runs: Vec<Run>,
     pub blobs: HashMap<BlobHash, Part>,
     pub debug_info: HashMap<BlobHash, DebugInfo>,
+    pub monitors: Vec<StoredMonitor>,
     run_numbers: HashMap<u32, usize>,
 }
 
@@ -155,6 +156,7 @@ impl Catalogue {
                 let info: DebugInfo = unarchive(label)?;
                 self.debug_info.entry(info.binary).or_insert(info);
             }
+            kind::MONITOR => self.monitors.push(unarchive(label)?),
             _ => {}
         }
         Ok(())

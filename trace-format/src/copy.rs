@@ -23,6 +23,8 @@ impl Trace {
         for file in run.files.values() {
             if is_new(file.contents) {
                 append(self.blob_frame(file.contents)?);
+                let shipped = self.monitors_of(run).filter(|it| it.binary == Some(file.contents));
+                shipped.for_each(|monitor| append(Frame::monitor(monitor)));
                 if let Some(info) = self.debug_info(file.contents) {
                     let hashes = info
                         .debug_file

@@ -26,7 +26,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::{
     BlobHash, Branches, ChunkSummary, DebugInfo, Error, Events, ImageEnd, ImageStart, MappedFile,
-    RunEnd, RunStart,
+    RunEnd, RunStart, StoredMonitor,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -51,6 +51,7 @@ pub(crate) mod kind {
     pub const BLOB: u32 = 7;
     pub const MAPPED_FILE: u32 = 8;
     pub const DEBUG_INFO: u32 = 9;
+    pub const MONITOR: u32 = 20;
 }
 
 /// Where a part lies within its frame's body.
@@ -150,6 +151,10 @@ impl Frame {
 
     pub fn debug_info(record: &DebugInfo) -> io::Result<Self> {
         Self::labelled(kind::DEBUG_INFO, record)
+    }
+
+    pub fn monitor(record: &StoredMonitor) -> io::Result<Self> {
+        Self::labelled(kind::MONITOR, record)
     }
 
     /// Without `branches`, only their digest in the summary is kept.

@@ -31,6 +31,6 @@ pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId
 pub use reader::Trace;
 pub use records::{
     BlobHash, ChunkEnd, ChunkSummary, CpuModel, Creator, DebugInfo, Ending, ImageEnd, ImageKey,
-    ImageStart, MappedFile, Origin, RunEnd, RunStart, SourceFile, Verdict,
+    ImageStart, MappedFile, Origin, RunEnd, RunStart, SourceFile, StoredMonitor, Verdict,
 };
 pub use writer::Writer;

@@ -12,7 +12,7 @@ use crate::frame::{
     Archived, FORMAT_VERSION, HEADER_LENGTH, IndexEntry, MAGIC, Part, Unreadable, kind, read_frame,
     unarchive,
 };
-use crate::{BlobHash, Branches, Chunk, DebugInfo, Error, Events, Run};
+use crate::{BlobHash, Branches, Chunk, DebugInfo, Error, Events, Run, StoredMonitor};
 
 /// A chunk can hold one whole `read`, which the kernel caps just under 2 GiB.
 const CHUNK_LIMIT: u64 = 4 << 30;
@@ -116,6 +116,12 @@ impl Trace {
     /// The size of a stored file, if the trace holds it.
     pub fn blob_length(&self, hash: BlobHash) -> Option<u64> {
         self.catalogue.blobs.get(&hash).map(|part| part.length)
+    }
+
+    /// The monitors for all runs, and those that came with the binaries of this one.
+    pub fn monitors_of<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a StoredMonitor> {
+        let was_mapped = |binary| run.files.values().any(|file| file.contents == binary);
+        self.catalogue.monitors.iter().filter(move |monitor| monitor.binary.is_none_or(was_mapped))
     }
 
     /// The debug file and sources stored with a binary.

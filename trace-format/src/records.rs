@@ -239,3 +239,12 @@ pub struct SourceFile {
     /// The file was saved after the binary was built, so its lines may not match.
     pub newer_than_binary: bool,
 }
+
+/// A monitor file, as it was found.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct StoredMonitor {
+    /// The binary that it came with. Without one, it is for every run of the trace.
+    pub binary: Option<BlobHash>,
+    pub path: String,
+    pub contents: Vec<u8>,
+}

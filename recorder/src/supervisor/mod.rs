@@ -4,6 +4,7 @@
 mod collector;
 mod launch;
 mod run;
+mod shipped_monitors;
 mod store;
 mod trace_file;
 mod watch;

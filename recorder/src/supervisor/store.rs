@@ -16,6 +16,7 @@ use ttd_symbols::{Module, is_toolchain_source, own_debug_file};
 use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
 
 use super::run::Run;
+use super::shipped_monitors;
 use super::trace_file::{Sink, lock};
 use crate::link::FileIdentity;
 
@@ -154,6 +155,9 @@ impl Worker {
         let separate =
             own_debug_file(path, &bytes).and_then(|path| std::fs::read(path).ok()).map(Arc::new);
         let Ok(mut module) = Module::new(Arc::new(bytes)) else { return };
+        for monitor in shipped_monitors::beside(path, binary) {
+            self.sink.append(Frame::monitor(&monitor));
+        }
         let mut debug_file = None;
         if let Some(bytes) = separate
             && let Ok(with_debug_info) = module.with_debug_file(bytes.clone())

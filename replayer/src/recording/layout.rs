@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ttd_symbols::{FileAddress, LoadBias, RuntimeAddress, SourceFrame};
+use ttd_symbols::{FileAddress, LoadBias, LoadedModule, Program, RuntimeAddress, SourceFrame};
 use ttd_trace_format::{Address, Backing, FileId, Mappings, Position};
 
 use super::{Binary, Error, Recording};
@@ -75,6 +75,18 @@ impl Layout {
             }
         }
         Ok(loaded)
+    }
+
+    /// The same binaries, for questions about their code.
+    pub fn program(&self) -> Result<Program, Error> {
+        let module = |LoadedBinary { binary, bias, .. }| {
+            Some(LoadedModule {
+                name: binary.name().into(),
+                module: binary.shared_module()?.clone(),
+                bias,
+            })
+        };
+        Ok(Program::new(self.binaries()?.into_iter().filter_map(module).collect()))
     }
 }
 

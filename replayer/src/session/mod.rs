@@ -9,6 +9,7 @@ mod error;
 mod failure;
 mod hits;
 mod lines;
+mod monitors;
 mod pace;
 mod place;
 mod replica;

@@ -28,6 +28,11 @@ impl Breakpoint {
         self
     }
 
+    pub fn only_if(mut self, condition: Option<ttd_symbols::Bytecode>) -> Self {
+        self.probes.iter_mut().for_each(|probe| probe.condition.clone_from(&condition));
+        self
+    }
+
     pub fn addresses(&self) -> impl Iterator<Item = Address> + '_ {
         self.probes.iter().map(|probe| probe.address)
     }
@@ -123,9 +128,11 @@ impl Session {
             Cause::Watchpoint { after, .. } if is_forward => (after, hit, replica),
             _ => (hit.position, hit, replica),
         });
-        // A mark comes first at its own position, since it would not be met again.
-        let is_in_time = |at: Position| !is_forward || at < limit || at == limit && mark.is_none();
-        if let Some((position, hit, replica)) = catch.filter(|(at, ..)| is_in_time(*at)) {
+        // At its own position a mark comes before a breakpoint, but after an access that led there.
+        let is_in_time = |at: Position, hit: &Hit| {
+            !is_forward || at < limit || at == limit && (mark.is_none() || hit.position < limit)
+        };
+        if let Some((position, hit, replica)) = catch.filter(|(at, hit, _)| is_in_time(*at, hit)) {
             let (reason, frame) = stops.explain(&hit);
             self.go_to(position, replica)?;
             if self.select_thread(hit.thread).is_ok() {

@@ -46,6 +46,7 @@ pub enum Request {
     /// Say what later searches look for.
     Aim(Quarry),
     Search(Search),
+    Monitor(crate::monitor::Order),
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }
@@ -59,6 +60,7 @@ pub enum Reply {
     Threads { running: ThreadId, threads: Vec<ThreadState> },
     Bytes(Vec<u8>),
     Found(Found),
+    Monitor(crate::monitor::Findings),
     Failed(Failure),
     NeedsFile(FileId),
     Output(Vec<Output>),

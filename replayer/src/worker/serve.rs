@@ -13,6 +13,7 @@ use super::search::Hunter;
 use super::socket::Socket;
 use super::{Footprint, ThreadState};
 use crate::machine::{Failure, Machine, Outside, Pause};
+use crate::monitor::Observer;
 
 const SIGNAL_STACK: u64 = 64 << 10;
 /// Output is sent in batches of about this many bytes.
@@ -92,6 +93,7 @@ fn set_up(link: &mut Link) -> Result<Server, Failure> {
         engine: Some(engine),
         machine: None,
         hunter: Hunter::default(),
+        observer: Observer::default(),
     })
 }
 
@@ -151,6 +153,7 @@ struct Server {
     engine: Option<Engine>,
     machine: Option<Machine>,
     hunter: Hunter,
+    observer: Observer,
 }
 
 fn begun(machine: &mut Option<Machine>) -> Result<&mut Machine, Failure> {
@@ -235,6 +238,10 @@ impl Server {
                     link,
                     search,
                 )?));
+            }
+            Request::Monitor(order) => {
+                let machine = begun(&mut self.machine)?;
+                return self.observer.obey(order, machine, link).map(Reply::Monitor);
             }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));

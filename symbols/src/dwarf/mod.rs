@@ -155,6 +155,10 @@ impl DebugInfo {
         })
     }
 
+    pub fn compilation_directory(&self, index: UnitIndex) -> Option<String> {
+        Some(UnitReader::new(self, index)?.root()?.string(gimli::DW_AT_comp_dir)?.to_string())
+    }
+
     pub fn lines(&self, index: UnitIndex) -> &UnitLines {
         self.unit(index).lines.get_or_init(|| {
             let reader = UnitReader::new(self, index).filter(|_| self.unit(index).has_code);

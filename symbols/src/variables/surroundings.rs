@@ -166,6 +166,18 @@ impl<'a> Site<'a> {
     }
 }
 
+impl Program {
+    /// Where a module's thread-local variables begin, for one thread.
+    pub fn thread_storage_of(
+        &self,
+        loaded: &LoadedModule,
+        thread: &dyn crate::Target,
+    ) -> Result<crate::RuntimeAddress, Fault> {
+        let storage = Site::global(self, loaded).thread_storage().ok_or(Fault::NoThreadStorage)?;
+        storage.block(thread).map(crate::RuntimeAddress)
+    }
+}
+
 impl Surroundings for Site<'_> {
     fn bias(&self) -> LoadBias {
         self.loaded.bias

@@ -1,0 +1,372 @@
+//! Reads a monitor file. Whatever is wrong with one is reported with its line.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use syscalls::Sysno;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::pattern::{Automaton, Label, is_label};
+use super::slicing::{Domain, MOST_PARAMETERS};
+use crate::printable;
+use crate::session::Where;
+
+const LARGEST_FILE: u64 = 1 << 20;
+const KINDS: [&str; 7] = ["at", "call", "return", "read", "write", "throw", "syscall"];
+
+/// Safe to print.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct MonitorError(String);
+
+impl MonitorError {
+    pub(super) fn new(message: impl AsRef<str>) -> Self {
+        Self(printable(message.as_ref()).into_owned())
+    }
+}
+
+/// Decides what it means when a monitor names something that the program lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Author {
+    /// It is a mistake.
+    User,
+    /// It came with the trace, and is worth a warning.
+    Trace,
+    /// It is a ready one, which names all that any program might have.
+    Ttd,
+}
+
+#[derive(Clone, Debug)]
+pub struct Monitor {
+    /// Not yet safe to print.
+    pub name: String,
+    /// The file's path, or the name of a ready monitor.
+    pub origin: String,
+    pub author: Author,
+    pub(super) labels: Vec<String>,
+    pub(super) parameters: Vec<String>,
+    pub(super) automaton: Automaton,
+    pub(super) events: Vec<EventRule>,
+}
+
+/// Something written in the file.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Written<T = String> {
+    pub value: T,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct EventRule {
+    pub label: Label,
+    /// Any of these is the event.
+    pub triggers: Vec<Written<Trigger>>,
+    pub condition: Option<Written>,
+    /// Each with its index in [`Monitor::parameters`].
+    pub bindings: Vec<(usize, Written)>,
+    /// Functions, and beginnings of libraries' names, whose calls do not count.
+    pub not_from: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Trigger {
+    At(Where),
+    Call(String),
+    Return(String),
+    Read(String),
+    Write(String),
+    /// Of the named type, or of any.
+    Throw(Option<String>),
+    Syscall(Sysno),
+}
+
+impl EventRule {
+    pub fn domain(&self) -> Domain {
+        self.bindings.iter().map(|(parameter, _)| 1 << parameter).sum()
+    }
+}
+
+impl Monitor {
+    pub fn read(path: &Path) -> Result<Self, MonitorError> {
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let origin = path.display().to_string();
+        let bytes =
+            read().map_err(|error| MonitorError::new(format!("cannot read {origin}: {error}")))?;
+        Self::parse(&origin, &bytes)
+    }
+
+    pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, MonitorError> {
+        if bytes.len() as u64 > LARGEST_FILE {
+            return Err(MonitorError::new(format!("{origin} is too large to be a monitor file")));
+        }
+        Reader { origin, text: &decode(bytes) }.monitor()
+    }
+
+    pub(super) fn complain(&self, line: usize, message: impl std::fmt::Display) -> MonitorError {
+        MonitorError::new(format!("{}:{line}: {message}", self.origin))
+    }
+}
+
+/// Undoes what editors do to a file: byte-order marks, UTF-16, line endings and hard spaces.
+fn decode(bytes: &[u8]) -> String {
+    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ")
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+struct Reader<'a> {
+    origin: &'a str,
+    text: &'a str,
+}
+
+/// A table's entries in the order in which they were written.
+fn entries<'t, 'a>(table: &'t DeTable<'a>) -> Vec<(Spanned<&'t str>, &'t Value<'a>)> {
+    let entry = |(key, value): (&'t Spanned<toml::de::DeString<'a>>, _)| {
+        (Spanned::new(key.span(), &**key.get_ref()), value)
+    };
+    let mut entries: Vec<_> = table.iter().map(entry).collect();
+    entries.sort_by_key(|(key, _)| key.span().start);
+    entries
+}
+
+/// The elements of an array, or else the value alone.
+fn one_or_many<'t, 'a>(value: &'t Value<'a>) -> Vec<&'t Value<'a>> {
+    value.get_ref().as_array().map_or_else(|| vec![value], |array| array.iter().collect())
+}
+
+impl Reader<'_> {
+    fn line(&self, span: &Range<usize>) -> usize {
+        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn fail<T>(
+        &self,
+        span: Range<usize>,
+        message: impl std::fmt::Display,
+    ) -> Result<T, MonitorError> {
+        Err(MonitorError::new(format!("{}:{}: {message}", self.origin, self.line(&span))))
+    }
+
+    fn text_of(&self, key: &str, value: &Value<'_>) -> Result<Written, MonitorError> {
+        match value.get_ref().as_str().map(str::trim) {
+            Some("") => self.fail(value.span(), format!("`{key}` is empty")),
+            Some(text) => Ok(Written { value: text.into(), line: self.line(&value.span()) }),
+            None => self.fail(value.span(), format!("`{key}` must be text in quotes")),
+        }
+    }
+
+    fn table_of<'t, 'a>(
+        &self,
+        value: &'t Value<'a>,
+        form: &str,
+    ) -> Result<&'t DeTable<'a>, MonitorError> {
+        let table = value.get_ref().as_table();
+        table.map_or_else(|| self.fail(value.span(), format!("write this as {form}")), Ok)
+    }
+
+    fn monitor(&self) -> Result<Monitor, MonitorError> {
+        let document = DeTable::parse(self.text)
+            .or_else(|error| self.fail(error.span().unwrap_or(0..0), error.message()))?;
+        let mut monitor = Monitor {
+            name: self.origin.into(),
+            origin: self.origin.into(),
+            author: Author::User,
+            labels: Vec::new(),
+            parameters: Vec::new(),
+            automaton: Automaton::default(),
+            events: Vec::new(),
+        };
+        let mut pattern = None;
+        for (key, value) in entries(document.get_ref()) {
+            match *key.get_ref() {
+                "name" => monitor.name = self.text_of("name", value)?.value,
+                "pattern" => pattern = Some(self.text_of("pattern", value)?),
+                "events" => self.events(value, &mut monitor)?,
+                other => {
+                    let known = "a monitor has `name`, `pattern` and [events.LABEL]";
+                    return self.fail(key.span(), format!("unknown key `{other}`; {known}"));
+                }
+            }
+        }
+        let Some(pattern) = pattern else {
+            return self.fail(0..0, "there is no `pattern`; put one above the events");
+        };
+        if monitor.events.is_empty() {
+            return Err(monitor
+                .complain(pattern.line, "there are no events; declare each as [events.LABEL]"));
+        }
+        monitor.automaton = Automaton::parse(&pattern.value, &monitor.labels)
+            .map_err(|message| monitor.complain(pattern.line, message))?;
+        Ok(monitor)
+    }
+
+    fn events(&self, all: &Value<'_>, monitor: &mut Monitor) -> Result<(), MonitorError> {
+        for (name, rules) in entries(self.table_of(all, "[events.LABEL]")?) {
+            if !is_label(name.get_ref()) {
+                return self.fail(name.span(), "a label is made of letters, digits, `_` and `-`");
+            }
+            let label = Label(monitor.labels.len());
+            monitor.labels.push(name.get_ref().to_string());
+            for rule in one_or_many(rules) {
+                let rule = self.rule(label, rule, &mut monitor.parameters)?;
+                monitor.events.push(rule);
+            }
+        }
+        Ok(())
+    }
+
+    fn rule(
+        &self,
+        label: Label,
+        table: &Value<'_>,
+        parameters: &mut Vec<String>,
+    ) -> Result<EventRule, MonitorError> {
+        let (triggers, bindings, not_from) = Default::default();
+        let mut rule = EventRule { label, triggers, condition: None, bindings, not_from };
+        for (key, value) in entries(self.table_of(table, "[events.LABEL]")?) {
+            match *key.get_ref() {
+                "if" => rule.condition = Some(self.text_of("if", value)?),
+                "bind" => rule.bindings = self.bindings(value, parameters)?,
+                "not_from" => {
+                    for name in one_or_many(value) {
+                        rule.not_from.push(self.text_of("not_from", name)?.value);
+                    }
+                }
+                kind if KINDS.contains(&kind) && !rule.triggers.is_empty() => {
+                    let advice = "give the others a table each, all headed [[events.LABEL]]";
+                    return self.fail(key.span(), format!("an event is of one kind; {advice}"));
+                }
+                kind if KINDS.contains(&kind) => {
+                    for value in one_or_many(value) {
+                        let line = self.line(&value.span());
+                        rule.triggers.push(Written { value: self.trigger(kind, value)?, line });
+                    }
+                }
+                top @ ("name" | "pattern") => {
+                    return self.fail(key.span(), format!("`{top}` belongs above the events"));
+                }
+                other => {
+                    let known =
+                        format!("an event has one of {}; and if, bind, not_from", KINDS.join(", "));
+                    return self.fail(key.span(), format!("unknown key `{other}`; {known}"));
+                }
+            }
+        }
+        match rule.triggers.first().map(|trigger| &trigger.value) {
+            None => {
+                self.fail(table.span(), format!("this event needs one of {}", KINDS.join(", ")))
+            }
+            Some(Trigger::Call(_) | Trigger::Return(_) | Trigger::Throw(_)) => Ok(rule),
+            Some(_) if rule.not_from.is_empty() => Ok(rule),
+            Some(_) => self.fail(table.span(), "`not_from` goes only with call, return and throw"),
+        }
+    }
+
+    fn bindings(
+        &self,
+        table: &Value<'_>,
+        parameters: &mut Vec<String>,
+    ) -> Result<Vec<(usize, Written)>, MonitorError> {
+        let mut bindings = Vec::new();
+        for (key, value) in entries(self.table_of(table, r#"bind = { PARAMETER = "EXPR" }"#)?) {
+            let name = *key.get_ref();
+            let index = parameters.iter().position(|known| known == name).unwrap_or_else(|| {
+                parameters.push(name.into());
+                parameters.len() - 1
+            });
+            if index >= MOST_PARAMETERS {
+                return self.fail(
+                    key.span(),
+                    format!("a monitor has at most {MOST_PARAMETERS} parameters"),
+                );
+            }
+            bindings.push((index, self.text_of(name, value)?));
+        }
+        Ok(bindings)
+    }
+
+    fn trigger(&self, kind: &str, value: &Value<'_>) -> Result<Trigger, MonitorError> {
+        let written = value.get_ref();
+        if kind == "throw"
+            && (written.as_bool() == Some(true) || matches!(written.as_str(), Some("" | "*")))
+        {
+            return Ok(Trigger::Throw(None));
+        }
+        let name = self.text_of(kind, value)?.value;
+        Ok(match kind {
+            "at" => Trigger::At(name.parse().or_else(|message| self.fail(value.span(), message))?),
+            "call" => Trigger::Call(name),
+            "return" => Trigger::Return(name),
+            "read" => Trigger::Read(name),
+            "write" => Trigger::Write(name),
+            "throw" => Trigger::Throw(Some(name)),
+            _ => match name.parse() {
+                Ok(call) => Trigger::Syscall(call),
+                Err(()) => {
+                    return self.fail(value.span(), format!("no system call is named `{name}`"));
+                }
+            },
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAIN: &str = "name = \"Streams\"\npattern = \"close+ read\"\n\n[events.close]\nat = \"s.c:14\"\n\
+        bind = { stream = \"stream\" }\n\n[events.read]\ncall = \"readit\"\nif = \"is != 0\"\n";
+
+    #[test]
+    fn loads_the_same_however_it_was_saved() {
+        let load = |bytes: &[u8]| {
+            let monitor = Monitor::parse("m.toml", bytes).expect("it loads");
+            format!("{monitor:?}")
+        };
+        let utf16 = format!("\u{feff}{PLAIN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [
+            format!("\u{feff}{}", PLAIN.replace('\n', "\r\n")).into_bytes(),
+            PLAIN.replace('\n', "\r").into_bytes(),
+            PLAIN.replace(" = \"", "\t=\" ").replace('\n', "  \n\u{a0} ").into_bytes(),
+            PLAIN.replace("close+ read", "( close ) +read").trim_end().into(),
+            utf16,
+        ] {
+            assert_eq!(load(&saved), load(PLAIN.as_bytes()));
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line() {
+        for (right, wrong, expected) in [
+            ("close+ read", "close+ raed", "m.toml:2: the pattern has the unknown label `raed`"),
+            ("close+ read", "(close read", "m.toml:2: the pattern lacks a `)`"),
+            ("name =", "title =", "m.toml:1: unknown key `title`"),
+            ("if =", "when =", "m.toml:10: unknown key `when`"),
+            ("\"s.c:14\"", "14", "m.toml:5: `at` must be text"),
+            ("\"s.c:14\"", "\"s.c:14", "m.toml:5: "),
+            ("call =", "syscall =", "m.toml:9: no system call is named `readit`"),
+            ("call = \"readit\"", "", "m.toml:8: this event needs one of"),
+            ("if =", "at =", "m.toml:10: an event is of one kind"),
+        ] {
+            let text = PLAIN.replace(right, wrong).replace('\n', "\r\n");
+            let message = Monitor::parse("m.toml", text.as_bytes()).expect_err(wrong).to_string();
+            assert!(message.starts_with(expected), "{message}");
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Stateful breakpoints, after Bodden (ESEC/FSE 2011): a regular expression over labelled events,
+//! matched separately for each value of the events' parameters.
+//!
+//! The client reads the [`Monitor`] and turns its events into addresses and bytecode, again each
+//! time that code is mapped. A worker does the rest in one forward pass, and sends only matches.
+//! Whether a position is a match depends on all that came before it, so travel in either direction
+//! stops at the positions that this pass found.
+
+mod file;
+mod observer;
+mod pattern;
+mod placing;
+mod protocol;
+mod report;
+mod search;
+mod shelf;
+mod slicing;
+
+pub use file::{Author, Monitor, MonitorError};
+pub(crate) use observer::Observer;
+pub(crate) use protocol::{Findings, Order};
+pub use report::{Match, MatchedEvent, Report};
+pub use search::{Search, SearchError};
