@@ -1,0 +1,1 @@
+//! Save-by-save snapshots of a source tree, and their test results.
