@@ -1,12 +1,15 @@
 //! Colours and sizes. The two runs are orange and blue, which stay apart under every common kind
 //! of colour blindness; and whatever a colour says, a shape or a word says too.
 
-use egui::{Color32, Context, FontId, Stroke, TextStyle, Theme, Ui, vec2};
+use egui::style::ScrollStyle;
+use egui::{
+    Color32, Context, FontDefinitions, FontFamily, FontId, Stroke, TextStyle, Theme, Ui, vec2,
+};
 use ttd_analysis::Side;
 
 pub const CODE_FONT: FontId = FontId::monospace(13.0);
 pub const SMALL_CODE_FONT: FontId = FontId::monospace(12.0);
-pub const NOTE_FONT: FontId = FontId::proportional(13.0);
+pub const NOTE_FONT: FontId = FontId::proportional(13.5);
 /// Enough for a character of either code font.
 pub const CHARACTER_WIDTH: f32 = 8.0;
 pub const ROW_HEIGHT: f32 = 20.0;
@@ -21,6 +24,10 @@ pub struct Palette {
     pub failing: Color32,
     pub passing: Color32,
     pub divergence: Color32,
+    /// What an edit or the last step changed.
+    pub changed: Color32,
+    /// Breakpoints, crashes and errors.
+    pub alarm: Color32,
     pub keyword: Color32,
     pub string: Color32,
     pub function: Color32,
@@ -40,6 +47,8 @@ const DARK: Palette = Palette {
     failing: rgb(0xff9a52),
     passing: rgb(0x62b4ff),
     divergence: rgb(0xd9a9ff),
+    changed: rgb(0xf0e060),
+    alarm: rgb(0xff6b7a),
     keyword: rgb(0xf28fb1),
     string: rgb(0x9bd69b),
     function: rgb(0xe8d59a),
@@ -55,6 +64,8 @@ const LIGHT: Palette = Palette {
     failing: rgb(0xb84a00),
     passing: rgb(0x0a62c2),
     divergence: rgb(0x7d34c9),
+    changed: rgb(0x7a6500),
+    alarm: rgb(0xc41230),
     keyword: rgb(0xb01e5a),
     string: rgb(0x1c7430),
     function: rgb(0x6b4e00),
@@ -75,18 +86,34 @@ impl Palette {
     }
 }
 
+/// Only the code font has arrows and shapes, so it stands behind the other.
+fn fonts() -> FontDefinitions {
+    let mut fonts = FontDefinitions::default();
+    let code = fonts.families.get(&FontFamily::Monospace).and_then(|names| names.first().cloned());
+    if let Some(names) = fonts.families.get_mut(&FontFamily::Proportional) {
+        names.splice(1..1, code);
+    }
+    fonts
+}
+
 pub fn install(context: &Context) {
+    context.set_fonts(fonts());
     for (theme, palette) in [(Theme::Dark, &DARK), (Theme::Light, &LIGHT)] {
         context.style_mut_of(theme, |style| {
-            style.text_styles.insert(TextStyle::Body, FontId::proportional(14.0));
-            style.text_styles.insert(TextStyle::Button, FontId::proportional(14.0));
+            style.text_styles.insert(TextStyle::Body, NOTE_FONT);
+            style.text_styles.insert(TextStyle::Button, NOTE_FONT);
             style.text_styles.insert(TextStyle::Heading, FontId::proportional(18.0));
             style.text_styles.insert(TextStyle::Monospace, SMALL_CODE_FONT);
             style.spacing.button_padding = vec2(8.0, 3.0);
+            style.spacing.scroll = ScrollStyle::thin();
             let visuals = &mut style.visuals;
             visuals.panel_fill = palette.panel;
+            visuals.window_fill = palette.panel;
+            visuals.window_stroke = Stroke::new(1.0, palette.rule);
+            visuals.extreme_bg_color = palette.page;
+            visuals.error_fg_color = palette.alarm;
             visuals.weak_text_color = Some(palette.faint);
-            visuals.selection.bg_fill = palette.button;
+            visuals.selection.bg_fill = palette.button.lerp_to_gamma(palette.faint, 0.25);
             visuals.selection.stroke = Stroke::new(1.0, palette.text);
             visuals.widgets.noninteractive.bg_stroke = Stroke::new(1.0, palette.rule);
             visuals.widgets.noninteractive.fg_stroke.color = palette.text;
