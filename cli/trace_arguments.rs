@@ -46,6 +46,7 @@ impl CodeOptions {
             own_code: OwnCode::new(&self.only, &self.skip)?,
             symbol_folders: self.symbols.clone(),
             source_folders: self.sources.clone(),
+            worker: None,
         }))
     }
 

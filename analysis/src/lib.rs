@@ -9,6 +9,7 @@
 mod births;
 mod comparison;
 mod divergence;
+pub mod events;
 mod foreign_symbols;
 mod marks;
 mod pairing;

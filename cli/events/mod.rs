@@ -1,14 +1,12 @@
 //! `ttd events`.
 
-mod describe;
-
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
+use ttd_analysis::events::{Description, Waiting, describe, describe_unfinished};
 use ttd_trace_format::{Position, ThreadId};
 
-use self::describe::{Description, describe, describe_unfinished};
 use crate::terminal::{self, FAINT, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice, images_of_process};
 
@@ -52,7 +50,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let mut events = Vec::new();
     for &id in &images {
         let image = recording.image(id)?;
-        let mut waiting = describe::Waiting::default();
+        let mut waiting = Waiting::default();
         let mut add = |event: &ttd_trace_format::Event, description| {
             let position = Position { image: id, tick: event.tick, pc: event.pc };
             let ThreadId(thread) = event.thread;

@@ -15,7 +15,7 @@ use crate::printable;
 use crate::session::Where;
 
 const LARGEST_FILE: u64 = 1 << 20;
-const KINDS: [&str; 7] = ["at", "call", "return", "read", "write", "throw", "syscall"];
+pub(super) const KINDS: [&str; 7] = ["at", "call", "return", "read", "write", "throw", "syscall"];
 
 /// Safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -48,6 +48,7 @@ pub struct Monitor {
     pub author: Author,
     pub(super) labels: Vec<String>,
     pub(super) parameters: Vec<String>,
+    pub(super) pattern: String,
     pub(super) automaton: Automaton,
     pub(super) events: Vec<EventRule>,
 }
@@ -189,6 +190,7 @@ impl Reader<'_> {
             author: Author::User,
             labels: Vec::new(),
             parameters: Vec::new(),
+            pattern: String::new(),
             automaton: Automaton::default(),
             events: Vec::new(),
         };
@@ -213,7 +215,7 @@ impl Reader<'_> {
         }
         monitor.automaton = Automaton::parse(&pattern.value, &monitor.labels)
             .map_err(|message| monitor.complain(pattern.line, message))?;
-        Ok(monitor)
+        Ok(Monitor { pattern: pattern.value, ..monitor })
     }
 
     fn events(&self, all: &Value<'_>, monitor: &mut Monitor) -> Result<(), MonitorError> {
@@ -337,7 +339,7 @@ mod tests {
     fn loads_the_same_however_it_was_saved() {
         let load = |bytes: &[u8]| {
             let monitor = Monitor::parse("m.toml", bytes).expect("it loads");
-            format!("{monitor:?}")
+            format!("{:?}", Monitor { pattern: String::new(), ..monitor })
         };
         let utf16 = format!("\u{feff}{PLAIN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for saved in [

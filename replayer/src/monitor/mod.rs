@@ -15,9 +15,11 @@ mod report;
 mod search;
 mod shelf;
 mod slicing;
+mod table;
 
 pub use file::{Author, Monitor, MonitorError};
 pub(crate) use observer::Observer;
 pub(crate) use protocol::{Findings, Order};
 pub use report::{Match, MatchedEvent, Report};
 pub use search::{Search, SearchError};
+pub use table::{EventRow, MonitorTable};

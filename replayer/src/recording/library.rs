@@ -20,6 +20,8 @@ pub struct ReadOptions {
     pub symbol_folders: Vec<PathBuf>,
     /// For sources that a trace lacks: a path's old beginning, and the folder that replaces it.
     pub source_folders: Vec<(String, PathBuf)>,
+    /// The `ttd` that replays these runs, for a client that is not itself one.
+    pub worker: Option<PathBuf>,
 }
 
 /// Clones share one cache.

@@ -4,6 +4,7 @@
 
 mod binary;
 mod ending;
+mod finder;
 mod function_bounds;
 mod layout;
 mod library;
@@ -18,6 +19,7 @@ use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, T
 
 pub use binary::{Binary, is_system_path};
 pub use ending::{describe_ending, signal_name};
+pub use finder::{Finder, Spot, closeness};
 pub use layout::{Layout, LoadedBinary};
 pub use library::{Library, Opened, ReadOptions};
 pub use processes::{Process, Provenance};

@@ -10,9 +10,11 @@ mod failure;
 mod hits;
 mod lines;
 mod monitors;
+mod output;
 mod pace;
 mod place;
 mod replica;
+mod samples;
 mod search;
 mod snapshot;
 mod stepping;
@@ -34,8 +36,10 @@ use self::error::Result;
 pub use self::error::SessionError;
 pub use self::failure::Failure;
 pub use self::hits::{HitQuery, LoggedHit};
+pub use self::output::{OutputLine, Transcript};
 pub use self::place::Where;
 use self::replica::Replica;
+pub use self::samples::{Sample, Series};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
 pub use self::stops::{Breakpoint, Reason, Stops};
@@ -267,7 +271,6 @@ impl Session {
 
     /// Gives `pass` a worker of its own at the start, and a way to report how far it has got. If
     /// the worker's memory turns out to be in the program's way, `pass` is called again.
-    #[allow(dead_code, reason = "monitors make their pass with it")]
     pub(crate) fn with_scout<T>(
         &mut self,
         mut pass: impl FnMut(&mut Worker, &mut dyn FnMut(Position) -> Result<()>) -> Result<T>,

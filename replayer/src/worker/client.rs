@@ -40,8 +40,9 @@ impl Workshop {
         Self::with_executable(recording, None)
     }
 
-    /// Workers run `executable`, or else this program.
+    /// Workers run `executable`, or else the one in the run's options, or else this program.
     pub fn with_executable(recording: Recording, executable: Option<PathBuf>) -> Arc<Self> {
+        let executable = executable.or_else(|| recording.options().worker.clone());
         let executable = executable.unwrap_or_else(|| "/proc/self/exe".into());
         Arc::new(Self { recording, files: Mutex::default(), executable, census: Census::default() })
     }

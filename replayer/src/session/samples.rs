@@ -1,0 +1,148 @@
+//! How a number changed over the whole image.
+//!
+//! What lives in static storage or on the heap is followed by its address. A stack slot or a
+//! register has many tenants, so a local is followed by its name instead: it is worked out at each
+//! statement of its function, in every call.
+
+use std::ops::ControlFlow;
+
+use ttd_symbols::{CodePoint, Format, Frame, Program, Target, Value};
+use ttd_trace_format::{Address, Position, Span};
+
+use super::error::{Result, SessionError};
+use super::timeline::just_after;
+use super::{Session, Snapshot, WatchKind, Watchpoint};
+use crate::worker::search::{Cause, Keep, Probe, Quarry};
+
+const MOST_SAMPLES: usize = 100_000;
+/// A function may use this much below the stack pointer.
+const RED_ZONE: u64 = 128;
+
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// The first at which the number is seen.
+    pub position: Position,
+    pub number: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Series {
+    /// In order of time. Each differs from the one before.
+    pub samples: Vec<Sample>,
+    /// It changed more often than is kept.
+    pub is_cut_short: bool,
+}
+
+impl Series {
+    fn add(&mut self, position: Position, number: Option<f64>) -> ControlFlow<()> {
+        let is_new = |number: &f64| self.samples.last().is_none_or(|last| last.number != *number);
+        let number = number.filter(|number| number.is_finite()).filter(is_new);
+        self.samples.extend(number.map(|number| Sample { position, number }));
+        self.is_cut_short = self.samples.len() >= MOST_SAMPLES;
+        if self.is_cut_short { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}
+
+/// Only a value's text says whether its bits are signed, or those of a float.
+fn number_of(value: &Value, program: &Program, target: &dyn Target) -> Option<f64> {
+    let bits = value.bits(target)?.ok()?;
+    let text = value.text(program, target, &Format { text: 0, ..Format::brief() });
+    Some(text.split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(bits as f64))
+}
+
+impl Session {
+    /// The values of what an expression names in the selected frame. The cursor stays where it is.
+    pub fn series(&mut self, expression: &str) -> Result<Series> {
+        let (view, frame) = (self.view()?, self.frame()?);
+        let value = view.evaluate(&frame, expression)?;
+        if value.fault().is_none() && value.bits(&view).is_none() {
+            let message = format!("only numbers can be plotted, and this is {}", value.type_name());
+            return Err(SessionError::NotFound(message));
+        }
+        let bottom = Address(view.registers().general[4]) - RED_ZONE;
+        let top = view.program().calls(&view).filter_map(|call| call.cfa).last();
+        let stack = Span::between(bottom, top.map_or(bottom, |top| Address(top.0)));
+        let span = value.memory().map(|it| Span::between(Address(it.start.0), Address(it.end.0)));
+        self.attempt(|session| match span.filter(|span| !span.overlaps(stack)) {
+            Some(span) => session.series_in(span, &value),
+            None => session.series_of(&frame, expression),
+        })
+    }
+
+    fn series_in(&mut self, span: Span, value: &Value) -> Result<Series> {
+        let watchpoints = vec![Watchpoint { span, kind: WatchKind::Change }];
+        let quarry = Quarry { watchpoints, ..Quarry::default() };
+        let mut series = Series::default();
+        let read = |snapshot: &Snapshot| {
+            let view = snapshot.thread(snapshot.running()).ok()?;
+            number_of(value, view.program(), &view)
+        };
+        let first = self.timeline.replica_at(self.start(), None)?;
+        let _ = series.add(self.start(), read(&Snapshot::new(first, self.chronicle.clone())?));
+        for part in self.candidates(&quarry, self.start()..just_after(self.end())) {
+            let replica = self.aimed(&quarry, part.clone())?;
+            let mut snapshot = Snapshot::new(replica, self.chronicle.clone())?;
+            while !snapshot.replica().has_reached(part.end) {
+                let hit = self.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
+                let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
+                    continue;
+                };
+                snapshot.refresh()?;
+                if series.add(after, read(&snapshot)).is_break() {
+                    return Ok(series);
+                }
+            }
+        }
+        Ok(series)
+    }
+
+    fn series_of(&mut self, frame: &Frame, expression: &str) -> Result<Series> {
+        let chronicle = self.chronicle.clone();
+        let program = chronicle.program_at(self.position().tick);
+        let is_named = |name: &str| {
+            expression.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+        };
+        // Up to the end of its own line a local holds junk, as all do in the prologue.
+        let locals = program.locals(&self.view()?, frame).into_iter();
+        let declared = locals.filter(|local| !local.is_parameter && is_named(&local.name));
+        let declared = declared.filter_map(|local| local.declared_line).max().unwrap_or(0);
+        let code = program.frame_code_at(frame.point.address);
+        let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
+        let prologue = entry.map(|entry| entry..program.after_prologue(entry));
+        let (mut quarry, mut compiled) = (Quarry::default(), Vec::new());
+        for statement in program.statements_of_function(frame.point.address) {
+            let frames = program.frames_at(statement.address);
+            let Some(inline_depth) = frames.iter().position(|it| it.function == frame.function)
+            else {
+                continue;
+            };
+            let is_set =
+                frames[inline_depth].location.as_ref().is_some_and(|at| at.line > declared)
+                    && !prologue.as_ref().is_some_and(|code| code.contains(&statement.address));
+            let point = CodePoint { inline_depth, ..statement.address.into() };
+            if is_set && let Ok(value) = program.compile_value(point, expression) {
+                let values = vec![value.bytecode.clone()];
+                quarry.probes.push(Probe { values, ..Probe::at(Address(statement.address.0)) });
+                compiled.push(value);
+            }
+        }
+        let (mut series, mut latest) = (Series::default(), None);
+        let mut changes = Vec::new();
+        self.each(&quarry, self.start()..just_after(self.end()), |hit| {
+            if let (Cause::Probe(index), Some(&Ok(bits))) = (hit.cause, hit.values.first())
+                && latest.replace(bits) != Some(bits)
+            {
+                changes.extend(compiled.get(index).map(|value| (hit.position, value, bits)));
+            }
+            match changes.len() {
+                MOST_SAMPLES.. => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            }
+        })?;
+        let view = self.view()?;
+        for &(position, value, bits) in &changes {
+            let _ = series.add(position, number_of(&value.value(bits), program, &view));
+        }
+        Ok(Series { is_cut_short: changes.len() >= MOST_SAMPLES, ..series })
+    }
+}
