@@ -266,6 +266,9 @@ impl Task {
                 (self.cpu.general, self.cpu.flags, self.cpu.pc) = before;
                 continue;
             }
+            if let (true, Ok(word)) = (locked, <[u8; 4]>::try_from(&*result)) {
+                self.follow_robust_lock(span.start, u32::from_le_bytes(word));
+            }
             self.set_shadow(span.start, view, result);
             return Ok(Stop::Stepped);
         }

@@ -1,6 +1,8 @@
 //! The futexes whose words the kernel would write at a time of its own: priority-inheriting ones,
 //! and robust ones when their owner ends. Both are rebuilt here from plain waits and wakes.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use libc::{FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS};
 use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, ThreadId};
@@ -109,6 +111,34 @@ impl Task {
         let head = self.rt.roster.get(thread).ok_or(Errno(libc::EPERM))?.robust_list;
         self.write_guest(Address(length_to), &ROBUST_HEAD_LENGTH.to_le_bytes())?;
         self.write_guest(Address(head_to), &head.0.to_le_bytes()).map(|()| 0)
+    }
+
+    /// Call when an atomic instruction has stored `value` in a word of shared memory.
+    ///
+    /// SIGKILL leaves no time for [`Self::abandon_robust_locks`], and the kernel cannot follow the
+    /// guest's list through memory that is inaccessible. It can be given one lock by itself, though,
+    /// as the operation under way: the one that this thread took last.
+    pub(in crate::runtime) fn follow_robust_lock(&mut self, word: Address, value: u32) {
+        let (id, live) = (self.id, self.view(word).0);
+        let [first, _, under_way] = &self.seat.robust_head;
+        if value & FUTEX_TID_MASK != id.0 {
+            let _ = under_way.compare_exchange(live, 0, Relaxed, Relaxed);
+            return;
+        }
+        let head = self.rt.roster.get(id).map_or(Address(0), |member| member.robust_list);
+        if let Ok(Some([_, offset, entry])) = self.read_optional(head)
+            && Address(entry & !1) + offset == word
+        {
+            first.store(first.as_ptr() as u64, Relaxed);
+            under_way.store(live, Relaxed);
+            // SAFETY: the head is an empty list in the seat, which is never unmapped.
+            let _ = unsafe {
+                host::syscall(
+                    libc::SYS_set_robust_list,
+                    [first.as_ptr() as u64, ROBUST_HEAD_LENGTH],
+                )
+            };
+        }
     }
 
     /// Marks each robust lock that `thread` holds as having lost its owner, and wakes its waiters.

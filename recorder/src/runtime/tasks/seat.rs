@@ -28,6 +28,8 @@ pub struct Seat {
     pub occupied: AtomicU32,
     /// For a process that only shares this memory, its parent, which may be killed with the baton.
     pub depends_on: AtomicU32,
+    /// The thread's real `robust_list_head`; see `Task::follow_robust_lock`.
+    pub robust_head: [AtomicU64; 3],
     /// The signals whose `infos` the handler has filled.
     pub caught: AtomicU64,
     infos: [UnsafeCell<Info>; 64],
