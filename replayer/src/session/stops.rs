@@ -118,7 +118,14 @@ impl Session {
         let quarry = stops.quarry();
         let catch = match direction {
             _ if quarry.probes.is_empty() && quarry.watchpoints.is_empty() => None,
-            Direction::Forward => self.first(&quarry, origin..just_after(limit), Some(origin))?,
+            Direction::Forward => {
+                // A step has taken the cursor past the origin, and more steps are likely to follow.
+                if self.position() > origin {
+                    self.timeline.explore(origin)?;
+                    self.timeline.approach(origin)?;
+                }
+                self.first(&quarry, origin..just_after(limit), Some(origin))?
+            }
             Direction::Backward => {
                 let start = if mark.is_some() { just_after(limit) } else { limit };
                 self.last(&quarry, Range { start, end: origin })?.map(|hit| (hit, None))
