@@ -204,9 +204,10 @@ impl Cache {
         }
         let head = region.bytes(PADS + 4 * (target.0 as u32 % PAD_COUNT), 4);
         let next = u32::from_le_bytes([head[0], head[1], head[2], head[3]]);
-        head.copy_from_slice(&self.code.next.to_le_bytes());
+
         self.assembler.restart(self.code.next);
-        let site = landing_pad(&mut self.assembler, target, id, next);
+        let (pad, site) = landing_pad(&mut self.assembler, target, id, next);
+        head.copy_from_slice(&pad.to_le_bytes());
         self.code.push(region, &self.assembler.bytes);
         self.link(region, site, target, NO_BLOCK);
         self.last_jump = Some(target);

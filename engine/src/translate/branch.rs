@@ -7,6 +7,9 @@
 //! ret, jmp*   rax = target; jmp [PADS + 4 * (target & 0xffff)]
 //! ```
 
+use std::arch::x86_64::__cpuid;
+use std::sync::LazyLock;
+
 use iced_x86::{ConditionCode, Instruction, OpKind};
 use ttd_trace_format::{Address, TargetId};
 
@@ -143,16 +146,35 @@ impl Translator<'_> {
 }
 
 /// Emits the pad on which indirect branches to `target` land. It passes any other target on to the
-/// pad at `next`. Returns the displacement of its last jump, which must be linked to `target`.
-pub(crate) fn landing_pad(code: &mut Assembler, target: Address, id: TargetId, next: u32) -> u32 {
-    match i32::try_from(target.0) {
-        Ok(small) => code.load_address(RCX, Operand::at(RAX, -small)),
+/// pad at `next`. Returns its entry, and the displacement of its last jump, which must be linked to
+/// `target`.
+pub(crate) fn landing_pad(
+    code: &mut Assembler,
+    target: Address,
+    id: TargetId,
+    next: u32,
+) -> (u32, u32) {
+    // `loop` lets a hit fall through, where `jrcxz` must jump. Only AMD's processors do it quickly.
+    const LOOP: u8 = 0xe2;
+    static LOOP_IS_QUICK: LazyLock<bool> =
+        LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth");
+    let miss = code.here();
+    if *LOOP_IS_QUICK {
+        code.jump(None, next);
+    }
+    let entry = code.here();
+    let addend = u64::from(*LOOP_IS_QUICK).wrapping_sub(target.0);
+    match i32::try_from(addend as i64) {
+        Ok(small) => code.load_address(RCX, Operand::at(RAX, small)),
         Err(_) => {
-            code.set(RCX, target.0.wrapping_neg());
+            code.set(RCX, addend);
             code.load_address(RCX, Operand { index: Some((RCX, 0)), ..Operand::at(RAX, 0) });
         }
     }
-    code.skip(JRCXZ, |code| _ = code.jump(None, next));
+    match *LOOP_IS_QUICK {
+        true => code.raw(&[LOOP, miss.wrapping_sub(code.here() + 2) as u8]),
+        false => code.skip(JRCXZ, |code| _ = code.jump(None, next)),
+    }
     code.reload(RCX, slot::TARGET_CURSOR);
     let mut length = 0;
     for word in id.words() {
@@ -163,5 +185,5 @@ pub(crate) fn landing_pad(code: &mut Assembler, target: Address, id: TargetId, n
     code.spill(slot::TARGET_CURSOR, RCX);
     code.reload(RAX, slot::RAX);
     code.reload(RCX, slot::RCX);
-    code.jump(None, STUBS)
+    (entry, code.jump(None, STUBS))
 }
