@@ -1,14 +1,15 @@
 //! `ttd record --until-failure`: records try after try, and keeps the first failing run together
 //! with one passing run to compare it with.
 
-use std::io::Seek;
 use std::path::PathBuf;
 
-use ttd_recorder::{Options, RecordError, TraceFile};
+use anyhow::Result;
+use ttd_recorder::{Options, TraceFile};
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Ending, Verdict};
 
-use super::notify;
+use super::judge::Judge;
+use super::standard_input::StandardInput;
 use crate::terminal;
 
 const FOUND_A_FAILURE: u8 = 1;
@@ -29,8 +30,9 @@ impl Drop for Try {
     }
 }
 
-#[derive(Default)]
-struct Hunt {
+struct Hunt<'a> {
+    judge: &'a Judge,
+    input: StandardInput,
     failing: Option<Try>,
     passing: Option<Try>,
     tried: u32,
@@ -38,8 +40,9 @@ struct Hunt {
     stopped: Option<u8>,
 }
 
-pub fn until_failure(options: &Options, tries: u32, file: TraceFile) -> Result<u8, RecordError> {
-    let mut hunt = Hunt::default();
+pub fn until_failure(options: &Options, judge: &Judge, tries: u32, file: TraceFile) -> Result<u8> {
+    let input = StandardInput::remember();
+    let mut hunt = Hunt { judge, input, failing: None, passing: None, tried: 0, stopped: None };
     let searched = hunt.search(options, tries, &file);
     if hunt.failing.is_none() && hunt.passing.is_none() {
         file.discard();
@@ -71,19 +74,11 @@ pub fn until_failure(options: &Options, tries: u32, file: TraceFile) -> Result<u
     Ok(FOUND_A_FAILURE)
 }
 
-impl Hunt {
-    fn search(
-        &mut self,
-        options: &Options,
-        tries: u32,
-        file: &TraceFile,
-    ) -> Result<(), RecordError> {
-        // Each try reads a file on standard input from where the first one did.
-        let input = stdin_file().and_then(|mut file| file.stream_position().ok());
-
+impl Hunt<'_> {
+    fn search(&mut self, options: &Options, tries: u32, file: &TraceFile) -> Result<()> {
         while self.failing.is_none() && self.tried < tries && self.stopped.is_none() {
             let chaos_seed = options.chaos_seed.map(|seed| seed.wrapping_add(self.tried.into()));
-            self.try_once(&Options { chaos_seed, ..options.clone() }, file, input)?;
+            self.try_once(&Options { chaos_seed, ..options.clone() }, file)?;
         }
         // Chaos is what makes it fail, so a pass is likelier without. Alternate, in case it is not.
         for extra in 0..TRIES_FOR_A_PASS.min(tries - self.tried) {
@@ -94,20 +89,13 @@ impl Hunt {
                 .chaos_seed
                 .filter(|_| extra % 2 == 1)
                 .map(|seed| seed.wrapping_add(self.tried.into()));
-            self.try_once(&Options { chaos_seed, ..options.clone() }, file, input)?;
+            self.try_once(&Options { chaos_seed, ..options.clone() }, file)?;
         }
         Ok(())
     }
 
-    fn try_once(
-        &mut self,
-        options: &Options,
-        kept_in: &TraceFile,
-        input: Option<u64>,
-    ) -> Result<(), RecordError> {
-        if let Some((mut file, offset)) = stdin_file().zip(input) {
-            let _ = file.seek(std::io::SeekFrom::Start(offset));
-        }
+    fn try_once(&mut self, options: &Options, kept_in: &TraceFile) -> Result<()> {
+        self.input.restore();
         let file = kept_in.create_scratch()?;
         self.tried += 1;
         let mut attempt = Try {
@@ -116,7 +104,7 @@ impl Hunt {
             ending: Ending::Lost,
             seed: options.chaos_seed,
         };
-        let outcome = ttd_recorder::record(options, &file, notify)?;
+        let outcome = self.judge.record(options, &file)?;
         file.finish()?;
         attempt.ending = outcome.ending;
         if outcome.stopped {
@@ -128,9 +116,4 @@ impl Hunt {
         }
         Ok(())
     }
-}
-
-fn stdin_file() -> Option<std::fs::File> {
-    use std::os::fd::AsFd;
-    std::io::stdin().as_fd().try_clone_to_owned().ok().map(Into::into)
 }

@@ -1,6 +1,10 @@
 //! `ttd record`.
 
+mod each;
 mod hunt;
+mod judge;
+mod list;
+mod standard_input;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -8,10 +12,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ttd_recorder::{Notice, Options, Outcome, RecordError, TraceFile};
-use ttd_replayer::recording::describe_ending;
-use ttd_trace_format::{CpuModel, Ending};
+use anyhow::{Context, Result};
+use ttd_recorder::{Notice, Options, Outcome, Precedent, RecordError, TraceFile};
+use ttd_replayer::recording::{Library, describe_ending};
+use ttd_trace_format::{CpuModel, Ending, Verdict};
 
+use self::judge::Judge;
 use crate::terminal;
 
 /// As `env` exits when it fails itself.
@@ -22,6 +28,23 @@ pub struct Arguments {
     /// The trace file, or FOLDER/ for a new file in it [default: PROGRAM-N.ttd]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// Record one run for each line of FILE, all in one trace. A line holds more arguments, quoted
+    /// as in a shell, and perhaps `< INPUT`. Exits 0 if all were recorded
+    #[arg(long, value_name = "FILE", conflicts_with = "until_failure")]
+    each: Option<PathBuf>,
+    /// Give the program the random bytes and wall-clock readings of that run
+    #[arg(long, value_name = "TRACE")]
+    like: Option<PathBuf>,
+    /// Let each run of --each have random bytes and clock readings of its own
+    #[arg(long, requires = "each", conflicts_with = "like")]
+    fresh: bool,
+    /// Mark the run as passing or failing, whatever its exit status
+    #[arg(long, conflicts_with_all = ["check", "until_failure"])]
+    verdict: Option<GivenVerdict>,
+    /// Judge each run by a shell command, which reads the run's output and exits 0 to pass it. It
+    /// gets the run's arguments as $1, $2 and so on
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<OsString>,
     /// Schedule threads with hostility, to bring out races
     #[arg(long)]
     chaos: bool,
@@ -53,6 +76,12 @@ enum Cpu {
     Native,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum GivenVerdict {
+    Pass,
+    Fail,
+}
+
 fn seconds(text: &str) -> Result<Duration, String> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| !time.is_zero())
@@ -61,12 +90,12 @@ fn seconds(text: &str) -> Result<Duration, String> {
 
 pub fn run(arguments: Arguments) -> u8 {
     record(arguments).unwrap_or_else(|error| {
-        terminal::error(&error);
-        error.status()
+        terminal::error(format_args!("{error:#}"));
+        error.downcast_ref().map_or(FAILED, RecordError::status)
     })
 }
 
-fn record(arguments: Arguments) -> Result<u8, RecordError> {
+fn record(arguments: Arguments) -> Result<u8> {
     let options = Options {
         command: arguments.command,
         cpu: match arguments.cpu {
@@ -78,23 +107,45 @@ fn record(arguments: Arguments) -> Result<u8, RecordError> {
             .then(|| arguments.seed.unwrap_or_else(|| fastrand::u32(..).into())),
         checksum_memory: arguments.checksum,
         timeout: arguments.timeout,
-        is_only_run: arguments.until_failure.is_none(),
+        precedent: arguments.like.as_deref().map(precedent_of).transpose()?.unwrap_or_default(),
+        is_only_run: arguments.until_failure.is_none() && arguments.each.is_none(),
     };
     options.check()?;
+    let judge = match (arguments.verdict, arguments.check) {
+        (Some(GivenVerdict::Pass), _) => Judge::Given(Verdict::Pass),
+        (Some(GivenVerdict::Fail), _) => Judge::Given(Verdict::Fail),
+        (None, check) => check.map_or(Judge::ExitStatus, Judge::Check),
+    };
+    let entries = arguments.each.as_deref().map(each::read_list).transpose()?;
     let file = create_trace(arguments.output.as_deref(), &options)?;
     if let Some(tries) = arguments.until_failure {
-        return hunt::until_failure(&options, tries, file);
+        return hunt::until_failure(&options, &judge, tries, file);
     }
-    let outcome = match ttd_recorder::record(&options, &file, notify) {
+    if let Some(entries) = entries {
+        let series = each::Series { options, judge: &judge, shares_chance: !arguments.fresh };
+        return series.record(&entries, file);
+    }
+    let outcome = match judge.record(&options, &file) {
         Ok(outcome) => outcome,
-        Err(error) => {
+        Err(error) if error.is::<RecordError>() => {
             file.discard();
             return Err(error);
+        }
+        Err(error) => {
+            let kept = file.finish()?;
+            anyhow::bail!("{error:#}; {} holds the run, judged by its exit status", kept.display());
         }
     };
     let named_by_user = arguments.output.as_deref() == Some(file.path());
     report(&outcome, &file.finish()?, named_by_user);
     Ok(outcome.status)
+}
+
+fn precedent_of(trace: &Path) -> Result<Precedent> {
+    let opened = Library::default().open(trace).context("--like")?;
+    let (run, mut precedent) = (opened.first_failing(), Precedent::default());
+    precedent.learn(run.trace(), run.run()).map_err(|cause| run.error(cause))?;
+    Ok(precedent)
 }
 
 fn create_trace(output: Option<&Path>, options: &Options) -> Result<TraceFile, RecordError> {

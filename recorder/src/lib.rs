@@ -10,8 +10,10 @@ mod program;
 mod runtime;
 mod supervisor;
 
+pub use link::Precedent;
 pub use program::{ProgramError, find_program};
 pub use runtime::run_if_runtime;
 pub use supervisor::{
-    Notice, Options, Outcome, RecordError, TraceFile, note_inherited_signals, record,
+    Ended, Notice, Options, Outcome, RecordError, TraceFile, note_inherited_signals, record,
+    with_inherited_signals,
 };

@@ -14,6 +14,7 @@ mod gui;
 mod harness_checks;
 mod info_and_events;
 mod interruptions;
+mod many_runs;
 mod monitor;
 mod real_programs;
 mod record_command;

@@ -215,6 +215,10 @@ pub enum Effect<'a> {
         #[serde(with = "bytes")]
         text: &'a [u8],
     },
+    /// For people and analyses: these bytes, which the event wrote, are random. It comes last.
+    Random {
+        span: Span,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

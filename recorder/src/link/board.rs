@@ -1,15 +1,19 @@
 //! The counters and flags that all the processes of a run share.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
 use std::ops::Deref;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use ttd_trace_format::Stream;
+use ttd_trace_format::{Span, Stream};
 
 use super::shared_page::{SharedPages, wait, wake};
+
+const COUNTERS: usize = size_of::<Counters>();
 
 pub struct Board(SharedPages);
 
@@ -29,8 +33,20 @@ pub struct Counters {
 }
 
 impl Board {
-    pub fn create() -> io::Result<OwnedFd> {
-        SharedPages::create(size_of::<Counters>() as u64)
+    /// `precedent` is kept after the counters.
+    pub fn create(precedent: &[u8]) -> io::Result<OwnedFd> {
+        let file = File::from(SharedPages::create((COUNTERS + precedent.len()) as u64)?);
+        file.write_all_at(precedent, COUNTERS as u64)?;
+        Ok(file.into())
+    }
+
+    pub fn precedent(&self) -> &[u8] {
+        let Span { start, length } = self.0.0;
+        // SAFETY: all of it is mapped, and only the counters are ever written.
+        unsafe {
+            let rest = (start.0 as *const u8).add(COUNTERS);
+            std::slice::from_raw_parts(rest, length as usize - COUNTERS)
+        }
     }
 
     pub fn map(descriptor: BorrowedFd<'_>) -> io::Result<Self> {

@@ -7,6 +7,7 @@
 
 mod board;
 mod handoff;
+mod precedent;
 mod record;
 mod ring;
 mod shared_page;
@@ -15,6 +16,7 @@ mod socket;
 pub use board::Board;
 pub(crate) use handoff::own_environment;
 pub use handoff::{Handoff, Invocation, Limit, Settings, VIRTUAL_LIMITS};
+pub use precedent::{NANOSECONDS, Pedigree, Precedent, Source, Supplies, true_time};
 pub use record::{Note, Progress, Record};
 pub use ring::{Ring, Stuck};
 pub use shared_page::{wait, wake};

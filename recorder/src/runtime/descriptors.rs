@@ -22,6 +22,8 @@ pub enum Kind {
     DescriptorList,
     /// `/proc/self/mem`.
     OwnMemory,
+    /// `/dev/urandom` or `/dev/random`.
+    Random,
 }
 
 #[derive(Clone)]

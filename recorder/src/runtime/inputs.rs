@@ -9,6 +9,7 @@ use ttd_engine::{Fault, flag};
 use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause};
 
 use super::Task;
+use crate::link::Source;
 
 impl Task {
     pub(super) fn read_input(&mut self, kind: InputKind) {
@@ -71,7 +72,8 @@ impl Task {
             }
             InputKind::Rdpid => self.set_destination(instruction, time_and_processor().1.into()),
             InputKind::Rdrand | InputKind::Rdseed => {
-                self.set_destination(instruction, u64::from_ne_bytes(random_bytes()));
+                let bytes = self.rt.chance.random_bytes(Source::Processor);
+                self.set_destination(instruction, u64::from_le_bytes(bytes));
                 self.set_register(
                     Register::FLAGS,
                     self.cpu.flags & !flag::ARITHMETIC | flag::CARRY,
@@ -110,15 +112,6 @@ impl Task {
         }
         Ok(Address(instruction.next_ip()))
     }
-}
-
-pub fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    // SAFETY: the call fills the array, and cannot fail for so few bytes.
-    let _ = unsafe {
-        ttd_engine::host::syscall(libc::SYS_getrandom, [bytes.as_mut_ptr() as u64, N as u64])
-    };
-    bytes
 }
 
 fn time_and_processor() -> (u64, u32) {

@@ -6,6 +6,7 @@
 //! libc: it makes raw system calls and uses atomics.
 #![allow(unsafe_code)]
 
+mod chance;
 mod cpuid;
 mod descriptors;
 mod inputs;
@@ -26,6 +27,7 @@ use std::rc::Rc;
 use ttd_engine::{Cpu, Engine, Fault, Stop, XsaveFeatures, flag, host, is_repeated};
 use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, ThreadId};
 
+use self::chance::Chance;
 use self::descriptors::Descriptors;
 pub(crate) use self::descriptors::hide;
 use self::journal::Journal;
@@ -51,6 +53,7 @@ struct Runtime {
     scheduler: Scheduler,
     identity: procfs::Identity,
     cpuid: cpuid::Cpuid,
+    chance: Chance,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
     /// The threads that are in a call that writes a standard stream.
@@ -135,6 +138,7 @@ impl Task {
             image: handoff.image,
             owner,
             cpuid: cpuid::Cpuid::new(handoff.settings.cpu, engine.features),
+            chance: Chance::new(&journal.board, handoff.pedigree),
             engine,
             journal,
             layout: Layout::default(),

@@ -93,6 +93,9 @@ impl Task {
     /// Call when the program has opened `path`.
     pub(super) fn opened(&mut self, descriptor: RawFd, path: &[u8]) {
         let mut kind = self.descriptor_named(path).and_then(|same| self.kind_of(same as u64));
+        if matches!(path, b"/dev/urandom" | b"/dev/random") {
+            kind = Some(Kind::Random);
+        }
         let names: [&[u8]; 6] = [b"maps", b"environ", b"auxv", b"fd", b"fdinfo", b"mem"];
         if names.contains(&last_part(path)) {
             let contents = match self.own_entry(&path_of(descriptor)) {

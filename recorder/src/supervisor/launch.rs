@@ -3,6 +3,8 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -40,6 +42,7 @@ pub fn launch(
         settings,
         image: ImageId(0),
         origin: Origin::Root,
+        pedigree: Default::default(),
         socket: socket.as_raw_fd(),
         program: file.as_raw_fd(),
         name,
@@ -87,5 +90,17 @@ pub fn let_go_of_inherited_descriptors() {
                 libc::dup3(nothing.as_raw_fd(), number, libc::O_CLOEXEC);
             }
         }
+    }
+}
+
+/// Undoes, for a command that is not recorded, what this process has done to its signal mask.
+pub fn with_inherited_signals(command: &mut Command) -> &mut Command {
+    let (mask, _) = inherited_signals();
+    // SAFETY: the closure makes one raw system call.
+    unsafe {
+        command.pre_exec(move || {
+            ttd_engine::host::set_signal_mask(mask);
+            Ok(())
+        })
     }
 }

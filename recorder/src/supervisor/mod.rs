@@ -15,11 +15,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+pub use launch::with_inherited_signals;
 pub use trace_file::TraceFile;
 use ttd_trace_format::{CpuModel, Ending, Frame, RunEnd, RunStart, Verdict};
 
 use self::run::Run;
-use crate::link::Settings;
+use crate::link::{Precedent, Settings};
 use crate::program::{Program, ProgramError, find_program};
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct Options {
     /// The test mode: events also carry a checksum of all writable memory.
     pub checksum_memory: bool,
     pub timeout: Option<Duration>,
+    /// The random bytes and wall-clock readings to give the program, for as long as they last.
+    pub precedent: Precedent,
     /// No other run will need this process's descriptors. It then lets go of all but standard
     /// error, so that a pipe closes when the program closes it.
     pub is_only_run: bool,
@@ -121,10 +124,10 @@ pub fn record(
     options: &Options,
     file: &TraceFile,
     notify: fn(Notice<'_>),
-) -> Result<Outcome, RecordError> {
+) -> Result<Ended, RecordError> {
     let (name, program) = options.program()?;
     let started = Instant::now();
-    let run = Arc::new(Run::new(file, notify)?);
+    let run = Arc::new(Run::new(file, &options.precedent, notify)?);
     if program.gains_privileges() {
         run.warn(format!(
             "{} runs as you, and not as its owner, while it is recorded",
@@ -150,13 +153,28 @@ pub fn record(
     let mut outcome = watch::watch(&run, root, options);
     file.wait_for_stored_files();
     outcome.complete &= !run.is_damaged();
-    run.append(Frame::run_end(&RunEnd {
-        run: run.id,
-        ending: outcome.ending,
-        verdict: outcome.verdict,
-        complete: outcome.complete,
-        milliseconds: started.elapsed().as_millis() as u64,
-        warnings: run.warnings(),
-    }));
-    Ok(outcome)
+    Ok(Ended { outcome, run, time: started.elapsed() })
+}
+
+/// A run that is all in its trace, but for its verdict.
+#[must_use]
+pub struct Ended {
+    pub outcome: Outcome,
+    run: Arc<Run>,
+    time: Duration,
+}
+
+impl Ended {
+    pub fn close(self, verdict: Verdict) -> Outcome {
+        let Self { outcome, run, time } = self;
+        run.append(Frame::run_end(&RunEnd {
+            run: run.id,
+            ending: outcome.ending,
+            verdict,
+            complete: outcome.complete,
+            milliseconds: time.as_millis() as u64,
+            warnings: run.warnings(),
+        }));
+        Outcome { verdict, ..outcome }
+    }
 }

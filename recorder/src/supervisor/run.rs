@@ -13,7 +13,7 @@ use ttd_trace_format::{Ending, Frame};
 use super::store::Store;
 use super::trace_file::{Sink, lock};
 use super::{Notice, TraceFile};
-use crate::link::{Board, Ring};
+use crate::link::{Board, Precedent, Ring};
 
 /// An image whose socket is still open.
 pub struct LiveImage {
@@ -43,8 +43,12 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(file: &TraceFile, notify: fn(Notice<'_>)) -> io::Result<Self> {
-        let board_descriptor = Board::create()?;
+    pub fn new(
+        file: &TraceFile,
+        precedent: &Precedent,
+        notify: fn(Notice<'_>),
+    ) -> io::Result<Self> {
+        let board_descriptor = Board::create(&precedent.encode())?;
         Ok(Self {
             id: file.next_run(),
             store: file.store.clone(),

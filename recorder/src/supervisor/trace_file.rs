@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ttd_trace_format::{Frame, Writer};
+use ttd_trace_format::{Frame, Trace, Writer};
 
 use super::RecordError;
 use super::store::Store;
+use crate::link::Precedent;
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -127,6 +128,29 @@ impl TraceFile {
         &self.path
     }
 
+    /// Where the trace can be read before it is finished.
+    pub fn written_at(&self) -> &Path {
+        &self.written_at
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.load(Relaxed) == 0
+    }
+
+    /// Adds to `precedent` what the latest run was given. A device keeps nothing to learn from.
+    pub fn teach(&self, precedent: &mut Precedent) -> Result<(), RecordError> {
+        if !self.removable {
+            return Ok(());
+        }
+        let learnt = Trace::open(&self.written_at).and_then(|trace| {
+            trace.runs().last().map_or(Ok(()), |run| precedent.learn(&trace, run))
+        });
+        learnt.map_err(|error| RecordError::Output {
+            path: self.written_at.clone(),
+            cause: io::Error::other(error),
+        })
+    }
+
     pub(super) fn next_run(&self) -> u32 {
         self.runs.fetch_add(1, Relaxed)
     }
@@ -139,7 +163,7 @@ impl TraceFile {
     pub fn absorb(&self, other: &Path) -> Result<(), RecordError> {
         let failed =
             |error| RecordError::Output { path: other.into(), cause: io::Error::other(error) };
-        let trace = ttd_trace_format::Trace::open(other).map_err(failed)?;
+        let trace = Trace::open(other).map_err(failed)?;
         for index in 0..trace.runs().len() {
             let is_new = |hash| self.store.claim(hash);
             trace

@@ -75,7 +75,7 @@ impl Machine {
         Ok(())
     }
 
-    fn switch(
+    pub(super) fn switch(
         &mut self,
         to: ttd_trace_format::ThreadId,
         waiting_in: Option<u32>,
@@ -141,7 +141,10 @@ impl Machine {
                 }
                 outside.output(order, stream, &bytes)?;
             }
-            Effect::Fork { .. } | Effect::Reads { .. } | Effect::Argument { .. } => {}
+            Effect::Fork { .. }
+            | Effect::Reads { .. }
+            | Effect::Argument { .. }
+            | Effect::Random { .. } => {}
         }
         Ok(())
     }

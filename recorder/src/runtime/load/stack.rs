@@ -2,15 +2,19 @@
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::reg;
-use ttd_trace_format::{Address, PAGE_SIZE, Protection, Register, Role, Span};
+use ttd_trace_format::{Address, Effect, PAGE_SIZE, Protection, Register, Role, Span};
 
+use crate::link::Source;
 use crate::runtime::Task;
-use crate::runtime::inputs::random_bytes;
 use crate::runtime::limits::real_limit;
 use crate::runtime::memory::{LARGEST_STACK, Request, STACK_TOP};
 
 /// Enough for the largest frame that the runtime builds, whatever this processor's would take.
 const SIGNAL_STACK_MINIMUM: u64 = 3632;
+
+/// The stack starts a multiple of this below its top. So other arguments or another environment
+/// seldom move a variable, nor change a hash that is seeded with its address, as Lua's are.
+const HEADROOM: u64 = 16 << 10;
 
 impl Task {
     pub(super) fn build_stack(
@@ -22,7 +26,7 @@ impl Task {
         facts: &[(u64, u64)],
     ) -> Result<(), Errno> {
         // From low to high: random bytes, platform, arguments, environment, name, a zero word.
-        let mut strings = random_bytes::<16>().to_vec();
+        let mut strings = self.rt.chance.random_bytes::<16>(Source::Random(16)).to_vec();
         let mut add = |text: &[u8]| {
             let offset = strings.len() as u64;
             strings.extend(text.iter().chain(&[0]));
@@ -72,7 +76,7 @@ impl Task {
         ];
         let mut bytes: Vec<u8> = words.into_iter().flatten().flat_map(u64::to_le_bytes).collect();
         bytes.extend(&vector);
-        let pointer = Address((base - bytes.len() as u64).0 & !15);
+        let pointer = STACK_TOP - ((bytes.len() + strings.len()) as u64).next_multiple_of(HEADROOM);
         bytes.resize((base - pointer) as usize, 0);
         bytes.extend(strings);
 
@@ -82,6 +86,7 @@ impl Task {
         self.map(Request::zeros(length, protection, Role::Stack), Some(STACK_TOP - length))?;
         self.write_guest(pointer, &bytes)?;
         self.set_register(Register(reg::RSP as u8), pointer.0);
+        self.effect(Effect::Random { span: Span::new(base, 16) });
 
         let environment_at = base + environment_offsets.first().copied().unwrap_or(name_offset);
         let environment = Span::between(environment_at, base + name_offset);

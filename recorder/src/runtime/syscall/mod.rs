@@ -60,7 +60,12 @@ impl Task {
             Sysno::clone | Sysno::clone3 | Sysno::fork | Sysno::vfork => self.create_task(&call),
             Sysno::exit | Sysno::exit_group => self.exit(&call, call.name == Sysno::exit_group),
             _ => {
-                let result = self.dispatch(&call, &signature);
+                let is_in_the_past = self.rt.chance.is_in_the_past();
+                let result = match is_in_the_past.then(|| self.call_in_the_past(&call, &signature))
+                {
+                    Some(Some(result)) => result,
+                    _ => self.dispatch(&call, &signature),
+                };
                 self.complete(&call, result);
                 match call.name {
                     Sysno::sched_yield => self.yield_baton(),
@@ -151,6 +156,15 @@ impl Task {
         Errno(errno)
     }
 
+    #[inline(never)]
+    pub(super) fn dispatch_again(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+    ) -> Result<u64, Errno> {
+        self.dispatch(call, signature)
+    }
+
     #[inline(always)]
     fn dispatch(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
         let arguments = call.arguments;
@@ -212,6 +226,8 @@ impl Task {
             Sysno::clock_gettime if first as i32 >= 0 && second != 0 => {
                 self.read_clock(first as i32, Address(second))
             }
+
+            Sysno::getrandom => self.read_random(call, signature, 0),
 
             Sysno::close_range => self.close_range(arguments),
             Sysno::getdents64 if self.kind_of(first) == Some(Kind::DescriptorList) => {

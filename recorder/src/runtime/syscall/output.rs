@@ -54,6 +54,9 @@ impl Task {
                     _ => self.write_to_stream(call, signature, stream),
                 }
             }
+            (false, Some(Kind::Random)) if call.name == read => {
+                self.read_random(call, signature, 1)
+            }
             (true, Some(Kind::OwnMemory)) => self.write_through_proc(call, signature),
             _ => self.perform(call, signature),
         }

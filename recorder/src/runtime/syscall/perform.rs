@@ -25,7 +25,11 @@ struct Prepared {
 
 impl Task {
     #[inline]
-    pub(super) fn perform(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+    pub(in crate::runtime) fn perform(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+    ) -> Result<u64, Errno> {
         self.perform_around(call, signature, |make| make())
     }
 

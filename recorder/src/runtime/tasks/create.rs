@@ -15,6 +15,7 @@ use super::roster::Member;
 use super::{Roster, Scheduler, Seat};
 use crate::calls::{Sysno, Waits};
 use crate::link::{Note, wait};
+use crate::runtime::chance::Chance;
 use crate::runtime::journal::Journal;
 use crate::runtime::memory::Scratch;
 use crate::runtime::signals::FAULTS;
@@ -208,6 +209,7 @@ impl Task {
         }
         self.commit_branches();
         let (image, socket) = self.announce_image()?;
+        let pedigree = self.rt.chance.next_child();
         let mut pidfd = -1;
         // SAFETY: the child gets a copy of everything, with the baton held and no lock taken.
         let forked = unsafe {
@@ -231,6 +233,7 @@ impl Task {
         self.seat.depends_on.store(0, Relaxed);
         let rt = &mut *self.rt;
         rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error));
+        rt.chance = Chance::new(&rt.journal.board, pedigree);
         (rt.image, rt.owner) = (image, id);
         rt.roster = Roster::of_one(id, self.seat);
         rt.writers.clear();

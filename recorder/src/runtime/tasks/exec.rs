@@ -138,6 +138,7 @@ impl Task {
         let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
         let handoff = Handoff {
             settings: self.rt.settings,
+            pedigree: self.rt.chance.next_child(),
             image,
             origin: Origin::Exec(Creator {
                 image: self.rt.image,
