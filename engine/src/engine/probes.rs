@@ -29,6 +29,12 @@ impl Engine {
         self.probed = None;
     }
 
+    pub fn clear_probe(&mut self, address: Address) {
+        if self.instrumentation.probes.remove(&address) {
+            self.retire(Span::new(address, 1));
+        }
+    }
+
     /// Replaces the memory before whose writes, and perhaps `reads`, a run stops with
     /// [`Stop::Probe`].
     pub fn set_watched(&mut self, spans: Vec<Span>, reads: bool) {

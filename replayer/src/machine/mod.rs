@@ -8,6 +8,7 @@ mod address_space;
 mod apply;
 mod script;
 mod watch;
+mod what_if;
 
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
@@ -22,6 +23,7 @@ use ttd_trace_format::{
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;
+pub use self::what_if::{Aftermath, Fate, Trial};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {

@@ -3,18 +3,15 @@
 //! Numbers are worked out in the worker, which then need not stop. Anything that takes memory or a
 //! caller's frame to print is read by the client, with the worker waiting at each hit.
 
-use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
-use ttd_symbols::{
-    CodePoint, CompiledValue, Format, Register, RuntimeAddress, SourceFrame, Target,
-};
+use ttd_symbols::{CodePoint, Format, SourceFrame};
 use ttd_trace_format::{Position, ThreadId};
 
 use super::error::Result;
 use super::place::Site;
 use super::timeline::just_after;
-use super::{Session, Snapshot, Where};
+use super::{Number, Session, Snapshot, Where};
 use crate::worker::out_of_turn;
 use crate::worker::search::{Cause, Hit, Keep, Probe, Quarry};
 
@@ -35,41 +32,16 @@ pub struct LoggedHit<'a> {
     pub values: Vec<String>,
 }
 
-/// Stands in for a thread where a value should print without one.
-#[derive(Default)]
-struct NoThread {
-    was_asked: Cell<bool>,
-}
-
-impl Target for NoThread {
-    fn read(&self, _: RuntimeAddress, _: &mut [u8]) -> bool {
-        self.was_asked.set(true);
-        false
-    }
-
-    fn register(&self, _: Register) -> Option<u128> {
-        self.was_asked.set(true);
-        None
-    }
-}
-
 struct Post<'a> {
     site: &'a Site<'a>,
     source: SourceFrame,
     /// `None` unless all the expressions are plain numbers.
-    numbers: Option<Vec<CompiledValue>>,
+    numbers: Option<Vec<Number>>,
 }
 
 impl<'a> Post<'a> {
     fn new(site: &'a Site<'a>, query: &HitQuery<'_>) -> Self {
-        let number = |text: &String| {
-            // Only a scalar is a condition. An array would pass for a pointer, so those are left out.
-            site.program.compile_condition(site.point, text).ok()?;
-            let compiled = site.program.compile_value(site.point, text).ok()?;
-            let (sample, nothing) = (compiled.value(1), NoThread::default());
-            let is_pointer = sample.text(site.program, &nothing, &query.format).starts_with("0x");
-            (!is_pointer && !nothing.was_asked.get()).then_some(compiled)
-        };
+        let number = |text: &String| Number::compile(site.program, site.point, text);
         Self {
             site,
             source: site.source(),
@@ -78,10 +50,13 @@ impl<'a> Post<'a> {
     }
 
     /// `None` if the worker could not work one out.
-    fn print_numbers(&self, hit: &Hit, format: &Format) -> Option<Vec<String>> {
-        let texts = self.numbers.as_ref()?.iter().zip(&hit.values).map(|(number, bits)| {
-            Some(number.value(bits.ok()?).text(self.site.program, &NoThread::default(), format))
-        });
+    fn print_numbers(&self, hit: &Hit) -> Option<Vec<String>> {
+        let texts = self
+            .numbers
+            .as_ref()?
+            .iter()
+            .zip(&hit.values)
+            .map(|(number, bits)| Some(number.print(bits.ok()?)));
         texts.collect()
     }
 
@@ -159,8 +134,12 @@ impl Session {
         let rest = self.start()..just_after(self.end());
         let mut log = Log { query, posts: Vec::new(), visit: &mut visit, rest };
         for post in &posts {
-            let values: Vec<_> =
-                post.numbers.iter().flatten().map(|number| number.bytecode.clone()).collect();
+            let values: Vec<_> = post
+                .numbers
+                .iter()
+                .flatten()
+                .map(|number| number.compiled.bytecode.clone())
+                .collect();
             let probes = post.site.probes(query.condition)?.into_iter();
             quarry.probes.extend(probes.map(|probe| Probe { values: values.clone(), ..probe }));
             log.posts.resize(quarry.probes.len(), post);
@@ -177,9 +156,8 @@ impl Session {
     fn log_numbers(&mut self, quarry: &Quarry, log: &mut Log<'_>) -> Result<()> {
         let mut left_off = log.rest.end;
         self.each(quarry, log.rest.clone(), |hit| {
-            let printed = log
-                .post_of(&hit)
-                .and_then(|post| Some((post, post.print_numbers(&hit, &log.query.format)?)));
+            let printed =
+                log.post_of(&hit).and_then(|post| Some((post, post.print_numbers(&hit)?)));
             let Some((post, values)) = printed else {
                 left_off = hit.position;
                 return ControlFlow::Break(());

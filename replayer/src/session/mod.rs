@@ -6,6 +6,7 @@
 
 mod chronicle;
 mod error;
+mod experiments;
 mod failure;
 mod hits;
 mod lines;
@@ -34,6 +35,7 @@ use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 use self::chronicle::Chronicle;
 use self::error::Result;
 pub use self::error::SessionError;
+pub use self::experiments::{Gauge, Number};
 pub use self::failure::Failure;
 pub use self::hits::{HitQuery, LoggedHit};
 pub use self::output::{OutputLine, Transcript};

@@ -7,7 +7,7 @@ use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{Found, Quarry, Search};
 use super::{Footprint, ThreadState};
-use crate::machine::Failure;
+use crate::machine::{Aftermath, Failure, Trial};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -47,6 +47,8 @@ pub enum Request {
     Aim(Quarry),
     Search(Search),
     Monitor(crate::monitor::Order),
+    /// Flip the next branch, and run on. The worker is of no further use.
+    WhatIf(Trial),
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }
@@ -61,6 +63,7 @@ pub enum Reply {
     Bytes(Vec<u8>),
     Found(Found),
     Monitor(crate::monitor::Findings),
+    WhatIf(Aftermath),
     Failed(Failure),
     NeedsFile(FileId),
     Output(Vec<Output>),

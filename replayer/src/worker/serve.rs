@@ -243,6 +243,9 @@ impl Server {
                 let machine = begun(&mut self.machine)?;
                 return self.observer.obey(order, machine, link).map(Reply::Monitor);
             }
+            Request::WhatIf(trial) => {
+                return Ok(Reply::WhatIf(self.machine()?.what_if(&trial, link)));
+            }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));
             }

@@ -1,0 +1,94 @@
+//! Emulates the calls that change anonymous memory, for a what-if run.
+
+use syscalls::Sysno;
+use ttd_trace_format::{Address, Backing, Effect, Mapping, Protection, Role, Span};
+
+use super::calls::error;
+use super::{Fate, WhatIf};
+
+/// Above AddressSanitizer's shadow, and below all that a recorder or the kernel chooses.
+pub const FIRST_FREE: Address = Address(0x2000_0000_0000);
+/// A flipped branch can lead a program to ask for any amount, and to fill it.
+const MOST_MEMORY: u64 = 1 << 30;
+
+impl WhatIf<'_> {
+    /// `None` if it is no such call.
+    pub(super) fn change_memory(
+        &mut self,
+        call: Sysno,
+        arguments: [u64; 6],
+    ) -> Result<Option<i64>, Fate> {
+        let [address, length, third, flags, ..] = arguments;
+        let (protection, flags) = (Protection(third as u8 & 7), flags as i32);
+        let span = Span::new(Address(address), length.min(2 * MOST_MEMORY)).pages();
+        let effect = match call {
+            Sysno::brk if address != 0 => return self.grow_heap(Address(address)).map(Some),
+            Sysno::mmap if flags & libc::MAP_ANONYMOUS != 0 => {
+                let is_fixed = flags & libc::MAP_FIXED != 0;
+                let span = if is_fixed { span } else { self.find_room(length)? };
+                self.map_zeros(span, protection, Role::Plain)?;
+                return Ok(Some(span.start.0 as i64));
+            }
+            Sysno::mremap if flags == libc::MREMAP_MAYMOVE => {
+                let new = self.find_room(third)?;
+                let kept = Span::new(span.start, span.length.min(new.length));
+                self.map_zeros(new, Protection::READ_WRITE, Role::Plain)?;
+                self.change(Effect::Move { span: kept, to: new.start })?;
+                self.change(Effect::Unmap { span })?;
+                return Ok(Some(new.start.0 as i64));
+            }
+            Sysno::munmap => Effect::Unmap { span },
+            Sysno::mprotect => Effect::Protect { span, protection },
+            Sysno::madvise if third as i32 == libc::MADV_DONTNEED => Effect::Discard { span },
+            Sysno::madvise => return Ok(Some(0)),
+            _ => return Ok(None),
+        };
+        if span.start.0 != address {
+            return Ok(Some(error(libc::EINVAL)));
+        }
+        self.change(effect).map(|()| Some(0))
+    }
+
+    fn change(&mut self, effect: Effect<'_>) -> Result<(), Fate> {
+        Ok(self.machine.change_layout(&effect, self.outside)?)
+    }
+
+    fn map_zeros(&mut self, span: Span, protection: Protection, role: Role) -> Result<(), Fate> {
+        let mapping = Mapping { protection, backing: Backing::Zeros, role };
+        self.change(Effect::Map { span, mapping })
+    }
+
+    fn charge(&mut self, length: u64) -> Result<(), Fate> {
+        self.memory_given = self.memory_given.saturating_add(length);
+        match self.memory_given <= MOST_MEMORY {
+            true => Ok(()),
+            false => Err(Fate::Inconclusive("a great deal of memory".into())),
+        }
+    }
+
+    fn find_room(&mut self, length: u64) -> Result<Span, Fate> {
+        self.charge(length)?;
+        let span = Span::new(self.free_memory, length).pages();
+        self.free_memory = span.end();
+        match self.machine.engine.space.mappings.within(span).next() {
+            None => Ok(span),
+            Some(_) => Err(Fate::Inconclusive("a crowded address space".into())),
+        }
+    }
+
+    /// The heap never shrinks, which no program can tell. If it has not begun, `malloc` takes the
+    /// refusal and turns to `mmap`.
+    fn grow_heap(&mut self, end: Address) -> Result<i64, Fate> {
+        let mut mappings = self.machine.engine.space.mappings.iter();
+        let Some((heap, _)) = mappings.rfind(|(_, mapping)| mapping.role == Role::Heap) else {
+            return Ok(0);
+        };
+        drop(mappings);
+        if end > heap.end() {
+            self.charge(end - heap.end())?;
+            let more = Span::between(heap.end(), end).pages();
+            self.map_zeros(more, Protection::READ_WRITE, Role::Heap)?;
+        }
+        Ok(end.0 as i64)
+    }
+}
