@@ -19,6 +19,7 @@ mod show;
 mod terminal;
 mod trace_arguments;
 mod travel_arguments;
+mod why;
 
 use clap::{Parser, Subcommand};
 
@@ -50,6 +51,8 @@ enum Command {
     Show(show::Arguments),
     /// List every time that a line or a function ran: a print statement added afterwards
     Hits(hits::Arguments),
+    /// Say where a value came from, or what led to a moment, back to the input
+    Why(why::Arguments),
     /// Show the same in a window, with both runs' source side by side
     Gui(diff::RunArguments),
     /// Debug a recording in gdb, forward and backward. Exits as gdb does
@@ -69,6 +72,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Diff(arguments) => diff::run(arguments),
         Command::Show(arguments) => show::run(arguments),
         Command::Hits(arguments) => hits::run(arguments),
+        Command::Why(arguments) => why::run(arguments),
         Command::Gui(arguments) => gui::run(arguments),
         Command::Gdb(arguments) => gdb::run(arguments),
         Command::Monitor(arguments) => monitor::run(arguments),

@@ -27,6 +27,11 @@ pub struct TravelOptions {
 }
 
 impl TravelOptions {
+    /// The run that [`Self::open`] would choose, without its warnings.
+    pub fn peek(&self, trace: &Path) -> anyhow::Result<ttd_replayer::recording::Recording> {
+        Ok(self.code.library()?.open(trace)?.first_failing().clone())
+    }
+
     /// A session at the start of the chosen process, or of the one that `when` is in.
     pub fn open(&self, trace: &Path, when: Option<&When>) -> anyhow::Result<Session> {
         let recording = self.code.open_one(trace)?;

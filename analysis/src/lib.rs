@@ -8,6 +8,7 @@
 
 mod births;
 mod comparison;
+mod dataflow;
 mod divergence;
 pub mod events;
 mod foreign_symbols;
@@ -18,6 +19,7 @@ mod parting;
 mod program;
 mod runs;
 mod scope;
+pub mod slice;
 mod statement;
 mod survey;
 mod suspects;

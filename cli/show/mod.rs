@@ -11,6 +11,7 @@ use ttd_replayer::printable;
 use ttd_replayer::session::When;
 use ttd_symbols::SourceLocation;
 
+pub use self::report::clipped;
 use self::state::State;
 use crate::terminal;
 use crate::travel_arguments::{TravelOptions, choose_thread, clear_progress, conclude};

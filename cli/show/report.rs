@@ -30,7 +30,7 @@ struct Row {
 }
 
 /// Safe to print, with an ellipsis in place of what is past `room` characters.
-fn clipped(text: &str, room: usize) -> String {
+pub fn clipped(text: &str, room: usize) -> String {
     let text = printable(&text.replace('\t', "    ")).into_owned();
     if text.chars().count() <= room {
         return text;

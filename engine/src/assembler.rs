@@ -143,8 +143,12 @@ impl Assembler {
         self.with_operand(WIDE, &[0x8d], register, Operand { segment: None, ..of });
     }
 
+    pub fn store(&mut self, to: Operand, register: usize) {
+        self.with_operand(WIDE, &[0x89], register, to);
+    }
+
     pub fn spill(&mut self, slot: u32, register: usize) {
-        self.with_operand(WIDE, &[0x89], register, Operand::absolute(slot));
+        self.store(Operand::absolute(slot), register);
     }
 
     pub fn reload(&mut self, register: usize, slot: u32) {

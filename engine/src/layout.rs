@@ -62,6 +62,8 @@ pub(crate) struct Slots {
     /// The log pointer, while the real `r11` is the guest's or the runtime's.
     pub outcome_cursor: u64,
     pub target_cursor: u64,
+    /// The last word written; see [`crate::transcript`].
+    pub transcript_cursor: u64,
     /// Spilled to reach a distant RIP-relative operand.
     pub scratch: u64,
     /// Where a redirected instruction finds its memory operand, within the operand buffer.
@@ -97,6 +99,7 @@ slot_addresses!(
     R11 = r11,
     OUTCOME_CURSOR = outcome_cursor,
     TARGET_CURSOR = target_cursor,
+    TRANSCRIPT_CURSOR = transcript_cursor,
     SCRATCH = scratch,
     OPERAND = operand,
     SOURCE = source,

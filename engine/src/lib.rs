@@ -21,6 +21,7 @@ pub mod signal_frame;
 mod space;
 mod summary;
 mod switch;
+pub mod transcript;
 mod translate;
 mod xsave;
 

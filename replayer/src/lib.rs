@@ -13,5 +13,6 @@ mod worker;
 
 pub use error::ReplayError;
 pub use printable::{printable, printable_bytes, shell_words};
+pub use ttd_engine::transcript;
 pub use verify::replay;
 pub use worker::run_if_worker;

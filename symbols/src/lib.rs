@@ -37,7 +37,7 @@ pub use demangle::demangle;
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
 pub use elf::symbols::Symbol;
 pub use elf::{BuildId, ElfBytes, ElfError};
-pub use expression::{CompiledValue, ExpressionError};
+pub use expression::{CompiledValue, ExpressionError, Read, Reads};
 pub use line_table::{FileIndex, LineRow, LineTable};
 pub use machine::Bytecode;
 pub use module::{Function, Module, SourceFrame, SourceLocation};

@@ -21,3 +21,4 @@ mod record_command;
 mod replay_isolation;
 mod show;
 mod travel;
+mod why;

@@ -2,10 +2,11 @@
 
 mod probes;
 mod recover;
+mod transcribing;
 mod translations;
 
 use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
-use ttd_trace_format::{Address, Branches, CodeVersion, InputKind, Tick};
+use ttd_trace_format::{Address, Branches, CodeVersion, InputKind, Span, Tick};
 
 use crate::cache::{Cache, FAULT_EXIT, MISS_EXIT};
 use crate::classify::{Flow, flow_of};
@@ -66,6 +67,8 @@ pub struct Engine {
     factory: InstructionInfoFactory,
     instrumentation: Instrumentation,
     summariser: Summariser,
+    /// Where a transcript is written, if one is.
+    transcript: Option<Span>,
     /// The instruction whose probes were last reported.
     probed: Option<(Tick, Address)>,
     /// The code for which [`Stop::SharedCode`] was last returned.
@@ -89,6 +92,7 @@ impl Engine {
             factory: InstructionInfoFactory::new(),
             instrumentation: Instrumentation::default(),
             summariser: Summariser::default(),
+            transcript: None,
             probed: None,
             synchronised: None,
         })
@@ -115,6 +119,7 @@ impl Engine {
         let passing = self.probed == Some((self.log.tick, cpu.pc));
         let stop = self.execute(cpu, if passing { Variant::PastProbe } else { Variant::Normal });
         self.log.close(&mut self.region);
+        self.transcribe_stop(stop, cpu.pc);
         stop
     }
 
@@ -141,6 +146,7 @@ impl Engine {
             self.log.open(&mut self.region, 1);
             let stop = self.execute(cpu, variant);
             self.log.close(&mut self.region);
+            self.transcribe_stop(stop, cpu.pc);
             if stop != Stop::Tick {
                 return stop;
             }

@@ -105,6 +105,9 @@ impl Engine {
         }
         switch::carry_also(&mut self.region, self.translation.state);
         self.summariser.add(&self.translation);
+        if let Some(passages) = &mut self.instrumentation.passages {
+            passages.append(&mut self.translation.passages);
+        }
         let hash = fetched.volatile.map(|_| xxh3_64(source));
         Ok(self.cache.install(&mut self.region, (pc, variant), &self.translation, hash))
     }

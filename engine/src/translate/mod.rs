@@ -8,6 +8,7 @@
 mod branch;
 mod instrument;
 mod relocate;
+mod transcribe;
 
 use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
 use rustc_hash::FxHashSet;
@@ -20,6 +21,7 @@ use crate::classify::{Flow, flow_of, needs_of};
 use crate::cpu::reg::{R11, RAX, RCX};
 use crate::layout::{STUBS, slot};
 use crate::space::Fetched;
+use crate::transcript::Passage;
 
 /// The most guest code that one block covers.
 pub(crate) const BLOCK_BYTES: usize = 256;
@@ -86,6 +88,8 @@ pub(crate) struct Instrumentation {
     /// Instructions that have faulted on shared memory.
     pub shared_users: FxHashSet<Address>,
     pub summarise: bool,
+    /// While a transcript is kept: the passages translated for it so far.
+    pub passages: Option<Vec<Passage>>,
 }
 
 /// Where the parts of a translation will be put.
@@ -117,6 +121,7 @@ pub(crate) struct Translation {
     pub stretches: Vec<Span>,
     /// Writes to fixed addresses, by the mark of the stretch that makes them.
     pub fixed_writes: Vec<(u32, Span)>,
+    pub passages: Vec<Passage>,
     /// The [`crate::switch::carry`] bits that it needs.
     pub state: u64,
 }
@@ -133,6 +138,7 @@ pub(crate) struct Translator<'a> {
     in_stretch: bool,
     /// How many more pushes the last mark of the stack covers.
     pushes_marked: u8,
+    passage: Option<transcribe::OpenPassage>,
 }
 
 impl<'a> Translator<'a> {
@@ -151,6 +157,7 @@ impl<'a> Translator<'a> {
         out.literals.clear();
         out.stretches.clear();
         out.fixed_writes.clear();
+        out.passages.clear();
         out.state = 0;
         let (r11_is_guest, linear_at, in_stretch) = (false, None, false);
         Self {
@@ -163,6 +170,7 @@ impl<'a> Translator<'a> {
             linear_at,
             in_stretch,
             pushes_marked: 0,
+            passage: None,
         }
     }
 
@@ -211,8 +219,15 @@ impl<'a> Translator<'a> {
         if self.instrumentation.follows_memory() && !self.follow_memory(instruction, probed) {
             return false;
         }
+        let to_note = match self.instrumentation.passages {
+            Some(_) => self.transcribe(instruction, bytes, flow),
+            None => Vec::new(),
+        };
         match flow {
-            Flow::Straight => self.straight(instruction, bytes),
+            Flow::Straight => {
+                self.straight(instruction, bytes);
+                self.write_notes(&to_note);
+            }
             Flow::Conditional(target) => self.conditional(instruction, target),
             Flow::Counted(target) => self.counted(pc, bytes, target),
             Flow::Jump(target) => self.direct(pc, None, target),

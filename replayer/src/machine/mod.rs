@@ -6,6 +6,7 @@
 
 mod address_space;
 mod apply;
+mod happening;
 mod script;
 mod watch;
 mod what_if;
@@ -20,6 +21,7 @@ use ttd_trace_format::{
     Stream, ThreadId, Tick, Trace,
 };
 
+pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;

@@ -15,6 +15,7 @@ mod output;
 mod pace;
 mod place;
 mod replica;
+mod rewind;
 mod samples;
 mod search;
 mod snapshot;
@@ -41,6 +42,7 @@ pub use self::hits::{HitQuery, LoggedHit};
 pub use self::output::{OutputLine, Transcript};
 pub use self::place::Where;
 use self::replica::Replica;
+pub use self::rewind::{Entries, Entry, Excerpt, Rewind, Stretch};
 pub use self::samples::{Sample, Series};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
@@ -263,6 +265,14 @@ impl Session {
 
     pub fn seek(&mut self, position: Position) -> Result<()> {
         self.attempt(|session| session.go_to(position, None))
+    }
+
+    /// Puts the cursor and the selection back where they were. It cannot be cancelled.
+    pub fn return_to(&mut self, position: Position, thread: ThreadId, frame: usize) -> Result<()> {
+        let callback = self.timeline.on_progress.take();
+        let arrived = self.seek(position).and_then(|()| self.select_thread(thread));
+        self.timeline.on_progress = callback;
+        arrived.and_then(|()| self.select_frame(frame))
     }
 
     /// Goes to the first position that is not before `bound`, or to the end: for scrubbing.

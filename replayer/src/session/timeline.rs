@@ -57,6 +57,15 @@ pub fn just_after(position: Position) -> Position {
     Position { pc: position.pc + 1, ..position }
 }
 
+fn just_before(bound: Position) -> Position {
+    match bound.pc {
+        Address(0) => {
+            Position { tick: Tick(bound.tick.0.saturating_sub(1)), pc: Address(u64::MAX), ..bound }
+        }
+        pc => Position { pc: pc - 1, ..bound },
+    }
+}
+
 fn lead_from(workshop: &Arc<Workshop>, start: Position) -> Result<Replica> {
     let mut leader = Replica::new(Worker::start(workshop)?.fork_into(start.image)?, start)?;
     leader.worker.ask(&Request::Summarise(true))?;
@@ -172,15 +181,21 @@ impl Timeline {
 
     /// The stretch that holds the last position before `bound`.
     pub fn stretch_before(&self, bound: Position, quarry: &Quarry) -> (Range<Position>, bool) {
-        let earlier = match bound.pc {
-            Address(0) => Position {
-                tick: Tick(bound.tick.0.saturating_sub(1)),
-                pc: Address(u64::MAX),
-                ..bound
-            },
-            pc => Position { pc: pc - 1, ..bound },
-        };
-        self.stretch_at(earlier.max(self.start), quarry)
+        self.stretch_at(just_before(bound).max(self.start), quarry)
+    }
+
+    /// Where the stretch that holds the last position before `bound` starts, and its footprint.
+    pub fn footprint_before(&self, bound: Position) -> (Position, Arc<Footprint>) {
+        match self.index_at(just_before(bound)).map(|index| &self.checkpoints[index]) {
+            Some(checkpoint) => (checkpoint.replica.position, checkpoint.footprint.clone()),
+            None => (self.start, Footprint::unknown().into()),
+        }
+    }
+
+    /// The `ttd` that workers run, and their budget of memory.
+    pub fn options(&self) -> super::SessionOptions {
+        let executable = Some(self.workshop.executable.clone());
+        super::SessionOptions { memory: Some(self.budget), executable }
     }
 
     /// A new worker at the first position that is not before `bound`. It is a fork of `cursor` if

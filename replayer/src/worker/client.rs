@@ -31,7 +31,7 @@ const MOST_FILES_KEPT: usize = 128;
 pub struct Workshop {
     pub recording: Recording,
     files: Mutex<HashMap<BlobHash, Arc<File>>>,
-    executable: PathBuf,
+    pub executable: PathBuf,
     pub census: Census,
 }
 
@@ -169,6 +169,14 @@ impl Worker {
 
     pub fn ask(&mut self, request: &Request) -> Result<Reply, ReplayError> {
         self.exchange(request, None, &mut |_| Ok(()))
+    }
+
+    pub fn ask_with(
+        &mut self,
+        request: &Request,
+        descriptor: BorrowedFd<'_>,
+    ) -> Result<Reply, ReplayError> {
+        self.exchange(request, Some(descriptor), &mut |_| Ok(()))
     }
 
     fn exchange(

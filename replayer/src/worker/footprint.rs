@@ -96,7 +96,12 @@ impl Footprint {
                 .any(|watch| watch.kind.sees_reads() || self.wrote(watch.span))
     }
 
-    fn wrote(&self, span: Span) -> bool {
+    /// Whether any of this code may have run.
+    pub fn ran(&self, span: Span) -> bool {
+        self.code.meets(ends(span))
+    }
+
+    pub fn wrote(&self, span: Span) -> bool {
         self.writes.meets(ends(span))
             || Summary::granules_of(span).any(|(a, b)| self.granules.meets((a.into(), b.into())))
     }

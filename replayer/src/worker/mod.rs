@@ -13,6 +13,7 @@ pub(crate) mod search;
 mod serve;
 mod socket;
 mod threads;
+pub(crate) mod transcribe;
 mod usage;
 
 pub(crate) use client::{Worker, Workshop, out_of_turn};

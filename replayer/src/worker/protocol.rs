@@ -49,6 +49,12 @@ pub enum Request {
     Monitor(crate::monitor::Order),
     /// Flip the next branch, and run on. The worker is of no further use.
     WhatIf(Trial),
+    /// With a file to write the transcript in: run to `bound`, and answer [`Reply::Transcribed`].
+    /// About `expected` bytes will be needed. The worker is then good only for looking at.
+    Transcribe {
+        bound: Position,
+        expected: u64,
+    },
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }
@@ -57,13 +63,21 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
-    At { position: Position, ended: bool },
+    At {
+        position: Position,
+        ended: bool,
+    },
     Footprint(Footprint),
-    Threads { running: ThreadId, threads: Vec<ThreadState> },
+    Threads {
+        running: ThreadId,
+        threads: Vec<ThreadState>,
+    },
     Bytes(Vec<u8>),
     Found(Found),
     Monitor(crate::monitor::Findings),
     WhatIf(Aftermath),
+    /// `None` if it did not fit.
+    Transcribed(Option<super::transcribe::Transcribed>),
     Failed(Failure),
     NeedsFile(FileId),
     Output(Vec<Output>),

@@ -11,6 +11,7 @@ use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
 use super::sandbox::{FORK_FLAGS, confine};
 use super::search::Hunter;
 use super::socket::Socket;
+use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
 use crate::machine::{Failure, Machine, Outside, Pause};
 use crate::monitor::Observer;
@@ -245,6 +246,11 @@ impl Server {
             }
             Request::WhatIf(trial) => {
                 return Ok(Reply::WhatIf(self.machine()?.what_if(&trial, link)));
+            }
+            Request::Transcribe { bound, expected } => {
+                let file = descriptor.ok_or_else(|| system("it was not given a file to write"))?;
+                let written = transcribe(self.machine()?, link, &file, bound, expected);
+                return written.map(Reply::Transcribed);
             }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));

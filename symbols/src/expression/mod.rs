@@ -10,6 +10,7 @@ mod literal;
 mod names;
 mod operators;
 mod parser;
+mod reads;
 
 use crate::machine::{Bytecode, Code, Numeric};
 use crate::operand::Operand;
@@ -19,6 +20,7 @@ use crate::{CodePoint, Frame, Program, Target, Value};
 use compiler::Compiler;
 pub use error::ExpressionError;
 use parser::Span;
+pub use reads::{Read, Reads};
 
 /// An expression whose value fits in 128 bits, compiled for one code address.
 #[derive(Debug, Clone)]

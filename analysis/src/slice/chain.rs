@@ -1,0 +1,296 @@
+//! Chooses the few steps of a slice that explain it.
+//!
+//! A value is explained by the values that it was computed from. Only where those run out, as at a
+//! constant, does the explanation turn to what chose the address, or to the branch that led there.
+//! Steps that only pass a value along are left out, and so are the earlier passes of a loop.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_replayer::session::{Session, SessionError};
+use ttd_symbols::RuntimeAddress;
+use ttd_trace_format::Position;
+
+use super::graph::{Deed, Node, NodeId, ROOT};
+use super::naming::{Scene, raw_text};
+use super::question::{Subject, span_of};
+use super::walk::Walk;
+use super::{Input, Lineage, Link, Step};
+use crate::dataflow::Slot;
+
+const MOST_STEPS: usize = 12;
+const MOST_CONDITIONS: usize = 3;
+/// The way to this many inputs is shown, with at most so many more steps at its far end.
+const INPUTS_TRACED: usize = 2;
+const STEPS_PER_INPUT: usize = 4;
+/// Each look at a step takes a seek.
+const MOST_LOOKS: usize = 60;
+const MOST_FRAMES: usize = 12;
+
+pub struct Chooser<'a> {
+    walk: &'a Walk,
+    subject: &'a Subject,
+    inputs: &'a [Input],
+    children: Vec<Vec<NodeId>>,
+    considered: FxHashSet<NodeId>,
+    shown: FxHashMap<NodeId, Step>,
+    looks: usize,
+}
+
+impl<'a> Chooser<'a> {
+    pub fn new(walk: &'a Walk, subject: &'a Subject, inputs: &'a [Input]) -> Self {
+        let nodes = &walk.graph.nodes;
+        let mut children = vec![Vec::new(); nodes.len()];
+        for (id, node) in nodes.iter().enumerate().skip(1) {
+            children[node.parent as usize].push(id as NodeId);
+        }
+        let (considered, shown) = Default::default();
+        Self { walk, subject, inputs, children, considered, shown, looks: 0 }
+    }
+
+    fn node(&self, id: NodeId) -> &'a Node {
+        &self.walk.graph.nodes[id as usize]
+    }
+
+    /// From a node toward the question, with the node but without the question.
+    fn ancestry(&self, id: NodeId) -> impl Iterator<Item = NodeId> + use<'a> {
+        let nodes = &self.walk.graph.nodes;
+        std::iter::successors(Some(id), |&id| Some(nodes[id as usize].parent))
+            .take_while(|&id| id != ROOT)
+    }
+
+    /// Whether it made the very value that was asked about.
+    fn is_leading(&self, id: NodeId) -> bool {
+        let node = self.node(id);
+        node.route == Link::Value
+            && self.ancestry(node.parent).all(|later| !self.node(later).act.computes)
+    }
+
+    fn linked(&self, id: NodeId, link: Link) -> impl Iterator<Item = NodeId> + '_ {
+        self.children[id as usize]
+            .iter()
+            .copied()
+            .filter(move |&child| self.node(child).link == link)
+    }
+
+    /// The nodes that explain one.
+    fn reasons(&self, id: NodeId) -> Vec<NodeId> {
+        let node = self.node(id);
+        let mut reasons: Vec<NodeId> = self.linked(id, Link::Value).collect();
+        let takes = |link| self.inputs.iter().any(|input| input.taker == (id, link));
+        let is_explained = !reasons.is_empty() || takes(Link::Value);
+        let stores = matches!(node.act.deed, Deed::Store { is_on_stack: false, .. });
+        if !is_explained {
+            reasons.extend(self.linked(id, Link::Index));
+        }
+        let is_constant = !is_explained && reasons.is_empty() && !takes(Link::Index);
+        if stores && self.is_leading(id) || is_constant && node.route == Link::Value {
+            reasons.extend(self.linked(id, Link::Target));
+        }
+        if is_constant || node.act.deed == Deed::Call && id != ROOT {
+            // Those that are not branches are the operands of a test on this very line.
+            let (branches, operands): (Vec<_>, Vec<_>) = (self.linked(id, Link::Control))
+                .partition(|&child| {
+                    matches!(self.node(child).act.deed, Deed::Branch { .. } | Deed::Call)
+                });
+            let wants_branch =
+                node.link == Link::Value && node.route != Link::Target && node.route != Link::Index
+                    || node.act.deed == Deed::Call;
+            match operands.is_empty() {
+                true if wants_branch && !takes(Link::Control) => reasons.extend(branches),
+                _ => reasons.extend(operands),
+            }
+        }
+        reasons
+    }
+
+    /// The chain and then the conditions, each with the latest first.
+    pub fn choose(mut self, lineage: &mut Lineage<'_>) -> Result<[Vec<Step>; 2], SessionError> {
+        let mut queue = BinaryHeap::from([Reverse((0, ROOT))]);
+        while let Some(Reverse((_, id))) = queue.pop().filter(|_| self.shown.len() < MOST_STEPS) {
+            self.consider(id, lineage)?;
+            queue.extend(
+                self.reasons(id)
+                    .into_iter()
+                    .map(|reason| Reverse((self.node(reason).cost, reason))),
+            );
+        }
+        self.looks = 0;
+        let closest = self.inputs.first().map(|input| input.route.max(Link::Target));
+        let is_explained = self.shown.keys().any(|&id| {
+            self.node(id).route == Link::Value
+                && self.linked(id, Link::Control).all(|one| !self.considered.contains(&one))
+        });
+        let traced = self.inputs.iter().filter(|input| {
+            Some(input.route) <= closest && (input.route < Link::Control || !is_explained)
+        });
+        for input in traced.take(INPUTS_TRACED) {
+            let before = self.shown.len();
+            for id in self.ancestry(input.taker.0) {
+                if self.shown.len() < before + STEPS_PER_INPUT {
+                    self.consider(id, lineage)?;
+                }
+            }
+        }
+        let first_write = self.shown.keys().copied().filter(|&id| self.is_leading(id)).min();
+        let mut chain = self.take_shown();
+        // What made the value comes first, though a branch that led to its use may be later.
+        chain.sort_by_key(|(id, _)| Some(*id) != first_write);
+
+        self.looks = 0;
+        let is_bare = |id: &NodeId| self.linked(*id, Link::Control).next().is_none();
+        let mut at = Some(ROOT).filter(|root| !is_bare(root)).or(first_write);
+        while let Some(id) = at.filter(|_| self.shown.len() < MOST_CONDITIONS) {
+            let is_branch = |&child: &NodeId| {
+                matches!(self.node(child).act.deed, Deed::Branch { .. } | Deed::Call)
+            };
+            at = self.linked(id, Link::Control).find(is_branch);
+            at.map_or(Ok(()), |branch| self.consider(branch, lineage))?;
+        }
+        let mut conditions = self.take_shown();
+        conditions.retain(|(id, _)| {
+            chain.iter().all(|(other, _)| self.node(*other).line != self.node(*id).line)
+        });
+        Ok([chain, conditions].map(|steps| steps.into_iter().map(|(_, step)| step).collect()))
+    }
+
+    /// Nodes are made in the order of the walk, which is that of time backward.
+    fn take_shown(&mut self) -> Vec<(NodeId, Step)> {
+        let mut steps: Vec<_> = self.shown.drain().collect();
+        steps.sort_by_key(|(id, _)| *id);
+        steps
+    }
+
+    fn consider(&mut self, id: NodeId, lineage: &mut Lineage<'_>) -> Result<(), SessionError> {
+        let node = self.node(id);
+        let same_line = |other: &NodeId| self.node(*other).line == node.line;
+        let is_repeat = self.shown.keys().filter(|other| same_line(other)).count() >= 2
+            || self
+                .ancestry(node.parent)
+                .any(|later| same_line(&later) && self.shown.contains_key(&later));
+        if id == ROOT
+            || is_repeat
+            || self.looks >= MOST_LOOKS
+            || !self.considered.insert(id)
+            || self.only_passes_on(id)
+        {
+            return Ok(());
+        }
+        self.looks += 1;
+        let Some(step) =
+            lineage.at(node.act.position.image, |session| self.describe(id, session))?
+        else {
+            return Ok(());
+        };
+        let is_twin = |(other, known): (&NodeId, &Step)| {
+            self.node(*other).line == node.line && (known.name == step.name || step.name.is_none())
+        };
+        if !self.shown.iter().any(is_twin) {
+            self.shown.insert(id, step);
+        }
+        Ok(())
+    }
+
+    /// As far as can be told without looking at the process.
+    fn only_passes_on(&self, id: NodeId) -> bool {
+        let Node { act, .. } = self.node(id);
+        let takes_input = self.inputs.iter().any(|input| input.taker == (id, Link::Value));
+        match act.deed {
+            Deed::Call => true,
+            Deed::Set(part) if part.slot() == Some(Slot::FLAGS) => true,
+            Deed::Set(_) if act.computes || takes_input => false,
+            // The load that brought a variable into its register is that variable's last write.
+            Deed::Set(_) if self.is_leading(id) => {
+                !act.loads
+                    || self.subject.value.as_ref().is_none_or(|value| value.memory().is_some())
+            }
+            Deed::Set(_) => !act.loads || self.linked(id, Link::Index).next().is_none(),
+            Deed::Store { .. } | Deed::Branch { .. } => false,
+        }
+    }
+
+    /// `None` for a spill, or for an argument that is stored on entry.
+    fn describe(&self, id: NodeId, session: &mut Session) -> Result<Option<Step>, SessionError> {
+        let Node { act, line, link, route, .. } = *self.node(id);
+        let Some(line) = line.map(|line| &self.walk.code.lines[line.index()]) else {
+            return Ok(None);
+        };
+        let after = match act.deed {
+            Deed::Branch { .. } | Deed::Call => act.position,
+            Deed::Store { .. } | Deed::Set(_) => {
+                Position { pc: act.position.pc + 1, ..act.position }
+            }
+        };
+        session.seek_near(after)?;
+        let process = session.snapshot();
+        let view = process.thread(act.thread)?;
+        let own: Vec<_> = view
+            .frames()
+            .take(8 * MOST_FRAMES)
+            .filter(|frame| session.is_own(frame))
+            .take(MOST_FRAMES)
+            .collect();
+        let source = line.location.as_ref().and_then(|at| {
+            let addresses = own.iter().map(|frame| frame.point.address);
+            let mut addresses = [RuntimeAddress(act.position.pc.0)].into_iter().chain(addresses);
+            Some(
+                addresses
+                    .find_map(|address| session.source_at(address, &at.file))?
+                    .line(at.line)?
+                    .trim()
+                    .to_owned(),
+            )
+        });
+        let frames = own.into_iter().map(|frame| (view.program().locals(&view, &frame), frame));
+        let frames = frames.map(|(locals, frame)| (frame, locals)).collect();
+        let scene = Scene { process, view, frames, text: source.as_deref().unwrap_or_default() };
+
+        let (name, value) = match act.deed {
+            Deed::Store { span, is_on_stack } => {
+                let named = scene.name_memory(span);
+                let is_subject = |value: &&ttd_symbols::Value| {
+                    value.memory().is_some_and(|own| span_of(&own) == span)
+                };
+                let is_kept = named
+                    .as_ref()
+                    .is_some_and(|named| !named.is_parameter || !is_opening(&scene, act.position));
+                if is_on_stack && !act.computes && !act.loads && !is_kept {
+                    return Ok(None);
+                }
+                match (named, self.subject.value.as_ref().filter(is_subject)) {
+                    (Some(named), _) => (Some(named.name), scene.text_of(&named.value)),
+                    (None, Some(value)) => (Some(self.subject.name.clone()), scene.text_of(value)),
+                    (None, None) => (None, raw_text(&process.read(span)?, act.is_float, process)),
+                }
+            }
+            Deed::Set(part) => match part.slot().and_then(|slot| scene.name_register(slot)) {
+                Some(named) => (Some(named.name), scene.text_of(&named.value)),
+                None => (None, scene.register_text(part, act.is_float).unwrap_or_default()),
+            },
+            Deed::Branch { is_taken: false } => (None, "not taken".into()),
+            Deed::Branch { .. } | Deed::Call => (None, "taken".into()),
+        };
+        Ok(Some(Step {
+            position: act.position,
+            thread: act.thread,
+            function: line.function.clone(),
+            location: line.location.clone(),
+            operands: scene.mentioned(name.as_deref()),
+            text: source.clone(),
+            name,
+            value,
+            is_branch: matches!(act.deed, Deed::Branch { .. }),
+            link,
+            route,
+        }))
+    }
+}
+
+/// Whether a position is in its function's prologue.
+fn is_opening(scene: &Scene<'_>, position: Position) -> bool {
+    let (program, address) = (scene.view.program(), RuntimeAddress(position.pc.0));
+    let code = program.frame_code_at(address);
+    let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
+    entry.is_some_and(|entry| address < program.after_prologue(entry))
+}

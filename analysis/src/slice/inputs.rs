@@ -1,0 +1,341 @@
+//! Gives the bytes that came from outside their names: an argument, a variable of the environment,
+//! or an offset in standard input or a file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use syscalls::Sysno;
+use ttd_replayer::printable_bytes;
+use ttd_replayer::recording::{Error, Recording};
+use ttd_trace_format::{
+    Address, Backing, Effect, Event, EventKind, ImageId, InputKind, Position, Span, Stream,
+};
+
+use super::Link;
+use super::demand::{Demand, Memory};
+use super::graph::NodeId;
+
+const LONGEST_PREVIEW: usize = 64;
+const STACK_POINTER: u8 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// Counting from 0 for the program's name.
+    Argument(usize),
+    /// Offsets count from the start of its value.
+    Environment(String),
+    StandardInput,
+    File(String),
+    /// A pipe, a socket, or something else that was not opened by name.
+    Descriptor(i32),
+    /// Memory that another process can write. Offsets are addresses.
+    Shared,
+    /// What a system call or an instruction gave, such as the time.
+    Call(String),
+}
+
+/// As `--vary` spells it. It is safe to print.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Argument(number) => write!(f, "arg:{number}"),
+            Self::Environment(name) => write!(f, "env:{name}"),
+            Self::StandardInput => f.write_str("stdin"),
+            Self::File(path) => write!(f, "file:{path}"),
+            Self::Descriptor(number) => write!(f, "fd:{number}"),
+            Self::Shared => f.write_str("shared"),
+            Self::Call(name) => write!(f, "call:{name}"),
+        }
+    }
+}
+
+/// Bytes from outside that are in a slice.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub source: Source,
+    pub offset: u64,
+    pub length: u64,
+    /// The weakest link on the way from them to the question.
+    pub route: Link,
+    /// The first of them.
+    pub preview: Vec<u8>,
+    pub(super) rank: u32,
+    /// The closest line that took them in, and how.
+    pub(super) taker: (NodeId, Link),
+}
+
+/// Wanted bytes that no instruction wrote. An empty span stands for a result in a register.
+pub struct Arrival {
+    /// `None` if they were there from the start.
+    pub event: Option<Position>,
+    pub span: Span,
+    pub demand: Demand,
+}
+
+impl Arrival {
+    /// The wanted bytes of a span, in runs.
+    pub fn take(memory: &mut Memory, span: Span, event: Option<Position>) -> Vec<Self> {
+        let mut runs: Vec<Self> = Vec::new();
+        memory.take(span, |offset, demand| match runs.last_mut() {
+            Some(run) if run.span.end() == span.start + offset && run.demand == demand => {
+                run.span.length += 1;
+            }
+            _ => runs.push(Self { event, span: Span::new(span.start + offset, 1), demand }),
+        });
+        runs
+    }
+}
+
+/// Memory that an event filled, and with what.
+struct Delivery<'a> {
+    span: Span,
+    source: Source,
+    offset: u64,
+    bytes: &'a [u8],
+}
+
+/// An open file, which several descriptors may share.
+struct Description {
+    source: Source,
+    offset: std::cell::Cell<u64>,
+}
+
+#[derive(Default)]
+struct Descriptors(FxHashMap<i32, Rc<Description>>);
+
+fn writes<'a>(effects: &[Effect<'a>]) -> impl Iterator<Item = (Span, &'a [u8])> {
+    effects.iter().filter_map(|effect| match *effect {
+        Effect::Write { address, bytes } => Some((Span::new(address, bytes.len() as u64), bytes)),
+        _ => None,
+    })
+}
+
+impl Descriptors {
+    fn get(&mut self, number: i32, effects: &[Effect<'_>]) -> Rc<Description> {
+        let is_standard = effects.contains(&Effect::Reads { stream: Stream::Input });
+        let source = if is_standard { Source::StandardInput } else { Source::Descriptor(number) };
+        let known = self.0.entry(number);
+        let known = known.or_insert_with(|| Description { source, offset: 0.into() }.into());
+        if is_standard && known.source != Source::StandardInput {
+            *known =
+                Description { source: Source::StandardInput, offset: known.offset.clone() }.into();
+        }
+        known.clone()
+    }
+
+    /// Follows a system call. If it read or mapped, says what, and from which offset.
+    fn follow(&mut self, event: &Event, effects: &[Effect<'_>]) -> Option<(Rc<Description>, u64)> {
+        use Sysno::*;
+        let EventKind::Syscall { number, arguments, result: result @ 0.., .. } = event.kind else {
+            return None;
+        };
+        let (first, name) = (arguments[0] as i32, Sysno::new(number as usize)?);
+        let is_duplication =
+            [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC].contains(&(arguments[1] as i32));
+        match name {
+            open | openat | openat2 | creat => {
+                let path = effects.iter().find_map(|effect| match effect {
+                    Effect::Argument { text, .. } => Some(printable_bytes(text)),
+                    _ => None,
+                });
+                let opened = Description { source: Source::File(path?), offset: 0.into() };
+                self.0.insert(result as i32, opened.into());
+            }
+            dup | dup2 | dup3 | fcntl if name != fcntl || is_duplication => {
+                let original = self.get(first, effects);
+                self.0.insert(result as i32, original);
+            }
+            close => _ = self.0.remove(&first),
+            lseek => self.get(first, effects).offset.set(result as u64),
+            mmap if arguments[4] as i32 >= 0 => {
+                return Some((self.get(arguments[4] as i32, effects), arguments[5]));
+            }
+            pread64 | preadv | preadv2 if arguments[3] as i64 >= 0 => {
+                return Some((self.get(first, effects), arguments[3]));
+            }
+            read | readv | preadv2 | recvfrom | recvmsg => {
+                let file = self.get(first, effects);
+                let flags = if name == recvfrom { arguments[3] } else { arguments[2] };
+                let peeks =
+                    matches!(name, recvfrom | recvmsg) && flags as i32 & libc::MSG_PEEK != 0;
+                let offset = file.offset.get();
+                file.offset.set(offset.saturating_add(if peeks { 0 } else { result as u64 }));
+                return Some((file, offset));
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+/// The arguments and the environment, as the first event lays them out on the stack.
+fn startup_strings<'a>(effects: &[Effect<'a>]) -> Option<Vec<Delivery<'a>>> {
+    let top = effects.iter().rev().find_map(|effect| match *effect {
+        Effect::SetRegister { register, value } if register.0 == STACK_POINTER => {
+            Some(Address(value))
+        }
+        _ => None,
+    })?;
+    let (stack, bytes) = writes(effects).find(|(span, _)| span.contains(top))?;
+    let from = |address: Address| bytes.get(usize::try_from(address - stack.start).ok()?..);
+    let words = from(top)?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+    let mut pointers = words.skip(1);
+    let mut strings = Vec::new();
+    for is_argument in [true, false] {
+        for (index, address) in pointers.by_ref().take_while(|&word| word != 0).enumerate() {
+            let text = from(Address(address))?.split(|&byte| byte == 0).next()?;
+            let name = text.split(|&byte| byte == b'=').next().filter(|_| !is_argument);
+            let skipped = name.map_or(0, |name| text.len().min(name.len() + 1));
+            let source = name.map(|name| Source::Environment(printable_bytes(name)));
+            let bytes = &text[skipped..];
+            let span = Span::new(Address(address) + skipped as u64, bytes.len() as u64);
+            let source = source.unwrap_or(Source::Argument(index));
+            strings.push(Delivery { span, source, offset: 0, bytes });
+        }
+    }
+    Some(strings)
+}
+
+fn call_name(event: &Event) -> Option<Source> {
+    use Sysno::{brk, mmap, mremap};
+    Some(match event.kind {
+        EventKind::Syscall { number, .. } => {
+            let name =
+                Sysno::new(number as usize).filter(|name| !matches!(name, brk | mmap | mremap));
+            Source::Call(name?.name().into())
+        }
+        EventKind::Input(InputKind::Rdtsc | InputKind::Rdtscp) => Source::Call("rdtsc".into()),
+        EventKind::Input(InputKind::Rdrand | InputKind::Rdseed) => Source::Call("rdrand".into()),
+        _ => return None,
+    })
+}
+
+struct Namer<'a> {
+    recording: &'a Recording,
+    inputs: Vec<Input>,
+}
+
+impl Namer<'_> {
+    fn deliver(&mut self, delivery: &Delivery<'_>, arrivals: &[&Arrival]) {
+        for Arrival { span, demand, .. } in arrivals {
+            let part = span.intersection(delivery.span);
+            if !part.is_empty() {
+                let skipped = part.start - delivery.span.start;
+                let bytes = delivery.bytes.iter().skip(skipped as usize);
+                let preview = bytes.take(LONGEST_PREVIEW.min(part.length as usize)).copied();
+                let place = (delivery.offset.saturating_add(skipped), part.length);
+                self.add(delivery.source.clone(), place, preview.collect(), *demand);
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        source: Source,
+        (offset, length): (u64, u64),
+        preview: Vec<u8>,
+        demand: Demand,
+    ) {
+        // Nearly everything depends in some remote way on what some system call returned.
+        if !matches!(source, Source::Call(_)) || demand.route <= Link::Index {
+            let (route, rank, taker) = (demand.route, demand.rank(), (demand.node, demand.link));
+            self.inputs.push(Input { source, offset, length, route, preview, rank, taker });
+        }
+    }
+
+    fn name(
+        &mut self,
+        event: &Event,
+        effects: &[Effect<'_>],
+        file: Option<(Source, u64)>,
+        arrivals: &[&Arrival],
+    ) {
+        let call = call_name(event);
+        for result in arrivals.iter().filter(|arrival| arrival.span.is_empty()) {
+            call.iter().for_each(|call| self.add(call.clone(), (0, 8), Vec::new(), result.demand));
+        }
+        let is_mapping = effects.iter().any(|effect| matches!(effect, Effect::Map { .. }));
+        let mut offset = file.as_ref().map_or(0, |(_, offset)| *offset);
+        for (span, bytes) in writes(effects).filter(|_| !is_mapping) {
+            let (source, first) = match file.as_ref().map(|(source, _)| source).or(call.as_ref()) {
+                Some(source) => (source.clone(), offset),
+                None if event.kind == EventKind::MemoryChanged => (Source::Shared, span.start.0),
+                None => continue,
+            };
+            self.deliver(&Delivery { span, source, offset: first, bytes }, arrivals);
+            offset = offset.saturating_add(span.length);
+        }
+        let Some((source, offset)) = file else { return };
+        for effect in effects {
+            let Effect::Map { span, mapping } = *effect else { continue };
+            let stored = match mapping.backing {
+                Backing::File { id, base } => self.recording.binary(id).ok().map(|one| (one, base)),
+                Backing::Zeros => None,
+            };
+            if stored.as_ref().is_none_or(|(file, _)| file.portable_module().is_none()) {
+                let bytes = stored.as_ref().and_then(|(file, base)| {
+                    file.bytes().get(usize::try_from(span.start - *base).ok()?..)
+                });
+                let (source, bytes) = (source.clone(), bytes.unwrap_or_default());
+                self.deliver(&Delivery { span, source, offset, bytes }, arrivals);
+            }
+        }
+    }
+}
+
+/// The inputs among what arrived in an image and those that it was forked from, closest first.
+pub fn name_inputs(
+    recording: &Recording,
+    image: ImageId,
+    arrivals: &[Arrival],
+) -> Result<Vec<Input>, Error> {
+    let mut by_event: BTreeMap<_, Vec<&Arrival>> = BTreeMap::new();
+    for arrival in arrivals {
+        by_event.entry(arrival.event.map(|at| (at.tick, at.image))).or_default().push(arrival);
+    }
+    let mut namer = Namer { recording, inputs: Vec::new() };
+    let mut descriptors = Descriptors::default();
+    let lineage = recording.run().lineage(image);
+    let forks = lineage.iter().skip(1).map(|child| Some(child.first_tick()));
+    for (image, fork) in lineage.iter().zip(forks.chain([None])) {
+        recording.scan_events(image, |event, effects| {
+            if fork.is_some_and(|fork| event.tick >= fork) {
+                return false;
+            }
+            let file = descriptors.follow(event, effects);
+            if event.kind == EventKind::Start {
+                let initial = by_event.remove(&None).unwrap_or_default();
+                let strings = startup_strings(effects).unwrap_or_default();
+                strings.iter().for_each(|string| namer.deliver(string, &initial));
+            } else if let Some(arrivals) = by_event.remove(&Some((event.tick, image.id()))) {
+                let file = file.map(|(file, offset)| (file.source.clone(), offset));
+                namer.name(event, effects, file, &arrivals);
+            }
+            !by_event.is_empty()
+        })?;
+    }
+    Ok(joined(namer.inputs))
+}
+
+/// With neighbours that matter in the same way made one.
+fn joined(mut inputs: Vec<Input>) -> Vec<Input> {
+    inputs.sort_by(|a, b| (&a.source, a.route, a.offset).cmp(&(&b.source, b.route, b.offset)));
+    inputs.dedup_by(|next, kept| {
+        let end = kept.offset.saturating_add(kept.length);
+        let adjoins =
+            (&next.source, next.route) == (&kept.source, kept.route) && next.offset <= end;
+        if adjoins {
+            if kept.preview.len() as u64 == kept.length {
+                kept.preview.extend(next.preview.iter().skip((end - next.offset) as usize));
+                kept.preview.truncate(LONGEST_PREVIEW);
+            }
+            kept.length = end.max(next.offset.saturating_add(next.length)) - kept.offset;
+            (kept.rank, kept.taker) = (kept.rank, kept.taker).min((next.rank, next.taker));
+        }
+        adjoins
+    });
+    inputs.sort_by_key(|input| (input.route, input.rank));
+    inputs
+}

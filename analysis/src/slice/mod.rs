@@ -1,0 +1,238 @@
+//! Dynamic slices: all that a value or a moment depended on, in the run as it happened.
+//!
+//! A `question` gives the first bytes and branches whose origin is wanted (`demand`). The `walk`
+//! then reads the run backward, one `block` or one of the `events` at a time, and `skip`s the
+//! stretches that cannot matter. It keeps a `graph` of source lines, from which a `chain` is chosen
+//! for people to read, and the bytes that came from outside become `inputs`.
+
+mod block;
+mod chain;
+mod code;
+mod control;
+mod demand;
+mod events;
+mod function;
+mod graph;
+mod inputs;
+mod naming;
+mod output;
+mod question;
+mod skip;
+mod step;
+mod thread;
+mod walk;
+
+use ttd_replayer::session::{Session, SessionError, When};
+use ttd_symbols::SourceLocation;
+use ttd_trace_format::{Address, BlobHash, ImageId, Position, Span, ThreadId};
+
+use self::chain::Chooser;
+use self::inputs::Arrival;
+pub use self::inputs::{Input, Source};
+pub use self::output::find_output;
+pub use self::question::Question;
+use self::walk::Walk;
+
+/// How one thing depends on another, from the most direct to the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    /// It was copied or computed from it.
+    #[default]
+    Value,
+    /// It was read from an address that the other chose.
+    Index,
+    /// It was written to an address that the other chose.
+    Target,
+    /// It ran because of the other.
+    Control,
+}
+
+impl Link {
+    /// What a step from one line to another counts for, in choosing the closer of two ways.
+    fn weight(self) -> u32 {
+        match self {
+            Self::Value => 1,
+            Self::Index => 32,
+            Self::Target => 64,
+            Self::Control => 256,
+        }
+    }
+
+    /// A word for scripts.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Value => "value",
+            Self::Index | Self::Target => "address",
+            Self::Control => "control",
+        }
+    }
+}
+
+/// Limits in counts and not in time, so that a result does not depend on the machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// Once this many have joined the slice, long loops are followed no further. At twice as many
+    /// the walk ends.
+    pub instructions: u64,
+    /// How far back to look.
+    pub branches: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { instructions: 10_000_000, branches: u64::MAX }
+    }
+}
+
+/// A line of the program's own code. What a library does is put down to the line that called it.
+#[derive(Clone, Debug)]
+pub struct SlicedLine {
+    pub binary: BlobHash,
+    /// `None` without debug info, when the whole function stands for a line.
+    pub location: Option<SourceLocation>,
+    pub function: Option<String>,
+    /// The fewest steps from line to line that lead to it from the question.
+    pub distance: u32,
+    /// The last link of the most direct way to it, and the weakest one on that way.
+    pub link: Link,
+    pub route: Link,
+    /// When it ran, on that way.
+    pub position: Position,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slice {
+    /// The nearest first.
+    pub lines: Vec<SlicedLine>,
+    /// The most direct first.
+    pub inputs: Vec<Input>,
+    /// False if the budget ran out, so that lines and inputs may be missing.
+    pub is_whole: bool,
+    /// The first loop that was then followed no further.
+    pub cut_at: Option<SourceLocation>,
+}
+
+/// One time that a line ran. Its texts come from the trace, and are not yet safe to print.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Of the instruction that wrote or branched, which may be in a library that the line called.
+    pub position: Position,
+    pub thread: ThreadId,
+    pub function: Option<String>,
+    pub location: Option<SourceLocation>,
+    /// The source line.
+    pub text: Option<String>,
+    /// What it wrote to, if that has a name.
+    pub name: Option<String>,
+    /// What it wrote. For a branch, `taken` or `not taken`.
+    pub value: String,
+    /// Other variables that the line names, with their values.
+    pub operands: Vec<(String, String)>,
+    pub is_branch: bool,
+    /// How a later line depends on it, and the weakest link between it and the question.
+    pub link: Link,
+    pub route: Link,
+}
+
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    /// What was asked about, such as `n` or `the divisor`. Empty if only the moment was.
+    pub subject: String,
+    pub value: Option<String>,
+    /// The last write first.
+    pub chain: Vec<Step>,
+    /// The nearest branches that led there, if the chain lacks them.
+    pub conditions: Vec<Step>,
+    pub slice: Slice,
+}
+
+/// A session, and those in the processes that its own was forked from.
+struct Lineage<'a> {
+    session: &'a mut Session,
+    ancestors: Vec<Session>,
+}
+
+impl Lineage<'_> {
+    fn at<T>(&mut self, image: ImageId, work: impl FnOnce(&mut Session) -> T) -> T {
+        match self.ancestors.iter_mut().find(|ancestor| ancestor.start().image == image) {
+            Some(ancestor) => self.session.lend_progress(ancestor, work),
+            None => work(self.session),
+        }
+    }
+
+    fn slice(&mut self, walk: &mut Walk) -> Result<Slice, SessionError> {
+        let first = self.session.start().image;
+        let mut image = first;
+        loop {
+            self.at(image, |session| walk.run(session))?;
+            if walk.has_given_up() || !walk.wants_anything() {
+                break;
+            }
+            let Some(parent) = self.at(image, Session::open_parent)? else {
+                let everything = Span::new(Address(0), u64::MAX);
+                walk.arrivals.extend(Arrival::take(&mut walk.memory, everything, None));
+                break;
+            };
+            walk.enter_parent(&parent);
+            image = parent.start().image;
+            self.ancestors.push(parent);
+        }
+        let reaches = walk.graph.reaches.iter().zip(&walk.code.lines);
+        let mut reached: Vec<_> =
+            reaches.filter_map(|(reach, line)| Some(((*reach)?, line))).collect();
+        reached.sort_by_key(|(reach, _)| {
+            (reach.distance, reach.cost, std::cmp::Reverse(reach.position))
+        });
+        let lines = reached.into_iter().map(|(reach, line)| SlicedLine {
+            binary: line.binary,
+            location: line.location.clone(),
+            function: line.function.clone(),
+            distance: reach.distance,
+            link: reach.link,
+            route: reach.route,
+            position: reach.position,
+        });
+        Ok(Slice {
+            lines: lines.collect(),
+            inputs: inputs::name_inputs(self.session.recording(), first, &walk.arrivals)?,
+            is_whole: walk.is_whole,
+            cut_at: walk.cut_at.and_then(|line| walk.code.lines[line.index()].location.clone()),
+        })
+    }
+}
+
+/// Does `work`, and then puts the cursor back.
+fn in_place<T>(
+    session: &mut Session,
+    work: impl FnOnce(&mut Lineage<'_>) -> Result<T, SessionError>,
+) -> Result<T, SessionError> {
+    let (position, thread, frame) =
+        (session.position(), session.view()?.state.id, session.frame_index());
+    let outcome = work(&mut Lineage { session, ancestors: Vec::new() });
+    let restored = session.return_to(position, thread, frame);
+    outcome.and_then(|found| restored.map(|()| found))
+}
+
+/// Answers a question at the session's cursor. The session's callback hears of progress, and can
+/// cancel.
+pub fn why(
+    session: &mut Session,
+    question: &Question,
+    budget: Budget,
+) -> Result<Explanation, SessionError> {
+    in_place(session, |lineage| {
+        let (mut walk, subject) = question::begin(lineage.session, question, budget)?;
+        let slice = lineage.slice(&mut walk)?;
+        let [chain, conditions] = Chooser::new(&walk, &subject, &slice.inputs).choose(lineage)?;
+        Ok(Explanation { subject: subject.name, value: subject.text, chain, conditions, slice })
+    })
+}
+
+/// The slice of the process's failure, wherever the cursor is.
+pub fn of_failure(session: &mut Session, budget: Budget) -> Result<Slice, SessionError> {
+    in_place(session, |lineage| {
+        let question = Question::Arrival(lineage.session.visit(&When::Failure, None)?.failure);
+        let (mut walk, _) = question::begin(lineage.session, &question, budget)?;
+        lineage.slice(&mut walk)
+    })
+}

@@ -1,0 +1,248 @@
+//! Says what a line wrote in the program's terms: which variable, and what value.
+
+use ttd_replayer::session::{Snapshot, ThreadView};
+use ttd_symbols::{Format, Frame, Read, Register, RuntimeAddress, Target, Value, Variable};
+use ttd_trace_format::{Address, Span};
+
+use super::question::span_of;
+use crate::dataflow::{Part, Slot};
+
+/// How many values are looked into, in search of the one at an address.
+const MOST_VALUES: u32 = 2000;
+const MOST_FIELDS: u64 = 128;
+const MOST_POINTERS: u32 = 2;
+const MOST_MENTIONED: usize = 4;
+const LONGEST_TEXT: usize = 48;
+
+/// Bytes with no known type.
+pub fn raw_text(bytes: &[u8], is_float: bool, process: &Snapshot) -> String {
+    let is_pointer =
+        |word: u64| process.read(Span::new(Address(word), 1)).is_ok_and(|at| !at.is_empty());
+    let is_text = |bytes: &[u8]| {
+        bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+    };
+    match *bytes {
+        [byte] => byte.to_string(),
+        [a, b] if !is_text(bytes) => i16::from_le_bytes([a, b]).to_string(),
+        [a, b, c, d] if is_float => f32::from_le_bytes([a, b, c, d]).to_string(),
+        [a, b, c, d] if !is_text(bytes) => i32::from_le_bytes([a, b, c, d]).to_string(),
+        _ => match bytes.try_into().map(u64::from_le_bytes) {
+            Ok(word) if is_float => format!("{:?}", f64::from_bits(word)),
+            Ok(word) if is_pointer(word) => format!("{word:#x}"),
+            Ok(word) if !is_text(bytes) => (word as i64).to_string(),
+            _ => {
+                let more = if bytes.len() > LONGEST_TEXT { "..." } else { "" };
+                format!("\"{}\"{more}", bytes[..bytes.len().min(LONGEST_TEXT)].escape_ascii())
+            }
+        },
+    }
+}
+
+fn holds(value: &Value, span: Span) -> bool {
+    value.memory().is_some_and(|own| own.start.0 <= span.start.0 && span.end().0 <= own.end.0)
+}
+
+/// `a.b`, `a[1]` or `p->b`.
+fn child_name(parent: &str, label: &str) -> String {
+    match (label, parent.strip_prefix('*')) {
+        ("*", _) => format!("*{parent}"),
+        _ if label.is_empty() || label.starts_with('<') => parent.to_owned(),
+        (_, Some(_)) if label.starts_with('[') => format!("({parent}){label}"),
+        _ if label.starts_with('[') => format!("{parent}{label}"),
+        (_, Some(pointer)) => format!("{pointer}->{label}"),
+        _ => format!("{parent}.{label}"),
+    }
+}
+
+/// A thread, just after one of its lines did something.
+pub struct Scene<'a> {
+    pub process: &'a Snapshot,
+    pub view: ThreadView<'a>,
+    /// Those of the program's own code, innermost first, each with its variables.
+    pub frames: Vec<(Frame, Vec<Variable>)>,
+    /// The source line.
+    pub text: &'a str,
+}
+
+pub struct Named {
+    pub name: String,
+    pub value: Value,
+    pub is_parameter: bool,
+}
+
+impl Scene<'_> {
+    pub fn text_of(&self, value: &Value) -> String {
+        value.text(self.view.program(), &self.view, &Format::brief())
+    }
+
+    /// The smallest variable or part of one that holds all of `span`.
+    pub fn name_memory(&self, span: Span) -> Option<Named> {
+        let locals = || self.frames.iter().flat_map(|(_, locals)| locals);
+        let mut left = MOST_VALUES;
+        let mut among_locals = |pointers| {
+            locals().find_map(|local| {
+                let (name, value) =
+                    self.search(&local.name, &local.value, span, pointers, &mut left)?;
+                Some(Named { name, value, is_parameter: local.is_parameter && pointers == 0 })
+            })
+        };
+        (among_locals(0).or_else(|| self.name_global(span)))
+            .or_else(|| (1..=MOST_POINTERS).find_map(among_locals))
+            .or_else(|| self.name_assigned(span))
+    }
+
+    fn name_global(&self, span: Span) -> Option<Named> {
+        self.process.binary_at(span.start).filter(|loaded| !loaded.binary.is_systems())?;
+        let (symbol, _) = self.view.program().symbol_at(RuntimeAddress(span.start.0))?;
+        // A static variable of a function has a number after its name.
+        let full = symbol.name().split('.').next()?;
+        let names = [full.rsplit("::").next()?, full];
+        names.into_iter().find_map(|name| self.name_within(name, span))
+    }
+
+    /// By the left side of the line's assignment, if that is where it wrote.
+    fn name_assigned(&self, span: Span) -> Option<Named> {
+        let left =
+            self.text.split_once('=')?.0.trim_end_matches(|c| "+-*/%&|^<> ".contains(c)).trim();
+        let head = identifiers(left).next()?;
+        self.frames.first()?.1.iter().find(|local| head.starts_with(&local.name))?;
+        self.name_within(left, span)
+    }
+
+    fn name_within(&self, expression: &str, span: Span) -> Option<Named> {
+        let whole = self.view.evaluate(&self.frames.first()?.0, expression).ok()?;
+        let (name, value) = self.search(expression, &whole, span, 0, &mut { MOST_VALUES })?;
+        Some(Named { name, value, is_parameter: false })
+    }
+
+    /// Looks through at most `pointers` pointers or containers.
+    fn search(
+        &self,
+        name: &str,
+        value: &Value,
+        span: Span,
+        pointers: u32,
+        left: &mut u32,
+    ) -> Option<(String, Value)> {
+        *left = left.checked_sub(1)?;
+        let is_inside = holds(value, span);
+        let is_scalar = value.bits(&self.view).is_some();
+        if is_inside && is_scalar || !is_inside && pointers == 0 {
+            return is_inside.then(|| (name.to_owned(), value.clone()));
+        }
+        let (program, view) = (self.view.program(), &self.view);
+        let count = value.child_count(program, view);
+        let mut children = value.children(program, view, 0..count.min(1));
+        let first = children
+            .first()
+            .and_then(|first| Some((first.label == "[0]", span_of(&first.value.memory()?))));
+        children = match first {
+            Some((true, first)) => {
+                let index = (span.start - first.start).checked_div(first.length)?;
+                (index < count)
+                    .then(|| value.children(program, view, index..index + 1))
+                    .unwrap_or_default()
+            }
+            _ => value.children(program, view, 0..count.min(MOST_FIELDS)),
+        };
+        let found = children.into_iter().find_map(|child| {
+            let is_apart = child.value.memory().is_some_and(|part| !holds(value, span_of(&part)));
+            let pointers = if is_inside { 0 } else { pointers - u32::from(is_apart) };
+            let name = child_name(name, &child.label);
+            self.search(&name, &child.value, span, pointers, left)
+        });
+        found.or_else(|| is_inside.then(|| (name.to_owned(), value.clone())))
+    }
+
+    /// The variable that lives in a register.
+    pub fn name_register(&self, slot: Slot) -> Option<Named> {
+        let register = register_of(slot)?;
+        let (frame, locals) =
+            self.frames.first().filter(|(frame, _)| frame.pc.0 == self.view.registers().pc.0)?;
+        let is_there = |local: &&Variable| {
+            local.value.memory().is_none()
+                && local.value.fault().is_none()
+                && (self.view.program().evaluate_with_reads(&self.view, frame, &local.name))
+                    .is_ok_and(|reads| reads.contents == [Read::Register(register)])
+        };
+        let mentioned =
+            locals.iter().filter(|local| identifiers(self.text).any(|word| word == local.name));
+        let local = mentioned.rev().find(is_there)?;
+        Some(Named { name: local.name.clone(), value: local.value.clone(), is_parameter: false })
+    }
+
+    pub fn register_text(&self, part: Part, is_float: bool) -> Option<String> {
+        if part.slot()? == Slot::X87 {
+            let expression = format!("$st{}", part.offset);
+            return Some(
+                self.text_of(&self.view.evaluate(&self.view.frames().next()?, &expression).ok()?),
+            );
+        }
+        let bytes = self.view.register(register_of(part.slot()?)?)?.to_le_bytes();
+        let bytes = bytes.get(part.offset as usize..)?;
+        Some(raw_text(&bytes[..bytes.len().min(part.length as usize)], is_float, self.process))
+    }
+
+    /// The other variables that the line names, with their values.
+    pub fn mentioned(&self, written: Option<&str>) -> Vec<(String, String)> {
+        let Some((frame, locals)) = self.frames.first() else { return Vec::new() };
+        let line = frame.location.as_ref().map(|at| at.line);
+        let mut shown: Vec<(String, String)> = Vec::new();
+        for path in identifiers(self.text) {
+            let head = path.split(['.', '-']).next().unwrap_or(path);
+            let is_set = |local: &&Variable| local.is_parameter || local.declared_line != line;
+            let is_new = Some(path) != written && shown.iter().all(|(name, _)| name != path);
+            if is_new
+                && shown.len() < MOST_MENTIONED
+                && locals.iter().filter(is_set).any(|local| local.name == head)
+                && let Ok(value) = self.view.evaluate(frame, path)
+            {
+                let text = self.text_of(&value);
+                if text.len() <= LONGEST_TEXT && !text.starts_with("0x") && !text.contains('<') {
+                    shown.push((path.to_owned(), text));
+                }
+            }
+        }
+        shown
+    }
+}
+
+fn register_of(slot: Slot) -> Option<Register> {
+    match slot.0 {
+        number @ ..16 => Some(Register::General(number)),
+        number @ ..32 => Some(Register::Xmm(number - 16)),
+        _ => None,
+    }
+}
+
+/// The names in a line of source, each with the fields that follow it but not a method.
+fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut rest = text.split("//").next().unwrap_or(text);
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches(|c| !is_word(c));
+        let (start, mut length) = (rest, 0);
+        loop {
+            rest = rest.trim_start_matches(is_word);
+            if length == 0 || !rest.starts_with('(') {
+                length = start.len() - rest.len();
+            }
+            let field = rest.strip_prefix('.').or(rest.strip_prefix("->"));
+            match field.filter(|field| field.starts_with(is_word)) {
+                Some(field) => rest = field,
+                None => return Some(&start[..length]).filter(|path| !path.is_empty()),
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_keep_their_fields_and_lose_their_methods() {
+        let found: Vec<_> = identifiers("p->next.n = é.items.len() + a[i]; // b").collect();
+        assert_eq!(found, ["p->next.n", "é.items", "a", "i"]);
+    }
+}

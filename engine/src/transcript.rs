@@ -1,0 +1,125 @@
+//! A transcript says which instructions ran, and enough of their registers to know what memory each
+//! one touched. Translated code writes it at a few times the cost of a replay.
+//!
+//! It is a run of 64-bit words that grows toward lower addresses, so it reads from the latest to
+//! the earliest. Each entry is the number of a [`Passage`] and then its notes, or else a [`CUT`].
+//! Which notes a passage has follows from its code alone: writer and reader both ask a [`Plan`].
+
+use iced_x86::{
+    ConditionCode, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+};
+use ttd_trace_format::Address;
+
+use crate::access::{indexes_bits, is_repeated};
+pub use crate::classify::{Flow, flow_of};
+use crate::cpu::reg::{RCX, RDI, RSI};
+
+/// With an address in the other bits: if the passage that follows in the transcript holds that
+/// address, then its instructions from there on did not run.
+pub const CUT: u64 = 1 << 63;
+
+/// Code that runs straight through, up to and including a branch if it has one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Passage {
+    pub start: Address,
+    pub code: Vec<u8>,
+}
+
+/// One word of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Note {
+    Register(usize),
+    /// Its low byte says whether the condition held.
+    Condition(ConditionCode),
+}
+
+/// Where an instruction's values are among the notes of its passage.
+#[derive(Clone, Debug, Default)]
+pub struct Noted {
+    /// The general registers before it: at least those that its addresses are made of, and
+    /// its [`right_shift_count`].
+    pub before: [Option<u16>; 16],
+    /// And after it: how far a repeated instruction got, and the mask that a vector's bytes gave.
+    pub after: [Option<u16>; 16],
+    /// Whether a conditional move moved, in the low byte.
+    pub condition: Option<u16>,
+    pub(crate) new_before: Vec<(u16, Note)>,
+    pub(crate) new_after: Vec<(u16, Note)>,
+}
+
+/// Lays out the notes of one passage. A register is noted again only once it has been written.
+#[derive(Default)]
+pub struct Plan {
+    known: [Option<u16>; 16],
+    length: u16,
+}
+
+fn number(register: Register) -> Option<usize> {
+    register.is_gpr().then(|| register.full_register().number())
+}
+
+/// The register that says how far an instruction shifts to the right.
+pub fn right_shift_count(instruction: &Instruction) -> Option<Register> {
+    match instruction.mnemonic() {
+        Mnemonic::Shr | Mnemonic::Sar => Some(instruction.op1_register()),
+        Mnemonic::Shrx | Mnemonic::Sarx => Some(instruction.op2_register()),
+        _ => None,
+    }
+    .filter(|register| register.is_gpr())
+}
+
+impl Plan {
+    /// The number of notes so far.
+    pub fn length(&self) -> u16 {
+        self.length
+    }
+
+    /// Takes the passage's next instruction.
+    pub fn add(
+        &mut self,
+        factory: &mut InstructionInfoFactory,
+        instruction: &Instruction,
+    ) -> Noted {
+        let info = factory.info(instruction);
+        let mut noted = Noted::default();
+        let addressing = info.used_memory().iter().flat_map(|used| [used.base(), used.index()]);
+        let bit_number = indexes_bits(instruction).then(|| instruction.op1_register());
+        let needed = addressing.chain(bit_number).chain(right_shift_count(instruction));
+        for register in needed.filter_map(number) {
+            self.note(register, &mut noted.new_before);
+        }
+        noted.before = self.known;
+        let condition = instruction.condition_code();
+        let is_move = instruction.op_count() == 2 && instruction.op0_kind() == OpKind::Register;
+        if condition != ConditionCode::None && is_move {
+            noted.condition = Some(self.length);
+            noted.new_before.push((self.length, Note::Condition(condition)));
+            self.length += 1;
+        }
+
+        let is_read = |access| matches!(access, OpAccess::Read | OpAccess::CondRead);
+        let written = info.used_registers().iter().filter(|used| !is_read(used.access()));
+        for register in written.filter_map(|used| number(used.register())) {
+            self.known[register] = None;
+        }
+        if is_repeated(instruction) {
+            for register in [RCX, RSI, RDI] {
+                self.note(register, &mut noted.new_after);
+            }
+        } else if matches!(instruction.mnemonic(), Mnemonic::Pmovmskb | Mnemonic::Vpmovmskb)
+            && let Some(register) = number(instruction.op0_register())
+        {
+            self.note(register, &mut noted.new_after);
+        }
+        noted.after = self.known;
+        noted
+    }
+
+    fn note(&mut self, register: usize, new: &mut Vec<(u16, Note)>) {
+        if self.known[register].is_none() {
+            self.known[register] = Some(self.length);
+            new.push((self.length, Note::Register(register)));
+            self.length += 1;
+        }
+    }
+}

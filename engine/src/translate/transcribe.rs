@@ -1,0 +1,76 @@
+//! The code that writes a [`crate::transcript`]. A passage claims its whole entry as it begins, so
+//! the transcript can be read wherever the guest stops.
+
+use iced_x86::{ConditionCode, Instruction};
+use ttd_trace_format::Address;
+
+use super::Translator;
+use crate::assembler::Operand;
+use crate::classify::Flow;
+use crate::cpu::reg::{R11, RAX, RCX};
+use crate::layout::slot;
+use crate::transcript::{Note, Passage, Plan};
+
+pub(super) struct OpenPassage {
+    plan: Plan,
+    /// Where in the code the size of its entry is.
+    size_at: usize,
+}
+
+impl Translator<'_> {
+    /// Emits what comes before an instruction, and returns the notes to write after it.
+    pub(super) fn transcribe(
+        &mut self,
+        instruction: &Instruction,
+        bytes: &[u8],
+        flow: Flow,
+    ) -> Vec<(u16, Note)> {
+        let start = Address(instruction.ip());
+        let mut open = self.passage.take().unwrap_or_else(|| self.begin_passage(start));
+        if let Some(passage) = self.out.passages.last_mut() {
+            passage.code.extend_from_slice(bytes);
+        }
+        let noted = open.plan.add(self.factory, instruction);
+        let size = 8 * (1 + i32::from(open.plan.length()));
+        self.out.code.bytes[open.size_at..][..4].copy_from_slice(&(-size).to_le_bytes());
+        self.write_notes(&noted.new_before);
+        self.passage = (flow == Flow::Straight).then_some(open);
+        noted.new_after
+    }
+
+    fn begin_passage(&mut self, start: Address) -> OpenPassage {
+        let earlier = self.instrumentation.passages.as_ref().map_or(0, Vec::len);
+        let number = (earlier + self.out.passages.len()) as u32;
+        self.out.passages.push(Passage { start, code: Vec::new() });
+        let code = &mut self.out.code;
+        code.spill(slot::SCRATCH, RCX);
+        code.reload(RCX, slot::TRANSCRIPT_CURSOR);
+        code.load_address(RCX, Operand::at(RCX, i32::MIN));
+        let size_at = code.bytes.len() - 4;
+        code.spill(slot::TRANSCRIPT_CURSOR, RCX);
+        code.store_dword(Operand::at(RCX, 0), number);
+        code.store_dword(Operand::at(RCX, 4), 0);
+        code.reload(RCX, slot::SCRATCH);
+        OpenPassage { plan: Plan::default(), size_at }
+    }
+
+    pub(super) fn write_notes(&mut self, notes: &[(u16, Note)]) {
+        for &(index, note) in notes {
+            if note == Note::Register(R11) {
+                self.swap_in_guest_r11();
+            }
+            let cursor = if note == Note::Register(RCX) { RAX } else { RCX };
+            let word = Operand::at(cursor, 8 * (1 + i32::from(index)));
+            let code = &mut self.out.code;
+            code.spill(slot::SCRATCH, cursor);
+            code.reload(cursor, slot::TRANSCRIPT_CURSOR);
+            match note {
+                Note::Register(register) => code.store(word, register),
+                Note::Condition(condition) => {
+                    code.store_condition(word, condition as u8 - ConditionCode::o as u8);
+                }
+            }
+            code.reload(cursor, slot::SCRATCH);
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Every instruction that ran before a position, with the addresses that it used, from the latest
+//! to the earliest.
+//!
+//! Workers only run forward, so the past comes in excerpts, each transcribed by a fork that was
+//! left at its start. The reader is asked about each stretch first, and one that it does not need
+//! is not replayed at all.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use ttd_engine::transcript::{CUT, Passage};
+use ttd_trace_format::{Address, Origin, Position, Span, ThreadId, Tick};
+
+use super::chronicle::Chronicle;
+use super::error::Result;
+use super::replica::Replica;
+use super::timeline::opening;
+use super::{Session, Snapshot};
+use crate::ReplayError;
+use crate::machine::Happening;
+use crate::recording::LoadedBinary;
+use crate::worker::transcribe::{FILE_LENGTH, Transcribed};
+use crate::worker::{Footprint, Reply, Request, out_of_turn};
+
+/// The ticks in an excerpt: enough to be worth a fork and translating the code again.
+const EXCERPT_TICKS: u64 = 1 << 20;
+/// A long stretch is cut in about this many parts, and then its last part again.
+const PARTS: u64 = 24;
+
+/// How far back a reader has got.
+pub struct Rewind {
+    /// Everything from here on has been read or passed over.
+    bound: Position,
+    /// Where to stop, or a little before.
+    floor: Tick,
+    /// Forks within the present stretch, in order.
+    stairs: Vec<Replica>,
+    ticks: u64,
+    file: File,
+    bytes: Vec<u8>,
+}
+
+/// What may have happened in a part of the run, as far as is known without replaying it.
+pub struct Stretch<'a> {
+    footprint: Arc<Footprint>,
+    chronicle: &'a Chronicle,
+    pub start: Position,
+    end: Position,
+}
+
+/// A part of the run, instruction by instruction.
+pub struct Excerpt {
+    pub start: Position,
+    /// The process at its end.
+    pub end: Snapshot,
+    /// Whether something between it and the one that was read before was passed over.
+    pub follows_gap: bool,
+    pub passages: Vec<Passage>,
+    happenings: Vec<(u64, Happening)>,
+    chronicle: Arc<Chronicle>,
+}
+
+pub enum Entry<'a> {
+    /// `passage` is an index into [`Excerpt::passages`]. If it holds the address `cut`, its
+    /// instructions from there on did not run.
+    Ran {
+        passage: usize,
+        notes: &'a [[u8; 8]],
+        cut: Option<Address>,
+    },
+    Event(&'a Happening),
+}
+
+/// An excerpt's entries, the latest first.
+pub struct Entries<'a> {
+    words: &'a [[u8; 8]],
+    happenings: &'a [(u64, Happening)],
+    note_counts: &'a [u16],
+}
+
+impl Stretch<'_> {
+    pub fn may_run(&self, code: Span) -> bool {
+        self.footprint.ran(code)
+    }
+
+    pub fn may_write(&self, memory: Span) -> bool {
+        self.footprint.wrote(memory)
+    }
+
+    /// True too if it was made earlier, but had not yet run.
+    pub fn has_birth_of(&self, thread: ThreadId) -> bool {
+        self.chronicle.end_of_turn(thread, self.start).is_none()
+    }
+
+    pub fn has_turn_of(&self, thread: ThreadId) -> bool {
+        self.chronicle.end_of_turn(thread, self.end).is_some_and(|end| end > self.start)
+    }
+}
+
+impl Excerpt {
+    /// The binary that some of its code belongs to.
+    pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
+        let at_start = || Some(&self.chronicle.resident_at(self.start.tick, address)?.loaded);
+        self.end.binary_at(address).or_else(at_start)
+    }
+
+    /// `rewind` is what it came from, and has not moved since. `note_counts` has the length of
+    /// each passage's [`ttd_engine::transcript::Plan`].
+    pub fn entries<'a>(&'a self, rewind: &'a Rewind, note_counts: &'a [u16]) -> Entries<'a> {
+        Entries { words: rewind.bytes.as_chunks().0, happenings: &self.happenings, note_counts }
+    }
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = std::result::Result<Entry<'a>, ReplayError>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut cut = None;
+        loop {
+            if let Some(((length, happening), earlier)) = self.happenings.split_last()
+                && *length >= self.words.len() as u64
+            {
+                self.happenings = earlier;
+                return Some(Ok(Entry::Event(happening)));
+            }
+            let (first, rest) = self.words.split_first()?;
+            let word = u64::from_le_bytes(*first);
+            if word & CUT != 0 {
+                (cut, self.words) = (Some(Address(word & !CUT)), rest);
+                continue;
+            }
+            let passage = word as usize;
+            let count = self.note_counts.get(passage);
+            let split = count.and_then(|&count| rest.split_at_checked(count.into()));
+            self.words = split.map_or(&[], |(_, rest)| rest);
+            let entry = split.map(|(notes, _)| Entry::Ran { passage, notes, cut });
+            return Some(entry.ok_or_else(out_of_turn));
+        }
+    }
+}
+
+impl Rewind {
+    /// Over what came before `from`, back to the tick `floor` at least.
+    pub fn new(from: Position, floor: Tick) -> Result<Self> {
+        let file = memfd_create(c"ttd", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from);
+        let file = File::from(file.map_err(ReplayError::from)?);
+        file.set_len(FILE_LENGTH).map_err(ReplayError::from)?;
+        let (stairs, bytes) = Default::default();
+        Ok(Self { bound: from, floor, stairs, ticks: EXCERPT_TICKS, file, bytes })
+    }
+
+    fn load(&mut self, words: u64) -> std::result::Result<(), ReplayError> {
+        let length = words.checked_mul(8).filter(|&length| length <= FILE_LENGTH);
+        let length = length.ok_or_else(out_of_turn)?;
+        self.bytes.resize(length as usize, 0);
+        Ok(self.file.read_exact_at(&mut self.bytes, FILE_LENGTH - length)?)
+    }
+}
+
+impl Session {
+    /// The next excerpt back, from a stretch that the reader `needs`. That is also shown the
+    /// cursor, which stays where it is.
+    pub fn rewind(
+        &mut self,
+        rewind: &mut Rewind,
+        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> bool,
+    ) -> Result<Option<Excerpt>> {
+        let last_read = rewind.bound;
+        self.attempt(|session| {
+            let found = session.next_excerpt(rewind, needs);
+            let found = found.inspect_err(|_| rewind.stairs.clear())?;
+            Ok(found.map(|one| Excerpt { follows_gap: one.end.position() != last_read, ..one }))
+        })
+    }
+
+    fn next_excerpt(
+        &mut self,
+        rewind: &mut Rewind,
+        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> bool,
+    ) -> Result<Option<Excerpt>> {
+        self.timeline.explore(rewind.bound)?;
+        while rewind.bound > self.start() && rewind.bound.tick >= rewind.floor {
+            let end = rewind.bound;
+            self.timeline.report(end)?;
+            let (start, footprint) = self.timeline.footprint_before(end);
+            if !needs(&Stretch { footprint, chronicle: &self.chronicle, start, end }, &self.cursor)
+            {
+                rewind.bound = start;
+                continue;
+            }
+            let mut replica = self.descend(rewind, start)?;
+            let request = Request::Transcribe { bound: end, expected: rewind.bytes.len() as u64 };
+            match replica.worker.ask_with(&request, rewind.file.as_fd())? {
+                Reply::Transcribed(Some(Transcribed {
+                    position,
+                    length,
+                    passages,
+                    happenings,
+                })) if position == end => {
+                    rewind.load(length)?;
+                    rewind.bound = std::mem::replace(&mut replica.position, position);
+                    let passages =
+                        passages.into_iter().map(|(start, code)| Passage { start, code });
+                    return Ok(Some(Excerpt {
+                        start: rewind.bound,
+                        end: Snapshot::new(replica, self.chronicle.clone())?,
+                        follows_gap: false,
+                        passages: passages.collect(),
+                        happenings,
+                        chronicle: self.chronicle.clone(),
+                    }));
+                }
+                Reply::Transcribed(None) if rewind.ticks > PARTS => rewind.ticks /= 4,
+                _ => return Err(out_of_turn().into()),
+            }
+        }
+        Ok(None)
+    }
+
+    /// A worker one excerpt before the bound, and not before `start`.
+    fn descend(&mut self, rewind: &mut Rewind, start: Position) -> Result<Replica> {
+        let end = rewind.bound;
+        rewind.stairs.retain(|stair| stair.position < end);
+        let mut replica = match rewind.stairs.pop().filter(|stair| stair.position >= start) {
+            Some(stair) => stair,
+            None => self.timeline.replica_at(start, None)?,
+        };
+        replica.worker.ask(&Request::Summarise(false))?;
+        let mut stride = u64::MAX;
+        loop {
+            let left = end.tick - replica.position.tick;
+            if left <= rewind.ticks + rewind.ticks / 4 {
+                return Ok(replica);
+            }
+            if left <= stride.saturating_add(stride / 4) {
+                stride = (left / PARTS).max(rewind.ticks);
+            }
+            rewind.stairs.push(replica.fork()?);
+            let next = opening(replica.position.tick + stride, end);
+            self.timeline.advance(&mut replica, next)?;
+        }
+    }
+
+    /// If this process began as a copy of another: a session in that one, at the `fork`.
+    pub fn open_parent(&mut self) -> Result<Option<Session>> {
+        let Origin::Fork(creator) = self.recording.image(self.start().image)?.start.origin else {
+            return Ok(None);
+        };
+        let mut parent = Self::open(&self.recording, creator.image, &self.timeline.options())?;
+        let call = self.start().pc - ttd_engine::Cpu::SYSCALL_LENGTH;
+        let fork = Position { image: creator.image, tick: creator.tick, pc: call };
+        self.lend_progress(&mut parent, |parent| parent.seek_near(fork))?;
+        Ok(Some(parent))
+    }
+
+    /// Does `work` in another session, which meanwhile reports progress as this one does.
+    pub fn lend_progress<T>(&mut self, other: &mut Self, work: impl FnOnce(&mut Self) -> T) -> T {
+        std::mem::swap(&mut self.timeline.on_progress, &mut other.timeline.on_progress);
+        let outcome = work(other);
+        std::mem::swap(&mut self.timeline.on_progress, &mut other.timeline.on_progress);
+        outcome
+    }
+}
