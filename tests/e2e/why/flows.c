@@ -23,7 +23,7 @@ APART long triple(long n) {
 APART void arithmetic(char **argv) {
     long used = atol(argv[1]);
     long unused = opaque(atol(argv[2]) + 1); // @unused
-    long result = triple(used) + 5; // @result
+    long result = opaque(triple(used) + 5); // @result
     opaque(unused);
     look(result);
 }
