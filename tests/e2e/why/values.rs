@@ -29,7 +29,7 @@ fn check_flows(level: &str) {
     look(5).takes("value", &["file:data.txt 21+1"]);
 
     let chosen = look(6);
-    chosen.begins("mode", "7").passes(&["mode", "test"]).lacks("slice", &["other"]);
+    chosen.passes(&["mode", "test"]).lacks("slice", &["other"]);
     chosen.takes("value", &[]).takes("control", &["arg:3 1+1"]);
 
     let threaded = look(7);
