@@ -6,7 +6,8 @@ use crate::diff::RunArguments;
 #[cfg(feature = "gui")]
 pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
     let runs = arguments.open()?;
-    ttd_gui::open(move || ttd_analysis::compare(&runs, arguments.process.process.as_deref()))?;
+    let (options, progress) = (arguments.options(), ttd_analysis::Progress::default());
+    ttd_gui::open(move || ttd_analysis::compare(&runs, &options, &progress))?;
     Ok(0)
 }
 

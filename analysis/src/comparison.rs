@@ -1,22 +1,44 @@
-//! Compares a failing run with the nearest passing one, as in section 3 of Roychoudhury's
-//! "Debugging as a Science": the run that leaves the fewest statements to the failing run alone.
+//! Puts a comparison together: chooses the two runs or calls, aligns them, and sums up.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, OnceLock};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::recording::{Recording, Source};
-use ttd_trace_format::{BlobHash, Effect, Ending, ImageId, Stream};
+use ttd_replayer::recording::Recording;
+use ttd_trace_format::BlobHash;
 
-use crate::marks::Site;
+use crate::course::Course;
+use crate::neighbours::{self, Peer, Witness};
 use crate::pairing::Pairing;
 use crate::program::Program;
 use crate::scope::Scope;
 use crate::statement::Statement;
-use crate::survey::{Coverage, Survey};
+use crate::survey::Survey;
 use crate::{
-    Divergence, Error, Place, Runs, Side, Suspect, fingerprint, parallel, parting, suspects,
+    Alignment, Divergence, Error, Findings, Neighbour, Place, Progress, Region, Runs, Side, Stage,
+    Subject, Suspect, calls, parallel, suspects,
 };
+
+pub const DEFAULT_VALUE_BUDGET: u64 = 2_000;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub process: Option<String>,
+    /// `FUNCTION` or `FUNCTION#N`: compare that call with another in the first failing run.
+    pub call: Option<String>,
+    /// The passing run to compare with, by its [`Neighbour::index`], in place of the nearest.
+    pub passing: Option<usize>,
+    /// At how many statements values may be compared. With 0 nothing is replayed.
+    pub value_budget: u64,
+    /// For how many regions, from the first on, operands are read. The last one's are too.
+    pub operand_regions: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (process, call, passing) = Default::default();
+        Self { process, call, passing, value_budget: DEFAULT_VALUE_BUDGET, operand_regions: 1 }
+    }
+}
 
 pub struct Comparison {
     pub failing: Subject,
@@ -24,190 +46,156 @@ pub struct Comparison {
     /// How many runs of each kind were given.
     pub failing_runs: usize,
     pub passing_runs: usize,
+    /// The passing runs, nearest first.
+    pub neighbours: Vec<Neighbour>,
+    pub alignment: Alignment,
+    /// The first region, in words.
     pub divergence: Option<Divergence>,
     /// The runs diverge, yet each branch went each way equally often in both.
     pub differs_only_in_order: bool,
+    pub(crate) findings: OnceLock<Findings>,
     pub suspects: Vec<Suspect>,
     /// What limits this comparison, and what to do about it.
     pub warnings: Vec<String>,
-    pairing: Arc<Pairing>,
+    pub(crate) pairing: Arc<Pairing>,
+    /// Every run, the one to explain first. For a comparison of calls, the two calls.
+    pub(crate) witnesses: Vec<Witness>,
 }
 
-/// One of the two runs compared.
-pub struct Subject {
-    pub recording: Recording,
-    /// The image that the report is about, the number of its process, and how that ended.
-    pub image: ImageId,
-    pub process: usize,
-    pub ending: Ending,
-    /// The statements that the other run did not execute, in the order in which they first ran.
-    pub exclusive: Vec<Place>,
-    /// A statement of the program, for showing something when the runs do not differ.
-    pub first_statement: Option<Place>,
-    executed: FxHashSet<Statement>,
-    sources: Mutex<FxHashMap<Arc<str>, Option<Arc<Source>>>>,
-}
-
-/// A run other than the one to explain.
-struct Peer {
-    scope: Scope,
-    /// Shared between the runs of one build. It knows the code of the first of them.
-    pairing: Arc<Pairing>,
-}
-
-pub fn compare(runs: &Runs, process: Option<&str>) -> Result<Comparison, Error> {
-    let scope = Scope::of_failing(&runs.failing[0], process)?;
-    let peers = peers_of(&scope, runs)?;
-    let first_passing = runs.failing.len() - 1;
-    let mut coverages = Vec::new();
-    let mut chosen = &peers[first_passing];
-    if peers.len() > 1 {
-        let own = (&scope, &chosen.pairing, Side::Failing);
-        let others = peers.iter().map(|peer| (&peer.scope, &peer.pairing, Side::Passing));
-        let all: Vec<_> = [own].into_iter().chain(others).collect();
-        coverages = parallel::map(&all, |&(scope, pairing, side)| {
-            Ok::<_, Error>(Survey::of(scope, pairing, side)?.coverage(pairing, side))
-        })?;
-        chosen = nearest(
-            &scope,
-            &coverages[0],
-            &peers[first_passing..],
-            &coverages[runs.failing.len()..],
-        )?;
-    }
-    let (scopes, pairing) = ([&scope, &chosen.scope], &chosen.pairing);
-    let surveys = parallel::both(|side| Survey::of(scopes[side as usize], pairing, side))?;
-    let pair = Side::BOTH.map(|side| surveys[side as usize].coverage(pairing, side));
-    check_overlap(scopes, &surveys, &pair)?;
-    let excerpts = parting::find(scopes, &surveys, pairing)?;
-    let divergence = excerpts.map(|it| Divergence::explain(&it, scopes, pairing)).transpose()?;
-    let all: Vec<&Coverage> =
-        if coverages.is_empty() { &pair[..] } else { &coverages }.iter().collect();
-    let (failed, passed) = all.split_at(runs.failing.len());
-    let tallies = surveys.each_ref().map(|survey| {
-        let trails = survey.strands.values().map(|(_, trail)| trail);
-        trails.fold((0, 0u64), |(length, sum), it| (length + it.length, sum.wrapping_add(it.sum)))
-    });
-    let [failing, passing] = Side::BOTH.map(|side| {
-        let (ours, theirs) = (&pair[side as usize], &pair[side.other() as usize]);
-        let shared = ours.indexes.iter().filter(|(name, _)| theirs.contains(name));
-        let shared = shared.map(|(_, index)| *index).collect();
-        Subject::new(scopes[side as usize], &surveys[side as usize].executed, &shared)
-    });
-    Ok(Comparison {
-        warnings: warnings(pairing, &failing),
-        failing,
-        passing,
-        failing_runs: runs.failing.len(),
-        passing_runs: runs.passing.len(),
-        differs_only_in_order: divergence.is_some() && tallies[0] == tallies[1],
-        divergence,
-        suspects: suspects::rank(&surveys[0].executed, failed, passed),
-        pairing: pairing.clone(),
-    })
-}
-
-fn peers_of(scope: &Scope, runs: &Runs) -> Result<Vec<Peer>, Error> {
-    let others = runs.all().skip(1).map(|run| scope.counterpart(run));
-    let scopes = [Ok(scope.clone())].into_iter().chain(others).collect::<Result<Vec<_>, _>>()?;
-    let programs = parallel::map(&scopes, Program::of)?;
-    let mut pairings: FxHashMap<Vec<BlobHash>, Arc<Pairing>> = FxHashMap::default();
-    let peers = scopes.into_iter().zip(&programs).skip(1).map(|(scope, program)| {
-        let pair = || Arc::new(Pairing::new(programs[0].clone(), program.clone()));
-        Peer { scope, pairing: pairings.entry(program.hashes()).or_insert_with(pair).clone() }
-    });
-    Ok(peers.collect())
-}
-
-/// Another build's run of the same input, if there is one; and otherwise the nearest.
-fn nearest<'a>(
-    scope: &Scope,
-    failing: &Coverage,
-    peers: &'a [Peer],
-    coverages: &[Coverage],
-) -> Result<&'a Peer, Error> {
-    let has_other_builds = peers.iter().any(|peer| peer.pairing.builds_differ());
-    let input = has_other_builds.then(|| input_of(scope)).transpose()?;
-    let mut distances = Vec::new();
-    for (peer, coverage) in peers.iter().zip(coverages) {
-        let is_twin = peer.pairing.builds_differ() && Some(input_of(&peer.scope)?) == input;
-        let shared = failing.indexes.keys().filter(|name| coverage.contains(name)).count();
-        distances.push((!is_twin, failing.total - shared, coverage.total - shared));
-    }
-    Ok(&peers[(0..peers.len()).min_by_key(|&index| distances[index]).unwrap_or(0)])
-}
-
-/// A fingerprint of a program's arguments and of what it read from standard input.
-fn input_of(scope: &Scope) -> Result<u64, Error> {
-    let image = scope.recording.image(scope.focus)?;
-    let mut input = xxhash_rust::xxh3::Xxh3Default::new();
-    scope.recording.scan_events(image, |_, effects| {
-        if effects.contains(&Effect::Reads { stream: Stream::Input }) {
-            for effect in effects {
-                if let Effect::Write { bytes, .. } = effect {
-                    input.update(bytes);
-                }
-            }
-        }
-        true
-    })?;
-    Ok(fingerprint((image.start.arguments.get(1..), input.digest())))
-}
-
-/// Runs with nothing in common would otherwise seem never to diverge.
-fn check_overlap(
-    scopes: [&Scope; 2],
-    surveys: &[Survey; 2],
-    pair: &[Coverage; 2],
-) -> Result<(), Error> {
-    let [failing, passing] = scopes.map(|scope| scope.recording.name());
-    let have_run = surveys.each_ref().map(|survey| !survey.executed.is_empty());
-    if have_run == [false, false] {
-        Err(Error::Incomparable(format!(
-            "neither {failing} nor {passing} ran any of the program's own code; see --process, \
-             --only and --skip"
-        )))
-    } else if have_run == [true, true] && pair[1].indexes.is_empty() {
-        Err(Error::Incomparable(format!(
-            "{failing} and {passing} ran different binaries, with no function or source line in \
-             common; record two builds of one program, both compiled with -g"
-        )))
-    } else {
-        Ok(())
-    }
-}
-
-fn warnings(pairing: &Pairing, failing: &Subject) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let binaries = pairing.program(Side::Failing).binaries.iter();
-    let in_use = binaries.filter(|own| {
-        let hash = own.binary.hash();
-        failing
-            .executed
-            .iter()
-            .any(|it| matches!(it, Statement::Code { binary, .. } if *binary == hash))
-    });
-    let names: BTreeSet<String> = in_use.map(|own| own.binary.name()).collect();
-    if !names.is_empty() {
-        warnings.push(format!(
-            "there is no debug info for {}, so places are addresses; for lines, build with -g (in \
-             Rust, `debug = true`) and record again, or give --symbols DIR",
-            Vec::from_iter(names).join(", ")
-        ));
-    }
-    if let Some((first, rest)) = pairing.guessed_files().split_first() {
-        let others =
-            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        warnings.push(format!(
-            "the builds differ, but the text that one was built from is not in its trace for \
-             {first}{others}, so lines are paired by their distance from the start of a function \
-             and may be wrong; record each build before editing its source"
-        ));
-    }
-    warnings
+/// Aligns two runs, compares their values, and ranks suspects.
+pub fn compare(runs: &Runs, options: &Options, progress: &Progress) -> Result<Comparison, Error> {
+    let mut comparison = Comparison::align(runs, options, progress)?;
+    comparison.inspect(options, progress)?;
+    progress.begin(Stage::Ranking, 0);
+    let coverages = |has_failed: bool| -> Vec<_> {
+        let witnesses = comparison.witnesses.iter().filter(|it| it.peer.has_failed == has_failed);
+        witnesses.map(|witness| &witness.coverage).collect()
+    };
+    let executed = &comparison.failing.survey.executed;
+    comparison.suspects = suspects::rank(executed, &coverages(true), &coverages(false));
+    Ok(comparison)
 }
 
 impl Comparison {
+    /// All that can be told without replaying anything, apart from suspects.
+    pub fn align(runs: &Runs, options: &Options, progress: &Progress) -> Result<Self, Error> {
+        let scope = Scope::of_failing(&runs.failing[0], options.process.as_deref())?;
+        if let Some(wanted) = &options.call {
+            return Self::of_calls(scope, wanted, progress);
+        }
+
+        if runs.passing.is_empty() {
+            return Err(Error::Incomparable("there is no passing run to compare with".into()));
+        }
+        let peers = neighbours::peers_of(&scope, runs)?;
+        let mut witnesses = Vec::new();
+        if peers.len() > 2 {
+            progress.begin(Stage::Surveying, peers.iter().map(|peer| peer.scope.length()).sum());
+            witnesses = parallel::map(&peers, |peer| {
+                let survey = Survey::of(&peer.scope, &peer.pairing, peer.side, progress)?;
+                Ok::<_, Error>(Witness::new(peer.clone(), survey.into()))
+            })?;
+        }
+        let mut neighbours = match peers.len() {
+            2 => Vec::new(),
+            _ => neighbours::by_distance(&witnesses)?,
+        };
+        let chosen = options.passing.or(neighbours.first().map(|it| it.index)).unwrap_or(0);
+        let passing = peers.get(runs.failing.len().saturating_add(chosen)).ok_or_else(|| {
+            Error::Incomparable(format!("there are only {} passing runs", runs.passing.len()))
+        })?;
+        let pair = [Peer { pairing: passing.pairing.clone(), ..peers[0].clone() }, passing.clone()];
+        progress.begin(Stage::Decoding, pair.iter().map(|peer| peer.scope.length()).sum());
+        let [failing, passing] = parallel::both(|side| {
+            let peer = &pair[side as usize];
+            let (course, survey) = Course::trace(&peer.scope, &peer.pairing, side, true, progress)?;
+            Ok::<_, Error>((Arc::new(course), Witness::new(peer.clone(), survey.into())))
+        })?;
+        let mut comparison = Self::new([failing.0, passing.0], [failing.1, passing.1], progress)?;
+        if witnesses.is_empty() {
+            neighbours = neighbours::by_distance(&comparison.witnesses)?;
+        } else {
+            // Its statements must be marked as changed or not by the build that was chosen.
+            witnesses[0] = comparison.witnesses.swap_remove(0);
+            comparison.witnesses = witnesses;
+        }
+        let (failing_runs, passing_runs) = (runs.failing.len(), runs.passing.len());
+        Ok(Self { failing_runs, passing_runs, neighbours, ..comparison })
+    }
+
+    /// One run aligned with itself, for the sake of its rows and hit counts.
+    pub fn single(
+        recording: &Recording,
+        process: Option<&str>,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        let (peers, course, survey) =
+            trace_alone(Scope::of_failing(recording, process)?, progress)?;
+        let (course, survey) = (Arc::new(course), Arc::new(survey));
+        let witnesses = peers.map(|peer| Witness::new(peer, survey.clone()));
+        Self::new([course.clone(), course], witnesses, progress)
+    }
+
+    fn of_calls(mut scope: Scope, wanted: &str, progress: &Progress) -> Result<Self, Error> {
+        scope.images.retain(|image, _| *image == scope.focus);
+        let name = scope.recording.name();
+        let ([first, second], whole, _) = trace_alone(scope, progress)?;
+        let [failing, passing] = calls::choose(&whole, wanted, &name, progress)?;
+        let witnesses = [
+            Witness::new(first, failing.survey.into()),
+            Witness::new(second, passing.survey.into()),
+        ];
+        let mut comparison =
+            Self::new([failing.course.into(), passing.course.into()], witnesses, progress)?;
+        if !wanted.contains('#') && failing.call.has_returned() {
+            comparison.warnings.push(format!(
+                "every call of {wanted} returned, so the last is taken to be the failing one; \
+                 choose another as in `--call '{wanted}#2'`"
+            ));
+        }
+        (comparison.failing.call, comparison.passing.call) =
+            (Some(failing.call), Some(passing.call));
+        Ok(comparison)
+    }
+
+    fn new(
+        courses: [Arc<Course>; 2],
+        pair: [Witness; 2],
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        check_overlap(&pair)?;
+        let (scopes, pairing) =
+            (pair.each_ref().map(|it| &it.peer.scope), pair[0].peer.pairing.clone());
+        let alignment = Alignment::new(courses, scopes, progress)?;
+        let (failing, passing) =
+            (Subject::new(&pair[0], &pair[1]), Subject::new(&pair[1], &pair[0]));
+        let is_reordered = pair[0].survey.tally == pair[1].survey.tally;
+        let mut comparison = Self {
+            warnings: warnings(&pairing, &failing),
+            failing,
+            passing,
+            failing_runs: 1,
+            passing_runs: 1,
+            neighbours: Vec::new(),
+            differs_only_in_order: alignment.region_count() > 0 && is_reordered,
+            alignment,
+            divergence: None,
+            findings: OnceLock::new(),
+            suspects: Vec::new(),
+            pairing,
+            witnesses: pair.into(),
+        };
+        let first = comparison.alignment.region(0)?;
+        comparison.divergence = first.map(|region| comparison.explain(&region)).transpose()?;
+        Ok(comparison)
+    }
+
+    /// A region's start in words, with the call stacks. In a long run this can take half a second.
+    pub fn explain(&self, region: &Region) -> Result<Divergence, Error> {
+        let scopes = [&self.failing.scope, &self.passing.scope];
+        Divergence::explain(&self.alignment.excerpts(region)?, scopes, &self.pairing)
+    }
+
     pub fn subject(&self, side: Side) -> &Subject {
         [&self.failing, &self.passing][side as usize]
     }
@@ -216,15 +204,30 @@ impl Comparison {
         self.pairing.builds_differ()
     }
 
-    /// Whether the runs took one path through the same code, to the same end.
+    /// Whether the runs took one path through the same code, to the same end, with no difference
+    /// found in their values but noise.
     pub fn is_same(&self) -> bool {
         self.divergence.is_none()
+            && self.findings().value.is_none()
             && !self.ran_changed_code()
             && self.failing.ending == self.passing.ending
     }
 
     pub fn ran_changed_code(&self) -> bool {
-        self.failing.exclusive.iter().chain(&self.passing.exclusive).any(|place| place.is_changed)
+        Side::BOTH.into_iter().any(|side| !self.changed_statements(side).is_empty())
+    }
+
+    /// The statements that one run executed and the other build lacks, in the order they first ran.
+    pub fn changed_statements(&self, side: Side) -> Vec<&Place> {
+        self.subject(side).exclusive.iter().filter(|place| place.is_changed).collect()
+    }
+
+    /// Whether the other build lacks a line of one of this side's binaries, whether or not it ran.
+    pub fn is_changed(&self, side: Side, binary: BlobHash, file: &Arc<str>, line: u32) -> bool {
+        let own = self.pairing.program(side).find(binary).is_some();
+        let statement = Statement::Line { file: file.clone(), line };
+        own && self.failing.recording.options().own_code.contains(file)
+            && self.pairing.counterpart(side, binary, &statement).is_none()
     }
 
     /// The same line in the other run's build, or else the nearest before it that both have.
@@ -244,43 +247,64 @@ impl Comparison {
     }
 }
 
-impl Subject {
-    /// `shared` holds the indexes of the statements that the other run executed too.
-    fn new(scope: &Scope, executed: &[Site], shared: &FxHashSet<usize>) -> Self {
-        let exclusive = executed.iter().enumerate().filter(|(index, _)| !shared.contains(index));
-        let processes = scope.recording.processes();
-        let process = processes.iter().find(|process| process.images.contains(&scope.focus));
-        Self {
-            recording: scope.recording.clone(),
-            image: scope.focus,
-            process: process.map_or(1, |process| process.number),
-            ending: process.map_or(Ending::Lost, |process| process.ending),
-            exclusive: exclusive.map(|(_, site)| site.place()).collect(),
-            first_statement: executed.first().map(Site::place),
-            executed: executed.iter().map(|site| site.statement.clone()).collect(),
-            sources: Mutex::default(),
-        }
-    }
+/// A run's course, with the run as both sides of a pair.
+fn trace_alone(scope: Scope, progress: &Progress) -> Result<([Peer; 2], Course, Survey), Error> {
+    let program = Program::of(&scope)?;
+    let pairing = Arc::new(Pairing::new(program.clone(), program));
+    progress.begin(Stage::Decoding, scope.length());
+    let (course, survey) = Course::trace(&scope, &pairing, Side::Failing, true, progress)?;
+    let peer = |side| Peer {
+        scope: scope.clone(),
+        pairing: pairing.clone(),
+        side,
+        has_failed: side == Side::Failing,
+    };
+    Ok((Side::BOTH.map(peer), course, survey))
+}
 
-    /// How many different statements of the program's own code ran.
-    pub fn statement_count(&self) -> usize {
-        self.executed.len()
+/// Runs with nothing in common would otherwise seem never to diverge.
+fn check_overlap(pair: &[Witness; 2]) -> Result<(), Error> {
+    let [failing, passing] = pair.each_ref().map(|it| it.peer.scope.recording.name());
+    let have_run = pair.each_ref().map(|it| !it.survey.executed.is_empty());
+    if have_run == [false, false] {
+        Err(Error::Incomparable(format!(
+            "neither {failing} nor {passing} ran any of the program's own code; see --process, \
+             --only and --skip"
+        )))
+    } else if have_run == [true, true] && pair[1].coverage.indexes.is_empty() {
+        Err(Error::Incomparable(format!(
+            "{failing} and {passing} ran different binaries, with no function or source line in \
+             common; record two builds of one program, both compiled with -g"
+        )))
+    } else {
+        Ok(())
     }
+}
 
-    pub fn has_executed(&self, file: &Arc<str>, line: u32) -> bool {
-        self.executed.contains(&Statement::Line { file: file.clone(), line })
+fn warnings(pairing: &Pairing, failing: &Subject) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let binaries = pairing.program(Side::Failing).binaries.iter();
+    let in_use = binaries.filter(|own| {
+        let hash = own.binary.hash();
+        let mut statements = failing.survey.executed.iter().map(|site| &site.statement);
+        statements.any(|it| matches!(it, Statement::Code { binary, .. } if *binary == hash))
+    });
+    let names: BTreeSet<String> = in_use.map(|own| own.binary.name()).collect();
+    if !names.is_empty() {
+        warnings.push(format!(
+            "there is no debug info for {}, so places are addresses; for lines, build with -g (in \
+             Rust, `debug = true`) and record again, or give --symbols DIR",
+            Vec::from_iter(names).join(", ")
+        ));
     }
-
-    /// The file that a place of this run is in. `None` if the trace lacks it, or it is damaged.
-    pub fn source(&self, place: &Place) -> Option<Arc<Source>> {
-        let ((file, _), binary) = place.source.as_ref().zip(place.binary.as_ref())?;
-        let read = || self.recording.source(binary.hash(), file).ok().flatten().map(Arc::new);
-        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
-        sources.entry(file.clone()).or_insert_with(read).clone()
+    if let Some((first, rest)) = pairing.guessed_files().split_first() {
+        let others =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        warnings.push(format!(
+            "the builds differ, but the text that one was built from is not in its trace for \
+             {first}{others}, so lines are paired by their distance from the start of a function \
+             and may be wrong; record each build before editing its source"
+        ));
     }
-
-    /// The text of a place's line, without its indentation. It is not yet safe to print.
-    pub fn text(&self, place: &Place) -> Option<String> {
-        Some(self.source(place)?.line(place.line()?)?.trim().to_owned())
-    }
+    warnings
 }

@@ -1,14 +1,14 @@
 //! The first divergence in the user's terms: where it was decided, under which calls, and the way
 //! that each run went.
 
-use ttd_replayer::flow::{Flow, Frame, FrameKind};
+use ttd_replayer::flow::{Frame, FrameKind};
 use ttd_replayer::recording::{Layout, Recording};
 use ttd_symbols::FileAddress;
 use ttd_trace_format::{Address, Ending, ImageId, Position, ThreadId};
 
+use crate::excerpt::{Excerpt, Visit};
 use crate::marks::{MarkKind, Site};
 use crate::pairing::Pairing;
-use crate::parting::{Excerpt, Visit};
 use crate::program::Program;
 use crate::scope::Scope;
 use crate::{Error, Place, Side, parallel};
@@ -90,7 +90,7 @@ struct Snapshot {
 
 /// What one run was doing just before and just after the parting.
 struct Scene<'a> {
-    excerpt: &'a Excerpt,
+    excerpt: &'a Excerpt<'a>,
     recording: &'a Recording,
     program: &'a Program,
     /// An index into the excerpt's visits.
@@ -102,7 +102,7 @@ struct Scene<'a> {
 
 impl Divergence {
     pub(crate) fn explain(
-        excerpts: &[Excerpt; 2],
+        excerpts: &[Excerpt<'_>; 2],
         scopes: [&Scope; 2],
         pairing: &Pairing,
     ) -> Result<Self, Error> {
@@ -113,7 +113,7 @@ impl Divergence {
                 pairing.program(side),
             )
         })?;
-        let has_crashed = |it: &Excerpt| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
+        let has_crashed = |it: &Excerpt<'_>| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
         let callback = scenes.iter().find_map(|scene| scene.callback.clone());
         let callback = callback.filter(|_| !excerpts.iter().any(has_crashed));
         let own_depth = callback.as_ref().map(|(depth, _)| *depth);
@@ -143,8 +143,10 @@ impl Divergence {
         let place = [&failing, &passing][side as usize].place.clone().ok_or_else(|| {
             Error::Incomparable("bug in ttd: two runs differ, but in none of their code".into())
         })?;
+        // A strand that differs from its very first mark was decided nowhere.
+        let is_decided = excerpts.iter().all(|it| it.is_decided);
         let is_apart = match (&failing.place, &passing.place) {
-            (Some(ours), Some(theirs)) => ours.function != theirs.function,
+            (Some(ours), Some(theirs)) => is_decided && ours.function != theirs.function,
             _ => false,
         };
         Ok(Self { cause, place, side, failing, passing, is_apart })
@@ -155,35 +157,22 @@ impl Divergence {
     }
 }
 
-fn kind_at(excerpt: &Excerpt, index: usize) -> Option<MarkKind> {
+fn kind_at(excerpt: &Excerpt<'_>, index: usize) -> Option<MarkKind> {
     excerpt.visits.get(index).map(|visit| visit.mark.kind)
-}
-
-/// The visit at which the parting was decided: the branch that differs, or else the last thing
-/// that could have made a difference.
-fn decision_in(excerpt: &Excerpt) -> Option<usize> {
-    let earlier = &excerpt.visits[..excerpt.differs_at];
-    let last_shared = earlier.iter().rposition(|visit| visit.mark.key.is_some());
-    let last_branch = earlier.iter().rposition(|visit| visit.mark.kind.is_branch());
-    match kind_at(excerpt, excerpt.differs_at) {
-        Some(kind) if kind.is_branch() => Some(excerpt.differs_at),
-        None | Some(MarkKind::Crash) => earlier.len().checked_sub(1),
-        Some(_) => last_shared.max(last_branch).or(Some(excerpt.differs_at)),
-    }
 }
 
 impl<'a> Scene<'a> {
     fn new(
-        excerpt: &'a Excerpt,
+        excerpt: &'a Excerpt<'a>,
         recording: &'a Recording,
         program: &'a Program,
     ) -> Result<Self, Error> {
-        let decision = decision_in(excerpt);
+        let decision = (!excerpt.visits.is_empty()).then_some(0);
         let mut scene =
             Self { excerpt, recording, program, decision, before: None, callback: None };
         let position_at = |index: usize| excerpt.position(excerpt.visits.get(index)?);
         let Some(position) = decision.and_then(position_at) else { return Ok(scene) };
-        let mut flow = Flow::open(recording, position.image)?;
+        let mut flow = excerpt.course.waypoints.flow_at(recording, position)?;
         let mut snapshot = |position| {
             flow.advance_to(position)?;
             let (frames, layout) = (flow.stack().to_vec(), flow.layout().clone());
@@ -220,7 +209,7 @@ impl<'a> Scene<'a> {
     }
 
     fn site_of(&self, visit: &Visit) -> &'a Site {
-        &self.excerpt.sites[visit.mark.site.0 as usize]
+        &self.excerpt.course.legend.sites[visit.mark.site.0 as usize]
     }
 
     /// The first other statement after the decision.
@@ -268,8 +257,8 @@ impl<'a> Scene<'a> {
         let next = self.next().filter(|_| kind != Some(MarkKind::Crash));
         if kind == Some(MarkKind::Dispatch) && next.is_none_or(|it| it.mark.kind != MarkKind::Entry)
         {
-            let mut flow = Flow::open(self.recording, before.position.image)?;
-            flow.advance_to(before.position)?;
+            let mut flow =
+                self.excerpt.course.waypoints.flow_at(self.recording, before.position)?;
             flow.step()?;
             let target = flow.position().pc;
             if !self.program.owns(flow.layout(), target)? {

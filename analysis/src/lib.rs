@@ -1,36 +1,50 @@
-//! Compares recorded runs without running them.
+//! Compares recorded runs.
 //!
 //! [`compare`] is the way in. It chooses the images to look at (`scope`), decides which of their
 //! code is the program's own (`program`), and pairs that code between two builds (`pairing`). A
-//! `walk` then turns each run into `marks`, one strand of them for each thread. The `survey` keeps
-//! only a set of statements and a trail of hashes; where two trails differ, `parting` walks again
-//! to find the very mark, and `divergence` puts it in the user's terms.
+//! `walk` then turns each run into `marks`, which make up its `course` and its `survey`. The
+//! `alignment` matches two courses, and `divergence` puts where they part in the user's terms. So
+//! far nothing has been run. Only `values` replays the two.
 
+mod alignment;
 mod births;
+mod calls;
 mod comparison;
+mod course;
 mod dataflow;
 mod divergence;
 pub mod events;
+mod excerpt;
 mod foreign_symbols;
 mod marks;
+mod neighbours;
 mod pairing;
 mod parallel;
-mod parting;
 mod program;
+mod progress;
 mod runs;
 mod scope;
 pub mod slice;
 mod statement;
+mod subject;
 mod survey;
 mod suspects;
+mod values;
 mod walk;
 mod wording;
 
-pub use comparison::{Comparison, Subject, compare};
+pub use alignment::{AlignedStrand, Alignment, Cell, Region, Row};
+pub use calls::{Call, Fate};
+pub use comparison::{Comparison, DEFAULT_VALUE_BUDGET, Options, compare};
 pub use divergence::{Cause, Departure, Divergence, StackFrame, Way};
+pub use marks::SiteId;
+pub use neighbours::Neighbour;
+pub use progress::{Progress, Stage};
 pub use runs::Runs;
 pub use statement::{Place, Side};
+pub use subject::Subject;
 pub use suspects::Suspect;
+pub use values::{Findings, Holder, Noise, Operand, ValueDivergence};
 pub use wording::counted;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +54,12 @@ pub enum Error {
     /// The runs are sound, but there is nothing in them to compare. The message says what to do.
     #[error("{0}")]
     Incomparable(String),
+    #[error(transparent)]
+    Session(#[from] ttd_replayer::session::SessionError),
+    #[error("cannot use a temporary file ({0}); set TMPDIR to a folder that has room")]
+    Scratch(std::io::Error),
+    #[error("cancelled")]
+    Cancelled,
 }
 
 /// Stands for a value within one process. Collisions are as rare as for any 64-bit hash.

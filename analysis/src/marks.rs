@@ -12,8 +12,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use ttd_replayer::flow::{Block, Exit};
 use ttd_replayer::recording::{Binary, Layout, LoadedBinary};
-use ttd_symbols::FileAddress;
-use ttd_trace_format::Address;
+use ttd_symbols::{FileAddress, LoadBias};
+use ttd_trace_format::{Address, BlobHash};
 
 use crate::pairing::Pairing;
 use crate::program::OwnBinary;
@@ -26,8 +26,8 @@ pub fn key_of(hash: u64) -> Key {
     Key::new(hash).unwrap_or(Key::MAX)
 }
 
-/// An index into [`Marker::sites`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// One of the statements of a run. Each run numbers its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SiteId(pub u32);
 
 /// A statement, and the first of its instructions that was met.
@@ -37,7 +37,7 @@ pub struct Site {
     pub binary: Arc<Binary>,
     pub address: FileAddress,
     /// Of the statement's name in both runs. `None` if it is changed.
-    key: Option<Key>,
+    pub key: Option<Key>,
 }
 
 impl Site {
@@ -47,8 +47,10 @@ impl Site {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MarkKind {
+    /// A function begins. The mark belongs to its caller, and the next is its own first.
+    Call,
     /// The first line of a function.
     Entry,
     Statement,
@@ -58,6 +60,9 @@ pub enum MarkKind {
     NotTaken,
     /// An indirect jump or call. Its key depends on where it went.
     Dispatch,
+    Return,
+    /// The function is abandoned, by `longjmp` or an exception.
+    Unwind,
     /// A fatal signal that the program brought on itself.
     Crash,
 }
@@ -72,22 +77,54 @@ impl MarkKind {
     }
 }
 
+/// A point in a function's control flow, by a name that holds in both runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Node(pub u64);
+
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub kind: MarkKind,
     pub site: SiteId,
     pub pc: Address,
     pub key: Option<Key>,
+    /// The ways of one branch share it.
+    pub node: Node,
 }
 
-#[derive(Clone, Default)]
+/// An index into [`Marker::plans`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PlanId(pub u32);
+
+/// What it means to run one block and to leave it in one way.
 pub struct Plan {
-    /// Indexes into [`Marker::marks`].
-    pub lines: Range<u32>,
-    /// The index of the block's `Dispatch`, or of its `NotTaken` with `Taken` after it.
-    pub branch: Option<u32>,
-    /// It calls something that calls back at random, so marks are silent until that returns.
-    pub silences_callee: bool,
+    /// Its lines, then its branch or its return.
+    pub marks: Vec<Mark>,
+    /// Where its binary is loaded.
+    pub bias: LoadBias,
+    /// Statements that it runs as often as chance dictates. They count as executed, and no more.
+    pub by_chance: Vec<Mark>,
+    /// What both runs call its function. `None` for a library's function that own code was inlined
+    /// into, and for one that the other build lacks. Their marks count as the caller's.
+    pub function: Option<Key>,
+    /// Its last instruction.
+    pub exit: Node,
+    /// It ends by jumping back, so even the same line is then a new statement.
+    pub turns_back: bool,
+}
+
+/// How a block was left.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub is_taken: bool,
+    pub target: Address,
+}
+
+/// What all the blocks of a function have in common.
+#[derive(Clone, Copy)]
+struct Function {
+    entry: Option<FileAddress>,
+    key: Option<Key>,
+    is_alike: bool,
 }
 
 /// Makes the marks of one run.
@@ -95,60 +132,112 @@ pub struct Marker<'a> {
     pairing: &'a Pairing,
     side: Side,
     pub sites: Vec<Site>,
-    pub marks: Vec<Mark>,
+    pub plans: Vec<Plan>,
     site_ids: FxHashMap<Statement, SiteId>,
+    functions: FxHashMap<(BlobHash, Option<FileAddress>), Function>,
 }
 
 impl<'a> Marker<'a> {
     pub fn new(pairing: &'a Pairing, side: Side) -> Self {
-        let (sites, marks, site_ids) = Default::default();
-        Self { pairing, side, sites, marks, site_ids }
+        let (sites, plans, site_ids, functions) = Default::default();
+        Self { pairing, side, sites, plans, site_ids, functions }
     }
 
-    pub fn plan(&mut self, layout: &Layout, block: &Block) -> Result<Plan, Error> {
+    /// Whether a block calls something that calls back at random, so that nothing is compared
+    /// until that returns.
+    pub fn silences_callee(&self, layout: &Layout, block: &Block) -> Result<bool, Error> {
+        if !matches!(block.exit, Exit::Call | Exit::IndirectCall) {
+            return Ok(false);
+        }
+        let binary = self.pairing.program(self.side).binary_at(layout, block.start)?;
+        Ok(binary.is_some_and(|(own, loaded)| own.is_left_to_chance(loaded.to_file(block.last))))
+    }
+
+    /// `None` if the block has none of the program's own code.
+    pub fn plan(
+        &mut self,
+        layout: &Layout,
+        block: &Block,
+        outcome: Outcome,
+    ) -> Result<Option<PlanId>, Error> {
         let program = self.pairing.program(self.side);
-        let Some((own, loaded)) = program.binary_at(layout, block.start)? else {
-            return Ok(Plan::default());
-        };
+        let Some((own, loaded)) = program.binary_at(layout, block.start)? else { return Ok(None) };
         let code = loaded.to_file(block.start)..loaded.to_file(block.end);
         let last = loaded.to_file(block.last);
-        let is_alike = self.pairing.is_compiled_alike(self.side, own.binary.hash(), code.start);
-        let is_entry =
-            own.binary.function_around(code.start).is_some_and(|it| it.start == code.start);
-        let first = self.marks.len() as u32;
-        let mut last_mark = None;
-        for (statement, address, mut kind) in statements_in(own, code, block, last, is_entry) {
-            if is_entry && self.marks.len() as u32 == first {
-                kind = MarkKind::Entry;
-            }
-            let site = self.site(own, statement, address);
-            let is_compared =
-                (is_alike || kind.begins_statement()) && !own.is_left_to_chance(address);
-            let key = self.sites[site.0 as usize].key.filter(|_| is_compared);
-            let mark = Mark { kind, site, pc: loaded.to_runtime(address), key };
-            self.marks.push(mark);
-            last_mark = Some(mark);
+        let entry = own.binary.function_around(code.start).map(|function| function.start);
+        let is_entry = entry == Some(code.start);
+        let statements = statements_in(own, code.clone(), block, last, is_entry);
+        if statements.is_empty() {
+            return Ok(None);
         }
-        let lines = first..self.marks.len() as u32;
-        let owns_branch = match own.lines() {
-            Some(table) => table.row_at(last).is_some_and(|row| own.owns_row(row)),
-            None => true,
+        let function = self.function(own, entry, code.start);
+        // Where the builds' code differs, a line is the finest thing that both have.
+        let node_at = |address: FileAddress, line: Option<Key>, is_exit: bool| {
+            let offset = address.0.wrapping_sub(function.entry.unwrap_or_default().0);
+            let detail = function.is_alike.then_some(offset);
+            Node(fingerprint((function.key, detail, line, is_exit)))
         };
-        let kinds: &[MarkKind] = match block.exit {
-            Exit::Conditional => &[MarkKind::NotTaken, MarkKind::Taken],
-            Exit::IndirectJump | Exit::IndirectCall => &[MarkKind::Dispatch],
-            _ => &[],
+        let (mut marks, mut by_chance) = (Vec::new(), Vec::new());
+        for (index, (statement, address, kind)) in statements.into_iter().enumerate() {
+            let kind = if is_entry && index == 0 { MarkKind::Entry } else { kind };
+            let site = self.site(own, statement, address);
+            let line = self.sites[site.0 as usize].key;
+            let key = line.filter(|_| function.is_alike || kind.begins_statement());
+            let (pc, node) = (loaded.to_runtime(address), node_at(address, line, false));
+            let list = if own.is_left_to_chance(address) { &mut by_chance } else { &mut marks };
+            list.push(Mark { kind, site, pc, key, node });
+        }
+        let line = marks.last().and_then(|mark| self.sites[mark.site.0 as usize].key);
+        let exit = node_at(last, line, true);
+        let owns_exit = !own.is_left_to_chance(last)
+            && own
+                .lines()
+                .is_none_or(|table| table.row_at(last).is_some_and(|it| own.owns_row(it)));
+        let kind = match block.exit {
+            Exit::Return => function.key.map(|_| MarkKind::Return),
+            _ if !owns_exit => None,
+            Exit::Conditional if outcome.is_taken => Some(MarkKind::Taken),
+            Exit::Conditional => Some(MarkKind::NotTaken),
+            Exit::IndirectJump | Exit::IndirectCall => Some(MarkKind::Dispatch),
+            _ => None,
         };
-        let branch = last_mark.filter(|_| owns_branch && !kinds.is_empty()).map(|line| {
-            self.marks.extend(kinds.iter().map(|&kind| {
-                let key = line.key.filter(|_| is_alike);
-                let key = key.map(|key| key_of(fingerprint((key, kind as u8))));
-                Mark { kind, pc: block.last, key, ..line }
-            }));
-            lines.end
+        if let Some((kind, &Mark { site, .. })) = kind.zip(marks.last()) {
+            let destination = match kind {
+                MarkKind::Dispatch => self.destination(layout, outcome.target)?,
+                _ => 0,
+            };
+            let line = line.filter(|_| function.is_alike && kind.is_branch());
+            let key = line.map(|line| key_of(fingerprint((line, kind, destination))));
+            marks.push(Mark { kind, site, pc: block.last, key, node: exit });
+        }
+        let jumps = outcome.is_taken || block.exit == Exit::Jump && function.is_alike;
+        let turns_back = owns_exit && jumps && outcome.target <= block.last;
+        self.plans.push(Plan {
+            marks,
+            bias: loaded.bias,
+            by_chance,
+            function: function.key,
+            exit,
+            turns_back,
         });
-        let is_call = matches!(block.exit, Exit::Call | Exit::IndirectCall);
-        Ok(Plan { lines, branch, silences_callee: is_call && own.is_left_to_chance(last) })
+        Ok(Some(PlanId(self.plans.len() as u32 - 1)))
+    }
+
+    fn function(
+        &mut self,
+        own: &OwnBinary,
+        entry: Option<FileAddress>,
+        within: FileAddress,
+    ) -> Function {
+        let (pairing, side, binary) = (self.pairing, self.side, own.binary.hash());
+        *self.functions.entry((binary, entry)).or_insert_with(|| {
+            let entry_of_own = entry.filter(|&entry| own.is_own_function(entry));
+            let shared = entry_of_own.filter(|&entry| pairing.has_namesake(side, binary, entry));
+            let key =
+                shared.map(|entry| key_of(fingerprint(own.function_name(entry).ok_or(entry))));
+            let is_alike = pairing.is_compiled_alike(side, binary, entry.unwrap_or(within));
+            Function { entry, key, is_alike }
+        })
     }
 
     fn site(&mut self, own: &OwnBinary, statement: Statement, address: FileAddress) -> SiteId {
@@ -163,7 +252,7 @@ impl<'a> Marker<'a> {
 
     /// A number for where an indirect branch went, which is the same for the same code in both
     /// runs. It is 0 where that cannot be promised.
-    pub fn destination(&self, layout: &Layout, target: Address) -> Result<u64, Error> {
+    fn destination(&self, layout: &Layout, target: Address) -> Result<u64, Error> {
         let Some(loaded) = layout.binary_at(target)? else { return Ok(0) };
         let (hash, address) = (loaded.binary.hash(), loaded.to_file(target));
         Ok(if self.pairing.is_shared(hash) {

@@ -37,6 +37,6 @@ pub fn both<R: Send, E: Send>(
     })
 }
 
-fn join<R>(worker: thread::ScopedJoinHandle<'_, R>) -> R {
+pub fn join<R>(worker: thread::ScopedJoinHandle<'_, R>) -> R {
     worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

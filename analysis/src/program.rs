@@ -149,6 +149,25 @@ impl OwnBinary {
             && (!is_in_libc || name == Some("main"))
     }
 
+    /// Whether the function that starts here is the program's, and not a library's into which
+    /// some of the program's lines were inlined.
+    pub fn is_own_function(&self, entry: FileAddress) -> bool {
+        let Some((table, module)) = self.lines().zip(self.binary.portable_module()) else {
+            return true;
+        };
+        let first_rows = table.rows_in(entry..FileAddress(entry.0.saturating_add(1)));
+        let is_own_file = |file: &Arc<str>| {
+            let index = table.files().iter().position(|known| known == file);
+            matches!((&self.rule, index), (Rule::Lines { own_files, .. }, Some(at)) if own_files[at])
+        };
+        first_rows.first().is_some_and(|row| self.owns_row(row))
+            || module
+                .frames_at(entry)
+                .pop()
+                .and_then(|it| it.location)
+                .is_some_and(|at| is_own_file(&at.file))
+    }
+
     pub fn function_name(&self, address: FileAddress) -> Option<&str> {
         Some(self.binary.portable_module()?.symbol_at(address)?.name())
     }

@@ -7,7 +7,7 @@ use ttd_trace_format::Verdict;
 
 use crate::Error;
 
-/// At least one of each. The first failing run is the one to explain.
+/// At least one of each, unless calls are compared. The first failing run is the one to explain.
 #[derive(Clone)]
 pub struct Runs {
     pub(crate) failing: Vec<Recording>,
@@ -47,6 +47,11 @@ impl Runs {
                     .into(),
             )),
         }
+    }
+
+    /// For [`crate::Options::call`], which needs no other run.
+    pub fn alone(run: Recording) -> Self {
+        Self { failing: vec![run], passing: Vec::new() }
     }
 
     /// The failing runs, then the passing ones.

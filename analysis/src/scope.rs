@@ -47,6 +47,12 @@ impl Scope {
         Ok(Self { recording: recording.clone(), focus, images, was_named: wanted.is_some() })
     }
 
+    /// How many ticks there are to walk.
+    pub fn length(&self) -> u64 {
+        let images = self.images.keys().filter_map(|&image| self.recording.image(image).ok());
+        images.map(|image| image.end_tick() - image.first_tick()).sum()
+    }
+
     /// The same part of another run.
     pub fn counterpart(&self, other: &Recording) -> Result<Self, Error> {
         let failing = &self.recording;

@@ -39,6 +39,15 @@ pub enum Statement {
     },
 }
 
+impl Statement {
+    pub fn line(&self) -> Option<(&Arc<str>, u32)> {
+        match self {
+            Self::Line { file, line } => Some((file, *line)),
+            Self::Code { .. } => None,
+        }
+    }
+}
+
 /// A statement, or any instruction, in the user's terms.
 #[derive(Clone)]
 pub struct Place {
@@ -54,10 +63,7 @@ pub struct Place {
 
 impl Place {
     pub(crate) fn of(statement: &Statement, binary: &Arc<Binary>, address: FileAddress) -> Self {
-        let source = match statement {
-            Statement::Line { file, line } => Some((file.clone(), *line)),
-            Statement::Code { .. } => None,
-        };
+        let source = statement.line().map(|(file, line)| (file.clone(), line));
         let mut frames = binary.module().map(|elf| elf.frames_at(address)).unwrap_or_default();
         // A statement with no instruction of its own shares an address with code inlined into it.
         let in_same_file = frames.iter().position(|frame| {

@@ -1,89 +1,104 @@
-//! One walk over a whole run, which keeps the statements that it executed and a trail of hashes
-//! for each strand. A trail takes 8 bytes for every [`STRIDE`] marks, so two runs of any length
-//! can be surveyed apart, and their threads compared whatever order they ran in.
-
-use std::collections::BTreeMap;
+//! What one run executed, and how often: its statements, and the ways that its branches went.
 
 use rustc_hash::FxHashMap;
-use ttd_trace_format::Tick;
+use ttd_symbols::{FileAddress, RuntimeAddress};
+use ttd_trace_format::{Address, Position};
 
-use crate::Error;
-use crate::marks::{Mark, Marker, Site};
+use crate::course::{Course, Legend, Usage, Use};
+use crate::marks::{Key, MarkKind, Site, SiteId};
 use crate::pairing::Pairing;
 use crate::scope::Scope;
 use crate::statement::{Side, Statement};
-use crate::walk::{Observer, Strand, StrandName, Walk};
+use crate::{Error, Progress};
 
-pub const STRIDE: u64 = 4096;
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Trail {
-    /// How many marks had keys.
-    pub length: u64,
-    hash: u64,
-    /// The same for any order of the same marks.
-    pub sum: u64,
-    milestones: Vec<u64>,
-}
-
-impl Trail {
-    /// A number of marks that both trails share, fewer than [`STRIDE`] short of all they share.
-    pub fn shared_length(&self, other: &Self) -> u64 {
-        let milestones = self.milestones.iter().zip(&other.milestones);
-        milestones.take_while(|(ours, theirs)| ours == theirs).count() as u64 * STRIDE
-    }
-}
-
+#[derive(Default)]
 pub struct Survey {
     /// In the order in which they first ran.
     pub executed: Vec<Site>,
-    pub strands: BTreeMap<StrandName, (Strand, Trail)>,
+    /// For each of those, how often it began, and where it first and last did.
+    pub hits: Vec<u64>,
+    pub first: Vec<Position>,
+    pub last: Vec<Position>,
+    /// In the order in which they were first taken.
+    pub branches: Vec<Direction>,
+    /// Equal for two runs that made the same marks, in whatever order.
+    pub(crate) tally: u64,
 }
 
-#[derive(Default)]
-struct Surveyor {
-    trails: Vec<Trail>,
-    /// By site. A site is made when its block is about to run, so their order is that of time.
-    has_run: Vec<bool>,
-}
-
-impl Observer for Surveyor {
-    fn begin(&mut self, _: &Strand) {
-        self.trails.push(Trail::default());
-    }
-
-    #[inline(always)]
-    fn mark(&mut self, strand: usize, mark: Mark, _: Tick) {
-        let site = mark.site.0 as usize;
-        if site >= self.has_run.len() {
-            self.has_run.resize(site + 1, false);
-        }
-        self.has_run[site] |= mark.kind.begins_statement();
-        let Some(key) = mark.key else { return };
-        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        let trail = &mut self.trails[strand];
-        trail.hash = (trail.hash.rotate_left(23) ^ key.get()).wrapping_mul(ODD);
-        trail.sum = trail.sum.wrapping_add(key.get());
-        trail.length += 1;
-        if trail.length.is_multiple_of(STRIDE) {
-            trail.milestones.push(trail.hash);
-        }
-    }
-
-    fn is_satisfied(&self) -> bool {
-        false
-    }
+/// One way of one conditional branch.
+pub struct Direction {
+    /// An index into [`Survey::executed`].
+    pub site: usize,
+    pub pc: Address,
+    pub address: FileAddress,
+    pub taken: bool,
+    /// The same for the same way of a line's branches in both builds. `None` where their code
+    /// differs.
+    pub key: Option<Key>,
+    pub count: u64,
+    pub first: Position,
+    pub last: Position,
 }
 
 impl Survey {
-    pub fn of(scope: &Scope, pairing: &Pairing, side: Side) -> Result<Self, Error> {
-        let walk = Walk::run(scope, Marker::new(pairing, side), Surveyor::default())?;
-        let sites = walk.marker.sites.into_iter().zip(walk.observer.has_run);
-        let strands = walk.strands.into_iter().zip(walk.observer.trails);
-        Ok(Self {
-            executed: sites.filter_map(|(site, has_run)| has_run.then_some(site)).collect(),
-            strands: strands.map(|(strand, trail)| (strand.name, (strand, trail))).collect(),
-        })
+    pub fn of(
+        scope: &Scope,
+        pairing: &Pairing,
+        side: Side,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        Ok(Course::trace(scope, pairing, side, false, progress)?.1)
+    }
+
+    pub(crate) fn from_usage(legend: &Legend, usage: &Usage) -> Self {
+        let Legend { sites, plans, lexicon } = legend;
+        let mut survey = Self::default();
+        let mut indexes: FxHashMap<SiteId, usize> = FxHashMap::default();
+        let mut directions: FxHashMap<(SiteId, Address, bool), usize> = FxHashMap::default();
+        let mut branches = Vec::new();
+        for &(id, image, tick) in &usage.debuts {
+            let (token, Use { count, last }) =
+                (lexicon.tokens[id.0 as usize], usage.uses[id.0 as usize]);
+            let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+            let keys = atoms.iter().filter_map(|atom| atom.mark.key);
+            let sum = keys.fold(0u64, |sum, key| sum.wrapping_add(key.get()));
+            survey.tally = survey.tally.wrapping_add(sum.wrapping_mul(count));
+            let Some(plan) = lexicon.plans[id.0 as usize] else { continue };
+            let plan = &plans[plan.0 as usize];
+            for mark in plan.marks.iter().chain(&plan.by_chance) {
+                let (pc, taken) = (mark.pc, mark.kind == MarkKind::Taken);
+                let (first, last) =
+                    (Position { image, tick, pc }, Position { image: last.0, tick: last.1, pc });
+                if mark.kind.begins_statement() {
+                    let index = *indexes.entry(mark.site).or_insert_with(|| {
+                        survey.executed.push(sites[mark.site.0 as usize].clone());
+                        survey.hits.push(0);
+                        survey.first.push(first);
+                        survey.last.push(last);
+                        survey.executed.len() - 1
+                    });
+                    survey.last[index] = survey.last[index].max(last);
+                } else if taken || mark.kind == MarkKind::NotTaken {
+                    let index = *directions.entry((mark.site, pc, taken)).or_insert_with(|| {
+                        let (address, key) = (plan.bias.to_file(RuntimeAddress(pc.0)), mark.key);
+                        let way =
+                            Direction { site: 0, pc, address, taken, key, count: 0, first, last };
+                        branches.push((mark.site, way));
+                        branches.len() - 1
+                    });
+                    let way = &mut branches[index].1;
+                    (way.count, way.last) = (way.count + count, way.last.max(last));
+                }
+            }
+            for atom in atoms.iter().filter(|atom| atom.is_row) {
+                survey.hits[indexes[&atom.mark.site]] += count;
+            }
+        }
+        // What ran only by chance has no rows.
+        survey.hits.iter_mut().for_each(|hits| *hits = (*hits).max(1));
+        let placed = |(site, way)| Some(Direction { site: *indexes.get(&site)?, ..way });
+        survey.branches = branches.into_iter().filter_map(placed).collect();
+        survey
     }
 
     /// What ran, by the failing build's names. Changed statements of another build are left out.

@@ -1,4 +1,4 @@
-//! Turns the images of one run into strands of marks.
+//! Follows the images of one run, and sorts the blocks of its own code into strands.
 //!
 //! Each thread is a strand, so the way threads interleave makes no difference. The handlers of each
 //! signal that is sent to a thread form a strand too, so neither does the moment it arrives.
@@ -11,10 +11,14 @@ use ttd_trace_format::{
     Address, Effect, Ending, Event, EventKind, ImageId, Origin, SignalCause, ThreadId, Tick,
 };
 
-use crate::Error;
 use crate::births::{Birth, Births};
-use crate::marks::{Key, Mark, MarkKind, Marker, Plan, SiteId, key_of};
+use crate::course::{Passage, Scribe};
+use crate::marks::{Marker, Outcome, PlanId};
 use crate::scope::{Scope, Seat};
+use crate::{Error, Progress};
+
+const STEPS_BETWEEN_CHECKS: usize = 1 << 14;
+const TICKS_BETWEEN_REPORTS: u64 = 1 << 16;
 
 /// What a strand is called in both runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,17 +35,6 @@ pub struct Strand {
     pub thread: ThreadId,
     /// It came to its own end, and was not cut off by the end of its process.
     pub is_finished: bool,
-    /// Staying on a line makes no new mark.
-    last_line: Option<Key>,
-}
-
-pub trait Observer {
-    /// The strand of the next index has begun.
-    fn begin(&mut self, strand: &Strand);
-    /// A mark that only repeats the line before it comes without its key.
-    fn mark(&mut self, strand: usize, mark: Mark, tick: Tick);
-    /// Asked now and then, so that a walk can end early.
-    fn is_satisfied(&self) -> bool;
 }
 
 /// A stretch of a thread's calls whose marks go elsewhere, or are silent.
@@ -53,40 +46,56 @@ struct Context {
     is_silent: bool,
 }
 
+/// What to do about one way out of one block.
+#[derive(Clone, Copy)]
+struct Route {
+    plan: Option<PlanId>,
+    /// The block ends in an indirect branch, and has another plan for each target.
+    is_dispatch: bool,
+    silences_callee: bool,
+}
+
 /// What is known of the image being walked.
 struct Cursor {
     flow: Flow,
     seat: Seat,
-    /// By block id.
-    plans: Vec<Option<Plan>>,
-    destinations: FxHashMap<Address, u64>,
+    /// By block id, and then by whether its branch was taken.
+    routes: Vec<[Option<Route>; 2]>,
+    dispatches: FxHashMap<(BlockId, Address), Option<PlanId>>,
+    /// By the instruction that faulted.
+    attempts: FxHashMap<Address, Option<PlanId>>,
     births: Births,
     /// For each thread, its own context and then those nested in it.
     contexts: FxHashMap<ThreadId, Vec<Context>>,
-    /// The latest line of each strand, which a crash inside a library is put down to.
-    last_sites: FxHashMap<usize, (SiteId, Address)>,
+    reported: Tick,
 }
 
-pub struct Walk<'a, O> {
+pub struct Walk<'a> {
     scope: &'a Scope,
+    progress: &'a Progress,
     pub marker: Marker<'a>,
-    pub observer: O,
+    pub scribe: Scribe,
     pub strands: Vec<Strand>,
     strand_indexes: FxHashMap<StrandName, usize>,
 }
 
-impl<'a, O: Observer> Walk<'a, O> {
-    pub fn run(scope: &'a Scope, marker: Marker<'a>, observer: O) -> Result<Self, Error> {
+impl<'a> Walk<'a> {
+    pub fn run(
+        scope: &'a Scope,
+        marker: Marker<'a>,
+        scribe: Scribe,
+        progress: &'a Progress,
+    ) -> Result<Self, Error> {
         let (strands, strand_indexes) = Default::default();
-        let mut walk = Self { scope, marker, observer, strands, strand_indexes };
+        let mut walk = Self { scope, progress, marker, scribe, strands, strand_indexes };
         // A fork is walked when its parent reaches it, which spares decoding the parent again.
         let mut unvisited: BTreeSet<ImageId> = scope.images.keys().copied().collect();
-        while let Some(image) = unvisited.pop_first().filter(|_| !walk.observer.is_satisfied()) {
+        while let Some(image) = unvisited.pop_first() {
             let mut cursors = vec![walk.cursor(Flow::open(&scope.recording, image)?, Vec::new())];
             while let Some(cursor) = cursors.last_mut() {
                 match walk.follow(cursor)? {
                     Some(child) if unvisited.remove(&child) => {
-                        let child = walk.cursor(cursor.flow.forked(child)?, cursor.plans.clone());
+                        let child = walk.cursor(cursor.flow.forked(child)?, cursor.routes.clone());
                         cursors.push(child);
                     }
                     Some(_) => {}
@@ -97,115 +106,98 @@ impl<'a, O: Observer> Walk<'a, O> {
         Ok(walk)
     }
 
-    fn cursor(&self, flow: Flow, plans: Vec<Option<Plan>>) -> Cursor {
-        let seat = self.scope.images[&flow.position().image];
-        let (destinations, births, contexts, last_sites) = Default::default();
-        Cursor { flow, seat, plans, destinations, births, contexts, last_sites }
+    fn cursor(&self, flow: Flow, routes: Vec<[Option<Route>; 2]>) -> Cursor {
+        let (seat, reported) = (self.scope.images[&flow.position().image], flow.position().tick);
+        let (dispatches, attempts, births, contexts) = Default::default();
+        Cursor { flow, seat, routes, dispatches, attempts, births, contexts, reported }
     }
 
     /// Goes on until the image forks, and returns the child; or until it ends.
     fn follow(&mut self, cursor: &mut Cursor) -> Result<Option<ImageId>, Error> {
-        const STEPS_BETWEEN_CHECKS: usize = 1 << 14;
-        while !self.observer.is_satisfied() {
-            let context = self.context(cursor);
-            let mut last_line = None;
-            for _ in 0..STEPS_BETWEEN_CHECKS {
-                let step = cursor.flow.step()?;
-                let Some(Step::Block { id, tick, then }) = step else {
-                    self.note_last_line(cursor, context, last_line.take());
-                    if step.is_none() {
-                        self.end_image(cursor)?;
-                        return Ok(None);
-                    }
-                    match self.event(cursor, context)? {
-                        Some(child) => return Ok(Some(child)),
-                        None => break,
-                    }
-                };
-                let plan = match cursor.plans.get(id.0 as usize) {
-                    Some(Some(plan)) => plan.clone(),
-                    _ => self.plan(cursor, id)?,
-                };
-                if !plan.lines.is_empty() {
-                    last_line = Some(plan.lines.end - 1);
-                    self.mark_lines(&plan, context, tick);
-                    self.mark_exit(cursor, &plan, context, tick, then, id)?;
-                }
-                let depth = cursor.flow.stack().len();
-                if plan.silences_callee && !context.is_silent {
-                    let silence = Context { depth, is_silent: true, ..context };
-                    cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
-                    break;
-                }
-                if depth < context.depth {
-                    break;
-                }
+        loop {
+            let now = cursor.flow.position().tick;
+            if now - cursor.reported >= TICKS_BETWEEN_REPORTS {
+                let ticks = now - std::mem::replace(&mut cursor.reported, now);
+                self.progress.advance(ticks)?;
+                self.scribe.note_progress(&cursor.flow, ticks);
             }
-            self.note_last_line(cursor, context, last_line);
+            let context = self.context(cursor);
+            self.scribe.turn_to(context.strand, cursor.flow.position());
+            match self.follow_blocks(cursor, context)? {
+                Some(Step::Block { .. }) => {}
+                Some(Step::Event) => {
+                    if let Some(child) = self.event(cursor, context)? {
+                        return Ok(Some(child));
+                    }
+                }
+                None => return self.end_image(cursor).map(|()| None),
+            }
         }
-        Ok(None)
     }
 
-    fn note_last_line(&self, cursor: &mut Cursor, context: Context, mark: Option<u32>) {
-        if let Some(mark) = mark.map(|index| self.marker.marks[index as usize]) {
-            cursor.last_sites.insert(context.strand, (mark.site, mark.pc));
+    /// Goes on for a while in one context, and returns the last step.
+    fn follow_blocks(
+        &mut self,
+        cursor: &mut Cursor,
+        context: Context,
+    ) -> Result<Option<Step>, Error> {
+        let (mut depth, mut steps) = (cursor.flow.stack().len(), 0);
+        self.scribe.return_to(depth);
+        loop {
+            let step = cursor.flow.step()?;
+            let Some(Step::Block { id, tick, then }) = step else { return Ok(step) };
+            let is_taken = then == Transfer::Taken;
+            let known = cursor.routes.get(id.0 as usize).and_then(|it| it[usize::from(is_taken)]);
+            let route = match known {
+                Some(route) => route,
+                None => self.route(cursor, id, is_taken)?,
+            };
+            let plan = if route.is_dispatch { self.dispatch(cursor, id)? } else { route.plan };
+            if let Some(plan) = plan {
+                let passage = Passage { plan, tick, depth, is_silent: context.is_silent };
+                self.scribe.pass(&self.marker.plans, passage)?;
+            }
+            depth = cursor.flow.stack().len();
+            if then == Transfer::Unwind {
+                self.scribe.unwind(&self.marker.plans, depth, tick, cursor.flow.block(id).last)?;
+            }
+            self.scribe.return_to(depth);
+            if route.silences_callee && !context.is_silent {
+                let silence = Context { depth, is_silent: true, ..context };
+                cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
+                return Ok(step);
+            }
+            steps += 1;
+            if depth < context.depth || steps == STEPS_BETWEEN_CHECKS {
+                return Ok(step);
+            }
         }
     }
 
     #[cold]
-    fn plan(&mut self, cursor: &mut Cursor, id: BlockId) -> Result<Plan, Error> {
-        let plan = self.marker.plan(cursor.flow.layout(), cursor.flow.block(id))?;
+    fn route(&mut self, cursor: &mut Cursor, id: BlockId, is_taken: bool) -> Result<Route, Error> {
+        let (layout, block) = (cursor.flow.layout(), cursor.flow.block(id));
+        let outcome = Outcome { is_taken, target: cursor.flow.position().pc };
+        let plan = self.marker.plan(layout, block, outcome)?;
+        let is_indirect = matches!(block.exit, Exit::IndirectJump | Exit::IndirectCall);
+        let silences_callee = self.marker.silences_callee(layout, block)?;
+        let route = Route { plan, is_dispatch: is_indirect && plan.is_some(), silences_callee };
         let index = id.0 as usize;
-        cursor.plans.resize(cursor.plans.len().max(index + 1), None);
-        cursor.plans[index] = Some(plan.clone());
-        Ok(plan)
+        cursor.routes.resize(cursor.routes.len().max(index + 1), [None; 2]);
+        cursor.routes[index][usize::from(is_taken)] = Some(route);
+        Ok(route)
     }
 
-    #[inline(always)]
-    fn mark_lines(&mut self, plan: &Plan, context: Context, tick: Tick) {
-        let last_line = &mut self.strands[context.strand].last_line;
-        for &mark in &self.marker.marks[plan.lines.start as usize..plan.lines.end as usize] {
-            let is_news = mark.key != *last_line || mark.kind == MarkKind::Entry;
-            let key = mark.key.filter(|_| is_news && !context.is_silent);
-            *last_line = key.or(*last_line);
-            self.observer.mark(context.strand, Mark { key, ..mark }, tick);
-        }
-    }
-
-    #[inline(always)]
-    fn mark_exit(
-        &mut self,
-        cursor: &mut Cursor,
-        plan: &Plan,
-        context: Context,
-        tick: Tick,
-        then: Transfer,
-        id: BlockId,
-    ) -> Result<(), Error> {
-        let Some(index) = plan.branch else { return Ok(()) };
-        let mut mark = self.marker.marks[index as usize + usize::from(then == Transfer::Taken)];
+    #[inline]
+    fn dispatch(&mut self, cursor: &mut Cursor, id: BlockId) -> Result<Option<PlanId>, Error> {
         let target = cursor.flow.position().pc;
-        match mark.key {
-            _ if context.is_silent => mark.key = None,
-            Some(key) if mark.kind == MarkKind::Dispatch => {
-                let destination = match cursor.destinations.get(&target) {
-                    Some(destination) => *destination,
-                    None => self.marker.destination(cursor.flow.layout(), target)?,
-                };
-                cursor.destinations.insert(target, destination);
-                mark.key = Some(key_of(key.get() ^ destination));
-            }
-            Some(_) => {}
-            // Where branches are silent, a loop within one line still shows its turns.
-            None => {
-                let goes_back = then == Transfer::Taken && target <= cursor.flow.block(id).last;
-                if goes_back && self.marker.marks[plan.lines.end as usize - 1].key.is_some() {
-                    self.strands[context.strand].last_line = None;
-                }
-            }
+        if let Some(plan) = cursor.dispatches.get(&(id, target)) {
+            return Ok(*plan);
         }
-        self.observer.mark(context.strand, mark, tick);
-        Ok(())
+        let outcome = Outcome { is_taken: false, target };
+        let plan = self.marker.plan(cursor.flow.layout(), cursor.flow.block(id), outcome)?;
+        cursor.dispatches.insert((id, target), plan);
+        Ok(plan)
     }
 
     /// Where the running thread's marks go now.
@@ -227,9 +219,8 @@ impl<'a, O: Observer> Walk<'a, O> {
         let name = StrandName { seat: cursor.seat, birth: cursor.births.of(thread), signal };
         *self.strand_indexes.entry(name).or_insert_with(|| {
             let image = cursor.flow.position().image;
-            let strand = Strand { name, image, thread, is_finished: false, last_line: None };
-            self.observer.begin(&strand);
-            self.strands.push(strand);
+            self.scribe.begin_strand();
+            self.strands.push(Strand { name, image, thread, is_finished: false });
             self.strands.len() - 1
         })
     }
@@ -250,31 +241,32 @@ impl<'a, O: Observer> Walk<'a, O> {
                 Effect::Gone { thread } if thread == event.thread => {
                     let strand = self.strand(cursor, thread, None);
                     self.strands[strand].is_finished = true;
+                    self.scribe.flush()?;
                 }
-                Effect::Map { .. } | Effect::Move { .. } => cursor.destinations.clear(),
+                Effect::Map { mapping, .. } if mapping.protection.executable() => {
+                    cursor.dispatches.clear();
+                    cursor.attempts.clear();
+                }
                 Effect::EnterHandler(_) => is_handled = true,
                 _ => {}
             }
         }
         if let EventKind::Signal { number, cause, .. } = event.kind {
+            // A handler's own frame is the innermost, on top of one for what it interrupted.
+            let depth = cursor.flow.stack().len();
             if cause == SignalCause::Fault {
-                self.mark_attempt(cursor, context, &event)?;
+                let interrupted = depth.saturating_sub(2 * usize::from(is_handled));
+                self.mark_attempt(cursor, context, &event, interrupted)?;
             }
             if is_handled && cause == SignalCause::Sent {
-                // The handler's own frame is the innermost, and goes when it returns.
-                let (depth, is_silent) = (cursor.flow.stack().len(), false);
                 let strand = self.strand(cursor, event.thread, Some(number));
-                let handler = Context { depth, strand, is_silent };
+                let handler = Context { depth, strand, is_silent: false };
                 cursor.contexts.entry(event.thread).or_default().push(handler);
             } else if !is_handled
                 && (cause != SignalCause::Sent || i32::from(number) == libc::SIGABRT)
             {
                 self.strands[context.strand].is_finished = true;
-                if let Some(&(site, pc)) = cursor.last_sites.get(&context.strand) {
-                    let key = Some(key_of(number.into()));
-                    let crash = Mark { kind: MarkKind::Crash, site, pc, key };
-                    self.observer.mark(context.strand, crash, event.tick);
-                }
+                self.scribe.crash(&self.marker.plans, number, event.tick, event.pc)?;
             }
         }
         let is_child = |child: &ImageId| {
@@ -290,15 +282,25 @@ impl<'a, O: Observer> Walk<'a, O> {
         cursor: &mut Cursor,
         context: Context,
         fault: &Event,
+        depth: usize,
     ) -> Result<(), Error> {
-        let block = Block { start: fault.pc, last: fault.pc, end: fault.pc + 1, exit: Exit::Jump };
-        let plan = self.marker.plan(cursor.flow.layout(), &block)?;
-        self.mark_lines(&plan, context, fault.tick);
-        self.note_last_line(cursor, context, plan.lines.last());
-        Ok(())
+        let Event { pc, tick, .. } = *fault;
+        let plan = match cursor.attempts.get(&pc) {
+            Some(plan) => *plan,
+            None => {
+                let block = Block { start: pc, last: pc, end: pc + 1, exit: Exit::Jump };
+                let outcome = Outcome { is_taken: false, target: block.end };
+                self.marker.plan(cursor.flow.layout(), &block, outcome)?
+            }
+        };
+        cursor.attempts.insert(pc, plan);
+        let Some(plan) = plan else { return Ok(()) };
+        self.scribe
+            .pass(&self.marker.plans, Passage { plan, tick, depth, is_silent: context.is_silent })
     }
 
     fn end_image(&mut self, cursor: &Cursor) -> Result<(), Error> {
+        self.scribe.flush()?;
         let image = cursor.flow.position().image;
         if matches!(self.scope.recording.image(image)?.ending, Ending::Exited(_) | Ending::Executed)
         {

@@ -5,8 +5,12 @@ use std::path::Path;
 
 use ttd_replayer::printable;
 use ttd_replayer::recording::describe_ending;
+use ttd_trace_format::Stream;
 
-use crate::{Cause, Comparison, Divergence, Place, Side, Subject, Way};
+use crate::{
+    Call, Cause, Comparison, Divergence, Fate, Holder, Operand, Place, Side, Subject,
+    ValueDivergence, Way,
+};
 
 /// `1 statement`, `12,034 statements`.
 pub fn counted(count: usize, noun: &str) -> String {
@@ -66,6 +70,15 @@ impl Subject {
 
     /// Names the process too, unless it is simply the recorded command.
     pub fn describe_ending(&self) -> String {
+        if let Some(Call { function, number, count, fate, .. }) = &self.call {
+            let fate = match fate {
+                Fate::Returned => "returned".into(),
+                Fate::Unfinished => "never returned".into(),
+                Fate::Unwound => "was unwound".into(),
+                Fate::Crashed => describe_ending(self.ending),
+            };
+            return format!("{}#{number} of {count} {fate}", printable(function));
+        }
         let (name, ending) =
             (self.recording.program_name(self.image), describe_ending(self.ending));
         match self.image.0 {
@@ -114,16 +127,58 @@ impl Divergence {
     }
 }
 
+impl ValueDivergence {
+    /// `total`, `the argument n`, `line 3 of the output`.
+    pub fn describe_holder(&self) -> String {
+        match &self.holder {
+            Holder::Argument(name) => format!("the argument {}", printable(name)),
+            Holder::Variable(name) => printable(name).into(),
+            Holder::Result => "the value returned".into(),
+            Holder::Output(stream, line) => {
+                let stream = if *stream == Stream::Error { "standard error" } else { "the output" };
+                line.map_or(stream.into(), |line| format!("line {line} of {stream}"))
+            }
+        }
+    }
+
+    pub fn printable_values(&self) -> [String; 2] {
+        self.values.each_ref().map(|value| printable(value).into())
+    }
+}
+
+impl Operand {
+    /// `n = 3`, or `compared 3 with 5`.
+    pub fn describe(&self, side: Side) -> String {
+        let value = printable(&self.values[side as usize]);
+        match &self.name {
+            Some(name) => format!("{} = {value}", printable(name)),
+            None => format!("compared {value}"),
+        }
+    }
+}
+
 impl Comparison {
     /// One sentence on what differed.
     pub fn summary(&self) -> String {
+        let (noun, findings) = (self.noun(), self.findings());
         let Some(divergence) = &self.divergence else {
+            if let Some(value) = &findings.value {
+                let (place, [failing, passing]) =
+                    (value.place.with_function(), value.printable_values());
+                return format!(
+                    "The {noun}s take the same path, but at {place}, {} is {failing} in the \
+                     failing {noun} and {passing} in the passing {noun}.",
+                    value.describe_holder()
+                );
+            }
             return if self.ran_changed_code() {
                 "The runs take the same path through the code that both builds have; they differ \
                  in the changed lines that they executed."
             } else if self.failing.ending != self.passing.ending {
                 "The runs take the same path through the program's own code, but end differently: \
                  they differ only in data, or inside a library."
+            } else if self.failing.call.is_some() {
+                "The calls take the same path through the program's own code."
             } else {
                 "The runs take the same path through the program's own code."
             }
@@ -131,7 +186,12 @@ impl Comparison {
         };
         let [failing, passing] = Side::BOTH.map(|side| divergence.describe_way(side));
         let place = divergence.place.with_function();
-        format!("At {place}, the failing run {failing}, but the passing run {passing}.")
+        format!("At {place}, the failing {noun} {failing}, but the passing {noun} {passing}.")
+    }
+
+    /// What the two things compared are.
+    pub fn noun(&self) -> &'static str {
+        if self.failing.call.is_some() { "call" } else { "run" }
     }
 }
 

@@ -1,12 +1,32 @@
 //! The document of `ttd diff --json`. Scripts rely on its fields: add to them, but rename none.
 
-use serde_json::{Value, json};
-use ttd_analysis::{Cause, Comparison, Divergence, Place, Side, Subject};
-use ttd_replayer::recording::describe_ending;
+use std::collections::HashMap;
 
-pub fn document(comparison: &Comparison) -> Value {
-    let Comparison { failing, passing, .. } = comparison;
-    let first = comparison.divergence.as_ref().map(|it| divergence(comparison, it));
+use serde_json::{Value, json};
+use ttd_analysis::{
+    Cause, Comparison, Divergence, Error, Holder, Noise, Operand, Place, Region, Side, SiteId,
+    Subject, ValueDivergence,
+};
+use ttd_replayer::recording::describe_ending;
+use ttd_trace_format::{Position, Stream};
+
+/// The regions that are listed without `--all`.
+const MOST_REGIONS: u64 = 10_000;
+
+pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> {
+    let Comparison { failing, passing, alignment, .. } = comparison;
+    let (findings, mut lister) = (comparison.findings(), Lister::new(comparison));
+    let regions = alignment.regions(0..if is_full { u64::MAX } else { MOST_REGIONS })?;
+    let mut divergences = Vec::from_iter(regions.iter().map(|it| lister.region(it)));
+    let first_value = findings.value.as_ref().map(|it| value(comparison, it));
+    match divergences.first_mut().zip(comparison.divergence.as_ref()) {
+        Some((first, details)) => *first = merge(first.take(), divergence(comparison, details)),
+        None => divergences.extend(first_value.clone()),
+    }
+    let last = findings.last.as_ref().map(|last| match last.index {
+        0 => divergences[0].clone(),
+        _ => lister.region(last),
+    });
     let exclusive = |subject: &Subject| -> Vec<Value> {
         subject.exclusive.iter().map(|place| location(subject, place)).collect()
     };
@@ -14,19 +34,29 @@ pub fn document(comparison: &Comparison) -> Value {
         let verdict = json!({ "score": suspect.score, "reasons": suspect.reasons });
         merge(location(failing, &suspect.place), verdict)
     });
-    json!({
-        "same": comparison.is_same(),
+    Ok(json!({
+    "same": comparison.is_same(),
         "summary": comparison.summary(),
         "failing": run(failing),
         "passing": run(passing),
         "builds_differ": comparison.builds_differ(),
-        "first_divergence": first,
-        "divergences": Vec::from_iter(&first),
+        "first_divergence": divergences.first(),
+        "last_divergence": last,
+        "region_count": alignment.region_count(),
+        "divergences": divergences,
+        "first_value_divergence": first_value,
+        "noise": Vec::from_iter(findings.noise.iter().map(|it| value(comparison, it))),
+        "values": {
+            "budget": findings.budget,
+            "examined": findings.examined,
+            "ran_out": findings.ran_out,
+            "trouble": findings.trouble,
+        },
         "only_order_differs": comparison.differs_only_in_order,
         "only_failing": exclusive(failing),
         "only_passing": exclusive(passing),
         "suspects": Vec::from_iter(suspects),
-    })
+    }))
 }
 
 fn run(subject: &Subject) -> Value {
@@ -40,6 +70,13 @@ fn run(subject: &Subject) -> Value {
         "process": subject.process,
         "ending": describe_ending(subject.ending),
         "statements": subject.statement_count(),
+        "call": subject.call.as_ref().map(|call| json!({
+            "function": call.function,
+            "number": call.number,
+            "count": call.count,
+            "position": call.start.to_string(),
+            "returned": call.has_returned(),
+        })),
     })
 }
 
@@ -55,10 +92,73 @@ fn location(subject: &Subject, place: &Place) -> Value {
     })
 }
 
+/// A run that never had the thread, or never met the other again, was not there by its end.
+fn when(position: Option<Position>) -> String {
+    position.map_or("end".to_owned(), |it| it.to_string())
+}
+
+/// Many regions share a few places.
+struct Lister<'a> {
+    comparison: &'a Comparison,
+    locations: HashMap<(Side, SiteId), Value>,
+}
+
+impl<'a> Lister<'a> {
+    fn new(comparison: &'a Comparison) -> Self {
+        Self { comparison, locations: HashMap::new() }
+    }
+
+    fn location(&mut self, (side, site): (Side, SiteId)) -> Value {
+        let Comparison { alignment, .. } = self.comparison;
+        let describe = || location(self.comparison.subject(side), &alignment.place(side, site));
+        self.locations.entry((side, site)).or_insert_with(describe).clone()
+    }
+
+    fn region(&mut self, region: &Region) -> Value {
+        let operands = self.comparison.findings().operands.get(&region.index).map(|operands| {
+            Vec::from_iter(operands.iter().map(|Operand { name, values, differs }| {
+                json!({ "name": name, "failing": values[0], "passing": values[1], "differs": differs })
+            }))
+        });
+        let details = json!({
+            "kind": "branch",
+            "number": region.index + 1,
+            "failing_position": when(region.starts[0]),
+            "passing_position": when(region.starts[1]),
+            "failing_size": region.sizes[0],
+            "passing_size": region.sizes[1],
+            "failing_end": when(region.ends[0]),
+            "passing_end": when(region.ends[1]),
+            "rejoin": region.rejoin.map(|site| self.location((Side::Failing, site))),
+            "operands": operands,
+        });
+        merge(self.location(region.site), details)
+    }
+}
+
+fn value(comparison: &Comparison, value: &ValueDivergence) -> Value {
+    let (holder, name) = match &value.holder {
+        Holder::Argument(name) => ("argument", name.as_str()),
+        Holder::Variable(name) => ("variable", name.as_str()),
+        Holder::Result => ("return", "$return"),
+        Holder::Output(Stream::Error, _) => ("output", "stderr"),
+        Holder::Output(..) => ("output", "stdout"),
+    };
+    let details = json!({
+        "kind": "value",
+        "holder": holder,
+        "name": name,
+        "failing_value": value.values[0],
+        "passing_value": value.values[1],
+        "failing_position": value.positions[0].to_string(),
+        "passing_position": value.positions[1].to_string(),
+        "noise": value.noise.map(Noise::kind),
+    });
+    merge(location(&comparison.failing, &value.place), details)
+}
+
 fn divergence(comparison: &Comparison, divergence: &Divergence) -> Value {
-    // A run that never had the thread was not there by its end.
-    let position =
-        |side| divergence.departure(side).position.map_or("end".to_owned(), |it| it.to_string());
+    let position = |side| when(divergence.departure(side).position);
     let departure = |side| {
         let (subject, departure) = (comparison.subject(side), divergence.departure(side));
         let stack = departure
@@ -74,7 +174,7 @@ fn divergence(comparison: &Comparison, divergence: &Divergence) -> Value {
         })
     };
     let details = json!({
-        "kind": "branch",
+        "noise": comparison.findings().parting_noise.map(Noise::kind),
         "cause": match divergence.cause {
             Cause::Branch => "branch",
             Cause::Callback { .. } => "callback",

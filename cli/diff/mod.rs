@@ -1,16 +1,21 @@
 //! `ttd diff`: where a failing run left a passing one.
 
 mod json;
+mod progress;
+mod regions;
 mod report;
 
 use std::path::PathBuf;
 
 use clap::Args;
-use ttd_analysis::{Comparison, Runs};
+use ttd_analysis::{DEFAULT_VALUE_BUDGET, Options, Runs};
 
 use crate::terminal;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use report::Report;
+
+/// For how many regions JSON has operands, without `--all`.
+const OPERANDS_IN_JSON: u64 = 50;
 
 /// The runs to compare, as `diff` and `gui` take them.
 #[derive(Args)]
@@ -22,6 +27,13 @@ pub struct RunArguments {
     /// Passing runs. The nearest is compared, and all count in the ranking of suspects
     #[arg(value_name = "PASSING")]
     passing: Vec<PathBuf>,
+    /// Compare two calls within the one run: this one, or else the one that crashed or was
+    /// unwound, and the nearest that returned
+    #[arg(long, value_name = "FUNCTION[#N]", conflicts_with = "passing")]
+    call: Option<String>,
+    /// At how many statements to compare values, which takes a replay. With 0 nothing is run
+    #[arg(long, value_name = "STATEMENTS", default_value_t = DEFAULT_VALUE_BUDGET)]
+    value_budget: u64,
     #[command(flatten)]
     pub process: ProcessChoice,
     #[command(flatten)]
@@ -31,16 +43,24 @@ pub struct RunArguments {
 impl RunArguments {
     /// Prints the runs' warnings.
     pub fn open(&self) -> anyhow::Result<Runs> {
+        if self.call.is_some() {
+            return Ok(Runs::alone(self.code.open_one(&self.failing)?));
+        }
         let words: Vec<&PathBuf> = [&self.failing].into_iter().chain(&self.passing).collect();
         let runs = Runs::open(&self.code.library()?, &words)?;
         runs.warnings().into_iter().for_each(terminal::warn);
         Ok(runs)
     }
+
+    pub fn options(&self) -> Options {
+        let (process, call) = (self.process.process.clone(), self.call.clone());
+        Options { process, call, value_budget: self.value_budget, ..Options::default() }
+    }
 }
 
 #[derive(Args)]
 pub struct Arguments {
-    /// List every statement, suspect and frame, not just what fits a screen
+    /// List every divergence, statement, suspect and frame, not just what fits a screen
     #[arg(long)]
     all: bool,
     /// Print one JSON document
@@ -52,13 +72,24 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let runs = arguments.runs.open()?;
-    let comparison: Comparison =
-        ttd_analysis::compare(&runs, arguments.runs.process.process.as_deref())?;
+    let operand_regions = match (arguments.all, arguments.json) {
+        (true, _) => arguments.runs.value_budget,
+        (false, true) => OPERANDS_IN_JSON,
+        (false, false) => 1,
+    };
+    let options = Options { operand_regions, ..arguments.runs.options() };
+    let comparison = progress::show_during(|it| ttd_analysis::compare(&runs, &options, it))?;
     comparison.warnings.iter().for_each(terminal::warn);
+    if let Some(trouble) = &comparison.findings().trouble {
+        terminal::warn(format_args!("values were not compared in full: {trouble}"));
+    }
     if arguments.json {
-        terminal::print_json(&json::document(&comparison))?;
+        terminal::print_json(&json::document(&comparison, arguments.all)?)?;
     } else {
-        terminal::print(Report::new(&comparison, arguments.all))?;
+        terminal::print(Report::new(&comparison, arguments.all)?)?;
+        if arguments.all {
+            regions::print_all(&comparison)?;
+        }
     }
     Ok(u8::from(!comparison.is_same()))
 }

@@ -3,19 +3,26 @@
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
-use ttd_analysis::{Comparison, Divergence, Place, Side, Subject, counted};
+use ttd_analysis::{
+    Comparison, Divergence, Error, Holder, Noise, Place, Region, Side, Subject, ValueDivergence,
+    counted,
+};
 use ttd_replayer::{printable, shell_words};
+use ttd_trace_format::{Ending, Position};
 
+use super::regions;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 
-/// How many entries of each list fit.
-const LISTED: usize = 4;
-const CALLERS: usize = 3;
+/// How many suspects fit.
+const SUSPECTS: usize = 5;
 /// For when standard output is not a terminal.
 const PIPE_WIDTH: usize = 160;
 
 pub struct Report<'a> {
     comparison: &'a Comparison,
+    /// The first region, and the last before the failure if that is another.
+    first: Option<Region>,
+    last: Option<(&'a Region, Divergence)>,
     is_full: bool,
     width: usize,
 }
@@ -37,14 +44,19 @@ fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(comparison: &'a Comparison, is_full: bool) -> Self {
+    pub fn new(comparison: &'a Comparison, is_full: bool) -> Result<Self, Error> {
         let terminal = terminal_size::terminal_size_of(std::io::stdout());
         let width = terminal.map_or(PIPE_WIDTH, |(width, _)| usize::from(width.0).max(60));
-        Self { comparison, is_full, width: if is_full { usize::MAX } else { width } }
+        let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
+        let last =
+            last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
+        let (first, width) =
+            (comparison.alignment.region(0)?, if is_full { usize::MAX } else { width });
+        Ok(Self { comparison, first, last, is_full, width })
     }
 
-    fn limit(&self, entries: usize) -> usize {
-        if self.is_full { usize::MAX } else { entries }
+    fn note(&self, f: &mut Formatter<'_>, text: impl Display) -> fmt::Result {
+        writeln!(f, "{}", paint(FAINT, clipped(&text.to_string(), self.width)))
     }
 
     /// Source text, safe to print and cut to fit after `used` columns.
@@ -69,72 +81,185 @@ impl<'a> Report<'a> {
                 paint(FAINT, ending)
             )?;
         }
-        if self.comparison.passing_runs > 1 {
-            let runs = counted(self.comparison.passing_runs, "passing run");
-            writeln!(f, "{:9}{}", "", paint(FAINT, format_args!("the nearest of {runs}")))?;
+        let runs = self.comparison.passing_runs;
+        let is_twin = self.comparison.neighbours.first().is_some_and(|it| it.is_twin);
+        let choice = match is_twin {
+            true => "the other build's run of this input".into(),
+            false => format!("the nearest of {}", counted(runs, "passing run")),
+        };
+        let builds = self.comparison.builds_differ().then(|| "* marks changed code".to_owned());
+        let notes = Vec::from_iter((runs > 1).then_some(choice).into_iter().chain(builds));
+        if notes.is_empty() {
+            Ok(())
+        } else {
+            self.note(f, format_args!("{:9}{}", "", notes.join("; ")))
         }
-        if self.comparison.builds_differ() {
-            let note = "the builds differ; * marks code that only one of them has";
-            writeln!(f, "{:9}{}", "", paint(FAINT, note))?;
-        }
-        Ok(())
     }
 
-    fn divergence(&self, f: &mut Formatter<'_>, divergence: &Divergence) -> fmt::Result {
-        let (subject, place) = (self.comparison.subject(divergence.side), &divergence.place);
+    fn heading(
+        &self,
+        f: &mut Formatter<'_>,
+        lead: &str,
+        side: Side,
+        place: &Place,
+        rest: &str,
+    ) -> fmt::Result {
+        let title = format!("{lead} at {}{rest}", self.comparison.subject(side).full_name(place));
+        writeln!(f, "\n{}", paint(HEADING, clipped(&title, self.width)))
+    }
+
+    fn divergence(
+        &self,
+        f: &mut Formatter<'_>,
+        lead: &str,
+        region: &Region,
+        divergence: &Divergence,
+    ) -> fmt::Result {
         let departure = divergence.departure(divergence.side);
         let thread = departure.thread.map(|id| format!(", in thread {id}")).unwrap_or_default();
-        let title = format!("First divergence at {}{thread}", subject.full_name(place));
-        writeln!(f, "\n{}", paint(HEADING, title))?;
-        self.excerpt(f, subject, place)?;
+        self.heading(f, lead, divergence.side, &divergence.place, &thread)?;
+        let neighbours = u32::from(self.is_full || self.last.is_none());
+        self.excerpt(f, self.comparison.subject(divergence.side), &divergence.place, neighbours)?;
+        let operands =
+            regions::operands(self.comparison, region).map(|it| clipped(&it, self.width / 5 * 2));
         let ways = Side::BOTH.map(|side| divergence.describe_way(side));
-        let way_width = widest(&ways);
-        for (side, way) in Side::BOTH.into_iter().zip(&ways) {
+        let (operand_width, way_width) = (widest(&operands), widest(&ways));
+        for (index, side) in Side::BOTH.into_iter().enumerate() {
             let next = divergence.departure(side).way.place();
             let text = next.and_then(|next| self.comparison.subject(side).text(next));
-            let code =
-                self.code(&text.filter(|text| text != "{").unwrap_or_default(), 13 + way_width);
-            let line =
-                format!("  {}  {way:way_width$}  {code}", paint(style_of(side), side.name()));
-            writeln!(f, "{}", line.trim_end())?;
+            let code = text.filter(|text| text != "{").unwrap_or_default();
+            let (operands, way) = (&operands[index], &ways[index]);
+            let gap = if operand_width > 0 { "  " } else { "" };
+            self.side_line(
+                f,
+                side,
+                &format!("{operands:operand_width$}{gap}{way:way_width$}  {code}"),
+            )?;
         }
+        self.note(f, format_args!("  {}", regions::extent(self.comparison, region)))?;
         let frames = departure.stack.iter().skip_while(|frame| !frame.is_own).skip(1);
-        let callers: Vec<_> = frames.filter(|frame| frame.is_own || self.is_full).collect();
-        let shown = callers.len().min(self.limit(CALLERS));
-        for (index, frame) in callers[..shown].iter().enumerate() {
-            let lead = if index == 0 { "called from" } else { "       from" };
-            let more = match callers.len() - shown {
-                _ if index + 1 < shown => String::new(),
-                _ if departure.is_stack_cut => ", and many more".into(),
-                0 => String::new(),
-                hidden => format!(", and {hidden} more"),
+        let callers = frames.filter(|frame| frame.is_own || self.is_full);
+        let mut callers = Vec::from_iter(callers.map(|frame| frame.place.with_function()));
+        callers.extend(departure.is_stack_cut.then(|| "many more".into()));
+        if !callers.is_empty() {
+            let between = if self.is_full { "\n         from " } else { ", from " };
+            self.note(f, format_args!("  called from {}", callers.join(between)))?;
+        }
+        match (divergence.failing.position, divergence.passing.position) {
+            (Some(failing), Some(passing)) if self.is_full => self.positions(f, [failing, passing]),
+            _ => Ok(()),
+        }
+    }
+
+    fn side_line(&self, f: &mut Formatter<'_>, side: Side, text: &str) -> fmt::Result {
+        writeln!(f, "  {}  {}", paint(style_of(side), side.name()), self.code(text.trim_end(), 11))
+    }
+
+    fn positions(&self, f: &mut Formatter<'_>, [failing, passing]: [Position; 2]) -> fmt::Result {
+        let noun = self.comparison.noun();
+        self.note(
+            f,
+            format_args!("  at {failing} in the failing {noun}, {passing} in the passing {noun}"),
+        )
+    }
+
+    fn paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let comparison = self.comparison;
+        let Some((region, divergence)) = self.first.as_ref().zip(comparison.divergence.as_ref())
+        else {
+            return match &comparison.findings().value {
+                Some(_) => writeln!(
+                    f,
+                    "\nThe {}s take the same path, but differ in a value.",
+                    comparison.noun()
+                ),
+                None => writeln!(f, "\n{}", paint(HEADING, comparison.summary())),
             };
-            let line = format!("  {lead} {}{more}", frame.place.with_function());
-            writeln!(f, "{}", paint(FAINT, clipped(&line, self.width)))?;
+        };
+        self.divergence(f, "First divergence", region, divergence)?;
+        if comparison.differs_only_in_order {
+            self.note(
+                f,
+                "  Only the order differs: each branch went each way equally often in both.",
+            )?;
         }
-        if let (Some(failing), Some(passing)) =
-            (divergence.failing.position, divergence.passing.position)
-        {
-            let line = format!("  at {failing} in the failing run, {passing} in the passing run");
-            writeln!(f, "{}", paint(FAINT, line))?;
+        let Some((region, divergence)) = &self.last else { return Ok(()) };
+        let has_failed = comparison.failing.ending != Ending::Exited(0);
+        let lead = if has_failed { "Last before the failure" } else { "Last divergence" };
+        self.divergence(f, lead, region, divergence)
+    }
+
+    fn value(&self, f: &mut Formatter<'_>, value: &ValueDivergence) -> fmt::Result {
+        let (holder, values) = (value.describe_holder(), value.printable_values());
+        if self.first.is_some() && !self.is_full {
+            let [failing, passing] = values.map(|value| clipped(&value, self.width / 5));
+            let line = format!("at {}, {holder} is {failing}, not {passing}", marked(&value.place));
+            return writeln!(
+                f,
+                "\n{} {}",
+                paint(HEADING, "First differing value"),
+                self.code(&line, 22)
+            );
         }
-        if self.comparison.differs_only_in_order {
+        let lead = if self.first.is_some() { "First differing value" } else { "First divergence" };
+        self.heading(f, lead, Side::Failing, &value.place, "")?;
+        self.excerpt(f, &self.comparison.failing, &value.place, 1)?;
+        for (side, value) in Side::BOTH.into_iter().zip(values) {
+            self.side_line(f, side, &format!("{holder} is {value}"))?;
+        }
+        self.positions(f, value.positions)
+    }
+
+    /// What was passed over as noise, and what was not looked at.
+    fn caveats(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let findings = self.comparison.findings();
+        let like = format!(
+            "`ttd record --like {}`",
+            shell_words(&[self.comparison.failing.recording.name()])
+        );
+        let remedy = |noise| match noise {
+            Noise::Schedule => String::new(),
+            _ => format!("; see {like}"),
+        };
+        if let Some(noise) = findings.parting_noise {
+            writeln!(f, "The first divergence may be noise, from {noise}{}.", remedy(noise))?;
+        }
+        let shown =
+            if self.is_full { usize::MAX } else { usize::from(findings.parting_noise.is_none()) };
+        for value in findings.noise.iter().take(shown) {
+            let (holder, noise) =
+                (clipped(&value.describe_holder(), 30), value.noise.unwrap_or(Noise::Random));
+            let more = if findings.noise.len() > shown { " and more" } else { "" };
             writeln!(
                 f,
-                "\nOnly the order differs: each branch went each way equally often in both runs."
+                "Ignored as noise from {noise}: {holder} at {}{more}{}.",
+                value.place,
+                remedy(noise)
             )?;
-            writeln!(f, "Iterating over a randomly seeded hash table is one cause of that.")?;
+        }
+        if findings.ran_out {
+            let budget = counted(findings.budget as usize, "statement");
+            self.note(
+                f,
+                format_args!("The budget for values, {budget}, ran out; --value-budget raises it."),
+            )?;
         }
         Ok(())
     }
 
     /// A line with its neighbours.
-    fn excerpt(&self, f: &mut Formatter<'_>, subject: &Subject, place: &Place) -> fmt::Result {
+    fn excerpt(
+        &self,
+        f: &mut Formatter<'_>,
+        subject: &Subject,
+        place: &Place,
+        neighbours: u32,
+    ) -> fmt::Result {
         let Some(line) = place.line() else { return Ok(()) };
         let Some(source) = subject.source(place) else {
             return writeln!(f, "  (the trace lacks this source; give --sources OLD=NEW)");
         };
-        let numbers = line.saturating_sub(1)..=line.saturating_add(1);
+        let numbers = line.saturating_sub(neighbours)..=line.saturating_add(neighbours);
         let lines =
             numbers.filter_map(|number| Some((number, source.line(number)?.replace('\t', "    "))));
         let lines: Vec<_> = lines.filter(|(_, text)| !text.trim().is_empty()).collect();
@@ -143,8 +268,13 @@ impl<'a> Report<'a> {
         let digits = line.saturating_add(1).to_string().len();
         for (number, text) in &lines {
             let (pointer, style) = if *number == line { ('>', HEADING) } else { (' ', FAINT) };
+            let bar = if *number == line && place.is_changed { '*' } else { '|' };
             let code = self.code(&text[indent..], digits + 7);
-            writeln!(f, "{}", paint(style, format_args!("  {pointer} {number:digits$} | {code}")))?;
+            writeln!(
+                f,
+                "{}",
+                paint(style, format_args!("  {pointer} {number:digits$} {bar} {code}"))
+            )?;
         }
         if source.newer_than_binary {
             writeln!(
@@ -155,77 +285,96 @@ impl<'a> Report<'a> {
         Ok(())
     }
 
-    /// Places with their text, each after its prefix. Returns how many did not fit.
-    fn list(
-        &self,
-        f: &mut Formatter<'_>,
-        side: Side,
-        entries: &[(String, &Place)],
-    ) -> Result<usize, fmt::Error> {
-        let shown = &entries[..entries.len().min(self.limit(LISTED))];
-        let name = |place: &Place| format!("{place}{}", if place.is_changed { "*" } else { "" });
-        let width = widest(shown.iter().map(|(_, place)| name(place)));
-        for (prefix, place) in shown {
+    /// Places with their text, each after its prefix.
+    fn list(&self, f: &mut Formatter<'_>, side: Side, entries: &[(String, &Place)]) -> fmt::Result {
+        let width = widest(entries.iter().map(|(_, place)| marked(place)));
+        for (prefix, place) in entries {
             let text = self.comparison.subject(side).text(place).unwrap_or_default();
             let code = self.code(&text, prefix.len() + width + 4);
-            let (name, gap) = (name(place), if code.is_empty() { "" } else { "  " });
+            let (name, gap) = (marked(place), if code.is_empty() { "" } else { "  " });
             let width = if code.is_empty() { 0 } else { width };
             writeln!(f, "  {prefix}{:width$}{gap}{code}", paint(style_of(side), name))?;
         }
-        Ok(entries.len() - shown.len())
+        Ok(())
     }
 
-    /// Returns whether any were left out.
-    fn statements(&self, f: &mut Formatter<'_>, side: Side) -> Result<bool, fmt::Error> {
-        let subject = self.comparison.subject(side);
-        let (count, name) = (subject.exclusive.len(), side.name());
-        if count == 0 {
-            writeln!(f, "\nThe {name} run executed no statement that the other did not.")?;
-            return Ok(false);
+    fn statements(&self, f: &mut Formatter<'_>, side: Side) -> fmt::Result {
+        let exclusive = &self.comparison.subject(side).exclusive;
+        let (noun, count) = (self.comparison.noun(), counted(exclusive.len(), "statement"));
+        if !exclusive.is_empty() {
+            let title = format!("Only the {} {noun} executed {count}", side.name());
+            writeln!(f, "\n{}", paint(HEADING, title))?;
         }
-        let title = format!("Only the {name} run executed {}", counted(count, "statement"));
-        let order = if count > self.limit(LISTED) { ", beginning with" } else { "" };
-        writeln!(f, "\n{}{order}", paint(HEADING, title))?;
-        let entries: Vec<_> =
-            subject.exclusive.iter().map(|place| (String::new(), place)).collect();
-        Ok(self.list(f, side, &entries)? > 0)
+        self.list(f, side, &Vec::from_iter(exclusive.iter().map(|place| (String::new(), place))))
     }
 
-    /// With only two runs, the suspects are just the statements of the failing run alone.
-    fn suspects(&self, f: &mut Formatter<'_>) -> Result<bool, fmt::Error> {
-        let Comparison { suspects, failing_runs, passing_runs, .. } = self.comparison;
-        if suspects.is_empty() || failing_runs + passing_runs == 2 {
-            return Ok(false);
+    fn suspects(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let suspects = &self.comparison.suspects;
+        if !suspects.is_empty() {
+            writeln!(f, "\n{}", paint(HEADING, "Suspects"))?;
         }
-        let runs = counted(failing_runs + passing_runs, "run");
-        writeln!(f, "\n{}, by Ochiai score over {runs}", paint(HEADING, "Suspects"))?;
-        let entries = suspects.iter().map(|it| (format!("{:.2}  ", it.score), &it.place));
-        Ok(self.list(f, Side::Failing, &Vec::from_iter(entries))? > 0)
+        let shown = suspects.iter().take(if self.is_full { usize::MAX } else { SUSPECTS });
+        let entries = shown.map(|it| (format!("{:.2}  ", it.score), &it.place));
+        self.list(f, Side::Failing, &Vec::from_iter(entries))
     }
+
+    fn sizes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Comparison { failing, passing, alignment, .. } = self.comparison;
+        let regions = match alignment.region_count() {
+            0 => String::new(),
+            count => format!("{}. ", counted(count as usize, "divergence")),
+        };
+        let shared = counted(failing.statement_count() - failing.exclusive.len(), "statement");
+        match [failing, passing].map(|subject| subject.exclusive.len()) {
+            [0, 0] => writeln!(f, "\n{regions}Both executed the same {shared}."),
+            [ours, theirs] => writeln!(
+                f,
+                "\n{regions}{shared} ran in both, {ours} only in the failing {}, {theirs} only in the passing.",
+                self.comparison.noun()
+            ),
+        }
+    }
+
+    /// The command that goes deeper.
+    fn next_step(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (findings, trace) =
+            (self.comparison.findings(), self.comparison.failing.recording.name());
+        let region = findings.last.as_ref().or(self.first.as_ref());
+        let at_branch = region.and_then(|region| {
+            let mut operands = findings.operands.get(&region.index).into_iter().flatten();
+            Some((region.starts[0]?, operands.find(|it| it.differs).and_then(|it| it.name.clone())))
+        });
+        let at_value = findings.value.as_ref().map(|value| match &value.holder {
+            Holder::Argument(name) | Holder::Variable(name) => {
+                (value.positions[0], Some(name.clone()))
+            }
+            Holder::Result => (value.positions[0], Some("$return".into())),
+            Holder::Output(..) => (value.positions[0], None),
+        });
+        let Some((position, name)) = at_branch.or(at_value) else { return Ok(()) };
+        let words =
+            shell_words(&Vec::from_iter([trace, position.to_string()].into_iter().chain(name)));
+        let rest = if self.is_full { "" } else { ", or add --all for every divergence" };
+        writeln!(f, "Next: {}{rest}.", paint(HEADING, format_args!("ttd why {words}")))
+    }
+}
+
+/// With a star if it is changed.
+pub fn marked(place: &Place) -> String {
+    format!("{place}{}", if place.is_changed { "*" } else { "" })
 }
 
 impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let comparison = self.comparison;
         self.runs(f)?;
-        match &comparison.divergence {
-            Some(divergence) => self.divergence(f, divergence)?,
-            None => writeln!(f, "\n{}", paint(HEADING, comparison.summary()))?,
+        self.paths(f)?;
+        self.comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
+        self.suspects(f)?;
+        if self.is_full {
+            Side::BOTH.into_iter().try_for_each(|side| self.statements(f, side))?;
         }
-        let subjects = [&comparison.failing, &comparison.passing];
-        if subjects.iter().all(|subject| subject.exclusive.is_empty()) {
-            let statements = counted(comparison.failing.statement_count(), "statement");
-            let gap = if comparison.divergence.is_some() { "\n" } else { "" };
-            return writeln!(f, "{gap}Both executed the same {statements}.");
-        }
-        let is_abridged = self.statements(f, Side::Failing)?
-            | self.statements(f, Side::Passing)?
-            | self.suspects(f)?;
-        if is_abridged {
-            let names = shell_words(&subjects.map(|subject| subject.recording.name()));
-            let hint = format!("Add --all for the rest, or see both runs with `ttd gui {names}`.");
-            writeln!(f, "\n{}", paint(FAINT, hint))?;
-        }
-        Ok(())
+        self.sizes(f)?;
+        self.caveats(f)?;
+        self.next_step(f)
     }
 }

@@ -21,7 +21,14 @@ fn open(scratch: &Scratch, process: Option<&'static str>) -> Harness<'static, Op
     let runs = Runs::open(&Library::default(), &words).unwrap();
     let show = move |ui: &mut egui::Ui, window: &mut Option<Window>| {
         let runs = runs.clone();
-        let create = || Window::new(ui.ctx(), move || compare(&runs, process));
+        let create = || {
+            Window::new(ui.ctx(), move || {
+                let process = process.map(str::to_owned);
+                let options =
+                    ttd_analysis::Options { process, value_budget: 0, ..Default::default() };
+                compare(&runs, &options, &ttd_analysis::Progress::default())
+            })
+        };
         window.get_or_insert_with(create).show(ui);
     };
     let builder = Harness::builder().with_size([1280.0, 720.0]).with_max_steps(100);

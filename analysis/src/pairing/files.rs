@@ -5,10 +5,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_replayer::recording::Source;
 use ttd_symbols::FileAddress;
 use ttd_trace_format::BlobHash;
 
+use crate::fingerprint;
 use crate::program::OwnBinary;
 
 /// The first line of each function. `None` for a name that several functions have.
@@ -50,8 +52,12 @@ pub fn files_of(binaries: &[&OwnBinary]) -> Vec<SourceFile> {
     files.into_values().collect()
 }
 
-/// Pairs the likeliest files first, and each file at most once.
-pub fn pair(left: Vec<SourceFile>, right: Vec<SourceFile>) -> Vec<[SourceFile; 2]> {
+/// Pairs the likeliest files first, and each file at most once: by path, then by the functions in
+/// them, and last by their text. `text` takes a side and a file of it.
+pub fn pair(
+    [left, right]: &[Vec<SourceFile>; 2],
+    text: impl Fn(usize, &SourceFile) -> Option<Source>,
+) -> Vec<[usize; 2]> {
     let mut by_name: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
     let mut by_function: FxHashMap<&str, usize> = FxHashMap::default();
     for (index, file) in right.iter().enumerate() {
@@ -74,13 +80,54 @@ pub fn pair(left: Vec<SourceFile>, right: Vec<SourceFile>) -> Vec<[SourceFile; 2
         }
     }
     candidates.sort();
-    let [mut left, mut right] =
-        [left, right].map(|files| files.into_iter().map(Some).collect::<Vec<_>>());
-    let pairs = candidates.into_iter().filter_map(|(_, index, other)| {
-        let are_free = left[index].is_some() && right[other].is_some();
-        are_free.then(|| Some([left[index].take()?, right[other].take()?]))?
-    });
-    pairs.collect()
+    let mut are_free = [vec![true; left.len()], vec![true; right.len()]];
+    let mut pairs =
+        claim(candidates.into_iter().map(|(_, index, other)| [index, other]), &mut are_free);
+    if are_free.iter().all(|free| free.contains(&true)) {
+        let lines = [(0, left), (1, right)].map(|(side, files)| {
+            let free = files.iter().enumerate().filter(|(index, _)| are_free[side][*index]);
+            Vec::from_iter(
+                free.filter_map(|(index, file)| Some((index, telling_lines(&text(side, file)?)))),
+            )
+        });
+        pairs.extend(claim(by_content(&lines), &mut are_free));
+    }
+    pairs
+}
+
+fn claim(
+    candidates: impl IntoIterator<Item = [usize; 2]>,
+    are_free: &mut [Vec<bool>; 2],
+) -> Vec<[usize; 2]> {
+    let take = |&[left, right]: &[usize; 2]| {
+        let is_free = are_free[0][left] && are_free[1][right];
+        are_free[0][left] &= !is_free;
+        are_free[1][right] &= !is_free;
+        is_free
+    };
+    candidates.into_iter().filter(take).collect()
+}
+
+/// Fingerprints of the lines that are more than punctuation.
+fn telling_lines(text: &Source) -> FxHashSet<u64> {
+    let lines = text.lines().map(str::trim).filter(|line| line.contains(char::is_alphabetic));
+    lines.map(fingerprint).collect()
+}
+
+/// The files that have more than half of their lines in common, most first.
+fn by_content([left, right]: &[Vec<(usize, FxHashSet<u64>)>; 2]) -> Vec<[usize; 2]> {
+    let mut candidates = Vec::new();
+    for ((index, ours), (other, theirs)) in
+        left.iter().flat_map(|it| right.iter().map(move |other| (it, other)))
+    {
+        let most = ours.len().max(theirs.len());
+        if 2 * ours.len().min(theirs.len()) > most {
+            let shared = ours.intersection(theirs).count();
+            candidates.extend((2 * shared > most).then_some((Reverse(shared), [*index, *other])));
+        }
+    }
+    candidates.sort();
+    candidates.into_iter().map(|(_, pair)| pair).collect()
 }
 
 fn file_name(path: &str) -> &str {

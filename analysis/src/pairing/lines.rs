@@ -37,6 +37,21 @@ impl LineMap {
         }
     }
 
+    /// Of one function that moved, which has these lines in the two files.
+    pub fn of_move(texts: [Option<&Source>; 2], lines: &[Range<u32>; 2]) -> Self {
+        let [Some(left), Some(right)] = texts else {
+            return Self::of(
+                lines[0].clone().zip(lines[1].clone()).take(LONGEST_GUESS as usize),
+                true,
+            );
+        };
+        let within = |lines: &Range<u32>, text: &Source| {
+            Vec::from_iter(lines.start..lines.end.min(text.line_count() + 1))
+        };
+        let lines = [within(&lines[0], left), within(&lines[1], right)];
+        Self::of(unchanged_lines([left, right], &lines).into_iter(), false)
+    }
+
     pub fn counterpart(&self, side: Side, line: u32) -> Option<u32> {
         match self {
             Self::Identical => Some(line),

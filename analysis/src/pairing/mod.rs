@@ -1,13 +1,16 @@
 //! Pairs the statements of two builds of a program, so that code that was only moved or renumbered
-//! is no difference. Functions pair by name, files by path or by the functions in them, and lines
-//! through a diff of the stored sources. A statement with no counterpart is *changed*.
+//! is no difference. Functions pair by name, files by path or by what is in them, and lines through a
+//! diff of the stored sources. A statement with no counterpart is *changed*.
 
 mod files;
 mod lines;
+mod moves;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
+use ttd_replayer::recording::Source;
 use ttd_symbols::FileAddress;
 use ttd_trace_format::BlobHash;
 
@@ -15,13 +18,16 @@ use crate::program::{OwnBinary, Program};
 use crate::statement::{Side, Statement};
 use files::SourceFile;
 use lines::LineMap;
+use moves::Move;
 
 pub struct Pairing {
     programs: [Program; 2],
     /// Of the binaries that the other program does not have too.
     functions: [FxHashMap<String, Vec<Function>>; 2],
-    file_pairs: Vec<FilePair>,
-    file_indexes: [FxHashMap<Arc<str>, usize>; 2],
+    files: [Vec<SourceFile>; 2],
+    links: Vec<Link>,
+    /// By path: its links, that of the whole file first.
+    link_indexes: [FxHashMap<Arc<str>, Vec<usize>>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -31,8 +37,10 @@ struct Function {
     entry: FileAddress,
 }
 
-struct FilePair {
-    files: [SourceFile; 2],
+/// Two files that are each other's counterparts, or that a function moved between.
+struct Link {
+    files: [usize; 2],
+    moved: Option<[Range<u32>; 2]>,
     lines: OnceLock<LineMap>,
 }
 
@@ -48,14 +56,25 @@ impl Pairing {
                     programs[side as usize].binaries.iter().filter(is_unshared).collect();
                 (functions_of(&binaries), files::files_of(&binaries))
             });
-        let pairs = files::pair(left_files, right_files).into_iter();
-        let file_pairs: Vec<_> =
-            pairs.map(|files| FilePair { files, lines: OnceLock::new() }).collect();
-        let file_indexes = [0, 1].map(|side| {
-            let paths = file_pairs.iter().map(|pair| pair.files[side].path.clone());
-            paths.zip(0..).collect()
+        let files = [left_files, right_files];
+        let pairs = files::pair(&files, |side, file| text_of(&programs[side], file));
+        let moves = moves::find(&files, &pairs)
+            .into_iter()
+            .map(|Move { files, lines }| (files, Some(lines)));
+        let links = pairs.iter().map(|&files| (files, None)).chain(moves);
+        let links = Vec::from_iter(links.map(|(files, moved)| Link {
+            files,
+            moved,
+            lines: OnceLock::new(),
+        }));
+        let link_indexes = [0, 1].map(|side| {
+            let mut indexes: FxHashMap<Arc<str>, Vec<usize>> = FxHashMap::default();
+            for (index, link) in links.iter().enumerate() {
+                indexes.entry(files[side][link.files[side]].path.clone()).or_default().push(index);
+            }
+            indexes
         });
-        Self { programs, functions: [left_functions, right_functions], file_pairs, file_indexes }
+        Self { programs, functions: [left_functions, right_functions], files, links, link_indexes }
     }
 
     pub fn program(&self, side: Side) -> &Program {
@@ -82,9 +101,13 @@ impl Pairing {
         }
         match statement {
             Statement::Line { file, line } => {
-                let pair = &self.file_pairs[*self.file_indexes[side as usize].get(file)?];
-                let line = self.lines_of(pair).counterpart(side, *line)?;
-                Some(Statement::Line { file: pair.files[side.other() as usize].path.clone(), line })
+                let (link, other) = (self.link_at(side, file, *line)?, side.other());
+                let file = self.files[other as usize][link.files[other as usize]].path.clone();
+                let line = self.lines_of(link).counterpart(side, *line)?;
+                // A line of a function that moved pairs with none that stayed.
+                let is_mutual =
+                    self.link_at(other, &file, line).is_some_and(|back| std::ptr::eq(back, link));
+                is_mutual.then_some(Statement::Line { file, line })
             }
             Statement::Code { address, .. } => {
                 let (ours, theirs) = self.namesakes(side, binary, *address)?;
@@ -115,11 +138,16 @@ impl Pairing {
             })
     }
 
+    /// Whether the other build has a function of the same name as the one at an address.
+    pub fn has_namesake(&self, side: Side, binary: BlobHash, address: FileAddress) -> bool {
+        self.is_shared(binary) || self.namesakes(side, binary, address).is_some()
+    }
+
     /// The files that were in use and had to be paired without their true text.
     pub fn guessed_files(&self) -> Vec<Arc<str>> {
         let guessed =
-            self.file_pairs.iter().filter(|pair| pair.lines.get().is_some_and(LineMap::is_guess));
-        guessed.map(|pair| pair.files[0].path.clone()).collect()
+            self.links.iter().filter(|link| link.lines.get().is_some_and(LineMap::is_guess));
+        guessed.map(|link| self.files[0][link.files[0]].path.clone()).collect()
     }
 
     /// The functions named as the one at an address is: this build's, and the other's.
@@ -134,17 +162,30 @@ impl Pairing {
         named(side).zip(named(side.other()))
     }
 
-    fn lines_of<'a>(&self, pair: &'a FilePair) -> &'a LineMap {
-        pair.lines.get_or_init(|| {
-            // A source that cannot be read is as good as missing, and is reported as that.
-            let texts = [0, 1].map(|side| {
-                let file = &pair.files[side];
-                self.programs[side].recording.source(file.binary, &file.path).ok().flatten()
-            });
-            let starts = pair.files.each_ref().map(|file| &file.function_starts);
-            LineMap::new(texts.each_ref().map(Option::as_ref), starts)
+    fn link_at(&self, side: Side, file: &str, line: u32) -> Option<&Link> {
+        let mut links =
+            self.link_indexes[side as usize].get(file)?.iter().map(|&it| &self.links[it]);
+        links.rfind(|link| {
+            link.moved.as_ref().is_none_or(|lines| lines[side as usize].contains(&line))
         })
     }
+
+    fn lines_of<'a>(&self, link: &'a Link) -> &'a LineMap {
+        link.lines.get_or_init(|| {
+            let files = [0, 1].map(|side| &self.files[side][link.files[side]]);
+            let texts = [0, 1].map(|side| text_of(&self.programs[side], files[side]));
+            let texts = texts.each_ref().map(Option::as_ref);
+            match &link.moved {
+                Some(lines) => LineMap::of_move(texts, lines),
+                None => LineMap::new(texts, files.map(|file| &file.function_starts)),
+            }
+        })
+    }
+}
+
+/// A source that cannot be read is as good as missing, and is reported as that.
+fn text_of(program: &Program, file: &SourceFile) -> Option<Source> {
+    program.recording.source(file.binary, &file.path).ok().flatten()
 }
 
 /// Overloads, instances of a generic and static functions share names. They are listed by size.

@@ -1,6 +1,7 @@
 //! A cursor over an image's chunks, with one chunk open at a time.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use ttd_trace_format::{
     Address, Archived, Chunk, CodeVersion, Effect, Error as TraceError, Event, EventReader, Events,
@@ -10,6 +11,7 @@ use ttd_trace_format::{
 use super::graph::{Graph, NodeId};
 use crate::recording::{Error, Recording};
 
+#[derive(Clone)]
 pub struct Log {
     image: ImageId,
     next_chunk: usize,
@@ -21,7 +23,7 @@ pub struct Log {
     targets: Vec<NodeId>,
     /// Taken only as they are reached, because a forked child must not inherit later ones.
     new_targets: std::vec::IntoIter<Address>,
-    events: Option<Archived<Events>>,
+    events: Option<Arc<Archived<Events>>>,
     /// Where the items of the event taken last begin.
     taken_at: usize,
     /// Where the items of the next event begin.
@@ -91,7 +93,7 @@ impl Log {
             bytes: version.bytes.to_vec(),
         }));
         (self.first_tick, self.end_tick) = (chunk.summary.first_tick, chunk.summary.end_tick);
-        (self.events, self.taken_at, self.next_at) = (Some(events), 0, 0);
+        (self.events, self.taken_at, self.next_at) = (Some(events.into()), 0, 0);
         self.next_chunk += 1;
         Ok(())
     }

@@ -47,6 +47,8 @@ pub enum Transfer {
     Unwind,
 }
 
+/// A clone goes on from the same moment by itself.
+#[derive(Clone)]
 pub struct Flow {
     image: ImageId,
     graph: Graph,

@@ -78,7 +78,10 @@ fn an_edit_that_leaves_the_path_alone_is_still_shown() {
     let edited = program(&[TAX, DISCOUNT, &MAIN.replace("\", price)", "\", price * 2 + 1)")]);
     let source = record_version(&scratch, "shop.c", &edited, "new.ttd", "50");
     let report = diff(&scratch, &["new.ttd", "old.ttd"]);
-    assert_eq!((&report["same"], &report["first_divergence"]), (&false.into(), &Value::Null));
+    assert_eq!(
+        (&report["region_count"], &report["first_divergence"]["kind"]),
+        (&0.into(), &"value".into())
+    );
     assert_eq!(lines(&report["only_failing"]), marked(&source, &["print"]));
 }
 
@@ -110,4 +113,76 @@ fn builds_without_lines_pair_by_symbols_or_are_refused() {
     record(&scratch, "old.ttd", "./old 100");
     let refusal = scratch.ttd(&["diff", "new.ttd", "old.ttd"]).run();
     refusal.expect_status(2).expect_stderr("different binaries");
+}
+
+#[test]
+fn a_function_that_moved_to_another_file_or_out_of_its_caller_is_no_difference() {
+    let scratch = Scratch::new();
+    record_version(&scratch, "shop.c", &program(&[TAX, DISCOUNT, MAIN]), "passing.ttd", "100");
+    let tax = scratch.write("tax.c", format!("// Moved here.\n{}", TAX.replace("static ", "")));
+    scratch.write("shop.c", program(&["int tax(int);\n", DISCOUNT, MAIN]));
+    scratch.compile("shop.c", &[tax.to_str().unwrap()]);
+    record(&scratch, "failing.ttd", "./shop 100");
+    let report = diff(&scratch, &["failing.ttd", "passing.ttd"]);
+    assert_eq!(report["first_divergence"], Value::Null, "{report:#}");
+    assert_eq!(report["only_failing"][0]["text"], "int tax(int price) {");
+    assert_eq!(lines(&report["only_failing"]).len(), 1);
+    record(&scratch, "failing.ttd", "./shop 101");
+    let report = diff(&scratch, &["failing.ttd", "passing.ttd"]);
+    assert_eq!(assert_diverges_at(&report, &tax, "threshold")["changed"], false);
+
+    let body = "    int off = 0;\n    while (off < price / 20)\n        off++;\n    return off;\n";
+    let split = format!(
+        "static int rebate(int price) {{\n{body}}}\nstatic int discount(int price) {{\n return rebate(price);\n}}\n"
+    );
+    record_version(&scratch, "shop.c", &program(&[TAX, &split, MAIN]), "failing.ttd", "100");
+    assert_eq!(diff(&scratch, &["failing.ttd", "passing.ttd"])["region_count"], 0);
+}
+
+#[test]
+fn a_file_with_another_name_and_no_function_in_common_pairs_by_its_text() {
+    let scratch = Scratch::new();
+    for (trace, header, name) in
+        [("passing.ttd", "tax.h", "tax"), ("failing.ttd", "duty.h", "duty")]
+    {
+        scratch.write(header, TAX.replace("tax", name));
+        let include = format!("#include \"{header}\"\n#define tax {name}\n");
+        record_version(&scratch, "shop.c", &program(&[&include, DISCOUNT, MAIN]), trace, "100");
+    }
+    let report = diff(&scratch, &["failing.ttd", "passing.ttd"]);
+    assert_eq!(
+        (&report["region_count"], lines(&report["only_failing"]).len()),
+        (&0.into(), 1),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn the_changed_part_may_be_a_shared_library() {
+    let scratch = Scratch::new();
+    let library = |folder: &str, text: &str| {
+        let source = scratch.write(&format!("{folder}/tax.c"), text.replace("static ", ""));
+        scratch.compile_as(&format!("{folder}/libtax.so"), &source, &["-shared", "-fPIC"]);
+        source
+    };
+    library("old", TAX);
+    let edited =
+        library("new", &format!("\n\n{}", TAX.replace("> 100", ">= 100").replace("/ 10", "/ 9")));
+    scratch.write("shop.c", program(&["int tax(int);\n", DISCOUNT, MAIN]));
+    scratch.compile("shop.c", &["-Lold", "-ltax"]);
+    let compare = |input: &str| {
+        for version in ["old", "new"] {
+            let recorder = scratch.record(&format!("{version}.ttd"), &["./shop", input]);
+            recorder.env("LD_LIBRARY_PATH", version).run().success();
+        }
+        diff(&scratch, &["new.ttd", "old.ttd"])
+    };
+    let report = compare("100");
+    assert_eq!(assert_diverges_at(&report, &edited, "threshold")["changed"], true);
+    assert_eq!(report["region_count"], 1);
+    let first = &compare("90")["first_divergence"];
+    assert_eq!(
+        (&first["kind"], &first["line"]),
+        (&"value".into(), &marker_line(&edited, "low").into())
+    );
 }

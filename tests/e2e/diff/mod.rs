@@ -1,11 +1,14 @@
 //! `ttd diff` on real recordings. Programs mark the lines that a test expects with `@name`.
 
 mod builds;
+mod generated;
 mod own_code;
 mod processes;
+mod regions;
 mod samples;
 mod stacks;
 mod traces;
+mod values;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

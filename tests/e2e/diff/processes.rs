@@ -97,7 +97,7 @@ fn forked_children_pair_by_order_and_keep_their_parents_stack() {
 
     let process = |which| diff(&scratch, &["failing.ttd", "passing.ttd", "--process", which]);
     assert_diverges_at(&process("1"), &source, "worst");
-    assert_same(&process("2"));
+    assert_eq!(process("2")["region_count"], 0);
     let unknown = scratch.ttd(&["diff", "failing.ttd", "passing.ttd", "--process=make"]).run();
     unknown.expect_status(2).expect_stderr("no process `make`; it has 1 (forks), 2 (forks)");
 }
@@ -134,7 +134,8 @@ fn a_signal_that_lands_elsewhere_is_no_divergence() {
                 kill(getpid(), signals[i]);
             return hits - 1;
         }";
-    assert_same(&compare(&build("timer.c", text, &[]).0, "./timer 2", "./timer 7"));
+    let report = compare(&build("timer.c", text, &[]).0, "./timer 2", "./timer 7");
+    assert_eq!(report["region_count"], 0);
 }
 
 #[test]

@@ -1,0 +1,96 @@
+//! Where the pages of a run's tapes are kept, compressed: the first in memory, and the rest in a
+//! temporary file that has no name.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use zstd::bulk::Compressor;
+
+use crate::Error;
+
+const MOST_IN_MEMORY: usize = 16 << 20;
+
+pub type Word = [u8; 4];
+
+#[derive(Clone, Copy)]
+pub struct Slot {
+    /// Memory comes first, and the file goes on from its end.
+    offset: u64,
+    bytes: u32,
+    words: u32,
+}
+
+#[derive(Default)]
+pub struct Shelf {
+    memory: Vec<u8>,
+    file: Option<File>,
+    length: u64,
+    compressor: Option<Compressor<'static>>,
+}
+
+impl Shelf {
+    pub fn put(&mut self, words: &[Word]) -> Result<Slot, Error> {
+        self.try_put(words).map_err(Error::Scratch)
+    }
+
+    fn try_put(&mut self, words: &[Word]) -> io::Result<Slot> {
+        let compressor = match &mut self.compressor {
+            Some(compressor) => compressor,
+            none => none.insert(Compressor::new(1)?),
+        };
+        let bytes = compressor.compress(words.as_flattened())?;
+        match &mut self.file {
+            Some(file) => file.write_all(&bytes)?,
+            None if self.memory.len() < MOST_IN_MEMORY => self.memory.extend(&bytes),
+            none => none.insert(tempfile::tempfile()?).write_all(&bytes)?,
+        }
+        let slot =
+            Slot { offset: self.length, bytes: bytes.len() as u32, words: words.len() as u32 };
+        self.length += bytes.len() as u64;
+        Ok(slot)
+    }
+
+    pub fn get(&self, slot: Slot) -> Result<Arc<Vec<Word>>, Error> {
+        self.try_get(slot).map(Arc::new).map_err(Error::Scratch)
+    }
+
+    fn try_get(&self, slot: Slot) -> io::Result<Vec<Word>> {
+        let mut read = Vec::new();
+        let bytes = match (slot.offset.checked_sub(self.memory.len() as u64), &self.file) {
+            (Some(offset), Some(file)) => {
+                read.resize(slot.bytes as usize, 0);
+                file.read_exact_at(&mut read, offset)?;
+                &read
+            }
+            _ => &self.memory[slot.offset as usize..][..slot.bytes as usize],
+        };
+        let mut words = vec![[0; 4]; slot.words as usize];
+        zstd::bulk::decompress_to_buffer(bytes, words.as_flattened_mut())?;
+        Ok(words)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_come_back_from_memory_and_from_the_file() {
+        let page = |seed: u64| -> Vec<Word> {
+            let noise = |index| crate::fingerprint((seed, index)) as u32;
+            let words: Vec<Word> = (0..1000).map(|index| noise(index).to_le_bytes()).collect();
+            words.repeat(3)
+        };
+        let mut shelf = Shelf::default();
+        let first = shelf.put(&page(0)).unwrap();
+        shelf.memory.resize(MOST_IN_MEMORY, 0);
+        shelf.length = MOST_IN_MEMORY as u64;
+        let slots = [first, shelf.put(&page(1)).unwrap(), shelf.put(&page(2)).unwrap()];
+        assert!(shelf.file.is_some());
+        for (seed, slot) in (0..).zip(slots) {
+            assert_eq!(*shelf.get(slot).unwrap(), page(seed));
+        }
+    }
+}

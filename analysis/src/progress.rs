@@ -1,0 +1,75 @@
+//! How far a comparison has got, and the way to stop it.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    #[default]
+    Opening,
+    Surveying,
+    Decoding,
+    Aligning,
+    Values,
+    Ranking,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Opening => "reading the programs",
+            Self::Surveying => "finding the nearest run",
+            Self::Decoding => "following both runs",
+            Self::Aligning => "aligning the runs",
+            Self::Values => "comparing values",
+            Self::Ranking => "ranking suspects",
+        })
+    }
+}
+
+/// Clones share one state, so one thread can watch while another works.
+#[derive(Clone, Default)]
+pub struct Progress(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    stage: Mutex<Stage>,
+    done: AtomicU64,
+    total: AtomicU64,
+    is_cancelled: AtomicBool,
+}
+
+impl Progress {
+    pub fn stage(&self) -> Stage {
+        *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Of the present stage, from 0 to 1.
+    pub fn fraction(&self) -> f32 {
+        let (done, total) = (self.0.done.load(Relaxed), self.0.total.load(Relaxed));
+        (done as f32 / total.max(1) as f32).min(1.0)
+    }
+
+    /// The work soon ends with [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.is_cancelled.store(true, Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled.load(Relaxed)
+    }
+
+    pub(crate) fn begin(&self, stage: Stage, total: u64) {
+        self.0.done.store(0, Relaxed);
+        self.0.total.store(total, Relaxed);
+        *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner) = stage;
+    }
+
+    pub(crate) fn advance(&self, done: u64) -> Result<(), Error> {
+        self.0.done.fetch_add(done, Relaxed);
+        if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,165 @@
+//! What it takes a replay to see: where the values of two runs differ although their paths agree,
+//! and the operands of the branches at which they part.
+//!
+//! Reading a variable stops a worker, which costs thousands of times more than running past it.
+//! So `sampling` chooses statements within a budget, `probe` finds the points just before and
+//! after each, `reading` takes the variables there, and `search` narrows down the first that
+//! differs. `inputs` and `noise` tell a difference that matters from one that chance made.
+
+mod difference;
+mod inputs;
+mod machine_operands;
+mod mentions;
+mod noise;
+mod operands;
+mod output;
+mod probe;
+mod reading;
+mod replays;
+mod sampling;
+mod search;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use ttd_replayer::session::{SessionError, When};
+use ttd_trace_format::{Address, Position, Stream, Tick};
+
+pub use noise::Noise;
+pub use operands::Operand;
+use replays::Replays;
+use search::Search;
+
+use crate::{Comparison, Error, Options, Place, Progress, Region, Side, Stage};
+
+/// Once the paths have parted, each statement of the budget allows this many branches of replay.
+pub const TICKS_PER_STATEMENT: u64 = 100_000;
+
+#[derive(Default)]
+pub struct Findings {
+    /// The first difference in values that is not noise.
+    pub value: Option<ValueDivergence>,
+    /// The first few differences before that one that are.
+    pub noise: Vec<ValueDivergence>,
+    /// What the first region may come from alone, if the inputs give it no other cause.
+    pub parting_noise: Option<Noise>,
+    /// The last region to begin before the failure or, if the run did not fail, before its end.
+    pub last: Option<Region>,
+    /// By region.
+    pub operands: BTreeMap<u64, Vec<Operand>>,
+    /// At how many statements values were compared, and how many were allowed.
+    pub examined: u64,
+    pub budget: u64,
+    /// Statements were left out, so there may be a difference, or an earlier one.
+    pub ran_out: bool,
+    /// Why the runs could not be replayed.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct ValueDivergence {
+    /// The statement that made the value, in the failing run; or the function that received it.
+    pub place: Place,
+    /// The row of that statement.
+    pub row: Option<u64>,
+    /// Where the two values can be seen, just after the statement.
+    pub positions: [Position; 2],
+    pub holder: Holder,
+    /// Not yet safe to print.
+    pub values: [String; 2],
+    pub noise: Option<Noise>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holder {
+    /// With an expression for it, such as `order.items[2]`.
+    Argument(String),
+    Variable(String),
+    Result,
+    /// With the number of the line, from 1, if it is in one.
+    Output(Stream, Option<usize>),
+}
+
+impl Comparison {
+    /// Empty until [`Self::inspect`] has returned.
+    pub fn findings(&self) -> &Findings {
+        static NONE: LazyLock<Findings> = LazyLock::new(Findings::default);
+        self.findings.get().unwrap_or(&NONE)
+    }
+
+    /// Replays both runs to make the findings, unless they are made already. If a run cannot be
+    /// replayed, that is a finding and no error.
+    pub fn inspect(&self, options: &Options, progress: &Progress) -> Result<&Findings, Error> {
+        if let Some(findings) = self.findings.get() {
+            return Ok(findings);
+        }
+        let budget = options.value_budget;
+        let mut findings = Findings { budget, ..Findings::default() };
+        let end = self.recording_end()?;
+        findings.last = self.alignment.region_before(end)?;
+        if budget > 0 {
+            progress.begin(Stage::Values, budget);
+            match self.replay_for(&mut findings, options, end, progress) {
+                Err(Error::Session(SessionError::Cancelled)) => return Err(Error::Cancelled),
+                Err(Error::Session(error)) => findings.trouble = Some(error.to_string()),
+                other => other?,
+            }
+        }
+        Ok(self.findings.get_or_init(|| findings))
+    }
+
+    /// Just before the failing image's last event, which may be its crash.
+    fn recording_end(&self) -> Result<Position, Error> {
+        let image = self.failing.image;
+        let end = self.failing.recording.image(image)?.end_tick();
+        Ok(Position { image, tick: Tick(end.0.saturating_sub(1)), pc: Address(0) })
+    }
+
+    fn replay_for(
+        &self,
+        findings: &mut Findings,
+        options: &Options,
+        end: Position,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let mut replays = Replays::new(self, progress);
+        let reach = match (&self.divergence, &self.failing.call) {
+            (Some(_), None) => options.value_budget.saturating_mul(TICKS_PER_STATEMENT),
+            _ => u64::MAX,
+        };
+        Search::new(self, &mut replays, findings, reach, progress)?.run()?;
+        let Some(last) = &findings.last else {
+            return self.read_operands(&mut replays, findings, options, reach);
+        };
+        let has_failed = self.failing.recording.image_failed(end.image);
+        if has_failed && self.failing.call.is_none() && last.index > 0 && end.tick.0 <= reach {
+            let session = replays.session(Side::Failing, end.image)?;
+            match session.visit(&When::Failure, None) {
+                Ok(_) => {
+                    let earlier = self.alignment.region_before(session.position())?;
+                    findings.last = earlier.or(findings.last.take());
+                }
+                Err(SessionError::NotFound(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.read_operands(&mut replays, findings, options, reach)
+    }
+
+    fn read_operands(
+        &self,
+        replays: &mut Replays<'_>,
+        findings: &mut Findings,
+        options: &Options,
+        reach: u64,
+    ) -> Result<(), Error> {
+        let mut regions = self.alignment.regions(0..options.operand_regions)?;
+        regions.extend(findings.last.clone().filter(|last| last.index >= options.operand_regions));
+        let is_in_reach = |it: &Region| it.starts.iter().flatten().all(|at| at.tick.0 <= reach);
+        regions.retain(|region| region.index == 0 || is_in_reach(region));
+        for region in regions {
+            findings.operands.insert(region.index, operands::at(self, replays, &region)?);
+        }
+        Ok(())
+    }
+}
