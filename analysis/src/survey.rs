@@ -26,6 +26,7 @@ pub struct Survey {
 }
 
 /// One way of one conditional branch.
+#[allow(dead_code, reason = "suspects are ranked by it")]
 pub struct Direction {
     /// An index into [`Survey::executed`].
     pub site: usize,

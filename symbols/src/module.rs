@@ -182,6 +182,11 @@ impl Module {
         &self.symbols().functions
     }
 
+    /// Every global and static variable's symbol, sorted by address.
+    pub fn data_symbols(&self) -> &[Symbol] {
+        &self.symbols().data
+    }
+
     /// The function symbol or PLT stub that covers an address. Reads no DWARF.
     pub fn symbol_at(&self, address: FileAddress) -> Option<&Symbol> {
         symbols::covering(&self.symbols().functions, address)

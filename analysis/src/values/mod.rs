@@ -10,6 +10,7 @@ mod difference;
 mod inputs;
 mod machine_operands;
 mod mentions;
+mod names;
 mod noise;
 mod operands;
 mod output;

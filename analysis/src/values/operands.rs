@@ -6,6 +6,7 @@ use ttd_trace_format::Position;
 
 use super::machine_operands;
 use super::mentions::{Mention, mentions};
+use super::names::Globals;
 use super::replays::{Replays, try_seek};
 use crate::{Comparison, Error, Region};
 
@@ -35,11 +36,15 @@ pub fn at(
     let (positions, (side, site)) = ([failing, passing], region.site);
     let place = comparison.alignment.place(side, site);
     let mentions = mentions(&comparison.subject(side).text(&place).unwrap_or_default());
+    let (globals, function) = (replays.globals.clone(), place.function.as_deref());
     let [(ours, our_test), (theirs, their_test)] =
         replays.both(positions.map(|at| at.image), |side, session| {
             let position = positions[side as usize];
             let compared = machine_operands::before(session, position)?;
-            Ok((sightings(session, position, &mentions, place.function.as_deref())?, compared))
+            Ok((
+                sightings(session, &globals[side as usize], position, &mentions, function)?,
+                compared,
+            ))
         })?;
     let pair = |(name, shown, bare): Sighting| {
         let other = theirs.iter().find(|other| other.0 == name)?;
@@ -62,6 +67,7 @@ pub fn at(
 
 fn sightings(
     session: &mut Session,
+    globals: &Globals,
     position: Position,
     mentions: &[Mention],
     function: Option<&str>,
@@ -74,18 +80,16 @@ fn sightings(
     let view = session.view()?;
     let frame = view.frames().take(DEEPEST).find(|frame| frame.function.as_deref() == function);
     let Some(frame) = frame else { return Ok(sightings) };
+    let locals = view.program().locals(&view, &frame);
     for mention in mentions {
-        let mut paths = mention.variables().iter();
-        let found = paths.find_map(|path| Some((path, view.evaluate(&frame, path).ok()?)));
-        let Some((path, value)) = found else { continue };
+        let Some((path, value)) = globals.evaluate(&view, &frame, &locals, mention) else {
+            continue;
+        };
         let [shown, bare] = [false, true].map(|hide_addresses| {
             value.text(view.program(), &view, &Format { hide_addresses, ..Format::brief() })
         });
-        // The far side of a `&&` may not be valid yet, and a function's name says nothing.
-        if !shown.starts_with('<')
-            && !shown.ends_with(&format!("<{path}>"))
-            && sightings.iter().all(|it| it.0 != *path)
-        {
+        // The far side of a `&&` may not be valid yet.
+        if !shown.starts_with('<') && sightings.iter().all(|it| it.0 != *path) {
             sightings.push((path.clone(), shown, bare));
         }
     }

@@ -3,6 +3,7 @@
 use ttd_replayer::session::{Session, ThreadView};
 use ttd_symbols::{Format, RuntimeAddress, Target, Value};
 
+use super::names::Globals;
 use super::probe::Probe;
 use crate::Error;
 
@@ -57,6 +58,7 @@ impl Reading {
 /// The variables that a probe's statement may change. `earlier` is the reading before it.
 pub fn around(
     session: &Session,
+    globals: &Globals,
     probe: &Probe,
     earlier: Option<&Reading>,
 ) -> Result<Reading, Error> {
@@ -68,7 +70,8 @@ pub fn around(
         let mut mentions = probe.mentions.iter().filter(|it| !(probe.is_rust && it.is_given_away));
         mentions.any(|mention| mention.name() == name)
     };
-    for local in view.program().locals(&view, &frame) {
+    let locals = view.program().locals(&view, &frame);
+    for local in &locals {
         let is_new = earlier.is_some_and(|earlier| {
             earlier.find(&local.name).is_none_or(|it| it.declared_line != local.declared_line)
         });
@@ -76,19 +79,16 @@ pub fn around(
             || local.is_parameter && probe.begins_call
             || may_change(&local.name)
             || local.value.bits(&view).is_some();
-        let variable = reader.variable(local.name, &local.value, is_wanted);
+        let variable = reader.variable(local.name.clone(), &local.value, is_wanted);
         let (is_parameter, declared_line) = (local.is_parameter, local.declared_line);
         variables.push(Variable { is_parameter, declared_line, is_local: true, ..variable });
     }
     for mention in probe.mentions.iter().filter(|it| !(probe.is_rust && it.is_given_away)) {
-        for path in mention.variables() {
-            if variables.iter().any(|known| known.name == *path) {
-                break;
-            }
-            if let Ok(value) = view.evaluate(&frame, path) {
-                variables.push(reader.variable(path.clone(), &value, true));
-                break;
-            }
+        let found = globals.evaluate(&view, &frame, &locals, mention);
+        if let Some((path, value)) =
+            found.filter(|(path, _)| variables.iter().all(|it| it.name != **path))
+        {
+            variables.push(reader.variable(path.clone(), &value, true));
         }
     }
     Ok(Reading { function: frame.function, variables })

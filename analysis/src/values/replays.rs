@@ -1,11 +1,13 @@
 //! A session for each of the two runs, opened when first needed.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::thread;
 
 use ttd_replayer::session::{Session, SessionError, SessionOptions};
 use ttd_trace_format::{ImageId, Position};
 
+use super::names::Globals;
 use crate::{Comparison, Error, Progress, Side, parallel};
 
 /// For the checkpoints of each. Nearly every move is forward, so few are of use.
@@ -15,11 +17,13 @@ pub struct Replays<'a> {
     comparison: &'a Comparison,
     progress: &'a Progress,
     sessions: [Option<Session>; 2],
+    pub globals: Arc<[Globals; 2]>,
 }
 
 impl<'a> Replays<'a> {
     pub fn new(comparison: &'a Comparison, progress: &'a Progress) -> Self {
-        Self { comparison, progress, sessions: [None, None] }
+        let globals = Side::BOTH.map(|side| Globals::of(comparison.pairing.program(side))).into();
+        Self { comparison, progress, sessions: [None, None], globals }
     }
 
     pub fn session(&mut self, side: Side, image: ImageId) -> Result<&mut Session, Error> {

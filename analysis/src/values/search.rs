@@ -260,6 +260,7 @@ impl<'a, 'b> Search<'a, 'b> {
         batch: &[(u64, Point, [Position; 2])],
         probes: &FxHashMap<u64, (Probe, Option<[Reading; 2]>)>,
     ) -> Result<Vec<Option<[Reading; 2]>>, Error> {
+        let globals = self.replays.globals.clone();
         let [ours, theirs] = self.replays.both(images, |side, session| {
             let side = side as usize;
             let mut order: Vec<usize> = (0..batch.len()).collect();
@@ -274,7 +275,7 @@ impl<'a, 'b> Search<'a, 'b> {
                         .map_or(before.as_ref().map(|it| &it[side]), |it| readings[it].as_ref());
                     readings[index] = Some(match point {
                         Point::Result => reading::result(session)?,
-                        _ => reading::around(session, probe, earlier)?,
+                        _ => reading::around(session, &globals[side], probe, earlier)?,
                     });
                 }
             }
