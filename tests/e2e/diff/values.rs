@@ -120,7 +120,7 @@ static const int ODD_ONE = 900000;
 int main(void) {
     long sum = 0;
     for (int i = 0; i < 300000; i++) {
-        int step = 1 + (i == ODD_ONE); // @step
+        int step = i == ODD_ONE; // @step
         sum += step;
     }
     printf("%ld\n", sum);
@@ -130,10 +130,10 @@ int main(void) {
 #[test]
 fn one_wrong_turn_of_a_long_loop_is_found_within_the_budget() {
     let (scratch, source, report) = compare_edit("sum.c", SUM, ["900000", "277777"], &[]);
-    assert_value(&report, &source, "step", ["step", "2", "1"]);
+    assert_value(&report, &source, "step", ["step", "1", "0"]);
     let position = report["first_divergence"]["failing_position"].as_str().unwrap();
     let shown = scratch.ttd(&["show", "--json", "failing.ttd", position]).run().success().json();
-    assert_eq!((&shown["locals"]["i"], &shown["locals"]["step"]), (&"277777".into(), &"2".into()));
+    assert_eq!((&shown["locals"]["i"], &shown["locals"]["step"]), (&"277777".into(), &"1".into()));
 
     let same = ["diff", "passing.ttd", "passing.ttd", "--value-budget=50"];
     scratch.ttd(&same).run().success().expect_stdout("50 statements, ran out");
