@@ -9,11 +9,14 @@ use ttd_replayer::recording::{Process, Recording, describe_ending};
 use ttd_replayer::{printable, printable_bytes, shell_words};
 use ttd_trace_format::{CpuModel, Image, Verdict};
 
+use crate::size::describe as bytes;
 use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, paint};
 use crate::trace_arguments::CodeOptions;
 
 /// Beyond this many, only the processes that failed or that commands choose are listed.
 const MOST_PROCESSES_LISTED: usize = 20;
+/// A trace up to this size is checked for damage throughout, which then takes no time to speak of.
+const LARGEST_CHECKED: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,9 +36,18 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let opened = CodeOptions::default().library()?.open(&arguments.trace)?;
     let mut text = String::new();
-    let mut runs = Vec::new();
+    let (mut runs, mut notes, mut last_trace) = (Vec::new(), Vec::new(), None);
     for recording in opened.runs() {
         recording.warnings().into_iter().for_each(terminal::warn);
+        let is_first_of_trace = last_trace.replace(recording.path()) != Some(recording.path());
+        if is_first_of_trace && recording.trace().size() <= LARGEST_CHECKED {
+            recording.check().unwrap_or_else(terminal::warn);
+        }
+        for note in recording.notes().filter(|_| is_first_of_trace) {
+            notes.push(note);
+            note.lines()
+                .try_for_each(|line| writeln!(text, "{} {}", paint(FAINT, ">"), printable(line)))?;
+        }
         let asked = arguments.process.as_deref();
         let chosen = if asked.is_some() {
             Some(recording.choose_image(asked)?)
@@ -55,7 +67,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     }
     let format = opened.runs().iter().map(|recording| recording.trace().format()).max();
     match arguments.json {
-        true => terminal::print_json(&json!({ "format": format, "runs": runs }))?,
+        true => terminal::print_json(&json!({ "format": format, "notes": notes, "runs": runs }))?,
         false => terminal::print(text)?,
     }
     Ok(0)
@@ -116,6 +128,8 @@ fn run_as_json(recording: &Recording, processes: &[Process], chosen: Option<usiz
         "threads": run.threads(),
         "seconds": run.end.as_ref().map(|end| end.milliseconds as f64 / 1000.0),
         "chaos_seed": run.start.chaos_seed,
+        "cpu_features": run.cpu_use.features,
+        "redacted": run.packing.as_ref().map_or(&[][..], |packing| &packing.redacted),
         "warnings": run.end.iter().flat_map(|end| &end.warnings).collect::<Vec<_>>(),
         "default_process": chosen,
         "process_list": processes.iter().map(process).collect::<Vec<_>>(),
@@ -170,6 +184,12 @@ fn describe_run(
         .collect();
     if !flags.is_empty() {
         row("with", &flags.join(" "))?;
+    }
+    if !run.cpu_use.features.is_empty() {
+        row("CPU used", &printable(&run.cpu_use.features.join(" ")))?;
+    }
+    if let Some(packing) = run.packing.as_ref().filter(|packing| !packing.redacted.is_empty()) {
+        row("redacted", &printable(&packing.redacted.join(" ")))?;
     }
     let [files, sources] = stored(recording);
     let total = |sizes: &BTreeMap<String, u64>, what| {
@@ -235,13 +255,4 @@ fn count(number: u64, noun: &str, plural: &str) -> String {
     let digits = number.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     format!("{} {noun}{}", groups.join(","), if number == 1 { "" } else { plural })
-}
-
-fn bytes(size: u64) -> String {
-    match size {
-        ..1_000 => format!("{size} B"),
-        1_000..1_000_000 => format!("{:.1} kB", size as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", size as f64 / 1e6),
-        _ => format!("{:.1} GB", size as f64 / 1e9),
-    }
 }

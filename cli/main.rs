@@ -12,10 +12,14 @@ mod gdb;
 mod gui;
 mod hits;
 mod info;
+mod manual;
 mod monitor;
+mod pack;
 mod record;
 mod replay;
+mod screened;
 mod show;
+mod size;
 mod terminal;
 mod trace_arguments;
 mod travel_arguments;
@@ -59,8 +63,15 @@ enum Command {
     Gdb(gdb::Arguments),
     /// Find where a pattern of events matches, such as a read after close. Exits 1 if it does
     Monitor(monitor::Arguments),
+    /// Make one small file for a bug report, with the secrets overwritten
+    Pack(pack::Arguments),
     /// Record and compare a failing and a passing run of a small built-in program
     Demo(demo::Arguments),
+    /// Print a shell's completions for ttd
+    Completions(manual::CompletionArguments),
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    ManPages(manual::PageArguments),
 }
 
 fn run(command: Command) -> anyhow::Result<u8> {
@@ -76,6 +87,9 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Gui(arguments) => gui::run(arguments),
         Command::Gdb(arguments) => gdb::run(arguments),
         Command::Monitor(arguments) => monitor::run(arguments),
+        Command::Pack(arguments) => pack::run(arguments),
+        Command::Completions(arguments) => manual::print_completions(arguments),
+        Command::ManPages(arguments) => manual::write_pages(arguments),
         Command::Demo(arguments) => demo::run(arguments),
     }
 }

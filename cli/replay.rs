@@ -1,11 +1,12 @@
 //! `ttd replay`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use ttd_replayer::ReplayError;
 use ttd_trace_format::Stream;
 
+use crate::screened::Screened;
 use crate::trace_arguments::{CodeOptions, images_of_process};
 
 const DIVERGED: u8 = 1;
@@ -17,8 +18,15 @@ pub struct Arguments {
     /// Replay one process: its number, its id or its program's name [default: all of them]
     #[arg(long, value_name = "WHICH")]
     process: Option<String>,
+    /// Let the output's escape sequences reach a terminal. A file or a pipe always gets them
+    #[arg(long)]
+    raw: bool,
     #[command(flatten)]
     code: CodeOptions,
+}
+
+fn screened(stream: impl Write + IsTerminal + 'static, raw: bool) -> Box<dyn Write> {
+    if stream.is_terminal() && !raw { Box::new(Screened::new(stream)) } else { Box::new(stream) }
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
@@ -26,14 +34,22 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let chosen =
         arguments.process.map(|process| recording.choose_image(Some(&process))).transpose()?;
     let images = chosen.map(|image| images_of_process(&recording, image));
-    let mut output = io::BufWriter::new(io::stdout().lock());
+    let mut output = io::BufWriter::new(screened(io::stdout().lock(), arguments.raw));
+    let mut errors = screened(io::stderr(), arguments.raw);
+    let checked = recording.clone();
+    let checker = std::thread::spawn(move || checked.check());
     let result =
         ttd_replayer::replay(&recording, images.as_deref(), &mut |stream, bytes| match stream {
-            Stream::Error => output.flush().and_then(|()| io::stderr().write_all(bytes)),
+            Stream::Error => output.flush().and_then(|()| errors.write_all(bytes)),
             _ => output.write_all(bytes),
         });
     match result.and(output.flush().map_err(ReplayError::Output)) {
-        Ok(()) => Ok(0),
+        Ok(()) => {
+            if let Ok(Err(damage)) = checker.join() {
+                crate::terminal::warn(format_args!("the replay matched, but {damage}"));
+            }
+            Ok(0)
+        }
         Err(ReplayError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             Ok(128 + libc::SIGPIPE as u8)
         }

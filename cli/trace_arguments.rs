@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use ttd_replayer::SandboxOptions;
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
 use ttd_symbols::OwnCode;
 use ttd_trace_format::ImageId;
@@ -38,6 +39,12 @@ pub struct CodeOptions {
     /// Read sources that the trace lacks from NEW, where their paths begin with OLD
     #[arg(long, value_name = "OLD=NEW", value_parser = source_folder)]
     sources: Vec<(String, PathBuf)>,
+    /// The most memory that a replay may hold [default: three quarters of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = crate::size::parse, help_heading = "Sandbox")]
+    memory_limit: Option<u64>,
+    /// Replay even where the sandbox cannot be set up. Only for a trace that you trust
+    #[arg(long, help_heading = "Sandbox")]
+    no_sandbox: bool,
 }
 
 impl CodeOptions {
@@ -47,6 +54,7 @@ impl CodeOptions {
             symbol_folders: self.symbols.clone(),
             source_folders: self.sources.clone(),
             worker: None,
+            sandbox: SandboxOptions { is_optional: self.no_sandbox, memory: self.memory_limit },
         }))
     }
 

@@ -20,7 +20,7 @@ pub struct TravelOptions {
     process: ProcessChoice,
     /// The memory that checkpoints may take, such as 800M or 2G [default: a quarter of the
     /// machine's, at most 4G]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = crate::size::parse)]
     memory: Option<u64>,
     #[command(flatten)]
     code: CodeOptions,
@@ -54,21 +54,6 @@ impl TravelOptions {
         }
         Ok(session)
     }
-}
-
-fn size(text: &str) -> Result<u64, String> {
-    let upper = text.trim().to_ascii_uppercase();
-    let number = upper.trim_end_matches(char::is_alphabetic);
-    let shift = match upper[number.len()..].trim_end_matches('B').trim_end_matches('I') {
-        "K" => Some(10),
-        "M" => Some(20),
-        "G" => Some(30),
-        "T" => Some(40),
-        _ => None,
-    };
-    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
-    let bytes = number.zip(shift).map(|(number, shift)| (number * (1u64 << shift) as f64) as u64);
-    bytes.ok_or_else(|| "give a number and a unit, such as 800M or 2G".into())
 }
 
 /// The thread that `--thread` means: its number in order of creation, or its id.

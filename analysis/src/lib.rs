@@ -40,7 +40,7 @@ pub use divergence::{Cause, Departure, Divergence, StackFrame, Way};
 pub use marks::SiteId;
 pub use neighbours::Neighbour;
 pub use progress::{Progress, Stage};
-pub use runs::Runs;
+pub use runs::{Runs, roles};
 pub use statement::{Place, Side};
 pub use subject::Subject;
 pub use suspects::Suspect;

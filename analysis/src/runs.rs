@@ -14,26 +14,41 @@ pub struct Runs {
     pub(crate) passing: Vec<Recording>,
 }
 
+/// Each run that the words name, in their order, with its role.
+///
+/// A single run is failing if it comes first and passing otherwise, whatever its exit status, since
+/// wrong output often exits 0. The runs of a collection keep their recorded verdicts.
+pub fn roles(
+    library: &Library,
+    words: &[impl AsRef<Path>],
+) -> Result<Vec<(Recording, Verdict)>, Error> {
+    let mut runs: Vec<(Recording, Verdict)> = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        let opened = library.open(word.as_ref())?;
+        let earlier = runs.len();
+        for run in opened.runs() {
+            // `runs.ttd:3 runs.ttd` names the third run twice, and means it once.
+            let is_same = |(other, _): &(Recording, _)| {
+                (other.path(), other.run_index()) == (run.path(), run.run_index())
+            };
+            let role = match opened.is_collection() {
+                true if runs[..earlier].iter().any(is_same) => continue,
+                true => run.run().verdict(),
+                false if index == 0 => Verdict::Fail,
+                false => Verdict::Pass,
+            };
+            runs.push((run.clone(), role));
+        }
+    }
+    Ok(runs)
+}
+
 impl Runs {
-    /// A single run is failing if it comes first and passing otherwise, whatever its exit status,
-    /// since wrong output often exits 0. The runs of a collection keep their recorded verdicts.
+    /// Gives them their [`roles`].
     pub fn open(library: &Library, words: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let (mut failing, mut passing) = (Vec::new(), Vec::new());
-        for (index, word) in words.iter().enumerate() {
-            let opened = library.open(word.as_ref())?;
-            for run in opened.runs() {
-                let has_failed = match opened.is_collection() {
-                    true => run.run().verdict() == Verdict::Fail,
-                    false => index == 0,
-                };
-                // `runs.ttd:3 runs.ttd` names the third run twice, and means it once.
-                let is_same = |other: &Recording| {
-                    (other.path(), other.run_index()) == (run.path(), run.run_index())
-                };
-                if !(opened.is_collection() && failing.iter().chain(&passing).any(is_same)) {
-                    if has_failed { &mut failing } else { &mut passing }.push(run.clone());
-                }
-            }
+        for (run, role) in roles(library, words)? {
+            if role == Verdict::Fail { &mut failing } else { &mut passing }.push(run);
         }
         match (failing.first(), passing.first()) {
             (Some(_), Some(_)) => Ok(Self { failing, passing }),

@@ -60,6 +60,9 @@ pub struct Arguments {
     /// Which processor the program is shown
     #[arg(long, value_name = "MODEL", default_value = "portable")]
     cpu: Cpu,
+    /// Once the trace is this large, keep only digests of the branches, which replay regenerates
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = crate::size::parse)]
+    budget: u64,
     /// Also checksum all writable memory, for replay to check. Slow: it is for testing ttd
     #[arg(long)]
     checksum: bool,
@@ -118,6 +121,7 @@ fn record(arguments: Arguments) -> Result<u8> {
     };
     let entries = arguments.each.as_deref().map(each::read_list).transpose()?;
     let file = create_trace(arguments.output.as_deref(), &options)?;
+    file.set_budget(arguments.budget);
     if let Some(tries) = arguments.until_failure {
         return hunt::until_failure(&options, &judge, tries, file);
     }

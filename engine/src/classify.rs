@@ -45,6 +45,10 @@ pub fn flow_of(instruction: &Instruction) -> Flow {
         M::Rdpid => Flow::Input(InputKind::Rdpid),
         M::Xgetbv => Flow::Input(InputKind::Xgetbv),
         M::Lsl => Flow::Input(InputKind::Descriptor),
+        M::Fsin | M::Fcos | M::Fsincos | M::Fptan | M::Fpatan => {
+            Flow::Input(InputKind::Transcendental)
+        }
+        M::F2xm1 | M::Fyl2x | M::Fyl2xp1 => Flow::Input(InputKind::Transcendental),
         M::Pushf | M::Pushfq | M::Popf | M::Popfq => Flow::Emulated,
         M::Fxsave | M::Fxsave64 | M::Fxrstor | M::Fxrstor64 => Flow::Emulated,
         M::Xsave | M::Xsave64 | M::Xsaveopt | M::Xsaveopt64 | M::Xrstor | M::Xrstor64 => {

@@ -1,7 +1,7 @@
 //! A guest thread's registers. Whenever the engine is not running, all of them are here.
 
 use iced_x86::{Instruction, Register as Named};
-use ttd_trace_format::{Address, Register};
+use ttd_trace_format::{Address, Effect, Register};
 
 /// Indexes into [`Cpu::general`].
 pub mod reg {
@@ -67,6 +67,22 @@ impl Legacy {
         xmm: [[0; 16]; 16],
         unused: [0; 96],
     };
+
+    /// An effect that brings the x87 state here from what it was one instruction before.
+    pub fn x87_effect(&self) -> Effect<'static> {
+        let top = [0, 1].map(|index| std::array::from_fn(|byte| self.x87[index][byte]));
+        Effect::SetX87 { status: self.status, tags: self.tags, top }
+    }
+
+    /// Carries out an [`Effect::SetX87`].
+    pub fn set_x87(&mut self, status: u16, tags: u8, top: [[u8; 10]; 2]) {
+        let popped = (status >> 11).wrapping_sub(self.status >> 11) & 7;
+        self.x87.rotate_left(popped.into());
+        for (register, value) in self.x87.iter_mut().zip(top) {
+            register[..10].copy_from_slice(&value);
+        }
+        (self.status, self.tags) = (status, tags);
+    }
 
     /// The tag word as `fnstenv` stores it: two bits for each physical register.
     pub fn full_tags(&self) -> u16 {

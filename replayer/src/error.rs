@@ -17,6 +17,17 @@ pub enum ReplayError {
     /// A new worker is very likely to have its own memory elsewhere.
     #[error("the replay worker's own memory is at {}, where the program had its own; try again", .0.start)]
     Collision(Span),
+    #[error(
+        "{name} used {features}, which this processor lacks; replay it on one that has, or record it again {remedy}"
+    )]
+    LacksFeatures { name: String, features: String, remedy: &'static str },
+    #[error(
+        "the sandbox cannot be set up here ({0}), and a trace holds code that runs; if you trust this one, give --no-sandbox"
+    )]
+    NoSandbox(String),
+    /// The worker did not answer, and has been killed.
+    #[error("cancelled")]
+    Abandoned,
     #[error("the replay worker failed: {0}")]
     Worker(String),
     #[error("cannot write the program's output: {0}")]
@@ -34,6 +45,7 @@ impl ReplayError {
             }
             Failure::Damaged(what) => recording.damaged(safe(&what)).into(),
             Failure::Collision(span) => Self::Collision(span),
+            Failure::NoSandbox(what) => Self::NoSandbox(safe(&what)),
             Failure::System(what) => Self::Worker(safe(&what)),
         }
     }

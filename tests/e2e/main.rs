@@ -19,6 +19,7 @@ mod monitor;
 mod real_programs;
 mod record_command;
 mod replay_isolation;
+mod sharing;
 mod show;
 mod travel;
 mod why;

@@ -89,13 +89,12 @@ impl Branches {
 
     /// What replay must reproduce, even where a trace has dropped the log itself.
     pub fn digest(&self) -> u64 {
-        let mut hasher = Xxh3::with_seed(self.ticks);
-        hasher.update(&self.outcomes);
-        hasher.update(&self.targets);
-        for target in &self.new_targets {
-            hasher.update(&target.0.to_le_bytes());
-        }
-        hasher.digest()
+        digest(self.ticks, &self.outcomes, &self.targets, self.new_targets.iter().copied())
+    }
+
+    /// The bytes that [`crate::Archived::validate`] takes.
+    pub fn to_archive(&self) -> std::io::Result<Vec<u8>> {
+        crate::frame::archive(self)
     }
 
     pub fn reader(&self) -> BranchReader<'_> {
@@ -103,7 +102,34 @@ impl Branches {
     }
 }
 
+fn digest(
+    ticks: u64,
+    outcomes: &[u8],
+    targets: &[u8],
+    new_targets: impl Iterator<Item = Address>,
+) -> u64 {
+    let mut hasher = Xxh3::with_seed(ticks);
+    hasher.update(outcomes);
+    hasher.update(targets);
+    new_targets.for_each(|target| hasher.update(&target.0.to_le_bytes()));
+    hasher.digest()
+}
+
 impl ArchivedBranches {
+    /// As [`Branches::digest`].
+    pub fn digest(&self) -> u64 {
+        digest(self.ticks.to_native(), &self.outcomes, &self.targets, self.new_targets())
+    }
+
+    pub fn to_native(&self) -> Branches {
+        Branches {
+            ticks: self.ticks.to_native(),
+            outcomes: self.outcomes.to_vec(),
+            targets: self.targets.to_vec(),
+            new_targets: self.new_targets().collect(),
+        }
+    }
+
     pub fn reader(&self) -> BranchReader<'_> {
         BranchReader::new(self.ticks.to_native(), &self.outcomes, &self.targets)
     }

@@ -3,10 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, Part, kind, unarchive};
+use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, kind, unarchive};
+use crate::part::Part;
 use crate::{
-    BlobHash, ChunkSummary, DebugInfo, Ending, Error, FileId, ImageEnd, ImageId, ImageKey,
-    ImageStart, MappedFile, Origin, RunEnd, RunStart, StoredMonitor, Tick, Verdict,
+    BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, FileId, ImageEnd, ImageId, ImageKey,
+    ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart, StoredMonitor, Tick, Verdict,
+    limits,
 };
 
 #[derive(Clone, Debug)]
@@ -17,6 +19,9 @@ pub struct Run {
     /// Ids rise in order of creation, and may have gaps.
     pub images: BTreeMap<ImageId, Image>,
     pub files: BTreeMap<FileId, MappedFile>,
+    pub cpu_use: CpuUse,
+    pub packing: Option<Packing>,
+    mapped_by: BTreeSet<(ImageId, FileId)>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,6 +29,7 @@ pub struct Image {
     pub start: ImageStart,
     pub ending: Ending,
     pub chunks: Vec<Chunk>,
+    fork_depth: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -33,14 +39,45 @@ pub struct Chunk {
     pub(crate) events: Part,
 }
 
+/// The bytes of something in a trace, as it is stored and once unpacked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoredSize {
+    pub packed: u64,
+    pub unpacked: u64,
+}
+
+impl From<Part> for StoredSize {
+    fn from(part: Part) -> Self {
+        Self { packed: part.stored_length, unpacked: part.length }
+    }
+}
+
+impl Chunk {
+    /// `None` if the trace keeps only the digest.
+    pub fn branches_size(&self) -> Option<StoredSize> {
+        self.branches.map(Into::into)
+    }
+
+    pub fn events_size(&self) -> StoredSize {
+        self.events.into()
+    }
+}
+
 impl Run {
     pub fn ending(&self) -> Ending {
         self.end.as_ref().map_or(Ending::Lost, |end| end.ending)
     }
 
-    /// A run that was cut short did not pass.
+    /// The role that it was packed with, or else as recorded. A run that was cut short did not pass.
     pub fn verdict(&self) -> Verdict {
-        self.end.as_ref().map_or(Verdict::Fail, |end| end.verdict)
+        let role = self.packing.as_ref().map(|packing| packing.role);
+        role.or(self.end.as_ref().map(|end| end.verdict)).unwrap_or(Verdict::Fail)
+    }
+
+    /// The files that an image mapped itself, in order.
+    pub fn files_mapped_by(&self, image: ImageId) -> impl Iterator<Item = &MappedFile> {
+        let ids = self.mapped_by.range((image, FileId(0))..=(image, FileId(u32::MAX)));
+        ids.filter_map(|(_, id)| self.files.get(id))
     }
 
     pub fn is_complete(&self) -> bool {
@@ -109,20 +146,26 @@ pub(crate) struct Catalogue {
     pub blobs: HashMap<BlobHash, Part>,
     pub debug_info: HashMap<BlobHash, DebugInfo>,
     pub monitors: Vec<StoredMonitor>,
+    pub notes: Vec<Note>,
     run_numbers: HashMap<u32, usize>,
 }
 
 impl Catalogue {
     pub fn add(&mut self, frame: &IndexEntry) -> Result<(), Error> {
         let label = &frame.label;
+        if frame.kind != kind::INDEX {
+            limits::check(label.len(), limits::LABEL_BYTES, "bytes in a label")?;
+        }
         match frame.kind {
             kind::RUN_START => {
                 let start: RunStart = unarchive(label)?;
                 if self.run_numbers.insert(start.run, self.runs.len()).is_some() {
                     return Err(Error::damaged("a run starts twice"));
                 }
-                let (images, files) = Default::default();
-                self.runs.push(Run { start, end: None, images, files });
+                let (end, images, files, packing, mapped_by) = Default::default();
+                let cpu_use = CpuUse { run: start.run, ..CpuUse::default() };
+                self.runs.push(Run { start, end, images, files, cpu_use, packing, mapped_by });
+                limits::check(self.runs.len(), limits::RUNS, "runs")?;
             }
             kind::RUN_END => {
                 let end: RunEnd = unarchive(label)?;
@@ -136,27 +179,57 @@ impl Catalogue {
             }
             kind::CHUNK => {
                 let ChunkLabel { summary, mut branches, mut events } = unarchive(label)?;
-                branches.iter_mut().chain([&mut events]).try_for_each(|part| part.locate(frame))?;
+                branches.iter_mut().try_for_each(|part| part.locate(frame, limits::BRANCHES))?;
+                events.locate(frame, limits::EVENTS)?;
                 let image = self.image(summary.key)?;
-                if summary.first_tick != image.end_tick() || summary.end_tick < summary.first_tick {
+                if summary.first_tick != image.end_tick() || summary.end_tick <= summary.first_tick
+                {
                     return Err(Error::damaged("a chunk does not follow the one before it"));
                 }
+                let ticks = summary.end_tick - summary.first_tick;
+                limits::check(ticks, limits::TICKS_IN_CHUNK, "ticks in a chunk")?;
+                limits::check(summary.events, ticks, "events in a chunk of that length")?;
                 image.chunks.push(Chunk { summary, branches, events });
             }
             kind::BLOB => {
                 let BlobLabel { hash, mut contents } = unarchive(label)?;
-                contents.locate(frame)?;
+                contents.locate(frame, limits::BLOB)?;
                 self.blobs.insert(hash, contents);
             }
             kind::MAPPED_FILE => {
                 let file: MappedFile = unarchive(label)?;
-                self.run(file.key.run)?.files.insert(file.id, file);
+                let run = self.run(file.key.run)?;
+                run.mapped_by.insert((file.key.image, file.id));
+                if run.files.insert(file.id, file).is_some() {
+                    return Err(Error::damaged("two mapped files have one id"));
+                }
             }
             kind::DEBUG_INFO => {
                 let info: DebugInfo = unarchive(label)?;
                 self.debug_info.entry(info.binary).or_insert(info);
             }
-            kind::MONITOR => self.monitors.push(unarchive(label)?),
+            kind::CPU_USE => {
+                let more: CpuUse = unarchive(label)?;
+                let used = &mut self.run(more.run)?.cpu_use;
+                used.features.extend(more.features);
+                used.reciprocals = used.reciprocals.or(more.reciprocals);
+                limits::check(used.features.len(), limits::CPU_FEATURES, "CPU features")?;
+            }
+            kind::MONITOR => {
+                self.monitors.push(unarchive(label)?);
+                limits::check(self.monitors.len(), limits::MONITORS, "monitors")?;
+            }
+            kind::NOTE => {
+                let note: Note = unarchive(label)?;
+                limits::check(note.text.len(), limits::NOTE_BYTES, "bytes in a note")?;
+                self.notes.push(note);
+                limits::check(self.notes.len(), limits::NOTES, "notes")?;
+            }
+            kind::PACKING => {
+                let packing: Packing = unarchive(label)?;
+                let run = self.run(packing.run)?;
+                run.packing = Some(packing);
+            }
             _ => {}
         }
         Ok(())
@@ -169,8 +242,18 @@ impl Catalogue {
         if run.images.contains_key(&id) || creator.is_some_and(|creator| creator.image >= id) {
             return Err(Error::damaged(format!("image {id} is out of order")));
         }
-        run.images.insert(id, Image { start, ending: Ending::Lost, chunks: Vec::new() });
-        Ok(())
+        let fork_depth = match start.origin {
+            Origin::Fork(creator) => match run.images.get(&creator.image) {
+                Some(parent) => parent.fork_depth + 1,
+                None => return Err(Error::damaged(format!("image {id} is a fork of nothing"))),
+            },
+            Origin::Root | Origin::Exec(_) => 0,
+        };
+        limits::check(fork_depth, limits::FORK_DEPTH, "nested forks")?;
+        limits::check(start.origin.first_tick().0, limits::LAST_TICK, "ticks")?;
+        run.images
+            .insert(id, Image { start, ending: Ending::Lost, chunks: Vec::new(), fork_depth });
+        limits::check(run.images.len(), limits::IMAGES_IN_RUN, "images in a run")
     }
 
     fn run(&mut self, run: u32) -> Result<&mut Run, Error> {

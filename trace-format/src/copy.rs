@@ -2,9 +2,11 @@
 
 use std::io;
 
-use crate::frame::{BlobLabel, ChunkLabel, Part, kind};
+use crate::frame::{BlobLabel, ChunkLabel, kind};
+use crate::part::Part;
 use crate::{
-    BlobHash, Error, Frame, ImageEnd, ImageKey, ImageStart, MappedFile, RunEnd, RunStart, Trace,
+    BlobHash, CpuUse, Error, Frame, ImageEnd, ImageKey, ImageStart, MappedFile, Packing, RunEnd,
+    RunStart, Trace,
 };
 
 impl Trace {
@@ -20,6 +22,13 @@ impl Trace {
         let run = &self.runs()[index];
         let renumbered = |key: ImageKey| ImageKey { run: id, ..key };
         append(Frame::run_start(&RunStart { run: id, ..run.start.clone() }));
+        if let Some(packing) = &run.packing {
+            append(Frame::packing(&Packing { run: id, ..packing.clone() }));
+        }
+        if let Some(table) = run.cpu_use.reciprocals.filter(|table| is_new(*table)) {
+            append(self.blob_frame(table)?);
+        }
+        append(Frame::cpu_use(&CpuUse { run: id, ..run.cpu_use.clone() }));
         for file in run.files.values() {
             if is_new(file.contents) {
                 append(self.blob_frame(file.contents)?);
@@ -67,10 +76,8 @@ impl Trace {
 
     fn copy_part(&self, part: Part, body: &mut Vec<u8>) -> Result<Part, Error> {
         let offset = body.len() as u64;
-        body.extend_from_slice(
-            part.stored(self.bytes())
-                .ok_or_else(|| Error::damaged("a part lies past the end of the file"))?,
-        );
+        let name = || format!("the part at byte {}", part.offset);
+        body.extend_from_slice(part.stored(self.bytes(), &name)?);
         Ok(Part { offset, ..part })
     }
 }

@@ -7,7 +7,7 @@
 use rkyv::Archive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Error, ImageId, Mapping, Protection, Span, ThreadId, Tick};
+use crate::{Address, Error, ImageId, Mapping, Protection, Span, ThreadId, Tick, limits};
 
 /// The part of a chunk that replay cannot work out for itself.
 #[derive(Clone, Debug, Default, PartialEq, Archive, rkyv::Serialize)]
@@ -85,6 +85,8 @@ pub enum InputKind {
     Descriptor,
     /// `iretq`, with which some runtimes restore a context. It is an event so that it may jump.
     Iret,
+    /// `fsin` and its kin, whose last bits differ between processors.
+    Transcendental,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -219,6 +221,13 @@ pub enum Effect<'a> {
     Random {
         span: Span,
     },
+    /// The x87 state that an instruction left. The stack turns to the top that `status` names,
+    /// and `top` then holds `st0` and `st1`, 10 bytes each.
+    SetX87 {
+        status: u16,
+        tags: u8,
+        top: [[u8; 10]; 2],
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -266,11 +275,14 @@ impl<'a> EventReader<'a> {
         if self.items.is_empty() {
             return Ok(None);
         }
+        let before = self.items.len();
         loop {
             match self.next_item()? {
                 Item::Event(event) => return Ok(Some(event)),
                 Item::Effect(effect) => self.effects.push(effect),
             }
+            let most = limits::effects_in(before - self.items.len());
+            limits::check(self.effects.len(), most, "effects in an event of that size")?;
         }
     }
 
@@ -306,6 +318,15 @@ impl<'a> EventReader<'a> {
 }
 
 impl ArchivedEvents {
+    pub fn to_native(&self) -> Events {
+        let code = self.code.iter().map(|version| CodeVersion {
+            tick: Tick(version.tick.0.to_native()),
+            address: Address(version.address.0.to_native()),
+            bytes: version.bytes.to_vec(),
+        });
+        Events { items: self.items.to_vec(), code: code.collect() }
+    }
+
     pub fn reader(&self) -> EventReader<'_> {
         EventReader::new(&self.items)
     }

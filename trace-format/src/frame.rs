@@ -12,9 +12,7 @@
 //! it accepts some truncated archives. The index repeats every label, and a file without one is
 //! read by scanning.
 
-use std::borrow::Cow;
-use std::cell::RefCell;
-use std::io::{self, Read};
+use std::io;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
@@ -24,9 +22,10 @@ use rkyv::rancor::Error as ArchiveError;
 use rkyv::ser::allocator::ArenaHandle;
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::part::Part;
 use crate::{
-    BlobHash, Branches, ChunkSummary, DebugInfo, Error, Events, ImageEnd, ImageStart, MappedFile,
-    RunEnd, RunStart, StoredMonitor,
+    BlobHash, Branches, ChunkSummary, CpuUse, DebugInfo, Error, Events, ImageEnd, ImageStart,
+    MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -37,7 +36,7 @@ pub(crate) const FRAME_HEAD_LENGTH: usize = 24;
 
 /// zstd levels that keep up with a program on one other core. Events hold whatever the program
 /// read, which is slower to compress than branches are.
-const LEVEL: i32 = 1;
+pub(crate) const LEVEL: i32 = 1;
 const EVENT_LEVEL: i32 = -3;
 
 /// A reader skips frames of a kind that it does not know.
@@ -51,19 +50,10 @@ pub(crate) mod kind {
     pub const BLOB: u32 = 7;
     pub const MAPPED_FILE: u32 = 8;
     pub const DEBUG_INFO: u32 = 9;
+    pub const CPU_USE: u32 = 10;
     pub const MONITOR: u32 = 20;
-}
-
-/// Where a part lies within its frame's body.
-#[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
-pub(crate) struct Part {
-    pub offset: u64,
-    pub stored_length: u64,
-    pub length: u64,
-    /// One zstd frame, if set.
-    pub compressed: bool,
-    /// Of the stored bytes.
-    pub hash: u64,
+    pub const NOTE: u32 = 21;
+    pub const PACKING: u32 = 22;
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
@@ -101,7 +91,7 @@ pub(crate) trait Storable:
 }
 impl<T: for<'a> Serialize<HighSerializer<Vec<u8>, ArenaHandle<'a>, ArchiveError>>> Storable for T {}
 
-fn archive(value: &impl Storable) -> io::Result<Vec<u8>> {
+pub(crate) fn archive(value: &impl Storable) -> io::Result<Vec<u8>> {
     rkyv::api::high::to_bytes_in(value, Vec::new()).map_err(io::Error::other)
 }
 
@@ -114,7 +104,7 @@ where
         .map_err(|_| Error::damaged("a frame's label cannot be read"))
 }
 
-fn hash(pieces: &[&[u8]]) -> u64 {
+pub(crate) fn hash(pieces: &[&[u8]]) -> u64 {
     let mut hasher = blake3::Hasher::new();
     for piece in pieces {
         hasher.update(piece);
@@ -122,6 +112,11 @@ fn hash(pieces: &[&[u8]]) -> u64 {
     let mut first = [0; 8];
     hasher.finalize_xof().fill(&mut first);
     u64::from_le_bytes(first)
+}
+
+/// A fuzzer would never get past a real check.
+pub(crate) fn has_hash(pieces: &[&[u8]], expected: u64) -> bool {
+    cfg!(fuzzing) || hash(pieces) == expected
 }
 
 impl Frame {
@@ -157,23 +152,53 @@ impl Frame {
         Self::labelled(kind::MONITOR, record)
     }
 
+    pub fn cpu_use(record: &CpuUse) -> io::Result<Self> {
+        Self::labelled(kind::CPU_USE, record)
+    }
+
+    pub fn note(record: &Note) -> io::Result<Self> {
+        Self::labelled(kind::NOTE, record)
+    }
+
+    pub fn packing(record: &Packing) -> io::Result<Self> {
+        Self::labelled(kind::PACKING, record)
+    }
+
     /// Without `branches`, only their digest in the summary is kept.
     pub fn chunk(
         summary: ChunkSummary,
         branches: Option<&Branches>,
         events: &Events,
     ) -> io::Result<Self> {
+        Self::chunk_at(None, summary, branches, events)
+    }
+
+    /// As [`Self::chunk`], at a zstd level of the caller's choice.
+    pub fn chunk_at(
+        level: Option<i32>,
+        summary: ChunkSummary,
+        branches: Option<&Branches>,
+        events: &Events,
+    ) -> io::Result<Self> {
         let mut body = Vec::new();
+        let mut store = |bytes: Vec<u8>, usual_level, limit| {
+            Part::store(&bytes, level.unwrap_or(usual_level), limit, &mut body)
+        };
         let branches =
-            branches.map(|log| Part::store(&archive(log)?, LEVEL, &mut body)).transpose()?;
-        let events = Part::store(&archive(events)?, EVENT_LEVEL, &mut body)?;
+            branches.map(|log| store(archive(log)?, LEVEL, limits::BRANCHES)).transpose()?;
+        let events = store(archive(events)?, EVENT_LEVEL, limits::EVENTS)?;
         Ok(Self { body, ..Self::labelled(kind::CHUNK, &ChunkLabel { summary, branches, events })? })
     }
 
     /// `hash` must be [`BlobHash::of`] the contents.
     pub fn blob(hash: BlobHash, contents: &[u8]) -> io::Result<Self> {
+        Self::blob_at(None, hash, contents)
+    }
+
+    /// As [`Self::blob`], at a zstd level of the caller's choice.
+    pub fn blob_at(level: Option<i32>, hash: BlobHash, contents: &[u8]) -> io::Result<Self> {
         let mut body = Vec::new();
-        let contents = Part::store(contents, LEVEL, &mut body)?;
+        let contents = Part::store(contents, level.unwrap_or(LEVEL), limits::BLOB, &mut body)?;
         Ok(Self { body, ..Self::labelled(kind::BLOB, &BlobLabel { hash, contents })? })
     }
 
@@ -200,7 +225,7 @@ pub(crate) fn read_frame(file: &[u8], offset: u64) -> Result<IndexEntry, Unreada
         head[at..at + length].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
     };
     let (label, rest) = rest.split_at_checked(field(4, 4) as usize).ok_or(Unreadable::Cut)?;
-    if hash(&[&head[..16], label]) != field(16, 8) {
+    if !has_hash(&[&head[..16], label], field(16, 8)) {
         return Err(Unreadable::Corrupt);
     }
     let body_length = field(8, 8);
@@ -209,74 +234,6 @@ pub(crate) fn read_frame(file: &[u8], offset: u64) -> Result<IndexEntry, Unreada
     }
     let body_offset = (file.len() - rest.len()) as u64;
     Ok(IndexEntry { kind: field(0, 4) as u32, label: label.to_vec(), body_offset, body_length })
-}
-
-impl Part {
-    fn store(bytes: &[u8], level: i32, body: &mut Vec<u8>) -> io::Result<Self> {
-        thread_local!(static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
-        let packed = COMPRESSOR.with_borrow_mut(|compressor| {
-            compressor.set_compression_level(level)?;
-            compressor.compress(bytes)
-        })?;
-        let compressed = packed.len() < bytes.len();
-        let stored = if compressed { &packed } else { bytes };
-        let offset = body.len() as u64;
-        body.extend_from_slice(stored);
-        Ok(Self {
-            offset,
-            stored_length: stored.len() as u64,
-            length: bytes.len() as u64,
-            compressed,
-            hash: hash(&[stored]),
-        })
-    }
-
-    /// Makes `offset` count from the start of the file, once it is known to lie within the body.
-    pub(crate) fn locate(&mut self, frame: &IndexEntry) -> Result<(), Error> {
-        let end = self.offset.checked_add(self.stored_length);
-        if end.is_none_or(|end| end > frame.body_length) {
-            return Err(Error::damaged("a part lies outside its frame"));
-        }
-        self.offset = self.offset.saturating_add(frame.body_offset);
-        Ok(())
-    }
-
-    pub(crate) fn stored<'a>(&self, file: &'a [u8]) -> Option<&'a [u8]> {
-        file.get(self.offset as usize..)?.get(..self.stored_length as usize)
-    }
-
-    /// The bytes of a located part, refused if over `limit`. `name` is for the error message.
-    pub(crate) fn load<'a>(
-        &self,
-        file: &'a [u8],
-        limit: u64,
-        name: &dyn Fn() -> String,
-    ) -> Result<Cow<'a, [u8]>, Error> {
-        let damaged = |how: &str| Error::damaged(format!("{} {how}", name()));
-        let stored = self.stored(file).ok_or_else(|| damaged("lies past the end of the file"))?;
-        if hash(&[stored]) != self.hash {
-            return Err(damaged("does not match its hash"));
-        }
-        if !self.compressed {
-            return Ok(Cow::Borrowed(stored));
-        }
-        if self.length > limit {
-            return Err(damaged(&format!("is larger than the limit of {} MiB", limit >> 20)));
-        }
-        // A large claim is believed only as far as the bytes really come.
-        let unpacked = if self.length <= 256 << 20 {
-            zstd::bulk::decompress(stored, self.length as usize)
-        } else {
-            let mut bytes = Vec::new();
-            zstd::Decoder::with_buffer(stored)
-                .and_then(|decoder| decoder.take(self.length + 1).read_to_end(&mut bytes))
-                .map(|_| bytes)
-        };
-        match unpacked {
-            Ok(bytes) if bytes.len() as u64 == self.length => Ok(Cow::Owned(bytes)),
-            _ => Err(damaged("cannot be decompressed")),
-        }
-    }
 }
 
 /// A validated archive of a `T`, read in place.
@@ -289,9 +246,13 @@ impl<T: Archive> Archived<T>
 where
     T::Archived: for<'a> CheckBytes<HighValidator<'a, ArchiveError>>,
 {
-    pub(crate) fn validate(bytes: Vec<u8>) -> Option<Self> {
+    pub fn validate(bytes: Vec<u8>) -> Option<Self> {
         rkyv::access::<T::Archived, ArchiveError>(&bytes).ok()?;
         Some(Self { bytes, archived: PhantomData })
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

@@ -11,14 +11,17 @@ mod encode;
 mod error;
 mod event;
 mod frame;
+pub mod limits;
 mod mappings;
+mod part;
 mod position;
 mod reader;
 mod records;
+mod spill;
 mod writer;
 
 pub use branches::{ArchivedBranches, BranchReader, Branches, TargetId};
-pub use catalogue::{Chunk, Image, Run};
+pub use catalogue::{Chunk, Image, Run, StoredSize};
 pub use error::Error;
 pub use event::{
     ArchivedCodeVersion, ArchivedEvents, CodeVersion, Effect, Event, EventKind, EventReader,
@@ -30,7 +33,9 @@ pub use mappings::{Backing, Mapping, Mappings, Protection, Role};
 pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId, Tick};
 pub use reader::Trace;
 pub use records::{
-    BlobHash, ChunkEnd, ChunkSummary, CpuModel, Creator, DebugInfo, Ending, ImageEnd, ImageKey,
-    ImageStart, MappedFile, Origin, RunEnd, RunStart, SourceFile, StoredMonitor, Verdict,
+    BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, Ending, ImageEnd,
+    ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart, SourceFile,
+    StoredMonitor, Verdict,
 };
+pub use spill::{Spill, Spilled};
 pub use writer::Writer;

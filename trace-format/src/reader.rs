@@ -9,14 +9,14 @@ use memmap2::Mmap;
 
 use crate::catalogue::Catalogue;
 use crate::frame::{
-    Archived, FORMAT_VERSION, HEADER_LENGTH, IndexEntry, MAGIC, Part, Unreadable, kind, read_frame,
+    Archived, FORMAT_VERSION, HEADER_LENGTH, IndexEntry, MAGIC, Unreadable, kind, read_frame,
     unarchive,
 };
-use crate::{BlobHash, Branches, Chunk, DebugInfo, Error, Events, Run, StoredMonitor};
-
-/// A chunk can hold one whole `read`, which the kernel caps just under 2 GiB.
-const CHUNK_LIMIT: u64 = 4 << 30;
-const BLOB_LIMIT: u64 = 16 << 30;
+use crate::part::Part;
+use crate::{
+    BlobHash, Branches, Chunk, DebugInfo, Error, Events, Note, Run, StoredMonitor, StoredSize,
+    limits,
+};
 
 pub struct Trace {
     file: File,
@@ -42,6 +42,12 @@ impl Trace {
         let bytes = unsafe { Mmap::map(&file) }?;
         let format = match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk) {
             Some(version) => u32::from_le_bytes(*version),
+            None if !bytes.is_empty() && MAGIC.starts_with(&bytes[..bytes.len().min(8)]) => {
+                return Err(Error::damaged("it is cut short within its header"));
+            }
+            None if bytes.get(1..4) == Some(b"TTD") => {
+                return Err(Error::damaged("its header is corrupt, as if it was sent as text"));
+            }
             None => return Err(Error::NotATrace),
         };
         match format {
@@ -53,6 +59,7 @@ impl Trace {
             Some(frames) => (frames, None),
             None => scan(&bytes),
         };
+        limits::check(frames.len(), limits::FRAMES, "frames")?;
         let mut catalogue = Catalogue::default();
         frames.iter().try_for_each(|frame| catalogue.add(frame))?;
         if catalogue.runs.is_empty() {
@@ -87,7 +94,7 @@ impl Trace {
     pub fn branches(&self, chunk: &Chunk) -> Result<Option<Archived<Branches>>, Error> {
         let name = || part_name("branch log", chunk);
         let Some(part) = &chunk.branches else { return Ok(None) };
-        let bytes = part.load(&self.bytes, CHUNK_LIMIT, &name)?.into_owned();
+        let bytes = part.load(&self.bytes, &name)?.into_owned();
         let ticks = chunk.summary.end_tick - chunk.summary.first_tick;
         match Archived::<Branches>::validate(bytes) {
             Some(log) if log.reader().ticks_left() == ticks => Ok(Some(log)),
@@ -97,25 +104,62 @@ impl Trace {
 
     pub fn events(&self, chunk: &Chunk) -> Result<Archived<Events>, Error> {
         let name = || part_name("event log", chunk);
-        Archived::validate(chunk.events.load(&self.bytes, CHUNK_LIMIT, &name)?.into_owned())
+        Archived::validate(chunk.events.load(&self.bytes, &name)?.into_owned())
             .ok_or_else(|| Error::damaged(format!("{} is malformed", name())))
     }
 
     pub fn blob(&self, hash: BlobHash) -> Result<Cow<'_, [u8]>, Error> {
-        self.blob_part(hash)?.load(&self.bytes, BLOB_LIMIT, &|| blob_name(hash))
+        self.blob_part(hash)?.load(&self.bytes, &|| self.blob_name(hash))
+    }
+
+    /// Checks every part against its hash, whether or not anything needs it.
+    pub fn check(&self) -> Result<(), Error> {
+        for (&hash, part) in &self.catalogue.blobs {
+            part.stored(&self.bytes, &|| self.blob_name(hash))?;
+        }
+        let images = self.runs().iter().flat_map(|run| run.images.values());
+        for chunk in images.flat_map(|image| &image.chunks) {
+            if let Some(part) = &chunk.branches {
+                part.stored(&self.bytes, &|| part_name("branch log", chunk))?;
+            }
+            chunk.events.stored(&self.bytes, &|| part_name("event log", chunk))?;
+        }
+        Ok(())
+    }
+
+    fn blob_name(&self, hash: BlobHash) -> String {
+        let mapped = self.runs().iter().flat_map(|run| run.files.values());
+        let sources = self.catalogue.debug_info.values().flat_map(|info| &info.sources);
+        let mut paths = mapped
+            .map(|file| (file.contents, &file.path[..]))
+            .chain(sources.map(|source| (source.contents, source.path.as_bytes())));
+        match paths.find(|(contents, _)| *contents == hash) {
+            Some((_, path)) => format!("the copy of {}", path.escape_ascii()),
+            None => format!("the stored file {hash:?}"),
+        }
     }
 
     pub(crate) fn blob_part(&self, hash: BlobHash) -> Result<Part, Error> {
-        self.catalogue.blobs.get(&hash).copied().ok_or_else(|| Error::Missing(blob_name(hash)))
+        self.catalogue.blobs.get(&hash).copied().ok_or_else(|| Error::Missing(self.blob_name(hash)))
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
     /// The size of a stored file, if the trace holds it.
     pub fn blob_length(&self, hash: BlobHash) -> Option<u64> {
         self.catalogue.blobs.get(&hash).map(|part| part.length)
+    }
+
+    pub fn blob_size(&self, hash: BlobHash) -> Option<StoredSize> {
+        self.catalogue.blobs.get(&hash).copied().map(Into::into)
+    }
+
+    /// What its sender wrote, in order. The text is not yet safe to print.
+    pub fn notes(&self) -> &[Note] {
+        &self.catalogue.notes
     }
 
     /// The monitors for all runs, and those that came with the binaries of this one.
@@ -130,19 +174,24 @@ impl Trace {
     }
 }
 
-fn blob_name(hash: BlobHash) -> String {
-    format!("the stored file {hash:?}")
-}
-
 fn part_name(part: &str, chunk: &Chunk) -> String {
     let summary = &chunk.summary;
     format!("the {part} of image {} from tick {}", summary.key.image, summary.first_tick)
 }
 
+fn index_offset(file: &[u8]) -> Option<u64> {
+    file.strip_suffix(&MAGIC)?.last_chunk().copied().map(u64::from_le_bytes)
+}
+
 fn read_index(file: &[u8]) -> Option<Vec<IndexEntry>> {
-    let offset = file.strip_suffix(&MAGIC)?.last_chunk()?;
-    let index = read_frame(file, u64::from_le_bytes(*offset)).ok()?;
-    (index.kind == kind::INDEX).then(|| unarchive(&index.label).ok())?
+    let index = read_frame(file, index_offset(file)?).ok()?;
+    let frames: Vec<IndexEntry> =
+        (index.kind == kind::INDEX).then(|| unarchive(&index.label).ok())??;
+    // Frames that shared their bytes could make a small file stand for any amount.
+    let end = frames.iter().try_fold(0, |end, frame| {
+        frame.body_offset.checked_add(frame.body_length).filter(|_| frame.body_offset >= end)
+    })?;
+    (end <= index.body_offset).then_some(frames)
 }
 
 /// The whole frames at the start of a file that has no usable index, and what stopped the scan.
@@ -151,10 +200,13 @@ fn scan(file: &[u8]) -> (Vec<IndexEntry>, Option<String>) {
     let mut offset = HEADER_LENGTH as u64;
     let damage = loop {
         match read_frame(file, offset) {
+            Ok(frame) if frame.kind == kind::INDEX => break "its last bytes are lost".into(),
+            Ok(_) if frames.len() > limits::FRAMES => break "it has too many frames".into(),
             Ok(frame) => {
                 offset = frame.body_offset + frame.body_length;
                 frames.push(frame);
             }
+            Err(_) if index_offset(file) == Some(offset) => break "its index is corrupt".into(),
             Err(Unreadable::Cut) => break format!("it is cut short after {offset} bytes"),
             Err(Unreadable::Corrupt) => break format!("the frame at byte {offset} is corrupt"),
         }

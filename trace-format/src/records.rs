@@ -248,3 +248,33 @@ pub struct StoredMonitor {
     pub path: String,
     pub contents: Vec<u8>,
 }
+
+/// What a run needs of the processor that replays it. A run's records of this kind add up.
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize, Deserialize)]
+pub struct CpuUse {
+    pub run: u32,
+    /// The extensions whose instructions it executed, such as `avx2`.
+    pub features: Vec<String>,
+    /// If it executed `rcpps` or its kin, a stored file with the recording processor's answers:
+    /// 4,096 reciprocals for the operands from 1 to 2, then 8,192 reciprocal roots for those from
+    /// 1 to 4, each a little-endian `f32`. The low 11 bits of an operand do not count.
+    pub reciprocals: Option<BlobHash>,
+}
+
+/// What the sender of a trace has to say about it.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Note {
+    pub text: String,
+}
+
+/// What packing did to a run.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Packing {
+    pub run: u32,
+    /// Takes the place of the recorded verdict: wrong output often exits 0.
+    pub role: Verdict,
+    /// Set if only this image's process was kept, with as much of its ancestors as it needs.
+    pub focus: Option<ImageId>,
+    /// The environment variables whose values were overwritten.
+    pub redacted: Vec<String>,
+}

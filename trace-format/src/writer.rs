@@ -37,6 +37,11 @@ impl Writer {
         Ok(())
     }
 
+    /// The bytes written so far.
+    pub fn size(&self) -> u64 {
+        self.length
+    }
+
     /// Writes the index and the trailer.
     pub fn finish(mut self) -> io::Result<File> {
         let offset = self.length;

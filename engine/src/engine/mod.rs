@@ -12,9 +12,11 @@ use crate::cache::{Cache, FAULT_EXIT, MISS_EXIT};
 use crate::classify::{Flow, flow_of};
 use crate::cpu::{Cpu, flag, reg};
 use crate::fault::Fault;
+use crate::features::{Feature, Unused};
 use crate::host::Errno;
 use crate::layout::{OPERAND, RESERVED, Region};
 use crate::log::Log;
+use crate::reciprocals::{self, Reciprocals};
 use crate::space::Space;
 use crate::summary::Summariser;
 use crate::translate::{Instrumentation, Reason, Translation, Variant};
@@ -60,6 +62,8 @@ pub struct Engine {
     pub features: XsaveFeatures,
     /// If set, gathers the code that runs and that no stored file holds.
     pub code_versions: Option<Vec<CodeVersion>>,
+    /// After [`Self::note_features`], gathers each feature as the guest first uses it.
+    pub new_features: Vec<Feature>,
     region: Region,
     cache: Cache,
     log: Log,
@@ -85,6 +89,7 @@ impl Engine {
             space: Space::default(),
             features: XsaveFeatures::AVX,
             code_versions: None,
+            new_features: Vec::new(),
             region,
             cache,
             log: Log::default(),
@@ -96,6 +101,16 @@ impl Engine {
             probed: None,
             synchronised: None,
         })
+    }
+
+    /// Call before anything runs.
+    pub fn note_features(&mut self) {
+        self.instrumentation.unused = Unused::all();
+    }
+
+    /// Makes `rcpps` and its kin give another processor's results. Call before anything runs.
+    pub fn use_reciprocals(&mut self, table: Reciprocals) {
+        self.instrumentation.reciprocals = (!table.fits_this_processor()).then_some(table);
     }
 
     pub fn tick(&self) -> Tick {
@@ -141,6 +156,11 @@ impl Engine {
         stop
     }
 
+    /// Executes the instruction of a [`Stop::Input`] on this processor.
+    pub fn sample(&mut self, cpu: &mut Cpu) -> Stop {
+        self.step_as(cpu, Variant::Sample)
+    }
+
     fn step_as(&mut self, cpu: &mut Cpu, variant: Variant) -> Stop {
         loop {
             self.log.open(&mut self.region, 1);
@@ -168,7 +188,7 @@ impl Engine {
 
     #[inline]
     fn execute(&mut self, cpu: &mut Cpu, mut variant: Variant) -> Stop {
-        let stepping = matches!(variant, Variant::Step | Variant::Redirected);
+        let stepping = variant.is_step();
         loop {
             let known = self.cache.find(cpu.pc, variant);
             let host = match known.map_or_else(|| self.translate(cpu.pc, variant), Ok) {
@@ -228,14 +248,20 @@ impl Engine {
             Err(fault) => return Stop::Fault(fault),
         };
         let next = Address(instruction.next_ip());
+        let finish = |cpu: &mut Cpu, result: Result<(), Fault>| {
+            result.map(|()| cpu.pc = next).map_or_else(Stop::Fault, |()| Stop::Stepped)
+        };
+        if let Some(table) = &self.instrumentation.reciprocals
+            && reciprocals::covers(&instruction)
+        {
+            let result = table.execute(&instruction, cpu);
+            return finish(cpu, result);
+        }
         match flow_of(&instruction) {
-            Flow::Emulated => match emulate::execute(&instruction, cpu, self.features) {
-                Ok(()) => {
-                    cpu.pc = next;
-                    Stop::Stepped
-                }
-                Err(fault) => Stop::Fault(fault),
-            },
+            Flow::Emulated => {
+                let result = emulate::execute(&instruction, cpu, self.features);
+                finish(cpu, result)
+            }
             Flow::Trap if instruction.mnemonic() == iced_x86::Mnemonic::Int1 => {
                 Stop::Trap { fault: Fault::debug(next, false), next }
             }

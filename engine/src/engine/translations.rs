@@ -103,6 +103,9 @@ impl Engine {
             let tick = self.log.now(&mut self.region);
             versions.push(CodeVersion { tick, address: pc, bytes: source.to_vec() });
         }
+        if let Some(instruction) = &self.translation.novelty {
+            self.new_features.extend(self.instrumentation.unused.take(instruction));
+        }
         switch::carry_also(&mut self.region, self.translation.state);
         self.summariser.add(&self.translation);
         if let Some(passages) = &mut self.instrumentation.passages {

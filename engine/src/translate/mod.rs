@@ -19,7 +19,9 @@ pub(crate) use branch::landing_pad;
 use crate::assembler::{Assembler, Operand};
 use crate::classify::{Flow, flow_of, needs_of};
 use crate::cpu::reg::{R11, RAX, RCX};
+use crate::features::Unused;
 use crate::layout::{STUBS, slot};
+use crate::reciprocals::{self, Reciprocals};
 use crate::space::Fetched;
 use crate::transcript::Passage;
 
@@ -37,6 +39,14 @@ pub(crate) enum Variant {
     Step,
     /// A step whose memory operand is the operand buffer.
     Redirected,
+    /// A step that executes an input instruction, to learn its result.
+    Sample,
+}
+
+impl Variant {
+    pub fn is_step(self) -> bool {
+        matches!(self, Self::Step | Self::Redirected | Self::Sample)
+    }
 }
 
 /// Why translated code returned to Rust, with the guest about to execute `pc`.
@@ -90,6 +100,10 @@ pub(crate) struct Instrumentation {
     pub summarise: bool,
     /// While a transcript is kept: the passages translated for it so far.
     pub passages: Option<Vec<Passage>>,
+    /// While recording, the features that no instruction has used yet.
+    pub unused: Unused,
+    /// While replaying, the recorded processor's reciprocals, if this one's differ.
+    pub reciprocals: Option<Reciprocals>,
 }
 
 /// Where the parts of a translation will be put.
@@ -124,6 +138,8 @@ pub(crate) struct Translation {
     pub passages: Vec<Passage>,
     /// The [`crate::switch::carry`] bits that it needs.
     pub state: u64,
+    /// Its first instruction, if that is the first to use some feature.
+    pub novelty: Option<Instruction>,
 }
 
 pub(crate) struct Translator<'a> {
@@ -158,7 +174,7 @@ impl<'a> Translator<'a> {
         out.stretches.clear();
         out.fixed_writes.clear();
         out.passages.clear();
-        out.state = 0;
+        (out.state, out.novelty) = (0, None);
         let (r11_is_guest, linear_at, in_stretch) = (false, None, false);
         Self {
             out,
@@ -195,6 +211,14 @@ impl<'a> Translator<'a> {
                 self.out.length = offset;
                 break self.go_to(at);
             }
+            // A block runs on through branches, and only its first instruction is sure to execute.
+            if self.instrumentation.unused.meets(&instruction) {
+                if offset > 0 {
+                    self.out.length = offset;
+                    break self.go_to(at);
+                }
+                self.out.novelty = Some(instruction);
+            }
             self.out.length = decoder.position();
             let probed = offset > 0 || self.variant == Variant::Normal;
             if !self.instruction(&instruction, &source[offset..decoder.position()], probed) {
@@ -224,6 +248,17 @@ impl<'a> Translator<'a> {
             None => Vec::new(),
         };
         match flow {
+            Flow::Straight
+                if self.instrumentation.reciprocals.is_some()
+                    && reciprocals::covers(instruction) =>
+            {
+                self.exit(pc, Reason::Special);
+                return false;
+            }
+            Flow::Input(_) if self.variant == Variant::Sample => {
+                self.straight(instruction, bytes);
+                return true;
+            }
             Flow::Straight => {
                 self.straight(instruction, bytes);
                 self.write_notes(&to_note);
@@ -262,7 +297,7 @@ impl<'a> Translator<'a> {
     }
 
     fn is_step(&self) -> bool {
-        matches!(self.variant, Variant::Step | Variant::Redirected)
+        self.variant.is_step()
     }
 
     fn swap_in_guest_r11(&mut self) {

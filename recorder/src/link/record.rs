@@ -28,6 +28,8 @@ pub enum Note {
         arguments: Vec<Vec<u8>>,
     },
     Code(CodeVersion),
+    /// By its name, on its first use.
+    Feature(String),
     NewThread,
     NewSharer(ThreadId),
     Warning(String),

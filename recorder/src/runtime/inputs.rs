@@ -5,7 +5,7 @@ use std::arch::x86_64::{__rdtscp, _rdtsc};
 
 use iced_x86::{Instruction, OpKind};
 use ttd_engine::reg::{RAX, RBX, RCX, RDX, RSP};
-use ttd_engine::{Fault, flag};
+use ttd_engine::{Fault, Stop, flag};
 use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause};
 
 use super::Task;
@@ -95,6 +95,19 @@ impl Task {
                 }
                 let zero = if limit.is_some() { flag::ZERO } else { 0 };
                 self.set_register(Register::FLAGS, self.cpu.flags & !flag::ZERO | zero);
+            }
+            InputKind::Transcendental => {
+                let stop = loop {
+                    match self.rt.engine.sample(&mut self.cpu) {
+                        // The instruction was fetched just now, so the shadow is recent enough.
+                        Stop::SharedCode => {}
+                        stop => break stop,
+                    }
+                };
+                if let Stop::Fault(fault) = stop {
+                    return Err(fault);
+                }
+                self.effect(self.cpu.legacy.x87_effect());
             }
             InputKind::Iret => {
                 const USER_CODE_SEGMENT: u16 = 0x33;

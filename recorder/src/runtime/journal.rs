@@ -166,6 +166,9 @@ impl Task {
         {
             versions.drain(..).for_each(|version| journal.note(socket, &Note::Code(version)));
         }
+        while let Some(feature) = engine.new_features.pop() {
+            journal.note(socket, &Note::Feature(feature.name().into()));
+        }
         let branches = engine.branches();
         if branches.ticks == 0 {
             return;

@@ -125,6 +125,7 @@ impl Task {
     fn first(handoff: &Handoff) -> Result<Self, Box<dyn std::error::Error>> {
         let mut engine = Engine::new()?;
         engine.code_versions = Some(Vec::new());
+        engine.note_features();
         if handoff.settings.cpu == CpuModel::Native {
             engine.features = XsaveFeatures::AVX512;
         }

@@ -11,6 +11,7 @@ use ttd_trace_format::{
     Address, Branches, ChunkSummary, Ending, Events, Frame, ImageEnd, ImageKey, ImageStart, Tick,
 };
 
+use super::cpu_use;
 use super::run::{LiveImage, Run};
 use super::store::Mapped;
 use super::trace_file::lock;
@@ -20,6 +21,8 @@ use crate::link::{self, Message, Note, Progress, Record, Ring};
 const CHUNK_BYTES: usize = 1 << 20;
 /// The most that is lost if the supervisor itself is killed.
 const CHUNK_AGE: Duration = Duration::from_millis(250);
+/// Once branches are kept only as digests, there is no call for so many chunks.
+const DIGESTED_BYTES: usize = 8 << 20;
 const POLL_MILLISECONDS: u16 = 100;
 
 /// Welcomes the runtime at the other end of `socket`, and collects from it until it ends.
@@ -67,6 +70,7 @@ struct OpenImage {
     branches: Branches,
     events: Events,
     code_bytes: usize,
+    keeps_branches: bool,
     opened: Instant,
     ending: Ending,
 }
@@ -151,7 +155,7 @@ impl Collector {
                 (Record::Note(note), _) => self.note(note)?,
                 (Record::Progress(progress), Some(image)) => {
                     image.add(&progress);
-                    if image.bytes() >= CHUNK_BYTES {
+                    if image.is_full() {
                         image.cut(&self.run);
                     }
                 }
@@ -188,6 +192,7 @@ impl Collector {
                 self.image = Some(OpenImage::new(key, origin.first_tick()));
             }
             (Note::Warning(text), _) => self.run.warn(text),
+            (Note::Feature(name), _) => cpu_use::note(&self.run, name),
             (Note::Code(version), Some(image)) => {
                 image.code_bytes += version.bytes.len();
                 image.events.code.push(version);
@@ -227,6 +232,7 @@ impl OpenImage {
             branches,
             events,
             code_bytes: 0,
+            keeps_branches: true,
             opened: Instant::now(),
             ending: Ending::Lost,
         }
@@ -245,11 +251,13 @@ impl OpenImage {
         self.summary.end = progress.end;
     }
 
-    fn bytes(&self) -> usize {
-        self.branches.outcomes.len()
-            + self.branches.targets.len()
-            + self.events.items.len()
-            + self.code_bytes
+    fn is_full(&self) -> bool {
+        let branches = self.branches.outcomes.len() + self.branches.targets.len();
+        let events = self.events.items.len() + self.code_bytes;
+        match self.keeps_branches {
+            true => branches + events >= CHUNK_BYTES,
+            false => branches >= DIGESTED_BYTES || events >= CHUNK_BYTES,
+        }
     }
 
     fn cut(&mut self, run: &Run) {
@@ -264,7 +272,9 @@ impl OpenImage {
             branch_digest: self.branches.digest(),
             ..std::mem::replace(&mut self.summary, next)
         };
-        run.append(Frame::chunk(summary, Some(&self.branches), &self.events));
+        self.keeps_branches = run.is_within_budget();
+        let branches = self.keeps_branches.then_some(&self.branches);
+        run.append(Frame::chunk(summary, branches, &self.events));
         self.branches.clear();
         self.events.items.clear();
         self.events.code.clear();

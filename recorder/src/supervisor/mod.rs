@@ -2,6 +2,7 @@
 //! the run, and is the only one that writes the trace.
 
 mod collector;
+mod cpu_use;
 mod launch;
 mod run;
 mod shipped_monitors;

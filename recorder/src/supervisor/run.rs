@@ -1,6 +1,6 @@
 //! What the supervisor's threads share about the run being recorded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -33,6 +33,8 @@ pub struct Run {
     pub halted_for: Mutex<Option<Ending>>,
     /// How each process ended, by its own account.
     pub endings: Mutex<HashMap<Pid, Ending>>,
+    /// The CPU features that its images have reported.
+    pub features: Mutex<HashSet<String>>,
     sink: Arc<Sink>,
     notify: fn(Notice<'_>),
     live: Mutex<HashMap<u64, LiveImage>>,
@@ -56,6 +58,7 @@ impl Run {
             board_descriptor,
             halted_for: Mutex::default(),
             endings: Mutex::default(),
+            features: Mutex::default(),
             sink: file.sink.clone(),
             notify,
             live: Mutex::default(),
@@ -68,6 +71,16 @@ impl Run {
 
     pub fn append(&self, frame: io::Result<Frame>) {
         self.sink.append(frame);
+    }
+
+    /// Whether the trace still has room for branch logs.
+    pub fn is_within_budget(&self) -> bool {
+        self.sink.is_within_budget(|| {
+            self.note(
+                "the trace has reached its budget, so from here on replay will regenerate its \
+                 branches when they are needed; --budget raises it",
+            );
+        })
     }
 
     pub fn note(&self, text: &str) {

@@ -7,8 +7,8 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use ttd_trace_format::{Frame, Trace, Writer};
 
@@ -21,11 +21,25 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Where frames go, from any thread. After a failure it takes no more, and the program runs on.
-pub(super) struct Sink(Mutex<io::Result<Writer>>);
+pub(super) struct Sink {
+    writer: Mutex<io::Result<Writer>>,
+    budget: AtomicU64,
+    overran: Once,
+}
 
 impl Sink {
+    /// Calls `tell` the first time that it is not.
+    pub fn is_within_budget(&self, tell: impl FnOnce()) -> bool {
+        let size = lock(&self.writer).as_ref().map_or(0, Writer::size);
+        let is_within = size < self.budget.load(Relaxed);
+        if !is_within {
+            self.overran.call_once(tell);
+        }
+        is_within
+    }
+
     pub fn append(&self, frame: io::Result<Frame>) {
-        let mut state = lock(&self.0);
+        let mut state = lock(&self.writer);
         if let Ok(writer) = &mut *state
             && let Err(error) = frame.and_then(|frame| writer.append(frame))
         {
@@ -97,7 +111,9 @@ impl TraceFile {
         };
         let (file, path, _) = Self::create_beside(&folder.join(name).with_added_extension("try"))
             .map_err(|cause| RecordError::Output { path: folder, cause })?;
-        Self::start(&path, Ok((file, path.clone(), true)))
+        let scratch = Self::start(&path, Ok((file, path.clone(), true)))?;
+        scratch.set_budget(self.sink.budget.load(Relaxed));
+        Ok(scratch)
     }
 
     fn create_beside(path: &Path) -> io::Result<(File, PathBuf, bool)> {
@@ -119,9 +135,15 @@ impl TraceFile {
         let (file, written_at, removable) = opened.map_err(failed)?;
         let writer = Writer::new(file)
             .inspect_err(|_| _ = removable.then(|| std::fs::remove_file(&written_at)));
-        let sink = Arc::new(Sink(Mutex::new(Ok(writer.map_err(failed)?))));
+        let (writer, budget) = (Mutex::new(Ok(writer.map_err(failed)?)), u64::MAX.into());
+        let sink = Arc::new(Sink { writer, budget, overran: Once::new() });
         let store = Store::start(sink.clone())?;
         Ok(Self { sink, store, path: path.into(), written_at, removable, runs: AtomicU32::new(0) })
+    }
+
+    /// Once the file is this large, it keeps only the digests of any more branches.
+    pub fn set_budget(&self, bytes: u64) {
+        self.sink.budget.store(bytes, Relaxed);
     }
 
     pub fn path(&self) -> &Path {
@@ -175,7 +197,8 @@ impl TraceFile {
 
     /// On failure, what was written stays where the error says, and an older trace is untouched.
     pub fn finish(self) -> Result<PathBuf, RecordError> {
-        let writer = std::mem::replace(&mut *lock(&self.sink.0), Err(io::ErrorKind::Other.into()));
+        let writer =
+            std::mem::replace(&mut *lock(&self.sink.writer), Err(io::ErrorKind::Other.into()));
         let finished =
             writer.and_then(Writer::finish).and_then(|_| match self.written_at == self.path {
                 true => Ok(()),

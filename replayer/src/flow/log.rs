@@ -69,16 +69,15 @@ impl Log {
                 return Ok(false);
             };
             self.targets.extend(self.new_targets.by_ref().map(|target| graph.node_at(target)));
-            self.open(&recording, chunk).map_err(|cause| recording.error(cause))?;
+            self.open(&recording, chunk)?;
         }
         self.read_event().map_err(|cause| graph.layout().recording().error(cause))?;
         Ok(true)
     }
 
-    fn open(&mut self, recording: &Recording, chunk: &Chunk) -> Result<(), TraceError> {
-        let branches = recording.trace().branches(chunk)?;
-        let branches = branches.ok_or_else(|| TraceError::Missing("the branch log".into()))?;
-        let events = recording.trace().events(chunk)?;
+    fn open(&mut self, recording: &Recording, chunk: &Chunk) -> Result<(), Error> {
+        let branches = recording.branches(chunk)?;
+        let events = recording.trace().events(chunk).map_err(|cause| recording.error(cause))?;
         let mut reader = branches.reader();
         let mut target_ids = Vec::with_capacity(branches.targets.len() / 2);
         while let Ok(target) = reader.target() {

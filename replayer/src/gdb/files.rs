@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use object::{Object, ObjectSection};
+use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
 use ttd_trace_format::{Address, BlobHash};
@@ -91,10 +91,8 @@ impl Files {
                 section(&program, ".interp").filter(|_| Some(file.contents) == loader);
             let path = interpreter.and_then(|(_, name)| name.split(|&byte| byte == 0).next());
             let name = files.add_binary(recording, path.unwrap_or(&file.path), &binary)?;
-            if path.is_some() {
-                files
-                    .contents
-                    .insert(name.clone(), Contents::Bytes(without_loader_probes(binary.bytes())));
+            if let Some(loader) = files.contents.get_mut(&name).filter(|_| path.is_some()) {
+                *loader = Contents::Bytes(without_loader_probes(loader.bytes()));
             }
             files.libraries.insert(file.contents, Library { name, dynamic_section });
         }
@@ -112,15 +110,18 @@ impl Files {
         if self.contents.contains_key(&name) {
             name = format!("/version-{:?}{name}", binary.hash());
         }
-        self.contents.insert(name.clone(), Contents::Binary(binary.clone()));
+        let defused = with_harmless_names(binary.bytes());
+        let contents = defused.map_or_else(|| Contents::Binary(binary.clone()), Contents::Bytes);
+        self.contents.insert(name.clone(), contents);
         let Some(module) = binary.portable_module() else { return Ok(name) };
         if let Some(DebugFile { path, bytes }) = debug_file(recording, binary, module, &name)? {
+            let bytes = with_harmless_names(&bytes).unwrap_or(bytes);
             self.contents.entry(confine(&path)).or_insert(Contents::Bytes(bytes));
         }
         for path in module.source_paths() {
             if let Some(source) = recording.source(binary.hash(), &path)? {
                 self.intact_sources.push(is_intact(Path::new(&*path), &source));
-                let text = source.lines().flat_map(|line| line.bytes().chain([b'\n'])).collect();
+                let text = source.lines().flat_map(harmless_line).collect();
                 self.contents.entry(confine(path.as_bytes())).or_insert(Contents::Bytes(text));
             }
         }
@@ -163,6 +164,35 @@ impl Files {
         }
         Ok(warnings)
     }
+}
+
+/// A copy with `?` for each control character in the file's tables of names, if it has any. gdb
+/// prints those names as they are.
+fn with_harmless_names(file: &[u8]) -> Option<Vec<u8>> {
+    const TABLES: [&str; 4] = [".strtab", ".dynstr", ".debug_str", ".debug_line_str"];
+    let (elf, mut copy) = (object::File::parse(file).ok()?, None);
+    for table in elf.sections().filter(|it| it.name().is_ok_and(|name| TABLES.contains(&name))) {
+        let range = table.compressed_file_range().ok();
+        let Some(range) = range.filter(|range| range.format == CompressionFormat::None) else {
+            continue;
+        };
+        for (at, pair) in table.data().unwrap_or_default().windows(2).enumerate() {
+            let length = match pair {
+                [1..=8 | 11..=0x1f | 0x7f, _] => 1,
+                [0xc2, 0x80..=0x9f] => 2,
+                _ => continue,
+            };
+            let copy = copy.get_or_insert_with(|| file.to_vec());
+            copy[range.offset as usize + at..][..length].fill(b'?');
+        }
+    }
+    copy
+}
+
+/// gdb passes a source's escape sequences on to the terminal.
+fn harmless_line(line: &str) -> Vec<u8> {
+    let pieces: Vec<_> = line.split('\t').map(crate::printable).collect();
+    (pieces.join("\t") + "\n").into_bytes()
 }
 
 fn is_intact(path: &Path, stored: &Source) -> bool {

@@ -5,7 +5,7 @@ use ttd_trace_format::{
     Effect, Event, EventKind, OutputBytes, Register, SignalCause, Span, output_digest,
 };
 
-use super::{Failure, Machine, Outside, Thread, executes};
+use super::{Amendment, Failure, Machine, Outside, Thread, executes};
 
 impl Machine {
     pub(super) fn apply(
@@ -22,7 +22,7 @@ impl Machine {
                 .diverged(format!("thread {} is running, and not {}", self.thread, event.thread)));
         }
         if event.registers != self.cpu.digest() {
-            return Err(self.diverged("the registers differ from the recorded ones"));
+            self.differs(self.registers_at_event())?;
         }
         self.cpu.set(Register::FLAGS, self.cpu.flags & !0xffff | u64::from(event.flags));
         match event.kind {
@@ -63,10 +63,11 @@ impl Machine {
                 .then_some(())
                 .ok_or_else(|| self.diverged("a repeated instruction faulted too soon"));
         }
-        // A bus error comes of a file's length, which is not replayed. Any other fault must happen
-        // again, for it may have changed some state: the exception flags, or part of a gather.
+        // A bus error comes of a file's length, which is not replayed, and an instruction that was
+        // illegal may be legal here. Any other fault must happen again, for it may have changed
+        // some state: the exception flags, or part of a gather.
         if let EventKind::Signal { cause: SignalCause::Fault, number, .. } = event.kind
-            && i32::from(number) != libc::SIGBUS
+            && ![libc::SIGBUS, libc::SIGILL].contains(&number.into())
             && matches!(self.engine.step(&mut self.cpu), Stop::Stepped)
         {
             self.cpu.pc = event.pc;
@@ -111,6 +112,7 @@ impl Machine {
                 self.change_layout(effect, outside)?;
             }
             Effect::SetRegister { register, value } => self.cpu.set(register, value),
+            Effect::SetX87 { status, tags, top } => self.cpu.legacy.set_x87(status, tags, top),
             Effect::Spawn { thread, process, stack, fs_base } => {
                 self.threads.insert(thread, Thread::new(self.cpu.spawned(stack, fs_base), process));
             }
@@ -136,8 +138,9 @@ impl Machine {
             }
             Effect::Output { stream, order, bytes: OutputBytes::Memory { span, digest } } => {
                 let bytes = self.read(span);
-                if output_digest(&bytes) != digest {
-                    return Err(self.diverged("its output differs from the recorded digest"));
+                let (tick, found) = (self.engine.tick(), output_digest(&bytes));
+                if found != digest {
+                    self.differs(Amendment::Output { tick, start: span.start, digest: found })?;
                 }
                 outside.output(order, stream, &bytes)?;
             }

@@ -5,6 +5,7 @@
 //! else the instruction at `pc`. Each event and each chunk's end is checked against the record.
 
 mod address_space;
+mod amend;
 mod apply;
 mod happening;
 mod script;
@@ -15,13 +16,14 @@ use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 
 use serde::{Deserialize, Serialize};
-use ttd_engine::{Cpu, Engine, MemoryChecksum, Stop, XsaveFeatures};
+use ttd_engine::{Cpu, Engine, MemoryChecksum, Reciprocals, Stop, XsaveFeatures};
 use ttd_trace_format::{
-    Address, CpuModel, Event, EventKind, FileId, ImageId, Origin, Position, SignalCause, Span,
-    Stream, ThreadId, Tick, Trace,
+    Address, Branches, CpuModel, Event, EventKind, FileId, ImageId, Origin, Position, SignalCause,
+    Span, Stream, ThreadId, Tick, Trace,
 };
 
 pub use self::happening::{Change, Happening};
+pub use self::amend::Amendment;
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;
@@ -32,6 +34,7 @@ pub enum Failure {
     Diverged { position: Position, what: String },
     Damaged(String),
     Collision(Span),
+    NoSandbox(String),
     System(String),
 }
 
@@ -86,6 +89,10 @@ pub struct Machine {
     script: Script,
     checksum: MemoryChecksum,
     watch: Watch,
+    /// Set while it is amending.
+    amendments: Option<Vec<Amendment>>,
+    /// The tick at which a chunk ends whose log is wanted, and then that log.
+    wanted_log: (Tick, Option<Branches>),
 }
 
 /// Whether an event is the doing of the instruction at its `pc`, and not something before it.
@@ -110,10 +117,28 @@ impl Machine {
         if trace.runs()[run].start.cpu == CpuModel::Native {
             engine.features = XsaveFeatures::AVX512;
         }
+        if let Some(table) = trace.runs()[run].cpu_use.reciprocals {
+            let malformed = || Failure::Damaged("its table of reciprocals is malformed".into());
+            engine.use_reciprocals(
+                Reciprocals::from_bytes(&trace.blob(table)?).ok_or_else(malformed)?,
+            );
+        }
         let thread = script.image.start.process;
         let threads = [(thread, Thread::new(Cpu::default(), thread))].into();
-        let (cpu, watch) = Default::default();
-        Ok(Self { engine, cpu, thread, threads, trace, run, script, checksum, watch })
+        let (cpu, watch, amendments, wanted_log) = Default::default();
+        Ok(Self {
+            engine,
+            cpu,
+            thread,
+            threads,
+            trace,
+            run,
+            script,
+            checksum,
+            watch,
+            amendments,
+            wanted_log,
+        })
     }
 
     /// Goes on as the child of the `fork` that is the next event.
@@ -254,6 +279,18 @@ impl Machine {
         }
     }
 
+    /// Runs to the end of the chunk that ends at this tick, and returns its branches.
+    pub fn log_of_chunk(
+        &mut self,
+        end: Tick,
+        outside: &mut dyn Outside,
+    ) -> Result<Branches, Failure> {
+        self.wanted_log = (end, None);
+        while self.run_through_events(end, outside)? == Pause::Probe {}
+        let log = self.wanted_log.1.take();
+        log.ok_or_else(|| Failure::Damaged(format!("no chunk ends at tick {end}")))
+    }
+
     fn would_tick(&self) -> bool {
         let pc = self.cpu.pc;
         self.engine
@@ -299,7 +336,11 @@ impl Machine {
                 return Err(self.diverged("a branch before here went another way"));
             }
             if summary.end.is_some_and(|end| end.registers != self.cpu.digest()) {
-                return Err(self.diverged("the registers differ from the recorded ones"));
+                let (tick, registers) = (summary.end_tick, self.cpu.digest());
+                self.differs(Amendment::ChunkEnd { tick, registers })?;
+            }
+            if self.wanted_log.0 == summary.end_tick {
+                self.wanted_log.1 = Some(std::mem::take(self.engine.branches()));
             }
             self.engine.branches().clear();
             self.script.next_chunk()?;

@@ -92,14 +92,16 @@ impl EventRule {
 
 impl Monitor {
     pub fn read(path: &Path) -> Result<Self, MonitorError> {
+        Self::parse(&path.display().to_string(), &Self::contents_of(path)?)
+    }
+
+    pub(super) fn contents_of(path: &Path) -> Result<Vec<u8>, MonitorError> {
         let read = || {
             let mut bytes = Vec::new();
             File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map(|_| bytes)
         };
-        let origin = path.display().to_string();
-        let bytes =
-            read().map_err(|error| MonitorError::new(format!("cannot read {origin}: {error}")))?;
-        Self::parse(&origin, &bytes)
+        read()
+            .map_err(|error| MonitorError::new(format!("cannot read {}: {error}", path.display())))
     }
 
     pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, MonitorError> {

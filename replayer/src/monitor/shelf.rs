@@ -28,10 +28,17 @@ impl Monitor {
 
     /// A file, or else the ready monitor of that name.
     pub fn named(word: &Path) -> Result<Self, MonitorError> {
+        let is_ready = READY.iter().any(|(name, _)| Path::new(name) == word);
+        let monitor = Self::parse(&word.display().to_string(), &Self::file_named(word)?)?;
+        Ok(if is_ready { Self { author: Author::Ttd, ..monitor } } else { monitor })
+    }
+
+    /// The text behind [`Self::named`].
+    pub fn file_named(word: &Path) -> Result<Vec<u8>, MonitorError> {
         match READY.iter().find(|(name, _)| Path::new(name) == word) {
             // A program may well have the name of the mistake that it makes.
-            Some((name, text)) => Self::by(Author::Ttd, name, text.as_bytes()),
-            None if word.exists() => Self::read(word),
+            Some((_, text)) => Ok(text.as_bytes().to_vec()),
+            None if word.exists() => Self::contents_of(word),
             None => Err(MonitorError::new(format!(
                 "{} is neither a file nor a ready monitor ({})",
                 word.display(),

@@ -1,7 +1,7 @@
 //! A file that a run mapped, as the trace stores it. Usually it is an executable or a library.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
@@ -25,6 +25,7 @@ pub struct Binary {
 
 struct FoundDebugFile {
     module: Arc<Module>,
+    path: PathBuf,
     is_systems: bool,
 }
 
@@ -91,6 +92,11 @@ impl Binary {
         given.map(|found| &*found.module).or(self.stored.as_deref())
     }
 
+    /// Its debug file, if that was found in a folder that the user named with `--symbols`.
+    pub fn given_debug_file(&self) -> Option<&Path> {
+        self.found_debug_file().filter(|found| !found.is_systems).map(|found| &*found.path)
+    }
+
     fn found_debug_file(&self) -> Option<&FoundDebugFile> {
         let find = || {
             let stored = self.stored.as_ref()?;
@@ -101,7 +107,7 @@ impl Binary {
             let module = stored.with_debug_file(Arc::new(std::fs::read(&path).ok()?)).ok()?;
             let was_asked_for = self.symbol_folders.iter().any(|folder| path.starts_with(folder));
             let is_systems = path.starts_with(SYSTEM_DEBUG_DIRECTORY) && !was_asked_for;
-            Some(FoundDebugFile { module: module.into(), is_systems })
+            Some(FoundDebugFile { module: module.into(), path, is_systems })
         };
         self.found.get_or_init(find).as_ref()
     }

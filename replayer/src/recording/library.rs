@@ -12,6 +12,7 @@ use ttd_symbols::OwnCode;
 use ttd_trace_format::{BlobHash, MappedFile, Trace, Verdict};
 
 use super::{Binary, Error, Recording};
+use crate::SandboxOptions;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -22,6 +23,7 @@ pub struct ReadOptions {
     pub source_folders: Vec<(String, PathBuf)>,
     /// The `ttd` that replays these runs, for a client that is not itself one.
     pub worker: Option<PathBuf>,
+    pub sandbox: SandboxOptions,
 }
 
 /// Clones share one cache.
@@ -88,20 +90,25 @@ impl Library {
 
     fn open_file(&self, path: &Path) -> Result<Vec<Recording>, Error> {
         let name = path.display().to_string();
-        let trace = Arc::new(Trace::open(path).map_err(|cause| match cause {
+        let trace = Trace::open(path).map_err(|cause| match cause {
             ttd_trace_format::Error::Io(error) if error.kind() == io::ErrorKind::NotFound => {
                 Error::NotFound(format!(
                     "{name}: no such trace; make one with `ttd record -o FILE -- PROGRAM`"
                 ))
             }
             cause => Error::Trace { name, cause },
-        })?);
-        let path = Arc::new(path.to_owned());
+        })?;
+        Ok(self.runs_of(trace, path))
+    }
+
+    /// The runs of a trace that is open already, and that messages are to call `path`.
+    pub fn runs_of(&self, trace: Trace, path: &Path) -> Vec<Recording> {
+        let (trace, path) = (Arc::new(trace), Arc::new(path.to_owned()));
         let run = |index| {
             let (library, trace, path) = (self.clone(), trace.clone(), path.clone());
-            Recording { library, trace, path, index }
+            Recording { library, trace, path, index, regenerated: Arc::default() }
         };
-        Ok((0..trace.runs().len()).map(run).collect())
+        (0..trace.runs().len()).map(run).collect()
     }
 
     fn open_folder(&self, folder: &Path) -> Result<Vec<Recording>, Error> {

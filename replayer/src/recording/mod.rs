@@ -10,6 +10,7 @@ mod layout;
 mod library;
 mod process_choice;
 mod processes;
+mod regenerate;
 mod source;
 
 use std::path::{Path, PathBuf};
@@ -35,6 +36,9 @@ pub enum Error {
     /// The user named a trace, run, process or image that is not there.
     #[error("{0}")]
     NotFound(String),
+    /// The trace keeps only digests of its branches, and the replay that makes them failed.
+    #[error(transparent)]
+    Regeneration(Box<crate::ReplayError>),
 }
 
 /// One run of one trace. Clones are cheap, and share everything that has been read.
@@ -44,6 +48,7 @@ pub struct Recording {
     trace: Arc<Trace>,
     path: Arc<PathBuf>,
     index: usize,
+    regenerated: Arc<regenerate::Regenerated>,
 }
 
 impl Recording {
@@ -76,6 +81,12 @@ impl Recording {
         }
     }
 
+    /// What the trace's sender wrote, a note at a time. They may have several lines, and are not
+    /// yet safe to print.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.trace.notes().iter().map(|note| note.text.as_str())
+    }
+
     /// The recorded command, quoted and safe to print.
     pub fn command_line(&self) -> String {
         shell_words(&self.run().start.command)
@@ -94,6 +105,12 @@ impl Recording {
         let recorded = run.end.iter().flat_map(|end| &end.warnings);
         warnings.extend(recorded.map(|warning| format!("while {name} was recorded: {warning}")));
         warnings
+    }
+
+    /// Checks every part of the trace against its hash, whether or not this run needs it.
+    pub fn check(&self) -> Result<(), Error> {
+        let name = self.path.display().to_string();
+        self.trace.check().map_err(|cause| Error::Trace { name, cause })
     }
 
     /// Names this run in an error from its trace.
@@ -119,8 +136,8 @@ impl Recording {
 
     /// The files that an image and those it was forked from ever mapped.
     pub fn files_of(&self, image: ImageId) -> impl Iterator<Item = &MappedFile> {
-        let lineage: Vec<ImageId> = self.run().lineage(image).into_iter().map(Image::id).collect();
-        self.run().files.values().filter(move |file| lineage.contains(&file.key.image))
+        let lineage = self.run().lineage(image).into_iter();
+        lineage.flat_map(|image| self.run().files_mapped_by(image.id()))
     }
 
     /// The executable that an image runs.

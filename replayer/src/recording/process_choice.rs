@@ -41,7 +41,11 @@ impl Recording {
         if processes.is_empty() {
             return Err(self.error(ttd_trace_format::Error::Missing("its program".into())));
         }
-        let default = self.default_image(&processes)?;
+        let focus = self.run().packing.as_ref().and_then(|packing| packing.focus);
+        let default = match focus.filter(|focus| self.run().images.contains_key(focus)) {
+            Some(focus) => focus,
+            None => self.default_image(&processes)?,
+        };
         let Some(wanted) = wanted else { return Ok(default) };
         let numbered = wanted.parse::<usize>().ok().and_then(|number| {
             let by_pid = || processes.iter().find(|process| process.pid.0 as usize == number);

@@ -45,12 +45,16 @@ impl Recording {
             let bytes = self.trace.blob(file.contents).map_err(|cause| self.error(cause))?;
             return Ok(Some(Source::new(&bytes, file.newer_than_binary)));
         }
-        Ok(self.options().source_folders.iter().find_map(|(old, new)| {
+        Ok(self.given_source(path).map(|bytes| Source::new(&bytes, false)))
+    }
+
+    /// A source file from a folder that the user named with `--sources`.
+    pub fn given_source(&self, path: &str) -> Option<Vec<u8>> {
+        self.options().source_folders.iter().find_map(|(old, new)| {
             let rest = Path::new(path).strip_prefix(old).ok()?;
             let stays_inside = rest.components().all(|part| matches!(part, Component::Normal(_)));
             let path = if rest.as_os_str().is_empty() { new.clone() } else { new.join(rest) };
-            let bytes = (stays_inside && path.is_file()).then(|| std::fs::read(path).ok())??;
-            Some(Source::new(&bytes, false))
-        }))
+            (stays_inside && path.is_file()).then(|| std::fs::read(path).ok())?
+        })
     }
 }

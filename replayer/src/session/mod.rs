@@ -236,7 +236,7 @@ impl Session {
     }
 
     pub fn on_progress(&mut self, callback: Option<ProgressCallback>) {
-        self.timeline.on_progress = callback;
+        self.timeline.on_progress(callback);
     }
 
     /// The conditions that could not be evaluated since this was last asked.
@@ -269,9 +269,9 @@ impl Session {
 
     /// Puts the cursor and the selection back where they were. It cannot be cancelled.
     pub fn return_to(&mut self, position: Position, thread: ThreadId, frame: usize) -> Result<()> {
-        let callback = self.timeline.on_progress.take();
+        let callback = self.timeline.on_progress(None);
         let arrived = self.seek(position).and_then(|()| self.select_thread(thread));
-        self.timeline.on_progress = callback;
+        self.timeline.on_progress(callback);
         arrived.and_then(|()| self.select_frame(frame))
     }
 
@@ -305,15 +305,24 @@ impl Session {
             }
             tries += 1;
             let is_lost = is_collision(&result);
-            if is_lost || self.position() != before.0 || self.cursor.refresh().is_err() {
-                let callback = self.timeline.on_progress.take();
-                let restored = self.restore(before.0, is_lost);
-                self.timeline.on_progress = callback;
+            // The worker that was killed may have been the leader, or a checkpoint.
+            let was_killed = matches!(result, Err(SessionError::Replay(ReplayError::Abandoned)));
+            if is_lost
+                || was_killed
+                || self.position() != before.0
+                || self.cursor.refresh().is_err()
+            {
+                let callback = self.timeline.on_progress(None);
+                let restored = self.restore(before.0, is_lost || was_killed);
+                self.timeline.on_progress(callback);
                 if !is_collision(&restored) {
                     restored?;
                 }
             }
             (_, self.thread, self.frame, self.returned_from) = before;
+            if was_killed {
+                return Err(SessionError::Cancelled);
+            }
             if !is_lost || tries == TRIES {
                 return result;
             }

@@ -2,8 +2,6 @@
 //!
 //! [`Stops::marks`]: super::Stops::marks
 
-use std::ops::ControlFlow;
-
 use super::Session;
 use crate::monitor::{Monitor, Report, Search, SearchError};
 
@@ -19,11 +17,6 @@ impl Session {
             images: Some(&images),
             most_matches: MOST_MATCHES,
         };
-        search.run(&mut |progress| {
-            self.timeline
-                .on_progress
-                .as_mut()
-                .map_or(ControlFlow::Continue(()), |hear| hear(progress))
-        })
+        search.run(&mut |progress| self.timeline.tell(progress))
     }
 }

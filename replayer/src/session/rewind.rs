@@ -260,9 +260,9 @@ impl Session {
 
     /// Does `work` in another session, which meanwhile reports progress as this one does.
     pub fn lend_progress<T>(&mut self, other: &mut Self, work: impl FnOnce(&mut Self) -> T) -> T {
-        std::mem::swap(&mut self.timeline.on_progress, &mut other.timeline.on_progress);
+        other.timeline.on_progress(self.timeline.on_progress(None));
         let outcome = work(other);
-        std::mem::swap(&mut self.timeline.on_progress, &mut other.timeline.on_progress);
+        self.timeline.on_progress(other.timeline.on_progress(None));
         outcome
     }
 }

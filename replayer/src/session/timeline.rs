@@ -44,7 +44,6 @@ pub struct Timeline {
     largest: u64,
     /// Checkpoints are kept densest around this.
     focus: Tick,
-    pub on_progress: Option<ProgressCallback>,
 }
 
 /// The first position of a tick comes at or after this.
@@ -93,7 +92,6 @@ impl Timeline {
             most_checkpoints: (descriptors / 3).clamp(2, MOST_CHECKPOINTS) as usize,
             largest: 0,
             focus: start.tick,
-            on_progress: None,
         })
     }
 
@@ -119,10 +117,19 @@ impl Timeline {
     pub fn report(&mut self, at: Position) -> Result<()> {
         let progress =
             Progress { done: at.tick - self.start.tick, total: self.end.tick - self.start.tick };
-        match self.on_progress.as_mut().map(|callback| callback(progress)) {
-            Some(ControlFlow::Break(())) => Err(SessionError::Cancelled),
-            _ => Ok(()),
+        match self.tell(progress) {
+            ControlFlow::Break(()) => Err(SessionError::Cancelled),
+            ControlFlow::Continue(()) => Ok(()),
         }
+    }
+
+    pub fn tell(&self, progress: Progress) -> ControlFlow<()> {
+        self.workshop.listener.report(progress)
+    }
+
+    /// Returns the callback that there was.
+    pub fn on_progress(&self, callback: Option<ProgressCallback>) -> Option<ProgressCallback> {
+        self.workshop.listener.replace(callback)
     }
 
     /// Sends the leader past `position`, or to the end.

@@ -3,29 +3,35 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
-use ttd_trace_format::{Address, BlobHash, FileId, ImageId, Origin, Position, Tick};
+use ttd_engine::Feature;
+use ttd_trace_format::{Address, BlobHash, CpuModel, FileId, ImageId, Origin, Position, Tick};
 
+use super::listener::Listener;
 use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
+use super::sandbox::SandboxOptions;
 use super::socket::Socket;
 use super::usage::{Census, Usage};
+use super::warden::Warden;
 use crate::ReplayError;
 use crate::machine::Failure;
 use crate::recording::Recording;
 
 /// Each holds a descriptor.
 const MOST_FILES_KEPT: usize = 128;
+/// How long a worker has to answer before cancelling means killing it.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What the workers of one run share.
 pub struct Workshop {
@@ -33,6 +39,7 @@ pub struct Workshop {
     files: Mutex<HashMap<BlobHash, Arc<File>>>,
     pub executable: PathBuf,
     pub census: Census,
+    pub listener: Listener,
 }
 
 impl Workshop {
@@ -44,7 +51,8 @@ impl Workshop {
     pub fn with_executable(recording: Recording, executable: Option<PathBuf>) -> Arc<Self> {
         let executable = executable.or_else(|| recording.options().worker.clone());
         let executable = executable.unwrap_or_else(|| "/proc/self/exe".into());
-        Arc::new(Self { recording, files: Mutex::default(), executable, census: Census::default() })
+        let (files, census, listener) = Default::default();
+        Arc::new(Self { recording, files, executable, census, listener })
     }
 
     /// A stored file, in memory that no worker can change.
@@ -75,61 +83,94 @@ pub struct Worker {
     socket: Socket,
     /// `None` once it has been reaped.
     process: Option<Pid>,
+    /// When the last request was sent.
+    asked: Arc<Mutex<Instant>>,
     workshop: Arc<Workshop>,
+    warden: Arc<Warden>,
 }
 
-type Launch = (PathBuf, OwnedFd, Sender<io::Result<Pid>>);
+/// Each try finds a worker's own memory in the program's way with a small chance.
+pub(crate) fn with_retries<T>(
+    mut attempt: impl FnMut() -> Result<T, ReplayError>,
+) -> Result<T, ReplayError> {
+    const TRIES: usize = 8;
+    let is_final = |result: &Result<T, _>| !matches!(result, Err(ReplayError::Collision(_)));
+    (1..TRIES).map(|_| attempt()).find(is_final).unwrap_or_else(attempt)
+}
 
-/// The kernel kills a worker when the *thread* that started it ends, so one that never does
-/// starts them all.
-fn launch(executable: PathBuf, socket: OwnedFd) -> io::Result<Pid> {
-    static LAUNCHER: OnceLock<Sender<Launch>> = OnceLock::new();
-    let launcher = LAUNCHER.get_or_init(|| {
-        let (launcher, requests) = channel::<Launch>();
-        std::thread::spawn(|| {
-            for (executable, socket, answer) in requests {
-                let mut command = Command::new(executable);
-                command.arg0("ttd-replay").env_clear().env(WORKER_VARIABLE, "1").current_dir("/");
-                // In a group of its own, so that Ctrl-C is for the client to act on.
-                command.process_group(0).stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
-                let _ = answer.send(command.spawn().map(|child| Pid::from_raw(child.id() as i32)));
-            }
-        });
-        launcher
-    });
-    let (answer, launched) = channel();
-    let _ = launcher.send((executable, socket, answer));
-    launched.recv().map_err(io::Error::other)?
+fn check_features(recording: &Recording) -> Result<(), ReplayError> {
+    let is_lacking = |name: &&String| !Feature::named(name).is_some_and(Feature::is_present);
+    let used = recording.run().cpu_use.features.iter();
+    let lacking: Vec<_> = used.filter(is_lacking).map(|name| crate::printable(name)).collect();
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let remedy = match recording.run().start.cpu {
+        CpuModel::Native => "without --cpu native",
+        CpuModel::Portable => "on this machine",
+    };
+    Err(ReplayError::LacksFeatures { name: recording.name(), features: lacking.join(", "), remedy })
 }
 
 impl Worker {
     /// A worker that has begun no image.
     pub fn start(workshop: &Arc<Workshop>) -> Result<Self, ReplayError> {
-        let (socket, theirs) = Socket::pair()?;
-        let process = Some(launch(workshop.executable.clone(), theirs)?);
-        let mut worker = Self { socket, process, workshop: workshop.clone() };
-        worker.usage();
         let recording = &workshop.recording;
-        worker.exchange(
-            &Request::Open { run: recording.run_index() },
-            Some(recording.trace().file().as_fd()),
-            &mut |_| Ok(()),
-        )?;
+        check_features(recording)?;
+        let ((socket, theirs), (their_end, lifeline)) = (Socket::pair()?, io::pipe()?);
+        let mut command = Command::new(&workshop.executable);
+        command.arg0("ttd-replay").env_clear().env(WORKER_VARIABLE, "1").current_dir("/");
+        // In a group of its own, so that Ctrl-C is for the client to act on.
+        command.process_group(0).stdin(theirs).stdout(their_end.try_clone()?).stderr(Stdio::null());
+        let process = Pid::from_raw(command.spawn()?.id() as i32);
+        drop(command);
+        let warden = Warden::new(process, &their_end, lifeline)?;
+        let mut worker = Self::new(socket, workshop.clone(), warden);
+        worker.process = Some(process);
+        worker.usage();
+        let SandboxOptions { is_optional, memory } = recording.options().sandbox;
+        let open = Request::Open { run: recording.run_index(), sandbox_is_optional: is_optional };
+        let sent = worker.socket.send(&open, Some(recording.trace().file().as_fd()));
+        match sent.and_then(|()| worker.socket.receive()).map_err(|error| worker.lost(&error))? {
+            (Reply::Failed(failure), _) => return Err(ReplayError::reported(recording, failure)),
+            (_, gate) => worker.warden.go_on_duty(their_end, gate, memory)?,
+        }
         Ok(worker)
     }
 
+    fn new(mut socket: Socket, workshop: Arc<Workshop>, warden: Arc<Warden>) -> Self {
+        let asked = Arc::new(Mutex::new(Instant::now()));
+        let (since, listening) = (asked.clone(), workshop.clone());
+        socket.on_silence = Some(Box::new(move || {
+            let waited = since.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
+            match waited > PATIENCE && listening.listener.repeat().is_break() {
+                true => Err(io::ErrorKind::TimedOut.into()),
+                false => Ok(()),
+            }
+        }));
+        Self { socket, process: None, asked, workshop, warden }
+    }
+
     pub fn fork(&mut self) -> Result<Self, ReplayError> {
+        let parent = self.process.ok_or_else(out_of_turn)?;
         let (socket, theirs) = Socket::pair()?;
-        self.exchange(&Request::Fork, Some(theirs.as_fd()), &mut |_| Ok(()))?;
+        let mut copy = Self::new(socket, self.workshop.clone(), self.warden.clone());
+        self.warden.permit_fork(parent);
+        let forked = self.exchange(&Request::Fork, Some(theirs.as_fd()), &mut |_| Ok(()));
         drop(theirs);
-        let mut copy = Self { socket, process: None, workshop: self.workshop.clone() };
-        copy.socket.receive::<Reply>()?;
-        copy.process = copy
-            .socket
-            .sender
-            .filter(|&process| Some(process) != self.process && is_child(process));
-        copy.process.inspect(|&process| self.workshop.census.admit(process));
-        Ok(copy)
+        let greeted =
+            forked.and_then(|_| copy.socket.receive::<Reply>().map_err(|error| copy.lost(&error)));
+        let has_forked = self.warden.has_forked(parent);
+        copy.process =
+            copy.socket.sender.filter(|&process| is_child(process) && self.warden.admit(process));
+        match copy.process {
+            Some(process) => self.workshop.census.admit(process),
+            // A fork that nobody knows of would be beyond the limits.
+            None if has_forked => self.warden.end_all("it lost track of a fork".into()),
+            None => {}
+        }
+        greeted?;
+        copy.process.is_some().then_some(copy).ok_or_else(out_of_turn)
     }
 
     /// What it has cost so far. Asking keeps the workshop's census up to date.
@@ -185,6 +226,7 @@ impl Worker {
         descriptor: Option<BorrowedFd<'_>>,
         output: &mut dyn FnMut(Output) -> io::Result<()>,
     ) -> Result<Reply, ReplayError> {
+        *self.asked.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
         let mut sent = self.socket.send(request, descriptor);
         loop {
             let (reply, _) =
@@ -199,6 +241,7 @@ impl Worker {
                 Reply::Failed(failure) => return Err(self.explain(failure)),
                 answer => return Ok(answer),
             };
+            sent = sent.and_then(|()| self.socket.go_on_waiting());
         }
     }
 
@@ -220,7 +263,12 @@ impl Worker {
     fn lost(&mut self, error: &io::Error) -> ReplayError {
         let has_gone =
             matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe);
-        ReplayError::Worker(match self.end().filter(|_| has_gone) {
+        let status = self.end().filter(|_| has_gone);
+        if let Some(reason) = self.warden.reason() {
+            return ReplayError::Worker(reason);
+        }
+        ReplayError::Worker(match status {
+            _ if error.kind() == io::ErrorKind::TimedOut => return ReplayError::Abandoned,
             Some(WaitStatus::Signaled(_, Signal::SIGKILL, _)) => {
                 "it was killed, perhaps for lack of memory".into()
             }
@@ -237,13 +285,17 @@ impl Worker {
         let process = self.process.take()?;
         self.workshop.census.forget(process);
         let _ = kill(process, Signal::SIGKILL);
+        self.warden.release(process);
         waitpid(process, None).ok()
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.process.inspect(|&process| self.workshop.census.dismiss(process));
+        if let Some(process) = self.process {
+            self.workshop.census.dismiss(process);
+            self.warden.release(process);
+        }
     }
 }
 

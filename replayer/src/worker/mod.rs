@@ -6,6 +6,8 @@
 
 mod client;
 mod footprint;
+mod gauge;
+mod listener;
 pub(crate) mod patrol;
 mod protocol;
 mod sandbox;
@@ -15,10 +17,12 @@ mod socket;
 mod threads;
 pub(crate) mod transcribe;
 mod usage;
+mod warden;
 
-pub(crate) use client::{Worker, Workshop, out_of_turn};
+pub(crate) use client::{Worker, Workshop, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request};
+pub use sandbox::SandboxOptions;
 pub use serve::run_if_worker;
 pub use threads::{Registers, ThreadState};
 pub(crate) use usage::Usage;

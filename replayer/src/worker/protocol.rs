@@ -7,7 +7,7 @@ use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{Found, Quarry, Search};
 use super::{Footprint, ThreadState};
-use crate::machine::{Aftermath, Failure, Trial};
+use crate::machine::{Aftermath, Amendment, Failure, Trial};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -16,9 +16,10 @@ pub const LONGEST_READ: u64 = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// The first request, with the trace's descriptor.
+    /// The first request, with the trace's descriptor. The answer comes with the sandbox's gate.
     Open {
         run: usize,
+        sandbox_is_optional: bool,
     },
     /// With a socket, on which the copy says [`Reply::Done`] and then serves.
     Fork,
@@ -37,6 +38,10 @@ pub enum Request {
         bound: Position,
         time: Duration,
     },
+    /// Run to the end of the chunk that ends at this tick, and answer [`Reply::Branches`].
+    Branches(Tick),
+    /// Run some way towards this tick, and answer [`Reply::Amendments`].
+    Amend(Tick),
     /// Start or stop keeping a footprint.
     Summarise(bool),
     /// What has run and been written since this was last asked.
@@ -73,6 +78,12 @@ pub enum Reply {
         threads: Vec<ThreadState>,
     },
     Bytes(Vec<u8>),
+    /// An archive of a chunk's log.
+    Branches(#[serde(with = "byte_vector")] Vec<u8>),
+    Amendments {
+        found: Vec<Amendment>,
+        has_arrived: bool,
+    },
     Found(Found),
     Monitor(crate::monitor::Findings),
     WhatIf(Aftermath),
@@ -87,5 +98,19 @@ pub enum Reply {
 pub struct Output {
     pub order: u64,
     pub stream: Stream,
+    #[serde(with = "byte_vector")]
     pub bytes: Vec<u8>,
+}
+
+/// Serde would otherwise encode a vector one byte at a time.
+mod byte_vector {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(<[u8]>::to_vec)
+    }
 }

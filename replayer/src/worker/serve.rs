@@ -1,14 +1,14 @@
 //! The worker's side: sets itself up, and answers requests until its client goes.
 #![allow(unsafe_code)]
 
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
 use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
 use ttd_trace_format::{FileId, Span, Stream, Trace};
 
 use super::patrol::patrol;
 use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
-use super::sandbox::{FORK_FLAGS, confine};
+use super::sandbox::{FORK_FLAGS, LIFELINE, confine};
 use super::search::Hunter;
 use super::socket::Socket;
 use super::transcribe::transcribe;
@@ -46,22 +46,14 @@ fn system(error: impl std::fmt::Display) -> Failure {
     Failure::System(error.to_string())
 }
 
-fn die_with_client() {
-    // SAFETY: the call touches no memory.
-    let _ = unsafe {
-        host::syscall(libc::SYS_prctl, [libc::PR_SET_PDEATHSIG as u64, libc::SIGKILL as u64])
-    };
-}
-
 fn set_up(link: &mut Link) -> Result<Server, Failure> {
-    die_with_client();
-    let (Request::Open { run }, Some(file)) = link.hear() else {
+    let (Request::Open { run, sandbox_is_optional }, Some(file)) = link.hear() else {
         return Err(system("it was not given a trace"));
     };
     let trace: &'static Trace = Box::leak(Box::new(Trace::from_file(file.into())?));
     let engine = Engine::new().map_err(system)?;
     // SAFETY: the stack is fresh and never unmapped, the handler uses no thread-local state, and
-    // nothing in this process owns a descriptor but the socket and the trace.
+    // nothing in this process owns a descriptor but the socket, the lifeline and the trace.
     unsafe {
         host::set_signal_stack(host::allocate(SIGNAL_STACK).map_err(system)?).map_err(system)?;
         for signal in FAULT_SIGNALS {
@@ -74,19 +66,17 @@ fn set_up(link: &mut Link) -> Result<Server, Failure> {
             .flatten()
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
             .collect();
-        for descriptor in inherited.into_iter().filter(|descriptor| ![0, kept].contains(descriptor))
+        for descriptor in
+            inherited.into_iter().filter(|descriptor| ![0, LIFELINE, kept].contains(descriptor))
         {
             let _ = host::syscall(libc::SYS_close, [descriptor as u64]);
         }
     }
     host::set_signal_mask(0);
     let checksum = MemoryChecksum::for_this_machine();
-    confine().map_err(|error| {
-        system(format!(
-            "the sandbox cannot be set up ({error}), and a trace is never run without it"
-        ))
-    })?;
-    link.say(&Reply::Done);
+    let gate = confine(sandbox_is_optional).map_err(Failure::NoSandbox)?;
+    link.socket.send(&Reply::Done, gate.as_ref().map(AsFd::as_fd)).map_err(system)?;
+    drop(gate);
     Ok(Server {
         trace,
         run,
@@ -191,7 +181,6 @@ impl Server {
                     .map_err(|errno| system(format!("cannot fork: {errno}")))?
                     == 0
                 {
-                    die_with_client();
                     link.socket = socket.into();
                 }
             }
@@ -217,6 +206,14 @@ impl Server {
                 let machine = self.machine()?;
                 patrol(machine, link, bound, time, &mut ())?;
                 return Ok(Reply::At { position: machine.position(), ended: machine.has_ended() });
+            }
+            Request::Branches(end) => {
+                let log = self.machine()?.log_of_chunk(end, link)?;
+                return Ok(Reply::Branches(log.to_archive().map_err(system)?));
+            }
+            Request::Amend(limit) => {
+                let (found, has_arrived) = self.machine()?.run_amending(limit, link)?;
+                return Ok(Reply::Amendments { found, has_arrived });
             }
             Request::Summarise(on) => _ = self.machine()?.engine.summarise(on),
             Request::TakeFootprint => {

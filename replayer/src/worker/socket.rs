@@ -9,21 +9,25 @@ use nix::sys::socket::{
     AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
     sendmsg, setsockopt, socketpair, sockopt,
 };
+use nix::sys::time::TimeVal;
 use nix::unistd::Pid;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const LONGEST_MESSAGE: usize = 64 << 20;
+const SILENCE_MICROSECONDS: i64 = 250_000;
 
 pub struct Socket {
     descriptor: OwnedFd,
     /// The process that sent the last message, as the kernel vouches. Only a client's end knows.
     pub sender: Option<Pid>,
+    /// Asked again and again while the other end is silent. An error ends the wait.
+    pub on_silence: Option<Box<dyn Fn() -> io::Result<()> + Send + Sync>>,
 }
 
 impl From<OwnedFd> for Socket {
     fn from(descriptor: OwnedFd) -> Self {
-        Self { descriptor, sender: None }
+        Self { descriptor, sender: None, on_silence: None }
     }
 }
 
@@ -33,7 +37,14 @@ impl Socket {
         let (ours, theirs) =
             socketpair(AddressFamily::Unix, SockType::Stream, None, SockFlag::SOCK_CLOEXEC)?;
         setsockopt(&ours, sockopt::PassCred, &true)?;
+        let silence = TimeVal::new(0, SILENCE_MICROSECONDS);
+        setsockopt(&ours, sockopt::ReceiveTimeout, &silence)?;
+        setsockopt(&ours, sockopt::SendTimeout, &silence)?;
         Ok((ours.into(), theirs))
+    }
+
+    pub fn go_on_waiting(&self) -> io::Result<()> {
+        self.on_silence.as_ref().map_or(Ok(()), |ask| ask())
     }
 
     pub fn send(
@@ -56,7 +67,7 @@ impl Socket {
                 None,
             ) {
                 Ok(sent) => (rest, control) = (&rest[sent..], &[]),
-                Err(Errno::EINTR) => {}
+                Err(Errno::EINTR | Errno::EAGAIN) => self.go_on_waiting()?,
                 Err(errno) => return Err(errno.into()),
             }
         }
@@ -86,7 +97,10 @@ impl Socket {
                 Some(&mut control),
                 MsgFlags::MSG_CMSG_CLOEXEC,
             ) {
-                Err(Errno::EINTR) => continue,
+                Err(Errno::EINTR | Errno::EAGAIN) => {
+                    self.go_on_waiting()?;
+                    continue;
+                }
                 Err(Errno::ECONNRESET) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 result => result?,
             };

@@ -26,7 +26,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    fn of(process: Pid) -> Option<Self> {
+    pub(super) fn of(process: Pid) -> Option<Self> {
         let line = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
         // The fields are numbered as in proc(5). The second is a name, and may hold anything.
         let fields: Vec<&str> = line.rsplit_once(") ")?.1.split(' ').collect();
@@ -41,10 +41,14 @@ impl Usage {
     }
 }
 
-fn proportional_size(process: Pid) -> Option<u64> {
-    let text = std::fs::read_to_string(format!("/proc/{process}/smaps_rollup")).ok()?;
-    let figure = text.lines().find_map(|line| line.strip_prefix("Pss:"))?;
-    Some(figure.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+/// The sum of some sizes in one of a process's files in `/proc`.
+pub(super) fn bytes_of(process: Pid, file: &str, fields: &[&str]) -> Option<u64> {
+    let text = std::fs::read_to_string(format!("/proc/{process}/{file}")).ok()?;
+    let size = |field: &&str| {
+        let figure = text.lines().find_map(|line| line.strip_prefix(field))?;
+        Some(figure.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+    };
+    fields.iter().map(size).sum()
 }
 
 /// The workers of one workshop. Dropping it waits until all that were dismissed have gone.
@@ -107,7 +111,7 @@ impl Census {
         roll.bury();
         let sizes = roll.living.iter_mut().map(|(&process, faults)| {
             faults.when_measured = faults.latest;
-            proportional_size(process).unwrap_or(faults.latest * PAGE_SIZE)
+            bytes_of(process, "smaps_rollup", &["Pss:"]).unwrap_or(faults.latest * PAGE_SIZE)
         });
         roll.measured = sizes.sum();
         roll.measured

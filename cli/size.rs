@@ -1,0 +1,27 @@
+//! Numbers of bytes, as people type and read them.
+
+/// `800M` or `2G`, in powers of 1024.
+pub fn parse(text: &str) -> Result<u64, String> {
+    let upper = text.trim().to_ascii_uppercase();
+    let number = upper.trim_end_matches(char::is_alphabetic);
+    let shift = match upper[number.len()..].trim_end_matches('B').trim_end_matches('I') {
+        "" if number == "0" || upper.ends_with('B') => Some(0),
+        "K" => Some(10),
+        "M" => Some(20),
+        "G" => Some(30),
+        "T" => Some(40),
+        _ => None,
+    };
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+    let bytes = number.zip(shift).map(|(number, shift)| (number * (1u64 << shift) as f64) as u64);
+    bytes.ok_or_else(|| "give a number and a unit, such as 800M or 2G".into())
+}
+
+pub fn describe(size: u64) -> String {
+    match size {
+        ..1_000 => format!("{size} B"),
+        1_000..1_000_000 => format!("{:.1} kB", size as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", size as f64 / 1e6),
+        _ => format!("{:.1} GB", size as f64 / 1e9),
+    }
+}

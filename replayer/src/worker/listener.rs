@@ -1,0 +1,39 @@
+//! Whoever hears of a replay's progress, and may cancel it.
+//!
+//! Requests are short, so the usual time to cancel is between two of them. But code in a trace
+//! could keep its worker from ever answering, so a long wait repeats the last report.
+
+use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::session::{Progress, ProgressCallback};
+
+#[derive(Default)]
+pub struct Listener(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    callback: Option<ProgressCallback>,
+    last: Option<Progress>,
+}
+
+impl Listener {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn replace(&self, callback: Option<ProgressCallback>) -> Option<ProgressCallback> {
+        std::mem::replace(&mut self.state().callback, callback)
+    }
+
+    pub fn report(&self, progress: Progress) -> ControlFlow<()> {
+        let mut state = self.state();
+        state.last = Some(progress);
+        state.callback.as_mut().map_or(ControlFlow::Continue(()), |callback| callback(progress))
+    }
+
+    pub fn repeat(&self) -> ControlFlow<()> {
+        let last = self.state().last;
+        self.report(last.unwrap_or(Progress { done: 0, total: 1 }))
+    }
+}

@@ -1,0 +1,167 @@
+//! Watches a worker and its forks from outside, where no code in a trace can reach.
+//!
+//! They are one process group, and each holds the reading end of a pipe that is set to send the
+//! group SIGKILL when it closes. So they all end when the client does, however it ends. A thread
+//! lets through only the forks that the client has asked for, and counts their memory.
+#![allow(unsafe_code)]
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::unistd::Pid;
+use rustc_hash::FxHashSet;
+
+use super::gauge::Gauge;
+
+const ROUND_MILLISECONDS: u16 = 50;
+
+/// Dropping it ends all of its workers.
+pub struct Warden(Mutex<Ward>);
+
+struct Ward {
+    lifeline: Option<PipeWriter>,
+    members: FxHashSet<Pid>,
+    /// Those that may fork, once.
+    permits: FxHashSet<Pid>,
+    /// Why it ended them all.
+    reason: Option<String>,
+}
+
+impl Warden {
+    /// `first` leads its process group, and has been given `their_end`.
+    pub fn new(first: Pid, their_end: &PipeReader, lifeline: PipeWriter) -> io::Result<Arc<Self>> {
+        const F_SETSIG: i32 = 10;
+        for (command, argument) in [
+            (libc::F_SETOWN, -first.as_raw()),
+            (F_SETSIG, libc::SIGKILL),
+            (libc::F_SETFL, libc::O_ASYNC),
+        ] {
+            // SAFETY: these only change the pipe's flags.
+            Errno::result(unsafe { libc::fcntl(their_end.as_raw_fd(), command, argument) })?;
+        }
+        let (members, permits) = (FxHashSet::from_iter([first]), FxHashSet::default());
+        Ok(Arc::new(Self(Mutex::new(Ward {
+            lifeline: Some(lifeline),
+            members,
+            permits,
+            reason: None,
+        }))))
+    }
+
+    fn ward(&self) -> MutexGuard<'_, Ward> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts the thread. Without a `gate`, forks need no leave.
+    pub fn go_on_duty(
+        self: &Arc<Self>,
+        their_end: PipeReader,
+        gate: Option<OwnedFd>,
+        memory: Option<u64>,
+    ) -> io::Result<()> {
+        let machine = nix::sys::sysinfo::sysinfo()?.ram_total();
+        let (warden, limit) = (Arc::downgrade(self), memory.unwrap_or(machine / 4 * 3));
+        let thread = std::thread::Builder::new().name("warden".into());
+        thread.spawn(move || keep_watch(&warden, &their_end, gate, limit)).map(drop)
+    }
+
+    pub fn permit_fork(&self, parent: Pid) {
+        self.ward().permits.insert(parent);
+    }
+
+    /// Ends a permit, and says whether it was used.
+    pub fn has_forked(&self, parent: Pid) -> bool {
+        !self.ward().permits.remove(&parent)
+    }
+
+    /// False if it is a member already.
+    pub fn admit(&self, process: Pid) -> bool {
+        self.ward().members.insert(process)
+    }
+
+    /// The process has been killed.
+    pub fn release(&self, process: Pid) {
+        self.ward().members.remove(&process);
+    }
+
+    pub fn end_all(&self, reason: String) {
+        let mut ward = self.ward();
+        ward.reason.get_or_insert(reason);
+        ward.lifeline = None;
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        self.ward().reason.clone()
+    }
+
+    fn answer(&self, gate: &OwnedFd) {
+        // SAFETY: all zeros is a valid notification, and is what the kernel demands to be given.
+        let mut asked: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: the call only fills it in.
+        if unsafe { libc::ioctl(gate.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut asked) }
+            != 0
+        {
+            return;
+        }
+        let (mut ward, parent) = (self.ward(), Pid::from_raw(asked.pid as i32));
+        let (error, flags) = match ward.permits.contains(&parent) {
+            true => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            false => (-libc::EPERM, 0),
+        };
+        let mut answer = libc::seccomp_notif_resp { id: asked.id, val: 0, error, flags };
+        // SAFETY: the call only reads the answer.
+        let sent = Errno::result(unsafe {
+            libc::ioctl(gate.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer)
+        });
+        match sent {
+            Ok(_) => _ = ward.permits.remove(&parent),
+            // A signal interrupted the fork, which will ask again.
+            Err(Errno::ENOENT) => {}
+            Err(errno) => {
+                drop(ward);
+                self.end_all(format!("the sandbox needs Linux 5.5 or later ({errno})"));
+            }
+        }
+    }
+}
+
+fn keep_watch(
+    warden: &Weak<Warden>,
+    their_end: &PipeReader,
+    mut gate: Option<OwnedFd>,
+    limit: u64,
+) {
+    let (mut gauge, mut last_round) = (Gauge::default(), Instant::now());
+    loop {
+        let watched = [their_end.as_fd()].into_iter().chain(gate.as_ref().map(AsFd::as_fd));
+        let mut ready: Vec<_> = watched.map(|end| PollFd::new(end, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut ready, ROUND_MILLISECONDS);
+        let news = |index: usize| ready.get(index).and_then(PollFd::revents);
+        let (at_pipe, at_gate) = (news(0), news(1).unwrap_or(PollFlags::empty()));
+        let Some(warden) = warden.upgrade().filter(|_| at_pipe.is_none_or(|it| it.is_empty()))
+        else {
+            return;
+        };
+        match &gate {
+            Some(gate) if at_gate.contains(PollFlags::POLLIN) => warden.answer(gate),
+            // No worker is left to ask.
+            Some(_) if !at_gate.is_empty() => gate = None,
+            _ => {}
+        }
+        if last_round.elapsed() >= Duration::from_millis(ROUND_MILLISECONDS.into()) {
+            let members = warden.ward().members.clone();
+            if gauge.is_over(&members, limit) {
+                warden.end_all(format!(
+                    "it needed more than its limit of {} MiB of memory; raise that with \
+                     --memory-limit",
+                    limit >> 20
+                ));
+            }
+            last_round = Instant::now();
+        }
+    }
+}
