@@ -18,12 +18,14 @@ pub fn variables(recording: &Recording) -> Result<BTreeSet<Variable>, Error> {
     let mut all = BTreeSet::new();
     let images = recording.run().images.values();
     for image in images.filter(|image| !matches!(image.start.origin, Origin::Fork(_))) {
+        let mut found = Some(Vec::new());
         recording.scan_events(image, |event, effects| {
-            if event.kind == EventKind::Start {
-                all.extend(of_start(effects).into_iter().flatten());
-            }
+            found = of_start(effects).filter(|_| event.kind == EventKind::Start);
             false
         })?;
+        // To go on would be to leave its secrets in.
+        let what = || format!("the environment of image {} cannot be read", image.id());
+        all.extend(found.ok_or_else(|| recording.error(ttd_trace_format::Error::Damaged(what())))?);
     }
     Ok(all)
 }
