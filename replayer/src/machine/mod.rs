@@ -22,8 +22,8 @@ use ttd_trace_format::{
     Span, Stream, ThreadId, Tick, Trace,
 };
 
-pub use self::happening::{Change, Happening};
 pub use self::amend::Amendment;
+pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;

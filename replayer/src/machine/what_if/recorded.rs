@@ -79,6 +79,12 @@ impl WhatIf<'_> {
     }
 
     pub(super) fn read_input(&mut self, kind: InputKind) -> Next {
+        if kind == InputKind::Transcendental {
+            // Its operand may not be the recorded one, and this processor's answer is near enough.
+            let stop = self.machine.engine.sample(&mut self.machine.cpu);
+            let faulted = || Fate::Inconclusive("an x87 exception".into());
+            return (stop == ttd_engine::Stop::Stepped).then_some(()).ok_or_else(faulted);
+        }
         let (pc, registers) = (self.machine.cpu.pc, self.machine.cpu.digest());
         let takes_operands = matches!(kind, InputKind::Cpuid | InputKind::Descriptor);
         let answer = self.take_answer(|_, Answer { event, .. }| {
