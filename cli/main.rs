@@ -10,6 +10,7 @@ mod diff;
 mod events;
 mod gdb;
 mod gui;
+mod history;
 mod hits;
 mod info;
 mod manual;
@@ -23,6 +24,7 @@ mod size;
 mod terminal;
 mod trace_arguments;
 mod travel_arguments;
+mod watch;
 mod why;
 
 use clap::{Parser, Subcommand};
@@ -65,6 +67,10 @@ enum Command {
     Monitor(monitor::Arguments),
     /// Make one small file for a bug report, with the secrets overwritten
     Pack(pack::Arguments),
+    /// Snapshot a project at every save, and build and test each snapshot
+    Watch(watch::Arguments),
+    /// List which save brought in each fault and which removed it, and debug one
+    History(history::Arguments),
     /// Record and compare a failing and a passing run of a small built-in program
     Demo(demo::Arguments),
     /// Print a shell's completions for ttd
@@ -90,6 +96,8 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Pack(arguments) => pack::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),
+        Command::Watch(arguments) => watch::run(arguments),
+        Command::History(arguments) => history::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
     }
 }
@@ -132,6 +140,7 @@ fn fill_closed_streams() {
 extern "C" fn main() -> std::ffi::c_int {
     ttd_recorder::run_if_runtime();
     ttd_replayer::run_if_worker();
+    ttd_history::run_if_keeper();
     fill_closed_streams();
     ttd_recorder::note_inherited_signals();
     let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();

@@ -14,7 +14,7 @@ pub struct Entry {
 
 /// An error holds the line, and what is wrong with it.
 pub fn parse(contents: &[u8]) -> Result<Vec<Entry>, (usize, String)> {
-    let text = normalise(contents);
+    let text = ttd_history::saved_text::normalise(contents);
     let mut reader = Reader { rest: &text, line: 1 };
     let mut entries = Vec::new();
     while !reader.rest.is_empty() {
@@ -24,25 +24,6 @@ pub fn parse(contents: &[u8]) -> Result<Vec<Entry>, (usize, String)> {
         }
     }
     Ok(entries)
-}
-
-/// Drops a byte order mark, decodes UTF-16, and ends every line with a line feed alone.
-fn normalise(contents: &[u8]) -> Vec<u8> {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units).into_bytes()
-    };
-    let mut text = match contents {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.to_vec(),
-    };
-    text.dedup_by(|later, earlier| {
-        let is_pair = (*earlier, *later) == (b'\r', b'\n');
-        *earlier = if is_pair { b'\n' } else { *earlier };
-        is_pair
-    });
-    text.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect()
 }
 
 struct Reader<'a> {

@@ -3,6 +3,7 @@
 
 mod command;
 mod display;
+pub mod history;
 mod lists;
 mod marker;
 mod source_pane;

@@ -1,1 +1,35 @@
-//! Save-by-save snapshots of a source tree, and their test results.
+//! Save-by-save snapshots of a source tree, and their test results, after Visser and Geldenhuys,
+//! *Towards Checking the Usefulness of Verification Tools*.
+//!
+//! A [`Watcher`] appends a snapshot to the [`Store`] at each save, and a [`Judge`] appends what
+//! building, testing and analysing it gave. The rest only reads: the [`Timeline`] of faults, the
+//! analysers' [`Score`]s, and the [`Edit`] between two saves. Only a [`Judge`] runs the project's
+//! code, and an exported history has none.
+
+pub mod clock;
+mod config;
+mod edit;
+mod error;
+mod judge;
+mod messages;
+mod results;
+pub mod saved_text;
+mod scores;
+mod store;
+mod timeline;
+mod tree;
+mod unpack;
+mod watch;
+
+pub use config::{Analyser, CONFIG_FILE};
+pub use edit::{Edit, FileEdit, HunkId, Mark, Row};
+pub use error::Error;
+pub use judge::{Judge, Narrowing, Pair, Progress, run_if_keeper};
+pub use messages::Message;
+pub use results::{Analysis, Build, FaultKind, Judgement, Outcome, StageResult, TestResult};
+pub use scores::Score;
+pub use store::{FOLDER, FORMAT, SaveId, Snapshot, Store};
+pub use timeline::{Fault, Level, Overview, Save, Timeline};
+pub use tree::{Digest, Entry, RelativePath, Tree};
+pub use unpack::unpack;
+pub use watch::{Stored, Watcher};

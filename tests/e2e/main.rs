@@ -12,6 +12,7 @@ mod gdb;
 #[cfg(feature = "gui")]
 mod gui;
 mod harness_checks;
+mod history;
 mod info_and_events;
 mod interruptions;
 mod many_runs;

@@ -1,0 +1,141 @@
+//! `ttd history`: when each fault came and went, and its subcommands.
+
+mod diff;
+mod json;
+mod report;
+mod show;
+mod source;
+mod upkeep;
+pub mod words;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use ttd_history::{Analyser, SaveId, Score, Store, Timeline};
+
+use crate::terminal;
+use source::{Source, Status};
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A project's folder or an exported history; several give a table of them all [default: the
+    /// project that you are in]
+    #[arg(value_name = "DIR|FILE")]
+    places: Vec<PathBuf>,
+    /// List every save, fault and warning, not just what fits a screen
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    /// Run nothing, and list what is known so far
+    #[arg(long, conflicts_with_all = ["analyser", "reset_analysers", "rejudge"])]
+    no_judge: bool,
+    /// Score this analyser too, from now on: gcc, cppcheck, clippy or NAME=COMMAND
+    #[arg(long, alias = "analyzer", value_name = "WHICH", value_parser = Analyser::parse)]
+    analyser: Vec<Analyser>,
+    /// Go back to only the analysers of ttd.toml
+    #[arg(long)]
+    reset_analysers: bool,
+    /// Judge saves again, as after a flaky test or a missing tool: --rejudge=4,5, or all of them
+    #[arg(long, value_name = "SAVES", num_args = 0.., require_equals = true, value_delimiter = ',')]
+    rejudge: Option<Vec<SaveId>>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show one save's edit and results
+    Show(show::Arguments),
+    /// Debug a fault: narrow its edit to the hunks that matter, record its test before and after,
+    /// and compare the two runs
+    Diff(diff::Arguments),
+    /// Open the progress graph of one history or several
+    Gui(GuiArguments),
+    /// Write one save to a folder, or the whole history to a file
+    Export(upkeep::ExportArguments),
+    /// Forget old saves
+    Prune(upkeep::PruneArguments),
+}
+
+#[derive(Args)]
+struct GuiArguments {
+    /// Projects' folders and exported histories [default: the project that you are in]
+    #[arg(value_name = "DIR|FILE")]
+    places: Vec<PathBuf>,
+    /// Run nothing, and show what is known so far
+    #[arg(long)]
+    no_judge: bool,
+}
+
+/// A history, with all that is read from it.
+struct Summary {
+    store: Store,
+    timeline: Timeline,
+    scores: Vec<Score>,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
+    match arguments.command {
+        None => list(&arguments),
+        Some(Command::Show(arguments)) => show::run(arguments),
+        Some(Command::Diff(arguments)) => diff::run(arguments),
+        Some(Command::Gui(arguments)) => gui(arguments),
+        Some(Command::Export(arguments)) => upkeep::export(arguments),
+        Some(Command::Prune(arguments)) => upkeep::prune(arguments),
+    }
+    .map(|()| 0)
+}
+
+fn list(arguments: &Arguments) -> anyhow::Result<()> {
+    let mut summaries = Vec::new();
+    for source in Source::each(&arguments.places, arguments.no_judge) {
+        let asks_more = !arguments.analyser.is_empty() || arguments.reset_analysers;
+        let store = if asks_more || arguments.rejudge.is_some() {
+            let mut judge = ttd_history::Judge::new(source.open()?)?;
+            judge.add_analysers(&arguments.analyser, arguments.reset_analysers)?;
+            let doubted = match &arguments.rejudge {
+                Some(ids) if ids.is_empty() => {
+                    judge.store().snapshots().iter().map(|s| s.id).collect()
+                }
+                ids => ids.clone().unwrap_or_default(),
+            };
+            doubted.into_iter().try_for_each(|id| judge.doubt(id))?;
+            Status::new().finish_judging(&mut judge)?;
+            judge.into_store()
+        } else {
+            source.judged()?
+        };
+        let timeline = Timeline::of(&store);
+        summaries.push(Summary { scores: Score::all(&store, &timeline)?, store, timeline });
+    }
+    match (&summaries[..], arguments.json) {
+        ([one], true) => terminal::print_json(&json::history(one)),
+        ([one], false) => terminal::print(report::history(one, arguments.all)),
+        (several, true) => terminal::print_json(&json::several(several)),
+        (several, false) => terminal::print(report::several(several)),
+    }
+}
+
+#[cfg(feature = "gui")]
+fn gui(arguments: GuiArguments) -> anyhow::Result<()> {
+    let sources = Source::each(&arguments.places, true);
+    let stores: Vec<Store> = sources.iter().map(Source::open).collect::<Result<_, _>>()?;
+    let projects: Vec<PathBuf> =
+        stores.iter().filter_map(Store::project).map(PathBuf::from).collect();
+    if !arguments.no_judge && crate::gui::is_available() {
+        // The window reads the results as they are stored.
+        std::thread::spawn(move || {
+            let judged = Source::each(&projects, false).into_iter().take(projects.len());
+            judged.filter_map(|source| source.judged().err()).for_each(terminal::warn);
+        });
+    }
+    Ok(ttd_gui::history::open(stores, std::env::current_exe()?)?)
+}
+
+#[cfg(not(feature = "gui"))]
+fn gui(_: GuiArguments) -> anyhow::Result<()> {
+    anyhow::bail!("this ttd was built without its window; build it with the default features")
+}

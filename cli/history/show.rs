@@ -1,0 +1,196 @@
+//! `ttd history show`: one save's edit and results.
+
+use std::fmt::Write;
+
+use anyhow::Context;
+use clap::Args;
+use serde_json::{Value, json};
+use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
+use ttd_replayer::printable;
+
+use super::json;
+use super::source::Source;
+use super::words::{self, Subject, count, level_style};
+use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
+
+const EDIT_LINES: usize = 60;
+/// Of errors, of a stage's failing tests, and of an analyser's warnings.
+const LISTED: usize = 8;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A save, such as 7, or the one that brought in a fault, such as F2 [default: the latest]
+    #[arg(value_name = "SAVE")]
+    subject: Option<Subject>,
+    /// Leave nothing out, and add the full output of the build, failing tests and analysers
+    #[arg(long, visible_alias = "output")]
+    all: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let store = arguments.source.judged()?;
+    let timeline = Timeline::of(&store);
+    let id = match arguments.subject {
+        Some(Subject::Save(id)) => store.snapshot(id)?.id,
+        Some(Subject::Fault(number)) => words::numbered(&timeline.faults, number)?.first,
+        None => timeline.saves.last().map_or(0, |save| save.id),
+    };
+    let save =
+        timeline.saves.iter().find(|save| save.id == id).context("there are no saves yet")?;
+    let edit = Edit::of(&store, id)?;
+    if arguments.json {
+        return terminal::print_json(&document(&store, save, &edit)?);
+    }
+    let mut page = Page { store: &store, all: arguments.all, text: String::new() };
+    page.heading(save, &timeline)?;
+    match store.previous(id) {
+        Some(_) => page.text += &words::edit(&edit, |_| true, page.most(EDIT_LINES)),
+        None => writeln!(
+            page.text,
+            "  The first save: {}",
+            count(store.tree(id)?.files().count(), "file")
+        )?,
+    }
+    page.results(save)?;
+    terminal::print(page.text)
+}
+
+struct Page<'p> {
+    store: &'p Store,
+    all: bool,
+    text: String,
+}
+
+impl Page<'_> {
+    fn most(&self, usual: usize) -> usize {
+        if self.all { usize::MAX } else { usual }
+    }
+
+    fn heading(&mut self, save: &Save, timeline: &Timeline) -> anyhow::Result<()> {
+        let (title, level) = (format!("Save {}", save.id), save.level.to_string());
+        let level = paint(level_style(&save.level), printable(&level));
+        writeln!(self.text, "{}, at {}: {level}", paint(HEADING, title), clock::moment(save.time))?;
+        for fault in &timeline.faults {
+            let what = match save.id {
+                id if fault.introduced == Some(id) => "brought in",
+                id if fault.removed == Some(id) => "removed",
+                _ => continue,
+            };
+            writeln!(self.text, "It {what} F{} ({}).", fault.number, fault.kind)?;
+        }
+        Ok(writeln!(self.text)?)
+    }
+
+    fn results(&mut self, save: &Save) -> anyhow::Result<()> {
+        let store = self.store;
+        let Some(judgement) = store.judgement(save.id) else { return Ok(()) };
+        writeln!(self.text)?;
+        if let Some(build) = &judgement.build {
+            self.section(
+                &build.command,
+                &if build.succeeded { "built".into() } else { build.summary() },
+            )?;
+            self.list(build.errors.iter().map(|(_, error)| error.to_string()).collect())?;
+            self.output(build.output)?;
+        }
+        for stage in &judgement.stages {
+            self.section(&stage.name, &stage.summary())?;
+            let failing: Vec<_> =
+                stage.tests.iter().filter(|t| t.outcome.fault().is_some()).collect();
+            for test in failing.iter().take(self.most(LISTED)) {
+                let (name, detail) = (printable(&test.name), printable(&test.detail));
+                let outcome = paint(FAILING, test.outcome);
+                writeln!(self.text, "  {outcome}  {name}  {}", paint(FAINT, detail))?;
+                test.output.into_iter().try_for_each(|output| self.output(output))?;
+            }
+            self.more(failing.len())?;
+        }
+        for analyser in store.analysers() {
+            let Some(analysis) = store.analysis(save.id, analyser) else { continue };
+            self.section(&analyser.name, &analysis.summary())?;
+            self.list(analysis.warnings.iter().map(ToString::to_string).collect())?;
+            self.output(analysis.output)?;
+        }
+        Ok(())
+    }
+
+    fn section(&mut self, name: &str, summary: &str) -> std::fmt::Result {
+        writeln!(self.text, "{}: {}", paint(HEADING, printable(name)), printable(summary))
+    }
+
+    fn list(&mut self, lines: Vec<String>) -> std::fmt::Result {
+        for line in lines.iter().take(self.most(LISTED)) {
+            writeln!(self.text, "  {}", printable(line))?;
+        }
+        self.more(lines.len())
+    }
+
+    fn more(&mut self, length: usize) -> std::fmt::Result {
+        match length.saturating_sub(self.most(LISTED)) {
+            0 => Ok(()),
+            more => {
+                writeln!(self.text, "  {}", paint(FAINT, format!("{more} more; --all lists them")))
+            }
+        }
+    }
+
+    fn output(&mut self, digest: Digest) -> anyhow::Result<()> {
+        if self.all {
+            for line in self.store.text(digest)?.lines() {
+                writeln!(
+                    self.text,
+                    "    {} {}",
+                    paint(FAINT, '|'),
+                    printable(&line.replace('\t', "    "))
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn document(store: &Store, save: &Save, edit: &Edit) -> anyhow::Result<Value> {
+    let mut document = json::snapshot(store, save);
+    document["hunks"] = json::hunks(edit, &edit.hunks());
+    let judgement = store.judgement(save.id);
+    document["build"] = match judgement.and_then(|judgement| judgement.build.as_ref()) {
+        Some(build) => {
+            let error = |(kind, error): &(String, _)| json!({"kind": kind, "message": json::message(error)});
+            json!({
+                "command": build.command,
+                "succeeded": build.succeeded,
+                "errors": build.errors.iter().map(error).collect::<Value>(),
+                "output": store.text(build.output)?,
+            })
+        }
+        None => Value::Null,
+    };
+    let (mut tests, mut analysers) = (Vec::new(), Vec::new());
+    for stage in judgement.iter().flat_map(|judgement| &judgement.stages) {
+        for test in &stage.tests {
+            tests.push(json!({
+                "stage": stage.name,
+                "test": test.name,
+                "outcome": test.outcome.to_string(),
+                "detail": test.detail,
+                "output": test.output.map(|output| store.text(output)).transpose()?,
+            }));
+        }
+    }
+    for analyser in store.analysers() {
+        let Some(analysis) = store.analysis(save.id, analyser) else { continue };
+        analysers.push(json!({
+            "name": analyser.name,
+            "summary": analysis.summary(),
+            "warnings": analysis.warnings.iter().map(json::message).collect::<Value>(),
+            "output": store.text(analysis.output)?,
+        }));
+    }
+    (document["tests"], document["analysers"]) = (tests.into(), analysers.into());
+    Ok(document)
+}

@@ -1,0 +1,140 @@
+//! The phrases and layouts that `watch` and the history commands share.
+
+use std::fmt::{Display, Write};
+use std::str::FromStr;
+
+use anstyle::Style;
+use ttd_history::{Edit, Fault, HunkId, Level, Mark, SaveId, Store};
+use ttd_replayer::printable;
+
+use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
+
+/// What the user names: `7` is a save and `F2` a fault.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Save(SaveId),
+    Fault(usize),
+}
+
+impl FromStr for Subject {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix(['F', 'f']) {
+            Some(number) => number.parse().map(Self::Fault),
+            None => text.parse().map(Self::Save),
+        }
+        .map_err(|_| "give a save, such as 7, or a fault, such as F2, as `ttd history` lists them")
+    }
+}
+
+pub fn numbered(faults: &[Fault], number: usize) -> anyhow::Result<&Fault> {
+    faults.iter().find(|fault| fault.number == number).ok_or_else(|| {
+        anyhow::anyhow!(
+            "there is no fault F{number}; the history has {}",
+            count(faults.len(), "fault")
+        )
+    })
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn files(paths: impl ExactSizeIterator<Item = impl Display>) -> String {
+    match paths.len() {
+        1..=2 => paths.map(|path| path.to_string()).collect::<Vec<_>>().join(", "),
+        many => count(many, "file"),
+    }
+}
+
+pub fn level_style(level: &Level) -> Style {
+    match level {
+        Level::Pending | Level::NoTests => FAINT,
+        Level::DoesNotBuild | Level::Fails { .. } => FAILING,
+        Level::Passes => PASSING,
+    }
+}
+
+/// The first error, or the first test and how it failed.
+pub fn symptom(store: &Store, fault: &Fault) -> String {
+    let judgement = store.judgement(fault.first);
+    if let Some(error) = judgement.and_then(|judged| judged.failed_build()?.errors.first()) {
+        return error.1.to_string();
+    }
+    let test = &fault.tests[0];
+    match judgement.and_then(|judgement| judgement.test(test)) {
+        Some(result) if !result.detail.is_empty() => format!("{test}: {}", result.detail),
+        _ => test.clone(),
+    }
+}
+
+/// Columns that line up, below a heading. No cell need be safe to print.
+pub struct Table {
+    rows: Vec<Vec<(Style, String)>>,
+}
+
+impl Table {
+    pub fn new(heading: &[&str]) -> Self {
+        Self { rows: vec![heading.iter().map(|&cell| (HEADING, cell.into())).collect()] }
+    }
+
+    /// The cell at `styled.0` gets that style.
+    pub fn row(&mut self, cells: &[&dyn Display], styled: (usize, Style)) {
+        let cell = |(index, cell): (usize, &&dyn Display)| {
+            let style = if index == styled.0 { styled.1 } else { Style::new() };
+            (style, printable(&cell.to_string()).into_owned())
+        };
+        self.rows.push(cells.iter().enumerate().map(cell).collect());
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let width = |column: usize| {
+            self.rows.iter().filter_map(|row| Some(row.get(column)?.1.chars().count())).max()
+        };
+        let widths: Vec<usize> = (0..).map_while(width).collect();
+        let room = terminal_size::terminal_size().map_or(usize::MAX, |(width, _)| width.0.into());
+        for row in &self.rows {
+            let last = row.iter().rposition(|(_, text)| !text.is_empty()).unwrap_or(0);
+            for ((style, text), width) in row[..last].iter().zip(&widths) {
+                write!(formatter, "{:width$}  ", paint(*style, text))?;
+            }
+            let left = room.saturating_sub(widths[..last].iter().map(|width| width + 2).sum());
+            let (style, text) = &row[last];
+            let cut = text.char_indices().nth(left.max(20) - 1).map(|(at, _)| &text[..at]);
+            let text = cut.map_or_else(|| text.clone(), |start| format!("{start}\u{2026}"));
+            writeln!(formatter, "{}", paint(*style, text))?;
+        }
+        Ok(())
+    }
+}
+
+/// An edit's hunks for which `is_shown` holds, in at most `most` lines.
+pub fn edit(edit: &Edit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> String {
+    let mut lines = Vec::new();
+    for (index, file) in edit.files.iter().enumerate() {
+        if !(0..file.hunks.len()).any(|hunk| is_shown((index, hunk))) {
+            continue;
+        }
+        let remark = file.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
+        lines.push(format!("  {}{remark}", paint(HEADING, printable(&file.path.to_string()))));
+        lines.extend(file.rows(|hunk| is_shown((index, hunk))).into_iter().map(|row| {
+            let (style, sign) = match row.mark {
+                Mark::Same => (Style::new(), ' '),
+                Mark::Removed => (PASSING, '-'),
+                Mark::Added => (FAILING, '+'),
+                Mark::Gap => return format!("  {:>5}", paint(FAINT, "...")),
+            };
+            let text = format!("{sign} {}", printable(&row.text));
+            format!("  {:>5} {}", paint(FAINT, row.number), paint(style, text.trim_end()))
+        }));
+    }
+    let mut text: String = lines.iter().take(most).flat_map(|line| [line, "\n"]).collect();
+    if lines.len() > most {
+        let more = format!("{} more; --all shows them", count(lines.len() - most, "line"));
+        let _ = writeln!(text, "  {}", paint(FAINT, more));
+    }
+    text
+}

@@ -1,0 +1,221 @@
+//! One tree's turn in the scratch copy: its build, its tests and its analysers.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use super::checkout::Includes;
+use super::keeper::Finished;
+use super::recipe::{Recipe, Stage, Suite, Test};
+use super::scratch::{Scratch, without_colour};
+use super::{cargo, verdict};
+use crate::clock;
+use crate::config::Analyser;
+use crate::error::Result;
+use crate::messages::{self, Message, build_errors, has_compiler_error};
+use crate::results::{Analysis, Build, FaultKind, Judgement, Outcome, StageResult, TestResult};
+use crate::store::{Record, Store};
+use crate::tree::{Digest, Tree};
+
+/// After this many in a stage the rest are not run, or one endless loop would take hours to judge.
+const MOST_TIMEOUTS: usize = 3;
+
+pub struct Visit<'v> {
+    store: &'v mut Store,
+    scratch: &'v mut Scratch,
+    tree: &'v Tree,
+    recipe: Recipe,
+    pub build: Option<Build>,
+    stages: Vec<Stage>,
+    /// Outputs that the next record names.
+    outputs: Vec<String>,
+    /// Something was killed that may have been writing a product.
+    was_cut_short: bool,
+}
+
+impl<'v> Visit<'v> {
+    /// Fills the copy and builds it.
+    pub fn begin(
+        store: &'v mut Store,
+        scratch: &'v mut Scratch,
+        includes: &mut Includes,
+        tree: &'v Tree,
+        recipe: Recipe,
+    ) -> Result<Self> {
+        scratch.checkout.fill(store, tree, recipe.build.as_deref(), includes)?;
+        let (build, stages, outputs) = (None, Vec::new(), Vec::new());
+        let mut visit =
+            Self { store, scratch, tree, recipe, build, stages, outputs, was_cut_short: false };
+        if let Some(command) = visit.recipe.build.clone() {
+            visit.run_build(&command, "")?;
+        }
+        if visit.is_built() {
+            visit.stages = match &visit.recipe.suite {
+                Suite::Listed(stages) => stages.clone(),
+                Suite::Make(test) => {
+                    vec![Stage { name: "tests".into(), tests: vec![test.clone()] }]
+                }
+                &Suite::Cargo(timeout) => {
+                    let artifacts = visit.run_build(cargo::BUILD, cargo::LIST_ARTIFACTS)?;
+                    match visit.is_built() {
+                        true => cargo::stages(&artifacts, visit.scratch, timeout)?,
+                        false => Vec::new(),
+                    }
+                }
+            };
+            visit.scratch.checkout.note_built();
+        }
+        Ok(visit)
+    }
+
+    pub fn is_built(&self) -> bool {
+        self.build.as_ref().is_none_or(|build| build.succeeded)
+    }
+
+    /// With `listing`, standard output is for `ttd` and not for people, and is returned.
+    fn run_build(&mut self, command: &str, listing: &str) -> Result<String> {
+        let whole = format!("{command} {listing}");
+        let Finished { status, streams: [listed, errors], mut output } =
+            self.scratch.run(&Test::shell(&whole, self.recipe.build_timeout))?;
+        if !listing.is_empty() {
+            output = self.scratch.shorten(&errors);
+        }
+        self.was_cut_short |= status.is_none();
+        self.note_build(command, status, output);
+        Ok(listed)
+    }
+
+    fn note_build(&mut self, command: &str, status: Option<i32>, output: String) {
+        let succeeded = status == Some(0);
+        let mut errors = if succeeded { Vec::new() } else { build_errors(&output) };
+        if !succeeded && errors.is_empty() {
+            let mut lines = output.lines().filter(|line| !line.trim().is_empty());
+            let line = lines.clone().find(|line| line.starts_with("error")).or(lines.next_back());
+            let (kind, text) = match (status, line) {
+                (None, _) => ("timeout", "the build ran out of time"),
+                (Some(_), line) => ("build script", line.unwrap_or("the build failed silently")),
+            };
+            errors.push((kind.into(), Message { text: text.into(), ..Message::default() }));
+        }
+        let output = self.keep(output);
+        self.build = Some(Build { command: command.into(), succeeded, errors, output });
+    }
+
+    fn keep(&mut self, output: String) -> Digest {
+        let digest = Digest::of(output.as_bytes());
+        self.outputs.push(output);
+        digest
+    }
+
+    fn store(&mut self, record: &Record) -> Result<()> {
+        let mut writer = self.store.writer()?;
+        for output in self.outputs.drain(..) {
+            writer.blob(output.as_bytes())?;
+        }
+        writer.record(record)?;
+        writer.finish()
+    }
+
+    pub fn test(&self, name: &str) -> Option<Test> {
+        self.stages.iter().flat_map(|stage| &stage.tests).find(|test| test.name == name).cloned()
+    }
+
+    pub fn run(&mut self, test: &Test) -> Result<TestResult> {
+        let finished = self.scratch.run(test)?;
+        let (mut outcome, mut detail) =
+            verdict::verdict(&finished, |file, line| self.source_line(file, line));
+        if outcome == Outcome::Fail(FaultKind::Timeout) {
+            detail = format!("ended after {}", clock::length(test.timeout.as_millis() as u64));
+        }
+        if let Suite::Make(_) = self.recipe.suite {
+            self.was_cut_short |= finished.status.is_none();
+            if outcome != Outcome::Pass && has_compiler_error(&finished.output) {
+                self.note_build(&test.name, finished.status, finished.output.clone());
+                outcome = Outcome::Fail(FaultKind::CompileError);
+            }
+        }
+        let output = (outcome != Outcome::Pass).then(|| self.keep(finished.output));
+        Ok(TestResult { name: test.name.clone(), outcome, detail, output })
+    }
+
+    pub fn run_under(&self, wrapper: &[OsString], test: &Test) -> Result<Finished> {
+        self.scratch.run_under(wrapper, test)
+    }
+
+    /// Runs every stage, and stores the judgement. A failing stage does not stop the next, whose
+    /// faults would otherwise be blamed on the save that mended the first.
+    pub fn judge(&mut self) -> Result<()> {
+        let mut stages = Vec::new();
+        let mut earlier: HashMap<String, TestResult> = HashMap::new();
+        for stage in self.stages.clone() {
+            let (mut tests, mut timeouts) = (Vec::new(), 0);
+            for test in &stage.tests {
+                let result = match earlier.get(&test.name) {
+                    Some(result) => result.clone(),
+                    None if timeouts >= MOST_TIMEOUTS => {
+                        let (name, detail) = (test.name.clone(), String::new());
+                        TestResult { name, outcome: Outcome::NotRun, detail, output: None }
+                    }
+                    None => self.run(test)?,
+                };
+                timeouts += usize::from(result.outcome == Outcome::Fail(FaultKind::Timeout));
+                if result.outcome != Outcome::NotRun {
+                    earlier.insert(test.name.clone(), result.clone());
+                }
+                tests.push(result);
+            }
+            stages.push(StageResult { name: stage.name, tests });
+        }
+        stages.retain(|_| self.is_built());
+        let (borrowed, build) = (self.recipe.borrowed.clone(), self.build.clone());
+        let content = self.tree.digest();
+        self.store(&Record::Judgement(Judgement { content, borrowed, build, stages }))
+    }
+
+    /// Runs an analyser, and stores its warnings about the project's files. Returns its trouble.
+    pub fn analyse(&mut self, analyser: &Analyser) -> Result<Option<String>> {
+        let command = analyser.command.clone();
+        let finished = self.scratch.run(&Test::shell(&command, self.recipe.build_timeout))?;
+        let whole = without_colour(&finished.streams.join("\n"));
+        let logged = messages::sarif(&whole);
+        let has_log = logged.is_some();
+        let found = logged.unwrap_or_else(|| {
+            messages::plain(&whole).into_iter().map(|(_, message)| message).collect()
+        });
+        let warnings: Vec<Message> = found.into_iter().filter_map(|m| self.locate(m)).collect();
+        let complaint = finished.output.lines().find(|line| !line.trim().is_empty());
+        let trouble = match (finished.status, complaint) {
+            (None, _) => Some("it ran out of time".into()),
+            (Some(1..), Some(line)) if warnings.is_empty() && !has_log => Some(line.into()),
+            _ => None,
+        };
+        let (content, output) = (self.tree.digest(), self.keep(finished.output));
+        let analysis = Analysis { content, command, trouble: trouble.clone(), warnings, output };
+        self.store(&Record::Analysis(analysis))?;
+        Ok(trouble)
+    }
+
+    fn locate(&self, message: Message) -> Option<Message> {
+        let file = self.tree.resolve(&self.scratch.shorten(&message.file))?.0.to_string();
+        let source = self.source_line(&file, message.line).unwrap_or_default();
+        let source = source.trim().chars().take(200).collect();
+        Some(Message { file, source, ..message })
+    }
+
+    fn source_line(&self, file: &str, line: u32) -> Option<String> {
+        let text = self.store.text(self.tree.resolve(file)?.1).ok()?;
+        text.lines().nth((line as usize).checked_sub(1)?).map(String::from)
+    }
+
+    pub fn forget_test_output(&mut self) {
+        self.scratch.checkout.remove_test_output();
+    }
+
+    pub fn store_ref(&self) -> &Store {
+        self.store
+    }
+
+    /// Without this, the next visit starts afresh.
+    pub fn end(self) -> Result<()> {
+        if self.was_cut_short { Ok(()) } else { self.scratch.checkout.finish() }
+    }
+}

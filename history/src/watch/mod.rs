@@ -1,0 +1,285 @@
+//! Turning the kernel's file events into one snapshot a save.
+//!
+//! An event only marks a path as worth another look. What is stored is what is then found there,
+//! so it does not matter how an editor went about saving. Only marked paths are read, so a save
+//! costs the same in any size of project.
+
+pub(crate) mod rules;
+mod scan;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{File, TryLockError};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::inotify::{AddWatchFlags as Mask, InotifyEvent};
+
+use crate::clock;
+use crate::error::{Attempt, Error, Result};
+use crate::store::{FOLDER, Record, SaveId, Snapshot, Store};
+use crate::tree::{Change, Entry, RelativePath, Tree};
+use rules::{GIT_IGNORE_FILE, OWN_IGNORE_FILE, Ruling};
+use scan::{Found, Scanner};
+
+/// A save is over when nothing has happened for this long.
+const QUIET: Duration = Duration::from_millis(20);
+/// A new file may be an editor's, about to be renamed over the real one.
+const QUIET_AFTER_NEW: Duration = Duration::from_millis(45);
+/// An editor may remove a file in order to write it again.
+const QUIET_AFTER_REMOVAL: Duration = Duration::from_millis(300);
+/// Saves that never pause are stored this often.
+const LONGEST_BURST: Duration = Duration::from_millis(500);
+/// A save waits this long for its other files to be closed.
+const SLOW_WRITE: Duration = Duration::from_millis(60);
+/// A file that is left open is stored once it has not been written for this long.
+const ABANDONED: Duration = Duration::from_secs(3);
+
+pub struct Stored {
+    pub id: SaveId,
+    pub time: u64,
+    pub files: Vec<RelativePath>,
+}
+
+/// When something began, and when it last went on.
+#[derive(Clone, Copy)]
+struct Activity {
+    first: Instant,
+    last: Instant,
+}
+
+impl Activity {
+    fn continued(earlier: Option<Self>) -> Self {
+        let last = Instant::now();
+        Self { first: earlier.map_or(last, |earlier| earlier.first), last }
+    }
+}
+
+pub struct Watcher {
+    store: Store,
+    scanner: Scanner,
+    /// As of the last snapshot.
+    tree: Tree,
+    /// Folders made or removed since then, which go along with the next.
+    unstored: BTreeMap<RelativePath, Option<Entry>>,
+    marked: BTreeSet<RelativePath>,
+    burst: Option<Activity>,
+    /// Files that are being written, and so may be incomplete.
+    open: BTreeMap<RelativePath, Activity>,
+    _only_watcher: File,
+}
+
+impl Watcher {
+    /// Nothing is watched until [`Self::catch_up`].
+    pub fn new(project: &Path) -> Result<Self> {
+        let root = project.canonicalize().to("watch", project)?;
+        if !root.is_dir() {
+            return Err(Errno::ENOTDIR).to("watch", project);
+        }
+        let store = Store::create(&root)?;
+        // The lock is on the folder, as pruning replaces the file.
+        let lock = File::open(root.join(FOLDER)).to("open", &root.join(FOLDER))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                let root = root.display();
+                return Err(Error::Refused(format!("another `ttd watch` is running in {root}")));
+            }
+            result => result.to("lock", &root.join(FOLDER))?,
+        }
+        Ok(Self {
+            tree: store.unchecked_tree(SaveId::MAX),
+            store,
+            scanner: Scanner::new(&root)?,
+            unstored: BTreeMap::new(),
+            marked: BTreeSet::new(),
+            burst: None,
+            open: BTreeMap::new(),
+            _only_watcher: lock,
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn file_count(&self) -> usize {
+        self.tree.files().count()
+    }
+
+    /// About files that were left out, each once.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.scanner.warnings)
+    }
+
+    /// Reads the whole project, and stores it if it is not as it was last stored.
+    pub fn catch_up(&mut self) -> Result<Option<Stored>> {
+        self.marked.insert(RelativePath::default());
+        self.snapshot()
+    }
+
+    /// Waits for a save and stores it. Nothing is stored if it changed nothing.
+    pub fn next_save(&mut self) -> Result<Option<Stored>> {
+        loop {
+            self.read_events()?;
+            let now = Instant::now();
+            let abandoned = self.open.extract_if(.., |_, write| write.last + ABANDONED <= now);
+            for (path, _) in abandoned.collect::<Vec<_>>() {
+                self.mark(path);
+            }
+            let end = self.burst.map(|burst| self.end_of(burst, now));
+            if end.is_some_and(|end| end <= now) {
+                return self.snapshot();
+            }
+            let wake = self.open.values().map(|write| write.last + ABANDONED).chain(end).min();
+            let timeout = wake.map(|wake| (wake - now).as_millis() as u16 + 1);
+            let mut events = [PollFd::new(self.scanner.inotify.as_fd(), PollFlags::POLLIN)];
+            match poll(&mut events, PollTimeout::from(timeout)) {
+                Ok(_) | Err(Errno::EINTR) => {}
+                Err(cause) => return Err(cause).to("watch", &self.scanner.root),
+            }
+        }
+    }
+
+    /// When a burst is over if no more happens, as far as needs knowing now.
+    fn end_of(&self, burst: Activity, now: Instant) -> Instant {
+        let latest = burst.first + LONGEST_BURST;
+        if now < burst.last + QUIET {
+            return latest.min(burst.last + QUIET);
+        }
+        let quiet = self.marked.iter().map(|path| {
+            let exists = self.scanner.root.join(path.as_path()).symlink_metadata().is_ok();
+            match (self.tree.entries.contains_key(path), exists) {
+                (true, false) => QUIET_AFTER_REMOVAL,
+                (false, true) => QUIET_AFTER_NEW,
+                _ => QUIET,
+            }
+        });
+        let writes = self.open.values().map(|write| write.first + SLOW_WRITE);
+        latest.min(quiet.map(|quiet| burst.last + quiet).chain(writes).max().unwrap_or(now))
+    }
+
+    fn mark(&mut self, path: RelativePath) {
+        self.marked.insert(path);
+        self.burst = Some(Activity::continued(self.burst));
+    }
+
+    fn read_events(&mut self) -> Result<()> {
+        let started = Instant::now();
+        while started.elapsed() < LONGEST_BURST {
+            match self.scanner.inotify.read_events() {
+                Ok(events) => events.into_iter().try_for_each(|event| self.take(event))?,
+                Err(Errno::EAGAIN | Errno::EINTR) => break,
+                Err(cause) => return Err(cause).to("watch", &self.scanner.root),
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, InotifyEvent { wd, mask, name, .. }: InotifyEvent) -> Result<()> {
+        if mask.contains(Mask::IN_Q_OVERFLOW) {
+            self.open.clear();
+            self.mark(RelativePath::default());
+        }
+        let Some(folder) = self.scanner.folders.get(&wd).cloned() else { return Ok(()) };
+        let is_gone = match &name {
+            Some(name) => name == FOLDER && mask.intersects(Mask::IN_DELETE | Mask::IN_MOVED_FROM),
+            None => mask.intersects(Mask::IN_IGNORED | Mask::IN_MOVE_SELF),
+        };
+        if is_gone && folder.is_root() {
+            let history = self.scanner.root.join(FOLDER);
+            let message = "was moved or removed; start `ttd watch` again";
+            return Err(Error::Refused(format!("{} {message}", history.display())));
+        }
+        if mask.contains(Mask::IN_IGNORED) {
+            self.scanner.folders.remove(&wd);
+        }
+        let Some(path) = name.as_ref().and_then(|name| folder.child(name)) else { return Ok(()) };
+        let is_folder = mask.contains(Mask::IN_ISDIR);
+        let is_writing = mask.contains(Mask::IN_MODIFY)
+            || mask.contains(Mask::IN_CREATE) && self.is_new_file(&path);
+        let rule_files = [GIT_IGNORE_FILE, OWN_IGNORE_FILE, "CACHEDIR.TAG"];
+        if !is_writing && rule_files.iter().any(|name| name.as_bytes() == path.name()) {
+            self.mark(folder);
+        }
+        if self.scanner.rules.ruling(&path, is_folder) == Ruling::LeaveOut {
+            return Ok(());
+        }
+        if is_writing {
+            let write = Activity::continued(self.open.get(&path).copied());
+            self.open.insert(path, write);
+        } else if !mask.contains(Mask::IN_ATTRIB) {
+            self.open.remove(&path);
+            self.mark(path);
+        } else if !is_folder && !self.open.contains_key(&path) {
+            self.mark(path);
+        }
+        Ok(())
+    }
+
+    /// A link is made with no write to follow.
+    fn is_new_file(&self, path: &RelativePath) -> bool {
+        let metadata = self.scanner.root.join(path.as_path()).symlink_metadata();
+        metadata.is_ok_and(|metadata| metadata.is_file() && metadata.nlink() == 1)
+    }
+
+    fn snapshot(&mut self) -> Result<Option<Stored>> {
+        let time = clock::now();
+        let changes = self.read_marked()?;
+        self.read_events()?;
+        // A file that was written while it was read may be torn. It will be read again.
+        let is_steady = |path: &RelativePath| {
+            self.store.snapshots().is_empty()
+                || !self.open.contains_key(path) && !self.marked.contains(path)
+        };
+        let changes: Vec<Change> =
+            changes.into_iter().filter(|(path, _)| is_steady(path)).collect();
+        let is_file = |entry: Option<&Entry>| entry.is_some_and(|&entry| entry != Entry::Folder);
+        let files = changes.iter().filter(|(path, entry)| {
+            is_file(entry.as_ref()) || is_file(self.tree.entries.get(path))
+        });
+        let files: Vec<RelativePath> = files.map(|(path, _)| path.clone()).collect();
+        let mut writer = self.store.writer()?;
+        let mut contents = changes.iter().filter_map(|change| change.1?.content());
+        if !contents.all(|digest| writer.store().has(digest)) {
+            // The history was pruned just now, of these contents too.
+            drop(writer);
+            self.mark(RelativePath::default());
+            return Ok(None);
+        }
+        self.unstored.extend(changes);
+        let last = writer.store().snapshots().last();
+        if files.is_empty() && last.is_some() {
+            return Ok(None);
+        }
+        let id = last.map_or(1, |last| last.id.saturating_add(1));
+        let time = time.max(last.map_or(0, |last| last.time));
+        let changes: Vec<Change> = std::mem::take(&mut self.unstored).into_iter().collect();
+        self.tree.apply(&changes);
+        let content = self.tree.digest();
+        writer.record(&Record::Snapshot(Snapshot { id, time, content, changes }))?;
+        writer.finish()?;
+        Ok(Some(Stored { id, time, files }))
+    }
+
+    /// Stores the contents at the marked paths, and returns how they differ from the last snapshot.
+    fn read_marked(&mut self) -> Result<Vec<Change>> {
+        let marked = std::mem::take(&mut self.marked);
+        self.burst = None;
+        let mut writer = self.store.writer()?;
+        let mut changes = Vec::new();
+        for path in marked.iter().filter(|path| !path.folders().any(|f| marked.contains(&f))) {
+            let mut found = Found::new();
+            self.scanner.scan(path, &mut writer, &mut found)?;
+            self.unstored.retain(|folder, _| !folder.as_path().starts_with(path.as_path()));
+            let gone = path.within(&self.tree.entries).filter(|old| !found.contains_key(old.0));
+            changes.extend(gone.map(|(path, _)| (path.clone(), None)));
+            let new = found.into_iter().filter(|new| self.tree.entries.get(&new.0) != Some(&new.1));
+            changes.extend(new.map(|(path, entry)| (path, Some(entry))));
+        }
+        writer.finish()?;
+        Ok(changes)
+    }
+}

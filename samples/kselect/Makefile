@@ -1,0 +1,2 @@
+kselect: kselect.c
+	$(CC) -O0 -o $@ kselect.c
