@@ -91,9 +91,20 @@ pub struct Mark {
     pub node: Node,
 }
 
-/// An index into [`Marker::plans`].
+/// An index into [`Marker::plans`], above one bit that spares looking there for each block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PlanId(pub u32);
+
+impl PlanId {
+    pub fn index(self) -> usize {
+        self.0 as usize >> 1
+    }
+
+    /// Whether it has marks, and a [`Plan::function`].
+    pub fn can_begin_call(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
 
 /// What it means to run one block and to leave it in one way.
 pub struct Plan {
@@ -212,6 +223,8 @@ impl<'a> Marker<'a> {
         }
         let jumps = outcome.is_taken || block.exit == Exit::Jump && function.is_alike;
         let turns_back = owns_exit && jumps && outcome.target <= block.last;
+        let id =
+            (self.plans.len() as u32) << 1 | u32::from(function.key.is_some() && !marks.is_empty());
         self.plans.push(Plan {
             marks,
             bias: loaded.bias,
@@ -220,7 +233,7 @@ impl<'a> Marker<'a> {
             exit,
             turns_back,
         });
-        Ok(Some(PlanId(self.plans.len() as u32 - 1)))
+        Ok(Some(PlanId(id)))
     }
 
     fn function(
@@ -232,9 +245,8 @@ impl<'a> Marker<'a> {
         let (pairing, side, binary) = (self.pairing, self.side, own.binary.hash());
         *self.functions.entry((binary, entry)).or_insert_with(|| {
             let entry_of_own = entry.filter(|&entry| own.is_own_function(entry));
-            let shared = entry_of_own.filter(|&entry| pairing.has_namesake(side, binary, entry));
             let key =
-                shared.map(|entry| key_of(fingerprint(own.function_name(entry).ok_or(entry))));
+                entry_of_own.and_then(|entry| pairing.identity(side, binary, entry)).map(key_of);
             let is_alike = pairing.is_compiled_alike(side, binary, entry.unwrap_or(within));
             Function { entry, key, is_alike }
         })

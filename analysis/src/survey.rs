@@ -65,7 +65,7 @@ impl Survey {
             let sum = keys.fold(0u64, |sum, key| sum.wrapping_add(key.get()));
             survey.tally = survey.tally.wrapping_add(sum.wrapping_mul(count));
             let Some(plan) = lexicon.plans[id.0 as usize] else { continue };
-            let plan = &plans[plan.0 as usize];
+            let plan = &plans[plan.index()];
             for mark in plan.marks.iter().chain(&plan.by_chance) {
                 let (pc, taken) = (mark.pc, mark.kind == MarkKind::Taken);
                 let (first, last) =

@@ -46,13 +46,25 @@ struct Context {
     is_silent: bool,
 }
 
-/// What to do about one way out of one block.
-#[derive(Clone, Copy)]
-struct Route {
-    plan: Option<PlanId>,
+/// What to do about one way out of one block. It is packed, since every block that runs reads one.
+#[derive(Clone, Copy, PartialEq)]
+struct Route(u32);
+
+impl Route {
+    const UNKNOWN: Self = Self(u32::MAX);
+    const HAS_PLAN: u32 = 1;
     /// The block ends in an indirect branch, and has another plan for each target.
-    is_dispatch: bool,
-    silences_callee: bool,
+    const IS_DISPATCH: u32 = 2;
+    const SILENCES_CALLEE: u32 = 4;
+    const FLAG_BITS: u32 = 3;
+
+    fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
+
+    fn plan(self) -> Option<PlanId> {
+        self.has(Self::HAS_PLAN).then_some(PlanId(self.0 >> Self::FLAG_BITS))
+    }
 }
 
 /// What is known of the image being walked.
@@ -60,7 +72,7 @@ struct Cursor {
     flow: Flow,
     seat: Seat,
     /// By block id, and then by whether its branch was taken.
-    routes: Vec<[Option<Route>; 2]>,
+    routes: Vec<[Route; 2]>,
     dispatches: FxHashMap<(BlockId, Address), Option<PlanId>>,
     /// By the instruction that faulted.
     attempts: FxHashMap<Address, Option<PlanId>>,
@@ -106,7 +118,7 @@ impl<'a> Walk<'a> {
         Ok(walk)
     }
 
-    fn cursor(&self, flow: Flow, routes: Vec<[Option<Route>; 2]>) -> Cursor {
+    fn cursor(&self, flow: Flow, routes: Vec<[Route; 2]>) -> Cursor {
         let (seat, reported) = (self.scope.images[&flow.position().image], flow.position().tick);
         let (dispatches, attempts, births, contexts) = Default::default();
         Cursor { flow, seat, routes, dispatches, attempts, births, contexts, reported }
@@ -136,6 +148,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Goes on for a while in one context, and returns the last step.
+    #[inline(never)]
     fn follow_blocks(
         &mut self,
         cursor: &mut Cursor,
@@ -147,12 +160,15 @@ impl<'a> Walk<'a> {
             let step = cursor.flow.step()?;
             let Some(Step::Block { id, tick, then }) = step else { return Ok(step) };
             let is_taken = then == Transfer::Taken;
-            let known = cursor.routes.get(id.0 as usize).and_then(|it| it[usize::from(is_taken)]);
-            let route = match known {
+            let route = match cursor.routes.get(id.0 as usize).map(|it| it[usize::from(is_taken)]) {
+                None | Some(Route::UNKNOWN) => self.route(cursor, id, is_taken)?,
                 Some(route) => route,
-                None => self.route(cursor, id, is_taken)?,
             };
-            let plan = if route.is_dispatch { self.dispatch(cursor, id)? } else { route.plan };
+            let plan = if route.has(Route::IS_DISPATCH) {
+                self.dispatch(cursor, id)?
+            } else {
+                route.plan()
+            };
             if let Some(plan) = plan {
                 let passage = Passage { plan, tick, depth, is_silent: context.is_silent };
                 self.scribe.pass(&self.marker.plans, passage)?;
@@ -162,7 +178,7 @@ impl<'a> Walk<'a> {
                 self.scribe.unwind(&self.marker.plans, depth, tick, cursor.flow.block(id).last)?;
             }
             self.scribe.return_to(depth);
-            if route.silences_callee && !context.is_silent {
+            if route.has(Route::SILENCES_CALLEE) && !context.is_silent {
                 let silence = Context { depth, is_silent: true, ..context };
                 cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
                 return Ok(step);
@@ -180,11 +196,15 @@ impl<'a> Walk<'a> {
         let outcome = Outcome { is_taken, target: cursor.flow.position().pc };
         let plan = self.marker.plan(layout, block, outcome)?;
         let is_indirect = matches!(block.exit, Exit::IndirectJump | Exit::IndirectCall);
-        let silences_callee = self.marker.silences_callee(layout, block)?;
-        let route = Route { plan, is_dispatch: is_indirect && plan.is_some(), silences_callee };
+        let mut route =
+            Route(u32::from(self.marker.silences_callee(layout, block)?) * Route::SILENCES_CALLEE);
+        if let Some(PlanId(plan)) = plan {
+            route.0 |= plan << Route::FLAG_BITS | Route::HAS_PLAN;
+            route.0 |= u32::from(is_indirect) * Route::IS_DISPATCH;
+        }
         let index = id.0 as usize;
-        cursor.routes.resize(cursor.routes.len().max(index + 1), [None; 2]);
-        cursor.routes[index][usize::from(is_taken)] = Some(route);
+        cursor.routes.resize(cursor.routes.len().max(index + 1), [Route::UNKNOWN; 2]);
+        cursor.routes[index][usize::from(is_taken)] = route;
         Ok(route)
     }
 

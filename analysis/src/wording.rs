@@ -114,6 +114,9 @@ impl Divergence {
             (Way::Called(place), _) => format!("called {}", name(place)),
             (Way::Stayed, _) if self.place.source.is_none() => "ran this code again".into(),
             (Way::Stayed, _) => "ran more of this line".into(),
+            (Way::Branched { taken }, _) if self.place.source.is_some() => {
+                format!("{} the next part of this line", if *taken { "skipped" } else { "ran" })
+            }
             (Way::Branched { taken: true }, _) => "took a branch here".into(),
             (Way::Branched { taken: false }, _) => "did not take a branch here".into(),
             (Way::Ended(Some(ending)), _) => describe_ending(*ending).into(),

@@ -104,7 +104,9 @@ impl<'a> Report<'a> {
         place: &Place,
         rest: &str,
     ) -> fmt::Result {
-        let title = format!("{lead} at {}{rest}", self.comparison.subject(side).full_name(place));
+        let title = |name: String| format!("{lead} at {name}{rest}");
+        let full = title(self.comparison.subject(side).full_name(place));
+        let title = if widest([&full]) <= self.width { full } else { title(place.with_function()) };
         writeln!(f, "\n{}", paint(HEADING, clipped(&title, self.width)))
     }
 
@@ -352,8 +354,11 @@ impl<'a> Report<'a> {
             Holder::Output(..) => (value.positions[0], None),
         });
         let Some((position, name)) = at_branch.or(at_value) else { return Ok(()) };
-        let words =
-            shell_words(&Vec::from_iter([trace, position.to_string()].into_iter().chain(name)));
+        let failing = &self.comparison.failing;
+        let has_crashed = matches!(failing.ending, Ending::Signalled(_)) && failing.call.is_none();
+        let (when, name) =
+            if has_crashed { ("failure".into(), None) } else { (position.to_string(), name) };
+        let words = shell_words(&Vec::from_iter([trace, when].into_iter().chain(name)));
         let rest = if self.is_full { "" } else { ", or add --all for every divergence" };
         writeln!(f, "Next: {}{rest}.", paint(HEADING, format_args!("ttd why {words}")))
     }

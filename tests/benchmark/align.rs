@@ -23,16 +23,15 @@ const TTD: &str = env!("CARGO_BIN_EXE_ttd");
 const CASE: &str = "sqlite-sum-overflow";
 const TRACES: [&str; 2] = ["failing.ttd", "passing.ttd"];
 /// The rows that make about a billion branches.
-const ROWS: u64 = 400_000;
+const ROWS: u64 = 1_000_000;
 const WINDOWS: u32 = 200;
 
 /// The two runs' expressions for a column, given the row's number `i`.
 const INPUTS: [(&str, [&str; 2]); 2] = [
-    // One row in 200 takes another way through the same instructions of SQLite's own machine.
-    ("some rows differ", ["abs(i % 200 - 1)", "abs(i % 200 - 0)"]),
-    // Its machine runs other instructions for one row in seven, and the table grows differently.
+    ("one row in 200 differs", ["abs(i % 200 - 3)", "abs(i % 200 - 2)"]),
+    // SQLite's own machine runs other instructions, and the table's pages fill at other moments.
     (
-        "all rows differ",
+        "one row in 7 differs",
         ["CASE WHEN i % 7 = 0 THEN i * i ELSE i END", "CASE WHEN i % 7 = 9 THEN i * i ELSE i END"],
     ),
 ];
@@ -56,9 +55,9 @@ fn main() -> Result<()> {
     let case = case::all()?.into_iter().find(|case| case.name == CASE).context("no SQLite")?;
     let program = case.build(&std::path::absolute(folder)?)?.remove(0);
     println!(
-        "| Inputs | Branches a run | Regions | `ttd diff` | Its CPU time | Peak memory | 60 rows at a position |"
+        "| Inputs | Branches a run | Regions | Aligning | All of `ttd diff` | Its CPU time | Peak memory | 60 rows at a position |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     for (name, columns) in INPUTS {
         for length in &lengths {
             let scratch = tempfile::tempdir()?;
@@ -105,7 +104,9 @@ fn table_row(folder: &Path) -> Result<String> {
     };
 
     let runs = Runs::open(&Library::new(Default::default()), &TRACES.map(|it| folder.join(it)))?;
+    let start = Instant::now();
     let comparison = Comparison::align(&runs, &Default::default(), &Progress::default())?;
+    let aligning = start.elapsed().as_secs_f64();
     let (alignment, failing) = (&comparison.alignment, &comparison.failing);
     let branches = failing.recording.image(failing.image)?.end_tick().0;
     let (mut random, start) = (fastrand::Rng::with_seed(1), Instant::now());
@@ -118,7 +119,7 @@ fn table_row(folder: &Path) -> Result<String> {
     }
     let window = (start.elapsed() / WINDOWS).as_secs_f64() * 1e3;
     Ok(format!(
-        "{:.0} M | {regions} | {seconds:.1} s | {:.1} s | {:.0} MB | {window:.2} ms",
+        "{:.0} M | {regions} | {aligning:.1} s | {seconds:.1} s | {:.1} s | {:.0} MB | {window:.2} ms",
         branches as f64 / 1e6,
         user + system,
         kibibytes * 1024.0 / 1e6

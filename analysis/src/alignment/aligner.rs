@@ -2,14 +2,19 @@
 //!
 //! While their atoms match, both move. From the first that do not, only the run that is behind
 //! moves: the one in a deeper call, or within one call the one that is earlier in the `order`. They
-//! have met again once neither is behind. Nothing is looked ahead at or remembered, so the time is
-//! linear, and a copy of the small [`State`] is enough to go on from later.
+//! have met again once neither is behind. Only `phase` looks ahead, on a ration, so the time
+//! is linear; and a copy of the small [`State`] is enough to go on from later.
 
 use std::cmp::Ordering;
 
+use super::order::Ranks;
+use super::phase;
 use crate::Error;
 use crate::course::{Reader, Spot, TokenId};
 use crate::marks::MarkKind;
+
+/// The tokens that may be looked ahead at before any are paid for.
+const CREDIT: u64 = 1 << 20;
 
 /// A divergent region, in terms of the tapes.
 #[derive(Clone, Copy)]
@@ -20,6 +25,8 @@ pub struct Parting {
     pub starts: [Spot; 2],
     pub first_row: u64,
     pub sizes: [u64; 2],
+    /// Where they are to meet, if that was settled by looking ahead.
+    goals: Option<[Spot; 2]>,
     /// The depth of the innermost call that both runs are still in.
     level: u32,
 }
@@ -36,6 +43,9 @@ pub struct State {
     deciders: [Option<Spot>; 2],
     /// For each run, the row after its latest.
     pub row_ends: [u64; 2],
+    /// Looking ahead is paid for in rows, so that it at most doubles the work. This is the row by
+    /// which all of it will have been.
+    pub paid_by: u64,
 }
 
 pub enum Move {
@@ -59,7 +69,7 @@ pub struct Stride {
 
 pub struct Aligner<'a> {
     pub readers: [Reader<'a>; 2],
-    ranks: &'a [Vec<u32>; 2],
+    ranks: &'a [Ranks; 2],
     /// That a run's strand ends early is no divergence: it was merely cut off.
     is_excused: [bool; 2],
     /// Its `spots` are up to date only in what [`Self::state`] returns.
@@ -67,10 +77,10 @@ pub struct Aligner<'a> {
 }
 
 impl<'a> Aligner<'a> {
-    pub fn new(readers: [Reader<'a>; 2], ranks: &'a [Vec<u32>; 2], is_excused: [bool; 2]) -> Self {
-        let (row, region, parting, latest, deciders, row_ends) = Default::default();
+    pub fn new(readers: [Reader<'a>; 2], ranks: &'a [Ranks; 2], is_excused: [bool; 2]) -> Self {
+        let (row, region, parting, latest, deciders, row_ends, paid_by) = Default::default();
         let spots = [readers[0].spot, readers[1].spot];
-        let state = State { spots, row, region, parting, latest, deciders, row_ends };
+        let state = State { spots, row, region, parting, latest, deciders, row_ends, paid_by };
         Self { readers, ranks, is_excused, state }
     }
 
@@ -83,10 +93,7 @@ impl<'a> Aligner<'a> {
     #[inline(always)]
     pub fn hasten(&mut self, mut is_dull: impl FnMut(&Stride) -> bool) -> Result<(), Error> {
         let Some(level) = self.level() else { return self.hasten_together(&mut is_dull) };
-        match self.readers.iter().position(|reader| reader.spot.depth > level) {
-            Some(side) => self.hasten_alone(side, level, &mut is_dull),
-            None => Ok(()),
-        }
+        self.behind(level).map_or(Ok(()), |side| self.hasten_alone(side, level, &mut is_dull))
     }
 
     /// Passes one atom, of one run or of both, or else begins or ends a region.
@@ -107,27 +114,27 @@ impl<'a> Aligner<'a> {
 
     #[inline(always)]
     fn hasten_together(&mut self, is_dull: &mut impl FnMut(&Stride) -> bool) -> Result<(), Error> {
-        let [left, right] = &mut self.readers;
-        if !left.is_at_token() || !right.is_at_token() {
+        let (Some(mut left), Some(mut right)) =
+            (self.readers[0].skimmer(), self.readers[1].skimmer())
+        else {
             return Ok(());
-        }
+        };
         let (mut row, mut passed) = (self.state.row, None);
-        loop {
-            let (token, spots) = (left.token(), [left.spot, right.spot]);
-            if token.digest != right.token().digest
-                || token.digest == 0
-                || spots[0].depth != spots[1].depth
-            {
+        while left.token.digest == right.token.digest
+            && left.token.digest != 0
+            && left.spot.depth == right.spot.depth
+            && let (Some(next_left), Some(next_right)) = (left.next(), right.next())
+        {
+            let (end_row, depth) =
+                (row + u64::from(left.token.rows), left.spot.depth + left.token.calls);
+            let spots = [Some(left.spot), Some(right.spot)];
+            if !is_dull(&Stride { token: left.spot.token, spots, end_row, depth }) {
                 break;
             }
-            let (end_row, depth) = (row + u64::from(token.rows), spots[0].depth + token.calls);
-            if !is_dull(&Stride { token: spots[0].token, spots: spots.map(Some), end_row, depth }) {
-                break;
-            }
-            (row, passed) = (end_row, Some(spots));
-            left.next_token()?;
-            right.next_token()?;
+            (row, passed) = (end_row, Some([left.spot, right.spot]));
+            (left, right) = (next_left, next_right);
         }
+        (self.readers[0].spot, self.readers[1].spot) = (left.spot, right.spot);
         let Some(passed) = passed else { return Ok(()) };
         for (side, spot) in passed.into_iter().enumerate() {
             let last =
@@ -140,7 +147,7 @@ impl<'a> Aligner<'a> {
         Ok(())
     }
 
-    /// Within a region, through a call that the other run is not in.
+    /// Within a region, for as long as one run stays behind the other.
     #[inline(always)]
     fn hasten_alone(
         &mut self,
@@ -148,23 +155,29 @@ impl<'a> Aligner<'a> {
         level: u32,
         is_dull: &mut impl FnMut(&Stride) -> bool,
     ) -> Result<(), Error> {
-        let reader = &mut self.readers[side];
-        if !reader.is_at_token() {
-            return Ok(());
-        }
-        let (mut row, mut passed) = (self.state.row, None);
-        while reader.spot.depth > level {
-            let (token, spot) = (reader.token(), reader.spot);
+        let is_other_waiting = self.readers[1 - side].spot.depth == level;
+        let (bound, goal) = match self.state.parting.as_ref().and_then(|parting| parting.goals) {
+            Some(goals) => (u32::MAX, goals[side].token),
+            None => (if is_other_waiting { self.rank(1 - side) } else { 0 }, TokenId::END),
+        };
+        let Some(mut skimmer) = self.readers[side].skimmer() else { return Ok(()) };
+        let (ranks, mut row, mut passed) = (&self.ranks[side].of_tokens[..], self.state.row, None);
+        while let Some(next) = skimmer.next() {
+            let (token, spot) = (skimmer.token, skimmer.spot);
+            let is_behind = spot.depth > level
+                || spot.depth == level
+                    && ranks[spot.token.0 as usize] < bound
+                    && spot.token != goal;
             let (end_row, depth) = (row + u64::from(token.rows), spot.depth + token.calls);
-            let spots = [0, 1].map(|it| (it == side).then_some(spot));
-            if !is_dull(&Stride { token: spot.token, spots, end_row, depth }) {
+            let spots = [(side == 0).then_some(spot), (side == 1).then_some(spot)];
+            if !is_behind || !is_dull(&Stride { token: spot.token, spots, end_row, depth }) {
                 break;
             }
-            (row, passed) = (end_row, Some(spot));
-            reader.next_token()?;
+            (row, passed, skimmer) = (end_row, Some(skimmer), next);
         }
-        let Some(spot) = passed else { return Ok(()) };
-        self.state.latest[side] = Some(spot.last_of(&reader.lexicon.tokens[spot.token.0 as usize]));
+        let Some(passed) = passed else { return Ok(()) };
+        self.state.latest[side] = Some(passed.spot.last_of(passed.token));
+        self.readers[side].spot = skimmer.spot;
         if let Some(parting) = self.state.parting.as_mut().filter(|_| row > self.state.row) {
             parting.sizes[side] += row - self.state.row;
             (self.state.row, self.state.row_ends[side]) = (row, row);
@@ -191,17 +204,35 @@ impl<'a> Aligner<'a> {
             _ if has_ended[0] && self.is_excused[0] => self.take([false, true]),
             _ if has_ended[1] && self.is_excused[1] => self.take([true, false]),
             _ => {
+                let is_one_branch = left.mark.node == right.mark.node && depths.is_eq();
+                let is_dispatch = is_one_branch && left.mark.kind == MarkKind::Dispatch;
+                let goals = if is_dispatch { self.look_ahead()? } else { None };
                 self.state.parting = Some(Parting {
+                    goals,
                     deciders: [self.decider(0), self.decider(1)],
                     starts: spots,
                     first_row: self.state.row,
                     sizes: [0; 2],
                     level: spots[0].depth.min(spots[1].depth),
                 });
-                let is_one_branch = left.mark.node == right.mark.node && depths.is_eq();
-                if is_one_branch { self.take([true, true]) } else { Ok(Move::Other) }
+                if is_one_branch && goals.is_none() {
+                    self.take([true, true])
+                } else {
+                    Ok(Move::Other)
+                }
             }
         }
+    }
+
+    #[inline(never)]
+    fn look_ahead(&mut self) -> Result<Option<[Spot; 2]>, Error> {
+        let State { row, paid_by, .. } = self.state;
+        if paid_by > row + CREDIT {
+            return Ok(None);
+        }
+        let (goals, tokens) = phase::realign(&self.readers)?;
+        self.state.paid_by = paid_by.max(row) + tokens;
+        Ok(goals)
     }
 
     fn decider(&self, side: usize) -> Option<Spot> {
@@ -217,19 +248,30 @@ impl<'a> Aligner<'a> {
         }
     }
 
-    fn step_apart(&mut self, level: u32) -> Result<Move, Error> {
-        let spots = [self.readers[0].spot, self.readers[1].spot];
+    #[inline(always)]
+    fn rank(&self, side: usize) -> u32 {
+        self.ranks[side].of_atoms[self.readers[side].spot.atom as usize]
+    }
 
-        // An atom with no key has rank 0, and so waits for nothing.
-        let ranks = [0, 1].map(|side| self.ranks[side][spots[side].atom as usize]);
-        let behind = match ranks[0].cmp(&ranks[1]) {
-            _ if spots[0].depth > level => Some(0),
-            _ if spots[1].depth > level => Some(1),
+    /// The run that has to move. `None` once they have met.
+    #[inline(always)]
+    fn behind(&self, level: u32) -> Option<usize> {
+        if let Some(goals) = self.state.parting.as_ref().and_then(|parting| parting.goals.as_ref())
+        {
+            return (0..2).find(|&side| self.readers[side].spot != goals[side]);
+        }
+        let ranks = [self.rank(0), self.rank(1)];
+        match ranks[0].cmp(&ranks[1]) {
+            _ if self.readers[0].spot.depth > level => Some(0),
+            _ if self.readers[1].spot.depth > level => Some(1),
             Ordering::Equal if level == 0 || ranks[0] > 0 => None,
             Ordering::Less | Ordering::Equal => Some(0),
             Ordering::Greater => Some(1),
-        };
-        let Some(side) = behind else {
+        }
+    }
+
+    fn step_apart(&mut self, level: u32) -> Result<Move, Error> {
+        let Some(side) = self.behind(level) else {
             self.state.region += 1;
             return Ok(self.state.parting.take().map_or(Move::Other, Move::Met));
         };

@@ -6,6 +6,7 @@
 
 mod aligner;
 mod order;
+mod phase;
 mod precedence;
 mod regions;
 mod rows;
@@ -33,7 +34,7 @@ const MOST_BOOKMARKS: usize = 1 << 16;
 
 pub struct Alignment {
     pub(crate) courses: [Arc<Course>; 2],
-    ranks: [Vec<u32>; 2],
+    ranks: [order::Ranks; 2],
     /// The one with the first divergence leads. Rows and regions are numbered through them all.
     pub(crate) pairs: Vec<Pair>,
     bookmarks: Vec<Bookmark>,
@@ -140,6 +141,7 @@ impl Alignment {
             *pair = self.pairs.len();
             state.row += rows;
             state.region += regions;
+            state.paid_by += rows;
             state.row_ends = state.row_ends.map(|end| end + rows);
             state.parting.iter_mut().for_each(|parting| parting.first_row += rows);
         }

@@ -10,8 +10,14 @@ use rustc_hash::FxHashMap;
 use crate::course::{Atom, Lexicon};
 use crate::marks::Node;
 
-/// For each atom of each lexicon, its place in the order.
-pub fn ranks(lexicons: [&Lexicon; 2]) -> [Vec<u32>; 2] {
+/// Places in the order, for one run's lexicon. An atom with no key has 0, and so waits for nothing.
+pub struct Ranks {
+    pub of_atoms: Vec<u32>,
+    /// The highest of each token's atoms, leaving out those of a function that it enters.
+    pub of_tokens: Vec<u32>,
+}
+
+pub fn ranks(lexicons: [&Lexicon; 2]) -> [Ranks; 2] {
     let keyed = || lexicons.iter().flat_map(|it| &it.atoms).filter(|atom| atom.mark.key.is_some());
     let mut indexes: FxHashMap<Node, u32> = FxHashMap::from_iter([(Node::default(), 0)]);
     for atom in keyed() {
@@ -33,7 +39,14 @@ pub fn ranks(lexicons: [&Lexicon; 2]) -> [Vec<u32>; 2] {
         Some((_, to)) => places[to as usize].head,
         None => 0,
     };
-    lexicons.map(|lexicon| lexicon.atoms.iter().map(rank).collect())
+    lexicons.map(|lexicon| {
+        let of_atoms: Vec<u32> = lexicon.atoms.iter().map(rank).collect();
+        let of_tokens = lexicon.tokens.iter().map(|token| {
+            let end = if token.calls > 0 { token.first + 1 } else { token.end };
+            of_atoms[token.first as usize..end as usize].iter().copied().max().unwrap_or(0)
+        });
+        Ranks { of_tokens: of_tokens.collect(), of_atoms }
+    })
 }
 
 #[derive(Clone, Copy, Debug, Default)]

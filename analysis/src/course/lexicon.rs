@@ -112,10 +112,10 @@ impl Lexicographer {
         id: PlanId,
         manner: Manner,
     ) -> Transition {
-        let (plan, mut state) = (&plans[id.0 as usize], self.states[from.0 as usize]);
+        let (plan, mut state) = (&plans[id.index()], self.states[from.0 as usize]);
         let (mut atoms, mut caller) = (Vec::new(), from);
         if let (Manner::Entering, Some(first)) = (manner, plan.marks.first()) {
-            let calling = state.plan.map(|id| &plans[id.0 as usize]);
+            let calling = state.plan.map(|id| &plans[id.index()]);
             let node = Node(fingerprint((calling.map(|it| it.exit), plan.function)));
             let site = calling.and_then(|it| it.marks.last()).unwrap_or(first).site;
             let mark = Mark { kind: MarkKind::Call, site, pc: first.pc, key: plan.function, node };
@@ -150,7 +150,7 @@ impl Lexicographer {
         pc: Address,
     ) -> Option<TokenId> {
         let State { node: after, plan, .. } = self.states[from.0 as usize];
-        let site = plans[plan.or(fallback)?.0 as usize].marks.last()?.site;
+        let site = plans[plan.or(fallback)?.index()].marks.last()?.site;
         let kind = if signal.is_some() { MarkKind::Crash } else { MarkKind::Unwind };
         let (key, node) = (signal.map(|it| key_of(it.into())), Node(fingerprint((after, signal))));
         let mark = Mark { kind, site, pc, key, node };

@@ -49,6 +49,28 @@ impl Spot {
     }
 }
 
+/// Reads the tokens of one page. A copy is a few words, so a loop can keep it in registers.
+#[derive(Clone, Copy)]
+pub struct Skimmer<'a> {
+    words: &'a [Word],
+    tokens: &'a [Token],
+    pub token: &'a Token,
+    pub spot: Spot,
+}
+
+impl Skimmer<'_> {
+    /// At the next token, unless that is on another page.
+    #[inline(always)]
+    pub fn next(mut self) -> Option<Self> {
+        let (id, returns, ticks) = tape::decode(self.words, &mut self.spot.next)?;
+        self.spot.depth = self.spot.depth + self.token.calls - returns;
+        self.token = self.tokens.get(id.0 as usize)?;
+        (self.spot.token, self.spot.atom) = (id, self.token.first);
+        self.spot.tick.0 = self.spot.tick.0.wrapping_add(ticks);
+        Some(self)
+    }
+}
+
 #[derive(Clone)]
 pub struct Reader<'a> {
     pub lexicon: &'a Lexicon,
@@ -101,6 +123,18 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn is_at_token(&self) -> bool {
         self.spot.atom == self.token().first
+    }
+
+    /// `None` in the middle of a token.
+    #[inline(always)]
+    pub fn skimmer(&self) -> Option<Skimmer<'_>> {
+        let (words, tokens) = (&self.words[..], &self.lexicon.tokens[..]);
+        self.is_at_token().then_some(Skimmer {
+            words,
+            tokens,
+            token: self.token(),
+            spot: self.spot,
+        })
     }
 
     /// How many pages lie behind.

@@ -13,9 +13,6 @@ use super::{Lexicon, Shelf, Tape, TapeWriter, TokenId, Waypoints};
 use crate::Error;
 use crate::marks::{Plan, PlanId};
 
-/// The transitions that are looked up without a search.
-const RECENT_BITS: u32 = 15;
-
 /// A block of the program's own code has run.
 #[derive(Clone, Copy)]
 pub struct Passage {
@@ -48,13 +45,7 @@ impl Usage {
         if self.uses[index].count == 0 {
             self.debuts.push((token, image, tick));
         }
-        self.add_again(token, image, tick);
-    }
-
-    #[inline(always)]
-    fn add_again(&mut self, token: TokenId, image: ImageId, tick: Tick) {
-        let known = &mut self.uses[token.0 as usize];
-        *known = Use { count: known.count + 1, last: (image, tick) };
+        self.uses[index] = Use { count: self.uses[index].count + 1, last: (image, tick) };
     }
 }
 
@@ -64,6 +55,22 @@ struct Call {
     /// The real stack's depth in it.
     depth: usize,
 }
+
+/// All that passing a token takes, in half a cache line.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct Entry {
+    count: u64,
+    last_tick: Tick,
+    last_image: ImageId,
+    next: StateId,
+    caller: StateId,
+    has_atoms: bool,
+}
+
+/// A block and a manner, and the token that they make after some state.
+type Exit = (u32, TokenId);
+const NO_EXIT: Exit = (u32::MAX, TokenId::END);
 
 /// What is being written of one strand.
 #[derive(Default)]
@@ -79,10 +86,13 @@ struct Pen {
 pub struct Scribe {
     keeps_tapes: bool,
     maker: Lexicographer,
-    transitions: FxHashMap<u64, Transition>,
-    recent: Vec<(u64, Option<Transition>)>,
+    tokens: FxHashMap<(u32, u32), TokenId>,
+    /// By state, its latest two; and by token. Both are numbered in the order in which they first
+    /// ran, which is much the order in which they run again, so they are read with few cache misses.
+    exits: Vec<[Exit; 2]>,
+    entries: Vec<Entry>,
     unwindings: FxHashMap<(u32, Address), Option<TokenId>>,
-    usage: Usage,
+    debuts: Vec<(TokenId, ImageId, Tick)>,
     /// The running strand's. Its place among the others is empty meanwhile.
     pen: Pen,
     pens: Vec<Pen>,
@@ -104,16 +114,17 @@ pub struct Written {
 
 impl Scribe {
     pub fn new(keeps_tapes: bool) -> Self {
-        let (transitions, unwindings, usage, pen, pens, strand) = Default::default();
+        let (tokens, entries, unwindings, debuts, pen, pens, strand) = Default::default();
         let (image, turns, shelf, waypoints) = Default::default();
-        let (maker, recent) = (Lexicographer::new(), vec![(0, None); 1 << RECENT_BITS]);
+        let (maker, exits) = (Lexicographer::new(), vec![[NO_EXIT; 2]]);
         Self {
             keeps_tapes,
             maker,
-            transitions,
-            recent,
+            tokens,
+            exits,
+            entries,
             unwindings,
-            usage,
+            debuts,
             pen,
             pens,
             strand,
@@ -165,54 +176,70 @@ impl Scribe {
     #[inline(always)]
     pub fn pass(&mut self, plans: &[Plan], passage: Passage) -> Result<(), Error> {
         let Passage { plan, tick, depth, is_silent } = passage;
-        let begins_call = |plan: &Plan| plan.function.is_some() && !plan.marks.is_empty();
+        let begins_call = plan.can_begin_call();
+
         let manner = if is_silent {
             Manner::Silent
-        } else if depth > self.pen.call.depth && begins_call(&plans[plan.0 as usize]) {
+        } else if depth > self.pen.call.depth && begins_call {
             Manner::Entering
         } else {
             Manner::Onward
         };
-        let key = u64::from(self.pen.call.state.0) << 34 | u64::from(plan.0) << 2 | manner as u64;
-        let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
-        let transition = match self.recent[slot] {
-            (known, Some(transition)) if known == key => {
-                self.usage.add_again(transition.token, self.image, tick);
-                transition
-            }
-            _ => self.look_up(plans, passage, manner, key, slot),
-        };
-        if manner == Manner::Entering {
-            self.pen.callers.push(Call { state: transition.caller, ..self.pen.call });
+        let key = plan.0 << 2 | manner as u32;
+        let [first, second] = self.exits[self.pen.call.state.0 as usize];
+        let (known, mut token) = std::hint::select_unpredictable(first.0 == key, first, second);
+        if known != key {
+            token = self.look_up(plans, passage, manner, key);
+        }
+        let entry = &mut self.entries[token.0 as usize];
+        (entry.count, entry.last_tick, entry.last_image) = (entry.count + 1, tick, self.image);
+        let Entry { next, caller, has_atoms, .. } = *entry;
+        let calls = manner == Manner::Entering;
+        if calls {
+            self.pen.callers.push(Call { state: caller, ..self.pen.call });
             self.pen.call.depth = depth;
         }
-        (self.pen.call.state, self.pen.latest) = (transition.next, Some(plan));
-        if transition.has_atoms { self.write(transition.token, tick) } else { Ok(()) }
+        (self.pen.call.state, self.pen.latest) = (next, Some(plan));
+        if has_atoms { self.write(token, calls.into(), tick) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn look_up(
-        &mut self,
-        plans: &[Plan],
-        passage: Passage,
-        manner: Manner,
-        key: u64,
-        slot: usize,
-    ) -> Transition {
-        let make = || self.maker.transition(plans, self.pen.call.state, passage.plan, manner);
-        let transition = *self.transitions.entry(key).or_insert_with(make);
-        self.recent[slot] = (key, Some(transition));
-        self.usage.add(transition.token, self.image, passage.tick);
-        transition
+    fn look_up(&mut self, plans: &[Plan], passage: Passage, manner: Manner, key: u32) -> TokenId {
+        let state = self.pen.call.state;
+        let token = match self.tokens.get(&(state.0, key)) {
+            Some(token) => *token,
+            None => {
+                let Transition { token, next, caller, has_atoms } =
+                    self.maker.transition(plans, state, passage.plan, manner);
+                let states = self.exits.len().max(next.0.max(caller.0) as usize + 1);
+                self.exits.resize(states, [NO_EXIT; 2]);
+                self.tokens.insert((state.0, key), token);
+                self.enter(
+                    token,
+                    passage.tick,
+                    Entry { next, caller, has_atoms, ..Entry::default() },
+                );
+                token
+            }
+        };
+        let exits = &mut self.exits[state.0 as usize];
+        *exits = [(key, token), exits[0]];
+        token
+    }
+
+    /// For the newest token.
+    fn enter(&mut self, token: TokenId, tick: Tick, entry: Entry) {
+        self.entries.resize(token.0 as usize, Entry::default());
+        self.entries.push(entry);
+        self.debuts.push((token, self.image, tick));
     }
 
     #[inline(always)]
-    fn write(&mut self, token: TokenId, tick: Tick) -> Result<(), Error> {
+    fn write(&mut self, token: TokenId, calls: u32, tick: Tick) -> Result<(), Error> {
         let returns = std::mem::take(&mut self.pen.returns);
         if !self.keeps_tapes {
             return Ok(());
         }
-        let calls = self.maker.lexicon.tokens[token.0 as usize].calls;
         self.pen.writer.push(&mut self.shelf, token, returns, calls, tick)
     }
 
@@ -231,7 +258,7 @@ impl Scribe {
         }
         let make = || self.maker.mishap(plans, state, None, None, pc);
         let token = *self.unwindings.entry((state.0, pc)).or_insert_with(make);
-        token.map_or(Ok(()), |token| self.write(token, tick))
+        token.map_or(Ok(()), |token| self.write(token, 0, tick))
     }
 
     pub fn crash(
@@ -245,8 +272,8 @@ impl Scribe {
         let Some(token) = self.maker.mishap(plans, state, latest, Some(signal), pc) else {
             return Ok(());
         };
-        self.usage.add(token, self.image, tick);
-        self.write(token, tick)
+        self.enter(token, tick, Entry { count: 1, ..Entry::default() });
+        self.write(token, 0, tick)
     }
 
     /// For a strand that has ended, so that its last page need not stay in memory.
@@ -258,7 +285,10 @@ impl Scribe {
         self.put_pen_down();
         let tapes = self.pens.into_iter().map(|pen| pen.writer.finish(&mut self.shelf));
         let tapes = tapes.collect::<Result<_, _>>()?;
-        let Self { maker, usage, turns, shelf, waypoints, .. } = self;
+        let Self { maker, entries, debuts, turns, shelf, waypoints, .. } = self;
+        let uses =
+            entries.iter().map(|it| Use { count: it.count, last: (it.last_image, it.last_tick) });
+        let usage = Usage { uses: uses.collect(), debuts };
         Ok(Written { lexicon: maker.lexicon, usage, tapes, turns, shelf, waypoints })
     }
 }

@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::recording::Source;
 
 use super::files::FunctionStarts;
 use crate::Side;
 
-/// Fewer leftover lines in a row are alike by chance.
+/// Fewer leftover lines in a row are alike by chance, unless they follow lines that pair.
 const SHORTEST_MOVE: usize = 3;
 /// How far the last function of a file is taken to reach when its text is not known.
 const LONGEST_GUESS: u32 = 100_000;
@@ -90,7 +90,12 @@ impl LineMap {
             .map(|side| (1..ends[side]).filter(|&line| !is_paired[side][line as usize]).collect());
         let moved = unchanged_lines(texts, &leftovers);
         let blocks = moved.chunk_by(|a, b| (a.0 + 1, a.1 + 1) == *b);
-        pairs.extend(blocks.filter(|block| block.len() >= SHORTEST_MOVE).flatten());
+        // The compiler's own functions, which one build may lack, start in the middle of others.
+        let known: FxHashSet<(u32, u32)> = pairs.iter().copied().collect();
+        let is_sure = |block: &&[(u32, u32)]| {
+            block.len() >= SHORTEST_MOVE || known.contains(&(block[0].0 - 1, block[0].1 - 1))
+        };
+        pairs.extend(blocks.filter(is_sure).flatten());
         Self::of(pairs.into_iter(), false)
     }
 }
@@ -164,6 +169,14 @@ mod tests {
     #[test]
     fn a_renamed_function_keeps_its_body() {
         assert_eq!(counterparts("f{|a|b|}|g{|}", "g{|}|h{|a|b|}"), [0, 4, 5, 6, 1, 2]);
+    }
+
+    #[test]
+    fn a_function_that_the_compiler_starts_within_another_changes_nothing() {
+        let (mut old, new) = (version("f{|a|}"), version("x|f{|a|}"));
+        old.1.insert("_GLOBAL__sub_I_f".into(), Some(3));
+        let map = LineMap::new([Some(&old.0), Some(&new.0)], [&old.1, &new.1]);
+        assert_eq!(map.counterpart(Side::Failing, 3), Some(4));
     }
 
     #[test]

@@ -5,6 +5,7 @@
 mod files;
 mod lines;
 mod moves;
+mod names;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ use ttd_replayer::recording::Source;
 use ttd_symbols::FileAddress;
 use ttd_trace_format::BlobHash;
 
+use crate::fingerprint;
 use crate::program::{OwnBinary, Program};
 use crate::statement::{Side, Statement};
 use files::SourceFile;
@@ -24,6 +26,8 @@ pub struct Pairing {
     programs: [Program; 2],
     /// Of the binaries that the other program does not have too.
     functions: [FxHashMap<String, Vec<Function>>; 2],
+    /// The other build's names for the functions that it has under another.
+    aliases: [FxHashMap<String, String>; 2],
     files: [Vec<SourceFile>; 2],
     links: Vec<Link>,
     /// By path: its links, that of the whole file first.
@@ -58,7 +62,14 @@ impl Pairing {
             });
         let files = [left_files, right_files];
         let pairs = files::pair(&files, |side, file| text_of(&programs[side], file));
-        let moves = moves::find(&files, &pairs)
+        let names = names::pair(files.each_ref().map(|files| {
+            files.iter().flat_map(|file| file.function_starts.keys()).map(String::as_str).collect()
+        }));
+        let aliases = [0, 1].map(|side| {
+            let renamed = names.iter().filter(|names| names[0] != names[1]);
+            renamed.map(|names| (names[side].to_owned(), names[1 - side].to_owned())).collect()
+        });
+        let moves = moves::find(&files, &pairs, &names)
             .into_iter()
             .map(|Move { files, lines }| (files, Some(lines)));
         let links = pairs.iter().map(|&files| (files, None)).chain(moves);
@@ -74,7 +85,14 @@ impl Pairing {
             }
             indexes
         });
-        Self { programs, functions: [left_functions, right_functions], files, links, link_indexes }
+        Self {
+            programs,
+            functions: [left_functions, right_functions],
+            aliases,
+            files,
+            links,
+            link_indexes,
+        }
     }
 
     pub fn program(&self, side: Side) -> &Program {
@@ -138,9 +156,21 @@ impl Pairing {
             })
     }
 
-    /// Whether the other build has a function of the same name as the one at an address.
-    pub fn has_namesake(&self, side: Side, binary: BlobHash, address: FileAddress) -> bool {
-        self.is_shared(binary) || self.namesakes(side, binary, address).is_some()
+    /// Stands for the function that starts at an address, in both runs. `None` if the other build
+    /// lacks it.
+    pub fn identity(&self, side: Side, binary: BlobHash, entry: FileAddress) -> Option<u64> {
+        let name = self.program(side).find(binary)?.function_name(entry);
+        if self.is_shared(binary) {
+            return Some(name.map_or_else(|| fingerprint(entry), fingerprint));
+        }
+        self.namesakes(side, binary, entry)?;
+        name.map(|name| {
+            fingerprint(if side == Side::Failing { name } else { self.alias(side, name) })
+        })
+    }
+
+    fn alias<'a>(&'a self, side: Side, name: &'a str) -> &'a str {
+        self.aliases[side as usize].get(name).map_or(name, String::as_str)
     }
 
     /// The files that were in use and had to be paired without their true text.
@@ -158,8 +188,9 @@ impl Pairing {
         address: FileAddress,
     ) -> Option<(&[Function], &[Function])> {
         let name = self.program(side).find(binary)?.function_name(address)?;
-        let named = |side: Side| self.functions[side as usize].get(name).map(Vec::as_slice);
-        named(side).zip(named(side.other()))
+        let named =
+            |side: Side, name: &str| self.functions[side as usize].get(name).map(Vec::as_slice);
+        named(side, name).zip(named(side.other(), self.alias(side, name)))
     }
 
     fn link_at(&self, side: Side, file: &str, line: u32) -> Option<&Link> {

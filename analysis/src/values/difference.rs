@@ -2,7 +2,8 @@
 //!
 //! A variable holds junk until it is written, and junk differs for no good reason. So a difference
 //! counts only in what the statement changed, in either run; in a function's arguments and result;
-//! and in a Rust variable that the statement brought into scope.
+//! in a Rust variable that the statement brought into scope; and in one that it names and that the
+//! optimiser keeps out of memory.
 
 use super::Holder;
 use super::probe::Probe;
@@ -43,9 +44,13 @@ pub fn made_by(
                     None => !then.leaves.is_empty() || now.address.is_none() && leaf.bits.is_some(),
                 }
         };
+        // The optimiser gives a variable a register or a constant only once it has a value.
+        let is_vouched_for = [ours, theirs].iter().all(|it| it.is_local && it.address.is_none())
+            && probe.mentions.iter().any(|mention| mention.name() == ours.name);
         let counts = |leaves: [&Leaf; 2]| {
             let is_known = before[1].find(&theirs.name).is_some();
             is_argument
+                || is_vouched_for
                 || was_written(0, ours, leaves[0])
                 || is_known && was_written(1, theirs, leaves[1])
         };

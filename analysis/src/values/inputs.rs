@@ -151,6 +151,10 @@ impl Inputs {
             SYS_read | SYS_pread64 | SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvmsg
             | SYS_recvmmsg | SYS_getuid | SYS_geteuid => fingerprint((result, written)),
             SYS_recvfrom => fingerprint((result, written.first())),
+            // How long a log is says nothing about the program.
+            SYS_lseek | SYS_fstat | SYS_newfstatat if (1..=2).contains(&arguments[0]) => {
+                return None;
+            }
             SYS_getdents64 | SYS_lseek => fingerprint((number, result)),
             SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat => {
                 fingerprint((result, written.first().and_then(|stat| stat.get(SIZE_IN_STAT))))

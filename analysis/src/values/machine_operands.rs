@@ -14,7 +14,8 @@ use crate::Error;
 
 /// `3 with 5`. `None` if no plain comparison comes before the position.
 pub fn before(session: &mut Session, branch: Position) -> Result<Option<String>, Error> {
-    let Some((test, jump)) = instructions(session, branch)? else { return Ok(None) };
+    session.seek_near(Position { pc: Address(0), ..branch })?;
+    let Some((test, jump)) = instructions(session, branch.pc) else { return Ok(None) };
     if !try_seek(session, Position { pc: Address(test.ip()), ..branch })? {
         return Ok(None);
     }
@@ -47,32 +48,24 @@ pub fn before(session: &mut Session, branch: Position) -> Result<Option<String>,
 }
 
 /// The last instruction to set the flags before a branch, and the branch.
-fn instructions(
-    session: &Session,
-    branch: Position,
-) -> Result<Option<(Instruction, Instruction)>, Error> {
-    let Some(loaded) = session.recording().layout_at(branch)?.binary_at(branch.pc)? else {
-        return Ok(None);
-    };
-    let function = loaded.binary.function_around(loaded.to_file(branch.pc));
-    let code = function
-        .and_then(|it| Some((it.start, loaded.binary.portable_module()?.bytes_at(it.start)?)));
-    let Some((start, bytes)) = code else { return Ok(None) };
+fn instructions(session: &Session, branch: Address) -> Option<(Instruction, Instruction)> {
+    let loaded = session.snapshot().binary_at(branch)?;
+    let start = loaded.binary.function_around(loaded.to_file(branch))?.start;
+    let bytes = loaded.binary.portable_module()?.bytes_at(start)?;
     let mut test = None;
     for instruction in Decoder::with_ip(64, bytes, loaded.to_runtime(start).0, DecoderOptions::NONE)
     {
         let flow = instruction.flow_control();
-        if instruction.ip() >= branch.pc.0 {
-            let is_branch =
-                instruction.ip() == branch.pc.0 && flow == FlowControl::ConditionalBranch;
-            return Ok(test.zip(is_branch.then_some(instruction)));
+        if instruction.ip() >= branch.0 {
+            let is_branch = instruction.ip() == branch.0 && flow == FlowControl::ConditionalBranch;
+            return test.zip(is_branch.then_some(instruction));
         } else if flow != FlowControl::Next {
             test = None;
         } else if instruction.rflags_modified() != 0 {
             test = Some(instruction);
         }
     }
-    Ok(None)
+    None
 }
 
 /// Its low 64 bits, and its size in bytes.

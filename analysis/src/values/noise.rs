@@ -65,8 +65,9 @@ pub struct Judge {
     differ_at_once: bool,
     /// When each first read something that the other never did.
     first_news: [Option<Position>; 2],
-    /// Their output or their endings differ, so that a race between threads is no mere noise.
-    pub has_consequences: bool,
+    /// With either of these, a race between threads is no mere noise.
+    endings_differ: bool,
+    pub outputs_differ: bool,
     names: FxHashMap<String, Noise>,
     texts: FxHashMap<[String; 2], Noise>,
 }
@@ -89,9 +90,17 @@ impl Judge {
             let unknown = one.overflow.filter(|_| one.data_sum != other.data_sum);
             news.map(|(_, at)| *at).chain(unknown).min()
         });
-        let has_consequences = comparison.failing.ending != comparison.passing.ending;
-        let (names, texts) = Default::default();
-        Ok(Self { inputs, differ_at_once, first_news, has_consequences, names, texts })
+        let endings_differ = comparison.failing.ending != comparison.passing.ending;
+        let (names, texts, outputs_differ) = Default::default();
+        Ok(Self {
+            inputs,
+            differ_at_once,
+            first_news,
+            endings_differ,
+            outputs_differ,
+            names,
+            texts,
+        })
     }
 
     pub fn judge(&self, evidence: &Evidence<'_>) -> Verdict {
@@ -108,9 +117,10 @@ impl Judge {
             return Verdict::Real;
         }
         match self.last_draw(evidence.during[0].end) {
+            _ if self.inputs[0].has_threads && self.endings_differ => Verdict::Real,
             Some((_, noise)) => Verdict::Noise(noise),
             None if !self.inputs[0].has_threads => Verdict::Nothing,
-            None if self.has_consequences => Verdict::Real,
+            None if self.outputs_differ => Verdict::Real,
             None => Verdict::Noise(Noise::Schedule),
         }
     }

@@ -21,6 +21,7 @@ pub struct Probe {
     /// The return, if nothing but a closing brace comes first.
     pub result: Option<[Position; 2]>,
     pub begins_call: bool,
+    pub function: Option<String>,
     /// What it covers in the failing run: one statement, or several changed ones.
     pub statements: Vec<(Site, Vec<Mention>)>,
     /// With those of the passing run's statements.
@@ -89,6 +90,7 @@ impl<'a> Prober<'a> {
             after: [ours.positions[1], theirs.positions[1]],
             result: ours.result.zip(theirs.result).map(Into::into),
             begins_call: ours.rows.first().is_some_and(|mark| mark.kind == MarkKind::Entry),
+            function: statements[0].0.place().function,
             is_rust: file.is_some_and(|file| file.ends_with(".rs")),
             ends_block: self.text(Side::Failing, &ours.end).is_some_and(|it| it.starts_with('}')),
             statements,

@@ -63,7 +63,10 @@ pub fn around(
     earlier: Option<&Reading>,
 ) -> Result<Reading, Error> {
     let view = session.view()?;
-    let Some(frame) = view.frames().next() else { return Ok(Reading::default()) };
+    // A statement can begin with code that was inlined into it.
+    let inlined = view.program().frames_at(RuntimeAddress(session.position().pc.0));
+    let depth = inlined.iter().position(|frame| frame.function == probe.function);
+    let Some(frame) = view.frames().nth(depth.unwrap_or(0)) else { return Ok(Reading::default()) };
     let reader = Reader::new(&view);
     let mut variables = Vec::new();
     let may_change = |name: &str| {

@@ -76,7 +76,7 @@ impl<'a, 'b> Search<'a, 'b> {
     pub fn run(mut self) -> Result<(), Error> {
         let focus = [self.comparison.failing.image, self.comparison.passing.image];
         let mismatch = output::first_mismatch(self.comparison)?;
-        self.judge.has_consequences |= mismatch.is_some();
+        self.judge.outputs_differ = mismatch.is_some();
         let mut processes: BTreeMap<(bool, [ImageId; 2]), Vec<usize>> = BTreeMap::new();
         for (index, pair) in self.comparison.alignment.pairs.iter().enumerate() {
             if let [Some(ours), Some(theirs)] = pair.strands {
@@ -116,6 +116,10 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     fn search_process(&mut self, images: [ImageId; 2], pairs: &[usize]) -> Result<(), Error> {
+        let binaries = &self.comparison.pairing.program(Side::Failing).binaries;
+        if binaries.iter().all(|own| own.lines().is_none()) {
+            return Ok(());
+        }
         let at = |tick| Position { image: images[0], tick: Tick(tick), pc: Address(0) };
         let whole = at(0)..at(self.reach);
         let (samples, mut is_all) = self.choose(pairs, whole.clone(), Choice::Every, self.left)?;

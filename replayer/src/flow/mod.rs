@@ -164,7 +164,7 @@ impl Flow {
     }
 
     /// The next step, or `None` at the end of the record.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self) -> Result<Option<Step>, Error> {
         if self.tick >= self.calm_until {
             self.step_with_care()

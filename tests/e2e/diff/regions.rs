@@ -146,6 +146,33 @@ fn a_result_that_no_variable_holds_is_shown_as_the_machine_compared_it() {
     );
 }
 
+#[test]
+fn an_interpreter_that_executes_more_instructions_gets_back_in_step() {
+    let text = "static volatile int sink;
+        static void run(const char *code) {
+            for (;;)
+                switch (*code++) { // @switch
+                case 'a': sink += 1; break;
+                case 'b': sink += 2; break;
+                case 'c': sink += 3; break;
+                case 'd': sink += 4; break;
+                case 'e': sink += 5; break;
+                case 'f': return;
+                }
+        }
+        int main(int argc, char **argv) { run(argv[1]); }";
+    let (scratch, source) = build("machine.c", text, &[]);
+    let plain = "abcd".repeat(6);
+    let [longer, shorter] =
+        [format!("{plain}ee{plain}{plain}f"), format!("{plain}{plain}e{plain}f")];
+    let report = compare(&scratch, &format!("./machine {longer}"), &format!("./machine {shorter}"));
+    assert_diverges_at(&report, &source, "switch");
+    let regions = report["divergences"].as_array().unwrap().iter();
+    let sizes =
+        regions.map(|it| ["failing_size", "passing_size"].map(|side| it[side].as_u64().unwrap()));
+    assert_eq!(Vec::from_iter(sizes), [[4, 0], [0, 2]]);
+}
+
 const SERVICE: &str = r#"
 #include <stdlib.h>
 #include <string.h>

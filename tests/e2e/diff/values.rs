@@ -80,6 +80,28 @@ fn a_wrong_constant_is_found_wherever_it_goes() {
 }
 
 #[test]
+fn optimised_code_shows_the_values_that_it_keeps() {
+    let text = "#include <stdlib.h>
+        __attribute__((noipa)) static int area(int width) {
+            int border = 2; // @border
+            return (width + border) * 3;
+        }
+        int main(int argc, char **argv) {
+            int total = 0;
+            for (int i = 0; i < atoi(argv[0]) + 5; i++)
+                total += area(i) + 1; // @total
+            srand(total);
+        }";
+    for (edit, marker, expected) in [
+        (["border = 2", "border = 3"], "border", ["border", "3", "2"]),
+        (["area(i) + 1", "area(i) + 2"], "total", ["total", "8", "7"]),
+    ] {
+        let (_scratch, source, report) = compare_edit("area.c", text, edit, &["-O2"]);
+        assert_value(&report, &source, marker, expected);
+    }
+}
+
+#[test]
 fn addresses_and_junk_are_ignored_and_chance_is_named() {
     // Every address on the heap and the stack moves, and the junk in `order` changes.
     let start = "__attribute__((constructor)) static void start(void) { volatile char junk[999] = {0}; malloc(9); }";
