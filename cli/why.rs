@@ -236,12 +236,8 @@ impl Report<'_> {
             (true, false) => format!(", in thread {}", thread_number(self.session, step.thread)),
             (true, true) => String::new(),
         };
-        let role = match step.route {
-            _ if step.is_branch => "",
-            Link::Value | Link::Control => "",
-            Link::Index => "  (chose what was read)",
-            Link::Target => "  (chose where it was written)",
-        };
+        let is_target = step.route == Link::Target && !step.is_branch;
+        let role = if is_target { "  (chose where it was written)" } else { "" };
         let place = place(step.function.as_deref(), step.location.as_ref());
         writeln!(f, "  {place}{thread}{role}  {}", paint(FAINT, step.position))?;
         step.text
@@ -296,7 +292,8 @@ impl Report<'_> {
             return Ok(());
         }
         writeln!(f, "\n{}", paint(HEADING, "Input that it depends on"))?;
-        let shown = if self.is_full { inputs.len() } else { MOST_INPUTS };
+        let near = inputs.iter().take(MOST_INPUTS).filter(|input| !input.is_remote).count();
+        let shown = if self.is_full { inputs.len() } else { near };
         for Input { source, offset, length, route, preview, .. } in inputs.iter().take(shown) {
             let bytes = match length {
                 1 => format!("byte {offset}"),
@@ -322,7 +319,7 @@ impl Report<'_> {
         }
         match inputs.len().saturating_sub(shown) {
             0 => Ok(()),
-            more => writeln!(f, "  and {more} more"),
+            more => writeln!(f, "  and {more} more, less directly"),
         }
     }
 

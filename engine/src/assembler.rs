@@ -135,6 +135,10 @@ impl Assembler {
         self.with_operand(NARROW, &[0x8b], register, from);
     }
 
+    pub fn load_word(&mut self, register: usize, from: Operand) {
+        self.with_operand(NARROW, &[0x0f, 0xb7], register, from);
+    }
+
     pub fn load_byte(&mut self, register: usize, from: Operand) {
         self.with_operand(NARROW, &[0x0f, 0xb6], register, from);
     }

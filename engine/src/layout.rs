@@ -20,8 +20,12 @@ pub(crate) const OPERAND: u32 = SLOTS + 2 * KIB;
 /// One byte for each value of 16 address bits: nonzero if an access there needs a closer look.
 pub(crate) const FILTER: u32 = SLOTS + 4 * KIB;
 pub(crate) const FILTER_LENGTH: u32 = 64 * KIB;
+/// The same for the watched bytes themselves, and then its first page again. An access of up to 8
+/// bytes loads as many from here, so a busy neighbour of a watched variable costs no exits.
+pub(crate) const EXACT_FILTER: u32 = FILTER + FILTER_LENGTH;
+pub(crate) const EXACT_FILTER_LENGTH: u32 = FILTER_LENGTH + 4 * KIB;
 /// For each value of a target's low 16 bits, the first landing pad to try.
-pub(crate) const PADS: u32 = FILTER + FILTER_LENGTH;
+pub(crate) const PADS: u32 = EXACT_FILTER + EXACT_FILTER_LENGTH;
 pub(crate) const PAD_COUNT: u32 = 64 * KIB;
 /// One byte a tick. Small enough to stay in the second-level cache, large enough that the fault at
 /// its end is rare.

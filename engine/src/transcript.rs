@@ -37,7 +37,7 @@ pub(crate) enum Note {
 #[derive(Clone, Debug, Default)]
 pub struct Noted {
     /// The general registers before it: at least those that its addresses are made of, and
-    /// its [`right_shift_count`].
+    /// its [`bit_count`].
     pub before: [Option<u16>; 16],
     /// And after it: how far a repeated instruction got, and the mask that a vector's bytes gave.
     pub after: [Option<u16>; 16],
@@ -58,11 +58,11 @@ fn number(register: Register) -> Option<usize> {
     register.is_gpr().then(|| register.full_register().number())
 }
 
-/// The register that says how far an instruction shifts to the right.
-pub fn right_shift_count(instruction: &Instruction) -> Option<Register> {
+/// The register that says how many low bits an instruction shifts out, or keeps.
+pub fn bit_count(instruction: &Instruction) -> Option<Register> {
     match instruction.mnemonic() {
         Mnemonic::Shr | Mnemonic::Sar => Some(instruction.op1_register()),
-        Mnemonic::Shrx | Mnemonic::Sarx => Some(instruction.op2_register()),
+        Mnemonic::Shrx | Mnemonic::Sarx | Mnemonic::Bzhi => Some(instruction.op2_register()),
         _ => None,
     }
     .filter(|register| register.is_gpr())
@@ -84,7 +84,7 @@ impl Plan {
         let mut noted = Noted::default();
         let addressing = info.used_memory().iter().flat_map(|used| [used.base(), used.index()]);
         let bit_number = indexes_bits(instruction).then(|| instruction.op1_register());
-        let needed = addressing.chain(bit_number).chain(right_shift_count(instruction));
+        let needed = addressing.chain(bit_number).chain(bit_count(instruction));
         for register in needed.filter_map(number) {
             self.note(register, &mut noted.new_before);
         }

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use iced_x86::{
     Decoder, DecoderOptions, Instruction, InstructionInfoFactory, MemorySize, Mnemonic, Register,
 };
-use ttd_replayer::transcript::{Flow, Noted, Passage, Plan, flow_of, right_shift_count};
+use ttd_replayer::transcript::{Flow, Noted, Passage, Plan, flow_of};
 use ttd_trace_format::{Address, Span};
 
 use super::code::Author;
 use super::function::Function;
-use crate::dataflow::{Access, DataFlow, Notes, Part, Slot, note};
+use super::scan::Scan;
+use crate::dataflow::{Access, DataFlow, Part, Slot};
 
 pub struct Op {
     pub pc: Address,
@@ -29,57 +30,18 @@ pub struct Op {
     pub repeats: Cell<u32>,
 }
 
-/// A string function looks at a whole vector of bytes, but uses only those up to the first that
-/// stops it. The rest may belong to anything.
-#[derive(Clone, Copy)]
-pub struct Scan {
-    mask: Option<u16>,
-    /// The note of how many of the bytes come before the string.
-    skipped: Option<u16>,
-    stops_at_zero: bool,
-}
-
 pub struct Block {
     pub code: Span,
     pub ops: Vec<Op>,
     /// That of the last instruction.
     pub ending: Flow,
     pub ticks: bool,
+    /// As `longjmp` and the unwinder do.
+    pub sets_stack: bool,
     pub writes: u64,
     pub stores: Vec<Access>,
     pub function: Rc<Function>,
     pub note_count: u16,
-}
-
-impl Scan {
-    /// By what the instructions after the first do with its mask.
-    fn of(listing: &[(Instruction, Noted)]) -> Option<Self> {
-        let ((first, noted), rest) = listing.split_first()?;
-        let is_mask = matches!(first.mnemonic(), Mnemonic::Pmovmskb | Mnemonic::Vpmovmskb);
-        let register = Some(first.op0_register().full_register()).filter(|_| is_mask)?;
-        let uses = |(one, _): &&(Instruction, Noted)| {
-            (0..one.op_count()).any(|operand| one.op_register(operand).full_register() == register)
-        };
-        let (user, user_noted) = rest.iter().find(uses)?;
-        let count = right_shift_count(user).map(|count| count.full_register().number());
-        let stops_at_zero = match user.mnemonic() {
-            Mnemonic::Tzcnt | Mnemonic::Bsf => false,
-            Mnemonic::Test if user.op0_register() == user.op1_register() => false,
-            Mnemonic::Inc => true,
-            Mnemonic::Sub if user.try_immediate(1).is_ok_and(|bits| bits == 0xffff) => true,
-            _ => count.map(|_| false)?,
-        };
-        let skipped = count.and_then(|count| user_noted.before[count]);
-        Some(Self { mask: noted.after[register.number()], skipped, stops_at_zero })
-    }
-
-    /// The offset and length of the bytes that count.
-    pub fn extent(self, notes: &Notes) -> (u64, u64) {
-        let skipped = note(notes, self.skipped) % 32;
-        let mask = note(notes, self.mask) >> skipped;
-        let passed = if self.stops_at_zero { mask.trailing_ones() } else { mask.trailing_zeros() };
-        (skipped, u64::from(passed) + 1)
-    }
 }
 
 fn is_plumbing(instruction: &Instruction) -> bool {
@@ -129,7 +91,7 @@ impl Block {
                     MemorySize::Float32 | MemorySize::Float64
                 ),
                 is_plumbing,
-                scan: Scan::of(&listing[index..]),
+                scan: Scan::of(&listing[index..], &function),
                 data,
                 author: OnceCell::new(),
                 governors: OnceCell::new(),
@@ -139,7 +101,11 @@ impl Block {
         let ops: Vec<Op> = listing.iter().enumerate().map(op).collect();
         let ending = listing.last().map_or(Flow::Straight, |(last, _)| flow_of(last));
         let stores = ops.iter().flat_map(|op| &op.data.accesses).filter(|access| access.writes);
+        let sets_stack = |(one, _): &(Instruction, Noted)| {
+            one.mnemonic() == Mnemonic::Mov && one.op0_register() == Register::RSP
+        };
         Self {
+            sets_stack: listing.iter().any(sets_stack),
             code: Span::new(passage.start, passage.code.len() as u64),
             ending,
             ticks: ops.last().is_some_and(|last| ending.ticks(last.pc)),

@@ -8,11 +8,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::session::{Session, SessionError};
+use ttd_replayer::session::{Session, SessionError, ThreadView};
 use ttd_symbols::RuntimeAddress;
-use ttd_trace_format::Position;
+use ttd_trace_format::{Address, Position, Span};
 
 use super::graph::{Deed, Node, NodeId, ROOT};
+use super::inputs::Arrival;
 use super::naming::{Scene, raw_text};
 use super::question::{Subject, span_of};
 use super::walk::Walk;
@@ -33,6 +34,8 @@ pub struct Chooser<'a> {
     subject: &'a Subject,
     inputs: &'a [Input],
     children: Vec<Vec<NodeId>>,
+    /// They took bytes that are not input, and that nothing wrote: a table, or literal text.
+    reads_constants: FxHashSet<NodeId>,
     considered: FxHashSet<NodeId>,
     shown: FxHashMap<NodeId, Step>,
     looks: usize,
@@ -46,7 +49,14 @@ impl<'a> Chooser<'a> {
             children[node.parent as usize].push(id as NodeId);
         }
         let (considered, shown) = Default::default();
-        Self { walk, subject, inputs, children, considered, shown, looks: 0 }
+        let is_constant = |arrival: &&Arrival| {
+            !arrival.span.is_empty()
+                && arrival.demand.link == Link::Value
+                && walk.code.holds(arrival.span.start)
+        };
+        let reads_constants =
+            walk.arrivals.iter().filter(is_constant).map(|one| one.demand.node).collect();
+        Self { walk, subject, inputs, children, reads_constants, considered, shown, looks: 0 }
     }
 
     fn node(&self, id: NodeId) -> &'a Node {
@@ -81,7 +91,7 @@ impl<'a> Chooser<'a> {
         let takes = |link| self.inputs.iter().any(|input| input.taker == (id, link));
         let is_explained = !reasons.is_empty() || takes(Link::Value);
         let stores = matches!(node.act.deed, Deed::Store { is_on_stack: false, .. });
-        if !is_explained {
+        if !is_explained || self.reads_constants.contains(&id) {
             reasons.extend(self.linked(id, Link::Index));
         }
         let is_constant = !is_explained && reasons.is_empty() && !takes(Link::Index);
@@ -117,13 +127,14 @@ impl<'a> Chooser<'a> {
             );
         }
         self.looks = 0;
-        let closest = self.inputs.first().map(|input| input.route.max(Link::Target));
-        let is_explained = self.shown.keys().any(|&id| {
-            self.node(id).route == Link::Value
-                && self.linked(id, Link::Control).all(|one| !self.considered.contains(&one))
-        });
+        // Where a value explains it, the inputs that only decided branches are left to the list.
+        let closest = self.inputs.first().map(|input| input.route);
+        let turns_on_branch =
+            self.considered.iter().any(|&id| self.node(id).route == Link::Control);
         let traced = self.inputs.iter().filter(|input| {
-            Some(input.route) <= closest && (input.route < Link::Control || !is_explained)
+            Some(input.route) == closest
+                && !input.is_remote
+                && (input.route < Link::Control || turns_on_branch)
         });
         for input in traced.take(INPUTS_TRACED) {
             let before = self.shown.len();
@@ -194,7 +205,7 @@ impl<'a> Chooser<'a> {
 
     /// As far as can be told without looking at the process.
     fn only_passes_on(&self, id: NodeId) -> bool {
-        let Node { act, .. } = self.node(id);
+        let Node { act, line, .. } = self.node(id);
         let takes_input = self.inputs.iter().any(|input| input.taker == (id, Link::Value));
         match act.deed {
             Deed::Call => true,
@@ -202,7 +213,10 @@ impl<'a> Chooser<'a> {
             Deed::Set(_) if act.computes || takes_input => false,
             // The load that brought a variable into its register is that variable's last write.
             Deed::Set(_) if self.is_leading(id) => {
+                let function =
+                    line.and_then(|line| self.walk.code.lines[line.index()].function.as_ref());
                 !act.loads
+                    || function != self.subject.function.as_ref()
                     || self.subject.value.as_ref().is_none_or(|value| value.memory().is_some())
             }
             Deed::Set(_) => !act.loads || self.linked(id, Link::Index).next().is_none(),
@@ -244,7 +258,9 @@ impl<'a> Chooser<'a> {
         });
         let frames = own.into_iter().map(|frame| (view.program().locals(&view, &frame), frame));
         let frames = frames.map(|(locals, frame)| (frame, locals)).collect();
-        let scene = Scene { process, view, frames, text: source.as_deref().unwrap_or_default() };
+        let (text, number) =
+            (source.as_deref().unwrap_or_default(), line.location.as_ref().map(|at| at.line));
+        let scene = Scene { process, view, frames, text, line: number };
 
         let (name, value) = match act.deed {
             Deed::Store { span, is_on_stack } => {
@@ -255,11 +271,13 @@ impl<'a> Chooser<'a> {
                 let is_kept = named
                     .as_ref()
                     .is_some_and(|named| !named.is_parameter || !is_opening(&scene, act.position));
-                if is_on_stack && !act.computes && !act.loads && !is_kept {
+                let is_temporary = is_on_stack && !act.loads
+                    || is_near_stack(span, &view) && self.linked(id, Link::Value).next().is_some();
+                if is_temporary && !act.computes && !is_kept {
                     return Ok(None);
                 }
                 match (named, self.subject.value.as_ref().filter(is_subject)) {
-                    (Some(named), _) => (Some(named.name), scene.text_of(&named.value)),
+                    (Some(named), _) => scene.describe(named, span),
                     (None, Some(value)) => (Some(self.subject.name.clone()), scene.text_of(value)),
                     (None, None) => (None, raw_text(&process.read(span)?, act.is_float, process)),
                 }
@@ -271,6 +289,12 @@ impl<'a> Chooser<'a> {
             Deed::Branch { is_taken: false } => (None, "not taken".into()),
             Deed::Branch { .. } | Deed::Call => (None, "taken".into()),
         };
+        let name = name.or_else(|| scene.name_declared(&value));
+        // The base of an array, or some other pointer on the way, that has no name to go by.
+        if name.is_none() && value.starts_with("0x") && matches!(route, Link::Index | Link::Target)
+        {
+            return Ok(None);
+        }
         Ok(Some(Step {
             position: act.position,
             thread: act.thread,
@@ -285,6 +309,13 @@ impl<'a> Chooser<'a> {
             route,
         }))
     }
+}
+
+fn is_near_stack(span: Span, view: &ThreadView<'_>) -> bool {
+    const RED_ZONE: u64 = 128;
+    const FEW_FRAMES: u64 = 64 << 10;
+    let top = Address(view.registers().general[usize::from(Slot::RSP.0)]);
+    Span::new(top - RED_ZONE, FEW_FRAMES).contains(span.start)
 }
 
 /// Whether a position is in its function's prologue.

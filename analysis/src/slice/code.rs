@@ -45,6 +45,7 @@ pub enum Author {
 pub struct Code {
     recording: Recording,
     factory: InstructionInfoFactory,
+    binaries: Vec<LoadedBinary>,
     blocks: FxHashMap<Passage, Rc<Block>>,
     functions: FxHashMap<(Option<BlobHash>, Span), Rc<Function>>,
     authors: FxHashMap<(BlobHash, Address), Author>,
@@ -61,6 +62,7 @@ impl Code {
         Self {
             recording,
             factory: InstructionInfoFactory::new(),
+            binaries: Vec::new(),
             blocks,
             functions,
             authors,
@@ -82,11 +84,23 @@ impl Code {
         block
     }
 
+    /// Whether an address is in one of the binaries whose code has been seen.
+    pub fn holds(&self, address: Address) -> bool {
+        self.binaries.iter().any(|loaded| {
+            loaded
+                .binary
+                .portable_module()
+                .is_some_and(|module| module.loads(loaded.to_file(address)))
+        })
+    }
+
     pub fn function_at(&mut self, address: Address, process: &Snapshot) -> Rc<Function> {
         self.function_in(process.binary_at(address), address)
     }
 
     fn function_in(&mut self, binary: Option<&LoadedBinary>, address: Address) -> Rc<Function> {
+        let is_new = |new: &&LoadedBinary| self.binaries.iter().all(|known| known.bias != new.bias);
+        self.binaries.extend(binary.filter(is_new).cloned());
         let code = binary.and_then(|loaded| Function::extent(loaded, address));
         let code = code.unwrap_or(Span::new(Address(0), 0));
         let known = self.functions.entry((binary.map(|loaded| loaded.binary.hash()), code));

@@ -99,7 +99,12 @@ impl Function {
     }
 
     pub fn instructions(&self) -> impl Iterator<Item = Instruction> + '_ {
-        Decoder::with_ip(64, self.bytes(), self.code.start.0, DecoderOptions::NONE).into_iter()
+        self.instructions_from(self.code.start)
+    }
+
+    pub fn instructions_from(&self, start: Address) -> impl Iterator<Item = Instruction> + '_ {
+        let bytes = self.bytes().get((start - self.code.start) as usize..).unwrap_or_default();
+        Decoder::with_ip(64, bytes, start.0, DecoderOptions::NONE).into_iter()
     }
 
     /// Whether its first instruction need not run before the others.

@@ -123,7 +123,13 @@ impl Graph {
         let (cost, distance) = (demand.rank(), demand.distance.saturating_add(1));
         let demand = Demand { line: Some(line), cost, distance, ..demand };
         let is_closer = self.reach(line, demand, act.position);
-        let passed = Demand { hop: Link::Value, ..demand };
+        // A call decides nothing, so the way to the branch behind it is no longer for it.
+        let free = if act.deed == Deed::Call && demand.hop == Link::Control {
+            Link::Control.weight() - 1
+        } else {
+            0
+        };
+        let passed = Demand { hop: Link::Value, cost: cost.saturating_sub(free), ..demand };
         let Some(reach) = &mut self.reaches[line.index()] else { return passed };
         let count = self.nodes.len() as NodeId;
         let latest = &mut self.nodes[reach.latest as usize];

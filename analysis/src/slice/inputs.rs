@@ -3,18 +3,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use syscalls::Sysno;
 use ttd_replayer::printable_bytes;
 use ttd_replayer::recording::{Error, Recording};
 use ttd_trace_format::{
-    Address, Backing, Effect, Event, EventKind, ImageId, InputKind, Position, Span, Stream,
+    Address, Backing, Effect, Event, EventKind, ImageId, InputKind, Position, Span,
 };
 
 use super::Link;
 use super::demand::{Demand, Memory};
+use super::descriptors::Descriptors;
 use super::graph::NodeId;
 
 const LONGEST_PREVIEW: usize = 64;
@@ -61,6 +60,8 @@ pub struct Input {
     pub route: Link,
     /// The first of them.
     pub preview: Vec<u8>,
+    /// It matters only through several branches more than the closest input does.
+    pub is_remote: bool,
     pub(super) rank: u32,
     /// The closest line that took them in, and how.
     pub(super) taker: (NodeId, Link),
@@ -96,78 +97,11 @@ struct Delivery<'a> {
     bytes: &'a [u8],
 }
 
-/// An open file, which several descriptors may share.
-struct Description {
-    source: Source,
-    offset: std::cell::Cell<u64>,
-}
-
-#[derive(Default)]
-struct Descriptors(FxHashMap<i32, Rc<Description>>);
-
 fn writes<'a>(effects: &[Effect<'a>]) -> impl Iterator<Item = (Span, &'a [u8])> {
     effects.iter().filter_map(|effect| match *effect {
         Effect::Write { address, bytes } => Some((Span::new(address, bytes.len() as u64), bytes)),
         _ => None,
     })
-}
-
-impl Descriptors {
-    fn get(&mut self, number: i32, effects: &[Effect<'_>]) -> Rc<Description> {
-        let is_standard = effects.contains(&Effect::Reads { stream: Stream::Input });
-        let source = if is_standard { Source::StandardInput } else { Source::Descriptor(number) };
-        let known = self.0.entry(number);
-        let known = known.or_insert_with(|| Description { source, offset: 0.into() }.into());
-        if is_standard && known.source != Source::StandardInput {
-            *known =
-                Description { source: Source::StandardInput, offset: known.offset.clone() }.into();
-        }
-        known.clone()
-    }
-
-    /// Follows a system call. If it read or mapped, says what, and from which offset.
-    fn follow(&mut self, event: &Event, effects: &[Effect<'_>]) -> Option<(Rc<Description>, u64)> {
-        use Sysno::*;
-        let EventKind::Syscall { number, arguments, result: result @ 0.., .. } = event.kind else {
-            return None;
-        };
-        let (first, name) = (arguments[0] as i32, Sysno::new(number as usize)?);
-        let is_duplication =
-            [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC].contains(&(arguments[1] as i32));
-        match name {
-            open | openat | openat2 | creat => {
-                let path = effects.iter().find_map(|effect| match effect {
-                    Effect::Argument { text, .. } => Some(printable_bytes(text)),
-                    _ => None,
-                });
-                let opened = Description { source: Source::File(path?), offset: 0.into() };
-                self.0.insert(result as i32, opened.into());
-            }
-            dup | dup2 | dup3 | fcntl if name != fcntl || is_duplication => {
-                let original = self.get(first, effects);
-                self.0.insert(result as i32, original);
-            }
-            close => _ = self.0.remove(&first),
-            lseek => self.get(first, effects).offset.set(result as u64),
-            mmap if arguments[4] as i32 >= 0 => {
-                return Some((self.get(arguments[4] as i32, effects), arguments[5]));
-            }
-            pread64 | preadv | preadv2 if arguments[3] as i64 >= 0 => {
-                return Some((self.get(first, effects), arguments[3]));
-            }
-            read | readv | preadv2 | recvfrom | recvmsg => {
-                let file = self.get(first, effects);
-                let flags = if name == recvfrom { arguments[3] } else { arguments[2] };
-                let peeks =
-                    matches!(name, recvfrom | recvmsg) && flags as i32 & libc::MSG_PEEK != 0;
-                let offset = file.offset.get();
-                file.offset.set(offset.saturating_add(if peeks { 0 } else { result as u64 }));
-                return Some((file, offset));
-            }
-            _ => {}
-        }
-        None
-    }
 }
 
 /// The arguments and the environment, as the first event lays them out on the stack.
@@ -239,9 +173,18 @@ impl Namer<'_> {
         demand: Demand,
     ) {
         // Nearly everything depends in some remote way on what some system call returned.
-        if !matches!(source, Source::Call(_)) || demand.route <= Link::Index {
+        if !matches!(source, Source::Call(_)) || demand.route == Link::Value {
             let (route, rank, taker) = (demand.route, demand.rank(), (demand.node, demand.link));
-            self.inputs.push(Input { source, offset, length, route, preview, rank, taker });
+            self.inputs.push(Input {
+                source,
+                offset,
+                length,
+                route,
+                preview,
+                is_remote: false,
+                rank,
+                taker,
+            });
         }
     }
 
@@ -337,5 +280,10 @@ fn joined(mut inputs: Vec<Input>) -> Vec<Input> {
         adjoins
     });
     inputs.sort_by_key(|input| (input.route, input.rank));
+    let near =
+        inputs.first().map_or(0, |input| input.rank.saturating_add(2 * Link::Control.weight()));
+    for input in &mut inputs {
+        input.is_remote = input.route == Link::Control && input.rank >= near;
+    }
     inputs
 }

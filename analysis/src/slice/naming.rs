@@ -27,13 +27,10 @@ pub fn raw_text(bytes: &[u8], is_float: bool, process: &Snapshot) -> String {
         [a, b, c, d] if is_float => f32::from_le_bytes([a, b, c, d]).to_string(),
         [a, b, c, d] if !is_text(bytes) => i32::from_le_bytes([a, b, c, d]).to_string(),
         _ => match bytes.try_into().map(u64::from_le_bytes) {
-            Ok(word) if is_float => format!("{:?}", f64::from_bits(word)),
+            Ok(word) if is_float => f64::from_bits(word).to_string(),
             Ok(word) if is_pointer(word) => format!("{word:#x}"),
             Ok(word) if !is_text(bytes) => (word as i64).to_string(),
-            _ => {
-                let more = if bytes.len() > LONGEST_TEXT { "..." } else { "" };
-                format!("\"{}\"{more}", bytes[..bytes.len().min(LONGEST_TEXT)].escape_ascii())
-            }
+            _ => quoted(bytes),
         },
     }
 }
@@ -62,6 +59,7 @@ pub struct Scene<'a> {
     pub frames: Vec<(Frame, Vec<Variable>)>,
     /// The source line.
     pub text: &'a str,
+    pub line: Option<u32>,
 }
 
 pub struct Named {
@@ -183,28 +181,61 @@ impl Scene<'_> {
         Some(raw_text(&bytes[..bytes.len().min(part.length as usize)], is_float, self.process))
     }
 
+    /// The variable that the line declares, if it has this value.
+    pub fn name_declared(&self, text: &str) -> Option<String> {
+        let mut declared = self.frames.first()?.1.iter().filter(|local| !local.is_parameter);
+        let local = declared.rfind(|local| local.declared_line == self.line)?;
+        (self.text_of(&local.value) == text).then(|| local.name.clone())
+    }
+
     /// The other variables that the line names, with their values.
     pub fn mentioned(&self, written: Option<&str>) -> Vec<(String, String)> {
         let Some((frame, locals)) = self.frames.first() else { return Vec::new() };
-        let line = frame.location.as_ref().map(|at| at.line);
         let mut shown: Vec<(String, String)> = Vec::new();
         for path in identifiers(self.text) {
             let head = path.split(['.', '-']).next().unwrap_or(path);
-            let is_set = |local: &&Variable| local.is_parameter || local.declared_line != line;
-            let is_new = Some(path) != written && shown.iter().all(|(name, _)| name != path);
-            if is_new
+            let is_set = |local: &&Variable| local.is_parameter || local.declared_line != self.line;
+            let rest = written.and_then(|written| written.strip_prefix(path));
+            let is_written = rest.is_some_and(|rest| !rest.starts_with(is_word));
+            if !is_written
+                && shown.iter().all(|(name, _)| name != path)
                 && shown.len() < MOST_MENTIONED
                 && locals.iter().filter(is_set).any(|local| local.name == head)
                 && let Ok(value) = self.view.evaluate(frame, path)
             {
+                // Addresses say little, and what has been moved from or freed holds junk.
                 let text = self.text_of(&value);
-                if text.len() <= LONGEST_TEXT && !text.starts_with("0x") && !text.contains('<') {
+                let is_plain = ["0x", "<", "\\0", "\\x"].iter().all(|mark| !text.contains(mark));
+                if text.len() <= LONGEST_TEXT && is_plain {
                     shown.push((path.to_owned(), text));
                 }
             }
         }
         shown
     }
+
+    /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
+    pub fn describe(&self, named: Named, span: Span) -> (Option<String>, String) {
+        let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
+        let first = first.filter(|first| first.label == "[0]").and_then(|one| one.value.memory());
+        match first.map(|first| span_of(&first)).filter(|first| first.length == 1) {
+            Some(first) if span.start > first.start => {
+                let (from, bytes) = (span.start - first.start, self.process.read(span));
+                let name = format!("{}[{from}..{}]", named.name, from + span.length);
+                (Some(name), quoted(&bytes.unwrap_or_default()))
+            }
+            _ => (Some(named.name), self.text_of(&named.value)),
+        }
+    }
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+fn quoted(bytes: &[u8]) -> String {
+    let more = if bytes.len() > LONGEST_TEXT { "..." } else { "" };
+    format!("\"{}\"{more}", bytes[..bytes.len().min(LONGEST_TEXT)].escape_ascii())
 }
 
 fn register_of(slot: Slot) -> Option<Register> {
@@ -217,7 +248,6 @@ fn register_of(slot: Slot) -> Option<Register> {
 
 /// The names in a line of source, each with the fields that follow it but not a method.
 fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut rest = text.split("//").next().unwrap_or(text);
     std::iter::from_fn(move || {
         rest = rest.trim_start_matches(|c| !is_word(c));

@@ -1,8 +1,6 @@
 //! Turns a question into the first things that a walk wants.
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic};
 use ttd_replayer::session::{Failure, Session, SessionError};
-use ttd_replayer::transcript::{Flow, Noted, flow_of};
 use ttd_symbols::{Format, Frame, Read, Register, Value};
 use ttd_trace_format::{Address, EventKind, SignalCause, Span, Stream, Verdict};
 
@@ -10,7 +8,7 @@ use super::demand::Demand;
 use super::naming::raw_text;
 use super::walk::Walk;
 use super::{Budget, Link, output};
-use crate::dataflow::{DataFlow, Holder, Part, Slot};
+use crate::dataflow::Slot;
 
 /// The most bytes of one value, or of a run's output, that are asked about.
 const LONGEST_SUBJECT: u64 = 1 << 20;
@@ -33,10 +31,11 @@ pub struct Subject {
     pub text: Option<String>,
     /// For an expression.
     pub value: Option<Value>,
+    pub function: Option<String>,
 }
 
-fn subject(name: impl Into<String>, text: impl Into<String>) -> Subject {
-    Subject { name: name.into(), text: Some(text.into()), value: None }
+pub fn subject(name: impl Into<String>, text: impl Into<String>) -> Subject {
+    Subject { name: name.into(), text: Some(text.into()), ..Subject::default() }
 }
 
 /// A walk that wants what a question asks. It may move the cursor, to where the walk begins.
@@ -104,23 +103,25 @@ impl Walk {
             )));
         }
         let shown = reads.value.text(program, &view, &Format::brief());
-        // Text in an array ends at its first zero, and what lies beyond is left over from before.
-        if let Some(array) = reads
-            .value
-            .memory()
-            .filter(|_| reads.value.type_name().ends_with(']') && shown.starts_with('"'))
-        {
+        // An array of characters prints only up to its first zero. If it is text, what lies beyond
+        // is left over from before.
+        let name = reads.value.type_name();
+        let is_bytes = name.ends_with(']') && name.contains("char") && !name.contains('*');
+        if let Some(mut array) = reads.value.memory().filter(|_| is_bytes) {
             let bytes = session.snapshot().read(span_of(&array))?;
-            if let Some(length) = bytes.iter().position(|&byte| byte == 0) {
-                reads.contents = vec![Read::Memory(
-                    array.start..ttd_symbols::RuntimeAddress(array.start.0 + length.max(1) as u64),
-                )];
-            }
+            let length =
+                bytes.iter().position(|&byte| byte == 0).filter(|_| !name.contains("signed"));
+            array.end.0 = length.map_or(array.end.0, |length| array.start.0 + length.max(1) as u64);
+            reads.contents = vec![Read::Memory(array)];
         }
         let size = reads.size.filter(|_| reads.contents.len() == 1);
         reads.contents.iter().for_each(|read| self.want_read(read, frame, size, Link::Value));
         reads.address.iter().for_each(|read| self.want_read(read, frame, None, Link::Index));
-        Ok(Subject { value: Some(reads.value.clone()), ..subject(text, shown) })
+        Ok(Subject {
+            value: Some(reads.value.clone()),
+            function: frame.function.clone(),
+            ..subject(text, shown)
+        })
     }
 
     fn want_read(&mut self, read: &Read, frame: &Frame, size: Option<u64>, link: Link) {
@@ -195,104 +196,6 @@ impl Walk {
         }
         self.thread.registers.add(Slot::RDI, 0, 1, Demand::default());
         Ok(subject("the exit status", status.to_string()))
-    }
-
-    /// Wants the operand that made the instruction at the end fault.
-    fn want_fault(
-        &mut self,
-        session: &Session,
-        signal: i32,
-        address: Address,
-        demand: Demand,
-    ) -> Result<Option<Subject>, SessionError> {
-        let (process, registers) = (session.snapshot(), session.view()?.registers().clone());
-        let bytes = process.read(Span::new(registers.pc, 15))?;
-        let instruction =
-            Decoder::with_ip(64, &bytes, registers.pc.0, DecoderOptions::NONE).decode();
-        let mut factory = InstructionInfoFactory::new();
-        let info = factory.info(&instruction);
-        let data = DataFlow::of(&instruction, info, &Noted::default());
-        let value_of = |register: iced_x86::Register, _, _| match register {
-            iced_x86::Register::FS => Some(registers.fs_base.0),
-            _ if register.is_gpr() => Some(registers.general[register.full_register().number()]),
-            _ => Some(0),
-        };
-        let spans: Vec<Span> = (info.used_memory().iter())
-            .map(|used| {
-                Span::new(
-                    Address(used.virtual_address(0, value_of).unwrap_or(0)),
-                    used.memory_size().size() as u64,
-                )
-            })
-            .collect();
-        let contents = |part: Part| match part.holder {
-            Holder::Memory(access) => process.read(spans[usize::from(access)]).unwrap_or_default(),
-            Holder::Register(slot) => {
-                (registers.general[usize::from(slot.0 % 16)].to_le_bytes().into_iter())
-                    .skip(part.offset as usize)
-                    .take(part.length as usize)
-                    .collect()
-            }
-        };
-        let addressing = |index: usize| data.accesses[index].registers.iter().copied();
-        let all_addressing = || (0..spans.len()).flat_map(addressing);
-        let is_branch =
-            matches!(flow_of(&instruction), Flow::Return | Flow::IndirectCall | Flow::IndirectJump);
-        let target = data
-            .deciders
-            .first()
-            .filter(|&&part| is_branch && address == Address(0) && contents(part).len() == 8);
-        let (subject, values, indexes): (_, Vec<Part>, Vec<Part>) =
-            match (signal, instruction.mnemonic(), target) {
-                (libc::SIGFPE, Mnemonic::Div | Mnemonic::Idiv, _) => {
-                    let in_memory = Part { holder: Holder::Memory(0), offset: 0, length: 8 };
-                    let divisor = Part::of(instruction.op0_register()).unwrap_or(in_memory);
-                    let bytes = contents(divisor);
-                    let overflows = bytes.iter().any(|&byte| byte != 0);
-                    let dividend = overflows.then(|| Slot::RAX.part(0, bytes.len() as u32));
-                    let subject = subject("the divisor", raw_text(&bytes, false, process));
-                    (
-                        subject,
-                        [divisor].into_iter().chain(dividend).collect(),
-                        all_addressing().collect(),
-                    )
-                }
-                (libc::SIGSEGV, _, Some(&target)) => {
-                    let bits = contents(target).try_into().map_or(0, u64::from_le_bytes);
-                    (
-                        subject("the address jumped to", format!("{bits:#x}")),
-                        vec![target],
-                        all_addressing().collect(),
-                    )
-                }
-                (libc::SIGSEGV | libc::SIGBUS, ..) if !spans.is_empty() => {
-                    let is_unreadable = |span: &Span| {
-                        process.read(Span::new(span.start, 1)).is_ok_and(|bytes| bytes.is_empty())
-                    };
-                    let faulted = spans.iter().position(|span| span.contains(address));
-                    let faulted = faulted.or(spans.iter().position(is_unreadable)).unwrap_or(0);
-                    (
-                        subject("the address", spans[faulted].start.to_string()),
-                        addressing(faulted).collect(),
-                        Vec::new(),
-                    )
-                }
-                _ => return Ok(None),
-            };
-        let linked = |link| move |part| (part, demand.through(link));
-        for (part, demand) in values
-            .into_iter()
-            .map(linked(Link::Value))
-            .chain(indexes.into_iter().map(linked(Link::Index)))
-        {
-            match part.holder {
-                Holder::Memory(access) => self.memory.add(spans[usize::from(access)], demand),
-                Holder::Register(slot) => {
-                    self.thread.registers.add(slot, part.offset, part.length, demand)
-                }
-            }
-        }
-        Ok(Some(subject))
     }
 }
 

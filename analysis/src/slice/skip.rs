@@ -3,13 +3,16 @@
 //! It can if it writes no wanted memory, runs no awaited branch, and runs nothing that could change
 //! a wanted register. For registers this trusts that calls keep to the calling convention.
 
-use ttd_replayer::session::{Snapshot, Stretch};
+use ttd_replayer::session::{Need, Snapshot, Stretch};
 use ttd_trace_format::{Address, Span};
 
 use super::code::Code;
 use super::thread::Thread;
 use super::walk::Walk;
 use crate::dataflow::Slot;
+
+/// With more wanted spans than this in doubt, some write is all but certain.
+const MOST_WATCHED: usize = 512;
 
 impl Thread {
     fn wants_anything(&self) -> bool {
@@ -45,7 +48,7 @@ impl Thread {
         self.frames().rev().any(|frame| {
             slots = frame.held.iter().fold(slots, |all, (slot, ..)| all | slot.bit());
             let here = std::mem::replace(&mut pc, frame.return_address - 1);
-            slots != 0 && frame.slot != Address(u64::MAX) && {
+            slots != 0 && {
                 let function = code.function_at(here, process);
                 function.code.is_empty()
                     || stretch.may_run(function.code) && function.writers(slots).any(may_run)
@@ -62,16 +65,23 @@ impl Walk {
             || self.others.values().chain([&self.thread]).any(Thread::wants_anything)
     }
 
-    pub(super) fn needs(&mut self, stretch: &Stretch<'_>, process: &Snapshot) -> bool {
+    pub(super) fn needs(&mut self, stretch: &Stretch<'_>, process: &Snapshot) -> Need {
         let mut threads = self.others.iter().chain([(&self.running, &self.thread)]);
-        self.last_branch.is_some()
+        let in_doubt = self.memory.spans().filter(|&span| stretch.may_write(span));
+        let in_doubt: Vec<Span> = in_doubt.take(MOST_WATCHED + 1).collect();
+        let is_needed = self.last_branch.is_some()
             || self.outputs.last().is_some_and(|(position, _)| *position >= stretch.start)
-            || self.memory.spans().any(|span| stretch.may_write(span))
+            || in_doubt.len() > if self.is_idle { MOST_WATCHED } else { 0 }
             || threads.any(|(&id, thread)| {
                 thread.wants_anything()
                     && (stretch.has_birth_of(id)
                         || stretch.has_turn_of(id)
                             && thread.needs(stretch, &mut self.code, process))
-            })
+            });
+        match (is_needed, in_doubt.is_empty()) {
+            (true, _) => Need::Yes,
+            (false, false) => Need::IfWritten(in_doubt),
+            (false, true) => Need::No,
+        }
     }
 }

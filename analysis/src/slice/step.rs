@@ -116,6 +116,8 @@ impl Walk {
             return;
         };
 
+        let is_closest = |hit: &&Hit| hit.demand.rank() == closest.rank() && !is_upkeep(hit);
+        let first = hits.iter().find(is_closest).copied().unwrap_or(first);
         let act = self.act_of(visit, op, hits, first, has_moved);
         let line = self.line_of(visit, op);
         let joined = self.graph.join(closest, line, &act);
@@ -158,7 +160,8 @@ impl Walk {
 
     fn act_of(&self, visit: Visit<'_>, op: &Op, hits: &[Hit], first: Hit, has_moved: bool) -> Act {
         let Transfer { to, from, rule } = &op.data.transfers[first.transfer];
-        let last = hits.iter().rfind(|hit| hit.transfer == first.transfer).unwrap_or(&first);
+        let is_like = |hit: &&Hit| (hit.transfer, hit.demand) == (first.transfer, first.demand);
+        let last = hits.iter().rfind(is_like).unwrap_or(&first);
         let deed = match to.holder {
             _ if !has_moved => Deed::Branch { is_taken: false },
             // Several transfers may make up one number.

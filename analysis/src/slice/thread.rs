@@ -60,6 +60,11 @@ impl Frame {
         Self { slot, return_address, is_opaque, ..Self::default() }
     }
 
+    /// What ran before a `longjmp` or a throw landed here was called from somewhere else.
+    pub fn disown(&mut self) {
+        self.owner = Some(None);
+    }
+
     pub fn wait_for(&mut self, function: &Rc<Function>, branches: &Rc<[Address]>, demand: Demand) {
         let is_same = |one: &&mut Pending| {
             Rc::ptr_eq(&one.branches, branches) && Rc::ptr_eq(&one.function, function)

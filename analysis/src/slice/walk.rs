@@ -7,6 +7,7 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use ttd_replayer::ReplayError;
 use ttd_replayer::session::{Entry, Excerpt, Rewind, Session, SessionError, Snapshot, Stretch};
 use ttd_replayer::transcript::Flow;
 use ttd_trace_format::{Address, Position, Span, ThreadId, Tick};
@@ -43,6 +44,8 @@ pub struct Walk {
     pub(super) hits: Vec<super::step::Hit>,
     pub(super) budget: Budget,
     pub(super) work: u64,
+    /// Little of the last excerpt joined the slice.
+    pub(super) is_idle: bool,
     floor: Tick,
 }
 
@@ -75,6 +78,7 @@ impl Walk {
             hits: Vec::new(),
             budget,
             work: 0,
+            is_idle: false,
             floor: Tick(now.tick.0.saturating_sub(budget.branches)),
         };
         walk.land(session.snapshot());
@@ -140,6 +144,7 @@ impl Walk {
         if excerpt.follows_gap {
             self.land(process);
         }
+        let work_before = self.work;
         let passages = excerpt.passages.iter();
         let blocks: Vec<Rc<Block>> = passages.map(|one| self.code.block(one, excerpt)).collect();
         let note_counts: Vec<u16> = blocks.iter().map(|block| block.note_count).collect();
@@ -154,7 +159,12 @@ impl Walk {
                 return Ok(());
             }
         }
-        debug_assert_eq!(self.now.tick, excerpt.start.tick, "the walk lost count of the ticks");
+        self.is_idle =
+            self.work - work_before < (process.position().tick - excerpt.start.tick) / 100;
+        if self.now.tick != excerpt.start.tick {
+            let what = format!("its transcript from {} lacks some branches", excerpt.start);
+            return Err(ReplayError::Worker(what).into());
+        }
         Ok(())
     }
 
@@ -194,6 +204,7 @@ impl Walk {
             Flow::Call(_) | Flow::IndirectCall => {
                 wanted = self.thread.depth_of(slot(true)).and_then(|at| self.thread.close_to(at));
             }
+            Flow::IndirectJump if block.sets_stack => self.thread.top.disown(),
             Flow::Conditional(_) | Flow::Counted(_) | Flow::Jump(_) | Flow::IndirectJump => {}
             _ => return,
         }
@@ -255,7 +266,11 @@ impl Walk {
                 self.want_all(visit, op, part, joined.through(Link::Index));
             }
         }
-        self.want_governor(visit, op, joined);
+        // Of several tests on one line, the last is the closest.
+        let is_own_test = deed != Deed::Call && self.author_of(visit, op) != Author::Library;
+        let cost =
+            if is_own_test && joined.hop == Link::Control { joined.rank() } else { joined.cost };
+        self.want_governor(visit, op, Demand { cost, ..joined });
     }
 
     pub(super) fn act(&self, pc: Address, deed: Deed) -> Act {

@@ -6,7 +6,7 @@ use ttd_trace_format::{Address, Span};
 use super::{Engine, Stop};
 use crate::access::{self, Access};
 use crate::cpu::Cpu;
-use crate::layout::{FILTER, FILTER_LENGTH};
+use crate::layout::{EXACT_FILTER, EXACT_FILTER_LENGTH, FILTER, FILTER_LENGTH};
 use crate::summary::{Summariser, Summary};
 
 /// The filter sees only where an access starts, and this is the longest that it is asked about.
@@ -49,6 +49,14 @@ impl Engine {
                 filter[usize::from((span.start - (LONGEST_ACCESS - 1) + offset).0 as u16)] = 1;
             }
         }
+        let exact = self.region.bytes(EXACT_FILTER, EXACT_FILTER_LENGTH as usize);
+        exact.fill(0);
+        for span in &spans {
+            for offset in 0..span.length.min(FILTER_LENGTH.into()) {
+                exact[usize::from((span.start + offset).0 as u16)] = 1;
+            }
+        }
+        exact.copy_within(..(EXACT_FILTER_LENGTH - FILTER_LENGTH) as usize, FILTER_LENGTH as usize);
         (self.instrumentation.watched, self.instrumentation.watch_reads) = (spans, reads);
         self.probed = None;
         self.flush();

@@ -9,7 +9,7 @@ use crate::access::{plain_size, reads, used_memory, writes};
 use crate::assembler::{Assembler, JRCXZ, Operand};
 use crate::classify::{Flow, flow_of};
 use crate::cpu::reg::{R11, RAX, RCX, RSP};
-use crate::layout::{FILTER, WRITTEN, slot};
+use crate::layout::{EXACT_FILTER, FILTER, WRITTEN, slot};
 use crate::summary::can_read_fs_base;
 
 /// Where an access goes, as far as code before the instruction can tell.
@@ -97,7 +97,7 @@ impl Translator<'_> {
                         self.mark_written(operand, size);
                     }
                     if watching || probed && uses_shared && operand.segment.is_none() {
-                        self.filter(pc, operand, uses_shared);
+                        self.filter(pc, operand, size, uses_shared);
                     }
                 }
                 Target::Intricate => must_exit |= watching || *summarise && writes,
@@ -128,7 +128,7 @@ impl Translator<'_> {
 
     /// Exits if the filter marks the operand's address: by bits 16 to 31 for shared memory, which
     /// comes in large pieces, and by bits 0 to 15 for watched memory.
-    fn filter(&mut self, pc: Address, operand: Operand, coarse: bool) {
+    fn filter(&mut self, pc: Address, operand: Operand, size: usize, coarse: bool) {
         const BSWAP_ECX: &[u8] = &[0x0f, 0xc9];
         const MOVZX_ECX_CX: &[u8] = &[0x0f, 0xb7, 0xc9];
         self.address_into_rcx(operand);
@@ -139,7 +139,14 @@ impl Translator<'_> {
             code.raw(BSWAP_ECX);
         }
         code.raw(MOVZX_ECX_CX);
-        code.load_byte(RCX, Operand::at(RCX, FILTER as i32));
+        let exact = Operand::at(RCX, EXACT_FILTER as i32);
+        match size {
+            1 if !coarse => code.load_byte(RCX, exact),
+            2 if !coarse => code.load_word(RCX, exact),
+            4 if !coarse => code.load_dword(RCX, exact),
+            8 if !coarse => code.load(RCX, exact),
+            _ => code.load_byte(RCX, Operand::at(RCX, FILTER as i32)),
+        }
         code.skip(JRCXZ, |code| {
             code.reload(RCX, slot::RCX);
             exit_stub(code, exit);

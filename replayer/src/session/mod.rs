@@ -42,7 +42,7 @@ pub use self::hits::{HitQuery, LoggedHit};
 pub use self::output::{OutputLine, Transcript};
 pub use self::place::Where;
 use self::replica::Replica;
-pub use self::rewind::{Entries, Entry, Excerpt, Rewind, Stretch};
+pub use self::rewind::{Entries, Entry, Excerpt, Need, Rewind, Stretch};
 pub use self::samples::{Sample, Series};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;

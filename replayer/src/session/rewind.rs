@@ -23,6 +23,7 @@ use super::{Session, Snapshot};
 use crate::ReplayError;
 use crate::machine::Happening;
 use crate::recording::LoadedBinary;
+use crate::worker::search::{Quarry, WatchKind, Watchpoint};
 use crate::worker::transcribe::{FILE_LENGTH, Transcribed};
 use crate::worker::{Footprint, Reply, Request, out_of_turn};
 
@@ -39,6 +40,8 @@ pub struct Rewind {
     floor: Tick,
     /// Forks within the present stretch, in order.
     stairs: Vec<Replica>,
+    /// A write that was looked for and found, so that all from there on is needed.
+    written: Option<Position>,
     ticks: u64,
     file: File,
     bytes: Vec<u8>,
@@ -50,6 +53,14 @@ pub struct Stretch<'a> {
     chronicle: &'a Chronicle,
     pub start: Position,
     end: Position,
+}
+
+/// Whether a reader needs a stretch.
+pub enum Need {
+    No,
+    /// Only if some of this memory is written, which a plain replay finds out much sooner.
+    IfWritten(Vec<Span>),
+    Yes,
 }
 
 /// A part of the run, instruction by instruction.
@@ -150,8 +161,8 @@ impl Rewind {
         let file = memfd_create(c"ttd", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from);
         let file = File::from(file.map_err(ReplayError::from)?);
         file.set_len(FILE_LENGTH).map_err(ReplayError::from)?;
-        let (stairs, bytes) = Default::default();
-        Ok(Self { bound: from, floor, stairs, ticks: EXCERPT_TICKS, file, bytes })
+        let (stairs, written, bytes) = Default::default();
+        Ok(Self { bound: from, floor, stairs, written, ticks: EXCERPT_TICKS, file, bytes })
     }
 
     fn load(&mut self, words: u64) -> std::result::Result<(), ReplayError> {
@@ -168,7 +179,7 @@ impl Session {
     pub fn rewind(
         &mut self,
         rewind: &mut Rewind,
-        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> bool,
+        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> Need,
     ) -> Result<Option<Excerpt>> {
         let last_read = rewind.bound;
         self.attempt(|session| {
@@ -181,15 +192,27 @@ impl Session {
     fn next_excerpt(
         &mut self,
         rewind: &mut Rewind,
-        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> bool,
+        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> Need,
     ) -> Result<Option<Excerpt>> {
         self.timeline.explore(rewind.bound)?;
         while rewind.bound > self.start() && rewind.bound.tick >= rewind.floor {
             let end = rewind.bound;
             self.timeline.report(end)?;
             let (start, footprint) = self.timeline.footprint_before(end);
-            if !needs(&Stretch { footprint, chronicle: &self.chronicle, start, end }, &self.cursor)
-            {
+            let stretch = Stretch { footprint, chronicle: &self.chronicle, start, end };
+            let is_needed = match needs(&stretch, &self.cursor) {
+                Need::No => false,
+                Need::IfWritten(spans) if rewind.written.is_none_or(|written| written >= end) => {
+                    let watch = |span| Watchpoint { span, kind: WatchKind::Write };
+                    let watchpoints = spans.into_iter().map(watch).collect();
+                    let quarry = Quarry { watchpoints, ..Quarry::default() };
+                    let found = self.first(&quarry, start..end, None)?;
+                    rewind.written = found.map(|(hit, _)| hit.position);
+                    rewind.written.is_some()
+                }
+                Need::IfWritten(_) | Need::Yes => true,
+            };
+            if !is_needed {
                 rewind.bound = start;
                 continue;
             }

@@ -6,6 +6,9 @@ use std::ops::Range;
 use super::ExpressionError;
 use crate::{Format, Frame, Program, Register, RuntimeAddress, Target, Value};
 
+/// Of a container or a text.
+const MOST_ELEMENTS: usize = 1 << 16;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Read {
     Memory(Range<RuntimeAddress>),
@@ -71,7 +74,12 @@ impl Program {
         }
         // What is printed of an object leaves out its padding. A Rust reference prints its target.
         if value.bits(&watcher).is_none() || value.type_name().starts_with('&') {
-            value.text(self, &watcher, &Format::default());
+            let (elements, length) = (MOST_ELEMENTS, 16 * MOST_ELEMENTS);
+            value.text(
+                self,
+                &watcher,
+                &Format { elements, text: elements, length, ..Format::default() },
+            );
         }
         contents.extend(watcher.reads.take());
         contents.dedup();

@@ -25,6 +25,15 @@ fn a_division_by_zero_leads_to_a_stray_write_long_before() {
 }
 
 #[test]
+fn a_busy_neighbour_and_a_deciding_loop_do_not_hide_the_write() {
+    let case = Case::build("tests/benchmark/inputs/busy_neighbour.c", &["-O0"]);
+    case.scratch.record("run.ttd", &["./program", "8", "1500000"]).run().expect_status(136);
+    let answer = case.why(&["failure", "--budget", "0.1"]);
+    answer.begins("stray", "0").takes("address", &["arg:1 0+1"]);
+    assert_eq!(answer.json["complete"], false);
+}
+
+#[test]
 fn a_loop_is_one_step_and_is_let_go_when_the_budget_runs_out() {
     let case = Case::build("samples/late_division.c", &["-O0"]);
     case.scratch.record("run.ttd", &["./program", "8", "5000"]).run().expect_status(136);

@@ -29,7 +29,7 @@ fn check_flows(level: &str) {
     look(5).takes("value", &["file:data.txt 21+1"]);
 
     let chosen = look(6);
-    chosen.passes(&["mode", "test"]).lacks("slice", &["other"]);
+    chosen.begins("mode", "7").passes(&["mode", "test"]).lacks("slice", &["other"]);
     chosen.takes("value", &[]).takes("control", &["arg:3 1+1"]);
 
     let threaded = look(7);
@@ -64,6 +64,26 @@ fn in_unoptimised_c() {
 #[test]
 fn in_optimised_c() {
     check_flows("-O2");
+}
+
+#[test]
+fn bytes_that_are_shuffled_come_from_where_the_processor_took_them() {
+    let case = Case::build("tests/e2e/why/shuffles.c", &["-O1"]);
+    let input: Vec<u8> = (0..1 << 16).map(|index| (index % 64 + 1) as u8).collect();
+    let printed =
+        case.scratch.record("run.ttd", &["./program"]).stdin(input).run().success().stdout;
+    let expected: Vec<u64> = printed.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(expected.len() > 250);
+    let answer = case.why(&["look#1", "kept"]).json;
+    let inputs = answer["inputs"].as_array().unwrap().iter().filter(|input| input["by"] == "value");
+    let mut found: Vec<u64> = inputs
+        .flat_map(|input| {
+            let offset = input["offset"].as_u64().unwrap();
+            offset..offset + input["length"].as_u64().unwrap()
+        })
+        .collect();
+    found.sort();
+    assert_eq!(found, expected);
 }
 
 #[test]
