@@ -274,7 +274,7 @@ impl Report<'_> {
             (false, false, false) if slice.is_whole => {
                 writeln!(
                     f,
-                    "  No line of yours wrote it: it is a constant, or as the program was loaded."
+                    "  No line of yours wrote it: it is a constant, or the program began with it."
                 )?;
             }
             _ => {}

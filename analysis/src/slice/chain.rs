@@ -28,6 +28,8 @@ const STEPS_PER_INPUT: usize = 4;
 /// Each look at a step takes a seek.
 const MOST_LOOKS: usize = 60;
 const MOST_FRAMES: usize = 12;
+/// With no other branch between, one that is so near led to the line too.
+const NEAR_TICKS: u64 = 1;
 
 pub struct Chooser<'a> {
     walk: &'a Walk,
@@ -99,44 +101,65 @@ impl<'a> Chooser<'a> {
             reasons.extend(self.linked(id, Link::Target));
         }
         if is_constant || node.act.deed == Deed::Call && id != ROOT {
-            // Those that are not branches are the operands of a test on this very line.
-            let (branches, operands): (Vec<_>, Vec<_>) = (self.linked(id, Link::Control))
-                .partition(|&child| {
-                    matches!(self.node(child).act.deed, Deed::Branch { .. } | Deed::Call)
-                });
+            // Those that are not branches are the operands of tests on this very line.
+            let (branches, mut operands): (Vec<_>, Vec<_>) =
+                self.linked(id, Link::Control).partition(|&child| self.is_branch(child));
+            let last_test = operands.iter().map(|&operand| self.node(operand).cost).min();
+            operands.retain(|&operand| Some(self.node(operand).cost) == last_test);
+            let chose_address = matches!(node.route, Link::Index | Link::Target);
             let wants_branch =
-                node.link == Link::Value && node.route != Link::Target && node.route != Link::Index
-                    || node.act.deed == Deed::Call;
-            match operands.is_empty() {
-                true if wants_branch && !takes(Link::Control) => reasons.extend(branches),
-                _ => reasons.extend(operands),
+                node.link == Link::Value && !chose_address || node.act.deed == Deed::Call;
+            match operands.is_empty() && wants_branch && !takes(Link::Control) {
+                true if branches.is_empty() => reasons.extend(self.shared_branch(id)),
+                true => reasons.extend(branches),
+                false => reasons.extend(operands),
             }
         }
         reasons
     }
 
+    fn is_branch(&self, id: NodeId) -> bool {
+        matches!(self.node(id).act.deed, Deed::Branch { .. } | Deed::Call)
+    }
+
+    /// A branch has only one parent in the tree, so that of a line may be under the line that used
+    /// its value.
+    fn shared_branch(&self, id: NodeId) -> Option<NodeId> {
+        let node = self.node(id);
+        let is_behind = |&branch: &NodeId| {
+            let other = self.node(branch);
+            branch != id
+                && self.is_branch(branch)
+                && other.act.thread == node.act.thread
+                && (branch > id || other.line == node.line)
+        };
+        let is_near = |&branch: &NodeId| {
+            node.act.position.tick - self.node(branch).act.position.tick <= NEAR_TICKS
+        };
+        self.linked(node.parent, Link::Control).filter(is_behind).find(is_near)
+    }
+
     /// The chain and then the conditions, each with the latest first.
     pub fn choose(mut self, lineage: &mut Lineage<'_>) -> Result<[Vec<Step>; 2], SessionError> {
         let mut queue = BinaryHeap::from([Reverse((0, ROOT))]);
+        // A branch may be the reason for several steps.
+        let mut queued = FxHashSet::default();
         while let Some(Reverse((_, id))) = queue.pop().filter(|_| self.shown.len() < MOST_STEPS) {
             self.consider(id, lineage)?;
-            queue.extend(
-                self.reasons(id)
-                    .into_iter()
-                    .map(|reason| Reverse((self.node(reason).cost, reason))),
-            );
+            let reasons = self.reasons(id).into_iter().filter(|&reason| queued.insert(reason));
+            queue.extend(reasons.map(|reason| Reverse((self.node(reason).cost, reason))));
         }
         self.looks = 0;
-        // Where a value explains it, the inputs that only decided branches are left to the list.
+        // An input that is a branch or more away from the chain is left to the list.
         let closest = self.inputs.first().map(|input| input.route);
-        let turns_on_branch =
-            self.considered.iter().any(|&id| self.node(id).route == Link::Control);
-        let traced = self.inputs.iter().filter(|input| {
+        let adjoins = |input: &&Input| {
+            let known = self.ancestry(input.taker.0).find(|id| self.considered.contains(id));
+            let gap = input.rank.saturating_sub(known.map_or(0, |id| self.node(id).cost));
             Some(input.route) == closest
-                && !input.is_remote
-                && (input.route < Link::Control || turns_on_branch)
-        });
-        for input in traced.take(INPUTS_TRACED) {
+                && (input.route < Link::Control || gap < Link::Control.weight())
+        };
+        let traced: Vec<&Input> = self.inputs.iter().filter(adjoins).take(INPUTS_TRACED).collect();
+        for input in traced {
             let before = self.shown.len();
             for id in self.ancestry(input.taker.0) {
                 if self.shown.len() < before + STEPS_PER_INPUT {
@@ -153,10 +176,7 @@ impl<'a> Chooser<'a> {
         let is_bare = |id: &NodeId| self.linked(*id, Link::Control).next().is_none();
         let mut at = Some(ROOT).filter(|root| !is_bare(root)).or(first_write);
         while let Some(id) = at.filter(|_| self.shown.len() < MOST_CONDITIONS) {
-            let is_branch = |&child: &NodeId| {
-                matches!(self.node(child).act.deed, Deed::Branch { .. } | Deed::Call)
-            };
-            at = self.linked(id, Link::Control).find(is_branch);
+            at = self.linked(id, Link::Control).find(|&child| self.is_branch(child));
             at.map_or(Ok(()), |branch| self.consider(branch, lineage))?;
         }
         let mut conditions = self.take_shown();

@@ -178,6 +178,8 @@ impl Code {
             None if self.has_own_lines(hash, module) => None,
             None => {
                 let function = module.symbol_at(start).map(|symbol| symbol.name().to_owned());
+                let function =
+                    function.or_else(|| Some(format!("{}+{:#x}", loaded.binary.name(), start.0)));
                 Some(
                     self.intern(
                         (hash, None, start.0),

@@ -98,12 +98,21 @@ impl Scene<'_> {
         names.into_iter().find_map(|name| self.name_within(name, span))
     }
 
+    fn assigned(&self) -> Option<&str> {
+        let (left, right) = self.text.split_once('=')?;
+        let is_assignment = !right.starts_with('=') && !left.ends_with(['!', '<', '>']);
+        is_assignment.then(|| left.trim_end_matches(|c| "+-*/%&|^ ".contains(c)))
+    }
+
     /// By the left side of the line's assignment, if that is where it wrote.
     fn name_assigned(&self, span: Span) -> Option<Named> {
-        let left =
-            self.text.split_once('=')?.0.trim_end_matches(|c| "+-*/%&|^<> ".contains(c)).trim();
-        let head = identifiers(left).next()?;
-        self.frames.first()?.1.iter().find(|local| head.starts_with(&local.name))?;
+        let (left, locals) = (self.assigned()?, &self.frames.first()?.1);
+        // To look for a name that does not exist is to read all the debug info there is.
+        let is_known = |path: &str| {
+            path.starts_with(|c: char| c.is_ascii_digit())
+                || locals.iter().any(|local| local.name == head(path))
+        };
+        identifiers(left).all(is_known).then_some(())?;
         self.name_within(left, span)
     }
 
@@ -137,12 +146,13 @@ impl Scene<'_> {
         children = match first {
             Some((true, first)) => {
                 let index = (span.start - first.start).checked_div(first.length)?;
-                (index < count)
-                    .then(|| value.children(program, view, index..index + 1))
-                    .unwrap_or_default()
+                value.children(program, view, index.min(count)..index.saturating_add(1).min(count))
             }
             _ => value.children(program, view, 0..count.min(MOST_FIELDS)),
         };
+        // Of the members of a union, the one that the line names.
+        children
+            .sort_by_key(|child| !self.text.split(|c| !is_word(c)).any(|word| word == child.label));
         let found = children.into_iter().find_map(|child| {
             let is_apart = child.value.memory().is_some_and(|part| !holds(value, span_of(&part)));
             let pointers = if is_inside { 0 } else { pointers - u32::from(is_apart) };
@@ -193,14 +203,14 @@ impl Scene<'_> {
         let Some((frame, locals)) = self.frames.first() else { return Vec::new() };
         let mut shown: Vec<(String, String)> = Vec::new();
         for path in identifiers(self.text) {
-            let head = path.split(['.', '-']).next().unwrap_or(path);
             let is_set = |local: &&Variable| local.is_parameter || local.declared_line != self.line;
             let rest = written.and_then(|written| written.strip_prefix(path));
             let is_written = rest.is_some_and(|rest| !rest.starts_with(is_word));
             if !is_written
                 && shown.iter().all(|(name, _)| name != path)
                 && shown.len() < MOST_MENTIONED
-                && locals.iter().filter(is_set).any(|local| local.name == head)
+                && locals.iter().filter(is_set).any(|local| local.name == head(path))
+                && self.assigned() != Some(path)
                 && let Ok(value) = self.view.evaluate(frame, path)
             {
                 // Addresses say little, and what has been moved from or freed holds junk.
@@ -227,6 +237,10 @@ impl Scene<'_> {
             _ => (Some(named.name), self.text_of(&named.value)),
         }
     }
+}
+
+fn head(path: &str) -> &str {
+    path.split(['.', '-']).next().unwrap_or(path)
 }
 
 fn is_word(c: char) -> bool {

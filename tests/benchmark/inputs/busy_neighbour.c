@@ -17,9 +17,10 @@ int main(int argc, char **argv) {
     int slot = atoi(argv[1]);
     long rounds = atol(argv[2]);
     ((volatile int *)&settings)[slot] = 0; // @stray
-    for (long round = 0;; round++) {
+    for (long round = 0; round < 2 * rounds; round++) {
         settings.sum = mix(settings.sum);
         if (round == rounds)
             return 100 / settings.shares;
     }
+    return 0;
 }
