@@ -1,7 +1,7 @@
 //! `ttd watch`: stores each save on one thread and judges it on another, so that a long build
 //! never makes it miss one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 
 use clap::Args;
@@ -47,6 +47,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     terminal::note(format_args!("watching {project} ({files}); Ctrl-C stops"));
     if !arguments.no_judge {
         terminal::note(judge.describe()?);
+        if let Some(top) = workspace_around(watcher.store().place()) {
+            let top = top.display();
+            terminal::warn(format_args!(
+                "only this folder is copied and built; if it needs its Cargo workspace, watch {top}"
+            ));
+        }
     }
     let (saves, to_judge) = mpsc::channel();
     if stored.is_none() {
@@ -63,6 +69,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         }
         stored = watcher.next_save()?;
     }
+}
+
+fn workspace_around(project: &Path) -> Option<&Path> {
+    let manifest = |folder: &Path| std::fs::read_to_string(folder.join("Cargo.toml")).ok();
+    manifest(project)?;
+    let is_top = |folder: &&Path| manifest(folder).is_some_and(|text| text.contains("[workspace"));
+    project.ancestors().find(is_top).filter(|&top| top != project)
 }
 
 /// There is nothing to put in order first: the store survives a kill, and keepers end the tests.

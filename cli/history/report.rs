@@ -91,7 +91,7 @@ fn faults(f: &mut fmt::Formatter<'_>, summary: &Summary, all: bool) -> fmt::Resu
     shown.sort_by_key(|fault| fault.number);
     let mut table = Table::new(&["Fault", "Kind", "Came in", "Removed", "Lived", "Test"]);
     for fault in &shown {
-        let came = fault.introduced.map_or("at the start".into(), |id| format!("save {id}"));
+        let came = fault.arrival(store);
         let removed = match fault.removed {
             Some(id) if fault.was_dropped => format!("save {id}, with its test"),
             Some(id) => format!("save {id}"),

@@ -12,6 +12,8 @@ use crate::tree::{Digest, Entry, RelativePath, Tree};
 const CONTEXT: usize = 3;
 /// A larger file changes as a whole.
 const LARGEST_TEXT: usize = 4 << 20;
+/// So do all the files of one edit after this many lines, or this many bytes.
+const MOST_TEXT: (usize, usize) = (2_000_000, 128 << 20);
 
 /// A file of an edit, and a hunk of that file.
 pub type HunkId = (usize, usize);
@@ -52,9 +54,15 @@ pub struct Row {
 
 impl Edit {
     pub fn between(store: &Store, saves: [SaveId; 2]) -> Result<Self> {
-        let files = store.differences(saves).into_iter();
-        let files = files.map(|(path, entries)| FileEdit::new(store, path, entries));
-        Ok(Self { saves, files: files.collect::<Result<_>>()? })
+        let (mut files, mut room) = (Vec::new(), MOST_TEXT);
+        for (path, entries) in store.differences(saves) {
+            let file = FileEdit::new(store, path, entries, room.0 > 0 && room.1 > 0)?;
+            for line in file.lines.iter().flatten() {
+                room = (room.0.saturating_sub(1), room.1.saturating_sub(line.len()));
+            }
+            files.push(file);
+        }
+        Ok(Self { saves, files })
     }
 
     /// What one save changed. The first has no edit.
@@ -99,9 +107,17 @@ impl Edit {
 }
 
 impl FileEdit {
-    fn new(store: &Store, path: &RelativePath, entries: [Option<Entry>; 2]) -> Result<Self> {
+    fn new(
+        store: &Store,
+        path: &RelativePath,
+        entries: [Option<Entry>; 2],
+        by_line: bool,
+    ) -> Result<Self> {
         let read = |entry: Option<Entry>| {
-            entry.and_then(Entry::content).map_or(Ok(Vec::new()), |digest| store.blob(digest))
+            entry
+                .and_then(Entry::content)
+                .filter(|_| by_line)
+                .map_or(Ok(Vec::new()), |digest| store.blob(digest))
         };
         let [before, after] = [read(entries[0])?, read(entries[1])?];
         let is_text = |bytes: &[u8]| bytes.len() <= LARGEST_TEXT && !bytes.contains(&0);
@@ -144,7 +160,7 @@ impl FileEdit {
             [None, _] => Some("new"),
             [_, None] => Some("removed"),
             [Some(old), Some(new)] if old.content() == new.content() => Some("mode changed"),
-            _ if self.hunks == [[0..0, 0..0]] => Some("not text"),
+            _ if self.hunks == [[0..0, 0..0]] => Some("binary or very large"),
             _ => None,
         }
     }

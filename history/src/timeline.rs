@@ -101,6 +101,19 @@ impl Fault {
         self.first <= id && self.removed.is_none_or(|removed| id < removed)
     }
 
+    /// Such as `save 5`, or `save 4 or 5` if its tests could not be run on save 4.
+    pub fn arrival(&self, store: &Store) -> String {
+        let Some(id) = self.introduced else { return "at the start".into() };
+        match self.before.map(|before| before + 1) {
+            None if store.previous(id).is_some_and(|last| store.judgement(last).is_none()) => {
+                format!("by save {id}")
+            }
+            Some(earliest) if id - earliest == 1 => format!("save {earliest} or {id}"),
+            Some(earliest) if earliest < id => format!("save {earliest} to {id}"),
+            _ => format!("save {id}"),
+        }
+    }
+
     /// The nearest saves before and after on which one of its tests passes.
     pub fn good_saves(&self, store: &Store, test: &str) -> [Option<SaveId>; 2] {
         let is_good = |&id: &SaveId| {

@@ -229,14 +229,16 @@ fn draw_dots(painter: &Painter, plot: Rect, dots: &[Dot<'_>], choice: Choice, pa
     histories.sort_by_key(|dots| dots[0].choice.history == choice.history);
     for dots in histories {
         let is_chosen = dots[0].choice.history == choice.history;
-        let line =
-            Stroke::new(1.0, palette.faint.gamma_multiply(if is_chosen { 0.7 } else { 0.25 }));
+        let line = Stroke::new(
+            1.0,
+            palette.faint.gamma_multiply(if is_chosen && !is_crowded { 0.7 } else { 0.2 }),
+        );
         for [from, to] in dots.array_windows() {
             painter.line_segment([from.at, to.at], line);
             if is_chosen && to.pause.is_some() {
                 let x = from.at.x.midpoint(to.at.x);
                 let ends = [pos2(x, plot.top()), pos2(x, plot.bottom())];
-                painter.extend(Shape::dashed_line(&ends, line, 3.0, 4.0));
+                painter.extend(Shape::dashed_line(&ends, (1.0, palette.faint), 3.0, 4.0));
             }
         }
         for dot in dots {

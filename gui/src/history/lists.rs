@@ -15,7 +15,10 @@ pub(super) fn show(ui: &mut Ui, histories: &[History], choice: Choice, actions: 
         let history = &histories[choice.history];
         ui.separator();
         if history.scores.as_ref().is_ok_and(Vec::is_empty) {
-            ui.weak("No analysers. Try: ttd history --analyser cppcheck");
+            ui.weak("No analysers.");
+            if history.store.project().is_some() {
+                ui.label(RichText::new("ttd history --analyser cppcheck").monospace().weak());
+            }
         } else {
             scores(ui, history);
         }
@@ -103,7 +106,7 @@ fn faults(ui: &mut Ui, history: &History, choice: Choice, actions: &mut Vec<Acti
             if name.on_hover_text(printable(&fault.tests[0])).clicked() {
                 actions.push(Action::Choose(Choice { save: fault.first, ..choice }));
             }
-            ui.label(fault.introduced.map_or("at the start".into(), |id| format!("save {id}")));
+            ui.label(fault.arrival(&history.store));
             match fault.removed {
                 Some(save) if ui.link(format!("save {save}")).clicked() => {
                     actions.push(Action::Choose(Choice { save, ..choice }));

@@ -192,13 +192,13 @@ impl Window {
         Panel::top("bar").frame(frame(palette.panel)).show(ui, |ui| self.bar(ui, actions));
         let (histories, choice) = (&self.histories, self.choice);
         let side = Panel::right("lists").frame(frame(palette.panel)).resizable(true);
-        side.default_size((width * 0.29).max(280.0))
-            .size_range(200.0..=width * 0.6)
+        side.default_size((width * 0.29).max(340.0))
+            .size_range(200.0..=(width * 0.4).max(200.0))
             .show(ui, |ui| lists::show(ui, histories, choice, actions));
         let upper = Panel::top("graph").frame(frame(palette.page)).resizable(true);
         upper
             .default_size(height * 0.4)
-            .size_range(140.0..=height * 0.8)
+            .size_range(140.0..=(height - 280.0).max(140.0))
             .show(ui, |ui| self.graph.show(ui, histories, choice, actions));
         let history = &histories[choice.history];
         self.save.take_if(|view| view.choice != choice);

@@ -151,7 +151,7 @@ impl SaveView {
             for (at, test) in failing.take(MOST_TESTS).enumerate() {
                 ui.label(RichText::new(printable(&test.name)).monospace());
                 let text = format!("{}: {}", test.outcome, test.detail);
-                ui.colored_label(palette.failing, printable(&text));
+                ui.colored_label(palette.failing, printable(text.trim_end_matches(": ")));
                 test.output.into_iter().for_each(|it| self.output(ui, store, (index, at), it));
             }
         }

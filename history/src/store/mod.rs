@@ -28,6 +28,8 @@ pub(crate) use writer::Writer;
 /// Where in a project its history is kept.
 pub const FOLDER: &str = ".ttd";
 const FILE: &str = "history";
+/// How many times smaller an exported history's records may be than they are in memory.
+const BEST_PACKING: u64 = 100;
 /// In the year 10889, and small enough to add up.
 const LATEST_TIME: u64 = 1 << 48;
 
@@ -179,6 +181,12 @@ impl Store {
 
     fn read_new_frames(&mut self) -> Result<bool> {
         let frames = frames::scan(&self.file, self.end).to("read", &self.path)?;
+        let records = frames.iter().filter(|frame| frame.kind == Kind::Record);
+        let unpacked: u64 = records.map(|frame| u64::from(frame.length)).sum();
+        let size = frames.last().map_or(0, Frame::end);
+        if self.project.is_none() && unpacked > LARGEST + size * BEST_PACKING {
+            return Err(self.damage("it unpacks to far more than any history of its size"));
+        }
         for frame in &frames {
             self.is_damaged |= frame.offset != self.end;
             if frame.kind == Kind::Blob {

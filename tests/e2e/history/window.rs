@@ -50,6 +50,17 @@ fn a_click_shows_a_saves_edit_and_results() {
     window.get_by_label("theirs").click();
     window.run_steps(3);
     window.get_by_label("Nothing in an exported history is run.");
+
+    window.get_by_label("Path").focus();
+    window.run_steps(3);
+    window.get_by_label("Path").type_text(project.path("third.ttdh").to_str().unwrap());
+    for button in ["Export", "Open"] {
+        window.run_steps(3);
+        window.get_by_label(button).click();
+    }
+    window.run_steps(3);
+    window.get_by_label_contains("third, save 2: easy: wrong answer");
+    window.get_by_label("9");
 }
 
 #[test]
@@ -62,7 +73,7 @@ fn a_real_window_leads_to_the_side_by_side_diff() {
         project
             .command(program)
             .env("DISPLAY", &display)
-            .env("XDG_CONFIG_HOME", project.scratch.root())
+            .env("XDG_STATE_HOME", project.scratch.root())
     };
     let _gui = on_display(TTD).args(["history", "gui"]).spawn();
     let xdotool = |arguments: &[&str]| on_display("xdotool").args(arguments).run().success().stdout;
