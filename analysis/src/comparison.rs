@@ -14,8 +14,8 @@ use crate::scope::Scope;
 use crate::statement::Statement;
 use crate::survey::Survey;
 use crate::{
-    Alignment, Divergence, Error, Findings, Neighbour, Place, Progress, Region, Runs, Side, Stage,
-    Subject, Suspect, calls, parallel, suspects,
+    Alignment, Divergence, Error, Findings, Formula, Neighbour, Place, Progress, Ranking, Region,
+    Runs, Side, Stage, Subject, calls, parallel,
 };
 
 pub const DEFAULT_VALUE_BUDGET: u64 = 2_000;
@@ -31,12 +31,23 @@ pub struct Options {
     pub value_budget: u64,
     /// For how many regions, from the first on, operands are read. The last one's are too.
     pub operand_regions: u64,
+    pub formula: Formula,
+    /// The most what-if runs to make in ranking suspects. By default it follows the number of runs.
+    pub flips: Option<usize>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let (process, call, passing) = Default::default();
-        Self { process, call, passing, value_budget: DEFAULT_VALUE_BUDGET, operand_regions: 1 }
+        Self {
+            process,
+            call,
+            passing,
+            value_budget: DEFAULT_VALUE_BUDGET,
+            operand_regions: 1,
+            formula: Formula::default(),
+            flips: None,
+        }
     }
 }
 
@@ -54,7 +65,7 @@ pub struct Comparison {
     /// The runs diverge, yet each branch went each way equally often in both.
     pub differs_only_in_order: bool,
     pub(crate) findings: OnceLock<Findings>,
-    pub suspects: Vec<Suspect>,
+    pub(crate) ranking: OnceLock<Ranking>,
     /// What limits this comparison, and what to do about it.
     pub warnings: Vec<String>,
     pub(crate) pairing: Arc<Pairing>,
@@ -64,15 +75,9 @@ pub struct Comparison {
 
 /// Aligns two runs, compares their values, and ranks suspects.
 pub fn compare(runs: &Runs, options: &Options, progress: &Progress) -> Result<Comparison, Error> {
-    let mut comparison = Comparison::align(runs, options, progress)?;
-    comparison.inspect(options, progress)?;
-    progress.begin(Stage::Ranking, 0);
-    let coverages = |has_failed: bool| -> Vec<_> {
-        let witnesses = comparison.witnesses.iter().filter(|it| it.peer.has_failed == has_failed);
-        witnesses.map(|witness| &witness.coverage).collect()
-    };
-    let executed = &comparison.failing.survey.executed;
-    comparison.suspects = suspects::rank(executed, &coverages(true), &coverages(false));
+    let comparison = Comparison::align(runs, options, progress)?;
+
+    comparison.rank(options, progress)?;
     Ok(comparison)
 }
 
@@ -181,7 +186,7 @@ impl Comparison {
             alignment,
             divergence: None,
             findings: OnceLock::new(),
-            suspects: Vec::new(),
+            ranking: OnceLock::new(),
             pairing,
             witnesses: pair.into(),
         };

@@ -43,7 +43,7 @@ pub use progress::{Progress, Stage};
 pub use runs::{Runs, roles};
 pub use statement::{Place, Side};
 pub use subject::Subject;
-pub use suspects::Suspect;
+pub use suspects::{Formula, Ranking, Suspect};
 pub use values::{Findings, Holder, Noise, Operand, ValueDivergence};
 pub use wording::counted;
 

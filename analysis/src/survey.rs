@@ -5,7 +5,7 @@ use ttd_symbols::{FileAddress, RuntimeAddress};
 use ttd_trace_format::{Address, Position};
 
 use crate::course::{Course, Legend, Usage, Use};
-use crate::marks::{Key, MarkKind, Site, SiteId};
+use crate::marks::{MarkKind, Site, SiteId};
 use crate::pairing::Pairing;
 use crate::scope::Scope;
 use crate::statement::{Side, Statement};
@@ -26,16 +26,12 @@ pub struct Survey {
 }
 
 /// One way of one conditional branch.
-#[allow(dead_code, reason = "suspects are ranked by it")]
 pub struct Direction {
     /// An index into [`Survey::executed`].
     pub site: usize,
     pub pc: Address,
     pub address: FileAddress,
     pub taken: bool,
-    /// The same for the same way of a line's branches in both builds. `None` where their code
-    /// differs.
-    pub key: Option<Key>,
     pub count: u64,
     pub first: Position,
     pub last: Position,
@@ -81,9 +77,8 @@ impl Survey {
                     survey.last[index] = survey.last[index].max(last);
                 } else if taken || mark.kind == MarkKind::NotTaken {
                     let index = *directions.entry((mark.site, pc, taken)).or_insert_with(|| {
-                        let (address, key) = (plan.bias.to_file(RuntimeAddress(pc.0)), mark.key);
-                        let way =
-                            Direction { site: 0, pc, address, taken, key, count: 0, first, last };
+                        let address = plan.bias.to_file(RuntimeAddress(pc.0));
+                        let way = Direction { site: 0, pc, address, taken, count: 0, first, last };
                         branches.push((mark.site, way));
                         branches.len() - 1
                     });

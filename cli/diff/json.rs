@@ -30,7 +30,7 @@ pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> 
     let exclusive = |subject: &Subject| -> Vec<Value> {
         subject.exclusive.iter().map(|place| location(subject, place)).collect()
     };
-    let suspects = comparison.suspects.iter().map(|suspect| {
+    let suspects = comparison.ranking().suspects.iter().map(|suspect| {
         let verdict = json!({ "score": suspect.score, "reasons": suspect.reasons });
         merge(location(failing, &suspect.place), verdict)
     });
@@ -56,6 +56,10 @@ pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> 
         "only_failing": exclusive(failing),
         "only_passing": exclusive(passing),
         "suspects": Vec::from_iter(suspects),
+        "what_if": {
+            "runs": comparison.ranking().flips,
+            "inconclusive": comparison.ranking().inconclusive_flips,
+        },
     }))
 }
 

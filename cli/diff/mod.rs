@@ -8,7 +8,7 @@ mod report;
 use std::path::PathBuf;
 
 use clap::Args;
-use ttd_analysis::{DEFAULT_VALUE_BUDGET, Options, Runs};
+use ttd_analysis::{DEFAULT_VALUE_BUDGET, Formula, Options, Runs};
 
 use crate::terminal;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -34,10 +34,23 @@ pub struct RunArguments {
     /// At how many statements to compare values, which takes a replay. With 0 nothing is run
     #[arg(long, value_name = "STATEMENTS", default_value_t = DEFAULT_VALUE_BUDGET)]
     value_budget: u64,
+    /// How many branches of the failing run to flip, one at a time in a sandbox, to find those
+    /// that make it pass [default: 20 for each run given, up to 200]
+    #[arg(long, value_name = "RUNS")]
+    what_if: Option<usize>,
+    /// How coverage is scored in ranking suspects
+    #[arg(long, default_value = "ochiai")]
+    formula: FormulaName,
     #[command(flatten)]
     pub process: ProcessChoice,
     #[command(flatten)]
     code: CodeOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FormulaName {
+    Ochiai,
+    Tarantula,
 }
 
 impl RunArguments {
@@ -54,7 +67,12 @@ impl RunArguments {
 
     pub fn options(&self) -> Options {
         let (process, call) = (self.process.process.clone(), self.call.clone());
-        Options { process, call, value_budget: self.value_budget, ..Options::default() }
+        let formula = match self.formula {
+            FormulaName::Ochiai => Formula::Ochiai,
+            FormulaName::Tarantula => Formula::Tarantula,
+        };
+        let (value_budget, flips) = (self.value_budget, self.what_if);
+        Options { process, call, value_budget, formula, flips, ..Options::default() }
     }
 }
 
@@ -83,6 +101,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     if let Some(trouble) = &comparison.findings().trouble {
         terminal::warn(format_args!("values were not compared in full: {trouble}"));
     }
+    comparison.ranking().notes.iter().for_each(terminal::warn);
     if arguments.json {
         terminal::print_json(&json::document(&comparison, arguments.all)?)?;
     } else {

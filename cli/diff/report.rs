@@ -13,8 +13,9 @@ use ttd_trace_format::{Ending, Position};
 use super::regions;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 
-/// How many suspects fit.
+/// How many suspects fit, and how many of them with their reasons.
 const SUSPECTS: usize = 5;
+const SUSPECTS_EXPLAINED: usize = 2;
 /// For when standard output is not a terminal.
 const PIPE_WIDTH: usize = 160;
 
@@ -288,16 +289,16 @@ impl<'a> Report<'a> {
     }
 
     /// Places with their text, each after its prefix.
-    fn list(&self, f: &mut Formatter<'_>, side: Side, entries: &[(String, &Place)]) -> fmt::Result {
+    fn list(&self, side: Side, entries: &[(String, &Place)]) -> Vec<String> {
         let width = widest(entries.iter().map(|(_, place)| marked(place)));
-        for (prefix, place) in entries {
+        let line = |(prefix, place): &(String, &Place)| {
             let text = self.comparison.subject(side).text(place).unwrap_or_default();
             let code = self.code(&text, prefix.len() + width + 4);
             let (name, gap) = (marked(place), if code.is_empty() { "" } else { "  " });
             let width = if code.is_empty() { 0 } else { width };
-            writeln!(f, "  {prefix}{:width$}{gap}{code}", paint(style_of(side), name))?;
-        }
-        Ok(())
+            format!("  {prefix}{:width$}{gap}{code}", paint(style_of(side), name))
+        };
+        entries.iter().map(line).collect()
     }
 
     fn statements(&self, f: &mut Formatter<'_>, side: Side) -> fmt::Result {
@@ -307,17 +308,31 @@ impl<'a> Report<'a> {
             let title = format!("Only the {} {noun} executed {count}", side.name());
             writeln!(f, "\n{}", paint(HEADING, title))?;
         }
-        self.list(f, side, &Vec::from_iter(exclusive.iter().map(|place| (String::new(), place))))
+        let entries = Vec::from_iter(exclusive.iter().map(|place| (String::new(), place)));
+        self.list(side, &entries).iter().try_for_each(|line| writeln!(f, "{line}"))
     }
 
     fn suspects(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let suspects = &self.comparison.suspects;
+        let suspects = &self.comparison.ranking().suspects;
         if !suspects.is_empty() {
             writeln!(f, "\n{}", paint(HEADING, "Suspects"))?;
         }
         let shown = suspects.iter().take(if self.is_full { usize::MAX } else { SUSPECTS });
-        let entries = shown.map(|it| (format!("{:.2}  ", it.score), &it.place));
-        self.list(f, Side::Failing, &Vec::from_iter(entries))
+        let entries =
+            Vec::from_iter(shown.clone().map(|it| (format!("{:.2}  ", it.score), &it.place)));
+        let lines = self.list(Side::Failing, &entries);
+        for (index, (suspect, line)) in shown.zip(lines).enumerate() {
+            writeln!(f, "{line}")?;
+            if self.is_full {
+                suspect
+                    .reasons
+                    .iter()
+                    .try_for_each(|it| self.note(f, format_args!("{:8}{}", "", printable(it))))?;
+            } else if index < SUSPECTS_EXPLAINED {
+                self.note(f, format_args!("{:8}{}", "", printable(&suspect.reasons.join("; "))))?;
+            }
+        }
+        Ok(())
     }
 
     fn sizes(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -38,7 +38,7 @@ impl List {
                 comparison.divergence.as_ref().map_or(0, |it| it.departure(side).stack.len())
             }
             Self::Exclusive(side) => comparison.subject(side).exclusive.len(),
-            Self::Suspects => comparison.suspects.len(),
+            Self::Suspects => comparison.ranking().suspects.len(),
         }
     }
 
@@ -48,7 +48,7 @@ impl List {
                 Some(&comparison.divergence.as_ref()?.departure(side).stack.get(index)?.place)
             }
             Self::Exclusive(side) => comparison.subject(side).exclusive.get(index),
-            Self::Suspects => Some(&comparison.suspects.get(index)?.place),
+            Self::Suspects => Some(&comparison.ranking().suspects.get(index)?.place),
         }
     }
 
@@ -77,7 +77,7 @@ impl List {
                 Row { lead: place.to_string(), colour, rest: text(), rest_colour, help }
             }
             Self::Suspects => {
-                let suspect = &comparison.suspects[index];
+                let suspect = &comparison.ranking().suspects[index];
                 let help = format!("{help}: {}", suspect.reasons.join("; "));
                 Row {
                     lead: format!("{:.2} {place}", suspect.score),

@@ -231,6 +231,18 @@ pub fn why(
     })
 }
 
+/// The slice alone, for a question at the session's cursor.
+pub fn of(
+    session: &mut Session,
+    question: &Question,
+    budget: Budget,
+) -> Result<Slice, SessionError> {
+    in_place(session, |lineage| {
+        let (mut walk, _) = question::begin(lineage.session, question, budget)?;
+        lineage.slice(&mut walk)
+    })
+}
+
 /// The slice of the process's failure, wherever the cursor is.
 pub fn of_failure(session: &mut Session, budget: Budget) -> Result<Slice, SessionError> {
     in_place(session, |lineage| {

@@ -87,7 +87,7 @@ fn suffix_length(text: &str) -> Option<usize> {
     text.starts_with('[').then(|| text.bytes().position(closes))?.map(|at| at + 1)
 }
 
-fn is_word(c: char) -> bool {
+pub fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
@@ -96,7 +96,7 @@ fn word_length(text: &str) -> usize {
 }
 
 /// Just ASCII, with no comments and nothing between quotes.
-fn without_literals(line: &str) -> String {
+pub fn without_literals(line: &str) -> String {
     let (mut code, mut rest) = (String::new(), line);
     while let Some(first) = rest.chars().next().filter(|_| !rest.starts_with("//")) {
         let is_character =

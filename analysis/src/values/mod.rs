@@ -9,8 +9,8 @@
 mod difference;
 mod inputs;
 mod machine_operands;
-mod mentions;
-mod names;
+pub(crate) mod mentions;
+pub(crate) mod names;
 mod noise;
 mod operands;
 mod output;

@@ -19,6 +19,10 @@ impl Globals {
         Self(symbols.filter_map(|it| it.name().rsplit("::").next()).map(str::to_owned).collect())
     }
 
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+
     /// The longest of a mention's paths that has a value in a frame with these locals.
     pub fn evaluate<'a>(
         &self,

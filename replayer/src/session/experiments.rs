@@ -67,6 +67,11 @@ impl Number {
 }
 
 impl Session {
+    /// Those in scope at the instruction of `at`.
+    pub fn local_names(&self, at: Position) -> Vec<String> {
+        self.chronicle.program_at(at.tick).local_names(RuntimeAddress(at.pc.0).into())
+    }
+
     /// The expression as a number at the instruction of `at`, if it is one there.
     pub fn number(&self, at: Position, text: &str) -> Option<Number> {
         Number::compile(self.chronicle.program_at(at.tick), RuntimeAddress(at.pc.0).into(), text)

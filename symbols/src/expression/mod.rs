@@ -51,6 +51,11 @@ impl Program {
         })
     }
 
+    /// Cheap, where compiling a name that does not exist reads all debug info to suggest another.
+    pub fn local_names(&self, point: CodePoint) -> Vec<String> {
+        Scope::new(self, point).local_names().map(str::to_owned).collect()
+    }
+
     /// A condition, for a thread that is about to run the instruction at `point`. It gives 1 or 0.
     pub fn compile_condition(
         &self,

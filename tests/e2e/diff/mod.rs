@@ -4,6 +4,7 @@ mod builds;
 mod generated;
 mod own_code;
 mod processes;
+mod ranking;
 mod regions;
 mod samples;
 mod stacks;

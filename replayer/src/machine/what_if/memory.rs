@@ -8,6 +8,8 @@ use super::{Fate, WhatIf};
 
 /// Above AddressSanitizer's shadow, and below all that a recorder or the kernel chooses.
 pub const FIRST_FREE: Address = Address(0x2000_0000_0000);
+/// For a program that had no heap at the flip.
+const NEW_HEAP: Address = Address(0x2800_0000_0000);
 /// A flipped branch can lead a program to ask for any amount, and to fill it.
 const MOST_MEMORY: u64 = 1 << 30;
 
@@ -22,7 +24,7 @@ impl WhatIf<'_> {
         let (protection, flags) = (Protection(third as u8 & 7), flags as i32);
         let span = Span::new(Address(address), length.min(2 * MOST_MEMORY)).pages();
         let effect = match call {
-            Sysno::brk if address != 0 => return self.grow_heap(Address(address)).map(Some),
+            Sysno::brk => return self.grow_heap(Address(address)).map(Some),
             Sysno::mmap if flags & libc::MAP_ANONYMOUS != 0 => {
                 let is_fixed = flags & libc::MAP_FIXED != 0;
                 let span = if is_fixed { span } else { self.find_room(length)? };
@@ -76,14 +78,14 @@ impl WhatIf<'_> {
         }
     }
 
-    /// The heap never shrinks, which no program can tell. If it has not begun, `malloc` takes the
-    /// refusal and turns to `mmap`.
+    /// The heap never shrinks, which no program can tell.
     fn grow_heap(&mut self, end: Address) -> Result<i64, Fate> {
-        let mut mappings = self.machine.engine.space.mappings.iter();
-        let Some((heap, _)) = mappings.rfind(|(_, mapping)| mapping.role == Role::Heap) else {
-            return Ok(0);
-        };
-        drop(mappings);
+        let mappings = &self.machine.engine.space.mappings;
+        let heap = mappings.iter().rfind(|(_, mapping)| mapping.role == Role::Heap);
+        let heap = heap.map_or(Span::new(NEW_HEAP, 0), |(span, _)| span);
+        if end < heap.start {
+            return Ok(heap.end().0 as i64);
+        }
         if end > heap.end() {
             self.charge(end - heap.end())?;
             let more = Span::between(heap.end(), end).pages();

@@ -1,0 +1,405 @@
+//! Gathers the evidence, the cheapest first, and lets each kind steer the next.
+
+use std::ops::ControlFlow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_replayer::session::{Failure, Session, SessionError, SessionOptions, When};
+use ttd_symbols::Register;
+use ttd_trace_format::Position;
+
+use super::dossier::{Clue, Dossier, HANDED_BACK, Sliced};
+use super::flips::{Experiment, Flip, Goal};
+use super::spectrum::{self, Tally};
+use super::{Ranking, source_line, values};
+use crate::neighbours::Witness;
+use crate::slice::{self, Budget, Link, Question, SlicedLine};
+use crate::statement::Statement;
+use crate::{Comparison, Error, Findings, Options, Place, Progress, counted};
+
+/// A longer run is ranked without replaying it.
+const LONGEST_REPLAYED: u64 = 200_000_000;
+const FAILURE_SLICE: Budget = Budget { instructions: 500_000, branches: 20_000_000 };
+const SHORT_SLICE: Budget = Budget { instructions: 2000, branches: 200_000 };
+/// How many odd values and cures are traced to other lines, and to how many in each direction.
+const MOST_TRACED: usize = 6;
+const MOST_SOURCES: usize = 2;
+/// Among how many of the next new statements those that a branch leads to are looked for.
+const GUARDED_WITHIN: usize = 32;
+/// So many of the last branches before the failure are flipped in any case, to find the check.
+const LAST_BRANCHES: usize = 8;
+/// How many of the alignment's regions, from each end, offer their branches for flipping.
+const MOST_REGIONS: u64 = 64;
+/// Two runs are a quick look, and a whole suite is worth more time.
+const FLIPS_A_RUN: usize = 20;
+const MOST_FLIPS: usize = 200;
+const LONGEST_STACK: usize = 256;
+/// How peculiar a line is taken to be for being where the runs first part, and for being
+/// where their values first do.
+const PARTING: f64 = 0.6;
+const WRONG_VALUE: f64 = 0.9;
+
+pub struct Inquiry<'a> {
+    pub comparison: &'a Comparison,
+    pub witnesses: &'a [Witness],
+    pub options: &'a Options,
+    progress: &'a Progress,
+    /// One for each statement of the failing run, in the order of its survey.
+    pub dossiers: Vec<Dossier>,
+    directions: Vec<Tally>,
+    /// All but the suspects.
+    pub ranking: Ranking,
+}
+
+fn shares() -> impl Iterator<Item = f64> {
+    (1..=MOST_SOURCES as i32).map(|step| HANDED_BACK.powi(step))
+}
+
+impl Witness {
+    pub(super) fn is_same_build(&self) -> bool {
+        self.peer.side == crate::Side::Failing || !self.peer.pairing.builds_differ()
+    }
+
+    pub(super) fn is_short(&self) -> bool {
+        self.peer.scope.length() <= LONGEST_REPLAYED
+    }
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(comparison: &'a Comparison, options: &'a Options, progress: &'a Progress) -> Self {
+        let witnesses = &comparison.witnesses[..];
+        let survey = &witnesses[0].survey;
+        let builds_differ = comparison.builds_differ();
+        let dossiers = spectrum::of_statements(witnesses).into_iter().zip(&survey.executed);
+        let mut dossiers: Vec<Dossier> = dossiers
+            .map(|(line, site)| {
+                let is_changed = builds_differ.then(|| site.key.is_none());
+                Dossier { line, is_changed, ..Dossier::default() }
+            })
+            .collect();
+        let directions = spectrum::of_directions(witnesses);
+        for (way, tally) in survey.branches.iter().zip(&directions) {
+            let best = &mut dossiers[way.site].direction;
+            if best.is_none_or(|best| best.score(options.formula) < tally.score(options.formula)) {
+                *best = Some(*tally);
+            }
+        }
+        let ranking = Ranking::default();
+        Self { comparison, witnesses, options, progress, dossiers, directions, ranking }
+    }
+
+    pub fn place(&self, line: usize) -> Place {
+        self.witnesses[0].survey.executed[line].place()
+    }
+
+    pub fn text(&self, line: usize) -> Option<String> {
+        self.comparison.failing.text_of(&self.witnesses[0].survey.executed[line])
+    }
+
+    pub fn open(&self, run: &Witness) -> Result<Session, Error> {
+        let (scope, progress) = (&run.peer.scope, self.progress.clone());
+        let mut session = Session::open(&scope.recording, scope.focus, &SessionOptions::default())?;
+        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        })));
+        Ok(session)
+    }
+
+    /// The statements by their scores so far. Among equals the earliest leads.
+    pub fn likeliest(&self) -> Vec<usize> {
+        let scores: Vec<f64> =
+            self.dossiers.iter().map(|it| it.score(self.options.formula)).collect();
+        let mut lines: Vec<usize> = (0..scores.len()).collect();
+        lines.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+        lines
+    }
+
+    fn line_of(&self, source: Option<(std::sync::Arc<str>, u32)>) -> Option<usize> {
+        let (file, line) = source?;
+        self.witnesses[0].coverage.indexes.get(&Statement::Line { file, line }).copied()
+    }
+
+    fn line_in_slice(&self, sliced: &SlicedLine) -> Option<usize> {
+        self.line_of(sliced.location.as_ref().map(|at| (at.file.clone(), at.line)))
+    }
+
+    pub fn gather(&mut self) -> Result<(), Error> {
+        for line in 0..self.dossiers.len() {
+            self.dossiers[line].is_punctuation =
+                self.text(line).is_some_and(|text| source_line::is_punctuation(&text));
+        }
+        self.date_from(None);
+        if let Some(divergence) = &self.comparison.divergence {
+            let line = self.line_of(divergence.place.source.clone());
+            self.add_clue(line, PARTING, "the two runs first part here");
+        }
+        if self.options.value_budget == 0 || self.comparison.failing.call.is_some() {
+            return Ok(());
+        }
+        if !self.witnesses[0].is_short() {
+            self.ranking.notes.push(format!(
+                "the run is over {} million branches long, so suspects are ranked without replaying it",
+                LONGEST_REPLAYED / 1_000_000
+            ));
+            return Ok(());
+        }
+        match self.gather_by_replay() {
+            Err(_) if self.progress.is_cancelled() => return Err(Error::Cancelled),
+            Err(error) => self.ranking.notes.push(format!("the ranking lacks evidence: {error}")),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    /// Marks what first ran after `failure`, and how late the rest did.
+    fn date_from(&mut self, failure: Option<Position>) {
+        let firsts = &self.witnesses[0].survey.first;
+        let is_after =
+            |first: &Position| failure.is_some_and(|it| first.image == it.image && *first > it);
+        let before = firsts.iter().filter(|first| !is_after(first)).count().max(1);
+        for (index, (dossier, first)) in self.dossiers.iter_mut().zip(firsts).enumerate() {
+            dossier.is_after_the_failure = is_after(first);
+            dossier.lateness = ((index + 1) as f64 / before as f64).min(1.0);
+        }
+    }
+
+    fn add_clue(&mut self, line: Option<usize>, strength: f64, reason: impl Into<String>) {
+        if let Some(line) = line {
+            self.dossiers[line].clues.push(Clue { strength, reason: reason.into() });
+        }
+    }
+
+    /// Between runs of different inputs that part, the first value to differ is just the input.
+    pub fn note_wrong_value(&mut self, findings: &Findings) {
+        let is_twin = self.comparison.neighbours.first().is_some_and(|it| it.is_twin);
+        let Some(value) = &findings.value else { return };
+        let strength = match (is_twin, &self.comparison.divergence) {
+            (true, _) => WRONG_VALUE,
+            (false, None) => PARTING,
+            (false, Some(_)) => return,
+        };
+        let ([failing, passing], name) = (value.printable_values(), value.describe_holder());
+        let reason =
+            format!("the first value to differ is here: {name} is {failing}, not {passing}");
+        self.add_clue(self.line_of(value.place.source.clone()), strength, reason);
+    }
+
+    fn gather_by_replay(&mut self) -> Result<(), Error> {
+        let session = &mut self.open(&self.witnesses[0])?;
+        // A run with wrong output may have no moment of failure, and exit with 0.
+        let failure = match session.visit(&When::Failure, None) {
+            Err(SessionError::NotFound(_)) => None,
+            arrival => arrival?.failure,
+        };
+        let (mut failed_in, mut in_slice) = (Vec::new(), Vec::new());
+        if let Some(failure) = failure {
+            if !matches!(failure, Failure::Signal { number, .. } if number != libc::SIGABRT as u8) {
+                let view = session.view()?;
+                failed_in =
+                    view.frames().take(LONGEST_STACK).filter_map(|it| it.function).collect();
+            }
+            self.date_from(Some(session.position()));
+            in_slice = self.slice_failure(session)?;
+        }
+        self.look_at_values(session)?;
+        match Goal::of(self)? {
+            Some(goal) => self.flip_branches(session, goal, &failed_in, &in_slice),
+            None => Ok(()),
+        }
+    }
+
+    fn slice_failure(&mut self, session: &mut Session) -> Result<Vec<SlicedLine>, Error> {
+        let slice = slice::of_failure(session, FAILURE_SLICE)?;
+        if slice.is_whole && slice.lines.iter().any(|line| line.location.is_some()) {
+            self.dossiers.iter_mut().for_each(|dossier| dossier.sliced = Sliced::Outside);
+        }
+        for sliced @ &SlicedLine { distance, route, .. } in &slice.lines {
+            if let Some(line) = self.line_in_slice(sliced) {
+                self.dossiers[line].sliced = Sliced::Inside { distance, route };
+            }
+        }
+        Ok(slice.lines)
+    }
+
+    /// The other lines that most directly computed what `question` asks about, each with its share
+    /// of the blame.
+    fn sources(
+        &self,
+        session: &mut Session,
+        used: Flip,
+        question: &Question,
+    ) -> Result<Vec<(usize, f64)>, Error> {
+        session.seek(used.position)?;
+        let lines = match slice::of(session, question, SHORT_SLICE) {
+            Err(SessionError::NotFound(_) | SessionError::Expression { .. }) => Vec::new(),
+            slice => slice?.lines,
+        };
+        let direct = lines
+            .iter()
+            .filter(|it| it.route == Link::Value)
+            .filter_map(|it| self.line_in_slice(it));
+        let others =
+            direct.filter(|&line| line != used.line && !self.dossiers[line].is_punctuation);
+        Ok(others.zip(shares()).collect())
+    }
+
+    fn look_at_values(&mut self, session: &mut Session) -> Result<(), Error> {
+        let formula = self.options.formula;
+        let oddities = values::oddities(self, session, &self.likeliest())?;
+        let mut scored: Vec<_> = oddities.iter().map(|it| (it.strength(formula), it)).collect();
+        let weight = |(strength, oddity): &(f64, &values::Oddity)| {
+            strength * self.dossiers[oddity.line].standing()
+        };
+        scored.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        let mut named = FxHashSet::default();
+        scored.retain(|(_, oddity)| named.insert(oddity.line));
+        for (index, (strength, oddity)) in scored.into_iter().enumerate() {
+            self.add_clue(Some(oddity.line), strength, &oddity.reason);
+            if index < MOST_TRACED {
+                let used = Flip { position: oddity.position, line: oddity.line };
+                let question = Question::Expression(oddity.expression.clone());
+                let source = self.sources(session, used, &question)?.first().map(|it| it.0);
+                let (place, reason) = (self.place(oddity.line), &oddity.reason);
+                let reason = format!(
+                    "it computes what {place} reads: {}",
+                    reason.replacen(" here,", " there,", 1)
+                );
+                self.add_clue(source, strength, reason);
+            }
+        }
+        Ok(())
+    }
+
+    fn flip_branches(
+        &mut self,
+        session: &mut Session,
+        goal: Goal,
+        failed_in: &[String],
+        in_slice: &[SlicedLine],
+    ) -> Result<(), Error> {
+        let flips = self.candidates(in_slice)?;
+        let findings = Experiment { inquiry: self, goal, failed_in }.run(session, flips)?;
+        (self.ranking.flips, self.ranking.inconclusive_flips) =
+            (findings.tried, findings.inconclusive.len());
+        let is_blind =
+            findings.cures.is_empty() && 2 * findings.inconclusive.len() > findings.tried;
+        if let Some(what) = findings.inconclusive.first().filter(|_| is_blind) {
+            self.ranking.notes.push(format!(
+                "{} of {} were inconclusive, the first because the record has no answer for {what}",
+                findings.inconclusive.len(),
+                counted(findings.tried, "what-if run")
+            ));
+        }
+        if let Some(check) = findings.check {
+            self.date_from(Some(check.position));
+            self.dossiers[check.line].is_check = true;
+        }
+        let mut cures = findings.cures;
+        let mut named = FxHashSet::default();
+        cures.retain(|cure| named.insert(cure.line));
+        for Flip { position, line } in &cures {
+            let reason = format!("the run passes if this branch goes the other way at {position}");
+            self.dossiers[*line].cure = Some(Clue { strength: 1.0, reason });
+        }
+        let score = |cure: &Flip| self.dossiers[cure.line].score(self.options.formula);
+        cures.sort_by(|a, b| score(b).total_cmp(&score(a)));
+        for cure in cures.into_iter().take(MOST_TRACED) {
+            self.share_cure(session, cure)?;
+        }
+        Ok(())
+    }
+
+    /// A branch that mends the run may be sound, and the fault be in what it tests or in what it
+    /// leads to.
+    fn share_cure(&mut self, session: &mut Session, cure: Flip) -> Result<(), Error> {
+        let place = self.place(cure.line);
+        let strength = self.dossiers[cure.line].peculiarity(self.options.formula);
+        let sources = self.sources(session, cure, &Question::Register(Register::Flags))?;
+        let sources = sources.into_iter().map(|it| (it, format!("it computes what {place} tests")));
+        let guarded =
+            self.guarded_by(cure).into_iter().map(|it| (it, format!("{place} leads to it")));
+        for ((line, share), how) in guarded.chain(sources) {
+            let dossier = &mut self.dossiers[line];
+            if dossier.cure.as_ref().is_none_or(|known| known.strength < share) {
+                let reason = format!("{how}, and the run passes if that branch goes the other way");
+                dossier.cure = Some(Clue { strength: share, reason });
+                dossier.inherited = share * strength;
+            }
+        }
+        Ok(())
+    }
+
+    /// The lines of a branch's function that first ran just after it, and in no more runs than went
+    /// its way.
+    fn guarded_by(&self, cure: Flip) -> Vec<(usize, f64)> {
+        let (survey, function) = (&self.witnesses[0].survey, self.place(cure.line).function);
+        let Dossier { line: own, direction: Some(direction), .. } = self.dossiers[cure.line] else {
+            return Vec::new();
+        };
+        let is_later = |line: &usize| {
+            survey.first[*line].image == cure.position.image && survey.first[*line] > cure.position
+        };
+        let following = (cure.line..self.dossiers.len()).filter(is_later).take(GUARDED_WITHIN);
+        let guarded = following.filter(|&line| {
+            let dossier = &self.dossiers[line];
+            dossier.line.passed <= direction.passed
+                && dossier.line.passed < own.passed
+                && !dossier.is_punctuation
+                && !matches!(dossier.sliced, Sliced::Outside)
+                && self.place(line).function == function
+        });
+        guarded.zip(shares()).collect()
+    }
+
+    /// Executions of branches to flip, the likeliest first.
+    fn candidates(&self, in_slice: &[SlicedLine]) -> Result<Vec<Flip>, Error> {
+        let (failing, formula) = (&self.witnesses[0], self.options.formula);
+        let ways = || failing.survey.branches.iter().zip(&self.directions);
+        let mut weighted: Vec<(f64, Flip)> = Vec::new();
+        // A branch that matters by what it skipped is in no slice, so that is not held against it.
+        let weight = |line: usize, tally: &Tally| {
+            let dossier = &self.dossiers[line];
+            let peculiarity = tally.score(formula).max(dossier.peculiarity(formula) * HANDED_BACK);
+            peculiarity
+                * Dossier { sliced: Sliced::Unknown, ..dossier.clone() }
+                    .standing()
+                    .max(dossier.standing())
+        };
+        let mut at_address = FxHashMap::default();
+        for (way, tally) in ways() {
+            let weight = weight(way.site, tally);
+            let best = at_address.entry(way.pc).or_insert((0.0, way.site));
+            best.0 = weight.max(best.0);
+            // One execution among many is the less likely to be the one that matters.
+            let weight = weight / (way.count as f64).log2().mul_add(0.1, 1.0);
+            weighted.extend(
+                [way.first, way.last].map(|position| (weight, Flip { position, line: way.site })),
+            );
+        }
+        let (alignment, count) =
+            (&self.comparison.alignment, self.comparison.alignment.region_count());
+        let mut regions = alignment.regions(0..count.min(MOST_REGIONS))?;
+        regions.extend(alignment.regions(count.saturating_sub(MOST_REGIONS)..count)?);
+        let partings = regions.iter().filter_map(|region| region.starts[0]);
+        for position in partings.chain(in_slice.iter().map(|sliced| sliced.position)) {
+            let known = at_address.get(&position.pc);
+            weighted.extend(known.map(|&(weight, line)| (weight, Flip { position, line })));
+        }
+        weighted.retain(|(_, flip)| flip.position.image == failing.peer.scope.focus);
+        weighted.sort_by_key(|(_, flip)| std::cmp::Reverse(flip.position));
+        let is_before = |flip: &Flip| !self.dossiers[flip.line].is_after_the_failure;
+        let is_telling = |flip: &Flip| {
+            self.dossiers[flip.line].direction.is_some_and(|it| !it.is_common_to_passing_runs())
+        };
+        let last =
+            weighted.iter().map(|it| it.1).filter(|flip| is_before(flip) && is_telling(flip));
+        let mut flips: Vec<Flip> = last.take(LAST_BRANCHES).collect();
+        weighted.sort_by(|a, b| b.0.total_cmp(&a.0));
+        flips.extend(weighted.into_iter().map(|it| it.1));
+        let mut seen = FxHashSet::default();
+        flips.retain(|flip| seen.insert(flip.position));
+        let usual = (FLIPS_A_RUN * self.witnesses.len()).min(MOST_FLIPS);
+        flips.truncate(self.options.flips.unwrap_or(usual));
+        Ok(flips)
+    }
+}

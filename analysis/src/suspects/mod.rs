@@ -1,0 +1,88 @@
+//! Ranks the lines of the failing run by how likely each is to hold the fault.
+//!
+//! The `spectrum` of all the runs comes first, with no replay. Then the failing run is replayed for
+//! the slice of its failure, for odd `values`, and for `flips` of its likeliest branches. All of it
+//! goes into one `dossier` for each line, which gives the score and the reasons.
+
+mod dossier;
+mod flips;
+mod inquiry;
+mod source_line;
+mod spectrum;
+mod values;
+
+pub use spectrum::Formula;
+
+use self::inquiry::Inquiry;
+use crate::{Comparison, Error, Options, Place, Progress, Stage};
+
+const MOST_SUSPECTS: usize = 200;
+/// Each suspect in a function counts for this much less than it would without those before it. One
+/// wrong guess of a function then cannot fill the list.
+const CROWDING: f64 = 0.9;
+
+#[derive(Clone)]
+pub struct Suspect {
+    pub place: Place,
+    /// From 0 to 1. It only orders the suspects of one comparison.
+    pub score: f64,
+    /// The weightiest first. Their text comes from the trace, and is not yet safe to print.
+    pub reasons: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Ranking {
+    /// Best first.
+    pub suspects: Vec<Suspect>,
+    /// How many what-if runs were made, and how many of those were inconclusive.
+    pub flips: usize,
+    pub inconclusive_flips: usize,
+    /// What evidence is missing, and why.
+    pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// Empty until [`Self::rank`] has been called.
+    pub fn ranking(&self) -> &Ranking {
+        static NONE: Ranking =
+            Ranking { suspects: Vec::new(), flips: 0, inconclusive_flips: 0, notes: Vec::new() };
+        self.ranking.get().unwrap_or(&NONE)
+    }
+
+    /// Also makes the findings of [`Self::inspect`] if need be, since they are evidence too.
+    pub fn rank(&self, options: &Options, progress: &Progress) -> Result<&Ranking, Error> {
+        if self.divergence.is_none() {
+            self.inspect(options, progress)?;
+        }
+        if self.ranking.get().is_some() || self.is_same() {
+            return Ok(self.ranking());
+        }
+        let mut inquiry = Inquiry::new(self, options, progress);
+        let (gathered, inspected) = std::thread::scope(|scope| {
+            let gathering = scope.spawn(|| inquiry.gather());
+            let inspected = self.inspect(options, progress);
+            progress.begin(Stage::Ranking, 0);
+            (gathering.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), inspected)
+        });
+        inquiry.note_wrong_value(gathered.and(inspected)?);
+        let suspects = inquiry.suspects();
+        Ok(self.ranking.get_or_init(|| Ranking { suspects, ..inquiry.ranking }))
+    }
+}
+
+impl Inquiry<'_> {
+    fn suspects(&self) -> Vec<Suspect> {
+        let mut seen: Vec<Option<String>> = Vec::new();
+        let mut suspects = Vec::new();
+        for line in self.likeliest().into_iter().take(2 * MOST_SUSPECTS) {
+            let (dossier, place) = (&self.dossiers[line], self.place(line));
+            let earlier = seen.iter().filter(|function| **function == place.function).count();
+            let score = dossier.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
+            seen.push(place.function.clone());
+            suspects.push(Suspect { place, score, reasons: dossier.reasons(self.options.formula) });
+        }
+        suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
+        suspects.truncate(MOST_SUSPECTS);
+        suspects
+    }
+}

@@ -1,0 +1,70 @@
+//! What can be told from the text of one line of C, C++ or Rust.
+
+use crate::values::mentions::{is_word, mentions, without_literals};
+
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|it| !is_word(it)).filter(|word| !word.is_empty())
+}
+
+/// Whether the line is only braces and the like, so that no fault can be written on it.
+pub fn is_punctuation(line: &str) -> bool {
+    let code = line.split("//").next().and_then(|code| code.split("/*").next()).unwrap_or(line);
+    words(code).all(|word| ["else", "do", "loop", "unsafe"].contains(&word))
+}
+
+/// Whether a line, or the name of a function, is that of a test's assertion.
+pub fn speaks_of_asserting(text: &str) -> bool {
+    words(&without_literals(text)).any(|word| {
+        let family = word.split('_').next().unwrap_or(word);
+        word.to_lowercase().contains("assert") || ["EXPECT", "REQUIRE", "CHECK"].contains(&family)
+    })
+}
+
+/// What a line reads, such as `n` and `node->left`, of the paths whose names all `exist`. Whatever
+/// it gives a new value, or takes the address of, is left out: that may hold nothing yet.
+pub fn values_read(line: &str, exists: impl Fn(&str) -> bool) -> Vec<String> {
+    let code = without_literals(line);
+    // In Rust, a pattern comes first.
+    let used = match code.trim().strip_prefix("for ").and_then(|it| it.split_once(" in ")) {
+        Some((_, values)) => values,
+        None if words(&code).any(|word| word == "let") => {
+            code.split_once('=').map_or("", |it| it.1)
+        }
+        None => &code,
+    };
+    let is_unset = |path: &str| {
+        used.match_indices(path).any(|(at, _)| {
+            let (before, after) = (&used[..at], used[at + path.len()..].trim_start());
+            !before.ends_with(is_word)
+                && (after.starts_with('=') && !after.starts_with("==")
+                    || before.ends_with('&') && !before.ends_with("&&"))
+        })
+    };
+    let is_plain = |path: &String| {
+        let is_sound = |name: &str| exists(name) && !is_unset(name);
+        !path.contains(['(', '=']) && mentions(path).iter().all(|it| is_sound(it.name()))
+    };
+    let paths = mentions(used).into_iter().filter_map(|it| it.variables().first().cloned());
+    let mut paths: Vec<String> = paths.filter(|path| is_plain(path) && !is_unset(path)).collect();
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_line_reads_is_taken_from_it() {
+        for (line, read) in [
+            ("  total = n + p->next->size + MACRO; /* of x */", &["n", "p->next->size"][..]),
+            ("for (i = 0; i < n; i++) sum += row[i];", &["n", "sum"]),
+            ("ok == scan(\"a b\", &out, 1.5, row[k].width)", &["k", "ok", "row[k].width"]),
+            ("let (a, b) = self.day.min(last) * a;", &["a", "last", "self.day"]),
+            ("for i in from..to {", &["from", "to"]),
+        ] {
+            assert_eq!(values_read(line, |name| name != "MACRO"), read, "{line}");
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Finds numbers that a line read in the failing run, and never came near in a passing one.
+//!
+//! Much in any run is unlike every other run. So each passing run is also held against the rest of
+//! them, and a number that is odd in those too counts for less.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_replayer::session::{Gauge, Number, Session};
+use ttd_trace_format::Position;
+
+use super::spectrum::{Formula, Tally};
+use super::{Inquiry, source_line};
+use crate::marks::Site;
+use crate::neighbours::Witness;
+use crate::values::names::Globals;
+use crate::{Error, Side, parallel};
+
+/// A line that ran more often than this, in any run, is not looked at.
+const MOST_HITS: u64 = 256;
+const MOST_LINES: usize = 2000;
+const MOST_RUNS: usize = 16;
+/// With at most this many values between them, passing runs are taken to have a set, not a range.
+const SMALL_SET: usize = 3;
+
+pub struct Oddity {
+    /// The statement, by its index in the failing run's survey.
+    pub line: usize,
+    /// Where the line first read the odd value.
+    pub position: Position,
+    pub expression: String,
+    tally: Tally,
+    /// How many passing runs had a value there.
+    precedents: usize,
+    pub reason: String,
+}
+
+impl Oddity {
+    /// The fewer runs that there were to compare with, the likelier a new value is anyway.
+    pub fn strength(&self, formula: Formula) -> f64 {
+        self.tally.score(formula) * self.precedents as f64 / (self.precedents + 1) as f64
+    }
+}
+
+/// For each gauge and expression, every value and where it was first seen.
+type Seen = Vec<Vec<Vec<(u128, Position)>>>;
+
+/// `lines` are the statements to look at, the likeliest first.
+pub fn oddities(
+    inquiry: &Inquiry<'_>,
+    session: &mut Session,
+    lines: &[usize],
+) -> Result<Vec<Oddity>, Error> {
+    let alike = inquiry.witnesses.iter().filter(|it| it.is_same_build() && it.is_short());
+    let (failing, passing): (Vec<_>, Vec<_>) = alike.partition(|it| it.peer.has_failed);
+    let kept = [failing, passing].map(|runs| runs.into_iter().take(MOST_RUNS));
+    let runs: Vec<&Witness> = kept.into_iter().flatten().collect();
+    let (lines, gauges): (Vec<usize>, Vec<Gauge>) =
+        gauges(inquiry, session, &runs, lines).into_iter().unzip();
+    if gauges.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut seen = vec![sample(session, &gauges)?];
+    seen.extend(parallel::map(&runs[1..], |run| sample(&mut inquiry.open(run)?, &gauges))?);
+    let mut oddities = Vec::new();
+    for (index, (gauge, line)) in gauges.iter().zip(lines).enumerate() {
+        for (column, number) in gauge.expressions.iter().enumerate() {
+            let values: Vec<_> = seen.iter().map(|run| &run[index][column][..]).collect();
+            oddities.extend(oddity(&runs, number, &values, line));
+        }
+    }
+    Ok(oddities)
+}
+
+fn gauges(
+    inquiry: &Inquiry<'_>,
+    session: &Session,
+    runs: &[&Witness],
+    lines: &[usize],
+) -> Vec<(usize, Gauge)> {
+    let failing = &inquiry.witnesses[0];
+    let globals = Globals::of(failing.peer.pairing.program(Side::Failing));
+    let gauge = |&line: &usize| {
+        let (site, at) = (&failing.survey.executed[line], failing.survey.first[line]);
+        let mut precedents = 0;
+        for run in runs {
+            let Some(&theirs) = run.coverage.indexes.get(&site.statement) else { continue };
+            // The probe goes at one address in every run, and a library may have moved.
+            let bias = |at: Position, site: &Site| at.pc.0.wrapping_sub(site.address.0);
+            let has_moved =
+                bias(run.survey.first[theirs], &run.survey.executed[theirs]) != bias(at, site);
+            if run.survey.hits[theirs] > MOST_HITS || has_moved {
+                return None;
+            }
+            precedents += usize::from(!run.peer.has_failed);
+        }
+        // Parameters are not yet in place at a function's first instruction.
+        let is_entry =
+            || site.binary.function_around(site.address).is_some_and(|it| it.start == site.address);
+        if precedents < 2 || at.image != failing.peer.scope.focus || is_entry() {
+            return None;
+        }
+        let locals = session.local_names(at);
+        let exists = |name: &str| locals.iter().any(|it| it == name) || globals.contains(name);
+        let names = source_line::values_read(&inquiry.text(line)?, exists);
+        let expressions: Vec<Number> =
+            names.iter().filter_map(|name| session.number(at, name)).collect();
+        (!expressions.is_empty()).then_some((at.pc, (line, Gauge { at, expressions })))
+    };
+    let mut taken = FxHashSet::default();
+    let gauges = lines.iter().take(MOST_LINES).filter_map(gauge);
+    gauges.filter(|(pc, _)| taken.insert(*pc)).map(|(_, gauge)| gauge).collect()
+}
+
+fn sample(session: &mut Session, gauges: &[Gauge]) -> Result<Seen, Error> {
+    let mut seen: Seen = gauges.iter().map(|it| vec![Vec::new(); it.expressions.len()]).collect();
+    session.sample(gauges, |gauge, position, values| {
+        for (known, value) in seen[gauge].iter_mut().zip(values) {
+            let is_new = |bits: &u128| known.iter().all(|(other, _)| other != bits);
+            let value = value.filter(|bits| known.len() <= MOST_HITS as usize && is_new(bits));
+            known.extend(value.map(|bits| (bits, position)));
+        }
+    })?;
+    Ok(seen)
+}
+
+/// The values that some runs had, as a set or as a range.
+enum Usual<'a> {
+    Set(Vec<&'a str>),
+    Range([(f64, &'a str); 2]),
+}
+
+impl<'a> Usual<'a> {
+    fn of(values: impl Iterator<Item = &'a str>) -> Self {
+        let mut texts: Vec<&str> = values.collect();
+        texts.sort_unstable();
+        texts.dedup();
+        let numbers: Option<Vec<_>> =
+            texts.iter().map(|text| Some((magnitude(text)?, *text))).collect();
+        let mut numbers = numbers.filter(|it| it.len() > SMALL_SET).unwrap_or_default();
+        numbers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        match numbers[..] {
+            [least, .., greatest] => Self::Range([least, greatest]),
+            _ => Self::Set(texts),
+        }
+    }
+
+    fn admits(&self, value: &str) -> bool {
+        match self {
+            Self::Set(texts) => texts.contains(&value),
+            Self::Range([least, greatest]) => {
+                magnitude(value).is_some_and(|value| (least.0..=greatest.0).contains(&value))
+            }
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Set(texts) if texts.len() > 2 * SMALL_SET => "other values".into(),
+            Self::Set(texts) => texts.join(" or "),
+            Self::Range([least, greatest]) => format!("{} to {}", least.1, greatest.1),
+        }
+    }
+}
+
+/// A character prints as its number, and then as itself.
+fn magnitude(text: &str) -> Option<f64> {
+    text.split(' ').next()?.parse().ok().filter(|number: &f64| !number.is_nan())
+}
+
+fn oddity(
+    runs: &[&Witness],
+    number: &Number,
+    values: &[&[(u128, Position)]],
+    line: usize,
+) -> Option<Oddity> {
+    let of_passing = |except: usize| {
+        let others =
+            (0..runs.len()).filter(move |&run| run != except && !runs[run].peer.has_failed);
+        others.map(|run| values[run]).filter(|seen| !seen.is_empty())
+    };
+    let is_known = |seen: &(u128, Position)| of_passing(0).flatten().any(|it| it.0 == seen.0);
+    let precedents = of_passing(0).count();
+    if precedents < 2 || values[0].iter().all(is_known) {
+        return None;
+    }
+    let all = values.iter().copied().flatten();
+    let texts: FxHashMap<u128, String> =
+        all.map(|(bits, _)| (*bits, number.print(*bits))).collect();
+    let usual = |run| Usual::of(of_passing(run).flatten().map(|(bits, _)| &*texts[bits]));
+    let odd = |run: usize| {
+        let usual = usual(run);
+        values[run].iter().find(|(bits, _)| !usual.admits(&texts[bits]))
+    };
+    let (bits, position) = *odd(0)?;
+    let (name, value) = (&number.text, &texts[&bits]);
+    Some(Oddity {
+        line,
+        position,
+        expression: name.clone(),
+        tally: Tally::of(runs.iter().copied(), |run| odd(run).is_some()),
+        precedents,
+        reason: format!("`{name}` is {value} here, and {} in passing runs", usual(0).describe()),
+    })
+}
