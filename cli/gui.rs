@@ -1,13 +1,16 @@
-//! `ttd gui`: the comparison of `ttd diff`, in a window. A build without the `gui` feature keeps
-//! the command, to say why it cannot work.
+//! `ttd gui`: the window. A build without the `gui` feature keeps the command, to say why it
+//! cannot work.
 
 use crate::diff::RunArguments;
 
 #[cfg(feature = "gui")]
 pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
-    let runs = arguments.open()?;
-    let (options, progress) = (arguments.options(), ttd_analysis::Progress::default());
-    ttd_gui::open(move || ttd_analysis::compare(&runs, &options, &progress))?;
+    ttd_gui::open(ttd_gui::Request {
+        traces: arguments.words(),
+        reading: arguments.code.library()?.options().clone(),
+        options: arguments.options(),
+        preferences: None,
+    })?;
     Ok(0)
 }
 

@@ -59,7 +59,8 @@ enum Command {
     Hits(hits::Arguments),
     /// Say where a value came from, or what led to a moment, back to the input
     Why(why::Arguments),
-    /// Show the same in a window, with both runs' source side by side
+    /// Open the window: two runs side by side, or a debugger for one
+    #[command(mut_arg("failing", |argument| argument.required(false)))]
     Gui(diff::RunArguments),
     /// Debug a recording in gdb, forward and backward. Exits as gdb does
     Gdb(gdb::Arguments),

@@ -187,8 +187,13 @@ impl Comparison {
             }
             .into();
         };
+        self.describe(divergence)
+    }
+
+    /// One sentence on any of its divergences.
+    pub fn describe(&self, divergence: &Divergence) -> String {
         let [failing, passing] = Side::BOTH.map(|side| divergence.describe_way(side));
-        let place = divergence.place.with_function();
+        let (noun, place) = (self.noun(), divergence.place.with_function());
         format!("At {place}, the failing {noun} {failing}, but the passing {noun} {passing}.")
     }
 

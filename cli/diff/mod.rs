@@ -22,10 +22,10 @@ const OPERANDS_IN_JSON: u64 = 50;
 pub struct RunArguments {
     /// The failing run: run.ttd, or runs.ttd:3. A trace of several runs, or a folder of traces,
     /// gives both failing and passing runs, by their verdicts
-    #[arg(value_name = "FAILING")]
-    failing: PathBuf,
+    #[arg(index = 1, value_name = "FAILING", required = true)]
+    failing: Option<PathBuf>,
     /// Passing runs. The nearest is compared, and all count in the ranking of suspects
-    #[arg(value_name = "PASSING")]
+    #[arg(index = 2, value_name = "PASSING")]
     passing: Vec<PathBuf>,
     /// Compare two calls within the one run: this one, or else the one that crashed or was
     /// unwound, and the nearest that returned
@@ -44,7 +44,7 @@ pub struct RunArguments {
     #[command(flatten)]
     pub process: ProcessChoice,
     #[command(flatten)]
-    code: CodeOptions,
+    pub code: CodeOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,12 +54,16 @@ enum FormulaName {
 }
 
 impl RunArguments {
+    pub fn words(&self) -> Vec<PathBuf> {
+        self.failing.iter().chain(&self.passing).cloned().collect()
+    }
+
     /// Prints the runs' warnings.
     pub fn open(&self) -> anyhow::Result<Runs> {
-        if self.call.is_some() {
-            return Ok(Runs::alone(self.code.open_one(&self.failing)?));
+        let words = self.words();
+        if let (Some(_), [failing]) = (&self.call, &words[..]) {
+            return Ok(Runs::alone(self.code.open_one(failing)?));
         }
-        let words: Vec<&PathBuf> = [&self.failing].into_iter().chain(&self.passing).collect();
         let runs = Runs::open(&self.code.library()?, &words)?;
         runs.warnings().into_iter().for_each(terminal::warn);
         Ok(runs)

@@ -8,7 +8,7 @@ use ttd_trace_format::{Address, Span};
 
 use crate::classify::memory_operand;
 use crate::cpu::{Cpu, flag, reg};
-use crate::xsave::AREA_LENGTH;
+use crate::xsave::XsaveFeatures;
 
 /// A masked or conditional access counts in full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +65,7 @@ pub(crate) fn accesses(
     factory: &mut InstructionInfoFactory,
     instruction: &Instruction,
     cpu: &Cpu,
+    features: XsaveFeatures,
 ) -> Vec<Access> {
     let mut found = Vec::new();
     for memory in used_memory(factory, instruction) {
@@ -75,7 +76,7 @@ pub(crate) fn accesses(
         for element in 0..elements {
             let part = |register, element, size| cpu.address_part(register, element, size);
             let Some(address) = memory.virtual_address(element, part) else { continue };
-            let span = extent(instruction, memory, Address(address), cpu);
+            let span = extent(instruction, memory, Address(address), cpu, features);
             if !span.is_empty() {
                 found.push(Access { span, reads: reads(memory), writes: writes(memory) });
             }
@@ -84,7 +85,13 @@ pub(crate) fn accesses(
     found
 }
 
-fn extent(instruction: &Instruction, memory: &UsedMemory, start: Address, cpu: &Cpu) -> Span {
+fn extent(
+    instruction: &Instruction,
+    memory: &UsedMemory,
+    start: Address,
+    cpu: &Cpu,
+    features: XsaveFeatures,
+) -> Span {
     let size = memory.memory_size().size() as u64;
     if is_repeated(instruction) {
         let element = instruction.memory_size().size() as u64;
@@ -103,5 +110,6 @@ fn extent(instruction: &Instruction, memory: &UsedMemory, start: Address, cpu: &
         return Span::new(start + (bit.div_euclid(8 * size as i64) * size as i64) as u64, size);
     }
     // Only the `xsave` family has no fixed size.
-    Span::new(start, if size == 0 { AREA_LENGTH as u64 } else { size })
+    let requested = XsaveFeatures(cpu.general[reg::RAX] & features.0);
+    Span::new(start, if size == 0 { requested.area_length() as u64 } else { size })
 }

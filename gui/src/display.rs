@@ -7,8 +7,8 @@ pub enum Error {
     #[error("there is no display (DISPLAY and WAYLAND_DISPLAY are unset); `ttd diff` needs none")]
     NoDisplay,
     #[error(
-        "cannot open a window ({0}); check DISPLAY, and that libGL, libEGL and libxkbcommon-x11 \
-         are installed, or use `ttd diff`"
+        "cannot open a window ({0}); check DISPLAY and the libraries (on Debian: apt install libgl1 \
+         libgl1-mesa-dri libx11-xcb1 libxcursor1 libxi6 libxkbcommon-x11-0), or use `ttd diff`"
     )]
     NoWindow(String),
 }
@@ -29,7 +29,7 @@ pub fn run<A: eframe::App + 'static>(
     let viewport = egui::ViewportBuilder::default()
         .with_app_id("ttd")
         .with_inner_size(size)
-        .with_min_inner_size([720.0, 480.0]);
+        .with_min_inner_size([800.0, 480.0]);
     let options = eframe::NativeOptions { viewport, ..Default::default() };
     // The windowing libraries panic where a system library is missing. Until the window is up,
     // that is a message for the user; afterwards a panic is a bug, and is reported as usual.
@@ -54,5 +54,7 @@ pub fn run<A: eframe::App + 'static>(
     let cause = cause.rsplit_once(".rs:").map_or(&*cause, |(_, rest)| {
         rest.trim_start_matches(|c: char| c.is_ascii_digit() || ": ".contains(c))
     });
-    Err(Error::NoWindow(cause.to_owned()))
+    // This one goes on to print every field of a request.
+    let lacks_gl = cause.contains("no glutin configs");
+    Err(Error::NoWindow(if lacks_gl { "there is no usable OpenGL" } else { cause }.to_owned()))
 }

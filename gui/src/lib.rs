@@ -1,24 +1,31 @@
-//! The desktop window. It shows results and computes none: the work is a closure that runs on a
-//! thread of its own, and each frame is drawn afresh from the [`Comparison`] that it returns.
+//! The desktop window. It shows results and computes none.
+//!
+//! The `model` holds what is known, and has `work` done on other threads. Each frame, the `views`
+//! draw it afresh and answer with actions. The `window` joins the two, and opens traces.
 
+mod chooser;
 mod command;
 mod display;
 pub mod history;
-mod lists;
 mod marker;
-mod source_pane;
+mod model;
+mod opening;
+mod preferences;
 mod syntax;
 pub mod theme;
-mod view;
+mod views;
+mod welcome;
 mod window;
+mod work;
 
 pub use display::{Error, has_display};
-use ttd_analysis::Comparison;
+pub use opening::Request;
+use preferences::Preferences;
 pub use window::Window;
 
-/// Opens the window at once, fills it when `compare` is done, and returns when it is closed.
-pub fn open(
-    compare: impl FnOnce() -> Result<Comparison, ttd_analysis::Error> + Send + 'static,
-) -> Result<(), Error> {
-    display::run([1280.0, 800.0], |context| Window::new(context, compare))
+/// Opens the window at once, fills it as the answers come, and returns when it is closed.
+pub fn open(request: Request) -> Result<(), Error> {
+    let preferences = request.preferences.clone().or_else(Preferences::usual_path);
+    let size = Preferences::load(preferences.as_deref()).size;
+    display::run(size, |context| Window::new(context, Request { preferences, ..request }))
 }

@@ -49,6 +49,11 @@ impl Highlighter {
     }
 }
 
+/// In characters, as [`Highlighter::line`] shows it.
+pub fn width_of(text: &str) -> usize {
+    printable(&expand_tabs(&text[..text.floor_char_boundary(LONGEST_LINE)])).chars().count()
+}
+
 fn expand_tabs(text: &str) -> String {
     let mut expanded = String::with_capacity(text.len());
     for (index, piece) in text.split('\t').enumerate() {

@@ -10,9 +10,12 @@ use ttd_analysis::Side;
 pub const CODE_FONT: FontId = FontId::monospace(13.0);
 pub const SMALL_CODE_FONT: FontId = FontId::monospace(12.0);
 pub const NOTE_FONT: FontId = FontId::proportional(13.5);
-/// Enough for a character of either code font.
-pub const CHARACTER_WIDTH: f32 = 8.0;
-pub const ROW_HEIGHT: f32 = 20.0;
+/// Of [`CODE_FONT`], and of [`SMALL_CODE_FONT`].
+pub const CHARACTER_WIDTH: f32 = 7.83;
+pub const SMALL_CHARACTER_WIDTH: f32 = 7.23;
+/// Between the edge of a pane and its contents.
+pub const INSET: f32 = 8.0;
+pub const ROW_HEIGHT: f32 = 19.0;
 
 pub struct Palette {
     pub page: Color32,
@@ -106,6 +109,11 @@ pub fn install(context: &Context) {
             style.text_styles.insert(TextStyle::Monospace, SMALL_CODE_FONT);
             style.spacing.button_padding = vec2(8.0, 3.0);
             style.spacing.scroll = ScrollStyle::thin();
+            style.spacing.scroll.fade.strength = 0.0;
+            style.spacing.scroll.foreground_color = true;
+            style.spacing.scroll.dormant_handle_opacity = 0.5;
+            // It would pull back a jump into a file that is longer than the one before.
+            style.spacing.scroll.kinetic.rubber_band = false;
             let visuals = &mut style.visuals;
             visuals.panel_fill = palette.panel;
             visuals.window_fill = palette.panel;

@@ -1,95 +1,303 @@
-//! The window's life: waiting for the comparison, then showing it or why there is none.
+//! The window's life: offering to open something, waiting for it, and showing it.
 
-use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::path::PathBuf;
 
-use egui::{CentralPanel, Context, RichText, Ui, ViewportCommand};
-use ttd_analysis::{Comparison, Error};
-use ttd_replayer::printable;
+use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportCommand};
 
-use crate::command::Command;
+use crate::chooser::{Choice, Chooser, Purpose};
+use crate::command::{Command, Sought};
+use crate::model::{Action, Workbench};
+use crate::opening::{Errand, Opened, Request};
+use crate::preferences::Preferences;
 use crate::theme::{self, Palette};
-use crate::view::View;
+use crate::views::palette::SearchPalette;
+use crate::views::{Controls, Views, toolbar};
+use crate::welcome;
+use crate::work::{Task, Trouble, Work};
+
+const ZOOM_STEP: f32 = 1.1;
 
 pub struct Window {
-    state: State,
+    work: Work,
+    errand: Errand,
+    stage: Stage,
+    preferences: Preferences,
+    /// As they are in their file.
+    saved: Preferences,
+    chooser: Option<Chooser>,
+    palette: Option<SearchPalette>,
     title: String,
+    was_typing: bool,
+    is_busy: bool,
 }
 
-enum State {
-    Comparing(Receiver<Result<Comparison, Error>>),
-    Failed(String),
-    Showing(Box<View>),
+enum Stage {
+    /// With why the last opening failed.
+    Welcome(Option<String>),
+    Opening(Task<Opened>),
+    Working(Box<(Workbench, Views)>),
 }
 
 impl Window {
-    pub fn new(
-        context: &Context,
-        compare: impl FnOnce() -> Result<Comparison, Error> + Send + 'static,
-    ) -> Self {
+    pub fn new(context: &Context, request: Request) -> Self {
         theme::install(context);
-        let (sender, receiver) = mpsc::channel();
-        let context = context.clone();
-        std::thread::spawn(move || {
-            // The window may have been closed in the meantime.
-            let _ = sender.send(compare().inspect(View::preload));
-            context.request_repaint();
-        });
-        Self { state: State::Comparing(receiver), title: String::new() }
+        context.options_mut(|options| options.zoom_with_keyboard = false);
+        let preferences = Preferences::load(request.preferences.as_deref());
+        let mut window = Self {
+            work: Work::new(context),
+            errand: Errand { request, ..Errand::default() },
+            stage: Stage::Welcome(None),
+            saved: preferences.clone(),
+            preferences,
+            chooser: None,
+            palette: None,
+            title: String::new(),
+            was_typing: false,
+            is_busy: true,
+        };
+        window.restyle(context);
+        if !window.errand.request.traces.is_empty() {
+            window.open(window.errand.clone());
+        }
+        window
     }
 
+    /// Whether a later frame may show more than the last did, without the user doing anything.
     pub fn is_busy(&self) -> bool {
-        matches!(self.state, State::Comparing(_))
+        self.is_busy
+    }
+
+    /// It names the line in view, and its run.
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    fn open(&mut self, errand: Errand) {
+        let label = match (&errand.demo, errand.request.traces.len()) {
+            (Some(_), _) => "Recording and comparing the demo",
+            (_, 1) => "Opening the trace",
+            _ => "Aligning the runs",
+        };
+        self.errand = errand.clone();
+        self.stage = Stage::Opening(self.work.start(label, move |job| errand.open(job)));
+    }
+
+    fn bench(&self) -> Option<&Workbench> {
+        match &self.stage {
+            Stage::Working(working) => Some(&working.0),
+            _ => None,
+        }
     }
 
     pub fn show(&mut self, ui: &mut Ui) {
-        if let State::Comparing(receiver) = &self.state {
-            match receiver.try_recv() {
-                Ok(Ok(comparison)) => self.state = State::Showing(Box::new(View::new(comparison))),
-                Ok(Err(error)) => self.state = State::Failed(printable(&error.to_string()).into()),
-                Err(TryRecvError::Disconnected) => {
-                    self.state = State::Failed("A bug in ttd stopped the comparison.".into());
+        let context = ui.ctx().clone();
+        let was_busy = !self.work.running().is_empty();
+        self.poll();
+        let is_typing = self.is_typing(&context);
+        let is_held = std::mem::replace(&mut self.was_typing, is_typing) || is_typing;
+        let pressed = Command::pressed(&context, is_held);
+        let mut actions: Vec<Action> = pressed.into_iter().map(Action::Command).collect();
+        self.draw(ui, &mut actions);
+        self.take_dropped_files(&context);
+        let has_acted = !actions.is_empty();
+        actions.into_iter().for_each(|action| self.apply(&context, action));
+        self.poll();
+        self.is_busy = was_busy || has_acted || !self.work.running().is_empty();
+        if has_acted {
+            context.request_repaint();
+        } else if self.is_busy {
+            // Progress moves, and an answer may have been taken in after it was drawn.
+            context.request_repaint_after_secs(if was_busy { 0.15 } else { 0.0 });
+        }
+        self.retitle(&context);
+        self.remember(&context);
+    }
+
+    fn is_typing(&self, context: &Context) -> bool {
+        let has_dialog = match &self.stage {
+            Stage::Working(working) => working.1.has_dialog(),
+            _ => false,
+        };
+        let has_dialog = has_dialog || self.chooser.is_some() || self.palette.is_some();
+        has_dialog || context.text_edit_focused() || Popup::is_any_open(context)
+    }
+
+    fn poll(&mut self) {
+        if let Stage::Opening(task) = &self.stage
+            && let Some(outcome) = task.poll()
+        {
+            self.stage = match outcome {
+                Ok(opened) => {
+                    let bench = Workbench::new(&self.work, opened);
+                    Stage::Working(Box::new((bench, Views::default())))
                 }
-                Err(TryRecvError::Empty) => {}
+                Err(Trouble::Cancelled) => Stage::Welcome(None),
+                Err(Trouble::Failed(message)) => Stage::Welcome(Some(message)),
+            };
+        }
+        if let Stage::Working(working) = &mut self.stage {
+            working.0.inspection.prefers_att = self.preferences.prefers_att;
+            working.0.poll();
+        }
+    }
+
+    fn draw(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
+        let fill = Palette::of(ui).panel;
+        let bar = Panel::top("toolbar").frame(Frame::new().fill(fill).inner_margin(4));
+        let controls = Controls::new(ui, self.bench(), &self.preferences);
+        bar.show(ui, |ui| toolbar::show(ui, &controls, actions));
+        let mut wants_one_run = false;
+        CentralPanel::no_frame().frame(Frame::new().fill(fill)).show(ui, |ui| {
+            match &mut self.stage {
+                Stage::Welcome(problem) => welcome::offer(ui, problem.as_deref(), actions),
+                Stage::Opening(task) => {
+                    wants_one_run = welcome::wait(ui, &task.job, !self.errand.is_alone)
+                }
+                Stage::Working(working) => {
+                    let (bench, views) = &mut **working;
+                    views.show(ui, bench, &mut self.preferences, actions);
+                    if let Some((purpose, path)) = views.wanted_file.take() {
+                        self.chooser = Some(Chooser::new(purpose, path));
+                    }
+                }
+            }
+        });
+        if wants_one_run {
+            self.open(Errand { is_alone: true, ..self.errand.clone() });
+        }
+        if let Some(mut palette) = self.palette.take() {
+            let controls = Controls::new(ui, self.bench(), &self.preferences);
+            self.palette = palette.show(ui.ctx(), &controls, actions).then_some(palette);
+        }
+        if let Some(choice) = self.chooser.as_mut().and_then(|it| it.show(ui.ctx(), &self.work)) {
+            self.chooser = None;
+            match choice {
+                Choice::Traces(traces) => self.open(self.errand.of(traces)),
+                Choice::Act(action) => actions.push(action),
+                Choice::Nothing => {}
             }
         }
-        let mut command = Command::pressed(ui.ctx());
-        let mut title = "ttd".to_owned();
-        match &mut self.state {
-            State::Comparing(_) => notice(ui, |ui| {
-                ui.spinner();
-                ui.heading("Comparing the runs…");
-            }),
-            State::Failed(message) => notice(ui, |ui| {
-                let colour = Palette::of(ui).failing;
-                ui.heading(RichText::new("These runs cannot be compared").color(colour));
-                ui.label(&*message);
-            }),
-            State::Showing(view) => {
-                command = view.show(ui).or(command);
-                command.into_iter().for_each(|command| view.obey(command));
-                title = view.title();
+    }
+
+    /// A trace that is dropped on a lone run is the passing run to compare it with.
+    fn take_dropped_files(&mut self, context: &Context) {
+        let dropped: Vec<PathBuf> = context
+            .input(|input| input.raw.dropped_files.iter().map(|it| it.path().into()).collect());
+        let is_monitor = |path: &PathBuf| path.extension().is_some_and(|end| end == "toml");
+        let (monitors, mut traces): (Vec<_>, Vec<_>) = dropped.into_iter().partition(is_monitor);
+        monitors.into_iter().for_each(|path| self.apply(context, Action::LoadMonitor(path)));
+        if traces.is_empty() {
+            return;
+        }
+        // The files of one drop may come a frame apart.
+        let is_lone = self.errand.request.traces.len() == 1
+            && (matches!(self.stage, Stage::Opening(_))
+                || self.bench().is_some_and(|it| !it.is_pair()));
+        if is_lone && traces != self.errand.request.traces {
+            traces.insert(0, self.errand.request.traces[0].clone());
+        }
+        self.open(Errand { is_unordered: true, ..self.errand.of(traces) });
+    }
+
+    fn apply(&mut self, context: &Context, action: Action) {
+        let preferences = &mut self.preferences;
+        match action {
+            Action::Command(Command::Open) => {
+                let near =
+                    self.errand.request.traces.first().filter(|_| self.errand.demo.is_none());
+                self.chooser = Some(Chooser::new(Purpose::Traces, near.cloned()));
+            }
+            Action::Command(Command::Demo) => match self.errand.of_demo() {
+                Ok(errand) => self.open(errand),
+                Err(trouble) => self.stage = Stage::Welcome(Some(trouble.text().into())),
+            },
+            Action::Command(Command::Close) => self.stage = Stage::Welcome(None),
+            Action::Command(Command::Quit) => context.send_viewport_cmd(ViewportCommand::Close),
+            Action::Command(Command::Cancel) if !matches!(self.stage, Stage::Working(_)) => {
+                self.work.running().iter().for_each(|it| it.cancel())
+            }
+            Action::Command(Command::Search(sought)) => {
+                let is_possible = sought == Sought::Commands || self.bench().is_some();
+                self.palette = is_possible.then(|| SearchPalette::new(sought));
+            }
+            Action::Command(Command::Centre(centre)) => preferences.centre = Some(centre),
+            Action::Command(Command::AttSyntax) => preferences.prefers_att ^= true,
+            Action::Command(Command::Theme) => {
+                preferences.is_dark = Some(context.theme() == Theme::Light);
+                self.restyle(context);
+            }
+            Action::Command(command @ (Command::Larger | Command::Smaller)) => {
+                let factor = if command == Command::Larger { ZOOM_STEP } else { ZOOM_STEP.recip() };
+                preferences.zoom = (preferences.zoom * factor).clamp(0.5, 3.0);
+                self.restyle(context);
+            }
+            Action::Command(Command::ResetLayout) => {
+                let Preferences { size, is_dark, prefers_att, .. } = *preferences;
+                *preferences = Preferences { size, is_dark, prefers_att, ..Preferences::default() };
+                self.restyle(context);
+            }
+            Action::CompareWith(index) => {
+                let mut errand = self.errand.clone();
+                errand.request.options.passing = Some(index);
+                self.open(errand);
+            }
+            action => {
+                let Stage::Working(working) = &mut self.stage else { return };
+                let (bench, views) = &mut **working;
+                if !matches!(action, Action::Command(command) if !bench.can(command)) {
+                    views.apply(bench, action);
+                }
             }
         }
-        if let Some(command) = command {
-            command.apply_to_window(ui.ctx());
-            ui.ctx().request_repaint();
+    }
+
+    fn restyle(&self, context: &Context) {
+        context.set_zoom_factor(self.preferences.zoom);
+        if let Some(is_dark) = self.preferences.is_dark {
+            context.set_theme(if is_dark { Theme::Dark } else { Theme::Light });
         }
+    }
+
+    fn retitle(&mut self, context: &Context) {
+        let parts = self.bench().into_iter().flat_map(|bench| {
+            let run = bench.run(bench.active);
+            run.shown.iter().map(ToString::to_string).chain([run.name()])
+        });
+        let title = parts.chain(["ttd".into()]).collect::<Vec<_>>().join(" - ");
         if title != self.title {
-            ui.ctx().send_viewport_cmd(ViewportCommand::Title(title.clone()));
+            context.send_viewport_cmd(ViewportCommand::Title(title.clone()));
             self.title = title;
         }
     }
-}
 
-fn notice(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
-    CentralPanel::default().show(ui, |ui| {
-        ui.add_space(ui.available_height() * 0.4);
-        ui.vertical_centered(contents);
-    });
+    fn remember(&mut self, context: &Context) {
+        self.preferences.size =
+            (context.content_rect().size() * context.zoom_factor()).round().into();
+        // The size changes at every frame of a drag, so that alone waits for the window to close.
+        let is_same =
+            Preferences { size: self.saved.size, ..self.preferences.clone() } == self.saved;
+        if !is_same && !context.input(|input| input.pointer.any_down()) {
+            self.save();
+        }
+    }
+
+    /// A layout that cannot be saved is no reason to interrupt the user.
+    fn save(&mut self) {
+        if let Some(path) = &self.errand.request.preferences
+            && self.preferences != self.saved
+        {
+            let _ = self.preferences.save(path);
+        }
+        self.saved = self.preferences.clone();
+    }
 }
 
 impl eframe::App for Window {
     fn ui(&mut self, ui: &mut Ui, _: &mut eframe::Frame) {
         self.show(ui);
+    }
+
+    fn on_exit(&mut self, _: Option<&eframe::glow::Context>) {
+        self.save();
     }
 }

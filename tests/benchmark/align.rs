@@ -1,11 +1,11 @@
 //! `cargo bench --bench align`: what comparing two very long runs costs.
 //!
-//! The program is an unoptimised SQLite, and the two inputs load different data into one table.
 //! Only a wrong result fails the benchmark, never a time.
 
 #[allow(dead_code, reason = "only the building of a case is wanted here")]
 #[path = "bugs/case.rs"]
 mod case;
+mod long_runs;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,27 +14,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use long_runs::{INPUTS, TRACES};
 use serde_json::Value;
 use ttd_analysis::{Comparison, Progress, Runs, Side};
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::Direction;
 
 const TTD: &str = env!("CARGO_BIN_EXE_ttd");
-const CASE: &str = "sqlite-sum-overflow";
-const TRACES: [&str; 2] = ["failing.ttd", "passing.ttd"];
-/// The rows that make about a billion branches.
-const ROWS: u64 = 1_000_000;
 const WINDOWS: u32 = 200;
-
-/// The two runs' expressions for a column, given the row's number `i`.
-const INPUTS: [(&str, [&str; 2]); 2] = [
-    ("one row in 200 differs", ["abs(i % 200 - 3)", "abs(i % 200 - 2)"]),
-    // SQLite's own machine runs other instructions, and the table's pages fill at other moments.
-    (
-        "one row in 7 differs",
-        ["CASE WHEN i % 7 = 0 THEN i * i ELSE i END", "CASE WHEN i % 7 = 9 THEN i * i ELSE i END"],
-    ),
-];
 
 /// Prints a Markdown table of times and memory. `ttd diff` shows its progress meanwhile.
 #[derive(Parser)]
@@ -52,8 +39,7 @@ struct Options {
 
 fn main() -> Result<()> {
     let Options { lengths, folder, .. } = Options::parse();
-    let case = case::all()?.into_iter().find(|case| case.name == CASE).context("no SQLite")?;
-    let program = case.build(&std::path::absolute(folder)?)?.remove(0);
+    let program = long_runs::build(&std::path::absolute(folder)?)?;
     println!(
         "| Inputs | Branches a run | Regions | Aligning | All of `ttd diff` | Its CPU time | Peak memory | 60 rows at a position |"
     );
@@ -61,33 +47,10 @@ fn main() -> Result<()> {
     for (name, columns) in INPUTS {
         for length in &lengths {
             let scratch = tempfile::tempdir()?;
-            for (trace, column) in TRACES.into_iter().zip(columns) {
-                record(
-                    &program,
-                    (ROWS as f64 * length) as u64,
-                    column,
-                    &scratch.path().join(trace),
-                )?;
-            }
+            long_runs::record(&program, *length, columns, scratch.path())?;
             println!("| {name} | {} |", table_row(scratch.path())?);
         }
     }
-    Ok(())
-}
-
-fn record(program: &Path, rows: u64, column: &str, trace: &Path) -> Result<()> {
-    let script = trace.with_file_name("load.sql");
-    let numbers =
-        format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})");
-    let load = format!("{numbers} INSERT INTO t SELECT i, 1000 + {column}, 'row' || i FROM n;");
-    fs::write(&script, format!("CREATE TABLE t(a INTEGER PRIMARY KEY, b, c); {load}"))?;
-    let mut record = Command::new(TTD);
-    record.args(["record", "-o"]).arg(trace).arg("--").arg(program).arg(script);
-    let status = record
-        .args(["SELECT count(*) FROM t", &rows.to_string()])
-        .stdout(Stdio::null())
-        .status()?;
-    ensure!(status.success(), "recording SQLite ended with {status}");
     Ok(())
 }
 

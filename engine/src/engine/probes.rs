@@ -84,7 +84,9 @@ impl Engine {
     /// The memory that the instruction at `cpu.pc` is about to touch.
     pub fn accesses(&mut self, cpu: &Cpu) -> Vec<Access> {
         match self.instruction_at(cpu.pc) {
-            Ok(instruction) => access::accesses(&mut self.factory, &instruction, cpu),
+            Ok(instruction) => {
+                access::accesses(&mut self.factory, &instruction, cpu, self.features)
+            }
             Err(_) => Vec::new(),
         }
     }

@@ -1,0 +1,218 @@
+//! What the window knows and is finding out, with nothing on how it looks. Views read a
+//! [`Workbench`] and answer with [`Action`]s, which are applied after the frame.
+
+mod actions;
+pub mod breakpoints;
+mod chart;
+mod commands;
+pub mod compared;
+pub mod moment;
+pub mod monitors;
+pub mod outline;
+pub mod partings;
+mod pilot;
+pub mod run;
+pub mod sources;
+pub mod travel;
+pub mod variables;
+mod visits;
+pub mod why;
+
+pub use actions::{Action, Quantity};
+use ttd_analysis::Side;
+use ttd_replayer::monitor::{Monitor, MonitorTable};
+use ttd_replayer::session::Series;
+
+use self::breakpoints::Breakpoint;
+use self::compared::Compared;
+use self::moment::Inspection;
+use self::monitors::Monitors;
+use self::run::{Order, Run};
+use self::travel::{Move, Obstacles};
+use self::visits::{Visit, Visits};
+use crate::opening::Opened;
+use crate::work::{Fetch, Task, Trouble, Work};
+
+pub struct Workbench {
+    pub work: Work,
+    /// By side: the failing run and the passing run, or one run alone.
+    pub runs: Vec<Run>,
+    pub compared: Compared,
+    /// The run that steps and searches act on.
+    pub active: Side,
+    pub is_linked: bool,
+    pub inspection: Inspection,
+    pub breakpoints: Vec<Breakpoint>,
+    pub monitors: Monitors,
+    /// The value that the Value commands act on.
+    pub chosen: Option<Quantity>,
+    pub plot: Option<(String, Vec<Fetch<Series>>)>,
+    pub why: Option<(Quantity, Fetch<why::Chain>)>,
+    /// What came with the traces: the note of a bug report, and warnings.
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The remark on a lone run's opening, such as how it failed.
+    pub verdict: Option<String>,
+    pub message: Option<Message>,
+    visits: Visits,
+    /// A run, and the move that will take it to the moment that the other has gone to.
+    following: Option<(Side, Task<Option<Move>>)>,
+    filing: Fetch<actions::Filed>,
+}
+
+/// Safe to print.
+pub enum Message {
+    Remark(String),
+    Problem(String),
+}
+
+impl Workbench {
+    pub fn new(work: &Work, opened: Opened) -> Self {
+        let Opened { subjects, compared, notes, warnings } = opened;
+        let runs = subjects.iter().zip(Side::BOTH);
+        let runs = runs.map(|((recording, image), side)| Run::new(work, side, recording, *image));
+        let mut bench = Self {
+            work: work.clone(),
+            runs: runs.collect(),
+            compared,
+            active: Side::Failing,
+            is_linked: true,
+            inspection: Inspection::default(),
+            breakpoints: Vec::new(),
+            monitors: Monitors::default(),
+            chosen: None,
+            plot: None,
+            why: None,
+            notes,
+            warnings,
+            verdict: None,
+            message: None,
+            visits: Visits::default(),
+            following: None,
+            filing: Fetch::Unasked,
+        };
+        bench.go_to_first_divergence();
+        match Monitor::stored(&bench.runs[0].recording) {
+            Ok(stored) => stored.into_iter().for_each(|monitor| {
+                let table = MonitorTable::from(&monitor);
+                bench.monitors.add(table, None).arm(work, monitor, bench.runs.iter());
+            }),
+            Err(error) => bench.warnings.push(error.to_string()),
+        }
+        bench
+    }
+
+    pub fn is_pair(&self) -> bool {
+        self.runs.len() > 1
+    }
+
+    pub fn run(&self, side: Side) -> &Run {
+        &self.runs[side as usize]
+    }
+
+    pub fn run_mut(&mut self, side: Side) -> &mut Run {
+        &mut self.runs[side as usize]
+    }
+
+    /// "Failing run", "Passing run", or just "Run".
+    pub fn title_of(&self, side: Side) -> &'static str {
+        if self.is_pair() { ["Failing run", "Passing run"][side as usize] } else { "Run" }
+    }
+
+    pub fn can_go_back(&self) -> bool {
+        self.visits.can_go_back()
+    }
+
+    pub fn can_go_forward(&self) -> bool {
+        self.visits.can_go_forward()
+    }
+
+    fn here(&self) -> Visit {
+        self.runs.iter().map(|run| (run.cursor().cloned(), run.shown.clone())).collect()
+    }
+
+    fn complain(&mut self, trouble: &Trouble) {
+        self.message = Some(match trouble {
+            Trouble::Cancelled => Message::Remark(trouble.text().into()),
+            Trouble::Failed(text) => Message::Problem(text.clone()),
+        });
+    }
+
+    /// Takes in the answers that have come, and sends out the questions that are due.
+    pub fn poll(&mut self) {
+        let is_settled = self.runs.iter().all(Run::is_idle);
+        if let Some(trouble) = self.compared.poll(&self.work, is_settled) {
+            self.complain(&trouble);
+        }
+        if let Some(text) = self.monitors.poll() {
+            self.message = Some(Message::Problem(text));
+        }
+        self.poll_questions();
+        for index in 0..self.breakpoints.len() {
+            let side = self.breakpoints[index].side;
+            if self.breakpoints[index].poll(&self.runs[side as usize]) {
+                self.settle_breakpoint(index);
+            }
+        }
+        for side in Side::BOTH.into_iter().take(self.runs.len()) {
+            match self.run_mut(side).land() {
+                Some((order, Ok(remark))) => self.after_move(side, &order, remark),
+                Some((_, Err(trouble))) => self.complain(&trouble),
+                None => {}
+            }
+        }
+        self.poll_following();
+        // A continue must not run past a match that has yet to be found.
+        let is_searching = self.monitors.is_searching();
+        for run in self.runs.iter_mut().filter(|run| !(is_searching && run.is_about_to_continue()))
+        {
+            let side = run.side;
+            run.take_off(&self.inspection, || {
+                let enabled = self.breakpoints.iter().filter(|it| it.is_enabled);
+                let sites = enabled
+                    .filter_map(|it| Some((it.sites[side as usize].clone()?, it.condition())));
+                Obstacles {
+                    breakpoints: sites.collect(),
+                    matches: self.monitors.matches(side).clone(),
+                }
+            });
+        }
+    }
+
+    fn after_move(&mut self, side: Side, order: &Order, remark: Option<String>) {
+        let remark = remark.map(|text| ttd_replayer::printable(&text).into_owned());
+        match (&order.way, remark) {
+            (Move::Opening, remark) if !self.is_pair() => self.verdict = remark,
+            (_, Some(remark)) if side == self.active => {
+                self.message = Some(Message::Remark(remark))
+            }
+            _ => {}
+        }
+        if order.leads {
+            self.lead_from(side);
+        }
+    }
+
+    /// Sends the other cursor to the moment that matches this one's.
+    fn lead_from(&mut self, side: Side) {
+        let moment = self.run(side).moment.as_ref().filter(|_| self.is_pair() && self.is_linked);
+        let Some((moment, comparison)) = moment.zip(self.compared.comparison().cloned()) else {
+            return;
+        };
+        let own = moment.stack.iter().find(|call| call.is_own).unwrap_or(moment.call());
+        let (position, place) = (moment.cursor.position, own.place.clone());
+        let find = move |_: &_| partings::following(&comparison, side, position, &place);
+        self.following = Some((side.other(), self.work.start("Matching the other run", find)));
+    }
+
+    fn poll_following(&mut self) {
+        let Some((side, task)) = &self.following else { return };
+        let (side, Some(outcome)) = (*side, task.poll()) else { return };
+        self.following = None;
+        match outcome {
+            Ok(Some(way)) => self.run_mut(side).go(Order { way, leads: false }),
+            Ok(None) => {}
+            Err(trouble) => self.complain(&trouble),
+        }
+    }
+}

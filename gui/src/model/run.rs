@@ -1,0 +1,223 @@
+//! One run in the window: where its cursor is, where it is going, and what is known about it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ttd_analysis::events::Journal;
+use ttd_analysis::{Place, Side};
+use ttd_replayer::printable;
+use ttd_replayer::recording::{Finder, Recording};
+use ttd_replayer::session::{Session, SessionOptions, Transcript};
+use ttd_trace_format::{Ending, ImageId, Position, Tick};
+
+use super::moment::{Inspection, Moment};
+use super::pilot::Pilot;
+use super::sources::Sources;
+use super::travel::{Cursor, Move, Obstacles};
+use crate::work::{Fetch, Outcome, Task, Work};
+
+/// A held key gets no further ahead of the replay than this.
+const MOST_WAITING: usize = 8;
+/// A move younger than this is let finish, so that dragging the cursor shows something.
+const GRACE: Duration = Duration::from_millis(150);
+
+pub struct Run {
+    pub side: Side,
+    pub recording: Recording,
+    pub image: ImageId,
+    pub ticks: Range<Tick>,
+    pub ending: Ending,
+    pub pilot: Pilot,
+    pub sources: Sources,
+    pub finder: Arc<Finder>,
+    pub journal: Fetch<Journal>,
+    pub transcript: Fetch<Transcript>,
+    pub moment: Option<Moment>,
+    /// The moment before the latest move in time.
+    pub before: Option<Moment>,
+    /// The line in view: the cursor's, unless the user has looked elsewhere since.
+    pub shown: Option<Place>,
+    /// Counts the times that `shown` was set, so that views know when to scroll.
+    pub showings: u64,
+    work: Work,
+    waiting: VecDeque<Order>,
+    flight: Option<(Order, Task<(Moment, Option<String>)>)>,
+    /// What `moment` was read with, or the reading that failed.
+    inspected: Inspection,
+}
+
+#[derive(Clone)]
+pub struct Order {
+    pub way: Move,
+    /// The other run is to follow.
+    pub leads: bool,
+}
+
+/// A move that has ended, with the remark on it.
+pub type Landing = (Order, Outcome<Option<String>>);
+
+impl Run {
+    pub fn new(work: &Work, side: Side, recording: &Recording, image: ImageId) -> Self {
+        let record = recording.image(image).ok();
+        Self {
+            side,
+            recording: recording.clone(),
+            image,
+            ticks: record.map(|it| it.first_tick()..it.end_tick()).unwrap_or_default(),
+            ending: record.map_or(Ending::Lost, |it| it.ending),
+            pilot: Pilot::new(work, recording, image),
+            sources: Sources::new(work, recording),
+            finder: Arc::new(Finder::new(recording, image)),
+            journal: Fetch::Unasked,
+            transcript: Fetch::Unasked,
+            moment: None,
+            before: None,
+            shown: None,
+            showings: 0,
+            work: work.clone(),
+            waiting: VecDeque::new(),
+            flight: None,
+            inspected: Inspection::default(),
+        }
+    }
+
+    /// `run.ttd` or `runs.ttd:3`, without its folder.
+    pub fn name(&self) -> String {
+        short_name(&self.recording)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        !matches!(self.ending, Ending::Exited(0) | Ending::Executed)
+    }
+
+    pub fn cursor(&self) -> Option<&Cursor> {
+        self.moment.as_ref().map(|moment| &moment.cursor)
+    }
+
+    /// Where the cursor is, or is known to be going.
+    pub fn heading_for(&self) -> Option<Position> {
+        let latest = self.waiting.back().or(self.flight.as_ref().map(|(order, _)| order));
+        latest.and_then(|order| order.way.target()).or(self.cursor().map(|cursor| cursor.position))
+    }
+
+    /// The line of the selected frame there.
+    pub fn line_heading_for(&self) -> Option<(Arc<str>, u32)> {
+        let latest = self.waiting.back().or(self.flight.as_ref().map(|(order, _)| order));
+        match latest.map(|order| &order.way) {
+            Some(Move::Seek(_, place) | Move::Follow { place, .. }) => {
+                place.as_ref()?.source.clone()
+            }
+            _ => self.moment.as_ref()?.call().place.source.clone(),
+        }
+    }
+
+    /// Whether the state on show has been out of date for long enough to say so.
+    pub fn is_lagging(&self) -> bool {
+        self.flight.as_ref().is_some_and(|(_, task)| task.job.age() > GRACE)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.flight.is_none() && self.waiting.is_empty()
+    }
+
+    pub fn is_about_to_continue(&self) -> bool {
+        self.waiting.front().is_some_and(|order| matches!(order.way, Move::Resume(_)))
+    }
+
+    pub fn show(&mut self, place: Place) {
+        self.shown = Some(place);
+        self.showings += 1;
+    }
+
+    /// A move into another of the run's processes makes that the one on show.
+    pub fn go(&mut self, order: Order) {
+        if let Some(Position { image, .. }) = order.way.target()
+            && image != self.image
+            && self.recording.image(image).is_ok()
+        {
+            let (shown, showings) = (self.shown.take(), self.showings);
+            *self = Self {
+                shown,
+                showings,
+                ..Self::new(&self.work, self.side, &self.recording, image)
+            };
+        }
+        if !order.way.is_relative() {
+            self.waiting.clear();
+        }
+        if self.waiting.len() < MOST_WAITING {
+            self.waiting.push_back(order);
+        }
+    }
+
+    /// It takes a replay of its own, which must not hold up the cursor's.
+    pub fn want_transcript(&mut self) {
+        self.transcript.ask_once(|| {
+            let (recording, image) = (self.recording.clone(), self.image);
+            self.work.start("Replaying the output", move |job| {
+                let mut session = Session::open(&recording, image, &SessionOptions::default())?;
+                let job = job.clone();
+                session.on_progress(Some(Box::new(move |progress| job.report(progress))));
+                Ok(session.transcript()?)
+            })
+        });
+    }
+
+    pub fn land(&mut self) -> Option<Landing> {
+        self.journal.ask_once(|| {
+            let (recording, image) = (self.recording.clone(), self.image);
+            self.work.start("Reading the system calls", move |job| {
+                Ok(Journal::read(&recording, image, &mut |progress| job.report(progress))?)
+            })
+        });
+        self.journal.poll();
+        self.transcript.poll();
+        let outcome = self.flight.as_ref()?.1.poll()?;
+        let (order, _) = self.flight.take()?;
+        let outcome = outcome.map(|(moment, remark)| {
+            self.sources.offer(&moment.call().place, moment.source.clone());
+            let is_superseded = self.waiting.front().is_some_and(|next| !next.way.is_relative());
+            if !matches!(order.way, Move::Stay | Move::Return(_))
+                && !(is_superseded && self.shown.is_some())
+            {
+                self.show(moment.call().place.clone());
+            }
+            let position = moment.cursor.position;
+            let old = self.moment.replace(moment);
+            self.before = old.filter(|it| it.cursor.position != position).or(self.before.take());
+            remark
+        });
+        if outcome.is_err() {
+            self.waiting.retain(|next| !next.way.is_relative());
+        }
+        Some((order, outcome))
+    }
+
+    /// Starts the next move, if there is one and its turn has come.
+    pub fn take_off(&mut self, inspection: &Inspection, obstacles: impl FnOnce() -> Obstacles) {
+        if self.is_lagging() && self.waiting.front().is_some_and(|next| !next.way.is_relative()) {
+            self.flight = None;
+        }
+        if self.flight.is_some() {
+            return;
+        }
+        let is_stale = self.moment.is_some() && self.inspected != *inspection;
+        let again = is_stale.then_some(Order { way: Move::Stay, leads: false });
+        let Some(order) = self.waiting.pop_front().or(again) else { return };
+        self.inspected = inspection.clone();
+        let (way, from) = (order.way.clone(), self.cursor().cloned());
+        let (inspection, obstacles) = (inspection.clone(), obstacles());
+        let task = self.pilot.ask(format!("Replaying {}", self.name()), move |session, _| {
+            let arrival = way.make(session, from, &obstacles)?;
+            arrival.cursor.restore(session)?;
+            Ok((Moment::read(session, arrival.cursor, &inspection)?, arrival.remark))
+        });
+        self.flight = Some((order, task));
+    }
+}
+
+pub fn short_name(recording: &Recording) -> String {
+    printable(recording.name().rsplit('/').next().unwrap_or_default()).into()
+}

@@ -1,0 +1,71 @@
+//! A run's source files. One can be megabytes long, so each is read by a task when first wanted.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ttd_analysis::Place;
+use ttd_replayer::printable;
+use ttd_replayer::recording::{Recording, Source};
+use ttd_trace_format::BlobHash;
+
+use crate::work::{Fetch, Trouble, Work};
+
+type Shelf = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
+
+pub struct Sources {
+    work: Work,
+    recording: Recording,
+    files: RefCell<Shelf>,
+}
+
+pub enum Lookup {
+    Reading,
+    Missing,
+    Found(Arc<Source>),
+}
+
+fn key(place: &Place) -> Option<(BlobHash, Arc<str>)> {
+    Some((place.binary.as_ref()?.hash(), place.source.as_ref()?.0.clone()))
+}
+
+impl Sources {
+    pub fn new(work: &Work, recording: &Recording) -> Self {
+        Self { work: work.clone(), recording: recording.clone(), files: RefCell::default() }
+    }
+
+    /// Keeps a file that was read anyway.
+    pub fn offer(&self, place: &Place, source: Option<Arc<Source>>) {
+        self.files.borrow_mut().extend(key(place).map(|key| (key, Fetch::Ready(source))));
+    }
+
+    pub fn file(&self, place: &Place) -> Lookup {
+        let Some((binary, path)) = key(place) else { return Lookup::Missing };
+        let mut files = self.files.borrow_mut();
+        let file = files.entry((binary, path.clone())).or_default();
+        file.ask_once(|| {
+            let recording = self.recording.clone();
+            let read = move |_: &_| Ok(recording.source(binary, &path)?.map(Arc::new));
+            self.work.start("Reading a source file", read)
+        });
+        file.poll();
+        match file {
+            Fetch::Ready(Some(source)) => Lookup::Found(source.clone()),
+            Fetch::Ready(None) => Lookup::Missing,
+            Fetch::Failed(Trouble::Failed(_)) => Lookup::Missing,
+            Fetch::Failed(Trouble::Cancelled) => {
+                *file = Fetch::Unasked;
+                Lookup::Reading
+            }
+            Fetch::Unasked | Fetch::Waiting(_) => Lookup::Reading,
+        }
+    }
+
+    /// A place's line without its indentation, safe to print. Empty if it is not at hand.
+    pub fn text(&self, place: &Place) -> String {
+        const LONGEST: usize = 300;
+        let Lookup::Found(source) = self.file(place) else { return String::new() };
+        let line = place.line().and_then(|line| source.line(line)).unwrap_or_default().trim();
+        printable(&line[..line.floor_char_boundary(LONGEST)].replace('\t', " ")).into()
+    }
+}

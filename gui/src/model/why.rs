@@ -1,0 +1,83 @@
+//! Where a value came from, as the rows of its list.
+
+use ttd_analysis::counted;
+use ttd_analysis::slice::{self, Budget, Explanation, Input, Question, Step};
+use ttd_replayer::session::{Failure, Session, SessionError};
+use ttd_replayer::{printable, printable_bytes};
+use ttd_trace_format::Position;
+
+/// Its text is safe to print.
+pub struct Chain {
+    pub question: String,
+    /// The last write first, and the inputs at the end.
+    pub links: Vec<Link>,
+}
+
+pub struct Link {
+    pub position: Option<Position>,
+    pub text: String,
+    pub detail: String,
+}
+
+/// With no expression, what led to the cursor, or to the failure there.
+pub fn explain(
+    session: &mut Session,
+    expression: &str,
+    failure: Option<Failure>,
+) -> Result<Chain, SessionError> {
+    let question = match expression {
+        "" => Question::Arrival(failure),
+        _ => Question::Expression(expression.into()),
+    };
+    let Explanation { subject, value, chain, conditions, slice } =
+        slice::why(session, &question, Budget::default())?;
+    let mut question = match value {
+        _ if subject.is_empty() => "What led to that moment".into(),
+        Some(value) => format!("Why {subject} was {value}"),
+        None => format!("Where {subject} came from"),
+    };
+    question +=
+        if slice.is_whole { ", latest first" } else { "; too much led to it to follow all" };
+    let links = chain
+        .iter()
+        .chain(&conditions)
+        .map(Link::of_step)
+        .chain(slice.inputs.iter().map(Link::of_input));
+    Ok(Chain { question: printable(&question).into(), links: links.collect() })
+}
+
+impl Link {
+    fn of_step(step: &Step) -> Self {
+        let line = step
+            .location
+            .as_ref()
+            .map(|at| format!("{}:{}", at.file.rsplit('/').next().unwrap_or_default(), at.line));
+        let place = line.or(step.function.clone()).unwrap_or_else(|| step.position.pc.to_string());
+        let outcome = match &step.name {
+            _ if step.is_branch => "decided it".into(),
+            Some(name) => format!("set {name} = {}", step.value),
+            None => format!("gave {}", step.value),
+        };
+        let operands =
+            Vec::from_iter(step.operands.iter().map(|(name, value)| format!("{name} = {value}")));
+        let with = if operands.is_empty() { "" } else { ", with " };
+        Self {
+            position: Some(step.position),
+            text: printable(&format!("{place}  {}", step.text.as_deref().unwrap_or_default()))
+                .into(),
+            detail: printable(&format!("{outcome}{with}{}", operands.join(", "))).into(),
+        }
+    }
+
+    fn of_input(input: &Input) -> Self {
+        Self {
+            position: None,
+            text: format!("input {}  \"{}\"", input.source, printable_bytes(&input.preview)),
+            detail: format!(
+                "{} at offset {}",
+                counted(input.length as usize, "byte"),
+                input.offset
+            ),
+        }
+    }
+}

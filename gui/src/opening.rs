@@ -1,0 +1,119 @@
+//! From the names of traces to runs that can be shown. All of it is done by a task.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use ttd_analysis::{Comparison, Options, Runs};
+use ttd_replayer::printable;
+use ttd_replayer::recording::{self, Library, ReadOptions, Recording};
+use ttd_trace_format::{ImageId, Verdict};
+
+use crate::model::compared::Compared;
+use crate::work::{Job, Outcome, Trouble};
+
+/// What to open, and how to read it.
+#[derive(Clone, Default)]
+pub struct Request {
+    /// As `ttd diff` takes them. With none, the window offers to open some.
+    pub traces: Vec<PathBuf>,
+    pub reading: ReadOptions,
+    pub options: Options,
+    /// Where the layout is remembered.
+    pub preferences: Option<PathBuf>,
+}
+
+/// A request as the window goes on to vary it.
+#[derive(Clone, Default)]
+pub struct Errand {
+    pub request: Request,
+    /// Only the first failing run is wanted.
+    pub is_alone: bool,
+    /// The traces were dropped in no order, so one that failed is put first.
+    pub is_unordered: bool,
+    /// The demo is recorded here, unless it has been.
+    pub demo: Option<Arc<TempDir>>,
+}
+
+pub struct Opened {
+    /// By side.
+    pub subjects: Vec<(Recording, ImageId)>,
+    pub compared: Compared,
+    /// Safe to print, as are the warnings.
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Errand {
+    pub fn of(&self, traces: Vec<PathBuf>) -> Self {
+        let request = Request { traces, options: Options::default(), ..self.request.clone() };
+        Self { request, ..Self::default() }
+    }
+
+    pub fn of_demo(&self) -> Outcome<Self> {
+        let folder = tempfile::Builder::new().prefix("ttd-demo-").tempdir().map_err(|error| {
+            Trouble::failed(format!("cannot make a temporary folder ({error}); set TMPDIR"))
+        })?;
+        let traces = ["failing.ttd", "passing.ttd"].map(|name| folder.path().join(name));
+        Ok(Self { demo: Some(folder.into()), ..self.of(traces.into()) })
+    }
+
+    pub fn open(&self, job: &Job) -> Outcome<Opened> {
+        let Request { traces, reading, options, .. } = &self.request;
+        if let Some(folder) = self.demo.as_ref().filter(|_| !traces.iter().all(|it| it.exists())) {
+            record_demo(reading, folder)?;
+        }
+        let library = Library::new(reading.clone());
+        let mut traces = traces.clone();
+        if self.is_unordered {
+            let has_passed =
+                |it: recording::Opened| it.first_failing().run().verdict() == Verdict::Pass;
+            traces.sort_by_cached_key(|path| library.open(path).is_ok_and(has_passed));
+        }
+        let first = library.open(traces.first().ok_or(Trouble::Cancelled)?)?;
+        let runs = match Runs::open(&library, &traces) {
+            _ if self.is_alone => None,
+            _ if options.call.is_some() => Some(Runs::alone(first.first_failing().clone())),
+            Err(ttd_analysis::Error::Incomparable(_)) => None,
+            runs => Some(runs?),
+        };
+        let (subjects, compared, mut warnings): (Vec<_>, _, _) = match runs {
+            Some(runs) => {
+                let comparison = Comparison::align(&runs, options, job.progress())?;
+                let subjects = [&comparison.failing, &comparison.passing];
+                let subjects = subjects.map(|it| (it.recording.clone(), it.image)).into();
+                let warnings = [runs.warnings(), comparison.warnings.clone()].concat();
+                (subjects, Compared::of_pair(comparison, options.clone()), warnings)
+            }
+            None => {
+                let run = first.first_failing();
+                let image = run.choose_image(options.process.as_deref())?;
+                let mut warnings = run.warnings();
+                if !self.is_alone && (first.is_collection() || traces.len() > 1) {
+                    warnings
+                        .push("these runs all failed or all passed, so only one is shown".into());
+                }
+                (vec![(run.clone(), image)], Compared::of_one(run, options.clone()), warnings)
+            }
+        };
+        warnings.iter_mut().for_each(|warning| *warning = printable(warning).into());
+        let notes = subjects.iter().flat_map(|(run, _)| run.notes());
+        let lines = |note: &str| Vec::from_iter(note.lines().map(printable)).join("\n");
+        let mut notes: Vec<String> = notes.map(lines).collect();
+        let mut seen = HashSet::new();
+        notes.retain(|note| seen.insert(note.clone()));
+        Ok(Opened { subjects, compared, notes, warnings })
+    }
+}
+
+/// Recording takes over a process's signals, so another `ttd` does it.
+fn record_demo(reading: &ReadOptions, folder: &TempDir) -> Outcome<()> {
+    let ttd = reading.worker.clone().map_or_else(std::env::current_exe, Ok)?;
+    let mut command = Command::new(ttd);
+    command.args(["demo", "--no-window", "--keep"]).arg(folder.path()).stdin(Stdio::null());
+    let output = command.output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    output.status.success().then_some(()).ok_or_else(|| Trouble::failed(complaint))
+}

@@ -1,0 +1,36 @@
+//! The dialog that gives a breakpoint its condition.
+
+use egui::{Context, Id, Key, Modal, TextEdit, TextStyle};
+
+use crate::model::Workbench;
+
+pub struct ConditionDialog {
+    index: usize,
+    text: String,
+}
+
+impl ConditionDialog {
+    pub fn new(bench: &Workbench, index: usize) -> Self {
+        Self { index, text: bench.breakpoints[index].condition.clone() }
+    }
+
+    /// False once it has closed.
+    pub fn show(&mut self, context: &Context, bench: &mut Workbench) -> bool {
+        let Some(breakpoint) = bench.breakpoints.get_mut(self.index) else { return false };
+        let modal = Modal::new(Id::unique("condition")).show(context, |ui| {
+            ui.set_width(420.0);
+            let caption = ui.label(format!("Stop at {} only if", breakpoint.place));
+            let edit = TextEdit::singleline(&mut self.text).font(TextStyle::Monospace);
+            let edit = ui.add(edit.hint_text("n > 3 && !done").desired_width(f32::INFINITY));
+            edit.labelled_by(caption.id).request_focus();
+            let buttons =
+                ui.horizontal(|ui| (ui.button("Set").clicked(), ui.button("Cancel").clicked()));
+            let is_set = buttons.inner.0 || ui.input(|input| input.key_pressed(Key::Enter));
+            if is_set {
+                breakpoint.set_condition(self.text.clone());
+            }
+            is_set || buttons.inner.1
+        });
+        !modal.inner && !modal.should_close()
+    }
+}

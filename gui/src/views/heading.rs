@@ -1,0 +1,108 @@
+//! Above a run's code: which run it is, and the calls that lead to its cursor.
+
+use egui::{Align, Button, Label, Layout, RichText, Sense, Ui};
+use ttd_replayer::recording::describe_ending;
+
+use super::panes::{self, take_top};
+use crate::model::run::Run;
+use crate::model::travel::Move;
+use crate::model::{Action, Workbench};
+use crate::theme::{Palette, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
+
+pub const HEIGHT: f32 = 48.0;
+
+pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
+    let (palette, mut rect) = (Palette::of(ui), ui.max_rect());
+    let (colour, is_active) = (palette.side(run.side), bench.is_pair() && bench.active == run.side);
+    if ui.interact(rect, ui.scope_id().with("back"), Sense::CLICK).clicked() {
+        actions.push(Action::Activate(run.side));
+    }
+    panes::rule_under(ui, rect);
+    let edge = take_top(&mut rect, 3.0);
+    let bar = if is_active { edge } else { edge.with_max_y(edge.top() + 1.0) };
+    ui.painter().rect_filled(bar, 0.0, if is_active { colour } else { palette.rule });
+    ui.style_mut().interaction.selectable_labels = false;
+    panes::line(ui, take_top(&mut rect, 22.0), "run", |ui| {
+        let title = if bench.is_pair() { bench.title_of(run.side).into() } else { run.name() };
+        ui.label(RichText::new(title).size(15.0).color(colour));
+        if is_active {
+            ui.label(RichText::new("in control").size(12.0).color(colour));
+        }
+        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+            ui.weak(describe_ending(run.ending));
+            ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
+                let line = run.recording.command_line();
+                let other =
+                    bench.runs.get(run.side.other() as usize).map(|it| it.recording.command_line());
+                let short = telling_part(
+                    &line,
+                    other.as_deref(),
+                    (ui.available_width() / SMALL_CHARACTER_WIDTH) as usize,
+                );
+                let label = Label::new(RichText::new(short).monospace()).truncate();
+                let tip = format!("{}\n$ {line}", ttd_replayer::printable(&run.recording.name()));
+                ui.add(label.show_tooltip_when_elided(false)).on_hover_text(tip);
+            });
+        });
+    });
+    panes::line(ui, rect, "calls", |ui| {
+        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+            if let Some(place) = &run.shown {
+                let path = ttd_replayer::printable(place.file().unwrap_or_default()).into_owned();
+                ui.label(RichText::new(place.to_string()).monospace()).on_hover_text(path);
+            }
+            ui.with_layout(Layout::left_to_right(Align::Center), |ui| calls(ui, run, actions));
+        });
+    });
+}
+
+/// A command without its program's folder. If there is no room for the first argument in which it
+/// differs from the other, it begins shortly before that.
+fn telling_part(line: &str, other: Option<&str>, room: usize) -> String {
+    let [(program, arguments), (_, others)] =
+        [line, other.unwrap_or(line)].map(|it| it.split_at(it.find(' ').unwrap_or(it.len())));
+    let program = program.rsplit('/').next().unwrap_or_default();
+    let shared = arguments.chars().zip(others.chars()).take_while(|(a, b)| a == b).count();
+    if arguments == others || program.len() + shared + 8 <= room {
+        return format!("{program}{arguments}");
+    }
+    let shown_from = arguments
+        .chars()
+        .count()
+        .saturating_sub(room.saturating_sub(2))
+        .min(shared.saturating_sub(room / 3));
+    String::from_iter(['…'].into_iter().chain(arguments.chars().skip(shown_from)))
+}
+
+/// The program's own calls, outermost first: as many around the selected one as there is room for.
+fn calls(ui: &mut Ui, run: &Run, actions: &mut Vec<Action>) {
+    let Some(moment) = &run.moment else { return drop(ui.weak("Replaying…")) };
+    let selected = moment.cursor.frame;
+    let own = moment.stack.iter().enumerate().filter(|(index, it)| it.is_own || *index == selected);
+    let mut all: Vec<_> = own
+        .map(|(index, call)| {
+            (index, call.place.short_function().unwrap_or_else(|| call.place.to_string()))
+        })
+        .collect();
+    all.sort_by_key(|(index, _)| index.abs_diff(selected));
+    let (count, mut room) = (all.len(), ui.available_width() - 24.0);
+    all.retain(|(index, name)| {
+        room -= name.chars().count() as f32 * SMALL_CHARACTER_WIDTH + 19.0;
+        room > 0.0 || *index == selected
+    });
+    all.sort_by_key(|(index, _)| std::cmp::Reverse(*index));
+    (ui.spacing_mut().item_spacing.x, ui.spacing_mut().button_padding) =
+        (2.0, egui::vec2(3.0, 1.0));
+    for (number, (index, name)) in all.iter().enumerate() {
+        match (number, all.len() < count) {
+            (0, false) => {}
+            (0, true) => _ = ui.weak("… ›"),
+            _ => _ = ui.weak("›"),
+        }
+        let button =
+            Button::selectable(*index == selected, RichText::new(name).font(SMALL_CODE_FONT));
+        if ui.add(button.truncate()).clicked() {
+            actions.push(Action::Go(run.side, Move::Frame(*index)));
+        }
+    }
+}

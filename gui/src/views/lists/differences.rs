@@ -1,0 +1,200 @@
+//! Lists of how the runs differ.
+
+use ttd_analysis::{Place, Side, counted};
+use ttd_replayer::printable;
+
+use super::{Entry, List};
+use crate::marker::Marker;
+use crate::model::run::short_name;
+use crate::model::travel::Move;
+use crate::model::{Action, Workbench};
+use crate::views::row::grouped;
+
+/// `click` goes to one of the statement's hits, and the menu offers the others.
+fn statement(bench: &Workbench, side: Side, place: &Place, click: fn(Place) -> Move) -> Entry {
+    Entry {
+        text: bench.run(side).sources.text(place),
+        click: Some(Action::Go(side, click(place.clone()))),
+        menu: vec![
+            ("Go to its first hit", Action::Go(side, Move::FirstHit(place.clone()))),
+            ("Go to its last hit", Action::Go(side, Move::LastHit(place.clone()))),
+            ("Only show the line", Action::Look(side, place.clone())),
+        ],
+        ..Entry::default()
+    }
+}
+
+pub struct Suspects;
+
+impl List for Suspects {
+    fn title(&self) -> &'static str {
+        "Suspects"
+    }
+
+    fn is_offered(&self, bench: &Workbench) -> bool {
+        bench.is_pair()
+    }
+
+    fn caption(&self, bench: &Workbench, _: Side) -> Option<String> {
+        let caveats = Vec::from_iter(bench.compared.caveats().map(|it| printable(it)));
+        (!caveats.is_empty()).then(|| format!("Note: {}.", caveats.join("; ")))
+    }
+
+    fn is_ready(&self, bench: &Workbench) -> bool {
+        bench.compared.suspects().is_ok_and(|all| !all.is_empty())
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        bench.compared.suspects().map(<[_]>::len)
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "No statement stands out. More passing runs may single one out."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
+        let suspect = bench.compared.suspects().ok()?.get(index)?;
+        let entry = statement(bench, Side::Failing, &suspect.place, Move::LastHit);
+        Some(Entry {
+            marker: suspect.place.is_changed.then_some(Marker::Changed),
+            lead: format!("{:.2}", suspect.score),
+            text: format!("{}  {}", suspect.place, entry.text),
+            detail: printable(&suspect.reasons.join("; ")).into(),
+            ..entry
+        })
+    }
+}
+
+pub struct Divergences;
+
+impl List for Divergences {
+    fn title(&self) -> &'static str {
+        "Divergences"
+    }
+
+    fn is_offered(&self, bench: &Workbench) -> bool {
+        bench.is_pair()
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        Ok(bench.compared.region_count() as usize)
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "The runs take the same path."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
+        let region = bench.compared.listed(&bench.work, index as u64)?;
+        let (failing, passing) =
+            (counted(region.sizes[0] as usize, "statement"), grouped(region.sizes[1]));
+        let end =
+            region.rejoin.map_or("they never meet again".into(), |it| format!("they meet at {it}"));
+        Some(Entry {
+            lead: (index + 1).to_string(),
+            text: format!(
+                "{}  {}",
+                region.place,
+                bench.run(region.side).sources.text(&region.place)
+            ),
+            detail: format!("{failing} failing, {passing} passing; {end}"),
+            click: Some(Action::Divergence(index as u64)),
+            ..Entry::default()
+        })
+    }
+
+    fn current(&self, bench: &Workbench, _: Side) -> Option<usize> {
+        Some(bench.compared.latest()?.index? as usize)
+    }
+}
+
+/// The statements that only one run executed.
+pub struct Exclusive(pub Side);
+
+impl List for Exclusive {
+    fn title(&self) -> &'static str {
+        ["Only failing", "Only passing"][self.0 as usize]
+    }
+
+    fn is_offered(&self, bench: &Workbench) -> bool {
+        bench.is_pair()
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        Ok(bench.compared.comparison().map_or(0, |it| it.subject(self.0).exclusive.len()))
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "The other run executed every statement that this one did."
+    }
+
+    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
+        let place = bench.compared.comparison()?.subject(self.0).exclusive.get(index)?;
+        Some(Entry {
+            marker: Some(if place.is_changed { Marker::Changed } else { Marker::Only(self.0) }),
+            lead: place.to_string(),
+            detail: place.short_function().unwrap_or_default(),
+            ..statement(bench, self.0, place, Move::FirstHit)
+        })
+    }
+}
+
+pub struct PassingRuns;
+
+impl List for PassingRuns {
+    fn title(&self) -> &'static str {
+        "Passing runs"
+    }
+
+    fn is_offered(&self, bench: &Workbench) -> bool {
+        bench.is_pair()
+    }
+
+    fn caption(&self, _: &Workbench, _: Side) -> Option<String> {
+        Some("Nearest first. Click one to compare with it.".into())
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        Ok(bench.compared.comparison().map_or(0, |it| it.neighbours.len()))
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "Two calls of one run are compared."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
+        let run = bench.compared.comparison()?.neighbours.get(index)?;
+        let line = run.recording.command_line();
+        let twin = if run.is_twin { "another build with the same input; " } else { "" };
+        let (failing, passing) =
+            (counted(run.only_failing, "statement"), grouped(run.only_passing as u64));
+        Some(Entry {
+            text: format!(
+                "{}  {}",
+                short_name(&run.recording),
+                line.split_once(' ').map_or("", |it| it.1)
+            ),
+            detail: format!("{twin}{failing} only failing, {passing} only passing"),
+            click: (self.current(bench, side) != Some(index))
+                .then_some(Action::CompareWith(run.index)),
+            ..Entry::default()
+        })
+    }
+
+    fn current(&self, bench: &Workbench, _: Side) -> Option<usize> {
+        let shown = bench.run(Side::Passing).recording.name();
+        bench.compared.comparison()?.neighbours.iter().position(|it| it.recording.name() == shown)
+    }
+}

@@ -1,0 +1,148 @@
+//! Lists of moments in one run.
+
+use ttd_analysis::{Side, counted};
+use ttd_trace_format::{Position, Stream};
+
+use super::{Entry, List, WHY};
+use crate::marker::Marker;
+use crate::model::travel::Move;
+use crate::model::{Action, Workbench};
+
+/// The last of some things in order of time that the cursor has reached.
+pub fn reached<T>(
+    bench: &Workbench,
+    side: Side,
+    all: &[T],
+    at: impl Fn(&T) -> Position,
+) -> Option<usize> {
+    let cursor = bench.run(side).heading_for()?;
+    all.partition_point(|it| at(it) <= cursor).checked_sub(1)
+}
+
+/// Which run a list is about, and how much of it is missing.
+fn caption(bench: &Workbench, side: Side, limit: Option<String>) -> Option<String> {
+    (bench.is_pair() || limit.is_some())
+        .then(|| format!("{}{}", bench.title_of(side), limit.unwrap_or_default()))
+}
+
+pub struct Output;
+
+impl List for Output {
+    fn title(&self) -> &'static str {
+        "Output"
+    }
+
+    fn prepare(&self, bench: &mut Workbench) {
+        bench.runs.iter_mut().for_each(|run| run.want_transcript());
+    }
+
+    fn sides(&self, bench: &Workbench) -> Vec<Side> {
+        bench.runs.iter().map(|run| run.side).collect()
+    }
+
+    fn caption(&self, bench: &Workbench, side: Side) -> Option<String> {
+        let cut = bench.run(side).transcript.get().filter(|it| it.is_cut_short);
+        caption(
+            bench,
+            side,
+            cut.map(|it| format!(": the first {}", counted(it.lines.len(), "line"))),
+        )
+    }
+
+    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String> {
+        bench.run(side).transcript.answer().map(|it| it.lines.len())
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "This process wrote nothing."
+    }
+
+    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
+        let line_of =
+            |side: Side| Some(bench.runs.get(side as usize)?.transcript.get()?.lines.get(index));
+        let line = line_of(side)??;
+        let differs =
+            line_of(side.other()).is_some_and(|other| other.is_none_or(|it| it.text != line.text));
+        Some(Entry {
+            marker: differs.then_some(Marker::Only(side)),
+            text: line.text.clone(),
+            detail: if line.stream == Stream::Error { "stderr".into() } else { String::new() },
+            click: Some(Action::Go(side, Move::Output(line.clone()))),
+            ..Entry::default()
+        })
+    }
+}
+
+pub struct SystemCalls;
+
+impl List for SystemCalls {
+    fn title(&self) -> &'static str {
+        "System calls"
+    }
+
+    fn caption(&self, bench: &Workbench, side: Side) -> Option<String> {
+        let omitted = bench.run(side).journal.get().map(|it| it.omitted).filter(|&count| count > 0);
+        caption(
+            bench,
+            side,
+            omitted.map(|count| format!(", without the last {}", counted(count, "call"))),
+        )
+    }
+
+    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String> {
+        bench.run(side).journal.answer().map(|it| it.calls.len())
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "This process made no system calls."
+    }
+
+    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
+        let (position, text) = bench.run(side).journal.get()?.calls.get(index)?;
+        let click = Some(Action::Go(side, Move::Seek(*position, None)));
+        Some(Entry { text: text.clone(), click, ..Entry::default() })
+    }
+
+    fn current(&self, bench: &Workbench, side: Side) -> Option<usize> {
+        reached(bench, side, &bench.run(side).journal.get()?.calls, |(position, _)| *position)
+    }
+}
+
+pub struct Why;
+
+impl List for Why {
+    fn title(&self) -> &'static str {
+        WHY
+    }
+
+    fn caption(&self, bench: &Workbench, _: Side) -> Option<String> {
+        Some(bench.why.as_ref()?.1.get()?.question.clone())
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        let advice = "Click a value and then \"Why?\" to see where it came from. With no value \
+                      chosen, it tells what led to this moment.";
+        bench.why.as_ref().ok_or(advice)?.1.answer().map(|chain| chain.links.len())
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "Nothing in this process wrote it."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
+        let (quantity, answer) = bench.why.as_ref()?;
+        let link = answer.get()?.links.get(index)?;
+        Some(Entry {
+            text: link.text.clone(),
+            detail: link.detail.clone(),
+            click: link
+                .position
+                .map(|position| Action::Go(quantity.side, Move::Seek(position, None))),
+            ..Entry::default()
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! The lists, whose rows jump when clicked. To add one, implement [`List`] and name it in [`ALL`].
+
+mod column;
+mod differences;
+mod happenings;
+mod stops;
+
+use egui::{FontId, ScrollArea, Ui};
+use ttd_analysis::Side;
+
+use self::column::Column;
+use super::panes::{self, within};
+use super::row::Row;
+use super::source::brief_count;
+use crate::marker::Marker;
+use crate::model::{Action, Workbench};
+use crate::theme::{INSET, NOTE_FONT, Palette};
+
+const ALL: &[&dyn List] = &[
+    &differences::Suspects,
+    &differences::Divergences,
+    &differences::Exclusive(Side::Failing),
+    &differences::Exclusive(Side::Passing),
+    &differences::PassingRuns,
+    &happenings::Output,
+    &happenings::SystemCalls,
+    &happenings::Why,
+    &stops::Breakpoints,
+    &stops::Matches,
+];
+
+pub const WHY: &str = "Why";
+const TABS_WIDTH: f32 = 132.0;
+
+/// Only the rows in view are asked for, so a list may be of any length.
+trait List: Sync {
+    fn title(&self) -> &'static str;
+
+    fn is_offered(&self, _: &Workbench) -> bool {
+        true
+    }
+
+    /// Until the user chooses a list, the first that is ready is shown.
+    fn is_ready(&self, _: &Workbench) -> bool {
+        true
+    }
+
+    /// Called at each frame that shows it, to start whatever work it needs.
+    fn prepare(&self, _: &mut Workbench) {}
+
+    /// The runs that have a column. A list about neither has one column all the same.
+    fn sides(&self, bench: &Workbench) -> Vec<Side> {
+        vec![bench.active]
+    }
+
+    /// A line above the rows.
+    fn caption(&self, _: &Workbench, _: Side) -> Option<String> {
+        None
+    }
+
+    /// Its length; or while that is not known, what to say instead.
+    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String>;
+
+    fn when_empty(&self) -> &'static str;
+
+    /// Whether each row has a second line, for its `detail`.
+    fn is_tall(&self) -> bool {
+        false
+    }
+
+    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry>;
+
+    /// The row that the cursor is at, or has last passed.
+    fn current(&self, _: &Workbench, _: Side) -> Option<usize> {
+        None
+    }
+}
+
+/// Its text is safe to print.
+#[derive(Default)]
+struct Entry {
+    marker: Option<Marker>,
+    /// A short first column, such as a rank or a place.
+    lead: String,
+    text: String,
+    detail: String,
+    click: Option<Action>,
+    menu: Vec<(&'static str, Action)>,
+}
+
+#[derive(Default)]
+pub struct Lists {
+    title: Option<&'static str>,
+    columns: [Column; 2],
+}
+
+impl Lists {
+    pub fn select(&mut self, title: &'static str) {
+        *self = Self { title: Some(title), ..Self::default() };
+    }
+
+    fn selected(&self, bench: &Workbench) -> &'static dyn List {
+        let mut offered = ALL.iter().filter(|list| list.is_offered(bench));
+        *offered
+            .find(|list| self.title.map_or(list.is_ready(bench), |title| title == list.title()))
+            .unwrap_or(&ALL[0])
+    }
+
+    pub fn prepare(&self, bench: &mut Workbench) {
+        self.selected(bench).prepare(bench);
+    }
+
+    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
+        let (tabs, body) = ui.max_rect().split_left_right_at_x(ui.max_rect().left() + TABS_WIDTH);
+        ui.spacing_mut().item_spacing.y = 0.0;
+        ui.painter().rect_filled(body, 0.0, Palette::of(ui).page);
+        let list = self.selected(bench);
+        if ui.rect_contains_pointer(body)
+            && ui.input(|it| it.pointer.any_pressed() || it.is_scrolling())
+        {
+            self.title = Some(list.title());
+        }
+        let sides = list.sides(bench);
+        let columns = panes::columns(ui, body, sides.len()).into_iter().zip(&mut self.columns);
+        for (index, (side, (rect, column))) in sides.into_iter().zip(columns).enumerate() {
+            within(ui, rect, (list.title(), index), |ui| {
+                column.show(ui, bench, list, side, actions)
+            });
+        }
+        within(ui, tabs, "tabs", |ui| {
+            ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.tabs(ui, bench))
+        });
+    }
+
+    fn tabs(&mut self, ui: &mut Ui, bench: &Workbench) {
+        let (palette, selected) = (Palette::of(ui), self.selected(bench).title());
+        for list in ALL.iter().filter(|list| list.is_offered(bench)) {
+            let row = Row::new(ui, list.title() == selected, || format!("List: {}", list.title()));
+            let count = list.length(bench, bench.active).ok().filter(|&count| count > 0);
+            let count = count.map(|count| brief_count(count as u64)).unwrap_or_default();
+            let end = row.text_before(
+                row.rect.width() - INSET,
+                &count,
+                FontId::proportional(12.0),
+                palette.faint,
+            );
+            row.text(INSET..end, list.title(), NOTE_FONT, palette.text);
+            if row.response.clicked() {
+                self.select(list.title());
+                ui.ctx().request_repaint();
+            }
+        }
+    }
+}

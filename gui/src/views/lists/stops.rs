@@ -1,0 +1,119 @@
+//! Lists of what stops a continue.
+
+use ttd_analysis::Side;
+use ttd_replayer::printable;
+
+use super::happenings::reached;
+use super::{Entry, List};
+use crate::marker::Marker;
+use crate::model::travel::Move;
+use crate::model::{Action, Workbench};
+use crate::views::source::marker_of;
+
+pub struct Breakpoints;
+
+impl List for Breakpoints {
+    fn title(&self) -> &'static str {
+        "Breakpoints"
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        Ok(bench.breakpoints.len())
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "Click left of a line to set a breakpoint, or right-click the line to give it a condition."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
+        let breakpoint = bench.breakpoints.get(index)?;
+        let (side, place, is_enabled) = (breakpoint.side, &breakpoint.place, breakpoint.is_enabled);
+        let detail = match (breakpoint.trouble(), breakpoint.condition()) {
+            (Some(trouble), _) => format!("stops nothing: {trouble}"),
+            _ if !is_enabled => "disabled".into(),
+            (_, Some(condition)) => format!("stops if {condition}"),
+            _ => "stops every time; right-click for more".into(),
+        };
+        let mut menu = vec![
+            (
+                if is_enabled { "Disable" } else { "Enable" },
+                Action::EnableBreakpoint(index, !is_enabled),
+            ),
+            ("Remove", Action::RemoveBreakpoint(index)),
+        ];
+        if place.source.is_some() {
+            menu.push(("Give it a condition…", Action::EditCondition(side, place.clone())));
+            menu.push(("Add to a stateful breakpoint", Action::AddEvent(place.clone())));
+        }
+        Some(Entry {
+            marker: Some(marker_of(breakpoint)),
+            text: format!("{place}  {}", bench.run(side).sources.text(place)),
+            detail,
+            click: Some(match place.source {
+                Some(_) => Action::Look(side, place.clone()),
+                None => Action::Go(side, Move::NearestHit(place.clone())),
+            }),
+            menu,
+            ..Entry::default()
+        })
+    }
+}
+
+pub struct Matches;
+
+impl List for Matches {
+    fn title(&self) -> &'static str {
+        "Matches"
+    }
+
+    fn caption(&self, bench: &Workbench, side: Side) -> Option<String> {
+        let is_armed = bench.monitors.all.iter().any(|it| it.armed.is_some());
+        (bench.is_pair() && is_armed).then(|| bench.title_of(side).into())
+    }
+
+    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String> {
+        let advice = "A stateful breakpoint matches a pattern of events, such as a read after a \
+                      close. Press M to write or load one.";
+        let is_sought =
+            |it: &crate::model::monitors::Stateful| it.reports[side as usize].get().is_some();
+        match bench.monitors.matches(side).len() {
+            0 if bench.monitors.is_searching() => Err("Matching…".into()),
+            0 if !bench.monitors.all.iter().any(is_sought) => Err(advice.into()),
+            count => Ok(count),
+        }
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "No stateful breakpoint matches in this run."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
+        let (position, words) = bench.monitors.matches(side).get(index)?;
+        let events = bench.monitors.events_at(side, *position);
+        let steps = events.iter().map(|event| {
+            let line = event.frame.location.as_ref().map(|at| format!(" at line {}", at.line));
+            format!("{}{}", printable(&event.label), line.unwrap_or_default())
+        });
+        let first = events.first().map(|it| Action::Go(side, Move::Seek(it.position, None)));
+        Some(Entry {
+            marker: Some(Marker::Match),
+            text: words.clone(),
+            detail: Vec::from_iter(steps).join(", then "),
+            click: Some(Action::Go(side, Move::Seek(*position, None))),
+            menu: first.map(|action| ("Go to its first event", action)).into_iter().collect(),
+            ..Entry::default()
+        })
+    }
+
+    fn current(&self, bench: &Workbench, side: Side) -> Option<usize> {
+        reached(bench, side, bench.monitors.matches(side), |(position, _)| *position)
+    }
+}

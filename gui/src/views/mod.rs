@@ -1,0 +1,186 @@
+//! The layout: a sentence on what differed, the timeline, both runs' code, and under that their
+//! state beside the lists.
+
+mod condition;
+mod disassembly;
+mod execution;
+mod heading;
+mod lists;
+mod memory;
+mod monitor_table;
+pub mod palette;
+mod panes;
+mod plot;
+mod registers;
+pub mod row;
+mod source;
+mod stack;
+mod state;
+mod status;
+mod summary;
+mod timeline;
+pub mod toolbar;
+mod variables;
+
+use std::path::PathBuf;
+
+use egui::{Button, Rect, Ui};
+
+use self::panes::{Cut, take_top, within};
+use crate::chooser::Purpose;
+use crate::command::Command;
+use crate::model::{Action, Workbench};
+use crate::preferences::{Centre, Preferences};
+use crate::theme::Palette;
+
+/// From this height on, source and execution both have room.
+const TALL: f32 = 800.0;
+
+/// What menus, buttons and the palette need to know about a command.
+pub struct Controls<'a> {
+    pub bench: Option<&'a Workbench>,
+    centre: Centre,
+    is_dark: bool,
+    prefers_att: bool,
+}
+
+fn centre_of(ui: &Ui, preferences: &Preferences) -> Centre {
+    let is_tall = ui.ctx().content_rect().height() >= TALL;
+    preferences.centre.unwrap_or(if is_tall { Centre::Both } else { Centre::Source })
+}
+
+impl<'a> Controls<'a> {
+    pub fn new(ui: &Ui, bench: Option<&'a Workbench>, preferences: &Preferences) -> Self {
+        let (centre, is_dark) = (centre_of(ui, preferences), ui.visuals().dark_mode);
+        Self { bench, centre, is_dark, prefers_att: preferences.prefers_att }
+    }
+
+    pub fn can(&self, command: Command) -> bool {
+        use Command::{Demo, Larger, Open, Quit, ResetLayout, Search, Smaller, Theme};
+        matches!(command, Open | Demo | Quit | Theme | Larger | Smaller | ResetLayout)
+            || command == Search(crate::command::Sought::Commands)
+            || self.bench.is_some_and(|bench| bench.can(command))
+    }
+
+    /// For a command that switches something on and off.
+    pub fn is_on(&self, command: Command) -> bool {
+        match command {
+            Command::Centre(centre) => centre == self.centre,
+            Command::Theme => self.is_dark,
+            Command::AttSyntax => self.prefers_att,
+            Command::Link => self.bench.is_some_and(|it| it.is_pair() && it.is_linked),
+            Command::Disassembly => self.bench.is_some_and(|it| it.inspection.wants_disassembly),
+            _ => false,
+        }
+    }
+}
+
+/// A line of a menu.
+fn menu_item(ui: &mut Ui, command: Command, is_enabled: bool) -> Option<Action> {
+    let button = Button::new(command.label()).shortcut_text(command.key(ui.ctx()));
+    ui.add_enabled(is_enabled, button).clicked().then_some(Action::Command(command))
+}
+
+/// What the views remember for themselves: scrolling, tabs and half-typed text.
+#[derive(Default)]
+pub struct Views {
+    summary: summary::Summary,
+    timeline: timeline::Timeline,
+    sources: [source::SourceView; 2],
+    listings: [disassembly::Listing; 2],
+    execution: execution::Execution,
+    state: state::State,
+    lists: lists::Lists,
+    monitor_table: monitor_table::MonitorWindow,
+    condition: Option<condition::ConditionDialog>,
+    /// The window is to ask for a file, near this one.
+    pub wanted_file: Option<(Purpose, Option<PathBuf>)>,
+}
+
+impl Views {
+    pub fn has_dialog(&self) -> bool {
+        self.condition.is_some()
+    }
+
+    pub fn show(
+        &mut self,
+        ui: &mut Ui,
+        bench: &mut Workbench,
+        preferences: &mut Preferences,
+        actions: &mut Vec<Action>,
+    ) {
+        self.lists.prepare(bench);
+        self.summary.show(ui, bench);
+        let mut rest = ui.available_rect_before_wrap();
+        let strip = take_top(&mut rest, timeline::height(bench));
+        within(ui, strip, "timeline", |ui| self.timeline.show(ui, bench, actions));
+        let (rest, foot) = rest.split_top_bottom_at_y(rest.bottom() - status::HEIGHT);
+        status::show(ui, foot, bench);
+        let [code, dock] = panes::split(ui, rest, Cut::Across, "dock", &mut preferences.code_share);
+        self.code(ui, code, bench, preferences, actions);
+        let [state, lists] =
+            panes::split(ui, dock, Cut::Down, "lists", &mut preferences.state_share);
+        within(ui, state, "state", |ui| self.state.show(ui, bench, actions));
+        within(ui, lists, "lists", |ui| self.lists.show(ui, bench, actions));
+        self.wanted_file = self.monitor_table.show(ui.ctx(), bench, actions);
+        self.condition.take_if(|dialog| !dialog.show(ui.ctx(), bench));
+    }
+
+    fn code(
+        &mut self,
+        ui: &mut Ui,
+        mut rect: Rect,
+        bench: &Workbench,
+        preferences: &mut Preferences,
+        actions: &mut Vec<Action>,
+    ) {
+        let headings = take_top(&mut rect, heading::HEIGHT);
+        for (run, column) in bench.runs.iter().zip(panes::columns(ui, headings, bench.runs.len())) {
+            within(ui, column, ("heading", run.side), |ui| heading::show(ui, bench, run, actions));
+        }
+        ui.painter().rect_filled(rect, 0.0, Palette::of(ui).page);
+        let [source, execution] = match centre_of(ui, preferences) {
+            Centre::Source => [Some(rect), None],
+            Centre::Execution => [None, Some(rect)],
+            Centre::Both => {
+                panes::split(ui, rect, Cut::Across, "centre", &mut preferences.source_share)
+                    .map(Some)
+            }
+        };
+        let columns = source.map(|rect| panes::columns(ui, rect, bench.runs.len()));
+        for (run, column) in bench.runs.iter().zip(columns.unwrap_or_default()) {
+            within(ui, column, ("source", run.side), |ui| match disassembly::is_due(bench, run) {
+                true => self.listings[run.side as usize].show(ui, bench, run, actions),
+                false => self.sources[run.side as usize].show(ui, bench, run, actions),
+            });
+        }
+        if let Some(rect) = execution {
+            within(ui, rect, "execution", |ui| self.execution.show(ui, bench, actions));
+        }
+    }
+
+    /// Applies an action, and brings into view whatever will show its result.
+    pub fn apply(&mut self, bench: &mut Workbench, action: Action) {
+        let action = match (action, &bench.run(bench.active).shown) {
+            (Action::Command(Command::EditCondition), Some(place)) => {
+                Action::EditCondition(bench.active, place.clone())
+            }
+            (action, _) => action,
+        };
+        bench.apply(action.clone());
+        match action {
+            Action::Command(Command::Why) => self.lists.select(lists::WHY),
+            Action::Command(Command::Plot) => self.state.tab = state::Tab::Plot,
+            Action::Command(Command::Watch) => self.state.tab = state::Tab::Variables,
+            Action::Command(Command::ShowMemory) => self.state.tab = state::Tab::Memory,
+            Action::Command(Command::WholeTimeline) => self.timeline.zoom_out(bench),
+            Action::Command(Command::StatefulBreakpoints) => self.monitor_table.is_open ^= true,
+            Action::AddEvent(_) | Action::LoadMonitor(_) => self.monitor_table.is_open = true,
+            Action::EditCondition(side, place) => {
+                let index = bench.breakpoint_at(side, &place, None);
+                self.condition = index.map(|index| condition::ConditionDialog::new(bench, index));
+            }
+            _ => {}
+        }
+    }
+}

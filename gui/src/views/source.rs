@@ -1,0 +1,313 @@
+//! One run's source: a file, with what the run did marked on it. Only the rows in view are built.
+
+use std::ops::Range;
+
+use egui::text::LayoutJob;
+use egui::{Popup, Rect, ScrollArea, Stroke, StrokeKind, Ui, pos2, vec2};
+use ttd_analysis::{Place, Side, counted};
+use ttd_replayer::printable;
+use ttd_replayer::session::Where;
+
+use super::panes::explain;
+use super::row::Row;
+use crate::marker::Marker;
+use crate::model::breakpoints::Breakpoint;
+use crate::model::run::Run;
+use crate::model::sources::Lookup;
+use crate::model::travel::Move;
+use crate::model::{Action, Workbench};
+use crate::syntax::{self, Highlighter};
+use crate::theme::{CHARACTER_WIDTH, CODE_FONT, NOTE_FONT, Palette, ROW_HEIGHT};
+
+/// The gutter, from the left: breakpoint, line number, hit count, marker, cursor.
+pub const BREAKPOINT_WIDTH: f32 = 20.0;
+const COUNT_WIDTH: f32 = 46.0;
+const MARKERS_WIDTH: f32 = 34.0;
+
+/// Scrolls a row into view when it is newly wanted there, and otherwise leaves the user be.
+#[derive(Default)]
+pub struct Follower {
+    showings: u64,
+    visible: Range<usize>,
+}
+
+impl Follower {
+    /// `is_elsewhere` says that the rows are not those of the last time.
+    pub fn show(
+        &mut self,
+        ui: &mut Ui,
+        (showings, row, is_elsewhere): (u64, usize, bool),
+        count: usize,
+        rows: impl FnOnce(&mut Ui, Range<usize>),
+    ) {
+        const MARGIN: usize = 3;
+        ui.spacing_mut().item_spacing.y = 0.0;
+        let mut area = ScrollArea::both().auto_shrink(false).animated(false);
+        let comfortable = self.visible.start + MARGIN..self.visible.end.saturating_sub(MARGIN + 1);
+        let is_wanted = std::mem::replace(&mut self.showings, showings) != showings;
+        if is_elsewhere || is_wanted && !comfortable.contains(&row) {
+            let above = (ui.available_height() * 0.4 / ROW_HEIGHT) as usize;
+            let last = (count as f32 * ROW_HEIGHT - ui.available_height()).max(0.0);
+            area = area
+                .scroll_offset(vec2(0.0, last.min(row.saturating_sub(above) as f32 * ROW_HEIGHT)));
+        }
+        area.show_rows(ui, ROW_HEIGHT, count, |ui, range| {
+            self.visible = range.clone();
+            rows(ui, range);
+        });
+    }
+}
+
+#[derive(Default)]
+pub struct SourceView {
+    follower: Follower,
+    /// The file in view, and the height that it had.
+    latest: (String, f32),
+}
+
+/// `7`, `9999`, `12k`, `3.4M`.
+pub fn brief_count(count: u64) -> String {
+    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match units.into_iter().find(|(unit, _)| count >= 10_000 && count as f64 >= *unit) {
+        Some((unit, name)) if (count as f64) < unit * 9.95 => {
+            format!("{:.1}{name}", count as f64 / unit)
+        }
+        Some((unit, name)) => format!("{}{name}", (count as f64 / unit).round()),
+        None => count.to_string(),
+    }
+}
+
+pub fn breakpoint_marker(
+    bench: &Workbench,
+    side: Side,
+    place: &Place,
+    address: Option<Where>,
+) -> Option<Marker> {
+    Some(marker_of(&bench.breakpoints[bench.breakpoint_at(side, place, address)?]))
+}
+
+pub fn marker_of(breakpoint: &Breakpoint) -> Marker {
+    match breakpoint.condition() {
+        _ if !breakpoint.is_enabled || breakpoint.trouble().is_some() => Marker::IdleBreakpoint,
+        Some(_) => Marker::ConditionalBreakpoint,
+        None => Marker::Breakpoint,
+    }
+}
+
+/// The part of a row that sets a breakpoint. True if it was clicked.
+pub fn gutter(
+    ui: &Ui,
+    row: &Row,
+    marker: Option<Marker>,
+    width: f32,
+    name: impl Fn() -> String,
+) -> bool {
+    let rect = row.rect.with_max_x(row.rect.left() + width);
+    let response = ui.interact(rect, row.response.id.with("gutter"), egui::Sense::CLICK);
+    response.widget_info(|| {
+        egui::WidgetInfo::labeled(egui::Role::Button, true, format!("Breakpoint at {}", name()))
+    });
+    let shown = marker.or(response.hovered().then_some(Marker::IdleBreakpoint));
+    shown.into_iter().for_each(|marker| row.marker(BREAKPOINT_WIDTH / 2.0, marker));
+    response.on_hover_cursor(egui::CursorIcon::PointingHand).clicked()
+}
+
+/// Frames the row that the cursor is on.
+pub fn mark_cursor(row: &Row, x: f32, side: Side, palette: &Palette) {
+    row.painter.rect_stroke(
+        row.rect,
+        0.0,
+        Stroke::new(1.0, palette.side(side)),
+        StrokeKind::Inside,
+    );
+    row.marker(x, Marker::Cursor(side));
+}
+
+impl SourceView {
+    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
+        let Some(shown) = &run.shown else { return explain(ui, "Replaying…") };
+        let Some((file, line)) = &shown.source else {
+            let advice = "There is no line information here. Build with -g and record again.";
+            return explain(ui, &format!("{shown}\n\n{advice}"));
+        };
+        let source = match run.sources.file(shown) {
+            Lookup::Found(source) => source,
+            Lookup::Reading => return,
+            Lookup::Missing => {
+                let advice =
+                    "The trace lacks this source. Give --sources OLD=NEW to say where it is.";
+                return explain(ui, &format!("{}:{line}\n\n{advice}", printable(file)));
+            }
+        };
+        if source.newer_than_binary {
+            let warning =
+                "  This file was saved after the program was built, so its lines may not match.";
+            ui.add(
+                egui::Label::new(egui::RichText::new(warning).color(Palette::of(ui).changed))
+                    .truncate(),
+            );
+        }
+        let now = (file.to_string(), ui.available_height());
+        let is_elsewhere = std::mem::replace(&mut self.latest, now.clone()) != now;
+        let wanted = (run.showings, line.saturating_sub(1) as usize, is_elsewhere);
+        let digits = source.line_count().to_string().len().max(2);
+        let numbers_end = BREAKPOINT_WIDTH + CHARACTER_WIDTH * digits as f32;
+        let room = ui.available_width();
+        self.follower.show(ui, wanted, source.line_count() as usize, |ui, rows| {
+            let first = rows.start as u32 + 1;
+            let highlighter = Highlighter::new(ui, file);
+            let mut in_comment = syntax::starts_in_comment(&source, first);
+            let longest = (first..=rows.end as u32).filter_map(|number| source.line(number));
+            let longest = longest.map(syntax::width_of).max().unwrap_or(0);
+            let gutter = numbers_end + COUNT_WIDTH + MARKERS_WIDTH;
+            let width = room.max(gutter + (longest + 2) as f32 * CHARACTER_WIDTH);
+            for number in first..=rows.end as u32 {
+                let text = source.line(number).unwrap_or_default();
+                let code = highlighter.line(ui, text, in_comment);
+                in_comment = syntax::ends_in_comment(text).unwrap_or(in_comment);
+                let source = Some((file.clone(), number));
+                let place = Place { source, function: None, ..shown.clone() };
+                Line { bench, run, place, number, numbers_end, width }.show(ui, code, actions);
+            }
+        });
+    }
+}
+
+struct Line<'a> {
+    bench: &'a Workbench,
+    run: &'a Run,
+    place: Place,
+    number: u32,
+    numbers_end: f32,
+    width: f32,
+}
+
+impl Line<'_> {
+    fn show(&self, ui: &mut Ui, code: LayoutJob, actions: &mut Vec<Action>) {
+        let Self { bench, run, place, number, numbers_end, width } = self;
+        let (palette, side) = (Palette::of(ui), run.side);
+        let facts = bench.compared.facts(side, place);
+        let cursor = run.moment.as_ref().map(|moment| &moment.call().place.source);
+        let is_cursor = cursor == Some(&place.source);
+        let note = bench.compared.note(side, place).filter(|_| bench.divergence_here().is_some());
+        let marker = facts.marker(side).filter(|_| bench.is_pair());
+        let changed = facts.is_changed.then_some(Marker::Changed);
+        let breakpoint = breakpoint_marker(bench, side, place, None);
+        let markers = [marker, changed, breakpoint, is_cursor.then_some(Marker::Cursor(side))];
+        let words = || {
+            let hits = facts.hits.map(|hits| format!(", {}", counted(hits as usize, "hit")));
+            let meanings = markers.iter().flatten().map(|it| format!(", {}", it.meaning()));
+            format!("line {number}{}{}", hits.unwrap_or_default(), String::from_iter(meanings))
+        };
+        let (_, rect) = ui.allocate_space(vec2(*width, ROW_HEIGHT));
+        let is_looked_at =
+            !is_cursor && run.shown.as_ref().is_some_and(|it| it.source == place.source);
+        if let Some(marker) = marker {
+            ui.painter().rect_filled(rect, 0.0, palette.wash(marker.colour(palette)));
+        }
+        let label = || format!("{} {}: {}", side.name(), words(), code.text.trim());
+        let row = Row::at(
+            ui,
+            rect,
+            ui.scope_id().with(number),
+            is_looked_at || is_cursor && marker.is_none(),
+            label,
+        );
+        let (counts_end, code_start) =
+            (numbers_end + COUNT_WIDTH, numbers_end + COUNT_WIDTH + MARKERS_WIDTH);
+        let has_run = facts.hits.is_some_and(|hits| hits > 0);
+        let ink = if has_run { palette.text } else { palette.faint };
+        row.text_before(*numbers_end, &number.to_string(), CODE_FONT, ink);
+        if let Some(hits) = facts.hits.filter(|_| has_run) {
+            row.text_before(
+                counts_end,
+                &format!("{}×", brief_count(hits)),
+                egui::FontId::monospace(11.0),
+                palette.faint,
+            );
+        }
+        marker.into_iter().for_each(|marker| row.marker(counts_end + 10.0, marker));
+        if is_cursor {
+            mark_cursor(&row, counts_end + 25.0, side, palette);
+        }
+        if facts.is_changed {
+            let edge = Rect::from_min_size(rect.min, vec2(2.0, ROW_HEIGHT));
+            row.painter.rect_filled(edge, 0.0, palette.changed);
+            // It shares its column with the cursor.
+            (!is_cursor).then(|| row.marker(counts_end + 24.0, Marker::Changed));
+        }
+        let end = row.job(code_start..f32::INFINITY, code.clone());
+        note.into_iter().for_each(|note| pill(ui, &row, end + 16.0, note, side));
+        if gutter(ui, &row, breakpoint, *numbers_end, || format!("{} line {number}", side.name())) {
+            actions.push(Action::ToggleBreakpoint(side, place.clone(), None));
+        }
+        if row.response.double_clicked() && has_run {
+            actions.push(Action::Go(side, Move::NearestHit(place.clone())));
+        } else if row.response.clicked() {
+            actions.extend([Action::Activate(side), Action::Point(side, self.place.clone())]);
+        }
+        Popup::context_menu(&row.response).show(|ui| self.menu(ui, &code.text, actions));
+        let tip = row.response.hover_pos().and_then(|at| match at.x - rect.left() - code_start {
+            ..0.0 => Some(words()),
+            x => self.value_at(&code.text, (x / CHARACTER_WIDTH) as usize),
+        });
+        if let Some(tip) = tip {
+            row.response.on_hover_ui_at_pointer(|ui| _ = ui.monospace(tip));
+        }
+    }
+
+    /// Of the selected frame's variable that is named at a column.
+    fn value_at(&self, text: &str, column: usize) -> Option<String> {
+        let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+        let (at, _) = text.char_indices().nth(column).filter(|(_, c)| is_letter(*c))?;
+        let before = text[..at].trim_end_matches(is_letter);
+        let name = text[before.len()..].split(|c| !is_letter(c)).next()?;
+        let moment =
+            self.run.moment.as_ref().filter(|it| it.call().place.file() == self.place.file())?;
+        let is_field = before.ends_with('.') && !before.ends_with("..") || before.ends_with("->");
+        let variable = moment.variables.iter().find(|it| it.label == name && !is_field)?;
+        let function = moment.call().place.short_function().unwrap_or_default();
+        Some(format!("{name} = {}\nat the cursor, in {function}", variable.text))
+    }
+
+    fn menu(&self, ui: &mut Ui, text: &str, actions: &mut Vec<Action>) {
+        let (side, place) = (self.run.side, || self.place.clone());
+        ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
+        for (label, action) in [
+            ("Go to its next hit, or else its latest", Action::Go(side, Move::NearestHit(place()))),
+            ("Go to its first hit", Action::Go(side, Move::FirstHit(place()))),
+            ("Go to its last hit", Action::Go(side, Move::LastHit(place()))),
+            ("Set or remove a breakpoint", Action::ToggleBreakpoint(side, place(), None)),
+            ("Break on a condition…", Action::EditCondition(side, place())),
+            ("Add to a stateful breakpoint", Action::AddEvent(place())),
+        ] {
+            actions.extend(ui.button(label).clicked().then_some(action));
+        }
+        if ui.button("Copy the line").clicked() {
+            ui.ctx().copy_text(text.into());
+        }
+    }
+}
+
+/// A few words after a line. The sentence at the top says the same, so they need not fit.
+fn pill(ui: &Ui, row: &Row, x: f32, note: &str, side: Side) {
+    let palette = Palette::of(ui);
+    let galley = row.painter.layout_no_wrap(note.into(), NOTE_FONT, palette.page);
+    let corner = pos2(row.rect.left() + x, row.rect.center().y - galley.size().y / 2.0);
+    let text = Rect::from_min_size(corner, galley.size());
+    if text.right() + 14.0 <= ui.clip_rect().right() {
+        row.painter.rect_filled(text.expand2(vec2(7.0, 0.0)), 8.0, palette.side(side));
+        row.painter.galley(corner, galley, palette.page);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_take_four_characters_at_most() {
+        let counts = [9_999, 10_000, 999_499, 3_400_000, 9_990_000, 1_200_000_000].map(brief_count);
+        assert_eq!(counts, ["9999", "10k", "999k", "3.4M", "10M", "1.2G"]);
+    }
+}

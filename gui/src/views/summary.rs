@@ -1,0 +1,66 @@
+//! The sentence at the top, with a bug report's note and the warnings.
+
+use egui::{Frame, Label, Margin, RichText, ScrollArea, Ui};
+use ttd_replayer::recording::describe_ending;
+
+use crate::model::Workbench;
+use crate::theme::{INSET, Palette};
+
+/// Notes and warnings scroll within this height.
+const TALLEST: f32 = 76.0;
+
+#[derive(Default)]
+pub struct Summary {
+    is_folded: bool,
+}
+
+fn sentence(bench: &Workbench) -> String {
+    let run = &bench.runs[0];
+    match &bench.verdict {
+        _ if bench.is_pair() => bench.compared.summary(),
+        Some(verdict) => verdict.clone(),
+        None => {
+            format!("{} {}.", run.recording.program_name(run.image), describe_ending(run.ending))
+        }
+    }
+}
+
+impl Summary {
+    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench) {
+        Frame::new().inner_margin(Margin::symmetric(INSET as i8, 6)).show(ui, |ui| {
+            let mut job = egui::text::LayoutJob::simple(
+                sentence(bench),
+                egui::FontId::proportional(16.0),
+                Palette::of(ui).text,
+                ui.available_width(),
+            );
+            job.wrap.max_rows = 2;
+            let galley = ui.painter().layout_job(job);
+            ui.add(Label::new(galley));
+            if bench.notes.len() + bench.warnings.len() > 0 {
+                ui.horizontal_top(|ui| self.remarks(ui, bench));
+            }
+        });
+    }
+
+    fn remarks(&mut self, ui: &mut Ui, bench: &Workbench) {
+        let face = if self.is_folded { "Show the notes" } else { "Hide" };
+        self.is_folded ^= ui.small_button(face).clicked();
+        if self.is_folded {
+            return;
+        }
+        let area = ScrollArea::vertical().max_height(TALLEST).min_scrolled_height(0.0);
+        area.auto_shrink([false, true]).show(ui, |ui| {
+            ui.vertical(|ui| {
+                for note in &bench.notes {
+                    let text =
+                        RichText::new(format!("Note: {note}")).color(Palette::of(ui).changed);
+                    ui.add(Label::new(text).wrap());
+                }
+                for warning in &bench.warnings {
+                    ui.add(Label::new(RichText::new(format!("Warning: {warning}.")).weak()).wrap());
+                }
+            })
+        });
+    }
+}

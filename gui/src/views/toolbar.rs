@@ -1,0 +1,103 @@
+//! The menus, and buttons for the commands that are used most.
+
+use egui::{Align, Button, Layout, MenuBar, RichText, Role, Ui, WidgetInfo, vec2};
+use ttd_replayer::session::Direction::{Backward, Forward};
+use ttd_replayer::session::Step;
+
+use super::Controls;
+use crate::command::{Command, Entry, MENUS, Sought};
+use crate::model::Action;
+use crate::preferences::Centre;
+
+/// In a narrower window, some buttons are left to the menus.
+const ROOM_FOR_VIEWS: f32 = 1200.0;
+const ROOM_FOR_PAIR: f32 = 960.0;
+
+pub fn show(ui: &mut Ui, controls: &Controls<'_>, actions: &mut Vec<Action>) {
+    let width = ui.available_width();
+    ui.horizontal(|ui| {
+        ui.allocate_ui(vec2(218.0, 24.0), |ui| {
+            MenuBar::new().ui(ui, |ui| {
+                for (title, groups) in MENUS {
+                    ui.menu_button(*title, |ui| menu(ui, groups, controls, actions));
+                }
+            })
+        });
+        let Some(bench) = controls.bench else { return };
+        let mut bar = Bar { controls, actions };
+        ui.spacing_mut().item_spacing.x = 2.0;
+        bar.button(ui, "←", Command::Visited(Backward));
+        bar.button(ui, "→", Command::Visited(Forward));
+        for (name, command) in [
+            ("Step", (|way| Command::Step(Step::Into, way)) as fn(_) -> _),
+            ("Next", |way| Command::Step(Step::Over, way)),
+            ("Finish", |way| Command::Step(Step::Out, way)),
+            ("Continue", Command::Continue),
+        ] {
+            bar.both_ways(ui, name, command);
+        }
+        if bench.is_pair() && width >= ROOM_FOR_PAIR {
+            bar.both_ways(ui, "Divergence", Command::Divergence);
+            ui.add_space(10.0);
+            bar.button(ui, if bench.is_linked { "Linked" } else { "Unlinked" }, Command::Link);
+        }
+        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+            bar.button(ui, "Find…", Command::Search(Sought::Commands));
+            if width >= ROOM_FOR_VIEWS {
+                ui.add_space(10.0);
+                bar.button(ui, "Asm", Command::Disassembly);
+                ui.add_space(10.0);
+                bar.button(ui, "Both", Command::Centre(Centre::Both));
+                bar.button(ui, "Execution", Command::Centre(Centre::Execution));
+                bar.button(ui, "Source", Command::Centre(Centre::Source));
+            }
+        });
+    });
+}
+
+fn menu(ui: &mut Ui, groups: &[&[Entry]], controls: &Controls<'_>, actions: &mut Vec<Action>) {
+    ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
+    for (index, group) in groups.iter().enumerate() {
+        if index > 0 {
+            ui.separator();
+        }
+        for &Entry { command, label, .. } in *group {
+            let button = Button::new(label).shortcut_text(command.key(ui.ctx()));
+            if ui
+                .add_enabled(controls.can(command), button.selected(controls.is_on(command)))
+                .clicked()
+            {
+                actions.push(Action::Command(command));
+            }
+        }
+    }
+}
+
+struct Bar<'a> {
+    controls: &'a Controls<'a>,
+    actions: &'a mut Vec<Action>,
+}
+
+impl Bar<'_> {
+    fn button(&mut self, ui: &mut Ui, face: &str, command: Command) {
+        let (is_enabled, is_on) = (self.controls.can(command), self.controls.is_on(command));
+        let button = Button::new(RichText::new(face)).selected(is_on).min_size(vec2(0.0, 24.0));
+        let response = ui.add_enabled(is_enabled, button);
+        response.widget_info(|| WidgetInfo::labeled(Role::Button, is_enabled, command.label()));
+        let tip = format!("{}   {}", command.label(), command.key(ui.ctx()));
+        if response.on_hover_text(&tip).on_disabled_hover_text(tip).clicked() {
+            self.actions.push(Action::Command(command));
+        }
+    }
+
+    fn both_ways(
+        &mut self,
+        ui: &mut Ui,
+        name: &str,
+        command: fn(ttd_replayer::session::Direction) -> Command,
+    ) {
+        ui.add_space(10.0);
+        self.button(ui, "◀", command(Backward));
+        self.button(ui, &format!("{name} ▶"), command(Forward));
+    }
+}

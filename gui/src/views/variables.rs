@@ -1,0 +1,196 @@
+//! Watch expressions and variables, with a row for each name and a column for each run.
+
+use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, vec2};
+
+use super::panes::{self, explain};
+use super::row::Row;
+use super::state::{Cell, Columns};
+use crate::model::moment::Moment;
+use crate::model::variables::{Node, PAGE};
+use crate::model::{Action, Quantity, Workbench};
+use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
+
+const INDENT: f32 = 12.0;
+
+/// By side, something as it is now and as it was before the last move.
+type Versions<T> = [[T; 2]; 2];
+
+enum Line<'a> {
+    Value {
+        nodes: Versions<Option<&'a Node>>,
+        depth: usize,
+        watch: Option<usize>,
+    },
+    /// Stands for the parts that are not shown yet.
+    More {
+        of: &'a Node,
+        depth: usize,
+    },
+}
+
+fn flatten<'a>(
+    lists: Versions<&'a [Node]>,
+    depth: usize,
+    are_watches: bool,
+    lines: &mut Vec<Line<'a>>,
+) {
+    let find = |list: &'a [Node], index: usize, label: &str| {
+        let same_place = list.get(index).filter(|node| node.label == label);
+        same_place.or_else(|| list.iter().find(|node| node.label == label))
+    };
+    let only_theirs = lists[1][0]
+        .iter()
+        .enumerate()
+        .filter(|(at, it)| find(lists[0][0], *at, &it.label).is_none());
+    for (index, first) in lists[0][0].iter().enumerate().chain(only_theirs) {
+        let nodes = lists.map(|versions| versions.map(|list| find(list, index, &first.label)));
+        lines.push(Line::Value { nodes, depth, watch: are_watches.then_some(index) });
+        let parts = nodes.map(|versions| versions.map(|node| node.map_or(&[][..], |it| &it.parts)));
+        flatten(parts, depth + 1, false, lines);
+        let has_more =
+            |node: &&Node| !node.parts.is_empty() && node.part_count > node.parts.len() as u64;
+        let longer = nodes.iter().filter_map(|[now, _]| *now).find(has_more);
+        lines.extend(longer.map(|of| Line::More { of, depth: depth + 1 }));
+    }
+}
+
+pub fn show(ui: &mut Ui, bench: &Workbench, new_watch: &mut String, actions: &mut Vec<Action>) {
+    let moments: Versions<Option<&Moment>> = [0, 1].map(|side| {
+        let run = bench.runs.get(side);
+        [run.and_then(|it| it.moment.as_ref()), run.and_then(|it| it.before.as_ref())]
+    });
+    let mut lines = Vec::new();
+    let watches = moments.map(|both| both.map(|it| it.map_or(&[][..], |it| &it.watches)));
+    flatten(watches, 0, true, &mut lines);
+    let locals = moments.map(|[now, before]| {
+        let before = before.filter(|it| now.is_some_and(|now| now.is_in_same_call(it)));
+        [now, before].map(|it| it.map_or(&[][..], |it| &it.variables))
+    });
+    flatten(locals, 0, false, &mut lines);
+    let functions = moments.map(|[now, _]| now.map(|it| &it.call().place.function));
+    let is_comparable = functions[0] == functions[1];
+    let whole = ui.available_rect_before_wrap();
+    let (table, foot) = whole.split_top_bottom_at_y(whole.bottom() - 24.0);
+    panes::within(ui, table, "table", |ui| {
+        let columns = Columns::new(ui, bench, (ui.available_width() * 0.26).clamp(90.0, 220.0));
+        if lines.is_empty() {
+            return explain(ui, "There are no variables here.");
+        }
+        ScrollArea::vertical().auto_shrink(false).show_rows(
+            ui,
+            ROW_HEIGHT,
+            lines.len(),
+            |ui, range| {
+                for line in &lines[range] {
+                    Table { bench, columns: &columns, is_comparable }.line(ui, line, actions);
+                }
+            },
+        );
+    });
+    panes::line(ui, foot, "watch", |ui| {
+        let edit =
+            TextEdit::singleline(new_watch).font(TextStyle::Monospace).desired_width(f32::INFINITY);
+        let edit = ui.add(
+            edit.hint_text("Watch an expression, such as p->next[i]").frame(egui::Frame::NONE),
+        );
+        let edit = edit.accessible_name("New watch");
+        if edit.lost_focus()
+            && ui.input(|it| it.key_pressed(Key::Enter))
+            && !new_watch.trim().is_empty()
+        {
+            actions.push(Action::Watch(std::mem::take(new_watch).trim().into()));
+        }
+    });
+    panes::rule_under(ui, table);
+}
+
+struct Table<'a> {
+    bench: &'a Workbench,
+    columns: &'a Columns,
+    /// Both runs are in one function, so a name means the same in both.
+    is_comparable: bool,
+}
+
+impl Table<'_> {
+    fn line(&self, ui: &mut Ui, line: &Line<'_>, actions: &mut Vec<Action>) {
+        let palette = Palette::of(ui);
+        let (nodes, depth, watch) = match *line {
+            Line::Value { nodes, depth, watch } => (nodes, depth, watch),
+            Line::More { of, depth } => {
+                let label = format!("Show more of {} parts…", of.part_count);
+                let row = Row::new(ui, false, || label.clone());
+                row.text(INSET + INDENT * (depth + 1) as f32.., &label, NOTE_FONT, palette.faint);
+                let count = of.parts.len() as u64 + PAGE;
+                return actions.extend(
+                    row.response.clicked().then(|| Action::Unfold(of.expression.clone(), count)),
+                );
+            }
+        };
+        let Some(first) = nodes[0][0].or(nodes[1][0]) else { return };
+        let (id, rect) = ui.allocate_space(vec2(ui.available_width(), ROW_HEIGHT));
+        let name = rect.with_max_x(rect.left() + self.columns.name_width);
+        let name = Row::at(ui, name, id, false, || format!("Unfold {}", first.expression));
+        let x = (INSET + INDENT * depth as f32).min(self.columns.name_width * 0.6);
+        let is_open = self.bench.inspection.unfolded.contains_key(&first.expression);
+        if nodes.iter().any(|[now, _]| now.is_some_and(|it| it.part_count > 0)) {
+            name.text(x.., if is_open { "▾" } else { "▸" }, SMALL_CODE_FONT, palette.faint);
+            let count = if is_open { 0 } else { PAGE };
+            actions.extend(
+                name.response.clicked().then(|| Action::Unfold(first.expression.clone(), count)),
+            );
+        }
+        let end = self.columns.name_width - if watch.is_some() { ROW_HEIGHT } else { 2.0 };
+        name.text(
+            x + INDENT..end,
+            &first.label,
+            SMALL_CODE_FONT,
+            watch.map_or(palette.text, |_| palette.function),
+        );
+        if let Some(index) = watch {
+            let corner =
+                Rect::from_min_max(name.rect.right_top() - vec2(ROW_HEIGHT, 0.0), name.rect.max);
+            let cross = Row::at(ui, corner, id.with("remove"), false, || {
+                format!("Stop watching {}", first.label)
+            });
+            cross.text(5.0..ROW_HEIGHT, "×", NOTE_FONT, palette.faint);
+            actions.extend(
+                cross
+                    .response
+                    .on_hover_text("Stop watching")
+                    .clicked()
+                    .then_some(Action::Unwatch(index)),
+            );
+        }
+        name.response.on_hover_ui(|ui| {
+            _ = ui.monospace(format!("{}: {}", first.expression, first.type_name))
+        });
+        let essences = nodes.map(|[now, _]| now.and_then(|it| it.essence.as_ref()));
+        let differs = matches!(essences, [Some(ours), Some(theirs)] if ours != theirs)
+            && (self.is_comparable || watch.is_some());
+        for (run, [now, before]) in self.bench.runs.iter().zip(nodes) {
+            let Some(node) = now else { continue };
+            let has_changed = |it: &&Node| {
+                it.essence.is_some() && node.essence.is_some() && it.whole != node.whole
+            };
+            let cell = Cell {
+                quantity: Quantity {
+                    side: run.side,
+                    expression: node.expression.clone(),
+                    memory: node.memory,
+                },
+                text: &node.text,
+                tip: &|| {
+                    format!(
+                        "{}\n{}",
+                        node.type_name,
+                        &node.whole[..node.whole.floor_char_boundary(1500)]
+                    )
+                },
+                differs,
+                was: before.filter(has_changed).map(|it| &*it.text),
+                is_absent: node.essence.is_none(),
+            };
+            cell.show(ui, self.columns.cell(rect, run.side), id, self.bench, actions);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What it costs to build a frame: the window's own work and egui's, up to the triangles. Drawing
+//! them is the graphics driver's.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use egui::{
+    Context, Event, Key, Modifiers, MouseWheelUnit, PointerButton, Pos2, RawInput, Rect,
+    TouchPhase, pos2, vec2,
+};
+use ttd_gui::{Request, Window};
+use ttd_replayer::recording::ReadOptions;
+
+const SIZE: egui::Vec2 = vec2(1440.0, 900.0);
+const FRAME: Duration = Duration::from_micros(16_667);
+/// Points of the default layout at that size.
+const TIMELINE: Pos2 = pos2(100.0, 76.0);
+const EXECUTION: Pos2 = pos2(300.0, 520.0);
+const SCROLL_BAR: Pos2 = pos2(1434.0, 470.0);
+
+struct Driver {
+    context: Context,
+    window: Window,
+    started: Instant,
+    times: Vec<Duration>,
+}
+
+impl Driver {
+    fn frame(&mut self, events: Vec<Event>) {
+        let screen_rect = Some(Rect::from_min_size(Pos2::ZERO, SIZE));
+        let time = Some(self.started.elapsed().as_secs_f64());
+        let start = Instant::now();
+        let input = RawInput { screen_rect, time, events, ..RawInput::default() };
+        let mut output = self.context.run_ui(input, |ui| self.window.show(ui));
+        output.textures_delta.clear();
+        std::hint::black_box(self.context.tessellate(output.shapes, output.pixels_per_point));
+        self.times.push(start.elapsed());
+        std::thread::sleep(FRAME.saturating_sub(start.elapsed()));
+    }
+
+    fn settle(&mut self) {
+        self.frame(Vec::new());
+        while self.window.is_busy() {
+            self.frame(Vec::new());
+        }
+    }
+
+    fn key(&mut self, key: Key) {
+        let event = |pressed| Event::Key {
+            key,
+            physical_key: None,
+            pressed,
+            repeat: false,
+            modifiers: Modifiers::NONE,
+        };
+        self.frame(vec![event(true), event(false)]);
+        self.settle();
+    }
+
+    fn wheel(&mut self, at: Pos2, points: f32, frames: usize) {
+        let (unit, delta, phase) = (MouseWheelUnit::Point, vec2(0.0, points), TouchPhase::Move);
+        for _ in 0..frames {
+            self.frame(vec![
+                Event::PointerMoved(at),
+                Event::MouseWheel {
+                    unit,
+                    delta,
+                    phase,
+                    source: egui::MouseWheelSource::Wheel,
+                    modifiers: Modifiers::NONE,
+                },
+            ]);
+        }
+    }
+
+    fn drag(&mut self, from: Pos2, by: egui::Vec2) {
+        const FRAMES: u8 = 120;
+        let button = |pos, pressed| Event::PointerButton {
+            pos,
+            button: PointerButton::Primary,
+            pressed,
+            modifiers: Modifiers::NONE,
+        };
+        self.frame(vec![Event::PointerMoved(from)]);
+        self.frame(vec![button(from, true)]);
+        for step in 1..=FRAMES {
+            self.frame(vec![Event::PointerMoved(from + by * f32::from(step) / f32::from(FRAMES))]);
+        }
+        self.frame(vec![button(from + by, false)]);
+        self.settle();
+    }
+}
+
+/// The sorted times of the frames of a tour: through divergences, steps, the execution from end to
+/// end, and the timeline.
+pub fn of_a_tour(ttd: &str, traces: &[PathBuf]) -> Result<Vec<Duration>> {
+    let context = Context::default();
+    let reading = ReadOptions { worker: Some(ttd.into()), ..ReadOptions::default() };
+    let window =
+        Window::new(&context, Request { traces: traces.into(), reading, ..Request::default() });
+    let mut driver = Driver { context, window, started: Instant::now(), times: Vec::new() };
+    driver.settle();
+    ensure!(driver.window.title().contains(" - "), "the window did not open the runs");
+    // Frames that only wait would flatter the rest.
+    driver.times.clear();
+    for key in [Key::D, Key::S, Key::N] {
+        (0..10).for_each(|_| driver.key(key));
+    }
+    driver.wheel(EXECUTION, -120.0, 300);
+    driver.drag(SCROLL_BAR, vec2(0.0, 130.0));
+    driver.wheel(EXECUTION, 120.0, 300);
+    let before = driver.window.title().to_owned();
+    driver.drag(TIMELINE, vec2(1200.0, 0.0));
+    ensure!(driver.window.title() != before, "dragging the timeline did not move the cursor");
+    driver.wheel(TIMELINE + vec2(600.0, 0.0), 20.0, 120);
+    driver.times.sort();
+    Ok(driver.times)
+}

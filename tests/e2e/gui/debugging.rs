@@ -1,0 +1,96 @@
+//! One run, as in any debugger but both ways.
+
+use egui::{Key, Modifiers};
+
+use super::{PAIR, Screen, ledger_line, record_the_ledger};
+
+#[test]
+fn it_opens_at_the_failure_and_goes_back_to_a_conditional_breakpoint() {
+    let scratch = record_the_ledger();
+    let mut screen = Screen::open(&scratch, &PAIR[..1]);
+    screen
+        .shows("ledger was killed by SIGFPE")
+        .is_at("failing", ledger_line("crash"))
+        .shows("failing code = 7");
+
+    let post = format!("failing line {},", ledger_line("post"));
+    screen.keys(Modifiers::COMMAND, Key::F).write("balance += am").key(Key::Enter);
+    screen.choose(&post, "Break on a condition…").write("amont == 150").key(Key::Enter);
+    screen.shows("That breakpoint stops nothing").shows("idle breakpoint");
+    screen
+        .keys(Modifiers::SHIFT, Key::B)
+        .keys(Modifiers::COMMAND, Key::A)
+        .write("amount == 150")
+        .key(Key::Enter);
+    screen
+        .keys(Modifiers::SHIFT, Key::C)
+        .shows("Stopped at a breakpoint")
+        .shows("failing amount = 150");
+
+    screen
+        .click("New watch")
+        .write("entries * 2")
+        .key(Key::Enter)
+        .shows("failing entries * 2 = 298");
+    screen
+        .click("Unfold account")
+        .click("Unfold account.history")
+        .shows("failing account.history[2] = 150");
+    screen.key(Key::N).shows("failing account.balance = 11325, was 11175");
+    screen
+        .click("Stack")
+        .click("failing frame 1: main")
+        .click("Variables")
+        .shows("failing day = 150");
+    screen.key(Key::C).shows("This is the end of the run");
+}
+
+#[test]
+fn a_value_leads_to_its_write_its_cause_its_plot_and_its_bytes() {
+    let scratch = record_the_ledger();
+    let mut screen = Screen::open(&scratch, &PAIR[..1]);
+    screen.click("Unfold account").choose("failing account.balance", "Show its memory");
+    // 20,108 is 0x4e8c.
+    screen.shows("failing byte 0 = 8c").shows("failing byte 1 = 4e");
+    screen.click("Variables").click("failing account.balance").key(Key::W);
+    screen.is_at("failing", ledger_line("post")).shows("failing amount = 7");
+
+    screen.click("failing amount = 7").key(Key::P).shows("plot of amount: 201 values, 1 to 200");
+    screen.click("Variables").click("New watch").write("entries").key(Key::Enter);
+    screen
+        .choose("failing entries = 200", "Plot it over time")
+        .shows("entries: 202 values, 0 to 201");
+
+    screen.click("Variables").click("failing amount = 7").key(Key::Y).shows("arg:1");
+    screen.click("int code = atoi").is_at("failing", ledger_line("greet") - 2);
+}
+
+#[test]
+fn instructions_and_registers_are_there_on_request_and_without_source() {
+    let scratch = record_the_ledger();
+    let mut screen = Screen::open(&scratch, &PAIR[..1]);
+    screen.keys(Modifiers::COMMAND, Key::K).write("disas").key(Key::Enter).shows("cursor: idiv");
+    screen.click("Registers").shows("failing $rax = 0x4e8c");
+    screen.keys(Modifiers::SHIFT, Key::I).shows("cursor: cdq").key(Key::A).lacks("cursor: cdq");
+
+    screen
+        .keys(Modifiers::COMMAND, Key::T)
+        .write("audit")
+        .key(Key::Enter)
+        .shows("static int audit");
+    screen.go_to("post#3").click("Variables").shows("failing amount = 3");
+
+    scratch.command("strip").arg("ledger").run().success();
+    crate::diff::record(&scratch, "bare.ttd", "./ledger 7");
+    Screen::open(&scratch, &["bare.ttd"]).shows("cursor: idiv");
+}
+
+#[test]
+fn another_thread_can_be_selected() {
+    let scratch = crate::harness::Scratch::new();
+    scratch.compile(scratch.copy_in("tests/e2e/fixtures/lost_update.c"), &[]);
+    crate::diff::record(&scratch, "run.ttd", "./lost_update");
+    let mut screen = Screen::open(&scratch, &["run.ttd"]);
+    screen.go_to("increment#1").click("Stack").shows("frame 0: increment").lacks(": main at");
+    screen.click("Thread of the failing run").click("Thread 1, id").shows(": main at");
+}
