@@ -16,6 +16,7 @@ mod info;
 mod manual;
 mod monitor;
 mod pack;
+mod progress;
 mod record;
 mod replay;
 mod screened;

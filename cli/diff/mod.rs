@@ -1,7 +1,7 @@
 //! `ttd diff`: where a failing run left a passing one.
 
 mod json;
-mod progress;
+mod markdown;
 mod regions;
 mod report;
 
@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use clap::Args;
 use ttd_analysis::{DEFAULT_VALUE_BUDGET, Formula, Options, Runs};
 
-use crate::terminal;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
+use crate::{progress, terminal};
+use markdown::Markdown;
 use report::Report;
 
 /// For how many regions JSON has operands, without `--all`.
@@ -88,6 +89,9 @@ pub struct Arguments {
     /// Print one JSON document
     #[arg(long)]
     json: bool,
+    /// Print the report in Markdown, to paste in an issue
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     #[command(flatten)]
     runs: RunArguments,
 }
@@ -108,6 +112,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     comparison.ranking().notes.iter().for_each(terminal::warn);
     if arguments.json {
         terminal::print_json(&json::document(&comparison, arguments.all)?)?;
+    } else if arguments.markdown {
+        terminal::print(Markdown::new(&comparison, arguments.all)?)?;
     } else {
         terminal::print(Report::new(&comparison, arguments.all)?)?;
         if arguments.all {

@@ -33,7 +33,7 @@ fn style_of(side: Side) -> Style {
 }
 
 /// `text`, with an ellipsis in place of what is past `room` characters.
-fn clipped(text: &str, room: usize) -> String {
+pub fn clipped(text: &str, room: usize) -> String {
     if text.chars().count() <= room {
         return text.to_owned();
     }

@@ -9,7 +9,9 @@ use ttd_symbols::{
 };
 
 #[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = accepts(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    accepts(bytes);
+});
 
 const SOURCE: &str = include_str!("../../symbols/tests/samples/values.c");
 

@@ -4,7 +4,9 @@
 use ttd_replayer::monitor::Monitor;
 
 #[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = accepts(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    accepts(bytes);
+});
 
 const EVENTS: &str = r#"
 [events.open]

@@ -8,7 +8,9 @@ use ttd_replayer::recording::{Library, Recording};
 use ttd_trace_format::{Archived, Branches, EventReader, Events, Mappings, Position, Trace};
 
 #[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = accepts(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    accepts(bytes);
+});
 
 pub fn accepts(bytes: &[u8]) -> bool {
     read_events(EventReader::new(bytes));

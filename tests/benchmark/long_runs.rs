@@ -11,15 +11,15 @@ use crate::{TTD, case};
 const CASE: &str = "sqlite-sum-overflow";
 pub const TRACES: [&str; 2] = ["failing.ttd", "passing.ttd"];
 /// The rows that make about a billion branches.
-const ROWS: u64 = 400_000;
+const ROWS: u64 = 1_000_000;
 
 /// The two runs' expressions for a column, given the row's number `i`.
 pub const INPUTS: [(&str, [&str; 2]); 2] = [
     // One row in 200 takes another way through the same instructions of SQLite's own machine.
-    ("some rows differ", ["abs(i % 200 - 1)", "abs(i % 200 - 0)"]),
-    // Its machine runs other instructions for one row in seven, and the table grows differently.
+    ("one row in 200 differs", ["abs(i % 200 - 3)", "abs(i % 200 - 2)"]),
+    // Its machine runs other instructions, and the table's pages fill at other moments.
     (
-        "all rows differ",
+        "one row in 7 differs",
         ["CASE WHEN i % 7 = 0 THEN i * i ELSE i END", "CASE WHEN i % 7 = 9 THEN i * i ELSE i END"],
     ),
 ];

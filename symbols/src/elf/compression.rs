@@ -5,6 +5,9 @@
 use std::io::Read;
 
 const LARGEST_SECTION: u64 = 2 << 30;
+/// Real debug info packs to a tenth or so. This keeps a small file from asking for much memory.
+const MOST_EXPANSION: u64 = 128;
+const ALLOWANCE: u64 = 1 << 20;
 const ELF_HEADER_SIZE: usize = 24;
 const ZLIB: u32 = 1;
 const ZSTD: u32 = 2;
@@ -21,7 +24,7 @@ pub fn inflate(stored: &[u8]) -> Option<Vec<u8>> {
             stored.get(ELF_HEADER_SIZE..)?,
         ),
     };
-    if size > LARGEST_SECTION {
+    if size > LARGEST_SECTION.min(ALLOWANCE + MOST_EXPANSION * data.len() as u64) {
         return None;
     }
     match method {

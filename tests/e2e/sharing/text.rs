@@ -63,3 +63,33 @@ fn no_escape_sequence_reaches_the_terminal() {
     scratch.replay("bug.ttd").expect_stdout(RETITLE);
     scratch.ttd(&["replay", "--raw", "bug.ttd"]).spawn_on_terminal().wait().expect_stdout(RETITLE);
 }
+
+#[test]
+fn markdown_keeps_all_of_a_traces_text_in_code() {
+    use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+    let scratch = hostile_trace();
+    let command = scratch.ttd(&["diff", "bug.ttd", "--markdown"]).env("CLICOLOR_FORCE", "1");
+    let report = command.run().expect_status(1).stdout;
+    assert!(!report.contains(|c: char| c.is_control() && c != '\n'), "{report:?}");
+    let (mut prose, mut code, mut in_block) = (String::new(), String::new(), false);
+    for event in Parser::new_ext(&report, Options::all()) {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => in_block = true,
+            Event::End(TagEnd::CodeBlock) => in_block = false,
+            Event::Code(text) => code += &text,
+            Event::Text(text) => *if in_block { &mut code } else { &mut prose } += &text,
+            Event::Start(
+                Tag::Paragraph | Tag::Heading { .. } | Tag::List(_) | Tag::Item | Tag::Strong,
+            )
+            | Event::End(_) => {}
+            other => panic!("{other:?} in {report}"),
+        }
+    }
+    for piece in
+        ["<b>`x|[a](b)", "<img src=x> @all #1", "\n```\n# heading", "if (argc > 2)", "owned"]
+    {
+        assert!(code.contains(piece), "no {piece:?} in the code of {report}");
+    }
+    assert!(prose.contains("First divergence") && prose.contains("Suspects"), "{report}");
+    assert!(!prose.contains(['<', '@', '#', '`', '[']) && !prose.contains("heading"), "{report}");
+}

@@ -1,0 +1,178 @@
+//! The report of `ttd diff --markdown`, to paste in an issue.
+//!
+//! Whatever comes from a trace goes into a code span or a code block, and nowhere else. There no
+//! character is markup, a link or a mention, and the delimiter is longer than any in the text.
+
+use std::fmt::{self, Display, Formatter};
+
+use ttd_analysis::{
+    Comparison, Divergence, Error, Place, Region, Side, Subject, ValueDivergence, counted,
+};
+use ttd_replayer::{printable, shell_words};
+
+use super::regions;
+use super::report::{clipped, marked};
+
+/// Without `--all`.
+const SUSPECTS: usize = 5;
+const CONTEXT_LINES: u32 = 2;
+/// An issue holds 65,536 characters, and one line of generated source can be longer.
+const LONGEST_LINE: usize = 200;
+
+fn longest_backtick_run(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
+fn span(text: impl Display) -> String {
+    let text = clipped(&printable(&text.to_string()), LONGEST_LINE);
+    let delimiter = "`".repeat(longest_backtick_run(&text) + 1);
+    let padding = if delimiter.len() > 1 || text.trim().is_empty() { " " } else { "" };
+    format!("{delimiter}{padding}{text}{padding}{delimiter}")
+}
+
+fn block(f: &mut Formatter<'_>, lines: impl IntoIterator<Item = impl AsRef<str>>) -> fmt::Result {
+    let harmless = |line: &str| printable(&line.replace('\t', "    ")).trim_end().to_owned();
+    let lines = Vec::from_iter(lines.into_iter().map(|line| harmless(line.as_ref())));
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let text = lines.join("\n");
+    let fence = "`".repeat(longest_backtick_run(&text).max(2) + 1);
+    writeln!(f, "\n{fence}text\n{text}\n{fence}")
+}
+
+pub struct Markdown<'a> {
+    comparison: &'a Comparison,
+    first: Option<Region>,
+    /// The last region before the failure, if that is another.
+    last: Option<(&'a Region, Divergence)>,
+    is_full: bool,
+}
+
+impl<'a> Markdown<'a> {
+    pub fn new(comparison: &'a Comparison, is_full: bool) -> Result<Self, Error> {
+        let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
+        let last =
+            last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
+        Ok(Self { comparison, first: comparison.alignment.region(0)?, last, is_full })
+    }
+
+    fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for side in Side::BOTH {
+            let subject = self.comparison.subject(side);
+            let (command, ending) =
+                (subject.command_within(LONGEST_LINE), subject.describe_ending());
+            let noun = self.comparison.noun();
+            writeln!(f, "- The **{}** {noun}: {}, {}", side.name(), span(command), span(ending))?;
+        }
+        self.comparison.failing.recording.notes().try_for_each(|note| block(f, note.lines()))
+    }
+
+    /// A heading, and the line under it with its neighbours.
+    fn place(f: &mut Formatter<'_>, title: &str, subject: &Subject, place: &Place) -> fmt::Result {
+        writeln!(f, "\n### {title}\n\nAt {}:", span(subject.full_name(place)))?;
+        let Some((line, source)) = place.line().zip(subject.source(place)) else { return Ok(()) };
+        let numbers = line.saturating_sub(CONTEXT_LINES)..=line.saturating_add(CONTEXT_LINES);
+        let digits = numbers.end().to_string().len();
+        let shown = numbers.filter_map(|number| {
+            let (pointer, text) = (if number == line { '>' } else { ' ' }, source.line(number)?);
+            Some(format!("{pointer} {number:digits$} | {}", clipped(text, LONGEST_LINE)))
+        });
+        block(f, shown)
+    }
+
+    fn divergence(
+        &self,
+        f: &mut Formatter<'_>,
+        title: &str,
+        region: &Region,
+        divergence: &Divergence,
+    ) -> fmt::Result {
+        Self::place(f, title, self.comparison.subject(divergence.side), &divergence.place)?;
+        writeln!(f)?;
+        for (side, operands) in
+            Side::BOTH.into_iter().zip(regions::operands(self.comparison, region))
+        {
+            let given =
+                if operands.is_empty() { operands } else { format!(", with {}", span(operands)) };
+            writeln!(f, "- **{}**{given}: {}", side.name(), span(divergence.describe_way(side)))?;
+        }
+        writeln!(f, "- Then {}", span(regions::extent(self.comparison, region)))?;
+        let frames =
+            divergence.departure(divergence.side).stack.iter().filter(|frame| frame.is_own);
+        let most = if self.is_full { usize::MAX } else { 8 };
+        let callers =
+            Vec::from_iter(frames.skip(1).take(most).map(|it| span(it.place.with_function())));
+        if callers.is_empty() {
+            Ok(())
+        } else {
+            writeln!(f, "- Called from {}", callers.join(", from "))
+        }
+    }
+
+    fn value(&self, f: &mut Formatter<'_>, value: &ValueDivergence) -> fmt::Result {
+        Self::place(f, "First differing value", &self.comparison.failing, &value.place)?;
+        writeln!(f)?;
+        let holder = span(value.describe_holder());
+        let mut sides = Side::BOTH.into_iter().zip(value.printable_values());
+        sides.try_for_each(|(side, value)| {
+            writeln!(f, "- **{}**: {holder} is {}", side.name(), span(value))
+        })
+    }
+
+    fn suspects(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let suspects = &self.comparison.ranking().suspects;
+        if !suspects.is_empty() {
+            writeln!(f, "\n### Suspects\n")?;
+        }
+        let most = if self.is_full { usize::MAX } else { SUSPECTS };
+        for (rank, suspect) in (1..).zip(suspects.iter().take(most)) {
+            let text = self.comparison.failing.text(&suspect.place).filter(|text| !text.is_empty());
+            let code = text.map(|text| format!(": {}", span(text))).unwrap_or_default();
+            writeln!(f, "{rank}. {} ({:.2}){code}", span(marked(&suspect.place)), suspect.score)?;
+            let indent = rank.to_string().len() + 2;
+            let mut reasons = suspect.reasons.iter().filter(|_| self.is_full || rank <= 2);
+            reasons.try_for_each(|reason| writeln!(f, "{:indent$}- {}", "", span(reason)))?;
+        }
+        Ok(())
+    }
+
+    fn footer(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let comparison = self.comparison;
+        if comparison.builds_differ() {
+            writeln!(f, "\nThe two builds differ, and a star marks changed code.")?;
+        }
+        if let Some(noise) = comparison.findings().parting_noise {
+            writeln!(f, "\nThe first divergence may be noise, from {noise}.")?;
+        }
+        let name = |side| comparison.subject(side).recording.path().file_name().unwrap_or_default();
+        let mut words =
+            vec!["ttd".as_ref(), "gui".as_ref(), name(Side::Failing), name(Side::Passing)];
+        words.dedup();
+        let command =
+            shell_words(&Vec::from_iter(words.iter().map(|word| word.as_encoded_bytes())));
+        let count = counted(comparison.alignment.region_count() as usize, "divergence");
+        let version = env!("CARGO_PKG_VERSION");
+        writeln!(f, "\n{count} in all, found by ttd {version}. To see more: {}", span(command))
+    }
+}
+
+impl Display for Markdown<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let comparison = self.comparison;
+        self.runs(f)?;
+        match self.first.as_ref().zip(comparison.divergence.as_ref()) {
+            Some((region, first)) => self.divergence(f, "First divergence", region, first)?,
+            None if comparison.findings().value.is_some() => {
+                writeln!(f, "\nThey take the same path.")?
+            }
+            None => block(f, [comparison.summary()])?,
+        }
+        if let Some((region, last)) = &self.last {
+            self.divergence(f, "Last divergence", region, last)?;
+        }
+        comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
+        self.suspects(f)?;
+        self.footer(f)
+    }
+}
