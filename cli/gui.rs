@@ -1,14 +1,23 @@
 //! `ttd gui`: the window. A build without the `gui` feature keeps the command, to say why it
 //! cannot work.
 
+use std::path::PathBuf;
+
+use ttd_analysis::Options;
+
 use crate::diff::RunArguments;
+use crate::trace_arguments::CodeOptions;
+
+pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
+    open(arguments.words(), &arguments.code, arguments.options())
+}
 
 #[cfg(feature = "gui")]
-pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
+pub fn open(traces: Vec<PathBuf>, code: &CodeOptions, options: Options) -> anyhow::Result<u8> {
     ttd_gui::open(ttd_gui::Request {
-        traces: arguments.words(),
-        reading: arguments.code.library()?.options().clone(),
-        options: arguments.options(),
+        traces,
+        reading: code.library()?.options().clone(),
+        options,
         preferences: None,
     })?;
     Ok(0)
@@ -20,7 +29,7 @@ pub fn is_available() -> bool {
 }
 
 #[cfg(not(feature = "gui"))]
-pub fn run(_: RunArguments) -> anyhow::Result<u8> {
+pub fn open(_: Vec<PathBuf>, _: &CodeOptions, _: Options) -> anyhow::Result<u8> {
     anyhow::bail!("this ttd was built without its window; build it with the default features")
 }
 

@@ -18,8 +18,10 @@ mod monitor;
 mod pack;
 mod progress;
 mod record;
+mod regress;
 mod replay;
 mod screened;
+mod search;
 mod show;
 mod size;
 mod terminal;
@@ -69,6 +71,12 @@ enum Command {
     Monitor(monitor::Arguments),
     /// Make one small file for a bug report, with the secrets overwritten
     Pack(pack::Arguments),
+    /// Explain a regression by what the old version always did. Exits 1 if there are anomalies
+    Regress(regress::Arguments),
+    /// Find an input next to a failing one that passes, and the branch that parts them. Exits 1 if none
+    Explain(search::explain::Arguments),
+    /// Find an input that gets a program to a line. Exits 1 unless it does
+    Reach(search::reach::Arguments),
     /// Snapshot a project at every save, and build and test each snapshot
     Watch(watch::Arguments),
     /// List which save brought in each fault and which removed it, and debug one
@@ -96,6 +104,9 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Gdb(arguments) => gdb::run(arguments),
         Command::Monitor(arguments) => monitor::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
+        Command::Explain(arguments) => search::explain::run(arguments),
+        Command::Reach(arguments) => search::reach::run(arguments),
+        Command::Regress(arguments) => regress::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),
         Command::Watch(arguments) => watch::run(arguments),
@@ -141,7 +152,7 @@ fn fill_closed_streams() {
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
     ttd_recorder::run_if_runtime();
-    ttd_replayer::run_if_worker();
+    ttd_replayer::run_if_worker(ttd_symbolic::follow);
     ttd_history::run_if_keeper();
     fill_closed_streams();
     ttd_recorder::note_inherited_signals();

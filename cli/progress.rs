@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use ttd_analysis::Progress;
 
-const CLEAR_LINE: &str = "\r\x1b[K";
+use crate::terminal::CLEAR_LINE;
+
 const PATIENCE: Duration = Duration::from_millis(500);
 const REFRESH: Duration = Duration::from_millis(100);
 /// A log gets a line this often.

@@ -11,6 +11,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use ttd_replayer::printable;
 
+pub const CLEAR_LINE: &str = "\r\x1b[K";
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const FAILING: Style = AnsiColor::Red.on_default();
@@ -24,6 +25,14 @@ pub fn paint(style: Style, text: impl Display) -> impl Display {
         text.fmt(f)?;
         write!(f, "{}", style.render_reset())
     })
+}
+
+/// `text`, with an ellipsis in place of what is past `room` characters.
+pub fn clipped(text: &str, room: usize) -> String {
+    if text.chars().count() <= room {
+        return text.to_owned();
+    }
+    text.chars().take(room.saturating_sub(1)).chain(['…']).collect()
 }
 
 /// Writes `text` to standard output as it is, adding no newline.

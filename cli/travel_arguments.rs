@@ -11,7 +11,7 @@ use clap::Args;
 use ttd_replayer::session::{Progress, Session, SessionError, SessionOptions, When};
 use ttd_trace_format::ThreadId;
 
-use crate::terminal;
+use crate::terminal::{self, CLEAR_LINE};
 use crate::trace_arguments::{CodeOptions, ProcessChoice, images_of_process};
 
 #[derive(Args)]
@@ -90,7 +90,6 @@ pub fn conclude(outcome: anyhow::Result<()>) -> anyhow::Result<u8> {
 }
 
 static PROGRESS_IS_SHOWN: AtomicBool = AtomicBool::new(false);
-const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub fn progress_line() -> impl FnMut(Progress) -> ControlFlow<()> + Send {
     const PATIENCE: Duration = Duration::from_millis(500);

@@ -10,6 +10,7 @@ use crate::course::Course;
 use crate::neighbours::{self, Peer, Witness};
 use crate::pairing::Pairing;
 use crate::program::Program;
+use crate::regress::{Monitoring, Regression};
 use crate::scope::Scope;
 use crate::statement::Statement;
 use crate::survey::Survey;
@@ -34,6 +35,8 @@ pub struct Options {
     pub formula: Formula,
     /// The most what-if runs to make in ranking suspects. By default it follows the number of runs.
     pub flips: Option<usize>,
+    /// Set if the user asked for the anomalies of a regression above all.
+    pub monitoring: Option<Monitoring>,
 }
 
 impl Default for Options {
@@ -47,6 +50,7 @@ impl Default for Options {
             operand_regions: 1,
             formula: Formula::default(),
             flips: None,
+            monitoring: None,
         }
     }
 }
@@ -66,6 +70,7 @@ pub struct Comparison {
     pub differs_only_in_order: bool,
     pub(crate) findings: OnceLock<Findings>,
     pub(crate) ranking: OnceLock<Ranking>,
+    pub(crate) regression: OnceLock<Regression>,
     /// What limits this comparison, and what to do about it.
     pub warnings: Vec<String>,
     pub(crate) pairing: Arc<Pairing>,
@@ -187,6 +192,7 @@ impl Comparison {
             divergence: None,
             findings: OnceLock::new(),
             ranking: OnceLock::new(),
+            regression: OnceLock::new(),
             pairing,
             witnesses: pair.into(),
         };

@@ -93,7 +93,7 @@ pub fn by_distance(witnesses: &[Witness]) -> Result<Vec<Neighbour>, Error> {
 }
 
 /// A fingerprint of a program's arguments and of what it read from standard input.
-fn input_of(scope: &Scope) -> Result<u64, Error> {
+pub fn input_of(scope: &Scope) -> Result<u64, Error> {
     let image = scope.recording.image(scope.focus)?;
     let mut input = xxhash_rust::xxh3::Xxh3Default::new();
     scope.recording.scan_events(image, |_, effects| {

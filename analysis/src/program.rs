@@ -87,6 +87,14 @@ impl Program {
         Ok(Self { recording: recording.clone(), binaries })
     }
 
+    /// With the binaries of another run of the same version.
+    pub fn joined(mut self, other: Self) -> Self {
+        self.binaries.extend(other.binaries);
+        self.binaries.sort_by_key(|own| own.binary.hash());
+        self.binaries.dedup_by_key(|own| own.binary.hash());
+        self
+    }
+
     pub fn hashes(&self) -> Vec<BlobHash> {
         self.binaries.iter().map(|own| own.binary.hash()).collect()
     }

@@ -15,6 +15,8 @@ pub enum Stage {
     Aligning,
     Values,
     Ranking,
+    Selecting,
+    Monitoring,
 }
 
 impl fmt::Display for Stage {
@@ -26,6 +28,8 @@ impl fmt::Display for Stage {
             Self::Aligning => "aligning the runs",
             Self::Values => "comparing values",
             Self::Ranking => "ranking suspects",
+            Self::Selecting => "finding what to monitor",
+            Self::Monitoring => "monitoring the runs",
         })
     }
 }

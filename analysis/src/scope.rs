@@ -4,13 +4,15 @@
 //! thread and order. So a compiler that ran in only one of two `cargo test`s shifts nothing.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::{Process, Provenance, Recording};
+use ttd_replayer::session::{Session, SessionOptions};
 use ttd_trace_format::{Image, ImageId, Origin};
 
 use crate::births::{Birth, Births};
-use crate::{Error, fingerprint};
+use crate::{Error, Progress, fingerprint};
 
 /// What an image is called in both runs of a pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,6 +53,17 @@ impl Scope {
     pub fn length(&self) -> u64 {
         let images = self.images.keys().filter_map(|&image| self.recording.image(image).ok());
         images.map(|image| image.end_tick() - image.first_tick()).sum()
+    }
+
+    /// A session on the focus, which ends its work when `progress` is cancelled.
+    pub fn session(&self, progress: &Progress) -> Result<Session, Error> {
+        let mut session = Session::open(&self.recording, self.focus, &SessionOptions::default())?;
+        let progress = progress.clone();
+        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        })));
+        Ok(session)
     }
 
     /// The same part of another run.

@@ -11,7 +11,8 @@ use ttd_analysis::{
 use ttd_replayer::{printable, shell_words};
 
 use super::regions;
-use super::report::{clipped, marked};
+use super::report::marked;
+use crate::terminal::clipped;
 
 /// Without `--all`.
 const SUSPECTS: usize = 5;

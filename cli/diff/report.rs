@@ -11,7 +11,7 @@ use ttd_replayer::{printable, shell_words};
 use ttd_trace_format::{Ending, Position};
 
 use super::regions;
-use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
+use crate::terminal::{FAILING, FAINT, HEADING, PASSING, clipped, paint};
 
 /// How many suspects fit, and how many of them with their reasons.
 const SUSPECTS: usize = 5;
@@ -30,14 +30,6 @@ pub struct Report<'a> {
 
 fn style_of(side: Side) -> Style {
     [FAILING, PASSING][side as usize]
-}
-
-/// `text`, with an ellipsis in place of what is past `room` characters.
-pub fn clipped(text: &str, room: usize) -> String {
-    if text.chars().count() <= room {
-        return text.to_owned();
-    }
-    text.chars().take(room.saturating_sub(1)).chain(['…']).collect()
 }
 
 fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {

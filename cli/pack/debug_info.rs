@@ -22,7 +22,7 @@ pub fn debug_file(recording: &Recording, file: &MappedFile) -> Result<Option<Vec
 pub fn each_source(
     recording: &Recording,
     file: &MappedFile,
-    take: &mut dyn FnMut(&str, Vec<u8>, bool) -> Result<()>,
+    take: &mut impl FnMut(&str, Vec<u8>, bool) -> Result<()>,
 ) -> Result<()> {
     let trace = recording.trace();
     let stored = trace.debug_info(file.contents).map_or(&[][..], |info| &info.sources);

@@ -66,6 +66,9 @@ pub struct Arguments {
     /// Also checksum all writable memory, for replay to check. Slow: it is for testing ttd
     #[arg(long)]
     checksum: bool,
+    /// Let the program write only in this folder, and open no socket
+    #[arg(long, value_name = "DIR", hide = true)]
+    confine: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -85,7 +88,7 @@ enum GivenVerdict {
     Fail,
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| !time.is_zero())
         .ok_or_else(|| "give a number of seconds above 0, such as 10 or 0.5".into())
@@ -99,6 +102,11 @@ pub fn run(arguments: Arguments) -> u8 {
 }
 
 fn record(arguments: Arguments) -> Result<u8> {
+    if let Some(Err(cause)) = arguments.confine.as_deref().map(ttd_symbolic::confine) {
+        anyhow::bail!(
+            "cannot confine the program ({cause}); if no input can make it do harm, add --no-sandbox"
+        );
+    }
     let options = Options {
         command: arguments.command,
         cpu: match arguments.cpu {

@@ -39,6 +39,7 @@ impl Trouble {
 }
 
 pub type Outcome<T> = Result<T, Trouble>;
+pub type Chore<S> = Box<dyn FnOnce(&mut S) + Send>;
 
 /// What both threads know of a task.
 pub struct Job {
@@ -141,7 +142,7 @@ impl Work {
         &self,
         label: String,
         work: impl FnOnce(&mut S, &Arc<Job>) -> Outcome<T> + Send + 'static,
-    ) -> (Task<T>, Box<dyn FnOnce(&mut S) + Send>) {
+    ) -> (Task<T>, Chore<S>) {
         let (is_cancelled, is_finished, analysis) = Default::default();
         let (started, fraction) = (Instant::now(), f32::NAN.to_bits().into());
         let job = Arc::new(Job { label, started, is_cancelled, is_finished, fraction, analysis });
@@ -202,6 +203,10 @@ impl<T> Fetch<T> {
         if let Self::Failed(_) = self {
             *self = Self::Unasked;
         }
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::Ready(_) | Self::Failed(_))
     }
 
     pub fn get(&self) -> Option<&T> {

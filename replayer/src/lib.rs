@@ -15,4 +15,4 @@ pub use error::ReplayError;
 pub use printable::{printable, printable_bytes, shell_words};
 pub use ttd_engine::transcript;
 pub use verify::{amendments, replay};
-pub use worker::{SandboxOptions, run_if_worker};
+pub use worker::{ErrandRunner, SandboxOptions, run_if_worker};

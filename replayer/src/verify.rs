@@ -26,9 +26,11 @@ pub fn replay(
         || run.images.keys().copied().collect(),
         |only| only.iter().copied().collect(),
     );
-    let is_one_process = only.is_some() || run.processes() == 1;
+    // A thread's write may be done long before it gets to log that.
+    let is_in_order =
+        (only.is_some() || run.processes() == 1) && run.threads() == run.processes() as u64;
     let (next, waiting, waiting_bytes, written, skip) = Default::default();
-    let mut order = Order { write, is_one_process, next, waiting, waiting_bytes, written, skip };
+    let mut order = Order { write, is_in_order, next, waiting, waiting_bytes, written, skip };
     let workshop = Workshop::new(recording.clone());
     let result = with_retries(|| {
         order.start_again();
@@ -124,8 +126,8 @@ fn traverse(
 /// Puts the outputs of images that are replayed one after another back in order.
 struct Order<'a> {
     write: &'a mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
-    /// Its outputs come in order, though those of other processes may leave gaps.
-    is_one_process: bool,
+    /// One thread's outputs come in order, though those of other processes may leave gaps.
+    is_in_order: bool,
     /// The number of the next output. More pieces of the one before may still come.
     next: u64,
     waiting: BTreeMap<u64, Vec<Output>>,
@@ -146,8 +148,8 @@ impl Order<'_> {
         }
         self.waiting.entry(order).or_default().push(output);
         // A later output waits until the next piece shows that this one is whole.
-        let is_one_process = self.is_one_process;
-        self.flush_while(|first, next| is_one_process || first <= next && first <= order)
+        let is_in_order = self.is_in_order;
+        self.flush_while(|first, next| is_in_order || first <= next && first <= order)
     }
 
     fn flush_while(&mut self, is_due: impl Fn(u64, u64) -> bool) -> io::Result<()> {

@@ -37,9 +37,11 @@ pub use demangle::demangle;
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
 pub use elf::symbols::Symbol;
 pub use elf::{BuildId, ElfBytes, ElfError};
-pub use expression::{CompiledValue, ExpressionError, Read, Reads};
+pub use expression::{
+    CompiledValue, ExpressionError, Quantities, Quantity, QuantityKind, Read, Reads,
+};
 pub use line_table::{FileIndex, LineRow, LineTable};
-pub use machine::Bytecode;
+pub use machine::{Binary, Bytecode, Comparison, Numeric, Op, Unary};
 pub use module::{Function, Module, SourceFrame, SourceLocation};
 pub use own_code::{GlobError, OwnCode, is_toolchain_source};
 pub use program::{

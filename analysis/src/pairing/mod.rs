@@ -169,7 +169,8 @@ impl Pairing {
         })
     }
 
-    fn alias<'a>(&'a self, side: Side, name: &'a str) -> &'a str {
+    /// The other build's name for a function.
+    pub fn alias<'a>(&'a self, side: Side, name: &'a str) -> &'a str {
         self.aliases[side as usize].get(name).map_or(name, String::as_str)
     }
 

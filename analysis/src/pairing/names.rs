@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Names pair if they are equal. In C++ and Rust a function that moves to another module has
 /// another full name, so the rest pair by their last two parts or their last, where that is unique.
-pub fn pair<'a>(mut names: [BTreeSet<&'a str>; 2]) -> Vec<[&'a str; 2]> {
+pub fn pair(mut names: [BTreeSet<&str>; 2]) -> Vec<[&str; 2]> {
     let mut pairs = Vec::new();
     for parts in [usize::MAX, 2, 1] {
         let [ours, theirs] = names.each_ref().map(|names| {

@@ -1,9 +1,7 @@
 //! Gathers the evidence, the cheapest first, and lets each kind steer the next.
 
-use std::ops::ControlFlow;
-
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::session::{Failure, Session, SessionError, SessionOptions, When};
+use ttd_replayer::session::{Failure, Session, SessionError, When};
 use ttd_symbols::Register;
 use ttd_trace_format::Position;
 
@@ -12,6 +10,7 @@ use super::flips::{Experiment, Flip, Goal};
 use super::spectrum::{self, Tally};
 use super::{Ranking, source_line, values};
 use crate::neighbours::Witness;
+use crate::regress::Anomaly;
 use crate::slice::{self, Budget, Link, Question, SlicedLine};
 use crate::statement::Statement;
 use crate::{Comparison, Error, Findings, Options, Place, Progress, counted};
@@ -37,6 +36,11 @@ const LONGEST_STACK: usize = 256;
 /// where their values first do.
 const PARTING: f64 = 0.6;
 const WRONG_VALUE: f64 = 0.9;
+/// For the first of a regression's anomalies, if it is firm and if it is tentative; and the share of
+/// that which each later one gets.
+const ANOMALY: [f64; 2] = [0.95, 0.85];
+const LATER_ANOMALY: f64 = 0.95;
+const MOST_ANOMALIES: i32 = 10;
 
 pub struct Inquiry<'a> {
     pub comparison: &'a Comparison,
@@ -55,7 +59,7 @@ fn shares() -> impl Iterator<Item = f64> {
 }
 
 impl Witness {
-    pub(super) fn is_same_build(&self) -> bool {
+    pub(crate) fn is_same_build(&self) -> bool {
         self.peer.side == crate::Side::Failing || !self.peer.pairing.builds_differ()
     }
 
@@ -96,13 +100,7 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn open(&self, run: &Witness) -> Result<Session, Error> {
-        let (scope, progress) = (&run.peer.scope, self.progress.clone());
-        let mut session = Session::open(&scope.recording, scope.focus, &SessionOptions::default())?;
-        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        })));
-        Ok(session)
+        run.peer.scope.session(self.progress)
     }
 
     /// The statements by their scores so far. Among equals the earliest leads.
@@ -202,6 +200,7 @@ impl<'a> Inquiry<'a> {
             in_slice = self.slice_failure(session)?;
         }
         self.look_at_values(session)?;
+        self.note_anomalies()?;
         match Goal::of(self)? {
             Some(goal) => self.flip_branches(session, goal, &failed_in, &in_slice),
             None => Ok(()),
@@ -265,6 +264,33 @@ impl<'a> Inquiry<'a> {
                     reason.replacen(" here,", " there,", 1)
                 );
                 self.add_clue(source, strength, reason);
+            }
+        }
+        Ok(())
+    }
+
+    /// An anomaly shows at one statement, and is usually the doing of the one before.
+    fn note_anomalies(&mut self) -> Result<(), Error> {
+        if !self.witnesses.iter().all(Witness::is_short) || !self.comparison.can_regress() {
+            return Ok(());
+        }
+        let regression = match self.comparison.regression(self.options, self.progress) {
+            Err(Error::Incomparable(_)) => return Ok(()),
+            regression => regression?,
+        };
+        let mut named = FxHashSet::default();
+        for (anomaly, rank) in regression.anomalies.iter().zip(0..MOST_ANOMALIES) {
+            let strength = ANOMALY[usize::from(anomaly.is_tentative)] * LATER_ANOMALY.powi(rank);
+            let Anomaly { expected, observed, place, .. } = anomaly;
+            let leads = [
+                (Some(place), "an anomaly".into()),
+                (anomaly.previous.as_ref(), format!("an anomaly follows at {place}")),
+            ];
+            for (place, lead) in leads {
+                let line = place.and_then(|it| self.line_of(it.source.clone()));
+                let reason: String =
+                    lead + &format!(": {observed}, where passing runs had {expected}");
+                self.add_clue(line.filter(|it| named.insert(*it)), strength, reason);
             }
         }
         Ok(())

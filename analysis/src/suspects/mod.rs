@@ -7,7 +7,7 @@
 mod dossier;
 mod flips;
 mod inquiry;
-mod source_line;
+pub(crate) mod source_line;
 mod spectrum;
 mod values;
 

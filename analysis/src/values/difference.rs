@@ -1,7 +1,7 @@
 //! What a statement left different in two runs.
 //!
 //! A variable holds junk until it is written, and junk differs for no good reason. So a difference
-//! counts only in what the statement changed, in either run; in a function's arguments and result;
+//! counts only in what the statement updates or changed, in either run; in a function's arguments and result;
 //! in a Rust variable that the statement brought into scope; and in one that it names and that the
 //! optimiser keeps out of memory.
 
@@ -47,9 +47,11 @@ pub fn made_by(
         // The optimiser gives a variable a register or a constant only once it has a value.
         let is_vouched_for = [ours, theirs].iter().all(|it| it.is_local && it.address.is_none())
             && probe.mentions.iter().any(|mention| mention.name() == ours.name);
+        let is_updated = probe.mentions.iter().any(|it| it.is_updated && it.paths[0] == ours.name);
         let counts = |leaves: [&Leaf; 2]| {
             let is_known = before[1].find(&theirs.name).is_some();
             is_argument
+                || is_updated
                 || is_vouched_for
                 || was_written(0, ours, leaves[0])
                 || is_known && was_written(1, theirs, leaves[1])

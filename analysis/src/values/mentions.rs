@@ -18,6 +18,8 @@ pub struct Mention {
     pub is_called: bool,
     /// It is handed on whole, which in Rust may move it and leave junk behind.
     pub is_given_away: bool,
+    /// It is followed by `+=` or the like, so it had a value, and gets one even if that is the same.
+    pub is_updated: bool,
 }
 
 impl Mention {
@@ -69,7 +71,14 @@ fn mention_at(before: &str, text: &str) -> Mention {
     {
         paths.insert(0, format!("*{}", paths[0]));
     }
-    Mention { paths, is_called, is_given_away: is_consumed || ends_there && !is_borrowed }
+    let operator = after.trim_start_matches(['+', '-', '*', '/', '%', '|', '&', '^']);
+    let is_updated = after.len() - operator.len() == 1 && operator.starts_with('=');
+    Mention {
+        paths,
+        is_called,
+        is_updated,
+        is_given_away: is_consumed || ends_there && !is_borrowed,
+    }
 }
 
 /// Of a `.member`, a `->member` or an `[index]`.

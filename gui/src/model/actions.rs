@@ -35,6 +35,8 @@ pub enum Action {
     /// By side, each with its statement. A run that has none follows the other.
     GoBoth([Option<(Position, Option<Place>)>; 2]),
     Divergence(u64),
+    /// Goes to one of the regression's, and shows the model that it violates.
+    Anomaly(usize),
     /// Shows a line, and the same in the other run, without moving in time.
     Look(Side, Place),
     /// Selects a line that is in view.
@@ -89,6 +91,13 @@ impl Workbench {
             }
             Action::GoBoth(targets) => self.go_both(targets),
             Action::Divergence(index) => self.go_to_divergence(move |_| Ok(Some(index))),
+            Action::Anomaly(index) => {
+                let regression = self.compared.regression().and_then(Result::ok);
+                if let Some(anomaly) = regression.and_then(|it| it.anomalies.get(index)) {
+                    let way = Move::Seek(anomaly.position, Some(anomaly.place.clone()));
+                    self.apply(Action::Go(Side::Failing, way));
+                }
+            }
             Action::Look(side, place) => {
                 self.depart();
                 if let Some(facing) = self.facing(side, &place).filter(|_| self.is_linked) {

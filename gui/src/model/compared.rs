@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use ttd_analysis::regress::Regression;
 use ttd_analysis::{Comparison, Options, Place, Side, Suspect};
 use ttd_replayer::recording::Recording;
 
@@ -30,6 +31,8 @@ pub struct Compared {
     inspected: Fetch<(String, Option<Parting>)>,
     has_news_of_value: bool,
     ranked: Fetch<()>,
+    /// `None` unless there are two builds, and enough runs of the older.
+    regressed: Option<Fetch<()>>,
     charts: Fetch<Vec<Chart>>,
     pages: RefCell<HashMap<u64, Fetch<Vec<Listed>>>>,
     /// The divergence being looked for, the one last gone to, and its words.
@@ -61,8 +64,17 @@ impl Compared {
             comparison.subject(side).exclusive.iter().filter_map(|it| it.source.clone()).collect()
         });
         let opening = (comparison.summary(), Parting::first(&comparison));
+        let regressed = comparison.can_regress().then(Fetch::default);
         let comparison = Fetch::Ready(comparison.into());
-        Self { comparison, is_pair: true, options, exclusive, opening, ..Self::default() }
+        Self {
+            comparison,
+            regressed,
+            is_pair: true,
+            options,
+            exclusive,
+            opening,
+            ..Self::default()
+        }
     }
 
     pub fn of_one(recording: &Recording, options: Options) -> Self {
@@ -103,7 +115,17 @@ impl Compared {
                 })
             });
         }
-        if matches!(self.inspected, Fetch::Ready(_) | Fetch::Failed(_)) {
+        if let Some(regressed) = self.regressed.as_mut().filter(|_| is_settled) {
+            regressed.ask_once(|| {
+                let (comparison, options) = shared();
+                work.start("Looking for anomalies", move |job| {
+                    Ok(comparison.regression(&options, job.progress()).map(drop)?)
+                })
+            });
+            regressed.poll();
+        }
+        // Anomalies are evidence too, so the ranking waits for them.
+        if self.inspected.is_over() && self.regressed.as_ref().is_none_or(Fetch::is_over) {
             self.ranked.ask_once(|| {
                 let (comparison, options) = shared();
                 work.start("Ranking suspects", move |job| {
@@ -135,6 +157,7 @@ impl Compared {
         self.comparison.retry();
         self.inspected.retry();
         self.ranked.retry();
+        self.regressed.iter_mut().for_each(Fetch::retry);
         self.charts.retry();
         self.pages.get_mut().clear();
     }
@@ -174,6 +197,17 @@ impl Compared {
                 Err(self.ranked.excuse().or(self.inspected.excuse()).unwrap_or("Replaying…".into()))
             }
         }
+    }
+
+    /// `None` if these runs cannot have one.
+    pub fn regression(&self) -> Option<Result<&Regression, String>> {
+        let excuse = self.regressed.as_ref()?.excuse().unwrap_or("Replaying…".into());
+        Some(self.comparison().and_then(|it| it.known_regression()).ok_or(excuse))
+    }
+
+    /// Whether the window was opened for the sake of the anomalies.
+    pub fn is_about_anomalies(&self) -> bool {
+        self.options.monitoring.is_some()
     }
 
     /// What limits the findings and the ranking. Not yet safe to print.

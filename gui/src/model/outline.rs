@@ -44,6 +44,7 @@ impl Default for Folding {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all are rows")]
 pub enum Line {
     Row(Statement),
     Fold(Fold),

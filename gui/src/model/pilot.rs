@@ -18,7 +18,7 @@ use crate::work::{Job, Task, Trouble, Work};
 
 const PAUSE_BEFORE_EXPLORING: Duration = Duration::from_millis(300);
 
-type Errand = Box<dyn FnOnce(&mut Cockpit) + Send>;
+type Errand = crate::work::Chore<Cockpit>;
 
 /// Dropping it ends the thread, and so the workers.
 pub struct Pilot {

@@ -23,6 +23,9 @@ const MOST_WAITING: usize = 8;
 /// A move younger than this is let finish, so that dragging the cursor shows something.
 const GRACE: Duration = Duration::from_millis(150);
 
+/// Where a move ended, and a remark on it.
+type Arrival = (Moment, Option<String>);
+
 pub struct Run {
     pub side: Side,
     pub recording: Recording,
@@ -43,7 +46,7 @@ pub struct Run {
     pub showings: u64,
     work: Work,
     waiting: VecDeque<Order>,
-    flight: Option<(Order, Task<(Moment, Option<String>)>)>,
+    flight: Option<(Order, Task<Arrival>)>,
     /// What `moment` was read with, or the reading that failed.
     inspected: Inspection,
 }
@@ -179,8 +182,8 @@ impl Run {
         let outcome = outcome.map(|(moment, remark)| {
             self.sources.offer(&moment.call().place, moment.source.clone());
             let is_superseded = self.waiting.front().is_some_and(|next| !next.way.is_relative());
-            if !matches!(order.way, Move::Stay | Move::Return(_))
-                && !(is_superseded && self.shown.is_some())
+            if !(matches!(order.way, Move::Stay | Move::Return(_))
+                || is_superseded && self.shown.is_some())
             {
                 self.show(moment.call().place.clone());
             }

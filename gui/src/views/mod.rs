@@ -7,6 +7,7 @@ mod execution;
 mod heading;
 mod lists;
 mod memory;
+mod model;
 mod monitor_table;
 pub mod palette;
 mod panes;
@@ -175,6 +176,10 @@ impl Views {
             Action::Command(Command::ShowMemory) => self.state.tab = state::Tab::Memory,
             Action::Command(Command::WholeTimeline) => self.timeline.zoom_out(bench),
             Action::Command(Command::StatefulBreakpoints) => self.monitor_table.is_open ^= true,
+            Action::Anomaly(index) => {
+                self.state.tab = state::Tab::Model;
+                self.state.model.turn_to(bench, index);
+            }
             Action::AddEvent(_) | Action::LoadMonitor(_) => self.monitor_table.is_open = true,
             Action::EditCondition(side, place) => {
                 let index = bench.breakpoint_at(side, &place, None);

@@ -2,6 +2,7 @@
 
 use egui::{Align, Button, Layout, Popup, Rect, Ui};
 
+use super::model::ModelView;
 use super::panes::{self, take_top, within};
 use super::row::Row;
 use super::{memory, menu_item, plot, registers, stack, variables};
@@ -17,11 +18,13 @@ pub enum Tab {
     Registers,
     Memory,
     Plot,
+    Model,
 }
 
 #[derive(Default)]
 pub struct State {
     pub tab: Tab,
+    pub model: ModelView,
     new_watch: String,
     address: String,
 }
@@ -47,6 +50,7 @@ impl State {
                 Tab::Registers => registers::show(ui, bench, actions),
                 Tab::Memory => memory::show(ui, bench, &mut self.address, actions),
                 Tab::Plot => plot::show(ui, bench, actions),
+                Tab::Model => self.model.show(ui, bench, actions),
             }
         });
     }
@@ -61,6 +65,9 @@ impl State {
             (Tab::Plot, "Plot"),
         ] {
             ui.selectable_value(&mut self.tab, tab, name);
+        }
+        if bench.compared.regression().is_some() {
+            ui.selectable_value(&mut self.tab, Tab::Model, "Model");
         }
         if ui.available_width() < 220.0 {
             return;

@@ -344,7 +344,7 @@ fn bands(ui: &Ui, bench: &Workbench, upper: &Lane<'_>, lower: &Lane<'_>) {
     let step = between.width() / MOST_BANDS as f32;
     for (ours, theirs) in upper.thinned(&chart.pairs, step, |(ours, _)| ours.end) {
         let (top, bottom) = (between.top(), between.bottom());
-        let corners = vec![
+        let corners = [
             pos2(upper.x(ours.start), top),
             pos2(upper.x(ours.end).max(upper.x(ours.start) + 1.5), top),
             pos2(lower.x(theirs.end).max(lower.x(theirs.start) + 1.5), bottom),

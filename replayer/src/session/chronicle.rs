@@ -4,10 +4,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use ttd_symbols::{LoadedModule, Program};
+use ttd_symbols::{LoadBias, LoadedModule, Program};
 use ttd_trace_format::{
-    Address, Backing, Effect, Event, EventKind, ImageId, Mapping, Mappings, Position, ThreadId,
-    Tick,
+    Address, Backing, BlobHash, Effect, Event, EventKind, ImageId, Mapping, Mappings, Position,
+    ThreadId, Tick,
 };
 
 use crate::recording::{Error, Layout, LoadedBinary, Recording};
@@ -146,6 +146,12 @@ impl Chronicle {
         self.residents_at(tick).find(|Resident { loaded, .. }| {
             loaded.binary.portable_module().is_some_and(|elf| elf.loads(loaded.to_file(address)))
         })
+    }
+
+    /// When a binary was loaded with that bias.
+    pub fn stays_of(&self, binary: BlobHash, bias: LoadBias) -> &[Range<Tick>] {
+        let is_it = |it: &&Resident| (it.loaded.binary.hash(), it.loaded.bias) == (binary, bias);
+        self.residents.iter().find(is_it).map_or(&[], |it| &it.stays)
     }
 
     /// A few ticks whose programs, between them, hold every binary that was ever loaded.

@@ -4,8 +4,10 @@
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
-use ttd_symbols::{CodePoint, CompiledValue, Format, Program, Register, RuntimeAddress, Target};
-use ttd_trace_format::Position;
+use ttd_symbols::{
+    Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, RuntimeAddress, Target,
+};
+use ttd_trace_format::{Address, BlobHash, Position, ThreadId};
 
 use super::error::Result;
 
@@ -21,6 +23,21 @@ pub struct Gauge {
     /// A moment at which the instruction is the next, which says what code is meant.
     pub at: Position,
     pub expressions: Vec<Number>,
+}
+
+/// Values to read whenever one instruction of one binary is about to run.
+pub struct Post {
+    pub binary: BlobHash,
+    pub bias: LoadBias,
+    pub address: Address,
+    pub values: Vec<Bytecode>,
+}
+
+pub struct Reading<'a> {
+    pub position: Position,
+    pub thread: ThreadId,
+    /// `None` for one that could not be read.
+    pub values: &'a [Option<u128>],
 }
 
 /// An expression whose value is an integer, a float, a truth value or an enumerator.
@@ -84,12 +101,43 @@ impl Session {
         gauges: &[Gauge],
         mut visit: impl FnMut(usize, Position, &[Option<u128>]),
     ) -> Result<()> {
-        const BATCH: usize = 4096;
         let probe = |gauge: &Gauge| {
             let values = gauge.expressions.iter().map(|it| it.compiled.bytecode.clone()).collect();
             Probe { values, ..Probe::at(gauge.at.pc) }
         };
-        let quarry = Quarry { probes: gauges.iter().map(probe).collect(), ..Quarry::default() };
+        self.take_readings(gauges.iter().map(probe).collect(), |index, it| {
+            visit(index, it.position, it.values)
+        })
+    }
+
+    /// Shows `visit` the reading at each hit of each post, by its index, for as long as the post's
+    /// binary is loaded where it says. No two posts may be at one instruction.
+    pub fn observe(
+        &mut self,
+        posts: &[&Post],
+        mut visit: impl FnMut(usize, &Reading<'_>),
+    ) -> Result<()> {
+        let (mut probes, mut owners) = (Vec::new(), Vec::new());
+        for (index, post) in posts.iter().enumerate() {
+            for during in self.chronicle.stays_of(post.binary, post.bias).iter().cloned() {
+                probes.push(Probe {
+                    during,
+                    values: post.values.clone(),
+                    ..Probe::at(post.address)
+                });
+                owners.push(index);
+            }
+        }
+        self.take_readings(probes, |index, reading| visit(owners[index], reading))
+    }
+
+    fn take_readings(
+        &mut self,
+        probes: Vec<Probe>,
+        mut visit: impl FnMut(usize, &Reading<'_>),
+    ) -> Result<()> {
+        const BATCH: usize = 4096;
+        let quarry = Quarry { probes, ..Quarry::default() };
         let (mut from, end) = (self.start(), just_after(self.end()));
         self.attempt(|session| {
             let mut scout = session.scout_at(from)?;
@@ -98,9 +146,14 @@ impl Session {
                 for hit in session.leg(&mut scout, end, None, Keep::First(BATCH))? {
                     let values: Vec<_> = hit.values.into_iter().map(|it| it.ok()).collect();
                     match hit.cause {
-                        Cause::Probe(index) if index < gauges.len() => {
-                            visit(index, hit.position, &values)
-                        }
+                        Cause::Probe(index) if index < quarry.probes.len() => visit(
+                            index,
+                            &Reading {
+                                position: hit.position,
+                                thread: hit.thread,
+                                values: &values,
+                            },
+                        ),
                         _ => return Err(out_of_turn().into()),
                     }
                     from = just_after(hit.position);
@@ -146,6 +199,14 @@ impl Session {
                 }
             }
             Ok(())
+        })
+    }
+
+    /// Hands a worker at the start to the [`crate::ErrandRunner`], and returns its answer.
+    pub fn errand(&mut self, errand: &[u8]) -> Result<Vec<u8>> {
+        self.with_scout(|worker, _| match worker.ask(&Request::Errand(errand.to_vec()))? {
+            Reply::Bytes(answer) => Ok(answer),
+            _ => Err(out_of_turn().into()),
         })
     }
 

@@ -36,7 +36,7 @@ use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 use self::chronicle::Chronicle;
 use self::error::Result;
 pub use self::error::SessionError;
-pub use self::experiments::{Gauge, Number};
+pub use self::experiments::{Gauge, Number, Post, Reading};
 pub use self::failure::Failure;
 pub use self::hits::{HitQuery, LoggedHit};
 pub use self::output::{OutputLine, Transcript};

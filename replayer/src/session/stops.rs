@@ -33,6 +33,11 @@ impl Breakpoint {
         self
     }
 
+    /// Each address, with the condition there.
+    pub fn tests(&self) -> impl Iterator<Item = (Address, Option<&ttd_symbols::Bytecode>)> {
+        self.probes.iter().map(|probe| (probe.address, probe.condition.as_ref()))
+    }
+
     pub fn addresses(&self) -> impl Iterator<Item = Address> + '_ {
         self.probes.iter().map(|probe| probe.address)
     }

@@ -23,6 +23,6 @@ pub(crate) use client::{Worker, Workshop, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request};
 pub use sandbox::SandboxOptions;
-pub use serve::run_if_worker;
+pub use serve::{ErrandRunner, run_if_worker};
 pub use threads::{Registers, ThreadState};
 pub(crate) use usage::Usage;

@@ -60,6 +60,9 @@ pub enum Request {
         bound: Position,
         expected: u64,
     },
+    /// For the [`super::ErrandRunner`], whose answer comes as [`Reply::Bytes`]. The worker is of no
+    /// further use.
+    Errand(Vec<u8>),
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }

@@ -20,15 +20,18 @@ const SIGNAL_STACK: u64 = 64 << 10;
 /// Output is sent in batches of about this many bytes.
 const OUTPUT_BATCH: usize = 64 << 10;
 
+/// Work on a machine that only a crate further down knows of: from a request to its answer.
+pub type ErrandRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
+
 /// If this process was started as a worker, serves its client and never returns. Call it first.
-pub fn run_if_worker() {
+pub fn run_if_worker(errands: ErrandRunner) {
     if std::env::var_os(WORKER_VARIABLE).is_none() {
         return;
     }
     // SAFETY: the client gave the worker its socket as standard input.
     let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
     let mut link = Link { socket, output: None, batched: 0 };
-    match set_up(&mut link) {
+    match set_up(&mut link, errands) {
         Ok(server) => server.serve(link),
         Err(failure) => link.say(&Reply::Failed(failure)),
     }
@@ -46,7 +49,7 @@ fn system(error: impl std::fmt::Display) -> Failure {
     Failure::System(error.to_string())
 }
 
-fn set_up(link: &mut Link) -> Result<Server, Failure> {
+fn set_up(link: &mut Link, errands: ErrandRunner) -> Result<Server, Failure> {
     let (Request::Open { run, sandbox_is_optional }, Some(file)) = link.hear() else {
         return Err(system("it was not given a trace"));
     };
@@ -85,6 +88,7 @@ fn set_up(link: &mut Link) -> Result<Server, Failure> {
         machine: None,
         hunter: Hunter::default(),
         observer: Observer::default(),
+        errands,
     })
 }
 
@@ -145,6 +149,7 @@ struct Server {
     machine: Option<Machine>,
     hunter: Hunter,
     observer: Observer,
+    errands: ErrandRunner,
 }
 
 fn begun(machine: &mut Option<Machine>) -> Result<&mut Machine, Failure> {
@@ -248,6 +253,9 @@ impl Server {
                 let file = descriptor.ok_or_else(|| system("it was not given a file to write"))?;
                 let written = transcribe(self.machine()?, link, &file, bound, expected);
                 return written.map(Reply::Transcribed);
+            }
+            Request::Errand(errand) => {
+                return (self.errands)(&errand, self.machine()?, link).map(Reply::Bytes);
             }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));

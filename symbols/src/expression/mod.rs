@@ -10,6 +10,7 @@ mod literal;
 mod names;
 mod operators;
 mod parser;
+mod quantities;
 mod reads;
 
 use crate::machine::{Bytecode, Code, Numeric};
@@ -20,6 +21,7 @@ use crate::{CodePoint, Frame, Program, Target, Value};
 use compiler::Compiler;
 pub use error::ExpressionError;
 use parser::Span;
+pub use quantities::{Quantities, Quantity, QuantityKind};
 pub use reads::{Read, Reads};
 
 /// An expression whose value fits in 128 bits, compiled for one code address.

@@ -171,6 +171,11 @@ impl Code {
 pub struct Bytecode(pub(crate) Code);
 
 impl Bytecode {
+    /// For running it on something other than numbers.
+    pub fn operations(&self) -> &[Op] {
+        &self.0.0
+    }
+
     /// The bits of the value, zero-extended, so equal values give equal numbers.
     #[inline]
     pub fn evaluate<T: Target + ?Sized>(&self, target: &T) -> Result<u128, Fault> {

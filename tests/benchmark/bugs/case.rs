@@ -42,6 +42,7 @@ pub struct Fault {
     /// A tail of the path.
     pub file: String,
     pub lines: Vec<u64>,
+    pub function: String,
 }
 
 pub fn all() -> Result<Vec<Case>> {

@@ -162,7 +162,7 @@ fn the_changed_part_may_be_a_shared_library() {
     let scratch = Scratch::new();
     let library = |folder: &str, text: &str| {
         let source = scratch.write(&format!("{folder}/tax.c"), text.replace("static ", ""));
-        scratch.compile_as(&format!("{folder}/libtax.so"), &source, &["-shared", "-fPIC"]);
+        scratch.compile_as(format!("{folder}/libtax.so"), &source, &["-shared", "-fPIC"]);
         source
     };
     library("old", TAX);

@@ -170,7 +170,8 @@ fn an_interpreter_that_executes_more_instructions_gets_back_in_step() {
     let regions = report["divergences"].as_array().unwrap().iter();
     let sizes =
         regions.map(|it| ["failing_size", "passing_size"].map(|side| it[side].as_u64().unwrap()));
-    assert_eq!(Vec::from_iter(sizes), [[4, 0], [0, 2]]);
+    // An instruction is the dispatch, its case, and the jump back.
+    assert_eq!(Vec::from_iter(sizes), [[2 * 3, 0], [0, 3]]);
 }
 
 const SERVICE: &str = r#"

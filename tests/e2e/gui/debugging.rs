@@ -41,6 +41,7 @@ fn it_opens_at_the_failure_and_goes_back_to_a_conditional_breakpoint() {
         .click("Stack")
         .click("failing frame 1: main")
         .click("Variables")
+        .click("Unfold account")
         .shows("failing day = 150");
     screen.key(Key::C).shows("This is the end of the run");
 }
@@ -62,7 +63,7 @@ fn a_value_leads_to_its_write_its_cause_its_plot_and_its_bytes() {
         .shows("entries: 202 values, 0 to 201");
 
     screen.click("Variables").click("failing amount = 7").key(Key::Y).shows("arg:1");
-    screen.click("int code = atoi").is_at("failing", ledger_line("greet") - 2);
+    screen.click("set code = 7").is_at("failing", ledger_line("greet") - 2);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The window, on real recordings: driven through its accessibility tree, and as a real X client.
 
+mod anomalies;
 mod comparing;
 mod debugging;
 mod opening;

@@ -20,7 +20,7 @@ fn hostile_trace() -> Scratch {
         }
     "#;
     let (file, nasty) =
-        ("<b>`x|[a](b)\x1b[2J.c", format!("{RETITLE}\u{9b}2J ``` <img src=x> @all #1"));
+        ("a<b>`x|[a](b)\x1b[2J.c", format!("{RETITLE}\u{9b}2J ``` <img src=x> @all #1"));
     let program =
         program.replace("FILE", &file.replace('\x1b', "\\033")).replace("COMMENT", &nasty);
     let (scratch, _) = build(&program, &[]);

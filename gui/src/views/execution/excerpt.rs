@@ -15,6 +15,8 @@ use crate::work::Fetch;
 /// The lines that one request gets. Half as many are kept in hand on each side of the view.
 const PAGE: usize = 120;
 
+type SourceLine = (Arc<str>, u32);
+
 #[derive(Default)]
 pub struct Excerpt {
     pub folding: Folding,
@@ -25,7 +27,7 @@ pub struct Excerpt {
     pub cursors: [Option<u64>; 2],
     pub page: Fetch<Page>,
     /// The positions that `cursors` are for, with their lines.
-    positions: Vec<Option<(Position, Option<(Arc<str>, u32)>)>>,
+    positions: Vec<Option<(Position, Option<SourceLine>)>>,
     locating: Fetch<[Option<u64>; 2]>,
     /// A row to make the outline around, and how many lines down the view to put it.
     wanted: Option<(u64, f32)>,

@@ -1,5 +1,6 @@
 //! The lists, whose rows jump when clicked. To add one, implement [`List`] and name it in [`ALL`].
 
+mod anomalies;
 mod column;
 mod differences;
 mod happenings;
@@ -17,6 +18,7 @@ use crate::model::{Action, Workbench};
 use crate::theme::{INSET, NOTE_FONT, Palette};
 
 const ALL: &[&dyn List] = &[
+    &anomalies::Anomalies,
     &differences::Suspects,
     &differences::Divergences,
     &differences::Exclusive(Side::Failing),

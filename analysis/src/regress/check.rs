@@ -1,0 +1,318 @@
+//! Holds the failing runs against the model.
+//!
+//! One wrong value violates many properties, at line after line. So a visit reports only the weakest
+//! for each variable, and all of one variable in one function fold into the first. So do
+//! all of one field with one value.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use ttd_symbols::FileAddress;
+use ttd_trace_format::Address;
+
+use super::automaton::Candidate;
+use super::model::{Expectations, History, Model, SHARED, Teacher, WHOLE};
+use super::observe::{self, Observer, Sighting};
+use super::plan::{Point, Role};
+use super::properties::{Property, Relation, Support, print};
+use super::{Anomaly, Breach, Trial};
+use crate::scope::Scope;
+use crate::{Error, Place, Progress};
+
+const MOST_ANOMALIES: usize = 500;
+const PART_SHOWN: usize = 12;
+const LONGEST_STACK: usize = 64;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Topic {
+    /// In one function.
+    Variable(usize, Arc<str>),
+    /// One field with one value, under whatever name and in whatever function.
+    Field(String),
+    /// From one point to another.
+    Step(Option<usize>, usize),
+}
+
+pub struct Checker<'a> {
+    model: &'a Model<'a>,
+    terms: Vec<Expectations<Property>>,
+    pairs: Vec<Expectations<Relation>>,
+    history: History,
+    run: usize,
+    anomalies: Vec<Anomaly>,
+    /// By topic, and by whether it is firm.
+    known: FxHashMap<(Topic, bool), usize>,
+}
+
+/// What is violated at one visit, not yet in words.
+struct Violation<'a> {
+    subject: &'a Arc<str>,
+    /// Less is weaker.
+    strength: usize,
+    support: Support,
+    teacher: Teacher,
+    broken: Broken,
+}
+
+/// With the index of the expectation.
+#[derive(Clone, Copy)]
+enum Broken {
+    Term { column: usize, index: usize },
+    Pair { pair: usize, columns: [usize; 2], index: usize },
+}
+
+/// The weakest that is firm, or else the weakest of all.
+fn weakest<T>(
+    expectations: &Expectations<T>,
+    admits: impl Fn(&T) -> bool,
+) -> Option<(usize, Support)> {
+    let violated = expectations.all.iter().enumerate().filter(|(_, (it, _))| !admits(it));
+    violated.map(|(index, it)| (index, it.1)).min_by_key(|(index, it)| (!it.is_firm, *index))
+}
+
+pub fn title_of(point: &Point) -> String {
+    match point.role {
+        Role::Entry => "the entry".into(),
+        Role::Line(_, part) => {
+            let rest = part.and_then(|it| point.text.as_ref()?.get(it.checked_sub(1)?..));
+            let rest = rest.map(|it| {
+                format!(" from `{}`", String::from_iter(it.chars().take(PART_SHOWN)).trim_end())
+            });
+            format!("line {}{}", point.place.line().unwrap_or(0), rest.unwrap_or_default())
+        }
+        Role::Exit => "the return".into(),
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(model: &'a Model<'a>) -> Self {
+        Self {
+            model,
+            terms: (0..model.plan.terms.len()).map(|it| model.of_term(it)).collect(),
+            pairs: (0..model.plan.pairs.len()).map(|it| model.of_pair(it)).collect(),
+            history: History::new(model.plan),
+            run: 0,
+            anomalies: Vec::new(),
+            known: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn check(&mut self, trial: &Trial, progress: &Progress) -> Result<(), Error> {
+        observe::replay(trial, self.model.plan, progress, self)?;
+        (self.history, self.run) = (History::new(self.model.plan), self.run + 1);
+        Ok(())
+    }
+
+    /// The anomalies with their stacks, and how many more there were.
+    pub fn finish(
+        self,
+        failing: &[Scope],
+        progress: &Progress,
+    ) -> Result<(Vec<Anomaly>, usize), Error> {
+        let (all, mut anomalies) = (self.anomalies.len(), self.anomalies);
+        anomalies.sort_by_key(|it| it.is_tentative);
+        anomalies.truncate(MOST_ANOMALIES);
+        let mut in_time = Vec::from_iter(&mut anomalies);
+        in_time.sort_by_key(|it| (it.run, it.position));
+        for of_run in in_time.chunk_by_mut(|a, b| a.run == b.run) {
+            let mut session = failing[of_run[0].run].session(progress)?;
+            for anomaly in of_run {
+                session.seek(anomaly.position)?;
+                let view = session.view()?;
+                let place = |frame: ttd_symbols::Frame| {
+                    let address = Address(frame.point.address.0);
+                    let loaded = session.snapshot().binary_at(address);
+                    Place {
+                        source: frame.location.map(|at| (at.file, at.line)),
+                        function: frame.function,
+                        binary: loaded.map(|it| it.binary.clone()),
+                        address: loaded.map_or(FileAddress(address.0), |it| it.to_file(address)),
+                        is_changed: false,
+                    }
+                };
+                anomaly.stack = view.frames().take(LONGEST_STACK).map(place).collect();
+            }
+        }
+        Ok((anomalies, all.saturating_sub(MOST_ANOMALIES)))
+    }
+
+    /// True if it repeats an earlier one, and has been counted there.
+    fn folds(&mut self, topics: impl Iterator<Item = Topic> + Clone, is_firm: bool) -> bool {
+        let keys = topics.clone().flat_map(|it| [(it.clone(), true), (it, is_firm)]);
+        if let Some(&earlier) = { keys }.find_map(|it| self.known.get(&it)) {
+            self.anomalies[earlier].count += 1;
+            return true;
+        }
+        self.known.extend(topics.map(|it| ((it, is_firm), self.anomalies.len())));
+        false
+    }
+
+    fn report(
+        &mut self,
+        sighting: &Sighting<'_>,
+        breach: Breach,
+        [expected, observed]: [String; 2],
+        support: Support,
+        teacher: Teacher,
+    ) {
+        let points = &self.model.plan.points;
+        let point = &points[sighting.visit.point];
+        self.anomalies.push(Anomaly {
+            breach,
+            run: self.run,
+            position: sighting.position,
+            place: point.place.clone(),
+            previous: sighting.previous.map(|it| points[it].place.clone()),
+            text: point.text.clone(),
+            expected,
+            observed,
+            samples: support.samples,
+            is_tentative: !support.is_firm,
+            is_new_code: teacher == Teacher::New,
+            count: 1,
+            stack: Vec::new(),
+            model: point.function,
+        });
+    }
+
+    /// Among its function's.
+    fn rank_of(&self, point: usize) -> usize {
+        let function = &self.model.plan.functions[self.model.plan.points[point].function];
+        function.points.iter().position(|it| *it == point).unwrap_or(0)
+    }
+
+    fn check_step(&mut self, candidates: &mut [Candidate; 2], sighting: &Sighting<'_>) {
+        let (model, symbol) = (self.model, sighting.visit.point);
+        let (points, applies) = (&model.plan.points, model.alphabets(symbol));
+        let automata = &model.automata[points[symbol].function];
+        let [shared, whole] = [SHARED, WHOLE].map(|which| {
+            applies[which]
+                .then(|| Some((which, automata[which].check(&mut candidates[which], symbol)?)))
+                .flatten()
+        });
+        let is_about_new_code = |&(which, state): &(usize, usize)| {
+            let state = &automata[which].states[state];
+            let expected =
+                state.edges.iter().filter_map(|edge| automata[which].states[edge.to].symbol);
+            expected.chain(state.symbol).chain([symbol]).any(|it| points[it].is_new)
+        };
+        let Some((diagram, state)) = shared.or(whole.filter(is_about_new_code)) else { return };
+        let (automaton, from) = (&automata[diagram], &automata[diagram].states[state]);
+        let teacher =
+            if from.edges.iter().any(|it| it.counts[0] > 0) { Teacher::Base } else { Teacher::New };
+        let samples = from.edges.iter().map(|it| it.counts[teacher as usize]).sum();
+        let mut support = Support::among(samples, from.edges.len());
+        support.is_firm &= !automaton.allows_elsewhere(state, symbol);
+        if self.folds([Topic::Step(from.symbol, symbol)].into_iter(), support.is_firm) {
+            return;
+        }
+        let next = from.edges.iter().filter_map(|edge| automaton.states[edge.to].symbol);
+        let next = Vec::from_iter(next.map(|it| title_of(&points[it]))).join(" or ");
+        let after = from.symbol.map_or("the call".into(), |it| title_of(&points[it]));
+        let words = [next, title_of(&points[symbol])].map(|it| format!("{it} after {after}"));
+        self.report(
+            sighting,
+            Breach::Sequence { diagram, state, point: self.rank_of(symbol) },
+            words,
+            support,
+            teacher,
+        );
+    }
+
+    fn violations(
+        &self,
+        Sighting { visit, values, call, .. }: &Sighting<'_>,
+    ) -> Vec<Violation<'a>> {
+        let terms = &self.model.plan.terms;
+        let of_column = |(column, value): (usize, &Option<i128>)| {
+            let (term, value) = (visit.columns[column].term, (*value)?);
+            let (earlier, expected) = (self.history.earlier(term, *call), &self.terms[term]);
+            let (index, support) =
+                weakest(expected, |it| it.admits(&terms[term].kind, value, earlier))?;
+            let (subject, broken) = (&terms[term].subject, Broken::Term { column, index });
+            Some(Violation { subject, strength: index, support, teacher: expected.teacher, broken })
+        };
+        let mut found = Vec::from_iter(values.iter().enumerate().filter_map(of_column));
+        for &(pair, columns) in &visit.pairs {
+            let [Some(first), Some(second)] = columns.map(|it| values[it]) else { continue };
+            let Some((index, support)) =
+                weakest(&self.pairs[pair], |it| it.admits([first, second]))
+            else {
+                continue;
+            };
+            let subjects = self.model.plan.pairs[pair].map(|term| &terms[term].subject);
+            // The blame goes to the variable that is odd by itself, if one is.
+            let odd = found.iter().map(|it| it.subject).find(|it| subjects.contains(it));
+            let (teacher, broken) =
+                (self.pairs[pair].teacher, Broken::Pair { pair, columns, index });
+            found.push(Violation {
+                subject: odd.unwrap_or(subjects[0]),
+                strength: usize::MAX,
+                support,
+                teacher,
+                broken,
+            });
+        }
+        found.sort_by_key(|it| (it.subject, !it.support.is_firm, it.strength));
+        found.dedup_by_key(|it| it.subject);
+        found
+    }
+
+    fn words(
+        &self,
+        Sighting { visit, values, call, .. }: &Sighting<'_>,
+        broken: Broken,
+    ) -> [String; 2] {
+        let term = |column: usize| &self.model.plan.terms[visit.columns[column].term];
+        let seen = |column: usize| {
+            format!(
+                "{} = {}",
+                term(column).name,
+                print(&term(column).kind, values[column].unwrap_or(0))
+            )
+        };
+        match broken {
+            Broken::Pair { pair, columns, index } => {
+                let names = columns.map(|it| term(it).name.as_str());
+                [self.pairs[pair].all[index].0.describe(names), columns.map(seen).join(", ")]
+            }
+            Broken::Term { column, index } => {
+                let (id, kind) = (visit.columns[column].term, &term(column).kind);
+                let property = &self.terms[id].all[index].0;
+                let last = match property {
+                    Property::NeverFalls(within) => self.history.earlier(id, *call)[*within],
+                    _ => None,
+                };
+                let fall =
+                    last.map(|it| format!(", down from {}", print(kind, it))).unwrap_or_default();
+                [property.describe(kind, &term(column).name), seen(column) + &fall]
+            }
+        }
+    }
+}
+
+impl Observer for Checker<'_> {
+    type Call = [Candidate; 2];
+
+    fn see(&mut self, candidates: &mut Self::Call, sighting: &Sighting<'_>) {
+        self.check_step(candidates, sighting);
+        let (plan, point) = (self.model.plan, sighting.visit.point);
+        for Violation { subject, support, teacher, broken, .. } in self.violations(sighting) {
+            let field = match broken {
+                Broken::Term { column, .. } => {
+                    let name = &plan.terms[sighting.visit.columns[column].term].name;
+                    name.split_once("->").map(|(_, field)| {
+                        Topic::Field(format!("{field} {:?}", sighting.values[column]))
+                    })
+                }
+                Broken::Pair { .. } => None,
+            };
+            let variable = Topic::Variable(plan.points[point].function, subject.clone());
+            if !self.folds([variable].into_iter().chain(field), support.is_firm) {
+                let breach = Breach::Value { point: self.rank_of(point) };
+                self.report(sighting, breach, self.words(sighting, broken), support, teacher);
+            }
+        }
+        self.history.note(sighting);
+    }
+}

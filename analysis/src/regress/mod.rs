@@ -1,0 +1,198 @@
+//! Explains a regression by what the old version always did: RADAR, by Pastore, Mariani and Goffi.
+//!
+//! The `suite` gives the runs their roles, and their paths alone give each one's `usage` of functions.
+//! The `selection` is the changed functions with their neighbours, and the `plan` says what to read
+//! where in them. Each run is then replayed once, and `observe` turns that into visits. Those of
+//! passing runs teach the `model` its `properties` and `automaton`s; `check` holds the rest against it.
+
+mod atlas;
+mod automaton;
+mod check;
+mod model;
+mod observe;
+mod plan;
+mod properties;
+mod selection;
+mod suite;
+mod usage;
+
+pub use atlas::{Diagram, FunctionModel, Held, PointModel, Transition};
+pub use regex::Regex;
+pub use suite::Suite;
+use ttd_replayer::recording::Recording;
+use ttd_trace_format::Position;
+
+use self::check::Checker;
+use self::model::{Model, Teacher};
+use self::plan::Plan;
+use self::selection::Selection;
+use self::usage::Usage;
+use crate::pairing::Pairing;
+use crate::scope::Scope;
+use crate::{Comparison, Error, Options, Place, Progress, Side, Stage, parallel};
+
+/// The side of a [`Pairing`] that each version has.
+const NEW: Side = Side::Failing;
+const BASE: Side = Side::Passing;
+
+/// Changes to the set of functions that are monitored, by name.
+#[derive(Clone, Debug, Default)]
+pub struct Monitoring {
+    pub add: Vec<Regex>,
+    pub remove: Vec<Regex>,
+}
+
+/// Its texts come from the traces, and are not yet safe to print.
+pub struct Regression {
+    /// Sorted, as are the next.
+    pub changed: Vec<String>,
+    pub monitored: Vec<String>,
+    /// The firm ones and then the tentative, each in order of occurrence.
+    pub anomalies: Vec<Anomaly>,
+    /// How many more there were than are kept.
+    pub omitted: usize,
+    /// By name.
+    pub models: Vec<FunctionModel>,
+    /// The runs that were checked.
+    pub failing: Vec<Recording>,
+    /// How many passing runs the base and the new version have.
+    pub passing: [usize; 2],
+    pub notes: Vec<String>,
+}
+
+pub struct Anomaly {
+    pub breach: Breach,
+    /// An index into [`Regression::failing`].
+    pub run: usize,
+    pub position: Position,
+    pub place: Place,
+    /// The statement of the same call that ran just before.
+    pub previous: Option<Place>,
+    /// The line of `place`, without its indentation.
+    pub text: Option<String>,
+    pub expected: String,
+    pub observed: String,
+    /// How many samples bear out what was expected, and whether chance could explain that.
+    pub samples: u64,
+    pub is_tentative: bool,
+    /// The base has no such code or value, so the samples are from the new version's passing runs.
+    pub is_new_code: bool,
+    /// How often it occurred, in all failing runs.
+    pub count: u64,
+    /// Innermost first.
+    pub stack: Vec<Place>,
+    /// An index into [`Regression::models`].
+    pub model: usize,
+}
+
+/// What part of a [`FunctionModel`] was violated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Breach {
+    /// By its index in [`FunctionModel::points`].
+    Value { point: usize },
+    /// A step from a state of one of [`FunctionModel::diagrams`] to one of the points.
+    Sequence { diagram: usize, state: usize, point: usize },
+}
+
+impl Anomaly {
+    pub fn kind(&self) -> &'static str {
+        match self.breach {
+            Breach::Value { .. } => "value",
+            Breach::Sequence { .. } => "sequence",
+        }
+    }
+
+    /// Such as `tentative: 4 samples`.
+    pub fn evidence(&self) -> String {
+        let source = if self.is_new_code { " from the new version" } else { "" };
+        let doubt = if self.is_tentative { "tentative: " } else { "" };
+        format!("{doubt}{}{source}", crate::counted(self.samples as usize, "sample"))
+    }
+}
+
+/// One run, and what it used.
+struct Trial {
+    scope: Scope,
+    side: Side,
+    /// `None` for a failing run.
+    teacher: Option<Teacher>,
+    usage: Usage,
+}
+
+pub fn regress(
+    suite: &Suite,
+    monitoring: &Monitoring,
+    progress: &Progress,
+) -> Result<Regression, Error> {
+    let pairing = suite.pairing()?;
+    let trials = trials(suite, &pairing, progress)?;
+    let mut notes = suite.notes.clone();
+    let selection = Selection::new(&pairing, &trials, monitoring, &mut notes)?;
+    if let Some(file) = pairing.guessed_files().first() {
+        notes.push(format!(
+            "a trace lacks the text that {file} was built from, so its changes are guessed; \
+             record each version before editing its source"
+        ));
+    }
+    let plan = Plan::new(&pairing, &trials, &selection, progress)?;
+    progress.begin(Stage::Monitoring, trials.iter().map(|it| it.usage.length).sum());
+    let mut model = Model::new(&plan);
+    for trial in &trials {
+        let Some(teacher) = trial.teacher else { continue };
+        observe::replay(trial, &plan, progress, &mut model.lesson(teacher))?;
+    }
+    let mut checker = Checker::new(&model);
+    for trial in trials.iter().filter(|it| it.teacher.is_none()) {
+        checker.check(trial, progress)?;
+    }
+    let (anomalies, omitted) = checker.finish(&suite.failing, progress)?;
+    Ok(Regression {
+        changed: selection.changed.into_iter().collect(),
+        monitored: Vec::from_iter(plan.functions.iter().map(|it| it.name.clone())),
+        anomalies,
+        omitted,
+        models: atlas::of(&model),
+        failing: suite.failing.iter().map(|it| it.recording.clone()).collect(),
+        passing: [suite.base.len(), suite.passing.len()],
+        notes,
+    })
+}
+
+impl Comparison {
+    /// Whether it has enough passing runs of another build for [`Self::regression`].
+    pub fn can_regress(&self) -> bool {
+        Suite::of(self).is_ok()
+    }
+
+    /// The anomalies of the failing run, with the other build as the base. They are worked out once.
+    pub fn regression(&self, options: &Options, progress: &Progress) -> Result<&Regression, Error> {
+        if let Some(known) = self.known_regression() {
+            return Ok(known);
+        }
+        let monitoring = options.monitoring.clone().unwrap_or_default();
+        let regression = regress(&Suite::of(self)?, &monitoring, progress)?;
+        Ok(self.regression.get_or_init(|| regression))
+    }
+
+    pub fn known_regression(&self) -> Option<&Regression> {
+        self.regression.get()
+    }
+}
+
+/// The base's runs come first, since what the new version teaches is added to theirs.
+fn trials(suite: &Suite, pairing: &Pairing, progress: &Progress) -> Result<Vec<Trial>, Error> {
+    let groups = [
+        (&suite.base, BASE, Some(Teacher::Base)),
+        (&suite.passing, NEW, Some(Teacher::New)),
+        (&suite.failing, NEW, None),
+    ];
+    let runs = groups
+        .iter()
+        .flat_map(|&(scopes, side, teacher)| scopes.iter().map(move |it| (it, side, teacher)));
+    let runs = Vec::from_iter(runs);
+    progress.begin(Stage::Selecting, runs.iter().map(|(scope, ..)| scope.length()).sum());
+    parallel::map(&runs, |&(scope, side, teacher)| {
+        let usage = Usage::of(scope, pairing.program(side), progress)?;
+        Ok(Trial { scope: scope.clone(), side, teacher, usage })
+    })
+}

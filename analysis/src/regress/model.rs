@@ -1,0 +1,153 @@
+//! All that the passing runs teach.
+//!
+//! The base says what to expect. The new version's passing runs take from that whatever they violate
+//! themselves, and stand in for the base where it has nothing to say.
+
+use super::automaton::{Automaton, Pupil};
+use super::observe::{Observer, Sighting};
+use super::plan::Plan;
+use super::properties::{Earlier, PairSummary, Property, Relation, Summary, Support};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Teacher {
+    Base = 0,
+    New = 1,
+}
+
+/// A function's automaton over the statements that both versions have, and that over all of the new.
+pub const SHARED: usize = 0;
+pub const WHOLE: usize = 1;
+
+pub struct Model<'a> {
+    pub plan: &'a Plan,
+    /// By teacher.
+    terms: Vec<[Summary; 2]>,
+    pairs: Vec<[PairSummary; 2]>,
+    pub automata: Vec<[Automaton; 2]>,
+    runs: u32,
+}
+
+/// What is expected of one term or pair, the weakest first.
+pub struct Expectations<T> {
+    pub all: Vec<(T, Support)>,
+    pub teacher: Teacher,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Self {
+            plan,
+            terms: vec![Default::default(); plan.terms.len()],
+            pairs: vec![Default::default(); plan.pairs.len()],
+            automata: plan.functions.iter().map(|_| Default::default()).collect(),
+            runs: 0,
+        }
+    }
+
+    /// For one run.
+    pub fn lesson(&mut self, teacher: Teacher) -> Lesson<'_, 'a> {
+        self.runs += 1;
+        Lesson { history: History::new(self.plan), model: self, teacher }
+    }
+
+    /// Which of its function's automata a point is a symbol of.
+    pub fn alphabets(&self, point: usize) -> [bool; 2] {
+        let point = &self.plan.points[point];
+        [!point.is_new, self.plan.functions[point.function].has_new_code]
+    }
+
+    pub fn of_term(&self, index: usize) -> Expectations<Property> {
+        let (term, [base, new]) = (&self.plan.terms[index], &self.terms[index]);
+        // The base has usually run the failing input too. The new version's passing runs have not, so
+        // there a value that just one had is most likely a part of its input.
+        let (teacher, mut all) = match base.samples {
+            0 => (Teacher::New, new.properties(&term.kind, 2)),
+            _ => (Teacher::Base, base.properties(&term.kind, 1)),
+        };
+        all.retain(|(property, _)| !term.is_original && new.upholds(&term.kind, property));
+        Expectations { all, teacher }
+    }
+
+    pub fn of_pair(&self, index: usize) -> Expectations<Relation> {
+        let (terms, summaries) = (self.plan.pairs[index], &self.pairs[index]);
+        let teacher = if summaries[0].samples == 0 { Teacher::New } else { Teacher::Base };
+        let mut all = summaries[teacher as usize].relations(&self.plan.terms[terms[0]].kind);
+        let is_obvious = terms.iter().all(|&term| self.terms[term][teacher as usize].is_constant())
+            && self.plan.terms[terms[0]].kind != ttd_symbols::QuantityKind::Pointer;
+        all.retain(|(relation, _)| !is_obvious && summaries[1].upholds(relation));
+        Expectations { all, teacher }
+    }
+}
+
+/// The latest value of each term in one run, with its call.
+pub struct History(Vec<Option<(u64, i128)>>);
+
+impl History {
+    pub fn new(plan: &Plan) -> Self {
+        Self(vec![None; plan.terms.len()])
+    }
+
+    pub fn earlier(&self, term: usize, call: u64) -> Earlier {
+        [self.0[term].filter(|it| it.0 == call).map(|it| it.1), self.0[term].map(|it| it.1)]
+    }
+
+    pub fn note(&mut self, sighting: &Sighting<'_>) {
+        for (column, value) in sighting.visit.columns.iter().zip(sighting.values) {
+            self.0[column.term] = value.map(|it| (sighting.call, it)).or(self.0[column.term]);
+        }
+    }
+}
+
+pub struct Lesson<'a, 'plan> {
+    model: &'a mut Model<'plan>,
+    teacher: Teacher,
+    history: History,
+}
+
+impl Observer for Lesson<'_, '_> {
+    /// The function, and the call's way through its automata.
+    type Call = (usize, [Pupil; 2]);
+
+    fn see(&mut self, (function, pupils): &mut Self::Call, sighting: &Sighting<'_>) {
+        let (Sighting { visit, values, call, .. }, teacher) = (sighting, self.teacher as usize);
+        let (plan, run) = (self.model.plan, self.model.runs);
+        let earlier = |column: usize| self.history.earlier(visit.columns[column].term, *call);
+        for (index, column) in visit.columns.iter().enumerate() {
+            if let Some(value) = values[index] {
+                self.model.terms[column.term][teacher].add(
+                    &plan.terms[column.term].kind,
+                    value,
+                    earlier(index),
+                    run,
+                );
+            }
+        }
+        for &(pair, columns) in &visit.pairs {
+            if let [Some(first), Some(second)] = columns.map(|it| values[it])
+                && columns.iter().any(|&it| earlier(it)[0] != values[it])
+            {
+                self.model.pairs[pair][teacher].add([first, second]);
+            }
+        }
+        self.history.note(sighting);
+        *function = plan.points[visit.point].function;
+        let [is_shared, is_whole] = self.model.alphabets(visit.point);
+        for (which, applies) in
+            [(SHARED, is_shared), (WHOLE, is_whole && self.teacher == Teacher::New)]
+        {
+            if applies {
+                self.model.automata[*function][which].learn(
+                    &mut pupils[which],
+                    Some(visit.point),
+                    teacher,
+                );
+            }
+        }
+    }
+
+    fn end(&mut self, (function, mut pupils): Self::Call) {
+        for (automaton, pupil) in self.model.automata[function].iter_mut().zip(&mut pupils) {
+            automaton.learn(pupil, None, self.teacher as usize);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Replays one run, and tells an observer what each call of a monitored function did.
+
+use rustc_hash::FxHashMap;
+use ttd_replayer::session::{Post, Reading};
+use ttd_symbols::QuantityKind;
+use ttd_trace_format::{Position, ThreadId};
+
+use super::Trial;
+use super::plan::{Origin, Plan, Role, Station, Visit};
+use super::properties::ordinal_of;
+use crate::{Error, Progress};
+
+/// An integer in this range is an address in disguise, and differs between builds for no reason.
+const ADDRESSES: std::ops::Range<i128> = 1 << 46..1 << 47;
+
+pub struct Sighting<'a> {
+    pub visit: &'a Visit,
+    /// For each column. A float is given by [`ordinal_of`].
+    pub values: &'a [Option<i128>],
+    pub position: Position,
+    /// Numbers the calls of the run, from 1.
+    pub call: u64,
+    /// The point at which this call last was, if that is another.
+    pub previous: Option<usize>,
+}
+
+pub trait Observer {
+    /// What it keeps about a call in progress.
+    type Call: Default;
+
+    fn see(&mut self, call: &mut Self::Call, sighting: &Sighting<'_>);
+
+    /// The call has returned, or was abandoned.
+    fn end(&mut self, _: Self::Call) {}
+}
+
+struct Call<T> {
+    frame: u128,
+    function: usize,
+    number: u64,
+    named: u128,
+    originals: Option<Vec<Option<i128>>>,
+    /// The latest point, and the one before.
+    points: [Option<usize>; 2],
+    kept: T,
+}
+
+struct Tracker<'a, O: Observer> {
+    plan: &'a Plan,
+    observer: &'a mut O,
+    stacks: FxHashMap<ThreadId, Vec<Call<O::Call>>>,
+    calls: u64,
+    values: Vec<Option<i128>>,
+}
+
+pub(super) fn replay(
+    trial: &Trial,
+    plan: &Plan,
+    progress: &Progress,
+    observer: &mut impl Observer,
+) -> Result<(), Error> {
+    let stations =
+        trial.usage.functions.keys().filter_map(|it| plan.stations.get(&(trial.side, *it)));
+    let (posts, stations): (Vec<&Post>, Vec<&Station>) =
+        stations.flatten().map(|(post, it)| (post, it)).unzip();
+    let mut tracker =
+        Tracker { plan, observer, stacks: FxHashMap::default(), calls: 0, values: Vec::new() };
+    let mut session = trial.scope.session(progress)?;
+    let (start, mut done) = (session.start().tick, 0);
+    session.observe(&posts, |index, reading| {
+        let now = reading.position.tick - start;
+        // The session sees a cancellation by itself.
+        let _ = progress.advance(now - std::mem::replace(&mut done, now));
+        tracker.arrive(stations[index], reading);
+    })?;
+    let mut unfinished = Vec::from_iter(tracker.stacks.into_values().flatten());
+    unfinished.sort_by_key(|call| call.number);
+    unfinished.into_iter().for_each(|call| tracker.observer.end(call.kept));
+    progress.advance(trial.usage.length.saturating_sub(done))
+}
+
+impl<O: Observer> Tracker<'_, O> {
+    fn arrive(&mut self, station: &Station, reading: &Reading<'_>) {
+        let Some(&Some(frame)) = reading.values.first() else { return };
+        let stack = self.stacks.entry(reading.thread).or_default();
+        // An exception, a `longjmp` or a tail call ends a call without a return.
+        let is_over =
+            |call: &mut Call<_>| call.frame < frame || call.frame == frame && station.begins_call;
+        while let Some(call) = stack.pop_if(is_over) {
+            self.observer.end(call.kept);
+        }
+        if station.begins_call {
+            self.calls += 1;
+            let (named, originals, points, kept) = Default::default();
+            stack.push(Call {
+                frame,
+                function: station.function,
+                number: self.calls,
+                named,
+                originals,
+                points,
+                kept,
+            });
+        }
+        let is_this =
+            |call: &&mut Call<_>| call.frame == frame && call.function == station.function;
+        let Some(call) = stack.last_mut().filter(is_this) else { return };
+        let mut has_returned = false;
+        for visit in &station.visits {
+            let role = &self.plan.points[visit.point].role;
+            if *role == Role::Entry && call.originals.is_some() {
+                continue;
+            }
+            self.values.clear();
+            self.values.extend(visit.columns.iter().map(|column| match column.origin {
+                _ if call.named & column.needs != column.needs => None,
+                Origin::Entry(index) => *call.originals.as_ref()?.get(index)?,
+                Origin::Read(index) => {
+                    match (&self.plan.terms[column.term].kind, (*reading.values.get(index)?)?) {
+                        (QuantityKind::Float, bits) => {
+                            Some(ordinal_of(f64::from_bits(bits as u64)))
+                        }
+                        (QuantityKind::Integer, bits) if ADDRESSES.contains(&(bits as i128)) => {
+                            None
+                        }
+                        (_, bits) => Some(bits as i128),
+                    }
+                }
+            }));
+            if call.points[0] != Some(visit.point) {
+                call.points = [Some(visit.point), call.points[0]];
+            }
+            let (position, previous) = (reading.position, call.points[1]);
+            let sighting =
+                Sighting { visit, values: &self.values, position, call: call.number, previous };
+            self.observer.see(&mut call.kept, &sighting);
+            match role {
+                Role::Entry => call.originals = Some(self.values.clone()),
+                Role::Line(..) => {}
+                Role::Exit => has_returned = true,
+            }
+        }
+        call.named |= station.names;
+        if let Some(call) = stack.pop_if(|_| has_returned) {
+            self.observer.end(call.kept);
+        }
+    }
+}

@@ -1,0 +1,489 @@
+//! What to read where. Points, terms and pairs are numbered once for both versions.
+//!
+//! A statement's terms are what its line reads, and what the lines just before it name, which shows
+//! their results. A local counts only after some statement of the call has named it, since before
+//! that it may hold junk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use iced_x86::{Decoder, DecoderOptions};
+use rustc_hash::FxHashMap;
+use ttd_replayer::recording::Source;
+use ttd_replayer::session::Post;
+use ttd_symbols::{
+    CodePoint, FileAddress, LineRow, LoadedModule, Module, Program, Quantities, Quantity,
+    QuantityKind,
+};
+use ttd_trace_format::{Address, BlobHash};
+
+use super::selection::{Selection, name_of};
+use super::usage::{Instance, Stretch};
+use super::{BASE, NEW, Trial};
+use crate::pairing::Pairing;
+use crate::program::OwnBinary;
+use crate::statement::Statement;
+use crate::suspects::source_line::values_read;
+use crate::values::mentions::mentions;
+use crate::values::names::Globals;
+use crate::{Error, Place, Progress, Side};
+
+/// How many lines before a statement lend it their variables.
+const LINES_BACK: usize = 2;
+/// Levels of fields for a parameter or a result, and for what a line names.
+const SIGNATURE_DEPTH: usize = 2;
+const STATEMENT_DEPTH: usize = 1;
+/// Only so many of a point's variables are related to each other.
+const MOST_RELATED: usize = 6;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    Entry,
+    /// As the new version numbers it. A line that branches has further parts, each by its column less
+    /// the indentation.
+    Line(Statement, Option<usize>),
+    Exit,
+}
+
+pub struct Function {
+    pub name: String,
+    /// Its entry, its lines in order, its exit.
+    pub points: Vec<usize>,
+    pub has_new_code: bool,
+}
+
+pub struct Point {
+    pub function: usize,
+    pub role: Role,
+    /// In the new version, if that ran it.
+    pub place: Place,
+    pub text: Option<String>,
+    /// The base has no such statement.
+    pub is_new: bool,
+    pub terms: Vec<usize>,
+    pub pairs: Vec<usize>,
+}
+
+/// One number at one point.
+pub struct Term {
+    pub name: String,
+    pub kind: QuantityKind,
+    /// The variable that it is a part of, as the source names it.
+    pub subject: Arc<str>,
+    /// It is a value from the entry, which only serves for comparing.
+    pub is_original: bool,
+}
+
+pub enum Origin {
+    /// An index into the post's values.
+    Read(usize),
+    /// A column of the entry.
+    Entry(usize),
+}
+
+pub struct Column {
+    pub term: usize,
+    pub origin: Origin,
+    /// The bit of a local that must have been named.
+    pub needs: u128,
+}
+
+/// What one instruction tells about one point.
+pub struct Visit {
+    pub point: usize,
+    pub columns: Vec<Column>,
+    /// A pair, and its two columns.
+    pub pairs: Vec<(usize, [usize; 2])>,
+}
+
+/// The meaning of a [`Post`], whose first value is the address of the frame.
+#[derive(Default)]
+pub struct Station {
+    pub function: usize,
+    pub begins_call: bool,
+    pub visits: Vec<Visit>,
+    /// The bits of the locals that its statement names.
+    pub names: u128,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub functions: Vec<Function>,
+    pub points: Vec<Point>,
+    pub terms: Vec<Term>,
+    pub pairs: Vec<[usize; 2]>,
+    pub stations: FxHashMap<(Side, Instance), Vec<(Post, Station)>>,
+    point_indexes: FxHashMap<(usize, Role), usize>,
+    term_indexes: FxHashMap<(usize, String, std::mem::Discriminant<QuantityKind>), usize>,
+    pair_indexes: FxHashMap<[usize; 2], usize>,
+}
+
+impl Plan {
+    pub(super) fn new(
+        pairing: &Pairing,
+        trials: &[Trial],
+        selection: &Selection,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        let function = |name: &String| Function {
+            name: name.clone(),
+            points: Vec::new(),
+            has_new_code: false,
+        };
+        let mut plan = Self {
+            functions: selection.monitored.iter().map(function).collect(),
+            ..Self::default()
+        };
+        // The new version goes first, so that its places stand for the points.
+        for side in [NEW, BASE] {
+            let mut blocks: BTreeMap<Instance, BTreeSet<_>> = BTreeMap::new();
+            for (instance, ran) in
+                trials.iter().filter(|it| it.side == side).flat_map(|it| &it.usage.functions)
+            {
+                blocks.entry(*instance).or_default().extend(ran);
+            }
+            let (globals, mut texts) = (Globals::of(pairing.program(side)), Texts::default());
+            for (instance, blocks) in blocks {
+                progress.advance(0)?;
+                let name = name_of(pairing, side, instance);
+                let Ok(function) = plan.functions.binary_search_by(|it| it.name.as_str().cmp(name))
+                else {
+                    continue;
+                };
+                let Some(own) = pairing.program(side).find(instance.binary) else { continue };
+                let Some(module) = own.binary.shared_module().cloned() else { continue };
+                let loaded = LoadedModule {
+                    name: own.binary.name().into(),
+                    module,
+                    bias: instance.load_bias(),
+                };
+                let surveyor = Surveyor {
+                    plan: &mut plan,
+                    pairing,
+                    side,
+                    own,
+                    instance,
+                    function,
+                    program: &Program::new(vec![loaded]),
+                    globals: &globals,
+                    texts: &mut texts,
+                    locals: Vec::new(),
+                    stations: BTreeMap::new(),
+                };
+                surveyor.survey(&blocks);
+            }
+        }
+        for function in &mut plan.functions {
+            function.points.sort_by_key(|&point| &plan.points[point].role);
+        }
+        Ok(plan)
+    }
+
+    fn term(
+        &mut self,
+        point: usize,
+        quantity: &Quantity,
+        subject: &Arc<str>,
+        is_original: bool,
+    ) -> usize {
+        let name =
+            if is_original { format!("orig({})", quantity.name) } else { quantity.name.clone() };
+        let key = (point, name.clone(), std::mem::discriminant(&quantity.kind));
+        *self.term_indexes.entry(key).or_insert_with(|| {
+            self.points[point].terms.push(self.terms.len());
+            self.terms.push(Term {
+                name,
+                kind: quantity.kind.clone(),
+                subject: subject.clone(),
+                is_original,
+            });
+            self.terms.len() - 1
+        })
+    }
+
+    fn relate(&mut self, visit: &mut Visit, mut columns: [usize; 2]) {
+        columns.sort_by_key(|&column| visit.columns[column].term);
+        let terms = columns.map(|column| visit.columns[column].term);
+        let [first, second] = terms.map(|term| &self.terms[term]);
+        if terms[0] != terms[1] && first.kind == second.kind {
+            let pair = *self.pair_indexes.entry(terms).or_insert_with(|| {
+                self.points[visit.point].pairs.push(self.pairs.len());
+                self.pairs.push(terms);
+                self.pairs.len() - 1
+            });
+            visit.pairs.push((pair, columns));
+        }
+    }
+
+    fn relate_all(&mut self, visit: &mut Visit, columns: &[usize]) {
+        for (index, &second) in columns.iter().enumerate().take(MOST_RELATED) {
+            columns[..index].iter().for_each(|&first| self.relate(visit, [first, second]));
+        }
+    }
+}
+
+/// The instructions that a conditional branch leads to.
+fn joints(module: &Module, ranges: &[Range<FileAddress>]) -> BTreeSet<FileAddress> {
+    let mut joints = BTreeSet::new();
+    for range in ranges {
+        let code = module.bytes_at(range.start).unwrap_or_default();
+        let code = &code[..code.len().min((range.end.0 - range.start.0) as usize)];
+        let instructions =
+            Decoder::with_ip(64, code, range.start.0, DecoderOptions::NONE).into_iter();
+        for branch in instructions.filter(|it| it.is_jcc_short_or_near()) {
+            joints.extend([branch.next_ip(), branch.near_branch_target()].map(FileAddress));
+        }
+    }
+    joints
+}
+
+type Texts = FxHashMap<(BlobHash, Arc<str>), Option<Source>>;
+
+/// Lays out the stations of one compiled function.
+struct Surveyor<'a> {
+    plan: &'a mut Plan,
+    pairing: &'a Pairing,
+    side: Side,
+    own: &'a OwnBinary,
+    instance: Instance,
+    function: usize,
+    program: &'a Program,
+    globals: &'a Globals,
+    texts: &'a mut Texts,
+    /// By their bits.
+    locals: Vec<String>,
+    stations: BTreeMap<FileAddress, (Post, Station)>,
+}
+
+/// A parameter's part, as the entry has it.
+struct Original {
+    quantity: Quantity,
+    subject: Arc<str>,
+    /// It is all that there is to the parameter.
+    is_whole: bool,
+}
+
+impl<'a> Surveyor<'a> {
+    fn survey(mut self, blocks: &BTreeSet<Stretch>) {
+        let (entry, bias) = (self.instance.entry, self.instance.load_bias());
+        let Some((table, module)) = self.own.lines().zip(self.own.binary.module()) else { return };
+        let has_run = |address: FileAddress| {
+            let begun = blocks.range(..=Stretch { first: address, last: FileAddress(u64::MAX) });
+            begun.rev().any(|it| address <= it.last)
+        };
+        let ranges = module.function_at(entry).map(|it| it.ranges).unwrap_or_default();
+        let rows = ranges.iter().flat_map(|range| table.rows_in(range.clone()));
+        let mut rows = Vec::from_iter(rows.filter(|row| row.is_stmt && self.own.owns_row(row)));
+        let joints = joints(module, &ranges);
+        let mut parts = BTreeSet::new();
+        rows.dedup_by(|row, before| {
+            let goes_on = (row.file, row.line) == (before.file, before.line);
+            goes_on && !(joints.contains(&row.start) && parts.insert(row.start))
+        });
+        let lines = BTreeSet::from_iter(rows.iter().map(|row| (row.file, row.line)));
+        let has_frame = self.program.compile_frame_address(bias.to_runtime(entry)).is_some();
+        let Some(&heading) = rows.first().filter(|_| has_frame) else { return };
+        let body = module.after_prologue(entry);
+        self.station(entry).1.begins_call = true;
+        let originals = self.entry(body, table.path(heading.file), heading.line);
+        for row in
+            rows.iter().filter(|row| !(entry..body).contains(&row.start) && has_run(row.start))
+        {
+            let earlier = lines.range((row.file, heading.line.min(row.line))..(row.file, row.line));
+            let earlier = Vec::from_iter(earlier.rev().take(LINES_BACK).map(|it| it.1));
+            self.statement(row, table.path(row.file), parts.contains(&row.start), &earlier);
+        }
+        let returns = self.program.return_instructions(bias.to_runtime(entry));
+        for address in returns.into_iter().map(|it| bias.to_file(it)).filter(|it| has_run(*it)) {
+            let row = table.row_at(address).filter(|row| self.own.owns_row(row)).unwrap_or(heading);
+            self.exit(address, table.path(row.file), row.line, &originals);
+        }
+        self.plan
+            .stations
+            .insert((self.side, self.instance), self.stations.into_values().collect());
+    }
+
+    fn station(&mut self, address: FileAddress) -> &mut (Post, Station) {
+        let (binary, bias) = (self.instance.binary, self.instance.load_bias());
+        self.stations.entry(address).or_insert_with(|| {
+            let at = bias.to_runtime(address);
+            let values = Vec::from_iter(self.program.compile_frame_address(at));
+            (
+                Post { binary, bias, address: Address(at.0), values },
+                Station { function: self.function, ..Station::default() },
+            )
+        })
+    }
+
+    fn text(&mut self, file: &Arc<str>, line: u32) -> Option<String> {
+        Some(self.raw_text(file, line)?.trim().to_owned())
+    }
+
+    fn raw_text(&mut self, file: &Arc<str>, line: u32) -> Option<&str> {
+        let binary = self.instance.binary;
+        let read = || self.pairing.program(self.side).recording.source(binary, file).ok().flatten();
+        let source = self.texts.entry((binary, file.clone())).or_insert_with(read);
+        source.as_ref()?.line(line)
+    }
+
+    /// In the innermost function whose code at that address is in `file`, or else the outermost.
+    fn quantities(&self, address: FileAddress, file: Option<&Arc<str>>) -> Quantities<'a> {
+        let address = self.instance.load_bias().to_runtime(address);
+        let frames = self.program.frames_at(address);
+        let inner = frames
+            .iter()
+            .position(|it| file.is_some() && it.location.as_ref().map(|at| &at.file) == file);
+        self.program.quantities(CodePoint {
+            inline_depth: inner.unwrap_or(frames.len() - 1),
+            ..address.into()
+        })
+    }
+
+    fn visit(
+        &mut self,
+        role: Role,
+        address: FileAddress,
+        (file, line): (&Arc<str>, u32),
+        is_new: bool,
+    ) -> Visit {
+        let key = (self.function, role.clone());
+        let point = self.plan.point_indexes.get(&key).copied().unwrap_or_else(|| {
+            let place =
+                Place::of(&Statement::Line { file: file.clone(), line }, &self.own.binary, address);
+            let place = match &role {
+                Role::Line(Statement::Line { file, line }, _) => {
+                    Place { source: Some((file.clone(), *line)), is_changed: is_new, ..place }
+                }
+                _ => place,
+            };
+            let (text, index, function) =
+                (self.text(file, line), self.plan.points.len(), self.function);
+            self.plan.points.push(Point {
+                function,
+                role,
+                place,
+                text,
+                is_new,
+                terms: Vec::new(),
+                pairs: Vec::new(),
+            });
+            self.plan.functions[function].points.push(index);
+            self.plan.functions[function].has_new_code |= is_new;
+            self.plan.point_indexes.insert(key, index);
+            index
+        });
+        Visit { point, columns: Vec::new(), pairs: Vec::new() }
+    }
+
+    /// Returns its column.
+    fn read(
+        &mut self,
+        address: FileAddress,
+        visit: &mut Visit,
+        quantity: &Quantity,
+        subject: &Arc<str>,
+        needs: u128,
+    ) -> usize {
+        let term = self.plan.term(visit.point, quantity, subject, false);
+        visit.columns.iter().position(|it| it.term == term).unwrap_or_else(|| {
+            let values = &mut self.station(address).0.values;
+            visit.columns.push(Column { term, origin: Origin::Read(values.len()), needs });
+            values.push(quantity.bytecode.clone());
+            visit.columns.len() - 1
+        })
+    }
+
+    fn entry(&mut self, address: FileAddress, file: &Arc<str>, line: u32) -> Vec<Original> {
+        let (quantities, mut originals) = (self.quantities(address, None), Vec::new());
+        let mut visit = self.visit(Role::Entry, address, (file, line), false);
+        for subject in quantities.parameters().into_iter().map(Arc::<str>::from) {
+            let parts = quantities.of(&subject, SIGNATURE_DEPTH);
+            let is_alone = parts.len() == 1;
+            for quantity in parts {
+                if self.read(address, &mut visit, &quantity, &subject, 0) == originals.len() {
+                    let is_whole = is_alone || *quantity.name == *subject;
+                    originals.push(Original { quantity, subject: subject.clone(), is_whole });
+                }
+            }
+        }
+        let whole = Vec::from_iter((0..originals.len()).filter(|&it| originals[it].is_whole));
+        self.plan.relate_all(&mut visit, &whole);
+        self.station(address).1.visits.push(visit);
+        originals
+    }
+
+    fn exit(&mut self, address: FileAddress, file: &Arc<str>, line: u32, originals: &[Original]) {
+        let quantities = self.quantities(address, None);
+        let mut visit = self.visit(Role::Exit, address, (file, line), false);
+        let (subject, results) = (Arc::from("$return"), quantities.of("$return", SIGNATURE_DEPTH));
+        let results = Vec::from_iter(
+            results.iter().map(|it| self.read(address, &mut visit, it, &subject, 0)),
+        );
+        let parameters = quantities.parameters().into_iter();
+        let now = Vec::from_iter(parameters.flat_map(|name| quantities.of(&name, SIGNATURE_DEPTH)));
+        for (index, Original { quantity, subject, is_whole }) in originals.iter().enumerate() {
+            let later = now.iter().find(|it| it.name == quantity.name && !is_whole);
+            let later = later.map(|it| self.read(address, &mut visit, it, subject, 0));
+            let result = results.first().copied().filter(|_| *is_whole || index < MOST_RELATED);
+            let term = self.plan.term(visit.point, quantity, subject, true);
+            visit.columns.push(Column { term, origin: Origin::Entry(index), needs: 0 });
+            let original = visit.columns.len() - 1;
+            later
+                .into_iter()
+                .chain(result)
+                .for_each(|other| self.plan.relate(&mut visit, [other, original]));
+        }
+        self.station(address).1.visits.push(visit);
+    }
+
+    fn bit(&mut self, local: &str) -> Option<u128> {
+        let index = self.locals.iter().position(|it| it == local).unwrap_or_else(|| {
+            self.locals.push(local.to_owned());
+            self.locals.len() - 1
+        });
+        1u128.checked_shl(index as u32)
+    }
+
+    fn statement(&mut self, row: &LineRow, file: &Arc<str>, is_part: bool, earlier: &[u32]) {
+        let (address, quantities) = (row.start, self.quantities(row.start, Some(file)));
+        let text = self.text(file, row.line).unwrap_or_default();
+        let names = mentions(&text).into_iter().filter_map(|it| self.bit(it.name()));
+        let names = names.fold(0, |all, bit| all | bit);
+        self.station(address).1.names |= names;
+        let statement = Statement::Line { file: file.clone(), line: row.line };
+        let counterpart = self.pairing.counterpart(self.side, self.instance.binary, &statement);
+        let (is_new, name) =
+            (counterpart.is_none(), if self.side == NEW { Some(statement) } else { counterpart });
+        let Some(name) = name else { return };
+        let indentation =
+            self.raw_text(file, row.line).map_or(0, |it| it.len() - it.trim_start().len());
+        let part = is_part.then(|| usize::from(row.column).saturating_sub(indentation));
+        let mut visit = self.visit(Role::Line(name, part), address, (file, row.line), is_new);
+        let globals = self.globals;
+        let exists = |name: &str| match quantities.declaration(name) {
+            Some(declared) => declared != row.line,
+            None => quantities.is_local(name) || globals.contains(name),
+        };
+        let mut related = Vec::new();
+        for path in values_read(&text, exists).into_iter().map(Arc::<str>::from) {
+            let parts = quantities.of(&path, STATEMENT_DEPTH);
+            let columns =
+                Vec::from_iter(parts.iter().map(|it| self.read(address, &mut visit, it, &path, 0)));
+            related.extend(columns.first());
+        }
+        self.plan.relate_all(&mut visit, &related);
+        let texts = Vec::from_iter(earlier.iter().filter_map(|&line| self.text(file, line)));
+        for mention in texts.iter().flat_map(|it| mentions(it)).filter(|it| exists(it.name())) {
+            let Some(path) = mention.variables().iter().find(|it| !it.contains(['[', '(', '*']))
+            else {
+                continue;
+            };
+            let Some(needs) = self.bit(mention.name()) else { continue };
+            for quantity in quantities.of(path, STATEMENT_DEPTH) {
+                self.read(address, &mut visit, &quantity, &path.as_str().into(), needs);
+            }
+        }
+        self.station(address).1.visits.push(visit);
+    }
+}

@@ -1,0 +1,287 @@
+//! `ttd regress`: what the new version's failing runs do that the base's passing runs never did.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression, Suite};
+use ttd_analysis::{Options, Place, counted};
+use ttd_replayer::{printable, shell_words};
+
+use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, clipped, paint};
+use crate::trace_arguments::{CodeOptions, ProcessChoice};
+use crate::{gui, progress};
+
+/// Without `--all`.
+const ANOMALIES: usize = 8;
+const NAMES: usize = 5;
+const CALLERS: usize = 3;
+const LONGEST_LINE: usize = 110;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The tests on the version that worked: a trace of several runs, or a folder of traces
+    base: PathBuf,
+    /// The same tests on the version that fails
+    new: PathBuf,
+    /// A run also fails if its standard output differs from that of the base's run
+    #[arg(long)]
+    compare_output: bool,
+    /// Also monitor the functions whose names match
+    #[arg(long, value_name = "REGEX")]
+    add: Vec<Regex>,
+    /// Do not monitor the functions whose names match
+    #[arg(long, value_name = "REGEX")]
+    remove: Vec<Regex>,
+    /// Print the models of the functions whose names match, too
+    #[arg(long, value_name = "REGEX")]
+    model: Option<Regex>,
+    /// List every anomaly, function and frame, not just what fits a screen
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    /// Open the window on the first failing run, with its anomalies and their models
+    #[arg(long, conflicts_with_all = ["json", "all", "model"])]
+    gui: bool,
+    #[command(flatten)]
+    process: ProcessChoice,
+    #[command(flatten)]
+    code: CodeOptions,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
+    let library = arguments.code.library()?;
+    let open = |word: &Path| library.open(word).map(|it| it.runs().to_vec());
+    let (base, new) = (open(&arguments.base)?, open(&arguments.new)?);
+    let mut warnings = Vec::from_iter(base.iter().chain(&new).flat_map(|run| run.warnings()));
+    warnings.dedup();
+    warnings.into_iter().for_each(terminal::warn);
+    let process = arguments.process.process;
+    let suite = Suite::new(&base, &new, arguments.compare_output, process.as_deref())?;
+    let monitoring = Monitoring { add: arguments.add, remove: arguments.remove };
+    if arguments.gui {
+        let traces = suite.words().into_iter().map(PathBuf::from).collect();
+        return gui::open(
+            traces,
+            &arguments.code,
+            Options { process, monitoring: Some(monitoring), ..Options::default() },
+        );
+    }
+    let regression =
+        progress::show_during(|it| ttd_analysis::regress::regress(&suite, &monitoring, it))?;
+    regression.notes.iter().for_each(terminal::warn);
+    let is_wanted = |it: &&FunctionModel| {
+        arguments.model.as_ref().is_some_and(|pattern| pattern.is_match(&it.name))
+    };
+    let models = Vec::from_iter(regression.models.iter().filter(is_wanted));
+    ensure!(
+        arguments.model.is_none() || !models.is_empty(),
+        "--model matches no monitored function; --all lists them"
+    );
+    if arguments.json {
+        terminal::print_json(&document(&regression, &models))?;
+    } else {
+        terminal::print(Report { regression: &regression, models, is_full: arguments.all })?;
+    }
+    Ok(u8::from(!regression.anomalies.is_empty()))
+}
+
+fn location(place: &Place) -> Value {
+    json!({ "file": place.file(), "line": place.line(), "function": place.function })
+}
+
+fn document(regression: &Regression, models: &[&FunctionModel]) -> Value {
+    let anomaly = |it: &Anomaly| {
+        json!({
+            "kind": it.kind(),
+            "file": it.place.file(),
+            "line": it.place.line(),
+            "function": it.place.function,
+            "text": it.text,
+            "trace": regression.failing[it.run].name(),
+            "position": it.position.to_string(),
+            "expected": it.expected,
+            "observed": it.observed,
+            "tentative": it.is_tentative,
+            "samples": it.samples,
+            "new_code": it.is_new_code,
+            "count": it.count,
+            "previous": it.previous.as_ref().map(location),
+            "stack": Vec::from_iter(it.stack.iter().map(location)),
+        })
+    };
+    json!({
+        "changed": regression.changed,
+        "monitored": regression.monitored,
+        "failing": Vec::from_iter(regression.failing.iter().map(|it| it.name())),
+        "passing_runs": { "base": regression.passing[0], "new": regression.passing[1] },
+        "anomalies": Vec::from_iter(regression.anomalies.iter().map(anomaly)),
+        "omitted": regression.omitted,
+        "models": Vec::from_iter(models.iter().copied().map(model)),
+        "notes": regression.notes,
+    })
+}
+
+fn model(model: &FunctionModel) -> Value {
+    let points = model.points.iter().map(|point| {
+        let properties = point.properties.iter().map(|it| {
+            json!({ "property": it.text, "samples": it.samples, "tentative": it.is_tentative, "new_code": it.is_new_code })
+        });
+        json!({ "point": point.title, "file": point.place.file(), "line": point.place.line(), "properties": Vec::from_iter(properties) })
+    });
+    let automata = model.diagrams.iter().map(|diagram| {
+        let transitions = diagram
+            .transitions
+            .iter()
+            .map(|it| json!({ "from": it.from, "to": it.to, "count": it.count }));
+        json!({ "states": diagram.states, "transitions": Vec::from_iter(transitions) })
+    });
+    json!({ "function": model.name, "points": Vec::from_iter(points), "automata": Vec::from_iter(automata) })
+}
+
+struct Report<'a> {
+    regression: &'a Regression,
+    models: Vec<&'a FunctionModel>,
+    is_full: bool,
+}
+
+impl Report<'_> {
+    fn at_most(&self, count: usize) -> usize {
+        if self.is_full { usize::MAX } else { count }
+    }
+
+    fn fitted(&self, text: &str) -> String {
+        clipped(&printable(&text.replace('\t', "    ")), self.at_most(LONGEST_LINE))
+    }
+
+    fn names(&self, names: &[String]) -> String {
+        match names.len() {
+            0 => "no function".into(),
+            count if count > self.at_most(NAMES) => counted(count, "function"),
+            _ => printable(&names.join(", ")).into_owned(),
+        }
+    }
+
+    fn anomaly(&self, f: &mut Formatter<'_>, number: usize, anomaly: &Anomaly) -> fmt::Result {
+        let repeats = if anomaly.count > 1 {
+            format!(", {}", counted(anomaly.count as usize, "time"))
+        } else {
+            String::new()
+        };
+        let run = match self.regression.failing.len() {
+            1 => String::new(),
+            _ => format!(" in {}", printable(&self.regression.failing[anomaly.run].name())),
+        };
+        let moment = format!("{}{run}{repeats}", anomaly.position);
+        writeln!(
+            f,
+            "\n{number:>2}. {}  {}",
+            paint(HEADING, anomaly.place.with_function()),
+            paint(FAINT, moment)
+        )?;
+        anomaly.text.iter().try_for_each(|text| writeln!(f, "    > {}", self.fitted(text)))?;
+        let evidence = paint(FAINT, format!("({})", anomaly.evidence()));
+        writeln!(
+            f,
+            "    {}  {}  {evidence}",
+            paint(PASSING, "expected"),
+            self.fitted(&anomaly.expected)
+        )?;
+        writeln!(f, "    {}  {}", paint(FAILING, "observed"), self.fitted(&anomaly.observed))?;
+        let own_code = &self.regression.failing[anomaly.run].options().own_code;
+        let callers = anomaly
+            .stack
+            .iter()
+            .skip(1)
+            .filter(|it| self.is_full || it.file().is_some_and(|file| own_code.contains(file)));
+        let callers = Vec::from_iter(callers.take(self.at_most(CALLERS)).map(Place::with_function));
+        if callers.is_empty() {
+            return Ok(());
+        }
+        writeln!(
+            f,
+            "    {}",
+            paint(FAINT, self.fitted(&format!("called from {}", callers.join(", from "))))
+        )
+    }
+
+    fn model(f: &mut Formatter<'_>, model: &FunctionModel) -> fmt::Result {
+        writeln!(
+            f,
+            "\n{}",
+            paint(HEADING, format_args!("The model of {}", printable(&model.name)))
+        )?;
+        for (index, point) in model.points.iter().enumerate() {
+            writeln!(
+                f,
+                "  {}: {}",
+                point.title,
+                printable(point.text.as_deref().unwrap_or_default())
+            )?;
+            for held in &point.properties {
+                let doubt = if held.is_tentative { "tentative: " } else { "" };
+                let evidence = format!("({doubt}{})", counted(held.samples as usize, "sample"));
+                writeln!(f, "      {}  {}", printable(&held.text), paint(FAINT, evidence))?;
+            }
+            let diagram =
+                &model.diagrams[usize::from(point.place.is_changed).min(model.diagrams.len() - 1)];
+            let steps =
+                diagram.transitions.iter().filter(|it| diagram.states[it.from] == Some(index));
+            let next =
+                std::collections::BTreeSet::from_iter(steps.filter_map(|it| diagram.states[it.to]));
+            if !next.is_empty() {
+                let titles =
+                    Vec::from_iter(next.into_iter().map(|it| model.points[it].title.as_str()));
+                writeln!(f, "      then {}", titles.join(" or "))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Display for Report<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Regression { changed, monitored, anomalies, failing, passing, omitted, .. } =
+            self.regression;
+        let (first, more) = (printable(&failing[0].name()).into_owned(), failing.len() - 1);
+        let more = if more > 0 { format!("  and {more} more") } else { String::new() };
+        writeln!(
+            f,
+            "{}    {first}  {}{more}",
+            paint(FAILING.bold(), "failing"),
+            self.fitted(&failing[0].command_line())
+        )?;
+        let runs = counted(passing[0], "run");
+        writeln!(
+            f,
+            "{}    {runs} of the base, {} of the new version",
+            paint(PASSING.bold(), "passing"),
+            passing[1]
+        )?;
+        writeln!(f, "{}    {}", paint(HEADING, "changed"), self.names(changed))?;
+        writeln!(f, "{}  {}", paint(HEADING, "monitored"), self.names(monitored))?;
+        for (index, anomaly) in anomalies.iter().take(self.at_most(ANOMALIES)).enumerate() {
+            self.anomaly(f, index + 1, anomaly)?;
+        }
+        self.models.iter().try_for_each(|model| Self::model(f, model))?;
+        let Some(anomaly) = anomalies.first() else {
+            return writeln!(
+                f,
+                "\nThe failure is not explained: the monitored functions did nothing in it that passing runs never do.\n\
+                 Monitor all functions with `--add .`, or compare it with the base's run by `ttd diff`."
+            );
+        };
+        let tentative = anomalies.iter().filter(|it| it.is_tentative).count();
+        write!(f, "\n{} firm and {tentative} tentative", anomalies.len() - tentative)?;
+        match (*omitted, anomalies.len() > self.at_most(ANOMALIES)) {
+            (_, true) => writeln!(f, "; --all lists the rest.")?,
+            (0, _) => writeln!(f, ".")?,
+            (omitted, _) => writeln!(f, ", and {omitted} more that are not kept; see --remove.")?,
+        }
+        let words = shell_words(&[failing[anomaly.run].name(), anomaly.position.to_string()]);
+        writeln!(f, "Next: {}, or add --gui.", paint(HEADING, format_args!("ttd show {words}")))
+    }
+}

@@ -1,0 +1,157 @@
+//! `ttd explain`: finds a neighbour of a failing input that passes, and the branch that parts them.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+use ttd_replayer::recording::describe_ending;
+use ttd_replayer::{printable, shell_words};
+use ttd_symbolic::explain::{Candidate, Explanation, Method, Outcome, explain};
+use ttd_symbolic::{Job, Program};
+
+use super::{SearchOptions, changes, conclude, effort_json, effort_text, finish};
+use crate::show::{location_fields, short_location};
+use crate::terminal::{HEADING, paint};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The version that gets the input right. Without one, the nearest input that exits 0 is found
+    #[arg(long, value_name = "PROG")]
+    old: Option<OsString>,
+    /// The version that fails
+    #[arg(long, value_name = "PROG")]
+    new: OsString,
+    /// A variable for the old version, such as LD_LIBRARY_PATH=old. With it, --old may be left out
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    old_env: Vec<(OsString, OsString)>,
+    /// A variable for the new version
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    new_env: Vec<(OsString, OsString)>,
+    /// The arguments of both
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<OsString>,
+    #[command(flatten)]
+    search: SearchOptions,
+}
+
+fn variable(text: &str) -> Result<(OsString, OsString), String> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or_else(|| "write it as NAME=VALUE".into())
+}
+
+pub fn run(arguments: Arguments) -> Result<u8> {
+    conclude(search(arguments))
+}
+
+fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments) -> Result<u8> {
+    let (job, settings) = search.prepare(arguments)?;
+    let old = old.or_else(|| (!old_env.is_empty()).then(|| new.clone()));
+    let old = old.map(|path| Program { path, environment: old_env });
+    let new = Program { path: new, environment: new_env };
+    let explanation = explain(&job, old.as_ref(), &new, &settings)?;
+    let failing = search.save_trace(&explanation.new, "failing.ttd")?;
+    let before = explanation.old.as_ref().map(|it| search.save_trace(it, "old.ttd")).transpose()?;
+    let best = explanation.best();
+    let passing = best.map(|it| search.save_trace(&it.new, "passing.ttd")).transpose()?;
+    let saved = best.map(|it| search.save_input(&job, &it.input)).transpose()?;
+    let document = json!({
+        "input": saved.as_ref().map(|it| it.json()),
+        "branch": best.map(branch),
+        "outcome": best.map(|it| outcome(it.outcome)),
+        "traces": { "failing": failing, "passing": passing, "old": before },
+        "candidates": Vec::from_iter(explanation.candidates.iter().map(|it| {
+            json!({ "branch": branch(it), "outcome": outcome(it.outcome), "bytes_changed": it.input.distance(&job.seed) })
+        })),
+        "effort": effort_json(&explanation.effort),
+    });
+    let mut text = match best.zip(saved) {
+        Some((best, saved)) => found(&job, &explanation, best, &saved.command(&new.path)),
+        None => not_found(&explanation),
+    };
+    text += &effort_text(&explanation.effort);
+    let other = if best.is_some_and(|it| it.method == Method::OldBranch) {
+        before
+    } else {
+        passing.or(before)
+    };
+    if let Some(other) = other {
+        writeln!(
+            text,
+            "Next: {}.",
+            paint(HEADING, format_args!("ttd diff {}", shell_words(&[failing, other])))
+        )?;
+    }
+    finish(&search, &document, &text)?;
+    Ok(u8::from(best.is_none()))
+}
+
+fn outcome(outcome: Outcome) -> &'static str {
+    ["passes", "agrees", "fails"][outcome as usize]
+}
+
+fn branch(candidate: &Candidate) -> Value {
+    let mut fields = Map::from_iter(location_fields(
+        candidate.branch.function.as_deref(),
+        candidate.branch.location.as_ref(),
+    ));
+    let rest = [
+        ("text", json!(candidate.text)),
+        ("version", json!(if candidate.method == Method::OldBranch { "old" } else { "new" })),
+        ("position", json!(candidate.position.to_string())),
+        ("keeps_other_path", json!(candidate.method != Method::Nearest)),
+    ];
+    fields.extend(rest.map(|(name, value)| (name.into(), value)));
+    fields.into()
+}
+
+fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &str) -> String {
+    let function = printable(best.branch.function.as_deref().unwrap_or("a library"));
+    let place = best
+        .branch
+        .location
+        .as_ref()
+        .map(|it| format!("at {} ", short_location(it)))
+        .unwrap_or_default();
+    let version = if best.method == Method::OldBranch { "The old version's" } else { "The" };
+    let mut text =
+        format!("{}\n", paint(HEADING, format_args!("{version} branch {place}in {function}")));
+    text.extend(best.text.iter().map(|it| format!("  > {}\n", printable(it))));
+    let relation = match best.method {
+        Method::NewBranch => {
+            "takes the failing input's path in the old version, and leaves it there in the new"
+        }
+        Method::OldBranch => {
+            "takes the failing input's path in the new version, which has no such branch"
+        }
+        Method::Nearest => {
+            "is the nearest that was found to leave the failing input's path, which it does there"
+        }
+    };
+    let ending = describe_ending(best.new.ending);
+    let result = match (best.outcome, &explanation.old) {
+        (Outcome::Fails, _) => {
+            "The versions differ on it too, so the branch may not be the cause.".into()
+        }
+        (_, Some(_)) => format!("The versions agree on it: each {ending}, with the same output."),
+        (_, None) => format!("On it the program {ending}."),
+    };
+    text + &format!(
+        "\nThis input {relation}:\n{}{result}\n  {command}\n\n",
+        changes(job, &best.input)
+    )
+}
+
+fn not_found(explanation: &Explanation) -> String {
+    let reason = match explanation.decisions {
+        [0, 0] => "no branch depends on the input that may change; see --vary",
+        _ if explanation.effort.ran_out_of_time => {
+            "the time ran out; raise --time, or cut the input down"
+        }
+        _ if explanation.candidates.is_empty() => "no other input takes another path",
+        _ => "each that takes another path fails too",
+    };
+    format!("No neighbouring input was found: {reason}.\n")
+}

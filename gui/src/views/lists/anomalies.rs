@@ -1,0 +1,53 @@
+//! What the failing run did that the other build's passing runs never do.
+
+use ttd_analysis::Side;
+use ttd_replayer::printable;
+
+use super::{Entry, List};
+use crate::marker::Marker;
+use crate::model::{Action, Workbench};
+
+pub struct Anomalies;
+
+impl List for Anomalies {
+    fn title(&self) -> &'static str {
+        "Anomalies"
+    }
+
+    fn is_offered(&self, bench: &Workbench) -> bool {
+        bench.compared.regression().is_some()
+    }
+
+    fn is_ready(&self, bench: &Workbench) -> bool {
+        bench.compared.is_about_anomalies()
+    }
+
+    fn caption(&self, bench: &Workbench, _: Side) -> Option<String> {
+        let notes = &bench.compared.regression()?.ok()?.notes;
+        (!notes.is_empty()).then(|| format!("Note: {}.", printable(&notes.join("; "))))
+    }
+
+    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+        bench.compared.regression().map_or(Ok(0), |it| Ok(it?.anomalies.len()))
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "The failure is not explained: the monitored functions did nothing that passing runs never do."
+    }
+
+    fn is_tall(&self) -> bool {
+        true
+    }
+
+    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
+        let anomaly = bench.compared.regression()?.ok()?.anomalies.get(index)?;
+        Some(Entry {
+            marker: anomaly.place.is_changed.then_some(Marker::Changed),
+            lead: (index + 1).to_string(),
+            text: format!("{}  {}", anomaly.place, printable(&anomaly.observed)),
+            detail: format!("expected {} ({})", printable(&anomaly.expected), anomaly.evidence()),
+            click: Some(Action::Anomaly(index)),
+            ..Entry::default()
+        })
+    }
+}

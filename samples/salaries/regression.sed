@@ -1,0 +1,1 @@
+s/return 0;/return -1;/

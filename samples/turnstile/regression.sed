@@ -1,0 +1,1 @@
+s/^    puts("refund");$/&\n    return;/

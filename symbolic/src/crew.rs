@@ -1,0 +1,188 @@
+//! Does the trials of a search side by side, each processor with a solver and a folder of its own.
+//! Results come back in the order of the tasks, so a search does not depend on who was quicker.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use ttd_replayer::recording::Library;
+
+use crate::context::Locator;
+use crate::path::Approximations;
+use crate::solver::{Answer, Question, Solver};
+use crate::{Error, Input, Job, Program, Trial};
+
+/// Their folders' names must be equally long, or the same input would not take the same path in each.
+const MOST_HANDS: usize = 8;
+const LONGEST_QUESTION: Duration = Duration::from_secs(10);
+
+pub struct Settings {
+    pub library: Library,
+    pub process: Option<String>,
+    /// A command line.
+    pub solver: String,
+    /// For the whole search, and for each run of the program.
+    pub time: Duration,
+    pub timeout: Duration,
+    /// Is told of the effort so far, now and then.
+    pub report: Box<dyn Fn(&Effort) + Sync>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Effort {
+    pub runs: u64,
+    pub questions: u64,
+    /// The questions that the solver did not answer in time.
+    pub unanswered: u64,
+    /// The instructions that touched input.
+    pub interpreted: u64,
+    pub ran_out_of_time: bool,
+    pub(crate) approximations: Approximations,
+}
+
+impl Effort {
+    /// What took its recorded value, and how often. The most frequent is first.
+    pub fn approximations(&self) -> Vec<(&str, u64)> {
+        let mut all = Vec::from_iter(
+            self.approximations.0.iter().map(|(what, count)| (what.as_str(), *count)),
+        );
+        all.sort_by_key(|it| std::cmp::Reverse(it.1));
+        all
+    }
+
+    fn add(&mut self, other: Self) {
+        self.runs += other.runs;
+        self.questions += other.questions;
+        self.unanswered += other.unanswered;
+        self.interpreted += other.interpreted;
+        self.approximations.add(&other.approximations);
+    }
+}
+
+pub struct Hand<'a> {
+    settings: &'a Settings,
+    folder: PathBuf,
+    solver: Solver,
+    deadline: Instant,
+    effort: Effort,
+    pub locator: Locator,
+}
+
+pub struct Crew<'a> {
+    hands: Vec<Hand<'a>>,
+    pub effort: Effort,
+    /// Trials are files in it.
+    pub scratch: TempDir,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(settings: &'a Settings) -> Result<Self, Error> {
+        let scratch = tempfile::Builder::new().prefix("ttd-search-").tempdir()?;
+        let deadline = Instant::now() + settings.time;
+        let hand = |index: usize| {
+            let (folder, solver) = (
+                std::path::absolute(scratch.path())?.join(index.to_string()),
+                Solver::start(&settings.solver)?,
+            );
+            Ok(Hand {
+                settings,
+                folder,
+                solver,
+                deadline,
+                effort: Effort::default(),
+                locator: Locator::default(),
+            })
+        };
+        let count = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_HANDS);
+        Ok(Self {
+            hands: (0..count).map(hand).collect::<Result<_, Error>>()?,
+            effort: Effort::default(),
+            scratch,
+        })
+    }
+
+    /// How many tasks keep all busy.
+    pub fn appetite(&self) -> usize {
+        4 * self.hands.len()
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.hands[0].deadline.saturating_duration_since(Instant::now())
+    }
+
+    pub fn alone<R>(
+        &mut self,
+        work: impl FnOnce(&mut Hand<'a>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let result = work(&mut self.hands[0]);
+        self.take_stock();
+        result
+    }
+
+    pub fn map<T: Sync, R: Send>(
+        &mut self,
+        tasks: &[T],
+        work: impl Fn(&mut Hand<'a>, &T) -> Result<R, Error> + Sync,
+    ) -> Result<Vec<R>, Error> {
+        let next = AtomicUsize::new(0);
+        let take_turns = |hand: &mut Hand<'a>| {
+            let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            Vec::from_iter(claimed.map_while(|index| Some((index, work(hand, tasks.get(index)?)))))
+        };
+        let mut results = std::thread::scope(|scope| {
+            let threads =
+                Vec::from_iter(self.hands.iter_mut().map(|hand| scope.spawn(|| take_turns(hand))));
+            Vec::from_iter(
+                threads.into_iter().flat_map(|it| {
+                    it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }),
+            )
+        });
+        self.take_stock();
+        results.sort_by_key(|it| it.0);
+        results.into_iter().map(|it| it.1).collect()
+    }
+
+    fn take_stock(&mut self) {
+        self.hands.iter_mut().for_each(|hand| self.effort.add(std::mem::take(&mut hand.effort)));
+        (self.hands[0].settings.report)(&self.effort);
+    }
+}
+
+impl Hand<'_> {
+    pub fn run(
+        &mut self,
+        job: &Job,
+        program: &Program,
+        input: &Input,
+        like: Option<&Trial>,
+    ) -> Result<Trial, Error> {
+        self.effort.runs += 1;
+        Trial::run(self.settings, &self.folder, job, program, input, like)
+    }
+
+    pub fn follow(
+        &mut self,
+        trial: &Trial,
+        job: &Job,
+        input: &Input,
+        brief: &crate::path::Brief,
+    ) -> Result<crate::path::Path, Error> {
+        let path = trial.follow(job, input, brief)?;
+        self.effort.interpreted += path.interpreted;
+        self.effort.approximations.add(&path.approximations);
+        Ok(path)
+    }
+
+    pub fn solve(&mut self, question: Question<'_>) -> Result<Answer, Error> {
+        // Even with no time left, there is enough to finish an easy one.
+        let now = Instant::now();
+        let deadline = self.deadline.clamp(now + LONGEST_QUESTION / 20, now + LONGEST_QUESTION);
+        let answer = self.solver.solve(question, deadline)?;
+        self.effort.questions += 1;
+        self.effort.unanswered += u64::from(matches!(answer, Answer::Unknown));
+        Ok(answer)
+    }
+}

@@ -1,0 +1,284 @@
+//! Follows a replay in its worker, and gathers the condition of its path.
+//!
+//! While no register holds input, the program runs at full speed, with watchpoints on the memory that
+//! does. From the first touch it goes one instruction at a time, until it has been quiet for a while.
+
+mod kernel;
+mod supplies;
+
+use std::time::Instant;
+
+use iced_x86::InstructionInfoFactory;
+use rustc_hash::FxHashMap;
+use ttd_analysis::dataflow::Slot;
+use ttd_replayer::machine::{Failure, Machine, Outside};
+use ttd_symbols::{Bytecode, Register, RuntimeAddress, Target};
+use ttd_trace_format::{Address, Position, ThreadId};
+
+use self::supplies::Supplies;
+use crate::condition::{self, Surroundings};
+use crate::path::{Brief, Kind, Path};
+use crate::term::{Term, Terms};
+use crate::x86::shadow::Registers;
+use crate::x86::{Decoded, Interpreter, Scene};
+
+/// After so many instructions that touch no input, it is worth setting watchpoints again.
+const QUIET: u64 = 100_000;
+/// After so many, input that is still in a register is taken to be left over.
+const STALE: u64 = 2_000_000;
+const MOST_TERMS: usize = 3_000_000;
+const MOST_DECISIONS: usize = 200_000;
+const TICKS_BETWEEN_LOOKS: u64 = 1 << 20;
+/// Where glibc keeps the descriptor in a `FILE`.
+const DESCRIPTOR_IN_FILE: u64 = 0x70;
+
+/// What a worker does with an errand: it takes an encoded brief, and gives an encoded path.
+pub fn follow(
+    errand: &[u8],
+    machine: &mut Machine,
+    outside: &mut dyn Outside,
+) -> Result<Vec<u8>, Failure> {
+    let garbled = |error: postcard::Error| Failure::System(error.to_string());
+    let brief: Brief = postcard::from_bytes(errand).map_err(garbled)?;
+    let mut follower = Follower {
+        brief: &brief,
+        it: Interpreter { used: vec![0; brief.supplies.len()], ..Interpreter::default() },
+        supplies: Supplies::new(&brief.supplies),
+        code: FxHashMap::default(),
+        factory: InstructionInfoFactory::new(),
+        thread: machine.thread,
+        other_threads: FxHashMap::default(),
+        interrupted: Vec::new(),
+        printing: None,
+        quiet: QUIET,
+        is_watching: false,
+        is_over: false,
+        path: Path::default(),
+    };
+    follower.run(machine, outside)?;
+    let Follower {
+        it: Interpreter { terms, mut decisions, approximations, used, .. }, path, ..
+    } = follower;
+    let nodes = terms.export(decisions.iter_mut().map(|it| &mut it.term));
+    postcard::to_stdvec(&Path { nodes, decisions, approximations, used, ..path }).map_err(garbled)
+}
+
+/// A call that only prints. What it decides about the input is of no interest.
+struct Printing {
+    thread: ThreadId,
+    stack_pointer: Address,
+    registers: Registers,
+    has_touched_input: bool,
+}
+
+struct Follower<'a> {
+    brief: &'a Brief,
+    it: Interpreter,
+    supplies: Supplies<'a>,
+    code: FxHashMap<Address, Decoded>,
+    factory: InstructionInfoFactory,
+    thread: ThreadId,
+    other_threads: FxHashMap<ThreadId, Registers>,
+    /// The registers of whatever a signal handler is running over.
+    interrupted: Vec<(ThreadId, Registers)>,
+    printing: Option<Printing>,
+    /// The instructions since one touched input.
+    quiet: u64,
+    /// The watchpoints cover all input.
+    is_watching: bool,
+    is_over: bool,
+    path: Path,
+}
+
+impl Surroundings for Scene<'_> {
+    fn terms(&mut self) -> &mut Terms {
+        &mut self.it.terms
+    }
+
+    fn register(&mut self, register: Register) -> Option<Term> {
+        Some(match register {
+            Register::General(number @ ..16) => self.part(Slot(number), 0, 8),
+            Register::Xmm(number) => self.part(Slot::vector(number), 0, 16),
+            _ => self.it.terms.constant(self.target.register(register)?, 128),
+        })
+    }
+
+    fn load(&mut self, address: Term, size: usize) -> Option<Term> {
+        Scene::load(self, address, size)
+    }
+}
+
+impl Follower<'_> {
+    fn scene<'a>(&'a mut self, machine: &'a Machine) -> Scene<'a> {
+        Scene { it: &mut self.it, cpu: &machine.cpu, target: machine }
+    }
+
+    fn run(&mut self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<(), Failure> {
+        let (brief, started) = (self.brief, Instant::now());
+        self.supplies.mark_arguments(&mut self.it, machine);
+        let stops =
+            brief.goal.iter().map(|it| it.address).chain(brief.printers.iter().map(|it| it.0));
+        let stops = rustc_hash::FxHashSet::from_iter(stops);
+        machine.engine.set_probes(stops.iter().copied());
+        for turn in 0u64.. {
+            let may_rush = self.may_rush();
+            if may_rush {
+                self.rush(machine)?;
+            }
+            self.it.now = machine.position();
+            if self.is_over
+                || machine.has_ended()
+                || brief.until.is_some_and(|it| self.it.now >= it)
+            {
+                break;
+            }
+            let is_large =
+                self.it.terms.nodes.len() > MOST_TERMS || self.it.decisions.len() > MOST_DECISIONS;
+            if is_large || (may_rush || turn % 4096 == 0) && started.elapsed() > brief.time {
+                self.it.approximations.note("the rest of a path that was too long to follow");
+                break;
+            }
+            if machine.is_at_instruction() {
+                self.end_printing(machine);
+                if stops.contains(&machine.cpu.pc) {
+                    self.visit_goal(machine);
+                    self.begin_printing(machine);
+                }
+                if self.is_over {
+                    break;
+                }
+                self.look(machine);
+            }
+            match machine.happening()? {
+                Some(happening) => self.let_happen(&happening, machine, outside)?,
+                None => _ = machine.step(outside)?,
+            }
+        }
+        if self.printing.as_ref().is_some_and(|it| it.has_touched_input) && brief.until.is_none() {
+            self.it.approximations.note("a call to print that never returned");
+        }
+        Ok(())
+    }
+
+    fn may_rush(&mut self) -> bool {
+        if self.quiet < QUIET || self.printing.is_some() {
+            return false;
+        }
+        if self.quiet > STALE && !self.it.registers.is_plain() {
+            self.it.approximations.note("input that lay long unused in a register");
+            self.it.registers = Registers::default();
+        }
+        (self.is_watching || self.quiet.is_multiple_of(1024) || self.quiet == QUIET)
+            && self.it.registers.is_plain()
+    }
+
+    /// Runs until something may touch input.
+    fn rush(&mut self, machine: &mut Machine) -> Result<(), Failure> {
+        if !std::mem::replace(&mut self.is_watching, true) {
+            let terms = &self.it.terms;
+            machine.set_watched(self.it.memory.sweep(|term| terms.fixed(term).is_none()), true);
+        }
+        let now = machine.position();
+        let leg = Position { tick: now.tick + TICKS_BETWEEN_LOOKS, pc: Address(0), ..now };
+        machine.run_to(self.brief.until.map_or(leg, |it| it.min(leg))).map(drop)
+    }
+
+    fn stir(&mut self) {
+        (self.quiet, self.is_watching) = (0, false);
+    }
+
+    fn look(&mut self, machine: &Machine) {
+        let (pc, cpu) = (machine.cpu.pc, &*machine.cpu);
+        if !self.code.contains_key(&pc) {
+            let Ok(instruction) = machine.engine.instruction_at(pc) else { return };
+            self.code.insert(pc, Decoded::new(instruction, &mut self.factory));
+        }
+        let decoded = &self.code[&pc];
+        let is_touched = self.it.is_touched(decoded, cpu);
+        let completes = machine
+            .event_here()
+            .is_none_or(|it| !matches!(it.kind, ttd_trace_format::EventKind::Signal { .. }));
+        self.quiet += 1;
+        match self.printing.as_mut().filter(|it| it.thread == self.thread) {
+            None if is_touched => {
+                self.it.interpret(decoded, cpu, machine);
+                self.path.interpreted += 1;
+                self.stir();
+            }
+            printing => {
+                printing.into_iter().for_each(|it| it.has_touched_input |= is_touched);
+                if completes {
+                    self.it.pass_over(decoded, cpu);
+                }
+            }
+        }
+    }
+
+    fn truth(&mut self, code: &Bytecode, machine: &Machine) -> Term {
+        let actual = u128::from(code.test(machine).unwrap_or(false));
+        let term = condition::truth(code, &mut self.scene(machine));
+        term.filter(|it| self.it.terms.value(*it) == actual).unwrap_or_else(|| {
+            self.it.approximations.note("a condition with floats, texts or containers");
+            self.it.terms.constant(actual, 1)
+        })
+    }
+
+    fn visit_goal(&mut self, machine: &Machine) {
+        let Some(post) = self.brief.goal.iter().find(|it| it.address == machine.cpu.pc) else {
+            return;
+        };
+        self.path.visits += 1;
+        if self.path.visits <= self.brief.early_visits || self.brief.until.is_some() {
+            return;
+        }
+        for assumption in &post.assumptions {
+            let holds = self.truth(assumption, machine);
+            self.it.decide(holds, Kind::Assumption);
+            self.is_over = self.it.terms.value(holds) == 0;
+            if self.is_over {
+                return;
+            }
+        }
+        match post.condition.as_ref().map(|it| self.truth(it, machine)) {
+            Some(holds) if self.it.terms.value(holds) == 0 => self.it.decide(holds, Kind::Goal),
+            _ => (self.path.arrival, self.is_over) = (Some(self.it.now), true),
+        }
+    }
+
+    fn begin_printing(&mut self, machine: &Machine) {
+        let cpu = &machine.cpu;
+        let Some((_, stream)) = self.brief.printers.iter().find(|it| it.0 == cpu.pc) else {
+            return;
+        };
+        let is_standard = stream.is_none_or(|register| {
+            let (mut descriptor, file) = ([0; 4], cpu.general[usize::from(register % 16)]);
+            Target::read(
+                machine,
+                RuntimeAddress(file.wrapping_add(DESCRIPTOR_IN_FILE)),
+                &mut descriptor,
+            ) && matches!(i32::from_le_bytes(descriptor), 1 | 2)
+        });
+        if is_standard && self.printing.is_none() {
+            let (thread, registers) = (self.thread, self.it.registers.clone());
+            self.printing = Some(Printing {
+                thread,
+                stack_pointer: cpu.stack_pointer(),
+                registers,
+                has_touched_input: false,
+            });
+        }
+    }
+
+    fn end_printing(&mut self, machine: &Machine) {
+        let is_over = |it: &mut Printing| {
+            it.thread == self.thread && machine.cpu.stack_pointer() > it.stack_pointer
+        };
+        let Some(printing) = self.printing.take_if(is_over) else { return };
+        self.it.registers = printing.registers;
+        self.it.registers.keep_callee_saved();
+        if printing.has_touched_input {
+            let result = self.it.terms.opaque(machine.cpu.general[0].into(), 64);
+            self.it.set_register(Slot::RAX, 0, result);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! A command, and the parts of its input that may vary.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::path::{Channel, Supply};
+use crate::{Error, refuse};
+
+const LARGEST_INPUT: usize = 256 << 10;
+const MOST_SOURCES: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    StandardInput,
+    /// From 1.
+    Argument(usize),
+    File(PathBuf),
+}
+
+impl FromStr for Source {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once(':') {
+            None if text == "stdin" => Some(Self::StandardInput),
+            Some(("arg", number)) => number.parse().ok().filter(|it| *it > 0).map(Self::Argument),
+            Some(("file", path)) if !path.is_empty() => Some(Self::File(path.into())),
+            _ => None,
+        }
+        .ok_or_else(|| "give stdin, arg:N (from 1) or file:PATH".into())
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StandardInput => f.write_str("stdin"),
+            Self::Argument(number) => write!(f, "arg:{number}"),
+            Self::File(path) => write!(f, "file:{}", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub path: OsString,
+    /// Added to this process's own.
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+/// The bytes of each of a job's sources.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Input(pub Vec<Vec<u8>>);
+
+impl Input {
+    pub fn size(&self) -> usize {
+        self.0.iter().map(Vec::len).sum()
+    }
+
+    /// How many bytes differ, or are in only one.
+    pub fn distance(&self, other: &Self) -> usize {
+        let between = |(a, b): (&Vec<u8>, &Vec<u8>)| {
+            a.len().abs_diff(b.len()) + a.iter().zip(b).filter(|(a, b)| a != b).count()
+        };
+        self.0.iter().zip(&other.0).map(between).sum()
+    }
+
+    /// A source's byte. Past the end it is a guess: more of the last line, or of the last two bytes.
+    pub(crate) fn byte(&self, source: usize, index: usize) -> u8 {
+        let bytes = &self.0[source];
+        let unit = match bytes.split_last() {
+            None => b"a",
+            Some((b'\n', rest)) => {
+                &bytes[rest.iter().rposition(|it| *it == b'\n').map_or(0, |it| it + 1)..]
+            }
+            Some(_) => &bytes[bytes.len().saturating_sub(2)..],
+        };
+        bytes.get(index).copied().unwrap_or_else(|| unit[(index - bytes.len()) % unit.len()])
+    }
+
+    pub(crate) fn resized(&self, source: usize, length: usize) -> Self {
+        let mut input = self.clone();
+        input.0[source] = (0..length).map(|index| self.byte(source, index)).collect();
+        input
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    arguments: Vec<OsString>,
+    standard_input: Option<Vec<u8>>,
+    pub sources: Vec<Source>,
+    pub seed: Input,
+    /// For each source, the most bytes that it may grow to, and how many may not change.
+    pub longest: Vec<usize>,
+    pub(crate) kept: Vec<usize>,
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    std::fs::read(path).or_else(|error| refuse(format!("cannot read {}: {error}", path.display())))
+}
+
+impl Job {
+    /// With no `sources`, it varies standard input if that is given, and else the arguments.
+    pub fn new(
+        arguments: Vec<OsString>,
+        standard_input: Option<&Path>,
+        sources: &[Source],
+        longest: Option<usize>,
+    ) -> Result<Self, Error> {
+        let mut standard_input = standard_input.map(read).transpose()?;
+        let mut unique = Vec::new();
+        sources.iter().for_each(|it| {
+            if !unique.contains(it) {
+                unique.push(it.clone())
+            }
+        });
+        let sources = match (unique, &standard_input) {
+            (sources, _) if !sources.is_empty() => sources,
+            (_, Some(_)) => vec![Source::StandardInput],
+            _ => (1..=arguments.len()).map(Source::Argument).collect(),
+        };
+        if !(1..=MOST_SOURCES).contains(&sources.len()) {
+            return refuse(format!(
+                "give from 1 to {MOST_SOURCES} inputs to vary: --stdin FILE, arguments after --, or --vary"
+            ));
+        }
+        let (mut seed, mut bounds) = (Input::default(), Vec::new());
+        for source in &sources {
+            let bytes = match source {
+                Source::StandardInput => standard_input.get_or_insert_default().clone(),
+                Source::File(path)
+                    if path.is_absolute()
+                        && !arguments.iter().any(|it| replace(it, path, Path::new("")) != *it) =>
+                {
+                    return refuse(format!(
+                        "{source} is not among the arguments, so give its path from this folder"
+                    ));
+                }
+                Source::File(path) => read(path)?,
+                Source::Argument(number) => match arguments.get(number - 1) {
+                    Some(word) => word.as_bytes().to_vec(),
+                    None => {
+                        return refuse(format!(
+                            "there is no {source}: the command has {}",
+                            ttd_analysis::counted(arguments.len(), "argument")
+                        ));
+                    }
+                },
+            };
+            let usual = if let Source::Argument(_) = source {
+                bytes.len() + 16
+            } else {
+                2 * bytes.len() + 64
+            };
+            if bytes.len().max(longest.unwrap_or(0)) > LARGEST_INPUT {
+                return refuse(format!(
+                    "{source} would be over {} KiB, too much to vary; cut it down first",
+                    LARGEST_INPUT >> 10
+                ));
+            } else if longest.is_some_and(|it| it < bytes.len()) {
+                return refuse(format!(
+                    "{source} has {} bytes already, which is more than --max-input",
+                    bytes.len()
+                ));
+            }
+            bounds.push(longest.unwrap_or(usual));
+            seed.0.push(bytes);
+        }
+        Ok(Self {
+            arguments,
+            standard_input,
+            kept: vec![0; sources.len()],
+            sources,
+            seed,
+            longest: bounds,
+        })
+    }
+
+    pub fn standard_input<'a>(&'a self, input: &'a Input) -> Option<&'a [u8]> {
+        let varied = self.sources.iter().position(|it| *it == Source::StandardInput);
+        varied.map(|it| &input.0[it]).or(self.standard_input.as_ref()).map(Vec::as_slice)
+    }
+
+    /// `moved` says where a varied file now is, by the index of its source.
+    pub fn arguments(
+        &self,
+        input: &Input,
+        moved: impl Fn(usize) -> Option<PathBuf>,
+    ) -> Vec<OsString> {
+        let mut arguments = self.arguments.clone();
+        for (index, source) in self.sources.iter().enumerate() {
+            match (source, moved(index)) {
+                (Source::Argument(number), _) => {
+                    arguments[number - 1] = OsString::from_vec(input.0[index].clone())
+                }
+                (Source::File(old), Some(new)) => {
+                    arguments.iter_mut().for_each(|it| *it = replace(it, old, &new))
+                }
+                _ => {}
+            }
+        }
+        arguments
+    }
+
+    pub(crate) fn supplies(&self, input: &Input) -> Vec<Supply> {
+        let supply = |(index, source): (usize, &Source)| Supply {
+            channel: match source {
+                Source::StandardInput => Channel::StandardInput,
+                Source::Argument(number) => Channel::Argument(self.arguments.len() - number),
+                Source::File(path) => {
+                    Channel::File(path.file_name().unwrap_or_default().as_bytes().to_vec())
+                }
+            },
+            bytes: input.0[index].clone(),
+            kept: self.kept[index],
+            longest: self.longest[index],
+        };
+        self.sources.iter().enumerate().map(supply).collect()
+    }
+
+    pub(crate) fn is_argument(&self, source: usize) -> bool {
+        matches!(self.sources[source], Source::Argument(_))
+    }
+}
+
+/// In a word that is the path, or that ends in `=` and the path.
+fn replace(word: &OsStr, old: &Path, new: &Path) -> OsString {
+    let lead = word.as_bytes().strip_suffix(old.as_os_str().as_bytes());
+    match lead.filter(|it| it.is_empty() || it.ends_with(b"=")) {
+        Some(lead) => OsString::from_vec([lead, new.as_os_str().as_bytes()].concat()),
+        None => word.to_owned(),
+    }
+}

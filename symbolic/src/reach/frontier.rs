@@ -1,0 +1,217 @@
+//! The tree of the paths seen so far, and which of its open forks to try next.
+//!
+//! As in the paper, a way that leads nearer to the goal weighs more. Each try at one place in the code
+//! also counts as one more step of distance for it, so that no loop can starve the rest.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_trace_format::Address;
+
+use crate::context::Context;
+use crate::distance::Distances;
+use crate::path::{Decision, Kind};
+use crate::solver::Formula;
+use crate::term::{Term, Variable};
+use crate::{Input, Job};
+
+/// In branches: for a decision with no known way to the goal, for each return on the way there, for one
+/// in a library, for an address in place of a branch, and for a guess.
+const FAR: u32 = 100;
+const RETURN: u32 = 2;
+const FOREIGN: u32 = 4;
+const PIN: u32 = 8;
+const GUESS: u32 = 2;
+/// The bytes that a guess at a longer stream adds.
+const STRETCH: usize = 256;
+
+/// One run's path.
+pub struct Route {
+    pub input: Input,
+    pub formula: Formula,
+    /// For each decision after the rules.
+    pub contexts: Vec<Context>,
+}
+
+#[derive(Clone)]
+pub enum Task {
+    /// Change a decision, by its index in the formula, to none of the values that its fork has had.
+    Fork { route: Arc<Route>, index: usize, key: u64, seen: Vec<u128> },
+    /// Run this. Only an argument's other lengths are needed for a proof.
+    Guess(Input),
+}
+
+/// An instruction, the own call that led to it, and the value to get away from.
+type Place = (Address, Option<Address>, u128);
+
+#[derive(Default)]
+struct Queue {
+    tries: u32,
+    /// By distance, then the shortest input, then age.
+    waiting: BinaryHeap<Reverse<(u32, usize, usize)>>,
+}
+
+pub struct Frontier<'a> {
+    job: &'a Job,
+    distances: Distances,
+    /// By the hash of the way there: the values that a decision has had.
+    forks: FxHashMap<u64, Vec<u128>>,
+    queues: BTreeMap<Place, Queue>,
+    tasks: Vec<Option<Task>>,
+    /// The lengths of the arguments that have been run, or are about to be.
+    shapes: FxHashSet<Vec<usize>>,
+    stretches: FxHashSet<Input>,
+    pub paths: u64,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl<'a> Frontier<'a> {
+    pub fn new(job: &'a Job, distances: Distances) -> Self {
+        let (forks, queues, tasks, shapes, stretches, paths) = Default::default();
+        Self { job, distances, forks, queues, tasks, shapes, stretches, paths }
+    }
+
+    fn shape(&self, input: &Input) -> Vec<usize> {
+        Vec::from_iter(
+            input
+                .0
+                .iter()
+                .enumerate()
+                .map(|(source, it)| if self.job.is_argument(source) { it.len() } else { 0 }),
+        )
+    }
+
+    fn distance(&self, decision: &Decision, context: &Context) -> u32 {
+        let (start, extra) = match decision.kind {
+            Kind::Goal | Kind::Assumption => return 0,
+            Kind::Branch(Some(other)) => (other, 0),
+            Kind::Pin => (decision.position.pc, PIN),
+            _ => (decision.position.pc, 0),
+        };
+        let ways = (0..).zip([&start].into_iter().chain(&context.calls));
+        let nearest =
+            ways.filter_map(|(depth, it)| Some(self.distances.from(*it)? + depth * RETURN)).min();
+        nearest.unwrap_or(FAR).min(FAR) + extra + if context.is_own { 0 } else { FOREIGN }
+    }
+
+    fn push(&mut self, place: Place, distance: u32, size: usize, task: Task) {
+        self.queues.entry(place).or_default().waiting.push(Reverse((
+            distance,
+            size,
+            self.tasks.len(),
+        )));
+        self.tasks.push(Some(task));
+    }
+
+    /// Puts a fork in its queue. Returns its distance, and whether its place is a new one of the program's own.
+    pub fn offer(&mut self, route: &Arc<Route>, index: usize, key: u64) -> (u32, bool) {
+        let (decision, context) =
+            (&route.formula.path.decisions[index], &route.contexts[index - route.formula.rules]);
+        let value = if let Kind::Branch(_) = decision.kind {
+            route.formula.path.value_of(decision)
+        } else {
+            0
+        };
+        let place = (decision.position.pc, context.site.as_ref().map(|it| it.address), value);
+        let (distance, is_new) =
+            (self.distance(decision, context), context.is_own && !self.queues.contains_key(&place));
+        self.push(
+            place,
+            distance,
+            route.input.size(),
+            Task::Fork { route: route.clone(), index, key, seen: Vec::new() },
+        );
+        (distance, is_new)
+    }
+
+    pub fn absorb(&mut self, route: Route) {
+        let (route, job) = (Arc::new(route), self.job);
+        let (path, shape) = (&route.formula.path, self.shape(&route.input));
+        let (mut way, mut nearest, mut novelties) = (hash(&shape), FAR, Vec::new());
+        for (index, decision) in path.decisions.iter().enumerate().skip(route.formula.rules) {
+            let (key, value) = (hash((way, decision.position.pc)), path.value_of(decision));
+            way = hash((key, value));
+            let seen = self.forks.entry(key).or_default();
+            let is_first = seen.is_empty();
+            seen.extend((!seen.contains(&value)).then_some(value));
+            if is_first
+                && decision.kind != Kind::Status
+                && (decision.kind, value) != (Kind::Assumption, 1)
+            {
+                let (distance, is_new) = self.offer(&route, index, key);
+                nearest = nearest.min(distance);
+                novelties.extend(is_new.then_some(decision.term));
+            }
+        }
+        self.paths += u64::from(self.forks.insert(way, Vec::new()).is_none());
+        self.shapes.insert(shape);
+        for (source, bytes) in route.input.0.iter().enumerate().filter(|it| job.is_argument(it.0)) {
+            let lengths = [bytes.len() + 1, bytes.len().wrapping_sub(1)].into_iter();
+            for length in lengths.filter(|it| (job.kept[source]..=job.longest[source]).contains(it))
+            {
+                let guess = route.input.resized(source, length);
+                if self.shapes.insert(self.shape(&guess)) {
+                    self.guess(nearest + guess.size().abs_diff(job.seed.size()) as u32, guess);
+                }
+            }
+        }
+        for term in novelties {
+            let guess = self.stretched(&route, term).filter(|it| self.stretches.insert(it.clone()));
+            guess.into_iter().for_each(|it| self.guess(nearest, it));
+        }
+    }
+
+    fn guess(&mut self, distance: u32, input: Input) {
+        self.push((Address(0), None, 0), distance + GUESS, input.size(), Task::Guess(input));
+    }
+
+    /// The input up to the last byte of a stream that a term depends on, and then its last step again and
+    /// again. A loop's counter is no term, so no solver would think of that.
+    fn stretched(&self, route: &Route, term: Term) -> Option<Input> {
+        let Variable::Byte { source, index } = route.formula.variables_of(term).pop_last()? else {
+            return None;
+        };
+        let (source, index) = (usize::from(source), index as usize);
+        let rest = route.input.0[source].get(index..).filter(|_| !self.job.is_argument(source))?;
+        let end = (index + 1 + rest.iter().position(|it| *it == b'\n').unwrap_or(0))
+            .max(self.job.kept[source]);
+        Some(
+            route
+                .input
+                .resized(source, end)
+                .resized(source, self.job.longest[source].min(end + STRETCH)),
+        )
+    }
+
+    /// How many values a fork has had.
+    pub fn width(&self, key: u64) -> usize {
+        self.forks.get(&key).map_or(0, Vec::len)
+    }
+
+    pub fn next(&mut self) -> Option<Task> {
+        loop {
+            let costed = self.queues.values_mut().filter_map(|it| {
+                Some((it.waiting.peek().map(|Reverse(top)| (top.0 + it.tries, top.1, top.2))?, it))
+            });
+            let (_, queue) = costed.min_by_key(|it| it.0)?;
+            let mut task = self.tasks[queue.waiting.pop()?.0.2].take()?;
+            if let Task::Fork { route, index, key, seen } = &mut task {
+                seen.clone_from(self.forks.get(key)?);
+                let term = route.formula.path.decisions[*index].term;
+                if seen.len() == 2 && route.formula.path.nodes[term.0 as usize].bits == 1 {
+                    continue;
+                }
+            }
+            queue.tries += 1;
+            return Some(task);
+        }
+    }
+}

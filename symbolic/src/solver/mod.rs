@@ -1,0 +1,238 @@
+//! Finds the input nearest to a given one on which a decision of its path goes another way.
+//!
+//! One solver process takes question after question. Nearness is a list of wishes, such
+//! as that a byte stays, or at least stays a digit. They are assumed, and given up one by one for as
+//! long as the solver names some as the obstacle.
+
+pub mod process;
+mod slice;
+pub mod text;
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::time::Instant;
+
+use self::process::Process;
+use self::text::{bits_of, equality, literal, name_of};
+use crate::path::{Kind, Path};
+use crate::term::{Shape, Term, Variable};
+use crate::{Error, Input, Job};
+
+/// After so many rounds, all the wishes that are in the way are given up at once.
+const CAREFUL_ROUNDS: usize = 24;
+
+/// A path, after the rules that every input must obey.
+pub struct Formula {
+    pub path: Path,
+    /// How many of its decisions are rules.
+    pub rules: usize,
+}
+
+impl Formula {
+    pub fn new<'a>(rules: &Path, paths: impl IntoIterator<Item = &'a Path>) -> Self {
+        let mut path = rules.clone();
+        paths.into_iter().for_each(|it| path.append(it));
+        Self { path, rules: rules.decisions.len() }
+    }
+
+    pub fn variables_of(&self, term: Term) -> BTreeSet<Variable> {
+        variables_in(&self.path, &slice::cone(&self.path, [term].into_iter()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub job: &'a Job,
+    pub formula: &'a Formula,
+    pub input: &'a Input,
+    /// A decision, and the values that it may not have. All before it keep theirs. Without it, the
+    /// input only has to obey the rules.
+    pub change: Option<(usize, &'a [u128])>,
+    /// Addresses and sizes before it need not stay.
+    pub ignores_pins: bool,
+}
+
+pub enum Answer {
+    Found(Input),
+    Impossible,
+    /// The solver gave up, or ran out of time.
+    Unknown,
+}
+
+pub struct Solver {
+    command: String,
+    process: Option<Process>,
+}
+
+struct Wish {
+    /// The least is given up first.
+    firmness: (u8, bool, std::cmp::Reverse<Variable>),
+    text: String,
+}
+
+impl Solver {
+    pub fn start(command: &str) -> Result<Self, Error> {
+        Ok(Self { command: command.into(), process: Some(Process::start(command)?) })
+    }
+
+    pub fn solve(&mut self, question: Question<'_>, deadline: Instant) -> Result<Answer, Error> {
+        let Question { formula: Formula { path, rules }, change, ignores_pins, .. } = question;
+        let mut process = self.process.take().map_or_else(|| Process::start(&self.command), Ok)?;
+        let holds = |index: &usize| {
+            !matches!(
+                (path.decisions[*index].kind, ignores_pins),
+                (Kind::Goal, _) | (Kind::Pin, true)
+            )
+        };
+        let wanted = Vec::from_iter((0..*rules).chain(change.map(|it| it.0)));
+        let mut held =
+            slice::related(path, &wanted, (*rules..change.map_or(0, |it| it.0)).filter(holds));
+        held.extend(0..*rules);
+        let term = |index: usize| path.decisions[index].term;
+        let cone = slice::cone(path, held.iter().chain(&wanted).map(|it| term(*it)));
+        let variables = variables_in(path, &cone);
+        let kept = held.iter().map(|it| &path.decisions[*it]).map(|decision| {
+            let value = if decision.kind == Kind::Assumption { 1 } else { path.value_of(decision) };
+            equality(&path.nodes, decision.term, value)
+        });
+        let refused = change.into_iter().flat_map(|(index, values)| {
+            values
+                .iter()
+                .map(move |it| format!("(not {})", equality(&path.nodes, term(index), *it)))
+        });
+        let all = format!("(and true true {})", String::from_iter(kept.chain(refused)));
+        let mut script = "(push 1)".to_owned();
+        script.extend(variables.iter().map(|it| text::declaration(*it)));
+        let _ = writeln!(script, "(assert {})", text::bound(&path.nodes, cone.into_iter(), &all));
+        script.extend(variables.iter().map(|it| format!("(assert {})\n", domain(&question, *it))));
+        process.tell(&script);
+        let own = change.map(|it| question.formula.variables_of(term(it.0))).unwrap_or_default();
+        let wishes = Vec::from_iter(
+            variables.iter().flat_map(|it| wishes(question.input, *it, own.contains(it))),
+        );
+        let Some(values) = satisfy(&mut process, &variables, wishes, deadline)? else {
+            return Ok(Answer::Unknown);
+        };
+        process.tell("(pop 1)\n");
+        self.process = Some(process);
+        Ok(values.map_or(Answer::Impossible, |it| {
+            Answer::Found(changed(question.input, &variables, it))
+        }))
+    }
+}
+
+fn variables_in(path: &Path, cone: &[Term]) -> BTreeSet<Variable> {
+    let variable = |term: &Term| {
+        if let Shape::Variable(it) = path.nodes[term.0 as usize].shape { Some(it) } else { None }
+    };
+    cone.iter().filter_map(variable).collect()
+}
+
+fn within(variable: Variable, least: usize, most: usize) -> String {
+    let (name, [least, most]) =
+        (name_of(variable), [least, most].map(|it| literal(it as u128, bits_of(variable))));
+    format!("(and (bvule {least} {name}) (bvule {name} {most}))")
+}
+
+fn domain(Question { job, input, .. }: &Question<'_>, variable: Variable) -> String {
+    let (least, most) = match variable {
+        Variable::Length { source } => match usize::from(source) {
+            source if job.is_argument(source) => (input.0[source].len(), input.0[source].len()),
+            source => (job.kept[source], job.longest[source]),
+        },
+        Variable::Byte { source, index } => match (usize::from(source), index as usize) {
+            (source, index) if index < job.kept[source] => {
+                (input.byte(source, index).into(), input.byte(source, index).into())
+            }
+            (source, _) => (job.is_argument(source).into(), 255),
+        },
+    };
+    within(variable, least, most)
+}
+
+fn wishes(input: &Input, variable: Variable, is_own: bool) -> Vec<Wish> {
+    let ranges = match variable {
+        Variable::Length { source } => {
+            let length = input.0[usize::from(source)].len();
+            Vec::from_iter(
+                [0, 1, 2, 4, 8, 16, 64, 256].map(|it| (length.saturating_sub(it), length + it)),
+            )
+        }
+        Variable::Byte { source, index } => {
+            let byte = input.byte(source.into(), index as usize);
+            let classes = [byte..=byte, b'0'..=b'9', b'a'..=b'z', b'A'..=b'Z']
+                .into_iter()
+                .filter(|it| it.contains(&byte));
+            let text = [b' '..=b'~', b'\t'..=b'~']
+                .into_iter()
+                .filter(|_| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+            classes.chain(text).map(|it| ((*it.start()).into(), (*it.end()).into())).collect()
+        }
+    };
+    let wish = |(rank, (least, most))| Wish {
+        firmness: (rank, !is_own, std::cmp::Reverse(variable)),
+        text: within(variable, least, most),
+    };
+    (0..).zip(ranges).map(wish).collect()
+}
+
+/// `None` if the solver does not know; `Some(None)` if there is no solution; or the variables' values.
+fn satisfy(
+    process: &mut Process,
+    variables: &BTreeSet<Variable>,
+    wishes: Vec<Wish>,
+    deadline: Instant,
+) -> Result<Option<Option<Vec<u128>>>, Error> {
+    match process.ask("(check-sat)", deadline)?.as_deref() {
+        Some("sat") if variables.is_empty() => return Ok(Some(Some(Vec::new()))),
+        Some("sat") => {}
+        Some("unsat") => return Ok(Some(None)),
+        _ => return Ok(None),
+    }
+    let script = wishes.iter().enumerate().map(|(index, it)| {
+        format!("(declare-fun w{index} () Bool)(assert (=> w{index} {}))\n", it.text)
+    });
+    process.tell(&script.collect::<String>());
+    let mut standing = BTreeSet::from_iter(0..wishes.len());
+    for round in 0.. {
+        let names = String::from_iter(standing.iter().map(|it| format!("w{it} ")));
+        match process.ask(&format!("(check-sat-assuming ({names}))"), deadline)?.as_deref() {
+            Some("sat") => break,
+            Some("unsat") => {}
+            _ => return Ok(None),
+        }
+        let Some(core) = process.ask("(get-unsat-assumptions)", deadline)? else { return Ok(None) };
+        let core = core.split([' ', '(', ')']).filter_map(|it| it.strip_prefix('w')?.parse().ok());
+        let core = Vec::from_iter(core.filter(|it| standing.contains(it)));
+        let Some(least) = core.iter().map(|&it| wishes[it].firmness).min() else { return Ok(None) };
+        let is_given_up = |it: &&usize| {
+            if round < CAREFUL_ROUNDS {
+                wishes[**it].firmness == least
+            } else {
+                wishes[**it].firmness.0 == least.0
+            }
+        };
+        core.iter().filter(is_given_up).for_each(|it| _ = standing.remove(it));
+    }
+    let names = String::from_iter(variables.iter().map(|it| name_of(*it) + " "));
+    let values =
+        process.ask(&format!("(get-value ({names}))"), deadline)?.map(|it| text::numbers(&it));
+    Ok(values.filter(|it| it.len() == variables.len()).map(Some))
+}
+
+/// Lengths come first among the variables.
+fn changed(input: &Input, variables: &BTreeSet<Variable>, values: Vec<u128>) -> Input {
+    let mut input = input.clone();
+    for (variable, value) in variables.iter().zip(values) {
+        match *variable {
+            Variable::Length { source } => input = input.resized(source.into(), value as usize),
+            Variable::Byte { source, index } => {
+                input.0[usize::from(source)]
+                    .get_mut(index as usize)
+                    .into_iter()
+                    .for_each(|it| *it = value as u8);
+            }
+        }
+    }
+    input
+}

@@ -1,0 +1,222 @@
+//! Records a program on one input, confined to a scratch folder.
+
+mod confine;
+mod mirror;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempPath;
+use ttd_replayer::recording::Recording;
+use ttd_replayer::session::{Session, SessionOptions};
+use ttd_trace_format::{Address, Ending, ImageId};
+
+pub use self::confine::confine;
+use crate::path::{Brief, Path as PathCondition};
+use crate::{Error, Input, Job, Program, Settings, Source, refuse};
+
+/// Of glibc's, with the register of the `FILE` argument.
+const PRINTERS: [(&str, Option<u8>); 13] = [
+    ("printf", None),
+    ("vprintf", None),
+    ("__printf_chk", None),
+    ("puts", None),
+    ("putchar", None),
+    ("fprintf", Some(7)),
+    ("vfprintf", Some(7)),
+    ("__fprintf_chk", Some(7)),
+    ("__vfprintf_chk", Some(7)),
+    ("fputs", Some(6)),
+    ("fputc", Some(6)),
+    ("putc", Some(6)),
+    ("fwrite", Some(1)),
+];
+
+pub struct Trial {
+    pub recording: Recording,
+    pub image: ImageId,
+    pub ending: Ending,
+    /// A digest of its standard output.
+    output: u128,
+    file: TempPath,
+}
+
+impl Trial {
+    /// `folder` is made afresh. The run gets the clock and the random bytes of `like`.
+    pub(crate) fn run(
+        settings: &Settings,
+        folder: &Path,
+        job: &Job,
+        program: &Program,
+        input: &Input,
+        like: Option<&Self>,
+    ) -> Result<Self, Error> {
+        let _ = fs::remove_dir_all(folder);
+        fs::create_dir_all(folder.join("tmp"))?;
+        let (work, arguments) = furnish(folder, job, program, input)?;
+        let [trace, stdin, stdout, stderr] =
+            ["run.ttd", "stdin", "stdout", "stderr"].map(|it| folder.join(it));
+        fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args(["record", "--timeout", &settings.timeout.as_secs_f64().to_string(), "-o"])
+            .arg(&trace);
+        if let Some(like) = like {
+            command.arg("--like").arg(&like.file);
+        }
+        if !settings.library.options().sandbox.is_optional {
+            command.arg("--confine").arg(folder);
+        }
+        command.arg("--").arg(&program.path).args(arguments).current_dir(&work);
+        command
+            .env("PWD", &work)
+            .env("TMPDIR", folder.join("tmp"))
+            .envs(program.environment.iter().cloned());
+        let streams =
+            [File::open(&stdin)?, File::create(&stdout)?, File::create(&stderr)?].map(Stdio::from);
+        let [input, output, error] = streams;
+        ttd_recorder::with_inherited_signals(command.stdin(input).stdout(output).stderr(error))
+            .status()?;
+        let file = tempfile::Builder::new()
+            .suffix(".ttd")
+            .tempfile_in(folder.parent().unwrap_or(folder))?
+            .into_temp_path();
+        if fs::rename(&trace, &file).is_err() {
+            let complaint = String::from_utf8_lossy(&fs::read(&stderr)?).into_owned();
+            return refuse(
+                complaint
+                    .lines()
+                    .last()
+                    .unwrap_or("the recording failed")
+                    .trim_start_matches("ttd: "),
+            );
+        }
+        let recording = settings.library.open(&file)?.first_failing().clone();
+        let ending = recording.run().end.as_ref().map_or(Ending::Lost, |it| it.ending);
+        Ok(Self {
+            image: recording.choose_image(settings.process.as_deref())?,
+            recording,
+            ending,
+            output: digest(&stdout)?,
+            file,
+        })
+    }
+
+    /// Whether both gave the same output and status.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (self.ending, self.output) == (other.ending, other.output)
+    }
+
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        fs::copy(&self.file, path).map(drop)
+    }
+
+    pub(crate) fn session(&self) -> Result<Session, Error> {
+        Ok(Session::open(&self.recording, self.image, &SessionOptions::default())?)
+    }
+
+    pub(crate) fn printers(&self) -> Result<Vec<(Address, Option<u8>)>, Error> {
+        let end = self.recording.image(self.image)?.end_tick();
+        let layout = self.recording.layout_at(ttd_trace_format::Position {
+            image: self.image,
+            tick: end,
+            pc: Address(0),
+        })?;
+        let mut printers = Vec::new();
+        for loaded in layout.binaries()?.iter().filter(|it| it.binary.name().starts_with("libc.so"))
+        {
+            for symbol in
+                loaded.binary.portable_module().into_iter().flat_map(|it| it.function_symbols())
+            {
+                let printer = PRINTERS.iter().find(|it| it.0 == symbol.linkage_name());
+                printers.extend(printer.map(|it| (loaded.to_runtime(symbol.address), it.1)));
+            }
+        }
+        Ok(printers)
+    }
+
+    /// `brief` need not have its supplies.
+    pub(crate) fn follow(
+        &self,
+        job: &Job,
+        input: &Input,
+        brief: &Brief,
+    ) -> Result<PathCondition, Error> {
+        let brief = Brief { supplies: job.supplies(input), ..brief.clone() };
+        let errand = postcard::to_stdvec(&brief).or_else(|error| refuse(error.to_string()))?;
+        let path = postcard::from_bytes::<PathCondition>(&self.session()?.errand(&errand)?).ok();
+        let Some(mut path) = path.filter(|it| it.is_well_formed(job.sources.len())) else {
+            return refuse("the program spoilt the worker that was following it");
+        };
+        if !matches!(self.ending, Ending::Exited(_) | Ending::Signalled(_))
+            && path.arrival.is_none()
+        {
+            path.approximations.note(format!(
+                "the rest of a run that {}",
+                ttd_replayer::recording::describe_ending(self.ending)
+            ));
+        }
+        Ok(path)
+    }
+}
+
+/// Makes the working folder and the varied files. Returns that folder, and the arguments.
+fn furnish(
+    folder: &Path,
+    job: &Job,
+    program: &Program,
+    input: &Input,
+) -> io::Result<(PathBuf, Vec<std::ffi::OsString>)> {
+    let (here, copy) = (std::env::current_dir()?, folder.join("work"));
+    let files =
+        job.sources.iter().map(|it| if let Source::File(path) = it { Some(path) } else { None });
+    let files = Vec::from_iter(files);
+    let words = job.arguments(&job.seed, |_| None);
+    let words = words
+        .iter()
+        .chain([&program.path])
+        .chain(program.environment.iter().map(|it| &it.1))
+        .map(|it| &**it);
+    let ascent =
+        words.chain(files.iter().flatten().map(|it| it.as_os_str())).map(mirror::ascent).max();
+    let top = here.ancestors().take(ascent.unwrap_or(0) + 1).last().unwrap_or(&here);
+    let within =
+        |path: &Path| mirror::tidied(&here.join(path)).strip_prefix(top).ok().map(Path::to_owned);
+    let relative = Vec::from_iter(
+        files.iter().map(|it| it.filter(|path| path.is_relative()).and_then(|path| within(path))),
+    );
+    let work = within(Path::new("")).unwrap_or_default();
+    mirror::mirror(
+        top,
+        &copy,
+        Some(&work),
+        &Vec::from_iter(relative.iter().flatten().map(PathBuf::as_path)),
+    )?;
+    let moved = |index: usize| {
+        let name = files[index].filter(|_| relative[index].is_none())?.file_name()?;
+        Some(folder.join(index.to_string()).join(name))
+    };
+    for (index, bytes) in input.0.iter().enumerate() {
+        if let Some(path) =
+            relative[index].as_ref().map(|it| copy.join(it)).or_else(|| moved(index))
+        {
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            fs::write(path, bytes)?;
+        }
+    }
+    Ok((mirror::tidied(&copy.join(work)), job.arguments(input, moved)))
+}
+
+fn digest(path: &Path) -> io::Result<u128> {
+    let (mut digest, mut buffer) = (xxhash_rust::xxh3::Xxh3Default::new(), vec![0; 1 << 16]);
+    // The program may have removed it.
+    let Ok(mut file) = File::open(path) else { return Ok(0) };
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(digest.digest128()),
+            count => digest.update(&buffer[..count]),
+        }
+    }
+}

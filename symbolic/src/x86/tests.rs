@@ -1,0 +1,454 @@
+//! Checks each modelled instruction against the real processor.
+//!
+//! An instruction is interpreted with every register, flag and byte of memory a variable. Its terms must
+//! then give what the processor does, both for those operands and for quite different ones. A solver
+//! checks that their text means the same.
+
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic};
+use ttd_analysis::dataflow::Slot;
+use ttd_engine::Cpu;
+use ttd_symbols::{Register, RuntimeAddress, Target};
+use ttd_trace_format::Address;
+
+use super::flags::{Flag, OVERFLOW, PLACES};
+use super::{Decoded, Interpreter, Scene, Step};
+use crate::solver::process::Process;
+use crate::solver::text;
+use crate::term::{Node, Shape, Term, Variable, evaluate};
+
+const ROUNDS: usize = 24;
+/// A state is `rax`, `rcx`, `rdx` and `rbx`; `ymm0` to `ymm2`; the memory at `rsi`; and a byte for each flag.
+const VECTORS: usize = 32;
+const MEMORY: usize = VECTORS + 96;
+const FLAGS: usize = MEMORY + 64;
+type State = [u8; FLAGS + 6];
+const MEMORY_ADDRESS: u64 = 0x1000;
+
+/// `A` to `D` are the general registers in each width, `M` is memory of that width, and `X`, `Y` and `Z`
+/// are vector registers. A vector instruction is tried as SSE, and as AVX in both widths.
+#[rustfmt::skip]
+const FORMS: &[(&str, &str, &[&str])] = &[
+    ("bwdq", "add sub adc sbb cmp and or xor test mov", &["A, B", "A, A", "M, B", "A, M", "B, 77", "M, -3"]),
+    ("bwdq", "inc dec neg not mul imul div idiv", &["B", "M"]),
+    ("bwdq", "xadd xchg cmpxchg", &["D, B", "M, B"]),
+    ("bwdq", "shl shr sar rol ror", &["A, 1", "A, 5", "A, cl", "M, 3"]),
+    ("dq", "shld shrd", &["A, B, 1", "A, B, 9", "A, B, cl"]),
+    ("wdq", "imul", &["A, B", "A, M", "A, B, -7"]),
+    ("wdq", "bt bts btr btc", &["A, B", "A, 11", "M, 3"]),
+    ("wdq", "bsf bsr tzcnt lzcnt popcnt", &["A, B", "A, M"]),
+    ("wdq", "movzx movsx", &["A, bl", "A, byte ptr [rsi]"]),
+    ("dq", "movzx movsx", &["A, bx"]),
+    ("wdq", "lea", &["A, [rbx + 4 * rcx - 9]", "A, [ebx + ecx]"]),
+    ("wdq", "movbe", &["A, M", "M, A"]),
+    ("dq", "bswap", &["A"]),
+    ("dq", "shlx shrx sarx andn bzhi bextr mulx", &["A, B, C"]),
+    ("dq", "rorx", &["A, B, 13"]),
+    ("dq", "blsi blsr blsmsk", &["A, B"]),
+    ("q", "movsxd", &["A, ebx"]),
+    ("b", "mov add", &["ah, bl", "al, dh"]),
+    ("q", "cbw cwde cdqe cwd cdq cqo vzeroupper", &[""]),
+    ("wdq", "cmov?", &["A, B"]),
+    ("b", "set?", &["A"]),
+    ("q", "j?", &["1f"]),
+    ("v", "pand pandn por pxor andps andnpd orps xorpd pshufb", &["X, Y, Z", "X, Y, M"]),
+    ("v", "paddb paddw paddd paddq psubb psubw psubd psubq pmullw pmulld", &["X, Y, Z"]),
+    ("v", "pcmpeqb pcmpeqw pcmpeqd pcmpeqq pcmpgtb pcmpgtw pcmpgtd pcmpgtq", &["X, Y, Z"]),
+    ("v", "pminub pminuw pminud pminsb pminsw pminsd pmaxub pmaxuw pmaxud pmaxsb pmaxsw pmaxsd", &["X, Y, Z"]),
+    ("v", "punpcklbw punpckhbw punpcklwd punpckldq punpcklqdq punpckhqdq unpcklps unpckhpd", &["X, Y, Z"]),
+    ("v", "palignr shufps shufpd", &["X, Y, Z, 5"]),
+    ("v", "psrldq pslldq", &["X, Y, 3"]),
+    ("v", "ptest movdqa movdqu movaps movupd movddup", &["X, Z", "X, M"]),
+    ("v", "movdqu movups", &["M, X"]),
+    ("v", "pshufd pshuflw", &["X, Z, 0x1b"]),
+    ("v", "pmovmskb movmskps movmskpd", &["eax, X"]),
+    ("q", "pcmpistri vpcmpistri", &["xmm0, xmm1, 0x02", "xmm0, xmm1, 0x12", "xmm0, xmm1, 0x3a", "xmm0, xmm1, 0x1a", "xmm0, xmm1, 0x42"]),
+    ("q", "movq vmovq", &["xmm0, rax", "rax, xmm1", "xmm0, xmm1", "xmm0, M", "M, xmm1"]),
+    ("d", "movd vmovd", &["xmm0, eax", "eax, xmm1"]),
+    ("q", "movsd movhps movlpd", &["xmm0, M", "M, xmm0"]),
+    ("q", "movss movsd movhlps movlhps pmovzxbw vpbroadcastb vpbroadcastd", &["xmm0, xmm1"]),
+    ("q", "pextrb pextrw pextrd", &["eax, xmm1, 3"]),
+    ("q", "pinsrb pinsrw pinsrd", &["xmm1, eax, 3"]),
+    ("q", "vinserti128", &["ymm0, ymm1, xmm2, 1"]),
+    ("q", "vextracti128", &["xmm0, ymm1, 1"]),
+    ("q", "vpermq", &["ymm0, ymm1, 0x4e"]),
+    // The conditions as they follow a comparison or a test, and loads at an index.
+    ("bd", "cmp sub test", &["A, B; set? dl", "A, 40; set? dl"]),
+    ("d", "movzx", &["A, bl; and A, 15; mov D, [rsi + 4 * rax]", "A, bl; shr A, 2; movsx D, byte ptr [rsi + rax]"]),
+    ("d", "cdq", &["; idiv B"]),
+    ("d", "xor", &["D, D; div B"]),
+];
+
+fn lines() -> Vec<String> {
+    let mut lines = Vec::new();
+    for (widths, names, forms) in FORMS {
+        let widths = widths.replace('v', "sxy");
+        for (width, name, form) in widths.chars().flat_map(|width| {
+            names.split(' ').flat_map(move |name| forms.iter().map(move |it| (width, name, it)))
+        }) {
+            let general = |letter: char| match (width, letter.to_ascii_lowercase()) {
+                ('b', it) => format!("{it}l"),
+                ('w', it) => format!("{it}x"),
+                ('d', it) => format!("e{it}x"),
+                (_, it) => format!("r{it}x"),
+            };
+            let size = ["byte", "word", "dword", "qword", "xmmword", "xmmword", "ymmword"]
+                ["bwdqsxy".find(width).unwrap()];
+            let spelt = |letter: char| match letter {
+                'A'..='D' => general(letter),
+                'M' if name == "movddup" && width != 'y' => "qword ptr [rsi]".into(),
+                'M' => format!("{size} ptr [rsi]"),
+                'X'..='Z' => {
+                    format!("{}mm{}", if width == 'y' { 'y' } else { 'x' }, letter as u8 - b'X')
+                }
+                other => other.into(),
+            };
+            let form = if width == 's' { form.replace("Y, ", "") } else { form.to_string() };
+            let line = format!(
+                "{}{name} {}",
+                if "xy".contains(width) { "v" } else { "" },
+                String::from_iter(form.chars().map(spelt))
+            );
+            match line.contains('?') {
+                true => lines.extend(
+                    "o no b ae e ne be a s ns p np l ge le g"
+                        .split(' ')
+                        .map(|it| line.replace('?', it)),
+                ),
+                false => lines.push(line),
+            }
+        }
+    }
+    lines
+}
+
+/// Reads a line's number and a state, and writes the line's code, whether it jumped, and the state after.
+const HARNESS: &str = r#"
+#include <setjmp.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+struct line { void (*run)(void); char *start, *end; };
+extern struct line lines[];
+_Alignas(64) struct { char bytes[192]; unsigned long flags, line, fell; char code[64]; } state;
+static sigjmp_buf fault;
+static void on_fault(int signal) { siglongjmp(fault, signal); }
+int main(void) {
+    signal(SIGFPE, on_fault);
+    while (read(0, &state, 280) == 280) {
+        struct line *line = &lines[state.line];
+        memcpy(state.code, line->start, state.line = line->end - line->start);
+        if (sigsetjmp(fault, 1)) state.fell = 2; else line->run();
+        if (write(1, &state, 280) != 280) return 1;
+    }
+}"#;
+
+struct Processor {
+    child: Child,
+    _folder: tempfile::TempDir,
+}
+
+struct Outcome {
+    code: Vec<u8>,
+    after: State,
+    has_jumped: bool,
+    has_faulted: bool,
+}
+
+impl Processor {
+    fn new(lines: &[String]) -> Self {
+        let moves = |is_load: bool| {
+            let registers =
+                ["rax", "rcx", "rdx", "rbx"].into_iter().zip([0, 8, 16, 24]).map(|it| ("mov", it));
+            let registers = registers.chain(
+                ["ymm0", "ymm1", "ymm2"].into_iter().zip([32, 64, 96]).map(|it| ("vmovdqu", it)),
+            );
+            String::from_iter(registers.map(|(name, (register, offset))| match is_load {
+                true => format!("{name} {register}, [rsi - 128 + {offset}];"),
+                false => format!("{name} [rsi - 128 + {offset}], {register};"),
+            }))
+        };
+        let (load, store, mut text) = (
+            moves(true),
+            moves(false),
+            ".intel_syntax noprefix\n.section .note.GNU-stack\n.data\n.globl lines\nlines:\n"
+                .to_owned(),
+        );
+        for line in lines {
+            text += &format!(
+                ".data\n.quad 2f, 3f, 4f\n.text\n2: push rbx; lea rsi, [rip + state + 128]; {load} push [rsi + 64]; popf\n\
+                 3: {line}\n4: mov qword ptr [rsi + 80], 1\n1: pushf; pop [rsi + 64]; {store} pop rbx; ret\n"
+            );
+        }
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("lines.s"), text).unwrap();
+        std::fs::write(folder.path().join("main.c"), HARNESS).unwrap();
+        assert!(
+            Command::new("gcc")
+                .args(["main.c", "lines.s"])
+                .current_dir(&folder)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let child = Command::new(folder.path().join("a.out"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self { child, _folder: folder }
+    }
+
+    fn run(&mut self, line: usize, state: &State) -> Outcome {
+        let mut message =
+            [&state[..FLAGS], &flags_of(state).to_le_bytes(), &line.to_le_bytes(), &[0; 72]]
+                .concat();
+        self.child.stdin.as_mut().unwrap().write_all(&message).unwrap();
+        self.child.stdout.as_mut().unwrap().read_exact(&mut message).unwrap();
+        let word = |at: usize| u64::from_le_bytes(message[at..at + 8].try_into().unwrap());
+        let after = std::array::from_fn(|it| {
+            if it < FLAGS { message[it] } else { (word(FLAGS) >> PLACES[it - FLAGS]) as u8 & 1 }
+        });
+        Outcome {
+            code: message[216..][..word(200) as usize].to_vec(),
+            after,
+            has_jumped: word(208) == 0,
+            has_faulted: word(208) == 2,
+        }
+    }
+}
+
+impl Drop for Processor {
+    fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        self.child.wait().unwrap();
+    }
+}
+
+fn flags_of(state: &State) -> u64 {
+    state[FLAGS..]
+        .iter()
+        .zip(PLACES)
+        .fold(0x202, |flags, (bit, place)| flags | u64::from(bit & 1) << place)
+}
+
+/// Edge cases are far likelier than chance would make them.
+fn random_state(random: &mut fastrand::Rng) -> State {
+    let (mut state, tameness) = ([0; _], random.u8(..4));
+    for word in state.chunks_mut(8) {
+        let fill = random.choice([0, 0, 0xff]).unwrap();
+        let plain_from = if random.u8(..3) < tameness { random.usize(..=4) } else { 8 };
+        for (index, byte) in word.iter_mut().enumerate() {
+            let edge = random
+                .choice([0, 1, 0x7f, 0x80, 0xff, 40, 40])
+                .filter(|_| random.u8(..4) < tameness);
+            *byte = if index >= plain_from { fill } else { edge.unwrap_or(random.u8(..)) };
+        }
+    }
+    state[FLAGS..].fill_with(|| random.u8(..2));
+    state
+}
+
+struct Memory<'a>(&'a State);
+
+impl Target for Memory<'_> {
+    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+        let bytes = self.0[MEMORY..FLAGS]
+            .get(address.0.wrapping_sub(MEMORY_ADDRESS) as usize..)
+            .and_then(|it| it.get(..buffer.len()));
+        bytes.map(|it| buffer.copy_from_slice(it)).is_some()
+    }
+
+    fn register(&self, _: Register) -> Option<u128> {
+        None
+    }
+}
+
+fn cpu_of(state: &State) -> Cpu {
+    let mut cpu = Cpu { flags: flags_of(state), ..Cpu::default() };
+    for (index, word) in state[..VECTORS].as_chunks().0.iter().enumerate() {
+        cpu.general[index] = u64::from_le_bytes(*word);
+    }
+    cpu.general[6] = MEMORY_ADDRESS;
+    for (index, [low, high]) in
+        state[VECTORS..MEMORY].as_chunks().0.as_chunks().0.iter().enumerate()
+    {
+        (cpu.legacy.xmm[index], cpu.ymm_high[index]) = (*low, *high);
+    }
+    cpu
+}
+
+fn register_of(index: usize) -> (Slot, u32) {
+    match index.checked_sub(VECTORS) {
+        None => (Slot(index as u8 / 8), index as u32 % 8),
+        Some(index) => (Slot::vector(index as u8 / 32), index as u32 % 32),
+    }
+}
+
+fn symbolic(state: &State) -> Interpreter {
+    let mut it = Interpreter::default();
+    for (index, &value) in state.iter().enumerate() {
+        let byte = it.terms.variable(
+            Variable::Byte { source: 0, index: index as u32 },
+            value.into(),
+            [0, 255],
+        );
+        match index {
+            ..MEMORY => it.set_register(register_of(index).0, register_of(index).1, byte),
+            MEMORY..FLAGS => it.store(Address(MEMORY_ADDRESS + (index - MEMORY) as u64), byte),
+            _ => it.registers.set_flag(index - FLAGS, Some(Flag::Given(it.terms.bit(byte, 0)))),
+        }
+    }
+    it
+}
+
+fn values(nodes: &[Node], state: &State) -> Vec<u128> {
+    let mut values: Vec<u128> = Vec::new();
+    for node in nodes {
+        values.push(match node.shape {
+            Shape::Variable(Variable::Byte { index, .. }) => state[index as usize].into(),
+            shape => {
+                evaluate(shape, node.bits, |it| (values[it.0 as usize], nodes[it.0 as usize].bits))
+                    .unwrap()
+            }
+        });
+    }
+    values
+}
+
+/// The flags that mean nothing after an instruction on some operands.
+fn undefined(instruction: &iced_x86::Instruction, before: &State) -> u32 {
+    use Mnemonic::*;
+    let is_shift = matches!(instruction.mnemonic(), Shl | Shr | Sar | Rol | Ror | Shld | Shrd);
+    let size = instruction.op0_register().size().max(instruction.memory_size().size()) as u8;
+    let count = instruction
+        .try_immediate(instruction.op_count().saturating_sub(1))
+        .map_or(before[8], |it| it as u8)
+        & if size == 8 { 63 } else { 31 };
+    let overflow = u32::from(is_shift && count > 1) << OVERFLOW;
+    let carry = u32::from(matches!(instruction.mnemonic(), Shl | Shr) && count >= 8 * size)
+        << super::flags::CARRY;
+    instruction.rflags_undefined() & !u32::from(is_shift && count == 1) | overflow | carry
+}
+
+#[test]
+fn every_modelled_instruction_does_what_the_processor_does() {
+    let lines = lines();
+    // Each instruction of a line is also a line, for the states in between.
+    let mut all =
+        Vec::from_iter(lines.iter().flat_map(|it| it.split(';')).map(|it| it.trim().to_owned()));
+    all.sort();
+    all.dedup();
+    let numbers: HashMap<&str, usize> = all.iter().map(String::as_str).zip(0..).collect();
+    let (mut processor, mut random) = (Processor::new(&all), fastrand::Rng::with_seed(9));
+    let mut solver = Process::start("z3").unwrap();
+    for line in &lines {
+        let parts = Vec::from_iter(line.split(';').map(|it| numbers[it.trim()]));
+        let mut compared = 0;
+        for round in 0..ROUNDS {
+            let states = [random_state(&mut random), random_state(&mut random)];
+            let (mut it, mut now, mut last) = (symbolic(&states[0]), states, None);
+            for &part in &parts {
+                let outcomes = now.map(|it| processor.run(part, &it));
+                let instruction =
+                    Decoder::new(64, &outcomes[0].code, DecoderOptions::NONE).decode();
+                let (decoded, cpu) = (
+                    Decoded::new(instruction, &mut InstructionInfoFactory::new()),
+                    cpu_of(&now[0]),
+                );
+                match it.is_touched(&decoded, &cpu) {
+                    true => it.interpret(&decoded, &cpu, &Memory(&now[0])),
+                    false => it.pass_over(&decoded, &cpu),
+                }
+                let meaningless = [0, 1].map(|side| undefined(&instruction, &now[side]));
+                now = [outcomes[0].after, outcomes[1].after];
+                last = Some((instruction, outcomes, meaningless));
+            }
+            let (instruction, outcomes, meaningless) = last.unwrap();
+            let cpu = cpu_of(&now[0]);
+            let mut step = Step {
+                scene: Scene { it: &mut it, cpu: &cpu, target: &Memory(&now[0]) },
+                instruction: &instruction,
+            };
+            let results = Vec::from_iter((0..now[0].len()).map(|index| {
+                match index {
+                    ..MEMORY => step.scene.part(register_of(index).0, register_of(index).1, 1),
+                    MEMORY..FLAGS => step
+                        .scene
+                        .load_at(Address(MEMORY_ADDRESS + (index - MEMORY) as u64), 1)
+                        .unwrap(),
+                    _ => step.flag(index - FLAGS),
+                }
+            }));
+            assert!(
+                it.approximations.0.is_empty(),
+                "{line}: {:?} on {:02x?}",
+                it.approximations,
+                states[0]
+            );
+            for side in 0..2 {
+                let values = values(&it.terms.nodes, &states[side]);
+                let is_on_path = it.decisions.iter().all(|decision| {
+                    values[decision.term.0 as usize] == it.terms.value(decision.term)
+                });
+                let went_alike = (outcomes[0].has_jumped, outcomes[0].has_faulted)
+                    == (outcomes[side].has_jumped, outcomes[side].has_faulted);
+                let is_jump = instruction.flow_control() == FlowControl::ConditionalBranch;
+                assert!(
+                    if is_jump { is_on_path == went_alike } else { went_alike || !is_on_path },
+                    "{line}: the path on {states:02x?}"
+                );
+                if !is_on_path || outcomes[side].has_faulted {
+                    continue;
+                }
+                for (index, term) in results.iter().enumerate() {
+                    let is_meaningless = index
+                        .checked_sub(FLAGS)
+                        .is_some_and(|flag| (meaningless[0] | meaningless[side]) >> flag & 1 == 1);
+                    assert!(
+                        is_meaningless || values[term.0 as usize] == u128::from(now[side][index]),
+                        "{line}: byte {index} in state {side} of {states:02x?}"
+                    );
+                }
+                compared += side;
+                if (round, side) == (0, 0) {
+                    check_text(&mut solver, &it, &results, &states[1], line);
+                }
+            }
+        }
+        assert!(compared > 0, "{line} never met other operands on the same path");
+    }
+}
+
+/// The solver must make of the terms what [`evaluate`] does.
+fn check_text(solver: &mut Process, it: &Interpreter, results: &[Term], state: &State, line: &str) {
+    let is_new =
+        |term: &&Term| !matches!(it.terms.shape(**term), Shape::Variable(_) | Shape::Constant(_));
+    let mut roots = Vec::from_iter(results.iter().filter(is_new).copied());
+    let nodes = it.terms.export(roots.iter_mut());
+    let (expected, mut script) = (values(&nodes, state), "(push 1)".to_owned());
+    for (index, node) in nodes.iter().enumerate() {
+        script += &match node.shape {
+            Shape::Variable(variable) => format!(
+                "(define-fun {} () (_ BitVec 8) {})",
+                text::name_of(variable),
+                text::literal(expected[index], 8)
+            ),
+            _ => String::new(),
+        };
+    }
+    let claims = String::from_iter(
+        roots.iter().map(|it| text::equality(&nodes, *it, expected[it.0 as usize])),
+    );
+    let claims =
+        text::bound(&nodes, (0..nodes.len() as u32).map(Term), &format!("(and true {claims})"));
+    let answer = solver.ask(
+        &format!("{script}(assert (not {claims}))(check-sat)(pop 1)"),
+        Instant::now() + Duration::from_secs(120),
+    );
+    assert_eq!(answer.unwrap().as_deref(), Some("unsat"), "{line}");
+}

@@ -1,0 +1,184 @@
+//! The integer vector instructions with which libraries search and compare text.
+
+use iced_x86::{EncodingKind, Mnemonic, Register};
+use ttd_analysis::dataflow::Slot;
+
+use super::Step;
+use super::flags::{CARRY, Flag, OVERFLOW, SIGN, ZERO};
+use crate::term::{Op, Term, Terms};
+
+#[derive(Clone, Copy)]
+enum Lanewise {
+    Plain(Op),
+    AndNot,
+    /// All ones where it holds.
+    Equal,
+    Greater,
+    /// By this order, and whether the greater is wanted.
+    Extreme(Op, bool),
+}
+
+/// What a name without its `v` does to each lane, and the size of a lane.
+fn lanewise(name: &str) -> Option<(Lanewise, u32)> {
+    let bitwise = name.strip_prefix('p').or(name.strip_suffix("ps")).or(name.strip_suffix("pd"))?;
+    let (stem, letter) = name.split_at_checked(name.len() - 1)?;
+    let size = || Some(1 << "bwdq".find(letter)?);
+    Some(match (bitwise, stem) {
+        ("and", _) => (Lanewise::Plain(Op::And), 1),
+        ("or", _) => (Lanewise::Plain(Op::Or), 1),
+        ("xor", _) => (Lanewise::Plain(Op::Xor), 1),
+        ("andn", _) => (Lanewise::AndNot, 1),
+        (_, "padd") => (Lanewise::Plain(Op::Add), size()?),
+        (_, "psub") => (Lanewise::Plain(Op::Sub), size()?),
+        (_, "pmull") => (Lanewise::Plain(Op::Mul), size()?),
+        (_, "pcmpeq") => (Lanewise::Equal, size()?),
+        (_, "pcmpgt") => (Lanewise::Greater, size()?),
+        (_, "pminu" | "pmaxu") => (Lanewise::Extreme(Op::Less, stem == "pmaxu"), size()?),
+        (_, "pmins" | "pmaxs") => (Lanewise::Extreme(Op::SignedLess, stem == "pmaxs"), size()?),
+        _ => return None,
+    })
+}
+
+impl Terms {
+    fn lane(&mut self, how: Lanewise, a: Term, b: Term) -> Term {
+        let test = match how {
+            Lanewise::Plain(op) => return self.binary(op, a, b),
+            Lanewise::AndNot => {
+                let inverse = self.not(a);
+                return self.binary(Op::And, inverse, b);
+            }
+            Lanewise::Extreme(order, wants_greater) => {
+                let is_less = self.binary(order, a, b);
+                return if wants_greater {
+                    self.choice(is_less, b, a)
+                } else {
+                    self.choice(is_less, a, b)
+                };
+            }
+            Lanewise::Equal => self.binary(Op::Equal, a, b),
+            Lanewise::Greater => self.binary(Op::SignedLess, b, a),
+        };
+        self.resize(test, self.bits(a), true)
+    }
+
+    /// `op` is `And` or `Or`.
+    fn fold(&mut self, op: Op, tests: impl IntoIterator<Item = Term>) -> Term {
+        let neutral = self.constant((op == Op::And).into(), 1);
+        tests.into_iter().fold(neutral, |all, test| self.binary(op, all, test))
+    }
+
+    /// For each byte of a C string, whether the string goes on that far.
+    fn validity(&mut self, bytes: &[Term]) -> Vec<Term> {
+        let mut goes_on = self.constant(1, 1);
+        let valid = bytes.iter().map(|&byte| {
+            let ends = self.with(Op::Equal, byte, 0);
+            let stays = self.not(ends);
+            goes_on = self.binary(Op::And, goes_on, stays);
+            goes_on
+        });
+        valid.collect()
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn vector(&mut self) -> Option<()> {
+        let instruction = self.instruction;
+        if instruction.mnemonic() == Mnemonic::Vzeroupper {
+            (0..16).for_each(|number| self.scene.it.registers.clear(Slot::vector(number), 16, 16));
+            return Some(());
+        }
+        (instruction.encoding() != EncodingKind::EVEX).then_some(())?;
+        let name = format!("{:?}", instruction.mnemonic()).to_ascii_lowercase();
+        let last = instruction.op_count().checked_sub(1).filter(|it| *it > 0)?;
+        match name.trim_start_matches('v') {
+            "pmovmskb" => self.signs(1),
+            "movmskps" => self.signs(4),
+            "movmskpd" => self.signs(8),
+            "ptest" => self.test(),
+            "pcmpistri" => self.compare_strings(),
+            "pshufb" => {
+                let (bytes, choices) = (self.lanes(last - 1, 1)?, self.lanes(last, 1)?);
+                let terms = self.terms();
+                let shuffled = choices.iter().enumerate().map(|(lane, &choice)| {
+                    let (index, is_cleared, zero) =
+                        (terms.extract(choice, 0, 4), terms.bit(choice, 7), terms.constant(0, 8));
+                    let byte = terms.table(index, 1, &bytes[lane & 16..][..16]);
+                    terms.choice(is_cleared, zero, byte)
+                });
+                let shuffled = Vec::from_iter(shuffled);
+                self.set_lanes(&shuffled)
+            }
+            name => {
+                let (how, size) = lanewise(name)?;
+                let (first, second) = (self.lanes(last - 1, size)?, self.lanes(last, size)?);
+                let lanes = Vec::from_iter(
+                    first.into_iter().zip(second).map(|(a, b)| self.terms().lane(how, a, b)),
+                );
+                self.set_lanes(&lanes)
+            }
+        }
+    }
+
+    fn signs(&mut self, size: u8) -> Option<()> {
+        let (lanes, bits) = (self.lanes(1, size.into())?, self.width(0));
+        let terms = self.terms();
+        let signs = Vec::from_iter(lanes.into_iter().map(|it| terms.bit(it, 8 * size - 1)));
+        let joined = signs.into_iter().reduce(|low, high| terms.binary(Op::Concat, high, low))?;
+        let result = terms.resize(joined, bits, false);
+        self.write(0, result)
+    }
+
+    fn test(&mut self) -> Option<()> {
+        let (first, second) = (self.lanes(0, 1)?, self.lanes(1, 1)?);
+        let terms = self.terms();
+        let [zero, carry] = [Lanewise::Plain(Op::And), Lanewise::AndNot].map(|how| {
+            let lanes =
+                Vec::from_iter(first.iter().zip(&second).map(|(a, b)| terms.lane(how, *a, *b)));
+            let empty = Vec::from_iter(lanes.into_iter().map(|it| terms.with(Op::Equal, it, 0)));
+            terms.fold(Op::And, empty)
+        });
+        self.set_flags(Flag::Given(zero));
+        self.give_flag(CARRY, carry);
+        Some(())
+    }
+
+    /// `pcmpistri` on unsigned bytes, as `strspn` and its kin use it: any of a set, or each in turn.
+    fn compare_strings(&mut self) -> Option<()> {
+        let control = self.instruction.immediate8();
+        let (is_each, polarity, wants_last) =
+            (control & 8 != 0, control >> 4 & 3, control & 64 != 0);
+        (control & 5 == 0).then_some(())?;
+        let (set, text) = (self.lanes(0, 1)?, self.lanes(1, 1)?);
+        let terms = self.terms();
+        let (in_set, in_text) = (terms.validity(&set), terms.validity(&text));
+        let mut results = Vec::new();
+        for index in 0..16 {
+            let others = if is_each { index..index + 1 } else { 0..16 };
+            let matches = Vec::from_iter(others.map(|other| {
+                let is_same = terms.binary(Op::Equal, set[other], text[index]);
+                terms.fold(Op::And, [is_same, in_set[other], in_text[index]])
+            }));
+            let either = terms.binary(Op::Or, in_set[index], in_text[index]);
+            let both_ended = is_each.then(|| terms.not(either));
+            let found = terms.fold(Op::Or, matches.into_iter().chain(both_ended));
+            let result = match polarity {
+                1 => terms.not(found),
+                3 => terms.binary(Op::Xor, found, in_text[index]),
+                _ => found,
+            };
+            results.push((result, index as u8));
+        }
+        let (any, first) = (terms.fold(Op::Or, results.iter().map(|it| it.0)), results[0].0);
+        if wants_last {
+            results.reverse();
+        }
+        let none = terms.constant(16, 32);
+        let index = terms.first_of(results.into_iter(), none);
+        let [set_ends, text_ends] = [in_set[15], in_text[15]].map(|it| terms.not(it));
+        self.set_flags(Flag::Given(any));
+        [(ZERO, text_ends), (SIGN, set_ends), (OVERFLOW, first)]
+            .into_iter()
+            .for_each(|(flag, it)| self.give_flag(flag, it));
+        self.set(Register::ECX, index)
+    }
+}
