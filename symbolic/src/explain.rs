@@ -165,7 +165,7 @@ impl<'a> Subject<'a> {
         settings: &Settings,
     ) -> Result<Self, Error> {
         let brief =
-            Brief { printers: trial.printers()?, time: settings.time / 4, ..Brief::default() };
+            Brief { routines: trial.routines()?, time: settings.time / 4, ..Brief::default() };
         let path = hand.follow(trial, job, input, &brief)?;
         Ok(Self {
             contexts: hand.locator.contexts(trial, &path.decisions)?,

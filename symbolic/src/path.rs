@@ -37,6 +37,14 @@ pub struct Goalpost {
     pub assumptions: Vec<Bytecode>,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Routine {
+    /// With the register of its `FILE` argument, if it has one.
+    Print(Option<u8>),
+    /// `strtol` and its kin.
+    ParseInteger,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Brief {
     pub supplies: Vec<Supply>,
@@ -44,8 +52,8 @@ pub struct Brief {
     pub goal: Vec<Goalpost>,
     /// So many visits to the goal do not count.
     pub early_visits: u64,
-    /// Functions that only print, each with the register of its `FILE` argument if it has one.
-    pub printers: Vec<(Address, Option<u8>)>,
+    /// The library's functions that are not followed inside.
+    pub routines: Vec<(Address, Routine)>,
     /// Or else the path ends here.
     pub until: Option<Position>,
     pub time: Duration,

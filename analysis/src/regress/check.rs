@@ -44,6 +44,16 @@ pub struct Checker<'a> {
     known: FxHashMap<(Topic, bool), usize>,
 }
 
+/// A call in progress.
+#[derive(Default)]
+pub struct Call {
+    candidates: [Candidate; 2],
+    /// Its latest visit violated a firm property of the base, which explains where it goes next.
+    has_odd_value: bool,
+    /// Its entry did, which explains all that it does.
+    is_doomed: bool,
+}
+
 /// What is violated at one visit, not yet in words.
 struct Violation<'a> {
     subject: &'a Arc<str>,
@@ -181,13 +191,13 @@ impl<'a> Checker<'a> {
         function.points.iter().position(|it| *it == point).unwrap_or(0)
     }
 
-    fn check_step(&mut self, candidates: &mut [Candidate; 2], sighting: &Sighting<'_>) {
+    fn check_step(&mut self, call: &mut Call, sighting: &Sighting<'_>) {
         let (model, symbol) = (self.model, sighting.visit.point);
         let (points, applies) = (&model.plan.points, model.alphabets(symbol));
         let automata = &model.automata[points[symbol].function];
         let [shared, whole] = [SHARED, WHOLE].map(|which| {
             applies[which]
-                .then(|| Some((which, automata[which].check(&mut candidates[which], symbol)?)))
+                .then(|| Some((which, automata[which].check(&mut call.candidates[which], symbol)?)))
                 .flatten()
         });
         let is_about_new_code = |&(which, state): &(usize, usize)| {
@@ -203,7 +213,9 @@ impl<'a> Checker<'a> {
         let samples = from.edges.iter().map(|it| it.counts[teacher as usize]).sum();
         let mut support = Support::among(samples, from.edges.len());
         support.is_firm &= !automaton.allows_elsewhere(state, symbol);
-        if self.folds([Topic::Step(from.symbol, symbol)].into_iter(), support.is_firm) {
+        if call.has_odd_value
+            || self.folds([Topic::Step(from.symbol, symbol)].into_iter(), support.is_firm)
+        {
             return;
         }
         let next = from.edges.iter().filter_map(|edge| automaton.states[edge.to].symbol);
@@ -292,12 +304,19 @@ impl<'a> Checker<'a> {
 }
 
 impl Observer for Checker<'_> {
-    type Call = [Candidate; 2];
+    type Call = Call;
 
-    fn see(&mut self, candidates: &mut Self::Call, sighting: &Sighting<'_>) {
-        self.check_step(candidates, sighting);
+    fn see(&mut self, call: &mut Call, sighting: &Sighting<'_>) {
+        if call.is_doomed {
+            return self.history.note(sighting);
+        }
+        self.check_step(call, sighting);
         let (plan, point) = (self.model.plan, sighting.visit.point);
+        call.has_odd_value = false;
         for Violation { subject, support, teacher, broken, .. } in self.violations(sighting) {
+            let is_sure = support.is_firm && teacher == Teacher::Base;
+            call.has_odd_value |= is_sure;
+            call.is_doomed |= is_sure && plan.points[point].role == Role::Entry;
             let field = match broken {
                 Broken::Term { column, .. } => {
                     let name = &plan.terms[sighting.visit.columns[column].term].name;

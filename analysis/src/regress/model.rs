@@ -64,6 +64,10 @@ impl<'a> Model<'a> {
             0 => (Teacher::New, new.properties(&term.kind, 2)),
             _ => (Teacher::Base, base.properties(&term.kind, 1)),
         };
+        let is_bound = |it: &Property| matches!(it, Property::AtLeast(bound) | Property::AtMost(bound) if *bound != 0);
+        all.retain(|(property, support)| {
+            teacher == Teacher::Base || support.is_firm || !is_bound(property)
+        });
         all.retain(|(property, _)| !term.is_original && new.upholds(&term.kind, property));
         Expectations { all, teacher }
     }

@@ -24,6 +24,9 @@ const MOST_TRACED: usize = 6;
 const MOST_SOURCES: usize = 2;
 /// Among how many of the next new statements those that a branch leads to are looked for.
 const GUARDED_WITHIN: usize = 32;
+/// How many of them share a cure, and what is left of it from each to the next.
+const MOST_GUARDED: i32 = 6;
+const GUARDED: f64 = 0.97;
 /// So many of the last branches before the failure are flipped in any case, to find the check.
 const LAST_BRANCHES: usize = 8;
 /// How many of the alignment's regions, from each end, offer their branches for flipping.
@@ -36,6 +39,8 @@ const LONGEST_STACK: usize = 256;
 /// where their values first do.
 const PARTING: f64 = 0.6;
 const WRONG_VALUE: f64 = 0.9;
+/// For the only statement that the nearest passing run did not execute.
+const ALONE: f64 = 0.95;
 /// For the first of a regression's anomalies, if it is firm and if it is tentative; and the share of
 /// that which each later one gets.
 const ANOMALY: [f64; 2] = [0.95, 0.85];
@@ -130,6 +135,17 @@ impl<'a> Inquiry<'a> {
         if let Some(divergence) = &self.comparison.divergence {
             let line = self.line_of(divergence.place.source.clone());
             self.add_clue(line, PARTING, "the two runs first part here");
+        }
+        // The fewer statements that set the run apart from its nearest, the likelier each is.
+        let exclusive = &self.comparison.failing.exclusive;
+        let strength = ALONE * (exclusive.len() as f64).powf(-0.25);
+        for place in exclusive.iter().filter(|_| self.comparison.passing_runs > 1 && strength > 0.5)
+        {
+            self.add_clue(
+                self.line_of(place.source.clone()),
+                strength,
+                "the nearest passing run did not execute it",
+            );
         }
         if self.options.value_budget == 0 || self.comparison.failing.call.is_some() {
             return Ok(());
@@ -372,9 +388,10 @@ impl<'a> Inquiry<'a> {
                 && dossier.line.passed < own.passed
                 && !dossier.is_punctuation
                 && !matches!(dossier.sliced, Sliced::Outside)
+                && !self.text(line).is_some_and(|it| source_line::is_test(&it))
                 && self.place(line).function == function
         });
-        guarded.zip(shares()).collect()
+        guarded.zip((1..=MOST_GUARDED).map(|step| GUARDED.powi(step))).collect()
     }
 
     /// Executions of branches to flip, the likeliest first.

@@ -12,6 +12,13 @@ pub fn is_punctuation(line: &str) -> bool {
     words(code).all(|word| ["else", "do", "loop", "unsafe"].contains(&word))
 }
 
+/// Whether the line begins with a test, so that flipping it says more about it than its neighbours do.
+pub fn is_test(line: &str) -> bool {
+    words(line)
+        .find(|word| *word != "else")
+        .is_some_and(|it| ["if", "while", "match", "switch"].contains(&it))
+}
+
 /// Whether a line, or the name of a function, is that of a test's assertion.
 pub fn speaks_of_asserting(text: &str) -> bool {
     words(&without_literals(text)).any(|word| {

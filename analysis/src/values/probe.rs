@@ -126,7 +126,8 @@ impl<'a> Prober<'a> {
         let mut is_first = sample.has_cell[side as usize];
         let (end, after) = loop {
             let (atom, Some(at)) = (reader.atom(), position(&reader)) else { return Ok(None) };
-            let is_next = atom.is_row && (atom.mark.key.is_some() || !is_edit);
+            let is_again = rows.first().is_some_and(|first: &Mark| first.pc == atom.mark.pc);
+            let is_next = atom.is_row && (atom.mark.key.is_some() || !is_edit || is_again);
             if !is_first && (is_next || atom.mark.kind == MarkKind::Return) {
                 break (atom.mark, at);
             }

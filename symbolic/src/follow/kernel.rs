@@ -22,11 +22,11 @@ impl Follower<'_> {
         outside: &mut dyn Outside,
     ) -> Result<(), Failure> {
         let Happening { event, changes, .. } = happening;
-        let is_printing = self.printing.as_ref().is_some_and(|it| it.thread == self.thread);
+        let is_in_shortcut = self.shortcut.as_ref().is_some_and(|it| it.thread == self.thread);
         let mut delivery = Default::default();
         match event.kind {
             EventKind::Syscall { number, arguments, result, .. } => {
-                if let Some(name) = Sysno::new(number as usize).filter(|_| !is_printing) {
+                if let Some(name) = Sysno::new(number as usize).filter(|_| !is_in_shortcut) {
                     let terms = ARGUMENTS.map(|slot| self.scene(machine).part(slot, 0, 8));
                     let call = Call { name, arguments, terms, result, changes };
                     let echo = self.hand_over(&call, machine);

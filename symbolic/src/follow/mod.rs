@@ -4,6 +4,7 @@
 //! does. From the first touch it goes one instruction at a time, until it has been quiet for a while.
 
 mod kernel;
+mod routines;
 mod supplies;
 
 use std::time::Instant;
@@ -12,9 +13,10 @@ use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
 use ttd_analysis::dataflow::Slot;
 use ttd_replayer::machine::{Failure, Machine, Outside};
-use ttd_symbols::{Bytecode, Register, RuntimeAddress, Target};
+use ttd_symbols::{Bytecode, Register};
 use ttd_trace_format::{Address, Position, ThreadId};
 
+use self::routines::Shortcut;
 use self::supplies::Supplies;
 use crate::condition::{self, Surroundings};
 use crate::path::{Brief, Kind, Path};
@@ -29,8 +31,6 @@ const STALE: u64 = 2_000_000;
 const MOST_TERMS: usize = 3_000_000;
 const MOST_DECISIONS: usize = 200_000;
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 20;
-/// Where glibc keeps the descriptor in a `FILE`.
-const DESCRIPTOR_IN_FILE: u64 = 0x70;
 
 /// What a worker does with an errand: it takes an encoded brief, and gives an encoded path.
 pub fn follow(
@@ -49,7 +49,7 @@ pub fn follow(
         thread: machine.thread,
         other_threads: FxHashMap::default(),
         interrupted: Vec::new(),
-        printing: None,
+        shortcut: None,
         quiet: QUIET,
         is_watching: false,
         is_over: false,
@@ -63,14 +63,6 @@ pub fn follow(
     postcard::to_stdvec(&Path { nodes, decisions, approximations, used, ..path }).map_err(garbled)
 }
 
-/// A call that only prints. What it decides about the input is of no interest.
-struct Printing {
-    thread: ThreadId,
-    stack_pointer: Address,
-    registers: Registers,
-    has_touched_input: bool,
-}
-
 struct Follower<'a> {
     brief: &'a Brief,
     it: Interpreter,
@@ -81,7 +73,7 @@ struct Follower<'a> {
     other_threads: FxHashMap<ThreadId, Registers>,
     /// The registers of whatever a signal handler is running over.
     interrupted: Vec<(ThreadId, Registers)>,
-    printing: Option<Printing>,
+    shortcut: Option<Shortcut>,
     /// The instructions since one touched input.
     quiet: u64,
     /// The watchpoints cover all input.
@@ -117,7 +109,7 @@ impl Follower<'_> {
         let (brief, started) = (self.brief, Instant::now());
         self.supplies.mark_arguments(&mut self.it, machine);
         let stops =
-            brief.goal.iter().map(|it| it.address).chain(brief.printers.iter().map(|it| it.0));
+            brief.goal.iter().map(|it| it.address).chain(brief.routines.iter().map(|it| it.0));
         let stops = rustc_hash::FxHashSet::from_iter(stops);
         machine.engine.set_probes(stops.iter().copied());
         for turn in 0u64.. {
@@ -139,10 +131,10 @@ impl Follower<'_> {
                 break;
             }
             if machine.is_at_instruction() {
-                self.end_printing(machine);
+                self.end_shortcut(machine);
                 if stops.contains(&machine.cpu.pc) {
                     self.visit_goal(machine);
-                    self.begin_printing(machine);
+                    self.begin_shortcut(machine);
                 }
                 if self.is_over {
                     break;
@@ -154,14 +146,14 @@ impl Follower<'_> {
                 None => _ = machine.step(outside)?,
             }
         }
-        if self.printing.as_ref().is_some_and(|it| it.has_touched_input) && brief.until.is_none() {
-            self.it.approximations.note("a call to print that never returned");
+        if self.shortcut.as_ref().is_some_and(|it| it.has_touched_input) && brief.until.is_none() {
+            self.it.approximations.note("a call to the C library that never returned");
         }
         Ok(())
     }
 
     fn may_rush(&mut self) -> bool {
-        if self.quiet < QUIET || self.printing.is_some() {
+        if self.quiet < QUIET || self.shortcut.is_some() {
             return false;
         }
         if self.quiet > STALE && !self.it.registers.is_plain() {
@@ -199,14 +191,14 @@ impl Follower<'_> {
             .event_here()
             .is_none_or(|it| !matches!(it.kind, ttd_trace_format::EventKind::Signal { .. }));
         self.quiet += 1;
-        match self.printing.as_mut().filter(|it| it.thread == self.thread) {
+        match self.shortcut.as_mut().filter(|it| it.thread == self.thread) {
             None if is_touched => {
                 self.it.interpret(decoded, cpu, machine);
                 self.path.interpreted += 1;
                 self.stir();
             }
-            printing => {
-                printing.into_iter().for_each(|it| it.has_touched_input |= is_touched);
+            shortcut => {
+                shortcut.into_iter().for_each(|it| it.has_touched_input |= is_touched);
                 if completes {
                     self.it.pass_over(decoded, cpu);
                 }
@@ -242,43 +234,6 @@ impl Follower<'_> {
         match post.condition.as_ref().map(|it| self.truth(it, machine)) {
             Some(holds) if self.it.terms.value(holds) == 0 => self.it.decide(holds, Kind::Goal),
             _ => (self.path.arrival, self.is_over) = (Some(self.it.now), true),
-        }
-    }
-
-    fn begin_printing(&mut self, machine: &Machine) {
-        let cpu = &machine.cpu;
-        let Some((_, stream)) = self.brief.printers.iter().find(|it| it.0 == cpu.pc) else {
-            return;
-        };
-        let is_standard = stream.is_none_or(|register| {
-            let (mut descriptor, file) = ([0; 4], cpu.general[usize::from(register % 16)]);
-            Target::read(
-                machine,
-                RuntimeAddress(file.wrapping_add(DESCRIPTOR_IN_FILE)),
-                &mut descriptor,
-            ) && matches!(i32::from_le_bytes(descriptor), 1 | 2)
-        });
-        if is_standard && self.printing.is_none() {
-            let (thread, registers) = (self.thread, self.it.registers.clone());
-            self.printing = Some(Printing {
-                thread,
-                stack_pointer: cpu.stack_pointer(),
-                registers,
-                has_touched_input: false,
-            });
-        }
-    }
-
-    fn end_printing(&mut self, machine: &Machine) {
-        let is_over = |it: &mut Printing| {
-            it.thread == self.thread && machine.cpu.stack_pointer() > it.stack_pointer
-        };
-        let Some(printing) = self.printing.take_if(is_over) else { return };
-        self.it.registers = printing.registers;
-        self.it.registers.keep_callee_saved();
-        if printing.has_touched_input {
-            let result = self.it.terms.opaque(machine.cpu.general[0].into(), 64);
-            self.it.set_register(Slot::RAX, 0, result);
         }
     }
 }

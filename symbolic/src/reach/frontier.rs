@@ -1,7 +1,7 @@
 //! The tree of the paths seen so far, and which of its open forks to try next.
 //!
 //! As in the paper, a way that leads nearer to the goal weighs more. Each try at one place in the code
-//! also counts as one more step of distance for it, so that no loop can starve the rest.
+//! also adds to the distance of that place, so that no loop can starve the rest.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -25,8 +25,11 @@ const RETURN: u32 = 2;
 const FOREIGN: u32 = 4;
 const PIN: u32 = 8;
 const GUESS: u32 = 2;
+/// A try in a library counts as one more branch of distance, and so do this many in the program's own code.
+const FOREIGN_TRY: u32 = 8;
 /// The bytes that a guess at a longer stream adds.
 const STRETCH: usize = 256;
+const MOST_WIDENINGS: usize = 48;
 
 /// One run's path.
 pub struct Route {
@@ -49,7 +52,8 @@ type Place = (Address, Option<Address>, u128);
 
 #[derive(Default)]
 struct Queue {
-    tries: u32,
+    /// What its tries have added to its distance.
+    tiredness: u32,
     /// By distance, then the shortest input, then age.
     waiting: BinaryHeap<Reverse<(u32, usize, usize)>>,
 }
@@ -63,7 +67,9 @@ pub struct Frontier<'a> {
     tasks: Vec<Option<Task>>,
     /// The lengths of the arguments that have been run, or are about to be.
     shapes: FxHashSet<Vec<usize>>,
-    stretches: FxHashSet<Input>,
+    /// The guesses made so far, and how many were for the sake of each instruction.
+    guesses: FxHashSet<Input>,
+    widenings: FxHashMap<Address, usize>,
     pub paths: u64,
 }
 
@@ -75,8 +81,8 @@ fn hash(value: impl Hash) -> u64 {
 
 impl<'a> Frontier<'a> {
     pub fn new(job: &'a Job, distances: Distances) -> Self {
-        let (forks, queues, tasks, shapes, stretches, paths) = Default::default();
-        Self { job, distances, forks, queues, tasks, shapes, stretches, paths }
+        let (forks, queues, tasks, shapes, guesses, widenings, paths) = Default::default();
+        Self { job, distances, forks, queues, tasks, shapes, guesses, widenings, paths }
     }
 
     fn shape(&self, input: &Input) -> Vec<usize> {
@@ -123,10 +129,16 @@ impl<'a> Frontier<'a> {
         let place = (decision.position.pc, context.site.as_ref().map(|it| it.address), value);
         let (distance, is_new) =
             (self.distance(decision, context), context.is_own && !self.queues.contains_key(&place));
+        // A guess is only worth making if what it finds is tried soon.
+        let size = if context.is_own && self.guesses.contains(&route.input) {
+            0
+        } else {
+            route.input.size()
+        };
         self.push(
             place,
             distance,
-            route.input.size(),
+            size,
             Task::Fork { route: route.clone(), index, key, seen: Vec::new() },
         );
         (distance, is_new)
@@ -164,7 +176,7 @@ impl<'a> Frontier<'a> {
             }
         }
         for term in novelties {
-            let guess = self.stretched(&route, term).filter(|it| self.stretches.insert(it.clone()));
+            let guess = self.stretched(&route, term).filter(|it| self.guesses.insert(it.clone()));
             guess.into_iter().for_each(|it| self.guess(nearest, it));
         }
     }
@@ -191,6 +203,48 @@ impl<'a> Frontier<'a> {
         )
     }
 
+    /// For a test of numbers that no digits in their place can pass: tries each with one more digit, and
+    /// with a sign.
+    pub fn widen(&mut self, route: &Route, index: usize) {
+        let (decision, context) =
+            (&route.formula.path.decisions[index], &route.contexts[index - route.formula.rules]);
+        let byte = |it| {
+            if let Variable::Byte { source, index } = it {
+                Some((usize::from(source), index as usize))
+            } else {
+                None
+            }
+        };
+        let mut bytes =
+            Vec::from_iter(route.formula.variables_of(decision.term).into_iter().filter_map(byte));
+        bytes.retain(|&(source, at)| {
+            context.is_own && route.input.0[source].get(at).is_some_and(u8::is_ascii_hexdigit)
+        });
+        for number in bytes.chunk_by(|a, b| (a.0, a.1 + 1) == *b) {
+            let ((source, first), (_, last)) = (number[0], number[number.len() - 1]);
+            let text = &route.input.0[source];
+            let is_signed = first > 0 && text[first - 1] == b'-';
+            for (at, added) in
+                [(last + 1, text[last]), (first, b'-')].into_iter().take(2 - usize::from(is_signed))
+            {
+                let mut guess = route.input.clone();
+                guess.0[source].insert(at, added);
+                let tries = self.widenings.entry(decision.position.pc).or_default();
+                let fits = at >= self.job.kept[source] && text.len() < self.job.longest[source];
+                if fits && *tries < MOST_WIDENINGS && self.guesses.insert(guess.clone()) {
+                    *tries += 1;
+                    let distance = self.distance(decision, context);
+                    self.push(
+                        (decision.position.pc, None, 0),
+                        distance,
+                        guess.size(),
+                        Task::Guess(guess),
+                    );
+                }
+            }
+        }
+    }
+
     /// How many values a fork has had.
     pub fn width(&self, key: u64) -> usize {
         self.forks.get(&key).map_or(0, Vec::len)
@@ -199,7 +253,12 @@ impl<'a> Frontier<'a> {
     pub fn next(&mut self) -> Option<Task> {
         loop {
             let costed = self.queues.values_mut().filter_map(|it| {
-                Some((it.waiting.peek().map(|Reverse(top)| (top.0 + it.tries, top.1, top.2))?, it))
+                Some((
+                    it.waiting
+                        .peek()
+                        .map(|Reverse(top)| (top.0 * FOREIGN_TRY + it.tiredness, top.1, top.2))?,
+                    it,
+                ))
             });
             let (_, queue) = costed.min_by_key(|it| it.0)?;
             let mut task = self.tasks[queue.waiting.pop()?.0.2].take()?;
@@ -210,7 +269,8 @@ impl<'a> Frontier<'a> {
                     continue;
                 }
             }
-            queue.tries += 1;
+            let is_foreign = matches!(&task, Task::Fork { route, index, .. } if !route.contexts[index - route.formula.rules].is_own);
+            queue.tiredness += if is_foreign { FOREIGN_TRY } else { 1 };
             return Some(task);
         }
     }

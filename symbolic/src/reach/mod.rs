@@ -85,7 +85,7 @@ pub fn reach(
     });
     let mut brief = Brief {
         goal: posts.collect(),
-        printers: seed.printers()?,
+        routines: seed.routines()?,
         time: settings.time / 4,
         ..Brief::default()
     };
@@ -128,7 +128,12 @@ impl Search<'_> {
             }
             let mut arrivals = Vec::new();
             for (task, attempt) in tasks.iter().zip(attempts) {
-                let Some(Attempt { route, witness }) = attempt else { continue };
+                let Some(Attempt { route, witness }) = attempt else {
+                    if let Task::Fork { route, index, .. } = task {
+                        frontier.widen(route, *index);
+                    }
+                    continue;
+                };
                 match witness {
                     Some(witness) => arrivals.push((witness, route)),
                     None => Self::absorb(frontier, &mut crew.effort, task, route),

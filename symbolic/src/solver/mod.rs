@@ -20,6 +20,7 @@ use crate::{Error, Input, Job};
 
 /// After so many rounds, all the wishes that are in the way are given up at once.
 const CAREFUL_ROUNDS: usize = 24;
+const SECOND_CHANCES: usize = 96;
 
 /// A path, after the rules that every input must obey.
 pub struct Formula {
@@ -194,9 +195,12 @@ fn satisfy(
     });
     process.tell(&script.collect::<String>());
     let mut standing = BTreeSet::from_iter(0..wishes.len());
+    let check = |process: &mut Process, wishes: &BTreeSet<usize>| {
+        let names = String::from_iter(wishes.iter().map(|it| format!("w{it} ")));
+        process.ask(&format!("(check-sat-assuming ({names}))"), deadline)
+    };
     for round in 0.. {
-        let names = String::from_iter(standing.iter().map(|it| format!("w{it} ")));
-        match process.ask(&format!("(check-sat-assuming ({names}))"), deadline)?.as_deref() {
+        match check(process, &standing)?.as_deref() {
             Some("sat") => break,
             Some("unsat") => {}
             _ => return Ok(None),
@@ -213,6 +217,19 @@ fn satisfy(
             }
         };
         core.iter().filter(is_given_up).for_each(|it| _ = standing.remove(it));
+    }
+    // A solver may name more obstacles than there are, so each that was given up gets a second chance.
+    let mut lost = Vec::from_iter((0..wishes.len()).filter(|it| !standing.contains(it)));
+    lost.sort_by_key(|&it| (wishes[it].firmness.0, std::cmp::Reverse(wishes[it].firmness)));
+    let mut is_solved = true;
+    for wish in lost.into_iter().take(SECOND_CHANCES) {
+        standing.insert(wish);
+        let Some(answer) = check(process, &standing)? else { return Ok(None) };
+        is_solved = answer == "sat";
+        standing.retain(|it| is_solved || *it != wish);
+    }
+    if !is_solved && check(process, &standing)?.as_deref() != Some("sat") {
+        return Ok(None);
     }
     let names = String::from_iter(variables.iter().map(|it| name_of(*it) + " "));
     let values =

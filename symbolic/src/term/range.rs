@@ -225,6 +225,14 @@ impl Terms {
         }
     }
 
+    /// Forgets the range of a term that is no constant.
+    pub fn loosen(&mut self, term: Term) {
+        if self.fixed(term).is_none() {
+            self.ranges[term.0 as usize] =
+                Range::between(self.value(term), [0, mask(self.bits(term))]);
+        }
+    }
+
     /// The rest of the path is only taken if `term` has the value that it had.
     pub fn learn(&mut self, term: Term) {
         self.learn_within(term, 8 * DEEPEST);

@@ -9,30 +9,28 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tempfile::TempPath;
+use ttd_analysis::dataflow::Slot;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{Session, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId};
 
 pub use self::confine::confine;
-use crate::path::{Brief, Path as PathCondition};
+use crate::path::{Brief, Path as PathCondition, Routine};
 use crate::{Error, Input, Job, Program, Settings, Source, refuse};
 
-/// Of glibc's, with the register of the `FILE` argument.
-const PRINTERS: [(&str, Option<u8>); 13] = [
-    ("printf", None),
-    ("vprintf", None),
-    ("__printf_chk", None),
-    ("puts", None),
-    ("putchar", None),
-    ("fprintf", Some(7)),
-    ("vfprintf", Some(7)),
-    ("__fprintf_chk", Some(7)),
-    ("__vfprintf_chk", Some(7)),
-    ("fputs", Some(6)),
-    ("fputc", Some(6)),
-    ("putc", Some(6)),
-    ("fwrite", Some(1)),
-];
+/// Of glibc's.
+fn routine(name: &str) -> Option<Routine> {
+    Some(match name.trim_start_matches("__isoc23_") {
+        "printf" | "vprintf" | "__printf_chk" | "puts" | "putchar" => Routine::Print(None),
+        "fprintf" | "vfprintf" | "__fprintf_chk" | "__vfprintf_chk" => {
+            Routine::Print(Some(Slot::RDI.0))
+        }
+        "fputs" | "fputc" | "putc" => Routine::Print(Some(Slot::RSI.0)),
+        "fwrite" => Routine::Print(Some(Slot::RCX.0)),
+        "strtol" | "strtoul" | "__strtol_internal" | "__strtoul_internal" => Routine::ParseInteger,
+        _ => return None,
+    })
+}
 
 pub struct Trial {
     pub recording: Recording,
@@ -117,24 +115,26 @@ impl Trial {
         Ok(Session::open(&self.recording, self.image, &SessionOptions::default())?)
     }
 
-    pub(crate) fn printers(&self) -> Result<Vec<(Address, Option<u8>)>, Error> {
+    pub(crate) fn routines(&self) -> Result<Vec<(Address, Routine)>, Error> {
         let end = self.recording.image(self.image)?.end_tick();
         let layout = self.recording.layout_at(ttd_trace_format::Position {
             image: self.image,
             tick: end,
             pc: Address(0),
         })?;
-        let mut printers = Vec::new();
+        let mut routines = Vec::new();
         for loaded in layout.binaries()?.iter().filter(|it| it.binary.name().starts_with("libc.so"))
         {
             for symbol in
                 loaded.binary.portable_module().into_iter().flat_map(|it| it.function_symbols())
             {
-                let printer = PRINTERS.iter().find(|it| it.0 == symbol.linkage_name());
-                printers.extend(printer.map(|it| (loaded.to_runtime(symbol.address), it.1)));
+                routines.extend(
+                    routine(symbol.linkage_name())
+                        .map(|it| (loaded.to_runtime(symbol.address), it)),
+                );
             }
         }
-        Ok(printers)
+        Ok(routines)
     }
 
     /// `brief` need not have its supplies.

@@ -26,6 +26,9 @@ pub struct Case {
     pub failing: Vec<String>,
     pub passing: Vec<Vec<String>>,
     pub fault: Fault,
+    /// What `ttd explain` may change: all the input but the expected result.
+    #[serde(default)]
+    pub vary: Vec<String>,
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -42,7 +45,12 @@ pub struct Fault {
     /// A tail of the path.
     pub file: String,
     pub lines: Vec<u64>,
+    /// The end of its name. For a regression, also its callers in the program's own code, and what it calls.
     pub function: String,
+    #[serde(default)]
+    pub callers: Vec<String>,
+    #[serde(default)]
+    pub callees: Vec<String>,
 }
 
 pub fn all() -> Result<Vec<Case>> {

@@ -65,7 +65,7 @@ fn it_gets_through_the_c_library() {
         ("strlen(line) == 40", "short\n"),
         ("!memcmp(line + 2, \"GIF89a\", length)", "0123456789\n"),
         ("memchr(line, '#', strlen(line)) == line + 3", "abcdef\n"),
-        ("strtol(line, NULL, 16) == -0xbee", "12\n"),
+        ("strtol(line, NULL, 10) == -31337", "12\n"),
         ("sscanf(line, \"%d,%d\", &a, &b) == 2 && a * b == 391 && a > 1 && a < b", "10,20\n"),
         ("strcspn(line, \";:\") == 2 && toupper(line[0]) == 'Q' && line[0] != 'Q'", "abcdef\n"),
     ] {
