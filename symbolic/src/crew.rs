@@ -181,8 +181,9 @@ impl Hand<'_> {
         let now = Instant::now();
         let deadline = self.deadline.clamp(now + LONGEST_QUESTION / 20, now + LONGEST_QUESTION);
         let answer = self.solver.solve(question, deadline)?;
-        self.effort.questions += 1;
-        self.effort.unanswered += u64::from(matches!(answer, Answer::Unknown));
+        self.effort.questions += u64::from(!question.is_quick);
+        self.effort.unanswered +=
+            u64::from(!question.is_quick && matches!(answer, Answer::Unknown));
         Ok(answer)
     }
 }

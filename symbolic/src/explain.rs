@@ -206,7 +206,8 @@ impl<'a> Subject<'a> {
 }
 
 impl Search<'_> {
-    /// Tries the decisions of `changed` in turn, on inputs that keep the whole path of `held`.
+    /// Tries the decisions of `changed` in turn, on inputs that keep the whole path of `held`: first all
+    /// by one byte, and then with the solver.
     fn vary(
         &self,
         crew: &mut Crew<'_>,
@@ -219,8 +220,14 @@ impl Search<'_> {
         let offset = formula.path.decisions.len() - changed.path.decisions.len();
         let reserve = if held.is_some() { crew.time_left() / 2 } else { Default::default() };
         let mut candidates = Vec::new();
-        for batch in changed.order(method).chunks(crew.appetite()) {
-            let found = crew.map(batch, |hand, &index| {
+        let (order, size) = (changed.order(method), crew.appetite());
+        let (mut answered, batches) = (
+            FxHashSet::default(),
+            [true, false].map(|is_quick| order.chunks(size).map(move |it| (is_quick, it))),
+        );
+        for (is_quick, batch) in batches.into_iter().flatten() {
+            let batch = Vec::from_iter(batch.iter().copied().filter(|it| !answered.contains(it)));
+            let found = crew.map(&batch, |hand, &index| {
                 let value = [changed.path.value_of(&changed.path.decisions[index])];
                 let change = Some((offset + index, &value[..]));
                 let mut question = Question {
@@ -229,6 +236,7 @@ impl Search<'_> {
                     input: changed.input,
                     change,
                     ignores_pins: false,
+                    is_quick,
                 };
                 let mut answer = hand.solve(question)?;
                 // An address that was pinned, such as a hash's bucket, is no part of the path.
@@ -243,6 +251,7 @@ impl Search<'_> {
                 let Answer::Found(input) = answer else { return Ok(None) };
                 self.confirm(hand, method, changed, index, input)
             })?;
+            answered.extend(batch.iter().zip(&found).filter(|it| it.1.is_some()).map(|it| *it.0));
             candidates.extend(found.into_iter().flatten());
             let is_enough = |it: &Candidate| {
                 it.outcome == Outcome::Passes

@@ -3,6 +3,8 @@
 //! The base says what to expect. The new version's passing runs take from that whatever they violate
 //! themselves, and stand in for the base where it has nothing to say.
 
+use ttd_symbols::QuantityKind;
+
 use super::automaton::{Automaton, Pupil};
 use super::observe::{Observer, Sighting};
 use super::plan::Plan;
@@ -59,14 +61,20 @@ impl<'a> Model<'a> {
     pub fn of_term(&self, index: usize) -> Expectations<Property> {
         let (term, [base, new]) = (&self.plan.terms[index], &self.terms[index]);
         // The base has usually run the failing input too. The new version's passing runs have not, so
-        // there a value that just one had is most likely a part of its input.
+        // there a particular number is most likely a part of their input, unless it is well borne out.
         let (teacher, mut all) = match base.samples {
             0 => (Teacher::New, new.properties(&term.kind, 2)),
             _ => (Teacher::Base, base.properties(&term.kind, 1)),
         };
-        let is_bound = |it: &Property| matches!(it, Property::AtLeast(bound) | Property::AtMost(bound) if *bound != 0);
+        let is_particular = |it: &Property| match it {
+            Property::AtLeast(bound) | Property::AtMost(bound) => *bound != 0,
+            Property::OneOf(values) => {
+                values.len() > 1 && !matches!(term.kind, QuantityKind::Choice(_))
+            }
+            _ => false,
+        };
         all.retain(|(property, support)| {
-            teacher == Teacher::Base || support.is_firm || !is_bound(property)
+            teacher == Teacher::Base || support.is_firm || !is_particular(property)
         });
         all.retain(|(property, _)| !term.is_original && new.upholds(&term.kind, property));
         Expectations { all, teacher }
@@ -77,7 +85,7 @@ impl<'a> Model<'a> {
         let teacher = if summaries[0].samples == 0 { Teacher::New } else { Teacher::Base };
         let mut all = summaries[teacher as usize].relations(&self.plan.terms[terms[0]].kind);
         let is_obvious = terms.iter().all(|&term| self.terms[term][teacher as usize].is_constant())
-            && self.plan.terms[terms[0]].kind != ttd_symbols::QuantityKind::Pointer;
+            && self.plan.terms[terms[0]].kind != QuantityKind::Pointer;
         all.retain(|(relation, _)| !is_obvious && summaries[1].upholds(relation));
         Expectations { all, teacher }
     }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use ttd_analysis::dataflow::Slot;
 use ttd_replayer::machine::{Failure, Machine, Outside};
 use ttd_symbols::{Bytecode, Register};
-use ttd_trace_format::{Address, Position, ThreadId};
+use ttd_trace_format::{Address, Backing, EventKind, Position, ThreadId};
 
 use self::routines::Shortcut;
 use self::supplies::Supplies;
@@ -67,7 +67,8 @@ struct Follower<'a> {
     brief: &'a Brief,
     it: Interpreter,
     supplies: Supplies<'a>,
-    code: FxHashMap<Address, Decoded>,
+    /// With whether it is generated, and so must be decoded each time.
+    code: FxHashMap<Address, (Decoded, bool)>,
     factory: InstructionInfoFactory,
     thread: ThreadId,
     other_threads: FxHashMap<ThreadId, Registers>,
@@ -181,15 +182,17 @@ impl Follower<'_> {
 
     fn look(&mut self, machine: &Machine) {
         let (pc, cpu) = (machine.cpu.pc, &*machine.cpu);
-        if !self.code.contains_key(&pc) {
+        if self.code.get(&pc).is_none_or(|(_, can_change)| *can_change) {
             let Ok(instruction) = machine.engine.instruction_at(pc) else { return };
-            self.code.insert(pc, Decoded::new(instruction, &mut self.factory));
+            let mapping = machine.engine.space.mappings.at(pc).map(|it| it.1);
+            let can_change =
+                mapping.is_none_or(|it| it.protection.writable() || it.backing == Backing::Zeros);
+            self.code.insert(pc, (Decoded::new(instruction, &mut self.factory), can_change));
         }
-        let decoded = &self.code[&pc];
+        let (decoded, _) = &self.code[&pc];
         let is_touched = self.it.is_touched(decoded, cpu);
-        let completes = machine
-            .event_here()
-            .is_none_or(|it| !matches!(it.kind, ttd_trace_format::EventKind::Signal { .. }));
+        let completes =
+            machine.event_here().is_none_or(|it| !matches!(it.kind, EventKind::Signal { .. }));
         self.quiet += 1;
         match self.shortcut.as_mut().filter(|it| it.thread == self.thread) {
             None if is_touched => {

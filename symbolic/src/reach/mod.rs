@@ -194,7 +194,14 @@ impl Search<'_> {
                 (&route.formula, &route.input, Some((*index, &seen[..])))
             }
         };
-        match hand.solve(Question { job: self.job, formula, input, change, ignores_pins: false })? {
+        match hand.solve(Question {
+            job: self.job,
+            formula,
+            input,
+            change,
+            ignores_pins: false,
+            is_quick: false,
+        })? {
             Answer::Found(input) => self.attempt(hand, input).map(Some),
             Answer::Impossible | Answer::Unknown => Ok(None),
         }
@@ -228,6 +235,7 @@ impl Search<'_> {
                 input: &route.input,
                 change: Some((index, &[0])),
                 ignores_pins: false,
+                is_quick: false,
             };
             if let Answer::Found(input) = hand.solve(question)?
                 && let Attempt { route, witness: Some(earlier) } = self.attempt(hand, input)?

@@ -4,12 +4,14 @@
 //! as that a byte stays, or at least stays a digit. They are assumed, and given up one by one for as
 //! long as the solver names some as the obstacle.
 
+mod neighbour;
 pub mod process;
 mod slice;
 pub mod text;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use self::process::Process;
@@ -51,6 +53,8 @@ pub struct Question<'a> {
     pub change: Option<(usize, &'a [u128])>,
     /// Addresses and sizes before it need not stay.
     pub ignores_pins: bool,
+    /// Only changes of one byte are tried, which takes no solver.
+    pub is_quick: bool,
 }
 
 pub enum Answer {
@@ -78,7 +82,7 @@ impl Solver {
 
     pub fn solve(&mut self, question: Question<'_>, deadline: Instant) -> Result<Answer, Error> {
         let Question { formula: Formula { path, rules }, change, ignores_pins, .. } = question;
-        let mut process = self.process.take().map_or_else(|| Process::start(&self.command), Ok)?;
+
         let holds = |index: &usize| {
             !matches!(
                 (path.decisions[*index].kind, ignores_pins),
@@ -92,10 +96,19 @@ impl Solver {
         let term = |index: usize| path.decisions[index].term;
         let cone = slice::cone(path, held.iter().chain(&wanted).map(|it| term(*it)));
         let variables = variables_in(path, &cone);
-        let kept = held.iter().map(|it| &path.decisions[*it]).map(|decision| {
-            let value = if decision.kind == Kind::Assumption { 1 } else { path.value_of(decision) };
-            equality(&path.nodes, decision.term, value)
+        let required = held.iter().map(|it| &path.decisions[*it]).map(|decision| {
+            (
+                decision.term,
+                if decision.kind == Kind::Assumption { 1 } else { path.value_of(decision) },
+            )
         });
+        match neighbour::find(&question, &cone, &required.clone().collect()) {
+            Some(input) => return Ok(Answer::Found(input)),
+            None if question.is_quick => return Ok(Answer::Unknown),
+            None => {}
+        }
+        let mut process = self.process.take().map_or_else(|| Process::start(&self.command), Ok)?;
+        let kept = required.map(|(term, value)| equality(&path.nodes, term, value));
         let refused = change.into_iter().flat_map(|(index, values)| {
             values
                 .iter()
@@ -151,6 +164,14 @@ fn domain(Question { job, input, .. }: &Question<'_>, variable: Variable) -> Str
     within(variable, least, most)
 }
 
+/// The kinds of text that a byte belongs to, the narrowest first.
+fn classes(byte: u8) -> impl DoubleEndedIterator<Item = RangeInclusive<u8>> {
+    let kinds =
+        [b'0'..=b'9', b'a'..=b'z', b'A'..=b'Z'].into_iter().filter(move |it| it.contains(&byte));
+    let is_text = byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    kinds.chain([b' '..=b'~', b'\t'..=b'~'].into_iter().filter(move |_| is_text))
+}
+
 fn wishes(input: &Input, variable: Variable, is_own: bool) -> Vec<Wish> {
     let ranges = match variable {
         Variable::Length { source } => {
@@ -161,13 +182,8 @@ fn wishes(input: &Input, variable: Variable, is_own: bool) -> Vec<Wish> {
         }
         Variable::Byte { source, index } => {
             let byte = input.byte(source.into(), index as usize);
-            let classes = [byte..=byte, b'0'..=b'9', b'a'..=b'z', b'A'..=b'Z']
-                .into_iter()
-                .filter(|it| it.contains(&byte));
-            let text = [b' '..=b'~', b'\t'..=b'~']
-                .into_iter()
-                .filter(|_| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
-            classes.chain(text).map(|it| ((*it.start()).into(), (*it.end()).into())).collect()
+            let ranges = [byte..=byte].into_iter().chain(classes(byte));
+            ranges.map(|it| ((*it.start()).into(), (*it.end()).into())).collect()
         }
     };
     let wish = |(rank, (least, most))| Wish {

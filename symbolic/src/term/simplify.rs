@@ -115,6 +115,9 @@ impl Terms {
         let simpler = match (op, self.fixed(b)) {
             _ if self.fixed(a).is_some() && self.fixed(b).is_some() => None,
             (Op::Concat, _) => self.joined(a, b),
+            (Op::Div | Op::Rem | Op::SignedDiv | Op::SignedRem, _) => {
+                self.narrow_division(op, a, b)
+            }
             (_, Some(constant)) => self.folded(op, a, constant),
             (Op::And | Op::Or, _) if a == b => Some(a),
             (Op::Sub | Op::Xor, _) if a == b => Some(self.like(a, 0)),
@@ -151,6 +154,17 @@ impl Terms {
         Some(self.with(Op::Add, inner, offset))
     }
 
+    /// In no more bits than small operands have, since a solver pays for each bit squared.
+    fn narrow_division(&mut self, op: Op, a: Term, b: Term) -> Option<Term> {
+        let ([_, most], [least, most_divisor]) = (self.bounds(a, false), self.bounds(b, false));
+        let bits = 128 - most.max(most_divisor).leading_zeros() as u8;
+        (least > 0 && bits < self.bits(a)).then_some(())?;
+        let op = if matches!(op, Op::Div | Op::SignedDiv) { Op::Div } else { Op::Rem };
+        let (dividend, divisor) = (self.extract(a, 0, bits), self.extract(b, 0, bits));
+        let result = self.build(Shape::Binary(op, dividend, divisor), bits);
+        Some(self.resize(result, self.bits(a), false))
+    }
+
     fn joined(&mut self, high: Term, low: Term) -> Option<Term> {
         match (self.shape(high), self.shape(low)) {
             (Shape::Extract(a, start), Shape::Extract(b, from))
@@ -181,7 +195,7 @@ impl Terms {
                 Op::Add | Op::Or | Op::Xor | Op::ShiftLeft | Op::ShiftRight | Op::SignedShiftRight,
                 0,
             )
-            | (Op::Mul | Op::Div, 1) => a,
+            | (Op::Mul, 1) => a,
             (Op::And | Op::Mul, 0) => self.like(a, 0),
             (Op::And, _)
                 if constant.wrapping_add(1) & constant == 0

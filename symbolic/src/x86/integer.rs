@@ -127,7 +127,13 @@ impl Step<'_> {
         if mnemonic == Mnemonic::Mulx {
             return self.write(1, low).and_then(|()| self.write(0, high));
         }
-        let fits = terms.binary(Op::Equal, wide, extended);
+        let least = if is_signed { (1 << (2 * bits - 1)) - (1 << (bits - 1)) } else { 0 };
+        let is_small = terms
+            .bounds(wide, is_signed)
+            .iter()
+            .all(|it| (least..=least + mask(bits)).contains(it));
+        let fits =
+            if is_small { terms.constant(1, 1) } else { terms.binary(Op::Equal, wide, extended) };
         let overflows = terms.not(fits);
         self.set_flags(Flag::Given(overflows));
         [CARRY, OVERFLOW].into_iter().for_each(|flag| self.give_flag(flag, overflows));
