@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use ttd_replayer::recording::describe_ending;
 use ttd_replayer::{printable, shell_words};
-use ttd_symbolic::explain::{Candidate, Explanation, Method, Outcome, explain};
+use ttd_symbolic::explain::{Branch, Candidate, Explanation, Method, Outcome, explain};
 use ttd_symbolic::{Job, Program};
 
 use super::{SearchOptions, changes, conclude, effort_json, effort_text, finish};
@@ -59,11 +59,11 @@ fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments
     let saved = best.map(|it| search.save_input(&job, &it.input)).transpose()?;
     let document = json!({
         "input": saved.as_ref().map(|it| it.json()),
-        "branch": best.map(branch),
+        "branch": best.map(|it| branch(explanation.decisive.as_ref().unwrap_or(&it.branch), it.method)),
         "outcome": best.map(|it| outcome(it.outcome)),
         "traces": { "failing": failing, "passing": passing, "old": before },
         "candidates": Vec::from_iter(explanation.candidates.iter().map(|it| {
-            json!({ "branch": branch(it), "outcome": outcome(it.outcome), "bytes_changed": it.input.distance(&job.seed) })
+            json!({ "branch": branch(&it.branch, it.method), "outcome": outcome(it.outcome), "bytes_changed": it.input.distance(&job.seed) })
         })),
         "effort": effort_json(&explanation.effort),
     });
@@ -92,33 +92,35 @@ fn outcome(outcome: Outcome) -> &'static str {
     ["passes", "agrees", "fails"][outcome as usize]
 }
 
-fn branch(candidate: &Candidate) -> Value {
+fn branch(branch: &Branch, method: Method) -> Value {
     let mut fields = Map::from_iter(location_fields(
-        candidate.branch.function.as_deref(),
-        candidate.branch.location.as_ref(),
+        branch.frame.function.as_deref(),
+        branch.frame.location.as_ref(),
     ));
     let rest = [
-        ("text", json!(candidate.text)),
-        ("version", json!(if candidate.method == Method::OldBranch { "old" } else { "new" })),
-        ("position", json!(candidate.position.to_string())),
-        ("keeps_other_path", json!(candidate.method != Method::Nearest)),
+        ("text", json!(branch.text)),
+        ("version", json!(if method == Method::OldBranch { "old" } else { "new" })),
+        ("position", json!(branch.position.to_string())),
+        ("keeps_other_path", json!(method != Method::Nearest)),
     ];
     fields.extend(rest.map(|(name, value)| (name.into(), value)));
     fields.into()
 }
 
 fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &str) -> String {
-    let function = printable(best.branch.function.as_deref().unwrap_or("a library"));
-    let place = best
-        .branch
-        .location
-        .as_ref()
-        .map(|it| format!("at {} ", short_location(it)))
-        .unwrap_or_default();
+    let name = |Branch { frame, .. }: &Branch| {
+        let place = frame.location.as_ref().map(|it| format!("at {} ", short_location(it)));
+        format!(
+            "{}in {}",
+            place.unwrap_or_default(),
+            printable(frame.function.as_deref().unwrap_or("a library"))
+        )
+    };
+    let blamed = explanation.decisive.as_ref().unwrap_or(&best.branch);
     let version = if best.method == Method::OldBranch { "The old version's" } else { "The" };
     let mut text =
-        format!("{}\n", paint(HEADING, format_args!("{version} branch {place}in {function}")));
-    text.extend(best.text.iter().map(|it| format!("  > {}\n", printable(it))));
+        format!("{}\n", paint(HEADING, format_args!("{version} branch {}", name(blamed))));
+    text.extend(blamed.text.iter().map(|it| format!("  > {}\n", printable(it))));
     let relation = match best.method {
         Method::NewBranch => {
             "takes the failing input's path in the old version, and leaves it there in the new"
@@ -129,6 +131,13 @@ fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &str) 
         Method::Nearest => {
             "is the nearest that was found to leave the failing input's path, which it does there"
         }
+    };
+    let relation = match explanation.decisive {
+        Some(_) => format!(
+            "goes the other way there, having first left the failing input's path {}",
+            name(&best.branch)
+        ),
+        None => relation.into(),
     };
     let ending = describe_ending(best.new.ending);
     let result = match (best.outcome, &explanation.old) {

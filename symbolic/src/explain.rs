@@ -7,8 +7,9 @@ use std::sync::Mutex;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tempfile::TempDir;
+use ttd_analysis::{Options, Progress, Runs, Suspect};
 use ttd_replayer::recording::describe_ending;
-use ttd_symbols::SourceFrame;
+use ttd_symbols::{SourceFrame, SourceLocation};
 use ttd_trace_format::{Ending, Position};
 
 use crate::context::Context;
@@ -42,21 +43,30 @@ pub enum Outcome {
     Fails,
 }
 
+/// In the program's own code, if any led to it.
+#[derive(Clone)]
+pub struct Branch {
+    pub frame: SourceFrame,
+    pub text: Option<String>,
+    /// In the run of the failing input, on the version that has it.
+    pub position: Position,
+}
+
 pub struct Candidate {
     pub input: Input,
     pub method: Method,
     pub outcome: Outcome,
-    /// The decision that goes another way, in the program's own code if any led to it.
-    pub branch: SourceFrame,
-    pub text: Option<String>,
-    /// Of that decision, in the run of the failing input on the version that has it.
-    pub position: Position,
+    /// The decision that goes another way.
+    pub branch: Branch,
     pub new: Trial,
 }
 
 pub struct Explanation {
     /// The best first. Each has been run.
     pub candidates: Vec<Candidate>,
+    /// A later branch at which the best candidate's run parts from the failing one, and which decides
+    /// the failure by itself. It is only looked for if the path conditions could not see all branches.
+    pub decisive: Option<Branch>,
     /// The runs of the failing input.
     pub old: Option<Trial>,
     pub new: Trial,
@@ -140,16 +150,45 @@ pub fn explain(
     };
     candidates.sort_by_key(|it| (it.outcome, it.method, distance(it)));
     candidates.truncate(MOST_CANDIDATES);
+    let is_blind = !subjects[0].path.approximations.0.is_empty();
+    let best = candidates
+        .first()
+        .filter(|it| is_blind && it.outcome == Outcome::Passes && it.method != Method::OldBranch);
+    let decisive = best.and_then(|it| decisive_branch(&failing, it, settings));
     let decisions = [1, 0].map(|index| subjects.get(index).map_or(0, |it| it.path.decisions.len()));
     let effort = Effort { ran_out_of_time: crew.time_left().is_zero(), ..crew.effort };
     Ok(Explanation {
         candidates,
+        decisive,
         old: before,
         new: failing,
         decisions,
         effort,
         _scratch: crew.scratch,
     })
+}
+
+/// Compares the two runs, as the method's last step does. `None` if the candidate's own branch is as
+/// good as any, or the runs cannot be compared.
+fn decisive_branch(failing: &Trial, best: &Candidate, settings: &Settings) -> Option<Branch> {
+    const MOST_REGIONS: u64 = 10_000;
+    let runs = Runs::open(&settings.library, &[&failing.file, &best.new.file]).ok()?;
+    let options = Options { process: settings.process.clone(), ..Options::default() };
+    let comparison = ttd_analysis::compare(&runs, &options, &Progress::default()).ok()?;
+    let regions = comparison.alignment.regions(0..MOST_REGIONS).ok()?;
+    let suspects = comparison.ranking().suspects.iter();
+    let mut cures = suspects.filter_map(|it| {
+        let parts = |flip: &&Position| regions.iter().any(|it| it.starts[0] == Some(**flip));
+        Some((it, *it.flips.iter().find(parts)?))
+    });
+    if cures.clone().any(|(_, flip)| flip.pc == best.branch.position.pc) {
+        return None;
+    }
+    let (Suspect { place, .. }, position) = cures.next()?;
+    let location =
+        place.source.clone().map(|(file, line)| SourceLocation { file, line, column: 0 });
+    let frame = SourceFrame { function: place.function.clone(), location, inlined: false };
+    Some(Branch { frame, text: comparison.failing.text(place), position })
 }
 
 fn has_cure(candidates: &[Candidate]) -> bool {
@@ -283,8 +322,7 @@ impl Search<'_> {
                 .alone(|hand| Subject::of(hand, self.job, &parent.new, &parent.input, settings))?;
             let mut children = self.vary(crew, Method::Nearest, None, &subject)?;
             for child in &mut children {
-                (child.branch, child.text, child.position) =
-                    (parent.branch.clone(), parent.text.clone(), parent.position);
+                child.branch = parent.branch.clone();
             }
             pending.extend(all.len()..all.len() + children.len());
             all.extend(children);
@@ -321,8 +359,8 @@ impl Search<'_> {
             _ => departure(&changed.path, &witness.follow(self.job, &input, &changed.brief)?)
                 .unwrap_or(index),
         };
-        let (branch, text, position) = changed.describe(index);
-        Ok(Some(Candidate { input, method, outcome, branch, text, position, new }))
+
+        Ok(Some(Candidate { input, method, outcome, branch: changed.describe(index), new }))
     }
 }
 
@@ -342,7 +380,7 @@ fn departure(path: &Path, other: &Path) -> Option<usize> {
 }
 
 impl Subject<'_> {
-    fn describe(&self, index: usize) -> (SourceFrame, Option<String>, Position) {
+    fn describe(&self, index: usize) -> Branch {
         let site = self.contexts.get(index).and_then(|it| it.site.as_ref());
         let text = site.and_then(|site| {
             let at = site.frame.location.as_ref()?;
@@ -357,6 +395,6 @@ impl Subject<'_> {
             )
         });
         let position = self.path.decisions.get(index).map(|it| it.position).unwrap_or_default();
-        (site.map(|it| it.frame.clone()).unwrap_or_default(), text, position)
+        Branch { frame: site.map(|it| it.frame.clone()).unwrap_or_default(), text, position }
     }
 }

@@ -3,6 +3,8 @@
 //! The score starts from the strongest sign that the line did something peculiar to failing runs.
 //! Every other piece of evidence then takes a share of it away if it is missing.
 
+use ttd_trace_format::Position;
+
 use super::spectrum::{Formula, Tally};
 use crate::slice::Link;
 
@@ -51,6 +53,8 @@ pub struct Dossier {
     /// Odd values, divergences and the like.
     pub clues: Vec<Clue>,
     pub cure: Option<Clue>,
+    /// The executions of its own branches that are cures.
+    pub flips: Vec<Position>,
     /// How peculiar the branch is whose cure this line shares.
     pub inherited: f64,
     /// `None` if there is only one build.

@@ -23,7 +23,7 @@ const NEAR: u64 = 1000;
 const ASSERTION_FRAMES: usize = 4;
 const MOST_LANDMARKS: usize = 48;
 /// The share of the landmarks after it that a what-if run must reach.
-const ENOUGH: f64 = 0.75;
+const ENOUGH: f64 = 0.6;
 const LONGEST_OUTPUT: usize = 1 << 20;
 
 /// One execution of a branch.

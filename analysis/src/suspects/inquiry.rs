@@ -27,6 +27,8 @@ const GUARDED_WITHIN: usize = 32;
 /// How many of them share a cure, and what is left of it from each to the next.
 const MOST_GUARDED: i32 = 6;
 const GUARDED: f64 = 0.97;
+/// What is left of a cure whose branch tests a value that an earlier cure decides.
+const SYMPTOM: f64 = 0.7;
 /// So many of the last branches before the failure are flipped in any case, to find the check.
 const LAST_BRANCHES: usize = 8;
 /// How many of the alignment's regions, from each end, offer their branches for flipping.
@@ -337,6 +339,9 @@ impl<'a> Inquiry<'a> {
             self.dossiers[check.line].is_check = true;
         }
         let mut cures = findings.cures;
+        for cure in &cures {
+            self.dossiers[cure.line].flips.push(cure.position);
+        }
         let mut named = FxHashSet::default();
         cures.retain(|cure| named.insert(cure.line));
         for Flip { position, line } in &cures {
@@ -345,22 +350,36 @@ impl<'a> Inquiry<'a> {
         }
         let score = |cure: &Flip| self.dossiers[cure.line].score(self.options.formula);
         cures.sort_by(|a, b| score(b).total_cmp(&score(a)));
-        for cure in cures.into_iter().take(MOST_TRACED) {
-            self.share_cure(session, cure)?;
+        cures.truncate(MOST_TRACED);
+        cures.sort();
+        let mut decided = FxHashSet::default();
+        for cure in cures {
+            self.share_cure(session, cure, &mut decided)?;
         }
         Ok(())
     }
 
     /// A branch that mends the run may be sound, and the fault be in what it tests or in what it
-    /// leads to.
-    fn share_cure(&mut self, session: &mut Session, cure: Flip) -> Result<(), Error> {
+    /// leads to. `decided` gathers the lines that the cures so far lead to.
+    fn share_cure(
+        &mut self,
+        session: &mut Session,
+        cure: Flip,
+        decided: &mut FxHashSet<usize>,
+    ) -> Result<(), Error> {
         let place = self.place(cure.line);
         let strength = self.dossiers[cure.line].peculiarity(self.options.formula);
         let sources = self.sources(session, cure, &Question::Register(Register::Flags))?;
+        let weight = if sources.iter().any(|it| decided.contains(&it.0)) { SYMPTOM } else { 1.0 };
+        if let Some(own) = &mut self.dossiers[cure.line].cure {
+            own.strength = weight;
+        }
+        let guarded = self.guarded_by(cure);
+        decided.extend(guarded.iter().map(|it| it.0));
         let sources = sources.into_iter().map(|it| (it, format!("it computes what {place} tests")));
-        let guarded =
-            self.guarded_by(cure).into_iter().map(|it| (it, format!("{place} leads to it")));
+        let guarded = guarded.into_iter().map(|it| (it, format!("{place} leads to it")));
         for ((line, share), how) in guarded.chain(sources) {
+            let share = share * weight;
             let dossier = &mut self.dossiers[line];
             if dossier.cure.as_ref().is_none_or(|known| known.strength < share) {
                 let reason = format!("{how}, and the run passes if that branch goes the other way");

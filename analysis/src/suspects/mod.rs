@@ -12,6 +12,7 @@ mod spectrum;
 mod values;
 
 pub use spectrum::Formula;
+use ttd_trace_format::Position;
 
 use self::inquiry::Inquiry;
 use crate::{Comparison, Error, Options, Place, Progress, Stage};
@@ -28,6 +29,8 @@ pub struct Suspect {
     pub score: f64,
     /// The weightiest first. Their text comes from the trace, and is not yet safe to print.
     pub reasons: Vec<String>,
+    /// The executions of its branches that make the run pass if they go the other way.
+    pub flips: Vec<Position>,
 }
 
 #[derive(Clone, Default)]
@@ -79,7 +82,12 @@ impl Inquiry<'_> {
             let earlier = seen.iter().filter(|function| **function == place.function).count();
             let score = dossier.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
             seen.push(place.function.clone());
-            suspects.push(Suspect { place, score, reasons: dossier.reasons(self.options.formula) });
+            suspects.push(Suspect {
+                place,
+                score,
+                flips: dossier.flips.clone(),
+                reasons: dossier.reasons(self.options.formula),
+            });
         }
         suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
         suspects.truncate(MOST_SUSPECTS);

@@ -38,7 +38,7 @@ pub struct Trial {
     pub ending: Ending,
     /// A digest of its standard output.
     output: u128,
-    file: TempPath,
+    pub(crate) file: TempPath,
 }
 
 impl Trial {

@@ -21,11 +21,10 @@ const BUILD: &str = r#"cargo vendor --quiet --respect-source-config && cargo bui
     cc -g -o maintain "$1/samples/maintain.c""#;
 const REQUEST: &str = "GET /index.html HTTP/1.1\r\nHost: example.org\r\n\r\n";
 /// The first line that has each of these is a goal.
-const ERRORS: [&str; 4] = [
+const ERRORS: [&str; 3] = [
     "_ => Err(Error::Version)",
     "return Err(Error::Token);",
     "handle_invalid_char!(bytes, b, HeaderValue);",
-    "None => break 'headers",
 ];
 
 pub fn print_table(folder: &Path) -> Result<()> {

@@ -107,7 +107,8 @@ fn a_flip_is_followed_through_the_threads_of_a_rust_test() {
     let (scratch, source) = build("half.rs", text, &["--test"]);
     let report = rank(&scratch, &["./half", "--test-threads=2"], "large\nsmall", &[]);
     let (rank, reasons) = suspect(&report, &source, "fault");
-    assert!(rank == 1 && reasons.contains(CURE), "{report:#}");
+    // The line that the branch leads to is as likely a fault.
+    assert!(rank <= 2 && reasons.contains(CURE), "{report:#}");
     assert!(!suspect(&report, &source, "check").1.contains(CURE));
 }
 

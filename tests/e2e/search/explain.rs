@@ -116,6 +116,26 @@ fn with_one_version_the_nearest_input_that_does_not_crash_is_found() {
 }
 
 #[test]
+fn a_branch_behind_floating_point_is_found_by_comparing_the_runs() {
+    let scratch = Scratch::new();
+    let text = "int main(int argc, char **argv) {
+        int weight = argv[1][0] - '0', parcels = 0;
+        if (weight & 1)
+            parcels++;
+        double cost = weight * 1.5;
+        if (cost == 4.5) // @cost
+            parcels = -1;
+        if (parcels < 0)
+            abort();
+        return 0;
+    }";
+    let source = build(&scratch, "post", text, &[]);
+    let report = found(&scratch, "--new ./post -- 3");
+    assert_eq!(report["branch"]["line"], marker_line(&source, "cost"), "{report:#}");
+    assert_eq!(report["effort"]["approximations"][0]["what"], "the instruction cvtsi2sd");
+}
+
+#[test]
 fn what_is_missing_is_named() {
     let scratch = Scratch::new();
     for (words, complaint) in [
