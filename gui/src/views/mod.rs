@@ -150,7 +150,9 @@ impl Views {
         };
         let columns = source.map(|rect| panes::columns(ui, rect, bench.runs.len()));
         for (run, column) in bench.runs.iter().zip(columns.unwrap_or_default()) {
-            within(ui, column, ("source", run.side), |ui| match disassembly::is_due(bench, run) {
+            // Each of the two keeps its own scroll position.
+            let is_listed = disassembly::is_due(bench, run);
+            within(ui, column, ("source", run.side, is_listed), |ui| match is_listed {
                 true => self.listings[run.side as usize].show(ui, bench, run, actions),
                 false => self.sources[run.side as usize].show(ui, bench, run, actions),
             });
