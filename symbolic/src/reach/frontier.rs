@@ -163,7 +163,11 @@ impl<'a> Frontier<'a> {
                 novelties.extend(is_new.then_some(decision.term));
             }
         }
-        self.paths += u64::from(self.forks.insert(way, Vec::new()).is_none());
+        // A guess may break an assumption, and then its path is none of those asked about.
+        let breaks = |it: &Decision| it.kind == Kind::Assumption && path.value_of(it) == 0;
+        let is_new = self.forks.insert(way, Vec::new()).is_none();
+        self.paths +=
+            u64::from(is_new && !path.decisions.iter().skip(route.formula.rules).any(breaks));
         self.shapes.insert(shape);
         for (source, bytes) in route.input.0.iter().enumerate().filter(|it| job.is_argument(it.0)) {
             let lengths = [bytes.len() + 1, bytes.len().wrapping_sub(1)].into_iter();
@@ -243,6 +247,11 @@ impl<'a> Frontier<'a> {
                 }
             }
         }
+    }
+
+    /// Whether no run has been absorbed yet.
+    pub fn is_empty(&self) -> bool {
+        self.forks.is_empty()
     }
 
     /// How many values a fork has had.

@@ -40,7 +40,7 @@ pub enum Verdict {
 
 pub struct Report {
     pub verdict: Verdict,
-    /// How many different ones were followed.
+    /// How many different ones that meet the assumptions were followed.
     pub paths: u64,
     /// For each source, how many of the seed's bytes had to stay.
     pub kept: Vec<usize>,
@@ -121,7 +121,7 @@ impl Search<'_> {
         let mut tasks = vec![Task::Guess(self.job.seed.clone())];
         while !tasks.is_empty() {
             let attempts = crew.map(&tasks, |hand, task| self.perform(hand, task))?;
-            if frontier.paths == 0 && attempts.iter().all(Option::is_none) {
+            if frontier.is_empty() && attempts.iter().all(Option::is_none) {
                 return refuse(
                     "no input of the seed's length meets the assumptions; see --assume and --from",
                 );

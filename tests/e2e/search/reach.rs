@@ -49,12 +49,12 @@ fn the_papers_node_is_driven_to_m_from_step_4() {
 
 #[test]
 fn a_goal_that_contradicts_the_assumption_is_proved_unreachable() {
-    let (_, report) = maintain("5T", "m && cpt < 5", &["--max-input", "12"]);
+    let (_, report) = maintain("5T", "m && cpt < 5", &["--max-input", "10"]);
     assert_eq!(report["verdict"], "unreachable", "{report:#}");
-    assert_eq!(report["bound"], json!([{ "source": "stdin", "bytes": 12, "kept": 0 }]));
-    // Each of up to 6 steps goes two ways, and all but the last may be followed by half a step.
-    assert_eq!(report["paths"], (2 << 6) - 1 + (1 << 6) - 1);
-    let (_, report) = maintain("5T", "m && cpt < 6", &["--max-input", "12"]);
+    assert_eq!(report["bound"], json!([{ "source": "stdin", "bytes": 10, "kept": 0 }]));
+    // Each of up to 5 steps goes two ways, and all but the last may be followed by half a step.
+    assert_eq!(report["paths"], (2 << 5) - 1 + (1 << 5) - 1);
+    let (_, report) = maintain("5T", "m && cpt < 6", &["--max-input", "10"]);
     assert_eq!(report["verdict"], "reached");
 }
 
