@@ -225,6 +225,8 @@ impl Generator {
                 Ldmxcsr | Vldmxcsr | Fldcw | Fldenv | Frstor | Fnstenv | Fnsave
             )
             && !matches!(instruction.mnemonic(), Maskmovq | Maskmovdqu | Vmaskmovdqu)
+            // With UMIP these trap, and the kernel emulates only some of their encodings.
+            && !matches!(instruction.mnemonic(), Sgdt | Sidt | Sldt | Smsw | Str)
     }
 
     fn try_instruction(&mut self) -> bool {
