@@ -33,9 +33,12 @@ pub(crate) const OUTCOMES: u32 = PADS + 4 * PAD_COUNT;
 pub(crate) const OUTCOMES_LENGTH: u32 = 512 * KIB;
 /// Readable but not writable: a tick that reaches it stops the guest.
 pub(crate) const GUARD: u32 = OUTCOMES + OUTCOMES_LENGTH;
-/// Room for every tick to log the longest target id, so it needs no guard of its own.
-pub(crate) const TARGETS: u32 = GUARD + 4 * KIB;
-pub(crate) const TARGETS_END: u32 = TARGETS + 6 * OUTCOMES_LENGTH + 4 * KIB;
+const GUARD_END: u32 = GUARD + 4 * KIB;
+/// Room for every tick to log the longest target id, so it needs no guard of its own. It starts in
+/// mid-page because it is copied to a large allocation, which starts just past a page's start, and
+/// Zen 3 copies several times slower when the source's offset is just below the destination's.
+pub(crate) const TARGETS: u32 = GUARD_END + 2 * KIB;
+pub(crate) const TARGETS_END: u32 = GUARD_END + 6 * OUTCOMES_LENGTH + 4 * KIB;
 /// The return addresses that calls push.
 pub(crate) const LITERALS: u32 = SLOTS + 4 * MIB;
 /// One byte for each stretch of translated code, set when it runs; see [`crate::summary`].
@@ -129,7 +132,7 @@ impl Region {
         // SAFETY: the range was claimed just above.
         unsafe {
             protect(span(SLOTS, TARGETS_END), read_write)?;
-            protect(span(GUARD, TARGETS), libc::PROT_READ)?;
+            protect(span(GUARD, GUARD_END), libc::PROT_READ)?;
         }
         Ok(Self(()))
     }

@@ -1,6 +1,7 @@
 //! A byte stream from one runtime to the supervisor. Writing it makes no system call.
 #![allow(unsafe_code)]
 
+use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -39,6 +40,40 @@ struct Header {
 pub struct Ring {
     pages: SharedPages,
     capacity: u64,
+}
+
+/// # Safety
+/// There must be room for `piece` at `to`, which nothing else uses meanwhile.
+#[inline(always)]
+unsafe fn put(piece: &[u8], to: *mut u8) {
+    const LARGE: usize = 8 << 10;
+    // SAFETY: by the caller's promise.
+    unsafe {
+        match piece.len() {
+            ..LARGE => to.copy_from_nonoverlapping(piece.as_ptr(), piece.len()),
+            _ => put_past_the_caches(piece, std::slice::from_raw_parts_mut(to, piece.len())),
+        }
+    }
+}
+
+/// An ordinary copy would fetch each line from the supervisor's core only to overwrite it, and
+/// push the guest's data out of this one's cache.
+#[inline(never)]
+fn put_past_the_caches(piece: &[u8], to: &mut [u8]) {
+    // SAFETY: any bytes are a valid vector.
+    let (head, vectors, tail) = unsafe { to.align_to_mut::<__m128i>() };
+    let (first, rest) = piece.split_at(head.len());
+    let (groups, last) = rest.as_chunks::<16>();
+    head.copy_from_slice(first);
+    tail.copy_from_slice(last);
+    // SAFETY: SSE2 is part of x86-64, each access covers exactly its group or vector, and the fence
+    // orders the stores before any other use of their memory.
+    unsafe {
+        for (vector, group) in vectors.iter_mut().zip(groups) {
+            _mm_stream_si128(vector, _mm_loadu_si128(group.as_ptr().cast()));
+        }
+        _mm_sfence();
+    }
 }
 
 impl Ring {
@@ -86,7 +121,7 @@ impl Ring {
         for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {
             // SAFETY: all the pieces fit before the wrap, and the reader is done with that room.
             unsafe {
-                to.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                put(piece, to);
                 to = to.add(piece.len());
             }
         }
@@ -114,7 +149,7 @@ impl Ring {
                     when_full();
                 }
                 // SAFETY: the range is within the ring, and the reader is done with it.
-                unsafe { to.copy_from_nonoverlapping(piece.as_ptr(), length) };
+                unsafe { put(&piece[..length], to) };
                 piece = &piece[length..];
                 position += length as u64;
             }
@@ -164,5 +199,26 @@ impl Ring {
         let value = self.header().stuck.load(Relaxed);
         let kinds = [Stuck::OnLocks, Stuck::OnLocksOrSignals, Stuck::OnChildren];
         kinds.into_iter().find(|&kind| kind as u32 == value).unwrap_or(Stuck::No)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    #[test]
+    fn pieces_of_any_size_and_alignment_come_out_as_they_went_in() -> io::Result<()> {
+        let ring = Ring::map(Ring::create()?.as_fd())?;
+        let source: Vec<u8> = (0..CAPACITY + 9000).map(|at| (at % 251) as u8).collect();
+        let lengths = (8180..8220).chain([1, 1 << 20, 3 << 20, source.len() - 3]);
+        for length in lengths {
+            let (pieces, mut drained) = ([&source[..3], &source[3..][..length]], Vec::new());
+            ring.write(pieces, || assert!(ring.drain(&mut drained)));
+            assert!(ring.drain(&mut drained));
+            assert!(drained == pieces.concat(), "a piece of {length} bytes");
+        }
+        Ok(())
     }
 }
