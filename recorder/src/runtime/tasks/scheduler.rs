@@ -15,10 +15,11 @@ use crate::link::Stuck;
 use crate::runtime::Task;
 use crate::runtime::journal::Moment;
 
-/// How long a busy thread keeps the baton from another busy one. Shorter slices cost more than the
+/// How long a busy thread waits for the other busy ones together. Short slices cost more than the
 /// switch itself, because the next thread runs on another core, with cold caches.
-const SLICE: Duration = Duration::from_millis(10);
-/// How long it keeps it from one that has just come out of the kernel.
+const ROUND: Duration = Duration::from_millis(50);
+const SHORTEST_SLICE: Duration = Duration::from_millis(10);
+/// How long a busy thread keeps the baton from one that has just come out of the kernel.
 const COURTESY: Duration = Duration::from_micros(300);
 /// The ticks between looks at the queue start here at each turn, and double.
 const FIRST_LOOK: u64 = 4096;
@@ -107,7 +108,8 @@ impl Scheduler {
         let spinning = self.seen.contains(&state);
         self.seen.rotate_right(1);
         self.seen[0] = state;
-        let allowed = if self.ready.iter().any(|(_, woken)| *woken) { COURTESY } else { SLICE };
+        let slice = SHORTEST_SLICE.max(ROUND / self.ready.len() as u32);
+        let allowed = if self.ready.iter().any(|(_, woken)| *woken) { COURTESY } else { slice };
         spinning || self.turn_started.get_or_insert_with(Instant::now).elapsed() >= allowed
     }
 }
