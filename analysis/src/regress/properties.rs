@@ -224,7 +224,9 @@ impl Summary {
                 for (bound, property) in
                     [(least, Property::AtLeast(least.value)), (most, Property::AtMost(most.value))]
                 {
-                    if bound.value != 0 && bound.runs >= fewest_runs && !self.is_constant() {
+                    let is_endless = *kind == QuantityKind::Float && bound.value.abs() == INFINITY;
+                    let is_news = bound.value != 0 && !is_endless && !self.is_constant();
+                    if is_news && bound.runs >= fewest_runs {
                         let is_firm = bound.runs > 1 && Support::of(bound.samples - 1, 0.5).is_firm;
                         found.push((property, Support { samples: self.samples, is_firm }));
                     }
@@ -378,6 +380,14 @@ mod tests {
             it.describe(kind, "x") + if support.is_firm { "" } else { "?" }
         };
         summary.properties(kind, 1).into_iter().map(words).collect()
+    }
+
+    #[test]
+    fn infinity_is_no_bound() {
+        let values = [1.5, 2.5, 3.5, f64::INFINITY].map(ordinal_of);
+        let found = inferred(&QuantityKind::Float, &values, false);
+        assert!(found.iter().any(|it| it.starts_with("x >= 1.5")), "{found:?}");
+        assert!(!found.iter().any(|it| it.contains("inf")), "{found:?}");
     }
 
     fn related(points: &[[i128; 2]]) -> Vec<String> {
