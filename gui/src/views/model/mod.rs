@@ -66,7 +66,10 @@ impl ModelView {
             ui.selectable_value(&mut self.diagram, diagram, title);
         }
         let choice = ComboBox::from_label("Function").selected_text(printable(&model.name));
-        let choice = choice.width((ui.available_width() - 80.0).clamp(60.0, 320.0)).truncate();
+        // A long name is cut only at the edge of the room, which must leave some for the label.
+        let room = (ui.available_width() - 80.0).max(60.0);
+        ui.set_max_width(room);
+        let choice = choice.width(room.min(320.0)).truncate();
         choice.close_behavior(egui::PopupCloseBehavior::CloseOnClickOutside).show_ui(ui, |ui| {
             ui.add(TextEdit::singleline(&mut self.filter).hint_text("Part of a name"));
             let models = regression.models.iter().enumerate();
