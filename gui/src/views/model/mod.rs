@@ -65,7 +65,11 @@ impl ModelView {
         for (diagram, title) in titles.into_iter().take(1 + model.diagrams.len()) {
             ui.selectable_value(&mut self.diagram, diagram, title);
         }
-        let choice = ComboBox::from_label("Function").selected_text(printable(&model.name));
+        ui.scope(|ui| self.function_chooser(ui, regression, &model.name));
+    }
+
+    fn function_chooser(&mut self, ui: &mut Ui, regression: &Regression, name: &str) {
+        let choice = ComboBox::from_label("Function").selected_text(printable(name));
         // A long name is cut only at the edge of the room, which must leave some for the label.
         let room = (ui.available_width() - 80.0).max(60.0);
         ui.set_max_width(room);
