@@ -65,8 +65,9 @@ pub fn show(
                 row.fill(palette.wash(colour));
                 end = row.text_before(end, remark, NOTE_FONT, colour) - INSET;
             }
-            row.text(2.0 * AXIS.., title, NOTE_FONT, palette.faint);
-            row.text(2.0 * AXIS + 80.0..end, &text, SMALL_CODE_FONT, palette.text);
+            let title_end = row.text(2.0 * AXIS..end, title, NOTE_FONT, palette.faint);
+            let start = (title_end + INSET).max(2.0 * AXIS + 80.0);
+            row.text(start..end, &text, SMALL_CODE_FONT, palette.text);
             ui.painter().circle(centre(state), RADIUS, palette.page, (1.2, palette.text));
             let clicked = point.filter(|_| row.response.clicked());
             actions.extend(clicked.map(|it| Action::Look(Side::Failing, it.place.clone())));
