@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, bail};
 use clap::Args;
 
+use crate::interruption::on_interruption;
 use crate::terminal::{self, FAINT, HEADING, paint};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tomorrow"));
@@ -34,6 +35,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
                 .prefix("ttd-demo-")
                 .tempdir()
                 .context("cannot make a temporary folder; set TMPDIR, or give --keep DIR")?;
+            let path = temporary.path().to_owned();
+            on_interruption(move || drop(fs::remove_dir_all(path)))?;
             temporary.path()
         }
     };
@@ -72,7 +75,9 @@ fn ttd(folder: &Path, words: &str, expected_status: i32) -> anyhow::Result<()> {
     terminal::print(format_args!("\n{}\n", paint(HEADING, format_args!("$ ttd {words}"))))?;
     let mut command = Command::new(std::env::current_exe().context("cannot find ttd itself")?);
     command.args(words.split(' ')).current_dir(folder).stdin(Stdio::null());
-    let status = command.status().context("cannot run ttd again")?;
+    let status = ttd_recorder::with_inherited_signals(&mut command)
+        .status()
+        .context("cannot run ttd again")?;
     if status.code() != Some(expected_status) {
         bail!("the demo stopped, because `ttd {words}` ended with {status}");
     }

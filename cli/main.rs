@@ -13,6 +13,7 @@ mod gui;
 mod history;
 mod hits;
 mod info;
+mod interruption;
 mod manual;
 mod monitor;
 mod pack;

@@ -16,6 +16,7 @@ use ttd_analysis::counted;
 use ttd_replayer::{printable, printable_bytes, shell_words};
 use ttd_symbolic::{Effort, Input, Job, Settings, Source, Trial};
 
+use crate::interruption::on_interruption;
 use crate::record::seconds;
 use crate::terminal::{self, CLEAR_LINE, FAINT, clipped, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -59,6 +60,10 @@ pub struct SearchOptions {
 impl SearchOptions {
     /// Also makes the output folder, so that a bad one costs no search.
     fn prepare(&self, arguments: Vec<OsString>) -> Result<(Job, Settings)> {
+        on_interruption(|| {
+            ttd_symbolic::abandon();
+            clear_progress();
+        })?;
         let job = Job::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
         std::fs::create_dir_all(&self.output)
             .with_context(|| format!("cannot make {}", self.output.display()))?;

@@ -79,7 +79,7 @@ pub struct Crew<'a> {
 
 impl<'a> Crew<'a> {
     pub fn new(settings: &'a Settings) -> Result<Self, Error> {
-        let scratch = tempfile::Builder::new().prefix("ttd-search-").tempdir()?;
+        let scratch = crate::abandon::scratch_folder()?;
         let deadline = Instant::now() + settings.time;
         let hand = |index: usize| {
             let (folder, solver) = (

@@ -5,6 +5,7 @@
 //! `term`s of a `path` condition. The `solver` finds the nearest input on which one decision of it goes
 //! another way. [`explain`] and [`reach`] differ in which decisions they try, and when they stop.
 
+mod abandon;
 mod assumptions;
 mod condition;
 mod context;
@@ -20,6 +21,7 @@ mod term;
 mod trial;
 mod x86;
 
+pub use abandon::abandon;
 pub use crew::{Effort, Settings};
 pub use follow::follow;
 pub use job::{Input, Job, Program, Source};

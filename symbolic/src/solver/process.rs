@@ -30,7 +30,7 @@ impl Process {
             (Some("yices-smt2"), flags) if flags.is_empty() => vec!["--incremental"],
             (_, flags) => flags,
         };
-        let started = Command::new(name)
+        let started = ttd_recorder::with_inherited_signals(&mut Command::new(name))
             .args(flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

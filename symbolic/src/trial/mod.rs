@@ -51,32 +51,34 @@ impl Trial {
         input: &Input,
         like: Option<&Self>,
     ) -> Result<Self, Error> {
-        let _ = fs::remove_dir_all(folder);
-        fs::create_dir_all(folder.join("tmp"))?;
-        let (work, arguments) = furnish(folder, job, program, input)?;
         let [trace, stdin, stdout, stderr] =
             ["run.ttd", "stdin", "stdout", "stderr"].map(|it| folder.join(it));
-        fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(["record", "--timeout", &settings.timeout.as_secs_f64().to_string(), "-o"])
-            .arg(&trace);
-        if let Some(like) = like {
-            command.arg("--like").arg(&like.file);
-        }
-        if !settings.library.options().sandbox.is_optional {
-            command.arg("--confine").arg(folder);
-        }
-        command.arg("--").arg(&program.path).args(arguments).current_dir(&work);
-        command
-            .env("PWD", &work)
-            .env("TMPDIR", folder.join("tmp"))
-            .envs(program.environment.iter().cloned());
-        let streams =
-            [File::open(&stdin)?, File::create(&stdout)?, File::create(&stderr)?].map(Stdio::from);
-        let [input, output, error] = streams;
-        ttd_recorder::with_inherited_signals(command.stdin(input).stdout(output).stderr(error))
-            .status()?;
+        crate::abandon::run_recorder(|| {
+            let _ = fs::remove_dir_all(folder);
+            fs::create_dir_all(folder.join("tmp"))?;
+            let (work, arguments) = furnish(folder, job, program, input)?;
+            fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
+            let mut command = Command::new(std::env::current_exe()?);
+            command
+                .args(["record", "--timeout", &settings.timeout.as_secs_f64().to_string(), "-o"])
+                .arg(&trace);
+            if let Some(like) = like {
+                command.arg("--like").arg(&like.file);
+            }
+            if !settings.library.options().sandbox.is_optional {
+                command.arg("--confine").arg(folder);
+            }
+            command.arg("--").arg(&program.path).args(arguments).current_dir(&work);
+            command
+                .env("PWD", &work)
+                .env("TMPDIR", folder.join("tmp"))
+                .envs(program.environment.iter().cloned());
+            let streams = [File::open(&stdin)?, File::create(&stdout)?, File::create(&stderr)?]
+                .map(Stdio::from);
+            let [input, output, error] = streams;
+            command.stdin(input).stdout(output).stderr(error);
+            Ok(command)
+        })?;
         let file = tempfile::Builder::new()
             .suffix(".ttd")
             .tempfile_in(folder.parent().unwrap_or(folder))?

@@ -2,6 +2,7 @@
 
 mod explain;
 mod harm;
+mod interrupted;
 mod reach;
 
 use std::path::PathBuf;

@@ -1,0 +1,70 @@
+//! Clears up after searches that are cut short, while their threads are still at work.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::time::Duration;
+use std::{fs, io};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+/// A program that is being killed may add a file while its folder is removed.
+const REMOVALS: u32 = 20;
+const BETWEEN_REMOVALS: Duration = Duration::from_millis(25);
+
+struct Belongings {
+    folders: Vec<PathBuf>,
+    recorders: Vec<Pid>,
+}
+
+static BELONGINGS: Mutex<Belongings> =
+    Mutex::new(Belongings { folders: Vec::new(), recorders: Vec::new() });
+/// Whoever makes a folder or starts a recorder holds it to read. [`abandon`] takes it for good.
+static GATE: RwLock<()> = RwLock::new(());
+
+fn belongings() -> MutexGuard<'static, Belongings> {
+    BELONGINGS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn scratch_folder() -> io::Result<TempDir> {
+    let _open = GATE.read();
+    let folder = tempfile::Builder::new().prefix("ttd-search-").tempdir()?;
+    belongings().folders.push(folder.path().into());
+    Ok(folder)
+}
+
+/// Runs the command that `prepare` returns, having furnished a scratch folder for it.
+pub(crate) fn run_recorder(prepare: impl FnOnce() -> io::Result<Command>) -> io::Result<()> {
+    let open = GATE.read();
+    let mut recorder = ttd_recorder::with_inherited_signals(&mut prepare()?).spawn()?;
+    let id = Pid::from_raw(recorder.id().cast_signed());
+    belongings().recorders.push(id);
+    drop(open);
+    let status = recorder.wait();
+    belongings().recorders.retain(|&other| other != id);
+    // A run that was cut short is no result.
+    let _open = GATE.read();
+    status.map(drop)
+}
+
+/// Ends the runs of every search, and removes their files. The searches never return, so the
+/// process must exit next.
+pub fn abandon() {
+    std::mem::forget(GATE.write());
+    let belongings = belongings();
+    for &recorder in &belongings.recorders {
+        let _ = kill(recorder, Signal::SIGKILL);
+    }
+    belongings.folders.iter().for_each(|folder| remove(folder));
+}
+
+fn remove(folder: &Path) {
+    for _ in 0..REMOVALS {
+        if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+            return;
+        }
+        std::thread::sleep(BETWEEN_REMOVALS);
+    }
+}
