@@ -6,12 +6,14 @@ use crate::model::Workbench;
 
 pub struct ConditionDialog {
     index: usize,
+    /// The breakpoint was made for this dialog, and goes if it is cancelled.
+    is_new: bool,
     text: String,
 }
 
 impl ConditionDialog {
-    pub fn new(bench: &Workbench, index: usize) -> Self {
-        Self { index, text: bench.breakpoints[index].condition.clone() }
+    pub fn new(bench: &Workbench, index: usize, is_new: bool) -> Self {
+        Self { index, is_new, text: bench.breakpoints[index].condition.clone() }
     }
 
     /// False once it has closed.
@@ -28,9 +30,14 @@ impl ConditionDialog {
             let is_set = buttons.inner.0 || ui.input(|input| input.key_pressed(Key::Enter));
             if is_set {
                 breakpoint.set_condition(self.text.clone());
+                self.is_new = false;
             }
             is_set || buttons.inner.1
         });
-        !modal.inner && !modal.should_close()
+        let is_open = !modal.inner && !modal.should_close();
+        if !is_open && self.is_new {
+            bench.breakpoints.remove(self.index);
+        }
+        is_open
     }
 }

@@ -170,6 +170,7 @@ impl Views {
             }
             (action, _) => action,
         };
+        let breakpoints_before = bench.breakpoints.len();
         bench.apply(action.clone());
         match action {
             Action::Command(Command::Why) => self.lists.select(lists::WHY),
@@ -185,7 +186,9 @@ impl Views {
             Action::AddEvent(_) | Action::LoadMonitor(_) => self.monitor_table.is_open = true,
             Action::EditCondition(side, place) => {
                 let index = bench.breakpoint_at(side, &place, None);
-                self.condition = index.map(|index| condition::ConditionDialog::new(bench, index));
+                let is_new = bench.breakpoints.len() > breakpoints_before;
+                self.condition =
+                    index.map(|index| condition::ConditionDialog::new(bench, index, is_new));
             }
             _ => {}
         }

@@ -95,3 +95,19 @@ fn another_thread_can_be_selected() {
     screen.go_to("increment#1").click("Stack").shows("frame 0: increment").lacks(": main at");
     screen.click("Thread of the failing run").click("Thread 1, id").shows(": main at");
 }
+
+#[test]
+fn cancelling_a_condition_leaves_the_breakpoints_as_they_were() {
+    let scratch = record_the_ledger();
+    let mut screen = Screen::open(&scratch, &PAIR[..1]);
+    let line = format!("failing line {},", ledger_line("crash"));
+    let has_breakpoint = |screen: &Screen| {
+        screen.labels().iter().any(|it| it.starts_with(&line) && it.contains("breakpoint"))
+    };
+    screen.choose(&line, "Break on a condition…").write("code").click("Cancel");
+    assert!(!has_breakpoint(&screen));
+    screen.keys(Modifiers::SHIFT, Key::B).shows("only if").key(Key::Escape);
+    assert!(!has_breakpoint(&screen));
+    screen.key(Key::B).keys(Modifiers::SHIFT, Key::B).shows("only if").key(Key::Escape);
+    assert!(has_breakpoint(&screen));
+}
