@@ -42,7 +42,7 @@ pub use marks::SiteId;
 pub use neighbours::Neighbour;
 pub use progress::{Progress, Stage};
 pub use runs::{Runs, roles};
-pub use statement::{Place, Side};
+pub use statement::{Place, Side, telling_tail};
 pub use subject::Subject;
 pub use suspects::{Formula, Ranking, Suspect};
 pub use values::{Findings, Holder, Noise, Operand, ValueDivergence};

@@ -100,7 +100,7 @@ impl fmt::Display for Place {
 }
 
 /// The file's name, with as many folders as it takes to say something: `jiff/src/lib.rs`.
-fn telling_tail(path: &str) -> &str {
+pub fn telling_tail(path: &str) -> &str {
     let is_vague = |part: &&str| ["mod.rs", "lib.rs", "src"].contains(part);
     let vague = path.rsplit('/').take_while(is_vague).count();
     path.rmatch_indices('/').nth(vague).map_or(path, |(slash, _)| &path[slash + 1..])

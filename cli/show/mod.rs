@@ -7,6 +7,7 @@ mod state;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use ttd_analysis::telling_tail;
 use ttd_replayer::printable;
 use ttd_replayer::session::When;
 use ttd_symbols::SourceLocation;
@@ -74,10 +75,7 @@ pub fn location_fields(
     ]
 }
 
-/// `main.c:12`, safe to print. A name that Rust gives to many files keeps its folder.
+/// `main.c:12` or `jiff/src/lib.rs:12`, safe to print.
 pub fn short_location(location: &SourceLocation) -> String {
-    let is_common =
-        ["/mod.rs", "/lib.rs", "/main.rs"].iter().any(|name| location.file.ends_with(name));
-    let cut = location.file.rmatch_indices('/').nth(is_common.into()).map_or(0, |(at, _)| at + 1);
-    format!("{}:{}", printable(&location.file[cut..]), location.line)
+    format!("{}:{}", printable(telling_tail(&location.file)), location.line)
 }
