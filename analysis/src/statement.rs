@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use ttd_replayer::printable;
 use ttd_replayer::recording::Binary;
-use ttd_symbols::FileAddress;
-use ttd_trace_format::BlobHash;
+use ttd_replayer::session::Snapshot;
+use ttd_symbols::{FileAddress, Frame};
+use ttd_trace_format::{Address, BlobHash};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
@@ -71,6 +72,19 @@ impl Place {
         });
         let function = frames.get_mut(in_same_file.unwrap_or(0)).and_then(|it| it.function.take());
         Self { source, function, binary: Some(binary.clone()), address, is_changed: false }
+    }
+
+    /// Where a frame of one of the process's threads is.
+    pub fn of_frame(frame: Frame, process: &Snapshot) -> Self {
+        let address = Address(frame.point.address.0);
+        let loaded = process.binary_at(address);
+        Self {
+            source: frame.location.map(|at| (at.file, at.line)),
+            function: frame.function,
+            binary: loaded.map(|it| it.binary.clone()),
+            address: loaded.map_or(FileAddress(address.0), |it| it.to_file(address)),
+            is_changed: false,
+        }
     }
 
     pub fn file(&self) -> Option<&str> {

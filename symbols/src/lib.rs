@@ -48,6 +48,7 @@ pub use program::{
     CodePoint, FunctionPoints, LinePoints, LineSpan, LoadedModule, Program, Statement,
 };
 pub use sites::{FunctionSite, LineSites, LookupError};
+pub use source_path::file_name;
 pub use target::{Fault, Register, Target};
 pub use unwind::{Call, Frame};
 pub use value::{Child, Format, Value, Variable};

@@ -34,6 +34,7 @@ pub fn typed_tail(typed: &str) -> String {
     join(&[typed]).trim_start_matches("./").trim_start_matches("../").to_owned()
 }
 
+/// What follows the last `/`.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::recording::Source;
-use ttd_symbols::FileAddress;
+use ttd_symbols::{FileAddress, file_name};
 use ttd_trace_format::BlobHash;
 
 use crate::fingerprint;
@@ -128,10 +128,6 @@ fn by_content([left, right]: &[Vec<(usize, FxHashSet<u64>)>; 2]) -> Vec<[usize; 
     }
     candidates.sort();
     candidates.into_iter().map(|(_, pair)| pair).collect()
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// How many components two paths share at their ends. `jiff-0.2.1` counts as `jiff-0.2.2`.

@@ -48,7 +48,7 @@ impl Inputs {
             inputs.arguments.push(image.start.arguments.iter().skip(1).cloned().collect());
             for path in image.start.arguments.first().into_iter().chain([&image.start.program]) {
                 let path = String::from_utf8_lossy(path);
-                inputs.own_paths.extend(path.rsplit('/').next().map(str::to_owned));
+                inputs.own_paths.push(ttd_symbols::file_name(&path).into());
                 inputs.own_paths.push(path.into());
             }
             inputs.lucky_numbers.insert(image.start.process.0.into(), Noise::Id);

@@ -7,7 +7,7 @@ use ttd_analysis::Place;
 use ttd_replayer::printable;
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::{Registers, Session, SessionError};
-use ttd_symbols::{Disassembler, FileAddress, Frame, RuntimeAddress, Syntax};
+use ttd_symbols::{Disassembler, Frame, RuntimeAddress, Syntax};
 use ttd_trace_format::{Address, PAGE_SIZE, Span, ThreadId};
 
 use super::travel::Cursor;
@@ -113,24 +113,13 @@ impl Moment {
 
 impl Call {
     fn of(session: &Session, frame: Frame) -> Self {
-        let address = Address(frame.point.address.0);
-        let loaded = session.snapshot().binary_at(address);
-        let is_own = session.is_own(&frame);
-        let place = Place {
-            source: frame.location.map(|at| (at.file, at.line)),
-            function: frame.function,
-            binary: loaded.map(|loaded| loaded.binary.clone()),
-            address: loaded.map_or(FileAddress(address.0), |loaded| loaded.to_file(address)),
-            is_changed: false,
-        };
-        let pc = Address(frame.pc.0);
         Self {
-            place,
-            pc,
-            code: address,
+            pc: Address(frame.pc.0),
+            code: Address(frame.point.address.0),
             frame_address: frame.cfa,
-            is_own,
+            is_own: session.is_own(&frame),
             is_inlined: frame.inlined,
+            place: Place::of_frame(frame, session.snapshot()),
         }
     }
 }

@@ -222,5 +222,5 @@ impl Run {
 }
 
 pub fn short_name(recording: &Recording) -> String {
-    printable(recording.name().rsplit('/').next().unwrap_or_default()).into()
+    printable(ttd_symbols::file_name(&recording.name())).into()
 }

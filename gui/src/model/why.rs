@@ -51,7 +51,7 @@ impl Link {
         let line = step
             .location
             .as_ref()
-            .map(|at| format!("{}:{}", at.file.rsplit('/').next().unwrap_or_default(), at.line));
+            .map(|at| format!("{}:{}", ttd_symbols::file_name(&at.file), at.line));
         let place = line.or(step.function.clone()).unwrap_or_else(|| step.position.pc.to_string());
         let outcome = match &step.name {
             _ if step.is_branch => "decided it".into(),

@@ -61,7 +61,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>
 fn telling_part(line: &str, other: Option<&str>, room: usize) -> String {
     let [(program, arguments), (_, others)] =
         [line, other.unwrap_or(line)].map(|it| it.split_at(it.find(' ').unwrap_or(it.len())));
-    let program = program.rsplit('/').next().unwrap_or_default();
+    let program = ttd_symbols::file_name(program);
     let shared = arguments.chars().zip(others.chars()).take_while(|(a, b)| a == b).count();
     if arguments == others || program.len() + shared + 8 <= room {
         return format!("{program}{arguments}");
