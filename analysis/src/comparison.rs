@@ -58,8 +58,7 @@ impl Default for Options {
 pub struct Comparison {
     pub failing: Subject,
     pub passing: Subject,
-    /// How many runs of each kind were given.
-    pub failing_runs: usize,
+    /// How many were given.
     pub passing_runs: usize,
     /// The passing runs, nearest first.
     pub neighbours: Vec<Neighbour>,
@@ -81,7 +80,6 @@ pub struct Comparison {
 /// Aligns two runs, compares their values, and ranks suspects.
 pub fn compare(runs: &Runs, options: &Options, progress: &Progress) -> Result<Comparison, Error> {
     let comparison = Comparison::align(runs, options, progress)?;
-
     comparison.rank(options, progress)?;
     Ok(comparison)
 }
@@ -129,8 +127,7 @@ impl Comparison {
             witnesses[0] = comparison.witnesses.swap_remove(0);
             comparison.witnesses = witnesses;
         }
-        let (failing_runs, passing_runs) = (runs.failing.len(), runs.passing.len());
-        Ok(Self { failing_runs, passing_runs, neighbours, ..comparison })
+        Ok(Self { passing_runs: runs.passing.len(), neighbours, ..comparison })
     }
 
     /// One run aligned with itself, for the sake of its rows and hit counts.
@@ -184,7 +181,6 @@ impl Comparison {
             warnings: warnings(&pairing, &failing),
             failing,
             passing,
-            failing_runs: 1,
             passing_runs: 1,
             neighbours: Vec::new(),
             differs_only_in_order: alignment.region_count() > 0 && is_reordered,
@@ -224,13 +220,8 @@ impl Comparison {
             && self.failing.ending == self.passing.ending
     }
 
-    pub fn ran_changed_code(&self) -> bool {
-        Side::BOTH.into_iter().any(|side| !self.changed_statements(side).is_empty())
-    }
-
-    /// The statements that one run executed and the other build lacks, in the order they first ran.
-    pub fn changed_statements(&self, side: Side) -> Vec<&Place> {
-        self.subject(side).exclusive.iter().filter(|place| place.is_changed).collect()
+    pub(crate) fn ran_changed_code(&self) -> bool {
+        self.failing.exclusive.iter().chain(&self.passing.exclusive).any(|place| place.is_changed)
     }
 
     /// Whether the other build lacks a line of one of this side's binaries, whether or not it ran.

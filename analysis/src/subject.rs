@@ -66,10 +66,6 @@ impl Subject {
         self.hits.get(&Statement::Line { file: file.clone(), line }).copied().unwrap_or(0)
     }
 
-    pub fn has_executed(&self, file: &Arc<str>, line: u32) -> bool {
-        self.hit_count(file, line) > 0
-    }
-
     /// The file that a place of this run is in. `None` if the trace lacks it, or it is damaged.
     pub fn source(&self, place: &Place) -> Option<Arc<Source>> {
         let ((file, _), binary) = place.source.as_ref().zip(place.binary.as_ref())?;

@@ -12,7 +12,7 @@ mod model;
 mod opening;
 mod preferences;
 mod syntax;
-pub mod theme;
+mod theme;
 mod views;
 mod welcome;
 mod window;

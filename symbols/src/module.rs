@@ -57,7 +57,7 @@ pub struct Function {
 
 pub struct Module {
     pub(crate) elf: Arc<Elf>,
-    pub(crate) debug_elf: Option<Arc<Elf>>,
+    debug_elf: Option<Arc<Elf>>,
     symbols: OnceLock<Symbols>,
     debug_info: OnceLock<DebugInfo>,
     line_table: OnceLock<LineTable>,
@@ -193,7 +193,7 @@ impl Module {
     }
 
     /// The global or static variable's symbol that covers an address.
-    pub fn data_symbol_at(&self, address: FileAddress) -> Option<&Symbol> {
+    pub(crate) fn data_symbol_at(&self, address: FileAddress) -> Option<&Symbol> {
         symbols::covering(&self.symbols().data, address)
     }
 

@@ -106,7 +106,7 @@ impl Alignment {
 
     /// The last region to begin before a position of the failing run: in the thread that ran
     /// there if it has one, or else in any of that process.
-    pub fn region_before(&self, bound: Position) -> Result<Option<Region>, Error> {
+    pub(crate) fn region_before(&self, bound: Position) -> Result<Option<Region>, Error> {
         let last_of = |pair: usize| {
             let state = self.aligner_before(pair, Side::Failing, bound)?.state;
             let index = (state.region + u64::from(state.parting.is_some())).checked_sub(1);

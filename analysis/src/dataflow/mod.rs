@@ -154,7 +154,7 @@ fn flag_parts(bits: u32) -> impl Iterator<Item = Part> {
 }
 
 /// The [`Slot::bit`]s of the registers that an instruction may write.
-pub fn written_slots(instruction: &Instruction, info: &InstructionInfo) -> u64 {
+pub(crate) fn written_slots(instruction: &Instruction, info: &InstructionInfo) -> u64 {
     let flow = DataFlow::of(instruction, info, &Noted::default());
     let by_kernel = matches!(flow_of(instruction), Flow::Syscall | Flow::Input(_));
     let slots = flow.transfers.iter().filter_map(|transfer| transfer.to.slot());

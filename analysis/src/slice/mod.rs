@@ -232,7 +232,7 @@ pub fn why(
 }
 
 /// The slice alone, for a question at the session's cursor.
-pub fn of(
+pub(crate) fn of(
     session: &mut Session,
     question: &Question,
     budget: Budget,
@@ -244,7 +244,7 @@ pub fn of(
 }
 
 /// The slice of the process's failure, wherever the cursor is.
-pub fn of_failure(session: &mut Session, budget: Budget) -> Result<Slice, SessionError> {
+pub(crate) fn of_failure(session: &mut Session, budget: Budget) -> Result<Slice, SessionError> {
     in_place(session, |lineage| {
         let question = Question::Arrival(lineage.session.visit(&When::Failure, None)?.failure);
         let (mut walk, _) = question::begin(lineage.session, &question, budget)?;

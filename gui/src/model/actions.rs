@@ -162,7 +162,7 @@ impl Workbench {
     }
 
     /// Call before each move that the user asks for.
-    pub(super) fn depart(&mut self) {
+    fn depart(&mut self) {
         self.visits.leave(self.here());
         self.compared.wanted = Fetch::Unasked;
         (self.following, self.message) = (None, None);

@@ -105,7 +105,7 @@ impl Trial {
     }
 
     /// Whether both gave the same output and status.
-    pub fn agrees_with(&self, other: &Self) -> bool {
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         (self.ending, self.output) == (other.ending, other.output)
     }
 

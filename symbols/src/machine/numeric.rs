@@ -97,7 +97,7 @@ impl Numeric {
 
     /// For the two wide formats: the sign, and a finite value as `significand * 2^exponent`, or
     /// else the infinity or NaN.
-    pub fn split_wide(self, raw: u128) -> (bool, Result<(u128, i32), f64>) {
+    pub(crate) fn split_wide(self, raw: u128) -> (bool, Result<(u128, i32), f64>) {
         let (stored_bits, point) = if self == Numeric::Extended { (64, 63) } else { (112, 112) };
         let negative = raw >> (stored_bits + 15) & 1 == 1;
         let exponent = (raw >> stored_bits) as i32 & WIDE_EXPONENT_MAX;
@@ -112,7 +112,7 @@ impl Numeric {
         (negative, Ok((low_bits(raw, stored_bits) | hidden_bit, power)))
     }
 
-    pub fn to_f64(self, raw: u128) -> f64 {
+    pub(crate) fn to_f64(self, raw: u128) -> f64 {
         match self {
             Numeric::Integer { signed: true, .. } => self.widen(raw) as i128 as f64,
             Numeric::Integer { .. } => self.widen(raw) as f64,
@@ -165,7 +165,7 @@ impl Numeric {
         low_bits(self.widen(raw), to.bits())
     }
 
-    pub fn unary(self, operator: Unary, raw: u128) -> u128 {
+    pub(crate) fn unary(self, operator: Unary, raw: u128) -> u128 {
         let sign = 1 << (self.bits().clamp(1, 128) - 1);
         let result = match operator {
             Unary::Complement => !raw,

@@ -126,13 +126,6 @@ pub struct Frame {
     pub(crate) activation: Activation,
 }
 
-impl Frame {
-    /// A general register as it is in this frame, unless a callee may have overwritten it.
-    pub fn general_register(&self, number: u8) -> Option<u64> {
-        *self.activation.general.get(usize::from(number))?
-    }
-}
-
 /// A call in progress, without the names and lines of a [`Frame`]. Needs no debug info.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Call {
