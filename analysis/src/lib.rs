@@ -26,6 +26,7 @@ pub mod regress;
 mod runs;
 mod scope;
 pub mod slice;
+mod source_line;
 mod statement;
 mod subject;
 mod survey;
@@ -46,7 +47,7 @@ pub use statement::{Place, Side, telling_tail};
 pub use subject::Subject;
 pub use suspects::{Formula, Ranking, Suspect};
 pub use values::{Findings, Holder, Noise, Operand, ValueDivergence};
-pub use wording::counted;
+pub use wording::{counted, grouped};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -64,7 +65,7 @@ pub enum Error {
 }
 
 /// Stands for a value within one process. Collisions are as rare as for any 64-bit hash.
-fn fingerprint(value: impl std::hash::Hash) -> u64 {
+pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
     value.hash(&mut hasher);
     hasher.digest()

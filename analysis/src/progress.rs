@@ -1,8 +1,11 @@
 //! How far a comparison has got, and the way to stop it.
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use ttd_replayer::session::Session;
 
 use crate::Error;
 
@@ -64,6 +67,15 @@ impl Progress {
 
     pub fn is_cancelled(&self) -> bool {
         self.0.is_cancelled.load(Relaxed)
+    }
+
+    /// Has the session end its work too when this is cancelled.
+    pub(crate) fn govern(&self, session: &mut Session) {
+        let progress = self.clone();
+        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        })));
     }
 
     pub(crate) fn begin(&self, stage: Stage, total: u64) {

@@ -4,7 +4,6 @@
 //! thread and order. So a compiler that ran in only one of two `cargo test`s shifts nothing.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::{Process, Provenance, Recording};
@@ -58,11 +57,7 @@ impl Scope {
     /// A session on the focus, which ends its work when `progress` is cancelled.
     pub fn session(&self, progress: &Progress) -> Result<Session, Error> {
         let mut session = Session::open(&self.recording, self.focus, &SessionOptions::default())?;
-        let progress = progress.clone();
-        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        })));
+        progress.govern(&mut session);
         Ok(session)
     }
 

@@ -12,12 +12,17 @@ use crate::{
     ValueDivergence, Way,
 };
 
+/// `12,034`.
+pub fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
 /// `1 statement`, `12,034 statements`.
 pub fn counted(count: usize, noun: &str) -> String {
-    let digits = count.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     let plural = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", groups.collect::<Vec<_>>().join(","))
+    format!("{} {noun}{plural}", grouped(count as u64))
 }
 
 impl Place {

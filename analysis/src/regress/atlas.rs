@@ -1,7 +1,6 @@
 //! The models in words and states, for a person to read.
 
 use super::automaton::Automaton;
-use super::check::title_of;
 use super::model::{Expectations, Model, Teacher};
 use crate::Place;
 
@@ -68,7 +67,7 @@ pub fn of(model: &Model<'_>) -> Vec<FunctionModel> {
             let names = plan.pairs[it].map(|term| plan.terms[term].name.as_str());
             held(model.of_pair(it), move |relation| relation.describe(names))
         });
-        let (title, properties) = (title_of(point), of_terms.chain(of_pairs).collect());
+        let (title, properties) = (point.title(), of_terms.chain(of_pairs).collect());
         PointModel { title, place: point.place.clone(), text: point.text.clone(), properties }
     };
     let functions = plan.functions.iter().zip(&model.automata).map(|(function, automata)| {

@@ -7,20 +7,19 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::FileAddress;
-use ttd_trace_format::Address;
 
 use super::automaton::Candidate;
 use super::model::{Expectations, History, Model, SHARED, Teacher, WHOLE};
 use super::observe::{self, Observer, Sighting};
-use super::plan::{Point, Role};
-use super::properties::{Property, Relation, Support, print};
+use super::plan::Role;
+use super::properties::{Property, print};
+use super::relations::Relation;
+use super::support::Support;
 use super::{Anomaly, Breach, Trial};
 use crate::scope::Scope;
 use crate::{Error, Place, Progress};
 
 const MOST_ANOMALIES: usize = 500;
-const PART_SHOWN: usize = 12;
 const LONGEST_STACK: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -80,20 +79,6 @@ fn weakest<T>(
     violated.map(|(index, it)| (index, it.1)).min_by_key(|(index, it)| (!it.is_firm, *index))
 }
 
-pub fn title_of(point: &Point) -> String {
-    match point.role {
-        Role::Entry => "the entry".into(),
-        Role::Line(_, part) => {
-            let rest = part.and_then(|it| point.text.as_ref()?.get(it.checked_sub(1)?..));
-            let rest = rest.map(|it| {
-                format!(" from `{}`", String::from_iter(it.chars().take(PART_SHOWN)).trim_end())
-            });
-            format!("line {}{}", point.place.line().unwrap_or(0), rest.unwrap_or_default())
-        }
-        Role::Exit => "the return".into(),
-    }
-}
-
 impl<'a> Checker<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
         Self {
@@ -129,17 +114,7 @@ impl<'a> Checker<'a> {
             for anomaly in of_run {
                 session.seek(anomaly.position)?;
                 let view = session.view()?;
-                let place = |frame: ttd_symbols::Frame| {
-                    let address = Address(frame.point.address.0);
-                    let loaded = session.snapshot().binary_at(address);
-                    Place {
-                        source: frame.location.map(|at| (at.file, at.line)),
-                        function: frame.function,
-                        binary: loaded.map(|it| it.binary.clone()),
-                        address: loaded.map_or(FileAddress(address.0), |it| it.to_file(address)),
-                        is_changed: false,
-                    }
-                };
+                let place = |frame| Place::of_frame(frame, session.snapshot());
                 anomaly.stack = view.frames().take(LONGEST_STACK).map(place).collect();
             }
         }
@@ -219,9 +194,9 @@ impl<'a> Checker<'a> {
             return;
         }
         let next = from.edges.iter().filter_map(|edge| automaton.states[edge.to].symbol);
-        let next = Vec::from_iter(next.map(|it| title_of(&points[it]))).join(" or ");
-        let after = from.symbol.map_or("the call".into(), |it| title_of(&points[it]));
-        let words = [next, title_of(&points[symbol])].map(|it| format!("{it} after {after}"));
+        let next = Vec::from_iter(next.map(|it| points[it].title())).join(" or ");
+        let after = from.symbol.map_or("the call".into(), |it| points[it].title());
+        let words = [next, points[symbol].title()].map(|it| format!("{it} after {after}"));
         self.report(
             sighting,
             Breach::Sequence { diagram, state, point: self.rank_of(symbol) },

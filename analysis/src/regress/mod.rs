@@ -3,7 +3,8 @@
 //! The `suite` gives the runs their roles, and their paths alone give each one's `usage` of functions.
 //! The `selection` is the changed functions with their neighbours, and the `plan` says what to read
 //! where in them. Each run is then replayed once, and `observe` turns that into visits. Those of
-//! passing runs teach the `model` its `properties` and `automaton`s; `check` holds the rest against it.
+//! passing runs teach the `model` its `properties`, `relations` and `automaton`s; `check` holds the
+//! rest against it.
 
 mod atlas;
 mod automaton;
@@ -12,8 +13,10 @@ mod model;
 mod observe;
 mod plan;
 mod properties;
+mod relations;
 mod selection;
 mod suite;
+mod support;
 mod usage;
 
 pub use atlas::{Diagram, FunctionModel, Held, PointModel, Transition};

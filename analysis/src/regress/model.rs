@@ -8,7 +8,9 @@ use ttd_symbols::QuantityKind;
 use super::automaton::{Automaton, Pupil};
 use super::observe::{Observer, Sighting};
 use super::plan::Plan;
-use super::properties::{Earlier, PairSummary, Property, Relation, Summary, Support};
+use super::properties::{Earlier, Property, Summary};
+use super::relations::{PairSummary, Relation};
+use super::support::Support;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Teacher {

@@ -11,8 +11,8 @@ use super::usage::Instance;
 use super::{BASE, Monitoring, NEW, Trial, suite};
 use crate::pairing::Pairing;
 use crate::program::OwnBinary;
+use crate::source_line::without_literals;
 use crate::statement::Statement;
-use crate::values::mentions::without_literals;
 use crate::{Error, Side};
 
 /// A statement is taken to go on for at most so many lines that have no code of their own.

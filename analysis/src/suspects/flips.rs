@@ -10,9 +10,9 @@ use ttd_replayer::machine::{Aftermath, Fate, Trial};
 use ttd_replayer::session::Session;
 use ttd_trace_format::{Address, Effect, Ending, OutputBytes, Position, Stream, Tick};
 
-use super::{Inquiry, source_line};
-use crate::Error;
+use super::Inquiry;
 use crate::neighbours::Witness;
+use crate::{Error, source_line};
 
 /// The ticks that all the what-if runs of one ranking may take between them.
 const TICKS_IN_ALL: u64 = 400_000_000;
@@ -124,7 +124,6 @@ fn output_of(run: &Witness) -> Result<Vec<u8>, Error> {
 pub struct Experiment<'a> {
     pub inquiry: &'a Inquiry<'a>,
     pub goal: Goal,
-
     /// The functions that were on the stack when the run failed. Empty for a crash, which has no check.
     pub failed_in: &'a [String],
 }

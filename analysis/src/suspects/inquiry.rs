@@ -1,41 +1,26 @@
 //! Gathers the evidence, the cheapest first, and lets each kind steer the next.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use ttd_replayer::session::{Failure, Session, SessionError, When};
-use ttd_symbols::Register;
 use ttd_trace_format::Position;
 
 use super::dossier::{Clue, Dossier, HANDED_BACK, Sliced};
-use super::flips::{Experiment, Flip, Goal};
+use super::flips::{Flip, Goal};
 use super::spectrum::{self, Tally};
-use super::{Ranking, source_line, values};
+use super::{Ranking, values};
 use crate::neighbours::Witness;
 use crate::regress::Anomaly;
 use crate::slice::{self, Budget, Link, Question, SlicedLine};
 use crate::statement::Statement;
-use crate::{Comparison, Error, Findings, Options, Place, Progress, counted};
+use crate::{Comparison, Error, Findings, Options, Place, Progress, source_line};
 
 /// A longer run is ranked without replaying it.
 const LONGEST_REPLAYED: u64 = 200_000_000;
 const FAILURE_SLICE: Budget = Budget { instructions: 500_000, branches: 20_000_000 };
 const SHORT_SLICE: Budget = Budget { instructions: 2000, branches: 200_000 };
-/// How many odd values and cures are traced to other lines, and to how many in each direction.
-const MOST_TRACED: usize = 6;
+/// How many odd values and cures are traced back to other lines, and to how many lines each.
+pub const MOST_TRACED: usize = 6;
 const MOST_SOURCES: usize = 2;
-/// Among how many of the next new statements those that a branch leads to are looked for.
-const GUARDED_WITHIN: usize = 32;
-/// How many of them share a cure, and what is left of it from each to the next.
-const MOST_GUARDED: i32 = 6;
-const GUARDED: f64 = 0.97;
-/// What is left of a cure whose branch tests a value that an earlier cure decides.
-const SYMPTOM: f64 = 0.7;
-/// So many of the last branches before the failure are flipped in any case, to find the check.
-const LAST_BRANCHES: usize = 8;
-/// How many of the alignment's regions, from each end, offer their branches for flipping.
-const MOST_REGIONS: u64 = 64;
-/// Two runs are a quick look, and a whole suite is worth more time.
-const FLIPS_A_RUN: usize = 20;
-const MOST_FLIPS: usize = 200;
 const LONGEST_STACK: usize = 256;
 /// How peculiar a line is taken to be for being where the runs first part, and for being
 /// where their values first do.
@@ -56,7 +41,8 @@ pub struct Inquiry<'a> {
     progress: &'a Progress,
     /// One for each statement of the failing run, in the order of its survey.
     pub dossiers: Vec<Dossier>,
-    directions: Vec<Tally>,
+    /// One for each way that a branch of the failing run went, in the order of its survey.
+    pub directions: Vec<Tally>,
     /// All but the suspects.
     pub ranking: Ranking,
 }
@@ -168,7 +154,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Marks what first ran after `failure`, and how late the rest did.
-    fn date_from(&mut self, failure: Option<Position>) {
+    pub fn date_from(&mut self, failure: Option<Position>) {
         let firsts = &self.witnesses[0].survey.first;
         let is_after =
             |first: &Position| failure.is_some_and(|it| first.image == it.image && *first > it);
@@ -240,7 +226,7 @@ impl<'a> Inquiry<'a> {
 
     /// The other lines that most directly computed what `question` asks about, each with its share
     /// of the blame.
-    fn sources(
+    pub fn sources(
         &self,
         session: &mut Session,
         used: Flip,
@@ -312,156 +298,5 @@ impl<'a> Inquiry<'a> {
             }
         }
         Ok(())
-    }
-
-    fn flip_branches(
-        &mut self,
-        session: &mut Session,
-        goal: Goal,
-        failed_in: &[String],
-        in_slice: &[SlicedLine],
-    ) -> Result<(), Error> {
-        let flips = self.candidates(in_slice)?;
-        let findings = Experiment { inquiry: self, goal, failed_in }.run(session, flips)?;
-        (self.ranking.flips, self.ranking.inconclusive_flips) =
-            (findings.tried, findings.inconclusive.len());
-        let is_blind =
-            findings.cures.is_empty() && 2 * findings.inconclusive.len() > findings.tried;
-        if let Some(what) = findings.inconclusive.first().filter(|_| is_blind) {
-            self.ranking.notes.push(format!(
-                "{} of {} were inconclusive, the first because the record has no answer for {what}",
-                findings.inconclusive.len(),
-                counted(findings.tried, "what-if run")
-            ));
-        }
-        if let Some(check) = findings.check {
-            self.date_from(Some(check.position));
-            self.dossiers[check.line].is_check = true;
-        }
-        let mut cures = findings.cures;
-        for cure in &cures {
-            self.dossiers[cure.line].flips.push(cure.position);
-        }
-        let mut named = FxHashSet::default();
-        cures.retain(|cure| named.insert(cure.line));
-        for Flip { position, line } in &cures {
-            let reason = format!("the run passes if this branch goes the other way at {position}");
-            self.dossiers[*line].cure = Some(Clue { strength: 1.0, reason });
-        }
-        let score = |cure: &Flip| self.dossiers[cure.line].score(self.options.formula);
-        cures.sort_by(|a, b| score(b).total_cmp(&score(a)));
-        cures.truncate(MOST_TRACED);
-        cures.sort();
-        let mut decided = FxHashSet::default();
-        for cure in cures {
-            self.share_cure(session, cure, &mut decided)?;
-        }
-        Ok(())
-    }
-
-    /// A branch that mends the run may be sound, and the fault be in what it tests or in what it
-    /// leads to. `decided` gathers the lines that the cures so far lead to.
-    fn share_cure(
-        &mut self,
-        session: &mut Session,
-        cure: Flip,
-        decided: &mut FxHashSet<usize>,
-    ) -> Result<(), Error> {
-        let place = self.place(cure.line);
-        let strength = self.dossiers[cure.line].peculiarity(self.options.formula);
-        let sources = self.sources(session, cure, &Question::Register(Register::Flags))?;
-        let weight = if sources.iter().any(|it| decided.contains(&it.0)) { SYMPTOM } else { 1.0 };
-        if let Some(own) = &mut self.dossiers[cure.line].cure {
-            own.strength = weight;
-        }
-        let guarded = self.guarded_by(cure);
-        decided.extend(guarded.iter().map(|it| it.0));
-        let sources = sources.into_iter().map(|it| (it, format!("it computes what {place} tests")));
-        let guarded = guarded.into_iter().map(|it| (it, format!("{place} leads to it")));
-        for ((line, share), how) in guarded.chain(sources) {
-            let share = share * weight;
-            let dossier = &mut self.dossiers[line];
-            if dossier.cure.as_ref().is_none_or(|known| known.strength < share) {
-                let reason = format!("{how}, and the run passes if that branch goes the other way");
-                dossier.cure = Some(Clue { strength: share, reason });
-                dossier.inherited = share * strength;
-            }
-        }
-        Ok(())
-    }
-
-    /// The lines of a branch's function that first ran just after it, and in no more runs than went
-    /// its way.
-    fn guarded_by(&self, cure: Flip) -> Vec<(usize, f64)> {
-        let (survey, function) = (&self.witnesses[0].survey, self.place(cure.line).function);
-        let Dossier { line: own, direction: Some(direction), .. } = self.dossiers[cure.line] else {
-            return Vec::new();
-        };
-        let is_later = |line: &usize| {
-            survey.first[*line].image == cure.position.image && survey.first[*line] > cure.position
-        };
-        let following = (cure.line..self.dossiers.len()).filter(is_later).take(GUARDED_WITHIN);
-        let guarded = following.filter(|&line| {
-            let dossier = &self.dossiers[line];
-            dossier.line.passed <= direction.passed
-                && dossier.line.passed < own.passed
-                && !dossier.is_punctuation
-                && !matches!(dossier.sliced, Sliced::Outside)
-                && !self.text(line).is_some_and(|it| source_line::is_test(&it))
-                && self.place(line).function == function
-        });
-        guarded.zip((1..=MOST_GUARDED).map(|step| GUARDED.powi(step))).collect()
-    }
-
-    /// Executions of branches to flip, the likeliest first.
-    fn candidates(&self, in_slice: &[SlicedLine]) -> Result<Vec<Flip>, Error> {
-        let (failing, formula) = (&self.witnesses[0], self.options.formula);
-        let ways = || failing.survey.branches.iter().zip(&self.directions);
-        let mut weighted: Vec<(f64, Flip)> = Vec::new();
-        // A branch that matters by what it skipped is in no slice, so that is not held against it.
-        let weight = |line: usize, tally: &Tally| {
-            let dossier = &self.dossiers[line];
-            let peculiarity = tally.score(formula).max(dossier.peculiarity(formula) * HANDED_BACK);
-            peculiarity
-                * Dossier { sliced: Sliced::Unknown, ..dossier.clone() }
-                    .standing()
-                    .max(dossier.standing())
-        };
-        let mut at_address = FxHashMap::default();
-        for (way, tally) in ways() {
-            let weight = weight(way.site, tally);
-            let best = at_address.entry(way.pc).or_insert((0.0, way.site));
-            best.0 = weight.max(best.0);
-            // One execution among many is the less likely to be the one that matters.
-            let weight = weight / (way.count as f64).log2().mul_add(0.1, 1.0);
-            weighted.extend(
-                [way.first, way.last].map(|position| (weight, Flip { position, line: way.site })),
-            );
-        }
-        let (alignment, count) =
-            (&self.comparison.alignment, self.comparison.alignment.region_count());
-        let mut regions = alignment.regions(0..count.min(MOST_REGIONS))?;
-        regions.extend(alignment.regions(count.saturating_sub(MOST_REGIONS)..count)?);
-        let partings = regions.iter().filter_map(|region| region.starts[0]);
-        for position in partings.chain(in_slice.iter().map(|sliced| sliced.position)) {
-            let known = at_address.get(&position.pc);
-            weighted.extend(known.map(|&(weight, line)| (weight, Flip { position, line })));
-        }
-        weighted.retain(|(_, flip)| flip.position.image == failing.peer.scope.focus);
-        weighted.sort_by_key(|(_, flip)| std::cmp::Reverse(flip.position));
-        let is_before = |flip: &Flip| !self.dossiers[flip.line].is_after_the_failure;
-        let is_telling = |flip: &Flip| {
-            self.dossiers[flip.line].direction.is_some_and(|it| !it.is_common_to_passing_runs())
-        };
-        let last =
-            weighted.iter().map(|it| it.1).filter(|flip| is_before(flip) && is_telling(flip));
-        let mut flips: Vec<Flip> = last.take(LAST_BRANCHES).collect();
-        weighted.sort_by(|a, b| b.0.total_cmp(&a.0));
-        flips.extend(weighted.into_iter().map(|it| it.1));
-        let mut seen = FxHashSet::default();
-        flips.retain(|flip| seen.insert(flip.position));
-        let usual = (FLIPS_A_RUN * self.witnesses.len()).min(MOST_FLIPS);
-        flips.truncate(self.options.flips.unwrap_or(usual));
-        Ok(flips)
     }
 }

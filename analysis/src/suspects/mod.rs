@@ -1,13 +1,15 @@
 //! Ranks the lines of the failing run by how likely each is to hold the fault.
 //!
 //! The `spectrum` of all the runs comes first, with no replay. Then the failing run is replayed for
-//! the slice of its failure, for odd `values`, and for `flips` of its likeliest branches. All of it
-//! goes into one `dossier` for each line, which gives the score and the reasons.
+//! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its branches,
+//! some of which prove `cures`. The `inquiry` puts all of it into one `dossier` for each line, which
+//! gives the score and the reasons.
 
+mod candidates;
+mod cures;
 mod dossier;
 mod flips;
 mod inquiry;
-pub(crate) mod source_line;
 mod spectrum;
 mod values;
 
@@ -15,7 +17,7 @@ pub use spectrum::Formula;
 use ttd_trace_format::Position;
 
 use self::inquiry::Inquiry;
-use crate::{Comparison, Error, Options, Place, Progress, Stage};
+use crate::{Comparison, Error, Options, Place, Progress, Stage, parallel};
 
 const MOST_SUSPECTS: usize = 200;
 /// Each suspect in a function counts for this much less than it would without those before it. One
@@ -65,7 +67,7 @@ impl Comparison {
             let gathering = scope.spawn(|| inquiry.gather());
             let inspected = self.inspect(options, progress);
             progress.begin(Stage::Ranking, 0);
-            (gathering.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), inspected)
+            (parallel::join(gathering), inspected)
         });
         inquiry.note_wrong_value(gathered.and(inspected)?);
         let suspects = inquiry.suspects();

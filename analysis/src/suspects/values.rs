@@ -7,11 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::session::{Gauge, Number, Session};
 use ttd_trace_format::Position;
 
+use super::Inquiry;
 use super::spectrum::{Formula, Tally};
-use super::{Inquiry, source_line};
 use crate::marks::Site;
 use crate::neighbours::Witness;
-use crate::values::names::Globals;
+use crate::source_line::{self, Globals};
 use crate::{Error, Side, parallel};
 
 /// A line that ran more often than this, in any run, is not looked at.

@@ -9,8 +9,6 @@
 mod difference;
 mod inputs;
 mod machine_operands;
-pub(crate) mod mentions;
-pub(crate) mod names;
 mod noise;
 mod operands;
 mod output;
@@ -34,7 +32,7 @@ use search::Search;
 use crate::{Comparison, Error, Options, Place, Progress, Region, Side, Stage};
 
 /// Once the paths have parted, each statement of the budget allows this many branches of replay.
-pub const TICKS_PER_STATEMENT: u64 = 100_000;
+const TICKS_PER_STATEMENT: u64 = 100_000;
 
 #[derive(Default)]
 pub struct Findings {

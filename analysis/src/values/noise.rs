@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use ttd_trace_format::Position;
 
 use super::inputs::{Inputs, variable_name};
-use super::mentions::Mention;
+use crate::source_line::Mention;
 use crate::{Comparison, Error, Side, parallel};
 
 /// The C library's generators, whose state no variable shows.

@@ -5,9 +5,8 @@ use ttd_symbols::Format;
 use ttd_trace_format::Position;
 
 use super::machine_operands;
-use super::mentions::{Mention, mentions};
-use super::names::Globals;
 use super::replays::{Replays, try_seek};
+use crate::source_line::{Globals, Mention, mentions};
 use crate::{Comparison, Error, Region};
 
 const MOST: usize = 6;

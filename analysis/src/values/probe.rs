@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ttd_trace_format::Position;
 
-use super::mentions::{Mention, mentions};
 use super::sampling::Sample;
 use crate::course::Reader;
 use crate::marks::{Key, Mark, MarkKind, Site};
+use crate::source_line::{Mention, mentions};
 use crate::{Comparison, Error, Side};
 
 /// More changed statements in a row than this are not looked across.

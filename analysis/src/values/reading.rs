@@ -3,9 +3,9 @@
 use ttd_replayer::session::{Session, ThreadView};
 use ttd_symbols::{Format, RuntimeAddress, Target, Value};
 
-use super::names::Globals;
 use super::probe::Probe;
 use crate::Error;
+use crate::source_line::Globals;
 
 /// Of one variable.
 const MOST_LEAVES: usize = 48;

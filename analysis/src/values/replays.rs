@@ -1,13 +1,12 @@
 //! A session for each of the two runs, opened when first needed.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::thread;
 
 use ttd_replayer::session::{Session, SessionError, SessionOptions};
 use ttd_trace_format::{ImageId, Position};
 
-use super::names::Globals;
+use crate::source_line::Globals;
 use crate::{Comparison, Error, Progress, Side, parallel};
 
 /// For the checkpoints of each. Nearly every move is forward, so few are of use.
@@ -33,16 +32,11 @@ impl<'a> Replays<'a> {
         }
         let options = SessionOptions { memory: Some(MEMORY), ..SessionOptions::default() };
         let mut session = Session::open(&self.comparison.subject(side).recording, image, &options)?;
-        let progress = self.progress.clone();
-        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        })));
+        self.progress.govern(&mut session);
         Ok(slot.insert(session))
     }
 
-    /// Does the same work in both runs at once. The sessions are opened on the caller's thread,
-    /// since a worker dies with the thread that started it.
+    /// Does the same work in both runs at once.
     pub fn both<R: Send>(
         &mut self,
         images: [ImageId; 2],

@@ -12,7 +12,6 @@ use ttd_replayer::session::Direction;
 use ttd_trace_format::{Address, ImageId, Position, Tick};
 
 use super::difference::{self, Difference};
-use super::mentions::{Mention, mentions};
 use super::noise::{Evidence, Judge, Verdict};
 use super::probe::{Probe, Prober};
 use super::reading::{self, Reading};
@@ -20,6 +19,7 @@ use super::replays::{Replays, try_seek};
 use super::sampling::{self, Choice, Sample};
 use super::{Findings, Holder, Noise, ValueDivergence, output};
 use crate::marks::Site;
+use crate::source_line::{Mention, mentions};
 use crate::{Comparison, Error, Progress, Side};
 
 /// The points that are read between two looks at what they gave.

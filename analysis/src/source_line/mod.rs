@@ -1,6 +1,11 @@
 //! What can be told from the text of one line of C, C++ or Rust.
 
-use crate::values::mentions::{is_word, mentions, without_literals};
+mod globals;
+mod mentions;
+
+pub use self::globals::Globals;
+use self::mentions::is_word;
+pub use self::mentions::{Mention, mentions, without_literals};
 
 fn words(code: &str) -> impl Iterator<Item = &str> {
     code.split(|it| !is_word(it)).filter(|word| !word.is_empty())
