@@ -5,10 +5,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_analysis::fingerprint;
 use ttd_trace_format::Address;
 
 use crate::context::Context;
@@ -71,12 +71,6 @@ pub struct Frontier<'a> {
     guesses: FxHashSet<Input>,
     widenings: FxHashMap<Address, usize>,
     pub paths: u64,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl<'a> Frontier<'a> {
@@ -147,10 +141,10 @@ impl<'a> Frontier<'a> {
     pub fn absorb(&mut self, route: Route) {
         let (route, job) = (Arc::new(route), self.job);
         let (path, shape) = (&route.formula.path, self.shape(&route.input));
-        let (mut way, mut nearest, mut novelties) = (hash(&shape), FAR, Vec::new());
+        let (mut way, mut nearest, mut novelties) = (fingerprint(&shape), FAR, Vec::new());
         for (index, decision) in path.decisions.iter().enumerate().skip(route.formula.rules) {
-            let (key, value) = (hash((way, decision.position.pc)), path.value_of(decision));
-            way = hash((key, value));
+            let (key, value) = (fingerprint((way, decision.position.pc)), path.value_of(decision));
+            way = fingerprint((key, value));
             let seen = self.forks.entry(key).or_default();
             let is_first = seen.is_empty();
             seen.extend((!seen.contains(&value)).then_some(value));

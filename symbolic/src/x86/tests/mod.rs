@@ -4,9 +4,10 @@
 //! then give what the processor does, both for those operands and for quite different ones. A solver
 //! checks that their text means the same.
 
+mod forms;
+mod processor;
+
 use std::collections::HashMap;
-use std::io::{Read, Write};
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic};
@@ -15,6 +16,8 @@ use ttd_engine::Cpu;
 use ttd_symbols::{Register, RuntimeAddress, Target};
 use ttd_trace_format::Address;
 
+use self::forms::lines;
+use self::processor::Processor;
 use super::flags::{Flag, OVERFLOW, PLACES};
 use super::{Decoded, Interpreter, Scene, Step};
 use crate::solver::process::Process;
@@ -28,206 +31,6 @@ const MEMORY: usize = VECTORS + 96;
 const FLAGS: usize = MEMORY + 64;
 type State = [u8; FLAGS + 6];
 const MEMORY_ADDRESS: u64 = 0x1000;
-
-/// `A` to `D` are the general registers in each width, `M` is memory of that width, and `X`, `Y` and `Z`
-/// are vector registers. A vector instruction is tried as SSE, and as AVX in both widths.
-#[rustfmt::skip]
-const FORMS: &[(&str, &str, &[&str])] = &[
-    ("bwdq", "add sub adc sbb cmp and or xor test mov", &["A, B", "A, A", "M, B", "A, M", "B, 77", "M, -3"]),
-    ("bwdq", "inc dec neg not mul imul div idiv", &["B", "M"]),
-    ("bwdq", "xadd xchg cmpxchg", &["D, B", "M, B"]),
-    ("bwdq", "shl shr sar rol ror", &["A, 1", "A, 5", "A, cl", "M, 3"]),
-    ("dq", "shld shrd", &["A, B, 1", "A, B, 9", "A, B, cl"]),
-    ("wdq", "imul", &["A, B", "A, M", "A, B, -7"]),
-    ("wdq", "bt bts btr btc", &["A, B", "A, 11", "M, 3"]),
-    ("wdq", "bsf bsr tzcnt lzcnt popcnt", &["A, B", "A, M"]),
-    ("wdq", "movzx movsx", &["A, bl", "A, byte ptr [rsi]"]),
-    ("dq", "movzx movsx", &["A, bx"]),
-    ("wdq", "lea", &["A, [rbx + 4 * rcx - 9]", "A, [ebx + ecx]"]),
-    ("wdq", "movbe", &["A, M", "M, A"]),
-    ("dq", "bswap", &["A"]),
-    ("dq", "shlx shrx sarx andn bzhi bextr mulx", &["A, B, C"]),
-    ("dq", "rorx", &["A, B, 13"]),
-    ("dq", "blsi blsr blsmsk", &["A, B"]),
-    ("q", "movsxd", &["A, ebx"]),
-    ("b", "mov add", &["ah, bl", "al, dh"]),
-    ("q", "cbw cwde cdqe cwd cdq cqo vzeroupper", &[""]),
-    ("wdq", "cmov?", &["A, B"]),
-    ("b", "set?", &["A"]),
-    ("q", "j?", &["1f"]),
-    ("v", "pand pandn por pxor andps andnpd orps xorpd pshufb", &["X, Y, Z", "X, Y, M"]),
-    ("v", "paddb paddw paddd paddq psubb psubw psubd psubq pmullw pmulld", &["X, Y, Z"]),
-    ("v", "pcmpeqb pcmpeqw pcmpeqd pcmpeqq pcmpgtb pcmpgtw pcmpgtd pcmpgtq", &["X, Y, Z"]),
-    ("v", "pminub pminuw pminud pminsb pminsw pminsd pmaxub pmaxuw pmaxud pmaxsb pmaxsw pmaxsd", &["X, Y, Z"]),
-    ("v", "punpcklbw punpckhbw punpcklwd punpckldq punpcklqdq punpckhqdq unpcklps unpckhpd", &["X, Y, Z"]),
-    ("v", "palignr shufps shufpd", &["X, Y, Z, 5"]),
-    ("v", "psrldq pslldq", &["X, Y, 3"]),
-    ("v", "ptest movdqa movdqu movaps movupd movddup", &["X, Z", "X, M"]),
-    ("v", "movdqu movups", &["M, X"]),
-    ("v", "pshufd pshuflw", &["X, Z, 0x1b"]),
-    ("v", "pmovmskb movmskps movmskpd", &["eax, X"]),
-    ("q", "pcmpistri vpcmpistri", &["xmm0, xmm1, 0x02", "xmm0, xmm1, 0x12", "xmm0, xmm1, 0x3a", "xmm0, xmm1, 0x1a", "xmm0, xmm1, 0x42"]),
-    ("q", "movq vmovq", &["xmm0, rax", "rax, xmm1", "xmm0, xmm1", "xmm0, M", "M, xmm1"]),
-    ("d", "movd vmovd", &["xmm0, eax", "eax, xmm1"]),
-    ("q", "movsd movhps movlpd", &["xmm0, M", "M, xmm0"]),
-    ("q", "movss movsd movhlps movlhps pmovzxbw vpbroadcastb vpbroadcastd", &["xmm0, xmm1"]),
-    ("q", "pextrb pextrw pextrd", &["eax, xmm1, 3"]),
-    ("q", "pinsrb pinsrw pinsrd", &["xmm1, eax, 3"]),
-    ("q", "vinserti128", &["ymm0, ymm1, xmm2, 1"]),
-    ("q", "vextracti128", &["xmm0, ymm1, 1"]),
-    ("q", "vpermq", &["ymm0, ymm1, 0x4e"]),
-    // The conditions as they follow a comparison or a test, and loads at an index.
-    ("bd", "cmp sub test", &["A, B; set? dl", "A, 40; set? dl"]),
-    ("d", "movzx", &["A, bl; and A, 15; mov D, [rsi + 4 * rax]", "A, bl; shr A, 2; movsx D, byte ptr [rsi + rax]"]),
-    ("d", "cdq", &["; idiv B"]),
-    ("d", "xor", &["D, D; div B"]),
-];
-
-fn lines() -> Vec<String> {
-    let mut lines = Vec::new();
-    for (widths, names, forms) in FORMS {
-        let widths = widths.replace('v', "sxy");
-        for (width, name, form) in widths.chars().flat_map(|width| {
-            names.split(' ').flat_map(move |name| forms.iter().map(move |it| (width, name, it)))
-        }) {
-            let general = |letter: char| match (width, letter.to_ascii_lowercase()) {
-                ('b', it) => format!("{it}l"),
-                ('w', it) => format!("{it}x"),
-                ('d', it) => format!("e{it}x"),
-                (_, it) => format!("r{it}x"),
-            };
-            let size = ["byte", "word", "dword", "qword", "xmmword", "xmmword", "ymmword"]
-                ["bwdqsxy".find(width).unwrap()];
-            let spelt = |letter: char| match letter {
-                'A'..='D' => general(letter),
-                'M' if name == "movddup" && width != 'y' => "qword ptr [rsi]".into(),
-                'M' => format!("{size} ptr [rsi]"),
-                'X'..='Z' => {
-                    format!("{}mm{}", if width == 'y' { 'y' } else { 'x' }, letter as u8 - b'X')
-                }
-                other => other.into(),
-            };
-            let form = if width == 's' { form.replace("Y, ", "") } else { form.to_string() };
-            let line = format!(
-                "{}{name} {}",
-                if "xy".contains(width) { "v" } else { "" },
-                String::from_iter(form.chars().map(spelt))
-            );
-            match line.contains('?') {
-                true => lines.extend(
-                    "o no b ae e ne be a s ns p np l ge le g"
-                        .split(' ')
-                        .map(|it| line.replace('?', it)),
-                ),
-                false => lines.push(line),
-            }
-        }
-    }
-    lines
-}
-
-/// Reads a line's number and a state, and writes the line's code, whether it jumped, and the state after.
-const HARNESS: &str = r#"
-#include <setjmp.h>
-#include <signal.h>
-#include <string.h>
-#include <unistd.h>
-struct line { void (*run)(void); char *start, *end; };
-extern struct line lines[];
-_Alignas(64) struct { char bytes[192]; unsigned long flags, line, fell; char code[64]; } state;
-static sigjmp_buf fault;
-static void on_fault(int signal) { siglongjmp(fault, signal); }
-int main(void) {
-    signal(SIGFPE, on_fault);
-    while (read(0, &state, 280) == 280) {
-        struct line *line = &lines[state.line];
-        memcpy(state.code, line->start, state.line = line->end - line->start);
-        if (sigsetjmp(fault, 1)) state.fell = 2; else line->run();
-        if (write(1, &state, 280) != 280) return 1;
-    }
-}"#;
-
-struct Processor {
-    child: Child,
-    _folder: tempfile::TempDir,
-}
-
-struct Outcome {
-    code: Vec<u8>,
-    after: State,
-    has_jumped: bool,
-    has_faulted: bool,
-}
-
-impl Processor {
-    fn new(lines: &[String]) -> Self {
-        let moves = |is_load: bool| {
-            let registers =
-                ["rax", "rcx", "rdx", "rbx"].into_iter().zip([0, 8, 16, 24]).map(|it| ("mov", it));
-            let registers = registers.chain(
-                ["ymm0", "ymm1", "ymm2"].into_iter().zip([32, 64, 96]).map(|it| ("vmovdqu", it)),
-            );
-            String::from_iter(registers.map(|(name, (register, offset))| match is_load {
-                true => format!("{name} {register}, [rsi - 128 + {offset}];"),
-                false => format!("{name} [rsi - 128 + {offset}], {register};"),
-            }))
-        };
-        let (load, store, mut text) = (
-            moves(true),
-            moves(false),
-            ".intel_syntax noprefix\n.section .note.GNU-stack\n.data\n.globl lines\nlines:\n"
-                .to_owned(),
-        );
-        for line in lines {
-            text += &format!(
-                ".data\n.quad 2f, 3f, 4f\n.text\n2: push rbx; lea rsi, [rip + state + 128]; {load} push [rsi + 64]; popf\n\
-                 3: {line}\n4: mov qword ptr [rsi + 80], 1\n1: pushf; pop [rsi + 64]; {store} pop rbx; ret\n"
-            );
-        }
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("lines.s"), text).unwrap();
-        std::fs::write(folder.path().join("main.c"), HARNESS).unwrap();
-        assert!(
-            Command::new("gcc")
-                .args(["main.c", "lines.s"])
-                .current_dir(&folder)
-                .status()
-                .unwrap()
-                .success()
-        );
-        let child = Command::new(folder.path().join("a.out"))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        Self { child, _folder: folder }
-    }
-
-    fn run(&mut self, line: usize, state: &State) -> Outcome {
-        let mut message =
-            [&state[..FLAGS], &flags_of(state).to_le_bytes(), &line.to_le_bytes(), &[0; 72]]
-                .concat();
-        self.child.stdin.as_mut().unwrap().write_all(&message).unwrap();
-        self.child.stdout.as_mut().unwrap().read_exact(&mut message).unwrap();
-        let word = |at: usize| u64::from_le_bytes(message[at..at + 8].try_into().unwrap());
-        let after = std::array::from_fn(|it| {
-            if it < FLAGS { message[it] } else { (word(FLAGS) >> PLACES[it - FLAGS]) as u8 & 1 }
-        });
-        Outcome {
-            code: message[216..][..word(200) as usize].to_vec(),
-            after,
-            has_jumped: word(208) == 0,
-            has_faulted: word(208) == 2,
-        }
-    }
-}
-
-impl Drop for Processor {
-    fn drop(&mut self) {
-        drop(self.child.stdin.take());
-        self.child.wait().unwrap();
-    }
-}
 
 fn flags_of(state: &State) -> u64 {
     state[FLAGS..]

@@ -1,0 +1,169 @@
+//! DARWIN, by Qi, Roychoudhury, Liang and Vaswani: finds an input that the old version treats as it
+//! does the failing one, and the new version does not. The branch at which the new version tells the
+//! two apart is the explanation.
+
+mod search;
+mod subject;
+
+use tempfile::TempDir;
+use ttd_analysis::{Options, Progress, Runs, Suspect};
+use ttd_replayer::recording::describe_ending;
+use ttd_symbols::{SourceFrame, SourceLocation};
+use ttd_trace_format::{Ending, Position};
+
+use self::search::{Search, has_cure};
+use self::subject::Subject;
+use crate::crew::Crew;
+use crate::{Effort, Error, Input, Job, Program, Settings, Trial, refuse};
+
+const MOST_CANDIDATES: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Method {
+    /// f and not f': the same path in the old version, and another in the new.
+    NewBranch,
+    /// f' and not f: the same path in the new version, which lacks a branch that the old one has.
+    OldBranch,
+    /// Not f': any other path in the new version.
+    Nearest,
+}
+
+/// The best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// It ends as the old version does on the failing input, or without one with status 0, and the
+    /// versions agree on it.
+    Passes,
+    /// The versions give the same output and status.
+    Agrees,
+    Fails,
+}
+
+/// In the program's own code, if any led to it.
+#[derive(Clone)]
+pub struct Branch {
+    pub frame: SourceFrame,
+    pub text: Option<String>,
+    /// In the run of the failing input, on the version that has it.
+    pub position: Position,
+}
+
+pub struct Candidate {
+    pub input: Input,
+    pub method: Method,
+    pub outcome: Outcome,
+    /// The decision that goes another way.
+    pub branch: Branch,
+    pub new: Trial,
+}
+
+pub struct Explanation {
+    /// The best first. Each has been run.
+    pub candidates: Vec<Candidate>,
+    /// A later branch at which the best candidate's run parts from the failing one, and which decides
+    /// the failure by itself. It is only looked for if the path conditions could not see all branches.
+    pub decisive: Option<Branch>,
+    /// The runs of the failing input.
+    pub old: Option<Trial>,
+    pub new: Trial,
+    /// How many decisions depended on the input in each.
+    pub decisions: [usize; 2],
+    pub effort: Effort,
+    _scratch: TempDir,
+}
+
+impl Explanation {
+    /// Between two versions, even an input on which they still differ shows a branch that only one has.
+    pub fn best(&self) -> Option<&Candidate> {
+        self.candidates
+            .first()
+            .filter(|it| it.outcome < Outcome::Fails || it.method < Method::Nearest)
+    }
+}
+
+pub fn explain(
+    job: &Job,
+    old: Option<&Program>,
+    new: &Program,
+    settings: &Settings,
+) -> Result<Explanation, Error> {
+    let mut crew = Crew::new(settings)?;
+    let failing = crew.alone(|hand| hand.run(job, new, &job.seed, None))?;
+    let before = old
+        .map(|old| crew.alone(|hand| hand.run(job, old, &job.seed, Some(&failing))))
+        .transpose()?;
+    match &before {
+        Some(before) if before.agrees_with(&failing) => {
+            let ending = describe_ending(failing.ending);
+            return refuse(format!(
+                "the versions agree on this input: each {ending}, with the same output; give one on which they differ"
+            ));
+        }
+        None if failing.ending == Ending::Exited(0) => {
+            return refuse(
+                "the program does not fail on this input; to explain wrong output, name a version that gets it right with --old",
+            );
+        }
+        _ => {}
+    }
+    let trials = Vec::from_iter([&failing].into_iter().chain(&before));
+    let subjects =
+        crew.map(&trials, |hand, trial| Subject::of(hand, job, trial, &job.seed, settings))?;
+    let search = Search::new(job, old.zip(before.as_ref()), new, &failing);
+    let mut candidates = Vec::new();
+    let phases = subjects.get(1).map(|old| {
+        [(Method::NewBranch, old, &subjects[0]), (Method::OldBranch, &subjects[0], old)]
+    });
+    for (method, held, changed) in phases.into_iter().flatten() {
+        if !has_cure(&candidates) {
+            candidates.extend(search.vary(&mut crew, method, Some(held), changed)?);
+        }
+    }
+    if !has_cure(&candidates) {
+        candidates.extend(search.wander(&mut crew, &subjects[0], settings)?);
+    }
+    let distance = |it: &Candidate| {
+        if it.method == Method::Nearest { it.input.distance(&job.seed) } else { 0 }
+    };
+    candidates.sort_by_key(|it| (it.outcome, it.method, distance(it)));
+    candidates.truncate(MOST_CANDIDATES);
+    let is_blind = !subjects[0].path.approximations.0.is_empty();
+    let best = candidates
+        .first()
+        .filter(|it| is_blind && it.outcome == Outcome::Passes && it.method != Method::OldBranch);
+    let decisive = best.and_then(|it| decisive_branch(&failing, it, settings));
+    let decisions = [1, 0].map(|index| subjects.get(index).map_or(0, |it| it.path.decisions.len()));
+    let effort = Effort { ran_out_of_time: crew.time_left().is_zero(), ..crew.effort };
+    Ok(Explanation {
+        candidates,
+        decisive,
+        old: before,
+        new: failing,
+        decisions,
+        effort,
+        _scratch: crew.scratch,
+    })
+}
+
+/// Compares the two runs, as the method's last step does. `None` if the candidate's own branch is as
+/// good as any, or the runs cannot be compared.
+fn decisive_branch(failing: &Trial, best: &Candidate, settings: &Settings) -> Option<Branch> {
+    const MOST_REGIONS: u64 = 10_000;
+    let runs = Runs::open(&settings.library, &[&failing.file, &best.new.file]).ok()?;
+    let options = Options { process: settings.process.clone(), ..Options::default() };
+    let comparison = ttd_analysis::compare(&runs, &options, &Progress::default()).ok()?;
+    let regions = comparison.alignment.regions(0..MOST_REGIONS).ok()?;
+    let suspects = comparison.ranking().suspects.iter();
+    let mut cures = suspects.filter_map(|it| {
+        let parts = |flip: &&Position| regions.iter().any(|it| it.starts[0] == Some(**flip));
+        Some((it, *it.flips.iter().find(parts)?))
+    });
+    if cures.clone().any(|(_, flip)| flip.pc == best.branch.position.pc) {
+        return None;
+    }
+    let (Suspect { place, .. }, position) = cures.next()?;
+    let location =
+        place.source.clone().map(|(file, line)| SourceLocation { file, line, column: 0 });
+    let frame = SourceFrame { function: place.function.clone(), location, inlined: false };
+    Some(Branch { frame, text: comparison.failing.text(place), position })
+}

@@ -1,0 +1,170 @@
+//! Asks the solver for inputs that change one decision each, and runs them to see what they do.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashSet;
+use ttd_trace_format::Ending;
+
+use super::subject::Subject;
+use super::{Candidate, Method, Outcome};
+use crate::crew::{Crew, Hand};
+use crate::path::{Kind, Path};
+use crate::solver::{Answer, Formula, Question};
+use crate::{Error, Input, Job, Program, Settings, Trial};
+
+pub struct Search<'a> {
+    job: &'a Job,
+    old: Option<(&'a Program, &'a Trial)>,
+    new: &'a Program,
+    /// Whose clock and random bytes all get.
+    seed: &'a Trial,
+    tried: Mutex<FxHashSet<Input>>,
+}
+
+pub fn has_cure(candidates: &[Candidate]) -> bool {
+    candidates.iter().any(|it| it.outcome == Outcome::Passes)
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        job: &'a Job,
+        old: Option<(&'a Program, &'a Trial)>,
+        new: &'a Program,
+        seed: &'a Trial,
+    ) -> Self {
+        Self { job, old, new, seed, tried: Mutex::default() }
+    }
+
+    /// Tries the decisions of `changed` in turn, on inputs that keep the whole path of `held`: first all
+    /// by one byte, and then with the solver.
+    pub fn vary(
+        &self,
+        crew: &mut Crew<'_>,
+        method: Method,
+        held: Option<&Subject<'_>>,
+        changed: &Subject<'_>,
+    ) -> Result<Vec<Candidate>, Error> {
+        let formula =
+            Formula::new(&Path::default(), held.into_iter().chain([changed]).map(|it| &it.path));
+        let offset = formula.path.decisions.len() - changed.path.decisions.len();
+        let reserve = if held.is_some() { crew.time_left() / 2 } else { Default::default() };
+        let mut candidates = Vec::new();
+        let (order, size) = (changed.order(method), crew.appetite());
+        let (mut answered, batches) = (
+            FxHashSet::default(),
+            [true, false].map(|is_quick| order.chunks(size).map(move |it| (is_quick, it))),
+        );
+        for (is_quick, batch) in batches.into_iter().flatten() {
+            let batch = Vec::from_iter(batch.iter().copied().filter(|it| !answered.contains(it)));
+            let found = crew.map(&batch, |hand, &index| {
+                let value = [changed.path.value_of(&changed.path.decisions[index])];
+                let change = Some((offset + index, &value[..]));
+                let mut question = Question {
+                    job: self.job,
+                    formula: &formula,
+                    input: changed.input,
+                    change,
+                    ignores_pins: false,
+                    is_quick,
+                };
+                let mut answer = hand.solve(question)?;
+                // An address that was pinned, such as a hash's bucket, is no part of the path.
+                if !matches!(answer, Answer::Found(_))
+                    && formula.path.decisions[..offset + index]
+                        .iter()
+                        .any(|it| it.kind == Kind::Pin)
+                {
+                    question.ignores_pins = true;
+                    answer = hand.solve(question)?;
+                }
+                let Answer::Found(input) = answer else { return Ok(None) };
+                self.confirm(hand, method, changed, index, input)
+            })?;
+            answered.extend(batch.iter().zip(&found).filter(|it| it.1.is_some()).map(|it| *it.0));
+            candidates.extend(found.into_iter().flatten());
+            let is_enough = |it: &Candidate| {
+                it.outcome == Outcome::Passes
+                    && (method != Method::Nearest || it.input.distance(&self.job.seed) <= 1)
+            };
+            if candidates.iter().any(is_enough) || crew.time_left() <= reserve {
+                break;
+            }
+        }
+        let mut tried = self.tried.lock().unwrap_or_else(PoisonError::into_inner);
+        candidates.retain(|it| tried.insert(it.input.clone()));
+        Ok(candidates)
+    }
+
+    /// Changes one decision of the failing run, then one more of each run that gives, and so on.
+    pub fn wander(
+        &self,
+        crew: &mut Crew<'_>,
+        failing: &Subject<'_>,
+        settings: &Settings,
+    ) -> Result<Vec<Candidate>, Error> {
+        let mut all = self.vary(crew, Method::Nearest, None, failing)?;
+        let mut pending = VecDeque::from_iter(0..all.len());
+        while let Some(index) =
+            pending.pop_front().filter(|_| !has_cure(&all) && !crew.time_left().is_zero())
+        {
+            let parent = &all[index];
+            let subject = crew
+                .alone(|hand| Subject::of(hand, self.job, &parent.new, &parent.input, settings))?;
+            let mut children = self.vary(crew, Method::Nearest, None, &subject)?;
+            for child in &mut children {
+                child.branch = parent.branch.clone();
+            }
+            pending.extend(all.len()..all.len() + children.len());
+            all.extend(children);
+        }
+        Ok(all)
+    }
+
+    fn confirm(
+        &self,
+        hand: &mut Hand<'_>,
+        method: Method,
+        changed: &Subject<'_>,
+        index: usize,
+        input: Input,
+    ) -> Result<Option<Candidate>, Error> {
+        if input == self.job.seed || self.tried.lock().is_ok_and(|it| it.contains(&input)) {
+            return Ok(None);
+        }
+        let new = hand.run(self.job, self.new, &input, Some(self.seed))?;
+        let old = self
+            .old
+            .map(|(program, _)| hand.run(self.job, program, &input, Some(self.seed)))
+            .transpose()?;
+        let outcome = match (&old, self.old) {
+            (Some(old), _) if !old.agrees_with(&new) => Outcome::Fails,
+            (_, Some((_, seed))) if new.ending != seed.ending => Outcome::Agrees,
+            (_, None) if new.ending != Ending::Exited(0) => Outcome::Fails,
+            _ => Outcome::Passes,
+        };
+        // The model may be off, so the run itself says where it leaves the path.
+        let witness = old.as_ref().filter(|_| method == Method::OldBranch).unwrap_or(&new);
+        let index = match outcome {
+            Outcome::Fails => index,
+            _ => departure(&changed.path, &witness.follow(self.job, &input, &changed.brief)?)
+                .unwrap_or(index),
+        };
+        Ok(Some(Candidate { input, method, outcome, branch: changed.describe(index), new }))
+    }
+}
+
+/// The first branch of `path` that `other` came to in the same way, and left in another.
+fn departure(path: &Path, other: &Path) -> Option<usize> {
+    let branches = |path: &Path| {
+        let decisions = path
+            .decisions
+            .iter()
+            .enumerate()
+            .filter(|it| matches!(it.1.kind, Kind::Branch(_) | Kind::Jump));
+        Vec::from_iter(decisions.map(|(index, it)| (index, it.position.pc, path.value_of(it))))
+    };
+    let (ours, theirs) =
+        branches(path).into_iter().zip(branches(other)).find(|(a, b)| (a.1, a.2) != (b.1, b.2))?;
+    (ours.1 == theirs.1).then_some(ours.0)
+}

@@ -1,0 +1,87 @@
+//! A run whose decisions are to be changed: the order to try them in, and where each one is.
+
+use rustc_hash::FxHashMap;
+
+use super::{Branch, Method};
+use crate::context::Context;
+use crate::crew::Hand;
+use crate::path::{Brief, Kind, Path};
+use crate::{Error, Input, Job, Settings, Trial};
+
+/// The decisions that one instruction makes after these wait until all others have been tried.
+const EARLY_TURNS: usize = 4;
+
+pub struct Subject<'a> {
+    trial: &'a Trial,
+    pub input: &'a Input,
+    pub brief: Brief,
+    pub path: Path,
+    contexts: Vec<Context>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(
+        hand: &mut Hand<'_>,
+        job: &Job,
+        trial: &'a Trial,
+        input: &'a Input,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let brief =
+            Brief { routines: trial.routines()?, time: settings.time / 4, ..Brief::default() };
+        let path = hand.follow(trial, job, input, &brief)?;
+        Ok(Self {
+            contexts: hand.locator.contexts(trial, &path.decisions)?,
+            trial,
+            input,
+            brief,
+            path,
+        })
+    }
+
+    /// The program's own branches come first. Between versions the earliest leads, since whatever comes
+    /// after the fault is only its effect. Otherwise the latest does, which changes the run least.
+    pub fn order(&self, method: Method) -> Vec<usize> {
+        let decisions = &self.path.decisions;
+        let mut order = Vec::from_iter(
+            (0..decisions.len()).filter(|&it| decisions[it].kind != Kind::Assumption),
+        );
+        if method == Method::Nearest {
+            order.reverse();
+        }
+        let mut turns: FxHashMap<_, usize> = FxHashMap::default();
+        let rank = |index: usize| {
+            let (decision, context) = (&decisions[index], &self.contexts[index]);
+            let turn = turns
+                .entry((decision.position.pc, context.calls.first(), self.path.value_of(decision)))
+                .or_default();
+            *turn += 1;
+            (
+                (*turn / EARLY_TURNS + 1).ilog2(),
+                !matches!(decision.kind, Kind::Branch(_) | Kind::Jump),
+                !context.is_own,
+            )
+        };
+        let mut ranked = Vec::from_iter(order.iter().copied().map(rank).zip(&order));
+        ranked.sort_by_key(|it| it.0);
+        ranked.into_iter().map(|it| *it.1).collect()
+    }
+
+    pub fn describe(&self, index: usize) -> Branch {
+        let site = self.contexts.get(index).and_then(|it| it.site.as_ref());
+        let text = site.and_then(|site| {
+            let at = site.frame.location.as_ref()?;
+            Some(
+                self.trial
+                    .recording
+                    .source(site.binary, &at.file)
+                    .ok()??
+                    .line(at.line)?
+                    .trim()
+                    .to_owned(),
+            )
+        });
+        let position = self.path.decisions.get(index).map(|it| it.position).unwrap_or_default();
+        Branch { frame: site.map(|it| it.frame.clone()).unwrap_or_default(), text, position }
+    }
+}
