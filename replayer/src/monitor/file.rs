@@ -5,90 +5,15 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use syscalls::Sysno;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::definition::{Author, EventRule, Monitor, MonitorError, Trigger, Written};
 use super::pattern::{Automaton, Label, is_label};
-use super::slicing::{Domain, MOST_PARAMETERS};
-use crate::printable;
-use crate::session::Where;
+use super::slicing::MOST_PARAMETERS;
 
 const LARGEST_FILE: u64 = 1 << 20;
 pub(super) const KINDS: [&str; 7] = ["at", "call", "return", "read", "write", "throw", "syscall"];
-
-/// Safe to print.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct MonitorError(String);
-
-impl MonitorError {
-    pub(super) fn new(message: impl AsRef<str>) -> Self {
-        Self(printable(message.as_ref()).into_owned())
-    }
-}
-
-/// Decides what it means when a monitor names something that the program lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Author {
-    /// It is a mistake.
-    User,
-    /// It came with the trace, and is worth a warning.
-    Trace,
-    /// It is a ready one, which names all that any program might have.
-    Ttd,
-}
-
-#[derive(Clone, Debug)]
-pub struct Monitor {
-    /// Not yet safe to print.
-    pub name: String,
-    /// The file's path, or the name of a ready monitor.
-    pub origin: String,
-    pub author: Author,
-    pub(super) labels: Vec<String>,
-    pub(super) parameters: Vec<String>,
-    pub(super) pattern: String,
-    pub(super) automaton: Automaton,
-    pub(super) events: Vec<EventRule>,
-}
-
-/// Something written in the file.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Written<T = String> {
-    pub value: T,
-    pub line: usize,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct EventRule {
-    pub label: Label,
-    /// Any of these is the event.
-    pub triggers: Vec<Written<Trigger>>,
-    pub condition: Option<Written>,
-    /// Each with its index in [`Monitor::parameters`].
-    pub bindings: Vec<(usize, Written)>,
-    /// Functions, and beginnings of libraries' names, whose calls do not count.
-    pub not_from: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Trigger {
-    At(Where),
-    Call(String),
-    Return(String),
-    Read(String),
-    Write(String),
-    /// Of the named type, or of any.
-    Throw(Option<String>),
-    Syscall(Sysno),
-}
-
-impl EventRule {
-    pub fn domain(&self) -> Domain {
-        self.bindings.iter().map(|(parameter, _)| 1 << parameter).sum()
-    }
-}
 
 impl Monitor {
     pub fn read(path: &Path) -> Result<Self, MonitorError> {
@@ -109,10 +34,6 @@ impl Monitor {
             return Err(MonitorError::new(format!("{origin} is too large to be a monitor file")));
         }
         Reader { origin, text: &decode(bytes) }.monitor()
-    }
-
-    pub(super) fn complain(&self, line: usize, message: impl std::fmt::Display) -> MonitorError {
-        MonitorError::new(format!("{}:{line}: {message}", self.origin))
     }
 }
 

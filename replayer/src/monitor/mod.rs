@@ -6,6 +6,7 @@
 //! Whether a position is a match depends on all that came before it, so travel in either direction
 //! stops at the positions that this pass found.
 
+mod definition;
 mod file;
 mod observer;
 mod pattern;
@@ -17,7 +18,7 @@ mod shelf;
 mod slicing;
 mod table;
 
-pub use file::{Author, Monitor, MonitorError};
+pub use definition::{Author, Monitor, MonitorError};
 pub(crate) use observer::Observer;
 pub(crate) use protocol::{Findings, Order};
 pub use report::{Match, MatchedEvent, Report};

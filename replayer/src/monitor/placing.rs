@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use ttd_symbols::{
     CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register,
-    RuntimeAddress, Target,
+    RuntimeAddress, Target, file_name,
 };
 use ttd_trace_format::{Address, Span};
 
-use super::file::{EventRule, Monitor, MonitorError, Trigger, Written};
+use super::definition::{EventRule, Monitor, MonitorError, Trigger, Written};
 use super::protocol::{Cause, Compiled, Plan, Site, SiteId};
 use crate::session::Where;
 
@@ -53,7 +53,7 @@ pub fn place(
     notes: &mut Vec<SiteNotes>,
 ) -> Placement {
     let is_loader = |loaded: &&LoadedModule| {
-        ["ld-linux", "ld-musl"].iter().any(|it| file_name(loaded).starts_with(it))
+        ["ld-linux", "ld-musl"].iter().any(|it| file_name(&loaded.name).starts_with(it))
     };
     let mut placement = Placement::default();
     placement.plan.loader = program.modules().iter().find(is_loader).map(extent);
@@ -99,10 +99,6 @@ pub fn place(
     placement
 }
 
-fn file_name(loaded: &LoadedModule) -> &str {
-    loaded.name.rsplit('/').next().unwrap_or_default()
-}
-
 fn extent(loaded: &LoadedModule) -> Span {
     let extent = loaded.module.extent();
     let [start, end] = [extent.start, extent.end].map(|at| Address(loaded.bias.to_runtime(at).0));
@@ -115,7 +111,7 @@ fn callers(program: &Program, names: &[String]) -> Vec<Span> {
         let libraries = program.modules().iter().filter(|loaded| !loaded.module.is_executable());
         code.extend(
             libraries
-                .filter(|it| name.contains(".so") && file_name(it).starts_with(name))
+                .filter(|it| name.contains(".so") && file_name(&it.name).starts_with(name))
                 .map(extent),
         );
         for function in program.find_function(name).unwrap_or_default() {

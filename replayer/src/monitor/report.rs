@@ -4,7 +4,7 @@ use ttd_symbols::{Format, RuntimeAddress, SourceFrame};
 use ttd_trace_format::{Position, ThreadId};
 
 use super::Monitor;
-use super::file::Trigger;
+use super::definition::Trigger;
 use super::placing::{NoProcess, SiteNotes};
 use super::protocol::{Happening, Sighting};
 use crate::recording::{Provenance, Recording};

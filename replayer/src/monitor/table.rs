@@ -3,7 +3,8 @@
 
 use std::fmt::Write;
 
-use super::file::{KINDS, Trigger};
+use super::definition::Trigger;
+use super::file::KINDS;
 use super::{Monitor, MonitorError};
 
 /// Between the names in one cell. A comma can be part of a C++ name.
