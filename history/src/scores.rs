@@ -11,10 +11,11 @@ use std::collections::HashSet;
 use crate::config::Analyser;
 use crate::edit::Edit;
 use crate::error::Result;
+use crate::faults::Fault;
 use crate::messages::{Message, mentions};
 use crate::results::FaultKind;
 use crate::store::{SaveId, Store};
-use crate::timeline::{Fault, Timeline};
+use crate::timeline::Timeline;
 
 pub struct Score {
     pub name: String,

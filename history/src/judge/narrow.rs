@@ -8,9 +8,9 @@ use super::visit::Visit;
 use super::{Judge, Progress};
 use crate::edit::{Edit, HunkId};
 use crate::error::Result;
+use crate::faults::Fault;
 use crate::results::{Build, Outcome};
 use crate::store::Record;
-use crate::timeline::Fault;
 use crate::tree::{Digest, Tree};
 
 /// Each is a build, so there has to be an end.
