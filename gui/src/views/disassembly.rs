@@ -4,8 +4,9 @@ use egui::Ui;
 use ttd_analysis::Place;
 use ttd_replayer::session::Where;
 
+use super::follower::Follower;
+use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, gutter, mark_cursor};
 use super::row::Row;
-use super::source::{BREAKPOINT_WIDTH, Follower, breakpoint_marker, gutter, mark_cursor};
 use crate::model::moment::Instruction;
 use crate::model::run::Run;
 use crate::model::{Action, Workbench};

@@ -4,6 +4,8 @@
 mod condition;
 mod disassembly;
 mod execution;
+mod follower;
+mod gutter;
 mod heading;
 mod lists;
 mod memory;

@@ -93,8 +93,3 @@ impl Row {
             - self.rect.left()
     }
 }
-
-/// `12,034`.
-pub fn grouped(number: u64) -> String {
-    ttd_analysis::counted(number as usize, "").trim_end_matches([' ', 's']).into()
-}

@@ -1,17 +1,15 @@
 //! One run's source: a file, with what the run did marked on it. Only the rows in view are built.
 
-use std::ops::Range;
-
 use egui::text::LayoutJob;
-use egui::{Popup, Rect, ScrollArea, Stroke, StrokeKind, Ui, pos2, vec2};
+use egui::{Popup, Rect, Ui, pos2, vec2};
 use ttd_analysis::{Place, Side, counted};
 use ttd_replayer::printable;
-use ttd_replayer::session::Where;
 
+use super::follower::Follower;
+use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, brief_count, gutter, mark_cursor};
 use super::panes::explain;
 use super::row::Row;
 use crate::marker::Marker;
-use crate::model::breakpoints::Breakpoint;
 use crate::model::run::Run;
 use crate::model::sources::Lookup;
 use crate::model::travel::Move;
@@ -20,107 +18,14 @@ use crate::syntax::{self, Highlighter};
 use crate::theme::{CHARACTER_WIDTH, CODE_FONT, NOTE_FONT, Palette, ROW_HEIGHT};
 
 /// The gutter, from the left: breakpoint, line number, hit count, marker, cursor.
-pub const BREAKPOINT_WIDTH: f32 = 20.0;
 const COUNT_WIDTH: f32 = 46.0;
 const MARKERS_WIDTH: f32 = 34.0;
-
-/// Scrolls a row into view when it is newly wanted there, and otherwise leaves the user be.
-#[derive(Default)]
-pub struct Follower {
-    showings: u64,
-    visible: Range<usize>,
-}
-
-impl Follower {
-    /// `is_elsewhere` says that the rows are not those of the last time.
-    pub fn show(
-        &mut self,
-        ui: &mut Ui,
-        (showings, row, is_elsewhere): (u64, usize, bool),
-        count: usize,
-        rows: impl FnOnce(&mut Ui, Range<usize>),
-    ) {
-        const MARGIN: usize = 3;
-        ui.spacing_mut().item_spacing.y = 0.0;
-        let mut area = ScrollArea::both().auto_shrink(false).animated(false);
-        let comfortable = self.visible.start + MARGIN..self.visible.end.saturating_sub(MARGIN + 1);
-        let is_wanted = std::mem::replace(&mut self.showings, showings) != showings;
-        if is_elsewhere || is_wanted && !comfortable.contains(&row) {
-            let above = (ui.available_height() * 0.4 / ROW_HEIGHT) as usize;
-            let last = (count as f32 * ROW_HEIGHT - ui.available_height()).max(0.0);
-            area = area
-                .scroll_offset(vec2(0.0, last.min(row.saturating_sub(above) as f32 * ROW_HEIGHT)));
-        }
-        area.show_rows(ui, ROW_HEIGHT, count, |ui, range| {
-            self.visible = range.clone();
-            rows(ui, range);
-        });
-    }
-}
 
 #[derive(Default)]
 pub struct SourceView {
     follower: Follower,
     /// The file in view, and the height that it had.
     latest: (String, f32),
-}
-
-/// `7`, `9999`, `12k`, `3.4M`.
-pub fn brief_count(count: u64) -> String {
-    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
-    match units.into_iter().find(|(unit, _)| count >= 10_000 && count as f64 >= *unit) {
-        Some((unit, name)) if (count as f64) < unit * 9.95 => {
-            format!("{:.1}{name}", count as f64 / unit)
-        }
-        Some((unit, name)) => format!("{}{name}", (count as f64 / unit).round()),
-        None => count.to_string(),
-    }
-}
-
-pub fn breakpoint_marker(
-    bench: &Workbench,
-    side: Side,
-    place: &Place,
-    address: Option<Where>,
-) -> Option<Marker> {
-    Some(marker_of(&bench.breakpoints[bench.breakpoint_at(side, place, address)?]))
-}
-
-pub fn marker_of(breakpoint: &Breakpoint) -> Marker {
-    match breakpoint.condition() {
-        _ if !breakpoint.is_enabled || breakpoint.trouble().is_some() => Marker::IdleBreakpoint,
-        Some(_) => Marker::ConditionalBreakpoint,
-        None => Marker::Breakpoint,
-    }
-}
-
-/// The part of a row that sets a breakpoint. True if it was clicked.
-pub fn gutter(
-    ui: &Ui,
-    row: &Row,
-    marker: Option<Marker>,
-    width: f32,
-    name: impl Fn() -> String,
-) -> bool {
-    let rect = row.rect.with_max_x(row.rect.left() + width);
-    let response = ui.interact(rect, row.response.id.with("gutter"), egui::Sense::CLICK);
-    response.widget_info(|| {
-        egui::WidgetInfo::labeled(egui::Role::Button, true, format!("Breakpoint at {}", name()))
-    });
-    let shown = marker.or(response.hovered().then_some(Marker::IdleBreakpoint));
-    shown.into_iter().for_each(|marker| row.marker(BREAKPOINT_WIDTH / 2.0, marker));
-    response.on_hover_cursor(egui::CursorIcon::PointingHand).clicked()
-}
-
-/// Frames the row that the cursor is on.
-pub fn mark_cursor(row: &Row, x: f32, side: Side, palette: &Palette) {
-    row.painter.rect_stroke(
-        row.rect,
-        0.0,
-        Stroke::new(1.0, palette.side(side)),
-        StrokeKind::Inside,
-    );
-    row.marker(x, Marker::Cursor(side));
 }
 
 impl SourceView {
@@ -298,16 +203,5 @@ fn pill(ui: &Ui, row: &Row, x: f32, note: &str, side: Side) {
     if text.right() + 14.0 <= ui.clip_rect().right() {
         row.painter.rect_filled(text.expand2(vec2(7.0, 0.0)), 8.0, palette.side(side));
         row.painter.galley(corner, galley, palette.page);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn counts_take_four_characters_at_most() {
-        let counts = [9_999, 10_000, 999_499, 3_400_000, 9_990_000, 1_200_000_000].map(brief_count);
-        assert_eq!(counts, ["9999", "10k", "999k", "3.4M", "10M", "1.2G"]);
     }
 }

@@ -7,10 +7,9 @@ use egui::{
     Align2, FontId, Painter, PointerButton, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2,
     vec2,
 };
-use ttd_analysis::Side;
+use ttd_analysis::{Side, grouped};
 use ttd_trace_format::{Address, Position, Tick};
 
-use super::row::grouped;
 use crate::marker::Marker;
 use crate::model::run::Run;
 use crate::model::travel::Move;

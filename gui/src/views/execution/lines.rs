@@ -11,8 +11,8 @@ use crate::model::travel::Move;
 use crate::model::{Action, Workbench};
 use crate::syntax::Highlighter;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
+use crate::views::gutter::mark_cursor;
 use crate::views::row::Row;
-use crate::views::source::mark_cursor;
 
 const PLACE_START: f32 = 36.0;
 

@@ -4,10 +4,10 @@ mod excerpt;
 mod lines;
 
 use egui::{Align, Button, Key, Layout, Rect, Role, Sense, Ui, WidgetInfo, pos2, vec2};
+use ttd_analysis::grouped;
 
 use self::excerpt::Excerpt;
 use super::panes::{self, take_top, within};
-use super::row::grouped;
 use crate::model::outline::{FoldKind, Line};
 use crate::model::{Action, Workbench};
 use crate::theme::{Palette, ROW_HEIGHT};

@@ -1,6 +1,6 @@
 //! Lists of how the runs differ.
 
-use ttd_analysis::{Place, Side, counted};
+use ttd_analysis::{Place, Side, counted, grouped};
 use ttd_replayer::printable;
 
 use super::{Entry, List};
@@ -8,7 +8,6 @@ use crate::marker::Marker;
 use crate::model::run::short_name;
 use crate::model::travel::Move;
 use crate::model::{Action, Workbench};
-use crate::views::row::grouped;
 
 /// `click` goes to one of the statement's hits, and the menu offers the others.
 fn statement(bench: &Workbench, side: Side, place: &Place, click: fn(Place) -> Move) -> Entry {

@@ -10,9 +10,9 @@ use egui::{FontId, ScrollArea, Ui};
 use ttd_analysis::Side;
 
 use self::column::Column;
+use super::gutter::brief_count;
 use super::panes::{self, within};
 use super::row::Row;
-use super::source::brief_count;
 use crate::marker::Marker;
 use crate::model::{Action, Workbench};
 use crate::theme::{INSET, NOTE_FONT, Palette};

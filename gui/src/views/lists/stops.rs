@@ -8,7 +8,7 @@ use super::{Entry, List};
 use crate::marker::Marker;
 use crate::model::travel::Move;
 use crate::model::{Action, Workbench};
-use crate::views::source::marker_of;
+use crate::views::gutter::marker_of;
 
 pub struct Breakpoints;
 
