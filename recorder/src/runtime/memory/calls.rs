@@ -1,6 +1,7 @@
 //! The system calls that change the address space.
 
 use ttd_engine::host::{self, Errno};
+use ttd_engine::memory;
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
 
 use super::BAD_ADDRESS;
@@ -18,6 +19,21 @@ fn pages(address: u64, length: u64, too_long: Errno) -> Result<Span, Errno> {
     let length = length.checked_next_multiple_of(PAGE_SIZE).ok_or(too_long)?;
     let fits = address.checked_add(length).is_some_and(|end| end <= USER_SPACE.end().0);
     fits.then_some(Span::new(Address(address), length)).ok_or(too_long)
+}
+
+/// For the guest's private pages. The trace is not told.
+fn set_protection(span: Span, protection: Protection) {
+    // SAFETY: the span is the guest's.
+    let _ = unsafe { host::protect(span, host::protection(protection)) };
+}
+
+/// All of `new` is the guest's, or was claimed for it.
+fn move_or_grow(old: Span, new: Span) -> Result<(), Errno> {
+    if new.start == old.start {
+        release(&[Span::between(old.end(), new.end())]);
+    }
+    // SAFETY: neither span holds anything of the runtime's.
+    unsafe { host::remap(old, new) }
 }
 
 impl Task {
@@ -131,7 +147,8 @@ impl Task {
         if length == old.length && !must_move {
             return Ok(address);
         }
-        if old.end() > extent.end() {
+        let is_file = self.is_one_file(old, mapping.protection);
+        if old.end() > extent.end() && !is_file {
             return Err(BAD_ADDRESS);
         }
         self.check_limits(length - old.length, mapping.protection, mapping.role)?;
@@ -147,53 +164,77 @@ impl Task {
         } else {
             return Err(NO_MEMORY);
         };
+        let mut traits = self.rt.layout.traits_at(old.start);
         let moved = match mapping.role {
             Role::Shared => self.remap_shared(old, new, mapping.protection, keeps_old),
-            _ => self.remap_private(old, new, mapping, keeps_old),
+            _ if is_file => self.remap_file(old, new, mapping),
+            _ => move_or_grow(old, new).map(|()| self.log_remapping(old, new, mapping)),
         };
-        moved.map(|()| new.start.0).inspect_err(|_| release(&claimed))
-    }
-
-    fn remap_private(
-        &mut self,
-        old: Span,
-        new: Span,
-        mapping: Mapping,
-        keeps_old: bool,
-    ) -> Result<(), Errno> {
-        let growth = Span::between(new.start + old.length, new.end());
-        if new.start == old.start {
-            release(&[growth]);
+        moved.inspect_err(|_| release(&claimed))?;
+        if let Some(label) = traits.label.as_mut().filter(|_| self.view(new.start) != new.start) {
+            label.stored_as_of = None;
         }
-        // SAFETY: `old` is the guest's, and `new` is the guest's or was claimed for it.
-        unsafe { host::remap(old, new) }?;
-        if new.start != old.start {
-            self.change(Effect::Move { span: old, to: new.start });
-        }
-        if !growth.is_empty() {
-            self.change(Effect::Map {
-                span: growth,
-                mapping: Mapping { backing: Backing::Zeros, ..mapping },
-            });
-            self.log_file_pages(growth, mapping);
-        }
-        if keeps_old {
+        self.rt.layout.pass_on(traits, new);
+        if keeps_old && mapping.role != Role::Shared {
             self.map(
                 Request::zeros(old.length, mapping.protection, mapping.role),
                 Some(old.start),
             )?;
         }
+        Ok(new.start.0)
+    }
+
+    /// Whether `span` can be one private mapping of a file. Once grown, that is several in the trace.
+    fn is_one_file(&self, span: Span, protection: Protection) -> bool {
+        let (mappings, layout) = (&self.rt.engine.space.mappings, &self.rt.layout);
+        !span.is_empty()
+            && mappings.gaps(span).is_empty()
+            && mappings.within(span).all(|(part, mapping)| {
+                mapping.protection == protection && layout.is_from_file(part.start, mapping)
+            })
+    }
+
+    fn log_remapping(&mut self, old: Span, new: Span, mapping: Mapping) {
+        if new.start != old.start {
+            self.change(Effect::Move { span: old, to: new.start });
+        }
+        if new.length > old.length {
+            self.change(Effect::Map {
+                span: Span::between(new.start + old.length, new.end()),
+                mapping: Mapping { backing: Backing::Zeros, ..mapping },
+            });
+        }
+    }
+
+    fn remap_file(&mut self, old: Span, new: Span, mapping: Mapping) -> Result<(), Errno> {
+        // The kernel keeps pages that were once writable apart from the others, and grows only one
+        // piece. So all are writable while some are detached.
+        set_protection(old, Protection::READ_WRITE);
+        move_or_grow(old, new).inspect_err(|_| set_protection(old, mapping.protection))?;
+        let growth = Span::between(new.start + old.length, new.end());
+        // As with `mmap`, one that reaches past the end of its file is likely to see the file change.
+        if !growth.is_empty() && memory::read_array::<1>(new.end() - 1).is_err() {
+            set_protection(new, mapping.protection);
+            let real = host::allocate(new.length)?;
+            // SAFETY: one is the guest's, and the other was mapped just now.
+            unsafe { host::remap(new, real) }?;
+            self.change(Effect::Unmap { span: old });
+            return self.watch(new, real, mapping.protection);
+        }
+        self.log_remapping(old, new, mapping);
+        if !growth.is_empty() {
+            self.log_file_pages(growth, mapping.protection);
+        }
+        set_protection(new, mapping.protection);
+        self.rt.layout.remapped_files.insert(new.range());
         Ok(())
     }
 
     /// Logs pages that come afresh from a file, which may have changed since it was stored.
-    fn log_file_pages(&mut self, span: Span, mapping: Mapping) {
-        if mapping.backing != Backing::Zeros {
-            detach(span, libc::PROT_READ);
-            self.log_memory(span);
-            // SAFETY: the span is the guest's.
-            let _ = unsafe { host::protect(span, host::protection(mapping.protection)) };
-        }
+    fn log_file_pages(&mut self, span: Span, protection: Protection) {
+        detach(span, libc::PROT_READ);
+        self.log_memory(span);
+        set_protection(span, protection);
     }
 
     pub(in crate::runtime) fn madvise(
@@ -203,29 +244,32 @@ impl Task {
         advice: i32,
     ) -> Result<u64, Errno> {
         let span = pages(address, length, INVALID)?;
-        // The kernel would free such pages at a time of its choosing, so it is done now.
-        let advice = if advice == libc::MADV_FREE { libc::MADV_DONTNEED } else { advice };
         // Beyond these are poisoning and guard regions, which callers can do without.
         if !(0..=libc::MADV_DONTNEED_LOCKED + 1).contains(&advice) {
             return Err(INVALID);
         }
         let done = self.for_each_part(span, false, |task, part, mapping| {
             let layout = &mut task.rt.layout;
+            let is_file = layout.is_from_file(part.start, mapping);
             match advice {
                 libc::MADV_DONTFORK => layout.not_forked.insert(part.range()),
                 libc::MADV_DOFORK => layout.not_forked.remove(part.range()),
-                libc::MADV_WIPEONFORK
-                    if mapping.backing != Backing::Zeros || mapping.role == Role::Shared =>
+                libc::MADV_WIPEONFORK | libc::MADV_FREE
+                    if is_file || mapping.role == Role::Shared =>
                 {
                     return Err(INVALID);
                 }
+                // The kernel would free such pages at a time of its choosing, so it is done now.
+                libc::MADV_FREE => task.discard(part, libc::MADV_DONTNEED)?,
                 libc::MADV_WIPEONFORK => layout.wiped_on_fork.insert(part.range()),
                 libc::MADV_KEEPONFORK => layout.wiped_on_fork.remove(part.range()),
                 libc::MADV_DONTNEED | libc::MADV_DONTNEED_LOCKED
                     if mapping.role != Role::Shared =>
                 {
                     task.discard(part, advice)?;
-                    task.log_file_pages(part, mapping);
+                    if is_file {
+                        task.log_file_pages(part, mapping.protection);
+                    }
                 }
                 _ => {
                     // SAFETY: the part is the guest's, and the other advice changes no private memory.

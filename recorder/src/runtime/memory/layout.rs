@@ -45,6 +45,9 @@ pub struct Layout {
     pub labels: RangeMap<Address, Label>,
     pub not_forked: RangeSet<Address>,
     pub wiped_on_fork: RangeSet<Address>,
+    /// Mappings of files that `mremap` has been used on. The trace has the pages that it added as
+    /// zeros that were then written, but the kernel still takes them from the file.
+    pub(super) remapped_files: RangeSet<Address>,
     pub(super) heap_start: Address,
     pub(super) heap_end: Address,
     pub(super) files: Files,
@@ -57,6 +60,37 @@ impl Layout {
     pub fn start_heap(&mut self, at: Address) {
         (self.heap_start, self.heap_end) = (at, at);
     }
+
+    /// Whether the kernel fills a private mapping's page from a file.
+    pub(super) fn is_from_file(&self, page: Address, mapping: Mapping) -> bool {
+        mapping.backing != Backing::Zeros || self.remapped_files.contains(&page)
+    }
+
+    pub(super) fn traits_at(&self, start: Address) -> Traits {
+        Traits {
+            start,
+            label: self.labels.get(&start).cloned(),
+            not_forked: self.not_forked.contains(&start),
+            wiped_on_fork: self.wiped_on_fork.contains(&start),
+        }
+    }
+
+    pub(super) fn pass_on(&mut self, traits: Traits, to: Span) {
+        if let Some(label) = traits.label {
+            let base = label.base + (to.start - traits.start);
+            self.labels.insert(to.range(), Label { base, ..label });
+        }
+        self.not_forked.extend(traits.not_forked.then(|| to.range()));
+        self.wiped_on_fork.extend(traits.wiped_on_fork.then(|| to.range()));
+    }
+}
+
+/// What a mapping takes with it when it moves or grows.
+pub(super) struct Traits {
+    start: Address,
+    pub label: Option<Label>,
+    not_forked: bool,
+    wiped_on_fork: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -105,6 +139,7 @@ impl Task {
             layout.labels.remove(span.range());
             layout.not_forked.remove(span.range());
             layout.wiped_on_fork.remove(span.range());
+            layout.remapped_files.remove(span.range());
         }
     }
 
@@ -279,8 +314,8 @@ impl Task {
         })
     }
 
-    /// Visits the mapped parts of `span`, each within one view of shared memory. A hole gives
-    /// `ENOMEM`, either at once or at the end.
+    /// Visits the mapped parts of `span`, each within one view of shared memory, and each wholly
+    /// from a file or not at all. A hole gives `ENOMEM`, either at once or at the end.
     pub(super) fn for_each_part(
         &mut self,
         span: Span,
@@ -301,6 +336,10 @@ impl Task {
             }
             if let Some((view, _)) = space.shared.get_key_value(&part.start) {
                 part = part.intersection(Span::between(view.start, view.end));
+            }
+            if let Some(file) = self.rt.layout.remapped_files.overlapping(part.range()).next() {
+                let edge = if file.start > part.start { file.start } else { file.end };
+                part = Span::between(part.start, edge.min(part.end()));
             }
             visit(self, part, mapping)?;
             at = part.end();
