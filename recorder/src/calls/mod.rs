@@ -1,10 +1,11 @@
 //! What each system call reads and writes. The recorder logs what this says is written, and
 //! `ttd events` shows arguments by it. A call that is not here is refused.
 
+mod ioctl;
 mod requests;
 mod table;
 
-pub(crate) use requests::FUTEX_LOCK_PI2;
+pub(crate) use requests::{FUTEX_LOCK_PI2, PR_GET_AUXV};
 pub use syscalls::Sysno;
 
 /// An argument's index.
@@ -30,7 +31,7 @@ pub enum Argument {
     In,
     /// Memory that the kernel writes when the call succeeds or is interrupted.
     Out(Size),
-    /// Memory that the kernel reads, and may write whatever the result.
+    /// Memory that the kernel may read, and may write whatever the result.
     InOut(Size),
     /// An array of `iovec`s, as many as the next argument says, that the kernel reads through.
     Gather,
@@ -58,6 +59,23 @@ pub enum Size {
     PerPage,
     /// A System V message: its type, then as many bytes as the call returns.
     Message(Index),
+    /// A header, then as many units as the `u32` at offset `at` from argument `within` says.
+    Listed {
+        within: Index,
+        at: u8,
+        header: u8,
+        unit: u8,
+    },
+    /// Two bytes for each semaphore of the set in the first argument.
+    PerSemaphore,
+}
+
+const fn out(bytes: u32) -> Argument {
+    Argument::Out(Size::Bytes(bytes))
+}
+
+const fn in_out(bytes: u32) -> Argument {
+    Argument::InOut(Size::Bytes(bytes))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

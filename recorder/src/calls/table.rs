@@ -4,16 +4,8 @@
 use syscalls::Sysno;
 
 use super::Argument::{self, Descriptor as Fd, *};
-use super::Signature;
 use super::Size::*;
-
-const fn out(bytes: u32) -> Argument {
-    Out(Bytes(bytes))
-}
-
-const fn in_out(bytes: u32) -> Argument {
-    InOut(Bytes(bytes))
-}
+use super::{Signature, in_out, out};
 
 /// As many bytes as the call returns, with room given by argument `index`.
 const fn filled(index: u8) -> Argument {
@@ -58,6 +50,7 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         lseek => takes!(Fd, Long, Int),
         getdents | getdents64 => takes!(Fd, filled(2), Int),
         readahead => takes!(Fd, Long, Long),
+        cachestat => takes!(Fd, In, out(40), Hex),
         fadvise64 => takes!(Fd, Long, Long, Int),
         fsync | fdatasync | syncfs => takes!(Fd).may_wait(),
         sync => takes!().waits(),
@@ -114,7 +107,7 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         fchown => takes!(Fd, Int, Int),
         fchownat => takes!(Fd, Text, Int, Int, Hex),
         umask => takes!(Mode),
-        truncate => takes!(Path, Long),
+        truncate => takes!(Path, Long).may_wait(),
         ftruncate => takes!(Fd, Long),
         fallocate => takes!(Fd, Hex, Long, Long),
         utime | utimes => takes!(Path, In),
@@ -128,26 +121,39 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         fsetxattr => takes!(Fd, Text, In, Long, Hex),
         removexattr | lremovexattr => takes!(Text, Text),
         fremovexattr => takes!(Fd, Text),
+        listxattrat => takes!(Fd, Text, Hex, filled(4), Long),
+        setxattrat => takes!(Fd, Text, Hex, Text, In, Long),
+        removexattrat => takes!(Fd, Text, Hex, Text),
         name_to_handle_at => takes!(Fd, Text, in_out(136), in_out(8), Hex),
+        open_by_handle_at => takes!(Fd, In, Hex).may_wait().opens(),
         inotify_init => takes!().opens(),
         inotify_init1 => takes!(Hex).opens(),
         inotify_add_watch => takes!(Fd, Path, Hex),
         inotify_rm_watch => takes!(Fd, Int),
+
+        // Mounts.
         mount => takes!(Text, Text, Text, Hex, In),
         umount2 => takes!(Text, Hex),
         pivot_root => takes!(Text, Text),
+        fsopen => takes!(Text, Hex).opens(),
+        fspick | open_tree => takes!(Fd, Text, Hex).opens(),
+        fsconfig => takes!(Fd, Int, Text, In, Int),
+        fsmount => takes!(Fd, Hex, Hex).opens(),
+        move_mount => takes!(Fd, Text, Fd, Text, Hex),
+        mount_setattr => takes!(Fd, Text, Hex, In, Long),
+        statmount => takes!(In, InOut(Count(2, 1)), Long, Hex),
+        listmount => takes!(In, Out(Returned(2, 8)), Long, Hex),
 
         // Sockets.
         socket => takes!(Int, Hex, Int).opens(),
-        socketpair => takes!(Int, Hex, Int, out(8)).opens(),
+        // The numbers are written before the sockets are made, which may fail.
+        socketpair => takes!(Int, Hex, Int, in_out(8)).opens(),
         bind => takes!(Fd, In, Int),
         connect => takes!(Fd, In, Int).may_wait(),
         listen | shutdown => takes!(Fd, Int),
         accept => takes!(Fd, Out(Stored(2)), LENGTH).may_wait().opens(),
         accept4 => takes!(Fd, Out(Stored(2)), LENGTH, Hex).may_wait().opens(),
         getsockname | getpeername => takes!(Fd, Out(Stored(2)), LENGTH),
-        getsockopt => takes!(Fd, Int, Int, InOut(Stored(4)), LENGTH),
-        setsockopt => takes!(Fd, Int, Int, In, Int),
         sendto => takes!(Fd, In, Long, Hex, In, Int).may_wait(),
         recvfrom => takes!(Fd, filled(2), Long, Hex, Out(Stored(5)), LENGTH).may_wait(),
         sendmsg => takes!(Fd, Messages { receives: false, many: false }, Hex).may_wait(),
@@ -180,7 +186,8 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         alarm => takes!(Int),
         getitimer | timer_gettime => takes!(Int, TIMER),
         setitimer => takes!(Int, In, TIMER),
-        timer_create => takes!(Int, In, INT),
+        // The id is written before the clock is asked, which may refuse.
+        timer_create => takes!(Int, In, in_out(4)),
         timer_settime => takes!(Int, Hex, In, TIMER),
         timer_getoverrun | timer_delete => takes!(Int),
         timerfd_create => takes!(Int, Hex).opens(),
@@ -199,10 +206,14 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         mlock | munlock => takes!(In, Long),
         mlockall => takes!(Hex),
         munlockall => takes!(),
-        mincore => takes!(In, Long, Out(PerPage)),
+        // It answers for the pages before a hole, and then fails.
+        mincore => takes!(In, Long, InOut(PerPage)),
         membarrier => takes!(Int, Hex, Int),
         mbind => takes!(In, Long, Int, In, Long, Hex),
         set_mempolicy => takes!(Int, In, Long),
+        set_mempolicy_home_node => takes!(In, Long, Long, Hex),
+        migrate_pages => takes!(Int, Long, In, In),
+        move_pages => takes!(Int, Long, In, In, InOut(Count(1, 4)), Hex),
         process_vm_readv => takes!(Int, Scatter, Long, In, Long, Hex),
         process_vm_writev => takes!(Int, Gather, Long, In, Long, Hex),
 
@@ -277,7 +288,6 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         sysinfo => takes!(out(112)),
         sethostname | setdomainname => takes!(In, Int),
         getrandom => takes!(filled(1), Long, Hex),
-        syslog => takes!(Int, filled(2), Int).may_wait(),
 
         // System V and POSIX communication.
         shmget => takes!(Hex, Long, Mode),

@@ -24,6 +24,8 @@ pub enum Kind {
     OwnMemory,
     /// `/dev/urandom` or `/dev/random`.
     Random,
+    /// One that has been given `O_DIRECT`.
+    Direct,
 }
 
 #[derive(Clone)]

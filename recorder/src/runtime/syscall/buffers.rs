@@ -4,11 +4,16 @@
 //! see it at a moment that the log cannot name. So such a buffer is *staged* in scratch memory,
 //! and copied in when the caller has the baton again.
 
-use ttd_engine::host::Errno;
+use std::os::fd::RawFd;
+
+use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
 use ttd_trace_format::{Address, Span};
 
+use super::Call;
+use crate::calls::{Signature, Sysno};
 use crate::runtime::Task;
+use crate::runtime::descriptors::Kind;
 
 /// The kernel's limits on the parts of one call, and on the bytes that it moves.
 const MOST_VECTORS: u64 = 1024;
@@ -52,6 +57,16 @@ pub fn first_bytes(
         part
     });
     parts.filter(|part| !part.is_empty())
+}
+
+/// Zero if there is no such set.
+pub fn count_semaphores(set: u64) -> u64 {
+    // SAFETY: all zeros is a valid `semid_ds`, and the call only fills it in.
+    unsafe {
+        let mut status: libc::semid_ds = std::mem::zeroed();
+        let arguments = [set, 0, libc::IPC_STAT as u64, &raw mut status as u64];
+        host::syscall(libc::SYS_semctl, arguments).map_or(0, |_| status.sem_nsems)
+    }
 }
 
 impl Task {
@@ -163,6 +178,54 @@ impl Task {
         Ok(())
     }
 
+    /// Call when an `open` or an `fcntl` has set the flags of `descriptor`.
+    pub(super) fn follow_direct_flag(&mut self, call: &Call, descriptor: u64) {
+        let flags = match call.name {
+            Sysno::open => call.arguments[1],
+            Sysno::openat | Sysno::fcntl => call.arguments[2],
+            Sysno::openat2 => {
+                self.read_words(Address(call.arguments[2])).map_or(0, |[flags]| flags)
+            }
+            _ => 0,
+        };
+        if flags as i32 & libc::O_DIRECT != 0 && self.kind_of(descriptor).is_none() {
+            self.descriptors.borrow_mut().set(descriptor as RawFd, Some(Kind::Direct));
+        }
+    }
+
+    /// A device fills whole blocks, so a direct read that meets the end of its file writes more than
+    /// it counts.
+    #[cold]
+    pub(super) fn read_directly(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+    ) -> Result<u64, Errno> {
+        let (address, count) = (Address(call.arguments[1]), call.arguments[2]);
+        let targets = match call.name {
+            Sysno::read | Sysno::pread64 => vec![Span::new(address, count)],
+            Sysno::readv | Sysno::preadv | Sysno::preadv2 => {
+                self.read_vectors(address, count).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        let result = self.perform(call, signature);
+        let mut counted = match result {
+            Ok(0) => return result,
+            Ok(counted) => counted,
+            Err(Errno(libc::EIO)) => 0,
+            Err(_) => return result,
+        };
+        for target in first_bytes(targets, LONGEST_TRANSFER) {
+            let skipped = counted.min(target.length);
+            counted -= skipped;
+            self.log_memory(
+                self.writable_part(Span::between(target.start + skipped, target.end())),
+            );
+        }
+        result
+    }
+
     /// Copies `count` message headers for the kernel.
     pub(super) fn place_messages(
         &mut self,
@@ -205,12 +268,17 @@ impl Task {
         Ok(messages)
     }
 
+    /// `result` is `None` if the call failed.
     pub(super) fn collect_messages(
         &mut self,
         messages: Messages,
-        result: u64,
+        result: Option<u64>,
     ) -> Result<(), Errno> {
-        let done = if messages.many { result } else { 1 };
+        let done = result.map_or(0, |result| if messages.many { result } else { 1 });
+        if let Some(Some((name, control, data))) = messages.parts.get(done as usize) {
+            self.collect_unfinished([name, control].into_iter().chain(data));
+        }
+        let Some(result) = result else { return Ok(()) };
         for (index, parts) in (0..done).zip(messages.parts) {
             let guest = messages.guest + MESSAGE_STRIDE * index;
             let [_, name_length, _, _, _, control_length, flags, length] =
@@ -233,6 +301,16 @@ impl Task {
             self.write_guest(guest + 48, &(flags as u32).to_le_bytes())?;
         }
         Ok(())
+    }
+
+    /// A message with a bad pointer is not counted, though the parts before that are written.
+    fn collect_unfinished<'a>(&mut self, parts: impl Iterator<Item = &'a Buffer> + Clone) {
+        let direct = parts
+            .filter(|part| matches!(part.place, Place::Direct) && part.guest.start != Address(0))
+            .map(|part| part.guest);
+        if direct.clone().any(|span| !span.is_empty() && !self.is_writable(span)) {
+            direct.for_each(|span| self.log_memory(self.writable_part(span)));
+        }
     }
 }
 

@@ -142,6 +142,11 @@ impl Task {
             Some(Sysno::prctl) if call.arguments[0] as i32 == libc::PR_SET_SECCOMP => {
                 ("a seccomp filter".into(), libc::EINVAL)
             }
+            // Its callers read `/proc/self/auxv` instead.
+            Some(Sysno::prctl) if call.arguments[0] as i32 == calls::PR_GET_AUXV => {
+                return Errno(libc::EINVAL);
+            }
+            Some(Sysno::getsockopt | Sysno::setsockopt) => (request(2), libc::ENOPROTOOPT),
             Some(Sysno::ioctl) => (request(1), libc::ENOTTY),
             Some(Sysno::prctl) => (request(0), libc::EINVAL),
             Some(Sysno::fcntl | Sysno::shmctl | Sysno::msgctl) => (request(1), libc::EINVAL),
@@ -269,7 +274,9 @@ impl Task {
                 let path = std::mem::take(&mut self.scratch.path);
                 self.opened(result as RawFd, &path);
                 self.scratch.path = path;
+                self.follow_direct_flag(call, result);
             }
+            Sysno::fcntl if second as i32 == libc::F_SETFL => self.follow_direct_flag(call, first),
             Sysno::unshare if first as i32 & libc::CLONE_FILES != 0 => self.unshare_descriptors(),
             _ => {}
         }

@@ -57,6 +57,7 @@ impl Task {
             (false, Some(Kind::Random)) if call.name == read => {
                 self.read_random(call, signature, 1)
             }
+            (false, Some(Kind::Direct)) => self.read_directly(call, signature),
             (true, Some(Kind::OwnMemory)) => self.write_through_proc(call, signature),
             _ => self.perform(call, signature),
         }

@@ -6,7 +6,7 @@ use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
 
 use super::Call;
-use super::buffers::{Buffer, Messages, Staging};
+use super::buffers::{Buffer, Messages, Staging, count_semaphores};
 use crate::calls::{Argument, Signature, Size, Sysno, Waits};
 use crate::runtime::Task;
 use crate::runtime::procfs::path_of;
@@ -73,7 +73,7 @@ impl Task {
         if result == Err(Errno(libc::EINTR)) && seat.has_caught() {
             self.signals.temporary_mask = prepared.temporary_mask;
         }
-        self.collect_results(signature, prepared, result)?;
+        self.collect_results(call, signature, prepared, staged, result)?;
         if lists_interfaces && result.is_ok() {
             let [length, list] = self.read_words(Address(call.arguments[2]))?;
             self.log_memory(Span::new(Address(list), u64::from(length as u32)));
@@ -242,19 +242,28 @@ impl Task {
             }
             Size::PerPage => arguments[1].div_ceil(PAGE_SIZE),
             Size::Message(index) => count(index).saturating_add(8),
+            Size::Listed { within, at, header, unit } => {
+                let listed = self.read_guest(Address(count(within)) + at.into());
+                u64::from(header)
+                    + u64::from(unit) * u64::from(listed.map_or(0, u32::from_le_bytes))
+            }
+            Size::PerSemaphore => 2 * count_semaphores(arguments[0]),
         }
     }
 
     #[inline]
     fn collect_results(
         &mut self,
+        call: &Call,
         signature: &Signature,
         prepared: Prepared,
+        staged: bool,
         result: Result<u64, Errno>,
     ) -> Result<(), Errno> {
-        // A call that met a bad pointer may have written anything before it.
-        let faulted = result == Err(Errno(libc::EFAULT));
-        let unfilled = if faulted && self.rt.roster.is_alone() { u64::MAX } else { 0 };
+        // A call that met a bad pointer, or a bad length for its sender, may have written before it.
+        let faulted = result == Err(Errno(libc::EFAULT))
+            || result == Err(Errno(libc::EINVAL)) && call.name == Sysno::recvfrom;
+        let unfilled = if faulted && !staged { u64::MAX } else { 0 };
         for (argument, buffer) in signature.arguments().iter().zip(prepared.buffers) {
             let Some(buffer) = buffer else { continue };
             let length = match (*argument, result) {
@@ -269,10 +278,7 @@ impl Task {
             self.collect(buffer, length)?;
         }
         self.collect_vectors(&prepared.vectors, result.unwrap_or(unfilled))?;
-        match (prepared.messages, result) {
-            (Some(messages), Ok(result)) => self.collect_messages(messages, result),
-            _ => Ok(()),
-        }
+        prepared.messages.map_or(Ok(()), |messages| self.collect_messages(messages, result.ok()))
     }
 }
 
