@@ -15,7 +15,9 @@ pub const BREAKPOINT_WIDTH: f32 = 20.0;
 /// `7`, `9999`, `12k`, `3.4M`.
 pub fn brief_count(count: u64) -> String {
     let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
-    match units.into_iter().find(|(unit, _)| count >= 10_000 && count as f64 >= *unit) {
+    // What would round to 1000 of one unit is given in the next.
+    let fills = |unit: f64| (count as f64 / (unit / 1e3)).round() >= 1e3;
+    match units.into_iter().find(|(unit, _)| count >= 10_000 && fills(*unit)) {
         Some((unit, name)) if (count as f64) < unit * 9.95 => {
             format!("{:.1}{name}", count as f64 / unit)
         }
@@ -78,5 +80,6 @@ mod tests {
     fn counts_take_four_characters_at_most() {
         let counts = [9_999, 10_000, 999_499, 3_400_000, 9_990_000, 1_200_000_000].map(brief_count);
         assert_eq!(counts, ["9999", "10k", "999k", "3.4M", "10M", "1.2G"]);
+        assert_eq!([999_500, 999_999, 999_500_000].map(brief_count), ["1.0M", "1.0M", "1.0G"]);
     }
 }
