@@ -1,7 +1,7 @@
 //! Clears up after searches that are cut short, while their threads are still at work.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 use std::{fs, io};
@@ -16,11 +16,11 @@ const BETWEEN_REMOVALS: Duration = Duration::from_millis(25);
 
 struct Belongings {
     folders: Vec<PathBuf>,
-    recorders: Vec<Pid>,
+    children: Vec<u32>,
 }
 
 static BELONGINGS: Mutex<Belongings> =
-    Mutex::new(Belongings { folders: Vec::new(), recorders: Vec::new() });
+    Mutex::new(Belongings { folders: Vec::new(), children: Vec::new() });
 /// Whoever makes a folder or starts a recorder holds it to read. [`abandon`] takes it for good.
 static GATE: RwLock<()> = RwLock::new(());
 
@@ -35,27 +35,35 @@ pub(crate) fn scratch_folder() -> io::Result<TempDir> {
     Ok(folder)
 }
 
+/// Has [`abandon`] kill it.
+pub(crate) fn adopt(child: &Child) {
+    belongings().children.push(child.id());
+}
+
+/// Once the search is abandoned this never returns, so that a child's death is not taken for a result.
+pub(crate) fn disown(child: &Child) {
+    let _open = GATE.read();
+    belongings().children.retain(|&id| id != child.id());
+}
+
 /// Runs the command that `prepare` returns, having furnished a scratch folder for it.
 pub(crate) fn run_recorder(prepare: impl FnOnce() -> io::Result<Command>) -> io::Result<()> {
     let open = GATE.read();
     let mut recorder = ttd_recorder::with_inherited_signals(&mut prepare()?).spawn()?;
-    let id = Pid::from_raw(recorder.id().cast_signed());
-    belongings().recorders.push(id);
+    adopt(&recorder);
     drop(open);
     let status = recorder.wait();
-    belongings().recorders.retain(|&other| other != id);
-    // A run that was cut short is no result.
-    let _open = GATE.read();
+    disown(&recorder);
     status.map(drop)
 }
 
-/// Ends the runs of every search, and removes their files. The searches never return, so the
+/// Ends the runs and solvers of every search, and removes their files. The searches never return, so the
 /// process must exit next.
 pub fn abandon() {
     std::mem::forget(GATE.write());
     let belongings = belongings();
-    for &recorder in &belongings.recorders {
-        let _ = kill(recorder, Signal::SIGKILL);
+    for &child in &belongings.children {
+        let _ = kill(Pid::from_raw(child.cast_signed()), Signal::SIGKILL);
     }
     belongings.folders.iter().for_each(|folder| remove(folder));
 }

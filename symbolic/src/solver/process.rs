@@ -56,6 +56,7 @@ impl Process {
                 }
             }
         });
+        crate::abandon::adopt(&child);
         let mut process = Self { name: name.into(), child, input, answers };
         process.tell(PREAMBLE);
         Ok(process)
@@ -85,6 +86,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        crate::abandon::disown(&self.child);
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
