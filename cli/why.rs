@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use serde_json::{Map, Value, json};
 use ttd_analysis::counted;
 use ttd_analysis::slice::{
@@ -30,8 +30,8 @@ pub struct Arguments {
     trace: PathBuf,
     /// start, end, failure, WHERE#N, WHERE#last or a position that ttd printed. WHERE is
     /// FILE:LINE, FUNCTION or *0xADDRESS
-    #[arg(required_unless_present = "output")]
-    when: Option<When>,
+    #[arg(default_value = "failure")]
+    when: When,
     /// The value to explain, such as p->next[i] [default: what led to that moment]
     #[arg(value_name = "EXPR", conflicts_with = "output")]
     expression: Option<String>,
@@ -89,8 +89,8 @@ struct Moment {
 fn why(arguments: &Arguments) -> anyhow::Result<()> {
     let Arguments { trace, travel, .. } = arguments;
     let mut byte = None;
-    let when = match (&arguments.when, arguments.output) {
-        (_, Some((stream, offset))) => {
+    let when = match arguments.output {
+        Some((stream, offset)) => {
             ensure!(
                 arguments.thread.is_none(),
                 "--output says which thread by itself; drop --thread"
@@ -99,8 +99,7 @@ fn why(arguments: &Arguments) -> anyhow::Result<()> {
             byte = Some(span);
             When::At(position)
         }
-        (Some(when), None) => when.clone(),
-        (None, None) => bail!("say when, or give --output"),
+        None => arguments.when.clone(),
     };
     let mut session = travel.open(trace, Some(&when))?;
     let thread = choose_thread(&session, arguments.thread)?;

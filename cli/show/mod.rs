@@ -23,6 +23,7 @@ pub struct Arguments {
     trace: PathBuf,
     /// start, end, failure, WHERE#N, WHERE#last or a position that ttd printed. WHERE is
     /// FILE:LINE, FUNCTION or *0xADDRESS
+    #[arg(default_value = "failure")]
     when: When,
     /// Expressions to evaluate there, such as p->next[i]
     #[arg(value_name = "EXPR")]

@@ -68,6 +68,7 @@ fn bad_words_get_messages_that_help() {
     let scratch = recorded();
     let cases: &[(&[&str], &str)] = &[
         (&["failure"], "did not fail"),
+        (&[], "did not fail"),
         (&["square"], "`square#1`"),
         (&["square#0"], "a count from 1"),
         (&["square#9"], "ran only 4 times"),
