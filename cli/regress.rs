@@ -7,9 +7,9 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression, Suite};
 use ttd_analysis::{Options, Place, counted};
-use ttd_replayer::{printable, shell_words};
+use ttd_replayer::printable;
 
-use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, clipped, paint};
+use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, clipped, next_command, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use crate::{gui, progress};
 
@@ -281,7 +281,8 @@ impl Display for Report<'_> {
             (0, _) => writeln!(f, ".")?,
             (omitted, _) => writeln!(f, ", and {omitted} more that are not kept; see --remove.")?,
         }
-        let words = shell_words(&[failing[anomaly.run].name(), anomaly.position.to_string()]);
-        writeln!(f, "Next: {}, or add --gui.", paint(HEADING, format_args!("ttd show {words}")))
+        writeln!(f, "--gui shows each beside its model.")?;
+        let (trace, position) = (failing[anomaly.run].name(), anomaly.position.to_string());
+        f.write_str(&next_command(&["ttd", "show", &trace, &position]))
     }
 }

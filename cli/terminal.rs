@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use ttd_replayer::printable;
+use ttd_replayer::{printable, shell_words};
 
 pub const CLEAR_LINE: &str = "\r\x1b[K";
 pub const HEADING: Style = Style::new().bold();
@@ -33,6 +33,11 @@ pub fn clipped(text: &str, room: usize) -> String {
         return text.to_owned();
     }
     text.chars().take(room.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// The last line of a report. Nothing follows the command, so that it can be copied.
+pub fn next_command(words: &[impl AsRef<[u8]>]) -> String {
+    format!("Next: {}\n", paint(HEADING, shell_words(words)))
 }
 
 /// Writes `text` to standard output as it is, adding no newline.

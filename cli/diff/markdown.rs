@@ -11,7 +11,7 @@ use ttd_analysis::{
 use ttd_replayer::{printable, shell_words};
 
 use super::regions;
-use super::report::marked;
+use super::report::{last_title, marked};
 use crate::terminal::clipped;
 
 /// Without `--all`.
@@ -170,7 +170,7 @@ impl Display for Markdown<'_> {
             None => block(f, [comparison.summary()])?,
         }
         if let Some((region, last)) = &self.last {
-            self.divergence(f, "Last divergence", region, last)?;
+            self.divergence(f, last_title(comparison), region, last)?;
         }
         comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
         self.suspects(f)?;

@@ -23,11 +23,12 @@ pub fn operands(comparison: &Comparison, region: &Region) -> [String; 2] {
 
 /// How far the runs went apart.
 pub fn extent(comparison: &Comparison, region: &Region) -> String {
-    let [failing, passing] = region.sizes.map(|size| counted(size as usize, "statement"));
-    let failing = failing.split(' ').next().unwrap_or_default();
+    let [failing, passing] = region.sizes.map(|size| size as usize);
+    let (failing, passing) = (counted(failing, "failing statement"), counted(passing, "statement"));
+    let sizes = format!("{failing} and {} passing", passing.split(' ').next().unwrap_or_default());
     match region.rejoin.map(|site| comparison.alignment.place(Side::Failing, site)) {
-        Some(place) => format!("they meet again at {place}, after {failing} and {passing}"),
-        None => format!("they never meet again, and end after {failing} and {passing}"),
+        Some(place) => format!("they meet again at {place}, after {sizes}"),
+        None => format!("they never meet again, and end after {sizes}"),
     }
 }
 

@@ -8,14 +8,15 @@ use ttd_analysis::{
     counted,
 };
 use ttd_replayer::{printable, shell_words};
-use ttd_trace_format::{Ending, Position};
+use ttd_trace_format::{Ending, Position, Verdict};
 
 use super::regions;
-use crate::terminal::{FAILING, FAINT, HEADING, PASSING, clipped, paint};
+use crate::terminal::{FAILING, FAINT, HEADING, PASSING, clipped, next_command, paint};
 
-/// How many suspects fit, and how many of them with their reasons.
+/// How many suspects fit, and how many lines of reasons for each of the first.
 const SUSPECTS: usize = 5;
-const SUSPECTS_EXPLAINED: usize = 2;
+const REASON_LINES: [usize; 2] = [2, 1];
+const REASON_INDENT: usize = 8;
 /// For when standard output is not a terminal.
 const PIPE_WIDTH: usize = 160;
 
@@ -81,7 +82,11 @@ impl<'a> Report<'a> {
             false => format!("the nearest of {}", counted(runs, "passing run")),
         };
         let builds = self.comparison.builds_differ().then(|| "* marks changed code".to_owned());
-        let notes = Vec::from_iter((runs > 1).then_some(choice).into_iter().chain(builds));
+        let verdicts = subjects.map(|subject| subject.recording.run().verdict());
+        let swapped = (verdicts == [Verdict::Pass, Verdict::Fail])
+            .then(|| "these may be swapped: name the failing run first".to_owned());
+        let notes =
+            Vec::from_iter([swapped, (runs > 1).then_some(choice), builds].into_iter().flatten());
         if notes.is_empty() {
             Ok(())
         } else {
@@ -179,9 +184,7 @@ impl<'a> Report<'a> {
             )?;
         }
         let Some((region, divergence)) = &self.last else { return Ok(()) };
-        let has_failed = comparison.failing.ending != Ending::Exited(0);
-        let lead = if has_failed { "Last before the failure" } else { "Last divergence" };
-        self.divergence(f, lead, region, divergence)
+        self.divergence(f, last_title(comparison), region, divergence)
     }
 
     fn value(&self, f: &mut Formatter<'_>, value: &ValueDivergence) -> fmt::Result {
@@ -315,13 +318,14 @@ impl<'a> Report<'a> {
         let lines = self.list(Side::Failing, &entries);
         for (index, (suspect, line)) in shown.zip(lines).enumerate() {
             writeln!(f, "{line}")?;
-            if self.is_full {
-                suspect
-                    .reasons
-                    .iter()
-                    .try_for_each(|it| self.note(f, format_args!("{:8}{}", "", printable(it))))?;
-            } else if index < SUSPECTS_EXPLAINED {
-                self.note(f, format_args!("{:8}{}", "", printable(&suspect.reasons.join("; "))))?;
+            let (room, most) = match self.is_full {
+                true => (0, usize::MAX),
+                false => {
+                    (self.width - REASON_INDENT, REASON_LINES.get(index).copied().unwrap_or(0))
+                }
+            };
+            for reasons in packed(&suspect.reasons, room, most) {
+                self.note(f, format_args!("{:REASON_INDENT$}{reasons}", ""))?;
             }
         }
         Ok(())
@@ -331,6 +335,9 @@ impl<'a> Report<'a> {
         let Comparison { failing, passing, alignment, .. } = self.comparison;
         let regions = match alignment.region_count() {
             0 => String::new(),
+            count @ 2.. if !self.is_full => {
+                format!("{} (see --all). ", counted(count as usize, "divergence"))
+            }
             count => format!("{}. ", counted(count as usize, "divergence")),
         };
         let shared = counted(failing.statement_count() - failing.exclusive.len(), "statement");
@@ -344,10 +351,14 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The command that goes deeper.
-    fn next_step(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (findings, trace) =
-            (self.comparison.findings(), self.comparison.failing.recording.name());
+    /// The words of the command that goes deeper: to a crash, or else to the branch of the first
+    /// suspect that mends the run, or else to the last difference.
+    fn next_step(&self) -> Option<Vec<String>> {
+        let (findings, failing) = (self.comparison.findings(), &self.comparison.failing);
+        let command = |name: &str, when: String, expression: Option<String>| {
+            let words = ["ttd".into(), name.into(), failing.recording.name(), when];
+            Vec::from_iter(words.into_iter().chain(expression))
+        };
         let region = findings.last.as_ref().or(self.first.as_ref());
         let at_branch = region.and_then(|region| {
             let mut operands = findings.operands.get(&region.index).into_iter().flatten();
@@ -360,15 +371,38 @@ impl<'a> Report<'a> {
             Holder::Result => (value.positions[0], Some("$return".into())),
             Holder::Output(..) => (value.positions[0], None),
         });
-        let Some((position, name)) = at_branch.or(at_value) else { return Ok(()) };
-        let failing = &self.comparison.failing;
+        let (position, name) = at_branch.or(at_value)?;
         let has_crashed = matches!(failing.ending, Ending::Signalled(_)) && failing.call.is_none();
-        let (when, name) =
-            if has_crashed { ("failure".into(), None) } else { (position.to_string(), name) };
-        let words = shell_words(&Vec::from_iter([trace, when].into_iter().chain(name)));
-        let rest = if self.is_full { "" } else { ", or add --all for every divergence" };
-        writeln!(f, "Next: {}{rest}.", paint(HEADING, format_args!("ttd why {words}")))
+        let cure = self.comparison.ranking().suspects.first().and_then(|it| it.flips.first());
+        Some(match cure {
+            _ if has_crashed => command("why", "failure".into(), None),
+            Some(cure) => command("show", cure.to_string(), None),
+            None => command("why", position.to_string(), name),
+        })
     }
+}
+
+/// As many whole reasons as fit in `most` lines, the weightiest first.
+fn packed(reasons: &[String], room: usize, most: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for reason in reasons.iter().map(|it| printable(it)) {
+        let is_full = lines.len() == most;
+        match lines.last_mut() {
+            Some(line) if widest([&*line]) + 2 + widest([&reason]) <= room => {
+                *line += "; ";
+                *line += &reason;
+            }
+            _ if is_full => break,
+            _ => lines.push(reason.into_owned()),
+        }
+    }
+    lines
+}
+
+/// What the last divergence is called.
+pub fn last_title(comparison: &Comparison) -> &'static str {
+    let has_failed = comparison.failing.ending != Ending::Exited(0);
+    if has_failed { "Last before the failure" } else { "Last divergence" }
 }
 
 /// With a star if it is changed.
@@ -387,6 +421,6 @@ impl Display for Report<'_> {
         }
         self.sizes(f)?;
         self.caveats(f)?;
-        self.next_step(f)
+        self.next_step().iter().try_for_each(|words| f.write_str(&next_command(words)))
     }
 }

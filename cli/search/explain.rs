@@ -1,18 +1,17 @@
 //! `ttd explain`: finds a neighbour of a failing input that passes, and the branch that parts them.
 
 use std::ffi::OsString;
-use std::fmt::Write;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
+use ttd_replayer::printable;
 use ttd_replayer::recording::describe_ending;
-use ttd_replayer::{printable, shell_words};
 use ttd_symbolic::explain::{Branch, Candidate, Explanation, Method, Outcome, explain};
 use ttd_symbolic::{Job, Program};
 
 use super::{SearchOptions, changes, conclude, effort_json, effort_text, finish};
 use crate::show::{location_fields, short_location};
-use crate::terminal::{HEADING, paint};
+use crate::terminal::{HEADING, next_command, paint};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -78,11 +77,7 @@ fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments
         passing.or(before)
     };
     if let Some(other) = other {
-        writeln!(
-            text,
-            "Next: {}.",
-            paint(HEADING, format_args!("ttd diff {}", shell_words(&[failing, other])))
-        )?;
+        text += &next_command(&["ttd", "diff", &failing, &other]);
     }
     finish(&search, &document, &text)?;
     Ok(u8::from(best.is_none()))

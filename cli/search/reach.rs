@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use anyhow::Result;
 use serde_json::json;
 use ttd_analysis::counted;
+use ttd_replayer::printable;
 use ttd_replayer::session::{When, Where};
-use ttd_replayer::{printable, shell_words};
 use ttd_symbolic::Program;
 use ttd_symbolic::reach::{Goal, Verdict, reach};
 
 use super::{SearchOptions, changes, conclude, effort_json, effort_text, finish};
-use crate::terminal::{HEADING, paint};
+use crate::terminal::{HEADING, next_command, paint};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -69,7 +69,7 @@ fn search(
                 search.save_trace(&witness.trial, "reached.ttd")?,
             );
             let position = witness.position.to_string();
-            let next = paint(HEADING, format!("ttd show {}", shell_words(&[&trace, &position])));
+            let next = next_command(&["ttd", "show", &trace, &position]);
             (document["input"], document["trace"], document["position"]) =
                 (saved.json(), json!(trace), json!(position));
             let how = if witness.input == job.seed { ", on the input as it was given" } else { "" };
@@ -78,7 +78,7 @@ fn search(
             (
                 "reached",
                 format!(
-                    "{heading}\n{}  {command}\n\n{effort}Next: {next}.\n",
+                    "{heading}\n{}  {command}\n\n{effort}{next}",
                     changes(&job, &witness.input)
                 ),
             )

@@ -132,3 +132,22 @@ fn the_demo_works_in_an_empty_folder_without_a_compiler() {
     let report = diff(&scratch, &["kept/failing.ttd", "kept/passing.ttd"]);
     assert_eq!(report["only_failing"][0]["text"], "return year % 400 != 0;");
 }
+
+#[test]
+fn the_last_line_is_a_command_that_goes_to_the_first_suspect() {
+    let (scratch, _) = build_sample("tomorrow.c");
+    let report =
+        compare(&scratch, "./tomorrow 2000-02-28 2000-02-29", "./tomorrow 2024-02-28 2024-02-29");
+    let text = scratch.ttd(&["diff", "failing.ttd", "passing.ttd"]).run().expect_status(1);
+    assert!(!text.stdout.contains('…') && !text.stdout.contains("swapped"), "{text}");
+    let next = text.stdout.lines().last().unwrap().strip_prefix("Next: ").unwrap();
+    let words = next.strip_prefix("ttd ").unwrap().split(' ');
+    let shown = scratch.ttd(&[]).args(words).arg("--json").run().success().json();
+    assert_eq!(shown["line"], report["suspects"][0]["line"]);
+
+    scratch.ttd(&["diff", "passing.ttd", "failing.ttd"]).run().expect_stdout("may be swapped");
+    for command in ["show", "why"] {
+        let ask = |when: &[&str]| scratch.ttd(&[command, "failing.ttd"]).args(when).run().success();
+        assert_eq!(ask(&[]).stdout, ask(&["failure"]).stdout);
+    }
+}
