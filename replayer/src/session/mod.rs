@@ -98,6 +98,7 @@ pub struct Session {
     /// An address in the function that a step out has just left.
     returned_from: Option<RuntimeAddress>,
     undecided: Option<Undecided>,
+    cleared: Option<Position>,
     trail: stepping::Trail,
     statements: lines::Statements,
     sources: RefCell<Sources>,
@@ -133,6 +134,7 @@ impl Session {
             frame: 0,
             returned_from: None,
             undecided: None,
+            cleared: None,
             trail: stepping::Trail::default(),
             statements: lines::Statements::default(),
             sources: RefCell::default(),
@@ -242,6 +244,12 @@ impl Session {
     /// The conditions that could not be evaluated since this was last asked.
     pub fn take_undecided(&mut self) -> Option<Undecided> {
         self.undecided.take()
+    }
+
+    /// How far the last search forward got without a hit, if there was one since this was last
+    /// asked. [`Progress`] can be well ahead of that.
+    pub fn take_cleared(&mut self) -> Option<Position> {
+        self.cleared.take()
     }
 
     /// Makes the pass over the whole image that the first long move would otherwise make.

@@ -53,6 +53,7 @@ impl Session {
         let mut searcher: Option<Replica> = None;
         let mut from = within.start;
         while from < within.end {
+            self.cleared = Some(from);
             self.timeline.explore(from)?;
             let (stretch, may_hold) = self.timeline.stretch_at(from, quarry);
             let bound = stretch.end.min(within.end);
@@ -66,6 +67,7 @@ impl Session {
                     {
                         return Ok(Some((hit, Some(replica))));
                     }
+                    self.cleared = Some(replica.position);
                 }
                 searcher = Some(replica);
             }
