@@ -1,5 +1,7 @@
 //! `ttd gdb`, with the real gdb.
 
+mod protocol;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -107,6 +109,90 @@ fn conditions_and_watchpoints_of_any_size_work_in_both_directions() {
     expect_in_order(&debug(&scratch, "start", &commands).success().stdout, &expected);
 }
 
+const COUNTING: &str = r#"
+    struct { int a, b, c; } triple;
+    int last;
+    void visit(int *pointer, int i) { last = i; }
+    int main(void) {
+        for (int i = 0; i < 8; i++)
+            visit(i % 2 ? &last : 0, i);
+        *(long *)&triple = 0x200000001;
+        triple.c = 3;
+    }"#;
+
+#[test]
+fn a_condition_with_no_value_does_not_hide_another_at_the_same_place() {
+    let commands = ["break visit if *pointer == 99", "break visit if i == 2", "continue"];
+    let outcome = debug(&recorded("a.c", COUNTING), "main#1", &commands).success();
+    expect_in_order(&outcome.stdout, &["i=2)"]);
+}
+
+#[test]
+fn one_write_shows_in_every_watchpoint_that_it_changes() {
+    let commands = [
+        "watch triple.a",
+        "watch triple.b",
+        "watch triple.c",
+        "continue",
+        "continue",
+        "continue",
+        "reverse-continue",
+        "reverse-continue",
+        "reverse-continue",
+    ];
+    let outcome = debug(&recorded("a.c", COUNTING), "main#1", &commands).success();
+    let forward = ["New value = 1", "New value = 2", "New value = 3"];
+    let backward = ["Old value = 3", "Old value = 2", "Old value = 1"];
+    expect_in_order(&outcome.stdout, &[forward, backward].concat());
+}
+
+#[test]
+fn a_watchpoint_starts_from_the_value_that_goto_arrives_at() {
+    let commands =
+        ["watch last", "monitor goto visit#6", "continue", "monitor goto visit#6", "continue"];
+    let outcome = debug(&recorded("a.c", COUNTING), "main#1", &commands).success();
+    expect_in_order(&outcome.stdout, &["Old value = 4\nNew value = 5"; 2]);
+}
+
+#[test]
+fn threads_that_gdb_holds_still_are_shown_where_they_have_got_to() {
+    let source = r#"
+        #include <pthread.h>
+        #include <unistd.h>
+        static int there[2], back[2];
+        void mark(void) {}
+        static void *work(void *unused) {
+            char byte;
+            read(there[0], &byte, 1);
+            mark();
+            write(back[1], "a", 1);
+            for (;;) pause();
+        }
+        static void *brief(void *unused) { return 0; }
+        void later(void) {}
+        int main(void) {
+            pthread_t other;
+            char byte;
+            pipe(there), pipe(back);
+            pthread_create(&other, 0, work, 0);
+            write(there[1], "a", 1);
+            read(back[0], &byte, 1);
+            later();
+            pthread_create(&other, 0, brief, 0);
+            pthread_join(other, 0);
+        }"#;
+    let scratch = recorded("a.c", source);
+    let lock = "set scheduler-locking on";
+    let commands =
+        [lock, "backtrace", "thread 1", "break later", "continue", "thread apply 2 backtrace"];
+    let outcome = debug(&scratch, "mark#1", &commands).success();
+    let (_, after) = outcome.stdout.split_once("later ()").unwrap();
+    assert!(after.contains(" work (") && !after.contains("mark ()"), "{after}");
+    let outcome = debug(&scratch, "brief#1", &[lock, "continue", "print $_thread"]).success();
+    expect_in_order(&outcome.stderr, &["The thread has no more history"]);
+    expect_in_order(&outcome.stdout, &["$1 = 3"]);
+}
+
 #[test]
 fn threads_have_their_own_registers_and_thread_locals() {
     let source = r#"
@@ -189,6 +275,10 @@ fn libraries_come_and_go_in_both_directions() {
                 .success();
         expect_in_order(&outcome.stdout, &["plug (n=6)", "// inside", "$1 = 6", "in main ()"]);
     }
+    // The stop that was to follow the news of a library does not take the place of a step back.
+    let commands =
+        ["catch load", "continue", "set $before = $pc", "reverse-stepi", "print $pc != $before"];
+    expect_in_order(&debug(&scratch, "main#1", &commands).success().stdout, &["$1 = 1"]);
 }
 
 #[test]
@@ -223,6 +313,27 @@ fn signals_stop_it_and_vector_registers_show() {
         "signal SIGUSR1",
     ];
     expect_in_order(&outcome.stdout, &expected);
+}
+
+#[test]
+fn a_step_tells_of_a_trap_and_a_signal_of_the_users_is_not_delivered() {
+    let source = r#"
+        #include <signal.h>
+        static void handle(int number) {}
+        void trap(void) { __asm__ volatile("int3"); }
+        int main(void) {
+            signal(SIGTRAP, handle);
+            signal(SIGUSR1, handle);
+            raise(SIGUSR1);
+            trap();
+        }"#;
+    let scratch = recorded("a.c", source);
+    let outcome = debug(&scratch, "trap#1", &["next"]).success();
+    expect_in_order(&outcome.stderr, &["receives SIGTRAP"]);
+    expect_in_order(&outcome.stdout, &["Program stopped", "int3"]);
+    let outcome = debug(&scratch, "main#1", &["signal SIGUSR2", "continue"]).success();
+    expect_in_order(&outcome.stdout, &["signal SIGUSR1", "signal SIGTRAP"]);
+    assert_eq!(outcome.notices().iter().filter(|it| it.contains("that signal")).count(), 1);
 }
 
 #[test]

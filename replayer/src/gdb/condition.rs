@@ -13,14 +13,15 @@ use super::registers::GENERAL;
 const MOST_STEPS: usize = 1000;
 const LONGEST_TEXT: usize = 16 << 10;
 
-/// `XLENGTH,HEX` for each of the breakpoints at one address. A hit needs only one to hold.
-pub fn compile(conditions: &str) -> Option<Bytecode> {
-    let translated = conditions.strip_prefix('X')?.split('X').map(|condition| {
+/// `XLENGTH,HEX` for each of the breakpoints at one address. A hit needs only one to hold,
+/// even if another has no value, so they are kept apart.
+pub fn compile(conditions: &str) -> Option<Vec<Bytecode>> {
+    let compiled = conditions.strip_prefix('X')?.split('X').map(|condition| {
         let code = from_hex(condition.trim_end_matches(';').split_once(',')?.1).ok()?;
-        translate(&code, 0, Vec::new(), &mut { MOST_STEPS })
+        let text = translate(&code, 0, Vec::new(), &mut { MOST_STEPS })?;
+        Program::default().compile_condition(RuntimeAddress(0).into(), &text).ok()
     });
-    let text = translated.collect::<Option<Vec<_>>>()?.join(" || ");
-    Program::default().compile_condition(RuntimeAddress(0).into(), &text).ok()
+    compiled.collect()
 }
 
 /// Each entry of the stack is an operand of type `unsigned long`.
@@ -161,7 +162,7 @@ mod tests {
         // i < -2 ? 1 : i == 7
         let load = "26000622ec160802191620";
         let code = format!("X26,{load}22fe160814200022{load}22071327220127");
-        let condition = compile(&code).expect("it is translated");
+        let condition = compile(&code).expect("it is translated").remove(0);
         let holding: Vec<i32> =
             (-4..9).filter(|&i| condition.test(&Local(i)) == Ok(true)).collect();
         assert_eq!(holding, [-4, -3, 7]);

@@ -162,6 +162,8 @@ impl Files {
         for folder in SYSTEM_SOURCES {
             let _ = inside(folder).and_then(|link| std::os::unix::fs::symlink(folder, link));
         }
+        // A gdb without XML goes by the loader's names for libraries, which may pass through this.
+        let _ = std::os::unix::fs::symlink("usr/lib", root.join("lib"));
         Ok(warnings)
     }
 }

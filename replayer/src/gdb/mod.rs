@@ -17,6 +17,7 @@ mod registers;
 mod resume;
 mod script;
 mod signals;
+mod watches;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -30,7 +31,8 @@ use self::host_io::OpenFiles;
 use self::packet::Connection;
 use self::resume::Travel;
 use self::signals::Signal;
-use crate::session::{Breakpoint, Session, SessionError, Watchpoint};
+use self::watches::Watches;
+use crate::session::{Breakpoint, Session, SessionError};
 
 pub struct Server {
     session: Session,
@@ -48,8 +50,12 @@ struct Conversation<'a> {
     inspected: ThreadId,
     /// The only thread that `bs` and `bc` may stop in, if gdb has named one.
     resumed: Option<ThreadId>,
-    breakpoints: BTreeMap<Address, Breakpoint>,
-    watchpoints: Vec<Watchpoint>,
+    /// By address and by the type in the `Z` packet, with one for each condition.
+    breakpoints: BTreeMap<(Address, u64), Vec<Breakpoint>>,
+    watches: Watches,
+    /// A gdb that is built without expat gets no description of the registers, and no list of
+    /// threads or libraries, since those are XML.
+    reads_xml: bool,
     /// In gdb's numbering: those that it does not want to hear of.
     passed_signals: Vec<u8>,
     armed: Vec<Armed>,
@@ -57,6 +63,7 @@ struct Conversation<'a> {
     /// The list of libraries that gdb last saw.
     libraries: String,
     open_files: OpenFiles,
+    notify: &'a dyn Fn(&str),
 }
 
 /// Why a packet gets an error for its answer.
@@ -132,21 +139,27 @@ impl Server {
             inspected: self.selected_thread(),
             resumed: None,
             breakpoints: BTreeMap::new(),
-            watchpoints: Vec::new(),
+            watches: Watches::default(),
+            reads_xml: true,
             passed_signals: Vec::new(),
             armed: Vec::new(),
-            travel: Travel::starting_at(self.session.position()),
+            travel: Travel::starting_in(&self.session),
             libraries: self.library_list(),
             open_files: OpenFiles::default(),
             server: self,
+            notify,
         };
         let mut has_spoken = false;
         while let Some(packet) = conversation.connection.receive() {
             has_spoken = true;
+            // The one packet that takes no answer.
+            if packet == b"k" {
+                break;
+            }
             let answer = conversation.answer(&String::from_utf8_lossy(&packet));
             let answer = answer.unwrap_or_else(|refusal| refusal.into_answer(notify));
             conversation.connection.send(&answer);
-            if packet.starts_with(b"vKill") || matches!(packet[..], [b'k'] | [b'D', ..]) {
+            if packet.starts_with(b"vKill") || packet.starts_with(b"D") {
                 break;
             }
         }

@@ -81,8 +81,9 @@ fn read_packets(input: impl Read, packets: &SyncSender<Option<Vec<u8>>>, interru
         match byte {
             INTERRUPT => interrupted.store(true, Ordering::Relaxed),
             b'$' => {
-                let payload: Vec<u8> =
-                    bytes.by_ref().take_while(|&byte| byte != b'#').take(LONGEST_PACKET).collect();
+                // One more than the longest, so that its `#` is read too.
+                let payload = bytes.by_ref().take(LONGEST_PACKET + 1);
+                let payload: Vec<u8> = payload.take_while(|&byte| byte != b'#').collect();
                 let stated: String = bytes.by_ref().take(2).map(char::from).collect();
                 let is_whole = u8::from_str_radix(&stated, 16) == Ok(checksum(&payload));
                 if packets.send(is_whole.then_some(payload)).is_err() {

@@ -1,16 +1,19 @@
 //! Sorts packets by kind, and answers those that leave the cursor where it is.
 
 use syscalls::Sysno;
-use ttd_symbols::RuntimeAddress;
+use ttd_symbols::{RuntimeAddress, Target};
 use ttd_trace_format::{Address, Span};
 
 use super::packet::{self, LONGEST_PACKET, from_hex, number, numbers, to_hex, window};
 use super::{Answer, Conversation, Refusal, commands, condition, registers};
-use crate::session::{Breakpoint, Direction, WatchKind, Watchpoint};
+use crate::session::{Breakpoint, Direction, ThreadState, WatchKind, Watchpoint};
 
 const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseContinue+;ReverseStep+;\
     vContSupported+;ConditionalBreakpoints+;QPassSignals+;qXfer:features:read+;qXfer:auxv:read+;\
     qXfer:exec-file:read+;qXfer:libraries-svr4:read+;qXfer:siginfo:read+;qXfer:threads:read+";
+
+/// Where a `link_map` has the address of its binary's dynamic section.
+const DYNAMIC_IN_LINK_MAP: u64 = 16;
 
 fn done() -> Answer {
     Ok(b"OK".into())
@@ -27,8 +30,8 @@ impl Conversation<'_> {
         match kind {
             "?" => Ok(self.stop_reply(super::signals::TRAP, "")),
             "g" => {
-                Ok(registers::encode(self.server.session.snapshot().thread(self.inspected)?.state)
-                    .into())
+                let view = self.server.session.snapshot().thread(self.inspected)?;
+                Ok(registers::encode(view.state, self.reads_xml).into())
             }
             "m" => self.read_memory(rest),
             "G" | "P" | "M" => Err(Refusal::ReadOnly),
@@ -45,7 +48,7 @@ impl Conversation<'_> {
             "s" | "S" | "c" | "C" => {
                 self.resume_plainly(kind.eq_ignore_ascii_case("s"), Direction::Forward)
             }
-            "D" | "k" => done(),
+            "D" => done(),
             _ => self.answer_by_name(packet),
         }
     }
@@ -53,7 +56,7 @@ impl Conversation<'_> {
     fn answer_by_name(&mut self, packet: &str) -> Answer {
         let (name, rest) = packet.split_once([':', ';', ',']).unwrap_or((packet, ""));
         match name {
-            "qSupported" => Ok(format!("PacketSize={LONGEST_PACKET:x};{FEATURES}").into()),
+            "qSupported" => Ok(self.agree_on_features(rest)),
             "QStartNoAckMode" => {
                 self.connection.acknowledges = false;
                 done()
@@ -65,6 +68,11 @@ impl Conversation<'_> {
             }
             "qAttached" => Ok(b"0".into()),
             "qC" => Ok(format!("QC{}", self.server.thread_name(self.inspected)).into()),
+            "qfThreadInfo" => {
+                let names = self.threads().into_iter().map(|it| self.server.thread_name(it.id));
+                Ok(format!("m{}", names.collect::<Vec<_>>().join(",")).into())
+            }
+            "qsThreadInfo" => Ok(b"l".into()),
             "qXfer" => self.transfer(rest),
             "qGetTLSAddr" => self.thread_local(rest),
             "qRcmd" => {
@@ -77,6 +85,17 @@ impl Conversation<'_> {
             "vKill" => done(),
             _ => unknown(),
         }
+    }
+
+    fn agree_on_features(&mut self, offered: &str) -> Vec<u8> {
+        self.reads_xml = offered.split(';').any(|feature| feature.starts_with("xmlRegisters="));
+        if !self.reads_xml {
+            (self.notify)(
+                "this gdb was built without XML support, so it shows no AVX registers and may \
+                 miss libraries; your distribution's gdb is likely to have it",
+            );
+        }
+        format!("PacketSize={LONGEST_PACKET:x};{FEATURES}").into()
     }
 
     fn read_memory(&self, request: &str) -> Answer {
@@ -108,12 +127,16 @@ impl Conversation<'_> {
         let address = Address(address);
         let kind = match kind {
             0 | 1 if insert => {
-                let condition = condition::compile(conditions);
-                self.breakpoints.insert(address, Breakpoint::at(address).only_if(condition));
+                let only_if = |condition| Breakpoint::at(address).only_if(Some(condition));
+                let alternatives = match condition::compile(conditions) {
+                    Some(conditions) => conditions.into_iter().map(only_if).collect(),
+                    None => vec![Breakpoint::at(address)],
+                };
+                self.breakpoints.insert((address, kind), alternatives);
                 return done();
             }
             0 | 1 => {
-                self.breakpoints.remove(&address);
+                self.breakpoints.remove(&(address, kind));
                 return done();
             }
             // gdb would pass over a write that changes nothing.
@@ -123,18 +146,19 @@ impl Conversation<'_> {
             _ => return unknown(),
         };
         let watchpoint = Watchpoint { span: Span::new(address, length), kind };
-        self.watchpoints.retain(|other| *other != watchpoint);
-        self.watchpoints.extend(insert.then_some(watchpoint));
+        self.watches.inserted.retain(|other| *other != watchpoint);
+        self.watches.inserted.extend(insert.then_some(watchpoint));
         done()
     }
 
     /// `OBJECT:read:ANNEX:OFFSET,LENGTH`.
     fn transfer(&mut self, request: &str) -> Answer {
         let [object, action, _, range] = request.splitn(4, ':').collect::<Vec<_>>()[..] else {
-            return Err(Refusal::Malformed);
+            return unknown();
         };
         let contents: Vec<u8> = match object {
-            _ if action != "read" => return Err(Refusal::ReadOnly),
+            "siginfo" if action == "write" => return Err(Refusal::ReadOnly),
+            _ if action != "read" => return unknown(),
             "features" => registers::description().into(),
             "auxv" => self.server.auxiliary_vector.clone(),
             "exec-file" => self.server.files.executable.clone().into(),
@@ -153,13 +177,17 @@ impl Conversation<'_> {
     }
 
     /// In order of creation, which is how gdb then numbers them.
-    fn thread_list(&self) -> String {
+    fn threads(&self) -> Vec<&ThreadState> {
         let session = &self.server.session;
         let mut threads: Vec<_> = session.snapshot().threads().iter().collect();
         threads.sort_by_cached_key(|state| {
             session.all_threads().iter().position(|&id| id == state.id)
         });
-        let entries = threads.into_iter().map(|state| {
+        threads
+    }
+
+    fn thread_list(&self) -> String {
+        let entries = self.threads().into_iter().map(|state| {
             let call = state.waiting_in.and_then(|number| Sysno::new(number as usize));
             let remark = call.map(|call| format!("waiting in {call}")).unwrap_or_default();
             format!(r#"<thread id="{}">{remark}</thread>"#, self.server.thread_name(state.id))
@@ -167,7 +195,8 @@ impl Conversation<'_> {
         format!("<threads>{}</threads>", entries.collect::<String>())
     }
 
-    /// `THREAD,OFFSET,MODULE`, with the module as [`super::Server::library_list`] names it.
+    /// `THREAD,OFFSET,MODULE`, with the module as [`super::Server::library_list`] names it. A gdb
+    /// that cannot read that list names the loader's own `link_map`.
     fn thread_local(&self, request: &str) -> Answer {
         let [thread, offset, module] = request.split(',').collect::<Vec<_>>()[..] else {
             return Err(Refusal::Malformed);
@@ -178,7 +207,12 @@ impl Conversation<'_> {
             .snapshot()
             .thread(packet::thread(thread)?.unwrap_or(self.inspected))?;
         let program = view.program();
-        let library = program.module_at(RuntimeAddress(number(module)?)).map(|(loaded, _)| loaded);
+        let mut inside = number(module)?;
+        let (field, mut word) = (inside.saturating_add(DYNAMIC_IN_LINK_MAP), [0; 8]);
+        if !self.reads_xml && view.read(RuntimeAddress(field), &mut word) {
+            inside = u64::from_le_bytes(word);
+        }
+        let library = program.module_at(RuntimeAddress(inside)).map(|(loaded, _)| loaded);
         let loaded = library.or(program.modules().first()).ok_or(Refusal::Unavailable)?;
         let block = program.thread_storage_of(loaded, &view).map_err(|_| Refusal::Unavailable)?;
         Ok(format!("{:x}", block.0.wrapping_add(number(offset)?)).into())

@@ -118,11 +118,13 @@ fn all() -> Vec<Register> {
     list.registers
 }
 
-pub fn encode(thread: &ThreadState) -> String {
+/// Without the [`description`], gdb expects these in the same order, but no AVX registers.
+pub fn encode(thread: &ThreadState, is_described: bool) -> String {
     thread_local!(static ALL: Vec<Register> = all());
     let hex =
         |register: &Register| to_hex(&(register.value)(thread).to_le_bytes()[..register.bits / 8]);
-    ALL.with(|all| all.iter().map(hex).collect())
+    let is_expected = |register: &&Register| is_described || register.feature != "avx";
+    ALL.with(|all| all.iter().filter(is_expected).map(hex).collect())
 }
 
 /// The types that a feature's registers need, and that gdb does not have built in.

@@ -14,7 +14,7 @@ use ttd_trace_format::{Address, Position, ThreadId, Tick};
 use super::signals::{self, Signal};
 use super::{Answer, Conversation, Refusal, packet};
 use crate::recording::describe_ending;
-use crate::session::{Direction, Reason, SessionError, Step, Stops, WatchKind};
+use crate::session::{Direction, Reason, Session, SessionError, Step, Stops, WatchKind};
 
 #[derive(Default)]
 pub struct Travel {
@@ -22,6 +22,8 @@ pub struct Travel {
     pub jump: Option<Jump>,
     /// A stop that waits while gdb reads a new list of libraries.
     deferred: Option<Vec<u8>>,
+    /// Of the last move.
+    heading: Option<Direction>,
     /// Where the last move began, if it may have passed over other threads' stops.
     unsearched: Option<(Position, Direction)>,
     /// The position of the last signal that gdb knows of.
@@ -37,9 +39,14 @@ pub struct Jump {
 }
 
 impl Travel {
-    pub fn starting_at(position: Position) -> Self {
-        Self { announced: Some(position), ..Self::default() }
+    pub fn starting_in(session: &Session) -> Self {
+        Self { announced: known_on_arrival(session), ..Self::default() }
     }
+}
+
+/// The signal that ends a recording needs no stop. Any other at the cursor is yet to come.
+fn known_on_arrival(session: &Session) -> Option<Position> {
+    Some(session.position()).filter(|&here| here == session.end())
 }
 
 #[derive(Clone, Copy)]
@@ -58,16 +65,22 @@ impl Conversation<'_> {
     }
 
     /// `ACTION:THREAD;...`. A signal to deliver is ignored: the program gets those that it got.
-    pub(super) fn resume_by_actions(&mut self, actions: &str) -> Answer {
+    pub(super) fn resume_by_actions(&mut self, text: &str) -> Answer {
         let parse = |action: &str| {
             let thread =
                 action.split_once(':').map_or(Ok(None), |(_, thread)| packet::thread(thread))?;
             Ok((action.starts_with(['s', 'S']), thread))
         };
-        let actions = actions.split(';').map(parse).collect::<Result<Vec<_>, Refusal>>()?;
+        let actions = text.split(';').map(parse).collect::<Result<Vec<_>, Refusal>>()?;
         let &(is_step, thread) =
             actions.iter().find(|(is_step, _)| *is_step).unwrap_or(&actions[0]);
         let is_alone = actions.len() == 1 && thread.is_some();
+        // gdb passes on the signal that it has just been told of, unless the user names another.
+        let recorded = self.signal_here().map(|signal| u64::from(signal.number_in_gdb()));
+        let is_new = |digits| packet::number(digits).ok() != recorded;
+        if text.split(';').filter_map(|it| it.strip_prefix(['C', 'S'])?.get(..2)).any(is_new) {
+            (self.notify)("a recording cannot be changed, so the program does not get that signal");
+        }
         Ok(self.resume(Move {
             direction: Direction::Forward,
             is_step,
@@ -77,11 +90,11 @@ impl Conversation<'_> {
     }
 
     fn resume(&mut self, request: Move) -> Vec<u8> {
-        if let Some(stop) = self.travel.deferred.take() {
-            self.inspected = self.server.selected_thread();
+        if let Some(stop) = self.stop_still_owed(request) {
             return stop;
         }
         let origin = self.server.session.position();
+        self.server.session.take_cleared();
         let (outcome, passed) = self.interruptibly(|this| this.make_move(request));
         let stop = outcome.unwrap_or_else(|error| {
             let signal = match error {
@@ -93,6 +106,7 @@ impl Conversation<'_> {
             };
             let is_running_on =
                 request.direction == Direction::Forward && !request.is_step && !request.is_alone;
+            let passed = passed.map(|tick| self.short_of_any_stop(origin, tick, request));
             // If this fails too, the cursor stays where it was, which is as good a place to stop.
             let _ = match passed.filter(|&tick| is_running_on && tick > origin.tick) {
                 Some(tick) => {
@@ -116,6 +130,35 @@ impl Conversation<'_> {
             return self.stop_reply(signals::TRAP, "library:;");
         }
         stop
+    }
+
+    /// One that the last move led to, unless the user has since chosen to go elsewhere.
+    fn stop_still_owed(&mut self, request: Move) -> Option<Vec<u8>> {
+        let (thread, deferred) = (self.server.selected_thread(), self.travel.deferred.take());
+        let goes_on = self.travel.heading.replace(request.direction) == Some(request.direction)
+            && self.travel.jump.is_none()
+            && (!request.is_alone || request.thread == thread);
+        let stop = match deferred {
+            _ if !goes_on => None,
+            Some(stop) => {
+                self.inspected = thread;
+                Some(stop)
+            }
+            None => (self.watches.take_unreported())
+                .map(|address| self.stop_reply(signals::TRAP, &format!("watch:{:x};", address.0))),
+        };
+        if stop.is_none() {
+            self.watches.forget_unreported();
+        }
+        stop
+    }
+
+    /// Where a continue that is cut short may end. The replay has `passed` a tick, but it runs
+    /// ahead of the search for stops.
+    fn short_of_any_stop(&mut self, origin: Position, passed: Tick, request: Move) -> Tick {
+        let mark = self.stops(request).marks.into_iter().find(|&mark| mark > origin);
+        let bounds = mark.into_iter().chain(self.server.session.take_cleared());
+        bounds.map(|bound| Tick(bound.tick.0.saturating_sub(1))).fold(passed, Tick::min)
     }
 
     /// Lets Ctrl-C cancel `work`. Also returns the last tick that it is known to have got past.
@@ -150,7 +193,7 @@ impl Conversation<'_> {
         {
             self.server.session.seek(position)?;
             self.server.session.select_thread(thread)?;
-            self.travel.announced = Some(position);
+            self.travel.announced = known_on_arrival(&self.server.session);
             return Ok(self.stop_reply(signals::NONE, ""));
         }
         let origin = self.server.session.position();
@@ -161,7 +204,7 @@ impl Conversation<'_> {
             && self.travel.announced != Some(origin)
         {
             self.server.session.seek(origin)?;
-            return Ok(self.announce(signal));
+            return Ok(self.announce(signal, request));
         }
         match unsearched {
             Some((start, way)) if way == direction && !is_alone && !is_step => {
@@ -171,6 +214,7 @@ impl Conversation<'_> {
         }
         let stops = self.stops(request);
         let session = &mut self.server.session;
+        let watched = self.watches.values(session.snapshot())?;
         let reason = loop {
             let reason = match is_step {
                 true => session
@@ -184,8 +228,12 @@ impl Conversation<'_> {
             }
         };
         let here = session.position();
-        if is_alone && is_step && matches!(reason, Reason::Start | Reason::End) {
+        if is_alone
+            && matches!(reason, Reason::Start | Reason::End)
+            && (is_step || session.select_thread(thread).is_err())
+        {
             // Told that history ends within such a step, gdb waits for ever at its next command.
+            // And it has stale registers for any thread that it did not resume.
             if session.select_thread(thread).is_err() {
                 session.seek(origin)?;
                 session.select_thread(thread)?;
@@ -199,6 +247,9 @@ impl Conversation<'_> {
             && here.tick.0.abs_diff(origin.tick.0) > 1
         {
             self.travel.unsearched = Some((origin, direction));
+        }
+        if let Reason::Watchpoint { address, .. } = reason {
+            self.watches.compare(watched, session.snapshot(), address)?;
         }
         self.travel.announced.take_if(|position| *position != here);
         Ok(self.report(reason, request))
@@ -220,8 +271,9 @@ impl Conversation<'_> {
         // gdb sees for itself that a step has ended on a breakpoint.
         let threads = self.server.session.all_threads().len();
         let may_hit = !request.is_step || !request.is_alone && threads > 1;
-        let breakpoints = self.breakpoints.values().filter(|_| may_hit).cloned().collect();
-        Stops { breakpoints, watchpoints: self.watchpoints.clone(), marks }
+        let breakpoints =
+            self.breakpoints.values().flatten().filter(|_| may_hit).cloned().collect();
+        Stops { breakpoints, watchpoints: self.watches.inserted.clone(), marks }
     }
 
     fn report(&mut self, reason: Reason, request: Move) -> Vec<u8> {
@@ -230,7 +282,7 @@ impl Conversation<'_> {
             Reason::Stepped => String::new(),
             Reason::Breakpoint(_) => "swbreak:;".into(),
             Reason::Watchpoint { index, address } => {
-                let kind = match self.watchpoints[index].kind {
+                let kind = match self.watches.inserted[index].kind {
                     WatchKind::Write | WatchKind::Change => "watch",
                     WatchKind::Read => "rwatch",
                     WatchKind::Access => "awatch",
@@ -265,16 +317,23 @@ impl Conversation<'_> {
             {
                 self.stop_reply(signals::TRAP, "")
             }
-            Some(signal) if signal.is_fault && self.breakpoints.contains_key(&here.pc) => {
+            Some(signal)
+                if signal.is_fault && self.breakpoints.keys().any(|(at, _)| *at == here.pc) =>
+            {
                 self.stop_reply(signals::TRAP, "swbreak:;")
             }
-            Some(signal) => self.announce(signal),
+            Some(signal) => self.announce(signal, request),
             None => self.stop_reply(signals::NONE, ""),
         }
     }
 
-    fn announce(&mut self, signal: Signal) -> Vec<u8> {
+    fn announce(&mut self, signal: Signal, request: Move) -> Vec<u8> {
         self.travel.announced = Some(signal.position);
+        // gdb would take it for the end of the step, and go on into the handler without a word.
+        if request.is_step && signal.number_in_gdb() == signals::TRAP {
+            self.connection.say("The program receives SIGTRAP here.");
+            return self.stop_reply(signals::NONE, "");
+        }
         self.stop_reply(signal.number_in_gdb(), "")
     }
 

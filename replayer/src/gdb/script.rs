@@ -26,6 +26,14 @@ pub fn write(server: &Server, root: &Path, address: &str) -> io::Result<String> 
     // reads memory, and the server goes by that.
     let hook = |command| format!("define hook-{command}\n  set $ttd_goal = *$ttd_jump\nend\n");
     let naming_hooks = ["step", "stepi", "next", "nexti", "finish"].map(hook).concat();
+    // gdb keeps the registers of the threads that it has not resumed, but in a replay they move.
+    // `flushregs` is the name that every gdb knows. Newer ones object to it, but only once.
+    let hook = |command| format!("define hookpost-{command}\n  flushregs\nend\n");
+    let moves = ["step", "stepi", "next", "nexti", "finish", "until", "advance", "continue"];
+    let flushing_hooks = match session.all_threads() {
+        [_] => String::new(),
+        _ => format!("pipe flushregs | cat > /dev/null\n{}", moves.map(hook).concat()),
+    };
     // With this rule in force, gdb no longer knows a source by its full path, as editors name it.
     let redirection = match server.files.needs_own_sources() {
         true => format!(r#"set substitute-path / "{root}""#),
@@ -59,10 +67,12 @@ define hookpost-monitor
   set $ttd_goal = *$ttd_jump
   if $ttd_goal != $ttd_nowhere
     continue
+    # This makes gdb read its watchpoints' values afresh.
+    set solib-search-path
     ttd-frame
   end
 end
-{naming_hooks}target remote {address}
+{naming_hooks}{flushing_hooks}target remote {address}
 "#
     );
     let image = session.recording().image(session.start().image);
