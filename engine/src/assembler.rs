@@ -99,19 +99,27 @@ impl Assembler {
         self.bytes.extend_from_slice(bytes);
     }
 
-    #[inline]
+    /// Most callers' arguments are constants, and inlining leaves little more than one store.
+    #[inline(always)]
     fn with_operand(&mut self, wide: bool, opcode: &[u8], field: usize, operand: Operand) {
-        self.bytes.extend(operand.segment);
+        let (mut encoding, mut count) = (0u128, 0);
+        let mut add = |bytes: &[u8]| {
+            for &byte in bytes {
+                encoding |= u128::from(byte) << (8 * count);
+                count += 1;
+            }
+        };
+        add(operand.segment.as_slice());
         if operand.narrow {
-            self.raw(&[0x67]);
+            add(&[0x67]);
         }
         let (index, scale) = operand.index.unwrap_or((reg::RSP, 0));
         let base = operand.base.unwrap_or(reg::RBP);
         let rex = usize::from(wide) << 3 | field >> 3 << 2 | index >> 3 << 1 | base >> 3;
         if rex != 0 {
-            self.raw(&[0x40 | rex as u8]);
+            add(&[0x40 | rex as u8]);
         }
-        self.raw(opcode);
+        add(opcode);
         let (mode, length) = match operand.displacement {
             _ if operand.base.is_none() => (0, 4),
             0 if base & 7 != reg::RBP => (0, 0),
@@ -120,17 +128,22 @@ impl Assembler {
         };
         let modrm = (mode << 6 | (field & 7) << 3) as u8;
         if operand.base.is_none() || operand.index.is_some() || base & 7 == reg::RSP {
-            self.raw(&[modrm | 4, scale << 6 | ((index & 7) << 3 | base & 7) as u8]);
+            add(&[modrm | 4, scale << 6 | ((index & 7) << 3 | base & 7) as u8]);
         } else {
-            self.raw(&[modrm | (base & 7) as u8]);
+            add(&[modrm | (base & 7) as u8]);
         }
-        self.raw(&operand.displacement.to_le_bytes()[..length]);
+        add(&operand.displacement.to_le_bytes());
+        let end = self.bytes.len() + count - (4 - length);
+        self.raw(&encoding.to_le_bytes());
+        self.bytes.truncate(end);
     }
 
+    #[inline(always)]
     pub fn load(&mut self, register: usize, from: Operand) {
         self.with_operand(WIDE, &[0x8b], register, from);
     }
 
+    #[inline(always)]
     pub fn load_dword(&mut self, register: usize, from: Operand) {
         self.with_operand(NARROW, &[0x8b], register, from);
     }
@@ -143,38 +156,46 @@ impl Assembler {
         self.with_operand(NARROW, &[0x0f, 0xb6], register, from);
     }
 
+    #[inline(always)]
     pub fn load_address(&mut self, register: usize, of: Operand) {
         self.with_operand(WIDE, &[0x8d], register, Operand { segment: None, ..of });
     }
 
+    #[inline(always)]
     pub fn store(&mut self, to: Operand, register: usize) {
         self.with_operand(WIDE, &[0x89], register, to);
     }
 
+    #[inline(always)]
     pub fn spill(&mut self, slot: u32, register: usize) {
         self.store(Operand::absolute(slot), register);
     }
 
+    #[inline(always)]
     pub fn reload(&mut self, register: usize, slot: u32) {
         self.load(register, Operand::absolute(slot));
     }
 
+    #[inline(always)]
     pub fn store_dword(&mut self, to: Operand, value: u32) {
         self.with_operand(NARROW, &[0xc7], 0, to);
         self.raw(&value.to_le_bytes());
     }
 
+    #[inline(always)]
     pub fn store_word(&mut self, to: Operand, value: u16) {
         self.raw(&[0x66]);
         self.with_operand(NARROW, &[0xc7], 0, to);
         self.raw(&value.to_le_bytes());
     }
 
+    #[inline(always)]
     pub fn store_byte(&mut self, to: Operand, value: u8) {
         self.with_operand(NARROW, &[0xc6], 0, to);
         self.raw(&[value]);
     }
 
+    #[inline(always)]
     pub fn store_condition(&mut self, to: Operand, condition: u8) {
         self.with_operand(NARROW, &[0x0f, 0x90 | condition], 0, to);
     }
@@ -195,6 +216,7 @@ impl Assembler {
         }
     }
 
+    #[inline(always)]
     pub fn push(&mut self, from: Operand) {
         self.with_operand(NARROW, &[0xff], 6, from);
     }
@@ -216,6 +238,7 @@ impl Assembler {
     }
 
     /// Returns the address of the 32-bit displacement, for [`displacement`].
+    #[inline(always)]
     pub fn jump(&mut self, condition: Option<u8>, to: u32) -> u32 {
         match condition {
             Some(condition) => self.raw(&[0x0f, 0x80 | condition]),
@@ -228,7 +251,12 @@ impl Assembler {
 
     /// Points the jump whose displacement is at `site` here.
     pub fn land(&mut self, site: u32) {
-        let bytes = displacement(site, self.here());
+        self.point(site, self.here());
+    }
+
+    #[inline]
+    pub fn point(&mut self, site: u32, target: u32) {
+        let bytes = displacement(site, target);
         self.bytes[(site - self.origin) as usize..][..4].copy_from_slice(&bytes);
     }
 

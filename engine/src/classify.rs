@@ -134,18 +134,21 @@ pub(crate) fn needs_of(instruction: &Instruction) -> Needs {
             _ => {}
         }
     }
-    if instruction.encoding() == EncodingKind::EVEX {
-        needs.state |= carry::AVX512;
-    }
     if instruction.segment_prefix() == Register::GS {
         needs.state |= carry::GS;
     }
+    needs.state |= state_of_opcode(instruction);
+    needs
+}
+
+/// The [`carry`] bits that it needs whatever its operands are.
+pub(crate) fn state_of_opcode(instruction: &Instruction) -> u64 {
     use CpuidFeature as F;
     match instruction.cpuid_features().first() {
-        Some(F::FPU | F::FPU287 | F::FPU387 | F::MMX) => needs.state |= carry::X87,
-        Some(F::FSGSBASE) => needs.state |= carry::GS,
-        _ if instruction.mnemonic() == Mnemonic::Wait => needs.state |= carry::X87,
-        _ => {}
+        _ if instruction.encoding() == EncodingKind::EVEX => carry::AVX512,
+        Some(F::FPU | F::FPU287 | F::FPU387 | F::MMX) => carry::X87,
+        Some(F::FSGSBASE) => carry::GS,
+        _ if instruction.mnemonic() == Mnemonic::Wait => carry::X87,
+        _ => 0,
     }
-    needs
 }

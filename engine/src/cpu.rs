@@ -156,6 +156,7 @@ impl Cpu {
         (sum >> 32) as u32
     }
 
+    #[inline]
     pub fn syscall_arguments(&self) -> [u64; 6] {
         [reg::RDI, reg::RSI, reg::RDX, reg::R10, reg::R8, reg::R9].map(|index| self.general[index])
     }

@@ -133,6 +133,7 @@ impl Region {
         unsafe {
             protect(span(SLOTS, TARGETS_END), read_write)?;
             protect(span(GUARD, GUARD_END), libc::PROT_READ)?;
+            let _ = crate::host::advise(span(STUBS, END), libc::MADV_HUGEPAGE);
         }
         Ok(Self(()))
     }
@@ -144,6 +145,7 @@ impl Region {
     }
 
     /// Bytes of the region. Those of an arena must have been made accessible.
+    #[inline]
     pub fn bytes(&mut self, start: u32, length: usize) -> &mut [u8] {
         assert!(start >= OPERAND && start as usize + length <= END as usize);
         // SAFETY: the range is within the region and clear of the slots; see `slots`.
@@ -173,12 +175,17 @@ impl Arena {
     }
 
     /// Makes room for one more translation; false if the arena is full.
+    #[inline]
     pub fn make_room(&mut self) -> bool {
-        if self.next + Self::HEADROOM <= self.accessible {
-            return true;
-        }
-        let step = (self.accessible - self.start).clamp(256 * KIB, 2 * MIB);
-        let end = self.end.min(self.accessible + step);
+        self.next + Self::HEADROOM <= self.accessible || self.extend()
+    }
+
+    #[cold]
+    fn extend(&mut self) -> bool {
+        // A huge page costs about as much as the faults of fifty small ones.
+        let is_large = self.start == CODE || self.next - self.start > 192 * KIB;
+        let step = if is_large { 2 * MIB } else { 256 * KIB };
+        let end = self.end.min((self.next + Self::HEADROOM).next_multiple_of(step));
         let execute = if self.executable { libc::PROT_EXEC } else { 0 };
         let protection = libc::PROT_READ | libc::PROT_WRITE | execute;
         // SAFETY: the range is this arena's own.
@@ -195,6 +202,16 @@ impl Arena {
         assert!(self.next <= self.accessible);
         region.put(at, bytes);
         at
+    }
+
+    pub fn used(&self) -> Span {
+        span(self.start, self.next)
+    }
+
+    /// Makes it hold `length` bytes, and returns them to be filled.
+    pub fn refill<'a>(&mut self, region: &'a mut Region, length: u32) -> Option<&'a mut [u8]> {
+        self.next = self.start + length;
+        self.make_room().then(|| region.bytes(self.start, length as usize))
     }
 
     /// Hands out `length` bytes as they are.

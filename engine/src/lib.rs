@@ -28,6 +28,7 @@ mod translate;
 mod xsave;
 
 pub use access::{Access, is_repeated};
+pub use cache::Contents;
 pub use checksum::MemoryChecksum;
 pub use classify::{Flow, flow_of};
 pub use cpu::{Cpu, flag, reg};

@@ -24,7 +24,9 @@ pub fn interrupt() {
 pub(crate) struct Log {
     /// The clock when the buffer was opened, or now if it is closed.
     pub tick: Tick,
-    pub branches: Branches,
+    branches: Branches,
+    /// How many bytes of targets are still in their buffer, and come after those of `branches`.
+    targets_left: usize,
     opened_at: u32,
     target_ids: FxHashMap<Address, TargetId>,
     packed: Vec<u8>,
@@ -34,6 +36,7 @@ impl Log {
     /// Allows `budget` ticks, or as many as fit.
     #[inline]
     pub fn open(&mut self, region: &mut Region, budget: u64) {
+        self.branches(region);
         self.opened_at = GUARD - budget.min(OUTCOMES_LENGTH.into()) as u32;
         let slots = region.slots();
         slots.outcome_cursor = self.opened_at.into();
@@ -68,9 +71,32 @@ impl Log {
             *last = (u64::from_le_bytes(*last) & u64::MAX >> spare).to_le_bytes();
             self.branches.push_outcomes(&self.packed, ticks);
         }
-        let length = region.slots().target_cursor - u64::from(TARGETS);
-        self.branches.targets.extend_from_slice(region.bytes(TARGETS, length as usize));
+        self.targets_left = (region.slots().target_cursor - u64::from(TARGETS)) as usize;
         self.tick = self.tick + ticks;
+    }
+
+    #[inline]
+    pub fn branches(&mut self, region: &mut Region) -> &mut Branches {
+        if self.targets_left > 0 {
+            let length = std::mem::take(&mut self.targets_left);
+            self.branches.targets.extend_from_slice(region.bytes(TARGETS, length));
+        }
+        &mut self.branches
+    }
+
+    /// Shows `take` the branches, with their targets apart so that they need not be copied, and
+    /// clears them.
+    #[inline(always)]
+    pub fn hand_over(&mut self, region: &mut Region, take: impl FnOnce(&Branches, &[u8])) {
+        if !self.branches.targets.is_empty() {
+            self.branches(region);
+        }
+        let targets = match std::mem::take(&mut self.targets_left) {
+            0 => &self.branches.targets[..],
+            length => region.bytes(TARGETS, length),
+        };
+        take(&self.branches, targets);
+        self.branches.clear();
     }
 
     /// Whether a fault at `address` was a tick's. If so, any [`interrupt`] is used up.

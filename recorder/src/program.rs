@@ -12,6 +12,8 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use ttd_engine::host::Errno;
 
+use crate::link::FileIdentity;
+
 /// The kernel's limits on a `#!` line and on how many may follow each other.
 const SCRIPT_LINE: usize = 256;
 const SCRIPT_DEPTH: usize = 5;
@@ -166,6 +168,10 @@ impl Program {
             ProgramError::TooDeep => cause,
             _ => ProgramError::Interpreter { path, cause: cause.into() },
         })
+    }
+
+    pub fn identity(&self) -> Option<FileIdentity> {
+        FileIdentity::of(&self.file.metadata().ok()?)
     }
 
     /// Whether the kernel would run it as another user or group, which a runtime cannot be.

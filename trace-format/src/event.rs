@@ -261,9 +261,9 @@ impl<'a> EventReader<'a> {
         Self { items, effects: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_item(&mut self) -> Result<Item<'a>, Error> {
-        let (item, rest) = postcard::take_from_bytes(self.items)
+        let (item, rest) = Item::take(self.items)
             .map_err(|error| Error::damaged(format!("an event cannot be read ({error})")))?;
         self.items = rest;
         Ok(item)
@@ -286,21 +286,25 @@ impl<'a> EventReader<'a> {
         }
     }
 
-    /// The first event of `items` without its effects, and the items after it.
+    /// The first event of `items`, how many bytes its effects take, and the items after it.
     #[inline]
-    pub fn skim(items: &'a [u8]) -> Result<(Option<Event>, &'a [u8]), Error> {
+    pub fn skim(items: &'a [u8]) -> Result<(Option<Event>, usize, &'a [u8]), Error> {
         let mut reader = Self::new(items);
         while !items.is_empty() {
+            let effects = items.len() - reader.items.len();
             if let Item::Event(event) = reader.next_item()? {
-                return Ok((Some(event), reader.items));
+                return Ok((Some(event), effects, reader.items));
             }
         }
-        Ok((None, items))
+        Ok((None, 0, items))
     }
 
-    /// The next effect, or `None` on passing the event that they belong to.
+    /// The next effect, or `None` at the end or on passing the event that they belong to.
     #[inline]
     pub fn next_effect(&mut self) -> Result<Option<Effect<'a>>, Error> {
+        if self.items.is_empty() {
+            return Ok(None);
+        }
         Ok(match self.next_item()? {
             Item::Effect(effect) => Some(effect),
             Item::Event(_) => None,

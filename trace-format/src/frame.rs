@@ -12,9 +12,11 @@
 //! it accepts some truncated archives. The index repeats every label, and a file without one is
 //! read by scanning.
 
+use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::os::unix::fs::FileExt;
 
 use rkyv::api::high::{HighDeserializer, HighSerializer, HighValidator};
 use rkyv::bytecheck::CheckBytes;
@@ -22,7 +24,7 @@ use rkyv::rancor::Error as ArchiveError;
 use rkyv::ser::allocator::ArenaHandle;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::part::Part;
+use crate::part::{PIECE, Part};
 use crate::{
     BlobHash, Branches, ChunkSummary, CpuUse, DebugInfo, Error, Events, ImageEnd, ImageStart,
     MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
@@ -200,6 +202,22 @@ impl Frame {
         let mut body = Vec::new();
         let contents = Part::store(contents, level.unwrap_or(LEVEL), limits::BLOB, &mut body)?;
         Ok(Self { body, ..Self::labelled(kind::BLOB, &BlobLabel { hash, contents })? })
+    }
+
+    /// A whole file, which is read piece by piece.
+    pub fn blob_of_file(file: &File) -> io::Result<(BlobHash, Self)> {
+        let (length, mut hasher) = (file.metadata()?.len(), blake3::Hasher::new());
+        let (contents, body) = Part::store_stream(length, LEVEL, limits::BLOB, |packed| {
+            let mut buffer = vec![0; PIECE];
+            (0..length).step_by(PIECE).try_for_each(|offset| {
+                let piece = &mut buffer[..(length - offset).min(PIECE as u64) as usize];
+                file.read_exact_at(piece, offset)?;
+                hasher.update(piece);
+                packed.write_all(piece)
+            })
+        })?;
+        let hash = BlobHash(hasher.finalize().into());
+        Ok((hash, Self { body, ..Self::labelled(kind::BLOB, &BlobLabel { hash, contents })? }))
     }
 
     pub(crate) fn head(&self) -> Vec<u8> {

@@ -6,8 +6,8 @@
 
 mod branches;
 mod catalogue;
+mod codec;
 mod copy;
-mod encode;
 mod error;
 mod event;
 mod frame;

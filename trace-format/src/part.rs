@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, Read};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -20,6 +20,13 @@ pub(crate) struct Part {
     pub compressed: bool,
     /// Of the stored bytes.
     pub hash: u64,
+}
+
+/// How much of a large part is dealt with at a time.
+pub(crate) const PIECE: usize = 128 << 10;
+
+fn undecodable(name: &dyn Fn() -> String) -> Error {
+    Error::damaged(format!("{} cannot be decompressed", name()))
 }
 
 fn pad(packed: &mut Vec<u8>, length: u64) {
@@ -54,6 +61,23 @@ impl Part {
             compressed,
             hash: hash(&[stored]),
         })
+    }
+
+    /// As [`Self::store`], for the `length` bytes that `fill` writes, which are never all in memory.
+    /// Returns a body of that one part.
+    pub fn store_stream(
+        length: u64,
+        level: i32,
+        limit: PartLimit,
+        fill: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+    ) -> io::Result<(Self, Vec<u8>)> {
+        let mut encoder = zstd::Encoder::new(Vec::new(), level)?;
+        encoder.set_pledged_src_size(Some(length))?;
+        fill(&mut encoder)?;
+        let mut body = encoder.finish()?;
+        pad(&mut body, limit.least_stored(length));
+        let (stored_length, hash) = (body.len() as u64, hash(&[&body]));
+        Ok((Self { offset: 0, stored_length, length, compressed: true, hash }, body))
     }
 
     /// Makes `offset` count from the start of the file, once the lengths are known to be sound.
@@ -105,7 +129,32 @@ impl Part {
         })?;
         match zstd::bulk::Decompressor::new()?.decompress_to_buffer(stored, &mut bytes) {
             Ok(length) if length as u64 == self.length => Ok(Cow::Owned(bytes)),
-            _ => Err(Error::damaged(format!("{} cannot be decompressed", name()))),
+            _ => Err(undecodable(name)),
+        }
+    }
+
+    /// As [`Self::load`], piece by piece.
+    pub fn write(
+        &self,
+        file: &[u8],
+        name: &dyn Fn() -> String,
+        to: &mut dyn io::Write,
+    ) -> Result<(), Error> {
+        let stored = self.stored(file, name)?;
+        if !self.compressed {
+            return Ok(to.write_all(stored)?);
+        }
+        let (mut decoder, mut left) = (zstd::Decoder::with_buffer(stored)?, self.length);
+        let mut piece = vec![0; PIECE];
+        loop {
+            match decoder.read(&mut piece) {
+                Ok(0) if left == 0 => return Ok(()),
+                Ok(length @ 1..) if length as u64 <= left => {
+                    to.write_all(&piece[..length])?;
+                    left -= length as u64;
+                }
+                _ => return Err(undecodable(name)),
+            }
         }
     }
 }
@@ -125,6 +174,21 @@ mod tests {
         let mut part = Part::store(&zeros, 1, BLOB, &mut body).expect("it compresses");
         part.locate(&frame_of(&body), BLOB).expect("it is within the limit");
         assert!(part.load(&body, &String::new).is_ok_and(|bytes| *bytes == zeros));
+    }
+
+    #[test]
+    fn a_stream_reads_back_in_pieces_unless_its_length_is_wrong() {
+        for bytes in [vec![], vec![0; 8 << 20], (0..400_000).map(|at| (at % 251) as u8).collect()] {
+            let stored = Part::store_stream(bytes.len() as u64, 1, BLOB, |to| to.write_all(&bytes));
+            let (mut part, body) = stored.expect("it compresses");
+            part.locate(&frame_of(&body), BLOB).expect("it is within the limit");
+            let mut copy = Vec::new();
+            part.write(&body, &String::new, &mut copy).expect("it is whole");
+            assert!(copy == bytes && part.load(&body, &String::new).is_ok_and(|it| *it == bytes));
+            for length in [part.length + 1, part.length.wrapping_sub(1)] {
+                assert!(Part { length, ..part }.write(&body, &String::new, &mut copy).is_err());
+            }
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use memmap2::Mmap;
@@ -110,6 +111,11 @@ impl Trace {
 
     pub fn blob(&self, hash: BlobHash) -> Result<Cow<'_, [u8]>, Error> {
         self.blob_part(hash)?.load(&self.bytes, &|| self.blob_name(hash))
+    }
+
+    /// As [`Self::blob`], with little of it in memory at a time.
+    pub fn write_blob(&self, hash: BlobHash, to: &mut dyn Write) -> Result<(), Error> {
+        self.blob_part(hash)?.write(&self.bytes, &|| self.blob_name(hash), to)
     }
 
     /// Checks every part against its hash, whether or not anything needs it.

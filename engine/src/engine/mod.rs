@@ -1,14 +1,16 @@
 //! The run loop: enters translated code, and deals with every exit that needs no outside help.
 
+mod inheritance;
 mod probes;
 mod recover;
 mod transcribing;
 mod translations;
 
 use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
-use ttd_trace_format::{Address, Branches, CodeVersion, InputKind, Span, Tick};
+use rustc_hash::FxHashMap;
+use ttd_trace_format::{Address, Branches, CodeVersion, FileId, InputKind, Span, Tick};
 
-use crate::cache::{Cache, FAULT_EXIT, MISS_EXIT};
+use crate::cache::{Cache, Contents, FAULT_EXIT, MISS_EXIT};
 use crate::classify::{Flow, flow_of};
 use crate::cpu::{Cpu, flag, reg};
 use crate::fault::Fault;
@@ -19,7 +21,7 @@ use crate::log::Log;
 use crate::reciprocals::{self, Reciprocals};
 use crate::space::Space;
 use crate::summary::Summariser;
-use crate::translate::{Instrumentation, Reason, Translation, Variant};
+use crate::translate::{Instrumentation, Ordinary, Reason, Translation, Variant};
 use crate::xsave::XsaveFeatures;
 use crate::{emulate, switch};
 
@@ -64,11 +66,15 @@ pub struct Engine {
     pub code_versions: Option<Vec<CodeVersion>>,
     /// After [`Self::note_features`], gathers each feature as the guest first uses it.
     pub new_features: Vec<Feature>,
+    /// What the mapped files hold. Only the translations of these pass from one image to another.
+    pub contents: FxHashMap<FileId, Contents>,
+    inherited_blocks: usize,
     region: Region,
     cache: Cache,
     log: Log,
     translation: Translation,
     factory: InstructionInfoFactory,
+    ordinary: Ordinary,
     instrumentation: Instrumentation,
     summariser: Summariser,
     /// Where a transcript is written, if one is.
@@ -90,11 +96,14 @@ impl Engine {
             features: XsaveFeatures::AVX,
             code_versions: None,
             new_features: Vec::new(),
+            contents: FxHashMap::default(),
+            inherited_blocks: 0,
             region,
             cache,
             log: Log::default(),
             translation: Translation::default(),
             factory: InstructionInfoFactory::new(),
+            ordinary: Ordinary::default(),
             instrumentation: Instrumentation::default(),
             summariser: Summariser::default(),
             transcript: None,
@@ -119,7 +128,13 @@ impl Engine {
 
     /// What has been logged since the caller last cleared it.
     pub fn branches(&mut self) -> &mut Branches {
-        &mut self.log.branches
+        self.log.branches(&mut self.region)
+    }
+
+    /// Shows `take` the same, and clears it. The targets are those of its second argument.
+    #[inline(always)]
+    pub fn hand_over_branches(&mut self, take: impl FnOnce(&Branches, &[u8])) {
+        self.log.hand_over(&mut self.region, take);
     }
 
     /// Advances the clock for an event.

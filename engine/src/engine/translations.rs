@@ -1,11 +1,17 @@
 //! Makes translations when they are missed, and retires them when their source changes.
 
+use std::num::NonZeroU64;
+
 use ttd_trace_format::{Address, CodeVersion, Effect, Span};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Engine, Stop};
 use crate::switch;
 use crate::translate::{BLOCK_BYTES, Translator, Variant};
+
+fn hash_of(source: &[u8]) -> NonZeroU64 {
+    NonZeroU64::MIN | xxh3_64(source)
+}
 
 impl Engine {
     /// Takes note of an effect that the caller has carried out on the address space. A write
@@ -30,6 +36,9 @@ impl Engine {
             _ => {}
         }
         self.space.apply(effect);
+        if matches!(effect, Effect::Map { .. } | Effect::Protect { .. } | Effect::Move { .. }) {
+            self.settle_dormant();
+        }
     }
 
     /// Forgets the translations of any code in `span`.
@@ -49,11 +58,11 @@ impl Engine {
 
     fn retire_changed(&mut self, span: Span) {
         let mut bytes = [0; BLOCK_BYTES];
-        let unchanged = |source: Span, hash: Option<u64>| {
+        let unchanged = |source: Span, hash: Option<NonZeroU64>| {
             hash.is_none_or(|hash| {
                 let bytes = &mut bytes[..source.length as usize];
                 self.space.fetch(source.start, bytes).length == bytes.len()
-                    && xxh3_64(bytes) == hash
+                    && hash_of(bytes) == hash
             })
         };
         if !self.cache.retire(&mut self.region, span, unchanged) {
@@ -91,6 +100,7 @@ impl Engine {
         let placement = self.cache.placement(pc, variant);
         let (out, factory) = (&mut self.translation, &mut self.factory);
         Translator::new(out, factory, &self.instrumentation, placement, variant).block(
+            &mut self.ordinary,
             pc,
             &bytes[..fetched.length],
             fetched,
@@ -111,7 +121,7 @@ impl Engine {
         if let Some(passages) = &mut self.instrumentation.passages {
             passages.append(&mut self.translation.passages);
         }
-        let hash = fetched.volatile.map(|_| xxh3_64(source));
-        Ok(self.cache.install(&mut self.region, (pc, variant), &self.translation, hash))
+        let hash = fetched.volatile.map(|_| hash_of(source));
+        Ok(self.cache.install(&mut self.region, (pc, variant), &mut self.translation, hash))
     }
 }

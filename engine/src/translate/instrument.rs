@@ -53,6 +53,11 @@ fn may_move_stack(instruction: &Instruction) -> bool {
 }
 
 impl Instrumentation {
+    /// Whether translations are the same as in any other image of the run.
+    pub fn is_off(&self) -> bool {
+        !self.follows_memory() && self.probes.is_empty() && self.passages.is_none()
+    }
+
     pub(super) fn follows_memory(&self) -> bool {
         self.summarise || !self.watched.is_empty() || !self.shared_users.is_empty()
     }

@@ -7,6 +7,7 @@
 
 mod branch;
 mod instrument;
+mod ordinary;
 mod relocate;
 mod transcribe;
 
@@ -15,6 +16,7 @@ use rustc_hash::FxHashSet;
 use ttd_trace_format::{Address, InputKind, Span};
 
 pub(crate) use branch::landing_pad;
+pub(crate) use ordinary::Ordinary;
 
 use crate::assembler::{Assembler, Operand};
 use crate::classify::{Flow, flow_of, needs_of};
@@ -192,21 +194,39 @@ impl<'a> Translator<'a> {
 
     /// Translates from `pc`, whose bytes are `source`, through conditional branches not taken and
     /// up to the first instruction that cannot fall through.
-    pub fn block(mut self, pc: Address, mut source: &[u8], fetched: Fetched) {
+    pub fn block(
+        mut self,
+        ordinary: &mut Ordinary,
+        pc: Address,
+        mut source: &[u8],
+        fetched: Fetched,
+    ) {
         if let Some(distance) = fetched.volatile {
             source = &source[..self.volatile_length(pc, source)];
             self.compare_source(pc, pc + distance, source);
         }
         let mut decoder = Decoder::with_ip(64, source, pc.0, DecoderOptions::NONE);
         let mut instruction = Instruction::default();
+        let is_plain = !self.is_step() && self.instrumentation.is_off();
         loop {
-            let offset = decoder.position();
-            let at = pc + offset as u64;
+            let mut offset = decoder.position();
             if offset > 0 && self.is_step() {
                 self.out.length = offset;
-                break self.go_to(at);
+                break self.go_to(pc + offset as u64);
             }
-            decoder.decode_out(&mut instruction);
+            let start = offset;
+            loop {
+                decoder.decode_out(&mut instruction);
+                if !is_plain || !ordinary.holds(&instruction, self.instrumentation) {
+                    break;
+                }
+                offset = decoder.position();
+            }
+            if offset > start {
+                self.linear_site(pc + start as u64, offset - start);
+                self.out.code.raw(&source[start..offset]);
+            }
+            let at = pc + offset as u64;
             if offset > 0 && decoder.last_error() == DecoderError::NoMoreBytes {
                 self.out.length = offset;
                 break self.go_to(at);
@@ -261,7 +281,9 @@ impl<'a> Translator<'a> {
             }
             Flow::Straight => {
                 self.straight(instruction, bytes);
-                self.write_notes(&to_note);
+                if !to_note.is_empty() {
+                    self.write_notes(&to_note);
+                }
             }
             Flow::Conditional(target) => self.conditional(instruction, target),
             Flow::Counted(target) => self.counted(pc, bytes, target),

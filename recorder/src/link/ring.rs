@@ -30,8 +30,10 @@ pub enum Stuck {
 #[repr(C)]
 struct Header {
     written: AtomicU64,
+    /// The stream position of the ring's first byte. It moves only while the ring is empty.
+    origin: AtomicU64,
     stuck: AtomicU32,
-    _own_cache_line: [AtomicU32; 29],
+    _own_cache_line: [AtomicU32; 27],
     read: AtomicU64,
     /// How many of the socket's messages the supervisor has dealt with.
     answered: AtomicU32,
@@ -95,7 +97,8 @@ impl Ring {
 
     /// Where the byte at a stream position lies, and how many more follow before the wrap.
     fn place(&self, position: u64) -> (*mut u8, usize) {
-        let offset = position & (self.capacity - 1);
+        let offset =
+            position.wrapping_sub(self.header().origin.load(Relaxed)) & (self.capacity - 1);
         ((self.pages.0.start + PAGE_SIZE + offset).0 as *mut u8, (self.capacity - offset) as usize)
     }
 
@@ -107,15 +110,23 @@ impl Ring {
         self.header().written.load(Relaxed)
     }
 
+    pub fn unread(&self) -> u64 {
+        self.written().wrapping_sub(self.header().read.load(Relaxed))
+    }
+
     /// Appends `pieces`, calling `when_full` until there is room. Only the runtime writes.
     #[inline(always)]
     pub fn write<const N: usize>(&self, pieces: [&[u8]; N], when_full: impl FnMut()) {
         let header = self.header();
         let position = header.written.load(Relaxed);
         let length: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let (end, read) = (position + length as u64, header.read.load(Acquire));
+        if read == position {
+            // Each page costs both processes a fault when it is first used.
+            header.origin.store(position, Relaxed);
+        }
         let (mut to, before_wrap) = self.place(position);
-        let end = position + length as u64;
-        if length > before_wrap || end - header.read.load(Acquire) > self.capacity {
+        if length > before_wrap || end - read > self.capacity {
             return self.write_in_parts(&pieces, when_full);
         }
         for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {

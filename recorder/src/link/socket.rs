@@ -14,23 +14,30 @@ use nix::sys::socket::{
 };
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
+use ttd_engine::Contents;
 use ttd_trace_format::FileId;
+
+/// The most that the bequests of a run hold together.
+pub const BEQUEST_BYTES: u64 = 96 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// The supervisor's only message, with the descriptors of the ring and the board.
-    Welcome,
+    /// The supervisor's only message, with the descriptors of the ring, the board, and any bequest.
+    /// With `has_heirs` the image is to leave one of its own.
+    Welcome { has_heirs: bool },
     /// There is something in the ring.
     Doorbell,
-    /// With the supervisor's end of the socket of an image to come.
-    NewImage,
+    /// With the supervisor's end of the socket of an image to come, and the program if it executes one.
+    NewImage(Option<FileIdentity>),
+    /// With a sealed file of translations, for later images of the same program.
+    Bequest,
     /// With the file. `part` is an offset and a length; without it the whole file is stored.
     /// If `awaited`, the program is held up until the file has been read, in case it changes.
     Mapped { id: FileId, path: Vec<u8>, part: Option<(u64, u64)>, awaited: bool },
 }
 
 /// Tells one version of a file from every other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileIdentity {
     device: u64,
     inode: u64,
@@ -51,6 +58,13 @@ impl FileIdentity {
             length: metadata.len(),
             changed,
         })
+    }
+
+    pub fn contents(self) -> Contents {
+        let (seconds, nanoseconds) = self.changed;
+        let changed = (seconds as u64) << 30 | nanoseconds as u64;
+        let words = [self.device, self.inode, self.length, changed].map(u64::to_le_bytes);
+        std::array::from_fn(|index| words[index / 8][index % 8])
     }
 }
 
@@ -90,7 +104,7 @@ pub struct Received {
 /// `None` once the other end is closed.
 pub fn receive(socket: RawFd) -> io::Result<Option<Received>> {
     let mut bytes = [0; 8192];
-    let mut control = nix::cmsg_space!([RawFd; 2], libc::ucred);
+    let mut control = nix::cmsg_space!([RawFd; 3], libc::ucred);
     let (mut descriptors, mut sender) = (Vec::new(), None);
     let length = uninterrupted(|| {
         let mut pieces = [IoSliceMut::new(&mut bytes)];

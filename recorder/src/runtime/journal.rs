@@ -10,7 +10,9 @@ use ttd_trace_format::{Address, ChunkEnd, Effect, Event, EventKind, ImageId, Ite
 
 use super::limits::with_room;
 use super::{RECORDER_FAILED, Runtime, Task};
-use crate::link::{self, Board, Message, Note, Progress, Ring, Settings};
+use crate::link::{
+    self, Board, Close, FileIdentity, Message, Note, Progress, RawCall, Ring, Settings,
+};
 
 /// With fewer than this unanswered, a send never waits. One that did would make the kernel signal
 /// the socket's owner when room came, and that signal is SIGKILL.
@@ -21,7 +23,6 @@ pub struct Journal {
     pub board: Board,
     sent: u32,
     rung_at: u64,
-
     new_targets: Vec<u8>,
     checksum: Option<MemoryChecksum>,
     /// Events to let pass before the next checksum, which keeps large programs testable.
@@ -38,13 +39,20 @@ pub struct Moment {
     repeats_left: Option<u64>,
 }
 
+/// What an image is told of the others of its program.
+pub struct Kin {
+    pub has_heirs: bool,
+    pub bequest: Option<OwnedFd>,
+}
+
 impl Journal {
-    pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<Self> {
+    pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<(Self, Kin)> {
         const F_SETSIG: i32 = 10;
-        let welcome = with_room(|| link::receive(socket))?;
-        let Some([ring, board]) = welcome.as_ref().map(|welcome| &welcome.descriptors[..]) else {
-            return Err(io::Error::other("the recording has ended"));
-        };
+        let ended = || io::Error::other("the recording has ended");
+        let welcome = with_room(|| link::receive(socket))?.ok_or_else(ended)?;
+        let mut descriptors = welcome.descriptors.into_iter();
+        let (ring, board) = descriptors.next().zip(descriptors.next()).ok_or_else(ended)?;
+        let has_heirs = matches!(welcome.message, Message::Welcome { has_heirs: true });
         // The supervisor sends nothing more, so the only news on the socket will be that it has
         // died. No recorded process outlives it.
         // SAFETY: these only change the socket's flags.
@@ -59,14 +67,13 @@ impl Journal {
             board: Board::map(board.as_fd())?,
             sent: 0,
             rung_at: 0,
-
             new_targets: Vec::new(),
             checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
             checksum_rest: 0,
         };
         // This tells the supervisor which process it is.
         journal.send(socket, &Message::Doorbell, &[]);
-        Ok(journal)
+        Ok((journal, Kin { has_heirs, bequest: descriptors.next() }))
     }
 
     pub fn send(&mut self, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
@@ -133,10 +140,13 @@ impl Task {
         let (tick, resume) = (rt.engine.tick(), self.cpu.pc);
         let event =
             Event { tick, thread, pc, resume, flags, registers, repeats_left, memory, kind };
-        Item::Event(event).append_to(&mut self.effects);
+        let close = RawCall::of(&event).map_or(Close::Encoded, Close::Call);
+        if let Close::Encoded = close {
+            Item::Event(event).append_to(&mut self.effects);
+        }
         rt.engine.count_event();
         self.amid_repeat = false;
-        self.hand_over(None);
+        self.hand_over(close);
     }
 
     /// Logs what `change` does as an event of its own, ahead of any that is under way.
@@ -153,12 +163,12 @@ impl Task {
     /// Hands over the branches up to here, where the guest is about to tick or to fork.
     pub(super) fn commit_branches(&mut self) {
         let under_way = std::mem::take(&mut self.effects);
-        self.hand_over(Some(ChunkEnd { pc: self.cpu.pc, registers: self.cpu.digest() }));
+        self.hand_over(Close::Pause(ChunkEnd { pc: self.cpu.pc, registers: self.cpu.digest() }));
         self.effects = under_way;
     }
 
     #[inline(always)]
-    fn hand_over(&mut self, end: Option<ChunkEnd>) {
+    fn hand_over(&mut self, close: Close) {
         let socket = self.socket();
         let Runtime { engine, journal, .. } = &mut *self.rt;
         if let Some(versions) =
@@ -169,29 +179,34 @@ impl Task {
         while let Some(feature) = engine.new_features.pop() {
             journal.note(socket, &Note::Feature(feature.name().into()));
         }
-        let branches = engine.branches();
-        if branches.ticks == 0 {
-            return;
-        }
-        for target in &branches.new_targets {
-            journal.new_targets.extend_from_slice(&target.0.to_le_bytes());
-        }
-        let progress = Progress {
-            ticks: branches.ticks as u32,
-            outcomes: &branches.outcomes,
-            targets: &branches.targets,
-            new_targets: &journal.new_targets,
-            items: &self.effects,
-            end,
-        };
-        progress.write(&journal.ring, || make_room(&journal.ring, &mut journal.sent, socket));
-        branches.clear();
+        engine.hand_over_branches(
+            #[inline(always)]
+            |branches, targets| {
+                if branches.ticks == 0 {
+                    return;
+                }
+                for target in &branches.new_targets {
+                    journal.new_targets.extend_from_slice(&target.0.to_le_bytes());
+                }
+                let progress = Progress {
+                    ticks: branches.ticks as u32,
+                    outcomes: &branches.outcomes,
+                    targets,
+                    new_targets: &journal.new_targets,
+                    items: &self.effects,
+                    close,
+                };
+                progress
+                    .write(&journal.ring, || make_room(&journal.ring, &mut journal.sent, socket));
+            },
+        );
         journal.new_targets.clear();
-
         self.effects.clear();
         self.effects.shrink_to(1 << 20);
-        if journal.ring.written() - journal.rung_at > journal.ring.capacity() / 8 {
-            journal.rung_at = journal.ring.written();
+        // The supervisor keeps up with a busy image unasked, and waking it costs the guest's time.
+        let (ring, enough) = (&journal.ring, journal.ring.capacity() / 4);
+        if ring.written() - journal.rung_at > enough && ring.unread() > enough {
+            journal.rung_at = ring.written();
             journal.send(socket, &Message::Doorbell, &[]);
         }
     }
@@ -213,10 +228,13 @@ impl Task {
     }
 
     /// Asks the supervisor to expect another image, and returns its id and its socket.
-    pub(super) fn announce_image(&mut self) -> io::Result<(ImageId, RawFd)> {
+    pub(super) fn announce_image(
+        &mut self,
+        program: Option<FileIdentity>,
+    ) -> io::Result<(ImageId, RawFd)> {
         let (theirs, ours): (OwnedFd, OwnedFd) = with_room(link::socket_pair)?;
         let socket = super::descriptors::hide(ours.as_raw_fd())?;
-        self.send(&Message::NewImage, &[theirs.as_raw_fd()]);
+        self.send(&Message::NewImage(program), &[theirs.as_raw_fd()]);
         Ok((ImageId(self.rt.journal.board.images.fetch_add(1, Relaxed) + 1), socket))
     }
 }

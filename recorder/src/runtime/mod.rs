@@ -54,6 +54,8 @@ struct Runtime {
     identity: procfs::Identity,
     cpuid: cpuid::Cpuid,
     chance: Chance,
+    /// Its program is likely to be executed again in this run.
+    has_heirs: bool,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
     /// The threads that are in a call that writes a standard stream.
@@ -132,7 +134,11 @@ impl Task {
         let seat = Seat::allocate()?;
         seat.take_up()?;
         let limits = Limits::inherited(handoff.limits);
-        let journal = Journal::connect(handoff.socket, &handoff.settings)?;
+        let (journal, kin) = Journal::connect(handoff.socket, &handoff.settings)?;
+        if let Some(bequest) = kin.bequest {
+            // SAFETY: an earlier runtime of this run wrote it and sealed it.
+            unsafe { engine.inherit(&bequest.into()) };
+        }
         let owner = ThreadId(std::process::id());
         let runtime = Runtime {
             settings: handoff.settings,
@@ -146,6 +152,7 @@ impl Task {
             roster: Roster::of_one(owner, seat),
             scheduler: Scheduler::new(handoff.settings.chaos_seed, handoff.image),
             identity: procfs::Identity::default(),
+            has_heirs: kin.has_heirs,
             has_timers: false,
             writers: Vec::new(),
         };

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::Pid;
 use ttd_trace_format::{
-    Address, Branches, ChunkSummary, Ending, Events, Frame, ImageEnd, ImageKey, ImageStart, Tick,
+    Address, Branches, ChunkSummary, Ending, Events, Frame, ImageEnd, ImageKey, ImageStart, Item,
+    Tick,
 };
 
 use super::cpu_use;
 use super::run::{LiveImage, Run};
 use super::store::Mapped;
 use super::trace_file::lock;
-use crate::link::{self, Message, Note, Progress, Record, Ring};
+use crate::link::{self, Close, FileIdentity, Message, Note, Progress, Record, Ring};
 
 /// Before compression.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -23,14 +24,19 @@ const CHUNK_BYTES: usize = 1 << 20;
 const CHUNK_AGE: Duration = Duration::from_millis(250);
 /// Once branches are kept only as digests, there is no call for so many chunks.
 const DIGESTED_BYTES: usize = 8 << 20;
-const POLL_MILLISECONDS: u16 = 100;
+/// The longest rest between looks at the ring. It is short while much is coming.
+const IDLE_MILLISECONDS: u16 = 100;
+const BUSY_BYTES: usize = 64 << 10;
 
 /// Welcomes the runtime at the other end of `socket`, and collects from it until it ends.
-pub fn start(run: &Arc<Run>, socket: OwnedFd) -> io::Result<()> {
+pub fn start(run: &Arc<Run>, socket: OwnedFd, program: Option<FileIdentity>) -> io::Result<()> {
     let descriptor = Ring::create()?;
     let (ring, socket) = (Arc::new(Ring::map(descriptor.as_fd())?), Arc::new(socket));
-    let descriptors = [descriptor.as_raw_fd(), run.board_descriptor.as_raw_fd()];
-    if link::send(socket.as_raw_fd(), &Message::Welcome, &descriptors).is_err() {
+    let (has_heirs, bequest) =
+        program.map(|program| lock(&run.bequests).claim(program)).unwrap_or_default();
+    let mut descriptors = vec![descriptor.as_raw_fd(), run.board_descriptor.as_raw_fd()];
+    descriptors.extend(bequest.as_ref().map(AsRawFd::as_raw_fd));
+    if link::send(socket.as_raw_fd(), &Message::Welcome { has_heirs }, &descriptors).is_err() {
         // The `fork` or `execve` failed.
         return Ok(());
     }
@@ -47,6 +53,7 @@ pub fn start(run: &Arc<Run>, socket: OwnedFd) -> io::Result<()> {
         socket,
         ring,
         unread: Vec::new(),
+        program,
         process: None,
         image: None,
     };
@@ -61,6 +68,8 @@ struct Collector {
     ring: Arc<Ring>,
     /// Drained, and not yet a whole record.
     unread: Vec<u8>,
+    /// What the image executes, unless it is a fork.
+    program: Option<FileIdentity>,
     process: Option<Pid>,
     image: Option<OpenImage>,
 }
@@ -93,10 +102,13 @@ impl Collector {
     }
 
     fn collect(&mut self) -> io::Result<()> {
+        let mut rest = 1;
         loop {
             let mut ready = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
-            if poll(&mut ready, POLL_MILLISECONDS).unwrap_or(0) == 0 {
+            if poll(&mut ready, rest).unwrap_or(0) == 0 {
                 self.drain()?;
+                let is_busy = self.unread.len() > BUSY_BYTES;
+                rest = if is_busy { 1 } else { IDLE_MILLISECONDS.min(2 * rest) };
                 self.read_records()?;
                 continue;
             }
@@ -107,6 +119,9 @@ impl Collector {
                     _ => Err(error),
                 })?;
             self.drain()?;
+            if self.unread.len() > BUSY_BYTES {
+                rest = 1;
+            }
             let Some(received) = received else { return self.read_records() };
             if self.process.is_none() {
                 self.process = received.sender;
@@ -134,8 +149,13 @@ impl Collector {
                 .ok_or_else(|| io::Error::other("ttd ran out of descriptors; raise `ulimit -n`"))
         };
         match message {
-            Message::Welcome | Message::Doorbell => {}
-            Message::NewImage => start(&self.run, descriptor()?)?,
+            Message::Welcome { .. } | Message::Doorbell => {}
+            Message::NewImage(program) => start(&self.run, descriptor()?, program)?,
+            Message::Bequest => {
+                if let (Some(program), Ok(file)) = (self.program, descriptor()) {
+                    lock(&self.run.bequests).keep(program, file.into());
+                }
+            }
             Message::Mapped { id, path, part, awaited } => {
                 let key = self.image.as_ref().ok_or_else(overwritten)?.summary.key;
                 let file = descriptor()?.into();
@@ -247,8 +267,13 @@ impl OpenImage {
             .new_targets
             .extend(new_targets.map(|bytes| Address(u64::from_le_bytes(*bytes))));
         self.events.items.extend_from_slice(progress.items);
-        self.summary.events += u64::from(progress.end.is_none());
-        self.summary.end = progress.end;
+        self.summary.end = None;
+        match &progress.close {
+            Close::Encoded => {}
+            Close::Call(call) => Item::Event(call.event()).append_to(&mut self.events.items),
+            Close::Pause(end) => self.summary.end = Some(*end),
+        }
+        self.summary.events += u64::from(self.summary.end.is_none());
     }
 
     fn is_full(&self) -> bool {

@@ -25,6 +25,7 @@ pub fn launch(
     name: Vec<u8>,
     program: Program,
 ) -> io::Result<Pid> {
+    keep_freed_memory();
     run.board.note_streams();
     let (ours, theirs) = link::socket_pair()?;
     // SAFETY: each is a fresh duplicate.
@@ -70,8 +71,26 @@ pub fn launch(
     if error != 0 {
         return Err(io::Error::from_raw_os_error(error));
     }
-    collector::start(run, ours)?;
+    collector::start(run, ours, program.identity())?;
     Ok(Pid::from_raw(process))
+}
+
+/// Makes room for the high numbers that a runtime's descriptors get. Once a process has a second
+/// thread, the kernel takes over ten milliseconds to do that.
+pub fn widen_descriptor_table(any: &impl AsRawFd) {
+    // SAFETY: it is a fresh duplicate.
+    drop(hide(any.as_raw_fd()).map(|copy| unsafe { OwnedFd::from_raw_fd(copy) }));
+}
+
+/// Each chunk needs a few buffers of a megabyte, which glibc would get afresh from the kernel.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only tune the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+        libc::mallopt(libc::M_ARENA_MAX, 4);
+    }
 }
 
 /// Those that this process opened itself are all marked to close on `execve`.

@@ -1,6 +1,7 @@
 //! The process that the user starts. It launches the first runtime, collects from every image of
 //! the run, and is the only one that writes the trace.
 
+mod bequests;
 mod collector;
 mod cpu_use;
 mod launch;

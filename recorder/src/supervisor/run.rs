@@ -10,6 +10,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 use ttd_trace_format::{Ending, Frame};
 
+use super::bequests::Bequests;
 use super::store::Store;
 use super::trace_file::{Sink, lock};
 use super::{Notice, TraceFile};
@@ -35,6 +36,7 @@ pub struct Run {
     pub endings: Mutex<HashMap<Pid, Ending>>,
     /// The CPU features that its images have reported.
     pub features: Mutex<HashSet<String>>,
+    pub bequests: Mutex<Bequests>,
     sink: Arc<Sink>,
     notify: fn(Notice<'_>),
     live: Mutex<HashMap<u64, LiveImage>>,
@@ -59,6 +61,7 @@ impl Run {
             halted_for: Mutex::default(),
             endings: Mutex::default(),
             features: Mutex::default(),
+            bequests: Mutex::default(),
             sink: file.sink.clone(),
             notify,
             live: Mutex::default(),

@@ -12,7 +12,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use ttd_symbols::{Module, is_toolchain_source, own_debug_file};
+use ttd_symbols::{ElfBytes, Module, is_toolchain_source, own_debug_file};
 use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
 
 use super::run::Run;
@@ -101,6 +101,12 @@ fn read(file: &File, part: Part) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+#[allow(unsafe_code)]
+fn view(installed: &File) -> io::Result<memmap2::Mmap> {
+    // SAFETY: only an upgrade changes an installed file, and that replaces it by another.
+    unsafe { memmap2::Mmap::map(installed) }
+}
+
 struct Worker {
     sink: Arc<Sink>,
     blobs: Arc<Mutex<HashSet<BlobHash>>>,
@@ -116,8 +122,15 @@ impl Worker {
     ) {
         let known = version.and_then(|version| self.versions.get(&version).copied());
         let stored = known.map(Ok).unwrap_or_else(|| {
-            let bytes = contents.unwrap_or_else(|| read(&mapped.file, mapped.part))?;
-            let (hash, is_new) = self.blob(&bytes);
+            let ((hash, is_new), bytes): (_, ElfBytes) = match contents {
+                None if mapped.part.is_none() => {
+                    (self.installed_blob(&mapped.file)?, Arc::new(view(&mapped.file)?))
+                }
+                _ => {
+                    let bytes = contents.unwrap_or_else(|| read(&mapped.file, mapped.part))?;
+                    (self.blob(&bytes), Arc::new(bytes))
+                }
+            };
             self.versions.extend(version.map(|version| (version, hash)));
             if is_new && mapped.part.is_none() {
                 let built = mapped.file.metadata()?.modified()?;
@@ -151,10 +164,21 @@ impl Worker {
         (hash, is_new)
     }
 
-    fn debug_info(&mut self, path: &Path, binary: BlobHash, bytes: Vec<u8>, built: SystemTime) {
-        let separate =
-            own_debug_file(path, &bytes).and_then(|path| std::fs::read(path).ok()).map(Arc::new);
-        let Ok(mut module) = Module::new(Arc::new(bytes)) else { return };
+    /// As [`Self::blob`], with no more of the file in memory than its compressed form.
+    fn installed_blob(&mut self, file: &File) -> io::Result<(BlobHash, bool)> {
+        let (hash, frame) = Frame::blob_of_file(file)?;
+        let is_new = lock(&self.blobs).insert(hash);
+        if is_new {
+            self.sink.append(Ok(frame));
+        }
+        Ok((hash, is_new))
+    }
+
+    fn debug_info(&mut self, path: &Path, binary: BlobHash, bytes: ElfBytes, built: SystemTime) {
+        let separate = own_debug_file(path, (*bytes).as_ref())
+            .and_then(|path| std::fs::read(path).ok())
+            .map(Arc::new);
+        let Ok(mut module) = Module::new(bytes) else { return };
         for monitor in shipped_monitors::beside(path, binary) {
             self.sink.append(Frame::monitor(&monitor));
         }

@@ -133,6 +133,7 @@ impl TraceFile {
         super::watch::block_signals();
         let failed = |cause| RecordError::Output { path: path.into(), cause };
         let (file, written_at, removable) = opened.map_err(failed)?;
+        super::launch::widen_descriptor_table(&file);
         let writer = Writer::new(file)
             .inspect_err(|_| _ = removable.then(|| std::fs::remove_file(&written_at)));
         let (writer, budget) = (Mutex::new(Ok(writer.map_err(failed)?)), u64::MAX.into());

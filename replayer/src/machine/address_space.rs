@@ -5,7 +5,7 @@
 use std::os::fd::AsRawFd;
 
 use ttd_engine::host::{self, Errno};
-use ttd_engine::memory;
+use ttd_engine::{Engine, memory};
 use ttd_trace_format::{Address, Backing, Effect, PAGE_SIZE, Span};
 
 use super::{Failure, Machine, Outside};
@@ -27,6 +27,15 @@ impl Machine {
                 result => result.map_err(system),
             }
         })
+    }
+
+    /// Ends the image, and leaves the engine ready for another.
+    pub fn into_engine(mut self) -> Result<Engine, Failure> {
+        let mapped: Vec<_> = self.engine.space.mappings.iter().map(|(span, _)| span).collect();
+        self.engine.renew();
+        // SAFETY: they were the guest's.
+        mapped.into_iter().try_for_each(|span| unsafe { host::unmap(span) }).map_err(system)?;
+        Ok(self.engine)
     }
 
     pub(super) fn change_layout(
@@ -65,6 +74,11 @@ impl Machine {
                         ),
                     };
                     mapped.map_err(system)?;
+                    if let Backing::File { id, .. } = mapping.backing
+                        && let Some(file) = self.trace.runs()[self.run].files.get(&id)
+                    {
+                        self.engine.contents.insert(id, file.contents.0);
+                    }
                 }
                 Effect::Unmap { span } => {
                     self.parts(span)

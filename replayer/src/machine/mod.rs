@@ -13,7 +13,7 @@ mod watch;
 mod what_if;
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
+use std::os::fd::BorrowedFd;
 
 use serde::{Deserialize, Serialize};
 use ttd_engine::{Cpu, Engine, MemoryChecksum, Reciprocals, Stop, XsaveFeatures};
@@ -50,7 +50,7 @@ impl From<ttd_trace_format::Error> for Failure {
 /// What a replay needs from beyond the sandbox.
 pub trait Outside {
     /// A file that holds the stored contents.
-    fn file(&mut self, id: FileId) -> Result<OwnedFd, Failure>;
+    fn file(&mut self, id: FileId) -> Result<BorrowedFd<'_>, Failure>;
     fn output(&mut self, order: u64, stream: Stream, bytes: &[u8]) -> Result<(), Failure>;
 }
 
@@ -105,7 +105,8 @@ pub fn executes(event: &Event) -> bool {
 }
 
 impl Machine {
-    /// Before the first event of an image that began with `execve`. The engine must be unused.
+    /// Before the first event of an image that began with `execve`. The engine must be unused or
+    /// renewed.
     pub fn new(
         mut engine: Engine,
         checksum: MemoryChecksum,

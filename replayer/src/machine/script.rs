@@ -1,5 +1,6 @@
 //! What the record says happens next in an image.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use ttd_trace_format::{
@@ -17,16 +18,16 @@ pub struct Script {
     events: Option<Rc<Archived<Events>>>,
     /// The open chunk's next event.
     pub next: Option<Event>,
-    /// Where its items start and end.
-    items: (usize, usize),
+    /// Where its effects are, and where the items after it start.
+    items: (Range<usize>, usize),
 }
 
-/// The items of one event, kept alive while the script moves on.
-pub struct Items(Rc<Archived<Events>>, usize);
+/// The effects of one event, kept alive while the script moves on.
+pub struct Items(Rc<Archived<Events>>, Range<usize>);
 
 impl Items {
     pub fn reader(&self) -> EventReader<'_> {
-        EventReader::new(&self.0.items[self.1..])
+        EventReader::new(&self.0.items[self.1.clone()])
     }
 }
 
@@ -34,8 +35,14 @@ impl Script {
     pub fn open(trace: &'static Trace, run: usize, image: ImageId) -> Result<Self, Failure> {
         let found = trace.runs().get(run).and_then(|run| run.images.get(&image));
         let image = found.ok_or_else(|| Failure::Damaged(format!("it has no image {image}")))?;
-        let mut script =
-            Self { trace, image, chunks: &image.chunks, events: None, next: None, items: (0, 0) };
+        let mut script = Self {
+            trace,
+            image,
+            chunks: &image.chunks,
+            events: None,
+            next: None,
+            items: (0..0, 0),
+        };
         script.open_chunk()?;
         Ok(script)
     }
@@ -43,7 +50,7 @@ impl Script {
     fn open_chunk(&mut self) -> Result<(), Failure> {
         self.events =
             self.chunks.first().map(|chunk| self.trace.events(chunk)).transpose()?.map(Rc::new);
-        (self.items, self.next) = ((0, 0), None);
+        (self.items, self.next) = ((0..0, 0), None);
         self.next_event()
     }
 
@@ -58,8 +65,9 @@ impl Script {
             return Ok(());
         };
         let (start, last) = (self.items.1, self.next);
-        let (event, rest) = EventReader::skim(&events.items[start..])?;
-        (self.next, self.items) = (event, (start, events.items.len() - rest.len()));
+        let (event, effects, rest) = EventReader::skim(&events.items[start..])?;
+        (self.next, self.items) =
+            (event, (start..start + effects, events.items.len() - rest.len()));
         let ticks =
             last.map_or(chunk.summary.first_tick, |last| last.tick + 1)..chunk.summary.end_tick;
         let fits = match event {
@@ -71,7 +79,7 @@ impl Script {
     }
 
     pub fn items(&self) -> Option<Items> {
-        Some(Items(self.events.clone()?, self.items.0))
+        Some(Items(self.events.clone()?, self.items.0.clone()))
     }
 
     pub fn is_over(&self) -> bool {

@@ -1,8 +1,6 @@
 //! The client's side: starts workers, hands them the stored files, and ends them.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -10,14 +8,13 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use ttd_engine::Feature;
-use ttd_trace_format::{Address, BlobHash, CpuModel, FileId, ImageId, Origin, Position, Tick};
+use ttd_trace_format::{Address, CpuModel, ImageId, Origin, Position, Tick};
 
+use super::files::Files;
 use super::listener::Listener;
 use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
 use super::sandbox::SandboxOptions;
@@ -28,15 +25,13 @@ use crate::ReplayError;
 use crate::machine::Failure;
 use crate::recording::Recording;
 
-/// Each holds a descriptor.
-const MOST_FILES_KEPT: usize = 128;
 /// How long a worker has to answer before cancelling means killing it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What the workers of one run share.
 pub struct Workshop {
     pub recording: Recording,
-    files: Mutex<HashMap<BlobHash, Arc<File>>>,
+    pub files: Arc<Files>,
     pub executable: PathBuf,
     pub census: Census,
     pub listener: Listener,
@@ -51,30 +46,9 @@ impl Workshop {
     pub fn with_executable(recording: Recording, executable: Option<PathBuf>) -> Arc<Self> {
         let executable = executable.or_else(|| recording.options().worker.clone());
         let executable = executable.unwrap_or_else(|| "/proc/self/exe".into());
-        let (files, census, listener) = Default::default();
+        let files = Arc::new(Files::new(recording.clone()));
+        let (census, listener) = Default::default();
         Arc::new(Self { recording, files, executable, census, listener })
-    }
-
-    /// A stored file, in memory that no worker can change.
-    fn file(&self, id: FileId) -> Result<Arc<File>, ReplayError> {
-        let missing =
-            || self.recording.error(ttd_trace_format::Error::Missing(format!("mapped file {id}")));
-        let hash = self.recording.run().files.get(&id).ok_or_else(missing)?.contents;
-        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = files.get(&hash) {
-            return Ok(file.clone());
-        }
-        let bytes =
-            self.recording.trace().blob(hash).map_err(|cause| self.recording.error(cause))?;
-        let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-        let mut file = File::from(memfd_create(c"ttd", flags).map_err(io::Error::from)?);
-        file.write_all(&bytes)?;
-        let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK;
-        fcntl(&file, FcntlArg::F_ADD_SEALS(seals)).map_err(io::Error::from)?;
-        if files.len() >= MOST_FILES_KEPT {
-            files.clear();
-        }
-        Ok(files.entry(hash).or_insert(file.into()).clone())
     }
 }
 
@@ -173,6 +147,11 @@ impl Worker {
         copy.process.is_some().then_some(copy).ok_or_else(out_of_turn)
     }
 
+    /// Ends it, and every worker that has the same first ancestor.
+    pub fn end_all(&self) {
+        self.warden.end_all("the replay was abandoned".into());
+    }
+
     /// What it has cost so far. Asking keeps the workshop's census up to date.
     pub fn usage(&self) -> Usage {
         self.process.map(|process| self.workshop.census.observe(process)).unwrap_or_default()
@@ -233,7 +212,7 @@ impl Worker {
                 sent.and_then(|()| self.socket.receive()).map_err(|error| self.lost(&error))?;
             sent = match reply {
                 Reply::NeedsFile(id) => {
-                    self.socket.send(&Request::File, Some(self.workshop.file(id)?.as_fd()))
+                    self.socket.send(&Request::File, Some(self.workshop.files.get(id)?.as_fd()))
                 }
                 Reply::Output(batch) => {
                     Ok(batch.into_iter().try_for_each(&mut *output).map_err(ReplayError::Output)?)

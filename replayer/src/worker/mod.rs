@@ -5,6 +5,7 @@
 //! an idle fork of one; every fork is a child of the client, which ends it by its id.
 
 mod client;
+mod files;
 mod footprint;
 mod gauge;
 mod listener;

@@ -23,8 +23,10 @@ pub enum Request {
     },
     /// With a socket, on which the copy says [`Reply::Done`] and then serves.
     Fork,
-    /// Begin an image that began with `execve`. A worker begins only one.
+    /// Begin an image that began with `execve`. A worker has one at a time.
     Begin(ImageId),
+    /// Forget the image, but for its translations, so as to begin another of the same program.
+    Renew,
     /// Go on as the child of the `fork` that is the next event.
     Follow(ImageId),
     /// Run until the clock would pass this tick, and answer [`Reply::At`].

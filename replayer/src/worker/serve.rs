@@ -1,7 +1,7 @@
 //! The worker's side: sets itself up, and answers requests until its client goes.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
 use ttd_trace_format::{FileId, Span, Stream, Trace};
@@ -30,7 +30,7 @@ pub fn run_if_worker(errands: ErrandRunner) {
     }
     // SAFETY: the client gave the worker its socket as standard input.
     let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
-    let mut link = Link { socket, output: None, batched: 0 };
+    let mut link = Link { socket, output: None, batched: 0, last_file: None };
     match set_up(&mut link, errands) {
         Ok(server) => server.serve(link),
         Err(failure) => link.say(&Reply::Failed(failure)),
@@ -97,6 +97,8 @@ pub(super) struct Link {
     /// `None` if the client does not want it.
     output: Option<Vec<Output>>,
     batched: usize,
+    /// A library is mapped in several pieces.
+    last_file: Option<(FileId, OwnedFd)>,
 }
 
 impl Link {
@@ -122,9 +124,13 @@ impl Link {
 }
 
 impl Outside for Link {
-    fn file(&mut self, id: FileId) -> Result<OwnedFd, Failure> {
-        self.say(&Reply::NeedsFile(id));
-        self.hear().1.ok_or_else(|| system("it was not given a file that it asked for"))
+    fn file(&mut self, id: FileId) -> Result<BorrowedFd<'_>, Failure> {
+        if self.last_file.as_ref().is_none_or(|(last, _)| *last != id) {
+            self.say(&Reply::NeedsFile(id));
+            self.last_file = self.hear().1.map(|file| (id, file));
+        }
+        let file = self.last_file.as_ref().map(|(_, file)| file.as_fd());
+        file.ok_or_else(|| system("it was not given a file that it asked for"))
     }
 
     fn output(&mut self, order: u64, stream: Stream, bytes: &[u8]) -> Result<(), Failure> {
@@ -194,6 +200,10 @@ impl Server {
                     self.engine.take().ok_or_else(|| system("an image has been begun already"))?;
                 self.machine =
                     Some(Machine::new(engine, self.checksum, self.trace, self.run, image)?);
+            }
+            Request::Renew => {
+                self.machine()?;
+                self.engine = self.machine.take().map(Machine::into_engine).transpose()?;
             }
             Request::Follow(child) => self.machine()?.follow_fork(child)?,
             Request::Run { limit, with_output } => {

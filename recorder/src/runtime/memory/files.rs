@@ -97,6 +97,9 @@ impl Task {
                 Some((id, _)) => *id,
                 None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
             };
+            if let Some(identity) = identity.filter(|_| whole) {
+                self.rt.engine.contents.insert(id, identity.contents());
+            }
             self.map_private(
                 request,
                 span,

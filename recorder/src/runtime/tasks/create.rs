@@ -208,7 +208,7 @@ impl Task {
             return Err(Errno(libc::EINVAL));
         }
         self.commit_branches();
-        let (image, socket) = self.announce_image()?;
+        let (image, socket) = self.announce_image(None)?;
         let pedigree = self.rt.chance.next_child();
         let mut pidfd = -1;
         // SAFETY: the child gets a copy of everything, with the baton held and no lock taken.
@@ -232,7 +232,8 @@ impl Task {
         baton::forget_others();
         self.seat.depends_on.store(0, Relaxed);
         let rt = &mut *self.rt;
-        rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error));
+        rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error)).0;
+        rt.has_heirs = false;
         rt.chance = Chance::new(&rt.journal.board, pedigree);
         (rt.image, rt.owner) = (image, id);
         rt.roster = Roster::of_one(id, self.seat);

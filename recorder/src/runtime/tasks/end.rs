@@ -31,6 +31,7 @@ impl Task {
         if whole_process || self.threads_of_process().len() == 1 {
             self.prepare_to_end(Ending::Exited(status));
             self.complete(call, Ok(0));
+            self.bequeath();
             // SAFETY: nothing runs after it.
             self.end_process(|| _ = unsafe { host::syscall(call.number.into(), [status.into()]) });
         }

@@ -124,13 +124,14 @@ impl Task {
         request: Request,
         program: Program,
     ) -> Result<Errno, Errno> {
+        let identity = program.identity();
         let Program { file, arguments } = program;
         self.hold_off_signals()?;
         if self.owns_image() {
             self.wind_up_image(false);
         }
         let descriptors = descriptors::hide(file.as_raw_fd()).and_then(|program| {
-            self.announce_image()
+            self.announce_image(identity)
                 .map(|announced| (announced, program))
                 .inspect_err(|_| descriptors::close(program))
         });
@@ -197,6 +198,7 @@ impl Task {
         let Call { number, arguments, before, .. } = *call;
         let sequence = self.rt.journal.next_sequence();
         self.commit(before, EventKind::Exec { sequence, number, arguments, image });
+        self.bequeath();
         // The owner keeps the baton, for its other threads are about to be killed.
         let waits = if self.owns_image() { Waits::Never } else { Waits::Usually };
         if self.owns_image() {

@@ -1,6 +1,7 @@
 //! Threads and processes: making them, ending them, and taking turns among them.
 
 mod baton;
+mod bequeath;
 mod chaos;
 mod create;
 mod end;

@@ -43,7 +43,7 @@ impl Answers {
         for chunk in later.filter(|chunk| chunk.summary.events > 0).take(MOST_CHUNKS) {
             let chunk = Rc::new(machine.trace.events(chunk)?);
             let mut offset = 0;
-            while let (Some(event), rest) = EventReader::skim(&chunk.items[offset..])? {
+            while let (Some(event), _, rest) = EventReader::skim(&chunk.items[offset..])? {
                 if event.tick >= flip {
                     answers.push(Answer { event, chunk: chunk.clone(), offset });
                 }

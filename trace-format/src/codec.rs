@@ -1,24 +1,28 @@
-//! Writes [`Item`]s. A recorded system call has about a hundred nanoseconds to spare, and serde
-//! takes most of that, so the two commonest items are written by hand, in the same bytes.
+//! Writes and reads [`Item`]s. A system call has about a hundred nanoseconds to spare, and serde
+//! takes more than that, so the commonest items are done by hand, in the same bytes.
 
-use crate::{Address, Effect, Event, EventKind, Item};
+use crate::{Address, Effect, Event, EventKind, Item, ThreadId, Tick};
 
 /// Postcard's numbering of the variants written here.
 const EVENT: u8 = 0;
 const EFFECT: u8 = 1;
 const SYSCALL: u8 = 1;
 const WRITE: u8 = 0;
+const ARGUMENT: u8 = 14;
 
-/// Room for any event, of which a `u8` index cannot run off the end.
-struct Cursor<'a> {
-    bytes: &'a mut [u8; 256],
+/// Room for any event, and for the start of an effect. An index that wraps needs no check.
+type EventCursor<'a> = Cursor<'a, 256>;
+type EffectCursor<'a> = Cursor<'a, 32>;
+
+struct Cursor<'a, const ROOM: usize> {
+    bytes: &'a mut [u8; ROOM],
     length: u8,
 }
 
-impl Cursor<'_> {
+impl<const ROOM: usize> Cursor<'_, ROOM> {
     #[inline(always)]
     fn byte(&mut self, byte: u8) {
-        self.bytes[usize::from(self.length)] = byte;
+        self.bytes[usize::from(self.length) % ROOM] = byte;
         self.length = self.length.wrapping_add(1);
     }
 
@@ -32,9 +36,9 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    fn append(items: &mut Vec<u8>, write: impl FnOnce(&mut Cursor<'_>)) {
+    fn append(items: &mut Vec<u8>, write: impl FnOnce(&mut Cursor<'_, ROOM>)) {
         let start = items.len();
-        items.extend_from_slice(&[0; 256]);
+        items.extend_from_slice(&[0; ROOM]);
         let Some(bytes) = items.last_chunk_mut() else { return };
         let mut cursor = Cursor { bytes, length: 0 };
         write(&mut cursor);
@@ -57,7 +61,7 @@ impl Item<'_> {
                 repeats_left: None,
                 memory: None,
                 kind: EventKind::Syscall { sequence, number, arguments, result },
-            }) => Cursor::append(items, |cursor| {
+            }) => EventCursor::append(items, |cursor| {
                 cursor.byte(EVENT);
                 for value in
                     [tick.0, thread.0.into(), pc.0, resume.0, flags.into(), registers.into()]
@@ -74,6 +78,13 @@ impl Item<'_> {
                 Self::begin_write(address, bytes.len(), items);
                 items.extend_from_slice(bytes);
             }
+            Self::Effect(Effect::Argument { index, text }) => {
+                EffectCursor::append(items, |cursor| {
+                    [EFFECT, ARGUMENT, index].into_iter().for_each(|byte| cursor.byte(byte));
+                    cursor.number(text.len() as u64);
+                });
+                items.extend_from_slice(text);
+            }
             _ => self.append_by_serde(items),
         }
     }
@@ -81,7 +92,7 @@ impl Item<'_> {
     /// Appends an [`Effect::Write`] but for its bytes, which the caller must append next.
     #[inline]
     pub fn begin_write(address: Address, length: usize, items: &mut Vec<u8>) {
-        Cursor::append(items, |cursor| {
+        EffectCursor::append(items, |cursor| {
             cursor.byte(EFFECT);
             cursor.byte(WRITE);
             cursor.number(address.0);
@@ -96,13 +107,66 @@ impl Item<'_> {
     }
 }
 
+#[inline(always)]
+fn take_number<T: TryFrom<u64>>(bytes: &mut &[u8]) -> Option<T> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return T::try_from(value).ok().filter(|_| shift < 63 || byte <= 1);
+        }
+    }
+    None
+}
+
+impl<'a> Item<'a> {
+    /// The first of `items`, and the rest.
+    #[inline(always)]
+    pub(crate) fn take(items: &'a [u8]) -> postcard::Result<(Self, &'a [u8])> {
+        match Self::take_by_hand(items) {
+            Some(taken) => Ok(taken),
+            None => Self::take_by_serde(items),
+        }
+    }
+
+    #[inline(always)]
+    fn take_by_hand(items: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        if let Some(mut rest) = items.strip_prefix(&[EFFECT, WRITE]) {
+            let (address, length) = (Address(take_number(&mut rest)?), take_number(&mut rest)?);
+            let (bytes, rest) = rest.split_at_checked(length)?;
+            return Some((Self::Effect(Effect::Write { address, bytes }), rest));
+        }
+        let rest = &mut items.strip_prefix(&[EVENT])?;
+        let (tick, thread) = (Tick(take_number(rest)?), ThreadId(take_number(rest)?));
+        let (pc, resume) = (Address(take_number(rest)?), Address(take_number(rest)?));
+        let (flags, registers) = (take_number(rest)?, take_number(rest)?);
+        *rest = rest.strip_prefix(&[0, 0, SYSCALL])?;
+        let (sequence, number, mut arguments) = (take_number(rest)?, take_number(rest)?, [0; 6]);
+        for argument in &mut arguments {
+            *argument = take_number(rest)?;
+        }
+        let folded: u64 = take_number(rest)?;
+        let result = (folded >> 1 ^ (folded & 1).wrapping_neg()) as i64;
+        let kind = EventKind::Syscall { sequence, number, arguments, result };
+        let (repeats_left, memory) = (None, None);
+        let event =
+            Event { tick, thread, pc, resume, flags, registers, repeats_left, memory, kind };
+        Some((Self::Event(event), *rest))
+    }
+
+    #[inline(never)]
+    fn take_by_serde(items: &'a [u8]) -> postcard::Result<(Self, &'a [u8])> {
+        postcard::take_from_bytes(items)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ThreadId, Tick};
 
     #[test]
-    fn items_written_by_hand_are_as_serde_writes_them() {
+    fn items_done_by_hand_are_as_serde_has_them() {
         for value in (0..64).flat_map(|bits| [1u64 << bits, (1 << bits) - 1, u64::MAX << bits]) {
             let event = Event {
                 tick: Tick(value),
@@ -124,11 +188,14 @@ mod tests {
             for item in [
                 Item::Event(event),
                 Item::Effect(Effect::Write { address: Address(value), bytes: &bytes }),
+                Item::Effect(Effect::Argument { index: value as u8, text: &bytes }),
             ] {
                 let (mut by_hand, mut by_serde) = (Vec::new(), Vec::new());
                 item.append_to(&mut by_hand);
                 item.append_by_serde(&mut by_serde);
                 assert_eq!(by_hand, by_serde, "{item:?}");
+                assert_eq!(Item::take(&by_hand), Ok((item, &[][..])));
+                assert!((0..by_hand.len()).all(|cut| Item::take(&by_hand[..cut]).is_err()));
             }
         }
     }

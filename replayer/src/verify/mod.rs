@@ -1,0 +1,128 @@
+//! Replays a whole run from its start, checking it, and gives back what it wrote.
+
+mod order;
+mod tour;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use ttd_trace_format::{ImageId, Stream};
+
+use self::order::Order;
+use self::tour::Tour;
+use crate::ReplayError;
+use crate::machine::Amendment;
+use crate::recording::Recording;
+use crate::worker::{Output, Reply, Request, Workshop, out_of_turn, with_retries};
+
+/// The most images that are replayed at once.
+const MOST_LANES: usize = 8;
+/// A lane passes its output on once it has about this many bytes.
+const BATCH_BYTES: usize = 64 << 10;
+
+/// Replays every image of a run, or those in `only`, which must be of one process. `write` gets
+/// their output in its true order.
+pub fn replay(
+    recording: &Recording,
+    only: Option<&[ImageId]>,
+    write: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+) -> Result<(), ReplayError> {
+    let run = recording.run();
+    let wanted: BTreeSet<ImageId> = only.map_or_else(
+        || run.images.keys().copied().collect(),
+        |only| only.iter().copied().collect(),
+    );
+    let is_one_process = only.is_some() || run.processes() == 1;
+    // A thread's write may be done long before it gets to log that.
+    let mut order = Order::new(write, is_one_process && run.threads() == run.processes() as u64);
+    let workshop = Workshop::new(recording.clone());
+    if only.is_none() {
+        workshop.files.unpack_ahead();
+    }
+    let mut attempt = |lanes| {
+        with_retries(|| {
+            order.start_again();
+            let tour = Tour::new(&workshop, &wanted)?;
+            if lanes > 1 {
+                return go_abreast(&tour, lanes, &mut order);
+            }
+            tour.go(&mut |worker, image, limit| {
+                let mut add = |output| order.add(output);
+                worker.run(limit, tour.wants(image).then_some(&mut add)).map(drop)
+            })
+        })
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let lanes = if is_one_process { 1 } else { cores.min(MOST_LANES) };
+    let result = match attempt(lanes) {
+        // There may be memory for one image at a time.
+        Err(ReplayError::Worker(_)) if lanes > 1 => attempt(1),
+        result => result,
+    };
+    result.and(order.finish().map_err(ReplayError::Output))
+}
+
+fn go_abreast(tour: &Tour<'_>, lanes: usize, order: &mut Order<'_>) -> Result<(), ReplayError> {
+    let (sender, batches) = sync_channel(2 * lanes);
+    let written = std::thread::scope(|scope| {
+        for sender in std::iter::repeat_n(sender, lanes) {
+            let lane = std::thread::Builder::new().name("replay".into());
+            lane.spawn_scoped(scope, move || go_in_lane(tour, &sender))?;
+        }
+        let written = batches.into_iter().flatten().try_for_each(|output| order.add(output));
+        written.inspect_err(|_| tour.abandon()).map_err(ReplayError::Output)
+    });
+    written.and(tour.result())
+}
+
+fn go_in_lane(tour: &Tour<'_>, sender: &SyncSender<Vec<Output>>) {
+    tour.take_turns(&mut |worker, image, limit| {
+        let (mut batch, mut bytes) = (Vec::<Output>::new(), 0);
+        let mut add = |output: Output| {
+            if bytes >= BATCH_BYTES && batch.last().is_some_and(|last| last.order != output.order) {
+                bytes = 0;
+                sender.send(std::mem::take(&mut batch)).map_err(io::Error::other)?;
+            }
+            bytes += output.bytes.len() + size_of::<Output>();
+            batch.push(output);
+            Ok(())
+        };
+        let result = worker.run(limit, tour.wants(image).then_some(&mut add));
+        if !batch.is_empty() {
+            let _ = sender.send(batch);
+        }
+        result.map(drop)
+    });
+}
+
+/// Replays a run whose inputs were changed on purpose, and finds what else in its record must change
+/// with them, in order of time. It is still a divergence if the path is not the recorded one.
+pub fn amendments(recording: &Recording) -> Result<BTreeMap<ImageId, Vec<Amendment>>, ReplayError> {
+    let (images, workshop) = (&recording.run().images, Workshop::new(recording.clone()));
+    with_retries(|| {
+        let mut all: BTreeMap<ImageId, Vec<Amendment>> = BTreeMap::new();
+        Tour::new(&workshop, &images.keys().copied().collect())?.go(
+            &mut |worker, image, limit| {
+                loop {
+                    let Reply::Amendments { found, has_arrived } =
+                        worker.ask(&Request::Amend(limit))?
+                    else {
+                        return Err(out_of_turn());
+                    };
+                    let so_far = all.entry(image).or_default();
+                    let reached = |list: &[Amendment]| list.last().map(|last| last.tick());
+                    let is_onward = reached(&found) > reached(so_far)
+                        && reached(&found) <= Some(images[&image].end_tick());
+                    so_far.extend(found);
+                    if has_arrived {
+                        return Ok(());
+                    } else if !is_onward {
+                        return Err(out_of_turn());
+                    }
+                }
+            },
+        )?;
+        Ok(all)
+    })
+}

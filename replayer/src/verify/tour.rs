@@ -1,0 +1,141 @@
+//! Takes workers through the images of a run. Each image that began with `execve` is a *root*, which
+//! needs no other, so several threads can share the work.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ttd_trace_format::{ImageId, Origin, Run, Tick};
+
+use crate::ReplayError;
+use crate::worker::{Request, Worker, Workshop};
+
+/// How many workers a thread keeps for the sake of their translations.
+const MOST_VETERANS: usize = 6;
+
+/// Runs a worker, which is in that image, until its clock would pass the tick.
+type Advance<'a> = &'a mut dyn FnMut(&mut Worker, ImageId, Tick) -> Result<(), ReplayError>;
+
+pub struct Tour<'a> {
+    run: &'a Run,
+    wanted: &'a BTreeSet<ImageId>,
+    forks: BTreeMap<ImageId, Vec<(Tick, ImageId)>>,
+    /// The last root of each program.
+    last_roots: BTreeMap<&'a [u8], ImageId>,
+    /// It begins no image, and the others are its forks.
+    blank: Mutex<Worker>,
+    roots_left: Mutex<VecDeque<ImageId>>,
+    /// By root.
+    failures: Mutex<BTreeMap<ImageId, ReplayError>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a> Tour<'a> {
+    /// Of the `wanted` images to their ends, and those that they were forked from as far as needed.
+    pub fn new(
+        workshop: &'a Arc<Workshop>,
+        wanted: &'a BTreeSet<ImageId>,
+    ) -> Result<Self, ReplayError> {
+        let run = workshop.recording.run();
+        let needed: BTreeSet<ImageId> =
+            wanted.iter().flat_map(|&image| run.lineage(image)).map(|image| image.id()).collect();
+        let (mut forks, mut roots) = (BTreeMap::<_, Vec<_>>::new(), VecDeque::new());
+        for id in needed {
+            match run.images[&id].start.origin {
+                // A trace that was cut may have a child and lack the moment of its making.
+                Origin::Fork(creator) => {
+                    if run
+                        .images
+                        .get(&creator.image)
+                        .is_some_and(|it| it.end_tick() >= creator.tick)
+                    {
+                        forks.entry(creator.image).or_default().push((creator.tick, id));
+                    }
+                }
+                Origin::Root | Origin::Exec(_) => roots.push_back(id),
+            }
+        }
+        Ok(Self {
+            run,
+            wanted,
+            forks,
+            last_roots: roots.iter().map(|id| (&run.images[id].start.program[..], *id)).collect(),
+            blank: Worker::start(workshop)?.into(),
+            roots_left: roots.into(),
+            failures: Mutex::default(),
+        })
+    }
+
+    pub fn wants(&self, image: ImageId) -> bool {
+        self.wanted.contains(&image)
+    }
+
+    /// All of it, on this thread.
+    pub fn go(&self, advance: Advance<'_>) -> Result<(), ReplayError> {
+        self.take_turns(advance);
+        self.result()
+    }
+
+    /// Takes roots until none is left, or one has failed.
+    pub fn take_turns(&self, advance: Advance<'_>) {
+        let mut veterans = VecDeque::new();
+        while let Some(root) = self.next_root() {
+            if let Err(error) = self.visit(root, &mut veterans, advance) {
+                lock(&self.roots_left).clear();
+                lock(&self.failures).insert(root, error);
+            }
+        }
+    }
+
+    fn next_root(&self) -> Option<ImageId> {
+        lock(&self.roots_left).pop_front()
+    }
+
+    /// The earliest root's failure, which is the one that a single thread would have met.
+    pub fn result(&self) -> Result<(), ReplayError> {
+        lock(&self.failures).pop_first().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    pub fn abandon(&self) {
+        lock(&self.blank).end_all();
+    }
+
+    /// `veterans` have each replayed a program, and are ready to replay it again.
+    fn visit(
+        &self,
+        root: ImageId,
+        veterans: &mut VecDeque<(&'a [u8], Worker)>,
+        advance: Advance<'_>,
+    ) -> Result<(), ReplayError> {
+        let program = &self.run.images[&root].start.program[..];
+        let place = veterans.iter().position(|(known, _)| *known == program);
+        let mut worker = match place.and_then(|place| veterans.remove(place)) {
+            Some((_, veteran)) => veteran,
+            None => lock(&self.blank).fork()?,
+        };
+        worker.ask(&Request::Begin(root))?;
+        let forks_of = |image| self.forks.get(&image).into_iter().flatten().copied();
+        // Depth first, so that only the ancestors of one image wait at a time.
+        let mut stack = vec![(root, worker, forks_of(root))];
+        while let Some((image, mut worker, mut children)) = stack.pop() {
+            if let Some((tick, child)) = children.next() {
+                advance(&mut worker, image, tick)?;
+                let mut copy = worker.fork()?;
+                copy.ask(&Request::Follow(child))?;
+                stack.extend([(image, worker, children), (child, copy, forks_of(child))]);
+                continue;
+            }
+            if self.wants(image) {
+                advance(&mut worker, image, Tick(u64::MAX))?;
+            }
+            if image == root && self.last_roots[program] != root {
+                worker.ask(&Request::Renew)?;
+                veterans.push_front((program, worker));
+                veterans.truncate(MOST_VETERANS);
+            }
+        }
+        Ok(())
+    }
+}
