@@ -4,8 +4,10 @@
 //! recorded and replayed runs alternate, so that a noisy machine slows all three alike, and each
 //! figure is the median over the rounds. Only a wrong result fails the benchmark, never a time.
 
+mod baselines;
 mod catalogue;
 mod inputs;
+mod memory;
 
 use std::fs;
 use std::path::Path;
@@ -27,6 +29,11 @@ const REPLAY: &[&str] = &[TTD, "replay", TRACE];
 const PEAK_FILE: &str = "peak";
 const MEASURE_PEAK: &[&str] = &["/usr/bin/time", "-f", "%M", "-o", PEAK_FILE];
 
+const HEADING: &str = "\
+| Workload | Stresses | Native | Record | Limit | Goal | Replay | Valgrind | QEMU | Trace \
+| Peak memory: native, record, replay |
+|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
+
 /// Prints a Markdown table of recording and replay times, as multiples of the native time.
 #[derive(Parser)]
 struct Options {
@@ -36,6 +43,12 @@ struct Options {
     /// How many times to alternate the runs
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Leave out Valgrind and QEMU, which take most of the time
+    #[arg(long)]
+    no_baselines: bool,
+    /// Measure the recorder's own memory instead, at the usual length and ten times that
+    #[arg(long)]
+    memory: bool,
     /// Cargo passes this to every benchmark.
     #[arg(long, hide = true)]
     bench: bool,
@@ -46,17 +59,17 @@ fn main() -> Result<ExitCode> {
     let folder = tempfile::tempdir().context("cannot make a folder for the inputs")?;
     inputs::write_all(folder.path()).context("cannot write the inputs")?;
 
-    println!(
-        "| Workload | Stresses | Native | Record | Limit | Goal | Replay | Trace \
-         | Peak memory: native, record, replay |"
-    );
-    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!("{}", if options.memory { memory::HEADING } else { HEADING });
     let mut status = ExitCode::SUCCESS;
     for workload in WORKLOADS {
         if !options.names.is_empty() && !options.names.iter().any(|name| name == workload.name) {
             continue;
         }
-        match table_row(workload, folder.path(), options.rounds) {
+        let row = match options.memory {
+            true => memory::table_row(workload, folder.path()),
+            false => table_row(workload, folder.path(), &options),
+        };
+        match row {
             Ok(row) => println!("{row}"),
             Err(error) => {
                 eprintln!("{}: {error:#}", workload.name);
@@ -67,8 +80,8 @@ fn main() -> Result<ExitCode> {
     Ok(status)
 }
 
-fn table_row(workload: &Workload, folder: &Path, rounds: u32) -> Result<String> {
-    let Workload { name, stresses, command: native, limit, goal } = *workload;
+fn table_row(workload: &Workload, folder: &Path, options: &Options) -> Result<String> {
+    let Workload { name, stresses, command: native, limit, goal, .. } = *workload;
     let record = &[RECORD, native].concat();
 
     let (expected, native_peak) = observe(native, folder)?;
@@ -82,7 +95,7 @@ fn table_row(workload: &Workload, folder: &Path, rounds: u32) -> Result<String> 
     let trace_size = fs::metadata(folder.join(TRACE))?.len() as f64 / 1e6;
 
     let (mut native_times, mut record_ratios, mut replay_ratios) = (vec![], vec![], vec![]);
-    for _ in 0..rounds {
+    for _ in 0..options.rounds {
         fs::remove_file(folder.join(TRACE))?;
         let native_time = seconds(native, folder)?;
         native_times.push(native_time);
@@ -92,19 +105,27 @@ fn table_row(workload: &Workload, folder: &Path, rounds: u32) -> Result<String> 
     let [native_time, record_ratio, replay_ratio] =
         [native_times, record_ratios, replay_ratios].map(median);
     let over = if record_ratio > limit { " **over**" } else { "" };
+    let [valgrind, qemu] = match options.no_baselines {
+        true => Default::default(),
+        false => baselines::cells(workload, folder, native_time),
+    };
     Ok(format!(
         "| {name} | {stresses} | {native_time:.3} s | {record_ratio:.2}{over} | {limit} | {goal} \
-         | {replay_ratio:.2} | {trace_size:.1} MB \
+         | {replay_ratio:.2} | {valgrind} | {qemu} | {trace_size:.1} MB \
          | {native_peak:.0}, {record_peak:.0}, {replay_peak:.0} MB |"
     ))
 }
 
-fn run(words: &[&str], folder: &Path, output: fn() -> Stdio) -> Result<Output> {
+fn command(words: &[&str], folder: &Path, output: fn() -> Stdio) -> Command {
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).current_dir(folder);
     // Cargo's library path would add failing searches to every native start.
     command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).stdout(output()).stderr(output());
-    let result = command
+    command
+}
+
+fn run(words: &[&str], folder: &Path, output: fn() -> Stdio) -> Result<Output> {
+    let result = command(words, folder, output)
         .output()
         .with_context(|| format!("cannot start {}; tests/run installs missing tools", words[0]))?;
     let stderr = String::from_utf8_lossy(&result.stderr);
@@ -120,8 +141,12 @@ fn run(words: &[&str], folder: &Path, output: fn() -> Stdio) -> Result<Output> {
 /// A command's output, and the peak size of its largest process in MB.
 fn observe(words: &[&str], folder: &Path) -> Result<(Output, f64)> {
     let output = run(&[MEASURE_PEAK, words].concat(), folder, Stdio::piped)?;
+    Ok((output, peak_in_megabytes(folder)?))
+}
+
+fn peak_in_megabytes(folder: &Path) -> Result<f64> {
     let kibibytes: f64 = fs::read_to_string(folder.join(PEAK_FILE))?.trim().parse()?;
-    Ok((output, kibibytes * 1024.0 / 1e6))
+    Ok(kibibytes * 1024.0 / 1e6)
 }
 
 fn seconds(words: &[&str], folder: &Path) -> Result<f64> {
