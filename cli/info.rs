@@ -252,7 +252,5 @@ fn list_processes(
 }
 
 fn count(number: u64, noun: &str, plural: &str) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{} {noun}{}", groups.join(","), if number == 1 { "" } else { plural })
+    format!("{} {noun}{}", ttd_analysis::grouped(number), if number == 1 { "" } else { plural })
 }

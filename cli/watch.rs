@@ -6,10 +6,11 @@ use std::sync::mpsc::{self, Receiver};
 
 use clap::Args;
 use nix::sys::signal::{SigSet, Signal};
+use ttd_analysis::counted;
 use ttd_history::{Judge, Level, Progress, SaveId, Store, Stored, Timeline, Watcher, clock};
 use ttd_replayer::printable;
 
-use crate::history::words::{self, count, level_style};
+use crate::history::words::{self, level_style};
 use crate::terminal::{self, FAINT, paint};
 
 const FORM: &str = "\
@@ -43,7 +44,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     watcher.store().warning().into_iter().for_each(terminal::warn);
     let mut stored = watcher.catch_up()?;
     let mut judge = Judge::new(Store::open(&arguments.project)?)?;
-    let (project, files) = (watcher.store().place().display(), count(watcher.file_count(), "file"));
+    let (project, files) =
+        (watcher.store().place().display(), counted(watcher.file_count(), "file"));
     terminal::note(format_args!("watching {project} ({files}); Ctrl-C stops"));
     if !arguments.no_judge {
         terminal::note(judge.describe()?);

@@ -7,12 +7,13 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, bail};
 use clap::Args;
 use serde_json::{Value, json};
+use ttd_analysis::counted;
 use ttd_history::{Edit, Fault, FaultKind, Judge, Narrowing, Pair, SaveId, Store, Timeline};
 use ttd_replayer::{printable, shell_words};
 
 use super::json;
 use super::source::{Source, Status};
-use super::words::{self, Subject, count};
+use super::words::{self, Subject};
 use crate::terminal::{self, FAINT, HEADING, paint};
 
 const EDIT_LINES: usize = 60;
@@ -158,7 +159,7 @@ impl Inquiry<'_> {
         let hunks = edit.hunks();
         (self.document["good"], self.document["bad"]) = (good.into(), bad.into());
         self.document["hunks"] = json::hunks(&edit, &hunks);
-        let size = count(hunks.len(), "hunk");
+        let size = counted(hunks.len(), "hunk");
         let heading = match good < bad {
             true => format!("The edit from save {good}, the last good one, to save {bad} ({size})"),
             false => {
@@ -179,7 +180,7 @@ impl Inquiry<'_> {
         let Narrowing { hunks, is_minimal, trials } = &narrowing;
         self.document["narrowed"] =
             json!({"hunks": json::hunks(edit, hunks), "minimal": is_minimal, "trials": trials});
-        let (some, all, trials) = (hunks.len(), edit.hunks().len(), count(*trials, "trial"));
+        let (some, all, trials) = (hunks.len(), edit.hunks().len(), counted(*trials, "trial"));
         let (heading, lines) = match (some, is_minimal) {
             _ if all <= 1 => return Ok(Some(narrowing)),
             (_, true) if some == all => {

@@ -3,11 +3,12 @@
 use std::fmt::{self, Display};
 
 use anstyle::Style;
+use ttd_analysis::counted;
 use ttd_history::{Fault, FaultKind, Level, Overview, Score, clock};
 use ttd_replayer::printable;
 
 use super::Summary;
-use super::words::{self, Table, count, level_style};
+use super::words::{self, Table, level_style};
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
 
 const SAVES_SHOWN: usize = 15;
@@ -19,7 +20,7 @@ pub fn history(summary: &Summary, all: bool) -> impl Display {
         let Summary { store, timeline, scores } = summary;
         let overview = timeline.overview();
         let name = store.name();
-        write!(f, "{}: {}", paint(HEADING, printable(&name)), count(overview.snapshots, "save"))?;
+        write!(f, "{}: {}", paint(HEADING, printable(&name)), counted(overview.snapshots, "save"))?;
         if let Some(mean) = overview.mean_interval() {
             let [total, mean] = [overview.total_time, mean].map(clock::length);
             write!(f, " in {total}, one every {mean}")?;
@@ -51,7 +52,7 @@ fn left_out(f: &mut fmt::Formatter<'_>, number: usize, noun: &str) -> fmt::Resul
         _ => writeln!(
             f,
             "{}",
-            paint(FAINT, format!("and {}; --all lists them", count(number, noun)))
+            paint(FAINT, format!("and {}; --all lists them", counted(number, noun)))
         ),
     }
 }
@@ -124,7 +125,7 @@ fn analysers(f: &mut fmt::Formatter<'_>, scores: &[Score], all: bool) -> fmt::Re
     let mut table = Table::new(&["Analyser", "Found", "Missed", "False alarms", "Ran on"]);
     for score in scores {
         let found = listed(score.found.iter().map(|found| found.0).collect());
-        let mut ran = count(score.saves, "save");
+        let mut ran = counted(score.saves, "save");
         if score.failures > 0 {
             ran += &format!(", and failed on {}", score.failures);
         }

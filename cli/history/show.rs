@@ -5,12 +5,13 @@ use std::fmt::Write;
 use anyhow::Context;
 use clap::Args;
 use serde_json::{Value, json};
+use ttd_analysis::counted;
 use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
 use ttd_replayer::printable;
 
 use super::json;
 use super::source::Source;
-use super::words::{self, Subject, count, level_style};
+use super::words::{self, Subject, level_style};
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
 
 const EDIT_LINES: usize = 60;
@@ -53,7 +54,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         None => writeln!(
             page.text,
             "  The first save: {}",
-            count(store.tree(id)?.files().count(), "file")
+            counted(store.tree(id)?.files().count(), "file")
         )?,
     }
     page.results(save)?;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Args;
+use ttd_analysis::counted;
 use ttd_history::{Judge, SaveId, Timeline, clock};
 
 use super::source::{Source, Status};
-use super::words::count;
 use crate::terminal;
 
 const USUAL_AGE: u64 = 30 * clock::DAY;
@@ -31,7 +31,8 @@ pub fn export(arguments: ExportArguments) -> anyhow::Result<()> {
     let save = |word: &PathBuf| word.to_str().and_then(|text| text.parse::<SaveId>().ok());
     match words[..] {
         [id, folder] if let Some(id) = save(id) => {
-            let files = count(ttd_history::unpack(&arguments.source.open()?, id, folder)?, "file");
+            let files =
+                counted(ttd_history::unpack(&arguments.source.open()?, id, folder)?, "file");
             terminal::note(format_args!("wrote save {id} to {} ({files})", folder.display()));
         }
         [file] if save(file).is_none() => {
@@ -39,7 +40,7 @@ pub fn export(arguments: ExportArguments) -> anyhow::Result<()> {
             store.export(file)?;
             terminal::note(format_args!(
                 "wrote {} to {}; it holds every version of every file, so think before you share it",
-                count(store.snapshots().len(), "save"),
+                counted(store.snapshots().len(), "save"),
                 file.display()
             ));
         }
@@ -96,7 +97,7 @@ pub fn prune(arguments: PruneArguments) -> anyhow::Result<()> {
     ];
     let gone = limits.into_iter().flatten().min().unwrap_or(0);
     let first = saves.get(gone).context("there are no saves yet")?.id;
-    let summary = format!("{}, leaving {}", count(gone, "save"), saves.len() - gone);
+    let summary = format!("{}, leaving {}", counted(gone, "save"), saves.len() - gone);
     for fault in Timeline::of(&store).faults.iter().filter(|fault| fault.removed.is_none()) {
         if let Some(good) = fault.last_good.filter(|&good| good < first) {
             let number = fault.number;

@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::str::FromStr;
 
 use anstyle::Style;
+use ttd_analysis::counted;
 use ttd_history::{Edit, Fault, HunkId, Level, Mark, SaveId, Store};
 use ttd_replayer::printable;
 
@@ -32,19 +33,15 @@ pub fn numbered(faults: &[Fault], number: usize) -> anyhow::Result<&Fault> {
     faults.iter().find(|fault| fault.number == number).ok_or_else(|| {
         anyhow::anyhow!(
             "there is no fault F{number}; the history has {}",
-            count(faults.len(), "fault")
+            counted(faults.len(), "fault")
         )
     })
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 pub fn files(paths: impl ExactSizeIterator<Item = impl Display>) -> String {
     match paths.len() {
         1..=2 => paths.map(|path| path.to_string()).collect::<Vec<_>>().join(", "),
-        many => count(many, "file"),
+        many => counted(many, "file"),
     }
 }
 
@@ -133,7 +130,7 @@ pub fn edit(edit: &Edit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> Stri
     }
     let mut text: String = lines.iter().take(most).flat_map(|line| [line, "\n"]).collect();
     if lines.len() > most {
-        let more = format!("{} more; --all shows them", count(lines.len() - most, "line"));
+        let more = format!("{} more; --all shows them", counted(lines.len() - most, "line"));
         let _ = writeln!(text, "  {}", paint(FAINT, more));
     }
     text
