@@ -46,7 +46,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "sqlite",
         stresses: "calls and returns",
         command: &["sqlite3", "-init", "work.sql", ":memory:", ".quit"],
-        tenfold: &["sh", "-c", "yes '.open\n.read work.sql' | head -n 20 | sqlite3"],
+        tenfold: &["sh", "-c", "yes '.open :memory:\n.read work.sql' | head -n 20 | sqlite3"],
         executes_others: false,
         limit: 2.8,
         goal: 2.0,

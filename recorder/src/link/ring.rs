@@ -122,8 +122,9 @@ impl Ring {
         let length: usize = pieces.iter().map(|piece| piece.len()).sum();
         let (end, read) = (position + length as u64, header.read.load(Acquire));
         if read == position {
-            // Each page costs both processes a fault when it is first used.
-            header.origin.store(position, Relaxed);
+            // Each page costs both processes a fault when it is first used. The supervisor copies
+            // to just past a page's start, which AMD's processors do slowly from just before that.
+            header.origin.store(position.wrapping_sub(PAGE_SIZE / 2), Relaxed);
         }
         let (mut to, before_wrap) = self.place(position);
         if length > before_wrap || end - read > self.capacity {
