@@ -111,8 +111,11 @@ pub(crate) fn restore(cpu: &mut Cpu, area: &Area, requested: u64, present: u64) 
         reset_x87(legacy);
         legacy.x87 = Legacy::INITIAL.x87;
         if present & X87 != 0 {
-            (legacy.control, legacy.status, legacy.tags) = (half(0), half(2), area[4]);
-            legacy.x87.as_flattened_mut().copy_from_slice(&area[X87_REGISTERS..XMM]);
+            (legacy.control, legacy.status) = as_loaded(half(0), half(2));
+            legacy.tags = area[4];
+            for (index, register) in legacy.x87.iter_mut().enumerate() {
+                register[..10].copy_from_slice(&area[X87_REGISTERS + 16 * index..][..10]);
+            }
         }
     }
     let load = |bit: u32, offset: usize, bytes: &mut [u8]| match (
@@ -130,6 +133,17 @@ pub(crate) fn restore(cpu: &mut Cpu, area: &Area, requested: u64, present: u64) 
         }
     }
     true
+}
+
+/// The control and status words as the processor keeps them. Whether they pass through it depends on
+/// what has been translated, so that must change nothing.
+fn as_loaded(control: u16, status: u16) -> (u16, u16) {
+    const ERROR_AND_BUSY: u16 = 0x8080;
+    let is_pending = status & !control & 0x3f != 0;
+    (
+        control & 0x1f3f | 0x40,
+        status & !ERROR_AND_BUSY | if is_pending { ERROR_AND_BUSY } else { 0 },
+    )
 }
 
 /// As `fninit` does.

@@ -3,7 +3,18 @@
 
 __attribute__((aligned(16), used)) struct _libc_fpstate area;
 
+// The processor sets the reserved bits of these words, and the summary of errors, itself. That must
+// hold before any x87 instruction has run, too.
+__attribute__((noinline)) static void load_odd_words(void) {
+    asm volatile("fxsave64 %0" : "=m"(area));
+    area.cwd = 0xe33f, area.swd = 0x8080;
+    asm volatile("fxrstor64 %0; fxsave64 %0" : "+m"(area));
+    CHECK_EQ(area.cwd, 0x37f);
+    CHECK_EQ(area.swd, 0);
+}
+
 int main(void) {
+    load_odd_words();
     long xmm3 = 0x1122334455667788;
     int top;
     memset(&area, 0x5a, sizeof area);
