@@ -5,7 +5,9 @@ mod tour;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
 
 use ttd_trace_format::{ImageId, Stream};
 
@@ -65,32 +67,47 @@ pub fn replay(
 
 fn go_abreast(tour: &Tour<'_>, lanes: usize, order: &mut Order<'_>) -> Result<(), ReplayError> {
     let (sender, batches) = sync_channel(2 * lanes);
+    let is_crowded = &AtomicBool::new(false);
     let written = std::thread::scope(|scope| {
         for sender in std::iter::repeat_n(sender, lanes) {
             let lane = std::thread::Builder::new().name("replay".into());
-            lane.spawn_scoped(scope, move || go_in_lane(tour, &sender))?;
+            lane.spawn_scoped(scope, move || go_in_lane(tour, &sender, is_crowded))?;
         }
-        let written = batches.into_iter().flatten().try_for_each(|output| order.add(output));
+        let written = batches.into_iter().flatten().try_for_each(|output| {
+            order.add(output).inspect(|()| is_crowded.store(order.is_crowded(), Relaxed))
+        });
         written.inspect_err(|_| tour.abandon()).map_err(ReplayError::Output)
     });
     written.and(tour.result())
 }
 
-fn go_in_lane(tour: &Tour<'_>, sender: &SyncSender<Vec<Output>>) {
+fn go_in_lane(tour: &Tour<'_>, sender: &SyncSender<Vec<Output>>, is_crowded: &AtomicBool) {
+    let send = |batch| {
+        // So hardly more output waits than if there were one lane.
+        while is_crowded.load(Relaxed) && !tour.is_foremost() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        sender.send(batch).map_err(io::Error::other)
+    };
     tour.take_turns(&mut |worker, image, limit| {
         let (mut batch, mut bytes) = (Vec::<Output>::new(), 0);
         let mut add = |output: Output| {
             if bytes >= BATCH_BYTES && batch.last().is_some_and(|last| last.order != output.order) {
                 bytes = 0;
-                sender.send(std::mem::take(&mut batch)).map_err(io::Error::other)?;
+                send(std::mem::take(&mut batch))?;
             }
             bytes += output.bytes.len() + size_of::<Output>();
             batch.push(output);
             Ok(())
         };
         let result = worker.run(limit, tour.wants(image).then_some(&mut add));
+        if let Err(ReplayError::Worker(_)) = result {
+            // It may have died in the middle of an output, which the next try gives whole.
+            let last = batch.last().map(|last| last.order);
+            batch.retain(|output| Some(output.order) != last);
+        }
         if !batch.is_empty() {
-            let _ = sender.send(batch);
+            let _ = send(batch);
         }
         result.map(drop)
     });

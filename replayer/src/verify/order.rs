@@ -9,6 +9,7 @@ use crate::worker::Output;
 
 /// The most output that may wait for an earlier one of another process.
 const MOST_WAITING: usize = 1 << 30;
+const CROWD: usize = 16 << 20;
 
 pub type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> io::Result<()>;
 
@@ -45,6 +46,11 @@ impl<'a> Order<'a> {
         // A later output waits until the next piece shows that this one is whole.
         let is_in_order = self.is_in_order;
         self.flush_while(|first, next| is_in_order || first <= next && first <= order)
+    }
+
+    /// Whether so much waits that later output had better be held back.
+    pub fn is_crowded(&self) -> bool {
+        self.waiting_bytes > CROWD
     }
 
     fn flush_while(&mut self, is_due: impl Fn(u64, u64) -> bool) -> io::Result<()> {

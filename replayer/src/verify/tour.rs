@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 
 use ttd_trace_format::{ImageId, Origin, Run, Tick};
 
@@ -24,6 +25,8 @@ pub struct Tour<'a> {
     /// It begins no image, and the others are its forks.
     blank: Mutex<Worker>,
     roots_left: Mutex<VecDeque<ImageId>>,
+    /// The threads that have a root, in the order of those.
+    visitors: Mutex<VecDeque<ThreadId>>,
     /// By root.
     failures: Mutex<BTreeMap<ImageId, ReplayError>>,
 }
@@ -64,6 +67,7 @@ impl<'a> Tour<'a> {
             last_roots: roots.iter().map(|id| (&run.images[id].start.program[..], *id)).collect(),
             blank: Worker::start(workshop)?.into(),
             roots_left: roots.into(),
+            visitors: Mutex::default(),
             failures: Mutex::default(),
         })
     }
@@ -90,7 +94,14 @@ impl<'a> Tour<'a> {
     }
 
     fn next_root(&self) -> Option<ImageId> {
-        lock(&self.roots_left).pop_front()
+        let (mut visitors, own) = (lock(&self.visitors), thread::current().id());
+        visitors.retain(|visitor| *visitor != own);
+        lock(&self.roots_left).pop_front().inspect(|_| visitors.push_back(own))
+    }
+
+    /// Whether this thread has the earliest root that is not done.
+    pub fn is_foremost(&self) -> bool {
+        lock(&self.visitors).front() == Some(&thread::current().id())
     }
 
     /// The earliest root's failure, which is the one that a single thread would have met.
