@@ -5,12 +5,13 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ReadCache};
+use object::{LittleEndian, Object, ReadCache, ReadCacheOps};
 
-use crate::{BuildId, elf};
+use crate::BuildId;
 
 pub const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -18,12 +19,13 @@ const DEEPEST_FOLDER: usize = 8;
 
 /// The debug file that a binary's `.gnu_debuglink` names, beside it or in `.debug/` there.
 /// The system's debug files are not looked for: a trace does not store them.
-pub fn own_debug_file(binary_path: &Path, binary: &[u8]) -> Option<PathBuf> {
-    let file = elf::parse(binary).ok()?;
+pub fn own_debug_file(binary_path: &Path, binary: &File) -> Option<PathBuf> {
+    let cache = ReadCache::new(Reader { file: binary, offset: 0 });
+    let file = Headers::parse(&cache).ok()?;
     let (name, checksum) = file.gnu_debuglink().ok()??;
     let name = Path::new(OsStr::from_bytes(name)).file_name()?;
     let folder = binary_path.parent()?;
-    let build_id = elf::build_id(&file);
+    let build_id = file.build_id().ok().flatten().map(|id| BuildId(id.to_vec()));
     [folder.join(name), folder.join(".debug").join(name)].into_iter().find(|candidate| {
         candidate != binary_path
             && candidate.is_file()
@@ -61,14 +63,51 @@ fn search(path: &Path, build_id: &BuildId, depth: usize) -> Option<PathBuf> {
     paths.iter().find_map(|path| search(path, build_id, deeper))
 }
 
-/// Reads only the headers, since debug files are large.
 fn is_debug_file_for(path: &Path, build_id: &BuildId) -> bool {
     let Some(file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return false };
-    let cache = ReadCache::new(file);
-    ElfFile64::<LittleEndian, _>::parse(&cache).is_ok_and(|elf| {
-        elf.build_id().ok().flatten() == Some(&build_id.0)
-            && [".debug_info", ".zdebug_info"]
-                .iter()
-                .any(|name| elf.section_by_name(name).is_some())
-    })
+    let cache = ReadCache::new(Reader { file: &file, offset: 0 });
+    Headers::parse(&cache)
+        .is_ok_and(|elf| elf.build_id().ok().flatten() == Some(&build_id.0) && holds_dwarf(&elf))
+}
+
+/// Whether an ELF file has DWARF of its own.
+pub fn has_debug_info(file: &File) -> bool {
+    let cache = ReadCache::new(Reader { file, offset: 0 });
+    Headers::parse(&cache).is_ok_and(|elf| holds_dwarf(&elf))
+}
+
+fn holds_dwarf(elf: &Headers<'_, '_>) -> bool {
+    [".debug_info", ".zdebug_info"].iter().any(|name| elf.section_by_name(name).is_some())
+}
+
+/// Reads only what is asked for, since these files are large.
+type Headers<'cache, 'file> = ElfFile64<'cache, LittleEndian, &'cache ReadCache<Reader<'file>>>;
+
+/// Leaves the file's own offset alone, which a recorded program may share.
+struct Reader<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl ReadCacheOps for Reader<'_> {
+    fn len(&mut self) -> Result<u64, ()> {
+        self.file.metadata().map(|metadata| metadata.len()).map_err(drop)
+    }
+
+    fn seek(&mut self, offset: u64) -> Result<u64, ()> {
+        self.offset = offset;
+        Ok(offset)
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ()> {
+        let length = self.file.read_at(buffer, self.offset).map_err(drop)?;
+        self.offset += length as u64;
+        Ok(length)
+    }
+
+    fn read_exact(&mut self, buffer: &mut [u8]) -> Result<(), ()> {
+        self.file.read_exact_at(buffer, self.offset).map_err(drop)?;
+        self.offset += buffer.len() as u64;
+        Ok(())
+    }
 }

@@ -32,7 +32,7 @@ mod value;
 mod variables;
 
 pub use address::{FileAddress, LoadBias, RuntimeAddress};
-pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, own_debug_file};
+pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, own_debug_file};
 pub use demangle::demangle;
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
 pub use elf::symbols::Symbol;

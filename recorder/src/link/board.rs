@@ -30,6 +30,8 @@ pub struct Counters {
     pub halt: AtomicBool,
     /// The device and inode of each of the [`STREAMS`], or zeros.
     streams: [[AtomicU64; 2]; 3],
+    /// A bit for each inode number, modulo their count.
+    mapped_for_writing: [AtomicU64; 256],
 }
 
 impl Board {
@@ -88,6 +90,22 @@ impl Counters {
             noted.each_ref().map(|word| word.load(Ordering::Relaxed)) == file
         };
         self.streams.iter().position(is_same).map(|index| STREAMS[index].1)
+    }
+
+    fn bit_of(&self, inode: u64) -> (&AtomicU64, u64) {
+        let words = &self.mapped_for_writing;
+        (&words[(inode / 64) as usize % words.len()], 1 << (inode % 64))
+    }
+
+    pub fn note_mapped_for_writing(&self, inode: u64) {
+        let (word, bit) = self.bit_of(inode);
+        word.fetch_or(bit, Ordering::SeqCst);
+    }
+
+    /// Whether the file may have changed with no new time stamp, as it does through a mapping.
+    pub fn may_be_mapped_for_writing(&self, inode: u64) -> bool {
+        let (word, bit) = self.bit_of(inode);
+        word.load(Ordering::SeqCst) & bit != 0
     }
 
     /// Keeps writes to the standard streams in the order in which they are numbered. The holder

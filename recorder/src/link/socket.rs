@@ -32,8 +32,9 @@ pub enum Message {
     /// With a sealed file of translations, for later images of the same program.
     Bequest,
     /// With the file. `part` is an offset and a length; without it the whole file is stored.
-    /// If `awaited`, the program is held up until the file has been read, in case it changes.
-    Mapped { id: FileId, path: Vec<u8>, part: Option<(u64, u64)>, awaited: bool },
+    /// If `awaited`, the program is held up until the file has been read, in case it changes. If
+    /// `is_stamped`, any change would show in its time stamp.
+    Mapped { id: FileId, path: Vec<u8>, part: Option<(u64, u64)>, awaited: bool, is_stamped: bool },
 }
 
 /// Tells one version of a file from every other.

@@ -156,12 +156,13 @@ impl Collector {
                     lock(&self.run.bequests).keep(program, file.into());
                 }
             }
-            Message::Mapped { id, path, part, awaited } => {
+            Message::Mapped { id, path, part, awaited, is_stamped } => {
                 let key = self.image.as_ref().ok_or_else(overwritten)?.summary.key;
                 let file = descriptor()?.into();
-                self.run
-                    .store
-                    .add(Mapped { run: self.run.clone(), key, id, path, file, part }, awaited);
+                self.run.store.add(
+                    Mapped { run: self.run.clone(), key, id, path, file, part, is_stamped },
+                    awaited,
+                );
             }
         }
         Ok(())

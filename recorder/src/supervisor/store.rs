@@ -12,7 +12,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use ttd_symbols::{ElfBytes, Module, is_toolchain_source, own_debug_file};
+use ttd_symbols::{ElfBytes, Module, has_debug_info, is_toolchain_source, own_debug_file};
 use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
 
 use super::run::Run;
@@ -34,6 +34,8 @@ pub struct Mapped {
     pub path: Vec<u8>,
     pub file: File,
     pub part: Part,
+    /// Any change to it would show in its time stamp.
+    pub is_stamped: bool,
 }
 
 enum Job {
@@ -71,10 +73,8 @@ impl Store {
     /// With `at_once`, the file has been read by the time this returns.
     pub fn add(&self, mapped: Mapped, at_once: bool) {
         let identity = mapped.file.metadata().ok().and_then(|metadata| FileIdentity::of(&metadata));
-        // A write through a mapping leaves no time stamp, and data files do get those.
-        let version = identity
-            .filter(|_| !at_once || mapped.part.is_none())
-            .map(|identity| (identity, mapped.part));
+        let version =
+            identity.filter(|_| mapped.is_stamped).map(|identity| (identity, mapped.part));
         let is_known = version.is_some_and(|version| lock(&self.queued).contains(&version));
         let contents = (at_once && !is_known).then(|| read(&mapped.file, mapped.part));
         let _ = self.jobs.send(Job::Store(mapped, version, contents));
@@ -101,12 +101,6 @@ fn read(file: &File, part: Part) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-#[allow(unsafe_code)]
-fn view(installed: &File) -> io::Result<memmap2::Mmap> {
-    // SAFETY: only an upgrade changes an installed file, and that replaces it by another.
-    unsafe { memmap2::Mmap::map(installed) }
-}
-
 struct Worker {
     sink: Arc<Sink>,
     blobs: Arc<Mutex<HashSet<BlobHash>>>,
@@ -122,19 +116,16 @@ impl Worker {
     ) {
         let known = version.and_then(|version| self.versions.get(&version).copied());
         let stored = known.map(Ok).unwrap_or_else(|| {
-            let ((hash, is_new), bytes): (_, ElfBytes) = match contents {
-                None if mapped.part.is_none() => {
-                    (self.installed_blob(&mapped.file)?, Arc::new(view(&mapped.file)?))
-                }
-                _ => {
-                    let bytes = contents.unwrap_or_else(|| read(&mapped.file, mapped.part))?;
-                    (self.blob(&bytes), Arc::new(bytes))
-                }
+            let bytes = contents.or_else(|| mapped.part.map(|_| read(&mapped.file, mapped.part)));
+            let bytes = bytes.transpose()?;
+            let (hash, is_new) = match &bytes {
+                Some(bytes) => self.blob(bytes),
+                None => self.installed_blob(&mapped.file)?,
             };
             self.versions.extend(version.map(|version| (version, hash)));
             if is_new && mapped.part.is_none() {
-                let built = mapped.file.metadata()?.modified()?;
-                self.debug_info(Path::new(OsStr::from_bytes(&mapped.path)), hash, bytes, built);
+                // The run replays without them.
+                let _ = self.companions(mapped, hash, bytes);
             }
             io::Result::Ok(hash)
         });
@@ -174,14 +165,35 @@ impl Worker {
         Ok((hash, is_new))
     }
 
-    fn debug_info(&mut self, path: &Path, binary: BlobHash, bytes: ElfBytes, built: SystemTime) {
-        let separate = own_debug_file(path, (*bytes).as_ref())
-            .and_then(|path| std::fs::read(path).ok())
-            .map(Arc::new);
-        let Ok(mut module) = Module::new(bytes) else { return };
+    /// Stores a binary's monitors, debug file and sources. `bytes` are its own, if they were read.
+    fn companions(
+        &mut self,
+        mapped: &Mapped,
+        binary: BlobHash,
+        bytes: Option<Vec<u8>>,
+    ) -> io::Result<()> {
+        let path = Path::new(OsStr::from_bytes(&mapped.path));
         for monitor in shipped_monitors::beside(path, binary) {
             self.sink.append(Frame::monitor(&monitor));
         }
+        let separate = own_debug_file(path, &mapped.file).and_then(|path| std::fs::read(path).ok());
+        if separate.is_some() || has_debug_info(&mapped.file) {
+            // Not mapped, for that would end the supervisor if the file were truncated.
+            let bytes = bytes.map_or_else(|| read(&mapped.file, None), Ok)?;
+            let built = mapped.file.metadata()?.modified()?;
+            self.debug_info(binary, Arc::new(bytes), separate.map(Arc::new), built);
+        }
+        Ok(())
+    }
+
+    fn debug_info(
+        &mut self,
+        binary: BlobHash,
+        bytes: ElfBytes,
+        separate: Option<Arc<Vec<u8>>>,
+        built: SystemTime,
+    ) {
+        let Ok(mut module) = Module::new(bytes) else { return };
         let mut debug_file = None;
         if let Some(bytes) = separate
             && let Ok(with_debug_info) = module.with_debug_file(bytes.clone())

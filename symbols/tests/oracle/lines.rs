@@ -95,8 +95,8 @@ fn separate_debug_files_are_found_and_checked() {
             .args(["-S", "--add-gnu-debuglink"])
             .arg(&debug)
             .arg(&built.binary));
-        let bytes = fs::read(&built.binary).unwrap();
-        assert_eq!(own_debug_file(&built.binary, &bytes), Some(debug.clone()));
+        let file = fs::File::open(&built.binary).unwrap();
+        assert_eq!(own_debug_file(&built.binary, &file), Some(debug.clone()));
 
         let stripped = open(&built.binary);
         assert!(!stripped.has_line_info());
@@ -112,7 +112,7 @@ fn separate_debug_files_are_found_and_checked() {
             assert!(matches!(wrong, Err(ElfError::WrongDebugFile { .. })));
         }
         fs::copy(&other.binary, &debug).unwrap();
-        assert_eq!(own_debug_file(&built.binary, &bytes), None);
+        assert_eq!(own_debug_file(&built.binary, &file), None);
     }
 }
 

@@ -82,6 +82,14 @@ int main(int argc, char **argv) {
     CHECK_EQ(pwrite(OK(open("one.so", O_WRONLY)), "\4", 1, offset + 1), 1);
     usleep(50000);
     expect(argv[0], "one", answer, 4);
+
+    // The same time stamp too, since only the first write through a mapping sets that.
+    char *bytes = map_file(OK(open("one.so", O_RDWR)), 2, RW, MAP_SHARED);
+    for (int value = 5; value < 7; value++) {
+        bytes[offset + 1] = value;
+        usleep(50000);
+        for (int again = 0; again < 3; again++) expect(argv[0], "one", answer, value);
+    }
     return passed();
 }
 #endif

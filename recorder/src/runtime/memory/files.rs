@@ -59,6 +59,11 @@ impl Task {
             .map_or_else(|| procfs::path_of(request.descriptor).into(), |known| known.1.clone());
         let installed = read_only && is_installed(&path, &metadata);
         let base = span.start - request.offset;
+        let board = &self.rt.journal.board;
+        if request.role == Role::Shared && !read_only {
+            board.note_mapped_for_writing(metadata.ino());
+        }
+        let is_stamped = installed || !board.may_be_mapped_for_writing(metadata.ino());
 
         let is_elf = || {
             let mut magic = [0; 4];
@@ -97,7 +102,7 @@ impl Task {
                 Some((id, _)) => *id,
                 None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
             };
-            if let Some(identity) = identity.filter(|_| whole) {
+            if let Some(identity) = identity.filter(|_| whole && is_stamped) {
                 self.rt.engine.contents.insert(id, identity.contents());
             }
             self.map_private(
@@ -110,8 +115,15 @@ impl Task {
             }
             if known.is_none() {
                 let part = (!whole).then_some((request.offset, span.length));
-                let message =
-                    Message::Mapped { id, path: path.to_vec(), part, awaited: !installed };
+                // Data files are written through the mappings of other programs too.
+                let is_stamped = installed || whole && is_stamped;
+                let message = Message::Mapped {
+                    id,
+                    path: path.to_vec(),
+                    part,
+                    awaited: !installed,
+                    is_stamped,
+                };
                 self.send(&message, &[request.descriptor]);
                 if !installed {
                     self.rt.journal.await_answers();
