@@ -21,6 +21,7 @@ mod real_programs;
 mod record_command;
 mod regress;
 mod replay_isolation;
+mod replayed_output;
 mod search;
 mod sharing;
 mod show;

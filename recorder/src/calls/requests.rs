@@ -29,7 +29,11 @@ pub(super) fn signature(call: Sysno, arguments: &[u64; 6]) -> Option<Signature> 
         },
         Sysno::get_mempolicy => {
             let mask = out((arguments[2].min(1 << 15) as u32).saturating_sub(1).div_ceil(64) * 8);
-            Signature::new([out(4), mask, Long, In, Hex])
+            Signature::new([in_out(4), mask, Long, In, Hex])
+        }
+        // -1 only asks.
+        Sysno::personality if request(0) == -1 || request(0) & libc::READ_IMPLIES_EXEC == 0 => {
+            Signature::new([Hex])
         }
         _ => return None,
     })
@@ -38,17 +42,25 @@ pub(super) fn signature(call: Sysno, arguments: &[u64; 6]) -> Option<Signature> 
 const SOL_RDS: i32 = 276;
 const SOL_MPTCP: i32 = 284;
 
-/// Left out are the options that write through a pointer within their value.
+/// Left out are the options that write beyond their value, as through a pointer within it.
 fn option_to_get(level: i32, option: i32) -> Option<Argument> {
     const EBT_SO_GET_ENTRIES: i32 = 129;
     const EBT_SO_GET_INIT_ENTRIES: i32 = 131;
     const MPTCP_FULL_INFO: i32 = 4;
+    const TCP_AO_GET_KEYS: i32 = 41;
     match (level, option) {
         // Its length counts instructions.
         (libc::SOL_SOCKET, libc::SO_GET_FILTER) => {
             Some(InOut(Listed { within: 4, at: 0, header: 0, unit: 8 }))
         }
-        (libc::SOL_TCP, libc::TCP_ZEROCOPY_RECEIVE)
+        // The kernel goes by the number of sources in these, whatever the length.
+        (libc::SOL_IP, libc::IP_MSFILTER) => {
+            Some(InOut(Listed { within: 3, at: 12, header: 16, unit: 4 }))
+        }
+        (libc::SOL_IP | libc::SOL_IPV6, libc::MCAST_MSFILTER) => {
+            Some(InOut(Listed { within: 3, at: 140, header: 144, unit: 128 }))
+        }
+        (libc::SOL_TCP, libc::TCP_ZEROCOPY_RECEIVE | TCP_AO_GET_KEYS)
         | (libc::SOL_IP, EBT_SO_GET_ENTRIES | EBT_SO_GET_INIT_ENTRIES)
         | (SOL_MPTCP, MPTCP_FULL_INFO) => None,
         _ => Some(InOut(Stored(4))),
@@ -68,6 +80,8 @@ fn option_to_set(level: i32, option: i32) -> Option<Argument> {
         | (libc::SOL_IP, ARPT_SO_SET_REPLACE | EBT_SO_SET_ENTRIES)
         | (libc::SOL_XDP, libc::XDP_UMEM_REG)
         | (SOL_RDS, RDS_GET_MR | RDS_GET_MR_FOR_DEST) => None,
+        // It gives back the label that it chose.
+        (libc::SOL_IPV6, libc::IPV6_FLOWLABEL_MGR) => Some(in_out(32)),
         _ => Some(In),
     }
 }

@@ -251,7 +251,7 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         pidfd_open => takes!(Int, Hex).opens(),
         pidfd_getfd => takes!(Fd, Int, Hex).opens(),
         kcmp => takes!(Int, Int, Int, Long, Long),
-        unshare | personality => takes!(Hex),
+        unshare => takes!(Hex),
         setns => takes!(Fd, Hex),
         getpid | getppid | gettid | getpgrp | setsid | sched_yield => takes!(),
         getpgid | getsid => takes!(Int),

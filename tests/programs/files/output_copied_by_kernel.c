@@ -15,6 +15,8 @@ int main(void) {
     write_text(ends[1], "twice\n");
     CHECK_EQ(tee(ends[0], STDOUT_FILENO, 6, 0), 6);
     CHECK_EQ(splice(ends[0], NULL, STDOUT_FILENO, NULL, 6, 0), 6);
+    FAILS(splice(ends[0], NULL, STDOUT_FILENO, NULL, 6, SPLICE_F_NONBLOCK), EAGAIN);
+    FAILS(splice(ends[0], NULL, STDOUT_FILENO, &offset, 6, 0), ESPIPE);
     CHECK_EQ(vmsplice(STDOUT_FILENO, &(struct iovec){"vmsplice\n", 9}, 1, 0), 9);
 
     off_t from = 5, to = 100;

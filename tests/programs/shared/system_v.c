@@ -1,4 +1,5 @@
-// A System V segment carries a child's store, and a semaphore says when.
+// A System V segment carries a child's store, and a semaphore says when. Detaching goes by where
+// its pages are now.
 #include "check.h"
 #include <sys/sem.h>
 #include <sys/shm.h>
@@ -24,7 +25,18 @@ int main(void) {
     OK(semctl(semaphore, 0, IPC_RMID));
     CHECK_EQ(value, 2);
     CHECK_STR(memory + PAGE, "hello");
-    OK(shmdt(memory));
     CHECK_EXITS(child, 7);
+
+    char *moved = map_pages(2, RW);
+    OK(mremap(OK(shmat(segment, NULL, 0)), 2 * PAGE, 2 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, moved));
+    OK(shmdt(moved));
+    FAILS(shmdt(moved), EINVAL);
+
+    // What has replaced a part of the segment stays.
+    OK(mmap(memory + PAGE, PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+    memory[PAGE] = 7;
+    OK(shmdt(memory));
+    FAILS(mprotect(memory, PAGE, RW), ENOMEM);
+    CHECK_EQ(((volatile char *)memory)[PAGE], 7);
     return passed();
 }

@@ -27,6 +27,11 @@ static void fail_late(void) {
     FAILS(mincore(pages, 2 * PAGE, resident), ENOMEM);
     say("mincore: %d", resident[0] != 0x5a);
 
+    int mode = -1;
+    static long nodes[1024];
+    CHECK_EQ(syscall(SYS_get_mempolicy, &mode, nodes, 64L * COUNT(nodes), 0L, 0L), -1);
+    say("get_mempolicy: %d", mode);
+
     OK(symlink("a long target", "link"));
     FAILS(syscall(SYS_readlink, "link", last, 100), EFAULT);
     OK(unlink("link"));
@@ -50,6 +55,11 @@ static void fail_late(void) {
     messages[0].msg_hdr.msg_iov = &(struct iovec){pages, 4};
     CHECK_EQ(recvmmsg(ends[1], messages, 2, 0, NULL), 1);
     say("recvmmsg: %s", data);
+
+    struct mmsghdr *before_hole = (struct mmsghdr *)(pages + PAGE) - 1;
+    *before_hole = messages[0];
+    CHECK_EQ(recvmmsg(socket_holding("last"), before_hole, 2, MSG_DONTWAIT, NULL), 1);
+    CHECK(!memcmp(pages, "last", 4));
 }
 
 static THREAD(wait_for_token) {

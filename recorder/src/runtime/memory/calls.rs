@@ -331,14 +331,17 @@ impl Task {
             1 | u8::from(!has(libc::SHM_RDONLY)) << 1 | u8::from(has(libc::SHM_EXEC)) << 2,
         );
         self.watch(span, attached, protection)?;
-        self.rt.layout.segments.push(span);
+        self.rt.layout.segments.insert(span.range(), span.start);
         Ok(span.start.0)
     }
 
     pub(in crate::runtime) fn shmdt(&mut self, address: Address) -> Result<u64, Errno> {
-        let segments = &mut self.rt.layout.segments;
-        let index = segments.iter().position(|span| span.start == address).ok_or(INVALID)?;
-        let span = segments.swap_remove(index);
-        self.unmap(span).map(|()| 0)
+        let attached = self.rt.layout.segments.iter().filter(|(_, base)| **base == address);
+        let parts: Vec<_> =
+            attached.map(|(pages, _)| Span::between(pages.start, pages.end)).collect();
+        if parts.is_empty() {
+            return Err(INVALID);
+        }
+        parts.into_iter().try_for_each(|part| self.unmap(part)).map(|()| 0)
     }
 }

@@ -52,8 +52,8 @@ pub struct Layout {
     pub(super) heap_end: Address,
     pub(super) files: Files,
     pub(super) shared_accesses: u64,
-    /// System V segments, by where they are attached.
-    pub(super) segments: Vec<Span>,
+    /// The pages of System V segments, with the address that detaches them.
+    pub(super) segments: RangeMap<Address, Address>,
 }
 
 impl Layout {
@@ -70,6 +70,7 @@ impl Layout {
         Traits {
             start,
             label: self.labels.get(&start).cloned(),
+            segment: self.segments.get(&start).copied(),
             not_forked: self.not_forked.contains(&start),
             wiped_on_fork: self.wiped_on_fork.contains(&start),
         }
@@ -80,6 +81,9 @@ impl Layout {
             let base = label.base + (to.start - traits.start);
             self.labels.insert(to.range(), Label { base, ..label });
         }
+        if let Some(base) = traits.segment {
+            self.segments.insert(to.range(), base + (to.start - traits.start));
+        }
         self.not_forked.extend(traits.not_forked.then(|| to.range()));
         self.wiped_on_fork.extend(traits.wiped_on_fork.then(|| to.range()));
     }
@@ -89,6 +93,7 @@ impl Layout {
 pub(super) struct Traits {
     start: Address,
     pub label: Option<Label>,
+    segment: Option<Address>,
     not_forked: bool,
     wiped_on_fork: bool,
 }
@@ -137,6 +142,7 @@ impl Task {
             self.forget_shared(span);
             let layout = &mut self.rt.layout;
             layout.labels.remove(span.range());
+            layout.segments.remove(span.range());
             layout.not_forked.remove(span.range());
             layout.wiped_on_fork.remove(span.range());
             layout.remapped_files.remove(span.range());

@@ -31,6 +31,21 @@ impl Task {
         shared.get(&address).map_or(address, |view| address + view.live)
     }
 
+    /// Cuts `span` wherever its [view](Self::view) jumps.
+    pub(super) fn pieces(&self, span: Span) -> Vec<Span> {
+        let shared = &self.rt.engine.space.shared;
+        if span.is_empty() || span.start.0.checked_add(span.length).is_none() {
+            return vec![span];
+        }
+        let edges =
+            shared.overlapping(span.range()).flat_map(|(range, _)| [range.start, range.end]);
+        let inner = edges.filter(|edge| span.start < *edge && *edge < span.end());
+        let mut cuts: Vec<Address> =
+            [span.start].into_iter().chain(inner).chain([span.end()]).collect();
+        cuts.dedup();
+        cuts.windows(2).map(|pair| Span::between(pair[0], pair[1])).collect()
+    }
+
     pub(super) fn read_guest<const N: usize>(&self, address: Address) -> Result<[u8; N], Errno> {
         memory::read_array(self.view(address)).map_err(|_| BAD_ADDRESS)
     }
@@ -106,6 +121,15 @@ impl Task {
                 return self.log_readable_part(piece);
             }
             span = Span::between(piece.end(), span.end());
+        }
+    }
+
+    /// As [`Self::log_memory`], for a span of which some may be shared.
+    pub(super) fn log_private_memory(&mut self, span: Span) {
+        for piece in self.pieces(span) {
+            if self.view(piece.start) == piece.start {
+                self.log_memory(piece);
+            }
         }
     }
 

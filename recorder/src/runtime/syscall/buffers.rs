@@ -16,7 +16,7 @@ use crate::runtime::Task;
 use crate::runtime::descriptors::Kind;
 
 /// The kernel's limits on the parts of one call, and on the bytes that it moves.
-const MOST_VECTORS: u64 = 1024;
+pub const MOST_VECTORS: u64 = 1024;
 const LONGEST_TRANSFER: u64 = 0x7fff_f000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +78,11 @@ impl Task {
         staging: Staging,
     ) -> Result<Buffer, Errno> {
         let guest = Span::new(start, length.min(LONGEST_TRANSFER));
+        if !self.rt.engine.space.shared.is_empty()
+            && let Some(joined) = self.join_pieces(guest)
+        {
+            return Ok(joined);
+        }
         let kernel = self.view(start);
         if kernel != start {
             return Ok(Buffer { guest, kernel, place: Place::Shared });
@@ -108,6 +113,23 @@ impl Task {
         Ok(Buffer { guest, kernel, place: Place::Staged(original) })
     }
 
+    /// Stages a buffer that is partly in shared memory, since no one view holds all of it.
+    #[cold]
+    fn join_pieces(&mut self, guest: Span) -> Option<Buffer> {
+        let pieces = self.pieces(guest);
+        if pieces.len() == 1 || !self.rt.engine.space.mappings.gaps(guest).is_empty() {
+            return None;
+        }
+        let (kernel, original) =
+            (self.scratch.reserve(guest).ok()?, self.scratch.reserve(guest).ok()?);
+        for piece in pieces {
+            let to = kernel + (piece.start - guest.start);
+            memory::copy(to, self.view(piece.start), piece.length as usize).ok()?;
+        }
+        memory::copy(original, kernel, guest.length as usize).ok()?;
+        Some(Buffer { guest, kernel, place: Place::Staged(Some(original)) })
+    }
+
     /// Gives the guest the first `length` bytes of a buffer, and logs them.
     #[inline]
     pub(super) fn collect(&mut self, buffer: Buffer, length: u64) -> Result<(), Errno> {
@@ -128,8 +150,10 @@ impl Task {
                 for (offset, (new, _)) in
                     (0..).zip(now.into_iter().zip(before)).filter(|(_, (new, old))| new != old)
                 {
-                    let _ = memory::write(span.start + offset, &[new]);
+                    let _ = memory::write(self.view(span.start + offset), &[new]);
                 }
+                self.log_private_memory(span);
+                return Ok(());
             }
         }
         self.log_memory(span);
@@ -138,6 +162,7 @@ impl Task {
 
     /// `None` if the kernel would refuse the array.
     pub(super) fn read_vectors(&self, array: Address, count: u64) -> Option<Vec<Span>> {
+        let count = u64::from(count as u32);
         let vector = |index| {
             self.read_words(array + 16 * index)
                 .ok()
@@ -242,7 +267,11 @@ impl Task {
         let mut words = Vec::new();
         for index in 0..count.map_or(1, |count| u64::from(count as u32).min(MOST_VECTORS)) {
             let [name, name_room, vectors, vector_count, control, control_room, flags] =
-                self.read_words(array + MESSAGE_STRIDE * index)?;
+                match self.read_words(array + MESSAGE_STRIDE * index) {
+                    // The messages before a bad header are still moved.
+                    Err(_) if index > 0 => break,
+                    header => header?,
+                };
             let mut place = |start: u64, room: u64| match staging.filter(|_| start != 0) {
                 Some(Staging::Unneeded) | None => {
                     self.place(Address(start), room, Staging::Unneeded)
@@ -315,7 +344,7 @@ impl Task {
 }
 
 /// The size of a `struct mmsghdr`.
-const MESSAGE_STRIDE: u64 = 64;
+pub const MESSAGE_STRIDE: u64 = 64;
 
 pub struct Messages {
     guest: Address,
@@ -323,4 +352,10 @@ pub struct Messages {
     many: bool,
     /// For each message that is received: its name, its control data and its data.
     parts: Vec<Option<(Buffer, Buffer, Vec<Buffer>)>>,
+}
+
+impl Messages {
+    pub fn count(&self) -> u64 {
+        self.parts.len() as u64
+    }
 }

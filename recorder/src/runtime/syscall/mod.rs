@@ -148,7 +148,7 @@ impl Task {
             }
             Some(Sysno::getsockopt | Sysno::setsockopt) => (request(2), libc::ENOPROTOOPT),
             Some(Sysno::ioctl) => (request(1), libc::ENOTTY),
-            Some(Sysno::prctl) => (request(0), libc::EINVAL),
+            Some(Sysno::prctl | Sysno::personality) => (request(0), libc::EINVAL),
             Some(Sysno::fcntl | Sysno::shmctl | Sysno::msgctl) => (request(1), libc::EINVAL),
             Some(Sysno::semctl) => (request(2), libc::EINVAL),
             Some(Sysno::futex) => (request(1), libc::ENOSYS),
@@ -221,7 +221,9 @@ impl Task {
             Sysno::wait4 => self
                 .wait_for_inspected(first, Address(second))
                 .unwrap_or_else(|| self.perform(call, signature)),
-            Sysno::process_vm_writev => self.write_own_memory(call, signature),
+            Sysno::process_vm_readv | Sysno::process_vm_writev => {
+                self.reach_memory(call, signature)
+            }
 
             Sysno::getrlimit => self.exchange_limit(first, Address(0), Address(second)),
             Sysno::setrlimit => self.exchange_limit(first, Address(second), Address(0)),
@@ -306,6 +308,13 @@ impl Task {
             0x1004 => self.write_guest(Address(value), &self.cpu.gs_base.0.to_le_bytes())?,
             // ARCH_GET_CPUID: the instruction is allowed.
             0x1011 => return Ok(1),
+            0x1012 if value != 0 => {}
+            0x1012 => {
+                self.warn(
+                    "making `cpuid` fault cannot be recorded, and was refused with ENODEV".into(),
+                );
+                return Err(Errno(libc::ENODEV));
+            }
             // The rest are for features that the processor shown does not have.
             _ => return Err(Errno(libc::EINVAL)),
         }
@@ -322,16 +331,28 @@ impl Task {
         self.write_optional(to, [time.tv_sec as u64, time.tv_nsec as u64]).map(|()| 0)
     }
 
-    /// `process_vm_writev`. Another process would not log what was written to it.
-    fn write_own_memory(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
+    /// `process_vm_readv` and `process_vm_writev`. Another process would not log what was written to it.
+    fn reach_memory(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
         let [process, _, _, vectors, count, _] = call.arguments;
-        if !self.rt.roster.has(ThreadId(process as u32)) {
+        let (is_own, writes) =
+            (self.rt.roster.has(ThreadId(process as u32)), call.name == Sysno::process_vm_writev);
+        if writes && !is_own {
             self.warn("process_vm_writev to another process cannot be recorded, and was refused with EPERM".into());
             return Err(Errno(libc::EPERM));
         }
-        let targets = self.read_vectors(Address(vectors), count).unwrap_or_default();
-        let written = self.perform(call, signature)?;
-        buffers::first_bytes(targets, written).for_each(|span: Span| self.log_memory(span));
-        Ok(written)
+        let Some(targets) = self.read_vectors(Address(vectors), count).filter(|_| is_own) else {
+            return self.perform(call, signature);
+        };
+        let targets: Vec<Span> = targets.into_iter().flat_map(|span| self.pieces(span)).collect();
+        let words: Vec<u64> =
+            targets.iter().flat_map(|span| [self.view(span.start).0, span.length]).collect();
+        let mut redirected = *call;
+        redirected.arguments[3] = self.scratch.store_words(&words)?.0;
+        redirected.arguments[4] = targets.len() as u64;
+        let moved = self.perform(&redirected, signature)?;
+        if writes {
+            buffers::first_bytes(targets, moved).for_each(|span| self.log_private_memory(span));
+        }
+        Ok(moved)
     }
 }

@@ -12,7 +12,7 @@ use ttd_engine::memory;
 use ttd_trace_format::{Address, Effect, OutputBytes, Span, Stream, output_digest};
 
 use super::Call;
-use super::buffers::first_bytes;
+use super::buffers::{MESSAGE_STRIDE, MOST_VECTORS, first_bytes};
 use crate::calls::{Signature, Sysno, Waits};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Kind;
@@ -35,8 +35,8 @@ impl Task {
         let [first, second, third, ..] = call.arguments;
         let (writes, descriptor) = match call.name {
             read | pread64 | readv | preadv | preadv2 | recvfrom | recvmsg => (false, first),
-            write | pwrite64 | writev | pwritev | pwritev2 | sendto | sendmsg | vmsplice
-            | sendfile => (true, first),
+            write | pwrite64 | writev | pwritev | pwritev2 | sendto | sendmsg | sendmmsg
+            | vmsplice | sendfile => (true, first),
             tee => (true, second),
             splice | copy_file_range => (true, third),
             _ => return self.perform(call, signature),
@@ -63,18 +63,38 @@ impl Task {
         }
     }
 
+    /// Each is within one view of memory.
     fn sources(&self, call: &Call) -> Vec<Span> {
         let [_, address, count, ..] = call.arguments;
-        let vectors = match call.name {
-            Sysno::write | Sysno::pwrite64 | Sysno::sendto => {
-                return vec![Span::new(Address(address), count)];
-            }
-            Sysno::sendmsg => self.read_words(Address(address) + 16).ok(),
-            _ => Some([address, count]),
+        let of_message = |index| {
+            let [array, count] =
+                self.read_words(Address(address) + MESSAGE_STRIDE * index + 16).ok()?;
+            self.read_vectors(Address(array), count)
         };
-        vectors
-            .and_then(|[array, count]| self.read_vectors(Address(array), count))
-            .unwrap_or_default()
+        let whole = match call.name {
+            Sysno::write | Sysno::pwrite64 | Sysno::sendto => {
+                vec![Span::new(Address(address), count)]
+            }
+            Sysno::sendmsg => of_message(0).unwrap_or_default(),
+            Sysno::sendmmsg => (0..u64::from(count as u32).min(MOST_VECTORS))
+                .map_while(of_message)
+                .flatten()
+                .collect(),
+            _ => self.read_vectors(Address(address), count).unwrap_or_default(),
+        };
+        if self.rt.engine.space.shared.is_empty() {
+            return whole;
+        }
+        whole.into_iter().flat_map(|span| self.pieces(span)).collect()
+    }
+
+    /// How many bytes a call has written, if it returned `result`.
+    fn bytes_written(&self, call: &Call, result: u64) -> u64 {
+        let of_message = |index| {
+            let length = self.read_guest(Address(call.arguments[1]) + MESSAGE_STRIDE * index + 56);
+            u64::from(length.map_or(0, u32::from_le_bytes))
+        };
+        if call.name == Sysno::sendmmsg { (0..result).map(of_message).sum() } else { result }
     }
 
     /// Makes a call that writes a stream, and numbers it among the run's outputs.
@@ -119,7 +139,8 @@ impl Task {
             .filter(|_| !self.rt.roster.is_alone())
             .map(|span| read(self, *span))
             .collect();
-        let (written, order) = self.perform_in_order(call, signature)?;
+        let (result, order) = self.perform_in_order(call, signature)?;
+        let written = self.bytes_written(call, result);
         let mut copies =
             sources.iter().zip(copies).filter(|(span, _)| !span.is_empty()).map(|(_, copy)| copy);
         for (index, span) in first_bytes(sources.iter().copied(), written).enumerate() {
@@ -139,7 +160,7 @@ impl Task {
             }
             self.effect(Effect::Output { stream, order, bytes });
         }
-        Ok(written)
+        Ok(result)
     }
 
     fn copy_to_stream(
@@ -220,7 +241,18 @@ impl Task {
 
     /// What passes through a pipe cannot be read again, so it is read and then written.
     fn splice_from_pipe(&mut self, call: &Call, stream: Stream) -> Result<u64, Errno> {
-        let [source, _, sink, _, length, _] = call.arguments;
+        let [source, _, sink, offset_at, length, flags] = call.arguments;
+        let offset = self.read_optional(Address(offset_at))?.map(|[offset]| offset);
+        if let Some(offset) = offset {
+            // SAFETY: this writes nothing, and fails if the sink has no such offset.
+            unsafe { host::syscall(libc::SYS_pwrite64, [sink, 0, 0, offset]) }?;
+        }
+        if flags as u32 & libc::SPLICE_F_NONBLOCK != 0
+            && !(is_ready(source, libc::POLLIN) && is_ready(sink, libc::POLLOUT))
+        {
+            return Err(Errno(libc::EAGAIN));
+        }
+        let write = if offset.is_some() { libc::SYS_pwrite64 } else { libc::SYS_write };
         let mut bytes = vec![0u8; length.min(1 << 20) as usize];
         let (seat, at, room) = (self.seat, bytes.as_mut_ptr() as u64, bytes.len() as u64);
         // SAFETY: the first call fills no more than `bytes`, and the others only read it.
@@ -228,7 +260,10 @@ impl Task {
             let length = wait_in_kernel(seat, libc::SYS_read, &[source, at, room, 0, 0, 0])?;
             let mut done = 0;
             while done < length {
-                match host::syscall(libc::SYS_write, [sink, at + done, length - done]) {
+                match host::syscall(
+                    write,
+                    [sink, at + done, length - done, offset.unwrap_or(0) + done],
+                ) {
                     Ok(count) => done += count,
                     Err(Errno(libc::EINTR | libc::EAGAIN)) => {
                         _ = host::syscall(libc::SYS_sched_yield, [])
@@ -246,6 +281,9 @@ impl Task {
                 order,
                 bytes: OutputBytes::Stored(&bytes[..moved as usize]),
             });
+        }
+        if let Some(offset) = offset {
+            self.write_optional(Address(offset_at), [offset + moved])?;
         }
         Ok(moved)
     }
@@ -265,4 +303,10 @@ impl Task {
         self.log_forced_write(Span::new(Address(start), written));
         Ok(written)
     }
+}
+
+fn is_ready(descriptor: u64, events: i16) -> bool {
+    let mut entry = libc::pollfd { fd: descriptor as i32, events, revents: 0 };
+    // SAFETY: the call only fills in the entry.
+    unsafe { host::syscall(libc::SYS_poll, [&raw mut entry as u64, 1, 0]) != Ok(0) }
 }

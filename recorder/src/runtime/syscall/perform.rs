@@ -41,9 +41,12 @@ impl Task {
         signature: &Signature,
         around: impl FnOnce(&dyn Fn() -> Result<u64, Errno>) -> Result<u64, Errno>,
     ) -> Result<u64, Errno> {
-        let lists_interfaces = call.name == Sysno::ioctl && call.arguments[1] == libc::SIOCGIFCONF;
+        let lists_interfaces =
+            call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32;
         let waits = if lists_interfaces { Waits::Never } else { signature.waits };
-        let staged = waits != Waits::Never && !self.rt.roster.is_alone();
+        // `waitid` clears its result even when it is to be restarted, which is not logged.
+        let staged =
+            waits != Waits::Never && (!self.rt.roster.is_alone() || call.name == Sysno::waitid);
         let mut prepared = Prepared { arguments: call.arguments, ..Prepared::default() };
         for (index, argument) in signature.arguments().iter().enumerate() {
             self.prepare(call, index, *argument, staged, &mut prepared)?;
@@ -103,6 +106,12 @@ impl Task {
             | Argument::Signal
             | Argument::Descriptor => {}
             _ if value == 0 => {}
+            Argument::In
+                if index == 1
+                    && matches!(call.name, Sysno::write | Sysno::pwrite64 | Sysno::sendto) =>
+            {
+                *given = self.place(address, next(), Staging::Unneeded)?.kernel.0
+            }
             Argument::In => *given = self.view(address).0,
             Argument::Path | Argument::Text => *given = self.prepare_text(call, index, argument)?.0,
             Argument::Out(size) | Argument::InOut(size) => {
@@ -128,6 +137,9 @@ impl Task {
                 let messages =
                     self.place_messages(address, many.then(next), receives.then_some(staging))?;
                 *given = messages.kernel.0;
+                if many {
+                    prepared.arguments[index + 1] = messages.count();
+                }
                 prepared.messages = Some(messages);
             }
         }

@@ -1,0 +1,20 @@
+// The kernel ignores the upper half of a vector's count and of a request.
+#include "check.h"
+#include <net/if.h>
+
+#define UPPER (1L << 32)
+
+int main(void) {
+    int ends[2];
+    char text[5] = {};
+    OK(pipe(ends));
+    write_text(ends[1], "four");
+    // Not on older kernels, though.
+    if (syscall(SYS_readv, ends[0], &(struct iovec){text, 4}, UPPER | 1) == 4) CHECK_STR(text, "four");
+
+    struct ifreq found[4] = {};
+    struct ifconf list = {sizeof found, {(char *)found}};
+    OK(syscall(SYS_ioctl, OK(socket(AF_INET, SOCK_DGRAM, 0)), UPPER | SIOCGIFCONF, &list));
+    CHECK(list.ifc_len == 0 || found[0].ifr_name[0]);
+    return passed();
+}
