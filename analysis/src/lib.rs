@@ -66,7 +66,7 @@ pub enum Error {
 
 /// Stands for a value within one process. Collisions are as rare as for any 64-bit hash.
 pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    let mut hasher = twox_hash::XxHash3_64::new();
     value.hash(&mut hasher);
-    hasher.digest()
+    std::hash::Hasher::finish(&hasher)
 }

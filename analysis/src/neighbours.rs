@@ -95,16 +95,16 @@ pub fn by_distance(witnesses: &[Witness]) -> Result<Vec<Neighbour>, Error> {
 /// A fingerprint of a program's arguments and of what it read from standard input.
 pub fn input_of(scope: &Scope) -> Result<u64, Error> {
     let image = scope.recording.image(scope.focus)?;
-    let mut input = xxhash_rust::xxh3::Xxh3Default::new();
+    let mut input = twox_hash::XxHash3_128::new();
     scope.recording.scan_events(image, |_, effects| {
         if effects.contains(&Effect::Reads { stream: Stream::Input }) {
             for effect in effects {
                 if let Effect::Write { bytes, .. } = effect {
-                    input.update(bytes);
+                    input.write(bytes);
                 }
             }
         }
         true
     })?;
-    Ok(fingerprint((image.start.arguments.get(1..), input.digest())))
+    Ok(fingerprint((image.start.arguments.get(1..), input.finish_128())))
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use ttd_trace_format::{Mappings, PAGE_SIZE, Role};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use crate::{host, memory};
 
@@ -48,7 +48,7 @@ impl MemoryChecksum {
             for (index, _) in resident.iter().enumerate().filter(|(_, state)| **state & 1 == 1) {
                 let address = span.start + index as u64 * PAGE_SIZE;
                 if memory::read(address, &mut page).is_ok() && page != [0; PAGE_SIZE as usize] {
-                    sum = sum.wrapping_add(xxh3_64_with_seed(&page, address.0));
+                    sum = sum.wrapping_add(XxHash3_64::oneshot_with_seed(address.0, &page));
                 }
                 work += 1;
             }

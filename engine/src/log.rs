@@ -5,7 +5,10 @@
 //! exactly `n` ticks, at no cost until then.
 #![allow(unsafe_code)]
 
-use std::arch::x86_64::{_mm_loadu_si128, _mm_movemask_epi8, _mm_slli_epi16};
+use std::arch::x86_64::{
+    _mm_loadu_si128, _mm_movemask_epi8, _mm_slli_epi16, _mm256_loadu_si256, _mm256_movemask_epi8,
+    _mm256_slli_epi16,
+};
 
 use rustc_hash::FxHashMap;
 use ttd_trace_format::{Address, Branches, TargetId, Tick};
@@ -64,9 +67,7 @@ impl Log {
         } else {
             self.packed.resize(groups.len() * 8, 0);
             let words = self.packed.as_chunks_mut::<8>().0;
-            for (word, group) in words.iter_mut().zip(groups) {
-                *word = pack(group).to_le_bytes();
-            }
+            pack_all(groups, words);
             let last = &mut words[groups.len() - 1];
             *last = (u64::from_le_bytes(*last) & u64::MAX >> spare).to_le_bytes();
             self.branches.push_outcomes(&self.packed, ticks);
@@ -147,4 +148,24 @@ pub(crate) fn pack(group: &[u8; 64]) -> u64 {
         };
         word | (bits as u64) << (16 * index)
     })
+}
+
+fn pack_all(groups: &[[u8; 64]], words: &mut [[u8; 8]]) {
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has the feature.
+        return unsafe { pack_all_with_avx2(groups, words) };
+    }
+    for (word, group) in words.iter_mut().zip(groups) {
+        *word = pack(group).to_le_bytes();
+    }
+}
+
+#[target_feature(enable = "avx2")]
+fn pack_all_with_avx2(groups: &[[u8; 64]], words: &mut [[u8; 8]]) {
+    let halves = words.as_flattened_mut().as_chunks_mut::<4>().0;
+    for (half, bytes) in halves.iter_mut().zip(groups.as_flattened().as_chunks::<32>().0) {
+        // SAFETY: the load covers exactly `bytes`.
+        let bytes = unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) };
+        *half = _mm256_movemask_epi8(_mm256_slli_epi16::<7>(bytes)).to_le_bytes();
+    }
 }

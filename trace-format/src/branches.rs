@@ -11,8 +11,10 @@
 //!
 //! The log depends on the guest's instructions alone, never on how they were translated.
 
+use std::hash::Hasher;
+
 use rkyv::{Archive, Serialize};
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_64;
 
 use crate::{Address, Error};
 
@@ -56,11 +58,11 @@ impl Branches {
             return;
         }
         let mut carry = u64::from(self.outcomes.pop().unwrap_or(0));
-        let (words, rest) = bits.as_chunks::<8>();
-        self.outcomes.reserve(bits.len() + 8);
-        for word in words {
-            let word = u64::from_le_bytes(*word);
-            self.outcomes.extend_from_slice(&(word << shift | carry).to_le_bytes());
+        let ((words, rest), start) = (bits.as_chunks::<8>(), self.outcomes.len());
+        self.outcomes.extend_from_slice(words.as_flattened());
+        for bytes in self.outcomes[start..].as_chunks_mut::<8>().0 {
+            let word = u64::from_le_bytes(*bytes);
+            *bytes = (word << shift | carry).to_le_bytes();
             carry = word >> (64 - shift);
         }
         let last = rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
@@ -108,11 +110,11 @@ fn digest(
     targets: &[u8],
     new_targets: impl Iterator<Item = Address>,
 ) -> u64 {
-    let mut hasher = Xxh3::with_seed(ticks);
-    hasher.update(outcomes);
-    hasher.update(targets);
-    new_targets.for_each(|target| hasher.update(&target.0.to_le_bytes()));
-    hasher.digest()
+    let mut hasher = XxHash3_64::with_seed(ticks);
+    hasher.write(outcomes);
+    hasher.write(targets);
+    new_targets.for_each(|target| hasher.write(&target.0.to_le_bytes()));
+    hasher.finish()
 }
 
 impl ArchivedBranches {

@@ -127,7 +127,7 @@ pub enum OutputBytes<'a> {
 }
 
 pub fn output_digest(bytes: &[u8]) -> u32 {
-    xxhash_rust::xxh3::xxh3_64(bytes) as u32
+    twox_hash::XxHash3_64::oneshot(bytes) as u32
 }
 
 /// What a signal frame holds besides the registers, which replay has already.

@@ -191,13 +191,13 @@ fn twins(base: &[Scope], new: &[Scope]) -> Result<Vec<Option<usize>>, Error> {
 
 /// A digest of the whole run's standard output.
 fn output_of(scope: &Scope) -> Result<u128, Error> {
-    let mut digest = xxhash_rust::xxh3::Xxh3Default::new();
+    let mut digest = twox_hash::XxHash3_128::new();
     let mut add = |stream, bytes: &[u8]| {
         if stream == Stream::Output {
-            digest.update(bytes);
+            digest.write(bytes);
         }
         Ok(())
     };
     ttd_replayer::replay(&scope.recording, None, &mut add).map_err(SessionError::from)?;
-    Ok(digest.digest128())
+    Ok(digest.finish_128())
 }

@@ -3,14 +3,14 @@
 use std::num::NonZeroU64;
 
 use ttd_trace_format::{Address, CodeVersion, Effect, Span};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Engine, Stop};
 use crate::switch;
 use crate::translate::{BLOCK_BYTES, Translator, Variant};
 
 fn hash_of(source: &[u8]) -> NonZeroU64 {
-    NonZeroU64::MIN | xxh3_64(source)
+    NonZeroU64::MIN | XxHash3_64::oneshot(source)
 }
 
 impl Engine {

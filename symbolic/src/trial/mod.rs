@@ -212,13 +212,13 @@ fn furnish(
 }
 
 fn digest(path: &Path) -> io::Result<u128> {
-    let (mut digest, mut buffer) = (xxhash_rust::xxh3::Xxh3Default::new(), vec![0; 1 << 16]);
+    let (mut digest, mut buffer) = (twox_hash::XxHash3_128::new(), vec![0; 1 << 16]);
     // The program may have removed it.
     let Ok(mut file) = File::open(path) else { return Ok(0) };
     loop {
         match file.read(&mut buffer)? {
-            0 => return Ok(digest.digest128()),
-            count => digest.update(&buffer[..count]),
+            0 => return Ok(digest.finish_128()),
+            count => digest.write(&buffer[..count]),
         }
     }
 }
