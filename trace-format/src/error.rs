@@ -19,4 +19,12 @@ impl Error {
     pub(crate) fn damaged(what: impl Into<String>) -> Self {
         Self::Damaged(what.into())
     }
+
+    /// What a writer says in place of writing what a reader would call damaged.
+    pub(crate) fn into_refusal(self) -> io::Error {
+        match self {
+            Self::Damaged(what) => io::Error::new(io::ErrorKind::InvalidData, what),
+            other => io::Error::other(other),
+        }
+    }
 }

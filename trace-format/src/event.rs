@@ -66,7 +66,9 @@ pub enum EventKind {
     /// Another thread goes on. If `thread` is `waiting_in` a system call, its `pc` is the
     /// `syscall` instruction, and the call's event comes once it runs again.
     Switch { to: ThreadId, waiting_in: Option<u32> },
-    /// Something changed under the program: shared memory, a futex word, or a `vfork` child left.
+    /// Something changed under the program: shared memory, a futex word, the pages of a large file
+    /// that it is about to touch, or a `vfork` child left. It also carries what the next event has
+    /// no room for.
     MemoryChanged,
     /// The recorder ended the process here. The image's ending says why.
     Halt,

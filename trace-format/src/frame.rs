@@ -26,8 +26,8 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::part::{PIECE, Part};
 use crate::{
-    BlobHash, Branches, ChunkSummary, CpuUse, DebugInfo, Error, Events, ImageEnd, ImageStart,
-    MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
+    BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, ImageEnd,
+    ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -182,6 +182,10 @@ impl Frame {
         branches: Option<&Branches>,
         events: &Events,
     ) -> io::Result<Self> {
+        let versions = events.code.iter().map(|it| size_of::<CodeVersion>() + it.bytes.len());
+        let bytes = events.items.len() + versions.sum::<usize>();
+        limits::check(bytes, limits::ARCHIVE_BYTES, "bytes of events in a chunk")
+            .map_err(Error::into_refusal)?;
         let mut body = Vec::new();
         let mut store = |bytes: Vec<u8>, usual_level, limit| {
             Part::store(&bytes, level.unwrap_or(usual_level), limit, &mut body)
@@ -207,6 +211,8 @@ impl Frame {
     /// A whole file, which is read piece by piece.
     pub fn blob_of_file(file: &File) -> io::Result<(BlobHash, Self)> {
         let (length, mut hasher) = (file.metadata()?.len(), blake3::Hasher::new());
+        limits::check(length, limits::BLOB_BYTES, "bytes in a stored file")
+            .map_err(Error::into_refusal)?;
         let (contents, body) = Part::store_stream(length, LEVEL, limits::BLOB, |packed| {
             let mut buffer = vec![0; PIECE];
             (0..length).step_by(PIECE).try_for_each(|offset| {
@@ -218,6 +224,11 @@ impl Frame {
         })?;
         let hash = BlobHash(hasher.finalize().into());
         Ok((hash, Self { body, ..Self::labelled(kind::BLOB, &BlobLabel { hash, contents })? }))
+    }
+
+    /// The bytes that it takes in a trace.
+    pub fn size(&self) -> usize {
+        FRAME_HEAD_LENGTH + self.label.len() + self.body.len()
     }
 
     pub(crate) fn head(&self) -> Vec<u8> {

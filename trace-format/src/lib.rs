@@ -14,10 +14,12 @@ mod frame;
 pub mod limits;
 mod mappings;
 mod part;
+mod place;
 mod position;
 mod reader;
 mod records;
 mod spill;
+mod split;
 mod writer;
 
 pub use branches::{ArchivedBranches, BranchReader, Branches, TargetId};
@@ -30,6 +32,7 @@ pub use event::{
 };
 pub use frame::{Archived, FORMAT_VERSION, Frame};
 pub use mappings::{Backing, Mapping, Mappings, Protection, Role};
+pub use place::{may_replace, newer_partial, partial_path};
 pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId, Tick};
 pub use reader::Trace;
 pub use records::{
@@ -38,4 +41,5 @@ pub use records::{
     StoredMonitor, Verdict,
 };
 pub use spill::{Spill, Spilled};
+pub use split::{fits_one_event, split_effects};
 pub use writer::Writer;

@@ -1,4 +1,4 @@
-//! What a reader refuses. Each limit is far above real use, and is checked before anything is
+//! What a reader refuses, and so a writer too. Each limit is far above real use, and is checked before anything is
 //! allocated for it. Together they keep what a trace costs to read in proportion to its size.
 
 use crate::Error;
@@ -16,6 +16,11 @@ pub const MONITORS: usize = 4096;
 pub const NOTES: usize = 1000;
 pub const NOTE_BYTES: usize = 1 << 20;
 pub const CPU_FEATURES: usize = 256;
+pub const BLOB_BYTES: u64 = 16 << 30;
+/// The offsets within an rkyv archive are signed, and of 32 bits.
+pub(crate) const ARCHIVE_BYTES: usize = (2 << 30) - (1 << 20);
+/// What any event may have, however small each of them is.
+pub(crate) const EFFECTS: usize = 1 << 16;
 
 /// How many times its stored size a part may unpack to, beyond its allowance. A writer pads what
 /// would compress better than that, so no small file can ask for much memory.
@@ -28,10 +33,9 @@ pub(crate) struct PartLimit {
 }
 
 pub(crate) const BRANCHES: PartLimit = PartLimit { length: 64 << 20, allowance: 4 << 20 };
-/// A chunk can hold one whole `read`, which the kernel caps just under 2 GiB.
-pub(crate) const EVENTS: PartLimit = PartLimit { length: 4 << 30, allowance: 4 << 20 };
+pub(crate) const EVENTS: PartLimit = PartLimit { length: 2 << 30, allowance: 4 << 20 };
 /// Many of these are in memory at once, so their allowance is small.
-pub(crate) const BLOB: PartLimit = PartLimit { length: 16 << 30, allowance: 64 << 10 };
+pub(crate) const BLOB: PartLimit = PartLimit { length: BLOB_BYTES, allowance: 64 << 10 };
 
 impl PartLimit {
     pub fn least_stored(self, length: u64) -> u64 {
@@ -42,7 +46,7 @@ impl PartLimit {
 /// The most effects that an event of this many bytes may have. Those that come in numbers are
 /// writes, which take at least ten bytes each.
 pub(crate) fn effects_in(bytes: usize) -> usize {
-    (1 << 16) + bytes / 8
+    EFFECTS + bytes / 8
 }
 
 pub(crate) fn check<N: PartialOrd + std::fmt::Display>(

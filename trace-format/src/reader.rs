@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use memmap2::Mmap;
@@ -67,6 +68,12 @@ impl Trace {
             return Err(Error::Damaged(damage.unwrap_or_else(|| "it holds no run".into())));
         }
         Ok(Self { file, bytes, format, catalogue, damage })
+    }
+
+    /// Whether a file still begins with a trace's header.
+    pub fn has_header(file: &File) -> bool {
+        let mut magic = [0; MAGIC.len()];
+        file.read_exact_at(&mut magic, 0).is_ok() && magic == MAGIC
     }
 
     pub fn file(&self) -> &File {

@@ -217,7 +217,7 @@ pub struct MappedFile {
     pub key: ImageKey,
     pub id: FileId,
     pub path: Vec<u8>,
-    /// An ELF file is stored whole. Of any other, only the part that was mapped is stored, and
+    /// A program or a library is stored whole. Of any other, only the part that was mapped is stored, and
     /// offsets in [`crate::Backing::File`] count from the start of that part.
     pub contents: BlobHash,
 }

@@ -1,39 +1,68 @@
 //! Appends frames to a trace file. Every frame goes straight to the file, so whatever happens to
 //! the writer, all the frames before the last are whole.
+//!
+//! Each frame first passes the checks that a reader will make, by the reader's own code. So what a
+//! writer accepts, a reader opens.
 
 use std::fs::File;
 use std::io::{self, Write};
 
-use crate::frame::{FORMAT_VERSION, Frame, HEADER_LENGTH, IndexEntry, MAGIC, kind};
+use crate::catalogue::Catalogue;
+use crate::frame::{
+    FORMAT_VERSION, FRAME_HEAD_LENGTH, Frame, HEADER_LENGTH, IndexEntry, MAGIC, kind,
+};
+use crate::{Error, limits};
 
 pub struct Writer {
     file: File,
     length: u64,
     index: Vec<IndexEntry>,
+    index_bytes: usize,
+    catalogue: Catalogue,
 }
 
 impl Writer {
     /// Starts a trace in an empty file.
     pub fn new(mut file: File) -> io::Result<Self> {
         file.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat())?;
-        Ok(Self { file, length: HEADER_LENGTH as u64, index: Vec::new() })
+        let (index, index_bytes, catalogue) = Default::default();
+        Ok(Self { file, length: HEADER_LENGTH as u64, index, index_bytes, catalogue })
     }
 
-    /// After an error the file ends in a broken frame, and nothing more may be appended.
+    /// A frame that a reader would refuse is not written, and gives [`io::ErrorKind::InvalidData`].
+    /// After any error nothing more may be appended.
     pub fn append(&mut self, frame: Frame) -> io::Result<()> {
-        let mut head = frame.head();
-        head.extend_from_slice(&frame.label);
-        self.file.write_all(&head)?;
-        self.file.write_all(&frame.body)?;
-        let body_offset = self.length + head.len() as u64;
-        let body_length = frame.body.len() as u64;
-        self.length = body_offset + body_length;
-        self.index.push(IndexEntry {
+        let entry = self.entry_for(&frame);
+        self.check(&entry).map_err(Error::into_refusal)?;
+        self.write(&frame, entry)
+    }
+
+    /// For the tests of readers, which need traces that [`Self::append`] would not write.
+    pub fn append_unchecked(&mut self, frame: Frame) -> io::Result<()> {
+        self.write(&frame, self.entry_for(&frame))
+    }
+
+    fn entry_for(&self, frame: &Frame) -> IndexEntry {
+        IndexEntry {
             kind: frame.kind,
-            label: frame.label,
-            body_offset,
-            body_length,
-        });
+            label: frame.label.clone(),
+            body_offset: self.length + (FRAME_HEAD_LENGTH + frame.label.len()) as u64,
+            body_length: frame.body.len() as u64,
+        }
+    }
+
+    fn check(&mut self, entry: &IndexEntry) -> Result<(), Error> {
+        self.index_bytes += size_of::<rkyv::Archived<IndexEntry>>() + entry.label.len();
+        limits::check(self.index_bytes, limits::ARCHIVE_BYTES, "bytes in the index")?;
+        limits::check(self.index.len() + 1, limits::FRAMES, "frames")?;
+        self.catalogue.add(entry)
+    }
+
+    fn write(&mut self, frame: &Frame, entry: IndexEntry) -> io::Result<()> {
+        self.file.write_all(&[&frame.head()[..], &frame.label].concat())?;
+        self.file.write_all(&frame.body)?;
+        self.length = entry.body_offset + entry.body_length;
+        self.index.push(entry);
         Ok(())
     }
 
@@ -44,8 +73,11 @@ impl Writer {
 
     /// Writes the index and the trailer.
     pub fn finish(mut self) -> io::Result<File> {
+        if !self.index.iter().any(|entry| entry.kind == kind::RUN_START) {
+            return Err(Error::damaged("it holds no run").into_refusal());
+        }
         let offset = self.length;
-        self.append(Frame::labelled(kind::INDEX, &self.index)?)?;
+        self.append_unchecked(Frame::labelled(kind::INDEX, &self.index)?)?;
         self.file.write_all(&[offset.to_le_bytes(), MAGIC].concat())?;
         Ok(self.file)
     }

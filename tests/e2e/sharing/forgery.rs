@@ -37,7 +37,8 @@ impl Forgery {
 
     pub fn write(&self, path: &Path) {
         let mut writer = Writer::new(File::create(path).unwrap()).unwrap();
-        let mut append = |frame: std::io::Result<Frame>| writer.append(frame.unwrap()).unwrap();
+        let mut append =
+            |frame: std::io::Result<Frame>| writer.append_unchecked(frame.unwrap()).unwrap();
         append(Frame::run_start(&self.run.start));
         append(Frame::cpu_use(&self.run.cpu_use));
         self.blobs.iter().for_each(|(hash, contents)| append(Frame::blob(*hash, contents)));
