@@ -47,7 +47,7 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a program and record it. Exits as the program does
+    /// Run a program and record it. Ends as the program does
     Record(record::Arguments),
     /// Run a recording again, check it, and write its output. Exits 0 if it matched
     Replay(replay::Arguments),

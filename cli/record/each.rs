@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ttd_analysis::counted;
-use ttd_recorder::{Options, TraceFile};
+use ttd_recorder::{Exit, Options, TraceFile};
 use ttd_trace_format::Verdict;
 
 use super::judge::Judge;
@@ -44,7 +44,7 @@ pub struct Series<'a> {
 }
 
 impl Series<'_> {
-    pub fn record(mut self, entries: &[Entry], file: TraceFile) -> Result<u8> {
+    pub fn record(mut self, entries: &[Entry], file: TraceFile) -> Result<Exit> {
         let mut verdicts = Vec::new();
         let status = self.record_into(entries, &file, &mut verdicts);
         if file.is_empty() {
@@ -60,8 +60,9 @@ impl Series<'_> {
         entries: &[Entry],
         file: &TraceFile,
         verdicts: &mut Vec<Verdict>,
-    ) -> Result<u8> {
+    ) -> Result<Exit> {
         let (command, input) = (self.options.command.clone(), StandardInput::remember());
+        let mut exit = Exit::Status(0);
         for entry in entries {
             match &entry.input {
                 Some(path) => StandardInput::redirect(path)
@@ -71,14 +72,17 @@ impl Series<'_> {
             self.options.command = [&command[..], &entry.arguments].concat();
             let outcome = self.judge.record(&self.options, file)?;
             verdicts.push(outcome.verdict);
-            if outcome.stopped {
-                return Ok(if outcome.status == 0 { super::FAILED } else { outcome.status });
+            if let Some(exit) = super::end_of_series(&outcome) {
+                return Ok(exit);
+            }
+            if outcome.is_damaged {
+                exit = Exit::FAILED;
             }
             if self.shares_chance && verdicts.len() < entries.len() {
                 file.teach(&mut self.options.precedent)?;
             }
         }
-        Ok(0)
+        Ok(exit)
     }
 }
 

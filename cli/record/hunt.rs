@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ttd_recorder::{Options, TraceFile};
+use ttd_recorder::{Exit, Options, TraceFile};
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Ending, Verdict};
 
@@ -12,7 +12,8 @@ use super::judge::Judge;
 use super::standard_input::StandardInput;
 use crate::terminal;
 
-const FOUND_A_FAILURE: u8 = 1;
+const FOUND_A_FAILURE: Exit = Exit::Status(1);
+const FOUND_NONE: Exit = Exit::Status(0);
 /// How many more tries are spent on finding a passing run, if the very first one failed.
 const TRIES_FOR_A_PASS: u32 = 10;
 
@@ -36,17 +37,22 @@ struct Hunt<'a> {
     failing: Option<Try>,
     passing: Option<Try>,
     tried: u32,
-    /// The exit status with which the user stopped it.
-    stopped: Option<u8>,
+    /// How to end, once a signal or a try that could not be recorded has stopped the search.
+    stopped: Option<Exit>,
 }
 
-pub fn until_failure(options: &Options, judge: &Judge, tries: u32, file: TraceFile) -> Result<u8> {
+pub fn until_failure(
+    options: &Options,
+    judge: &Judge,
+    tries: u32,
+    file: TraceFile,
+) -> Result<Exit> {
     let input = StandardInput::remember();
     let mut hunt = Hunt { judge, input, failing: None, passing: None, tried: 0, stopped: None };
     let searched = hunt.search(options, tries, &file);
     if hunt.failing.is_none() && hunt.passing.is_none() {
         file.discard();
-        return searched.map(|()| hunt.stopped.unwrap_or(0));
+        return searched.map(|()| hunt.stopped.unwrap_or(FOUND_NONE));
     }
     for kept in [&hunt.failing, &hunt.passing].into_iter().flatten() {
         file.absorb(&kept.path)?;
@@ -59,7 +65,7 @@ pub fn until_failure(options: &Options, judge: &Judge, tries: u32, file: TraceFi
             "no failure in {} tries; {path} holds one passing run",
             hunt.tried
         ));
-        return Ok(hunt.stopped.unwrap_or(0));
+        return Ok(hunt.stopped.unwrap_or(FOUND_NONE));
     };
     let seed = failing.seed.map(|seed| format!(" (--seed {seed})")).unwrap_or_default();
     let next = match hunt.passing {
@@ -71,7 +77,7 @@ pub fn until_failure(options: &Options, judge: &Judge, tries: u32, file: TraceFi
         failing.number,
         describe_ending(failing.ending)
     ));
-    Ok(FOUND_A_FAILURE)
+    Ok(hunt.stopped.unwrap_or(FOUND_A_FAILURE))
 }
 
 impl Hunt<'_> {
@@ -107,12 +113,13 @@ impl Hunt<'_> {
         let outcome = self.judge.record(options, &file)?;
         file.finish()?;
         attempt.ending = outcome.ending;
-        if outcome.stopped {
-            self.stopped = Some(outcome.status);
-        } else if outcome.verdict == Verdict::Fail {
-            self.failing.get_or_insert(attempt);
-        } else {
-            self.passing = Some(attempt);
+        self.stopped =
+            super::end_of_series(&outcome).or(outcome.is_damaged.then_some(Exit::FAILED));
+        match outcome.verdict {
+            _ if outcome.interrupted => {}
+            Verdict::Fail => _ = self.failing.get_or_insert(attempt),
+            Verdict::Pass if self.stopped.is_none() => self.passing = Some(attempt),
+            Verdict::Pass => {}
         }
         Ok(())
     }

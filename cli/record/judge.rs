@@ -3,7 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
@@ -29,8 +30,9 @@ impl Judge {
     }
 
     fn verdict(&self, outcome: &Outcome, options: &Options, file: &TraceFile) -> Result<Verdict> {
-        let was_cut_off =
-            outcome.stopped || matches!(outcome.ending, Ending::TimedOut | Ending::Deadlocked);
+        let was_cut_off = outcome.interrupted
+            || ttd_recorder::is_terminated()
+            || matches!(outcome.ending, Ending::TimedOut | Ending::Deadlocked);
         match self {
             Self::Given(verdict) => Ok(*verdict),
             Self::Check(command) if !was_cut_off => {
@@ -45,15 +47,29 @@ fn check(command: &OsStr, outcome: &Outcome, options: &Options, trace: &Path) ->
     let [output, errors] = outputs_of_last_run(trace)?;
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(command).args(&options.command);
-    shell.env("TTD_STATUS", outcome.status.to_string());
+    shell.env("TTD_STATUS", outcome.exit.status().to_string());
     shell.env("TTD_STDOUT", output.path()).env("TTD_STDERR", errors.path());
     shell.stdin(output.reopen()?).stdout(io::stderr());
-    let status = ttd_recorder::with_inherited_signals(&mut shell).status()?;
+    let status = wait_unless_terminated(ttd_recorder::with_inherited_signals(&mut shell).spawn()?)?;
     match status.code() {
         Some(0) => Ok(Verdict::Pass),
         Some(126 | 127) => bail!("the shell cannot run `{}`", command.display()),
         Some(_) => Ok(Verdict::Fail),
         None => bail!("`{}` ended with {status}", command.display()),
+    }
+}
+
+fn wait_unless_terminated(mut child: Child) -> io::Result<ExitStatus> {
+    let mut pause = Duration::from_micros(200);
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if ttd_recorder::is_terminated() {
+            child.kill()?;
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 5 / 4).min(Duration::from_millis(50));
     }
 }
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ttd_recorder::{Notice, Options, Outcome, Precedent, RecordError, TraceFile};
+use ttd_recorder::{Exit, Notice, Options, Outcome, Precedent, RecordError, TraceFile};
 use ttd_replayer::recording::{Library, describe_ending};
 use ttd_trace_format::{CpuModel, Ending, Verdict};
 
@@ -95,13 +95,30 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(arguments: Arguments) -> u8 {
-    record(arguments).unwrap_or_else(|error| {
-        terminal::error(format_args!("{error:#}"));
-        error.downcast_ref().map_or(FAILED, RecordError::status)
+    match record(arguments) {
+        Ok(Exit::Status(status)) => status,
+        Ok(Exit::Signal(signal)) => ttd_recorder::die_of(signal),
+        Err(error) => {
+            terminal::error(format_args!("{error:#}"));
+            if ttd_recorder::is_terminated() {
+                ttd_recorder::die_of(nix::libc::SIGTERM as u8);
+            }
+            error.downcast_ref().map_or(FAILED, RecordError::status)
+        }
+    }
+}
+
+/// How a series of runs ends after this one, if no other may follow.
+fn end_of_series(outcome: &Outcome) -> Option<Exit> {
+    let terminated = ttd_recorder::is_terminated().then_some(nix::libc::SIGTERM as u8);
+    let signal = terminated.or(outcome.asked_to_end)?;
+    Some(match outcome.exit {
+        Exit::Status(1..) if terminated.is_none() => outcome.exit,
+        _ => Exit::Signal(signal),
     })
 }
 
-fn record(arguments: Arguments) -> Result<u8> {
+fn record(arguments: Arguments) -> Result<Exit> {
     if let Some(Err(cause)) = arguments.confine.as_deref().map(ttd_symbolic::confine) {
         anyhow::bail!(
             "cannot confine the program ({cause}); if no input can make it do harm, add --no-sandbox"
@@ -150,7 +167,7 @@ fn record(arguments: Arguments) -> Result<u8> {
     };
     let named_by_user = arguments.output.as_deref() == Some(file.path());
     report(&outcome, &file.finish()?, named_by_user);
-    Ok(outcome.status)
+    Ok(outcome.exit)
 }
 
 fn precedent_of(trace: &Path) -> Result<Precedent> {
@@ -186,13 +203,16 @@ pub fn notify(notice: Notice<'_>) {
 
 /// Standard error is the program's, so where a script may be reading it, only trouble is told.
 fn report(outcome: &Outcome, path: &Path, named_by_user: bool) {
-    let ended_by_ttd =
-        matches!(outcome.ending, Ending::TimedOut | Ending::Deadlocked | Ending::Unsupported);
+    let ended_by_ttd = outcome.is_damaged
+        || matches!(outcome.ending, Ending::TimedOut | Ending::Deadlocked | Ending::Unsupported);
     if !ended_by_ttd && !std::io::stderr().is_terminal() {
         return;
     }
     let (path, ending) = (path.display(), describe_ending(outcome.ending));
     match outcome.ending {
+        _ if outcome.is_damaged && outcome.ending != Ending::Unsupported => {
+            terminal::note(format_args!("the run {ending}, but {path} does not hold all of it"))
+        }
         Ending::Exited(0) if named_by_user => {}
         Ending::Exited(0) => terminal::note(format_args!("recorded {path}")),
         _ if outcome.complete => terminal::note(format_args!("the run {ending}; recorded {path}")),

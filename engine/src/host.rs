@@ -5,7 +5,7 @@
 use std::arch::asm;
 use std::{fmt, io};
 
-use ttd_trace_format::{Address, Protection, Span};
+use ttd_trace_format::{Address, PAGE_SIZE, Protection, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Errno(pub i32);
@@ -150,6 +150,24 @@ pub unsafe fn remap(from: Span, to: Span) -> Result<(), Errno> {
 }
 
 /// A handler's signature under `SA_SIGINFO`.
+/// Moves pages that may be several mappings to the kernel, of which `mremap` takes only one.
+///
+/// # Safety
+/// As for [`remap`].
+pub unsafe fn move_pages(span: Span, to: Address) -> Result<(), Errno> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match remap(span, Span::new(to, span.length)) {
+            Err(Errno(libc::EFAULT)) if span.length > PAGE_SIZE => {
+                let half = (span.length / 2).next_multiple_of(PAGE_SIZE);
+                move_pages(Span::new(span.start, half), to)?;
+                move_pages(Span::between(span.start + half, span.end()), to + half)
+            }
+            result => result,
+        }
+    }
+}
+
 pub type SignalHandler = extern "C" fn(i32, *mut libc::siginfo_t, *mut libc::ucontext_t);
 
 /// Sets a disposition: `SIG_DFL`, `SIG_IGN`, or a [`SignalHandler`], which then runs on the

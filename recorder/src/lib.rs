@@ -14,6 +14,6 @@ pub use link::Precedent;
 pub use program::{ProgramError, find_program};
 pub use runtime::run_if_runtime;
 pub use supervisor::{
-    Ended, Notice, Options, Outcome, RecordError, TraceFile, note_inherited_signals, record,
-    with_inherited_signals,
+    Ended, Exit, Notice, Options, Outcome, RecordError, TraceFile, die_of, is_terminated,
+    note_inherited_signals, record, with_inherited_signals,
 };

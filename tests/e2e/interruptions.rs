@@ -3,10 +3,11 @@
 //! Waiting for a command also waits until every process has closed its output, so each of these
 //! tests checks that no process is left stuck.
 
+use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::harness::{Scratch, wait_until};
+use crate::harness::{Scratch, TTD, wait_until};
 
 const CONTROL_C: &str = "\x03";
 
@@ -56,8 +57,81 @@ fn terminating_ttd_ends_the_program_and_the_trace_whole() {
     recording.wait_for_stdout("ready");
     recording.signal(Signal::SIGTERM);
     let recorded = recording.wait().expect_status(128 + Signal::SIGTERM as i32);
-    assert_eq!(scratch.run_info("run.ttd")["complete"], true);
+    assert_eq!(recorded.signal, Some(Signal::SIGTERM as i32));
+    let run = scratch.run_info("run.ttd");
+    assert!(run["complete"] == true && run["verdict"] == "fail", "{run}");
     scratch.replay("run.ttd").expect_output_of(&recorded);
+}
+
+#[test]
+fn ttd_dies_of_the_signal_that_the_program_died_of() {
+    let scratch = Scratch::new();
+    for signal in [libc::SIGSEGV, libc::SIGABRT, libc::SIGPIPE, libc::SIGKILL, libc::SIGRTMIN() + 2]
+    {
+        let program = format!("sh -c 'kill -{signal} $$'");
+        let script = format!("ulimit -c $(ulimit -Hc); exec {TTD} record -o run.ttd -- {program}");
+        let recorded = scratch.command("sh").args(["-c", &script]).run();
+        assert!(recorded.signal == Some(signal) && !recorded.dumped_core, "{recorded}");
+        assert_eq!(scratch.run_info("run.ttd")["verdict"], "fail");
+    }
+    let exited = scratch.record("run.ttd", &["sh", "-c", "exit 139"]).run().expect_status(139);
+    assert_eq!(exited.signal, None);
+}
+
+#[test]
+fn only_control_c_at_a_terminal_is_no_failure() {
+    let scratch = Scratch::new();
+    let endless = "echo ready; while :; do :; done";
+    for (signal, trap, status) in [
+        (Signal::SIGINT, "", 130),
+        (Signal::SIGHUP, "", 129),
+        (Signal::SIGTERM, "trap 'exit 0' TERM;", 0),
+        (Signal::SIGTERM, "trap 'sleep 1; exit 3' TERM;", 3),
+    ] {
+        let recording =
+            scratch.record("run.ttd", &["sh", "-c", &format!("{trap} {endless}")]).spawn();
+        recording.wait_for_stdout("ready");
+        recording.signal(signal);
+        recording.wait().expect_status(status);
+        assert_eq!(scratch.run_info("run.ttd")["verdict"], "fail", "{signal} {trap}");
+    }
+}
+
+#[test]
+fn sigterm_ends_ttd_though_the_program_ignores_it() {
+    let scratch = Scratch::new();
+    let script = "trap '' TERM; echo ready; exec sleep 1000";
+    let recording = scratch.record("run.ttd", &["sh", "-c", script]).spawn();
+    recording.wait_for_stdout("ready");
+    recording.signal(Signal::SIGTERM);
+    assert_eq!(recording.wait().expect_stderr("after SIGTERM").signal, Some(libc::SIGTERM));
+    let run = scratch.run_info("run.ttd");
+    assert!(run["complete"] == true && run["verdict"] == "fail", "{run}");
+    scratch.replay("run.ttd").expect_stdout("ready");
+}
+
+#[test]
+fn sigterm_ends_a_series_and_a_check() {
+    let scratch = Scratch::new();
+    scratch.write("list", "'echo ready; exec sleep 1000'\n'touch second'\n");
+    for (options, program) in [
+        (&["--each", "list"][..], &["sh", "-c"][..]),
+        (&["--until-failure", "5"], &["sh", "-c", "echo ready; exec sleep 1000"]),
+        (&["--check", "echo ready; exec sleep 1000"], &["true"]),
+    ] {
+        let record =
+            scratch.ttd(&["record", "-o", "run.ttd"]).args(options).arg("--").args(program);
+        let recording = record.spawn();
+        match options[0] {
+            "--check" => recording.wait_for_stderr("ready"),
+            _ => recording.wait_for_stdout("ready"),
+        };
+        recording.signal(Signal::SIGTERM);
+        let ended = recording.wait();
+        assert!(ended.signal == Some(libc::SIGTERM), "{ended}");
+        scratch.replay("run.ttd");
+    }
+    assert!(!scratch.path("second").exists());
 }
 
 #[test]

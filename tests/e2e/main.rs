@@ -26,4 +26,6 @@ mod search;
 mod sharing;
 mod show;
 mod travel;
+mod waiting_threads;
+mod whole_traces;
 mod why;

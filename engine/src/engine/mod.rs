@@ -40,6 +40,8 @@ pub enum Stop {
     Tick,
     /// A step is done, or a run has just set the trap flag.
     Stepped,
+    /// A run has just passed a `pause`. It comes only after [`Engine::stop_after_pauses`].
+    Paused,
     Syscall,
     Input(InputKind),
     /// The instruction faulted. A repeated one keeps the progress that it made.
@@ -115,6 +117,11 @@ impl Engine {
     /// Call before anything runs.
     pub fn note_features(&mut self) {
         self.instrumentation.unused = Unused::all();
+    }
+
+    /// Call before anything runs.
+    pub fn stop_after_pauses(&mut self) {
+        self.instrumentation.stops_after_pause = true;
     }
 
     /// Makes `rcpps` and its kin give another processor's results. Call before anything runs.
@@ -229,6 +236,7 @@ impl Engine {
             match exit.reason {
                 Reason::Continue if stepping => return Stop::Stepped,
                 Reason::Continue => {}
+                Reason::Paused => return Stop::Paused,
                 Reason::Syscall => return Stop::Syscall,
                 Reason::Input(kind) => return Stop::Input(kind),
                 Reason::Stale => {

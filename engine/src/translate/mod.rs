@@ -11,7 +11,7 @@ mod ordinary;
 mod relocate;
 mod transcribe;
 
-use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
+use iced_x86::{Code, Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
 use rustc_hash::FxHashSet;
 use ttd_trace_format::{Address, InputKind, Span};
 
@@ -67,6 +67,8 @@ pub(crate) enum Reason {
     Syscall,
     Input(InputKind),
     Probe,
+    /// The instruction before `pc` was `pause`.
+    Paused,
     /// The instruction may touch memory that is watched or shared.
     Access,
     /// The engine deals with the instruction itself, or it cannot run.
@@ -100,6 +102,7 @@ pub(crate) struct Instrumentation {
     /// Instructions that have faulted on shared memory.
     pub shared_users: FxHashSet<Address>,
     pub summarise: bool,
+    pub stops_after_pause: bool,
     /// While a transcript is kept: the passages translated for it so far.
     pub passages: Option<Vec<Passage>>,
     /// While recording, the features that no instruction has used yet.
@@ -273,6 +276,14 @@ impl<'a> Translator<'a> {
                     && reciprocals::covers(instruction) =>
             {
                 self.exit(pc, Reason::Special);
+                return false;
+            }
+            Flow::Straight
+                if self.instrumentation.stops_after_pause
+                    && instruction.code() == Code::Pause
+                    && !self.is_step() =>
+            {
+                self.exit(Address(instruction.next_ip()), Reason::Paused);
                 return false;
             }
             Flow::Input(_) if self.variant == Variant::Sample => {

@@ -44,6 +44,7 @@ impl Ordinary {
             // The flow of `int` depends on its operand.
             *known = instruction.flow_control() == FlowControl::Next
                 && flow_of(instruction) == Flow::Straight
+                && instruction.code() != Code::Pause
                 && state_of_opcode(instruction) == 0
                 && !reciprocals::covers(instruction)
                 && !instrumentation.unused.meets(instruction);

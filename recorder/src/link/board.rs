@@ -28,6 +28,8 @@ pub struct Counters {
     output_lock: AtomicU32,
     /// The supervisor wants every process to end.
     pub halt: AtomicBool,
+    /// A runtime has ended its process, with no way to log why.
+    pub has_failed: AtomicBool,
     /// The device and inode of each of the [`STREAMS`], or zeros.
     streams: [[AtomicU64; 2]; 3],
     /// A bit for each inode number, modulo their count.

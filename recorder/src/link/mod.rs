@@ -20,4 +20,6 @@ pub use precedent::{NANOSECONDS, Pedigree, Precedent, Source, Supplies, true_tim
 pub use record::{Close, Note, Progress, RawCall, Record};
 pub use ring::{Ring, Stuck};
 pub use shared_page::{wait, wake};
-pub use socket::{BEQUEST_BYTES, FileIdentity, Message, receive, send, socket_pair};
+pub use socket::{
+    BEQUEST_BYTES, FileIdentity, Message, no_descriptors, receive, send, socket_pair,
+};

@@ -35,6 +35,14 @@ pub enum Message {
     /// If `awaited`, the program is held up until the file has been read, in case it changes. If
     /// `is_stamped`, any change would show in its time stamp.
     Mapped { id: FileId, path: Vec<u8>, part: Option<(u64, u64)>, awaited: bool, is_stamped: bool },
+    /// With a stored binary whose time stamp has changed while it was mapped.
+    Touched { id: FileId, path: Vec<u8> },
+    /// The runtime could not start, and has said why.
+    Failed,
+}
+
+pub fn no_descriptors() -> io::Error {
+    io::Error::other("ttd ran out of descriptors; raise `ulimit -n`")
 }
 
 /// Tells one version of a file from every other.
@@ -107,7 +115,7 @@ pub fn receive(socket: RawFd) -> io::Result<Option<Received>> {
     let mut bytes = [0; 8192];
     let mut control = nix::cmsg_space!([RawFd; 3], libc::ucred);
     let (mut descriptors, mut sender) = (Vec::new(), None);
-    let length = uninterrupted(|| {
+    let received = uninterrupted(|| {
         let mut pieces = [IoSliceMut::new(&mut bytes)];
         let received =
             recvmsg::<()>(socket, &mut pieces, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
@@ -126,7 +134,10 @@ pub fn receive(socket: RawFd) -> io::Result<Option<Received>> {
             }
         }
         Ok(received.bytes)
-    })?;
+    });
+    // The kernel cuts the control data short when it has no number for a descriptor.
+    let is_cut = |error: &io::Error| error.raw_os_error() == Some(libc::ENOBUFS);
+    let length = received.map_err(|error| if is_cut(&error) { no_descriptors() } else { error })?;
     if length == 0 {
         return Ok(None);
     }

@@ -9,6 +9,7 @@ use ttd_engine::{Fault, Stop, flag};
 use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause};
 
 use super::Task;
+use super::tasks::Poll;
 use crate::link::Source;
 
 impl Task {
@@ -23,6 +24,9 @@ impl Task {
             Ok(next) => {
                 self.cpu.pc = next;
                 self.commit(before, EventKind::Input(kind));
+                if matches!(kind, InputKind::Rdtsc | InputKind::Rdtscp) {
+                    self.note_poll(Poll::Clock);
+                }
             }
             Err(fault) => self.raise(fault, SignalCause::Fault),
         }

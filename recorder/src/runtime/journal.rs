@@ -5,11 +5,14 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 
-use ttd_engine::{MemoryChecksum, host, reg};
-use ttd_trace_format::{Address, ChunkEnd, Effect, Event, EventKind, ImageId, Item, ThreadId};
+use ttd_engine::{MemoryChecksum, reg};
+use ttd_trace_format::{
+    Address, ChunkEnd, Effect, Event, EventKind, ImageId, Item, ThreadId, Tick, fits_one_event,
+    split_effects,
+};
 
 use super::limits::with_room;
-use super::{RECORDER_FAILED, Runtime, Task};
+use super::{Runtime, Task};
 use crate::link::{
     self, Board, Close, FileIdentity, Message, Note, Progress, RawCall, Ring, Settings,
 };
@@ -18,11 +21,16 @@ use crate::link::{
 /// the socket's owner when room came, and that signal is SIGKILL.
 const MESSAGES_IN_FLIGHT: u32 = 8;
 
+/// The most ticks in one record. At 14 bytes each at worst, they leave a chunk within its limit.
+const TICKS_IN_RECORD: u64 = 1 << 21;
+
 pub struct Journal {
     pub ring: Ring,
     pub board: Board,
     sent: u32,
     rung_at: u64,
+    /// The clock at the last record. In a forked child it is 0 until the first.
+    handed_over: Tick,
     new_targets: Vec<u8>,
     checksum: Option<MemoryChecksum>,
     /// Events to let pass before the next checksum, which keeps large programs testable.
@@ -67,10 +75,12 @@ impl Journal {
             board: Board::map(board.as_fd())?,
             sent: 0,
             rung_at: 0,
+            handed_over: Tick(0),
             new_targets: Vec::new(),
             checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
             checksum_rest: 0,
         };
+        super::failure::report_to(&journal.board);
         // This tells the supervisor which process it is.
         journal.send(socket, &Message::Doorbell, &[]);
         Ok((journal, Kin { has_heirs, bequest: descriptors.next() }))
@@ -78,6 +88,12 @@ impl Journal {
 
     pub fn send(&mut self, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
         send(&self.ring, &mut self.sent, socket, message, descriptors);
+    }
+
+    /// How many more ticks may pass before the branches must be handed over.
+    #[inline]
+    pub fn budget(&self, now: Tick) -> u64 {
+        TICKS_IN_RECORD.saturating_sub(now - self.handed_over)
     }
 
     /// Waits until the supervisor has dealt with every message so far.
@@ -104,7 +120,7 @@ impl Journal {
 fn send(ring: &Ring, sent: &mut u32, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
     ring.await_answers(sent.wrapping_sub(MESSAGES_IN_FLIGHT));
     if link::send(socket, message, descriptors).is_err() {
-        host::exit(RECORDER_FAILED);
+        super::failure::exit();
     }
     *sent = sent.wrapping_add(1);
 }
@@ -134,6 +150,8 @@ impl Task {
     /// Logs an event with the effects gathered so far. The guest goes on from the present `pc`.
     #[inline(always)]
     pub(super) fn commit(&mut self, before: Moment, kind: EventKind) {
+        let before =
+            if fits_one_event(&self.effects) { before } else { self.commit_excess(before) };
         let Moment { thread, pc, flags, registers, repeats_left } = before;
         let rt = &mut *self.rt;
         let memory = rt.checksum_memory(kind);
@@ -147,6 +165,25 @@ impl Task {
         rt.engine.count_event();
         self.amid_repeat = false;
         self.hand_over(close);
+    }
+
+    /// Logs the effects that the event under way has no room for, as events ahead of it.
+    #[cold]
+    fn commit_excess(&mut self, mut before: Moment) -> Moment {
+        let all = std::mem::take(&mut self.effects);
+        let rest = split_effects(&all, |mut effects| {
+            let Moment { thread, pc, flags, registers, .. } = before;
+            let (tick, resume, kind) = (self.rt.engine.tick(), pc, EventKind::MemoryChanged);
+            let (repeats_left, memory) = (before.repeats_left.take(), None);
+            let event =
+                Event { tick, thread, pc, resume, flags, registers, repeats_left, memory, kind };
+            Item::Event(event).append_to(&mut effects);
+            self.effects = effects;
+            self.rt.engine.count_event();
+            self.hand_over(Close::Encoded);
+        });
+        self.effects = rest;
+        before
     }
 
     /// Logs what `change` does as an event of its own, ahead of any that is under way.
@@ -200,6 +237,7 @@ impl Task {
                     .write(&journal.ring, || make_room(&journal.ring, &mut journal.sent, socket));
             },
         );
+        journal.handed_over = engine.tick();
         journal.new_targets.clear();
         self.effects.clear();
         self.effects.shrink_to(1 << 20);

@@ -9,6 +9,7 @@
 mod chance;
 mod cpuid;
 mod descriptors;
+mod failure;
 mod inputs;
 mod journal;
 mod limits;
@@ -30,11 +31,13 @@ use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, Thread
 use self::chance::Chance;
 use self::descriptors::Descriptors;
 pub(crate) use self::descriptors::hide;
+use self::failure::fail;
 use self::journal::Journal;
 use self::limits::Limits;
 use self::memory::{Layout, Scratch};
+pub(crate) use self::signals::die_of;
 use self::signals::{Dispositions, ThreadSignals};
-use self::tasks::{Roster, Scheduler, Seat};
+use self::tasks::{Poll, Roster, Scheduler, Seat, WaitHistory};
 use crate::link::{Handoff, Invocation, Settings};
 
 /// The exit status of a process whose recording could not go on, as `env` has for its own failure.
@@ -99,6 +102,7 @@ struct Task {
     amid_repeat: bool,
     /// Instructions to run one by one before giving the baton up.
     steps_before_yield: u32,
+    waits: WaitHistory,
     /// The arguments of an `execve` under way, kept where a `vfork` parent can free them.
     invocation: Option<Invocation>,
 }
@@ -113,14 +117,8 @@ pub fn run_if_runtime() {
             task.start(handoff, environment);
             task.run()
         }
-        Err(error) => fail(error),
+        Err(error) => failure::fail_to_start(handoff.socket, error),
     }
-}
-
-/// Ends the process when there is no link to the supervisor to report through.
-fn fail(message: impl std::fmt::Display) -> ! {
-    let _ = nix::unistd::write(std::io::stderr(), format!("ttd: {message}\n").as_bytes());
-    host::exit(RECORDER_FAILED)
 }
 
 impl Task {
@@ -128,6 +126,7 @@ impl Task {
         let mut engine = Engine::new()?;
         engine.code_versions = Some(Vec::new());
         engine.note_features();
+        engine.stop_after_pauses();
         if handoff.settings.cpu == CpuModel::Native {
             engine.features = XsaveFeatures::AVX512;
         }
@@ -170,6 +169,7 @@ impl Task {
             limits: Rc::new(limits.into()),
             amid_repeat: false,
             steps_before_yield: 0,
+            waits: WaitHistory::default(),
             invocation: None,
         })
     }
@@ -185,20 +185,29 @@ impl Task {
             let trapping = self.cpu.flags & flag::TRAP != 0;
             let stepping = trapping || self.steps_before_yield > 0;
             let rt = &mut *self.rt;
+            let now = rt.engine.tick();
+            let budget = rt.scheduler.budget(now).min(rt.journal.budget(now));
             let mut stop = match stepping {
                 true => rt.engine.step(&mut self.cpu),
-                false => rt.engine.run(&mut self.cpu, rt.scheduler.budget(rt.engine.tick())),
+                false => rt.engine.run(&mut self.cpu, budget),
             };
             self.amid_repeat = false;
             self.note_partial_repeat(stop);
+            if self.open_for_fault(&mut stop) {
+                continue;
+            }
             if self.touches_shared_memory(stop) {
                 stop = self.step_on_shared_memory(stop);
                 self.note_partial_repeat(stop);
+                if self.open_for_fault(&mut stop) {
+                    continue;
+                }
             }
             match stop {
                 Stop::Syscall => self.system_call(),
                 Stop::Input(kind) => self.read_input(kind),
                 Stop::Tick => self.pause_between_ticks(),
+                Stop::Paused => self.note_poll(Poll::Pause),
                 Stop::Stepped if trapping => {
                     self.raise(Fault::debug(self.cpu.pc, true), SignalCause::Sent)
                 }

@@ -127,7 +127,7 @@ impl Task {
 
     fn describe_mappings(&self) -> Vec<u8> {
         let mut text = Vec::new();
-        for (span, mapping) in self.rt.engine.space.mappings.iter() {
+        for (span, mapping) in self.guest_mappings() {
             let letter =
                 |bit: u8, letter: char| if mapping.protection.0 & bit == 0 { '-' } else { letter };
             let label = self.rt.layout.labels.get(&span.start);

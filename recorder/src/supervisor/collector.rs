@@ -2,7 +2,9 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
@@ -86,17 +88,24 @@ struct OpenImage {
 
 impl Collector {
     fn run(mut self) {
-        if let Err(error) = self.collect() {
+        let collected = catch_unwind(AssertUnwindSafe(|| self.collect()));
+        if let Err(error) = collected.unwrap_or_else(|_| Err(io::Error::other("a bug in ttd"))) {
+            let is_full = error.raw_os_error() == Some(libc::EMFILE);
+            let error = if is_full { link::no_descriptors() } else { error };
             self.run.damage(format!("a process could not be recorded to its end: {error}"));
         }
         if let Some(mut image) = self.image.take() {
             image.cut(&self.run);
             let halted = *lock(&self.run.halted_for);
             let ending = halted.filter(|_| image.ending == Ending::Stopped).unwrap_or(image.ending);
+            if ending == Ending::Unsupported {
+                self.run.note_damage();
+            }
             if ending != Ending::Executed {
                 lock(&self.run.endings).extend(self.process.map(|process| (process, ending)));
             }
-            self.run.append(Frame::image_end(&ImageEnd { key: image.summary.key, ending }));
+            self.run
+                .append_after_files(Frame::image_end(&ImageEnd { key: image.summary.key, ending }));
         }
         self.run.remove_live(self.handle);
     }
@@ -113,11 +122,11 @@ impl Collector {
                 continue;
             }
             // A runtime that ends without reading its welcome resets the connection.
-            let received =
-                link::receive(self.socket.as_raw_fd()).or_else(|error| match error.kind() {
-                    io::ErrorKind::ConnectionReset => Ok(None),
-                    _ => Err(error),
-                })?;
+            // What it sent before that can be read afterwards.
+            let received = match link::receive(self.socket.as_raw_fd()) {
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => continue,
+                received => received?,
+            };
             self.drain()?;
             if self.unread.len() > BUSY_BYTES {
                 rest = 1;
@@ -144,13 +153,14 @@ impl Collector {
     }
 
     fn answer(&mut self, message: Message, descriptor: Option<OwnedFd>) -> io::Result<()> {
-        let descriptor = || {
-            descriptor
-                .ok_or_else(|| io::Error::other("ttd ran out of descriptors; raise `ulimit -n`"))
-        };
+        let descriptor = || descriptor.ok_or_else(link::no_descriptors);
         match message {
             Message::Welcome { .. } | Message::Doorbell => {}
             Message::NewImage(program) => start(&self.run, descriptor()?, program)?,
+            Message::Failed => self.run.board.has_failed.store(true, Relaxed),
+            Message::Touched { id, path } => {
+                self.run.store.compare(self.run.clone(), id, path, descriptor()?.into())
+            }
             Message::Bequest => {
                 if let (Some(program), Ok(file)) = (self.program, descriptor()) {
                     lock(&self.run.bequests).keep(program, file.into());
@@ -300,7 +310,7 @@ impl OpenImage {
         };
         self.keeps_branches = run.is_within_budget();
         let branches = self.keeps_branches.then_some(&self.branches);
-        run.append(Frame::chunk(summary, branches, &self.events));
+        run.append_after_files(Frame::chunk(summary, branches, &self.events));
         self.branches.clear();
         self.events.items.clear();
         self.events.code.clear();

@@ -12,9 +12,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 use ttd_trace_format::{ImageId, Origin, Stream};
 
-use super::collector;
 use super::run::Run;
-use super::watch::inherited_signals;
+use super::{collector, signals};
 use crate::link::{self, Handoff, Settings, own_environment};
 use crate::program::Program;
 use crate::runtime::hide;
@@ -31,7 +30,7 @@ pub fn launch(
     // SAFETY: each is a fresh duplicate.
     let inherited = |descriptor| hide(descriptor).map(|copy| unsafe { OwnedFd::from_raw_fd(copy) });
     let (socket, file) = (inherited(theirs.as_raw_fd())?, inherited(program.file.as_raw_fd())?);
-    let (signal_mask, ignored_signals) = inherited_signals();
+    let (signal_mask, ignored_signals) = signals::inherited();
     // One that was closed is open here only as a stopgap, which closes on `execve`.
     let streams = [
         (0, Stream::Input, fcntl(io::stdin(), FcntlArg::F_GETFD)),
@@ -114,7 +113,7 @@ pub fn let_go_of_inherited_descriptors() {
 
 /// Undoes, for a command that is not recorded, what this process has done to its signal mask.
 pub fn with_inherited_signals(command: &mut Command) -> &mut Command {
-    let (mask, _) = inherited_signals();
+    let (mask, _) = signals::inherited();
     // SAFETY: the closure makes one raw system call.
     unsafe {
         command.pre_exec(move || {

@@ -7,6 +7,8 @@ mod cpu_use;
 mod launch;
 mod run;
 mod shipped_monitors;
+mod signals;
+mod sink;
 mod store;
 mod trace_file;
 mod watch;
@@ -15,9 +17,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use launch::with_inherited_signals;
+pub use signals::{die_of, is_terminated};
 pub use trace_file::TraceFile;
 use ttd_trace_format::{CpuModel, Ending, Frame, RunEnd, RunStart, Verdict};
 
@@ -47,15 +51,40 @@ pub enum Notice<'a> {
     Note(&'a str),
 }
 
+/// How the process that records is to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Status(u8),
+    /// By [`die_of`], since test runners tell a crash from any exit status.
+    Signal(u8),
+}
+
+impl Exit {
+    /// As `env` exits when it fails itself.
+    pub const FAILED: Self = Self::Status(125);
+
+    /// What a shell would report.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Status(status) => status,
+            Self::Signal(signal) => 128 + signal,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub ending: Ending,
     pub verdict: Verdict,
-    /// What a shell would report: the program's exit status, or 128 plus its signal.
-    pub status: u8,
-    /// The user interrupted it.
-    pub stopped: bool,
+    /// As the program ended, or [`Exit::FAILED`] if something of the run was not stored.
+    pub exit: Exit,
+    /// The signal with which someone asked this process to end. No other run should follow.
+    pub asked_to_end: Option<u8>,
+    /// The user typed Ctrl-C.
+    pub interrupted: bool,
     pub complete: bool,
+    /// Something of the run was not stored, and a warning has said what.
+    pub is_damaged: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,6 +107,9 @@ fn remedy(error: &std::io::Error) -> &'static str {
     match error.raw_os_error() {
         Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => {
             "free some space, or choose another place with -o"
+        }
+        None if error.kind() == std::io::ErrorKind::InvalidData => {
+            "it holds what came before that, so record a smaller part of the work"
         }
         _ => "choose another place with -o",
     }
@@ -117,7 +149,7 @@ impl Options {
 /// Programs get the signal mask and dispositions that this process has now. Call it before
 /// changing either.
 pub fn note_inherited_signals() {
-    watch::inherited_signals();
+    signals::inherited();
 }
 
 /// Runs a command, and adds the run to `file`. Signals for the program that reach this process are
@@ -152,9 +184,15 @@ pub fn record(
     if options.is_only_run {
         launch::let_go_of_inherited_descriptors();
     }
+    signals::guard_termination();
     let mut outcome = watch::watch(&run, root, options);
     file.wait_for_stored_files();
-    outcome.complete &= !run.is_damaged();
+    if run.board.has_failed.load(Relaxed) {
+        run.damage("the recorder failed in one of the processes, which ended there".into());
+    }
+    if run.is_damaged() {
+        outcome = Outcome { exit: Exit::FAILED, complete: false, is_damaged: true, ..outcome };
+    }
     Ok(Ended { outcome, run, time: started.elapsed() })
 }
 

@@ -11,8 +11,9 @@ use nix::unistd::Pid;
 use ttd_trace_format::{Ending, Frame};
 
 use super::bequests::Bequests;
+use super::sink::Sink;
 use super::store::Store;
-use super::trace_file::{Sink, lock};
+use super::trace_file::lock;
 use super::{Notice, TraceFile};
 use crate::link::{Board, Precedent, Ring};
 
@@ -76,6 +77,10 @@ impl Run {
         self.sink.append(frame);
     }
 
+    pub fn append_after_files(&self, frame: io::Result<Frame>) {
+        self.sink.append_after_files(frame);
+    }
+
     /// Whether the trace still has room for branch logs.
     pub fn is_within_budget(&self) -> bool {
         self.sink.is_within_budget(|| {
@@ -106,8 +111,13 @@ impl Run {
 
     /// Warns of something that makes the run's record incomplete.
     pub fn damage(&self, text: String) {
-        self.damaged.store(true, Relaxed);
+        self.note_damage();
         self.warn(text);
+    }
+
+    /// For what a process has warned of itself.
+    pub fn note_damage(&self) {
+        self.damaged.store(true, Relaxed);
     }
 
     pub fn is_damaged(&self) -> bool {

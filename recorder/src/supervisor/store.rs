@@ -7,21 +7,26 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use nix::sys::resource::{Resource, getrlimit};
 use ttd_symbols::{ElfBytes, Module, has_debug_info, is_toolchain_source, own_debug_file};
 use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
 
 use super::run::Run;
 use super::shipped_monitors;
-use super::trace_file::{Sink, lock};
+use super::sink::Sink;
+use super::trace_file::lock;
 use crate::link::FileIdentity;
 
 /// Each waiting job holds a descriptor, or a file's contents.
 const QUEUE_LENGTH: usize = 64;
+/// A larger file is read piece by piece, while the program runs on.
+const LARGEST_READ_AT_ONCE: u64 = 256 << 20;
 const LARGEST_SOURCE: u64 = 64 << 20;
 
 type Part = Option<(u64, u64)>;
@@ -41,11 +46,14 @@ pub struct Mapped {
 enum Job {
     /// With the contents, if they had to be read at once.
     Store(Mapped, Option<Version>, Option<io::Result<Vec<u8>>>),
+    /// With a stored file as it is now, and its path.
+    Compare(Arc<Run>, FileId, Vec<u8>, File),
     Answer(SyncSender<()>),
 }
 
 #[derive(Clone)]
 pub struct Store {
+    sink: Arc<Sink>,
     jobs: SyncSender<Job>,
     /// The versions that have a job, done or not.
     queued: Arc<Mutex<HashSet<Version>>>,
@@ -54,15 +62,20 @@ pub struct Store {
 
 impl Store {
     pub(super) fn start(sink: Arc<Sink>) -> io::Result<Self> {
-        let (jobs, queue) = sync_channel(QUEUE_LENGTH);
-        let store = Self { jobs, queued: Arc::default(), blobs: Arc::default() };
-        let mut worker = Worker { sink, blobs: store.blobs.clone(), versions: HashMap::new() };
+        let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let (jobs, queue) = sync_channel(QUEUE_LENGTH.min(descriptors as usize / 32));
+        let store =
+            Self { sink: sink.clone(), jobs, queued: Arc::default(), blobs: Arc::default() };
+        let (versions, binaries) = Default::default();
+        let mut worker = Worker { sink, blobs: store.blobs.clone(), versions, binaries };
         std::thread::Builder::new().name("store".into()).spawn(move || {
             for job in queue {
                 match job {
                     Job::Store(mapped, version, contents) => {
-                        worker.store(&mapped, version, contents)
+                        worker.store(&mapped, version, contents);
+                        worker.sink.file_done();
                     }
+                    Job::Compare(run, id, path, file) => worker.compare(&run, id, &path, &file),
                     Job::Answer(done) => _ = done.send(()),
                 }
             }
@@ -72,13 +85,26 @@ impl Store {
 
     /// With `at_once`, the file has been read by the time this returns.
     pub fn add(&self, mapped: Mapped, at_once: bool) {
-        let identity = mapped.file.metadata().ok().and_then(|metadata| FileIdentity::of(&metadata));
+        let metadata = mapped.file.metadata().ok();
+        let identity = metadata.as_ref().and_then(FileIdentity::of);
+        let is_small = metadata.is_some_and(|found| found.len() <= LARGEST_READ_AT_ONCE);
+        let at_once = at_once && (is_small || mapped.part.is_some());
         let version =
             identity.filter(|_| mapped.is_stamped).map(|identity| (identity, mapped.part));
         let is_known = version.is_some_and(|version| lock(&self.queued).contains(&version));
         let contents = (at_once && !is_known).then(|| read(&mapped.file, mapped.part));
-        let _ = self.jobs.send(Job::Store(mapped, version, contents));
+        let run = mapped.run.clone();
+        self.sink.expect_file();
+        if self.jobs.send(Job::Store(mapped, version, contents)).is_err() {
+            run.damage("a mapped file could not be stored, because of a bug in ttd".into());
+            self.sink.file_done();
+        }
         lock(&self.queued).extend(version);
+    }
+
+    /// Marks the run as damaged if `file` no longer holds what was stored for it.
+    pub fn compare(&self, run: Arc<Run>, id: FileId, path: Vec<u8>, file: File) {
+        let _ = self.jobs.send(Job::Compare(run, id, path, file));
     }
 
     /// True if the trace does not hold this blob yet, and the caller is now to store it.
@@ -105,9 +131,22 @@ struct Worker {
     sink: Arc<Sink>,
     blobs: Arc<Mutex<HashSet<BlobHash>>>,
     versions: HashMap<Version, BlobHash>,
+    /// By run and file id.
+    binaries: HashMap<(u32, FileId), BlobHash>,
 }
 
 impl Worker {
+    fn compare(&self, run: &Run, id: FileId, path: &[u8], file: &File) {
+        let now = Frame::blob_of_file(file).ok().map(|(hash, _)| hash);
+        if now.as_ref() != self.binaries.get(&(run.id, id)) {
+            run.damage(format!(
+                "{} was overwritten while it ran, so the trace may not replay; replace a binary \
+                 by renaming, or wait until the run has ended",
+                path.escape_ascii()
+            ));
+        }
+    }
+
     fn store(
         &mut self,
         mapped: &Mapped,
@@ -120,18 +159,19 @@ impl Worker {
             let bytes = bytes.transpose()?;
             let (hash, is_new) = match &bytes {
                 Some(bytes) => self.blob(bytes),
-                None => self.installed_blob(&mapped.file)?,
+                None => self.streamed_blob(&mapped.file)?,
             };
             self.versions.extend(version.map(|version| (version, hash)));
             if is_new && mapped.part.is_none() {
-                // The run replays without them.
-                let _ = self.companions(mapped, hash, bytes);
+                // The run replays without them, even if its debug info makes a parser panic.
+                let _ = catch_unwind(AssertUnwindSafe(|| self.companions(mapped, hash, bytes)));
             }
             io::Result::Ok(hash)
         });
         match stored {
             Ok(contents) => {
                 let Mapped { key, id, .. } = *mapped;
+                self.binaries.extend(mapped.part.is_none().then_some(((key.run, id), contents)));
                 self.sink.append(Frame::mapped_file(&MappedFile {
                     key,
                     id,
@@ -156,7 +196,7 @@ impl Worker {
     }
 
     /// As [`Self::blob`], with no more of the file in memory than its compressed form.
-    fn installed_blob(&mut self, file: &File) -> io::Result<(BlobHash, bool)> {
+    fn streamed_blob(&mut self, file: &File) -> io::Result<(BlobHash, bool)> {
         let (hash, frame) = Frame::blob_of_file(file)?;
         let is_new = lock(&self.blobs).insert(hash);
         if is_new {

@@ -1,51 +1,25 @@
 //! The file that runs are recorded into.
 //!
 //! A new trace is written in place, so that whatever was recorded can be opened even if `ttd` is
-//! killed. One that replaces an old file is written beside it, and renamed once it is whole.
+//! killed. One that replaces an old file is written beside it, and renamed once it is whole. The
+//! recorded program runs in the same folders, so at the end the file is checked to be still there.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, Seek};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ttd_trace_format::{Frame, Trace, Writer};
+use ttd_trace_format::{Trace, Writer, may_replace, partial_path};
 
 use super::RecordError;
+use super::sink::Sink;
 use super::store::Store;
 use crate::link::Precedent;
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Where frames go, from any thread. After a failure it takes no more, and the program runs on.
-pub(super) struct Sink {
-    writer: Mutex<io::Result<Writer>>,
-    budget: AtomicU64,
-    overran: Once,
-}
-
-impl Sink {
-    /// Calls `tell` the first time that it is not.
-    pub fn is_within_budget(&self, tell: impl FnOnce()) -> bool {
-        let size = lock(&self.writer).as_ref().map_or(0, Writer::size);
-        let is_within = size < self.budget.load(Relaxed);
-        if !is_within {
-            self.overran.call_once(tell);
-        }
-        is_within
-    }
-
-    pub fn append(&self, frame: io::Result<Frame>) {
-        let mut state = lock(&self.writer);
-        if let Ok(writer) = &mut *state
-            && let Err(error) = frame.and_then(|frame| writer.append(frame))
-        {
-            *state = Err(error);
-        }
-    }
 }
 
 pub struct TraceFile {
@@ -60,19 +34,21 @@ pub struct TraceFile {
 
 /// A trace holds the program's environment and input, so it is its owner's alone.
 fn create_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+    OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)
+}
+
+fn check_replaceable(path: &Path) -> io::Result<()> {
+    let other = || io::Error::other("it exists and is not a trace, so ttd will not replace it");
+    may_replace(path)?.then_some(()).ok_or_else(other)
 }
 
 impl TraceFile {
-    /// Starts a trace that will replace any file at `path`.
+    /// Starts a trace that will replace any trace at `path`.
     pub fn create(path: &Path) -> Result<Self, RecordError> {
-        let mut magic = [0; 4];
-        if path.is_file()
-            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-            && magic == *b"\x7fELF"
-        {
-            let cause = io::Error::other("it is a program, and not a trace");
-            return Err(RecordError::Output { path: path.into(), cause });
+        let failed = |cause| RecordError::Output { path: path.into(), cause };
+        check_replaceable(path).map_err(failed)?;
+        if path.is_symlink() && path.is_file() {
+            return Self::create(&path.canonicalize().map_err(failed)?);
         }
         let opened = match create_private(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match path.is_file()
@@ -119,8 +95,7 @@ impl TraceFile {
     fn create_beside(path: &Path) -> io::Result<(File, PathBuf, bool)> {
         let mut number = 0;
         loop {
-            let suffix = if number == 0 { "partial".into() } else { format!("{number}.partial") };
-            let partial = path.with_added_extension(suffix);
+            let partial = partial_path(path, number);
             match create_private(&partial) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
                 result => return result.map(|file| (file, partial, true)),
@@ -130,14 +105,13 @@ impl TraceFile {
 
     fn start(path: &Path, opened: io::Result<(File, PathBuf, bool)>) -> Result<Self, RecordError> {
         // Before any thread starts, and so that a full disk is an error and not a signal.
-        super::watch::block_signals();
+        super::signals::block();
         let failed = |cause| RecordError::Output { path: path.into(), cause };
         let (file, written_at, removable) = opened.map_err(failed)?;
         super::launch::widen_descriptor_table(&file);
         let writer = Writer::new(file)
             .inspect_err(|_| _ = removable.then(|| std::fs::remove_file(&written_at)));
-        let (writer, budget) = (Mutex::new(Ok(writer.map_err(failed)?)), u64::MAX.into());
-        let sink = Arc::new(Sink { writer, budget, overran: Once::new() });
+        let sink = Arc::new(Sink::new(writer.map_err(failed)?));
         let store = Store::start(sink.clone())?;
         Ok(Self { sink, store, path: path.into(), written_at, removable, runs: AtomicU32::new(0) })
     }
@@ -197,17 +171,42 @@ impl TraceFile {
     }
 
     /// On failure, what was written stays where the error says, and an older trace is untouched.
-    pub fn finish(self) -> Result<PathBuf, RecordError> {
-        let writer =
-            std::mem::replace(&mut *lock(&self.sink.writer), Err(io::ErrorKind::Other.into()));
-        let finished =
-            writer.and_then(Writer::finish).and_then(|_| match self.written_at == self.path {
-                true => Ok(()),
-                false => std::fs::rename(&self.written_at, &self.path),
-            });
-        finished
-            .map(|()| self.path)
-            .map_err(|cause| RecordError::Output { path: self.written_at, cause })
+    pub fn finish(mut self) -> Result<PathBuf, RecordError> {
+        let writer = self.sink.take_writer();
+        match writer.and_then(Writer::finish).and_then(|file| self.put_in_place(file)) {
+            Ok(()) => Ok(self.path),
+            Err(cause) => Err(RecordError::Output { path: self.written_at, cause }),
+        }
+    }
+
+    fn put_in_place(&mut self, mut file: File) -> io::Result<()> {
+        if !self.removable {
+            return Ok(());
+        }
+        let (length, ours) = (file.stream_position()?, file.metadata()?);
+        if length != ours.len() || !Trace::has_header(&file) {
+            return Err(io::Error::other("something else wrote to it during the run"));
+        }
+        let is_ours =
+            |there: std::fs::Metadata| (there.dev(), there.ino()) == (ours.dev(), ours.ino());
+        // A program that clears its folder, as `make clean` does, leaves the trace open only here.
+        if !self.written_at.metadata().is_ok_and(is_ours) {
+            std::fs::create_dir_all(self.path.parent().unwrap_or(Path::new("")))?;
+            let mut copy;
+            (copy, self.written_at, _) = Self::create_beside(&self.path)?;
+            file.rewind()?;
+            io::copy(&mut file, &mut copy)?;
+        }
+        if self.written_at == self.path {
+            return Ok(());
+        }
+        if !may_replace(&self.path)? {
+            let path = self.path.display();
+            return Err(io::Error::other(format!(
+                "it is whole, but {path} is now another file, which ttd will not replace"
+            )));
+        }
+        std::fs::rename(&self.written_at, &self.path)
     }
 
     pub fn discard(self) {

@@ -2,33 +2,19 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::AsRawFd;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{Shutdown, shutdown};
 use nix::unistd::Pid;
-use ttd_engine::host;
 use ttd_trace_format::{Ending, Verdict};
 
 use super::run::Run;
+use super::signals::{self, STOP_SIGNALS};
 use super::trace_file::lock;
-use super::{Options, Outcome};
+use super::{Exit, Options, Outcome};
 use crate::link::Stuck;
-
-const STOP_SIGNALS: [Signal; 4] =
-    [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
-/// All but the last are passed on to the program.
-const OTHER_SIGNALS: [Signal; 7] = [
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGALRM,
-    Signal::SIGVTALRM,
-    Signal::SIGPROF,
-    Signal::SIGIO,
-    Signal::SIGCHLD,
-];
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// How long every thread must have been asleep on a lock to count as a deadlock.
@@ -36,56 +22,11 @@ const DEADLOCK_PATIENCE: Duration = Duration::from_millis(500);
 const DAEMON_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a process has to end at an exact instruction before it is killed.
 const HALT_PATIENCE: Duration = Duration::from_secs(1);
+/// How long the program has to end by itself after SIGTERM.
+const TERMINATION_PATIENCE: Duration = Duration::from_secs(5);
 /// As `timeout` exits.
 const TIMED_OUT: u8 = 124;
-const RECORDER_FAILED: u8 = 125;
-
-fn awaited() -> SigSet {
-    STOP_SIGNALS.into_iter().chain(OTHER_SIGNALS).collect()
-}
-
-/// The mask and the ignored signals with which this process was started.
-pub fn inherited_signals() -> (u64, u64) {
-    static INHERITED: OnceLock<(u64, u64)> = OnceLock::new();
-    *INHERITED.get_or_init(|| {
-        let is_ignored = |signal: &u64| {
-            let mut action = [0u64; 4];
-            // SAFETY: the call only fills in the kernel's `struct sigaction`.
-            let _ = unsafe {
-                host::syscall(libc::SYS_rt_sigaction, [*signal, 0, action.as_mut_ptr() as u64, 8])
-            };
-            action[0] == libc::SIG_IGN as u64
-        };
-        let mask = host::set_signal_mask(u64::MAX);
-        host::set_signal_mask(mask);
-        (mask, (1..=64).filter(is_ignored).map(|signal| 1 << (signal - 1)).sum())
-    })
-}
-
-pub fn block_signals() {
-    inherited_signals();
-    let _ = (awaited() | Signal::SIGXFSZ | Signal::SIGPIPE).thread_block();
-    // If it were ignored, the kernel would throw the program's exit status away.
-    // SAFETY: no handler is installed.
-    let _ = unsafe { host::set_disposition(libc::SIGCHLD, libc::SIG_DFL, 0) };
-}
-
-/// The next signal for this process, and the process that sent it, if one did.
-fn next_signal(limit: Duration) -> Option<(Signal, Option<Pid>)> {
-    let limit =
-        libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
-    // SAFETY: all zeros is a valid `siginfo_t`, and the call only fills it in.
-    unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        let signal = Signal::try_from(libc::sigtimedwait(
-            awaited().as_ref(),
-            &raw mut info,
-            &raw const limit,
-        ))
-        .ok()?;
-        Some((signal, (info.si_code <= 0).then(|| Pid::from_raw(info.si_pid()))))
-    }
-}
+const INTERRUPT: u8 = Signal::SIGINT as u8;
 
 fn try_reap(process: Pid) -> Option<Ending> {
     let mut status = 0;
@@ -103,8 +44,12 @@ struct Watch<'a> {
     root: Pid,
     /// How the first process ended, and when.
     ended: Option<(Ending, Instant)>,
-    /// A signal with which the user asked for the end.
-    stopped_by: Option<Signal>,
+    /// The last signal that asked for the end.
+    asked_to_end: Option<Signal>,
+    /// The user typed Ctrl-C before the program had ended.
+    interrupted: bool,
+    /// When SIGTERM came, if that was before the program had ended.
+    terminated: Option<Instant>,
     /// Why the run was halted, when, and whether the first process was still running.
     halted: Option<(Ending, Instant, bool)>,
     /// The progress at which every process was last found stuck, and since when.
@@ -119,7 +64,9 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
         run,
         root,
         ended: None,
-        stopped_by: None,
+        asked_to_end: None,
+        interrupted: false,
+        terminated: None,
         halted: None,
         stuck: None,
         told_of_wait: false,
@@ -134,7 +81,7 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
         if let Some((ending, _)) = watch.ended {
             if run.await_no_images(pause) {
                 // A Ctrl-C reaches the program and this process at the same moment.
-                while let Some((signal, sender)) = next_signal(Duration::ZERO) {
+                while let Some((signal, sender)) = signals::next(Duration::ZERO) {
                     watch.on_signal(signal, sender);
                 }
                 return watch.outcome(ending);
@@ -142,13 +89,19 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
             watch.mention_daemons();
             pause = Duration::ZERO;
         }
-        if let Some((signal, sender)) = next_signal(pause) {
+        if let Some((signal, sender)) = signals::next(pause) {
             watch.on_signal(signal, sender);
         }
         match watch.halted {
             Some((_, since, _)) if since.elapsed() > HALT_PATIENCE => watch.kill_all(),
             Some(_) => watch.signal_halt(),
             None if left == Some(Duration::ZERO) => watch.halt(Ending::TimedOut),
+            None if watch.terminated.is_some_and(|when| when.elapsed() > TERMINATION_PATIENCE) => {
+                run.note(
+                    "the program is still running 5 seconds after SIGTERM, so the run ends here",
+                );
+                watch.halt(Ending::Stopped)
+            }
             None => watch.look_for_deadlock(options.chaos_seed.is_some()),
         }
     }
@@ -162,7 +115,14 @@ impl Watch<'_> {
         }
         let stops = STOP_SIGNALS.contains(&signal);
         if stops {
-            self.stopped_by = Some(signal);
+            self.asked_to_end = Some(signal);
+        }
+        // A signal to the whole group may end the program before it is read here.
+        let is_in_time = !self.told_of_wait;
+        self.interrupted |= is_in_time && signal == Signal::SIGINT && sender.is_none();
+        if signal == Signal::SIGTERM {
+            signals::note_terminated();
+            self.terminated = self.terminated.or(is_in_time.then(Instant::now));
         }
         match self.ended {
             _ if signal == Signal::SIGCHLD => {}
@@ -178,7 +138,7 @@ impl Watch<'_> {
         if !waited || self.told_of_wait || self.halted.is_some() {
             return;
         }
-        if self.stopped_by.is_some() {
+        if self.asked_to_end.is_some() {
             return self.halt(Ending::Stopped);
         }
         let live = self.run.live();
@@ -255,22 +215,32 @@ impl Watch<'_> {
             .map(|(why, ..)| why);
         let ending =
             halted.or(own_account.filter(|own| *own == Ending::Unsupported)).unwrap_or(ending);
-        let status = match ending {
-            Ending::Exited(status) => status,
-            Ending::Signalled(signal) => 128 + signal,
-            Ending::TimedOut | Ending::Deadlocked => TIMED_OUT,
-            _ => RECORDER_FAILED,
+        let exit = match ending {
+            Ending::Exited(status) => Exit::Status(status),
+            Ending::Signalled(signal) => Exit::Signal(signal),
+            Ending::TimedOut | Ending::Deadlocked => Exit::Status(TIMED_OUT),
+            Ending::Stopped if self.terminated.is_some() => Exit::Signal(Signal::SIGTERM as u8),
+            _ => Exit::FAILED,
         };
-        // A program answers a request to stop by dying of it, or by exiting as it sees fit.
-        let obeyed = self.stopped_by.is_some_and(|signal| match ending {
-            Ending::Signalled(fatal) => fatal == signal as u8,
-            Ending::Exited(_) => !self.told_of_wait,
-            _ => false,
-        });
-        let verdict = if status == 0 || obeyed { Verdict::Pass } else { Verdict::Fail };
+        // A program answers Ctrl-C by dying of it, or by exiting as it sees fit.
+        let obeyed =
+            self.interrupted && matches!(ending, Ending::Exited(_) | Ending::Signalled(INTERRUPT));
+        let passed = self.terminated.is_none() && (exit == Exit::Status(0) || obeyed);
         let complete = !matches!(own_account, Some(Ending::Lost | Ending::Unsupported))
             && ending != Ending::Lost;
-        Outcome { ending, verdict, status, stopped: self.stopped_by.is_some(), complete }
+        // Under `nohup`, SIGHUP asks for nothing.
+        let ends_series = |signal: &Signal| {
+            *signal != Signal::SIGHUP || signals::inherited().1 & 1 << (*signal as u8 - 1) == 0
+        };
+        Outcome {
+            ending,
+            verdict: if passed { Verdict::Pass } else { Verdict::Fail },
+            exit,
+            asked_to_end: self.asked_to_end.filter(ends_series).map(|signal| signal as u8),
+            interrupted: self.interrupted,
+            complete,
+            is_damaged: false,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::{Engine, memory};
-use ttd_trace_format::{Address, Backing, Effect, PAGE_SIZE, Span};
+use ttd_trace_format::{Address, Backing, Effect, Span};
 
 use super::{Failure, Machine, Outside};
 
@@ -104,7 +104,7 @@ impl Machine {
                         ));
                     }
                     self.claim(target)?;
-                    move_pages(span, to).map_err(system)?;
+                    host::move_pages(span, to).map_err(system)?;
                 }
                 _ => {}
             }
@@ -148,23 +148,5 @@ impl Machine {
         }
         self.engine.note_write(span);
         Ok(())
-    }
-}
-
-/// What was one mapping to the recorded kernel may be several to this one, and `mremap` takes one.
-///
-/// # Safety
-/// As for [`host::remap`].
-unsafe fn move_pages(span: Span, to: Address) -> Result<(), Errno> {
-    // SAFETY: passed on to the caller.
-    unsafe {
-        match host::remap(span, Span::new(to, span.length)) {
-            Err(Errno(libc::EFAULT)) if span.length > PAGE_SIZE => {
-                let half = (span.length / 2).next_multiple_of(PAGE_SIZE);
-                move_pages(Span::new(span.start, half), to)?;
-                move_pages(Span::between(span.start + half, span.end()), to + half)
-            }
-            result => result,
-        }
     }
 }

@@ -102,6 +102,13 @@ impl Recording {
         } else if !run.is_complete() {
             warnings.push(format!("{name} is incomplete: the record stops before the run's end"));
         }
+        if let Some(partial) = ttd_trace_format::newer_partial(&self.path) {
+            let (partial, path) = (partial.display(), self.path.display());
+            warnings.push(format!(
+                "{partial} is a newer recording than {path}, and was not finished; give that name \
+                 to open it"
+            ));
+        }
         let recorded = run.end.iter().flat_map(|end| &end.warnings);
         warnings.extend(recorded.map(|warning| format!("while {name} was recorded: {warning}")));
         warnings

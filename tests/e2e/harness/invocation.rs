@@ -217,7 +217,8 @@ impl Running {
         let finished = holds_by(self.deadline, || self.is_finished());
         assert!(finished, "timed out: {}", self.outcome(-1));
         let status = self.child.wait().unwrap();
-        self.outcome(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap())
+        let outcome = self.outcome(status.code().or(status.signal().map(|it| 128 + it)).unwrap());
+        Outcome { signal: status.signal(), dumped_core: status.core_dumped(), ..outcome }
     }
 
     fn is_finished(&mut self) -> bool {
@@ -231,6 +232,8 @@ impl Running {
         Outcome {
             command: self.description.clone(),
             status,
+            signal: None,
+            dumped_core: false,
             stdout: self.stdout.text(),
             stderr: self.stderr.text(),
             stdout_bytes: self.stdout.bytes(),
@@ -254,6 +257,9 @@ pub struct Outcome {
     pub command: String,
     /// As a shell reports it: 128+N for signal N.
     pub status: i32,
+    /// The signal that it died of, if it did not exit.
+    pub signal: Option<i32>,
+    pub dumped_core: bool,
     pub stdout: String,
     pub stderr: String,
     /// Standard output exactly, for when it is not text.

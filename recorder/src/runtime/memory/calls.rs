@@ -132,7 +132,7 @@ impl Task {
         {
             return Err(INVALID);
         }
-        let (extent, mapping) = self.rt.engine.space.mappings.at(old.start).ok_or(BAD_ADDRESS)?;
+        let (extent, mapping) = self.guest_mapping_at(old.start).ok_or(BAD_ADDRESS)?;
         let fixed =
             has(libc::MREMAP_FIXED).then(|| pages(destination, length, INVALID)).transpose()?;
         if fixed.is_some_and(|fixed| fixed.overlaps(old))
@@ -147,7 +147,8 @@ impl Task {
         if length == old.length && !must_move {
             return Ok(address);
         }
-        let is_file = self.is_one_file(old, mapping.protection);
+        let is_copy = self.rt.layout.on_demand.source_of(old.start).is_some();
+        let is_file = !is_copy && self.is_one_file(old, mapping.protection);
         if old.end() > extent.end() && !is_file {
             return Err(BAD_ADDRESS);
         }
@@ -167,6 +168,7 @@ impl Task {
         let mut traits = self.rt.layout.traits_at(old.start);
         let moved = match mapping.role {
             Role::Shared => self.remap_shared(old, new, mapping.protection, keeps_old),
+            _ if is_copy => self.remap_copy(old, new),
             _ if is_file => self.remap_file(old, new, mapping),
             _ => move_or_grow(old, new).map(|()| self.log_remapping(old, new, mapping)),
         };
@@ -190,7 +192,9 @@ impl Task {
         !span.is_empty()
             && mappings.gaps(span).is_empty()
             && mappings.within(span).all(|(part, mapping)| {
-                mapping.protection == protection && layout.is_from_file(part.start, mapping)
+                mapping.protection == protection
+                    && !layout.on_demand.covers(part.start)
+                    && layout.is_from_file(part.start, mapping)
             })
     }
 
@@ -219,7 +223,7 @@ impl Task {
             // SAFETY: one is the guest's, and the other was mapped just now.
             unsafe { host::remap(new, real) }?;
             self.change(Effect::Unmap { span: old });
-            return self.watch(new, real, mapping.protection);
+            return self.watch(new, real, mapping.protection, false);
         }
         self.log_remapping(old, new, mapping);
         if !growth.is_empty() {
@@ -251,6 +255,7 @@ impl Task {
         let done = self.for_each_part(span, false, |task, part, mapping| {
             let layout = &mut task.rt.layout;
             let is_file = layout.is_from_file(part.start, mapping);
+            let source = layout.on_demand.source_of(part.start);
             match advice {
                 libc::MADV_DONTFORK => layout.not_forked.insert(part.range()),
                 libc::MADV_DOFORK => layout.not_forked.remove(part.range()),
@@ -267,13 +272,16 @@ impl Task {
                     if mapping.role != Role::Shared =>
                 {
                     task.discard(part, advice)?;
-                    if is_file {
+                    if source.is_some() {
+                        task.make_unread(part);
+                    } else if is_file {
                         task.log_file_pages(part, mapping.protection);
                     }
                 }
                 _ => {
+                    let real = Span::new(source.unwrap_or(task.view(part.start)), part.length);
                     // SAFETY: the part is the guest's, and the other advice changes no private memory.
-                    unsafe { host::advise(Span::new(task.view(part.start), part.length), advice) }?
+                    unsafe { host::advise(real, advice) }?
                 }
             }
             Ok(())
@@ -330,7 +338,7 @@ impl Task {
         let protection = Protection(
             1 | u8::from(!has(libc::SHM_RDONLY)) << 1 | u8::from(has(libc::SHM_EXEC)) << 2,
         );
-        self.watch(span, attached, protection)?;
+        self.watch(span, attached, protection, false)?;
         self.rt.layout.segments.insert(span.range(), span.start);
         Ok(span.start.0)
     }

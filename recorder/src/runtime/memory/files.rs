@@ -1,9 +1,10 @@
-//! Mapped files. The supervisor stores one that stays as it is; any other is watched as shared memory.
+//! Mapped files. The supervisor stores binaries, and small files that stay as they are. A large one
+//! is [read on demand](super::on_demand), and one that may change is watched as shared memory.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::mem::ManuallyDrop;
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
@@ -13,14 +14,13 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
-use ttd_trace_format::{Address, Backing, FileId, PAGE_SIZE, Role, Span};
+use ttd_trace_format::{Address, Backing, FileId, PAGE_SIZE, Role, Span, limits};
 
-use super::layout::{Label, Request};
+use super::layout::{Label, Request, USER_SPACE};
+use super::on_demand::LARGEST_STORED;
 use crate::link::{FileIdentity, Message};
+use crate::runtime::limits::with_room;
 use crate::runtime::{Task, procfs};
-
-/// Copying a larger file would cost more than the risk of its being changed in place.
-const LARGEST_COPIED: u64 = 64 << 20;
 
 /// The ELF files that this image has stored. The loader maps each several times.
 pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>)>;
@@ -42,8 +42,18 @@ fn is_installed(path: &[u8], metadata: &Metadata) -> bool {
         && age > Some(Duration::from_secs(60))
 }
 
+/// Whether a file is a program or a library, which is stored whole for its symbols.
+fn is_binary(file: &File, metadata: &Metadata) -> bool {
+    let mut start = [0; 18];
+    metadata.is_file()
+        && metadata.len() <= limits::BLOB_BYTES
+        && file.read_exact_at(&mut start, 0).is_ok()
+        && start.starts_with(b"\x7fELF")
+        && matches!(u16::from_le_bytes([start[16], start[17]]), libc::ET_EXEC | libc::ET_DYN)
+}
+
 impl Task {
-    pub(super) fn map_file(&mut self, mut request: Request, span: Span) -> Result<(), Errno> {
+    pub(super) fn map_file(&mut self, request: Request, span: Span) -> Result<(), Errno> {
         // SAFETY: the call only asks for flags.
         let mode = unsafe {
             host::syscall(libc::SYS_fcntl, [request.descriptor as u64, libc::F_GETFL as u64])
@@ -65,11 +75,7 @@ impl Task {
         }
         let is_stamped = installed || !board.may_be_mapped_for_writing(metadata.ino());
 
-        let is_elf = || {
-            let mut magic = [0; 4];
-            file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF"
-        };
-        let whole = known.is_some() || metadata.is_file() && is_elf();
+        let whole = known.is_some() || is_binary(&file, &metadata);
         // A private mapping shows changes to its file too. One that is open for writing, or mapped
         // beyond its end, is likely to have some.
         let reaches_past_end =
@@ -84,6 +90,8 @@ impl Task {
             _ => metadata.is_file() && !whole && (!read_only || !installed && reaches_past_end),
         };
 
+        let flags = request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE;
+        let private = Request { role: Role::Plain, flags, ..request };
         if changes {
             self.map_shared(request, span)?;
         } else if !metadata.is_file() {
@@ -95,9 +103,9 @@ impl Task {
                 return Err(Errno(libc::ENODEV));
             }
             self.map_private(request, span, Backing::Zeros)?;
+        } else if !whole && span.length > LARGEST_STORED {
+            self.map_copy(private, span, Backing::Zeros)?;
         } else {
-            (request.role, request.flags) =
-                (Role::Plain, request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE);
             let id = match &known {
                 Some((id, _)) => *id,
                 None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
@@ -105,12 +113,13 @@ impl Task {
             if let Some(identity) = identity.filter(|_| whole && is_stamped) {
                 self.rt.engine.contents.insert(id, identity.contents());
             }
-            self.map_private(
-                request,
-                span,
-                Backing::File { id, base: if whole { base } else { span.start } },
-            )?;
-            if !installed && (!read_only || !whole && span.length <= LARGEST_COPIED) {
+            let backing = Backing::File { id, base: if whole { base } else { span.start } };
+            if whole || installed {
+                self.map_private(private, span, backing)?;
+            } else {
+                self.map_copy(private, span, backing)?;
+            }
+            if whole && !read_only {
                 detach(span, host::protection(request.protection));
             }
             if known.is_none() {
@@ -141,23 +150,39 @@ impl Task {
         Ok(())
     }
 
-    /// Warns of each stored file that is still mapped, and has since been changed in place.
-    pub(in crate::runtime) fn check_mapped_files(&mut self) {
-        let has_changed = |label: &&Label| {
-            let now = label
-                .stored_as_of
-                .and_then(|_| std::fs::metadata(OsStr::from_bytes(&label.path)).ok());
-            now.is_some_and(|now| {
-                (now.dev(), now.ino()) == (label.device, label.inode)
-                    && now.modified().ok() != label.stored_as_of
-            })
-        };
-        let labels = self.rt.layout.labels.iter().map(|(_, label)| label);
-        for path in labels.filter(has_changed).map(|label| label.path.clone()).collect::<Vec<_>>() {
-            self.warn(format!(
-                "{} was changed in place while it was mapped; the trace holds it as it was before",
-                path.escape_ascii()
-            ));
+    /// Deals with each file in `span`, or anywhere, that has been changed in place since it was
+    /// mapped. The program has its own copy of a data file, but runs a binary from the file itself.
+    pub(in crate::runtime) fn check_mapped_files(&mut self, span: Option<Span>) {
+        let is_same_file =
+            |label: &Label, now: &Metadata| (now.dev(), now.ino()) == (label.device, label.inode);
+        let labels = self.rt.layout.labels.overlapping(span.unwrap_or(USER_SPACE).range());
+        let mut changed = Vec::new();
+        for (range, label) in labels.filter(|(_, label)| label.stored_as_of.is_some()) {
+            let is_copy = self.rt.layout.on_demand.covers(range.start);
+            let now = || std::fs::metadata(OsStr::from_bytes(&label.path));
+            // It costs a system call, so a copy that is being unmapped is let go.
+            if (span.is_none() || !is_copy)
+                && now().is_ok_and(|now| {
+                    is_same_file(label, &now) && now.modified().ok() != label.stored_as_of
+                })
+            {
+                let found = self.rt.engine.space.mappings.at(range.start).filter(|_| !is_copy);
+                changed.push((label.path.clone(), found.map(|(_, mapping)| mapping.backing)));
+            }
+        }
+        changed.dedup_by(|one, other| one.0 == other.0);
+        for (path, backing) in changed {
+            let file = || with_room(|| File::open(OsStr::from_bytes(&path)));
+            match backing {
+                Some(Backing::File { id, .. }) if let Ok(file) = file() => {
+                    self.send(&Message::Touched { id, path: path.to_vec() }, &[file.as_raw_fd()])
+                }
+                _ => self.warn(format!(
+                    "{} was changed in place while it was mapped; the program did not see the \
+                     change in pages that it already had",
+                    path.escape_ascii()
+                )),
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
 
 use super::files::Files;
+use super::on_demand::OnDemand;
 use crate::runtime::Task;
 
 pub const PROGRAM_BASE: Address = Address(0x5550_0000_0000);
@@ -43,6 +44,7 @@ pub struct Label {
 #[derive(Default)]
 pub struct Layout {
     pub labels: RangeMap<Address, Label>,
+    pub on_demand: OnDemand,
     pub not_forked: RangeSet<Address>,
     pub wiped_on_fork: RangeSet<Address>,
     /// Mappings of files that `mremap` has been used on. The trace has the pages that it added as
@@ -61,9 +63,11 @@ impl Layout {
         (self.heap_start, self.heap_end) = (at, at);
     }
 
-    /// Whether the kernel fills a private mapping's page from a file.
+    /// Whether a private mapping's page comes from a file.
     pub(super) fn is_from_file(&self, page: Address, mapping: Mapping) -> bool {
-        mapping.backing != Backing::Zeros || self.remapped_files.contains(&page)
+        mapping.backing != Backing::Zeros
+            || self.remapped_files.contains(&page)
+            || self.on_demand.source_of(page).is_some()
     }
 
     pub(super) fn traits_at(&self, start: Address) -> Traits {
@@ -140,6 +144,7 @@ impl Task {
         };
         for span in replaced.into_iter().flatten().filter(|span| !span.is_empty()) {
             self.forget_shared(span);
+            self.forget_on_demand(span);
             let layout = &mut self.rt.layout;
             layout.labels.remove(span.range());
             layout.segments.remove(span.range());
@@ -297,6 +302,7 @@ impl Task {
     }
 
     pub(in crate::runtime) fn unmap(&mut self, span: Span) -> Result<(), Errno> {
+        self.check_mapped_files(Some(span));
         for (part, _) in self.rt.engine.space.mappings.within(span) {
             // SAFETY: the part is the guest's.
             unsafe { host::unmap(part) }?;
@@ -312,6 +318,9 @@ impl Task {
         protection: Protection,
     ) -> Result<(), Errno> {
         self.for_each_part(span, true, |task, part, _| {
+            if task.rt.layout.on_demand.covers(part.start) {
+                return task.protect_on_demand(part, protection);
+            }
             let real = Span::new(task.view(part.start), part.length);
             // SAFETY: the part is the guest's.
             unsafe { host::protect(real, host::protection(protection)) }?;
@@ -347,6 +356,7 @@ impl Task {
                 let edge = if file.start > part.start { file.start } else { file.end };
                 part = Span::between(part.start, edge.min(part.end()));
             }
+            part = Span::between(part.start, self.rt.layout.on_demand.first_edge(part));
             visit(self, part, mapping)?;
             at = part.end();
         }

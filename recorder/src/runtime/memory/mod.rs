@@ -3,6 +3,7 @@
 mod calls;
 mod files;
 mod layout;
+mod on_demand;
 mod scratch;
 mod shared;
 
@@ -89,6 +90,7 @@ impl Task {
     /// Writes as the kernel would, and logs it. A write to shared memory needs no log: the guest
     /// meets it as any other change there.
     pub(super) fn write_guest(&mut self, address: Address, bytes: &[u8]) -> Result<(), Errno> {
+        self.open_now(Span::new(address, bytes.len() as u64));
         let view = self.view(address);
         let result = memory::write(view, bytes);
         if view == address {
@@ -177,6 +179,7 @@ impl Task {
             return Err(Errno(libc::EINVAL));
         }
         let span = Span::new(address, 4);
+        self.open_now(span);
         self.read_guest::<4>(address).ok().filter(|_| self.is_writable(span)).ok_or(BAD_ADDRESS)?;
         // SAFETY: the word is aligned, present and writable, and no other thread can unmap it now.
         let word = unsafe { AtomicU32::from_ptr(self.view(address).0 as *mut u32) };

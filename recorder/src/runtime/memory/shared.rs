@@ -15,14 +15,13 @@ use ttd_engine::{Access, Fault, SharedView, Stop, memory};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
 
 use super::layout::{Request, release};
+use super::on_demand::LARGEST_STORED;
 use crate::runtime::Task;
 
 /// Flipping these bits gives a view's preferred place. Neighbours then stay neighbours, so a system
 /// call's buffer can span two mappings.
 const LIVE_BITS: u64 = 0x4000_0000_0000;
 const SHADOW_BITS: u64 = 0x4100_0000_0000;
-/// A larger mapping's contents are logged only as the guest reads them.
-const LARGEST_LOGGED: u64 = 256 << 20;
 /// Equal bytes between two changes cost less than another effect, up to this many.
 const SHORTEST_GAP: usize = 16;
 
@@ -45,7 +44,12 @@ impl Task {
         let start = unsafe {
             host::map(anywhere, host::protection(protection), flags, descriptor, offset)
         }?;
-        self.watch(span, Span::new(start, span.length), protection)
+        self.watch(
+            span,
+            Span::new(start, span.length),
+            protection,
+            flags & libc::MAP_ANONYMOUS != 0,
+        )
     }
 
     /// Gives the guest, at `span`, the shared memory that is now mapped at `real`.
@@ -54,25 +58,34 @@ impl Task {
         span: Span,
         real: Span,
         protection: Protection,
+        is_zeros: bool,
     ) -> Result<(), Errno> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
         // SAFETY: `span` is the guest's, or was claimed for it.
         unsafe { host::map(span, libc::PROT_NONE, flags, -1, 0) }?;
-        self.change(Effect::Map {
-            span,
-            mapping: Mapping { protection, backing: Backing::Zeros, role: Role::Shared },
-        });
+        let is_on_demand = !is_zeros && span.length > LARGEST_STORED;
+        let mapping = Mapping { protection, backing: Backing::Zeros, role: Role::Shared };
+        match is_on_demand {
+            true => self.add_unread_shared(span, protection),
+            false => self.change(Effect::Map { span, mapping }),
+        }
         let (live, shadow) = (place_view(span, LIVE_BITS)?, place_view(span, SHADOW_BITS)?);
         // SAFETY: both were mapped just now, for this.
         unsafe { host::remap(real, live) }?;
         let view = SharedView { live: live.start - span.start, shadow: shadow.start - span.start };
         self.rt.engine.space.shared.insert(span.range(), view);
         self.rt.engine.shared_memory_changed();
-        if span.length <= LARGEST_LOGGED {
-            // It may be unreadable, or reach past the end of its file.
-            let _ = self.refresh(span, view);
+        if !is_zeros && !is_on_demand {
+            self.log_shared_pages(span);
         }
         Ok(())
+    }
+
+    pub(super) fn log_shared_pages(&mut self, span: Span) {
+        for (part, view) in self.shared_parts(span) {
+            // It may be unreadable, or reach past the end of its file.
+            let _ = self.refresh(part, view);
+        }
     }
 
     pub(super) fn remap_shared(
@@ -91,7 +104,7 @@ impl Task {
         if moved > 0 {
             self.unmap(old)?;
         }
-        self.watch(new, real, protection)
+        self.watch(new, real, protection, false)
     }
 
     pub(super) fn forget_shared(&mut self, span: Span) {

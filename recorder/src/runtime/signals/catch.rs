@@ -5,6 +5,7 @@ use std::arch::{asm, global_asm};
 use ttd_engine::host::{self, Errno};
 
 use super::{FAULTS, bit};
+use crate::runtime::failure;
 use crate::runtime::tasks::Seat;
 
 /// In place of a result: the call was not made, or must be made again, once signals are delivered.
@@ -89,10 +90,10 @@ pub extern "C" fn on_signal(
 
 /// The runtime itself faulted. Returning from the handler then faults again, and that is the end.
 fn crash(signal: i32) {
-    let text = b"ttd: the recorder crashed: either the program overwrote its memory, or this is a bug in ttd\n";
-    // SAFETY: one call writes a constant, and the other installs no handler.
-    unsafe {
-        let _ = host::syscall(libc::SYS_write, [2, text.as_ptr() as u64, text.len() as u64]);
-        let _ = host::set_disposition(signal, libc::SIG_DFL, 0);
-    }
+    failure::say(
+        "ttd: the recorder crashed: either the program overwrote its memory, or this is a bug in ttd\n",
+    );
+    failure::report();
+    // SAFETY: no handler is installed.
+    let _ = unsafe { host::set_disposition(signal, libc::SIG_DFL, 0) };
 }

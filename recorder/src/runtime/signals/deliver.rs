@@ -135,6 +135,7 @@ impl Task {
             self.signals.alternate.filter(|_| action.has(libc::SA_ONSTACK) && !on_alternate);
         let stack_top = switches.map_or(pointer - RED_ZONE, |stack| stack.span.end());
         let extent = signal_frame::extent(&mut self.cpu, stack_top);
+        self.open_now(extent);
         let bounds = self.signals.alternate.filter(|_| switches.is_some() || on_alternate);
         if extent.is_empty()
             || !self.is_writable(extent)
@@ -212,11 +213,15 @@ fn send_to_self(signal: i32) {
 }
 
 /// Lets the parent see the same status as it would natively.
-fn die_of(signal: i32) {
+pub fn die_of(signal: i32) {
     // A core dump would be of the runtime, and the trace is the better one.
     let _ = real_limit(libc::RLIMIT_CORE, Some(Limit { soft: 0, hard: 0 }));
-    // SAFETY: no handler is installed.
-    let _ = unsafe { host::set_disposition(signal, libc::SIG_DFL, 0) };
+    // SAFETY: neither call touches memory or installs a handler.
+    unsafe {
+        // The limit does not bind a core that is piped to a program.
+        let _ = host::syscall(libc::SYS_prctl, [libc::PR_SET_DUMPABLE as u64, 0]);
+        let _ = host::set_disposition(signal, libc::SIG_DFL, 0);
+    }
     host::set_signal_mask(!bit(signal));
     send_to_self(signal);
 }

@@ -6,6 +6,8 @@ mod calls;
 mod catch;
 mod deliver;
 
+pub use deliver::die_of;
+
 pub use catch::{RESTART, wait_in_kernel};
 use ttd_engine::{FAULT_SIGNALS, host};
 use ttd_trace_format::{Address, Span};

@@ -1,6 +1,7 @@
 //! Routes each system call to the code that makes it, and logs its event.
 
 mod buffers;
+mod closed_pages;
 mod output;
 mod perform;
 
@@ -55,10 +56,14 @@ impl Task {
             return self.complete(&call, Err(refusal));
         };
         call.arguments[signature.arguments().len()..].fill(0);
+        self.open_for_call(&call, &signature);
         match call.name {
             Sysno::rt_sigreturn => self.return_from_handler(&call),
             Sysno::clone | Sysno::clone3 | Sysno::fork | Sysno::vfork => self.create_task(&call),
             Sysno::exit | Sysno::exit_group => self.exit(&call, call.name == Sysno::exit_group),
+            Sysno::kill | Sysno::tkill | Sysno::tgkill if self.is_sharer_killing_itself(&call) => {
+                self.kill_sharer(&call)
+            }
             _ => {
                 let is_in_the_past = self.rt.chance.is_in_the_past();
                 let result = match is_in_the_past.then(|| self.call_in_the_past(&call, &signature))
@@ -66,14 +71,14 @@ impl Task {
                     Some(Some(result)) => result,
                     _ => self.dispatch(&call, &signature),
                 };
-                self.complete(&call, result);
-                match call.name {
-                    Sysno::sched_yield => self.yield_baton(),
-                    Sysno::futex if result.is_ok() && !self.rt.roster.is_alone() => {
-                        self.invite_mischief(true)
-                    }
-                    _ => self.charge_for_call(),
+                if self.rt.roster.is_alone() {
+                    return self.complete(&call, result);
                 }
+                if result != Err(RESTART) {
+                    self.retire_dead_sharers();
+                }
+                self.complete(&call, result);
+                self.schedule_after(&call, result);
             }
         }
     }
@@ -90,6 +95,7 @@ impl Task {
         let [descriptor, buffer, length, ..] = self.cpu.syscall_arguments();
         if !self.rt.roster.is_alone()
             || !self.rt.engine.space.shared.is_empty()
+            || self.rt.layout.on_demand.has_closed_pages()
             || self.is_hidden(descriptor as RawFd)
             || self.kind_of(descriptor).is_some()
         {
@@ -212,6 +218,7 @@ impl Task {
             Sysno::futex => match second as i32 & libc::FUTEX_CMD_MASK {
                 libc::FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | libc::FUTEX_TRYLOCK_PI => self.lock_pi(call),
                 libc::FUTEX_UNLOCK_PI => self.unlock_pi(Address(first)),
+                libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => self.wait_on_futex(call, signature),
                 _ => self.perform(call, signature),
             },
             Sysno::timer_settime => {

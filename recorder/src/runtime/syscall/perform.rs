@@ -238,7 +238,7 @@ impl Task {
 
     /// The most that the kernel can write.
     #[inline]
-    fn room(&self, size: Size, arguments: &[u64; 6]) -> u64 {
+    pub(super) fn room(&self, size: Size, arguments: &[u64; 6]) -> u64 {
         let count = |index: u8| arguments[usize::from(index)];
         match size {
             Size::Bytes(bytes) => bytes.into(),

@@ -8,13 +8,14 @@
 //! watcher, which takes the baton if the same loan is still out a moment later.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use ttd_engine::host;
 
 use super::Seat;
 use crate::link::{wait, wake};
+use crate::runtime::failure;
 
 const FREE: usize = 0;
 const HELD: usize = 1;
@@ -22,6 +23,10 @@ const HELD: usize = 1;
 static QUEUE: AtomicUsize = AtomicUsize::new(HELD);
 /// The number of the loan that is out, or 0.
 static LOAN: AtomicU64 = AtomicU64::new(0);
+/// The seat that last had the baton, or was granted it.
+static HOLDER: AtomicPtr<Seat> = AtomicPtr::new(std::ptr::null_mut());
+/// How many [sharers](super::sharers) there are. Any of them may be killed with the baton.
+static SHARERS: AtomicU32 = AtomicU32::new(0);
 
 /// Values of [`Seat::turn`].
 pub mod turn {
@@ -32,10 +37,14 @@ pub mod turn {
     /// In the kernel, and not in line.
     pub const AWAY: u32 = 4;
     pub const DEAD: u32 = 5;
+    /// In line, and awake.
+    pub const SPINNING: u32 = 6;
 }
 
 /// Some tens of microseconds.
 const PATIENCE: u32 = 600;
+/// About 100 microseconds, which is longer than the kernel takes to wake a thread.
+const SPIN_CYCLES: u64 = 300_000;
 
 pub fn take(seat: &'static Seat) {
     seat.turn.store(turn::WAITING, Relaxed);
@@ -46,7 +55,25 @@ pub fn take(seat: &'static Seat) {
     if joined != FREE {
         await_turn(seat);
     }
+    hold(seat);
+}
+
+/// Call on getting the baton.
+pub fn hold(seat: &Seat) {
     seat.turn.store(turn::HOLDING, Relaxed);
+    HOLDER.store(std::ptr::from_ref(seat).cast_mut(), Relaxed);
+}
+
+/// For a thread whose turn is [`turn::SPINNING`], ahead of [`await_turn`]. A thread that is awake
+/// gets the baton tens of times sooner. False if it did not come in time.
+pub fn spin_for_turn(seat: &Seat) -> bool {
+    // SAFETY: every x86-64 processor has the counter.
+    let now = || unsafe { std::arch::x86_64::_rdtsc() };
+    let started = now();
+    while seat.turn.load(Relaxed) == turn::SPINNING && now().wrapping_sub(started) < SPIN_CYCLES {
+        std::hint::spin_loop();
+    }
+    seat.turn.compare_exchange(turn::SPINNING, turn::WAITING, Relaxed, Relaxed).is_err()
 }
 
 /// For a thread that the holder knows to be waiting.
@@ -56,19 +83,52 @@ pub fn await_turn(seat: &Seat) {
             Ok(_) if seize_loan() => break,
             Ok(_) => {}
             Err(turn::GRANTED) => break,
-            Err(other) => sleep_in_line(seat, other),
+            Err(other) if sleep_in_line(seat, other) => break,
+            Err(_) => {}
         }
     }
-    seat.turn.store(turn::HOLDING, Relaxed);
+    hold(seat);
 }
 
-fn sleep_in_line(seat: &Seat, turn: u32) {
+/// True if the thread has the baton, because a sharer that was to take it has died.
+fn sleep_in_line(seat: &Seat, turn: u32) -> bool {
+    wait(&seat.turn, turn, has_sharers().then_some(Duration::from_millis(10)));
+    if !has_sharers() || seat.turn.load(Relaxed) != turn {
+        return false;
+    }
     let parent = seat.depends_on.load(Relaxed);
-    wait(&seat.turn, turn, (parent != 0).then_some(Duration::from_millis(500)));
     // SAFETY: the call touches no memory.
-    let is_orphan = || unsafe { host::syscall(libc::SYS_getppid, []) } != Ok(parent.into());
-    if parent != 0 && seat.turn.load(Relaxed) == turn && is_orphan() {
+    if parent != 0 && unsafe { host::syscall(libc::SYS_getppid, []) } != Ok(parent.into()) {
         host::exit(crate::runtime::RECORDER_FAILED);
+    }
+    // SAFETY: seats are never unmapped.
+    let holder = unsafe { HOLDER.load(Relaxed).as_ref() };
+    let Some(dead) = holder.filter(|holder| holder.is_dead_sharer()) else { return seize_loan() };
+    match dead.turn.compare_exchange(turn::GRANTED, turn::DEAD, Acquire, Relaxed) {
+        Ok(_) => true,
+        // Nothing says at which instruction it stopped, so the memory cannot be replayed further.
+        Err(turn::HOLDING) => {
+            failure::say(
+                "ttd: a process that shares its parent's memory was killed while it ran, so the \
+                 parent cannot be recorded further\n",
+            );
+            failure::exit()
+        }
+        Err(_) => seize_loan(),
+    }
+}
+
+#[inline]
+pub fn has_sharers() -> bool {
+    SHARERS.load(Relaxed) > 0
+}
+
+/// Only the holder may call it.
+pub fn set_sharer(seat: &Seat, is_sharer: bool) {
+    match (seat.is_sharer.swap(is_sharer, Relaxed), is_sharer) {
+        (false, true) => _ = SHARERS.fetch_add(1, Relaxed),
+        (true, false) => _ = SHARERS.fetch_sub(1, Relaxed),
+        _ => {}
     }
 }
 
@@ -83,15 +143,19 @@ fn seize_loan() -> bool {
 
 /// False if the seat's thread has been killed.
 pub fn grant(seat: &Seat) -> bool {
+    HOLDER.store(std::ptr::from_ref(seat).cast_mut(), Relaxed);
     let granted =
         seat.turn.try_update(Release, Relaxed, |now| (now != turn::DEAD).then_some(turn::GRANTED));
-    wake(&seat.turn);
+    if granted != Ok(turn::SPINNING) {
+        wake(&seat.turn);
+    }
     granted.is_ok()
 }
 
 pub fn lend(loan: u64, watcher: &Seat) {
     LOAN.store(loan, Release);
-    if watcher.turn.compare_exchange(turn::WAITING, turn::WATCHING, AcqRel, Relaxed).is_ok() {
+    let watch = |now| matches!(now, turn::WAITING | turn::SPINNING).then_some(turn::WATCHING);
+    if watcher.turn.try_update(AcqRel, Relaxed, watch) == Ok(turn::WAITING) {
         wake(&watcher.turn);
     }
 }
@@ -123,6 +187,8 @@ pub fn arrivals() -> impl Iterator<Item = &'static Seat> {
 }
 
 /// In a forked child, where the other threads do not exist.
-pub fn forget_others() {
+pub fn forget_others(own: &Seat) {
+    own.is_sharer.store(false, Relaxed);
+    SHARERS.store(0, Relaxed);
     QUEUE.store(HELD, Relaxed);
 }

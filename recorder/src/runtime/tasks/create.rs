@@ -4,7 +4,7 @@
 use std::arch::asm;
 use std::ptr::NonNull;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::reg;
@@ -12,15 +12,15 @@ use ttd_trace_format::{Address, Creator, Effect, Origin, Register, ThreadId};
 
 use super::baton::{self, turn};
 use super::roster::Member;
-use super::{Roster, Scheduler, Seat};
-use crate::calls::{Sysno, Waits};
-use crate::link::{Note, wait};
+use super::{Roster, Scheduler, Seat, WaitHistory};
+use crate::calls::Sysno;
+use crate::link::Note;
 use crate::runtime::chance::Chance;
 use crate::runtime::journal::Journal;
 use crate::runtime::memory::Scratch;
 use crate::runtime::signals::FAULTS;
 use crate::runtime::syscall::Call;
-use crate::runtime::{Held, Task, descriptors, fail};
+use crate::runtime::{Held, Task, descriptors, failure};
 
 const CLONE_CLEAR_SIGHAND: u64 = 1 << 32;
 
@@ -65,7 +65,7 @@ impl Task {
         });
         self.complete(call, created.map(|(id, _)| id.0.into()));
         match created {
-            Ok((child, Some(seat))) => self.await_vfork_child(child, seat),
+            Ok((_, Some(seat))) => self.await_vfork_child(seat),
             Ok((_, None)) => self.invite_mischief(true),
             Err(_) => {}
         }
@@ -142,10 +142,12 @@ impl Task {
             limits: inherit(&self.limits, is_thread),
             amid_repeat: false,
             steps_before_yield: 0,
+            waits: WaitHistory::default(),
             invocation: None,
         })));
         seat.turn.store(turn::WAITING, Relaxed);
         seat.occupied.store(1, Relaxed);
+        baton::set_sharer(seat, !is_thread || !self.owns_image());
         let is_own_child = !is_thread && !request.has(libc::CLONE_PARENT | libc::CLONE_NEWPID);
         seat.depends_on.store(if is_own_child { self.process.0 } else { 0 }, Relaxed);
 
@@ -159,8 +161,11 @@ impl Task {
         // SAFETY: the seat is vacant, and the child touches only that until it has the baton.
         let started = unsafe { start_thread(flags, seat, &mut pidfd, task, clears_handlers) };
         host::set_signal_mask(!FAULTS);
-        // SAFETY: no thread was started, so the task is still only here.
-        let id = started.inspect_err(|_| drop(unsafe { Box::from_raw(task.as_ptr()) }))?;
+        let id = started.inspect_err(|_| {
+            baton::set_sharer(seat, false);
+            // SAFETY: no thread was started, so the task is still only here.
+            drop(unsafe { Box::from_raw(task.as_ptr()) })
+        })?;
 
         let process = if is_thread { self.process } else { id };
         let mut member = Member::new(process, seat, Some(task));
@@ -182,21 +187,6 @@ impl Task {
             let _ = self.write_guest(request.child_tid, &id.0.to_le_bytes());
         }
         Ok((id, seat))
-    }
-
-    fn await_vfork_child(&mut self, child: ThreadId, seat: &'static Seat) {
-        self.without_baton(None, Waits::Usually, || {
-            while seat.occupied.load(Acquire) != 0 {
-                wait(&seat.occupied, 1, None);
-            }
-            if matches!(seat.turn.swap(turn::DEAD, AcqRel), turn::HOLDING | turn::GRANTED | turn::WATCHING) {
-                fail("a vfork child was killed while it ran, so its parent cannot be recorded further");
-            }
-        });
-        if self.rt.roster.has(child) {
-            self.rt.roster.remove(child);
-            self.commit_change(|task| task.effect(Effect::Gone { thread: child }));
-        }
     }
 
     /// Returns 0 in the child.
@@ -229,10 +219,11 @@ impl Task {
         let id = ThreadId(std::process::id());
         (self.id, self.process) = (id, id);
         self.signals = self.signals.for_child(true);
-        baton::forget_others();
+        baton::forget_others(self.seat);
         self.seat.depends_on.store(0, Relaxed);
         let rt = &mut *self.rt;
-        rt.journal = Journal::connect(socket, &rt.settings).unwrap_or_else(|error| fail(error)).0;
+        rt.journal =
+            Journal::connect(socket, &rt.settings).unwrap_or_else(|error| failure::fail(error)).0;
         rt.has_heirs = false;
         rt.chance = Chance::new(&rt.journal.board, pedigree);
         (rt.image, rt.owner) = (image, id);

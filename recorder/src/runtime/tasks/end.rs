@@ -69,7 +69,7 @@ impl Task {
         ENDING_THREAD.store(self.id.0, Relaxed);
         self.await_writers(certain);
         self.await_sharers();
-        self.check_mapped_files();
+        self.check_mapped_files(None);
         // Only locks in shared memory matter now, and writes there are not logged.
         if !self.rt.engine.space.shared.is_empty() {
             for thread in self.threads_of_process() {
@@ -147,7 +147,7 @@ impl Task {
         }
     }
 
-    fn retire_thread(&mut self, thread: ThreadId) {
+    pub(super) fn retire_thread(&mut self, thread: ThreadId) {
         self.abandon_robust_locks(thread);
         let word = self.rt.roster.get(thread).map_or(Address(0), |member| member.cleared_word);
         if word != Address(0) && self.write_guest(word, &[0; 4]).is_ok() {

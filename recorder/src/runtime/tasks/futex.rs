@@ -68,10 +68,12 @@ impl Task {
             ];
             // SAFETY: the call changes no memory.
             let work = || unsafe { wait_in_kernel(seat, libc::SYS_futex, &arguments) };
-            let waited = match deadline == 0 && self.view(word) == word {
-                true => self.wait_on(Waiting::OnLock, call.number, work),
-                false => self.without_baton(Some(call.number), Waits::Usually, work),
-            };
+            let is_endless = deadline == 0 && self.view(word) == word;
+            // The kernel would hand the lock straight to a waiter.
+            let waited = self.waiting_first_for(word, |task| match is_endless {
+                true => task.wait_on(Waiting::OnLock, call.number, work),
+                false => task.without_baton(Some(call.number), Waits::Usually, work),
+            });
             match waited {
                 Ok(_) | Err(Errno(libc::EAGAIN)) => {}
                 // The kernel restarts this wait whatever the handler's flags.

@@ -8,10 +8,21 @@ mod end;
 mod exec;
 mod futex;
 mod inspect;
+mod lock_waits;
 mod roster;
 mod scheduler;
 mod seat;
+mod sharers;
+mod spinning;
 
 pub use roster::{Roster, Waiting};
 pub use scheduler::Scheduler;
 pub use seat::Seat;
+pub use spinning::Poll;
+
+/// How a thread has been waiting lately.
+#[derive(Default)]
+pub struct WaitHistory {
+    spinning: spinning::History,
+    locks: lock_waits::History,
+}

@@ -77,7 +77,9 @@ impl Roster {
     }
 
     pub(super) fn remove(&mut self, id: ThreadId) {
-        self.departed.extend(self.members.remove(&id).filter(|member| member.task.is_some()));
+        let Some(member) = self.members.remove(&id) else { return };
+        super::baton::set_sharer(member.seat, false);
+        self.departed.extend(member.task.is_some().then_some(member));
     }
 
     pub(super) fn vacant_seat(&mut self) -> Result<&'static Seat, Errno> {

@@ -7,7 +7,7 @@
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
@@ -28,6 +28,8 @@ pub struct Seat {
     pub occupied: AtomicU32,
     /// For a process that only shares this memory, its parent, which may be killed with the baton.
     pub depends_on: AtomicU32,
+    /// See [`super::sharers`].
+    pub is_sharer: AtomicBool,
     /// The thread's real `robust_list_head`; see `Task::follow_robust_lock`.
     pub robust_head: [AtomicU64; 3],
     /// The signals whose `infos` the handler has filled.
@@ -50,6 +52,10 @@ impl Seat {
     pub unsafe fn of_signal_stack(start: u64) -> &'static Self {
         // SAFETY: passed on to the caller.
         unsafe { &*((start - SEAT) as *const Self) }
+    }
+
+    pub fn is_dead_sharer(&self) -> bool {
+        self.is_sharer.load(Relaxed) && self.occupied.load(Acquire) == 0
     }
 
     pub fn stack_top(&self) -> Address {

@@ -77,7 +77,14 @@ impl WhatIf<'_> {
         if span.length > (LONGEST_OUTPUT - self.output.len()) as u64 {
             return Err(Fate::Inconclusive("a great deal of output".into()));
         }
-        let bytes = self.machine.read(span);
+        let mut bytes = self.machine.read(span);
+        while let unread = span.start + bytes.len() as u64
+            && unread < span.end()
+            && self.is_closed(unread)
+        {
+            self.open_page(unread)?;
+            bytes.extend(self.machine.read(Span::between(unread, span.end())));
+        }
         if bytes.is_empty() && !span.is_empty() {
             return Ok(error(libc::EFAULT));
         }

@@ -143,11 +143,12 @@ impl WhatIf<'_> {
             }
             Stop::Syscall => self.system_call(),
             Stop::Input(kind) => self.read_input(kind),
+            Stop::Fault(fault) if self.is_closed(fault.address) => self.open_page(fault.address),
             Stop::Fault(fault) | Stop::Trap { fault, .. } => {
                 Err(Fate::Signalled(fault.signal as u8))
             }
             Stop::Unsupported(what) => Err(Fate::Inconclusive(what.into())),
-            Stop::Stepped | Stop::SharedAccess | Stop::SharedCode => {
+            Stop::Stepped | Stop::Paused | Stop::SharedAccess | Stop::SharedCode => {
                 Err(Fate::Inconclusive("single-stepping".into()))
             }
         }

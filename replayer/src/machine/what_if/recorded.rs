@@ -6,7 +6,7 @@ use std::rc::Rc;
 use syscalls::Sysno;
 use ttd_recorder::calls::{Argument, Signature};
 use ttd_trace_format::{
-    Address, Archived, Effect, Event, EventKind, EventReader, Events, InputKind, Span,
+    Address, Archived, Effect, Event, EventKind, EventReader, Events, InputKind, PAGE_SIZE, Span,
 };
 
 use super::{Failure, Fate, Next, WhatIf};
@@ -76,6 +76,42 @@ impl WhatIf<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether an address may be in a page of a large file that the run has not touched so far.
+    pub(super) fn is_closed(&self, address: Address) -> bool {
+        let found = self.machine.engine.space.mappings.at(address);
+        found.is_some_and(|(_, mapping)| !mapping.protection.readable())
+    }
+
+    /// Gives a [closed](Self::is_closed) page what the recorded run found when it touched it.
+    pub(super) fn open_page(&mut self, address: Address) -> Next {
+        let page = Span::new(address.page_start(), PAGE_SIZE);
+        let opens = |effect: &Effect<'_>| matches!(*effect, Effect::Protect { span, protection } if span.overlaps(page) && protection.readable());
+        let answer = self.take_answer(|_, answer| {
+            Ok(answer.event.kind == EventKind::MemoryChanged && answer.effects()?.iter().any(opens))
+        })?;
+        let answer = answer.ok_or_else(|| {
+            Fate::Inconclusive("a page that the recorded run did not touch".into())
+        })?;
+        for effect in answer.effects()? {
+            match effect {
+                Effect::Protect { protection, .. } if opens(&effect) => {
+                    let effect = Effect::Protect { span: page, protection };
+                    self.machine.change_layout(&effect, self.outside)?;
+                }
+                Effect::Write { address, bytes } if address.page_start() == page.start => {
+                    self.machine.write(address, bytes)?;
+                }
+                _ => {}
+            }
+        }
+        // It may hold other pages too.
+        if let Some(Answers(answers)) = &mut self.answers {
+            let place = answers.partition_point(|later| later.event.tick > answer.event.tick);
+            answers.insert(place, answer);
+        }
+        Ok(())
     }
 
     pub(super) fn read_input(&mut self, kind: InputKind) -> Next {
