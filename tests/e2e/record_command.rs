@@ -108,7 +108,7 @@ fn the_cpu_is_a_portable_one_unless_asked() {
 fn a_program_is_never_replaced_by_a_trace() {
     let scratch = Scratch::new();
     std::fs::copy("/bin/true", scratch.path("mine")).unwrap();
-    scratch.record("mine", &["./mine"]).run().expect_status(125).expect_stderr("it is a program");
+    scratch.record("mine", &["./mine"]).run().expect_status(125).expect_stderr("is not a trace");
     scratch.command("./mine").run().success();
 }
 

@@ -59,6 +59,8 @@ fn a_mapped_file_costs_what_is_touched() {
             scratch.ttd(&["hits", "run.ttd", &line, &expression]).run().stdout
         };
         assert!(value(3 << 20).contains(&format!("= {}", contents[3 << 20])), "{}", value(3 << 20));
+        let why = scratch.ttd(&["why", "run.ttd", &format!("{line}#1"), "sum"]).run().success();
+        why.expect_stdout(&format!("data, byte {}", 3 << 20));
         assert!(!value(1 << 20).contains("= 0"), "{}", value(1 << 20));
     }
 }

@@ -15,6 +15,7 @@ use super::Link;
 use super::demand::{Demand, Memory};
 use super::descriptors::Descriptors;
 use super::graph::NodeId;
+use super::mapped_files::MappedFiles;
 
 const LONGEST_PREVIEW: usize = 64;
 const STACK_POINTER: u8 = 4;
@@ -149,6 +150,7 @@ fn call_name(event: &Event) -> Option<Source> {
 struct Namer<'a> {
     recording: &'a Recording,
     inputs: Vec<Input>,
+    mapped_files: MappedFiles,
 }
 
 impl Namer<'_> {
@@ -200,11 +202,15 @@ impl Namer<'_> {
             call.iter().for_each(|call| self.add(call.clone(), (0, 8), Vec::new(), result.demand));
         }
         let is_mapping = effects.iter().any(|effect| matches!(effect, Effect::Map { .. }));
+        let opens_pages = effects.iter().any(|effect| matches!(effect, Effect::Protect { .. }));
         let mut offset = file.as_ref().map_or(0, |(_, offset)| *offset);
         for (span, bytes) in writes(effects).filter(|_| !is_mapping) {
             let (source, first) = match file.as_ref().map(|(source, _)| source).or(call.as_ref()) {
                 Some(source) => (source.clone(), offset),
-                None if event.kind == EventKind::MemoryChanged => (Source::Shared, span.start.0),
+                None if event.kind == EventKind::MemoryChanged => {
+                    let file = self.mapped_files.at(span.start).filter(|_| opens_pages);
+                    file.unwrap_or((Source::Shared, span.start.0))
+                }
                 None => continue,
             };
             self.deliver(&Delivery { span, source, offset: first, bytes }, arrivals);
@@ -238,7 +244,7 @@ pub fn name_inputs(
     for arrival in arrivals {
         by_event.entry(arrival.event.map(|at| (at.tick, at.image))).or_default().push(arrival);
     }
-    let mut namer = Namer { recording, inputs: Vec::new() };
+    let mut namer = Namer { recording, inputs: Vec::new(), mapped_files: MappedFiles::default() };
     let mut descriptors = Descriptors::default();
     let lineage = recording.run().lineage(image);
     let forks = lineage.iter().skip(1).map(|child| Some(child.first_tick()));
@@ -248,13 +254,18 @@ pub fn name_inputs(
                 return false;
             }
             let file = descriptors.follow(event, effects);
+            let named = || file.as_ref().map(|(file, offset)| (file.source.clone(), *offset));
+            if effects.iter().any(|it| {
+                matches!(it, Effect::Map { .. } | Effect::Unmap { .. } | Effect::Move { .. })
+            }) {
+                namer.mapped_files.follow(event, effects, named().as_ref());
+            }
             if event.kind == EventKind::Start {
                 let initial = by_event.remove(&None).unwrap_or_default();
                 let strings = startup_strings(effects).unwrap_or_default();
                 strings.iter().for_each(|string| namer.deliver(string, &initial));
             } else if let Some(arrivals) = by_event.remove(&Some((event.tick, image.id()))) {
-                let file = file.map(|(file, offset)| (file.source.clone(), offset));
-                namer.name(event, effects, file, &arrivals);
+                namer.name(event, effects, named(), &arrivals);
             }
             !by_event.is_empty()
         })?;

@@ -16,6 +16,7 @@ mod fault;
 mod function;
 mod graph;
 mod inputs;
+mod mapped_files;
 mod naming;
 mod output;
 mod question;

@@ -79,6 +79,25 @@ fn a_flip_that_mends_the_run_counts_and_one_that_dodges_the_check_does_not() {
 }
 
 #[test]
+fn a_what_if_run_reads_the_pages_of_a_large_file_that_the_recorded_run_read() {
+    let mapping = r#"
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        static int mapped(void) {
+            char *text = mmap(0, 8 << 20, PROT_READ, MAP_PRIVATE, open("offset", O_RDONLY), 0);
+            return atoi(text + (5 << 20));
+        }
+        int main("#;
+    let text = LEAP_YEARS.replace("int main(", mapping).replace("+= offset()", "+= mapped()");
+    let (scratch, source) = build("leap.c", &text, &["-w"]);
+    let mut contents = vec![0; 8 << 20];
+    contents[5 << 20] = b'7';
+    scratch.write("offset", contents);
+    let report = rank(&scratch, &["./leap"], YEARS, &[]);
+    assert!(suspect(&report, &source, "fault").1.contains(CURE), "{report:#}");
+}
+
+#[test]
 fn a_what_if_run_touches_nothing_and_is_inconclusive_off_the_record() {
     let text = r#"
         #include <stdio.h>

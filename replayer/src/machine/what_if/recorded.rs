@@ -163,7 +163,9 @@ impl WhatIf<'_> {
                     let (old, new) = buffers.max().unwrap_or_default();
                     self.machine.write(Address(new) + (address - Address(old)), bytes)?;
                 }
-                Effect::Map { .. } => self.machine.change_layout(&effect, self.outside)?,
+                Effect::Map { .. } | Effect::Protect { .. } => {
+                    self.machine.change_layout(&effect, self.outside)?
+                }
                 _ => {}
             }
         }
@@ -200,6 +202,10 @@ fn asks_the_same(
                 then.contains(&address.0) || now[..taken] == then[..taken]
             }
             Effect::Map { span, .. } => span.start.0 == now[0] || mappings.gaps(span) == [span],
+            // A large file is mapped, and then closed until it is touched.
+            Effect::Protect { span, .. } => effects
+                .iter()
+                .any(|it| matches!(it, Effect::Map { span: mapped, .. } if *mapped == span)),
             Effect::Reads { .. } | Effect::Random { .. } => true,
             _ => false,
         })
