@@ -2,6 +2,7 @@
 //! with one passing run to compare it with.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ttd_recorder::{Exit, Options, TraceFile};
@@ -16,6 +17,8 @@ const FOUND_A_FAILURE: Exit = Exit::Status(1);
 const FOUND_NONE: Exit = Exit::Status(0);
 /// How many more tries are spent on finding a passing run, if the very first one failed.
 const TRIES_FOR_A_PASS: u32 = 10;
+/// A try that SIGTERM ends had hung if it took this many times as long as any that passed.
+const HANG_FACTOR: u32 = 3;
 
 /// One try, in a file of its own until it is known to be worth keeping.
 struct Try {
@@ -37,6 +40,7 @@ struct Hunt<'a> {
     failing: Option<Try>,
     passing: Option<Try>,
     tried: u32,
+    longest_pass: Duration,
     /// How to end, once a signal or a try that could not be recorded has stopped the search.
     stopped: Option<Exit>,
 }
@@ -48,7 +52,8 @@ pub fn until_failure(
     file: TraceFile,
 ) -> Result<Exit> {
     let input = StandardInput::remember();
-    let mut hunt = Hunt { judge, input, failing: None, passing: None, tried: 0, stopped: None };
+    let (failing, passing, tried, longest_pass, stopped) = Default::default();
+    let mut hunt = Hunt { judge, input, failing, passing, tried, longest_pass, stopped };
     let searched = hunt.search(options, tries, &file);
     if hunt.failing.is_none() && hunt.passing.is_none() {
         file.discard();
@@ -110,15 +115,22 @@ impl Hunt<'_> {
             ending: Ending::Lost,
             seed: options.chaos_seed,
         };
+        let started = Instant::now();
         let outcome = self.judge.record(options, &file)?;
+        let time = started.elapsed();
         file.finish()?;
         attempt.ending = outcome.ending;
         self.stopped =
             super::end_of_series(&outcome).or(outcome.is_damaged.then_some(Exit::FAILED));
+        // A signal may end a try that hangs, or only a search that has had its time.
+        let has_hung = ttd_recorder::is_terminated() && time > HANG_FACTOR * self.longest_pass;
         match outcome.verdict {
-            _ if outcome.interrupted => {}
+            _ if outcome.asked_to_end.is_some() && !has_hung => {}
             Verdict::Fail => _ = self.failing.get_or_insert(attempt),
-            Verdict::Pass if self.stopped.is_none() => self.passing = Some(attempt),
+            Verdict::Pass if self.stopped.is_none() => {
+                self.longest_pass = self.longest_pass.max(time);
+                self.passing = Some(attempt)
+            }
             Verdict::Pass => {}
         }
         Ok(())

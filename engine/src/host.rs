@@ -149,7 +149,6 @@ pub unsafe fn remap(from: Span, to: Span) -> Result<(), Errno> {
     unsafe { syscall(libc::SYS_mremap, arguments) }.map(drop)
 }
 
-/// A handler's signature under `SA_SIGINFO`.
 /// Moves pages that may be several mappings to the kernel, of which `mremap` takes only one.
 ///
 /// # Safety
@@ -168,6 +167,7 @@ pub unsafe fn move_pages(span: Span, to: Address) -> Result<(), Errno> {
     }
 }
 
+/// A handler's signature under `SA_SIGINFO`.
 pub type SignalHandler = extern "C" fn(i32, *mut libc::siginfo_t, *mut libc::ucontext_t);
 
 /// Sets a disposition: `SIG_DFL`, `SIG_IGN`, or a [`SignalHandler`], which then runs on the

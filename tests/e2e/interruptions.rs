@@ -111,6 +111,18 @@ fn sigterm_ends_ttd_though_the_program_ignores_it() {
 }
 
 #[test]
+fn a_search_that_is_stopped_has_found_no_failure() {
+    let scratch = Scratch::new();
+    let script = "test -e passed && echo ready && exec sleep 1000; touch passed";
+    let search = ["record", "--until-failure", "5", "-o", "run.ttd", "--", "sh", "-c", script];
+    let recording = scratch.ttd(&search).spawn();
+    recording.wait_for_stdout("ready");
+    recording.signal(Signal::SIGHUP);
+    recording.wait().expect_status(129).expect_stderr("no failure");
+    assert_eq!(scratch.run_info("run.ttd")["verdict"], "pass");
+}
+
+#[test]
 fn sigterm_ends_a_series_and_a_check() {
     let scratch = Scratch::new();
     scratch.write("list", "'echo ready; exec sleep 1000'\n'touch second'\n");

@@ -145,13 +145,24 @@ fn a_limit_of_the_format_fails_the_recording_and_keeps_what_came_before() {
 #[test]
 fn a_binary_that_is_overwritten_while_it_runs() {
     let scratch = Scratch::new();
-    scratch.command("cp").args(["/bin/sh", "shell"]).run().success();
-    let age = || scratch.command("touch").args(["-d", "2001-01-01", "shell"]).run().success();
-    age();
-    scratch.record("run.ttd", &["./shell", "-c", "touch shell; :"]).run().success();
-    age();
-    let recorded = scratch.record("run.ttd", &["./shell", "-c", "echo >> shell; :"]).run();
-    recorded.expect_status(125).expect_stderr("shell was overwritten while it ran");
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        const char padding[PADDING] = "first";
+        int main(int count, char **words) { return system(words[1]) || puts(padding) < 0; }"#;
+    scratch.write("program.c", source);
+    let record = |padding: &str, command: &str| {
+        scratch.compile("program.c", &[padding]);
+        scratch.command("touch").args(["-d", "2001-01-01", "program"]).run().success();
+        scratch.record("run.ttd", &["./program", command]).run()
+    };
+    let overwrite = "sed s/first/later/ program > new; cat new 1<> program";
+    record("-DPADDING=100", &format!("{overwrite}; rm program")).success().expect_stdout("first");
+    scratch.replay("run.ttd").expect_stdout("first");
+
+    record("-DPADDING=5000000", "touch program").success();
+    let overwritten = record("-DPADDING=5000000", overwrite).expect_status(125);
+    overwritten.expect_stderr("program was overwritten while it ran");
 }
 
 #[test]

@@ -33,6 +33,9 @@ static void given_to_the_kernel(void) {
     load(from);
     asm volatile("rep movsb" : "+S"(from), "+D"(to), "+c"(count) : : "memory");
     CHECK_STR(copy, "crosses");
+    unsigned char is_resident;
+    OK(mincore(view + 9 * GIB, PAGE, &is_resident));
+    CHECK(is_resident & 1);
     pid_t child = OK(fork());
     if (!child) _exit(execv("/bin/sh", (char *[]){"sh", "-c", view + 8 * GIB, NULL}));
     CHECK_EXITS(child, 7);

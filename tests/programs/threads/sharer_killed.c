@@ -7,6 +7,10 @@ static int word, ready[2];
 
 static int kill_self(void *unused) { return (void)unused, syscall(SYS_kill, syscall(SYS_getpid), SIGKILL); }
 
+static int kill_group(void *unused) {
+    return (void)unused, syscall(SYS_setpgid, 0, 0) || syscall(SYS_kill, 0, SIGKILL);
+}
+
 static int sleep_for_good(void *unused) {
     (void)unused;
     syscall(SYS_write, ready[1], "t", 1);
@@ -35,6 +39,7 @@ int main(void) {
     await_word();
     CHECK_KILLED(child, SIGKILL);
     CHECK_KILLED(start(kill_self, NULL, CLONE_VFORK), SIGKILL);
+    CHECK_KILLED(start(kill_group, NULL, CLONE_VFORK), SIGKILL);
 
     volatile int started = 0;
     child = start(spin_for_good, (void *)&started, 0);
@@ -45,6 +50,7 @@ int main(void) {
 
     child = start(sleep_for_good, NULL, 0);
     await_token(ready[0]);
+    FAILS(syscall(SYS_futex, &word, FUTEX_WAIT, 2, NULL), EAGAIN);
     OK(kill(child, SIGKILL));
     await_word();
     CHECK_KILLED(child, SIGKILL);

@@ -78,8 +78,9 @@ impl Task {
         let whole = known.is_some() || is_binary(&file, &metadata);
         // A private mapping shows changes to its file too. One that is open for writing, or mapped
         // beyond its end, is likely to have some.
-        let reaches_past_end =
-            request.offset.saturating_add(span.length) > metadata.len().next_multiple_of(PAGE_SIZE);
+        let left = metadata.len().next_multiple_of(PAGE_SIZE).saturating_sub(request.offset);
+        let in_file = Span::new(span.start, span.length.min(left));
+        let reaches_past_end = in_file != span;
         let changes = match request.role {
             Role::Shared => {
                 !installed
@@ -92,6 +93,8 @@ impl Task {
 
         let flags = request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE;
         let private = Request { role: Role::Plain, flags, ..request };
+        // A copy of a large binary would cost more at each start than the risk of its being overwritten.
+        let is_copied = !installed && (!whole || span.length <= LARGEST_STORED);
         if changes {
             self.map_shared(request, span)?;
         } else if !metadata.is_file() {
@@ -114,12 +117,12 @@ impl Task {
                 self.rt.engine.contents.insert(id, identity.contents());
             }
             let backing = Backing::File { id, base: if whole { base } else { span.start } };
-            if whole || installed {
+            if !is_copied || reaches_past_end {
                 self.map_private(private, span, backing)?;
-            } else {
-                self.map_copy(private, span, backing)?;
             }
-            if whole && !read_only {
+            if is_copied && !in_file.is_empty() {
+                self.map_copy(private, in_file, backing)?;
+            } else if !read_only {
                 detach(span, host::protection(request.protection));
             }
             if known.is_none() {
@@ -144,33 +147,31 @@ impl Task {
         }
         let stored_as_of =
             metadata.modified().ok().filter(|_| !changes && !installed && metadata.is_file());
-        let label =
-            Label { path, base, device: metadata.dev(), inode: metadata.ino(), stored_as_of };
+        let (device, inode, is_copy) = (metadata.dev(), metadata.ino(), is_copied || !read_only);
+        let label = Label { path, base, device, inode, stored_as_of, is_copy };
         self.rt.layout.labels.insert(span.range(), label);
         Ok(())
     }
 
     /// Deals with each file in `span`, or anywhere, that has been changed in place since it was
-    /// mapped. The program has its own copy of a data file, but runs a binary from the file itself.
+    /// mapped. The program has its own copy of most, but runs a large binary from the file itself.
     pub(in crate::runtime) fn check_mapped_files(&mut self, span: Option<Span>) {
-        let is_same_file =
-            |label: &Label, now: &Metadata| (now.dev(), now.ino()) == (label.device, label.inode);
+        let has_changed = |label: &Label| {
+            std::fs::metadata(OsStr::from_bytes(&label.path)).is_ok_and(|now| {
+                (now.dev(), now.ino()) == (label.device, label.inode)
+                    && now.modified().ok() != label.stored_as_of
+            })
+        };
         let labels = self.rt.layout.labels.overlapping(span.unwrap_or(USER_SPACE).range());
         let mut changed = Vec::new();
-        for (range, label) in labels.filter(|(_, label)| label.stored_as_of.is_some()) {
-            let is_copy = self.rt.layout.on_demand.covers(range.start);
-            let now = || std::fs::metadata(OsStr::from_bytes(&label.path));
-            // It costs a system call, so a copy that is being unmapped is let go.
-            if (span.is_none() || !is_copy)
-                && now().is_ok_and(|now| {
-                    is_same_file(label, &now) && now.modified().ok() != label.stored_as_of
-                })
-            {
-                let found = self.rt.engine.space.mappings.at(range.start).filter(|_| !is_copy);
+        for (range, label) in labels {
+            if label.stored_as_of.is_some() && has_changed(label) {
+                let found =
+                    self.rt.engine.space.mappings.at(range.start).filter(|_| !label.is_copy);
                 changed.push((label.path.clone(), found.map(|(_, mapping)| mapping.backing)));
             }
         }
-        changed.dedup_by(|one, other| one.0 == other.0);
+        changed.dedup();
         for (path, backing) in changed {
             let file = || with_room(|| File::open(OsStr::from_bytes(&path)));
             match backing {

@@ -39,6 +39,8 @@ pub struct Label {
     pub inode: u64,
     /// When the file was last written, if the trace holds it as it was then and it could change.
     pub stored_as_of: Option<SystemTime>,
+    /// The guest has its own copy of each page that it has read.
+    pub is_copy: bool,
 }
 
 #[derive(Default)]

@@ -6,7 +6,8 @@
 //!
 //! The guest's view of a private file is anonymous memory, which pages are copied into from the
 //! file's real mapping, the *source*. So nothing that happens to the file later can change them.
-//! That is why a small file has a source too, though it is stored whole and starts open.
+//! That is why a small file has a source too, be it data or a binary, though it is stored whole and
+//! starts open.
 
 use std::ops::Range;
 
@@ -51,6 +52,7 @@ pub struct OnDemand {
     unread: RangeSet<Address>,
     touches: FxHashMap<u64, u8>,
     openings: usize,
+    has_closed_any: bool,
     /// What each thread's latest system call was given, which the kernel may still be using.
     in_use: Vec<(ThreadId, Span)>,
 }
@@ -77,9 +79,10 @@ fn aligned_around(address: Address, length: u64) -> Span {
 }
 
 impl OnDemand {
+    /// Whether pages that are open now could be closed again.
     #[inline]
-    pub fn is_unused(&self) -> bool {
-        self.regions.is_empty()
+    pub fn may_close_pages(&self) -> bool {
+        self.has_closed_any && !self.regions.is_empty()
     }
 
     #[inline]
@@ -91,7 +94,7 @@ impl OnDemand {
         self.regions.contains_key(&address)
     }
 
-    pub(super) fn source_of(&self, address: Address) -> Option<Address> {
+    pub fn source_of(&self, address: Address) -> Option<Address> {
         Some(address + self.regions.get(&address)?.source?)
     }
 
@@ -138,7 +141,7 @@ impl Task {
             self.add_unread(span, region, role);
             return Ok(());
         }
-        // An installed file may end sooner, and nothing can be read beyond that.
+        // It fails only if the file was cut short just now.
         let _ = memory::copy(span.start, source.start, span.length as usize);
         // SAFETY: one is the guest's, and the other holds nothing but the file.
         unsafe {
@@ -184,6 +187,7 @@ impl Task {
     fn close(&mut self, span: Span, region: Region) {
         self.set_access(span, region, Protection::NONE);
         self.rt.layout.on_demand.closed.insert(span.range());
+        self.rt.layout.on_demand.has_closed_any = true;
     }
 
     /// Logs, as effects, the opening of the closed pages of `span`.
@@ -374,7 +378,7 @@ impl Task {
     /// Call when `span` has been unmapped or replaced.
     pub(super) fn forget_on_demand(&mut self, span: Span) {
         let on_demand = &mut self.rt.layout.on_demand;
-        if on_demand.is_unused() {
+        if on_demand.regions.is_empty() {
             return;
         }
         for (part, region) in on_demand.regions_within(span) {

@@ -19,7 +19,8 @@ impl Task {
     pub(super) fn open_for_call(&mut self, call: &Call, signature: &Signature) {
         let on_demand = &self.rt.layout.on_demand;
         // While a call waits, another thread may close pages that were open.
-        if on_demand.has_closed_pages() || !on_demand.is_unused() && !self.rt.roster.is_alone() {
+        if on_demand.has_closed_pages() || on_demand.may_close_pages() && !self.rt.roster.is_alone()
+        {
             self.open_arguments(call, signature);
         }
     }
@@ -37,6 +38,7 @@ impl Task {
             msync | mincore => 1,
             _ => 0,
         };
+        let is_length = |index: usize| signature.arguments().get(index) == Some(&Argument::Long);
         // A later argument may hold the length of an earlier one.
         for (index, argument) in signature.arguments().iter().enumerate().skip(skipped).rev() {
             let (address, next) = (arguments[index], arguments[(index + 1) % 6]);
@@ -45,7 +47,9 @@ impl Task {
                 // The offset of a read of `/proc/self/mem`.
                 Argument::Long if index == 3 => self.open_within(address, arguments[2]),
                 Argument::Long => {}
-                Argument::In if next <= LONGEST_BUFFER => self.open_buffer(address, next + UNSIZED),
+                Argument::In if next <= LONGEST_BUFFER || is_length(index + 1) => {
+                    self.open_buffer(address, next.saturating_add(UNSIZED))
+                }
                 Argument::Hex | Argument::Path | Argument::Text | Argument::In => {
                     self.open_buffer(address, UNSIZED)
                 }

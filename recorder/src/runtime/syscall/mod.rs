@@ -187,6 +187,14 @@ impl Task {
             Sysno::mprotect | Sysno::pkey_mprotect => self.mprotect(first, second, third),
             Sysno::mremap => self.mremap(arguments),
             Sysno::madvise => self.madvise(first, second, third as i32),
+            Sysno::mincore
+                if let Some(source) = self.rt.layout.on_demand.source_of(Address(first)) =>
+            {
+                self.perform(
+                    &Call { arguments: [source.0, second, third, 0, 0, 0], ..*call },
+                    signature,
+                )
+            }
             Sysno::brk => Ok(self.brk(Address(first))),
             Sysno::shmat => self.shmat(first, second, third),
             Sysno::shmdt => self.shmdt(Address(first)),
@@ -207,6 +215,9 @@ impl Task {
                 if first as u32 == self.process.0 && self.takes_fatal_signal(second as i32) =>
             {
                 Ok(0)
+            }
+            Sysno::kill if second as i32 == libc::SIGKILL && first as i32 <= 0 => {
+                self.kill_group(call)
             }
             Sysno::arch_prctl => self.arch_prctl(first, second),
             Sysno::set_tid_address => Ok(self.set_tid_address(Address(first))),

@@ -30,8 +30,8 @@ impl Task {
         signature: &Signature,
     ) -> Result<u64, Errno> {
         let (word, has_timeout) = (Address(call.arguments[0]), call.arguments[3] != 0);
-        if !has_timeout && self.await_end_of_sharer(call, word) {
-            return Ok(0);
+        if !has_timeout && self.is_cleared_by_sharer(word) {
+            return self.await_end_of_sharer(call);
         }
         let History(last, waits) = self.waits.locks;
         let in_vain = if last == word { waits } else { 0 };

@@ -4,9 +4,8 @@
 //! its parent lives on. The kernel then clears [`Seat::occupied`], and the next task to look logs it.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::Duration;
 
-use ttd_engine::host;
+use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Ending, ThreadId};
 
 use super::Seat;
@@ -14,6 +13,7 @@ use super::baton::{self, turn};
 use crate::calls::{Sysno, Waits};
 use crate::link::wait;
 use crate::runtime::Task;
+use crate::runtime::signals::{RESTART, wait_in_kernel};
 use crate::runtime::syscall::Call;
 
 impl Task {
@@ -65,17 +65,40 @@ impl Task {
         self.commit_change(Self::retire_dead_sharers);
     }
 
-    /// If `word` is cleared at a sharer's end, waits a moment for that, and returns true. The guest
-    /// takes it for a wake-up with no cause, and looks at the word again.
-    pub(super) fn await_end_of_sharer(&mut self, call: &Call, word: Address) -> bool {
-        if !baton::has_sharers() {
-            return false;
-        }
+    /// SIGKILL for a group, which a sharer may be in, and so must not send with the baton.
+    pub(in crate::runtime) fn kill_group(&mut self, call: &Call) -> Result<u64, Errno> {
+        let waits = if self.owns_image() { Waits::Never } else { Waits::Usually };
+        // SAFETY: the call touches no memory.
+        let kill = || unsafe { host::syscall(libc::SYS_kill, call.arguments) };
+        self.without_baton(Some(call.number), waits, kill)
+    }
+
+    /// Whether the end of a sharer is to clear `word`, and wake those that wait there.
+    pub(super) fn is_cleared_by_sharer(&self, word: Address) -> bool {
         let mut members = self.rt.roster.members.values();
-        let found = members.find(|it| it.cleared_word == word && it.seat.is_sharer.load(Relaxed));
-        let Some(seat) = found.map(|member| member.seat) else { return false };
-        let patience = Some(Duration::from_millis(50));
-        self.without_baton(Some(call.number), Waits::Usually, || wait(&seat.occupied, 1, patience));
-        true
+        baton::has_sharers()
+            && members.any(|it| it.cleared_word == word && it.seat.is_sharer.load(Relaxed))
+    }
+
+    /// A futex wait with no time limit on such a word. No other task may be awake to see the end.
+    pub(super) fn await_end_of_sharer(&mut self, call: &Call) -> Result<u64, Errno> {
+        const INTERVAL: [u64; 2] = [0, 50_000_000];
+        let [word, operation, expected, ..] = call.arguments;
+        let wait = operation & libc::FUTEX_PRIVATE_FLAG as u64 | libc::FUTEX_WAIT as u64;
+        let interval = self.scratch.store_words(&INTERVAL)?.0;
+        let (seat, arguments) =
+            (self.seat, [self.view(Address(word)).0, wait, expected, interval, 0, 0]);
+        loop {
+            // SAFETY: the call changes no memory.
+            let work = || unsafe { wait_in_kernel(seat, libc::SYS_futex, &arguments) };
+            match self.without_baton(Some(call.number), Waits::Usually, work) {
+                Err(Errno(libc::ETIMEDOUT)) => self.commit_change(Self::retire_dead_sharers),
+                Err(Errno(libc::EINTR)) => return Err(RESTART),
+                result => return result,
+            }
+            if !self.is_cleared_by_sharer(Address(word)) {
+                return Ok(0);
+            }
+        }
     }
 }
