@@ -23,7 +23,7 @@ pub enum Flow {
     Input(InputKind),
     /// Would show the guest the engine's state, or differ between processors.
     Emulated,
-    /// `int3` and `int1`.
+    /// `int3`, `int1` and `int 4`.
     Trap,
     /// Not an instruction of the processor that the guest is shown.
     Illegal,
@@ -44,7 +44,10 @@ pub fn flow_of(instruction: &Instruction) -> Flow {
         M::Rdseed => Flow::Input(InputKind::Rdseed),
         M::Rdpid => Flow::Input(InputKind::Rdpid),
         M::Xgetbv => Flow::Input(InputKind::Xgetbv),
-        M::Lsl => Flow::Input(InputKind::Descriptor),
+        M::Lsl | M::Lar | M::Verr | M::Verw => Flow::Input(InputKind::Descriptor),
+        M::Sgdt | M::Sidt | M::Sldt | M::Str | M::Smsw | M::Rdpmc | M::Rdpru => {
+            Flow::Input(InputKind::Descriptor)
+        }
         M::Fsin | M::Fcos | M::Fsincos | M::Fptan | M::Fpatan => {
             Flow::Input(InputKind::Transcendental)
         }
@@ -59,7 +62,7 @@ pub fn flow_of(instruction: &Instruction) -> Flow {
             _ => Flow::Unsupported("a 16-bit x87 state save"),
         },
         M::Int3 | M::Int1 => Flow::Trap,
-        M::Int if instruction.immediate8() == 3 => Flow::Trap,
+        M::Int if matches!(instruction.immediate8(), 3 | 4) => Flow::Trap,
         M::Int if instruction.immediate8() == 0x80 => {
             Flow::Unsupported("a 32-bit system call (int 0x80)")
         }
@@ -96,6 +99,11 @@ impl Flow {
             _ => false,
         }
     }
+}
+
+/// Whether it copies the flags to where the guest can see them all, the undefined ones included.
+pub(crate) fn shows_flags(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Pushf | Mnemonic::Pushfq | Mnemonic::Lahf)
 }
 
 /// The index of the explicit memory operand.

@@ -9,7 +9,7 @@ use crate::fault::Fault;
 use crate::memory;
 use crate::xsave::{self, AREA_LENGTH, HEADER, XsaveFeatures};
 
-/// Carries out an instruction of [`crate::Flow::Emulated`], except for advancing `pc`.
+/// Carries out an instruction of [`crate::Flow::Emulated`] or `lahf`, except for advancing `pc`.
 pub(crate) fn execute(
     instruction: &Instruction,
     cpu: &mut Cpu,
@@ -27,6 +27,7 @@ pub(crate) fn execute(
     let width = moved.unsigned_abs() as usize;
     match instruction.mnemonic() {
         Pushf | Pushfq => memory::write(stack - width as u64, &cpu.flags.to_le_bytes()[..width])?,
+        Lahf => cpu.general[reg::RAX] = cpu.general[reg::RAX] & !0xff00 | (cpu.flags & 0xff) << 8,
         Popf | Popfq => {
             let mut flags = cpu.flags.to_le_bytes();
             memory::read(stack, &mut flags[..width])?;

@@ -32,6 +32,7 @@ impl Fault {
 
     pub const GENERAL_PROTECTION: Self = Self::new(libc::SIGSEGV, libc::SI_KERNEL, Address(0), 13);
     pub(crate) const BREAKPOINT: Self = Self::new(libc::SIGTRAP, libc::SI_KERNEL, Address(0), 3);
+    pub(crate) const OVERFLOW: Self = Self::new(libc::SIGSEGV, libc::SI_KERNEL, Address(0), 4);
 
     pub(crate) const fn illegal(pc: Address) -> Self {
         const ILL_ILLOPN: i32 = 2;
@@ -53,10 +54,12 @@ impl Fault {
         Self { error_code, ..Self::new(libc::SIGSEGV, code, address, PAGE_FAULT) }
     }
 
-    /// Whether a mapping's protection refused an access.
+    /// Whether a mapping's protection may have refused an access. gVisor reports that as it does an
+    /// address where nothing is mapped.
     pub fn is_refused_access(&self) -> bool {
+        const SEGV_MAPERR: i32 = 1;
         const SEGV_ACCERR: i32 = 2;
-        self.signal == libc::SIGSEGV && self.code == SEGV_ACCERR
+        self.signal == libc::SIGSEGV && matches!(self.code, SEGV_MAPERR | SEGV_ACCERR)
     }
 
     pub fn is_write(&self) -> bool {

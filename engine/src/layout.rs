@@ -17,6 +17,8 @@ const MIB: u32 = 1 << 20;
 pub(crate) const SLOTS: u32 = 0x6c00_0000;
 /// Holds the memory operand of a redirected instruction.
 pub(crate) const OPERAND: u32 = SLOTS + 2 * KIB;
+/// 64 bytes that the engine leaves to its user, which another process can find without asking.
+pub const FIXED_HEADER: Address = Address((SLOTS + 3 * KIB) as u64);
 /// One byte for each value of 16 address bits: nonzero if an access there needs a closer look.
 pub(crate) const FILTER: u32 = SLOTS + 4 * KIB;
 pub(crate) const FILTER_LENGTH: u32 = 64 * KIB;

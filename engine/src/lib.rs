@@ -35,7 +35,7 @@ pub use cpu::{Cpu, flag, reg};
 pub use engine::{Engine, SetupError, Stop};
 pub use fault::{FAULT_SIGNALS, Fault, claim_fault};
 pub use features::Feature;
-pub use layout::RESERVED;
+pub use layout::{FIXED_HEADER, RESERVED};
 pub use log::interrupt;
 pub use reciprocals::Reciprocals;
 pub use space::{SharedView, Space};

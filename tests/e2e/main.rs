@@ -5,6 +5,7 @@
 mod harness;
 
 mod bad_input;
+mod copied_streams;
 mod diff;
 mod divergence;
 mod flaky_runs;
@@ -25,5 +26,6 @@ mod replayed_output;
 mod search;
 mod sharing;
 mod show;
+mod special_programs;
 mod travel;
 mod why;

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use ttd_trace_format::{Address, Branches, CodeVersion, FileId, InputKind, Span, Tick};
 
 use crate::cache::{Cache, Contents, FAULT_EXIT, MISS_EXIT};
-use crate::classify::{Flow, flow_of};
+use crate::classify::{Flow, flow_of, shows_flags};
 use crate::cpu::{Cpu, flag, reg};
 use crate::fault::Fault;
 use crate::features::{Feature, Unused};
@@ -42,6 +42,9 @@ pub enum Stop {
     Stepped,
     Syscall,
     Input(InputKind),
+    /// The instruction shows the guest its flags, some of which processors leave differently. Log
+    /// an event, which holds them, and run again. See [`Engine::stop_at_flag_reads`].
+    ReadsFlags,
     /// The instruction faulted. A repeated one keeps the progress that it made.
     Fault(Fault),
     /// The instruction traps, and the guest's handler must see `next` as its address.
@@ -83,6 +86,8 @@ pub struct Engine {
     probed: Option<(Tick, Address)>,
     /// The code for which [`Stop::SharedCode`] was last returned.
     synchronised: Option<Address>,
+    /// Where the guest stands after the event that the last [`Stop::ReadsFlags`] asked for.
+    flags_logged: Option<(Tick, Address)>,
 }
 
 impl Engine {
@@ -109,12 +114,18 @@ impl Engine {
             transcript: None,
             probed: None,
             synchronised: None,
+            flags_logged: None,
         })
     }
 
     /// Call before anything runs.
     pub fn note_features(&mut self) {
         self.instrumentation.unused = Unused::all();
+    }
+
+    /// Asks for [`Stop::ReadsFlags`]. Call before anything runs.
+    pub fn stop_at_flag_reads(&mut self) {
+        self.instrumentation.stops_at_flag_reads = true;
     }
 
     /// Makes `rcpps` and its kin give another processor's results. Call before anything runs.
@@ -272,13 +283,24 @@ impl Engine {
             let result = table.execute(&instruction, cpu);
             return finish(cpu, result);
         }
-        match flow_of(&instruction) {
+        let flow = if shows_flags(&instruction) { Flow::Emulated } else { flow_of(&instruction) };
+        if self.instrumentation.stops_at_flag_reads && shows_flags(&instruction) {
+            let now = self.log.now(&mut self.region);
+            if self.flags_logged != Some((now, cpu.pc)) {
+                self.flags_logged = Some((now + 1, cpu.pc));
+                return Stop::ReadsFlags;
+            }
+        }
+        match flow {
             Flow::Emulated => {
                 let result = emulate::execute(&instruction, cpu, self.features);
                 finish(cpu, result)
             }
             Flow::Trap if instruction.mnemonic() == iced_x86::Mnemonic::Int1 => {
                 Stop::Trap { fault: Fault::debug(next, false), next }
+            }
+            Flow::Trap if instruction.op_count() == 1 && instruction.immediate8() == 4 => {
+                Stop::Trap { fault: Fault::OVERFLOW, next }
             }
             Flow::Trap => Stop::Trap { fault: Fault::BREAKPOINT, next },
             Flow::Unsupported(what) => Stop::Unsupported(what),

@@ -31,6 +31,7 @@ impl Translator<'_> {
         // iced lists the conditions in the order of their encodings.
         let condition = instruction.condition_code() as u8 - ConditionCode::o as u8;
         self.swap_in_log();
+        self.compute_flags_early();
         self.linear_site(Address(instruction.ip()), 0);
         self.out.code.store_condition(OUTCOME, condition);
         advance_log(&mut self.out.code);

@@ -8,10 +8,13 @@
 mod branch;
 mod instrument;
 mod ordinary;
+mod qemu;
 mod relocate;
 mod transcribe;
 
-use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory};
+use iced_x86::{
+    Decoder, DecoderError, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic,
+};
 use rustc_hash::FxHashSet;
 use ttd_trace_format::{Address, InputKind, Span};
 
@@ -104,6 +107,8 @@ pub(crate) struct Instrumentation {
     pub passages: Option<Vec<Passage>>,
     /// While recording, the features that no instruction has used yet.
     pub unused: Unused,
+    /// While recording: stop before each instruction that shows the guest its flags.
+    pub stops_at_flag_reads: bool,
     /// While replaying, the recorded processor's reciprocals, if this one's differ.
     pub reciprocals: Option<Reciprocals>,
 }
@@ -270,7 +275,9 @@ impl<'a> Translator<'a> {
         match flow {
             Flow::Straight
                 if self.instrumentation.reciprocals.is_some()
-                    && reciprocals::covers(instruction) =>
+                    && reciprocals::covers(instruction)
+                    || self.instrumentation.stops_at_flag_reads
+                        && instruction.mnemonic() == Mnemonic::Lahf =>
             {
                 self.exit(pc, Reason::Special);
                 return false;
@@ -308,6 +315,7 @@ impl<'a> Translator<'a> {
         if needs.registers & 1 << R11 != 0 {
             self.swap_in_guest_r11();
         }
+        self.keep_flags_across_fault(instruction);
         if self.variant == Variant::Redirected {
             self.redirect(instruction);
         } else if instruction.is_ip_rel_memory_operand() {

@@ -2,8 +2,8 @@
 
 use iced_x86::{Code, FlowControl, Instruction, Register};
 
-use super::Instrumentation;
-use crate::classify::{Flow, flow_of, state_of_opcode};
+use super::{Instrumentation, qemu};
+use crate::classify::{Flow, flow_of, shows_flags, state_of_opcode};
 use crate::reciprocals;
 
 /// Which opcodes have been seen to need nothing, by the decoder's numbers.
@@ -45,6 +45,8 @@ impl Ordinary {
             *known = instruction.flow_control() == FlowControl::Next
                 && flow_of(instruction) == Flow::Straight
                 && state_of_opcode(instruction) == 0
+                && !shows_flags(instruction)
+                && !qemu::may_lose_flags(instruction)
                 && !reciprocals::covers(instruction)
                 && !instrumentation.unused.meets(instruction);
         }

@@ -28,27 +28,43 @@ pub struct Generator {
     code: Vec<u8>,
     factory: InstructionInfoFactory,
     second_opinion: Capstone,
+    only_integers: bool,
 }
 
-fn is_supported(feature: &CpuidFeature) -> bool {
+fn is_supported(feature: &CpuidFeature, only_integers: bool) -> bool {
     use CpuidFeature::*;
     match feature {
-        INTEL8086 | INTEL186 | INTEL386 | INTEL486 | X64 | CMOV | CX8 | FPU | FPU387 | MMX
-        | SSE | SSE2 | MULTIBYTENOP => true,
+        INTEL8086 | INTEL186 | INTEL386 | INTEL486 | X64 | CMOV | CX8 => true,
+        _ if only_integers => false,
+        FPU | FPU387 | MMX | SSE | SSE2 | MULTIBYTENOP => true,
         SSE3 | SSSE3 | SSE4_1 | SSE4_2 | POPCNT | CMPXCHG16B => is_x86_feature_detected!("sse4.2"),
         AVX | AVX2 | FMA | BMI1 | BMI2 | LZCNT | MOVBE | F16C => is_x86_feature_detected!("avx2"),
         _ => false,
     }
 }
 
+/// QEMU misreads stray prefixes, and lacks the second encoding of `test`.
+fn is_usual_encoding(instruction: &Instruction, bytes: &[u8]) -> bool {
+    let mut encoder = iced_x86::Encoder::new(64);
+    encoder.encode(instruction, 0).is_ok()
+        && encoder.take_buffer() == bytes
+        && !format!("{:?}", instruction.code()).ends_with("r1")
+}
+
 impl Generator {
     /// A function of no arguments, to be placed at `base`.
-    pub fn function(seed: u64, base: u64) -> Vec<u8> {
+    pub fn function(seed: u64, base: u64, only_integers: bool) -> Vec<u8> {
         let second_opinion =
             Capstone::new().x86().mode(arch::x86::ArchMode::Mode64).build().unwrap();
         let factory = InstructionInfoFactory::new();
-        let mut this =
-            Self { rng: Rng::with_seed(seed), base, code: Vec::new(), factory, second_opinion };
+        let mut this = Self {
+            rng: Rng::with_seed(seed),
+            base,
+            code: Vec::new(),
+            factory,
+            second_opinion,
+            only_integers,
+        };
         // Push the callee-saved registers, and start the x87 afresh.
         this.code.extend(b"\x53\x55\x41\x54\x41\x55\x41\x56\x41\x57");
         this.on_data(&[0x48, 0x0f, 0xae, 0x0d], LEGACY_STATE);
@@ -211,7 +227,7 @@ impl Generator {
         let bit_string = matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc)
             && instruction.op1_kind() == OpKind::Register;
         flow_of(instruction) == Flow::Straight
-            && instruction.cpuid_features().iter().all(is_supported)
+            && instruction.cpuid_features().iter().all(|it| is_supported(it, self.only_integers))
             && !(instruction.is_privileged()
                 || instruction.is_string_instruction()
                 || instruction.is_vsib())
@@ -225,8 +241,6 @@ impl Generator {
                 Ldmxcsr | Vldmxcsr | Fldcw | Fldenv | Frstor | Fnstenv | Fnsave
             )
             && !matches!(instruction.mnemonic(), Maskmovq | Maskmovdqu | Vmaskmovdqu)
-            // With UMIP these trap, and the kernel emulates only some of their encodings.
-            && !matches!(instruction.mnemonic(), Sgdt | Sidt | Sldt | Smsw | Str)
     }
 
     fn try_instruction(&mut self) -> bool {
@@ -244,6 +258,9 @@ impl Generator {
         }
         drop(decoded);
         bytes.truncate(instruction.len());
+        if self.only_integers && !is_usual_encoding(&instruction, &bytes) {
+            return false;
+        }
         let operand = self.base + (DATA + OPERANDS + 64 * self.rng.usize(0..16)) as u64;
         if instruction.is_ip_rel_memory_operand() {
             if instruction.memory_base() != Register::RIP {

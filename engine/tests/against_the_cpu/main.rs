@@ -7,12 +7,16 @@
 
 mod generate;
 
+use std::process::Command;
+
 use generate::{DATA, DATA_LENGTH, Generator, LEGACY_STATE};
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
 use ttd_engine::{Cpu, Engine, FAULT_SIGNALS, Stop, host, memory, reg};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, Protection, Role, Span};
 
 const SEEDS: u64 = 2000;
+/// The argument with which it runs itself under QEMU, and for how many seeds.
+const EMULATED: (&str, u64) = ("--emulated", 40);
 /// Within a 32-bit displacement of the code cache, and far beyond it.
 const PLACES: [u64; 2] = [0x1000_0000, 0x3333_0000_0000];
 const STACK_TOP: u64 = 0x8000;
@@ -87,8 +91,8 @@ fn translated(engine: &mut Engine, base: Address, way: Way, seed: u64) -> Path {
     (engine.branches().outcomes.clone(), engine.branches().targets.clone())
 }
 
-fn check(engine: &mut Engine, base: Address, seed: u64) {
-    memory::write(base, &Generator::function(seed, base.0)).unwrap();
+fn check(engine: &mut Engine, base: Address, seed: u64, only_integers: bool) {
+    memory::write(base, &Generator::function(seed, base.0, only_integers)).unwrap();
     let reset = || memory::write(base + DATA as u64, &initial_data(seed)).unwrap();
     reset();
     // SAFETY: the generator makes a C function that touches only its data area.
@@ -121,7 +125,20 @@ fn check(engine: &mut Engine, base: Address, seed: u64) {
     }
 }
 
-fn random_functions() {
+fn flags_survive_a_fault_in_setcc(engine: &mut Engine, base: Address) {
+    // cmp eax, 2; seto [rcx]; with both registers zero.
+    memory::write(base, &[0x83, 0xf8, 0x02, 0x0f, 0x90, 0x01]).unwrap();
+    let (protection, backing, role) = (Protection::READ_EXECUTE, Backing::Zeros, Role::Plain);
+    let mapping = Mapping { protection, backing, role };
+    engine.note(&Effect::Map { span: Span::new(base, DATA as u64), mapping });
+    engine.summarise(false);
+    engine.set_watched(Vec::new(), false);
+    let mut cpu = Cpu { pc: base, ..Cpu::default() };
+    assert!(matches!(engine.run(&mut cpu, 1), Stop::Fault(_)));
+    assert_eq!((cpu.pc, cpu.flags), (base + 3, 0x293));
+}
+
+fn random_functions(seeds: u64, places: &[u64], only_integers: bool) {
     let mut engine = Engine::new().unwrap();
     // SAFETY: the stack is fresh, and the handler uses no thread-local state.
     unsafe {
@@ -130,22 +147,35 @@ fn random_functions() {
             host::set_disposition(signal, on_fault as host::SignalHandler as usize, 0).unwrap();
         }
     }
-    for base in PLACES.map(Address) {
+    for base in places.iter().copied().map(Address) {
         host::claim(
             Span::new(base, STACK_TOP),
             libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC,
         )
         .unwrap();
         memory::write(base + EXIT, &[0x0f, 0x05]).unwrap();
-        (0..SEEDS).for_each(|seed| check(&mut engine, base, seed));
+        (0..seeds).for_each(|seed| check(&mut engine, base, seed, only_integers));
+        flags_survive_a_fault_in_setcc(&mut engine, base);
     }
 }
 
+/// QEMU's own results are the reference there. It refuses some odd encodings of vector instructions,
+/// and some of its results change when an operand is moved out of RIP-relative reach.
+fn under_software_emulation() -> Result<(), Failed> {
+    let mut qemu = Command::new("qemu-x86_64");
+    let ran = qemu.args(["-cpu", "max"]).arg(std::env::current_exe()?).arg(EMULATED.0).output()?;
+    ran.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&ran.stderr).into())
+}
+
 fn main() {
+    if std::env::args().any(|argument| argument == EMULATED.0) {
+        return random_functions(EMULATED.1, &PLACES[..1], true);
+    }
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    let trial = Trial::test("random_functions", || {
-        random_functions();
+    let native = Trial::test("random_functions", || {
+        random_functions(SEEDS, &PLACES, false);
         Ok(())
     });
-    libtest_mimic::run(&arguments, vec![trial]).exit()
+    let emulated = Trial::test("under_software_emulation", under_software_emulation);
+    libtest_mimic::run(&arguments, vec![native, emulated]).exit()
 }

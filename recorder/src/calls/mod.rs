@@ -110,10 +110,6 @@ impl Signature {
         Self { waits: Waits::Usually, ..self }
     }
 
-    pub(crate) const fn without_waiting(self) -> Self {
-        Self { waits: Waits::Never, ..self }
-    }
-
     const fn opens(self) -> Self {
         Self { opens: true, ..self }
     }

@@ -30,6 +30,8 @@ pub struct Counters {
     pub halt: AtomicBool,
     /// The device and inode of each of the [`STREAMS`], or zeros.
     streams: [[AtomicU64; 2]; 3],
+    /// What the descriptors that are on their way through sockets are; see `runtime::streams`.
+    pub streams_in_flight: AtomicU64,
     /// A bit for each inode number, modulo their count.
     mapped_for_writing: [AtomicU64; 256],
 }
@@ -83,13 +85,13 @@ impl Counters {
         }
     }
 
-    /// Which standard stream a descriptor of unknown origin leads to the same file as.
-    pub fn stream_of(&self, descriptor: RawFd) -> Option<Stream> {
-        let file = file_behind(descriptor)?;
-        let is_same = |noted: &[AtomicU64; 2]| {
-            noted.each_ref().map(|word| word.load(Ordering::Relaxed)) == file
+    /// The standard streams that lead to the same file as a descriptor does.
+    pub fn streams_of(&self, descriptor: RawFd) -> Vec<Stream> {
+        let file = file_behind(descriptor);
+        let is_same = |(noted, _): &(&[AtomicU64; 2], _)| {
+            Some(noted.each_ref().map(|word| word.load(Ordering::Relaxed))) == file
         };
-        self.streams.iter().position(is_same).map(|index| STREAMS[index].1)
+        self.streams.iter().zip(STREAMS).filter(is_same).map(|(_, (_, stream))| stream).collect()
     }
 
     fn bit_of(&self, inode: u64) -> (&AtomicU64, u64) {

@@ -33,8 +33,15 @@ pub enum Message {
     Bequest,
     /// With the file. `part` is an offset and a length; without it the whole file is stored.
     /// If `awaited`, the program is held up until the file has been read, in case it changes. If
-    /// `is_stamped`, any change would show in its time stamp.
-    Mapped { id: FileId, path: Vec<u8>, part: Option<(u64, u64)>, awaited: bool, is_stamped: bool },
+    /// `is_stamped`, any change would show in its time stamp or in its `digest`.
+    Mapped {
+        id: FileId,
+        path: Vec<u8>,
+        part: Option<(u64, u64)>,
+        awaited: bool,
+        is_stamped: bool,
+        digest: u64,
+    },
 }
 
 /// Tells one version of a file from every other.
@@ -61,10 +68,10 @@ impl FileIdentity {
         })
     }
 
-    pub fn contents(self) -> Contents {
+    pub fn contents(self, digest: u64) -> Contents {
         let (seconds, nanoseconds) = self.changed;
         let changed = (seconds as u64) << 30 | nanoseconds as u64;
-        let words = [self.device, self.inode, self.length, changed].map(u64::to_le_bytes);
+        let words = [self.device, self.inode, self.length, changed ^ digest].map(u64::to_le_bytes);
         std::array::from_fn(|index| words[index / 8][index % 8])
     }
 }

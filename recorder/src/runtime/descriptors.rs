@@ -1,13 +1,14 @@
 //! What the runtime must know of the program's descriptors, and the two that it hides among them.
 
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 
 use ttd_engine::host::{self, Errno};
-use ttd_trace_format::Stream;
+use ttd_trace_format::{ImageId, Stream};
 
 use super::Task;
 use super::limits::with_room;
+use super::procfs::{OWN_DESCRIPTORS, is_process_memory, path_of};
 use crate::link::Handoff;
 
 /// Programs get the lowest free number, and few get this far.
@@ -20,12 +21,39 @@ pub enum Kind {
     Stream(Stream),
     /// `/proc/self/fd`, whose listing must leave out the hidden ones.
     DescriptorList,
-    /// `/proc/self/mem`.
-    OwnMemory,
+    /// A `/proc/PID/mem`, with the image that opened it if that is the one whose memory it is.
+    Memory(Option<ImageId>),
     /// `/dev/urandom` or `/dev/random`.
     Random,
-    /// One that has been given `O_DIRECT`.
-    Direct,
+}
+
+/// Why a read may write more of its buffer than it counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overrun {
+    /// With `O_DIRECT` a device fills whole blocks, even at the end of a file.
+    Blocks,
+    /// An IP datagram is copied while its checksum is worked out, and dropped if that is wrong.
+    BadDatagrams,
+}
+
+/// What is special about one descriptor.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Traits {
+    pub kind: Option<Kind>,
+    pub overrun: Option<Overrun>,
+}
+
+impl Overrun {
+    pub fn of_flags(flags: u64) -> Option<Self> {
+        (flags as i32 & libc::O_DIRECT != 0).then_some(Self::Blocks)
+    }
+
+    /// By the first two arguments of `socket`.
+    pub fn of_socket(domain: i32, kind: i32) -> Option<Self> {
+        let is_ip = matches!(domain, libc::AF_INET | libc::AF_INET6);
+        let has_datagrams = matches!(kind & 0xf, libc::SOCK_DGRAM | libc::SOCK_RAW);
+        (is_ip && has_datagrams).then_some(Self::BadDatagrams)
+    }
 }
 
 #[derive(Clone)]
@@ -33,12 +61,39 @@ pub struct Descriptors {
     pub socket: RawFd,
     /// The ELF file that runs. It stands behind `/proc/self/exe`, even once it is deleted.
     pub program: RawFd,
-    kinds: Vec<(RawFd, Kind)>,
+    /// By number, as far as the last that is special.
+    traits: Vec<Traits>,
 }
 
 fn fcntl(descriptor: RawFd, command: i32, argument: i32) -> Result<u64, Errno> {
     // SAFETY: the commands used here take a number, and close nothing.
     unsafe { host::syscall(libc::SYS_fcntl, [descriptor as u64, command as u64, argument as u64]) }
+}
+
+/// Zero if it cannot be read.
+fn socket_option(socket: RawFd, option: i32) -> i32 {
+    let (mut value, mut length) = (0i32, 4u32);
+    let [socket, level, option] = [socket, libc::SOL_SOCKET, option].map(|it| it as u64);
+    let arguments = [socket, level, option, &raw mut value as u64, &raw mut length as u64];
+    // SAFETY: the call only fills in the two variables.
+    let _ = unsafe { host::syscall(libc::SYS_getsockopt, arguments) };
+    value
+}
+
+/// The descriptors that the control data of a message carries.
+pub fn descriptors_in(mut control: &[u8]) -> Vec<RawFd> {
+    const HEADER: usize = 16;
+    let mut found = Vec::new();
+    while let Some((header, rest)) = control.split_first_chunk::<HEADER>() {
+        let [length, _, level, kind] =
+            [0, 1, 2, 3].map(|index| i32::from_le_bytes(header.as_chunks().0[index]));
+        let data = rest.get(..(length as usize).wrapping_sub(HEADER)).unwrap_or(rest);
+        if (level, kind) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
+            found.extend(data.as_chunks().0.iter().map(|number| RawFd::from_le_bytes(*number)));
+        }
+        control = rest.get(data.len().next_multiple_of(8)..).unwrap_or_default();
+    }
+    found
 }
 
 /// Closes a descriptor that no Rust value owns.
@@ -59,29 +114,35 @@ pub(crate) fn hide(descriptor: RawFd) -> io::Result<RawFd> {
 impl Descriptors {
     pub fn new(handoff: &Handoff) -> Self {
         let _ = fcntl(handoff.program, libc::F_SETFD, libc::FD_CLOEXEC);
-        let kinds =
-            handoff.streams.iter().map(|&(descriptor, stream)| (descriptor, Kind::Stream(stream)));
-        Self { socket: handoff.socket, program: handoff.program, kinds: kinds.collect() }
+        let mut new = Self { socket: handoff.socket, program: handoff.program, traits: Vec::new() };
+        for &(descriptor, stream) in &handoff.streams {
+            new.set(descriptor, Traits { kind: Some(Kind::Stream(stream)), overrun: None });
+        }
+        new
     }
 
     #[inline]
-    pub fn kind(&self, descriptor: RawFd) -> Option<Kind> {
-        self.kinds.iter().find(|(known, _)| *known == descriptor).map(|(_, kind)| *kind)
+    pub fn get(&self, descriptor: RawFd) -> Traits {
+        self.traits.get(descriptor as usize).copied().unwrap_or_default()
     }
 
-    pub fn set(&mut self, descriptor: RawFd, kind: Option<Kind>) {
-        self.kinds.retain(|(known, _)| *known != descriptor);
-        self.kinds.extend(kind.map(|kind| (descriptor, kind)));
+    /// Unless `traits` are the default, the descriptor must be open.
+    pub fn set(&mut self, descriptor: RawFd, traits: Traits) {
+        if traits != self.get(descriptor) {
+            let index = descriptor as usize;
+            self.traits.resize(self.traits.len().max(index + 1), Traits::default());
+            self.traits[index] = traits;
+        }
     }
 
     pub fn streams_after_exec(&self) -> Vec<(RawFd, Stream)> {
-        let stream = |&(descriptor, kind): &(RawFd, Kind)| match kind {
-            Kind::Stream(stream) if fcntl(descriptor, libc::F_GETFD, 0) == Ok(0) => {
+        let stream = |(descriptor, traits): (RawFd, &Traits)| match traits.kind {
+            Some(Kind::Stream(stream)) if fcntl(descriptor, libc::F_GETFD, 0) == Ok(0) => {
                 Some((descriptor, stream))
             }
             _ => None,
         };
-        self.kinds.iter().filter_map(stream).collect()
+        (0..).zip(&self.traits).filter_map(stream).collect()
     }
 
     /// Moves a hidden descriptor if `number` is its own, or if the program is getting near it.
@@ -113,30 +174,83 @@ impl Task {
         descriptor == descriptors.socket || descriptor == descriptors.program
     }
 
-    /// Takes note of the descriptors in a message's control data, which may be standard streams.
-    pub(super) fn received_descriptors(&mut self, mut control: &[u8]) {
-        const HEADER: usize = 16;
-        while let Some((header, rest)) = control.split_first_chunk::<HEADER>() {
-            let [length, _, level, kind] =
-                [0, 1, 2, 3].map(|index| i32::from_le_bytes(header.as_chunks().0[index]));
-            let data = rest.get(..(length as usize).wrapping_sub(HEADER)).unwrap_or(rest);
-            if (level, kind) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
-                for descriptor in
-                    data.as_chunks().0.iter().map(|number| RawFd::from_le_bytes(*number))
-                {
-                    let stream = self.rt.journal.board.stream_of(descriptor);
-                    let mut descriptors = self.descriptors.borrow_mut();
-                    descriptors.set(descriptor, stream.map(Kind::Stream));
-                    descriptors.make_way_for(descriptor);
-                }
+    /// Takes note of a descriptor that was made elsewhere, by asking the kernel about it.
+    pub(super) fn adopt(&mut self, descriptor: RawFd, stream: Option<Stream>) {
+        // SAFETY: it is only looked at, and if it is not open the call fails.
+        let Ok(status) = nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(descriptor) })
+        else {
+            return;
+        };
+        let format = status.st_mode & libc::S_IFMT;
+        let overrun = match format {
+            libc::S_IFSOCK => Overrun::of_socket(
+                socket_option(descriptor, libc::SO_DOMAIN),
+                socket_option(descriptor, libc::SO_TYPE),
+            ),
+            libc::S_IFREG | libc::S_IFBLK => {
+                fcntl(descriptor, libc::F_GETFL, 0).ok().and_then(Overrun::of_flags)
             }
-            control = rest.get(data.len().next_multiple_of(8)..).unwrap_or_default();
+            _ => None,
+        };
+        let is_memory = format == libc::S_IFREG
+            && status.st_size == 0
+            && is_process_memory(&path_of(descriptor));
+        let kind = if is_memory { Some(Kind::Memory(None)) } else { stream.map(Kind::Stream) };
+        self.descriptors.borrow_mut().set(descriptor, Traits { kind, overrun });
+    }
+
+    /// The program's own. Without `/proc` there seem to be none.
+    fn open_descriptors(&self) -> Vec<RawFd> {
+        let entries = with_room(|| std::fs::read_dir(OWN_DESCRIPTORS)).into_iter().flatten();
+        let numbers = entries.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+        numbers.filter(|number| !self.is_hidden(*number)).collect()
+    }
+
+    /// Takes note of what a new program has inherited. Only the first of a run can have a copy of a
+    /// stream that its handoff does not list, as after `3>&1`.
+    pub(super) fn adopt_inherited(&mut self, is_first: bool) {
+        for descriptor in self.open_descriptors() {
+            let stream = match self.kind_of(descriptor as u64) {
+                Some(Kind::Stream(stream)) => Some(stream),
+                _ => is_first.then(|| self.stream_by_file(descriptor)).flatten(),
+            };
+            self.adopt(descriptor, stream);
+        }
+    }
+
+    /// Call when a descriptor has been given `O_DIRECT`, for its duplicates have it too.
+    pub(super) fn find_direct_descriptors(&mut self) {
+        for descriptor in self.open_descriptors() {
+            let mut known = self.descriptors.borrow_mut();
+            let traits = known.get(descriptor);
+            let direct = fcntl(descriptor, libc::F_GETFL, 0).ok().and_then(Overrun::of_flags);
+            known.set(descriptor, Traits { overrun: direct.or(traits.overrun), ..traits });
+        }
+    }
+
+    /// Takes note of the descriptors in the control data of a message that has come.
+    pub(super) fn received_descriptors(&mut self, control: &[u8]) {
+        for descriptor in descriptors_in(control) {
+            self.adopt(descriptor, self.stream_received(descriptor));
+            self.descriptors.borrow_mut().make_way_for(descriptor);
         }
     }
 
     #[inline]
+    pub(super) fn traits_of(&self, descriptor: u64) -> Traits {
+        self.descriptors.borrow().get(descriptor as RawFd)
+    }
+
+    #[inline]
     pub(super) fn kind_of(&self, descriptor: u64) -> Option<Kind> {
-        self.descriptors.borrow().kind(descriptor as RawFd)
+        self.traits_of(descriptor).kind
+    }
+
+    /// The error that any request on a descriptor meets first, if there is one.
+    pub(super) fn check_open(&self, descriptor: u64) -> Result<(), Errno> {
+        let flags = fcntl(descriptor as RawFd, libc::F_GETFL, 0)?;
+        let is_usable = flags as i32 & libc::O_PATH == 0 && !self.is_hidden(descriptor as RawFd);
+        is_usable.then_some(()).ok_or(Errno(libc::EBADF))
     }
 
     /// Gives this task a table of its own, as the kernel has just done.
@@ -166,11 +280,9 @@ impl Task {
             self.unshare_descriptors();
         }
         if flags as u32 & libc::CLOSE_RANGE_CLOEXEC == 0 {
-            let closed = first..=last;
-            self.descriptors
-                .borrow_mut()
-                .kinds
-                .retain(|(known, _)| !closed.contains(&(*known as u32)));
+            let traits = &mut self.descriptors.borrow_mut().traits;
+            let closed = traits.iter_mut().take(last as usize + 1).skip(first as usize);
+            closed.for_each(|traits| *traits = Traits::default());
         }
         Ok(0)
     }

@@ -1,12 +1,11 @@
 //! Instructions whose results come from the machine. Each is run here, and logged as an event.
 
-use std::arch::asm;
 use std::arch::x86_64::{__rdtscp, _rdtsc};
 
-use iced_x86::{Instruction, OpKind};
+use iced_x86::{Instruction, InstructionInfoFactory, OpAccess};
 use ttd_engine::reg::{RAX, RBX, RCX, RDX, RSP};
 use ttd_engine::{Fault, Stop, flag};
-use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause};
+use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause, Span};
 
 use super::Task;
 use crate::link::Source;
@@ -81,32 +80,9 @@ impl Task {
             }
             InputKind::Xgetbv if ecx == 0 => self.set_pair(self.rt.cpuid.enabled_state()),
             InputKind::Xgetbv => return Err(Fault::GENERAL_PROTECTION),
-            InputKind::Descriptor => {
-                let selector = match (instruction.op1_kind(), self.cpu.operand_address(instruction))
-                {
-                    (OpKind::Memory, Some(address)) => {
-                        u16::from_le_bytes(ttd_engine::memory::read_array(self.view(address))?)
-                    }
-                    _ => self.cpu.value_of(instruction.op1_register()).unwrap_or(0) as u16,
-                };
-                let limit = segment_limit(selector);
-                if let Some(limit) = limit {
-                    self.set_destination(instruction, limit.into());
-                }
-                let zero = if limit.is_some() { flag::ZERO } else { 0 };
-                self.set_register(Register::FLAGS, self.cpu.flags & !flag::ZERO | zero);
-            }
+            InputKind::Descriptor => self.read_machine_state(instruction)?,
             InputKind::Transcendental => {
-                let stop = loop {
-                    match self.rt.engine.sample(&mut self.cpu) {
-                        // The instruction was fetched just now, so the shadow is recent enough.
-                        Stop::SharedCode => {}
-                        stop => break stop,
-                    }
-                };
-                if let Stop::Fault(fault) = stop {
-                    return Err(fault);
-                }
+                self.sample()?;
                 self.effect(self.cpu.legacy.x87_effect());
             }
             InputKind::Iret => {
@@ -125,19 +101,53 @@ impl Task {
         }
         Ok(Address(instruction.next_ip()))
     }
+
+    /// Runs the instruction at `pc` on this processor.
+    fn sample(&mut self) -> Result<(), Fault> {
+        loop {
+            match self.rt.engine.sample(&mut self.cpu) {
+                // The instruction was fetched just now, so the shadow is recent enough.
+                Stop::SharedCode => {}
+                Stop::Fault(fault) => return Err(fault),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Runs `sgdt`, `lar` or one of their kin, and logs all that it may have written.
+    fn read_machine_state(&mut self, instruction: &Instruction) -> Result<(), Fault> {
+        let operand = self
+            .cpu
+            .operand_address(instruction)
+            .map(|address| Span::new(address, instruction.memory_size().size() as u64));
+        if let Err(fault) = self.sample() {
+            if self.touches_shared_memory(Stop::Fault(fault)) {
+                let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
+                self.give_up(&format!("`{name}` on shared memory"));
+            }
+            return Err(fault);
+        }
+        let mut factory = InstructionInfoFactory::new();
+        let info = factory.info(instruction);
+        let writes = |access| !matches!(access, OpAccess::Read | OpAccess::CondRead);
+        for used in info.used_registers() {
+            if used.register().is_gpr() && writes(used.access()) {
+                let index = used.register().full_register().number();
+                self.set_general(index, self.cpu.general[index]);
+            }
+        }
+        self.set_register(Register::FLAGS, self.cpu.flags);
+        if let Some(operand) = operand
+            && info.used_memory().iter().any(|used| writes(used.access()))
+        {
+            self.log_memory(operand);
+        }
+        Ok(())
+    }
 }
 
 fn time_and_processor() -> (u64, u32) {
     let mut processor = 0;
     // SAFETY: the guest was about to run this very instruction, or `rdpid`, which is newer.
     (unsafe { __rdtscp(&mut processor) }, processor)
-}
-
-fn segment_limit(selector: u16) -> Option<u32> {
-    let (limit, valid): (u32, u8);
-    // SAFETY: `lsl` only reads a descriptor table, and never faults on a register.
-    unsafe {
-        asm!("lsl {0:e}, {1:e}", "setz {2}", inout(reg) 0 => limit, in(reg) u32::from(selector), out(reg_byte) valid, options(nomem, nostack));
-    }
-    (valid != 0).then_some(limit)
 }

@@ -9,6 +9,7 @@
 mod chance;
 mod cpuid;
 mod descriptors;
+mod inbox;
 mod inputs;
 mod journal;
 mod limits;
@@ -16,6 +17,7 @@ mod load;
 mod memory;
 mod procfs;
 mod signals;
+mod streams;
 mod syscall;
 mod tasks;
 
@@ -128,6 +130,8 @@ impl Task {
         let mut engine = Engine::new()?;
         engine.code_versions = Some(Vec::new());
         engine.note_features();
+        engine.stop_at_flag_reads();
+        inbox::create()?;
         if handoff.settings.cpu == CpuModel::Native {
             engine.features = XsaveFeatures::AVX512;
         }
@@ -182,6 +186,7 @@ impl Task {
             while self.has_signals() {
                 self.deliver_signals();
             }
+            self.take_writes_from_inbox();
             let trapping = self.cpu.flags & flag::TRAP != 0;
             let stepping = trapping || self.steps_before_yield > 0;
             let rt = &mut *self.rt;
@@ -198,6 +203,7 @@ impl Task {
             match stop {
                 Stop::Syscall => self.system_call(),
                 Stop::Input(kind) => self.read_input(kind),
+                Stop::ReadsFlags => self.commit(self.moment(), EventKind::MemoryChanged),
                 Stop::Tick => self.pause_between_ticks(),
                 Stop::Stepped if trapping => {
                     self.raise(Fault::debug(self.cpu.pc, true), SignalCause::Sent)

@@ -11,7 +11,7 @@ use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Role, Span};
 
 use super::Task;
-use super::descriptors::Kind;
+use super::descriptors::{Kind, Overrun, Traits};
 use super::limits::with_room;
 
 /// Through the thread, because `/proc/self` loses these once the first thread has exited.
@@ -31,6 +31,11 @@ pub fn path_of(descriptor: RawFd) -> Vec<u8> {
     link.map(|path| path.into_os_string().into_vec()).unwrap_or_default()
 }
 
+/// Whether a path, as the kernel gives it, is a `/proc/PID/mem`.
+pub fn is_process_memory(path: &[u8]) -> bool {
+    path.starts_with(b"/proc/") && path.ends_with(b"/mem") && path[6].is_ascii_digit()
+}
+
 fn last_part(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').find(|part| !part.is_empty()).unwrap_or_default()
 }
@@ -41,7 +46,7 @@ fn number(text: &[u8]) -> Option<u32> {
 
 impl Task {
     /// What follows this process's folder in a path under `/proc`.
-    fn own_entry<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+    pub(super) fn own_entry<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
         let split = |path: &'a [u8]| {
             let slash = path.iter().position(|&byte| byte == b'/')?;
             Some((&path[..slash], &path[slash + 1..]))
@@ -90,15 +95,21 @@ impl Task {
         number(digits).map(|number| number as RawFd)
     }
 
-    /// Call when the program has opened `path`.
-    pub(super) fn opened(&mut self, descriptor: RawFd, path: &[u8]) {
-        let mut kind = self.descriptor_named(path).and_then(|same| self.kind_of(same as u64));
+    /// Call when the program has opened `path`, relative to `folder`, with these flags.
+    pub(super) fn opened(&mut self, descriptor: RawFd, folder: RawFd, path: &[u8], flags: u64) {
+        let mut kind = match self.descriptor_named(path) {
+            Some(same) => self.kind_of(same as u64),
+            // Only output is worth a system call for each file.
+            None if flags as i32 & (libc::O_ACCMODE | libc::O_PATH) == libc::O_RDONLY => None,
+            None => self.stream_opened(descriptor, folder, path).map(Kind::Stream),
+        };
         if matches!(path, b"/dev/urandom" | b"/dev/random") {
             kind = Some(Kind::Random);
         }
         let names: [&[u8]; 6] = [b"maps", b"environ", b"auxv", b"fd", b"fdinfo", b"mem"];
         if names.contains(&last_part(path)) {
-            let contents = match self.own_entry(&path_of(descriptor)) {
+            let real = path_of(descriptor);
+            let contents = match self.own_entry(&real) {
                 Some(b"maps") => Some(self.describe_mappings()),
                 Some(b"auxv") => Some(self.rt.identity.auxiliary_vector.clone()),
                 Some(b"environ") => self.rt.identity.environment.map(|span| {
@@ -106,9 +117,12 @@ impl Task {
                     ttd_engine::memory::read_prefix(span, &mut bytes);
                     bytes
                 }),
-                Some(entry @ (b"fd" | b"fdinfo" | b"mem")) => {
-                    kind =
-                        Some(if entry == b"mem" { Kind::OwnMemory } else { Kind::DescriptorList });
+                Some(b"fd" | b"fdinfo") => {
+                    kind = Some(Kind::DescriptorList);
+                    None
+                }
+                own if is_process_memory(&real) => {
+                    kind = Some(Kind::Memory(own.map(|_| self.rt.image)));
                     None
                 }
                 _ => None,
@@ -122,7 +136,9 @@ impl Task {
                 ));
             }
         }
-        self.descriptors.borrow_mut().set(descriptor, kind);
+        self.descriptors
+            .borrow_mut()
+            .set(descriptor, Traits { kind, overrun: Overrun::of_flags(flags) });
     }
 
     fn describe_mappings(&self) -> Vec<u8> {

@@ -156,11 +156,11 @@ impl Collector {
                     lock(&self.run.bequests).keep(program, file.into());
                 }
             }
-            Message::Mapped { id, path, part, awaited, is_stamped } => {
+            Message::Mapped { id, path, part, awaited, is_stamped, digest } => {
                 let key = self.image.as_ref().ok_or_else(overwritten)?.summary.key;
                 let file = descriptor()?.into();
                 self.run.store.add(
-                    Mapped { run: self.run.clone(), key, id, path, file, part, is_stamped },
+                    Mapped { run: self.run.clone(), key, id, path, file, part, is_stamped, digest },
                     awaited,
                 );
             }

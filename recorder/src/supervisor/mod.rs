@@ -130,11 +130,8 @@ pub fn record(
     let (name, program) = options.program()?;
     let started = Instant::now();
     let run = Arc::new(Run::new(file, &options.precedent, notify)?);
-    if program.gains_privileges() {
-        run.warn(format!(
-            "{} runs as you, and not as its owner, while it is recorded",
-            name.escape_ascii()
-        ));
+    if let Some(privilege) = program.privilege() {
+        run.warn(format!("{} runs without {privilege} while it is recorded", name.escape_ascii()));
     }
     run.append(Frame::run_start(&RunStart {
         run: run.id,

@@ -25,7 +25,7 @@ const QUEUE_LENGTH: usize = 64;
 const LARGEST_SOURCE: u64 = 64 << 20;
 
 type Part = Option<(u64, u64)>;
-type Version = (FileIdentity, Part);
+type Version = (FileIdentity, Part, u64);
 
 pub struct Mapped {
     pub run: Arc<Run>,
@@ -34,8 +34,9 @@ pub struct Mapped {
     pub path: Vec<u8>,
     pub file: File,
     pub part: Part,
-    /// Any change to it would show in its time stamp.
+    /// Any change to it would show in its time stamp or in its digest.
     pub is_stamped: bool,
+    pub digest: u64,
 }
 
 enum Job {
@@ -73,8 +74,9 @@ impl Store {
     /// With `at_once`, the file has been read by the time this returns.
     pub fn add(&self, mapped: Mapped, at_once: bool) {
         let identity = mapped.file.metadata().ok().and_then(|metadata| FileIdentity::of(&metadata));
-        let version =
-            identity.filter(|_| mapped.is_stamped).map(|identity| (identity, mapped.part));
+        let version = identity
+            .filter(|_| mapped.is_stamped)
+            .map(|identity| (identity, mapped.part, mapped.digest));
         let is_known = version.is_some_and(|version| lock(&self.queued).contains(&version));
         let contents = (at_once && !is_known).then(|| read(&mapped.file, mapped.part));
         let _ = self.jobs.send(Job::Store(mapped, version, contents));

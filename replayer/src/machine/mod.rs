@@ -18,8 +18,8 @@ use std::os::fd::BorrowedFd;
 use serde::{Deserialize, Serialize};
 use ttd_engine::{Cpu, Engine, MemoryChecksum, Reciprocals, Stop, XsaveFeatures};
 use ttd_trace_format::{
-    Address, Branches, CpuModel, Event, EventKind, FileId, ImageId, Origin, Position, SignalCause,
-    Span, Stream, ThreadId, Tick, Trace,
+    Address, Branches, CpuModel, Event, EventKind, FileId, ImageId, InputKind, Origin, Position,
+    SignalCause, Span, Stream, ThreadId, Tick, Trace,
 };
 
 pub use self::amend::Amendment;
@@ -310,6 +310,11 @@ impl Machine {
         let what = match stop {
             Stop::Tick if self.engine.tick() < goal.tick => return Ok(()),
             Stop::Stepped | Stop::Probe if self.position() <= goal => return Ok(()),
+            // The traces of ttd 0.1.0 have no event for `sgdt` and its kin.
+            Stop::Input(InputKind::Descriptor) if self.position() < goal => {
+                let stop = self.engine.sample(&mut self.cpu);
+                return self.check_stop(stop);
+            }
             Stop::Syscall => "it made a system call that is not recorded there".into(),
             Stop::Input(kind) => {
                 format!("it ran an instruction ({kind:?}) whose result is not recorded there")

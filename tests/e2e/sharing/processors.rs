@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::__cpuid_count;
 
-use ttd_trace_format::{Effect, EventReader, Item};
+use ttd_trace_format::{Effect, EventKind, EventReader, InputKind, Item};
 
 use super::build;
 use super::forgery::Forgery;
@@ -100,4 +100,55 @@ fn approximate_results_come_from_the_trace_and_not_from_this_processor() {
     }
     forgery.write(&scratch.path("other.ttd"));
     assert_eq!([value("other.ttd", "reciprocal"), value("other.ttd", "cosine")], ["0.75", "2"]);
+}
+
+#[test]
+fn undefined_flags_and_machine_state_come_from_the_trace() {
+    let program = r#"
+        int main(void) {
+            unsigned long pushed, loaded = 0, number = 3;
+            unsigned char table[10];
+            asm volatile("sub $128, %%rsp; imul %1, %1; pushfq; pop %%rcx; add $128, %%rsp;"
+                         "mov %%rcx, %0; xor %%ecx, %%ecx" : "=m"(pushed), "+d"(number) : : "rcx");
+            asm volatile("imul %1, %1; lahf" : "+a"(loaded), "+r"(number));
+            int after_pushf = pushed >> 4 & 1, after_lahf = loaded >> 12 & 1;
+            asm volatile("xor %%eax, %%eax; xor %%edx, %%edx; sidt %0" : "=m"(table) : : "rax", "rdx");
+            int first = table[0];
+            asm volatile("syscall" : : "a"(231), "D"(0), "S"(0), "d"(0), "c"(0), "b"(0)); // @results
+        }
+    "#;
+    const AUXILIARY_CARRY: u16 = 1 << 4;
+    let (scratch, source) = build(program, &[]);
+    scratch.record("run.ttd", &["./program"]).run().success();
+    let when = format!("program.c:{}#1", crate::harness::marker_line(source, "results"));
+    let values = |trace: &str| {
+        ["after_pushf", "after_lahf", "first"].map(|name| {
+            let shown = scratch.ttd(&["show", "--json", trace, &when, name]).run().success().json();
+            shown["values"][name].as_str().unwrap().parse::<u8>().unwrap()
+        })
+    };
+
+    // A processor that leaves the other value in a flag that `imul` does not define.
+    let mut forgery = Forgery::of(&scratch.path("run.ttd"));
+    for (.., events) in &mut forgery.chunks {
+        let old = std::mem::take(&mut events.items);
+        let mut reader = EventReader::new(&old);
+        while let Some(mut event) = reader.next_event().unwrap() {
+            for mut effect in reader.effects().iter().copied() {
+                if let Effect::Write { bytes, .. } = &mut effect
+                    && event.kind == EventKind::Input(InputKind::Descriptor)
+                {
+                    *bytes = &[77; 10];
+                }
+                Item::Effect(effect).append_to(&mut events.items);
+            }
+            if event.kind == EventKind::MemoryChanged {
+                event.flags ^= AUXILIARY_CARRY;
+            }
+            Item::Event(event).append_to(&mut events.items);
+        }
+    }
+    forgery.write(&scratch.path("other.ttd"));
+    let [after_pushf, after_lahf, _] = values("run.ttd");
+    assert_eq!(values("other.ttd"), [after_pushf ^ 1, after_lahf ^ 1, 77]);
 }

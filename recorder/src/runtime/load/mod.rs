@@ -11,7 +11,7 @@ use object::LittleEndian as LE;
 use object::elf;
 use ttd_engine::RESERVED;
 use ttd_engine::host::Errno;
-use ttd_trace_format::{Address, Ending, EventKind, PAGE_SIZE, Protection, Role, Span};
+use ttd_trace_format::{Address, Ending, EventKind, Origin, PAGE_SIZE, Protection, Role, Span};
 
 use super::limits::with_room;
 use super::memory::{PROGRAM_BASE, Request};
@@ -44,6 +44,7 @@ impl Task {
             program: self.rt.identity.program.clone(),
             arguments: arguments.clone(),
         });
+        self.adopt_inherited(handoff.origin == Origin::Root);
         let before = self.moment();
         if let Err(error) = self.load(&file, &handoff.name, &arguments, &environment) {
             self.effects.clear();

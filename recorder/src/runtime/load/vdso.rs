@@ -19,7 +19,11 @@ const VERSIONS: u64 = 0x1c0;
 const SYMBOLS: u64 = 0x200;
 const NAMES: u64 = 0x300;
 const CODE: u64 = 0x400;
-const LENGTH: u64 = 0x500;
+const SECTION_NAMES: u64 = 0x500;
+const SECTION_HEADERS: u64 = 0x580;
+const LENGTH: u64 = SECTION_HEADERS + 64 * SECTION_COUNT;
+/// With the empty one that comes first. The last holds their names.
+const SECTION_COUNT: u64 = 9;
 const FUNCTION_LENGTH: u64 = 8;
 
 /// The kernel's, with its ELF hash. Go's loader insists on it.
@@ -34,11 +38,10 @@ pub fn image() -> Vec<u8> {
         |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
 
     put(0, b"\x7fELF\x02\x01\x01");
-    // A shared object for x86-64, with two program headers and no sections.
-    put(
-        0x10,
-        &words(&[1 << 32 | 62 << 16 | 3, 0, PROGRAM_HEADERS, 0, 56 << 48 | 64 << 32, 64 << 16 | 2]),
-    );
+    // A shared object for x86-64, with two program headers.
+    let counts = (SECTION_COUNT - 1) << 48 | SECTION_COUNT << 32 | 64 << 16 | 2;
+    let (kind, sizes) = (1 << 32 | 62 << 16 | 3, 56 << 48 | 64 << 32);
+    put(0x10, &words(&[kind, 0, PROGRAM_HEADERS, SECTION_HEADERS, sizes, counts]));
     let segment = |kind: elf::ProgramType, flags: u64, at: u64, length: u64, alignment: u64| {
         words(&[flags << 32 | u64::from(kind.0), at, at, at, length, length, alignment])
     };
@@ -81,5 +84,30 @@ pub fn image() -> Vec<u8> {
         (elf::DT_STRSZ, names.len() as u64),
     ];
     put(DYNAMIC, &words(dynamic.map(|(tag, value)| [tag.0 as u64, value]).as_flattened()));
+
+    let (symbols, dynamic_length) = (u64::from(count) + 1, 16 * (dynamic.len() as u64 + 1));
+    const LOADED: u64 = 2;
+    const EXECUTABLE: u64 = 4;
+    const DYNSTR: u64 = 2;
+    const DYNSYM: u64 = 3;
+    // Each with its type, flags, place and length, then its link, its info and its entries' size.
+    let sections: [_; SECTION_COUNT as usize - 1] = [
+        (".text", elf::SHT_PROGBITS, LOADED | EXECUTABLE, CODE, 16 * (symbols - 1), [0; 3]),
+        (".dynstr", elf::SHT_STRTAB, LOADED, NAMES, names.len() as u64, [0; 3]),
+        (".dynsym", elf::SHT_DYNSYM, LOADED, SYMBOLS, 24 * symbols, [DYNSTR, 1, 24]),
+        (".hash", elf::SHT_HASH, LOADED, HASH, 4 * (3 + symbols), [DYNSYM, 0, 4]),
+        (".gnu.version", elf::SHT_GNU_VERSYM, LOADED, SYMBOL_VERSIONS, 2 * symbols, [DYNSYM, 0, 2]),
+        (".gnu.version_d", elf::SHT_GNU_VERDEF, LOADED, VERSIONS, 56, [DYNSTR, 2, 0]),
+        (".dynamic", elf::SHT_DYNAMIC, LOADED, DYNAMIC, dynamic_length, [DYNSTR, 0, 16]),
+        (".shstrtab", elf::SHT_STRTAB, 0, SECTION_NAMES, SECTION_HEADERS - SECTION_NAMES, [0; 3]),
+    ];
+    let mut name_at = 1;
+    for (index, (name, kind, flags, at, length, [link, info, entry])) in (1..).zip(sections) {
+        let (first, address) = (u64::from(kind.0) << 32 | name_at, if flags == 0 { 0 } else { at });
+        let header = [first, flags, address, at, length, info << 32 | link, 8, entry];
+        put(SECTION_HEADERS + 64 * index, &words(&header));
+        put(SECTION_NAMES + name_at, name.as_bytes());
+        name_at += name.len() as u64 + 1;
+    }
     image
 }

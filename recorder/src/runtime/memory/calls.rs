@@ -6,6 +6,7 @@ use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection,
 
 use super::BAD_ADDRESS;
 use super::files::detach;
+use super::huge_pages::page_size_of;
 use super::layout::{LOW_MAPPINGS, NO_MEMORY, Request, USER_SPACE, release};
 use crate::runtime::Task;
 
@@ -46,6 +47,10 @@ impl Task {
         let role = match flags & libc::MAP_TYPE {
             libc::MAP_PRIVATE => Role::Plain,
             libc::MAP_SHARED | libc::MAP_SHARED_VALIDATE => Role::Shared,
+            libc::MAP_DROPPABLE => {
+                self.warn("MAP_DROPPABLE cannot be recorded, and was refused with EINVAL".into());
+                return Err(INVALID);
+            }
             _ => return Err(INVALID),
         };
         if length == 0 || !offset.is_multiple_of(PAGE_SIZE) {
@@ -56,13 +61,14 @@ impl Task {
         }
         let placing =
             libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE | libc::MAP_32BIT | libc::MAP_GROWSDOWN;
-        let (length, protection) =
-            (pages(0, length, NO_MEMORY)?.length, Protection(protection as u8 & 7));
+        let page = page_size_of(flags, descriptor);
+        let length = pages(0, length, NO_MEMORY)?.length.next_multiple_of(page);
+        let protection = Protection(protection as u8 & 7);
         let request =
             Request { length, protection, role, flags: flags & !placing, descriptor, offset };
         if flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE) == 0 {
             let band = (flags & libc::MAP_32BIT != 0).then_some(LOW_MAPPINGS);
-            let span = self.claim_room(length, Address(address), band)?;
+            let span = self.claim_aligned_room(length, page, Address(address), band)?;
             return self.map_claimed(request, span, &[span]).map(|start| start.0);
         }
         let span = pages(address, length, NO_MEMORY)?;
@@ -170,7 +176,7 @@ impl Task {
             _ if is_file => self.remap_file(old, new, mapping),
             _ => move_or_grow(old, new).map(|()| self.log_remapping(old, new, mapping)),
         };
-        moved.inspect_err(|_| release(&claimed))?;
+        moved.inspect_err(|_| self.settle_failed_mapping(new, &claimed))?;
         if let Some(label) = traits.label.as_mut().filter(|_| self.view(new.start) != new.start) {
             label.stored_as_of = None;
         }

@@ -17,13 +17,15 @@ use ttd_trace_format::{Address, Backing, FileId, PAGE_SIZE, Role, Span};
 
 use super::layout::{Label, Request};
 use crate::link::{FileIdentity, Message};
+use crate::program::digest_of_segments;
 use crate::runtime::{Task, procfs};
 
 /// Copying a larger file would cost more than the risk of its being changed in place.
 const LARGEST_COPIED: u64 = 64 << 20;
 
-/// The ELF files that this image has stored. The loader maps each several times.
-pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>)>;
+/// The ELF files that this image has stored, each with its path and its digest. The loader maps each
+/// several times.
+pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>, u64)>;
 
 /// Whether a file is one that only an upgrade changes.
 fn is_installed(path: &[u8], metadata: &Metadata) -> bool {
@@ -70,6 +72,12 @@ impl Task {
             file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF"
         };
         let whole = known.is_some() || metadata.is_file() && is_elf();
+        let digest = match &known {
+            Some(known) if request.offset != 0 => known.2,
+            _ if whole && !installed => digest_of_segments(&file),
+            _ => 0,
+        };
+        let known = known.filter(|known| known.2 == digest);
         // A private mapping shows changes to its file too. One that is open for writing, or mapped
         // beyond its end, is likely to have some.
         let reaches_past_end =
@@ -99,11 +107,11 @@ impl Task {
             (request.role, request.flags) =
                 (Role::Plain, request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE);
             let id = match &known {
-                Some((id, _)) => *id,
+                Some((id, ..)) => *id,
                 None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
             };
             if let Some(identity) = identity.filter(|_| whole && is_stamped) {
-                self.rt.engine.contents.insert(id, identity.contents());
+                self.rt.engine.contents.insert(id, identity.contents(digest));
             }
             self.map_private(
                 request,
@@ -123,13 +131,16 @@ impl Task {
                     part,
                     awaited: !installed,
                     is_stamped,
+                    digest,
                 };
                 self.send(&message, &[request.descriptor]);
                 if !installed {
                     self.rt.journal.await_answers();
                 }
                 self.rt.layout.files.extend(
-                    identity.filter(|_| whole).map(|identity| (identity, (id, path.clone()))),
+                    identity
+                        .filter(|_| whole)
+                        .map(|identity| (identity, (id, path.clone(), digest))),
                 );
             }
         }

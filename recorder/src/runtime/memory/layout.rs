@@ -248,7 +248,21 @@ impl Task {
                 self.map_private(request, span, Backing::Zeros)
             }
         });
-        mapped.map(|()| span.start).inspect_err(|_| release(claimed))
+        mapped.map(|()| span.start).inspect_err(|_| self.settle_failed_mapping(span, claimed))
+    }
+
+    /// The kernel may clear the place for a mapping, and only then fail to make it.
+    pub(super) fn settle_failed_mapping(&mut self, span: Span, claimed: &[Span]) {
+        release(claimed);
+        let is_gone = |part: &Span| {
+            let arguments = [part.start.0, part.length, libc::MS_ASYNC as u64];
+            // SAFETY: with this flag the call only looks for holes.
+            unsafe { host::syscall(libc::SYS_msync, arguments) == Err(NO_MEMORY) }
+        };
+        let parts = self.rt.engine.space.mappings.within(span).map(|(part, _)| part);
+        for part in parts.filter(is_gone).collect::<Vec<_>>() {
+            let _ = self.unmap(part);
+        }
     }
 
     pub(super) fn map_private(

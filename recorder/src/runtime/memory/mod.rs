@@ -2,6 +2,7 @@
 
 mod calls;
 mod files;
+mod huge_pages;
 mod layout;
 mod scratch;
 mod shared;
@@ -140,15 +141,6 @@ impl Task {
         if !bytes.is_empty() {
             self.effect(Effect::Write { address: span.start, bytes: &bytes });
         }
-    }
-
-    /// Logs a write that the guest could not have made itself, since it may have changed code.
-    pub(super) fn log_forced_write(&mut self, span: Span) {
-        let mut bytes = Vec::new();
-        if !memory::read_prefix(span, &mut bytes) {
-            self.warn("a write to inaccessible memory through /proc is not recorded".into());
-        }
-        self.change(Effect::Write { address: span.start, bytes: &bytes });
     }
 
     /// As much of `span` as can be written from its start.

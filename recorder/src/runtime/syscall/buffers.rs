@@ -4,20 +4,28 @@
 //! see it at a moment that the log cannot name. So such a buffer is *staged* in scratch memory,
 //! and copied in when the caller has the baton again.
 
-use std::os::fd::RawFd;
-
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
 use ttd_trace_format::{Address, Span};
 
-use super::Call;
-use crate::calls::{Signature, Sysno};
 use crate::runtime::Task;
-use crate::runtime::descriptors::Kind;
+use crate::runtime::descriptors::descriptors_in;
 
 /// The kernel's limits on the parts of one call, and on the bytes that it moves.
 pub const MOST_VECTORS: u64 = 1024;
 const LONGEST_TRANSFER: u64 = 0x7fff_f000;
+/// A read that meets unwritable memory does not count the piece that it was copying, such as a page
+/// of a pipe or a packet of a stream. None is longer than this.
+pub const OVERRUN: u64 = 1 << 20;
+/// A buffer that runs into unwritable memory is preloaded, so that the guest gets that piece too.
+/// One longer than this is a small buffer with a wild length, and the kernel does not get so far.
+const LONGEST_CUT_PRELOADED: u64 = 16 << 20;
+
+/// Whether a read that failed so may have filled some of its buffer first: it met a bad pointer, a
+/// bad block, or a TLS record that did not decrypt.
+pub fn may_have_written(errno: Errno) -> bool {
+    matches!(errno.0, libc::EFAULT | libc::EIO | libc::EBADMSG)
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Staging {
@@ -35,6 +43,8 @@ pub struct Buffer {
     /// What the kernel is given.
     pub kernel: Address,
     place: Place,
+    /// It is staged, and `guest` is only as much of it as can be written.
+    is_cut: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +95,7 @@ impl Task {
         }
         let kernel = self.view(start);
         if kernel != start {
-            return Ok(Buffer { guest, kernel, place: Place::Shared });
+            return Ok(Buffer { guest, kernel, place: Place::Shared, is_cut: false });
         }
         let usable = if staging == Staging::Unneeded {
             Span::new(start, 0)
@@ -94,23 +104,23 @@ impl Task {
         };
         // A bad pointer goes to the kernel as it is, to fail as it would natively.
         if usable.is_empty() {
-            return Ok(Buffer { guest, kernel, place: Place::Direct });
+            return Ok(Buffer { guest, kernel, place: Place::Direct, is_cut: false });
         }
         let kernel = if usable == guest {
             self.scratch.reserve(guest)?
         } else {
             self.scratch.reserve_guarded(usable)?
         };
-        let guest = usable;
+        let (guest, is_cut) = (usable, usable != guest);
         let mut original = None;
-        if staging == Staging::Preloaded {
+        if staging == Staging::Preloaded || is_cut && guest.length <= LONGEST_CUT_PRELOADED {
             let copy = self.scratch.reserve(guest)?;
             for to in [kernel, copy] {
                 memory::copy(to, start, guest.length as usize).map_err(|_| Errno(libc::EFAULT))?;
             }
             original = Some(copy);
         }
-        Ok(Buffer { guest, kernel, place: Place::Staged(original) })
+        Ok(Buffer { guest, kernel, place: Place::Staged(original), is_cut })
     }
 
     /// Stages a buffer that is partly in shared memory, since no one view holds all of it.
@@ -127,7 +137,7 @@ impl Task {
             memory::copy(to, self.view(piece.start), piece.length as usize).ok()?;
         }
         memory::copy(original, kernel, guest.length as usize).ok()?;
-        Some(Buffer { guest, kernel, place: Place::Staged(Some(original)) })
+        Some(Buffer { guest, kernel, place: Place::Staged(Some(original)), is_cut: false })
     }
 
     /// Gives the guest the first `length` bytes of a buffer, and logs them.
@@ -182,6 +192,11 @@ impl Task {
             return Ok((self.view(array), Vec::new()));
         };
         let (mut words, mut buffers) = (Vec::new(), Vec::new());
+        let has_bad_part = || !vectors.iter().all(|vector| self.is_writable(*vector));
+        let staging = match staging {
+            Some(Staging::Empty) if has_bad_part() => Some(Staging::Preloaded),
+            other => other,
+        };
         for vector in vectors {
             let buffer =
                 self.place(vector.start, vector.length, staging.unwrap_or(Staging::Unneeded))?;
@@ -191,64 +206,44 @@ impl Task {
         Ok((self.scratch.store_words(&words)?, buffers))
     }
 
-    pub(super) fn collect_vectors(
+    /// Whether the kernel would meet a bad pointer within the first `length` bytes of `buffers`.
+    fn meets_bad_memory(&self, buffers: &[Buffer], mut length: u64) -> bool {
+        buffers.iter().any(|buffer| {
+            let reached = Span::new(buffer.guest.start, buffer.guest.length.min(length));
+            length -= reached.length;
+            match buffer.place {
+                Place::Staged(_) => buffer.is_cut && length > 0,
+                _ => !reached.is_empty() && !self.is_writable(reached),
+            }
+        })
+    }
+
+    /// Collects buffers that the kernel fills one after the other. It has `counted` some bytes, and
+    /// if it `overran` may have written any of the rest.
+    pub(super) fn collect_filled(
         &mut self,
         buffers: &[Buffer],
-        mut length: u64,
+        mut counted: u64,
+        overran: bool,
     ) -> Result<(), Errno> {
+        let is_whole = matches!(buffers, [only] if only.guest.length == counted);
+        let mut reach = match counted.saturating_add(OVERRUN) {
+            _ if overran => u64::MAX,
+            reach if counted > 0 && !is_whole && self.meets_bad_memory(buffers, reach) => reach,
+            _ => counted,
+        };
         for buffer in buffers {
+            let length = match buffer.place {
+                // What the kernel wrote there cannot be told from what was there before, and the
+                // guest sees none of it.
+                Place::Staged(None) => counted,
+                _ if reach == counted => counted,
+                _ => reach.min(self.writable_part(buffer.guest).length).max(counted),
+            };
             self.collect(*buffer, length)?;
-            length = length.saturating_sub(buffer.guest.length);
+            [counted, reach] = [counted, reach].map(|it| it.saturating_sub(buffer.guest.length));
         }
         Ok(())
-    }
-
-    /// Call when an `open` or an `fcntl` has set the flags of `descriptor`.
-    pub(super) fn follow_direct_flag(&mut self, call: &Call, descriptor: u64) {
-        let flags = match call.name {
-            Sysno::open => call.arguments[1],
-            Sysno::openat | Sysno::fcntl => call.arguments[2],
-            Sysno::openat2 => {
-                self.read_words(Address(call.arguments[2])).map_or(0, |[flags]| flags)
-            }
-            _ => 0,
-        };
-        if flags as i32 & libc::O_DIRECT != 0 && self.kind_of(descriptor).is_none() {
-            self.descriptors.borrow_mut().set(descriptor as RawFd, Some(Kind::Direct));
-        }
-    }
-
-    /// A device fills whole blocks, so a direct read that meets the end of its file writes more than
-    /// it counts.
-    #[cold]
-    pub(super) fn read_directly(
-        &mut self,
-        call: &Call,
-        signature: &Signature,
-    ) -> Result<u64, Errno> {
-        let (address, count) = (Address(call.arguments[1]), call.arguments[2]);
-        let targets = match call.name {
-            Sysno::read | Sysno::pread64 => vec![Span::new(address, count)],
-            Sysno::readv | Sysno::preadv | Sysno::preadv2 => {
-                self.read_vectors(address, count).unwrap_or_default()
-            }
-            _ => Vec::new(),
-        };
-        let result = self.perform(call, signature);
-        let mut counted = match result {
-            Ok(0) => return result,
-            Ok(counted) => counted,
-            Err(Errno(libc::EIO)) => 0,
-            Err(_) => return result,
-        };
-        for target in first_bytes(targets, LONGEST_TRANSFER) {
-            let skipped = counted.min(target.length);
-            counted -= skipped;
-            self.log_memory(
-                self.writable_part(Span::between(target.start + skipped, target.end())),
-            );
-        }
-        result
     }
 
     /// Copies `count` message headers for the kernel.
@@ -263,6 +258,7 @@ impl Task {
             kernel: self.view(array),
             parts: Vec::new(),
             many: count.is_some(),
+            announced: 0,
         };
         let mut words = Vec::new();
         for index in 0..count.map_or(1, |count| u64::from(count as u32).min(MOST_VECTORS)) {
@@ -280,6 +276,16 @@ impl Task {
             };
             let (name, control) =
                 (place(name, u64::from(name_room as u32))?, place(control, control_room)?);
+            // The data is copied first, and stays if the rest then cannot be.
+            let may_fail_late = || {
+                [name, control].iter().any(|part| {
+                    part.guest.start != Address(0) && self.meets_bad_memory(&[*part], u64::MAX)
+                })
+            };
+            let staging = match staging {
+                Some(Staging::Empty) if may_fail_late() => Some(Staging::Preloaded),
+                other => other,
+            };
             let (vectors, data) = self.place_vectors(Address(vectors), vector_count, staging)?;
             words.extend([
                 name.kernel.0,
@@ -291,23 +297,37 @@ impl Task {
                 flags,
                 0,
             ]);
+            if staging.is_none() && control_room > 0 {
+                let mut sent = Vec::new();
+                memory::read_prefix(
+                    Span::new(control.kernel, control_room.min(OVERRUN)),
+                    &mut sent,
+                );
+                for descriptor in descriptors_in(&sent) {
+                    messages.announced += u32::from(self.announce_descriptor(descriptor));
+                }
+            }
             messages.parts.push(staging.map(|_| (name, control, data)));
         }
         messages.kernel = self.scratch.store_words(&words)?;
         Ok(messages)
     }
 
-    /// `result` is `None` if the call failed.
     pub(super) fn collect_messages(
         &mut self,
         messages: Messages,
-        result: Option<u64>,
+        result: Result<u64, Errno>,
     ) -> Result<(), Errno> {
         let done = result.map_or(0, |result| if messages.many { result } else { 1 });
+        // A message with a bad pointer is not counted, though the parts before that are written.
         if let Some(Some((name, control, data))) = messages.parts.get(done as usize) {
-            self.collect_unfinished([name, control].into_iter().chain(data));
+            let parts = [name, control].into_iter().chain(data).copied();
+            let parts: Vec<_> = parts.filter(|part| part.guest.start != Address(0)).collect();
+            if result.map_or_else(may_have_written, |_| self.meets_bad_memory(&parts, u64::MAX)) {
+                self.collect_filled(&parts, 0, true)?;
+            }
         }
-        let Some(result) = result else { return Ok(()) };
+        let Ok(result) = result else { return Ok(()) };
         for (index, parts) in (0..done).zip(messages.parts) {
             let guest = messages.guest + MESSAGE_STRIDE * index;
             let [_, name_length, _, _, _, control_length, flags, length] =
@@ -316,10 +336,8 @@ impl Task {
                 self.write_guest(guest + 56, &(length as u32).to_le_bytes())?;
             }
             let Some((name, control, data)) = parts else { continue };
-            self.collect_vectors(
-                &data,
-                if messages.many { u64::from(length as u32) } else { result },
-            )?;
+            let counted = if messages.many { u64::from(length as u32) } else { result };
+            self.collect_filled(&data, counted, false)?;
             self.collect(name, u64::from(name_length as u32))?;
             self.collect(control, control_length)?;
             let mut received = Vec::new();
@@ -331,16 +349,6 @@ impl Task {
         }
         Ok(())
     }
-
-    /// A message with a bad pointer is not counted, though the parts before that are written.
-    fn collect_unfinished<'a>(&mut self, parts: impl Iterator<Item = &'a Buffer> + Clone) {
-        let direct = parts
-            .filter(|part| matches!(part.place, Place::Direct) && part.guest.start != Address(0))
-            .map(|part| part.guest);
-        if direct.clone().any(|span| !span.is_empty() && !self.is_writable(span)) {
-            direct.for_each(|span| self.log_memory(self.writable_part(span)));
-        }
-    }
 }
 
 /// The size of a `struct mmsghdr`.
@@ -350,6 +358,8 @@ pub struct Messages {
     guest: Address,
     pub kernel: Address,
     many: bool,
+    /// How many of the descriptors that they carry were [announced](Task::announce_descriptor).
+    pub announced: u32,
     /// For each message that is received: its name, its control data and its data.
     parts: Vec<Option<(Buffer, Buffer, Vec<Buffer>)>>,
 }

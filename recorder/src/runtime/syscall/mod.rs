@@ -3,17 +3,18 @@
 mod buffers;
 mod output;
 mod perform;
+mod process_memory;
 
 use std::os::fd::RawFd;
 
 use ttd_engine::host::Errno;
 use ttd_engine::reg;
-use ttd_trace_format::{Address, EventKind, Register, Span, ThreadId};
+use ttd_trace_format::{Address, EventKind, Register, Span};
 
+use self::buffers::{OVERRUN, may_have_written};
 use super::Task;
-use super::descriptors::Kind;
+use super::descriptors::{Kind, Overrun, Traits};
 use super::journal::Moment;
-use super::memory::BAD_ADDRESS;
 use super::signals::{RESTART, wait_in_kernel};
 use crate::calls::{self, FUTEX_LOCK_PI2, Signature, Sysno};
 
@@ -91,7 +92,7 @@ impl Task {
         if !self.rt.roster.is_alone()
             || !self.rt.engine.space.shared.is_empty()
             || self.is_hidden(descriptor as RawFd)
-            || self.kind_of(descriptor).is_some()
+            || self.traits_of(descriptor) != Traits::default()
         {
             return false;
         }
@@ -103,17 +104,28 @@ impl Task {
         };
         // SAFETY: the buffer and the descriptor are the guest's.
         let result = unsafe { wait_in_kernel(self.seat, number.into(), &call.arguments) };
+        let buffer = Span::new(Address(buffer), length);
         match result {
-            Ok(filled) if name == Sysno::read => {
-                self.log_memory(Span::new(Address(buffer), filled))
+            _ if name == Sysno::write => {}
+            Ok(filled) if filled == 0 || filled == length => {
+                self.log_memory(Span::new(buffer.start, filled))
             }
-            Err(BAD_ADDRESS) if name == Sysno::read => {
-                self.log_memory(Span::new(Address(buffer), length))
-            }
-            _ => {}
+            Ok(filled) => self.log_short_read(buffer, filled),
+            Err(errno) if may_have_written(errno) => self.log_memory(self.writable_part(buffer)),
+            Err(_) => {}
         }
         self.complete(&call, result);
         true
+    }
+
+    /// A read that meets unwritable memory does not count the piece that it was copying.
+    fn log_short_read(&mut self, buffer: Span, filled: u64) {
+        self.log_memory(Span::new(buffer.start, filled));
+        let rest = Span::new(buffer.start + filled, (buffer.length - filled).min(OVERRUN));
+        let is_in_last_page = (rest.end() - 1).page_start() == (rest.start - 1).page_start();
+        if !is_in_last_page && !self.is_writable(rest) {
+            self.log_memory(self.writable_part(rest));
+        }
     }
 
     /// Returns from a call to the guest, and logs it.
@@ -134,6 +146,13 @@ impl Task {
     fn refuse(&mut self, call: &Call, known: Option<Sysno>) -> Errno {
         let request =
             |index: usize| format!("{} request {:#x}", call.name, call.arguments[index] as u32);
+        let takes_descriptor = matches!(
+            known,
+            Some(Sysno::ioctl | Sysno::fcntl | Sysno::getsockopt | Sysno::setsockopt)
+        );
+        if takes_descriptor && let Err(errno) = self.check_open(call.arguments[0]) {
+            return errno;
+        }
         let (what, errno) = match known {
             // libc tries these, and manages without. The processor shown has no protection keys.
             Some(Sysno::rseq | Sysno::map_shadow_stack) => return NOT_IMPLEMENTED,
@@ -196,7 +215,10 @@ impl Task {
                 }
             }
 
-            Sysno::execve | Sysno::execveat => Err(self.execute(call)),
+            Sysno::execve => Err(self.execute(call)),
+            Sysno::execveat => {
+                self.execute_with_flags(call, signature).unwrap_or_else(|| Err(self.execute(call)))
+            }
             Sysno::kill
                 if first as u32 == self.process.0 && self.takes_fatal_signal(second as i32) =>
             {
@@ -261,7 +283,7 @@ impl Task {
             }
             // The descriptor is gone even if the call fails.
             Sysno::close => {
-                self.descriptors.borrow_mut().set(first as RawFd, None);
+                self.descriptors.borrow_mut().set(first as RawFd, Traits::default());
                 false
             }
             _ => false,
@@ -269,16 +291,36 @@ impl Task {
         let result = self.perform_with_streams(call, signature)?;
         match call.name {
             _ if duplicates => {
-                let kind = self.kind_of(first);
-                self.descriptors.borrow_mut().set(result as RawFd, kind);
+                let traits = self.traits_of(first);
+                self.descriptors.borrow_mut().set(result as RawFd, traits);
             }
             Sysno::open | Sysno::openat | Sysno::openat2 | Sysno::creat => {
+                let (folder, flags) = match call.name {
+                    Sysno::open => (libc::AT_FDCWD, second),
+                    Sysno::creat => (libc::AT_FDCWD, libc::O_WRONLY as u64),
+                    Sysno::openat => (first as RawFd, third),
+                    _ => (first as RawFd, self.read_words(Address(third)).map_or(0, |[it]| it)),
+                };
                 let path = std::mem::take(&mut self.scratch.path);
-                self.opened(result as RawFd, &path);
+                self.opened(result as RawFd, folder, &path, flags);
                 self.scratch.path = path;
-                self.follow_direct_flag(call, result);
             }
-            Sysno::fcntl if second as i32 == libc::F_SETFL => self.follow_direct_flag(call, first),
+            Sysno::open_by_handle_at => self.adopt(result as RawFd, None),
+            Sysno::pidfd_getfd => {
+                let copy = result as RawFd;
+                self.adopt(copy, self.stream_copied_from(copy, second as RawFd));
+            }
+            Sysno::socket => {
+                let overrun = Overrun::of_socket(first as i32, second as i32);
+                self.descriptors.borrow_mut().set(result as RawFd, Traits { kind: None, overrun });
+            }
+            Sysno::fcntl
+                if second as i32 == libc::F_SETFL
+                    && Overrun::of_flags(third).is_some()
+                    && self.traits_of(first).overrun.is_none() =>
+            {
+                self.find_direct_descriptors()
+            }
             Sysno::unshare if first as i32 & libc::CLONE_FILES != 0 => self.unshare_descriptors(),
             _ => {}
         }
@@ -329,30 +371,5 @@ impl Task {
             return Err(std::io::Error::last_os_error().into());
         }
         self.write_optional(to, [time.tv_sec as u64, time.tv_nsec as u64]).map(|()| 0)
-    }
-
-    /// `process_vm_readv` and `process_vm_writev`. Another process would not log what was written to it.
-    fn reach_memory(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
-        let [process, _, _, vectors, count, _] = call.arguments;
-        let (is_own, writes) =
-            (self.rt.roster.has(ThreadId(process as u32)), call.name == Sysno::process_vm_writev);
-        if writes && !is_own {
-            self.warn("process_vm_writev to another process cannot be recorded, and was refused with EPERM".into());
-            return Err(Errno(libc::EPERM));
-        }
-        let Some(targets) = self.read_vectors(Address(vectors), count).filter(|_| is_own) else {
-            return self.perform(call, signature);
-        };
-        let targets: Vec<Span> = targets.into_iter().flat_map(|span| self.pieces(span)).collect();
-        let words: Vec<u64> =
-            targets.iter().flat_map(|span| [self.view(span.start).0, span.length]).collect();
-        let mut redirected = *call;
-        redirected.arguments[3] = self.scratch.store_words(&words)?.0;
-        redirected.arguments[4] = targets.len() as u64;
-        let moved = self.perform(&redirected, signature)?;
-        if writes {
-            buffers::first_bytes(targets, moved).for_each(|span| self.log_private_memory(span));
-        }
-        Ok(moved)
     }
 }

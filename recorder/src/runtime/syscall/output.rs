@@ -41,7 +41,14 @@ impl Task {
             splice | copy_file_range => (true, third),
             _ => return self.perform(call, signature),
         };
-        match (writes, self.kind_of(descriptor)) {
+        let kind = match self.kind_of(descriptor) {
+            // A terminal or a socket that is the input may be the output too.
+            Some(Kind::Stream(Stream::Input)) if writes => {
+                self.stream_by_file(descriptor as i32).map(Kind::Stream)
+            }
+            kind => kind,
+        };
+        match (writes, kind) {
             (false, Some(Kind::Stream(stream))) => {
                 self.effect(Effect::Reads { stream });
                 self.perform(call, signature)
@@ -57,8 +64,7 @@ impl Task {
             (false, Some(Kind::Random)) if call.name == read => {
                 self.read_random(call, signature, 1)
             }
-            (false, Some(Kind::Direct)) => self.read_directly(call, signature),
-            (true, Some(Kind::OwnMemory)) => self.write_through_proc(call, signature),
+            (_, Some(Kind::Memory(owner))) => self.use_memory_file(call, signature, writes, owner),
             _ => self.perform(call, signature),
         }
     }
@@ -241,7 +247,14 @@ impl Task {
 
     /// What passes through a pipe cannot be read again, so it is read and then written.
     fn splice_from_pipe(&mut self, call: &Call, stream: Stream) -> Result<u64, Errno> {
-        let [source, _, sink, offset_at, length, flags] = call.arguments;
+        let [source, source_offset, sink, offset_at, length, flags] = call.arguments;
+        const KNOWN_FLAGS: u32 = 0xf;
+        if flags as u32 & !KNOWN_FLAGS != 0 {
+            return Err(Errno(libc::EINVAL));
+        }
+        if source_offset != 0 {
+            return Err(Errno(libc::ESPIPE));
+        }
         let offset = self.read_optional(Address(offset_at))?.map(|[offset]| offset);
         if let Some(offset) = offset {
             // SAFETY: this writes nothing, and fails if the sink has no such offset.
@@ -286,22 +299,6 @@ impl Task {
             self.write_optional(Address(offset_at), [offset + moved])?;
         }
         Ok(moved)
-    }
-
-    /// A write to `/proc/self/mem`, which goes through any protection.
-    fn write_through_proc(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
-        let start = match call.name {
-            Sysno::pwrite64 | Sysno::pwritev | Sysno::pwritev2 if call.arguments[3] != u64::MAX => {
-                call.arguments[3]
-            }
-            // SAFETY: this only asks for the offset.
-            _ => unsafe {
-                host::syscall(libc::SYS_lseek, [call.arguments[0], 0, libc::SEEK_CUR as u64])
-            }?,
-        };
-        let written = self.perform(call, &signature.without_waiting())?;
-        self.log_forced_write(Span::new(Address(start), written));
-        Ok(written)
     }
 }
 

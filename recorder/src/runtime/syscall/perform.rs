@@ -6,9 +6,10 @@ use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
 
 use super::Call;
-use super::buffers::{Buffer, Messages, Staging, count_semaphores};
+use super::buffers::{Buffer, Messages, Staging, count_semaphores, may_have_written};
 use crate::calls::{Argument, Signature, Size, Sysno, Waits};
 use crate::runtime::Task;
+use crate::runtime::descriptors::Overrun;
 use crate::runtime::procfs::path_of;
 use crate::runtime::signals::{FAULTS, RESTART, wait_in_kernel};
 use crate::runtime::tasks::Waiting;
@@ -45,8 +46,11 @@ impl Task {
             call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32;
         let waits = if lists_interfaces { Waits::Never } else { signature.waits };
         // `waitid` clears its result even when it is to be restarted, which is not logged.
-        let staged =
-            waits != Waits::Never && (!self.rt.roster.is_alone() || call.name == Sysno::waitid);
+        // Staging also keeps a dropped datagram from the guest.
+        let staged = waits != Waits::Never
+            && (!self.rt.roster.is_alone()
+                || call.name == Sysno::waitid
+                || self.overrun_of(call, signature) == Some(Overrun::BadDatagrams));
         let mut prepared = Prepared { arguments: call.arguments, ..Prepared::default() };
         for (index, argument) in signature.arguments().iter().enumerate() {
             self.prepare(call, index, *argument, staged, &mut prepared)?;
@@ -70,18 +74,30 @@ impl Task {
             Some(waiting) => self.wait_on(waiting, call.number, || around(&make)),
             None => self.without_baton(Some(call.number), waits, || around(&make)),
         };
+        if let (Err(_), Some(Messages { announced: count @ 1.., .. })) =
+            (result, &prepared.messages)
+        {
+            self.withdraw_descriptors(*count);
+        }
         if result == Err(RESTART) {
             return result;
         }
         if result == Err(Errno(libc::EINTR)) && seat.has_caught() {
             self.signals.temporary_mask = prepared.temporary_mask;
         }
-        self.collect_results(call, signature, prepared, staged, result)?;
-        if lists_interfaces && result.is_ok() {
+        self.collect_results(call, signature, prepared, result)?;
+        if lists_interfaces && matches!(result, Ok(_) | Err(Errno(libc::EFAULT))) {
             let [length, list] = self.read_words(Address(call.arguments[2]))?;
-            self.log_memory(Span::new(Address(list), u64::from(length as u32)));
+            let length = (length as i32).max(0) as u64;
+            self.log_memory(self.writable_part(Span::new(Address(list), length)));
         }
         result
+    }
+
+    #[inline]
+    fn overrun_of(&self, call: &Call, signature: &Signature) -> Option<Overrun> {
+        signature.arguments().first().filter(|first| **first == Argument::Descriptor)?;
+        self.traits_of(call.arguments[0]).overrun
     }
 
     #[inline]
@@ -117,7 +133,8 @@ impl Task {
             Argument::Out(size) | Argument::InOut(size) => {
                 let filled =
                     matches!(argument, Argument::Out(Size::Returned(..) | Size::Message(_)))
-                        && !discards(call);
+                        && !discards(call)
+                        && !(staged && self.has_bad_sender(call));
                 let staging = staging(if filled { Staging::Empty } else { Staging::Preloaded });
                 let buffer = self.place(address, self.room(size, &call.arguments), staging)?;
                 (*given, prepared.buffers[index]) = (buffer.kernel.0, Some(buffer));
@@ -144,6 +161,19 @@ impl Task {
             }
         }
         Ok(())
+    }
+
+    /// Whether a `recvfrom` will fail after it has filled its buffer.
+    fn has_bad_sender(&self, call: &Call) -> bool {
+        let [.., sender, length] = call.arguments.map(Address);
+        let is_good = |length: [u8; 4]| {
+            u64::try_from(i32::from_le_bytes(length))
+                .is_ok_and(|length| self.is_writable(Span::new(sender, length)))
+        };
+        call.name == Sysno::recvfrom
+            && sender != Address(0)
+            && !(self.is_writable(Span::new(length, 4))
+                && self.read_guest(length).is_ok_and(is_good))
     }
 
     /// Logs a string for people to read, and returns what the kernel is to get in its place.
@@ -269,28 +299,33 @@ impl Task {
         call: &Call,
         signature: &Signature,
         prepared: Prepared,
-        staged: bool,
         result: Result<u64, Errno>,
     ) -> Result<(), Errno> {
         // A call that met a bad pointer, or a bad length for its sender, may have written before it.
-        let faulted = result == Err(Errno(libc::EFAULT))
+        let failed_midway = result.is_err_and(may_have_written)
             || result == Err(Errno(libc::EINVAL)) && call.name == Sysno::recvfrom;
-        let unfilled = if faulted && !staged { u64::MAX } else { 0 };
+        let overran = failed_midway
+            || matches!(result, Ok(1..))
+                && self.overrun_of(call, signature) == Some(Overrun::Blocks);
         for (argument, buffer) in signature.arguments().iter().zip(prepared.buffers) {
             let Some(buffer) = buffer else { continue };
-            let length = match (*argument, result) {
-                (Argument::Out(Size::Returned(_, unit)), Ok(count)) => {
-                    count.saturating_mul(unit.into())
+            match (*argument, result) {
+                (Argument::Out(Size::Returned(_, unit)), _) => {
+                    let counted = result.unwrap_or(0).saturating_mul(unit.into());
+                    self.collect_filled(&[buffer], counted, overran)
                 }
-                (Argument::Out(Size::Message(_)), Ok(length)) => length + 8,
-                (Argument::Out(Size::Returned(..) | Size::Message(_)), Err(_)) => unfilled,
-                (Argument::Out(_), Err(errno)) if errno != Errno(libc::EINTR) && !faulted => 0,
-                _ => u64::MAX,
-            };
-            self.collect(buffer, length)?;
+                (Argument::Out(Size::Message(_)), _) => {
+                    self.collect_filled(&[buffer], result.map_or(0, |length| length + 8), overran)
+                }
+                _ if failed_midway => self.collect_filled(&[buffer], 0, true),
+                (Argument::Out(_), Err(errno)) if errno != Errno(libc::EINTR) => Ok(()),
+                _ => self.collect(buffer, u64::MAX),
+            }?;
         }
-        self.collect_vectors(&prepared.vectors, result.unwrap_or(unfilled))?;
-        prepared.messages.map_or(Ok(()), |messages| self.collect_messages(messages, result.ok()))
+        if !prepared.vectors.is_empty() {
+            self.collect_filled(&prepared.vectors, result.unwrap_or(0), overran)?;
+        }
+        prepared.messages.map_or(Ok(()), |messages| self.collect_messages(messages, result))
     }
 }
 

@@ -64,6 +64,9 @@ impl Task {
             created
         });
         self.complete(call, created.map(|(id, _)| id.0.into()));
+        if let Ok((child, Some(seat))) = created {
+            self.await_vfork_child_under_gvisor(child, seat);
+        }
         match created {
             Ok((child, Some(seat))) => self.await_vfork_child(child, seat),
             Ok((_, None)) => self.invite_mischief(true),

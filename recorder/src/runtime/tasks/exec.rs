@@ -8,9 +8,9 @@ use std::path::Path;
 use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Creator, Effect, Ending, EventKind, ImageId, Origin};
 
-use crate::calls::{Sysno, Waits};
+use crate::calls::{Signature, Sysno, Waits};
 use crate::link::{Handoff, Invocation, Note};
-use crate::program::Program;
+use crate::program::{Program, try_executing};
 use crate::runtime::limits::with_room;
 use crate::runtime::procfs::{OWN_DESCRIPTORS, OWN_EXECUTABLE};
 use crate::runtime::signals::FAULTS;
@@ -38,6 +38,31 @@ impl Task {
         errno
     }
 
+    /// Answers an `execveat` with a flag that makes it something else: one that only checks the
+    /// file, or one that is not known.
+    pub(in crate::runtime) fn execute_with_flags(
+        &mut self,
+        call: &Call,
+        signature: &Signature,
+    ) -> Option<Result<u64, Errno>> {
+        const AT_EXECVE_CHECK: i32 = 0x10000;
+        let flags = call.arguments[4] as i32;
+        match flags & !(libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW) {
+            0 => return None,
+            // A kernel that lacks the flag refuses it.
+            AT_EXECVE_CHECK => return Some(self.perform(call, signature)),
+            _ => {}
+        }
+        let nothing = [u64::MAX, c"none".as_ptr() as u64, 0, 0, flags as u64];
+        // SAFETY: there is no such folder, so nothing is executed.
+        if unsafe { host::syscall(libc::SYS_execveat, nothing) } != Err(Errno(libc::EINVAL)) {
+            self.warn(format!(
+                "execveat with the flags {flags:#x} cannot be recorded, and was refused with EINVAL"
+            ));
+        }
+        Some(Err(Errno(libc::EINVAL)))
+    }
+
     fn try_to_execute(&mut self, call: &Call) -> Errno {
         let request = match self.read_exec_request(call) {
             Ok(request) => request,
@@ -48,15 +73,34 @@ impl Task {
         let unrecorded = match with_room(|| {
             Program::resolve(path, &request.name, request.arguments.clone())
         }) {
-            Ok(program) if program.gains_privileges() => "it runs as another user".to_owned(),
-            Ok(program) => {
-                return self.execute_recorded(call, request, program).unwrap_or_else(|errno| errno);
-            }
+            Ok(program) => match program.privilege() {
+                Some(privilege) => format!("it has {privilege}"),
+                None => {
+                    return self.execute_recorded(call, request, program).unwrap_or_else(|it| it);
+                }
+            },
             Err(error) if error.may_run_natively() => error.to_string(),
+            Err(error) if error.is_about_format() => {
+                if let Err(errno) = self.ask_kernel_about_format(&request.path) {
+                    return errno.unwrap_or(error.errno());
+                }
+                "the kernel accepts a format that ttd does not, as binfmt_misc can make it".into()
+            }
             Err(error) => return error.errno(),
         };
         self.warn(format!("{shown} runs unrecorded: {unrecorded}"));
         self.execute_natively(call, request).unwrap_or_else(|errno| errno)
+    }
+
+    /// Succeeds if the kernel would execute the file. Otherwise gives its error, if it could be asked.
+    fn ask_kernel_about_format(&mut self, path: &[u8]) -> Result<(), Option<Errno>> {
+        let path = CString::new(path).map_err(|_| None)?;
+        // A probe that succeeds ends with a SIGCHLD, which would start the call again.
+        self.hold_off_signals()?;
+        with_room(|| try_executing(&path)).map_err(|errno| {
+            self.apply_signal_mask();
+            (!matches!(errno.0, libc::EAGAIN | libc::ENOMEM | libc::EMFILE)).then_some(errno)
+        })
     }
 
     fn read_exec_request(&mut self, call: &Call) -> Result<Request, Errno> {
@@ -206,6 +250,15 @@ impl Task {
         }
         let arguments = [path, invocation.arguments() as u64, invocation.environment() as u64];
         self.invocation = Some(invocation);
+        // gVisor raises the socket's SIGKILL when this end closes too, as it is about to.
+        let socket = self.owns_image().then(|| self.socket() as u64);
+        let set_socket_flags = |flags: i32| {
+            // SAFETY: this only changes the socket's flags.
+            socket.map(|socket| unsafe {
+                host::syscall(libc::SYS_fcntl, [socket, libc::F_SETFL as u64, flags as u64])
+            })
+        };
+        set_socket_flags(0);
         let result = self.without_baton(Some(number), waits, || {
             host::set_signal_mask(mask);
             // SAFETY: it either fails or replaces everything.
@@ -213,6 +266,7 @@ impl Task {
             host::set_signal_mask(!FAULTS);
             result
         });
+        set_socket_flags(libc::O_ASYNC);
         self.invocation = None;
         if self.owns_image() {
             self.note(&Note::Ending(Ending::Lost));

@@ -7,6 +7,7 @@ mod create;
 mod end;
 mod exec;
 mod futex;
+mod gvisor;
 mod inspect;
 mod roster;
 mod scheduler;

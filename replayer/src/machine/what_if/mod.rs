@@ -147,7 +147,7 @@ impl WhatIf<'_> {
                 Err(Fate::Signalled(fault.signal as u8))
             }
             Stop::Unsupported(what) => Err(Fate::Inconclusive(what.into())),
-            Stop::Stepped | Stop::SharedAccess | Stop::SharedCode => {
+            Stop::Stepped | Stop::ReadsFlags | Stop::SharedAccess | Stop::SharedCode => {
                 Err(Fate::Inconclusive("single-stepping".into()))
             }
         }

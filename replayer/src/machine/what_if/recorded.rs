@@ -95,8 +95,10 @@ impl WhatIf<'_> {
             .filter(|_| kind != InputKind::Iret)
             .ok_or_else(|| Fate::Inconclusive(format!("{kind:?}").to_lowercase()))?;
         for effect in answer.effects()? {
-            if let Effect::SetRegister { register, value } = effect {
-                self.machine.cpu.set(register, value);
+            match effect {
+                Effect::SetRegister { register, value } => self.machine.cpu.set(register, value),
+                Effect::Write { address, bytes } => self.machine.write(address, bytes)?,
+                _ => {}
             }
         }
         self.machine.cpu.pc = answer.event.resume;

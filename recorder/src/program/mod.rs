@@ -1,17 +1,24 @@
 //! Decides what `execve` would run, as the kernel does, before anything is replaced.
 
+mod binfmt;
+mod privilege;
+mod probe;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::hash::Hasher;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
-use nix::unistd::{AccessFlags, faccessat, getegid, geteuid};
+use nix::unistd::{AccessFlags, faccessat};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use ttd_engine::host::Errno;
+use twox_hash::XxHash3_64;
 
+pub(crate) use self::probe::try_executing;
 use crate::link::FileIdentity;
 
 /// The kernel's limits on a `#!` line and on how many may follow each other.
@@ -40,6 +47,8 @@ pub enum ProgramError {
     Narrow,
     #[error("built for another architecture, and ttd records x86-64 only; build it for x86-64")]
     Foreign,
+    #[error("the kernel hands it to {}, by binfmt_misc; record it through that", .0.display())]
+    Registered(PathBuf),
     #[error("its interpreter {}: {cause}", .path.display())]
     Interpreter { path: PathBuf, cause: Box<ProgramError> },
     #[error("its #! lines nest too deeply; name a real interpreter")]
@@ -55,7 +64,7 @@ impl ProgramError {
             Self::NotFound => libc::ENOENT,
             Self::NotExecutable | Self::Directory | Self::Unreadable => libc::EACCES,
             Self::UnknownFormat | Self::Damaged | Self::NotLinked => libc::ENOEXEC,
-            Self::Narrow | Self::Foreign => libc::ENOEXEC,
+            Self::Narrow | Self::Foreign | Self::Registered(_) => libc::ENOEXEC,
             Self::TooDeep => libc::ELOOP,
             Self::Interpreter { cause, .. } => cause.errno().0,
             Self::System(errno) => errno.0,
@@ -70,8 +79,14 @@ impl ProgramError {
     pub(crate) fn may_run_natively(&self) -> bool {
         match self {
             Self::Interpreter { cause, .. } => cause.may_run_natively(),
+            Self::Registered(_) => true,
             other => matches!(other, Self::Narrow | Self::Foreign | Self::Unreadable),
         }
+    }
+
+    /// Its contents are at fault, and the kernel may know more formats, or be more lenient.
+    pub(crate) fn is_about_format(&self) -> bool {
+        self.errno() == Errno(libc::ENOEXEC)
     }
 }
 
@@ -131,7 +146,7 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Follows `#!` lines from `path`, which an interpreter is to know as `name`.
+    /// Follows `#!` lines and `binfmt_misc` from `path`, which an interpreter is to know as `name`.
     pub fn resolve(
         path: &Path,
         name: &[u8],
@@ -149,17 +164,26 @@ impl Program {
         let file = open_executable(path)?;
         let mut start = [0; SCRIPT_LINE];
         file.read_at(&mut start, 0)?;
-        let Some(line) = start.strip_prefix(b"#!") else {
-            if let Some(path) = Elf::read(&file)?.interpreter {
-                let checked = open_executable(&path).and_then(|loader| Elf::read(&loader));
-                checked.map_err(|cause| ProgramError::Interpreter { path, cause: cause.into() })?;
+        let mut words = match (binfmt::handler_for(name, &start), start.strip_prefix(b"#!")) {
+            (Some(handler), _) if handler.is_plain => vec![handler.interpreter],
+            (Some(handler), _) => {
+                return Err(ProgramError::Registered(
+                    OsString::from_vec(handler.interpreter).into(),
+                ));
             }
-            return Ok(Self { file, arguments });
+            (None, Some(line)) => script_words(line).ok_or(ProgramError::UnknownFormat)?,
+            (None, None) => {
+                if let Some(path) = Elf::read(&file)?.interpreter {
+                    let checked = open_executable(&path).and_then(|loader| Elf::read(&loader));
+                    checked
+                        .map_err(|cause| ProgramError::Interpreter { path, cause: cause.into() })?;
+                }
+                return Ok(Self { file, arguments });
+            }
         };
         if depth == SCRIPT_DEPTH {
             return Err(ProgramError::TooDeep);
         }
-        let mut words = script_words(line).ok_or(ProgramError::UnknownFormat)?;
         let interpreter = words[0].clone();
         words.push(name.to_vec());
         words.extend(arguments.into_iter().skip(1));
@@ -174,13 +198,9 @@ impl Program {
         FileIdentity::of(&self.file.metadata().ok()?)
     }
 
-    /// Whether the kernel would run it as another user or group, which a runtime cannot be.
-    pub fn gains_privileges(&self) -> bool {
-        self.file.metadata().is_ok_and(|metadata| {
-            let mode = metadata.mode();
-            mode & libc::S_ISUID != 0 && metadata.uid() != geteuid().as_raw()
-                || mode & libc::S_ISGID != 0 && metadata.gid() != getegid().as_raw()
-        })
+    /// The rights that it would have natively, and lacks while it is recorded.
+    pub fn privilege(&self) -> Option<&'static str> {
+        privilege::gained_from(&self.file)
     }
 }
 
@@ -263,4 +283,23 @@ impl Elf {
     pub fn loads(&self) -> impl Iterator<Item = &ProgramHeader64<LE>> {
         self.segments.iter().filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
     }
+}
+
+/// A digest of the parts of an ELF file that are loaded, or 0 if they cannot be read. A write through
+/// a shared mapping can change them and leave the file's time stamps as they were.
+pub(crate) fn digest_of_segments(file: &File) -> u64 {
+    let digest = || {
+        let (mut hasher, mut buffer) = (XxHash3_64::new(), vec![0; 64 << 10]);
+        for segment in Elf::read(file).ok()?.loads() {
+            let start = segment.p_offset.get(LE);
+            let end = start + segment.p_filesz.get(LE);
+            for offset in (start..end).step_by(buffer.len()) {
+                let length = buffer.len().min((end - offset) as usize);
+                file.read_exact_at(&mut buffer[..length], offset).ok()?;
+                hasher.write(&buffer[..length]);
+            }
+        }
+        Some(hasher.finish())
+    };
+    digest().unwrap_or(0)
 }
