@@ -39,7 +39,8 @@ pub struct CodeOptions {
     /// Read sources that the trace lacks from NEW, where their paths begin with OLD
     #[arg(long, value_name = "OLD=NEW", value_parser = source_folder)]
     sources: Vec<(String, PathBuf)>,
-    /// The most memory that a replay may hold [default: three quarters of the machine's]
+    /// The most memory that a replay may hold [default: three quarters of the machine's, or of
+    /// the cgroup's limit]
     #[arg(long, value_name = "SIZE", value_parser = crate::size::parse, help_heading = "Sandbox")]
     memory_limit: Option<u64>,
     /// Replay even where the sandbox cannot be set up. Only for a trace that you trust

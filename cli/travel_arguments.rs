@@ -18,8 +18,8 @@ use crate::trace_arguments::{CodeOptions, ProcessChoice, images_of_process};
 pub struct TravelOptions {
     #[command(flatten)]
     process: ProcessChoice,
-    /// The memory that checkpoints may take, such as 800M or 2G [default: a quarter of the
-    /// machine's, at most 4G]
+    /// The memory that checkpoints may take, such as 800M or 2G [default: a third of
+    /// --memory-limit, at most 4G]
     #[arg(long, value_name = "SIZE", value_parser = crate::size::parse)]
     memory: Option<u64>,
     #[command(flatten)]

@@ -64,8 +64,8 @@ const SHORT_MOVE: u64 = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
-    /// The bytes that all workers may hold. By default a quarter of the machine's, at most 4 GiB.
-    /// It is exceeded only if a few copies of the program's memory are more.
+    /// The bytes that all workers may hold. By default a third of the sandbox's limit, at most
+    /// 4 GiB. It is exceeded only if a few copies of the program's memory are more.
     pub memory: Option<u64>,
     /// The `ttd` that workers run, for a client that is not itself one.
     pub executable: Option<PathBuf>,
@@ -106,9 +106,8 @@ pub struct Session {
 
 type Sources = FxHashMap<(BlobHash, String), Option<Arc<Source>>>;
 
-fn default_budget() -> u64 {
-    let machine = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
-    LARGEST_DEFAULT_BUDGET.min(machine / 4)
+fn default_budget(recording: &Recording) -> u64 {
+    LARGEST_DEFAULT_BUDGET.min(recording.options().sandbox.memory_limit() / 3)
 }
 
 fn is_collision<T>(result: &Result<T>) -> bool {
@@ -120,7 +119,7 @@ impl Session {
     pub fn open(recording: &Recording, image: ImageId, options: &SessionOptions) -> Result<Self> {
         let chronicle = Arc::new(Chronicle::read(recording, image)?);
         let workshop = Workshop::with_executable(recording.clone(), options.executable.clone());
-        let budget = options.memory.unwrap_or_else(default_budget);
+        let budget = options.memory.unwrap_or_else(|| default_budget(recording));
         let begin = || Timeline::new(workshop.clone(), chronicle.start, chronicle.end, budget);
         let begun = (1..TRIES).map(|_| begin()).find(|result| !is_collision(result));
         let mut timeline = begun.unwrap_or_else(begin)?;

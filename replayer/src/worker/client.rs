@@ -12,12 +12,12 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use ttd_engine::Feature;
+use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, CpuModel, ImageId, Origin, Position, Tick};
 
 use super::files::Files;
 use super::listener::Listener;
 use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
-use super::sandbox::SandboxOptions;
 use super::socket::Socket;
 use super::usage::{Census, Usage};
 use super::warden::Warden;
@@ -102,12 +102,13 @@ impl Worker {
         let mut worker = Self::new(socket, workshop.clone(), warden);
         worker.process = Some(process);
         worker.usage();
-        let SandboxOptions { is_optional, memory } = recording.options().sandbox;
-        let open = Request::Open { run: recording.run_index(), sandbox_is_optional: is_optional };
+        let sandbox = recording.options().sandbox;
+        let open =
+            Request::Open { run: recording.run_index(), sandbox_is_optional: sandbox.is_optional };
         let sent = worker.socket.send(&open, Some(recording.trace().file().as_fd()));
         match sent.and_then(|()| worker.socket.receive()).map_err(|error| worker.lost(&error))? {
             (Reply::Failed(failure), _) => return Err(ReplayError::reported(recording, failure)),
-            (_, gate) => worker.warden.go_on_duty(their_end, gate, memory)?,
+            (_, gate) => worker.warden.go_on_duty(their_end, gate, sandbox)?,
         }
         Ok(worker)
     }
@@ -129,16 +130,29 @@ impl Worker {
         let parent = self.process.ok_or_else(out_of_turn)?;
         let (socket, theirs) = Socket::pair()?;
         let mut copy = Self::new(socket, self.workshop.clone(), self.warden.clone());
-        self.warden.permit_fork(parent);
+        if !self.warden.is_in_group(parent) {
+            return Err(self.lost(&io::ErrorKind::UnexpectedEof.into()));
+        }
+        if let Err(error) = self.warden.permit_fork(parent) {
+            return Err(match self.socket.has_hung_up() {
+                true => self.lost(&io::ErrorKind::UnexpectedEof.into()),
+                false => ReplayError::NoSandbox(format!(
+                    "seccomp's notifications are taken or absent, and ptrace fails: {}",
+                    Errno::from(error)
+                )),
+            });
+        }
         let forked = self.exchange(&Request::Fork, Some(theirs.as_fd()), &mut |_| Ok(()));
         drop(theirs);
         let greeted =
             forked.and_then(|_| copy.socket.receive::<Reply>().map_err(|error| copy.lost(&error)));
         let has_forked = self.warden.has_forked(parent);
-        copy.process =
-            copy.socket.sender.filter(|&process| is_child(process) && self.warden.admit(process));
+        copy.process = copy.socket.sender.filter(|&process| self.warden.admit(process));
         match copy.process {
-            Some(process) => self.workshop.census.admit(process),
+            Some(process) => {
+                adopt_if_orphaned(process);
+                self.workshop.census.admit(process)
+            }
             // A fork that nobody knows of would be beyond the limits.
             None if has_forked => self.warden.end_all("it lost track of a fork".into()),
             None => {}
@@ -256,6 +270,7 @@ impl Worker {
                 "it crashed: either the program overwrote its memory, or this is a bug in ttd"
                     .into()
             }
+            None if has_gone => "it died".into(),
             _ => error.to_string(),
         })
     }
@@ -263,25 +278,34 @@ impl Worker {
     fn end(&mut self) -> Option<WaitStatus> {
         let process = self.process.take()?;
         self.workshop.census.forget(process);
-        let _ = kill(process, Signal::SIGKILL);
+        self.kill(process).then(|| waitpid(process, None).ok())?
+    }
+
+    /// False if nothing is left of it to wait for.
+    fn kill(&self, process: Pid) -> bool {
         self.warden.release(process);
-        waitpid(process, None).ok()
+        self.warden.is_in_group(process) && kill(process, Signal::SIGKILL).is_ok()
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         if let Some(process) = self.process {
-            self.workshop.census.dismiss(process);
-            self.warden.release(process);
+            match self.kill(process) {
+                true => self.workshop.census.dismiss(process),
+                false => self.workshop.census.forget(process),
+            }
         }
     }
 }
 
-/// Only a child's id cannot come to mean another process.
-fn is_child(process: Pid) -> bool {
-    waitid(Id::Pid(process), WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)
-        .is_ok()
+/// gVisor makes a fork the child of the worker, which may die first. The client must then become
+/// its parent, to be allowed to trace it, and because a container's first process may never reap it.
+fn adopt_if_orphaned(process: Pid) {
+    let only_look = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    if waitid(Id::Pid(process), only_look).is_err() {
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+    }
 }
 
 pub(crate) fn out_of_turn() -> ReplayError {

@@ -47,11 +47,13 @@ impl Gauge {
         for &process in members {
             let clock = cpu_clock(process);
             let before = self.readings.entry(process).or_default();
-            if clock == before.clock {
+            if clock.is_some() && clock == before.clock {
                 continue;
             }
-            let faults = Usage::of(process).unwrap_or_default().faults;
-            let size = bytes_of(process, "status", &["RssAnon:", "VmSwap:", "VmPTE:"]).unwrap_or(0);
+            let Usage { faults, resident, .. } = Usage::of(process).unwrap_or_default();
+            // gVisor gives fewer figures, and in all of them a shared page counts for each holder.
+            let size =
+                bytes_of(process, "status", &["RssAnon:", "VmSwap:", "VmPTE:"]).unwrap_or(resident);
             let copied = faults.saturating_sub(before.faults) * PAGE_SIZE;
             self.charged += copied.max(size.saturating_sub(before.size));
             *before = Reading { clock, faults, size };
@@ -60,6 +62,7 @@ impl Gauge {
         if self.charged > limit {
             let share = |&process: &Pid| {
                 bytes_of(process, "smaps_rollup", &["Pss_Anon:", "SwapPss:"])
+                    .or_else(|| bytes_of(process, "smaps", &["Anonymous:"]))
                     .map_or(self.readings[&process].size, |share| share + page_tables(process))
             };
             self.charged = members.iter().map(share).sum();

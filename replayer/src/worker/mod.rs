@@ -2,13 +2,15 @@
 //! seccomp before it runs any, and its client takes nothing that it says on trust.
 //!
 //! A worker is `ttd` executed again. It answers one request at a time on a socket. A checkpoint is
-//! an idle fork of one; every fork is a child of the client, which ends it by its id.
+//! an idle fork of one. A worker and its forks are one process group, which none of them can leave.
 
 mod client;
 mod files;
 mod footprint;
+mod fork_gate;
 mod gauge;
 mod listener;
+mod memory_limit;
 pub(crate) mod patrol;
 mod protocol;
 mod sandbox;

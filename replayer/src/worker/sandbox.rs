@@ -1,29 +1,39 @@
 //! Confines a worker to its own private memory and the descriptors that it is handed. Every other
 //! system call fails with `EPERM`: it can open nothing, connect to nothing, start no program and
-//! signal no one. It forks only when its client's [`super::warden`] agrees.
+//! signal no one. It forks only through the [`super::fork_gate`].
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 
 use nix::sys::resource::{Resource, setrlimit};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule, TargetArch,
 };
-use ttd_engine::host;
+use ttd_engine::host::{self, Errno};
+
+use super::fork_gate;
+use super::memory_limit::USABLE_MEMORY;
 
 /// How the workers of a replay are held.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SandboxOptions {
     /// Replay even if the sandbox cannot be set up, with whatever part of it can.
     pub is_optional: bool,
-    /// The bytes that they may hold together. By default, three quarters of the machine's.
+    /// The bytes that they may hold together. See [`Self::memory_limit`] for the default.
     pub memory: Option<u64>,
 }
 
-/// A copy of the worker that is the client's child, and not its own.
+impl SandboxOptions {
+    /// By default, three quarters of what the machine has, or of what the cgroup allows.
+    pub fn memory_limit(&self) -> u64 {
+        self.memory.unwrap_or_else(|| *USABLE_MEMORY / 4 * 3)
+    }
+}
+
+/// A copy of the worker that is the client's child, and not its own. gVisor ignores that.
 pub const FORK_FLAGS: u64 = (libc::CLONE_PARENT | libc::SIGCHLD) as u64;
 /// The worker's end of the pipe whose closing kills it. It cannot let go.
 pub const LIFELINE: RawFd = 1;
@@ -33,40 +43,51 @@ const ALLOWED_ADVICE: [i32; 4] =
     [libc::MADV_DONTNEED, libc::MADV_WIPEONFORK, libc::MADV_HUGEPAGE, libc::MADV_NOHUGEPAGE];
 
 /// Returns the descriptor on which forks ask for leave. It must be closed before any guest runs.
+/// Without one they need a tracer, or nothing at all if the sandbox `is_optional`.
 pub fn confine(is_optional: bool) -> Result<Option<OwnedFd>, String> {
     // A core dump is a file. The kernel takes a limit of 1 to forbid even one through a pipe.
     let _ = setrlimit(Resource::RLIMIT_CORE, 1, 1);
     // If memory runs out all the same, the kernel is to take a worker first.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let gate = gate_forks().map_err(|errno| format!("seccomp notifications: {errno}"));
-    let filtered = filter().map_err(|error| format!("seccomp: {error}"));
-    match is_optional {
-        true => Ok(gate.ok()),
-        false => filtered.and(gate).map(Some),
+    let listener = fork_gate::hold_for_listener();
+    // A kernel whose notifications are taken is not gVisor.
+    let watched = match listener {
+        Ok(_) | Err(Errno(libc::EBUSY)) => Ok(()),
+        Err(_) => watch_lifeline().map_err(|errno| format!("cannot fork: {errno}")),
+    };
+    if listener.is_err() && !is_optional {
+        watched?;
+        fork_gate::hold_for_tracer().map_err(|errno| format!("seccomp: {errno}"))?;
+    }
+    match filter() {
+        Err(error) if !is_optional => Err(format!("seccomp: {error}")),
+        _ => Ok(listener.ok()),
     }
 }
 
-/// Seccompiler has no action for this, and the filter is four instructions.
-fn gate_forks() -> Result<OwnedFd, host::Errno> {
-    use libc::*;
-    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut instructions = [
-        instruction(BPF_LD | BPF_W | BPF_ABS, 0, std::mem::offset_of!(seccomp_data, nr) as u32),
-        instruction(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_clone as u32),
-        instruction(BPF_RET | BPF_K, 0, SECCOMP_RET_USER_NOTIF),
-        instruction(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
-    ];
-    let program = sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
-    let arguments = [
-        SECCOMP_SET_MODE_FILTER.into(),
-        SECCOMP_FILTER_FLAG_NEW_LISTENER,
-        &raw const program as u64,
-    ];
-    // SAFETY: the kernel only reads the program, and the descriptor that it returns is new.
+/// Starts a process that kills the whole group when the lifeline closes, since gVisor kills only its
+/// leader. It runs no code of the trace's, and holds no other descriptor.
+fn watch_lifeline() -> Result<(), Errno> {
+    let open = open_descriptors().map_err(Errno::from)?;
+    // SAFETY: there is one thread, and the child only makes raw calls.
     unsafe {
-        host::syscall(SYS_prctl, [PR_SET_NO_NEW_PRIVS as u64, 1])?;
-        Ok(OwnedFd::from_raw_fd(host::syscall(SYS_seccomp, arguments)? as RawFd))
+        if host::syscall(libc::SYS_clone, [libc::SIGCHLD as u64])? != 0 {
+            return Ok(());
+        }
+        for descriptor in open.into_iter().filter(|descriptor| *descriptor != LIFELINE) {
+            let _ = host::syscall(libc::SYS_close, [descriptor as u64]);
+        }
+        let mut byte = 0u8;
+        let read = [LIFELINE as u64, &raw mut byte as u64, 1];
+        while host::syscall(libc::SYS_read, read) == Err(Errno(libc::EINTR)) {}
+        let _ = host::syscall(libc::SYS_kill, [0, libc::SIGKILL as u64]);
     }
+    host::exit(0)
+}
+
+pub fn open_descriptors() -> io::Result<Vec<RawFd>> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    Ok(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }
 
 fn filter() -> io::Result<()> {

@@ -8,7 +8,7 @@ use ttd_trace_format::{FileId, Span, Stream, Trace};
 
 use super::patrol::patrol;
 use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
-use super::sandbox::{FORK_FLAGS, LIFELINE, confine};
+use super::sandbox::{FORK_FLAGS, LIFELINE, confine, open_descriptors};
 use super::search::Hunter;
 use super::socket::Socket;
 use super::transcribe::transcribe;
@@ -63,12 +63,10 @@ fn set_up(link: &mut Link, errands: ErrandRunner) -> Result<Server, Failure> {
             host::set_disposition(signal, on_fault as host::SignalHandler as usize, 0)
                 .map_err(system)?;
         }
+        // Where its forks are its own children, it must not keep the dead ones.
+        host::set_disposition(libc::SIGCHLD, libc::SIG_IGN, 0).map_err(system)?;
         let kept = std::os::fd::AsRawFd::as_raw_fd(trace.file());
-        let inherited: Vec<i32> = std::fs::read_dir("/proc/self/fd")
-            .map_err(system)?
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .collect();
+        let inherited = open_descriptors().map_err(system)?;
         for descriptor in
             inherited.into_iter().filter(|descriptor| ![0, LIFELINE, kept].contains(descriptor))
         {

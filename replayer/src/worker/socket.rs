@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{
     AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
     sendmsg, setsockopt, socketpair, sockopt,
@@ -41,6 +42,11 @@ impl Socket {
         setsockopt(&ours, sockopt::ReceiveTimeout, &silence)?;
         setsockopt(&ours, sockopt::SendTimeout, &silence)?;
         Ok((ours.into(), theirs))
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        let mut ready = [PollFd::new(self.descriptor.as_fd(), PollFlags::empty())];
+        poll(&mut ready, PollTimeout::ZERO) == Ok(1)
     }
 
     pub fn go_on_waiting(&self) -> io::Result<()> {

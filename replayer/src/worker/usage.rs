@@ -7,7 +7,6 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
@@ -33,7 +32,8 @@ impl Usage {
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         let time = |number| Some(Duration::from_millis(field(number)? * CLOCK_TICK_MILLISECONDS));
         Some(Self {
-            faults: field(10)?,
+            // gVisor counts none, and each page that a process holds has cost one.
+            faults: field(10).filter(|faults| *faults > 0).or(field(24))?,
             in_program: time(14)?,
             in_kernel: time(15)?,
             resident: field(24)? * PAGE_SIZE,
@@ -44,9 +44,9 @@ impl Usage {
 /// The sum of some sizes in one of a process's files in `/proc`.
 pub(super) fn bytes_of(process: Pid, file: &str, fields: &[&str]) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/{process}/{file}")).ok()?;
+    let bytes = |figure: &str| Some(figure.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10);
     let size = |field: &&str| {
-        let figure = text.lines().find_map(|line| line.strip_prefix(field))?;
-        Some(figure.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+        text.lines().filter_map(|line| bytes(line.strip_prefix(field)?)).reduce(u64::saturating_add)
     };
     fields.iter().map(size).sum()
 }
@@ -87,9 +87,8 @@ impl Census {
         self.roll().living.remove(&process);
     }
 
-    /// Ends a worker, without waiting while the kernel takes its memory apart.
+    /// For a worker that has been killed. Does not wait while the kernel takes its memory apart.
     pub(super) fn dismiss(&self, process: Pid) {
-        let _ = kill(process, Signal::SIGKILL);
         let mut roll = self.roll();
         roll.living.remove(&process);
         roll.dying.retain(|&earlier| {

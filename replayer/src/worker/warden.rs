@@ -12,10 +12,12 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid};
 use rustc_hash::FxHashSet;
 
+use super::fork_gate::trace_one_fork;
 use super::gauge::Gauge;
+use super::sandbox::SandboxOptions;
 
 const ROUND_MILLISECONDS: u16 = 50;
 
@@ -24,7 +26,10 @@ pub struct Warden(Mutex<Ward>);
 
 struct Ward {
     lifeline: Option<PipeWriter>,
+    group: Pid,
     members: FxHashSet<Pid>,
+    /// Forks wait for a tracer, and not for an answer to a notification.
+    traces_forks: bool,
     /// Those that may fork, once.
     permits: FxHashSet<Pid>,
     /// Why it ended them all.
@@ -46,7 +51,9 @@ impl Warden {
         let (members, permits) = (FxHashSet::from_iter([first]), FxHashSet::default());
         Ok(Arc::new(Self(Mutex::new(Ward {
             lifeline: Some(lifeline),
+            group: first,
             members,
+            traces_forks: false,
             permits,
             reason: None,
         }))))
@@ -56,21 +63,29 @@ impl Warden {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Starts the thread. Without a `gate`, forks need no leave.
+    /// Starts the thread. `gate` is what [`super::sandbox::confine`] returned under these options.
     pub fn go_on_duty(
         self: &Arc<Self>,
         their_end: PipeReader,
         gate: Option<OwnedFd>,
-        memory: Option<u64>,
+        options: SandboxOptions,
     ) -> io::Result<()> {
-        let machine = nix::sys::sysinfo::sysinfo()?.ram_total();
-        let (warden, limit) = (Arc::downgrade(self), memory.unwrap_or(machine / 4 * 3));
+        self.ward().traces_forks = gate.is_none() && !options.is_optional;
+        let (warden, limit) = (Arc::downgrade(self), options.memory_limit());
         let thread = std::thread::Builder::new().name("warden".into());
         thread.spawn(move || keep_watch(&warden, &their_end, gate, limit)).map(drop)
     }
 
-    pub fn permit_fork(&self, parent: Pid) {
+    /// Fails if that takes a tracer, and the worker cannot be traced.
+    pub fn permit_fork(self: &Arc<Self>, parent: Pid) -> io::Result<()> {
         self.ward().permits.insert(parent);
+        if !self.ward().traces_forks {
+            return Ok(());
+        }
+        let warden = Arc::downgrade(self);
+        trace_one_fork(parent, move || {
+            warden.upgrade().is_some_and(|warden| warden.ward().permits.remove(&parent))
+        })
     }
 
     /// Ends a permit, and says whether it was used.
@@ -78,9 +93,15 @@ impl Warden {
         !self.ward().permits.remove(&parent)
     }
 
-    /// False if it is a member already.
+    /// Whether an id still means one of its workers. That of a fork which is not the client's child
+    /// is free for another process once the fork has died.
+    pub fn is_in_group(&self, process: Pid) -> bool {
+        getpgid(Some(process)) == Ok(self.ward().group)
+    }
+
+    /// False if it is a member already, or no fork of one.
     pub fn admit(&self, process: Pid) -> bool {
-        self.ward().members.insert(process)
+        self.is_in_group(process) && self.ward().members.insert(process)
     }
 
     /// The process has been killed.
@@ -123,7 +144,7 @@ impl Warden {
             Err(Errno::ENOENT) => {}
             Err(errno) => {
                 drop(ward);
-                self.end_all(format!("the sandbox needs Linux 5.5 or later ({errno})"));
+                self.end_all(format!("its fork could not be let through: {errno}"));
             }
         }
     }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -19,6 +20,30 @@ pub fn workers_of(trace: &Path) -> Vec<Pid> {
     let entries = fs::read_dir("/proc").unwrap().flatten();
     let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     ids.filter(is_worker).map(Pid::from_raw).collect()
+}
+
+/// Takes seccomp's notifications, as WSL2 does, for this thread and the processes that it starts.
+/// With `forbids_ptrace`, they cannot trace either.
+pub fn take_notifications(forbids_ptrace: bool) -> OwnedFd {
+    use libc::*;
+    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let at_ptrace =
+        if forbids_ptrace { SECCOMP_RET_ERRNO | EPERM as u32 } else { SECCOMP_RET_ALLOW };
+    let mut filter = [
+        instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_ptrace as u32),
+        instruction(BPF_RET | BPF_K, 0, at_ptrace),
+        instruction(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
+    ];
+    let program = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the kernel only reads the program, and the descriptor that it returns is new.
+    unsafe {
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        let listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &raw const program);
+        assert!(listener >= 0, "seccomp: {}", std::io::Error::last_os_error());
+        OwnedFd::from_raw_fd(listener as i32)
+    }
 }
 
 pub struct Intruder {

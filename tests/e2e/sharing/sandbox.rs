@@ -11,8 +11,8 @@ use ttd_replayer::recording::{Library, ReadOptions};
 use ttd_replayer::session::{Session, SessionError, SessionOptions};
 
 use super::build;
-use super::intruder::{Intruder, workers_of};
-use crate::harness::{Scratch, TTD, wait_until};
+use super::intruder::{Intruder, take_notifications, workers_of};
+use crate::harness::{Scratch, TTD, repository_path, wait_until};
 
 /// A trace of the test's own, so that its workers are too.
 fn scratch_with_trace() -> Scratch {
@@ -31,8 +31,60 @@ fn words(values: &[u64]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 
+/// Runs a test on a thread that has no seccomp notifications to give its workers.
+fn without_notifications(forbids_ptrace: bool, test: fn()) {
+    let thread = std::thread::spawn(move || {
+        let _listener = take_notifications(forbids_ptrace);
+        test()
+    });
+    thread.join().unwrap();
+}
+
 #[test]
 fn forbidden_calls_fail_in_a_real_worker() {
+    try_forbidden_calls(EPERM);
+}
+
+#[test]
+fn workers_are_confined_where_notifications_are_taken() {
+    without_notifications(false, || try_forbidden_calls(ENOSYS));
+    without_notifications(false, a_worker_that_spins_can_be_cancelled);
+}
+
+#[test]
+fn with_neither_notifications_nor_ptrace_replay_refuses() {
+    without_notifications(true, || {
+        let scratch = Scratch::new();
+        scratch.record("run.ttd", &["echo", "replayed"]).run().success();
+        let refused = scratch.ttd(&["replay", "run.ttd"]).run().expect_status(2);
+        assert_eq!(refused.expect_stderr("ptrace").expect_stderr("--no-sandbox").stdout, "");
+        scratch
+            .ttd(&["replay", "run.ttd", "--no-sandbox"])
+            .run()
+            .success()
+            .expect_stdout("replayed");
+    });
+}
+
+#[test]
+fn under_gvisor_a_run_records_replays_and_is_held_to_its_memory_limit() {
+    let (scratch, _) = build(FILLS_MEMORY, &[]);
+    scratch.record("large.ttd", &["./program"]).run().success();
+    let include = format!("-I{}", repository_path("tests/programs/include").display());
+    for program in ["processes/vfork_then_exec.c", "shared/spin_on_flag.c"] {
+        scratch.compile(scratch.copy_in(&format!("tests/programs/{program}")), &[&include]);
+    }
+    let script = "$0 record -o run.ttd -- sh -c './vfork_then_exec && ./spin_on_flag &&
+            echo from a child | cat' >/dev/null
+        $0 replay run.ttd && $0 show run.ttd end >/dev/null && $0 replay large.ttd --memory-limit 400M &&
+        $0 replay large.ttd --memory-limit 48M";
+    let gvisor = ["--rootless", "--network=none", "--ignore-cgroups", "--root=state", "do"];
+    let outcome = scratch.command("runsc").args(gvisor).args(["sh", "-c", script, TTD]).run();
+    outcome.expect_stdout("from a child").expect_stderr("limit of 48 MiB");
+}
+
+/// `unasked_fork` is the error of the fork that makes a checkpoint, when nobody has asked for one.
+fn try_forbidden_calls(unasked_fork: i32) {
     let scratch = scratch_with_trace();
     scratch.write("private", "text");
     scratch.write_executable("program", "#!/bin/sh\ntouch ran\n");
@@ -74,8 +126,6 @@ fn forbidden_calls_fail_in_a_real_worker() {
             (SYS_io_uring_setup, &[1, new]),
             (SYS_fork, &[]),
             (SYS_clone, &[SIGCHLD as u64]),
-            // The fork that makes a checkpoint, when nobody has asked for one.
-            (SYS_clone, &[(CLONE_PARENT | SIGCHLD) as u64]),
             // Ways to outlive the client, and to hold memory that is not counted.
             (SYS_close, &[1 | 1 << 32]),
             (SYS_setpgid, &[]),
@@ -86,6 +136,8 @@ fn forbidden_calls_fail_in_a_real_worker() {
         for (number, arguments) in forbidden {
             assert_eq!(intruder.call(*number, arguments), -i64::from(EPERM), "call {number}");
         }
+        let checkpoint = [(CLONE_PARENT | SIGCHLD) as u64];
+        assert_eq!(intruder.call(SYS_clone, &checkpoint), -i64::from(unasked_fork));
         let vector = intruder.place(words(&[private, 1]));
         let message = intruder.place(words(&[datagrams, 110, vector, 1, 0, 0, 0]));
         assert_eq!(intruder.call(SYS_sendmsg, &[socket, message]), -i64::from(EISCONN));
@@ -135,22 +187,40 @@ fn a_worker_that_spins_dies_with_its_client() {
     wait_until("the workers have gone", || workers().is_empty());
 }
 
+const FILLS_MEMORY: &str = r#"
+    #include <stdlib.h>
+    #include <string.h>
+    int main(void) {
+        char *memory = malloc(96 << 20);
+        for (int round = 0; round < 40; round++) memset(memory, round, 96 << 20);
+        return 0;
+    }
+"#;
+
 #[test]
 fn memory_is_capped() {
-    let program = r#"
-        #include <stdlib.h>
-        #include <string.h>
-        int main(void) {
-            char *memory = malloc(96 << 20);
-            for (int round = 0; round < 40; round++) memset(memory, round, 96 << 20);
-            return 0;
-        }
-    "#;
-    let (scratch, _) = build(program, &[]);
+    let (scratch, _) = build(FILLS_MEMORY, &[]);
     scratch.record("run.ttd", &["./program"]).run().success();
     let replay = |limit| scratch.ttd(&["replay", "run.ttd", "--memory-limit", limit]).run();
     replay("48M").expect_status(2).expect_stderr("limit of 48 MiB").expect_stderr("--memory-limit");
     replay("200M").success();
+}
+
+#[test]
+fn the_default_memory_limit_follows_the_cgroup() {
+    let (scratch, _) = build(FILLS_MEMORY, &[]);
+    scratch.record("run.ttd", &["./program"]).run().success();
+    // In a namespace of its own, plain files stand in for each hierarchy.
+    let script = "for top in $(findmnt -nlt cgroup,cgroup2 -o target); do
+            mount -t tmpfs none $top; echo 67108864 | tee $top/memory.max >$top/memory.limit_in_bytes
+        done
+        exec $0 replay run.ttd";
+    let unshare = scratch.command("unshare").args(["--map-root-user", "--mount"]);
+    unshare
+        .args(["sh", "-ec", script, TTD])
+        .run()
+        .expect_status(2)
+        .expect_stderr("limit of 48 MiB");
 }
 
 #[test]
