@@ -5,6 +5,7 @@
 mod harness;
 
 mod bad_input;
+mod copied_streams;
 mod diff;
 mod divergence;
 mod flaky_runs;
@@ -25,6 +26,7 @@ mod replayed_output;
 mod search;
 mod sharing;
 mod show;
+mod special_programs;
 mod travel;
 mod waiting_threads;
 mod whole_traces;

@@ -68,7 +68,7 @@ pub enum EventKind {
     Switch { to: ThreadId, waiting_in: Option<u32> },
     /// Something changed under the program: shared memory, a futex word, the pages of a large file
     /// that it is about to touch, or a `vfork` child left. It also carries what the next event has
-    /// no room for.
+    /// no room for. With no effects, it gives the flags to a `pushf` or `lahf`.
     MemoryChanged,
     /// The recorder ended the process here. The image's ending says why.
     Halt,

@@ -30,7 +30,7 @@ const LARGEST_READ_AT_ONCE: u64 = 256 << 20;
 const LARGEST_SOURCE: u64 = 64 << 20;
 
 type Part = Option<(u64, u64)>;
-type Version = (FileIdentity, Part);
+type Version = (FileIdentity, Part, u64);
 
 pub struct Mapped {
     pub run: Arc<Run>,
@@ -39,8 +39,9 @@ pub struct Mapped {
     pub path: Vec<u8>,
     pub file: File,
     pub part: Part,
-    /// Any change to it would show in its time stamp.
+    /// Any change to it would show in its time stamp or in its digest.
     pub is_stamped: bool,
+    pub digest: u64,
 }
 
 enum Job {
@@ -89,8 +90,9 @@ impl Store {
         let identity = metadata.as_ref().and_then(FileIdentity::of);
         let is_small = metadata.is_some_and(|found| found.len() <= LARGEST_READ_AT_ONCE);
         let at_once = at_once && (is_small || mapped.part.is_some());
-        let version =
-            identity.filter(|_| mapped.is_stamped).map(|identity| (identity, mapped.part));
+        let version = identity
+            .filter(|_| mapped.is_stamped)
+            .map(|identity| (identity, mapped.part, mapped.digest));
         let is_known = version.is_some_and(|version| lock(&self.queued).contains(&version));
         let contents = (at_once && !is_known).then(|| read(&mapped.file, mapped.part));
         let run = mapped.run.clone();

@@ -19,11 +19,13 @@ use ttd_trace_format::{Address, Backing, FileId, PAGE_SIZE, Role, Span, limits};
 use super::layout::{Label, Request, USER_SPACE};
 use super::on_demand::LARGEST_STORED;
 use crate::link::{FileIdentity, Message};
+use crate::program::digest_of_segments;
 use crate::runtime::limits::with_room;
 use crate::runtime::{Task, procfs};
 
-/// The ELF files that this image has stored. The loader maps each several times.
-pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>)>;
+/// The ELF files that this image has stored, each with its path and its digest. The loader maps each
+/// several times.
+pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>, u64)>;
 
 /// Whether a file is one that only an upgrade changes.
 fn is_installed(path: &[u8], metadata: &Metadata) -> bool {
@@ -76,6 +78,12 @@ impl Task {
         let is_stamped = installed || !board.may_be_mapped_for_writing(metadata.ino());
 
         let whole = known.is_some() || is_binary(&file, &metadata);
+        let digest = match &known {
+            Some(known) if request.offset != 0 => known.2,
+            _ if whole && !installed => digest_of_segments(&file),
+            _ => 0,
+        };
+        let known = known.filter(|known| known.2 == digest);
         // A private mapping shows changes to its file too. One that is open for writing, or mapped
         // beyond its end, is likely to have some.
         let left = metadata.len().next_multiple_of(PAGE_SIZE).saturating_sub(request.offset);
@@ -110,11 +118,11 @@ impl Task {
             self.map_copy(private, span, Backing::Zeros)?;
         } else {
             let id = match &known {
-                Some((id, _)) => *id,
+                Some((id, ..)) => *id,
                 None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
             };
             if let Some(identity) = identity.filter(|_| whole && is_stamped) {
-                self.rt.engine.contents.insert(id, identity.contents());
+                self.rt.engine.contents.insert(id, identity.contents(digest));
             }
             let backing = Backing::File { id, base: if whole { base } else { span.start } };
             if !is_copied || reaches_past_end {
@@ -135,13 +143,16 @@ impl Task {
                     part,
                     awaited: !installed,
                     is_stamped,
+                    digest,
                 };
                 self.send(&message, &[request.descriptor]);
                 if !installed {
                     self.rt.journal.await_answers();
                 }
                 self.rt.layout.files.extend(
-                    identity.filter(|_| whole).map(|identity| (identity, (id, path.clone()))),
+                    identity
+                        .filter(|_| whole)
+                        .map(|identity| (identity, (id, path.clone(), digest))),
                 );
             }
         }

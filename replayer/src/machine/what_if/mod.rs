@@ -148,9 +148,11 @@ impl WhatIf<'_> {
                 Err(Fate::Signalled(fault.signal as u8))
             }
             Stop::Unsupported(what) => Err(Fate::Inconclusive(what.into())),
-            Stop::Stepped | Stop::Paused | Stop::SharedAccess | Stop::SharedCode => {
-                Err(Fate::Inconclusive("single-stepping".into()))
-            }
+            Stop::Stepped
+            | Stop::Paused
+            | Stop::ReadsFlags
+            | Stop::SharedAccess
+            | Stop::SharedCode => Err(Fate::Inconclusive("single-stepping".into())),
         }
     }
 
