@@ -28,6 +28,8 @@ enum Word {
     Magic,
     /// The process that made it.
     Creator,
+    /// Nonzero once it has had memory that another process would read as zeros.
+    HidesMemory,
     Queue,
     Written,
     Taken,
@@ -60,6 +62,11 @@ pub fn create() -> Result<(), Errno> {
     Word::Creator.own().store(std::process::id().into(), Release);
     Word::Magic.own().store(MAGIC, Release);
     Ok(())
+}
+
+/// Call when the guest gets shared memory, or pages that are closed.
+pub fn note_hidden_memory() {
+    Word::HidesMemory.own().store(1, Release);
 }
 
 /// Whether the `/proc/PID/mem` of a `vfork` child still leads to this process's inbox.
@@ -115,6 +122,10 @@ impl Inbox {
         let own = [ttd_engine::RESERVED, Span::new(Address(self.queue), CAPACITY)];
         !own.iter().any(|span| span.overlaps(Span::new(address, 1)))
             && self.memory.read_exact_at(&mut [0], address.0).is_ok()
+    }
+
+    pub fn hides_memory(&self) -> bool {
+        Word::HidesMemory.read(&self.memory).is_ok_and(|word| word != 0)
     }
 
     /// False if there is no room.
@@ -187,6 +198,7 @@ impl Task {
 
     /// Writes within one page, through its protection if it is private, as the kernel would.
     fn force_write(&mut self, address: Address, bytes: &[u8]) {
+        self.open_pages(Span::new(address, 1));
         let Some((_, mapping)) = self.rt.engine.space.mappings.at(address) else { return };
         if self.view(address) != address {
             let _ = memory::write(self.view(address), bytes);

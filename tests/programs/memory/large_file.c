@@ -33,6 +33,11 @@ static void given_to_the_kernel(void) {
     load(from);
     asm volatile("rep movsb" : "+S"(from), "+D"(to), "+c"(count) : : "memory");
     CHECK_STR(copy, "crosses");
+    int memory = OK(open("/proc/self/mem", O_RDWR));
+    OK(lseek(memory, (long)view + 10 * GIB, SEEK_SET));
+    CHECK_EQ(write(memory, "T", 1), 1);
+    CHECK_EQ(pread(memory, copy, 8, (long)view + 11 * GIB), 8);
+    CHECK(!strcmp(view + 10 * GIB, "Ten") && !strcmp(copy, "eleven"));
     unsigned char is_resident;
     OK(mincore(view + 9 * GIB, PAGE, &is_resident));
     CHECK(is_resident & 1);
@@ -89,6 +94,8 @@ int main(void) {
     put(7 * GIB - 2, "crosses");
     put(8 * GIB, "exit 7");
     put(9 * GIB, "\x89\xf8\xc3"); // mov eax, edi; ret
+    put(10 * GIB, "ten");
+    put(11 * GIB, "eleven");
     given_to_the_kernel();
     protected_and_discarded();
     moved_and_grown();

@@ -9,8 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use rustc_hash::FxHashMap;
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
@@ -54,6 +55,16 @@ fn is_binary(file: &File, metadata: &Metadata) -> bool {
         && matches!(u16::from_le_bytes([start[16], start[17]]), libc::ET_EXEC | libc::ET_DYN)
 }
 
+/// A store through a shared mapping sets no time stamp while its page is still to be written to disk.
+/// So a large binary that has been on a disk for long, as a compiler has, need not be read to tell.
+fn is_worth_a_digest(file: &File, metadata: &Metadata) -> bool {
+    const LONG: Duration = Duration::from_secs(600);
+    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().max(0) as u64);
+    metadata.len() <= LARGEST_STORED
+        || !changed.elapsed().is_ok_and(|age| age > LONG)
+        || fstatfs(file).is_ok_and(|system| system.filesystem_type() == TMPFS_MAGIC)
+}
+
 impl Task {
     pub(super) fn map_file(&mut self, request: Request, span: Span) -> Result<(), Errno> {
         // SAFETY: the call only asks for flags.
@@ -80,7 +91,9 @@ impl Task {
         let whole = known.is_some() || is_binary(&file, &metadata);
         let digest = match &known {
             Some(known) if request.offset != 0 => known.2,
-            _ if whole && !installed => digest_of_segments(&file),
+            _ if whole && !installed && is_worth_a_digest(&file, &metadata) => {
+                digest_of_segments(&file)
+            }
             _ => 0,
         };
         let known = known.filter(|known| known.2 == digest);

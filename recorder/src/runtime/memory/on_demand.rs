@@ -21,7 +21,7 @@ use ttd_trace_format::{
 
 use super::BAD_ADDRESS;
 use super::layout::{Request, release};
-use crate::runtime::Task;
+use crate::runtime::{Task, inbox};
 
 /// A mapping up to this long goes into the trace whole.
 pub(super) const LARGEST_STORED: u64 = 4 << 20;
@@ -188,10 +188,11 @@ impl Task {
         self.set_access(span, region, Protection::NONE);
         self.rt.layout.on_demand.closed.insert(span.range());
         self.rt.layout.on_demand.has_closed_any = true;
+        inbox::note_hidden_memory();
     }
 
     /// Logs, as effects, the opening of the closed pages of `span`.
-    fn open(&mut self, span: Span) {
+    pub(in crate::runtime) fn open_pages(&mut self, span: Span) {
         let pages = span.pages();
         for (within, region) in self.rt.layout.on_demand.regions_within(pages) {
             let closed = parts(&self.rt.layout.on_demand.closed, within);
@@ -260,7 +261,7 @@ impl Task {
     #[inline]
     pub(in crate::runtime) fn open_now(&mut self, span: Span) {
         if self.rt.layout.on_demand.has_closed_pages() && !span.is_empty() {
-            self.commit_change(|task| task.open(span));
+            self.commit_change(|task| task.open_pages(span));
         }
     }
 
@@ -303,7 +304,7 @@ impl Task {
         self.commit_change(|task| {
             task.close_if_crowded();
             let wanted = task.pages_to_open(page);
-            task.open(wanted);
+            task.open_pages(wanted);
         });
         true
     }

@@ -16,7 +16,7 @@ use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection,
 
 use super::layout::{Request, release};
 use super::on_demand::LARGEST_STORED;
-use crate::runtime::Task;
+use crate::runtime::{Task, inbox};
 
 /// Flipping these bits gives a view's preferred place. Neighbours then stay neighbours, so a system
 /// call's buffer can span two mappings.
@@ -74,6 +74,7 @@ impl Task {
         unsafe { host::remap(real, live) }?;
         let view = SharedView { live: live.start - span.start, shadow: shadow.start - span.start };
         self.rt.engine.space.shared.insert(span.range(), view);
+        inbox::note_hidden_memory();
         self.rt.engine.shared_memory_changed();
         if !is_zeros && !is_on_demand {
             self.log_shared_pages(span);

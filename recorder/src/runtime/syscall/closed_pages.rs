@@ -43,10 +43,11 @@ impl Task {
         for (index, argument) in signature.arguments().iter().enumerate().skip(skipped).rev() {
             let (address, next) = (arguments[index], arguments[(index + 1) % 6]);
             match *argument {
-                Argument::Int | Argument::Mode | Argument::Signal | Argument::Descriptor => {}
-                // The offset of a read of `/proc/self/mem`.
-                Argument::Long if index == 3 => self.open_within(address, arguments[2]),
-                Argument::Long => {}
+                Argument::Int
+                | Argument::Long
+                | Argument::Mode
+                | Argument::Signal
+                | Argument::Descriptor => {}
                 Argument::In if next <= LONGEST_BUFFER || is_length(index + 1) => {
                     self.open_buffer(address, next.saturating_add(UNSIZED))
                 }
@@ -83,13 +84,6 @@ impl Task {
         const END_OF_MEMORY: u64 = 1 << 47;
         if (1..END_OF_MEMORY).contains(&start) {
             self.open_for_kernel(Span::new(Address(start), length.min(LONGEST_BUFFER)));
-        }
-    }
-
-    /// For a number that is seldom an address.
-    fn open_within(&mut self, start: u64, length: u64) {
-        if self.rt.layout.on_demand.covers(Address(start)) {
-            self.open_buffer(start, length);
         }
     }
 

@@ -142,6 +142,7 @@ impl Task {
         match target {
             Target::Own => {
                 self.rt.engine.space.mappings.at(to).ok_or(NOT_MAPPED)?;
+                self.open_pages(Span::new(to, 1));
                 transfer(libc::SYS_pwrite64, file, &mut bytes, self.view(to))?;
                 if self.view(to) == to {
                     self.change(Effect::Write { address: to, bytes: &bytes });
@@ -174,11 +175,19 @@ impl Task {
         match target {
             Target::Own => {
                 self.rt.engine.space.mappings.at(from).ok_or(NOT_MAPPED)?;
+                self.open_pages(Span::new(from, 1));
                 transfer(libc::SYS_pread64, file, &mut bytes, self.view(from))?;
             }
             Target::Other(inbox, _) if !inbox.is_mapped(from) => return Err(NOT_MAPPED),
-            Target::Other(_, waiting) => {
+            Target::Other(inbox, waiting) => {
                 transfer(libc::SYS_pread64, file, &mut bytes, from)?;
+                if bytes.iter().all(|byte| *byte == 0) && inbox.hides_memory() {
+                    self.warn(
+                        "another process's memory was read through /proc, which shows its shared \
+                         memory, and untouched pages of its large files, as zeros"
+                            .into(),
+                    );
+                }
                 waiting.apply_to(from, &mut bytes);
             }
         }
