@@ -63,6 +63,8 @@ struct Runtime {
     has_heirs: bool,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
+    /// It has opened `/dev/fuse`, so any call on a file may wait for one of its own threads.
+    serves_files: bool,
     /// The threads that are in a call that writes a standard stream.
     writers: Vec<ThreadId>,
 }
@@ -157,6 +159,7 @@ impl Task {
             identity: procfs::Identity::default(),
             has_heirs: kin.has_heirs,
             has_timers: false,
+            serves_files: false,
             writers: Vec::new(),
         };
         Ok(Self {

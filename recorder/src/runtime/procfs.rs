@@ -106,6 +106,7 @@ impl Task {
         if matches!(path, b"/dev/urandom" | b"/dev/random") {
             kind = Some(Kind::Random);
         }
+        self.rt.serves_files |= path == b"/dev/fuse";
         let names: [&[u8]; 6] = [b"maps", b"environ", b"auxv", b"fd", b"fdinfo", b"mem"];
         if names.contains(&last_part(path)) {
             let real = path_of(descriptor);

@@ -191,9 +191,24 @@ impl Task {
             return match call.name {
                 Sysno::splice => self.splice_from_pipe(&limited, stream),
                 // Neither of the others reads a pipe or a socket, but for `sendfile` into a pipe.
+                Sysno::sendfile if is_socket(source) => {
+                    self.warn(
+                        "sendfile from a socket to a standard stream was refused with EINVAL"
+                            .into(),
+                    );
+                    Err(Errno(libc::EINVAL))
+                }
                 _ => Err(Errno(libc::EINVAL)),
             };
         };
+        // The kernel would copy, and only then fail to store the offset, with no count to log by.
+        if offset != 0 && !self.is_writable(Span::new(Address(offset), 8)) {
+            self.warn(format!(
+                "{} with an unwritable offset was refused before it copied",
+                call.name
+            ));
+            return Err(Errno(libc::EFAULT));
+        }
         let (written, order) = self.perform_in_order(&limited, signature)?;
         let mut bytes = vec![0; written as usize];
         // SAFETY: the call fills no more than `bytes`.
@@ -300,6 +315,10 @@ impl Task {
         }
         Ok(moved)
     }
+}
+
+fn is_socket(descriptor: u64) -> bool {
+    crate::runtime::procfs::path_of(descriptor as i32).starts_with(b"socket:")
 }
 
 fn is_ready(descriptor: u64, events: i16) -> bool {

@@ -44,7 +44,17 @@ impl Task {
     ) -> Result<u64, Errno> {
         let lists_interfaces =
             call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32;
-        let waits = if lists_interfaces { Waits::Never } else { signature.waits };
+        let names_file =
+            |it: &Argument| matches!(it, Argument::Path | Argument::Text | Argument::Descriptor);
+        let waits = match signature.waits {
+            _ if lists_interfaces => Waits::Never,
+            Waits::Never
+                if self.rt.serves_files && signature.arguments().iter().any(names_file) =>
+            {
+                Waits::Sometimes
+            }
+            waits => waits,
+        };
         // `waitid` clears its result even when it is to be restarted, which is not logged.
         // Staging also keeps a dropped datagram from the guest.
         let staged = waits != Waits::Never
