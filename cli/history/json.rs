@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use ttd_history::{
-    Edit, FORMAT, Fault, HunkId, Judgement, Level, Message, Outcome, Overview, Save, Score, Store,
+    Edit, Fault, HunkId, Judgement, Level, Message, Outcome, Overview, Save, Score, Store,
 };
 
 use super::Summary;
@@ -21,7 +21,7 @@ pub fn history(Summary { store, timeline, scores }: &Summary) -> Value {
     let each_test =
         timeline.faults.iter().flat_map(|each| each.tests.iter().map(|t| fault(each, t)));
     json!({
-        "format": FORMAT,
+        "format": store.format(),
         "name": store.name(),
         "overview": overview(timeline.overview()),
         "levels": ladder.iter().map(Level::to_string).collect::<Value>(),

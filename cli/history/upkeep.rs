@@ -37,9 +37,11 @@ pub fn export(arguments: ExportArguments) -> anyhow::Result<()> {
         }
         [file] if save(file).is_none() => {
             let store = arguments.source.judged()?;
-            store.export(file)?;
+            let exported = store.export(file)?;
+            exported.warnings.iter().for_each(terminal::warn);
+            exported.describe_omissions().into_iter().for_each(terminal::note);
             terminal::note(format_args!(
-                "wrote {} to {}; it holds every version of every file, so think before you share it",
+                "wrote {} to {}; it holds every version of its files, so think before you share it",
                 counted(store.snapshots().len(), "save"),
                 file.display()
             ));

@@ -89,16 +89,19 @@ impl Edit {
             let entry = match file.entries[1] {
                 _ if chosen.is_empty() => continue,
                 whole if chosen.len() == file.hunks.len() => whole,
-                Some(Entry::Executable(_)) => Some(Entry::Executable(keep(&file.with(&chosen))?)),
-                _ => Some(Entry::File(keep(&file.with(&chosen))?)),
+                Some(Entry::File(_, mode)) => Some(Entry::File(keep(&file.with(&chosen))?, mode)),
+                // Part of a link's target means nothing.
+                whole => whole,
             };
             // A file may have taken a folder's place, or a folder a file's.
             let below: Vec<_> =
                 file.path.within(&tree.entries).map(|old| (old.0.clone(), None)).collect();
             if entry.is_some() {
                 tree.apply(&below);
-                let folders = file.path.folders().filter(|folder| !folder.is_root());
-                tree.entries.extend(folders.map(|folder| (folder, Entry::Folder)));
+                for folder in file.path.folders().filter(|folder| !folder.is_root()) {
+                    let old = tree.entries.get(&folder).copied().filter(|old| old.is_folder());
+                    tree.entries.insert(folder, old.unwrap_or(Entry::SOME_FOLDER));
+                }
             }
             tree.apply([&(file.path.clone(), entry)]);
         }

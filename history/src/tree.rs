@@ -22,6 +22,11 @@ impl Digest {
         Self::of(&serde_json::to_vec(value).unwrap_or_default())
     }
 
+    /// See [`Snapshot::variant`](crate::Snapshot::variant).
+    pub(crate) fn variant(self, number: u32) -> Self {
+        if number == 0 { self } else { Self::of(&[&self.0[..], &number.to_le_bytes()].concat()) }
+    }
+
     /// Enough of it to name a file by.
     pub fn short(&self) -> String {
         String::from(*self)[..12].into()
@@ -134,21 +139,105 @@ impl TryFrom<Spelling> for RelativePath {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// The nine bits for reading, writing and executing.
+    Known(u16),
+    /// Format 1 says only whether a file is executable.
+    Unknown { is_executable: bool },
+}
+
+impl Mode {
+    /// No set-user-id bit is kept, so that a stranger's history cannot give one.
+    pub(crate) fn new(bits: u32) -> Self {
+        Self::Known((bits & 0o777) as u16)
+    }
+
+    /// What may have been private stays so.
+    pub(crate) fn bits(self) -> u32 {
+        match self {
+            Self::Known(bits) => bits.into(),
+            Self::Unknown { is_executable: true } => 0o700,
+            Self::Unknown { is_executable: false } => 0o600,
+        }
+    }
+
+    fn may_equal(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Known(_), Self::Known(_)) => self == other,
+            _ => self.bits() & 0o100 == other.bits() & 0o100,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredEntry", into = "StoredEntry")]
 pub enum Entry {
-    File(Digest),
-    Executable(Digest),
+    File(Digest, Mode),
     /// The content is the link's target.
     Link(Digest),
-    Folder,
+    Folder(Mode),
 }
 
 impl Entry {
+    /// One whose mode was never stored.
+    pub(crate) const SOME_FOLDER: Self = Self::Folder(Mode::Unknown { is_executable: true });
+
     pub fn content(self) -> Option<Digest> {
         match self {
-            Self::File(digest) | Self::Executable(digest) | Self::Link(digest) => Some(digest),
-            Self::Folder => None,
+            Self::File(digest, _) | Self::Link(digest) => Some(digest),
+            Self::Folder(_) => None,
+        }
+    }
+
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Folder(_))
+    }
+
+    /// Learning a mode that was not stored is no edit.
+    pub(crate) fn is_edit(before: Option<Self>, after: Option<Self>) -> bool {
+        match before.zip(after) {
+            Some((Self::File(a, old), Self::File(b, new))) => a != b || !old.may_equal(new),
+            Some((Self::Folder(old), Self::Folder(new))) => !old.may_equal(new),
+            _ => before != after,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredEntry {
+    File(Digest),
+    Executable(Digest),
+    Link(Digest),
+    Folder,
+    FileWithMode(Digest, u32),
+    FolderWithMode(u32),
+}
+
+impl From<StoredEntry> for Entry {
+    fn from(stored: StoredEntry) -> Self {
+        let unknown = |is_executable| Mode::Unknown { is_executable };
+        match stored {
+            StoredEntry::File(digest) => Self::File(digest, unknown(false)),
+            StoredEntry::Executable(digest) => Self::File(digest, unknown(true)),
+            StoredEntry::Link(digest) => Self::Link(digest),
+            StoredEntry::Folder => Self::SOME_FOLDER,
+            StoredEntry::FileWithMode(digest, bits) => Self::File(digest, Mode::new(bits)),
+            StoredEntry::FolderWithMode(bits) => Self::Folder(Mode::new(bits)),
+        }
+    }
+}
+
+impl From<Entry> for StoredEntry {
+    fn from(entry: Entry) -> Self {
+        match entry {
+            Entry::File(digest, Mode::Known(bits)) => Self::FileWithMode(digest, bits.into()),
+            Entry::File(digest, Mode::Unknown { is_executable: true }) => Self::Executable(digest),
+            Entry::File(digest, Mode::Unknown { is_executable: false }) => Self::File(digest),
+            Entry::Link(digest) => Self::Link(digest),
+            Entry::Folder(Mode::Known(bits)) => Self::FolderWithMode(bits.into()),
+            Entry::Folder(Mode::Unknown { .. }) => Self::Folder,
         }
     }
 }
@@ -175,14 +264,18 @@ impl Tree {
     pub fn digest(&self) -> Digest {
         let mut listing = Vec::new();
         for (path, entry) in &self.entries {
-            let (kind, digest) = match entry {
-                Entry::File(digest) => (b'f', digest),
-                Entry::Executable(digest) => (b'x', digest),
-                Entry::Link(digest) => (b'l', digest),
-                Entry::Folder => continue,
+            let (kind, digest): (&[u8], _) = match *entry {
+                Entry::File(digest, Mode::Known(bits)) => {
+                    (&[b'm', bits as u8, (bits >> 8) as u8], digest)
+                }
+                Entry::File(digest, Mode::Unknown { is_executable: false }) => (b"f", digest),
+                Entry::File(digest, Mode::Unknown { is_executable: true }) => (b"x", digest),
+                Entry::Link(digest) => (b"l", digest),
+                Entry::Folder(_) => continue,
             };
             listing.extend_from_slice(&path.0);
-            listing.extend_from_slice(&[0, kind]);
+            listing.push(0);
+            listing.extend_from_slice(kind);
             listing.extend_from_slice(&digest.0);
         }
         Digest::of(&listing)
@@ -195,8 +288,8 @@ impl Tree {
     /// The content of a regular file.
     pub(crate) fn file(&self, path: &str) -> Option<Digest> {
         match self.entries.get(&RelativePath::typed(path)?)? {
-            Entry::File(digest) | Entry::Executable(digest) => Some(*digest),
-            Entry::Link(_) | Entry::Folder => None,
+            Entry::File(digest, _) => Some(*digest),
+            Entry::Link(_) | Entry::Folder(_) => None,
         }
     }
 

@@ -246,8 +246,14 @@ impl Window {
                 }
             }
             Action::Export(path) => {
-                let done = format!("Wrote {}, with every version of every file", path.display());
-                self.message = Some(store.export(&path).map(|()| done).map_err(|e| e.to_string()));
+                let done = format!("Wrote {}, with every version of its files", path.display());
+                let done = |exported: ttd_history::Exported| match exported.describe_omissions() {
+                    Some(omissions) => {
+                        format!("{done}; {}", ttd_replayer::printable(&omissions))
+                    }
+                    None => done,
+                };
+                self.message = Some(store.export(&path).map(done).map_err(|e| e.to_string()));
             }
             Action::Open(path) => match Store::open(&path) {
                 Ok(store) => {

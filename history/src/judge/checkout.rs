@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use super::recipe::MAKEFILES;
 use crate::error::{Attempt, Result};
+use crate::rules::{is_cache, is_compiled};
 use crate::store::Store;
 use crate::tree::{Digest, Entry, RelativePath, Tree};
 use crate::unpack::place;
-use crate::watch::rules::{is_cache, is_compiled};
 
 const C_FAMILY: [&str; 13] =
     ["c", "h", "cc", "cpp", "cxx", "C", "hh", "hpp", "hxx", "inc", "inl", "tcc", "S"];
@@ -134,7 +134,7 @@ impl Checkout {
         if let Entry::Link(_) = entry {
             content = self.link_target(path, Path::new(OsStr::from_bytes(&content))).into_vec();
         }
-        if entry != Entry::Folder || !fs::symlink_metadata(&target).is_ok_and(|old| old.is_dir()) {
+        if !entry.is_folder() || !fs::symlink_metadata(&target).is_ok_and(|old| old.is_dir()) {
             remove(&target)?;
         }
         if let Some(file) = place(&self.root, path, entry, &content)? {

@@ -11,6 +11,7 @@ use super::{cargo, verdict};
 use crate::clock;
 use crate::config::Analyser;
 use crate::error::Result;
+use crate::messages::sarif::{self, sarif};
 use crate::messages::{self, Message, build_errors, has_compiler_error};
 use crate::results::{Analysis, Build, FaultKind, Judgement, Outcome, StageResult, TestResult};
 use crate::store::{Record, Store};
@@ -176,17 +177,19 @@ impl<'v> Visit<'v> {
         let command = analyser.command.clone();
         let finished = self.scratch.run(&Test::shell(&command, self.recipe.build_timeout))?;
         let whole = without_colour(&finished.streams.join("\n"));
-        let logged = messages::sarif(&whole);
+        let read = |file: &str| self.store.blob(self.tree.resolve(file)?.1).ok();
+        let logged = sarif(&whole, &sarif::Project { root: self.scratch.root(), read: &read });
         let has_log = logged.is_some();
-        let found = logged.unwrap_or_else(|| {
-            messages::plain(&whole).into_iter().map(|(_, message)| message).collect()
+        let sarif::Report { warnings: found, failure } = logged.unwrap_or_else(|| {
+            let messages = messages::plain(&whole).into_iter().map(|(_, message)| message);
+            sarif::Report { warnings: messages.collect(), failure: None }
         });
         let warnings: Vec<Message> = found.into_iter().filter_map(|m| self.locate(m)).collect();
         let complaint = finished.output.lines().find(|line| !line.trim().is_empty());
         let trouble = match (finished.status, complaint) {
             (None, _) => Some("it ran out of time".into()),
             (Some(1..), Some(line)) if warnings.is_empty() && !has_log => Some(line.into()),
-            _ => None,
+            _ => failure.filter(|_| warnings.is_empty()),
         };
         let (content, output) = (self.tree.digest(), self.keep(finished.output));
         let analysis = Analysis { content, command, trouble: trouble.clone(), warnings, output };

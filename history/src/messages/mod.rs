@@ -1,12 +1,11 @@
 //! Reading what compilers and analysers print: `FILE:LINE:` messages, rustc's, and SARIF.
 
 mod build_errors;
-mod sarif;
+pub(crate) mod sarif;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use build_errors::{build_errors, has_compiler_error};
-pub(crate) use sarif::sarif;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {

@@ -11,7 +11,7 @@ use crate::tree::Digest;
 
 pub const MAGIC: &[u8; 12] = b"ttd history\n";
 /// The version of the file format that this release writes. It reads all up to this one.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 pub const FILE_HEADER: u64 = 16;
 /// The most that one frame holds, which bounds what a stranger's file can make a reader allocate.
 pub const LARGEST: u64 = 256 << 20;

@@ -5,13 +5,14 @@
 //! finished record whole. Pruning writes a new file and renames it over the old one. An exported
 //! history is the same format, and may be a stranger's: nothing read here is trusted.
 
+mod export;
 mod frames;
 mod rewrite;
 mod writer;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -20,9 +21,9 @@ use crate::config::Analyser;
 use crate::error::{Attempt, Error, Result};
 use crate::results::{Analysis, Judgement};
 use crate::tree::{Change, Digest, Entry, RelativePath, Tree};
-pub use frames::FORMAT;
+pub use export::Exported;
 pub(crate) use frames::LARGEST;
-use frames::{FILE_HEADER, Frame, Kind};
+use frames::{FILE_HEADER, FORMAT, Frame, Kind};
 pub(crate) use writer::Writer;
 
 /// Where in a project its history is kept.
@@ -41,8 +42,11 @@ pub struct Snapshot {
     pub id: SaveId,
     /// Milliseconds since 1970.
     pub time: u64,
-    /// The [`Tree::digest`].
+    /// The [`Tree::digest`], changed by any variant.
     pub content: Digest,
+    /// In an export, it tells apart saves that differ only in files that were left out.
+    #[serde(default)]
+    pub variant: u32,
     /// Since the snapshot before, in order of path.
     pub(crate) changes: Vec<Change>,
 }
@@ -73,6 +77,7 @@ pub struct Store {
     path: PathBuf,
     project: Option<PathBuf>,
     file: File,
+    format: u32,
     /// Just after the last whole frame that has been read.
     end: u64,
     is_damaged: bool,
@@ -109,7 +114,7 @@ impl Store {
     /// Opens a project's history, or begins it.
     pub(crate) fn create(project: &Path) -> Result<Self> {
         let folder = project.join(FOLDER);
-        fs::create_dir_all(&folder).to("create", &folder)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).to("create", &folder)?;
         // This hides the folder from git with no change to the user's own files.
         let ignore_file = folder.join(".gitignore");
         if !fs::symlink_metadata(&ignore_file).is_ok_and(|file| file.len() > 0) {
@@ -151,6 +156,7 @@ impl Store {
             path,
             project,
             file,
+            format,
             end: FILE_HEADER,
             is_damaged: false,
             blobs: HashMap::new(),
@@ -256,6 +262,11 @@ impl Store {
         name.unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// The version of the file's format.
+    pub fn format(&self) -> u32 {
+        self.format
+    }
+
     /// In bytes.
     pub fn size(&self) -> u64 {
         self.end
@@ -300,8 +311,8 @@ impl Store {
     }
 
     pub fn tree(&self, id: SaveId) -> Result<Tree> {
-        let tree = self.unchecked_tree(id);
-        match tree.digest() == self.snapshot(id)?.content {
+        let (tree, snapshot) = (self.unchecked_tree(id), self.snapshot(id)?);
+        match tree.digest().variant(snapshot.variant) == snapshot.content {
             true => Ok(tree),
             false => Err(self.damage(format_args!("save {id} rests on one that is lost"))),
         }
@@ -320,14 +331,14 @@ impl Store {
         let changes = between.iter().flat_map(|snapshot| &snapshot.changes);
         let paths: BTreeSet<&RelativePath> = changes.map(|(path, _)| path).collect();
         let sides = paths.into_iter().map(|path| (path, saves.map(|id| self.file_at(id, path))));
-        sides.filter(|(_, [before, after])| before != after).collect()
+        sides.filter(|(_, [before, after])| Entry::is_edit(*before, *after)).collect()
     }
 
     fn file_at(&self, id: SaveId, path: &RelativePath) -> Option<Entry> {
         let latest = self.up_to(id).iter().rev().find_map(|Snapshot { changes, .. }| {
             changes.binary_search_by(|change| change.0.cmp(path)).ok().map(|at| changes[at].1)
         });
-        latest.flatten().filter(|&entry| entry != Entry::Folder)
+        latest.flatten().filter(|entry| !entry.is_folder())
     }
 
     pub(crate) fn has(&self, digest: Digest) -> bool {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::frames::{Frame, Kind, LARGEST};
+use super::frames::{FORMAT, Frame, Kind, LARGEST, file_header};
 use super::{Record, Store};
 use crate::error::{Attempt, Error, Result};
 use crate::tree::Digest;
@@ -26,6 +26,10 @@ impl Appender {
     pub fn new(path: &Path, file: File, offset: u64) -> Result<Self> {
         let compressor = zstd::bulk::Compressor::new(3).to("write", path)?;
         Ok(Self { path: path.into(), file, offset, buffer: Vec::new(), compressor })
+    }
+
+    pub fn blob(&mut self, content: &[u8]) -> Result<()> {
+        self.pack(Kind::Blob, Digest::of(content), content)
     }
 
     pub fn record(&mut self, record: &Record) -> Result<()> {
@@ -114,6 +118,11 @@ impl Writer<'_> {
     }
 
     pub fn record(&mut self, record: &Record) -> Result<()> {
+        // Only snapshots differ between the formats, and all that an older one holds is still valid.
+        if self.store.format < FORMAT && matches!(record, Record::Snapshot(_)) {
+            self.appender.file.write_all_at(&file_header(), 0).to("write", &self.store.path)?;
+            self.store.format = FORMAT;
+        }
         self.appender.record(record)
     }
 

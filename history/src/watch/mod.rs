@@ -4,7 +4,6 @@
 //! so it does not matter how an editor went about saving. Only marked paths are read, so a save
 //! costs the same in any size of project.
 
-pub(crate) mod rules;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,9 +19,9 @@ use nix::sys::inotify::{AddWatchFlags as Mask, InotifyEvent};
 
 use crate::clock;
 use crate::error::{Attempt, Error, Result};
+use crate::rules::{RULE_FILES, Ruling};
 use crate::store::{FOLDER, Record, SaveId, Snapshot, Store};
-use crate::tree::{Change, Entry, RelativePath, Tree};
-use rules::{GIT_IGNORE_FILE, OWN_IGNORE_FILE, Ruling};
+use crate::tree::{Change, Entry, Mode, RelativePath, Tree};
 use scan::{Found, Scanner};
 
 /// A save is over when nothing has happened for this long.
@@ -63,7 +62,7 @@ pub struct Watcher {
     scanner: Scanner,
     /// As of the last snapshot.
     tree: Tree,
-    /// Folders made or removed since then, which go along with the next.
+    /// Folders made or removed since then, and modes that it lacks. They go along with the next.
     unstored: BTreeMap<RelativePath, Option<Entry>>,
     marked: BTreeSet<RelativePath>,
     burst: Option<Activity>,
@@ -111,7 +110,7 @@ impl Watcher {
 
     /// About files that were left out, each once.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.scanner.warnings)
+        self.scanner.rules.take_warnings()
     }
 
     /// Reads the whole project, and stores it if it is not as it was last stored.
@@ -170,7 +169,10 @@ impl Watcher {
         let started = Instant::now();
         while started.elapsed() < LONGEST_BURST {
             match self.scanner.inotify.read_events() {
-                Ok(events) => events.into_iter().try_for_each(|event| self.take(event))?,
+                Ok(events) => {
+                    self.scanner.rules.refresh().into_iter().for_each(|path| self.mark(path));
+                    events.into_iter().try_for_each(|event| self.take(event))?;
+                }
                 Err(Errno::EAGAIN | Errno::EINTR) => break,
                 Err(cause) => return Err(cause).to("watch", &self.scanner.root),
             }
@@ -196,12 +198,14 @@ impl Watcher {
         if mask.contains(Mask::IN_IGNORED) {
             self.scanner.folders.remove(&wd);
         }
+        if name.as_ref().is_some_and(|name| name == ".git") && !mask.contains(Mask::IN_ATTRIB) {
+            self.mark(folder.clone());
+        }
         let Some(path) = name.as_ref().and_then(|name| folder.child(name)) else { return Ok(()) };
         let is_folder = mask.contains(Mask::IN_ISDIR);
         let is_writing = mask.contains(Mask::IN_MODIFY)
             || mask.contains(Mask::IN_CREATE) && self.is_new_file(&path);
-        let rule_files = [GIT_IGNORE_FILE, OWN_IGNORE_FILE, "CACHEDIR.TAG"];
-        if !is_writing && rule_files.iter().any(|name| name.as_bytes() == path.name()) {
+        if !is_writing && RULE_FILES.iter().any(|name| name.as_bytes() == path.name()) {
             self.mark(folder);
         }
         if self.scanner.rules.ruling(&path, is_folder) == Ruling::LeaveOut {
@@ -213,10 +217,18 @@ impl Watcher {
         } else if !mask.contains(Mask::IN_ATTRIB) {
             self.open.remove(&path);
             self.mark(path);
-        } else if !is_folder && !self.open.contains_key(&path) {
+        } else if !self.open.contains_key(&path) && (!is_folder || self.has_new_mode(&path)) {
             self.mark(path);
         }
         Ok(())
+    }
+
+    /// A new time stamp is no reason to read a whole folder again.
+    fn has_new_mode(&self, folder: &RelativePath) -> bool {
+        let known = self.unstored.get(folder).copied();
+        let known = known.unwrap_or_else(|| self.tree.entries.get(folder).copied());
+        let metadata = self.scanner.root.join(folder.as_path()).symlink_metadata();
+        metadata.is_ok_and(|now| known != Some(Entry::Folder(Mode::new(now.mode()))))
     }
 
     /// A link is made with no write to follow.
@@ -227,6 +239,7 @@ impl Watcher {
 
     fn snapshot(&mut self) -> Result<Option<Stored>> {
         let time = clock::now();
+        self.marked.extend(self.scanner.rules.refresh());
         let changes = self.read_marked()?;
         self.read_events()?;
         // A file that was written while it was read may be torn. It will be read again.
@@ -236,9 +249,11 @@ impl Watcher {
         };
         let changes: Vec<Change> =
             changes.into_iter().filter(|(path, _)| is_steady(path)).collect();
-        let is_file = |entry: Option<&Entry>| entry.is_some_and(|&entry| entry != Entry::Folder);
-        let files = changes.iter().filter(|(path, entry)| {
-            is_file(entry.as_ref()) || is_file(self.tree.entries.get(path))
+        let files = changes.iter().filter(|(path, new)| {
+            match (self.tree.entries.get(path).copied(), *new) {
+                (None, Some(Entry::Folder(_))) | (Some(Entry::Folder(_)), None) => false,
+                (old, new) => Entry::is_edit(old, new),
+            }
         });
         let files: Vec<RelativePath> = files.map(|(path, _)| path.clone()).collect();
         let mut writer = self.store.writer()?;
@@ -259,7 +274,7 @@ impl Watcher {
         let changes: Vec<Change> = std::mem::take(&mut self.unstored).into_iter().collect();
         self.tree.apply(&changes);
         let content = self.tree.digest();
-        writer.record(&Record::Snapshot(Snapshot { id, time, content, changes }))?;
+        writer.record(&Record::Snapshot(Snapshot { id, time, content, variant: 0, changes }))?;
         writer.finish()?;
         Ok(Some(Stored { id, time, files }))
     }

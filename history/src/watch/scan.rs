@@ -1,7 +1,7 @@
 //! Reading the project's files into the store, and watching each folder before it is listed, so
 //! that nothing falls between the two.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, WatchDescriptor};
 
-use super::rules::{OWN_IGNORE_FILE, Rules, Ruling, is_compiled};
 use crate::error::{Error, Result};
+use crate::rules::{OWN_IGNORE_FILE, Rules, Ruling, is_compiled, is_private_key};
 use crate::store::{LARGEST, Writer};
-use crate::tree::{Entry, RelativePath};
+use crate::tree::{Entry, Mode, RelativePath};
 
 /// Larger files are stored only if git tracks them or `.ttdignore` asks for them.
 const LARGEST_USUAL: u64 = 32 << 20;
@@ -26,8 +26,6 @@ pub struct Scanner {
     pub inotify: Inotify,
     pub folders: HashMap<WatchDescriptor, RelativePath>,
     pub rules: Rules,
-    pub warnings: Vec<String>,
-    warned: BTreeSet<RelativePath>,
 }
 
 impl Scanner {
@@ -38,8 +36,6 @@ impl Scanner {
             inotify: inotify.map_err(|cause| at_limit(cause, "max_user_instances"))?,
             folders: HashMap::new(),
             rules: Rules::new(root),
-            warnings: Vec::new(),
-            warned: BTreeSet::new(),
         })
     }
 
@@ -55,17 +51,17 @@ impl Scanner {
         while let Some(path) = waiting.pop() {
             match self.visit(&path, &mut waiting)? {
                 Ok(None) => {}
-                Ok(Some(Content::Folder)) => found.extend([(path, Entry::Folder)]),
-                Ok(Some(Content::Bytes(entry, bytes))) => {
-                    found.insert(path, entry(writer.blob(&bytes)?));
+                Ok(Some(content)) => {
+                    let entry = match content {
+                        Content::Folder(mode) => Entry::Folder(mode),
+                        Content::File(bytes, mode) => Entry::File(writer.blob(&bytes)?, mode),
+                        Content::Link(target) => Entry::Link(writer.blob(&target)?),
+                    };
+                    found.insert(path, entry);
                 }
                 // It has gone since it was listed, and an event will say so.
                 Err(cause) if is_gone(&cause) => {}
-                Err(cause) => {
-                    if self.warned.insert(path.clone()) {
-                        self.warnings.push(format!("{path} is left out of snapshots: {cause}"));
-                    }
-                }
+                Err(cause) => self.rules.warn(format!("{path} is left out of snapshots: {cause}")),
             }
         }
         found.remove(&RelativePath::default());
@@ -79,19 +75,21 @@ impl Scanner {
         waiting: &mut Vec<RelativePath>,
     ) -> Result<io::Result<Option<Content>>> {
         let place = self.root.join(path.as_path());
-        let kind = match fs::symlink_metadata(&place) {
-            Ok(metadata) => metadata.file_type(),
+        let (kind, mode) = match fs::symlink_metadata(&place) {
+            Ok(metadata) => (metadata.file_type(), Mode::new(metadata.permissions().mode())),
             Err(cause) => return Ok(Err(cause)),
         };
         let ruling =
             if path.is_root() { Ruling::Keep } else { self.rules.ruling(path, kind.is_dir()) };
         Ok(if ruling == Ruling::LeaveOut {
             Ok(None)
+        } else if ruling == Ruling::Credential {
+            Err(credential(path))
         } else if kind.is_file() {
             read_file(path, &place, ruling)
         } else if kind.is_symlink() {
             let target = fs::read_link(&place).map(|target| target.into_os_string().into_vec());
-            target.map(|target| Some(Content::Bytes(Entry::Link, target)))
+            target.map(|target| Some(Content::Link(target)))
         } else if kind.is_dir() {
             let changes = Mask::IN_CREATE | Mask::IN_DELETE | Mask::IN_MOVE | Mask::IN_ATTRIB;
             let writes = Mask::IN_MODIFY | Mask::IN_CLOSE_WRITE;
@@ -104,7 +102,7 @@ impl Scanner {
             self.rules.enter(path);
             fs::read_dir(&place).map(|names| {
                 waiting.extend(names.flatten().filter_map(|name| path.child(&name.file_name())));
-                Some(Content::Folder)
+                Some(Content::Folder(mode))
             })
         } else {
             Ok(None)
@@ -113,8 +111,9 @@ impl Scanner {
 }
 
 enum Content {
-    Folder,
-    Bytes(fn(crate::Digest) -> Entry, Vec<u8>),
+    Folder(Mode),
+    File(Vec<u8>, Mode),
+    Link(Vec<u8>),
 }
 
 fn read_file(path: &RelativePath, place: &Path, ruling: Ruling) -> io::Result<Option<Content>> {
@@ -140,8 +139,15 @@ fn read_file(path: &RelativePath, place: &Path, ruling: Ruling) -> io::Result<Op
         // freed, which may wait for the disk. This waits for the same lock.
         let _ = nix::unistd::lseek(&file, 0, nix::unistd::Whence::SeekData);
     }
-    let is_executable = metadata.permissions().mode() & 0o100 != 0;
-    Ok(Some(Content::Bytes(if is_executable { Entry::Executable } else { Entry::File }, bytes)))
+    if ruling == Ruling::Usual && is_private_key(&bytes) {
+        return Err(credential(path));
+    }
+    Ok(Some(Content::File(bytes, Mode::new(metadata.permissions().mode()))))
+}
+
+fn credential(path: &RelativePath) -> io::Error {
+    let remedy = format!("to keep it, add `!{path}` to {OWN_IGNORE_FILE}");
+    io::Error::other(format!("it looks like a credential, and git does not track it; {remedy}"))
 }
 
 fn is_gone(cause: &io::Error) -> bool {

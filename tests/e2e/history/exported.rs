@@ -86,7 +86,7 @@ fn format_1_opens_and_nothing_in_it_is_run() {
     assert_eq!(both["overview"], expected);
     assert!(!project.scratch.path("log").exists() && !project.scratch.path("cache").exists());
 
-    std::fs::write(project.path("new.ttdh"), HistoryFile::new(2).0).unwrap();
+    std::fs::write(project.path("new.ttdh"), HistoryFile::new(3).0).unwrap();
     project.ttd("history new.ttdh").run().expect_status(2).expect_stderr("use a newer ttd");
 }
 

@@ -1,8 +1,11 @@
 //! `ttd watch` and `ttd history`, on projects that are edited while a real watcher runs.
 
 mod exported;
+mod ignoring;
 mod judging;
 mod kselect;
+mod private;
+mod stored;
 mod watching;
 #[cfg(feature = "gui")]
 mod window;
@@ -48,11 +51,22 @@ impl Project {
     fn command(&self, program: &str) -> Invocation {
         let command = Invocation::new(program, &self.path(""));
         let command = command.env("XDG_CACHE_HOME", self.scratch.path("cache"));
+        // git must not read the user's settings. rustup needs the real home.
+        let command = match self.scratch.path("home").exists() {
+            true => command.env("HOME", self.scratch.path("home")).env_remove("XDG_CONFIG_HOME"),
+            false => {
+                command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("XDG_CONFIG_HOME", "/dev/null")
+            }
+        };
         command.env("LOG", self.scratch.path("log")).env_remove("WAYLAND_DISPLAY")
     }
 
     fn ttd(&self, words: &str) -> Invocation {
         self.command(crate::harness::TTD).args(words.split(' '))
+    }
+
+    fn git(&self, words: &str) -> String {
+        self.command("git").args(words.split(' ')).run().success().stdout
     }
 
     fn json(&self, words: &str) -> Value {
@@ -82,6 +96,17 @@ impl Project {
         }
         self.write(name, &text);
         self.await_save(watcher);
+    }
+
+    /// The paths of a save's files and links, in order.
+    fn names(&self, save: u32) -> Vec<String> {
+        let folder = tempfile::tempdir_in(self.scratch.root()).unwrap();
+        self.ttd(&format!("history export {save}")).arg(folder.path()).run().success();
+        let find =
+            Invocation::new("find", folder.path()).args(["!", "-type", "d", "-printf", "%P\\0"]);
+        let mut names = Vec::from_iter(find.run().stdout.split_terminator('\0').map(String::from));
+        names.sort();
+        names
     }
 
     /// The files of a save, each with its text.

@@ -64,7 +64,7 @@ fn git_is_obeyed_and_left_alone() {
         ("program", "\x7fELF"),
         (".a.c.swp", "x"),
     ]);
-    let git = |words: &str| project.command("git").args(words.split(' ')).run().success().stdout;
+    let git = |words: &str| project.git(words);
     git("init -q");
     git("add -f out/tracked");
     let state = || (git("status --porcelain"), fs::read(project.path(".git/index")).unwrap());
