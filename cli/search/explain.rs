@@ -54,33 +54,41 @@ fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments
     let failing = search.save_trace(&explanation.new, "failing.ttd")?;
     let before = explanation.old.as_ref().map(|it| search.save_trace(it, "old.ttd")).transpose()?;
     let best = explanation.best();
-    let passing = best.map(|it| search.save_trace(&it.new, "passing.ttd")).transpose()?;
+    let passes = best.is_some_and(|it| it.outcome == Outcome::Passes);
+    let name = if passes { "passing.ttd" } else { "nearest.ttd" };
+    let nearest = best.map(|it| search.save_trace(&it.new, name)).transpose()?;
+    let passing = nearest.as_ref().filter(|_| passes);
     let saved = best.map(|it| search.save_input(&job, &it.input)).transpose()?;
     let document = json!({
         "input": saved.as_ref().map(|it| it.json()),
         "branch": best.map(|it| branch(explanation.decisive.as_ref().unwrap_or(&it.branch), it.method)),
         "outcome": best.map(|it| outcome(it.outcome)),
-        "traces": { "failing": failing, "passing": passing, "old": before },
+        "traces": { "failing": failing, "passing": passing, "nearest": nearest, "old": before },
         "candidates": Vec::from_iter(explanation.candidates.iter().map(|it| {
             json!({ "branch": branch(&it.branch, it.method), "outcome": outcome(it.outcome), "bytes_changed": it.input.distance(&job.seed) })
         })),
         "effort": effort_json(&explanation.effort),
     });
-    let mut text = match best.zip(saved) {
-        Some((best, saved)) => found(&job, &explanation, best, &saved.command(&new.path)),
-        None => not_found(&explanation),
-    };
+    let mut text = if passes { String::new() } else { not_found(&explanation) };
+    if let Some((best, saved)) = best.zip(saved) {
+        text += if passes {
+            ""
+        } else {
+            "The nearest to passing parts from the failing input here.\n\n"
+        };
+        text += &found(&job, &explanation, best, &saved.command(&new.path));
+    }
     text += &effort_text(&explanation.effort);
-    let other = if best.is_some_and(|it| it.method == Method::OldBranch) {
+    let other = if !passes || best.is_some_and(|it| it.method == Method::OldBranch) {
         before
     } else {
-        passing.or(before)
+        nearest
     };
     if let Some(other) = other {
         text += &next_command(&["ttd", "diff", &failing, &other]);
     }
     finish(&search, &document, &text)?;
-    Ok(u8::from(best.is_none()))
+    Ok(u8::from(!passes))
 }
 
 fn outcome(outcome: Outcome) -> &'static str {
@@ -139,6 +147,7 @@ fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &str) 
         (Outcome::Fails, _) => {
             "The versions differ on it too, so the branch may not be the cause.".into()
         }
+        (Outcome::Agrees, _) => format!("Both versions fail on it: each {ending}."),
         (_, Some(_)) => format!("The versions agree on it: each {ending}, with the same output."),
         (_, None) => format!("On it the program {ending}."),
     };
@@ -157,5 +166,5 @@ fn not_found(explanation: &Explanation) -> String {
         _ if explanation.candidates.is_empty() => "no other input takes another path",
         _ => "each that takes another path fails too",
     };
-    format!("No neighbouring input was found: {reason}.\n")
+    format!("No input that passes was found: {reason}.\n")
 }

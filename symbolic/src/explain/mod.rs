@@ -31,10 +31,9 @@ pub enum Method {
 /// The best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
-    /// It ends as the old version does on the failing input, or without one with status 0, and the
-    /// versions agree on it.
+    /// The new version exits with 0, and any old one agrees.
     Passes,
-    /// The versions give the same output and status.
+    /// The versions give the same output, and fail in the same way.
     Agrees,
     Fails,
 }
@@ -73,7 +72,8 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// Between two versions, even an input on which they still differ shows a branch that only one has.
+    /// It may not pass: between two versions, even an input on which they still differ shows a branch
+    /// that only one has.
     pub fn best(&self) -> Option<&Candidate> {
         self.candidates
             .first()
@@ -109,7 +109,7 @@ pub fn explain(
     let trials = Vec::from_iter([&failing].into_iter().chain(&before));
     let subjects =
         crew.map(&trials, |hand, trial| Subject::of(hand, job, trial, &job.seed, settings))?;
-    let search = Search::new(job, old.zip(before.as_ref()), new, &failing);
+    let search = Search::new(job, old, new, &failing);
     let mut candidates = Vec::new();
     let phases = subjects.get(1).map(|old| {
         [(Method::NewBranch, old, &subjects[0]), (Method::OldBranch, &subjects[0], old)]
@@ -122,10 +122,14 @@ pub fn explain(
     if !has_cure(&candidates) {
         candidates.extend(search.wander(&mut crew, &subjects[0], settings)?);
     }
+    let is_unlike_old = |it: &Candidate| {
+        it.outcome == Outcome::Agrees
+            && before.as_ref().is_some_and(|old| old.ending != it.new.ending)
+    };
     let distance = |it: &Candidate| {
         if it.method == Method::Nearest { it.input.distance(&job.seed) } else { 0 }
     };
-    candidates.sort_by_key(|it| (it.outcome, it.method, distance(it)));
+    candidates.sort_by_key(|it| (it.outcome, is_unlike_old(it), it.method, distance(it)));
     candidates.truncate(MOST_CANDIDATES);
     let is_blind = !subjects[0].path.approximations.0.is_empty();
     let best = candidates

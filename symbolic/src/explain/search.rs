@@ -15,7 +15,7 @@ use crate::{Error, Input, Job, Program, Settings, Trial};
 
 pub struct Search<'a> {
     job: &'a Job,
-    old: Option<(&'a Program, &'a Trial)>,
+    old: Option<&'a Program>,
     new: &'a Program,
     /// Whose clock and random bytes all get.
     seed: &'a Trial,
@@ -27,12 +27,7 @@ pub fn has_cure(candidates: &[Candidate]) -> bool {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
-        job: &'a Job,
-        old: Option<(&'a Program, &'a Trial)>,
-        new: &'a Program,
-        seed: &'a Trial,
-    ) -> Self {
+    pub fn new(job: &'a Job, old: Option<&'a Program>, new: &'a Program, seed: &'a Trial) -> Self {
         Self { job, old, new, seed, tried: Mutex::default() }
     }
 
@@ -135,13 +130,13 @@ impl<'a> Search<'a> {
         let new = hand.run(self.job, self.new, &input, Some(self.seed))?;
         let old = self
             .old
-            .map(|(program, _)| hand.run(self.job, program, &input, Some(self.seed)))
+            .map(|program| hand.run(self.job, program, &input, Some(self.seed)))
             .transpose()?;
-        let outcome = match (&old, self.old) {
-            (Some(old), _) if !old.agrees_with(&new) => Outcome::Fails,
-            (_, Some((_, seed))) if new.ending != seed.ending => Outcome::Agrees,
-            (_, None) if new.ending != Ending::Exited(0) => Outcome::Fails,
-            _ => Outcome::Passes,
+        let outcome = match &old {
+            Some(old) if !old.agrees_with(&new) => Outcome::Fails,
+            _ if new.ending == Ending::Exited(0) => Outcome::Passes,
+            Some(_) => Outcome::Agrees,
+            None => Outcome::Fails,
         };
         // The model may be off, so the run itself says where it leaves the path.
         let witness = old.as_ref().filter(|_| method == Method::OldBranch).unwrap_or(&new);

@@ -149,3 +149,24 @@ fn what_is_missing_is_named() {
         explain(&scratch, words).expect_status(2).expect_stderr(complaint);
     }
 }
+
+#[test]
+fn an_input_on_which_both_versions_fail_is_no_success() {
+    let scratch = Scratch::new();
+    let text = "int main(int argc, char **argv) {
+        int boxes = argv[1][0] > LIMIT ? 2 : 1;
+        if (argv[1][0] != '5') boxes += 10;
+        printf(\"%d\\n\", boxes);
+        return boxes != argv[2][0] - '0';
+    }";
+    build(&scratch, "old", text, &["-DLIMIT='5'"]);
+    build(&scratch, "new", text, &["-DLIMIT='4'"]);
+    // With 7 expected, the old version fails on the first input too.
+    for expected in ["1", "7"] {
+        let words = format!("--json --old ./old --new ./new --vary arg:1 --time 5 -- 5 {expected}");
+        let report = explain(&scratch, &words).expect_status(1).json();
+        assert!(report["outcome"] == "agrees" && report["traces"]["passing"].is_null(), "{report}");
+        assert!(!scratch.path("found/passing.ttd").exists());
+        run_on(&scratch, "./new", &report).expect_status(1);
+    }
+}
