@@ -120,7 +120,7 @@ fn why(arguments: &Arguments) -> anyhow::Result<()> {
     let question = match (byte, &arguments.expression) {
         (Some(span), _) => Question::Memory(span),
         (None, Some(text)) => Question::Expression(text.clone()),
-        (None, None) => Question::Arrival(failure),
+        (None, None) => Question::Arrival(moment.failure.clone()),
     };
     let budget = Budget { instructions: arguments.budget, ..Budget::default() };
     let mut explanation = slice::why(&mut session, &question, budget)?;
@@ -201,7 +201,7 @@ impl Report<'_> {
             })
         };
         let rest = json!({
-            "failure": failure.map(|one| json!({ "kind": one.kind(), "text": one.to_string() })),
+            "failure": failure.as_ref().map(crate::show::failure_fields),
             "subject": Some(subject).filter(|subject| !subject.is_empty()),
             "value": value,
             "chain": Value::from_iter(chain.iter().map(step)),

@@ -39,6 +39,10 @@ pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> 
         "summary": comparison.summary(),
         "failing": run(failing),
         "passing": run(passing),
+        "failure": findings.first_fault.as_ref().map(|it| {
+            let fields = merge(location(failing, &it.place), crate::show::failure_fields(&it.failure));
+            merge(fields, json!({ "position": it.position.to_string() }))
+        }),
         "builds_differ": comparison.builds_differ(),
         "first_divergence": divergences.first(),
         "last_divergence": last,

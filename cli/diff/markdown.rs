@@ -66,6 +66,9 @@ impl<'a> Markdown<'a> {
             let noun = self.comparison.noun();
             writeln!(f, "- The **{}** {noun}: {}, {}", side.name(), span(command), span(ending))?;
         }
+        if let Some(fault) = &self.comparison.findings().first_fault {
+            writeln!(f, "- {}", span(fault.describe()))?;
+        }
         self.comparison.failing.recording.notes().try_for_each(|note| block(f, note.lines()))
     }
 

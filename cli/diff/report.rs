@@ -413,6 +413,9 @@ pub fn marked(place: &Place) -> String {
 impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.runs(f)?;
+        if let Some(fault) = &self.comparison.findings().first_fault {
+            writeln!(f, "\n{}", paint(FAILING, fault.describe()))?;
+        }
         self.paths(f)?;
         self.comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
         self.suspects(f)?;

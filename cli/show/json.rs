@@ -2,20 +2,18 @@
 
 use serde_json::{Map, Value, json};
 
-use super::location_fields;
 use super::state::{Call, State, Thread};
+use super::{failure_fields, location_fields};
 
 pub fn document(state: &State) -> Value {
     let texts = |pairs: &[(String, String)]| -> Value { pairs.iter().cloned().collect() };
-    let failure =
-        state.failure.map(|failure| json!({ "kind": failure.kind(), "text": failure.to_string() }));
     let mut threads: Vec<&Thread> = state.threads.iter().collect();
     threads.sort_by_key(|thread| thread.number);
     let (selected, thread) = (state.selected(), &state.threads[0]);
     let mut document = Map::from_iter([("position".into(), json!(state.position.to_string()))]);
     document.extend(location_fields(selected.function.as_deref(), selected.location.as_ref()));
     let rest = [
-        ("failure", json!(failure)),
+        ("failure", json!(state.failure.as_ref().map(failure_fields))),
         ("thread", json!(thread.number)),
         ("frame", json!(state.frame)),
         ("stack", thread.stack.iter().map(call).collect()),

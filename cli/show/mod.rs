@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use ttd_analysis::telling_tail;
 use ttd_replayer::printable;
-use ttd_replayer::session::When;
+use ttd_replayer::session::{Failure, When};
 use ttd_symbols::SourceLocation;
 
 pub use self::report::clipped;
@@ -74,6 +74,10 @@ pub fn location_fields(
         ("line".into(), json!(location.map(|at| at.line))),
         ("function".into(), json!(function)),
     ]
+}
+
+pub fn failure_fields(failure: &Failure) -> Value {
+    json!({ "kind": failure.kind(), "text": failure.to_string(), "message": failure.message() })
 }
 
 /// `main.c:12` or `jiff/src/lib.rs:12`, safe to print.

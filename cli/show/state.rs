@@ -59,7 +59,7 @@ impl State {
         let mut threads = vec![Thread::read(session, view, most)];
         if arguments.full
             || arguments.json
-            || arrival.failure.is_some_and(Failure::concerns_all_threads)
+            || arrival.failure.as_ref().is_some_and(Failure::concerns_all_threads)
         {
             for other in snapshot.threads().iter().filter(|other| other.id != view.state.id) {
                 threads.push(Thread::read(session, snapshot.thread(other.id)?, most));

@@ -26,7 +26,9 @@ mod word {
 }
 
 const INFO_LENGTH: usize = 128;
-const FRAME_LENGTH: u64 = (8 + 8 * word::COUNT + INFO_LENGTH) as u64;
+/// A frame holds the handler's return address, a `ucontext`, and from here on a `siginfo_t`.
+pub const INFO_OFFSET: usize = 8 + 8 * word::COUNT;
+pub const FRAME_LENGTH: u64 = (INFO_OFFSET + INFO_LENGTH) as u64;
 const CONTEXT_FLAGS: u64 = 7;
 const SEGMENTS: u64 = 0x2b << 48 | 0x33;
 /// Where the kernel describes the extended state, in the bytes that `fxsave` leaves to software.
@@ -44,6 +46,11 @@ fn features_to_save(in_use: u64) -> XsaveFeatures {
 fn place(top: Address, features: XsaveFeatures) -> (Address, Address) {
     let state = Address((top - features.area_length() as u64 - 4).0 & !63);
     (state, Address((state - FRAME_LENGTH).0 & !15) - 8)
+}
+
+/// Where a frame below `top` may start, which depends on the registers that were in use.
+pub fn starts(top: Address) -> [Address; 2] {
+    [XsaveFeatures::AVX, XsaveFeatures::AVX512].map(|features| place(top, features).1)
 }
 
 /// The memory that a frame below `top` would take.

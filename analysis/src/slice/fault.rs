@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic};
 use ttd_replayer::session::{Session, SessionError};
 use ttd_replayer::transcript::{Flow, Noted, flow_of};
-use ttd_trace_format::{Address, Span};
+use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
 use super::Link;
 use super::demand::Demand;
@@ -13,7 +13,7 @@ use super::walk::Walk;
 use crate::dataflow::{DataFlow, Holder, Part, Slot};
 
 impl Walk {
-    /// Wants the operand that made the instruction at the end fault.
+    /// Wants the operand that made the instruction at the cursor fault.
     pub(super) fn want_fault(
         &mut self,
         session: &Session,
@@ -50,6 +50,7 @@ impl Walk {
                     .collect()
             }
         };
+        let stack_pointer = registers.general[usize::from(Slot::RSP.0)];
         let addressing = |index: usize| data.accesses[index].registers.iter().copied();
         let all_addressing = || (0..spans.len()).flat_map(addressing);
         let is_branch =
@@ -80,6 +81,10 @@ impl Walk {
                         vec![target],
                         all_addressing().collect(),
                     )
+                }
+                // The stack has overflowed, and no value is to blame.
+                (libc::SIGSEGV, ..) if address.0.abs_diff(stack_pointer) < PAGE_SIZE => {
+                    return Ok(None);
                 }
                 (libc::SIGSEGV | libc::SIGBUS, ..) if !spans.is_empty() => {
                     let is_unreadable = |span: &Span| {

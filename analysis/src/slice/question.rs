@@ -66,11 +66,13 @@ pub fn begin(
             subject("the register", format!("{:#x}", bits.unwrap_or(0)))
         }
         Question::Arrival(failure) => {
-            if matches!(
-                failure,
-                Some(Failure::Exit(_) | Failure::ReturnFromMain(_) | Failure::Signal { .. })
-            ) {
-                session.seek(session.end())?;
+            let decided_at = match failure {
+                Some(Failure::Signal { position, .. }) => Some(*position),
+                Some(Failure::Exit(_) | Failure::ReturnFromMain(_)) => Some(session.end()),
+                _ => None,
+            };
+            if let Some(position) = decided_at {
+                session.seek(position)?;
                 walk.begin_again(session.snapshot());
             }
             line.into_iter()
@@ -153,8 +155,8 @@ impl Walk {
 
     fn want_arrival(&mut self, session: &Session, demand: Demand) -> Result<Subject, SessionError> {
         let process = session.snapshot();
-        let is_at_end = session.position() == session.end() && self.running == process.running();
-        let last = session.last_event().map(|event| event.kind).filter(|_| is_at_end);
+        let is_running = self.running == process.running();
+        let last = session.decisive_event()?.map(|event| event.kind).filter(|_| is_running);
         let pc = self.thread.next_pc;
         let blamed = match last {
             Some(EventKind::Syscall { number, arguments, .. })

@@ -29,7 +29,7 @@ pub use operands::Operand;
 use replays::Replays;
 use search::Search;
 
-use crate::{Comparison, Error, Options, Place, Progress, Region, Side, Stage};
+use crate::{Comparison, Error, FirstFault, Options, Place, Progress, Region, Side, Stage};
 
 /// Once the paths have parted, each statement of the budget allows this many branches of replay.
 const TICKS_PER_STATEMENT: u64 = 100_000;
@@ -44,6 +44,7 @@ pub struct Findings {
     pub parting_noise: Option<Noise>,
     /// The last region to begin before the failure or, if the run did not fail, before its end.
     pub last: Option<Region>,
+    pub first_fault: Option<FirstFault>,
     /// By region.
     pub operands: BTreeMap<u64, Vec<Operand>>,
     /// At how many statements values were compared, and how many were allowed.
@@ -127,14 +128,12 @@ impl Comparison {
             _ => u64::MAX,
         };
         Search::new(self, &mut replays, findings, reach, progress)?.run()?;
-        let Some(last) = &findings.last else {
-            return self.read_operands(&mut replays, findings, options, reach);
-        };
         let has_failed = self.failing.recording.image_failed(end.image);
-        if has_failed && self.failing.call.is_none() && last.index > 0 && end.tick.0 <= reach {
+        if has_failed && self.failing.call.is_none() && end.tick.0 <= reach {
             let session = replays.session(Side::Failing, end.image)?;
             match session.visit(&When::Failure, None) {
-                Ok(_) => {
+                Ok(arrival) => {
+                    findings.first_fault = FirstFault::at(session, arrival)?;
                     let earlier = self.alignment.region_before(session.position())?;
                     findings.last = earlier.or(findings.last.take());
                 }

@@ -32,6 +32,8 @@ pub struct Run {
     pub image: ImageId,
     pub ticks: Range<Tick>,
     pub ending: Ending,
+    /// Known once the cursor has been there.
+    pub failed_at: Option<Tick>,
     pub pilot: Pilot,
     pub sources: Sources,
     pub finder: Arc<Finder>,
@@ -70,6 +72,7 @@ impl Run {
             image,
             ticks: record.map(|it| it.first_tick()..it.end_tick()).unwrap_or_default(),
             ending: record.map_or(Ending::Lost, |it| it.ending),
+            failed_at: None,
             pilot: Pilot::new(work, recording, image),
             sources: Sources::new(work, recording),
             finder: Arc::new(Finder::new(recording, image)),
@@ -188,6 +191,9 @@ impl Run {
                 self.show(moment.call().place.clone());
             }
             let position = moment.cursor.position;
+            if moment.cursor.failure.is_some() {
+                self.failed_at = self.failed_at.into_iter().chain([position.tick]).min();
+            }
             let old = self.moment.replace(moment);
             self.before = old.filter(|it| it.cursor.position != position).or(self.before.take());
             remark

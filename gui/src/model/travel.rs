@@ -127,7 +127,9 @@ impl Move {
         }
         let keeps_frame = matches!(
             self,
-            Self::Frame(_) | Self::Step(Step::Instruction | Step::InstructionOver, _)
+            Self::Frame(_)
+                | Self::Visit(When::Failure)
+                | Self::Step(Step::Instruction | Step::InstructionOver, _)
         );
         let (mut remark, mut line, mut failure) = (None, None, None);
         match self {
@@ -186,7 +188,10 @@ impl Move {
             Self::Visit(when) => {
                 let arrival = session.visit(&when, None)?;
                 let program = session.recording().program_name(session.start().image);
-                remark = arrival.failure.map(|failure| format!("{program} {failure}."));
+                remark = arrival.failure.as_ref().map(|failure| match failure.message() {
+                    Some(_) => format!("{program} {failure}"),
+                    None => format!("{program} {failure}."),
+                });
                 (line, failure) = (arrival.line.map(|at| (at.file, at.line)), arrival.failure);
             }
             Self::FirstHit(place) => {

@@ -1,6 +1,7 @@
-//! The sentence at the top, with a bug report's note and the warnings.
+//! The sentence at the top, with how the failing run failed, a bug report's note and the warnings.
 
 use egui::{Frame, Label, Margin, RichText, ScrollArea, Ui};
+use ttd_analysis::Side;
 use ttd_replayer::recording::describe_ending;
 
 use crate::model::Workbench;
@@ -37,6 +38,11 @@ impl Summary {
             job.wrap.max_rows = 2;
             let galley = ui.painter().layout_job(job);
             ui.add(Label::new(galley));
+            let findings = bench.compared.comparison().map(|it| it.findings());
+            if let Some(fault) = findings.and_then(|it| it.first_fault.as_ref()) {
+                let colour = Palette::of(ui).side(Side::Failing);
+                ui.add(Label::new(RichText::new(fault.describe()).color(colour)).truncate());
+            }
             if bench.notes.len() + bench.warnings.len() > 0 {
                 ui.horizontal_top(|ui| self.remarks(ui, bench));
             }

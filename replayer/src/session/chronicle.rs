@@ -10,6 +10,7 @@ use ttd_trace_format::{
     ThreadId, Tick,
 };
 
+use super::handlers::Handlers;
 use crate::recording::{Error, Layout, LoadedBinary, Recording};
 
 const FOREVER: Tick = Tick(u64::MAX);
@@ -20,6 +21,7 @@ pub struct Chronicle {
     /// Just before the event that ended it, if one did.
     pub end: Position,
     pub last_event: Option<Event>,
+    pub(super) handlers: Handlers,
     /// In order of creation.
     pub threads: Vec<ThreadId>,
     /// Each position from which another thread ran.
@@ -51,6 +53,7 @@ impl Chronicle {
             start: nowhere,
             end: nowhere,
             last_event: None,
+            handlers: Handlers::default(),
             threads: vec![image.start.process],
             turns: vec![(nowhere, image.start.process)],
             residents: Vec::new(),
@@ -69,6 +72,7 @@ impl Chronicle {
             if let EventKind::Switch { to, .. } = event.kind {
                 chronicle.turns.push((at(event.tick + 1, event.resume), to));
             }
+            chronicle.handlers.note(event, effects);
             let mut code_has_moved = false;
             for effect in effects {
                 if let Effect::Spawn { thread, .. } = *effect {
@@ -140,6 +144,11 @@ impl Chronicle {
 
     pub fn residents_at(&self, tick: Tick) -> impl Iterator<Item = &Resident> {
         self.era_at(tick).residents.iter().map(|&index| &self.residents[index])
+    }
+
+    /// Each binary once for every address that it was ever loaded at.
+    pub fn ever_loaded(&self) -> impl Iterator<Item = &LoadedBinary> {
+        self.residents.iter().map(|resident| &resident.loaded)
     }
 
     pub fn resident_at(&self, tick: Tick, address: Address) -> Option<&Resident> {

@@ -1,38 +1,47 @@
-//! Finds the moment at which a process failed, which may be well before its end: by then a panic
-//! has unwound the stack, or `main` has returned.
+//! Finds the moment at which a process failed, which may be well before its end: by then a handler
+//! has reported the crash, a panic has unwound the stack, or `main` has returned.
 
 use std::fmt;
+use std::sync::Arc;
 
-use ttd_symbols::{CodePoint, Program, Symbol};
-use ttd_trace_format::{Address, Ending, EventKind, SignalCause, ThreadId, Verdict};
+use ttd_symbols::{CodePoint, Frame, Program, Symbol};
+use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
 use super::error::{Result, SessionError};
-use super::{Breakpoint, Direction, Session};
+use super::handlers::Delivery;
+use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
+use crate::printable;
 use crate::recording::{describe_ending, signal_name};
 use crate::worker::search::Quarry;
 
 const PANIC_STATUS: u8 = 101;
-/// Every Rust panic that unwinds calls this, with the stack still whole.
-const PANICS: &[&str] = &["rust_panic"];
-/// Where a Rust program aborts because a panic met a frame that it may not unwind.
-const FAILED_UNWINDS: &[&str] = &["panic_cannot_unwind", "panic_in_cleanup"];
 const THROW: &str = "__cxa_throw";
 const END_OF_CATCH: &str = "__cxa_end_catch";
+const PERSONALITY: &str = "__gxx_personality_v0";
 const TERMINATIONS: &[&str] = &["std::terminate", "__gnu_cxx::__verbose_terminate_handler"];
+/// One of these is on the stack of a terminate handler, whichever way it was called.
+const BELOW_TERMINATION: &[&str] = &["std::terminate", PERSONALITY];
 const ASSERTIONS: &[&str] = &["__assert_fail", "__glibcxx_assert_fail"];
 /// The runtime's own frames lie within this many of the top of a stack.
 const RUNTIME_FRAMES: usize = 64;
+/// How many characters of a panic's message a sentence has room for.
+const MESSAGE_SHOWN: usize = 400;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
-    /// `address` is the one that an instruction faulted on.
     Signal {
         number: u8,
+        /// The one that an instruction faulted on.
         address: Option<Address>,
+        /// Where it came. The failure's own position is earlier if the stack is smashed by then.
+        position: Position,
+        /// If a handler caught it, how the process then ended.
+        reported: Option<Ending>,
     },
     Assertion,
     Exception,
-    Panic,
+    /// With its message, if that is text. It is not yet safe to print.
+    Panic(Option<Arc<str>>),
     Exit(u8),
     ReturnFromMain(u8),
     Deadlock,
@@ -43,12 +52,12 @@ pub enum Failure {
 
 impl Failure {
     /// A word for scripts.
-    pub fn kind(self) -> &'static str {
+    pub fn kind(&self) -> &'static str {
         match self {
             Self::Signal { .. } => "signal",
             Self::Assertion => "assertion",
             Self::Exception => "exception",
-            Self::Panic => "panic",
+            Self::Panic(_) => "panic",
             Self::Exit(_) | Self::ReturnFromMain(_) => "exit",
             Self::Deadlock => "deadlock",
             Self::Timeout => "timeout",
@@ -56,23 +65,48 @@ impl Failure {
         }
     }
 
+    /// What the program itself said of it. It is not yet safe to print.
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Panic(message) => message.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Whether no one thread is to blame.
-    pub fn concerns_all_threads(self) -> bool {
+    pub fn concerns_all_threads(&self) -> bool {
         matches!(self, Self::Deadlock | Self::Timeout | Self::Other(_))
     }
 }
 
-/// A phrase that follows the program's name.
+/// A phrase that follows the program's name, on one line and safe to print.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Signal { number, address: Some(address) } => {
-                write!(f, "crashed with {} at address {address}", signal_name(number))
+            Self::Signal { number, address, reported, .. } => {
+                let name = signal_name(number);
+                let other_ending = reported.filter(|&ending| ending != Ending::Signalled(number));
+                match (address, other_ending) {
+                    (Some(address), _) => write!(f, "crashed with {name} at address {address}")?,
+                    (None, Some(_)) => write!(f, "crashed with {name}")?,
+                    (None, None) => f.write_str(&describe_ending(Ending::Signalled(number)))?,
+                }
+                match other_ending.map(describe_ending) {
+                    Some(ending) => write!(f, "; its handler ran, and then it {ending}"),
+                    None => Ok(()),
+                }
             }
-            Self::Signal { number, .. } => f.write_str(&describe_ending(Ending::Signalled(number))),
             Self::Assertion => f.write_str("failed an assertion"),
             Self::Exception => f.write_str("threw an exception that nothing caught"),
-            Self::Panic => f.write_str("panicked"),
+            Self::Panic(ref message) => {
+                let lines = message.iter().flat_map(|it| it.lines()).map(str::trim);
+                let line = Vec::from_iter(lines.filter(|line| !line.is_empty())).join("; ");
+                match line.char_indices().nth(MESSAGE_SHOWN) {
+                    _ if line.is_empty() => f.write_str("panicked"),
+                    Some((cut, _)) => write!(f, "panicked: {}…", printable(&line[..cut])),
+                    None => write!(f, "panicked: {}", printable(&line)),
+                }
+            }
             Self::Exit(status) => write!(f, "exited with status {status}"),
             Self::ReturnFromMain(status) => {
                 write!(f, "returned from main, and exited with status {status}")
@@ -84,13 +118,13 @@ impl fmt::Display for Failure {
     }
 }
 
-fn is_named(full: &str, name: &str) -> bool {
+pub(super) fn is_named(full: &str, name: &str) -> bool {
     let full = full.split('(').next().unwrap_or(full);
     full.strip_suffix(name).is_some_and(|path| path.is_empty() || path.ends_with("::"))
 }
 
 /// By the symbol tables alone, since reading all of a program's debug info takes long.
-fn entries_of(program: &Program, names: &[&str]) -> Vec<CodePoint> {
+pub(super) fn entries_of(program: &Program, names: &[&str]) -> Vec<CodePoint> {
     let is_wanted = |symbol: &&Symbol| {
         names.iter().any(|name| {
             let last = name.rsplit("::").next().unwrap_or(name);
@@ -113,25 +147,43 @@ impl Session {
     pub(super) fn abrupt_end(&self) -> Option<Failure> {
         Some(match self.ending() {
             Ending::Exited(_) | Ending::Executed => return None,
-            Ending::Signalled(number) => {
-                let address = match self.last_event().map(|event| event.kind) {
-                    Some(EventKind::Signal {
-                        cause: SignalCause::Fault, address, code, ..
-                    }) => {
-                        let is_access = [libc::SIGSEGV, libc::SIGBUS].contains(&number.into());
-                        (is_access && code != libc::SI_KERNEL).then_some(address)
-                    }
-                    _ => None,
-                };
-                Failure::Signal { number, address }
-            }
+            Ending::Signalled(number) => match self.last_event().and_then(Delivery::of) {
+                Some(fatal) if fatal.number == number => self.failure_by(&fatal, None),
+                _ => {
+                    Failure::Signal { number, address: None, position: self.end(), reported: None }
+                }
+            },
             Ending::Deadlocked => Failure::Deadlock,
             Ending::TimedOut => Failure::Timeout,
             other => Failure::Other(other),
         })
     }
 
-    pub(super) fn go_to_failure(&mut self) -> Result<Failure> {
+    fn failure_by(&self, signal: &Delivery, reported: Option<Ending>) -> Failure {
+        let Delivery { event, number, code, address, cause } = *signal;
+        let is_access = cause == SignalCause::Fault
+            && [libc::SIGSEGV, libc::SIGBUS].contains(&number.into())
+            && code != libc::SI_KERNEL;
+        let position = Position { tick: event.tick, pc: event.pc, ..self.start() };
+        Failure::Signal { number, address: is_access.then_some(address), position, reported }
+    }
+
+    /// The event that is about to happen at the cursor, if it is the last or is a signal.
+    pub fn decisive_event(&self) -> Result<Option<Event>> {
+        let (here, mut found) = (self.position(), None);
+        if here == self.end() {
+            return Ok(self.last_event().copied());
+        }
+        self.recording.scan_events(self.recording.image(here.image)?, |event, _| {
+            let is_here = (event.tick, event.pc) == (here.tick, here.pc);
+            found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
+            event.tick < here.tick
+        })?;
+        Ok(found)
+    }
+
+    /// Also selects the thread and the frame that failed.
+    pub(super) fn go_to_failure(&mut self) -> Result<Arrival> {
         let ending = self.ending();
         let has_passed = self.recording.run().verdict() == Verdict::Pass;
         if ending == Ending::Executed || ending == Ending::Exited(0) && has_passed {
@@ -143,18 +195,42 @@ impl Session {
             )));
         }
         self.go_to(self.end(), None)?;
-        match (ending, self.abrupt_end()) {
-            (Ending::Exited(status), _) => self.go_to_cause_of_exit(status),
-            (_, Some(signal @ Failure::Signal { number, .. }))
-                if i32::from(number) == libc::SIGABRT =>
-            {
-                Ok(self.go_to_cause_of_abort()?.unwrap_or(signal))
+        let reported = self.reported_signal(ending)?;
+        let abrupt = reported.map(|it| self.failure_by(&it, Some(ending))).or(self.abrupt_end());
+        let (position, is_abort) = match abrupt {
+            Some(Failure::Signal { number, position, .. }) => {
+                (position.clamp(self.start(), self.end()), i32::from(number) == libc::SIGABRT)
             }
-            (_, Some(failure)) if failure.concerns_all_threads() => {
-                self.select_thread_in_own_code()?;
-                Ok(failure)
+            _ => (self.end(), false),
+        };
+        self.go_to(position, None)?;
+        if let Some(arrival) = self.go_to_panic(abrupt.is_none())? {
+            return Ok(arrival);
+        }
+        self.go_to(position, None)?;
+        let failure = if is_abort && self.stack_holds(ASSERTIONS)? {
+            Failure::Assertion
+        } else if (is_abort || self.stack_holds(BELOW_TERMINATION)?) && self.go_to_throw()? {
+            Failure::Exception
+        } else {
+            self.go_to(position, None)?;
+            self.go_to_own_code_before(ending, abrupt)?
+        };
+        self.select_own_frame()?;
+        Ok(failure.into())
+    }
+
+    fn go_to_own_code_before(
+        &mut self,
+        ending: Ending,
+        abrupt: Option<Failure>,
+    ) -> Result<Failure> {
+        match (abrupt, ending) {
+            (None, Ending::Exited(status)) => self.go_to_cause_of_exit(status),
+            (Some(failure), _) if failure.concerns_all_threads() => {
+                self.select_thread_in_own_code().map(|()| failure)
             }
-            (_, failure) => {
+            (failure, _) => {
                 // A smashed stack or a wild jump leaves no frame to show.
                 if !self.select_own_frame()? {
                     let quarry = Quarry { thread: Some(self.thread), ..self.own_code() };
@@ -165,37 +241,32 @@ impl Session {
         }
     }
 
-    fn go_to_cause_of_abort(&mut self) -> Result<Option<Failure>> {
+    /// A panic that aborts, or whose hook ends the process, is still on the stack.
+    fn go_to_panic(&mut self, has_exited: bool) -> Result<Option<Arrival>> {
+        if self.stack_holds(rust_panic::BEGINNINGS)? {
+            self.go_back_to_call(rust_panic::BEGINNINGS, Some(self.thread))?;
+            self.go_to_first_panic().map(Some)
+        } else if has_exited && self.ending() == Ending::Exited(PANIC_STATUS) {
+            self.go_to_fatal_panic()
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// From the end of `terminate`. False, with the cursor anywhere, if no exception led there.
+    fn go_to_throw(&mut self) -> Result<bool> {
         let thread = Some(self.thread);
-        if self.stack_holds(ASSERTIONS)? {
-            return Ok(Some(Failure::Assertion));
-        }
-        if self.stack_holds(FAILED_UNWINDS)? {
-            self.go_back_to_call(PANICS, thread)?;
-            return Ok(Some(Failure::Panic));
-        }
-        if self.stack_holds(&["rust_panic", "panic_fmt", "panic_nounwind_fmt"])? {
-            return Ok(Some(Failure::Panic));
-        }
+        // A handler may throw and catch again, in order to print. For `noexcept` the unwinder
+        // calls it with no `terminate` between, so its caller is found by the stack.
+        let has_terminated = self.go_back_to_call_on_stack(PERSONALITY)?
+            || self.go_back_to_call(TERMINATIONS, thread)?;
         // `terminate` is also called with no exception in flight, as for a thread never joined.
-        if self.go_back_to_call(TERMINATIONS, thread)?
+        Ok(has_terminated
             && self.go_back_to_call(&[THROW, END_OF_CATCH], thread)?
-            && self
-                .view()?
-                .frames()
-                .next()
-                .and_then(|frame| frame.function)
-                .is_some_and(|name| name.ends_with(THROW))
-        {
-            return Ok(Some(Failure::Exception));
-        }
-        self.go_to(self.end(), None).map(|()| None)
+            && self.innermost_functions()?.first().is_some_and(|name| name.ends_with(THROW)))
     }
 
     fn go_to_cause_of_exit(&mut self, status: u8) -> Result<Failure> {
-        if status == PANIC_STATUS && self.go_back_to_call(PANICS, None)? {
-            return Ok(Failure::Panic);
-        }
         if self.select_own_frame()? {
             return Ok(Failure::Exit(status));
         }
@@ -237,16 +308,36 @@ impl Session {
         self.select_thread(running)
     }
 
-    fn stack_holds(&self, names: &[&str]) -> Result<bool> {
-        let view = self.view()?;
-        let mut functions = view.frames().take(RUNTIME_FRAMES).filter_map(|frame| frame.function);
-        Ok(functions.any(|function| names.iter().any(|name| is_named(&function, name))))
+    pub(super) fn innermost_functions(&self) -> Result<Vec<String>> {
+        Ok(self.view()?.frames().take(RUNTIME_FRAMES).filter_map(|frame| frame.function).collect())
     }
 
-    fn go_back_to_call(&mut self, names: &[&str], thread: Option<ThreadId>) -> Result<bool> {
+    pub(super) fn stack_holds(&self, names: &[&str]) -> Result<bool> {
+        let functions = self.innermost_functions()?;
+        Ok(functions.iter().any(|function| names.iter().any(|name| is_named(function, name))))
+    }
+
+    pub(super) fn go_back_to_call(
+        &mut self,
+        names: &[&str],
+        thread: Option<ThreadId>,
+    ) -> Result<bool> {
         let sites = self.chronicle.sites(|program| Ok(entries_of(program, names)))?;
         let probes = Breakpoint::on(&sites, None)?.probes;
         self.go_back_to(&Quarry { probes, thread, ..Quarry::default() })
+    }
+
+    /// Goes to the entry of a call that has not returned, past later calls of the same function.
+    fn go_back_to_call_on_stack(&mut self, name: &str) -> Result<bool> {
+        let view = self.view()?;
+        let is_it = |frame: &Frame| frame.function.as_ref().is_some_and(|it| is_named(it, name));
+        let call = view.frames().take(RUNTIME_FRAMES).find(is_it).and_then(|frame| frame.cfa);
+        while call.is_some() && self.go_back_to_call(&[name], Some(self.thread))? {
+            if self.frame()?.cfa == call {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn go_back_to(&mut self, quarry: &Quarry) -> Result<bool> {

@@ -64,8 +64,15 @@ impl When {
 pub struct Arrival {
     /// At `failure`, and at the end of a process that did not exit by itself.
     pub failure: Option<Failure>,
-    /// The line that was asked for, where optimised code shares its address with another.
+    /// The line that was asked for, or that panicked, where optimised code shares its address
+    /// with another.
     pub line: Option<SourceLocation>,
+}
+
+impl From<Failure> for Arrival {
+    fn from(failure: Failure) -> Self {
+        Self { failure: Some(failure), line: None }
+    }
 }
 
 impl Session {
@@ -77,7 +84,13 @@ impl Session {
             match when {
                 When::Hit(place, count) => return session.go_to_hit(place, Some(*count), thread),
                 When::LastHit(place) => return session.go_to_hit(place, None, thread),
-                When::Failure => arrival.failure = Some(session.go_to_failure()?),
+                When::Failure => {
+                    arrival = session.go_to_failure()?;
+                    if thread.is_none_or(|thread| thread == session.thread) {
+                        return Ok(arrival);
+                    }
+                    arrival.line = None;
+                }
                 When::Start => session.go_to(session.start(), None)?,
                 When::End => session.go_to(session.end(), None)?,
                 When::At(position) => session.go_to(*position, None)?,

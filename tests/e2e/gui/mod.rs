@@ -3,6 +3,7 @@
 mod anomalies;
 mod comparing;
 mod debugging;
+mod failure;
 mod opening;
 mod real_window;
 mod screen;

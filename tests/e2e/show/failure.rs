@@ -46,7 +46,7 @@ fn under_the_rust_test_harness() {
     let source = scratch.copy_in("tests/e2e/show/under_harness.rs");
     scratch.compile(&source, &["--test"]);
     scratch
-        .record("run.ttd", &["./under_harness"])
+        .record("run.ttd", &["./under_harness", "--test-threads=1"])
         .env_remove("RUST_BACKTRACE")
         .run()
         .expect_status(101);

@@ -2,6 +2,7 @@
 
 mod against_gdb;
 mod failure;
+mod first_fault;
 mod words;
 
 use serde_json::Value;

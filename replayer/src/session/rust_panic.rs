@@ -1,0 +1,226 @@
+//! Finds the Rust panic that a process failed by, with its message and its line.
+//!
+//! Both are read from the program's memory, since a hook or a test harness may keep them from the
+//! output. The standard library has no debug info for its types, so their shapes are relied on.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use ttd_engine::reg;
+use ttd_symbols::{Frame, SourceLocation};
+use ttd_trace_format::{Address, Span, Stream, ThreadId};
+
+use super::error::Result;
+use super::failure::{entries_of, is_named};
+use super::{Arrival, Direction, Failure, Session};
+use crate::worker::search::{Probe, Quarry};
+
+/// Every panic begins here, with the stack still whole, by the names of newer and older releases.
+pub(super) const BEGINNINGS: &[&str] = &["panic_with_hook", "rust_panic_with_hook"];
+/// Unwinding begins here. `resume_unwind` calls only this.
+const UNWINDING: &str = "rust_panic";
+/// It formats the message for the hook, and returns it as a `&dyn Any`.
+const GET_PAYLOAD: &[&str] = &["PanicPayload>::get", "BoxMeUp>::get"];
+const TEST_HARNESS: &[&str] = &["test::test_main_static", "test::console::run_tests_console"];
+/// The standard library's and Tokio's words in a panic that only passes on another thread's.
+const ECHOES: &[&str] = &[
+    ": Any { .. }",
+    ": PoisonError { .. }",
+    ": JoinError::Panic(",
+    "a scoped thread panicked",
+    "instance has previously been poisoned",
+];
+const LONGEST_MESSAGE: u64 = 1 << 16;
+const LONGEST_PATH: u64 = 4096;
+/// A panic's line, and its test's function, lie within this many frames of it.
+const MOST_FRAMES: usize = 10_000;
+
+impl Session {
+    /// Goes back to the panic that made the process exit. `None`, with the cursor anywhere, if no
+    /// panic did.
+    pub(super) fn go_to_fatal_panic(&mut self) -> Result<Option<Arrival>> {
+        let failed = self.failed_tests()?;
+        if !self.go_back_to_call(BEGINNINGS, None)? {
+            let has_unwound = self.go_back_to_call(&[UNWINDING], None)?;
+            self.select_own_frame()?;
+            return Ok(has_unwound.then(|| Failure::Panic(None).into()));
+        }
+        // A test that passes may panic too. With no debug info there is no telling whose it is.
+        if !failed.is_empty() && self.select_own_frame()? {
+            while !self.is_in_test(&failed)? {
+                if !self.go_back_to_call(BEGINNINGS, None)? {
+                    return Ok(None);
+                }
+            }
+        }
+        self.go_to_first_panic().map(Some)
+    }
+
+    /// From the beginning of a panic, goes back past those that only follow from an earlier one.
+    pub(super) fn go_to_first_panic(&mut self) -> Result<Arrival> {
+        loop {
+            let (position, thread) = (self.position(), Some(self.thread));
+            // A destructor panicked during unwinding, and this is the abort that follows.
+            if self.stack_holds(&["panic_in_cleanup"])?
+                && self.go_back_to_call(BEGINNINGS, thread)?
+            {
+                self.go_back_to_call(BEGINNINGS, thread)?;
+                continue;
+            }
+            let follows = self.stack_holds(&["panic_cannot_unwind"])? || self.is_in_hook()?;
+            if follows && self.go_back_to_call(BEGINNINGS, thread)? {
+                continue;
+            }
+            let message = self.panic_message(self.thread)?;
+            self.go_to(position, None)?;
+            let is_echo = message.as_ref().is_some_and(|it| ECHOES.iter().any(|e| it.contains(e)));
+            if !is_echo || !self.go_back_to_call(BEGINNINGS, None)? {
+                let line = self.select_frame_that_panicked()?;
+                return Ok(Arrival { failure: Some(Failure::Panic(message)), line });
+            }
+        }
+    }
+
+    /// Whether the panic that begins here is inside another's hook.
+    fn is_in_hook(&self) -> Result<bool> {
+        let functions = self.innermost_functions()?;
+        let is_beginning = |it: &&String| BEGINNINGS.iter().any(|name| is_named(it, name));
+        Ok(functions.iter().filter(is_beginning).count() > 1)
+    }
+
+    /// The names that the test harness lists at its end, if this is a test binary.
+    fn failed_tests(&mut self) -> Result<Vec<String>> {
+        if entries_of(self.cursor.program(), TEST_HARNESS).is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut lines = self.transcript()?.lines;
+        lines.retain(|line| line.stream == Stream::Output);
+        let heading = lines.iter().rposition(|line| line.text == "failures:");
+        let listed = heading.map_or(&[][..], |heading| &lines[heading + 1..]);
+        Ok(listed.iter().map_while(|line| line.text.strip_prefix("    ")).map(Into::into).collect())
+    }
+
+    fn is_in_test(&self, tests: &[String]) -> Result<bool> {
+        let view = self.view()?;
+        let mut functions = view.frames().take(MOST_FRAMES).filter_map(|frame| frame.function);
+        Ok(functions.any(|function| {
+            let path = function.split("::{").next().unwrap_or_default();
+            path.split_once("::").is_some_and(|(_crate, name)| tests.iter().any(|it| it == name))
+        }))
+    }
+
+    /// Runs on until the message has been formatted. `None` if the payload is not text.
+    fn panic_message(&mut self, thread: ThreadId) -> Result<Option<Arc<str>>> {
+        let program = self.cursor.program();
+        let [getters, later] = [GET_PAYLOAD, &[BEGINNINGS, &[UNWINDING]].concat()].map(|names| {
+            Vec::from_iter(entries_of(program, names).iter().map(|it| Address(it.address.0)))
+        });
+        let go_on_to = |session: &mut Self, wanted: &[Address]| -> Result<bool> {
+            let probes = wanted.iter().chain(&later).map(|&address| Probe::at(address)).collect();
+            let quarry = Quarry { probes, thread: Some(thread), ..Quarry::default() };
+            match session.nearest(&quarry, session.position(), Direction::Forward)? {
+                Some((hit, finder)) if wanted.contains(&hit.position.pc) => {
+                    session.go_to(hit.position, finder).map(|()| true)
+                }
+                _ => Ok(false),
+            }
+        };
+        if !go_on_to(self, &getters)? {
+            return Ok(None);
+        }
+        let Some([caller]) = self.words(self.view()?.registers().general[reg::RSP])? else {
+            return Ok(None);
+        };
+        if !go_on_to(self, &[Address(caller)])? {
+            return Ok(None);
+        }
+        let general = self.view()?.registers().general;
+        let (payload, vtable) = (general[reg::RAX], general[reg::RDX]);
+        let text = match self.words(vtable)? {
+            // A `&str` needs no drop.
+            Some([0, 16]) => self.words::<2>(payload)?,
+            // The order of a `String`'s fields varies, but not that length <= capacity < pointer.
+            Some([1..=u64::MAX, 24]) => self.words::<3>(payload)?.map(|mut fields| {
+                fields.sort();
+                [fields[2], fields[0]]
+            }),
+            _ => None,
+        };
+        let Some([start, length]) = text else { return Ok(None) };
+        let bytes = self.cursor.read(Span::new(Address(start), length.min(LONGEST_MESSAGE)))?;
+        let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        Ok(match length > LONGEST_MESSAGE {
+            true => (!text.is_empty()).then(|| format!("{text}…").into()),
+            false => (text.len() as u64 == length).then(|| text.into()),
+        })
+    }
+
+    fn words<const N: usize>(&self, address: u64) -> Result<Option<[u64; N]>> {
+        let bytes = self.cursor.read(Span::new(Address(address), 8 * N as u64))?;
+        Ok(bytes.as_chunks().0.first_chunk().map(|words| words.map(u64::from_le_bytes)))
+    }
+
+    /// The file and the line of the `Location` among the arguments of a panic's beginning. Which
+    /// argument it is varies with the release, and with link-time optimisation.
+    fn panic_location(&self) -> Result<Option<(String, u32)>> {
+        let general = self.view()?.registers().general;
+        for address in [reg::RDX, reg::RSI, reg::RCX, reg::R8, reg::RDI].map(|it| general[it]) {
+            if self.cursor.binary_at(Address(address)).is_some()
+                && let Some([file, length @ 0..LONGEST_PATH, line_and_column]) =
+                    self.words(address)?
+                && let Ok(file) =
+                    String::from_utf8(self.cursor.read(Span::new(Address(file), length))?)
+                && file.ends_with(".rs")
+            {
+                return Ok(Some((file, line_and_column as u32)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Selects the frame of the line that Rust names: under `#[track_caller]`, a caller's. Returns
+    /// that line, which the debug info may not give where optimised checks share one call.
+    fn select_frame_that_panicked(&mut self) -> Result<Option<SourceLocation>> {
+        self.select_own_frame()?;
+        let Some((file, line)) = self.panic_location()? else { return Ok(None) };
+        let is_step =
+            |part: &Component<'_>| matches!(part, Component::CurDir | Component::ParentDir);
+        let tail: Vec<_> =
+            Path::new(&file).components().rev().take_while(|it| !is_step(it)).collect();
+        let tail = PathBuf::from_iter(tail.into_iter().rev());
+        let view = self.view()?;
+        let is_in_file = |at: &SourceLocation| Path::new(&*at.file).ends_with(&tail);
+        let (mut innermost, mut nearest) = (None, None);
+        for (index, frame) in view.frames().take(MOST_FRAMES).enumerate() {
+            let location = match &frame.location {
+                Some(at) if self.is_own(&frame) => Some(at.clone()),
+                // A call that several lines share has no line, but the rest of its function has.
+                None if innermost.is_none() && !is_standard(&frame) => {
+                    let statements = view.program().statements_of_function(frame.point.address);
+                    let at = statements.into_iter().map(|it| it.location).find(is_in_file);
+                    let mut located = frame.clone();
+                    located.location = at.map(|at| SourceLocation { line, ..at });
+                    located.location.clone().filter(|_| self.is_own(&located))
+                }
+                _ => None,
+            };
+            let Some(at) = location else { continue };
+            let first = *innermost.get_or_insert(index);
+            if is_in_file(&at) && at.line == line {
+                nearest = Some((index, at));
+                break;
+            } else if is_in_file(&at) && nearest.is_none() {
+                nearest = Some((first, SourceLocation { line, column: 0, ..at }));
+            }
+        }
+        Ok(nearest.map(|(index, at)| {
+            self.frame = index;
+            at
+        }))
+    }
+}
+
+fn is_standard(frame: &Frame) -> bool {
+    let name = frame.function.as_deref().unwrap_or_default().trim_start_matches('<');
+    ["std::", "core::", "alloc::"].iter().any(|library| name.starts_with(library))
+}
