@@ -281,6 +281,45 @@ fn libraries_come_and_go_in_both_directions() {
     expect_in_order(&debug(&scratch, "main#1", &commands).success().stdout, &["$1 = 1"]);
 }
 
+const THROWER: &str = "#include <stdexcept>
+    extern \"C\" void attempt() { try { throw 42; } catch (int) {} }
+    int main() { attempt(); }";
+
+#[test]
+fn a_catchpoint_outlives_a_trip_to_before_its_library_was_loaded() {
+    let scratch = recorded("a.cc", THROWER);
+    let there_and_back = ["reverse-continue", "reverse-continue", "continue", "print $_exception"];
+    let commands = [
+        &["catch throw", "break __cxa_begin_catch", "reverse-continue"],
+        &there_and_back[..],
+        &["continue"],
+    ];
+    let outcome = debug(&scratch, "end", &commands.concat()).success();
+    let thrown = "(exception thrown)";
+    expect_in_order(&outcome.stdout, &[thrown, "No more", thrown, "$1 = 42", "Breakpoint 2"]);
+}
+
+#[test]
+fn a_catchpoint_outlives_a_library_whose_place_another_takes() {
+    let source = r#"
+        #include <dlfcn.h>
+        int main(void) {
+            dlclose(dlopen("libm.so.6", RTLD_NOW));
+            ((void (*)(void))dlsym(dlopen("./plugin.so", RTLD_NOW), "attempt"))();
+            return 0;
+        }"#;
+    let scratch = Scratch::new();
+    scratch.compile_as("plugin.so", scratch.write("plugin.cc", THROWER), &["-shared", "-fPIC"]);
+    scratch.compile(scratch.write("a.c", source), &[]);
+    scratch.record("run.ttd", &["./a"]).run().success();
+    let commands = ["catch throw", "reverse-continue", "reverse-continue", "continue"];
+    let thrown = "(exception thrown)";
+    expect_in_order(
+        &debug(&scratch, "end", &commands).success().stdout,
+        &[thrown, "No more", thrown],
+    );
+}
+
 #[test]
 fn signals_stop_it_and_vector_registers_show() {
     let source = r#"

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
 use ttd_trace_format::{Address, BlobHash};
 
+use super::exception_probes::{self, ExceptionProbes};
 use crate::recording::{Binary, Error, Recording, Source};
 use crate::session::Session;
 
@@ -22,6 +23,10 @@ const SYSTEM_SOURCES: [&str; 4] =
     ["/usr/include", "/usr/local/include", "/usr/lib/gcc", "/usr/src"];
 
 const LARGEST_SOURCE: u64 = 64 << 20;
+
+/// Where the loader has SystemTap probes, gdb keeps its own list of libraries and updates it only
+/// at them. With this one renamed, it asks for the list each time.
+const LOADER_PROBE: &[u8] = b"rtld\0init_start\0";
 
 #[derive(Default)]
 pub struct Files {
@@ -37,6 +42,8 @@ pub struct Files {
 pub struct Library {
     pub name: String,
     pub dynamic_section: FileAddress,
+    /// See [`exception_probes`].
+    pub must_stay_listed: bool,
 }
 
 enum Contents {
@@ -91,10 +98,18 @@ impl Files {
                 section(&program, ".interp").filter(|_| Some(file.contents) == loader);
             let path = interpreter.and_then(|(_, name)| name.split(|&byte| byte == 0).next());
             let name = files.add_binary(recording, path.unwrap_or(&file.path), &binary)?;
-            if let Some(loader) = files.contents.get_mut(&name).filter(|_| path.is_some()) {
-                *loader = Contents::Bytes(without_loader_probes(loader.bytes()));
+            let probes = ExceptionProbes::of(&binary, session);
+            let hidden = match probes {
+                ExceptionProbes::Hidden => Some(exception_probes::PROVIDER),
+                _ => path.map(|_| LOADER_PROBE),
+            };
+            if let Some((contents, probe)) = files.contents.get_mut(&name).zip(hidden) {
+                *contents = Contents::Bytes(with_probes_renamed(contents.bytes(), probe));
             }
-            files.libraries.insert(file.contents, Library { name, dynamic_section });
+            let must_stay_listed = probes == ExceptionProbes::Shown;
+            files
+                .libraries
+                .insert(file.contents, Library { name, dynamic_section, must_stay_listed });
         }
         Ok(files)
     }
@@ -205,7 +220,7 @@ fn is_intact(path: &Path, stored: &Source) -> bool {
         && fs::read(path).is_ok_and(|bytes| Source::new(&bytes, false).lines().eq(stored.lines()))
 }
 
-fn section<'a>(binary: &'a Binary, name: &str) -> Option<(FileAddress, &'a [u8])> {
+pub fn section<'a>(binary: &'a Binary, name: &str) -> Option<(FileAddress, &'a [u8])> {
     let elf = object::File::parse(binary.bytes()).ok()?;
     let section = elf.section_by_name(name)?;
     Some((FileAddress(section.address()), section.data().ok()?))
@@ -242,12 +257,10 @@ fn debug_file(
     Ok(by_link().or_else(by_build_id).zip(bytes).map(|(path, bytes)| DebugFile { path, bytes }))
 }
 
-/// Where the loader has SystemTap probes, gdb keeps its own list of libraries and updates it only
-/// at them. With one probe renamed, it asks for the list each time.
-fn without_loader_probes(loader: &[u8]) -> Vec<u8> {
-    const PROBE: &[u8] = b"rtld\0init_start\0";
-    let mut bytes = loader.to_vec();
-    for (at, _) in loader.windows(PROBE.len()).enumerate().filter(|(_, window)| *window == PROBE) {
+/// A copy in which gdb does not know the SystemTap probes whose names start so.
+fn with_probes_renamed(file: &[u8], name: &[u8]) -> Vec<u8> {
+    let mut bytes = file.to_vec();
+    for (at, _) in file.windows(name.len()).enumerate().filter(|(_, window)| *window == name) {
         bytes[at] = b'_';
     }
     bytes

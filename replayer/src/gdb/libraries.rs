@@ -55,9 +55,18 @@ pub fn loader_address(auxiliary_vector: &[u8]) -> Option<Address> {
 }
 
 impl Server {
-    pub(super) fn library_list(&self) -> String {
+    pub(super) fn library_list(&mut self) -> String {
+        let mut binaries = Vec::new();
+        for loaded in self.session.snapshot().binaries() {
+            let hash = loaded.binary.hash();
+            if !self.files.libraries.get(&hash).is_some_and(|it| it.must_stay_listed) {
+                binaries.push(loaded);
+            } else if self.retained.iter().all(|it| it.binary.hash() != hash) {
+                self.retained.push(loaded.clone());
+            }
+        }
+        binaries.extend(&self.retained);
         // gdb looks a name up in this order, which should be the loader's.
-        let mut binaries: Vec<_> = self.session.snapshot().binaries().collect();
         binaries.sort_by_key(|loaded| loaded.file);
         let entries = binaries.into_iter().filter_map(|loaded| {
             let library = self.files.libraries.get(&loaded.binary.hash())?;

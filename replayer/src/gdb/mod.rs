@@ -8,6 +8,7 @@
 
 mod commands;
 mod condition;
+mod exception_probes;
 mod files;
 mod host_io;
 mod libraries;
@@ -32,6 +33,7 @@ use self::packet::Connection;
 use self::resume::Travel;
 use self::signals::Signal;
 use self::watches::Watches;
+use crate::recording::LoadedBinary;
 use crate::session::{Breakpoint, Session, SessionError};
 
 pub struct Server {
@@ -40,6 +42,8 @@ pub struct Server {
     auxiliary_vector: Vec<u8>,
     files: Files,
     signals: Vec<Signal>,
+    /// Libraries that gdb has seen, and must go on seeing even when they are not loaded.
+    retained: Vec<LoadedBinary>,
 }
 
 /// All that lasts only as long as one gdb is connected.
@@ -110,6 +114,7 @@ impl Server {
             process: recording.image(image)?.start.process,
             files: Files::gather(&session, libraries::loader_address(&auxiliary_vector))?,
             signals: signals::of(recording, image)?,
+            retained: Vec::new(),
             auxiliary_vector,
             session,
         })

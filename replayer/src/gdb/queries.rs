@@ -5,7 +5,7 @@ use ttd_symbols::{RuntimeAddress, Target};
 use ttd_trace_format::{Address, Span};
 
 use super::packet::{self, LONGEST_PACKET, from_hex, number, numbers, to_hex, window};
-use super::{Answer, Conversation, Refusal, commands, condition, registers};
+use super::{Answer, Conversation, Refusal, commands, condition, exception_probes, registers};
 use crate::session::{Breakpoint, Direction, ThreadState, WatchKind, Watchpoint};
 
 const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseContinue+;ReverseStep+;\
@@ -106,7 +106,11 @@ impl Conversation<'_> {
         }
         let span = Span::new(Address(address), length.min(LONGEST_PACKET as u64 / 2));
         match self.server.session.snapshot().read(span)? {
-            bytes if bytes.is_empty() => Err(Refusal::Unavailable),
+            bytes if bytes.is_empty() => {
+                let mut retained = self.server.retained.iter();
+                let code = retained.find_map(|library| exception_probes::code_of(library, span));
+                Ok(to_hex(code.ok_or(Refusal::Unavailable)?).into())
+            }
             bytes => Ok(to_hex(&bytes).into()),
         }
     }
