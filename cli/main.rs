@@ -70,7 +70,7 @@ enum Command {
     Gdb(gdb::Arguments),
     /// Find where a pattern of events matches, such as a read after close. Exits 1 if it does
     Monitor(monitor::Arguments),
-    /// Make one small file for a bug report, with the secrets overwritten
+    /// Make one small file for a bug report, with all input that it does not need overwritten
     Pack(pack::Arguments),
     /// Explain a regression by what the old version always did. Exits 1 if there are anomalies
     Regress(regress::Arguments),

@@ -58,6 +58,11 @@ impl<'a> Markdown<'a> {
         Ok(Self { comparison, first: comparison.alignment.region(0)?, last, is_full })
     }
 
+    pub fn without_credentials(&self) -> anyhow::Result<String> {
+        let runs = Side::BOTH.map(|side| &self.comparison.subject(side).recording);
+        crate::pack::hide_credentials(runs, &self.to_string())
+    }
+
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for side in Side::BOTH {
             let subject = self.comparison.subject(side);

@@ -113,7 +113,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     if arguments.json {
         terminal::print_json(&json::document(&comparison, arguments.all)?)?;
     } else if arguments.markdown {
-        terminal::print(Markdown::new(&comparison, arguments.all)?)?;
+        terminal::print(Markdown::new(&comparison, arguments.all)?.without_credentials()?)?;
     } else {
         terminal::print(Report::new(&comparison, arguments.all)?)?;
         if arguments.all {

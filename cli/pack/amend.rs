@@ -1,11 +1,10 @@
 //! Brings a chunk into line with inputs that were overwritten.
 //!
-//! A record holds digests of the registers, and all six argument registers of each system call,
-//! used or not. Pieces of a secret linger in those, so they take the values that replay now finds.
+//! A record holds digests of the registers, and all six argument registers of a system call that it
+//! does not know. Pieces of the input linger in those, so they take the values that replay now finds.
 
 use std::collections::BTreeMap;
 
-use ttd_recorder::calls::{self, Signature, Sysno};
 use ttd_replayer::machine::Amendment;
 use ttd_trace_format::{
     ChunkSummary, Effect, Error, Event, EventKind, EventReader, ImageId, Item, OutputBytes, Tick,
@@ -15,24 +14,9 @@ use ttd_trace_format::{
 pub type Amendments = BTreeMap<ImageId, Vec<Amendment>>;
 
 /// Those of an image's amendments that have this tick.
-pub fn at(amendments: &[Amendment], tick: Tick) -> &[Amendment] {
+fn at(amendments: &[Amendment], tick: Tick) -> &[Amendment] {
     let rest = &amendments[amendments.partition_point(|one| one.tick() < tick)..];
     &rest[..rest.partition_point(|one| one.tick() == tick)]
-}
-
-/// The name of the system call that an amendment would really change, if it would.
-pub fn changed_call(event: &Event, amendment: Amendment) -> Option<String> {
-    let (EventKind::Syscall { number, arguments, .. } | EventKind::Exec { number, arguments, .. }) =
-        event.kind
-    else {
-        return None;
-    };
-    let Amendment::Event { number: new_number, arguments: new, .. } = amendment else {
-        return None;
-    };
-    let signature = Sysno::new(number as usize).and_then(|call| Signature::of(call, &arguments));
-    let used = signature.map_or(0, |signature| signature.arguments().len());
-    (new_number as u32 != number || new[..used] != arguments[..used]).then(|| calls::name(number))
 }
 
 /// Also drops the checksums of memory, which cover the old bytes.
@@ -79,7 +63,11 @@ fn amend(event: &mut Event, effects: &mut Vec<Effect<'_>>, amendment: Amendment)
             if let EventKind::Syscall { arguments, .. } | EventKind::Exec { arguments, .. } =
                 &mut event.kind
             {
-                *arguments = new;
+                arguments
+                    .iter_mut()
+                    .zip(new)
+                    .filter(|(old, _)| **old != 0)
+                    .for_each(|(old, new)| *old = new);
             }
         }
         Amendment::Output { start, digest: new, .. } => {

@@ -1,11 +1,12 @@
-//! Writes the chosen runs as one trace, with each file once and every secret overwritten.
+//! Writes the chosen runs as one trace, with each file once and the planned input overwritten.
 //!
 //! Each record is taken apart field by field, so that a new field cannot pass through unscrubbed.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 
 use anyhow::Result;
+use ttd_replayer::machine::{Edit, EditedPart};
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::{
     BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, Ending, Frame, Image, ImageEnd, ImageKey,
@@ -15,25 +16,25 @@ use ttd_trace_format::{
 use super::amend::{self, Amendments};
 use super::compressor::Compressor;
 use super::debug_info;
-use super::secrets::{self, Secret};
+use super::inputs::InputId;
+use super::outcome;
+use super::plan::Plan;
 use super::selection::Selected;
-use super::split_reads;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Recipe<'a> {
-    pub runs: &'a [Selected],
+    pub plan: &'a Plan<'a>,
     pub notes: &'a [String],
     /// Those for all runs.
     pub monitors: &'a [StoredMonitor],
-    pub secrets: &'a [Secret],
-    /// For each run, or for none.
+    /// For each run.
     pub amendments: &'a [Amendments],
     pub with_sources: bool,
-    /// Of zstd. Without one, it is as quick as recording.
-    pub level: Option<i32>,
+    /// Of zstd.
+    pub level: i32,
 }
 
-/// Returns the paths of the stored files that held a secret.
+/// Returns the paths of the stored programs and sources that held a credential.
 pub fn assemble(recipe: Recipe<'_>, file: File) -> Result<BTreeSet<String>> {
     let (hashes, blobs, described, scrubbed) = Default::default();
     let out = Compressor::new(file)?;
@@ -44,7 +45,7 @@ pub fn assemble(recipe: Recipe<'_>, file: File) -> Result<BTreeSet<String>> {
     for monitor in recipe.monitors {
         assembly.monitor(monitor, None)?;
     }
-    for (index, run) in recipe.runs.iter().enumerate() {
+    for (index, run) in recipe.plan.runs.iter().enumerate() {
         assembly.run(index, run)?;
     }
     assembly.out.finish()?;
@@ -65,35 +66,46 @@ struct Assembly<'a> {
 impl Assembly<'_> {
     fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
         let mut bytes = bytes.to_vec();
-        secrets::scrub(self.recipe.secrets, &mut bytes);
+        self.recipe.plan.overwrite_credentials(&mut bytes);
         bytes
     }
 
-    fn words(&self, words: &[Vec<u8>]) -> Vec<Vec<u8>> {
-        words.iter().map(|word| self.bytes(word)).collect()
+    fn words(&self, words: &[InputId]) -> Vec<Vec<u8>> {
+        words.iter().map(|&word| self.recipe.plan.packed_input(word)).collect()
     }
 
     fn text(&self, text: impl AsRef<[u8]>) -> String {
         String::from_utf8_lossy(&self.bytes(text.as_ref())).into_owned()
     }
 
-    fn store(&mut self, path: &[u8], mut contents: Vec<u8>) -> Result<BlobHash> {
-        if secrets::scrub(self.recipe.secrets, &mut contents) {
-            self.scrubbed.insert(self.text(path));
-        }
-        let (hash, level) = (BlobHash::of(&contents), self.recipe.level);
+    fn store(&mut self, contents: Vec<u8>) -> Result<BlobHash> {
+        let (hash, level) = (BlobHash::of(&contents), Some(self.recipe.level));
         if self.blobs.insert(hash) {
             self.out.compress(move || Frame::blob_at(level, hash, &contents))?;
         }
         Ok(hash)
     }
 
-    fn copy(&mut self, from: &Recording, path: &[u8], hash: BlobHash) -> Result<BlobHash> {
+    /// A source or a debug file, which no replay reads.
+    fn store_unread(&mut self, path: &[u8], mut contents: Vec<u8>) -> Result<BlobHash> {
+        if self.recipe.plan.overwrite_credentials(&mut contents) {
+            self.scrubbed.insert(self.text(path));
+        }
+        self.store(contents)
+    }
+
+    fn store_mapped(&mut self, from: &Recording, file: &MappedFile) -> Result<BlobHash> {
+        let (hash, plan) = (file.contents, self.recipe.plan);
         if let Some(&new) = self.hashes.get(&hash) {
             return Ok(new);
         }
-        let contents = from.trace().blob(hash).map_err(|cause| from.error(cause))?;
-        let new = self.store(path, contents.into_owned())?;
+        let mut contents = from.trace().blob(hash).map_err(|cause| from.error(cause))?.into_owned();
+        let edits = plan.file_edits(hash, EditedPart::File(file.id), plan.units.len());
+        if !edits.is_empty() && !plan.inputs.stored.contains_key(&hash) {
+            self.scrubbed.insert(self.text(&file.path));
+        }
+        apply(edits, &mut contents);
+        let new = self.store(contents)?;
         self.hashes.insert(hash, new);
         Ok(new)
     }
@@ -107,19 +119,24 @@ impl Assembly<'_> {
     fn run(&mut self, index: usize, selected: &Selected) -> Result<()> {
         let (recording, id) = (&selected.recording, index as u32);
         let run = recording.run();
-        let RunStart { run: _, command, directory, started, cpu, chaos_seed, ttd_version } =
+        let RunStart { run: _, command: _, directory, started, cpu, chaos_seed, ttd_version } =
             run.start.clone();
-        let (command, directory) = (self.words(&command), self.bytes(&directory));
+        let plan = self.recipe.plan;
+        let (command, directory) =
+            (self.words(&plan.inputs.commands[index]), self.bytes(&directory));
         let start = RunStart { run: id, command, directory, started, cpu, chaos_seed, ttd_version };
         self.out.append(Frame::run_start(&start))?;
 
         let earlier = run.packing.iter().flat_map(|packing| packing.redacted.clone());
-        let redacted: BTreeSet<_> = earlier.chain(secrets::names(self.recipe.secrets)).collect();
+        let redacted: BTreeSet<_> =
+            earlier.chain(outcome::overwritten_variables(plan, index)).collect();
         let (role, focus, redacted) = (selected.role, selected.focus, Vec::from_iter(redacted));
         self.out.append(Frame::packing(&Packing { run: id, role, focus, redacted }))?;
 
         let CpuUse { run: _, features, reciprocals } = run.cpu_use.clone();
-        let reciprocals = reciprocals.map(|table| self.copy(recording, b"", table)).transpose()?;
+        let table = reciprocals.map(|table| recording.trace().blob(table)).transpose();
+        let table = table.map_err(|cause| recording.error(cause))?;
+        let reciprocals = table.map(|table| self.store(table.into_owned())).transpose()?;
         self.out.append(Frame::cpu_use(&CpuUse { run: id, features, reciprocals }))?;
 
         for file in selected.files() {
@@ -140,7 +157,7 @@ impl Assembly<'_> {
 
     fn mapped_file(&mut self, run: u32, recording: &Recording, file: &MappedFile) -> Result<()> {
         let MappedFile { key, id, path, contents } = file;
-        let binary = self.copy(recording, path, *contents)?;
+        let binary = self.store_mapped(recording, file)?;
         let (key, path) = (ImageKey { run, ..*key }, self.bytes(path));
         self.out.append(Frame::mapped_file(&MappedFile {
             key,
@@ -156,11 +173,12 @@ impl Assembly<'_> {
             self.monitor(monitor, Some(binary))?;
         }
         let debug_file = debug_info::debug_file(recording, file)?;
-        let debug_file = debug_file.map(|bytes| self.store(&file.path, bytes)).transpose()?;
+        let debug_file =
+            debug_file.map(|bytes| self.store_unread(&file.path, bytes)).transpose()?;
         let mut sources = Vec::new();
         if self.recipe.with_sources {
             debug_info::each_source(recording, file, &mut |path, bytes, newer_than_binary| {
-                let contents = self.store(path.as_bytes(), bytes)?;
+                let contents = self.store_unread(path.as_bytes(), bytes)?;
                 sources.push(SourceFile { path: self.text(path), contents, newer_than_binary });
                 Ok(())
             })?;
@@ -178,9 +196,11 @@ impl Assembly<'_> {
         image: &Image,
         chunks: &[Chunk],
     ) -> Result<()> {
-        let ImageStart { key, origin, process, program, arguments } = image.start.clone();
+        let ImageStart { key, origin, process, program, arguments: _ } = image.start.clone();
+        let Recipe { plan, level, amendments, .. } = self.recipe;
         let key = ImageKey { run: index as u32, ..key };
-        let (program, arguments) = (self.bytes(&program), self.words(&arguments));
+        let program = self.bytes(&program);
+        let arguments = self.words(&plan.inputs.arguments[&(index, key.image)]);
         self.out.append(Frame::image_start(&ImageStart {
             key,
             origin,
@@ -189,33 +209,37 @@ impl Assembly<'_> {
             arguments,
         }))?;
 
-        let Recipe { secrets, level, amendments, .. } = self.recipe;
-        let amendments = amendments.get(index).and_then(|all| all.get(&key.image));
+        let amendments = amendments[index].get(&key.image).map_or(&[][..], Vec::as_slice);
         let trace = selected.recording.trace();
         let damaged = |cause| selected.recording.error(cause);
-        let split = split_reads::find(trace, chunks, secrets).map_err(damaged)?;
-        for (chunk, split) in chunks.iter().zip(split) {
+        let mut edits = BTreeMap::<_, Vec<_>>::new();
+        for edit in plan.event_edits((index, key.image), plan.units.len()) {
+            if let EditedPart::Events(chunk) = edit.part {
+                edits.entry(chunk).or_default().push(edit);
+            }
+        }
+        for chunk in chunks {
             let mut summary = ChunkSummary { key, ..chunk.summary.clone() };
             let mut events = trace.events(chunk).map_err(damaged)?.to_native();
-            if !secrets.is_empty() {
-                secrets::scrub(secrets, &mut events.items);
-                split.into_iter().for_each(|at| secrets::overwrite(&mut events.items[at..=at]));
-                events
-                    .code
-                    .iter_mut()
-                    .for_each(|code| _ = secrets::scrub(secrets, &mut code.bytes));
-                let amendments = amendments.map_or(&[][..], Vec::as_slice);
-                events.items =
-                    amend::chunk(&mut summary, &events.items, amendments).map_err(damaged)?;
-            }
+            apply(edits.remove(&summary.first_tick).unwrap_or_default(), &mut events.items);
+            events.items =
+                amend::chunk(&mut summary, &events.items, amendments).map_err(damaged)?;
+            events.code.iter_mut().for_each(|code| _ = plan.overwrite_credentials(&mut code.bytes));
             let branches = match selected.keeps_branches(key.image) {
                 true => trace.branches(chunk).map_err(damaged)?.map(|log| log.to_native()),
                 false => None,
             };
-            self.out
-                .compress(move || Frame::chunk_at(level, summary, branches.as_ref(), &events))?;
+            self.out.compress(move || {
+                Frame::chunk_at(Some(level), summary, branches.as_ref(), &events)
+            })?;
         }
         let ending = if chunks.len() < image.chunks.len() { Ending::Stopped } else { image.ending };
         Ok(self.out.append(Frame::image_end(&ImageEnd { key, ending }))?)
+    }
+}
+
+fn apply(edits: Vec<Edit>, to: &mut [u8]) {
+    for Edit { offset, bytes, .. } in edits {
+        to[offset..][..bytes.len()].copy_from_slice(&bytes);
     }
 }

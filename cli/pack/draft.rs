@@ -21,7 +21,7 @@ pub struct Destination {
 
 pub struct Draft {
     pub runs: Vec<Recording>,
-    /// The stored files that held a secret.
+    /// The stored programs and sources that held a credential.
     pub scrubbed: BTreeSet<String>,
 }
 

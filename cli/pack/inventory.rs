@@ -7,8 +7,6 @@ use ttd_recorder::calls::Sysno;
 use ttd_replayer::recording::{Error, Recording};
 use ttd_trace_format::{BlobHash, Effect, Event, EventKind, Image, Stream};
 
-use super::environment;
-
 #[derive(Default, Serialize)]
 pub struct Inventory {
     /// The size of each, by its path.
@@ -44,14 +42,13 @@ fn text(path: &[u8]) -> String {
 }
 
 impl Inventory {
-    /// The runs must be of one trace.
-    pub fn of(runs: &[Recording]) -> Result<Self, Error> {
-        let (mut inventory, mut counted) = (Self::default(), HashSet::new());
+    /// The runs must be of one trace. `environment` has the names of their variables.
+    pub fn of(runs: &[Recording], environment: BTreeSet<String>) -> Result<Self, Error> {
+        let (mut inventory, mut counted) =
+            (Self { environment, ..Self::default() }, HashSet::new());
         for recording in runs {
             inventory.sizes.total = recording.trace().size();
             inventory.add_stored_files(recording, &mut counted);
-            let variables = environment::variables(recording)?;
-            inventory.environment.extend(variables.into_iter().map(|variable| variable.name));
             for image in recording.run().images.values() {
                 inventory.add_image(recording, image)?;
             }

@@ -3,34 +3,49 @@
 mod amend;
 mod assemble;
 mod compressor;
+mod credentials;
 mod debug_info;
 mod draft;
-mod environment;
+mod filler;
+mod inputs;
 mod inventory;
+mod outcome;
+mod plan;
 mod proof;
+mod refusal;
 mod report;
-mod secrets;
+mod search;
 mod selection;
-mod split_reads;
+mod words;
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use ttd_replayer::machine::Amendment;
+use anyhow::{Context, Result, bail, ensure};
 use ttd_replayer::monitor::Monitor;
+use ttd_replayer::recording::Recording;
 use ttd_trace_format::{Chunk, StoredMonitor, limits};
 
 use self::assemble::Recipe;
+use self::credentials::Credentials;
 use self::draft::Destination;
-use self::environment::Variable;
+use self::inputs::{Inputs, Source, is_meant};
 use self::inventory::Inventory;
-use self::proof::Prover;
+use self::outcome::Outcome;
+use self::plan::Plan;
+use self::proof::{Change, Prover};
+use self::refusal::refusal;
 use self::report::Report;
+use self::search::Search;
 use self::selection::Selected;
 use crate::terminal;
 use crate::trace_arguments::CodeOptions;
+
+/// By default the search for what is needed takes so long, or as long as so many replays.
+const SEARCH_TIME: Duration = Duration::from_secs(10);
+const SEARCH_REPLAYS: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,15 +61,19 @@ pub struct Arguments {
     /// Include a stateful breakpoint, which `ttd monitor` then uses: a file, or a ready one's name
     #[arg(long, value_name = "FILE")]
     monitor: Vec<PathBuf>,
-    /// Overwrite this environment variable's value too, as those that look secret are
+    /// Treat this as a credential: a variable, a file, stdin or arg:N
     #[arg(long, value_name = "NAME")]
     redact: Vec<String>,
-    /// Leave this variable's value in the trace, though it looks secret
+    /// Send this as it is, even if it is a credential: a variable, a file, FILE:LINE, stdin or arg:N
     #[arg(long, value_name = "NAME")]
     keep: Vec<String>,
-    /// Overwrite a secret even if the program printed it, so that the output changes too
+    /// Overwrite a credential even if the program printed it, so that the output changes too
     #[arg(long)]
     allow_changed_output: bool,
+    /// How long to look for input that is not needed. Credentials are always decided
+    /// [default: 10, or the time of ten replays]
+    #[arg(long, value_name = "SECONDS", value_parser = crate::record::seconds)]
+    time: Option<Duration>,
     /// Leave the source files out
     #[arg(long, conflicts_with = "sources")]
     no_sources: bool,
@@ -80,7 +99,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<u8> {
     if let Some(name) = arguments.redact.iter().find(|name| arguments.keep.contains(name)) {
-        anyhow::bail!("{name} is given to both --redact and --keep; drop one");
+        bail!("{name} is given to both --redact and --keep; drop one");
     }
     let library = arguments.code.library()?;
     let destination = Destination::new(&arguments.output, library.clone())?;
@@ -93,35 +112,37 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     selection::digest_large_logs(&mut runs, arguments.branch_budget);
     let (notes, monitors) = (notes(&runs, &arguments.note)?, monitors(&runs, &arguments.monitor)?);
 
-    let variables = variables(&runs, &arguments)?;
-    let secrets = secrets::choose(&variables, &arguments.redact, &arguments.keep);
-    let prover =
-        Prover { destination: &destination, output_may_change: arguments.allow_changed_output };
-    let amendments = prover.prove(&runs, &secrets)?;
+    let mut inputs = Inputs::of(&runs)?;
+    add_redacted_variables(&mut inputs, &arguments.redact)?;
+    let started = Instant::now();
+    let (mut prover, output) = Prover::new(&runs, &inputs).context("nothing was written")?;
+    let time = arguments.time.unwrap_or(SEARCH_TIME.max(started.elapsed() * SEARCH_REPLAYS));
+    inputs.add(Source::Output, output, false);
+    let credentials = Credentials::find(&runs, &inputs, &arguments.redact)?;
+    let mut plan = Plan::new(&runs, &inputs, &credentials, &arguments.keep)?;
+    warn_of_unknown_names(&plan, &arguments.keep);
+    let output_was_changed = decide(&mut plan, &mut prover, time, arguments.allow_changed_output)?;
+
     let packed = destination.draft(Recipe {
-        runs: &runs,
+        plan: &plan,
         notes: &notes,
         monitors: &monitors,
-        secrets: &secrets,
-        amendments: &amendments,
+        amendments: &prover.into_amendments(),
         with_sources: !arguments.no_sources,
-        level: Some(arguments.level.unwrap_or_else(|| level_for(&runs))),
+        level: arguments.level.unwrap_or_else(|| level_for(&runs)),
     })?;
-    packed.runs.iter().try_for_each(proof::replay).context("nothing was written")?;
-
-    let overwritten = secrets::names(&secrets);
-    let mut kept = secrets::names(&secrets::choose(&variables, &arguments.redact, &[]));
-    kept.retain(|name| !overwritten.contains(name) || arguments.keep.contains(name));
-    let mut amended = amendments.iter().flat_map(|run| run.values()).flatten();
+    for (original, packed) in runs.iter().zip(&packed.runs) {
+        check(&plan, &original.recording, packed)?;
+    }
+    let outcome = Outcome::of(&plan);
     let report = Report {
         runs: &packed.runs,
-        inventory: Inventory::of(&packed.runs)?,
+        inventory: Inventory::of(&packed.runs, outcome.variables())?,
         monitors: monitors.into_iter().map(|monitor| monitor.path).collect(),
-        overwritten,
-        too_short: secrets::names(secrets.iter().filter(|secret| secret.is_short())),
-        kept,
+        credentials: &credentials,
+        outcome,
         scrubbed_files: &packed.scrubbed,
-        output_was_changed: amended.any(|one| matches!(one, Amendment::Output { .. })),
+        output_was_changed,
         lists_all: arguments.all,
     };
     destination.publish(packed.runs[0].trace())?;
@@ -130,6 +151,53 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         false => terminal::print(report)?,
     }
     Ok(0)
+}
+
+/// A report on these runs, with an `x` for each character of a credential.
+pub fn hide_credentials(runs: [&Recording; 2], report: &str) -> Result<String> {
+    let runs = runs.map(|run| Selected::whole(run.clone()));
+    Ok(Credentials::find(&runs, &Inputs::of(&runs)?, &[])?.hidden_in(report))
+}
+
+/// Takes what the runs need out of the plan, and fails if that is a credential. Returns whether
+/// overwriting the credentials changed the output or a file.
+fn decide<'a>(
+    plan: &mut Plan<'a>,
+    prover: &mut Prover<'a>,
+    time: Duration,
+    output_may_change: bool,
+) -> Result<bool> {
+    let mut search = Search::new(plan, prover, time);
+    let needed = search.credentials(output_may_change).context("nothing was written")?;
+    let units = needed.iter().map(|needed| needed.unit).collect();
+    let is_only_printed = needed.iter().all(|needed| matches!(needed.change, Change::Output));
+    let Some(first) = needed.into_iter().min_by_key(|needed| needed.unit) else {
+        return search.words().context("nothing was written");
+    };
+    let (run, how) =
+        (plan.runs[first.run].recording.name(), prover.describe(first.run, first.change));
+    Err(refusal(plan.credentials, &units, &run, &how, is_only_printed))
+}
+
+/// Replays a packed run. It may print a credential that it put together, or decoded, from input that
+/// does not look like one.
+fn check(plan: &Plan<'_>, original: &Recording, packed: &Recording) -> Result<()> {
+    let mut output = Vec::new();
+    let mut write = |_, bytes: &[u8]| {
+        proof::append(&mut output, bytes);
+        Ok(())
+    };
+    ttd_replayer::replay(packed, None, &mut write).context("nothing was written")?;
+    let is_overwritten = |unit: &usize| {
+        let value = &plan.credentials.all[*unit].value;
+        plan.filler(*unit).is_some_and(|filler| filler.applied_to(value) != *value)
+    };
+    let printed = plan.credentials.copies(&output).into_iter().map(|(_, unit)| unit);
+    let printed = BTreeSet::from_iter(printed.filter(is_overwritten));
+    if printed.is_empty() {
+        return Ok(());
+    }
+    Err(refusal(plan.credentials, &printed, &original.name(), "still prints it", false))
 }
 
 fn without_repeats<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
@@ -164,28 +232,32 @@ fn monitors(runs: &[Selected], words: &[PathBuf]) -> Result<Vec<StoredMonitor>> 
     Ok(without_repeats(all).into_iter().cloned().collect())
 }
 
-/// Those of every process, kept or not, since one may have passed a value on to another. A name
-/// given to `--redact` that no run has is looked for here, as a run may have read it from a file.
-fn variables(runs: &[Selected], arguments: &Arguments) -> Result<BTreeSet<Variable>> {
-    let mut variables = BTreeSet::new();
-    for run in runs {
-        variables.append(&mut environment::variables(&run.recording)?);
-    }
-    for name in &arguments.redact {
-        if variables.iter().any(|variable| variable.name == *name) {
+/// A name given to `--redact` that no run has is looked for in this environment, as a run may have
+/// read the value from a file.
+fn add_redacted_variables(inputs: &mut Inputs, names: &[String]) -> Result<()> {
+    for name in names {
+        if inputs.all.iter().any(|input| is_meant(name, &input.source.name())) {
             continue;
         }
         ensure!(!name.contains('='), "--redact takes a variable's name alone, with no value");
         match std::env::var_os(name) {
-            Some(value) => {
-                _ = variables.insert(Variable { name: name.clone(), value: value.into_vec() })
-            }
+            Some(value) => _ = inputs.add(Source::Variable(name.clone()), value.into_vec(), true),
             None => terminal::warn(format_args!(
-                "--redact {name} overwrites nothing: no run has that variable, and it is not set here"
+                "--redact {name} overwrites nothing: no run has that input, and it is not set here"
             )),
         }
     }
-    Ok(variables)
+    Ok(())
+}
+
+fn warn_of_unknown_names(plan: &Plan<'_>, names: &[String]) {
+    for name in names {
+        if !plan.inputs.all.iter().any(|input| is_meant(name, &input.source.name()))
+            && !plan.credentials.all.iter().any(|credential| credential.is_meant_by(name))
+        {
+            terminal::warn(format_args!("--keep {name} keeps nothing: no run has that input"));
+        }
+    }
 }
 
 /// The highest that gets through these runs in about ten seconds, within reason.

@@ -1,136 +1,168 @@
-//! Proves by replay that the runs do not depend on the secrets, or finds those that they do.
+//! Replays the runs with some of their input overwritten, and says whether anything changed.
 //!
-//! A run is unchanged if every branch goes the same way, every system call gets the same arguments,
-//! and it writes the same output.
+//! A run is unchanged if every branch goes the same way, every system call gets the same numbers and
+//! paths, it faults at the same addresses, generates the same code, and writes the same bytes to its
+//! standard output, its standard error and its files.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::{BTreeMap, VecDeque};
+
+use anyhow::Result;
 use ttd_replayer::ReplayError;
-use ttd_replayer::machine::Amendment;
-use ttd_replayer::recording::Recording;
-use ttd_trace_format::{Effect, OutputBytes};
+use ttd_replayer::edited::{self, EditedReplay, EditedReplayer, Leg};
+use ttd_replayer::machine::{Digests, Failure};
 
-use super::amend::{self, Amendments};
-use super::assemble::Recipe;
-use super::draft::Destination;
-use super::secrets::{self, Secret};
+use super::amend::Amendments;
+use super::inputs::Inputs;
+use super::plan::{Plan, UnitId};
 use super::selection::Selected;
 
-enum Change {
-    /// With the place, if it is known.
-    Path(String),
-    Call(String),
+/// How many runs have workers at a time.
+const MOST_OPEN_RUNS: usize = 3;
+/// Of the output, only so much is searched for credentials and for the words of the input.
+pub const MOST_OUTPUT: usize = 64 << 20;
+
+pub enum Change {
+    Path(Failure),
+    /// With its number.
+    Call(u32),
+    Fault,
+    Code,
+    Files,
     Output,
 }
 
-pub struct Prover<'a> {
-    pub destination: &'a Destination,
+/// What a replay overwrites, and what may change with that.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// Only the units below this one are overwritten.
+    pub end: UnitId,
     pub output_may_change: bool,
+    pub files_may_change: bool,
 }
 
-/// Replays a run, and discards what it writes.
-pub fn replay(recording: &Recording) -> Result<(), ReplayError> {
-    ttd_replayer::replay(recording, None, &mut |_, _| Ok(()))
-}
-
-impl Prover<'_> {
-    /// What must change in each run's record. Fails with the names of any secrets that matter.
-    pub fn prove(&self, runs: &[Selected], secrets: &[Secret]) -> Result<Vec<Amendments>> {
-        let (mut remaining, mut needed, mut first_change) = (secrets.to_vec(), Vec::new(), None);
-        let amendments = loop {
-            let (index, change) = match self.try_without(runs, &remaining)? {
-                Ok(amendments) => break amendments,
-                Err(changed) => changed,
-            };
-            let run = &runs[index..=index];
-            replay(&run[0].recording).context("nothing was written")?;
-            let (mut harmless, known) = (Vec::new(), needed.len());
-            for secret in std::mem::take(&mut remaining) {
-                harmless.push(secret);
-                if self.try_without(run, &harmless)?.is_err() {
-                    needed.extend(harmless.pop());
-                }
-            }
-            first_change.get_or_insert((run[0].recording.name(), change));
-            ensure!(needed.len() > known, "two replays differed, which is a bug in ttd");
-            remaining = harmless;
-        };
-        match first_change {
-            None => Ok(amendments),
-            Some((name, change)) => bail!(refusal(&name, &change, &secrets::names(&needed))),
-        }
-    }
-
-    /// The amendments of every run, or else the first run that changes.
-    fn try_without(
-        &self,
-        runs: &[Selected],
-        secrets: &[Secret],
-    ) -> Result<Result<Vec<Amendments>, (usize, Change)>> {
-        if secrets.is_empty() {
-            return Ok(Ok(Vec::new()));
-        }
-        let draft = self.destination.draft(Recipe { runs, secrets, ..Recipe::default() })?;
-        let mut all = Vec::new();
-        for (index, (original, redacted)) in runs.iter().zip(&draft.runs).enumerate() {
-            let amendments = match ttd_replayer::amendments(redacted) {
-                Ok(amendments) => amendments,
-                Err(ReplayError::Diverged { place, .. }) => {
-                    return Ok(Err((index, Change::Path(place))));
-                }
-                Err(error) => return Err(error).context("nothing was written"),
-            };
-            match self.judge(original, &amendments, secrets)? {
-                Some(change) => return Ok(Err((index, change))),
-                None => all.push(amendments),
-            }
-        }
-        Ok(Ok(all))
-    }
-
-    fn judge(
-        &self,
-        run: &Selected,
-        amendments: &Amendments,
-        secrets: &[Secret],
-    ) -> Result<Option<Change>> {
-        let holds_secret = |effect: &Effect<'_>| match effect {
-            Effect::Output { bytes: OutputBytes::Stored(bytes), .. } => {
-                secrets.iter().any(|secret| secret.places(bytes).next().is_some())
-            }
-            _ => false,
-        };
-        let (mut call, mut output_changes) = (None, false);
-        for (image, chunks) in run.images() {
-            let amendments = amendments.get(&image.id()).map_or(&[][..], Vec::as_slice);
-            let end = chunks.last().map_or(image.first_tick(), |chunk| chunk.summary.end_tick);
-            output_changes |= amendments.iter().any(|one| matches!(one, Amendment::Output { .. }));
-            run.recording.scan_events(image, |event, effects| {
-                let mut here = amend::at(amendments, event.tick).iter();
-                call =
-                    call.take().or_else(|| here.find_map(|one| amend::changed_call(event, *one)));
-                output_changes |= event.tick < end && effects.iter().any(holds_secret);
-                event.tick < end
-            })?;
-        }
-        let output = (output_changes && !self.output_may_change).then_some(Change::Output);
-        Ok(call.map(Change::Call).or(output))
+impl Terms {
+    fn change(&self, expected: &Digests, found: &Digests) -> Option<Change> {
+        Some(match () {
+            _ if found.calls != expected.calls => Change::Call(found.changed_call),
+            _ if found.faults != expected.faults => Change::Fault,
+            _ if found.code != expected.code => Change::Code,
+            _ if found.output != expected.output && !self.output_may_change => Change::Output,
+            _ if found.files != expected.files && !self.files_may_change => Change::Files,
+            _ => return None,
+        })
     }
 }
 
-fn refusal(run: &str, change: &Change, names: &[String]) -> String {
-    let (how, other_way) = match change {
-        Change::Path(place) => (format!("takes another path{place}"), ""),
-        Change::Call(name) => (format!("calls {name} differently"), ""),
-        Change::Output => (
-            "writes other output".into(),
-            "give --allow-changed-output to overwrite it there too, or ",
-        ),
-    };
-    let keep: Vec<_> = names.iter().map(|name| format!("--keep {name}")).collect();
-    format!(
-        "{run} depends on {}: with that overwritten it {how}. Nothing was written. Record it again \
-         with a value that you can share, or {other_way}give {} to leave it in the trace",
-        names.join(" and "),
-        keep.join(" ")
-    )
+/// An image that began with `execve`, and its forks. It replays without any other.
+pub struct Tree {
+    pub run: usize,
+    pub legs: Vec<Leg>,
+    /// After each leg.
+    expected: Vec<Digests>,
+    /// Those of the last whole replay that was unchanged.
+    latest: Vec<Digests>,
+    amendments: Amendments,
+}
+
+pub struct Prover<'a> {
+    runs: &'a [Selected],
+    pub trees: Vec<Tree>,
+    replayers: VecDeque<(usize, EditedReplayer)>,
+}
+
+impl<'a> Prover<'a> {
+    /// Replays the runs as they are. Returns what they wrote, too.
+    pub fn new(runs: &'a [Selected], inputs: &Inputs) -> Result<(Self, Vec<u8>)> {
+        let mut this = Self { runs, trees: Vec::new(), replayers: VecDeque::new() };
+        let mut output = Vec::new();
+        for (run, selected) in runs.iter().enumerate() {
+            let ends = selected.images().map(|(image, chunks)| {
+                (image.id(), chunks.last().map_or(image.first_tick(), |it| it.summary.end_tick))
+            });
+            for legs in edited::routes(selected.recording.run(), &ends.collect()) {
+                let mut write = |bytes: &[u8]| append(&mut output, bytes);
+                let expected =
+                    this.replayer(run).unedited(&legs, &inputs.checks[run], &mut write)?;
+                output.extend(output.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+                let (latest, amendments) = (expected.clone(), BTreeMap::new());
+                this.trees.push(Tree { run, legs, expected, latest, amendments });
+            }
+        }
+        Ok((this, output))
+    }
+
+    fn replayer(&mut self, run: usize) -> &mut EditedReplayer {
+        let place = self.replayers.iter().position(|(known, _)| *known == run);
+        let known = place.and_then(|place| self.replayers.remove(place));
+        self.replayers.truncate(MOST_OPEN_RUNS - 1);
+        let new = || (run, EditedReplayer::new(self.runs[run].recording.clone()));
+        self.replayers.push_front(known.unwrap_or_else(new));
+        &mut self.replayers[0].1
+    }
+
+    /// Replays the first `legs` of a tree, or all of it to find its amendments. Returns the first
+    /// change, with the index of the leg after which it showed.
+    pub fn replay(
+        &mut self,
+        plan: &Plan<'_>,
+        terms: Terms,
+        tree: usize,
+        legs: Option<usize>,
+    ) -> Result<Option<(usize, Change)>> {
+        self.replayer(self.trees[tree].run);
+        let Tree { run, legs: all, expected, latest, amendments } = &mut self.trees[tree];
+        let outcome = self.replayers[0].1.edited(&EditedReplay {
+            legs: &all[..legs.unwrap_or(all.len())],
+            edits: &|image| plan.edits(*run, image, terms.end),
+            checks: &plan.inputs.checks[*run],
+            with_amendments: legs.is_none(),
+            accepts: &|leg, found| terms.change(&expected[leg], found).is_none(),
+        })?;
+        let mut pairs = expected.iter().zip(&outcome.digests).enumerate();
+        let change = pairs.find_map(|(leg, (old, new))| Some((leg, terms.change(old, new)?)));
+        let change =
+            change.or(outcome.divergence.map(|it| (outcome.digests.len(), Change::Path(it))));
+        if change.is_none() && legs.is_none() {
+            (*latest, *amendments) = (outcome.digests, outcome.amendments);
+        }
+        Ok(change)
+    }
+
+    /// From now on a replay is compared with the last unchanged one. Returns whether that wrote
+    /// other output or files than the one before.
+    pub fn accept_changes(&mut self) -> bool {
+        let written = |all: &[Digests]| Vec::from_iter(all.iter().map(|it| (it.output, it.files)));
+        let has_changed = self.trees.iter().any(|it| written(&it.expected) != written(&it.latest));
+        self.trees.iter_mut().for_each(|tree| tree.expected = tree.latest.clone());
+        has_changed
+    }
+
+    /// What a run did differently, as the end of a sentence.
+    pub fn describe(&mut self, run: usize, change: Change) -> String {
+        match change {
+            Change::Path(failure) => match self.replayer(run).explain(failure) {
+                ReplayError::Diverged { place, .. } => format!("takes another path{place}"),
+                _ => "takes another path".into(),
+            },
+            Change::Call(number) => {
+                format!("calls {} differently", ttd_recorder::calls::name(number))
+            }
+            Change::Fault => "faults at another address".into(),
+            Change::Code => "generates other code".into(),
+            Change::Files => "writes other bytes to a file".into(),
+            Change::Output => "writes other output".into(),
+        }
+    }
+
+    /// What must change in the record of each run.
+    pub fn into_amendments(self) -> Vec<Amendments> {
+        let mut all = vec![Amendments::new(); self.runs.len()];
+        self.trees.into_iter().for_each(|tree| all[tree.run].extend(tree.amendments));
+        all
+    }
+}
+
+/// Adds to the output as much as there is room for.
+pub fn append(output: &mut Vec<u8>, bytes: &[u8]) {
+    output.extend_from_slice(&bytes[..bytes.len().min(MOST_OUTPUT.saturating_sub(output.len()))]);
 }

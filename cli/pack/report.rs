@@ -8,8 +8,9 @@ use ttd_replayer::printable;
 use ttd_replayer::recording::{Recording, describe_ending};
 use ttd_trace_format::Verdict;
 
+use super::credentials::{Credentials, SHORTEST_FINDABLE};
 use super::inventory::Inventory;
-use super::secrets::SHORTEST_FINDABLE;
+use super::outcome::{InputOutcome, Outcome};
 use crate::size::describe as bytes;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 
@@ -24,10 +25,8 @@ pub struct Report<'a> {
     pub runs: &'a [Recording],
     pub inventory: Inventory,
     pub monitors: Vec<String>,
-    pub overwritten: Vec<String>,
-    /// Those of `overwritten` whose copies could not be looked for.
-    pub too_short: Vec<String>,
-    pub kept: Vec<String>,
+    pub credentials: &'a Credentials,
+    pub outcome: Outcome,
     pub scrubbed_files: &'a BTreeSet<String>,
     pub output_was_changed: bool,
     pub lists_all: bool,
@@ -38,18 +37,24 @@ fn role(recording: &Recording) -> &'static str {
 }
 
 impl Report<'_> {
+    /// A credential that was kept goes in the pack, and not in the log of whatever made it.
+    fn command(&self, run: &Recording) -> String {
+        self.credentials.hidden_in(&run.command_line())
+    }
+
     pub fn json(&self) -> Value {
-        let run = |run: &Recording| json!({ "role": role(run), "command": run.command_line() });
+        let run = |run: &Recording| json!({ "role": role(run), "command": self.command(run) });
         json!({
             "trace": self.runs[0].path().to_string_lossy(),
             "runs": self.runs.iter().map(run).collect::<Vec<_>>(),
             "notes": self.runs[0].notes().collect::<Vec<_>>(),
             "monitors": self.monitors,
             "contents": self.inventory,
+            "inputs": self.outcome.inputs,
             "secrets": {
-                "overwritten": self.overwritten,
-                "too_short": self.too_short,
-                "kept": self.kept,
+                "overwritten": self.outcome.overwritten,
+                "too_short": self.outcome.too_short,
+                "kept": self.outcome.kept,
                 "in_files": self.scrubbed_files,
             },
         })
@@ -101,7 +106,6 @@ impl Report<'_> {
         }
         self.row(out, "files read", self.paths(inventory.files_read.iter().cloned()))?;
         self.row(out, "folders read", self.paths(inventory.folders_listed.iter().cloned()))?;
-        wrap(out, "environment", &inventory.environment)?;
         let sizes = &inventory.sizes;
         let parts = [
             ("binaries", sizes.binaries),
@@ -120,46 +124,70 @@ impl Report<'_> {
         )
     }
 
-    fn privacy(&self, out: &mut impl Write) -> fmt::Result {
-        let say = |out: &mut _, name, text: String| wrap(out, name, text.split(' '));
+    /// The inputs of which some bytes stay for this reason.
+    fn staying(&self, count: impl Fn(&InputOutcome) -> usize) -> Vec<String> {
+        let describe = |input: &InputOutcome| match count(input) {
+            0 => None,
+            part if part == input.bytes() => Some(input.name.clone()),
+            part => Some(format!(
+                "{} ({} of {})",
+                input.name,
+                bytes(part as u64),
+                bytes(input.bytes() as u64)
+            )),
+        };
+        self.outcome.inputs.iter().filter_map(describe).collect()
+    }
+
+    fn overwritten(&self, out: &mut impl Write) -> fmt::Result {
+        let Outcome { inputs, overwritten, too_short, .. } = &self.outcome;
+        let whole = inputs.iter().filter(|input| input.overwritten == input.bytes());
+        let (variables, others): (Vec<_>, Vec<_>) = whole.partition(|input| input.is_variable);
+        self.row(out, "credentials", overwritten)?;
+        self.row(out, "also within", self.scrubbed_files)?;
+        if !too_short.is_empty() {
+            let names = too_short.join(", ");
+            let text = format!(
+                "{names}: too short to find safely (under {SHORTEST_FINDABLE} bytes). A copy in a \
+                 program, a source, a path or a note remains."
+            );
+            say(out, "too short", &text)?;
+        }
+        wrap(out, "environment", variables.iter().map(|input| &input.name))?;
+        self.row(out, "input", others.iter().map(|input| &input.name))?;
         let proof = match self.output_was_changed {
-            true => "Replay proves that nothing but the output has changed.",
+            true => "Replay proves that nothing has changed but for credentials that were written.",
             false => "Replay proves that nothing has changed.",
         };
-        match &self.overwritten[..] {
-            [] => {
-                say(out, "overwritten", "nothing; --redact NAME marks a variable as secret".into())?
-            }
-            names => say(out, "overwritten", format!("{}. {proof}", names.join(", ")))?,
-        }
-        self.row(out, "also within", self.scrubbed_files)?;
-        if !self.too_short.is_empty() {
-            let names = self.too_short.join(", ");
-            let text = format!(
-                "{names}: too short to find safely (under {SHORTEST_FINDABLE} bytes), so \
-                 overwritten in the environment alone. Any copy elsewhere remains."
-            );
-            say(out, "too short", text)?;
-        }
-        if !self.kept.is_empty() {
+        say(out, "checked", proof)
+    }
+
+    fn what_stays(&self, out: &mut impl Write) -> fmt::Result {
+        self.row(out, "needed", self.staying(|input| input.needed))?;
+        let unexamined = self.staying(|input| input.unexamined);
+        if !unexamined.is_empty() {
+            self.row(out, "not examined", unexamined)?;
             say(
                 out,
-                "kept",
-                format!("{}: anyone with the file can read it.", self.kept.join(", ")),
+                "",
+                "These hold no credential that ttd knows. A longer --time overwrites more.",
             )?;
         }
-        let inventory = &self.inventory;
-        let sockets = if inventory.used_sockets { ", pipes and sockets" } else { " and pipes" };
-        let text = format!(
-            "All else that the program saw may be private, and is in the trace: the other \
-             variables' values, the command lines, names of users, hosts and folders, the files \
-             above, {} of standard input, and {} from files{sockets}. So is any secret in another \
-             form, such as base64.",
-            bytes(inventory.standard_input_bytes),
-            bytes(inventory.other_input_bytes),
-        );
-        say(out, "still there", text)
+        let inputs = self.outcome.inputs.iter().filter(|input| input.kept > 0);
+        let kept = BTreeSet::from_iter(inputs.map(|input| &input.name).chain(&self.outcome.kept));
+        if !kept.is_empty() {
+            self.row(out, "kept", kept)?;
+            say(out, "", "Anyone with the file can read these.")?;
+        }
+        let text = "The programs and sources above, the output, the paths that were used, the \
+                    names of variables, users, hosts and listed files, random bytes, and the length \
+                    and separators of what was overwritten.";
+        say(out, "also", text)
     }
+}
+
+fn say(out: &mut impl Write, name: &str, text: &str) -> fmt::Result {
+    wrap(out, name, text.split(' '))
 }
 
 fn wrap(
@@ -193,7 +221,7 @@ impl Display for Report<'_> {
         for run in self.runs.iter().take(shown) {
             let style = if run.run().verdict() == Verdict::Fail { FAILING } else { PASSING };
             let ending = paint(FAINT, format!("({})", describe_ending(run.run().ending())));
-            writeln!(out, "  {:<12} {} {ending}", paint(style, role(run)), run.command_line())?;
+            writeln!(out, "  {:<12} {} {ending}", paint(style, role(run)), self.command(run))?;
         }
         if let more @ 1.. = self.runs.len().saturating_sub(shown) {
             wrap(out, "", [format!("and {more} more runs, which --all lists")])?;
@@ -204,7 +232,9 @@ impl Display for Report<'_> {
         self.row(out, "monitors", &self.monitors)?;
         writeln!(out, "\n{}", paint(HEADING, "Inside"))?;
         self.contents(out)?;
-        writeln!(out, "\n{}", paint(HEADING, "Before you send it"))?;
-        self.privacy(out)
+        writeln!(out, "\n{}", paint(HEADING, "Overwritten"))?;
+        self.overwritten(out)?;
+        writeln!(out, "\n{}", paint(HEADING, "Still there: read this before you send it"))?;
+        self.what_stays(out)
     }
 }

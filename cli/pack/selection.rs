@@ -20,6 +20,12 @@ pub struct Selected {
 }
 
 impl Selected {
+    pub fn whole(recording: Recording) -> Self {
+        let (role, images) = (recording.run().verdict(), recording.run().images.iter());
+        let lengths = images.map(|(id, image)| (*id, image.chunks.len())).collect();
+        Self { recording, role, focus: None, lengths, digested: BTreeSet::new() }
+    }
+
     pub fn new(recording: Recording, role: Verdict, process: Option<&str>) -> anyhow::Result<Self> {
         let run = recording.run();
         let whole = |id: &ImageId| (*id, run.images[id].chunks.len());
@@ -51,6 +57,10 @@ impl Selected {
             let image = &self.recording.run().images[id];
             (image, &image.chunks[..length])
         })
+    }
+
+    pub fn chunks_kept(&self, image: ImageId) -> usize {
+        self.lengths.get(&image).copied().unwrap_or(0)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &MappedFile> {

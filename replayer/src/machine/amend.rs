@@ -1,22 +1,82 @@
-//! Replay of a record whose inputs were changed on purpose, as when a secret is overwritten.
+//! Replay of a record whose input was edited on purpose, as when a secret is overwritten.
 //!
 //! The path must be the recorded one all the same. But bytes of the input linger in registers, and
 //! the record holds digests of those, so a machine that is amending reports the new ones in place
-//! of a divergence. Its client judges them.
+//! of a divergence. It also digests what else the input could change, for its client to compare
+//! with a replay that has no edits.
 
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use ttd_engine::reg;
-use ttd_trace_format::{Address, Tick};
+use ttd_recorder::calls::{Signature, Sysno};
+use ttd_trace_format::{
+    Address, Backing, Effect, Event, EventKind, FileId, ImageId, OutputBytes, SignalCause, Span,
+    Tick, output_digest,
+};
 
 use super::{Failure, Machine, Outside, Pause};
+use crate::worker::byte_vector;
 
-/// The most in one answer.
+/// The most amendments in one answer.
 const BATCH: usize = 4096;
+/// The kernel's limit on the `iovec`s of one call.
+const MOST_VECTORS: u64 = 1024;
+
+/// Bytes that take the place of as many recorded ones.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    pub part: EditedPart,
+    pub offset: usize,
+    #[serde(with = "byte_vector")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EditedPart {
+    /// The items of the image's chunk that begins at this tick.
+    Events(Tick),
+    File(FileId),
+}
+
+/// Memory that is to be digested just before the clock passes `tick`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub image: ImageId,
+    pub tick: Tick,
+    pub memory: CheckedMemory,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum CheckedMemory {
+    /// Generated code, of which the record has a copy.
+    Code(Span),
+    /// Bytes that go to a file.
+    Written(Span),
+    /// The same, named by an array of `iovec`s.
+    Gathered { array: Address, count: u64 },
+}
+
+/// Of all that has happened so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digests {
+    /// Of the numbers and paths given to system calls, where they are not the recorded ones.
+    pub calls: u64,
+    /// The number of the last such call.
+    pub changed_call: u32,
+    /// Of the addresses at which instructions faulted.
+    pub faults: u64,
+    pub code: u64,
+    pub files: u64,
+    pub output: u64,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Amendment {
     /// The registers before the event at `tick`, with what a system call would take from them.
-    Event { tick: Tick, registers: u32, number: u64, arguments: [u64; 6] },
+    Event { tick: Tick, registers: u32, arguments: [u64; 6] },
     /// The registers at the end of the chunk that ends at `tick`.
     ChunkEnd { tick: Tick, registers: u32 },
     /// The digest of what the event at `tick` wrote from `start`.
@@ -31,31 +91,202 @@ impl Amendment {
     }
 }
 
+/// How far a machine that is amending has got.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Amended {
+    Partly(Vec<Amendment>),
+    Wholly(Vec<Amendment>, Digests),
+    Diverged(Failure),
+}
+
+#[derive(Default)]
+pub(super) struct Amending {
+    /// Those that the script has not been given yet.
+    event_edits: Vec<Edit>,
+    file_edits: Vec<Edit>,
+    checks: VecDeque<Check>,
+    /// `None` if the client does not want them.
+    found: Option<Vec<Amendment>>,
+    digests: Digests,
+}
+
+fn fold(digest: &mut u64, more: impl Hash) {
+    *digest = FxBuildHasher.hash_one((*digest, more));
+}
+
 impl Machine {
-    /// Runs towards `limit`, amending. Returns what it found, and whether it has got there.
+    fn amending(&mut self) -> &mut Amending {
+        self.amending.get_or_insert_default()
+    }
+
+    /// Call at the start of an image. Its checks must come in order of time.
+    pub fn edit(&mut self, edits: Vec<Edit>, checks: Vec<Check>) {
+        let image = self.position().image;
+        let amending = self.amending();
+        for edit in edits {
+            match edit.part {
+                EditedPart::Events(_) => amending.event_edits.push(edit),
+                EditedPart::File(_) => amending.file_edits.push(edit),
+            }
+        }
+        amending.checks.extend(checks);
+        amending.checks.retain(|check| check.image == image);
+    }
+
+    /// Runs some way towards `limit`.
     pub fn run_amending(
         &mut self,
         limit: Tick,
+        with_amendments: bool,
         outside: &mut dyn Outside,
-    ) -> Result<(Vec<Amendment>, bool), Failure> {
-        self.amendments = Some(Vec::new());
-        let mut has_arrived = false;
-        while !has_arrived && self.amendments.as_ref().is_some_and(|found| found.len() < BATCH) {
-            match self.run(limit)? {
-                Pause::Event => _ = self.step(outside)?,
-                Pause::Probe => {}
-                Pause::Limit | Pause::End => has_arrived = true,
+    ) -> Result<Amended, Failure> {
+        let edits = std::mem::take(&mut self.amending().event_edits);
+        if !edits.is_empty() {
+            self.script.edit(edits)?;
+        }
+        self.amending().found = with_amendments.then(Vec::new);
+        let outcome = self.amend_until(limit, outside);
+        let Amending { found, digests, .. } = self.amending();
+        let found = found.take().unwrap_or_default();
+        match outcome {
+            Ok(true) => Ok(Amended::Wholly(found, *digests)),
+            Ok(false) => Ok(Amended::Partly(found)),
+            Err(failure @ Failure::Diverged { .. }) => Ok(Amended::Diverged(failure)),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Returns whether it has got there.
+    fn amend_until(&mut self, limit: Tick, outside: &mut dyn Outside) -> Result<bool, Failure> {
+        while self.amending().found.as_ref().is_none_or(|found| found.len() < BATCH) {
+            let check = self.amending().checks.front().copied().filter(|check| check.tick < limit);
+            match (self.run(check.map_or(limit, |check| check.tick))?, check) {
+                (Pause::Event, _) => {
+                    self.digest_event()?;
+                    self.step(outside)?;
+                }
+                (Pause::Probe, _) => {}
+                (Pause::Limit, Some(check)) => {
+                    self.amending().checks.pop_front();
+                    self.digest_memory(check.memory);
+                }
+                (Pause::Limit | Pause::End, _) => return Ok(true),
             }
         }
-        Ok((self.amendments.take().unwrap_or_default(), has_arrived))
+        Ok(false)
+    }
+
+    fn digest_memory(&mut self, memory: CheckedMemory) {
+        let spans = match memory {
+            CheckedMemory::Code(span) | CheckedMemory::Written(span) => vec![span],
+            CheckedMemory::Gathered { array, count } => {
+                let bytes = self.read(Span::new(array, 16 * count.min(MOST_VECTORS)));
+                let vectors = bytes.as_chunks::<8>().0.as_chunks::<2>().0.iter();
+                let vectors = vectors.map(|vector| vector.map(u64::from_le_bytes));
+                vectors.map(|[start, length]| Span::new(Address(start), length)).collect()
+            }
+        };
+        for span in spans {
+            let digest = output_digest(&self.read(span));
+            let digests = &mut self.amending().digests;
+            match memory {
+                CheckedMemory::Code(_) => fold(&mut digests.code, digest),
+                _ => fold(&mut digests.files, digest),
+            }
+        }
+    }
+
+    /// Digests what the event that is about to happen takes from the program.
+    fn digest_event(&mut self) -> Result<(), Failure> {
+        let Some((&event, items)) = self.event_here().zip(self.script.items()) else {
+            return Ok(());
+        };
+        let (number, arguments) = match event.kind {
+            EventKind::Syscall { number, arguments, .. }
+            | EventKind::Exec { number, arguments, .. } => (number, arguments),
+            EventKind::Signal { cause: SignalCause::Fault, address: Address(1..), .. } => {
+                for access in self.engine.accesses(&self.cpu) {
+                    fold(&mut self.amending().digests.faults, access.span.start);
+                }
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        let (mut reader, mut texts, mut is_output) = (items.reader(), Vec::new(), false);
+        while let Some(effect) = reader.next_effect()? {
+            match effect {
+                Effect::Argument { index, text } => texts.push((index, text)),
+                Effect::Output { bytes, .. } => {
+                    is_output = true;
+                    if let OutputBytes::Stored(bytes) = bytes {
+                        fold(&mut self.amending().digests.output, output_digest(bytes));
+                    }
+                }
+                _ => {}
+            }
+        }
+        let mut changes = Vec::from_iter(self.changed_arguments(&event, number, arguments));
+        // The text of an output is only a preview of it.
+        for (index, text) in texts.into_iter().filter(|_| !is_output) {
+            let Some(&start) = arguments.get(usize::from(index)) else { continue };
+            let given = self.read(Span::new(Address(start), text.len() as u64 + 1));
+            if given.strip_suffix(&[0]) != Some(text) {
+                changes.push(output_digest(&given).into());
+            }
+        }
+        if !changes.is_empty() {
+            let digests = &mut self.amending().digests;
+            fold(&mut digests.calls, (event.tick, changes));
+            digests.changed_call = number;
+        }
+        Ok(())
+    }
+
+    /// A digest of the call's number and of the arguments that it takes, unless they are as recorded.
+    fn changed_arguments(&self, event: &Event, number: u32, recorded: [u64; 6]) -> Option<u64> {
+        if event.registers == self.cpu.digest() {
+            return None;
+        }
+        let signature = Sysno::new(number as usize).and_then(|call| Signature::of(call, &recorded));
+        let used = signature.map_or(0, |signature| signature.arguments().len());
+        let arguments = self.cpu.syscall_arguments();
+        let given = (self.cpu.general[reg::RAX] as u32, &arguments[..used]);
+        (given != (number, &recorded[..used])).then(|| FxBuildHasher.hash_one(given))
+    }
+
+    /// Applies the edits of stored files to the pages that an effect has just filled from them.
+    pub(super) fn edit_mapped(&mut self, effect: &Effect<'_>) -> Result<(), Failure> {
+        let (Some(amending), Effect::Map { span, .. } | Effect::Discard { span }) =
+            (&mut self.amending, *effect)
+        else {
+            return Ok(());
+        };
+        let edits = std::mem::take(&mut amending.file_edits);
+        for (pages, mapping) in Vec::from_iter(self.engine.space.mappings.within(span)) {
+            let Backing::File { id, base } = mapping.backing else { continue };
+            for edit in edits.iter().filter(|edit| edit.part == EditedPart::File(id)) {
+                let whole = Span::new(base + edit.offset as u64, edit.bytes.len() as u64);
+                let part = whole.intersection(pages);
+                if !part.is_empty() {
+                    let bytes = &edit.bytes[(part.start - whole.start) as usize..];
+                    self.write(part.start, &bytes[..part.length as usize])?;
+                    self.engine.retire(part);
+                }
+            }
+        }
+        self.amending().file_edits = edits;
+        Ok(())
     }
 
     /// Something is not as recorded. Unless it is amending, that is a divergence.
     #[cold]
     pub(super) fn differs(&mut self, amendment: Amendment) -> Result<(), Failure> {
-        match (&mut self.amendments, amendment) {
-            (Some(found), _) => {
-                found.push(amendment);
+        match (&mut self.amending, amendment) {
+            (Some(amending), _) => {
+                if let Amendment::Output { tick, digest, .. } = amendment {
+                    fold(&mut amending.digests.output, (tick, digest));
+                }
+                amending.found.iter_mut().for_each(|found| found.push(amendment));
                 Ok(())
             }
             (None, Amendment::Output { .. }) => {
@@ -69,7 +300,6 @@ impl Machine {
         Amendment::Event {
             tick: self.engine.tick(),
             registers: self.cpu.digest(),
-            number: self.cpu.general[reg::RAX],
             arguments: self.cpu.syscall_arguments(),
         }
     }

@@ -43,7 +43,8 @@ impl Machine {
                 self.diverged(format!("it goes on from here, and not from {}", event.resume))
             );
         }
-        if event.memory.is_some_and(|sum| sum != self.checksum.of(&self.engine.space.mappings).0) {
+        let checksum = event.memory.filter(|_| self.amending.is_none());
+        if checksum.is_some_and(|sum| sum != self.checksum.of(&self.engine.space.mappings).0) {
             self.cpu.pc = event.pc;
             return Err(self.diverged("the memory differs from the recorded checksum"));
         }
@@ -110,6 +111,7 @@ impl Machine {
             | Effect::Move { .. }
             | Effect::Discard { .. } => {
                 self.change_layout(effect, outside)?;
+                self.edit_mapped(effect)?;
             }
             Effect::SetRegister { register, value } => self.cpu.set(register, value),
             Effect::SetX87 { status, tags, top } => self.cpu.legacy.set_x87(status, tags, top),

@@ -22,7 +22,8 @@ use ttd_trace_format::{
     Span, Stream, ThreadId, Tick, Trace,
 };
 
-pub use self::amend::Amendment;
+use self::amend::Amending;
+pub use self::amend::{Amended, Amendment, Check, CheckedMemory, Digests, Edit, EditedPart};
 pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;
@@ -89,8 +90,8 @@ pub struct Machine {
     script: Script,
     checksum: MemoryChecksum,
     watch: Watch,
-    /// Set while it is amending.
-    amendments: Option<Vec<Amendment>>,
+    /// Set once its input is edited.
+    amending: Option<Box<Amending>>,
     /// The tick at which a chunk ends whose log is wanted, and then that log.
     wanted_log: (Tick, Option<Branches>),
 }
@@ -126,7 +127,7 @@ impl Machine {
         }
         let thread = script.image.start.process;
         let threads = [(thread, Thread::new(Cpu::default(), thread))].into();
-        let (cpu, watch, amendments, wanted_log) = Default::default();
+        let (cpu, watch, amending, wanted_log) = Default::default();
         Ok(Self {
             engine,
             cpu,
@@ -137,7 +138,7 @@ impl Machine {
             script,
             checksum,
             watch,
-            amendments,
+            amending,
             wanted_log,
         })
     }

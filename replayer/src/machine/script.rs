@@ -1,5 +1,6 @@
 //! What the record says happens next in an image.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -8,7 +9,7 @@ use ttd_trace_format::{
     ImageId, Position, Tick, Trace,
 };
 
-use super::Failure;
+use super::{Edit, EditedPart, Failure};
 
 pub struct Script {
     trace: &'static Trace,
@@ -20,6 +21,8 @@ pub struct Script {
     pub next: Option<Event>,
     /// Where its effects are, and where the items after it start.
     items: (Range<usize>, usize),
+    /// By the first tick of their chunk.
+    edits: BTreeMap<Tick, Vec<Edit>>,
 }
 
 /// The effects of one event, kept alive while the script moves on.
@@ -42,14 +45,39 @@ impl Script {
             events: None,
             next: None,
             items: (0..0, 0),
+            edits: BTreeMap::new(),
         };
         script.open_chunk()?;
         Ok(script)
     }
 
+    /// Call before the image's first event.
+    pub fn edit(&mut self, edits: Vec<Edit>) -> Result<(), Failure> {
+        for edit in edits {
+            if let EditedPart::Events(chunk) = edit.part {
+                self.edits.entry(chunk).or_default().push(edit);
+            }
+        }
+        self.open_chunk()
+    }
+
+    fn edited_events(&mut self, chunk: &Chunk) -> Result<Archived<Events>, Failure> {
+        let events = self.trace.events(chunk)?;
+        let Some(edits) = self.edits.remove(&chunk.summary.first_tick) else { return Ok(events) };
+        let misplaced = || Failure::System("an edit lies outside its chunk".into());
+        let start = events.items.as_ptr().addr() - events.as_bytes().as_ptr().addr();
+        let mut archive = events.as_bytes().to_vec();
+        let items = &mut archive[start..start + events.items.len()];
+        for Edit { offset, bytes, .. } in edits {
+            let place = items.get_mut(offset..offset + bytes.len());
+            place.ok_or_else(misplaced)?.copy_from_slice(&bytes);
+        }
+        Archived::validate(archive).ok_or_else(misplaced)
+    }
+
     fn open_chunk(&mut self) -> Result<(), Failure> {
-        self.events =
-            self.chunks.first().map(|chunk| self.trace.events(chunk)).transpose()?.map(Rc::new);
+        let chunk = self.chunks.first();
+        self.events = chunk.map(|chunk| self.edited_events(chunk)).transpose()?.map(Rc::new);
         (self.items, self.next) = ((0..0, 0), None);
         self.next_event()
     }

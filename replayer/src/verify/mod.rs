@@ -1,9 +1,10 @@
 //! Replays a whole run from its start, checking it, and gives back what it wrote.
 
+pub mod edited;
 mod order;
 mod tour;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -14,9 +15,8 @@ use ttd_trace_format::{ImageId, Stream};
 use self::order::Order;
 use self::tour::Tour;
 use crate::ReplayError;
-use crate::machine::Amendment;
 use crate::recording::Recording;
-use crate::worker::{Output, Reply, Request, Workshop, out_of_turn, with_retries};
+use crate::worker::{Output, Workshop, with_retries};
 
 /// The most images that are replayed at once.
 const MOST_LANES: usize = 8;
@@ -111,35 +111,4 @@ fn go_in_lane(tour: &Tour<'_>, sender: &SyncSender<Vec<Output>>, is_crowded: &At
         }
         result.map(drop)
     });
-}
-
-/// Replays a run whose inputs were changed on purpose, and finds what else in its record must change
-/// with them, in order of time. It is still a divergence if the path is not the recorded one.
-pub fn amendments(recording: &Recording) -> Result<BTreeMap<ImageId, Vec<Amendment>>, ReplayError> {
-    let (images, workshop) = (&recording.run().images, Workshop::new(recording.clone()));
-    with_retries(|| {
-        let mut all: BTreeMap<ImageId, Vec<Amendment>> = BTreeMap::new();
-        Tour::new(&workshop, &images.keys().copied().collect())?.go(
-            &mut |worker, image, limit| {
-                loop {
-                    let Reply::Amendments { found, has_arrived } =
-                        worker.ask(&Request::Amend(limit))?
-                    else {
-                        return Err(out_of_turn());
-                    };
-                    let so_far = all.entry(image).or_default();
-                    let reached = |list: &[Amendment]| list.last().map(|last| last.tick());
-                    let is_onward = reached(&found) > reached(so_far)
-                        && reached(&found) <= Some(images[&image].end_tick());
-                    so_far.extend(found);
-                    if has_arrived {
-                        return Ok(());
-                    } else if !is_onward {
-                        return Err(out_of_turn());
-                    }
-                }
-            },
-        )?;
-        Ok(all)
-    })
 }

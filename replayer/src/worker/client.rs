@@ -199,7 +199,7 @@ impl Worker {
         self.exchange(request, Some(descriptor), &mut |_| Ok(()))
     }
 
-    fn exchange(
+    pub fn exchange(
         &mut self,
         request: &Request,
         descriptor: Option<BorrowedFd<'_>>,
@@ -225,7 +225,7 @@ impl Worker {
     }
 
     /// A worker knows the tick of a branch that went wrong, and another replay finds its address.
-    fn explain(&self, mut failure: Failure) -> ReplayError {
+    pub fn explain(&self, mut failure: Failure) -> ReplayError {
         thread_local!(static LOCATING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
         if let Failure::Diverged { position, .. } = &mut failure
             && position.pc == Address(0)

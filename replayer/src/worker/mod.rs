@@ -22,7 +22,7 @@ mod warden;
 
 pub(crate) use client::{Worker, Workshop, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
-pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request};
+pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request, byte_vector};
 pub use sandbox::SandboxOptions;
 pub use serve::{ErrandRunner, run_if_worker};
 pub use threads::{Registers, ThreadState};

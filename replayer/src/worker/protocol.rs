@@ -7,7 +7,7 @@ use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{Found, Quarry, Search};
 use super::{Footprint, ThreadState};
-use crate::machine::{Aftermath, Amendment, Failure, Trial};
+use crate::machine::{Aftermath, Amended, Check, Edit, Failure, Trial};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -42,8 +42,14 @@ pub enum Request {
     },
     /// Run to the end of the chunk that ends at this tick, and answer [`Reply::Branches`].
     Branches(Tick),
-    /// Run some way towards this tick, and answer [`Reply::Amendments`].
-    Amend(Tick),
+    /// At the start of an image, change its input, and say what memory to digest.
+    Edit(Vec<Edit>, Vec<Check>),
+    /// Run some way towards this tick with those edits, and answer [`Reply::Amended`].
+    Amend {
+        limit: Tick,
+        with_amendments: bool,
+        with_output: bool,
+    },
     /// Start or stop keeping a footprint.
     Summarise(bool),
     /// What has run and been written since this was last asked.
@@ -85,10 +91,7 @@ pub enum Reply {
     Bytes(Vec<u8>),
     /// An archive of a chunk's log.
     Branches(#[serde(with = "byte_vector")] Vec<u8>),
-    Amendments {
-        found: Vec<Amendment>,
-        has_arrived: bool,
-    },
+    Amended(Amended),
     Found(Found),
     Monitor(crate::monitor::Findings),
     WhatIf(Aftermath),
@@ -108,7 +111,7 @@ pub struct Output {
 }
 
 /// Serde would otherwise encode a vector one byte at a time.
-mod byte_vector {
+pub mod byte_vector {
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {

@@ -226,9 +226,11 @@ impl Server {
                 let log = self.machine()?.log_of_chunk(end, link)?;
                 return Ok(Reply::Branches(log.to_archive().map_err(system)?));
             }
-            Request::Amend(limit) => {
-                let (found, has_arrived) = self.machine()?.run_amending(limit, link)?;
-                return Ok(Reply::Amendments { found, has_arrived });
+            Request::Edit(edits, checks) => self.machine()?.edit(edits, checks),
+            Request::Amend { limit, with_amendments, with_output } => {
+                link.output = with_output.then(Vec::new);
+                let amended = self.machine()?.run_amending(limit, with_amendments, link)?;
+                return Ok(Reply::Amended(amended));
             }
             Request::Summarise(on) => _ = self.machine()?.engine.summarise(on),
             Request::TakeFootprint => {

@@ -1,0 +1,285 @@
+//! Replays parts of a run again and again, each time with other edits to its input.
+//!
+//! Translating is most of a short replay. So a worker that has replayed a program unedited is kept,
+//! and each edited replay runs in a fork of it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::Arc;
+
+use ttd_trace_format::{ImageId, Origin, Run, Span, Tick};
+
+use crate::ReplayError;
+use crate::machine::{Amended, Amendment, Check, Digests, Edit, Failure};
+use crate::recording::Recording;
+use crate::worker::{Output, Reply, Request, Worker, Workshop, out_of_turn, with_retries};
+
+/// How many workers are kept for the sake of their translations.
+const MOST_KEPT: usize = 6;
+/// An image's first stop comes after so many ticks, and the gaps double up to the longest.
+const FIRST_GAP: u64 = 1 << 22;
+const LONGEST_GAP: u64 = 1 << 28;
+/// The most that one request holds, in bytes of edits or in checks.
+const REQUEST_BYTES: usize = 4 << 20;
+const REQUEST_CHECKS: usize = 1 << 16;
+
+/// A stretch of one image, after which the digests are compared.
+#[derive(Clone, Copy, Debug)]
+pub struct Leg {
+    pub image: ImageId,
+    pub from: Tick,
+    pub to: Tick,
+}
+
+/// For each image that began with `execve`, the legs that replay it and its forks, depth first.
+/// `ends` has the images to replay, and how far.
+pub fn routes(run: &Run, ends: &BTreeMap<ImageId, Tick>) -> Vec<Vec<Leg>> {
+    let (mut roots, mut forks) = (Vec::new(), BTreeMap::<_, VecDeque<_>>::new());
+    for &id in ends.keys() {
+        match run.images[&id].start.origin {
+            Origin::Root | Origin::Exec(_) => roots.push(id),
+            // A trace that was cut may have a child and lack the moment of its making.
+            Origin::Fork(creator) if ends.get(&creator.image) >= Some(&creator.tick) => {
+                forks.entry(creator.image).or_default().push_back((creator.tick, id));
+            }
+            Origin::Fork(_) => {}
+        }
+    }
+    let route = |root| {
+        let (mut legs, mut stack) = (Vec::new(), vec![(root, Tick(0))]);
+        while let Some((image, from)) = stack.pop() {
+            let children = forks.entry(image).or_default();
+            let gap = (from - run.images[&image].first_tick()).clamp(FIRST_GAP, LONGEST_GAP);
+            let child = children.pop_front_if(|(tick, _)| *tick <= from + gap);
+            let to = child.map_or(ends[&image].min(from + gap), |(tick, _)| tick.max(from));
+            legs.push(Leg { image, from, to });
+            stack.extend((child.is_some() || to < ends[&image]).then_some((image, to)));
+            stack.extend(child.map(|(tick, child)| (child, tick)));
+        }
+        legs
+    };
+    roots.into_iter().map(route).collect()
+}
+
+/// One replay of a route, or of its first legs.
+pub struct EditedReplay<'a> {
+    pub legs: &'a [Leg],
+    /// Those of an image.
+    pub edits: &'a dyn Fn(ImageId) -> Vec<Edit>,
+    pub checks: &'a BTreeMap<ImageId, Vec<Check>>,
+    pub with_amendments: bool,
+    /// Whether to go on after the leg with this index.
+    pub accepts: &'a dyn Fn(usize, &Digests) -> bool,
+}
+
+#[derive(Default)]
+pub struct EditedOutcome {
+    /// After each leg that was replayed to its end.
+    pub digests: Vec<Digests>,
+    /// What must change in the record, in order of time.
+    pub amendments: BTreeMap<ImageId, Vec<Amendment>>,
+    /// Set if the next leg did not take the recorded path.
+    pub divergence: Option<Failure>,
+}
+
+type Sink<'a> = &'a mut dyn FnMut(Output) -> io::Result<()>;
+
+pub struct EditedReplayer {
+    workshop: Arc<Workshop>,
+    /// It begins no image, and the others are its forks.
+    blank: Option<Worker>,
+    /// Each has replayed the program at that path, and is ready to replay it again.
+    kept: VecDeque<(Vec<u8>, Worker)>,
+    /// The program that was last replayed with no translations ready.
+    last_untranslated: Option<Vec<u8>>,
+}
+
+impl EditedReplayer {
+    pub fn new(recording: Recording) -> Self {
+        let workshop = Workshop::new(recording);
+        Self { workshop, blank: None, kept: VecDeque::new(), last_untranslated: None }
+    }
+
+    /// The digests after each leg. `write` gets the output, and some of it twice if a worker has
+    /// to start again.
+    pub fn unedited(
+        &mut self,
+        legs: &[Leg],
+        checks: &BTreeMap<ImageId, Vec<Check>>,
+        write: &mut dyn FnMut(&[u8]),
+    ) -> Result<Vec<Digests>, ReplayError> {
+        let (edits, accepts) = (&|_| Vec::new(), &|_, _: &_| true);
+        let replay = EditedReplay { legs, edits, checks, with_amendments: false, accepts };
+        let (program, mut sink) = (self.program(legs), |output: Output| {
+            write(&output.bytes);
+            Ok(())
+        });
+        self.retrying(|this| {
+            let place = this.kept.iter().position(|(known, _)| *known == program);
+            let mut worker = match place.and_then(|place| this.kept.remove(place)) {
+                Some((_, worker)) => worker,
+                None => this.blank()?.fork()?,
+            };
+            let mut outcome = EditedOutcome::default();
+            follow(&mut worker, &replay, Some(&mut sink), &mut outcome)?;
+            if let Some(failure) = outcome.divergence {
+                return Err(worker.explain(failure));
+            }
+            worker.ask(&Request::Renew)?;
+            this.kept.push_front((program.clone(), worker));
+            this.kept.truncate(MOST_KEPT);
+            Ok(outcome.digests)
+        })
+    }
+
+    /// It stops at a divergence, or after the first leg that is not accepted.
+    pub fn edited(&mut self, replay: &EditedReplay<'_>) -> Result<EditedOutcome, ReplayError> {
+        let program = self.program(replay.legs);
+        if self.kept.iter().all(|(known, _)| *known != program)
+            && self.last_untranslated.replace(program.clone()).as_ref() == Some(&program)
+        {
+            self.unedited(replay.legs, &BTreeMap::new(), &mut |_| {})?;
+        }
+        self.retrying(|this| {
+            let mut worker = match this.kept.iter_mut().find(|(known, _)| *known == program) {
+                Some((_, kept)) => kept.fork()?,
+                None => this.blank()?.fork()?,
+            };
+            let mut outcome = EditedOutcome::default();
+            match follow(&mut worker, replay, None, &mut outcome) {
+                // An edited length or address can make the program write over the worker's memory.
+                Err(ReplayError::Worker(what)) => {
+                    this.end_workers();
+                    outcome.divergence = Some(Failure::System(what));
+                }
+                result => result?,
+            }
+            Ok(outcome)
+        })
+    }
+
+    /// Says where an edited replay left the path, which takes another replay.
+    pub fn explain(&mut self, divergence: Failure) -> ReplayError {
+        self.blank().map_or_else(|error| error, |blank| blank.explain(divergence))
+    }
+
+    /// What each span holds, unedited, just before the clock passes its tick. The ticks must rise.
+    pub fn read(
+        &mut self,
+        image: ImageId,
+        spans: &[(Tick, Span)],
+    ) -> Result<Vec<Vec<u8>>, ReplayError> {
+        self.retrying(|this| {
+            let mut worker = this.blank()?.fork_into(image)?;
+            let read = |&(tick, span): &(Tick, Span)| {
+                worker.run(tick, None)?;
+                match worker.ask(&Request::Read(span))? {
+                    Reply::Bytes(bytes) => Ok(bytes),
+                    _ => Err(out_of_turn()),
+                }
+            };
+            spans.iter().map(read).collect()
+        })
+    }
+
+    fn program(&self, legs: &[Leg]) -> Vec<u8> {
+        let images = &self.workshop.recording.run().images;
+        legs.first().map(|leg| images[&leg.image].start.program.clone()).unwrap_or_default()
+    }
+
+    fn blank(&mut self) -> Result<&mut Worker, ReplayError> {
+        let blank = self.blank.take().map_or_else(|| Worker::start(&self.workshop), Ok)?;
+        Ok(self.blank.insert(blank))
+    }
+
+    fn end_workers(&mut self) {
+        self.kept.clear();
+        self.blank = None;
+    }
+
+    /// Forks have their memory where the first worker had, so another try needs a new one.
+    fn retrying<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, ReplayError>,
+    ) -> Result<T, ReplayError> {
+        with_retries(|| attempt(self).inspect_err(|_| self.end_workers()))
+    }
+}
+
+fn follow(
+    root: &mut Worker,
+    replay: &EditedReplay<'_>,
+    mut output: Option<Sink<'_>>,
+    outcome: &mut EditedOutcome,
+) -> Result<(), ReplayError> {
+    let Some(first) = replay.legs.first() else { return Ok(()) };
+    root.ask(&Request::Begin(first.image))?;
+    send_edits(root, replay, first.image)?;
+    // The images on the way from the root to the present one.
+    let mut forks: Vec<(ImageId, Worker)> = Vec::new();
+    for (index, leg) in replay.legs.iter().enumerate() {
+        match forks.iter().position(|(image, _)| *image == leg.image) {
+            Some(place) => forks.truncate(place + 1),
+            None if leg.image == first.image => forks.clear(),
+            None => {
+                let mut child = forks.last_mut().map_or(&mut *root, |fork| &mut fork.1).fork()?;
+                child.ask(&Request::Follow(leg.image))?;
+                send_edits(&mut child, replay, leg.image)?;
+                forks.push((leg.image, child));
+            }
+        }
+        let worker = forks.last_mut().map_or(&mut *root, |fork| &mut fork.1);
+        let (with_amendments, with_output) = (replay.with_amendments, output.is_some());
+        let request = Request::Amend { limit: leg.to, with_amendments, with_output };
+        let mut pass_on = |piece| output.as_mut().map_or(Ok(()), |output| output(piece));
+        let so_far = outcome.amendments.entry(leg.image).or_default();
+        let reached = |list: &[Amendment]| list.last().map(|last| last.tick());
+        let digests = loop {
+            match worker.exchange(&request, None, &mut pass_on)? {
+                Reply::Amended(Amended::Partly(found))
+                    if reached(&found) > reached(so_far) && reached(&found) <= Some(leg.to) =>
+                {
+                    so_far.extend(found)
+                }
+                Reply::Amended(Amended::Wholly(found, digests)) => {
+                    so_far.extend(found);
+                    break digests;
+                }
+                Reply::Amended(Amended::Diverged(failure)) => {
+                    outcome.divergence = Some(failure);
+                    return Ok(());
+                }
+                _ => return Err(out_of_turn()),
+            }
+        };
+        outcome.digests.push(digests);
+        if !(replay.accepts)(index, &digests) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn send_edits(
+    worker: &mut Worker,
+    replay: &EditedReplay<'_>,
+    image: ImageId,
+) -> Result<(), ReplayError> {
+    let (mut batch, mut size) = (Vec::new(), 0);
+    for Edit { part, offset, bytes } in (replay.edits)(image) {
+        for (offset, piece) in (offset..).step_by(REQUEST_BYTES).zip(bytes.chunks(REQUEST_BYTES)) {
+            if size > REQUEST_BYTES {
+                worker.ask(&Request::Edit(std::mem::take(&mut batch), Vec::new()))?;
+                size = 0;
+            }
+            size += piece.len() + size_of::<Edit>();
+            batch.push(Edit { part, offset, bytes: piece.to_vec() });
+        }
+    }
+    // This one is sent even if it is empty, since it also drops the checks of a fork's parent.
+    worker.ask(&Request::Edit(batch, Vec::new()))?;
+    for checks in replay.checks.get(&image).into_iter().flat_map(|all| all.chunks(REQUEST_CHECKS)) {
+        worker.ask(&Request::Edit(Vec::new(), checks.to_vec()))?;
+    }
+    Ok(())
+}
