@@ -5,6 +5,8 @@ mod assemble;
 mod compressor;
 mod credentials;
 mod debug_info;
+mod decide;
+mod derived;
 mod draft;
 mod filler;
 mod inputs;
@@ -21,31 +23,25 @@ mod words;
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use ttd_replayer::monitor::Monitor;
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::{Chunk, StoredMonitor, limits};
 
 use self::assemble::Recipe;
 use self::credentials::Credentials;
+use self::decide::{Decision, decide};
 use self::draft::Destination;
 use self::inputs::{Inputs, Source, is_meant};
 use self::inventory::Inventory;
 use self::outcome::Outcome;
 use self::plan::Plan;
-use self::proof::{Change, Prover};
-use self::refusal::refusal;
 use self::report::Report;
-use self::search::Search;
 use self::selection::Selected;
 use crate::terminal;
 use crate::trace_arguments::CodeOptions;
-
-/// By default the search for what is needed takes so long, or as long as so many replays.
-const SEARCH_TIME: Duration = Duration::from_secs(10);
-const SEARCH_REPLAYS: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -114,35 +110,29 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 
     let mut inputs = Inputs::of(&runs)?;
     add_redacted_variables(&mut inputs, &arguments.redact)?;
-    let started = Instant::now();
-    let (mut prover, output) = Prover::new(&runs, &inputs).context("nothing was written")?;
-    let time = arguments.time.unwrap_or(SEARCH_TIME.max(started.elapsed() * SEARCH_REPLAYS));
-    inputs.add(Source::Output, output, false);
-    let credentials = Credentials::find(&runs, &inputs, &arguments.redact)?;
-    let mut plan = Plan::new(&runs, &inputs, &credentials, &arguments.keep)?;
+    let Decision { plan, amendments, changes_what_is_written } =
+        decide(&runs, &mut inputs, &arguments)?;
     warn_of_unknown_names(&plan, &arguments.keep);
-    let output_was_changed = decide(&mut plan, &mut prover, time, arguments.allow_changed_output)?;
-
     let packed = destination.draft(Recipe {
         plan: &plan,
         notes: &notes,
         monitors: &monitors,
-        amendments: &prover.into_amendments(),
+        amendments: &amendments,
         with_sources: !arguments.no_sources,
         level: arguments.level.unwrap_or_else(|| level_for(&runs)),
     })?;
     for (original, packed) in runs.iter().zip(&packed.runs) {
-        check(&plan, &original.recording, packed)?;
+        decide::check(&plan, &original.recording, packed)?;
     }
     let outcome = Outcome::of(&plan);
     let report = Report {
         runs: &packed.runs,
         inventory: Inventory::of(&packed.runs, outcome.variables())?,
         monitors: monitors.into_iter().map(|monitor| monitor.path).collect(),
-        credentials: &credentials,
+        credentials: &plan.credentials,
         outcome,
         scrubbed_files: &packed.scrubbed,
-        output_was_changed,
+        output_was_changed: changes_what_is_written,
         lists_all: arguments.all,
     };
     destination.publish(packed.runs[0].trace())?;
@@ -156,48 +146,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 /// A report on these runs, with an `x` for each character of a credential.
 pub fn hide_credentials(runs: [&Recording; 2], report: &str) -> Result<String> {
     let runs = runs.map(|run| Selected::whole(run.clone()));
-    Ok(Credentials::find(&runs, &Inputs::of(&runs)?, &[])?.hidden_in(report))
-}
-
-/// Takes what the runs need out of the plan, and fails if that is a credential. Returns whether
-/// overwriting the credentials changed the output or a file.
-fn decide<'a>(
-    plan: &mut Plan<'a>,
-    prover: &mut Prover<'a>,
-    time: Duration,
-    output_may_change: bool,
-) -> Result<bool> {
-    let mut search = Search::new(plan, prover, time);
-    let needed = search.credentials(output_may_change).context("nothing was written")?;
-    let units = needed.iter().map(|needed| needed.unit).collect();
-    let is_only_printed = needed.iter().all(|needed| matches!(needed.change, Change::Output));
-    let Some(first) = needed.into_iter().min_by_key(|needed| needed.unit) else {
-        return search.words().context("nothing was written");
-    };
-    let (run, how) =
-        (plan.runs[first.run].recording.name(), prover.describe(first.run, first.change));
-    Err(refusal(plan.credentials, &units, &run, &how, is_only_printed))
-}
-
-/// Replays a packed run. It may print a credential that it put together, or decoded, from input that
-/// does not look like one.
-fn check(plan: &Plan<'_>, original: &Recording, packed: &Recording) -> Result<()> {
-    let mut output = Vec::new();
-    let mut write = |_, bytes: &[u8]| {
-        proof::append(&mut output, bytes);
-        Ok(())
-    };
-    ttd_replayer::replay(packed, None, &mut write).context("nothing was written")?;
-    let is_overwritten = |unit: &usize| {
-        let value = &plan.credentials.all[*unit].value;
-        plan.filler(*unit).is_some_and(|filler| filler.applied_to(value) != *value)
-    };
-    let printed = plan.credentials.copies(&output).into_iter().map(|(_, unit)| unit);
-    let printed = BTreeSet::from_iter(printed.filter(is_overwritten));
-    if printed.is_empty() {
-        return Ok(());
-    }
-    Err(refusal(plan.credentials, &printed, &original.name(), "still prints it", false))
+    Ok(Credentials::find(&runs, &Inputs::of(&runs)?, &[], &BTreeSet::new())?.hidden_in(report))
 }
 
 fn without_repeats<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

@@ -57,7 +57,7 @@ pub struct Stretch {
 pub struct Plan<'a> {
     pub runs: &'a [Selected],
     pub inputs: &'a Inputs,
-    pub credentials: &'a Credentials,
+    pub credentials: Credentials,
     pub units: Vec<Unit>,
     /// For each input.
     pub stretches: Vec<Vec<Stretch>>,
@@ -86,7 +86,7 @@ impl<'a> Plan<'a> {
     pub fn new(
         runs: &'a [Selected],
         inputs: &'a Inputs,
-        credentials: &'a Credentials,
+        credentials: Credentials,
         keep: &[String],
     ) -> Result<Self> {
         let units = credentials.all.iter().map(|credential| {
@@ -107,7 +107,7 @@ impl<'a> Plan<'a> {
         };
         plan.cut_inputs();
         plan.mark_what_stays(keep);
-        if credentials.all.iter().any(|credential| !credential.is_short()) {
+        if plan.credentials.all.iter().any(|credential| !credential.is_short()) {
             plan.find_copies()?;
         }
         Ok(plan)

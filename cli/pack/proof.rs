@@ -4,22 +4,21 @@
 //! paths, it faults at the same addresses, generates the same code, and writes the same bytes to its
 //! standard output, its standard error and its files.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
 use ttd_replayer::ReplayError;
-use ttd_replayer::edited::{self, EditedReplay, EditedReplayer, Leg};
-use ttd_replayer::machine::{Digests, Failure};
+use ttd_replayer::edited::{self, EditedReplay, EditedReplayer, Leg, MOST_OUTPUT};
+use ttd_replayer::machine::{Digests, Failure, Wanted};
 
 use super::amend::Amendments;
+use super::derived;
 use super::inputs::Inputs;
 use super::plan::{Plan, UnitId};
 use super::selection::Selected;
 
 /// How many runs have workers at a time.
 const MOST_OPEN_RUNS: usize = 3;
-/// Of the output, only so much is searched for credentials and for the words of the input.
-pub const MOST_OUTPUT: usize = 64 << 20;
 
 pub enum Change {
     Path(Failure),
@@ -80,9 +79,10 @@ impl<'a> Prover<'a> {
                 (image.id(), chunks.last().map_or(image.first_tick(), |it| it.summary.end_tick))
             });
             for legs in edited::routes(selected.recording.run(), &ends.collect()) {
-                let mut write = |bytes: &[u8]| append(&mut output, bytes);
-                let expected =
-                    this.replayer(run).unedited(&legs, &inputs.checks[run], &mut write)?;
+                let outcome =
+                    this.replayer(run).unedited(&legs, &inputs.checks[run], Wanted::Output)?;
+                let expected = outcome.digests;
+                append(&mut output, &outcome.output);
                 output.extend(output.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
                 let (latest, amendments) = (expected.clone(), BTreeMap::new());
                 this.trees.push(Tree { run, legs, expected, latest, amendments });
@@ -115,7 +115,7 @@ impl<'a> Prover<'a> {
             legs: &all[..legs.unwrap_or(all.len())],
             edits: &|image| plan.edits(*run, image, terms.end),
             checks: &plan.inputs.checks[*run],
-            with_amendments: legs.is_none(),
+            wanted: if legs.is_none() { Wanted::Amendments } else { Wanted::Nothing },
             accepts: &|leg, found| terms.change(&expected[leg], found).is_none(),
         })?;
         let mut pairs = expected.iter().zip(&outcome.digests).enumerate();
@@ -126,6 +126,29 @@ impl<'a> Prover<'a> {
             (*latest, *amendments) = (outcome.digests, outcome.amendments);
         }
         Ok(change)
+    }
+
+    /// Adds what the processes made from the overwritten credentials, and wrote or passed on.
+    pub fn add_derived(&mut self, plan: &Plan<'_>, values: &mut BTreeSet<Vec<u8>>) -> Result<()> {
+        let written = |all: &[Digests]| Vec::from_iter(all.iter().map(|it| (it.files, it.passed)));
+        for tree in 0..self.trees.len() {
+            if written(&self.trees[tree].expected) == written(&self.trees[tree].latest) {
+                continue;
+            }
+            self.replayer(self.trees[tree].run);
+            let (Tree { run, legs, .. }, replayer) = (&self.trees[tree], &mut self.replayers[0].1);
+            let (checks, wanted) = (&plan.inputs.checks[*run], Wanted::AllWritten);
+            let original = replayer.unedited(legs, checks, wanted)?.output;
+            let edits = &|image| plan.edits(*run, image, plan.credential_units().end);
+            let replay = EditedReplay { legs, edits, checks, wanted, accepts: &|_, _| true };
+            derived::add_values(
+                &plan.credentials,
+                &original,
+                &replayer.edited(&replay)?.output,
+                values,
+            );
+        }
+        Ok(())
     }
 
     /// From now on a replay is compared with the last unchanged one. Returns whether that wrote
@@ -162,7 +185,7 @@ impl<'a> Prover<'a> {
     }
 }
 
-/// Adds to the output as much as there is room for.
+/// Only so much of the output is searched for credentials and for the words of the input.
 pub fn append(output: &mut Vec<u8>, bytes: &[u8]) {
     output.extend_from_slice(&bytes[..bytes.len().min(MOST_OUTPUT.saturating_sub(output.len()))]);
 }

@@ -50,7 +50,6 @@ pub struct Needed {
 pub struct Search<'a, 'r> {
     plan: &'a mut Plan<'r>,
     prover: &'a mut Prover<'r>,
-    time: Duration,
     deadline: Instant,
     /// For each tree, its units, and their fillers in its last replay that was unchanged.
     proved: Vec<(Vec<UnitId>, Vec<Option<Filler>>)>,
@@ -124,7 +123,7 @@ impl<'a, 'r> Search<'a, 'r> {
             (units, fillers)
         };
         let proved = prover.trees.iter().map(unedited).collect();
-        Self { plan, prover, time, deadline: Instant::now(), proved, needed: Vec::new() }
+        Self { plan, prover, deadline: Instant::now() + time, proved, needed: Vec::new() }
     }
 
     /// Overwrites the credentials alone, and returns those that are needed. What a program writes to
@@ -138,12 +137,10 @@ impl<'a, 'r> Search<'a, 'r> {
         Ok(std::mem::take(&mut self.needed))
     }
 
-    /// Call once no credential is needed. Returns whether those changed the output or a file.
-    pub fn words(&mut self) -> Result<bool> {
-        let has_changed = self.prover.accept_changes();
+    /// Call once no credential is needed, and the prover has accepted what those change.
+    pub fn words(&mut self) -> Result<()> {
         let (first, end) = (self.plan.credential_units().end, self.plan.units.len());
-        self.settle(first, Terms { end, output_may_change: false, files_may_change: false })?;
-        Ok(has_changed)
+        self.settle(first, Terms { end, output_may_change: false, files_may_change: false })
     }
 
     fn has_enough(&self) -> bool {
@@ -153,7 +150,6 @@ impl<'a, 'r> Search<'a, 'r> {
     /// Decides the units from `first` on. What one tree needs stays in the others too, and so those
     /// are replayed again.
     fn settle(&mut self, first: UnitId, terms: Terms) -> Result<()> {
-        self.deadline = Instant::now() + self.time;
         let (count, mut tree, mut unchanged) = (self.proved.len(), 0, 0);
         while unchanged < count && !self.has_enough() {
             let (units, proved) = &mut self.proved[tree];

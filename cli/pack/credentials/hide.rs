@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::rules::{self, Context};
-use super::{Credentials, SHORTEST_FINDABLE, SHORTEST_WORD};
+use super::{Credentials, SHORTEST_FINDABLE};
 
 impl Credentials {
     /// The name of an input, which may be a path that holds a credential.
@@ -22,7 +22,7 @@ impl Credentials {
         let windows = bytes.windows(SHORTEST_FINDABLE).enumerate();
         let in_part =
             windows.filter(|(_, it)| pieces.contains(it)).map(|(at, it)| at..at + it.len());
-        let whole = self.copies_of_length(bytes, SHORTEST_WORD).into_iter().map(|(range, _)| range);
+        let whole = self.copies_or_words(bytes).into_iter().map(|(range, _)| range);
         let others = rules::find(bytes, Context::Prose).into_iter().map(|finding| finding.range);
         let mut is_hidden = vec![false; bytes.len()];
         in_part.chain(whole).chain(others).for_each(|range| is_hidden[range].fill(true));

@@ -1,5 +1,6 @@
 //! The values that look like credentials, among the runs' inputs, output and sources.
 
+mod finder;
 mod hide;
 mod names;
 mod rules;
@@ -7,15 +8,15 @@ mod rules;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use aho_corasick::AhoCorasick;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::finder::Finder;
 pub use self::names::is_credential_file;
 use self::names::{Certainty, FileKind};
 use self::rules::{Context, Finding};
 use super::debug_info;
-use super::filler::{is_end, is_filled, is_word_byte};
+use super::filler::{is_end, is_filled};
 use super::inputs::{Input, Inputs, Source, is_installed, is_meant};
 use super::selection::Selected;
 
@@ -55,7 +56,7 @@ pub struct Credentials {
     pub all: Vec<Credential>,
     /// For each input.
     pub in_inputs: Vec<Vec<Occurrence>>,
-    finder: AhoCorasick,
+    finder: Finder,
 }
 
 #[derive(Default)]
@@ -93,8 +94,14 @@ impl Collector {
 }
 
 impl Credentials {
-    /// All of an input that `redact` names is one.
-    pub fn find(runs: &[Selected], inputs: &Inputs, redact: &[String]) -> Result<Self> {
+    /// All of an input that `redact` names is one, and so is each of `derived` that an input holds.
+    pub fn find(
+        runs: &[Selected],
+        inputs: &Inputs,
+        redact: &[String],
+        derived: &BTreeSet<Vec<u8>>,
+    ) -> Result<Self> {
+        let derived = Finder::new(derived.iter())?;
         let mut collector = Collector::default();
         let mut in_inputs = vec![Vec::new(); inputs.all.len()];
         // A credential is called after the first input that has it, so the plainest come first.
@@ -108,6 +115,9 @@ impl Credentials {
                     lines(&input.bytes, 0..input.bytes.len()).map(finding("given to --redact")),
                 );
             }
+            let made =
+                derived.find(&input.bytes, SHORTEST_WORD).into_iter().map(|(range, _)| range);
+            found.extend(made.filter(|_| input.is_private).map(finding("made from a credential")));
             let has_lines = !matches!(
                 input.source,
                 Source::Variable(_) | Source::Argument { .. } | Source::Paths
@@ -125,11 +135,11 @@ impl Credentials {
                 })?;
             }
         }
-        let finder = AhoCorasick::new(collector.all.iter().map(|credential| &credential.value))?;
+        let finder = Finder::new(collector.all.iter().map(|credential| &credential.value))?;
         let mut this = Self { all: collector.all, in_inputs, finder };
         for (id, input) in inputs.all.iter().enumerate() {
             let shortest = if input.is_private { SHORTEST_WORD } else { SHORTEST_FINDABLE };
-            let copies = this.copies_of_length(&input.bytes, shortest);
+            let copies = this.finder.find(&input.bytes, shortest);
             let name = input.source.name();
             for &(_, index) in &copies {
                 if input.source != Source::Output && !this.all[index].names.contains(&name) {
@@ -150,21 +160,12 @@ impl Credentials {
 
     /// Where any text holds those that are long enough to find. One may lie within another.
     pub fn copies(&self, text: &[u8]) -> Vec<Occurrence> {
-        self.copies_of_length(text, SHORTEST_FINDABLE)
+        self.finder.find(text, SHORTEST_FINDABLE)
     }
 
-    fn copies_of_length(&self, text: &[u8], shortest: usize) -> Vec<Occurrence> {
-        if self.all.iter().all(|credential| credential.value.len() < shortest) {
-            return Vec::new();
-        }
-        let is_word = |range: &Range<usize>| {
-            let sides = [text[..range.start].last(), text.get(range.end)];
-            sides.into_iter().flatten().all(|&byte| !is_word_byte(byte))
-        };
-        let all = self.finder.find_overlapping_iter(text);
-        all.map(|found| (found.range(), found.pattern().as_usize()))
-            .filter(|(it, _)| it.len() >= SHORTEST_FINDABLE || it.len() >= shortest && is_word(it))
-            .collect()
+    /// The same, and shorter ones that stand as words of their own.
+    pub fn copies_or_words(&self, text: &[u8]) -> Vec<Occurrence> {
+        self.finder.find(text, SHORTEST_WORD)
     }
 }
 

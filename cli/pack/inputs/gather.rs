@@ -7,7 +7,7 @@ use anyhow::Result;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use ttd_recorder::calls::Sysno;
-use ttd_replayer::machine::{Check, CheckedMemory};
+use ttd_replayer::machine::{Check, CheckedMemory, Purpose};
 use ttd_trace_format::{
     Address, Backing, Effect, Error, Event, EventKind, Image, ImageId, Origin, OutputBytes, Role,
     Span, Stream, Tick,
@@ -134,7 +134,11 @@ impl Walk<'_> {
             self.chunk = is_kept.then(|| (chunk.summary.first_tick, events.items.as_ptr().addr()));
             for code in events.code.iter() {
                 let span = Span::new(Address(code.address.0.to_native()), code.bytes.len() as u64);
-                self.check(Tick(code.tick.0.to_native()), CheckedMemory::Code(span));
+                self.check(
+                    Tick(code.tick.0.to_native()),
+                    CheckedMemory::Bytes(span),
+                    Purpose::Code,
+                );
             }
             let mut reader = events.reader();
             while let Some(event) = reader.next_event()? {
@@ -159,9 +163,9 @@ impl Walk<'_> {
         (!is_first).then(|| recording.program_name(self.image))
     }
 
-    fn check(&mut self, tick: Tick, memory: CheckedMemory) {
+    fn check(&mut self, tick: Tick, memory: CheckedMemory, purpose: Purpose) {
         let (image, checks) = (self.image, &mut self.inputs.checks[self.run]);
-        checks.entry(image).or_default().push(Check { image, tick, memory });
+        checks.entry(image).or_default().push(Check { image, tick, memory, purpose });
     }
 
     /// `bytes` must be a part of the present chunk's items.
@@ -236,6 +240,13 @@ impl Walk<'_> {
         let call = match event.kind {
             EventKind::Syscall { sequence, number, arguments, result } => {
                 Sysno::new(number as usize).map(|name| Call { name, sequence, arguments, result })
+            }
+            EventKind::Exec { number, arguments, .. } => {
+                let lists = &arguments[if number == Sysno::execveat as u32 { 2..4 } else { 1..3 }];
+                for &list in lists {
+                    self.check(event.tick, CheckedMemory::Strings(Address(list)), Purpose::Passed);
+                }
+                None
             }
             _ => None,
         };
@@ -346,15 +357,29 @@ impl Walk<'_> {
                 let file = self.descriptors.other(Source::Call(call.name.name()));
                 return Some(Reading { file, data: Data::First(u64::MAX) });
             }
-            S::write | S::pwrite64 | S::writev | S::pwritev | S::pwritev2 if !is_output => {
+            S::write
+            | S::pwrite64
+            | S::sendto
+            | S::writev
+            | S::pwritev
+            | S::pwritev2
+            | S::sendmsg
+                if !is_output && done > 0 =>
+            {
                 let file = self.descriptors.get(event.thread, descriptor);
-                if done > 0 && self.descriptors.files[file].is_stored() {
-                    let memory = match call.name {
-                        S::write | S::pwrite64 => CheckedMemory::Written(Span::new(address, done)),
-                        _ => CheckedMemory::Gathered { array: address, count },
-                    };
-                    self.check(event.tick, memory);
-                }
+                let memory = match call.name {
+                    S::write | S::pwrite64 | S::sendto => {
+                        CheckedMemory::Bytes(Span::new(address, done))
+                    }
+                    S::sendmsg => CheckedMemory::Message(address),
+                    _ => CheckedMemory::Vectors { array: address, count },
+                };
+                let is_stored = self.descriptors.files[file].is_stored();
+                self.check(
+                    event.tick,
+                    memory,
+                    if is_stored { Purpose::File } else { Purpose::Passed },
+                );
                 return None;
             }
             S::ioctl if call.result >= 0 && self.echo.follow(self.image, event, effects) => {

@@ -112,7 +112,7 @@ pub struct Inputs {
     pub commands: Vec<Vec<InputId>>,
     /// The arguments that each image's record lists.
     pub arguments: BTreeMap<RunImage, Vec<InputId>>,
-    /// For each run, the memory that went to files or ran as generated code.
+    /// For each run, the memory that went to files or to other processes, or ran as generated code.
     pub checks: Vec<BTreeMap<ImageId, Vec<Check>>>,
     pub paths: BTreeSet<Vec<u8>>,
     ids: FxHashMap<(Source, BlobHash), InputId>,

@@ -14,7 +14,7 @@ use ttd_engine::reg;
 use ttd_recorder::calls::{Signature, Sysno};
 use ttd_trace_format::{
     Address, Backing, Effect, Event, EventKind, FileId, ImageId, OutputBytes, SignalCause, Span,
-    Tick, output_digest,
+    Stream, Tick, output_digest,
 };
 
 use super::{Failure, Machine, Outside, Pause};
@@ -24,6 +24,8 @@ use crate::worker::byte_vector;
 const BATCH: usize = 4096;
 /// The kernel's limit on the `iovec`s of one call.
 const MOST_VECTORS: u64 = 1024;
+/// Of `msg_iov` in a `msghdr`, which `msg_iovlen` follows.
+const MESSAGE_VECTORS: u64 = 16;
 
 /// Bytes that take the place of as many recorded ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,16 +49,43 @@ pub struct Check {
     pub image: ImageId,
     pub tick: Tick,
     pub memory: CheckedMemory,
+    pub purpose: Purpose,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum CheckedMemory {
-    /// Generated code, of which the record has a copy.
-    Code(Span),
-    /// Bytes that go to a file.
-    Written(Span),
-    /// The same, named by an array of `iovec`s.
-    Gathered { array: Address, count: u64 },
+    Bytes(Span),
+    /// What an array of `iovec`s names.
+    Vectors {
+        array: Address,
+        count: u64,
+    },
+    /// What those of a `msghdr` name.
+    Message(Address),
+    /// The strings of a list such as `execve` takes.
+    Strings(Address),
+}
+
+/// What the program does with checked memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// It runs it as generated code, of which the record has a copy.
+    Code,
+    /// It writes it to a file.
+    File,
+    /// It passes it to another process.
+    Passed,
+}
+
+/// What a client wants of a replay, besides the digests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wanted {
+    #[default]
+    Nothing,
+    Amendments,
+    Output,
+    /// The output, and as more of it all that goes to files and to other processes.
+    AllWritten,
 }
 
 /// Of all that has happened so far.
@@ -70,6 +99,7 @@ pub struct Digests {
     pub faults: u64,
     pub code: u64,
     pub files: u64,
+    pub passed: u64,
     pub output: u64,
 }
 
@@ -105,8 +135,8 @@ pub(super) struct Amending {
     event_edits: Vec<Edit>,
     file_edits: Vec<Edit>,
     checks: VecDeque<Check>,
-    /// `None` if the client does not want them.
-    found: Option<Vec<Amendment>>,
+    wanted: Wanted,
+    found: Vec<Amendment>,
     digests: Digests,
 }
 
@@ -137,17 +167,17 @@ impl Machine {
     pub fn run_amending(
         &mut self,
         limit: Tick,
-        with_amendments: bool,
+        wanted: Wanted,
         outside: &mut dyn Outside,
     ) -> Result<Amended, Failure> {
         let edits = std::mem::take(&mut self.amending().event_edits);
         if !edits.is_empty() {
             self.script.edit(edits)?;
         }
-        self.amending().found = with_amendments.then(Vec::new);
+        self.amending().wanted = wanted;
         let outcome = self.amend_until(limit, outside);
         let Amending { found, digests, .. } = self.amending();
-        let found = found.take().unwrap_or_default();
+        let found = std::mem::take(found);
         match outcome {
             Ok(true) => Ok(Amended::Wholly(found, *digests)),
             Ok(false) => Ok(Amended::Partly(found)),
@@ -158,7 +188,7 @@ impl Machine {
 
     /// Returns whether it has got there.
     fn amend_until(&mut self, limit: Tick, outside: &mut dyn Outside) -> Result<bool, Failure> {
-        while self.amending().found.as_ref().is_none_or(|found| found.len() < BATCH) {
+        while self.amending().found.len() < BATCH {
             let check = self.amending().checks.front().copied().filter(|check| check.tick < limit);
             match (self.run(check.map_or(limit, |check| check.tick))?, check) {
                 (Pause::Event, _) => {
@@ -168,7 +198,7 @@ impl Machine {
                 (Pause::Probe, _) => {}
                 (Pause::Limit, Some(check)) => {
                     self.amending().checks.pop_front();
-                    self.digest_memory(check.memory);
+                    self.digest_memory(check, outside)?;
                 }
                 (Pause::Limit | Pause::End, _) => return Ok(true),
             }
@@ -176,24 +206,59 @@ impl Machine {
         Ok(false)
     }
 
-    fn digest_memory(&mut self, memory: CheckedMemory) {
-        let spans = match memory {
-            CheckedMemory::Code(span) | CheckedMemory::Written(span) => vec![span],
-            CheckedMemory::Gathered { array, count } => {
-                let bytes = self.read(Span::new(array, 16 * count.min(MOST_VECTORS)));
-                let vectors = bytes.as_chunks::<8>().0.as_chunks::<2>().0.iter();
-                let vectors = vectors.map(|vector| vector.map(u64::from_le_bytes));
-                vectors.map(|[start, length]| Span::new(Address(start), length)).collect()
-            }
-        };
-        for span in spans {
-            let digest = output_digest(&self.read(span));
-            let digests = &mut self.amending().digests;
-            match memory {
-                CheckedMemory::Code(_) => fold(&mut digests.code, digest),
-                _ => fold(&mut digests.files, digest),
+    fn word_at(&self, address: Address) -> u64 {
+        self.read(Span::new(address, 8)).try_into().map_or(0, u64::from_le_bytes)
+    }
+
+    /// With its zero.
+    fn string_at(&self, start: Address) -> Span {
+        const PIECE: u64 = 256;
+        let mut end = start;
+        loop {
+            let piece = self.read(Span::new(end, PIECE));
+            let zero = piece.iter().position(|&byte| byte == 0);
+            end = end + zero.map_or(piece.len(), |at| at + 1) as u64;
+            if zero.is_some() || piece.is_empty() {
+                return Span::between(start, end);
             }
         }
+    }
+
+    fn spans_of(&self, memory: CheckedMemory) -> Vec<Span> {
+        match memory {
+            CheckedMemory::Bytes(span) => vec![span],
+            CheckedMemory::Vectors { array, count } => {
+                let vectors = (0..count.min(MOST_VECTORS)).map(|index| array + 16 * index);
+                vectors
+                    .map(|at| Span::new(Address(self.word_at(at)), self.word_at(at + 8)))
+                    .collect()
+            }
+            CheckedMemory::Message(header) => {
+                let [array, count] = [0, 8].map(|at| self.word_at(header + MESSAGE_VECTORS + at));
+                self.spans_of(CheckedMemory::Vectors { array: Address(array), count })
+            }
+            CheckedMemory::Strings(list) => {
+                let starts = (0..).map(|index| self.word_at(list + 8 * index));
+                starts.take_while(|&at| at != 0).map(|at| self.string_at(Address(at))).collect()
+            }
+        }
+    }
+
+    fn digest_memory(&mut self, check: Check, outside: &mut dyn Outside) -> Result<(), Failure> {
+        for span in self.spans_of(check.memory) {
+            let bytes = self.read(span);
+            let Amending { digests, wanted, .. } = self.amending();
+            let digest = match check.purpose {
+                Purpose::Code => &mut digests.code,
+                Purpose::File => &mut digests.files,
+                Purpose::Passed => &mut digests.passed,
+            };
+            fold(digest, output_digest(&bytes));
+            if *wanted == Wanted::AllWritten && check.purpose != Purpose::Code {
+                outside.output(0, Stream::Output, &bytes)?;
+            }
+        }
+        Ok(())
     }
 
     /// Digests what the event that is about to happen takes from the program.
@@ -286,7 +351,7 @@ impl Machine {
                 if let Amendment::Output { tick, digest, .. } = amendment {
                     fold(&mut amending.digests.output, (tick, digest));
                 }
-                amending.found.iter_mut().for_each(|found| found.push(amendment));
+                amending.found.extend((amending.wanted == Wanted::Amendments).then_some(amendment));
                 Ok(())
             }
             (None, Amendment::Output { .. }) => {

@@ -23,7 +23,9 @@ use ttd_trace_format::{
 };
 
 use self::amend::Amending;
-pub use self::amend::{Amended, Amendment, Check, CheckedMemory, Digests, Edit, EditedPart};
+pub use self::amend::{
+    Amended, Amendment, Check, CheckedMemory, Digests, Edit, EditedPart, Purpose, Wanted,
+};
 pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;

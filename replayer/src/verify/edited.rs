@@ -4,16 +4,16 @@
 //! and each edited replay runs in a fork of it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
 use std::sync::Arc;
 
 use ttd_trace_format::{ImageId, Origin, Run, Span, Tick};
 
 use crate::ReplayError;
-use crate::machine::{Amended, Amendment, Check, Digests, Edit, Failure};
+use crate::machine::{Amended, Amendment, Check, Digests, Edit, Failure, Wanted};
 use crate::recording::Recording;
 use crate::worker::{Output, Reply, Request, Worker, Workshop, out_of_turn, with_retries};
 
+pub const MOST_OUTPUT: usize = 64 << 20;
 /// How many workers are kept for the sake of their translations.
 const MOST_KEPT: usize = 6;
 /// An image's first stop comes after so many ticks, and the gaps double up to the longest.
@@ -67,7 +67,7 @@ pub struct EditedReplay<'a> {
     /// Those of an image.
     pub edits: &'a dyn Fn(ImageId) -> Vec<Edit>,
     pub checks: &'a BTreeMap<ImageId, Vec<Check>>,
-    pub with_amendments: bool,
+    pub wanted: Wanted,
     /// Whether to go on after the leg with this index.
     pub accepts: &'a dyn Fn(usize, &Digests) -> bool,
 }
@@ -78,11 +78,11 @@ pub struct EditedOutcome {
     pub digests: Vec<Digests>,
     /// What must change in the record, in order of time.
     pub amendments: BTreeMap<ImageId, Vec<Amendment>>,
+    /// Its first [`MOST_OUTPUT`] bytes, in the order of the legs.
+    pub output: Vec<u8>,
     /// Set if the next leg did not take the recorded path.
     pub divergence: Option<Failure>,
 }
-
-type Sink<'a> = &'a mut dyn FnMut(Output) -> io::Result<()>;
 
 pub struct EditedReplayer {
     workshop: Arc<Workshop>,
@@ -100,20 +100,16 @@ impl EditedReplayer {
         Self { workshop, blank: None, kept: VecDeque::new(), last_untranslated: None }
     }
 
-    /// The digests after each leg. `write` gets the output, and some of it twice if a worker has
-    /// to start again.
+    /// A divergence is an error here.
     pub fn unedited(
         &mut self,
         legs: &[Leg],
         checks: &BTreeMap<ImageId, Vec<Check>>,
-        write: &mut dyn FnMut(&[u8]),
-    ) -> Result<Vec<Digests>, ReplayError> {
+        wanted: Wanted,
+    ) -> Result<EditedOutcome, ReplayError> {
         let (edits, accepts) = (&|_| Vec::new(), &|_, _: &_| true);
-        let replay = EditedReplay { legs, edits, checks, with_amendments: false, accepts };
-        let (program, mut sink) = (self.program(legs), |output: Output| {
-            write(&output.bytes);
-            Ok(())
-        });
+        let replay = EditedReplay { legs, edits, checks, wanted, accepts };
+        let program = self.program(legs);
         self.retrying(|this| {
             let place = this.kept.iter().position(|(known, _)| *known == program);
             let mut worker = match place.and_then(|place| this.kept.remove(place)) {
@@ -121,14 +117,14 @@ impl EditedReplayer {
                 None => this.blank()?.fork()?,
             };
             let mut outcome = EditedOutcome::default();
-            follow(&mut worker, &replay, Some(&mut sink), &mut outcome)?;
+            follow(&mut worker, &replay, &mut outcome)?;
             if let Some(failure) = outcome.divergence {
                 return Err(worker.explain(failure));
             }
             worker.ask(&Request::Renew)?;
             this.kept.push_front((program.clone(), worker));
             this.kept.truncate(MOST_KEPT);
-            Ok(outcome.digests)
+            Ok(outcome)
         })
     }
 
@@ -138,7 +134,7 @@ impl EditedReplayer {
         if self.kept.iter().all(|(known, _)| *known != program)
             && self.last_untranslated.replace(program.clone()).as_ref() == Some(&program)
         {
-            self.unedited(replay.legs, &BTreeMap::new(), &mut |_| {})?;
+            self.unedited(replay.legs, &BTreeMap::new(), Wanted::Nothing)?;
         }
         self.retrying(|this| {
             let mut worker = match this.kept.iter_mut().find(|(known, _)| *known == program) {
@@ -146,7 +142,7 @@ impl EditedReplayer {
                 None => this.blank()?.fork()?,
             };
             let mut outcome = EditedOutcome::default();
-            match follow(&mut worker, replay, None, &mut outcome) {
+            match follow(&mut worker, replay, &mut outcome) {
                 // An edited length or address can make the program write over the worker's memory.
                 Err(ReplayError::Worker(what)) => {
                     this.end_workers();
@@ -209,7 +205,6 @@ impl EditedReplayer {
 fn follow(
     root: &mut Worker,
     replay: &EditedReplay<'_>,
-    mut output: Option<Sink<'_>>,
     outcome: &mut EditedOutcome,
 ) -> Result<(), ReplayError> {
     let Some(first) = replay.legs.first() else { return Ok(()) };
@@ -229,9 +224,12 @@ fn follow(
             }
         }
         let worker = forks.last_mut().map_or(&mut *root, |fork| &mut fork.1);
-        let (with_amendments, with_output) = (replay.with_amendments, output.is_some());
-        let request = Request::Amend { limit: leg.to, with_amendments, with_output };
-        let mut pass_on = |piece| output.as_mut().map_or(Ok(()), |output| output(piece));
+        let request = Request::Amend { limit: leg.to, wanted: replay.wanted };
+        let mut pass_on = |Output { bytes, .. }| {
+            let room = MOST_OUTPUT - outcome.output.len();
+            outcome.output.extend_from_slice(&bytes[..bytes.len().min(room)]);
+            Ok(())
+        };
         let so_far = outcome.amendments.entry(leg.image).or_default();
         let reached = |list: &[Amendment]| list.last().map(|last| last.tick());
         let digests = loop {

@@ -7,7 +7,7 @@ use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{Found, Quarry, Search};
 use super::{Footprint, ThreadState};
-use crate::machine::{Aftermath, Amended, Check, Edit, Failure, Trial};
+use crate::machine::{Aftermath, Amended, Check, Edit, Failure, Trial, Wanted};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -47,8 +47,7 @@ pub enum Request {
     /// Run some way towards this tick with those edits, and answer [`Reply::Amended`].
     Amend {
         limit: Tick,
-        with_amendments: bool,
-        with_output: bool,
+        wanted: Wanted,
     },
     /// Start or stop keeping a footprint.
     Summarise(bool),

@@ -13,7 +13,7 @@ use super::search::Hunter;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
-use crate::machine::{Failure, Machine, Outside, Pause};
+use crate::machine::{Failure, Machine, Outside, Pause, Wanted};
 use crate::monitor::Observer;
 
 const SIGNAL_STACK: u64 = 64 << 10;
@@ -227,9 +227,9 @@ impl Server {
                 return Ok(Reply::Branches(log.to_archive().map_err(system)?));
             }
             Request::Edit(edits, checks) => self.machine()?.edit(edits, checks),
-            Request::Amend { limit, with_amendments, with_output } => {
-                link.output = with_output.then(Vec::new);
-                let amended = self.machine()?.run_amending(limit, with_amendments, link)?;
+            Request::Amend { limit, wanted } => {
+                link.output = matches!(wanted, Wanted::Output | Wanted::AllWritten).then(Vec::new);
+                let amended = self.machine()?.run_amending(limit, wanted, link)?;
                 return Ok(Reply::Amended(amended));
             }
             Request::Summarise(on) => _ = self.machine()?.engine.summarise(on),

@@ -1,5 +1,6 @@
 //! Traces in bug reports: small, portable, private, and safe to open.
 
+mod credentials;
 mod damage;
 mod elsewhere;
 mod forgery;

@@ -1,0 +1,238 @@
+//! A credential leaves every part of a pack, or else the pack is refused. All of these are made up.
+
+use super::secrets::{TOKEN, contents, holds, holds_a_piece, pack_without, record};
+use super::{build, pack};
+use crate::harness::Scratch;
+
+/// Its exit status and its path depend on every byte of its arguments and of the files that they
+/// name, of `$SETTING` and of its standard input.
+const NEEDS_ALL: &str = r#"
+#include <stdio.h>
+#include <stdlib.h>
+static int ones;
+static void use(int byte) {
+    for (; byte; byte /= 2)
+        if (byte % 2) ones++;
+}
+static void use_text(char *text) { while (text && *text) use(*text++ & 255); }
+static void use_file(FILE *file) { for (int byte; file && (byte = getc(file)) != EOF;) use(byte); }
+int main(int argc, char **argv) {
+    use_text(getenv("SETTING")), use_file(stdin);
+    while (*++argv) **argv == '.' ? use_file(fopen(*argv, "r")) : use_text(*argv);
+}
+"#;
+
+#[test]
+fn a_credential_goes_from_wherever_it_is() {
+    let program = r#"
+        #include <fcntl.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        const char *password = "Hh72kkWq9zPl";
+        int main(int argc, char **argv) {
+            char *token = getenv("API_TOKEN"), pieces[64] = "";
+            int file = open("settings", O_RDONLY);
+            for (int at = 0; read(file, pieces + at, 7) == 7; at += 7) {}
+            char *mapped = mmap(NULL, 64, PROT_READ, MAP_PRIVATE, file, 0);
+            access(token, F_OK - 1);
+            register long lingering asm("r9") = *(long *)(token + 4);
+            long number = 39;
+            asm volatile("syscall" : "+a"(number) : "r"(lingering) : "rcx", "r11");
+            printf("%d\n", strcmp(token, "TOKEN") | strcmp(token, argv[1]) | strcmp(token, pieces) | strcmp(token, mapped));
+        }
+    "#;
+    let (scratch, _) = build(&program.replace("\"TOKEN\"", &format!("{TOKEN:?}")), &[]);
+    scratch.write("settings", TOKEN);
+    let token = format!("API_TOKEN={TOKEN}");
+    let variables = [&token, "DATABASE_URL=pg://ada:Wj4hh2Qs0x@db/x", "DB_PASSWORD=h4Xq"];
+    let command = ["--checksum", "-o", "run.ttd", "sh", "-c", "./program $API_TOKEN; true"];
+    let recorded = record(&scratch, &variables, &command).run().success();
+    assert_eq!(recorded.stdout, "0\n");
+
+    let options = ["--note", &format!("I used {TOKEN}"), "--json"];
+    let report = pack_without(&scratch, &options, &[TOKEN, "Wj4hh2Qs0x", "Hh72kkWq9zPl"]).json();
+    assert!(!holds(&contents(&scratch, "bug.ttd"), "=h4Xq"));
+    let names = |field: &str| report["secrets"][field].to_string();
+    assert!(
+        names("too_short").contains("DB_PASSWORD") && !names("too_short").contains("API_TOKEN")
+    );
+    assert!(names("overwritten").contains("API_TOKEN") && names("in_files").contains("program.c"));
+    scratch.replay("bug.ttd").expect_output_of(&recorded);
+}
+
+#[test]
+fn a_run_that_depends_on_a_credential_is_refused_by_its_name() {
+    let program = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(int argc, char **argv) {
+            char *token = getenv("API_TOKEN");
+            if (*argv[1] == 'b' && *token == 'g')
+                puts("a GitHub token");
+            if (*argv[1] == 'o')
+                printf("a header that is long enough %s\n", token);
+            return *argv[1] == 's' ? *token : 0;
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    let variables = [&format!("API_TOKEN={TOKEN}")[..], "IDLE_SECRET=Wj4hh2Qs0x"];
+    for (way, complaint) in
+        [("branch", "program.c:6"), ("status", "exit_group"), ("output", "output")]
+    {
+        record(&scratch, &variables, &["-o", "run.ttd", "./program", way]).run();
+        let refused = pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr(complaint);
+        let refused = refused.expect_stderr("--keep API_TOKEN");
+        assert!(!refused.stderr.contains("IDLE") && !scratch.path("bug.ttd").exists(), "{refused}");
+    }
+    pack_without(&scratch, &["--allow-changed-output"], &[TOKEN]);
+    assert!(scratch.replay("bug.ttd").stdout.ends_with(&format!(" {}\n", "x".repeat(TOKEN.len()))));
+    assert!(!holds(&contents(&scratch, "bug.ttd"), "enough ghp"));
+
+    pack_without(&scratch, &["--keep", "API_TOKEN"], &["Wj4hh2Qs0x"]).expect_stdout("kept");
+    assert!(holds(&contents(&scratch, "bug.ttd"), TOKEN));
+}
+
+#[test]
+fn each_form_of_needed_credential_is_refused_until_it_is_kept() {
+    const SECRET: &str = "Wj4hh2Qs0xKv93mmTq1zPz7k";
+    let key = "-----BEGIN RSA PRIVATE KEY-----\nMIIE@\n-----END RSA PRIVATE KEY-----\n";
+    let (scratch, _) = build(NEEDS_ALL, &[]);
+    // Where it is, how it is written, and what the refusal calls it.
+    for (place, text, name) in [
+        ("SETTING", "pg://ada:@@db/shop", "SETTING"),
+        ("arguments", "--password=@", "arg:1"),
+        ("arguments", "-u ada:@", "arg:2"),
+        ("arguments", "--api-key @.", "arg:2"),
+        ("stdin", "GET / HTTP/1.1\r\nAuthorization: Basic @\r\n", "stdin:2"),
+        ("stdin", "{\"user\": \"ada\", \"clientSecret\": \"@\"}", "stdin:1"),
+        ("stdin", "charge with sk_live_@ now", "stdin:1"),
+        ("stdin", key, "stdin:2"),
+        ("./.env", "\u{feff}PORT=80\r\nSTRIPE=@\r\n", "./.env:2"),
+        ("./.netrc", "machine example.com\n  password @\n", "./.netrc:2"),
+        ("./deploy.key", "the key is @\n", "./deploy.key:1"),
+    ] {
+        let text = text.replacen('@', SECRET, 1);
+        let variable = format!("SETTING={}", if place == "SETTING" { &text } else { "" });
+        let record = record(&scratch, &[&variable], &["-o", "run.ttd", "./program"]);
+        match place {
+            "SETTING" => record.run(),
+            "arguments" => record.args(text.split(' ')).run(),
+            "stdin" => record.stdin(text.clone()).run(),
+            _ => {
+                scratch.write(place, &text);
+                record.arg(place).run()
+            }
+        };
+        let refused = pack(&scratch, &["run.ttd"]).run().expect_status(2);
+        let refused = refused.expect_stderr(&format!("give --keep {name} to"));
+        assert!(!holds_a_piece(refused.stderr.as_bytes(), SECRET), "{refused}");
+        let kept = pack(&scratch, &["run.ttd", "--keep", name, "--time", "0.001"]).run().success();
+        assert!(!kept.stdout.contains(SECRET) && holds(&contents(&scratch, "bug.ttd"), SECRET));
+    }
+}
+
+#[test]
+fn needed_input_that_only_mentions_credentials_is_packed() {
+    let (scratch, _) = build(NEEDS_ALL, &[]);
+    scratch.write(".env", "PORT=8080\nMODE=production\nDB_PASSWORD=${DB_PASSWORD}\n");
+    let text = "PASS: test_parser\npassword = read_password()\n{\"key\": \"colour\", \"token\": 7}\n\
+                http://host:8080/a@b git@example.com:ada/shop.git mailto:ada@example.com\n\
+                commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904 my_parseHttp2RequestHeaders";
+    let command = ["-o", "run.ttd", "./program", "./.env", "--key", "2", "--password-file", "pw"];
+    record(&scratch, &[], &command).stdin(text).run().success();
+    pack(&scratch, &["run.ttd", "--time", "0.001"]).run().success();
+    let refused = pack(&scratch, &["run.ttd", "--redact", "arg:5"]).run().expect_status(2);
+    refused.expect_stderr("arg:5 (given to --redact)");
+}
+
+#[test]
+fn a_credential_that_is_only_checked_for_its_form_is_overwritten() {
+    let program = r#"
+        #include <ctype.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+            for (char *at = getenv("API_KEY"); *at; at++)
+                if (!isxdigit(*at) && *at != '-') return puts("malformed");
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    record(&scratch, &["API_KEY=9f3c7e-b2d84c6e"], &["-o", "run.ttd", "./program"]).run().success();
+    pack_without(&scratch, &[], &["9f3c7e-b2d84c6e"]);
+}
+
+#[test]
+fn a_credential_is_followed_through_pipes_and_encodings() {
+    const ENCODED: &str = "V2o0aGgyUXMweEt2OTNtbQ";
+    let scratch = Scratch::new();
+    scratch.write(".env", "SHOP=Wj4hh2Qs0xKv93mm");
+    let run =
+        |script| record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", script]).run().success();
+    run("tail -c 16 .env | base64 | wc -c");
+    pack_without(&scratch, &["--time", "0.001"], &["Wj4hh2Qs0xKv93mm", ENCODED]);
+
+    run("tail -c 16 .env | base64 | head -n 1").expect_stdout(ENCODED);
+    pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("made from a credential");
+    pack(&scratch, &["run.ttd", "--keep", ".env", "--time", "0.001"]).run().success();
+}
+
+#[test]
+fn a_credential_that_the_kernel_copied_to_the_output_is_found() {
+    let program = r#"
+        #include <fcntl.h>
+        #include <sys/sendfile.h>
+        int main(void) { return sendfile(1, open(".env", O_RDONLY), 0, 99) < 0; }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    scratch.write(".env", "# The shop's settings\nSHOP=Wj4hh2Qs0xKv93mm\n");
+    record(&scratch, &[], &["-o", "run.ttd", "./program"]).run().success();
+    pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("--keep .env:2");
+    pack_without(&scratch, &["--allow-changed-output"], &["Wj4hh2Qs0xKv93mm"]);
+    assert!(scratch.replay("bug.ttd").stdout.ends_with("settings\nSHOP=xxxxxxxxxxxxxxxx\n"));
+}
+
+#[test]
+fn what_is_typed_with_the_echo_off_is_a_credential() {
+    let scratch = Scratch::new();
+    let script = "echo name?; read name; stty -echo; echo phrase?; read phrase; stty echo; \
+                  case $name$phrase in ad*se) echo welcome;; esac";
+    let running = record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", script]).spawn_on_terminal();
+    running.wait_for_stdout("name?");
+    running.type_keys("ada\n");
+    running.wait_for_stdout("phrase?");
+    running.type_keys("correct horse\n");
+    running.wait().success().expect_stdout("welcome");
+    let refused = pack(&scratch, &["run.ttd"]).run().expect_status(2);
+    refused.expect_stderr("depends on stdin:2 (input typed with the echo off):");
+}
+
+#[test]
+fn markdown_shows_no_credential() {
+    let program = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(int argc, char **argv) {
+            char *setting = getenv("STRIPE_SK");
+            const char *api_key = "Hh72kkWq9zPl";
+            if (strcmp(setting, api_key) && *argv[1] == 'b') abort();
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    let long = format!("Pz7kkLw2vb{}", "Qm4".repeat(99));
+    let (variable, long_option) = ("STRIPE_SK=Jj5rrTn8cxYw", format!("--token={long}"));
+    for (trace, way) in [("failing.ttd", "bad"), ("passing.ttd", "good")] {
+        let secrets = ["--password", "it's Wj4hh2Qs0x", "https://ada:Kv93mmTq1z@db/", &long_option];
+        record(&scratch, &[variable], &["-o", trace, "./program", way]).args(secrets).run();
+    }
+    let diff = |how: &str| scratch.ttd(&["diff", "failing.ttd", "passing.ttd", "--all", how]).run();
+    let (json, markdown) = (diff("--json"), diff("--markdown").expect_status(1));
+    for secret in ["Wj4hh2Qs0x", "Kv93mmTq1z", "Pz7kkLw2vb", "Jj5rrTn8cxYw", "Hh72kkWq9zPl"] {
+        assert!(json.stdout.contains(secret), "{secret} would never be shown: {json}");
+        assert!(!holds_a_piece(markdown.stdout.as_bytes(), secret), "{markdown}");
+    }
+    markdown.expect_stdout("./program bad --password").expect_stdout("https://ada:xxxxxxxxxx@db/");
+}
