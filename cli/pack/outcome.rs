@@ -62,7 +62,11 @@ impl Outcome {
         let (mut inputs, mut indexes) = (Vec::new(), BTreeMap::new());
         for id in all {
             let source = &plan.inputs.all[id].source;
-            let (name, is_variable) = (source.name(), matches!(source, Source::Variable(_)));
+            let is_variable = matches!(source, Source::Variable(_));
+            let name = match source {
+                Source::Argument { program: Some(name), .. } => format!("arguments of {name}"),
+                _ => source.name(),
+            };
             let index = *indexes.entry((name.clone(), is_variable)).or_insert_with(|| {
                 let name = plan.credentials.overwritten_in(&name);
                 inputs.push(InputOutcome { name, is_variable, ..InputOutcome::default() });
@@ -80,8 +84,8 @@ impl Outcome {
         }
         let labels = |is_wanted: &dyn Fn(usize) -> bool| {
             let units = plan.credential_units().filter(|&unit| is_wanted(unit));
-            let labels = units
-                .map(|unit| plan.credentials.overwritten_in(&plan.credentials.all[unit].label));
+            let labels = units.flat_map(|unit| &plan.credentials.all[unit].labels);
+            let labels = labels.map(|label| plan.credentials.overwritten_in(label));
             Vec::from_iter(BTreeSet::from_iter(labels))
         };
         let is_overwritten = |unit| plan.filler(unit).is_some();

@@ -23,6 +23,8 @@ const TICKS_OF_LEG: u64 = 1 << 20;
 const SHORT_REPLAY: u64 = 1 << 26;
 /// Once time has run out, so many needed credentials are enough to refuse with.
 const ENOUGH_CREDENTIALS: usize = 5;
+/// So many groups of whole inputs are tried for each change, even once time has run out.
+const GROUPS_OF_INPUTS: usize = 16;
 /// No tree takes more than this share of the time that is left, unless fewer trees remain.
 const SHARES: usize = 4;
 
@@ -195,11 +197,14 @@ impl<'a, 'r> Search<'a, 'r> {
         let are_credentials = terms.end == self.plan.credential_units().end;
 
         // The whole group has been tried already.
-        let (mut groups, mut known) = (BinaryHeap::new(), Some(change));
+        let (mut groups, mut known, mut tried) = (BinaryHeap::new(), Some(change), 0);
         groups.push(Reverse(([0; 4], 0, members.len())));
         set(self.plan, &(0..members.len()), Some(Fate::Unexamined));
         while let Some(Reverse(([level, kind, _, depth], start, end))) = groups.pop() {
-            let is_owed = are_credentials || level == KIND || (level, kind) == (INPUT, VARIABLES);
+            tried += 1;
+            let is_owed = are_credentials
+                || level == KIND
+                || level == INPUT && (kind == VARIABLES || tried <= GROUPS_OF_INPUTS);
             if self.has_enough() || !is_owed && Instant::now() > deadline {
                 continue;
             }

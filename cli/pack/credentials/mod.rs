@@ -17,7 +17,7 @@ use self::names::{Certainty, FileKind};
 use self::rules::{Context, Finding};
 use super::debug_info;
 use super::filler::{is_end, is_filled};
-use super::inputs::{Input, Inputs, Source, is_installed, is_meant};
+use super::inputs::{EchoOff, Input, Inputs, Source, is_installed, is_meant};
 use super::selection::Selected;
 
 /// Shorter values occur by chance, in code and in data.
@@ -35,6 +35,8 @@ pub struct Credential {
     pub holder: String,
     /// That input's name, with a line if it has lines.
     pub label: String,
+    /// The same, of every place where it looks like a credential.
+    pub labels: BTreeSet<String>,
     /// Every name by which `--keep` may mean it.
     pub names: BTreeSet<String>,
 }
@@ -82,10 +84,11 @@ impl Collector {
             let value = &text[range.clone()];
             let index = *self.indexes.entry(value.to_vec()).or_insert_with(|| {
                 let (value, holder, label) = (value.to_vec(), holder.into(), label.clone());
-                let names = BTreeSet::new();
-                self.all.push(Credential { value, kind, holder, label, names });
+                let (labels, names) = Default::default();
+                self.all.push(Credential { value, kind, holder, label, labels, names });
                 self.all.len() - 1
             });
+            self.all[index].labels.insert(label.clone());
             self.all[index].names.extend([holder.into(), label].into_iter().chain(key));
             (range, index)
         };
@@ -209,13 +212,15 @@ fn findings(input: &Input, inputs: &Inputs) -> Vec<Finding> {
         let all = lines(bytes, 0..bytes.len()).filter(is_content);
         found.extend(all.map(finding("a line of a file of credentials")));
     }
-    // A line editor turns the terminal's echo off too, and then shows each line itself.
-    let is_unseen = |line: &Range<usize>| {
+    let is_shown = |line: &Range<usize>| {
         let mut outputs = inputs.all.iter().filter(|input| input.source == Source::Output);
-        !outputs.any(|it| memchr::memmem::find(&it.bytes, &bytes[line.clone()]).is_some())
+        outputs.any(|it| memchr::memmem::find(&it.bytes, &bytes[line.clone()]).is_some())
     };
-    let typed = typed_unseen.iter().flat_map(|part| lines(bytes, part.clone()));
-    found.extend(typed.filter(is_unseen).map(finding("input typed with the echo off")));
+    for (part, how) in typed_unseen {
+        let unseen =
+            lines(bytes, part.clone()).filter(|it| *how == EchoOff::Lines || !is_shown(it));
+        found.extend(unseen.map(finding("input typed with the echo off")));
+    }
     found
 }
 

@@ -19,16 +19,26 @@ const GETTING: [libc::Ioctl; 2] = [libc::TCGETS, libc::TCGETS2];
 const SETTING: [libc::Ioctl; 6] =
     [libc::TCSETS, libc::TCSETSW, libc::TCSETSF, libc::TCSETS2, libc::TCSETSW2, libc::TCSETSF2];
 
-fn is_off(settings: &[u8]) -> Option<bool> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EchoOff {
+    /// The terminal still gathers whole lines, as it does for most passwords.
+    Lines,
+    /// The program gets each key, and may be a line editor that shows them itself.
+    Keys,
+}
+
+/// `None` if the echo is on.
+fn echo_off(settings: &[u8]) -> Option<EchoOff> {
     let flags = u32::from_le_bytes(*settings.get(LOCAL_FLAGS..)?.first_chunk()?);
-    Some(flags & libc::ECHO == 0)
+    let how = if flags & libc::ICANON == 0 { EchoOff::Keys } else { EchoOff::Lines };
+    (flags & libc::ECHO == 0).then_some(how)
 }
 
 /// Each call is known by its sequence number.
 #[derive(Default)]
 pub struct Echo {
     /// Whether the echo was off after a call.
-    states: BTreeMap<u64, bool>,
+    states: BTreeMap<u64, Option<EchoOff>>,
     /// The calls that made settings, and where those were.
     settings: BTreeMap<ImageId, Vec<(u64, Tick, Span)>>,
     reads: Vec<(u64, InputId, Range<usize>)>,
@@ -47,7 +57,7 @@ impl Echo {
             self.settings.entry(image).or_default().push((sequence, event.tick, span));
         } else if is_among(&GETTING) {
             let state = effects.iter().find_map(|effect| match effect {
-                Effect::Write { bytes, .. } => is_off(bytes),
+                Effect::Write { bytes, .. } => Some(echo_off(bytes)),
                 _ => None,
             });
             self.states.extend(state.map(|state| (sequence, state)));
@@ -65,15 +75,17 @@ impl Echo {
         for (&image, calls) in self.settings.iter().filter(|_| !self.reads.is_empty()) {
             let spans = Vec::from_iter(calls.iter().map(|&(_, tick, span)| (tick, span)));
             for ((sequence, ..), settings) in calls.iter().zip(replayer.read(image, &spans)?) {
-                self.states.extend(is_off(&settings).map(|state| (*sequence, state)));
+                self.states.insert(*sequence, echo_off(&settings));
             }
         }
         for (sequence, input, part) in self.reads {
-            if self.states.range(..sequence).next_back().is_some_and(|(_, is_off)| *is_off) {
+            if let Some((_, &Some(how))) = self.states.range(..sequence).next_back() {
                 let typed = &mut inputs.all[input].typed_unseen;
                 match typed.last_mut() {
-                    Some(last) if last.end == part.start => last.end = part.end,
-                    _ => typed.push(part),
+                    Some((last, was)) if (last.end, *was) == (part.start, how) => {
+                        last.end = part.end
+                    }
+                    _ => typed.push((part, how)),
                 }
             }
         }

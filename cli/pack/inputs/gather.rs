@@ -4,24 +4,23 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::Result;
-use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use ttd_recorder::calls::Sysno;
 use ttd_replayer::machine::{Check, CheckedMemory, Purpose};
 use ttd_trace_format::{
-    Address, Backing, Effect, Error, Event, EventKind, Image, ImageId, Origin, OutputBytes, Role,
-    Span, Stream, Tick,
+    Address, Effect, Error, Event, EventKind, Image, ImageId, Origin, OutputBytes, Span, Stream,
+    Tick,
 };
 
+use super::calls::{Call, Data};
 use super::descriptors::{Descriptors, OpenFileId};
 use super::echo::Echo;
+use super::leftovers::leftovers;
+use super::mappings::Mappings;
 use super::paths::{describes_machine, is_installed};
 use super::stack::InitialStack;
 use super::{InputId, Inputs, Place, Source};
 use crate::pack::selection::Selected;
-
-/// The size of a `struct mmsghdr`.
-const MESSAGE_HEADER: u64 = 64;
 
 pub fn run(inputs: &mut Inputs, index: usize, selected: &Selected) -> Result<()> {
     let recording = &selected.recording;
@@ -110,10 +109,9 @@ struct Walk<'a> {
     echo: Echo,
     /// Whether each open file is installed.
     installed: FxHashMap<OpenFileId, bool>,
-    inherited_mappings: FxHashMap<ImageId, RangeMap<Address, OpenFileId>>,
+    inherited_mappings: FxHashMap<ImageId, Mappings>,
     image: ImageId,
-    /// The memory whose contents come in events, and not from a stored file.
-    mappings: RangeMap<Address, OpenFileId>,
+    mappings: Mappings,
     streams: BTreeMap<(OpenFileId, Way), Pieces>,
     /// The first tick of the present chunk and the address of its items, unless it is left out.
     chunk: Option<(Tick, usize)>,
@@ -128,6 +126,7 @@ impl Walk<'_> {
         let arguments =
             self.inputs.add_arguments(self.program().as_deref(), &image.start.arguments);
         self.inputs.arguments.insert((self.run, id), arguments);
+        let mut last = image.first_tick();
         for (index, chunk) in image.chunks.iter().enumerate() {
             let events = trace.events(chunk)?;
             let is_kept = index < self.selected.chunks_kept(id);
@@ -142,12 +141,14 @@ impl Walk<'_> {
             }
             let mut reader = events.reader();
             while let Some(event) = reader.next_event()? {
+                last = event.tick;
                 match event.kind {
                     EventKind::Start => self.start(&event, reader.effects())?,
                     _ => self.event(&event, reader.effects()),
                 }
             }
         }
+        self.check_written(last, self.mappings.output());
         for ((file, way), pieces) in std::mem::take(&mut self.streams) {
             self.finish(file, way, pieces);
         }
@@ -166,6 +167,10 @@ impl Walk<'_> {
     fn check(&mut self, tick: Tick, memory: CheckedMemory, purpose: Purpose) {
         let (image, checks) = (self.image, &mut self.inputs.checks[self.run]);
         checks.entry(image).or_default().push(Check { image, tick, memory, purpose });
+    }
+
+    fn check_written(&mut self, tick: Tick, spans: Vec<Span>) {
+        spans.into_iter().for_each(|it| self.check(tick, CheckedMemory::Bytes(it), Purpose::File));
     }
 
     /// `bytes` must be a part of the present chunk's items.
@@ -237,201 +242,103 @@ impl Walk<'_> {
     }
 
     fn event(&mut self, event: &Event, effects: &[Effect<'_>]) {
-        let call = match event.kind {
-            EventKind::Syscall { sequence, number, arguments, result } => {
-                Sysno::new(number as usize).map(|name| Call { name, sequence, arguments, result })
-            }
-            EventKind::Exec { number, arguments, .. } => {
-                let lists = &arguments[if number == Sysno::execveat as u32 { 2..4 } else { 1..3 }];
-                for &list in lists {
-                    self.check(event.tick, CheckedMemory::Strings(Address(list)), Purpose::Passed);
-                }
-                None
-            }
-            _ => None,
-        };
+        let (call, tick) = (Call::of(event), event.tick);
         let is_output = effects.iter().any(|effect| matches!(effect, Effect::Output { .. }));
-        let mut reading = call.and_then(|call| self.call(event, call, effects, is_output));
+        if !is_output {
+            self.follow_call(event, call, effects);
+        }
+        let is_random = effects.iter().any(|effect| matches!(effect, Effect::Random { .. }));
+        let mut reading = call.and_then(|call| self.reading(event, call, effects));
         for effect in effects {
-            match *effect {
-                Effect::Write { address, bytes } => {
-                    if let Some((read, call)) = reading.as_mut().zip(call)
-                        && read.takes(address, bytes.len() as u64)
+            match (*effect, call) {
+                (Effect::Write { address, bytes }, _) if !is_random => {
+                    if let Some(((file, data), call)) = reading.as_mut().zip(call)
+                        && data.takes(address, bytes.len() as u64)
                     {
-                        self.add(read.file, Way::Read, call.sequence, event.tick, bytes);
-                    } else if let Some(file) = self.mapping_at(address, event) {
-                        self.add(file, Way::Mapped, address.0, event.tick, bytes);
+                        self.add(*file, Way::Read, call.sequence, tick, bytes);
+                    } else {
+                        self.other_write(event, call, address, bytes);
                     }
                 }
-                Effect::Output { bytes: OutputBytes::Stored(bytes), .. } => {
-                    let file = self.copied_file(event, call);
-                    self.add(file, Way::Output, 0, event.tick, bytes);
+                (Effect::Output { bytes: OutputBytes::Stored(bytes), .. }, _) => {
+                    let file = match call.and_then(|call| call.copied_descriptor()) {
+                        Some(descriptor) => self.descriptors.get(event.thread, descriptor),
+                        None => self.descriptors.other(Source::Output),
+                    };
+                    self.add(file, Way::Output, 0, tick, bytes);
                 }
-                Effect::Argument { text, .. } if !is_output && self.chunk.is_some() => {
-                    if !self.inputs.paths.contains(text) {
-                        self.inputs.paths.insert(text.to_vec());
-                    }
+                (Effect::Argument { text, .. }, _) if !is_output && self.chunk.is_some() => {
+                    self.inputs.paths.insert(text.to_vec());
                 }
-                Effect::Fork { image } => {
+                (Effect::Fork { image }, _) => {
                     self.inherited_mappings.insert(image, self.mappings.clone());
                 }
-                _ => call.into_iter().for_each(|call| self.follow_layout(event, call, effect)),
+                (_, Some(call)) => {
+                    let gone =
+                        self.mappings.follow(&mut self.descriptors, event.thread, call, effect);
+                    self.check_written(tick, gone);
+                }
+                (_, None) => {}
             }
         }
         self.descriptors.follow(event, effects);
     }
 
-    /// The file behind memory that an event writes, if the event brings that file's contents.
-    fn mapping_at(&mut self, address: Address, event: &Event) -> Option<OpenFileId> {
-        let known = self.mappings.get(&address).copied();
-        known.or_else(|| {
-            (event.kind == EventKind::MemoryChanged)
-                .then(|| self.descriptors.other(Source::SharedMemory))
-        })
-    }
-
-    fn copied_file(&mut self, event: &Event, call: Option<Call>) -> OpenFileId {
-        match call.map(|call| (call.name, call.arguments)) {
-            Some((Sysno::sendfile, [_, source, ..]))
-            | Some((Sysno::splice | Sysno::tee | Sysno::copy_file_range, [source, ..])) => {
-                self.descriptors.get(event.thread, source)
-            }
-            _ => self.descriptors.other(Source::Output),
+    /// A write to memory that is not the data of a read.
+    fn other_write(&mut self, event: &Event, call: Option<Call>, address: Address, bytes: &[u8]) {
+        let (file, parts) =
+            match (self.mappings.write(Span::new(address, bytes.len() as u64)), call) {
+                (Some(file), _) => (file, vec![bytes]),
+                (None, Some(call)) => {
+                    (self.descriptors.other(Source::Leftovers), leftovers(call.name, bytes))
+                }
+                (None, None) => (self.descriptors.other(Source::SharedMemory), vec![bytes]),
+            };
+        for part in parts {
+            let start = address + (part.as_ptr().addr() - bytes.as_ptr().addr()) as u64;
+            self.add(file, Way::Mapped, start.0, event.tick, part);
         }
     }
 
-    fn follow_layout(&mut self, event: &Event, call: Call, effect: &Effect<'_>) {
-        let [old_address, _, _, flags, descriptor, _] = call.arguments;
-        let (span, file) = match *effect {
-            Effect::Map { span, mapping } if mapping.backing == Backing::Zeros => {
-                let file = match call.name {
-                    Sysno::mmap if flags as i32 & libc::MAP_ANONYMOUS == 0 => {
-                        Some(self.descriptors.get(event.thread, descriptor))
-                    }
-                    Sysno::mremap => self.mappings.get(&Address(old_address)).copied(),
-                    _ => None,
-                };
-                let is_shared = mapping.role == Role::Shared;
-                (span, file.or(is_shared.then(|| self.descriptors.other(Source::SharedMemory))))
+    /// Notes what a call passes on, and what it shows a descriptor to be.
+    fn follow_call(&mut self, event: &Event, call: Option<Call>, effects: &[Effect<'_>]) {
+        if let EventKind::Exec { number, arguments, .. } = event.kind {
+            for &list in &arguments[if number == Sysno::execveat as u32 { 2..4 } else { 1..3 }] {
+                self.check(event.tick, CheckedMemory::Strings(Address(list)), Purpose::Passed);
             }
-            Effect::Map { span, .. } => (span, None),
-            // `mremap` unmaps the old place before it maps the new one.
-            Effect::Unmap { span } if call.name != Sysno::mremap => (span, None),
-            Effect::Move { span, to } => {
-                (Span::new(to, span.length), self.mappings.get(&span.start).copied())
-            }
-            _ => return,
-        };
-        match file {
-            _ if span.start >= span.end() => {}
-            Some(file) => self.mappings.insert(span.range(), file),
-            None => self.mappings.remove(span.range()),
+        }
+        let Some(call @ Call { name, arguments, result: 0.., .. }) = call else { return };
+        if let Some(memory) = call.memory_written() {
+            let file = self.descriptors.get(event.thread, arguments[0]);
+            let is_stored = self.descriptors.files[file].is_stored();
+            self.check(event.tick, memory, if is_stored { Purpose::File } else { Purpose::Passed });
+        } else if name == Sysno::ioctl && self.echo.follow(self.image, event, effects) {
+            let file = self.descriptors.get(event.thread, arguments[0]);
+            self.descriptors.files[file].is_terminal = true;
+        } else if name == Sysno::mmap && arguments[2] as i32 & libc::PROT_EXEC != 0 {
+            let file = self.descriptors.get(event.thread, arguments[4]);
+            self.descriptors.files[file].is_code = true;
         }
     }
 
-    /// Notes what a call writes or sets. If it reads, says which of its effects hold the data.
-    fn call(
+    /// If a call reads data, from where.
+    fn reading(
         &mut self,
         event: &Event,
         call: Call,
         effects: &[Effect<'_>],
-        is_output: bool,
-    ) -> Option<Reading> {
-        use Sysno as S;
-        let [descriptor, address, count, ..] = call.arguments;
-        let (address, done) = (Address(address), call.result.max(0) as u64);
-        let data = match call.name {
-            // A read that fails may have filled some of its buffer.
-            S::read | S::pread64 | S::recvfrom => Data::Within(Span::new(address, count)),
-            S::readv | S::preadv | S::preadv2 | S::recvmsg if call.result >= 0 => Data::First(done),
-            S::recvmmsg => Data::Outside(Span::new(address, count.saturating_mul(MESSAGE_HEADER))),
-            S::readv | S::preadv | S::preadv2 | S::recvmsg => Data::First(u64::MAX),
-            S::msgrcv
-            | S::mq_timedreceive
-            | S::process_vm_readv
-            | S::keyctl
-            | S::syslog
-            | S::getxattr
-            | S::lgetxattr
-            | S::fgetxattr => {
-                let file = self.descriptors.other(Source::Call(call.name.name()));
-                return Some(Reading { file, data: Data::First(u64::MAX) });
-            }
-            S::write
-            | S::pwrite64
-            | S::sendto
-            | S::writev
-            | S::pwritev
-            | S::pwritev2
-            | S::sendmsg
-                if !is_output && done > 0 =>
-            {
-                let file = self.descriptors.get(event.thread, descriptor);
-                let memory = match call.name {
-                    S::write | S::pwrite64 | S::sendto => {
-                        CheckedMemory::Bytes(Span::new(address, done))
-                    }
-                    S::sendmsg => CheckedMemory::Message(address),
-                    _ => CheckedMemory::Vectors { array: address, count },
-                };
-                let is_stored = self.descriptors.files[file].is_stored();
-                self.check(
-                    event.tick,
-                    memory,
-                    if is_stored { Purpose::File } else { Purpose::Passed },
-                );
-                return None;
-            }
-            S::ioctl if call.result >= 0 && self.echo.follow(self.image, event, effects) => {
-                let file = self.descriptors.get(event.thread, descriptor);
-                self.descriptors.files[file].is_terminal = true;
-                return None;
-            }
-            S::mmap if count as i32 & libc::PROT_EXEC != 0 && call.arguments[4] as i32 >= 0 => {
-                let file = self.descriptors.get(event.thread, call.arguments[4]);
-                self.descriptors.files[file].is_code = true;
-                return None;
-            }
-            _ => return None,
-        };
-        if effects.iter().any(|effect| matches!(effect, Effect::Random { .. })) {
-            return None;
+    ) -> Option<(OpenFileId, Data)> {
+        if call.reads_elsewhere() {
+            return Some((
+                self.descriptors.other(Source::Call(call.name.name())),
+                Data::First(u64::MAX),
+            ));
         }
+        let data = call.data_read()?;
         let file = match effects.contains(&Effect::Reads { stream: Stream::Input }) {
             true => self.descriptors.other(Source::StandardInput),
-            false => self.descriptors.get(event.thread, descriptor),
+            false => self.descriptors.get(event.thread, call.arguments[0]),
         };
-        Some(Reading { file, data })
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Call {
-    name: Sysno,
-    sequence: u64,
-    arguments: [u64; 6],
-    result: i64,
-}
-
-struct Reading {
-    file: OpenFileId,
-    data: Data,
-}
-
-/// Which of a call's writes to memory are the data that it read, and not lengths or addresses.
-enum Data {
-    Within(Span),
-    Outside(Span),
-    /// So many bytes.
-    First(u64),
-}
-
-impl Reading {
-    fn takes(&mut self, address: Address, length: u64) -> bool {
-        match &mut self.data {
-            Data::Within(span) => span.contains(address),
-            Data::Outside(span) => !span.contains(address),
-            Data::First(left) => std::mem::replace(left, left.saturating_sub(length)) > 0,
-        }
+        Some((file, data))
     }
 }

@@ -3,9 +3,12 @@
 //! An input is one environment value, one argument, or all that one process read through one open
 //! file or mapping. Equal inputs are held once, with every place where they lie.
 
+mod calls;
 mod descriptors;
 mod echo;
 mod gather;
+mod leftovers;
+mod mappings;
 mod paths;
 mod stack;
 
@@ -17,6 +20,7 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::machine::Check;
 use ttd_trace_format::{BlobHash, ImageId, Tick};
 
+pub use self::echo::EchoOff;
 pub use self::paths::is_installed;
 use super::selection::Selected;
 
@@ -42,6 +46,8 @@ pub enum Source {
     Descriptor(i32),
     /// A system call that takes no descriptor, such as `msgrcv`.
     Call(&'static str),
+    /// Text in memory that a system call might have written, and may have left as it was.
+    Leftovers,
     /// What the runs wrote to standard output and error.
     Output,
     /// The paths that the runs gave to system calls, one on each line.
@@ -62,6 +68,7 @@ impl Source {
             Self::SharedMemory => "shared-memory".into(),
             Self::Descriptor(number) => format!("fd:{number}"),
             Self::Call(name) => (*name).into(),
+            Self::Leftovers => "call-buffers".into(),
             Self::Output => "output".into(),
             Self::Paths => "paths".into(),
         }
@@ -82,7 +89,7 @@ pub struct Input {
     /// If not, only the credentials in it are overwritten.
     pub is_private: bool,
     /// The parts that were typed at a terminal whose echo was off.
-    pub typed_unseen: Vec<Range<usize>>,
+    pub typed_unseen: Vec<(Range<usize>, EchoOff)>,
 }
 
 /// Where a part of an input lies in an image's events.

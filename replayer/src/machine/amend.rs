@@ -269,7 +269,10 @@ impl Machine {
         let (number, arguments) = match event.kind {
             EventKind::Syscall { number, arguments, .. }
             | EventKind::Exec { number, arguments, .. } => (number, arguments),
-            EventKind::Signal { cause: SignalCause::Fault, address: Address(1..), .. } => {
+            // A general protection fault reports no address.
+            EventKind::Signal { cause: SignalCause::Fault, code, .. }
+                if code != libc::SI_KERNEL =>
+            {
                 for access in self.engine.accesses(&self.cpu) {
                     fold(&mut self.amending().digests.faults, access.span.start);
                 }

@@ -166,15 +166,15 @@ fn a_credential_that_is_only_checked_for_its_form_is_overwritten() {
 
 #[test]
 fn a_credential_is_followed_through_pipes_and_encodings() {
-    const ENCODED: &str = "V2o0aGgyUXMweEt2OTNtbQ";
+    const ENCODED: &str = "576a34686832517330784b7639336d6d";
     let scratch = Scratch::new();
     scratch.write(".env", "SHOP=Wj4hh2Qs0xKv93mm");
     let run =
         |script| record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", script]).run().success();
-    run("tail -c 16 .env | base64 | wc -c");
+    run("tail -c 16 .env | basenc --base16 | tr A-F a-f | wc -c");
     pack_without(&scratch, &["--time", "0.001"], &["Wj4hh2Qs0xKv93mm", ENCODED]);
 
-    run("tail -c 16 .env | base64 | head -n 1").expect_stdout(ENCODED);
+    run("tail -c 16 .env | basenc --base16 | tr A-F a-f | head -n 1").expect_stdout(ENCODED);
     pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("made from a credential");
     pack(&scratch, &["run.ttd", "--keep", ".env", "--time", "0.001"]).run().success();
 }

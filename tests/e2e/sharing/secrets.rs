@@ -129,7 +129,7 @@ fn input_that_is_not_needed_goes_whatever_it_is_called_and_however_it_arrives() 
     let needed = |input| bytes_of(&report, input, "needed");
     assert_eq!(["GREETING", "arg:1", "arg:2", "stdin"].map(needed), [5, 5, 0, 0], "{report}");
     assert_eq!(scratch.replay("bug.ttd").stdout, recorded.stdout);
-    pack(&scratch, &["bug.ttd"]).run().success().expect_stdout("needed       GREETING, arg:1\n");
+    pack(&scratch, &["bug.ttd"]).run().success().expect_stdout("needed       GREETING, arg:1");
 }
 
 #[test]
@@ -160,26 +160,57 @@ fn only_the_needed_words_of_an_input_stay() {
 #[test]
 fn what_goes_to_a_file_or_makes_the_fault_stays() {
     let program = r#"
-        #include <stdio.h>
+        #include <fcntl.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
         int main(int argc, char **argv) {
-            FILE *file = fopen("result", "w");
-            fputs(argv[1], file), fclose(file);
-            return *(volatile int *)(long)*argv[2];
+            int file = open("result", O_RDWR);
+            write(file, argv[1], strlen(argv[1]));
+            strcpy(mmap(0, 99, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) + 64, argv[2]);
+            return *(volatile int *)(long)*argv[3];
         }
     "#;
-    let (scratch, _) = build(program, &[]);
-    record(&scratch, &[], &["-o", "run.ttd", "./program", "stored", "wild", "Kv93mmTq1z"]).run();
-    pack_without(&scratch, &[], &["Kv93mmTq1z"]).expect_stdout("./program stored wild xxxxxxxxxx");
+    let (scratch, _) = build(program, &["-w"]);
+    scratch.write("result", format!("earlier Wj4hh2Qs0x{}", "\0".repeat(99)));
+    let command = ["-o", "run.ttd", "./program", "stored", "mapped", "wild", "Kv93mmTq1z"];
+    record(&scratch, &[], &command).run();
+    let packed = pack_without(&scratch, &[], &["Kv93mmTq1z", "Wj4hh2Qs0x"]);
+    packed.expect_stdout("./program stored mapped wild xxxxxxxxxx");
+}
+
+#[test]
+fn old_text_in_the_buffer_of_a_system_call_goes() {
+    let program = r#"
+        #define _GNU_SOURCE
+        #include <dirent.h>
+        #include <fcntl.h>
+        #include <string.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            static char entries[4096], info[4096];
+            for (int at = 0; at < 4000; at += 8) memcpy(entries + at, argv[1], 8);
+            getdents64(open("folder", O_RDONLY), entries, sizeof entries);
+            if (fork() == 0) _exit(0);
+            waitid(P_ALL, 0, (void *)strcat(memset(info, ' ', 64), argv[2]), WEXITED);
+        }
+    "#;
+    let (scratch, _) = build(program, &["-w"]);
+    // With its zero, this name leaves seven bytes of padding.
+    scratch.write("folder/fives", "");
+    record(&scratch, &[], &["-o", "run.ttd", "./program", "Wj4hh2Qs", "Kv93mmTq1z"])
+        .run()
+        .success();
+    pack_without(&scratch, &[], &["Wj4hh2Qs", "Kv93mmTq1z"]).expect_stdout("call-buffers");
 }
 
 #[test]
 fn each_run_and_each_process_loses_its_input_when_one_process_is_kept() {
     let (scratch, _) = build("int main(int argc, char **argv) { return argc > 2; }", &[]);
-    scratch.write(
-        "list",
-        "sh -c './program Wj4hh2Qs0x; true'\nsh -c './program Kv93mmTq1z b; exit 1'\n",
-    );
-    record(&scratch, &["CUSTOMER=Pz7kkLw2vb"], &["-o", "run.ttd", "--each", "list"]).run();
+    scratch.write("list", "'./program Wj4hh2Qs0x; true'\n'./program Kv93mmTq1z b; exit 1'\n");
+    let command = ["-o", "run.ttd", "--each", "list", "sh", "-c"];
+    record(&scratch, &["CUSTOMER=Pz7kkLw2vb"], &command).run().success();
     for options in [&[][..], &["--process", "program"]] {
         pack_without(&scratch, options, &["Wj4hh2Qs0x", "Kv93mmTq1z", "Pz7kkLw2vb"]);
         scratch.replay("bug.ttd:1");
