@@ -74,12 +74,15 @@ impl Outcome {
             });
             let input = &mut inputs[index];
             for Stretch { range, unit, .. } in &plan.stretches[id] {
-                *match plan.units[*unit].fate {
-                    Fate::Overwritten(_) => &mut input.overwritten,
-                    Fate::Needed => &mut input.needed,
-                    Fate::Unexamined => &mut input.unexamined,
-                    Fate::Kept => &mut input.kept,
-                } += range.len();
+                match plan.units[*unit].fate {
+                    Fate::Overwritten(filler) => {
+                        input.overwritten += range.len() - filler.bytes_left();
+                        input.needed += filler.bytes_left();
+                    }
+                    Fate::Needed => input.needed += range.len(),
+                    Fate::Unexamined => input.unexamined += range.len(),
+                    Fate::Kept => input.kept += range.len(),
+                }
             }
         }
         let labels = |is_wanted: &dyn Fn(usize) -> bool| {

@@ -15,7 +15,7 @@ use ttd_replayer::machine::{Edit, EditedPart};
 use ttd_trace_format::{BlobHash, ImageId, Tick};
 
 use super::credentials::{Credentials, Occurrence};
-use super::filler::{Filler, is_end, is_filled};
+use super::filler::{FOR_CREDENTIALS, Filler, PLAIN, is_end, is_filled};
 use super::inputs::{InputId, Inputs, RunImage, Source, is_installed, is_meant};
 use super::selection::Selected;
 use super::words;
@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
         let units = credentials.all.iter().map(|credential| {
             let is_kept = keep.iter().any(|word| credential.is_meant_by(word));
             let fate = if is_kept { Fate::Kept } else { Fate::Overwritten(Filler::Whole) };
-            Unit { fate, fillers: &[Filler::Whole, Filler::Words, Filler::SameKinds] }
+            Unit { fate, fillers: &FOR_CREDENTIALS }
         });
         let (stretches, copies_in_events, copies_in_programs) = Default::default();
         let units = units.collect();
@@ -138,8 +138,8 @@ impl<'a> Plan<'a> {
                 let unit = *known.entry((text, scope)).or_insert_with(|| {
                     let fillers: &[_] = match is_binary {
                         true => &[Filler::Whole],
-                        false if text.len() < LONG_VALUE && text.is_ascii() => &[Filler::Words],
-                        false => &[Filler::Words, Filler::SameKinds],
+                        false if text.len() < LONG_VALUE && text.is_ascii() => &[PLAIN],
+                        false => &[PLAIN, Filler::SameKinds],
                     };
                     self.units.push(Unit { fate: Fate::Overwritten(fillers[0]), fillers });
                     self.units.len() - 1

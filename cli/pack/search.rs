@@ -25,6 +25,9 @@ const SHORT_REPLAY: u64 = 1 << 26;
 const ENOUGH_CREDENTIALS: usize = 5;
 /// So many groups of whole inputs are tried for each change, even once time has run out.
 const GROUPS_OF_INPUTS: usize = 16;
+/// Of a needed word this long, an end is overwritten if at least so much of it can be.
+const LONG_WORD: usize = 10;
+const SHORTEST_END: usize = 4;
 /// No tree takes more than this share of the time that is left, unless fewer trees remain.
 const SHARES: usize = 4;
 
@@ -40,6 +43,7 @@ const VARIABLES: usize = 0;
 struct Member {
     keys: [usize; HALVES],
     unit: UnitId,
+    length: usize,
 }
 
 /// A credential that a run needs.
@@ -47,6 +51,15 @@ pub struct Needed {
     pub unit: UnitId,
     pub run: usize,
     pub change: Change,
+}
+
+/// A replay of a tree's first legs, in which one unit has another filler.
+#[derive(Clone, Copy)]
+struct Trial {
+    terms: Terms,
+    tree: usize,
+    legs: usize,
+    unit: UnitId,
 }
 
 pub struct Search<'a, 'r> {
@@ -74,7 +87,8 @@ fn members(plan: &Plan<'_>, run: usize, legs: &[Leg]) -> Vec<Member> {
     let ends = BTreeMap::from_iter(legs.iter().map(|leg| ((run, leg.image), leg.to)));
     let inputs = BTreeSet::from_iter(ends.iter().flat_map(|(&it, &end)| plan.inputs_of(it, end)));
     let copies = ends.keys().flat_map(|&image| plan.copies_in(image));
-    let mut members = Vec::from_iter(copies.map(|unit| Member { keys: [0; HALVES], unit }));
+    let mut members =
+        Vec::from_iter(copies.map(|unit| Member { keys: [0; HALVES], unit, length: 0 }));
     for id in inputs {
         let input = &plan.inputs.all[id];
         let kind = match input.source {
@@ -84,7 +98,7 @@ fn members(plan: &Plan<'_>, run: usize, legs: &[Leg]) -> Vec<Member> {
         };
         members.extend(plan.stretches[id].iter().map(|Stretch { range, unit, field }| {
             let keys = [kind, id, look(&input.bytes[range.clone()]), usize::from(*field)];
-            Member { keys, unit: *unit }
+            Member { keys, unit: *unit, length: range.len() }
         }));
     }
     let mut seen = FxHashSet::default();
@@ -216,10 +230,17 @@ impl<'a, 'r> Search<'a, 'r> {
             };
             let Some(change) = change else { continue };
             if group.len() == 1 {
-                let unit = members[start].unit;
-                let change = self.try_other_fillers(terms, tree, length, unit, change)?;
-                let needed = change.filter(|_| are_credentials);
-                self.needed.extend(needed.map(|change| Needed { unit, run, change }));
+                let Member { unit, length: bytes, .. } = members[start];
+                let trial = Trial { terms, tree, legs: length, unit };
+                match self.try_other_fillers(trial, change)? {
+                    Some(change) if are_credentials => {
+                        self.needed.push(Needed { unit, run, change })
+                    }
+                    Some(_) if bytes >= LONG_WORD => {
+                        self.overwrite_ends(trial, bytes, wanted[start])?
+                    }
+                    _ => {}
+                }
                 continue;
             }
             set(self.plan, &group, Some(Fate::Unexamined));
@@ -242,24 +263,62 @@ impl<'a, 'r> Search<'a, 'r> {
         Ok(())
     }
 
-    /// Tries the fillers after the unit's present one. Returns the last change if none will do.
-    fn try_other_fillers(
-        &mut self,
-        terms: Terms,
-        tree: usize,
-        legs: usize,
-        unit: UnitId,
-        mut change: Change,
-    ) -> Result<Option<Change>> {
-        let (tried, fillers) = (self.plan.filler(unit), self.plan.units[unit].fillers);
+    fn try_filler(&mut self, trial: Trial, filler: Filler) -> Result<Option<Change>> {
+        self.plan.units[trial.unit].fate = Fate::Overwritten(filler);
+        let change = self.prover.replay(self.plan, trial.terms, trial.tree, Some(trial.legs))?;
+        Ok(change.map(|(_, change)| change))
+    }
+
+    /// Tries the fillers after the unit's present one. If none will do, returns a change: one of the
+    /// output alone if there was such, since the user can allow that.
+    fn try_other_fillers(&mut self, trial: Trial, mut change: Change) -> Result<Option<Change>> {
+        let (tried, fillers) = (self.plan.filler(trial.unit), self.plan.units[trial.unit].fillers);
         for &filler in fillers.iter().skip_while(|&&filler| Some(filler) != tried).skip(1) {
-            self.plan.units[unit].fate = Fate::Overwritten(filler);
-            match self.prover.replay(self.plan, terms, tree, Some(legs))? {
-                Some((_, last)) => change = last,
+            match self.try_filler(trial, filler)? {
                 None => return Ok(None),
+                Some(_) if matches!(change, Change::Output) => {}
+                Some(last) => change = last,
             }
         }
-        self.plan.units[unit].fate = Fate::Needed;
+        self.plan.units[trial.unit].fate = Fate::Needed;
         Ok(Some(change))
+    }
+
+    /// Of a needed word, overwrites as much of its end and then of its start as is not needed. The
+    /// fields of a record in a binary file make one word, for example.
+    fn overwrite_ends(&mut self, trial: Trial, length: usize, before: Fate) -> Result<()> {
+        // What another tree needs of it must stay as well.
+        let (first, last) = match before {
+            Fate::Overwritten(Filler::Around { start, end }) => (Some(start), end),
+            _ => (None, 1),
+        };
+        let cut = self.longest_cut(trial, length - last, |cut| (0, length - cut))?;
+        let end = length - cut;
+        let start = self.longest_cut(trial, first.unwrap_or(end - 1), |cut| (cut, end))?;
+        if end - start < length {
+            self.plan.units[trial.unit].fate = Fate::Overwritten(Filler::Around { start, end });
+        }
+        Ok(())
+    }
+
+    /// How many bytes, up to `most`, can be overwritten so that those from `left` stay.
+    fn longest_cut(
+        &mut self,
+        trial: Trial,
+        most: usize,
+        left: impl Fn(usize) -> (usize, usize),
+    ) -> Result<usize> {
+        let (mut good, mut bad, mut next) = (0, most + 1, SHORTEST_END);
+        while good < next && next < bad {
+            let (start, end) = left(next);
+            match self.try_filler(trial, Filler::Around { start, end })? {
+                None => good = next,
+                Some(_) if good == 0 => break,
+                Some(_) => bad = next,
+            }
+            next = good.midpoint(bad);
+        }
+        self.plan.units[trial.unit].fate = Fate::Needed;
+        Ok(good)
     }
 }

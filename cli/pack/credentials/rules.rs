@@ -38,6 +38,7 @@ const PLACEHOLDERS: [&str; 23] = [
     "required", "optional", "str", "string", "password", "passwd", "pass", "pwd", "secret",
     "token",
 ];
+const FILE_ENDINGS: [&str; 6] = [".pem", ".key", ".crt", ".json", ".txt", ".gpg"];
 const SCHEMES: [&str; 5] = ["basic ", "bearer ", "token ", "digest ", "negotiate "];
 
 fn pattern(text: &str) -> Regex {
@@ -48,11 +49,16 @@ fn pattern(text: &str) -> Regex {
 pub fn is_placeholder(value: &[u8]) -> bool {
     let is_reference = match value {
         [b'$', b'{' | b'(', ..] | [b'{', .., b'}'] | [b'<', .., b'>'] | [b'%', b'(', ..] => true,
-        [b'$', name @ ..] => name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_'),
+        [b'$', rest @ ..] => {
+            let name = rest.split(|byte| b"/:.".contains(byte)).next().unwrap_or_default();
+            let is_all = |test: fn(&u8) -> bool| name.iter().all(|it| test(it) || *it == b'_');
+            name.len() > 1 && (is_all(u8::is_ascii_uppercase) || is_all(u8::is_ascii_lowercase))
+        }
         [b'%', b's' | b'd' | b'v', rest @ ..] => matches!(rest, b"" | b"\\n"),
         _ => false,
     };
     is_reference
+        || FILE_ENDINGS.iter().any(|ending| value.ends_with(ending.as_bytes()))
         || is_filled(value)
         || value.iter().all(|byte| b"*.-{}[]|>".contains(byte))
         || PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(value))
@@ -88,7 +94,8 @@ pub fn counts(certainty: Certainty, context: Context, value: &[u8], is_quoted: b
         (Certainty::Sure, _) => true,
         (Certainty::Possible, Context::CredentialFile) => value.len() >= 6,
         (Certainty::Possible, _) => {
-            is_irregular(value) || value.len() >= 16 && !value.contains(&b' ')
+            let is_long = value.len() >= 16 && !value.iter().any(|byte| b" /.".contains(byte));
+            is_irregular(value) || is_long
         }
     }
 }
@@ -174,11 +181,24 @@ fn value_after(text: &[u8], sign: usize, context: Context) -> Option<(Range<usiz
     let length = rest[start..].iter().take_while(|&&it| !is_end(it) && !ends.contains(&it)).count();
     let value = rest[start..start + length].trim_ascii_end();
     let value = value.strip_suffix(b"\\").unwrap_or(value);
-    let is_call = quote.is_none()
+    let is_code = quote.is_none()
         && matches!(context, Context::Data | Context::Prose)
-        && (value.ends_with(b"(") || value.ends_with(b")"));
+        && is_expression(value, &rest[start + length..]);
     let start = sign + 1 + start;
-    (!is_call).then_some((start..start + value.len(), quote.is_some()))
+    (!is_code).then_some((start..start + value.len(), quote.is_some()))
+}
+
+/// Whether a bare value is a piece of a program, such as a call, a field or a type. Sources also come
+/// through pipes, and in files of any name.
+fn is_expression(value: &[u8], after: &[u8]) -> bool {
+    let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.:".contains(byte);
+    let (name, rest) = value.split_at(value.iter().take_while(is_name).count());
+    let has_fields = name.contains(&b'.') && !name.iter().any(u8::is_ascii_digit);
+    has_fields && rest.is_empty()
+        || !is_irregular(name) && matches!(rest.first(), Some(b'(' | b'<' | b'['))
+        || value.ends_with(b"(")
+        || value.ends_with(b")")
+        || after.starts_with(b" = ")
 }
 
 /// `user:password@host`, and a token in place of both.

@@ -1,7 +1,7 @@
 //! The files whose contents are not their reader's own.
 
 /// What came with the system, a toolchain or a library is the same for everyone who has it.
-const INSTALLED_PATHS: [&str; 20] = [
+const INSTALLED_PATHS: [&str; 21] = [
     "/bin/",
     "/sbin/",
     "/lib/",
@@ -22,6 +22,7 @@ const INSTALLED_PATHS: [&str; 20] = [
     "/etc/locale.alias",
     "/etc/nsswitch.conf",
     "/etc/ssl/certs/",
+    "/etc/ssl/openssl.cnf",
 ];
 const INSTALLED_FOLDERS: [&str; 5] = [
     "/site-packages/",

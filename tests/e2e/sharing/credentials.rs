@@ -140,7 +140,9 @@ fn needed_input_that_only_mentions_credentials_is_packed() {
     scratch.write(".env", "PORT=8080\nMODE=production\nDB_PASSWORD=${DB_PASSWORD}\n");
     let text = "PASS: test_parser\npassword = read_password()\n{\"key\": \"colour\", \"token\": 7}\n\
                 http://host:8080/a@b git@example.com:ada/shop.git mailto:ada@example.com\n\
-                commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904 my_parseHttp2RequestHeaders";
+                commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904 my_parseHttp2RequestHeaders\n\
+                private_key = $dir/private/ca2.pem\nsecret = $section::secret\n\
+                let token = self.tokens.get(2)?; const MOST_PASS: u32 = 10; keys: Vec<u32>";
     let command = ["-o", "run.ttd", "./program", "./.env", "--key", "2", "--password-file", "pw"];
     record(&scratch, &[], &command).stdin(text).run().success();
     pack(&scratch, &["run.ttd", "--time", "0.001"]).run().success();
@@ -162,6 +164,24 @@ fn a_credential_that_is_only_checked_for_its_form_is_overwritten() {
     let (scratch, _) = build(program, &[]);
     record(&scratch, &["API_KEY=9f3c7e-b2d84c6e"], &["-o", "run.ttd", "./program"]).run().success();
     pack_without(&scratch, &[], &["9f3c7e-b2d84c6e"]);
+}
+
+#[test]
+fn a_credential_that_only_chooses_a_slot_is_overwritten() {
+    let program = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+            unsigned hash = 0;
+            for (char *at = getenv("API_KEY"); *at; at++) hash = hash * 31 + *at;
+            if (hash % 4 == 2) puts("a collision");
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    let recorded =
+        record(&scratch, &["API_KEY=Wj4hh2Qs0xe"], &["-o", "run.ttd", "./program"]).run();
+    recorded.expect_stdout("a collision");
+    pack_without(&scratch, &[], &["Wj4hh2Qs0xe"]);
 }
 
 #[test]

@@ -158,6 +158,13 @@ fn only_the_needed_words_of_an_input_stay() {
 }
 
 #[test]
+fn the_ends_of_a_needed_word_go() {
+    let (scratch, _) = build("int main(int argc, char **argv) { return argv[1][10]; }", &[]);
+    record(&scratch, &[], &["-o", "run.ttd", "./program", "wjahhbqscxQkvdemmtqfz"]).run();
+    pack_without(&scratch, &[], &["wjahhbqscx"]).expect_stdout(" xxxxxxxxxxQxxxxxxxxxx ");
+}
+
+#[test]
 fn what_goes_to_a_file_or_makes_the_fault_stays() {
     let program = r#"
         #include <fcntl.h>
