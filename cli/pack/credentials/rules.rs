@@ -193,8 +193,8 @@ fn value_after(text: &[u8], sign: usize, context: Context) -> Option<(Range<usiz
 fn is_expression(value: &[u8], after: &[u8]) -> bool {
     let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.:".contains(byte);
     let (name, rest) = value.split_at(value.iter().take_while(is_name).count());
-    let has_fields = name.contains(&b'.') && !name.iter().any(u8::is_ascii_digit);
-    has_fields && rest.is_empty()
+    let is_field = [&b"self."[..], b"this."].iter().any(|start| name.starts_with(start));
+    is_field
         || !is_irregular(name) && matches!(rest.first(), Some(b'(' | b'<' | b'['))
         || value.ends_with(b"(")
         || value.ends_with(b")")

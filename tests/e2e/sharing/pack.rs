@@ -49,6 +49,11 @@ fn the_demo_pair_packs_small_with_its_note_and_monitor() {
     for trace in ["failing.ttd", "bug.ttd"] {
         assert_eq!(fs::metadata(scratch.path(trace)).unwrap().permissions().mode() & 0o777, 0o600);
     }
+    let diff = |traces: &[&str]| {
+        let report = scratch.ttd(&["diff"]).args(traces).run().expect_status(1).stdout;
+        report.replace("bug.ttd:1", "failing.ttd").replace("bug.ttd:2", "passing.ttd")
+    };
+    assert_eq!(diff(&["bug.ttd"]), diff(&["failing.ttd", "passing.ttd"]));
     scratch.remove("check.toml");
     scratch.ttd(&["monitor", "bug.ttd"]).run().expect_status(1).expect_stdout("Called");
 
