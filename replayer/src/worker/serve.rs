@@ -13,7 +13,7 @@ use super::search::Hunter;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
-use crate::machine::{Failure, Machine, Outside, Pause};
+use crate::machine::{Failure, Machine, Outside, Pause, Wanted};
 use crate::monitor::Observer;
 
 const SIGNAL_STACK: u64 = 64 << 10;
@@ -224,9 +224,11 @@ impl Server {
                 let log = self.machine()?.log_of_chunk(end, link)?;
                 return Ok(Reply::Branches(log.to_archive().map_err(system)?));
             }
-            Request::Amend(limit) => {
-                let (found, has_arrived) = self.machine()?.run_amending(limit, link)?;
-                return Ok(Reply::Amendments { found, has_arrived });
+            Request::Edit(edits, checks) => self.machine()?.edit(edits, checks),
+            Request::Amend { limit, wanted } => {
+                link.output = matches!(wanted, Wanted::Output | Wanted::AllWritten).then(Vec::new);
+                let amended = self.machine()?.run_amending(limit, wanted, link)?;
+                return Ok(Reply::Amended(amended));
             }
             Request::Summarise(on) => _ = self.machine()?.engine.summarise(on),
             Request::TakeFootprint => {
