@@ -47,6 +47,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 
 fn list(arguments: &Arguments) -> anyhow::Result<()> {
     let mut session = arguments.travel.open(&arguments.trace, None)?;
+    session.folded_at(&arguments.place)?.into_iter().for_each(terminal::warn);
     let query = HitQuery {
         place: &arguments.place,
         condition: arguments.condition.as_deref(),
@@ -85,7 +86,8 @@ fn list(arguments: &Arguments) -> anyhow::Result<()> {
         ));
     } else if listing.count == 0 && !arguments.json {
         let narrowed = if query.condition.is_some() { " with that condition true" } else { "" };
-        terminal::note(format_args!("{} never ran{narrowed}", arguments.place));
+        let verb = if query.is_at_returns() { "returned" } else { "ran" };
+        terminal::note(format_args!("{} never {verb}{narrowed}", arguments.place));
     }
     Ok(())
 }

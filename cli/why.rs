@@ -103,11 +103,9 @@ fn why(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let mut session = travel.open(trace, Some(&when))?;
     let thread = choose_thread(&session, arguments.thread)?;
-    let mut arrival = session.visit(&when, thread)?;
-    if let Some(frame) = arguments.frame.filter(|&frame| frame != session.frame_index()) {
-        session.select_frame(frame)?;
-        arrival.line = None;
-    }
+    let arrival =
+        session.visit_for(arguments.expression.as_slice(), &when, thread, arguments.frame)?;
+    crate::show::explain_frames(&session)?;
     let frame = session.frame()?;
     let location = arrival.line.or(frame.location);
     let text = location.as_ref().and_then(|at| {

@@ -1,14 +1,18 @@
 //! Cuts two calls of one function out of a run, for `diff --call`: the one that failed, and the
 //! nearest that returned. A service's good and bad requests share a run, and differ like this.
 
+mod futures;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
+use ttd_symbols::name_matches;
 use ttd_trace_format::{Position, Tick};
 
 use crate::course::{Course, OUTERMOST, Reader, Shelf, Spot, TapeWriter, Usage};
 use crate::marks::MarkKind;
+use crate::scope::Scope;
 use crate::survey::Survey;
 use crate::walk::{Strand, StrandName};
 use crate::{Error, Progress, Stage};
@@ -67,17 +71,20 @@ struct Finder<'a> {
     entries: Vec<Option<u32>>,
 }
 
-/// The failing call and then the passing one. `run` is for messages.
+/// The failing call and then the passing one.
 pub fn choose(
     course: &Course,
     wanted: &str,
-    run: &str,
+    scope: &Scope,
     progress: &Progress,
 ) -> Result<[Cutting; 2], Error> {
-    let refuse = |message: String| Error::Incomparable(message);
-    let (function, number) = parse(wanted).map_err(refuse)?;
-    let finder = Finder::new(course, function, progress);
+    let (function, number) = parse(wanted).map_err(Error::Incomparable)?;
+    let run = &scope.recording.name();
     progress.begin(Stage::Aligning, 0);
+    if let Some(polls) = futures::polls_of(course, scope, function, progress)? {
+        return futures::choose(course, &polls, (function, number), run, progress);
+    }
+    let finder = Finder::new(course, function, progress);
     let (mut count, mut numbered) = (0, None);
     finder.each_start(|start| {
         count += 1;
@@ -93,17 +100,13 @@ pub fn choose(
         };
         failing = if is_better { Some(span) } else { failing };
     })?;
-    let failing = failing.ok_or_else(|| match count {
-        0 => refuse(format!(
-            "{run} never called {function}; it must be one of the program's own functions, and \
-             not inlined"
-        )),
-        _ => refuse(format!(
-            "{run} made only {} of {function}",
-            crate::counted(count as usize, "call")
-        )),
-    })?;
-    let (cutting, marked) = finder.cut(failing, failing.strand, function, count)?;
+    let failing = failing.ok_or_else(|| too_few_calls(run, function, count))?;
+    let cut = |span: Span| {
+        let mut number = 0;
+        finder.each_start(|start| number += u64::from(start.tick <= span.start.tick))?;
+        finder.cut(&[span], failing.strand, function, number, count)
+    };
+    let (cutting, marked) = cut(failing)?;
     let mut nearest: Option<(_, Span)> = None;
     finder.each_call(&marked, |span| {
         let holds_failing = span.strand == failing.strand
@@ -116,12 +119,24 @@ pub fn choose(
             nearest = Some((distance, span));
         }
     })?;
-    let (_, passing) = nearest.ok_or_else(|| {
-        refuse(format!(
-            "no other call of {function} returned in {run}; record a run that also makes one that works"
-        ))
-    })?;
-    Ok([cutting, finder.cut(passing, failing.strand, function, count)?.0])
+    let (_, passing) = nearest.ok_or_else(|| no_other_call(run, function))?;
+    Ok([cutting, cut(passing)?.0])
+}
+
+fn too_few_calls(run: &str, function: &str, count: u64) -> Error {
+    Error::Incomparable(match count {
+        0 => format!(
+            "{run} never called {function}; it must be one of the program's own functions, and \
+             not inlined"
+        ),
+        _ => format!("{run} made only {} of {function}", crate::counted(count as usize, "call")),
+    })
+}
+
+fn no_other_call(run: &str, function: &str) -> Error {
+    Error::Incomparable(format!(
+        "no other call of {function} returned in {run}; record a run that also makes one that works"
+    ))
 }
 
 fn parse(wanted: &str) -> Result<(&str, Option<u64>), String> {
@@ -137,15 +152,6 @@ fn parse(wanted: &str) -> Result<(&str, Option<u64>), String> {
     }
 }
 
-/// Whether `wanted` is the name, or its last parts, with or without generic arguments.
-fn is_named(name: &str, wanted: &str) -> bool {
-    let plain =
-        name.split_once('<').filter(|(before, _)| !before.is_empty() && name.ends_with('>'));
-    [name, plain.map_or(name, |(before, _)| before)].iter().any(|name| {
-        name.strip_suffix(wanted).is_some_and(|path| path.is_empty() || path.ends_with("::"))
-    })
-}
-
 impl<'a> Finder<'a> {
     fn new(course: &'a Course, function: &str, progress: &'a Progress) -> Self {
         let (lexicon, sites) = (&course.legend.lexicon, &course.legend.sites);
@@ -157,7 +163,7 @@ impl<'a> Finder<'a> {
             let name = || sites[site.0 as usize].place().function;
             let is_it = verdicts
                 .entry(site)
-                .or_insert_with(|| name().is_some_and(|it| is_named(&it, function)));
+                .or_insert_with(|| name().is_some_and(|it| name_matches(&it, function)));
             is_it.then_some(entry as u32)
         });
         Self { course, progress, entries: entries.collect() }
@@ -231,35 +237,41 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    /// A course of just one call, as the strand `name`; and by site, whether it ran that.
+    /// A course of just one call, as the strand `name`; and by site, whether it ran that. The call
+    /// has one span, or one for each poll.
     fn cut(
         &self,
-        span: Span,
+        spans: &[Span],
         name: StrandName,
         function: &str,
+        number: u64,
         count: u64,
     ) -> Result<(Cutting, Vec<bool>), Error> {
+        let (span, fate) = (spans[0], spans[spans.len() - 1].fate);
         let (legend, strand) = (&self.course.legend, self.course.strands[&span.strand].0);
-        let mut reader = self.course.reader_at(&span.strand, span.start)?;
+        let outside =
+            |span: &Span| OUTERMOST - legend.lexicon.tokens[span.start.token.0 as usize].calls;
         let skipped = self.entries[span.start.token.0 as usize].unwrap_or(0);
-        let mut writer = TapeWriter::new(OUTERMOST - reader.token().calls, skipped);
+        let mut writer = TapeWriter::new(outside(&span), skipped);
         let (mut shelf, mut usage, mut depth) =
-            (Shelf::default(), Usage::default(), span.start.depth);
+            (Shelf::default(), Usage::default(), outside(&span));
         let pc = legend.lexicon.atoms[(span.start.atom + skipped) as usize].mark.pc;
-        while reader.spot != span.end && !reader.spot.is_end() {
-            let (Spot { token, tick, .. }, calls) = (reader.spot, reader.token().calls);
-            writer.push(&mut shelf, token, depth - reader.spot.depth, calls, tick)?;
-            usage.add(token, strand.image, tick);
-            depth = reader.spot.depth + calls;
-            reader.next_token()?;
+        for span in spans {
+            let mut reader = self.course.reader_at(&span.strand, span.start)?;
+            while reader.spot != span.end && !reader.spot.is_end() {
+                let (Spot { token, tick, .. }, calls) = (reader.spot, reader.token().calls);
+                let own_depth = reader.spot.depth + outside(span) - span.start.depth;
+                writer.push(&mut shelf, token, depth - own_depth, calls, tick)?;
+                usage.add(token, strand.image, tick);
+                depth = own_depth + calls;
+                reader.next_token()?;
+            }
         }
         let mut has_run = vec![false; legend.sites.len()];
         for token in usage.debuts.iter().map(|(id, ..)| legend.lexicon.tokens[id.0 as usize]) {
             let atoms = &legend.lexicon.atoms[token.first as usize..token.end as usize];
             atoms.iter().for_each(|atom| has_run[atom.mark.site.0 as usize] |= atom.is_row);
         }
-        let mut number = 0;
-        self.each_start(|start| number += u64::from(start.tick <= span.start.tick))?;
         let start = Position { image: strand.image, tick: span.start.tick, pc };
         let strand = Strand { name, is_finished: true, ..strand };
         let course = Course {
@@ -270,7 +282,7 @@ impl<'a> Finder<'a> {
             shelf,
             waypoints: self.course.waypoints.clone(),
         };
-        let call = Call { function: function.to_owned(), number, count, start, fate: span.fate };
+        let call = Call { function: function.to_owned(), number, count, start, fate };
         Ok((Cutting { call, course, survey: Survey::from_usage(legend, &usage) }, has_run))
     }
 }

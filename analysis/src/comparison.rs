@@ -145,9 +145,8 @@ impl Comparison {
 
     fn of_calls(mut scope: Scope, wanted: &str, progress: &Progress) -> Result<Self, Error> {
         scope.images.retain(|image, _| *image == scope.focus);
-        let name = scope.recording.name();
         let ([first, second], whole, _) = trace_alone(scope, progress)?;
-        let [failing, passing] = calls::choose(&whole, wanted, &name, progress)?;
+        let [failing, passing] = calls::choose(&whole, wanted, &first.scope, progress)?;
         let witnesses = [
             Witness::new(first, failing.survey.into()),
             Witness::new(second, passing.survey.into()),
@@ -291,13 +290,9 @@ fn warnings(pairing: &Pairing, failing: &Subject) -> Vec<String> {
         let mut statements = failing.survey.executed.iter().map(|site| &site.statement);
         statements.any(|it| matches!(it, Statement::Code { binary, .. } if *binary == hash))
     });
-    let names: BTreeSet<String> = in_use.map(|own| own.binary.name()).collect();
-    if !names.is_empty() {
-        warnings.push(format!(
-            "there is no debug info for {}, so places are addresses; for lines, build with -g (in \
-             Rust, `debug = true`) and record again, or give --symbols DIR",
-            Vec::from_iter(names).join(", ")
-        ));
+    let causes = in_use.filter_map(|own| Some((own.binary.name(), own.missing_lines()?)));
+    for (name, cause) in BTreeSet::from_iter(causes) {
+        warnings.push(format!("{name} has no lines, so places are addresses: {cause}"));
     }
     if let Some((first, rest)) = pairing.guessed_files().split_first() {
         let others =

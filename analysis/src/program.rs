@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ttd_replayer::recording::{Binary, Layout, LoadedBinary, Recording, is_system_path};
-use ttd_symbols::{FileAddress, LineRow, LineTable, is_toolchain_source};
+use ttd_symbols::{FileAddress, LineRow, LineTable, MissingDebugInfo, is_toolchain_source};
 use ttd_trace_format::{Address, BlobHash, MappedFile};
 
 use crate::Error;
@@ -53,6 +53,7 @@ impl Program {
             let is_users = !is_system_path(&file.path);
             let info = recording.trace().debug_info(file.contents);
             let may_have_lines = info.is_some_and(|info| !info.sources.is_empty())
+                || program.is_some_and(|program| program.contents == file.contents)
                 || !recording.options().symbol_folders.is_empty();
             if !is_users && !may_have_lines {
                 continue;
@@ -141,6 +142,12 @@ impl OwnBinary {
     pub fn lines(&self) -> Option<&LineTable> {
         let module = self.binary.portable_module();
         module.filter(|_| matches!(self.rule, Rule::Lines { .. })).map(|module| module.line_table())
+    }
+
+    /// Why this binary is compared by symbols, if it is.
+    pub fn missing_lines(&self) -> Option<MissingDebugInfo> {
+        let module = self.binary.portable_module().filter(|_| self.lines().is_none())?;
+        Some(module.missing_lines().unwrap_or(MissingDebugInfo::NotBuiltIn))
     }
 
     pub fn owns_row(&self, row: &LineRow) -> bool {

@@ -4,12 +4,13 @@ mod json;
 mod report;
 mod state;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use ttd_analysis::telling_tail;
 use ttd_replayer::printable;
-use ttd_replayer::session::When;
+use ttd_replayer::session::{Session, When};
 use ttd_symbols::SourceLocation;
 
 pub use self::report::clipped;
@@ -25,7 +26,7 @@ pub struct Arguments {
     /// FILE:LINE, FUNCTION or *0xADDRESS
     #[arg(default_value = "failure")]
     when: When,
-    /// Expressions to evaluate there, such as p->next[i]
+    /// Expressions to evaluate there, such as p->next[i]. With $return, the moment is the return
     #[arg(value_name = "EXPR")]
     expressions: Vec<String>,
     /// Which thread: its number or its id. Only its hits are counted [default: the one running]
@@ -51,17 +52,35 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 fn show(arguments: &Arguments) -> anyhow::Result<()> {
     let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.when))?;
     let thread = choose_thread(&session, arguments.thread)?;
-    let mut arrival = session.visit(&arguments.when, thread)?;
-    if let Some(frame) = arguments.frame.filter(|&frame| frame != session.frame_index()) {
-        session.select_frame(frame)?;
-        arrival.line = None;
-    }
+    let arrival =
+        session.visit_for(&arguments.expressions, &arguments.when, thread, arguments.frame)?;
+    explain_frames(&session)?;
     let state = State::read(&session, arrival, arguments)?;
     clear_progress();
     match arguments.json {
         true => terminal::print_json(&json::document(&state)),
         false => terminal::print(report::Report { state: &state, is_full: arguments.full }),
     }
+}
+
+/// Says where the frames at the cursor are not what the user would take them for.
+pub fn explain_frames(session: &Session) -> anyhow::Result<()> {
+    const MOST_FRAMES: usize = 64;
+    let (view, program) = (session.view()?, session.snapshot().program());
+    let frames = view.frames().take(session.frame_index() + MOST_FRAMES);
+    let own = frames.filter(|frame| session.is_own(frame));
+    let folded =
+        BTreeSet::from_iter(own.filter_map(|frame| program.folded_at(frame.point.address)));
+    clear_progress();
+    folded.into_iter().for_each(terminal::warn);
+    if let Some(exit) = session.frame()?.point.returned_from {
+        let name = program.frames_at(exit).pop().and_then(|frame| frame.function);
+        terminal::note(format_args!(
+            "{} ended in a tail call, so this is its caller, just after the return",
+            name.as_deref().unwrap_or("the function")
+        ));
+    }
+    Ok(())
 }
 
 /// The `file`, `line` and `function` of a JSON object. What is not known is null.

@@ -79,11 +79,10 @@ impl Report<'_> {
                     paint(FAINT, address)
                 )?;
             }
-            let advice = match location {
-                Some(at) => format!("the trace lacks {}; see --sources", printable(&at.file)),
-                None => {
-                    "this code has no line information; build it with -g, or see --symbols".into()
-                }
+            let advice = match (location, self.state.missing) {
+                (Some(at), _) => format!("the trace lacks {}; see --sources", printable(&at.file)),
+                (None, Some(cause)) => format!("this code has no line information: {cause}"),
+                (None, None) => "this code belongs to no line".into(),
             };
             return writeln!(f, "  {}", paint(FAINT, advice));
         };
@@ -201,6 +200,15 @@ impl Display for Report<'_> {
         self.code(f)?;
         Self::variables(f, "Values", values)?;
         Self::variables(f, "Locals", locals)?;
+        if let Some(cause) =
+            self.state.missing.filter(|_| self.state.source.is_some() && locals.is_empty())
+        {
+            writeln!(
+                f,
+                "\n{}",
+                paint(FAINT, format_args!("no locals are known in this code: {cause}"))
+            )?;
+        }
         for (index, thread) in threads.iter().enumerate() {
             match &thread.waiting_in {
                 _ if threads.len() == 1 => writeln!(f, "\n{}", paint(HEADING, "Stack"))?,

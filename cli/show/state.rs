@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::{Arrival, Failure, Session, ThreadView};
-use ttd_symbols::{Disassembler, Format, Frame, RuntimeAddress, SourceLocation, Syntax};
+use ttd_symbols::{
+    Disassembler, Format, Frame, MissingDebugInfo, RuntimeAddress, SourceLocation, Syntax,
+};
 use ttd_trace_format::{Address, Position, Span, ThreadId};
 
 use super::Arguments;
@@ -24,6 +26,8 @@ pub struct State {
     pub source: Option<Arc<Source>>,
     /// The selected frame's next instructions, if it has no source.
     pub instructions: Vec<(RuntimeAddress, String)>,
+    /// Why the selected frame has no line, or no variables.
+    pub missing: Option<MissingDebugInfo>,
     pub locals: Vec<(String, String)>,
     pub values: Vec<(String, String)>,
 }
@@ -100,6 +104,7 @@ impl State {
                 Vec::new()
             },
             source,
+            missing: program.missing_debug_info(frame.point.address),
             locals: locals
                 .map(|local| (local.name, local.value.text(program, &view, &unasked)))
                 .collect(),

@@ -87,7 +87,7 @@ pub(crate) fn base_name(name: &str) -> &str {
 
 /// Whether `query` is a tail of the path `name`. It may leave out template arguments and anonymous
 /// namespaces, and call Rust's `<Type as Trait>::method` `Type::method`. A leading `::` anchors it.
-pub(crate) fn name_matches(name: &str, query: &str) -> bool {
+pub fn name_matches(name: &str, query: &str) -> bool {
     if name == query {
         return true;
     }
@@ -143,6 +143,7 @@ mod tests {
             ("<app::Point as core::fmt::Debug>::fmt", "Point::fmt"),
             ("app::io::<impl app::Point>::read", "Point::read"),
             ("<app::Stack<u8>>::push::<u8>", "Stack::push"),
+            ("app::handle::{{closure}}", "handle::{{closure}}"),
         ] {
             assert!(name_matches(name, query), "{name} {query}");
             assert_eq!(base_name(name), base_name(query));

@@ -15,9 +15,12 @@ mod disassembly;
 mod dwarf;
 mod elf;
 mod expression;
+mod folded;
 mod library;
 mod line_table;
 mod machine;
+mod machine_code;
+mod missing;
 mod module;
 mod operand;
 mod own_code;
@@ -33,22 +36,25 @@ mod variables;
 
 pub use address::{FileAddress, LoadBias, RuntimeAddress};
 pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, own_debug_file};
-pub use demangle::demangle;
+pub use demangle::{demangle, name_matches};
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
 pub use elf::symbols::Symbol;
 pub use elf::{BuildId, ElfBytes, ElfError};
 pub use expression::{
     CompiledValue, ExpressionError, Quantities, Quantity, QuantityKind, Read, Reads,
 };
+pub use folded::Folded;
 pub use line_table::{FileIndex, LineRow, LineTable};
 pub use machine::{Binary, Bytecode, Comparison, Numeric, Op, Unary};
+pub use machine_code::{Exit, ExitKind};
+pub use missing::MissingDebugInfo;
 pub use module::{Function, Module, SourceFrame, SourceLocation};
 pub use own_code::{GlobError, OwnCode, is_toolchain_source};
 pub use program::{
     CodePoint, FunctionPoints, LinePoints, LineSpan, LoadedModule, Program, Statement,
 };
 pub use sites::{FunctionSite, LineSites, LookupError};
-pub use source_path::file_name;
-pub use target::{Fault, Register, Target};
+pub use source_path::{file_name, path_on_disk};
+pub use target::{Fault, LoggedCall, LoggedCalls, Register, Target};
 pub use unwind::{Call, Frame};
 pub use value::{Child, Format, Value, Variable};

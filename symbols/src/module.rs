@@ -15,7 +15,9 @@ use crate::dwarf::outline::ScopeKind;
 use crate::dwarf::{DebugInfo, UnitIndex};
 use crate::elf::symbols::{self, Symbols};
 use crate::elf::{Elf, Segment};
+use crate::machine_code::CallerIndex;
 use crate::unwind::call_frames::EntryIndex;
+use crate::variables::ResultCache;
 use crate::{
     BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, RuntimeAddress, Symbol,
 };
@@ -63,6 +65,8 @@ pub struct Module {
     line_table: OnceLock<LineTable>,
     pub(crate) eh_frame_index: OnceLock<EntryIndex>,
     pub(crate) debug_frame_index: OnceLock<EntryIndex>,
+    pub(crate) caller_index: OnceLock<CallerIndex>,
+    pub(crate) results: ResultCache,
 }
 
 impl fmt::Debug for Module {
@@ -99,6 +103,8 @@ impl Module {
             line_table,
             eh_frame_index,
             debug_frame_index,
+            caller_index: OnceLock::new(),
+            results: ResultCache::default(),
         }
     }
 
@@ -180,6 +186,13 @@ impl Module {
     /// Every function symbol and PLT stub, aliases included, sorted by address.
     pub fn function_symbols(&self) -> &[Symbol] {
         &self.symbols().functions
+    }
+
+    /// All the names of the function that starts at an address.
+    pub(crate) fn function_symbols_at(&self, entry: FileAddress) -> &[Symbol] {
+        let all = self.function_symbols();
+        let rest = &all[all.partition_point(|symbol| symbol.address < entry)..];
+        &rest[..rest.partition_point(|symbol| symbol.address == entry)]
     }
 
     /// Every global and static variable's symbol, sorted by address.

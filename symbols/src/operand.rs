@@ -29,7 +29,8 @@ impl Operand {
     }
 
     pub fn at(ty: Type, address: Code) -> Operand {
-        Operand::new(ty, Source::Memory(address))
+        let whole = Operand::new(ty, Source::Memory(address));
+        if whole.ty.shape().is_big_endian { whole.part(&whole.ty, 0, None) } else { whole }
     }
 
     /// The same bits as another type.
@@ -68,7 +69,11 @@ impl Operand {
 
     fn part(&self, ty: &Type, bit_offset: u64, bit_width: Option<u8>) -> Operand {
         let whole = ty.size().map_or(u32::MAX.into(), |size| size.saturating_mul(8));
-        let place = self.place.slice(bit_offset, bit_width.map_or(whole, u64::from));
+        let length = bit_width.map_or(whole, u64::from);
+        let place = match ty.shape().is_big_endian {
+            true => self.place.big_endian_slice(bit_offset, length),
+            false => self.place.slice(bit_offset, length),
+        };
         Operand { bit_width, ..Operand::new(ty.clone(), place) }
     }
 

@@ -1,13 +1,20 @@
 //! Which source files are the program's own, as opposed to the compiler's and the C library's.
 //!
-//! The answer depends on the path alone, so it is the same on every machine that reads a trace.
+//! The answer depends on the binary alone, so it is the same on every machine that reads a trace.
+//! No folder's name settles it, since a program may have a `math` or a `libiberty` of its own: a
+//! path must show where a toolchain is installed, or the layout of its source tree.
 //! Dependencies (a cargo registry, vendored code) are the program's own: bugs hide there too.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::source_path;
 
+const GLIBC_ROOT: &str = "$GLIBC/";
+const MUSL_ROOT: &str = "$MUSL/";
+
 const TOOLCHAIN_PREFIXES: &[&str] = &[
+    GLIBC_ROOT,
+    MUSL_ROOT,
     "/usr/include/",
     "/rustc/",
     "/rust/deps/",
@@ -22,59 +29,62 @@ const TOOLCHAIN_PREFIXES: &[&str] = &[
     "/usr/src/debug/gcc",
     "/usr/src/debug/glibc",
     "/usr/src/glibc/",
-    "/build/glibc",
+    "/build/glibc-",
+    "/build/glibc/",
 ];
 
-/// Folders that belong to a toolchain wherever it is installed or was built.
-const TOOLCHAIN_FOLDERS: &[&str] = &[
-    "/lib/gcc/",
-    "/lib/gcc-cross/",
-    "/lib64/gcc/",
-    "/lib/clang/",
-    "/lib64/clang/",
-    "/include/c++/",
-    "/sysroot/usr/include/",
-    "/lib/rustlib/",
-    "/libgcc/",
-    "/libstdc++-v3/",
-    "/libsanitizer/",
-    "/libbacktrace/",
-    "/libiberty/",
-    "/libgomp/",
-    "/compiler-rt/lib/",
-    "/libcxx/include/",
-    "/libcxx/src/",
-    "/libcxxabi/src/",
-    "/go/src/runtime/",
-    "/go/src/internal/",
-    "/golang.org/toolchain@",
-];
+const GCC_RUNTIMES: &[&str] =
+    &["libgcc", "libstdc++-v3", "libsanitizer", "libbacktrace", "libiberty", "libgomp"];
+const LLVM_RUNTIMES: &[&str] = &["compiler-rt", "libcxx", "libcxxabi"];
 
-/// The top-level folders of glibc, which distributions build as `./malloc` and so on.
-const GLIBC_FOLDERS: &str = "argp assert bits build-tree catgets crypt csu ctype debug dirent dlfcn \
-    elf gmon grp gshadow hesiod iconv iconvdata include inet intl io libio locale login malloc math \
-    mathvec misc nis nptl nptl_db nscd nss posix pwd resolv resource rt setjmp shadow signal socket \
-    soft-fp stdio-common stdlib string sunrpc sysdeps sysvipc termios time wcsmbs wctype";
-
-/// What `go build -trimpath` and Rust's own build leave of their libraries' paths.
-const TRIMMED_GO_FOLDERS: &str = "bufio bytes context crypto encoding errors fmt internal io iter \
+/// What `go build -trimpath` leaves of its library's paths. No other package may have such a name.
+const TRIMMED_GO_PACKAGES: &str = "bufio bytes context crypto encoding errors fmt internal io iter \
     maps math net os path reflect runtime slices sort strconv strings sync syscall time unicode";
-const TRIMMED_RUST_CRATES: &str = "alloc backtrace core panic_abort panic_unwind std stdarch test";
+
+/// What to put before the relative paths of a unit, if it is a C library's. Distributions build
+/// glibc as `./malloc/malloc.c`, just as they build any program, so only the flags that its own
+/// makefiles add tell it apart.
+pub(crate) fn c_library_root(producer: &str, name: &str) -> Option<&'static str> {
+    let has_all =
+        |flags: &[&str]| flags.iter().all(|flag| producer.split(' ').any(|it| it == *flag));
+    let is_glibc_assembly = producer.starts_with("GNU AS")
+        && ["../sysdeps/x86", "../sysdeps/unix/"].iter().any(|start| name.starts_with(start));
+    if is_glibc_assembly || has_all(&["-fgnu89-inline", "-fmerge-all-constants", "-frounding-math"])
+    {
+        return Some(GLIBC_ROOT);
+    }
+    let musl = ["-std=c99", "-ffreestanding", "-fexcess-precision=standard", "-frounding-math"];
+    has_all(&musl).then_some(MUSL_ROOT)
+}
+
+/// Whether these folders begin the layout of an installed toolchain, or of its source tree.
+fn begins_toolchain(folders: &[&str]) -> bool {
+    let is_version = |name: &str| name.starts_with(|it: char| it.is_ascii_digit());
+    let holds = |rest: &[&str], names: &[&str]| rest.iter().any(|folder| names.contains(folder));
+    match *folders {
+        ["lib" | "lib64", "gcc" | "gcc-cross", _, version, ..] => is_version(version),
+        ["lib" | "lib64", "clang", version, "include", ..] => is_version(version),
+        ["include", "c++", version, ..] => is_version(version) || version == "v1",
+        ["sysroot", "usr", "include", ..] | ["lib", "rustlib", "src", "rust", ..] => true,
+        ["go", "src", "runtime", ..] => true,
+        ["go", "src", "internal", "abi" | "bytealg" | "cpu" | "poll" | "runtime", ..] => true,
+        ["golang.org", module, ..] => module.starts_with("toolchain@"),
+        [tree, ref rest @ ..] if tree.starts_with("gcc") => holds(rest, GCC_RUNTIMES),
+        [tree, ref rest @ ..] if tree.starts_with("llvm") => holds(rest, LLVM_RUNTIMES),
+        _ => false,
+    }
+}
 
 /// Whether a path from a line table belongs to a compiler, its runtime or the C library.
 pub fn is_toolchain_source(path: &str) -> bool {
     let name = source_path::file_name(path);
-    let starts_in = |folders: &str, path: &str| {
-        let top = path.split_once('/').map(|(top, _)| top);
-        folders.split(' ').any(|folder| Some(folder) == top)
-    };
+    let mut folders = Vec::from_iter(path.split('/'));
+    folders.pop();
+    let is_go = name.ends_with(".go") || name.ends_with("_amd64.s") || name == "asm.s";
     (name.starts_with('<') && name != "<stdin>")
         || TOOLCHAIN_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
-        || TOOLCHAIN_FOLDERS.iter().any(|at| path.contains(at) || path.starts_with(&at[1..]))
-        || path.strip_prefix("./").is_some_and(|rest| starts_in(GLIBC_FOLDERS, rest))
-        || path.trim_start_matches("../").starts_with("sysdeps/")
-        || path.strip_prefix("library/").is_some_and(|rest| starts_in(TRIMMED_RUST_CRATES, rest))
-        || (name.ends_with(".go") || name.ends_with(".s")) && starts_in(TRIMMED_GO_FOLDERS, path)
+        || (0..folders.len()).any(|first| begins_toolchain(&folders[first..]))
+        || is_go && TRIMMED_GO_PACKAGES.split(' ').any(|it| folders.first() == Some(&it))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -102,8 +112,9 @@ impl OwnCode {
             absolute if absolute.starts_with('/') => Some(absolute.to_owned()),
             relative => Some(format!("**/{relative}")),
         };
-        let from_start =
-            |glob: &str| (glob.starts_with('/') || glob.starts_with("./")).then(|| glob.to_owned());
+        let from_start = |glob: &str| {
+            (glob.starts_with(['/', '$']) || glob.starts_with("./")).then(|| glob.to_owned())
+        };
         Ok(OwnCode {
             only: glob_set(only, anywhere)?,
             only_from_start: glob_set(only, from_start)?,
@@ -153,8 +164,8 @@ mod tests {
             "/usr/include/c++/12/bits/stl_vector.h",
             "/usr/lib/llvm-14/lib/clang/14.0.6/include/emmintrin.h",
             "/rustc/59807616e/library/core/src/option.rs",
-            "./malloc/malloc.c",
-            "../sysdeps/x86_64/start.S",
+            "$GLIBC/malloc/malloc.c",
+            "/opt/x/lib/gcc/x86_64-linux-gnu/12/include/stddef.h",
             "/build/gcc-12/src/libsanitizer/asan/asan_rtl.cpp",
             "/usr/lib/go-1.19/src/fmt/print.go",
             "/home/a/<built-in>",
@@ -164,6 +175,12 @@ mod tests {
         for path in [
             "/home/a/malloc/malloc.c",
             "io/read.c",
+            "./math/add.c",
+            "sysdeps/linux/trace.c",
+            "library/test/src/lib.rs",
+            "/home/a/binutils/libiberty/xmalloc.c",
+            "/home/a/tool/lib/clang/driver.cc",
+            "/home/a/include/c++/list.h",
             "/home/a/.cargo/registry/src/index/jiff-0.1.0/src/lib.rs",
             "/home/a/go/src/app/main.go",
             "/usr/src/app/main.c",

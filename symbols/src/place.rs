@@ -128,6 +128,22 @@ impl Place {
         Place { guard: self.guard.clone(), pieces }
     }
 
+    /// As [`Self::slice`], for a scalar of a big-endian struct. Its bits are counted from the most
+    /// significant of each byte.
+    pub fn big_endian_slice(&self, skip: u64, length: u64) -> Place {
+        let (mut pieces, mut end) = (Vec::new(), skip.saturating_add(length.min(128)));
+        while end > skip {
+            let byte = (end - 1) / 8 * 8;
+            let start = skip.max(byte);
+            let share = self.slice(byte + (8 - (end - byte)), end - start).pieces.into_iter();
+            pieces.extend(
+                share.map(|piece| Piece { length: piece.length.min(end - start), ..piece }),
+            );
+            end = start;
+        }
+        Place { guard: self.guard.clone(), pieces }
+    }
+
     /// Code for the first `bits` bits, at most 128. Those above are junk.
     pub fn load(&self, bits: u32) -> Code {
         let bits = u64::from(bits.clamp(1, 128));

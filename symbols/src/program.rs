@@ -11,8 +11,8 @@ use gimli::constants as dw;
 use crate::sites::{choose_file, unknown_function};
 use crate::unwind::call_frames::Rules;
 use crate::{
-    Disassembler, FileAddress, FunctionSite, LoadBias, LookupError, Module, RuntimeAddress,
-    SourceFrame, SourceLocation, Symbol, Syntax, is_toolchain_source,
+    FileAddress, FunctionSite, LoadBias, LookupError, Module, RuntimeAddress, SourceFrame,
+    SourceLocation, Symbol, is_toolchain_source,
 };
 
 #[derive(Debug, Clone)]
@@ -181,23 +181,6 @@ impl Program {
         starts.into_iter().filter_map(statement).collect()
     }
 
-    /// The `ret` instructions of the real function around an address, at which `$return` is known.
-    /// A function that ends in a tail call also returns elsewhere.
-    pub fn return_instructions(&self, address: RuntimeAddress) -> Vec<RuntimeAddress> {
-        let Some((loaded, address)) = self.module_at(address) else { return Vec::new() };
-        let Ok(disassembler) = Disassembler::new(Syntax::Intel) else { return Vec::new() };
-        let mut returns = Vec::new();
-        for range in
-            loaded.module.function_at(address).into_iter().flat_map(|function| function.ranges)
-        {
-            let code = loaded.module.bytes_at(range.start).unwrap_or_default();
-            let code = &code[..code.len().min((range.end.0 - range.start.0) as usize)];
-            let listing = disassembler.instructions(code, loaded.bias.to_runtime(range.start));
-            returns.extend(listing.filter(|line| is_return(&line.bytes)).map(|line| line.address));
-        }
-        returns
-    }
-
     /// Where to stop for a line of the file whose path ends in `file`, in every module.
     pub fn find_line(&self, file: &str, line: u32) -> Result<LinePoints, LookupError> {
         let mut modules: Vec<_> =
@@ -211,12 +194,12 @@ impl Program {
         };
         let path = match choose(&modules) {
             Ok(path) => path,
-            Err(first_error) => {
+            Err(_) => {
+                // The executable comes first, and its cause speaks for them all.
+                let causes = modules.iter().map(|loaded| loaded.module.missing_lines());
+                let cause = causes.reduce(|first, next| next.and(first)).flatten();
                 modules = self.modules.iter().collect();
-                choose(&modules).map_err(|error| match first_error {
-                    LookupError::NoLineInfo => first_error,
-                    _ => error,
-                })?
+                choose(&modules).map_err(|error| cause.map_or(error, LookupError::NoLineInfo))?
             }
         };
         let found: Vec<_> = modules
@@ -267,10 +250,6 @@ impl Program {
         ranked.dedup_by_key(|(_, points)| points.entry);
         Ok(ranked.into_iter().map(|(_, points)| points).collect())
     }
-}
-
-pub(crate) fn is_return(instruction: &[u8]) -> bool {
-    matches!(instruction, [0xc3 | 0xc2, ..] | [0xf2 | 0xf3, 0xc3, ..])
 }
 
 impl LoadedModule {

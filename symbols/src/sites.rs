@@ -14,14 +14,14 @@ use crate::dwarf::UnitIndex;
 use crate::dwarf::die::DieId;
 use crate::dwarf::lines::Row;
 use crate::dwarf::outline::{ItemKind, ScopeIndex, ScopeKind};
-use crate::{FileAddress, Module, is_toolchain_source, source_path};
+use crate::{FileAddress, MissingDebugInfo, Module, is_toolchain_source, source_path};
 
 const MOST_SUGGESTIONS: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LookupError {
-    #[error("there is no line information; build the program with -g")]
-    NoLineInfo,
+    #[error("the program has no line information: {0}")]
+    NoLineInfo(MissingDebugInfo),
     #[error("no source file is named {name}{}", suggest(similar))]
     UnknownFile { name: String, similar: Vec<String> },
     #[error("{name} could be {}; give more of the path", candidates.join(" or "))]
@@ -62,7 +62,8 @@ pub struct FunctionSite {
 impl Module {
     /// Where to stop for a line of the file whose path ends in `file`.
     pub fn find_line(&self, file: &str, line: u32) -> Result<LineSites, LookupError> {
-        let path = choose_file(&self.source_paths(), file)?;
+        let path = choose_file(&self.source_paths(), file)
+            .map_err(|error| self.missing_lines().map_or(error, LookupError::NoLineInfo))?;
         self.sites_from_line(&path, line)
             .ok_or_else(|| LookupError::NoCode { file: path.to_string(), line })
     }
@@ -72,7 +73,8 @@ impl Module {
         let mut statements: Vec<(UnitIndex, &Row)> = Vec::new();
         for unit in info.unit_indexes().filter(|&unit| info.files(unit).contains(path)) {
             let is_wanted: Vec<bool> = info.files(unit).iter().map(|file| file == path).collect();
-            let rows = info.lines(unit).rows.iter().filter(|row| {
+            let lines = info.lines(unit);
+            let rows = lines.rows.iter().chain(&lines.folded_rows).filter(|row| {
                 row.is_stmt
                     && row.line >= wanted.max(1)
                     && is_wanted.get(row.file as usize) == Some(&true)
@@ -151,7 +153,26 @@ impl Module {
                 let is_remainder = |symbol: &crate::Symbol| {
                     symbol.address == entry && symbol.linkage_name().contains(".part.")
                 };
-                if inlined || !self.symbol_at(entry).is_some_and(is_remainder) {
+                let is_rejoined = |at: [gimli::DwAt; 2]| {
+                    let declared = die.inherited(at[1]).and_then(|it| it.unsigned(at[1]));
+                    declared.is_some() && die.unsigned(at[0]) == declared
+                };
+                let is_part = match inlined {
+                    // Where it inlines the part again, the call has the place of the declaration.
+                    true => {
+                        is_rejoined([dw::DW_AT_call_line, dw::DW_AT_decl_line])
+                            && is_rejoined([dw::DW_AT_call_column, dw::DW_AT_decl_column])
+                            && is_rejoined([dw::DW_AT_call_file, dw::DW_AT_decl_file])
+                            && self
+                                .frames_at(entry)
+                                .iter()
+                                .filter(|it| it.function.as_ref() == Some(&name))
+                                .count()
+                                > 1
+                    }
+                    false => self.symbol_at(entry).is_some_and(is_remainder),
+                };
+                if !is_part {
                     sites.push(FunctionSite { name, entry, after_prologue, inlined });
                 }
             }
@@ -209,9 +230,6 @@ impl Module {
 
 /// The one path that ends in `typed`. The program's own files hide the toolchain's.
 pub(crate) fn choose_file(paths: &[Arc<str>], typed: &str) -> Result<Arc<str>, LookupError> {
-    if paths.is_empty() {
-        return Err(LookupError::NoLineInfo);
-    }
     let tail = source_path::typed_tail(typed);
     let mut matches: Vec<_> =
         paths.iter().filter(|path| source_path::has_tail(path, &tail)).collect();

@@ -1,5 +1,7 @@
 //! What the crate asks of a stopped thread, and why an answer may be missing.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::RuntimeAddress;
@@ -64,6 +66,27 @@ pub trait Target {
     fn register_on_entry(&self, _register: Register) -> Option<u128> {
         None
     }
+
+    /// The calls that the thread is in, if a record of its branches is at hand. It is asked only
+    /// where call frame information is missing.
+    fn logged_calls(&self) -> Option<Arc<LoggedCalls>> {
+        None
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct LoggedCalls {
+    /// Innermost first. A signal counts as two: the handler's, and the return to what it stopped.
+    pub calls: Vec<LoggedCall>,
+    /// Nothing called the last of them.
+    pub is_whole: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LoggedCall {
+    pub return_address: RuntimeAddress,
+    /// The stack pointer as it was before the call, if that is beyond doubt.
+    pub cfa: Option<RuntimeAddress>,
 }
 
 /// A little-endian number of at most 16 bytes.

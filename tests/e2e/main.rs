@@ -26,4 +26,5 @@ mod search;
 mod sharing;
 mod show;
 mod travel;
+mod values;
 mod why;

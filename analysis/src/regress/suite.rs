@@ -151,11 +151,9 @@ fn pairing_of(new: &[Scope], base: &[Scope]) -> Result<Pairing, Error> {
 
 fn check_versions(pairing: &Pairing) -> Result<(), Error> {
     for (side, name) in [(BASE, "the base"), (NEW, "the new version")] {
-        if pairing.program(side).binaries.iter().all(|own| own.lines().is_none()) {
-            return refuse(format!(
-                "{name} has no debug info; build both versions with -g (in Rust, `debug = true`) and \
-                 record again, or give --symbols DIR"
-            ));
+        let causes = pairing.program(side).binaries.iter().map(|own| own.missing_lines());
+        if let Some(cause) = causes.reduce(|first, next| next.and(first)).flatten() {
+            return refuse(format!("{name} has no debug info: {cause}"));
         }
     }
     if pairing.builds_differ() {

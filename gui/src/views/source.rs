@@ -32,7 +32,11 @@ impl SourceView {
     pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
         let Some(shown) = &run.shown else { return explain(ui, "Replaying…") };
         let Some((file, line)) = &shown.source else {
-            let advice = "There is no line information here. Build with -g and record again.";
+            let module = shown.binary.as_ref().and_then(|binary| binary.module());
+            let advice = match module.and_then(|it| it.missing_debug_info(shown.address)) {
+                Some(cause) => format!("This code has no line information: {cause}."),
+                None => "This code belongs to no line.".into(),
+            };
             return explain(ui, &format!("{shown}\n\n{advice}"));
         };
         let source = match run.sources.file(shown) {

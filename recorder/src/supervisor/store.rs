@@ -12,7 +12,9 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use ttd_symbols::{ElfBytes, Module, has_debug_info, is_toolchain_source, own_debug_file};
+use ttd_symbols::{
+    ElfBytes, Module, has_debug_info, is_toolchain_source, own_debug_file, path_on_disk,
+};
 use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
 
 use super::run::Run;
@@ -181,7 +183,7 @@ impl Worker {
             // Not mapped, for that would end the supervisor if the file were truncated.
             let bytes = bytes.map_or_else(|| read(&mapped.file, None), Ok)?;
             let built = mapped.file.metadata()?.modified()?;
-            self.debug_info(binary, Arc::new(bytes), separate.map(Arc::new), built);
+            self.debug_info(binary, path, Arc::new(bytes), separate.map(Arc::new), built);
         }
         Ok(())
     }
@@ -189,6 +191,7 @@ impl Worker {
     fn debug_info(
         &mut self,
         binary: BlobHash,
+        binary_path: &Path,
         bytes: ElfBytes,
         separate: Option<Arc<Vec<u8>>>,
         built: SystemTime,
@@ -205,18 +208,21 @@ impl Worker {
         }
         let paths = module.source_paths();
         let own = paths.iter().filter(|path| !is_toolchain_source(path));
-        let sources: Vec<_> = own.filter_map(|path| self.source(path, built)).collect();
+        let sources: Vec<_> =
+            own.filter_map(|path| self.source(path, binary_path, built)).collect();
         if debug_file.is_some() || !sources.is_empty() {
             self.sink.append(Frame::debug_info(&DebugInfo { binary, debug_file, sources }));
         }
     }
 
-    fn source(&mut self, path: &str, built: SystemTime) -> Option<SourceFile> {
-        let metadata = std::fs::metadata(path)
-            .ok()
-            .filter(|found| found.is_file() && found.len() <= LARGEST_SOURCE)?;
+    /// A relative path starts where the build did, which is most likely a folder around the binary.
+    fn source(&mut self, path: &str, binary: &Path, built: SystemTime) -> Option<SourceFile> {
+        let name = path_on_disk(path);
+        let folders = binary.ancestors().skip(1).chain([Path::new(".")]);
+        let found = folders.map(|folder| folder.join(&name)).find(|it| it.is_file())?;
+        let metadata = found.metadata().ok().filter(|it| it.len() <= LARGEST_SOURCE)?;
         let mut bytes = Vec::new();
-        File::open(path).ok()?.take(LARGEST_SOURCE).read_to_end(&mut bytes).ok()?;
+        File::open(found).ok()?.take(LARGEST_SOURCE).read_to_end(&mut bytes).ok()?;
         let newer_than_binary = metadata.modified().is_ok_and(|saved| saved > built);
         Some(SourceFile { path: path.into(), contents: self.blob(&bytes).0, newer_than_binary })
     }

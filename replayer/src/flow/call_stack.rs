@@ -31,7 +31,7 @@ pub struct Frame {
     /// The tick within which the call was made.
     pub tick: Tick,
     pub(super) callee: NodeId,
-    resume: NodeId,
+    pub(super) resume: NodeId,
 }
 
 #[derive(Clone, Default)]

@@ -148,6 +148,16 @@ impl Flow {
         self.stack.frames()
     }
 
+    /// Where each call of any thread will go on, outermost first.
+    pub fn return_addresses(&self, thread: ThreadId) -> impl DoubleEndedIterator<Item = Address> {
+        let stack =
+            if thread == self.thread { Some(&self.stack) } else { self.other_stacks.get(&thread) };
+        stack.into_iter().flat_map(CallStack::frames).map(|frame| match frame.kind {
+            FrameKind::Interrupted => frame.pc,
+            _ => self.graph.node(frame.resume).start,
+        })
+    }
+
     #[inline]
     pub fn block(&self, id: BlockId) -> &Block {
         self.graph.block(id)

@@ -120,13 +120,16 @@ impl Files {
         }
         for path in module.source_paths() {
             if let Some(source) = recording.source(binary.hash(), &path)? {
-                self.intact_sources.push(is_intact(Path::new(&*path), &source));
+                let path = ttd_symbols::path_on_disk(&path);
+                self.intact_sources.push(is_intact(&path, &source));
                 let text = source.lines().flat_map(harmless_line).collect();
-                self.contents.entry(confine(path.as_bytes())).or_insert(Contents::Bytes(text));
+                let name = confine(path.as_os_str().as_encoded_bytes());
+                self.contents.entry(name).or_insert(Contents::Bytes(text));
             }
         }
-        self.folders
-            .extend(module.compilation_directories().iter().map(|it| confine(it.as_bytes())));
+        let folders = module.compilation_directories();
+        let folders = folders.iter().map(|it| ttd_symbols::path_on_disk(it));
+        self.folders.extend(folders.map(|it| confine(it.as_os_str().as_encoded_bytes())));
         Ok(name)
     }
 

@@ -21,6 +21,8 @@ pub struct Binary {
     stored: Option<Arc<Module>>,
     found: OnceLock<Option<FoundDebugFile>>,
     bounds: OnceLock<FunctionBounds>,
+    has_stored_sources: bool,
+    is_systems: OnceLock<bool>,
 }
 
 struct FoundDebugFile {
@@ -37,7 +39,8 @@ impl Binary {
     ) -> Result<Self, Error> {
         let load = |hash| trace.blob(hash).map(|bytes| Arc::new(bytes.into_owned()));
         let bytes = load(file.contents)?;
-        let debug_file = trace.debug_info(file.contents).and_then(|info| info.debug_file);
+        let info = trace.debug_info(file.contents);
+        let debug_file = info.and_then(|info| info.debug_file);
         let stored_debug_file = debug_file.map(load).transpose()?;
         let stored = Module::new(bytes.clone()).ok().map(|bare| {
             let debug_file = stored_debug_file.clone();
@@ -52,6 +55,8 @@ impl Binary {
             stored: stored.map(Arc::new),
             found: OnceLock::new(),
             bounds: OnceLock::new(),
+            has_stored_sources: info.is_some_and(|info| !info.sources.is_empty()),
+            is_systems: OnceLock::new(),
         })
     }
 
@@ -112,9 +117,15 @@ impl Binary {
         self.found.get_or_init(find).as_ref()
     }
 
-    /// Whether it came with the operating system or a compiler.
+    /// Whether it came with the operating system or a compiler. Wherever it is installed, a binary
+    /// whose sources were at hand is the user's, and so is a program that was built to be debugged.
     pub fn is_systems(&self) -> bool {
-        is_system_path(&self.path)
+        let is_debug_build = |it: &Module| it.is_executable() && it.missing_lines().is_none();
+        *self.is_systems.get_or_init(|| {
+            is_system_path(&self.path)
+                && !self.has_stored_sources
+                && !self.portable_module().is_some_and(is_debug_build)
+        })
     }
 
     /// The code of the function around an address. Works on stripped files, and reads no DWARF

@@ -1,8 +1,9 @@
 //! The text of source files. It comes from the trace; the disk is read only under a folder that
 //! the user named with `--sources`, because the paths in a trace are a stranger's choice.
 
-use std::path::{Component, Path};
+use std::path::Component;
 
+use ttd_symbols::path_on_disk;
 use ttd_trace_format::BlobHash;
 
 use super::{Error, Recording};
@@ -51,7 +52,8 @@ impl Recording {
     /// A source file from a folder that the user named with `--sources`.
     pub fn given_source(&self, path: &str) -> Option<Vec<u8>> {
         self.options().source_folders.iter().find_map(|(old, new)| {
-            let rest = Path::new(path).strip_prefix(old).ok()?;
+            let path = path_on_disk(path);
+            let rest = path.strip_prefix(path_on_disk(old)).ok()?;
             let stays_inside = rest.components().all(|part| matches!(part, Component::Normal(_)));
             let path = if rest.as_os_str().is_empty() { new.clone() } else { new.join(rest) };
             (stays_inside && path.is_file()).then(|| std::fs::read(path).ok())?

@@ -10,6 +10,7 @@ use ttd_trace_format::{
     ThreadId, Tick,
 };
 
+use super::logged_calls::CallLog;
 use crate::recording::{Error, Layout, LoadedBinary, Recording};
 
 const FOREVER: Tick = Tick(u64::MAX);
@@ -27,6 +28,7 @@ pub struct Chronicle {
     residents: Vec<Resident>,
     /// In order of time.
     eras: Vec<Era>,
+    pub call_log: CallLog,
 }
 
 /// One binary at one address.
@@ -55,6 +57,7 @@ impl Chronicle {
             turns: vec![(nowhere, image.start.process)],
             residents: Vec::new(),
             eras: Vec::new(),
+            call_log: CallLog::new(recording),
         };
         let mut layout = match image.first_tick() {
             Tick(0) => Layout::new(recording.clone(), Mappings::default()),

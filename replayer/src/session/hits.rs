@@ -1,19 +1,24 @@
 //! Every time that a place ran, with the values of some expressions there.
 //!
 //! Numbers are worked out in the worker, which then need not stop. Anything that takes memory or a
-//! caller's frame to print is read by the client, with the worker waiting at each hit.
+//! caller's frame to print is read by the client, with the worker waiting at each hit. So is the
+//! result of a function that ends in a tail call: its hit is reported when its caller goes on.
 
 use std::ops::{ControlFlow, Range};
 
-use ttd_symbols::{CodePoint, Format, SourceFrame};
-use ttd_trace_format::{Position, ThreadId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_symbols::{
+    CodePoint, ExitKind, Format, Register, RuntimeAddress, SourceFrame, Target, Value,
+};
+use ttd_trace_format::{Address, Position, ThreadId};
 
-use super::error::Result;
+use super::error::{Result, SessionError};
 use super::place::Site;
+use super::returns::{ends_of_call, needs_result};
 use super::timeline::just_after;
-use super::{Number, Session, Snapshot, Where};
-use crate::worker::out_of_turn;
+use super::{Number, Session, Snapshot, ThreadView, Undecided, Where};
 use crate::worker::search::{Cause, Hit, Keep, Probe, Quarry};
+use crate::worker::{Request, out_of_turn};
 
 pub struct HitQuery<'a> {
     /// A function whose `$return` is asked about is hit as it returns.
@@ -24,29 +29,36 @@ pub struct HitQuery<'a> {
     pub format: Format,
 }
 
+impl HitQuery<'_> {
+    pub fn is_at_returns(&self) -> bool {
+        let mut texts = self.expressions.iter().map(String::as_str).chain(self.condition);
+        matches!(self.place, Where::Function(_)) && texts.any(needs_result)
+    }
+}
+
 pub struct LoggedHit<'a> {
     pub position: Position,
     pub thread: ThreadId,
     pub place: &'a SourceFrame,
     /// One for each expression.
     pub values: Vec<String>,
+    /// Its `returned_from` is set if the thread is back in the caller.
+    pub(super) point: CodePoint,
 }
 
 struct Post<'a> {
     site: &'a Site<'a>,
     source: SourceFrame,
+    is_tail_call: bool,
     /// `None` unless all the expressions are plain numbers.
     numbers: Option<Vec<Number>>,
 }
 
 impl<'a> Post<'a> {
-    fn new(site: &'a Site<'a>, query: &HitQuery<'_>) -> Self {
+    fn new(site: &'a Site<'a>, is_tail_call: bool, query: &HitQuery<'_>) -> Self {
         let number = |text: &String| Number::compile(site.program, site.point, text);
-        Self {
-            site,
-            source: site.source(),
-            numbers: query.expressions.iter().map(number).collect(),
-        }
+        let numbers = (!is_tail_call).then(|| query.expressions.iter().map(number).collect());
+        Self { site, source: site.source(), is_tail_call, numbers: numbers.flatten() }
     }
 
     /// `None` if the worker could not work one out.
@@ -60,23 +72,36 @@ impl<'a> Post<'a> {
         texts.collect()
     }
 
-    fn read_values(&self, snapshot: &Snapshot, query: &HitQuery<'_>) -> Result<Vec<String>> {
-        let view = snapshot.thread(snapshot.running())?;
+    fn read(&self, view: &ThreadView<'_>, text: &str, query: &HitQuery<'_>) -> Result<String> {
         let frame = view.frames().nth(self.site.point.inline_depth).ok_or_else(out_of_turn)?;
-        let read = |text: &String| {
-            Ok(view.evaluate(&frame, text)?.text(view.program(), &view, &query.format))
-        };
-        query.expressions.iter().map(read).collect()
+        Ok(view.evaluate(&frame, text)?.text(view.program(), view, &query.format))
     }
+
+    fn evaluate_after_return(&self, view: &ThreadView<'_>, text: &str) -> Result<Value> {
+        let value = view.program().evaluate_after_return(view, self.site.point, text);
+        value.map_err(SessionError::in_expression(text))
+    }
+}
+
+/// A call that has jumped to another function, and has not returned yet.
+struct TailCall<'a> {
+    post: &'a Post<'a>,
+    return_address: Address,
+    /// Those that do not need the result were read at the jump.
+    values: Vec<Option<String>>,
 }
 
 struct Log<'a> {
     query: &'a HitQuery<'a>,
-    /// For each of the quarry's probes.
+    quarry: Quarry,
+    /// For each of the quarry's first probes. The others wait for tail calls to return.
     posts: Vec<&'a Post<'a>>,
     visit: &'a mut dyn FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     /// What has not been reported yet. It survives starting again with a new worker.
     rest: Range<Position>,
+    /// By thread and CFA, in the order in which they were made.
+    tail_calls: FxHashMap<(ThreadId, u64), Vec<TailCall<'a>>>,
+    awaited: FxHashSet<Address>,
 }
 
 impl<'a> Log<'a> {
@@ -87,15 +112,74 @@ impl<'a> Log<'a> {
         }
     }
 
+    /// `has_returned` says that the hit is in the caller.
     fn add(
         &mut self,
-        Hit { position, thread, .. }: Hit,
+        hit: &Hit,
         post: &Post<'_>,
         values: Vec<String>,
+        has_returned: bool,
     ) -> ControlFlow<()> {
-        let flow = (self.visit)(LoggedHit { position, thread, place: &post.source, values });
+        let (&Hit { position, thread, .. }, point) = (hit, post.site.point);
+        let point = CodePoint { returned_from: has_returned.then_some(point.address), ..point };
+        let flow = (self.visit)(LoggedHit { position, thread, place: &post.source, values, point });
         self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
         flow
+    }
+
+    /// True if the quarry has grown.
+    fn begin_tail_call(&mut self, view: &ThreadView<'_>, post: &'a Post<'a>) -> Result<bool> {
+        let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
+        let mut word = [0; 8];
+        if !view.read(RuntimeAddress(top), &mut word) {
+            return Ok(false);
+        }
+        let return_address = Address(u64::from_le_bytes(word));
+        let read = |text: &String| {
+            (!needs_result(text)).then(|| post.read(view, text, self.query)).transpose()
+        };
+        let values = self.query.expressions.iter().map(read).collect::<Result<_>>()?;
+        let calls = self.tail_calls.entry((view.state.id, top.wrapping_add(8))).or_default();
+        calls.retain(|call| call.return_address == return_address);
+        calls.push(TailCall { post, return_address, values });
+        let is_new = self.awaited.insert(return_address);
+        self.quarry.probes.extend(ends_of_call(return_address).filter(|_| is_new).map(Probe::at));
+        Ok(is_new)
+    }
+
+    /// Reports the tail calls that have just returned, and forgets those that never will.
+    fn end_tail_calls(
+        &mut self,
+        view: &ThreadView<'_>,
+        hit: &Hit,
+        undecided: &mut Option<Undecided>,
+    ) -> Result<ControlFlow<()>> {
+        let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
+        let calls = self.tail_calls.remove(&(hit.thread, top)).unwrap_or_default();
+        let query = self.query;
+        for call in calls.into_iter().rev().filter(|call| call.return_address == hit.position.pc) {
+            if let Some(condition) = query.condition.filter(|text| needs_result(text)) {
+                call.post.evaluate_after_return(view, condition)?;
+                let truth = call.post.evaluate_after_return(view, &format!("!!({condition})"))?;
+                let truth = truth.bits(view).unwrap_or(Ok(0)).unwrap_or_else(|why| {
+                    undecided
+                        .get_or_insert(Undecided { count: 0, first: hit.position, why })
+                        .count += 1;
+                    0
+                });
+                if truth == 0 {
+                    continue;
+                }
+            }
+            let values = call.values.into_iter().zip(query.expressions).map(|(known, text)| {
+                let read = || call.post.evaluate_after_return(view, text);
+                known.map_or_else(|| Ok(read()?.text(view.program(), view, &query.format)), Ok)
+            });
+            if self.add(hit, call.post, values.collect::<Result<_>>()?, true).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
     }
 }
 
@@ -104,83 +188,114 @@ impl Session {
     pub fn hits(
         &mut self,
         query: &HitQuery<'_>,
+        visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.log_hits(query, query.is_at_returns(), visit)
+    }
+
+    pub(super) fn log_hits(
+        &mut self,
+        query: &HitQuery<'_>,
+        at_returns: bool,
         mut visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
         let chronicle = self.chronicle.clone();
-        let mut texts = query.expressions.iter().map(String::as_str).chain(query.condition);
         let sites = match query.place {
-            Where::Function(name) if texts.any(|text| text.contains("$return")) => chronicle
-                .sites(|program| {
-                    let real =
-                        program.find_function(name)?.into_iter().filter(|found| !found.inlined);
-                    let returns =
-                        real.flat_map(|found| program.return_instructions(found.entry.address));
-                    let outermost = |address| CodePoint {
-                        inline_depth: program.frames_at(address).len() - 1,
-                        ..address.into()
-                    };
-                    Ok(returns.map(outermost).collect())
-                })?,
-            place => chronicle.sites_of(place)?,
+            Where::Function(name) if at_returns => chronicle.exits_of(name)?,
+            place => {
+                chronicle.sites_of(place)?.into_iter().map(|it| (it, ExitKind::Return)).collect()
+            }
         };
         if sites.is_empty() {
-            return Err(super::SessionError::NotFound(format!(
-                "{} has no return of its own, being inlined or ending in a jump; ask at its caller's next line",
-                query.place
-            )));
+            return Err(SessionError::NotFound(format!("{} never returns", query.place)));
         }
-        let posts: Vec<Post<'_>> = sites.iter().map(|site| Post::new(site, query)).collect();
-        let mut quarry = Quarry { thread: query.thread, ..Quarry::default() };
-        let rest = self.start()..just_after(self.end());
-        let mut log = Log { query, posts: Vec::new(), visit: &mut visit, rest };
-        for post in &posts {
-            let values: Vec<_> = post
-                .numbers
-                .iter()
-                .flatten()
-                .map(|number| number.compiled.bytecode.clone())
-                .collect();
-            let probes = post.site.probes(query.condition)?.into_iter();
-            quarry.probes.extend(probes.map(|probe| Probe { values: values.clone(), ..probe }));
-            log.posts.resize(quarry.probes.len(), post);
+        let posts = sites
+            .iter()
+            .map(|(site, kind)| Post::new(site, !matches!(kind, ExitKind::Return), query));
+        let posts = Vec::from_iter(posts);
+        let (tail_calls, awaited) = Default::default();
+        let mut log = Log {
+            query,
+            quarry: Quarry { thread: query.thread, ..Quarry::default() },
+            posts: Vec::new(),
+            visit: &mut visit,
+            rest: self.start()..just_after(self.end()),
+            tail_calls,
+            awaited,
+        };
+        for (post, (_, kind)) in posts.iter().zip(&sites) {
+            let numbers = post.numbers.iter().flatten();
+            let values = Vec::from_iter(numbers.map(|number| number.compiled.bytecode.clone()));
+            let condition =
+                query.condition.filter(|text| !post.is_tail_call || !needs_result(text));
+            for mut probe in post.site.probes(condition)? {
+                if let ExitKind::TailCall(Some(leaves)) = kind {
+                    let tests = [leaves.clone()].into_iter().chain(probe.condition);
+                    probe.condition = tests.reduce(ttd_symbols::Bytecode::and);
+                }
+                log.quarry.probes.push(Probe { values: values.clone(), ..probe });
+            }
+            log.posts.resize(log.quarry.probes.len(), post);
         }
         self.attempt(|session| {
-            if posts.iter().all(|post| post.numbers.is_some()) {
-                session.log_numbers(&quarry, &mut log)?;
+            let are_numbers = posts.iter().all(|post| post.numbers.is_some() || post.is_tail_call);
+            if are_numbers && log.awaited.is_empty() {
+                session.log_numbers(&mut log)?;
             }
-            session.log_by_stopping(&quarry, &mut log)
+            session.log_by_stopping(&mut log)
         })
     }
 
     /// Goes on until a value is missing, which the client may yet find.
-    fn log_numbers(&mut self, quarry: &Quarry, log: &mut Log<'_>) -> Result<()> {
+    fn log_numbers(&mut self, log: &mut Log<'_>) -> Result<()> {
         let mut left_off = log.rest.end;
-        self.each(quarry, log.rest.clone(), |hit| {
+        self.each(&log.quarry.clone(), log.rest.clone(), |hit| {
             let printed =
                 log.post_of(&hit).and_then(|post| Some((post, post.print_numbers(&hit)?)));
             let Some((post, values)) = printed else {
                 left_off = hit.position;
                 return ControlFlow::Break(());
             };
-            log.add(hit, post, values)
+            log.add(&hit, post, values, false)
         })?;
         log.rest.start = left_off;
         Ok(())
     }
 
-    fn log_by_stopping(&mut self, quarry: &Quarry, log: &mut Log<'_>) -> Result<()> {
-        for part in self.candidates(quarry, log.rest.clone()) {
+    fn log_by_stopping(&mut self, log: &mut Log<'_>) -> Result<()> {
+        let mut parts = self.candidates(&log.quarry, log.rest.clone());
+        // A tail call can return in a stretch where the function itself does not run.
+        if log.posts.iter().any(|post| post.is_tail_call) {
+            parts = Vec::from_iter(parts.first().map(|first| first.start..log.rest.end));
+        }
+        for part in parts {
             let mut snapshot =
-                Snapshot::new(self.aimed(quarry, part.clone())?, self.chronicle.clone())?;
+                Snapshot::new(self.aimed(&log.quarry, part.clone())?, self.chronicle.clone())?;
+            let mut passed = None;
             while !snapshot.replica().has_reached(part.end) {
-                let Some(hit) = self.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop()
+                let Some(hit) =
+                    self.leg(snapshot.replica(), part.end, passed, Keep::First(1))?.pop()
                 else {
                     continue;
                 };
+                passed = Some(hit.position);
                 snapshot.refresh()?;
-                let post = log.post_of(&hit).ok_or_else(out_of_turn)?;
-                let values = post.read_values(&snapshot, log.query)?;
-                if log.add(hit, post, values).is_break() {
+                let view = snapshot.thread(snapshot.running())?;
+                if log.end_tail_calls(&view, &hit, &mut self.undecided)?.is_break() {
+                    return Ok(());
+                }
+                let Some(post) = log.post_of(&hit) else { continue };
+                if post.is_tail_call {
+                    let has_grown = log.begin_tail_call(&view, post)?;
+                    log.rest.start = just_after(hit.position);
+                    if has_grown {
+                        snapshot.replica().worker.ask(&Request::Aim(log.quarry.clone()))?;
+                    }
+                    continue;
+                }
+                let values =
+                    log.query.expressions.iter().map(|text| post.read(&view, text, log.query));
+                if log.add(&hit, post, values.collect::<Result<_>>()?, false).is_break() {
                     return Ok(());
                 }
             }

@@ -20,7 +20,7 @@ use crate::worker::search::{CallTest, Probe, Quarry};
 
 /// A jump out of more frames than this is not followed.
 const MOST_FRAMES: usize = 4096;
-const CALL_LENGTHS: RangeInclusive<u64> = 2..=8;
+pub(super) const CALL_LENGTHS: RangeInclusive<u64> = 2..=8;
 
 struct Statement {
     address: Address,

@@ -2,12 +2,14 @@
 //! ever loaded, for as long as each was loaded.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use rustc_hash::FxHashSet;
 use ttd_symbols::{
-    CodePoint, LinePoints, LookupError, Program, RuntimeAddress, SourceFrame, SourceLocation,
+    Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, RuntimeAddress, SourceFrame,
+    SourceLocation,
 };
 use ttd_trace_format::Address;
 
@@ -63,17 +65,25 @@ impl fmt::Display for Where {
 }
 
 /// One address in one binary.
+#[derive(Clone)]
 pub(crate) struct Site<'a> {
     /// The binaries that were loaded beside it, in which its expressions are compiled.
     pub program: &'a Program,
     pub point: CodePoint,
     /// The line that was asked for. In optimised code several may share an address.
     line: Option<SourceLocation>,
+    /// The function that was asked for, where others share its code.
+    folded_function: Option<String>,
     /// `None` for code of no file.
     resident: Option<&'a Resident>,
 }
 
 impl Site<'_> {
+    /// Another point of the same function.
+    pub fn moved_to(&self, point: CodePoint) -> Self {
+        Self { point, ..self.clone() }
+    }
+
     /// Its function and line.
     pub fn source(&self) -> SourceFrame {
         let mut frames = self.program.frames_at(self.point.address).into_iter();
@@ -88,7 +98,11 @@ impl Site<'_> {
                 .compile_condition(self.point, text)
                 .map_err(SessionError::in_expression(text))
         };
-        let condition = condition.map(compile).transpose()?;
+        let is_called = self.folded_function.as_ref();
+        let is_called =
+            is_called.and_then(|name| self.program.compile_call_test(self.point.address, name));
+        let condition =
+            is_called.into_iter().chain(condition.map(compile).transpose()?).reduce(Bytecode::and);
         let probe = Probe { condition, ..Probe::at(Address(self.point.address.0)) };
         let Some(resident) = self.resident else { return Ok(vec![probe]) };
         Ok(resident
@@ -111,7 +125,13 @@ impl Chronicle {
             for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
                 let resident = self.resident_at(tick, Address(point.address.0));
                 if seen.insert((point.address, resident.map(std::ptr::from_ref))) {
-                    sites.push(Site { program, point, line: None, resident });
+                    sites.push(Site {
+                        program,
+                        point,
+                        line: None,
+                        folded_function: None,
+                        resident,
+                    });
                 }
             }
         }
@@ -135,6 +155,12 @@ impl Chronicle {
             Where::Address(address) => Ok(vec![RuntimeAddress(address.0).into()]),
         })?;
         sites.iter_mut().for_each(|site| site.line = found_line.borrow().clone());
+        if let Where::Function(name) = place {
+            for site in sites.iter_mut().filter(|site| !site.source().inlined) {
+                site.folded_function =
+                    site.program.folded_at(site.point.address).map(|_| name.clone());
+            }
+        }
         if let Where::Address(_) = place
             && sites.iter().any(|site| site.resident.is_some())
         {
@@ -148,6 +174,12 @@ impl Session {
     /// A breakpoint that counts only where `condition`, if given, holds.
     pub fn breakpoint(&self, place: &Where, condition: Option<&str>) -> Result<Breakpoint> {
         Breakpoint::on(&self.chronicle.sites_of(place)?, condition)
+    }
+
+    /// The functions that share their code with a place, and so can be mistaken for it.
+    pub fn folded_at(&self, place: &Where) -> Result<BTreeSet<Folded>> {
+        let sites = self.chronicle.sites_of(place)?.into_iter();
+        Ok(sites.filter_map(|site| site.program.folded_at(site.point.address)).collect())
     }
 }
 

@@ -6,11 +6,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Frame, Program, Register, RuntimeAddress, Target, Value};
+use ttd_symbols::{Frame, LoggedCalls, Program, Register, RuntimeAddress, Target, Value};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
 use super::chronicle::Chronicle;
 use super::error::{Result, SessionError};
+use super::logged_calls::find_on_stack;
 use super::replica::Replica;
 use crate::ReplayError;
 use crate::recording::LoadedBinary;
@@ -26,13 +27,21 @@ pub struct Snapshot {
     threads: Vec<ThreadState>,
     /// An unreadable page is empty.
     pages: RefCell<FxHashMap<Address, Vec<u8>>>,
+    logged_calls: RefCell<FxHashMap<ThreadId, Option<Arc<LoggedCalls>>>>,
 }
 
 impl Snapshot {
     pub(super) fn new(replica: Replica, chronicle: Arc<Chronicle>) -> Result<Self> {
-        let (position, running, threads, pages) = Default::default();
-        let mut snapshot =
-            Self { replica: replica.into(), chronicle, position, running, threads, pages };
+        let (position, running, threads, pages, logged_calls) = Default::default();
+        let mut snapshot = Self {
+            replica: replica.into(),
+            chronicle,
+            position,
+            running,
+            threads,
+            pages,
+            logged_calls,
+        };
         snapshot.refresh()?;
         Ok(snapshot)
     }
@@ -44,6 +53,7 @@ impl Snapshot {
 
     pub(super) fn refresh(&mut self) -> Result<()> {
         self.pages.get_mut().clear();
+        self.logged_calls.get_mut().clear();
         let replica = self.replica.get_mut();
         match replica.worker.ask(&Request::Threads)? {
             Reply::Threads { running, threads } if threads.iter().any(|one| one.id == running) => {
@@ -170,5 +180,16 @@ impl Target for ThreadView<'_> {
 
     fn register(&self, register: Register) -> Option<u128> {
         self.state.registers.get(register)
+    }
+
+    fn logged_calls(&self) -> Option<Arc<LoggedCalls>> {
+        let (process, thread) = (self.snapshot, self.state.id);
+        let read = || {
+            let returns =
+                process.chronicle.call_log.return_addresses(process.position, thread).ok()?;
+            let top = Address(self.register(Register::RSP)? as u64);
+            Some(Arc::new(find_on_stack(process, top, &returns)))
+        };
+        process.logged_calls.borrow_mut().entry(thread).or_insert_with(read).clone()
     }
 }

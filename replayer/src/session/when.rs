@@ -68,6 +68,21 @@ pub struct Arrival {
     pub line: Option<SourceLocation>,
 }
 
+/// `verb` is what the place did `count` times.
+pub(super) fn too_few_hits(
+    place: &Where,
+    verb: &str,
+    count: u64,
+    thread: Option<ThreadId>,
+) -> SessionError {
+    let by = thread.map(|thread| format!(" in thread {thread}")).unwrap_or_default();
+    SessionError::NotFound(match count {
+        0 => format!("{place} never {verb}{by}"),
+        1 => format!("{place} {verb} only once{by}"),
+        _ => format!("{place} {verb} only {count} times{by}"),
+    })
+}
+
 impl Session {
     /// Goes to a moment, and selects the frame that it is about: that of a hit's place, or else the
     /// innermost of the program's own code. With `thread`, only its hits count, and it is selected.
@@ -111,14 +126,7 @@ impl Session {
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?,
         }
-        let Some(hit) = found else {
-            let by = thread.map(|thread| format!(" in thread {thread}")).unwrap_or_default();
-            return Err(SessionError::NotFound(match count {
-                0 => format!("{place} never ran{by}"),
-                1 => format!("{place} ran only once{by}"),
-                _ => format!("{place} ran only {count} times{by}"),
-            }));
-        };
+        let hit = found.ok_or_else(|| too_few_hits(place, "ran", count, thread))?;
         self.go_to(hit.position, None)?;
         if let Cause::Probe(index) = hit.cause {
             self.frame = inline_depths.get(index).copied().unwrap_or(0);

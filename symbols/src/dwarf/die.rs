@@ -73,6 +73,13 @@ impl<'a> UnitReader<'a> {
         Some(String::from_utf8_lossy(self.dwarf.attr_string(&self.unit, value).ok()?.slice()))
     }
 
+    /// As [`Self::string`], but keeps bytes that are not UTF-8.
+    pub fn path(&self, value: Attribute<'a>) -> Option<String> {
+        Some(crate::source_path::from_bytes(
+            self.dwarf.attr_string(&self.unit, value).ok()?.slice(),
+        ))
+    }
+
     pub fn reference(&self, value: Attribute<'a>) -> Option<DieId> {
         match value {
             AttributeValue::UnitRef(offset) => {

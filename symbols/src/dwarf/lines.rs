@@ -11,7 +11,7 @@ use gimli::{AttributeValue, ColumnType, constants as dw};
 
 use super::Slice;
 use super::die::UnitReader;
-use crate::source_path;
+use crate::{own_code, source_path};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Row {
@@ -34,6 +34,8 @@ impl Row {
 #[derive(Default)]
 pub struct UnitLines {
     pub rows: Vec<Row>,
+    /// Those of functions that the linker folded into one of the others. Not sorted.
+    pub folded_rows: Vec<Row>,
 }
 
 fn line_program<'a>(unit: &Rc<UnitReader<'a>>) -> Option<gimli::IncompleteLineProgram<Slice<'a>>> {
@@ -46,17 +48,25 @@ fn line_program<'a>(unit: &Rc<UnitReader<'a>>) -> Option<gimli::IncompleteLinePr
 pub fn read_files(unit: &Rc<UnitReader<'_>>) -> Option<Vec<Arc<str>>> {
     let program = line_program(unit)?;
     let header = program.header();
-    let compilation_directory = unit.root()?.string(dw::DW_AT_comp_dir).unwrap_or_default();
+    let root = unit.root()?;
+    let compilation_directory = unit.info.compilation_directory(unit.index).unwrap_or_default();
+    let [producer, name] = [dw::DW_AT_producer, dw::DW_AT_name].map(|it| root.string(it));
+    let library =
+        own_code::c_library_root(&producer.unwrap_or_default(), &name.unwrap_or_default());
     let path_of = |file: &gimli::FileEntry<_>| {
-        let name = unit.string(file.path_name())?;
-        let directory = file.directory(header).and_then(|directory| unit.string(directory));
+        let name = unit.path(file.path_name())?;
+        let directory = file.directory(header).and_then(|directory| unit.path(directory));
         let directory = directory.unwrap_or_default();
         // Directory 0 is the compilation directory itself, even where that is relative.
         let parts = match file.directory_index() {
             0 if !directory.is_empty() => [&*directory, "", &name],
             _ => [&*compilation_directory, &directory, &name],
         };
-        Some(source_path::join(&parts))
+        let path = source_path::join(&parts);
+        Some(match library.filter(|_| !path.starts_with('/')) {
+            Some(library) => source_path::join(&[library, &source_path::typed_tail(&path)]),
+            None => path,
+        })
     };
     let unused_number_zero = (header.version() < 5).then(Arc::default);
     let paths = header.file_names().iter().map(|file| path_of(file).unwrap_or_default().into());
@@ -100,13 +110,16 @@ impl UnitLines {
         }
         sequences.sort_by_key(|sequence| rows[sequence.start].start);
         let mut sorted: Vec<Row> = Vec::with_capacity(rows.len());
+        let mut folded_rows = Vec::new();
         for sequence in sequences {
             // Functions that the linker folded into one leave several sequences for the same code.
             if sorted.last().is_none_or(|last| last.end() <= rows[sequence.start].start) {
                 sorted.extend_from_slice(&rows[sequence]);
+            } else {
+                folded_rows.extend_from_slice(&rows[sequence]);
             }
         }
-        Some(UnitLines { rows: sorted })
+        Some(UnitLines { rows: sorted, folded_rows })
     }
 
     /// The row that describes an address. As in gdb, of several rows that start together, the

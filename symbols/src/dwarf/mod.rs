@@ -6,6 +6,7 @@
 pub mod die;
 pub mod lines;
 pub mod location;
+mod optimised;
 pub mod outline;
 
 use std::ops::Range;
@@ -64,6 +65,7 @@ pub struct Unit {
     files: OnceLock<Vec<Arc<str>>>,
     lines: OnceLock<UnitLines>,
     outline: OnceLock<Outline>,
+    is_optimised: OnceLock<bool>,
 }
 
 pub struct DebugInfo {
@@ -155,8 +157,13 @@ impl DebugInfo {
         })
     }
 
+    pub fn root(&self, index: UnitIndex) -> Option<Die<'_>> {
+        UnitReader::new(self, index)?.root()
+    }
+
     pub fn compilation_directory(&self, index: UnitIndex) -> Option<String> {
-        Some(UnitReader::new(self, index)?.root()?.string(gimli::DW_AT_comp_dir)?.to_string())
+        let root = self.root(index)?;
+        root.unit.path(root.attribute(gimli::DW_AT_comp_dir)?)
     }
 
     pub fn lines(&self, index: UnitIndex) -> &UnitLines {
@@ -244,6 +251,7 @@ impl UnitList {
             files: OnceLock::new(),
             lines: OnceLock::new(),
             outline: OnceLock::new(),
+            is_optimised: OnceLock::new(),
         });
         Some(())
     }

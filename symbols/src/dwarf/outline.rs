@@ -75,9 +75,14 @@ pub struct Outline {
 /// How the names of all of Rust's vtables end, and the name to look them all up by.
 pub const VTABLE_NAME: &str = "{vtable}";
 
+/// The body of a Rust closure or `async fn` is `{{closure}}` or `{closure#0}` by its symbol, and
+/// may be `{async_fn#0}` by its entry, so all such names are looked up together.
 fn hash_of(name: &str) -> u32 {
-    FxBuildHasher.hash_one(if name.ends_with(VTABLE_NAME) { VTABLE_NAME } else { stem(name) })
-        as u32
+    FxBuildHasher.hash_one(match name {
+        _ if name.ends_with(VTABLE_NAME) => VTABLE_NAME,
+        _ if name.starts_with('{') && !name.contains("_env#") => "{",
+        _ => stem(name),
+    }) as u32
 }
 
 impl Outline {
@@ -103,6 +108,17 @@ impl Outline {
 
     pub fn function_at(&self, address: u64) -> Option<ScopeIndex> {
         super::covering(&self.functions, address).copied()
+    }
+
+    /// The entries of the functions whose code starts at an address: several, if they were folded.
+    pub fn functions_starting_at(&self, address: u64) -> impl Iterator<Item = u32> {
+        let first = self.functions.partition_point(|(range, _)| range.start < address);
+        let here = self.functions[first..].iter().take_while(move |(it, _)| it.start == address);
+        here.map(|(_, scope)| self.scope(*scope).die)
+    }
+
+    pub fn has_types(&self) -> bool {
+        self.items.iter().any(|item| item.kind == ItemKind::Type)
     }
 
     /// The scopes around an address, from its function inwards.

@@ -23,6 +23,8 @@ pub struct Symbol {
     linkage_name: Box<str>,
     demangled: OnceLock<Option<String>>,
     pub(crate) is_global: bool,
+    /// Other units could refer to it, though other modules cannot.
+    pub(crate) is_hidden: bool,
     pub(crate) is_indirect: bool,
 }
 
@@ -36,6 +38,7 @@ impl Symbol {
             linkage_name: (String::from_utf8_lossy(unversioned).into_owned() + suffix).into(),
             demangled: OnceLock::new(),
             is_global: false,
+            is_hidden: false,
             is_indirect: false,
         }
     }
@@ -58,7 +61,7 @@ impl Symbol {
     pub(crate) fn is_named(&self, query: &str) -> bool {
         // A mangled name contains its identifiers as they are, which saves demangling the rest.
         let last = query.rsplit("::").next().unwrap_or(query).trim_start_matches('~');
-        let is_identifier = !last.contains(['<', '>']) && !last.starts_with("operator");
+        let is_identifier = !last.contains(['<', '>', '{']) && !last.starts_with("operator");
         *self.linkage_name == *query
             || (!is_identifier || self.linkage_name.contains(last))
                 && name_matches(self.name(), query)
@@ -123,6 +126,7 @@ impl Symbols {
             };
             list.push(Symbol {
                 is_global: symbol.is_global(),
+                is_hidden: symbol.elf_symbol().st_visibility() == elf::STV_HIDDEN,
                 is_indirect: kind == elf::STT_GNU_IFUNC,
                 ..Symbol::new(name, "", symbol.elf_symbol().st_value(LittleEndian), symbol.size())
             });

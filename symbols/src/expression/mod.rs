@@ -53,6 +53,19 @@ impl Program {
         })
     }
 
+    /// As [`Self::evaluate`] in a function that made a tail call at `exit`, for a thread that has
+    /// just come back to its caller. `$return` has a value, and the function's variables have none.
+    pub fn evaluate_after_return(
+        &self,
+        thread: &dyn Target,
+        exit: CodePoint,
+        text: &str,
+    ) -> Result<Value, ExpressionError> {
+        let freeze =
+            |_: &Compiler<'_>, operand: Operand, _: &Span| Ok(Value(operand.freeze(thread)));
+        compile(&Scope::after_return(self, exit), text, Some(thread), freeze)
+    }
+
     /// Cheap, where compiling a name that does not exist reads all debug info to suggest another.
     pub fn local_names(&self, point: CodePoint) -> Vec<String> {
         Scope::new(self, point).local_names().map(str::to_owned).collect()
@@ -105,9 +118,17 @@ impl Program {
         now: Option<&dyn Target>,
         finish: impl FnOnce(&Compiler<'_>, Operand, &Span) -> Result<T, ExpressionError>,
     ) -> Result<T, ExpressionError> {
-        let scope = Scope::new(self, point);
-        let tree = parser::parse(text, &|name| names::named_type(&scope, name))?;
-        let compiler = Compiler { scope: &scope, now };
-        finish(&compiler, compiler.compile(&tree)?, &tree.span)
+        compile(&Scope::new(self, point), text, now, finish)
     }
+}
+
+fn compile<'a, T>(
+    scope: &'a Scope<'a>,
+    text: &str,
+    now: Option<&'a dyn Target>,
+    finish: impl FnOnce(&Compiler<'_>, Operand, &Span) -> Result<T, ExpressionError>,
+) -> Result<T, ExpressionError> {
+    let tree = parser::parse(text, &|name| names::named_type(scope, name))?;
+    let compiler = Compiler { scope, now };
+    finish(&compiler, compiler.compile(&tree)?, &tree.span)
 }

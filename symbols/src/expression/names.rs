@@ -49,14 +49,13 @@ impl Compiler<'_> {
             Ok(None) => {
                 let names =
                     scope.local_names().chain(scope.global_names().map(|name| -> &str { name }));
-                match &similar(names, name, base_name)[..] {
-                    [] if !scope.has_debug_info() => {
-                        format!(
-                            "there is no variable named {name}: this code has no debug info (build with -g)"
-                        )
+                let missing = scope.program.missing_debug_info(scope.point.address);
+                match (&similar(names, name, base_name)[..], missing) {
+                    ([], Some(cause)) => {
+                        format!("no variable named {name} is known in this code: {cause}")
                     }
-                    [] => format!("there is no variable named {name} here"),
-                    near => format!(
+                    ([], None) => format!("there is no variable named {name} here"),
+                    (near, _) => format!(
                         "there is no variable named {name} here; did you mean {}?",
                         near.join(" or ")
                     ),

@@ -182,6 +182,11 @@ impl Bytecode {
         self.0.run(target)
     }
 
+    /// A condition that holds if both do. The second is tested only if the first holds.
+    pub fn and(self, second: Bytecode) -> Bytecode {
+        Bytecode(self.0.choose(second.0, Code::constant(false)))
+    }
+
     /// Whether a condition holds.
     #[inline]
     pub fn test<T: Target + ?Sized>(&self, target: &T) -> Result<bool, Fault> {

@@ -47,6 +47,10 @@ pub struct Shape {
     /// The qualified name of a record or enumeration.
     pub path: String,
     pub language: Language,
+    /// An array that is a SIMD vector.
+    pub is_vector: bool,
+    /// A scalar whose most significant byte comes first in memory.
+    pub is_big_endian: bool,
 }
 
 #[derive(Default)]
@@ -101,6 +105,10 @@ pub struct Record {
     pub is_union: bool,
     /// A C++ class that is passed and returned through a hidden pointer.
     pub is_passed_by_reference: bool,
+    /// The compiler said so, or said that it is not.
+    pub states_how_it_is_passed: bool,
+    /// C's `_Complex`.
+    pub is_complex: bool,
     pub type_arguments: Vec<Type>,
     /// A Rust enum has these in place of fields.
     pub variants: Vec<Variant>,
@@ -131,6 +139,8 @@ pub enum Position {
 pub struct Variant {
     /// `None` for the variant that takes every value that no other does.
     pub discriminant: Option<u128>,
+    /// For the state of a future, the line of its `await`.
+    pub line: Option<u64>,
     pub field: Field,
 }
 
@@ -152,6 +162,24 @@ impl Type {
     fn made(name: impl Into<String>, kind: Kind, size: u64) -> Type {
         let shape = Shape { kind, size, ..Shape::default() };
         Type(Arc::new(Lazy { origin: None, name: name.into().into(), shape: shape.into() }))
+    }
+
+    /// A number or an enumeration with its bytes the other way round. Any other type is as it is.
+    fn big_endian(&self) -> Type {
+        let kind = match self.kind() {
+            Kind::Number(numeric) => Kind::Number(*numeric),
+            Kind::Enumeration { numeric, enumerators } => {
+                Kind::Enumeration { numeric: *numeric, enumerators: enumerators.clone() }
+            }
+            _ => return self.clone(),
+        };
+        let shape =
+            Shape { kind, size: self.shape().size, is_big_endian: true, ..Shape::default() };
+        Type(Arc::new(Lazy {
+            origin: None,
+            name: self.name().to_owned().into(),
+            shape: shape.into(),
+        }))
     }
 
     /// The type of a variable, a member or a function's result.
@@ -245,6 +273,9 @@ impl Type {
             let Some(shape) = pending.pop().map(Type::shape) else { break };
             match (&shape.kind, shape.alignment) {
                 (_, Some(stated)) => greatest = greatest.max(stated),
+                (Kind::Array { element, length: Length::Fixed(length) }, _) if shape.is_vector => {
+                    greatest = greatest.max(length.saturating_mul(element.shape().size));
+                }
                 (Kind::Array { element, .. }, _) => pending.push(element),
                 (Kind::Record(record), _) => {
                     pending.extend(record.fields.iter().take(MOST_TYPES).map(|field| &field.ty));

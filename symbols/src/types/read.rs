@@ -28,6 +28,8 @@ pub(super) fn shape(origin: &Origin) -> Option<Shape> {
         size: die.unsigned(dw::DW_AT_byte_size).unwrap_or(0),
         alignment: die.unsigned(dw::DW_AT_alignment),
         language,
+        is_vector: die.has(dw::DW_AT_GNU_vector),
+        is_big_endian: is_big_endian(&die) && !is_complex(&die),
         ..Shape::default()
     };
     let pointer = |kind| Kind::Pointer { target: Type::of(module, &die), kind };
@@ -94,6 +96,14 @@ fn underlying(mut die: Die<'_>) -> Option<Option<Die<'_>>> {
     None
 }
 
+fn is_big_endian(die: &Die<'_>) -> bool {
+    die.attribute(dw::DW_AT_endianity) == Some(AttributeValue::Endianity(dw::DW_END_big))
+}
+
+fn is_complex(die: &Die<'_>) -> bool {
+    die.attribute(dw::DW_AT_encoding) == Some(AttributeValue::Encoding(dw::DW_ATE_complex_float))
+}
+
 /// Another unit's definition of a type that is opaque in this one.
 fn definition<'a>(declaration: &Die<'a>, path: &str) -> Option<Die<'a>> {
     let (info, name) = (declaration.unit.info, declaration.name()?);
@@ -141,10 +151,11 @@ fn base_kind(die: &Die<'_>, is_byte: bool) -> Option<Kind> {
     if size == 0 {
         return Some(Kind::Record(Record::default()));
     }
-    if encoding == dw::DW_ATE_complex_float {
+    if is_complex(die) {
         let part = Type::number(float_format(die, size / 2)?);
+        let part = if is_big_endian(die) { part.big_endian() } else { part };
         let fields = vec![Field::new("real", part.clone(), 0), Field::new("imag", part, size / 2)];
-        return Some(Kind::Record(Record { fields, ..Record::default() }));
+        return Some(Kind::Record(Record { fields, is_complex: true, ..Record::default() }));
     }
     let numeric = base_numeric(die)?;
     Some(match encoding {
@@ -215,6 +226,7 @@ fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
         is_union: die.tag() == dw::DW_TAG_union_type,
         is_passed_by_reference: convention
             == Some(AttributeValue::CallingConvention(dw::DW_CC_pass_by_reference)),
+        states_how_it_is_passed: convention.is_some(),
         ..Record::default()
     };
     let tags = [
@@ -224,51 +236,82 @@ fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
         dw::DW_TAG_variant_part,
         dw::DW_TAG_subprogram,
     ];
+    let (mut methods, mut has_big_endian_member) = (Vec::new(), false);
     for child in die.children(&tags) {
         match child.tag() {
             dw::DW_TAG_template_type_parameter => {
                 record.type_arguments.push(Type::of(module, &child))
             }
             dw::DW_TAG_variant_part => read_variants(module, &child, &mut record),
-            // gcc does not state the convention.
-            dw::DW_TAG_subprogram
-                if convention.is_none() && die.unit.language() == Language::Cpp =>
-            {
-                record.is_passed_by_reference |= makes_copying_nontrivial(&child, die);
-            }
-            dw::DW_TAG_subprogram => {}
+            dw::DW_TAG_subprogram => methods.push(child),
             _ if child.has(dw::DW_AT_declaration) => {}
-            _ => record.fields.extend(field(module, &child)),
+            _ => {
+                has_big_endian_member |=
+                    child.follow(dw::DW_AT_type).is_some_and(|it| is_big_endian(&it));
+                record.fields.extend(field(module, &child));
+            }
         }
+    }
+    // gcc does not state the convention.
+    if convention.is_none() && die.unit.language() == Language::Cpp {
+        record.is_passed_by_reference = is_nontrivial_to_copy(&methods, die);
+    }
+    // Before version 14, it marks all the scalars of a big-endian struct but its enumerations.
+    if has_big_endian_member {
+        let is_enumeration = |it: &&mut Field| matches!(it.ty.kind(), Kind::Enumeration { .. });
+        record.fields.iter_mut().filter(is_enumeration).for_each(|it| it.ty = it.ty.big_endian());
     }
     record
 }
 
-/// Whether a method is virtual, or a destructor or copy constructor that the user wrote.
-fn makes_copying_nontrivial(method: &Die<'_>, class: &Die<'_>) -> bool {
-    let takes_own_class = || {
+/// Whether a class has a virtual method, or a destructor or a copy or move constructor that the
+/// user wrote, or can be neither copied nor moved.
+fn is_nontrivial_to_copy(methods: &[Die<'_>], class: &Die<'_>) -> bool {
+    // The tag of the reference, if that is all that the method takes.
+    let takes_own_class = |method: &Die<'_>| {
         let parameters = method.children(&[dw::DW_TAG_formal_parameter]);
-        let [_, parameter] = &parameters[..] else { return None };
+        let mut written = parameters.iter().filter(|it| !it.has(dw::DW_AT_artificial));
+        let (parameter, None) = (written.next()?, written.next()) else { return None };
         let reference = underlying(parameter.follow(dw::DW_AT_type)?)??;
         let target = underlying(reference.follow(dw::DW_AT_type)?)??;
-        Some(reference.tag() != dw::DW_TAG_pointer_type && target.id() == class.id())
+        let is_it = reference.tag() != dw::DW_TAG_pointer_type && target.id() == class.id();
+        is_it.then(|| reference.tag())
     };
-    let name = method.string(dw::DW_AT_name).unwrap_or_default();
-    let is_constructor = class.name().is_some_and(|class| crate::demangle::stem(&class) == name);
-    let is_written =
-        !method.has(dw::DW_AT_artificial) && method.unsigned(dw::DW_AT_defaulted) != Some(1);
-    method.has(dw::DW_AT_virtuality)
-        || is_written
-            && (name.starts_with('~') || is_constructor && takes_own_class() == Some(true))
+    let class_name = class.name().unwrap_or_default();
+    let (mut can_be_copied, mut declares_copying) = (false, false);
+    for method in methods {
+        let name = method.string(dw::DW_AT_name).unwrap_or_default();
+        let copies =
+            crate::demangle::stem(&class_name) == name && takes_own_class(method).is_some();
+        let is_deleted = method.has(dw::DW_AT_deleted);
+        let is_written = !method.has(dw::DW_AT_artificial)
+            && !is_deleted
+            && method.unsigned(dw::DW_AT_defaulted) != Some(1);
+        if method.has(dw::DW_AT_virtuality) || is_written && (copies || name.starts_with('~')) {
+            return true;
+        }
+        let assigns_by_move = name == "operator="
+            && takes_own_class(method) == Some(dw::DW_TAG_rvalue_reference_type)
+            && !method.has(dw::DW_AT_artificial);
+        declares_copying |= copies || assigns_by_move;
+        can_be_copied |= copies && !is_deleted;
+    }
+    declares_copying && !can_be_copied
 }
 
 fn read_variants(module: &Arc<Module>, part: &Die<'_>, record: &mut Record) {
     record.discriminant = part.follow(dw::DW_AT_discr).and_then(|member| field(module, &member));
     for variant in part.children(&[dw::DW_TAG_variant]) {
         let discriminant = constant(&variant, dw::DW_AT_discr_value);
-        let member =
-            variant.children(&[dw::DW_TAG_member]).first().and_then(|die| field(module, die));
-        record.variants.extend(member.map(|field| Variant { discriminant, field }));
+        let Some(member) = variant.children(&[dw::DW_TAG_member]).into_iter().next() else {
+            continue;
+        };
+        let line = member.unsigned(dw::DW_AT_decl_line);
+        record.variants.extend(field(module, &member).map(|field| Variant {
+            discriminant,
+            line,
+            field,
+        }));
     }
     record.has_no_values = record.variants.is_empty();
 }

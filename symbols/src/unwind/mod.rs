@@ -1,7 +1,8 @@
 //! Walking a thread's stack, recovering each caller's registers on the way.
 //!
 //! A register that the callee was free to overwrite is unknown in the caller, never stale. The walk
-//! ends even on a smashed stack, because the stack pointer may fall only so many times.
+//! ends even on a smashed stack, because the stack pointer may fall only so many times. Where call
+//! frame information is missing, the branch log says who the caller is.
 
 pub mod call_frames;
 mod frame_address;
@@ -13,6 +14,7 @@ use crate::{CodePoint, Program, Register, RuntimeAddress, SourceLocation, Target
 
 const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
 const RSP: usize = 4;
+const RBP: usize = 5;
 const MOST_STACK_SWITCHES: u32 = 256;
 const MOST_FRAMES: u32 = 1 << 22;
 
@@ -21,7 +23,8 @@ const MOST_FRAMES: u32 = 1 << 22;
 pub(crate) struct Activation {
     pub pc: RuntimeAddress,
     general: [Option<u64>; 16],
-    is_innermost: bool,
+    /// How many are inside it.
+    depth: usize,
     /// Stopped by the debugger or a signal, so `pc` is not a return address.
     pub interrupted: bool,
 }
@@ -37,7 +40,7 @@ impl Activation {
         let register = |index| Some(target.register(Register::General(index as u8))? as u64);
         let pc = RuntimeAddress(target.register(Register::Rip)? as u64);
         let general = std::array::from_fn(register);
-        Some(Activation { pc, general, is_innermost: true, interrupted: true })
+        Some(Activation { pc, general, depth: 0, interrupted: true })
     }
 
     /// A return address may lie in the next line, or even the next function.
@@ -47,12 +50,19 @@ impl Activation {
 
     pub fn step(&self, program: &Program, thread: &dyn Target) -> Step {
         let view = FrameView { program, thread, activation: self, depth: 0 };
-        let rules = program
-            .unwind_rules(self.code_address())
-            .unwrap_or_else(|| guess::rules(program, &view, self.pc, self.interrupted));
+        let rules = program.unwind_rules(self.code_address());
+        let rules =
+            rules.or_else(|| guess::evident_rules(program, &view, self.pc, self.interrupted));
+        if rules.is_none()
+            && let Some(step) = self.step_by_log(program, thread)
+        {
+            return step;
+        }
+        let rules = rules.unwrap_or_else(|| guess::likely_rules(&view, self.pc, self.interrupted));
         let is_signal_frame = rules.is_signal_frame;
         let Ok(cfa) = rules.cfa.run_for_word(&view) else {
-            return Step { cfa: None, caller: None, is_signal_frame };
+            let stuck = Step { cfa: None, caller: None, is_signal_frame };
+            return self.step_by_log(program, thread).unwrap_or(stuck);
         };
         let mut general = [None; 16];
         CALLEE_SAVED.iter().for_each(|&index| general[index] = self.general[index]);
@@ -70,10 +80,37 @@ impl Activation {
         let caller = pc.filter(|&pc| pc != 0 || is_signal_frame).map(|pc| Activation {
             pc: RuntimeAddress(pc),
             general,
-            is_innermost: false,
+            depth: self.depth + 1,
             interrupted: is_signal_frame,
         });
         Step { cfa: Some(RuntimeAddress(cfa)), caller, is_signal_frame }
+    }
+
+    /// `None` if the log does not lead to this call, as after a switch of stacks.
+    fn step_by_log(&self, program: &Program, thread: &dyn Target) -> Option<Step> {
+        let log = thread.logged_calls()?;
+        let inner = self.depth.checked_sub(1).map(|depth| log.calls.get(depth));
+        if inner.is_some_and(|call| call.is_none_or(|call| call.return_address != self.pc)) {
+            return None;
+        }
+        let Some(call) = log.calls.get(self.depth) else {
+            return log.is_whole.then_some(Step {
+                cfa: None,
+                caller: None,
+                is_signal_frame: false,
+            });
+        };
+        let mut general = [None; 16];
+        general[RSP] = call.cfa.map(|cfa| cfa.0);
+        let (pc, depth) = (call.return_address, self.depth + 1);
+        let mut caller = Activation { pc, general, depth, interrupted: false };
+        // What the callee saved is lost. But a frame pointer is at a known distance from its CFA.
+        let rule = program.unwind_rules(caller.code_address()).and_then(|rules| rules.simple_cfa);
+        if let Some((Register::RBP, distance)) = rule {
+            let cfa = log.calls.get(depth).and_then(|call| call.cfa);
+            caller.general[RBP] = cfa.map(|cfa| cfa.0.wrapping_sub(distance as u64));
+        }
+        Some(Step { cfa: call.cfa, caller: Some(caller), is_signal_frame: false })
     }
 }
 
@@ -98,7 +135,7 @@ impl Target for FrameView<'_> {
             }
             Register::Rip => Some(self.activation.pc.0.into()),
             Register::FsBase | Register::GsBase => self.thread.register(register),
-            _ => self.activation.is_innermost.then(|| self.thread.register(register))?,
+            _ => (self.activation.depth == 0).then(|| self.thread.register(register))?,
         }
     }
 
@@ -145,9 +182,10 @@ impl Program {
             let current = next.take()?;
             let step = current.step(self, thread);
             next = step.caller.clone().filter(|caller| {
-                switches += u32::from(caller.general[RSP] <= current.general[RSP]);
+                let stacks = caller.general[RSP].zip(current.general[RSP]);
+                switches += u32::from(stacks.is_some_and(|(outer, inner)| outer <= inner));
                 let repeats =
-                    caller.pc == current.pc && caller.general[RSP] == current.general[RSP];
+                    caller.pc == current.pc && stacks.is_some_and(|(outer, inner)| outer == inner);
                 !repeats && switches <= MOST_STACK_SWITCHES
             });
             Some((current, step))

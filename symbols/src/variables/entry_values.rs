@@ -7,11 +7,11 @@ use gimli::constants as dw;
 use rustc_hash::FxHashSet;
 
 use super::surroundings::Site;
-use crate::Register;
 use crate::dwarf::die::{Die, DieId};
 use crate::dwarf::outline::ItemKind;
 use crate::machine::Op;
 use crate::unwind::FrameView;
+use crate::{FileAddress, Register};
 
 const DEEPEST_CALLER: u32 = 4;
 const MOST_TAIL_CALLEES: usize = 64;
@@ -39,11 +39,8 @@ pub fn from_caller(frame: &FrameView<'_>, register: Register) -> Option<u128> {
         translator.value(expression.0, 0).run(&view).ok()
     };
 
-    let return_address = caller.loaded.bias.to_file(activation.pc).0;
-    let call = caller.function.as_ref()?.descendants(&CALL_SITES).into_iter().find(|call| {
-        call.address(dw::DW_AT_call_return_pc).or(call.address(dw::DW_AT_low_pc))
-            == Some(return_address)
-    })?;
+    let call =
+        call_returning_to(caller.function.as_ref()?, caller.loaded.bias.to_file(activation.pc))?;
     let calls_this_function = match callee_of(&call) {
         Some(named) => identity(&named)? == identity(function)?,
         None => {
@@ -64,7 +61,13 @@ pub fn from_caller(frame: &FrameView<'_>, register: Register) -> Option<u128> {
     evaluate(&parameter, [dw::DW_AT_call_value, dw::DW_AT_GNU_call_site_value])
 }
 
-fn callee_of<'a>(call: &Die<'a>) -> Option<Die<'a>> {
+pub fn call_returning_to<'a>(caller: &Die<'a>, address: FileAddress) -> Option<Die<'a>> {
+    caller.descendants(&CALL_SITES).into_iter().find(|call| {
+        call.address(dw::DW_AT_call_return_pc).or(call.address(dw::DW_AT_low_pc)) == Some(address.0)
+    })
+}
+
+pub fn callee_of<'a>(call: &Die<'a>) -> Option<Die<'a>> {
     call.follow(dw::DW_AT_call_origin).or_else(|| call.follow(dw::DW_AT_abstract_origin))
 }
 

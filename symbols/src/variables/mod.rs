@@ -5,6 +5,7 @@
 mod abi;
 pub mod entry_values;
 mod globals;
+mod resumed;
 mod surroundings;
 
 use std::rc::Rc;
@@ -17,9 +18,9 @@ use crate::dwarf::die::Die;
 use crate::dwarf::outline::ScopeKind;
 use crate::operand::Operand;
 use crate::place::Source;
-use crate::program::is_return;
 use crate::types::Type;
-use crate::{CodePoint, Fault, FileAddress, Program, SourceLocation};
+use crate::{CodePoint, Fault, FileAddress, MissingDebugInfo, Program, SourceLocation};
+pub use abi::ResultCache;
 use surroundings::Site;
 
 const VARIABLE_TAGS: [gimli::DwTag; 3] =
@@ -35,6 +36,8 @@ pub struct Scope<'a> {
     location: Option<SourceLocation>,
     /// Inner ones first, so that the first of a name is the one that is visible.
     locals: Vec<Local<'a>>,
+    /// The frame is gone, and its variables with it.
+    has_returned: bool,
 }
 
 #[derive(Clone)]
@@ -77,11 +80,14 @@ impl<'a> Scope<'a> {
             blocks,
             location: frame.and_then(|frame| frame.location),
             locals,
+            has_returned: false,
         }
     }
 
-    pub fn has_debug_info(&self) -> bool {
-        !self.blocks.is_empty()
+    /// That of a function which was left at `exit`, for a thread that is back in its caller.
+    pub fn after_return(program: &'a Program, exit: CodePoint) -> Scope<'a> {
+        let point = CodePoint { returned_from: Some(exit.address), ..exit };
+        Scope { has_returned: true, ..Scope::new(program, point) }
     }
 
     pub fn language(&self) -> Language {
@@ -130,6 +136,13 @@ impl<'a> Scope<'a> {
     pub fn operand(&self, local: &Local<'a>) -> Option<Operand> {
         let site = self.site.as_ref()?;
         let mut operand = site.operand(&local.die);
+        if self.has_returned && operand.place.address().is_none_or(|it| it.as_constant().is_none())
+        {
+            return Some(Operand::new(operand.ty, Source::Missing(Fault::OptimizedOut)));
+        }
+        if let Some(resumed) = self.after_await(local, &operand) {
+            return Some(resumed);
+        }
         let belongs_to_real_function = self.blocks[local.block].tag() == dw::DW_TAG_subprogram;
         // Arguments that wait to be stored show that the code is unoptimised, and so keeps to the ABI.
         let awaits_prologue = |other: &Local<'a>| {
@@ -148,27 +161,39 @@ impl<'a> Scope<'a> {
         Some(operand)
     }
 
-    /// The value that a function is returning, or has just returned.
-    pub fn returned(&self) -> Result<Operand, &'static str> {
-        const NOT_RETURNING: &str = "$return is known only at a function's return";
-        const UNDESCRIBED: &str =
-            "the function has no debug info, so its result has no type; try $rax";
+    /// The value that a function is returning, or has just returned. An inlined call has none.
+    pub fn returned(&self) -> Result<Operand, String> {
         let address = self.point.returned_from.unwrap_or(self.point.address);
-        let (loaded, address) = self.program.module_at(address).ok_or(UNDESCRIBED)?;
-        if self.point.returned_from.is_none()
-            && !loaded.module.bytes_at(address).is_some_and(is_return)
+        let undescribed = || match self.program.missing_debug_info(address) {
+            Some(cause) => format!("the function's result has no known type, so try $rax: {cause}"),
+            None => "the function has no debug info, so its result has no type; try $rax".into(),
+        };
+        let (loaded, address) = self.program.module_at(address).ok_or_else(undescribed)?;
+        let is_at_ret = self.point.returned_from.is_none();
+        let inlined = self.blocks.last().filter(|it| it.tag() == dw::DW_TAG_inlined_subroutine);
+        let inlined = inlined.filter(|_| is_at_ret);
+        if is_at_ret && inlined.is_none() && !loaded.module.bytes_at(address).is_some_and(is_return)
         {
-            return Err(NOT_RETURNING);
+            return Err("$return is known only at a function's return".into());
         }
         let site = Site::new(self.program, loaded, address);
-        let function = site.function.as_ref().ok_or(UNDESCRIBED)?;
-        let ty = Type::of(&loaded.module, function);
+        let function = inlined.or(site.function.as_ref()).ok_or_else(undescribed)?;
         if function.inherited(dw::DW_AT_type).is_none() {
-            return Err("the function returns nothing");
+            return Err(match self.program.missing_debug_info(loaded.bias.to_runtime(address)) {
+                None | Some(MissingDebugInfo::Supplementary) => {
+                    "the function returns nothing".into()
+                }
+                Some(_) => undescribed(),
+            });
         }
-        let place = abi::result(&ty, function).filter(|_| site.follows_abi());
-        Ok(Operand::new(ty, place.unwrap_or_else(|| Source::Missing(Fault::OptimizedOut).into())))
+        let place = inlined.is_none().then(|| abi::result(loaded, function, is_at_ret)).flatten();
+        let place = place.unwrap_or_else(|| Source::Missing(Fault::OptimizedOut).into());
+        Ok(Operand::new(Type::of(&loaded.module, function), place))
     }
+}
+
+fn is_return(instruction: &[u8]) -> bool {
+    matches!(instruction, [0xc3 | 0xc2, ..] | [0xf2 | 0xf3, 0xc3, ..])
 }
 
 fn blocks_at<'a>(site: &Site<'a>, inline_depth: usize) -> Option<Vec<Die<'a>>> {

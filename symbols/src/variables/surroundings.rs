@@ -54,18 +54,6 @@ impl<'a> Site<'a> {
         self.function.is_some() && self.pc == self.entry()
     }
 
-    /// False where the optimiser is known to have changed the function's signature.
-    pub fn follows_abi(&self) -> bool {
-        let never_called_so = gimli::AttributeValue::CallingConvention(dw::DW_CC_nocall);
-        let convention =
-            self.function.as_ref().and_then(|die| die.attribute(dw::DW_AT_calling_convention));
-        let symbol =
-            self.loaded.module.symbol_at(self.entry()).map_or("", |symbol| symbol.linkage_name());
-        convention != Some(never_called_so)
-            && !symbol.contains(".isra")
-            && !symbol.contains(".constprop")
-    }
-
     pub fn translator<'s>(&'s self, die: &'s Die<'a>) -> Translator<'s, 'a> {
         Translator { surroundings: self, unit: Some(&die.unit) }
     }

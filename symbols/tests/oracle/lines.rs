@@ -4,7 +4,9 @@ use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use ttd_symbols::{ElfError, FileAddress, LookupError, Module, find_debug_file, own_debug_file};
+use ttd_symbols::{
+    ElfError, FileAddress, LookupError, MissingDebugInfo, Module, find_debug_file, own_debug_file,
+};
 
 use crate::build::{Built, build, open, run};
 
@@ -80,7 +82,10 @@ fn plt_stubs_have_the_names_that_objdump_gives() {
             let address = FileAddress(u64::from_str_radix(address, 16).unwrap() + 1);
             assert_eq!(format!("<{}>:", module.symbol_at(address).unwrap().name()), name);
         }
-        assert_eq!(module.find_line("lines.c", 1), Err(LookupError::NoLineInfo));
+        assert_eq!(
+            module.find_line("lines.c", 1),
+            Err(LookupError::NoLineInfo(MissingDebugInfo::NotBuiltIn))
+        );
     }
 }
 

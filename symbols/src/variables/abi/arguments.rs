@@ -1,0 +1,171 @@
+//! Where the arguments of an unoptimised function are before its prologue has stored them.
+
+use std::sync::Arc;
+
+use super::{Callee, Class, Convention, Part, Passing, Shares, microsoft, result, rust, system_v};
+use crate::dwarf::die::{Die, DieId};
+use crate::machine::{Code, Op};
+use crate::machine_code::Registers;
+use crate::place::{Place, Source};
+use crate::types::Type;
+use crate::{Module, Register};
+
+const VECTOR_ARGUMENTS: u8 = 8;
+
+#[derive(Default)]
+pub struct Assignment {
+    /// For the parameters before the first whose place is in doubt.
+    locations: Vec<(DieId, Location)>,
+    /// All that hold a part of an argument, or the hidden pointer to the result.
+    pub registers: Registers,
+    is_whole: bool,
+}
+
+struct Location {
+    holder: Holder,
+    is_indirect: bool,
+}
+
+enum Holder {
+    Registers(Shares),
+    /// Bytes above the return address.
+    Stack(u64),
+}
+
+impl Location {
+    fn is_like(&self, other: &Location) -> bool {
+        self.is_indirect == other.is_indirect
+            && match (&self.holder, &other.holder) {
+                (Holder::Registers(ours), Holder::Registers(theirs)) => ours.is_like(theirs),
+                (Holder::Stack(ours), Holder::Stack(theirs)) => ours == theirs,
+                _ => false,
+            }
+    }
+
+    fn place(&self) -> Place {
+        let place = match &self.holder {
+            Holder::Registers(shares) => shares.place(),
+            Holder::Stack(offset) => {
+                let address = Code::from(Op::Register(Register::RSP)).offset(8).offset(*offset);
+                Source::Memory(address).into()
+            }
+        };
+        if self.is_indirect { Source::Memory(place.load(64)).into() } else { place }
+    }
+}
+
+/// Where a parameter is at the function's first instruction.
+pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Option<Place> {
+    let callee = Callee::new(module, function)?;
+    let has_hidden_pointer = callee.result_type().is_some() && result::is_in_memory(&callee)?;
+    let assigned = |convention| assign(&callee, convention, has_hidden_pointer);
+    let convention = callee.convention()?;
+    let mut possible = vec![assigned(convention)];
+    let types = callee.parameters().into_iter().map(|parameter| Type::of(module, &parameter));
+    if convention == Convention::Rust
+        && types.chain(callee.result_type()).all(|it| rust::is_like_c(&it))
+    {
+        possible.push(assigned(Convention::SystemV));
+        // The prologue stores every argument, and so reads exactly the registers that hold one.
+        let vectors = (0..VECTOR_ARGUMENTS).map(Register::Xmm);
+        let all = Register::ARGUMENTS.into_iter().chain(vectors).collect();
+        let read = callee.listing.read_on_entry().within(all);
+        if possible.iter().any(|it| it.is_whole && it.registers == read) {
+            possible.retain(|it| !it.is_whole || it.registers == read);
+        }
+    }
+    let mut found = possible.iter().map(|it| it.locations.iter().find(|(id, _)| *id == wanted));
+    let (_, first) = found.next()??;
+    found.all(|other| other.is_some_and(|(_, other)| other.is_like(first))).then(|| first.place())
+}
+
+pub fn assign(
+    callee: &Callee<'_, '_>,
+    convention: Convention,
+    has_hidden_pointer: bool,
+) -> Assignment {
+    let mut assigner = Assigner { convention, integers: 0, vectors: 0, stack: 0 };
+    let mut assignment = Assignment::default();
+    if has_hidden_pointer {
+        assignment.registers = assigner.next(Class::Integer).into_iter().collect();
+    }
+    for parameter in callee.parameters() {
+        let ty = Type::of(callee.module, &parameter);
+        let Some(location) = assigner.locate(&ty, callee) else { return assignment };
+        if let Holder::Registers(shares) = &location.holder {
+            assignment.registers = assignment.registers.with(shares.registers());
+        }
+        assignment.locations.push((parameter.id(), location));
+    }
+    Assignment { is_whole: true, ..assignment }
+}
+
+/// What the arguments so far have used up.
+#[derive(Clone, Copy)]
+struct Assigner {
+    convention: Convention,
+    integers: u8,
+    vectors: u8,
+    stack: u64,
+}
+
+impl Assigner {
+    fn next(&mut self, class: Class) -> Option<Register> {
+        if self.convention == Convention::Microsoft {
+            let integer = *microsoft::ARGUMENTS.get(usize::from(self.integers))?;
+            let register =
+                if class == Class::Vector { Register::Xmm(self.integers) } else { integer };
+            (self.integers, self.stack) = (self.integers + 1, self.stack + 8);
+            return Some(register);
+        }
+        let (register, used) = match class {
+            Class::Integer => {
+                (*Register::ARGUMENTS.get(usize::from(self.integers))?, &mut self.integers)
+            }
+            Class::Vector if self.vectors < VECTOR_ARGUMENTS => {
+                (Register::Xmm(self.vectors), &mut self.vectors)
+            }
+            _ => return None,
+        };
+        *used += 1;
+        Some(register)
+    }
+
+    fn locate(&mut self, ty: &Type, callee: &Callee<'_, '_>) -> Option<Location> {
+        let passing = match self.convention {
+            Convention::SystemV => system_v::classify(ty)?,
+            Convention::Microsoft => microsoft::argument(ty)?,
+            Convention::Rust => match rust::classify(ty)? {
+                rust::Possible { as_scalars: Some(one), as_bytes: Some(other) } => {
+                    let is_integer = |it: &Passing| matches!(it, Passing::Registers(parts) if matches!(parts[..], [Part { offset: 0, class: Class::Integer, .. }]));
+                    (is_integer(&one) && is_integer(&other)).then_some(one)?
+                }
+                possible => possible.as_scalars.or(possible.as_bytes)?,
+            },
+        };
+        let is_indirect = matches!(passing, Passing::Pointer);
+        let parts = match passing {
+            Passing::Registers(parts) => Some(parts),
+            Passing::Pointer => Some(vec![Part::new(0, 64, Class::Integer)]),
+            Passing::Memory => None,
+        };
+        let mut after = *self;
+        if let Some(shares) =
+            parts.as_ref().and_then(|it| Shares::assign(it, |class| after.next(class)))
+        {
+            *self = after;
+            return Some(Location { holder: Holder::Registers(shares), is_indirect });
+        }
+        // LLVM may split these between the last register and the stack.
+        let is_split =
+            self.convention == Convention::Rust || ty.numeric().is_some_and(|it| !it.is_float());
+        if is_split && !callee.is_made_by_gcc() && parts.is_some_and(|parts| parts.len() > 1) {
+            return None;
+        }
+        let (size, alignment) =
+            if is_indirect { (8, 8) } else { (ty.size()?, ty.alignment().max(8)) };
+        let offset = self.stack.checked_next_multiple_of(alignment)?;
+        self.stack = offset.checked_add(size)?;
+        Some(Location { holder: Holder::Stack(offset), is_indirect })
+    }
+}

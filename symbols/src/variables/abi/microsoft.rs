@@ -1,0 +1,71 @@
+//! Microsoft's convention, which a function gets from `__attribute__((ms_abi))`.
+
+use super::arguments::assign;
+use super::contents::contents;
+use super::{Callee, Class, Convention, Part, Passing, system_v};
+use crate::dwarf::location::expression_at;
+use crate::machine_code::Registers;
+use crate::types::{Kind, Type};
+use crate::{FileAddress, LoadBias, Register};
+
+pub const ARGUMENTS: [Register; 4] = [Register::RCX, Register::RDX, Register::R8, Register::R9];
+
+pub fn argument(ty: &Type) -> Option<Passing> {
+    let (size, contents) = (ty.size()?, contents(ty)?);
+    let class = match ty.numeric() {
+        _ if contents.is_pinned || !matches!(size, 1 | 2 | 4 | 8) => {
+            return (size > 0).then_some(Passing::Pointer);
+        }
+        // Compilers disagree about vectors.
+        _ if matches!(ty.kind(), Kind::Array { .. }) => return None,
+        Some(numeric) if numeric.is_float() => Class::Vector,
+        _ => Class::Integer,
+    };
+    Some(Passing::Registers(vec![Part::new(0, size * 8, class)]))
+}
+
+pub fn result(ty: &Type) -> Option<Passing> {
+    match ty.numeric() {
+        _ if ty.size()? != 16 || ty.record().is_some() => argument(ty),
+        // Compilers disagree about `long double`.
+        Some(numeric) if numeric.is_float() => None,
+        _ => Some(Passing::Registers(vec![Part::new(0, 128, Class::Vector)])),
+    }
+}
+
+/// gcc does not state the convention, but a function shows it by where it takes its arguments
+/// from, or by preserving a register that System V lets it overwrite.
+pub fn is_used_by(callee: &Callee<'_, '_>) -> bool {
+    let read = callee.listing.read_on_entry();
+    if read.has(Register::RDI) || read.has(Register::RSI) {
+        return false;
+    }
+    let call = callee.listing.instructions.iter().find(|it| it.is_call_near());
+    let rules = call.and_then(|it| callee.module.unwind_rules(FileAddress(it.ip()), LoadBias(0)));
+    if rules.is_some_and(|it| it.saved.iter().any(|(saved, _)| *saved == Register::Xmm(6))) {
+        return true;
+    }
+    let used = |convention, passing| {
+        assign(callee, convention, matches!(passing, Some(Passing::Memory | Passing::Pointer)))
+    };
+    let ty = callee.result_type();
+    let usual = used(Convention::SystemV, ty.as_ref().and_then(system_v::classify)).registers;
+    let theirs = used(Convention::Microsoft, ty.as_ref().and_then(result)).registers;
+    let described = callee.parameters().into_iter().filter_map(|parameter| {
+        let location = expression_at(&parameter, gimli::DW_AT_location, callee.listing.entry)?;
+        let number = location.first()?.checked_sub(gimli::DW_OP_reg0.0).filter(|&it| it < 32)?;
+        Register::from_dwarf(gimli::Register(number.into()))
+    });
+    let arriving = read.with(Registers::from_iter(described));
+    // The caller leaves room above the return address for the callee to store them in.
+    let homes_first = callee.listing.instructions.iter().take(16).any(|it| {
+        let home = (iced_x86::Register::RBP, 16);
+        it.op0_kind() == iced_x86::OpKind::Memory
+            && (it.memory_base(), it.memory_displacement64()) == home
+            && it.op1_register().full_register() == iced_x86::Register::RCX
+    });
+    !arriving.has(Register::RDI)
+        && !arriving.has(Register::RSI)
+        && (!arriving.within(theirs.without(usual)).is_empty()
+            || homes_first && read.has(Register::RCX))
+}
