@@ -7,11 +7,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::name_matches;
+use ttd_symbols::{RuntimeAddress, name_matches};
 use ttd_trace_format::{Position, Tick};
 
 use crate::course::{Course, OUTERMOST, Reader, Shelf, Spot, TapeWriter, Usage};
-use crate::marks::MarkKind;
+use crate::marks::{Mark, MarkKind};
 use crate::scope::Scope;
 use crate::survey::Survey;
 use crate::walk::{Strand, StrandName};
@@ -159,10 +159,13 @@ impl<'a> Finder<'a> {
         let entries = lexicon.tokens.iter().map(|token| {
             let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
             let entry = atoms.iter().position(|atom| atom.mark.kind == MarkKind::Entry)?;
-            let site = atoms[entry].mark.site;
-            let name = || sites[site.0 as usize].place().function;
+            // Several functions may begin on one line, as an `async fn` and its body do.
+            let Mark { site, pc, .. } = atoms[entry].mark;
+            let site = &sites[site.0 as usize];
+            let address = site.bias.to_file(RuntimeAddress(pc.0));
+            let name = || site.binary.module()?.frames_at(address).pop()?.function;
             let is_it = verdicts
-                .entry(site)
+                .entry(pc)
                 .or_insert_with(|| name().is_some_and(|it| name_matches(&it, function)));
             is_it.then_some(entry as u32)
         });

@@ -36,6 +36,7 @@ pub struct Site {
     pub statement: Statement,
     pub binary: Arc<Binary>,
     pub address: FileAddress,
+    pub bias: LoadBias,
     /// Of the statement's name in both runs. `None` if it is changed.
     pub key: Option<Key>,
 }
@@ -191,7 +192,7 @@ impl<'a> Marker<'a> {
         let (mut marks, mut by_chance) = (Vec::new(), Vec::new());
         for (index, (statement, address, kind)) in statements.into_iter().enumerate() {
             let kind = if is_entry && index == 0 { MarkKind::Entry } else { kind };
-            let site = self.site(own, statement, address);
+            let site = self.site(own, statement, address, loaded.bias);
             let line = self.sites[site.0 as usize].key;
             let key = line.filter(|_| function.is_alike || kind.begins_statement());
             let (pc, node) = (loaded.to_runtime(address), node_at(address, line, false));
@@ -252,12 +253,18 @@ impl<'a> Marker<'a> {
         })
     }
 
-    fn site(&mut self, own: &OwnBinary, statement: Statement, address: FileAddress) -> SiteId {
+    fn site(
+        &mut self,
+        own: &OwnBinary,
+        statement: Statement,
+        address: FileAddress,
+        bias: LoadBias,
+    ) -> SiteId {
         *self.site_ids.entry(statement).or_insert_with_key(|statement| {
             let name = self.pairing.common_name(self.side, own.binary.hash(), statement);
             let key = name.map(|name| key_of(fingerprint(name)));
             let (statement, binary) = (statement.clone(), own.binary.clone());
-            self.sites.push(Site { statement, binary, address, key });
+            self.sites.push(Site { statement, binary, address, bias, key });
             SiteId(self.sites.len() as u32 - 1)
         })
     }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::machine::{Binary, Code, Numeric, Op, low_bits};
-use crate::{Fault, Target};
+use crate::{Fault, Register, Target};
 
 /// The length of a piece that goes on for as long as the object does.
 const WHOLE: u64 = u64::MAX;
@@ -83,6 +83,16 @@ impl Place {
             _ => None,
         };
         self.pieces.iter().map(missing).reduce(|first, next| next.and(first)).flatten()
+    }
+
+    /// Those that it is in, or that its address is made from.
+    pub fn registers(&self) -> impl Iterator<Item = Register> {
+        let operations = self.pieces.iter().flat_map(|piece| match &piece.source {
+            Source::Memory(code) | Source::Computed(code) => &code.0[..],
+            _ => &[],
+        });
+        operations
+            .filter_map(|op| if let Op::Register(register) = op { Some(*register) } else { None })
     }
 
     /// The operations in all its code.

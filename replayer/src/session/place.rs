@@ -9,7 +9,7 @@ use std::str::FromStr;
 use rustc_hash::FxHashSet;
 use ttd_symbols::{
     Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, RuntimeAddress, SourceFrame,
-    SourceLocation,
+    SourceLocation, name_matches,
 };
 use ttd_trace_format::Address;
 
@@ -88,7 +88,10 @@ impl Site<'_> {
     pub fn source(&self) -> SourceFrame {
         let mut frames = self.program.frames_at(self.point.address).into_iter();
         let frame = frames.nth(self.point.inline_depth).unwrap_or_default();
-        SourceFrame { location: self.line.clone().or(frame.location), ..frame }
+        let is_other =
+            |asked: &&String| frame.function.as_ref().is_none_or(|it| !name_matches(it, asked));
+        let function = self.folded_function.as_ref().filter(is_other).cloned().or(frame.function);
+        SourceFrame { function, location: self.line.clone().or(frame.location), ..frame }
     }
 
     /// One for each time that its binary was loaded.

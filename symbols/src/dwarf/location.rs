@@ -291,6 +291,10 @@ impl Partial {
             Operation::Div => self.binary(Binary::Divide, Numeric::LONG)?,
             Operation::Mod => self.binary(Binary::Remainder, Numeric::WORD)?,
             Operation::And => self.binary(Binary::And, Numeric::WORD)?,
+            // What LLVM leaves of a struct in one register when it has dropped a field of it.
+            Operation::Or if matches!(self.code[..], [Op::Constant(0), Op::Constant(_)]) => {
+                return Err(Fault::OptimizedOut);
+            }
             Operation::Or => self.binary(Binary::Or, Numeric::WORD)?,
             Operation::Xor => self.binary(Binary::Xor, Numeric::WORD)?,
             Operation::Shl => self.binary(Binary::ShiftLeft, Numeric::WORD)?,

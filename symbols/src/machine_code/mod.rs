@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use crate::{FileAddress, Module};
 pub use callers::CallerIndex;
 pub use exits::{Exit, ExitKind};
-pub use register_use::{Carried, Registers, only_returns, register_of};
+pub use register_use::{Carried, Registers, only_returns, reads_and_writes, register_of};
 
 /// One function's instructions, in order of address.
 pub struct Listing {

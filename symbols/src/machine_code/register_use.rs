@@ -90,7 +90,7 @@ fn operand(instruction: &Instruction, index: u32) -> Option<Register> {
 }
 
 /// The registers whose values an instruction needs, and those that it changes.
-fn reads_and_writes(instruction: &Instruction) -> (Registers, Registers) {
+pub fn reads_and_writes(instruction: &Instruction) -> (Registers, Registers) {
     use Mnemonic::*;
     let (mut reads, mut writes) = <(Registers, Registers)>::default();
     for used in InstructionInfoFactory::new().info(instruction).used_registers() {
@@ -244,13 +244,11 @@ impl Listing {
         writes.fold(Registers::default(), Registers::with)
     }
 
-    /// Whether it calls or jumps to other code, which may change any register.
-    pub fn runs_other_code(&self) -> bool {
-        self.instructions.iter().any(|it| {
-            is_call(it)
-                || it.flow_control() == FlowControl::IndirectBranch
-                || direct_target(it).is_some_and(|target| self.index_of(target).is_none())
-        })
+    /// Whether an instruction calls or may jump to other code, which may use any register.
+    pub fn leaves_at(&self, instruction: &Instruction) -> bool {
+        is_call(instruction)
+            || instruction.flow_control() == FlowControl::IndirectBranch
+            || direct_target(instruction).is_some_and(|target| self.index_of(target).is_none())
     }
 
     pub fn endings(&self) -> impl Iterator<Item = Ending> {

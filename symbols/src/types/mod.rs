@@ -105,7 +105,8 @@ pub struct Record {
     pub is_union: bool,
     /// A C++ class that is passed and returned through a hidden pointer.
     pub is_passed_by_reference: bool,
-    /// The compiler said so, or said that it is not.
+    pub may_be_passed_by_reference: bool,
+    /// The compiler said which it is.
     pub states_how_it_is_passed: bool,
     /// C's `_Complex`.
     pub is_complex: bool,

@@ -254,7 +254,9 @@ fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
     }
     // gcc does not state the convention.
     if convention.is_none() && die.unit.language() == Language::Cpp {
-        record.is_passed_by_reference = is_nontrivial_to_copy(&methods, die);
+        let is_nontrivial = is_nontrivial_to_copy(&methods, die);
+        record.is_passed_by_reference = is_nontrivial == Some(true);
+        record.may_be_passed_by_reference = is_nontrivial.is_none();
     }
     // Before version 14, it marks all the scalars of a big-endian struct but its enumerations.
     if has_big_endian_member {
@@ -265,38 +267,39 @@ fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
 }
 
 /// Whether a class has a virtual method, or a destructor or a copy or move constructor that the
-/// user wrote, or can be neither copied nor moved.
-fn is_nontrivial_to_copy(methods: &[Die<'_>], class: &Die<'_>) -> bool {
-    // The tag of the reference, if that is all that the method takes.
+/// user wrote, or can be neither copied nor moved. `None` if that hangs on whether the further
+/// parameters of a constructor have defaults, which debug info does not say.
+fn is_nontrivial_to_copy(methods: &[Die<'_>], class: &Die<'_>) -> Option<bool> {
+    // The tag of the reference that the method takes first, and whether it takes no more.
     let takes_own_class = |method: &Die<'_>| {
         let parameters = method.children(&[dw::DW_TAG_formal_parameter]);
         let mut written = parameters.iter().filter(|it| !it.has(dw::DW_AT_artificial));
-        let (parameter, None) = (written.next()?, written.next()) else { return None };
-        let reference = underlying(parameter.follow(dw::DW_AT_type)?)??;
+        let reference = underlying(written.next()?.follow(dw::DW_AT_type)?)??;
         let target = underlying(reference.follow(dw::DW_AT_type)?)??;
         let is_it = reference.tag() != dw::DW_TAG_pointer_type && target.id() == class.id();
-        is_it.then(|| reference.tag())
+        is_it.then(|| (reference.tag(), written.next().is_none()))
     };
     let class_name = class.name().unwrap_or_default();
-    let (mut can_be_copied, mut declares_copying) = (false, false);
+    let (mut can_be_copied, mut declares_copying, mut may_copy) = (false, false, false);
     for method in methods {
         let name = method.string(dw::DW_AT_name).unwrap_or_default();
-        let copies =
-            crate::demangle::stem(&class_name) == name && takes_own_class(method).is_some();
-        let is_deleted = method.has(dw::DW_AT_deleted);
-        let is_written = !method.has(dw::DW_AT_artificial)
-            && !is_deleted
-            && method.unsigned(dw::DW_AT_defaulted) != Some(1);
+        let is_constructor = crate::demangle::stem(&class_name) == name;
+        let taken =
+            (is_constructor || name == "operator=").then(|| takes_own_class(method)).flatten();
+        let copies = is_constructor && matches!(taken, Some((_, true)));
+        let (is_deleted, is_implicit) =
+            (method.has(dw::DW_AT_deleted), method.has(dw::DW_AT_artificial));
+        let is_written =
+            !is_implicit && !is_deleted && method.unsigned(dw::DW_AT_defaulted) != Some(1);
         if method.has(dw::DW_AT_virtuality) || is_written && (copies || name.starts_with('~')) {
-            return true;
+            return Some(true);
         }
-        let assigns_by_move = name == "operator="
-            && takes_own_class(method) == Some(dw::DW_TAG_rvalue_reference_type)
-            && !method.has(dw::DW_AT_artificial);
-        declares_copying |= copies || assigns_by_move;
+        let moves = taken == Some((dw::DW_TAG_rvalue_reference_type, true));
+        declares_copying |= copies || moves && !is_implicit;
         can_be_copied |= copies && !is_deleted;
+        may_copy |= is_constructor && matches!(taken, Some((_, false)));
     }
-    declares_copying && !can_be_copied
+    (!may_copy).then_some(declares_copying && !can_be_copied)
 }
 
 fn read_variants(module: &Arc<Module>, part: &Die<'_>, record: &mut Record) {

@@ -5,6 +5,7 @@
 mod abi;
 pub mod entry_values;
 mod globals;
+mod parameters;
 mod resumed;
 mod surroundings;
 
@@ -135,7 +136,12 @@ impl<'a> Scope<'a> {
 
     pub fn operand(&self, local: &Local<'a>) -> Option<Operand> {
         let site = self.site.as_ref()?;
-        let mut operand = site.operand(&local.die);
+        let belongs_to_real_function = self.blocks[local.block].tag() == dw::DW_TAG_subprogram;
+        let described = |local: &Local<'a>| match local.is_parameter() && belongs_to_real_function {
+            true => site.parameter(&local.die),
+            false => site.operand(&local.die),
+        };
+        let mut operand = described(local);
         if self.has_returned && operand.place.address().is_none_or(|it| it.as_constant().is_none())
         {
             return Some(Operand::new(operand.ty, Source::Missing(Fault::OptimizedOut)));
@@ -143,11 +149,8 @@ impl<'a> Scope<'a> {
         if let Some(resumed) = self.after_await(local, &operand) {
             return Some(resumed);
         }
-        let belongs_to_real_function = self.blocks[local.block].tag() == dw::DW_TAG_subprogram;
-        // Arguments that wait to be stored show that the code is unoptimised, and so keeps to the ABI.
         let awaits_prologue = |other: &Local<'a>| {
-            other.is_parameter()
-                && site.operand(&other.die).place.fault() == Some(Fault::InPrologue)
+            other.is_parameter() && described(other).place.fault() == Some(Fault::InPrologue)
         };
         if operand.place.fault().is_some()
             && site.is_at_entry()

@@ -50,6 +50,10 @@ impl<'a> Site<'a> {
         self.prologue.0
     }
 
+    pub fn is_in_prologue(&self) -> bool {
+        (self.prologue.0..self.prologue.1).contains(&self.pc)
+    }
+
     pub fn is_at_entry(&self) -> bool {
         self.function.is_some() && self.pc == self.entry()
     }
@@ -103,8 +107,8 @@ impl<'a> Site<'a> {
     }
 
     fn find_frame_base(&self) -> Result<Code, Fault> {
-        let (entry, body) = self.prologue;
-        if (entry..body).contains(&self.pc) {
+        let (_, body) = self.prologue;
+        if self.is_in_prologue() {
             return Err(Fault::InPrologue);
         }
         let function = self.function.as_ref().ok_or(Fault::Damaged)?;

@@ -110,3 +110,23 @@ fn a_result_that_the_optimiser_dropped_is_not_invented() {
         assert_eq!(hits(&scratch, &["used", "$return"]), ["{low = 6, high = 12}"], "{recipe}");
     }
 }
+
+const CLASSES: &str = r#"
+#include <memory>
+struct Fixed { int n; Fixed(int n) : n(n) {} Fixed(const Fixed &) = delete; };
+struct Copied { int n; Copied(int n) : n(n) {} Copied(const Copied &other, int = 0) : n(other.n) {} };
+Fixed make_fixed(int n) { return Fixed(n); }
+Copied make_copied(int n) { return Copied(n); }
+std::unique_ptr<int> make_owner(int n) { return std::make_unique<int>(n); }
+int main() { make_fixed(7), make_copied(8), make_owner(9); }
+"#;
+
+#[test]
+fn classes_that_cannot_be_copied_as_bytes_come_back_in_memory() {
+    for (compiler, copied) in [("g++", "<optimized out>"), ("clang++", "8")] {
+        let scratch = record("classes.cc", CLASSES, &format!("{compiler} -std=c++17"));
+        assert_eq!(hits(&scratch, &["make_fixed", "$return.n"]), ["7"]);
+        assert_eq!(hits(&scratch, &["make_copied", "$return.n"]), [copied]);
+        assert_eq!(hits(&scratch, &["make_owner", "*$return"]), ["9"]);
+    }
+}

@@ -1,4 +1,4 @@
-//! Where the arguments of an unoptimised function are before its prologue has stored them.
+//! Where the arguments of a function are before its prologue has stored them.
 
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ pub struct Assignment {
     locations: Vec<(DieId, Location)>,
     /// All that hold a part of an argument, or the hidden pointer to the result.
     pub registers: Registers,
+    /// Those of them that hold no pointer to a copy.
+    direct: Registers,
     is_whole: bool,
 }
 
@@ -57,21 +59,26 @@ impl Location {
 /// Where a parameter is at the function's first instruction.
 pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Option<Place> {
     let callee = Callee::new(module, function)?;
+    // LLVM's callers pass nothing for an argument that they know is unused.
+    if function.is_optimised() && (!callee.is_made_by_gcc() || callee.may_have_been_changed()) {
+        return None;
+    }
     let has_hidden_pointer = callee.result_type().is_some() && result::is_in_memory(&callee)?;
-    let assigned = |convention| assign(&callee, convention, has_hidden_pointer);
     let convention = callee.convention()?;
-    let mut possible = vec![assigned(convention)];
-    let types = callee.parameters().into_iter().map(|parameter| Type::of(module, &parameter));
-    if convention == Convention::Rust
-        && types.chain(callee.result_type()).all(|it| rust::is_like_c(&it))
-    {
-        possible.push(assigned(Convention::SystemV));
-        // The prologue stores every argument, and so reads exactly the registers that hold one.
+    let mut possible = vec![assign(&callee, convention, has_hidden_pointer)];
+    if convention == Convention::Rust {
+        possible.push(assign(&callee, Convention::SystemV, has_hidden_pointer));
+    }
+    // LLVM's prologue stores every argument, though it may leave one out of the debug info.
+    if convention != Convention::SystemV && !callee.is_made_by_gcc() {
         let vectors = (0..VECTOR_ARGUMENTS).map(Register::Xmm);
         let all = Register::ARGUMENTS.into_iter().chain(vectors).collect();
         let read = callee.listing.read_on_entry().within(all);
-        if possible.iter().any(|it| it.is_whole && it.registers == read) {
-            possible.retain(|it| !it.is_whole || it.registers == read);
+        let fits = |it: &Assignment| {
+            read.includes(it.direct) && (!it.is_whole || it.registers.includes(read))
+        };
+        if convention != Convention::Rust || possible.iter().any(fits) {
+            possible.retain(fits);
         }
     }
     let mut found = possible.iter().map(|it| it.locations.iter().find(|(id, _)| *id == wanted));
@@ -94,6 +101,9 @@ pub fn assign(
         let Some(location) = assigner.locate(&ty, callee) else { return assignment };
         if let Holder::Registers(shares) = &location.holder {
             assignment.registers = assignment.registers.with(shares.registers());
+            if !location.is_indirect {
+                assignment.direct = assignment.direct.with(shares.registers());
+            }
         }
         assignment.locations.push((parameter.id(), location));
     }

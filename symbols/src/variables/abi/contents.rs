@@ -24,12 +24,13 @@ pub struct Contents<'a> {
 pub fn contents(whole: &Type) -> Option<Contents<'_>> {
     let mut found = Contents::default();
     let mut pending = vec![(whole, 0u64, None, false)];
-    let mut is_settled = false;
+    let (mut is_settled, mut may_be_pinned) = (false, false);
     for _ in 0..MOST_PARTS {
         let Some((ty, offset, bit_width, is_flag)) = pending.pop() else {
             found.scalars.sort();
             found.scalars.dedup_by_key(|part| (part.offset, part.length, part.class));
-            return Some(found);
+            let is_in_doubt = may_be_pinned && whole.size()? <= LARGEST_IN_REGISTERS;
+            return (!is_in_doubt).then_some(found);
         };
         let (length, class) = match ty.kind() {
             Kind::Record(record) => {
@@ -38,6 +39,7 @@ pub fn contents(whole: &Type) -> Option<Contents<'_>> {
                     let has_virtual_base =
                         record.fields.iter().any(|it| it.byte_offset().is_none());
                     found.is_pinned |= record.is_passed_by_reference || has_virtual_base;
+                    may_be_pinned |= record.may_be_passed_by_reference;
                     is_settled = found.records.is_empty() && record.states_how_it_is_passed;
                 }
                 if found.is_pinned {

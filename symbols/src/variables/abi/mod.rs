@@ -24,6 +24,7 @@ use crate::types::Type;
 use crate::{Fault, FileAddress, Module, Register};
 pub use arguments::argument;
 pub use result::{ResultCache, result};
+pub use rust::may_go_by_pointer;
 
 const MICROSOFT: gimli::DwCc = gimli::DwCc(0xc1);
 const SYSTEM_V: gimli::DwCc = gimli::DwCc(0xc2);

@@ -209,14 +209,15 @@ impl Callee<'_, '_> {
                 Registers::from_iter([Register::RDX, Register::Xmm(0), Register::Xmm(1)]);
             let passed_on =
                 if self.parameters().is_empty() { Registers::default() } else { arguments };
-            self.listing.runs_other_code() || written.with(passed_on).includes(registers)
+            self.listing.instructions.iter().any(|it| self.listing.leaves_at(it))
+                || written.with(passed_on).includes(registers)
         };
         is_there.then_some(Location::Registers(shares))
     }
 
     /// gcc renames a function whose signature it changes. LLVM changes, without a trace, any that
     /// is only called directly and from its own unit.
-    fn may_have_been_changed(&self) -> bool {
+    pub(super) fn may_have_been_changed(&self) -> bool {
         let symbols = self.module.function_symbols_at(FileAddress(self.listing.entry));
         let is_named = |marks: &[&str]| {
             symbols.iter().any(|it| marks.iter().any(|mark| it.linkage_name().contains(mark)))

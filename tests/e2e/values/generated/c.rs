@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::{FUNCTIONS, Function, Generated};
 
 const PRELUDE: &str = r#"
+#pragma GCC diagnostic ignored "-Woverflow"
 #include <stdbool.h>
 #include <stdio.h>
 #define ALONE __attribute__((noinline))
@@ -38,12 +39,15 @@ const PRINT_NOTES: &str = r#"
 const MEMBERS: &[&str] = &[
     "~@() { sink = 1; }",
     "@() = default; @(const @ &other) { % }",
-    "@() = default; @(@ &&other) { % }",
-    "@() = default; @(const @ &) = delete; @(@ &&) = default;",
     "@() = default; @(const @ &) = default; ~@() = default;",
     "@() {} @(int) {}",
     "virtual void method() { sink = 2; }",
     "@() = default; @(const @ &) = default; @ &operator=(const @ &) { return *this; }",
+];
+/// Not for a member, since the class around it might then have no way to be passed.
+const MOVE_ONLY_MEMBERS: &[&str] = &[
+    "@() = default; @(@ &&other) { % }",
+    "@() = default; @(const @ &) = delete; @(@ &&) = default;",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -168,7 +172,11 @@ impl Generator {
                 format!("{} = {}; ", it.in_c.replace('@', "(*this)"), it.in_c.replace('@', "other"))
             };
             let copies: String = leaves.iter().map(copy).collect();
-            body += &self.pick(MEMBERS).replace('@', &name).replace('%', &copies);
+            let is_move_only = depth == 0 && self.rng.u32(..4) == 0;
+            body += &self
+                .pick(if is_move_only { MOVE_ONLY_MEMBERS } else { MEMBERS })
+                .replace('@', &name)
+                .replace('%', &copies);
             is_class = true;
         }
         let attribute = match self.rng.u32(..12) {

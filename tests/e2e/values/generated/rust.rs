@@ -146,8 +146,9 @@ impl Generator {
     }
 
     fn function(&mut self, name: &str) -> Vec<Function> {
-        let result =
-            std::iter::repeat_with(|| self.any_type(0)).find(|it| it.name != "()").unwrap();
+        let result = std::iter::repeat_with(|| self.any_type(0))
+            .find(|it| it.maker.contains('#') && !it.name.contains("()"))
+            .unwrap();
         let count = self.pick(&[0, 1, 1, 2, 3, 5, 8]);
         let parameters = Vec::from_iter((0..count).map(|it| (format!("a{it}"), self.any_type(0))));
         let list = join(parameters.iter().map(|(name, ty)| format!("{name}: {}", ty.name)));
