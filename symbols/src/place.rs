@@ -85,6 +85,15 @@ impl Place {
         self.pieces.iter().map(missing).reduce(|first, next| next.and(first)).flatten()
     }
 
+    /// With each piece missing for which `fault` gives a reason.
+    pub fn without(&self, fault: impl Fn(&Piece) -> Option<Fault>) -> Place {
+        let check = |piece: &Piece| match fault(piece) {
+            Some(fault) => Piece { source: Source::Missing(fault), ..*piece },
+            None => piece.clone(),
+        };
+        Place { guard: self.guard.clone(), pieces: self.pieces.iter().map(check).collect() }
+    }
+
     /// Those that it is in, or that its address is made from.
     pub fn registers(&self) -> impl Iterator<Item = Register> {
         let operations = self.pieces.iter().flat_map(|piece| match &piece.source {

@@ -177,6 +177,28 @@ pub struct AfterCall {
 }
 
 impl Module {
+    /// Whether a function may read a register as it got it, or pass it on to one that may.
+    pub(crate) fn may_use_argument(&self, function: &Listing, register: Register) -> bool {
+        const MOST_CALLEES: usize = 8;
+        let uses = |function: &Listing, callees: &mut Vec<u64>| {
+            let entry = Vec::from_iter(function.index_of(function.entry));
+            let reached = function
+                .reachable(&entry, |it| is_call(it) || reads_and_writes(it).1.has(register));
+            let mut run = function.instructions.iter().zip(reached).filter(|(_, reached)| *reached);
+            run.any(|(it, _)| {
+                let leaves = function.leaves_at(it);
+                callees.extend(direct_target(it).filter(|_| leaves));
+                reads_and_writes(it).0.has(register) || leaves && direct_target(it).is_none()
+            })
+        };
+        let mut callees = Vec::new();
+        uses(function, &mut callees)
+            || (0..MOST_CALLEES).any(|_| {
+                let callee = callees.pop().and_then(|entry| self.listing(FileAddress(entry)));
+                callee.is_some_and(|callee| uses(&callee, &mut callees))
+            })
+    }
+
     /// `site` is a call or a tail call in `caller`.
     pub(crate) fn after_call(&self, caller: &Listing, site: usize) -> AfterCall {
         let (mut read, mut live) = (Carried::default(), result_registers());
@@ -257,13 +279,15 @@ impl Listing {
             let block = self.straight_before(end);
             let (mut set, mut available, mut touched) =
                 <(Carried, Registers, Registers)>::default();
+            let mut flags_read = 0;
             for instruction in block.iter().rev() {
                 let (reads, writes) = reads_and_writes(instruction);
                 // These only free the stack, hide a value from the optimiser, or set flags.
                 let has_other_purpose = matches!(instruction.mnemonic(), Mnemonic::Pop)
                     || instruction.mnemonic() == Mnemonic::Lea
                         && instruction.memory_base() == iced_x86::Register::RSP
-                    || instruction.rflags_modified() != 0;
+                    || instruction.rflags_modified() & flags_read != 0;
+                flags_read |= instruction.rflags_read();
                 let fresh = writes.within(result_registers()).without(touched);
                 if let Some(register) = operand(instruction, 0).filter(|it| fresh.has(*it))
                     && !has_other_purpose

@@ -152,10 +152,12 @@ impl<'a> Scope<'a> {
         let awaits_prologue = |other: &Local<'a>| {
             other.is_parameter() && described(other).place.fault() == Some(Fault::InPrologue)
         };
-        if operand.place.fault().is_some()
+        if let Some(fault) = operand.place.fault()
             && site.is_at_entry()
             && belongs_to_real_function
-            && self.locals.iter().any(awaits_prologue)
+            && (fault == Fault::InPrologue
+                || !self.blocks[local.block].is_optimised()
+                    && self.locals.iter().any(awaits_prologue))
             && let Some(place) =
                 abi::argument(&site.loaded.module, &self.blocks[local.block], local.die.id())
         {

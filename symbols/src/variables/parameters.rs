@@ -10,66 +10,98 @@ use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use super::abi;
 use super::surroundings::Site;
-use crate::dwarf::Language;
 use crate::dwarf::die::Die;
 use crate::machine::Op;
 use crate::machine_code::{Listing, Registers, reads_and_writes, register_of};
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::place::{Piece, Source};
 use crate::{Fault, FileAddress, Register};
+
+/// A function's code, as far as it has run at one instruction.
+struct Progress<'l> {
+    listing: &'l Listing,
+    entry: usize,
+    here: usize,
+    /// Of the straight-line code that it begins with.
+    done: &'l [Instruction],
+    to_do: &'l [Instruction],
+}
+
+fn written_by<'i>(instructions: impl Iterator<Item = &'i Instruction>) -> Registers {
+    instructions.fold(Registers::default(), |all, it| all.with(reads_and_writes(it).1))
+}
+
+impl Progress<'_> {
+    /// Whether some of the registers are still to get the value. `is_fixed` says that the location
+    /// claims to hold throughout the function.
+    fn has_yet_to_load(&self, registers: Registers, is_fixed: bool) -> bool {
+        let unwritten =
+            registers.without(written_by(self.done.iter())).without(Register::RSP.into());
+        let passed = Register::ARGUMENTS.into_iter().chain((0..8).map(Register::Xmm)).collect();
+        let later = written_by(self.to_do.iter().filter(|it| it.mnemonic() != Mnemonic::Pop));
+        let is_empty = !self.to_do.is_empty() && !unwritten.without(passed).is_empty();
+        is_empty || is_fixed && !unwritten.within(later).is_empty()
+    }
+}
 
 impl<'a> Site<'a> {
     /// As [`Site::operand`], for a parameter of the real function.
     pub fn parameter(&self, parameter: &Die<'a>) -> Operand {
-        let described = self.operand(parameter);
-        match self.doubt_about(&described) {
-            Some(fault) => Operand::new(described.ty, Source::Missing(fault)),
-            None => described,
-        }
+        let mut operand = self.operand(parameter);
+        self.remove_doubtful_parts(parameter, &mut operand);
+        operand
     }
 
-    fn doubt_about(&self, parameter: &Operand) -> Option<Fault> {
+    fn remove_doubtful_parts(&self, parameter: &Die<'a>, operand: &mut Operand) -> Option<()> {
         let function = self.function.as_ref()?;
-        let used = Registers::from_iter(parameter.place.registers());
-        if used.is_empty() || !self.is_in_prologue() && !function.is_optimised() {
+        let registers = Registers::from_iter(operand.place.registers());
+        if registers.is_empty() || !self.is_in_prologue() && !function.is_optimised() {
             return None;
         }
-        let listing = self.loaded.module.listing(self.pc)?;
+        let listing = &self.loaded.module.listing(self.pc)?;
         let (entry, here) = (listing.index_of(listing.entry)?, listing.index_around(self.pc.0)?);
         let start = listing.straight_from(entry);
         let (done, to_do) = start.split_at(here.wrapping_sub(entry).min(start.len()));
-        let written =
-            done.iter().fold(Registers::default(), |all, it| all.with(reads_and_writes(it).1));
-        let passed = Register::ARGUMENTS.into_iter().chain((0..8).map(Register::Xmm));
-        let filled = written.with(passed.chain([Register::RSP]).collect());
-        let is_usual = function.inherited(dw::DW_AT_calling_convention).is_none();
-        if !to_do.is_empty() && is_usual && !filled.includes(used) {
-            return Some(Fault::InPrologue);
+        let progress = Progress { listing, entry, here, done, to_do };
+        let is_fixed = parameter.entry.attr(dw::DW_AT_location)?.exprloc_value().is_some();
+        if progress.has_yet_to_load(registers, is_fixed) {
+            operand.place = Source::Missing(Fault::InPrologue).into();
+        } else if function.is_optimised() {
+            let doubt = |piece: &Piece| self.doubt_about(piece, operand, &progress);
+            operand.place = operand.place.without(doubt);
         }
-        if !function.is_optimised() {
-            return None;
-        }
+        Some(())
+    }
 
-        let (base, offset) = match parameter.place.address()?.0[..] {
+    fn doubt_about(
+        &self,
+        piece: &Piece,
+        whole: &Operand,
+        progress: &Progress<'_>,
+    ) -> Option<Fault> {
+        let Progress { listing, entry, here, done, to_do } = *progress;
+        let Source::Memory(address) = &piece.source else { return None };
+        let (base, offset) = match address.0[..] {
             [Op::Register(base)] => (base, 0),
             [Op::Register(base), Op::Offset(offset)] => (base, offset as i64),
             _ => return None,
         };
-        let is_aggregate = parameter.ty.numeric().is_none();
+        let (module, is_aggregate) = (&self.loaded.module, whole.ty.numeric().is_none());
         let Some(first) = self.offset_from_cfa(self.pc, base, offset) else {
-            let is_pointer_passed =
-                !to_do.is_empty() && !written.has(base) && base != Register::RSP;
-            let is_unused = is_aggregate && is_pointer_passed && !listing.may_use_argument(base);
+            let is_passed =
+                !to_do.is_empty() && !written_by(done.iter()).has(base) && base != Register::RSP;
+            let is_unused = is_aggregate && is_passed && !module.may_use_argument(listing, base);
             return is_unused.then_some(Fault::OptimizedOut);
         };
-        let bytes = first..first.checked_add_unsigned(parameter.ty.size().filter(|&it| it > 0)?)?;
+        let size = whole.ty.size()?.min(piece.length.div_ceil(8));
+        let bytes = first..first.checked_add_unsigned(size).filter(|_| size > 0)?;
         let named = |instruction: &Instruction| self.part_named_by(instruction, &bytes);
         if first >= 0 {
-            // LLVM describes the pointer to such a value as the value.
-            let is_pointer =
-                function.unit.language() == Language::Rust && abi::may_go_by_pointer(&parameter.ty);
+            let function = self.function.as_ref()?;
+            let is_pointer = whole.place.address().is_some()
+                && abi::may_be_misdescribed(module, function, &whole.ty);
             let is_unused =
-                || is_aggregate && !listing.instructions.iter().any(|it| named(it).is_some());
+                || is_aggregate && listing.instructions.iter().all(|it| named(it).is_none());
             return (is_pointer || is_unused()).then_some(Fault::OptimizedOut);
         }
         let is_store =
@@ -103,16 +135,5 @@ impl<'a> Site<'a> {
             size => start.max(bytes.start)..start.saturating_add(size).min(bytes.end),
         };
         (!named.is_empty()).then_some(named)
-    }
-}
-
-impl Listing {
-    /// Whether a register may be read, or passed on, as it was at the function's entry.
-    fn may_use_argument(&self, register: Register) -> bool {
-        let entry = Vec::from_iter(self.index_of(self.entry));
-        let reached = self.reachable(&entry, |it| reads_and_writes(it).1.has(register));
-        let mut instructions =
-            self.instructions.iter().zip(reached).filter(|(_, reached)| *reached);
-        instructions.any(|(it, _)| reads_and_writes(it).0.has(register) || self.leaves_at(it))
     }
 }

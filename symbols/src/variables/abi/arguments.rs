@@ -74,8 +74,15 @@ pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Opti
         let vectors = (0..VECTOR_ARGUMENTS).map(Register::Xmm);
         let all = Register::ARGUMENTS.into_iter().chain(vectors).collect();
         let read = callee.listing.read_on_entry().within(all);
+        let is_described_so = |(id, location): &(DieId, Location)| {
+            let is_on_stack =
+                matches!(location, Location { holder: Holder::Stack(_), is_indirect: false });
+            !is_on_stack || function.unit.follow(*id).is_some_and(|it| is_in_frame(&it))
+        };
         let fits = |it: &Assignment| {
-            read.includes(it.direct) && (!it.is_whole || it.registers.includes(read))
+            read.includes(it.direct)
+                && (!it.is_whole || it.registers.includes(read))
+                && it.locations.iter().all(is_described_so)
         };
         if convention != Convention::Rust || possible.iter().any(fits) {
             possible.retain(fits);
@@ -84,6 +91,27 @@ pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Opti
     let mut found = possible.iter().map(|it| it.locations.iter().find(|(id, _)| *id == wanted));
     let (_, first) = found.next()??;
     found.all(|other| other.is_some_and(|(_, other)| other.is_like(first))).then(|| first.place())
+}
+
+/// Whether a parameter that the debug info puts among the stack arguments may be only a pointer
+/// there. Optimising LLVM describes such a pointer as the value.
+pub fn may_be_misdescribed(module: &Arc<Module>, function: &Die<'_>, ty: &Type) -> bool {
+    let Some(callee) = Callee::new(module, function).filter(|it| !it.is_made_by_gcc()) else {
+        return false;
+    };
+    let passing = match callee.convention() {
+        Some(Convention::SystemV) => system_v::classify(ty),
+        Some(Convention::Microsoft) => microsoft::argument(ty),
+        Some(Convention::Rust) => rust::classify(ty).and_then(|it| it.as_bytes.or(it.as_scalars)),
+        None => None,
+    };
+    matches!(passing, None | Some(Passing::Pointer))
+}
+
+/// Whether a parameter is described as a place in the frame, and not by a pointer.
+fn is_in_frame(parameter: &Die<'_>) -> bool {
+    let expression = parameter.entry.attr(gimli::DW_AT_location).and_then(|it| it.exprloc_value());
+    expression.is_some_and(|it| it.operations(parameter.unit.unit.encoding()).take(2).count() == 1)
 }
 
 pub fn assign(

@@ -22,9 +22,8 @@ use crate::machine_code::{Listing, Registers};
 use crate::place::{Piece, Place, Source};
 use crate::types::Type;
 use crate::{Fault, FileAddress, Module, Register};
-pub use arguments::argument;
+pub use arguments::{argument, may_be_misdescribed};
 pub use result::{ResultCache, result};
-pub use rust::may_go_by_pointer;
 
 const MICROSOFT: gimli::DwCc = gimli::DwCc(0xc1);
 const SYSTEM_V: gimli::DwCc = gimli::DwCc(0xc2);

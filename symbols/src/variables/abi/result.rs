@@ -131,7 +131,10 @@ fn narrow(candidates: &mut Vec<Candidate>, signs: &Carried, is_optimised: bool) 
     // An optimiser moves small values as 32 bits.
     let least = if is_optimised { 4 } else { 1 };
     let fits = |it: &Candidate| {
-        signs.sizes.iter().all(|&(register, size)| size <= it.bytes_in(register).max(least))
+        signs
+            .sizes
+            .iter()
+            .all(|&(register, size)| size <= it.bytes_in(register).next_power_of_two().max(least))
     };
     if candidates.iter().any(fits) {
         candidates.retain(fits);

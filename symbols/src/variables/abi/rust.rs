@@ -42,10 +42,6 @@ pub fn classify(ty: &Type) -> Option<Possible> {
     })
 }
 
-pub fn may_go_by_pointer(ty: &Type) -> bool {
-    classify(ty).is_none_or(|possible| matches!(possible.as_bytes, Some(Passing::Pointer)))
-}
-
 fn is_from_library(ty: &Type) -> bool {
     ["(", "&", "*", "core::", "alloc::", "std::"].iter().any(|it| ty.shape().path.starts_with(it))
 }

@@ -214,7 +214,7 @@ impl Generator {
         let result = self.any_type(0);
         let count = self.pick(&[0, 1, 1, 2, 3, 5, 9]);
         let parameters = Vec::from_iter((0..count).map(|_| self.any_type(0)));
-        let names = Vec::from_iter((0..count).map(|index| format!("a{index}")));
+        let names = Vec::from_iter((0..count).map(|index| format!("argument{index}")));
         let list = parameters.iter().zip(&names).map(|(ty, name)| format!("{} {name}", ty.name));
         let list = if count == 0 { "void".into() } else { Vec::from_iter(list).join(", ") };
         let moved = parameters.iter().zip(&names).map(|(ty, name)| match ty.is_class {
