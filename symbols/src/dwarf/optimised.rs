@@ -5,8 +5,11 @@ use gimli::{Operation, constants as dw};
 use super::Slice;
 use super::die::Die;
 
-impl Die<'_> {
-    /// For a function. Unoptimised code keeps variables in its frame, and none in a register.
+const VARIABLES_SAMPLED: u32 = 2000;
+const FRAMES_PER_REGISTER: u32 = 50;
+
+impl<'a> Die<'a> {
+    /// For a function. Unoptimised code keeps its variables in frames, and hardly any in a register.
     pub fn is_optimised(&self) -> bool {
         let unit = self.unit.info.unit(self.unit.index);
         let describes_calls = [dw::DW_AT_call_all_calls, dw::DW_AT_GNU_all_call_sites];
@@ -14,25 +17,28 @@ impl Die<'_> {
             || *unit.is_optimised.get_or_init(|| self.keeps_variables_in_frames() != Some(true))
     }
 
+    /// By the first variables of the unit.
     fn keeps_variables_in_frames(&self) -> Option<bool> {
         let (dwarf, unit) = (&self.unit.dwarf, &self.unit.unit);
-        let operations = |expression: gimli::Expression<Slice<'_>>| {
-            let mut kinds = expression.operations(unit.encoding()).map_while(Result::ok);
-            let is_in_frame = matches!(kinds.clone().next(), Some(Operation::FrameOffset { .. }));
-            let is_value = |it| matches!(it, Operation::Register { .. } | Operation::StackValue);
-            (!kinds.any(is_value)).then_some(is_in_frame)
+        let first = |expression: gimli::Expression<Slice<'a>>| {
+            expression.operations(unit.encoding()).next().ok().flatten()
         };
-        let (mut entries, mut uses_frames) = (unit.entries(), false);
-        while let Some(entry) = entries.next_dfs().ok()? {
+        let is_register =
+            |expression| matches!(first(expression), Some(Operation::Register { .. }));
+        let (mut entries, mut in_frames, mut in_registers) = (unit.entries(), 0, 0);
+        while in_frames + in_registers < VARIABLES_SAMPLED
+            && let Some(entry) = entries.next_dfs().ok()?
+        {
             let Some(location) = entry.attr(dw::DW_AT_location) else { continue };
             if let Some(expression) = location.exprloc_value() {
-                uses_frames |= operations(expression)?;
+                in_frames +=
+                    u32::from(matches!(first(expression), Some(Operation::FrameOffset { .. })));
+                in_registers += u32::from(is_register(expression));
             } else if let Some(list) = dwarf.attr_locations(unit, location.value()).ok()? {
-                for item in list.map_while(Result::ok) {
-                    operations(item.data)?;
-                }
+                in_registers +=
+                    u32::from(list.map_while(Result::ok).any(|it| is_register(it.data)));
             }
         }
-        Some(uses_frames)
+        Some(in_frames > in_registers * FRAMES_PER_REGISTER)
     }
 }

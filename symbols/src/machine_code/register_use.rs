@@ -177,8 +177,8 @@ pub struct AfterCall {
 }
 
 impl Module {
-    /// Whether a function may read a register as it got it, or pass it on to one that may.
-    pub(crate) fn may_use_argument(&self, function: &Listing, register: Register) -> bool {
+    /// Whether a function is seen to read a register as it got it, or to pass it on to one that does.
+    pub(crate) fn uses_argument(&self, function: &Listing, register: Register) -> bool {
         const MOST_CALLEES: usize = 8;
         let uses = |function: &Listing, callees: &mut Vec<u64>| {
             let entry = Vec::from_iter(function.index_of(function.entry));
@@ -186,9 +186,8 @@ impl Module {
                 .reachable(&entry, |it| is_call(it) || reads_and_writes(it).1.has(register));
             let mut run = function.instructions.iter().zip(reached).filter(|(_, reached)| *reached);
             run.any(|(it, _)| {
-                let leaves = function.leaves_at(it);
-                callees.extend(direct_target(it).filter(|_| leaves));
-                reads_and_writes(it).0.has(register) || leaves && direct_target(it).is_none()
+                callees.extend(direct_target(it).filter(|_| function.leaves_at(it)));
+                reads_and_writes(it).0.has(register)
             })
         };
         let mut callees = Vec::new();

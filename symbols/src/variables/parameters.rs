@@ -90,7 +90,7 @@ impl<'a> Site<'a> {
         let Some(first) = self.offset_from_cfa(self.pc, base, offset) else {
             let is_passed =
                 !to_do.is_empty() && !written_by(done.iter()).has(base) && base != Register::RSP;
-            let is_unused = is_aggregate && is_passed && !module.may_use_argument(listing, base);
+            let is_unused = is_aggregate && is_passed && !module.uses_argument(listing, base);
             return is_unused.then_some(Fault::OptimizedOut);
         };
         let size = whole.ty.size()?.min(piece.length.div_ceil(8));

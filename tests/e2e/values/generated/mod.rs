@@ -155,9 +155,7 @@ fn check_seeds(generate: impl Fn(u64) -> Generated, file: &str, recipe: &str, le
     let counts = tallies.each_ref().map(|it| [it.right, it.unavailable, it.wrong.len()]);
     println!("{recipe} {file}: [right, unavailable, wrong] at entry, body and return: {counts:?}");
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    for ([right, unavailable, _], least) in
-        [counts[0], counts[1], counts[2]].into_iter().zip([0, least[0], least[1]])
-    {
+    for ([right, unavailable, _], least) in counts.into_iter().skip(1).zip(least) {
         assert!(right * 100 >= (right + unavailable) * least, "{counts:?}");
     }
     assert!(counts[2][0] > 0);
@@ -173,16 +171,16 @@ macro_rules! recipes {
 }
 
 recipes! {
-    c_by_gcc: |seed| c::generate(seed, false), "program.c", "gcc -O0", [100, 90];
-    c_by_gcc_optimised: |seed| c::generate(seed, false), "program.c", "gcc -O2", [50, 40];
-    c_by_clang: |seed| c::generate(seed, false), "program.c", "clang -O0", [90, 90];
-    c_by_clang_optimised: |seed| c::generate(seed, false), "program.c", "clang -O2", [40, 50];
-    cpp_by_gcc: |seed| c::generate(seed, true), "program.cc", "g++ -O0", [100, 90];
-    cpp_by_gcc_optimised: |seed| c::generate(seed, true), "program.cc", "g++ -O2", [50, 40];
-    cpp_by_clang: |seed| c::generate(seed, true), "program.cc", "clang++ -std=c++17 -fstandalone-debug -O0", [90, 90];
-    cpp_by_clang_optimised: |seed| c::generate(seed, true), "program.cc", "clang++ -std=c++17 -fstandalone-debug -O2", [40, 50];
+    c_by_gcc: |seed| c::generate(seed, false), "program.c", "gcc -O0", [100, 100];
+    c_by_gcc_optimised: |seed| c::generate(seed, false), "program.c", "gcc -O2", [45, 40];
+    c_by_clang: |seed| c::generate(seed, false), "program.c", "clang -O0", [85, 100];
+    c_by_clang_optimised: |seed| c::generate(seed, false), "program.c", "clang -O2", [50, 55];
+    cpp_by_gcc: |seed| c::generate(seed, true), "program.cc", "g++ -O0", [100, 100];
+    cpp_by_gcc_optimised: |seed| c::generate(seed, true), "program.cc", "g++ -O2", [45, 40];
+    cpp_by_clang: |seed| c::generate(seed, true), "program.cc", "clang++ -std=c++17 -fstandalone-debug -O0", [65, 100];
+    cpp_by_clang_optimised: |seed| c::generate(seed, true), "program.cc", "clang++ -std=c++17 -fstandalone-debug -O2", [50, 55];
     rust_by_rustc: rust::generate, "program.rs", "rustc --edition=2024", [95, 90];
-    rust_by_rustc_optimised: rust::generate, "program.rs", "rustc --edition=2024 -Copt-level=2", [30, 40];
+    rust_by_rustc_optimised: rust::generate, "program.rs", "rustc --edition=2024 -Copt-level=2", [55, 60];
 }
 
 #[test]
