@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::machine::{Binary, Code, Numeric, Op, low_bits};
-use crate::{Fault, Target};
+use crate::{Fault, Register, Target};
 
 /// The length of a piece that goes on for as long as the object does.
 const WHOLE: u64 = u64::MAX;
@@ -85,6 +85,25 @@ impl Place {
         self.pieces.iter().map(missing).reduce(|first, next| next.and(first)).flatten()
     }
 
+    /// With each piece missing for which `fault` gives a reason.
+    pub fn without(&self, fault: impl Fn(&Piece) -> Option<Fault>) -> Place {
+        let check = |piece: &Piece| match fault(piece) {
+            Some(fault) => Piece { source: Source::Missing(fault), ..*piece },
+            None => piece.clone(),
+        };
+        Place { guard: self.guard.clone(), pieces: self.pieces.iter().map(check).collect() }
+    }
+
+    /// Those that it is in, or that its address is made from.
+    pub fn registers(&self) -> impl Iterator<Item = Register> {
+        let operations = self.pieces.iter().flat_map(|piece| match &piece.source {
+            Source::Memory(code) | Source::Computed(code) => &code.0[..],
+            _ => &[],
+        });
+        operations
+            .filter_map(|op| if let Op::Register(register) = op { Some(*register) } else { None })
+    }
+
     /// The operations in all its code.
     pub fn code_size(&self) -> usize {
         let size = |piece: &Piece| match &piece.source {
@@ -124,6 +143,22 @@ impl Place {
                 offset: 0,
                 length: wanted,
             });
+        }
+        Place { guard: self.guard.clone(), pieces }
+    }
+
+    /// As [`Self::slice`], for a scalar of a big-endian struct. Its bits are counted from the most
+    /// significant of each byte.
+    pub fn big_endian_slice(&self, skip: u64, length: u64) -> Place {
+        let (mut pieces, mut end) = (Vec::new(), skip.saturating_add(length.min(128)));
+        while end > skip {
+            let byte = (end - 1) / 8 * 8;
+            let start = skip.max(byte);
+            let share = self.slice(byte + (8 - (end - byte)), end - start).pieces.into_iter();
+            pieces.extend(
+                share.map(|piece| Piece { length: piece.length.min(end - start), ..piece }),
+            );
+            end = start;
         }
         Place { guard: self.guard.clone(), pieces }
     }

@@ -28,6 +28,7 @@ mod sharing;
 mod show;
 mod special_programs;
 mod travel;
+mod values;
 mod waiting_threads;
 mod whole_traces;
 mod why;

@@ -50,20 +50,12 @@ impl<'a> Site<'a> {
         self.prologue.0
     }
 
-    pub fn is_at_entry(&self) -> bool {
-        self.function.is_some() && self.pc == self.entry()
+    pub fn is_in_prologue(&self) -> bool {
+        (self.prologue.0..self.prologue.1).contains(&self.pc)
     }
 
-    /// False where the optimiser is known to have changed the function's signature.
-    pub fn follows_abi(&self) -> bool {
-        let never_called_so = gimli::AttributeValue::CallingConvention(dw::DW_CC_nocall);
-        let convention =
-            self.function.as_ref().and_then(|die| die.attribute(dw::DW_AT_calling_convention));
-        let symbol =
-            self.loaded.module.symbol_at(self.entry()).map_or("", |symbol| symbol.linkage_name());
-        convention != Some(never_called_so)
-            && !symbol.contains(".isra")
-            && !symbol.contains(".constprop")
+    pub fn is_at_entry(&self) -> bool {
+        self.function.is_some() && self.pc == self.entry()
     }
 
     pub fn translator<'s>(&'s self, die: &'s Die<'a>) -> Translator<'s, 'a> {
@@ -115,8 +107,8 @@ impl<'a> Site<'a> {
     }
 
     fn find_frame_base(&self) -> Result<Code, Fault> {
-        let (entry, body) = self.prologue;
-        if (entry..body).contains(&self.pc) {
+        let (_, body) = self.prologue;
+        if self.is_in_prologue() {
             return Err(Fault::InPrologue);
         }
         let function = self.function.as_ref().ok_or(Fault::Damaged)?;
