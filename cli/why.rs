@@ -7,7 +7,7 @@ use anyhow::ensure;
 use serde_json::{Map, Value, json};
 use ttd_analysis::counted;
 use ttd_analysis::slice::{
-    self, Budget, Explanation, Input, Link, Question, SlicedLine, Source, Step,
+    self, Budget, Explanation, Input, Link, Outcome, Question, SlicedLine, Source, Step,
 };
 use ttd_replayer::printable;
 use ttd_replayer::session::{Failure, Session, When};
@@ -166,6 +166,10 @@ fn located(
     fields.into()
 }
 
+fn is_branch(step: &Step) -> bool {
+    matches!(step.outcome, Outcome::Branch { .. })
+}
+
 fn place(function: Option<&str>, location: Option<&SourceLocation>) -> String {
     let function = clipped(function.unwrap_or("??"), WIDEST_NAME);
     location.map_or_else(|| function.clone(), |at| format!("{} in {function}", short_location(at)))
@@ -178,9 +182,13 @@ impl Report<'_> {
         let Explanation { subject, value, chain, conditions, slice } = &self.explanation;
         let step = |step: &Step| {
             let rest = json!({
-                "value": step.value,
-                "name": step.name,
-                "kind": if step.is_branch { "branch" } else { "write" },
+                "value": step.outcome.value(),
+                "name": step.outcome.name(),
+                "type": match &step.outcome {
+                    Outcome::Returned { type_name, .. } => Some(type_name),
+                    _ => None,
+                },
+                "kind": if is_branch(step) { "branch" } else { "write" },
                 "by": step.route.kind(),
                 "operands": Value::from_iter(step.operands.iter().cloned()),
                 "source": step.text,
@@ -235,18 +243,14 @@ impl Report<'_> {
             (true, false) => format!(", in thread {}", thread_number(self.session, step.thread)),
             (true, true) => String::new(),
         };
-        let is_target = step.route == Link::Target && !step.is_branch;
+        let is_target = step.route == Link::Target && !is_branch(step);
         let role = if is_target { "  (chose where it was written)" } else { "" };
         let place = place(step.function.as_deref(), step.location.as_ref());
         writeln!(f, "  {place}{thread}{role}  {}", paint(FAINT, step.position))?;
         step.text
             .iter()
             .try_for_each(|text| writeln!(f, "      {}", clipped(text, WIDEST_CODE)))?;
-        let outcome = match &step.name {
-            _ if step.is_branch => "decided it".into(),
-            Some(name) => format!("set {name} = {}", step.value),
-            None => format!("gave {}", step.value),
-        };
+        let outcome = step.outcome.to_string();
         let operands: Vec<_> =
             step.operands.iter().map(|(name, value)| format!("{name} = {value}")).collect();
         let with = if operands.is_empty() { "" } else { ", with " };

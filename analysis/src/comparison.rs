@@ -95,7 +95,22 @@ impl Comparison {
         if runs.passing.is_empty() {
             return Err(Error::Incomparable("there is no passing run to compare with".into()));
         }
-        let peers = neighbours::peers_of(&scope, runs)?;
+        let comparison = Self::of_runs(&scope, runs, options, progress)?;
+        // The process that failed says most, but it alone cannot show that the runs are the same.
+        let scopes = [&comparison.failing.scope, &comparison.passing.scope];
+        match comparison.differs() || scopes.iter().all(|scope| scope.left_out().is_empty()) {
+            true => Ok(comparison),
+            false => Self::of_runs(&scope.widened(), runs, options, progress),
+        }
+    }
+
+    fn of_runs(
+        scope: &Scope,
+        runs: &Runs,
+        options: &Options,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        let peers = neighbours::peers_of(scope, runs)?;
         let mut witnesses = Vec::new();
         if peers.len() > 2 {
             progress.begin(Stage::Surveying, peers.iter().map(|peer| peer.scope.length()).sum());
@@ -211,15 +226,6 @@ impl Comparison {
         self.pairing.builds_differ()
     }
 
-    /// Whether the runs took one path through the same code, to the same end, with no difference
-    /// found in their values but noise.
-    pub fn is_same(&self) -> bool {
-        self.divergence.is_none()
-            && self.findings().value.is_none()
-            && !self.ran_changed_code()
-            && self.failing.ending == self.passing.ending
-    }
-
     pub(crate) fn ran_changed_code(&self) -> bool {
         self.failing.exclusive.iter().chain(&self.passing.exclusive).any(|place| place.is_changed)
     }
@@ -277,6 +283,14 @@ fn check_overlap(pair: &[Witness; 2]) -> Result<(), Error> {
         Err(Error::Incomparable(format!(
             "{failing} and {passing} ran different binaries, with no function or source line in \
              common; record two builds of one program, both compiled with -g"
+        )))
+    } else if !pair[1].peer.pairing.is_one_program() {
+        let [ours, theirs] =
+            pair.each_ref().map(|it| &it.peer.scope).map(|it| it.recording.program_name(it.focus));
+        Err(Error::Incomparable(format!(
+            "{failing} and {passing} ran different programs, {ours} and {theirs}, whose code has \
+             too little in common for two builds of one; record the same program twice, or choose \
+             another process with --process"
         )))
     } else {
         Ok(())

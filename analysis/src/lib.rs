@@ -4,7 +4,8 @@
 //! code is the program's own (`program`), and pairs that code between two builds (`pairing`). A
 //! `walk` then turns each run into `marks`, which make up its `course` and its `survey`. The
 //! `alignment` matches two courses, and `divergence` puts where they part in the user's terms. So
-//! far nothing has been run. Only `values` replays the two.
+//! far nothing has been run. Only `values` and `writes` replay the two, after which `sameness` gives
+//! the verdict.
 
 mod alignment;
 mod births;
@@ -24,6 +25,7 @@ mod program;
 mod progress;
 pub mod regress;
 mod runs;
+mod sameness;
 mod scope;
 pub mod slice;
 mod source_line;
@@ -34,6 +36,7 @@ mod suspects;
 mod values;
 mod walk;
 mod wording;
+mod writes;
 
 pub use alignment::{AlignedStrand, Alignment, Cell, Region, Row};
 pub use calls::{Call, Fate};
@@ -48,6 +51,7 @@ pub use subject::Subject;
 pub use suspects::{Formula, Ranking, Suspect};
 pub use values::{Findings, Holder, Noise, Operand, ValueDivergence};
 pub use wording::{counted, grouped};
+pub use writes::Destination;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

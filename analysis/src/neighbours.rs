@@ -24,6 +24,7 @@ pub struct Neighbour {
     pub only_passing: usize,
     /// It is another build's run of the same input, and so comes before any nearer one.
     pub is_twin: bool,
+    is_other_program: bool,
 }
 
 /// One of the runs given, and how its code pairs with that of the one to explain.
@@ -86,9 +87,11 @@ pub fn by_distance(witnesses: &[Witness]) -> Result<Vec<Neighbour>, Error> {
             only_failing: failing.coverage.total - shared,
             only_passing: coverage.total - shared,
             is_twin: peer.pairing.builds_differ() && Some(input_of(&peer.scope)?) == input,
+            is_other_program: !peer.pairing.is_one_program(),
         });
     }
-    neighbours.sort_by_key(|it| (!it.is_twin, it.only_failing, it.only_passing));
+    neighbours
+        .sort_by_key(|it| (it.is_other_program, !it.is_twin, it.only_failing, it.only_passing));
     Ok(neighbours)
 }
 

@@ -18,6 +18,8 @@ use crate::scope::Scope;
 pub struct Program {
     /// Any one run of the program: a way to its sources and options, not to its path.
     pub recording: Recording,
+    /// What the process that the report is about runs.
+    pub executable: Option<BlobHash>,
     /// In order of hash. Never empty.
     pub binaries: Vec<OwnBinary>,
 }
@@ -84,7 +86,8 @@ impl Program {
                 None => format!("{name} stops before its program starts; record it again"),
             }));
         }
-        Ok(Self { recording: recording.clone(), binaries })
+        let executable = program.map(|program| program.contents);
+        Ok(Self { recording: recording.clone(), executable, binaries })
     }
 
     /// With the binaries of another run of the same version.
@@ -97,6 +100,11 @@ impl Program {
 
     pub fn hashes(&self) -> Vec<BlobHash> {
         self.binaries.iter().map(|own| own.binary.hash()).collect()
+    }
+
+    /// Whether a binary holds this text, as it does the name of a variable that it looks up.
+    pub fn mentions(&self, text: &[u8]) -> bool {
+        self.binaries.iter().any(|own| memchr::memmem::find(own.binary.bytes(), text).is_some())
     }
 
     pub fn find(&self, hash: BlobHash) -> Option<&OwnBinary> {

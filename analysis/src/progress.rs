@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ttd_replayer::session::Session;
+use ttd_replayer::session::{ProgressCallback, Session};
 
 use crate::Error;
 
@@ -16,6 +16,7 @@ pub enum Stage {
     Surveying,
     Decoding,
     Aligning,
+    Writes,
     Values,
     Ranking,
     Selecting,
@@ -29,6 +30,7 @@ impl fmt::Display for Stage {
             Self::Surveying => "finding the nearest run",
             Self::Decoding => "following both runs",
             Self::Aligning => "aligning the runs",
+            Self::Writes => "comparing what they wrote",
             Self::Values => "comparing values",
             Self::Ranking => "ranking suspects",
             Self::Selecting => "finding what to monitor",
@@ -71,11 +73,16 @@ impl Progress {
 
     /// Has the session end its work too when this is cancelled.
     pub(crate) fn govern(&self, session: &mut Session) {
+        session.on_progress(Some(self.callback()));
+    }
+
+    /// It cancels a replay when this is cancelled.
+    pub(crate) fn callback(&self) -> ProgressCallback {
         let progress = self.clone();
-        session.on_progress(Some(Box::new(move |_| match progress.is_cancelled() {
+        Box::new(move |_| match progress.is_cancelled() {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
-        })));
+        })
     }
 
     pub(crate) fn begin(&self, stage: Stage, total: u64) {

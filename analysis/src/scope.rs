@@ -27,7 +27,9 @@ pub struct Scope {
     /// The image that the report is about.
     pub focus: ImageId,
     pub images: BTreeMap<ImageId, Seat>,
-    was_named: bool,
+    /// The user chose the process.
+    pub was_named: bool,
+    is_wide: bool,
 }
 
 impl Scope {
@@ -45,7 +47,24 @@ impl Scope {
             }
         }
         let images = images.into_iter().map(|image| (image, Seat::Failing(image))).collect();
-        Ok(Self { recording: recording.clone(), focus, images, was_named: wanted.is_some() })
+        let (recording, was_named) = (recording.clone(), wanted.is_some());
+        Ok(Self { recording, focus, images, was_named, is_wide: false })
+    }
+
+    /// The images of the user's programs that it lacks, unless the user chose the process.
+    pub fn left_out(&self) -> Vec<ImageId> {
+        let least = self.recording.provenance(self.focus).max(Provenance::Unknown);
+        let others = self.recording.run().images.keys().filter(|it| !self.images.contains_key(it));
+        others
+            .copied()
+            .filter(|&it| !self.was_named && self.recording.provenance(it) >= least)
+            .collect()
+    }
+
+    /// With those, in its counterparts too.
+    pub fn widened(mut self) -> Self {
+        self.images.extend(self.left_out().into_iter().map(|image| (image, Seat::Failing(image))));
+        Self { is_wide: true, ..self }
     }
 
     /// How many ticks there are to walk.
@@ -99,7 +118,11 @@ impl Scope {
             )));
         }
         let focus = pairs.get(&self.focus).copied().unwrap_or(other_anchor);
-        Ok(Self { recording: other.clone(), focus, images, was_named: self.was_named })
+        let mut scope = Self { recording: other.clone(), focus, images, ..*self };
+        if self.is_wide {
+            scope.images.extend(scope.left_out().into_iter().map(|it| (it, Seat::OnlyPassing(it))));
+        }
+        Ok(scope)
     }
 }
 

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use ttd_replayer::printable;
 use ttd_replayer::recording::describe_ending;
-use ttd_trace_format::Stream;
 
 use crate::{
-    Call, Cause, Comparison, Divergence, Fate, Holder, Operand, Place, Side, Subject,
+    Call, Cause, Comparison, Divergence, Fate, Findings, Holder, Operand, Place, Side, Subject,
     ValueDivergence, Way,
 };
 
@@ -136,16 +135,18 @@ impl Divergence {
 }
 
 impl ValueDivergence {
-    /// `total`, `the argument n`, `line 3 of the output`.
+    /// `total`, `the argument n`, `byte 40 of out.bin`.
     pub fn describe_holder(&self) -> String {
         match &self.holder {
             Holder::Argument(name) => format!("the argument {}", printable(name)),
             Holder::Variable(name) => printable(name).into(),
             Holder::Result => "the value returned".into(),
-            Holder::Output(stream, line) => {
-                let stream = if *stream == Stream::Error { "standard error" } else { "the output" };
-                line.map_or(stream.into(), |line| format!("line {line} of {stream}"))
-            }
+            Holder::Output { destination, offset, line } => match line {
+                Some(line) => {
+                    format!("line {line} of {destination} (at byte {offset})")
+                }
+                None => format!("byte {offset} of {destination}"),
+            },
         }
     }
 
@@ -166,33 +167,45 @@ impl Operand {
 }
 
 impl Comparison {
-    /// One sentence on what differed.
+    /// One sentence on what differed, and another on what the runs wrote if that is later.
     pub fn summary(&self) -> String {
+        if let Some(divergence) = &self.divergence {
+            return self.describe(divergence);
+        }
         let (noun, findings) = (self.noun(), self.findings());
-        let Some(divergence) = &self.divergence else {
-            if let Some(value) = &findings.value {
-                let (place, [failing, passing]) =
-                    (value.place.with_function(), value.printable_values());
-                return format!(
-                    "The {noun}s take the same path, but at {place}, {} is {failing} in the \
-                     failing {noun} and {passing} in the passing {noun}.",
-                    value.describe_holder()
-                );
-            }
-            return if self.ran_changed_code() {
-                "The runs take the same path through the code that both builds have; they differ \
-                 in the changed lines that they executed."
-            } else if self.failing.ending != self.passing.ending {
-                "The runs take the same path through the program's own code, but end differently: \
-                 they differ only in data, or inside a library."
-            } else if self.failing.call.is_some() {
-                "The calls take the same path through the program's own code."
-            } else {
-                "The runs take the same path through the program's own code."
-            }
-            .into();
-        };
-        self.describe(divergence)
+        let same_path = format!("The {noun}s take the same path through the program's own code");
+        if let Some(value) = &findings.value {
+            let later = self.later_output().map(|it| format!(" Then at {}.", self.contrast(it)));
+            let (first, later) = (self.contrast(value), later.unwrap_or_default());
+            format!("The {noun}s take the same path, but at {first}.{later}")
+        } else if self.ran_changed_code() {
+            "The runs take the same path through the code that both builds have; they differ in \
+             the changed lines that they executed."
+                .into()
+        } else if let Some(ending) = self.other_ending() {
+            format!("{same_path}, but end differently: {ending}.")
+        } else if self.findings.get().is_none() {
+            format!("{same_path}; their data has not been compared yet.")
+        } else if !findings.doubts.is_empty() {
+            format!("The {noun}s are not known to be the same: {}.", findings.doubts.join("; "))
+        } else {
+            same_path + "."
+        }
+    }
+
+    /// The first difference in what the runs wrote, unless that is the first differing value.
+    pub fn later_output(&self) -> Option<&ValueDivergence> {
+        let Findings { value, output, .. } = self.findings();
+        output.as_ref().filter(|it| value.as_ref().is_none_or(|value| value.holder != it.holder))
+    }
+
+    fn contrast(&self, value: &ValueDivergence) -> String {
+        let (noun, [failing, passing]) = (self.noun(), value.printable_values());
+        format!(
+            "{}, {} is {failing} in the failing {noun} and {passing} in the passing {noun}",
+            value.place.with_function(),
+            value.describe_holder()
+        )
     }
 
     /// One sentence on any of its divergences.

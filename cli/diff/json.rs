@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use ttd_analysis::{
-    Cause, Comparison, Divergence, Error, Holder, Noise, Operand, Place, Region, Side, SiteId,
-    Subject, ValueDivergence,
+    Cause, Comparison, Destination, Divergence, Error, Holder, Noise, Operand, Place, Region, Side,
+    SiteId, Subject, ValueDivergence,
 };
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Position, Stream};
@@ -35,7 +35,7 @@ pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> 
         merge(location(failing, &suspect.place), verdict)
     });
     Ok(json!({
-    "same": comparison.is_same(),
+        "same": comparison.is_same(),
         "summary": comparison.summary(),
         "failing": run(failing),
         "passing": run(passing),
@@ -45,6 +45,8 @@ pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> 
         "region_count": alignment.region_count(),
         "divergences": divergences,
         "first_value_divergence": first_value,
+        "output_divergence": findings.output.as_ref().map(|it| value(comparison, it)),
+        "doubts": findings.doubts,
         "noise": Vec::from_iter(findings.noise.iter().map(|it| value(comparison, it))),
         "values": {
             "budget": findings.budget,
@@ -145,8 +147,20 @@ fn value(comparison: &Comparison, value: &ValueDivergence) -> Value {
         Holder::Argument(name) => ("argument", name.as_str()),
         Holder::Variable(name) => ("variable", name.as_str()),
         Holder::Result => ("return", "$return"),
-        Holder::Output(Stream::Error, _) => ("output", "stderr"),
-        Holder::Output(..) => ("output", "stdout"),
+        Holder::Output { destination, .. } => match destination {
+            Destination::Stream(Stream::Error) => ("output", "stderr"),
+            Destination::Stream(_) => ("output", "stdout"),
+            Destination::File { path, .. } => ("file", path.as_str()),
+        },
+    };
+    let written = match &value.holder {
+        Holder::Output { destination, offset, line } => json!({
+            "offset": offset,
+            "output_line": line,
+            "appended": matches!(destination, Destination::File { is_appended: true, .. }),
+            "stored_by": value.stored_by.as_ref().map(|it| location(&comparison.failing, it)),
+        }),
+        _ => Value::Null,
     };
     let details = json!({
         "kind": "value",
@@ -158,7 +172,7 @@ fn value(comparison: &Comparison, value: &ValueDivergence) -> Value {
         "passing_position": value.positions[1].to_string(),
         "noise": value.noise.map(Noise::kind),
     });
-    merge(location(&comparison.failing, &value.place), details)
+    merge(merge(location(&comparison.failing, &value.place), details), written)
 }
 
 fn divergence(comparison: &Comparison, divergence: &Divergence) -> Value {

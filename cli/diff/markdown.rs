@@ -11,7 +11,7 @@ use ttd_analysis::{
 use ttd_replayer::{printable, shell_words};
 
 use super::regions;
-use super::report::{last_title, marked};
+use super::report::{OUTPUT_TITLE, last_title, marked};
 use crate::terminal::clipped;
 
 /// Without `--all`.
@@ -111,14 +111,16 @@ impl<'a> Markdown<'a> {
         }
     }
 
-    fn value(&self, f: &mut Formatter<'_>, value: &ValueDivergence) -> fmt::Result {
-        Self::place(f, "First differing value", &self.comparison.failing, &value.place)?;
+    fn value(&self, f: &mut Formatter<'_>, title: &str, value: &ValueDivergence) -> fmt::Result {
+        Self::place(f, title, &self.comparison.failing, &value.place)?;
         writeln!(f)?;
         let holder = span(value.describe_holder());
         let mut sides = Side::BOTH.into_iter().zip(value.printable_values());
         sides.try_for_each(|(side, value)| {
             writeln!(f, "- **{}**: {holder} is {}", side.name(), span(value))
-        })
+        })?;
+        let mut stored_by = value.stored_by.iter().map(|place| span(place.with_function()));
+        stored_by.try_for_each(|place| writeln!(f, "- The byte was stored by {place}"))
     }
 
     fn suspects(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -172,7 +174,9 @@ impl Display for Markdown<'_> {
         if let Some((region, last)) = &self.last {
             self.divergence(f, last_title(comparison), region, last)?;
         }
-        comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
+        let mut first = comparison.findings().value.iter();
+        first.try_for_each(|value| self.value(f, "First differing value", value))?;
+        comparison.later_output().iter().try_for_each(|it| self.value(f, OUTPUT_TITLE, it))?;
         self.suspects(f)?;
         self.footer(f)
     }

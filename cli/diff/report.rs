@@ -19,6 +19,7 @@ const REASON_LINES: [usize; 2] = [2, 1];
 const REASON_INDENT: usize = 8;
 /// For when standard output is not a terminal.
 const PIPE_WIDTH: usize = 160;
+pub const OUTPUT_TITLE: &str = "First differing byte written";
 
 pub struct Report<'a> {
     comparison: &'a Comparison,
@@ -188,9 +189,10 @@ impl<'a> Report<'a> {
     }
 
     fn value(&self, f: &mut Formatter<'_>, value: &ValueDivergence) -> fmt::Result {
-        let (holder, values) = (value.describe_holder(), value.printable_values());
         if self.first.is_some() && !self.is_full {
-            let [failing, passing] = values.map(|value| clipped(&value, self.width / 5));
+            let holder = value.describe_holder();
+            let [failing, passing] =
+                value.printable_values().map(|value| clipped(&value, self.width / 5));
             let line = format!("at {}, {holder} is {failing}, not {passing}", marked(&value.place));
             return writeln!(
                 f,
@@ -200,10 +202,25 @@ impl<'a> Report<'a> {
             );
         }
         let lead = if self.first.is_some() { "First differing value" } else { "First divergence" };
+        self.value_in_full(f, lead, value, 1)
+    }
+
+    fn value_in_full(
+        &self,
+        f: &mut Formatter<'_>,
+        lead: &str,
+        value: &ValueDivergence,
+        neighbours: u32,
+    ) -> fmt::Result {
         self.heading(f, lead, Side::Failing, &value.place, "")?;
-        self.excerpt(f, &self.comparison.failing, &value.place, 1)?;
-        for (side, value) in Side::BOTH.into_iter().zip(values) {
+        self.excerpt(f, &self.comparison.failing, &value.place, neighbours)?;
+        let holder = value.describe_holder();
+        for (side, value) in Side::BOTH.into_iter().zip(value.printable_values()) {
             self.side_line(f, side, &format!("{holder} is {value}"))?;
+        }
+        if let Some(place) = &value.stored_by {
+            let code = self.comparison.failing.text(place).unwrap_or_default();
+            self.note(f, format_args!("  stored by {}  {}", marked(place), self.code(&code, 0)))?;
         }
         self.positions(f, value.positions)
     }
@@ -226,7 +243,7 @@ impl<'a> Report<'a> {
             if self.is_full { usize::MAX } else { usize::from(findings.parting_noise.is_none()) };
         for value in findings.noise.iter().take(shown) {
             let (holder, noise) =
-                (clipped(&value.describe_holder(), 30), value.noise.unwrap_or(Noise::Random));
+                (clipped(&value.describe_holder(), 50), value.noise.unwrap_or(Noise::Random));
             let more = if findings.noise.len() > shown { " and more" } else { "" };
             writeln!(
                 f,
@@ -369,7 +386,7 @@ impl<'a> Report<'a> {
                 (value.positions[0], Some(name.clone()))
             }
             Holder::Result => (value.positions[0], Some("$return".into())),
-            Holder::Output(..) => (value.positions[0], None),
+            Holder::Output { .. } => (value.positions[0], None),
         });
         let (position, name) = at_branch.or(at_value)?;
         let has_crashed = matches!(failing.ending, Ending::Signalled(_)) && failing.call.is_none();
@@ -415,6 +432,11 @@ impl Display for Report<'_> {
         self.runs(f)?;
         self.paths(f)?;
         self.comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
+        if let Some(output) =
+            self.comparison.later_output().filter(|_| self.first.is_none() || self.is_full)
+        {
+            self.value_in_full(f, OUTPUT_TITLE, output, 0)?;
+        }
         self.suspects(f)?;
         if self.is_full {
             Side::BOTH.into_iter().try_for_each(|side| self.statements(f, side))?;

@@ -14,5 +14,5 @@ mod worker;
 pub use error::ReplayError;
 pub use printable::{printable, printable_bytes, shell_words};
 pub use ttd_engine::transcript;
-pub use verify::{amendments, replay};
-pub use worker::{ErrandRunner, SandboxOptions, run_if_worker};
+pub use verify::{Extract, Extracted, Wanted, amendments, extract, replay};
+pub use worker::{Buffer, ErrandRunner, SandboxOptions, run_if_worker};

@@ -7,7 +7,7 @@ use ttd_trace_format::{Position, ThreadId};
 
 use super::aligner::Parting;
 use super::{Aligner, Alignment, Move};
-use crate::course::Spot;
+use crate::course::{OUTERMOST, Spot};
 use crate::excerpt::Excerpt;
 use crate::marks::{MarkKind, SiteId};
 use crate::{Error, Side};
@@ -30,6 +30,14 @@ pub struct Region {
     /// The statements that each run executed meanwhile, with those of the functions it called.
     pub sizes: [u64; 2],
     parting: Parting,
+}
+
+impl Region {
+    /// That of the rows of the call in which a run decided.
+    pub(crate) fn depth(&self, side: Side) -> u32 {
+        let Parting { deciders, starts, .. } = self.parting;
+        deciders[side as usize].unwrap_or(starts[side as usize]).depth.saturating_sub(OUTERMOST)
+    }
 }
 
 impl Alignment {

@@ -43,6 +43,15 @@ impl Slot {
         self.0 < 16
     }
 
+    /// As debug info names it, if it is a general register or one of the first 16 vectors.
+    pub fn register(self) -> Option<ttd_symbols::Register> {
+        match self.0 {
+            number @ ..16 => Some(ttd_symbols::Register::General(number)),
+            number @ ..32 => Some(ttd_symbols::Register::Xmm(number - 16)),
+            _ => None,
+        }
+    }
+
     pub fn bit(self) -> u64 {
         1 << self.0
     }

@@ -3,6 +3,7 @@
 //! diff of the stored sources. A statement with no counterpart is *changed*.
 
 mod files;
+mod kinship;
 mod lines;
 mod moves;
 mod names;
@@ -32,6 +33,7 @@ pub struct Pairing {
     links: Vec<Link>,
     /// By path: its links, that of the whole file first.
     link_indexes: [FxHashMap<Arc<str>, Vec<usize>>; 2],
+    is_one_program: OnceLock<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +94,7 @@ impl Pairing {
             files,
             links,
             link_indexes,
+            is_one_program: OnceLock::new(),
         }
     }
 

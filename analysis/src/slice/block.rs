@@ -3,9 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
-use iced_x86::{
-    Decoder, DecoderOptions, Instruction, InstructionInfoFactory, MemorySize, Mnemonic, Register,
-};
+use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, Register};
 use ttd_replayer::transcript::{Flow, Noted, Passage, Plan, flow_of};
 use ttd_trace_format::{Address, Span};
 
@@ -20,7 +18,6 @@ pub struct Op {
     /// The [`Slot::bit`]s of the registers that it writes.
     pub writes: u64,
     pub stores: bool,
-    pub is_float: bool,
     /// It keeps a caller's register safe, or sets the frame pointer.
     pub is_plumbing: bool,
     pub scan: Option<Scan>,
@@ -86,10 +83,6 @@ impl Block {
                 pc: Address(instruction.ip()),
                 writes: slots.fold(0, |all, slot| all | slot.bit()),
                 stores: data.accesses.iter().any(|access| access.writes),
-                is_float: matches!(
-                    instruction.memory_size(),
-                    MemorySize::Float32 | MemorySize::Float64
-                ),
                 is_plumbing,
                 scan: Scan::of(&listing[index..], &function),
                 data,

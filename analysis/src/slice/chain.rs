@@ -8,14 +8,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::session::{Session, SessionError, ThreadView};
-use ttd_symbols::RuntimeAddress;
-use ttd_trace_format::{Address, Position, Span};
+use ttd_replayer::session::SessionError;
 
+use super::describe::Describer;
 use super::graph::{Deed, Node, NodeId, ROOT};
 use super::inputs::Arrival;
-use super::naming::{Scene, raw_text};
-use super::question::{Subject, span_of};
+use super::question::Subject;
 use super::walk::Walk;
 use super::{Input, Lineage, Link, Step};
 use crate::dataflow::Slot;
@@ -27,7 +25,6 @@ const INPUTS_TRACED: usize = 2;
 const STEPS_PER_INPUT: usize = 4;
 /// Each look at a step takes a seek.
 const MOST_LOOKS: usize = 60;
-const MOST_FRAMES: usize = 12;
 /// With no other branch between, one that is so near led to the line too.
 const NEAR_TICKS: u64 = 1;
 
@@ -209,13 +206,23 @@ impl<'a> Chooser<'a> {
             return Ok(());
         }
         self.looks += 1;
+        let has_sources = self.linked(id, Link::Value).next().is_some();
+        let describer = Describer {
+            walk: self.walk,
+            subject: self.subject,
+            node,
+            has_sources,
+            is_leading: self.is_leading(id),
+        };
         let Some(step) =
-            lineage.at(node.act.position.image, |session| self.describe(id, session))?
+            lineage.at(node.act.position.image, |session| describer.describe(session))?
         else {
             return Ok(());
         };
         let is_twin = |(other, known): (&NodeId, &Step)| {
-            self.node(*other).line == node.line && (known.name == step.name || step.name.is_none())
+            let is_alike =
+                known.outcome.name() == step.outcome.name() || step.outcome.name().is_none();
+            self.node(*other).line == node.line && is_alike
         };
         if !self.shown.iter().any(is_twin) {
             self.shown.insert(id, step);
@@ -243,105 +250,4 @@ impl<'a> Chooser<'a> {
             Deed::Store { .. } | Deed::Branch { .. } => false,
         }
     }
-
-    /// `None` for a spill, or for an argument that is stored on entry.
-    fn describe(&self, id: NodeId, session: &mut Session) -> Result<Option<Step>, SessionError> {
-        let Node { act, line, link, route, .. } = *self.node(id);
-        let Some(line) = line.map(|line| &self.walk.code.lines[line.index()]) else {
-            return Ok(None);
-        };
-        let after = match act.deed {
-            Deed::Branch { .. } | Deed::Call => act.position,
-            Deed::Store { .. } | Deed::Set(_) => {
-                Position { pc: act.position.pc + 1, ..act.position }
-            }
-        };
-        session.seek_near(after)?;
-        let process = session.snapshot();
-        let view = process.thread(act.thread)?;
-        let own: Vec<_> = view
-            .frames()
-            .take(8 * MOST_FRAMES)
-            .filter(|frame| session.is_own(frame))
-            .take(MOST_FRAMES)
-            .collect();
-        let source = line.location.as_ref().and_then(|at| {
-            let addresses = own.iter().map(|frame| frame.point.address);
-            let mut addresses = [RuntimeAddress(act.position.pc.0)].into_iter().chain(addresses);
-            Some(
-                addresses
-                    .find_map(|address| session.source_at(address, &at.file))?
-                    .line(at.line)?
-                    .trim()
-                    .to_owned(),
-            )
-        });
-        let frames = own.into_iter().map(|frame| (view.program().locals(&view, &frame), frame));
-        let frames = frames.map(|(locals, frame)| (frame, locals)).collect();
-        let (text, number) =
-            (source.as_deref().unwrap_or_default(), line.location.as_ref().map(|at| at.line));
-        let scene = Scene { process, view, frames, text, line: number };
-
-        let (name, value) = match act.deed {
-            Deed::Store { span, is_on_stack } => {
-                let named = scene.name_memory(span);
-                let is_subject = |value: &&ttd_symbols::Value| {
-                    value.memory().is_some_and(|own| span_of(&own) == span)
-                };
-                let is_kept = named
-                    .as_ref()
-                    .is_some_and(|named| !named.is_parameter || !is_opening(&scene, act.position));
-                let is_temporary = is_on_stack && !act.loads
-                    || is_near_stack(span, &view) && self.linked(id, Link::Value).next().is_some();
-                if is_temporary && !act.computes && !is_kept {
-                    return Ok(None);
-                }
-                match (named, self.subject.value.as_ref().filter(is_subject)) {
-                    (Some(named), _) => scene.describe(named, span),
-                    (None, Some(value)) => (Some(self.subject.name.clone()), scene.text_of(value)),
-                    (None, None) => (None, raw_text(&process.read(span)?, act.is_float, process)),
-                }
-            }
-            Deed::Set(part) => match part.slot().and_then(|slot| scene.name_register(slot)) {
-                Some(named) => (Some(named.name), scene.text_of(&named.value)),
-                None => (None, scene.register_text(part, act.is_float).unwrap_or_default()),
-            },
-            Deed::Branch { is_taken: false } => (None, "not taken".into()),
-            Deed::Branch { .. } | Deed::Call => (None, "taken".into()),
-        };
-        let name = name.or_else(|| scene.name_declared(&value));
-        // The base of an array, or some other pointer on the way, that has no name to go by.
-        if name.is_none() && value.starts_with("0x") && matches!(route, Link::Index | Link::Target)
-        {
-            return Ok(None);
-        }
-        Ok(Some(Step {
-            position: act.position,
-            thread: act.thread,
-            function: line.function.clone(),
-            location: line.location.clone(),
-            operands: scene.mentioned(name.as_deref()),
-            text: source.clone(),
-            name,
-            value,
-            is_branch: matches!(act.deed, Deed::Branch { .. }),
-            link,
-            route,
-        }))
-    }
-}
-
-fn is_near_stack(span: Span, view: &ThreadView<'_>) -> bool {
-    const RED_ZONE: u64 = 128;
-    const FEW_FRAMES: u64 = 64 << 10;
-    let top = Address(view.registers().general[usize::from(Slot::RSP.0)]);
-    Span::new(top - RED_ZONE, FEW_FRAMES).contains(span.start)
-}
-
-/// Whether a position is in its function's prologue.
-fn is_opening(scene: &Scene<'_>, position: Position) -> bool {
-    let (program, address) = (scene.view.program(), RuntimeAddress(position.pc.0));
-    let code = program.frame_code_at(address);
-    let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
-    entry.is_some_and(|entry| address < program.after_prologue(entry))
 }

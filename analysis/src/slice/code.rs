@@ -94,6 +94,14 @@ impl Code {
         })
     }
 
+    /// The same, but for memory that the binary only reserves.
+    pub fn holds_stored(&self, address: Address) -> bool {
+        self.binaries.iter().any(|loaded| {
+            let module = loaded.binary.portable_module();
+            module.is_some_and(|module| module.offset_of_address(loaded.to_file(address)).is_some())
+        })
+    }
+
     pub fn function_at(&mut self, address: Address, process: &Snapshot) -> Rc<Function> {
         self.function_in(process.binary_at(address), address)
     }

@@ -7,7 +7,6 @@ use ttd_trace_format::{Address, Span};
 
 use super::Link;
 use super::demand::Demand;
-use super::naming::raw_text;
 use super::question::{Subject, subject};
 use super::walk::Walk;
 use crate::dataflow::{DataFlow, Holder, Part, Slot};
@@ -66,7 +65,13 @@ impl Walk {
                     let bytes = contents(divisor);
                     let overflows = bytes.iter().any(|&byte| byte != 0);
                     let dividend = overflows.then(|| Slot::RAX.part(0, bytes.len() as u32));
-                    let subject = subject("the divisor", raw_text(&bytes, false, process));
+                    let number = bytes.iter().rev().fold(0, |all, &it| all << 8 | u64::from(it));
+                    let spare = 64 - 8 * bytes.len().clamp(1, 8);
+                    let number = match instruction.mnemonic() {
+                        Mnemonic::Idiv => ((number << spare) as i64 >> spare).to_string(),
+                        _ => number.to_string(),
+                    };
+                    let subject = Subject { number: Some(bytes), ..subject("the divisor", number) };
                     (
                         subject,
                         [divisor].into_iter().chain(dividend).collect(),

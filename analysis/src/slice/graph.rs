@@ -37,7 +37,6 @@ pub struct Act {
     pub position: Position,
     pub thread: ThreadId,
     pub deed: Deed,
-    pub is_float: bool,
     /// It does more than pass a value along.
     pub computes: bool,
     /// It reads memory other than the stack.
@@ -76,8 +75,8 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(position: Position, thread: ThreadId) -> Self {
-        let (is_float, computes, loads, link) = Default::default();
-        let act = Act { position, thread, deed: Deed::Call, is_float, computes, loads };
+        let (computes, loads, link) = Default::default();
+        let act = Act { position, thread, deed: Deed::Call, computes, loads };
         let root = Node { line: None, act, parent: ROOT, link, route: link, cost: 0 };
         Self { nodes: vec![root], reaches: Vec::new() }
     }
@@ -103,8 +102,9 @@ impl Graph {
     #[inline]
     pub fn join(&mut self, demand: Demand, line: Option<LineId>, act: &Act) -> Demand {
         // The line that is asked about may have written the value itself, an earlier time.
-        let is_own_write =
-            demand.node == ROOT && matches!(act.deed, Deed::Store { is_on_stack: false, .. });
+        let is_own_write = demand.node == ROOT
+            && demand.route != Link::Control
+            && matches!(act.deed, Deed::Store { is_on_stack: false, .. });
         let joined = match line {
             Some(line) if Some(line) != demand.line || is_own_write => {
                 self.arrive(demand, line, act)

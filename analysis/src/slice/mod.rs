@@ -10,6 +10,7 @@ mod chain;
 mod code;
 mod control;
 mod demand;
+mod describe;
 mod descriptors;
 mod events;
 mod fault;
@@ -25,6 +26,8 @@ mod step;
 mod thread;
 mod walk;
 
+use std::fmt;
+
 use ttd_replayer::session::{Session, SessionError, When};
 use ttd_symbols::SourceLocation;
 use ttd_trace_format::{Address, BlobHash, ImageId, Position, Span, ThreadId};
@@ -34,6 +37,7 @@ use self::inputs::Arrival;
 pub use self::inputs::{Input, Source};
 pub use self::output::find_output;
 pub use self::question::Question;
+pub(crate) use self::question::span_of;
 use self::walk::Walk;
 
 /// How one thing depends on another, from the most direct to the least.
@@ -125,16 +129,68 @@ pub struct Step {
     pub location: Option<SourceLocation>,
     /// The source line.
     pub text: Option<String>,
-    /// What it wrote to, if that has a name.
-    pub name: Option<String>,
-    /// What it wrote. For a branch, `taken` or `not taken`.
-    pub value: String,
+    pub outcome: Outcome,
     /// Other variables that the line names, with their values.
     pub operands: Vec<(String, String)>,
-    pub is_branch: bool,
     /// How a later line depends on it, and the weakest link between it and the question.
     pub link: Link,
     pub route: Link,
+}
+
+/// What a step did. A value is given only where debug info gives its type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Set {
+        name: String,
+        value: String,
+    },
+    Returned {
+        value: String,
+        type_name: String,
+    },
+    /// It made the very number that was asked about.
+    Gave {
+        value: String,
+    },
+    /// It made or moved something that belongs to no variable.
+    Temporary,
+    /// Of the machine's jump.
+    Branch {
+        is_taken: bool,
+    },
+}
+
+impl Outcome {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Set { name, .. } => Some(name),
+            Self::Returned { .. } => Some("$return"),
+            Self::Gave { .. } | Self::Temporary | Self::Branch { .. } => None,
+        }
+    }
+
+    pub fn value(&self) -> Option<&str> {
+        match self {
+            Self::Set { value, .. } | Self::Returned { value, .. } | Self::Gave { value } => {
+                Some(value)
+            }
+            Self::Temporary => None,
+            Self::Branch { is_taken } => Some(if *is_taken { "taken" } else { "not taken" }),
+        }
+    }
+}
+
+/// A phrase that follows the line. It is not yet safe to print.
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set { name, value } => write!(f, "set {name} = {value}"),
+            Self::Returned { value, type_name } => write!(f, "returned {value} ({type_name})"),
+            Self::Gave { value } => write!(f, "gave {value}"),
+            Self::Temporary => f.write_str("made an unnamed value"),
+            Self::Branch { .. } => f.write_str("decided it"),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -241,6 +297,20 @@ pub(crate) fn of(
         let (mut walk, _) = question::begin(lineage.session, question, budget)?;
         lineage.slice(&mut walk)
     })
+}
+
+/// The inputs that some bytes at the session's cursor were copied or computed from, or looked up by
+/// in a constant table. What only chose another address or a branch is left out.
+pub(crate) fn inputs_of_value(
+    session: &mut Session,
+    span: Span,
+) -> Result<Vec<Input>, SessionError> {
+    let budget = Budget { instructions: 1_000_000, ..Budget::default() };
+    let (mut walk, _) = question::begin(session, &Question::Memory(span), budget)?;
+    walk.follows_only_values = true;
+    let mut inputs = Lineage { session, ancestors: Vec::new() }.slice(&mut walk)?.inputs;
+    inputs.retain(|input| input.route == Link::Value);
+    Ok(inputs)
 }
 
 /// The slice of the process's failure, wherever the cursor is.

@@ -1,42 +1,31 @@
 //! Says what a line wrote in the program's terms: which variable, and what value.
 
 use ttd_replayer::session::{Snapshot, ThreadView};
-use ttd_symbols::{Format, Frame, Read, Register, RuntimeAddress, Target, Value, Variable};
-use ttd_trace_format::{Address, Span};
+use ttd_symbols::{Format, Frame, Read, RuntimeAddress, Target, Value, Variable};
+use ttd_trace_format::Span;
 
 use super::question::span_of;
-use crate::dataflow::{Part, Slot};
+use crate::dataflow::Slot;
 
 /// How many values are looked into, in search of the one at an address.
 const MOST_VALUES: u32 = 2000;
 const MOST_FIELDS: u64 = 128;
+/// In bytes. Junk that spans the heap and the stack is far larger.
+const LARGEST_CONTAINER: u64 = 1 << 38;
 const MOST_POINTERS: u32 = 2;
 const MOST_MENTIONED: usize = 4;
 const LONGEST_TEXT: usize = 48;
 
-/// Bytes with no known type.
-pub fn raw_text(bytes: &[u8], is_float: bool, process: &Snapshot) -> String {
-    let is_pointer =
-        |word: u64| process.read(Span::new(Address(word), 1)).is_ok_and(|at| !at.is_empty());
-    let is_text = |bytes: &[u8]| {
-        bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
-    };
-    match *bytes {
-        [byte] => byte.to_string(),
-        [a, b] if !is_text(bytes) => i16::from_le_bytes([a, b]).to_string(),
-        [a, b, c, d] if is_float => f32::from_le_bytes([a, b, c, d]).to_string(),
-        [a, b, c, d] if !is_text(bytes) => i32::from_le_bytes([a, b, c, d]).to_string(),
-        _ => match bytes.try_into().map(u64::from_le_bytes) {
-            Ok(word) if is_float => f64::from_bits(word).to_string(),
-            Ok(word) if is_pointer(word) => format!("{word:#x}"),
-            Ok(word) if !is_text(bytes) => (word as i64).to_string(),
-            _ => quoted(bytes),
-        },
-    }
-}
-
 fn holds(value: &Value, span: Span) -> bool {
     value.memory().is_some_and(|own| own.start.0 <= span.start.0 && span.end().0 <= own.end.0)
+}
+
+/// Whether a number or a pointer is in the first bytes. `None` for any other value.
+pub fn begins_alike(value: &Value, target: &dyn Target, bytes: &[u8]) -> Option<bool> {
+    let bits = value.bits(target)?.ok()?.to_le_bytes();
+    let significant = bits.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
+    let size = value.memory().map_or(significant, |memory| span_of(&memory).length as usize);
+    Some(bits.iter().zip(bytes).take(size).all(|(ours, theirs)| ours == theirs))
 }
 
 /// `a.b`, `a[1]` or `p->b`.
@@ -75,12 +64,28 @@ impl Scene<'_> {
 
     /// The smallest variable or part of one that holds all of `span`.
     pub fn name_memory(&self, span: Span) -> Option<Named> {
-        let locals = || self.frames.iter().flat_map(|(_, locals)| locals);
+        let frames = self.frames.iter();
+        let locals =
+            frames.flat_map(|(frame, locals)| locals.iter().map(move |local| (frame, local)));
+        let mut locals = Vec::from_iter(locals);
+        // Of several ways to one object, the variable that the line declares says most.
+        locals.sort_by_key(|(_, local)| local.is_parameter || local.declared_line != self.line);
         let mut left = MOST_VALUES;
         let mut among_locals = |pointers| {
-            locals().find_map(|local| {
+            // Until its line has run, a variable holds junk, which may well lead to the span.
+            let is_set = |(frame, local): &&(&Frame, &Variable)| {
+                let line = frame.location.as_ref().map(|at| at.line);
+                pointers == 0 || local.is_parameter || local.declared_line != line
+            };
+            locals.iter().filter(is_set).find_map(|(frame, local)| {
+                // As an expression, a C++ reference is the object that it refers to.
+                let is_followed = pointers > 0 && local.value.type_name().ends_with('&');
+                let object =
+                    is_followed.then(|| self.view.evaluate(frame, &local.name).ok()).flatten();
+                let value = object.as_ref().unwrap_or(&local.value);
+                let pointers_left = pointers - u32::from(object.is_some());
                 let (name, value) =
-                    self.search(&local.name, &local.value, span, pointers, &mut left)?;
+                    self.search(&local.name, value, span, pointers_left, &mut left)?;
                 Some(Named { name, value, is_parameter: local.is_parameter && pointers == 0 })
             })
         };
@@ -146,6 +151,13 @@ impl Scene<'_> {
         children = match first {
             Some((true, first)) => {
                 let index = (span.start - first.start).checked_div(first.length)?;
+                // A container that is yet to be made, or is gone, has a length of junk.
+                let last = first.start + first.length.checked_mul(count - 1)?;
+                let is_sound =
+                    [first.start, last].iter().all(|at| view.read(RuntimeAddress(at.0), &mut [0]))
+                        && last >= first.start
+                        && last - first.start < LARGEST_CONTAINER;
+                let count = if is_sound { count } else { 0 };
                 value.children(program, view, index.min(count)..index.saturating_add(1).min(count))
             }
             _ => value.children(program, view, 0..count.min(MOST_FIELDS)),
@@ -164,7 +176,7 @@ impl Scene<'_> {
 
     /// The variable that lives in a register.
     pub fn name_register(&self, slot: Slot) -> Option<Named> {
-        let register = register_of(slot)?;
+        let register = slot.register()?;
         let (frame, locals) =
             self.frames.first().filter(|(frame, _)| frame.pc.0 == self.view.registers().pc.0)?;
         let is_there = |local: &&Variable| {
@@ -179,23 +191,16 @@ impl Scene<'_> {
         Some(Named { name: local.name.clone(), value: local.value.clone(), is_parameter: false })
     }
 
-    pub fn register_text(&self, part: Part, is_float: bool) -> Option<String> {
-        if part.slot()? == Slot::X87 {
-            let expression = format!("$st{}", part.offset);
-            return Some(
-                self.text_of(&self.view.evaluate(&self.view.frames().next()?, &expression).ok()?),
-            );
-        }
-        let bytes = self.view.register(register_of(part.slot()?)?)?.to_le_bytes();
-        let bytes = bytes.get(part.offset as usize..)?;
-        Some(raw_text(&bytes[..bytes.len().min(part.length as usize)], is_float, self.process))
-    }
-
-    /// The variable that the line declares, if it has this value.
-    pub fn name_declared(&self, text: &str) -> Option<String> {
+    /// The number or pointer that the line declares, if it holds these bytes or the first of them.
+    pub fn name_declared(&self, bytes: &[u8]) -> Option<Named> {
         let mut declared = self.frames.first()?.1.iter().filter(|local| !local.is_parameter);
         let local = declared.rfind(|local| local.declared_line == self.line)?;
-        (self.text_of(&local.value) == text).then(|| local.name.clone())
+        let (name, value) = (local.name.clone(), local.value.clone());
+        begins_alike(&value, &self.view, bytes)?.then_some(Named {
+            name,
+            value,
+            is_parameter: false,
+        })
     }
 
     /// The other variables that the line names, with their values.
@@ -225,16 +230,16 @@ impl Scene<'_> {
     }
 
     /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
-    pub fn describe(&self, named: Named, span: Span) -> (Option<String>, String) {
+    pub fn describe(&self, named: Named, span: Span) -> (String, String) {
         let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
         let first = first.filter(|first| first.label == "[0]").and_then(|one| one.value.memory());
         match first.map(|first| span_of(&first)).filter(|first| first.length == 1) {
             Some(first) if span.start > first.start => {
                 let (from, bytes) = (span.start - first.start, self.process.read(span));
                 let name = format!("{}[{from}..{}]", named.name, from + span.length);
-                (Some(name), quoted(&bytes.unwrap_or_default()))
+                (name, quoted(&bytes.unwrap_or_default()))
             }
-            _ => (Some(named.name), self.text_of(&named.value)),
+            _ => (named.name, self.text_of(&named.value)),
         }
     }
 }
@@ -247,17 +252,9 @@ fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-fn quoted(bytes: &[u8]) -> String {
+pub fn quoted(bytes: &[u8]) -> String {
     let more = if bytes.len() > LONGEST_TEXT { "..." } else { "" };
     format!("\"{}\"{more}", bytes[..bytes.len().min(LONGEST_TEXT)].escape_ascii())
-}
-
-fn register_of(slot: Slot) -> Option<Register> {
-    match slot.0 {
-        number @ ..16 => Some(Register::General(number)),
-        number @ ..32 => Some(Register::Xmm(number - 16)),
-        _ => None,
-    }
 }
 
 /// The names in a line of source, each with the fields that follow it but not a method.

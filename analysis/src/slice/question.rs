@@ -5,7 +5,7 @@ use ttd_symbols::{Format, Frame, Read, Register, Value};
 use ttd_trace_format::{Address, EventKind, SignalCause, Span, Stream, Verdict};
 
 use super::demand::Demand;
-use super::naming::raw_text;
+use super::naming::quoted;
 use super::walk::Walk;
 use super::{Budget, Link, output};
 use crate::dataflow::Slot;
@@ -29,6 +29,8 @@ pub enum Question {
 pub struct Subject {
     pub name: String,
     pub text: Option<String>,
+    /// Its bytes, if it is a number.
+    pub number: Option<Vec<u8>>,
     /// For an expression.
     pub value: Option<Value>,
     pub function: Option<String>,
@@ -55,10 +57,7 @@ pub fn begin(
             let span = Span::new(span.start, span.length.min(LONGEST_SUBJECT));
             let bytes = session.snapshot().read(span)?;
             walk.memory.add(span, Demand::default());
-            subject(
-                format!("the memory at {}", span.start),
-                raw_text(&bytes, false, session.snapshot()),
-            )
+            subject(format!("the memory at {}", span.start), quoted(&bytes))
         }
         Question::Register(register) => {
             walk.want_read(&Read::Register(*register), &frame, None, Link::Value);
@@ -117,7 +116,10 @@ impl Walk {
         let size = reads.size.filter(|_| reads.contents.len() == 1);
         reads.contents.iter().for_each(|read| self.want_read(read, frame, size, Link::Value));
         reads.address.iter().for_each(|read| self.want_read(read, frame, None, Link::Index));
+        let bits = reads.value.bits(&view).and_then(Result::ok).zip(reads.size);
         Ok(Subject {
+            number: bits
+                .map(|(bits, size)| bits.to_le_bytes().into_iter().take(size as usize).collect()),
             value: Some(reads.value.clone()),
             function: frame.function.clone(),
             ..subject(text, shown)
@@ -195,7 +197,7 @@ impl Walk {
             }
         }
         self.thread.registers.add(Slot::RDI, 0, 1, Demand::default());
-        Ok(subject("the exit status", status.to_string()))
+        Ok(Subject { number: Some(vec![status]), ..subject("the exit status", status.to_string()) })
     }
 }
 

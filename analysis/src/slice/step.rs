@@ -51,6 +51,7 @@ impl Walk {
         demand: Demand,
     ) {
         match part.holder {
+            _ if self.follows_only_values && demand.route != Link::Value => {}
             Holder::Register(slot) => {
                 let length = length.min(u64::from(part.length).saturating_sub(offset)) as u32;
                 self.thread.registers.add(slot, part.offset + offset as u32, length, demand);
@@ -136,7 +137,13 @@ impl Walk {
         }
         if !self.is_opaque(visit) {
             for access in &op.data.accesses {
-                let link = if access.writes { Link::Target } else { Link::Index };
+                let is_table =
+                    || self.code.holds_stored(access.span(visit.notes, self.thread.fs_base).start);
+                let link = match access.writes {
+                    true => Link::Target,
+                    false if self.follows_only_values && is_table() => Link::Value,
+                    false => Link::Index,
+                };
                 for &part in &access.registers {
                     self.want_all(visit, op, part, joined.through(link));
                 }
@@ -178,7 +185,6 @@ impl Walk {
         };
         let accesses = op.data.accesses.iter();
         Act {
-            is_float: op.is_float,
             computes: *rule != Rule::Copy || from.is_empty() || op.data.condition.is_some(),
             loads: accesses.filter(|access| !access.writes).any(|access| !access.is_on_stack),
             ..self.act(op.pc, deed)

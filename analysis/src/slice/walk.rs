@@ -41,6 +41,8 @@ pub struct Walk {
     /// The first line at which the budget made the walk let go of something.
     pub cut_at: Option<LineId>,
     pub is_whole: bool,
+    /// See [`super::inputs_of_value`].
+    pub follows_only_values: bool,
     pub(super) hits: Vec<super::step::Hit>,
     pub(super) budget: Budget,
     pub(super) work: u64,
@@ -75,6 +77,7 @@ impl Walk {
             last_branch: None,
             cut_at: None,
             is_whole: true,
+            follows_only_values: false,
             hits: Vec::new(),
             budget,
             work: 0,
@@ -275,7 +278,7 @@ impl Walk {
 
     pub(super) fn act(&self, pc: Address, deed: Deed) -> Act {
         let position = Position { pc, ..self.now };
-        Act { position, thread: self.running, deed, is_float: false, computes: true, loads: false }
+        Act { position, thread: self.running, deed, computes: true, loads: false }
     }
 
     /// Whether only copies are followed here, and nothing of why they were made.
@@ -297,6 +300,9 @@ impl Walk {
 
     /// Wants the branch that let an instruction run.
     pub(super) fn want_governor(&mut self, visit: Visit<'_>, op: &Op, demand: Demand) {
+        if self.follows_only_values {
+            return;
+        }
         let function = &visit.block.function;
         let branches = match self.is_opaque(visit) {
             true => &self.code.no_branches,
@@ -309,6 +315,9 @@ impl Walk {
 
     /// Wants the branch that let the running thread get to `pc`.
     pub fn want_governor_at(&mut self, pc: Address, demand: Demand, process: &Snapshot) {
+        if self.follows_only_values {
+            return;
+        }
         let function = self.code.function_at(pc, process);
         let branches = self.code.governors(&function, pc, process);
         self.thread.top.wait_for(&function, &branches, demand.through(Link::Control));

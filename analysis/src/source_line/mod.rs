@@ -3,6 +3,10 @@
 mod globals;
 mod mentions;
 
+use std::ops::RangeInclusive;
+
+use ttd_replayer::recording::Source;
+
 pub use self::globals::Globals;
 use self::mentions::is_word;
 pub use self::mentions::{Mention, mentions, without_literals};
@@ -15,6 +19,32 @@ fn words(code: &str) -> impl Iterator<Item = &str> {
 pub fn is_punctuation(line: &str) -> bool {
     let code = line.split("//").next().and_then(|code| code.split("/*").next()).unwrap_or(line);
     words(code).all(|word| ["else", "do", "loop", "unsafe"].contains(&word))
+}
+
+/// The lines of the statement, or of the head of the `if` or the loop, that a line is part of.
+pub fn statement_around(source: &Source, line: u32) -> RangeInclusive<u32> {
+    const FURTHEST: u32 = 16;
+    let near = line.saturating_sub(FURTHEST).max(1)..=line.saturating_add(FURTHEST);
+    let (mut first, mut brackets) = (*near.start(), Vec::new());
+    for number in near.clone() {
+        let code = source.line(number).map_or(";".into(), without_literals);
+        for bracket in code.chars() {
+            match bracket {
+                '(' | '{' => brackets.push(bracket),
+                ')' | '}' => _ = brackets.pop(),
+                _ => {}
+            }
+        }
+        // A comment has become a `0`, and the head of a `for` has semicolons.
+        let code = code.trim_end_matches(|c: char| c == '0' || c.is_whitespace());
+        let ends = code.ends_with([';', '{', '}']) && brackets.last() != Some(&'(');
+        if ends && number >= line {
+            return first..=number;
+        } else if ends {
+            first = number + 1;
+        }
+    }
+    first..=*near.end()
 }
 
 /// Whether the line begins with a test, so that flipping it says more about it than its neighbours do.

@@ -183,7 +183,8 @@ impl<'a> Inquiry<'a> {
         let ([failing, passing], name) = (value.printable_values(), value.describe_holder());
         let reason =
             format!("the first value to differ is here: {name} is {failing}, not {passing}");
-        self.add_clue(self.line_of(value.place.source.clone()), strength, reason);
+        let place = value.stored_by.as_ref().unwrap_or(&value.place);
+        self.add_clue(self.line_of(place.source.clone()), strength, reason);
     }
 
     fn gather_by_replay(&mut self) -> Result<(), Error> {

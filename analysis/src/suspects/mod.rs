@@ -59,7 +59,7 @@ impl Comparison {
         if self.divergence.is_none() {
             self.inspect(options, progress)?;
         }
-        if self.ranking.get().is_some() || self.is_same() {
+        if self.ranking.get().is_some() || !self.differs() {
             return Ok(self.ranking());
         }
         let mut inquiry = Inquiry::new(self, options, progress);

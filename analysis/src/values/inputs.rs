@@ -21,6 +21,8 @@ pub struct Inputs {
     pub files: BTreeSet<BlobHash>,
     pub arguments: Vec<Vec<Vec<u8>>>,
     pub environment: BTreeSet<Vec<u8>>,
+    /// That of the first image alone.
+    pub first_environment: BTreeSet<Vec<u8>>,
     /// What the program was called and where it ran, longest first.
     pub own_paths: Vec<String>,
     /// Fingerprints of what was read, each with when it first was.
@@ -38,11 +40,21 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// Of the processes whose paths are compared.
     pub fn of(subject: &Subject) -> Result<Self, Error> {
+        let run = subject.recording.run();
+        let lineages = subject.scope.images.keys().flat_map(|&id| run.lineage(id));
+        Self::of_images(subject, lineages.map(|image| image.id()).collect())
+    }
+
+    pub fn of_whole_run(subject: &Subject) -> Result<Self, Error> {
+        Self::of_images(subject, subject.recording.run().images.keys().copied().collect())
+    }
+
+    fn of_images(subject: &Subject, images: BTreeSet<ImageId>) -> Result<Self, Error> {
         let (recording, mut inputs) = (&subject.recording, Self::default());
         inputs.own_paths.push(String::from_utf8_lossy(&recording.run().start.directory).into());
-        let lineages = subject.scope.images.keys().flat_map(|&id| recording.run().lineage(id));
-        for id in lineages.map(|image| image.id()).collect::<BTreeSet<ImageId>>() {
+        for id in images {
             let image = recording.image(id)?;
             inputs.files.extend(recording.files_of(id).map(|file| file.contents));
             inputs.arguments.push(image.start.arguments.iter().skip(1).cloned().collect());
@@ -99,6 +111,9 @@ impl Inputs {
                 let texts = written().flat_map(|(_, bytes)| bytes.split(|&byte| byte == 0));
                 self.environment
                     .extend(texts.filter(|it| variable_name(it).is_some()).map(<[u8]>::to_vec));
+                if self.arguments.len() == 1 {
+                    self.first_environment.clone_from(&self.environment);
+                }
                 None
             }
             EventKind::Input(InputKind::Rdtsc | InputKind::Rdtscp) => Some(Noise::Clock),

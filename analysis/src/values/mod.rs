@@ -11,25 +11,29 @@ mod inputs;
 mod machine_operands;
 mod noise;
 mod operands;
-mod output;
 mod probe;
 mod reading;
 mod replays;
 mod sampling;
 mod search;
+mod tested;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use ttd_replayer::session::{SessionError, When};
-use ttd_trace_format::{Address, Position, Stream, Tick};
+use ttd_trace_format::{Address, Position, Tick};
 
+pub(crate) use inputs::{Inputs, variable_name};
 pub use noise::Noise;
 pub use operands::Operand;
-use replays::Replays;
+pub(crate) use reading::ADDRESSES;
+pub(crate) use replays::Replays;
 use search::Search;
 
-use crate::{Comparison, Error, Options, Place, Progress, Region, Side, Stage};
+use crate::{
+    Comparison, Destination, Error, Options, Place, Progress, Region, Side, Stage, writes,
+};
 
 /// Once the paths have parted, each statement of the budget allows this many branches of replay.
 const TICKS_PER_STATEMENT: u64 = 100_000;
@@ -38,7 +42,12 @@ const TICKS_PER_STATEMENT: u64 = 100_000;
 pub struct Findings {
     /// The first difference in values that is not noise.
     pub value: Option<ValueDivergence>,
-    /// The first few differences before that one that are.
+    /// The first byte that differs in what the runs wrote. It is `value` too, if that is no earlier.
+    pub output: Option<ValueDivergence>,
+    /// What could not be compared, and so keeps the runs from being called the same. Each is a
+    /// clause that is safe to print.
+    pub doubts: Vec<String>,
+    /// The first few differences before `value` that are noise.
     pub noise: Vec<ValueDivergence>,
     /// What the first region may come from alone, if the inputs give it no other cause.
     pub parting_noise: Option<Noise>,
@@ -59,6 +68,8 @@ pub struct Findings {
 pub struct ValueDivergence {
     /// The statement that made the value, in the failing run; or the function that received it.
     pub place: Place,
+    /// For a byte written from the program's own buffer, the statement that had put it there.
+    pub stored_by: Option<Place>,
     /// The row of that statement.
     pub row: Option<u64>,
     /// Where the two values can be seen, just after the statement.
@@ -75,8 +86,12 @@ pub enum Holder {
     Argument(String),
     Variable(String),
     Result,
-    /// With the number of the line, from 1, if it is in one.
-    Output(Stream, Option<usize>),
+    /// With the offset of the byte in the failing run and, in text, the number of its line from 1.
+    Output {
+        destination: Destination,
+        offset: u64,
+        line: Option<u64>,
+    },
 }
 
 impl Comparison {
@@ -93,16 +108,20 @@ impl Comparison {
             return Ok(findings);
         }
         let budget = options.value_budget;
-        let mut findings = Findings { budget, ..Findings::default() };
+        let mut findings = Findings { budget, doubts: self.gaps(), ..Findings::default() };
         let end = self.recording_end()?;
         findings.last = self.alignment.region_before(end)?;
-        if budget > 0 {
-            progress.begin(Stage::Values, budget);
-            match self.replay_for(&mut findings, options, end, progress) {
-                Err(Error::Session(SessionError::Cancelled)) => return Err(Error::Cancelled),
-                Err(Error::Session(error)) => findings.trouble = Some(error.to_string()),
-                other => other?,
+        let outcome = match budget {
+            0 => self.compare_writes(None, &mut findings, progress).map(drop),
+            _ => self.replay_for(&mut findings, options, end, progress),
+        };
+        match outcome {
+            Err(Error::Session(SessionError::Cancelled)) => return Err(Error::Cancelled),
+            Err(Error::Session(error)) => {
+                findings.trouble = Some(error.to_string());
+                findings.doubts.push("they could not be replayed in full".into());
             }
+            other => other?,
         }
         Ok(self.findings.get_or_init(|| findings))
     }
@@ -112,6 +131,24 @@ impl Comparison {
         let image = self.failing.image;
         let end = self.failing.recording.image(image)?.end_tick();
         Ok(Position { image, tick: Tick(end.0.saturating_sub(1)), pc: Address(0) })
+    }
+
+    /// Returns the first difference that is noise.
+    fn compare_writes(
+        &self,
+        replays: Option<&mut Replays<'_>>,
+        findings: &mut Findings,
+        progress: &Progress,
+    ) -> Result<Option<ValueDivergence>, Error> {
+        if self.failing.call.is_some() {
+            return Ok(None);
+        }
+        progress.begin(Stage::Writes, 0);
+        let writes::Outcome { difference, noise, doubts } =
+            writes::compare(self, replays, progress)?;
+        findings.doubts.extend(doubts);
+        (findings.value, findings.output) = (difference.clone(), difference);
+        Ok(noise)
     }
 
     fn replay_for(
@@ -126,7 +163,12 @@ impl Comparison {
             (Some(_), None) => options.value_budget.saturating_mul(TICKS_PER_STATEMENT),
             _ => u64::MAX,
         };
+        let written_noise = self.compare_writes(Some(&mut replays), findings, progress)?;
+        progress.begin(Stage::Values, options.value_budget);
         Search::new(self, &mut replays, findings, reach, progress)?.run()?;
+        if findings.noise.is_empty() {
+            findings.noise.extend(written_noise);
+        }
         let Some(last) = &findings.last else {
             return self.read_operands(&mut replays, findings, options, reach);
         };

@@ -75,10 +75,7 @@ pub struct Judge {
 impl Judge {
     pub fn new(comparison: &Comparison) -> Result<Self, Error> {
         let inputs = parallel::both(|side| Inputs::of(comparison.subject(side)))?;
-        let binaries = &comparison.pairing.program(Side::Failing).binaries;
-        let is_looked_up = |name: &[u8]| {
-            binaries.iter().any(|own| memchr::memmem::find(own.binary.bytes(), name).is_some())
-        };
+        let is_looked_up = |name: &[u8]| comparison.pairing.program(Side::Failing).mentions(name);
         let [ours, theirs] = &inputs;
         let settings = ours.environment.symmetric_difference(&theirs.environment);
         let differ_at_once = comparison.failing.call.is_some()

@@ -17,7 +17,7 @@ use super::probe::{Probe, Prober};
 use super::reading::{self, Reading};
 use super::replays::{Replays, try_seek};
 use super::sampling::{self, Choice, Sample};
-use super::{Findings, Holder, Noise, ValueDivergence, output};
+use super::{Findings, Holder, Noise, ValueDivergence};
 use crate::marks::Site;
 use crate::source_line::{Mention, mentions};
 use crate::{Comparison, Error, Progress, Side};
@@ -38,10 +38,10 @@ enum Point {
 }
 
 pub struct Search<'a, 'b> {
-    pub comparison: &'a Comparison,
-    pub replays: &'b mut Replays<'a>,
-    pub findings: &'b mut Findings,
-    pub judge: Judge,
+    comparison: &'a Comparison,
+    replays: &'b mut Replays<'a>,
+    findings: &'b mut Findings,
+    judge: Judge,
     progress: &'a Progress,
     reach: u64,
     left: u64,
@@ -75,8 +75,7 @@ impl<'a, 'b> Search<'a, 'b> {
 
     pub fn run(mut self) -> Result<(), Error> {
         let focus = [self.comparison.failing.image, self.comparison.passing.image];
-        let mismatch = output::first_mismatch(self.comparison)?;
-        self.judge.outputs_differ = mismatch.is_some();
+        self.judge.outputs_differ = self.findings.output.is_some();
         let mut processes: BTreeMap<(bool, [ImageId; 2]), Vec<usize>> = BTreeMap::new();
         for (index, pair) in self.comparison.alignment.pairs.iter().enumerate() {
             if let [Some(ours), Some(theirs)] = pair.strands {
@@ -84,16 +83,17 @@ impl<'a, 'b> Search<'a, 'b> {
                 processes.entry((images != focus, images)).or_default().push(index);
             }
         }
-        for (index, ((is_other, images), pairs)) in processes.into_iter().enumerate() {
+        for (index, ((_, images), pairs)) in processes.into_iter().enumerate() {
             self.left = self.left.saturating_sub(if index > 0 { COST_OF_PROCESS } else { 0 });
+            // What a process wrote is its first difference, unless one of its values is earlier.
+            let written = self.findings.output.clone();
+            self.findings.value = written.filter(|it| it.positions[0].image == images[0]);
             self.search_process(images, &pairs)?;
-            if let Some(mismatch) = mismatch.as_ref().filter(|_| !is_other) {
-                output::compare(&mut self, images, mismatch)?;
-            }
             if self.findings.value.is_some() {
                 break;
             }
         }
+        self.findings.value = self.findings.value.take().or(self.findings.output.clone());
         self.findings.parting_noise = self.judge_parting();
         Ok(())
     }
@@ -333,7 +333,15 @@ impl<'a, 'b> Search<'a, 'b> {
         }
         let (place, row) = (site.place(), Some(row));
         if self.report(
-            ValueDivergence { place, row, positions: at, holder, values, noise: None },
+            ValueDivergence {
+                place,
+                stored_by: None,
+                row,
+                positions: at,
+                holder,
+                values,
+                noise: None,
+            },
             verdict,
         ) {
             self.culprit = Some(probe.sample);
@@ -353,12 +361,12 @@ impl<'a, 'b> Search<'a, 'b> {
         Ok(call.map(|(row, site)| (row, &alignment.courses[0].legend.sites[site.0 as usize])))
     }
 
-    pub fn mentions_of(&self, site: &Site) -> Vec<Mention> {
+    fn mentions_of(&self, site: &Site) -> Vec<Mention> {
         mentions(&self.comparison.subject(Side::Failing).text_of(site).unwrap_or_default())
     }
 
     /// Returns whether it is now the first difference.
-    pub fn report(&mut self, found: ValueDivergence, verdict: Verdict) -> bool {
+    fn report(&mut self, found: ValueDivergence, verdict: Verdict) -> bool {
         let Findings { value, noise, .. } = self.findings;
         let moment = |it: &ValueDivergence| (it.positions[0], it.row);
         if value.as_ref().is_some_and(|first| moment(first) <= moment(&found)) {

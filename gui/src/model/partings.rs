@@ -51,7 +51,12 @@ impl Parting {
             return Some(Self { index: Some(0), targets });
         }
         let value = comparison.findings().value.as_ref()?;
-        Some(Self { index: None, targets: value.positions.map(|position| Some((position, None))) })
+        // Another process may have written what differs, and the window shows only one.
+        let targets = Side::BOTH.map(|side| {
+            let position = value.positions[side as usize];
+            (position.image == comparison.subject(side).image).then_some((position, None))
+        });
+        Some(Self { index: None, targets })
     }
 
     pub fn at(comparison: &Comparison, index: u64) -> Outcome<Self> {

@@ -53,11 +53,7 @@ impl Link {
             .as_ref()
             .map(|at| format!("{}:{}", ttd_symbols::file_name(&at.file), at.line));
         let place = line.or(step.function.clone()).unwrap_or_else(|| step.position.pc.to_string());
-        let outcome = match &step.name {
-            _ if step.is_branch => "decided it".into(),
-            Some(name) => format!("set {name} = {}", step.value),
-            None => format!("gave {}", step.value),
-        };
+        let outcome = &step.outcome;
         let operands =
             Vec::from_iter(step.operands.iter().map(|(name, value)| format!("{name} = {value}")));
         let with = if operands.is_empty() { "" } else { ", with " };

@@ -1,5 +1,6 @@
 //! Replays a whole run from its start, checking it, and gives back what it wrote.
 
+mod extract;
 mod order;
 mod tour;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use ttd_trace_format::{ImageId, Stream};
 
+pub use self::extract::{Extract, Extracted, Wanted, extract};
 use self::order::Order;
 use self::tour::Tour;
 use crate::ReplayError;

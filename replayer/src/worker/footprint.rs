@@ -102,8 +102,12 @@ impl Footprint {
     }
 
     pub fn wrote(&self, span: Span) -> bool {
-        self.writes.meets(ends(span))
-            || Summary::granules_of(span).any(|(a, b)| self.granules.meets((a.into(), b.into())))
+        self.writes.meets(ends(span)) || self.stored_through_pointer(span)
+    }
+
+    /// Leaves out the making of mappings, and stores to a binary's own variables by name.
+    pub fn stored_through_pointer(&self, span: Span) -> bool {
+        Summary::granules_of(span).any(|(a, b)| self.granules.meets((a.into(), b.into())))
     }
 }
 

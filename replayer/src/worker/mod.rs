@@ -7,6 +7,7 @@
 mod client;
 mod files;
 mod footprint;
+mod gather;
 mod gauge;
 mod listener;
 pub(crate) mod patrol;
@@ -22,6 +23,8 @@ mod warden;
 
 pub(crate) use client::{Worker, Workshop, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
+pub use gather::Buffer;
+pub(crate) use gather::BufferPart;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request};
 pub use sandbox::SandboxOptions;
 pub use serve::{ErrandRunner, run_if_worker};

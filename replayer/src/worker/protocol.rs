@@ -50,6 +50,8 @@ pub enum Request {
     TakeFootprint,
     Threads,
     Read(Span),
+    /// Run to each of these in turn, and answer [`Reply::Gathered`].
+    Gather(Vec<super::BufferPart>),
     /// Say what later searches look for.
     Aim(Quarry),
     Search(Search),
@@ -83,6 +85,11 @@ pub enum Reply {
         threads: Vec<ThreadState>,
     },
     Bytes(Vec<u8>),
+    Gathered {
+        places: Vec<Vec<Span>>,
+        #[serde(with = "byte_vector")]
+        bytes: Vec<u8>,
+    },
     /// An archive of a chunk's log.
     Branches(#[serde(with = "byte_vector")] Vec<u8>),
     Amendments {

@@ -244,6 +244,10 @@ impl Server {
                 let span = Span::new(span.start, span.length.min(LONGEST_READ));
                 return Ok(Reply::Bytes(self.machine()?.read(span)));
             }
+            Request::Gather(parts) => {
+                let (places, bytes) = super::gather::gather(self.machine()?, link, &parts)?;
+                return Ok(Reply::Gathered { places, bytes });
+            }
             Request::Aim(quarry) => self.hunter = Hunter::aim(self.machine()?, quarry),
             Request::Search(search) => {
                 return Ok(Reply::Found(self.hunter.search(

@@ -2,14 +2,17 @@
 
 mod builds;
 mod generated;
+mod operands;
 mod own_code;
 mod processes;
 mod ranking;
 mod regions;
+mod sameness;
 mod samples;
 mod stacks;
 mod traces;
 mod values;
+mod writes;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

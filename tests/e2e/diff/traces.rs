@@ -110,7 +110,7 @@ fn a_log_that_does_not_fit_the_code_is_an_error() {
         rewrite(&scratch.path("run.ttd"), &scratch.path("spoilt.ttd"), spoil);
         scratch.ttd(&["diff", "spoilt.ttd", "spoilt.ttd"]).run()
     };
-    diff_after(&|_| {}).success();
+    diff_after(&|_| {}).expect_status(1).expect_stdout("the failing run is incomplete");
     for seed in 1..=12 {
         let outcome = diff_after(&|log| {
             let bytes = if seed % 2 == 0 { &mut log.outcomes } else { &mut log.targets };

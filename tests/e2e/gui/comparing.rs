@@ -111,6 +111,17 @@ fn two_versions_show_their_own_lines_and_share_breakpoints() {
 }
 
 #[test]
+fn runs_that_differ_only_in_a_file_say_so() {
+    let scratch = crate::harness::Scratch::new();
+    scratch.compile(scratch.copy_in("tests/e2e/fixtures/writers.c"), &["-w"]);
+    for (trace, last) in PAIR.into_iter().zip(["a", "b"]) {
+        scratch.write("in", "\0".repeat(5000) + last);
+        record(&scratch, trace, "./writers child");
+    }
+    Screen::open(&scratch, &PAIR).shows("byte 5000 of out is 0x61 in the failing run");
+}
+
+#[test]
 fn runs_that_take_one_path_open_on_the_value_that_differs() {
     let scratch = record_the_demo();
     let changed = scratch.read("tomorrow.c").replace("return 29;", "return 30;");
