@@ -1,6 +1,7 @@
 //! Replays a whole run from its start, checking it, and gives back what it wrote.
 
 pub mod edited;
+mod extract;
 mod order;
 mod tour;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use ttd_trace_format::{ImageId, Stream};
 
+pub use self::extract::{Extract, Extracted, Wanted, extract};
 use self::order::Order;
 use self::tour::Tour;
 use crate::ReplayError;

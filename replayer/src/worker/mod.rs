@@ -8,6 +8,7 @@ mod client;
 mod files;
 mod footprint;
 mod fork_gate;
+mod gather;
 mod gauge;
 mod listener;
 mod memory_limit;
@@ -24,6 +25,8 @@ mod warden;
 
 pub(crate) use client::{Worker, Workshop, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
+pub use gather::Buffer;
+pub(crate) use gather::BufferPart;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request, byte_vector};
 pub use sandbox::SandboxOptions;
 pub use serve::{ErrandRunner, run_if_worker};
