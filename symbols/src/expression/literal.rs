@@ -35,14 +35,17 @@ pub fn number(text: &str) -> Result<Operand, &'static str> {
             ("f32", Numeric::Single),
             ("f64", Numeric::Double),
             ("f", Numeric::Single),
+            ("l", Numeric::Extended),
+            ("q", Numeric::Quadruple),
             ("", Numeric::Double),
         ];
         let split = suffixes
             .into_iter()
             .find_map(|(suffix, format)| Some((body.strip_suffix(suffix)?, format)));
         let (digits, format) = split.ok_or(INVALID)?;
-        let value: f64 = digits.parse().map_err(|_| INVALID)?;
-        return Ok(Operand::computed(Type::number(format), Code::constant(format.encode(value))));
+        digits.parse::<f64>().map_err(|_| INVALID)?;
+        let value = format.parse_float(digits).ok_or(INVALID)?;
+        return Ok(Operand::computed(Type::number(format), Code::constant(value)));
     }
     let radix = if radix == 10 && digits.len() > 1 && digits.starts_with('0') { 8 } else { radix };
     let value = u128::from_str_radix(digits, radix).map_err(|error| match error.kind() {

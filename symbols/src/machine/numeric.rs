@@ -1,9 +1,11 @@
 //! Arithmetic on raw bits, for each integer and floating-point format.
 //!
-//! Integers wrap. Formats wider than `double` are computed with the precision of `double`.
+//! Integers wrap. Each floating-point format is computed and rounded as the processor does it.
 
 use std::cmp::Ordering;
 
+use rustc_apfloat::ieee::{Double, Quad, Single, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert};
 use serde::{Deserialize, Serialize};
 
 use crate::Fault;
@@ -55,6 +57,27 @@ pub enum Comparison {
 #[inline]
 pub fn low_bits(value: u128, bits: u32) -> u128 {
     if bits >= 128 { value } else { value & ((1 << bits) - 1) }
+}
+
+/// Evaluates `$body` with `$float` as the type that computes in the format `$numeric`.
+macro_rules! with_float {
+    ($numeric:expr, $float:ident => $body:expr) => {
+        with_float!($numeric, $float => $body,
+            Numeric::Single => Single, Numeric::Double => Double,
+            Numeric::Extended => X87DoubleExtended, _ => Quad)
+    };
+    ($numeric:expr, $float:ident => $body:expr, $($format:pat => $type:ty),+) => {
+        match $numeric {
+            $($format => {
+                type $float = $type;
+                $body
+            })+
+        }
+    };
+}
+
+fn float_of<F: Float>(raw: u128) -> F {
+    F::from_bits(low_bits(raw, F::BITS as u32))
 }
 
 const WIDE_EXPONENT_BIAS: i32 = 16383;
@@ -113,56 +136,46 @@ impl Numeric {
     }
 
     pub(crate) fn to_f64(self, raw: u128) -> f64 {
-        match self {
-            Numeric::Integer { signed: true, .. } => self.widen(raw) as i128 as f64,
-            Numeric::Integer { .. } => self.widen(raw) as f64,
-            Numeric::Single => f32::from_bits(raw as u32).into(),
-            Numeric::Double => f64::from_bits(raw as u64),
-            Numeric::Extended | Numeric::Quadruple => {
-                let (negative, parts) = self.split_wide(raw);
-                let magnitude = match parts {
-                    Ok((0, _)) => 0.0,
-                    // In two steps, since the power alone may be out of range.
-                    Ok((significand, power)) => {
-                        significand as f64 * 2f64.powi(power / 2) * 2f64.powi(power - power / 2)
-                    }
-                    Err(special) => special,
-                };
-                if negative { -magnitude } else { magnitude }
-            }
-        }
+        f64::from_bits(self.convert(Numeric::Double, raw) as u64)
     }
 
     pub fn encode(self, value: f64) -> u128 {
-        match self {
-            Numeric::Integer { .. } => low_bits(value as i128 as u128, self.bits()),
-            Numeric::Single => (value as f32).to_bits().into(),
-            Numeric::Double => value.to_bits().into(),
-            Numeric::Extended | Numeric::Quadruple => {
-                let stored = (value.to_bits() >> 52 & 0x7ff) as i32;
-                let fraction = value.to_bits() & ((1 << 52) - 1);
-                let shift = fraction.leading_zeros();
-                let (exponent, significand) = match stored {
-                    0 if fraction == 0 => (0, 0),
-                    0 => (WIDE_EXPONENT_BIAS - 1011 - shift as i32, fraction << shift),
-                    0x7ff => (WIDE_EXPONENT_MAX, 1 << 63 | fraction << 11),
-                    _ => (stored - 1023 + WIDE_EXPONENT_BIAS, 1 << 63 | fraction << 11),
-                };
-                let top = u128::from(value.is_sign_negative()) << 15 | exponent as u128;
-                match self {
-                    Numeric::Extended => top << 64 | u128::from(significand),
-                    _ => top << 112 | u128::from(significand << 1) << 48,
-                }
-            }
-        }
+        Numeric::Double.convert(self, value.to_bits().into())
+    }
+
+    /// The nearest value of a floating-point format to a decimal number.
+    pub(crate) fn parse_float(self, text: &str) -> Option<u128> {
+        with_float!(self, F => text.parse::<F>().ok().map(Float::to_bits))
     }
 
     #[inline]
     pub fn convert(self, to: Numeric, raw: u128) -> u128 {
         if self.is_float() || to.is_float() {
-            return to.encode(self.to_f64(raw));
+            return self.convert_with_floats(to, raw);
         }
         low_bits(self.widen(raw), to.bits())
+    }
+
+    fn convert_with_floats(self, to: Numeric, raw: u128) -> u128 {
+        match self {
+            Numeric::Integer { signed: true, .. } => {
+                with_float!(to, To => To::from_i128(self.widen(raw) as i128).value.to_bits())
+            }
+            Numeric::Integer { .. } => {
+                with_float!(to, To => To::from_u128(self.widen(raw)).value.to_bits())
+            }
+            _ if to.is_float() => with_float!(self, From => with_float!(to, To => {
+                FloatConvert::<To>::convert(float_of::<From>(raw), &mut false).value.to_bits()
+            })),
+            _ => with_float!(self, From => {
+                let value = float_of::<From>(raw);
+                let whole = match value.is_negative() || to.is_signed() {
+                    true => value.to_i128(128).value as u128,
+                    false => value.to_u128(128).value,
+                };
+                low_bits(whole, to.bits())
+            }),
+        }
     }
 
     pub(crate) fn unary(self, operator: Unary, raw: u128) -> u128 {
@@ -180,14 +193,7 @@ impl Numeric {
     #[inline]
     pub fn binary(self, operator: Binary, left: u128, right: u128) -> Result<u128, Fault> {
         if self.is_float() {
-            let (left, right) = (self.to_f64(left), self.to_f64(right));
-            return Ok(self.encode(match operator {
-                Binary::Add => left + right,
-                Binary::Subtract => left - right,
-                Binary::Multiply => left * right,
-                Binary::Divide => left / right,
-                _ => return Err(Fault::Damaged),
-            }));
+            return self.float_binary(operator, left, right);
         }
         let (left, right, signed) = (self.widen(left), self.widen(right), self.is_signed());
         let distance = right.min(128) as u32;
@@ -210,6 +216,20 @@ impl Numeric {
         Ok(low_bits(result, self.bits()))
     }
 
+    fn float_binary(self, operator: Binary, left: u128, right: u128) -> Result<u128, Fault> {
+        with_float!(self, F => {
+            let (left, right) = (float_of::<F>(left), float_of::<F>(right));
+            let result = match operator {
+                Binary::Add => left + right,
+                Binary::Subtract => left - right,
+                Binary::Multiply => left * right,
+                Binary::Divide => left / right,
+                _ => return Err(Fault::Damaged),
+            };
+            Ok(result.value.to_bits())
+        })
+    }
+
     #[inline]
     pub fn compare(self, comparison: Comparison, left: u128, right: u128) -> bool {
         let order = match self {
@@ -217,7 +237,7 @@ impl Numeric {
                 Some((self.widen(left) as i128).cmp(&(self.widen(right) as i128)))
             }
             Numeric::Integer { .. } => Some(self.widen(left).cmp(&self.widen(right))),
-            _ => self.to_f64(left).partial_cmp(&self.to_f64(right)),
+            _ => with_float!(self, F => float_of::<F>(left).partial_cmp(&float_of(right))),
         };
         order.map_or(
             comparison == Comparison::NotEqual,
@@ -247,5 +267,20 @@ mod tests {
             }
             assert!(format.to_f64(format.encode(f64::NAN)).is_nan());
         }
+    }
+
+    #[test]
+    fn conversions_round_once_and_keep_every_bit_that_fits() {
+        let odd = (1 << 63) - 1;
+        for format in [Numeric::Extended, Numeric::Quadruple] {
+            assert_eq!(format.convert(Numeric::LONG, Numeric::LONG.convert(format, odd)), odd);
+        }
+        // By way of a double, this would first round to halfway, and then down.
+        let past_halfway: i64 = (1 << 60) + (1 << 36) + 1;
+        assert_eq!(
+            Numeric::LONG.convert(Numeric::Single, past_halfway as u128),
+            (past_halfway as f32).to_bits().into()
+        );
+        assert_eq!(Numeric::INT.encode(-2.9), u128::from(-2i32 as u32));
     }
 }

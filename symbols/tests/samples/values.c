@@ -81,6 +81,9 @@ __attribute__((noinline)) int inspect(int count, struct node *list) {
     //= callback
     //= callback == inspect
     //= precise
+    //= precise / 7 + 1
+    //= precise == (double)precise => 0
+    //= precise == 1.0L / 3 => 1
     //= huge
     //= $rsp
     //= $rax + $ecx
