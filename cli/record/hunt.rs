@@ -4,12 +4,13 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ttd_recorder::{Exit, Options, TraceFile};
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Ending, Verdict};
 
 use super::judge::Judge;
+use super::repeated_input::RepeatedInput;
 use super::standard_input::StandardInput;
 use crate::terminal;
 
@@ -19,6 +20,7 @@ const FOUND_NONE: Exit = Exit::Status(0);
 const TRIES_FOR_A_PASS: u32 = 10;
 /// A try that SIGTERM ends had hung if it took this many times as long as any that passed.
 const HANG_FACTOR: u32 = 3;
+const INPUT_TROUBLE: &str = "cannot repeat standard input for each try";
 
 /// One try, in a file of its own until it is known to be worth keeping.
 struct Try {
@@ -37,6 +39,7 @@ impl Drop for Try {
 struct Hunt<'a> {
     judge: &'a Judge,
     input: StandardInput,
+    piped_input: Option<RepeatedInput>,
     failing: Option<Try>,
     passing: Option<Try>,
     tried: u32,
@@ -52,8 +55,10 @@ pub fn until_failure(
     file: TraceFile,
 ) -> Result<Exit> {
     let input = StandardInput::remember();
+    let piped_input = RepeatedInput::new().context(INPUT_TROUBLE)?;
     let (failing, passing, tried, longest_pass, stopped) = Default::default();
-    let mut hunt = Hunt { judge, input, failing, passing, tried, longest_pass, stopped };
+    let mut hunt =
+        Hunt { judge, input, piped_input, failing, passing, tried, longest_pass, stopped };
     let searched = hunt.search(options, tries, &file);
     if hunt.failing.is_none() && hunt.passing.is_none() {
         file.discard();
@@ -115,10 +120,15 @@ impl Hunt<'_> {
             ending: Ending::Lost,
             seed: options.chaos_seed,
         };
+        let feeder = self.piped_input.as_ref().map(RepeatedInput::start).transpose();
+        let feeder = feeder.context(INPUT_TROUBLE)?;
         let started = Instant::now();
         let outcome = self.judge.record(options, &file)?;
         let time = started.elapsed();
         file.finish()?;
+        if let Some((input, feeder)) = self.piped_input.as_ref().zip(feeder) {
+            input.finish(feeder).context(INPUT_TROUBLE)?;
+        }
         attempt.ending = outcome.ending;
         self.stopped =
             super::end_of_series(&outcome).or(outcome.is_damaged.then_some(Exit::FAILED));

@@ -4,6 +4,7 @@ mod each;
 mod hunt;
 mod judge;
 mod list;
+mod repeated_input;
 mod standard_input;
 
 use std::ffi::OsString;

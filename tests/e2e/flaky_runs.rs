@@ -1,6 +1,6 @@
 //! Catching runs that fail only sometimes, or never end: `--chaos`, `--until-failure`, `--timeout`.
 
-use crate::harness::Scratch;
+use crate::harness::{Scratch, TTD};
 
 fn with_program(name: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -86,4 +86,25 @@ fn a_run_within_its_timeout_passes_at_once() {
 fn a_deadlock_ends_as_a_failing_run() {
     let chaos = ["--chaos", "--seed", "1"];
     expect_ended(&with_program("deadlock"), &chaos, &["./deadlock"], "deadlock");
+}
+
+#[test]
+fn every_try_reads_the_same_piped_input() {
+    let scratch = Scratch::new();
+    let input = "0123456789abcde\n".repeat(20_000);
+    scratch.write("expected", &input);
+    // The first try takes only a part, and the others take it all.
+    let program =
+        "if mkdir first 2>/dev/null; then head -c 100000 >/dev/null; else cmp expected; fi";
+    let record = scratch.ttd(&["record", "--until-failure", "4", "-o", "runs.ttd", "--"]);
+    let outcome = record.args(["sh", "-c", program]).stdin(input).run();
+    outcome.success().expect_stderr("no failure in 4 tries");
+}
+
+#[test]
+fn tries_that_read_nothing_leave_piped_input_to_the_next_command() {
+    let script = r#""$0" record --until-failure 3 -o runs.ttd -- true && cat"#;
+    let scratch = Scratch::new();
+    let outcome = scratch.command("sh").args(["-c", script, TTD]).stdin("left\n").run();
+    assert_eq!(outcome.success().stdout, "left\n");
 }
