@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Shutdown, TcpListener};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow};
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, Uid};
 use ttd_replayer::gdb::Server;
 use ttd_replayer::session::When;
 use ttd_replayer::shell_words;
@@ -30,7 +30,8 @@ pub struct Arguments {
     /// Where to begin: start, end, failure, WHERE#N, WHERE#last or a position
     #[arg(long, value_name = "WHEN", default_value = "start")]
     at: When,
-    /// Start no gdb, and wait for one to connect. HOST is 127.0.0.1 by default, and port 0 is any
+    /// Start no gdb, and wait for one to connect. Without HOST, only you can, from this machine.
+    /// Port 0 is any free one
     #[arg(long, value_name = "[HOST:]PORT", conflicts_with = "gdb_arguments")]
     listen: Option<String>,
     /// The gdb to start
@@ -91,12 +92,41 @@ fn handle_signals() -> anyhow::Result<Arc<Belongings>> {
     Ok(belongings)
 }
 
-fn listen(address: &str) -> anyhow::Result<TcpListener> {
-    let listener = match address.trim_start_matches(':').parse::<u16>() {
+struct Listener {
+    socket: TcpListener,
+    /// No HOST was given, so other users of this machine are turned away.
+    is_private: bool,
+}
+
+fn listen(address: &str) -> anyhow::Result<Listener> {
+    let port = address.trim_start_matches(':').parse::<u16>();
+    let socket = match port {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
         Err(_) => TcpListener::bind(address),
     };
-    listener.with_context(|| format!("cannot listen on {address}"))
+    let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
+    Ok(Listener { socket, is_private: port.is_ok() })
+}
+
+/// The user who has the other end of a connection to 127.0.0.1, by the kernel's tables of sockets.
+fn peer_user(stream: &TcpStream) -> Option<Uid> {
+    let ends = [stream.peer_addr().ok()?, stream.local_addr().ok()?].map(|end| match end {
+        std::net::SocketAddr::V4(end) => {
+            format!("{:08X}:{:04X}", u32::from_ne_bytes(end.ip().octets()), end.port())
+        }
+        std::net::SocketAddr::V6(end) => end.to_string(),
+    });
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::read_to_string);
+    tables.iter().flatten().flat_map(|table| table.lines()).find_map(|row| {
+        let [_, from, to, _, _, _, _, user, _, inode, ..] =
+            row.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        // A socket that has been closed has no inode, and is listed as root's.
+        let is_peer = from.ends_with(&ends[0]) && to.ends_with(&ends[1]) && inode != "0";
+        user.parse().ok().filter(|_| is_peer).map(Uid::from_raw)
+    })
 }
 
 fn furnish(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
@@ -105,12 +135,8 @@ fn furnish(server: &Server, folder: &Path, address: &str) -> anyhow::Result<Path
     Ok(folder.join(Server::SCRIPT))
 }
 
-fn serve_remotely(
-    server: &mut Server,
-    folder: &Path,
-    listener: &TcpListener,
-) -> anyhow::Result<()> {
-    let address = listener.local_addr()?;
+fn serve_remotely(server: &mut Server, folder: &Path, listener: &Listener) -> anyhow::Result<()> {
+    let address = listener.socket.local_addr()?;
     if !address.ip().is_loopback() {
         terminal::warn(format_args!(
             "anyone who can reach {address} can read the program's memory"
@@ -122,7 +148,15 @@ fn serve_remotely(
         "listening on {address}; connect with `{command}`, or with `target remote {address}`"
     ));
     loop {
-        let (stream, _) = listener.accept()?;
+        let (stream, _) = listener.socket.accept()?;
+        let is_trusted = |user: Uid| user == Uid::effective() || user.is_root();
+        if listener.is_private && !peer_user(&stream).is_some_and(is_trusted) {
+            terminal::warn(format_args!(
+                "turned away a connection that is not yours; `--listen {address}` lets every user \
+                 of this machine in"
+            ));
+            continue;
+        }
         stream.set_nodelay(true)?;
         let has_served =
             server.serve(stream.try_clone()?, stream.try_clone()?, &|it| terminal::note(it));

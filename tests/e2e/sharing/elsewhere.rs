@@ -107,3 +107,23 @@ fn a_maintainer_adds_symbols_and_sources_to_a_stripped_release() {
     ["symbols", "checkout"].into_iter().for_each(|folder| maintainer.remove(folder));
     diff(&["bug.ttd"]).expect_stdout(&format!("tool.c:{line}")).expect_stdout("@test");
 }
+
+#[test]
+fn another_user_is_served_by_a_listening_ttd_only_if_it_was_given_a_host() {
+    let (scratch, other) = (Scratch::new(), User::new(61003));
+    scratch.record("run.ttd", &["true"]).run().success();
+    // Where the tests do not run as root, the other user is the same one.
+    for (listen, is_served) in [("0", other.id.is_none()), ("127.0.0.1:0", true)] {
+        let server = scratch.ttd(&["gdb", "run.ttd", "--listen", listen]).spawn();
+        let announcement = server.wait_for_stderr("target remote");
+        let address = announcement.split([' ', ';']).find(|it| it.starts_with("127.0.0.1:"));
+        let connect = format!("target remote {}", address.unwrap());
+        let gdb = other.shell(&format!("gdb -batch -nx -ex '{connect}' -ex 'print $pc'")).run();
+        assert_eq!(gdb.stdout.contains("$1 = "), is_served, "{}{}", gdb.stdout, gdb.stderr);
+        if !is_served {
+            server.wait_for_stderr("turned away a connection that is not yours");
+            scratch.command("gdb").args(["-batch", "-nx", "-ex", &connect]).run().success();
+        }
+        server.wait().success();
+    }
+}
