@@ -28,7 +28,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use ttd_engine::{Cpu, Engine, Fault, Stop, XsaveFeatures, flag, host, is_repeated};
-use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, ThreadId};
+use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, Span, ThreadId};
 
 use self::chance::Chance;
 use self::descriptors::Descriptors;
@@ -63,6 +63,10 @@ struct Runtime {
     has_heirs: bool,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
+    /// The signals that it has asked any `signalfd` for.
+    signalfd_signals: u64,
+    /// The pages that hold its links of robust locks; see `tasks::robust_locks`.
+    robust_link_pages: Vec<Span>,
     /// It has opened `/dev/fuse`, so any call on a file may wait for one of its own threads.
     serves_files: bool,
     /// The threads that are in a call that writes a standard stream.
@@ -159,6 +163,8 @@ impl Task {
             identity: procfs::Identity::default(),
             has_heirs: kin.has_heirs,
             has_timers: false,
+            signalfd_signals: 0,
+            robust_link_pages: Vec::new(),
             serves_files: false,
             writers: Vec::new(),
         };

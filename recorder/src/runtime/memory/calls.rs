@@ -158,6 +158,13 @@ impl Task {
         if old.end() > extent.end() && !is_file {
             return Err(BAD_ADDRESS);
         }
+        // The old pages would have to show the file again. Before Linux 5.13 this is refused too.
+        if keeps_old && mapping.role != Role::Shared && (is_file || is_copy) {
+            self.warn(
+                "MREMAP_DONTUNMAP of a file cannot be recorded, and was refused with EINVAL".into(),
+            );
+            return Err(INVALID);
+        }
         self.check_limits(length - old.length, mapping.protection, mapping.role)?;
 
         let growth = Span::between(old.end(), old.start + length);

@@ -3,7 +3,7 @@
 use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Span};
 
-use super::{Action, AlternateStack, UNSTOPPABLE, bit, number_of};
+use super::{Action, AlternateStack, FAULTS, UNSTOPPABLE, bit, number_of};
 use crate::runtime::Task;
 
 const INVALID: Errno = Errno(libc::EINVAL);
@@ -71,6 +71,25 @@ impl Task {
             self.signals.held.iter().fold(pending, |set, info| set | bit(number_of(info)));
         self.write_guest(to, &(pending & self.signals.mask).to_le_bytes()[..size as usize])
             .map(|()| 0)
+    }
+
+    pub(in crate::runtime) fn note_signalfd(&mut self, set: Address) {
+        if let Ok([signals]) = self.read_words(set) {
+            self.rt.signalfd_signals |= signals;
+            self.warn_of_signals_kept_from_signalfd();
+        }
+    }
+
+    /// The fault signals are never really blocked, so the kernel cannot queue one for a `signalfd`.
+    pub(super) fn warn_of_signals_kept_from_signalfd(&mut self) {
+        let awaited = self.rt.signalfd_signals & FAULTS;
+        if self.signals.held.iter().any(|info| awaited & bit(number_of(info)) != 0) {
+            self.warn(
+                "a blocked SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGTRAP was sent to the program, and \
+                 cannot be passed to its signalfd"
+                    .into(),
+            );
+        }
     }
 
     /// For `sigtimedwait`: takes a blocked signal that the runtime, and not the kernel, is holding.

@@ -323,6 +323,7 @@ impl Task {
                 self.opened(result as RawFd, folder, &path, flags);
                 self.scratch.path = path;
             }
+            Sysno::signalfd | Sysno::signalfd4 => self.note_signalfd(Address(second)),
             Sysno::open_by_handle_at => self.adopt(result as RawFd, None),
             Sysno::pidfd_getfd => {
                 let copy = result as RawFd;

@@ -1,21 +1,15 @@
-//! The futexes whose words the kernel would write at a time of its own: priority-inheriting ones,
-//! and robust ones when their owner ends. Both are rebuilt here from plain waits and wakes.
+//! Priority-inheriting futexes, whose words the kernel would write at a time of its own. They are
+//! rebuilt here from plain waits and wakes.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use libc::{FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS};
+use libc::{FUTEX_TID_MASK, FUTEX_WAITERS};
 use ttd_engine::host::{self, Errno};
-use ttd_trace_format::{Address, ThreadId};
+use ttd_trace_format::Address;
 
 use super::Waiting;
 use crate::calls::{FUTEX_LOCK_PI2, Waits};
 use crate::runtime::Task;
 use crate::runtime::signals::{RESTART, wait_in_kernel};
 use crate::runtime::syscall::Call;
-
-const ROBUST_HEAD_LENGTH: u64 = 24;
-/// The kernel gives up on a longer list too.
-const LONGEST_ROBUST_LIST: usize = 2048;
 
 impl Task {
     pub(super) fn wake_futex(&self, word: Address, count: i32) {
@@ -45,7 +39,10 @@ impl Task {
             let exists =
                 || unsafe { host::syscall(libc::SYS_sched_getscheduler, [owner.into()]) }.is_ok();
             match owner {
-                0 => return Ok(0),
+                0 => {
+                    self.follow_robust_lock(word, me);
+                    return Ok(0);
+                }
                 _ if owner == me => return Err(Errno(libc::EDEADLK)),
                 _ if tries_only => return Err(Errno(libc::EAGAIN)),
                 _ if !exists() => return Err(Errno(libc::ESRCH)),
@@ -90,78 +87,8 @@ impl Task {
         if before & FUTEX_TID_MASK != me {
             return Err(Errno(libc::EPERM));
         }
+        self.follow_robust_lock(word, 0);
         self.wake_futex(word, i32::MAX);
         Ok(0)
-    }
-
-    pub(in crate::runtime) fn set_robust_list(
-        &mut self,
-        head: Address,
-        length: u64,
-    ) -> Result<u64, Errno> {
-        let id = self.id;
-        let member = self.rt.roster.get(id).filter(|_| length == ROBUST_HEAD_LENGTH);
-        member.ok_or(Errno(libc::EINVAL))?.robust_list = head;
-        Ok(0)
-    }
-
-    pub(in crate::runtime) fn get_robust_list(
-        &mut self,
-        [thread, head_to, length_to, ..]: [u64; 6],
-    ) -> Result<u64, Errno> {
-        let thread = if thread as u32 == 0 { self.id } else { ThreadId(thread as u32) };
-        let head = self.rt.roster.get(thread).ok_or(Errno(libc::EPERM))?.robust_list;
-        self.write_guest(Address(length_to), &ROBUST_HEAD_LENGTH.to_le_bytes())?;
-        self.write_guest(Address(head_to), &head.0.to_le_bytes()).map(|()| 0)
-    }
-
-    /// Call when an atomic instruction has stored `value` in a word of shared memory.
-    ///
-    /// SIGKILL leaves no time for [`Self::abandon_robust_locks`], and the kernel cannot follow the
-    /// guest's list through memory that is inaccessible. It can be given one lock by itself, though,
-    /// as the operation under way: the one that this thread took last.
-    pub(in crate::runtime) fn follow_robust_lock(&mut self, word: Address, value: u32) {
-        let (id, live) = (self.id, self.view(word).0);
-        let [first, _, under_way] = &self.seat.robust_head;
-        if value & FUTEX_TID_MASK != id.0 {
-            let _ = under_way.compare_exchange(live, 0, Relaxed, Relaxed);
-            return;
-        }
-        let head = self.rt.roster.get(id).map_or(Address(0), |member| member.robust_list);
-        if let Ok(Some([_, offset, entry])) = self.read_optional(head)
-            && Address(entry & !1) + offset == word
-        {
-            first.store(first.as_ptr() as u64, Relaxed);
-            under_way.store(live, Relaxed);
-            // SAFETY: the head is an empty list in the seat, which is never unmapped.
-            let _ = unsafe {
-                host::syscall(
-                    libc::SYS_set_robust_list,
-                    [first.as_ptr() as u64, ROBUST_HEAD_LENGTH],
-                )
-            };
-        }
-    }
-
-    /// Marks each robust lock that `thread` holds as having lost its owner, and wakes its waiters.
-    pub(super) fn abandon_robust_locks(&mut self, thread: ThreadId) {
-        let Some(head) = self.rt.roster.get(thread).map(|member| member.robust_list) else {
-            return;
-        };
-        let Ok(Some([first, offset, under_way])) = self.read_optional(head) else { return };
-        // The low bit of a link marks a priority-inheriting lock.
-        let entry = |link: u64| {
-            Some(Address(link & !1)).filter(|&entry| entry != head && entry != Address(0))
-        };
-        let next = |last: &Address| entry(self.read_words::<1>(*last).ok()?[0]);
-        let listed = std::iter::successors(entry(first), next).take(LONGEST_ROBUST_LIST);
-        for word in listed.chain(entry(under_way)).map(|entry| entry + offset).collect::<Vec<_>>() {
-            let is_held = |now: u32| now & FUTEX_TID_MASK == thread.0;
-            let abandon =
-                |now| if is_held(now) { now & FUTEX_WAITERS | FUTEX_OWNER_DIED } else { now };
-            if self.update_word(word, abandon).is_ok() {
-                self.wake_futex(word, i32::MAX);
-            }
-        }
     }
 }

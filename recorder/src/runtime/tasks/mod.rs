@@ -10,6 +10,7 @@ mod futex;
 mod gvisor;
 mod inspect;
 mod lock_waits;
+mod robust_locks;
 mod roster;
 mod scheduler;
 mod seat;

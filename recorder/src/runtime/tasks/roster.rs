@@ -24,6 +24,8 @@ pub struct Member {
     /// `None` for an image's first task, which is never freed.
     pub(super) task: Option<NonNull<Task>>,
     pub robust_list: Address,
+    /// The live words of those that are in shared memory, in the order in which they were taken.
+    pub(super) held_robust_locks: Vec<Address>,
     /// Zeroed, and woken, when the thread ends.
     pub cleared_word: Address,
     /// Its `user_regs_struct` when it last gave up the baton, if another task may ask for it.
@@ -39,6 +41,7 @@ impl Member {
             seat,
             task,
             robust_list,
+            held_robust_locks: Vec::new(),
             cleared_word,
             registers: [0; 27],
             suspended: false,

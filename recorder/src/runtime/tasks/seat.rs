@@ -30,7 +30,7 @@ pub struct Seat {
     pub depends_on: AtomicU32,
     /// See [`super::sharers`].
     pub is_sharer: AtomicBool,
-    /// The thread's real `robust_list_head`; see `Task::follow_robust_lock`.
+    /// The thread's real `robust_list_head`; see [`super::robust_locks`].
     pub robust_head: [AtomicU64; 3],
     /// The signals whose `infos` the handler has filled.
     pub caught: AtomicU64,
