@@ -6,6 +6,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use ttd_trace_format::Tick;
+
 use crate::path::{Channel, Supply};
 use crate::{Error, refuse};
 
@@ -206,14 +208,13 @@ impl Job {
         arguments
     }
 
-    pub(crate) fn supplies(&self, input: &Input) -> Vec<Supply> {
+    /// `calls` has, for each source, the system calls that named it.
+    pub(crate) fn supplies(&self, input: &Input, calls: &[Vec<Tick>]) -> Vec<Supply> {
         let supply = |(index, source): (usize, &Source)| Supply {
             channel: match source {
                 Source::StandardInput => Channel::StandardInput,
                 Source::Argument(number) => Channel::Argument(self.arguments.len() - number),
-                Source::File(path) => {
-                    Channel::File(path.file_name().unwrap_or_default().as_bytes().to_vec())
-                }
+                Source::File(_) => Channel::File(calls[index].clone()),
             },
             bytes: input.0[index].clone(),
             kept: self.kept[index],

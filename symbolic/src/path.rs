@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use ttd_symbols::Bytecode;
-use ttd_trace_format::{Address, Position};
+use ttd_trace_format::{Address, Position, Tick};
 
 use crate::term::{Node, Term};
 
@@ -13,8 +13,8 @@ use crate::term::{Node, Term};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Channel {
     StandardInput,
-    /// By the last part of its path.
-    File(Vec<u8>),
+    /// The ticks of the system calls whose paths lead to it, in order.
+    File(Vec<Tick>),
     /// Counting from 0 for the last, so that an interpreter may stand before them.
     Argument(usize),
 }

@@ -28,7 +28,7 @@ impl Follower<'_> {
             EventKind::Syscall { number, arguments, result, .. } => {
                 if let Some(name) = Sysno::new(number as usize).filter(|_| !is_in_shortcut) {
                     let terms = ARGUMENTS.map(|slot| self.scene(machine).part(slot, 0, 8));
-                    let call = Call { name, arguments, terms, result, changes };
+                    let call = Call { name, tick: event.tick, arguments, terms, result, changes };
                     let echo = self.hand_over(&call, machine);
                     delivery = self.supplies.serve(&call, &mut self.it, machine);
                     delivery.result = delivery.result.or(echo);

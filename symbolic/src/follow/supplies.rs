@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use syscalls::Sysno;
 use ttd_recorder::calls::{Argument, Signature};
 use ttd_replayer::machine::{Change, Machine};
-use ttd_trace_format::{Address, Span};
+use ttd_trace_format::{Address, Span, Tick};
 
 use crate::path::{Channel, Kind, Supply};
 use crate::term::{Op, Term, Variable};
@@ -20,6 +20,7 @@ const SIZE_IN_STATX: u64 = 40;
 
 pub struct Call<'a> {
     pub name: Sysno,
+    pub tick: Tick,
     pub arguments: [u64; 6],
     pub terms: [Term; 6],
     pub result: i64,
@@ -133,10 +134,11 @@ impl<'a> Supplies<'a> {
         }
     }
 
-    fn source_named(&self, machine: &Machine, path: u64) -> Option<usize> {
-        let text = machine.read(Span::new(Address(path), 4096));
-        let name = text.split(|it| *it == 0).next()?.rsplit(|it| *it == b'/').next()?;
-        self.all.iter().position(|it| matches!(&it.channel, Channel::File(own) if own == name))
+    /// The file that a call's path leads to.
+    fn source_named(&self, call: &Call<'_>) -> Option<usize> {
+        self.all.iter().position(|it| {
+            matches!(&it.channel, Channel::File(calls) if calls.binary_search(&call.tick).is_ok())
+        })
     }
 
     /// Just before the call.
@@ -154,14 +156,12 @@ impl<'a> Supplies<'a> {
         };
         let is_empty =
             |path: u64| machine.read(Span::new(Address(path), 1)).iter().all(|it| *it == 0);
-        let source_at =
-            |path: u64| if is_empty(path) { source } else { self.source_named(machine, path) };
+        let source_at = |path: u64| if is_empty(path) { source } else { self.source_named(call) };
         let is_duplication = [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC].contains(&(second as i32));
         match (call.name, opening.zip(source)) {
             _ if result < 0 => {}
             (open | openat | openat2, _) => {
-                let named =
-                    self.source_named(machine, if call.name == open { first } else { second });
+                let named = self.source_named(call);
                 named.into_iter().for_each(|source| self.open(source, result as i32));
             }
             (close, _) => _ = self.descriptors.remove(&(first as i32)),

@@ -2,6 +2,7 @@
 
 mod confine;
 mod mirror;
+mod varied_files;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -15,6 +16,7 @@ use ttd_replayer::session::{Session, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId};
 
 pub use self::confine::confine;
+use self::varied_files::{FileUses, VariedFile, resolved};
 use crate::path::{Brief, Path as PathCondition, Routine};
 use crate::{Error, Input, Job, Program, Settings, Source, refuse};
 
@@ -39,6 +41,7 @@ pub struct Trial {
     /// A digest of its standard output.
     output: u128,
     pub(crate) file: TempPath,
+    file_uses: FileUses,
 }
 
 impl Trial {
@@ -53,10 +56,12 @@ impl Trial {
     ) -> Result<Self, Error> {
         let [trace, stdin, stdout, stderr] =
             ["run.ttd", "stdin", "stdout", "stderr"].map(|it| folder.join(it));
+        let (mut work, mut files) = Default::default();
         crate::abandon::run_recorder(|| {
             let _ = fs::remove_dir_all(folder);
             fs::create_dir_all(folder.join("tmp"))?;
-            let (work, arguments) = furnish(folder, job, program, input)?;
+            let arguments;
+            (work, files, arguments) = furnish(folder, job, program, input)?;
             fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
             let mut command = Command::new(std::env::current_exe()?);
             command
@@ -95,8 +100,10 @@ impl Trial {
         }
         let recording = settings.library.open(&file)?.first_failing().clone();
         let ending = recording.run().end.as_ref().map_or(Ending::Lost, |it| it.ending);
+        let image = recording.choose_image(settings.process.as_deref())?;
         Ok(Self {
-            image: recording.choose_image(settings.process.as_deref())?,
+            image,
+            file_uses: varied_files::find_uses(&recording, image, &work, &files)?,
             recording,
             ending,
             output: digest(&stdout)?,
@@ -146,12 +153,16 @@ impl Trial {
         input: &Input,
         brief: &Brief,
     ) -> Result<PathCondition, Error> {
-        let brief = Brief { supplies: job.supplies(input), ..brief.clone() };
+        let brief = Brief { supplies: job.supplies(input, &self.file_uses.calls), ..brief.clone() };
         let errand = postcard::to_stdvec(&brief).or_else(|error| refuse(error.to_string()))?;
         let path = postcard::from_bytes::<PathCondition>(&self.session()?.errand(&errand)?).ok();
         let Some(mut path) = path.filter(|it| it.is_well_formed(job.sources.len())) else {
             return refuse("the program spoilt the worker that was following it");
         };
+        if self.file_uses.reached_original {
+            path.approximations
+                .note("the original of a varied file, which it came to by another path");
+        }
         if !matches!(self.ending, Ending::Exited(_) | Ending::Signalled(_))
             && path.arrival.is_none()
         {
@@ -164,13 +175,14 @@ impl Trial {
     }
 }
 
-/// Makes the working folder and the varied files. Returns that folder, and the arguments.
+/// Makes the working folder and the varied files. Returns that folder, each source's file, and the
+/// arguments.
 fn furnish(
     folder: &Path,
     job: &Job,
     program: &Program,
     input: &Input,
-) -> io::Result<(PathBuf, Vec<std::ffi::OsString>)> {
+) -> io::Result<(PathBuf, Vec<Option<VariedFile>>, Vec<std::ffi::OsString>)> {
     let (here, copy) = (std::env::current_dir()?, folder.join("work"));
     let files =
         job.sources.iter().map(|it| if let Source::File(path) = it { Some(path) } else { None });
@@ -200,15 +212,19 @@ fn furnish(
         let name = files[index].filter(|_| relative[index].is_none())?.file_name()?;
         Some(folder.join(index.to_string()).join(name))
     };
+    let mut varied = Vec::new();
     for (index, bytes) in input.0.iter().enumerate() {
-        if let Some(path) =
-            relative[index].as_ref().map(|it| copy.join(it)).or_else(|| moved(index))
-        {
+        let path = relative[index].as_ref().map(|it| copy.join(it)).or_else(|| moved(index));
+        if let Some(path) = &path {
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             fs::write(path, bytes)?;
         }
+        varied.push(files[index].zip(path).map(|(original, copy)| VariedFile {
+            original: resolved(original),
+            copy: resolved(&copy),
+        }));
     }
-    Ok((mirror::tidied(&copy.join(work)), job.arguments(input, moved)))
+    Ok((mirror::tidied(&copy.join(work)), varied, job.arguments(input, moved)))
 }
 
 fn digest(path: &Path) -> io::Result<u128> {

@@ -144,3 +144,22 @@ fn nothing_is_called_unreachable_that_was_approximated() {
         assert!(report["reason"].as_str().unwrap().contains(what), "{report:#}");
     }
 }
+
+#[test]
+fn a_varied_file_is_known_by_where_its_path_leads() {
+    let scratch = Scratch::new();
+    let text = "#include <unistd.h>
+        int main(int argc, char **argv) {
+            int varied = getc(fopen(argv[1], \"r\"));
+            if (chdir(\"fixed\") == 0 && varied != getc(fopen(\"config\", \"r\")))
+                return puts(\"there\"); // @goal
+        }";
+    let goal = format!("pair.c:{}", marker_line(build(&scratch, "pair", text, &[]), "goal"));
+    scratch.write("config", "a");
+    scratch.write("fixed/config", "a");
+    std::os::unix::fs::symlink("config", scratch.path("link")).unwrap();
+    let verdict = |path| reach(&scratch, &goal, &["--vary", "file:config"], &["./pair", path]);
+    assert_eq!(verdict("config")["verdict"], "reached");
+    let by_link = verdict("link");
+    assert_eq!(by_link["verdict"], "unknown", "{by_link:#}");
+}
