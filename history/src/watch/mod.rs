@@ -4,6 +4,7 @@
 //! so it does not matter how an editor went about saving. Only marked paths are read, so a save
 //! costs the same in any size of project.
 
+mod recheck;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -132,8 +133,13 @@ impl Watcher {
             if end.is_some_and(|end| end <= now) {
                 return self.snapshot();
             }
-            let wake = self.open.values().map(|write| write.last + ABANDONED).chain(end).min();
-            let timeout = wake.map(|wake| (wake - now).as_millis() as u16 + 1);
+            if end.is_none() && self.scanner.recheck.due <= now {
+                self.mark_unreported();
+                continue;
+            }
+            let abandonments = self.open.values().map(|write| write.last + ABANDONED);
+            let wake = abandonments.fold(end.unwrap_or(self.scanner.recheck.due), Instant::min);
+            let timeout = u16::try_from((wake - now).as_millis() + 1).unwrap_or(u16::MAX);
             let mut events = [PollFd::new(self.scanner.inotify.as_fd(), PollFlags::POLLIN)];
             match poll(&mut events, PollTimeout::from(timeout)) {
                 Ok(_) | Err(Errno::EINTR) => {}
@@ -163,6 +169,18 @@ impl Watcher {
     fn mark(&mut self, path: RelativePath) {
         self.marked.insert(path);
         self.burst = Some(Activity::continued(self.burst));
+    }
+
+    fn mark_unreported(&mut self) {
+        let Scanner { root, rules, recheck, .. } = &mut self.scanner;
+        for path in recheck.step(root, rules) {
+            if self.open.contains_key(&path) {
+                continue;
+            }
+            let is_rule_file = RULE_FILES.iter().any(|name| name.as_bytes() == path.name());
+            let folder = path.folders().next().filter(|_| is_rule_file);
+            self.mark(folder.unwrap_or(path));
+        }
     }
 
     fn read_events(&mut self) -> Result<()> {

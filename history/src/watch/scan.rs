@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, WatchDescriptor};
 
+use super::recheck::Recheck;
 use crate::error::{Error, Result};
 use crate::rules::{OWN_IGNORE_FILE, Rules, Ruling, is_compiled, is_private_key};
 use crate::store::{LARGEST, Writer};
@@ -26,6 +27,7 @@ pub struct Scanner {
     pub inotify: Inotify,
     pub folders: HashMap<WatchDescriptor, RelativePath>,
     pub rules: Rules,
+    pub recheck: Recheck,
 }
 
 impl Scanner {
@@ -36,6 +38,7 @@ impl Scanner {
             inotify: inotify.map_err(|cause| at_limit(cause, "max_user_instances"))?,
             folders: HashMap::new(),
             rules: Rules::new(root),
+            recheck: Recheck::new(),
         })
     }
 
@@ -47,6 +50,7 @@ impl Scanner {
         found: &mut Found,
     ) -> Result<()> {
         self.rules.leave(start);
+        self.recheck.forget(start);
         let mut waiting = vec![start.clone()];
         while let Some(path) = waiting.pop() {
             match self.visit(&path, &mut waiting)? {
@@ -75,12 +79,16 @@ impl Scanner {
         waiting: &mut Vec<RelativePath>,
     ) -> Result<io::Result<Option<Content>>> {
         let place = self.root.join(path.as_path());
-        let (kind, mode) = match fs::symlink_metadata(&place) {
-            Ok(metadata) => (metadata.file_type(), Mode::new(metadata.permissions().mode())),
+        let metadata = match fs::symlink_metadata(&place) {
+            Ok(metadata) => metadata,
             Err(cause) => return Ok(Err(cause)),
         };
+        let (kind, mode) = (metadata.file_type(), Mode::new(metadata.permissions().mode()));
         let ruling =
             if path.is_root() { Ruling::Keep } else { self.rules.ruling(path, kind.is_dir()) };
+        if ruling != Ruling::LeaveOut {
+            self.recheck.note_reading(path, &metadata);
+        }
         Ok(if ruling == Ruling::LeaveOut {
             Ok(None)
         } else if ruling == Ruling::Credential {

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{Project, column, stop};
-use crate::harness::wait_until;
+use crate::harness::{Scratch, wait_until};
 
 #[test]
 fn any_way_of_saving_is_one_snapshot() {
@@ -143,4 +143,15 @@ fn pruning_frees_space_under_a_running_watcher() {
     assert_eq!(project.files(2), ["a.txt:2", "b.txt:b"]);
     assert_eq!(project.files(4), [format!("a.txt:{noise}"), "b.txt:b".into()]);
     project.ttd("history show 1").run().expect_status(2).expect_stderr("the saves are 2 to 4");
+}
+
+#[test]
+fn a_save_that_inotify_does_not_report_is_still_stored() {
+    let (project, elsewhere) = (Project::new(&[("a.txt", "1")]), Scratch::new());
+    fs::hard_link(project.path("a.txt"), elsewhere.path("link")).unwrap();
+    let watcher = project.watch("watch --no-judge");
+    fs::write(elsewhere.path("link"), "2").unwrap();
+    project.await_save(&watcher);
+    assert_eq!(project.files(2), ["a.txt:2"]);
+    stop(watcher);
 }
