@@ -10,7 +10,10 @@ use crate::{FileAddress, Module, Program, RuntimeAddress, is_toolchain_source};
 pub enum MissingDebugInfo {
     #[error("its debug info is damaged, or compressed in a way that ttd does not know")]
     Unreadable,
-    #[error("its debug info is in a separate file that was not found; give --symbols DIR")]
+    #[error(
+        "its debug info is in a separate file that was not found, or is of another build; give \
+         --symbols DIR"
+    )]
     SeparateFile,
     #[error(
         "it was stripped; record a build that has -g and is not stripped, or give --symbols DIR"

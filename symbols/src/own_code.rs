@@ -35,6 +35,7 @@ const TOOLCHAIN_PREFIXES: &[&str] = &[
 
 const GCC_RUNTIMES: &[&str] =
     &["libgcc", "libstdc++-v3", "libsanitizer", "libbacktrace", "libiberty", "libgomp"];
+const LLVM_TREES: &[&str] = &["llvm", "llvm-project", "llvm-toolchain"];
 const LLVM_RUNTIMES: &[&str] = &["compiler-rt", "libcxx", "libcxxabi"];
 
 /// What `go build -trimpath` leaves of its library's paths. No other package may have such a name.
@@ -57,20 +58,31 @@ pub(crate) fn c_library_root(producer: &str, name: &str) -> Option<&'static str>
     has_all(&musl).then_some(MUSL_ROOT)
 }
 
+fn is_go(name: &str) -> bool {
+    name.ends_with(".go") || name.ends_with("_amd64.s") || name == "asm.s"
+}
+
 /// Whether these folders begin the layout of an installed toolchain, or of its source tree.
-fn begins_toolchain(folders: &[&str]) -> bool {
+fn begins_toolchain(folders: &[&str], name: &str) -> bool {
     let is_version = |name: &str| name.starts_with(|it: char| it.is_ascii_digit());
     let holds = |rest: &[&str], names: &[&str]| rest.iter().any(|folder| names.contains(folder));
+    let is_tree_of = |folder: &str, projects: &[&str]| {
+        let mut rests = projects.iter().filter_map(|project| folder.strip_prefix(project));
+        rests.any(|rest| rest.is_empty() || is_version(rest.trim_start_matches(['-', '_'])))
+    };
     match *folders {
         ["lib" | "lib64", "gcc" | "gcc-cross", _, version, ..] => is_version(version),
         ["lib" | "lib64", "clang", version, "include", ..] => is_version(version),
         ["include", "c++", version, ..] => is_version(version) || version == "v1",
-        ["sysroot", "usr", "include", ..] | ["lib", "rustlib", "src", "rust", ..] => true,
-        ["go", "src", "runtime", ..] => true,
-        ["go", "src", "internal", "abi" | "bytealg" | "cpu" | "poll" | "runtime", ..] => true,
+        ["sysroot", "usr", "include", ..] => name.ends_with(".h") || !name.contains('.'),
+        ["lib", "rustlib", "src", "rust", ..] => true,
+        ["go", "src", "runtime", ..] => is_go(name) || folders.contains(&"cgo"),
+        ["go", "src", "internal", "abi" | "bytealg" | "cpu" | "poll" | "runtime", ..] => {
+            is_go(name)
+        }
         ["golang.org", module, ..] => module.starts_with("toolchain@"),
-        [tree, ref rest @ ..] if tree.starts_with("gcc") => holds(rest, GCC_RUNTIMES),
-        [tree, ref rest @ ..] if tree.starts_with("llvm") => holds(rest, LLVM_RUNTIMES),
+        [tree, ref rest @ ..] if is_tree_of(tree, &["gcc"]) => holds(rest, GCC_RUNTIMES),
+        [tree, ref rest @ ..] if is_tree_of(tree, LLVM_TREES) => holds(rest, LLVM_RUNTIMES),
         _ => false,
     }
 }
@@ -80,11 +92,10 @@ pub fn is_toolchain_source(path: &str) -> bool {
     let name = source_path::file_name(path);
     let mut folders = Vec::from_iter(path.split('/'));
     folders.pop();
-    let is_go = name.ends_with(".go") || name.ends_with("_amd64.s") || name == "asm.s";
     (name.starts_with('<') && name != "<stdin>")
         || TOOLCHAIN_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
-        || (0..folders.len()).any(|first| begins_toolchain(&folders[first..]))
-        || is_go && TRIMMED_GO_PACKAGES.split(' ').any(|it| folders.first() == Some(&it))
+        || (0..folders.len()).any(|first| begins_toolchain(&folders[first..], name))
+        || is_go(name) && TRIMMED_GO_PACKAGES.split(' ').any(|it| folders.first() == Some(&it))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -184,6 +195,10 @@ mod tests {
             "/home/a/.cargo/registry/src/index/jiff-0.1.0/src/lib.rs",
             "/home/a/go/src/app/main.go",
             "/usr/src/app/main.c",
+            "/home/a/gcc-plugin/libbacktrace/main.c",
+            "/home/a/llvm-demo/libcxx/main.cc",
+            "/home/a/go/src/runtime/main.c",
+            "/home/a/sysroot/usr/include/main.c",
         ] {
             assert!(!is_toolchain_source(path), "{path}");
         }

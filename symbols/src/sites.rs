@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gimli::constants as dw;
+use iced_x86::{Decoder, DecoderOptions, Instruction, OpKind};
 use rustc_hash::FxHashMap;
 
 use crate::demangle::{base_name, name_matches};
@@ -22,7 +23,7 @@ const MOST_SUGGESTIONS: usize = 5;
 pub enum LookupError {
     #[error("the program has no line information: {0}")]
     NoLineInfo(MissingDebugInfo),
-    #[error("no source file is named {name}{}", suggest(similar))]
+    #[error("no source file with debug info is named {name}{}", suggest(similar))]
     UnknownFile { name: String, similar: Vec<String> },
     #[error("{name} could be {}; give more of the path", candidates.join(" or "))]
     AmbiguousFile { name: String, candidates: Vec<String> },
@@ -215,7 +216,9 @@ impl Module {
         let rows = info.lines(unit).rows_from(code.start).iter();
         let mut rows = rows.take_while(|row| row.start < code.end);
         if let Some(marked) = rows.clone().find(|row| row.ends_prologue) {
-            return marked.start;
+            let die = info.die(DieId { unit, offset: outline.scope(function).die });
+            let is_async = die.and_then(|it| it.name()).is_some_and(|it| it.starts_with("{async_"));
+            return if is_async { self.skip_stores(marked.start) } else { marked.start };
         }
         let bytes = self.elf.bytes_at(code.start).unwrap_or_default();
         let bytes = bytes.strip_prefix(END_BRANCH).unwrap_or(bytes);
@@ -225,6 +228,16 @@ impl Module {
             return code.start;
         }
         rows.find(|row| row.start > code.start).map_or(code.start, |row| row.start)
+    }
+
+    /// rustc stores the pointer to an `async` body's captures just after it says that its prologue ends.
+    fn skip_stores(&self, start: u64) -> u64 {
+        let bytes = self.elf.bytes_at(start).unwrap_or_default();
+        let mut code = Decoder::with_ip(64, bytes, start, DecoderOptions::NONE).into_iter();
+        let is_store = |it: &Instruction| {
+            it.code() == iced_x86::Code::Mov_rm64_r64 && it.op0_kind() == OpKind::Memory
+        };
+        code.find(|it| !is_store(it)).map_or(start, |it| it.ip())
     }
 }
 

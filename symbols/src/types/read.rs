@@ -151,6 +151,10 @@ fn base_kind(die: &Die<'_>, is_byte: bool) -> Option<Kind> {
     if size == 0 {
         return Some(Kind::Record(Record::default()));
     }
+    // Debug info does not give the width, and so does not say which bit is the sign.
+    if name.contains("_BitInt") || name.contains("_ExtInt") {
+        return None;
+    }
     if is_complex(die) {
         let part = Type::number(float_format(die, size / 2)?);
         let part = if is_big_endian(die) { part.big_endian() } else { part };

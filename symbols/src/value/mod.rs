@@ -105,6 +105,12 @@ impl Value {
         Some(RuntimeAddress(start)..RuntimeAddress(start.checked_add(size)?))
     }
 
+    /// For a bit field, its bits in [`Self::memory`], counting from the lowest.
+    pub fn bit_field(&self) -> Option<Range<u64>> {
+        let (_, first_bit) = self.0.place.first_byte()?;
+        Some(first_bit..first_bit + u64::from(self.0.bit_width?))
+    }
+
     /// The bits of a number, enumerator or pointer, zero-extended. `None` for other types.
     pub fn bits(&self, target: &dyn Target) -> Option<Result<u128, Fault>> {
         let width = self.0.ty.numeric()?.bits();

@@ -106,6 +106,10 @@ impl Printer<'_> {
                     self.pointer(address.run_for_word(self.target)?, element)
                 }
                 (Kind::Void, _) => self.write("void"),
+                // A type that is only declared has a path.
+                _ if scalar.ty.shape().path.is_empty() => {
+                    self.write(&format!("<ttd cannot read the type {}>", scalar.ty.name()))
+                }
                 _ => self.write(&format!("<no definition of {}>", scalar.ty.name())),
             }
             return Ok(());

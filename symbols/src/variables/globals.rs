@@ -97,9 +97,23 @@ impl<'a> Scope<'a> {
             let is_in_file = |tail: &String| {
                 die.declared_file().is_some_and(|path| source_path::has_tail(&path, tail))
             };
-            matches!(kind, ItemKind::Variable | ItemKind::Enumerator { .. })
-                && is_defined
-                && tail.as_ref().is_none_or(is_in_file)
+            // glibc has statics called `a` and `result`, which nobody means by those names.
+            let is_private_to_toolchain = || {
+                tail.is_none()
+                    && die.inherited(dw::DW_AT_external).is_none()
+                    && !self.blocks.last().is_some_and(|here| {
+                        std::ptr::eq(here.unit.info, die.unit.info)
+                            && here.unit.index == die.unit.index
+                    })
+                    && die.declared_file().is_some_and(|file| is_toolchain_source(&file))
+            };
+            let is_usable = match kind {
+                ItemKind::Variable => {
+                    die.inherited(dw::DW_AT_type).is_some() && !is_private_to_toolchain()
+                }
+                kind => matches!(kind, ItemKind::Enumerator { .. }),
+            };
+            is_usable && is_defined && tail.as_ref().is_none_or(is_in_file)
         };
         for loaded in self.modules() {
             if loaded.module.is_costly() && file.is_none() && self.function(name).is_some() {
@@ -203,8 +217,9 @@ impl<'a> Scope<'a> {
     /// A variable without debug info has no type, so it shows as its bytes.
     fn undescribed(&self, name: &str) -> Option<Operand> {
         self.program.modules().iter().find_map(|loaded| {
-            let symbol =
-                loaded.module.symbols().data.iter().find(|symbol| symbol.is_named(name))?;
+            let is_visible = |symbol: &&Symbol| symbol.is_global || !loaded.module.is_costly();
+            let symbols = loaded.module.symbols().data.iter();
+            let symbol = symbols.filter(is_visible).find(|symbol| symbol.is_named(name))?;
             let ty = Type::integer(8, false).array(Some(symbol.size));
             Some(Operand::at(ty, Code::constant(loaded.bias.to_runtime(symbol.address).0)))
         })

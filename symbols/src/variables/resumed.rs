@@ -124,7 +124,9 @@ impl<'a> Scope<'a> {
     pub(super) fn after_await(&self, local: &Local<'a>, described: &Operand) -> Option<Operand> {
         let (site, function) = (self.site.as_ref()?, self.blocks.last()?);
         let name = function.name().filter(|_| self.language() == Language::Rust)?;
-        if !name.starts_with("{async_") || local.block + 1 == self.blocks.len() {
+        if !name.starts_with("{async_")
+            || local.is_parameter() && local.block + 1 == self.blocks.len()
+        {
             return None;
         }
         let (slot, listing) = (Slot::of(described)?, site.loaded.module.listing(site.pc)?);
@@ -132,6 +134,10 @@ impl<'a> Scope<'a> {
         let is_named = |instruction: &Instruction| slot.part_named_by(instruction).is_some();
         if !listing.reachable(&[entry], is_named)[here] {
             return None;
+        }
+        // Each poll stores the pointer to its captures afresh.
+        if local.block + 1 == self.blocks.len() {
+            return Some(Operand::new(described.ty.clone(), Source::Missing(Fault::InPrologue)));
         }
         let awaits = awaits(function);
         // A variable that the future does not keep is not read after an `await`. So whatever names

@@ -75,3 +75,15 @@ fn a_message_about_debug_info_names_the_cause() {
     scratch.record("run.ttd", &["./program"]).run().success();
     ask(&scratch, "hits", &["choice.c:2"]).expect_stderr("a separate file that was not found");
 }
+
+#[test]
+fn a_name_or_a_type_that_cannot_be_read_is_said_to_be_so() {
+    let source = "_BitInt(7) small = -1;\nint main(void) { return small + 1; }";
+    let scratch = record("odd.c", source, "clang");
+    assert_eq!(hits(&scratch, &["main", "small"]), ["<ttd cannot read the type _BitInt>"]);
+    // glibc's debug info has statics of these names.
+    for name in ["a", "result"] {
+        ask(&scratch, "hits", &["main", name]).expect_status(2).expect_stderr("no variable named");
+    }
+    assert_eq!(hits(&scratch, &["main", "'arena.c'::narenas"]), ["1"]);
+}

@@ -62,7 +62,8 @@ fn variables_and_calls_of_interleaved_futures() {
         let shown = ask(&scratch, "show", &[&format!("{resumed}#1")]).success().json();
         let body = shown["function"].as_str().unwrap();
         assert!(body.starts_with("server::serve::{"), "{body}");
-        assert_eq!(hits(&scratch, &[body, "1"]).len(), 5 + 5 + 3);
+        let polled = hits(&scratch, &[body, "name"]).concat().replace('"', " ");
+        assert_eq!(polled, " ab  cde  f ".repeat(3) + &" ab  cde ".repeat(2));
         for name in ["serve", body] {
             let report =
                 ask(&scratch, "diff", &["--call", &format!("{name}#2")]).expect_status(1).json();

@@ -130,3 +130,41 @@ fn classes_that_cannot_be_copied_as_bytes_come_back_in_memory() {
         assert_eq!(hits(&scratch, &["make_owner", "*$return"]), ["9"]);
     }
 }
+
+const UNSTATED: &str = r#"
+#define MICROSOFT __attribute__((noinline, ms_abi))
+struct point { float x, y; };
+struct gain { unsigned : 32; float level; };
+volatile float seed = 7;
+MICROSOFT struct point from_nothing(void) { return (struct point){seed + 1, seed + 2}; }
+MICROSOFT struct point from_float(float x) { return (struct point){x + 1, x + 2}; }
+__attribute__((noinline)) struct gain padded(float x) { return (struct gain){.level = x / 2}; }
+int main(void) { return from_nothing().y + from_float(seed).y + padded(seed).level; }
+"#;
+
+const UNSTATED_IN_RUST: &str = r#"
+#[repr(C)] struct Colour(u8, u8, u8);
+#[repr(C, align(16))] struct Aligned(u32);
+extern "win64" fn wide(n: u32) -> i128 { -(n as i128) << 70 }
+extern "win64" fn colour(n: u8) -> Colour { Colour(n, 2, 3) }
+extern "win64" fn product(a: u64, b: u64) -> u64 { a * b }
+extern "C" fn aligned(n: u32) -> Aligned { Aligned(n) }
+fn main() { let _ = (wide(7), colour(7), product(3, 4), aligned(7)); }
+"#;
+
+#[test]
+fn what_debug_info_leaves_unstated_gives_no_wrong_result() {
+    let result = |scratch: &Scratch, name| hits(scratch, &[name, "$return"]).concat();
+    let is_sound = |shown: String, truth: &str| shown == truth || shown == "<optimized out>";
+    for recipe in ["gcc", "gcc -O2"] {
+        let scratch = record("unstated.c", UNSTATED, recipe);
+        assert_eq!(result(&scratch, "from_nothing"), "{x = 8, y = 9}", "{recipe}");
+        assert_eq!(result(&scratch, "from_float"), "{x = 8, y = 9}", "{recipe}");
+        assert!(is_sound(result(&scratch, "padded"), "{level = 3.5}"), "{recipe}");
+    }
+    let scratch = record("unstated.rs", UNSTATED_IN_RUST, "rustc");
+    assert!(is_sound(result(&scratch, "wide"), "-8264141345021879123968"));
+    assert!(is_sound(result(&scratch, "colour"), "Colour(7, 2, 3)"));
+    assert!(is_sound(result(&scratch, "aligned"), "Aligned(7)"));
+    assert_eq!(result(&scratch, "product"), "12");
+}

@@ -33,22 +33,57 @@ pub fn result(ty: &Type) -> Option<Passing> {
     }
 }
 
-/// gcc does not state the convention, but a function shows it by where it takes its arguments
-/// from, or by preserving a register that System V lets it overwrite.
+fn saves_xmm6(callee: &Callee<'_, '_>) -> bool {
+    let call = callee.listing.instructions.iter().find(|it| it.is_call_near());
+    let rules = call.and_then(|it| callee.module.unwind_rules(FileAddress(it.ip()), LoadBias(0)));
+    rules.is_some_and(|it| it.saved.iter().any(|(saved, _)| *saved == Register::Xmm(6)))
+}
+
+/// For a type that one convention returns in `rax` and the other in `xmm0`, such as a struct of floats.
+fn leaves_result_its_way(callee: &Callee<'_, '_>, ty: &Type) -> bool {
+    let register = |passing| match passing {
+        Some(Passing::Registers(parts)) => match parts.first()?.class {
+            Class::Integer => Some(Register::RAX),
+            Class::Vector => Some(Register::Xmm(0)),
+            Class::X87 => None,
+        },
+        _ => None,
+    };
+    let Some((theirs, usual)) = register(result(ty)).zip(register(system_v::classify(ty))) else {
+        return false;
+    };
+    let mut set = callee.listing.endings().map(|ending| ending.set.registers).peekable();
+    theirs != usual && set.peek().is_some() && set.all(|it| it.has(theirs) && !it.has(usual))
+}
+
+/// rustc does not state `extern "win64"` either, and its own convention may leave any register unread.
+pub fn may_be_used_in_rust(callee: &Callee<'_, '_>) -> bool {
+    let read = callee.listing.read_on_entry();
+    let saves_rsi = callee.listing.instructions.iter().any(|it| {
+        it.mnemonic() == iced_x86::Mnemonic::Pop && it.op0_register() == iced_x86::Register::RSI
+    });
+    saves_xmm6(callee)
+        || saves_rsi
+        || read.has(Register::RCX) && !read.has(Register::RDI) && !read.has(Register::RSI)
+}
+
+/// gcc does not state the convention, but a function shows it by where it takes its arguments from
+/// or leaves its result, or by preserving a register that System V lets it overwrite.
 pub fn is_used_by(callee: &Callee<'_, '_>) -> bool {
     let read = callee.listing.read_on_entry();
     if read.has(Register::RDI) || read.has(Register::RSI) {
         return false;
     }
-    let call = callee.listing.instructions.iter().find(|it| it.is_call_near());
-    let rules = call.and_then(|it| callee.module.unwind_rules(FileAddress(it.ip()), LoadBias(0)));
-    if rules.is_some_and(|it| it.saved.iter().any(|(saved, _)| *saved == Register::Xmm(6))) {
+    if saves_xmm6(callee) {
         return true;
     }
     let used = |convention, passing| {
         assign(callee, convention, matches!(passing, Some(Passing::Memory | Passing::Pointer)))
     };
     let ty = callee.result_type();
+    if ty.as_ref().is_some_and(|ty| leaves_result_its_way(callee, ty)) {
+        return true;
+    }
     let usual = used(Convention::SystemV, ty.as_ref().and_then(system_v::classify)).registers;
     let theirs = used(Convention::Microsoft, ty.as_ref().and_then(result)).registers;
     let described = callee.parameters().into_iter().filter_map(|parameter| {

@@ -158,9 +158,24 @@ impl Callee<'_, '_> {
         ];
         let mut distinct: Vec<Candidate> = Vec::new();
         for candidate in all.into_iter().flatten() {
-            if !distinct.iter().any(|known| known.is_like(&candidate)) {
-                distinct.push(candidate);
+            match distinct.iter_mut().find(|known| known.is_like(&candidate)) {
+                // With `repr(align)`, `extern "C"` moves a lone scalar together with its padding.
+                Some(known)
+                    if ty.alignment() == 16 && known.registers() == Register::RAX.into() =>
+                {
+                    known.shares = candidate.shares;
+                }
+                Some(_) => {}
+                None => distinct.push(candidate),
             }
+        }
+        let is_placed_alike = || {
+            let theirs = microsoft::result(ty).and_then(Candidate::new);
+            ty.size() == Some(0)
+                || theirs.is_some_and(|it| distinct.iter().all(|ours| ours.is_like(&it)))
+        };
+        if microsoft::may_be_used_in_rust(self) && !is_placed_alike() {
+            return None;
         }
         Some(distinct)
     }

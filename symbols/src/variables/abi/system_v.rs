@@ -25,6 +25,10 @@ pub fn classify(ty: &Type) -> Option<Passing> {
             |part: &&Part| part.offset < offset + 64 && offset < part.offset + part.length;
         let here = Vec::from_iter(scalars.iter().filter(overlaps));
         let has = |class| here.iter().any(|part| part.class == class);
+        // Debug info leaves an unnamed bit field out, and gcc counts one as an integer.
+        if !has(Class::Integer) && has_unexplained_gap(ty, scalars) {
+            return None;
+        }
         let class = match (has(Class::Integer), has(Class::Vector), has(Class::X87)) {
             (false, false, false) => continue,
             (true, true, true) => return None,
@@ -42,4 +46,17 @@ pub fn classify(ty: &Type) -> Option<Passing> {
     }
     let is_torn = |part: &Part| part.class == Class::X87 && part.length < 128;
     Some(if parts.iter().any(is_torn) { Passing::Memory } else { Passing::Registers(parts) })
+}
+
+/// Whether a type has more room around its scalars than their alignment calls for.
+fn has_unexplained_gap(ty: &Type, scalars: &[Part]) -> bool {
+    let mut end = 0u64;
+    for part in scalars {
+        if part.offset > end.next_multiple_of(part.length.next_power_of_two()) {
+            return true;
+        }
+        end = end.max(part.offset + part.length);
+    }
+    let aligned_end = end.checked_next_multiple_of(ty.alignment().saturating_mul(8));
+    end > 0 && ty.size().map(|size| size * 8) > aligned_end
 }
