@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ttd_replayer::recording::Recording;
 
 use super::Arguments;
 use super::amend::Amendments;
-use super::credentials::Credentials;
+use super::credentials::{Credentials, holds_private_key};
 use super::inputs::{Inputs, Source};
 use super::plan::Plan;
 use super::proof::{self, Change, Prover};
@@ -21,6 +21,8 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 const SEARCH_REPLAYS: u32 = 10;
 /// A credential is followed through so many processes that each make something else of it.
 const MOST_DERIVATIONS: usize = 16;
+/// What `--keep` calls the private keys that the runs make.
+pub const MADE_KEYS: &str = "generated-keys";
 const NOT_WRITTEN: &str = "nothing was written";
 
 pub struct Decision<'a> {
@@ -60,6 +62,7 @@ pub fn decide<'a>(
     }
     let changes_what_is_written = prover.accept_changes();
     Search::new(&mut plan, &mut prover, time).words().context(NOT_WRITTEN)?;
+    refuse_if_keys_are_made(&plan, &mut prover, &arguments.keep)?;
     Ok(Decision { plan, amendments: prover.into_amendments(), changes_what_is_written })
 }
 
@@ -71,6 +74,26 @@ fn refuse_if_any(plan: &Plan<'_>, prover: &mut Prover<'_>, needed: Vec<Needed>) 
     Err(refusal(&plan.credentials, &units, &run.name(), &how, is_only_printed))
 }
 
+/// A replay makes a key again from the recorded random bytes, however its copies are overwritten.
+fn refuse_if_keys_are_made(
+    plan: &Plan<'_>,
+    prover: &mut Prover<'_>,
+    keep: &[String],
+) -> Result<()> {
+    for tree in 0..prover.trees.len() {
+        let written = prover.written_by(plan, tree).context(NOT_WRITTEN)?;
+        let run = plan.runs[prover.trees[tree].run].recording.name();
+        refuse_if_left_in(plan, &written, &run, "still writes it")?;
+        let is_known = |line: &[u8]| !plan.credentials.copies(line).is_empty();
+        ensure!(
+            keep.iter().any(|word| word == MADE_KEYS) || !holds_private_key(&written, is_known),
+            "{run} makes a private key, and anyone who replays it can make the same one. Nothing was \
+             written. If that key guards nothing, give --keep {MADE_KEYS} to leave it in the trace"
+        );
+    }
+    Ok(())
+}
+
 /// Replays a packed run. It may still print a credential, if it puts that together from input that
 /// does not look like one.
 pub fn check(plan: &Plan<'_>, original: &Recording, packed: &Recording) -> Result<()> {
@@ -80,14 +103,18 @@ pub fn check(plan: &Plan<'_>, original: &Recording, packed: &Recording) -> Resul
         Ok(())
     };
     ttd_replayer::replay(packed, None, &mut write).context(NOT_WRITTEN)?;
+    refuse_if_left_in(plan, &output, &original.name(), "still prints it")
+}
+
+fn refuse_if_left_in(plan: &Plan<'_>, text: &[u8], run: &str, how: &str) -> Result<()> {
     let is_overwritten = |unit: &usize| {
         let value = &plan.credentials.all[*unit].value;
         plan.filler(*unit).is_some_and(|filler| filler.applied_to(value) != *value)
     };
-    let printed = plan.credentials.copies(&output).into_iter().map(|(_, unit)| unit);
-    let printed = BTreeSet::from_iter(printed.filter(is_overwritten));
-    if printed.is_empty() {
+    let left = plan.credentials.copies(text).into_iter().map(|(_, unit)| unit);
+    let left = BTreeSet::from_iter(left.filter(is_overwritten));
+    if left.is_empty() {
         return Ok(());
     }
-    Err(refusal(&plan.credentials, &printed, &original.name(), "still prints it", false))
+    Err(refusal(&plan.credentials, &left, run, how, false))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ttd_replayer::recording::{Library, Recording};
 use ttd_trace_format::Trace;
 
@@ -27,12 +27,12 @@ pub struct Draft {
 
 impl Destination {
     pub fn new(path: &Path, library: Library) -> Result<Self> {
-        let (name, mut magic) = (path.display(), [0; 4]);
+        let name = path.display();
         ensure!(!path.is_dir(), "{name} is a folder; give -o a file's name, such as bug.ttd");
-        let is_program = path.is_file()
-            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-            && magic == *b"\x7fELF";
-        ensure!(!is_program, "{name} is a program, and not a trace; choose another place with -o");
+        ensure!(
+            ttd_trace_format::may_replace(path).with_context(|| format!("cannot read {name}"))?,
+            "{name} is not a trace, so it is not replaced; delete it, or choose another place with -o"
+        );
         let folder = match path.parent() {
             _ if is_device(path) => std::env::temp_dir(),
             Some(parent) if parent != "" => parent.to_owned(),

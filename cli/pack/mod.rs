@@ -37,7 +37,6 @@ use self::draft::Destination;
 use self::inputs::{Inputs, Source, is_meant};
 use self::inventory::Inventory;
 use self::outcome::Outcome;
-use self::plan::Plan;
 use self::report::Report;
 use self::selection::Selected;
 use crate::terminal;
@@ -108,11 +107,14 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     selection::digest_large_logs(&mut runs, arguments.branch_budget);
     let (notes, monitors) = (notes(&runs, &arguments.note)?, monitors(&runs, &arguments.monitor)?);
 
-    let mut inputs = Inputs::of(&runs)?;
+    let mut inputs = Inputs::of(&runs, &arguments.redact)?;
+    inputs.add(Source::Note, notes.join("\n").into_bytes(), false);
     add_redacted_variables(&mut inputs, &arguments.redact)?;
     let Decision { plan, amendments, changes_what_is_written } =
         decide(&runs, &mut inputs, &arguments)?;
-    warn_of_unknown_names(&plan, &arguments.keep);
+    for name in plan.unknown_kept.iter().filter(|name| *name != decide::MADE_KEYS) {
+        terminal::warn(format_args!("--keep {name} keeps nothing: no run has that input"));
+    }
     let packed = destination.draft(Recipe {
         plan: &plan,
         notes: &notes,
@@ -146,7 +148,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 /// A report on these runs, with an `x` for each character of a credential.
 pub fn hide_credentials(runs: [&Recording; 2], report: &str) -> Result<String> {
     let runs = runs.map(|run| Selected::whole(run.clone()));
-    Ok(Credentials::find(&runs, &Inputs::of(&runs)?, &[], &BTreeSet::new())?.hidden_in(report))
+    Ok(Credentials::find(&runs, &Inputs::of(&runs, &[])?, &[], &BTreeSet::new())?.hidden_in(report))
 }
 
 fn without_repeats<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
@@ -197,16 +199,6 @@ fn add_redacted_variables(inputs: &mut Inputs, names: &[String]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn warn_of_unknown_names(plan: &Plan<'_>, names: &[String]) {
-    for name in names {
-        if !plan.inputs.all.iter().any(|input| is_meant(name, &input.source.name()))
-            && !plan.credentials.all.iter().any(|credential| credential.is_meant_by(name))
-        {
-            terminal::warn(format_args!("--keep {name} keeps nothing: no run has that input"));
-        }
-    }
 }
 
 /// The highest that gets through these runs in about ten seconds, within reason.

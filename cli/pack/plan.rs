@@ -16,7 +16,7 @@ use ttd_trace_format::{BlobHash, ImageId, Tick};
 
 use super::credentials::{Credentials, Occurrence};
 use super::filler::{FOR_CREDENTIALS, Filler, PLAIN, is_end, is_filled};
-use super::inputs::{InputId, Inputs, RunImage, Source, is_installed, is_meant};
+use super::inputs::{InputId, Inputs, RunImage, Source, is_installed, name_to_keep};
 use super::selection::Selected;
 use super::words;
 
@@ -61,6 +61,8 @@ pub struct Plan<'a> {
     pub units: Vec<Unit>,
     /// For each input.
     pub stretches: Vec<Vec<Stretch>>,
+    /// The words given to `--keep` that name nothing.
+    pub unknown_kept: Vec<String>,
     /// The copies of credentials anywhere in the items of each chunk, by its first tick.
     copies_in_events: BTreeMap<RunImage, Vec<(Tick, Occurrence)>>,
     copies_in_programs: FxHashMap<BlobHash, Vec<Occurrence>>,
@@ -89,8 +91,18 @@ impl<'a> Plan<'a> {
         credentials: Credentials,
         keep: &[String],
     ) -> Result<Self> {
+        let input_names = Vec::from_iter(inputs.all.iter().map(|input| input.source.name()));
+        let names = credentials.all.iter().flat_map(|it| &it.names).chain(&input_names);
+        let names = names.map(String::as_str).collect();
+        let (mut kept, mut unknown_kept) = (BTreeSet::new(), Vec::new());
+        for word in keep {
+            match name_to_keep(word, &names)? {
+                Some(name) => _ = kept.insert(name.to_owned()),
+                None => unknown_kept.push(word.clone()),
+            }
+        }
         let units = credentials.all.iter().map(|credential| {
-            let is_kept = keep.iter().any(|word| credential.is_meant_by(word));
+            let is_kept = !credential.names.is_disjoint(&kept);
             let fate = if is_kept { Fate::Kept } else { Fate::Overwritten(Filler::Whole) };
             Unit { fate, fillers: &FOR_CREDENTIALS }
         });
@@ -102,11 +114,12 @@ impl<'a> Plan<'a> {
             credentials,
             units,
             stretches,
+            unknown_kept,
             copies_in_events,
             copies_in_programs,
         };
         plan.cut_inputs();
-        plan.mark_what_stays(keep);
+        plan.mark_what_stays(&kept);
         if plan.credentials.all.iter().any(|credential| !credential.is_short()) {
             plan.find_copies()?;
         }
@@ -151,7 +164,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Whoever gets the pack sees its output and its paths, so their words need no replay to decide.
-    fn mark_what_stays(&mut self, keep: &[String]) {
+    fn mark_what_stays(&mut self, kept: &BTreeSet<String>) {
         let (mut shown_words, mut shown_lines) = (FxHashSet::default(), FxHashSet::default());
         for (input, credentials) in self.inputs.all.iter().zip(&self.credentials.in_inputs) {
             if matches!(input.source, Source::Output | Source::Paths) {
@@ -163,7 +176,7 @@ impl<'a> Plan<'a> {
             }
         }
         for (input, stretches) in self.inputs.all.iter().zip(&self.stretches) {
-            let is_kept = keep.iter().any(|word| is_meant(word, &input.source.name()));
+            let is_kept = kept.contains(&input.source.name());
             let (mut lines, mut line_end, mut is_line_shown) = (lines(&input.bytes), 0, false);
             for Stretch { range, unit, .. } in stretches {
                 if *unit < self.credentials.all.len() {

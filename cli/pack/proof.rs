@@ -151,6 +151,20 @@ impl<'a> Prover<'a> {
         Ok(())
     }
 
+    /// What a tree of the pack writes to files and passes to other processes, among its output.
+    pub fn written_by(&mut self, plan: &Plan<'_>, tree: usize) -> Result<Vec<u8>> {
+        let Tree { run, expected, .. } = &self.trees[tree];
+        if expected.iter().all(|it| (it.files, it.passed) == (0, 0)) {
+            return Ok(Vec::new());
+        }
+        self.replayer(*run);
+        let (Tree { run, legs, .. }, replayer) = (&self.trees[tree], &mut self.replayers[0].1);
+        let (checks, wanted) = (&plan.inputs.checks[*run], Wanted::AllWritten);
+        let edits = &|image| plan.edits(*run, image, plan.units.len());
+        let replay = EditedReplay { legs, edits, checks, wanted, accepts: &|_, _| true };
+        Ok(replayer.edited(&replay)?.output)
+    }
+
     /// From now on a replay is compared with the last unchanged one. Returns whether that wrote
     /// other output or files than the one before.
     pub fn accept_changes(&mut self) -> bool {

@@ -6,7 +6,10 @@ mod names;
 mod rules;
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,6 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::finder::Finder;
 pub use self::names::is_credential_file;
 use self::names::{Certainty, FileKind};
+pub use self::rules::holds_private_key;
 use self::rules::{Context, Finding};
 use super::debug_info;
 use super::filler::{is_end, is_filled};
@@ -44,10 +48,6 @@ pub struct Credential {
 impl Credential {
     pub fn is_short(&self) -> bool {
         self.value.len() < SHORTEST_FINDABLE
-    }
-
-    pub fn is_meant_by(&self, word: &str) -> bool {
-        self.names.iter().any(|name| is_meant(word, name))
     }
 }
 
@@ -105,14 +105,15 @@ impl Credentials {
         derived: &BTreeSet<Vec<u8>>,
     ) -> Result<Self> {
         let derived = Finder::new(derived.iter())?;
-        let mut collector = Collector::default();
+        let folders = runs.iter().map(|run| &run.recording.run().start.directory[..]);
+        let (folders, mut collector) = (BTreeSet::from_iter(folders), Collector::default());
         let mut in_inputs = vec![Vec::new(); inputs.all.len()];
         // A credential is called after the first input that has it, so the plainest come first.
         let mut order = Vec::from_iter(inputs.all.iter().enumerate());
         order.sort_by_key(|(_, input)| &input.source);
         for (id, input) in order {
             let name = input.source.name();
-            let mut found = findings(input, inputs);
+            let mut found = findings(input, inputs, &folders);
             if redact.iter().any(|word| is_meant(word, &name)) {
                 found.extend(
                     lines(&input.bytes, 0..input.bytes.len()).map(finding("given to --redact")),
@@ -187,15 +188,20 @@ fn lines(text: &[u8], part: Range<usize>) -> impl Iterator<Item = Range<usize>> 
     })
 }
 
-fn findings(input: &Input, inputs: &Inputs) -> Vec<Finding> {
+/// `folders` are those in which the runs began.
+fn findings(input: &Input, inputs: &Inputs, folders: &BTreeSet<&[u8]>) -> Vec<Finding> {
     let Input { source, bytes, typed_unseen, .. } = input;
     let file = match source {
-        Source::File(path) => names::file_kind(&String::from_utf8_lossy(path)),
+        Source::File(path) => {
+            let whole = |folder| Path::new(OsStr::from_bytes(folder)).join(OsStr::from_bytes(path));
+            let kinds = folders.iter().map(|it| names::file_kind(&whole(it).to_string_lossy()));
+            kinds.min().unwrap_or(FileKind::Other)
+        }
         _ => FileKind::Other,
     };
     let context = match (source, file) {
         (Source::Variable(_) | Source::Argument { .. }, _) => Context::Value,
-        (Source::Output | Source::Paths, _) => Context::Prose,
+        (Source::Output | Source::Paths | Source::Note, _) => Context::Prose,
         (_, FileKind::Key | FileKind::Settings) => Context::CredentialFile,
         (_, FileKind::Code) => Context::Code,
         (_, FileKind::Other) => Context::Data,
@@ -230,7 +236,7 @@ fn whole_value(source: &Source, bytes: &[u8]) -> Option<Finding> {
     let value = bytes.trim_ascii_end();
     let whole = 0..value.len();
     let named = match source {
-        _ if rules::is_placeholder(value) => return None,
+        _ if rules::is_no_credential(value) => return None,
         Source::Variable(name) => names::certainty(name.as_bytes())
             .filter(|&certainty| {
                 let is_number =

@@ -26,9 +26,27 @@ const POSSIBLE_WORDS: [&str; 10] =
 const HARMLESS_PARTS: [&str; 6] =
     ["KEYBOARD", "KEYMAP", "KEYWORD", "KEYRING", "TOKENIZER", "SECRETARY"];
 /// A name that ends in one of these says something about a credential, and does not hold it.
-const DESCRIBING_WORDS: [&str; 18] = [
-    "FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "MODE", "METHOD", "LENGTH", "LEN", "SIZE",
-    "COUNT", "TIMEOUT", "PROMPT", "HELPER", "FIELD", "ENABLED", "REQUIRED",
+const DESCRIBING_WORDS: [&str; 20] = [
+    "FILE",
+    "PATH",
+    "DIR",
+    "SOCK",
+    "NAME",
+    "TYPE",
+    "MODE",
+    "METHOD",
+    "LENGTH",
+    "LEN",
+    "SIZE",
+    "COUNT",
+    "TIMEOUT",
+    "PROMPT",
+    "HELPER",
+    "FIELD",
+    "ENABLED",
+    "REQUIRED",
+    "ERROR",
+    "EXCEPTION",
 ];
 
 /// In capitals. `dbPass`, `db-pass` and `DB_PASS` have the same words.
@@ -56,7 +74,8 @@ pub fn certainty(name: &[u8]) -> Option<Certainty> {
         .then_some(Certainty::Possible)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From the most secret to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
     /// Every line is a credential.
     Key,
@@ -106,8 +125,11 @@ const CODE_ENDINGS: [&str; 26] = [
     "ts", "java", "kt", "cs", "rb", "pl", "pm", "lua", "php", "swift", "zig",
 ];
 
+const BACKUP_ENDINGS: [&str; 5] = [".bak", ".old", ".orig", ".backup", "~"];
+
 pub fn file_kind(path: &str) -> FileKind {
     let path = path.to_ascii_lowercase();
+    let path = BACKUP_ENDINGS.iter().find_map(|it| path.strip_suffix(it)).unwrap_or(&path);
     let name = path.rsplit('/').next().unwrap_or_default();
     let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
     let is_named_key = matches!(ending, "" | "txt")

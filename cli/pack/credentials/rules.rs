@@ -1,5 +1,6 @@
 //! Finds what looks like a credential in a text: by its own form, or by the name that it is given.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -45,8 +46,19 @@ fn pattern(text: &str) -> Regex {
     RegexBuilder::new(text).unicode(false).build().expect("the pattern is valid")
 }
 
-/// Whether a value stands for a credential, or for the lack of one.
-pub fn is_placeholder(value: &[u8]) -> bool {
+/// Whether a whole variable or argument stands for the lack of a credential, or for a place that
+/// holds one. The shell has expanded it, so what looks like a reference is seldom one.
+pub fn is_no_credential(value: &[u8]) -> bool {
+    let is_path = value.contains(&b'/') || !is_irregular(value);
+    is_path && FILE_ENDINGS.iter().any(|ending| value.ends_with(ending.as_bytes()))
+        || value.starts_with(b"${") && value.ends_with(b"}")
+        || is_filled(value)
+        || value.iter().all(|byte| b"*.-{}[]|>".contains(byte))
+        || PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(value))
+}
+
+/// Whether a value in a text stands for a credential, or for the lack of one.
+fn is_placeholder(value: &[u8]) -> bool {
     let is_reference = match value {
         [b'$', b'{' | b'(', ..] | [b'{', .., b'}'] | [b'<', .., b'>'] | [b'%', b'(', ..] => true,
         [b'$', rest @ ..] => {
@@ -57,11 +69,7 @@ pub fn is_placeholder(value: &[u8]) -> bool {
         [b'%', b's' | b'd' | b'v', rest @ ..] => matches!(rest, b"" | b"\\n"),
         _ => false,
     };
-    is_reference
-        || FILE_ENDINGS.iter().any(|ending| value.ends_with(ending.as_bytes()))
-        || is_filled(value)
-        || value.iter().all(|byte| b"*.-{}[]|>".contains(byte))
-        || PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(value))
+    is_reference || is_no_credential(value)
 }
 
 /// Whether a value is unlike a word, a number or a name in a program.
@@ -73,24 +81,36 @@ pub fn is_irregular(value: &[u8]) -> bool {
         && !value.contains(&b' ')
 }
 
+/// How many runs of capitals, of digits and of other bytes it has.
+fn runs_in(value: &[u8]) -> usize {
+    let kind = |byte: &u8| (byte.is_ascii_uppercase(), byte.is_ascii_digit());
+    value.chunk_by(|a, b| kind(a) == kind(b)).count()
+}
+
 /// Whether capitals, small letters and digits alternate as they do by chance, and not as in a name.
 pub fn is_random(value: &[u8]) -> bool {
-    let kind = |byte: &u8| (byte.is_ascii_uppercase(), byte.is_ascii_digit());
-    let changes = value.chunk_by(|a, b| kind(a) == kind(b)).count();
     value.len() >= 20
         && is_irregular(value)
         && value.iter().any(u8::is_ascii_uppercase)
         && value.iter().any(u8::is_ascii_lowercase)
         && value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(byte))
-        && changes * 100 >= value.len() * 45
+        && runs_in(value) * 100 >= value.len() * 45
 }
 
 /// Whether a value with a name of this certainty is a credential.
 pub fn counts(certainty: Certainty, context: Context, value: &[u8], is_quoted: bool) -> bool {
     match (certainty, context) {
-        (_, Context::Code) => is_quoted && is_irregular(value),
+        (Certainty::Sure, Context::Code) => {
+            // A constant may also hold the name of a header, a variable or a field.
+            let is_phrase = value.len() >= 12
+                && value.contains(&b'-')
+                && value.iter().all(|byte| byte.is_ascii_alphabetic() || *byte == b'-')
+                && names::certainty(value).is_none();
+            is_quoted && (is_irregular(value) || is_phrase)
+        }
+        (Certainty::Possible, Context::Code) => is_quoted && is_irregular(value),
         (Certainty::Sure, Context::Prose) => is_quoted || is_irregular(value),
-        (Certainty::Possible, Context::Prose) => is_irregular(value),
+        (Certainty::Possible, Context::Prose) => is_irregular(value) && runs_in(value) > 4,
         (Certainty::Sure, _) => true,
         (Certainty::Possible, Context::CredentialFile) => value.len() >= 6,
         (Certainty::Possible, _) => {
@@ -120,7 +140,11 @@ fn named_values(text: &[u8], context: Context, found: &mut Vec<Finding>) {
     for at in memchr::memchr3_iter(b'=', b':', b'>', text) {
         let Some(name) = name_before(text, at).filter(|_| at >= taken) else { continue };
         let certainty = names::certainty(name);
-        if certainty.is_none() && context != Context::CredentialFile {
+        // Test runners print `PASS: name`, and compilers `password.c:12`.
+        let is_report = text[at] == b':'
+            && (name == b"PASS"
+                || name.contains(&b'.') && text.get(at + 1).is_some_and(u8::is_ascii_digit));
+        if (certainty.is_none() || is_report) && context != Context::CredentialFile {
             continue;
         }
         let Some((range, is_quoted)) = value_after(text, at, context) else { continue };
@@ -133,9 +157,44 @@ fn named_values(text: &[u8], context: Context, found: &mut Vec<Finding>) {
                 (is_long && !is_place, "a value in a file of credentials")
             }
         };
+        let finding =
+            |range| Finding { range, kind, key: Some(String::from_utf8_lossy(name).into()) };
+        let is_cookie = name.len() <= 10 && name.to_ascii_lowercase().ends_with(b"cookie");
+        let owns_line = (certainty == Some(Certainty::Sure) || is_cookie)
+            && !is_quoted
+            && matches!(context, Context::Data | Context::Prose | Context::Value)
+            && begins_line(text, at, name);
+        if owns_line {
+            let is_phrase = is_credential && context == Context::Data;
+            found.extend(rest_of_line(text, range.end, is_phrase).into_iter().map(finding));
+        }
         if is_credential {
             taken = range.end;
-            found.push(Finding { range, kind, key: Some(String::from_utf8_lossy(name).into()) });
+            found.push(finding(range));
+        }
+    }
+}
+
+fn begins_line(text: &[u8], sign: usize, name: &[u8]) -> bool {
+    let before = text[sign.saturating_sub(2 * LONGEST_NAME)..sign].rsplit(|&it| is_end(it)).next();
+    before.is_some_and(|line| line.trim_ascii() == name)
+}
+
+/// What may belong to a credential after its first word: each irregular word, or all of a phrase.
+fn rest_of_line(text: &[u8], start: usize, may_be_phrase: bool) -> Vec<Range<usize>> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^\s,;&"']+"#));
+    let rest = &text[start..text.len().min(start + LONGEST_VALUE)];
+    let rest =
+        rest.split(|&byte| is_end(byte) || b"\r#".contains(&byte)).next().unwrap_or_default();
+    let words = Vec::from_iter(WORD.find_iter(rest));
+    let is_phrase =
+        may_be_phrase && rest.iter().all(|it| it.is_ascii_alphanumeric() || *it == b' ');
+    let placed = |range: Range<usize>| start + range.start..start + range.end;
+    match words.first().zip(words.last()).filter(|_| is_phrase) {
+        Some((first, last)) => vec![placed(first.start()..last.end())],
+        None => {
+            let irregular = words.iter().filter(|word| is_irregular(word.as_bytes()));
+            irregular.map(|word| placed(word.range())).collect()
         }
     }
 }
@@ -161,6 +220,15 @@ fn value_after(text: &[u8], sign: usize, context: Context) -> Option<(Range<usiz
     };
     let mut start =
         skipped + rest[skipped..].iter().take_while(|byte| b" \t".contains(byte)).count();
+    // In YAML it may stand alone on the next line.
+    static BELOW: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^([|>]-?)?\r?\n[ \t]+([^\s:#-][^\s:]*)\r?(\n|$)"));
+    if let Some(value) = BELOW.captures(&rest[start..]).and_then(|parts| parts.get(2))
+        && text[sign] == b':'
+        && matches!(context, Context::Data | Context::CredentialFile)
+    {
+        start += value.start();
+    }
     start += usize::from(rest[start..].starts_with(b"\\\""));
     let quote = rest.get(start).copied().filter(|byte| b"\"'".contains(byte));
     start += usize::from(quote.is_some());
@@ -197,7 +265,7 @@ fn is_expression(value: &[u8], after: &[u8]) -> bool {
     is_field
         || !is_irregular(name) && matches!(rest.first(), Some(b'(' | b'<' | b'['))
         || value.ends_with(b"(")
-        || value.ends_with(b")")
+        || value.ends_with(b")") && !is_irregular(name)
         || after.starts_with(b" = ")
 }
 
@@ -230,8 +298,16 @@ fn passwords_of_users(text: &[u8], context: Context, add: Add<'_>) {
     }
 }
 
-/// `--password VALUE` in a command, `password VALUE` in a `.netrc`, and `Bearer VALUE`.
+/// `--password VALUE` in a command, `password VALUE` in a `.netrc`, `Bearer VALUE`, and the forms of
+/// SQL and of Redis.
 fn values_after_words(text: &[u8], context: Context, add: Add<'_>) {
+    static OF_DATABASE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?:PASSWORD|IDENTIFIED BY|(?i:with password|identified by)) +'([^'\n]{4,})'|(?m:^(?:requirepass|masterauth) +(\S+))",
+        )
+    });
+    let found = OF_DATABASE.captures_iter(text).filter_map(|parts| parts.get(1).or(parts.get(2)));
+    found.filter(|_| context != Context::Code).for_each(|value| add(value.range(), NAMED));
     static AFTER: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"--[a-z-]*(?:password|passwd|secret|token|api-?key)|[Bb]earer|login\s+\S+\s+password|password|account";
         pattern(&format!(r#"({words})[ \t\x00]+["']?([^\s\x00"'`=:-][^\s\x00"'`]*)"#))
@@ -264,6 +340,18 @@ fn private_keys(text: &[u8], add: Add<'_>) {
             add(body.start() + line.start()..body.start() + line.end(), "a private key");
         }
     }
+}
+
+/// Whether a text holds a key that is neither overwritten nor known.
+pub fn holds_private_key(text: &[u8], is_known: impl Fn(&[u8]) -> bool) -> bool {
+    /// No filler has so many different bytes.
+    const LEAST_VARIED: usize = 12;
+    let mut is_found = false;
+    private_keys(text, &mut |line, _| {
+        let line = &text[line];
+        is_found |= BTreeSet::from_iter(line).len() >= LEAST_VARIED && !is_known(line);
+    });
+    is_found
 }
 
 /// The forms that services give their tokens.

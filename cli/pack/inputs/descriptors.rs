@@ -147,6 +147,17 @@ impl Descriptors {
                 let folder = matches!(call, S::openat | S::openat2).then_some(arguments[0] as i32);
                 Some(Source::File(self.path(thread, folder, effects)))
             }
+            // The current folder is kept as the descriptor that stands for it in calls.
+            S::chdir => {
+                let folder = Source::File(self.path(thread, None, effects));
+                self.open(thread, libc::AT_FDCWD, Some(folder));
+                return;
+            }
+            S::fchdir => {
+                let folder = self.get(thread, arguments[0]);
+                self.table(thread).insert(libc::AT_FDCWD, folder);
+                return;
+            }
             S::socket | S::accept | S::accept4 => Some(Source::Socket),
             S::memfd_create | S::memfd_secret => Some(Source::SharedMemory),
             S::pidfd_getfd | S::open_by_handle_at => Some(Source::Descriptor(result)),
@@ -162,12 +173,12 @@ impl Descriptors {
             _ => None,
         });
         let path = path.unwrap_or_default();
-        let folder = folder.and_then(|number| self.table(thread).get(&number).copied());
+        let folder = self.table(thread).get(&folder.unwrap_or(libc::AT_FDCWD)).copied();
         match folder.and_then(|folder| self.files[folder].source.as_ref()) {
             Some(Source::File(folder))
                 if !path.starts_with(b"/") && folder.len() < libc::PATH_MAX as usize =>
             {
-                [folder, &b"/"[..], path].concat()
+                [folder, &b"/"[..], path.strip_prefix(b"./").unwrap_or(path)].concat()
             }
             _ => path.to_vec(),
         }

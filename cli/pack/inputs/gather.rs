@@ -17,7 +17,7 @@ use super::descriptors::{Descriptors, OpenFileId};
 use super::echo::Echo;
 use super::leftovers::leftovers;
 use super::mappings::Mappings;
-use super::paths::{describes_machine, is_installed};
+use super::paths::describes_machine;
 use super::stack::InitialStack;
 use super::{InputId, Inputs, Place, Source};
 use crate::pack::selection::Selected;
@@ -45,8 +45,8 @@ pub fn run(inputs: &mut Inputs, index: usize, selected: &Selected) -> Result<()>
         walk.image(image).map_err(|cause| recording.error(cause))?;
     }
     walk.echo.mark(recording, inputs)?;
-    for file in selected.files().filter(|file| !is_installed(&file.path)) {
-        if inputs.stored.contains_key(&file.contents) {
+    for file in selected.files() {
+        if inputs.is_left_alone(&file.path) || inputs.stored.contains_key(&file.contents) {
             continue;
         }
         let bytes =
@@ -208,7 +208,7 @@ impl Walk<'_> {
     fn add(&mut self, file: OpenFileId, way: Way, order: u64, tick: Tick, bytes: &[u8]) {
         let is_skipped = *self.installed.entry(file).or_insert_with(|| {
             match &self.descriptors.files[file].source {
-                Some(Source::File(path)) => is_installed(path),
+                Some(Source::File(path)) => self.inputs.is_left_alone(path),
                 source => source.is_none(),
             }
         });
@@ -272,6 +272,10 @@ impl Walk<'_> {
                 }
                 (Effect::Fork { image }, _) => {
                     self.inherited_mappings.insert(image, self.mappings.clone());
+                }
+                (Effect::Protect { span, protection }, _) => {
+                    let closed = self.mappings.protect(span, protection.writable());
+                    self.check_written(tick, closed);
                 }
                 (_, Some(call)) => {
                     let gone =

@@ -8,14 +8,13 @@ use super::Source;
 use super::calls::Call;
 use super::descriptors::{Descriptors, OpenFileId};
 
-/// Every replay would have to read all of a larger mapping, however little of it was written.
-const LARGEST_OUTPUT: u64 = 256 << 20;
-
 #[derive(Clone, Default)]
 pub struct Mappings {
     files: RangeMap<Address, OpenFileId>,
     /// The memory through which the program can write a file, but for what the file put there.
     output: RangeSet<Address>,
+    /// The same with what is not writable yet, as a large mapping's pages are not until touched.
+    possible_output: RangeSet<Address>,
 }
 
 impl Mappings {
@@ -23,7 +22,19 @@ impl Mappings {
     pub fn write(&mut self, span: Span) -> Option<OpenFileId> {
         let file = self.files.get(&span.start).copied().filter(|_| span.start < span.end())?;
         self.output.remove(span.range());
+        self.possible_output.remove(span.range());
         Some(file)
+    }
+
+    /// Returns the memory that went to a file and can be written no more.
+    pub fn protect(&mut self, span: Span, is_writable: bool) -> Vec<Span> {
+        if is_writable {
+            self.output.extend(parts_in(&self.possible_output, span).iter().map(|it| it.range()));
+            return Vec::new();
+        }
+        let closed = parts_in(&self.output, span);
+        closed.iter().for_each(|part| self.output.remove(part.range()));
+        closed
     }
 
     /// The memory that is still mapped and goes to a file.
@@ -40,7 +51,7 @@ impl Mappings {
         effect: &Effect<'_>,
     ) -> Vec<Span> {
         let [old_address, _, _, flags, descriptor, _] = call.arguments;
-        let mut is_output = false;
+        let (mut is_output, mut is_writable) = (false, false);
         let (span, file) = match *effect {
             Effect::Map { span, mapping } if mapping.backing == Backing::Zeros => {
                 let file = match call.name {
@@ -51,9 +62,8 @@ impl Mappings {
                     _ => None,
                 };
                 is_output = file.is_some_and(|file| descriptors.files[file].is_stored())
-                    && (call.name == Sysno::mremap || flags as i32 & libc::MAP_SHARED != 0)
-                    && mapping.protection.writable()
-                    && span.length <= LARGEST_OUTPUT;
+                    && (call.name == Sysno::mremap || flags as i32 & libc::MAP_SHARED != 0);
+                is_writable = mapping.protection.writable();
                 let is_shared = mapping.role == Role::Shared;
                 (span, file.or(is_shared.then(|| descriptors.other(Source::SharedMemory))))
             }
@@ -66,9 +76,7 @@ impl Mappings {
         if span.start >= span.end() {
             return Vec::new();
         }
-        let replaced = self.output.overlapping(span.range());
-        let replaced =
-            replaced.map(|it| Span::between(it.start, it.end).intersection(span)).collect();
+        let replaced = self.protect(span, false);
         match file {
             Some(file) => self.files.insert(span.range(), file),
             // `mremap` unmaps the old place before it maps the new one.
@@ -76,9 +84,16 @@ impl Mappings {
             None => self.files.remove(span.range()),
         }
         match is_output {
-            true => self.output.insert(span.range()),
-            false => self.output.remove(span.range()),
+            true => self.possible_output.insert(span.range()),
+            false => self.possible_output.remove(span.range()),
         }
+        self.protect(span, is_writable);
         replaced
     }
+}
+
+fn parts_in(set: &RangeSet<Address>, span: Span) -> Vec<Span> {
+    let parts = set.overlapping(span.range());
+    let parts = parts.map(|it| Span::between(it.start, it.end).intersection(span));
+    parts.filter(|part| !part.is_empty()).collect()
 }

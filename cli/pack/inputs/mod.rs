@@ -15,7 +15,7 @@ mod stack;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use ttd_replayer::machine::Check;
 use ttd_trace_format::{BlobHash, ImageId, Tick};
@@ -52,6 +52,8 @@ pub enum Source {
     Output,
     /// The paths that the runs gave to system calls, one on each line.
     Paths,
+    /// What the sender says of the runs.
+    Note,
 }
 
 impl Source {
@@ -71,6 +73,7 @@ impl Source {
             Self::Leftovers => "call-buffers".into(),
             Self::Output => "output".into(),
             Self::Paths => "paths".into(),
+            Self::Note => "note".into(),
         }
     }
 }
@@ -81,6 +84,23 @@ pub fn is_meant(word: &str, name: &str) -> bool {
     let (word, name) = (word.trim_start_matches("./"), name.trim_start_matches("./"));
     let ends = |long: &str, short| long.strip_suffix(short).is_some_and(|rest| rest.ends_with('/'));
     word == name || ends(name, word) || ends(word, name)
+}
+
+/// Which of `names` a word given to `--keep` means. To send too much would be a leak, so it means one.
+pub fn name_to_keep<'a>(word: &str, names: &BTreeSet<&'a str>) -> Result<Option<&'a str>> {
+    let is_longer = |name: &str| word.len() > name.len() && !word.starts_with('/');
+    let meant = Vec::from_iter(names.iter().copied().filter(|name| is_meant(word, name)));
+    let is_exact = |name: &str| word.trim_start_matches("./") == name.trim_start_matches("./");
+    if let Some(exact) = names.get(word).or(meant.iter().find(|name| is_exact(name))) {
+        return Ok(Some(exact));
+    }
+    match Vec::from_iter(meant.into_iter().filter(|name| !is_longer(name)))[..] {
+        [] => Ok(None),
+        [only] => Ok(Some(only)),
+        [first, second, ..] => {
+            bail!("--keep {word} could mean {first} or {second}; give the whole name")
+        }
+    }
 }
 
 pub struct Input {
@@ -122,13 +142,15 @@ pub struct Inputs {
     /// For each run, the memory that went to files or to other processes, or ran as generated code.
     pub checks: Vec<BTreeMap<ImageId, Vec<Check>>>,
     pub paths: BTreeSet<Vec<u8>>,
+    redact: Vec<String>,
     ids: FxHashMap<(Source, BlobHash), InputId>,
 }
 
 impl Inputs {
     /// Those of every process, kept or not, since one may have passed a value on to another.
-    pub fn of(runs: &[Selected]) -> Result<Self> {
-        let mut inputs = Self::default();
+    /// An installed file is an input only if `redact` names it.
+    pub fn of(runs: &[Selected], redact: &[String]) -> Result<Self> {
+        let mut inputs = Self { redact: redact.to_vec(), ..Self::default() };
         for (index, run) in runs.iter().enumerate() {
             gather::run(&mut inputs, index, run)?;
         }
@@ -142,6 +164,11 @@ impl Inputs {
             self.all.push(Input { source, bytes, is_private, typed_unseen: Vec::new() });
             self.all.len() - 1
         })
+    }
+
+    fn is_left_alone(&self, path: &[u8]) -> bool {
+        is_installed(path)
+            && !self.redact.iter().any(|word| is_meant(word, &String::from_utf8_lossy(path)))
     }
 
     /// The first word names the program, which the trace holds anyway.

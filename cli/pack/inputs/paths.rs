@@ -65,7 +65,10 @@ fn normalised(path: &[u8]) -> String {
 pub fn is_installed(path: &[u8]) -> bool {
     let path = normalised(path);
     let is_there = INSTALLED_PATHS.iter().any(|start| path.starts_with(start))
-        || INSTALLED_FOLDERS.iter().any(|folder| path.contains(folder));
+        // Tools keep what they learn of a project in folders such as `node_modules/.cache`.
+        || INSTALLED_FOLDERS.iter().any(|folder| {
+            path.rsplit_once(folder).is_some_and(|(_, rest)| !rest.starts_with('.'))
+        });
     is_there && !crate::pack::credentials::is_credential_file(&path)
 }
 

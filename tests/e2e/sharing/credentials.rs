@@ -110,6 +110,11 @@ fn each_form_of_needed_credential_is_refused_until_it_is_kept() {
         ("stdin", "{\"user\": \"ada\", \"clientSecret\": \"@\"}", "stdin:1"),
         ("stdin", "charge with sk_live_@ now", "stdin:1"),
         ("stdin", key, "stdin:2"),
+        ("stdin", "Authorization: ApiKey @\n", "stdin:1"),
+        ("stdin", "Cookie: theme=dark; sessionid=@\n", "stdin:1"),
+        ("stdin", "password = @(3)\n", "stdin:1"),
+        ("stdin", "db:\n  password:\n    @\n", "stdin:3"),
+        ("stdin", "CREATE USER ada WITH PASSWORD '@';", "stdin:1"),
         ("./.env", "\u{feff}PORT=80\r\nSTRIPE=@\r\n", "./.env:2"),
         ("./.netrc", "machine example.com\n  password @\n", "./.netrc:2"),
         ("./deploy.key", "the key is @\n", "./deploy.key:1"),
@@ -138,7 +143,7 @@ fn each_form_of_needed_credential_is_refused_until_it_is_kept() {
 fn needed_input_that_only_mentions_credentials_is_packed() {
     let (scratch, _) = build(NEEDS_ALL, &[]);
     scratch.write(".env", "PORT=8080\nMODE=production\nDB_PASSWORD=${DB_PASSWORD}\n");
-    let text = "PASS: test_parser\npassword = read_password()\n{\"key\": \"colour\", \"token\": 7}\n\
+    let text = "PASS: test_parser_01\nKeyError: 'order2024'\nsrc/password.c:12:5: error\npassword = read_password()\n{\"key\": \"colour\", \"token\": 7}\n\
                 http://host:8080/a@b git@example.com:ada/shop.git mailto:ada@example.com\n\
                 commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904 my_parseHttp2RequestHeaders\n\
                 private_key = $dir/private/ca2.pem\nsecret = $section::secret\n\
@@ -238,7 +243,7 @@ fn markdown_shows_no_credential() {
         int main(int argc, char **argv) {
             char *setting = getenv("STRIPE_SK");
             const char *api_key = "Hh72kkWq9zPl";
-            if (strcmp(setting, api_key) && *argv[1] == 'b') abort();
+            if ((strcmp(setting, api_key) > 0) == (*argv[1] == 'b')) abort();
         }
     "#;
     let (scratch, _) = build(program, &[]);
@@ -255,4 +260,119 @@ fn markdown_shows_no_credential() {
         assert!(!holds_a_piece(markdown.stdout.as_bytes(), secret), "{markdown}");
     }
     markdown.expect_stdout("./program bad --password").expect_stdout("https://ada:xxxxxxxxxx@db/");
+}
+
+#[test]
+fn a_variable_is_a_credential_by_its_name_even_if_it_looks_like_a_reference() {
+    let (scratch, _) = build(&NEEDS_ALL.replace("SETTING", "DB_PASSWORD"), &[]);
+    for value in ["$ecretsauce", "{Zq8vLm2xTr9w}", "abcdef123456.key"] {
+        let variable = format!("DB_PASSWORD={value}");
+        record(&scratch, &[&variable], &["-o", "run.ttd", "./program"]).run().success();
+        pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("--keep DB_PASSWORD");
+    }
+}
+
+#[test]
+fn every_word_of_a_credential_goes_from_the_output_and_from_a_note() {
+    let scratch = Scratch::new();
+    scratch.write("log", "Authorization: ApiKey Wj4hh2Qs0x\npassword: correct horse battery\n");
+    record(&scratch, &[], &["-o", "run.ttd", "head", "log"]).run().success();
+    let note = "I used sk_live_Kv93mmTq1zPz7kHh72kkWq9z";
+    pack_without(
+        &scratch,
+        &["--allow-changed-output", "--note", note],
+        &["Wj4hh2Qs0x", "horse battery"],
+    );
+    assert!(!holds_a_piece(&contents(&scratch, "bug.ttd"), "Kv93mmTq1zPz7k"));
+}
+
+#[test]
+fn keeping_one_file_does_not_keep_another_of_its_name() {
+    let (scratch, _) = build(NEEDS_ALL, &[]);
+    scratch.write(".env", "DB_PASSWORD=Wj4hh2Qs0x\n");
+    scratch.write("tests/.env", "DB_PASSWORD=Kv93mmTq1z\n");
+    let script = "head -c 99 .env >/dev/null; cd tests; ../program ./.env";
+    record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", script]).run().success();
+    pack_without(&scratch, &["--keep", "tests/.env", "--time", "0.001"], &["Wj4hh2Qs0x"]);
+}
+
+#[test]
+fn an_installed_file_stays_unless_it_is_redacted_or_in_a_cache() {
+    let scratch = Scratch::new();
+    let files = [("node_modules/a/owner", "Wj4hh2Qs0x"), ("node_modules/.cache/b", "Kv93mmTq1z")];
+    let paths = files.map(|(name, text)| scratch.write(name, text));
+    let recording =
+        record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", r#"head "$@" >/dev/null"#, "-"]);
+    recording.args(paths).run().success();
+    pack_without(&scratch, &[], &["Kv93mmTq1z"]);
+    assert!(holds(&contents(&scratch, "bug.ttd"), "Wj4hh2Qs0x"));
+    pack_without(&scratch, &["--redact", "a/owner"], &["Wj4hh2Qs0x"]);
+}
+
+#[test]
+fn a_private_key_that_replay_would_make_again_is_refused() {
+    let program = r#"
+        #include <stdio.h>
+        #include <sys/random.h>
+        int main(void) {
+            unsigned char bytes[64];
+            getrandom(bytes, sizeof bytes, 0);
+            FILE *file = fopen("made", "w");
+            fputs("-----BEGIN PRIVATE KEY-----\n", file);
+            for (int i = 0; i < 64; i++) fputc('A' + bytes[i] % 26, file);
+            fputs("\n-----END PRIVATE KEY-----\n", file);
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    for (script, name) in
+        [("./program", "generated-keys"), ("./program; head made >/dev/null", "made:2")]
+    {
+        record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", script]).run().success();
+        let pack = || pack(&scratch, &["run.ttd", "--time", "0.001"]);
+        pack().run().expect_status(2).expect_stderr(&format!("give --keep {name} to"));
+        pack().args(["--keep", name]).run().success();
+    }
+}
+
+#[test]
+fn what_is_stored_through_a_large_mapping_is_needed() {
+    let program = r#"
+        #include <fcntl.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+            int file = open("table", O_RDWR | O_CREAT, 0600);
+            ftruncate(file, 1 << 30);
+            char *table = mmap(0, 1 << 30, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+            strcpy(table + (5 << 20), getenv("OWNER"));
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    let variables = ["OWNER=Ada-Lovelace", "OTHER=Wj4hh2Qs0x"];
+    record(&scratch, &variables, &["-o", "run.ttd", "./program"]).run().success();
+    pack_without(&scratch, &[], &["Wj4hh2Qs0x"]);
+    assert!(holds(&contents(&scratch, "bug.ttd"), "OWNER=Ada-Lovelace"));
+}
+
+#[test]
+fn markdown_shows_no_credential_that_it_escapes_or_that_is_short() {
+    let program = r#"
+        #include <stdlib.h>
+        #include <string.h>
+        int main(int argc, char **argv) {
+            char *password = getenv("DB_PASSWORD");
+            if (strcmp(password, argv[1])) abort();
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    for (password, piece) in [(r#"Zq8v"Lm2x\Tr9w"#, "Lm2x"), ("k7Q", "k7Q")] {
+        let variable = format!("DB_PASSWORD={password}");
+        record(&scratch, &[&variable], &["-o", "failing.ttd", "./program", "a"]).run();
+        record(&scratch, &["DB_PASSWORD=a"], &["-o", "passing.ttd", "./program", "a"]).run();
+        let diff =
+            |how: &str| scratch.ttd(&["diff", "failing.ttd", "passing.ttd", how]).run().stdout;
+        assert!(diff("--json").contains(piece) && !diff("--markdown").contains(piece));
+    }
 }

@@ -145,7 +145,8 @@ fn one_process_of_a_tree_can_be_kept() {
 fn bad_input_writes_nothing_and_spares_the_old_file() {
     let scratch = Scratch::new();
     scratch.record("run.ttd", &["true"]).run().success();
-    scratch.write("bug.ttd", "old");
+    let old = fs::read(scratch.path("run.ttd")).unwrap();
+    scratch.write("bug.ttd", &old);
     scratch.write("bad.toml", "pattern = '('");
     for (words, complaint) in [
         (&["absent.ttd"][..], "absent.ttd"),
@@ -161,6 +162,9 @@ fn bad_input_writes_nothing_and_spares_the_old_file() {
         .run()
         .expect_status(2)
         .expect_stderr("no/bug.ttd");
-    assert_eq!(scratch.read("bug.ttd"), "old");
+    assert!(fs::read(scratch.path("bug.ttd")).unwrap() == old);
+    let other = scratch.ttd(&["pack", "run.ttd", "-o", "bad.toml"]).run();
+    other.expect_status(2).expect_stderr("bad.toml is not a trace");
+    assert_eq!(scratch.read("bad.toml"), "pattern = '('");
     assert_eq!(fs::read_dir(scratch.root()).unwrap().count(), 3);
 }
