@@ -160,7 +160,13 @@ impl Rules {
             Ruling::Keep
         } else if self.is_ignored(path, is_folder) {
             Ruling::LeaveOut
-        } else if !is_folder && self.credentials.ignores(&place, false, Case::Fold) == Some(true) {
+        } else if !is_folder
+            && self.credentials.ignores(
+                &credentials::without_backup_ending(&place),
+                false,
+                Case::Fold,
+            ) == Some(true)
+        {
             Ruling::Credential
         } else {
             Ruling::Usual

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use super::frames::MAGIC;
 use super::rewrite::NewContents;
-use super::{Record, Snapshot, Store};
+use super::{FILE, FOLDER, Record, Snapshot, Store};
 use crate::error::{Attempt, Error, Result};
 use crate::messages::{Message, mentions};
 use crate::results::{Analysis, Judgement};
@@ -53,7 +53,10 @@ impl Store {
             return Err(Error::Refused(format!("{target} exists already; give a new file name")));
         }
         let mut records = self.records_from(0);
-        let mut rules = self.project().map(Rules::new);
+        // A project's own file may have been opened by its path, as an export is.
+        let path = self.path.canonicalize().to("open", &self.path)?;
+        let around = path.ancestors().nth(2).filter(|it| path == it.join(FOLDER).join(FILE));
+        let mut rules = self.project().or(around).map(Rules::new);
         let mut private = HashSet::new();
         for (path, entry) in self.snapshots.iter().flat_map(|snapshot| &snapshot.changes) {
             if let Some((rules, entry)) = rules.as_mut().zip(*entry)

@@ -59,9 +59,22 @@ fn modes_are_kept_and_an_export_is_its_owners_alone() {
 
 #[test]
 fn credentials_are_stored_only_if_git_tracks_them_or_they_are_asked_for() {
-    let secrets = [".env", "api/.env.local", ".netrc", ".aws/config", "id_ed25519", "tls/site.KEY"];
+    let secrets = [
+        ".env",
+        "api/.env.local",
+        ".netrc",
+        ".aws/config",
+        "id_ed25519",
+        "tls/site.KEY",
+        "site.key.bak",
+        "secrets/db_password",
+    ];
     let project = Project::new(&secrets.map(|name| (name, "hunter2")));
     project.write("deploy", KEY);
+    project.write(
+        "staging",
+        &format!("The key of the staging server:\n{KEY}-----END OPENSSH PRIVATE KEY-----\n"),
+    );
     project.write("account.json", &json!({"private_key": KEY}).to_string());
     let source = format!("char *key = {KEY:?};");
     let kept = [".env.example", "credentials/key.c", "id_ed25519.pub", "test.pem"];
@@ -110,6 +123,8 @@ fn an_export_has_nothing_of_what_is_ignored_now_and_keeps_every_result() {
     for trace in ["hunter", "notes", &hash] {
         assert!(own.contains(trace) && !exported.contains(trace), "{trace} in {exported}");
     }
+    project.ttd("history export ../again.ttdh -C .ttd/history").run().success();
+    assert!(!unpacked(&project, "../again.ttdh").contains("hunter"));
     let history = project.json("history ../all.ttdh");
     assert_eq!(faults(&history), ["wrong answer 2 3"]);
     assert_eq!(column(&history["snapshots"], "id"), json!([1, 2, 3]));
