@@ -186,16 +186,23 @@ impl Session {
     pub(super) fn go_to_failure(&mut self) -> Result<Arrival> {
         let ending = self.ending();
         let has_passed = self.recording.run().verdict() == Verdict::Pass;
-        if ending == Ending::Executed || ending == Ending::Exited(0) && has_passed {
-            let program = self.recording.program_name(self.start().image);
-            return Err(SessionError::NotFound(format!(
+        let has_not_failed = |session: &Self| {
+            let program = session.recording.program_name(session.start().image);
+            Err(SessionError::NotFound(format!(
                 "{program} did not fail in {}: it {}. Try `end` in place of `failure`",
-                self.recording.name(),
+                session.recording.name(),
                 describe_ending(ending)
-            )));
+            )))
+        };
+        let ended_well = ending == Ending::Exited(0) && has_passed;
+        if ended_well || ending == Ending::Executed && !self.chronicle.handlers.may_be_in_crash() {
+            return has_not_failed(self);
         }
         self.go_to(self.end(), None)?;
         let reported = self.reported_signal(ending)?;
+        if ending == Ending::Executed && reported.is_none() {
+            return has_not_failed(self);
+        }
         let abrupt = reported.map(|it| self.failure_by(&it, Some(ending))).or(self.abrupt_end());
         let (position, is_abort) = match abrupt {
             Some(Failure::Signal { number, position, .. }) => {

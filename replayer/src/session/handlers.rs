@@ -124,6 +124,11 @@ impl Handlers {
         }
     }
 
+    /// Whether the handler of a crash has been entered and has not returned.
+    pub fn may_be_in_crash(&self) -> bool {
+        self.unreturned.values().flatten().any(|handling| handling.signal.is_crash())
+    }
+
     fn enter(&mut self, handling: Handling) {
         if handling.signal.cause != SignalCause::Sent {
             self.last_fault = Some(handling.clone());
@@ -186,7 +191,7 @@ impl Session {
     pub(super) fn reported_signal(&self, ending: Ending) -> Result<Option<Delivery>> {
         let handlers = &self.chronicle.handlers;
         let fatal = self.last_event().and_then(Delivery::of);
-        let ended_itself = matches!(ending, Ending::Exited(_))
+        let ended_itself = matches!(ending, Ending::Exited(_) | Ending::Executed)
             || fatal.is_some_and(|it| it.is_crash() || it.code == libc::SI_TKILL);
         let mut reported = Vec::from_iter(handlers.repeated);
         for (&thread, unreturned) in &handlers.unreturned {

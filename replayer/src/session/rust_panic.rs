@@ -19,10 +19,14 @@ use crate::worker::search::{Probe, Quarry};
 pub(super) const BEGINNINGS: &[&str] = &["panic_with_hook", "rust_panic_with_hook"];
 /// Unwinding begins here. `resume_unwind` calls only this.
 const UNWINDING: &str = "rust_panic";
+/// It takes the payload as its argument.
+const RESUMPTION: &str = "resume_unwind";
+/// Unwinding ends here. Its argument is the exception, which holds the payload.
+const CATCH: &str = "__rust_panic_cleanup";
 /// It formats the message for the hook, and returns it as a `&dyn Any`.
 const GET_PAYLOAD: &[&str] = &["PanicPayload>::get", "BoxMeUp>::get"];
 const TEST_HARNESS: &[&str] = &["test::test_main_static", "test::console::run_tests_console"];
-/// The standard library's and Tokio's words in a panic that only passes on another thread's.
+/// The standard library's and Tokio's words in a panic that only passes on an earlier one.
 const ECHOES: &[&str] = &[
     ": Any { .. }",
     ": PoisonError { .. }",
@@ -30,6 +34,8 @@ const ECHOES: &[&str] = &[
     "a scoped thread panicked",
     "instance has previously been poisoned",
 ];
+/// Those in a panic on a closed channel, which is an echo if a panic ended another thread.
+const CLOSED_CHANNELS: &[&str] = &[": RecvError", ": SendError"];
 const LONGEST_MESSAGE: u64 = 1 << 16;
 const LONGEST_PATH: u64 = 4096;
 /// A panic's line, and its test's function, lie within this many frames of it.
@@ -39,7 +45,14 @@ impl Session {
     /// Goes back to the panic that made the process exit. `None`, with the cursor anywhere, if no
     /// panic did.
     pub(super) fn go_to_fatal_panic(&mut self) -> Result<Option<Arrival>> {
-        let failed = self.failed_tests()?;
+        let (failed, end) = (self.failed_tests()?, self.position());
+        if failed.is_empty()
+            && !self.select_own_frame()?
+            && self.go_back_to_uncaught(Some(self.thread))?
+        {
+            return self.go_to_first_panic().map(Some);
+        }
+        self.go_to(end, None)?;
         if !self.go_back_to_call(BEGINNINGS, None)? {
             let has_unwound = self.go_back_to_call(&[UNWINDING], None)?;
             self.select_own_frame()?;
@@ -73,12 +86,62 @@ impl Session {
             }
             let message = self.panic_message(self.thread)?;
             self.go_to(position, None)?;
-            let is_echo = message.as_ref().is_some_and(|it| ECHOES.iter().any(|e| it.contains(e)));
-            if !is_echo || !self.go_back_to_call(BEGINNINGS, None)? {
+            let says = |words: &[&str]| {
+                message.as_ref().is_some_and(|text| words.iter().any(|it| text.contains(it)))
+            };
+            // Tokio catches a task's panic, and its code counts as the program's own.
+            let seeks_thread = says(CLOSED_CHANNELS) || says(ECHOES) && !says(&[": JoinError"]);
+            if seeks_thread && self.go_back_to_uncaught(None)? {
+                continue;
+            }
+            self.go_to(position, None)?;
+            if !says(ECHOES) || !self.go_back_to_call(BEGINNINGS, None)? {
                 let line = self.select_frame_that_panicked()?;
                 return Ok(Arrival { failure: Some(Failure::Panic(message)), line });
             }
         }
+    }
+
+    /// Goes to the beginning of the latest panic that unwound a whole thread, even if it was caught and
+    /// resumed on the way. False, with the cursor anywhere, if there is none.
+    fn go_back_to_uncaught(&mut self, thread: Option<ThreadId>) -> Result<bool> {
+        loop {
+            if !self.go_back_to_call(&[UNWINDING], thread)? {
+                return Ok(false);
+            } else if !self.will_be_caught_by_own_code()? {
+                break;
+            }
+        }
+        while !self.stack_holds(BEGINNINGS)? {
+            if !self.go_back_to_resumed_unwinding()? {
+                return Ok(false);
+            }
+        }
+        self.go_back_to_call(BEGINNINGS, Some(self.thread))
+    }
+
+    /// The standard library catches what reaches the top of a thread, above all own code.
+    fn will_be_caught_by_own_code(&self) -> Result<bool> {
+        let view = self.view()?;
+        let catches =
+            |frame: &Frame| frame.function.as_ref().is_some_and(|it| it.contains("::catch_unwind"));
+        let frames = view.frames().take(MOST_FRAMES);
+        Ok(frames.skip_while(|frame| !catches(frame)).any(|frame| self.is_own(&frame)))
+    }
+
+    /// From an unwinding that `resume_unwind` began, to the one that its payload was caught from.
+    fn go_back_to_resumed_unwinding(&mut self) -> Result<bool> {
+        if !self.go_back_to_call(&[RESUMPTION], Some(self.thread))? {
+            return Ok(false);
+        }
+        let payload = self.view()?.registers().general[reg::RDI];
+        while self.go_back_to_call(&[CATCH], None)? {
+            let exception = self.words::<12>(self.view()?.registers().general[reg::RDI])?;
+            if exception.is_some_and(|words| words.contains(&payload)) {
+                return self.go_back_to_call(&[UNWINDING], Some(self.thread));
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the panic that begins here is inside another's hook.

@@ -19,6 +19,7 @@ fn a_crash_is_seen_through_its_handler() {
         ("crash unblocked", ""),
         ("abort", "was killed by SIGABRT"),
         ("kill", ""),
+        ("exec", "executed another program"),
         ("thread", "exited with status 4"),
         ("hang", "timed out"),
         ("loop", "timed out"),
@@ -88,4 +89,12 @@ fn a_panic_has_its_message_and_its_line_in_every_command() {
 #[test]
 fn a_panic_is_read_from_an_optimised_program_that_aborts() {
     check_panics(&["-Copt-level=s", "-Cpanic=abort"], &PANICS[..4]);
+}
+
+#[test]
+fn a_panic_that_the_program_recovered_from_is_not_the_failure() {
+    check_panics(
+        &[],
+        &["recovering", "late_join", "resume", "channel"].map(|it| (it, Some("real"))),
+    );
 }

@@ -17,6 +17,14 @@ impl Drop for Brittle {
     }
 }
 
+struct Careful;
+
+impl Drop for Careful {
+    fn drop(&mut self) {
+        let _ = panic::catch_unwind(|| panic!("harmless"));
+    }
+}
+
 #[inline(never)]
 extern "C" fn callback(count: usize) {
     assert!(count > 9, "only {count}"); // @foreign
@@ -66,6 +74,29 @@ fn main() {
                 panic!("held"); // @poison
             };
             thread::scope(|scope| drop([scope.spawn(work), scope.spawn(work)]));
+        }
+        "recovering" => {
+            let _careful = Careful;
+            panic!("real"); // @recovering
+        }
+        "late_join" => {
+            let worker = thread::spawn(|| panic!("real")); // @late_join
+            while !worker.is_finished() {}
+            drop(Careful);
+            worker.join().unwrap()
+        }
+        "resume" => {
+            let payload = panic::catch_unwind(|| panic!("real")).unwrap_err(); // @resume
+            drop(Careful);
+            panic::resume_unwind(payload)
+        }
+        "channel" => {
+            let (sender, receiver) = std::sync::mpsc::channel::<()>();
+            thread::spawn(move || {
+                let _sender = sender;
+                panic!("real"); // @channel
+            });
+            receiver.recv().unwrap()
         }
         "overflow" => {
             let small = thread::Builder::new().stack_size(1 << 16);

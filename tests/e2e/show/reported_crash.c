@@ -22,6 +22,7 @@ static void report(int number) {
     if (!is("loop")) fputs("crashed\n", stderr);
     if (is("abort")) abort();
     if (is("exit")) exit(3);
+    if (is("exec")) execlp("false", "false", NULL);
     if (is("kill")) raise(SIGKILL);
     if (is("crash")) *(volatile int *)16 = 0;
     if (is("thread") || is("hang")) {
