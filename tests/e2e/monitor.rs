@@ -242,7 +242,7 @@ fn what_cannot_be_watched_is_never_passed_over_in_silence() {
     let scratch = recorded("a.c", ITERATORS);
     for (event, status, message) in [
         ("call = 'udpate'", 2, "m.toml:3: no function is named udpate; did you mean update?"),
-        ("at = 'b.c:3'", 2, "m.toml:3: no source file is named b.c"),
+        ("at = 'b.c:3'", 2, "m.toml:3: no source file with debug info is named b.c"),
         ("call = 'next'\nif = 'nothing'", 2, "m.toml:4: in `nothing`: there is no variable named"),
         ("write = 'iterator'", 2, "m.toml:3: there is no variable named iterator"),
         ("call = 'next'\nif = '*(int *)8'", 0, "`e` was left out 5 time(s)"),

@@ -50,6 +50,14 @@ impl Pairing {
         };
         let share = share_in_common(&ours.1, &theirs.1)?;
         let (fewest, shared) = (ours.1.len().min(theirs.1.len()), ours.1.intersection(&theirs.1));
+        // A `main` that only calls the rest of the program may be the same in any two.
+        if fewest < LEAST_TELLING && ours.0 != theirs.0 {
+            let [our_rest, their_rest] = [0, 1]
+                .map(|side| self.phrases_beside(side, executables[side], [ours.0, theirs.0][side]));
+            if !our_rest.is_empty() && !their_rest.is_empty() {
+                return Some(share_in_common(&our_rest, &their_rest)? >= ALIKE);
+            }
+        }
         Some(match ours.0 == theirs.0 {
             true => share >= ALIKE_IN_PLACE || fewest < LEAST_TELLING,
             false => {
@@ -58,6 +66,17 @@ impl Pairing {
                         && shared.count() as f64 >= ALIKE_WITHIN * fewest as f64
             }
         })
+    }
+
+    /// Those of an executable's other source files.
+    fn phrases_beside(&self, side: usize, own: &OwnBinary, main: &str) -> FxHashSet<u64> {
+        let files = self.files[side]
+            .iter()
+            .filter(|file| file.binary == own.binary.hash() && *file.path != *main);
+        files
+            .filter_map(|file| text_of(&self.programs[side], file))
+            .flat_map(|it| phrases(&it))
+            .collect()
     }
 }
 

@@ -16,6 +16,7 @@ use super::demand::{Demand, Memory};
 use super::descriptors::Descriptors;
 use super::graph::NodeId;
 use super::mapped_files::MappedFiles;
+use crate::fingerprint;
 
 const LONGEST_PREVIEW: usize = 64;
 const STACK_POINTER: u8 = 4;
@@ -61,6 +62,8 @@ pub struct Input {
     pub route: Link,
     /// The first of them.
     pub preview: Vec<u8>,
+    /// Of all of them.
+    pub(crate) digest: u64,
     /// It matters only through several branches more than the closest input does.
     pub is_remote: bool,
     pub(super) rank: u32,
@@ -147,6 +150,19 @@ fn call_name(event: &Event) -> Option<Source> {
     })
 }
 
+/// Of what an event left in registers.
+fn digest_of_registers(event: &Event, effects: &[Effect<'_>]) -> u64 {
+    let result = match event.kind {
+        EventKind::Syscall { result, .. } => Some(result),
+        _ => None,
+    };
+    let values = effects.iter().filter_map(|effect| match *effect {
+        Effect::SetRegister { value, .. } => Some(value),
+        _ => None,
+    });
+    fingerprint((result, Vec::from_iter(values)))
+}
+
 struct Namer<'a> {
     recording: &'a Recording,
     inputs: Vec<Input>,
@@ -159,21 +175,15 @@ impl Namer<'_> {
             let part = span.intersection(delivery.span);
             if !part.is_empty() {
                 let skipped = part.start - delivery.span.start;
-                let bytes = delivery.bytes.iter().skip(skipped as usize);
-                let preview = bytes.take(LONGEST_PREVIEW.min(part.length as usize)).copied();
+                let rest = delivery.bytes.get(skipped as usize..).unwrap_or_default();
+                let bytes = &rest[..rest.len().min(part.length as usize)];
                 let place = (delivery.offset.saturating_add(skipped), part.length);
-                self.add(delivery.source.clone(), place, preview.collect(), *demand);
+                self.add(delivery.source.clone(), place, bytes, *demand);
             }
         }
     }
 
-    fn add(
-        &mut self,
-        source: Source,
-        (offset, length): (u64, u64),
-        preview: Vec<u8>,
-        demand: Demand,
-    ) {
+    fn add(&mut self, source: Source, (offset, length): (u64, u64), bytes: &[u8], demand: Demand) {
         // Nearly everything depends in some remote way on what some system call returned.
         if !matches!(source, Source::Call(_)) || demand.route == Link::Value {
             let (route, rank, taker) = (demand.route, demand.rank(), (demand.node, demand.link));
@@ -182,7 +192,10 @@ impl Namer<'_> {
                 offset,
                 length,
                 route,
-                preview,
+                preview: bytes[..bytes.len().min(LONGEST_PREVIEW)].to_vec(),
+                digest: (0..).zip(bytes).fold(0, |sum: u64, (index, byte)| {
+                    sum.wrapping_add(fingerprint((offset.wrapping_add(index), byte)))
+                }),
                 is_remote: false,
                 rank,
                 taker,
@@ -199,7 +212,11 @@ impl Namer<'_> {
     ) {
         let call = call_name(event);
         for result in arrivals.iter().filter(|arrival| arrival.span.is_empty()) {
-            call.iter().for_each(|call| self.add(call.clone(), (0, 8), Vec::new(), result.demand));
+            let Some(call) = &call else { continue };
+            let known = self.inputs.len();
+            self.add(call.clone(), (0, 8), &[], result.demand);
+            let added = self.inputs[known..].iter_mut();
+            added.for_each(|input| input.digest = digest_of_registers(event, effects));
         }
         let is_mapping = effects.iter().any(|effect| matches!(effect, Effect::Map { .. }));
         let opens_pages = effects.iter().any(|effect| matches!(effect, Effect::Protect { .. }));
@@ -285,6 +302,7 @@ fn joined(mut inputs: Vec<Input>) -> Vec<Input> {
                 kept.preview.extend(next.preview.iter().skip((end - next.offset) as usize));
                 kept.preview.truncate(LONGEST_PREVIEW);
             }
+            kept.digest = kept.digest.wrapping_add(next.digest);
             kept.length = end.max(next.offset.saturating_add(next.length)) - kept.offset;
             (kept.rank, kept.taker) = (kept.rank, kept.taker).min((next.rank, next.taker));
         }

@@ -37,6 +37,9 @@ pub struct Inputs {
     pub has_threads: bool,
     /// Descriptors of `/proc`, whose files are full of ids and times.
     process_files: FxHashSet<u64>,
+    /// How many files have been opened, and by descriptor which of those it is.
+    openings: u64,
+    opening_numbers: FxHashMap<u64, u64>,
 }
 
 impl Inputs {
@@ -128,6 +131,13 @@ impl Inputs {
                 let bytes = Vec::from_iter(written().map(|(_, bytes)| bytes));
                 self.follow_call((number.into(), arguments, result), effects, &bytes, at)
             }
+            // A page of a large mapped file, at its first touch.
+            EventKind::MemoryChanged
+                if effects.iter().any(|it| matches!(it, Effect::Protect { .. })) =>
+            {
+                written().for_each(|(_, page)| self.add_data(fingerprint(page), at));
+                None
+            }
             _ => None,
         };
         self.draws.extend(at.zip(noise).filter(|_| self.draws.len() < MOST_KEPT));
@@ -150,6 +160,11 @@ impl Inputs {
             | SYS_sysinfo => {
                 self.remember([result as u64], Noise::Clock);
                 written.iter().for_each(|bytes| self.remember_bytes(bytes, Noise::Clock));
+                if let (SYS_clock_gettime, [time]) = (number, written)
+                    && let Some(nanoseconds) = time.last_chunk()
+                {
+                    self.remember([u64::from_le_bytes(*nanoseconds) / 1000], Noise::Clock);
+                }
                 return Some(Noise::Clock);
             }
             SYS_getpid | SYS_getppid | SYS_getpgrp | SYS_getpgid | SYS_getsid | SYS_getcpu => {
@@ -164,7 +179,12 @@ impl Inputs {
                 return Some(Noise::Id);
             }
             SYS_read | SYS_pread64 | SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvmsg
-            | SYS_recvmmsg | SYS_getuid | SYS_geteuid => fingerprint((result, written)),
+            | SYS_recvmmsg => {
+                // Two files may have swapped their contents. Threads open files in any order.
+                let file = self.opening_numbers.get(&arguments[0]).filter(|_| !self.has_threads);
+                fingerprint((file, result, written))
+            }
+            SYS_getuid | SYS_geteuid => fingerprint(result),
             SYS_recvfrom => fingerprint((result, written.first())),
             // How long a log is says nothing about the program.
             SYS_lseek | SYS_fstat | SYS_newfstatat if (1..=2).contains(&arguments[0]) => {
@@ -176,24 +196,31 @@ impl Inputs {
             }
             SYS_open | SYS_openat if result >= 0 => {
                 let is_in_proc = |it: &Effect<'_>| matches!(it, Effect::Argument { text, .. } if text.starts_with(b"/proc/"));
+                self.openings += 1;
+                self.opening_numbers.insert(result as u64, self.openings);
                 self.process_files.extend(effects.iter().any(is_in_proc).then_some(result as u64));
                 return None;
             }
             SYS_close => {
                 self.process_files.remove(&arguments[0]);
+                self.opening_numbers.remove(&arguments[0]);
                 return None;
             }
             SYS_futex | SYS_poll | SYS_ppoll | SYS_nanosleep | SYS_clock_nanosleep => return None,
             _ if result < 0 => fingerprint((number, result)),
             _ => return None,
         };
-        let at = at?;
+        self.add_data(data, at);
+        None
+    }
+
+    fn add_data(&mut self, data: u64, at: Option<Position>) {
+        let Some(at) = at else { return };
         self.data_sum = self.data_sum.wrapping_add(data);
         match self.data.len() < MOST_KEPT {
             true => drop(self.data.entry(data).or_insert(at)),
             false => self.overflow = self.overflow.or(Some(at)),
         }
-        None
     }
 
     fn remember(&mut self, numbers: impl IntoIterator<Item = u64>, noise: Noise) {

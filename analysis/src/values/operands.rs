@@ -34,6 +34,8 @@ struct Sighting {
     text: String,
     without_addresses: String,
     evidence: Evidence,
+    /// When the condition read it, if it has changed since.
+    read_at: Option<Position>,
 }
 
 /// That the branch tested a variable, from the weakest to the strongest.
@@ -70,10 +72,19 @@ pub fn at(
             let condition = Condition::run(session, starts[side as usize], position)?;
             // Where a run crashed or a library called back, nothing was tested.
             let mentions = if condition.is_some() { &in_statement } else { &on_line };
-            let sightings = match try_seek(session, position)? {
-                true => sightings(session, globals, &place, mentions, condition.as_ref())?,
-                false => Vec::new(),
+            let mut sight = |position, condition| match try_seek(session, position)? {
+                true => sightings(session, globals, &place, mentions, condition),
+                false => Ok(Vec::new()),
             };
+            let mut sightings = sight(position, condition.as_ref())?;
+            for sighting in &mut sightings {
+                let Some(position) = sighting.read_at else { continue };
+                let earlier =
+                    sight(position, None)?.into_iter().find(|it| it.name == sighting.name);
+                if let Some(Sighting { text, without_addresses, .. }) = earlier {
+                    (sighting.text, sighting.without_addresses) = (text, without_addresses);
+                }
+            }
             Ok((sightings, machine_operands::before(session, position)?))
         })?;
     let pair = |ours: Sighting| {
@@ -166,7 +177,10 @@ fn sightings(
         if !text.starts_with('<') && sightings.iter().all(|it| it.name != *name) {
             let weigh = |tested| evidence(tested, &view, &frame, name, &value);
             let evidence = tested.as_ref().map_or(Evidence::Certain, weigh);
-            sightings.push(Sighting { name: name.clone(), text, without_addresses, evidence });
+            let read_at = (tested.as_ref().zip(value.memory()))
+                .and_then(|(tested, memory)| tested.moment_of_reading(span_of(&memory)));
+            let name = name.clone();
+            sightings.push(Sighting { name, text, without_addresses, evidence, read_at });
         }
     }
     Ok(sightings)
@@ -180,6 +194,9 @@ fn evidence(
     value: &Value,
 ) -> Evidence {
     let memory = value.memory().map(|range| span_of(&range));
+    if let Some((span, bits)) = memory.zip(value.bit_field()) {
+        return if tested.has_bits(span.start, bits) { Evidence::Certain } else { Evidence::None };
+    }
     let reads =
         memory.is_none().then(|| view.program().evaluate_with_reads(view, frame, name).ok());
     let reads = reads.flatten();

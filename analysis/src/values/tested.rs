@@ -3,6 +3,8 @@
 //! The condition is stepped through once, and read backward. Compilers put a test down to any line
 //! of its condition, so the line alone does not say which part of that the branch belongs to.
 
+use std::ops::Range;
+
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic,
 };
@@ -32,10 +34,15 @@ pub struct Tested {
     /// What it read from places that hold no variable. Unoptimised Rust keeps one copy of a
     /// variable for debuggers, and works on another.
     numbers: Vec<u64>,
+    /// What it read and then changed, as in `count-- > 0`, with the moment of the reading.
+    changed_since: Vec<(Span, Position)>,
+    /// What it read, with the bits of each that it did not mask or shift away.
+    masked: Vec<(Span, u64)>,
 }
 
 /// An instruction that is about to run.
 struct Executed {
+    position: Position,
     instruction: Instruction,
     data: DataFlow,
     registers: Registers,
@@ -58,7 +65,7 @@ impl Executed {
             accesses.push((span, bytes.iter().rev().fold(0, |all, &it| all << 8 | u64::from(it))));
         }
         let data = DataFlow::of(&instruction, info, &Noted::default());
-        Ok(Self { instruction, data, registers, accesses })
+        Ok(Self { position: session.position(), instruction, data, registers, accesses })
     }
 
     fn is_call(&self) -> bool {
@@ -68,6 +75,19 @@ impl Executed {
     fn is_branch(&self) -> bool {
         use FlowControl::{ConditionalBranch, IndirectBranch};
         matches!(self.instruction.flow_control(), ConditionalBranch | IndirectBranch)
+    }
+
+    /// The bits of its first operand that make those bits of its result.
+    fn bits_behind(&self, wanted: u64) -> u64 {
+        let Ok(constant) = self.instruction.try_immediate(1) else { return wanted };
+        let size = self.instruction.op0_register().size().clamp(1, 8) as u32;
+        let (wanted_here, distance) = (wanted & u64::MAX >> (64 - 8 * size), constant as u32);
+        match self.instruction.mnemonic() {
+            Mnemonic::And | Mnemonic::Test => wanted & constant,
+            Mnemonic::Shr | Mnemonic::Sar => wanted_here.unbounded_shl(distance),
+            Mnemonic::Shl | Mnemonic::Sal => wanted_here.unbounded_shr(distance),
+            _ => wanted,
+        }
     }
 
     /// The address that a `lea` gives.
@@ -158,6 +178,10 @@ struct Tracer<'a> {
     overwritten: u64,
     /// The call that the `arguments` are for.
     call: Option<&'a Executed>,
+    /// What is stored between here and the branch, unless the branch tests the stored value.
+    stored_later: Vec<Span>,
+    /// The bits of the next load that masks and shifts let through.
+    mask: Option<u64>,
 }
 
 impl<'a> Tracer<'a> {
@@ -171,6 +195,10 @@ impl<'a> Tracer<'a> {
             Holder::Memory(index) => {
                 let (span, number) = executed.accesses[usize::from(index)];
                 self.want_memory(span, Some(number));
+                if self.stored_later.iter().any(|stored| stored.overlaps(span)) {
+                    self.tested.changed_since.push((span, executed.position));
+                }
+                self.tested.masked.push((span, self.mask.take().unwrap_or(u64::MAX)));
                 let registers = &executed.data.accesses[usize::from(index)].registers;
                 registers.iter().for_each(|&part| self.want(executed, part));
             }
@@ -218,6 +246,11 @@ impl<'a> Tracer<'a> {
                     let filled =
                         self.temporaries.extract_if(.., |(wanted, _)| wanted.overlaps(span));
                     let filled = Vec::from_iter(filled);
+                    let mut from = transfer.from.iter().filter_map(|part| part.slot());
+                    let is_tested = from.any(|slot| self.registers & slot.bit() != 0)
+                        || self.tested.has_memory(span)
+                        || executed.data.transfers.len() > 1;
+                    self.stored_later.extend((!is_tested).then_some(span));
                     for slot in transfer.from.iter().filter_map(|part| part.slot()) {
                         // As in `(c = getchar()) != EOF`.
                         if self.registers & slot.bit() != 0 {
@@ -245,6 +278,9 @@ impl<'a> Tracer<'a> {
         }
         self.arguments &= !written;
         self.overwritten |= written;
+        if !sources.is_empty() {
+            self.mask = Some(executed.bits_behind(self.mask.unwrap_or(u64::MAX)));
+        }
         sources.into_iter().for_each(|part| self.want(executed, part));
     }
 }
@@ -252,6 +288,23 @@ impl<'a> Tracer<'a> {
 impl Tested {
     pub fn has_memory(&self, span: Span) -> bool {
         self.memory.iter().any(|tested| tested.overlaps(span))
+    }
+
+    /// For the bit field that has these bits, counting from an address.
+    pub fn has_bits(&self, start: Address, bits: Range<u64>) -> bool {
+        bits.into_iter().any(|bit| {
+            let byte = start + bit / 8;
+            let mut reads = self.masked.iter().filter(|(span, _)| span.contains(byte));
+            reads.any(|(span, mask)| {
+                mask.checked_shr((8 * (byte - span.start) + bit % 8) as u32)
+                    .is_none_or(|it| it & 1 == 1)
+            })
+        })
+    }
+
+    /// When a variable last held what was tested, if it no longer does at the branch.
+    pub fn moment_of_reading(&self, span: Span) -> Option<Position> {
+        self.changed_since.iter().find(|(read, _)| *read == span).map(|(_, position)| *position)
     }
 
     pub fn has_register(&self, register: Register) -> bool {

@@ -3,14 +3,15 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use syscalls::Sysno;
 use ttd_recorder::calls::Signature;
 use ttd_replayer::Buffer;
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::{
-    Address, Effect, Event, EventKind, Image, ImageId, Origin, OutputBytes, Position, Span, Stream,
-    ThreadId, output_digest,
+    Address, Effect, Event, EventKind, Image, ImageId, Origin, OutputBytes, Position, Protection,
+    Role, Span, Stream, ThreadId, output_digest,
 };
 
 use super::spool::Spool;
@@ -74,6 +75,13 @@ pub enum Action {
         length: u64,
         digest: u64,
     },
+    /// Into shared memory, whose changes a trace holds only as the program comes to see them. `to` is
+    /// `None` for a call that takes several buffers.
+    ReadUnseen {
+        from: Cursor,
+        to: Option<Address>,
+        length: u64,
+    },
     Write {
         to: Cursor,
         appends: bool,
@@ -112,23 +120,35 @@ pub enum Action {
     },
     Unlink(Target),
     ChangeFolder(Target),
-    /// Of a regular file. `version` changes whenever the file does.
+    /// `version` changes whenever a regular file does, and is `None` for anything else.
     Stat {
         target: Target,
         size: u64,
-        version: u64,
+        version: Option<u64>,
+        /// A digest of its kind, mode and owners.
+        access: u64,
     },
-    /// A path was looked up in vain, or a folder was listed.
-    LookUp {
+    /// A path was looked up in vain.
+    Miss {
+        target: Target,
+        error: i64,
+    },
+    /// Something else was learnt of a file, such as a folder's entries.
+    Describe {
+        target: Target,
         digest: u64,
     },
+    /// Something was learnt of the machine, or a page of a large file was first touched.
+    Learn {
+        digest: u64,
+    },
+    /// It is not writable until it is protected so.
     MapShared {
         span: Span,
         descriptor: i32,
         offset: u64,
-        is_writable: bool,
     },
-    /// `mprotect`.
+    /// Of shared memory. A large mapping gets its protection a page at a time.
     Protect {
         span: Span,
         is_writable: bool,
@@ -166,7 +186,9 @@ pub struct Calls {
     /// Standard output and standard error, each in order.
     pub outputs: [Vec<Output>; 2],
     /// All the memory that any process had.
-    pub addresses: rangemap::RangeSet<u64>,
+    pub addresses: RangeSet<u64>,
+    /// Wherever any process had shared memory.
+    shared: RangeSet<Address>,
     /// Its processes could race on memory.
     pub shares_memory: bool,
     /// The first program that was executed without being recorded.
@@ -266,6 +288,15 @@ impl ImageReader<'_> {
         effects.iter().try_for_each(|effect| self.follow_effect(event, effect, imports))
     }
 
+    fn is_shared(&self, span: Span) -> bool {
+        !span.is_empty() && self.calls.shared.overlaps(&span.range())
+    }
+
+    fn protect(&mut self, event: &Event, span: Span, protection: Protection) {
+        self.calls.shares_memory |= protection.writable();
+        self.push(event, Action::Protect { span, is_writable: protection.writable() });
+    }
+
     fn follow_effect(
         &mut self,
         event: &Event,
@@ -287,13 +318,25 @@ impl ImageReader<'_> {
             }
             Effect::Map { span, mapping } if !span.is_empty() => {
                 self.calls.addresses.insert(span.start.0..span.end().0);
-                self.calls.shares_memory |=
-                    mapping.role == ttd_trace_format::Role::Shared && mapping.protection.writable();
+                if mapping.role == Role::Shared {
+                    self.calls.shared.insert(span.range());
+                    self.protect(event, span, mapping.protection);
+                }
             }
-            Effect::Write { address, bytes } if imports && self.calls.maps_files => {
-                let span = Span::new(address, bytes.len() as u64);
-                let spooled_at = self.spool.add(bytes).map_err(Error::Scratch)?;
-                self.push(event, Action::Import { span, spooled_at, digest: fingerprint(bytes) });
+            Effect::Move { span, to } if self.is_shared(span) => {
+                self.calls.shared.insert(Span::new(to, span.length).range());
+            }
+            Effect::Protect { span, protection } if self.is_shared(span) => {
+                self.protect(event, span, protection);
+            }
+            Effect::Write { address, bytes } if imports => {
+                let (span, digest) = (Span::new(address, bytes.len() as u64), fingerprint(bytes));
+                if !self.is_shared(span) {
+                    self.push(event, Action::Learn { digest: fingerprint((address, digest)) });
+                } else if self.calls.maps_files {
+                    let spooled_at = self.spool.add(bytes).map_err(Error::Scratch)?;
+                    self.push(event, Action::Import { span, spooled_at, digest });
+                }
             }
             Effect::Output { stream, order, bytes } => {
                 let (length, digest, bytes) = match bytes {
@@ -349,12 +392,28 @@ fn digest_of_results(effects: &[Effect<'_>]) -> u64 {
 fn stat(target: Target, bytes: &[u8]) -> Option<Action> {
     const STAT_LENGTH: usize = 144;
     // The device and the inode, then the times of the last changes to its contents and to itself.
-    let (mode, size, version) = match bytes.len() {
-        STAT_LENGTH => (word(bytes, 24)?, word(bytes, 48)?, [&bytes[..16], &bytes[88..120]]),
-        _ => (word(bytes, 28)?, word(bytes, 40)?, [bytes.get(32..40)?, bytes.get(96..144)?]),
+    let (mode, owners, size, version) = match bytes.len() {
+        STAT_LENGTH => (24, &bytes[28..36], 48, [&bytes[..16], &bytes[88..120]]),
+        _ => (28, bytes.get(20..28)?, 40, [bytes.get(32..40)?, bytes.get(96..144)?]),
     };
-    let version = fingerprint((size, version));
-    (mode as u32 & libc::S_IFMT == libc::S_IFREG).then_some(Action::Stat { target, size, version })
+    let (mode, size) = (word(bytes, mode)? as u16, word(bytes, size)?);
+    let is_regular = u32::from(mode) & libc::S_IFMT == libc::S_IFREG;
+    let version = is_regular.then(|| fingerprint((size, version)));
+    Some(Action::Stat { target, size, version, access: fingerprint((mode, owners)) })
+}
+
+/// Of the names in what `getdents64` gave, in their order.
+fn digest_of_entries(mut entries: &[u8]) -> u64 {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let mut names = Vec::new();
+    while let Some(length) = word(entries, LENGTH_AT).map(|it| usize::from(it as u16))
+        && let Some(name) = entries.get(NAME_AT..length)
+    {
+        names.extend(name.split(|&byte| byte == 0).next());
+        entries = &entries[length..];
+    }
+    fingerprint(names)
 }
 
 fn decode(name: Sysno, arguments: [u64; 6], result: i64, effects: &[Effect<'_>]) -> Vec<Action> {
@@ -374,7 +433,10 @@ fn decode(name: Sysno, arguments: [u64; 6], result: i64, effects: &[Effect<'_>])
             unlink if is_missing => Some(Unlink(path(0))),
             unlinkat if is_missing => Some(Unlink(path_at(1))),
             _ if text(effects, None).is_empty() => None,
-            _ => Some(LookUp { digest: fingerprint((name.id(), result)) }),
+            _ if text(effects, Some(0)).is_empty() => {
+                Some(Miss { target: path_at(1), error: result })
+            }
+            _ => Some(Miss { target: path(0), error: result }),
         });
     };
     let opened = result as i32;
@@ -391,13 +453,18 @@ fn decode(name: Sysno, arguments: [u64; 6], result: i64, effects: &[Effect<'_>])
         buffer,
         length: result,
     };
-    let read_at = |offset| Read {
-        from: (descriptor, offset),
-        length: result,
-        digest: digest_of_results(effects),
+    let read_at = |offset| {
+        let lengths = effects.iter().map(|effect| match effect {
+            Effect::Write { bytes, .. } => bytes.len() as u64,
+            _ => 0,
+        });
+        let (from, is_plain) = ((descriptor, offset), matches!(name, read | pread64 | recvfrom));
+        match lengths.sum::<u64>() < result {
+            true => ReadUnseen { from, to: is_plain.then_some(Address(second)), length: result },
+            false => Read { from, length: result, digest: digest_of_results(effects) },
+        }
     };
     let pages = |start, length| Span::new(Address(start), length).pages();
-    let is_writable = third as i32 & libc::PROT_WRITE != 0;
     let is_output = effects.iter().any(|effect| matches!(effect, Effect::Output { .. }));
     let action = match name {
         // A copy to a standard stream is stored whole, and only moves its source on.
@@ -487,18 +554,33 @@ fn decode(name: Sysno, arguments: [u64; 6], result: i64, effects: &[Effect<'_>])
             };
             return Vec::from_iter(self::stat(target, result_at(effects, address)));
         }
-        getdents | getdents64 => LookUp { digest: fingerprint(result) },
+        getdents64 => {
+            Describe { target: itself(), digest: digest_of_entries(result_at(effects, second)) }
+        }
+        getdents | fgetxattr | flistxattr => {
+            Describe { target: itself(), digest: digest_of_results(effects) }
+        }
+        readlink | getxattr | lgetxattr | listxattr | llistxattr => {
+            Describe { target: path(0), digest: digest_of_results(effects) }
+        }
+        readlinkat => Describe { target: path_at(1), digest: digest_of_results(effects) },
+        uname | getuid | geteuid | getgid | getegid | getgroups | sched_getaffinity | umask
+        | getrlimit | prlimit64 => {
+            Learn { digest: fingerprint((name.id(), result, digest_of_results(effects))) }
+        }
+        ioctl if second as u32 == libc::TIOCGWINSZ as u32 => {
+            Learn { digest: digest_of_results(effects) }
+        }
 
         mmap => {
             let (span, flags) = (pages(result, second), fourth as i32);
             let is_of_file = flags & libc::MAP_SHARED != 0 && flags & libc::MAP_ANONYMOUS == 0;
             match is_of_file {
-                true => MapShared { span, descriptor: fifth as i32, offset: sixth, is_writable },
+                true => MapShared { span, descriptor: fifth as i32, offset: sixth },
                 false if flags & libc::MAP_FIXED != 0 => Unmap(span),
                 false => return Vec::new(),
             }
         }
-        mprotect | pkey_mprotect => Protect { span: pages(first, second), is_writable },
         mremap => Remap { old: pages(first, second), new: pages(result, third) },
         munmap => Unmap(pages(first, second)),
 

@@ -1,7 +1,7 @@
 //! Follows descriptors, paths and mappings through a run's calls, to learn what was done to each
 //! file, and under which names the files were left. It needs no replay, and knows no bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -94,6 +94,8 @@ pub struct Files {
     pub names: BTreeMap<PathBuf, Option<FileIndex>>,
     /// A digest of all that the run learnt from outside itself by reading and by looking up paths.
     pub received: u64,
+    /// It also read something that the digest lacks.
+    pub has_unseen_input: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -130,6 +132,10 @@ struct Follower {
     processes: FxHashMap<ThreadId, Process>,
     forked: FxHashSet<ImageId>,
     views: FxHashMap<ImageId, RangeMap<Address, View>>,
+    /// The images whose replay has begun to notice stores, with when they were last collected.
+    collected: FxHashMap<ImageId, Position>,
+    /// The paths that were looked up in vain, with the errors.
+    missed: BTreeSet<(PathBuf, i64)>,
     /// Wherever any image had a file mapped shared.
     mapped_files: RangeSet<Address>,
     /// Of the call in hand.
@@ -143,6 +149,15 @@ impl Files {
         for Call { position, process, action, .. } in calls {
             (follower.position, follower.process) = (position, process);
             follower.follow(action);
+        }
+        // A name that the run went on to use may be one that it made up.
+        for (path, error) in std::mem::take(&mut follower.missed) {
+            let is_made = |file: &Option<_>| {
+                file.is_none_or(|it: FileIndex| follower.files.list[it].is_changed)
+            };
+            if !follower.files.names.get(&path).is_some_and(is_made) {
+                follower.receive_from(&path, error);
+            }
         }
         follower.files
     }
@@ -158,6 +173,8 @@ impl Follower {
                     self.collect_stores(|_, view| view.is_writable);
                     self.change(Change::Fork { parent: parent.0, child: child.0 });
                     self.views.insert(child.0, views);
+                    let collected = self.collected.get(&parent.0).copied();
+                    self.collected.extend(collected.map(|at| (child.0, at)));
                 }
             }
             Action::Fork { .. } => {}
@@ -190,14 +207,13 @@ impl Follower {
 
             Action::Read { from, length, digest } => {
                 let (object, offset) = self.pass(from, length);
-                let is_internal = match object {
-                    Object::File(file) => self.files.list[file].is_changed,
-                    Object::Channel { is_internal } => is_internal,
-                };
-                if !is_internal {
-                    self.receive((digest, offset));
+                match object {
+                    Object::File(file) => self.receive_about(file, (digest, offset)),
+                    Object::Channel { is_internal: false } => self.receive((digest, offset)),
+                    Object::Channel { is_internal: true } => {}
                 }
             }
+            Action::ReadUnseen { from, to, length } => self.read_unseen(from, to, length),
             Action::Write { to, appends, buffer, length } => {
                 if let Some((file, offset)) = self.pass_writing(to, appends, length) {
                     self.change_file(file, Change::Write { file, offset, buffer, length });
@@ -237,43 +253,45 @@ impl Follower {
                 self.files.names.insert(path, None);
             }
             Action::ChangeFolder(target) => self.own().folder = self.path_of(&target),
-            Action::Stat { target, size, version } => {
-                let file = self.file_at(&target).map(|file| &mut self.files.list[file]);
+            Action::Stat { target, size, version, access } => {
                 // How long a log is says nothing about the program.
                 let is_stream = target.path.is_empty() && (1..=2).contains(&target.descriptor);
-                if let Some(file) = file.filter(|file| !file.is_changed && !is_stream) {
-                    file.original.get_or_insert((size, version));
-                    self.receive(size);
+                if let Some(index) = self.file_at(&target).filter(|_| !is_stream) {
+                    let (file, original) =
+                        (&mut self.files.list[index], version.map(|it| (size, it)));
+                    file.original = file.original.or(original.filter(|_| !file.is_changed));
+                    self.receive_about(index, (access, version.map(|_| size)));
                 }
             }
-            Action::LookUp { digest } => self.receive(digest),
+            Action::Miss { target, error } => {
+                let path = self.path_of(&target);
+                self.missed.extend((!keeps_nothing(&path)).then_some((path, error)));
+            }
+            Action::Describe { target, digest } => {
+                self.file_at(&target).into_iter().for_each(|file| self.receive_about(file, digest));
+            }
+            Action::Learn { digest } => self.receive(digest),
 
-            Action::MapShared { span, descriptor, offset, is_writable } => {
+            Action::MapShared { span, descriptor, offset } => {
                 self.unmap(span);
                 self.mapped_files.extend((!span.is_empty()).then(|| span.range()));
                 let file = self.file_behind(descriptor);
                 if let Some(file) = file.filter(|_| self.description(descriptor).is_writable) {
-                    self.map(
-                        span,
-                        View { file, shift: offset.wrapping_sub(span.start.0), is_writable },
-                    );
+                    let shift = offset.wrapping_sub(span.start.0);
+                    self.map(span, View { file, shift, is_writable: false });
                 }
             }
-            Action::Protect { span, is_writable } => {
-                for (part, view) in self.views_in(span) {
-                    self.collect_stores(|_, _| view.is_writable != is_writable);
-                    let views = self.views.entry(self.position.image).or_default();
-                    views.insert(part.range(), View { is_writable, ..view });
-                }
-            }
+            Action::Protect { span, is_writable } => self.protect(span, is_writable),
             Action::Remap { old, new } => {
-                let first = self.views_in(Span::new(old.start, 1)).pop();
+                let parts = self.views_in(Span::new(old.start, old.length.max(1)));
                 [old, new].into_iter().for_each(|span| self.unmap(span));
-                if let Some((_, view)) = first {
-                    self.map(
-                        new,
-                        View { shift: view.shift.wrapping_add(old.start - new.start), ..view },
-                    );
+                if let Some(&(_, view)) = parts.first().filter(|it| it.0.start == old.start) {
+                    let shift = view.shift.wrapping_add(old.start - new.start);
+                    self.map(new, View { shift, is_writable: false, ..view });
+                }
+                for (part, view) in parts.into_iter().filter(|_| !old.is_empty()) {
+                    let moved = Span::new(new.start + (part.start - old.start), part.length);
+                    self.protect(moved.intersection(new), view.is_writable);
                 }
             }
             Action::Unmap(span) => self.unmap(span),
@@ -302,6 +320,18 @@ impl Follower {
 
     fn receive(&mut self, what: impl std::hash::Hash) {
         self.files.received = self.files.received.wrapping_add(fingerprint(what));
+    }
+
+    fn receive_from(&mut self, path: &Path, what: impl std::hash::Hash) {
+        self.receive(fingerprint((path.strip_prefix(&self.start_folder).unwrap_or(path), what)));
+    }
+
+    /// What the run has changed is its own doing.
+    fn receive_about(&mut self, file: FileIndex, what: impl std::hash::Hash) {
+        let File { path, is_changed, .. } = &self.files.list[file];
+        if !is_changed {
+            self.receive_from(&path.clone(), what);
+        }
     }
 
     fn change(&mut self, change: Change) {
@@ -513,25 +543,62 @@ impl Follower {
 
     /// From all of the image's views, if any of them `is_affected`.
     fn collect_stores(&mut self, is_affected: impl Fn(Span, &View) -> bool) {
-        let mut views = self.views_in(Span::new(Address(0), u64::MAX));
-        if views.iter().any(|(span, view)| is_affected(*span, view)) {
+        let Some(views) = self.views.get(&self.position.image) else { return };
+        if views
+            .iter()
+            .any(|(range, view)| is_affected(Span::between(range.start, range.end), view))
+        {
+            self.collect_all_stores();
+        }
+    }
+
+    fn collect_all_stores(&mut self) {
+        if self.collected.insert(self.position.image, self.position) != Some(self.position) {
+            let mut views = self.views_in(Span::new(Address(0), u64::MAX));
             views.retain(|(_, view)| view.is_writable);
             self.change(Change::Stores(views));
         }
     }
 
     fn map(&mut self, span: Span, view: View) {
-        if span.is_empty() {
-            return;
+        if !span.is_empty() {
+            self.views.entry(self.position.image).or_default().insert(span.range(), view);
+            self.change(Change::Map { span, view });
         }
-        if view.is_writable {
-            // Even with no view yet, since this is what has the replay begin to notice stores.
-            let mut views = self.views_in(Span::new(Address(0), u64::MAX));
-            views.retain(|(_, view)| view.is_writable);
-            self.change(Change::Stores(views));
+    }
+
+    fn protect(&mut self, span: Span, is_writable: bool) {
+        for (part, view) in self.views_in(span) {
+            // The first collection finds nothing, but has the replay begin to notice stores.
+            let is_first = is_writable && !self.collected.contains_key(&self.position.image);
+            if is_first || view.is_writable && !is_writable {
+                self.collect_all_stores();
+            }
+            let views = self.views.entry(self.position.image).or_default();
+            views.insert(part.range(), View { is_writable, ..view });
         }
-        self.views.entry(self.position.image).or_default().insert(span.range(), view);
-        self.change(Change::Map { span, view });
+    }
+
+    /// To a mapped file, this is a copy by the kernel.
+    fn read_unseen(&mut self, from: Cursor, to: Option<Address>, length: u64) {
+        let (source, start) = self.pass(from, length);
+        self.files.has_unseen_input = true;
+        let everywhere = Span::new(Address(0), u64::MAX);
+        for (part, View { file, shift, is_writable }) in
+            self.views_in(to.map_or(everywhere, |to| Span::new(to, length)))
+        {
+            let change = match (to, source) {
+                _ if !is_writable => continue,
+                (Some(to), Object::File(source)) => Change::Copy {
+                    file,
+                    offset: Some(part.start.0.wrapping_add(shift)),
+                    from: Some((source, start.saturating_add(part.start - to))),
+                    length: part.length,
+                },
+                _ => Change::Rearrange { file, call: "a read into its mapping" },
+            };
+            self.change_file(file, change);
+        }
     }
 
     fn unmap(&mut self, span: Span) {

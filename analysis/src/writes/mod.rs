@@ -196,6 +196,13 @@ fn judge(
         if let Some(at) = verdict.unknown.filter(|_| outcome.doubts.len() < MOST_DOUBTS) {
             outcome.doubts.push(report::copy(comparison, replays, pair, destination, at)?);
         }
+        outcome.doubts.extend(verdict.undecided.map(|(at, reason)| {
+            format!(
+                "byte {} of {destination} differs, perhaps only by chance, but {reason}; \
+                 `ttd record --like` gives a run another's clock and random bytes",
+                at[0]
+            )
+        }));
         let unfollowed =
             |call| format!("{destination} was changed by {call}, which is not followed");
         outcome.doubts.extend(paired.unfollowed.map(unfollowed));

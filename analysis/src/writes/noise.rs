@@ -2,13 +2,18 @@
 //!
 //! A difference counts unless there is evidence that it is noise, and each word or number is judged
 //! by itself, so a time stamp excuses nothing else on its line. The evidence is that it is a number
-//! that each run drew, or that following its value back leads to a draw. If the runs were given just
-//! the same and could not race, it is enough that they drew anything.
+//! that each run drew, or that following its value back leads to draws that differ and to nothing else
+//! that does. If the runs were given just the same and could not race, it is enough that they drew
+//! anything.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use object::{Object, ObjectSection, SectionKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_replayer::recording::{Binary, Recording};
 use ttd_trace_format::{Position, Span};
 
 use super::contents::{self, Contents, Mismatch, Piece};
@@ -18,8 +23,9 @@ use crate::slice::{self, Input, Source};
 use crate::values::{ADDRESSES, Inputs, Replays, variable_name};
 use crate::{Comparison, Error, Noise, Side, parallel};
 
-/// How many words are followed back, and how many in one role before the rest are taken to be alike.
-const MOST_TRACED: u32 = 64;
+/// How many words are followed back.
+const MOST_TRACED: u32 = 512;
+/// In runs that were given the same, the words of one role after so many are taken to be alike.
 const TRACED_PER_ROLE: u32 = 2;
 /// Where a draw excuses anything, so many words that do not lead to one are still followed back.
 const MOST_EXCUSED: u32 = 6;
@@ -37,6 +43,8 @@ pub struct Verdict {
     /// The first of each before that.
     pub noise: Option<([u64; 2], Noise)>,
     pub unknown: Option<[u64; 2]>,
+    /// A difference that may be noise, with why that is not known. Nothing after it was compared.
+    pub undecided: Option<([u64; 2], &'static str)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +55,8 @@ enum Cause {
     /// Something that the runs were given.
     Input,
     Unknown,
+    /// Chance may be the cause, but for this reason that is not known.
+    Undecided(&'static str),
 }
 
 /// What chance had to do with two runs.
@@ -55,6 +65,7 @@ struct Circumstances {
     /// What any difference must come from, if it is not found to come from an input.
     only_cause: Option<Noise>,
     were_given_the_same: bool,
+    have_the_same_code: bool,
     order_is_chance: bool,
 }
 
@@ -75,14 +86,24 @@ impl Circumstances {
         // A shell or a script can look at any variable.
         let scope = &comparison.failing.scope;
         let runs_only_own_code = recorded[0].images.keys().all(|it| scope.images.contains_key(it));
+        let binaries = parallel::both(|side| binaries_of(&comparison.subject(side).recording))?;
+        let is_looked_up = |name: &[u8]| {
+            binaries[0].iter().any(|it| memchr::memmem::find(it.bytes(), name).is_some())
+        };
+        let [our_code, their_code] = [0, 1].map(|side| {
+            let own =
+                binaries[side].iter().filter(|it| !inputs[1 - side].files.contains(&it.hash()));
+            Vec::from_iter(own.map(|it| loaded_parts(it.bytes())))
+        });
+        let have_the_same_code = our_code == their_code;
         let settings = ours.first_environment.symmetric_difference(&theirs.first_environment);
         let mut settings = settings.filter_map(|entry| variable_name(entry));
         let were_given_the_same = ours.files == theirs.files
             && recorded[0].start.command.get(1..) == recorded[1].start.command.get(1..)
             && runs[0].plan.files.received == runs[1].plan.files.received
-            && !settings.any(|name| match runs_only_own_code {
-                true => comparison.pairing.program(Side::Failing).mentions(name),
-                false => !SHELL_VARIABLES.contains(&name),
+            && !runs[0].plan.files.has_unseen_input
+            && !settings.any(|name| {
+                !SHELL_VARIABLES.contains(&name) && (!runs_only_own_code || is_looked_up(name))
             });
         let drawn = [Noise::Random, Noise::Clock, Noise::Id];
         let drawn = drawn.into_iter().find(|kind| ours.draws.iter().any(|(_, it)| it == kind));
@@ -92,6 +113,7 @@ impl Circumstances {
         Ok(Self {
             only_cause: drawn.filter(|_| were_given_the_same && !could_race),
             were_given_the_same,
+            have_the_same_code,
             order_is_chance: were_given_the_same
                 && comparison.other_ending().is_none()
                 && (has_processes || has_threads && drawn.is_some()),
@@ -148,7 +170,7 @@ impl<'a> Judge<'a> {
         {
             let rest =
                 self.compare_in_order(replays, Pair { contents: [&ours, &theirs], ..pair })?;
-            if rest.real.is_none() {
+            if rest.real.is_none() && rest.undecided.is_none() {
                 let is_reordered = [ours, theirs].iter().all(|rest| rest.length() == Some(0));
                 let noise = rest.noise.map(|it| it.1).or(is_reordered.then_some(Noise::Schedule));
                 return Ok(Verdict { noise: noise.map(|it| (first, it)), ..Verdict::default() });
@@ -180,6 +202,10 @@ impl<'a> Judge<'a> {
             let noise = match (cause, self.circumstances()?.only_cause) {
                 (Cause::Nothing, _) => None,
                 (Cause::Chance(noise), _) | (Cause::Unknown, Some(noise)) => Some(noise),
+                (Cause::Undecided(reason), _) => {
+                    verdict.undecided = Some((at, reason));
+                    break;
+                }
                 (Cause::Input | Cause::Unknown, _) => {
                     verdict.real = Some(at);
                     break;
@@ -232,9 +258,11 @@ impl<'a> Judge<'a> {
         } else if let Some(noise) = drawn {
             Cause::Chance(noise)
         } else {
-            let role = around.role(&words[0]);
+            let (role, is_alike) = (around.role(&words[0]), circumstances.were_given_the_same);
             match self.roles.get(&role).copied() {
-                Some((cause, count)) if count >= TRACED_PER_ROLE && cause != Cause::Unknown => {
+                Some((cause, count))
+                    if is_alike && count >= TRACED_PER_ROLE && cause != Cause::Unknown =>
+                {
                     cause
                 }
                 known => {
@@ -305,10 +333,14 @@ impl<'a> Judge<'a> {
         is_duration: bool,
     ) -> Result<Cause, Error> {
         self.traced += 1;
+        if self.traced > MOST_TRACED {
+            return Ok(match self.circumstances()?.only_cause {
+                Some(_) => Cause::Unknown,
+                None => Cause::Undecided("too many others differ to follow each one back"),
+            });
+        }
         let (mut inputs, mut is_timed) = ([Vec::new(), Vec::new()], false);
-        for (index, side) in
-            Side::BOTH.into_iter().enumerate().filter(|_| self.traced <= MOST_TRACED)
-        {
+        for (index, side) in Side::BOTH.into_iter().enumerate() {
             let captured = &self.runs[index].captured;
             let origin = offsets[index].and_then(|at| captured.origin(pair.contents[index], at));
             if let Some((position, Some(address))) = origin.map(|it| (it.position, it.address)) {
@@ -318,22 +350,21 @@ impl<'a> Judge<'a> {
                 inputs[index] = slice::inputs_of_value(session, Span::new(address, 1))?;
             }
         }
-        // What was read is known to be equal, but for what the run itself had written.
-        let read_the_same = self.circumstances()?.were_given_the_same;
-        let may_differ = |input: &&Input| match &input.source {
-            source if chance_behind(source).is_some() || is_own_name(source) => false,
+        let circumstances = self.circumstances()?;
+        let may_differ = |source: &&Source| match source {
+            _ if chance_behind(source).is_some() || is_own_name(source) => false,
             Source::Environment(_) | Source::Call(_) => true,
-            _ => !read_the_same,
+            // What was read is known to be equal, but for what the run itself had written.
+            _ => !circumstances.were_given_the_same,
         };
-        let differs = |ours: &Input| {
-            inputs[1].iter().any(|theirs| {
-                (&ours.source, ours.offset) == (&theirs.source, theirs.offset)
-                    && ours.preview != theirs.preview
-            })
-        };
+        let [ours, theirs] = inputs.each_ref().map(|inputs| digests_by_source(inputs));
+        let differs = |source: &&Source| ours.get(source) != theirs.get(source);
         let sources = || inputs.iter().flatten().map(|input| &input.source);
-        Ok(match sources().find_map(chance_behind) {
-            _ if inputs[0].iter().filter(may_differ).any(differs) => Cause::Input,
+        Ok(match sources().filter(differs).find_map(chance_behind) {
+            _ if sources().filter(may_differ).any(|it| differs(&it)) => Cause::Input,
+            Some(_) if !circumstances.have_the_same_code => {
+                Cause::Undecided("both the builds and what they drew differ")
+            }
             Some(noise) => Cause::Chance(noise),
             None if sources().next().is_some() && sources().all(is_own_name) => Cause::Nothing,
             // Rounding picks the digits of a short time by branches, so no value leads to the clock.
@@ -343,6 +374,33 @@ impl<'a> Judge<'a> {
             None => Cause::Unknown,
         })
     }
+}
+
+fn digests_by_source(inputs: &[Input]) -> BTreeMap<&Source, u64> {
+    let mut digests = BTreeMap::<_, u64>::new();
+    for input in inputs {
+        let sum = digests.entry(&input.source).or_default();
+        *sum = sum.wrapping_add(input.digest);
+    }
+    digests
+}
+
+/// The programs and libraries of a run, each once.
+fn binaries_of(recording: &Recording) -> Result<Vec<Arc<Binary>>, Error> {
+    let (mut binaries, mut seen) = (Vec::new(), FxHashSet::default());
+    for file in recording.run().files.values().filter(|file| seen.insert(file.contents)) {
+        binaries.push(recording.binary(file.id)?);
+    }
+    binaries.retain(|it| it.bytes().starts_with(&object::elf::ELFMAG));
+    Ok(binaries)
+}
+
+/// Without its debug info and its build id, which any edit of a comment changes.
+fn loaded_parts(binary: &[u8]) -> Vec<&[u8]> {
+    let Ok(elf) = object::File::parse(binary) else { return vec![binary] };
+    let loaded = elf.sections().filter(|it| it.address() != 0 && it.kind() != SectionKind::Note);
+    let parts = Vec::from_iter(loaded.filter_map(|section| section.data().ok()));
+    if parts.is_empty() { vec![binary] } else { parts }
 }
 
 fn next_mismatch(pair: Pair<'_>, from: [u64; 2]) -> Result<Option<Mismatch>, Error> {

@@ -91,3 +91,38 @@ fn variables_in_registers_and_rusts_copies_are_told_apart() {
         assert_eq!(operands(&scratch, &format!("./admit {failing}"), "./admit 0 1"), [expected]);
     }
 }
+
+#[test]
+fn an_operand_has_the_bits_and_the_value_that_were_tested() {
+    let text = "#include <stdio.h>\n#include <stdlib.h>
+        int main(int argc, char **argv) {
+            struct { unsigned full : 1; int size : 5; } box = {atoi(argv[1]), atoi(argv[2])};
+            int left = atoi(argv[3]), due = atoi(argv[4]);
+            if (box.full || box.size > 4)
+                puts(\"refused\");
+            if (left-- > 0)
+                puts(\"taken\");
+            if (--due > 0)
+                puts(\"early\");
+        }";
+    let scratch = Scratch::new();
+    scratch.write("box.c", text);
+    for compiler in ["gcc", "clang"] {
+        scratch.command(compiler).args(["-g", "-o", "box", "box.c"]).run().success();
+        record(&scratch, "passing.ttd", "./box 0 1 0 1");
+        for (failing, name, values) in [
+            ("1 2 0 1", "box.full", ["1", "0"]),
+            ("0 9 0 1", "box.size", ["9", "1"]),
+            ("0 1 1 1", "left", ["1", "0"]),
+            ("0 1 0 2", "due", ["1", "0"]),
+        ] {
+            record(&scratch, "failing.ttd", &format!("./box {failing}"));
+            let report =
+                diff(&scratch, &["failing.ttd", "passing.ttd", "--value-budget=1", "--what-if=0"]);
+            let expected = serde_json::json!([
+                { "name": name, "failing": values[0], "passing": values[1], "differs": true }
+            ]);
+            assert_eq!(report["first_divergence"]["operands"], expected, "{compiler}");
+        }
+    }
+}

@@ -88,3 +88,21 @@ fn two_programs_are_not_two_builds() {
         (&"old.ttd".into(), &true.into())
     );
 }
+
+#[test]
+fn a_main_that_only_calls_the_rest_does_not_make_two_programs_one() {
+    let scratch = Scratch::new();
+    let main =
+        "int run(int, char **);\nint main(int argc, char **argv) { return run(argc, argv); }";
+    let edited = DOUBLE.replace("* 2", "* 3");
+    for (folder, text) in [("old", DOUBLE), ("new", &edited), ("other", GREET)] {
+        scratch.write(&format!("{folder}/main.c"), main);
+        let rest = scratch.write(&format!("{folder}/run.c"), text.replace("main", "run"));
+        let (program, source) = (format!("{folder}/a.out"), format!("{folder}/main.c"));
+        scratch.compile_as(&program, source, &[rest.to_str().unwrap()]);
+        record(&scratch, &format!("{folder}.ttd"), &format!("{program} 1"));
+    }
+    scratch.ttd(&["diff", "new.ttd", "old.ttd"]).run().expect_status(1);
+    let refusal = scratch.ttd(&["diff", "new.ttd", "other.ttd"]).run();
+    refusal.expect_status(2).expect_stderr("ran different programs");
+}

@@ -49,7 +49,7 @@ fn check_ways(ways: &[&str]) {
         scratch.command("rm").args(["-f", "out"]).run().success();
         record_way(&scratch, "passing.ttd", way, 101);
         // These find the last run's file, or choose a name at random.
-        if ["append", "map", "rename", "copy"].contains(&way) {
+        if ["append", "map", "rename", "copy", "large"].contains(&way) {
             record_way(&scratch, "failing.ttd", way, 101);
             assert_same(&diff_writes(&scratch));
         }
@@ -77,7 +77,18 @@ fn a_byte_is_followed_through_temporary_files() {
 
 #[test]
 fn a_byte_is_found_in_a_shared_mapping() {
-    check_ways(&["map", "shared", "sparse"]);
+    check_ways(&["map", "shared", "sparse", "large"]);
+}
+
+#[test]
+fn a_read_into_a_mapping_is_a_copy_by_the_kernel() {
+    let (scratch, _) = build_writers();
+    record_way(&scratch, "passing.ttd", "filled", 1);
+    scratch.record("failing.ttd", &["./writers", "filled"]).run().success();
+    assert_same(&diff_writes(&scratch));
+    record_way(&scratch, "failing.ttd", "filled", 2);
+    let report = diff_writes(&scratch);
+    assert!(report["same"] == false && report["doubts"][0].to_string().contains("out is not in"));
 }
 
 #[test]
@@ -243,4 +254,107 @@ fn the_same_bytes_in_other_pieces_or_by_a_race_in_another_order_are_the_same() {
 
     scratch.compile("turns.c", &["-w", "-DFIRST=0"]);
     assert_same(&compare_writes(&scratch, &["./turns", "2"], &["./turns", "5"]));
+}
+
+#[test]
+fn a_value_that_also_depends_on_the_clock_is_not_noise_for_that() {
+    let text = "#include <stdio.h>\n#include <time.h>
+        int main(void) {
+            struct timespec now;
+            clock_gettime(CLOCK_REALTIME, &now);
+            unsigned char data[1000];
+            unsigned long sum = now.tv_nsec + DAYS;
+            for (size_t i = fread(data, 1, sizeof data, stdin); i > 0; i--) sum += data[i - 1];
+            printf(\"token %lu\\n\", sum * 3);
+        }";
+    let (scratch, _) = build("token.c", text, &["-DDAYS=10"]);
+    let record = |trace: &str, flags: &[&str], odd: u8| {
+        let input = [vec![1; 500], vec![odd], vec![1; 499]].concat();
+        let record = scratch.ttd(&["record", "-o", trace]).args(flags);
+        record.args(["--", "./token"]).stdin(input).run().success();
+    };
+    let differs = || diff_writes(&scratch)["output_divergence"]["name"] == "stdout";
+    record("passing.ttd", &[], 1);
+    record("failing.ttd", &[], 2);
+    assert!(differs());
+
+    scratch.compile("token.c", &["-DDAYS=30"]);
+    record("failing.ttd", &["--like", "passing.ttd"], 1);
+    assert!(differs());
+    record("failing.ttd", &[], 1);
+    let report = diff_writes(&scratch);
+    assert!(report["same"] == false && report["doubts"][0].to_string().contains("--like"));
+
+    // Only the debug info differs.
+    scratch.compile("token.c", &["-DDAYS=10", "-g3"]);
+    record("failing.ttd", &[], 1);
+    assert_same(&diff_writes(&scratch));
+}
+
+#[test]
+fn a_look_at_the_clock_excuses_no_difference_in_what_the_runs_were_given() {
+    // Whatever it finds out, it prints by a branch in libc, which no value leads back through.
+    let text = r#"#include <dirent.h>
+        #include <fcntl.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <sys/stat.h>
+        #include <time.h>
+        #include <unistd.h>
+        static size_t length_in(const char *name) {
+            char text[9] = "";
+            read(open(name, O_RDONLY), text, 8);
+            return strcspn(text, ";");
+        }
+        int main(void) {
+            time(0);
+            struct stat status;
+            stat("one", &status);
+            char *large = mmap(0, 8 << 20, PROT_READ, MAP_PRIVATE, open("large", O_RDONLY), 0), link[9] = "";
+            struct dirent **entries;
+            scandir("folder", &entries, 0, alphasort);
+            readlink("link", link, 8);
+            printf("%zu %zu %zu %zu %zu %.*s\n", length_in("one"), length_in("two"), strcspn(large, ";"),
+                   strcspn(entries[2]->d_name, ";"), strcspn(link, ";"), status.st_mode & 7, "abcdefg");
+        }"#;
+    let (scratch, _) = build("looker.c", text, &["-w"]);
+    let prepare =
+        "rm -rf folder link; mkdir folder; printf 'a;c' >one; printf 'ab;' >two; chmod 604 one
+        printf 'a;c' >large; truncate -s 8M large; touch 'folder/a;c'; ln -s 'a;c' link";
+    let record = |trace: &str, change: &str| {
+        scratch.command("sh").args(["-ec", &format!("{prepare}; {change}")]).run().success();
+        scratch.record(trace, &["./looker"]).run().success();
+    };
+    record("passing.ttd", "true");
+    for change in [
+        "printf 'ab;' >one; printf 'a;c' >two",
+        "printf 'ab;' 1<>large",
+        "mv folder/a* 'folder/ab;'",
+        "ln -sf 'ab;' link",
+        "chmod 606 one",
+    ] {
+        record("failing.ttd", change);
+        assert_eq!(diff_writes(&scratch)["output_divergence"]["name"], "stdout", "{change}");
+    }
+}
+
+#[test]
+fn a_number_is_not_noise_for_looking_like_the_ones_before_it() {
+    let text = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include <time.h>
+        int main(int argc, char **argv) {
+            long numbers[5];
+            for (int i = 0; i < 4; i++) {
+                struct timespec now;
+                clock_gettime(CLOCK_REALTIME, &now);
+                numbers[i] = 100000 + now.tv_nsec % 899999;
+            }
+            numbers[4] = atol(argv[1]);
+            for (int i = 0; i < 5; i++) printf("%ld\n", numbers[i]);
+        }"#;
+    let (scratch, _) = build("numbers.c", text, &[]);
+    let report = compare_writes(&scratch, &["./numbers", "100000"], &["./numbers", "999999"]);
+    assert_written(&report, "stdout", 28);
 }
