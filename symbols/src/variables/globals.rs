@@ -198,8 +198,10 @@ impl<'a> Scope<'a> {
     /// A variable from a library without debug info, such as `stdout`, typed by a declaration.
     fn declared(&self, name: &str) -> Option<Operand> {
         self.modules().into_iter().filter(|loaded| !loaded.module.is_costly()).find_map(|loaded| {
-            let declaration =
-                self.candidates(loaded, name, |_, kind| kind == ItemKind::Variable).pop()?;
+            let is_typed = |die: &Die<'_>, kind| {
+                kind == ItemKind::Variable && die.inherited(dw::DW_AT_type).is_some()
+            };
+            let declaration = self.candidates(loaded, name, is_typed).pop()?;
             Some(Operand::new(
                 Type::of(&loaded.module, &declaration.die),
                 self.exported(&declaration.die)?,

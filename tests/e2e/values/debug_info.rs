@@ -86,4 +86,9 @@ fn a_name_or_a_type_that_cannot_be_read_is_said_to_be_so() {
         ask(&scratch, "hits", &["main", name]).expect_status(2).expect_stderr("no variable named");
     }
     assert_eq!(hits(&scratch, &["main", "'arena.c'::narenas"]), ["1"]);
+
+    let scratch =
+        record("bare.c", "int count = 3;\nint main(void) { return count; }", "gcc -g0 -g1");
+    assert_eq!(hits(&scratch, &["main", "*(int *)&count"]), ["3"]);
+    assert_ne!(hits(&scratch, &["main", "count"]), ["void"]);
 }
