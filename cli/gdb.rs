@@ -16,9 +16,9 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, anyhow};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, Uid};
-use ttd_replayer::gdb::Server;
 use ttd_replayer::session::When;
 use ttd_replayer::shell_words;
+use ttd_servers::gdb::Server;
 
 use crate::terminal;
 use crate::travel_arguments::{TravelOptions, clear_progress};

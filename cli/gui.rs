@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use ttd_analysis::Options;
+use ttd_analysis::DiagnosisOptions;
 
 use crate::diff::RunArguments;
 use crate::trace_arguments::CodeOptions;
@@ -13,7 +13,11 @@ pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
 }
 
 #[cfg(feature = "gui")]
-pub fn open(traces: Vec<PathBuf>, code: &CodeOptions, options: Options) -> anyhow::Result<u8> {
+pub fn open(
+    traces: Vec<PathBuf>,
+    code: &CodeOptions,
+    options: DiagnosisOptions,
+) -> anyhow::Result<u8> {
     ttd_gui::open(ttd_gui::Request {
         traces,
         reading: code.library()?.options().clone(),
@@ -29,7 +33,7 @@ pub fn is_available() -> bool {
 }
 
 #[cfg(not(feature = "gui"))]
-pub fn open(_: Vec<PathBuf>, _: &CodeOptions, _: Options) -> anyhow::Result<u8> {
+pub fn open(_: Vec<PathBuf>, _: &CodeOptions, _: DiagnosisOptions) -> anyhow::Result<u8> {
     anyhow::bail!("this ttd was built without its window; build it with the default features")
 }
 

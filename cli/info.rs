@@ -252,5 +252,5 @@ fn list_processes(
 }
 
 fn count(number: u64, noun: &str, plural: &str) -> String {
-    format!("{} {noun}{}", ttd_analysis::grouped(number), if number == 1 { "" } else { plural })
+    format!("{} {noun}{}", ttd_replayer::grouped(number), if number == 1 { "" } else { plural })
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::{Value, json};
 use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression, Suite};
-use ttd_analysis::{Options, Place, counted};
+use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Place};
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, clipped, next_command, paint};
@@ -67,7 +68,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         return gui::open(
             traces,
             &arguments.code,
-            Options { process, monitoring: Some(monitoring), ..Options::default() },
+            DiagnosisOptions {
+                comparison: ComparisonOptions { process, ..Default::default() },
+                monitoring: Some(monitoring),
+                ..DiagnosisOptions::default()
+            },
         );
     }
     let regression =

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde_json::{Map, Value, json};
-use ttd_analysis::counted;
-use ttd_analysis::slice::{
+use ttd_analysis::dataflow::slice::{
     self, Budget, Explanation, Input, Link, Outcome, Question, SlicedLine, Source, Step,
 };
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 use ttd_replayer::session::{Failure, Session, When};
 use ttd_symbols::SourceLocation;

@@ -1,59 +1,31 @@
-//! Compares recorded runs.
+//! What can be learnt from recorded runs. [`diagnose`] does all that `ttd diff` does.
 //!
-//! [`compare`] is the way in. It chooses the images to look at (`scope`), decides which of their
-//! code is the program's own (`program`), and pairs that code between two builds (`pairing`). A
-//! `walk` then turns each run into `marks`, which make up its `course` and its `survey`. The
-//! `alignment` matches two courses, and `divergence` puts where they part in the user's terms. So
-//! far nothing has been run. Only `values` and `writes` replay the two, after which `sameness` gives
-//! the verdict.
+//! Each folder uses only those before it: `runs`, `code`, `paths`, `dataflow`, `compare`, `regress`,
+//! `suspects`.
 
-mod alignment;
-mod births;
-mod calls;
-mod comparison;
-mod course;
+mod code;
+mod compare;
 pub mod dataflow;
-mod divergence;
-pub mod events;
-mod excerpt;
-mod failure;
-mod foreign_symbols;
-mod marks;
-mod neighbours;
-mod pairing;
-mod parallel;
-mod program;
-mod progress;
+mod paths;
 pub mod regress;
-mod runs;
-mod sameness;
-mod scope;
-pub mod slice;
-mod source_line;
-mod statement;
-mod subject;
-mod survey;
+pub mod runs;
 mod suspects;
-mod values;
-mod walk;
-mod wording;
-mod writes;
 
-pub use alignment::{AlignedStrand, Alignment, Cell, Region, Row};
-pub use calls::{Call, Fate};
-pub use comparison::{Comparison, DEFAULT_VALUE_BUDGET, Options, compare};
-pub use divergence::{Cause, Departure, Divergence, StackFrame, Way};
-pub use failure::FirstFault;
-pub use marks::SiteId;
-pub use neighbours::Neighbour;
-pub use progress::{Progress, Stage};
-pub use runs::{Runs, roles};
-pub use statement::{Place, Side, telling_tail};
-pub use subject::Subject;
-pub use suspects::{Formula, Ranking, Suspect};
-pub use values::{Findings, Holder, Noise, Operand, ValueDivergence};
-pub use wording::{counted, grouped};
-pub use writes::Destination;
+pub use code::statement::{Place, telling_tail};
+pub use compare::alignment::{AlignedStrand, Alignment, Cell, Region, Row};
+pub use compare::calls::{Call, Fate};
+pub use compare::comparison::{Comparison, ComparisonOptions, DEFAULT_VALUE_BUDGET};
+pub use compare::divergence::{Cause, Departure, Divergence, StackFrame, Way};
+pub use compare::failure::FirstFault;
+pub use compare::neighbours::Neighbour;
+pub use compare::subject::Subject;
+pub use compare::values::{Findings, Holder, Noise, Operand, ValueDivergence};
+pub use compare::writes::Destination;
+pub use paths::marks::SiteId;
+pub use runs::progress::{Progress, Stage};
+pub use runs::roles::{Runs, roles};
+pub use runs::side::Side;
+pub use suspects::{Diagnosis, DiagnosisOptions, Formula, Ranking, Suspect, diagnose};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use ttd_analysis::{
-    Cause, Comparison, Destination, Divergence, Error, Holder, Noise, Operand, Place, Region, Side,
-    SiteId, Subject, ValueDivergence,
+    Cause, Comparison, Destination, Diagnosis, Divergence, Error, Holder, Noise, Operand, Place,
+    Region, Side, SiteId, Subject, ValueDivergence,
 };
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Position, Stream};
@@ -13,8 +13,8 @@ use ttd_trace_format::{Position, Stream};
 /// The regions that are listed without `--all`.
 const MOST_REGIONS: u64 = 10_000;
 
-pub fn document(comparison: &Comparison, is_full: bool) -> Result<Value, Error> {
-    let Comparison { failing, passing, alignment, .. } = comparison;
+pub fn document(comparison: &Diagnosis, is_full: bool) -> Result<Value, Error> {
+    let Comparison { failing, passing, alignment, .. } = &**comparison;
     let (findings, mut lister) = (comparison.findings(), Lister::new(comparison));
     let regions = alignment.regions(0..if is_full { u64::MAX } else { MOST_REGIONS })?;
     let mut divergences = Vec::from_iter(regions.iter().map(|it| lister.region(it)));

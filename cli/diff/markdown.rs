@@ -6,8 +6,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use ttd_analysis::{
-    Comparison, Divergence, Error, Place, Region, Side, Subject, ValueDivergence, counted,
+    Comparison, Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence,
 };
+use ttd_replayer::counted;
 use ttd_replayer::{printable, shell_words};
 
 use super::regions;
@@ -43,7 +44,7 @@ fn block(f: &mut Formatter<'_>, lines: impl IntoIterator<Item = impl AsRef<str>>
 }
 
 pub struct Markdown<'a> {
-    comparison: &'a Comparison,
+    comparison: &'a Diagnosis,
     first: Option<Region>,
     /// The last region before the failure, if that is another.
     last: Option<(&'a Region, Divergence)>,
@@ -51,7 +52,7 @@ pub struct Markdown<'a> {
 }
 
 impl<'a> Markdown<'a> {
-    pub fn new(comparison: &'a Comparison, is_full: bool) -> Result<Self, Error> {
+    pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
         let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
         let last =
             last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;

@@ -8,7 +8,7 @@ mod report;
 use std::path::PathBuf;
 
 use clap::Args;
-use ttd_analysis::{DEFAULT_VALUE_BUDGET, Formula, Options, Runs};
+use ttd_analysis::{ComparisonOptions, DEFAULT_VALUE_BUDGET, DiagnosisOptions, Formula, Runs};
 
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use crate::{progress, terminal};
@@ -70,14 +70,15 @@ impl RunArguments {
         Ok(runs)
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> DiagnosisOptions {
         let (process, call) = (self.process.process.clone(), self.call.clone());
         let formula = match self.formula {
             FormulaName::Ochiai => Formula::Ochiai,
             FormulaName::Tarantula => Formula::Tarantula,
         };
         let (value_budget, flips) = (self.value_budget, self.what_if);
-        Options { process, call, value_budget, formula, flips, ..Options::default() }
+        let comparison = ComparisonOptions { process, call, value_budget, ..Default::default() };
+        DiagnosisOptions { comparison, formula, flips, monitoring: None }
     }
 }
 
@@ -103,8 +104,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         (false, true) => OPERANDS_IN_JSON,
         (false, false) => 1,
     };
-    let options = Options { operand_regions, ..arguments.runs.options() };
-    let comparison = progress::show_during(|it| ttd_analysis::compare(&runs, &options, it))?;
+    let mut options = arguments.runs.options();
+    options.comparison.operand_regions = operand_regions;
+    let comparison = progress::show_during(|it| ttd_analysis::diagnose(&runs, &options, it))?;
     comparison.warnings.iter().for_each(terminal::warn);
     if let Some(trouble) = &comparison.findings().trouble {
         terminal::warn(format_args!("values were not compared in full: {trouble}"));

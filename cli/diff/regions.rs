@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use ttd_analysis::{Comparison, Region, Side, counted};
+use ttd_analysis::{Comparison, Region, Side};
+use ttd_replayer::counted;
 
 use super::report::marked;
 use crate::terminal::{self, FAINT, HEADING, paint};

@@ -4,9 +4,10 @@ use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
 use ttd_analysis::{
-    Comparison, Divergence, Error, Holder, Noise, Place, Region, Side, Subject, ValueDivergence,
-    counted,
+    Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side, Subject,
+    ValueDivergence,
 };
+use ttd_replayer::counted;
 use ttd_replayer::{printable, shell_words};
 use ttd_trace_format::{Ending, Position, Verdict};
 
@@ -22,7 +23,7 @@ const PIPE_WIDTH: usize = 160;
 pub const OUTPUT_TITLE: &str = "First differing byte written";
 
 pub struct Report<'a> {
-    comparison: &'a Comparison,
+    comparison: &'a Diagnosis,
     /// The first region, and the last before the failure if that is another.
     first: Option<Region>,
     last: Option<(&'a Region, Divergence)>,
@@ -39,7 +40,7 @@ fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(comparison: &'a Comparison, is_full: bool) -> Result<Self, Error> {
+    pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
         let terminal = terminal_size::terminal_size_of(std::io::stdout());
         let width = terminal.map_or(PIPE_WIDTH, |(width, _)| usize::from(width.0).max(60));
         let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
@@ -349,7 +350,7 @@ impl<'a> Report<'a> {
     }
 
     fn sizes(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Comparison { failing, passing, alignment, .. } = self.comparison;
+        let Comparison { failing, passing, alignment, .. } = &**self.comparison;
         let regions = match alignment.region_count() {
             0 => String::new(),
             count @ 2.. if !self.is_full => {

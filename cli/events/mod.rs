@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use ttd_analysis::events::{Description, Waiting, describe, describe_unfinished};
+use ttd_analysis::runs::events::{Description, Waiting, describe, describe_unfinished};
 use ttd_trace_format::{Position, ThreadId};
 
 use crate::terminal::{self, FAINT, paint};

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, bail};
 use clap::Args;
 use serde_json::{Value, json};
-use ttd_analysis::counted;
 use ttd_history::{Edit, Fault, FaultKind, Judge, Narrowing, Pair, SaveId, Store, Timeline};
+use ttd_replayer::counted;
 use ttd_replayer::{printable, shell_words};
 
 use super::json;

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 
 use anstyle::Style;
-use ttd_analysis::counted;
 use ttd_history::{Fault, FaultKind, Level, Overview, Score, clock};
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use super::Summary;

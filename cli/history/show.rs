@@ -5,8 +5,8 @@ use std::fmt::Write;
 use anyhow::Context;
 use clap::Args;
 use serde_json::{Value, json};
-use ttd_analysis::counted;
 use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use super::json;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use ttd_analysis::counted;
 use ttd_history::{Judge, SaveId, Timeline, clock};
+use ttd_replayer::counted;
 
 use super::source::{Source, Status};
 use crate::terminal;

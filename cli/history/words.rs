@@ -4,8 +4,8 @@ use std::fmt::{Display, Write};
 use std::str::FromStr;
 
 use anstyle::Style;
-use ttd_analysis::counted;
 use ttd_history::{Edit, Fault, HunkId, Level, Mark, SaveId, Store};
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};

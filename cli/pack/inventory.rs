@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
-use ttd_recorder::calls::Sysno;
 use ttd_replayer::recording::{Error, Recording};
+use ttd_syscalls::Sysno;
 use ttd_trace_format::{BlobHash, Effect, Event, EventKind, Image, Stream};
 
 #[derive(Default, Serialize)]

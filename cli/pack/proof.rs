@@ -182,7 +182,7 @@ impl<'a> Prover<'a> {
                 _ => "takes another path".into(),
             },
             Change::Call(number) => {
-                format!("calls {} differently", ttd_recorder::calls::name(number))
+                format!("calls {} differently", ttd_syscalls::name(number))
             }
             Change::Fault => "faults at another address".into(),
             Change::Code => "generates other code".into(),

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ttd_analysis::counted;
 use ttd_recorder::{Exit, Options, TraceFile};
+use ttd_replayer::counted;
 use ttd_trace_format::Verdict;
 
 use super::judge::Judge;

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use ttd_analysis::counted;
+use ttd_replayer::counted;
 use ttd_replayer::{printable, printable_bytes, shell_words};
 use ttd_symbolic::{Effort, Input, Job, Settings, Source, Trial};
 

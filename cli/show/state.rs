@@ -149,7 +149,7 @@ impl Thread {
         Self {
             number: thread_number(session, view.state.id),
             id: view.state.id,
-            waiting_in: view.state.waiting_in.map(ttd_recorder::calls::name),
+            waiting_in: view.state.waiting_in.map(ttd_syscalls::name),
             stack: stack.collect(),
             is_cut_short: frames.next().is_some(),
         }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use ttd_analysis::{Comparison, Options, Runs};
+use ttd_analysis::{Comparison, DiagnosisOptions, Runs};
 use ttd_replayer::printable;
 use ttd_replayer::recording::{self, Library, ReadOptions, Recording};
 use ttd_trace_format::{ImageId, Verdict};
@@ -20,7 +20,7 @@ pub struct Request {
     /// As `ttd diff` takes them. With none, the window offers to open some.
     pub traces: Vec<PathBuf>,
     pub reading: ReadOptions,
-    pub options: Options,
+    pub options: DiagnosisOptions,
     /// Where the layout is remembered.
     pub preferences: Option<PathBuf>,
 }
@@ -48,7 +48,8 @@ pub struct Opened {
 
 impl Errand {
     pub fn of(&self, traces: Vec<PathBuf>) -> Self {
-        let request = Request { traces, options: Options::default(), ..self.request.clone() };
+        let request =
+            Request { traces, options: DiagnosisOptions::default(), ..self.request.clone() };
         Self { request, ..Self::default() }
     }
 
@@ -75,13 +76,15 @@ impl Errand {
         let first = library.open(traces.first().ok_or(Trouble::Cancelled)?)?;
         let runs = match Runs::open(&library, &traces) {
             _ if self.is_alone => None,
-            _ if options.call.is_some() => Some(Runs::alone(first.first_failing().clone())),
+            _ if options.comparison.call.is_some() => {
+                Some(Runs::alone(first.first_failing().clone()))
+            }
             Err(ttd_analysis::Error::Incomparable(_)) => None,
             runs => Some(runs?),
         };
         let (subjects, compared, mut warnings): (Vec<_>, _, _) = match runs {
             Some(runs) => {
-                let comparison = Comparison::align(&runs, options, job.progress())?;
+                let comparison = Comparison::align(&runs, &options.comparison, job.progress())?;
                 let subjects = [&comparison.failing, &comparison.passing];
                 let subjects = subjects.map(|it| (it.recording.clone(), it.image)).into();
                 let warnings = [runs.warnings(), comparison.warnings.clone()].concat();
@@ -89,7 +92,7 @@ impl Errand {
             }
             None => {
                 let run = first.first_failing();
-                let image = run.choose_image(options.process.as_deref())?;
+                let image = run.choose_image(options.comparison.process.as_deref())?;
                 let mut warnings = run.warnings();
                 if !self.is_alone && (first.is_collection() || traces.len() > 1) {
                     warnings

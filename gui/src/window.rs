@@ -238,7 +238,7 @@ impl Window {
             }
             Action::CompareWith(index) => {
                 let mut errand = self.errand.clone();
-                errand.request.options.passing = Some(index);
+                errand.request.options.comparison.passing = Some(index);
                 self.open(errand);
             }
             action => {

@@ -4,7 +4,6 @@
 //! *runtime*, which loads the program into its own address space and hands what it logs to the
 //! supervisor over a `link`. So nothing that the program does can spoil what is already recorded.
 
-pub mod calls;
 mod link;
 mod program;
 mod runtime;

@@ -1,8 +1,8 @@
 //! Everything that reads a recording.
 
+mod counts;
 mod error;
 pub mod flow;
-pub mod gdb;
 pub mod machine;
 pub mod monitor;
 mod printable;
@@ -11,6 +11,7 @@ pub mod session;
 mod verify;
 mod worker;
 
+pub use counts::{counted, grouped};
 pub use error::ReplayError;
 pub use printable::{printable, printable_bytes, shell_words};
 pub use ttd_engine::transcript;

@@ -2,7 +2,7 @@
 
 use super::automaton::Automaton;
 use super::model::{Expectations, Model, Teacher};
-use crate::Place;
+use crate::code::statement::Place;
 
 pub struct FunctionModel {
     pub name: String,

@@ -16,8 +16,10 @@ use super::properties::{Property, print};
 use super::relations::Relation;
 use super::support::Support;
 use super::{Anomaly, Breach, Trial};
-use crate::scope::Scope;
-use crate::{Error, Place, Progress};
+use crate::Error;
+use crate::code::statement::Place;
+use crate::runs::progress::Progress;
+use crate::runs::scope::Scope;
 
 const MOST_ANOMALIES: usize = 500;
 const LONGEST_STACK: usize = 64;

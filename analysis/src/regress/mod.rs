@@ -30,9 +30,14 @@ use self::model::{Model, Teacher};
 use self::plan::Plan;
 use self::selection::Selection;
 use self::usage::Usage;
-use crate::pairing::Pairing;
-use crate::scope::Scope;
-use crate::{Comparison, Error, Options, Place, Progress, Side, Stage, parallel};
+use crate::Error;
+use crate::code::pairing::Pairing;
+use crate::code::statement::Place;
+use crate::compare::comparison::Comparison;
+use crate::runs::parallel;
+use crate::runs::progress::{Progress, Stage};
+use crate::runs::scope::Scope;
+use crate::runs::side::Side;
 
 /// The side of a [`Pairing`] that each version has.
 const NEW: Side = Side::Failing;
@@ -109,7 +114,7 @@ impl Anomaly {
     pub fn evidence(&self) -> String {
         let source = if self.is_new_code { " from the new version" } else { "" };
         let doubt = if self.is_tentative { "tentative: " } else { "" };
-        format!("{doubt}{}{source}", crate::counted(self.samples as usize, "sample"))
+        format!("{doubt}{}{source}", ttd_replayer::counted(self.samples as usize, "sample"))
     }
 }
 
@@ -162,23 +167,18 @@ pub fn regress(
 }
 
 impl Comparison {
-    /// Whether it has enough passing runs of another build for [`Self::regression`].
+    /// Whether it has enough passing runs of another build for [`Self::regress`].
     pub fn can_regress(&self) -> bool {
         Suite::of(self).is_ok()
     }
 
-    /// The anomalies of the failing run, with the other build as the base. They are worked out once.
-    pub fn regression(&self, options: &Options, progress: &Progress) -> Result<&Regression, Error> {
-        if let Some(known) = self.known_regression() {
-            return Ok(known);
-        }
-        let monitoring = options.monitoring.clone().unwrap_or_default();
-        let regression = regress(&Suite::of(self)?, &monitoring, progress)?;
-        Ok(self.regression.get_or_init(|| regression))
-    }
-
-    pub fn known_regression(&self) -> Option<&Regression> {
-        self.regression.get()
+    /// The anomalies of the failing run, with the other build as the base.
+    pub fn regress(
+        &self,
+        monitoring: &Monitoring,
+        progress: &Progress,
+    ) -> Result<Regression, Error> {
+        regress(&Suite::of(self)?, monitoring, progress)
     }
 }
 

@@ -8,7 +8,8 @@ use ttd_trace_format::{Position, ThreadId};
 use super::Trial;
 use super::plan::{Origin, Plan, Role, Station, Visit};
 use super::properties::ordinal_of;
-use crate::{Error, Progress};
+use crate::Error;
+use crate::runs::progress::Progress;
 
 /// An integer in this range is an address in disguise, and differs between builds for no reason.
 const ADDRESSES: std::ops::Range<i128> = 1 << 46..1 << 47;

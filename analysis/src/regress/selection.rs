@@ -9,11 +9,12 @@ use ttd_symbols::{FileIndex, LineRow};
 
 use super::usage::Instance;
 use super::{BASE, Monitoring, NEW, Trial, suite};
-use crate::pairing::Pairing;
-use crate::program::OwnBinary;
-use crate::source_line::without_literals;
-use crate::statement::Statement;
-use crate::{Error, Side};
+use crate::Error;
+use crate::code::pairing::Pairing;
+use crate::code::program::OwnBinary;
+use crate::code::source_line::without_literals;
+use crate::code::statement::Statement;
+use crate::runs::side::Side;
 
 /// A statement is taken to go on for at most so many lines that have no code of their own.
 const LONGEST_CONTINUATION: u32 = 8;

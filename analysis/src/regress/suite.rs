@@ -1,16 +1,19 @@
 //! The runs of two versions, and which of them pass.
 
 use rustc_hash::FxHashSet;
+use ttd_replayer::counted;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::SessionError;
 use ttd_trace_format::{BlobHash, Stream, Verdict};
 
 use super::{BASE, NEW};
-use crate::neighbours::input_of;
-use crate::pairing::Pairing;
-use crate::program::Program;
-use crate::scope::Scope;
-use crate::{Comparison, Error, counted, parallel};
+use crate::Error;
+use crate::code::pairing::Pairing;
+use crate::code::program::Program;
+use crate::compare::comparison::Comparison;
+use crate::compare::neighbours::input_of;
+use crate::runs::parallel;
+use crate::runs::scope::Scope;
 
 /// From one run, every value looks like a constant.
 const FEWEST_PASSING_RUNS: usize = 2;

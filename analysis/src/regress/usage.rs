@@ -9,9 +9,10 @@ use ttd_replayer::recording::Layout;
 use ttd_symbols::{FileAddress, LoadBias};
 use ttd_trace_format::{BlobHash, ThreadId};
 
-use crate::program::Program;
-use crate::scope::Scope;
-use crate::{Error, Progress};
+use crate::Error;
+use crate::code::program::Program;
+use crate::runs::progress::Progress;
+use crate::runs::scope::Scope;
 
 const TICKS_BETWEEN_REPORTS: u64 = 1 << 16;
 

@@ -7,7 +7,7 @@ use super::flips::Flip;
 use super::inquiry::Inquiry;
 use super::spectrum::Tally;
 use crate::Error;
-use crate::slice::SlicedLine;
+use crate::dataflow::slice::SlicedLine;
 
 /// So many of the last branches before the failure are flipped in any case, to find the check.
 const LAST_BRANCHES: usize = 8;

@@ -1,14 +1,16 @@
 //! Turns what flipping branches found into evidence. A *cure* is a flip that mends the run.
 
 use rustc_hash::FxHashSet;
+use ttd_replayer::counted;
 use ttd_replayer::session::Session;
 use ttd_symbols::Register;
 
 use super::dossier::{Clue, Dossier, Sliced};
 use super::flips::{Experiment, Flip, Goal};
 use super::inquiry::{Inquiry, MOST_TRACED};
-use crate::slice::{Question, SlicedLine};
-use crate::{Error, counted, source_line};
+use crate::Error;
+use crate::code::source_line;
+use crate::dataflow::slice::{Question, SlicedLine};
 
 /// Among how many of the next new statements those that a branch leads to are looked for.
 const GUARDED_WITHIN: usize = 32;

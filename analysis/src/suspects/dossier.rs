@@ -6,7 +6,7 @@
 use ttd_trace_format::Position;
 
 use super::spectrum::{Formula, Tally};
-use crate::slice::Link;
+use crate::dataflow::slice::Link;
 
 /// What is left of a score where the builds differ and this line does not.
 const UNCHANGED: f64 = 0.4;

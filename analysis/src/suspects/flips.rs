@@ -11,8 +11,9 @@ use ttd_replayer::session::Session;
 use ttd_trace_format::{Address, Effect, Ending, OutputBytes, Position, Stream, Tick};
 
 use super::Inquiry;
-use crate::neighbours::Witness;
-use crate::{Error, source_line};
+use crate::Error;
+use crate::code::source_line;
+use crate::compare::neighbours::Witness;
 
 /// The ticks that all the what-if runs of one ranking may take between them.
 const TICKS_IN_ALL: u64 = 400_000_000;

@@ -7,12 +7,16 @@ use ttd_trace_format::Position;
 use super::dossier::{Clue, Dossier, HANDED_BACK, Sliced};
 use super::flips::{Flip, Goal};
 use super::spectrum::{self, Tally};
+use super::{Diagnosis, DiagnosisOptions};
 use super::{Ranking, values};
-use crate::neighbours::Witness;
+use crate::Error;
+use crate::code::source_line;
+use crate::code::statement::{Place, Statement};
+use crate::compare::neighbours::Witness;
+use crate::compare::values::Findings;
+use crate::dataflow::slice::{self, Budget, Link, Question, SlicedLine};
 use crate::regress::Anomaly;
-use crate::slice::{self, Budget, Link, Question, SlicedLine};
-use crate::statement::Statement;
-use crate::{Comparison, Error, Findings, Options, Place, Progress, source_line};
+use crate::runs::progress::Progress;
 
 /// A longer run is ranked without replaying it.
 const LONGEST_REPLAYED: u64 = 200_000_000;
@@ -35,9 +39,9 @@ const LATER_ANOMALY: f64 = 0.95;
 const MOST_ANOMALIES: i32 = 10;
 
 pub struct Inquiry<'a> {
-    pub comparison: &'a Comparison,
+    pub comparison: &'a Diagnosis,
     pub witnesses: &'a [Witness],
-    pub options: &'a Options,
+    pub options: &'a DiagnosisOptions,
     progress: &'a Progress,
     /// One for each statement of the failing run, in the order of its survey.
     pub dossiers: Vec<Dossier>,
@@ -53,7 +57,7 @@ fn shares() -> impl Iterator<Item = f64> {
 
 impl Witness {
     pub(crate) fn is_same_build(&self) -> bool {
-        self.peer.side == crate::Side::Failing || !self.peer.pairing.builds_differ()
+        self.peer.side == crate::runs::side::Side::Failing || !self.peer.pairing.builds_differ()
     }
 
     pub(super) fn is_short(&self) -> bool {
@@ -62,7 +66,11 @@ impl Witness {
 }
 
 impl<'a> Inquiry<'a> {
-    pub fn new(comparison: &'a Comparison, options: &'a Options, progress: &'a Progress) -> Self {
+    pub fn new(
+        comparison: &'a Diagnosis,
+        options: &'a DiagnosisOptions,
+        progress: &'a Progress,
+    ) -> Self {
         let witnesses = &comparison.witnesses[..];
         let survey = &witnesses[0].survey;
         let builds_differ = comparison.builds_differ();
@@ -135,7 +143,7 @@ impl<'a> Inquiry<'a> {
                 "the nearest passing run did not execute it",
             );
         }
-        if self.options.value_budget == 0 || self.comparison.failing.call.is_some() {
+        if self.options.comparison.value_budget == 0 || self.comparison.failing.call.is_some() {
             return Ok(());
         }
         if !self.witnesses[0].is_short() {

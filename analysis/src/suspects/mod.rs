@@ -13,11 +13,20 @@ mod inquiry;
 mod spectrum;
 mod values;
 
+use std::ops::Deref;
+use std::sync::OnceLock;
+
 pub use spectrum::Formula;
 use ttd_trace_format::Position;
 
 use self::inquiry::Inquiry;
-use crate::{Comparison, Error, Options, Place, Progress, Stage, parallel};
+use crate::Error;
+use crate::code::statement::Place;
+use crate::compare::comparison::{Comparison, ComparisonOptions};
+use crate::regress::{Monitoring, Regression};
+use crate::runs::parallel;
+use crate::runs::progress::{Progress, Stage};
+use crate::runs::roles::Runs;
 
 const MOST_SUSPECTS: usize = 200;
 /// Each suspect in a function counts for this much less than it would without those before it. One
@@ -46,7 +55,66 @@ pub struct Ranking {
     pub notes: Vec<String>,
 }
 
-impl Comparison {
+#[derive(Clone, Debug, Default)]
+pub struct DiagnosisOptions {
+    pub comparison: ComparisonOptions,
+    pub formula: Formula,
+    /// The most what-if runs to make in ranking suspects. By default it follows the number of runs.
+    pub flips: Option<usize>,
+    /// Set if the user asked for the anomalies of a regression above all.
+    pub monitoring: Option<Monitoring>,
+}
+
+/// A comparison with the anomalies and the suspects that follow from it. Each is worked out once,
+/// when it is first asked for.
+pub struct Diagnosis {
+    comparison: Comparison,
+    regression: OnceLock<Regression>,
+    ranking: OnceLock<Ranking>,
+}
+
+/// Aligns two runs, compares their values, and ranks suspects.
+pub fn diagnose(
+    runs: &Runs,
+    options: &DiagnosisOptions,
+    progress: &Progress,
+) -> Result<Diagnosis, Error> {
+    let diagnosis = Diagnosis::from(Comparison::align(runs, &options.comparison, progress)?);
+    diagnosis.rank(options, progress)?;
+    Ok(diagnosis)
+}
+
+impl From<Comparison> for Diagnosis {
+    fn from(comparison: Comparison) -> Self {
+        Self { comparison, regression: OnceLock::new(), ranking: OnceLock::new() }
+    }
+}
+
+impl Deref for Diagnosis {
+    type Target = Comparison;
+
+    fn deref(&self) -> &Comparison {
+        &self.comparison
+    }
+}
+
+impl Diagnosis {
+    pub fn regression(
+        &self,
+        options: &DiagnosisOptions,
+        progress: &Progress,
+    ) -> Result<&Regression, Error> {
+        if let Some(known) = self.known_regression() {
+            return Ok(known);
+        }
+        let regression = self.regress(&options.monitoring.clone().unwrap_or_default(), progress)?;
+        Ok(self.regression.get_or_init(|| regression))
+    }
+
+    pub fn known_regression(&self) -> Option<&Regression> {
+        self.regression.get()
+    }
+
     /// Empty until [`Self::rank`] has been called.
     pub fn ranking(&self) -> &Ranking {
         static NONE: Ranking =
@@ -54,10 +122,10 @@ impl Comparison {
         self.ranking.get().unwrap_or(&NONE)
     }
 
-    /// Also makes the findings of [`Self::inspect`] if need be, since they are evidence too.
-    pub fn rank(&self, options: &Options, progress: &Progress) -> Result<&Ranking, Error> {
+    /// Also makes the findings of [`Comparison::inspect`] if need be, since they are evidence too.
+    pub fn rank(&self, options: &DiagnosisOptions, progress: &Progress) -> Result<&Ranking, Error> {
         if self.divergence.is_none() {
-            self.inspect(options, progress)?;
+            self.inspect(&options.comparison, progress)?;
         }
         if self.ranking.get().is_some() || !self.differs() {
             return Ok(self.ranking());
@@ -65,7 +133,7 @@ impl Comparison {
         let mut inquiry = Inquiry::new(self, options, progress);
         let (gathered, inspected) = std::thread::scope(|scope| {
             let gathering = scope.spawn(|| inquiry.gather());
-            let inspected = self.inspect(options, progress);
+            let inspected = self.inspect(&options.comparison, progress);
             progress.begin(Stage::Ranking, 0);
             (parallel::join(gathering), inspected)
         });

@@ -1,10 +1,10 @@
 //! How well something that a run does goes with failing: running a line, or taking a branch one way.
 
 use rustc_hash::FxHashSet;
+use ttd_replayer::counted;
 
-use crate::counted;
-use crate::neighbours::Witness;
-use crate::survey::Direction;
+use crate::compare::neighbours::Witness;
+use crate::paths::coverage::Direction;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Formula {

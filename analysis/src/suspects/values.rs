@@ -9,10 +9,12 @@ use ttd_trace_format::Position;
 
 use super::Inquiry;
 use super::spectrum::{Formula, Tally};
-use crate::marks::Site;
-use crate::neighbours::Witness;
-use crate::source_line::{self, Globals};
-use crate::{Error, Side, parallel};
+use crate::Error;
+use crate::code::source_line::{self, Globals};
+use crate::compare::neighbours::Witness;
+use crate::paths::marks::Site;
+use crate::runs::parallel;
+use crate::runs::side::Side;
 
 /// A line that ran more often than this, in any run, is not looked at.
 const MOST_HITS: u64 = 256;

@@ -1,7 +1,7 @@
 //! Where the system calls that move data have it.
 
-use ttd_recorder::calls::Sysno;
 use ttd_replayer::machine::CheckedMemory;
+use ttd_syscalls::Sysno;
 use ttd_trace_format::{Address, Event, EventKind, Span};
 
 /// The size of a `struct mmsghdr`.

@@ -1,7 +1,7 @@
 //! Which open file each descriptor stands for, going by the system calls of a whole run.
 
 use rustc_hash::FxHashMap;
-use ttd_recorder::calls::{Signature, Sysno};
+use ttd_syscalls::{Signature, Sysno};
 use ttd_trace_format::{Effect, Event, EventKind, ImageId, ThreadId};
 
 use super::Source;

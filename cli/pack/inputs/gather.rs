@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use ttd_recorder::calls::Sysno;
 use ttd_replayer::machine::{Check, CheckedMemory, Purpose};
+use ttd_syscalls::Sysno;
 use ttd_trace_format::{
     Address, Effect, Error, Event, EventKind, Image, ImageId, Origin, OutputBytes, Span, Stream,
     Tick,

@@ -3,7 +3,7 @@
 //! A call is recorded with all of the memory that it may write. What the kernel left as it was, such
 //! as the padding of a folder's entries, is whatever the program last kept there.
 
-use ttd_recorder::calls::Sysno;
+use ttd_syscalls::Sysno;
 
 /// Numbers and addresses often look like shorter text.
 const SHORTEST_TEXT: usize = 5;

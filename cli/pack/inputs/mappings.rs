@@ -1,7 +1,7 @@
 //! The mappings of an image whose contents come in events, and not from a stored file.
 
 use rangemap::{RangeMap, RangeSet};
-use ttd_recorder::calls::Sysno;
+use ttd_syscalls::Sysno;
 use ttd_trace_format::{Address, Backing, Effect, Role, Span, ThreadId};
 
 use super::Source;

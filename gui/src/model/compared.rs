@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ttd_analysis::regress::Regression;
-use ttd_analysis::{Comparison, Options, Place, Side, Suspect};
+use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;
@@ -19,11 +19,11 @@ const REGIONS_A_PAGE: u64 = 128;
 
 #[derive(Default)]
 pub struct Compared {
-    comparison: Fetch<Arc<Comparison>>,
+    comparison: Fetch<Arc<Diagnosis>>,
     /// A run that has no other is aligned with itself, for its rows and hit counts.
     alone: Option<Recording>,
     is_pair: bool,
-    options: Options,
+    options: DiagnosisOptions,
     /// By side, the lines that the other run did not execute.
     exclusive: [HashSet<(Arc<str>, u32)>; 2],
     /// One sentence, and where the runs first part.
@@ -59,13 +59,13 @@ impl Facts {
 }
 
 impl Compared {
-    pub fn of_pair(comparison: Comparison, options: Options) -> Self {
+    pub fn of_pair(comparison: Comparison, options: DiagnosisOptions) -> Self {
         let exclusive = Side::BOTH.map(|side| {
             comparison.subject(side).exclusive.iter().filter_map(|it| it.source.clone()).collect()
         });
         let opening = (comparison.summary(), Parting::first(&comparison));
         let regressed = comparison.can_regress().then(Fetch::default);
-        let comparison = Fetch::Ready(comparison.into());
+        let comparison = Fetch::Ready(Arc::new(comparison.into()));
         Self {
             comparison,
             regressed,
@@ -77,11 +77,11 @@ impl Compared {
         }
     }
 
-    pub fn of_one(recording: &Recording, options: Options) -> Self {
+    pub fn of_one(recording: &Recording, options: DiagnosisOptions) -> Self {
         Self { alone: Some(recording.clone()), options, ..Self::default() }
     }
 
-    pub fn comparison(&self) -> Option<&Arc<Comparison>> {
+    pub fn comparison(&self) -> Option<&Arc<Diagnosis>> {
         self.comparison.get()
     }
 
@@ -93,9 +93,12 @@ impl Compared {
     pub fn poll(&mut self, work: &Work, is_settled: bool) -> Option<Trouble> {
         if let Some(recording) = &self.alone {
             self.comparison.ask_once(|| {
-                let (recording, process) = (recording.clone(), self.options.process.clone());
+                let (recording, process) =
+                    (recording.clone(), self.options.comparison.process.clone());
                 work.start("Following the run", move |job| {
-                    Ok(Comparison::single(&recording, process.as_deref(), job.progress())?.into())
+                    Ok(Arc::new(
+                        Comparison::single(&recording, process.as_deref(), job.progress())?.into(),
+                    ))
                 })
             });
         }
@@ -110,7 +113,7 @@ impl Compared {
             self.inspected.ask_once(|| {
                 let (comparison, options) = shared();
                 work.start("Comparing values", move |job| {
-                    comparison.inspect(&options, job.progress())?;
+                    comparison.inspect(&options.comparison, job.progress())?;
                     Ok((comparison.summary(), Parting::first(&comparison)))
                 })
             });

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ttd_analysis::events::Journal;
+use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
 use ttd_replayer::printable;
 use ttd_replayer::recording::{Finder, Recording};

@@ -1,7 +1,7 @@
 //! Where a value came from, as the rows of its list.
 
-use ttd_analysis::counted;
-use ttd_analysis::slice::{self, Budget, Explanation, Input, Question, Step};
+use ttd_analysis::dataflow::slice::{self, Budget, Explanation, Input, Question, Step};
+use ttd_replayer::counted;
 use ttd_replayer::session::{Failure, Session, SessionError};
 use ttd_replayer::{printable, printable_bytes};
 use ttd_trace_format::Position;

@@ -2,7 +2,8 @@
 
 use egui::text::LayoutJob;
 use egui::{Popup, Rect, Ui, pos2, vec2};
-use ttd_analysis::{Place, Side, counted};
+use ttd_analysis::{Place, Side};
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use super::follower::Follower;

@@ -7,7 +7,8 @@ use egui::{
     Align2, FontId, Painter, PointerButton, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2,
     vec2,
 };
-use ttd_analysis::{Side, grouped};
+use ttd_analysis::Side;
+use ttd_replayer::grouped;
 use ttd_trace_format::{Address, Position, Tick};
 
 use crate::marker::Marker;

@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use ttd_engine::host::Errno;
+use ttd_syscalls::{FUTEX_LOCK_PI2, Signature, Sysno};
 use ttd_trace_format::{Address, Effect, Span};
 
 use super::Task;
 use super::syscall::Call;
-use crate::calls::{FUTEX_LOCK_PI2, Signature, Sysno};
 use crate::link::{Board, NANOSECONDS, Pedigree, Source, Supplies, true_time};
 
 /// A deadline past this second, in 2001, is on the wall clock: no machine has been up for so long.

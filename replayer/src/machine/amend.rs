@@ -11,7 +11,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use ttd_engine::reg;
-use ttd_recorder::calls::{Signature, Sysno};
+use ttd_syscalls::{Signature, Sysno};
 use ttd_trace_format::{
     Address, Backing, Effect, Event, EventKind, FileId, ImageId, OutputBytes, SignalCause, Span,
     Stream, Tick, output_digest,

@@ -6,7 +6,7 @@ mod search;
 mod subject;
 
 use tempfile::TempDir;
-use ttd_analysis::{Options, Progress, Runs, Suspect};
+use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Progress, Runs, Suspect};
 use ttd_replayer::recording::describe_ending;
 use ttd_symbols::{SourceFrame, SourceLocation};
 use ttd_trace_format::{Ending, Position};
@@ -154,8 +154,9 @@ pub fn explain(
 fn decisive_branch(failing: &Trial, best: &Candidate, settings: &Settings) -> Option<Branch> {
     const MOST_REGIONS: u64 = 10_000;
     let runs = Runs::open(&settings.library, &[&failing.file, &best.new.file]).ok()?;
-    let options = Options { process: settings.process.clone(), ..Options::default() };
-    let comparison = ttd_analysis::compare(&runs, &options, &Progress::default()).ok()?;
+    let comparison = ComparisonOptions { process: settings.process.clone(), ..Default::default() };
+    let options = DiagnosisOptions { comparison, ..Default::default() };
+    let comparison = ttd_analysis::diagnose(&runs, &options, &Progress::default()).ok()?;
     let regions = comparison.alignment.regions(0..MOST_REGIONS).ok()?;
     let suspects = comparison.ranking().suspects.iter();
     let mut cures = suspects.filter_map(|it| {

@@ -1,7 +1,7 @@
 //! What events do to input: the kernel overwrites some, is handed some, and threads take turns.
 
 use syscalls::Sysno;
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_replayer::machine::{Change, Failure, Happening, Machine, Outside};
 use ttd_trace_format::{Address, EventKind, Span};
 

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_replayer::machine::{Failure, Machine, Outside};
 use ttd_symbols::{Bytecode, Register};
 use ttd_trace_format::{Address, Backing, EventKind, Position, ThreadId};

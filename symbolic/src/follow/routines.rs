@@ -1,7 +1,7 @@
 //! Functions of the C library that are summed up, since their insides would only multiply the paths.
 //! Those that print decide much about each value, and `strtol` about each digit, to no effect on the caller.
 
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_replayer::machine::Machine;
 use ttd_trace_format::{Address, Span, ThreadId};
 

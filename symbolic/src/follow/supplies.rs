@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 use syscalls::Sysno;
-use ttd_recorder::calls::{Argument, Signature};
 use ttd_replayer::machine::{Change, Machine};
+use ttd_syscalls::{Argument, Signature};
 use ttd_trace_format::{Address, Span, Tick};
 
 use crate::path::{Channel, Kind, Supply};

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tempfile::TempPath;
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{Session, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId};

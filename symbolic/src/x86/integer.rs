@@ -2,7 +2,7 @@
 //! or that is about to fault, and writes nothing then.
 
 use iced_x86::{FlowControl, Mnemonic, OpKind, Register};
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_trace_format::Address;
 
 use super::Step;

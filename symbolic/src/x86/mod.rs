@@ -15,7 +15,7 @@ mod tests;
 mod vector;
 
 use iced_x86::{Instruction, InstructionInfoFactory, Register, UsedMemory};
-use ttd_analysis::dataflow::{DataFlow, Holder, Part, Rule, Slot};
+use ttd_analysis::dataflow::instructions::{DataFlow, Holder, Part, Rule, Slot};
 use ttd_engine::{Cpu, flag, is_repeated, reg};
 use ttd_symbols::Target;
 use ttd_trace_format::{Address, Position, Span};

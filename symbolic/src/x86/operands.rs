@@ -1,7 +1,7 @@
 //! Reads and writes registers and memory as terms.
 
 use iced_x86::{EncodingKind, OpKind, Register};
-use ttd_analysis::dataflow::{Part, Slot};
+use ttd_analysis::dataflow::instructions::{Part, Slot};
 use ttd_symbols::RuntimeAddress;
 use ttd_trace_format::Address;
 

@@ -1,7 +1,7 @@
 //! Which bytes of the registers and of memory depend on the input, and how.
 
 use rustc_hash::FxHashMap;
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
 use super::flags::Flag;

@@ -1,7 +1,7 @@
 //! The integer vector instructions with which libraries search and compare text.
 
 use iced_x86::{EncodingKind, Mnemonic, Register};
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 
 use super::Step;
 use super::flags::{CARRY, Flag, OVERFLOW, SIGN, ZERO};

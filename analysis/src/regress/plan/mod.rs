@@ -13,10 +13,12 @@ use self::surveyor::{Draft, Surveyor, Texts};
 use super::selection::{Selection, name_of};
 use super::usage::Instance;
 use super::{BASE, NEW, Trial};
-use crate::pairing::Pairing;
-use crate::source_line::Globals;
-use crate::statement::Statement;
-use crate::{Error, Place, Progress, Side};
+use crate::Error;
+use crate::code::pairing::Pairing;
+use crate::code::source_line::Globals;
+use crate::code::statement::{Place, Statement};
+use crate::runs::progress::Progress;
+use crate::runs::side::Side;
 
 /// Only so many of a point's variables are related to each other.
 const MOST_RELATED: usize = 6;

@@ -16,13 +16,13 @@ use ttd_symbols::{CodePoint, FileAddress, LineRow, Module, Program, Quantities, 
 use ttd_trace_format::{Address, BlobHash};
 
 use super::{Column, MOST_RELATED, Origin, Plan, Point, Role, Station, Visit};
-use crate::pairing::Pairing;
-use crate::program::OwnBinary;
+use crate::code::pairing::Pairing;
+use crate::code::program::OwnBinary;
+use crate::code::source_line::{Globals, mentions, values_read};
+use crate::code::statement::{Place, Statement};
 use crate::regress::NEW;
 use crate::regress::usage::{Instance, Stretch};
-use crate::source_line::{Globals, mentions, values_read};
-use crate::statement::Statement;
-use crate::{Place, Side};
+use crate::runs::side::Side;
 
 /// How many lines before a statement lend it their variables.
 const LINES_BACK: usize = 2;

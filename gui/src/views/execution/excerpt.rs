@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ttd_analysis::{Comparison, Side};
+use ttd_analysis::{Comparison, Diagnosis, Side};
 use ttd_replayer::session::Direction::{self, Backward, Forward};
 use ttd_trace_format::Position;
 
@@ -57,7 +57,7 @@ impl Excerpt {
     }
 
     /// `height` is that of the view, in lines.
-    pub fn update(&mut self, bench: &Workbench, comparison: &Arc<Comparison>, height: f32) {
+    pub fn update(&mut self, bench: &Workbench, comparison: &Arc<Diagnosis>, height: f32) {
         if self.page.poll() {
             match std::mem::take(&mut self.page) {
                 Fetch::Ready(page) => self.take(page),
@@ -126,7 +126,7 @@ impl Excerpt {
         }
     }
 
-    fn follow_cursors(&mut self, bench: &Workbench, comparison: &Arc<Comparison>, height: f32) {
+    fn follow_cursors(&mut self, bench: &Workbench, comparison: &Arc<Diagnosis>, height: f32) {
         let positions =
             bench.runs.iter().map(|run| Some((run.heading_for()?, run.line_heading_for())));
         let positions: Vec<_> = positions.collect();

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use egui::{CursorIcon, Rect, Ui, vec2};
-use ttd_analysis::{Side, counted};
+use ttd_analysis::Side;
+use ttd_replayer::counted;
 
 use crate::marker::Marker;
 use crate::model::outline::{Fold, FoldKind, Statement};

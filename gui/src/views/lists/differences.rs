@@ -1,7 +1,8 @@
 //! Lists of how the runs differ.
 
-use ttd_analysis::{Place, Side, counted, grouped};
+use ttd_analysis::{Place, Side};
 use ttd_replayer::printable;
+use ttd_replayer::{counted, grouped};
 
 use super::{Entry, List};
 use crate::marker::Marker;

@@ -3,8 +3,9 @@
 mod automaton;
 
 use egui::{ComboBox, ScrollArea, TextEdit, Ui};
+use ttd_analysis::Side;
 use ttd_analysis::regress::{Anomaly, Breach, FunctionModel, Regression};
-use ttd_analysis::{Side, counted};
+use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use super::panes::{self, explain, take_top, within};

@@ -1,11 +1,11 @@
 //! Opens the pages of large mapped files that a system call may use, since the kernel would
 //! otherwise find them inaccessible. Opening too much costs only space.
 
+use ttd_syscalls::{Argument, Signature, Sysno};
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
 use super::Call;
 use super::buffers::{MESSAGE_STRIDE, MOST_VECTORS};
-use crate::calls::{Argument, Signature, Sysno};
 use crate::runtime::Task;
 
 /// Room for a path or a structure, when no argument gives a length.

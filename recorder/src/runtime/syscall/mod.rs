@@ -10,6 +10,7 @@ use std::os::fd::RawFd;
 
 use ttd_engine::host::Errno;
 use ttd_engine::reg;
+use ttd_syscalls::{FUTEX_LOCK_PI2, Signature, Sysno};
 use ttd_trace_format::{Address, EventKind, Register, Span};
 
 use self::buffers::{OVERRUN, may_have_written};
@@ -17,7 +18,6 @@ use super::Task;
 use super::descriptors::{Kind, Overrun, Traits};
 use super::journal::Moment;
 use super::signals::{RESTART, wait_in_kernel};
-use crate::calls::{self, FUTEX_LOCK_PI2, Signature, Sysno};
 
 const NOT_IMPLEMENTED: Errno = Errno(libc::ENOSYS);
 
@@ -168,7 +168,7 @@ impl Task {
                 ("a seccomp filter".into(), libc::EINVAL)
             }
             // Its callers read `/proc/self/auxv` instead.
-            Some(Sysno::prctl) if call.arguments[0] as i32 == calls::PR_GET_AUXV => {
+            Some(Sysno::prctl) if call.arguments[0] as i32 == ttd_syscalls::PR_GET_AUXV => {
                 return Errno(libc::EINVAL);
             }
             Some(Sysno::getsockopt | Sysno::setsockopt) => (request(2), libc::ENOPROTOOPT),
@@ -177,7 +177,7 @@ impl Task {
             Some(Sysno::fcntl | Sysno::shmctl | Sysno::msgctl) => (request(1), libc::EINVAL),
             Some(Sysno::semctl) => (request(2), libc::EINVAL),
             Some(Sysno::futex) => (request(1), libc::ENOSYS),
-            _ => (calls::name(call.number), libc::ENOSYS),
+            _ => (ttd_syscalls::name(call.number), libc::ENOSYS),
         };
         self.warn(format!(
             "{what} cannot be recorded, and was refused with {:?}",

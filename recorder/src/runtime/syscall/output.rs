@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
+use ttd_syscalls::{Signature, Sysno, Waits};
 use ttd_trace_format::{Address, Effect, OutputBytes, Span, Stream, output_digest};
 
 use super::Call;
 use super::buffers::{MESSAGE_STRIDE, MOST_VECTORS, first_bytes};
-use crate::calls::{Signature, Sysno, Waits};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Kind;
 use crate::runtime::limits::with_room;

@@ -3,11 +3,11 @@
 use std::os::fd::RawFd;
 
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
 
 use super::Call;
 use super::buffers::{Buffer, Messages, Staging, count_semaphores, may_have_written};
-use crate::calls::{Argument, Signature, Size, Sysno, Waits};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Overrun;
 use crate::runtime::procfs::path_of;

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
+use ttd_syscalls::{Signature, Sysno};
 use ttd_trace_format::{Address, Effect, ImageId, PAGE_SIZE, Span, ThreadId};
 
 use super::Call;
 use super::buffers::first_bytes;
-use crate::calls::{Signature, Sysno};
 use crate::runtime::Task;
 use crate::runtime::inbox::{CAPACITY, Inbox, Waiting};
 use crate::runtime::memory::BAD_ADDRESS;

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::reg;
+use ttd_syscalls::Sysno;
 use ttd_trace_format::{Address, Creator, Effect, Origin, Register, ThreadId};
 
 use super::baton::{self, turn};
 use super::roster::Member;
 use super::{Roster, Scheduler, Seat, WaitHistory};
-use crate::calls::Sysno;
 use crate::link::Note;
 use crate::runtime::chance::Chance;
 use crate::runtime::journal::Journal;

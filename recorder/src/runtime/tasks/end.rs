@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::Waits;
 use ttd_trace_format::{Address, Effect, Ending, ThreadId};
 
 use super::scheduler::sleep;
-use crate::calls::Waits;
 use crate::link::{Note, wait, wake};
 use crate::runtime::syscall::Call;
 use crate::runtime::{RECORDER_FAILED, Task};

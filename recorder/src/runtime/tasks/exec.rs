@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::{Signature, Sysno, Waits};
 use ttd_trace_format::{Address, Creator, Effect, Ending, EventKind, ImageId, Origin};
 
-use crate::calls::{Signature, Sysno, Waits};
 use crate::link::{Handoff, Invocation, Note};
 use crate::program::{Program, try_executing};
 use crate::runtime::limits::with_room;

@@ -3,10 +3,10 @@
 
 use libc::{FUTEX_TID_MASK, FUTEX_WAITERS};
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::{FUTEX_LOCK_PI2, Waits};
 use ttd_trace_format::Address;
 
 use super::Waiting;
-use crate::calls::{FUTEX_LOCK_PI2, Waits};
 use crate::runtime::Task;
 use crate::runtime::signals::{RESTART, wait_in_kernel};
 use crate::runtime::syscall::Call;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use nix::sys::wait::{Id, WaitPidFlag as Flag, WaitStatus, waitid};
 use nix::unistd::Pid;
+use ttd_syscalls::Waits;
 use ttd_trace_format::ThreadId;
 
 use super::Seat;
-use crate::calls::Waits;
 use crate::link::wait;
 use crate::runtime::limits::with_room;
 use crate::runtime::{Task, inbox};

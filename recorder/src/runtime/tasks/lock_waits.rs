@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::Signature;
 use ttd_trace_format::Address;
 
 use super::baton::{self, turn};
-use crate::calls::Signature;
 use crate::runtime::Task;
 use crate::runtime::syscall::Call;
 

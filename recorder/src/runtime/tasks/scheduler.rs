@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::{Sysno, Waits};
 use ttd_trace_format::{Address, EventKind, ImageId, Tick};
 
 use super::baton::{self, turn};
 use super::chaos::Chaos;
 use super::spinning::Patience;
 use super::{Poll, Seat, Waiting};
-use crate::calls::{Sysno, Waits};
 use crate::link::Stuck;
 use crate::runtime::Task;
 use crate::runtime::journal::Moment;

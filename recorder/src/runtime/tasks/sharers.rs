@@ -6,11 +6,11 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::{Sysno, Waits};
 use ttd_trace_format::{Address, Ending, ThreadId};
 
 use super::Seat;
 use super::baton::{self, turn};
-use crate::calls::{Sysno, Waits};
 use crate::link::wait;
 use crate::runtime::Task;
 use crate::runtime::signals::{RESTART, wait_in_kernel};

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use syscalls::Sysno;
-use ttd_recorder::calls::{Argument, Signature};
+use ttd_syscalls::{Argument, Signature};
 use ttd_trace_format::{
     Address, Archived, Effect, Event, EventKind, EventReader, Events, InputKind, PAGE_SIZE, Span,
 };

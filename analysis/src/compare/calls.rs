@@ -1,0 +1,295 @@
+//! Cuts two calls of one function out of a run, for `diff --call`: the one that failed, and the
+//! nearest that returned. A service's good and bad requests share a run, and differ like this.
+
+mod futures;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use rustc_hash::FxHashMap;
+use ttd_symbols::{RuntimeAddress, name_matches};
+use ttd_trace_format::{Position, Tick};
+
+use crate::Error;
+use crate::paths::coverage::Survey;
+use crate::paths::marks::{Mark, MarkKind};
+use crate::paths::own_path::{Course, OUTERMOST, Reader, Shelf, Spot, TapeWriter, Usage};
+use crate::paths::walk::{Strand, StrandName};
+use crate::runs::progress::{Progress, Stage};
+use crate::runs::scope::Scope;
+
+const LAST: u64 = u64::MAX;
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub function: String,
+    /// From 1, in the order in which the calls began, whatever their threads.
+    pub number: u64,
+    pub count: u64,
+    pub start: Position,
+    pub fate: Fate,
+}
+
+/// The later, the likelier that a call is the one that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Returned,
+    /// Its thread or its process ended first.
+    Unfinished,
+    /// By an exception, a panic or `longjmp`.
+    Unwound,
+    Crashed,
+}
+
+impl Call {
+    pub fn has_returned(&self) -> bool {
+        self.fate == Fate::Returned
+    }
+}
+
+pub struct Cutting {
+    pub call: Call,
+    pub course: Course,
+    pub survey: Survey,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    strand: StrandName,
+    /// The token that holds its entry, and the first token after it.
+    start: Spot,
+    end: Spot,
+    fate: Fate,
+    /// How many different statements it ran, and how many of those are marked.
+    statements: usize,
+    marked: usize,
+}
+
+struct Finder<'a> {
+    course: &'a Course,
+    progress: &'a Progress,
+    /// By token: how many of its atoms come before the function's entry, if it holds that.
+    entries: Vec<Option<u32>>,
+}
+
+/// The failing call and then the passing one.
+pub fn choose(
+    course: &Course,
+    wanted: &str,
+    scope: &Scope,
+    progress: &Progress,
+) -> Result<[Cutting; 2], Error> {
+    let (function, number) = parse(wanted).map_err(Error::Incomparable)?;
+    let run = &scope.recording.name();
+    progress.begin(Stage::Aligning, 0);
+    if let Some(polls) = futures::polls_of(course, scope, function, progress)? {
+        return futures::choose(course, &polls, (function, number), run, progress);
+    }
+    let finder = Finder::new(course, function, progress);
+    let (mut count, mut numbered) = (0, None);
+    finder.each_start(|start| {
+        count += 1;
+        numbered =
+            if Some(count) == number || number == Some(LAST) { Some(start) } else { numbered };
+    })?;
+    let mut failing: Option<Span> = None;
+    finder.each_call(&[], |span| {
+        let badness = |span: &Span| (span.fate, span.start.tick);
+        let is_better = match number {
+            Some(_) => Some(span.start) == numbered,
+            None => failing.is_none_or(|best| badness(&span) > badness(&best)),
+        };
+        failing = if is_better { Some(span) } else { failing };
+    })?;
+    let failing = failing.ok_or_else(|| too_few_calls(run, function, count))?;
+    let cut = |span: Span| {
+        let mut number = 0;
+        finder.each_start(|start| number += u64::from(start.tick <= span.start.tick))?;
+        finder.cut(&[span], failing.strand, function, number, count)
+    };
+    let (cutting, marked) = cut(failing)?;
+    let mut nearest: Option<(_, Span)> = None;
+    finder.each_call(&marked, |span| {
+        let holds_failing = span.strand == failing.strand
+            && span.start.order() <= failing.start.order()
+            && failing.end.order() <= span.end.order();
+        let apart = span.start.tick.0.abs_diff(failing.start.tick.0);
+        let distance = (Reverse(span.marked), span.statements, apart);
+        if span.fate == Fate::Returned && !holds_failing && nearest.is_none_or(|it| distance < it.0)
+        {
+            nearest = Some((distance, span));
+        }
+    })?;
+    let (_, passing) = nearest.ok_or_else(|| no_other_call(run, function))?;
+    Ok([cutting, cut(passing)?.0])
+}
+
+fn too_few_calls(run: &str, function: &str, count: u64) -> Error {
+    Error::Incomparable(match count {
+        0 => format!(
+            "{run} never called {function}; it must be one of the program's own functions, and \
+             not inlined"
+        ),
+        _ => format!(
+            "{run} made only {} of {function}",
+            ttd_replayer::counted(count as usize, "call")
+        ),
+    })
+}
+
+fn no_other_call(run: &str, function: &str) -> Error {
+    Error::Incomparable(format!(
+        "no other call of {function} returned in {run}; record a run that also makes one that works"
+    ))
+}
+
+fn parse(wanted: &str) -> Result<(&str, Option<u64>), String> {
+    let bad =
+        || format!("`{wanted}` is not a call; one looks like handle, handle#3 or handle#last");
+    match wanted.trim().rsplit_once('#').filter(|(_, number)| !number.ends_with('}')) {
+        None => Ok((wanted.trim(), None)),
+        Some((function, "last")) => Ok((function, Some(LAST))),
+        Some((function, number)) => match number.parse() {
+            Ok(number @ 1..) if !function.is_empty() => Ok((function, Some(number))),
+            _ => Err(bad()),
+        },
+    }
+}
+
+impl<'a> Finder<'a> {
+    fn new(course: &'a Course, function: &str, progress: &'a Progress) -> Self {
+        let (lexicon, sites) = (&course.legend.lexicon, &course.legend.sites);
+        let mut verdicts = FxHashMap::default();
+        let entries = lexicon.tokens.iter().map(|token| {
+            let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+            let entry = atoms.iter().position(|atom| atom.mark.kind == MarkKind::Entry)?;
+            // Several functions may begin on one line, as an `async fn` and its body do.
+            let Mark { site, pc, .. } = atoms[entry].mark;
+            let site = &sites[site.0 as usize];
+            let address = site.bias.to_file(RuntimeAddress(pc.0));
+            let name = || site.binary.module()?.frames_at(address).pop()?.function;
+            let is_it = verdicts
+                .entry(pc)
+                .or_insert_with(|| name().is_some_and(|it| name_matches(&it, function)));
+            is_it.then_some(entry as u32)
+        });
+        Self { course, progress, entries: entries.collect() }
+    }
+
+    /// In order of time.
+    fn each_start(&self, mut visit: impl FnMut(Spot)) -> Result<(), Error> {
+        let readers = self.course.strands.keys().map(|name| self.course.reader(name));
+        let mut readers: Vec<Reader<'_>> = readers.collect::<Result<_, _>>()?;
+        let mut queue: BinaryHeap<_> = (0..readers.len()).map(|it| Reverse((None, it))).collect();
+        while let Some(Reverse((start, index))) = queue.pop() {
+            let reader = &mut readers[index];
+            if start.is_some() {
+                visit(reader.spot);
+                reader.next_token()?;
+            }
+            while !reader.spot.is_end() && self.entries[reader.spot.token.0 as usize].is_none() {
+                reader.next_token()?;
+            }
+            queue.extend(
+                (!reader.spot.is_end()).then_some(Reverse((Some(reader.spot.tick), index))),
+            );
+            self.progress.advance(0)?;
+        }
+        Ok(())
+    }
+
+    /// Each call as it ends. `marked` is by site, and statements are counted only if it is given.
+    fn each_call(&self, marked: &[bool], mut visit: impl FnMut(Span)) -> Result<(), Error> {
+        let lexicon = &self.course.legend.lexicon;
+        // Tokens are numbered as they are read. A statement is new to the calls begun since it ran.
+        let (mut now, mut last_runs) = (0u64, vec![0; marked.len()]);
+        for &strand in self.course.strands.keys() {
+            let mut reader = self.course.reader(&strand)?;
+            let (mut open, mut latest) = (Vec::<(u32, u64, Span)>::new(), reader.spot);
+            loop {
+                let (spot, token) = (reader.spot, reader.token());
+                while let Some((depth, _, span)) = open.pop_if(|(depth, ..)| *depth > spot.depth) {
+                    let fate = match lexicon.atoms[latest.atom as usize].mark.kind {
+                        MarkKind::Crash => Fate::Crashed,
+                        MarkKind::Unwind => Fate::Unwound,
+                        MarkKind::Return if latest.depth == depth => Fate::Returned,
+                        _ if spot.is_end() => Fate::Unfinished,
+                        _ => Fate::Returned,
+                    };
+                    visit(Span { end: spot, fate, ..span });
+                    self.progress.advance(0)?;
+                }
+                if spot.is_end() {
+                    break;
+                }
+                now += 1;
+                if self.entries[spot.token.0 as usize].is_some() {
+                    let (fate, statements, marked) = (Fate::Returned, 0, 0);
+                    let span = Span { strand, start: spot, end: spot, fate, statements, marked };
+                    open.push((spot.depth + token.calls, now, span));
+                }
+                let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+                for atom in atoms.iter().filter(|atom| atom.is_row && !marked.is_empty()) {
+                    let site = atom.mark.site.0 as usize;
+                    let last_run = std::mem::replace(&mut last_runs[site], now);
+                    for (.., span) in open.iter_mut().rev().take_while(|it| it.1 > last_run) {
+                        span.statements += 1;
+                        span.marked += usize::from(marked[site]);
+                    }
+                }
+                latest = spot.last_of(token);
+                reader.next_token()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A course of just one call, as the strand `name`; and by site, whether it ran that. The call
+    /// has one span, or one for each poll.
+    fn cut(
+        &self,
+        spans: &[Span],
+        name: StrandName,
+        function: &str,
+        number: u64,
+        count: u64,
+    ) -> Result<(Cutting, Vec<bool>), Error> {
+        let (span, fate) = (spans[0], spans[spans.len() - 1].fate);
+        let (legend, strand) = (&self.course.legend, self.course.strands[&span.strand].0);
+        let outside =
+            |span: &Span| OUTERMOST - legend.lexicon.tokens[span.start.token.0 as usize].calls;
+        let skipped = self.entries[span.start.token.0 as usize].unwrap_or(0);
+        let mut writer = TapeWriter::new(outside(&span), skipped);
+        let (mut shelf, mut usage, mut depth) =
+            (Shelf::default(), Usage::default(), outside(&span));
+        let pc = legend.lexicon.atoms[(span.start.atom + skipped) as usize].mark.pc;
+        for span in spans {
+            let mut reader = self.course.reader_at(&span.strand, span.start)?;
+            while reader.spot != span.end && !reader.spot.is_end() {
+                let (Spot { token, tick, .. }, calls) = (reader.spot, reader.token().calls);
+                let own_depth = reader.spot.depth + outside(span) - span.start.depth;
+                writer.push(&mut shelf, token, depth - own_depth, calls, tick)?;
+                usage.add(token, strand.image, tick);
+                depth = own_depth + calls;
+                reader.next_token()?;
+            }
+        }
+        let mut has_run = vec![false; legend.sites.len()];
+        for token in usage.debuts.iter().map(|(id, ..)| legend.lexicon.tokens[id.0 as usize]) {
+            let atoms = &legend.lexicon.atoms[token.first as usize..token.end as usize];
+            atoms.iter().for_each(|atom| has_run[atom.mark.site.0 as usize] |= atom.is_row);
+        }
+        let start = Position { image: strand.image, tick: span.start.tick, pc };
+        let strand = Strand { name, is_finished: true, ..strand };
+        let course = Course {
+            legend: legend.clone(),
+            strands: BTreeMap::from([(name, (strand, writer.finish(&mut shelf)?))]),
+            turns: FxHashMap::from_iter([(strand.image, vec![(Tick(0), 0)])]),
+            names: vec![name],
+            shelf,
+            waypoints: self.course.waypoints.clone(),
+        };
+        let call = Call { function: function.to_owned(), number, count, start, fate };
+        Ok((Cutting { call, course, survey: Survey::from_usage(legend, &usage) }, has_run))
+    }
+}

@@ -1,0 +1,71 @@
+//! The few marks around the start of a divergent region, from which it is put in words.
+
+use ttd_trace_format::{Position, Tick};
+
+use crate::Error;
+use crate::paths::marks::{Mark, MarkKind};
+use crate::paths::own_path::{Course, Spot};
+use crate::paths::walk::{Strand, StrandName};
+
+/// The marks kept after the decision, and again after the first difference.
+const LOOKAHEAD: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Visit {
+    pub mark: Mark,
+    pub tick: Tick,
+}
+
+/// One run's side of a parting.
+pub struct Excerpt<'a> {
+    pub course: &'a Course,
+    /// `None` if the run had no such thread or process.
+    pub strand: Option<Strand>,
+    /// The first is the decision, if there was one.
+    pub visits: Vec<Visit>,
+    pub is_decided: bool,
+    /// The first visit that differs, or the number of visits if the strand ends instead.
+    pub differs_at: usize,
+}
+
+impl<'a> Excerpt<'a> {
+    pub fn new(
+        course: &'a Course,
+        name: &StrandName,
+        decider: Option<Spot>,
+        start: Spot,
+    ) -> Result<Self, Error> {
+        let (mut reader, mut visits) = (course.reader(name)?, Vec::new());
+        let mut read = |from: Spot, until: Option<Spot>, visits: &mut Vec<Visit>| {
+            reader.seek(from)?;
+            let limit = visits.len() + LOOKAHEAD;
+            while Some(reader.spot) != until && !reader.spot.is_end() && visits.len() < limit {
+                let mark = reader.atom().mark;
+                let is_of_stack =
+                    matches!(mark.kind, MarkKind::Call | MarkKind::Return | MarkKind::Unwind);
+                if !is_of_stack || Some(reader.spot) == decider {
+                    visits.push(Visit { mark, tick: reader.spot.tick });
+                }
+                reader.next_atom()?;
+            }
+            Ok::<_, Error>(())
+        };
+        decider.map_or(Ok(()), |decider| read(decider, Some(start), &mut visits))?;
+        let differs_at = visits.len();
+        read(start, None, &mut visits)?;
+        let strand = course.strands.get(name).map(|(strand, _)| *strand);
+        Ok(Self { course, strand, visits, is_decided: decider.is_some(), differs_at })
+    }
+
+    pub fn position(&self, visit: &Visit) -> Option<Position> {
+        self.strand.map(|strand| Position {
+            image: strand.image,
+            tick: visit.tick,
+            pc: visit.mark.pc,
+        })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.differs_at == self.visits.len()
+    }
+}

@@ -1,0 +1,192 @@
+//! Reads the variables at one point of one run, as numbers and texts that can be compared.
+
+use ttd_replayer::session::{Session, ThreadView};
+use ttd_symbols::{Format, RuntimeAddress, Target, Value};
+
+use super::probe::Probe;
+use crate::Error;
+use crate::code::source_line::Globals;
+
+/// Of one variable.
+const MOST_LEAVES: usize = 48;
+const DEEPEST: usize = 4;
+/// Lower numbers are too common to be taken for addresses, though a program that is not
+/// position-independent has some there.
+pub const ADDRESSES: std::ops::Range<u64> = 1 << 32..1 << 47;
+
+/// A number, a text or a pointer within a variable.
+#[derive(Clone, PartialEq)]
+pub struct Leaf {
+    pub path: String,
+    /// Any pointer but null reads alike.
+    pub text: String,
+    pub bits: Option<u128>,
+    /// The aligned word of memory that it is part of.
+    pub word: Option<u64>,
+    /// It is an address in this run, whatever its type says.
+    pub is_address: bool,
+    /// That word is one. So is a small number with junk above it, now and then.
+    pub is_in_address: bool,
+    pub is_pointer: bool,
+}
+
+pub struct Variable {
+    pub name: String,
+    pub is_parameter: bool,
+    /// It is a parameter or a local, and not a path or a global that the statement names.
+    pub is_local: bool,
+    pub declared_line: Option<u32>,
+    pub address: Option<RuntimeAddress>,
+    /// Empty if it has no value here, or was not worth reading.
+    pub leaves: Vec<Leaf>,
+    /// For an array of characters.
+    pub text: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub function: Option<String>,
+    pub variables: Vec<Variable>,
+}
+
+impl Reading {
+    pub fn find(&self, name: &str) -> Option<&Variable> {
+        self.variables.iter().find(|variable| variable.name == name)
+    }
+}
+
+/// The variables that a probe's statement may change. `earlier` is the reading before it.
+pub fn around(
+    session: &Session,
+    globals: &Globals,
+    probe: &Probe,
+    earlier: Option<&Reading>,
+) -> Result<Reading, Error> {
+    let view = session.view()?;
+    // A statement can begin with code that was inlined into it.
+    let inlined = view.program().frames_at(RuntimeAddress(session.position().pc.0));
+    let depth = inlined.iter().position(|frame| frame.function == probe.function);
+    let Some(frame) = view.frames().nth(depth.unwrap_or(0)) else { return Ok(Reading::default()) };
+    let reader = Reader::new(&view);
+    let mut variables = Vec::new();
+    let may_change = |name: &str| {
+        let mut mentions = probe.mentions.iter().filter(|it| !(probe.is_rust && it.is_given_away));
+        mentions.any(|mention| mention.name() == name)
+    };
+    let locals = view.program().locals(&view, &frame);
+    for local in &locals {
+        let is_new = earlier.is_some_and(|earlier| {
+            earlier.find(&local.name).is_none_or(|it| it.declared_line != local.declared_line)
+        });
+        let is_wanted = is_new
+            || local.is_parameter && probe.begins_call
+            || may_change(&local.name)
+            || local.value.bits(&view).is_some();
+        let variable = reader.variable(local.name.clone(), &local.value, is_wanted);
+        let (is_parameter, declared_line) = (local.is_parameter, local.declared_line);
+        variables.push(Variable { is_parameter, declared_line, is_local: true, ..variable });
+    }
+    for mention in probe.mentions.iter().filter(|it| !(probe.is_rust && it.is_given_away)) {
+        let found = globals.evaluate(&view, &frame, &locals, mention);
+        if let Some((path, value)) =
+            found.filter(|(path, _)| variables.iter().all(|it| it.name != **path))
+        {
+            variables.push(reader.variable(path.clone(), &value, true));
+        }
+    }
+    Ok(Reading { function: frame.function, variables })
+}
+
+/// At a return instruction.
+pub fn result(session: &Session) -> Result<Reading, Error> {
+    let view = session.view()?;
+    let frame = view.frames().find(|frame| !frame.inlined);
+    let value = frame.as_ref().and_then(|frame| view.evaluate(frame, "$return").ok());
+    let variable = value.map(|value| Reader::new(&view).variable("$return".into(), &value, true));
+    Ok(Reading { function: frame.and_then(|it| it.function), variables: Vec::from_iter(variable) })
+}
+
+struct Reader<'a> {
+    view: &'a ThreadView<'a>,
+    format: Format,
+}
+
+impl<'a> Reader<'a> {
+    fn new(view: &'a ThreadView<'a>) -> Self {
+        Self { view, format: Format { hide_addresses: true, text: 200, ..Format::brief() } }
+    }
+
+    fn variable(&self, name: String, value: &Value, is_wanted: bool) -> Variable {
+        let (mut leaves, mut text) = (Vec::new(), None);
+        if is_wanted {
+            self.collect(name.clone(), value, 0, &mut leaves);
+            let whole =
+                (leaves.len() > 1 && value.type_name().contains("char")).then(|| self.text(value));
+            text = whole.filter(|text| text.starts_with('"'));
+        }
+        let address = value.memory().map(|memory| memory.start);
+        Variable {
+            name,
+            is_parameter: false,
+            is_local: false,
+            declared_line: None,
+            address,
+            leaves,
+            text,
+        }
+    }
+
+    fn text(&self, value: &Value) -> String {
+        value.text(self.view.program(), self.view, &self.format)
+    }
+
+    fn collect(&self, path: String, value: &Value, depth: usize, leaves: &mut Vec<Leaf>) {
+        if value.fault().is_some() || leaves.len() >= MOST_LEAVES {
+            return;
+        }
+        let (program, view) = (self.view.program(), self.view);
+        let children = value.children(program, view, 0..(MOST_LEAVES - leaves.len()) as u64);
+        let is_pointer = children.first().is_some_and(|child| child.label == "*");
+        if children.is_empty() || is_pointer {
+            return leaves.extend(self.leaf(path, value));
+        }
+        // A container's length and an enum's variant are in none of its children.
+        let outline = Format { depth: 0, ..self.format.clone() };
+        let (text, (bits, word, is_address)) =
+            (value.text(program, view, &outline), Default::default());
+        if !text.starts_with('"') {
+            leaves.push(Leaf {
+                path: path.clone(),
+                text,
+                bits,
+                word,
+                is_address,
+                is_in_address: false,
+                is_pointer,
+            });
+        }
+        for child in children.iter().filter(|_| depth < DEEPEST) {
+            let path = match child.label.chars().next() {
+                Some('[') => format!("{path}{}", child.label),
+                None | Some('<') => path.clone(),
+                Some(_) => format!("{path}.{}", child.label),
+            };
+            self.collect(path, &child.value, depth + 1, leaves);
+        }
+    }
+
+    fn leaf(&self, path: String, value: &Value) -> Option<Leaf> {
+        let (bits, text) = (value.bits(self.view).transpose().ok()?, self.text(value));
+        let read = |address: u64| {
+            let mut bytes = [0; 8];
+            self.view.read(RuntimeAddress(address), &mut bytes).then(|| u64::from_le_bytes(bytes))
+        };
+        let is_pointer = bits.is_some() && text.starts_with(['"', '<']) || text == "0x0";
+        let word = value.memory().filter(|_| bits.is_some()).and_then(|at| read(at.start.0 & !7));
+        let is_mapped = |number: u64| ADDRESSES.contains(&number) && read(number & !7).is_some();
+        let is_address =
+            !is_pointer && bits.and_then(|it| it.try_into().ok()).is_some_and(is_mapped);
+        let is_in_address = !is_pointer && word.is_some_and(is_mapped);
+        Some(Leaf { path, text, bits, word, is_address, is_in_address, is_pointer })
+    }
+}

@@ -1,0 +1,153 @@
+//! What is kept of a slice: how close each line came to the question, and a tree of the closest
+//! times that lines ran. Its size follows the code in the slice, and not how often that ran.
+
+use ttd_trace_format::{Position, Span, ThreadId};
+
+use super::Link;
+use super::code::LineId;
+use super::demand::Demand;
+use crate::dataflow::instructions::Part;
+
+/// A line gets more nodes than this only by coming closer to the question.
+const NODES_PER_LINE: u32 = 8;
+
+/// An index into [`Graph::nodes`].
+pub type NodeId = u32;
+/// The question itself.
+pub const ROOT: NodeId = 0;
+
+/// The last thing that a line did toward the question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deed {
+    Store {
+        span: Span,
+        is_on_stack: bool,
+    },
+    Set(Part),
+    Branch {
+        is_taken: bool,
+    },
+    /// It called or jumped, with no choice.
+    Call,
+}
+
+/// An instruction or an event, as it joins the slice.
+#[derive(Clone, Copy, Debug)]
+pub struct Act {
+    pub position: Position,
+    pub thread: ThreadId,
+    pub deed: Deed,
+    /// It does more than pass a value along.
+    pub computes: bool,
+    /// It reads memory other than the stack.
+    pub loads: bool,
+}
+
+/// One time that a line ran.
+pub struct Node {
+    pub line: Option<LineId>,
+    /// `computes` and `loads` hold for the whole line.
+    pub act: Act,
+    pub parent: NodeId,
+    pub link: Link,
+    pub route: Link,
+    pub cost: u32,
+}
+
+/// How a line is in the slice.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub distance: u32,
+    /// These are of its cheapest way.
+    pub cost: u32,
+    pub link: Link,
+    pub route: Link,
+    pub position: Position,
+    nodes: u32,
+    latest: NodeId,
+}
+
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    /// By [`LineId::index`].
+    pub reaches: Vec<Option<Reach>>,
+}
+
+impl Graph {
+    pub fn new(position: Position, thread: ThreadId) -> Self {
+        let (computes, loads, link) = Default::default();
+        let act = Act { position, thread, deed: Deed::Call, computes, loads };
+        let root = Node { line: None, act, parent: ROOT, link, route: link, cost: 0 };
+        Self { nodes: vec![root], reaches: Vec::new() }
+    }
+
+    /// Notes that a line is in the slice. True if it has never been closer.
+    pub fn reach(&mut self, line: LineId, demand: Demand, position: Position) -> bool {
+        let Demand { distance, cost, hop: link, route, .. } = demand;
+        if self.reaches.len() <= line.index() {
+            self.reaches.resize(line.index() + 1, None);
+        }
+        let new = Reach { distance, cost, link, route, position, nodes: 0, latest: ROOT };
+        let known = self.reaches[line.index()].get_or_insert(new);
+        let is_closer = cost < known.cost;
+        if is_closer {
+            *known =
+                Reach { nodes: known.nodes, latest: known.latest, distance: known.distance, ..new };
+        }
+        known.distance = known.distance.min(distance);
+        is_closer
+    }
+
+    /// An act of `line` meets a demand. Returns the demand on what the act depends on.
+    #[inline]
+    pub fn join(&mut self, demand: Demand, line: Option<LineId>, act: &Act) -> Demand {
+        // The line that is asked about may have written the value itself, an earlier time.
+        let is_own_write = demand.node == ROOT
+            && demand.route != Link::Control
+            && matches!(act.deed, Deed::Store { is_on_stack: false, .. });
+        let joined = match line {
+            Some(line) if Some(line) != demand.line || is_own_write => {
+                self.arrive(demand, line, act)
+            }
+            _ => demand,
+        };
+        let node = &mut self.nodes[joined.node as usize];
+        if joined.link == Link::Value && line.is_some() && node.line == line {
+            node.act.computes |= act.computes;
+            node.act.loads |= act.loads;
+        }
+        joined
+    }
+
+    fn arrive(&mut self, demand: Demand, line: LineId, act: &Act) -> Demand {
+        let (cost, distance) = (demand.rank(), demand.distance.saturating_add(1));
+        let demand = Demand { line: Some(line), cost, distance, ..demand };
+        let is_closer = self.reach(line, demand, act.position);
+        // A call decides nothing, so the way to the branch behind it is no longer for it.
+        let free = if act.deed == Deed::Call && demand.hop == Link::Control {
+            Link::Control.weight() - 1
+        } else {
+            0
+        };
+        let passed = Demand { hop: Link::Value, cost: cost.saturating_sub(free), ..demand };
+        let Some(reach) = &mut self.reaches[line.index()] else { return passed };
+        let count = self.nodes.len() as NodeId;
+        let latest = &mut self.nodes[reach.latest as usize];
+        if reach.latest != ROOT && (latest.parent, latest.link) == (demand.node, demand.link) {
+            if let (Deed::Store { span, .. }, Deed::Store { span: more, .. }) =
+                (&mut latest.act.deed, act.deed)
+                && more.start <= span.end()
+                && span.start <= more.end()
+            {
+                *span = Span::between(span.start.min(more.start), span.end().max(more.end()));
+            }
+        } else if is_closer || reach.nodes < NODES_PER_LINE {
+            (reach.nodes, reach.latest) = (reach.nodes + 1, count);
+            let Demand { node: parent, link, route, .. } = demand;
+            self.nodes.push(Node { line: Some(line), act: *act, parent, link, route, cost });
+        } else {
+            return passed;
+        }
+        Demand { node: reach.latest, link: Link::Value, ..passed }
+    }
+}

@@ -1,0 +1,289 @@
+//! Says what a line wrote in the program's terms: which variable, and what value.
+
+use ttd_replayer::session::{Snapshot, ThreadView};
+use ttd_symbols::{Format, Frame, Read, RuntimeAddress, Target, Value, Variable};
+use ttd_trace_format::Span;
+
+use super::question::span_of;
+use crate::dataflow::instructions::Slot;
+
+/// How many values are looked into, in search of the one at an address.
+const MOST_VALUES: u32 = 2000;
+const MOST_FIELDS: u64 = 128;
+/// In bytes. Junk that spans the heap and the stack is far larger.
+const LARGEST_CONTAINER: u64 = 1 << 38;
+const MOST_POINTERS: u32 = 2;
+const MOST_MENTIONED: usize = 4;
+const LONGEST_TEXT: usize = 48;
+
+fn holds(value: &Value, span: Span) -> bool {
+    value.memory().is_some_and(|own| own.start.0 <= span.start.0 && span.end().0 <= own.end.0)
+}
+
+/// Whether a number or a pointer is in the first bytes. `None` for any other value.
+pub fn begins_alike(value: &Value, target: &dyn Target, bytes: &[u8]) -> Option<bool> {
+    let bits = value.bits(target)?.ok()?.to_le_bytes();
+    let significant = bits.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
+    let size = value.memory().map_or(significant, |memory| span_of(&memory).length as usize);
+    Some(bits.iter().zip(bytes).take(size).all(|(ours, theirs)| ours == theirs))
+}
+
+/// `a.b`, `a[1]` or `p->b`.
+fn child_name(parent: &str, label: &str) -> String {
+    match (label, parent.strip_prefix('*')) {
+        ("*", _) => format!("*{parent}"),
+        _ if label.is_empty() || label.starts_with('<') => parent.to_owned(),
+        (_, Some(_)) if label.starts_with('[') => format!("({parent}){label}"),
+        _ if label.starts_with('[') => format!("{parent}{label}"),
+        (_, Some(pointer)) => format!("{pointer}->{label}"),
+        _ => format!("{parent}.{label}"),
+    }
+}
+
+/// A thread, just after one of its lines did something.
+pub struct Scene<'a> {
+    pub process: &'a Snapshot,
+    pub view: ThreadView<'a>,
+    /// Those of the program's own code, innermost first, each with its variables.
+    pub frames: Vec<(Frame, Vec<Variable>)>,
+    /// The source line.
+    pub text: &'a str,
+    pub line: Option<u32>,
+}
+
+pub struct Named {
+    pub name: String,
+    pub value: Value,
+    pub is_parameter: bool,
+}
+
+impl Scene<'_> {
+    pub fn text_of(&self, value: &Value) -> String {
+        value.text(self.view.program(), &self.view, &Format::brief())
+    }
+
+    /// The smallest variable or part of one that holds all of `span`.
+    pub fn name_memory(&self, span: Span) -> Option<Named> {
+        let frames = self.frames.iter();
+        let locals =
+            frames.flat_map(|(frame, locals)| locals.iter().map(move |local| (frame, local)));
+        let mut locals = Vec::from_iter(locals);
+        // Of several ways to one object, the variable that the line declares says most.
+        locals.sort_by_key(|(_, local)| local.is_parameter || local.declared_line != self.line);
+        let mut left = MOST_VALUES;
+        let mut among_locals = |pointers| {
+            // Until its line has run, a variable holds junk, which may well lead to the span.
+            let is_set = |(frame, local): &&(&Frame, &Variable)| {
+                let line = frame.location.as_ref().map(|at| at.line);
+                pointers == 0 || local.is_parameter || local.declared_line != line
+            };
+            locals.iter().filter(is_set).find_map(|(frame, local)| {
+                // As an expression, a C++ reference is the object that it refers to.
+                let is_followed = pointers > 0 && local.value.type_name().ends_with('&');
+                let object =
+                    is_followed.then(|| self.view.evaluate(frame, &local.name).ok()).flatten();
+                let value = object.as_ref().unwrap_or(&local.value);
+                let pointers_left = pointers - u32::from(object.is_some());
+                let (name, value) =
+                    self.search(&local.name, value, span, pointers_left, &mut left)?;
+                Some(Named { name, value, is_parameter: local.is_parameter && pointers == 0 })
+            })
+        };
+        (among_locals(0).or_else(|| self.name_global(span)))
+            .or_else(|| (1..=MOST_POINTERS).find_map(among_locals))
+            .or_else(|| self.name_assigned(span))
+    }
+
+    fn name_global(&self, span: Span) -> Option<Named> {
+        self.process.binary_at(span.start).filter(|loaded| !loaded.binary.is_systems())?;
+        let (symbol, _) = self.view.program().symbol_at(RuntimeAddress(span.start.0))?;
+        // A static variable of a function has a number after its name.
+        let full = symbol.name().split('.').next()?;
+        let names = [full.rsplit("::").next()?, full];
+        names.into_iter().find_map(|name| self.name_within(name, span))
+    }
+
+    fn assigned(&self) -> Option<&str> {
+        let (left, right) = self.text.split_once('=')?;
+        let is_assignment = !right.starts_with('=') && !left.ends_with(['!', '<', '>']);
+        is_assignment.then(|| left.trim_end_matches(|c| "+-*/%&|^ ".contains(c)))
+    }
+
+    /// By the left side of the line's assignment, if that is where it wrote.
+    fn name_assigned(&self, span: Span) -> Option<Named> {
+        let (left, locals) = (self.assigned()?, &self.frames.first()?.1);
+        // To look for a name that does not exist is to read all the debug info there is.
+        let is_known = |path: &str| {
+            path.starts_with(|c: char| c.is_ascii_digit())
+                || locals.iter().any(|local| local.name == head(path))
+        };
+        identifiers(left).all(is_known).then_some(())?;
+        self.name_within(left, span)
+    }
+
+    fn name_within(&self, expression: &str, span: Span) -> Option<Named> {
+        let whole = self.view.evaluate(&self.frames.first()?.0, expression).ok()?;
+        let (name, value) = self.search(expression, &whole, span, 0, &mut { MOST_VALUES })?;
+        Some(Named { name, value, is_parameter: false })
+    }
+
+    /// Looks through at most `pointers` pointers or containers.
+    fn search(
+        &self,
+        name: &str,
+        value: &Value,
+        span: Span,
+        pointers: u32,
+        left: &mut u32,
+    ) -> Option<(String, Value)> {
+        *left = left.checked_sub(1)?;
+        let is_inside = holds(value, span);
+        let is_scalar = value.bits(&self.view).is_some();
+        if is_inside && is_scalar || !is_inside && pointers == 0 {
+            return is_inside.then(|| (name.to_owned(), value.clone()));
+        }
+        let (program, view) = (self.view.program(), &self.view);
+        let count = value.child_count(program, view);
+        let mut children = value.children(program, view, 0..count.min(1));
+        let first = children
+            .first()
+            .and_then(|first| Some((first.label == "[0]", span_of(&first.value.memory()?))));
+        children = match first {
+            Some((true, first)) => {
+                let index = (span.start - first.start).checked_div(first.length)?;
+                // A container that is yet to be made, or is gone, has a length of junk.
+                let last = first.start + first.length.checked_mul(count - 1)?;
+                let is_sound =
+                    [first.start, last].iter().all(|at| view.read(RuntimeAddress(at.0), &mut [0]))
+                        && last >= first.start
+                        && last - first.start < LARGEST_CONTAINER;
+                let count = if is_sound { count } else { 0 };
+                value.children(program, view, index.min(count)..index.saturating_add(1).min(count))
+            }
+            _ => value.children(program, view, 0..count.min(MOST_FIELDS)),
+        };
+        // Of the members of a union, the one that the line names.
+        children
+            .sort_by_key(|child| !self.text.split(|c| !is_word(c)).any(|word| word == child.label));
+        let found = children.into_iter().find_map(|child| {
+            let is_apart = child.value.memory().is_some_and(|part| !holds(value, span_of(&part)));
+            let pointers = if is_inside { 0 } else { pointers - u32::from(is_apart) };
+            let name = child_name(name, &child.label);
+            self.search(&name, &child.value, span, pointers, left)
+        });
+        found.or_else(|| is_inside.then(|| (name.to_owned(), value.clone())))
+    }
+
+    /// The variable that lives in a register.
+    pub fn name_register(&self, slot: Slot) -> Option<Named> {
+        let register = slot.register()?;
+        let (frame, locals) =
+            self.frames.first().filter(|(frame, _)| frame.pc.0 == self.view.registers().pc.0)?;
+        let is_there = |local: &&Variable| {
+            local.value.memory().is_none()
+                && local.value.fault().is_none()
+                && (self.view.program().evaluate_with_reads(&self.view, frame, &local.name))
+                    .is_ok_and(|reads| reads.contents == [Read::Register(register)])
+        };
+        let mentioned =
+            locals.iter().filter(|local| identifiers(self.text).any(|word| word == local.name));
+        let local = mentioned.rev().find(is_there)?;
+        Some(Named { name: local.name.clone(), value: local.value.clone(), is_parameter: false })
+    }
+
+    /// The number or pointer that the line declares, if it holds these bytes or the first of them.
+    pub fn name_declared(&self, bytes: &[u8]) -> Option<Named> {
+        let mut declared = self.frames.first()?.1.iter().filter(|local| !local.is_parameter);
+        let local = declared.rfind(|local| local.declared_line == self.line)?;
+        let (name, value) = (local.name.clone(), local.value.clone());
+        begins_alike(&value, &self.view, bytes)?.then_some(Named {
+            name,
+            value,
+            is_parameter: false,
+        })
+    }
+
+    /// The other variables that the line names, with their values.
+    pub fn mentioned(&self, written: Option<&str>) -> Vec<(String, String)> {
+        let Some((frame, locals)) = self.frames.first() else { return Vec::new() };
+        let mut shown: Vec<(String, String)> = Vec::new();
+        for path in identifiers(self.text) {
+            let is_set = |local: &&Variable| local.is_parameter || local.declared_line != self.line;
+            let rest = written.and_then(|written| written.strip_prefix(path));
+            let is_written = rest.is_some_and(|rest| !rest.starts_with(is_word));
+            if !is_written
+                && shown.iter().all(|(name, _)| name != path)
+                && shown.len() < MOST_MENTIONED
+                && locals.iter().filter(is_set).any(|local| local.name == head(path))
+                && self.assigned() != Some(path)
+                && let Ok(value) = self.view.evaluate(frame, path)
+            {
+                // Addresses say little, and what has been moved from or freed holds junk.
+                let text = self.text_of(&value);
+                let is_plain = ["0x", "<", "\\0", "\\x"].iter().all(|mark| !text.contains(mark));
+                if text.len() <= LONGEST_TEXT && is_plain {
+                    shown.push((path.to_owned(), text));
+                }
+            }
+        }
+        shown
+    }
+
+    /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
+    pub fn describe(&self, named: Named, span: Span) -> (String, String) {
+        let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
+        let first = first.filter(|first| first.label == "[0]").and_then(|one| one.value.memory());
+        match first.map(|first| span_of(&first)).filter(|first| first.length == 1) {
+            Some(first) if span.start > first.start => {
+                let (from, bytes) = (span.start - first.start, self.process.read(span));
+                let name = format!("{}[{from}..{}]", named.name, from + span.length);
+                (name, quoted(&bytes.unwrap_or_default()))
+            }
+            _ => (named.name, self.text_of(&named.value)),
+        }
+    }
+}
+
+fn head(path: &str) -> &str {
+    path.split(['.', '-']).next().unwrap_or(path)
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+pub fn quoted(bytes: &[u8]) -> String {
+    let more = if bytes.len() > LONGEST_TEXT { "..." } else { "" };
+    format!("\"{}\"{more}", bytes[..bytes.len().min(LONGEST_TEXT)].escape_ascii())
+}
+
+/// The names in a line of source, each with the fields that follow it but not a method.
+fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text.split("//").next().unwrap_or(text);
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches(|c| !is_word(c));
+        let (start, mut length) = (rest, 0);
+        loop {
+            rest = rest.trim_start_matches(is_word);
+            if length == 0 || !rest.starts_with('(') {
+                length = start.len() - rest.len();
+            }
+            let field = rest.strip_prefix('.').or(rest.strip_prefix("->"));
+            match field.filter(|field| field.starts_with(is_word)) {
+                Some(field) => rest = field,
+                None => return Some(&start[..length]).filter(|path| !path.is_empty()),
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_keep_their_fields_and_lose_their_methods() {
+        let found: Vec<_> = identifiers("p->next.n = é.items.len() + a[i]; // b").collect();
+        assert_eq!(found, ["p->next.n", "é.items", "a", "i"]);
+    }
+}

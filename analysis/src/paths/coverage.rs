@@ -1,0 +1,125 @@
+//! What one run executed, and how often: its statements, and the ways that its branches went.
+
+use rustc_hash::FxHashMap;
+use ttd_symbols::{FileAddress, RuntimeAddress};
+use ttd_trace_format::{Address, Position};
+
+use crate::Error;
+use crate::code::pairing::Pairing;
+use crate::code::statement::Statement;
+use crate::paths::marks::{MarkKind, Site, SiteId};
+use crate::paths::own_path::{Course, Legend, Usage, Use};
+use crate::runs::progress::Progress;
+use crate::runs::scope::Scope;
+use crate::runs::side::Side;
+
+#[derive(Default)]
+pub struct Survey {
+    /// In the order in which they first ran.
+    pub executed: Vec<Site>,
+    /// For each of those, how often it began, and where it first and last did.
+    pub hits: Vec<u64>,
+    pub first: Vec<Position>,
+    pub last: Vec<Position>,
+    /// In the order in which they were first taken.
+    pub branches: Vec<Direction>,
+    /// Equal for two runs that made the same marks, in whatever order.
+    pub(crate) tally: u64,
+}
+
+/// One way of one conditional branch.
+pub struct Direction {
+    /// An index into [`Survey::executed`].
+    pub site: usize,
+    pub pc: Address,
+    pub address: FileAddress,
+    pub taken: bool,
+    pub count: u64,
+    pub first: Position,
+    pub last: Position,
+}
+
+impl Survey {
+    pub fn of(
+        scope: &Scope,
+        pairing: &Pairing,
+        side: Side,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        Ok(Course::trace(scope, pairing, side, false, progress)?.1)
+    }
+
+    pub(crate) fn from_usage(legend: &Legend, usage: &Usage) -> Self {
+        let Legend { sites, plans, lexicon } = legend;
+        let mut survey = Self::default();
+        let mut indexes: FxHashMap<SiteId, usize> = FxHashMap::default();
+        let mut directions: FxHashMap<(SiteId, Address, bool), usize> = FxHashMap::default();
+        let mut branches = Vec::new();
+        for &(id, image, tick) in &usage.debuts {
+            let (token, Use { count, last }) =
+                (lexicon.tokens[id.0 as usize], usage.uses[id.0 as usize]);
+            let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+            let keys = atoms.iter().filter_map(|atom| atom.mark.key);
+            let sum = keys.fold(0u64, |sum, key| sum.wrapping_add(key.get()));
+            survey.tally = survey.tally.wrapping_add(sum.wrapping_mul(count));
+            let Some(plan) = lexicon.plans[id.0 as usize] else { continue };
+            let plan = &plans[plan.index()];
+            for mark in plan.marks.iter().chain(&plan.by_chance) {
+                let (pc, taken) = (mark.pc, mark.kind == MarkKind::Taken);
+                let (first, last) =
+                    (Position { image, tick, pc }, Position { image: last.0, tick: last.1, pc });
+                if mark.kind.begins_statement() {
+                    let index = *indexes.entry(mark.site).or_insert_with(|| {
+                        survey.executed.push(sites[mark.site.0 as usize].clone());
+                        survey.hits.push(0);
+                        survey.first.push(first);
+                        survey.last.push(last);
+                        survey.executed.len() - 1
+                    });
+                    survey.last[index] = survey.last[index].max(last);
+                } else if taken || mark.kind == MarkKind::NotTaken {
+                    let index = *directions.entry((mark.site, pc, taken)).or_insert_with(|| {
+                        let address = plan.bias.to_file(RuntimeAddress(pc.0));
+                        let way = Direction { site: 0, pc, address, taken, count: 0, first, last };
+                        branches.push((mark.site, way));
+                        branches.len() - 1
+                    });
+                    let way = &mut branches[index].1;
+                    (way.count, way.last) = (way.count + count, way.last.max(last));
+                }
+            }
+            for atom in atoms.iter().filter(|atom| atom.is_row) {
+                survey.hits[indexes[&atom.mark.site]] += count;
+            }
+        }
+        // What ran only by chance has no rows.
+        survey.hits.iter_mut().for_each(|hits| *hits = (*hits).max(1));
+        let placed = |(site, way)| Some(Direction { site: *indexes.get(&site)?, ..way });
+        survey.branches = branches.into_iter().filter_map(placed).collect();
+        survey
+    }
+
+    /// What ran, by the failing build's names. Changed statements of another build are left out.
+    pub fn coverage(&self, pairing: &Pairing, side: Side) -> Coverage {
+        let name = |site: &Site| match side {
+            Side::Failing => Some(site.statement.clone()),
+            Side::Passing => pairing.counterpart(side, site.binary.hash(), &site.statement),
+        };
+        let names = self.executed.iter().enumerate();
+        let indexes = names.filter_map(|(index, site)| Some((name(site)?, index))).collect();
+        Coverage { indexes, total: self.executed.len() }
+    }
+}
+
+pub struct Coverage {
+    /// Into [`Survey::executed`].
+    pub indexes: FxHashMap<Statement, usize>,
+    /// With the changed statements.
+    pub total: usize,
+}
+
+impl Coverage {
+    pub fn contains(&self, statement: &Statement) -> bool {
+        self.indexes.contains_key(statement)
+    }
+}

@@ -1,0 +1,201 @@
+//! Reads a tape forward, by the atom or by the token, from its start or from any spot on it.
+
+use std::sync::Arc;
+
+use ttd_trace_format::{ImageId, Position, Tick};
+
+use super::lexicon::Token;
+use super::shelf::Word;
+use super::{Atom, Lexicon, Shelf, Tape, TokenId, tape};
+use crate::Error;
+use crate::paths::marks::MarkKind;
+
+/// One atom on a tape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spot {
+    page: u32,
+    /// The word after its token.
+    next: u32,
+    pub token: TokenId,
+    /// An index into [`Lexicon::atoms`].
+    pub atom: u32,
+    pub depth: u32,
+    pub tick: Tick,
+}
+
+impl Spot {
+    pub fn is_end(&self) -> bool {
+        self.token == TokenId::END
+    }
+
+    /// Rises along a tape.
+    pub fn order(&self) -> (bool, u32, u32, u32) {
+        (self.is_end(), self.page, self.next, self.atom)
+    }
+
+    /// A later atom of the token that this is the first of.
+    pub fn plus(self, token: &Token, atoms: u32) -> Self {
+        Self { atom: self.atom + atoms, depth: self.depth + token.calls.min(atoms), ..self }
+    }
+
+    pub fn last_of(self, token: &Token) -> Self {
+        self.plus(token, token.end - token.first - 1)
+    }
+
+    /// `None` at the end.
+    pub fn position(&self, lexicon: &Lexicon, image: ImageId) -> Option<Position> {
+        let pc = lexicon.atoms[self.atom as usize].mark.pc;
+        (!self.is_end()).then_some(Position { image, tick: self.tick, pc })
+    }
+}
+
+/// Reads the tokens of one page. A copy is a few words, so a loop can keep it in registers.
+#[derive(Clone, Copy)]
+pub struct Skimmer<'a> {
+    words: &'a [Word],
+    tokens: &'a [Token],
+    pub token: &'a Token,
+    pub spot: Spot,
+}
+
+impl Skimmer<'_> {
+    /// At the next token, unless that is on another page.
+    #[inline(always)]
+    pub fn next(mut self) -> Option<Self> {
+        let (id, returns, ticks) = tape::decode(self.words, &mut self.spot.next)?;
+        self.spot.depth = self.spot.depth + self.token.calls - returns;
+        self.token = self.tokens.get(id.0 as usize)?;
+        (self.spot.token, self.spot.atom) = (id, self.token.first);
+        self.spot.tick.0 = self.spot.tick.0.wrapping_add(ticks);
+        Some(self)
+    }
+}
+
+#[derive(Clone)]
+pub struct Reader<'a> {
+    pub lexicon: &'a Lexicon,
+    shelf: &'a Shelf,
+    tape: &'a Tape,
+    words: Arc<Vec<Word>>,
+    pub spot: Spot,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(lexicon: &'a Lexicon, shelf: &'a Shelf, tape: &'a Tape) -> Result<Self, Error> {
+        let spot = Spot { page: 0, next: 0, token: TokenId::END, atom: 0, depth: 0, tick: Tick(0) };
+        let mut reader = Self { lexicon, shelf, tape, words: Arc::default(), spot };
+        reader.open_page(0)?;
+        (0..tape.skipped).try_for_each(|_| reader.next_atom())?;
+        Ok(reader)
+    }
+
+    pub fn at(
+        lexicon: &'a Lexicon,
+        shelf: &'a Shelf,
+        tape: &'a Tape,
+        spot: Spot,
+    ) -> Result<Self, Error> {
+        let words = match tape.pages.get(spot.page as usize) {
+            Some(page) => shelf.get(page.slot)?,
+            None => Arc::default(),
+        };
+        Ok(Self { lexicon, shelf, tape, words, spot })
+    }
+
+    pub fn seek(&mut self, spot: Spot) -> Result<(), Error> {
+        if spot.page != self.spot.page {
+            *self = Self::at(self.lexicon, self.shelf, self.tape, spot)?;
+        }
+        self.spot = spot;
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn token(&self) -> &'a Token {
+        &self.lexicon.tokens[self.spot.token.0 as usize]
+    }
+
+    #[inline(always)]
+    pub fn atom(&self) -> &'a Atom {
+        &self.lexicon.atoms[self.spot.atom as usize]
+    }
+
+    #[inline(always)]
+    pub fn is_at_token(&self) -> bool {
+        self.spot.atom == self.token().first
+    }
+
+    /// `None` in the middle of a token.
+    #[inline(always)]
+    pub fn skimmer(&self) -> Option<Skimmer<'_>> {
+        let (words, tokens) = (&self.words[..], &self.lexicon.tokens[..]);
+        self.is_at_token().then_some(Skimmer {
+            words,
+            tokens,
+            token: self.token(),
+            spot: self.spot,
+        })
+    }
+
+    /// How many pages lie behind.
+    pub fn pages_read(&self) -> u64 {
+        self.spot.page.into()
+    }
+
+    #[inline(always)]
+    pub fn next_atom(&mut self) -> Result<(), Error> {
+        self.spot.depth += u32::from(self.atom().mark.kind == MarkKind::Call);
+        self.spot.atom += 1;
+        if self.spot.atom == self.token().end { self.load() } else { Ok(()) }
+    }
+
+    /// From the first atom of a token.
+    #[inline(always)]
+    pub fn next_token(&mut self) -> Result<(), Error> {
+        self.spot.depth += self.token().calls;
+        self.load()
+    }
+
+    /// Goes on to the first atom that is no deeper than `depth`.
+    pub fn rise_to(&mut self, depth: u32) -> Result<(), Error> {
+        while self.spot.depth > depth {
+            let later = &self.tape.pages[self.spot.page as usize..];
+            match later.iter().position(|page| page.shallowest <= depth).unwrap_or(later.len()) {
+                0 => {
+                    let page = self.spot.page;
+                    while self.spot.depth > depth && self.spot.page == page {
+                        if self.is_at_token() { self.next_token() } else { self.next_atom() }?;
+                    }
+                }
+                deep_pages => self.open_page(self.spot.page + deep_pages as u32)?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn load(&mut self) -> Result<(), Error> {
+        let Some((token, returns, ticks)) = tape::decode(&self.words, &mut self.spot.next) else {
+            return self.open_page(self.spot.page + 1);
+        };
+        self.spot.token = token;
+        self.spot.atom = self.token().first;
+        self.spot.depth -= returns;
+        self.spot.tick.0 = self.spot.tick.0.wrapping_add(ticks);
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn open_page(&mut self, index: u32) -> Result<(), Error> {
+        let Some(page) = self.tape.pages.get(index as usize) else {
+            let (page, tick) = (self.tape.pages.len() as u32, self.spot.tick);
+            self.spot = Spot { page, next: 0, token: TokenId::END, atom: 0, depth: 0, tick };
+            self.words = Arc::default();
+            return Ok(());
+        };
+        self.words = self.shelf.get(page.slot)?;
+        self.spot = Spot { page: index, next: 0, depth: page.depth, tick: page.tick, ..self.spot };
+        self.load()
+    }
+}

@@ -1,0 +1,3 @@
+//! Serves a recording to other programs, each in its own protocol.
+
+pub mod gdb;
