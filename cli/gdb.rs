@@ -46,13 +46,13 @@ pub struct Arguments {
 
 /// What must be dealt with when a signal ends the command.
 #[derive(Default)]
-struct Belongings {
+struct Cleanup {
     folder: OnceLock<PathBuf>,
     gdb: OnceLock<Pid>,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    let belongings = handle_signals()?;
+    let cleanup = handle_signals()?;
     let listener = arguments.listen.as_deref().map(listen).transpose()?;
     let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at))?;
     let arrival = session.visit(&arguments.at, None);
@@ -63,20 +63,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let private = std::fs::Permissions::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("ttd-gdb-").permissions(private).tempdir();
     let folder = folder.context("cannot make a temporary folder")?;
-    let path = belongings.folder.get_or_init(|| folder.path().to_owned());
+    let path = cleanup.folder.get_or_init(|| folder.path().to_owned());
     match listener {
         Some(listener) => serve_remotely(&mut server, path, &listener).map(|()| 0),
-        None => serve_own_gdb(&mut server, path, &arguments, &belongings),
+        None => serve_own_gdb(&mut server, path, &arguments, &cleanup),
     }
 }
 
 /// Call before any thread starts. Once gdb runs, Ctrl-C is for it to act on.
-fn handle_signals() -> anyhow::Result<Arc<Belongings>> {
+fn handle_signals() -> anyhow::Result<Arc<Cleanup>> {
     let signals =
         SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]);
     signals.thread_block()?;
-    let belongings = Arc::new(Belongings::default());
-    let shared = belongings.clone();
+    let cleanup = Arc::new(Cleanup::default());
+    let shared = cleanup.clone();
     std::thread::spawn(move || {
         while let Ok(signal) = signals.wait() {
             match shared.gdb.get() {
@@ -89,7 +89,7 @@ fn handle_signals() -> anyhow::Result<Arc<Belongings>> {
             }
         }
     });
-    Ok(belongings)
+    Ok(cleanup)
 }
 
 struct Listener {
@@ -171,7 +171,7 @@ fn serve_own_gdb(
     server: &mut Server,
     folder: &Path,
     arguments: &Arguments,
-    belongings: &Belongings,
+    cleanup: &Cleanup,
 ) -> anyhow::Result<u8> {
     let socket = folder.join("socket");
     let listener =
@@ -186,7 +186,7 @@ fn serve_own_gdb(
             _ => anyhow!("cannot start {name}: {error}"),
         }
     })?;
-    belongings.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
+    cleanup.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
     let has_exited = Arc::new(AtomicBool::new(false));
     let flag = has_exited.clone();
     let waiter = std::thread::spawn(move || {

@@ -154,7 +154,7 @@ fn fill_closed_streams() {
 extern "C" fn main() -> std::ffi::c_int {
     ttd_recorder::run_if_runtime();
     ttd_replayer::run_if_worker(ttd_symbolic::follow);
-    ttd_history::run_if_keeper();
+    ttd_history::run_if_reaper();
     fill_closed_streams();
     ttd_recorder::note_inherited_signals();
     let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();

@@ -80,7 +80,7 @@ fn workspace_around(project: &Path) -> Option<&Path> {
     project.ancestors().find(is_top).filter(|&top| top != project)
 }
 
-/// There is nothing to put in order first: the store survives a kill, and keepers end the tests.
+/// There is nothing to put in order first: the store survives a kill, and reapers end the tests.
 fn exit_when_stopped() -> anyhow::Result<()> {
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;

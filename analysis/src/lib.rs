@@ -13,7 +13,7 @@ mod suspects;
 
 pub use code::statement::{Place, telling_tail};
 pub use compare::alignment::{AlignedStrand, Alignment, Cell, Region, Row};
-pub use compare::calls::{Call, Fate};
+pub use compare::calls::{Call, CallEnding};
 pub use compare::comparison::{Comparison, ComparisonOptions, DEFAULT_VALUE_BUDGET};
 pub use compare::divergence::{Cause, Departure, Divergence, StackFrame, Way};
 pub use compare::failure::FirstFault;

@@ -83,7 +83,7 @@ fn chosen<'f>(
 }
 
 /// Prints as it goes, since the later steps take a while.
-struct Inquiry<'i> {
+struct FaultReport<'i> {
     arguments: &'i Arguments,
     fault: Fault,
     test: String,
@@ -98,12 +98,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     status.as_lines = arguments.window && !std::io::stderr().is_terminal();
     let document =
         json!({"fault": json::fault(&fault, &test), "hunks": [], "narrowed": null, "diff": null});
-    let mut inquiry = Inquiry { arguments: &arguments, fault, test, status, document };
-    inquiry.run(store)?;
-    if arguments.json { terminal::print_json(&inquiry.document) } else { Ok(()) }
+    let mut report = FaultReport { arguments: &arguments, fault, test, status, document };
+    report.run(store)?;
+    if arguments.json { terminal::print_json(&report.document) } else { Ok(()) }
 }
 
-impl Inquiry<'_> {
+impl FaultReport<'_> {
     fn say(&mut self, text: impl std::fmt::Display) -> anyhow::Result<()> {
         self.status.clear();
         if self.arguments.json { Ok(()) } else { terminal::print(text) }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use ttd_trace_format::Tick;
 
 use super::inputs::{InputId, Source};
-use super::plan::{Fate, Plan, Stretch};
+use super::plan::{Plan, Stretch, Treatment};
 
 /// Of all the inputs that have one name. The figures are bytes, without the separators.
 #[derive(Default, Serialize)]
@@ -74,14 +74,14 @@ impl Outcome {
             });
             let input = &mut inputs[index];
             for Stretch { range, unit, .. } in &plan.stretches[id] {
-                match plan.units[*unit].fate {
-                    Fate::Overwritten(filler) => {
+                match plan.units[*unit].treatment {
+                    Treatment::Overwritten(filler) => {
                         input.overwritten += range.len() - filler.bytes_left();
                         input.needed += filler.bytes_left();
                     }
-                    Fate::Needed => input.needed += range.len(),
-                    Fate::Unexamined => input.unexamined += range.len(),
-                    Fate::Kept => input.kept += range.len(),
+                    Treatment::Needed => input.needed += range.len(),
+                    Treatment::Unexamined => input.unexamined += range.len(),
+                    Treatment::Kept => input.kept += range.len(),
                 }
             }
         }

@@ -31,7 +31,7 @@ const LONG_VALUE: usize = 8;
 pub type UnitId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Treatment {
     Overwritten(Filler),
     /// The runs depend on it, or it is in the output or in a path anyway.
     Needed,
@@ -42,7 +42,7 @@ pub enum Fate {
 }
 
 pub struct Unit {
-    pub fate: Fate,
+    pub treatment: Treatment,
     /// Those to try, in order.
     pub fillers: &'static [Filler],
 }
@@ -103,8 +103,9 @@ impl<'a> Plan<'a> {
         }
         let units = credentials.all.iter().map(|credential| {
             let is_kept = !credential.names.is_disjoint(&kept);
-            let fate = if is_kept { Fate::Kept } else { Fate::Overwritten(Filler::Whole) };
-            Unit { fate, fillers: &FOR_CREDENTIALS }
+            let treatment =
+                if is_kept { Treatment::Kept } else { Treatment::Overwritten(Filler::Whole) };
+            Unit { treatment, fillers: &FOR_CREDENTIALS }
         });
         let (stretches, copies_in_events, copies_in_programs) = Default::default();
         let units = units.collect();
@@ -154,7 +155,8 @@ impl<'a> Plan<'a> {
                         false if text.len() < LONG_VALUE && text.is_ascii() => &[PLAIN],
                         false => &[PLAIN, Filler::SameKinds],
                     };
-                    self.units.push(Unit { fate: Fate::Overwritten(fillers[0]), fillers });
+                    self.units
+                        .push(Unit { treatment: Treatment::Overwritten(fillers[0]), fillers });
                     self.units.len() - 1
                 });
                 stretches.push(Stretch { range: word.range, unit, field: word.field });
@@ -190,9 +192,11 @@ impl<'a> Plan<'a> {
                 }
                 let is_shown = is_line_shown && range.end < line_end
                     || shown_words.contains(&input.bytes[range.clone()]);
-                match &mut self.units[*unit].fate {
-                    fate if is_kept => *fate = Fate::Kept,
-                    fate @ Fate::Overwritten(_) if is_shown => *fate = Fate::Needed,
+                match &mut self.units[*unit].treatment {
+                    treatment if is_kept => *treatment = Treatment::Kept,
+                    treatment @ Treatment::Overwritten(_) if is_shown => {
+                        *treatment = Treatment::Needed
+                    }
                     _ => {}
                 }
             }
@@ -229,7 +233,11 @@ impl<'a> Plan<'a> {
     }
 
     pub fn filler(&self, unit: UnitId) -> Option<Filler> {
-        if let Fate::Overwritten(filler) = self.units[unit].fate { Some(filler) } else { None }
+        if let Treatment::Overwritten(filler) = self.units[unit].treatment {
+            Some(filler)
+        } else {
+            None
+        }
     }
 
     /// The inputs that reached an image before this tick.

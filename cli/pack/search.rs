@@ -15,7 +15,7 @@ use ttd_replayer::edited::Leg;
 
 use super::filler::Filler;
 use super::inputs::Source;
-use super::plan::{Fate, Plan, Stretch, UnitId};
+use super::plan::{Plan, Stretch, Treatment, UnitId};
 use super::proof::{Change, Prover, Terms, Tree};
 
 /// What a leg costs besides its ticks, and the least that is worth cutting a replay short for.
@@ -200,10 +200,11 @@ impl<'a, 'r> Search<'a, 'r> {
         });
         members.sort();
         ensure!(!members.is_empty(), "two replays differed, which is a bug in ttd");
-        let wanted = Vec::from_iter(members.iter().map(|member| self.plan.units[member.unit].fate));
-        let set = |plan: &mut Plan<'_>, group: &Range<usize>, fate: Option<Fate>| {
+        let wanted =
+            Vec::from_iter(members.iter().map(|member| self.plan.units[member.unit].treatment));
+        let set = |plan: &mut Plan<'_>, group: &Range<usize>, treatment: Option<Treatment>| {
             for at in group.clone() {
-                plan.units[members[at].unit].fate = fate.unwrap_or(wanted[at]);
+                plan.units[members[at].unit].treatment = treatment.unwrap_or(wanted[at]);
             }
         };
         let (now, shares) = (Instant::now(), SHARES.min(self.proved.len() - tree) as u32);
@@ -213,7 +214,7 @@ impl<'a, 'r> Search<'a, 'r> {
         // The whole group has been tried already.
         let (mut groups, mut known, mut tried) = (BinaryHeap::new(), Some(change), 0);
         groups.push(Reverse(([0; 4], 0, members.len())));
-        set(self.plan, &(0..members.len()), Some(Fate::Unexamined));
+        set(self.plan, &(0..members.len()), Some(Treatment::Unexamined));
         while let Some(Reverse(([level, kind, _, depth], start, end))) = groups.pop() {
             tried += 1;
             let is_owed = are_credentials
@@ -243,7 +244,7 @@ impl<'a, 'r> Search<'a, 'r> {
                 }
                 continue;
             }
-            set(self.plan, &group, Some(Fate::Unexamined));
+            set(self.plan, &group, Some(Treatment::Unexamined));
             let (level, parts) = split(&members, group);
             for part in parts {
                 let keys = members[part.start].keys;
@@ -254,8 +255,9 @@ impl<'a, 'r> Search<'a, 'r> {
                 groups.push(Reverse((order, part.start, part.end)));
             }
         }
-        let is_taken_back =
-            |(member, fate): (&Member, &Fate)| self.plan.units[member.unit].fate != *fate;
+        let is_taken_back = |(member, treatment): (&Member, &Treatment)| {
+            self.plan.units[member.unit].treatment != *treatment
+        };
         ensure!(
             members.iter().zip(&wanted).any(is_taken_back),
             "two replays differed, which is a bug in ttd"
@@ -264,7 +266,7 @@ impl<'a, 'r> Search<'a, 'r> {
     }
 
     fn try_filler(&mut self, trial: Trial, filler: Filler) -> Result<Option<Change>> {
-        self.plan.units[trial.unit].fate = Fate::Overwritten(filler);
+        self.plan.units[trial.unit].treatment = Treatment::Overwritten(filler);
         let change = self.prover.replay(self.plan, trial.terms, trial.tree, Some(trial.legs))?;
         Ok(change.map(|(_, change)| change))
     }
@@ -280,23 +282,24 @@ impl<'a, 'r> Search<'a, 'r> {
                 Some(last) => change = last,
             }
         }
-        self.plan.units[trial.unit].fate = Fate::Needed;
+        self.plan.units[trial.unit].treatment = Treatment::Needed;
         Ok(Some(change))
     }
 
     /// Of a needed word, overwrites as much of its end and then of its start as is not needed. The
     /// fields of a record in a binary file make one word, for example.
-    fn overwrite_ends(&mut self, trial: Trial, length: usize, before: Fate) -> Result<()> {
+    fn overwrite_ends(&mut self, trial: Trial, length: usize, before: Treatment) -> Result<()> {
         // What another tree needs of it must stay as well.
         let (first, last) = match before {
-            Fate::Overwritten(Filler::Around { start, end }) => (Some(start), end),
+            Treatment::Overwritten(Filler::Around { start, end }) => (Some(start), end),
             _ => (None, 1),
         };
         let cut = self.longest_cut(trial, length - last, |cut| (0, length - cut))?;
         let end = length - cut;
         let start = self.longest_cut(trial, first.unwrap_or(end - 1), |cut| (cut, end))?;
         if end - start < length {
-            self.plan.units[trial.unit].fate = Fate::Overwritten(Filler::Around { start, end });
+            self.plan.units[trial.unit].treatment =
+                Treatment::Overwritten(Filler::Around { start, end });
         }
         Ok(())
     }
@@ -318,7 +321,7 @@ impl<'a, 'r> Search<'a, 'r> {
             }
             next = good.midpoint(bad);
         }
-        self.plan.units[trial.unit].fate = Fate::Needed;
+        self.plan.units[trial.unit].treatment = Treatment::Needed;
         Ok(good)
     }
 }

@@ -79,7 +79,7 @@ impl Series<'_> {
                 exit = Exit::FAILED;
             }
             if self.shares_chance && verdicts.len() < entries.len() {
-                file.teach(&mut self.options.precedent)?;
+                file.add_readings_to(&mut self.options.earlier_readings)?;
             }
         }
         Ok(exit)

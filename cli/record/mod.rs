@@ -1,7 +1,7 @@
 //! `ttd record`.
 
 mod each;
-mod hunt;
+mod failure_search;
 mod judge;
 mod list;
 mod repeated_input;
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ttd_recorder::{Exit, Notice, Options, Outcome, Precedent, RecordError, TraceFile};
+use ttd_recorder::{EarlierReadings, Exit, Notice, Options, Outcome, RecordError, TraceFile};
 use ttd_replayer::recording::{Library, describe_ending};
 use ttd_trace_format::{CpuModel, Ending, Verdict};
 
@@ -136,7 +136,12 @@ fn record(arguments: Arguments) -> Result<Exit> {
             .then(|| arguments.seed.unwrap_or_else(|| fastrand::u32(..).into())),
         checksum_memory: arguments.checksum,
         timeout: arguments.timeout,
-        precedent: arguments.like.as_deref().map(precedent_of).transpose()?.unwrap_or_default(),
+        earlier_readings: arguments
+            .like
+            .as_deref()
+            .map(earlier_readings_of)
+            .transpose()?
+            .unwrap_or_default(),
         is_only_run: arguments.until_failure.is_none() && arguments.each.is_none(),
     };
     options.check()?;
@@ -149,7 +154,7 @@ fn record(arguments: Arguments) -> Result<Exit> {
     let file = create_trace(arguments.output.as_deref(), &options)?;
     file.set_budget(arguments.budget);
     if let Some(tries) = arguments.until_failure {
-        return hunt::until_failure(&options, &judge, tries, file);
+        return failure_search::until_failure(&options, &judge, tries, file);
     }
     if let Some(entries) = entries {
         let series = each::Series { options, judge: &judge, shares_chance: !arguments.fresh };
@@ -171,11 +176,11 @@ fn record(arguments: Arguments) -> Result<Exit> {
     Ok(outcome.exit)
 }
 
-fn precedent_of(trace: &Path) -> Result<Precedent> {
+fn earlier_readings_of(trace: &Path) -> Result<EarlierReadings> {
     let opened = Library::default().open(trace).context("--like")?;
-    let (run, mut precedent) = (opened.first_failing(), Precedent::default());
-    precedent.learn(run.trace(), run.run()).map_err(|cause| run.error(cause))?;
-    Ok(precedent)
+    let (run, mut earlier_readings) = (opened.first_failing(), EarlierReadings::default());
+    earlier_readings.learn(run.trace(), run.run()).map_err(|cause| run.error(cause))?;
+    Ok(earlier_readings)
 }
 
 fn create_trace(output: Option<&Path>, options: &Options) -> Result<TraceFile, RecordError> {

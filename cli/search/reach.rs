@@ -63,23 +63,24 @@ fn search(
     });
     let effort = effort_text(&report.effort);
     let (verdict, text) = match &report.verdict {
-        Verdict::Reached(witness) => {
+        Verdict::Reached(reaching_run) => {
             let (saved, trace) = (
-                search.save_input(&job, &witness.input)?,
-                search.save_trace(&witness.trial, "reached.ttd")?,
+                search.save_input(&job, &reaching_run.input)?,
+                search.save_trace(&reaching_run.trial, "reached.ttd")?,
             );
-            let position = witness.position.to_string();
+            let position = reaching_run.position.to_string();
             let next = next_command(&["ttd", "show", &trace, &position]);
             (document["input"], document["trace"], document["position"]) =
                 (saved.json(), json!(trace), json!(position));
-            let how = if witness.input == job.seed { ", on the input as it was given" } else { "" };
+            let how =
+                if reaching_run.input == job.seed { ", on the input as it was given" } else { "" };
             let (heading, command) =
                 (paint(HEADING, format!("Reached {title}{how}")), saved.command(&program.path));
             (
                 "reached",
                 format!(
                     "{heading}\n{}  {command}\n\n{effort}{next}",
-                    changes(&job, &witness.input)
+                    changes(&job, &reaching_run.input)
                 ),
             )
         }

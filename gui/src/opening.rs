@@ -27,7 +27,7 @@ pub struct Request {
 
 /// A request as the window goes on to vary it.
 #[derive(Clone, Default)]
-pub struct Errand {
+pub struct OpenRequest {
     pub request: Request,
     /// Only the first failing run is wanted.
     pub is_alone: bool,
@@ -46,7 +46,7 @@ pub struct Opened {
     pub warnings: Vec<String>,
 }
 
-impl Errand {
+impl OpenRequest {
     pub fn of(&self, traces: Vec<PathBuf>) -> Self {
         let request =
             Request { traces, options: DiagnosisOptions::default(), ..self.request.clone() };

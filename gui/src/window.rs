@@ -6,8 +6,8 @@ use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportComman
 
 use crate::chooser::{Choice, Chooser, Purpose};
 use crate::command::{Command, Sought};
-use crate::model::{Action, Workbench};
-use crate::opening::{Errand, Opened, Request};
+use crate::model::{Action, AppState};
+use crate::opening::{OpenRequest, Opened, Request};
 use crate::preferences::Preferences;
 use crate::theme::{self, Palette};
 use crate::views::palette::SearchPalette;
@@ -19,7 +19,7 @@ const ZOOM_STEP: f32 = 1.1;
 
 pub struct Window {
     work: Work,
-    errand: Errand,
+    open_request: OpenRequest,
     stage: Stage,
     preferences: Preferences,
     /// As they are in their file.
@@ -35,7 +35,7 @@ enum Stage {
     /// With why the last opening failed.
     Welcome(Option<String>),
     Opening(Task<Opened>),
-    Working(Box<(Workbench, Views)>),
+    Working(Box<(AppState, Views)>),
 }
 
 impl Window {
@@ -45,7 +45,7 @@ impl Window {
         let preferences = Preferences::load(request.preferences.as_deref());
         let mut window = Self {
             work: Work::new(context),
-            errand: Errand { request, ..Errand::default() },
+            open_request: OpenRequest { request, ..OpenRequest::default() },
             stage: Stage::Welcome(None),
             saved: preferences.clone(),
             preferences,
@@ -56,8 +56,8 @@ impl Window {
             is_busy: true,
         };
         window.restyle(context);
-        if !window.errand.request.traces.is_empty() {
-            window.open(window.errand.clone());
+        if !window.open_request.request.traces.is_empty() {
+            window.open(window.open_request.clone());
         }
         window
     }
@@ -72,17 +72,17 @@ impl Window {
         &self.title
     }
 
-    fn open(&mut self, errand: Errand) {
-        let label = match (&errand.demo, errand.request.traces.len()) {
+    fn open(&mut self, open_request: OpenRequest) {
+        let label = match (&open_request.demo, open_request.request.traces.len()) {
             (Some(_), _) => "Recording and comparing the demo",
             (_, 1) => "Opening the trace",
             _ => "Aligning the runs",
         };
-        self.errand = errand.clone();
-        self.stage = Stage::Opening(self.work.start(label, move |job| errand.open(job)));
+        self.open_request = open_request.clone();
+        self.stage = Stage::Opening(self.work.start(label, move |job| open_request.open(job)));
     }
 
-    fn bench(&self) -> Option<&Workbench> {
+    fn app(&self) -> Option<&AppState> {
         match &self.stage {
             Stage::Working(working) => Some(&working.0),
             _ => None,
@@ -128,8 +128,8 @@ impl Window {
         {
             self.stage = match outcome {
                 Ok(opened) => {
-                    let bench = Workbench::new(&self.work, opened);
-                    Stage::Working(Box::new((bench, Views::default())))
+                    let app = AppState::new(&self.work, opened);
+                    Stage::Working(Box::new((app, Views::default())))
                 }
                 Err(Trouble::Cancelled) => Stage::Welcome(None),
                 Err(Trouble::Failed(message)) => Stage::Welcome(Some(message)),
@@ -144,18 +144,18 @@ impl Window {
     fn draw(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
         let fill = Palette::of(ui).panel;
         let bar = Panel::top("toolbar").frame(Frame::new().fill(fill).inner_margin(4));
-        let controls = Controls::new(ui, self.bench(), &self.preferences);
+        let controls = Controls::new(ui, self.app(), &self.preferences);
         bar.show(ui, |ui| toolbar::show(ui, &controls, actions));
         let mut wants_one_run = false;
         CentralPanel::no_frame().frame(Frame::new().fill(fill)).show(ui, |ui| {
             match &mut self.stage {
                 Stage::Welcome(problem) => welcome::offer(ui, problem.as_deref(), actions),
                 Stage::Opening(task) => {
-                    wants_one_run = welcome::wait(ui, &task.job, !self.errand.is_alone)
+                    wants_one_run = welcome::wait(ui, &task.job, !self.open_request.is_alone)
                 }
                 Stage::Working(working) => {
-                    let (bench, views) = &mut **working;
-                    views.show(ui, bench, &mut self.preferences, actions);
+                    let (app, views) = &mut **working;
+                    views.show(ui, app, &mut self.preferences, actions);
                     if let Some((purpose, path)) = views.wanted_file.take() {
                         self.chooser = Some(Chooser::new(purpose, path));
                     }
@@ -163,16 +163,16 @@ impl Window {
             }
         });
         if wants_one_run {
-            self.open(Errand { is_alone: true, ..self.errand.clone() });
+            self.open(OpenRequest { is_alone: true, ..self.open_request.clone() });
         }
         if let Some(mut palette) = self.palette.take() {
-            let controls = Controls::new(ui, self.bench(), &self.preferences);
+            let controls = Controls::new(ui, self.app(), &self.preferences);
             self.palette = palette.show(ui.ctx(), &controls, actions).then_some(palette);
         }
         if let Some(choice) = self.chooser.as_mut().and_then(|it| it.show(ui.ctx(), &self.work)) {
             self.chooser = None;
             match choice {
-                Choice::Traces(traces) => self.open(self.errand.of(traces)),
+                Choice::Traces(traces) => self.open(self.open_request.of(traces)),
                 Choice::Act(action) => actions.push(action),
                 Choice::Nothing => {}
             }
@@ -190,25 +190,29 @@ impl Window {
             return;
         }
         // The files of one drop may come a frame apart.
-        let is_lone = self.errand.request.traces.len() == 1
+        let is_lone = self.open_request.request.traces.len() == 1
             && (matches!(self.stage, Stage::Opening(_))
-                || self.bench().is_some_and(|it| !it.is_pair()));
-        if is_lone && traces != self.errand.request.traces {
-            traces.insert(0, self.errand.request.traces[0].clone());
+                || self.app().is_some_and(|it| !it.is_pair()));
+        if is_lone && traces != self.open_request.request.traces {
+            traces.insert(0, self.open_request.request.traces[0].clone());
         }
-        self.open(Errand { is_unordered: true, ..self.errand.of(traces) });
+        self.open(OpenRequest { is_unordered: true, ..self.open_request.of(traces) });
     }
 
     fn apply(&mut self, context: &Context, action: Action) {
         let preferences = &mut self.preferences;
         match action {
             Action::Command(Command::Open) => {
-                let near =
-                    self.errand.request.traces.first().filter(|_| self.errand.demo.is_none());
+                let near = self
+                    .open_request
+                    .request
+                    .traces
+                    .first()
+                    .filter(|_| self.open_request.demo.is_none());
                 self.chooser = Some(Chooser::new(Purpose::Traces, near.cloned()));
             }
-            Action::Command(Command::Demo) => match self.errand.of_demo() {
-                Ok(errand) => self.open(errand),
+            Action::Command(Command::Demo) => match self.open_request.of_demo() {
+                Ok(open_request) => self.open(open_request),
                 Err(trouble) => self.stage = Stage::Welcome(Some(trouble.text().into())),
             },
             Action::Command(Command::Close) => self.stage = Stage::Welcome(None),
@@ -217,7 +221,7 @@ impl Window {
                 self.work.running().iter().for_each(|it| it.cancel())
             }
             Action::Command(Command::Search(sought)) => {
-                let is_possible = sought == Sought::Commands || self.bench().is_some();
+                let is_possible = sought == Sought::Commands || self.app().is_some();
                 self.palette = is_possible.then(|| SearchPalette::new(sought));
             }
             Action::Command(Command::Centre(centre)) => preferences.centre = Some(centre),
@@ -237,15 +241,15 @@ impl Window {
                 self.restyle(context);
             }
             Action::CompareWith(index) => {
-                let mut errand = self.errand.clone();
-                errand.request.options.comparison.passing = Some(index);
-                self.open(errand);
+                let mut open_request = self.open_request.clone();
+                open_request.request.options.comparison.passing = Some(index);
+                self.open(open_request);
             }
             action => {
                 let Stage::Working(working) = &mut self.stage else { return };
-                let (bench, views) = &mut **working;
-                if !matches!(action, Action::Command(command) if !bench.can(command)) {
-                    views.apply(bench, action);
+                let (app, views) = &mut **working;
+                if !matches!(action, Action::Command(command) if !app.can(command)) {
+                    views.apply(app, action);
                 }
             }
         }
@@ -259,8 +263,8 @@ impl Window {
     }
 
     fn retitle(&mut self, context: &Context) {
-        let parts = self.bench().into_iter().flat_map(|bench| {
-            let run = bench.run(bench.active);
+        let parts = self.app().into_iter().flat_map(|app| {
+            let run = app.run(app.active);
             run.shown.iter().map(ToString::to_string).chain([run.name()])
         });
         let title = parts.chain(["ttd".into()]).collect::<Vec<_>>().join(" - ");
@@ -283,7 +287,7 @@ impl Window {
 
     /// A layout that cannot be saved is no reason to interrupt the user.
     fn save(&mut self) {
-        if let Some(path) = &self.errand.request.preferences
+        if let Some(path) = &self.open_request.request.preferences
             && self.preferences != self.saved
         {
             let _ = self.preferences.save(path);

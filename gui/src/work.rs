@@ -39,7 +39,7 @@ impl Trouble {
 }
 
 pub type Outcome<T> = Result<T, Trouble>;
-pub type Chore<S> = Box<dyn FnOnce(&mut S) + Send>;
+pub type ThreadJob<S> = Box<dyn FnOnce(&mut S) + Send>;
 
 /// What both threads know of a task.
 pub struct Job {
@@ -142,7 +142,7 @@ impl Work {
         &self,
         label: String,
         work: impl FnOnce(&mut S, &Arc<Job>) -> Outcome<T> + Send + 'static,
-    ) -> (Task<T>, Chore<S>) {
+    ) -> (Task<T>, ThreadJob<S>) {
         let (is_cancelled, is_finished, analysis) = Default::default();
         let (started, fraction) = (Instant::now(), f32::NAN.to_bits().into());
         let job = Arc::new(Job { label, started, is_cancelled, is_finished, fraction, analysis });

@@ -16,4 +16,4 @@ pub use error::ReplayError;
 pub use printable::{printable, printable_bytes, shell_words};
 pub use ttd_engine::transcript;
 pub use verify::{Extract, Extracted, Wanted, edited, extract, replay};
-pub use worker::{Buffer, ErrandRunner, SandboxOptions, run_if_worker};
+pub use worker::{Buffer, SandboxOptions, WorkerJobRunner, run_if_worker};

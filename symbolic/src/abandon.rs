@@ -14,36 +14,35 @@ use tempfile::TempDir;
 const REMOVALS: u32 = 20;
 const BETWEEN_REMOVALS: Duration = Duration::from_millis(25);
 
-struct Belongings {
+struct Cleanup {
     folders: Vec<PathBuf>,
     children: Vec<u32>,
 }
 
-static BELONGINGS: Mutex<Belongings> =
-    Mutex::new(Belongings { folders: Vec::new(), children: Vec::new() });
+static CLEANUP: Mutex<Cleanup> = Mutex::new(Cleanup { folders: Vec::new(), children: Vec::new() });
 /// Whoever makes a folder or starts a recorder holds it to read. [`abandon`] takes it for good.
 static GATE: RwLock<()> = RwLock::new(());
 
-fn belongings() -> MutexGuard<'static, Belongings> {
-    BELONGINGS.lock().unwrap_or_else(PoisonError::into_inner)
+fn cleanup() -> MutexGuard<'static, Cleanup> {
+    CLEANUP.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn scratch_folder() -> io::Result<TempDir> {
     let _open = GATE.read();
     let folder = tempfile::Builder::new().prefix("ttd-search-").tempdir()?;
-    belongings().folders.push(folder.path().into());
+    cleanup().folders.push(folder.path().into());
     Ok(folder)
 }
 
 /// Has [`abandon`] kill it.
 pub(crate) fn adopt(child: &Child) {
-    belongings().children.push(child.id());
+    cleanup().children.push(child.id());
 }
 
 /// Once the search is abandoned this never returns, so that a child's death is not taken for a result.
 pub(crate) fn disown(child: &Child) {
     let _open = GATE.read();
-    belongings().children.retain(|&id| id != child.id());
+    cleanup().children.retain(|&id| id != child.id());
 }
 
 /// Runs the command that `prepare` returns, having furnished a scratch folder for it.
@@ -61,11 +60,11 @@ pub(crate) fn run_recorder(prepare: impl FnOnce() -> io::Result<Command>) -> io:
 /// process must exit next.
 pub fn abandon() {
     std::mem::forget(GATE.write());
-    let belongings = belongings();
-    for &child in &belongings.children {
+    let cleanup = cleanup();
+    for &child in &cleanup.children {
         let _ = kill(Pid::from_raw(child.cast_signed()), Signal::SIGKILL);
     }
-    belongings.folders.iter().for_each(|folder| remove(folder));
+    cleanup.folders.iter().for_each(|folder| remove(folder));
 }
 
 fn remove(folder: &Path) {

@@ -9,7 +9,6 @@ mod abandon;
 mod assumptions;
 mod condition;
 mod context;
-mod crew;
 mod distance;
 pub mod explain;
 mod follow;
@@ -19,13 +18,14 @@ pub mod reach;
 mod solver;
 mod term;
 mod trial;
+mod trial_pool;
 mod x86;
 
 pub use abandon::abandon;
-pub use crew::{Effort, Settings};
 pub use follow::follow;
 pub use job::{Input, Job, Program, Source};
 pub use trial::{Trial, confine};
+pub use trial_pool::{Effort, Settings};
 use ttd_replayer::session::SessionError;
 
 #[derive(Debug, thiserror::Error)]

@@ -30,7 +30,7 @@ pub struct Supply {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Goalpost {
+pub struct GoalPoint {
     pub address: Address,
     pub condition: Option<Bytecode>,
     /// A visit at which one of these is false makes the input invalid.
@@ -46,10 +46,10 @@ pub enum Routine {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Brief {
+pub struct FollowRequest {
     pub supplies: Vec<Supply>,
     /// The path ends at the first of these whose condition holds.
-    pub goal: Vec<Goalpost>,
+    pub goal: Vec<GoalPoint>,
     /// So many visits to the goal do not count.
     pub early_visits: u64,
     /// The library's functions that are not followed inside.

@@ -11,9 +11,11 @@ use ttd_symbols::{RuntimeAddress, name_matches};
 use ttd_trace_format::{Position, Tick};
 
 use crate::Error;
-use crate::paths::coverage::Survey;
+use crate::paths::coverage::ExecutionCounts;
 use crate::paths::marks::{Mark, MarkKind};
-use crate::paths::own_path::{Course, OUTERMOST, Reader, Shelf, Spot, TapeWriter, Usage};
+use crate::paths::own_path::{
+    OUTERMOST, OwnPath, PageStore, Reader, Spot, TokenStreamWriter, Usage,
+};
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::scope::Scope;
@@ -27,12 +29,12 @@ pub struct Call {
     pub number: u64,
     pub count: u64,
     pub start: Position,
-    pub fate: Fate,
+    pub ending: CallEnding,
 }
 
 /// The later, the likelier that a call is the one that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum CallEnding {
     Returned,
     /// Its thread or its process ended first.
     Unfinished,
@@ -43,14 +45,14 @@ pub enum Fate {
 
 impl Call {
     pub fn has_returned(&self) -> bool {
-        self.fate == Fate::Returned
+        self.ending == CallEnding::Returned
     }
 }
 
 pub struct Cutting {
     pub call: Call,
-    pub course: Course,
-    pub survey: Survey,
+    pub own_path: OwnPath,
+    pub execution_counts: ExecutionCounts,
 }
 
 #[derive(Clone, Copy)]
@@ -59,14 +61,14 @@ struct Span {
     /// The token that holds its entry, and the first token after it.
     start: Spot,
     end: Spot,
-    fate: Fate,
+    ending: CallEnding,
     /// How many different statements it ran, and how many of those are marked.
     statements: usize,
     marked: usize,
 }
 
 struct Finder<'a> {
-    course: &'a Course,
+    own_path: &'a OwnPath,
     progress: &'a Progress,
     /// By token: how many of its atoms come before the function's entry, if it holds that.
     entries: Vec<Option<u32>>,
@@ -74,7 +76,7 @@ struct Finder<'a> {
 
 /// The failing call and then the passing one.
 pub fn choose(
-    course: &Course,
+    own_path: &OwnPath,
     wanted: &str,
     scope: &Scope,
     progress: &Progress,
@@ -82,10 +84,10 @@ pub fn choose(
     let (function, number) = parse(wanted).map_err(Error::Incomparable)?;
     let run = &scope.recording.name();
     progress.begin(Stage::Aligning, 0);
-    if let Some(polls) = futures::polls_of(course, scope, function, progress)? {
-        return futures::choose(course, &polls, (function, number), run, progress);
+    if let Some(polls) = futures::polls_of(own_path, scope, function, progress)? {
+        return futures::choose(own_path, &polls, (function, number), run, progress);
     }
-    let finder = Finder::new(course, function, progress);
+    let finder = Finder::new(own_path, function, progress);
     let (mut count, mut numbered) = (0, None);
     finder.each_start(|start| {
         count += 1;
@@ -94,7 +96,7 @@ pub fn choose(
     })?;
     let mut failing: Option<Span> = None;
     finder.each_call(&[], |span| {
-        let badness = |span: &Span| (span.fate, span.start.tick);
+        let badness = |span: &Span| (span.ending, span.start.tick);
         let is_better = match number {
             Some(_) => Some(span.start) == numbered,
             None => failing.is_none_or(|best| badness(&span) > badness(&best)),
@@ -115,7 +117,9 @@ pub fn choose(
             && failing.end.order() <= span.end.order();
         let apart = span.start.tick.0.abs_diff(failing.start.tick.0);
         let distance = (Reverse(span.marked), span.statements, apart);
-        if span.fate == Fate::Returned && !holds_failing && nearest.is_none_or(|it| distance < it.0)
+        if span.ending == CallEnding::Returned
+            && !holds_failing
+            && nearest.is_none_or(|it| distance < it.0)
         {
             nearest = Some((distance, span));
         }
@@ -157,11 +161,12 @@ fn parse(wanted: &str) -> Result<(&str, Option<u64>), String> {
 }
 
 impl<'a> Finder<'a> {
-    fn new(course: &'a Course, function: &str, progress: &'a Progress) -> Self {
-        let (lexicon, sites) = (&course.legend.lexicon, &course.legend.sites);
+    fn new(own_path: &'a OwnPath, function: &str, progress: &'a Progress) -> Self {
+        let (token_table, sites) =
+            (&own_path.token_meanings.token_table, &own_path.token_meanings.sites);
         let mut verdicts = FxHashMap::default();
-        let entries = lexicon.tokens.iter().map(|token| {
-            let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+        let entries = token_table.tokens.iter().map(|token| {
+            let atoms = &token_table.atoms[token.first as usize..token.end as usize];
             let entry = atoms.iter().position(|atom| atom.mark.kind == MarkKind::Entry)?;
             // Several functions may begin on one line, as an `async fn` and its body do.
             let Mark { site, pc, .. } = atoms[entry].mark;
@@ -173,12 +178,12 @@ impl<'a> Finder<'a> {
                 .or_insert_with(|| name().is_some_and(|it| name_matches(&it, function)));
             is_it.then_some(entry as u32)
         });
-        Self { course, progress, entries: entries.collect() }
+        Self { own_path, progress, entries: entries.collect() }
     }
 
     /// In order of time.
     fn each_start(&self, mut visit: impl FnMut(Spot)) -> Result<(), Error> {
-        let readers = self.course.strands.keys().map(|name| self.course.reader(name));
+        let readers = self.own_path.strands.keys().map(|name| self.own_path.reader(name));
         let mut readers: Vec<Reader<'_>> = readers.collect::<Result<_, _>>()?;
         let mut queue: BinaryHeap<_> = (0..readers.len()).map(|it| Reverse((None, it))).collect();
         while let Some(Reverse((start, index))) = queue.pop() {
@@ -200,23 +205,23 @@ impl<'a> Finder<'a> {
 
     /// Each call as it ends. `marked` is by site, and statements are counted only if it is given.
     fn each_call(&self, marked: &[bool], mut visit: impl FnMut(Span)) -> Result<(), Error> {
-        let lexicon = &self.course.legend.lexicon;
+        let token_table = &self.own_path.token_meanings.token_table;
         // Tokens are numbered as they are read. A statement is new to the calls begun since it ran.
         let (mut now, mut last_runs) = (0u64, vec![0; marked.len()]);
-        for &strand in self.course.strands.keys() {
-            let mut reader = self.course.reader(&strand)?;
+        for &strand in self.own_path.strands.keys() {
+            let mut reader = self.own_path.reader(&strand)?;
             let (mut open, mut latest) = (Vec::<(u32, u64, Span)>::new(), reader.spot);
             loop {
                 let (spot, token) = (reader.spot, reader.token());
                 while let Some((depth, _, span)) = open.pop_if(|(depth, ..)| *depth > spot.depth) {
-                    let fate = match lexicon.atoms[latest.atom as usize].mark.kind {
-                        MarkKind::Crash => Fate::Crashed,
-                        MarkKind::Unwind => Fate::Unwound,
-                        MarkKind::Return if latest.depth == depth => Fate::Returned,
-                        _ if spot.is_end() => Fate::Unfinished,
-                        _ => Fate::Returned,
+                    let ending = match token_table.atoms[latest.atom as usize].mark.kind {
+                        MarkKind::Crash => CallEnding::Crashed,
+                        MarkKind::Unwind => CallEnding::Unwound,
+                        MarkKind::Return if latest.depth == depth => CallEnding::Returned,
+                        _ if spot.is_end() => CallEnding::Unfinished,
+                        _ => CallEnding::Returned,
                     };
-                    visit(Span { end: spot, fate, ..span });
+                    visit(Span { end: spot, ending, ..span });
                     self.progress.advance(0)?;
                 }
                 if spot.is_end() {
@@ -224,11 +229,11 @@ impl<'a> Finder<'a> {
                 }
                 now += 1;
                 if self.entries[spot.token.0 as usize].is_some() {
-                    let (fate, statements, marked) = (Fate::Returned, 0, 0);
-                    let span = Span { strand, start: spot, end: spot, fate, statements, marked };
+                    let (ending, statements, marked) = (CallEnding::Returned, 0, 0);
+                    let span = Span { strand, start: spot, end: spot, ending, statements, marked };
                     open.push((spot.depth + token.calls, now, span));
                 }
-                let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+                let atoms = &token_table.atoms[token.first as usize..token.end as usize];
                 for atom in atoms.iter().filter(|atom| atom.is_row && !marked.is_empty()) {
                     let site = atom.mark.site.0 as usize;
                     let last_run = std::mem::replace(&mut last_runs[site], now);
@@ -244,7 +249,7 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    /// A course of just one call, as the strand `name`; and by site, whether it ran that. The call
+    /// An own path of just one call, as the strand `name`; and by site, whether it ran that. The call
     /// has one span, or one for each poll.
     fn cut(
         &self,
@@ -254,42 +259,53 @@ impl<'a> Finder<'a> {
         number: u64,
         count: u64,
     ) -> Result<(Cutting, Vec<bool>), Error> {
-        let (span, fate) = (spans[0], spans[spans.len() - 1].fate);
-        let (legend, strand) = (&self.course.legend, self.course.strands[&span.strand].0);
-        let outside =
-            |span: &Span| OUTERMOST - legend.lexicon.tokens[span.start.token.0 as usize].calls;
+        let (span, ending) = (spans[0], spans[spans.len() - 1].ending);
+        let (token_meanings, strand) =
+            (&self.own_path.token_meanings, self.own_path.strands[&span.strand].0);
+        let outside = |span: &Span| {
+            OUTERMOST - token_meanings.token_table.tokens[span.start.token.0 as usize].calls
+        };
         let skipped = self.entries[span.start.token.0 as usize].unwrap_or(0);
-        let mut writer = TapeWriter::new(outside(&span), skipped);
-        let (mut shelf, mut usage, mut depth) =
-            (Shelf::default(), Usage::default(), outside(&span));
-        let pc = legend.lexicon.atoms[(span.start.atom + skipped) as usize].mark.pc;
+        let mut writer = TokenStreamWriter::new(outside(&span), skipped);
+        let (mut page_store, mut usage, mut depth) =
+            (PageStore::default(), Usage::default(), outside(&span));
+        let pc = token_meanings.token_table.atoms[(span.start.atom + skipped) as usize].mark.pc;
         for span in spans {
-            let mut reader = self.course.reader_at(&span.strand, span.start)?;
+            let mut reader = self.own_path.reader_at(&span.strand, span.start)?;
             while reader.spot != span.end && !reader.spot.is_end() {
                 let (Spot { token, tick, .. }, calls) = (reader.spot, reader.token().calls);
                 let own_depth = reader.spot.depth + outside(span) - span.start.depth;
-                writer.push(&mut shelf, token, depth - own_depth, calls, tick)?;
+                writer.push(&mut page_store, token, depth - own_depth, calls, tick)?;
                 usage.add(token, strand.image, tick);
                 depth = own_depth + calls;
                 reader.next_token()?;
             }
         }
-        let mut has_run = vec![false; legend.sites.len()];
-        for token in usage.debuts.iter().map(|(id, ..)| legend.lexicon.tokens[id.0 as usize]) {
-            let atoms = &legend.lexicon.atoms[token.first as usize..token.end as usize];
+        let mut has_run = vec![false; token_meanings.sites.len()];
+        for token in
+            usage.debuts.iter().map(|(id, ..)| token_meanings.token_table.tokens[id.0 as usize])
+        {
+            let atoms = &token_meanings.token_table.atoms[token.first as usize..token.end as usize];
             atoms.iter().for_each(|atom| has_run[atom.mark.site.0 as usize] |= atom.is_row);
         }
         let start = Position { image: strand.image, tick: span.start.tick, pc };
         let strand = Strand { name, is_finished: true, ..strand };
-        let course = Course {
-            legend: legend.clone(),
-            strands: BTreeMap::from([(name, (strand, writer.finish(&mut shelf)?))]),
+        let own_path = OwnPath {
+            token_meanings: token_meanings.clone(),
+            strands: BTreeMap::from([(name, (strand, writer.finish(&mut page_store)?))]),
             turns: FxHashMap::from_iter([(strand.image, vec![(Tick(0), 0)])]),
             names: vec![name],
-            shelf,
-            waypoints: self.course.waypoints.clone(),
+            page_store,
+            flow_copies: self.own_path.flow_copies.clone(),
         };
-        let call = Call { function: function.to_owned(), number, count, start, fate };
-        Ok((Cutting { call, course, survey: Survey::from_usage(legend, &usage) }, has_run))
+        let call = Call { function: function.to_owned(), number, count, start, ending };
+        Ok((
+            Cutting {
+                call,
+                own_path,
+                execution_counts: ExecutionCounts::from_usage(token_meanings, &usage),
+            },
+            has_run,
+        ))
     }
 }

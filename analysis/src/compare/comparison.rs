@@ -13,11 +13,11 @@ use crate::code::statement::{Place, Statement};
 use crate::compare::alignment::{Alignment, Region};
 use crate::compare::calls;
 use crate::compare::divergence::Divergence;
-use crate::compare::neighbours::{self, Neighbour, Peer, Witness};
+use crate::compare::neighbours::{self, CountedRun, Neighbour, Peer};
 use crate::compare::subject::Subject;
 use crate::compare::values::Findings;
-use crate::paths::coverage::Survey;
-use crate::paths::own_path::Course;
+use crate::paths::coverage::ExecutionCounts;
+use crate::paths::own_path::OwnPath;
 use crate::runs::parallel;
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::roles::Runs;
@@ -63,7 +63,7 @@ pub struct Comparison {
     pub warnings: Vec<String>,
     pub(crate) pairing: Arc<Pairing>,
     /// Every run, the one to explain first. For a comparison of calls, the two calls.
-    pub(crate) witnesses: Vec<Witness>,
+    pub(crate) counted_runs: Vec<CountedRun>,
 }
 
 impl Comparison {
@@ -97,17 +97,18 @@ impl Comparison {
         progress: &Progress,
     ) -> Result<Self, Error> {
         let peers = neighbours::peers_of(scope, runs)?;
-        let mut witnesses = Vec::new();
+        let mut counted_runs = Vec::new();
         if peers.len() > 2 {
-            progress.begin(Stage::Surveying, peers.iter().map(|peer| peer.scope.length()).sum());
-            witnesses = parallel::map(&peers, |peer| {
-                let survey = Survey::of(&peer.scope, &peer.pairing, peer.side, progress)?;
-                Ok::<_, Error>(Witness::new(peer.clone(), survey.into()))
+            progress.begin(Stage::Counting, peers.iter().map(|peer| peer.scope.length()).sum());
+            counted_runs = parallel::map(&peers, |peer| {
+                let execution_counts =
+                    ExecutionCounts::of(&peer.scope, &peer.pairing, peer.side, progress)?;
+                Ok::<_, Error>(CountedRun::new(peer.clone(), execution_counts.into()))
             })?;
         }
         let mut neighbours = match peers.len() {
             2 => Vec::new(),
-            _ => neighbours::by_distance(&witnesses)?,
+            _ => neighbours::by_distance(&counted_runs)?,
         };
         let chosen = options.passing.or(neighbours.first().map(|it| it.index)).unwrap_or(0);
         let passing = peers.get(runs.failing.len().saturating_add(chosen)).ok_or_else(|| {
@@ -117,16 +118,20 @@ impl Comparison {
         progress.begin(Stage::Decoding, pair.iter().map(|peer| peer.scope.length()).sum());
         let [failing, passing] = parallel::both(|side| {
             let peer = &pair[side as usize];
-            let (course, survey) = Course::trace(&peer.scope, &peer.pairing, side, true, progress)?;
-            Ok::<_, Error>((Arc::new(course), Witness::new(peer.clone(), survey.into())))
+            let (own_path, execution_counts) =
+                OwnPath::trace(&peer.scope, &peer.pairing, side, true, progress)?;
+            Ok::<_, Error>((
+                Arc::new(own_path),
+                CountedRun::new(peer.clone(), execution_counts.into()),
+            ))
         })?;
         let mut comparison = Self::new([failing.0, passing.0], [failing.1, passing.1], progress)?;
-        if witnesses.is_empty() {
-            neighbours = neighbours::by_distance(&comparison.witnesses)?;
+        if counted_runs.is_empty() {
+            neighbours = neighbours::by_distance(&comparison.counted_runs)?;
         } else {
             // Its statements must be marked as changed or not by the build that was chosen.
-            witnesses[0] = comparison.witnesses.swap_remove(0);
-            comparison.witnesses = witnesses;
+            counted_runs[0] = comparison.counted_runs.swap_remove(0);
+            comparison.counted_runs = counted_runs;
         }
         Ok(Self { passing_runs: runs.passing.len(), neighbours, ..comparison })
     }
@@ -137,23 +142,23 @@ impl Comparison {
         process: Option<&str>,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let (peers, course, survey) =
+        let (peers, own_path, execution_counts) =
             trace_alone(Scope::of_failing(recording, process)?, progress)?;
-        let (course, survey) = (Arc::new(course), Arc::new(survey));
-        let witnesses = peers.map(|peer| Witness::new(peer, survey.clone()));
-        Self::new([course.clone(), course], witnesses, progress)
+        let (own_path, execution_counts) = (Arc::new(own_path), Arc::new(execution_counts));
+        let counted_runs = peers.map(|peer| CountedRun::new(peer, execution_counts.clone()));
+        Self::new([own_path.clone(), own_path], counted_runs, progress)
     }
 
     fn of_calls(mut scope: Scope, wanted: &str, progress: &Progress) -> Result<Self, Error> {
         scope.images.retain(|image, _| *image == scope.focus);
         let ([first, second], whole, _) = trace_alone(scope, progress)?;
         let [failing, passing] = calls::choose(&whole, wanted, &first.scope, progress)?;
-        let witnesses = [
-            Witness::new(first, failing.survey.into()),
-            Witness::new(second, passing.survey.into()),
+        let counted_runs = [
+            CountedRun::new(first, failing.execution_counts.into()),
+            CountedRun::new(second, passing.execution_counts.into()),
         ];
         let mut comparison =
-            Self::new([failing.course.into(), passing.course.into()], witnesses, progress)?;
+            Self::new([failing.own_path.into(), passing.own_path.into()], counted_runs, progress)?;
         if !wanted.contains('#') && failing.call.has_returned() {
             comparison.warnings.push(format!(
                 "every call of {wanted} returned, so the last is taken to be the failing one; \
@@ -166,17 +171,17 @@ impl Comparison {
     }
 
     fn new(
-        courses: [Arc<Course>; 2],
-        pair: [Witness; 2],
+        own_paths: [Arc<OwnPath>; 2],
+        pair: [CountedRun; 2],
         progress: &Progress,
     ) -> Result<Self, Error> {
         check_overlap(&pair)?;
         let (scopes, pairing) =
             (pair.each_ref().map(|it| &it.peer.scope), pair[0].peer.pairing.clone());
-        let alignment = Alignment::new(courses, scopes, progress)?;
+        let alignment = Alignment::new(own_paths, scopes, progress)?;
         let (failing, passing) =
             (Subject::new(&pair[0], &pair[1]), Subject::new(&pair[1], &pair[0]));
-        let is_reordered = pair[0].survey.tally == pair[1].survey.tally;
+        let is_reordered = pair[0].execution_counts.tally == pair[1].execution_counts.tally;
         let mut comparison = Self {
             warnings: warnings(&pairing, &failing),
             failing,
@@ -188,7 +193,7 @@ impl Comparison {
             divergence: None,
             findings: OnceLock::new(),
             pairing,
-            witnesses: pair.into(),
+            counted_runs: pair.into(),
         };
         let first = comparison.alignment.region(0)?;
         comparison.divergence = first.map(|region| comparison.explain(&region)).transpose()?;
@@ -238,25 +243,29 @@ impl Comparison {
     }
 }
 
-/// A run's course, with the run as both sides of a pair.
-fn trace_alone(scope: Scope, progress: &Progress) -> Result<([Peer; 2], Course, Survey), Error> {
+/// A run's own path, with the run as both sides of a pair.
+fn trace_alone(
+    scope: Scope,
+    progress: &Progress,
+) -> Result<([Peer; 2], OwnPath, ExecutionCounts), Error> {
     let program = Program::of(&scope)?;
     let pairing = Arc::new(Pairing::new(program.clone(), program));
     progress.begin(Stage::Decoding, scope.length());
-    let (course, survey) = Course::trace(&scope, &pairing, Side::Failing, true, progress)?;
+    let (own_path, execution_counts) =
+        OwnPath::trace(&scope, &pairing, Side::Failing, true, progress)?;
     let peer = |side| Peer {
         scope: scope.clone(),
         pairing: pairing.clone(),
         side,
         has_failed: side == Side::Failing,
     };
-    Ok((Side::BOTH.map(peer), course, survey))
+    Ok((Side::BOTH.map(peer), own_path, execution_counts))
 }
 
 /// Runs with nothing in common would otherwise seem never to diverge.
-fn check_overlap(pair: &[Witness; 2]) -> Result<(), Error> {
+fn check_overlap(pair: &[CountedRun; 2]) -> Result<(), Error> {
     let [failing, passing] = pair.each_ref().map(|it| it.peer.scope.recording.name());
-    let have_run = pair.each_ref().map(|it| !it.survey.executed.is_empty());
+    let have_run = pair.each_ref().map(|it| !it.execution_counts.executed.is_empty());
     if have_run == [false, false] {
         Err(Error::Incomparable(format!(
             "neither {failing} nor {passing} ran any of the program's own code; see --process, \
@@ -285,7 +294,7 @@ fn warnings(pairing: &Pairing, failing: &Subject) -> Vec<String> {
     let binaries = pairing.program(Side::Failing).binaries.iter();
     let in_use = binaries.filter(|own| {
         let hash = own.binary.hash();
-        let mut statements = failing.survey.executed.iter().map(|site| &site.statement);
+        let mut statements = failing.execution_counts.executed.iter().map(|site| &site.statement);
         statements.any(|it| matches!(it, Statement::Code { binary, .. } if *binary == hash))
     });
     let causes = in_use.filter_map(|own| Some((own.binary.name(), own.missing_lines()?)));

@@ -175,7 +175,7 @@ impl<'a> Scene<'a> {
             Self { excerpt, recording, program, decision, before: None, callback: None };
         let position_at = |index: usize| excerpt.position(excerpt.visits.get(index)?);
         let Some(position) = decision.and_then(position_at) else { return Ok(scene) };
-        let mut flow = excerpt.course.waypoints.flow_at(recording, position)?;
+        let mut flow = excerpt.own_path.flow_copies.flow_at(recording, position)?;
         let mut snapshot = |position| {
             flow.advance_to(position)?;
             let (frames, layout) = (flow.stack().to_vec(), flow.layout().clone());
@@ -212,7 +212,7 @@ impl<'a> Scene<'a> {
     }
 
     fn site_of(&self, visit: &Visit) -> &'a Site {
-        &self.excerpt.course.legend.sites[visit.mark.site.0 as usize]
+        &self.excerpt.own_path.token_meanings.sites[visit.mark.site.0 as usize]
     }
 
     /// The first other statement after the decision.
@@ -261,7 +261,7 @@ impl<'a> Scene<'a> {
         if kind == Some(MarkKind::Dispatch) && next.is_none_or(|it| it.mark.kind != MarkKind::Entry)
         {
             let mut flow =
-                self.excerpt.course.waypoints.flow_at(self.recording, before.position)?;
+                self.excerpt.own_path.flow_copies.flow_at(self.recording, before.position)?;
             flow.step()?;
             let target = flow.position().pc;
             if !self.program.owns(flow.layout(), target)? {

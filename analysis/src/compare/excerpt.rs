@@ -4,7 +4,7 @@ use ttd_trace_format::{Position, Tick};
 
 use crate::Error;
 use crate::paths::marks::{Mark, MarkKind};
-use crate::paths::own_path::{Course, Spot};
+use crate::paths::own_path::{OwnPath, Spot};
 use crate::paths::walk::{Strand, StrandName};
 
 /// The marks kept after the decision, and again after the first difference.
@@ -18,7 +18,7 @@ pub struct Visit {
 
 /// One run's side of a parting.
 pub struct Excerpt<'a> {
-    pub course: &'a Course,
+    pub own_path: &'a OwnPath,
     /// `None` if the run had no such thread or process.
     pub strand: Option<Strand>,
     /// The first is the decision, if there was one.
@@ -30,12 +30,12 @@ pub struct Excerpt<'a> {
 
 impl<'a> Excerpt<'a> {
     pub fn new(
-        course: &'a Course,
+        own_path: &'a OwnPath,
         name: &StrandName,
         decider: Option<Spot>,
         start: Spot,
     ) -> Result<Self, Error> {
-        let (mut reader, mut visits) = (course.reader(name)?, Vec::new());
+        let (mut reader, mut visits) = (own_path.reader(name)?, Vec::new());
         let mut read = |from: Spot, until: Option<Spot>, visits: &mut Vec<Visit>| {
             reader.seek(from)?;
             let limit = visits.len() + LOOKAHEAD;
@@ -53,8 +53,8 @@ impl<'a> Excerpt<'a> {
         decider.map_or(Ok(()), |decider| read(decider, Some(start), &mut visits))?;
         let differs_at = visits.len();
         read(start, None, &mut visits)?;
-        let strand = course.strands.get(name).map(|(strand, _)| *strand);
-        Ok(Self { course, strand, visits, is_decided: decider.is_some(), differs_at })
+        let strand = own_path.strands.get(name).map(|(strand, _)| *strand);
+        Ok(Self { own_path, strand, visits, is_decided: decider.is_some(), differs_at })
     }
 
     pub fn position(&self, visit: &Visit) -> Option<Position> {

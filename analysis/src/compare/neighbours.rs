@@ -9,7 +9,7 @@ use ttd_trace_format::{BlobHash, Effect, Stream};
 
 use crate::code::pairing::Pairing;
 use crate::code::program::Program;
-use crate::paths::coverage::{Coverage, Survey};
+use crate::paths::coverage::{Coverage, ExecutionCounts};
 use crate::runs::parallel;
 use crate::runs::roles::Runs;
 use crate::runs::scope::Scope;
@@ -42,15 +42,19 @@ pub struct Peer {
 }
 
 /// A run, and what it executed.
-pub struct Witness {
+pub struct CountedRun {
     pub peer: Peer,
-    pub survey: Arc<Survey>,
+    pub execution_counts: Arc<ExecutionCounts>,
     pub coverage: Coverage,
 }
 
-impl Witness {
-    pub fn new(peer: Peer, survey: Arc<Survey>) -> Self {
-        Self { coverage: survey.coverage(&peer.pairing, peer.side), peer, survey }
+impl CountedRun {
+    pub fn new(peer: Peer, execution_counts: Arc<ExecutionCounts>) -> Self {
+        Self {
+            coverage: execution_counts.coverage(&peer.pairing, peer.side),
+            peer,
+            execution_counts,
+        }
     }
 }
 
@@ -75,14 +79,14 @@ pub fn peers_of(scope: &Scope, runs: &Runs) -> Result<Vec<Peer>, Error> {
     Ok(peers.collect())
 }
 
-/// The passing runs, the best to compare with first. The first witness is the run to explain.
-pub fn by_distance(witnesses: &[Witness]) -> Result<Vec<Neighbour>, Error> {
-    let failing = &witnesses[0];
-    let passing = || witnesses.iter().filter(|witness| !witness.peer.has_failed);
-    let has_other_builds = passing().any(|witness| witness.peer.pairing.builds_differ());
+/// The passing runs, the best to compare with first. The first counted run is the run to explain.
+pub fn by_distance(counted_runs: &[CountedRun]) -> Result<Vec<Neighbour>, Error> {
+    let failing = &counted_runs[0];
+    let passing = || counted_runs.iter().filter(|counted_run| !counted_run.peer.has_failed);
+    let has_other_builds = passing().any(|counted_run| counted_run.peer.pairing.builds_differ());
     let input = has_other_builds.then(|| input_of(&failing.peer.scope)).transpose()?;
     let mut neighbours = Vec::new();
-    for (index, Witness { peer, coverage, .. }) in passing().enumerate() {
+    for (index, CountedRun { peer, coverage, .. }) in passing().enumerate() {
         let shared = failing.coverage.indexes.keys().filter(|name| coverage.contains(name)).count();
         neighbours.push(Neighbour {
             index,

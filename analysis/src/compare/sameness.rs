@@ -39,9 +39,9 @@ impl Comparison {
         }
         let runs = subjects.map(|subject| subject.recording.run());
         let others =
-            BTreeMap::from_iter(subjects[1].scope.images.iter().map(|(id, seat)| (seat, id)));
-        let process = |(image, seat): (&_, &_)| {
-            let other = *others.get(seat)?;
+            BTreeMap::from_iter(subjects[1].scope.images.iter().map(|(id, role)| (role, id)));
+        let process = |(image, role): (&_, &_)| {
+            let other = *others.get(role)?;
             let endings = [runs[0].images.get(image)?.ending, runs[1].images.get(other)?.ending];
             let name = subjects[0].recording.program_name(*image);
             // Whether a program was executed in a process of its own is the shell's choice.

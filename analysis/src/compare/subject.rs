@@ -8,8 +8,8 @@ use ttd_trace_format::{BlobHash, Ending, ImageId};
 
 use crate::code::statement::{Place, Statement};
 use crate::compare::calls::Call;
-use crate::compare::neighbours::Witness;
-use crate::paths::coverage::Survey;
+use crate::compare::neighbours::CountedRun;
+use crate::paths::coverage::ExecutionCounts;
 use crate::paths::marks::Site;
 use crate::runs::scope::Scope;
 
@@ -26,14 +26,14 @@ pub struct Subject {
     /// A statement of the program, for showing something when the runs do not differ.
     pub first_statement: Option<Place>,
     pub(crate) scope: Scope,
-    pub(crate) survey: Arc<Survey>,
+    pub(crate) execution_counts: Arc<ExecutionCounts>,
     hits: FxHashMap<Statement, u64>,
     sources: Mutex<FxHashMap<Arc<str>, Option<Arc<Source>>>>,
 }
 
 impl Subject {
-    pub(crate) fn new(ours: &Witness, theirs: &Witness) -> Self {
-        let (scope, executed) = (&ours.peer.scope, &ours.survey.executed);
+    pub(crate) fn new(ours: &CountedRun, theirs: &CountedRun) -> Self {
+        let (scope, executed) = (&ours.peer.scope, &ours.execution_counts.executed);
         let shared =
             ours.coverage.indexes.iter().filter(|(name, _)| theirs.coverage.contains(name));
         let shared: FxHashSet<usize> = shared.map(|(_, index)| *index).collect();
@@ -50,8 +50,8 @@ impl Subject {
             exclusive: exclusive.map(|(_, site)| site.place()).collect(),
             first_statement: executed.first().map(Site::place),
             scope: scope.clone(),
-            survey: ours.survey.clone(),
-            hits: statements.zip(ours.survey.hits.iter().copied()).collect(),
+            execution_counts: ours.execution_counts.clone(),
+            hits: statements.zip(ours.execution_counts.hits.iter().copied()).collect(),
             sources: Mutex::default(),
         }
     }

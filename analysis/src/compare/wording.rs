@@ -7,7 +7,7 @@ use ttd_replayer::recording::describe_ending;
 use ttd_replayer::{counted, grouped, printable};
 
 use crate::code::statement::Place;
-use crate::compare::calls::{Call, Fate};
+use crate::compare::calls::{Call, CallEnding};
 use crate::compare::comparison::Comparison;
 use crate::compare::divergence::{Cause, Divergence, Way};
 use crate::compare::subject::Subject;
@@ -38,14 +38,14 @@ impl Subject {
 
     /// Names the process too, unless it is simply the recorded command.
     pub fn describe_ending(&self) -> String {
-        if let Some(Call { function, number, count, fate, .. }) = &self.call {
-            let fate = match fate {
-                Fate::Returned => "returned".into(),
-                Fate::Unfinished => "never returned".into(),
-                Fate::Unwound => "was unwound".into(),
-                Fate::Crashed => describe_ending(self.ending),
+        if let Some(Call { function, number, count, ending, .. }) = &self.call {
+            let ending = match ending {
+                CallEnding::Returned => "returned".into(),
+                CallEnding::Unfinished => "never returned".into(),
+                CallEnding::Unwound => "was unwound".into(),
+                CallEnding::Crashed => describe_ending(self.ending),
             };
-            return format!("{}#{number} of {count} {fate}", printable(function));
+            return format!("{}#{number} of {count} {ending}", printable(function));
         }
         let (name, ending) =
             (self.recording.program_name(self.image), describe_ending(self.ending));

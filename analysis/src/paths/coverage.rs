@@ -8,13 +8,13 @@ use crate::Error;
 use crate::code::pairing::Pairing;
 use crate::code::statement::Statement;
 use crate::paths::marks::{MarkKind, Site, SiteId};
-use crate::paths::own_path::{Course, Legend, Usage, Use};
+use crate::paths::own_path::{OwnPath, TokenMeanings, Usage, Use};
 use crate::runs::progress::Progress;
 use crate::runs::scope::Scope;
 use crate::runs::side::Side;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct ExecutionCounts {
     /// In the order in which they first ran.
     pub executed: Vec<Site>,
     /// For each of those, how often it began, and where it first and last did.
@@ -29,7 +29,7 @@ pub struct Survey {
 
 /// One way of one conditional branch.
 pub struct Direction {
-    /// An index into [`Survey::executed`].
+    /// An index into [`ExecutionCounts::executed`].
     pub site: usize,
     pub pc: Address,
     pub address: FileAddress,
@@ -39,30 +39,30 @@ pub struct Direction {
     pub last: Position,
 }
 
-impl Survey {
+impl ExecutionCounts {
     pub fn of(
         scope: &Scope,
         pairing: &Pairing,
         side: Side,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        Ok(Course::trace(scope, pairing, side, false, progress)?.1)
+        Ok(OwnPath::trace(scope, pairing, side, false, progress)?.1)
     }
 
-    pub(crate) fn from_usage(legend: &Legend, usage: &Usage) -> Self {
-        let Legend { sites, plans, lexicon } = legend;
-        let mut survey = Self::default();
+    pub(crate) fn from_usage(token_meanings: &TokenMeanings, usage: &Usage) -> Self {
+        let TokenMeanings { sites, plans, token_table } = token_meanings;
+        let mut execution_counts = Self::default();
         let mut indexes: FxHashMap<SiteId, usize> = FxHashMap::default();
         let mut directions: FxHashMap<(SiteId, Address, bool), usize> = FxHashMap::default();
         let mut branches = Vec::new();
         for &(id, image, tick) in &usage.debuts {
             let (token, Use { count, last }) =
-                (lexicon.tokens[id.0 as usize], usage.uses[id.0 as usize]);
-            let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+                (token_table.tokens[id.0 as usize], usage.uses[id.0 as usize]);
+            let atoms = &token_table.atoms[token.first as usize..token.end as usize];
             let keys = atoms.iter().filter_map(|atom| atom.mark.key);
             let sum = keys.fold(0u64, |sum, key| sum.wrapping_add(key.get()));
-            survey.tally = survey.tally.wrapping_add(sum.wrapping_mul(count));
-            let Some(plan) = lexicon.plans[id.0 as usize] else { continue };
+            execution_counts.tally = execution_counts.tally.wrapping_add(sum.wrapping_mul(count));
+            let Some(plan) = token_table.plans[id.0 as usize] else { continue };
             let plan = &plans[plan.index()];
             for mark in plan.marks.iter().chain(&plan.by_chance) {
                 let (pc, taken) = (mark.pc, mark.kind == MarkKind::Taken);
@@ -70,13 +70,13 @@ impl Survey {
                     (Position { image, tick, pc }, Position { image: last.0, tick: last.1, pc });
                 if mark.kind.begins_statement() {
                     let index = *indexes.entry(mark.site).or_insert_with(|| {
-                        survey.executed.push(sites[mark.site.0 as usize].clone());
-                        survey.hits.push(0);
-                        survey.first.push(first);
-                        survey.last.push(last);
-                        survey.executed.len() - 1
+                        execution_counts.executed.push(sites[mark.site.0 as usize].clone());
+                        execution_counts.hits.push(0);
+                        execution_counts.first.push(first);
+                        execution_counts.last.push(last);
+                        execution_counts.executed.len() - 1
                     });
-                    survey.last[index] = survey.last[index].max(last);
+                    execution_counts.last[index] = execution_counts.last[index].max(last);
                 } else if taken || mark.kind == MarkKind::NotTaken {
                     let index = *directions.entry((mark.site, pc, taken)).or_insert_with(|| {
                         let address = plan.bias.to_file(RuntimeAddress(pc.0));
@@ -89,14 +89,14 @@ impl Survey {
                 }
             }
             for atom in atoms.iter().filter(|atom| atom.is_row) {
-                survey.hits[indexes[&atom.mark.site]] += count;
+                execution_counts.hits[indexes[&atom.mark.site]] += count;
             }
         }
         // What ran only by chance has no rows.
-        survey.hits.iter_mut().for_each(|hits| *hits = (*hits).max(1));
+        execution_counts.hits.iter_mut().for_each(|hits| *hits = (*hits).max(1));
         let placed = |(site, way)| Some(Direction { site: *indexes.get(&site)?, ..way });
-        survey.branches = branches.into_iter().filter_map(placed).collect();
-        survey
+        execution_counts.branches = branches.into_iter().filter_map(placed).collect();
+        execution_counts
     }
 
     /// What ran, by the failing build's names. Changed statements of another build are left out.
@@ -112,7 +112,7 @@ impl Survey {
 }
 
 pub struct Coverage {
-    /// Into [`Survey::executed`].
+    /// Into [`ExecutionCounts::executed`].
     pub indexes: FxHashMap<Statement, usize>,
     /// With the changed statements.
     pub total: usize,

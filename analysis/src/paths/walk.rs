@@ -13,10 +13,10 @@ use ttd_trace_format::{
 
 use crate::Error;
 use crate::paths::marks::{Marker, Outcome, PlanId};
-use crate::paths::own_path::{Passage, Scribe};
+use crate::paths::own_path::{Passage, TokenWriter};
 use crate::runs::progress::Progress;
-use crate::runs::scope::{Scope, Seat};
-use crate::runs::thread_names::{Birth, Births};
+use crate::runs::scope::{ImageRole, Scope};
+use crate::runs::thread_names::{ThreadName, ThreadNames};
 
 const STEPS_BETWEEN_CHECKS: usize = 1 << 14;
 const TICKS_BETWEEN_REPORTS: u64 = 1 << 16;
@@ -24,8 +24,8 @@ const TICKS_BETWEEN_REPORTS: u64 = 1 << 16;
 /// What a strand is called in both runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StrandName {
-    pub seat: Seat,
-    pub birth: Birth,
+    pub role: ImageRole,
+    pub thread_name: ThreadName,
     pub signal: Option<u8>,
 }
 
@@ -71,13 +71,13 @@ impl Route {
 /// What is known of the image being walked.
 struct Cursor {
     flow: Flow,
-    seat: Seat,
+    role: ImageRole,
     /// By block id, and then by whether its branch was taken.
     routes: Vec<[Route; 2]>,
     dispatches: FxHashMap<(BlockId, Address), Option<PlanId>>,
     /// By the instruction that faulted.
     attempts: FxHashMap<Address, Option<PlanId>>,
-    births: Births,
+    thread_names: ThreadNames,
     /// For each thread, its own context and then those nested in it.
     contexts: FxHashMap<ThreadId, Vec<Context>>,
     reported: Tick,
@@ -87,7 +87,7 @@ pub struct Walk<'a> {
     scope: &'a Scope,
     progress: &'a Progress,
     pub marker: Marker<'a>,
-    pub scribe: Scribe,
+    pub token_writer: TokenWriter,
     pub strands: Vec<Strand>,
     strand_indexes: FxHashMap<StrandName, usize>,
 }
@@ -96,11 +96,11 @@ impl<'a> Walk<'a> {
     pub fn run(
         scope: &'a Scope,
         marker: Marker<'a>,
-        scribe: Scribe,
+        token_writer: TokenWriter,
         progress: &'a Progress,
     ) -> Result<Self, Error> {
         let (strands, strand_indexes) = Default::default();
-        let mut walk = Self { scope, progress, marker, scribe, strands, strand_indexes };
+        let mut walk = Self { scope, progress, marker, token_writer, strands, strand_indexes };
         // A fork is walked when its parent reaches it, which spares decoding the parent again.
         let mut unvisited: BTreeSet<ImageId> = scope.images.keys().copied().collect();
         while let Some(image) = unvisited.pop_first() {
@@ -120,9 +120,9 @@ impl<'a> Walk<'a> {
     }
 
     fn cursor(&self, flow: Flow, routes: Vec<[Route; 2]>) -> Cursor {
-        let (seat, reported) = (self.scope.images[&flow.position().image], flow.position().tick);
-        let (dispatches, attempts, births, contexts) = Default::default();
-        Cursor { flow, seat, routes, dispatches, attempts, births, contexts, reported }
+        let (role, reported) = (self.scope.images[&flow.position().image], flow.position().tick);
+        let (dispatches, attempts, thread_names, contexts) = Default::default();
+        Cursor { flow, role, routes, dispatches, attempts, thread_names, contexts, reported }
     }
 
     /// Goes on until the image forks, and returns the child; or until it ends.
@@ -132,10 +132,10 @@ impl<'a> Walk<'a> {
             if now - cursor.reported >= TICKS_BETWEEN_REPORTS {
                 let ticks = now - std::mem::replace(&mut cursor.reported, now);
                 self.progress.advance(ticks)?;
-                self.scribe.note_progress(&cursor.flow, ticks);
+                self.token_writer.note_progress(&cursor.flow, ticks);
             }
             let context = self.context(cursor);
-            self.scribe.turn_to(context.strand, cursor.flow.position());
+            self.token_writer.turn_to(context.strand, cursor.flow.position());
             match self.follow_blocks(cursor, context)? {
                 Some(Step::Block { .. }) => {}
                 Some(Step::Event) => {
@@ -156,7 +156,7 @@ impl<'a> Walk<'a> {
         context: Context,
     ) -> Result<Option<Step>, Error> {
         let (mut depth, mut steps) = (cursor.flow.stack().len(), 0);
-        self.scribe.return_to(depth);
+        self.token_writer.return_to(depth);
         loop {
             let step = cursor.flow.step()?;
             let Some(Step::Block { id, tick, then }) = step else { return Ok(step) };
@@ -172,13 +172,18 @@ impl<'a> Walk<'a> {
             };
             if let Some(plan) = plan {
                 let passage = Passage { plan, tick, depth, is_silent: context.is_silent };
-                self.scribe.pass(&self.marker.plans, passage)?;
+                self.token_writer.pass(&self.marker.plans, passage)?;
             }
             depth = cursor.flow.stack().len();
             if then == Transfer::Unwind {
-                self.scribe.unwind(&self.marker.plans, depth, tick, cursor.flow.block(id).last)?;
+                self.token_writer.unwind(
+                    &self.marker.plans,
+                    depth,
+                    tick,
+                    cursor.flow.block(id).last,
+                )?;
             }
-            self.scribe.return_to(depth);
+            self.token_writer.return_to(depth);
             if route.has(Route::SILENCES_CALLEE) && !context.is_silent {
                 let silence = Context { depth, is_silent: true, ..context };
                 cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
@@ -237,10 +242,11 @@ impl<'a> Walk<'a> {
     }
 
     fn strand(&mut self, cursor: &Cursor, thread: ThreadId, signal: Option<u8>) -> usize {
-        let name = StrandName { seat: cursor.seat, birth: cursor.births.of(thread), signal };
+        let name =
+            StrandName { role: cursor.role, thread_name: cursor.thread_names.of(thread), signal };
         *self.strand_indexes.entry(name).or_insert_with(|| {
             let image = cursor.flow.position().image;
-            self.scribe.begin_strand();
+            self.token_writer.begin_strand();
             self.strands.push(Strand { name, image, thread, is_finished: false });
             self.strands.len() - 1
         })
@@ -250,7 +256,7 @@ impl<'a> Walk<'a> {
     fn event(&mut self, cursor: &mut Cursor, context: Context) -> Result<Option<ImageId>, Error> {
         let Some(&event) = cursor.flow.event() else { return Ok(None) };
         let effects = cursor.flow.effects();
-        cursor.births.follow(&event, &effects);
+        cursor.thread_names.follow(&event, &effects);
         let (mut child, mut is_handled) = (None, false);
         for effect in effects {
             match effect {
@@ -262,7 +268,7 @@ impl<'a> Walk<'a> {
                 Effect::Gone { thread } if thread == event.thread => {
                     let strand = self.strand(cursor, thread, None);
                     self.strands[strand].is_finished = true;
-                    self.scribe.flush()?;
+                    self.token_writer.flush()?;
                 }
                 Effect::Map { mapping, .. } if mapping.protection.executable() => {
                     cursor.dispatches.clear();
@@ -287,7 +293,7 @@ impl<'a> Walk<'a> {
                 && (cause != SignalCause::Sent || i32::from(number) == libc::SIGABRT)
             {
                 self.strands[context.strand].is_finished = true;
-                self.scribe.crash(&self.marker.plans, number, event.tick, event.pc)?;
+                self.token_writer.crash(&self.marker.plans, number, event.tick, event.pc)?;
             }
         }
         let is_child = |child: &ImageId| {
@@ -316,12 +322,12 @@ impl<'a> Walk<'a> {
         };
         cursor.attempts.insert(pc, plan);
         let Some(plan) = plan else { return Ok(()) };
-        self.scribe
+        self.token_writer
             .pass(&self.marker.plans, Passage { plan, tick, depth, is_silent: context.is_silent })
     }
 
     fn end_image(&mut self, cursor: &Cursor) -> Result<(), Error> {
-        self.scribe.flush()?;
+        self.token_writer.flush()?;
         let image = cursor.flow.position().image;
         if matches!(self.scope.recording.image(image)?.ending, Ending::Exited(_) | Ending::Executed)
         {

@@ -12,7 +12,7 @@ pub const START: usize = 0;
 #[derive(Clone, Copy)]
 pub struct Edge {
     pub to: usize,
-    /// How often each teacher took it.
+    /// How often each source build took it.
     pub counts: [u64; 2],
 }
 
@@ -30,7 +30,7 @@ pub struct Automaton {
 
 /// A trace that is being learnt. Its latest symbol waits until the next is known.
 #[derive(Default)]
-pub struct Pupil {
+pub struct TraceLearner {
     state: usize,
     waiting: Option<usize>,
 }
@@ -59,13 +59,13 @@ impl Automaton {
     }
 
     /// With `None`, the trace ends. A symbol that repeats at once counts once.
-    pub fn learn(&mut self, pupil: &mut Pupil, next: Option<usize>, teacher: usize) {
+    pub fn learn(&mut self, learner: &mut TraceLearner, next: Option<usize>, source_build: usize) {
         let Some(symbol) =
-            std::mem::replace(&mut pupil.waiting, next).filter(|it| Some(*it) != next)
+            std::mem::replace(&mut learner.waiting, next).filter(|it| Some(*it) != next)
         else {
             return;
         };
-        let index = self.edge(pupil.state, symbol).unwrap_or_else(|| {
+        let index = self.edge(learner.state, symbol).unwrap_or_else(|| {
             let goes_on = |state: &usize| next.is_none_or(|next| self.edge(*state, next).is_some());
             let to =
                 self.states_of(Some(symbol)).iter().copied().find(goes_on).unwrap_or_else(|| {
@@ -73,12 +73,12 @@ impl Automaton {
                     self.states.push(State { symbol: Some(symbol), edges: Vec::new() });
                     self.states.len() - 1
                 });
-            self.states[pupil.state].edges.push(Edge { to, counts: [0; 2] });
-            self.states[pupil.state].edges.len() - 1
+            self.states[learner.state].edges.push(Edge { to, counts: [0; 2] });
+            self.states[learner.state].edges.len() - 1
         });
-        let edge = &mut self.states[pupil.state].edges[index];
-        edge.counts[teacher] += 1;
-        pupil.state = edge.to;
+        let edge = &mut self.states[learner.state].edges[index];
+        edge.counts[source_build] += 1;
+        learner.state = edge.to;
     }
 
     /// Takes a step. If that is refused, returns the state that refused it.
@@ -111,9 +111,9 @@ mod tests {
     fn taught(traces: &[impl AsRef<[u8]>]) -> Automaton {
         let mut automaton = Automaton::default();
         for trace in traces {
-            let (mut pupil, symbols) =
-                (Pupil::default(), trace.as_ref().iter().map(|&it| Some(it.into())));
-            symbols.chain([None]).for_each(|next| automaton.learn(&mut pupil, next, 0));
+            let (mut learner, symbols) =
+                (TraceLearner::default(), trace.as_ref().iter().map(|&it| Some(it.into())));
+            symbols.chain([None]).for_each(|next| automaton.learn(&mut learner, next, 0));
         }
         automaton
     }

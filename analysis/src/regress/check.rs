@@ -9,13 +9,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::automaton::Candidate;
-use super::model::{Expectations, History, Model, SHARED, Teacher, WHOLE};
+use super::model::{Expectations, History, Model, SHARED, SourceBuild, WHOLE};
 use super::observe::{self, Observer, Sighting};
 use super::plan::Role;
 use super::properties::{Property, print};
 use super::relations::Relation;
 use super::support::Support;
-use super::{Anomaly, Breach, Trial};
+use super::{Anomaly, Trial, ViolatedPart};
 use crate::Error;
 use crate::code::statement::Place;
 use crate::runs::progress::Progress;
@@ -61,7 +61,7 @@ struct Violation<'a> {
     /// Less is weaker.
     strength: usize,
     support: Support,
-    teacher: Teacher,
+    source_build: SourceBuild,
     broken: Broken,
 }
 
@@ -137,15 +137,15 @@ impl<'a> Checker<'a> {
     fn report(
         &mut self,
         sighting: &Sighting<'_>,
-        breach: Breach,
+        violated: ViolatedPart,
         [expected, observed]: [String; 2],
         support: Support,
-        teacher: Teacher,
+        source_build: SourceBuild,
     ) {
         let points = &self.model.plan.points;
         let point = &points[sighting.visit.point];
         self.anomalies.push(Anomaly {
-            breach,
+            violated,
             run: self.run,
             position: sighting.position,
             place: point.place.clone(),
@@ -155,7 +155,7 @@ impl<'a> Checker<'a> {
             observed,
             samples: support.samples,
             is_tentative: !support.is_firm,
-            is_new_code: teacher == Teacher::New,
+            is_new_code: source_build == SourceBuild::New,
             count: 1,
             stack: Vec::new(),
             model: point.function,
@@ -185,9 +185,12 @@ impl<'a> Checker<'a> {
         };
         let Some((diagram, state)) = shared.or(whole.filter(is_about_new_code)) else { return };
         let (automaton, from) = (&automata[diagram], &automata[diagram].states[state]);
-        let teacher =
-            if from.edges.iter().any(|it| it.counts[0] > 0) { Teacher::Base } else { Teacher::New };
-        let samples = from.edges.iter().map(|it| it.counts[teacher as usize]).sum();
+        let source_build = if from.edges.iter().any(|it| it.counts[0] > 0) {
+            SourceBuild::Base
+        } else {
+            SourceBuild::New
+        };
+        let samples = from.edges.iter().map(|it| it.counts[source_build as usize]).sum();
         let mut support = Support::among(samples, from.edges.len());
         support.is_firm &= !automaton.allows_elsewhere(state, symbol);
         if call.has_odd_value
@@ -201,10 +204,10 @@ impl<'a> Checker<'a> {
         let words = [next, points[symbol].title()].map(|it| format!("{it} after {after}"));
         self.report(
             sighting,
-            Breach::Sequence { diagram, state, point: self.rank_of(symbol) },
+            ViolatedPart::Sequence { diagram, state, point: self.rank_of(symbol) },
             words,
             support,
-            teacher,
+            source_build,
         );
     }
 
@@ -219,7 +222,13 @@ impl<'a> Checker<'a> {
             let (index, support) =
                 weakest(expected, |it| it.admits(&terms[term].kind, value, earlier))?;
             let (subject, broken) = (&terms[term].subject, Broken::Term { column, index });
-            Some(Violation { subject, strength: index, support, teacher: expected.teacher, broken })
+            Some(Violation {
+                subject,
+                strength: index,
+                support,
+                source_build: expected.source_build,
+                broken,
+            })
         };
         let mut found = Vec::from_iter(values.iter().enumerate().filter_map(of_column));
         for &(pair, columns) in &visit.pairs {
@@ -232,13 +241,13 @@ impl<'a> Checker<'a> {
             let subjects = self.model.plan.pairs[pair].map(|term| &terms[term].subject);
             // The blame goes to the variable that is odd by itself, if one is.
             let odd = found.iter().map(|it| it.subject).find(|it| subjects.contains(it));
-            let (teacher, broken) =
-                (self.pairs[pair].teacher, Broken::Pair { pair, columns, index });
+            let (source_build, broken) =
+                (self.pairs[pair].source_build, Broken::Pair { pair, columns, index });
             found.push(Violation {
                 subject: odd.unwrap_or(subjects[0]),
                 strength: usize::MAX,
                 support,
-                teacher,
+                source_build,
                 broken,
             });
         }
@@ -290,8 +299,8 @@ impl Observer for Checker<'_> {
         self.check_step(call, sighting);
         let (plan, point) = (self.model.plan, sighting.visit.point);
         call.has_odd_value = false;
-        for Violation { subject, support, teacher, broken, .. } in self.violations(sighting) {
-            let is_sure = support.is_firm && teacher == Teacher::Base;
+        for Violation { subject, support, source_build, broken, .. } in self.violations(sighting) {
+            let is_sure = support.is_firm && source_build == SourceBuild::Base;
             call.has_odd_value |= is_sure;
             call.is_doomed |= is_sure && plan.points[point].role == Role::Entry;
             let field = match broken {
@@ -305,8 +314,14 @@ impl Observer for Checker<'_> {
             };
             let variable = Topic::Variable(plan.points[point].function, subject.clone());
             if !self.folds([variable].into_iter().chain(field), support.is_firm) {
-                let breach = Breach::Value { point: self.rank_of(point) };
-                self.report(sighting, breach, self.words(sighting, broken), support, teacher);
+                let violated = ViolatedPart::Value { point: self.rank_of(point) };
+                self.report(
+                    sighting,
+                    violated,
+                    self.words(sighting, broken),
+                    support,
+                    source_build,
+                );
             }
         }
         self.history.note(sighting);

@@ -6,9 +6,9 @@
 //! passing runs teach the `model` its `properties`, `relations` and `automaton`s; `check` holds the
 //! rest against it.
 
-mod atlas;
 mod automaton;
 mod check;
+mod description;
 mod model;
 mod observe;
 mod plan;
@@ -19,14 +19,14 @@ mod suite;
 mod support;
 mod usage;
 
-pub use atlas::{Diagram, FunctionModel, Held, PointModel, Transition};
+pub use description::{Diagram, FunctionModel, Held, PointModel, Transition};
 pub use regex::Regex;
 pub use suite::Suite;
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::Position;
 
 use self::check::Checker;
-use self::model::{Model, Teacher};
+use self::model::{Model, SourceBuild};
 use self::plan::Plan;
 use self::selection::Selection;
 use self::usage::Usage;
@@ -69,7 +69,7 @@ pub struct Regression {
 }
 
 pub struct Anomaly {
-    pub breach: Breach,
+    pub violated: ViolatedPart,
     /// An index into [`Regression::failing`].
     pub run: usize,
     pub position: Position,
@@ -95,7 +95,7 @@ pub struct Anomaly {
 
 /// What part of a [`FunctionModel`] was violated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Breach {
+pub enum ViolatedPart {
     /// By its index in [`FunctionModel::points`].
     Value { point: usize },
     /// A step from a state of one of [`FunctionModel::diagrams`] to one of the points.
@@ -104,9 +104,9 @@ pub enum Breach {
 
 impl Anomaly {
     pub fn kind(&self) -> &'static str {
-        match self.breach {
-            Breach::Value { .. } => "value",
-            Breach::Sequence { .. } => "sequence",
+        match self.violated {
+            ViolatedPart::Value { .. } => "value",
+            ViolatedPart::Sequence { .. } => "sequence",
         }
     }
 
@@ -123,7 +123,7 @@ struct Trial {
     scope: Scope,
     side: Side,
     /// `None` for a failing run.
-    teacher: Option<Teacher>,
+    source_build: Option<SourceBuild>,
     usage: Usage,
 }
 
@@ -146,11 +146,11 @@ pub fn regress(
     progress.begin(Stage::Monitoring, trials.iter().map(|it| it.usage.length).sum());
     let mut model = Model::new(&plan);
     for trial in &trials {
-        let Some(teacher) = trial.teacher else { continue };
-        observe::replay(trial, &plan, progress, &mut model.lesson(teacher))?;
+        let Some(source_build) = trial.source_build else { continue };
+        observe::replay(trial, &plan, progress, &mut model.model_learner(source_build))?;
     }
     let mut checker = Checker::new(&model);
-    for trial in trials.iter().filter(|it| it.teacher.is_none()) {
+    for trial in trials.iter().filter(|it| it.source_build.is_none()) {
         checker.check(trial, progress)?;
     }
     let (anomalies, omitted) = checker.finish(&suite.failing, progress)?;
@@ -159,7 +159,7 @@ pub fn regress(
         monitored: Vec::from_iter(plan.functions.iter().map(|it| it.name.clone())),
         anomalies,
         omitted,
-        models: atlas::of(&model),
+        models: description::of(&model),
         failing: suite.failing.iter().map(|it| it.recording.clone()).collect(),
         passing: [suite.base.len(), suite.passing.len()],
         notes,
@@ -185,17 +185,17 @@ impl Comparison {
 /// The base's runs come first, since what the new version teaches is added to theirs.
 fn trials(suite: &Suite, pairing: &Pairing, progress: &Progress) -> Result<Vec<Trial>, Error> {
     let groups = [
-        (&suite.base, BASE, Some(Teacher::Base)),
-        (&suite.passing, NEW, Some(Teacher::New)),
+        (&suite.base, BASE, Some(SourceBuild::Base)),
+        (&suite.passing, NEW, Some(SourceBuild::New)),
         (&suite.failing, NEW, None),
     ];
-    let runs = groups
-        .iter()
-        .flat_map(|&(scopes, side, teacher)| scopes.iter().map(move |it| (it, side, teacher)));
+    let runs = groups.iter().flat_map(|&(scopes, side, source_build)| {
+        scopes.iter().map(move |it| (it, side, source_build))
+    });
     let runs = Vec::from_iter(runs);
     progress.begin(Stage::Selecting, runs.iter().map(|(scope, ..)| scope.length()).sum());
-    parallel::map(&runs, |&(scope, side, teacher)| {
+    parallel::map(&runs, |&(scope, side, source_build)| {
         let usage = Usage::of(scope, pairing.program(side), progress)?;
-        Ok(Trial { scope: scope.clone(), side, teacher, usage })
+        Ok(Trial { scope: scope.clone(), side, source_build, usage })
     })
 }

@@ -5,7 +5,7 @@
 
 use ttd_symbols::QuantityKind;
 
-use super::automaton::{Automaton, Pupil};
+use super::automaton::{Automaton, TraceLearner};
 use super::observe::{Observer, Sighting};
 use super::plan::Plan;
 use super::properties::{Earlier, Property, Summary};
@@ -13,7 +13,7 @@ use super::relations::{PairSummary, Relation};
 use super::support::Support;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Teacher {
+pub enum SourceBuild {
     Base = 0,
     New = 1,
 }
@@ -24,7 +24,7 @@ pub const WHOLE: usize = 1;
 
 pub struct Model<'a> {
     pub plan: &'a Plan,
-    /// By teacher.
+    /// By source build.
     terms: Vec<[Summary; 2]>,
     pairs: Vec<[PairSummary; 2]>,
     pub automata: Vec<[Automaton; 2]>,
@@ -34,7 +34,7 @@ pub struct Model<'a> {
 /// What is expected of one term or pair, the weakest first.
 pub struct Expectations<T> {
     pub all: Vec<(T, Support)>,
-    pub teacher: Teacher,
+    pub source_build: SourceBuild,
 }
 
 impl<'a> Model<'a> {
@@ -49,9 +49,9 @@ impl<'a> Model<'a> {
     }
 
     /// For one run.
-    pub fn lesson(&mut self, teacher: Teacher) -> Lesson<'_, 'a> {
+    pub fn model_learner(&mut self, source_build: SourceBuild) -> ModelLearner<'_, 'a> {
         self.runs += 1;
-        Lesson { history: History::new(self.plan), model: self, teacher }
+        ModelLearner { history: History::new(self.plan), model: self, source_build }
     }
 
     /// Which of its function's automata a point is a symbol of.
@@ -64,9 +64,9 @@ impl<'a> Model<'a> {
         let (term, [base, new]) = (&self.plan.terms[index], &self.terms[index]);
         // The base has usually run the failing input too. The new version's passing runs have not, so
         // there a particular number is most likely a part of their input, unless it is well borne out.
-        let (teacher, mut all) = match base.samples {
-            0 => (Teacher::New, new.properties(&term.kind, 2)),
-            _ => (Teacher::Base, base.properties(&term.kind, 1)),
+        let (source_build, mut all) = match base.samples {
+            0 => (SourceBuild::New, new.properties(&term.kind, 2)),
+            _ => (SourceBuild::Base, base.properties(&term.kind, 1)),
         };
         let is_particular = |it: &Property| match it {
             Property::AtLeast(bound) | Property::AtMost(bound) => *bound != 0,
@@ -76,20 +76,22 @@ impl<'a> Model<'a> {
             _ => false,
         };
         all.retain(|(property, support)| {
-            teacher == Teacher::Base || support.is_firm || !is_particular(property)
+            source_build == SourceBuild::Base || support.is_firm || !is_particular(property)
         });
         all.retain(|(property, _)| !term.is_original && new.upholds(&term.kind, property));
-        Expectations { all, teacher }
+        Expectations { all, source_build }
     }
 
     pub fn of_pair(&self, index: usize) -> Expectations<Relation> {
         let (terms, summaries) = (self.plan.pairs[index], &self.pairs[index]);
-        let teacher = if summaries[0].samples == 0 { Teacher::New } else { Teacher::Base };
-        let mut all = summaries[teacher as usize].relations(&self.plan.terms[terms[0]].kind);
-        let is_obvious = terms.iter().all(|&term| self.terms[term][teacher as usize].is_constant())
-            && self.plan.terms[terms[0]].kind != QuantityKind::Pointer;
+        let source_build =
+            if summaries[0].samples == 0 { SourceBuild::New } else { SourceBuild::Base };
+        let mut all = summaries[source_build as usize].relations(&self.plan.terms[terms[0]].kind);
+        let is_obvious =
+            terms.iter().all(|&term| self.terms[term][source_build as usize].is_constant())
+                && self.plan.terms[terms[0]].kind != QuantityKind::Pointer;
         all.retain(|(relation, _)| !is_obvious && summaries[1].upholds(relation));
-        Expectations { all, teacher }
+        Expectations { all, source_build }
     }
 }
 
@@ -112,23 +114,24 @@ impl History {
     }
 }
 
-pub struct Lesson<'a, 'plan> {
+pub struct ModelLearner<'a, 'plan> {
     model: &'a mut Model<'plan>,
-    teacher: Teacher,
+    source_build: SourceBuild,
     history: History,
 }
 
-impl Observer for Lesson<'_, '_> {
+impl Observer for ModelLearner<'_, '_> {
     /// The function, and the call's way through its automata.
-    type Call = (usize, [Pupil; 2]);
+    type Call = (usize, [TraceLearner; 2]);
 
-    fn see(&mut self, (function, pupils): &mut Self::Call, sighting: &Sighting<'_>) {
-        let (Sighting { visit, values, call, .. }, teacher) = (sighting, self.teacher as usize);
+    fn see(&mut self, (function, learners): &mut Self::Call, sighting: &Sighting<'_>) {
+        let (Sighting { visit, values, call, .. }, source_build) =
+            (sighting, self.source_build as usize);
         let (plan, run) = (self.model.plan, self.model.runs);
         let earlier = |column: usize| self.history.earlier(visit.columns[column].term, *call);
         for (index, column) in visit.columns.iter().enumerate() {
             if let Some(value) = values[index] {
-                self.model.terms[column.term][teacher].add(
+                self.model.terms[column.term][source_build].add(
                     &plan.terms[column.term].kind,
                     value,
                     earlier(index),
@@ -140,28 +143,28 @@ impl Observer for Lesson<'_, '_> {
             if let [Some(first), Some(second)] = columns.map(|it| values[it])
                 && columns.iter().any(|&it| earlier(it)[0] != values[it])
             {
-                self.model.pairs[pair][teacher].add([first, second]);
+                self.model.pairs[pair][source_build].add([first, second]);
             }
         }
         self.history.note(sighting);
         *function = plan.points[visit.point].function;
         let [is_shared, is_whole] = self.model.alphabets(visit.point);
         for (which, applies) in
-            [(SHARED, is_shared), (WHOLE, is_whole && self.teacher == Teacher::New)]
+            [(SHARED, is_shared), (WHOLE, is_whole && self.source_build == SourceBuild::New)]
         {
             if applies {
                 self.model.automata[*function][which].learn(
-                    &mut pupils[which],
+                    &mut learners[which],
                     Some(visit.point),
-                    teacher,
+                    source_build,
                 );
             }
         }
     }
 
-    fn end(&mut self, (function, mut pupils): Self::Call) {
-        for (automaton, pupil) in self.model.automata[function].iter_mut().zip(&mut pupils) {
-            automaton.learn(pupil, None, self.teacher as usize);
+    fn end(&mut self, (function, mut learners): Self::Call) {
+        for (automaton, learner) in self.model.automata[function].iter_mut().zip(&mut learners) {
+            automaton.learn(learner, None, self.source_build as usize);
         }
     }
 }

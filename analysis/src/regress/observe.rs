@@ -1,12 +1,12 @@
 //! Replays one run, and tells an observer what each call of a monitored function did.
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::session::{Post, Reading};
+use ttd_replayer::session::{Reading, ValueProbe};
 use ttd_symbols::QuantityKind;
 use ttd_trace_format::{Position, ThreadId};
 
 use super::Trial;
-use super::plan::{Origin, Plan, Role, Station, Visit};
+use super::plan::{Origin, Plan, ProbeMeaning, Role, Visit};
 use super::properties::ordinal_of;
 use crate::Error;
 use crate::runs::progress::Progress;
@@ -60,19 +60,19 @@ pub(super) fn replay(
     progress: &Progress,
     observer: &mut impl Observer,
 ) -> Result<(), Error> {
-    let stations =
-        trial.usage.functions.keys().filter_map(|it| plan.stations.get(&(trial.side, *it)));
-    let (posts, stations): (Vec<&Post>, Vec<&Station>) =
-        stations.flatten().map(|(post, it)| (post, it)).unzip();
+    let probe_meanings =
+        trial.usage.functions.keys().filter_map(|it| plan.probe_meanings.get(&(trial.side, *it)));
+    let (value_probes, probe_meanings): (Vec<&ValueProbe>, Vec<&ProbeMeaning>) =
+        probe_meanings.flatten().map(|(value_probe, it)| (value_probe, it)).unzip();
     let mut tracker =
         Tracker { plan, observer, stacks: FxHashMap::default(), calls: 0, values: Vec::new() };
     let mut session = trial.scope.session(progress)?;
     let (start, mut done) = (session.start().tick, 0);
-    session.observe(&posts, |index, reading| {
+    session.observe(&value_probes, |index, reading| {
         let now = reading.position.tick - start;
         // The session sees a cancellation by itself.
         let _ = progress.advance(now - std::mem::replace(&mut done, now));
-        tracker.arrive(stations[index], reading);
+        tracker.arrive(probe_meanings[index], reading);
     })?;
     let mut unfinished = Vec::from_iter(tracker.stacks.into_values().flatten());
     unfinished.sort_by_key(|call| call.number);
@@ -81,21 +81,22 @@ pub(super) fn replay(
 }
 
 impl<O: Observer> Tracker<'_, O> {
-    fn arrive(&mut self, station: &Station, reading: &Reading<'_>) {
+    fn arrive(&mut self, probe_meaning: &ProbeMeaning, reading: &Reading<'_>) {
         let Some(&Some(frame)) = reading.values.first() else { return };
         let stack = self.stacks.entry(reading.thread).or_default();
         // An exception, a `longjmp` or a tail call ends a call without a return.
-        let is_over =
-            |call: &mut Call<_>| call.frame < frame || call.frame == frame && station.begins_call;
+        let is_over = |call: &mut Call<_>| {
+            call.frame < frame || call.frame == frame && probe_meaning.begins_call
+        };
         while let Some(call) = stack.pop_if(is_over) {
             self.observer.end(call.kept);
         }
-        if station.begins_call {
+        if probe_meaning.begins_call {
             self.calls += 1;
             let (named, originals, points, kept) = Default::default();
             stack.push(Call {
                 frame,
-                function: station.function,
+                function: probe_meaning.function,
                 number: self.calls,
                 named,
                 originals,
@@ -104,10 +105,10 @@ impl<O: Observer> Tracker<'_, O> {
             });
         }
         let is_this =
-            |call: &&mut Call<_>| call.frame == frame && call.function == station.function;
+            |call: &&mut Call<_>| call.frame == frame && call.function == probe_meaning.function;
         let Some(call) = stack.last_mut().filter(is_this) else { return };
         let mut has_returned = false;
-        for visit in &station.visits {
+        for visit in &probe_meaning.visits {
             let role = &self.plan.points[visit.point].role;
             if *role == Role::Entry && call.originals.is_some() {
                 continue;
@@ -141,7 +142,7 @@ impl<O: Observer> Tracker<'_, O> {
                 Role::Exit => has_returned = true,
             }
         }
-        call.named |= station.names;
+        call.named |= probe_meaning.names;
         if let Some(call) = stack.pop_if(|_| has_returned) {
             self.observer.end(call.kept);
         }

@@ -7,7 +7,7 @@ use ttd_symbols::QuantityKind;
 use super::support::Support;
 
 /// Two points always lie on a line. Each further one is taken to do so by luck one time in ten.
-const LINE_WITNESSES: usize = 5;
+const LINE_COUNTED_RUNS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Relation {
@@ -72,7 +72,7 @@ pub struct PairSummary {
     pub samples: u64,
     orders: [bool; 3],
     /// Different points of one line, unless there `is_scatter`.
-    witnesses: Vec<[i128; 2]>,
+    counted_runs: Vec<[i128; 2]>,
     is_scatter: bool,
 }
 
@@ -80,11 +80,11 @@ impl PairSummary {
     pub fn add(&mut self, values: [i128; 2]) {
         self.samples += 1;
         self.orders[rank(values)] = true;
-        if let [from, to, ..] = self.witnesses[..] {
+        if let [from, to, ..] = self.counted_runs[..] {
             self.is_scatter = self.is_scatter || !is_on_line([from, to], values);
         }
-        if self.witnesses.len() < LINE_WITNESSES && !self.witnesses.contains(&values) {
-            self.witnesses.push(values);
+        if self.counted_runs.len() < LINE_COUNTED_RUNS && !self.counted_runs.contains(&values) {
+            self.counted_runs.push(values);
         }
     }
 
@@ -92,7 +92,7 @@ impl PairSummary {
         match relation {
             Relation::Order(allowed) => (0..3).all(|it| allowed[it] || !self.orders[it]),
             Relation::Linear(_) => {
-                !self.is_scatter && self.witnesses.iter().all(|it| relation.admits(*it))
+                !self.is_scatter && self.counted_runs.iter().all(|it| relation.admits(*it))
             }
         }
     }
@@ -113,13 +113,13 @@ impl PairSummary {
         };
         let even = Support::of(self.samples, 0.5);
         let mut found = Vec::from_iter(orders.iter().map(|it| (Relation::Order(*it), even)));
-        if let [from, to, _, ..] = self.witnesses[..]
+        if let [from, to, _, ..] = self.counted_runs[..]
             && *kind == QuantityKind::Integer
             && from[0] != to[0]
             && from[1] != to[1]
             && self.orders != [false, true, false]
         {
-            let is_firm = self.witnesses.len() == LINE_WITNESSES;
+            let is_firm = self.counted_runs.len() == LINE_COUNTED_RUNS;
             found.push((Relation::Linear([from, to]), Support { samples: self.samples, is_firm }));
         }
         found.retain(|(relation, _)| self.samples > 0 && self.upholds(relation));

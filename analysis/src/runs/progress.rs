@@ -13,7 +13,7 @@ use crate::Error;
 pub enum Stage {
     #[default]
     Opening,
-    Surveying,
+    Counting,
     Decoding,
     Aligning,
     Writes,
@@ -27,7 +27,7 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Opening => "reading the programs",
-            Self::Surveying => "finding the nearest run",
+            Self::Counting => "finding the nearest run",
             Self::Decoding => "following both runs",
             Self::Aligning => "aligning the runs",
             Self::Writes => "comparing what they wrote",

@@ -11,12 +11,12 @@ use ttd_replayer::session::{Session, SessionOptions};
 use ttd_trace_format::{Image, ImageId, Origin};
 
 use crate::runs::progress::Progress;
-use crate::runs::thread_names::{Birth, Births};
+use crate::runs::thread_names::{ThreadName, ThreadNames};
 use crate::{Error, fingerprint};
 
 /// What an image is called in both runs of a pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Seat {
+pub enum ImageRole {
     /// This image of the failing run, or its counterpart.
     Failing(ImageId),
     OnlyPassing(ImageId),
@@ -27,7 +27,7 @@ pub struct Scope {
     pub recording: Recording,
     /// The image that the report is about.
     pub focus: ImageId,
-    pub images: BTreeMap<ImageId, Seat>,
+    pub images: BTreeMap<ImageId, ImageRole>,
     /// The user chose the process.
     pub was_named: bool,
     is_wide: bool,
@@ -47,7 +47,7 @@ impl Scope {
                 images.extend(all.filter(|&image| recording.provenance(image) == provenance));
             }
         }
-        let images = images.into_iter().map(|image| (image, Seat::Failing(image))).collect();
+        let images = images.into_iter().map(|image| (image, ImageRole::Failing(image))).collect();
         let (recording, was_named) = (recording.clone(), wanted.is_some());
         Ok(Self { recording, focus, images, was_named, is_wide: false })
     }
@@ -64,7 +64,8 @@ impl Scope {
 
     /// With those, in its counterparts too.
     pub fn widened(mut self) -> Self {
-        self.images.extend(self.left_out().into_iter().map(|image| (image, Seat::Failing(image))));
+        self.images
+            .extend(self.left_out().into_iter().map(|image| (image, ImageRole::Failing(image))));
         Self { is_wide: true, ..self }
     }
 
@@ -106,11 +107,11 @@ impl Scope {
                 image
             }
         };
-        let paired = self.images.iter().filter_map(|(id, seat)| Some((*pairs.get(id)?, *seat)));
-        let mut images: BTreeMap<ImageId, Seat> = paired.collect();
+        let paired = self.images.iter().filter_map(|(id, role)| Some((*pairs.get(id)?, *role)));
+        let mut images: BTreeMap<ImageId, ImageRole> = paired.collect();
         if !self.was_named {
             for image in family(other, other_anchor) {
-                images.entry(image).or_insert(Seat::OnlyPassing(image));
+                images.entry(image).or_insert(ImageRole::OnlyPassing(image));
             }
         } else if images.is_empty() {
             return Err(Error::Incomparable(format!(
@@ -121,7 +122,9 @@ impl Scope {
         let focus = pairs.get(&self.focus).copied().unwrap_or(other_anchor);
         let mut scope = Self { recording: other.clone(), focus, images, ..*self };
         if self.is_wide {
-            scope.images.extend(scope.left_out().into_iter().map(|it| (it, Seat::OnlyPassing(it))));
+            scope
+                .images
+                .extend(scope.left_out().into_iter().map(|it| (it, ImageRole::OnlyPassing(it))));
         }
         Ok(scope)
     }
@@ -157,7 +160,7 @@ struct Tree<'a> {
 struct Features<'a> {
     name: String,
     arguments: &'a [Vec<u8>],
-    creator: Birth,
+    creator: ThreadName,
     kind: (bool, Provenance),
 }
 
@@ -181,11 +184,11 @@ impl<'a> Tree<'a> {
         // Processes start in parallel, so their numbers need not follow their parent's calls.
         children.sort_by_key(|&child| self.processes[child].creator.map(|at| (at.image, at.tick)));
         let creator = |child: usize| self.processes[child].creator.map_or(*pid, |at| at.thread);
-        let mut births = Births::default();
+        let mut thread_names = ThreadNames::default();
         if children.iter().any(|&child| creator(child) != *pid) {
             for &image in images {
                 self.recording.scan_events(self.recording.image(image)?, |event, effects| {
-                    births.follow(event, effects);
+                    thread_names.follow(event, effects);
                     true
                 })?;
             }
@@ -195,7 +198,7 @@ impl<'a> Tree<'a> {
             let features = Features {
                 name: self.recording.program_name(image),
                 arguments: &self.recording.image(image)?.start.arguments,
-                creator: births.of(creator(child)),
+                creator: thread_names.of(creator(child)),
                 kind: (self.is_fork(image), self.recording.provenance(image)),
             };
             Ok((child, features))

@@ -8,17 +8,17 @@ use crate::fingerprint;
 
 /// The default is an image's first thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Birth(u64);
+pub struct ThreadName(u64);
 
 #[derive(Default)]
-pub struct Births {
-    threads: FxHashMap<ThreadId, Birth>,
+pub struct ThreadNames {
+    threads: FxHashMap<ThreadId, ThreadName>,
     /// Threads and `vfork` children are counted apart.
-    children: FxHashMap<(Birth, bool), u32>,
+    children: FxHashMap<(ThreadName, bool), u32>,
 }
 
-impl Births {
-    pub fn of(&self, thread: ThreadId) -> Birth {
+impl ThreadNames {
+    pub fn of(&self, thread: ThreadId) -> ThreadName {
         self.threads.get(&thread).copied().unwrap_or_default()
     }
 
@@ -28,7 +28,7 @@ impl Births {
                 let family = (self.of(event.thread), thread == process);
                 let count = self.children.entry(family).or_default();
                 *count = count.wrapping_add(1);
-                self.threads.insert(thread, Birth(fingerprint((family, *count))));
+                self.threads.insert(thread, ThreadName(fingerprint((family, *count))));
             }
         }
     }

@@ -2,9 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::dossier::{Dossier, HANDED_BACK, Sliced};
 use super::flips::Flip;
-use super::inquiry::Inquiry;
+use super::gatherer::Gatherer;
+use super::line_evidence::{HANDED_BACK, LineEvidence, Sliced};
 use super::spectrum::Tally;
 use crate::Error;
 use crate::dataflow::slice::SlicedLine;
@@ -17,20 +17,21 @@ const MOST_REGIONS: u64 = 64;
 const FLIPS_A_RUN: usize = 20;
 const MOST_FLIPS: usize = 200;
 
-impl Inquiry<'_> {
+impl Gatherer<'_> {
     /// Executions of branches to flip, the likeliest first.
     pub fn candidates(&self, in_slice: &[SlicedLine]) -> Result<Vec<Flip>, Error> {
-        let (failing, formula) = (&self.witnesses[0], self.options.formula);
-        let ways = || failing.survey.branches.iter().zip(&self.directions);
+        let (failing, formula) = (&self.counted_runs[0], self.options.formula);
+        let ways = || failing.execution_counts.branches.iter().zip(&self.directions);
         let mut weighted: Vec<(f64, Flip)> = Vec::new();
         // A branch that matters by what it skipped is in no slice, so that is not held against it.
         let weight = |line: usize, tally: &Tally| {
-            let dossier = &self.dossiers[line];
-            let peculiarity = tally.score(formula).max(dossier.peculiarity(formula) * HANDED_BACK);
+            let line_evidence = &self.line_evidences[line];
+            let peculiarity =
+                tally.score(formula).max(line_evidence.peculiarity(formula) * HANDED_BACK);
             peculiarity
-                * Dossier { sliced: Sliced::Unknown, ..dossier.clone() }
+                * LineEvidence { sliced: Sliced::Unknown, ..line_evidence.clone() }
                     .standing()
-                    .max(dossier.standing())
+                    .max(line_evidence.standing())
         };
         let mut at_address = FxHashMap::default();
         for (way, tally) in ways() {
@@ -54,9 +55,11 @@ impl Inquiry<'_> {
         }
         weighted.retain(|(_, flip)| flip.position.image == failing.peer.scope.focus);
         weighted.sort_by_key(|(_, flip)| std::cmp::Reverse(flip.position));
-        let is_before = |flip: &Flip| !self.dossiers[flip.line].is_after_the_failure;
+        let is_before = |flip: &Flip| !self.line_evidences[flip.line].is_after_the_failure;
         let is_telling = |flip: &Flip| {
-            self.dossiers[flip.line].direction.is_some_and(|it| !it.is_common_to_passing_runs())
+            self.line_evidences[flip.line]
+                .direction
+                .is_some_and(|it| !it.is_common_to_passing_runs())
         };
         let last =
             weighted.iter().map(|it| it.1).filter(|flip| is_before(flip) && is_telling(flip));
@@ -65,7 +68,7 @@ impl Inquiry<'_> {
         flips.extend(weighted.into_iter().map(|it| it.1));
         let mut seen = FxHashSet::default();
         flips.retain(|flip| seen.insert(flip.position));
-        let usual = (FLIPS_A_RUN * self.witnesses.len()).min(MOST_FLIPS);
+        let usual = (FLIPS_A_RUN * self.counted_runs.len()).min(MOST_FLIPS);
         flips.truncate(self.options.flips.unwrap_or(usual));
         Ok(flips)
     }

@@ -5,9 +5,9 @@ use ttd_replayer::counted;
 use ttd_replayer::session::Session;
 use ttd_symbols::Register;
 
-use super::dossier::{Clue, Dossier, Sliced};
 use super::flips::{Experiment, Flip, Goal};
-use super::inquiry::{Inquiry, MOST_TRACED};
+use super::gatherer::{Gatherer, MOST_TRACED};
+use super::line_evidence::{LineEvidence, ScoredSign, Sliced};
 use crate::Error;
 use crate::code::source_line;
 use crate::dataflow::slice::{Question, SlicedLine};
@@ -20,7 +20,7 @@ const GUARDED: f64 = 0.97;
 /// What is left of a cure whose branch tests a value that an earlier cure decides.
 const SYMPTOM: f64 = 0.7;
 
-impl Inquiry<'_> {
+impl Gatherer<'_> {
     pub fn flip_branches(
         &mut self,
         session: &mut Session,
@@ -29,7 +29,7 @@ impl Inquiry<'_> {
         in_slice: &[SlicedLine],
     ) -> Result<(), Error> {
         let flips = self.candidates(in_slice)?;
-        let findings = Experiment { inquiry: self, goal, failed_in }.run(session, flips)?;
+        let findings = Experiment { gatherer: self, goal, failed_in }.run(session, flips)?;
         (self.ranking.flips, self.ranking.inconclusive_flips) =
             (findings.tried, findings.inconclusive.len());
         let is_blind =
@@ -43,19 +43,19 @@ impl Inquiry<'_> {
         }
         if let Some(check) = findings.check {
             self.date_from(Some(check.position));
-            self.dossiers[check.line].is_check = true;
+            self.line_evidences[check.line].is_check = true;
         }
         let mut cures = findings.cures;
         for cure in &cures {
-            self.dossiers[cure.line].flips.push(cure.position);
+            self.line_evidences[cure.line].flips.push(cure.position);
         }
         let mut named = FxHashSet::default();
         cures.retain(|cure| named.insert(cure.line));
         for Flip { position, line } in &cures {
             let reason = format!("the run passes if this branch goes the other way at {position}");
-            self.dossiers[*line].cure = Some(Clue { strength: 1.0, reason });
+            self.line_evidences[*line].cure = Some(ScoredSign { strength: 1.0, reason });
         }
-        let score = |cure: &Flip| self.dossiers[cure.line].score(self.options.formula);
+        let score = |cure: &Flip| self.line_evidences[cure.line].score(self.options.formula);
         cures.sort_by(|a, b| score(b).total_cmp(&score(a)));
         cures.truncate(MOST_TRACED);
         cures.sort();
@@ -75,10 +75,10 @@ impl Inquiry<'_> {
         decided: &mut FxHashSet<usize>,
     ) -> Result<(), Error> {
         let place = self.place(cure.line);
-        let strength = self.dossiers[cure.line].peculiarity(self.options.formula);
+        let strength = self.line_evidences[cure.line].peculiarity(self.options.formula);
         let sources = self.sources(session, cure, &Question::Register(Register::Flags))?;
         let weight = if sources.iter().any(|it| decided.contains(&it.0)) { SYMPTOM } else { 1.0 };
-        if let Some(own) = &mut self.dossiers[cure.line].cure {
+        if let Some(own) = &mut self.line_evidences[cure.line].cure {
             own.strength = weight;
         }
         let guarded = self.guarded_by(cure);
@@ -87,11 +87,11 @@ impl Inquiry<'_> {
         let guarded = guarded.into_iter().map(|it| (it, format!("{place} leads to it")));
         for ((line, share), how) in guarded.chain(sources) {
             let share = share * weight;
-            let dossier = &mut self.dossiers[line];
-            if dossier.cure.as_ref().is_none_or(|known| known.strength < share) {
+            let line_evidence = &mut self.line_evidences[line];
+            if line_evidence.cure.as_ref().is_none_or(|known| known.strength < share) {
                 let reason = format!("{how}, and the run passes if that branch goes the other way");
-                dossier.cure = Some(Clue { strength: share, reason });
-                dossier.inherited = share * strength;
+                line_evidence.cure = Some(ScoredSign { strength: share, reason });
+                line_evidence.inherited = share * strength;
             }
         }
         Ok(())
@@ -100,20 +100,25 @@ impl Inquiry<'_> {
     /// The lines of a branch's function that first ran just after it, and in no more runs than went
     /// its way.
     fn guarded_by(&self, cure: Flip) -> Vec<(usize, f64)> {
-        let (survey, function) = (&self.witnesses[0].survey, self.place(cure.line).function);
-        let Dossier { line: own, direction: Some(direction), .. } = self.dossiers[cure.line] else {
+        let (execution_counts, function) =
+            (&self.counted_runs[0].execution_counts, self.place(cure.line).function);
+        let LineEvidence { line: own, direction: Some(direction), .. } =
+            self.line_evidences[cure.line]
+        else {
             return Vec::new();
         };
         let is_later = |line: &usize| {
-            survey.first[*line].image == cure.position.image && survey.first[*line] > cure.position
+            execution_counts.first[*line].image == cure.position.image
+                && execution_counts.first[*line] > cure.position
         };
-        let following = (cure.line..self.dossiers.len()).filter(is_later).take(GUARDED_WITHIN);
+        let following =
+            (cure.line..self.line_evidences.len()).filter(is_later).take(GUARDED_WITHIN);
         let guarded = following.filter(|&line| {
-            let dossier = &self.dossiers[line];
-            dossier.line.passed <= direction.passed
-                && dossier.line.passed < own.passed
-                && !dossier.is_punctuation
-                && !matches!(dossier.sliced, Sliced::Outside)
+            let line_evidence = &self.line_evidences[line];
+            line_evidence.line.passed <= direction.passed
+                && line_evidence.line.passed < own.passed
+                && !line_evidence.is_punctuation
+                && !matches!(line_evidence.sliced, Sliced::Outside)
                 && !self.text(line).is_some_and(|it| source_line::is_test(&it))
                 && self.place(line).function == function
         });

@@ -6,14 +6,14 @@
 
 use std::ops::ControlFlow;
 
-use ttd_replayer::machine::{Aftermath, Fate, Trial};
+use ttd_replayer::machine::{Trial, WhatIfEnding, WhatIfOutcome};
 use ttd_replayer::session::Session;
 use ttd_trace_format::{Address, Effect, Ending, OutputBytes, Position, Stream, Tick};
 
-use super::Inquiry;
+use super::Gatherer;
 use crate::Error;
 use crate::code::source_line;
-use crate::compare::neighbours::Witness;
+use crate::compare::neighbours::CountedRun;
 
 /// The ticks that all the what-if runs of one ranking may take between them.
 const TICKS_IN_ALL: u64 = 400_000_000;
@@ -31,7 +31,7 @@ const LONGEST_OUTPUT: usize = 1 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Flip {
     pub position: Position,
-    /// The statement, by its index in the failing run's survey.
+    /// The statement, by its index in the failing run's table of counts.
     pub line: usize,
 }
 
@@ -62,19 +62,19 @@ struct Outputs {
 
 impl Goal {
     /// `None` if nothing in the traces tells a good end from a bad one.
-    pub fn of(inquiry: &Inquiry<'_>) -> Result<Option<Self>, Error> {
-        let (failing, passing) = (&inquiry.comparison.failing, &inquiry.comparison.passing);
+    pub fn of(gatherer: &Gatherer<'_>) -> Result<Option<Self>, Error> {
+        let (failing, passing) = (&gatherer.comparison.failing, &gatherer.comparison.passing);
         let Ending::Exited(status) = passing.ending else { return Ok(None) };
         if failing.ending != passing.ending {
             return Ok(Some(Self { status, output: None }));
         }
-        let twin = inquiry.comparison.neighbours.first().filter(|it| it.is_twin);
-        let mut passing_runs = inquiry.witnesses.iter().filter(|it| !it.peer.has_failed);
+        let twin = gatherer.comparison.neighbours.first().filter(|it| it.is_twin);
+        let mut passing_runs = gatherer.counted_runs.iter().filter(|it| !it.peer.has_failed);
         let Some(twin) = twin.and_then(|it| passing_runs.nth(it.index)).filter(|it| it.is_short())
         else {
             return Ok(None);
         };
-        let (wanted, had) = (output_of(twin)?, output_of(&inquiry.witnesses[0])?);
+        let (wanted, had) = (output_of(twin)?, output_of(&gatherer.counted_runs[0])?);
         let mut lengths = vec![(Tick(0), 0)];
         failing.recording.scan_events(
             failing.recording.image(failing.image)?,
@@ -95,18 +95,18 @@ impl Goal {
         Ok(can_tell.then_some(Self { status, output: Some(Outputs { wanted, had, lengths }) }))
     }
 
-    fn is_met(&self, flip: Position, aftermath: &Aftermath) -> bool {
-        aftermath.fate == Fate::Exited(self.status)
+    fn is_met(&self, flip: Position, outcome: &WhatIfOutcome) -> bool {
+        outcome.ending == WhatIfEnding::Exited(self.status)
             && self.output.as_ref().is_none_or(|Outputs { wanted, had, lengths }| {
                 let before =
                     lengths.iter().rfind(|(tick, _)| *tick < flip.tick).map_or(0, |it| it.1);
                 had.get(..before).and_then(|start| wanted.strip_prefix(start))
-                    == Some(&aftermath.output)
+                    == Some(&outcome.output)
             })
     }
 }
 
-fn output_of(run: &Witness) -> Result<Vec<u8>, Error> {
+fn output_of(run: &CountedRun) -> Result<Vec<u8>, Error> {
     let mut output = Vec::new();
     ttd_replayer::replay(
         &run.peer.scope.recording,
@@ -123,7 +123,7 @@ fn output_of(run: &Witness) -> Result<Vec<u8>, Error> {
 }
 
 pub struct Experiment<'a> {
-    pub inquiry: &'a Inquiry<'a>,
+    pub gatherer: &'a Gatherer<'a>,
     pub goal: Goal,
     /// The functions that were on the stack when the run failed. Empty for a crash, which has no check.
     pub failed_in: &'a [String],
@@ -148,18 +148,17 @@ impl Experiment<'_> {
         let (mut findings, mut passes) = (Findings::default(), Vec::new());
         let positions: Vec<Position> = flips.iter().map(|flip| flip.position).collect();
         let trial = |flip| Trial { ticks: allowance(flip), landmarks: landmarks.clone() };
-        session.what_if(&positions, trial, |index, aftermath| {
+        session.what_if(&positions, trial, |index, outcome| {
             let flip = flips[index];
             findings.tried += 1;
-            let ahead =
-                milestones.iter().zip(&aftermath.reached).filter(|it| *it.0 > flip.position);
+            let ahead = milestones.iter().zip(&outcome.reached).filter(|it| *it.0 > flip.position);
             let (reached, all) =
                 ahead.fold((0, 0), |sum, it| (sum.0 + u32::from(*it.1), sum.1 + 1));
             let does_the_work = f64::from(reached) >= ENOUGH * f64::from(all);
-            if let Fate::Inconclusive(what) = aftermath.fate {
+            if let WhatIfEnding::Inconclusive(what) = outcome.ending {
                 findings.inconclusive.push(what);
-            } else if self.goal.is_met(flip.position, &aftermath) && does_the_work {
-                passes.push((flip, aftermath.reached[milestones.len()..].to_vec()));
+            } else if self.goal.is_met(flip.position, &outcome) && does_the_work {
+                passes.push((flip, outcome.reached[milestones.len()..].to_vec()));
             }
             ControlFlow::Continue(())
         })?;
@@ -189,13 +188,15 @@ impl Experiment<'_> {
 
     /// A spread of the statements that every passing run executed, where the failing run first did.
     fn milestones(&self, after: Tick) -> Vec<Position> {
-        let failing = &self.inquiry.witnesses[0];
+        let failing = &self.gatherer.counted_runs[0];
         let common =
-            failing.survey.first.iter().zip(&self.inquiry.dossiers).filter(|(first, dossier)| {
-                first.image == failing.peer.scope.focus
-                    && first.tick > after
-                    && dossier.line.is_common_to_passing_runs()
-            });
+            failing.execution_counts.first.iter().zip(&self.gatherer.line_evidences).filter(
+                |(first, line_evidence)| {
+                    first.image == failing.peer.scope.focus
+                        && first.tick > after
+                        && line_evidence.line.is_common_to_passing_runs()
+                },
+            );
         let common: Vec<Position> = common.map(|(first, _)| *first).collect();
         common.iter().step_by(common.len().div_ceil(MOST_LANDMARKS).max(1)).copied().collect()
     }
@@ -203,9 +204,9 @@ impl Experiment<'_> {
     /// The first that is an assertion, or else the last in a function that saw the failure. Where
     /// the output is what is wrong, the program checks nothing.
     fn check_among(&self, passes: &[Flip]) -> Option<Flip> {
-        let function = |flip: &Flip| self.inquiry.place(flip.line).function.unwrap_or_default();
+        let function = |flip: &Flip| self.gatherer.place(flip.line).function.unwrap_or_default();
         let asserts = |flip: &&Flip| {
-            let texts = [function(flip), self.inquiry.text(flip.line).unwrap_or_default()];
+            let texts = [function(flip), self.gatherer.text(flip.line).unwrap_or_default()];
             texts.iter().any(|text| source_line::speaks_of_asserting(text))
         };
         let last = || passes.iter().rfind(|flip| self.failed_in.contains(&function(flip)));

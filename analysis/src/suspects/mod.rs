@@ -1,15 +1,15 @@
 //! Ranks the lines of the failing run by how likely each is to hold the fault.
 //!
 //! The `spectrum` of all the runs comes first, with no replay. Then the failing run is replayed for
-//! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its branches,
-//! some of which prove `cures`. The `inquiry` puts all of it into one `dossier` for each line, which
-//! gives the score and the reasons.
+//! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its
+//! branches, some of which prove `cures`. The `gatherer` puts all of it into one `line_evidence`
+//! for each line, which gives the score and the reasons.
 
 mod candidates;
 mod cures;
-mod dossier;
 mod flips;
-mod inquiry;
+mod gatherer;
+mod line_evidence;
 mod spectrum;
 mod values;
 
@@ -19,7 +19,7 @@ use std::sync::OnceLock;
 pub use spectrum::Formula;
 use ttd_trace_format::Position;
 
-use self::inquiry::Inquiry;
+use self::gatherer::Gatherer;
 use crate::Error;
 use crate::code::statement::Place;
 use crate::compare::comparison::{Comparison, ComparisonOptions};
@@ -130,33 +130,34 @@ impl Diagnosis {
         if self.ranking.get().is_some() || !self.differs() {
             return Ok(self.ranking());
         }
-        let mut inquiry = Inquiry::new(self, options, progress);
+        let mut gatherer = Gatherer::new(self, options, progress);
         let (gathered, inspected) = std::thread::scope(|scope| {
-            let gathering = scope.spawn(|| inquiry.gather());
+            let gathering = scope.spawn(|| gatherer.gather());
             let inspected = self.inspect(&options.comparison, progress);
             progress.begin(Stage::Ranking, 0);
             (parallel::join(gathering), inspected)
         });
-        inquiry.note_wrong_value(gathered.and(inspected)?);
-        let suspects = inquiry.suspects();
-        Ok(self.ranking.get_or_init(|| Ranking { suspects, ..inquiry.ranking }))
+        gatherer.note_wrong_value(gathered.and(inspected)?);
+        let suspects = gatherer.suspects();
+        Ok(self.ranking.get_or_init(|| Ranking { suspects, ..gatherer.ranking }))
     }
 }
 
-impl Inquiry<'_> {
+impl Gatherer<'_> {
     fn suspects(&self) -> Vec<Suspect> {
         let mut seen: Vec<Option<String>> = Vec::new();
         let mut suspects = Vec::new();
         for line in self.likeliest().into_iter().take(2 * MOST_SUSPECTS) {
-            let (dossier, place) = (&self.dossiers[line], self.place(line));
+            let (line_evidence, place) = (&self.line_evidences[line], self.place(line));
             let earlier = seen.iter().filter(|function| **function == place.function).count();
-            let score = dossier.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
+            let score =
+                line_evidence.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
             seen.push(place.function.clone());
             suspects.push(Suspect {
                 place,
                 score,
-                flips: dossier.flips.clone(),
-                reasons: dossier.reasons(self.options.formula),
+                flips: line_evidence.flips.clone(),
+                reasons: line_evidence.reasons(self.options.formula),
             });
         }
         suspects.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use ttd_replayer::counted;
 
-use crate::compare::neighbours::Witness;
+use crate::compare::neighbours::CountedRun;
 use crate::paths::coverage::Direction;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,12 +24,12 @@ pub struct Tally {
 
 impl Tally {
     pub fn of<'a>(
-        witnesses: impl IntoIterator<Item = &'a Witness>,
+        counted_runs: impl IntoIterator<Item = &'a CountedRun>,
         mut did: impl FnMut(usize) -> bool,
     ) -> Self {
         let mut tally = Self::default();
-        for (index, witness) in witnesses.into_iter().enumerate() {
-            let (some, all) = match witness.peer.has_failed {
+        for (index, counted_run) in counted_runs.into_iter().enumerate() {
+            let (some, all) = match counted_run.peer.has_failed {
                 true => (&mut tally.failed, &mut tally.failing),
                 false => (&mut tally.passed, &mut tally.passing),
             };
@@ -65,27 +65,31 @@ impl Tally {
     }
 }
 
-/// One for each statement of the first witness.
-pub fn of_statements(witnesses: &[Witness]) -> Vec<Tally> {
-    let tally = |statement| Tally::of(witnesses, |run| witnesses[run].coverage.contains(statement));
-    witnesses[0].survey.executed.iter().map(|site| tally(&site.statement)).collect()
+/// One for each statement of the first counted run.
+pub fn of_statements(counted_runs: &[CountedRun]) -> Vec<Tally> {
+    let tally =
+        |statement| Tally::of(counted_runs, |run| counted_runs[run].coverage.contains(statement));
+    counted_runs[0].execution_counts.executed.iter().map(|site| tally(&site.statement)).collect()
 }
 
-/// One for each branch direction of the first witness. Another build's branches cannot be told
+/// One for each branch direction of the first counted run. Another build's branches cannot be told
 /// apart within a line, so a run of it counts as having taken every direction of a line that it ran.
-pub fn of_directions(witnesses: &[Witness]) -> Vec<Tally> {
-    let name = |witness: &Witness, way: &Direction| {
-        (witness.survey.executed[way.site].binary.hash(), way.address, way.taken)
+pub fn of_directions(counted_runs: &[CountedRun]) -> Vec<Tally> {
+    let name = |counted_run: &CountedRun, way: &Direction| {
+        (counted_run.execution_counts.executed[way.site].binary.hash(), way.address, way.taken)
     };
-    let all_of =
-        |witness: &Witness| witness.survey.branches.iter().map(|way| name(witness, way)).collect();
+    let all_of = |counted_run: &CountedRun| {
+        counted_run.execution_counts.branches.iter().map(|way| name(counted_run, way)).collect()
+    };
     let (failing, taken): (_, Vec<FxHashSet<_>>) =
-        (&witnesses[0], witnesses.iter().map(all_of).collect());
+        (&counted_runs[0], counted_runs.iter().map(all_of).collect());
     let tally = |way: &Direction| {
-        Tally::of(witnesses, |run| match witnesses[run].is_same_build() {
+        Tally::of(counted_runs, |run| match counted_runs[run].is_same_build() {
             true => taken[run].contains(&name(failing, way)),
-            false => witnesses[run].coverage.contains(&failing.survey.executed[way.site].statement),
+            false => counted_runs[run]
+                .coverage
+                .contains(&failing.execution_counts.executed[way.site].statement),
         })
     };
-    failing.survey.branches.iter().map(tally).collect()
+    failing.execution_counts.branches.iter().map(tally).collect()
 }

@@ -4,14 +4,14 @@
 //! them, and a number that is odd in those too counts for less.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::session::{Gauge, Number, Session};
+use ttd_replayer::session::{Number, NumberProbe, Session};
 use ttd_trace_format::Position;
 
-use super::Inquiry;
+use super::Gatherer;
 use super::spectrum::{Formula, Tally};
 use crate::Error;
 use crate::code::source_line::{self, Globals};
-use crate::compare::neighbours::Witness;
+use crate::compare::neighbours::CountedRun;
 use crate::paths::marks::Site;
 use crate::runs::parallel;
 use crate::runs::side::Side;
@@ -23,8 +23,8 @@ const MOST_RUNS: usize = 16;
 /// With at most this many values between them, passing runs are taken to have a set, not a range.
 const SMALL_SET: usize = 3;
 
-pub struct Oddity {
-    /// The statement, by its index in the failing run's survey.
+pub struct UnusualValue {
+    /// The statement, by its index in the failing run's table of counts.
     pub line: usize,
     /// Where the line first read the odd value.
     pub position: Position,
@@ -35,61 +35,63 @@ pub struct Oddity {
     pub reason: String,
 }
 
-impl Oddity {
+impl UnusualValue {
     /// The fewer runs that there were to compare with, the likelier a new value is anyway.
     pub fn strength(&self, formula: Formula) -> f64 {
         self.tally.score(formula) * self.precedents as f64 / (self.precedents + 1) as f64
     }
 }
 
-/// For each gauge and expression, every value and where it was first seen.
+/// For each number probe and expression, every value and where it was first seen.
 type Seen = Vec<Vec<Vec<(u128, Position)>>>;
 
 /// `lines` are the statements to look at, the likeliest first.
-pub fn oddities(
-    inquiry: &Inquiry<'_>,
+pub fn unusual_values(
+    gatherer: &Gatherer<'_>,
     session: &mut Session,
     lines: &[usize],
-) -> Result<Vec<Oddity>, Error> {
-    let alike = inquiry.witnesses.iter().filter(|it| it.is_same_build() && it.is_short());
+) -> Result<Vec<UnusualValue>, Error> {
+    let alike = gatherer.counted_runs.iter().filter(|it| it.is_same_build() && it.is_short());
     let (failing, passing): (Vec<_>, Vec<_>) = alike.partition(|it| it.peer.has_failed);
     let kept = [failing, passing].map(|runs| runs.into_iter().take(MOST_RUNS));
-    let runs: Vec<&Witness> = kept.into_iter().flatten().collect();
-    let (lines, gauges): (Vec<usize>, Vec<Gauge>) =
-        gauges(inquiry, session, &runs, lines).into_iter().unzip();
-    if gauges.is_empty() {
+    let runs: Vec<&CountedRun> = kept.into_iter().flatten().collect();
+    let (lines, number_probes): (Vec<usize>, Vec<NumberProbe>) =
+        number_probes(gatherer, session, &runs, lines).into_iter().unzip();
+    if number_probes.is_empty() {
         return Ok(Vec::new());
     }
-    let mut seen = vec![sample(session, &gauges)?];
-    seen.extend(parallel::map(&runs[1..], |run| sample(&mut inquiry.open(run)?, &gauges))?);
-    let mut oddities = Vec::new();
-    for (index, (gauge, line)) in gauges.iter().zip(lines).enumerate() {
-        for (column, number) in gauge.expressions.iter().enumerate() {
+    let mut seen = vec![sample(session, &number_probes)?];
+    seen.extend(parallel::map(&runs[1..], |run| sample(&mut gatherer.open(run)?, &number_probes))?);
+    let mut unusual_values = Vec::new();
+    for (index, (number_probe, line)) in number_probes.iter().zip(lines).enumerate() {
+        for (column, number) in number_probe.expressions.iter().enumerate() {
             let values: Vec<_> = seen.iter().map(|run| &run[index][column][..]).collect();
-            oddities.extend(oddity(&runs, number, &values, line));
+            unusual_values.extend(unusual(&runs, number, &values, line));
         }
     }
-    Ok(oddities)
+    Ok(unusual_values)
 }
 
-fn gauges(
-    inquiry: &Inquiry<'_>,
+fn number_probes(
+    gatherer: &Gatherer<'_>,
     session: &Session,
-    runs: &[&Witness],
+    runs: &[&CountedRun],
     lines: &[usize],
-) -> Vec<(usize, Gauge)> {
-    let failing = &inquiry.witnesses[0];
+) -> Vec<(usize, NumberProbe)> {
+    let failing = &gatherer.counted_runs[0];
     let globals = Globals::of(failing.peer.pairing.program(Side::Failing));
-    let gauge = |&line: &usize| {
-        let (site, at) = (&failing.survey.executed[line], failing.survey.first[line]);
+    let number_probe = |&line: &usize| {
+        let (site, at) =
+            (&failing.execution_counts.executed[line], failing.execution_counts.first[line]);
         let mut precedents = 0;
         for run in runs {
             let Some(&theirs) = run.coverage.indexes.get(&site.statement) else { continue };
             // The probe goes at one address in every run, and a library may have moved.
             let bias = |at: Position, site: &Site| at.pc.0.wrapping_sub(site.address.0);
             let has_moved =
-                bias(run.survey.first[theirs], &run.survey.executed[theirs]) != bias(at, site);
-            if run.survey.hits[theirs] > MOST_HITS || has_moved {
+                bias(run.execution_counts.first[theirs], &run.execution_counts.executed[theirs])
+                    != bias(at, site);
+            if run.execution_counts.hits[theirs] > MOST_HITS || has_moved {
                 return None;
             }
             precedents += usize::from(!run.peer.has_failed);
@@ -102,20 +104,24 @@ fn gauges(
         }
         let locals = session.local_names(at);
         let exists = |name: &str| locals.iter().any(|it| it == name) || globals.contains(name);
-        let names = source_line::values_read(&inquiry.text(line)?, exists);
+        let names = source_line::values_read(&gatherer.text(line)?, exists);
         let expressions: Vec<Number> =
             names.iter().filter_map(|name| session.number(at, name)).collect();
-        (!expressions.is_empty()).then_some((at.pc, (line, Gauge { at, expressions })))
+        (!expressions.is_empty()).then_some((at.pc, (line, NumberProbe { at, expressions })))
     };
     let mut taken = FxHashSet::default();
-    let gauges = lines.iter().take(MOST_LINES).filter_map(gauge);
-    gauges.filter(|(pc, _)| taken.insert(*pc)).map(|(_, gauge)| gauge).collect()
+    let number_probes = lines.iter().take(MOST_LINES).filter_map(number_probe);
+    number_probes
+        .filter(|(pc, _)| taken.insert(*pc))
+        .map(|(_, number_probe)| number_probe)
+        .collect()
 }
 
-fn sample(session: &mut Session, gauges: &[Gauge]) -> Result<Seen, Error> {
-    let mut seen: Seen = gauges.iter().map(|it| vec![Vec::new(); it.expressions.len()]).collect();
-    session.sample(gauges, |gauge, position, values| {
-        for (known, value) in seen[gauge].iter_mut().zip(values) {
+fn sample(session: &mut Session, number_probes: &[NumberProbe]) -> Result<Seen, Error> {
+    let mut seen: Seen =
+        number_probes.iter().map(|it| vec![Vec::new(); it.expressions.len()]).collect();
+    session.sample(number_probes, |number_probe, position, values| {
+        for (known, value) in seen[number_probe].iter_mut().zip(values) {
             let is_new = |bits: &u128| known.iter().all(|(other, _)| other != bits);
             let value = value.filter(|bits| known.len() <= MOST_HITS as usize && is_new(bits));
             known.extend(value.map(|bits| (bits, position)));
@@ -168,12 +174,12 @@ fn magnitude(text: &str) -> Option<f64> {
     text.split(' ').next()?.parse().ok().filter(|number: &f64| !number.is_nan())
 }
 
-fn oddity(
-    runs: &[&Witness],
+fn unusual(
+    runs: &[&CountedRun],
     number: &Number,
     values: &[&[(u128, Position)]],
     line: usize,
-) -> Option<Oddity> {
+) -> Option<UnusualValue> {
     let of_passing = |except: usize| {
         let others =
             (0..runs.len()).filter(move |&run| run != except && !runs[run].peer.has_failed);
@@ -194,7 +200,7 @@ fn oddity(
     };
     let (bits, position) = *odd(0)?;
     let (name, value) = (&number.text, &texts[&bits]);
-    Some(Oddity {
+    Some(UnusualValue {
         line,
         position,
         expression: name.clone(),

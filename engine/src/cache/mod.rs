@@ -4,9 +4,9 @@
 //! the jumps that want it, which are all repointed when it gains or loses a translation. The cache
 //! changes only while no thread is inside it, and threads always come back in by guest address.
 
-mod bequest;
 mod directory;
 mod retire;
+mod saved_cache;
 mod table;
 
 use std::collections::BTreeSet;
@@ -15,10 +15,10 @@ use std::ops::Range;
 
 use ttd_trace_format::{Address, Span, TargetId};
 
-pub use self::bequest::Contents;
-pub(crate) use self::bequest::Source;
-use self::bequest::Vetted;
 use self::directory::{Directory, NO_LINK};
+pub use self::saved_cache::Contents;
+use self::saved_cache::PruneProgress;
+pub(crate) use self::saved_cache::Source;
 use self::table::Table;
 use crate::assembler::{Assembler, displacement};
 use crate::layout::{
@@ -76,7 +76,7 @@ pub(crate) struct Cache {
     last_jump: Option<Address>,
     /// Where there are translations of files that this image has not mapped yet. None may run.
     dormant: Vec<Source>,
-    vetted: Vetted,
+    vetted: PruneProgress,
     assembler: Assembler,
 }
 
@@ -99,7 +99,7 @@ impl Cache {
             spare_stub: 0,
             last_jump: None,
             dormant: Vec::new(),
-            vetted: Vetted::default(),
+            vetted: PruneProgress::default(),
             assembler: Assembler::default(),
         };
         cache.make_room().then(|| cache.flush(region))?;
@@ -120,7 +120,7 @@ impl Cache {
         self.exits.extend(&[NO_EXIT; MISS_EXIT as usize + 1]);
         self.by_address.clear();
         self.dormant.clear();
-        self.vetted = Vetted::default();
+        self.vetted = PruneProgress::default();
         (self.ordered, self.spare_exits, self.last_jump) = (0, 0..0, None);
         self.assembler.restart(STUBS);
         self.assembler.jump_through(slot::EXIT_ROUTINE);

@@ -49,15 +49,15 @@ impl Engine {
         })
     }
 
-    /// Whether it has translated so much more than it inherited that [`Self::bequeath`] pays.
-    pub fn is_worth_bequeathing(&self) -> bool {
+    /// Whether it has translated so much more than it inherited that [`Self::save_cache`] pays.
+    pub fn is_worth_saving(&self) -> bool {
         let inherited = self.inherited_blocks;
         self.instrumentation.is_off() && self.cache.block_count() > inherited + inherited / 16 + 256
     }
 
     /// Writes the translations to an empty file, unless they take more than `room` bytes. Those of
     /// files that are not in `contents` are left out.
-    pub fn bequeath(&mut self, file: &File, room: u64) -> io::Result<()> {
+    pub fn save_cache(&mut self, file: &File, room: u64) -> io::Result<()> {
         let sources = self.prune();
         self.cache.write(file, &sources, self.region.slots().carry, room)
     }
@@ -66,7 +66,7 @@ impl Engine {
     /// mapped.
     ///
     /// # Safety
-    /// This same build of ttd must have written the file by [`Self::bequeath`], and it must never
+    /// This same build of ttd must have written the file by [`Self::save_cache`], and it must never
     /// change.
     pub unsafe fn inherit(&mut self, file: &File) {
         // SAFETY: passed on to the caller.

@@ -11,7 +11,7 @@ use ttd_trace_format::{Position, Span};
 use super::breakpoints::{Breakpoint, site_of};
 use super::run::Order;
 use super::travel::Move;
-use super::{Message, Workbench};
+use super::{AppState, Message};
 use crate::command::Command;
 use crate::preferences::replace_file;
 use crate::work::{Fetch, Trouble};
@@ -59,7 +59,7 @@ pub enum Action {
     CompareWith(usize),
 }
 
-/// The end of an errand for the table of a stateful breakpoint.
+/// The end of a session job for the table of a stateful breakpoint.
 pub(super) enum Filed {
     /// A line, and a name for it.
     Event(String, String),
@@ -67,7 +67,7 @@ pub(super) enum Filed {
     Saved(PathBuf),
 }
 
-impl Workbench {
+impl AppState {
     pub fn apply(&mut self, action: Action) {
         match action {
             Action::Command(command) => self.obey(command),

@@ -50,7 +50,7 @@ impl Breakpoint {
         let condition = self.condition();
         self.check.ask_once(|| {
             let site = site.clone();
-            run.pilot.ask("Placing a breakpoint", move |session, _| {
+            run.session_thread.ask("Placing a breakpoint", move |session, _| {
                 session.breakpoint(&site, condition.as_deref())?;
                 let Where::Line { file, line } = site else { return Ok(None) };
                 let found = session.snapshot().program().find_line(&file, line).ok();

@@ -6,11 +6,11 @@ use ttd_replayer::session::{Direction, When};
 use super::partings::{self, Parting};
 use super::run::Order;
 use super::travel::Move;
-use super::{Action, Message, Quantity, Workbench};
+use super::{Action, AppState, Message, Quantity};
 use crate::command::Command;
 use crate::work::{Fetch, Outcome};
 
-impl Workbench {
+impl AppState {
     pub fn can(&self, command: Command) -> bool {
         let run = self.run(self.active);
         let moment = run.moment.as_ref();
@@ -78,7 +78,7 @@ impl Workbench {
                 self.compared.retry();
                 for run in &mut self.runs {
                     run.journal.retry();
-                    run.transcript.retry();
+                    run.output_lines.retry();
                 }
             }
             (Command::ClearBreakpoints, _) => self.breakpoints.clear(),
@@ -147,10 +147,13 @@ impl Workbench {
         let series = self.runs.iter().map(|run| {
             let Some(cursor) = run.cursor().cloned() else { return Fetch::Unasked };
             let expression = expression.clone();
-            Fetch::Waiting(run.pilot.ask(format!("Following {expression}"), move |session, _| {
-                cursor.restore(session)?;
-                session.series(&expression)
-            }))
+            Fetch::Waiting(run.session_thread.ask(
+                format!("Following {expression}"),
+                move |session, _| {
+                    cursor.restore(session)?;
+                    session.series(&expression)
+                },
+            ))
         });
         let series = series.collect();
         self.plot = Some((expression, series));
@@ -160,7 +163,7 @@ impl Workbench {
         let run = self.run(quantity.side);
         let Some(cursor) = run.cursor().cloned() else { return };
         let expression = quantity.expression.clone();
-        let task = run.pilot.ask("Tracing the value back", move |session, _| {
+        let task = run.session_thread.ask("Tracing the value back", move |session, _| {
             cursor.restore(session)?;
             super::why::explain(session, &expression, cursor.failure)
         });

@@ -1,5 +1,5 @@
 //! What the window knows and is finding out, with nothing on how it looks. Views read a
-//! [`Workbench`] and answer with [`Action`]s, which are applied after the frame.
+//! [`AppState`] and answer with [`Action`]s, which are applied after the frame.
 
 mod actions;
 pub mod breakpoints;
@@ -10,8 +10,8 @@ pub mod moment;
 pub mod monitors;
 pub mod outline;
 pub mod partings;
-mod pilot;
 pub mod run;
+mod session_thread;
 pub mod sources;
 pub mod travel;
 pub mod variables;
@@ -28,12 +28,12 @@ use self::compared::Compared;
 use self::moment::Inspection;
 use self::monitors::Monitors;
 use self::run::{Order, Run};
-use self::travel::{Move, Obstacles};
+use self::travel::{Move, StopConditions};
 use self::visits::{Visit, Visits};
 use crate::opening::Opened;
 use crate::work::{Fetch, Task, Trouble, Work};
 
-pub struct Workbench {
+pub struct AppState {
     pub work: Work,
     /// By side: the failing run and the passing run, or one run alone.
     pub runs: Vec<Run>,
@@ -66,12 +66,12 @@ pub enum Message {
     Problem(String),
 }
 
-impl Workbench {
+impl AppState {
     pub fn new(work: &Work, opened: Opened) -> Self {
         let Opened { subjects, compared, notes, warnings } = opened;
         let runs = subjects.iter().zip(Side::BOTH);
         let runs = runs.map(|((recording, image), side)| Run::new(work, side, recording, *image));
-        let mut bench = Self {
+        let mut app = Self {
             work: work.clone(),
             runs: runs.collect(),
             compared,
@@ -91,15 +91,15 @@ impl Workbench {
             following: None,
             filing: Fetch::Unasked,
         };
-        bench.go_to_first_divergence();
-        match Monitor::stored(&bench.runs[0].recording) {
+        app.go_to_first_divergence();
+        match Monitor::stored(&app.runs[0].recording) {
             Ok(stored) => stored.into_iter().for_each(|monitor| {
                 let table = MonitorTable::from(&monitor);
-                bench.monitors.add(table, None).arm(work, monitor, bench.runs.iter());
+                app.monitors.add(table, None).arm(work, monitor, app.runs.iter());
             }),
-            Err(error) => bench.warnings.push(error.to_string()),
+            Err(error) => app.warnings.push(error.to_string()),
         }
-        bench
+        app
     }
 
     pub fn is_pair(&self) -> bool {
@@ -171,7 +171,7 @@ impl Workbench {
                 let enabled = self.breakpoints.iter().filter(|it| it.is_enabled);
                 let sites = enabled
                     .filter_map(|it| Some((it.sites[side as usize].clone()?, it.condition())));
-                Obstacles {
+                StopConditions {
                     breakpoints: sites.collect(),
                     matches: self.monitors.matches(side).clone(),
                 }

@@ -1,4 +1,4 @@
-//! Everything that the window shows of one moment, read in one go on a pilot's thread.
+//! Everything that the window shows of one moment, read in one go on a session thread's thread.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

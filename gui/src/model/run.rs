@@ -9,13 +9,13 @@ use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
 use ttd_replayer::printable;
 use ttd_replayer::recording::{Finder, Recording};
-use ttd_replayer::session::{Session, SessionOptions, Transcript};
+use ttd_replayer::session::{OutputLines, Session, SessionOptions};
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
 use super::moment::{Inspection, Moment};
-use super::pilot::Pilot;
+use super::session_thread::SessionThread;
 use super::sources::Sources;
-use super::travel::{Cursor, Move, Obstacles};
+use super::travel::{Cursor, Move, StopConditions};
 use crate::work::{Fetch, Outcome, Task, Work};
 
 /// A held key gets no further ahead of the replay than this.
@@ -34,11 +34,11 @@ pub struct Run {
     pub ending: Ending,
     /// Known once the cursor has been there.
     pub failed_at: Option<Tick>,
-    pub pilot: Pilot,
+    pub session_thread: SessionThread,
     pub sources: Sources,
     pub finder: Arc<Finder>,
     pub journal: Fetch<Journal>,
-    pub transcript: Fetch<Transcript>,
+    pub output_lines: Fetch<OutputLines>,
     pub moment: Option<Moment>,
     /// The moment before the latest move in time.
     pub before: Option<Moment>,
@@ -61,7 +61,7 @@ pub struct Order {
 }
 
 /// A move that has ended, with the remark on it.
-pub type Landing = (Order, Outcome<Option<String>>);
+pub type FinishedMove = (Order, Outcome<Option<String>>);
 
 impl Run {
     pub fn new(work: &Work, side: Side, recording: &Recording, image: ImageId) -> Self {
@@ -73,11 +73,11 @@ impl Run {
             ticks: record.map(|it| it.first_tick()..it.end_tick()).unwrap_or_default(),
             ending: record.map_or(Ending::Lost, |it| it.ending),
             failed_at: None,
-            pilot: Pilot::new(work, recording, image),
+            session_thread: SessionThread::new(work, recording, image),
             sources: Sources::new(work, recording),
             finder: Arc::new(Finder::new(recording, image)),
             journal: Fetch::Unasked,
-            transcript: Fetch::Unasked,
+            output_lines: Fetch::Unasked,
             moment: None,
             before: None,
             shown: None,
@@ -160,18 +160,18 @@ impl Run {
 
     /// It takes a replay of its own, which must not hold up the cursor's.
     pub fn want_transcript(&mut self) {
-        self.transcript.ask_once(|| {
+        self.output_lines.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Replaying the output", move |job| {
                 let mut session = Session::open(&recording, image, &SessionOptions::default())?;
                 let job = job.clone();
                 session.on_progress(Some(Box::new(move |progress| job.report(progress))));
-                Ok(session.transcript()?)
+                Ok(session.output_lines()?)
             })
         });
     }
 
-    pub fn land(&mut self) -> Option<Landing> {
+    pub fn land(&mut self) -> Option<FinishedMove> {
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {
@@ -179,7 +179,7 @@ impl Run {
             })
         });
         self.journal.poll();
-        self.transcript.poll();
+        self.output_lines.poll();
         let outcome = self.flight.as_ref()?.1.poll()?;
         let (order, _) = self.flight.take()?;
         let outcome = outcome.map(|(moment, remark)| {
@@ -205,7 +205,11 @@ impl Run {
     }
 
     /// Starts the next move, if there is one and its turn has come.
-    pub fn take_off(&mut self, inspection: &Inspection, obstacles: impl FnOnce() -> Obstacles) {
+    pub fn take_off(
+        &mut self,
+        inspection: &Inspection,
+        stop_conditions: impl FnOnce() -> StopConditions,
+    ) {
         if self.is_lagging() && self.waiting.front().is_some_and(|next| !next.way.is_relative()) {
             self.flight = None;
         }
@@ -217,12 +221,13 @@ impl Run {
         let Some(order) = self.waiting.pop_front().or(again) else { return };
         self.inspected = inspection.clone();
         let (way, from) = (order.way.clone(), self.cursor().cloned());
-        let (inspection, obstacles) = (inspection.clone(), obstacles());
-        let task = self.pilot.ask(format!("Replaying {}", self.name()), move |session, _| {
-            let arrival = way.make(session, from, &obstacles)?;
-            arrival.cursor.restore(session)?;
-            Ok((Moment::read(session, arrival.cursor, &inspection)?, arrival.remark))
-        });
+        let (inspection, stop_conditions) = (inspection.clone(), stop_conditions());
+        let task =
+            self.session_thread.ask(format!("Replaying {}", self.name()), move |session, _| {
+                let arrival = way.make(session, from, &stop_conditions)?;
+                arrival.cursor.restore(session)?;
+                Ok((Moment::read(session, arrival.cursor, &inspection)?, arrival.remark))
+            });
         self.flight = Some((order, task));
     }
 }

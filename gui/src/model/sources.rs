@@ -11,12 +11,12 @@ use ttd_trace_format::BlobHash;
 
 use crate::work::{Fetch, Trouble, Work};
 
-type Shelf = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
+type SourceCache = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
 
 pub struct Sources {
     work: Work,
     recording: Recording,
-    files: RefCell<Shelf>,
+    files: RefCell<SourceCache>,
 }
 
 pub enum Lookup {

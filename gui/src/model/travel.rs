@@ -1,4 +1,4 @@
-//! The ways in which a cursor moves. All of this runs on a pilot's thread.
+//! The ways in which a cursor moves. All of this runs on a session thread's thread.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -77,7 +77,7 @@ pub enum Move {
 
 /// What stops a step or a continue, before it is turned into addresses.
 #[derive(Clone, Default)]
-pub struct Obstacles {
+pub struct StopConditions {
     /// Each with its condition.
     pub breakpoints: Vec<(Where, Option<String>)>,
     /// In order, each with the words for it.
@@ -120,7 +120,7 @@ impl Move {
         self,
         session: &mut Session,
         from: Option<Cursor>,
-        obstacles: &Obstacles,
+        stop_conditions: &StopConditions,
     ) -> Result<Arrival> {
         if let Some(from) = from.as_ref().filter(|_| self.is_relative()) {
             from.restore(session)?;
@@ -143,12 +143,12 @@ impl Move {
             Self::Frame(index) => session.select_frame(index)?,
             Self::Thread(thread) => session.select_thread(thread)?,
             Self::Step(step, direction) => {
-                let reason = session.step(step, direction, &obstacles.stops(session))?;
-                remark = obstacles.explain(reason, session);
+                let reason = session.step(step, direction, &stop_conditions.stops(session))?;
+                remark = stop_conditions.explain(reason, session);
             }
             Self::Resume(direction) => {
-                let reason = session.resume(direction, &obstacles.stops(session))?;
-                remark = obstacles.explain(reason, session);
+                let reason = session.resume(direction, &stop_conditions.stops(session))?;
+                remark = stop_conditions.explain(reason, session);
             }
             Self::LastWrite(name) => {
                 let memory = session.view()?.evaluate(&session.frame()?, &name)?.memory();
@@ -196,17 +196,17 @@ impl Move {
             }
             Self::FirstHit(place) => {
                 let when = When::Hit(where_is(session, &place), NonZeroU64::MIN);
-                return Self::Visit(when).make(session, from, obstacles);
+                return Self::Visit(when).make(session, from, stop_conditions);
             }
             Self::LastHit(place) => {
                 let when = When::LastHit(where_is(session, &place));
-                return Self::Visit(when).make(session, from, obstacles);
+                return Self::Visit(when).make(session, from, stop_conditions);
             }
             Self::NearestHit(place) => {
                 let breakpoints = vec![session.breakpoint(&where_is(session, &place), None)?];
                 let stops = Stops { breakpoints, ..Stops::default() };
                 if session.resume(Direction::Forward, &stops)? == Reason::End {
-                    return Self::LastHit(place).make(session, from, obstacles);
+                    return Self::LastHit(place).make(session, from, stop_conditions);
                 }
             }
             Self::Output(output) => session.go_to_output(&output)?,
@@ -224,7 +224,7 @@ fn first_of<const N: usize>(
     tries: [When; N],
     last: When,
 ) -> Result<Arrival> {
-    let mut visit = |when| Move::Visit(when).make(session, None, &Obstacles::default());
+    let mut visit = |when| Move::Visit(when).make(session, None, &StopConditions::default());
     let is_absent =
         |it: &Result<_>| matches!(it, Err(SessionError::NotFound(_) | SessionError::Lookup(_)));
     let found = tries.into_iter().map(&mut visit).find(|result| !is_absent(result));
@@ -255,7 +255,7 @@ fn where_is(session: &Session, place: &Place) -> Where {
     Where::Address(loaded.map_or(unmoved, |loaded| loaded.to_runtime(place.address)))
 }
 
-impl Obstacles {
+impl StopConditions {
     /// A breakpoint that cannot be placed stops nothing. Its row in the list says why.
     fn stops(&self, session: &Session) -> Stops {
         let placed = self

@@ -2,7 +2,7 @@
 
 use egui::{Context, Id, Key, Modal, TextEdit, TextStyle};
 
-use crate::model::Workbench;
+use crate::model::AppState;
 
 pub struct ConditionDialog {
     index: usize,
@@ -12,13 +12,13 @@ pub struct ConditionDialog {
 }
 
 impl ConditionDialog {
-    pub fn new(bench: &Workbench, index: usize, is_new: bool) -> Self {
-        Self { index, is_new, text: bench.breakpoints[index].condition.clone() }
+    pub fn new(app: &AppState, index: usize, is_new: bool) -> Self {
+        Self { index, is_new, text: app.breakpoints[index].condition.clone() }
     }
 
     /// False once it has closed.
-    pub fn show(&mut self, context: &Context, bench: &mut Workbench) -> bool {
-        let Some(breakpoint) = bench.breakpoints.get_mut(self.index) else { return false };
+    pub fn show(&mut self, context: &Context, app: &mut AppState) -> bool {
+        let Some(breakpoint) = app.breakpoints.get_mut(self.index) else { return false };
         let modal = Modal::new(Id::unique("condition")).show(context, |ui| {
             ui.set_width(420.0);
             let caption = ui.label(format!("Stop at {} only if", breakpoint.place));
@@ -36,7 +36,7 @@ impl ConditionDialog {
         });
         let is_open = !modal.inner && !modal.should_close();
         if !is_open && self.is_new {
-            bench.breakpoints.remove(self.index);
+            app.breakpoints.remove(self.index);
         }
         is_open
     }

@@ -9,7 +9,7 @@ use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, gutter, mark_cursor};
 use super::row::Row;
 use crate::model::moment::Instruction;
 use crate::model::run::Run;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{CHARACTER_WIDTH, CODE_FONT, Palette, SMALL_CODE_FONT};
 
 #[derive(Default)]
@@ -20,16 +20,16 @@ pub struct Listing {
 }
 
 /// On request, and where there is no source; but not while the user looks at another line.
-pub fn is_due(bench: &Workbench, run: &Run) -> bool {
+pub fn is_due(app: &AppState, run: &Run) -> bool {
     run.moment.as_ref().is_some_and(|moment| {
         let is_here = run.shown.as_ref().is_none_or(|it| it.source == moment.call().place.source);
-        let is_wanted = bench.inspection.wants_disassembly || moment.source.is_none();
+        let is_wanted = app.inspection.wants_disassembly || moment.source.is_none();
         is_wanted && is_here && !moment.listing.is_empty()
     })
 }
 
 impl Listing {
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
         let Some(moment) = &run.moment else { return };
         let (palette, call) = (Palette::of(ui), moment.call());
         // An instruction that begins a line has a row for that line before its own.
@@ -77,7 +77,7 @@ impl Listing {
                     mark_cursor(&row, BREAKPOINT_WIDTH + 6.0, run.side, palette);
                 }
                 let site = Some(Where::Address(*address));
-                let marker = breakpoint_marker(bench, run.side, &call.place, site.clone());
+                let marker = breakpoint_marker(app, run.side, &call.place, site.clone());
                 if gutter(ui, &row, marker, addresses, || address.to_string()) {
                     let moved =
                         call.place.address.0.wrapping_add(address.0.wrapping_sub(call.code.0));

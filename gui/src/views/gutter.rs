@@ -6,7 +6,7 @@ use ttd_replayer::session::Where;
 
 use super::row::Row;
 use crate::marker::Marker;
-use crate::model::Workbench;
+use crate::model::AppState;
 use crate::model::breakpoints::Breakpoint;
 use crate::theme::Palette;
 
@@ -27,12 +27,12 @@ pub fn brief_count(count: u64) -> String {
 }
 
 pub fn breakpoint_marker(
-    bench: &Workbench,
+    app: &AppState,
     side: Side,
     place: &Place,
     address: Option<Where>,
 ) -> Option<Marker> {
-    Some(marker_of(&bench.breakpoints[bench.breakpoint_at(side, place, address)?]))
+    Some(marker_of(&app.breakpoints[app.breakpoint_at(side, place, address)?]))
 }
 
 pub fn marker_of(breakpoint: &Breakpoint) -> Marker {

@@ -6,14 +6,14 @@ use ttd_replayer::recording::describe_ending;
 use super::panes::{self, take_top};
 use crate::model::run::Run;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{Palette, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 
 pub const HEIGHT: f32 = 48.0;
 
-pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
+pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
     let (palette, mut rect) = (Palette::of(ui), ui.max_rect());
-    let (colour, is_active) = (palette.side(run.side), bench.is_pair() && bench.active == run.side);
+    let (colour, is_active) = (palette.side(run.side), app.is_pair() && app.active == run.side);
     if ui.interact(rect, ui.scope_id().with("back"), Sense::CLICK).clicked() {
         actions.push(Action::Activate(run.side));
     }
@@ -23,7 +23,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>
     ui.painter().rect_filled(bar, 0.0, if is_active { colour } else { palette.rule });
     ui.style_mut().interaction.selectable_labels = false;
     panes::line(ui, take_top(&mut rect, 22.0), "run", |ui| {
-        let title = if bench.is_pair() { bench.title_of(run.side).into() } else { run.name() };
+        let title = if app.is_pair() { app.title_of(run.side).into() } else { run.name() };
         ui.label(RichText::new(title).size(15.0).color(colour));
         if is_active {
             ui.label(RichText::new("in control").size(12.0).color(colour));
@@ -33,7 +33,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
                 let line = run.recording.command_line();
                 let other =
-                    bench.runs.get(run.side.other() as usize).map(|it| it.recording.command_line());
+                    app.runs.get(run.side.other() as usize).map(|it| it.recording.command_line());
                 let short = telling_part(
                     &line,
                     other.as_deref(),

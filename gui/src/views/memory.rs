@@ -8,7 +8,7 @@ use super::row::Row;
 use super::state::{is_chosen, offer_commands};
 use crate::model::moment::{MEMORY_PAGE, Moment};
 use crate::model::run::Run;
-use crate::model::{Action, Quantity, Workbench};
+use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 
 const ADDRESS_WIDTH: f32 = INSET + 13.0 * SMALL_CHARACTER_WIDTH;
@@ -18,10 +18,10 @@ fn page(moment: &Option<Moment>) -> Option<&(Address, Vec<u8>)> {
     moment.as_ref()?.memory.as_ref().ok()
 }
 
-pub fn show(ui: &mut Ui, bench: &Workbench, typed: &mut String, actions: &mut Vec<Action>) {
+pub fn show(ui: &mut Ui, app: &AppState, typed: &mut String, actions: &mut Vec<Action>) {
     let mut rect = ui.max_rect();
-    panes::line(ui, take_top(&mut rect, 28.0), "address", |ui| address(ui, bench, typed, actions));
-    let width = (rect.width() - INSET) / bench.runs.len() as f32;
+    panes::line(ui, take_top(&mut rect, 28.0), "address", |ui| address(ui, app, typed, actions));
+    let width = (rect.width() - INSET) / app.runs.len() as f32;
     let fits = |count: &usize| {
         ADDRESS_WIDTH + *count as f32 * (BYTE_WIDTH + SMALL_CHARACTER_WIDTH) + INSET <= width
     };
@@ -31,14 +31,14 @@ pub fn show(ui: &mut Ui, bench: &Workbench, typed: &mut String, actions: &mut Ve
         ScrollArea::vertical().auto_shrink(false).show_rows(ui, ROW_HEIGHT, rows, |ui, range| {
             for index in range {
                 let (id, whole) = ui.allocate_space(vec2(ui.available_width(), ROW_HEIGHT));
-                for run in &bench.runs {
+                for run in &app.runs {
                     let corner =
                         pos2(whole.left() + width * f32::from(run.side as u8), whole.top());
                     let rect = Rect::from_min_size(corner, vec2(width, ROW_HEIGHT));
                     line(
                         ui,
                         (rect, id.with(run.side)),
-                        bench,
+                        app,
                         run,
                         index * count..(index + 1) * count,
                         actions,
@@ -49,8 +49,8 @@ pub fn show(ui: &mut Ui, bench: &Workbench, typed: &mut String, actions: &mut Ve
     });
 }
 
-fn address(ui: &mut Ui, bench: &Workbench, typed: &mut String, actions: &mut Vec<Action>) {
-    let (expression, offset) = &bench.inspection.memory;
+fn address(ui: &mut Ui, app: &AppState, typed: &mut String, actions: &mut Vec<Action>) {
+    let (expression, offset) = &app.inspection.memory;
     let edit = TextEdit::singleline(typed)
         .font(TextStyle::Monospace)
         .desired_width(ui.available_width() - 200.0);
@@ -75,7 +75,7 @@ fn address(ui: &mut Ui, bench: &Workbench, typed: &mut String, actions: &mut Vec
 fn line(
     ui: &Ui,
     (rect, id): (Rect, egui::Id),
-    bench: &Workbench,
+    app: &AppState,
     run: &Run,
     offsets: std::ops::Range<usize>,
     actions: &mut Vec<Action>,
@@ -97,7 +97,7 @@ fn line(
         }
         _ => return,
     };
-    let theirs = bench.runs.get(run.side.other() as usize).and_then(|other| page(&other.moment));
+    let theirs = app.runs.get(run.side.other() as usize).and_then(|other| page(&other.moment));
     write(INSET, format!("{:012x}", (*start + offsets.start as u64).0), palette.faint);
     let letters = ADDRESS_WIDTH + offsets.len() as f32 * BYTE_WIDTH + INSET;
     for (column, offset) in offsets.enumerate() {
@@ -124,7 +124,7 @@ fn line(
         }
         let (expression, text) = (format!("*(unsigned char *){address}"), format!("{byte:02x}"));
         let quantity = Quantity { side: run.side, expression, memory: Some(Span::new(address, 1)) };
-        let cell = Row::at(ui, cell, id.with(column), is_chosen(bench, &quantity), || {
+        let cell = Row::at(ui, cell, id.with(column), is_chosen(app, &quantity), || {
             format!(
                 "{} byte {offset} = {text}{}",
                 run.side.name(),

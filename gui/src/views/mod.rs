@@ -32,7 +32,7 @@ use egui::{Button, Rect, Ui};
 use self::panes::{Cut, take_top, within};
 use crate::chooser::Purpose;
 use crate::command::Command;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::preferences::{Centre, Preferences};
 use crate::theme::Palette;
 
@@ -41,7 +41,7 @@ const TALL: f32 = 800.0;
 
 /// What menus, buttons and the palette need to know about a command.
 pub struct Controls<'a> {
-    pub bench: Option<&'a Workbench>,
+    pub app: Option<&'a AppState>,
     centre: Centre,
     is_dark: bool,
     prefers_att: bool,
@@ -53,16 +53,16 @@ fn centre_of(ui: &Ui, preferences: &Preferences) -> Centre {
 }
 
 impl<'a> Controls<'a> {
-    pub fn new(ui: &Ui, bench: Option<&'a Workbench>, preferences: &Preferences) -> Self {
+    pub fn new(ui: &Ui, app: Option<&'a AppState>, preferences: &Preferences) -> Self {
         let (centre, is_dark) = (centre_of(ui, preferences), ui.visuals().dark_mode);
-        Self { bench, centre, is_dark, prefers_att: preferences.prefers_att }
+        Self { app, centre, is_dark, prefers_att: preferences.prefers_att }
     }
 
     pub fn can(&self, command: Command) -> bool {
         use Command::{Demo, Larger, Open, Quit, ResetLayout, Search, Smaller, Theme};
         matches!(command, Open | Demo | Quit | Theme | Larger | Smaller | ResetLayout)
             || command == Search(crate::command::Sought::Commands)
-            || self.bench.is_some_and(|bench| bench.can(command))
+            || self.app.is_some_and(|app| app.can(command))
     }
 
     /// For a command that switches something on and off.
@@ -71,8 +71,8 @@ impl<'a> Controls<'a> {
             Command::Centre(centre) => centre == self.centre,
             Command::Theme => self.is_dark,
             Command::AttSyntax => self.prefers_att,
-            Command::Link => self.bench.is_some_and(|it| it.is_pair() && it.is_linked),
-            Command::Disassembly => self.bench.is_some_and(|it| it.inspection.wants_disassembly),
+            Command::Link => self.app.is_some_and(|it| it.is_pair() && it.is_linked),
+            Command::Disassembly => self.app.is_some_and(|it| it.inspection.wants_disassembly),
             _ => false,
         }
     }
@@ -108,38 +108,38 @@ impl Views {
     pub fn show(
         &mut self,
         ui: &mut Ui,
-        bench: &mut Workbench,
+        app: &mut AppState,
         preferences: &mut Preferences,
         actions: &mut Vec<Action>,
     ) {
-        self.lists.prepare(bench);
-        self.summary.show(ui, bench);
+        self.lists.prepare(app);
+        self.summary.show(ui, app);
         let mut rest = ui.available_rect_before_wrap();
-        let strip = take_top(&mut rest, timeline::height(bench));
-        within(ui, strip, "timeline", |ui| self.timeline.show(ui, bench, actions));
+        let strip = take_top(&mut rest, timeline::height(app));
+        within(ui, strip, "timeline", |ui| self.timeline.show(ui, app, actions));
         let (rest, foot) = rest.split_top_bottom_at_y(rest.bottom() - status::HEIGHT);
-        status::show(ui, foot, bench);
+        status::show(ui, foot, app);
         let [code, dock] = panes::split(ui, rest, Cut::Across, "dock", &mut preferences.code_share);
-        self.code(ui, code, bench, preferences, actions);
+        self.code(ui, code, app, preferences, actions);
         let [state, lists] =
             panes::split(ui, dock, Cut::Down, "lists", &mut preferences.state_share);
-        within(ui, state, "state", |ui| self.state.show(ui, bench, actions));
-        within(ui, lists, "lists", |ui| self.lists.show(ui, bench, actions));
-        self.wanted_file = self.monitor_table.show(ui.ctx(), bench, actions);
-        self.condition.take_if(|dialog| !dialog.show(ui.ctx(), bench));
+        within(ui, state, "state", |ui| self.state.show(ui, app, actions));
+        within(ui, lists, "lists", |ui| self.lists.show(ui, app, actions));
+        self.wanted_file = self.monitor_table.show(ui.ctx(), app, actions);
+        self.condition.take_if(|dialog| !dialog.show(ui.ctx(), app));
     }
 
     fn code(
         &mut self,
         ui: &mut Ui,
         mut rect: Rect,
-        bench: &Workbench,
+        app: &AppState,
         preferences: &mut Preferences,
         actions: &mut Vec<Action>,
     ) {
         let headings = take_top(&mut rect, heading::HEIGHT);
-        for (run, column) in bench.runs.iter().zip(panes::columns(ui, headings, bench.runs.len())) {
-            within(ui, column, ("heading", run.side), |ui| heading::show(ui, bench, run, actions));
+        for (run, column) in app.runs.iter().zip(panes::columns(ui, headings, app.runs.len())) {
+            within(ui, column, ("heading", run.side), |ui| heading::show(ui, app, run, actions));
         }
         ui.painter().rect_filled(rect, 0.0, Palette::of(ui).page);
         let [source, execution] = match centre_of(ui, preferences) {
@@ -150,47 +150,47 @@ impl Views {
                     .map(Some)
             }
         };
-        let columns = source.map(|rect| panes::columns(ui, rect, bench.runs.len()));
-        for (run, column) in bench.runs.iter().zip(columns.unwrap_or_default()) {
+        let columns = source.map(|rect| panes::columns(ui, rect, app.runs.len()));
+        for (run, column) in app.runs.iter().zip(columns.unwrap_or_default()) {
             // Each of the two keeps its own scroll position.
-            let is_listed = disassembly::is_due(bench, run);
+            let is_listed = disassembly::is_due(app, run);
             within(ui, column, ("source", run.side, is_listed), |ui| match is_listed {
-                true => self.listings[run.side as usize].show(ui, bench, run, actions),
-                false => self.sources[run.side as usize].show(ui, bench, run, actions),
+                true => self.listings[run.side as usize].show(ui, app, run, actions),
+                false => self.sources[run.side as usize].show(ui, app, run, actions),
             });
         }
         if let Some(rect) = execution {
-            within(ui, rect, "execution", |ui| self.execution.show(ui, bench, actions));
+            within(ui, rect, "execution", |ui| self.execution.show(ui, app, actions));
         }
     }
 
     /// Applies an action, and brings into view whatever will show its result.
-    pub fn apply(&mut self, bench: &mut Workbench, action: Action) {
-        let action = match (action, &bench.run(bench.active).shown) {
+    pub fn apply(&mut self, app: &mut AppState, action: Action) {
+        let action = match (action, &app.run(app.active).shown) {
             (Action::Command(Command::EditCondition), Some(place)) => {
-                Action::EditCondition(bench.active, place.clone())
+                Action::EditCondition(app.active, place.clone())
             }
             (action, _) => action,
         };
-        let breakpoints_before = bench.breakpoints.len();
-        bench.apply(action.clone());
+        let breakpoints_before = app.breakpoints.len();
+        app.apply(action.clone());
         match action {
             Action::Command(Command::Why) => self.lists.select(lists::WHY),
             Action::Command(Command::Plot) => self.state.tab = state::Tab::Plot,
             Action::Command(Command::Watch) => self.state.tab = state::Tab::Variables,
             Action::Command(Command::ShowMemory) => self.state.tab = state::Tab::Memory,
-            Action::Command(Command::WholeTimeline) => self.timeline.zoom_out(bench),
+            Action::Command(Command::WholeTimeline) => self.timeline.zoom_out(app),
             Action::Command(Command::StatefulBreakpoints) => self.monitor_table.is_open ^= true,
             Action::Anomaly(index) => {
                 self.state.tab = state::Tab::Model;
-                self.state.model.turn_to(bench, index);
+                self.state.model.turn_to(app, index);
             }
             Action::AddEvent(_) | Action::LoadMonitor(_) => self.monitor_table.is_open = true,
             Action::EditCondition(side, place) => {
-                let index = bench.breakpoint_at(side, &place, None);
-                let is_new = bench.breakpoints.len() > breakpoints_before;
+                let index = app.breakpoint_at(side, &place, None);
+                let is_new = app.breakpoints.len() > breakpoints_before;
                 self.condition =
-                    index.map(|index| condition::ConditionDialog::new(bench, index, is_new));
+                    index.map(|index| condition::ConditionDialog::new(app, index, is_new));
             }
             _ => {}
         }

@@ -14,7 +14,7 @@ use ttd_replayer::session::Where;
 
 use crate::chooser::Purpose;
 use crate::model::monitors::Stateful;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::Palette;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct MonitorWindow {
     checked: (MonitorTable, Option<String>),
 }
 
-type FileWish = Option<(Purpose, Option<PathBuf>)>;
+type FileRequest = Option<(Purpose, Option<PathBuf>)>;
 
 fn cell(ui: &mut Ui, text: &mut String, width: f32, name: String, hint: &'static str) {
     let edit = TextEdit::singleline(text).font(TextStyle::Monospace).hint_text(hint);
@@ -35,17 +35,17 @@ impl MonitorWindow {
     pub fn show(
         &mut self,
         context: &Context,
-        bench: &mut Workbench,
+        app: &mut AppState,
         actions: &mut Vec<Action>,
-    ) -> FileWish {
-        let (mut is_open, mut wish) = (self.is_open, None);
+    ) -> FileRequest {
+        let (mut is_open, mut request) = (self.is_open, None);
         let corner = context.content_rect().right_top() + egui::vec2(-700.0, 150.0);
         let window =
             egui::Window::new("Stateful breakpoints").open(&mut is_open).collapsible(false);
         window.default_pos(corner).default_width(660.0).show(context, |ui| {
-            ui.horizontal_wrapped(|ui| wish = shelf(ui, bench));
+            ui.horizontal_wrapped(|ui| request = cache(ui, app));
             ui.separator();
-            let table = &mut bench.monitors.current().table;
+            let table = &mut app.monitors.current().table;
             ui.horizontal(|ui| {
                 let caption = ui.label("Name");
                 let edit = TextEdit::singleline(&mut table.name).hint_text("No read after close");
@@ -55,18 +55,18 @@ impl MonitorWindow {
                 .max_height(260.0)
                 .min_scrolled_height(0.0)
                 .show(ui, |ui| grid(ui, table));
-            ui.horizontal(|ui| additions(ui, bench, actions));
+            ui.horizontal(|ui| additions(ui, app, actions));
             ui.separator();
-            pattern(ui, &mut bench.monitors.current().table);
+            pattern(ui, &mut app.monitors.current().table);
             ui.separator();
-            ui.horizontal(|ui| self.verdict(ui, bench));
+            ui.horizontal(|ui| self.verdict(ui, app));
         });
         self.is_open = is_open;
-        wish
+        request
     }
 
-    fn verdict(&mut self, ui: &mut Ui, bench: &mut Workbench) {
-        let current = bench.monitors.current();
+    fn verdict(&mut self, ui: &mut Ui, app: &mut AppState) {
+        let current = app.monitors.current();
         if self.checked.0 != current.table {
             self.checked =
                 (current.table.clone(), current.monitor().err().map(|it| it.text().into()));
@@ -90,10 +90,10 @@ impl MonitorWindow {
             current.reports.iter().any(|it| matches!(it, crate::work::Fetch::Failed(_)));
         let is_sound = self.checked.1.is_none() && !current.table.rows.is_empty();
         if ui.add_enabled(is_sound && (!is_fresh || has_failed), Button::new("Arm")).clicked() {
-            bench.arm_monitor();
+            app.arm_monitor();
         }
         if ui.add_enabled(is_armed, Button::new("Disarm")).clicked() {
-            bench.monitors.disarm();
+            app.monitors.disarm();
         }
         ui.add(Label::new(text).wrap());
     }
@@ -116,20 +116,20 @@ fn results(stateful: &Stateful) -> String {
 }
 
 /// Chooses among the tables, and brings in others.
-fn shelf(ui: &mut Ui, bench: &mut Workbench) -> FileWish {
-    let (title, path) = (bench.monitors.current().title(), bench.monitors.current().path.clone());
+fn cache(ui: &mut Ui, app: &mut AppState) -> FileRequest {
+    let (title, path) = (app.monitors.current().title(), app.monitors.current().path.clone());
     let choice = ComboBox::from_id_salt("tables")
         .selected_text(title)
         .width(220.0)
         .truncate()
         .show_ui(ui, |ui| {
-            for (index, one) in bench.monitors.all.iter().enumerate() {
-                ui.selectable_value(&mut bench.monitors.selected, index, one.title());
+            for (index, one) in app.monitors.all.iter().enumerate() {
+                ui.selectable_value(&mut app.monitors.selected, index, one.title());
             }
         });
     choice.response.accessible_name("Which stateful breakpoint");
     if ui.button("New").clicked() {
-        bench.monitors.add_blank();
+        app.monitors.add_blank();
     }
     ui.menu_button("Ready-made", |ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
@@ -137,20 +137,20 @@ fn shelf(ui: &mut Ui, bench: &mut Workbench) -> FileWish {
             if ui.button(*name).clicked()
                 && let Ok(monitor) = Monitor::named(name.as_ref())
             {
-                bench.monitors.add(MonitorTable::from(&monitor), None).arm(
-                    &bench.work,
+                app.monitors.add(MonitorTable::from(&monitor), None).arm(
+                    &app.work,
                     monitor,
-                    bench.runs.iter(),
+                    app.runs.iter(),
                 );
             }
         }
     });
-    let wishes = [("Load…", Purpose::LoadMonitor), ("Save…", Purpose::SaveMonitor)];
-    let wishes = wishes.map(|(face, purpose)| ui.button(face).clicked().then_some(purpose));
+    let requests = [("Load…", Purpose::LoadMonitor), ("Save…", Purpose::SaveMonitor)];
+    let requests = requests.map(|(face, purpose)| ui.button(face).clicked().then_some(purpose));
     if ui.button("Delete").clicked() {
-        bench.monitors.remove();
+        app.monitors.remove();
     }
-    wishes.into_iter().flatten().next().map(|purpose| (purpose, path))
+    requests.into_iter().flatten().next().map(|purpose| (purpose, path))
 }
 
 fn grid(ui: &mut Ui, table: &mut MonitorTable) {
@@ -212,10 +212,10 @@ fn grid(ui: &mut Ui, table: &mut MonitorTable) {
     removed.map(|index| table.rows.remove(index));
 }
 
-fn additions(ui: &mut Ui, bench: &mut Workbench, actions: &mut Vec<Action>) {
+fn additions(ui: &mut Ui, app: &mut AppState, actions: &mut Vec<Action>) {
     ui.menu_button("Add a row", |ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
-        for breakpoint in &bench.breakpoints {
+        for breakpoint in &app.breakpoints {
             if matches!(breakpoint.sites[breakpoint.side as usize], Some(Where::Line { .. }))
                 && ui.button(format!("The breakpoint at {}", breakpoint.place)).clicked()
             {
@@ -223,7 +223,7 @@ fn additions(ui: &mut Ui, bench: &mut Workbench, actions: &mut Vec<Action>) {
             }
         }
         if ui.button("An empty row").clicked() {
-            bench.monitors.current().table.add("at", String::new(), "");
+            app.monitors.current().table.add("at", String::new(), "");
         }
     });
     if ui
@@ -231,7 +231,7 @@ fn additions(ui: &mut Ui, bench: &mut Workbench, actions: &mut Vec<Action>) {
         .on_hover_text("Events match only where it has one value")
         .clicked()
     {
-        bench.monitors.current().table.add_variable();
+        app.monitors.current().table.add_variable();
     }
 }
 

@@ -10,7 +10,7 @@ use super::Controls;
 use super::row::Row;
 use crate::command::{self, Sought};
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 use crate::work::Fetch;
 
@@ -81,8 +81,7 @@ impl SearchPalette {
 
     fn field(&mut self, ui: &mut Ui, controls: &Controls<'_>) {
         ui.horizontal(|ui| {
-            for (kind, name, _) in KINDS.into_iter().take(controls.bench.map_or(1, |_| KINDS.len()))
-            {
+            for (kind, name, _) in KINDS.into_iter().take(controls.app.map_or(1, |_| KINDS.len())) {
                 let key = command::Command::Search(kind).key(ui.ctx());
                 ui.selectable_value(&mut self.sought, kind, name).on_hover_text(key);
             }
@@ -103,15 +102,15 @@ impl SearchPalette {
         let question = (self.sought, self.query.trim().to_owned());
         if self.asked.replace(question.clone()).as_ref() != Some(&question) {
             self.selected = 0;
-            self.found = match (question.0, controls.bench) {
+            self.found = match (question.0, controls.app) {
                 (Sought::Commands, _) | (_, None) => {
                     Fetch::Ready(commands(context, controls, &question.1))
                 }
                 (Sought::Text | Sought::Moment, _) if question.1.is_empty() => {
                     Fetch::Ready(Vec::new())
                 }
-                (Sought::Moment, Some(bench)) => moment(bench, &question.1),
-                (sought, Some(bench)) => in_code(bench, sought, question.1),
+                (Sought::Moment, Some(app)) => moment(app, &question.1),
+                (sought, Some(app)) => in_code(app, sought, question.1),
             };
         }
         self.found.poll();
@@ -175,21 +174,21 @@ fn commands(context: &Context, controls: &Controls<'_>, query: &str) -> Vec<Item
     items.collect()
 }
 
-fn moment(bench: &Workbench, query: &str) -> Fetch<Vec<Item>> {
+fn moment(app: &AppState, query: &str) -> Fetch<Vec<Item>> {
     match query.parse::<When>() {
         Ok(when) => Fetch::Ready(vec![Item {
             text: format!("Go to {query}"),
-            detail: bench.run(bench.active).name(),
-            action: Action::Go(bench.active, Move::Visit(when)),
+            detail: app.run(app.active).name(),
+            action: Action::Go(app.active, Move::Visit(when)),
         }]),
         Err(advice) => Fetch::Failed(crate::work::Trouble::failed(advice)),
     }
 }
 
-fn in_code(bench: &Workbench, sought: Sought, query: String) -> Fetch<Vec<Item>> {
-    let (side, run) = (bench.active, bench.run(bench.active));
+fn in_code(app: &AppState, sought: Sought, query: String) -> Fetch<Vec<Item>> {
+    let (side, run) = (app.active, app.run(app.active));
     let (finder, near) = (run.finder.clone(), run.shown.clone());
-    Fetch::Waiting(bench.work.start("Searching", move |_| {
+    Fetch::Waiting(app.work.start("Searching", move |_| {
         let numbered =
             query.rsplit_once(':').and_then(|(path, line)| Some((path, line.parse().ok()?)));
         let (path, line) = numbered.filter(|_| sought == Sought::Files).unzip();

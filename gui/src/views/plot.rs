@@ -7,7 +7,7 @@ use ttd_replayer::session::{Sample, Series};
 use super::panes::{self, explain, within};
 use crate::model::run::Run;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette};
 
 const AXIS_FONT: FontId = FontId::monospace(11.0);
@@ -19,8 +19,8 @@ fn number(value: f64) -> String {
     }
 }
 
-pub fn show(ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
-    let Some((name, answers)) = &bench.plot else {
+pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+    let Some((name, answers)) = &app.plot else {
         return explain(
             ui,
             "Click a number among the variables, registers or memory, and then \"Plot it\".",
@@ -29,8 +29,8 @@ pub fn show(ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
     let all = answers.iter().filter_map(|it| it.get()).flat_map(|series| &series.samples);
     let range =
         all.fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it.number), high.max(it.number)));
-    let columns = panes::columns(ui, ui.max_rect(), bench.runs.len());
-    for ((run, answer), rect) in bench.runs.iter().zip(answers).zip(columns) {
+    let columns = panes::columns(ui, ui.max_rect(), app.runs.len());
+    for ((run, answer), rect) in app.runs.iter().zip(answers).zip(columns) {
         within(ui, rect, run.side, |ui| match answer.get() {
             Some(series) if series.samples.is_empty() => {
                 explain(ui, &format!("{name} never had a value."))

@@ -5,7 +5,7 @@ use ttd_replayer::session::Registers;
 
 use super::state::{Cell, Columns};
 use crate::model::moment::Moment;
-use crate::model::{Action, Quantity, Workbench};
+use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 /// In the CPU's numbering.
@@ -43,14 +43,14 @@ fn listed(registers: &Registers) -> Vec<(String, String)> {
         .collect()
 }
 
-pub fn show(ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
+pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
     let list = |moment: &Option<Moment>| {
         moment.as_ref().map(|it| listed(&it.registers)).unwrap_or_default()
     };
     let runs: Vec<_> =
-        bench.runs.iter().map(|run| (run.side, list(&run.moment), list(&run.before))).collect();
+        app.runs.iter().map(|run| (run.side, list(&run.moment), list(&run.before))).collect();
     let Some((_, names, _)) = runs.iter().find(|(_, now, _)| !now.is_empty()) else { return };
-    let (columns, palette) = (Columns::new(ui, bench, 76.0), Palette::of(ui));
+    let (columns, palette) = (Columns::new(ui, app, 76.0), Palette::of(ui));
     ScrollArea::vertical().auto_shrink(false).show_rows(
         ui,
         ROW_HEIGHT,
@@ -82,7 +82,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
                         was,
                         is_absent: false,
                     };
-                    cell.show(ui, columns.cell(rect, *side), id, bench, actions);
+                    cell.show(ui, columns.cell(rect, *side), id, app, actions);
                 }
             }
         },

@@ -14,7 +14,7 @@ use crate::marker::Marker;
 use crate::model::run::Run;
 use crate::model::sources::Lookup;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::syntax::{self, Highlighter};
 use crate::theme::{CHARACTER_WIDTH, CODE_FONT, NOTE_FONT, Palette, ROW_HEIGHT};
 
@@ -30,7 +30,7 @@ pub struct SourceView {
 }
 
 impl SourceView {
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
         let Some(shown) = &run.shown else { return explain(ui, "Replaying…") };
         let Some((file, line)) = &shown.source else {
             let module = shown.binary.as_ref().and_then(|binary| binary.module());
@@ -77,14 +77,14 @@ impl SourceView {
                 in_comment = syntax::ends_in_comment(text).unwrap_or(in_comment);
                 let source = Some((file.clone(), number));
                 let place = Place { source, function: None, ..shown.clone() };
-                Line { bench, run, place, number, numbers_end, width }.show(ui, code, actions);
+                Line { app, run, place, number, numbers_end, width }.show(ui, code, actions);
             }
         });
     }
 }
 
 struct Line<'a> {
-    bench: &'a Workbench,
+    app: &'a AppState,
     run: &'a Run,
     place: Place,
     number: u32,
@@ -94,15 +94,15 @@ struct Line<'a> {
 
 impl Line<'_> {
     fn show(&self, ui: &mut Ui, code: LayoutJob, actions: &mut Vec<Action>) {
-        let Self { bench, run, place, number, numbers_end, width } = self;
+        let Self { app, run, place, number, numbers_end, width } = self;
         let (palette, side) = (Palette::of(ui), run.side);
-        let facts = bench.compared.facts(side, place);
+        let facts = app.compared.facts(side, place);
         let cursor = run.moment.as_ref().map(|moment| &moment.call().place.source);
         let is_cursor = cursor == Some(&place.source);
-        let note = bench.compared.note(side, place).filter(|_| bench.divergence_here().is_some());
-        let marker = facts.marker(side).filter(|_| bench.is_pair());
+        let note = app.compared.note(side, place).filter(|_| app.divergence_here().is_some());
+        let marker = facts.marker(side).filter(|_| app.is_pair());
         let changed = facts.is_changed.then_some(Marker::Changed);
-        let breakpoint = breakpoint_marker(bench, side, place, None);
+        let breakpoint = breakpoint_marker(app, side, place, None);
         let markers = [marker, changed, breakpoint, is_cursor.then_some(Marker::Cursor(side))];
         let words = || {
             let hits = facts.hits.map(|hits| format!(", {}", counted(hits as usize, "hit")));

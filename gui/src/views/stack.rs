@@ -8,20 +8,18 @@ use crate::marker::Marker;
 use crate::model::moment::Moment;
 use crate::model::run::Run;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
-pub fn show(ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
-    for (run, mut rect) in
-        bench.runs.iter().zip(panes::columns(ui, ui.max_rect(), bench.runs.len()))
-    {
+pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+    for (run, mut rect) in app.runs.iter().zip(panes::columns(ui, ui.max_rect(), app.runs.len())) {
         let Some(moment) = &run.moment else { continue };
         if moment.threads.len() > 1 {
             panes::line(ui, take_top(&mut rect, 28.0), ("threads", run.side), |ui| {
                 threads(ui, run, moment, actions)
             });
         }
-        let other = bench.runs.get(run.side.other() as usize).and_then(|it| it.moment.as_ref());
+        let other = app.runs.get(run.side.other() as usize).and_then(|it| it.moment.as_ref());
         within(ui, rect, run.side, |ui| calls(ui, run, moment, other, actions));
     }
 }

@@ -7,7 +7,7 @@ use super::panes::{self, take_top, within};
 use super::row::Row;
 use super::{memory, menu_item, plot, registers, stack, variables};
 use crate::command::Command;
-use crate::model::{Action, Quantity, Workbench};
+use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,32 +30,32 @@ pub struct State {
 }
 
 impl State {
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         let mut rect = ui.max_rect();
         let tabs = take_top(&mut rect, 28.0);
-        panes::line(ui, tabs, "tabs", |ui| self.tabs(ui, bench, actions));
+        panes::line(ui, tabs, "tabs", |ui| self.tabs(ui, app, actions));
         panes::rule_under(ui, tabs);
         ui.painter().rect_filled(rect, 0.0, Palette::of(ui).page);
         within(ui, rect, self.tab as u8, |ui| {
             ui.spacing_mut().item_spacing.y = 0.0;
-            if bench.runs.iter().all(|run| run.moment.is_none()) {
+            if app.runs.iter().all(|run| run.moment.is_none()) {
                 return panes::explain(ui, "Replaying…");
             }
-            if bench.runs.iter().any(|run| run.is_lagging()) {
+            if app.runs.iter().any(|run| run.is_lagging()) {
                 ui.multiply_opacity(0.45);
             }
             match self.tab {
-                Tab::Variables => variables::show(ui, bench, &mut self.new_watch, actions),
-                Tab::Stack => stack::show(ui, bench, actions),
-                Tab::Registers => registers::show(ui, bench, actions),
-                Tab::Memory => memory::show(ui, bench, &mut self.address, actions),
-                Tab::Plot => plot::show(ui, bench, actions),
-                Tab::Model => self.model.show(ui, bench, actions),
+                Tab::Variables => variables::show(ui, app, &mut self.new_watch, actions),
+                Tab::Stack => stack::show(ui, app, actions),
+                Tab::Registers => registers::show(ui, app, actions),
+                Tab::Memory => memory::show(ui, app, &mut self.address, actions),
+                Tab::Plot => plot::show(ui, app, actions),
+                Tab::Model => self.model.show(ui, app, actions),
             }
         });
     }
 
-    fn tabs(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
+    fn tabs(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         ui.spacing_mut().item_spacing.x = 2.0;
         for (tab, name) in [
             (Tab::Variables, "Variables"),
@@ -66,7 +66,7 @@ impl State {
         ] {
             ui.selectable_value(&mut self.tab, tab, name);
         }
-        if bench.compared.regression().is_some() {
+        if app.compared.regression().is_some() {
             ui.selectable_value(&mut self.tab, Tab::Model, "Model");
         }
         if ui.available_width() < 220.0 {
@@ -78,7 +78,7 @@ impl State {
                 (Command::Why, "Why?"),
                 (Command::LastWrite, "Last write"),
             ] {
-                let button = ui.add_enabled(bench.can(command), Button::new(face));
+                let button = ui.add_enabled(app.can(command), Button::new(face));
                 let tip = format!("{}   {}", command.label(), command.key(ui.ctx()));
                 if button.on_hover_text(tip).on_disabled_hover_text("Click a value first").clicked()
                 {
@@ -97,18 +97,16 @@ pub struct Columns {
 
 impl Columns {
     /// Draws their heads.
-    pub fn new(ui: &mut Ui, bench: &Workbench, name_width: f32) -> Self {
+    pub fn new(ui: &mut Ui, app: &AppState, name_width: f32) -> Self {
         let (palette, width) = (Palette::of(ui), ui.available_width());
-        let columns = Self {
-            name_width,
-            value_width: (width - name_width - INSET) / bench.runs.len() as f32,
-        };
-        if bench.is_pair() {
+        let columns =
+            Self { name_width, value_width: (width - name_width - INSET) / app.runs.len() as f32 };
+        if app.is_pair() {
             let (_, rect) = ui.allocate_space(egui::vec2(width, ROW_HEIGHT));
-            for run in &bench.runs {
+            for run in &app.runs {
                 let corner =
                     columns.cell(rect, run.side).left_center() + egui::vec2(TEXT_START, 0.0);
-                let (title, colour) = (bench.title_of(run.side), palette.side(run.side));
+                let (title, colour) = (app.title_of(run.side), palette.side(run.side));
                 ui.painter().text(corner, egui::Align2::LEFT_CENTER, title, NOTE_FONT, colour);
             }
             panes::rule_under(ui, rect);
@@ -142,14 +140,14 @@ impl Cell<'_> {
         ui: &Ui,
         rect: Rect,
         id: egui::Id,
-        bench: &Workbench,
+        app: &AppState,
         actions: &mut Vec<Action>,
     ) {
         let (palette, side) = (Palette::of(ui), self.quantity.side);
         if self.differs {
             ui.painter().rect_filled(rect.shrink(0.5), 0.0, palette.wash(palette.side(side)));
         }
-        let row = Row::at(ui, rect, id.with(side), is_chosen(bench, &self.quantity), || {
+        let row = Row::at(ui, rect, id.with(side), is_chosen(app, &self.quantity), || {
             let differs = if self.differs { ", differs" } else { "" };
             let was = self.was.map(|was| format!(", was {was}")).unwrap_or_default();
             format!("{} {} = {}{differs}{was}", side.name(), self.quantity.expression, self.text)
@@ -178,9 +176,8 @@ impl Cell<'_> {
     }
 }
 
-pub fn is_chosen(bench: &Workbench, quantity: &Quantity) -> bool {
-    bench
-        .chosen
+pub fn is_chosen(app: &AppState, quantity: &Quantity) -> bool {
+    app.chosen
         .as_ref()
         .is_some_and(|it| it.side == quantity.side && it.expression == quantity.expression)
 }

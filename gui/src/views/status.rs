@@ -7,19 +7,19 @@ use ttd_analysis::Side;
 
 use super::panes;
 use crate::marker::Marker;
-use crate::model::{Message, Workbench};
+use crate::model::{AppState, Message};
 use crate::theme::Palette;
 
 pub const HEIGHT: f32 = 24.0;
 /// Quicker work would only flicker.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-pub fn show(ui: &mut Ui, rect: Rect, bench: &Workbench) {
+pub fn show(ui: &mut Ui, rect: Rect, app: &AppState) {
     let palette = Palette::of(ui);
     ui.painter().hline(rect.x_range(), rect.top() + 0.5, (1.0, palette.rule));
     panes::line(ui, rect, "status", |ui| {
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-            let jobs = bench.work.running();
+            let jobs = app.work.running();
             // The newest is the one that the user is waiting for.
             let mut slow = jobs.iter().rev().filter(|job| job.age() > PATIENCE);
             if let Some(job) = slow.next() {
@@ -32,19 +32,19 @@ pub fn show(ui: &mut Ui, rect: Rect, bench: &Workbench) {
                     0 => format!("{}…", job.label),
                     others => format!("{}, and {others} more…", job.label),
                 });
-            } else if !matches!(bench.message, Some(Message::Problem(_))) {
+            } else if !matches!(app.message, Some(Message::Problem(_))) {
                 ui.spacing_mut().item_spacing.x = 3.0;
-                legend(bench).into_iter().rev().for_each(|marker| marker.legend(ui));
+                legend(app).into_iter().rev().for_each(|marker| marker.legend(ui));
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
-                position(ui, bench);
-                let text = match &bench.message {
+                position(ui, app);
+                let text = match &app.message {
                     Some(Message::Remark(text)) => RichText::new(text),
                     Some(Message::Problem(text)) => {
                         Marker::Failure.icon(ui);
                         RichText::new(text).color(palette.alarm)
                     }
-                    None => RichText::new(whereabouts(bench)).weak(),
+                    None => RichText::new(whereabouts(app)).weak(),
                 };
                 ui.add(Label::new(text).truncate());
             });
@@ -52,11 +52,11 @@ pub fn show(ui: &mut Ui, rect: Rect, bench: &Workbench) {
     });
 }
 
-fn position(ui: &mut Ui, bench: &Workbench) {
-    let Some(position) = bench.run(bench.active).cursor().map(|it| it.position.to_string()) else {
+fn position(ui: &mut Ui, app: &AppState) {
+    let Some(position) = app.run(app.active).cursor().map(|it| it.position.to_string()) else {
         return;
     };
-    let text = RichText::new(&position).monospace().color(Palette::of(ui).side(bench.active));
+    let text = RichText::new(&position).monospace().color(Palette::of(ui).side(app.active));
     let label = ui.add(Label::new(text).selectable(false).sense(egui::Sense::click()));
     if label
         .on_hover_text("Click to copy this position, for `ttd show` or `ttd gdb --at`")
@@ -66,25 +66,25 @@ fn position(ui: &mut Ui, bench: &Workbench) {
     }
 }
 
-fn whereabouts(bench: &Workbench) -> String {
-    let here = bench.divergence_here();
-    let count = bench.compared.region_count();
+fn whereabouts(app: &AppState) -> String {
+    let here = app.divergence_here();
+    let count = app.compared.region_count();
     here.map(|index| format!("Divergence {} of {count}", index + 1)).unwrap_or_default()
 }
 
 /// Only what these runs have.
-fn legend(bench: &Workbench) -> Vec<Marker> {
-    let journals = || bench.runs.iter().filter_map(|run| run.journal.get());
-    let builds_differ = bench.compared.comparison().is_some_and(|it| it.builds_differ());
+fn legend(app: &AppState) -> Vec<Marker> {
+    let journals = || app.runs.iter().filter_map(|run| run.journal.get());
+    let builds_differ = app.compared.comparison().is_some_and(|it| it.builds_differ());
     let markers = [
-        (Marker::Divergence, bench.is_pair()),
-        (Marker::Only(Side::Failing), bench.is_pair()),
-        (Marker::Only(Side::Passing), bench.is_pair()),
+        (Marker::Divergence, app.is_pair()),
+        (Marker::Only(Side::Failing), app.is_pair()),
+        (Marker::Only(Side::Passing), app.is_pair()),
         (Marker::Changed, builds_differ),
         (Marker::Output, journals().any(|it| !it.outputs.is_empty())),
         (Marker::Signal, journals().any(|it| !it.signals.is_empty())),
-        (Marker::Match, Side::BOTH.iter().any(|&side| !bench.monitors.matches(side).is_empty())),
-        (Marker::Failure, bench.runs.iter().any(|run| run.has_failed())),
+        (Marker::Match, Side::BOTH.iter().any(|&side| !app.monitors.matches(side).is_empty())),
+        (Marker::Failure, app.runs.iter().any(|run| run.has_failed())),
     ];
     markers.into_iter().filter_map(|(marker, is_used)| is_used.then_some(marker)).collect()
 }

@@ -4,7 +4,7 @@ use egui::{Frame, Label, Margin, RichText, ScrollArea, Ui};
 use ttd_analysis::Side;
 use ttd_replayer::recording::describe_ending;
 
-use crate::model::Workbench;
+use crate::model::AppState;
 use crate::theme::{INSET, Palette};
 
 /// Notes and warnings scroll within this height.
@@ -15,10 +15,10 @@ pub struct Summary {
     is_folded: bool,
 }
 
-fn sentence(bench: &Workbench) -> String {
-    let run = &bench.runs[0];
-    match &bench.verdict {
-        _ if bench.is_pair() => bench.compared.summary(),
+fn sentence(app: &AppState) -> String {
+    let run = &app.runs[0];
+    match &app.verdict {
+        _ if app.is_pair() => app.compared.summary(),
         Some(verdict) => verdict.clone(),
         None => {
             format!("{} {}.", run.recording.program_name(run.image), describe_ending(run.ending))
@@ -27,10 +27,10 @@ fn sentence(bench: &Workbench) -> String {
 }
 
 impl Summary {
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState) {
         Frame::new().inner_margin(Margin::symmetric(INSET as i8, 6)).show(ui, |ui| {
             let mut job = egui::text::LayoutJob::simple(
-                sentence(bench),
+                sentence(app),
                 egui::FontId::proportional(16.0),
                 Palette::of(ui).text,
                 ui.available_width(),
@@ -38,18 +38,18 @@ impl Summary {
             job.wrap.max_rows = 2;
             let galley = ui.painter().layout_job(job);
             ui.add(Label::new(galley));
-            let findings = bench.compared.comparison().map(|it| it.findings());
+            let findings = app.compared.comparison().map(|it| it.findings());
             if let Some(fault) = findings.and_then(|it| it.first_fault.as_ref()) {
                 let colour = Palette::of(ui).side(Side::Failing);
                 ui.add(Label::new(RichText::new(fault.describe()).color(colour)).truncate());
             }
-            if bench.notes.len() + bench.warnings.len() > 0 {
-                ui.horizontal_top(|ui| self.remarks(ui, bench));
+            if app.notes.len() + app.warnings.len() > 0 {
+                ui.horizontal_top(|ui| self.remarks(ui, app));
             }
         });
     }
 
-    fn remarks(&mut self, ui: &mut Ui, bench: &Workbench) {
+    fn remarks(&mut self, ui: &mut Ui, app: &AppState) {
         let face = if self.is_folded { "Show the notes" } else { "Hide" };
         self.is_folded ^= ui.small_button(face).clicked();
         if self.is_folded {
@@ -58,12 +58,12 @@ impl Summary {
         let area = ScrollArea::vertical().max_height(TALLEST).min_scrolled_height(0.0);
         area.auto_shrink([false, true]).show(ui, |ui| {
             ui.vertical(|ui| {
-                for note in &bench.notes {
+                for note in &app.notes {
                     let text =
                         RichText::new(format!("Note: {note}")).color(Palette::of(ui).changed);
                     ui.add(Label::new(text).wrap());
                 }
-                for warning in &bench.warnings {
+                for warning in &app.warnings {
                     ui.add(Label::new(RichText::new(format!("Warning: {warning}.")).weak()).wrap());
                 }
             })

@@ -14,7 +14,7 @@ use ttd_trace_format::{Address, Position, Tick};
 use crate::marker::Marker;
 use crate::model::run::Run;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, Palette};
 
 const LANE: f32 = 18.0;
@@ -51,8 +51,8 @@ fn lane_height(run: &Run) -> f32 {
     LANE + THREAD * thread_lines(run) as f32
 }
 
-pub fn height(bench: &Workbench) -> f32 {
-    bench.runs.iter().map(|run| lane_height(run) + GAP).sum::<f32>() - GAP + 2.0 * MARGIN + 2.0
+pub fn height(app: &AppState) -> f32 {
+    app.runs.iter().map(|run| lane_height(run) + GAP).sum::<f32>() - GAP + 2.0 * MARGIN + 2.0
 }
 
 /// With a little room for the marks at the ends.
@@ -97,7 +97,7 @@ impl Lane<'_> {
     }
 
     /// Each with its words, and the move that goes there.
-    fn marks(&self, bench: &Workbench) -> Vec<(Marker, Tick, String, Move)> {
+    fn marks(&self, app: &AppState) -> Vec<(Marker, Tick, String, Move)> {
         let (run, mut marks) = (self.run, Vec::new());
         let mut add = |marker, at: Position, words| {
             marks.push((marker, at.tick, words, Move::Seek(at, None)))
@@ -109,11 +109,11 @@ impl Lane<'_> {
                 add(Marker::Signal, *at, name.clone());
             }
         }
-        let matches = self.thinned(bench.monitors.matches(run.side), 6.0, |it| it.0.tick);
+        let matches = self.thinned(app.monitors.matches(run.side), 6.0, |it| it.0.tick);
         for (at, words) in matches.filter(|(at, _)| at.image == run.image) {
             add(Marker::Match, *at, words.clone());
         }
-        let findings = bench.compared.comparison().map(|it| it.findings());
+        let findings = app.compared.comparison().map(|it| it.findings());
         let fault =
             findings.and_then(|it| it.first_fault.as_ref()).filter(|_| run.side == Side::Failing);
         let failed_at = run.failed_at.or(fault.map(|it| it.position.tick));
@@ -126,18 +126,18 @@ impl Lane<'_> {
 }
 
 impl Timeline {
-    pub fn zoom_out(&mut self, bench: &Workbench) {
+    pub fn zoom_out(&mut self, app: &AppState) {
         let whole = |side: Side| {
-            bench.runs.get(side as usize).map(|run| padded(run.ticks.start, run.ticks.end))
+            app.runs.get(side as usize).map(|run| padded(run.ticks.start, run.ticks.end))
         };
         let whole = Side::BOTH.map(whole);
         self.views = if self.views == whole { Default::default() } else { whole };
     }
 
-    fn view(&mut self, bench: &Workbench, run: &Run) -> Range<f64> {
+    fn view(&mut self, app: &AppState, run: &Run) -> Range<f64> {
         let side = run.side as usize;
         let first =
-            bench.compared.chart(run).and_then(|chart| chart.first).unwrap_or(run.ticks.start);
+            app.compared.chart(run).and_then(|chart| chart.first).unwrap_or(run.ticks.start);
         let cursor = run.heading_for();
         let has_moved = std::mem::replace(&mut self.cursors[side], cursor) != cursor;
         let Some(view) = &mut self.views[side] else {
@@ -152,21 +152,21 @@ impl Timeline {
         view.clone()
     }
 
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         let (whole, palette) = (ui.max_rect(), Palette::of(ui));
         let mut top = whole.top() + MARGIN;
-        let lanes = bench.runs.iter().map(|run| {
+        let lanes = app.runs.iter().map(|run| {
             let across = whole.left() + LABEL_WIDTH..=whole.right() - INSET;
             let rect = Rect::from_x_y_ranges(across, top..=top + lane_height(run));
             top = rect.bottom() + GAP;
-            Lane { run, rect, view: self.view(bench, run) }
+            Lane { run, rect, view: self.view(app, run) }
         });
         let lanes: Vec<Lane<'_>> = lanes.collect();
         if let [upper, lower] = &lanes[..] {
-            bands(ui, bench, upper, lower);
+            bands(ui, app, upper, lower);
         }
         for lane in &lanes {
-            let name = bench.title_of(lane.run.side).trim_end_matches(" run");
+            let name = app.title_of(lane.run.side).trim_end_matches(" run");
             let corner = pos2(whole.left() + INSET, lane.rect.top() + LANE / 2.0);
             let colour = palette.side(lane.run.side);
             ui.painter().text(
@@ -176,14 +176,14 @@ impl Timeline {
                 FontId::proportional(12.5),
                 colour,
             );
-            self.lane(ui, bench, lane, &lanes, actions);
+            self.lane(ui, app, lane, &lanes, actions);
         }
     }
 
     fn lane(
         &mut self,
         ui: &Ui,
-        bench: &Workbench,
+        app: &AppState,
         lane: &Lane<'_>,
         lanes: &[Lane<'_>],
         actions: &mut Vec<Action>,
@@ -195,7 +195,7 @@ impl Timeline {
         let alive =
             Rect::from_x_y_ranges(lane.x(run.ticks.start)..=lane.x(run.ticks.end), track.y_range());
         painter.rect_filled(alive, 2.0, palette.button);
-        let regions = bench.compared.chart(run).map_or(&[][..], |chart| &chart.spans);
+        let regions = app.compared.chart(run).map_or(&[][..], |chart| &chart.spans);
         fill_spans(
             &painter,
             lane,
@@ -220,7 +220,7 @@ impl Timeline {
                 ink,
             );
         }
-        let marks = lane.marks(bench);
+        let marks = lane.marks(app);
         for (marker, tick, ..) in &marks {
             let centre = pos2(lane.x(*tick), track.center().y);
             let backing =
@@ -267,7 +267,7 @@ impl Timeline {
         let (wheel, pinch) = ui.input(|input| (input.smooth_scroll_delta(), input.zoom_delta()));
         let (shift, factor) = (wheel.x + dragged, f64::from((-wheel.y / 150.0).exp() / pinch));
         if shift != 0.0 || factor != 1.0 {
-            self.zoom(bench, lane, lanes, pointer.x, shift, factor);
+            self.zoom(app, lane, lanes, pointer.x, shift, factor);
         }
         let thread = ((pointer.y - track.bottom()) / THREAD).floor();
         let thread = threads
@@ -287,7 +287,7 @@ impl Timeline {
     /// Linked, the other lane zooms about the matching moment, which it brings under the pointer.
     fn zoom(
         &mut self,
-        bench: &Workbench,
+        app: &AppState,
         lane: &Lane<'_>,
         lanes: &[Lane<'_>],
         x: f32,
@@ -296,8 +296,8 @@ impl Timeline {
     ) {
         let (time, share) =
             (lane.time(x - shift), f64::from((x - lane.rect.left()) / lane.rect.width()));
-        for other in lanes.iter().filter(|it| bench.is_linked || it.run.side == lane.run.side) {
-            let time = match bench.compared.chart(lane.run) {
+        for other in lanes.iter().filter(|it| app.is_linked || it.run.side == lane.run.side) {
+            let time = match app.compared.chart(lane.run) {
                 _ if other.run.side == lane.run.side => time,
                 Some(chart) => chart.facing(time).unwrap_or(other.time(x - shift)),
                 None => other.time(x - shift),
@@ -339,8 +339,8 @@ fn fill_spans(
     );
 }
 
-fn bands(ui: &Ui, bench: &Workbench, upper: &Lane<'_>, lower: &Lane<'_>) {
-    let Some(chart) = bench.compared.chart(upper.run) else { return };
+fn bands(ui: &Ui, app: &AppState, upper: &Lane<'_>, lower: &Lane<'_>) {
+    let Some(chart) = app.compared.chart(upper.run) else { return };
     let between =
         Rect::from_x_y_ranges(upper.rect.x_range(), upper.rect.bottom()..=lower.rect.top());
     let (painter, colour) = (ui.painter_at(between), Palette::of(ui).divergence);

@@ -23,7 +23,7 @@ pub fn show(ui: &mut Ui, controls: &Controls<'_>, actions: &mut Vec<Action>) {
                 }
             })
         });
-        let Some(bench) = controls.bench else { return };
+        let Some(app) = controls.app else { return };
         let mut bar = Bar { controls, actions };
         ui.spacing_mut().item_spacing.x = 2.0;
         bar.button(ui, "←", Command::Visited(Backward));
@@ -36,10 +36,10 @@ pub fn show(ui: &mut Ui, controls: &Controls<'_>, actions: &mut Vec<Action>) {
         ] {
             bar.both_ways(ui, name, command);
         }
-        if bench.is_pair() && width >= ROOM_FOR_PAIR {
+        if app.is_pair() && width >= ROOM_FOR_PAIR {
             bar.both_ways(ui, "Divergence", Command::Divergence);
             ui.add_space(10.0);
-            bar.button(ui, if bench.is_linked { "Linked" } else { "Unlinked" }, Command::Link);
+            bar.button(ui, if app.is_linked { "Linked" } else { "Unlinked" }, Command::Link);
         }
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             bar.button(ui, "Find…", Command::Search(Sought::Commands));

@@ -7,7 +7,7 @@ use super::row::Row;
 use super::state::{Cell, Columns};
 use crate::model::moment::Moment;
 use crate::model::variables::{Node, PAGE};
-use crate::model::{Action, Quantity, Workbench};
+use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 const INDENT: f32 = 12.0;
@@ -54,9 +54,9 @@ fn flatten<'a>(
     }
 }
 
-pub fn show(ui: &mut Ui, bench: &Workbench, new_watch: &mut String, actions: &mut Vec<Action>) {
+pub fn show(ui: &mut Ui, app: &AppState, new_watch: &mut String, actions: &mut Vec<Action>) {
     let moments: Versions<Option<&Moment>> = [0, 1].map(|side| {
-        let run = bench.runs.get(side);
+        let run = app.runs.get(side);
         [run.and_then(|it| it.moment.as_ref()), run.and_then(|it| it.before.as_ref())]
     });
     let mut lines = Vec::new();
@@ -72,7 +72,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, new_watch: &mut String, actions: &mu
     let whole = ui.available_rect_before_wrap();
     let (table, foot) = whole.split_top_bottom_at_y(whole.bottom() - 24.0);
     panes::within(ui, table, "table", |ui| {
-        let columns = Columns::new(ui, bench, (ui.available_width() * 0.26).clamp(90.0, 220.0));
+        let columns = Columns::new(ui, app, (ui.available_width() * 0.26).clamp(90.0, 220.0));
         if lines.is_empty() {
             return explain(ui, "There are no variables here.");
         }
@@ -82,7 +82,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, new_watch: &mut String, actions: &mu
             lines.len(),
             |ui, range| {
                 for line in &lines[range] {
-                    Table { bench, columns: &columns, is_comparable }.line(ui, line, actions);
+                    Table { app, columns: &columns, is_comparable }.line(ui, line, actions);
                 }
             },
         );
@@ -105,7 +105,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, new_watch: &mut String, actions: &mu
 }
 
 struct Table<'a> {
-    bench: &'a Workbench,
+    app: &'a AppState,
     columns: &'a Columns,
     /// Both runs are in one function, so a name means the same in both.
     is_comparable: bool,
@@ -131,7 +131,7 @@ impl Table<'_> {
         let name = rect.with_max_x(rect.left() + self.columns.name_width);
         let name = Row::at(ui, name, id, false, || format!("Unfold {}", first.expression));
         let x = (INSET + INDENT * depth as f32).min(self.columns.name_width * 0.6);
-        let is_open = self.bench.inspection.unfolded.contains_key(&first.expression);
+        let is_open = self.app.inspection.unfolded.contains_key(&first.expression);
         if nodes.iter().any(|[now, _]| now.is_some_and(|it| it.part_count > 0)) {
             name.text(x.., if is_open { "▾" } else { "▸" }, SMALL_CODE_FONT, palette.faint);
             let count = if is_open { 0 } else { PAGE };
@@ -167,7 +167,7 @@ impl Table<'_> {
         let essences = nodes.map(|[now, _]| now.and_then(|it| it.essence.as_ref()));
         let differs = matches!(essences, [Some(ours), Some(theirs)] if ours != theirs)
             && (self.is_comparable || watch.is_some());
-        for (run, [now, before]) in self.bench.runs.iter().zip(nodes) {
+        for (run, [now, before]) in self.app.runs.iter().zip(nodes) {
             let Some(node) = now else { continue };
             let has_changed = |it: &&Node| {
                 it.essence.is_some() && node.essence.is_some() && it.whole != node.whole
@@ -190,7 +190,7 @@ impl Table<'_> {
                 was: before.filter(has_changed).map(|it| &*it.text),
                 is_absent: node.essence.is_none(),
             };
-            cell.show(ui, self.columns.cell(rect, run.side), id, self.bench, actions);
+            cell.show(ui, self.columns.cell(rect, run.side), id, self.app, actions);
         }
     }
 }

@@ -2,10 +2,10 @@
 
 mod cargo;
 mod checkout;
-mod keeper;
 mod narrow;
 mod new_test;
 mod pair;
+mod reaper;
 mod recipe;
 mod scratch;
 mod verdict;
@@ -20,9 +20,9 @@ use crate::results::Judgement;
 use crate::store::{FOLDER, Record, SaveId, Settings, Store};
 use crate::tree::Digest;
 use checkout::Includes;
-pub use keeper::run_if_keeper;
 pub use narrow::Narrowing;
 pub use pair::Pair;
+pub use reaper::run_if_reaper;
 use recipe::{Recipe, current_config, current_digest};
 use scratch::Scratch;
 use visit::Visit;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::cargo;
 use super::checkout::{Checkout, remove};
-use super::keeper::{self, Finished};
+use super::reaper::{self, Finished};
 use super::recipe::Test;
 use crate::error::{Attempt, Error, Result};
 use crate::store::Store;
@@ -72,7 +72,7 @@ impl Scratch {
 
     /// Runs a test as the last arguments of another command.
     pub fn run_under(&self, wrapper: &[OsString], test: &Test) -> Result<Finished> {
-        let mut command = keeper::command();
+        let mut command = reaper::command();
         let folder = self.root().join(&test.folder).components().collect::<PathBuf>();
         command.args(wrapper).args(&test.words).current_dir(&folder).env("PWD", &folder);
         let usual = search_path();
@@ -86,7 +86,7 @@ impl Scratch {
             command.env_remove(name);
         }
         command.env("GIT_CEILING_DIRECTORIES", &self.home).envs(test.environment.iter().cloned());
-        let mut finished = keeper::run(command, test.timeout).to("run a command in", &folder)?;
+        let mut finished = reaper::run(command, test.timeout).to("run a command in", &folder)?;
         finished.output = self.shorten(&without_colour(&finished.output));
         Ok(finished)
     }

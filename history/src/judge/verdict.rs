@@ -5,7 +5,7 @@
 
 use nix::sys::signal::Signal;
 
-use super::keeper::Finished;
+use super::reaper::Finished;
 use crate::results::{FaultKind, Outcome};
 
 const DEATHS: [(Signal, &str); 8] = [

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 
 use super::checkout::Includes;
-use super::keeper::Finished;
+use super::reaper::Finished;
 use super::recipe::{Recipe, Stage, Suite, Test};
 use super::scratch::{Scratch, without_colour};
 use super::{cargo, verdict};

@@ -35,7 +35,7 @@ pub struct Handoff {
     pub settings: Settings,
     pub image: ImageId,
     pub origin: Origin,
-    pub pedigree: super::Pedigree,
+    pub ancestry: super::Ancestry,
     pub socket: i32,
     /// The descriptor of the ELF file to load.
     pub program: i32,

@@ -17,20 +17,20 @@ use serde::{Deserialize, Serialize};
 use ttd_engine::Contents;
 use ttd_trace_format::FileId;
 
-/// The most that the bequests of a run hold together.
-pub const BEQUEST_BYTES: u64 = 96 << 20;
+/// The most that the saved caches of a run hold together.
+pub const SAVED_CACHE_BYTES: u64 = 96 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// The supervisor's only message, with the descriptors of the ring, the board, and any bequest.
-    /// With `has_heirs` the image is to leave one of its own.
-    Welcome { has_heirs: bool },
+    /// The supervisor's only message, with the descriptors of the ring, the shared state, and any
+    /// saved cache. With `will_run_again` the image is to leave one of its own.
+    Welcome { will_run_again: bool },
     /// There is something in the ring.
     Doorbell,
     /// With the supervisor's end of the socket of an image to come, and the program if it executes one.
     NewImage(Option<FileIdentity>),
     /// With a sealed file of translations, for later images of the same program.
-    Bequest,
+    SavedCache,
     /// With the file. `part` is an offset and a length; without it the whole file is stored.
     /// If `awaited`, the program is held up until the file has been read, in case it changes. If
     /// `is_stamped`, any change would show in its time stamp or in its `digest`.

@@ -1,4 +1,5 @@
-//! Random bytes and the wall clock, which come from a precedent for as long as that lasts.
+//! Random bytes and the wall clock, which come from a set of earlier readings for as long as that
+//! lasts.
 //!
 //! A program that is given old readings lives in the past. Once they run out, its clock goes on
 //! from the last one, and the deadlines that it works out are moved up to the true time.
@@ -11,13 +12,13 @@ use ttd_trace_format::{Address, Effect, Span};
 
 use super::Task;
 use super::syscall::Call;
-use crate::link::{Board, NANOSECONDS, Pedigree, Source, Supplies, true_time};
+use crate::link::{Ancestry, NANOSECONDS, SharedState, Source, Supplies, true_time};
 
 /// A deadline past this second, in 2001, is on the wall clock: no machine has been up for so long.
 const WALL_CLOCK_DEADLINES: u64 = 1_000_000_000;
 
 pub struct Chance {
-    pedigree: Pedigree,
+    ancestry: Ancestry,
     children: u64,
     supplies: BTreeMap<Source, VecDeque<u8>>,
     /// How far the program's wall clock is behind the true one, in nanoseconds.
@@ -25,16 +26,17 @@ pub struct Chance {
 }
 
 impl Chance {
-    pub fn new(board: &Board, pedigree: Pedigree) -> Self {
-        let all: Supplies<'_> = postcard::from_bytes(board.precedent()).unwrap_or_default();
-        let own = all.supplies.into_iter().filter(|(owner, ..)| *owner == pedigree);
+    pub fn new(shared_state: &SharedState, ancestry: Ancestry) -> Self {
+        let all: Supplies<'_> =
+            postcard::from_bytes(shared_state.earlier_readings()).unwrap_or_default();
+        let own = all.supplies.into_iter().filter(|(owner, ..)| *owner == ancestry);
         let supplies = own.map(|(_, source, bytes)| (source, bytes.to_vec().into())).collect();
-        Self { pedigree, children: 0, supplies, lag: all.lag }
+        Self { ancestry, children: 0, supplies, lag: all.lag }
     }
 
-    pub fn next_child(&mut self) -> Pedigree {
+    pub fn next_child(&mut self) -> Ancestry {
         self.children += 1;
-        self.pedigree.child(self.children - 1)
+        self.ancestry.child(self.children - 1)
     }
 
     #[inline]

@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use ttd_engine::host;
 
 use super::RECORDER_FAILED;
-use crate::link::{self, Board, Message};
+use crate::link::{self, Message, SharedState};
 
 static FLAG: AtomicPtr<AtomicBool> = AtomicPtr::new(std::ptr::null_mut());
 
-/// The board must stay mapped until another is given.
-pub fn report_to(board: &Board) {
-    FLAG.store(std::ptr::from_ref(&board.has_failed).cast_mut(), Relaxed);
+/// The shared state must stay mapped until another is given.
+pub fn report_to(shared_state: &SharedState) {
+    FLAG.store(std::ptr::from_ref(&shared_state.has_failed).cast_mut(), Relaxed);
 }
 
 /// Safe in a signal handler, and without the baton.
@@ -41,7 +41,7 @@ pub fn fail(message: impl Display) -> ! {
     exit()
 }
 
-/// As [`fail`], before there is a board to report to.
+/// As [`fail`], before there is a shared state to report to.
 pub fn fail_to_start(socket: RawFd, message: impl Display) -> ! {
     let _ = link::send(socket, &Message::Failed, &[]);
     fail(message)

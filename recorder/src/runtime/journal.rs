@@ -14,7 +14,7 @@ use ttd_trace_format::{
 use super::limits::with_room;
 use super::{Runtime, Task};
 use crate::link::{
-    self, Board, Close, FileIdentity, Message, Note, Progress, RawCall, Ring, Settings,
+    self, Close, FileIdentity, Message, Note, Progress, RawCall, Ring, Settings, SharedState,
 };
 
 /// With fewer than this unanswered, a send never waits. One that did would make the kernel signal
@@ -26,7 +26,7 @@ const TICKS_IN_RECORD: u64 = 1 << 21;
 
 pub struct Journal {
     pub ring: Ring,
-    pub board: Board,
+    pub shared_state: SharedState,
     sent: u32,
     rung_at: u64,
     /// The clock at the last record. In a forked child it is 0 until the first.
@@ -48,19 +48,19 @@ pub struct Moment {
 }
 
 /// What an image is told of the others of its program.
-pub struct Kin {
-    pub has_heirs: bool,
-    pub bequest: Option<OwnedFd>,
+pub struct CacheOffer {
+    pub will_run_again: bool,
+    pub saved_cache: Option<OwnedFd>,
 }
 
 impl Journal {
-    pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<(Self, Kin)> {
+    pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<(Self, CacheOffer)> {
         const F_SETSIG: i32 = 10;
         let ended = || io::Error::other("the recording has ended");
         let welcome = with_room(|| link::receive(socket))?.ok_or_else(ended)?;
         let mut descriptors = welcome.descriptors.into_iter();
-        let (ring, board) = descriptors.next().zip(descriptors.next()).ok_or_else(ended)?;
-        let has_heirs = matches!(welcome.message, Message::Welcome { has_heirs: true });
+        let (ring, shared_state) = descriptors.next().zip(descriptors.next()).ok_or_else(ended)?;
+        let will_run_again = matches!(welcome.message, Message::Welcome { will_run_again: true });
         // The supervisor sends nothing more, so the only news on the socket will be that it has
         // died. No recorded process outlives it.
         // SAFETY: these only change the socket's flags.
@@ -72,7 +72,7 @@ impl Journal {
         }
         let mut journal = Self {
             ring: Ring::map(ring.as_fd())?,
-            board: Board::map(board.as_fd())?,
+            shared_state: SharedState::map(shared_state.as_fd())?,
             sent: 0,
             rung_at: 0,
             handed_over: Tick(0),
@@ -80,10 +80,10 @@ impl Journal {
             checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
             checksum_rest: 0,
         };
-        super::failure::report_to(&journal.board);
+        super::failure::report_to(&journal.shared_state);
         // This tells the supervisor which process it is.
         journal.send(socket, &Message::Doorbell, &[]);
-        Ok((journal, Kin { has_heirs, bequest: descriptors.next() }))
+        Ok((journal, CacheOffer { will_run_again, saved_cache: descriptors.next() }))
     }
 
     pub fn send(&mut self, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
@@ -104,11 +104,11 @@ impl Journal {
     #[inline]
     pub fn next_sequence(&self) -> u64 {
         // Until a second image is announced nothing else counts, and a locked add is not cheap.
-        if self.board.images.load(Relaxed) > 0 {
-            return self.board.sequence.fetch_add(1, Relaxed);
+        if self.shared_state.images.load(Relaxed) > 0 {
+            return self.shared_state.sequence.fetch_add(1, Relaxed);
         }
-        let next = self.board.sequence.load(Relaxed);
-        self.board.sequence.store(next + 1, Relaxed);
+        let next = self.shared_state.sequence.load(Relaxed);
+        self.shared_state.sequence.store(next + 1, Relaxed);
         next
     }
 
@@ -273,7 +273,7 @@ impl Task {
         let (theirs, ours): (OwnedFd, OwnedFd) = with_room(link::socket_pair)?;
         let socket = super::descriptors::hide(ours.as_raw_fd())?;
         self.send(&Message::NewImage(program), &[theirs.as_raw_fd()]);
-        Ok((ImageId(self.rt.journal.board.images.fetch_add(1, Relaxed) + 1), socket))
+        Ok((ImageId(self.rt.journal.shared_state.images.fetch_add(1, Relaxed) + 1), socket))
     }
 }
 

@@ -39,7 +39,7 @@ use self::limits::Limits;
 use self::memory::{Layout, Scratch};
 pub(crate) use self::signals::die_of;
 use self::signals::{Dispositions, ThreadSignals};
-use self::tasks::{Poll, Roster, Scheduler, Seat, WaitHistory};
+use self::tasks::{Poll, Scheduler, TaskTable, ThreadSlot, WaitHistory};
 use crate::link::{Handoff, Invocation, Settings};
 
 /// The exit status of a process whose recording could not go on, as `env` has for its own failure.
@@ -54,13 +54,13 @@ struct Runtime {
     engine: Engine,
     journal: Journal,
     layout: Layout,
-    roster: Roster,
+    task_table: TaskTable,
     scheduler: Scheduler,
     identity: procfs::Identity,
     cpuid: cpuid::Cpuid,
     chance: Chance,
     /// Its program is likely to be executed again in this run.
-    has_heirs: bool,
+    will_run_again: bool,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
     /// The signals that it has asked any `signalfd` for.
@@ -98,7 +98,7 @@ struct Task {
     rt: Held,
     id: ThreadId,
     process: ThreadId,
-    seat: &'static Seat,
+    thread_slot: &'static ThreadSlot,
     /// The encoded effects of the event under way.
     effects: Vec<u8>,
     scratch: Scratch,
@@ -140,13 +140,13 @@ impl Task {
         if handoff.settings.cpu == CpuModel::Native {
             engine.features = XsaveFeatures::AVX512;
         }
-        let seat = Seat::allocate()?;
-        seat.take_up()?;
+        let thread_slot = ThreadSlot::allocate()?;
+        thread_slot.take_up()?;
         let limits = Limits::inherited(handoff.limits);
-        let (journal, kin) = Journal::connect(handoff.socket, &handoff.settings)?;
-        if let Some(bequest) = kin.bequest {
+        let (journal, offer) = Journal::connect(handoff.socket, &handoff.settings)?;
+        if let Some(saved_cache) = offer.saved_cache {
             // SAFETY: an earlier runtime of this run wrote it and sealed it.
-            unsafe { engine.inherit(&bequest.into()) };
+            unsafe { engine.inherit(&saved_cache.into()) };
         }
         let owner = ThreadId(std::process::id());
         let runtime = Runtime {
@@ -154,14 +154,14 @@ impl Task {
             image: handoff.image,
             owner,
             cpuid: cpuid::Cpuid::new(handoff.settings.cpu, engine.features),
-            chance: Chance::new(&journal.board, handoff.pedigree),
+            chance: Chance::new(&journal.shared_state, handoff.ancestry),
             engine,
             journal,
             layout: Layout::default(),
-            roster: Roster::of_one(owner, seat),
+            task_table: TaskTable::of_one(owner, thread_slot),
             scheduler: Scheduler::new(handoff.settings.chaos_seed, handoff.image),
             identity: procfs::Identity::default(),
-            has_heirs: kin.has_heirs,
+            will_run_again: offer.will_run_again,
             has_timers: false,
             signalfd_signals: 0,
             robust_link_pages: Vec::new(),
@@ -173,7 +173,7 @@ impl Task {
             rt: Held(Box::leak(Box::new(runtime)).into()),
             id: owner,
             process: owner,
-            seat,
+            thread_slot,
             effects: Vec::new(),
             scratch: Scratch::default(),
             signals: ThreadSignals::new(handoff.signal_mask),

@@ -53,7 +53,8 @@ impl Task {
         };
         let (process, rest) = split(path.strip_prefix(b"/proc/")?)?;
         let is_own = matches!(process, b"self" | b"thread-self")
-            || number(process).is_some_and(|id| self.rt.roster.has(ttd_trace_format::ThreadId(id)));
+            || number(process)
+                .is_some_and(|id| self.rt.task_table.has(ttd_trace_format::ThreadId(id)));
         let in_thread = rest.strip_prefix(b"task/").and_then(split);
         is_own.then_some(in_thread.map_or(rest, |(_, rest)| rest))
     }

@@ -50,14 +50,14 @@ impl Task {
 
     /// For a descriptor of which nothing is known. Output comes before error, and that before input.
     pub(super) fn stream_by_file(&self, descriptor: RawFd) -> Option<Stream> {
-        let streams = self.rt.journal.board.streams_of(descriptor);
+        let streams = self.rt.journal.shared_state.streams_of(descriptor);
         streams.first().copied().filter(|_| !is_null_device(descriptor))
     }
 
     /// For a copy of the descriptor that some process, perhaps this one, has as `number`. Relatives
     /// mostly have their streams at the same numbers.
     pub(super) fn stream_copied_from(&self, copy: RawFd, number: RawFd) -> Option<Stream> {
-        let streams = self.rt.journal.board.streams_of(copy);
+        let streams = self.rt.journal.shared_state.streams_of(copy);
         let usual = BY_NUMBER.get(number as usize).copied().flatten();
         [self.known_stream(number), usual.filter(|_| !is_null_device(copy))]
             .into_iter()
@@ -74,7 +74,7 @@ impl Task {
         folder: RawFd,
         path: &[u8],
     ) -> Option<Stream> {
-        self.rt.journal.board.streams_of(opened).first()?;
+        self.rt.journal.shared_state.streams_of(opened).first()?;
         let start = match folder {
             libc::AT_FDCWD => ".".into(),
             _ => format!("{OWN_DESCRIPTORS}/{folder}"),
@@ -87,7 +87,7 @@ impl Task {
     }
 
     fn file_is_ambiguous(&self, descriptor: RawFd) -> bool {
-        match self.rt.journal.board.streams_of(descriptor).len() {
+        match self.rt.journal.shared_state.streams_of(descriptor).len() {
             0 => false,
             count => count > 1 || is_null_device(descriptor),
         }
@@ -101,7 +101,7 @@ impl Task {
         let is_needed = self.file_is_ambiguous(descriptor);
         let stream = self.known_stream(descriptor);
         if is_needed && let Some(code) = BY_NUMBER.iter().position(|it| *it == stream) {
-            self.rt.journal.board.streams_in_flight.update(SeqCst, SeqCst, |queue| {
+            self.rt.journal.shared_state.streams_in_flight.update(SeqCst, SeqCst, |queue| {
                 let kept = if queue >> 62 == 0 { queue } else { without_oldest(queue).0 };
                 kept.max(1) << 2 | code as u64
             });
@@ -111,17 +111,19 @@ impl Task {
 
     /// Undoes the last announcements, for descriptors that were not sent after all.
     pub(super) fn withdraw_descriptors(&self, count: u32) {
-        let queue = &self.rt.journal.board.streams_in_flight;
+        let queue = &self.rt.journal.shared_state.streams_in_flight;
         queue.update(SeqCst, SeqCst, |queue| queue.unbounded_shr(2 * count));
     }
 
     /// For a descriptor that has come through a socket.
     pub(super) fn stream_received(&self, descriptor: RawFd) -> Option<Stream> {
-        let board = &self.rt.journal.board;
+        let shared_state = &self.rt.journal.shared_state;
         if self.file_is_ambiguous(descriptor) {
-            let queue = board.streams_in_flight.update(SeqCst, SeqCst, |it| without_oldest(it).0);
+            let queue =
+                shared_state.streams_in_flight.update(SeqCst, SeqCst, |it| without_oldest(it).0);
             if let Some(announced) = without_oldest(queue).1.map(|code| BY_NUMBER[code])
-                && announced.is_none_or(|stream| board.streams_of(descriptor).contains(&stream))
+                && announced
+                    .is_none_or(|stream| shared_state.streams_of(descriptor).contains(&stream))
             {
                 return announced;
             }

@@ -34,11 +34,11 @@ const BUSY_BYTES: usize = 64 << 10;
 pub fn start(run: &Arc<Run>, socket: OwnedFd, program: Option<FileIdentity>) -> io::Result<()> {
     let descriptor = Ring::create()?;
     let (ring, socket) = (Arc::new(Ring::map(descriptor.as_fd())?), Arc::new(socket));
-    let (has_heirs, bequest) =
-        program.map(|program| lock(&run.bequests).claim(program)).unwrap_or_default();
-    let mut descriptors = vec![descriptor.as_raw_fd(), run.board_descriptor.as_raw_fd()];
-    descriptors.extend(bequest.as_ref().map(AsRawFd::as_raw_fd));
-    if link::send(socket.as_raw_fd(), &Message::Welcome { has_heirs }, &descriptors).is_err() {
+    let (will_run_again, saved_cache) =
+        program.map(|program| lock(&run.saved_caches).claim(program)).unwrap_or_default();
+    let mut descriptors = vec![descriptor.as_raw_fd(), run.shared_state_descriptor.as_raw_fd()];
+    descriptors.extend(saved_cache.as_ref().map(AsRawFd::as_raw_fd));
+    if link::send(socket.as_raw_fd(), &Message::Welcome { will_run_again }, &descriptors).is_err() {
         // The `fork` or `execve` failed.
         return Ok(());
     }
@@ -157,13 +157,13 @@ impl Collector {
         match message {
             Message::Welcome { .. } | Message::Doorbell => {}
             Message::NewImage(program) => start(&self.run, descriptor()?, program)?,
-            Message::Failed => self.run.board.has_failed.store(true, Relaxed),
+            Message::Failed => self.run.shared_state.has_failed.store(true, Relaxed),
             Message::Touched { id, path } => {
                 self.run.store.compare(self.run.clone(), id, path, descriptor()?.into())
             }
-            Message::Bequest => {
+            Message::SavedCache => {
                 if let (Some(program), Ok(file)) = (self.program, descriptor()) {
-                    lock(&self.run.bequests).keep(program, file.into());
+                    lock(&self.run.saved_caches).keep(program, file.into());
                 }
             }
             Message::Mapped { id, path, part, awaited, is_stamped, digest } => {

@@ -25,7 +25,7 @@ pub fn launch(
     program: Program,
 ) -> io::Result<Pid> {
     keep_freed_memory();
-    run.board.note_streams();
+    run.shared_state.note_streams();
     let (ours, theirs) = link::socket_pair()?;
     // SAFETY: each is a fresh duplicate.
     let inherited = |descriptor| hide(descriptor).map(|copy| unsafe { OwnedFd::from_raw_fd(copy) });
@@ -42,7 +42,7 @@ pub fn launch(
         settings,
         image: ImageId(0),
         origin: Origin::Root,
-        pedigree: Default::default(),
+        ancestry: Default::default(),
         socket: socket.as_raw_fd(),
         program: file.as_raw_fd(),
         name,

@@ -1,11 +1,11 @@
 //! The process that the user starts. It launches the first runtime, collects from every image of
 //! the run, and is the only one that writes the trace.
 
-mod bequests;
 mod collector;
 mod cpu_use;
 mod launch;
 mod run;
+mod saved_caches;
 mod shipped_monitors;
 mod signals;
 mod sink;
@@ -26,7 +26,7 @@ pub use trace_file::TraceFile;
 use ttd_trace_format::{CpuModel, Ending, Frame, RunEnd, RunStart, Verdict};
 
 use self::run::Run;
-use crate::link::{Precedent, Settings};
+use crate::link::{EarlierReadings, Settings};
 use crate::program::{Program, ProgramError, find_program};
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ pub struct Options {
     pub checksum_memory: bool,
     pub timeout: Option<Duration>,
     /// The random bytes and wall-clock readings to give the program, for as long as they last.
-    pub precedent: Precedent,
+    pub earlier_readings: EarlierReadings,
     /// No other run will need this process's descriptors. It then lets go of all but standard
     /// error, so that a pipe closes when the program closes it.
     pub is_only_run: bool,
@@ -161,7 +161,7 @@ pub fn record(
 ) -> Result<Ended, RecordError> {
     let (name, program) = options.program()?;
     let started = Instant::now();
-    let run = Arc::new(Run::new(file, &options.precedent, notify)?);
+    let run = Arc::new(Run::new(file, &options.earlier_readings, notify)?);
     if let Some(privilege) = program.privilege() {
         run.warn(format!("{} runs without {privilege} while it is recorded", name.escape_ascii()));
     }
@@ -184,7 +184,7 @@ pub fn record(
     signals::guard_termination();
     let mut outcome = watch::watch(&run, root, options);
     file.wait_for_stored_files();
-    if run.board.has_failed.load(Relaxed) {
+    if run.shared_state.has_failed.load(Relaxed) {
         run.damage("the recorder failed in one of the processes, which ended there".into());
     }
     if run.is_damaged() {

@@ -10,12 +10,12 @@ use std::time::Duration;
 use nix::unistd::Pid;
 use ttd_trace_format::{Ending, Frame};
 
-use super::bequests::Bequests;
+use super::saved_caches::SavedCaches;
 use super::sink::Sink;
 use super::store::Store;
 use super::trace_file::lock;
 use super::{Notice, TraceFile};
-use crate::link::{Board, Precedent, Ring};
+use crate::link::{EarlierReadings, Ring, SharedState};
 
 /// An image whose socket is still open.
 pub struct LiveImage {
@@ -29,15 +29,15 @@ pub struct LiveImage {
 pub struct Run {
     pub id: u32,
     pub store: Store,
-    pub board: Board,
-    pub board_descriptor: OwnedFd,
+    pub shared_state: SharedState,
+    pub shared_state_descriptor: OwnedFd,
     /// Why the supervisor told every process to end, if it did.
     pub halted_for: Mutex<Option<Ending>>,
     /// How each process ended, by its own account.
     pub endings: Mutex<HashMap<Pid, Ending>>,
     /// The CPU features that its images have reported.
     pub features: Mutex<HashSet<String>>,
-    pub bequests: Mutex<Bequests>,
+    pub saved_caches: Mutex<SavedCaches>,
     sink: Arc<Sink>,
     notify: fn(Notice<'_>),
     live: Mutex<HashMap<u64, LiveImage>>,
@@ -50,19 +50,19 @@ pub struct Run {
 impl Run {
     pub fn new(
         file: &TraceFile,
-        precedent: &Precedent,
+        earlier_readings: &EarlierReadings,
         notify: fn(Notice<'_>),
     ) -> io::Result<Self> {
-        let board_descriptor = Board::create(&precedent.encode())?;
+        let shared_state_descriptor = SharedState::create(&earlier_readings.encode())?;
         Ok(Self {
             id: file.next_run(),
             store: file.store.clone(),
-            board: Board::map(board_descriptor.as_fd())?,
-            board_descriptor,
+            shared_state: SharedState::map(shared_state_descriptor.as_fd())?,
+            shared_state_descriptor,
             halted_for: Mutex::default(),
             endings: Mutex::default(),
             features: Mutex::default(),
-            bequests: Mutex::default(),
+            saved_caches: Mutex::default(),
             sink: file.sink.clone(),
             notify,
             live: Mutex::default(),

@@ -16,7 +16,7 @@ use ttd_trace_format::{Trace, Writer, may_replace, partial_path};
 use super::RecordError;
 use super::sink::Sink;
 use super::store::Store;
-use crate::link::Precedent;
+use crate::link::EarlierReadings;
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -134,13 +134,16 @@ impl TraceFile {
         self.runs.load(Relaxed) == 0
     }
 
-    /// Adds to `precedent` what the latest run was given. A device keeps nothing to learn from.
-    pub fn teach(&self, precedent: &mut Precedent) -> Result<(), RecordError> {
+    /// Adds to `earlier_readings` what the latest run was given. A device keeps nothing to learn from.
+    pub fn add_readings_to(
+        &self,
+        earlier_readings: &mut EarlierReadings,
+    ) -> Result<(), RecordError> {
         if !self.removable {
             return Ok(());
         }
         let learnt = Trace::open(&self.written_at).and_then(|trace| {
-            trace.runs().last().map_or(Ok(()), |run| precedent.learn(&trace, run))
+            trace.runs().last().map_or(Ok(()), |run| earlier_readings.learn(&trace, run))
         });
         learnt.map_err(|error| RecordError::Output {
             path: self.written_at.clone(),

@@ -186,11 +186,11 @@ impl Watch<'_> {
     fn halt(&mut self, why: Ending) {
         self.halted.get_or_insert((why, Instant::now(), self.ended.is_none()));
         lock(&self.run.halted_for).get_or_insert(why);
-        self.run.board.halt.store(true, Relaxed);
+        self.run.shared_state.halt.store(true, Relaxed);
         self.signal_halt();
     }
 
-    /// A runtime never blocks this signal, and looks at the board when it catches any.
+    /// A runtime never blocks this signal, and looks at the shared state when it catches any.
     fn signal_halt(&self) {
         for process in self.run.live().values().filter_map(|image| image.process) {
             let _ = kill(process, Signal::SIGBUS);

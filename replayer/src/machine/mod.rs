@@ -30,7 +30,7 @@ pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;
-pub use self::what_if::{Aftermath, Fate, Trial};
+pub use self::what_if::{Trial, WhatIfEnding, WhatIfOutcome};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {

@@ -14,8 +14,8 @@ mod placing;
 mod protocol;
 mod report;
 mod search;
-mod shelf;
 mod slicing;
+mod supplied;
 mod table;
 
 pub use definition::{Author, Monitor, MonitorError};

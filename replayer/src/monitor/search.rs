@@ -16,7 +16,7 @@ use super::{Author, Monitor, MonitorError, Report};
 use crate::ReplayError;
 use crate::recording::{self, Layout, Recording};
 use crate::session::Progress;
-use crate::worker::{Reply, Request, Worker, Workshop, out_of_turn};
+use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn};
 
 /// Each try finds the worker's own memory in the program's way with a small chance.
 const TRIES: usize = 8;
@@ -52,14 +52,14 @@ type Listener<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
 impl Search<'_> {
     pub fn run(&self, progress: Listener<'_>) -> Result<Report, SearchError> {
-        let workshop = Workshop::new(self.recording.clone());
+        let worker_pool = WorkerPool::new(self.recording.clone());
         for _ in 1..TRIES {
-            match Pass::new(self, progress)?.run(&workshop) {
+            match Pass::new(self, progress)?.run(&worker_pool) {
                 Err(SearchError::Replay(ReplayError::Collision(_))) => {}
                 result => return result,
             }
         }
-        Pass::new(self, progress)?.run(&workshop)
+        Pass::new(self, progress)?.run(&worker_pool)
     }
 }
 
@@ -104,7 +104,7 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn run(mut self, workshop: &Arc<Workshop>) -> Result<Report, SearchError> {
+    fn run(mut self, worker_pool: &Arc<WorkerPool>) -> Result<Report, SearchError> {
         let run = self.search.recording.run();
         let lineages = self.wanted.iter().flat_map(|&image| run.lineage(image));
         let needed: BTreeMap<_, _> =
@@ -119,7 +119,7 @@ impl<'a> Pass<'a> {
             }
         }
         let mut forks_of = |image| forks.remove(&image).unwrap_or_default().into_iter();
-        let mut first = Worker::start(workshop)?;
+        let mut first = Worker::start(worker_pool)?;
         for (&root, _) in needed.iter().filter(|(_, origin)| !matches!(origin, Origin::Fork(_))) {
             let mut worker = first.fork_into(root)?;
             tell(&mut worker, Order::Begin(self.search.monitors.iter().map(shape).collect()))?;

@@ -41,9 +41,9 @@ fn restrict(binding: &Binding, domain: Domain) -> Binding {
 }
 
 /// The events of an attempt, last first. Copies of an attempt share them.
-struct Trail<T> {
+struct EventChain<T> {
     event: T,
-    before: Option<Rc<Trail<T>>>,
+    before: Option<Rc<EventChain<T>>>,
     /// Counts the events that were dropped too.
     length: u64,
 }
@@ -52,7 +52,7 @@ struct Attempt<T> {
     state: usize,
     /// The time of its first event, or 0 if it is anchored.
     began: u64,
-    trail: Option<Rc<Trail<T>>>,
+    chain: Option<Rc<EventChain<T>>>,
 }
 
 pub struct Found<T> {
@@ -90,7 +90,7 @@ impl<T: Clone> Slicer<T> {
             by_part: FxHashMap::default(),
         };
         for state in members(anchors) {
-            slicer.keep(vec![None; parameters].into(), Attempt { state, began: 0, trail: None });
+            slicer.keep(vec![None; parameters].into(), Attempt { state, began: 0, chain: None });
         }
         slicer
     }
@@ -117,7 +117,7 @@ impl<T: Clone> Slicer<T> {
                 if binds_nothing_new { None } else { self.last_event_beyond(&key, &joined) };
             for attempt in attempts.iter().filter(|attempt| disturbed < Some(attempt.began)) {
                 let states = self.automaton.follow[attempt.state] & entered;
-                advance(&joined, states, attempt.began, &attempt.trail);
+                advance(&joined, states, attempt.began, &attempt.chain);
             }
             if binds_nothing_new {
                 self.attempts.get_mut(&key).map(Vec::clear);
@@ -132,14 +132,14 @@ impl<T: Clone> Slicer<T> {
         // Of the matches under one binding, the longest says most.
         advanced.sort_by(|a, b| (&a.0, a.2).cmp(&(&b.0, b.2)));
         let mut found: Vec<Found<T>> = Vec::new();
-        for (binding, states, began, trail) in advanced {
+        for (binding, states, began, chain) in advanced {
             if states & self.automaton.last != 0
                 && found.last().is_none_or(|it| it.binding != binding)
             {
-                found.push(unwind(binding.clone(), &trail));
+                found.push(unwind(binding.clone(), &chain));
             }
             for state in members(states) {
-                self.keep(binding.clone(), Attempt { state, began, trail: Some(trail.clone()) });
+                self.keep(binding.clone(), Attempt { state, began, chain: Some(chain.clone()) });
             }
         }
         emptied.iter().for_each(|key| self.forget_if_empty(key));
@@ -211,20 +211,20 @@ impl<T: Clone> Slicer<T> {
     }
 }
 
-fn extend<T: Clone>(trail: &Option<Rc<Trail<T>>>, event: &T) -> Rc<Trail<T>> {
-    let length = trail.as_ref().map_or(0, |trail| trail.length) + 1;
-    let before = match trail {
-        Some(trail) if length > LONGEST_TRAIL => trail.before.clone(),
-        _ => trail.clone(),
+fn extend<T: Clone>(chain: &Option<Rc<EventChain<T>>>, event: &T) -> Rc<EventChain<T>> {
+    let length = chain.as_ref().map_or(0, |chain| chain.length) + 1;
+    let before = match chain {
+        Some(chain) if length > LONGEST_TRAIL => chain.before.clone(),
+        _ => chain.clone(),
     };
-    Rc::new(Trail { event: event.clone(), before, length })
+    Rc::new(EventChain { event: event.clone(), before, length })
 }
 
-fn unwind<T: Clone>(binding: Binding, trail: &Rc<Trail<T>>) -> Found<T> {
-    let steps = std::iter::successors(Some(trail), |step| step.before.as_ref());
+fn unwind<T: Clone>(binding: Binding, chain: &Rc<EventChain<T>>) -> Found<T> {
+    let steps = std::iter::successors(Some(chain), |step| step.before.as_ref());
     let mut events: Vec<T> = steps.map(|step| step.event.clone()).collect();
     events.reverse();
-    Found { binding, omitted: trail.length - events.len() as u64, events }
+    Found { binding, omitted: chain.length - events.len() as u64, events }
 }
 
 #[cfg(test)]

@@ -28,10 +28,10 @@ pub struct ReadOptions {
 
 /// Clones share one cache.
 #[derive(Clone, Default)]
-pub struct Library(Arc<Shelves>);
+pub struct Library(Arc<LibraryState>);
 
 #[derive(Default)]
-struct Shelves {
+struct LibraryState {
     options: ReadOptions,
     binaries: Mutex<FxHashMap<BlobHash, Arc<Binary>>>,
 }
@@ -61,7 +61,7 @@ impl Opened {
 
 impl Library {
     pub fn new(options: ReadOptions) -> Self {
-        Self(Arc::new(Shelves { options, binaries: Mutex::default() }))
+        Self(Arc::new(LibraryState { options, binaries: Mutex::default() }))
     }
 
     pub fn options(&self) -> &ReadOptions {

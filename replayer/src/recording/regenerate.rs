@@ -8,7 +8,7 @@ use ttd_trace_format::{Archived, Branches, Chunk, ImageId, Spill, Spilled, Tick}
 
 use super::{Error, Recording};
 use crate::ReplayError;
-use crate::worker::{Reply, Request, Worker, Workshop, out_of_turn, with_retries};
+use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn, with_retries};
 
 /// Logs past this many bytes are not kept, and are made again each time.
 const LARGEST_SPILL: u64 = 2 << 30;
@@ -95,7 +95,7 @@ impl Recording {
             None => {
                 // The workers must not keep alive the store that holds them.
                 let detached = Self { regenerated: Default::default(), ..self.clone() };
-                Worker::start(&Workshop::new(detached))?.fork_into(image)?
+                Worker::start(&WorkerPool::new(detached))?.fork_into(image)?
             }
         };
         let Reply::Branches(bytes) = worker.ask(&Request::Branches(summary.end_tick))? else {

@@ -14,19 +14,19 @@ use super::error::Result;
 use super::Session;
 use super::replica::Replica;
 use super::timeline::just_after;
-use crate::machine::{Aftermath, Fate, Trial};
-use crate::worker::search::{Cause, Keep, Probe, Quarry};
+use crate::machine::{Trial, WhatIfEnding, WhatIfOutcome};
+use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
 use crate::worker::{Reply, Request, out_of_turn};
 
 /// Numbers to read whenever one instruction is about to run.
-pub struct Gauge {
+pub struct NumberProbe {
     /// A moment at which the instruction is the next, which says what code is meant.
     pub at: Position,
     pub expressions: Vec<Number>,
 }
 
 /// Values to read whenever one instruction of one binary is about to run.
-pub struct Post {
+pub struct ValueProbe {
     pub binary: BlobHash,
     pub bias: LoadBias,
     pub address: Address,
@@ -86,44 +86,47 @@ impl Number {
 impl Session {
     /// Those in scope at the instruction of `at`.
     pub fn local_names(&self, at: Position) -> Vec<String> {
-        self.chronicle.program_at(at.tick).local_names(RuntimeAddress(at.pc.0).into())
+        self.image_index.program_at(at.tick).local_names(RuntimeAddress(at.pc.0).into())
     }
 
     /// The expression as a number at the instruction of `at`, if it is one there.
     pub fn number(&self, at: Position, text: &str) -> Option<Number> {
-        Number::compile(self.chronicle.program_at(at.tick), RuntimeAddress(at.pc.0).into(), text)
+        Number::compile(self.image_index.program_at(at.tick), RuntimeAddress(at.pc.0).into(), text)
     }
 
-    /// Shows `visit` the values at each hit of each gauge, by its index. No two gauges may be at
-    /// one instruction.
+    /// Shows `visit` the values at each hit of each number probe, by its index. No two number
+    /// probes may be at one instruction.
     pub fn sample(
         &mut self,
-        gauges: &[Gauge],
+        number_probes: &[NumberProbe],
         mut visit: impl FnMut(usize, Position, &[Option<u128>]),
     ) -> Result<()> {
-        let probe = |gauge: &Gauge| {
-            let values = gauge.expressions.iter().map(|it| it.compiled.bytecode.clone()).collect();
-            Probe { values, ..Probe::at(gauge.at.pc) }
+        let probe = |number_probe: &NumberProbe| {
+            let values =
+                number_probe.expressions.iter().map(|it| it.compiled.bytecode.clone()).collect();
+            Probe { values, ..Probe::at(number_probe.at.pc) }
         };
-        self.take_readings(gauges.iter().map(probe).collect(), |index, it| {
+        self.take_readings(number_probes.iter().map(probe).collect(), |index, it| {
             visit(index, it.position, it.values)
         })
     }
 
-    /// Shows `visit` the reading at each hit of each post, by its index, for as long as the post's
-    /// binary is loaded where it says. No two posts may be at one instruction.
+    /// Shows `visit` the reading at each hit of each value probe, by its index, for as long as the
+    /// value probe's binary is loaded where it says. No two value probes may be at one instruction.
     pub fn observe(
         &mut self,
-        posts: &[&Post],
+        value_probes: &[&ValueProbe],
         mut visit: impl FnMut(usize, &Reading<'_>),
     ) -> Result<()> {
         let (mut probes, mut owners) = (Vec::new(), Vec::new());
-        for (index, post) in posts.iter().enumerate() {
-            for during in self.chronicle.stays_of(post.binary, post.bias).iter().cloned() {
+        for (index, value_probe) in value_probes.iter().enumerate() {
+            for during in
+                self.image_index.stays_of(value_probe.binary, value_probe.bias).iter().cloned()
+            {
                 probes.push(Probe {
                     during,
-                    values: post.values.clone(),
-                    ..Probe::at(post.address)
+                    values: value_probe.values.clone(),
+                    ..Probe::at(value_probe.address)
                 });
                 owners.push(index);
             }
@@ -137,16 +140,16 @@ impl Session {
         mut visit: impl FnMut(usize, &Reading<'_>),
     ) -> Result<()> {
         const BATCH: usize = 4096;
-        let quarry = Quarry { probes, ..Quarry::default() };
+        let search_target = SearchTarget { probes, ..SearchTarget::default() };
         let (mut from, end) = (self.start(), just_after(self.end()));
         self.attempt(|session| {
             let mut scout = session.scout_at(from)?;
-            scout.worker.ask(&Request::Aim(quarry.clone()))?;
+            scout.worker.ask(&Request::Aim(search_target.clone()))?;
             while !scout.has_reached(end) {
                 for hit in session.leg(&mut scout, end, None, Keep::First(BATCH))? {
                     let values: Vec<_> = hit.values.into_iter().map(|it| it.ok()).collect();
                     match hit.cause {
-                        Cause::Probe(index) if index < quarry.probes.len() => visit(
+                        Cause::Probe(index) if index < search_target.probes.len() => visit(
                             index,
                             &Reading {
                                 position: hit.position,
@@ -169,7 +172,7 @@ impl Session {
         &mut self,
         flips: &[Position],
         trial: impl Fn(Position) -> Trial,
-        mut visit: impl FnMut(usize, Aftermath) -> ControlFlow<()>,
+        mut visit: impl FnMut(usize, WhatIfOutcome) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut done = 0;
         self.attempt(|session| {
@@ -180,21 +183,21 @@ impl Session {
                 session.timeline.report(flip)?;
                 let trial = trial(flip);
                 let landmarks = trial.landmarks.len();
-                let inconclusive = |why: String| Aftermath {
-                    fate: Fate::Inconclusive(why),
+                let inconclusive = |why: String| WhatIfOutcome {
+                    ending: WhatIfEnding::Inconclusive(why),
                     output: Vec::new(),
                     reached: vec![false; landmarks],
                     ticks: 0,
                 };
                 // A run that has gone astray can take its worker down with it.
-                let aftermath = match scout.fork()?.worker.ask(&Request::WhatIf(trial)) {
+                let outcome = match scout.fork()?.worker.ask(&Request::WhatIf(trial)) {
                     _ if scout.position != flip => inconclusive("no such position".into()),
                     Ok(Reply::WhatIf(it)) if it.reached.len() == landmarks => it,
                     Ok(_) => return Err(out_of_turn().into()),
                     Err(error) => inconclusive(error.to_string()),
                 };
                 done += 1;
-                if visit(done - 1, aftermath).is_break() {
+                if visit(done - 1, outcome).is_break() {
                     break;
                 }
             }
@@ -202,9 +205,9 @@ impl Session {
         })
     }
 
-    /// Hands a worker at the start to the [`crate::ErrandRunner`], and returns its answer.
-    pub fn errand(&mut self, errand: &[u8]) -> Result<Vec<u8>> {
-        self.with_scout(|worker, _| match worker.ask(&Request::Errand(errand.to_vec()))? {
+    /// Hands a worker at the start to the [`crate::WorkerJobRunner`], and returns its answer.
+    pub fn worker_job(&mut self, worker_job: &[u8]) -> Result<Vec<u8>> {
+        self.with_scout(|worker, _| match worker.ask(&Request::WorkerJob(worker_job.to_vec()))? {
             Reply::Bytes(answer) => Ok(answer),
             _ => Err(out_of_turn().into()),
         })

@@ -12,7 +12,7 @@ use super::handlers::Delivery;
 use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
 use crate::printable;
 use crate::recording::{describe_ending, signal_name};
-use crate::worker::search::Quarry;
+use crate::worker::search::SearchTarget;
 
 const PANIC_STATUS: u8 = 101;
 const THROW: &str = "__cxa_throw";
@@ -195,7 +195,8 @@ impl Session {
             )))
         };
         let ended_well = ending == Ending::Exited(0) && has_passed;
-        if ended_well || ending == Ending::Executed && !self.chronicle.handlers.may_be_in_crash() {
+        if ended_well || ending == Ending::Executed && !self.image_index.handlers.may_be_in_crash()
+        {
             return has_not_failed(self);
         }
         self.go_to(self.end(), None)?;
@@ -240,8 +241,9 @@ impl Session {
             (failure, _) => {
                 // A smashed stack or a wild jump leaves no frame to show.
                 if !self.select_own_frame()? {
-                    let quarry = Quarry { thread: Some(self.thread), ..self.own_code() };
-                    self.go_back_to(&quarry)?;
+                    let search_target =
+                        SearchTarget { thread: Some(self.thread), ..self.own_code() };
+                    self.go_back_to(&search_target)?;
                 }
                 Ok(failure.unwrap_or(Failure::Other(ending)))
             }
@@ -284,10 +286,10 @@ impl Session {
         let own = statements.filter(|statement| own_code.contains(&statement.location.file));
         let addresses =
             own.filter(|statement| !self.closes_block(statement)).map(|own| Address(own.address.0));
-        let in_main = Quarry {
+        let in_main = SearchTarget {
             addresses: addresses.collect(),
             thread: Some(self.thread),
-            ..Quarry::default()
+            ..SearchTarget::default()
         };
         if self.go_back_to(&in_main)? {
             return Ok(Failure::ReturnFromMain(status));
@@ -329,9 +331,9 @@ impl Session {
         names: &[&str],
         thread: Option<ThreadId>,
     ) -> Result<bool> {
-        let sites = self.chronicle.sites(|program| Ok(entries_of(program, names)))?;
+        let sites = self.image_index.sites(|program| Ok(entries_of(program, names)))?;
         let probes = Breakpoint::on(&sites, None)?.probes;
-        self.go_back_to(&Quarry { probes, thread, ..Quarry::default() })
+        self.go_back_to(&SearchTarget { probes, thread, ..SearchTarget::default() })
     }
 
     /// Goes to the entry of a call that has not returned, past later calls of the same function.
@@ -347,8 +349,8 @@ impl Session {
         Ok(false)
     }
 
-    fn go_back_to(&mut self, quarry: &Quarry) -> Result<bool> {
-        let hit = self.nearest(quarry, self.position(), Direction::Backward)?;
+    fn go_back_to(&mut self, search_target: &SearchTarget) -> Result<bool> {
+        let hit = self.nearest(search_target, self.position(), Direction::Backward)?;
         hit.map_or(Ok(false), |(hit, _)| self.go_to(hit.position, None).map(|()| true))
     }
 }

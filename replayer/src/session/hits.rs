@@ -17,7 +17,7 @@ use super::place::Site;
 use super::returns::{ends_of_call, needs_result};
 use super::timeline::just_after;
 use super::{Number, Session, Snapshot, ThreadView, Undecided, Where};
-use crate::worker::search::{Cause, Hit, Keep, Probe, Quarry};
+use crate::worker::search::{Cause, Hit, Keep, Probe, SearchTarget};
 use crate::worker::{Request, out_of_turn};
 
 pub struct HitQuery<'a> {
@@ -46,7 +46,7 @@ pub struct LoggedHit<'a> {
     pub(super) point: CodePoint,
 }
 
-struct Post<'a> {
+struct HitSite<'a> {
     site: &'a Site<'a>,
     source: SourceFrame,
     is_tail_call: bool,
@@ -54,7 +54,7 @@ struct Post<'a> {
     numbers: Option<Vec<Number>>,
 }
 
-impl<'a> Post<'a> {
+impl<'a> HitSite<'a> {
     fn new(site: &'a Site<'a>, is_tail_call: bool, query: &HitQuery<'_>) -> Self {
         let number = |text: &String| Number::compile(site.program, site.point, text);
         let numbers = (!is_tail_call).then(|| query.expressions.iter().map(number).collect());
@@ -85,7 +85,7 @@ impl<'a> Post<'a> {
 
 /// A call that has jumped to another function, and has not returned yet.
 struct TailCall<'a> {
-    post: &'a Post<'a>,
+    hit_site: &'a HitSite<'a>,
     return_address: Address,
     /// Those that do not need the result were read at the jump.
     values: Vec<Option<String>>,
@@ -93,9 +93,9 @@ struct TailCall<'a> {
 
 struct Log<'a> {
     query: &'a HitQuery<'a>,
-    quarry: Quarry,
-    /// For each of the quarry's first probes. The others wait for tail calls to return.
-    posts: Vec<&'a Post<'a>>,
+    search_target: SearchTarget,
+    /// For each of the search target's first probes. The others wait for tail calls to return.
+    hit_sites: Vec<&'a HitSite<'a>>,
     visit: &'a mut dyn FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     /// What has not been reported yet. It survives starting again with a new worker.
     rest: Range<Position>,
@@ -105,9 +105,9 @@ struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    fn post_of(&self, hit: &Hit) -> Option<&'a Post<'a>> {
+    fn hit_site_of(&self, hit: &Hit) -> Option<&'a HitSite<'a>> {
         match hit.cause {
-            Cause::Probe(index) => self.posts.get(index).copied(),
+            Cause::Probe(index) => self.hit_sites.get(index).copied(),
             _ => None,
         }
     }
@@ -116,19 +116,24 @@ impl<'a> Log<'a> {
     fn add(
         &mut self,
         hit: &Hit,
-        post: &Post<'_>,
+        hit_site: &HitSite<'_>,
         values: Vec<String>,
         has_returned: bool,
     ) -> ControlFlow<()> {
-        let (&Hit { position, thread, .. }, point) = (hit, post.site.point);
+        let (&Hit { position, thread, .. }, point) = (hit, hit_site.site.point);
         let point = CodePoint { returned_from: has_returned.then_some(point.address), ..point };
-        let flow = (self.visit)(LoggedHit { position, thread, place: &post.source, values, point });
+        let flow =
+            (self.visit)(LoggedHit { position, thread, place: &hit_site.source, values, point });
         self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
         flow
     }
 
-    /// True if the quarry has grown.
-    fn begin_tail_call(&mut self, view: &ThreadView<'_>, post: &'a Post<'a>) -> Result<bool> {
+    /// True if the search target has grown.
+    fn begin_tail_call(
+        &mut self,
+        view: &ThreadView<'_>,
+        hit_site: &'a HitSite<'a>,
+    ) -> Result<bool> {
         let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
         let mut word = [0; 8];
         if !view.read(RuntimeAddress(top), &mut word) {
@@ -136,14 +141,16 @@ impl<'a> Log<'a> {
         }
         let return_address = Address(u64::from_le_bytes(word));
         let read = |text: &String| {
-            (!needs_result(text)).then(|| post.read(view, text, self.query)).transpose()
+            (!needs_result(text)).then(|| hit_site.read(view, text, self.query)).transpose()
         };
         let values = self.query.expressions.iter().map(read).collect::<Result<_>>()?;
         let calls = self.tail_calls.entry((view.state.id, top.wrapping_add(8))).or_default();
         calls.retain(|call| call.return_address == return_address);
-        calls.push(TailCall { post, return_address, values });
+        calls.push(TailCall { hit_site, return_address, values });
         let is_new = self.awaited.insert(return_address);
-        self.quarry.probes.extend(ends_of_call(return_address).filter(|_| is_new).map(Probe::at));
+        self.search_target
+            .probes
+            .extend(ends_of_call(return_address).filter(|_| is_new).map(Probe::at));
         Ok(is_new)
     }
 
@@ -159,8 +166,9 @@ impl<'a> Log<'a> {
         let query = self.query;
         for call in calls.into_iter().rev().filter(|call| call.return_address == hit.position.pc) {
             if let Some(condition) = query.condition.filter(|text| needs_result(text)) {
-                call.post.evaluate_after_return(view, condition)?;
-                let truth = call.post.evaluate_after_return(view, &format!("!!({condition})"))?;
+                call.hit_site.evaluate_after_return(view, condition)?;
+                let truth =
+                    call.hit_site.evaluate_after_return(view, &format!("!!({condition})"))?;
                 let truth = truth.bits(view).unwrap_or(Ok(0)).unwrap_or_else(|why| {
                     undecided
                         .get_or_insert(Undecided { count: 0, first: hit.position, why })
@@ -172,10 +180,10 @@ impl<'a> Log<'a> {
                 }
             }
             let values = call.values.into_iter().zip(query.expressions).map(|(known, text)| {
-                let read = || call.post.evaluate_after_return(view, text);
+                let read = || call.hit_site.evaluate_after_return(view, text);
                 known.map_or_else(|| Ok(read()?.text(view.program(), view, &query.format)), Ok)
             });
-            if self.add(hit, call.post, values.collect::<Result<_>>()?, true).is_break() {
+            if self.add(hit, call.hit_site, values.collect::<Result<_>>()?, true).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -199,46 +207,48 @@ impl Session {
         at_returns: bool,
         mut visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
-        let chronicle = self.chronicle.clone();
+        let image_index = self.image_index.clone();
         let sites = match query.place {
-            Where::Function(name) if at_returns => chronicle.exits_of(name)?,
+            Where::Function(name) if at_returns => image_index.exits_of(name)?,
             place => {
-                chronicle.sites_of(place)?.into_iter().map(|it| (it, ExitKind::Return)).collect()
+                image_index.sites_of(place)?.into_iter().map(|it| (it, ExitKind::Return)).collect()
             }
         };
         if sites.is_empty() {
             return Err(SessionError::NotFound(format!("{} never returns", query.place)));
         }
-        let posts = sites
+        let hit_sites = sites
             .iter()
-            .map(|(site, kind)| Post::new(site, !matches!(kind, ExitKind::Return), query));
-        let posts = Vec::from_iter(posts);
+            .map(|(site, kind)| HitSite::new(site, !matches!(kind, ExitKind::Return), query));
+        let hit_sites = Vec::from_iter(hit_sites);
         let (tail_calls, awaited) = Default::default();
         let mut log = Log {
             query,
-            quarry: Quarry { thread: query.thread, ..Quarry::default() },
-            posts: Vec::new(),
+            search_target: SearchTarget { thread: query.thread, ..SearchTarget::default() },
+            hit_sites: Vec::new(),
             visit: &mut visit,
             rest: self.start()..just_after(self.end()),
             tail_calls,
             awaited,
         };
-        for (post, (_, kind)) in posts.iter().zip(&sites) {
-            let numbers = post.numbers.iter().flatten();
+        for (hit_site, (_, kind)) in hit_sites.iter().zip(&sites) {
+            let numbers = hit_site.numbers.iter().flatten();
             let values = Vec::from_iter(numbers.map(|number| number.compiled.bytecode.clone()));
             let condition =
-                query.condition.filter(|text| !post.is_tail_call || !needs_result(text));
-            for mut probe in post.site.probes(condition)? {
+                query.condition.filter(|text| !hit_site.is_tail_call || !needs_result(text));
+            for mut probe in hit_site.site.probes(condition)? {
                 if let ExitKind::TailCall(Some(leaves)) = kind {
                     let tests = [leaves.clone()].into_iter().chain(probe.condition);
                     probe.condition = tests.reduce(ttd_symbols::Bytecode::and);
                 }
-                log.quarry.probes.push(Probe { values: values.clone(), ..probe });
+                log.search_target.probes.push(Probe { values: values.clone(), ..probe });
             }
-            log.posts.resize(log.quarry.probes.len(), post);
+            log.hit_sites.resize(log.search_target.probes.len(), hit_site);
         }
         self.attempt(|session| {
-            let are_numbers = posts.iter().all(|post| post.numbers.is_some() || post.is_tail_call);
+            let are_numbers = hit_sites
+                .iter()
+                .all(|hit_site| hit_site.numbers.is_some() || hit_site.is_tail_call);
             if are_numbers && log.awaited.is_empty() {
                 session.log_numbers(&mut log)?;
             }
@@ -249,28 +259,31 @@ impl Session {
     /// Goes on until a value is missing, which the client may yet find.
     fn log_numbers(&mut self, log: &mut Log<'_>) -> Result<()> {
         let mut left_off = log.rest.end;
-        self.each(&log.quarry.clone(), log.rest.clone(), |hit| {
-            let printed =
-                log.post_of(&hit).and_then(|post| Some((post, post.print_numbers(&hit)?)));
-            let Some((post, values)) = printed else {
+        self.each(&log.search_target.clone(), log.rest.clone(), |hit| {
+            let printed = log
+                .hit_site_of(&hit)
+                .and_then(|hit_site| Some((hit_site, hit_site.print_numbers(&hit)?)));
+            let Some((hit_site, values)) = printed else {
                 left_off = hit.position;
                 return ControlFlow::Break(());
             };
-            log.add(&hit, post, values, false)
+            log.add(&hit, hit_site, values, false)
         })?;
         log.rest.start = left_off;
         Ok(())
     }
 
     fn log_by_stopping(&mut self, log: &mut Log<'_>) -> Result<()> {
-        let mut parts = self.candidates(&log.quarry, log.rest.clone());
+        let mut parts = self.candidates(&log.search_target, log.rest.clone());
         // A tail call can return in a stretch where the function itself does not run.
-        if log.posts.iter().any(|post| post.is_tail_call) {
+        if log.hit_sites.iter().any(|hit_site| hit_site.is_tail_call) {
             parts = Vec::from_iter(parts.first().map(|first| first.start..log.rest.end));
         }
         for part in parts {
-            let mut snapshot =
-                Snapshot::new(self.aimed(&log.quarry, part.clone())?, self.chronicle.clone())?;
+            let mut snapshot = Snapshot::new(
+                self.aimed(&log.search_target, part.clone())?,
+                self.image_index.clone(),
+            )?;
             let mut passed = None;
             while !snapshot.replica().has_reached(part.end) {
                 let Some(hit) =
@@ -284,18 +297,18 @@ impl Session {
                 if log.end_tail_calls(&view, &hit, &mut self.undecided)?.is_break() {
                     return Ok(());
                 }
-                let Some(post) = log.post_of(&hit) else { continue };
-                if post.is_tail_call {
-                    let has_grown = log.begin_tail_call(&view, post)?;
+                let Some(hit_site) = log.hit_site_of(&hit) else { continue };
+                if hit_site.is_tail_call {
+                    let has_grown = log.begin_tail_call(&view, hit_site)?;
                     log.rest.start = just_after(hit.position);
                     if has_grown {
-                        snapshot.replica().worker.ask(&Request::Aim(log.quarry.clone()))?;
+                        snapshot.replica().worker.ask(&Request::Aim(log.search_target.clone()))?;
                     }
                     continue;
                 }
                 let values =
-                    log.query.expressions.iter().map(|text| post.read(&view, text, log.query));
-                if log.add(&hit, post, values.collect::<Result<_>>()?, false).is_break() {
+                    log.query.expressions.iter().map(|text| hit_site.read(&view, text, log.query));
+                if log.add(&hit, hit_site, values.collect::<Result<_>>()?, false).is_break() {
                     return Ok(());
                 }
             }

@@ -16,7 +16,7 @@ use super::error::Result;
 use super::timeline::just_after;
 use super::{Direction, Session};
 use crate::recording::LoadedBinary;
-use crate::worker::search::{CallTest, Probe, Quarry};
+use crate::worker::search::{CallTest, Probe, SearchTarget};
 
 /// A jump out of more frames than this is not followed.
 const MOST_FRAMES: usize = 4096;
@@ -103,8 +103,8 @@ impl Session {
     pub(super) fn step_line(&mut self, into: bool, direction: Direction) -> Result<bool> {
         let calls = self.calls()?;
         let is_forward = direction == Direction::Forward;
-        let quarry = self.statements_around(&calls, into, is_forward);
-        let Some((hit, replica)) = self.nearest(&quarry, self.position(), direction)? else {
+        let search_target = self.statements_around(&calls, into, is_forward);
+        let Some((hit, replica)) = self.nearest(&search_target, self.position(), direction)? else {
             return Ok(false);
         };
         self.go_to(hit.position, replica)?;
@@ -144,8 +144,9 @@ impl Session {
             other.call.iter_mut().for_each(|test| test.except.push(call.cfa));
         }
         let from = self.last(&others, self.start()..here)?.map_or(self.start(), |hit| hit.position);
-        let quarry = Quarry { probes, thread: Some(self.thread), ..Quarry::default() };
-        if let Some((hit, replica)) = self.first(&quarry, from..just_after(here), None)? {
+        let search_target =
+            SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
+        if let Some((hit, replica)) = self.first(&search_target, from..just_after(here), None)? {
             self.go_to(hit.position, replica)?;
             self.select_level_of(&calls)?;
         }
@@ -162,15 +163,15 @@ impl Session {
         if !prologue.contains(&pc) {
             return Ok(());
         }
-        let quarry = match direction {
-            Direction::Forward => Quarry {
+        let search_target = match direction {
+            Direction::Forward => SearchTarget {
                 addresses: vec![Address(prologue.end.0)],
                 thread: Some(self.thread),
-                ..Quarry::default()
+                ..SearchTarget::default()
             },
             Direction::Backward => self.statements_around(&self.calls()?, true, false),
         };
-        match self.nearest(&quarry, self.position(), direction)? {
+        match self.nearest(&search_target, self.position(), direction)? {
             Some((hit, replica)) => self.go_to(hit.position, replica),
             None => Ok(()),
         }
@@ -181,7 +182,8 @@ impl Session {
         let Some(call) = calls.first_mut() else { return Ok(false) };
         let left = call.frames.pop().zip(call.code.pop());
         let (cfa, is_inlined) = (call.cfa, !call.frames.is_empty());
-        let mut quarry = Quarry { thread: Some(self.thread), ..Quarry::default() };
+        let mut search_target =
+            SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         if let Some((frame, code)) = &left {
             let is_inside = |address: Address| {
                 code.iter().any(|range| range.contains(&RuntimeAddress(address.0)))
@@ -193,7 +195,7 @@ impl Session {
             {
                 let least =
                     cfa.saturating_add(u64::from(!is_inlined || is_inside(statement.address)));
-                quarry.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
+                search_target.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
             }
             // At a call and after its return, the stack pointer is the callee's frame address.
             let returns_to = frame.return_address.map(|address| Address(address.0));
@@ -206,13 +208,13 @@ impl Session {
             };
             let call =
                 Some(CallTest { frame_address: None, within: cfa..=cfa, except: Vec::new() });
-            quarry.probes.extend(
+            search_target.probes.extend(
                 addresses
                     .into_iter()
                     .map(|address| Probe { call: call.clone(), ..Probe::at(address) }),
             );
         }
-        let Some((hit, replica)) = self.nearest(&quarry, self.position(), direction)? else {
+        let Some((hit, replica)) = self.nearest(&search_target, self.position(), direction)? else {
             return Ok(false);
         };
         self.go_to(hit.position, replica)?;
@@ -264,10 +266,11 @@ impl Session {
     }
 
     /// The statements that a step may end on. `leaving` leaves out the lines that are under way.
-    fn statements_around(&mut self, calls: &[Call], into: bool, leaving: bool) -> Quarry {
-        let mut quarry = Quarry { thread: Some(self.thread), ..Quarry::default() };
+    fn statements_around(&mut self, calls: &[Call], into: bool, leaving: bool) -> SearchTarget {
+        let mut search_target =
+            SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         let Some(selected) = calls.first().and_then(|call| call.frames.last()) else {
-            return quarry;
+            return search_target;
         };
         let least = if into { 0 } else { calls[0].cfa };
         let is_in_own_code = self.is_own(selected);
@@ -301,19 +304,19 @@ impl Session {
                         .map(|call| call.cfa),
                 );
             }
-            quarry.probes.push(probe(statement, least..=u64::MAX, except));
+            search_target.probes.push(probe(statement, least..=u64::MAX, except));
         }
         if into {
-            quarry.addresses = self.own_code().addresses;
+            search_target.addresses = self.own_code().addresses;
         }
-        quarry
+        search_target
     }
 
     /// Every statement of the program's own code that is loaded.
-    pub(super) fn own_code(&mut self) -> Quarry {
+    pub(super) fn own_code(&mut self) -> SearchTarget {
         let binaries: Vec<LoadedBinary> = self.cursor.binaries().cloned().collect();
         let lists: Vec<_> = binaries.iter().map(|loaded| self.own_statements(loaded)).collect();
-        Quarry { addresses: lists.concat(), ..Quarry::default() }
+        SearchTarget { addresses: lists.concat(), ..SearchTarget::default() }
     }
 
     /// Those of each function on the stack, once. The system's are left out, but for the one at

@@ -4,17 +4,17 @@
 //! forward, so going back means forking an earlier checkpoint and running that on. A move that
 //! fails or is cancelled leaves the cursor where it was. Dropping the session ends its workers.
 
-mod chronicle;
+mod checkpoint_interval;
 mod error;
 mod experiments;
 mod failure;
 mod handlers;
 mod hits;
+mod image_index;
 mod lines;
 mod logged_calls;
 mod monitors;
 mod output;
-mod pace;
 mod place;
 mod polls;
 mod replica;
@@ -38,13 +38,13 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::{Frame, RuntimeAddress};
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
-use self::chronicle::Chronicle;
 use self::error::Result;
 pub use self::error::SessionError;
-pub use self::experiments::{Gauge, Number, Post, Reading};
+pub use self::experiments::{Number, NumberProbe, Reading, ValueProbe};
 pub use self::failure::Failure;
 pub use self::hits::{HitQuery, LoggedHit};
-pub use self::output::{OutputLine, Transcript};
+use self::image_index::ImageIndex;
+pub use self::output::{OutputLine, OutputLines};
 pub use self::place::Where;
 pub use self::polls::Polls;
 use self::replica::Replica;
@@ -57,10 +57,10 @@ use self::timeline::Timeline;
 pub use self::when::{Arrival, When};
 use crate::ReplayError;
 use crate::recording::{Recording, Source};
-use crate::worker::search::Quarry;
+use crate::worker::search::SearchTarget;
 pub use crate::worker::search::{Undecided, WatchKind, Watchpoint};
 pub use crate::worker::{Registers, ThreadState};
-use crate::worker::{Request, Worker, Workshop};
+use crate::worker::{Request, Worker, WorkerPool};
 
 /// Each try finds a worker's own memory in the program's way with a small chance.
 const TRIES: usize = 8;
@@ -96,7 +96,7 @@ pub type ProgressCallback = Box<dyn FnMut(Progress) -> ControlFlow<()> + Send>;
 pub struct Session {
     recording: Recording,
     /// Its `sites` are how a monitor finds its places, too.
-    pub(crate) chronicle: Arc<Chronicle>,
+    pub(crate) image_index: Arc<ImageIndex>,
     timeline: Timeline,
     cursor: Snapshot,
     thread: ThreadId,
@@ -105,7 +105,7 @@ pub struct Session {
     returned_from: Option<RuntimeAddress>,
     undecided: Option<Undecided>,
     cleared: Option<Position>,
-    trail: stepping::Trail,
+    executed: stepping::Executed,
     statements: lines::Statements,
     sources: RefCell<Sources>,
 }
@@ -123,16 +123,19 @@ fn is_collision<T>(result: &Result<T>) -> bool {
 impl Session {
     /// With the cursor at the image's start.
     pub fn open(recording: &Recording, image: ImageId, options: &SessionOptions) -> Result<Self> {
-        let chronicle = Arc::new(Chronicle::read(recording, image)?);
-        let workshop = Workshop::with_executable(recording.clone(), options.executable.clone());
+        let image_index = Arc::new(ImageIndex::read(recording, image)?);
+        let worker_pool =
+            WorkerPool::with_executable(recording.clone(), options.executable.clone());
         let budget = options.memory.unwrap_or_else(|| default_budget(recording));
-        let begin = || Timeline::new(workshop.clone(), chronicle.start, chronicle.end, budget);
+        let begin =
+            || Timeline::new(worker_pool.clone(), image_index.start, image_index.end, budget);
         let begun = (1..TRIES).map(|_| begin()).find(|result| !is_collision(result));
         let mut timeline = begun.unwrap_or_else(begin)?;
-        let cursor = Snapshot::new(timeline.replica_at(chronicle.start, None)?, chronicle.clone())?;
+        let cursor =
+            Snapshot::new(timeline.replica_at(image_index.start, None)?, image_index.clone())?;
         Ok(Self {
             recording: recording.clone(),
-            chronicle,
+            image_index,
             timeline,
             thread: cursor.running(),
             cursor,
@@ -140,7 +143,7 @@ impl Session {
             returned_from: None,
             undecided: None,
             cleared: None,
-            trail: stepping::Trail::default(),
+            executed: stepping::Executed::default(),
             statements: lines::Statements::default(),
             sources: RefCell::default(),
         })
@@ -152,17 +155,17 @@ impl Session {
 
     /// The first instruction.
     pub fn start(&self) -> Position {
-        self.chronicle.start
+        self.image_index.start
     }
 
     /// The last instruction, such as the one that faulted or the call to `exit`.
     pub fn end(&self) -> Position {
-        self.chronicle.end
+        self.image_index.end
     }
 
     /// What happens at [`Self::end`], unless the record was cut short.
     pub fn last_event(&self) -> Option<&Event> {
-        self.chronicle.last_event.as_ref()
+        self.image_index.last_event.as_ref()
     }
 
     pub fn position(&self) -> Position {
@@ -176,7 +179,7 @@ impl Session {
 
     /// Every thread that the image ever had, in order of creation. Users number them from 1.
     pub fn all_threads(&self) -> &[ThreadId] {
-        &self.chronicle.threads
+        &self.image_index.threads
     }
 
     /// The selected thread. Each move selects the one that runs next, or that caused the stop.
@@ -347,7 +350,7 @@ impl Session {
             self.timeline.restart()?;
         }
         self.cursor =
-            Snapshot::new(self.timeline.replica_at(position, None)?, self.chronicle.clone())?;
+            Snapshot::new(self.timeline.replica_at(position, None)?, self.image_index.clone())?;
         Ok(())
     }
 
@@ -370,16 +373,16 @@ impl Session {
     fn go_near(&mut self, bound: Position, finder: Option<Replica>) -> Result<()> {
         let here = self.position();
         if let Some(mut replica) = finder.filter(|finder| finder.position == bound) {
-            replica.worker.ask(&Request::Aim(Quarry::default()))?;
+            replica.worker.ask(&Request::Aim(SearchTarget::default()))?;
             replica.worker.usage();
-            self.cursor = Snapshot::new(replica, self.chronicle.clone())?;
+            self.cursor = Snapshot::new(replica, self.image_index.clone())?;
         } else if bound > here && bound.tick - here.tick < SHORT_MOVE {
             self.timeline.advance(self.cursor.replica(), bound)?;
             self.cursor.refresh()?;
         } else if bound != here {
             self.timeline.explore(bound)?;
             let replica = self.timeline.replica_at(bound, Some(self.cursor.replica()))?;
-            self.cursor = Snapshot::new(replica, self.chronicle.clone())?;
+            self.cursor = Snapshot::new(replica, self.image_index.clone())?;
         }
         (self.thread, self.frame, self.returned_from) = (self.cursor.running(), 0, None);
         Ok(())

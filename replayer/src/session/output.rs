@@ -27,7 +27,7 @@ pub struct OutputLine {
 }
 
 #[derive(Debug, Default)]
-pub struct Transcript {
+pub struct OutputLines {
     pub lines: Vec<OutputLine>,
     /// More was written than is kept.
     pub is_cut_short: bool,
@@ -36,14 +36,14 @@ pub struct Transcript {
 /// Where each piece of output came from, by its number.
 type Origins = FxHashMap<u64, Vec<(Position, Option<Address>)>>;
 
-struct Scribe {
+struct LineCollector {
     origins: Origins,
     lines: Vec<(OutputLine, Vec<u8>)>,
     /// For standard output and error, the line that has not ended yet.
     open: [Option<usize>; 2],
 }
 
-impl Scribe {
+impl LineCollector {
     fn add(&mut self, Output { order, stream, bytes }: Output) {
         let pieces = self.origins.get_mut(&order).filter(|pieces| !pieces.is_empty());
         let Some((position, mut address)) = pieces.map(|pieces| pieces.remove(0)) else { return };
@@ -67,7 +67,7 @@ impl Scribe {
 
 impl Session {
     /// Replays as far as the last output. The cursor stays where it is.
-    pub fn transcript(&mut self) -> Result<Transcript> {
+    pub fn output_lines(&mut self) -> Result<OutputLines> {
         let (start, mut origins, mut last) = (self.start(), Origins::default(), Tick(0));
         self.recording.scan_events(self.recording.image(start.image)?, |event, effects| {
             for effect in effects {
@@ -83,18 +83,18 @@ impl Session {
             true
         })?;
         let mut lines = self.with_scout(|worker, report| {
-            let mut scribe =
-                Scribe { origins: origins.clone(), lines: Vec::new(), open: [None; 2] };
+            let mut collector =
+                LineCollector { origins: origins.clone(), lines: Vec::new(), open: [None; 2] };
             let mut limit = start.tick;
-            while limit < last && scribe.lines.len() <= MOST_LINES {
+            while limit < last && collector.lines.len() <= MOST_LINES {
                 limit = last.min(limit + STRIDE);
                 let mut add = |output| {
-                    scribe.add(output);
+                    collector.add(output);
                     Ok(())
                 };
                 report(worker.run(limit, Some(&mut add))?.0)?;
             }
-            Ok(scribe.lines)
+            Ok(collector.lines)
         })?;
         let is_cut_short = lines.len() > MOST_LINES;
         lines.truncate(MOST_LINES);
@@ -103,7 +103,7 @@ impl Session {
             let text = Vec::from_iter(cells.map(printable_bytes)).join("    ");
             OutputLine { text, ..line }
         });
-        Ok(Transcript { lines: lines.collect(), is_cut_short })
+        Ok(OutputLines { lines: lines.collect(), is_cut_short })
     }
 
     /// Goes to the call that printed a line. If a library buffered it, that may be long before the

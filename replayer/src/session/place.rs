@@ -13,8 +13,8 @@ use ttd_symbols::{
 };
 use ttd_trace_format::Address;
 
-use super::chronicle::{Chronicle, Resident};
 use super::error::{Result, SessionError};
+use super::image_index::{ImageIndex, Resident};
 use super::{Breakpoint, Session};
 use crate::worker::search::Probe;
 
@@ -116,7 +116,7 @@ impl Site<'_> {
     }
 }
 
-impl Chronicle {
+impl ImageIndex {
     /// The sites that `find` gives among the binaries that were loaded at any one time.
     pub(crate) fn sites(
         &self,
@@ -176,12 +176,12 @@ impl Chronicle {
 impl Session {
     /// A breakpoint that counts only where `condition`, if given, holds.
     pub fn breakpoint(&self, place: &Where, condition: Option<&str>) -> Result<Breakpoint> {
-        Breakpoint::on(&self.chronicle.sites_of(place)?, condition)
+        Breakpoint::on(&self.image_index.sites_of(place)?, condition)
     }
 
     /// The functions that share their code with a place, and so can be mistaken for it.
     pub fn folded_at(&self, place: &Where) -> Result<BTreeSet<Folded>> {
-        let sites = self.chronicle.sites_of(place)?.into_iter();
+        let sites = self.image_index.sites_of(place)?.into_iter();
         Ok(sites.filter_map(|site| site.program.folded_at(site.point.address)).collect())
     }
 }

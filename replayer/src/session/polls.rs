@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Session;
 use super::error::Result;
 use super::timeline::just_after;
-use crate::worker::search::{Cause, Probe, Quarry};
+use crate::worker::search::{Cause, Probe, SearchTarget};
 
 #[derive(Debug, Default)]
 pub struct Polls {
@@ -22,20 +22,22 @@ pub struct Polls {
 impl Session {
     /// `None` unless `name` is an `async fn`, or the body of one or of an `async` block.
     pub fn polls(&mut self, name: &str) -> Result<Option<Polls>> {
-        let chronicle = self.chronicle.clone();
-        let sites = chronicle.sites(|program| Ok(program.find_async_bodies(name)))?;
+        let image_index = self.image_index.clone();
+        let sites = image_index.sites(|program| Ok(program.find_async_bodies(name)))?;
         let Some(body) = sites.first().and_then(|site| site.source().function) else {
             return Ok(None);
         };
-        let (mut quarry, mut is_start) = (Quarry::default(), Vec::new());
+        let (mut search_target, mut is_start) = (SearchTarget::default(), Vec::new());
         for start in &sites {
             let exits = start.program.exits(start.point.address).into_iter().map(|exit| exit.point);
             for point in [start.point].into_iter().chain(exits) {
                 let values =
                     Vec::from_iter(start.program.compile_future(point).into_iter().flatten());
                 let probes = start.moved_to(point).probes(None)?.into_iter();
-                quarry.probes.extend(probes.map(|probe| Probe { values: values.clone(), ..probe }));
-                is_start.resize(quarry.probes.len(), point == start.point);
+                search_target
+                    .probes
+                    .extend(probes.map(|probe| Probe { values: values.clone(), ..probe }));
+                is_start.resize(search_target.probes.len(), point == start.point);
             }
         }
         self.attempt(|session| {
@@ -43,7 +45,7 @@ impl Session {
                 Polls { body: body.clone(), calls: Some(Vec::new()), is_pending: Vec::new() };
             // A future stays where it is from its first poll on.
             let mut by_address = FxHashMap::default();
-            session.each(&quarry, session.start()..just_after(session.end()), |hit| {
+            session.each(&search_target, session.start()..just_after(session.end()), |hit| {
                 let begins =
                     matches!(hit.cause, Cause::Probe(it) if is_start.get(it) == Some(&true));
                 let [Ok(address), Ok(is_suspended)] = hit.values[..] else {

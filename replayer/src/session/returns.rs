@@ -7,13 +7,13 @@ use std::ops::ControlFlow;
 use ttd_symbols::{Exit, ExitKind, Format, RuntimeAddress};
 use ttd_trace_format::{Address, ThreadId};
 
-use super::chronicle::Chronicle;
 use super::error::{Result, SessionError};
+use super::image_index::ImageIndex;
 use super::lines::CALL_LENGTHS;
 use super::place::Site;
 use super::when::too_few_hits;
 use super::{Arrival, Direction, HitQuery, Session, When, Where};
-use crate::worker::search::{CallTest, Probe, Quarry};
+use crate::worker::search::{CallTest, Probe, SearchTarget};
 
 /// Whether an expression names `$return`, outside any text in quotes.
 pub fn needs_result(expression: &str) -> bool {
@@ -38,7 +38,7 @@ pub(super) fn ends_of_call(return_address: Address) -> impl Iterator<Item = Addr
         .map(move |length| Address(return_address.0.wrapping_sub(length)))
 }
 
-impl Chronicle {
+impl ImageIndex {
     /// The exits of a function. An inlined copy has none, so it counts at its start.
     pub(super) fn exits_of(&self, name: &str) -> Result<Vec<(Site<'_>, ExitKind)>> {
         let starts = self.sites_of(&Where::Function(name.into()))?;
@@ -131,8 +131,9 @@ impl Session {
         let inside = returns.iter().map(|it| probe(Address(it.0), cfa.0.wrapping_sub(8)));
         let outside = ends_of_call(Address(return_address.0)).map(|it| probe(it, cfa.0));
         let probes = inside.chain(outside).collect();
-        let quarry = Quarry { probes, thread: Some(self.thread), ..Quarry::default() };
-        let found = self.nearest(&quarry, position, Direction::Forward)?;
+        let search_target =
+            SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
+        let found = self.nearest(&search_target, position, Direction::Forward)?;
         let (hit, replica) = found.ok_or_else(never)?;
         self.go_to(hit.position, replica)?;
         let real = self.view()?.frames().enumerate().find(|(_, frame)| !frame.inlined);

@@ -15,15 +15,15 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use ttd_engine::transcript::{CUT, Passage};
 use ttd_trace_format::{Address, Origin, Position, Span, ThreadId, Tick};
 
-use super::chronicle::Chronicle;
 use super::error::Result;
+use super::image_index::ImageIndex;
 use super::replica::Replica;
 use super::timeline::opening;
 use super::{Session, Snapshot};
 use crate::ReplayError;
 use crate::machine::Happening;
 use crate::recording::LoadedBinary;
-use crate::worker::search::{Quarry, WatchKind, Watchpoint};
+use crate::worker::search::{SearchTarget, WatchKind, Watchpoint};
 use crate::worker::transcribe::{FILE_LENGTH, Transcribed};
 use crate::worker::{Footprint, Reply, Request, out_of_turn};
 
@@ -50,7 +50,7 @@ pub struct Rewind {
 /// What may have happened in a part of the run, as far as is known without replaying it.
 pub struct Stretch<'a> {
     footprint: Arc<Footprint>,
-    chronicle: &'a Chronicle,
+    image_index: &'a ImageIndex,
     pub start: Position,
     end: Position,
 }
@@ -72,7 +72,7 @@ pub struct Excerpt {
     pub follows_gap: bool,
     pub passages: Vec<Passage>,
     happenings: Vec<(u64, Happening)>,
-    chronicle: Arc<Chronicle>,
+    image_index: Arc<ImageIndex>,
 }
 
 pub enum Entry<'a> {
@@ -104,18 +104,18 @@ impl Stretch<'_> {
 
     /// True too if it was made earlier, but had not yet run.
     pub fn has_birth_of(&self, thread: ThreadId) -> bool {
-        self.chronicle.end_of_turn(thread, self.start).is_none()
+        self.image_index.end_of_turn(thread, self.start).is_none()
     }
 
     pub fn has_turn_of(&self, thread: ThreadId) -> bool {
-        self.chronicle.end_of_turn(thread, self.end).is_some_and(|end| end > self.start)
+        self.image_index.end_of_turn(thread, self.end).is_some_and(|end| end > self.start)
     }
 }
 
 impl Excerpt {
     /// The binary that some of its code belongs to.
     pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
-        let at_start = || Some(&self.chronicle.resident_at(self.start.tick, address)?.loaded);
+        let at_start = || Some(&self.image_index.resident_at(self.start.tick, address)?.loaded);
         self.end.binary_at(address).or_else(at_start)
     }
 
@@ -199,14 +199,14 @@ impl Session {
             let end = rewind.bound;
             self.timeline.report(end)?;
             let (start, footprint) = self.timeline.footprint_before(end);
-            let stretch = Stretch { footprint, chronicle: &self.chronicle, start, end };
+            let stretch = Stretch { footprint, image_index: &self.image_index, start, end };
             let is_needed = match needs(&stretch, &self.cursor) {
                 Need::No => false,
                 Need::IfWritten(spans) if rewind.written.is_none_or(|written| written >= end) => {
                     let watch = |span| Watchpoint { span, kind: WatchKind::Write };
                     let watchpoints = spans.into_iter().map(watch).collect();
-                    let quarry = Quarry { watchpoints, ..Quarry::default() };
-                    let found = self.first(&quarry, start..end, None)?;
+                    let search_target = SearchTarget { watchpoints, ..SearchTarget::default() };
+                    let found = self.first(&search_target, start..end, None)?;
                     rewind.written = found.map(|(hit, _)| hit.position);
                     rewind.written.is_some()
                 }
@@ -231,11 +231,11 @@ impl Session {
                         passages.into_iter().map(|(start, code)| Passage { start, code });
                     return Ok(Some(Excerpt {
                         start: rewind.bound,
-                        end: Snapshot::new(replica, self.chronicle.clone())?,
+                        end: Snapshot::new(replica, self.image_index.clone())?,
                         follows_gap: false,
                         passages: passages.collect(),
                         happenings,
-                        chronicle: self.chronicle.clone(),
+                        image_index: self.image_index.clone(),
                     }));
                 }
                 Reply::Transcribed(None) if rewind.ticks > PARTS => rewind.ticks /= 4,

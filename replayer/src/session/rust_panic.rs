@@ -13,7 +13,7 @@ use ttd_trace_format::{Address, Span, Stream, ThreadId};
 use super::error::Result;
 use super::failure::{entries_of, is_named};
 use super::{Arrival, Direction, Failure, Session};
-use crate::worker::search::{Probe, Quarry};
+use crate::worker::search::{Probe, SearchTarget};
 
 /// Every panic begins here, with the stack still whole, by the names of newer and older releases.
 pub(super) const BEGINNINGS: &[&str] = &["panic_with_hook", "rust_panic_with_hook"];
@@ -156,7 +156,7 @@ impl Session {
         if entries_of(self.cursor.program(), TEST_HARNESS).is_empty() {
             return Ok(Vec::new());
         }
-        let mut lines = self.transcript()?.lines;
+        let mut lines = self.output_lines()?.lines;
         lines.retain(|line| line.stream == Stream::Output);
         let heading = lines.iter().rposition(|line| line.text == "failures:");
         let listed = heading.map_or(&[][..], |heading| &lines[heading + 1..]);
@@ -180,8 +180,9 @@ impl Session {
         });
         let go_on_to = |session: &mut Self, wanted: &[Address]| -> Result<bool> {
             let probes = wanted.iter().chain(&later).map(|&address| Probe::at(address)).collect();
-            let quarry = Quarry { probes, thread: Some(thread), ..Quarry::default() };
-            match session.nearest(&quarry, session.position(), Direction::Forward)? {
+            let search_target =
+                SearchTarget { probes, thread: Some(thread), ..SearchTarget::default() };
+            match session.nearest(&search_target, session.position(), Direction::Forward)? {
                 Some((hit, finder)) if wanted.contains(&hit.position.pc) => {
                     session.go_to(hit.position, finder).map(|()| true)
                 }

@@ -12,7 +12,7 @@ use ttd_trace_format::{Address, Position, Span};
 use super::error::{Result, SessionError};
 use super::timeline::just_after;
 use super::{Session, Snapshot, WatchKind, Watchpoint};
-use crate::worker::search::{Cause, Keep, Probe, Quarry};
+use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
 
 const MOST_SAMPLES: usize = 100_000;
 /// A function may use this much below the stack pointer.
@@ -71,17 +71,17 @@ impl Session {
 
     fn series_in(&mut self, span: Span, value: &Value) -> Result<Series> {
         let watchpoints = vec![Watchpoint { span, kind: WatchKind::Change }];
-        let quarry = Quarry { watchpoints, ..Quarry::default() };
+        let search_target = SearchTarget { watchpoints, ..SearchTarget::default() };
         let mut series = Series::default();
         let read = |snapshot: &Snapshot| {
             let view = snapshot.thread(snapshot.running()).ok()?;
             number_of(value, view.program(), &view)
         };
         let first = self.timeline.replica_at(self.start(), None)?;
-        let _ = series.add(self.start(), read(&Snapshot::new(first, self.chronicle.clone())?));
-        for part in self.candidates(&quarry, self.start()..just_after(self.end())) {
-            let replica = self.aimed(&quarry, part.clone())?;
-            let mut snapshot = Snapshot::new(replica, self.chronicle.clone())?;
+        let _ = series.add(self.start(), read(&Snapshot::new(first, self.image_index.clone())?));
+        for part in self.candidates(&search_target, self.start()..just_after(self.end())) {
+            let replica = self.aimed(&search_target, part.clone())?;
+            let mut snapshot = Snapshot::new(replica, self.image_index.clone())?;
             while !snapshot.replica().has_reached(part.end) {
                 let hit = self.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
                 let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
@@ -97,8 +97,8 @@ impl Session {
     }
 
     fn series_of(&mut self, frame: &Frame, expression: &str) -> Result<Series> {
-        let chronicle = self.chronicle.clone();
-        let program = chronicle.program_at(self.position().tick);
+        let image_index = self.image_index.clone();
+        let program = image_index.program_at(self.position().tick);
         let is_named = |name: &str| {
             expression.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
         };
@@ -109,7 +109,7 @@ impl Session {
         let code = program.frame_code_at(frame.point.address);
         let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
         let prologue = entry.map(|entry| entry..program.after_prologue(entry));
-        let (mut quarry, mut compiled) = (Quarry::default(), Vec::new());
+        let (mut search_target, mut compiled) = (SearchTarget::default(), Vec::new());
         for statement in program.statements_of_function(frame.point.address) {
             let frames = program.frames_at(statement.address);
             let Some(inline_depth) = frames.iter().position(|it| it.function == frame.function)
@@ -122,13 +122,15 @@ impl Session {
             let point = CodePoint { inline_depth, ..statement.address.into() };
             if is_set && let Ok(value) = program.compile_value(point, expression) {
                 let values = vec![value.bytecode.clone()];
-                quarry.probes.push(Probe { values, ..Probe::at(Address(statement.address.0)) });
+                search_target
+                    .probes
+                    .push(Probe { values, ..Probe::at(Address(statement.address.0)) });
                 compiled.push(value);
             }
         }
         let (mut series, mut latest) = (Series::default(), None);
         let mut changes = Vec::new();
-        self.each(&quarry, self.start()..just_after(self.end()), |hit| {
+        self.each(&search_target, self.start()..just_after(self.end()), |hit| {
             if let (Cause::Probe(index), Some(&Ok(bits))) = (hit.cause, hit.values.first())
                 && latest.replace(bits) != Some(bits)
             {

@@ -10,7 +10,7 @@ use super::replica::Replica;
 use super::timeline::just_after;
 use super::{Direction, Session};
 use crate::worker::Request;
-use crate::worker::search::{Found, Hit, Keep, Quarry};
+use crate::worker::search::{Found, Hit, Keep, SearchTarget};
 
 /// Over this many ticks, it pays to translate the code again without the leader's bookkeeping.
 const LONG_WAY: u64 = 30_000_000;
@@ -19,12 +19,16 @@ const LONG_WAY: u64 = 30_000_000;
 pub(super) type Catch = (Hit, Option<Replica>);
 
 impl Session {
-    pub(super) fn aimed(&mut self, quarry: &Quarry, way: Range<Position>) -> Result<Replica> {
+    pub(super) fn aimed(
+        &mut self,
+        search_target: &SearchTarget,
+        way: Range<Position>,
+    ) -> Result<Replica> {
         let mut replica = self.timeline.replica_at(way.start, Some(self.cursor.replica()))?;
         if way.end.tick - way.start.tick > LONG_WAY {
             replica.worker.ask(&Request::Summarise(false))?;
         }
-        replica.worker.ask(&Request::Aim(quarry.clone()))?;
+        replica.worker.ask(&Request::Aim(search_target.clone()))?;
         Ok(replica)
     }
 
@@ -32,21 +36,23 @@ impl Session {
     /// touches counts, but not its probes.
     pub(super) fn nearest(
         &mut self,
-        quarry: &Quarry,
+        search_target: &SearchTarget,
         origin: Position,
         direction: Direction,
     ) -> Result<Option<Catch>> {
         match direction {
-            Direction::Forward => self.first(quarry, origin..just_after(self.end()), Some(origin)),
+            Direction::Forward => {
+                self.first(search_target, origin..just_after(self.end()), Some(origin))
+            }
             Direction::Backward => {
-                Ok(self.last(quarry, self.start()..origin)?.map(|hit| (hit, None)))
+                Ok(self.last(search_target, self.start()..origin)?.map(|hit| (hit, None)))
             }
         }
     }
 
     pub(super) fn first(
         &mut self,
-        quarry: &Quarry,
+        search_target: &SearchTarget,
         within: Range<Position>,
         passed: Option<Position>,
     ) -> Result<Option<Catch>> {
@@ -55,12 +61,13 @@ impl Session {
         while from < within.end {
             self.cleared = Some(from);
             self.timeline.explore(from)?;
-            let (stretch, may_hold) = self.timeline.stretch_at(from, quarry);
+            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
             let bound = stretch.end.min(within.end);
             // A worker goes on from one stretch into the next, but not across one that is skipped.
             let arrived = searcher.take();
             if may_hold {
-                let mut replica = arrived.map_or_else(|| self.aimed(quarry, from..bound), Ok)?;
+                let mut replica =
+                    arrived.map_or_else(|| self.aimed(search_target, from..bound), Ok)?;
                 while !replica.has_reached(bound) {
                     if let Some(hit) =
                         self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()
@@ -79,18 +86,22 @@ impl Session {
         Ok(None)
     }
 
-    pub(super) fn last(&mut self, quarry: &Quarry, within: Range<Position>) -> Result<Option<Hit>> {
+    pub(super) fn last(
+        &mut self,
+        search_target: &SearchTarget,
+        within: Range<Position>,
+    ) -> Result<Option<Hit>> {
         self.timeline.explore(within.end)?;
         let mut bound = within.end;
         while within.start < bound {
-            let (stretch, may_hold) = self.timeline.stretch_before(bound, quarry);
+            let (stretch, may_hold) = self.timeline.stretch_before(bound, search_target);
             let mut from = stretch.start.max(within.start);
             if may_hold {
                 // Most hits are close by, and a probe that is hit often slows a replay greatly.
                 if bound == within.end {
                     from = from.max(self.timeline.approach(bound)?);
                 }
-                let mut replica = self.aimed(quarry, from..bound)?;
+                let mut replica = self.aimed(search_target, from..bound)?;
                 let mut latest = None;
                 while !replica.has_reached(bound) {
                     latest = self.leg(&mut replica, bound, None, Keep::Last)?.pop().or(latest);
@@ -107,16 +118,17 @@ impl Session {
         Ok(None)
     }
 
-    /// The parts of `within` that may hold the quarry, as far as is known without running anything.
+    /// The parts of `within` that may hold the search target, as far as is known without running
+    /// anything.
     pub(super) fn candidates(
         &self,
-        quarry: &Quarry,
+        search_target: &SearchTarget,
         within: Range<Position>,
     ) -> Vec<Range<Position>> {
         let mut parts: Vec<Range<Position>> = Vec::new();
         let mut from = within.start;
         while from < within.end {
-            let (stretch, may_hold) = self.timeline.stretch_at(from, quarry);
+            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
             let bound = stretch.end.min(within.end).max(just_after(from));
             match parts.last_mut() {
                 _ if !may_hold => {}
@@ -131,13 +143,13 @@ impl Session {
     /// Shows `visit` every hit in order. It leaves no checkpoints, so it takes one pass.
     pub(super) fn each(
         &mut self,
-        quarry: &Quarry,
+        search_target: &SearchTarget,
         within: Range<Position>,
         mut visit: impl FnMut(Hit) -> ControlFlow<()>,
     ) -> Result<()> {
         const BATCH: usize = 4096;
-        for part in self.candidates(quarry, within) {
-            let mut replica = self.aimed(quarry, part.clone())?;
+        for part in self.candidates(search_target, within) {
+            let mut replica = self.aimed(search_target, part.clone())?;
             while !replica.has_reached(part.end) {
                 let hits = self.leg(&mut replica, part.end, None, Keep::First(BATCH))?;
                 if hits.into_iter().try_for_each(&mut visit).is_break() {

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::{Frame, LoggedCalls, Program, Register, RuntimeAddress, Target, Value};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
-use super::chronicle::Chronicle;
 use super::error::{Result, SessionError};
+use super::image_index::ImageIndex;
 use super::logged_calls::find_on_stack;
 use super::replica::Replica;
 use crate::ReplayError;
@@ -21,7 +21,7 @@ const MOST_PAGES_KEPT: usize = 4096;
 
 pub struct Snapshot {
     replica: RefCell<Replica>,
-    chronicle: Arc<Chronicle>,
+    image_index: Arc<ImageIndex>,
     position: Position,
     running: ThreadId,
     threads: Vec<ThreadState>,
@@ -31,11 +31,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn new(replica: Replica, chronicle: Arc<Chronicle>) -> Result<Self> {
+    pub(super) fn new(replica: Replica, image_index: Arc<ImageIndex>) -> Result<Self> {
         let (position, running, threads, pages, logged_calls) = Default::default();
         let mut snapshot = Self {
             replica: replica.into(),
-            chronicle,
+            image_index,
             position,
             running,
             threads,
@@ -87,16 +87,16 @@ impl Snapshot {
 
     /// The binaries that are loaded, for questions about their code.
     pub fn program(&self) -> &Program {
-        self.chronicle.program_at(self.position.tick)
+        self.image_index.program_at(self.position.tick)
     }
 
     /// In order of address.
     pub fn binaries(&self) -> impl Iterator<Item = &LoadedBinary> {
-        self.chronicle.residents_at(self.position.tick).map(|resident| &resident.loaded)
+        self.image_index.residents_at(self.position.tick).map(|resident| &resident.loaded)
     }
 
     pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
-        self.chronicle.resident_at(self.position.tick, address).map(|resident| &resident.loaded)
+        self.image_index.resident_at(self.position.tick, address).map(|resident| &resident.loaded)
     }
 
     /// As much of `span` as the program could read, from its start.
@@ -186,7 +186,7 @@ impl Target for ThreadView<'_> {
         let (process, thread) = (self.snapshot, self.state.id);
         let read = || {
             let returns =
-                process.chronicle.call_log.return_addresses(process.position, thread).ok()?;
+                process.image_index.call_log.return_addresses(process.position, thread).ok()?;
             let top = Address(self.register(Register::RSP)? as u64);
             Some(Arc::new(find_on_stack(process, top, &returns)))
         };

@@ -10,7 +10,7 @@ use super::error::Result;
 use super::timeline::{just_after, opening};
 use super::{Direction, Reason, Session, Stops};
 use crate::worker::Request;
-use crate::worker::search::{Keep, Quarry};
+use crate::worker::search::{Keep, SearchTarget};
 
 /// A step back learns the instructions of this many ticks.
 const REMEMBERED_TICKS: u64 = 64;
@@ -30,14 +30,14 @@ pub enum Step {
 
 /// Every instruction that a thread executed from the first of them up to `bound`.
 #[derive(Default)]
-pub(super) struct Trail {
+pub(super) struct Executed {
     thread: ThreadId,
     positions: Vec<Position>,
     bound: Position,
 }
 
-fn each_instruction(thread: ThreadId) -> Quarry {
-    Quarry { thread: Some(thread), each_instruction: true, ..Quarry::default() }
+fn each_instruction(thread: ThreadId) -> SearchTarget {
+    SearchTarget { thread: Some(thread), each_instruction: true, ..SearchTarget::default() }
 }
 
 impl Session {
@@ -76,12 +76,12 @@ impl Session {
     fn next_instruction(&mut self) -> Result<Option<Position>> {
         let (origin, thread) = (self.position(), self.thread);
         let pc = self.view()?.registers().pc;
-        let quarry = each_instruction(thread);
+        let search_target = each_instruction(thread);
         // Nearly always the cursor's own worker can simply take the step.
         let bound = opening(origin.tick + 2, origin).min(self.end());
         if origin < bound && self.cursor.running() == thread {
             let replica = self.cursor.replica();
-            replica.worker.ask(&Request::Aim(quarry.clone()))?;
+            replica.worker.ask(&Request::Aim(search_target.clone()))?;
             let hits = replica.search(bound, None, Keep::First(2))?.hits;
             self.cursor.refresh()?;
             if let [first, second] = &hits[..]
@@ -92,35 +92,37 @@ impl Session {
         }
         // A thread that was not running, or was about to be interrupted, has yet to execute `pc`.
         let whole = origin..just_after(self.end());
-        let Some((first, _)) = self.first(&quarry, whole, None)? else { return Ok(None) };
+        let Some((first, _)) = self.first(&search_target, whole, None)? else { return Ok(None) };
         if first.position.pc != pc {
             return Ok(Some(first.position));
         }
-        Ok(self.nearest(&quarry, first.position, Direction::Forward)?.map(|(hit, _)| hit.position))
+        Ok(self
+            .nearest(&search_target, first.position, Direction::Forward)?
+            .map(|(hit, _)| hit.position))
     }
 
     fn previous_instruction(&mut self) -> Result<Option<Position>> {
         let (origin, thread) = (self.position(), self.thread);
-        if let Some(known) = self.trail.before(thread, origin) {
+        if let Some(known) = self.executed.before(thread, origin) {
             return Ok(Some(known));
         }
-        let quarry = each_instruction(thread);
-        let Some(mut bound) = self.chronicle.end_of_turn(thread, origin) else { return Ok(None) };
+        let search_target = each_instruction(thread);
+        let Some(mut bound) = self.image_index.end_of_turn(thread, origin) else { return Ok(None) };
         loop {
             let tick = Tick(bound.tick.0.saturating_sub(REMEMBERED_TICKS));
             let from = opening(tick, bound).max(self.start());
             self.timeline.explore(from)?;
             self.timeline.approach(from)?;
             let mut positions = Vec::new();
-            self.each(&quarry, from..bound, |hit| {
+            self.each(&search_target, from..bound, |hit| {
                 positions.push(hit.position);
                 std::ops::ControlFlow::Continue(())
             })?;
             if let Some(&last) = positions.last() {
-                self.trail = Trail { thread, positions, bound: origin };
+                self.executed = Executed { thread, positions, bound: origin };
                 return Ok(Some(last));
             }
-            match self.chronicle.end_of_turn(thread, from) {
+            match self.image_index.end_of_turn(thread, from) {
                 Some(earlier) if from > self.start() => bound = earlier,
                 _ => return Ok(None),
             }
@@ -153,7 +155,7 @@ impl Session {
     }
 }
 
-impl Trail {
+impl Executed {
     fn before(&self, thread: ThreadId, position: Position) -> Option<Position> {
         let earlier = self.positions.partition_point(|&known| known < position).checked_sub(1)?;
         (thread == self.thread && position <= self.bound).then(|| self.positions[earlier])

@@ -7,7 +7,7 @@ use ttd_trace_format::{Address, Position, ThreadId};
 use super::error::Result;
 use super::timeline::just_after;
 use super::{Direction, Session};
-use crate::worker::search::{Cause, Hit, Probe, Quarry, Watchpoint};
+use crate::worker::search::{Cause, Hit, Probe, SearchTarget, Watchpoint};
 
 /// From [`Session::breakpoint`], or at a bare address.
 #[derive(Clone, Debug)]
@@ -67,9 +67,9 @@ pub enum Reason {
 }
 
 impl Stops {
-    fn quarry(&self) -> Quarry {
+    fn search_target(&self) -> SearchTarget {
         let probes = self.breakpoints.iter().flat_map(|one| one.probes.iter().cloned()).collect();
-        Quarry { probes, watchpoints: self.watchpoints.clone(), ..Quarry::default() }
+        SearchTarget { probes, watchpoints: self.watchpoints.clone(), ..SearchTarget::default() }
     }
 
     /// The reason for a hit, and the frame that it is about.
@@ -120,20 +120,20 @@ impl Session {
         let mut marks = stops.marks.iter().copied().enumerate().filter(|(_, at)| way.contains(at));
         let mark = if is_forward { marks.next() } else { marks.next_back() };
         let limit = mark.map_or(limit, |(_, at)| at);
-        let quarry = stops.quarry();
+        let search_target = stops.search_target();
         let catch = match direction {
-            _ if quarry.probes.is_empty() && quarry.watchpoints.is_empty() => None,
+            _ if search_target.probes.is_empty() && search_target.watchpoints.is_empty() => None,
             Direction::Forward => {
                 // A step has taken the cursor past the origin, and more steps are likely to follow.
                 if self.position() > origin {
                     self.timeline.explore(origin)?;
                     self.timeline.approach(origin)?;
                 }
-                self.first(&quarry, origin..just_after(limit), Some(origin))?
+                self.first(&search_target, origin..just_after(limit), Some(origin))?
             }
             Direction::Backward => {
                 let start = if mark.is_some() { just_after(limit) } else { limit };
-                self.last(&quarry, Range { start, end: origin })?.map(|hit| (hit, None))
+                self.last(&search_target, Range { start, end: origin })?.map(|hit| (hit, None))
             }
         };
         let catch = catch.map(|(hit, replica)| match hit.cause {

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{Resource, getrlimit};
 use ttd_trace_format::{Address, Position, Tick};
 
+use super::checkpoint_interval::{CheckpointInterval, INTERVAL};
 use super::error::{Result, SessionError};
-use super::pace::{INTERVAL, Pace};
 use super::replica::{LEG, Replica};
 use super::{Progress, ProgressCallback};
-use crate::worker::search::Quarry;
-use crate::worker::{Footprint, Reply, Request, Worker, Workshop, out_of_turn};
+use crate::worker::search::SearchTarget;
+use crate::worker::{Footprint, Reply, Request, Worker, WorkerPool, out_of_turn};
 
 const MOST_CHECKPOINTS: u64 = 512;
 /// How far before a position the near checkpoint is put: a fraction of a millisecond.
@@ -30,14 +30,14 @@ struct Checkpoint {
 }
 
 pub struct Timeline {
-    workshop: Arc<Workshop>,
+    worker_pool: Arc<WorkerPool>,
     start: Position,
     end: Position,
     checkpoints: Vec<Checkpoint>,
     leader: Replica,
     /// Shortly before the last position that was approached from its future.
     near: Option<Replica>,
-    pace: Pace,
+    checkpoint_interval: CheckpointInterval,
     budget: u64,
     most_checkpoints: usize,
     /// The most memory that the leader has had, which any running worker may come to copy.
@@ -65,15 +65,15 @@ fn just_before(bound: Position) -> Position {
     }
 }
 
-fn lead_from(workshop: &Arc<Workshop>, start: Position) -> Result<Replica> {
-    let mut leader = Replica::new(Worker::start(workshop)?.fork_into(start.image)?, start)?;
+fn lead_from(worker_pool: &Arc<WorkerPool>, start: Position) -> Result<Replica> {
+    let mut leader = Replica::new(Worker::start(worker_pool)?.fork_into(start.image)?, start)?;
     leader.worker.ask(&Request::Summarise(true))?;
     Ok(leader)
 }
 
 impl Timeline {
     pub fn new(
-        workshop: Arc<Workshop>,
+        worker_pool: Arc<WorkerPool>,
         start: Position,
         end: Position,
         budget: u64,
@@ -81,13 +81,13 @@ impl Timeline {
         // Each checkpoint holds a descriptor, and a client may have several sessions.
         let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
         Ok(Self {
-            leader: lead_from(&workshop, start)?,
-            workshop,
+            leader: lead_from(&worker_pool, start)?,
+            worker_pool,
             start,
             end,
             checkpoints: Vec::new(),
             near: None,
-            pace: Pace::default(),
+            checkpoint_interval: CheckpointInterval::default(),
             budget,
             most_checkpoints: (descriptors / 3).clamp(2, MOST_CHECKPOINTS) as usize,
             largest: 0,
@@ -97,8 +97,8 @@ impl Timeline {
 
     /// Begins again with a new process, whose own memory is somewhere else.
     pub fn restart(&mut self) -> Result<()> {
-        self.leader = lead_from(&self.workshop, self.start)?;
-        (self.checkpoints, self.near, self.pace) = Default::default();
+        self.leader = lead_from(&self.worker_pool, self.start)?;
+        (self.checkpoints, self.near, self.checkpoint_interval) = Default::default();
         Ok(())
     }
 
@@ -111,7 +111,7 @@ impl Timeline {
     }
 
     pub fn measure_memory(&self) -> u64 {
-        self.workshop.census.measure()
+        self.worker_pool.worker_usage.measure()
     }
 
     pub fn report(&mut self, at: Position) -> Result<()> {
@@ -124,12 +124,12 @@ impl Timeline {
     }
 
     pub fn tell(&self, progress: Progress) -> ControlFlow<()> {
-        self.workshop.listener.report(progress)
+        self.worker_pool.listener.report(progress)
     }
 
     /// Returns the callback that there was.
     pub fn on_progress(&self, callback: Option<ProgressCallback>) -> Option<ProgressCallback> {
-        self.workshop.listener.replace(callback)
+        self.worker_pool.listener.replace(callback)
     }
 
     /// Sends the leader past `position`, or to the end.
@@ -152,7 +152,7 @@ impl Timeline {
             self.leader.advance(self.end, INTERVAL)?;
             let usage = self.leader.worker.usage();
             self.largest = self.largest.max(usage.resident);
-            let is_due = self.pace.is_due(usage, started.elapsed());
+            let is_due = self.checkpoint_interval.is_due(usage, started.elapsed());
             let reported = self.report(self.leader.position);
             if is_due || reported.is_err() || self.leader.has_reached(self.end) {
                 break reported;
@@ -177,18 +177,28 @@ impl Timeline {
         self.checkpoints[index].replica.position..next.position
     }
 
-    /// The stretch that holds a position, and whether it may hold the quarry. Beyond the leader
+    /// The stretch that holds a position, and whether it may hold the search target. Beyond the leader
     /// nothing is known.
-    pub fn stretch_at(&self, position: Position, quarry: &Quarry) -> (Range<Position>, bool) {
+    pub fn stretch_at(
+        &self,
+        position: Position,
+        search_target: &SearchTarget,
+    ) -> (Range<Position>, bool) {
         match self.index_at(position) {
-            Some(index) => (self.extent(index), self.checkpoints[index].footprint.may_hold(quarry)),
+            Some(index) => {
+                (self.extent(index), self.checkpoints[index].footprint.may_hold(search_target))
+            }
             None => (self.leader.position..just_after(self.end), true),
         }
     }
 
     /// The stretch that holds the last position before `bound`.
-    pub fn stretch_before(&self, bound: Position, quarry: &Quarry) -> (Range<Position>, bool) {
-        self.stretch_at(just_before(bound).max(self.start), quarry)
+    pub fn stretch_before(
+        &self,
+        bound: Position,
+        search_target: &SearchTarget,
+    ) -> (Range<Position>, bool) {
+        self.stretch_at(just_before(bound).max(self.start), search_target)
     }
 
     /// Where the stretch that holds the last position before `bound` starts, and its footprint.
@@ -201,7 +211,7 @@ impl Timeline {
 
     /// The `ttd` that workers run, and their budget of memory.
     pub fn options(&self) -> super::SessionOptions {
-        let executable = Some(self.workshop.executable.clone());
+        let executable = Some(self.worker_pool.executable.clone());
         super::SessionOptions { memory: Some(self.budget), executable }
     }
 
@@ -276,7 +286,7 @@ impl Timeline {
     fn make_room(&mut self) {
         while self.checkpoints.len() >= self.most_checkpoints && self.thin() {}
         let allowed = self.budget.saturating_sub(self.largest);
-        if self.workshop.census.estimate() <= allowed || self.checkpoints.len() <= 1 {
+        if self.worker_pool.worker_usage.estimate() <= allowed || self.checkpoints.len() <= 1 {
             return;
         }
         // Going well below the limit puts off the next measurement.

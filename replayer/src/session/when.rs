@@ -11,7 +11,7 @@ use super::error::{Result, SessionError};
 use super::place::Site;
 use super::timeline::just_after;
 use super::{Breakpoint, Failure, Session, Where};
-use crate::worker::search::{Cause, Hit, Quarry};
+use crate::worker::search::{Cause, Hit, SearchTarget};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum When {
@@ -125,15 +125,15 @@ impl Session {
         number: Option<NonZeroU64>,
         thread: Option<ThreadId>,
     ) -> Result<Arrival> {
-        let chronicle = self.chronicle.clone();
-        let sites = chronicle.sites_of(place)?;
+        let image_index = self.image_index.clone();
+        let sites = image_index.sites_of(place)?;
         let Breakpoint { probes, inline_depths } = Breakpoint::on(&sites, None)?;
-        let quarry = Quarry { probes, thread, ..Quarry::default() };
+        let search_target = SearchTarget { probes, thread, ..SearchTarget::default() };
         let whole = self.start()..just_after(self.end());
         let (mut count, mut found): (u64, Option<Hit>) = (0, None);
         match number {
-            None => found = self.last(&quarry, whole)?,
-            Some(number) => self.each(&quarry, whole, |hit| {
+            None => found = self.last(&search_target, whole)?,
+            Some(number) => self.each(&search_target, whole, |hit| {
                 count += 1;
                 found = (count == number.get()).then_some(hit);
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -11,7 +11,7 @@ use ttd_trace_format::{ImageId, Origin, Run, Span, Tick};
 use crate::ReplayError;
 use crate::machine::{Amended, Amendment, Check, Digests, Edit, Failure, Wanted};
 use crate::recording::Recording;
-use crate::worker::{Output, Reply, Request, Worker, Workshop, out_of_turn, with_retries};
+use crate::worker::{Output, Reply, Request, Worker, WorkerPool, out_of_turn, with_retries};
 
 pub const MOST_OUTPUT: usize = 64 << 20;
 /// How many workers are kept for the sake of their translations.
@@ -85,7 +85,7 @@ pub struct EditedOutcome {
 }
 
 pub struct EditedReplayer {
-    workshop: Arc<Workshop>,
+    worker_pool: Arc<WorkerPool>,
     /// It begins no image, and the others are its forks.
     blank: Option<Worker>,
     /// Each has replayed the program at that path, and is ready to replay it again.
@@ -96,8 +96,8 @@ pub struct EditedReplayer {
 
 impl EditedReplayer {
     pub fn new(recording: Recording) -> Self {
-        let workshop = Workshop::new(recording);
-        Self { workshop, blank: None, kept: VecDeque::new(), last_untranslated: None }
+        let worker_pool = WorkerPool::new(recording);
+        Self { worker_pool, blank: None, kept: VecDeque::new(), last_untranslated: None }
     }
 
     /// A divergence is an error here.
@@ -179,12 +179,12 @@ impl EditedReplayer {
     }
 
     fn program(&self, legs: &[Leg]) -> Vec<u8> {
-        let images = &self.workshop.recording.run().images;
+        let images = &self.worker_pool.recording.run().images;
         legs.first().map(|leg| images[&leg.image].start.program.clone()).unwrap_or_default()
     }
 
     fn blank(&mut self) -> Result<&mut Worker, ReplayError> {
-        let blank = self.blank.take().map_or_else(|| Worker::start(&self.workshop), Ok)?;
+        let blank = self.blank.take().map_or_else(|| Worker::start(&self.worker_pool), Ok)?;
         Ok(self.blank.insert(blank))
     }
 

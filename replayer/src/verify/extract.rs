@@ -5,12 +5,12 @@ use std::io;
 
 use ttd_trace_format::{Address, ImageId, PAGE_SIZE, Span, Tick};
 
-use super::tour::Tour;
+use super::traversal::Traversal;
 use crate::ReplayError;
 use crate::recording::Recording;
 use crate::session::{Progress, ProgressCallback};
 use crate::worker::{
-    Buffer, BufferPart, Footprint, LONGEST_READ, Reply, Request, Worker, Workshop, out_of_turn,
+    Buffer, BufferPart, Footprint, LONGEST_READ, Reply, Request, Worker, WorkerPool, out_of_turn,
     with_retries,
 };
 
@@ -63,19 +63,19 @@ pub fn extract(
         by_image.entry(extract.image).or_default().push(index);
     }
     let images: BTreeSet<ImageId> = by_image.keys().copied().collect();
-    let workshop = Workshop::new(recording.clone());
-    workshop.listener.replace(Some(on_progress));
+    let worker_pool = WorkerPool::new(recording.clone());
+    worker_pool.listener.replace(Some(on_progress));
     with_retries(|| {
         let mut pending: BTreeMap<_, _> =
             by_image.iter().map(|(&image, indexes)| (image, indexes.iter().peekable())).collect();
         let mut extractor = Extractor {
-            workshop: &workshop,
+            worker_pool: &worker_pool,
             keep: &mut *keep,
             batch: Vec::new(),
             batch_bytes: 0,
             found: Vec::new(),
         };
-        Tour::new(&workshop, &images)?.go(&mut |worker, image, limit| {
+        Traversal::new(&worker_pool, &images)?.go(&mut |worker, image, limit| {
             let is_due = |index: &&usize| extracts[**index].tick <= limit;
             while let Some(&index) = pending.get_mut(&image).and_then(|it| it.next_if(is_due)) {
                 extractor.add(worker, index, &extracts[index])?;
@@ -92,7 +92,7 @@ pub fn extract(
 }
 
 struct Extractor<'a> {
-    workshop: &'a Workshop,
+    worker_pool: &'a WorkerPool,
     keep: Keep<'a>,
     /// Not yet asked for, each with the index of its extract.
     batch: Vec<(usize, BufferPart)>,
@@ -141,7 +141,7 @@ impl Extractor<'_> {
     }
 
     fn flush(&mut self, worker: &mut Worker) -> Result<(), ReplayError> {
-        if self.workshop.listener.report(Progress { done: 0, total: 1 }).is_break() {
+        if self.worker_pool.listener.report(Progress { done: 0, total: 1 }).is_break() {
             return Err(ReplayError::Abandoned);
         }
         let (indexes, parts): (Vec<usize>, Vec<BufferPart>) = self.batch.drain(..).unzip();

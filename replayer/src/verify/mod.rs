@@ -3,7 +3,7 @@
 pub mod edited;
 mod extract;
 mod order;
-mod tour;
+mod traversal;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -15,10 +15,10 @@ use ttd_trace_format::{ImageId, Stream};
 
 pub use self::extract::{Extract, Extracted, Wanted, extract};
 use self::order::Order;
-use self::tour::Tour;
+use self::traversal::Traversal;
 use crate::ReplayError;
 use crate::recording::Recording;
-use crate::worker::{Output, Workshop, with_retries};
+use crate::worker::{Output, WorkerPool, with_retries};
 
 /// The most images that are replayed at once.
 const MOST_LANES: usize = 8;
@@ -40,20 +40,20 @@ pub fn replay(
     let is_one_process = only.is_some() || run.processes() == 1;
     // A thread's write may be done long before it gets to log that.
     let mut order = Order::new(write, is_one_process && run.threads() == run.processes() as u64);
-    let workshop = Workshop::new(recording.clone());
+    let worker_pool = WorkerPool::new(recording.clone());
     if only.is_none() {
-        workshop.files.unpack_ahead();
+        worker_pool.files.unpack_ahead();
     }
     let mut attempt = |lanes| {
         with_retries(|| {
             order.start_again();
-            let tour = Tour::new(&workshop, &wanted)?;
+            let traversal = Traversal::new(&worker_pool, &wanted)?;
             if lanes > 1 {
-                return go_abreast(&tour, lanes, &mut order);
+                return go_abreast(&traversal, lanes, &mut order);
             }
-            tour.go(&mut |worker, image, limit| {
+            traversal.go(&mut |worker, image, limit| {
                 let mut add = |output| order.add(output);
-                worker.run(limit, tour.wants(image).then_some(&mut add)).map(drop)
+                worker.run(limit, traversal.wants(image).then_some(&mut add)).map(drop)
             })
         })
     };
@@ -67,31 +67,39 @@ pub fn replay(
     result.and(order.finish().map_err(ReplayError::Output))
 }
 
-fn go_abreast(tour: &Tour<'_>, lanes: usize, order: &mut Order<'_>) -> Result<(), ReplayError> {
+fn go_abreast(
+    traversal: &Traversal<'_>,
+    lanes: usize,
+    order: &mut Order<'_>,
+) -> Result<(), ReplayError> {
     let (sender, batches) = sync_channel(2 * lanes);
     let is_crowded = &AtomicBool::new(false);
     let written = std::thread::scope(|scope| {
         for sender in std::iter::repeat_n(sender, lanes) {
             let lane = std::thread::Builder::new().name("replay".into());
-            lane.spawn_scoped(scope, move || go_in_lane(tour, &sender, is_crowded))?;
+            lane.spawn_scoped(scope, move || go_in_lane(traversal, &sender, is_crowded))?;
         }
         let written = batches.into_iter().flatten().try_for_each(|output| {
             order.add(output).inspect(|()| is_crowded.store(order.is_crowded(), Relaxed))
         });
-        written.inspect_err(|_| tour.abandon()).map_err(ReplayError::Output)
+        written.inspect_err(|_| traversal.abandon()).map_err(ReplayError::Output)
     });
-    written.and(tour.result())
+    written.and(traversal.result())
 }
 
-fn go_in_lane(tour: &Tour<'_>, sender: &SyncSender<Vec<Output>>, is_crowded: &AtomicBool) {
+fn go_in_lane(
+    traversal: &Traversal<'_>,
+    sender: &SyncSender<Vec<Output>>,
+    is_crowded: &AtomicBool,
+) {
     let send = |batch| {
         // So hardly more output waits than if there were one lane.
-        while is_crowded.load(Relaxed) && !tour.is_foremost() {
+        while is_crowded.load(Relaxed) && !traversal.is_foremost() {
             std::thread::sleep(Duration::from_millis(1));
         }
         sender.send(batch).map_err(io::Error::other)
     };
-    tour.take_turns(&mut |worker, image, limit| {
+    traversal.take_turns(&mut |worker, image, limit| {
         let (mut batch, mut bytes) = (Vec::<Output>::new(), 0);
         let mut add = |output: Output| {
             if bytes >= BATCH_BYTES && batch.last().is_some_and(|last| last.order != output.order) {
@@ -102,7 +110,7 @@ fn go_in_lane(tour: &Tour<'_>, sender: &SyncSender<Vec<Output>>, is_crowded: &At
             batch.push(output);
             Ok(())
         };
-        let result = worker.run(limit, tour.wants(image).then_some(&mut add));
+        let result = worker.run(limit, traversal.wants(image).then_some(&mut add));
         if let Err(ReplayError::Worker(_)) = result {
             // It may have died in the middle of an output, which the next try gives whole.
             let last = batch.last().map(|last| last.order);

@@ -19,8 +19,8 @@ use super::files::Files;
 use super::listener::Listener;
 use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
 use super::socket::Socket;
-use super::usage::{Census, Usage};
-use super::warden::Warden;
+use super::usage::{Usage, WorkerUsage};
+use super::worker_guard::WorkerGuard;
 use crate::ReplayError;
 use crate::machine::Failure;
 use crate::recording::Recording;
@@ -29,15 +29,15 @@ use crate::recording::Recording;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What the workers of one run share.
-pub struct Workshop {
+pub struct WorkerPool {
     pub recording: Recording,
     pub files: Arc<Files>,
     pub executable: PathBuf,
-    pub census: Census,
+    pub worker_usage: WorkerUsage,
     pub listener: Listener,
 }
 
-impl Workshop {
+impl WorkerPool {
     pub fn new(recording: Recording) -> Arc<Self> {
         Self::with_executable(recording, None)
     }
@@ -47,8 +47,8 @@ impl Workshop {
         let executable = executable.or_else(|| recording.options().worker.clone());
         let executable = executable.unwrap_or_else(|| "/proc/self/exe".into());
         let files = Arc::new(Files::new(recording.clone()));
-        let (census, listener) = Default::default();
-        Arc::new(Self { recording, files, executable, census, listener })
+        let (worker_usage, listener) = Default::default();
+        Arc::new(Self { recording, files, executable, worker_usage, listener })
     }
 }
 
@@ -59,8 +59,8 @@ pub struct Worker {
     process: Option<Pid>,
     /// When the last request was sent.
     asked: Arc<Mutex<Instant>>,
-    workshop: Arc<Workshop>,
-    warden: Arc<Warden>,
+    worker_pool: Arc<WorkerPool>,
+    worker_guard: Arc<WorkerGuard>,
 }
 
 /// Each try finds a worker's own memory in the program's way with a small chance.
@@ -88,18 +88,18 @@ fn check_features(recording: &Recording) -> Result<(), ReplayError> {
 
 impl Worker {
     /// A worker that has begun no image.
-    pub fn start(workshop: &Arc<Workshop>) -> Result<Self, ReplayError> {
-        let recording = &workshop.recording;
+    pub fn start(worker_pool: &Arc<WorkerPool>) -> Result<Self, ReplayError> {
+        let recording = &worker_pool.recording;
         check_features(recording)?;
         let ((socket, theirs), (their_end, lifeline)) = (Socket::pair()?, io::pipe()?);
-        let mut command = Command::new(&workshop.executable);
+        let mut command = Command::new(&worker_pool.executable);
         command.arg0("ttd-replay").env_clear().env(WORKER_VARIABLE, "1").current_dir("/");
         // In a group of its own, so that Ctrl-C is for the client to act on.
         command.process_group(0).stdin(theirs).stdout(their_end.try_clone()?).stderr(Stdio::null());
         let process = Pid::from_raw(command.spawn()?.id() as i32);
         drop(command);
-        let warden = Warden::new(process, &their_end, lifeline)?;
-        let mut worker = Self::new(socket, workshop.clone(), warden);
+        let worker_guard = WorkerGuard::new(process, &their_end, lifeline)?;
+        let mut worker = Self::new(socket, worker_pool.clone(), worker_guard);
         worker.process = Some(process);
         worker.usage();
         let sandbox = recording.options().sandbox;
@@ -108,14 +108,18 @@ impl Worker {
         let sent = worker.socket.send(&open, Some(recording.trace().file().as_fd()));
         match sent.and_then(|()| worker.socket.receive()).map_err(|error| worker.lost(&error))? {
             (Reply::Failed(failure), _) => return Err(ReplayError::reported(recording, failure)),
-            (_, gate) => worker.warden.go_on_duty(their_end, gate, sandbox)?,
+            (_, gate) => worker.worker_guard.go_on_duty(their_end, gate, sandbox)?,
         }
         Ok(worker)
     }
 
-    fn new(mut socket: Socket, workshop: Arc<Workshop>, warden: Arc<Warden>) -> Self {
+    fn new(
+        mut socket: Socket,
+        worker_pool: Arc<WorkerPool>,
+        worker_guard: Arc<WorkerGuard>,
+    ) -> Self {
         let asked = Arc::new(Mutex::new(Instant::now()));
-        let (since, listening) = (asked.clone(), workshop.clone());
+        let (since, listening) = (asked.clone(), worker_pool.clone());
         socket.on_silence = Some(Box::new(move || {
             let waited = since.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
             match waited > PATIENCE && listening.listener.repeat().is_break() {
@@ -123,17 +127,17 @@ impl Worker {
                 false => Ok(()),
             }
         }));
-        Self { socket, process: None, asked, workshop, warden }
+        Self { socket, process: None, asked, worker_pool, worker_guard }
     }
 
     pub fn fork(&mut self) -> Result<Self, ReplayError> {
         let parent = self.process.ok_or_else(out_of_turn)?;
         let (socket, theirs) = Socket::pair()?;
-        let mut copy = Self::new(socket, self.workshop.clone(), self.warden.clone());
-        if !self.warden.is_in_group(parent) {
+        let mut copy = Self::new(socket, self.worker_pool.clone(), self.worker_guard.clone());
+        if !self.worker_guard.is_in_group(parent) {
             return Err(self.lost(&io::ErrorKind::UnexpectedEof.into()));
         }
-        if let Err(error) = self.warden.permit_fork(parent) {
+        if let Err(error) = self.worker_guard.permit_fork(parent) {
             return Err(match self.socket.has_hung_up() {
                 true => self.lost(&io::ErrorKind::UnexpectedEof.into()),
                 false => ReplayError::NoSandbox(format!(
@@ -146,15 +150,15 @@ impl Worker {
         drop(theirs);
         let greeted =
             forked.and_then(|_| copy.socket.receive::<Reply>().map_err(|error| copy.lost(&error)));
-        let has_forked = self.warden.has_forked(parent);
-        copy.process = copy.socket.sender.filter(|&process| self.warden.admit(process));
+        let has_forked = self.worker_guard.has_forked(parent);
+        copy.process = copy.socket.sender.filter(|&process| self.worker_guard.admit(process));
         match copy.process {
             Some(process) => {
                 adopt_if_orphaned(process);
-                self.workshop.census.admit(process)
+                self.worker_pool.worker_usage.admit(process)
             }
             // A fork that nobody knows of would be beyond the limits.
-            None if has_forked => self.warden.end_all("it lost track of a fork".into()),
+            None if has_forked => self.worker_guard.end_all("it lost track of a fork".into()),
             None => {}
         }
         greeted?;
@@ -163,20 +167,22 @@ impl Worker {
 
     /// Ends it, and every worker that has the same first ancestor.
     pub fn end_all(&self) {
-        self.warden.end_all("the replay was abandoned".into());
+        self.worker_guard.end_all("the replay was abandoned".into());
     }
 
-    /// What it has cost so far. Asking keeps the workshop's census up to date.
+    /// What it has cost so far. Asking keeps the worker pool's usage table up to date.
     pub fn usage(&self) -> Usage {
-        self.process.map(|process| self.workshop.census.observe(process)).unwrap_or_default()
+        self.process
+            .map(|process| self.worker_pool.worker_usage.observe(process))
+            .unwrap_or_default()
     }
 
     /// A copy of a worker that has begun no image, brought to the start of `image`.
     pub fn fork_into(&mut self, image: ImageId) -> Result<Self, ReplayError> {
-        let workshop = self.workshop.clone();
-        workshop.recording.image(image)?;
+        let worker_pool = self.worker_pool.clone();
+        worker_pool.recording.image(image)?;
         let mut worker = self.fork()?;
-        for step in workshop.recording.run().lineage(image) {
+        for step in worker_pool.recording.run().lineage(image) {
             match step.start.origin {
                 Origin::Fork(creator) => {
                     worker.run(creator.tick, None)?;
@@ -226,7 +232,7 @@ impl Worker {
                 sent.and_then(|()| self.socket.receive()).map_err(|error| self.lost(&error))?;
             sent = match reply {
                 Reply::NeedsFile(id) => {
-                    self.socket.send(&Request::File, Some(self.workshop.files.get(id)?.as_fd()))
+                    self.socket.send(&Request::File, Some(self.worker_pool.files.get(id)?.as_fd()))
                 }
                 Reply::Output(batch) => {
                     Ok(batch.into_iter().try_for_each(&mut *output).map_err(ReplayError::Output)?)
@@ -245,19 +251,19 @@ impl Worker {
             && position.pc == Address(0)
             && !LOCATING.replace(true)
         {
-            let again = Self::start(&self.workshop)
+            let again = Self::start(&self.worker_pool)
                 .and_then(|mut fresh| fresh.fork_into(position.image)?.run(position.tick, None));
             *position = again.map_or(*position, |(found, _)| found);
             LOCATING.set(false);
         }
-        ReplayError::reported(&self.workshop.recording, failure)
+        ReplayError::reported(&self.worker_pool.recording, failure)
     }
 
     fn lost(&mut self, error: &io::Error) -> ReplayError {
         let has_gone =
             matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe);
         let status = self.end().filter(|_| has_gone);
-        if let Some(reason) = self.warden.reason() {
+        if let Some(reason) = self.worker_guard.reason() {
             return ReplayError::Worker(reason);
         }
         ReplayError::Worker(match status {
@@ -277,14 +283,14 @@ impl Worker {
 
     fn end(&mut self) -> Option<WaitStatus> {
         let process = self.process.take()?;
-        self.workshop.census.forget(process);
+        self.worker_pool.worker_usage.forget(process);
         self.kill(process).then(|| waitpid(process, None).ok())?
     }
 
     /// False if nothing is left of it to wait for.
     fn kill(&self, process: Pid) -> bool {
-        self.warden.release(process);
-        self.warden.is_in_group(process) && kill(process, Signal::SIGKILL).is_ok()
+        self.worker_guard.release(process);
+        self.worker_guard.is_in_group(process) && kill(process, Signal::SIGKILL).is_ok()
     }
 }
 
@@ -292,8 +298,8 @@ impl Drop for Worker {
     fn drop(&mut self) {
         if let Some(process) = self.process {
             match self.kill(process) {
-                true => self.workshop.census.dismiss(process),
-                false => self.workshop.census.forget(process),
+                true => self.worker_pool.worker_usage.dismiss(process),
+                false => self.worker_pool.worker_usage.forget(process),
             }
         }
     }

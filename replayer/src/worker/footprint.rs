@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use ttd_engine::Summary;
 use ttd_trace_format::Span;
 
-use super::search::Quarry;
+use super::search::SearchTarget;
 
 /// A set with more ranges has its smallest gaps closed.
 const MOST_RANGES: usize = 8192;
@@ -84,13 +84,13 @@ impl Footprint {
         }
     }
 
-    pub fn may_hold(&self, quarry: &Quarry) -> bool {
-        let probed = quarry.probes.iter().map(|probe| &probe.address);
-        quarry.each_instruction
+    pub fn may_hold(&self, search_target: &SearchTarget) -> bool {
+        let probed = search_target.probes.iter().map(|probe| &probe.address);
+        search_target.each_instruction
             || probed
-                .chain(&quarry.addresses)
+                .chain(&search_target.addresses)
                 .any(|address| self.code.meets((address.0, address.0)))
-            || quarry
+            || search_target
                 .watchpoints
                 .iter()
                 .any(|watch| watch.kind.sees_reads() || self.wrote(watch.span))

@@ -1,7 +1,7 @@
 //! Lets a worker fork only when its client asks for it.
 //!
 //! The worker's seccomp filter holds each `clone` up. Usually it notifies the client, whose
-//! [`super::warden`] answers. But a process can have only one such listener, and WSL2 and some
+//! [`super::worker_guard`] answers. But a process can have only one such listener, and WSL2 and some
 //! container runtimes have taken it; gVisor and Linux before 5.7 have none that will do. There the
 //! filter asks for a tracer instead. With none the call fails, so the client traces the worker for
 //! just as long as it takes to make one fork, and replay pays nothing for being traced.

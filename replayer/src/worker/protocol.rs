@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
-use super::search::{Found, Quarry, Search};
+use super::search::{Found, Search, SearchTarget};
 use super::{Footprint, ThreadState};
-use crate::machine::{Aftermath, Amended, Check, Edit, Failure, Trial, Wanted};
+use crate::machine::{Amended, Check, Edit, Failure, Trial, Wanted, WhatIfOutcome};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -58,7 +58,7 @@ pub enum Request {
     /// Run to each of these in turn, and answer [`Reply::Gathered`].
     Gather(Vec<super::BufferPart>),
     /// Say what later searches look for.
-    Aim(Quarry),
+    Aim(SearchTarget),
     Search(Search),
     Monitor(crate::monitor::Order),
     /// Flip the next branch, and run on. The worker is of no further use.
@@ -69,9 +69,9 @@ pub enum Request {
         bound: Position,
         expected: u64,
     },
-    /// For the [`super::ErrandRunner`], whose answer comes as [`Reply::Bytes`]. The worker is of no
+    /// For the [`super::WorkerJobRunner`], whose answer comes as [`Reply::Bytes`]. The worker is of no
     /// further use.
-    Errand(Vec<u8>),
+    WorkerJob(Vec<u8>),
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }
@@ -100,7 +100,7 @@ pub enum Reply {
     Amended(Amended),
     Found(Found),
     Monitor(crate::monitor::Findings),
-    WhatIf(Aftermath),
+    WhatIf(WhatIfOutcome),
     /// `None` if it did not fit.
     Transcribed(Option<super::transcribe::Transcribed>),
     Failed(Failure),

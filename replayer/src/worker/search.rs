@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use ttd_symbols::{Bytecode, Fault};
 use ttd_trace_format::{Address, Position, Span, ThreadId, Tick};
 
-use super::patrol::{Lookout, patrol};
+use super::run_observed::{RunObserver, run_observed};
 use crate::machine::{Failure, Machine, Outside, Touch};
 
 /// What a search looks for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Quarry {
+pub struct SearchTarget {
     /// Of those at one address, the first that passes its tests is the hit.
     pub probes: Vec<Probe>,
     /// Probes with no tests, which may be very many.
@@ -133,24 +133,24 @@ pub struct Found {
 }
 
 #[derive(Default)]
-pub(super) struct Hunter {
-    quarry: Quarry,
+pub(super) struct ArmedSearch {
+    search_target: SearchTarget,
     /// The probes at each address. A plain address has none.
     probes: FxHashMap<Address, Vec<usize>>,
 }
 
-impl Hunter {
-    pub fn aim(machine: &mut Machine, quarry: Quarry) -> Self {
+impl ArmedSearch {
+    pub fn aim(machine: &mut Machine, search_target: SearchTarget) -> Self {
         let mut probes: FxHashMap<_, _> =
-            quarry.addresses.iter().map(|&address| (address, Vec::new())).collect();
-        for (index, probe) in quarry.probes.iter().enumerate() {
+            search_target.addresses.iter().map(|&address| (address, Vec::new())).collect();
+        for (index, probe) in search_target.probes.iter().enumerate() {
             probes.entry(probe.address).or_default().push(index);
         }
         machine.engine.set_probes(probes.keys().copied());
-        let watchpoints = quarry.watchpoints.iter();
+        let watchpoints = search_target.watchpoints.iter();
         let reads = watchpoints.clone().any(|watchpoint| watchpoint.kind.sees_reads());
         machine.set_watched(watchpoints.map(|watchpoint| watchpoint.span).collect(), reads);
-        Self { quarry, probes }
+        Self { search_target, probes }
     }
 
     pub fn search(
@@ -159,21 +159,21 @@ impl Hunter {
         outside: &mut dyn Outside,
         search: Search,
     ) -> Result<Found, Failure> {
-        let mut hunt = Hunt { hunter: self, search, found: Found::default() };
-        patrol(machine, outside, search.bound, search.time, &mut hunt)?;
-        Ok(Found { position: machine.position(), ended: machine.has_ended(), ..hunt.found })
+        let mut search_pass = SearchPass { armed_search: self, search, found: Found::default() };
+        run_observed(machine, outside, search.bound, search.time, &mut search_pass)?;
+        Ok(Found { position: machine.position(), ended: machine.has_ended(), ..search_pass.found })
     }
 }
 
-struct Hunt<'a> {
-    hunter: &'a Hunter,
+struct SearchPass<'a> {
+    armed_search: &'a ArmedSearch,
     search: Search,
     found: Found,
 }
 
-impl Hunt<'_> {
+impl SearchPass<'_> {
     fn counts(&self, thread: ThreadId) -> bool {
-        self.hunter.quarry.thread.is_none_or(|wanted| wanted == thread)
+        self.armed_search.search_target.thread.is_none_or(|wanted| wanted == thread)
     }
 
     fn add(&mut self, hit: Hit) {
@@ -207,15 +207,15 @@ impl CallTest {
     }
 }
 
-impl Lookout for Hunt<'_> {
+impl RunObserver for SearchPass<'_> {
     fn at_probe(&mut self, machine: &Machine) {
-        let Hunter { quarry, probes } = self.hunter;
+        let ArmedSearch { search_target, probes } = self.armed_search;
         let (position, thread) = (machine.position(), machine.thread);
         if !self.counts(thread) || self.search.passed == Some(position) {
             return;
         }
         let here = probes.get(&position.pc);
-        if quarry.each_instruction || here.is_some_and(Vec::is_empty) {
+        if search_target.each_instruction || here.is_some_and(Vec::is_empty) {
             return self.add(Hit {
                 position,
                 thread,
@@ -224,8 +224,10 @@ impl Lookout for Hunt<'_> {
             });
         }
         let mut here = here.into_iter().flatten().copied();
-        if let Some(index) = here.find(|&index| self.passes(&quarry.probes[index], machine)) {
-            let values = quarry.probes[index].values.iter().map(|code| code.evaluate(machine));
+        if let Some(index) = here.find(|&index| self.passes(&search_target.probes[index], machine))
+        {
+            let values =
+                search_target.probes[index].values.iter().map(|code| code.evaluate(machine));
             self.add(Hit {
                 position,
                 thread,
@@ -237,7 +239,7 @@ impl Lookout for Hunt<'_> {
 
     fn after_touch(&mut self, machine: &Machine, touch: &Touch) {
         let Touch { position, thread, index, span, .. } = *touch;
-        let is_hit = match self.hunter.quarry.watchpoints[index].kind {
+        let is_hit = match self.armed_search.search_target.watchpoints[index].kind {
             WatchKind::Write => touch.writes,
             WatchKind::Change => touch.changed,
             WatchKind::Read => touch.reads,
@@ -250,7 +252,7 @@ impl Lookout for Hunt<'_> {
     }
 
     fn wants_each_instruction(&self, machine: &Machine) -> bool {
-        self.hunter.quarry.each_instruction && self.counts(machine.thread)
+        self.armed_search.search_target.each_instruction && self.counts(machine.thread)
     }
 
     fn has_enough(&self) -> bool {

@@ -6,10 +6,10 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
 use ttd_trace_format::{FileId, Span, Stream, Trace};
 
-use super::patrol::patrol;
 use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
+use super::run_observed::run_observed;
 use super::sandbox::{FORK_FLAGS, LIFELINE, confine, open_descriptors};
-use super::search::Hunter;
+use super::search::ArmedSearch;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
@@ -21,17 +21,17 @@ const SIGNAL_STACK: u64 = 64 << 10;
 const OUTPUT_BATCH: usize = 64 << 10;
 
 /// Work on a machine that only a crate further down knows of: from a request to its answer.
-pub type ErrandRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
+pub type WorkerJobRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
 
 /// If this process was started as a worker, serves its client and never returns. Call it first.
-pub fn run_if_worker(errands: ErrandRunner) {
+pub fn run_if_worker(worker_jobs: WorkerJobRunner) {
     if std::env::var_os(WORKER_VARIABLE).is_none() {
         return;
     }
     // SAFETY: the client gave the worker its socket as standard input.
     let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
     let mut link = Link { socket, output: None, batched: 0, last_file: None };
-    match set_up(&mut link, errands) {
+    match set_up(&mut link, worker_jobs) {
         Ok(server) => server.serve(link),
         Err(failure) => link.say(&Reply::Failed(failure)),
     }
@@ -49,7 +49,7 @@ fn system(error: impl std::fmt::Display) -> Failure {
     Failure::System(error.to_string())
 }
 
-fn set_up(link: &mut Link, errands: ErrandRunner) -> Result<Server, Failure> {
+fn set_up(link: &mut Link, worker_jobs: WorkerJobRunner) -> Result<Server, Failure> {
     let (Request::Open { run, sandbox_is_optional }, Some(file)) = link.hear() else {
         return Err(system("it was not given a trace"));
     };
@@ -84,9 +84,9 @@ fn set_up(link: &mut Link, errands: ErrandRunner) -> Result<Server, Failure> {
         checksum,
         engine: Some(engine),
         machine: None,
-        hunter: Hunter::default(),
+        armed_search: ArmedSearch::default(),
         observer: Observer::default(),
-        errands,
+        worker_jobs,
     })
 }
 
@@ -151,9 +151,9 @@ struct Server {
     /// Until an image is begun.
     engine: Option<Engine>,
     machine: Option<Machine>,
-    hunter: Hunter,
+    armed_search: ArmedSearch,
     observer: Observer,
-    errands: ErrandRunner,
+    worker_jobs: WorkerJobRunner,
 }
 
 fn begun(machine: &mut Option<Machine>) -> Result<&mut Machine, Failure> {
@@ -217,7 +217,7 @@ impl Server {
             }
             Request::Advance { bound, time } => {
                 let machine = self.machine()?;
-                patrol(machine, link, bound, time, &mut ())?;
+                run_observed(machine, link, bound, time, &mut ())?;
                 return Ok(Reply::At { position: machine.position(), ended: machine.has_ended() });
             }
             Request::Branches(end) => {
@@ -248,9 +248,11 @@ impl Server {
                 let (places, bytes) = super::gather::gather(self.machine()?, link, &parts)?;
                 return Ok(Reply::Gathered { places, bytes });
             }
-            Request::Aim(quarry) => self.hunter = Hunter::aim(self.machine()?, quarry),
+            Request::Aim(search_target) => {
+                self.armed_search = ArmedSearch::aim(self.machine()?, search_target)
+            }
             Request::Search(search) => {
-                return Ok(Reply::Found(self.hunter.search(
+                return Ok(Reply::Found(self.armed_search.search(
                     begun(&mut self.machine)?,
                     link,
                     search,
@@ -268,8 +270,8 @@ impl Server {
                 let written = transcribe(self.machine()?, link, &file, bound, expected);
                 return written.map(Reply::Transcribed);
             }
-            Request::Errand(errand) => {
-                return (self.errands)(&errand, self.machine()?, link).map(Reply::Bytes);
+            Request::WorkerJob(worker_job) => {
+                return (self.worker_jobs)(&worker_job, self.machine()?, link).map(Reply::Bytes);
             }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));

@@ -51,12 +51,12 @@ pub(super) fn bytes_of(process: Pid, file: &str, fields: &[&str]) -> Option<u64>
     fields.iter().map(size).sum()
 }
 
-/// The workers of one workshop. Dropping it waits until all that were dismissed have gone.
+/// The workers of one worker pool. Dropping it waits until all that were dismissed have gone.
 #[derive(Default)]
-pub struct Census(Mutex<Roll>);
+pub struct WorkerUsage(Mutex<UsageTable>);
 
 #[derive(Default)]
-struct Roll {
+struct UsageTable {
     living: FxHashMap<Pid, Faults>,
     dying: Vec<Pid>,
     measured: u64,
@@ -68,56 +68,57 @@ struct Faults {
     latest: u64,
 }
 
-impl Census {
-    fn roll(&self) -> MutexGuard<'_, Roll> {
+impl WorkerUsage {
+    fn usage_table(&self) -> MutexGuard<'_, UsageTable> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn admit(&self, process: Pid) {
-        self.roll().living.entry(process).or_default();
+        self.usage_table().living.entry(process).or_default();
     }
 
     pub(super) fn observe(&self, process: Pid) -> Usage {
         let usage = Usage::of(process).unwrap_or_default();
-        self.roll().living.entry(process).or_default().latest = usage.faults;
+        self.usage_table().living.entry(process).or_default().latest = usage.faults;
         usage
     }
 
     pub(super) fn forget(&self, process: Pid) {
-        self.roll().living.remove(&process);
+        self.usage_table().living.remove(&process);
     }
 
     /// For a worker that has been killed. Does not wait while the kernel takes its memory apart.
     pub(super) fn dismiss(&self, process: Pid) {
-        let mut roll = self.roll();
-        roll.living.remove(&process);
-        roll.dying.retain(|&earlier| {
+        let mut usage_table = self.usage_table();
+        usage_table.living.remove(&process);
+        usage_table.dying.retain(|&earlier| {
             waitpid(earlier, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive)
         });
-        roll.dying.push(process);
+        usage_table.dying.push(process);
     }
 
     /// The bytes that all the workers hold, or more. Cheap.
     pub fn estimate(&self) -> u64 {
-        let roll = self.roll();
-        let grown = roll.living.values().map(|of| of.latest.saturating_sub(of.when_measured));
-        roll.measured + grown.sum::<u64>() * PAGE_SIZE
+        let usage_table = self.usage_table();
+        let grown =
+            usage_table.living.values().map(|of| of.latest.saturating_sub(of.when_measured));
+        usage_table.measured + grown.sum::<u64>() * PAGE_SIZE
     }
 
     /// The bytes that all the workers hold.
     pub fn measure(&self) -> u64 {
-        let mut roll = self.roll();
-        roll.bury();
-        let sizes = roll.living.iter_mut().map(|(&process, faults)| {
+        let mut usage_table = self.usage_table();
+        usage_table.bury();
+        let sizes = usage_table.living.iter_mut().map(|(&process, faults)| {
             faults.when_measured = faults.latest;
             bytes_of(process, "smaps_rollup", &["Pss:"]).unwrap_or(faults.latest * PAGE_SIZE)
         });
-        roll.measured = sizes.sum();
-        roll.measured
+        usage_table.measured = sizes.sum();
+        usage_table.measured
     }
 }
 
-impl Roll {
+impl UsageTable {
     fn bury(&mut self) {
         for process in self.dying.drain(..) {
             let _ = waitpid(process, None);
@@ -125,7 +126,7 @@ impl Roll {
     }
 }
 
-impl Drop for Roll {
+impl Drop for UsageTable {
     fn drop(&mut self) {
         self.bury();
     }

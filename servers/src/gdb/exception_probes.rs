@@ -33,7 +33,7 @@ impl ExceptionProbes {
             Some(loaded.to_runtime(extent.start)..loaded.to_runtime(extent.end))
         };
         let (own, others): (Vec<_>, Vec<_>) =
-            session.chronicle.ever_loaded().partition(|it| it.binary.hash() == binary.hash());
+            session.image_index.ever_loaded().partition(|it| it.binary.hash() == binary.hash());
         let Some(own) = own.first().filter(|_| own.len() == 1).and_then(|it| extent(it)) else {
             return Self::Hidden;
         };

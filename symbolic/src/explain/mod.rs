@@ -13,7 +13,7 @@ use ttd_trace_format::{Ending, Position};
 
 use self::search::{Search, has_cure};
 use self::subject::Subject;
-use crate::crew::Crew;
+use crate::trial_pool::TrialPool;
 use crate::{Effort, Error, Input, Job, Program, Settings, Trial, refuse};
 
 const MOST_CANDIDATES: usize = 20;
@@ -87,10 +87,10 @@ pub fn explain(
     new: &Program,
     settings: &Settings,
 ) -> Result<Explanation, Error> {
-    let mut crew = Crew::new(settings)?;
-    let failing = crew.alone(|hand| hand.run(job, new, &job.seed, None))?;
+    let mut trial_pool = TrialPool::new(settings)?;
+    let failing = trial_pool.alone(|worker| worker.run(job, new, &job.seed, None))?;
     let before = old
-        .map(|old| crew.alone(|hand| hand.run(job, old, &job.seed, Some(&failing))))
+        .map(|old| trial_pool.alone(|worker| worker.run(job, old, &job.seed, Some(&failing))))
         .transpose()?;
     match &before {
         Some(before) if before.agrees_with(&failing) => {
@@ -107,8 +107,8 @@ pub fn explain(
         _ => {}
     }
     let trials = Vec::from_iter([&failing].into_iter().chain(&before));
-    let subjects =
-        crew.map(&trials, |hand, trial| Subject::of(hand, job, trial, &job.seed, settings))?;
+    let subjects = trial_pool
+        .map(&trials, |worker, trial| Subject::of(worker, job, trial, &job.seed, settings))?;
     let search = Search::new(job, old, new, &failing);
     let mut candidates = Vec::new();
     let phases = subjects.get(1).map(|old| {
@@ -116,11 +116,11 @@ pub fn explain(
     });
     for (method, held, changed) in phases.into_iter().flatten() {
         if !has_cure(&candidates) {
-            candidates.extend(search.vary(&mut crew, method, Some(held), changed)?);
+            candidates.extend(search.vary(&mut trial_pool, method, Some(held), changed)?);
         }
     }
     if !has_cure(&candidates) {
-        candidates.extend(search.wander(&mut crew, &subjects[0], settings)?);
+        candidates.extend(search.wander(&mut trial_pool, &subjects[0], settings)?);
     }
     let is_unlike_old = |it: &Candidate| {
         it.outcome == Outcome::Agrees
@@ -137,7 +137,7 @@ pub fn explain(
         .filter(|it| is_blind && it.outcome == Outcome::Passes && it.method != Method::OldBranch);
     let decisive = best.and_then(|it| decisive_branch(&failing, it, settings));
     let decisions = [1, 0].map(|index| subjects.get(index).map_or(0, |it| it.path.decisions.len()));
-    let effort = Effort { ran_out_of_time: crew.time_left().is_zero(), ..crew.effort };
+    let effort = Effort { ran_out_of_time: trial_pool.time_left().is_zero(), ..trial_pool.effort };
     Ok(Explanation {
         candidates,
         decisive,
@@ -145,7 +145,7 @@ pub fn explain(
         new: failing,
         decisions,
         effort,
-        _scratch: crew.scratch,
+        _scratch: trial_pool.scratch,
     })
 }
 

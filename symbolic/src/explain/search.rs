@@ -8,9 +8,9 @@ use ttd_trace_format::Ending;
 
 use super::subject::Subject;
 use super::{Candidate, Method, Outcome};
-use crate::crew::{Crew, Hand};
 use crate::path::{Kind, Path};
 use crate::solver::{Answer, Formula, Question};
+use crate::trial_pool::{TrialPool, TrialWorker};
 use crate::{Error, Input, Job, Program, Settings, Trial};
 
 pub struct Search<'a> {
@@ -35,7 +35,7 @@ impl<'a> Search<'a> {
     /// by one byte, and then with the solver.
     pub fn vary(
         &self,
-        crew: &mut Crew<'_>,
+        trial_pool: &mut TrialPool<'_>,
         method: Method,
         held: Option<&Subject<'_>>,
         changed: &Subject<'_>,
@@ -43,16 +43,16 @@ impl<'a> Search<'a> {
         let formula =
             Formula::new(&Path::default(), held.into_iter().chain([changed]).map(|it| &it.path));
         let offset = formula.path.decisions.len() - changed.path.decisions.len();
-        let reserve = if held.is_some() { crew.time_left() / 2 } else { Default::default() };
+        let reserve = if held.is_some() { trial_pool.time_left() / 2 } else { Default::default() };
         let mut candidates = Vec::new();
-        let (order, size) = (changed.order(method), crew.appetite());
+        let (order, size) = (changed.order(method), trial_pool.appetite());
         let (mut answered, batches) = (
             FxHashSet::default(),
             [true, false].map(|is_quick| order.chunks(size).map(move |it| (is_quick, it))),
         );
         for (is_quick, batch) in batches.into_iter().flatten() {
             let batch = Vec::from_iter(batch.iter().copied().filter(|it| !answered.contains(it)));
-            let found = crew.map(&batch, |hand, &index| {
+            let found = trial_pool.map(&batch, |worker, &index| {
                 let value = [changed.path.value_of(&changed.path.decisions[index])];
                 let change = Some((offset + index, &value[..]));
                 let mut question = Question {
@@ -63,7 +63,7 @@ impl<'a> Search<'a> {
                     ignores_pins: false,
                     is_quick,
                 };
-                let mut answer = hand.solve(question)?;
+                let mut answer = worker.solve(question)?;
                 // An address that was pinned, such as a hash's bucket, is no part of the path.
                 if !matches!(answer, Answer::Found(_))
                     && formula.path.decisions[..offset + index]
@@ -71,10 +71,10 @@ impl<'a> Search<'a> {
                         .any(|it| it.kind == Kind::Pin)
                 {
                     question.ignores_pins = true;
-                    answer = hand.solve(question)?;
+                    answer = worker.solve(question)?;
                 }
                 let Answer::Found(input) = answer else { return Ok(None) };
-                self.confirm(hand, method, changed, index, input)
+                self.confirm(worker, method, changed, index, input)
             })?;
             answered.extend(batch.iter().zip(&found).filter(|it| it.1.is_some()).map(|it| *it.0));
             candidates.extend(found.into_iter().flatten());
@@ -82,7 +82,7 @@ impl<'a> Search<'a> {
                 it.outcome == Outcome::Passes
                     && (method != Method::Nearest || it.input.distance(&self.job.seed) <= 1)
             };
-            if candidates.iter().any(is_enough) || crew.time_left() <= reserve {
+            if candidates.iter().any(is_enough) || trial_pool.time_left() <= reserve {
                 break;
             }
         }
@@ -94,19 +94,20 @@ impl<'a> Search<'a> {
     /// Changes one decision of the failing run, then one more of each run that gives, and so on.
     pub fn wander(
         &self,
-        crew: &mut Crew<'_>,
+        trial_pool: &mut TrialPool<'_>,
         failing: &Subject<'_>,
         settings: &Settings,
     ) -> Result<Vec<Candidate>, Error> {
-        let mut all = self.vary(crew, Method::Nearest, None, failing)?;
+        let mut all = self.vary(trial_pool, Method::Nearest, None, failing)?;
         let mut pending = VecDeque::from_iter(0..all.len());
         while let Some(index) =
-            pending.pop_front().filter(|_| !has_cure(&all) && !crew.time_left().is_zero())
+            pending.pop_front().filter(|_| !has_cure(&all) && !trial_pool.time_left().is_zero())
         {
             let parent = &all[index];
-            let subject = crew
-                .alone(|hand| Subject::of(hand, self.job, &parent.new, &parent.input, settings))?;
-            let mut children = self.vary(crew, Method::Nearest, None, &subject)?;
+            let subject = trial_pool.alone(|worker| {
+                Subject::of(worker, self.job, &parent.new, &parent.input, settings)
+            })?;
+            let mut children = self.vary(trial_pool, Method::Nearest, None, &subject)?;
             for child in &mut children {
                 child.branch = parent.branch.clone();
             }
@@ -118,7 +119,7 @@ impl<'a> Search<'a> {
 
     fn confirm(
         &self,
-        hand: &mut Hand<'_>,
+        worker: &mut TrialWorker<'_>,
         method: Method,
         changed: &Subject<'_>,
         index: usize,
@@ -127,10 +128,10 @@ impl<'a> Search<'a> {
         if input == self.job.seed || self.tried.lock().is_ok_and(|it| it.contains(&input)) {
             return Ok(None);
         }
-        let new = hand.run(self.job, self.new, &input, Some(self.seed))?;
+        let new = worker.run(self.job, self.new, &input, Some(self.seed))?;
         let old = self
             .old
-            .map(|program| hand.run(self.job, program, &input, Some(self.seed)))
+            .map(|program| worker.run(self.job, program, &input, Some(self.seed)))
             .transpose()?;
         let outcome = match &old {
             Some(old) if !old.agrees_with(&new) => Outcome::Fails,
@@ -139,11 +140,13 @@ impl<'a> Search<'a> {
             None => Outcome::Fails,
         };
         // The model may be off, so the run itself says where it leaves the path.
-        let witness = old.as_ref().filter(|_| method == Method::OldBranch).unwrap_or(&new);
+        let reaching_run = old.as_ref().filter(|_| method == Method::OldBranch).unwrap_or(&new);
         let index = match outcome {
             Outcome::Fails => index,
-            _ => departure(&changed.path, &witness.follow(self.job, &input, &changed.brief)?)
-                .unwrap_or(index),
+            _ => {
+                departure(&changed.path, &reaching_run.follow(self.job, &input, &changed.request)?)
+                    .unwrap_or(index)
+            }
         };
         Ok(Some(Candidate { input, method, outcome, branch: changed.describe(index), new }))
     }

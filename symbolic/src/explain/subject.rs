@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Branch, Method};
 use crate::context::Context;
-use crate::crew::Hand;
-use crate::path::{Brief, Kind, Path};
+use crate::path::{FollowRequest, Kind, Path};
+use crate::trial_pool::TrialWorker;
 use crate::{Error, Input, Job, Settings, Trial};
 
 /// The decisions that one instruction makes after these wait until all others have been tried.
@@ -14,27 +14,30 @@ const EARLY_TURNS: usize = 4;
 pub struct Subject<'a> {
     trial: &'a Trial,
     pub input: &'a Input,
-    pub brief: Brief,
+    pub request: FollowRequest,
     pub path: Path,
     contexts: Vec<Context>,
 }
 
 impl<'a> Subject<'a> {
     pub fn of(
-        hand: &mut Hand<'_>,
+        worker: &mut TrialWorker<'_>,
         job: &Job,
         trial: &'a Trial,
         input: &'a Input,
         settings: &Settings,
     ) -> Result<Self, Error> {
-        let brief =
-            Brief { routines: trial.routines()?, time: settings.time / 4, ..Brief::default() };
-        let path = hand.follow(trial, job, input, &brief)?;
+        let request = FollowRequest {
+            routines: trial.routines()?,
+            time: settings.time / 4,
+            ..FollowRequest::default()
+        };
+        let path = worker.follow(trial, job, input, &request)?;
         Ok(Self {
-            contexts: hand.locator.contexts(trial, &path.decisions)?,
+            contexts: worker.locator.contexts(trial, &path.decisions)?,
             trial,
             input,
-            brief,
+            request,
             path,
         })
     }

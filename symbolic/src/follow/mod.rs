@@ -19,7 +19,7 @@ use ttd_trace_format::{Address, Backing, EventKind, Position, ThreadId};
 use self::routines::Shortcut;
 use self::supplies::Supplies;
 use crate::condition::{self, Surroundings};
-use crate::path::{Brief, Kind, Path};
+use crate::path::{FollowRequest, Kind, Path};
 use crate::term::{Term, Terms};
 use crate::x86::shadow::Registers;
 use crate::x86::{Decoded, Interpreter, Scene};
@@ -32,18 +32,18 @@ const MOST_TERMS: usize = 3_000_000;
 const MOST_DECISIONS: usize = 200_000;
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 20;
 
-/// What a worker does with an errand: it takes an encoded brief, and gives an encoded path.
+/// What a worker does with a worker job: it takes an encoded brief, and gives an encoded path.
 pub fn follow(
-    errand: &[u8],
+    worker_job: &[u8],
     machine: &mut Machine,
     outside: &mut dyn Outside,
 ) -> Result<Vec<u8>, Failure> {
     let garbled = |error: postcard::Error| Failure::System(error.to_string());
-    let brief: Brief = postcard::from_bytes(errand).map_err(garbled)?;
+    let request: FollowRequest = postcard::from_bytes(worker_job).map_err(garbled)?;
     let mut follower = Follower {
-        brief: &brief,
-        it: Interpreter { used: vec![0; brief.supplies.len()], ..Interpreter::default() },
-        supplies: Supplies::new(&brief.supplies),
+        request: &request,
+        it: Interpreter { used: vec![0; request.supplies.len()], ..Interpreter::default() },
+        supplies: Supplies::new(&request.supplies),
         code: FxHashMap::default(),
         factory: InstructionInfoFactory::new(),
         thread: machine.thread,
@@ -64,7 +64,7 @@ pub fn follow(
 }
 
 struct Follower<'a> {
-    brief: &'a Brief,
+    request: &'a FollowRequest,
     it: Interpreter,
     supplies: Supplies<'a>,
     /// With whether it is generated, and so must be decoded each time.
@@ -107,10 +107,10 @@ impl Follower<'_> {
     }
 
     fn run(&mut self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<(), Failure> {
-        let (brief, started) = (self.brief, Instant::now());
+        let (request, started) = (self.request, Instant::now());
         self.supplies.mark_arguments(&mut self.it, machine);
         let stops =
-            brief.goal.iter().map(|it| it.address).chain(brief.routines.iter().map(|it| it.0));
+            request.goal.iter().map(|it| it.address).chain(request.routines.iter().map(|it| it.0));
         let stops = rustc_hash::FxHashSet::from_iter(stops);
         machine.engine.set_probes(stops.iter().copied());
         for turn in 0u64.. {
@@ -121,13 +121,13 @@ impl Follower<'_> {
             self.it.now = machine.position();
             if self.is_over
                 || machine.has_ended()
-                || brief.until.is_some_and(|it| self.it.now >= it)
+                || request.until.is_some_and(|it| self.it.now >= it)
             {
                 break;
             }
             let is_large =
                 self.it.terms.nodes.len() > MOST_TERMS || self.it.decisions.len() > MOST_DECISIONS;
-            if is_large || (may_rush || turn % 4096 == 0) && started.elapsed() > brief.time {
+            if is_large || (may_rush || turn % 4096 == 0) && started.elapsed() > request.time {
                 self.it.approximations.note("the rest of a path that was too long to follow");
                 break;
             }
@@ -147,7 +147,8 @@ impl Follower<'_> {
                 None => _ = machine.step(outside)?,
             }
         }
-        if self.shortcut.as_ref().is_some_and(|it| it.has_touched_input) && brief.until.is_none() {
+        if self.shortcut.as_ref().is_some_and(|it| it.has_touched_input) && request.until.is_none()
+        {
             self.it.approximations.note("a call to the C library that never returned");
         }
         Ok(())
@@ -173,7 +174,7 @@ impl Follower<'_> {
         }
         let now = machine.position();
         let leg = Position { tick: now.tick + TICKS_BETWEEN_LOOKS, pc: Address(0), ..now };
-        machine.run_to(self.brief.until.map_or(leg, |it| it.min(leg))).map(drop)
+        machine.run_to(self.request.until.map_or(leg, |it| it.min(leg))).map(drop)
     }
 
     fn stir(&mut self) {
@@ -219,14 +220,14 @@ impl Follower<'_> {
     }
 
     fn visit_goal(&mut self, machine: &Machine) {
-        let Some(post) = self.brief.goal.iter().find(|it| it.address == machine.cpu.pc) else {
+        let Some(point) = self.request.goal.iter().find(|it| it.address == machine.cpu.pc) else {
             return;
         };
         self.path.visits += 1;
-        if self.path.visits <= self.brief.early_visits || self.brief.until.is_some() {
+        if self.path.visits <= self.request.early_visits || self.request.until.is_some() {
             return;
         }
-        for assumption in &post.assumptions {
+        for assumption in &point.assumptions {
             let holds = self.truth(assumption, machine);
             self.it.decide(holds, Kind::Assumption);
             self.is_over = self.it.terms.value(holds) == 0;
@@ -234,7 +235,7 @@ impl Follower<'_> {
                 return;
             }
         }
-        match post.condition.as_ref().map(|it| self.truth(it, machine)) {
+        match point.condition.as_ref().map(|it| self.truth(it, machine)) {
             Some(holds) if self.it.terms.value(holds) == 0 => self.it.decide(holds, Kind::Goal),
             _ => (self.path.arrival, self.is_over) = (Some(self.it.now), true),
         }

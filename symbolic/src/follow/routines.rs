@@ -29,7 +29,7 @@ pub struct Shortcut {
 impl Follower<'_> {
     pub(super) fn begin_shortcut(&mut self, machine: &Machine) {
         let cpu = &machine.cpu;
-        let routine = self.brief.routines.iter().find(|it| it.0 == cpu.pc);
+        let routine = self.request.routines.iter().find(|it| it.0 == cpu.pc);
         let result = match routine.filter(|_| self.shortcut.is_none()) {
             Some((_, Routine::Print(stream)))
                 if stream.is_none_or(|it| is_standard(machine, it)) =>

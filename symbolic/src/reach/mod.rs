@@ -9,10 +9,10 @@ use ttd_replayer::session::{When, Where};
 use ttd_trace_format::Position;
 
 use self::frontier::{Frontier, Route, Task};
-use crate::crew::{Crew, Hand};
 use crate::distance::Distances;
-use crate::path::{Brief, Goalpost, Kind, Path};
+use crate::path::{FollowRequest, GoalPoint, Kind, Path};
 use crate::solver::{Answer, Formula, Question};
+use crate::trial_pool::{TrialPool, TrialWorker};
 use crate::{Effort, Error, Input, Job, Program, Settings, Trial, assumptions, refuse};
 
 pub struct Goal {
@@ -24,14 +24,14 @@ pub struct Goal {
     pub assumptions: Vec<String>,
 }
 
-pub struct Witness {
+pub struct ReachingRun {
     pub input: Input,
     pub trial: Trial,
     pub position: Position,
 }
 
 pub enum Verdict {
-    Reached(Box<Witness>),
+    Reached(Box<ReachingRun>),
     /// By any input within the job's bounds.
     Unreachable,
     /// With the reason.
@@ -52,14 +52,14 @@ struct Search<'a> {
     job: &'a Job,
     program: &'a Program,
     seed: &'a Trial,
-    brief: Brief,
+    request: FollowRequest,
     rules: Path,
 }
 
-/// One input's run, and the witness that it is if it got there.
+/// One input's run, and the reaching run that it is if it got there.
 struct Attempt {
     route: Route,
-    witness: Option<Witness>,
+    reaching_run: Option<ReachingRun>,
 }
 
 pub fn reach(
@@ -68,59 +68,59 @@ pub fn reach(
     goal: &Goal,
     settings: &Settings,
 ) -> Result<Report, Error> {
-    let (mut crew, mut job) = (Crew::new(settings)?, job.clone());
+    let (mut trial_pool, mut job) = (TrialPool::new(settings)?, job.clone());
     let (of_bytes, of_variables): (Vec<_>, Vec<_>) =
         goal.assumptions.iter().partition(|it| assumptions::is_about_bytes(&job, it));
     let rules = assumptions::rules(&job, &of_bytes)?;
-    let seed = crew.alone(|hand| hand.run(&job, program, &job.seed, None))?;
+    let seed = trial_pool.alone(|worker| worker.run(&job, program, &job.seed, None))?;
     let mut session = seed.session()?;
     let compiled = |text: Option<&str>| session.breakpoint(&goal.place, text);
     let assumed =
         of_variables.iter().map(|it| compiled(Some(it))).collect::<Result<Vec<_>, _>>()?;
     let breakpoint = compiled(goal.condition.as_deref())?;
-    let posts = breakpoint.tests().enumerate().map(|(index, (address, condition))| Goalpost {
+    let points = breakpoint.tests().enumerate().map(|(index, (address, condition))| GoalPoint {
         address,
         condition: condition.cloned(),
         assumptions: assumed.iter().filter_map(|it| it.tests().nth(index)?.1.cloned()).collect(),
     });
-    let mut brief = Brief {
-        goal: posts.collect(),
+    let mut request = FollowRequest {
+        goal: points.collect(),
         routines: seed.routines()?,
         time: settings.time / 4,
-        ..Brief::default()
+        ..FollowRequest::default()
     };
     if let Some(when) = &goal.from {
         session.visit(when, None)?;
         let until = Some(session.position());
-        let start = seed.follow(&job, &job.seed, &Brief { until, ..brief.clone() })?;
+        let start = seed.follow(&job, &job.seed, &FollowRequest { until, ..request.clone() })?;
         job.kept = start
             .used
             .iter()
             .zip(&job.seed.0)
             .map(|(used, bytes)| bytes.len().min(*used))
             .collect();
-        brief.early_visits = start.visits;
+        request.early_visits = start.visits;
     }
     session.seek(session.end())?;
     let mut frontier =
         Frontier::new(&job, Distances::to(breakpoint.addresses(), session.snapshot()));
     drop(session);
-    let search = Search { job: &job, program, seed: &seed, brief, rules };
-    let verdict = search.explore(&mut crew, &mut frontier, settings)?;
+    let search = Search { job: &job, program, seed: &seed, request, rules };
+    let verdict = search.explore(&mut trial_pool, &mut frontier, settings)?;
     let (paths, kept) = (frontier.paths, job.kept.clone());
-    Ok(Report { verdict, paths, kept, effort: crew.effort, _scratch: crew.scratch })
+    Ok(Report { verdict, paths, kept, effort: trial_pool.effort, _scratch: trial_pool.scratch })
 }
 
 impl Search<'_> {
     fn explore(
         &self,
-        crew: &mut Crew<'_>,
+        trial_pool: &mut TrialPool<'_>,
         frontier: &mut Frontier<'_>,
         settings: &Settings,
     ) -> Result<Verdict, Error> {
         let mut tasks = vec![Task::Guess(self.job.seed.clone())];
         while !tasks.is_empty() {
-            let attempts = crew.map(&tasks, |hand, task| self.perform(hand, task))?;
+            let attempts = trial_pool.map(&tasks, |worker, task| self.perform(worker, task))?;
             if frontier.is_empty() && attempts.iter().all(Option::is_none) {
                 return refuse(
                     "no input of the seed's length meets the assumptions; see --assume and --from",
@@ -128,34 +128,35 @@ impl Search<'_> {
             }
             let mut arrivals = Vec::new();
             for (task, attempt) in tasks.iter().zip(attempts) {
-                let Some(Attempt { route, witness }) = attempt else {
+                let Some(Attempt { route, reaching_run }) = attempt else {
                     if let Task::Fork { route, index, .. } = task {
                         frontier.widen(route, *index);
                     }
                     continue;
                 };
-                match witness {
-                    Some(witness) => arrivals.push((witness, route)),
-                    None => Self::absorb(frontier, &mut crew.effort, task, route),
+                match reaching_run {
+                    Some(reaching_run) => arrivals.push((reaching_run, route)),
+                    None => Self::absorb(frontier, &mut trial_pool.effort, task, route),
                 }
             }
-            if let Some((witness, route)) = arrivals.into_iter().min_by_key(|it| it.0.input.size())
+            if let Some((reaching_run, route)) =
+                arrivals.into_iter().min_by_key(|it| it.0.input.size())
             {
                 frontier.paths += 1;
                 return Ok(Verdict::Reached(
-                    crew.alone(|hand| self.shorten(hand, witness, &route))?.into(),
+                    trial_pool.alone(|worker| self.shorten(worker, reaching_run, &route))?.into(),
                 ));
             }
-            tasks = std::iter::from_fn(|| frontier.next()).take(crew.appetite()).collect();
-            if !tasks.is_empty() && crew.time_left().is_zero() {
-                crew.effort.ran_out_of_time = true;
+            tasks = std::iter::from_fn(|| frontier.next()).take(trial_pool.appetite()).collect();
+            if !tasks.is_empty() && trial_pool.time_left().is_zero() {
+                trial_pool.effort.ran_out_of_time = true;
                 let seconds = settings.time.as_secs_f64();
                 return Ok(Verdict::Unknown(format!(
                     "there were paths left to try after {seconds} s; raise --time, or narrow the search with --max-input or --assume"
                 )));
             }
         }
-        Ok(match (crew.effort.approximations().first(), crew.effort.unanswered) {
+        Ok(match (trial_pool.effort.approximations().first(), trial_pool.effort.unanswered) {
             (Some((what, _)), _) => Verdict::Unknown(format!(
                 "no path that was found gets there, but there may be others, since this was not modelled: {what}"
             )),
@@ -180,11 +181,11 @@ impl Search<'_> {
         }
     }
 
-    fn perform(&self, hand: &mut Hand<'_>, task: &Task) -> Result<Option<Attempt>, Error> {
+    fn perform(&self, worker: &mut TrialWorker<'_>, task: &Task) -> Result<Option<Attempt>, Error> {
         let rules;
         let (formula, input, change) = match task {
             Task::Guess(input) if self.rules.decisions.is_empty() => {
-                return self.attempt(hand, input.clone()).map(Some);
+                return self.attempt(worker, input.clone()).map(Some);
             }
             Task::Guess(input) => {
                 rules = Formula::new(&self.rules, []);
@@ -194,7 +195,7 @@ impl Search<'_> {
                 (&route.formula, &route.input, Some((*index, &seen[..])))
             }
         };
-        match hand.solve(Question {
+        match worker.solve(Question {
             job: self.job,
             formula,
             input,
@@ -202,29 +203,29 @@ impl Search<'_> {
             ignores_pins: false,
             is_quick: false,
         })? {
-            Answer::Found(input) => self.attempt(hand, input).map(Some),
+            Answer::Found(input) => self.attempt(worker, input).map(Some),
             Answer::Impossible | Answer::Unknown => Ok(None),
         }
     }
 
-    fn attempt(&self, hand: &mut Hand<'_>, input: Input) -> Result<Attempt, Error> {
-        let trial = hand.run(self.job, self.program, &input, Some(self.seed))?;
-        let path = hand.follow(&trial, self.job, &input, &self.brief)?;
-        let contexts = hand.locator.contexts(&trial, &path.decisions)?;
+    fn attempt(&self, worker: &mut TrialWorker<'_>, input: Input) -> Result<Attempt, Error> {
+        let trial = worker.run(self.job, self.program, &input, Some(self.seed))?;
+        let path = worker.follow(&trial, self.job, &input, &self.request)?;
+        let contexts = worker.locator.contexts(&trial, &path.decisions)?;
         let mut formula = Formula::new(&self.rules, [&path]);
         formula.path.used = path.used;
-        let witness =
-            path.arrival.map(|position| Witness { input: input.clone(), trial, position });
-        Ok(Attempt { route: Route { input, formula, contexts }, witness })
+        let reaching_run =
+            path.arrival.map(|position| ReachingRun { input: input.clone(), trial, position });
+        Ok(Attempt { route: Route { input, formula, contexts }, reaching_run })
     }
 
     /// Tries the earlier visits of a path that got there, and then drops the input that was not read.
     fn shorten(
         &self,
-        hand: &mut Hand<'_>,
-        mut witness: Witness,
+        worker: &mut TrialWorker<'_>,
+        mut reaching_run: ReachingRun,
         route: &Route,
-    ) -> Result<Witness, Error> {
+    ) -> Result<ReachingRun, Error> {
         let mut used = route.formula.path.used.clone();
         let visits =
             route.formula.path.decisions.iter().enumerate().filter(|it| it.1.kind == Kind::Goal);
@@ -237,21 +238,22 @@ impl Search<'_> {
                 ignores_pins: false,
                 is_quick: false,
             };
-            if let Answer::Found(input) = hand.solve(question)?
-                && let Attempt { route, witness: Some(earlier) } = self.attempt(hand, input)?
+            if let Answer::Found(input) = worker.solve(question)?
+                && let Attempt { route, reaching_run: Some(earlier) } =
+                    self.attempt(worker, input)?
             {
-                (witness, used) = (earlier, route.formula.path.used);
+                (reaching_run, used) = (earlier, route.formula.path.used);
                 break;
             }
         }
         for source in (0..used.len()).filter(|&it| !self.job.is_argument(it)) {
             let length = used[source].max(self.job.kept[source]);
-            if length < witness.input.0[source].len() && witness.input != self.job.seed {
+            if length < reaching_run.input.0[source].len() && reaching_run.input != self.job.seed {
                 let shorter =
-                    self.perform(hand, &Task::Guess(witness.input.resized(source, length)))?;
-                witness = shorter.and_then(|it| it.witness).unwrap_or(witness);
+                    self.perform(worker, &Task::Guess(reaching_run.input.resized(source, length)))?;
+                reaching_run = shorter.and_then(|it| it.reaching_run).unwrap_or(reaching_run);
             }
         }
-        Ok(witness)
+        Ok(reaching_run)
     }
 }

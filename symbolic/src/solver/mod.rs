@@ -69,7 +69,7 @@ pub struct Solver {
     process: Option<Process>,
 }
 
-struct Wish {
+struct SoftConstraint {
     /// The least is given up first.
     firmness: (u8, bool, std::cmp::Reverse<Variable>),
     text: String,
@@ -121,10 +121,10 @@ impl Solver {
         script.extend(variables.iter().map(|it| format!("(assert {})\n", domain(&question, *it))));
         process.tell(&script);
         let own = change.map(|it| question.formula.variables_of(term(it.0))).unwrap_or_default();
-        let wishes = Vec::from_iter(
-            variables.iter().flat_map(|it| wishes(question.input, *it, own.contains(it))),
+        let constraints = Vec::from_iter(
+            variables.iter().flat_map(|it| constraints(question.input, *it, own.contains(it))),
         );
-        let Some(values) = satisfy(&mut process, &variables, wishes, deadline)? else {
+        let Some(values) = satisfy(&mut process, &variables, constraints, deadline)? else {
             return Ok(Answer::Unknown);
         };
         process.tell("(pop 1)\n");
@@ -172,7 +172,7 @@ fn classes(byte: u8) -> impl DoubleEndedIterator<Item = RangeInclusive<u8>> {
     kinds.chain([b' '..=b'~', b'\t'..=b'~'].into_iter().filter(move |_| is_text))
 }
 
-fn wishes(input: &Input, variable: Variable, is_own: bool) -> Vec<Wish> {
+fn constraints(input: &Input, variable: Variable, is_own: bool) -> Vec<SoftConstraint> {
     let ranges = match variable {
         Variable::Length { source } => {
             let length = input.0[usize::from(source)].len();
@@ -186,18 +186,18 @@ fn wishes(input: &Input, variable: Variable, is_own: bool) -> Vec<Wish> {
             ranges.map(|it| ((*it.start()).into(), (*it.end()).into())).collect()
         }
     };
-    let wish = |(rank, (least, most))| Wish {
+    let constraint = |(rank, (least, most))| SoftConstraint {
         firmness: (rank, !is_own, std::cmp::Reverse(variable)),
         text: within(variable, least, most),
     };
-    (0..).zip(ranges).map(wish).collect()
+    (0..).zip(ranges).map(constraint).collect()
 }
 
 /// `None` if the solver does not know; `Some(None)` if there is no solution; or the variables' values.
 fn satisfy(
     process: &mut Process,
     variables: &BTreeSet<Variable>,
-    wishes: Vec<Wish>,
+    constraints: Vec<SoftConstraint>,
     deadline: Instant,
 ) -> Result<Option<Option<Vec<u128>>>, Error> {
     match process.ask("(check-sat)", deadline)?.as_deref() {
@@ -206,13 +206,13 @@ fn satisfy(
         Some("unsat") => return Ok(Some(None)),
         _ => return Ok(None),
     }
-    let script = wishes.iter().enumerate().map(|(index, it)| {
+    let script = constraints.iter().enumerate().map(|(index, it)| {
         format!("(declare-fun w{index} () Bool)(assert (=> w{index} {}))\n", it.text)
     });
     process.tell(&script.collect::<String>());
-    let mut standing = BTreeSet::from_iter(0..wishes.len());
-    let check = |process: &mut Process, wishes: &BTreeSet<usize>| {
-        let names = String::from_iter(wishes.iter().map(|it| format!("w{it} ")));
+    let mut standing = BTreeSet::from_iter(0..constraints.len());
+    let check = |process: &mut Process, constraints: &BTreeSet<usize>| {
+        let names = String::from_iter(constraints.iter().map(|it| format!("w{it} ")));
         process.ask(&format!("(check-sat-assuming ({names}))"), deadline)
     };
     for round in 0.. {
@@ -224,25 +224,29 @@ fn satisfy(
         let Some(core) = process.ask("(get-unsat-assumptions)", deadline)? else { return Ok(None) };
         let core = core.split([' ', '(', ')']).filter_map(|it| it.strip_prefix('w')?.parse().ok());
         let core = Vec::from_iter(core.filter(|it| standing.contains(it)));
-        let Some(least) = core.iter().map(|&it| wishes[it].firmness).min() else { return Ok(None) };
+        let Some(least) = core.iter().map(|&it| constraints[it].firmness).min() else {
+            return Ok(None);
+        };
         let is_given_up = |it: &&usize| {
             if round < CAREFUL_ROUNDS {
-                wishes[**it].firmness == least
+                constraints[**it].firmness == least
             } else {
-                wishes[**it].firmness.0 == least.0
+                constraints[**it].firmness.0 == least.0
             }
         };
         core.iter().filter(is_given_up).for_each(|it| _ = standing.remove(it));
     }
     // A solver may name more obstacles than there are, so each that was given up gets a second chance.
-    let mut lost = Vec::from_iter((0..wishes.len()).filter(|it| !standing.contains(it)));
-    lost.sort_by_key(|&it| (wishes[it].firmness.0, std::cmp::Reverse(wishes[it].firmness)));
+    let mut lost = Vec::from_iter((0..constraints.len()).filter(|it| !standing.contains(it)));
+    lost.sort_by_key(|&it| {
+        (constraints[it].firmness.0, std::cmp::Reverse(constraints[it].firmness))
+    });
     let mut is_solved = true;
-    for wish in lost.into_iter().take(SECOND_CHANCES) {
-        standing.insert(wish);
+    for constraint in lost.into_iter().take(SECOND_CHANCES) {
+        standing.insert(constraint);
         let Some(answer) = check(process, &standing)? else { return Ok(None) };
         is_solved = answer == "sat";
-        standing.retain(|it| is_solved || *it != wish);
+        standing.retain(|it| is_solved || *it != constraint);
     }
     if !is_solved && check(process, &standing)?.as_deref() != Some("sat") {
         return Ok(None);

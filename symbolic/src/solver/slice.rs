@@ -9,7 +9,7 @@ use crate::term::{Shape, Term, Variable};
 const NONE: u32 = u32::MAX;
 
 /// Sets of related variables, by union and find.
-struct Families<'a> {
+struct RelatedVariables<'a> {
     path: &'a Path,
     /// By node: one of its variables, once it has been visited.
     members: Vec<Option<u32>>,
@@ -17,7 +17,7 @@ struct Families<'a> {
     parents: Vec<u32>,
 }
 
-impl Families<'_> {
+impl RelatedVariables<'_> {
     fn root(&mut self, mut member: u32) -> u32 {
         while let Some(&parent) = self.parents.get(member as usize).filter(|it| **it != member) {
             self.parents[member as usize] = self.parents[parent as usize];
@@ -59,20 +59,20 @@ impl Families<'_> {
 
 /// Those of `others` that are related to any of `wanted`. All are indexes of decisions.
 pub fn related(path: &Path, wanted: &[usize], others: impl Iterator<Item = usize>) -> Vec<usize> {
-    let mut families = Families {
+    let mut related = RelatedVariables {
         path,
         members: vec![None; path.nodes.len()],
         numbers: FxHashMap::default(),
         parents: Vec::new(),
     };
     let others =
-        Vec::from_iter(others.map(|index| (index, families.add(path.decisions[index].term))));
+        Vec::from_iter(others.map(|index| (index, related.add(path.decisions[index].term))));
     let members =
-        Vec::from_iter(wanted.iter().map(|&index| families.add(path.decisions[index].term)));
-    let family = members.into_iter().fold(NONE, |all, member| families.unite(all, member));
+        Vec::from_iter(wanted.iter().map(|&index| related.add(path.decisions[index].term)));
+    let family = members.into_iter().fold(NONE, |all, member| related.unite(all, member));
     others
         .into_iter()
-        .filter(|(_, member)| family != NONE && families.root(*member) == family)
+        .filter(|(_, member)| family != NONE && related.root(*member) == family)
         .map(|it| it.0)
         .collect()
 }

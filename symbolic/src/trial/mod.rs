@@ -17,7 +17,7 @@ use ttd_trace_format::{Address, Ending, ImageId};
 
 pub use self::confine::confine;
 use self::varied_files::{FileUses, VariedFile, resolved};
-use crate::path::{Brief, Path as PathCondition, Routine};
+use crate::path::{FollowRequest, Path as PathCondition, Routine};
 use crate::{Error, Input, Job, Program, Settings, Source, refuse};
 
 /// Of glibc's.
@@ -146,16 +146,21 @@ impl Trial {
         Ok(routines)
     }
 
-    /// `brief` need not have its supplies.
+    /// `request` need not have its supplies.
     pub(crate) fn follow(
         &self,
         job: &Job,
         input: &Input,
-        brief: &Brief,
+        request: &FollowRequest,
     ) -> Result<PathCondition, Error> {
-        let brief = Brief { supplies: job.supplies(input, &self.file_uses.calls), ..brief.clone() };
-        let errand = postcard::to_stdvec(&brief).or_else(|error| refuse(error.to_string()))?;
-        let path = postcard::from_bytes::<PathCondition>(&self.session()?.errand(&errand)?).ok();
+        let request = FollowRequest {
+            supplies: job.supplies(input, &self.file_uses.calls),
+            ..request.clone()
+        };
+        let worker_job =
+            postcard::to_stdvec(&request).or_else(|error| refuse(error.to_string()))?;
+        let path =
+            postcard::from_bytes::<PathCondition>(&self.session()?.worker_job(&worker_job)?).ok();
         let Some(mut path) = path.filter(|it| it.is_well_formed(job.sources.len())) else {
             return refuse("the program spoilt the worker that was following it");
         };

@@ -63,9 +63,9 @@ pub fn pack_without(scratch: &Scratch, options: &[&str], secrets: &[&str]) -> Ou
 }
 
 /// The bytes of an input that had this fate, as `pack --json` reports them.
-fn bytes_of(report: &serde_json::Value, input: &str, fate: &str) -> u64 {
+fn bytes_of(report: &serde_json::Value, input: &str, ending: &str) -> u64 {
     let inputs = report["inputs"].as_array().unwrap();
-    inputs.iter().find(|it| it["name"] == input).unwrap()[fate].as_u64().unwrap()
+    inputs.iter().find(|it| it["name"] == input).unwrap()[ending].as_u64().unwrap()
 }
 
 #[test]

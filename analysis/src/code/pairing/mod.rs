@@ -3,10 +3,10 @@
 //! diff of the stored sources. A statement with no counterpart is *changed*.
 
 mod files;
-mod kinship;
 mod lines;
 mod moves;
 mod names;
+mod same_program;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};

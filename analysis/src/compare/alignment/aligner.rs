@@ -16,7 +16,7 @@ use crate::paths::own_path::{Reader, Spot, TokenId};
 /// The tokens that may be looked ahead at before any are paid for.
 const CREDIT: u64 = 1 << 20;
 
-/// A divergent region, in terms of the tapes.
+/// A divergent region, in terms of the token streams.
 #[derive(Clone, Copy)]
 pub struct Parting {
     /// The last atom that could have made the difference. `None` for a strand that had run none.
@@ -115,7 +115,7 @@ impl<'a> Aligner<'a> {
     #[inline(always)]
     fn hasten_together(&mut self, is_dull: &mut impl FnMut(&Stride) -> bool) -> Result<(), Error> {
         let (Some(mut left), Some(mut right)) =
-            (self.readers[0].skimmer(), self.readers[1].skimmer())
+            (self.readers[0].page_reader(), self.readers[1].page_reader())
         else {
             return Ok(());
         };
@@ -138,7 +138,7 @@ impl<'a> Aligner<'a> {
         let Some(passed) = passed else { return Ok(()) };
         for (side, spot) in passed.into_iter().enumerate() {
             let last =
-                Some(spot.last_of(&self.readers[side].lexicon.tokens[spot.token.0 as usize]));
+                Some(spot.last_of(&self.readers[side].token_table.tokens[spot.token.0 as usize]));
             (self.state.latest[side], self.state.deciders[side]) = (last, last);
         }
         if row > self.state.row {
@@ -160,10 +160,10 @@ impl<'a> Aligner<'a> {
             Some(goals) => (u32::MAX, goals[side].token),
             None => (if is_other_waiting { self.rank(1 - side) } else { 0 }, TokenId::END),
         };
-        let Some(mut skimmer) = self.readers[side].skimmer() else { return Ok(()) };
+        let Some(mut page_reader) = self.readers[side].page_reader() else { return Ok(()) };
         let (ranks, mut row, mut passed) = (&self.ranks[side].of_tokens[..], self.state.row, None);
-        while let Some(next) = skimmer.next() {
-            let (token, spot) = (skimmer.token, skimmer.spot);
+        while let Some(next) = page_reader.next() {
+            let (token, spot) = (page_reader.token, page_reader.spot);
             let is_behind = spot.depth > level
                 || spot.depth == level
                     && ranks[spot.token.0 as usize] < bound
@@ -173,11 +173,11 @@ impl<'a> Aligner<'a> {
             if !is_behind || !is_dull(&Stride { token: spot.token, spots, end_row, depth }) {
                 break;
             }
-            (row, passed, skimmer) = (end_row, Some(skimmer), next);
+            (row, passed, page_reader) = (end_row, Some(page_reader), next);
         }
         let Some(passed) = passed else { return Ok(()) };
         self.state.latest[side] = Some(passed.spot.last_of(passed.token));
-        self.readers[side].spot = skimmer.spot;
+        self.readers[side].spot = page_reader.spot;
         if let Some(parting) = self.state.parting.as_mut().filter(|_| row > self.state.row) {
             parting.sizes[side] += row - self.state.row;
             (self.state.row, self.state.row_ends[side]) = (row, row);
@@ -237,7 +237,7 @@ impl<'a> Aligner<'a> {
 
     fn decider(&self, side: usize) -> Option<Spot> {
         let (reader, decider) = (&self.readers[side], self.state.deciders[side]);
-        let mark = decider.map(|spot| reader.lexicon.atoms[spot.atom as usize].mark);
+        let mark = decider.map(|spot| reader.token_table.atoms[spot.atom as usize].mark);
         let is_silent_branch = mark.is_some_and(|it| it.kind.is_branch() && it.key.is_none());
         match reader.atom().mark.kind {
             kind if kind.is_branch() => Some(reader.spot),

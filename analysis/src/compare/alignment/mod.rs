@@ -25,7 +25,7 @@ pub use rows::{Cell, Row};
 use crate::Error;
 use crate::code::statement::Place;
 use crate::paths::marks::SiteId;
-use crate::paths::own_path::{Course, Spot};
+use crate::paths::own_path::{OwnPath, Spot};
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::scope::Scope;
@@ -36,7 +36,7 @@ const LEAST_STRIDE: u64 = 1 << 14;
 const MOST_BOOKMARKS: usize = 1 << 16;
 
 pub struct Alignment {
-    pub(crate) courses: [Arc<Course>; 2],
+    pub(crate) own_paths: [Arc<OwnPath>; 2],
     ranks: [order::Ranks; 2],
     /// The one with the first divergence leads. Rows and regions are numbered through them all.
     pub(crate) pairs: Vec<Pair>,
@@ -73,20 +73,25 @@ struct Bookmark {
 
 impl Alignment {
     pub(crate) fn new(
-        courses: [Arc<Course>; 2],
+        own_paths: [Arc<OwnPath>; 2],
         scopes: [&Scope; 2],
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let tapes = || courses.iter().flat_map(|course| &course.strands);
-        progress.begin(Stage::Aligning, tapes().map(|(_, (_, it))| it.pages.len() as u64).sum());
-        let written = tapes().filter(|(_, (_, tape))| !tape.pages.is_empty());
+        let token_streams = || own_paths.iter().flat_map(|own_path| &own_path.strands);
+        progress.begin(
+            Stage::Aligning,
+            token_streams().map(|(_, (_, it))| it.pages.len() as u64).sum(),
+        );
+        let written =
+            token_streams().filter(|(_, (_, token_stream))| !token_stream.pages.is_empty());
         let names: BTreeSet<StrandName> = written.map(|(name, _)| *name).collect();
-        let ranks = order::ranks(courses.each_ref().map(|course| &course.legend.lexicon));
-        let mut alignment = Self { courses, ranks, pairs: Vec::new(), bookmarks: Vec::new() };
+        let ranks =
+            order::ranks(own_paths.each_ref().map(|own_path| &own_path.token_meanings.token_table));
+        let mut alignment = Self { own_paths, ranks, pairs: Vec::new(), bookmarks: Vec::new() };
         let mut aligned = Vec::new();
         for name in names {
             let strands =
-                alignment.courses.each_ref().map(|it| it.strands.get(&name).map(|it| it.0));
+                alignment.own_paths.each_ref().map(|it| it.strands.get(&name).map(|it| it.0));
             let (is_excused, first_parting, rows, regions, bookmarks) = Default::default();
             let mut pair =
                 Pair { name, strands, is_excused, first_parting, rows, regions, bookmarks };
@@ -176,22 +181,23 @@ impl Alignment {
 
     /// Finding its function takes some microseconds. For the line alone there is [`Self::line`].
     pub fn place(&self, side: Side, site: SiteId) -> Place {
-        self.courses[side as usize].legend.sites[site.0 as usize].place()
+        self.own_paths[side as usize].token_meanings.sites[site.0 as usize].place()
     }
 
     pub fn line(&self, side: Side, site: SiteId) -> Option<(&Arc<str>, u32)> {
-        self.courses[side as usize].legend.sites[site.0 as usize].statement.line()
+        self.own_paths[side as usize].token_meanings.sites[site.0 as usize].statement.line()
     }
 
     fn aligner(&self, pair: &Pair) -> Result<Aligner<'_>, Error> {
-        let readers = [self.courses[0].reader(&pair.name)?, self.courses[1].reader(&pair.name)?];
+        let readers =
+            [self.own_paths[0].reader(&pair.name)?, self.own_paths[1].reader(&pair.name)?];
         Ok(Aligner::new(readers, &self.ranks, pair.is_excused))
     }
 
     fn aligner_at(&self, bookmark: usize) -> Result<Aligner<'_>, Error> {
         let Bookmark { pair, state, .. } = &self.bookmarks[bookmark];
         let pair = &self.pairs[*pair];
-        let reader = |side: usize| self.courses[side].reader_at(&pair.name, state.spots[side]);
+        let reader = |side: usize| self.own_paths[side].reader_at(&pair.name, state.spots[side]);
         let mut aligner = Aligner::new([reader(0)?, reader(1)?], &self.ranks, pair.is_excused);
         aligner.state = *state;
         Ok(aligner)
@@ -203,12 +209,15 @@ impl Alignment {
     }
 
     pub(crate) fn position(&self, pair: usize, side: usize, spot: Spot) -> Option<Position> {
-        spot.position(&self.courses[side].legend.lexicon, self.pairs[pair].strands[side]?.image)
+        spot.position(
+            &self.own_paths[side].token_meanings.token_table,
+            self.pairs[pair].strands[side]?.image,
+        )
     }
 
     /// The pair whose strand was running at a position.
     pub(crate) fn pair_at(&self, side: Side, position: Position) -> Option<usize> {
-        let name = self.courses[side as usize].strand_at(position)?;
+        let name = self.own_paths[side as usize].strand_at(position)?;
         self.pairs.iter().position(|pair| pair.name == name)
     }
 

@@ -8,17 +8,18 @@
 use rustc_hash::FxHashMap;
 
 use crate::paths::marks::Node;
-use crate::paths::own_path::{Atom, Lexicon};
+use crate::paths::own_path::{Atom, TokenTable};
 
-/// Places in the order, for one run's lexicon. An atom with no key has 0, and so waits for nothing.
+/// Places in the order, for one run's token table. An atom with no key has 0, and so waits for nothing.
 pub struct Ranks {
     pub of_atoms: Vec<u32>,
     /// The highest of each token's atoms, leaving out those of a function that it enters.
     pub of_tokens: Vec<u32>,
 }
 
-pub fn ranks(lexicons: [&Lexicon; 2]) -> [Ranks; 2] {
-    let keyed = || lexicons.iter().flat_map(|it| &it.atoms).filter(|atom| atom.mark.key.is_some());
+pub fn ranks(token_tables: [&TokenTable; 2]) -> [Ranks; 2] {
+    let keyed =
+        || token_tables.iter().flat_map(|it| &it.atoms).filter(|atom| atom.mark.key.is_some());
     let mut indexes: FxHashMap<Node, u32> = FxHashMap::from_iter([(Node::default(), 0)]);
     for atom in keyed() {
         let next = indexes.len() as u32;
@@ -39,9 +40,9 @@ pub fn ranks(lexicons: [&Lexicon; 2]) -> [Ranks; 2] {
         Some((_, to)) => places[to as usize].head,
         None => 0,
     };
-    lexicons.map(|lexicon| {
-        let of_atoms: Vec<u32> = lexicon.atoms.iter().map(rank).collect();
-        let of_tokens = lexicon.tokens.iter().map(|token| {
+    token_tables.map(|token_table| {
+        let of_atoms: Vec<u32> = token_table.atoms.iter().map(rank).collect();
+        let of_tokens = token_table.tokens.iter().map(|token| {
             let end = if token.calls > 0 { token.first + 1 } else { token.end };
             of_atoms[token.first as usize..end as usize].iter().copied().max().unwrap_or(0)
         });

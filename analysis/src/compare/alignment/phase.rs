@@ -33,7 +33,7 @@ impl Turns<'_> {
             let token = reader.token();
             if reader.spot.depth == depth && (token.calls == 0 || self.ways.is_empty()) {
                 let (mut spot, mark) =
-                    (reader.spot, &reader.lexicon.atoms[token.end as usize - 1].mark);
+                    (reader.spot, &reader.token_table.atoms[token.end as usize - 1].mark);
                 if mark.kind == MarkKind::Dispatch && mark.node == node {
                     spot.atom = token.end - 1;
                     self.ways.push(mark.key);

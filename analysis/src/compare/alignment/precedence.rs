@@ -3,7 +3,7 @@
 use ttd_trace_format::{Ending, ImageId, Tick};
 
 use super::Pair;
-use crate::runs::scope::{Scope, Seat};
+use crate::runs::scope::{ImageRole, Scope};
 use crate::runs::side::Side;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +62,7 @@ impl Pair {
         let forks = lineage.iter().skip(1).map(|child| child.first_tick()).chain([Tick(u64::MAX)]);
         let mut stretches = lineage.iter().zip(forks);
         let leads_to_focus = stretches
-            .any(|(image, end)| self.name.seat == Seat::Failing(image.id()) && tick <= end);
+            .any(|(image, end)| self.name.role == ImageRole::Failing(image.id()) && tick <= end);
         // Among the rest, a fork carries on its parent's clock, which gives a rough order.
         let started = self.strands[0].and_then(|it| Some(run.lineage(it.image).first()?.id()));
         let thread = self.strands[0].map(|strand| (strand.name.signal, strand.thread));

@@ -73,7 +73,7 @@ impl Alignment {
     /// `aligner` has just ended it.
     fn describe(&self, pair: usize, parting: Parting, aligner: &Aligner<'_>) -> Region {
         let mark = |side: Side, spot: Spot| {
-            let mark = aligner.readers[side as usize].lexicon.atoms[spot.atom as usize].mark;
+            let mark = aligner.readers[side as usize].token_table.atoms[spot.atom as usize].mark;
             (!spot.is_end()).then_some((side, mark))
         };
         let deciders = Side::BOTH.map(|side| mark(side, parting.deciders[side as usize]?));
@@ -140,7 +140,7 @@ impl Alignment {
         let (name, Parting { deciders, starts, .. }) =
             (&self.pairs[region.strand].name, region.parting);
         let of =
-            |side: usize| Excerpt::new(&self.courses[side], name, deciders[side], starts[side]);
+            |side: usize| Excerpt::new(&self.own_paths[side], name, deciders[side], starts[side]);
         Ok([of(0)?, of(1)?])
     }
 }

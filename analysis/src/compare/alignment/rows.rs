@@ -116,7 +116,7 @@ impl Alignment {
     }
 
     fn cell(&self, pair: usize, side: usize, spot: Spot) -> Option<Cell> {
-        let mark = self.courses[side].legend.lexicon.atoms[spot.atom as usize].mark;
+        let mark = self.own_paths[side].token_meanings.token_table.atoms[spot.atom as usize].mark;
         let position = self.position(pair, side, spot)?;
         Some(Cell { position, site: mark.site, begins_call: mark.kind == MarkKind::Entry })
     }

@@ -6,22 +6,22 @@ use std::cmp::Reverse;
 
 use ttd_replayer::session::{Polls, Session, SessionOptions};
 
-use super::{Cutting, Fate, Finder, LAST, Span, no_other_call, too_few_calls};
+use super::{CallEnding, Cutting, Finder, LAST, Span, no_other_call, too_few_calls};
 use crate::Error;
-use crate::paths::own_path::Course;
+use crate::paths::own_path::OwnPath;
 use crate::runs::progress::Progress;
 use crate::runs::scope::Scope;
 
 /// `None` if the function is not `async`.
 pub fn polls_of(
-    course: &Course,
+    own_path: &OwnPath,
     scope: &Scope,
     function: &str,
     progress: &Progress,
 ) -> Result<Option<Polls>, Error> {
     let bodies = ["{{closure}}", "{closure#0}"].map(|body| format!("{function}::{body}"));
     let has_run =
-        |name: &String| Finder::new(course, name, progress).entries.iter().any(Option::is_some);
+        |name: &String| Finder::new(own_path, name, progress).entries.iter().any(Option::is_some);
     if !function.ends_with('}') && !bodies.iter().any(has_run) {
         return Ok(None);
     }
@@ -32,13 +32,13 @@ pub fn polls_of(
 
 /// The failing call and then the passing one.
 pub fn choose(
-    course: &Course,
+    own_path: &OwnPath,
     polls: &Polls,
     (function, number): (&str, Option<u64>),
     run: &str,
     progress: &Progress,
 ) -> Result<[Cutting; 2], Error> {
-    let finder = Finder::new(course, &polls.body, progress);
+    let finder = Finder::new(own_path, &polls.body, progress);
     let mut spans = Vec::new();
     finder.each_call(&[], |span| spans.push(span))?;
     spans.sort_by_key(|span| span.start.tick);
@@ -52,11 +52,13 @@ pub fn choose(
     let mut calls = vec![Vec::new(); polls.is_pending.len()];
     spans.into_iter().zip(owners).for_each(|(span, &call)| calls[call].push(span));
     for (call, _) in calls.iter_mut().zip(&polls.is_pending).filter(|(_, pending)| **pending) {
-        call.last_mut().into_iter().for_each(|last| last.fate = last.fate.max(Fate::Unfinished));
+        call.last_mut()
+            .into_iter()
+            .for_each(|last| last.ending = last.ending.max(CallEnding::Unfinished));
     }
 
     let count = calls.len() as u64;
-    let last_poll = |index: usize| calls[index].last().map(|poll| (poll.fate, poll.start.tick));
+    let last_poll = |index: usize| calls[index].last().map(|poll| (poll.ending, poll.start.tick));
     let failing = match number {
         None => (0..calls.len()).max_by_key(|&index| last_poll(index)),
         Some(LAST) => calls.len().checked_sub(1),
@@ -68,7 +70,9 @@ pub fn choose(
     let (cutting, marked) = cut(failing)?;
     let (mut latest_call, mut distances) = (vec![usize::MAX; marked.len()], Vec::new());
     for (index, call) in calls.iter().enumerate() {
-        if index == failing || last_poll(index).is_none_or(|(fate, _)| fate != Fate::Returned) {
+        if index == failing
+            || last_poll(index).is_none_or(|(ending, _)| ending != CallEnding::Returned)
+        {
             continue;
         }
         let (mut statements, mut shared) = (0, 0);
@@ -91,12 +95,12 @@ pub fn choose(
 impl Finder<'_> {
     /// The site of each statement that runs in the polls.
     fn each_statement(&self, polls: &[Span], mut visit: impl FnMut(usize)) -> Result<(), Error> {
-        let lexicon = &self.course.legend.lexicon;
+        let token_table = &self.own_path.token_meanings.token_table;
         for poll in polls {
-            let mut reader = self.course.reader_at(&poll.strand, poll.start)?;
+            let mut reader = self.own_path.reader_at(&poll.strand, poll.start)?;
             while reader.spot != poll.end && !reader.spot.is_end() {
                 let token = reader.token();
-                let atoms = &lexicon.atoms[token.first as usize..token.end as usize];
+                let atoms = &token_table.atoms[token.first as usize..token.end as usize];
                 atoms.iter().filter(|it| it.is_row).for_each(|it| visit(it.mark.site.0 as usize));
                 reader.next_token()?;
             }

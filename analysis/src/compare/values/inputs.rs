@@ -69,7 +69,7 @@ impl Inputs {
             }
             inputs.lucky_numbers.insert(image.start.process.0.into(), Noise::Id);
             // What the loader reads and draws before the program begins is none of its business.
-            let own = subject.survey.first.iter().filter(|first| first.image == id);
+            let own = subject.execution_counts.first.iter().filter(|first| first.image == id);
             let begins =
                 own.map(|first| first.tick).min().filter(|_| image.first_tick() == Tick(0));
             recording.scan_events(image, |event, effects| {

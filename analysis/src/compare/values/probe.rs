@@ -101,7 +101,8 @@ impl<'a> Prober<'a> {
     }
 
     fn site(&self, side: Side, mark: &Mark) -> &'a Site {
-        &self.comparison.alignment.courses[side as usize].legend.sites[mark.site.0 as usize]
+        &self.comparison.alignment.own_paths[side as usize].token_meanings.sites
+            [mark.site.0 as usize]
     }
 
     fn text(&self, side: Side, mark: &Mark) -> Option<String> {
@@ -116,8 +117,8 @@ impl<'a> Prober<'a> {
     ) -> Result<Option<Stretch>, Error> {
         let (owner, atom) = sample.statement();
         let depth = sample.spots[owner].depth;
-        let legend = &self.comparison.alignment.courses[owner].legend;
-        let is_edit = legend.lexicon.atoms[atom as usize].mark.key.is_none();
+        let token_meanings = &self.comparison.alignment.own_paths[owner].token_meanings;
+        let is_edit = token_meanings.token_table.atoms[atom as usize].mark.key.is_none();
         let position = |reader: &Reader<'_>| {
             let position =
                 self.comparison.alignment.position(sample.pair, side as usize, reader.spot);

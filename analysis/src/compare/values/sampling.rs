@@ -77,7 +77,8 @@ pub fn choose(
     limit: usize,
     progress: &Progress,
 ) -> Result<(Vec<Sample>, bool), Error> {
-    let indexes = alignment.courses.each_ref().map(|it| vec![0; it.legend.lexicon.atoms.len()]);
+    let indexes =
+        alignment.own_paths.each_ref().map(|it| vec![0; it.token_meanings.token_table.atoms.len()]);
     let mut sampler =
         Sampler { alignment, choice, indexes, tallies: Vec::new(), samples: Vec::new() };
     let mut all = Vec::new();
@@ -101,7 +102,7 @@ impl Sampler<'_> {
         progress: &Progress,
     ) -> Result<(), Error> {
         let mut aligner = self.alignment.aligner_before(pair, Side::Failing, window.start)?;
-        let lexicons = [aligner.readers[0].lexicon, aligner.readers[1].lexicon];
+        let token_tables = [aligner.readers[0].token_table, aligner.readers[1].token_table];
         let is_over = |spot: Spot| spot.tick > window.end.tick;
         while self.samples.len() <= limit {
             let mut left = STRIDE;
@@ -114,11 +115,11 @@ impl Sampler<'_> {
                     return false;
                 }
                 // A changed statement is never passed in a stride.
-                let token = &lexicons[0].tokens[stride.token.0 as usize];
+                let token = &token_tables[0].tokens[stride.token.0 as usize];
                 if token.rows > 0 && !matches!(self.choice, Choice::Changed) {
                     let mut row = stride.end_row - u64::from(token.rows);
                     for offset in 0..token.end - token.first {
-                        if lexicons[0].atoms[(token.first + offset) as usize].is_row {
+                        if token_tables[0].atoms[(token.first + offset) as usize].is_row {
                             let spots = [ours.plus(token, offset), theirs.plus(token, offset)];
                             self.offer(Sample { pair, row, spots, has_cell: [true; 2], gap: None });
                             row += 1;
@@ -160,10 +161,10 @@ impl Sampler<'_> {
     #[inline]
     fn offer(&mut self, sample: Sample) {
         let (side, atom) = sample.statement();
-        let legend = &self.alignment.courses[side].legend;
+        let token_meanings = &self.alignment.own_paths[side].token_meanings;
         let is_changed = || {
-            let site = legend.lexicon.atoms[atom as usize].mark.site;
-            legend.sites[site.0 as usize].key.is_none()
+            let site = token_meanings.token_table.atoms[atom as usize].mark.site;
+            token_meanings.sites[site.0 as usize].key.is_none()
         };
         match self.choice {
             Choice::Every => return self.samples.push(sample),

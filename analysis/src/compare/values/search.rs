@@ -361,7 +361,9 @@ impl<'a, 'b> Search<'a, 'b> {
         };
         let rows = alignment.rows(probe.sample.row, Direction::Backward, 4, Some(depth))?;
         let call = rows.iter().rev().find_map(|row| Some((row.index, row.cells[0]?.site)));
-        Ok(call.map(|(row, site)| (row, &alignment.courses[0].legend.sites[site.0 as usize])))
+        Ok(call.map(|(row, site)| {
+            (row, &alignment.own_paths[0].token_meanings.sites[site.0 as usize])
+        }))
     }
 
     fn mentions_of(&self, site: &Site) -> Vec<Mention> {

@@ -22,7 +22,7 @@ pub struct Op {
     pub is_plumbing: bool,
     pub scan: Option<Scan>,
     pub author: OnceCell<Author>,
-    pub governors: OnceCell<Rc<[Address]>>,
+    pub controlling_branches: OnceCell<Rc<[Address]>>,
     /// How often it has joined the slice since work became short, or been plumbing.
     pub repeats: Cell<u32>,
 }
@@ -87,7 +87,7 @@ impl Block {
                 scan: Scan::of(&listing[index..], &function),
                 data,
                 author: OnceCell::new(),
-                governors: OnceCell::new(),
+                controlling_branches: OnceCell::new(),
                 repeats: Cell::new(0),
             }
         };

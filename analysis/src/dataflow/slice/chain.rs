@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::session::SessionError;
 
 use super::describe::Describer;
-use super::graph::{Deed, Node, NodeId, ROOT};
+use super::graph::{LastAction, Node, NodeId, ROOT};
 use super::inputs::Arrival;
 use super::question::Subject;
 use super::walk::Walk;
@@ -89,7 +89,7 @@ impl<'a> Chooser<'a> {
         let mut reasons: Vec<NodeId> = self.linked(id, Link::Value).collect();
         let takes = |link| self.inputs.iter().any(|input| input.taker == (id, link));
         let is_explained = !reasons.is_empty() || takes(Link::Value);
-        let stores = matches!(node.act.deed, Deed::Store { is_on_stack: false, .. });
+        let stores = matches!(node.act.action, LastAction::Store { is_on_stack: false, .. });
         if !is_explained || self.reads_constants.contains(&id) {
             reasons.extend(self.linked(id, Link::Index));
         }
@@ -97,7 +97,7 @@ impl<'a> Chooser<'a> {
         if stores && self.is_leading(id) || is_constant && node.route == Link::Value {
             reasons.extend(self.linked(id, Link::Target));
         }
-        if is_constant || node.act.deed == Deed::Call && id != ROOT {
+        if is_constant || node.act.action == LastAction::Call && id != ROOT {
             // Those that are not branches are the operands of tests on this very line.
             let (branches, mut operands): (Vec<_>, Vec<_>) =
                 self.linked(id, Link::Control).partition(|&child| self.is_branch(child));
@@ -105,7 +105,7 @@ impl<'a> Chooser<'a> {
             operands.retain(|&operand| Some(self.node(operand).cost) == last_test);
             let chose_address = matches!(node.route, Link::Index | Link::Target);
             let wants_branch =
-                node.link == Link::Value && !chose_address || node.act.deed == Deed::Call;
+                node.link == Link::Value && !chose_address || node.act.action == LastAction::Call;
             match operands.is_empty() && wants_branch && !takes(Link::Control) {
                 true if branches.is_empty() => reasons.extend(self.shared_branch(id)),
                 true => reasons.extend(branches),
@@ -116,7 +116,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn is_branch(&self, id: NodeId) -> bool {
-        matches!(self.node(id).act.deed, Deed::Branch { .. } | Deed::Call)
+        matches!(self.node(id).act.action, LastAction::Branch { .. } | LastAction::Call)
     }
 
     /// A branch has only one parent in the tree, so that of a line may be under the line that used
@@ -234,20 +234,20 @@ impl<'a> Chooser<'a> {
     fn only_passes_on(&self, id: NodeId) -> bool {
         let Node { act, line, .. } = self.node(id);
         let takes_input = self.inputs.iter().any(|input| input.taker == (id, Link::Value));
-        match act.deed {
-            Deed::Call => true,
-            Deed::Set(part) if part.slot() == Some(Slot::FLAGS) => true,
-            Deed::Set(_) if act.computes || takes_input => false,
+        match act.action {
+            LastAction::Call => true,
+            LastAction::Set(part) if part.slot() == Some(Slot::FLAGS) => true,
+            LastAction::Set(_) if act.computes || takes_input => false,
             // The load that brought a variable into its register is that variable's last write.
-            Deed::Set(_) if self.is_leading(id) => {
+            LastAction::Set(_) if self.is_leading(id) => {
                 let function =
                     line.and_then(|line| self.walk.code.lines[line.index()].function.as_ref());
                 !act.loads
                     || function != self.subject.function.as_ref()
                     || self.subject.value.as_ref().is_none_or(|value| value.memory().is_some())
             }
-            Deed::Set(_) => !act.loads || self.linked(id, Link::Index).next().is_none(),
-            Deed::Store { .. } | Deed::Branch { .. } => false,
+            LastAction::Set(_) => !act.loads || self.linked(id, Link::Index).next().is_none(),
+            LastAction::Store { .. } | LastAction::Branch { .. } => false,
         }
     }
 }

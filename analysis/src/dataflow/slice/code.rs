@@ -14,7 +14,7 @@ use ttd_symbols::{Module, SourceLocation};
 use ttd_trace_format::{Address, BlobHash, Span};
 
 use super::block::Block;
-use super::control::{Destination, Governors};
+use super::control::{ControllingBranches, Destination};
 use super::function::{Function, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -116,7 +116,7 @@ impl Code {
     }
 
     /// The branches that decide whether the instruction at `pc` runs.
-    pub fn governors(
+    pub fn controlling_branches(
         &mut self,
         function: &Function,
         pc: Address,
@@ -131,9 +131,10 @@ impl Code {
             let callee = target.map(|target| self.function_at(target, process));
             callee.is_some_and(|callee| callee.role == Role::Cold || callee.never_returns())
         };
-        let governors =
-            function.governors.get_or_init(|| Governors::of(function, &mut is_dead_end));
-        governors.at(pc).unwrap_or(&self.no_branches).clone()
+        let controlling_branches = function
+            .controlling_branches
+            .get_or_init(|| ControllingBranches::of(function, &mut is_dead_end));
+        controlling_branches.at(pc).unwrap_or(&self.no_branches).clone()
     }
 
     pub fn author(&mut self, binary: Option<&LoadedBinary>, pc: Address) -> Author {

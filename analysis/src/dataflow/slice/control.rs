@@ -23,7 +23,7 @@ pub enum Destination {
     Through(Address),
 }
 
-pub struct Governors {
+pub struct ControllingBranches {
     /// For each basic block by its start, the addresses of the branches.
     blocks: Vec<(Address, Rc<[Address]>)>,
 }
@@ -38,7 +38,7 @@ struct Block {
     is_padding: bool,
 }
 
-impl Governors {
+impl ControllingBranches {
     /// `is_dead_end` says whether what is called or jumped to never comes back.
     pub fn of(function: &Function, is_dead_end: &mut dyn FnMut(Destination) -> bool) -> Self {
         let blocks = basic_blocks(function, is_dead_end);

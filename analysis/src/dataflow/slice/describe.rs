@@ -9,7 +9,7 @@ use ttd_symbols::{Format, Frame, RuntimeAddress, Value};
 use ttd_trace_format::{Address, Position, Span};
 
 use super::code::Line;
-use super::graph::{Deed, Node, ROOT};
+use super::graph::{LastAction, Node, ROOT};
 use super::naming::{Named, Scene, begins_alike};
 use super::question::{Subject, span_of};
 use super::walk::Walk;
@@ -45,9 +45,9 @@ impl Describer<'_> {
     pub fn describe(&self, session: &mut Session) -> Result<Option<Step>, SessionError> {
         let Node { act, link, route, .. } = *self.node;
         let Some(line) = self.line_of(self.node) else { return Ok(None) };
-        let after = match act.deed {
-            Deed::Branch { .. } | Deed::Call => act.position,
-            Deed::Store { .. } | Deed::Set(_) => {
+        let after = match act.action {
+            LastAction::Branch { .. } | LastAction::Call => act.position,
+            LastAction::Store { .. } | LastAction::Set(_) => {
                 Position { pc: act.position.pc + 1, ..act.position }
             }
         };
@@ -121,11 +121,13 @@ impl Describer<'_> {
 
     fn look(&self, scene: &Scene<'_>) -> Result<Sight, SessionError> {
         let act = self.node.act;
-        let (span, is_on_stack) = match act.deed {
-            Deed::Branch { is_taken } => return Ok(Sight::Clear(Outcome::Branch { is_taken })),
-            Deed::Call => return Ok(Sight::NoStep),
-            Deed::Store { span, is_on_stack } => (span, is_on_stack),
-            Deed::Set(part) => {
+        let (span, is_on_stack) = match act.action {
+            LastAction::Branch { is_taken } => {
+                return Ok(Sight::Clear(Outcome::Branch { is_taken }));
+            }
+            LastAction::Call => return Ok(Sight::NoStep),
+            LastAction::Store { span, is_on_stack } => (span, is_on_stack),
+            LastAction::Set(part) => {
                 if let Some(Named { name, value, .. }) =
                     part.slot().and_then(|it| scene.name_register(it))
                 {
@@ -190,8 +192,8 @@ impl Describer<'_> {
             return Ok(None);
         }
         let scene = self.scene(session, text)?;
-        let named = match self.node.act.deed {
-            Deed::Store { span, .. } if scene.process.read(span)? == bytes => scene
+        let named = match self.node.act.action {
+            LastAction::Store { span, .. } if scene.process.read(span)? == bytes => scene
                 .name_memory(span)
                 .or_else(|| self.subject_at(span))
                 .map(|it| set(&scene, it, span)),
@@ -227,8 +229,8 @@ impl Describer<'_> {
                 false => break,
             }
         }
-        let is_in_result = matches!(last.act.deed, Deed::Set(part) if part.slot().is_some_and(|it| RESULTS.contains(&it)));
-        let is_stored = matches!(last.act.deed, Deed::Store { .. });
+        let is_in_result = matches!(last.act.action, LastAction::Set(part) if part.slot().is_some_and(|it| RESULTS.contains(&it)));
+        let is_stored = matches!(last.act.action, LastAction::Store { .. });
         if !is_in_result && !is_stored || !self.select_frame(session, after)? {
             return Ok(None);
         }
@@ -254,8 +256,8 @@ impl Describer<'_> {
             return Ok(None);
         }
         let Ok(value) = view.evaluate(&now, "$return") else { return Ok(None) };
-        let is_result = match last.act.deed {
-            Deed::Store { span, .. } => {
+        let is_result = match last.act.action {
+            LastAction::Store { span, .. } => {
                 value.memory().is_some_and(|it| span_of(&it).overlaps(span))
             }
             _ => begins_alike(&value, &view, bytes).unwrap_or(true),

@@ -6,7 +6,7 @@ use ttd_trace_format::{EventKind, Position, Span};
 
 use super::Link;
 use super::demand::Demand;
-use super::graph::Deed;
+use super::graph::LastAction;
 use super::inputs::Arrival;
 use super::thread::Interruption;
 use super::walk::Walk;
@@ -80,8 +80,8 @@ impl Walk {
         let line = (!runs.is_empty()).then(|| self.line_at(self.now.pc, process))?;
         let mut closest: Option<Demand> = None;
         for mut arrival in runs {
-            let deed = Deed::Store { span: arrival.span, is_on_stack: false };
-            arrival.demand = self.graph.join(arrival.demand, line, &self.act(self.now.pc, deed));
+            let action = LastAction::Store { span: arrival.span, is_on_stack: false };
+            arrival.demand = self.graph.join(arrival.demand, line, &self.act(self.now.pc, action));
             closest = Some(closest.map_or(arrival.demand, |one| one.merge(arrival.demand)));
             self.arrivals.push(arrival);
         }
@@ -102,7 +102,7 @@ impl Walk {
         let bytes = self.thread.registers.take(slot.bit());
         if let Some(demand) = bytes.into_iter().map(|byte| byte.2).reduce(Demand::merge) {
             let line = self.line_at(self.now.pc, process);
-            let act = self.act(self.now.pc, Deed::Set(slot.part(0, 8)));
+            let act = self.act(self.now.pc, LastAction::Set(slot.part(0, 8)));
             let demand = self.graph.join(demand, line, &act);
             let span = Span::new(self.now.pc, 0);
             self.arrivals.push(Arrival { event: Some(self.now), span, demand });

@@ -7,7 +7,7 @@ use ttd_replayer::recording::LoadedBinary;
 use ttd_replayer::transcript::{Flow, flow_of};
 use ttd_trace_format::{Address, Span};
 
-use super::control::Governors;
+use super::control::ControllingBranches;
 use crate::dataflow::instructions::written_slots;
 
 /// Every call of these depends on all the calls before it, which explains nothing.
@@ -45,7 +45,7 @@ pub struct Function {
     pub binary: Option<LoadedBinary>,
     pub role: Role,
     pub has_frame_pointer: bool,
-    pub governors: OnceCell<Governors>,
+    pub controlling_branches: OnceCell<ControllingBranches>,
     name: String,
     never_returns: OnceCell<bool>,
     writers: OnceCell<Vec<(Address, u64)>>,
@@ -81,7 +81,7 @@ impl Function {
             binary: binary.cloned(),
             role,
             has_frame_pointer: false,
-            governors: OnceCell::new(),
+            controlling_branches: OnceCell::new(),
             name: name.trim_end_matches("@plt").to_owned(),
             never_returns: OnceCell::new(),
             writers: OnceCell::new(),

@@ -18,7 +18,7 @@ pub const ROOT: NodeId = 0;
 
 /// The last thing that a line did toward the question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deed {
+pub enum LastAction {
     Store {
         span: Span,
         is_on_stack: bool,
@@ -36,7 +36,7 @@ pub enum Deed {
 pub struct Act {
     pub position: Position,
     pub thread: ThreadId,
-    pub deed: Deed,
+    pub action: LastAction,
     /// It does more than pass a value along.
     pub computes: bool,
     /// It reads memory other than the stack.
@@ -76,7 +76,7 @@ pub struct Graph {
 impl Graph {
     pub fn new(position: Position, thread: ThreadId) -> Self {
         let (computes, loads, link) = Default::default();
-        let act = Act { position, thread, deed: Deed::Call, computes, loads };
+        let act = Act { position, thread, action: LastAction::Call, computes, loads };
         let root = Node { line: None, act, parent: ROOT, link, route: link, cost: 0 };
         Self { nodes: vec![root], reaches: Vec::new() }
     }
@@ -104,7 +104,7 @@ impl Graph {
         // The line that is asked about may have written the value itself, an earlier time.
         let is_own_write = demand.node == ROOT
             && demand.route != Link::Control
-            && matches!(act.deed, Deed::Store { is_on_stack: false, .. });
+            && matches!(act.action, LastAction::Store { is_on_stack: false, .. });
         let joined = match line {
             Some(line) if Some(line) != demand.line || is_own_write => {
                 self.arrive(demand, line, act)
@@ -124,7 +124,7 @@ impl Graph {
         let demand = Demand { line: Some(line), cost, distance, ..demand };
         let is_closer = self.reach(line, demand, act.position);
         // A call decides nothing, so the way to the branch behind it is no longer for it.
-        let free = if act.deed == Deed::Call && demand.hop == Link::Control {
+        let free = if act.action == LastAction::Call && demand.hop == Link::Control {
             Link::Control.weight() - 1
         } else {
             0
@@ -134,8 +134,8 @@ impl Graph {
         let count = self.nodes.len() as NodeId;
         let latest = &mut self.nodes[reach.latest as usize];
         if reach.latest != ROOT && (latest.parent, latest.link) == (demand.node, demand.link) {
-            if let (Deed::Store { span, .. }, Deed::Store { span: more, .. }) =
-                (&mut latest.act.deed, act.deed)
+            if let (LastAction::Store { span, .. }, LastAction::Store { span: more, .. }) =
+                (&mut latest.act.action, act.action)
                 && more.start <= span.end()
                 && span.start <= more.end()
             {

@@ -8,7 +8,7 @@ use super::block::Op;
 use super::code::Author;
 use super::demand::Demand;
 use super::function::Role;
-use super::graph::{Act, Deed};
+use super::graph::{Act, LastAction};
 use super::walk::{Visit, Walk};
 use crate::dataflow::instructions::{Holder, Part, Rule, Transfer, note};
 
@@ -169,25 +169,28 @@ impl Walk {
         let Transfer { to, from, rule } = &op.data.transfers[first.transfer];
         let is_like = |hit: &&Hit| (hit.transfer, hit.demand) == (first.transfer, first.demand);
         let last = hits.iter().rfind(is_like).unwrap_or(&first);
-        let deed = match to.holder {
-            _ if !has_moved => Deed::Branch { is_taken: false },
+        let action = match to.holder {
+            _ if !has_moved => LastAction::Branch { is_taken: false },
             // Several transfers may make up one number.
             Holder::Register(slot) if slot.is_general() && *rule == Rule::Lanes(1) => {
-                Deed::Set(slot.part(0, 8))
+                LastAction::Set(slot.part(0, 8))
             }
-            Holder::Register(_) => Deed::Set(*to),
+            Holder::Register(_) => LastAction::Set(*to),
             Holder::Memory(access) => {
                 let whole = self.span_of(visit, op, access, *to);
                 let wanted = Span::new(whole.start + first.offset, last.offset - first.offset + 1);
                 let is_on_stack = op.data.accesses[usize::from(access)].is_on_stack;
-                Deed::Store { span: if whole.length <= 8 { whole } else { wanted }, is_on_stack }
+                LastAction::Store {
+                    span: if whole.length <= 8 { whole } else { wanted },
+                    is_on_stack,
+                }
             }
         };
         let accesses = op.data.accesses.iter();
         Act {
             computes: *rule != Rule::Copy || from.is_empty() || op.data.condition.is_some(),
             loads: accesses.filter(|access| !access.writes).any(|access| !access.is_on_stack),
-            ..self.act(op.pc, deed)
+            ..self.act(op.pc, action)
         }
     }
 

@@ -16,7 +16,7 @@ use super::block::{Block, Op};
 use super::code::{Author, Code, LineId};
 use super::demand::{Demand, Memory};
 use super::function::Role;
-use super::graph::{Act, Deed, Graph};
+use super::graph::{Act, Graph, LastAction};
 use super::inputs::Arrival;
 use super::thread::{Frame, Thread};
 use super::{Budget, Link};
@@ -239,7 +239,7 @@ impl Walk {
         if is_allocator {
             let pointer = self.thread.registers.take(Slot::RAX.bit());
             if let Some(demand) = pointer.into_iter().map(|byte| byte.2).reduce(Demand::merge) {
-                let act = self.act(op.pc, Deed::Set(Slot::RAX.part(0, 8)));
+                let act = self.act(op.pc, LastAction::Set(Slot::RAX.part(0, 8)));
                 let line = self.line_of(visit, op);
                 let joined = self.graph.join(demand, line, &act);
                 self.want_governor(visit, op, joined);
@@ -253,13 +253,13 @@ impl Walk {
         }
         let has_choice = !self.is_opaque(visit) && visit.block.function.role != Role::Stub;
         let is_taken = self.thread.next_pc != visit.block.code.end();
-        let deed = match visit.block.ending {
+        let action = match visit.block.ending {
             Flow::Conditional(_) | Flow::Counted(_) | Flow::IndirectJump if has_choice => {
-                Deed::Branch { is_taken }
+                LastAction::Branch { is_taken }
             }
-            _ => Deed::Call,
+            _ => LastAction::Call,
         };
-        let act = Act { computes: deed != Deed::Call, ..self.act(op.pc, deed) };
+        let act = Act { computes: action != LastAction::Call, ..self.act(op.pc, action) };
         let line = self.line_of(visit, op);
         let joined = self.graph.join(demand, line, &act);
         if has_choice {
@@ -270,15 +270,16 @@ impl Walk {
             }
         }
         // Of several tests on one line, the last is the closest.
-        let is_own_test = deed != Deed::Call && self.author_of(visit, op) != Author::Library;
+        let is_own_test =
+            action != LastAction::Call && self.author_of(visit, op) != Author::Library;
         let cost =
             if is_own_test && joined.hop == Link::Control { joined.rank() } else { joined.cost };
         self.want_governor(visit, op, Demand { cost, ..joined });
     }
 
-    pub(super) fn act(&self, pc: Address, deed: Deed) -> Act {
+    pub(super) fn act(&self, pc: Address, action: LastAction) -> Act {
         let position = Position { pc, ..self.now };
-        Act { position, thread: self.running, deed, computes: true, loads: false }
+        Act { position, thread: self.running, action, computes: true, loads: false }
     }
 
     /// Whether only copies are followed here, and nothing of why they were made.
@@ -306,9 +307,9 @@ impl Walk {
         let function = &visit.block.function;
         let branches = match self.is_opaque(visit) {
             true => &self.code.no_branches,
-            false => {
-                op.governors.get_or_init(|| self.code.governors(function, op.pc, visit.process))
-            }
+            false => op
+                .controlling_branches
+                .get_or_init(|| self.code.controlling_branches(function, op.pc, visit.process)),
         };
         self.thread.top.wait_for(function, branches, demand.through(Link::Control));
     }
@@ -319,7 +320,7 @@ impl Walk {
             return;
         }
         let function = self.code.function_at(pc, process);
-        let branches = self.code.governors(&function, pc, process);
+        let branches = self.code.controlling_branches(&function, pc, process);
         self.thread.top.wait_for(&function, &branches, demand.through(Link::Control));
     }
 

@@ -1,15 +1,16 @@
-//! The course that one run took through the program's own code, in a form that can be read from
+//! The own path that one run took through the program's own code, in a form that can be read from
 //! any point, one strand at a time.
 //!
-//! The `scribe` turns each block that runs into a token of the `lexicon`, which grows only with the
-//! code. A strand's tokens form a `tape`, whose pages are compressed onto a `shelf`.
+//! The `token_writer` turns each block that runs into a token of the `token_table`, which grows
+//! only with the code. A strand's tokens form a `token_stream`, whose pages are compressed onto a
+//! `page_store`.
 
-mod lexicon;
+mod flow_copies;
+mod page_store;
 mod reader;
-mod scribe;
-mod shelf;
-mod tape;
-mod waypoints;
+mod token_stream;
+mod token_table;
+mod token_writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,16 +18,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use ttd_trace_format::{ImageId, Position, Tick};
 
-pub use lexicon::{Atom, Lexicon, TokenId};
+pub use flow_copies::FlowCopies;
+pub use page_store::PageStore;
 pub use reader::{Reader, Spot};
-pub use scribe::{Passage, Scribe, Usage, Use};
-pub use shelf::Shelf;
-pub use tape::{OUTERMOST, Tape, TapeWriter};
-pub use waypoints::Waypoints;
+pub use token_stream::{OUTERMOST, TokenStream, TokenStreamWriter};
+pub use token_table::{Atom, TokenId, TokenTable};
+pub use token_writer::{Passage, TokenWriter, Usage, Use};
 
 use crate::Error;
 use crate::code::pairing::Pairing;
-use crate::paths::coverage::Survey;
+use crate::paths::coverage::ExecutionCounts;
 use crate::paths::marks::{Marker, Plan, Site};
 use crate::paths::walk::{Strand, StrandName, Walk};
 use crate::runs::progress::Progress;
@@ -34,57 +35,69 @@ use crate::runs::scope::Scope;
 use crate::runs::side::Side;
 
 /// What the tokens of one run mean.
-pub struct Legend {
+pub struct TokenMeanings {
     pub sites: Vec<Site>,
     pub plans: Vec<Plan>,
-    pub lexicon: Lexicon,
+    pub token_table: TokenTable,
 }
 
-pub struct Course {
-    pub legend: Arc<Legend>,
-    pub strands: BTreeMap<StrandName, (Strand, Tape)>,
+pub struct OwnPath {
+    pub token_meanings: Arc<TokenMeanings>,
+    pub strands: BTreeMap<StrandName, (Strand, TokenStream)>,
     /// For each image, the strands that ran and from when.
     pub turns: FxHashMap<ImageId, Vec<(Tick, u32)>>,
     /// By the numbers in `turns`.
     pub names: Vec<StrandName>,
-    pub shelf: Shelf,
-    pub waypoints: Arc<Waypoints>,
+    pub page_store: PageStore,
+    pub flow_copies: Arc<FlowCopies>,
 }
 
-impl Course {
-    /// Without `keeps_tapes`, only the survey is of use.
+impl OwnPath {
+    /// Without `keeps_token_streams`, only the table of counts is of use.
     pub fn trace(
         scope: &Scope,
         pairing: &Pairing,
         side: Side,
-        keeps_tapes: bool,
+        keeps_token_streams: bool,
         progress: &Progress,
-    ) -> Result<(Self, Survey), Error> {
-        let (marker, scribe) = (Marker::new(pairing, side), Scribe::new(keeps_tapes));
-        let Walk { marker, scribe, strands, .. } = Walk::run(scope, marker, scribe, progress)?;
-        let written = scribe.finish()?;
-        let legend = Legend { sites: marker.sites, plans: marker.plans, lexicon: written.lexicon };
-        let survey = Survey::from_usage(&legend, &written.usage);
-        let course = Self {
-            legend: legend.into(),
-            names: strands.iter().map(|strand| strand.name).collect(),
-            strands: strands.into_iter().zip(written.tapes).map(|it| (it.0.name, it)).collect(),
-            turns: written.turns,
-            shelf: written.shelf,
-            waypoints: written.waypoints.into(),
+    ) -> Result<(Self, ExecutionCounts), Error> {
+        let (marker, token_writer) =
+            (Marker::new(pairing, side), TokenWriter::new(keeps_token_streams));
+        let Walk { marker, token_writer, strands, .. } =
+            Walk::run(scope, marker, token_writer, progress)?;
+        let written = token_writer.finish()?;
+        let token_meanings = TokenMeanings {
+            sites: marker.sites,
+            plans: marker.plans,
+            token_table: written.token_table,
         };
-        Ok((course, survey))
+        let execution_counts = ExecutionCounts::from_usage(&token_meanings, &written.usage);
+        let own_path = Self {
+            token_meanings: token_meanings.into(),
+            names: strands.iter().map(|strand| strand.name).collect(),
+            strands: strands
+                .into_iter()
+                .zip(written.token_streams)
+                .map(|it| (it.0.name, it))
+                .collect(),
+            turns: written.turns,
+            page_store: written.page_store,
+            flow_copies: written.flow_copies.into(),
+        };
+        Ok((own_path, execution_counts))
     }
 
     /// At the start of a strand, or at the end of nothing if the run lacks it.
     pub fn reader(&self, name: &StrandName) -> Result<Reader<'_>, Error> {
-        let tape = self.strands.get(name).map_or(Tape::EMPTY, |(_, tape)| tape);
-        Reader::new(&self.legend.lexicon, &self.shelf, tape)
+        let token_stream =
+            self.strands.get(name).map_or(TokenStream::EMPTY, |(_, token_stream)| token_stream);
+        Reader::new(&self.token_meanings.token_table, &self.page_store, token_stream)
     }
 
     pub fn reader_at(&self, name: &StrandName, spot: Spot) -> Result<Reader<'_>, Error> {
-        let tape = self.strands.get(name).map_or(Tape::EMPTY, |(_, tape)| tape);
-        Reader::at(&self.legend.lexicon, &self.shelf, tape, spot)
+        let token_stream =
+            self.strands.get(name).map_or(TokenStream::EMPTY, |(_, token_stream)| token_stream);
+        Reader::at(&self.token_meanings.token_table, &self.page_store, token_stream, spot)
     }
 
     pub fn strand_at(&self, position: Position) -> Option<StrandName> {

@@ -1,23 +1,23 @@
-//! Reads a tape forward, by the atom or by the token, from its start or from any spot on it.
+//! Reads a token stream forward, by the atom or by the token, from its start or from any spot on it.
 
 use std::sync::Arc;
 
 use ttd_trace_format::{ImageId, Position, Tick};
 
-use super::lexicon::Token;
-use super::shelf::Word;
-use super::{Atom, Lexicon, Shelf, Tape, TokenId, tape};
+use super::page_store::Word;
+use super::token_table::Token;
+use super::{Atom, PageStore, TokenId, TokenStream, TokenTable, token_stream};
 use crate::Error;
 use crate::paths::marks::MarkKind;
 
-/// One atom on a tape.
+/// One atom on a token stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spot {
     page: u32,
     /// The word after its token.
     next: u32,
     pub token: TokenId,
-    /// An index into [`Lexicon::atoms`].
+    /// An index into [`TokenTable::atoms`].
     pub atom: u32,
     pub depth: u32,
     pub tick: Tick,
@@ -28,7 +28,7 @@ impl Spot {
         self.token == TokenId::END
     }
 
-    /// Rises along a tape.
+    /// Rises along a token stream.
     pub fn order(&self) -> (bool, u32, u32, u32) {
         (self.is_end(), self.page, self.next, self.atom)
     }
@@ -43,26 +43,26 @@ impl Spot {
     }
 
     /// `None` at the end.
-    pub fn position(&self, lexicon: &Lexicon, image: ImageId) -> Option<Position> {
-        let pc = lexicon.atoms[self.atom as usize].mark.pc;
+    pub fn position(&self, token_table: &TokenTable, image: ImageId) -> Option<Position> {
+        let pc = token_table.atoms[self.atom as usize].mark.pc;
         (!self.is_end()).then_some(Position { image, tick: self.tick, pc })
     }
 }
 
 /// Reads the tokens of one page. A copy is a few words, so a loop can keep it in registers.
 #[derive(Clone, Copy)]
-pub struct Skimmer<'a> {
+pub struct PageReader<'a> {
     words: &'a [Word],
     tokens: &'a [Token],
     pub token: &'a Token,
     pub spot: Spot,
 }
 
-impl Skimmer<'_> {
+impl PageReader<'_> {
     /// At the next token, unless that is on another page.
     #[inline(always)]
     pub fn next(mut self) -> Option<Self> {
-        let (id, returns, ticks) = tape::decode(self.words, &mut self.spot.next)?;
+        let (id, returns, ticks) = token_stream::decode(self.words, &mut self.spot.next)?;
         self.spot.depth = self.spot.depth + self.token.calls - returns;
         self.token = self.tokens.get(id.0 as usize)?;
         (self.spot.token, self.spot.atom) = (id, self.token.first);
@@ -73,38 +73,43 @@ impl Skimmer<'_> {
 
 #[derive(Clone)]
 pub struct Reader<'a> {
-    pub lexicon: &'a Lexicon,
-    shelf: &'a Shelf,
-    tape: &'a Tape,
+    pub token_table: &'a TokenTable,
+    page_store: &'a PageStore,
+    token_stream: &'a TokenStream,
     words: Arc<Vec<Word>>,
     pub spot: Spot,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(lexicon: &'a Lexicon, shelf: &'a Shelf, tape: &'a Tape) -> Result<Self, Error> {
+    pub fn new(
+        token_table: &'a TokenTable,
+        page_store: &'a PageStore,
+        token_stream: &'a TokenStream,
+    ) -> Result<Self, Error> {
         let spot = Spot { page: 0, next: 0, token: TokenId::END, atom: 0, depth: 0, tick: Tick(0) };
-        let mut reader = Self { lexicon, shelf, tape, words: Arc::default(), spot };
+        let mut reader =
+            Self { token_table, page_store, token_stream, words: Arc::default(), spot };
         reader.open_page(0)?;
-        (0..tape.skipped).try_for_each(|_| reader.next_atom())?;
+        (0..token_stream.skipped).try_for_each(|_| reader.next_atom())?;
         Ok(reader)
     }
 
     pub fn at(
-        lexicon: &'a Lexicon,
-        shelf: &'a Shelf,
-        tape: &'a Tape,
+        token_table: &'a TokenTable,
+        page_store: &'a PageStore,
+        token_stream: &'a TokenStream,
         spot: Spot,
     ) -> Result<Self, Error> {
-        let words = match tape.pages.get(spot.page as usize) {
-            Some(page) => shelf.get(page.slot)?,
+        let words = match token_stream.pages.get(spot.page as usize) {
+            Some(page) => page_store.get(page.slot)?,
             None => Arc::default(),
         };
-        Ok(Self { lexicon, shelf, tape, words, spot })
+        Ok(Self { token_table, page_store, token_stream, words, spot })
     }
 
     pub fn seek(&mut self, spot: Spot) -> Result<(), Error> {
         if spot.page != self.spot.page {
-            *self = Self::at(self.lexicon, self.shelf, self.tape, spot)?;
+            *self = Self::at(self.token_table, self.page_store, self.token_stream, spot)?;
         }
         self.spot = spot;
         Ok(())
@@ -112,12 +117,12 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub fn token(&self) -> &'a Token {
-        &self.lexicon.tokens[self.spot.token.0 as usize]
+        &self.token_table.tokens[self.spot.token.0 as usize]
     }
 
     #[inline(always)]
     pub fn atom(&self) -> &'a Atom {
-        &self.lexicon.atoms[self.spot.atom as usize]
+        &self.token_table.atoms[self.spot.atom as usize]
     }
 
     #[inline(always)]
@@ -127,9 +132,9 @@ impl<'a> Reader<'a> {
 
     /// `None` in the middle of a token.
     #[inline(always)]
-    pub fn skimmer(&self) -> Option<Skimmer<'_>> {
-        let (words, tokens) = (&self.words[..], &self.lexicon.tokens[..]);
-        self.is_at_token().then_some(Skimmer {
+    pub fn page_reader(&self) -> Option<PageReader<'_>> {
+        let (words, tokens) = (&self.words[..], &self.token_table.tokens[..]);
+        self.is_at_token().then_some(PageReader {
             words,
             tokens,
             token: self.token(),
@@ -159,7 +164,7 @@ impl<'a> Reader<'a> {
     /// Goes on to the first atom that is no deeper than `depth`.
     pub fn rise_to(&mut self, depth: u32) -> Result<(), Error> {
         while self.spot.depth > depth {
-            let later = &self.tape.pages[self.spot.page as usize..];
+            let later = &self.token_stream.pages[self.spot.page as usize..];
             match later.iter().position(|page| page.shallowest <= depth).unwrap_or(later.len()) {
                 0 => {
                     let page = self.spot.page;
@@ -175,7 +180,8 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn load(&mut self) -> Result<(), Error> {
-        let Some((token, returns, ticks)) = tape::decode(&self.words, &mut self.spot.next) else {
+        let Some((token, returns, ticks)) = token_stream::decode(&self.words, &mut self.spot.next)
+        else {
             return self.open_page(self.spot.page + 1);
         };
         self.spot.token = token;
@@ -188,13 +194,13 @@ impl<'a> Reader<'a> {
     #[cold]
     #[inline(never)]
     fn open_page(&mut self, index: u32) -> Result<(), Error> {
-        let Some(page) = self.tape.pages.get(index as usize) else {
-            let (page, tick) = (self.tape.pages.len() as u32, self.spot.tick);
+        let Some(page) = self.token_stream.pages.get(index as usize) else {
+            let (page, tick) = (self.token_stream.pages.len() as u32, self.spot.tick);
             self.spot = Spot { page, next: 0, token: TokenId::END, atom: 0, depth: 0, tick };
             self.words = Arc::default();
             return Ok(());
         };
-        self.words = self.shelf.get(page.slot)?;
+        self.words = self.page_store.get(page.slot)?;
         self.spot = Spot { page: index, next: 0, depth: page.depth, tick: page.tick, ..self.spot };
         self.load()
     }

@@ -1,15 +1,15 @@
 //! What to read where. Points, terms and pairs are numbered once for both versions.
 
-mod surveyor;
+mod planner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::session::Post;
+use ttd_replayer::session::ValueProbe;
 use ttd_symbols::{LoadedModule, Program, Quantity, QuantityKind};
 
-use self::surveyor::{Draft, Surveyor, Texts};
+use self::planner::{Draft, Planner, Texts};
 use super::selection::{Selection, name_of};
 use super::usage::Instance;
 use super::{BASE, NEW, Trial};
@@ -79,7 +79,7 @@ pub struct Term {
 }
 
 pub enum Origin {
-    /// An index into the post's values.
+    /// An index into the value probe's values.
     Read(usize),
     /// A column of the entry.
     Entry(usize),
@@ -100,9 +100,9 @@ pub struct Visit {
     pub pairs: Vec<(usize, [usize; 2])>,
 }
 
-/// The meaning of a [`Post`], whose first value is the address of the frame.
+/// The meaning of a [`ValueProbe`], whose first value is the address of the frame.
 #[derive(Default)]
-pub struct Station {
+pub struct ProbeMeaning {
     pub function: usize,
     pub begins_call: bool,
     pub visits: Vec<Visit>,
@@ -116,7 +116,7 @@ pub struct Plan {
     pub points: Vec<Point>,
     pub terms: Vec<Term>,
     pub pairs: Vec<[usize; 2]>,
-    pub stations: FxHashMap<(Side, Instance), Vec<(Post, Station)>>,
+    pub probe_meanings: FxHashMap<(Side, Instance), Vec<(ValueProbe, ProbeMeaning)>>,
     point_indexes: FxHashMap<(usize, Role), usize>,
     term_indexes: FxHashMap<(usize, String, std::mem::Discriminant<QuantityKind>), usize>,
     pair_indexes: FxHashMap<[usize; 2], usize>,
@@ -161,7 +161,7 @@ impl Plan {
                     module,
                     bias: instance.load_bias(),
                 };
-                let surveyor = Surveyor {
+                let planner = Planner {
                     plan: &mut plan,
                     pairing,
                     side,
@@ -173,7 +173,7 @@ impl Plan {
                     texts: &mut texts,
                     draft: Draft::default(),
                 };
-                surveyor.survey(&blocks);
+                planner.execution_counts(&blocks);
             }
         }
         for function in &mut plan.functions {

@@ -7,7 +7,7 @@ use ttd_analysis::{Comparison, Diagnosis, Side};
 use ttd_replayer::session::Direction::{self, Backward, Forward};
 use ttd_trace_format::Position;
 
-use crate::model::Workbench;
+use crate::model::AppState;
 use crate::model::outline::{Folding, Line, Outliner};
 use crate::model::partings::rows_out_to;
 use crate::work::Fetch;
@@ -57,20 +57,20 @@ impl Excerpt {
     }
 
     /// `height` is that of the view, in lines.
-    pub fn update(&mut self, bench: &Workbench, comparison: &Arc<Diagnosis>, height: f32) {
+    pub fn update(&mut self, app: &AppState, comparison: &Arc<Diagnosis>, height: f32) {
         if self.page.poll() {
             match std::mem::take(&mut self.page) {
                 Fetch::Ready(page) => self.take(page),
                 failed => self.page = failed,
             }
         }
-        self.follow_cursors(bench, comparison, height);
+        self.follow_cursors(app, comparison, height);
         self.top = self.top.min(self.lines.len() as f32 - height + 0.5).max(0.0);
         if matches!(self.page, Fetch::Waiting(_)) {
             return;
         }
         let (comparison, folding, is_pair) =
-            (comparison.clone(), self.folding.clone(), bench.is_pair());
+            (comparison.clone(), self.folding.clone(), app.is_pair());
         let (row, way) = match (self.wanted.take(), self.near_edge(&comparison, height)) {
             (Some((row, down)), _) => (row, Err(down)),
             (None, Some((row, direction))) if matches!(self.page, Fetch::Unasked) => {
@@ -79,7 +79,7 @@ impl Excerpt {
             _ => return,
         };
         let cursors: Vec<u64> = self.cursors.into_iter().flatten().collect();
-        self.page = Fetch::Waiting(bench.work.start("Listing the statements", move |_| {
+        self.page = Fetch::Waiting(app.work.start("Listing the statements", move |_| {
             let mut outliner = Outliner::new(&comparison.alignment, &folding, is_pair, &cursors);
             Ok(match way {
                 Ok(direction) => Page::Beyond(direction, outliner.beyond(row, direction, PAGE)?),
@@ -126,14 +126,14 @@ impl Excerpt {
         }
     }
 
-    fn follow_cursors(&mut self, bench: &Workbench, comparison: &Arc<Diagnosis>, height: f32) {
+    fn follow_cursors(&mut self, app: &AppState, comparison: &Arc<Diagnosis>, height: f32) {
         let positions =
-            bench.runs.iter().map(|run| Some((run.heading_for()?, run.line_heading_for())));
+            app.runs.iter().map(|run| Some((run.heading_for()?, run.line_heading_for())));
         let positions: Vec<_> = positions.collect();
         if positions != self.positions {
             self.positions = positions.clone();
             let comparison = comparison.clone();
-            self.locating = Fetch::Waiting(bench.work.start("Finding the statement", move |_| {
+            self.locating = Fetch::Waiting(app.work.start("Finding the statement", move |_| {
                 let mut rows = [None; 2];
                 for (side, position) in Side::BOTH.into_iter().zip(positions) {
                     let (Some((position, line)), alignment) = (position, &comparison.alignment)
@@ -151,9 +151,9 @@ impl Excerpt {
         if !self.locating.poll() {
             return;
         }
-        let before = self.cursors[bench.active as usize];
+        let before = self.cursors[app.active as usize];
         self.cursors = self.locating.get().copied().unwrap_or_default();
-        let active = self.cursors[bench.active as usize];
+        let active = self.cursors[app.active as usize];
         let Some(row) = active.or(self.lines.is_empty().then_some(0)) else { return };
         let (comfortable, best) = (1.0..(height - 2.0).max(2.0), (height * 0.3).floor());
         // An outline that is on its way replaces the lines in hand.

@@ -9,7 +9,7 @@ use ttd_replayer::counted;
 use crate::marker::Marker;
 use crate::model::outline::{Fold, FoldKind, Statement};
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::syntax::Highlighter;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::gutter::mark_cursor;
@@ -27,7 +27,7 @@ pub fn places_end<'a>(statements: impl Iterator<Item = &'a Statement>) -> f32 {
 /// `cursors` are rows, and `indent` reaches from the places to the code.
 pub fn statement(
     ui: &Ui,
-    bench: &Workbench,
+    app: &AppState,
     cells: &[Rect],
     (statement, cursors): (&Statement, [Option<u64>; 2]),
     indent: Range<f32>,
@@ -39,7 +39,7 @@ pub fn statement(
             .as_ref()
             .is_none_or(|(_, place)| place.source != branch.source)
     });
-    for (run, &rect) in bench.runs.iter().zip(cells) {
+    for (run, &rect) in app.runs.iter().zip(cells) {
         let side = run.side;
         let Some((position, place)) = &statement.cells[side as usize] else {
             gap(ui, rect);
@@ -87,7 +87,7 @@ pub fn statement(
         if row.response.on_hover_ui(|ui| _ = ui.label(place.with_function())).clicked() {
             let target =
                 |of: Side| statement.cells[of as usize].clone().map(|(at, it)| (at, Some(it)));
-            actions.push(match bench.is_pair() && bench.is_linked {
+            actions.push(match app.is_pair() && app.is_linked {
                 true => Action::GoBoth(Side::BOTH.map(target)),
                 false => Action::Go(side, Move::Seek(*position, Some(place.clone()))),
             });

@@ -9,7 +9,7 @@ use ttd_replayer::grouped;
 use self::excerpt::Excerpt;
 use super::panes::{self, take_top, within};
 use crate::model::outline::{FoldKind, Line};
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{Palette, ROW_HEIGHT};
 
 const BAR_WIDTH: f32 = 12.0;
@@ -26,9 +26,9 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
-        let Some(comparison) = bench.compared.comparison() else {
-            return panes::explain(ui, &bench.compared.excuse());
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+        let Some(comparison) = app.compared.comparison() else {
+            return panes::explain(ui, &app.compared.excuse());
         };
         let (mut rect, total) = (ui.max_rect(), comparison.alignment.row_count());
         let head = take_top(&mut rect, 24.0);
@@ -36,17 +36,17 @@ impl Execution {
         let height = rect.height() / ROW_HEIGHT;
         self.scroll(ui, rect, height);
         self.scroll_bar(ui, bar, total);
-        self.excerpt.update(bench, comparison, height);
+        self.excerpt.update(app, comparison, height);
         ui.painter().rect_filled(head, 0.0, Palette::of(ui).panel);
-        panes::line(ui, head, "folds", |ui| self.head(ui, bench, total));
+        panes::line(ui, head, "folds", |ui| self.head(ui, app, total));
         within(ui, body, "rows", |ui| match self.excerpt.page.excuse() {
             _ if total == 0 => panes::explain(ui, "None of the program's own code ran."),
             Some(excuse) if self.excerpt.lines.is_empty() => panes::explain(ui, &excuse),
-            _ => self.lines(ui, bench, rect, actions),
+            _ => self.lines(ui, app, rect, actions),
         });
     }
 
-    fn head(&mut self, ui: &mut Ui, bench: &Workbench, total: u64) {
+    fn head(&mut self, ui: &mut Ui, app: &AppState, total: u64) {
         let first = (self.excerpt.first_row() + 1).min(total);
         ui.weak(format!("Execution, from row {} of {}", grouped(first), grouped(total)));
         let before = self.excerpt.folding.clone();
@@ -58,7 +58,7 @@ impl Execution {
             }
             ui.checkbox(&mut folding.loops, "loops");
             ui.checkbox(&mut folding.calls, "calls");
-            bench.is_pair().then(|| ui.checkbox(&mut folding.identical, "identical stretches"));
+            app.is_pair().then(|| ui.checkbox(&mut folding.identical, "identical stretches"));
             ui.weak("Fold");
         });
         if before != self.excerpt.folding {
@@ -100,9 +100,9 @@ impl Execution {
     }
 
     /// `whole` takes in the scroll bar, so that the columns line up with those above.
-    fn lines(&mut self, ui: &mut Ui, bench: &Workbench, whole: Rect, actions: &mut Vec<Action>) {
+    fn lines(&mut self, ui: &mut Ui, app: &AppState, whole: Rect, actions: &mut Vec<Action>) {
         let (body, top) = (ui.max_rect(), self.excerpt.top);
-        let columns = panes::columns(ui, whole, bench.runs.len());
+        let columns = panes::columns(ui, whole, app.runs.len());
         let end =
             ((top + body.height() / ROW_HEIGHT).ceil() as usize).min(self.excerpt.lines.len());
         let visible = || self.excerpt.lines.range((top as usize).min(end)..end);
@@ -127,7 +127,7 @@ impl Execution {
                     let cursors = self.excerpt.cursors;
                     lines::statement(
                         ui,
-                        bench,
+                        app,
                         &cells,
                         (it, cursors),
                         places_end..indent(it.depth),

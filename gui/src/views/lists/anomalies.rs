@@ -5,7 +5,7 @@ use ttd_replayer::printable;
 
 use super::{Entry, List};
 use crate::marker::Marker;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 
 pub struct Anomalies;
 
@@ -14,21 +14,21 @@ impl List for Anomalies {
         "Anomalies"
     }
 
-    fn is_offered(&self, bench: &Workbench) -> bool {
-        bench.compared.regression().is_some()
+    fn is_offered(&self, app: &AppState) -> bool {
+        app.compared.regression().is_some()
     }
 
-    fn is_ready(&self, bench: &Workbench) -> bool {
-        bench.compared.is_about_anomalies()
+    fn is_ready(&self, app: &AppState) -> bool {
+        app.compared.is_about_anomalies()
     }
 
-    fn caption(&self, bench: &Workbench, _: Side) -> Option<String> {
-        let notes = &bench.compared.regression()?.ok()?.notes;
+    fn caption(&self, app: &AppState, _: Side) -> Option<String> {
+        let notes = &app.compared.regression()?.ok()?.notes;
         (!notes.is_empty()).then(|| format!("Note: {}.", printable(&notes.join("; "))))
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
-        bench.compared.regression().map_or(Ok(0), |it| Ok(it?.anomalies.len()))
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+        app.compared.regression().map_or(Ok(0), |it| Ok(it?.anomalies.len()))
     }
 
     fn when_empty(&self) -> &'static str {
@@ -39,8 +39,8 @@ impl List for Anomalies {
         true
     }
 
-    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
-        let anomaly = bench.compared.regression()?.ok()?.anomalies.get(index)?;
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+        let anomaly = app.compared.regression()?.ok()?.anomalies.get(index)?;
         Some(Entry {
             marker: anomaly.place.is_changed.then_some(Marker::Changed),
             lead: (index + 1).to_string(),

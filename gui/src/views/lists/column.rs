@@ -6,7 +6,7 @@ use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
 
 use super::{Entry, List, WHY};
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::panes::{self, take_top, within};
 use crate::views::row::Row;
@@ -27,20 +27,20 @@ impl Column {
     pub(super) fn show(
         &mut self,
         ui: &mut Ui,
-        bench: &Workbench,
+        app: &AppState,
         list: &dyn List,
         side: Side,
         actions: &mut Vec<Action>,
     ) {
-        let (mut rect, length) = (ui.max_rect(), list.length(bench, side));
-        if let Some(caption) = list.caption(bench, side) {
+        let (mut rect, length) = (ui.max_rect(), list.length(app, side));
+        if let Some(caption) = list.caption(app, side) {
             let head = take_top(&mut rect, 22.0);
             panes::line(ui, head, "caption", |ui| {
                 ui.add(Label::new(RichText::new(caption).weak()).truncate())
             });
             panes::rule_under(ui, head);
         }
-        let current = list.current(bench, side);
+        let current = list.current(app, side);
         let has_moved = std::mem::replace(&mut self.current, current) != current;
         let in_view = self.visible.start..self.visible.end.saturating_sub(1);
         let wanted = current.filter(|index| has_moved && !in_view.contains(index));
@@ -72,7 +72,7 @@ impl Column {
                 let entries = self
                     .visible
                     .clone()
-                    .map(|index| list.entry(bench, side, index).unwrap_or_default());
+                    .map(|index| list.entry(app, side, index).unwrap_or_default());
                 self.rows(ui, entries.collect(), height, actions);
             });
         });

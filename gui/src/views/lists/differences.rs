@@ -8,12 +8,12 @@ use super::{Entry, List};
 use crate::marker::Marker;
 use crate::model::run::short_name;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 
 /// `click` goes to one of the statement's hits, and the menu offers the others.
-fn statement(bench: &Workbench, side: Side, place: &Place, click: fn(Place) -> Move) -> Entry {
+fn statement(app: &AppState, side: Side, place: &Place, click: fn(Place) -> Move) -> Entry {
     Entry {
-        text: bench.run(side).sources.text(place),
+        text: app.run(side).sources.text(place),
         click: Some(Action::Go(side, click(place.clone()))),
         menu: vec![
             ("Go to its first hit", Action::Go(side, Move::FirstHit(place.clone()))),
@@ -31,21 +31,21 @@ impl List for Suspects {
         "Suspects"
     }
 
-    fn is_offered(&self, bench: &Workbench) -> bool {
-        bench.is_pair()
+    fn is_offered(&self, app: &AppState) -> bool {
+        app.is_pair()
     }
 
-    fn caption(&self, bench: &Workbench, _: Side) -> Option<String> {
-        let caveats = Vec::from_iter(bench.compared.caveats().map(|it| printable(it)));
+    fn caption(&self, app: &AppState, _: Side) -> Option<String> {
+        let caveats = Vec::from_iter(app.compared.caveats().map(|it| printable(it)));
         (!caveats.is_empty()).then(|| format!("Note: {}.", caveats.join("; ")))
     }
 
-    fn is_ready(&self, bench: &Workbench) -> bool {
-        bench.compared.suspects().is_ok_and(|all| !all.is_empty())
+    fn is_ready(&self, app: &AppState) -> bool {
+        app.compared.suspects().is_ok_and(|all| !all.is_empty())
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
-        bench.compared.suspects().map(<[_]>::len)
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+        app.compared.suspects().map(<[_]>::len)
     }
 
     fn when_empty(&self) -> &'static str {
@@ -56,9 +56,9 @@ impl List for Suspects {
         true
     }
 
-    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
-        let suspect = bench.compared.suspects().ok()?.get(index)?;
-        let entry = statement(bench, Side::Failing, &suspect.place, Move::LastHit);
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+        let suspect = app.compared.suspects().ok()?.get(index)?;
+        let entry = statement(app, Side::Failing, &suspect.place, Move::LastHit);
         Some(Entry {
             marker: suspect.place.is_changed.then_some(Marker::Changed),
             lead: format!("{:.2}", suspect.score),
@@ -76,12 +76,12 @@ impl List for Divergences {
         "Divergences"
     }
 
-    fn is_offered(&self, bench: &Workbench) -> bool {
-        bench.is_pair()
+    fn is_offered(&self, app: &AppState) -> bool {
+        app.is_pair()
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
-        Ok(bench.compared.region_count() as usize)
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+        Ok(app.compared.region_count() as usize)
     }
 
     fn when_empty(&self) -> &'static str {
@@ -92,27 +92,23 @@ impl List for Divergences {
         true
     }
 
-    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
-        let region = bench.compared.listed(&bench.work, index as u64)?;
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+        let region = app.compared.listed(&app.work, index as u64)?;
         let (failing, passing) =
             (counted(region.sizes[0] as usize, "statement"), grouped(region.sizes[1]));
         let end =
             region.rejoin.map_or("they never meet again".into(), |it| format!("they meet at {it}"));
         Some(Entry {
             lead: (index + 1).to_string(),
-            text: format!(
-                "{}  {}",
-                region.place,
-                bench.run(region.side).sources.text(&region.place)
-            ),
+            text: format!("{}  {}", region.place, app.run(region.side).sources.text(&region.place)),
             detail: format!("{failing} failing, {passing} passing; {end}"),
             click: Some(Action::Divergence(index as u64)),
             ..Entry::default()
         })
     }
 
-    fn current(&self, bench: &Workbench, _: Side) -> Option<usize> {
-        Some(bench.compared.latest()?.index? as usize)
+    fn current(&self, app: &AppState, _: Side) -> Option<usize> {
+        Some(app.compared.latest()?.index? as usize)
     }
 }
 
@@ -124,25 +120,25 @@ impl List for Exclusive {
         ["Only failing", "Only passing"][self.0 as usize]
     }
 
-    fn is_offered(&self, bench: &Workbench) -> bool {
-        bench.is_pair()
+    fn is_offered(&self, app: &AppState) -> bool {
+        app.is_pair()
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
-        Ok(bench.compared.comparison().map_or(0, |it| it.subject(self.0).exclusive.len()))
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+        Ok(app.compared.comparison().map_or(0, |it| it.subject(self.0).exclusive.len()))
     }
 
     fn when_empty(&self) -> &'static str {
         "The other run executed every statement that this one did."
     }
 
-    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
-        let place = bench.compared.comparison()?.subject(self.0).exclusive.get(index)?;
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+        let place = app.compared.comparison()?.subject(self.0).exclusive.get(index)?;
         Some(Entry {
             marker: Some(if place.is_changed { Marker::Changed } else { Marker::Only(self.0) }),
             lead: place.to_string(),
             detail: place.short_function().unwrap_or_default(),
-            ..statement(bench, self.0, place, Move::FirstHit)
+            ..statement(app, self.0, place, Move::FirstHit)
         })
     }
 }
@@ -154,16 +150,16 @@ impl List for PassingRuns {
         "Passing runs"
     }
 
-    fn is_offered(&self, bench: &Workbench) -> bool {
-        bench.is_pair()
+    fn is_offered(&self, app: &AppState) -> bool {
+        app.is_pair()
     }
 
-    fn caption(&self, _: &Workbench, _: Side) -> Option<String> {
+    fn caption(&self, _: &AppState, _: Side) -> Option<String> {
         Some("Nearest first. Click one to compare with it.".into())
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
-        Ok(bench.compared.comparison().map_or(0, |it| it.neighbours.len()))
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+        Ok(app.compared.comparison().map_or(0, |it| it.neighbours.len()))
     }
 
     fn when_empty(&self) -> &'static str {
@@ -174,8 +170,8 @@ impl List for PassingRuns {
         true
     }
 
-    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
-        let run = bench.compared.comparison()?.neighbours.get(index)?;
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+        let run = app.compared.comparison()?.neighbours.get(index)?;
         let line = run.recording.command_line();
         let twin = if run.is_twin { "another build with the same input; " } else { "" };
         let (failing, passing) =
@@ -187,14 +183,14 @@ impl List for PassingRuns {
                 line.split_once(' ').map_or("", |it| it.1)
             ),
             detail: format!("{twin}{failing} only failing, {passing} only passing"),
-            click: (self.current(bench, side) != Some(index))
+            click: (self.current(app, side) != Some(index))
                 .then_some(Action::CompareWith(run.index)),
             ..Entry::default()
         })
     }
 
-    fn current(&self, bench: &Workbench, _: Side) -> Option<usize> {
-        let shown = bench.run(Side::Passing).recording.name();
-        bench.compared.comparison()?.neighbours.iter().position(|it| it.recording.name() == shown)
+    fn current(&self, app: &AppState, _: Side) -> Option<usize> {
+        let shown = app.run(Side::Passing).recording.name();
+        app.compared.comparison()?.neighbours.iter().position(|it| it.recording.name() == shown)
     }
 }

@@ -7,23 +7,23 @@ use ttd_trace_format::{Position, Stream};
 use super::{Entry, List, WHY};
 use crate::marker::Marker;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 
 /// The last of some things in order of time that the cursor has reached.
 pub fn reached<T>(
-    bench: &Workbench,
+    app: &AppState,
     side: Side,
     all: &[T],
     at: impl Fn(&T) -> Position,
 ) -> Option<usize> {
-    let cursor = bench.run(side).heading_for()?;
+    let cursor = app.run(side).heading_for()?;
     all.partition_point(|it| at(it) <= cursor).checked_sub(1)
 }
 
 /// Which run a list is about, and how much of it is missing.
-fn caption(bench: &Workbench, side: Side, limit: Option<String>) -> Option<String> {
-    (bench.is_pair() || limit.is_some())
-        .then(|| format!("{}{}", bench.title_of(side), limit.unwrap_or_default()))
+fn caption(app: &AppState, side: Side, limit: Option<String>) -> Option<String> {
+    (app.is_pair() || limit.is_some())
+        .then(|| format!("{}{}", app.title_of(side), limit.unwrap_or_default()))
 }
 
 pub struct Output;
@@ -33,34 +33,30 @@ impl List for Output {
         "Output"
     }
 
-    fn prepare(&self, bench: &mut Workbench) {
-        bench.runs.iter_mut().for_each(|run| run.want_transcript());
+    fn prepare(&self, app: &mut AppState) {
+        app.runs.iter_mut().for_each(|run| run.want_transcript());
     }
 
-    fn sides(&self, bench: &Workbench) -> Vec<Side> {
-        bench.runs.iter().map(|run| run.side).collect()
+    fn sides(&self, app: &AppState) -> Vec<Side> {
+        app.runs.iter().map(|run| run.side).collect()
     }
 
-    fn caption(&self, bench: &Workbench, side: Side) -> Option<String> {
-        let cut = bench.run(side).transcript.get().filter(|it| it.is_cut_short);
-        caption(
-            bench,
-            side,
-            cut.map(|it| format!(": the first {}", counted(it.lines.len(), "line"))),
-        )
+    fn caption(&self, app: &AppState, side: Side) -> Option<String> {
+        let cut = app.run(side).output_lines.get().filter(|it| it.is_cut_short);
+        caption(app, side, cut.map(|it| format!(": the first {}", counted(it.lines.len(), "line"))))
     }
 
-    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String> {
-        bench.run(side).transcript.answer().map(|it| it.lines.len())
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
+        app.run(side).output_lines.answer().map(|it| it.lines.len())
     }
 
     fn when_empty(&self) -> &'static str {
         "This process wrote nothing."
     }
 
-    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
         let line_of =
-            |side: Side| Some(bench.runs.get(side as usize)?.transcript.get()?.lines.get(index));
+            |side: Side| Some(app.runs.get(side as usize)?.output_lines.get()?.lines.get(index));
         let line = line_of(side)??;
         let differs =
             line_of(side.other()).is_some_and(|other| other.is_none_or(|it| it.text != line.text));
@@ -81,31 +77,31 @@ impl List for SystemCalls {
         "System calls"
     }
 
-    fn caption(&self, bench: &Workbench, side: Side) -> Option<String> {
-        let omitted = bench.run(side).journal.get().map(|it| it.omitted).filter(|&count| count > 0);
+    fn caption(&self, app: &AppState, side: Side) -> Option<String> {
+        let omitted = app.run(side).journal.get().map(|it| it.omitted).filter(|&count| count > 0);
         caption(
-            bench,
+            app,
             side,
             omitted.map(|count| format!(", without the last {}", counted(count, "call"))),
         )
     }
 
-    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String> {
-        bench.run(side).journal.answer().map(|it| it.calls.len())
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
+        app.run(side).journal.answer().map(|it| it.calls.len())
     }
 
     fn when_empty(&self) -> &'static str {
         "This process made no system calls."
     }
 
-    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
-        let (position, text) = bench.run(side).journal.get()?.calls.get(index)?;
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+        let (position, text) = app.run(side).journal.get()?.calls.get(index)?;
         let click = Some(Action::Go(side, Move::Seek(*position, None)));
         Some(Entry { text: text.clone(), click, ..Entry::default() })
     }
 
-    fn current(&self, bench: &Workbench, side: Side) -> Option<usize> {
-        reached(bench, side, &bench.run(side).journal.get()?.calls, |(position, _)| *position)
+    fn current(&self, app: &AppState, side: Side) -> Option<usize> {
+        reached(app, side, &app.run(side).journal.get()?.calls, |(position, _)| *position)
     }
 }
 
@@ -116,14 +112,14 @@ impl List for Why {
         WHY
     }
 
-    fn caption(&self, bench: &Workbench, _: Side) -> Option<String> {
-        Some(bench.why.as_ref()?.1.get()?.question.clone())
+    fn caption(&self, app: &AppState, _: Side) -> Option<String> {
+        Some(app.why.as_ref()?.1.get()?.question.clone())
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
         let advice = "Click a value and then \"Why?\" to see where it came from. With no value \
                       chosen, it tells what led to this moment.";
-        bench.why.as_ref().ok_or(advice)?.1.answer().map(|chain| chain.links.len())
+        app.why.as_ref().ok_or(advice)?.1.answer().map(|chain| chain.links.len())
     }
 
     fn when_empty(&self) -> &'static str {
@@ -134,8 +130,8 @@ impl List for Why {
         true
     }
 
-    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
-        let (quantity, answer) = bench.why.as_ref()?;
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+        let (quantity, answer) = app.why.as_ref()?;
         let link = answer.get()?.links.get(index)?;
         Some(Entry {
             text: link.text.clone(),

@@ -14,7 +14,7 @@ use super::gutter::brief_count;
 use super::panes::{self, within};
 use super::row::Row;
 use crate::marker::Marker;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette};
 
 const ALL: &[&dyn List] = &[
@@ -38,30 +38,30 @@ const TABS_WIDTH: f32 = 132.0;
 trait List: Sync {
     fn title(&self) -> &'static str;
 
-    fn is_offered(&self, _: &Workbench) -> bool {
+    fn is_offered(&self, _: &AppState) -> bool {
         true
     }
 
     /// Until the user chooses a list, the first that is ready is shown.
-    fn is_ready(&self, _: &Workbench) -> bool {
+    fn is_ready(&self, _: &AppState) -> bool {
         true
     }
 
     /// Called at each frame that shows it, to start whatever work it needs.
-    fn prepare(&self, _: &mut Workbench) {}
+    fn prepare(&self, _: &mut AppState) {}
 
     /// The runs that have a column. A list about neither has one column all the same.
-    fn sides(&self, bench: &Workbench) -> Vec<Side> {
-        vec![bench.active]
+    fn sides(&self, app: &AppState) -> Vec<Side> {
+        vec![app.active]
     }
 
     /// A line above the rows.
-    fn caption(&self, _: &Workbench, _: Side) -> Option<String> {
+    fn caption(&self, _: &AppState, _: Side) -> Option<String> {
         None
     }
 
     /// Its length; or while that is not known, what to say instead.
-    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String>;
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, String>;
 
     fn when_empty(&self) -> &'static str;
 
@@ -70,10 +70,10 @@ trait List: Sync {
         false
     }
 
-    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry>;
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry>;
 
     /// The row that the cursor is at, or has last passed.
-    fn current(&self, _: &Workbench, _: Side) -> Option<usize> {
+    fn current(&self, _: &AppState, _: Side) -> Option<usize> {
         None
     }
 }
@@ -101,44 +101,42 @@ impl Lists {
         *self = Self { title: Some(title), ..Self::default() };
     }
 
-    fn selected(&self, bench: &Workbench) -> &'static dyn List {
-        let mut offered = ALL.iter().filter(|list| list.is_offered(bench));
+    fn selected(&self, app: &AppState) -> &'static dyn List {
+        let mut offered = ALL.iter().filter(|list| list.is_offered(app));
         *offered
-            .find(|list| self.title.map_or(list.is_ready(bench), |title| title == list.title()))
+            .find(|list| self.title.map_or(list.is_ready(app), |title| title == list.title()))
             .unwrap_or(&ALL[0])
     }
 
-    pub fn prepare(&self, bench: &mut Workbench) {
-        self.selected(bench).prepare(bench);
+    pub fn prepare(&self, app: &mut AppState) {
+        self.selected(app).prepare(app);
     }
 
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         let (tabs, body) = ui.max_rect().split_left_right_at_x(ui.max_rect().left() + TABS_WIDTH);
         ui.spacing_mut().item_spacing.y = 0.0;
         ui.painter().rect_filled(body, 0.0, Palette::of(ui).page);
-        let list = self.selected(bench);
+        let list = self.selected(app);
         if ui.rect_contains_pointer(body)
             && ui.input(|it| it.pointer.any_pressed() || it.is_scrolling())
         {
             self.title = Some(list.title());
         }
-        let sides = list.sides(bench);
+        let sides = list.sides(app);
         let columns = panes::columns(ui, body, sides.len()).into_iter().zip(&mut self.columns);
         for (index, (side, (rect, column))) in sides.into_iter().zip(columns).enumerate() {
-            within(ui, rect, (list.title(), index), |ui| {
-                column.show(ui, bench, list, side, actions)
-            });
+            within(ui, rect, (list.title(), index), |ui| column.show(ui, app, list, side, actions));
         }
         within(ui, tabs, "tabs", |ui| {
-            ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.tabs(ui, bench))
+            ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.tabs(ui, app))
         });
     }
 
-    fn tabs(&mut self, ui: &mut Ui, bench: &Workbench) {
-        let (palette, selected) = (Palette::of(ui), self.selected(bench).title());
-        for list in ALL.iter().filter(|list| list.is_offered(bench)) {
+    fn tabs(&mut self, ui: &mut Ui, app: &AppState) {
+        let (palette, selected) = (Palette::of(ui), self.selected(app).title());
+        for list in ALL.iter().filter(|list| list.is_offered(app)) {
             let row = Row::new(ui, list.title() == selected, || format!("List: {}", list.title()));
-            let count = list.length(bench, bench.active).ok().filter(|&count| count > 0);
+            let count = list.length(app, app.active).ok().filter(|&count| count > 0);
             let count = count.map(|count| brief_count(count as u64)).unwrap_or_default();
             let end = row.text_before(
                 row.rect.width() - INSET,

@@ -7,7 +7,7 @@ use super::happenings::reached;
 use super::{Entry, List};
 use crate::marker::Marker;
 use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::views::gutter::marker_of;
 
 pub struct Breakpoints;
@@ -17,8 +17,8 @@ impl List for Breakpoints {
         "Breakpoints"
     }
 
-    fn length(&self, bench: &Workbench, _: Side) -> Result<usize, String> {
-        Ok(bench.breakpoints.len())
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+        Ok(app.breakpoints.len())
     }
 
     fn when_empty(&self) -> &'static str {
@@ -29,8 +29,8 @@ impl List for Breakpoints {
         true
     }
 
-    fn entry(&self, bench: &Workbench, _: Side, index: usize) -> Option<Entry> {
-        let breakpoint = bench.breakpoints.get(index)?;
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+        let breakpoint = app.breakpoints.get(index)?;
         let (side, place, is_enabled) = (breakpoint.side, &breakpoint.place, breakpoint.is_enabled);
         let detail = match (breakpoint.trouble(), breakpoint.condition()) {
             (Some(trouble), _) => format!("stops nothing: {trouble}"),
@@ -51,7 +51,7 @@ impl List for Breakpoints {
         }
         Some(Entry {
             marker: Some(marker_of(breakpoint)),
-            text: format!("{place}  {}", bench.run(side).sources.text(place)),
+            text: format!("{place}  {}", app.run(side).sources.text(place)),
             detail,
             click: Some(match place.source {
                 Some(_) => Action::Look(side, place.clone()),
@@ -70,19 +70,19 @@ impl List for Matches {
         "Matches"
     }
 
-    fn caption(&self, bench: &Workbench, side: Side) -> Option<String> {
-        let is_armed = bench.monitors.all.iter().any(|it| it.armed.is_some());
-        (bench.is_pair() && is_armed).then(|| bench.title_of(side).into())
+    fn caption(&self, app: &AppState, side: Side) -> Option<String> {
+        let is_armed = app.monitors.all.iter().any(|it| it.armed.is_some());
+        (app.is_pair() && is_armed).then(|| app.title_of(side).into())
     }
 
-    fn length(&self, bench: &Workbench, side: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
         let advice = "A stateful breakpoint matches a pattern of events, such as a read after a \
                       close. Press M to write or load one.";
         let is_sought =
             |it: &crate::model::monitors::Stateful| it.reports[side as usize].get().is_some();
-        match bench.monitors.matches(side).len() {
-            0 if bench.monitors.is_searching() => Err("Matching…".into()),
-            0 if !bench.monitors.all.iter().any(is_sought) => Err(advice.into()),
+        match app.monitors.matches(side).len() {
+            0 if app.monitors.is_searching() => Err("Matching…".into()),
+            0 if !app.monitors.all.iter().any(is_sought) => Err(advice.into()),
             count => Ok(count),
         }
     }
@@ -95,9 +95,9 @@ impl List for Matches {
         true
     }
 
-    fn entry(&self, bench: &Workbench, side: Side, index: usize) -> Option<Entry> {
-        let (position, words) = bench.monitors.matches(side).get(index)?;
-        let events = bench.monitors.events_at(side, *position);
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+        let (position, words) = app.monitors.matches(side).get(index)?;
+        let events = app.monitors.events_at(side, *position);
         let steps = events.iter().map(|event| {
             let line = event.frame.location.as_ref().map(|at| format!(" at line {}", at.line));
             format!("{}{}", printable(&event.label), line.unwrap_or_default())
@@ -113,7 +113,7 @@ impl List for Matches {
         })
     }
 
-    fn current(&self, bench: &Workbench, side: Side) -> Option<usize> {
-        reached(bench, side, bench.monitors.matches(side), |(position, _)| *position)
+    fn current(&self, app: &AppState, side: Side) -> Option<usize> {
+        reached(app, side, app.monitors.matches(side), |(position, _)| *position)
     }
 }

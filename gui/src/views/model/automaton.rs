@@ -4,7 +4,7 @@
 use egui::epaint::CubicBezierShape;
 use egui::{Color32, Painter, Pos2, Rect, Shape, Stroke, Ui, pos2, vec2};
 use ttd_analysis::Side;
-use ttd_analysis::regress::{Anomaly, Breach, FunctionModel};
+use ttd_analysis::regress::{Anomaly, FunctionModel, ViolatedPart};
 use ttd_replayer::printable;
 
 use super::rows_around;
@@ -29,8 +29,8 @@ pub fn show(
         return explain(ui, "No passing run called this function.");
     }
     let mut states = diagram.states.clone();
-    let offence = anomaly.and_then(|anomaly| match anomaly.breach {
-        Breach::Sequence { diagram, state, point } if diagram == which => {
+    let offence = anomaly.and_then(|anomaly| match anomaly.violated {
+        ViolatedPart::Sequence { diagram, state, point } if diagram == which => {
             let known = states.iter().position(|it| *it == Some(point));
             states.extend(known.is_none().then_some(Some(point)));
             Some([state, known.unwrap_or(states.len() - 1)])

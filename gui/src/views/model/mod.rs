@@ -4,14 +4,14 @@ mod automaton;
 
 use egui::{ComboBox, ScrollArea, TextEdit, Ui};
 use ttd_analysis::Side;
-use ttd_analysis::regress::{Anomaly, Breach, FunctionModel, Regression};
+use ttd_analysis::regress::{Anomaly, FunctionModel, Regression, ViolatedPart};
 use ttd_replayer::counted;
 use ttd_replayer::printable;
 
 use super::panes::{self, explain, take_top, within};
 use super::row::Row;
 use crate::marker::Marker;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 const MOST_CHOICES: usize = 200;
@@ -28,18 +28,18 @@ pub struct ModelView {
 }
 
 impl ModelView {
-    pub fn turn_to(&mut self, bench: &Workbench, index: usize) {
-        let regression = bench.compared.regression().and_then(Result::ok);
+    pub fn turn_to(&mut self, app: &AppState, index: usize) {
+        let regression = app.compared.regression().and_then(Result::ok);
         let Some(anomaly) = regression.and_then(|it| it.anomalies.get(index)) else { return };
-        self.diagram = match anomaly.breach {
-            Breach::Value { .. } => None,
-            Breach::Sequence { diagram, .. } => Some(diagram),
+        self.diagram = match anomaly.violated {
+            ViolatedPart::Value { .. } => None,
+            ViolatedPart::Sequence { diagram, .. } => Some(diagram),
         };
         (self.function, self.anomaly, self.is_fresh) = (anomaly.model, Some(index), true);
     }
 
-    pub fn show(&mut self, ui: &mut Ui, bench: &Workbench, actions: &mut Vec<Action>) {
-        let regression = match bench.compared.regression() {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+        let regression = match app.compared.regression() {
             Some(Ok(regression)) => regression,
             excuse => return explain(ui, &excuse.and_then(Result::err).unwrap_or_default()),
         };
@@ -113,7 +113,7 @@ fn properties(
     let lines = Vec::from_iter(lines);
     let violated = anomaly.and_then(|anomaly| {
         lines.iter().position(|(point, held)| {
-            anomaly.breach == Breach::Value { point: *point }
+            anomaly.violated == ViolatedPart::Value { point: *point }
                 && held.is_some_and(|it| it.text == anomaly.expected)
         })
     });

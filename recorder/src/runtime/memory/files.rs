@@ -82,11 +82,11 @@ impl Task {
             .map_or_else(|| procfs::path_of(request.descriptor).into(), |known| known.1.clone());
         let installed = read_only && is_installed(&path, &metadata);
         let base = span.start - request.offset;
-        let board = &self.rt.journal.board;
+        let shared_state = &self.rt.journal.shared_state;
         if request.role == Role::Shared && !read_only {
-            board.note_mapped_for_writing(metadata.ino());
+            shared_state.note_mapped_for_writing(metadata.ino());
         }
-        let is_stamped = installed || !board.may_be_mapped_for_writing(metadata.ino());
+        let is_stamped = installed || !shared_state.may_be_mapped_for_writing(metadata.ino());
 
         let whole = known.is_some() || is_binary(&file, &metadata);
         let digest = match &known {
@@ -132,7 +132,7 @@ impl Task {
         } else {
             let id = match &known {
                 Some((id, ..)) => *id,
-                None => FileId(self.rt.journal.board.files.fetch_add(1, Relaxed)),
+                None => FileId(self.rt.journal.shared_state.files.fetch_add(1, Relaxed)),
             };
             if let Some(identity) = identity.filter(|_| whole && is_stamped) {
                 self.rt.engine.contents.insert(id, identity.contents(digest));

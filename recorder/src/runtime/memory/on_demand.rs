@@ -333,7 +333,7 @@ impl Task {
             return;
         }
         on_demand.openings = 0;
-        on_demand.in_use.retain(|(thread, _)| rt.roster.has(*thread));
+        on_demand.in_use.retain(|(thread, _)| rt.task_table.has(*thread));
         let mut untouched = on_demand.closed.clone();
         untouched.extend(on_demand.in_use.iter().map(|(_, span)| span.range()));
         let regions =

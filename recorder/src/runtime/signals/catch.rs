@@ -6,7 +6,7 @@ use ttd_engine::host::{self, Errno};
 
 use super::{FAULTS, bit};
 use crate::runtime::failure;
-use crate::runtime::tasks::Seat;
+use crate::runtime::tasks::ThreadSlot;
 
 /// In place of a result: the call was not made, or must be made again, once signals are delivered.
 pub const RESTART: Errno = Errno(512);
@@ -41,7 +41,11 @@ unsafe extern "C" {
 /// # Safety
 /// As for [`host::syscall`].
 #[inline]
-pub unsafe fn wait_in_kernel(seat: &Seat, number: i64, arguments: &[u64; 6]) -> Result<u64, Errno> {
+pub unsafe fn wait_in_kernel(
+    thread_slot: &ThreadSlot,
+    number: i64,
+    arguments: &[u64; 6],
+) -> Result<u64, Errno> {
     let result: i64;
     // Jumps take the place of a call and a return, which the kernel's defences would mispredict.
     // SAFETY: the caller vouches for the call; the registers that the window changes are declared.
@@ -52,7 +56,7 @@ pub unsafe fn wait_in_kernel(seat: &Seat, number: i64, arguments: &[u64; 6]) -> 
             inlateout("rax") number => result,
             in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
             in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
-            inlateout("r11") seat.caught.as_ptr() => _, out("r12") _, lateout("rcx") _,
+            inlateout("r11") thread_slot.caught.as_ptr() => _, out("r12") _, lateout("rcx") _,
             options(nostack),
         );
     }
@@ -66,7 +70,7 @@ pub extern "C" fn on_signal(
     context: *mut libc::ucontext_t,
 ) {
     // SAFETY: the kernel made both for this handler, and the engine was made before any handler
-    // was installed. Every thread's signal stack is its seat's.
+    // was installed. Every thread's signal stack is its thread slot's.
     unsafe {
         if ttd_engine::claim_fault(info, context) {
             return;
@@ -75,7 +79,7 @@ pub extern "C" fn on_signal(
             crash(signal);
             return;
         }
-        Seat::of_signal_stack((*context).uc_stack.ss_sp as u64).catch(signal, &*info.cast());
+        ThreadSlot::of_signal_stack((*context).uc_stack.ss_sp as u64).catch(signal, &*info.cast());
         // The kernel keeps the rest queued until this one is delivered.
         (&raw mut (*context).uc_sigmask).cast::<u64>().write(!FAULTS);
         let pc = &mut (*context).uc_mcontext.gregs[libc::REG_RIP as usize];

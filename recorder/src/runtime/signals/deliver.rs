@@ -17,7 +17,7 @@ const RED_ZONE: u64 = 128;
 impl Task {
     #[inline]
     pub(in crate::runtime) fn has_signals(&self) -> bool {
-        self.seat.has_caught()
+        self.thread_slot.has_caught()
             || self.signals.held.iter().any(|info| self.signals.mask & bit(number_of(info)) == 0)
     }
 
@@ -29,14 +29,14 @@ impl Task {
     /// one caught and not delivered.
     pub(in crate::runtime) fn hold_off_signals(&self) -> Result<(), Errno> {
         host::set_signal_mask(!FAULTS);
-        if self.seat.has_caught() { Err(RESTART) } else { Ok(()) }
+        if self.thread_slot.has_caught() { Err(RESTART) } else { Ok(()) }
     }
 
     pub(in crate::runtime) fn deliver_signals(&mut self) {
-        if self.rt.journal.board.halt.load(Relaxed) {
+        if self.rt.journal.shared_state.halt.load(Relaxed) {
             self.halt(Ending::Stopped);
         }
-        self.signals.held.extend(self.seat.take_caught());
+        self.signals.held.extend(self.thread_slot.take_caught());
         loop {
             let mask = self.signals.temporary_mask.unwrap_or(self.signals.mask);
             let Some(index) =
@@ -71,7 +71,7 @@ impl Task {
         // One caught already is delivered next, if the handler's mask allows.
         let _ = self.hold_off_signals();
         self.deliver(&info, cause);
-        if !self.seat.has_caught() {
+        if !self.thread_slot.has_caught() {
             self.apply_signal_mask();
         }
     }

@@ -19,7 +19,8 @@ impl Task {
     pub(super) fn open_for_call(&mut self, call: &Call, signature: &Signature) {
         let on_demand = &self.rt.layout.on_demand;
         // While a call waits, another thread may close pages that were open.
-        if on_demand.has_closed_pages() || on_demand.may_close_pages() && !self.rt.roster.is_alone()
+        if on_demand.has_closed_pages()
+            || on_demand.may_close_pages() && !self.rt.task_table.is_alone()
         {
             self.open_arguments(call, signature);
         }

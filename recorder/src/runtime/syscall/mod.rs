@@ -42,7 +42,7 @@ impl Task {
     #[inline(always)]
     pub(super) fn system_call(&mut self) {
         let number = self.cpu.general[reg::RAX] as u32;
-        if !self.seat.has_caught() && !self.plain_transfer(number) {
+        if !self.thread_slot.has_caught() && !self.plain_transfer(number) {
             self.general_call(number);
         }
     }
@@ -72,7 +72,7 @@ impl Task {
                     Some(Some(result)) => result,
                     _ => self.dispatch(&call, &signature),
                 };
-                if self.rt.roster.is_alone() {
+                if self.rt.task_table.is_alone() {
                     return self.complete(&call, result);
                 }
                 if result != Err(RESTART) {
@@ -94,7 +94,7 @@ impl Task {
             _ => return false,
         };
         let [descriptor, buffer, length, ..] = self.cpu.syscall_arguments();
-        if !self.rt.roster.is_alone()
+        if !self.rt.task_table.is_alone()
             || !self.rt.engine.space.shared.is_empty()
             || self.rt.layout.on_demand.has_closed_pages()
             || self.is_hidden(descriptor as RawFd)
@@ -109,7 +109,7 @@ impl Task {
             before: self.moment(),
         };
         // SAFETY: the buffer and the descriptor are the guest's.
-        let result = unsafe { wait_in_kernel(self.seat, number.into(), &call.arguments) };
+        let result = unsafe { wait_in_kernel(self.thread_slot, number.into(), &call.arguments) };
         let buffer = Span::new(Address(buffer), length);
         match result {
             _ if name == Sysno::write => {}

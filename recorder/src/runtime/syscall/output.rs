@@ -109,18 +109,18 @@ impl Task {
         call: &Call,
         signature: &Signature,
     ) -> Result<(u64, u64), Errno> {
-        let board = std::ptr::from_ref(&*self.rt.journal.board);
+        let shared_state = std::ptr::from_ref(&*self.rt.journal.shared_state);
         let (id, mut order) = (self.id, 0);
         self.rt.writers.push(id);
         let written = self.perform_around(call, signature, |make| {
-            // SAFETY: the board stays mapped for as long as this process has this thread.
-            let board = unsafe { &*board };
-            board.lock_output();
+            // SAFETY: the shared state stays mapped for as long as this process has this thread.
+            let shared_state = unsafe { &*shared_state };
+            shared_state.lock_output();
             let result = make();
             if matches!(result, Ok(1..)) {
-                order = board.outputs.fetch_add(1, Relaxed);
+                order = shared_state.outputs.fetch_add(1, Relaxed);
             }
-            board.unlock_output();
+            shared_state.unlock_output();
             result
         });
         self.rt.writers.retain(|writer| *writer != id);
@@ -142,7 +142,7 @@ impl Task {
         // Another thread may change the buffer as soon as the kernel has taken it.
         let copies: Vec<_> = sources
             .iter()
-            .filter(|_| !self.rt.roster.is_alone())
+            .filter(|_| !self.rt.task_table.is_alone())
             .map(|span| read(self, *span))
             .collect();
         let (result, order) = self.perform_in_order(call, signature)?;
@@ -282,10 +282,11 @@ impl Task {
         }
         let write = if offset.is_some() { libc::SYS_pwrite64 } else { libc::SYS_write };
         let mut bytes = vec![0u8; length.min(1 << 20) as usize];
-        let (seat, at, room) = (self.seat, bytes.as_mut_ptr() as u64, bytes.len() as u64);
+        let (thread_slot, at, room) =
+            (self.thread_slot, bytes.as_mut_ptr() as u64, bytes.len() as u64);
         // SAFETY: the first call fills no more than `bytes`, and the others only read it.
         let moved = self.without_baton(Some(call.number), Waits::Sometimes, || unsafe {
-            let length = wait_in_kernel(seat, libc::SYS_read, &[source, at, room, 0, 0, 0])?;
+            let length = wait_in_kernel(thread_slot, libc::SYS_read, &[source, at, room, 0, 0, 0])?;
             let mut done = 0;
             while done < length {
                 match host::syscall(
@@ -303,7 +304,7 @@ impl Task {
             Ok(done)
         })?;
         if moved > 0 {
-            let order = self.rt.journal.board.outputs.fetch_add(1, Relaxed);
+            let order = self.rt.journal.shared_state.outputs.fetch_add(1, Relaxed);
             self.effect(Effect::Output {
                 stream,
                 order,

@@ -58,7 +58,7 @@ impl Task {
         // `waitid` clears its result even when it is to be restarted, which is not logged.
         // Staging also keeps a dropped datagram from the guest.
         let staged = waits != Waits::Never
-            && (!self.rt.roster.is_alone()
+            && (!self.rt.task_table.is_alone()
                 || call.name == Sysno::waitid
                 || self.overrun_of(call, signature) == Some(Overrun::BadDatagrams));
         let mut prepared = Prepared { arguments: call.arguments, ..Prepared::default() };
@@ -70,14 +70,15 @@ impl Task {
         }
         prepared.temporary_mask = self.place_temporary_mask(call, &mut prepared.arguments)?;
 
-        let (seat, number, arguments) = (self.seat, i64::from(call.number), &prepared.arguments);
+        let (thread_slot, number, arguments) =
+            (self.thread_slot, i64::from(call.number), &prepared.arguments);
         // SAFETY: every pointer is to the guest's memory or to scratch, the runtime's descriptor is
         // hidden, and the calls that could do it harm are not made this way.
         let make = || unsafe {
             if waits == Waits::Never {
                 host::syscall(number, *arguments)
             } else {
-                wait_in_kernel(seat, number, arguments)
+                wait_in_kernel(thread_slot, number, arguments)
             }
         };
         let result = match self.endless_wait(call) {
@@ -92,7 +93,7 @@ impl Task {
         if result == Err(RESTART) {
             return result;
         }
-        if result == Err(Errno(libc::EINTR)) && seat.has_caught() {
+        if result == Err(Errno(libc::EINTR)) && thread_slot.has_caught() {
             self.signals.temporary_mask = prepared.temporary_mask;
         }
         self.collect_results(call, signature, prepared, result)?;

@@ -202,7 +202,7 @@ impl Task {
     ) -> Result<u64, Errno> {
         let [process, _, _, vectors, count, _] = call.arguments;
         let writes = call.name == Sysno::process_vm_writev;
-        if !self.rt.roster.has(ThreadId(process as u32)) {
+        if !self.rt.task_table.has(ThreadId(process as u32)) {
             if writes {
                 self.warn("process_vm_writev to another process cannot be recorded, and was refused with EPERM".into());
                 return Err(Errno(libc::EPERM));

@@ -13,22 +13,22 @@ use std::time::Duration;
 
 use ttd_engine::host;
 
-use super::Seat;
+use super::ThreadSlot;
 use crate::link::{wait, wake};
 use crate::runtime::failure;
 
 const FREE: usize = 0;
 const HELD: usize = 1;
-/// `FREE`, `HELD`, or held with this seat as the latest arrival.
+/// `FREE`, `HELD`, or held with this thread slot as the latest arrival.
 static QUEUE: AtomicUsize = AtomicUsize::new(HELD);
 /// The number of the loan that is out, or 0.
 static LOAN: AtomicU64 = AtomicU64::new(0);
-/// The seat that last had the baton, or was granted it.
-static HOLDER: AtomicPtr<Seat> = AtomicPtr::new(std::ptr::null_mut());
+/// The thread slot that last had the baton, or was granted it.
+static HOLDER: AtomicPtr<ThreadSlot> = AtomicPtr::new(std::ptr::null_mut());
 /// How many [sharers](super::sharers) there are. Any of them may be killed with the baton.
 static SHARERS: AtomicU32 = AtomicU32::new(0);
 
-/// Values of [`Seat::turn`].
+/// Values of [`ThreadSlot::turn`].
 pub mod turn {
     pub const HOLDING: u32 = 0;
     pub const WAITING: u32 = 1;
@@ -46,62 +46,64 @@ const PATIENCE: u32 = 600;
 /// About 100 microseconds, which is longer than the kernel takes to wake a thread.
 const SPIN_CYCLES: u64 = 300_000;
 
-pub fn take(seat: &'static Seat) {
-    seat.turn.store(turn::WAITING, Relaxed);
+pub fn take(thread_slot: &'static ThreadSlot) {
+    thread_slot.turn.store(turn::WAITING, Relaxed);
     let joined = QUEUE.update(AcqRel, Acquire, |latest| {
-        seat.next_in_queue.store(latest, Relaxed);
-        if latest == FREE { HELD } else { std::ptr::from_ref(seat) as usize }
+        thread_slot.next_in_queue.store(latest, Relaxed);
+        if latest == FREE { HELD } else { std::ptr::from_ref(thread_slot) as usize }
     });
     if joined != FREE {
-        await_turn(seat);
+        await_turn(thread_slot);
     }
-    hold(seat);
+    hold(thread_slot);
 }
 
 /// Call on getting the baton.
-pub fn hold(seat: &Seat) {
-    seat.turn.store(turn::HOLDING, Relaxed);
-    HOLDER.store(std::ptr::from_ref(seat).cast_mut(), Relaxed);
+pub fn hold(thread_slot: &ThreadSlot) {
+    thread_slot.turn.store(turn::HOLDING, Relaxed);
+    HOLDER.store(std::ptr::from_ref(thread_slot).cast_mut(), Relaxed);
 }
 
 /// For a thread whose turn is [`turn::SPINNING`], ahead of [`await_turn`]. A thread that is awake
 /// gets the baton tens of times sooner. False if it did not come in time.
-pub fn spin_for_turn(seat: &Seat) -> bool {
+pub fn spin_for_turn(thread_slot: &ThreadSlot) -> bool {
     // SAFETY: every x86-64 processor has the counter.
     let now = || unsafe { std::arch::x86_64::_rdtsc() };
     let started = now();
-    while seat.turn.load(Relaxed) == turn::SPINNING && now().wrapping_sub(started) < SPIN_CYCLES {
+    while thread_slot.turn.load(Relaxed) == turn::SPINNING
+        && now().wrapping_sub(started) < SPIN_CYCLES
+    {
         std::hint::spin_loop();
     }
-    seat.turn.compare_exchange(turn::SPINNING, turn::WAITING, Relaxed, Relaxed).is_err()
+    thread_slot.turn.compare_exchange(turn::SPINNING, turn::WAITING, Relaxed, Relaxed).is_err()
 }
 
 /// For a thread that the holder knows to be waiting.
-pub fn await_turn(seat: &Seat) {
+pub fn await_turn(thread_slot: &ThreadSlot) {
     loop {
-        match seat.turn.compare_exchange(turn::WATCHING, turn::WAITING, Acquire, Acquire) {
+        match thread_slot.turn.compare_exchange(turn::WATCHING, turn::WAITING, Acquire, Acquire) {
             Ok(_) if seize_loan() => break,
             Ok(_) => {}
             Err(turn::GRANTED) => break,
-            Err(other) if sleep_in_line(seat, other) => break,
+            Err(other) if sleep_in_line(thread_slot, other) => break,
             Err(_) => {}
         }
     }
-    hold(seat);
+    hold(thread_slot);
 }
 
 /// True if the thread has the baton, because a sharer that was to take it has died.
-fn sleep_in_line(seat: &Seat, turn: u32) -> bool {
-    wait(&seat.turn, turn, has_sharers().then_some(Duration::from_millis(10)));
-    if !has_sharers() || seat.turn.load(Relaxed) != turn {
+fn sleep_in_line(thread_slot: &ThreadSlot, turn: u32) -> bool {
+    wait(&thread_slot.turn, turn, has_sharers().then_some(Duration::from_millis(10)));
+    if !has_sharers() || thread_slot.turn.load(Relaxed) != turn {
         return false;
     }
-    let parent = seat.depends_on.load(Relaxed);
+    let parent = thread_slot.depends_on.load(Relaxed);
     // SAFETY: the call touches no memory.
     if parent != 0 && unsafe { host::syscall(libc::SYS_getppid, []) } != Ok(parent.into()) {
         host::exit(crate::runtime::RECORDER_FAILED);
     }
-    // SAFETY: seats are never unmapped.
+    // SAFETY: thread slots are never unmapped.
     let holder = unsafe { HOLDER.load(Relaxed).as_ref() };
     let Some(dead) = holder.filter(|holder| holder.is_dead_sharer()) else { return seize_loan() };
     match dead.turn.compare_exchange(turn::GRANTED, turn::DEAD, Acquire, Relaxed) {
@@ -124,8 +126,8 @@ pub fn has_sharers() -> bool {
 }
 
 /// Only the holder may call it.
-pub fn set_sharer(seat: &Seat, is_sharer: bool) {
-    match (seat.is_sharer.swap(is_sharer, Relaxed), is_sharer) {
+pub fn set_sharer(thread_slot: &ThreadSlot, is_sharer: bool) {
+    match (thread_slot.is_sharer.swap(is_sharer, Relaxed), is_sharer) {
         (false, true) => _ = SHARERS.fetch_add(1, Relaxed),
         (true, false) => _ = SHARERS.fetch_sub(1, Relaxed),
         _ => {}
@@ -141,18 +143,19 @@ fn seize_loan() -> bool {
     loan != 0 && (0..PATIENCE).all(still_out) && reclaim(loan)
 }
 
-/// False if the seat's thread has been killed.
-pub fn grant(seat: &Seat) -> bool {
-    HOLDER.store(std::ptr::from_ref(seat).cast_mut(), Relaxed);
-    let granted =
-        seat.turn.try_update(Release, Relaxed, |now| (now != turn::DEAD).then_some(turn::GRANTED));
+/// False if the thread slot's thread has been killed.
+pub fn grant(thread_slot: &ThreadSlot) -> bool {
+    HOLDER.store(std::ptr::from_ref(thread_slot).cast_mut(), Relaxed);
+    let granted = thread_slot
+        .turn
+        .try_update(Release, Relaxed, |now| (now != turn::DEAD).then_some(turn::GRANTED));
     if granted != Ok(turn::SPINNING) {
-        wake(&seat.turn);
+        wake(&thread_slot.turn);
     }
     granted.is_ok()
 }
 
-pub fn lend(loan: u64, watcher: &Seat) {
+pub fn lend(loan: u64, watcher: &ThreadSlot) {
     LOAN.store(loan, Release);
     let watch = |now| matches!(now, turn::WAITING | turn::SPINNING).then_some(turn::WATCHING);
     if watcher.turn.try_update(AcqRel, Relaxed, watch) == Ok(turn::WAITING) {
@@ -176,18 +179,18 @@ pub fn has_arrivals() -> bool {
 }
 
 /// The threads that have arrived since the last call, latest first. Only the holder may call it.
-pub fn arrivals() -> impl Iterator<Item = &'static Seat> {
-    let seat = |address: usize| {
-        // SAFETY: every other value in the queue is the address of a seat.
-        (address != HELD).then(|| unsafe { &*(address as *const Seat) })
+pub fn arrivals() -> impl Iterator<Item = &'static ThreadSlot> {
+    let thread_slot = |address: usize| {
+        // SAFETY: every other value in the queue is the address of a thread slot.
+        (address != HELD).then(|| unsafe { &*(address as *const ThreadSlot) })
     };
-    std::iter::successors(seat(QUEUE.swap(HELD, Acquire)), move |last| {
-        seat(last.next_in_queue.load(Relaxed))
+    std::iter::successors(thread_slot(QUEUE.swap(HELD, Acquire)), move |last| {
+        thread_slot(last.next_in_queue.load(Relaxed))
     })
 }
 
 /// In a forked child, where the other threads do not exist.
-pub fn forget_others(own: &Seat) {
+pub fn forget_others(own: &ThreadSlot) {
     own.is_sharer.store(false, Relaxed);
     SHARERS.store(0, Relaxed);
     QUEUE.store(HELD, Relaxed);

@@ -12,8 +12,8 @@ use ttd_syscalls::Sysno;
 use ttd_trace_format::{Address, Creator, Effect, Origin, Register, ThreadId};
 
 use super::baton::{self, turn};
-use super::roster::Member;
-use super::{Roster, Scheduler, Seat, WaitHistory};
+use super::task_table::Member;
+use super::{Scheduler, TaskTable, ThreadSlot, WaitHistory};
 use crate::link::Note;
 use crate::runtime::chance::Chance;
 use crate::runtime::journal::Journal;
@@ -55,20 +55,20 @@ impl Task {
         let created = self.read_request(call).and_then(|request| {
             self.hold_off_signals()?;
             let created = match request.has(libc::CLONE_VM) {
-                true => self
-                    .spawn(request)
-                    .map(|(id, seat)| (id, request.has(libc::CLONE_VFORK).then_some(seat))),
+                true => self.spawn(request).map(|(id, thread_slot)| {
+                    (id, request.has(libc::CLONE_VFORK).then_some(thread_slot))
+                }),
                 false => self.fork(request).map(|id| (id, None)),
             };
             self.apply_signal_mask();
             created
         });
         self.complete(call, created.map(|(id, _)| id.0.into()));
-        if let Ok((child, Some(seat))) = created {
-            self.await_vfork_child_under_gvisor(child, seat);
+        if let Ok((child, Some(thread_slot))) = created {
+            self.await_vfork_child_under_gvisor(child, thread_slot);
         }
         match created {
-            Ok((_, Some(seat))) => self.await_vfork_child(seat),
+            Ok((_, Some(thread_slot))) => self.await_vfork_child(thread_slot),
             Ok((_, None)) => self.invite_mischief(true),
             Err(_) => {}
         }
@@ -120,7 +120,7 @@ impl Task {
         }
     }
 
-    fn spawn(&mut self, request: Request) -> Result<(ThreadId, &'static Seat), Errno> {
+    fn spawn(&mut self, request: Request) -> Result<(ThreadId, &'static ThreadSlot), Errno> {
         fn inherit<T: Clone>(value: &Rc<T>, shared: bool) -> Rc<T> {
             if shared { value.clone() } else { Rc::new(T::clone(value)) }
         }
@@ -130,13 +130,13 @@ impl Task {
         let fs_base = if request.has(libc::CLONE_SETTLS) { request.tls } else { self.cpu.fs_base };
         let mut after_call = self.cpu.clone();
         after_call.finish_syscall(0);
-        let seat = self.rt.roster.vacant_seat()?;
+        let thread_slot = self.rt.task_table.vacant_thread_slot()?;
         let mut task = NonNull::from(Box::leak(Box::new(Self {
             cpu: after_call.spawned(stack, fs_base),
             rt: Held(self.rt.0),
             id: ThreadId(0),
             process: self.process,
-            seat,
+            thread_slot,
             effects: Vec::new(),
             scratch: Scratch::default(),
             signals: self.signals.for_child(request.has(libc::CLONE_VFORK)),
@@ -148,11 +148,11 @@ impl Task {
             waits: WaitHistory::default(),
             invocation: None,
         })));
-        seat.turn.store(turn::WAITING, Relaxed);
-        seat.occupied.store(1, Relaxed);
-        baton::set_sharer(seat, !is_thread || !self.owns_image());
+        thread_slot.turn.store(turn::WAITING, Relaxed);
+        thread_slot.occupied.store(1, Relaxed);
+        baton::set_sharer(thread_slot, !is_thread || !self.owns_image());
         let is_own_child = !is_thread && !request.has(libc::CLONE_PARENT | libc::CLONE_NEWPID);
-        seat.depends_on.store(if is_own_child { self.process.0 } else { 0 }, Relaxed);
+        thread_slot.depends_on.store(if is_own_child { self.process.0 } else { 0 }, Relaxed);
 
         // The parent of a `vfork` child waits in `await_vfork_child`, once this call is logged.
         let flags =
@@ -161,17 +161,18 @@ impl Task {
         // The child has no signal stack yet.
         host::set_signal_mask(u64::MAX);
         let clears_handlers = request.flags & CLONE_CLEAR_SIGHAND != 0;
-        // SAFETY: the seat is vacant, and the child touches only that until it has the baton.
-        let started = unsafe { start_thread(flags, seat, &mut pidfd, task, clears_handlers) };
+        // SAFETY: the thread slot is vacant, and the child touches only that until it has the baton.
+        let started =
+            unsafe { start_thread(flags, thread_slot, &mut pidfd, task, clears_handlers) };
         host::set_signal_mask(!FAULTS);
         let id = started.inspect_err(|_| {
-            baton::set_sharer(seat, false);
+            baton::set_sharer(thread_slot, false);
             // SAFETY: no thread was started, so the task is still only here.
             drop(unsafe { Box::from_raw(task.as_ptr()) })
         })?;
 
         let process = if is_thread { self.process } else { id };
-        let mut member = Member::new(process, seat, Some(task));
+        let mut member = Member::new(process, thread_slot, Some(task));
         if request.has(libc::CLONE_CHILD_CLEARTID) {
             member.cleared_word = request.child_tid;
         }
@@ -179,8 +180,8 @@ impl Task {
         let child = unsafe { task.as_mut() };
         (child.id, child.process) = (id, process);
         member.registers = child.inspected_registers();
-        self.rt.roster.members.insert(id, member);
-        self.rt.scheduler.add(seat);
+        self.rt.task_table.members.insert(id, member);
+        self.rt.scheduler.add(thread_slot);
         self.plan_next_look();
 
         self.note(&if is_thread { Note::NewThread } else { Note::NewSharer(id) });
@@ -189,7 +190,7 @@ impl Task {
         if request.has(libc::CLONE_CHILD_SETTID) {
             let _ = self.write_guest(request.child_tid, &id.0.to_le_bytes());
         }
-        Ok((id, seat))
+        Ok((id, thread_slot))
     }
 
     /// Returns 0 in the child.
@@ -202,7 +203,7 @@ impl Task {
         }
         self.commit_branches();
         let (image, socket) = self.announce_image(None)?;
-        let pedigree = self.rt.chance.next_child();
+        let ancestry = self.rt.chance.next_child();
         let mut pidfd = -1;
         // SAFETY: the child gets a copy of everything, with the baton held and no lock taken.
         let forked = unsafe {
@@ -222,15 +223,15 @@ impl Task {
         let id = ThreadId(std::process::id());
         (self.id, self.process) = (id, id);
         self.signals = self.signals.for_child(true);
-        baton::forget_others(self.seat);
-        self.seat.depends_on.store(0, Relaxed);
+        baton::forget_others(self.thread_slot);
+        self.thread_slot.depends_on.store(0, Relaxed);
         let rt = &mut *self.rt;
         rt.journal =
             Journal::connect(socket, &rt.settings).unwrap_or_else(|error| failure::fail(error)).0;
-        rt.has_heirs = false;
-        rt.chance = Chance::new(&rt.journal.board, pedigree);
+        rt.will_run_again = false;
+        rt.chance = Chance::new(&rt.journal.shared_state, ancestry);
         (rt.image, rt.owner) = (image, id);
-        rt.roster = Roster::of_one(id, self.seat);
+        rt.task_table = TaskTable::of_one(id, self.thread_slot);
         rt.writers.clear();
         rt.scheduler = Scheduler::new(rt.settings.chaos_seed, image);
         let (program, arguments) = (rt.identity.program.clone(), rt.identity.arguments.clone());
@@ -257,7 +258,7 @@ impl Task {
             let _ = self.write_guest(request.child_tid, &id.0.to_le_bytes());
         }
         if let Some(member) =
-            self.rt.roster.get(id).filter(|_| request.has(libc::CLONE_CHILD_CLEARTID))
+            self.rt.task_table.get(id).filter(|_| request.has(libc::CLONE_CHILD_CLEARTID))
         {
             member.cleared_word = request.child_tid;
         }
@@ -271,17 +272,21 @@ impl Task {
 }
 
 /// # Safety
-/// No thread may be using `seat`, and `task` must stay valid while the new one lives.
+/// No thread may be using `thread_slot`, and `task` must stay valid while the new one lives.
 unsafe fn start_thread(
     flags: u64,
-    seat: &'static Seat,
+    thread_slot: &'static ThreadSlot,
     pidfd: &mut i32,
     task: NonNull<Task>,
     clears_handlers: bool,
 ) -> Result<ThreadId, Errno> {
-    extern "C" fn begin(seat: &'static Seat, mut task: NonNull<Task>, clears_handlers: bool) -> ! {
-        let _ = seat.take_up();
-        baton::await_turn(seat);
+    extern "C" fn begin(
+        thread_slot: &'static ThreadSlot,
+        mut task: NonNull<Task>,
+        clears_handlers: bool,
+    ) -> ! {
+        let _ = thread_slot.take_up();
+        baton::await_turn(thread_slot);
         // SAFETY: the parent is done with the task before it gives up the baton.
         let task = unsafe { task.as_mut() };
         host::set_signal_mask(!FAULTS);
@@ -292,7 +297,7 @@ unsafe fn start_thread(
         task.run()
     }
     let result: i64;
-    // SAFETY: the child starts on the seat's stack, and never comes back into this frame.
+    // SAFETY: the child starts on the thread slot's stack, and never comes back into this frame.
     unsafe {
         asm!(
             "syscall",
@@ -306,9 +311,9 @@ unsafe fn start_thread(
             "2:",
             begin = sym begin,
             inlateout("rax") libc::SYS_clone => result,
-            in("rdi") flags, in("rsi") seat.stack_top().0, in("rdx") std::ptr::from_mut(pidfd),
-            in("r10") seat.occupied.as_ptr(), in("r8") 0,
-            in("r12") std::ptr::from_ref(seat), in("r13") task.as_ptr(), in("r14") u64::from(clears_handlers),
+            in("rdi") flags, in("rsi") thread_slot.stack_top().0, in("rdx") std::ptr::from_mut(pidfd),
+            in("r10") thread_slot.occupied.as_ptr(), in("r8") 0,
+            in("r12") std::ptr::from_ref(thread_slot), in("r13") task.as_ptr(), in("r14") u64::from(clears_handlers),
             lateout("rcx") _, lateout("r11") _,
         );
     }

@@ -31,7 +31,7 @@ impl Task {
         if whole_process || self.threads_of_process().len() == 1 {
             self.prepare_to_end(Ending::Exited(status));
             self.complete(call, Ok(0));
-            self.bequeath();
+            self.save_cache();
             // SAFETY: nothing runs after it.
             self.end_process(|| _ = unsafe { host::syscall(call.number.into(), [status.into()]) });
         }
@@ -46,7 +46,7 @@ impl Task {
     }
 
     fn threads_of_process(&self) -> Vec<ThreadId> {
-        let members = self.rt.roster.members.iter();
+        let members = self.rt.task_table.members.iter();
         members.filter(|(_, member)| member.process == self.process).map(|(id, _)| *id).collect()
     }
 
@@ -131,8 +131,8 @@ impl Task {
     fn await_sharers(&mut self) {
         let sharers = |task: &Self| -> Vec<ThreadId> {
             let members =
-                task.rt.roster.members.values().filter(|member| member.process != task.process);
-            let present = members.filter(|member| member.seat.occupied.load(Acquire) != 0);
+                task.rt.task_table.members.values().filter(|member| member.process != task.process);
+            let present = members.filter(|member| member.thread_slot.occupied.load(Acquire) != 0);
             present.map(|member| member.process).collect()
         };
         let started = Instant::now();
@@ -149,17 +149,17 @@ impl Task {
 
     pub(super) fn retire_thread(&mut self, thread: ThreadId) {
         self.abandon_robust_locks(thread);
-        let word = self.rt.roster.get(thread).map_or(Address(0), |member| member.cleared_word);
+        let word = self.rt.task_table.get(thread).map_or(Address(0), |member| member.cleared_word);
         if word != Address(0) && self.write_guest(word, &[0; 4]).is_ok() {
             self.wake_futex(word, 1);
         }
-        self.rt.roster.remove(thread);
+        self.rt.task_table.remove(thread);
         self.effect(Effect::Gone { thread });
     }
 
     pub(in crate::runtime) fn set_tid_address(&mut self, word: Address) -> u64 {
         let id = self.id;
-        if let Some(member) = self.rt.roster.get(id) {
+        if let Some(member) = self.rt.task_table.get(id) {
             member.cleared_word = word;
         }
         id.0.into()
@@ -167,7 +167,7 @@ impl Task {
 
     pub(in crate::runtime) fn get_tid_address(&mut self, to: Address) -> Result<u64, Errno> {
         let id = self.id;
-        let word = self.rt.roster.get(id).map_or(0, |member| member.cleared_word.0);
+        let word = self.rt.task_table.get(id).map_or(0, |member| member.cleared_word.0);
         self.write_guest(to, &word.to_le_bytes()).map(|()| 0)
     }
 }

@@ -183,7 +183,7 @@ impl Task {
         let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
         let handoff = Handoff {
             settings: self.rt.settings,
-            pedigree: self.rt.chance.next_child(),
+            ancestry: self.rt.chance.next_child(),
             image,
             origin: Origin::Exec(Creator {
                 image: self.rt.image,
@@ -242,7 +242,7 @@ impl Task {
         let Call { number, arguments, before, .. } = *call;
         let sequence = self.rt.journal.next_sequence();
         self.commit(before, EventKind::Exec { sequence, number, arguments, image });
-        self.bequeath();
+        self.save_cache();
         // The owner keeps the baton, for its other threads are about to be killed.
         let waits = if self.owns_image() { Waits::Never } else { Waits::Usually };
         if self.owns_image() {

@@ -53,7 +53,7 @@ impl Task {
             } else {
                 libc::FUTEX_CLOCK_REALTIME
             };
-            let (seat, wait) = (self.seat, (libc::FUTEX_WAIT_BITSET | clock) as u64);
+            let (thread_slot, wait) = (self.thread_slot, (libc::FUTEX_WAIT_BITSET | clock) as u64);
             let expected = (before | FUTEX_WAITERS).into();
             let arguments = [
                 self.view(word).0,
@@ -64,7 +64,7 @@ impl Task {
                 u32::MAX.into(),
             ];
             // SAFETY: the call changes no memory.
-            let work = || unsafe { wait_in_kernel(seat, libc::SYS_futex, &arguments) };
+            let work = || unsafe { wait_in_kernel(thread_slot, libc::SYS_futex, &arguments) };
             let is_endless = deadline == 0 && self.view(word) == word;
             // The kernel would hand the lock straight to a waiter.
             let waited = self.waiting_first_for(word, |task| match is_endless {

@@ -1,5 +1,5 @@
 //! Notices that a `vfork` child has executed a program, under gVisor. Linux says so by clearing
-//! [`Seat::occupied`]; gVisor does that neither then nor at a death by a signal.
+//! [`ThreadSlot::occupied`]; gVisor does that neither then nor at a death by a signal.
 
 use std::fs::File;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use ttd_syscalls::Waits;
 use ttd_trace_format::ThreadId;
 
-use super::Seat;
+use super::ThreadSlot;
 use crate::link::wait;
 use crate::runtime::limits::with_room;
 use crate::runtime::{Task, inbox};
@@ -30,20 +30,24 @@ fn has_died(child: ThreadId) -> bool {
 impl Task {
     /// Under gVisor, waits until `child` has left this memory, and clears the word. Returns at once
     /// anywhere else.
-    pub(super) fn await_vfork_child_under_gvisor(&mut self, child: ThreadId, seat: &'static Seat) {
+    pub(super) fn await_vfork_child_under_gvisor(
+        &mut self,
+        child: ThreadId,
+        thread_slot: &'static ThreadSlot,
+    ) {
         if !nix::sys::utsname::uname().is_ok_and(|name| name.version() == GVISOR_VERSION) {
             return;
         }
-        while seat.occupied.load(Acquire) != 0 {
+        while thread_slot.occupied.load(Acquire) != 0 {
             let pause = Some(Duration::from_millis(2));
-            self.without_baton(None, Waits::Usually, || wait(&seat.occupied, 1, pause));
+            self.without_baton(None, Waits::Usually, || wait(&thread_slot.occupied, 1, pause));
             let memory = with_room(|| File::open(format!("/proc/{}/mem", child.0)));
             let has_left = match memory {
                 Ok(memory) => !inbox::is_own(&memory),
                 Err(_) => has_died(child),
             };
             if has_left {
-                seat.occupied.store(0, Release);
+                thread_slot.occupied.store(0, Release);
             }
         }
     }

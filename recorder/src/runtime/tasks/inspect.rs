@@ -35,7 +35,7 @@ impl Task {
 
     pub(super) fn save_registers_for_inspection(&mut self) {
         let (id, registers) = (self.id, self.inspected_registers());
-        if let Some(member) = self.rt.roster.get(id) {
+        if let Some(member) = self.rt.task_table.get(id) {
             member.registers = registers;
         }
     }
@@ -45,8 +45,11 @@ impl Task {
         [request, thread, address, data, ..]: [u64; 6],
     ) -> Result<u64, Errno> {
         let process = self.process;
-        let target =
-            self.rt.roster.get(ThreadId(thread as u32)).filter(|target| target.process != process);
+        let target = self
+            .rt
+            .task_table
+            .get(ThreadId(thread as u32))
+            .filter(|target| target.process != process);
         match (request as u32, target) {
             (libc::PTRACE_ATTACH, Some(target)) => target.suspended = true,
             (libc::PTRACE_DETACH, Some(target)) => target.suspended = false,
@@ -76,7 +79,7 @@ impl Task {
         thread: u64,
         status: Address,
     ) -> Option<Result<u64, Errno>> {
-        self.rt.roster.get(ThreadId(thread as u32)).filter(|target| target.suspended)?;
+        self.rt.task_table.get(ThreadId(thread as u32)).filter(|target| target.suspended)?;
         let reported = if status == Address(0) {
             Ok(())
         } else {

@@ -48,10 +48,10 @@ impl Task {
         word: Address,
         wait: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let seat = self.seat;
-        self.rt.scheduler.first_for_locks.push((word, seat));
+        let thread_slot = self.thread_slot;
+        self.rt.scheduler.first_for_locks.push((word, thread_slot));
         let result = wait(self);
-        self.rt.scheduler.first_for_locks.retain(|(_, other)| !std::ptr::eq(*other, seat));
+        self.rt.scheduler.first_for_locks.retain(|(_, other)| !std::ptr::eq(*other, thread_slot));
         result
     }
 
@@ -67,11 +67,13 @@ impl Task {
             _ => command == libc::FUTEX_UNLOCK_PI && result.is_ok(),
         };
         let mut waiting = self.rt.scheduler.first_for_locks.iter();
-        let Some(&(_, seat)) = waiting.find(|(lock, _)| released && *lock == word) else { return };
+        let Some(&(_, thread_slot)) = waiting.find(|(lock, _)| released && *lock == word) else {
+            return;
+        };
         let started = Instant::now();
         // The kernel may have woken another of the waiters.
         while !baton::has_arrivals()
-            && seat.turn.load(Acquire) == turn::AWAY
+            && thread_slot.turn.load(Acquire) == turn::AWAY
             && started.elapsed() < WAKING_PATIENCE
         {
             // SAFETY: the call touches no memory.

@@ -1,7 +1,6 @@
 //! Threads and processes: making them, ending them, and taking turns among them.
 
 mod baton;
-mod bequeath;
 mod chaos;
 mod create;
 mod end;
@@ -11,16 +10,17 @@ mod gvisor;
 mod inspect;
 mod lock_waits;
 mod robust_locks;
-mod roster;
+mod save_cache;
 mod scheduler;
-mod seat;
 mod sharers;
 mod spinning;
+mod task_table;
+mod thread_slot;
 
-pub use roster::{Roster, Waiting};
 pub use scheduler::Scheduler;
-pub use seat::Seat;
 pub use spinning::Poll;
+pub use task_table::{TaskTable, Waiting};
+pub use thread_slot::ThreadSlot;
 
 /// How a thread has been waiting lately.
 #[derive(Default)]

@@ -31,7 +31,7 @@ impl Task {
         length: u64,
     ) -> Result<u64, Errno> {
         let id = self.id;
-        let member = self.rt.roster.get(id).filter(|_| length == ROBUST_HEAD_LENGTH);
+        let member = self.rt.task_table.get(id).filter(|_| length == ROBUST_HEAD_LENGTH);
         member.ok_or(Errno(libc::EINVAL))?.robust_list = head;
         Ok(0)
     }
@@ -41,7 +41,7 @@ impl Task {
         [thread, head_to, length_to, ..]: [u64; 6],
     ) -> Result<u64, Errno> {
         let thread = if thread as u32 == 0 { self.id } else { ThreadId(thread as u32) };
-        let head = self.rt.roster.get(thread).ok_or(Errno(libc::EPERM))?.robust_list;
+        let head = self.rt.task_table.get(thread).ok_or(Errno(libc::EPERM))?.robust_list;
         self.write_guest(Address(length_to), &ROBUST_HEAD_LENGTH.to_le_bytes())?;
         self.write_guest(Address(head_to), &head.0.to_le_bytes()).map(|()| 0)
     }
@@ -49,7 +49,7 @@ impl Task {
     /// Call when `value` has been stored atomically in a word that may be a lock.
     pub(in crate::runtime) fn follow_robust_lock(&mut self, word: Address, value: u32) {
         let (id, live) = (self.id, self.view(word));
-        let Some(member) = self.rt.roster.get(id).filter(|_| live != word) else { return };
+        let Some(member) = self.rt.task_table.get(id).filter(|_| live != word) else { return };
         let (head, held) =
             (member.robust_list, member.held_robust_locks.iter().position(|it| *it == live));
         match (held, value & FUTEX_TID_MASK == id.0) {
@@ -78,23 +78,23 @@ impl Task {
                 self.rt.robust_link_pages.push(page);
             }
         }
-        let (id, [first, distance, _]) = (self.id, &self.seat.robust_head);
+        let (id, [first, distance, _]) = (self.id, &self.thread_slot.robust_head);
         let head = Address(first.as_ptr() as u64);
-        let held = &mut self.rt.roster.get(id)?.held_robust_locks;
+        let held = &mut self.rt.task_table.get(id)?.held_robust_locks;
         let next = held.last().copied().map_or(head, link_of);
         memory::write(link, &next.0.to_le_bytes()).ok()?;
         distance.store(LINK_DISTANCE, SeqCst);
         first.store(link.0, SeqCst);
         held.push(live);
-        // SAFETY: the head is in the seat, and neither it nor a link is ever unmapped.
+        // SAFETY: the head is in the thread slot, and neither it nor a link is ever unmapped.
         unsafe { host::syscall(libc::SYS_set_robust_list, [head.0, ROBUST_HEAD_LENGTH]) }
             .ok()
             .map(drop)
     }
 
     fn unlink_robust_lock(&mut self, index: usize) {
-        let (id, head) = (self.id, Address(self.seat.robust_head[0].as_ptr() as u64));
-        let Some(member) = self.rt.roster.get(id) else { return };
+        let (id, head) = (self.id, Address(self.thread_slot.robust_head[0].as_ptr() as u64));
+        let Some(member) = self.rt.task_table.get(id) else { return };
         let held = &mut member.held_robust_locks;
         held.remove(index);
         let link_or_head = |lock: Option<&Address>| lock.copied().map_or(head, link_of);
@@ -104,7 +104,7 @@ impl Task {
 
     /// Marks each robust lock that `thread` holds as having lost its owner, and wakes its waiters.
     pub(super) fn abandon_robust_locks(&mut self, thread: ThreadId) {
-        let Some(head) = self.rt.roster.get(thread).map(|member| member.robust_list) else {
+        let Some(head) = self.rt.task_table.get(thread).map(|member| member.robust_list) else {
             return;
         };
         let Ok(Some([first, offset, under_way])) = self.read_optional(head) else { return };

@@ -11,8 +11,8 @@ use ttd_trace_format::{Address, EventKind, ImageId, Tick};
 
 use super::baton::{self, turn};
 use super::chaos::Chaos;
-use super::spinning::Patience;
-use super::{Poll, Seat, Waiting};
+use super::spinning::SpinThresholds;
+use super::{Poll, ThreadSlot, Waiting};
 use crate::link::Stuck;
 use crate::runtime::Task;
 use crate::runtime::journal::Moment;
@@ -45,9 +45,9 @@ enum Ready {
 }
 
 pub struct Scheduler {
-    ready: VecDeque<(&'static Seat, Ready)>,
+    ready: VecDeque<(&'static ThreadSlot, Ready)>,
     /// The threads that get the baton when the lock at that address is next released.
-    pub(super) first_for_locks: Vec<(Address, &'static Seat)>,
+    pub(super) first_for_locks: Vec<(Address, &'static ThreadSlot)>,
     /// The thread that ran last, and the call in which it gave up the baton.
     parked: Option<(Moment, Option<u32>)>,
     /// When to look at the queue next; never while there is one task.
@@ -55,7 +55,7 @@ pub struct Scheduler {
     look_interval: u64,
     turn_started: Option<Instant>,
     first_tick_of_turn: Tick,
-    patience: Patience,
+    thresholds: SpinThresholds,
     /// The handovers left before a spinning thread stays awake in line again, and the next count.
     sleeps: (u32, u32),
     /// Keeps the ends of turns from always falling at the same place in a loop.
@@ -76,7 +76,7 @@ impl Scheduler {
             look_interval: FIRST_LOOK,
             turn_started: None,
             first_tick_of_turn: Tick(0),
-            patience: Patience::default(),
+            thresholds: SpinThresholds::default(),
             sleeps: (0, 0),
             jitter: Rng::with_seed(0),
             seen: Default::default(),
@@ -90,19 +90,19 @@ impl Scheduler {
         self.next_look.map_or(u64::MAX, |look| look - now)
     }
 
-    pub(super) fn add(&mut self, seat: &'static Seat) {
-        self.ready.push_back((seat, Ready::Woken));
+    pub(super) fn add(&mut self, thread_slot: &'static ThreadSlot) {
+        self.ready.push_back((thread_slot, Ready::Woken));
         self.chaos.iter_mut().for_each(Chaos::thread_created);
     }
 
-    fn leave_line(&mut self, seat: &Seat) {
+    fn leave_line(&mut self, thread_slot: &ThreadSlot) {
         self.collect_arrivals();
-        self.ready.retain(|(waiting, _)| !std::ptr::eq(*waiting, seat));
+        self.ready.retain(|(waiting, _)| !std::ptr::eq(*waiting, thread_slot));
     }
 
-    pub(super) fn forget(&mut self, seat: &Seat) {
-        self.leave_line(seat);
-        self.first_for_locks.retain(|(_, waiting)| !std::ptr::eq(*waiting, seat));
+    pub(super) fn forget(&mut self, thread_slot: &ThreadSlot) {
+        self.leave_line(thread_slot);
+        self.first_for_locks.retain(|(_, waiting)| !std::ptr::eq(*waiting, thread_slot));
     }
 
     fn has_ready(&self, why: Ready) -> bool {
@@ -112,7 +112,7 @@ impl Scheduler {
     fn collect_arrivals(&mut self) {
         if baton::has_arrivals() {
             let first = self.ready.len();
-            self.ready.extend(baton::arrivals().map(|seat| (seat, Ready::Woken)));
+            self.ready.extend(baton::arrivals().map(|thread_slot| (thread_slot, Ready::Woken)));
             self.ready.make_contiguous()[first..].reverse();
         }
     }
@@ -127,7 +127,7 @@ impl Scheduler {
     fn pass(&mut self) {
         loop {
             let passed = match self.choose().and_then(|index| self.ready.remove(index)) {
-                Some((seat, _)) => baton::grant(seat),
+                Some((thread_slot, _)) => baton::grant(thread_slot),
                 None => baton::try_to_free(),
             };
             if passed {
@@ -202,7 +202,7 @@ impl Task {
         }
         let (pc, ticks) = (self.cpu.pc, rt.engine.tick() - scheduler.first_tick_of_turn);
         let repeats =
-            self.waits.spinning.look(&mut scheduler.patience, pc, ticks, rt.engine.branches());
+            self.waits.spinning.look(&mut scheduler.thresholds, pc, ticks, rt.engine.branches());
         scheduler.has_seen((pc, self.cpu.digest())) || repeats
     }
 
@@ -239,7 +239,7 @@ impl Task {
     /// The thread has done something that one does while it waits for another.
     #[inline]
     pub(in crate::runtime) fn note_poll(&mut self, poll: Poll) {
-        if !self.rt.roster.is_alone()
+        if !self.rt.task_table.is_alone()
             && self.waits.spinning.poll(poll, self.cpu.pc, self.rt.engine.tick())
         {
             self.give_way();
@@ -275,7 +275,7 @@ impl Task {
 
     pub(super) fn plan_next_look(&mut self) {
         let rt = &mut *self.rt;
-        rt.scheduler.plan_next_look(rt.engine.tick(), rt.roster.is_alone());
+        rt.scheduler.plan_next_look(rt.engine.tick(), rt.task_table.is_alone());
     }
 
     /// Under chaos, lets others run first. A handover is a call that made or woke another task.
@@ -294,14 +294,14 @@ impl Task {
             return;
         }
         self.park(None);
-        let (seat, scheduler) = (self.seat, &mut self.rt.scheduler);
+        let (thread_slot, scheduler) = (self.thread_slot, &mut self.rt.scheduler);
         let stays_awake = why == Ready::Spinning && scheduler.sleeps.0 == 0;
         scheduler.sleeps.0 = scheduler.sleeps.0.saturating_sub(1);
-        seat.turn.store(if stays_awake { turn::SPINNING } else { turn::WAITING }, Relaxed);
-        scheduler.ready.push_back((seat, why));
+        thread_slot.turn.store(if stays_awake { turn::SPINNING } else { turn::WAITING }, Relaxed);
+        scheduler.ready.push_back((thread_slot, why));
         scheduler.pass();
-        let was_in_time = stays_awake && baton::spin_for_turn(seat);
-        baton::await_turn(seat);
+        let was_in_time = stays_awake && baton::spin_for_turn(thread_slot);
+        baton::await_turn(thread_slot);
         if stays_awake {
             // The others have long turns, or no core is free for them.
             let sleeps = &mut self.rt.scheduler.sleeps;
@@ -319,15 +319,15 @@ impl Task {
         waits: Waits,
         work: impl FnOnce() -> T,
     ) -> T {
-        if waits == Waits::Never || self.rt.roster.is_alone() {
+        if waits == Waits::Never || self.rt.task_table.is_alone() {
             return work();
         }
         let loan = self.step_away(call, waits);
         let result = work();
         if loan.is_some_and(baton::reclaim) {
-            baton::hold(self.seat);
+            baton::hold(self.thread_slot);
         } else {
-            baton::take(self.seat);
+            baton::take(self.thread_slot);
             self.begin_turn();
         }
         result
@@ -340,17 +340,18 @@ impl Task {
         call: u32,
         work: impl FnOnce() -> T,
     ) -> T {
-        self.rt.roster.count_waiting(waiting, 1);
+        self.rt.task_table.count_waiting(waiting, 1);
         self.publish_stuck();
         let result = self.without_baton(Some(call), Waits::Usually, work);
-        self.rt.roster.count_waiting(waiting, -1);
+        self.rt.task_table.count_waiting(waiting, -1);
         self.rt.journal.ring.set_stuck(Stuck::No);
         result
     }
 
     pub(super) fn publish_stuck(&self) {
         let stuck =
-            match self.rt.roster.stuck(|| self.dispositions.borrow().handles_outside_signals()) {
+            match self.rt.task_table.stuck(|| self.dispositions.borrow().handles_outside_signals())
+            {
                 Stuck::No => Stuck::No,
                 _ if self.rt.has_timers || alarm_is_set() => Stuck::No,
                 stuck => stuck,
@@ -361,7 +362,7 @@ impl Task {
     /// Returns the number of the loan, if the baton was only lent.
     fn step_away(&mut self, call: Option<u32>, waits: Waits) -> Option<u64> {
         self.park(call);
-        self.seat.turn.store(turn::AWAY, Relaxed);
+        self.thread_slot.turn.store(turn::AWAY, Relaxed);
         let scheduler = &mut self.rt.scheduler;
         let lends = waits == Waits::Sometimes && scheduler.chaos.is_none();
         let Some(watcher) =
@@ -388,13 +389,13 @@ impl Task {
 
     /// Call on getting the baton.
     pub(super) fn begin_turn(&mut self) {
-        let (seat, id) = (self.seat, self.id);
-        self.rt.scheduler.leave_line(seat);
-        while self.rt.roster.get(id).is_some_and(|member| member.suspended) {
+        let (thread_slot, id) = (self.thread_slot, self.id);
+        self.rt.scheduler.leave_line(thread_slot);
+        while self.rt.task_table.get(id).is_some_and(|member| member.suspended) {
             self.rt.scheduler.pass();
             sleep(Duration::from_millis(1));
-            baton::take(seat);
-            self.rt.scheduler.leave_line(seat);
+            baton::take(thread_slot);
+            self.rt.scheduler.leave_line(thread_slot);
         }
         let scheduler = &mut self.rt.scheduler;
         let Some((before, waiting_in)) =

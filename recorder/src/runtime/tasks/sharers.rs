@@ -1,7 +1,8 @@
 //! The end of a *sharer*: another process that is a task of this image, as a `vfork` child is.
 //!
 //! One that exits logs its own end. One that executes a program, or that SIGKILL ends, cannot, and
-//! its parent lives on. The kernel then clears [`Seat::occupied`], and the next task to look logs it.
+//! its parent lives on. The kernel then clears [`ThreadSlot::occupied`], and the next task to look
+//! logs it.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -9,7 +10,7 @@ use ttd_engine::host::{self, Errno};
 use ttd_syscalls::{Sysno, Waits};
 use ttd_trace_format::{Address, Ending, ThreadId};
 
-use super::Seat;
+use super::ThreadSlot;
 use super::baton::{self, turn};
 use crate::link::wait;
 use crate::runtime::Task;
@@ -43,23 +44,23 @@ impl Task {
         if !baton::has_sharers() {
             return;
         }
-        let members = self.rt.roster.members.iter();
-        let dead: Vec<(ThreadId, &Seat)> = members
-            .filter(|(_, member)| member.seat.is_dead_sharer())
-            .map(|(id, member)| (*id, member.seat))
+        let members = self.rt.task_table.members.iter();
+        let dead: Vec<(ThreadId, &ThreadSlot)> = members
+            .filter(|(_, member)| member.thread_slot.is_dead_sharer())
+            .map(|(id, member)| (*id, member.thread_slot))
             .collect();
-        for (id, seat) in dead {
-            seat.turn.store(turn::DEAD, Relaxed);
-            self.rt.scheduler.forget(seat);
+        for (id, thread_slot) in dead {
+            thread_slot.turn.store(turn::DEAD, Relaxed);
+            self.rt.scheduler.forget(thread_slot);
             self.rt.writers.retain(|writer| *writer != id);
             self.retire_thread(id);
         }
     }
 
-    pub(super) fn await_vfork_child(&mut self, seat: &'static Seat) {
+    pub(super) fn await_vfork_child(&mut self, thread_slot: &'static ThreadSlot) {
         self.without_baton(None, Waits::Usually, || {
-            while seat.occupied.load(Acquire) != 0 {
-                wait(&seat.occupied, 1, None);
+            while thread_slot.occupied.load(Acquire) != 0 {
+                wait(&thread_slot.occupied, 1, None);
             }
         });
         self.commit_change(Self::retire_dead_sharers);
@@ -75,9 +76,9 @@ impl Task {
 
     /// Whether the end of a sharer is to clear `word`, and wake those that wait there.
     pub(super) fn is_cleared_by_sharer(&self, word: Address) -> bool {
-        let mut members = self.rt.roster.members.values();
+        let mut members = self.rt.task_table.members.values();
         baton::has_sharers()
-            && members.any(|it| it.cleared_word == word && it.seat.is_sharer.load(Relaxed))
+            && members.any(|it| it.cleared_word == word && it.thread_slot.is_sharer.load(Relaxed))
     }
 
     /// A futex wait with no time limit on such a word. No other task may be awake to see the end.
@@ -86,11 +87,11 @@ impl Task {
         let [word, operation, expected, ..] = call.arguments;
         let wait = operation & libc::FUTEX_PRIVATE_FLAG as u64 | libc::FUTEX_WAIT as u64;
         let interval = self.scratch.store_words(&INTERVAL)?.0;
-        let (seat, arguments) =
-            (self.seat, [self.view(Address(word)).0, wait, expected, interval, 0, 0]);
+        let (thread_slot, arguments) =
+            (self.thread_slot, [self.view(Address(word)).0, wait, expected, interval, 0, 0]);
         loop {
             // SAFETY: the call changes no memory.
-            let work = || unsafe { wait_in_kernel(seat, libc::SYS_futex, &arguments) };
+            let work = || unsafe { wait_in_kernel(thread_slot, libc::SYS_futex, &arguments) };
             match self.without_baton(Some(call.number), Waits::Usually, work) {
                 Err(Errno(libc::ETIMEDOUT)) => self.commit_change(Self::retire_dead_sharers),
                 Err(Errno(libc::EINTR)) => return Err(RESTART),

@@ -50,7 +50,7 @@ struct SilentLoop {
 
 /// For each silent loop, the logarithm of how many ticks a turn must have lasted to end there.
 #[derive(Default)]
-pub struct Patience(FxHashMap<Address, u8>);
+pub struct SpinThresholds(FxHashMap<Address, u8>);
 
 impl History {
     /// Whether to give way at this poll.
@@ -94,7 +94,7 @@ impl History {
     /// had a turn, and each time that a loop does so, it is left alone for twice as long.
     pub fn look(
         &mut self,
-        patience: &mut Patience,
+        thresholds: &mut SpinThresholds,
         pc: Address,
         ticks: u64,
         branches: &Branches,
@@ -102,13 +102,13 @@ impl History {
         if let Some(left) = self.left_in.take() {
             // With an event since, the branches do not reach back to the start of the turn.
             let went_on = branches.ticks == ticks && left.goes_on_in(branches);
-            let exponent = patience.0.entry(left.pc).or_default();
+            let exponent = thresholds.0.entry(left.pc).or_default();
             *exponent = match went_on {
                 true => (*exponent).max(ticks.max(1).ilog2() as u8).saturating_add(1).min(40),
                 false => exponent.saturating_sub(2),
             };
         }
-        let is_due = ticks >> patience.0.get(&pc).copied().unwrap_or(0) > 0;
+        let is_due = ticks >> thresholds.0.get(&pc).copied().unwrap_or(0) > 0;
         self.left_in = SilentLoop::ending(pc, branches).filter(|_| is_due);
         self.left_in.is_some()
     }
@@ -153,21 +153,21 @@ mod tests {
 
     #[test]
     fn a_loop_that_goes_on_is_left_alone_for_ever_longer() {
-        let (mut history, mut patience) = (History::default(), Patience::default());
+        let (mut history, mut thresholds) = (History::default(), SpinThresholds::default());
         let log = branches(u64::from(u32::MAX), 300);
-        assert!(history.look(&mut patience, PC, 300, &log));
-        assert!(!history.look(&mut patience, PC, 300, &log));
-        assert!(history.look(&mut patience, PC, 600, &log));
-        assert!(!history.look(&mut patience, PC, 300, &log));
-        assert!(!history.look(&mut patience, PC, 600, &log));
+        assert!(history.look(&mut thresholds, PC, 300, &log));
+        assert!(!history.look(&mut thresholds, PC, 300, &log));
+        assert!(history.look(&mut thresholds, PC, 600, &log));
+        assert!(!history.look(&mut thresholds, PC, 300, &log));
+        assert!(!history.look(&mut thresholds, PC, 600, &log));
     }
 
     #[test]
     fn a_loop_that_ends_once_others_have_run_gives_way_every_time() {
-        let (mut history, mut patience) = (History::default(), Patience::default());
+        let (mut history, mut thresholds) = (History::default(), SpinThresholds::default());
         for _ in 0..20 {
-            assert!(history.look(&mut patience, PC, 300, &branches(1000, 300)));
-            history.look(&mut patience, Address(0x2000), 300, &branches(1, 300));
+            assert!(history.look(&mut thresholds, PC, 300, &branches(1000, 300)));
+            history.look(&mut thresholds, Address(0x2000), 300, &branches(1, 300));
         }
     }
 

@@ -5,7 +5,7 @@ use syscalls::Sysno;
 use ttd_engine::{memory, reg};
 use ttd_trace_format::{Address, Span, ThreadId};
 
-use super::{Fate, Next, WhatIf};
+use super::{Next, WhatIf, WhatIfEnding};
 
 const LONGEST_OUTPUT: usize = 1 << 20;
 const MOST_VECTORS: u64 = 1024;
@@ -21,7 +21,7 @@ impl WhatIf<'_> {
         let number = self.machine.cpu.general[reg::RAX] as u32;
         let unanswered = || {
             let name = Sysno::new(number as usize).map_or("an unknown call", |call| call.name());
-            Fate::Inconclusive(name.to_owned())
+            WhatIfEnding::Inconclusive(name.to_owned())
         };
         let call = Sysno::new(number as usize).ok_or_else(unanswered)?;
         let arguments = self.machine.cpu.syscall_arguments();
@@ -29,9 +29,9 @@ impl WhatIf<'_> {
         let is_output = |descriptor: u64| [1, 2].contains(&descriptor);
         let result = match call {
             exit if self.machine.threads.len() > 1 => return self.end_thread(),
-            exit | exit_group => return Err(Fate::Exited(first as u8)),
-            kill | tkill if second != 0 => return Err(Fate::Signalled(second as u8)),
-            tgkill if third != 0 => return Err(Fate::Signalled(third as u8)),
+            exit | exit_group => return Err(WhatIfEnding::Exited(first as u8)),
+            kill | tkill if second != 0 => return Err(WhatIfEnding::Signalled(second as u8)),
+            tgkill if third != 0 => return Err(WhatIfEnding::Signalled(third as u8)),
             futex => match self.futex(arguments).ok_or_else(unanswered)? {
                 Some(result) => result,
                 None => return self.wait(),
@@ -73,9 +73,9 @@ impl WhatIf<'_> {
         Ok(())
     }
 
-    fn capture(&mut self, descriptor: u64, span: Span) -> Result<i64, Fate> {
+    fn capture(&mut self, descriptor: u64, span: Span) -> Result<i64, WhatIfEnding> {
         if span.length > (LONGEST_OUTPUT - self.output.len()) as u64 {
-            return Err(Fate::Inconclusive("a great deal of output".into()));
+            return Err(WhatIfEnding::Inconclusive("a great deal of output".into()));
         }
         let mut bytes = self.machine.read(span);
         while let unread = span.start + bytes.len() as u64
@@ -120,7 +120,7 @@ impl WhatIf<'_> {
     fn wait(&mut self) -> Next {
         self.idle_turns += 1;
         if self.idle_turns > 3 * self.machine.threads.len() {
-            return Err(Fate::Unending);
+            return Err(WhatIfEnding::Unending);
         }
         self.give_way()
     }

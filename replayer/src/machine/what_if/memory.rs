@@ -4,7 +4,7 @@ use syscalls::Sysno;
 use ttd_trace_format::{Address, Backing, Effect, Mapping, Protection, Role, Span};
 
 use super::calls::error;
-use super::{Fate, WhatIf};
+use super::{WhatIf, WhatIfEnding};
 
 /// Above AddressSanitizer's shadow, and below all that a recorder or the kernel chooses.
 pub const FIRST_FREE: Address = Address(0x2000_0000_0000);
@@ -19,7 +19,7 @@ impl WhatIf<'_> {
         &mut self,
         call: Sysno,
         arguments: [u64; 6],
-    ) -> Result<Option<i64>, Fate> {
+    ) -> Result<Option<i64>, WhatIfEnding> {
         let [address, length, third, flags, ..] = arguments;
         let (protection, flags) = (Protection(third as u8 & 7), flags as i32);
         let span = Span::new(Address(address), length.min(2 * MOST_MEMORY)).pages();
@@ -51,35 +51,40 @@ impl WhatIf<'_> {
         self.change(effect).map(|()| Some(0))
     }
 
-    fn change(&mut self, effect: Effect<'_>) -> Result<(), Fate> {
+    fn change(&mut self, effect: Effect<'_>) -> Result<(), WhatIfEnding> {
         Ok(self.machine.change_layout(&effect, self.outside)?)
     }
 
-    fn map_zeros(&mut self, span: Span, protection: Protection, role: Role) -> Result<(), Fate> {
+    fn map_zeros(
+        &mut self,
+        span: Span,
+        protection: Protection,
+        role: Role,
+    ) -> Result<(), WhatIfEnding> {
         let mapping = Mapping { protection, backing: Backing::Zeros, role };
         self.change(Effect::Map { span, mapping })
     }
 
-    fn charge(&mut self, length: u64) -> Result<(), Fate> {
+    fn charge(&mut self, length: u64) -> Result<(), WhatIfEnding> {
         self.memory_given = self.memory_given.saturating_add(length);
         match self.memory_given <= MOST_MEMORY {
             true => Ok(()),
-            false => Err(Fate::Inconclusive("a great deal of memory".into())),
+            false => Err(WhatIfEnding::Inconclusive("a great deal of memory".into())),
         }
     }
 
-    fn find_room(&mut self, length: u64) -> Result<Span, Fate> {
+    fn find_room(&mut self, length: u64) -> Result<Span, WhatIfEnding> {
         self.charge(length)?;
         let span = Span::new(self.free_memory, length).pages();
         self.free_memory = span.end();
         match self.machine.engine.space.mappings.within(span).next() {
             None => Ok(span),
-            Some(_) => Err(Fate::Inconclusive("a crowded address space".into())),
+            Some(_) => Err(WhatIfEnding::Inconclusive("a crowded address space".into())),
         }
     }
 
     /// The heap never shrinks, which no program can tell.
-    fn grow_heap(&mut self, end: Address) -> Result<i64, Fate> {
+    fn grow_heap(&mut self, end: Address) -> Result<i64, WhatIfEnding> {
         let mappings = &self.machine.engine.space.mappings;
         let heap = mappings.iter().rfind(|(_, mapping)| mapping.role == Role::Heap);
         let heap = heap.map_or(Span::new(NEW_HEAP, 0), |(span, _)| span);

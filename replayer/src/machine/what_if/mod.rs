@@ -31,7 +31,7 @@ pub struct Trial {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum WhatIfEnding {
     Exited(u8),
     Signalled(u8),
     /// It was still running, or every thread was waiting.
@@ -41,8 +41,8 @@ pub enum Fate {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Aftermath {
-    pub fate: Fate,
+pub struct WhatIfOutcome {
+    pub ending: WhatIfEnding,
     /// What it wrote to descriptor 1 after the flip.
     pub output: Vec<u8>,
     /// For each landmark.
@@ -66,9 +66,9 @@ struct WhatIf<'a> {
 }
 
 /// What a step leads to: the end of the run, or more of it.
-type Next = Result<(), Fate>;
+type Next = Result<(), WhatIfEnding>;
 
-impl From<Failure> for Fate {
+impl From<Failure> for WhatIfEnding {
     fn from(failure: Failure) -> Self {
         Self::Inconclusive(format!("{failure:?}"))
     }
@@ -76,7 +76,7 @@ impl From<Failure> for Fate {
 
 impl Machine {
     /// Flips the conditional branch that is the next instruction.
-    pub fn what_if(&mut self, trial: &Trial, outside: &mut dyn Outside) -> Aftermath {
+    pub fn what_if(&mut self, trial: &Trial, outside: &mut dyn Outside) -> WhatIfOutcome {
         self.engine.summarise(false);
         self.set_watched(Vec::new(), false);
         self.engine.set_probes(trial.landmarks.iter().copied());
@@ -99,8 +99,8 @@ impl Machine {
         while next.is_ok() && spent(&run) < trial.ticks {
             next = run.go_on(SLICE.min(trial.ticks - spent(&run)));
         }
-        Aftermath {
-            fate: next.err().unwrap_or(Fate::Unending),
+        WhatIfOutcome {
+            ending: next.err().unwrap_or(WhatIfEnding::Unending),
             reached: trial.landmarks.iter().map(|it| run.visits.contains_key(it)).collect(),
             ticks: spent(&run),
             output: run.output,
@@ -119,7 +119,7 @@ impl WhatIf<'_> {
         });
         let (target, onward) = branch
             .filter(|_| engine.step(cpu) == Stop::Stepped)
-            .ok_or_else(|| Fate::Inconclusive("no branch to flip".into()))?;
+            .ok_or_else(|| WhatIfEnding::Inconclusive("no branch to flip".into()))?;
         cpu.pc = if cpu.pc == target { onward } else { target };
         Ok(())
     }
@@ -145,14 +145,14 @@ impl WhatIf<'_> {
             Stop::Input(kind) => self.read_input(kind),
             Stop::Fault(fault) if self.is_closed(fault.address) => self.open_page(fault.address),
             Stop::Fault(fault) | Stop::Trap { fault, .. } => {
-                Err(Fate::Signalled(fault.signal as u8))
+                Err(WhatIfEnding::Signalled(fault.signal as u8))
             }
-            Stop::Unsupported(what) => Err(Fate::Inconclusive(what.into())),
+            Stop::Unsupported(what) => Err(WhatIfEnding::Inconclusive(what.into())),
             Stop::Stepped
             | Stop::Paused
             | Stop::ReadsFlags
             | Stop::SharedAccess
-            | Stop::SharedCode => Err(Fate::Inconclusive("single-stepping".into())),
+            | Stop::SharedCode => Err(WhatIfEnding::Inconclusive("single-stepping".into())),
         }
     }
 

@@ -9,7 +9,7 @@ use ttd_trace_format::{
     Address, Archived, Effect, Event, EventKind, EventReader, Events, InputKind, PAGE_SIZE, Span,
 };
 
-use super::{Failure, Fate, Next, WhatIf};
+use super::{Failure, Next, WhatIf, WhatIfEnding};
 use crate::machine::Machine;
 
 /// How far ahead of the flip the record is read, in chunks.
@@ -92,7 +92,7 @@ impl WhatIf<'_> {
             Ok(answer.event.kind == EventKind::MemoryChanged && answer.effects()?.iter().any(opens))
         })?;
         let answer = answer.ok_or_else(|| {
-            Fate::Inconclusive("a page that the recorded run did not touch".into())
+            WhatIfEnding::Inconclusive("a page that the recorded run did not touch".into())
         })?;
         for effect in answer.effects()? {
             match effect {
@@ -118,7 +118,7 @@ impl WhatIf<'_> {
         if kind == InputKind::Transcendental {
             // Its operand may not be the recorded one, and this processor's answer is near enough.
             let stop = self.machine.engine.sample(&mut self.machine.cpu);
-            let faulted = || Fate::Inconclusive("an x87 exception".into());
+            let faulted = || WhatIfEnding::Inconclusive("an x87 exception".into());
             return (stop == ttd_engine::Stop::Stepped).then_some(()).ok_or_else(faulted);
         }
         let (pc, registers) = (self.machine.cpu.pc, self.machine.cpu.digest());
@@ -129,7 +129,7 @@ impl WhatIf<'_> {
         })?;
         let answer = answer
             .filter(|_| kind != InputKind::Iret)
-            .ok_or_else(|| Fate::Inconclusive(format!("{kind:?}").to_lowercase()))?;
+            .ok_or_else(|| WhatIfEnding::Inconclusive(format!("{kind:?}").to_lowercase()))?;
         for effect in answer.effects()? {
             match effect {
                 Effect::SetRegister { register, value } => self.machine.cpu.set(register, value),
@@ -145,7 +145,7 @@ impl WhatIf<'_> {
         &mut self,
         call: Sysno,
         arguments: [u64; 6],
-    ) -> Result<Option<i64>, Fate> {
+    ) -> Result<Option<i64>, WhatIfEnding> {
         let Some(signature) = Signature::of(call, &arguments) else { return Ok(None) };
         let kinds = signature.arguments();
         let answer = self.take_answer(|machine, answer| match answer.event.kind {

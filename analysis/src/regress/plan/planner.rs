@@ -1,4 +1,4 @@
-//! Lays out the stations of one compiled function.
+//! Lays out the probe meanings of one compiled function.
 //!
 //! A statement's terms are what its line reads, and what the lines just before it name, which shows
 //! their results. A local counts only after some statement of the call has named it, since before
@@ -11,11 +11,11 @@ use std::sync::Arc;
 use iced_x86::{Decoder, DecoderOptions};
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::Source;
-use ttd_replayer::session::Post;
+use ttd_replayer::session::ValueProbe;
 use ttd_symbols::{CodePoint, FileAddress, LineRow, Module, Program, Quantities, Quantity};
 use ttd_trace_format::{Address, BlobHash};
 
-use super::{Column, MOST_RELATED, Origin, Plan, Point, Role, Station, Visit};
+use super::{Column, MOST_RELATED, Origin, Plan, Point, ProbeMeaning, Role, Visit};
 use crate::code::pairing::Pairing;
 use crate::code::program::OwnBinary;
 use crate::code::source_line::{Globals, mentions, values_read};
@@ -47,7 +47,7 @@ fn joints(module: &Module, ranges: &[Range<FileAddress>]) -> BTreeSet<FileAddres
 
 pub type Texts = FxHashMap<(BlobHash, Arc<str>), Option<Source>>;
 
-pub struct Surveyor<'a> {
+pub struct Planner<'a> {
     pub plan: &'a mut Plan,
     pub pairing: &'a Pairing,
     pub side: Side,
@@ -65,7 +65,7 @@ pub struct Surveyor<'a> {
 pub struct Draft {
     /// By their bits.
     locals: Vec<String>,
-    stations: BTreeMap<FileAddress, (Post, Station)>,
+    probe_meanings: BTreeMap<FileAddress, (ValueProbe, ProbeMeaning)>,
 }
 
 /// A parameter's part, as the entry has it.
@@ -76,8 +76,8 @@ struct Original {
     is_whole: bool,
 }
 
-impl<'a> Surveyor<'a> {
-    pub fn survey(mut self, blocks: &BTreeSet<Stretch>) {
+impl<'a> Planner<'a> {
+    pub fn execution_counts(mut self, blocks: &BTreeSet<Stretch>) {
         let (entry, bias) = (self.instance.entry, self.instance.load_bias());
         let Some((table, module)) = self.own.lines().zip(self.own.binary.module()) else { return };
         let has_run = |address: FileAddress| {
@@ -97,7 +97,7 @@ impl<'a> Surveyor<'a> {
         let has_frame = self.program.compile_frame_address(bias.to_runtime(entry)).is_some();
         let Some(&heading) = rows.first().filter(|_| has_frame) else { return };
         let body = module.after_prologue(entry);
-        self.station(entry).1.begins_call = true;
+        self.probe_meaning(entry).1.begins_call = true;
         let originals = self.entry(body, table.path(heading.file), heading.line);
         for row in
             rows.iter().filter(|row| !(entry..body).contains(&row.start) && has_run(row.start))
@@ -112,18 +112,18 @@ impl<'a> Surveyor<'a> {
             self.exit(address, table.path(row.file), row.line, &originals);
         }
         self.plan
-            .stations
-            .insert((self.side, self.instance), self.draft.stations.into_values().collect());
+            .probe_meanings
+            .insert((self.side, self.instance), self.draft.probe_meanings.into_values().collect());
     }
 
-    fn station(&mut self, address: FileAddress) -> &mut (Post, Station) {
+    fn probe_meaning(&mut self, address: FileAddress) -> &mut (ValueProbe, ProbeMeaning) {
         let (binary, bias) = (self.instance.binary, self.instance.load_bias());
-        self.draft.stations.entry(address).or_insert_with(|| {
+        self.draft.probe_meanings.entry(address).or_insert_with(|| {
             let at = bias.to_runtime(address);
             let values = Vec::from_iter(self.program.compile_frame_address(at));
             (
-                Post { binary, bias, address: Address(at.0), values },
-                Station { function: self.function, ..Station::default() },
+                ValueProbe { binary, bias, address: Address(at.0), values },
+                ProbeMeaning { function: self.function, ..ProbeMeaning::default() },
             )
         })
     }
@@ -199,7 +199,7 @@ impl<'a> Surveyor<'a> {
     ) -> usize {
         let term = self.plan.term(visit.point, quantity, subject, false);
         visit.columns.iter().position(|it| it.term == term).unwrap_or_else(|| {
-            let values = &mut self.station(address).0.values;
+            let values = &mut self.probe_meaning(address).0.values;
             visit.columns.push(Column { term, origin: Origin::Read(values.len()), needs });
             values.push(quantity.bytecode.clone());
             visit.columns.len() - 1
@@ -221,7 +221,7 @@ impl<'a> Surveyor<'a> {
         }
         let whole = Vec::from_iter((0..originals.len()).filter(|&it| originals[it].is_whole));
         self.plan.relate_all(&mut visit, &whole);
-        self.station(address).1.visits.push(visit);
+        self.probe_meaning(address).1.visits.push(visit);
         originals
     }
 
@@ -246,7 +246,7 @@ impl<'a> Surveyor<'a> {
                 .chain(result)
                 .for_each(|other| self.plan.relate(&mut visit, [other, original]));
         }
-        self.station(address).1.visits.push(visit);
+        self.probe_meaning(address).1.visits.push(visit);
     }
 
     fn bit(&mut self, local: &str) -> Option<u128> {
@@ -262,7 +262,7 @@ impl<'a> Surveyor<'a> {
         let text = self.text(file, row.line).unwrap_or_default();
         let names = mentions(&text).into_iter().filter_map(|it| self.bit(it.name()));
         let names = names.fold(0, |all, bit| all | bit);
-        self.station(address).1.names |= names;
+        self.probe_meaning(address).1.names |= names;
         let statement = Statement::Line { file: file.clone(), line: row.line };
         let counterpart = self.pairing.counterpart(self.side, self.instance.binary, &statement);
         let (is_new, name) =
@@ -296,6 +296,6 @@ impl<'a> Surveyor<'a> {
                 self.read(address, &mut visit, &quantity, &path.as_str().into(), needs);
             }
         }
-        self.station(address).1.visits.push(visit);
+        self.probe_meaning(address).1.visits.push(visit);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A token is a few *atoms*, the marks that are news. Staying on a line is not, so a block that an
 //! event cut in two gives the same atoms as the whole. There is a token for each edge of the control
-//! flow that ran, and so the lexicon is also the graph that runs are aligned on.
+//! flow that ran, and so the token table is also the graph that runs are aligned on.
 
 use rustc_hash::FxHashMap;
 use ttd_trace_format::Address;
@@ -31,7 +31,7 @@ impl Atom {
 pub struct TokenId(pub u32);
 
 impl TokenId {
-    /// What a tape reads as once it has ended. Its one atom has a key that nothing else has.
+    /// What a token stream reads as once it has ended. Its one atom has a key that nothing else has.
     pub const END: Self = Self(0);
 }
 
@@ -39,7 +39,7 @@ impl TokenId {
 pub struct Token {
     /// Equal for tokens of two runs that match atom for atom. 0 if that must be seen to one by one.
     pub digest: u64,
-    /// Indexes into [`Lexicon::atoms`].
+    /// Indexes into [`TokenTable::atoms`].
     pub first: u32,
     pub end: u32,
     pub rows: u32,
@@ -48,7 +48,7 @@ pub struct Token {
 }
 
 #[derive(Default)]
-pub struct Lexicon {
+pub struct TokenTable {
     pub tokens: Vec<Token>,
     pub atoms: Vec<Atom>,
     /// By token: the block that it stands for.
@@ -70,7 +70,7 @@ struct State {
 pub struct StateId(pub u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Manner {
+pub enum TransitionKind {
     Onward,
     /// The block is the first of a call.
     Entering,
@@ -86,22 +86,22 @@ pub struct Transition {
     pub has_atoms: bool,
 }
 
-/// Makes up the lexicon as a run goes.
-pub struct Lexicographer {
-    pub lexicon: Lexicon,
+/// Makes up the token table as a run goes.
+pub struct TokenTableBuilder {
+    pub token_table: TokenTable,
     states: Vec<State>,
     state_ids: FxHashMap<State, StateId>,
 }
 
-impl Lexicographer {
+impl TokenTableBuilder {
     pub fn new() -> Self {
-        let (lexicon, states, state_ids) = Default::default();
-        let mut maker = Self { lexicon, states, state_ids };
+        let (token_table, states, state_ids) = Default::default();
+        let mut maker = Self { token_table, states, state_ids };
         maker.state_id(State::default());
         let (kind, site, pc) = (MarkKind::Return, SiteId(0), Address(u64::MAX));
         let mark = Mark { kind, site, pc, key: Some(Key::MAX), node: Node::default() };
         maker.token(vec![Atom { mark, after: Node::default(), is_row: false }], None);
-        maker.lexicon.tokens[0].digest = 0;
+        maker.token_table.tokens[0].digest = 0;
         maker
     }
 
@@ -110,11 +110,11 @@ impl Lexicographer {
         plans: &[Plan],
         from: StateId,
         id: PlanId,
-        manner: Manner,
+        kind: TransitionKind,
     ) -> Transition {
         let (plan, mut state) = (&plans[id.index()], self.states[from.0 as usize]);
         let (mut atoms, mut caller) = (Vec::new(), from);
-        if let (Manner::Entering, Some(first)) = (manner, plan.marks.first()) {
+        if let (TransitionKind::Entering, Some(first)) = (kind, plan.marks.first()) {
             let calling = state.plan.map(|id| &plans[id.index()]);
             let node = Node(fingerprint((calling.map(|it| it.exit), plan.function)));
             let site = calling.and_then(|it| it.marks.last()).unwrap_or(first).site;
@@ -123,7 +123,7 @@ impl Lexicographer {
             caller = self.state_id(State { node, is_in_call: true, ..state });
             state = State::default();
         }
-        if manner != Manner::Silent && !plan.marks.is_empty() {
+        if kind != TransitionKind::Silent && !plan.marks.is_empty() {
             atoms.extend(plan.marks.iter().filter_map(|mark| state.follow(*mark)));
             state.plan = Some(id);
             if plan.turns_back {
@@ -165,7 +165,7 @@ impl Lexicographer {
     }
 
     fn token(&mut self, atoms: Vec<Atom>, plan: Option<PlanId>) -> TokenId {
-        let Lexicon { tokens, atoms: all, plans } = &mut self.lexicon;
+        let TokenTable { tokens, atoms: all, plans } = &mut self.token_table;
         let summary = atoms.iter().map(|it| (it.mark.key, it.mark.kind, it.is_row));
         let digest =
             atoms.iter().all(Atom::can_decide).then(|| fingerprint(Vec::from_iter(summary)));

@@ -15,7 +15,7 @@ use super::shared_page::{SharedPages, wait, wake};
 
 const COUNTERS: usize = size_of::<Counters>();
 
-pub struct Board(SharedPages);
+pub struct SharedState(SharedPages);
 
 #[repr(C)]
 pub struct Counters {
@@ -38,15 +38,15 @@ pub struct Counters {
     mapped_for_writing: [AtomicU64; 256],
 }
 
-impl Board {
-    /// `precedent` is kept after the counters.
-    pub fn create(precedent: &[u8]) -> io::Result<OwnedFd> {
-        let file = File::from(SharedPages::create((COUNTERS + precedent.len()) as u64)?);
-        file.write_all_at(precedent, COUNTERS as u64)?;
+impl SharedState {
+    /// `earlier_readings` is kept after the counters.
+    pub fn create(earlier_readings: &[u8]) -> io::Result<OwnedFd> {
+        let file = File::from(SharedPages::create((COUNTERS + earlier_readings.len()) as u64)?);
+        file.write_all_at(earlier_readings, COUNTERS as u64)?;
         Ok(file.into())
     }
 
-    pub fn precedent(&self) -> &[u8] {
+    pub fn earlier_readings(&self) -> &[u8] {
         let Span { start, length } = self.0.0;
         // SAFETY: all of it is mapped, and only the counters are ever written.
         unsafe {
@@ -60,7 +60,7 @@ impl Board {
     }
 }
 
-impl Deref for Board {
+impl Deref for SharedState {
     type Target = Counters;
 
     fn deref(&self) -> &Counters {

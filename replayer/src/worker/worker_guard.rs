@@ -16,15 +16,15 @@ use nix::unistd::{Pid, getpgid};
 use rustc_hash::FxHashSet;
 
 use super::fork_gate::trace_one_fork;
-use super::gauge::Gauge;
+use super::memory_meter::MemoryMeter;
 use super::sandbox::SandboxOptions;
 
 const ROUND_MILLISECONDS: u16 = 50;
 
 /// Dropping it ends all of its workers.
-pub struct Warden(Mutex<Ward>);
+pub struct WorkerGuard(Mutex<GuardedWorkers>);
 
-struct Ward {
+struct GuardedWorkers {
     lifeline: Option<PipeWriter>,
     group: Pid,
     members: FxHashSet<Pid>,
@@ -36,7 +36,7 @@ struct Ward {
     reason: Option<String>,
 }
 
-impl Warden {
+impl WorkerGuard {
     /// `first` leads its process group, and has been given `their_end`.
     pub fn new(first: Pid, their_end: &PipeReader, lifeline: PipeWriter) -> io::Result<Arc<Self>> {
         const F_SETSIG: i32 = 10;
@@ -49,7 +49,7 @@ impl Warden {
             Errno::result(unsafe { libc::fcntl(their_end.as_raw_fd(), command, argument) })?;
         }
         let (members, permits) = (FxHashSet::from_iter([first]), FxHashSet::default());
-        Ok(Arc::new(Self(Mutex::new(Ward {
+        Ok(Arc::new(Self(Mutex::new(GuardedWorkers {
             lifeline: Some(lifeline),
             group: first,
             members,
@@ -59,7 +59,7 @@ impl Warden {
         }))))
     }
 
-    fn ward(&self) -> MutexGuard<'_, Ward> {
+    fn guarded(&self) -> MutexGuard<'_, GuardedWorkers> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -70,53 +70,55 @@ impl Warden {
         gate: Option<OwnedFd>,
         options: SandboxOptions,
     ) -> io::Result<()> {
-        self.ward().traces_forks = gate.is_none() && !options.is_optional;
-        let (warden, limit) = (Arc::downgrade(self), options.memory_limit());
+        self.guarded().traces_forks = gate.is_none() && !options.is_optional;
+        let (worker_guard, limit) = (Arc::downgrade(self), options.memory_limit());
         let thread = std::thread::Builder::new().name("warden".into());
-        thread.spawn(move || keep_watch(&warden, &their_end, gate, limit)).map(drop)
+        thread.spawn(move || keep_watch(&worker_guard, &their_end, gate, limit)).map(drop)
     }
 
     /// Fails if that takes a tracer, and the worker cannot be traced.
     pub fn permit_fork(self: &Arc<Self>, parent: Pid) -> io::Result<()> {
-        self.ward().permits.insert(parent);
-        if !self.ward().traces_forks {
+        self.guarded().permits.insert(parent);
+        if !self.guarded().traces_forks {
             return Ok(());
         }
-        let warden = Arc::downgrade(self);
+        let worker_guard = Arc::downgrade(self);
         trace_one_fork(parent, move || {
-            warden.upgrade().is_some_and(|warden| warden.ward().permits.remove(&parent))
+            worker_guard
+                .upgrade()
+                .is_some_and(|worker_guard| worker_guard.guarded().permits.remove(&parent))
         })
     }
 
     /// Ends a permit, and says whether it was used.
     pub fn has_forked(&self, parent: Pid) -> bool {
-        !self.ward().permits.remove(&parent)
+        !self.guarded().permits.remove(&parent)
     }
 
     /// Whether an id still means one of its workers. That of a fork which is not the client's child
     /// is free for another process once the fork has died.
     pub fn is_in_group(&self, process: Pid) -> bool {
-        getpgid(Some(process)) == Ok(self.ward().group)
+        getpgid(Some(process)) == Ok(self.guarded().group)
     }
 
     /// False if it is a member already, or no fork of one.
     pub fn admit(&self, process: Pid) -> bool {
-        self.is_in_group(process) && self.ward().members.insert(process)
+        self.is_in_group(process) && self.guarded().members.insert(process)
     }
 
     /// The process has been killed.
     pub fn release(&self, process: Pid) {
-        self.ward().members.remove(&process);
+        self.guarded().members.remove(&process);
     }
 
     pub fn end_all(&self, reason: String) {
-        let mut ward = self.ward();
-        ward.reason.get_or_insert(reason);
-        ward.lifeline = None;
+        let mut guarded = self.guarded();
+        guarded.reason.get_or_insert(reason);
+        guarded.lifeline = None;
     }
 
     pub fn reason(&self) -> Option<String> {
-        self.ward().reason.clone()
+        self.guarded().reason.clone()
     }
 
     fn answer(&self, gate: &OwnedFd) {
@@ -128,8 +130,8 @@ impl Warden {
         {
             return;
         }
-        let (mut ward, parent) = (self.ward(), Pid::from_raw(asked.pid as i32));
-        let (error, flags) = match ward.permits.contains(&parent) {
+        let (mut guarded, parent) = (self.guarded(), Pid::from_raw(asked.pid as i32));
+        let (error, flags) = match guarded.permits.contains(&parent) {
             true => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             false => (-libc::EPERM, 0),
         };
@@ -139,11 +141,11 @@ impl Warden {
             libc::ioctl(gate.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer)
         });
         match sent {
-            Ok(_) => _ = ward.permits.remove(&parent),
+            Ok(_) => _ = guarded.permits.remove(&parent),
             // A signal interrupted the fork, which will ask again.
             Err(Errno::ENOENT) => {}
             Err(errno) => {
-                drop(ward);
+                drop(guarded);
                 self.end_all(format!("its fork could not be let through: {errno}"));
             }
         }
@@ -151,32 +153,33 @@ impl Warden {
 }
 
 fn keep_watch(
-    warden: &Weak<Warden>,
+    worker_guard: &Weak<WorkerGuard>,
     their_end: &PipeReader,
     mut gate: Option<OwnedFd>,
     limit: u64,
 ) {
-    let (mut gauge, mut last_round) = (Gauge::default(), Instant::now());
+    let (mut memory_meter, mut last_round) = (MemoryMeter::default(), Instant::now());
     loop {
         let watched = [their_end.as_fd()].into_iter().chain(gate.as_ref().map(AsFd::as_fd));
         let mut ready: Vec<_> = watched.map(|end| PollFd::new(end, PollFlags::POLLIN)).collect();
         let _ = poll(&mut ready, ROUND_MILLISECONDS);
         let news = |index: usize| ready.get(index).and_then(PollFd::revents);
         let (at_pipe, at_gate) = (news(0), news(1).unwrap_or(PollFlags::empty()));
-        let Some(warden) = warden.upgrade().filter(|_| at_pipe.is_none_or(|it| it.is_empty()))
+        let Some(worker_guard) =
+            worker_guard.upgrade().filter(|_| at_pipe.is_none_or(|it| it.is_empty()))
         else {
             return;
         };
         match &gate {
-            Some(gate) if at_gate.contains(PollFlags::POLLIN) => warden.answer(gate),
+            Some(gate) if at_gate.contains(PollFlags::POLLIN) => worker_guard.answer(gate),
             // No worker is left to ask.
             Some(_) if !at_gate.is_empty() => gate = None,
             _ => {}
         }
         if last_round.elapsed() >= Duration::from_millis(ROUND_MILLISECONDS.into()) {
-            let members = warden.ward().members.clone();
-            if gauge.is_over(&members, limit) {
-                warden.end_all(format!(
+            let members = worker_guard.guarded().members.clone();
+            if memory_meter.is_over(&members, limit) {
+                worker_guard.end_all(format!(
                     "it needed more than its limit of {} MiB of memory; raise that with \
                      --memory-limit",
                     limit >> 20

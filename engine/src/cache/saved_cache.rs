@@ -36,12 +36,12 @@ pub(crate) struct Source {
 
 /// How many blocks and links an earlier pruning has passed, for as long as these sources last.
 #[derive(Default)]
-pub(super) struct Vetted {
+pub(super) struct PruneProgress {
     sources: Vec<Source>,
     counts: (usize, usize),
 }
 
-/// A bequest's file has this, and then each piece from the start of a page.
+/// A saved cache's file has this, and then each piece from the start of a page.
 #[derive(Clone, Copy, Default)]
 struct Header {
     /// Of the sources, three arenas and six tables.
@@ -112,8 +112,10 @@ impl Cache {
             unfit.filter(|&block| self.blocks[block].live).map(|block| block as u32).collect();
         unfit.sort_unstable();
         unfit.dedup();
-        self.vetted =
-            Vetted { sources: mapped.clone(), counts: (self.blocks.len(), self.links.len()) };
+        self.vetted = PruneProgress {
+            sources: mapped.clone(),
+            counts: (self.blocks.len(), self.links.len()),
+        };
         self.retire_blocks(region, &unfit).then_some(mapped)
     }
 
@@ -172,7 +174,7 @@ impl Cache {
             (self.links, self.blocks) = (table!(6), table!(7));
             (self.exits, self.sites) = (table!(8), table!(9));
             let counts = (self.blocks.len(), self.links.len());
-            self.vetted = Vetted { sources: self.dormant.clone(), counts };
+            self.vetted = PruneProgress { sources: self.dormant.clone(), counts };
             Ok(header.state)
         }
     }

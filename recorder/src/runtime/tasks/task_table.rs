@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, ThreadId};
 
-use super::Seat;
+use super::ThreadSlot;
 use crate::link::Stuck;
 use crate::runtime::Task;
 
@@ -20,7 +20,7 @@ pub enum Waiting {
 
 pub struct Member {
     pub process: ThreadId,
-    pub seat: &'static Seat,
+    pub thread_slot: &'static ThreadSlot,
     /// `None` for an image's first task, which is never freed.
     pub(super) task: Option<NonNull<Task>>,
     pub robust_list: Address,
@@ -34,11 +34,15 @@ pub struct Member {
 }
 
 impl Member {
-    pub(super) fn new(process: ThreadId, seat: &'static Seat, task: Option<NonNull<Task>>) -> Self {
+    pub(super) fn new(
+        process: ThreadId,
+        thread_slot: &'static ThreadSlot,
+        task: Option<NonNull<Task>>,
+    ) -> Self {
         let (robust_list, cleared_word) = Default::default();
         Self {
             process,
-            seat,
+            thread_slot,
             task,
             robust_list,
             held_robust_locks: Vec::new(),
@@ -50,7 +54,7 @@ impl Member {
 }
 
 #[derive(Default)]
-pub struct Roster {
+pub struct TaskTable {
     pub(super) members: FxHashMap<ThreadId, Member>,
     /// Their threads may not be quite gone.
     departed: Vec<Member>,
@@ -58,10 +62,10 @@ pub struct Roster {
     on_children: usize,
 }
 
-impl Roster {
-    pub fn of_one(id: ThreadId, seat: &'static Seat) -> Self {
+impl TaskTable {
+    pub fn of_one(id: ThreadId, thread_slot: &'static ThreadSlot) -> Self {
         Self {
-            members: [(id, Member::new(id, seat, None))].into_iter().collect(),
+            members: [(id, Member::new(id, thread_slot, None))].into_iter().collect(),
             ..Self::default()
         }
     }
@@ -81,21 +85,21 @@ impl Roster {
 
     pub(super) fn remove(&mut self, id: ThreadId) {
         let Some(member) = self.members.remove(&id) else { return };
-        super::baton::set_sharer(member.seat, false);
+        super::baton::set_sharer(member.thread_slot, false);
         self.departed.extend(member.task.is_some().then_some(member));
     }
 
-    pub(super) fn vacant_seat(&mut self) -> Result<&'static Seat, Errno> {
+    pub(super) fn vacant_thread_slot(&mut self) -> Result<&'static ThreadSlot, Errno> {
         let Some(index) =
-            self.departed.iter().position(|member| member.seat.occupied.load(Acquire) == 0)
+            self.departed.iter().position(|member| member.thread_slot.occupied.load(Acquire) == 0)
         else {
-            return Seat::allocate();
+            return ThreadSlot::allocate();
         };
         let member = self.departed.swap_remove(index);
         // SAFETY: the task was boxed when it was made, and its thread is gone.
         drop(member.task.map(|task| unsafe { Box::from_raw(task.as_ptr()) }));
-        member.seat.caught.store(0, std::sync::atomic::Ordering::Relaxed);
-        Ok(member.seat)
+        member.thread_slot.caught.store(0, std::sync::atomic::Ordering::Relaxed);
+        Ok(member.thread_slot)
     }
 
     pub(super) fn count_waiting(&mut self, waiting: Waiting, change: isize) {

@@ -1,4 +1,4 @@
-//! Turns the blocks of each strand into tokens, counts them, and writes them on tapes.
+//! Turns the blocks of each strand into tokens, counts them, and writes them on token streams.
 //!
 //! It keeps a stack of its own, of just the calls of the program's functions. So a library's frames
 //! never count, and a callback is a call made by the statement that entered the library. A tail
@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::flow::Flow;
 use ttd_trace_format::{Address, ImageId, Position, Tick};
 
-use super::lexicon::{Lexicographer, Manner, StateId, Transition};
-use super::{Lexicon, Shelf, Tape, TapeWriter, TokenId, Waypoints};
+use super::token_table::{StateId, TokenTableBuilder, Transition, TransitionKind};
+use super::{FlowCopies, PageStore, TokenId, TokenStream, TokenStreamWriter, TokenTable};
 use crate::Error;
 use crate::paths::marks::{Plan, PlanId};
 
@@ -74,18 +74,18 @@ const NO_EXIT: Exit = (u32::MAX, TokenId::END);
 
 /// What is being written of one strand.
 #[derive(Default)]
-struct Pen {
+struct StrandWriter {
     call: Call,
     callers: Vec<Call>,
     /// The calls that have ended since the last token was written.
     returns: u32,
     latest: Option<PlanId>,
-    writer: TapeWriter,
+    writer: TokenStreamWriter,
 }
 
-pub struct Scribe {
-    keeps_tapes: bool,
-    maker: Lexicographer,
+pub struct TokenWriter {
+    keeps_token_streams: bool,
+    maker: TokenTableBuilder,
     tokens: FxHashMap<(u32, u32), TokenId>,
     /// By state, its latest two; and by token. Both are numbered in the order in which they first
     /// ran, which is much the order in which they run again, so they are read with few cache misses.
@@ -94,82 +94,83 @@ pub struct Scribe {
     unwindings: FxHashMap<(u32, Address), Option<TokenId>>,
     debuts: Vec<(TokenId, ImageId, Tick)>,
     /// The running strand's. Its place among the others is empty meanwhile.
-    pen: Pen,
-    pens: Vec<Pen>,
+    strand_writer: StrandWriter,
+    strand_writers: Vec<StrandWriter>,
     strand: Option<usize>,
     image: ImageId,
     turns: FxHashMap<ImageId, Vec<(Tick, u32)>>,
-    shelf: Shelf,
-    waypoints: Waypoints,
+    page_store: PageStore,
+    flow_copies: FlowCopies,
 }
 
 pub struct Written {
-    pub lexicon: Lexicon,
+    pub token_table: TokenTable,
     pub usage: Usage,
-    pub tapes: Vec<Tape>,
+    pub token_streams: Vec<TokenStream>,
     pub turns: FxHashMap<ImageId, Vec<(Tick, u32)>>,
-    pub shelf: Shelf,
-    pub waypoints: Waypoints,
+    pub page_store: PageStore,
+    pub flow_copies: FlowCopies,
 }
 
-impl Scribe {
-    pub fn new(keeps_tapes: bool) -> Self {
-        let (tokens, entries, unwindings, debuts, pen, pens, strand) = Default::default();
-        let (image, turns, shelf, waypoints) = Default::default();
-        let (maker, exits) = (Lexicographer::new(), vec![[NO_EXIT; 2]]);
+impl TokenWriter {
+    pub fn new(keeps_token_streams: bool) -> Self {
+        let (tokens, entries, unwindings, debuts, strand_writer, strand_writers, strand) =
+            Default::default();
+        let (image, turns, page_store, flow_copies) = Default::default();
+        let (maker, exits) = (TokenTableBuilder::new(), vec![[NO_EXIT; 2]]);
         Self {
-            keeps_tapes,
+            keeps_token_streams,
             maker,
             tokens,
             exits,
             entries,
             unwindings,
             debuts,
-            pen,
-            pens,
+            strand_writer,
+            strand_writers,
             strand,
             image,
             turns,
-            shelf,
-            waypoints,
+            page_store,
+            flow_copies,
         }
     }
 
     pub fn begin_strand(&mut self) {
-        self.pens.push(Pen::default());
+        self.strand_writers.push(StrandWriter::default());
     }
 
     /// What comes next is this strand's.
     pub fn turn_to(&mut self, strand: usize, at: Position) {
         if self.strand != Some(strand) {
-            self.put_pen_down();
-            self.pen = std::mem::take(&mut self.pens[strand]);
+            self.put_strand_writer_down();
+            self.strand_writer = std::mem::take(&mut self.strand_writers[strand]);
             (self.strand, self.image) = (Some(strand), at.image);
-            if self.keeps_tapes {
+            if self.keeps_token_streams {
                 self.turns.entry(at.image).or_default().push((at.tick, strand as u32));
             }
         }
     }
 
-    fn put_pen_down(&mut self) {
+    fn put_strand_writer_down(&mut self) {
         if let Some(strand) = self.strand.take() {
-            self.pens[strand] = std::mem::take(&mut self.pen);
+            self.strand_writers[strand] = std::mem::take(&mut self.strand_writer);
         }
     }
 
     pub fn note_progress(&mut self, flow: &Flow, ticks: u64) {
-        if self.keeps_tapes {
-            self.waypoints.offer(flow, ticks);
+        if self.keeps_token_streams {
+            self.flow_copies.offer(flow, ticks);
         }
     }
 
     /// The real stack is now this deep.
     #[inline(always)]
     pub fn return_to(&mut self, depth: usize) {
-        let pen = &mut self.pen;
-        while depth < pen.call.depth {
-            pen.call = pen.callers.pop().unwrap_or_default();
-            pen.returns += 1;
+        let strand_writer = &mut self.strand_writer;
+        while depth < strand_writer.call.depth {
+            strand_writer.call = strand_writer.callers.pop().unwrap_or_default();
+            strand_writer.returns += 1;
         }
     }
 
@@ -178,39 +179,45 @@ impl Scribe {
         let Passage { plan, tick, depth, is_silent } = passage;
         let begins_call = plan.can_begin_call();
 
-        let manner = if is_silent {
-            Manner::Silent
-        } else if depth > self.pen.call.depth && begins_call {
-            Manner::Entering
+        let kind = if is_silent {
+            TransitionKind::Silent
+        } else if depth > self.strand_writer.call.depth && begins_call {
+            TransitionKind::Entering
         } else {
-            Manner::Onward
+            TransitionKind::Onward
         };
-        let key = plan.0 << 2 | manner as u32;
-        let [first, second] = self.exits[self.pen.call.state.0 as usize];
+        let key = plan.0 << 2 | kind as u32;
+        let [first, second] = self.exits[self.strand_writer.call.state.0 as usize];
         let (known, mut token) = std::hint::select_unpredictable(first.0 == key, first, second);
         if known != key {
-            token = self.look_up(plans, passage, manner, key);
+            token = self.look_up(plans, passage, kind, key);
         }
         let entry = &mut self.entries[token.0 as usize];
         (entry.count, entry.last_tick, entry.last_image) = (entry.count + 1, tick, self.image);
         let Entry { next, caller, has_atoms, .. } = *entry;
-        let calls = manner == Manner::Entering;
+        let calls = kind == TransitionKind::Entering;
         if calls {
-            self.pen.callers.push(Call { state: caller, ..self.pen.call });
-            self.pen.call.depth = depth;
+            self.strand_writer.callers.push(Call { state: caller, ..self.strand_writer.call });
+            self.strand_writer.call.depth = depth;
         }
-        (self.pen.call.state, self.pen.latest) = (next, Some(plan));
+        (self.strand_writer.call.state, self.strand_writer.latest) = (next, Some(plan));
         if has_atoms { self.write(token, calls.into(), tick) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn look_up(&mut self, plans: &[Plan], passage: Passage, manner: Manner, key: u32) -> TokenId {
-        let state = self.pen.call.state;
+    fn look_up(
+        &mut self,
+        plans: &[Plan],
+        passage: Passage,
+        kind: TransitionKind,
+        key: u32,
+    ) -> TokenId {
+        let state = self.strand_writer.call.state;
         let token = match self.tokens.get(&(state.0, key)) {
             Some(token) => *token,
             None => {
                 let Transition { token, next, caller, has_atoms } =
-                    self.maker.transition(plans, state, passage.plan, manner);
+                    self.maker.transition(plans, state, passage.plan, kind);
                 let states = self.exits.len().max(next.0.max(caller.0) as usize + 1);
                 self.exits.resize(states, [NO_EXIT; 2]);
                 self.tokens.insert((state.0, key), token);
@@ -236,11 +243,11 @@ impl Scribe {
 
     #[inline(always)]
     fn write(&mut self, token: TokenId, calls: u32, tick: Tick) -> Result<(), Error> {
-        let returns = std::mem::take(&mut self.pen.returns);
-        if !self.keeps_tapes {
+        let returns = std::mem::take(&mut self.strand_writer.returns);
+        if !self.keeps_token_streams {
             return Ok(());
         }
-        self.pen.writer.push(&mut self.shelf, token, returns, calls, tick)
+        self.strand_writer.writer.push(&mut self.page_store, token, returns, calls, tick)
     }
 
     /// The jump at `pc` has abandoned the calls above `depth`.
@@ -252,7 +259,7 @@ impl Scribe {
         tick: Tick,
         pc: Address,
     ) -> Result<(), Error> {
-        let Call { state, depth: innermost } = self.pen.call;
+        let Call { state, depth: innermost } = self.strand_writer.call;
         if depth >= innermost {
             return Ok(());
         }
@@ -268,7 +275,7 @@ impl Scribe {
         tick: Tick,
         pc: Address,
     ) -> Result<(), Error> {
-        let (state, latest) = (self.pen.call.state, self.pen.latest);
+        let (state, latest) = (self.strand_writer.call.state, self.strand_writer.latest);
         let Some(token) = self.maker.mishap(plans, state, latest, Some(signal), pc) else {
             return Ok(());
         };
@@ -278,17 +285,27 @@ impl Scribe {
 
     /// For a strand that has ended, so that its last page need not stay in memory.
     pub fn flush(&mut self) -> Result<(), Error> {
-        self.pen.writer.release(&mut self.shelf)
+        self.strand_writer.writer.release(&mut self.page_store)
     }
 
     pub fn finish(mut self) -> Result<Written, Error> {
-        self.put_pen_down();
-        let tapes = self.pens.into_iter().map(|pen| pen.writer.finish(&mut self.shelf));
-        let tapes = tapes.collect::<Result<_, _>>()?;
-        let Self { maker, entries, debuts, turns, shelf, waypoints, .. } = self;
+        self.put_strand_writer_down();
+        let token_streams = self
+            .strand_writers
+            .into_iter()
+            .map(|strand_writer| strand_writer.writer.finish(&mut self.page_store));
+        let token_streams = token_streams.collect::<Result<_, _>>()?;
+        let Self { maker, entries, debuts, turns, page_store, flow_copies, .. } = self;
         let uses =
             entries.iter().map(|it| Use { count: it.count, last: (it.last_image, it.last_tick) });
         let usage = Usage { uses: uses.collect(), debuts };
-        Ok(Written { lexicon: maker.lexicon, usage, tapes, turns, shelf, waypoints })
+        Ok(Written {
+            token_table: maker.token_table,
+            usage,
+            token_streams,
+            turns,
+            page_store,
+            flow_copies,
+        })
     }
 }

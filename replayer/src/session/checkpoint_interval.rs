@@ -16,19 +16,19 @@ const MOST_CREDIT: Duration = Duration::from_millis(400);
 /// is busy with something else.
 const LONGEST_WAIT_PER_MIB: Duration = Duration::from_millis(4);
 
-pub struct Pace {
+pub struct CheckpointInterval {
     last: Usage,
     /// In seconds.
     credit: f64,
 }
 
-impl Default for Pace {
+impl Default for CheckpointInterval {
     fn default() -> Self {
         Self { last: Usage::default(), credit: MOST_CREDIT.as_secs_f64() }
     }
 }
 
-impl Pace {
+impl CheckpointInterval {
     pub fn is_due(&mut self, now: Usage, since_checkpoint: Duration) -> bool {
         let last = std::mem::replace(&mut self.last, now);
         let earned = now.in_program.saturating_sub(last.in_program).as_secs_f64();

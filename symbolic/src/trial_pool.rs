@@ -15,7 +15,7 @@ use crate::solver::{Answer, Question, Solver};
 use crate::{Error, Input, Job, Program, Trial};
 
 /// Their folders' names must be equally long, or the same input would not take the same path in each.
-const MOST_HANDS: usize = 8;
+const MOST_WORKERS: usize = 8;
 const LONGEST_QUESTION: Duration = Duration::from_secs(10);
 
 pub struct Settings {
@@ -61,7 +61,7 @@ impl Effort {
     }
 }
 
-pub struct Hand<'a> {
+pub struct TrialWorker<'a> {
     settings: &'a Settings,
     folder: PathBuf,
     solver: Solver,
@@ -70,23 +70,23 @@ pub struct Hand<'a> {
     pub locator: Locator,
 }
 
-pub struct Crew<'a> {
-    hands: Vec<Hand<'a>>,
+pub struct TrialPool<'a> {
+    workers: Vec<TrialWorker<'a>>,
     pub effort: Effort,
     /// Trials are files in it.
     pub scratch: TempDir,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> TrialPool<'a> {
     pub fn new(settings: &'a Settings) -> Result<Self, Error> {
         let scratch = crate::abandon::scratch_folder()?;
         let deadline = Instant::now() + settings.time;
-        let hand = |index: usize| {
+        let worker = |index: usize| {
             let (folder, solver) = (
                 std::path::absolute(scratch.path())?.join(index.to_string()),
                 Solver::start(&settings.solver)?,
             );
-            Ok(Hand {
+            Ok(TrialWorker {
                 settings,
                 folder,
                 solver,
@@ -95,9 +95,9 @@ impl<'a> Crew<'a> {
                 locator: Locator::default(),
             })
         };
-        let count = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_HANDS);
+        let count = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_WORKERS);
         Ok(Self {
-            hands: (0..count).map(hand).collect::<Result<_, Error>>()?,
+            workers: (0..count).map(worker).collect::<Result<_, Error>>()?,
             effort: Effort::default(),
             scratch,
         })
@@ -105,18 +105,18 @@ impl<'a> Crew<'a> {
 
     /// How many tasks keep all busy.
     pub fn appetite(&self) -> usize {
-        4 * self.hands.len()
+        4 * self.workers.len()
     }
 
     pub fn time_left(&self) -> Duration {
-        self.hands[0].deadline.saturating_duration_since(Instant::now())
+        self.workers[0].deadline.saturating_duration_since(Instant::now())
     }
 
     pub fn alone<R>(
         &mut self,
-        work: impl FnOnce(&mut Hand<'a>) -> Result<R, Error>,
+        work: impl FnOnce(&mut TrialWorker<'a>) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        let result = work(&mut self.hands[0]);
+        let result = work(&mut self.workers[0]);
         self.take_stock();
         result
     }
@@ -124,34 +124,38 @@ impl<'a> Crew<'a> {
     pub fn map<T: Sync, R: Send>(
         &mut self,
         tasks: &[T],
-        work: impl Fn(&mut Hand<'a>, &T) -> Result<R, Error> + Sync,
+        work: impl Fn(&mut TrialWorker<'a>, &T) -> Result<R, Error> + Sync,
     ) -> Result<Vec<R>, Error> {
         let next = AtomicUsize::new(0);
-        let take_turns = |hand: &mut Hand<'a>| {
+        let take_turns = |worker: &mut TrialWorker<'a>| {
             let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            Vec::from_iter(claimed.map_while(|index| Some((index, work(hand, tasks.get(index)?)))))
-        };
-        let mut results = std::thread::scope(|scope| {
-            let threads =
-                Vec::from_iter(self.hands.iter_mut().map(|hand| scope.spawn(|| take_turns(hand))));
             Vec::from_iter(
-                threads.into_iter().flat_map(|it| {
-                    it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                }),
+                claimed.map_while(|index| Some((index, work(worker, tasks.get(index)?)))),
             )
-        });
+        };
+        let mut results =
+            std::thread::scope(|scope| {
+                let threads = Vec::from_iter(
+                    self.workers.iter_mut().map(|worker| scope.spawn(|| take_turns(worker))),
+                );
+                Vec::from_iter(threads.into_iter().flat_map(|it| {
+                    it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }))
+            });
         self.take_stock();
         results.sort_by_key(|it| it.0);
         results.into_iter().map(|it| it.1).collect()
     }
 
     fn take_stock(&mut self) {
-        self.hands.iter_mut().for_each(|hand| self.effort.add(std::mem::take(&mut hand.effort)));
-        (self.hands[0].settings.report)(&self.effort);
+        self.workers
+            .iter_mut()
+            .for_each(|worker| self.effort.add(std::mem::take(&mut worker.effort)));
+        (self.workers[0].settings.report)(&self.effort);
     }
 }
 
-impl Hand<'_> {
+impl TrialWorker<'_> {
     pub fn run(
         &mut self,
         job: &Job,
@@ -168,9 +172,9 @@ impl Hand<'_> {
         trial: &Trial,
         job: &Job,
         input: &Input,
-        brief: &crate::path::Brief,
+        request: &crate::path::FollowRequest,
     ) -> Result<crate::path::Path, Error> {
-        let path = trial.follow(job, input, brief)?;
+        let path = trial.follow(job, input, request)?;
         self.effort.interpreted += path.interpreted;
         self.effort.approximations.add(&path.approximations);
         Ok(path)

@@ -13,7 +13,7 @@ use ttd_trace_format::PAGE_SIZE;
 use super::usage::{Usage, bytes_of};
 
 #[derive(Default)]
-pub struct Gauge {
+pub struct MemoryMeter {
     readings: FxHashMap<Pid, Reading>,
     /// What they hold, or more.
     charged: u64,
@@ -41,7 +41,7 @@ fn page_tables(process: Pid) -> u64 {
     bytes_of(process, "status", &["VmPTE:"]).unwrap_or(0)
 }
 
-impl Gauge {
+impl MemoryMeter {
     pub fn is_over(&mut self, members: &FxHashSet<Pid>, limit: u64) -> bool {
         self.readings.retain(|process, _| members.contains(process));
         for &process in members {

@@ -1,7 +1,7 @@
 //! The models in words and states, for a person to read.
 
 use super::automaton::Automaton;
-use super::model::{Expectations, Model, Teacher};
+use super::model::{Expectations, Model, SourceBuild};
 use crate::code::statement::Place;
 
 pub struct FunctionModel {
@@ -46,7 +46,7 @@ fn held<T>(
     expectations: Expectations<T>,
     describe: impl Fn(&T) -> String,
 ) -> impl Iterator<Item = Held> {
-    let is_new_code = expectations.teacher == Teacher::New;
+    let is_new_code = expectations.source_build == SourceBuild::New;
     expectations.all.into_iter().map(move |(it, support)| Held {
         text: describe(&it),
         samples: support.samples,

@@ -1,6 +1,6 @@
 //! The thread that owns a run's [`Session`].
 //!
-//! Each errand says where the cursor should be, so none depends on another: one can be cancelled
+//! Each session job says where the cursor should be, so none depends on another: one can be cancelled
 //! at any point, and a session whose worker died is simply opened again. With nothing to do, the
 //! thread replays ahead, which leaves the checkpoints that make later moves quick.
 
@@ -18,74 +18,80 @@ use crate::work::{Job, Task, Trouble, Work};
 
 const PAUSE_BEFORE_EXPLORING: Duration = Duration::from_millis(300);
 
-type Errand = crate::work::Chore<Cockpit>;
+type SessionJob = crate::work::ThreadJob<SessionState>;
 
 /// Dropping it ends the thread, and so the workers.
-pub struct Pilot {
+pub struct SessionThread {
     work: Work,
-    errands: Sender<Errand>,
+    session_jobs: Sender<SessionJob>,
     _presence: Arc<()>,
 }
 
-struct Cockpit {
+struct SessionState {
     recording: Recording,
     image: ImageId,
     session: Option<Session>,
     has_explored: bool,
 }
 
-impl Pilot {
+impl SessionThread {
     pub fn new(work: &Work, recording: &Recording, image: ImageId) -> Self {
-        let (errands, queue) = mpsc::channel::<Errand>();
+        let (session_jobs, queue) = mpsc::channel::<SessionJob>();
         let presence = Arc::new(());
         let (others, owner) = (work.clone(), Arc::downgrade(&presence));
         let is_free = move || others.running().is_empty() && owner.strong_count() > 0;
         let recording = recording.clone();
         std::thread::spawn(move || {
-            let mut cockpit = Cockpit { recording, image, session: None, has_explored: false };
+            let mut session_state =
+                SessionState { recording, image, session: None, has_explored: false };
             loop {
                 match queue.recv_timeout(PAUSE_BEFORE_EXPLORING) {
-                    Ok(errand) => errand(&mut cockpit),
-                    Err(RecvTimeoutError::Timeout) => cockpit.explore_while(is_free.clone()),
+                    Ok(session_job) => session_job(&mut session_state),
+                    Err(RecvTimeoutError::Timeout) => session_state.explore_while(is_free.clone()),
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
             }
         });
-        Self { work: work.clone(), errands, _presence: presence }
+        Self { work: work.clone(), session_jobs, _presence: presence }
     }
 
     pub fn ask<T: Send + 'static>(
         &self,
         label: impl Into<String>,
-        errand: impl FnOnce(&mut Session, &Arc<Job>) -> Result<T, SessionError> + Send + 'static,
+        session_job: impl FnOnce(&mut Session, &Arc<Job>) -> Result<T, SessionError> + Send + 'static,
     ) -> Task<T> {
-        let (task, run) = self.work.prepare(label.into(), |cockpit: &mut Cockpit, job| {
-            let mut session = match cockpit.session.take() {
-                Some(session) => session,
-                None => {
-                    cockpit.has_explored = false;
-                    Session::open(&cockpit.recording, cockpit.image, &SessionOptions::default())?
+        let (task, run) =
+            self.work.prepare(label.into(), |session_state: &mut SessionState, job| {
+                let mut session = match session_state.session.take() {
+                    Some(session) => session,
+                    None => {
+                        session_state.has_explored = false;
+                        Session::open(
+                            &session_state.recording,
+                            session_state.image,
+                            &SessionOptions::default(),
+                        )?
+                    }
+                };
+                let listener = job.clone();
+                session.on_progress(Some(Box::new(move |progress| listener.report(progress))));
+                match session_job(&mut session, job) {
+                    Err(SessionError::Replay(
+                        lost @ (ReplayError::Worker(_) | ReplayError::Abandoned),
+                    )) => Err(Trouble::failed(format!("{lost}. The next move starts a new one"))),
+                    result => {
+                        session_state.session = Some(session);
+                        Ok(result?)
+                    }
                 }
-            };
-            let listener = job.clone();
-            session.on_progress(Some(Box::new(move |progress| listener.report(progress))));
-            match errand(&mut session, job) {
-                Err(SessionError::Replay(
-                    lost @ (ReplayError::Worker(_) | ReplayError::Abandoned),
-                )) => Err(Trouble::failed(format!("{lost}. The next move starts a new one"))),
-                result => {
-                    cockpit.session = Some(session);
-                    Ok(result?)
-                }
-            }
-        });
+            });
         // If the thread has gone, the task says so when it is polled.
-        let _ = self.errands.send(run);
+        let _ = self.session_jobs.send(run);
         task
     }
 }
 
-impl Cockpit {
+impl SessionState {
     fn explore_while(&mut self, is_free: impl Fn() -> bool + Send + 'static) {
         let Some(session) = self.session.as_mut().filter(|_| !self.has_explored && is_free())
         else {

@@ -5,7 +5,7 @@
 use ttd_trace_format::Tick;
 
 use super::TokenId;
-use super::shelf::{Shelf, Slot, Word};
+use super::page_store::{PageStore, Slot, Word};
 use crate::Error;
 
 const PAGE_WORDS: usize = 1 << 15;
@@ -28,13 +28,13 @@ pub struct Page {
 }
 
 #[derive(Default)]
-pub struct Tape {
+pub struct TokenStream {
     pub pages: Vec<Page>,
     /// So many of the first token's atoms do not belong to it.
     pub skipped: u32,
 }
 
-impl Tape {
+impl TokenStream {
     pub const EMPTY: &Self = &Self { pages: Vec::new(), skipped: 0 };
 }
 
@@ -56,8 +56,8 @@ pub fn decode(words: &[Word], next: &mut u32) -> Option<(TokenId, u32, u64)> {
     })
 }
 
-pub struct TapeWriter {
-    tape: Tape,
+pub struct TokenStreamWriter {
+    token_stream: TokenStream,
     words: Vec<Word>,
     tick: Tick,
     depth: u32,
@@ -66,22 +66,23 @@ pub struct TapeWriter {
     shallowest: u32,
 }
 
-impl Default for TapeWriter {
+impl Default for TokenStreamWriter {
     fn default() -> Self {
         Self::new(OUTERMOST - 1, 0)
     }
 }
 
-impl TapeWriter {
+impl TokenStreamWriter {
     pub fn new(depth: u32, skipped: u32) -> Self {
-        let (tape, words, tick) = (Tape { pages: Vec::new(), skipped }, Vec::new(), Tick(0));
-        Self { tape, words, tick, depth, opening: (tick, depth), shallowest: u32::MAX }
+        let (token_stream, words, tick) =
+            (TokenStream { pages: Vec::new(), skipped }, Vec::new(), Tick(0));
+        Self { token_stream, words, tick, depth, opening: (tick, depth), shallowest: u32::MAX }
     }
 
     #[inline(always)]
     pub fn push(
         &mut self,
-        shelf: &mut Shelf,
+        page_store: &mut PageStore,
         TokenId(token): TokenId,
         returns: u32,
         calls: u32,
@@ -97,28 +98,33 @@ impl TapeWriter {
         }
         self.shallowest = self.shallowest.min(self.depth - returns);
         self.depth = self.depth - returns + calls;
-        if self.words.len() >= PAGE_WORDS { self.close_page(shelf) } else { Ok(()) }
+        if self.words.len() >= PAGE_WORDS { self.close_page(page_store) } else { Ok(()) }
     }
 
     #[cold]
-    fn close_page(&mut self, shelf: &mut Shelf) -> Result<(), Error> {
+    fn close_page(&mut self, page_store: &mut PageStore) -> Result<(), Error> {
         let (tick, depth) = std::mem::replace(&mut self.opening, (self.tick, self.depth));
         let shallowest = std::mem::replace(&mut self.shallowest, u32::MAX);
-        self.tape.pages.push(Page { slot: shelf.put(&self.words)?, tick, depth, shallowest });
+        self.token_stream.pages.push(Page {
+            slot: page_store.put(&self.words)?,
+            tick,
+            depth,
+            shallowest,
+        });
         self.words.clear();
         Ok(())
     }
 
-    /// Puts what there is on the shelf, and gives back its memory.
-    pub fn release(&mut self, shelf: &mut Shelf) -> Result<(), Error> {
+    /// Puts what there is on the page store, and gives back its memory.
+    pub fn release(&mut self, page_store: &mut PageStore) -> Result<(), Error> {
         if !self.words.is_empty() {
-            self.close_page(shelf)?;
+            self.close_page(page_store)?;
         }
         self.words = Vec::new();
         Ok(())
     }
 
-    pub fn finish(mut self, shelf: &mut Shelf) -> Result<Tape, Error> {
-        self.release(shelf).map(|()| self.tape)
+    pub fn finish(mut self, page_store: &mut PageStore) -> Result<TokenStream, Error> {
+        self.release(page_store).map(|()| self.token_stream)
     }
 }

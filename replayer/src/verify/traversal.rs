@@ -8,7 +8,7 @@ use std::thread::{self, ThreadId};
 use ttd_trace_format::{ImageId, Origin, Run, Tick};
 
 use crate::ReplayError;
-use crate::worker::{Request, Worker, Workshop};
+use crate::worker::{Request, Worker, WorkerPool};
 
 /// How many workers a thread keeps for the sake of their translations.
 const MOST_VETERANS: usize = 6;
@@ -16,7 +16,7 @@ const MOST_VETERANS: usize = 6;
 /// Runs a worker, which is in that image, until its clock would pass the tick.
 type Advance<'a> = &'a mut dyn FnMut(&mut Worker, ImageId, Tick) -> Result<(), ReplayError>;
 
-pub struct Tour<'a> {
+pub struct Traversal<'a> {
     run: &'a Run,
     wanted: &'a BTreeSet<ImageId>,
     forks: BTreeMap<ImageId, Vec<(Tick, ImageId)>>,
@@ -35,13 +35,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<'a> Tour<'a> {
+impl<'a> Traversal<'a> {
     /// Of the `wanted` images to their ends, and those that they were forked from as far as needed.
     pub fn new(
-        workshop: &'a Arc<Workshop>,
+        worker_pool: &'a Arc<WorkerPool>,
         wanted: &'a BTreeSet<ImageId>,
     ) -> Result<Self, ReplayError> {
-        let run = workshop.recording.run();
+        let run = worker_pool.recording.run();
         let needed: BTreeSet<ImageId> =
             wanted.iter().flat_map(|&image| run.lineage(image)).map(|image| image.id()).collect();
         let (mut forks, mut roots) = (BTreeMap::<_, Vec<_>>::new(), VecDeque::new());
@@ -65,7 +65,7 @@ impl<'a> Tour<'a> {
             wanted,
             forks,
             last_roots: roots.iter().map(|id| (&run.images[id].start.program[..], *id)).collect(),
-            blank: Worker::start(workshop)?.into(),
+            blank: Worker::start(worker_pool)?.into(),
             roots_left: roots.into(),
             visitors: Mutex::default(),
             failures: Mutex::default(),

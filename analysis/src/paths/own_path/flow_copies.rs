@@ -11,14 +11,14 @@ const MOST: usize = 16;
 const LEAST_TICKS_APART: u64 = 1 << 24;
 
 #[derive(Default)]
-pub struct Waypoints {
+pub struct FlowCopies {
     flows: Vec<Flow>,
     /// How often every other one has been dropped.
     thinnings: u32,
     ticks_since: u64,
 }
 
-impl Waypoints {
+impl FlowCopies {
     pub fn offer(&mut self, flow: &Flow, ticks_since_last_offer: u64) {
         self.ticks_since += ticks_since_last_offer;
         if self.ticks_since >> self.thinnings < LEAST_TICKS_APART {

@@ -28,7 +28,7 @@ pub const HANDED_BACK: f64 = 0.9;
 
 /// Something peculiar that is scored already, from 0 to 1.
 #[derive(Clone)]
-pub struct Clue {
+pub struct ScoredSign {
     pub strength: f64,
     pub reason: String,
 }
@@ -45,14 +45,14 @@ pub enum Sliced {
 }
 
 #[derive(Clone, Default)]
-pub struct Dossier {
+pub struct LineEvidence {
     /// The runs that executed it.
     pub line: Tally,
     /// The runs that took the most telling direction of its branches.
     pub direction: Option<Tally>,
     /// Odd values, divergences and the like.
-    pub clues: Vec<Clue>,
-    pub cure: Option<Clue>,
+    pub scored_signs: Vec<ScoredSign>,
+    pub cure: Option<ScoredSign>,
     /// The executions of its own branches that are cures.
     pub flips: Vec<Position>,
     /// How peculiar the branch is whose cure this line shares.
@@ -67,11 +67,11 @@ pub struct Dossier {
     pub is_punctuation: bool,
 }
 
-impl Dossier {
+impl LineEvidence {
     pub fn peculiarity(&self, formula: Formula) -> f64 {
         let tallies = [Some(self.line), self.direction].into_iter().flatten();
-        let clues = self.clues.iter().map(|clue| clue.strength);
-        tallies.map(|tally| tally.score(formula)).chain(clues).fold(self.inherited, f64::max)
+        let scored_signs = self.scored_signs.iter().map(|scored_sign| scored_sign.strength);
+        tallies.map(|tally| tally.score(formula)).chain(scored_signs).fold(self.inherited, f64::max)
     }
 
     /// All that bears on the score, apart from how peculiar the line is.
@@ -101,15 +101,17 @@ impl Dossier {
     }
 
     pub fn reasons(&self, formula: Formula) -> Vec<String> {
-        let mut clues = self.clues.clone();
+        let mut scored_signs = self.scored_signs.clone();
         let (strength, reason) =
             (self.line.score(formula), format!("executed by {}", self.line.who()));
-        clues.extend(self.direction.filter(|it| it.score(formula) > strength).map(|tally| Clue {
-            strength: tally.score(formula),
-            reason: format!("a branch here goes this way in {}", tally.who()),
-        }));
-        clues.push(Clue { strength, reason });
-        clues.sort_by(|a, b| b.strength.total_cmp(&a.strength));
+        scored_signs.extend(self.direction.filter(|it| it.score(formula) > strength).map(
+            |tally| ScoredSign {
+                strength: tally.score(formula),
+                reason: format!("a branch here goes this way in {}", tally.who()),
+            },
+        ));
+        scored_signs.push(ScoredSign { strength, reason });
+        scored_signs.sort_by(|a, b| b.strength.total_cmp(&a.strength));
         let others = [
             (self.is_changed == Some(true), "differs between the two builds"),
             (self.is_check, "this is the check that declares the failure"),
@@ -121,7 +123,8 @@ impl Dossier {
             Sliced::Outside | Sliced::Unknown => None,
         };
         let others = others.into_iter().filter_map(|(holds, text)| holds.then_some(text));
-        let clues = self.cure.clone().into_iter().chain(clues).map(|clue| clue.reason);
-        clues.chain(others.chain(sliced).map(str::to_owned)).collect()
+        let scored_signs =
+            self.cure.clone().into_iter().chain(scored_signs).map(|scored_sign| scored_sign.reason);
+        scored_signs.chain(others.chain(sliced).map(str::to_owned)).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Running a command so that nothing of it is left afterwards.
 //!
-//! The command's parent is a keeper: this program executed again, as a subreaper, so that every
-//! orphan becomes its child whatever session it has made for itself. The keeper ends them all when
+//! The command's parent is a reaper: this program executed again, as a subreaper, so that every
+//! orphan becomes its child whatever session it has made for itself. The reaper ends them all when
 //! the command exits or when its own standard input closes. That is how it is told of a timeout,
 //! and it also happens if `ttd` is killed.
 
@@ -18,8 +18,8 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
 
-const KEEPER_NAME: &str = "ttd-keeper";
-/// How long a keeper may take to clear up.
+const REAPER_NAME: &str = "ttd-keeper";
+/// How long a reaper may take to clear up.
 const GRACE: Duration = Duration::from_secs(5);
 /// How much is kept of each end of the output, for people to read.
 const SHOWN: usize = 128 << 10;
@@ -38,15 +38,15 @@ pub struct Finished {
 /// A command whose arguments are the words of the one to run.
 pub fn command() -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0(KEEPER_NAME);
+    command.arg0(REAPER_NAME);
     command
 }
 
 pub fn run(mut command: Command, timeout: Duration) -> io::Result<Finished> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut keeper = command.spawn()?;
-    let mut lifeline = keeper.stdin.take();
-    let pipes = [keeper.stdout.take().map(OwnedFd::from), keeper.stderr.take().map(OwnedFd::from)];
+    let mut reaper = command.spawn()?;
+    let mut lifeline = reaper.stdin.take();
+    let pipes = [reaper.stdout.take().map(OwnedFd::from), reaper.stderr.take().map(OwnedFd::from)];
     let mut pipes: Vec<(usize, OwnedFd)> = pipes.into_iter().flatten().enumerate().collect();
     let (mut is_late, mut deadline) = (false, Instant::now() + timeout);
     let (mut streams, mut output) = ([Vec::new(), Vec::new()], Ends::default());
@@ -72,17 +72,17 @@ pub fn run(mut command: Command, timeout: Duration) -> io::Result<Finished> {
         }
         if Instant::now() >= deadline && !pipes.is_empty() {
             if is_late {
-                keeper.kill()?;
+                reaper.kill()?;
                 break;
             }
             // While this process was stopped, as by Ctrl-Z, the command may have finished.
-            if keeper.try_wait()?.is_none() {
+            if reaper.try_wait()?.is_none() {
                 lifeline = None;
             }
             (is_late, deadline) = (true, Instant::now() + GRACE);
         }
     }
-    let status = keeper.wait()?.code().unwrap_or(128 + Signal::SIGKILL as i32);
+    let status = reaper.wait()?.code().unwrap_or(128 + Signal::SIGKILL as i32);
     let streams = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     Ok(Finished { status: lifeline.map(|_| status), streams, output: output.into_text() })
 }
@@ -111,13 +111,13 @@ impl Ends {
     }
 }
 
-/// A program that judges snapshots calls this first. It does not return in a keeper.
-pub fn run_if_keeper() {
+/// A program that judges snapshots calls this first. It does not return in a reaper.
+pub fn run_if_reaper() {
     let mut words = std::env::args_os();
-    if words.next().is_none_or(|name| name != KEEPER_NAME) {
+    if words.next().is_none_or(|name| name != REAPER_NAME) {
         return;
     }
-    // Out of the terminal's session, Ctrl-C cannot end the keeper before its work is done. None of
+    // Out of the terminal's session, Ctrl-C cannot end the reaper before its work is done. None of
     // these is a reason not to run the command.
     let _ = setsid();
     let _ = nix::sys::prctl::set_child_subreaper(true);

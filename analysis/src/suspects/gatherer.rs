@@ -4,15 +4,15 @@ use rustc_hash::FxHashSet;
 use ttd_replayer::session::{Failure, Session, SessionError, When};
 use ttd_trace_format::Position;
 
-use super::dossier::{Clue, Dossier, HANDED_BACK, Sliced};
 use super::flips::{Flip, Goal};
+use super::line_evidence::{HANDED_BACK, LineEvidence, ScoredSign, Sliced};
 use super::spectrum::{self, Tally};
 use super::{Diagnosis, DiagnosisOptions};
 use super::{Ranking, values};
 use crate::Error;
 use crate::code::source_line;
 use crate::code::statement::{Place, Statement};
-use crate::compare::neighbours::Witness;
+use crate::compare::neighbours::CountedRun;
 use crate::compare::values::Findings;
 use crate::dataflow::slice::{self, Budget, Link, Question, SlicedLine};
 use crate::regress::Anomaly;
@@ -38,14 +38,14 @@ const ANOMALY: [f64; 2] = [0.95, 0.85];
 const LATER_ANOMALY: f64 = 0.95;
 const MOST_ANOMALIES: i32 = 10;
 
-pub struct Inquiry<'a> {
+pub struct Gatherer<'a> {
     pub comparison: &'a Diagnosis,
-    pub witnesses: &'a [Witness],
+    pub counted_runs: &'a [CountedRun],
     pub options: &'a DiagnosisOptions,
     progress: &'a Progress,
-    /// One for each statement of the failing run, in the order of its survey.
-    pub dossiers: Vec<Dossier>,
-    /// One for each way that a branch of the failing run went, in the order of its survey.
+    /// One for each statement of the failing run, in the order of its table of counts.
+    pub line_evidences: Vec<LineEvidence>,
+    /// One for each way that a branch of the failing run went, in the order of its table of counts.
     pub directions: Vec<Tally>,
     /// All but the suspects.
     pub ranking: Ranking,
@@ -55,7 +55,7 @@ fn shares() -> impl Iterator<Item = f64> {
     (1..=MOST_SOURCES as i32).map(|step| HANDED_BACK.powi(step))
 }
 
-impl Witness {
+impl CountedRun {
     pub(crate) fn is_same_build(&self) -> bool {
         self.peer.side == crate::runs::side::Side::Failing || !self.peer.pairing.builds_differ()
     }
@@ -65,49 +65,50 @@ impl Witness {
     }
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Gatherer<'a> {
     pub fn new(
         comparison: &'a Diagnosis,
         options: &'a DiagnosisOptions,
         progress: &'a Progress,
     ) -> Self {
-        let witnesses = &comparison.witnesses[..];
-        let survey = &witnesses[0].survey;
+        let counted_runs = &comparison.counted_runs[..];
+        let execution_counts = &counted_runs[0].execution_counts;
         let builds_differ = comparison.builds_differ();
-        let dossiers = spectrum::of_statements(witnesses).into_iter().zip(&survey.executed);
-        let mut dossiers: Vec<Dossier> = dossiers
+        let line_evidences =
+            spectrum::of_statements(counted_runs).into_iter().zip(&execution_counts.executed);
+        let mut line_evidences: Vec<LineEvidence> = line_evidences
             .map(|(line, site)| {
                 let is_changed = builds_differ.then(|| site.key.is_none());
-                Dossier { line, is_changed, ..Dossier::default() }
+                LineEvidence { line, is_changed, ..LineEvidence::default() }
             })
             .collect();
-        let directions = spectrum::of_directions(witnesses);
-        for (way, tally) in survey.branches.iter().zip(&directions) {
-            let best = &mut dossiers[way.site].direction;
+        let directions = spectrum::of_directions(counted_runs);
+        for (way, tally) in execution_counts.branches.iter().zip(&directions) {
+            let best = &mut line_evidences[way.site].direction;
             if best.is_none_or(|best| best.score(options.formula) < tally.score(options.formula)) {
                 *best = Some(*tally);
             }
         }
         let ranking = Ranking::default();
-        Self { comparison, witnesses, options, progress, dossiers, directions, ranking }
+        Self { comparison, counted_runs, options, progress, line_evidences, directions, ranking }
     }
 
     pub fn place(&self, line: usize) -> Place {
-        self.witnesses[0].survey.executed[line].place()
+        self.counted_runs[0].execution_counts.executed[line].place()
     }
 
     pub fn text(&self, line: usize) -> Option<String> {
-        self.comparison.failing.text_of(&self.witnesses[0].survey.executed[line])
+        self.comparison.failing.text_of(&self.counted_runs[0].execution_counts.executed[line])
     }
 
-    pub fn open(&self, run: &Witness) -> Result<Session, Error> {
+    pub fn open(&self, run: &CountedRun) -> Result<Session, Error> {
         run.peer.scope.session(self.progress)
     }
 
     /// The statements by their scores so far. Among equals the earliest leads.
     pub fn likeliest(&self) -> Vec<usize> {
         let scores: Vec<f64> =
-            self.dossiers.iter().map(|it| it.score(self.options.formula)).collect();
+            self.line_evidences.iter().map(|it| it.score(self.options.formula)).collect();
         let mut lines: Vec<usize> = (0..scores.len()).collect();
         lines.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
         lines
@@ -115,7 +116,7 @@ impl<'a> Inquiry<'a> {
 
     fn line_of(&self, source: Option<(std::sync::Arc<str>, u32)>) -> Option<usize> {
         let (file, line) = source?;
-        self.witnesses[0].coverage.indexes.get(&Statement::Line { file, line }).copied()
+        self.counted_runs[0].coverage.indexes.get(&Statement::Line { file, line }).copied()
     }
 
     fn line_in_slice(&self, sliced: &SlicedLine) -> Option<usize> {
@@ -123,21 +124,21 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn gather(&mut self) -> Result<(), Error> {
-        for line in 0..self.dossiers.len() {
-            self.dossiers[line].is_punctuation =
+        for line in 0..self.line_evidences.len() {
+            self.line_evidences[line].is_punctuation =
                 self.text(line).is_some_and(|text| source_line::is_punctuation(&text));
         }
         self.date_from(None);
         if let Some(divergence) = &self.comparison.divergence {
             let line = self.line_of(divergence.place.source.clone());
-            self.add_clue(line, PARTING, "the two runs first part here");
+            self.add_scored_sign(line, PARTING, "the two runs first part here");
         }
         // The fewer statements that set the run apart from its nearest, the likelier each is.
         let exclusive = &self.comparison.failing.exclusive;
         let strength = ALONE * (exclusive.len() as f64).powf(-0.25);
         for place in exclusive.iter().filter(|_| self.comparison.passing_runs > 1 && strength > 0.5)
         {
-            self.add_clue(
+            self.add_scored_sign(
                 self.line_of(place.source.clone()),
                 strength,
                 "the nearest passing run did not execute it",
@@ -146,7 +147,7 @@ impl<'a> Inquiry<'a> {
         if self.options.comparison.value_budget == 0 || self.comparison.failing.call.is_some() {
             return Ok(());
         }
-        if !self.witnesses[0].is_short() {
+        if !self.counted_runs[0].is_short() {
             self.ranking.notes.push(format!(
                 "the run is over {} million branches long, so suspects are ranked without replaying it",
                 LONGEST_REPLAYED / 1_000_000
@@ -163,19 +164,23 @@ impl<'a> Inquiry<'a> {
 
     /// Marks what first ran after `failure`, and how late the rest did.
     pub fn date_from(&mut self, failure: Option<Position>) {
-        let firsts = &self.witnesses[0].survey.first;
+        let firsts = &self.counted_runs[0].execution_counts.first;
         let is_after =
             |first: &Position| failure.is_some_and(|it| first.image == it.image && *first > it);
         let before = firsts.iter().filter(|first| !is_after(first)).count().max(1);
-        for (index, (dossier, first)) in self.dossiers.iter_mut().zip(firsts).enumerate() {
-            dossier.is_after_the_failure = is_after(first);
-            dossier.lateness = ((index + 1) as f64 / before as f64).min(1.0);
+        for (index, (line_evidence, first)) in
+            self.line_evidences.iter_mut().zip(firsts).enumerate()
+        {
+            line_evidence.is_after_the_failure = is_after(first);
+            line_evidence.lateness = ((index + 1) as f64 / before as f64).min(1.0);
         }
     }
 
-    fn add_clue(&mut self, line: Option<usize>, strength: f64, reason: impl Into<String>) {
+    fn add_scored_sign(&mut self, line: Option<usize>, strength: f64, reason: impl Into<String>) {
         if let Some(line) = line {
-            self.dossiers[line].clues.push(Clue { strength, reason: reason.into() });
+            self.line_evidences[line]
+                .scored_signs
+                .push(ScoredSign { strength, reason: reason.into() });
         }
     }
 
@@ -192,11 +197,11 @@ impl<'a> Inquiry<'a> {
         let reason =
             format!("the first value to differ is here: {name} is {failing}, not {passing}");
         let place = value.stored_by.as_ref().unwrap_or(&value.place);
-        self.add_clue(self.line_of(place.source.clone()), strength, reason);
+        self.add_scored_sign(self.line_of(place.source.clone()), strength, reason);
     }
 
     fn gather_by_replay(&mut self) -> Result<(), Error> {
-        let session = &mut self.open(&self.witnesses[0])?;
+        let session = &mut self.open(&self.counted_runs[0])?;
         // A run with wrong output may have no moment of failure, and exit with 0.
         let failure = match session.visit(&When::Failure, None) {
             Err(SessionError::NotFound(_)) => None,
@@ -223,11 +228,13 @@ impl<'a> Inquiry<'a> {
     fn slice_failure(&mut self, session: &mut Session) -> Result<Vec<SlicedLine>, Error> {
         let slice = slice::of_failure(session, FAILURE_SLICE)?;
         if slice.is_whole && slice.lines.iter().any(|line| line.location.is_some()) {
-            self.dossiers.iter_mut().for_each(|dossier| dossier.sliced = Sliced::Outside);
+            self.line_evidences
+                .iter_mut()
+                .for_each(|line_evidence| line_evidence.sliced = Sliced::Outside);
         }
         for sliced @ &SlicedLine { distance, route, .. } in &slice.lines {
             if let Some(line) = self.line_in_slice(sliced) {
-                self.dossiers[line].sliced = Sliced::Inside { distance, route };
+                self.line_evidences[line].sliced = Sliced::Inside { distance, route };
             }
         }
         Ok(slice.lines)
@@ -251,32 +258,33 @@ impl<'a> Inquiry<'a> {
             .filter(|it| it.route == Link::Value)
             .filter_map(|it| self.line_in_slice(it));
         let others =
-            direct.filter(|&line| line != used.line && !self.dossiers[line].is_punctuation);
+            direct.filter(|&line| line != used.line && !self.line_evidences[line].is_punctuation);
         Ok(others.zip(shares()).collect())
     }
 
     fn look_at_values(&mut self, session: &mut Session) -> Result<(), Error> {
         let formula = self.options.formula;
-        let oddities = values::oddities(self, session, &self.likeliest())?;
-        let mut scored: Vec<_> = oddities.iter().map(|it| (it.strength(formula), it)).collect();
-        let weight = |(strength, oddity): &(f64, &values::Oddity)| {
-            strength * self.dossiers[oddity.line].standing()
+        let unusual_values = values::unusual_values(self, session, &self.likeliest())?;
+        let mut scored: Vec<_> =
+            unusual_values.iter().map(|it| (it.strength(formula), it)).collect();
+        let weight = |(strength, unusual): &(f64, &values::UnusualValue)| {
+            strength * self.line_evidences[unusual.line].standing()
         };
         scored.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
         let mut named = FxHashSet::default();
-        scored.retain(|(_, oddity)| named.insert(oddity.line));
-        for (index, (strength, oddity)) in scored.into_iter().enumerate() {
-            self.add_clue(Some(oddity.line), strength, &oddity.reason);
+        scored.retain(|(_, unusual)| named.insert(unusual.line));
+        for (index, (strength, unusual)) in scored.into_iter().enumerate() {
+            self.add_scored_sign(Some(unusual.line), strength, &unusual.reason);
             if index < MOST_TRACED {
-                let used = Flip { position: oddity.position, line: oddity.line };
-                let question = Question::Expression(oddity.expression.clone());
+                let used = Flip { position: unusual.position, line: unusual.line };
+                let question = Question::Expression(unusual.expression.clone());
                 let source = self.sources(session, used, &question)?.first().map(|it| it.0);
-                let (place, reason) = (self.place(oddity.line), &oddity.reason);
+                let (place, reason) = (self.place(unusual.line), &unusual.reason);
                 let reason = format!(
                     "it computes what {place} reads: {}",
                     reason.replacen(" here,", " there,", 1)
                 );
-                self.add_clue(source, strength, reason);
+                self.add_scored_sign(source, strength, reason);
             }
         }
         Ok(())
@@ -284,7 +292,7 @@ impl<'a> Inquiry<'a> {
 
     /// An anomaly shows at one statement, and is usually the doing of the one before.
     fn note_anomalies(&mut self) -> Result<(), Error> {
-        if !self.witnesses.iter().all(Witness::is_short) || !self.comparison.can_regress() {
+        if !self.counted_runs.iter().all(CountedRun::is_short) || !self.comparison.can_regress() {
             return Ok(());
         }
         let regression = match self.comparison.regression(self.options, self.progress) {
@@ -303,7 +311,7 @@ impl<'a> Inquiry<'a> {
                 let line = place.and_then(|it| self.line_of(it.source.clone()));
                 let reason: String =
                     lead + &format!(": {observed}, where passing runs had {expected}");
-                self.add_clue(line.filter(|it| named.insert(*it)), strength, reason);
+                self.add_scored_sign(line.filter(|it| named.insert(*it)), strength, reason);
             }
         }
         Ok(())

@@ -1,5 +1,5 @@
-//! Where the pages of a run's tapes are kept, compressed: the first in memory, and the rest in a
-//! temporary file that has no name.
+//! Where the pages of a run's token streams are kept, compressed: the first in memory, and the rest
+//! in a temporary file that has no name.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -23,14 +23,14 @@ pub struct Slot {
 }
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct PageStore {
     memory: Vec<u8>,
     file: Option<File>,
     length: u64,
     compressor: Option<Compressor<'static>>,
 }
 
-impl Shelf {
+impl PageStore {
     pub fn put(&mut self, words: &[Word]) -> Result<Slot, Error> {
         self.try_put(words).map_err(Error::Scratch)
     }
@@ -83,14 +83,14 @@ mod tests {
             let words: Vec<Word> = (0..1000).map(|index| noise(index).to_le_bytes()).collect();
             words.repeat(3)
         };
-        let mut shelf = Shelf::default();
-        let first = shelf.put(&page(0)).unwrap();
-        shelf.memory.resize(MOST_IN_MEMORY, 0);
-        shelf.length = MOST_IN_MEMORY as u64;
-        let slots = [first, shelf.put(&page(1)).unwrap(), shelf.put(&page(2)).unwrap()];
-        assert!(shelf.file.is_some());
+        let mut page_store = PageStore::default();
+        let first = page_store.put(&page(0)).unwrap();
+        page_store.memory.resize(MOST_IN_MEMORY, 0);
+        page_store.length = MOST_IN_MEMORY as u64;
+        let slots = [first, page_store.put(&page(1)).unwrap(), page_store.put(&page(2)).unwrap()];
+        assert!(page_store.file.is_some());
         for (seed, slot) in (0..).zip(slots) {
-            assert_eq!(*shelf.get(slot).unwrap(), page(seed));
+            assert_eq!(*page_store.get(slot).unwrap(), page(seed));
         }
     }
 }

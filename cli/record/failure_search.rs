@@ -36,7 +36,7 @@ impl Drop for Try {
     }
 }
 
-struct Hunt<'a> {
+struct FailureSearch<'a> {
     judge: &'a Judge,
     input: StandardInput,
     piped_input: Option<RepeatedInput>,
@@ -57,28 +57,28 @@ pub fn until_failure(
     let input = StandardInput::remember();
     let piped_input = RepeatedInput::new().context(INPUT_TROUBLE)?;
     let (failing, passing, tried, longest_pass, stopped) = Default::default();
-    let mut hunt =
-        Hunt { judge, input, piped_input, failing, passing, tried, longest_pass, stopped };
-    let searched = hunt.search(options, tries, &file);
-    if hunt.failing.is_none() && hunt.passing.is_none() {
+    let mut failure_search =
+        FailureSearch { judge, input, piped_input, failing, passing, tried, longest_pass, stopped };
+    let searched = failure_search.search(options, tries, &file);
+    if failure_search.failing.is_none() && failure_search.passing.is_none() {
         file.discard();
-        return searched.map(|()| hunt.stopped.unwrap_or(FOUND_NONE));
+        return searched.map(|()| failure_search.stopped.unwrap_or(FOUND_NONE));
     }
-    for kept in [&hunt.failing, &hunt.passing].into_iter().flatten() {
+    for kept in [&failure_search.failing, &failure_search.passing].into_iter().flatten() {
         file.absorb(&kept.path)?;
     }
     let path = file.finish()?;
     searched?;
     let path = path.display();
-    let Some(failing) = &hunt.failing else {
+    let Some(failing) = &failure_search.failing else {
         terminal::note(format_args!(
             "no failure in {} tries; {path} holds one passing run",
-            hunt.tried
+            failure_search.tried
         ));
-        return Ok(hunt.stopped.unwrap_or(FOUND_NONE));
+        return Ok(failure_search.stopped.unwrap_or(FOUND_NONE));
     };
     let seed = failing.seed.map(|seed| format!(" (--seed {seed})")).unwrap_or_default();
-    let next = match hunt.passing {
+    let next = match failure_search.passing {
         Some(_) => format!("{path} holds it and a passing run: try `ttd diff {path}`"),
         None => format!("{path} holds it, but no try passed"),
     };
@@ -87,10 +87,10 @@ pub fn until_failure(
         failing.number,
         describe_ending(failing.ending)
     ));
-    Ok(hunt.stopped.unwrap_or(FOUND_A_FAILURE))
+    Ok(failure_search.stopped.unwrap_or(FOUND_A_FAILURE))
 }
 
-impl Hunt<'_> {
+impl FailureSearch<'_> {
     fn search(&mut self, options: &Options, tries: u32, file: &TraceFile) -> Result<()> {
         while self.failing.is_none() && self.tried < tries && self.stopped.is_none() {
             let chaos_seed = options.chaos_seed.map(|seed| seed.wrapping_add(self.tried.into()));

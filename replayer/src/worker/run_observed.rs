@@ -1,5 +1,5 @@
-//! The one loop in which a worker runs forward and shows a [`Lookout`] what it asked to see.
-//! Seeks, breakpoints, watchpoints, steps and monitors differ only in their lookout.
+//! The one loop in which a worker runs forward and shows a [`RunObserver`] what it asked to see.
+//! Seeks, breakpoints, watchpoints, steps and monitors differ only in their run observer.
 //!
 //! A patrol covers the positions from the machine's own up to, but not including, its bound. The
 //! next one goes on from there, and shows nothing twice.
@@ -14,7 +14,7 @@ use crate::machine::{Failure, Machine, Outside, Pause, Touch};
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 17;
 
 /// Whoever makes one first sets the machine's probes and watched memory.
-pub trait Lookout {
+pub trait RunObserver {
     /// The running thread is about to execute an instruction that has a probe or touches watched
     /// memory.
     fn at_probe(&mut self, _machine: &Machine) {}
@@ -37,56 +37,59 @@ pub trait Lookout {
 }
 
 /// Looks for nothing.
-impl Lookout for () {}
+impl RunObserver for () {}
 
 /// Runs to the first position that is not before `bound`. Returns sooner at the record's end, if
-/// the lookout has enough, or after about `time`.
-pub fn patrol(
+/// the run observer has enough, or after about `time`.
+pub fn run_observed(
     machine: &mut Machine,
     outside: &mut dyn Outside,
     bound: Position,
     time: Duration,
-    lookout: &mut impl Lookout,
+    run_observer: &mut impl RunObserver,
 ) -> Result<(), Failure> {
     let started = Instant::now();
     loop {
         let tick = machine.position().tick + TICKS_BETWEEN_LOOKS;
         let leg = bound.min(Position { tick, pc: Address(0), ..bound });
-        while machine.position() < leg && !machine.has_ended() && !lookout.has_enough() {
-            if lookout.wants_each_instruction(machine) {
-                creep(machine, outside, lookout)?;
+        while machine.position() < leg && !machine.has_ended() && !run_observer.has_enough() {
+            if run_observer.wants_each_instruction(machine) {
+                creep(machine, outside, run_observer)?;
                 continue;
             }
             match machine.run_to(leg)? {
                 Pause::Limit | Pause::End => break,
                 Pause::Probe => {
-                    lookout.at_probe(machine);
+                    run_observer.at_probe(machine);
                     if machine.event_here().is_none() {
-                        pass(machine, outside, lookout)?;
+                        pass(machine, outside, run_observer)?;
                     }
                 }
-                Pause::Event => pass(machine, outside, lookout)?,
+                Pause::Event => pass(machine, outside, run_observer)?,
             }
         }
-        if leg == bound || machine.has_ended() || lookout.has_enough() || started.elapsed() >= time
+        if leg == bound
+            || machine.has_ended()
+            || run_observer.has_enough()
+            || started.elapsed() >= time
         {
             return Ok(());
         }
     }
 }
 
-/// Shows one instruction, and steps over it unless the lookout has enough.
+/// Shows one instruction, and steps over it unless the run observer has enough.
 fn creep(
     machine: &mut Machine,
     outside: &mut dyn Outside,
-    lookout: &mut impl Lookout,
+    run_observer: &mut impl RunObserver,
 ) -> Result<(), Failure> {
     let position = machine.position();
     if machine.is_at_instruction() {
-        lookout.at_probe(machine);
+        run_observer.at_probe(machine);
     }
-    if !lookout.has_enough() {
-        pass(machine, outside, lookout)?;
+    if !run_observer.has_enough() {
+        pass(machine, outside, run_observer)?;
         if machine.position() == position {
             machine.step(outside)?;
         }
@@ -99,13 +102,13 @@ fn creep(
 fn pass(
     machine: &mut Machine,
     outside: &mut dyn Outside,
-    lookout: &mut impl Lookout,
+    run_observer: &mut impl RunObserver,
 ) -> Result<(), Failure> {
     if let Some(event) = machine.event_here() {
-        lookout.at_event(machine, event);
+        run_observer.at_event(machine, event);
     }
     for touch in machine.step_if_touching(outside)? {
-        lookout.after_touch(machine, &touch);
+        run_observer.after_touch(machine, &touch);
     }
     Ok(())
 }

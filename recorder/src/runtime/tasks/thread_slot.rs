@@ -2,7 +2,7 @@
 //! in the queue, and the signals that it has caught.
 //!
 //! ```text
-//! guard page | stack | Seat | signal stack
+//! guard page | stack | Thread slot | signal stack
 //! ```
 
 use std::cell::UnsafeCell;
@@ -15,16 +15,17 @@ use ttd_trace_format::{Address, PAGE_SIZE, Span};
 use crate::runtime::signals::{Info, bit};
 
 const STACK: u64 = 256 << 10;
-const SEAT: u64 = (size_of::<Seat>() as u64).next_multiple_of(PAGE_SIZE);
+const THREAD_SLOT: u64 = (size_of::<ThreadSlot>() as u64).next_multiple_of(PAGE_SIZE);
 const SIGNAL_STACK: u64 = 64 << 10;
 
-/// Seats are reused and never unmapped, so a stale reference to one is harmless. All zeros is valid.
+/// Thread slots are reused and never unmapped, so a stale reference to one is harmless. All zeros
+/// is valid.
 #[repr(C)]
-pub struct Seat {
+pub struct ThreadSlot {
     /// See [`super::baton`].
     pub turn: AtomicU32,
     pub next_in_queue: AtomicUsize,
-    /// Nonzero while a thread uses the seat. The kernel clears it when that exits or executes.
+    /// Nonzero while a thread uses the thread slot. The kernel clears it when that exits or executes.
     pub occupied: AtomicU32,
     /// For a process that only shares this memory, its parent, which may be killed with the baton.
     pub depends_on: AtomicU32,
@@ -37,9 +38,9 @@ pub struct Seat {
     infos: [UnsafeCell<Info>; 64],
 }
 
-impl Seat {
+impl ThreadSlot {
     pub fn allocate() -> Result<&'static Self, Errno> {
-        let memory = host::allocate(PAGE_SIZE + STACK + SEAT + SIGNAL_STACK)?;
+        let memory = host::allocate(PAGE_SIZE + STACK + THREAD_SLOT + SIGNAL_STACK)?;
         // SAFETY: the memory is fresh, zeroed and never unmapped.
         unsafe {
             host::protect(Span::new(memory.start, PAGE_SIZE), libc::PROT_NONE)?;
@@ -48,10 +49,10 @@ impl Seat {
     }
 
     /// # Safety
-    /// `start` must be that of a seat's signal stack.
+    /// `start` must be that of a thread slot's signal stack.
     pub unsafe fn of_signal_stack(start: u64) -> &'static Self {
         // SAFETY: passed on to the caller.
-        unsafe { &*((start - SEAT) as *const Self) }
+        unsafe { &*((start - THREAD_SLOT) as *const Self) }
     }
 
     pub fn is_dead_sharer(&self) -> bool {
@@ -62,13 +63,13 @@ impl Seat {
         Address(std::ptr::from_ref(self) as u64)
     }
 
-    /// Makes this the calling thread's seat.
+    /// Makes this the calling thread's thread slot.
     pub fn take_up(&'static self) -> Result<(), Errno> {
-        // SAFETY: the stack is this seat's, and a seat has one thread at a time.
-        unsafe { host::set_signal_stack(Span::new(self.stack_top() + SEAT, SIGNAL_STACK)) }
+        // SAFETY: the stack is this thread slot's, and a thread slot has one thread at a time.
+        unsafe { host::set_signal_stack(Span::new(self.stack_top() + THREAD_SLOT, SIGNAL_STACK)) }
     }
 
-    /// For the signal handler, on the seat's own thread.
+    /// For the signal handler, on the thread slot's own thread.
     pub fn catch(&self, signal: i32, info: &Info) {
         // SAFETY: the handler runs with all signals blocked, and an entry is read only while its
         // signal is blocked too. A fault signal never is, but two of one kind merge anyway.

@@ -16,7 +16,7 @@ use crate::recording::{Error, Layout, LoadedBinary, Recording};
 
 const FOREVER: Tick = Tick(u64::MAX);
 
-pub struct Chronicle {
+pub struct ImageIndex {
     /// Just after the event that made the image.
     pub start: Position,
     /// Just before the event that ended it, if one did.
@@ -27,156 +27,177 @@ pub struct Chronicle {
     pub threads: Vec<ThreadId>,
     /// Each position from which another thread ran.
     turns: Vec<(Position, ThreadId)>,
-    residents: Vec<Resident>,
+    placed_binaries: Vec<PlacedBinary>,
     /// In order of time.
-    eras: Vec<Era>,
+    layout_periods: Vec<LayoutPeriod>,
     pub call_log: CallLog,
 }
 
 /// One binary at one address.
-pub struct Resident {
+pub struct PlacedBinary {
     pub loaded: LoadedBinary,
     pub stays: Vec<Range<Tick>>,
 }
 
 /// A time in which no binary came or went.
-struct Era {
+struct LayoutPeriod {
     from: Tick,
-    residents: Vec<usize>,
+    placed_binaries: Vec<usize>,
     program: OnceLock<Program>,
 }
 
-impl Chronicle {
+impl ImageIndex {
     pub fn read(recording: &Recording, id: ImageId) -> Result<Self, Error> {
         let image = recording.image(id)?;
         let at = |tick, pc| Position { image: id, tick, pc };
         let nowhere = at(image.first_tick(), Address(0));
-        let mut chronicle = Self {
+        let mut image_index = Self {
             start: nowhere,
             end: nowhere,
             last_event: None,
             handlers: Handlers::default(),
             threads: vec![image.start.process],
             turns: vec![(nowhere, image.start.process)],
-            residents: Vec::new(),
-            eras: Vec::new(),
+            placed_binaries: Vec::new(),
+            layout_periods: Vec::new(),
             call_log: CallLog::new(recording),
         };
         let mut layout = match image.first_tick() {
             Tick(0) => Layout::new(recording.clone(), Mappings::default()),
             _ => recording.layout_at(nowhere)?,
         };
-        chronicle.begin_era(Tick(0), layout.binaries()?);
+        image_index.begin_layout_period(Tick(0), layout.binaries()?);
         let mut trouble = None;
         recording.scan_events(image, |event, effects| {
-            if chronicle.last_event.replace(*event).is_none() {
-                chronicle.start = at(event.tick + 1, event.resume);
+            if image_index.last_event.replace(*event).is_none() {
+                image_index.start = at(event.tick + 1, event.resume);
             }
             if let EventKind::Switch { to, .. } = event.kind {
-                chronicle.turns.push((at(event.tick + 1, event.resume), to));
+                image_index.turns.push((at(event.tick + 1, event.resume), to));
             }
-            chronicle.handlers.note(event, effects);
+            image_index.handlers.note(event, effects);
             let mut code_has_moved = false;
             for effect in effects {
                 if let Effect::Spawn { thread, .. } = *effect {
-                    chronicle.threads.push(thread);
+                    image_index.threads.push(thread);
                 }
                 code_has_moved |= has_stored_code(&layout.mappings, effect);
                 layout.mappings.apply(effect);
                 code_has_moved |= has_stored_code(&layout.mappings, effect);
             }
             if code_has_moved {
-                trouble =
-                    layout.binaries().map(|now| chronicle.begin_era(event.tick + 1, now)).err();
+                trouble = layout
+                    .binaries()
+                    .map(|now| image_index.begin_layout_period(event.tick + 1, now))
+                    .err();
             }
             trouble.is_none()
         })?;
         trouble.map_or(Ok(()), Err)?;
-        let Some(last) = chronicle.last_event else {
+        let Some(last) = image_index.last_event else {
             let missing = format!("anything that image {id} did");
             return Err(recording.error(ttd_trace_format::Error::Missing(missing)));
         };
         let cut = image.chunks.last().and_then(|chunk| chunk.summary.end);
         let end = cut.map_or(at(last.tick, last.pc), |cut| at(image.end_tick(), cut.pc));
-        chronicle.end = end.max(chronicle.start);
-        chronicle.last_event.take_if(|_| cut.is_some());
-        Ok(chronicle)
+        image_index.end = end.max(image_index.start);
+        image_index.last_event.take_if(|_| cut.is_some());
+        Ok(image_index)
     }
 
-    fn begin_era(&mut self, from: Tick, binaries: Vec<LoadedBinary>) {
+    fn begin_layout_period(&mut self, from: Tick, binaries: Vec<LoadedBinary>) {
         let key = |loaded: &LoadedBinary| (loaded.binary.hash(), loaded.bias);
-        let before = self.eras.last().map(|era| era.residents.clone()).unwrap_or_default();
-        let mut residents = Vec::new();
+        let before = self
+            .layout_periods
+            .last()
+            .map(|layout_period| layout_period.placed_binaries.clone())
+            .unwrap_or_default();
+        let mut placed_binaries = Vec::new();
         for loaded in binaries {
-            let known = self.residents.iter().position(|other| key(&other.loaded) == key(&loaded));
+            let known =
+                self.placed_binaries.iter().position(|other| key(&other.loaded) == key(&loaded));
             let index = known.unwrap_or_else(|| {
-                self.residents.push(Resident { loaded, stays: Vec::new() });
-                self.residents.len() - 1
+                self.placed_binaries.push(PlacedBinary { loaded, stays: Vec::new() });
+                self.placed_binaries.len() - 1
             });
             if !before.contains(&index) {
-                self.residents[index].stays.push(from..FOREVER);
+                self.placed_binaries[index].stays.push(from..FOREVER);
             }
-            residents.push(index);
+            placed_binaries.push(index);
         }
-        for &gone in before.iter().filter(|index| !residents.contains(index)) {
-            if let Some(stay) = self.residents[gone].stays.last_mut() {
+        for &gone in before.iter().filter(|index| !placed_binaries.contains(index)) {
+            if let Some(stay) = self.placed_binaries[gone].stays.last_mut() {
                 stay.end = from;
             }
         }
-        if residents != before || self.eras.is_empty() {
-            self.eras.push(Era { from, residents, program: OnceLock::new() });
+        if placed_binaries != before || self.layout_periods.is_empty() {
+            self.layout_periods.push(LayoutPeriod {
+                from,
+                placed_binaries,
+                program: OnceLock::new(),
+            });
         }
     }
 
-    fn era_at(&self, tick: Tick) -> &Era {
-        &self.eras[self.eras.partition_point(|era| era.from <= tick).saturating_sub(1)]
+    fn layout_period_at(&self, tick: Tick) -> &LayoutPeriod {
+        &self.layout_periods[self
+            .layout_periods
+            .partition_point(|layout_period| layout_period.from <= tick)
+            .saturating_sub(1)]
     }
 
-    fn program_of<'a>(&self, era: &'a Era) -> &'a Program {
+    fn program_of<'a>(&self, layout_period: &'a LayoutPeriod) -> &'a Program {
         let module = |&index: &usize| {
-            let LoadedBinary { binary, bias, .. } = &self.residents[index].loaded;
+            let LoadedBinary { binary, bias, .. } = &self.placed_binaries[index].loaded;
             let module = binary.shared_module()?.clone();
             Some(LoadedModule { name: binary.name().into(), module, bias: *bias })
         };
-        era.program.get_or_init(|| Program::new(era.residents.iter().filter_map(module).collect()))
+        layout_period.program.get_or_init(|| {
+            Program::new(layout_period.placed_binaries.iter().filter_map(module).collect())
+        })
     }
 
     pub fn program_at(&self, tick: Tick) -> &Program {
-        self.program_of(self.era_at(tick))
+        self.program_of(self.layout_period_at(tick))
     }
 
-    pub fn residents_at(&self, tick: Tick) -> impl Iterator<Item = &Resident> {
-        self.era_at(tick).residents.iter().map(|&index| &self.residents[index])
+    pub fn placed_binaries_at(&self, tick: Tick) -> impl Iterator<Item = &PlacedBinary> {
+        self.layout_period_at(tick)
+            .placed_binaries
+            .iter()
+            .map(|&index| &self.placed_binaries[index])
     }
 
     /// Each binary once for every address that it was ever loaded at.
     pub fn ever_loaded(&self) -> impl Iterator<Item = &LoadedBinary> {
-        self.residents.iter().map(|resident| &resident.loaded)
+        self.placed_binaries.iter().map(|placed_binary| &placed_binary.loaded)
     }
 
-    pub fn resident_at(&self, tick: Tick, address: Address) -> Option<&Resident> {
-        self.residents_at(tick).find(|Resident { loaded, .. }| {
+    pub fn placed_binary_at(&self, tick: Tick, address: Address) -> Option<&PlacedBinary> {
+        self.placed_binaries_at(tick).find(|PlacedBinary { loaded, .. }| {
             loaded.binary.portable_module().is_some_and(|elf| elf.loads(loaded.to_file(address)))
         })
     }
 
     /// When a binary was loaded with that bias.
     pub fn stays_of(&self, binary: BlobHash, bias: LoadBias) -> &[Range<Tick>] {
-        let is_it = |it: &&Resident| (it.loaded.binary.hash(), it.loaded.bias) == (binary, bias);
-        self.residents.iter().find(is_it).map_or(&[], |it| &it.stays)
+        let is_it =
+            |it: &&PlacedBinary| (it.loaded.binary.hash(), it.loaded.bias) == (binary, bias);
+        self.placed_binaries.iter().find(is_it).map_or(&[], |it| &it.stays)
     }
 
     /// A few ticks whose programs, between them, hold every binary that was ever loaded.
     pub fn fullest_ticks(&self) -> Vec<Tick> {
-        let mut seen = vec![false; self.residents.len()];
+        let mut seen = vec![false; self.placed_binaries.len()];
         let mut ticks = Vec::new();
-        for (index, era) in self.eras.iter().enumerate() {
-            let all_stay =
-                |next: &Era| era.residents.iter().all(|one| next.residents.contains(one));
-            let has_unseen = era.residents.iter().any(|&one| !seen[one]);
-            if has_unseen && !self.eras.get(index + 1).is_some_and(all_stay) {
-                era.residents.iter().for_each(|&one| seen[one] = true);
-                ticks.push(era.from);
+        for (index, layout_period) in self.layout_periods.iter().enumerate() {
+            let all_stay = |next: &LayoutPeriod| {
+                layout_period.placed_binaries.iter().all(|one| next.placed_binaries.contains(one))
+            };
+            let has_unseen = layout_period.placed_binaries.iter().any(|&one| !seen[one]);
+            if has_unseen && !self.layout_periods.get(index + 1).is_some_and(all_stay) {
+                layout_period.placed_binaries.iter().for_each(|&one| seen[one] = true);
+                ticks.push(layout_period.from);
             }
         }
         ticks

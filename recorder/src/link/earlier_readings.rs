@@ -20,9 +20,9 @@ const LONGEST_SUPPLY: usize = 16 << 20;
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-pub struct Pedigree(u64);
+pub struct Ancestry(u64);
 
-impl Pedigree {
+impl Ancestry {
     /// The image that this one made after making `elders` others.
     pub fn child(self, elders: u64) -> Self {
         Self(rustc_hash::FxBuildHasher.hash_one((self.0.wrapping_add(1), elders)))
@@ -57,29 +57,29 @@ pub fn true_time() -> i64 {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Precedent(BTreeMap<(Pedigree, Source), Vec<u8>>);
+pub struct EarlierReadings(BTreeMap<(Ancestry, Source), Vec<u8>>);
 
-/// A [`Precedent`] as the runtimes of one run get it.
+/// A [`EarlierReadings`] as the runtimes of one run get it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Supplies<'a> {
     /// How far the program's wall clock starts behind the true one, in nanoseconds.
     pub lag: i64,
     #[serde(borrow)]
-    pub supplies: Vec<(Pedigree, Source, &'a [u8])>,
+    pub supplies: Vec<(Ancestry, Source, &'a [u8])>,
 }
 
-impl Precedent {
+impl EarlierReadings {
     /// Takes from a run whatever it was given beyond what is here already.
     pub fn learn(&mut self, trace: &Trace, run: &Run) -> Result<(), Error> {
         // With how many images each has made so far. A creator's id is below its children's.
-        let mut family: BTreeMap<ImageId, (Pedigree, u64)> = BTreeMap::new();
+        let mut family: BTreeMap<ImageId, (Ancestry, u64)> = BTreeMap::new();
         for image in run.images.values() {
             let creator = image.start.origin.creator().and_then(|it| family.get_mut(&it.image));
-            let pedigree = creator.map_or_else(Pedigree::default, |(parent, children)| {
+            let ancestry = creator.map_or_else(Ancestry::default, |(parent, children)| {
                 *children += 1;
                 parent.child(*children - 1)
             });
-            family.insert(image.id(), (pedigree, 0));
+            family.insert(image.id(), (ancestry, 0));
             let mut given: BTreeMap<Source, Vec<u8>> = BTreeMap::new();
             for chunk in image.chunks.iter().filter(|chunk| chunk.summary.events > 0) {
                 let events = trace.events(chunk)?;
@@ -94,7 +94,7 @@ impl Precedent {
                 }
             }
             for (source, bytes) in given {
-                let known = self.0.entry((pedigree, source)).or_default();
+                let known = self.0.entry((ancestry, source)).or_default();
                 known.extend(bytes.get(known.len()..).unwrap_or_default());
             }
         }
