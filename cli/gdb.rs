@@ -17,7 +17,7 @@ use anyhow::{Context, anyhow};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, Uid};
 use ttd_replayer::session::When;
-use ttd_replayer::shell_words;
+use ttd_text::shell_words;
 use ttd_servers::gdb::Server;
 
 use crate::terminal;

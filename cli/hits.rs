@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::session::{HitQuery, LoggedHit, Where};
 use ttd_symbols::Format;
 use ttd_trace_format::ThreadId;

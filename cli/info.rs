@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use ttd_replayer::recording::{Process, Recording, describe_ending};
-use ttd_replayer::{printable, printable_bytes, shell_words};
+use ttd_text::{printable, printable_bytes, shell_words};
 use ttd_trace_format::{CpuModel, Image, Verdict};
 
 use crate::size::describe as bytes;
@@ -252,5 +252,5 @@ fn list_processes(
 }
 
 fn count(number: u64, noun: &str, plural: &str) -> String {
-    format!("{} {noun}{}", ttd_replayer::grouped(number), if number == 1 { "" } else { plural })
+    format!("{} {noun}{}", ttd_text::grouped(number), if number == 1 { "" } else { plural })
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 use ttd_replayer::monitor::{Match, MatchedEvent, Monitor, Report, Search};
 use ttd_replayer::recording::Recording;
-use ttd_replayer::{printable, shell_words};
+use ttd_text::{printable, shell_words};
 
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
 use crate::trace_arguments::{CodeOptions, images_of_process};

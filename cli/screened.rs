@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 
 use anstream::adapter::StripBytes;
-use ttd_replayer::printable_bytes;
+use ttd_text::printable_bytes;
 
 const LAYOUT: &[u8] = b"\n\r\t";
 

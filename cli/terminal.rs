@@ -1,7 +1,7 @@
 //! Writing to the terminal. Colour is dropped where the stream or `NO_COLOR` does not want it, and
 //! a reader that goes away, as `head` does, is no error.
 //!
-//! Pass any text from a trace through [`ttd_replayer::printable`] before [`print`]ing it. Messages
+//! Pass any text from a trace through [`ttd_text::printable`] before [`print`]ing it. Messages
 //! and JSON are made safe here.
 
 use std::fmt::{self, Display};
@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use ttd_replayer::{printable, shell_words};
+use ttd_text::{printable, shell_words};
 
 pub const CLEAR_LINE: &str = "\r\x1b[K";
 pub const HEADING: Style = Style::new().bold();
@@ -25,14 +25,6 @@ pub fn paint(style: Style, text: impl Display) -> impl Display {
         text.fmt(f)?;
         write!(f, "{}", style.render_reset())
     })
-}
-
-/// `text`, with an ellipsis in place of what is past `room` characters.
-pub fn clipped(text: &str, room: usize) -> String {
-    if text.chars().count() <= room {
-        return text.to_owned();
-    }
-    text.chars().take(room.saturating_sub(1)).chain(['…']).collect()
 }
 
 /// The last line of a report. Nothing follows the command, so that it can be copied.

@@ -84,7 +84,7 @@ pub fn conclude(outcome: anyhow::Result<()>) -> anyhow::Result<u8> {
     let mut lines = message.lines();
     terminal::error(lines.next().unwrap_or_default());
     for line in lines {
-        let _ = writeln!(io::stderr(), "{}", ttd_replayer::printable(line));
+        let _ = writeln!(io::stderr(), "{}", ttd_text::printable(line));
     }
     Ok(crate::TROUBLE)
 }

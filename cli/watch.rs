@@ -7,8 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use clap::Args;
 use nix::sys::signal::{SigSet, Signal};
 use ttd_history::{Judge, Level, Progress, SaveId, Store, Stored, Timeline, Watcher, clock};
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use crate::history::words::{self, level_style};
 use crate::terminal::{self, FAINT, paint};

@@ -8,8 +8,7 @@ use serde_json::{Map, Value, json};
 use ttd_analysis::dataflow::slice::{
     self, Budget, Explanation, Input, Link, Outcome, Question, SlicedLine, Source, Step,
 };
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 use ttd_replayer::session::{Failure, Session, When};
 use ttd_symbols::SourceLocation;
 use ttd_trace_format::{Position, Stream, ThreadId};

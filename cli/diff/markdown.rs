@@ -5,15 +5,14 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use ttd_text::clipped;
 use ttd_analysis::{
     Comparison, Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence,
 };
-use ttd_replayer::counted;
-use ttd_replayer::{printable, shell_words};
+use ttd_text::{counted, printable, shell_words};
 
 use super::regions;
 use super::report::{OUTPUT_TITLE, last_title, marked};
-use crate::terminal::clipped;
 
 /// Without `--all`.
 const SUSPECTS: usize = 5;

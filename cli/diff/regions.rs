@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use ttd_analysis::{Comparison, Region, Side};
-use ttd_replayer::counted;
+use ttd_text::counted;
 
 use super::report::marked;
 use crate::terminal::{self, FAINT, HEADING, paint};

@@ -2,17 +2,17 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use ttd_text::clipped;
 use anstyle::Style;
 use ttd_analysis::{
     Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side, Subject,
     ValueDivergence,
 };
-use ttd_replayer::counted;
-use ttd_replayer::{printable, shell_words};
+use ttd_text::{counted, printable, shell_words};
 use ttd_trace_format::{Ending, Position, Verdict};
 
 use super::regions;
-use crate::terminal::{FAILING, FAINT, HEADING, PASSING, clipped, next_command, paint};
+use crate::terminal::{FAILING, FAINT, HEADING, PASSING, next_command, paint};
 
 /// How many suspects fit, and how many lines of reasons for each of the first.
 const SUSPECTS: usize = 5;

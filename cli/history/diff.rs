@@ -8,8 +8,7 @@ use anyhow::{Context, bail};
 use clap::Args;
 use serde_json::{Value, json};
 use ttd_history::{Edit, Fault, FaultKind, Judge, Narrowing, Pair, SaveId, Store, Timeline};
-use ttd_replayer::counted;
-use ttd_replayer::{printable, shell_words};
+use ttd_text::{counted, printable, shell_words};
 
 use super::json;
 use super::source::{Source, Status};

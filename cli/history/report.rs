@@ -4,8 +4,7 @@ use std::fmt::{self, Display};
 
 use anstyle::Style;
 use ttd_history::{Fault, FaultKind, Level, Overview, Score, clock};
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use super::Summary;
 use super::words::{self, Table, level_style};

@@ -6,8 +6,7 @@ use anyhow::Context;
 use clap::Args;
 use serde_json::{Value, json};
 use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use super::json;
 use super::source::Source;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::Args;
 use ttd_history::{Judge, SaveId, Timeline, clock};
-use ttd_replayer::counted;
+use ttd_text::counted;
 
 use super::source::{Source, Status};
 use crate::terminal;

@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use anstyle::Style;
 use ttd_history::{Edit, Fault, HunkId, Level, Mark, SaveId, Store};
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 

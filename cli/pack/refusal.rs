@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::anyhow;
-use ttd_replayer::shell_words;
+use ttd_text::shell_words;
 
 use super::credentials::Credentials;
 use super::plan::UnitId;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Write};
 
 use serde_json::{Value, json};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::{Recording, describe_ending};
 use ttd_trace_format::Verdict;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ttd_recorder::{Exit, Options, TraceFile};
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_trace_format::Verdict;
 
 use super::judge::Judge;

@@ -14,7 +14,7 @@ pub struct Entry {
 
 /// An error holds the line, and what is wrong with it.
 pub fn parse(contents: &[u8]) -> Result<Vec<Entry>, (usize, String)> {
-    let text = ttd_history::saved_text::normalise(contents);
+    let text = ttd_text::saved::normalise(contents);
     let mut reader = Reader { rest: &text, line: 1 };
     let mut entries = Vec::new();
     while !reader.rest.is_empty() {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::describe_ending;
 use ttd_symbolic::explain::{Branch, Candidate, Explanation, Method, Outcome, explain};
 use ttd_symbolic::{Job, Program};

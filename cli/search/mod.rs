@@ -10,15 +10,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ttd_text::clipped;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use ttd_replayer::counted;
-use ttd_replayer::{printable, printable_bytes, shell_words};
+use ttd_text::{counted, printable, printable_bytes, shell_words};
 use ttd_symbolic::{Effort, Input, Job, Settings, Source, Trial};
 
 use crate::interruption::on_interruption;
 use crate::record::seconds;
-use crate::terminal::{self, CLEAR_LINE, FAINT, clipped, paint};
+use crate::terminal;
+use crate::terminal::{CLEAR_LINE, FAINT, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 
 const LONGEST_PREVIEW: usize = 70;

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use serde_json::json;
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 use ttd_replayer::session::{When, Where};
 use ttd_symbolic::Program;
 use ttd_symbolic::reach::{Goal, Verdict, reach};

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use ttd_analysis::telling_tail;
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::session::{Failure, Session, When};
 use ttd_symbols::SourceLocation;
 

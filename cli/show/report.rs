@@ -4,7 +4,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::short_location;
 use super::state::{Call, State, Thread};

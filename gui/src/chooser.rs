@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use egui::{Button, Context, Grid, Id, Key, Modal, ScrollArea, TextEdit, Ui};
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use crate::model::Action;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT};

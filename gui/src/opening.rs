@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use ttd_analysis::{Comparison, DiagnosisOptions, Runs};
-use ttd_replayer::printable;
-use ttd_replayer::recording::{self, Library, ReadOptions, Recording};
+use ttd_text::printable;
+use ttd_replayer::recording;
+use ttd_replayer::recording::{Library, ReadOptions, Recording};
 use ttd_trace_format::{ImageId, Verdict};
 
 use crate::model::compared::Compared;

@@ -3,7 +3,7 @@
 use egui::text::LayoutJob;
 use egui::{TextFormat, Ui};
 use egui_extras::syntax_highlighting::{CodeTheme, TokenType, highlight};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::Source;
 
 use crate::theme::{CODE_FONT, Palette};

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::session::Progress;
 
 /// Why a task has no answer.

@@ -4,12 +4,12 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::time::Duration;
 
+use ttd_text::saved;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Error, Result};
-use crate::saved_text;
 
 pub const CONFIG_FILE: &str = "ttd.toml";
 
@@ -83,7 +83,7 @@ pub(crate) struct Stage {
 
 impl Config {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        Reader { text: &saved_text::decode(bytes) }.config()
+        Reader { text: &saved::decode(bytes) }.config()
     }
 }
 
@@ -216,10 +216,10 @@ impl Reader<'_> {
     fn text(&self, key: &str, value: &Value<'_>) -> Result<String> {
         let problem = match value.get_ref().as_str().map(str::trim) {
             Some("") => "is empty",
-            Some(text) if text.contains(saved_text::is_garbled) => {
+            Some(text) if text.contains(saved::is_garbled) => {
                 "is not plain text; save the file as UTF-8, with no colour codes"
             }
-            Some(text) => return Ok(saved_text::plain_spaces(text)),
+            Some(text) => return Ok(saved::plain_spaces(text)),
             None => "must be text in quotes",
         };
         Err(self.mistake(value.span(), format!("`{key}` {problem}")))

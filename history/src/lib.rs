@@ -15,7 +15,6 @@ mod judge;
 mod messages;
 mod results;
 mod rules;
-pub mod saved_text;
 mod scores;
 mod store;
 mod timeline;

@@ -148,7 +148,7 @@ impl Job {
                     None => {
                         return refuse(format!(
                             "there is no {source}: the command has {}",
-                            ttd_replayer::counted(arguments.len(), "argument")
+                            ttd_text::counted(arguments.len(), "argument")
                         ));
                     }
                 },

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::Binary;
 use ttd_replayer::session::Snapshot;
 use ttd_symbols::{FileAddress, Frame};

@@ -136,7 +136,7 @@ fn too_few_calls(run: &str, function: &str, count: u64) -> Error {
         ),
         _ => format!(
             "{run} made only {} of {function}",
-            ttd_replayer::counted(count as usize, "call")
+            ttd_text::counted(count as usize, "call")
         ),
     })
 }

@@ -114,7 +114,7 @@ impl Anomaly {
     pub fn evidence(&self) -> String {
         let source = if self.is_new_code { " from the new version" } else { "" };
         let doubt = if self.is_tentative { "tentative: " } else { "" };
-        format!("{doubt}{}{source}", ttd_replayer::counted(self.samples as usize, "sample"))
+        format!("{doubt}{}{source}", ttd_text::counted(self.samples as usize, "sample"))
     }
 }
 

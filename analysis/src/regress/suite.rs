@@ -1,7 +1,7 @@
 //! The runs of two versions, and which of them pass.
 
 use rustc_hash::FxHashSet;
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::SessionError;
 use ttd_trace_format::{BlobHash, Stream, Verdict};

@@ -1,7 +1,7 @@
 //! Turns what flipping branches found into evidence. A *cure* is a flip that mends the run.
 
 use rustc_hash::FxHashSet;
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_replayer::session::Session;
 use ttd_symbols::Register;
 

@@ -1,7 +1,7 @@
 //! How well something that a run does goes with failing: running a line, or taking a branch one way.
 
 use rustc_hash::FxHashSet;
-use ttd_replayer::counted;
+use ttd_text::counted;
 
 use crate::compare::neighbours::CountedRun;
 use crate::paths::coverage::Direction;

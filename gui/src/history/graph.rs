@@ -7,7 +7,7 @@ use egui::{
 };
 use ttd_history::clock::{self, DAY, HOUR, MINUTE, SECOND};
 use ttd_history::{Level, Overview, Save};
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::{Action, Choice, History};
 use crate::theme::{NOTE_FONT, Palette};

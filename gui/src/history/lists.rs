@@ -2,7 +2,7 @@
 
 use egui::{Grid, RichText, ScrollArea, Ui};
 use ttd_history::{Overview, clock};
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::{Action, Choice, History};
 use crate::theme::Palette;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use egui::{CentralPanel, Context, Frame, Key, Modifiers, Panel, RichText, TextEdit, Theme, Ui};
 use ttd_history::{Fault, FaultKind, SaveId, Score, Store, Timeline};
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use crate::theme::{self, Palette};
 use comparing::Comparing;
@@ -249,7 +249,7 @@ impl Window {
                 let done = format!("Wrote {}, with every version of its files", path.display());
                 let done = |exported: ttd_history::Exported| match exported.describe_omissions() {
                     Some(omissions) => {
-                        format!("{done}; {}", ttd_replayer::printable(&omissions))
+                        format!("{done}; {}", ttd_text::printable(&omissions))
                     }
                     None => done,
                 };

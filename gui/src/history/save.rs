@@ -6,7 +6,7 @@ use egui::{
     Align2, Button, CollapsingHeader, Color32, Frame, RichText, ScrollArea, Sense, Ui, vec2,
 };
 use ttd_history::{Digest, Edit, Mark, Row, Store, clock};
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::comparing::Comparing;
 use super::{Action, Choice, History, graph};

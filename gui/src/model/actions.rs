@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ttd_analysis::{Place, Side};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::session::Where;
 use ttd_trace_format::{Position, Span};
 

@@ -180,7 +180,7 @@ impl AppState {
     }
 
     fn after_move(&mut self, side: Side, order: &Order, remark: Option<String>) {
-        let remark = remark.map(|text| ttd_replayer::printable(&text).into_owned());
+        let remark = remark.map(|text| ttd_text::printable(&text).into_owned());
         match (&order.way, remark) {
             (Move::Opening, remark) if !self.is_pair() => self.verdict = remark,
             (_, Some(remark)) if side == self.active => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::{Registers, Session, SessionError};
 use ttd_symbols::{Disassembler, Frame, RuntimeAddress, Syntax};

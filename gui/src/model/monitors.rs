@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ttd_analysis::Side;
 use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_trace_format::Position;
 
 use super::run::Run;

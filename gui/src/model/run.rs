@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::{Finder, Recording};
 use ttd_replayer::session::{OutputLines, Session, SessionOptions};
 use ttd_trace_format::{Ending, ImageId, Position, Tick};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::{Recording, Source};
 use ttd_trace_format::BlobHash;
 

@@ -275,7 +275,7 @@ impl StopConditions {
             Reason::Stepped | Reason::Watchpoint { .. } => None,
         };
         let undecided = session.take_undecided().map(|it| {
-            let times = ttd_replayer::counted(it.count as usize, "time");
+            let times = ttd_text::counted(it.count as usize, "time");
             format!("A condition had no value {times} on the way: {}.", it.why)
         });
         reason.into_iter().chain(undecided).reduce(|first, second| format!("{first} {second}"))

@@ -1,6 +1,6 @@
 //! Variables and watch expressions as trees, read only as deep as they are unfolded.
 
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::session::ThreadView;
 use ttd_symbols::{Child, Format, Frame, Value};
 use ttd_trace_format::{Address, Span};

@@ -40,7 +40,7 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
                     (ui.available_width() / SMALL_CHARACTER_WIDTH) as usize,
                 );
                 let label = Label::new(RichText::new(short).monospace()).truncate();
-                let tip = format!("{}\n$ {line}", ttd_replayer::printable(&run.recording.name()));
+                let tip = format!("{}\n$ {line}", ttd_text::printable(&run.recording.name()));
                 ui.add(label.show_tooltip_when_elided(false)).on_hover_text(tip);
             });
         });
@@ -48,7 +48,7 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
     panes::line(ui, rect, "calls", |ui| {
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             if let Some(place) = &run.shown {
-                let path = ttd_replayer::printable(place.file().unwrap_or_default()).into_owned();
+                let path = ttd_text::printable(place.file().unwrap_or_default()).into_owned();
                 ui.label(RichText::new(place.to_string()).monospace()).on_hover_text(path);
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| calls(ui, run, actions));

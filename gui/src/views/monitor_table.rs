@@ -8,7 +8,7 @@ use egui::{
     Button, ComboBox, Context, Grid, Id, Key, Label, Modifiers, RichText, ScrollArea, TextEdit,
     TextStyle, Ui,
 };
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
 

@@ -2,7 +2,7 @@
 
 use egui::{Align2, Context, Id, Key, Modal, Modifiers, ScrollArea, TextEdit, Ui, vec2};
 use ttd_analysis::Place;
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_replayer::recording::{Spot, closeness};
 use ttd_replayer::session::When;
 

@@ -1,7 +1,7 @@
 //! A number over time: a chart for each run, on one scale of values.
 
 use egui::{Align2, FontId, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, vec2};
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_replayer::session::{Sample, Series};
 
 use super::panes::{self, explain, within};

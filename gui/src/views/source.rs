@@ -3,8 +3,7 @@
 use egui::text::LayoutJob;
 use egui::{Popup, Rect, Ui, pos2, vec2};
 use ttd_analysis::{Place, Side};
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use super::follower::Follower;
 use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, brief_count, gutter, mark_cursor};

@@ -8,7 +8,7 @@ use egui::{
     vec2,
 };
 use ttd_analysis::Side;
-use ttd_replayer::grouped;
+use ttd_text::grouped;
 use ttd_trace_format::{Address, Position, Tick};
 
 use crate::marker::Marker;

@@ -7,9 +7,10 @@
 use std::path::Path;
 use std::time::Duration;
 
+use ttd_text::saved;
+
 use crate::config::{CONFIG_FILE, Config};
 use crate::error::{Attempt, Error, Result};
-use crate::saved_text;
 use crate::store::Store;
 use crate::tree::{Digest, Tree};
 
@@ -167,7 +168,7 @@ pub fn current_digest(project: &Path, config: &Config, name: &str) -> Digest {
 }
 
 fn commands(name: &str, bytes: &[u8]) -> Result<Vec<String>> {
-    let lines = saved_text::lines(bytes).map_err(|line| Error::Mistake {
+    let lines = saved::lines(bytes).map_err(|line| Error::Mistake {
         file: name.into(),
         line,
         message: "this is not plain text; save the file as UTF-8, with no colour codes".into(),
@@ -187,7 +188,7 @@ fn single_spaced(command: &str) -> String {
 }
 
 fn test_target(makefile: &[u8]) -> Option<&'static str> {
-    let text = saved_text::decode(makefile);
+    let text = saved::decode(makefile);
     let rules = text.lines().filter(|line| !line.starts_with(['\t', '#'])).filter_map(|line| {
         let (targets, rest) = line.split_once(':')?;
         let is_assignment = targets.contains('=') || rest.trim_start_matches(':').starts_with('=');

@@ -10,9 +10,9 @@ mod patterns;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use ttd_text::saved;
 use gix_glob::pattern::Case;
 
-use crate::saved_text;
 use crate::tree::RelativePath;
 pub use credentials::is_private_key;
 use git::Repository;
@@ -81,7 +81,7 @@ impl Rules {
         let place = self.root.join(folder.as_path());
         let own = place.join(OWN_IGNORE_FILE);
         let own = own.is_file().then(|| std::fs::read(own).ok()).flatten().unwrap_or_default();
-        let own = Patterns::parse(&place, saved_text::decode(&own).as_bytes());
+        let own = Patterns::parse(&place, saved::decode(&own).as_bytes());
         let git = git::ignore_file_in(&place);
         if git.contains(&0) {
             let file = place.join(git::IGNORE_FILE);

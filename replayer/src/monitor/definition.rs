@@ -1,10 +1,10 @@
 //! A monitor as its author wrote it, before any of its names is looked up in a program.
 
+use ttd_text::printable;
 use syscalls::Sysno;
 
 use super::pattern::{Automaton, Label};
 use super::slicing::Domain;
-use crate::printable;
 use crate::session::Where;
 
 /// Safe to print.

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use ttd_text::saved;
 
 use super::definition::{Author, EventRule, Monitor, MonitorError, Trigger, Written};
 use super::pattern::{Automaton, Label, is_label};
@@ -33,23 +34,12 @@ impl Monitor {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(MonitorError::new(format!("{origin} is too large to be a monitor file")));
         }
-        Reader { origin, text: &decode(bytes) }.monitor()
+        let reader = Reader { origin, text: &saved::decode(bytes) };
+        match reader.text.find('\0') {
+            Some(at) => reader.fail(at..at, "this is not UTF-8 text; save the file as UTF-8"),
+            None => reader.monitor(),
+        }
     }
-}
-
-/// Undoes what editors do to a file: byte-order marks, UTF-16, line endings and hard spaces.
-fn decode(bytes: &[u8]) -> String {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ")
 }
 
 type Value<'a> = Spanned<DeValue<'a>>;
@@ -90,7 +80,7 @@ impl Reader<'_> {
     fn text_of(&self, key: &str, value: &Value<'_>) -> Result<Written, MonitorError> {
         match value.get_ref().as_str().map(str::trim) {
             Some("") => self.fail(value.span(), format!("`{key}` is empty")),
-            Some(text) => Ok(Written { value: text.into(), line: self.line(&value.span()) }),
+            Some(text) => Ok(Written { value: text.replace('\u{a0}', " "), line: self.line(&value.span()) }),
             None => self.fail(value.span(), format!("`{key}` must be text in quotes")),
         }
     }

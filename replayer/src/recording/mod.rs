@@ -16,6 +16,7 @@ mod source;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ttd_text::{printable_bytes, shell_words};
 use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, Trace};
 
 pub use binary::{Binary, is_system_path};
@@ -26,7 +27,6 @@ pub use library::{Library, Opened, ReadOptions};
 pub use processes::{Process, Provenance};
 pub use source::Source;
 
-use crate::{printable_bytes, shell_words};
 
 /// Each message is whole: it names the trace, and says what to do where something can be done.
 #[derive(Debug, thiserror::Error)]

@@ -4,13 +4,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ttd_text::printable;
 use ttd_symbols::{CodePoint, Frame, Program, Symbol};
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
 use super::error::{Result, SessionError};
 use super::handlers::Delivery;
 use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
-use crate::printable;
 use crate::recording::{describe_ending, signal_name};
 use crate::worker::search::SearchTarget;
 

@@ -75,7 +75,7 @@ pub(crate) fn with_retries<T>(
 fn check_features(recording: &Recording) -> Result<(), ReplayError> {
     let is_lacking = |name: &&String| !Feature::named(name).is_some_and(Feature::is_present);
     let used = recording.run().cpu_use.features.iter();
-    let lacking: Vec<_> = used.filter(is_lacking).map(|name| crate::printable(name)).collect();
+    let lacking: Vec<_> = used.filter(is_lacking).map(|name| ttd_text::printable(name)).collect();
     if lacking.is_empty() {
         return Ok(());
     }

@@ -62,7 +62,7 @@ impl Contents {
 
 /// An absolute path with no `.`, no `..` and nothing that a terminal would obey.
 fn confine(path: &[u8]) -> String {
-    let path = ttd_replayer::printable_bytes(path);
+    let path = ttd_text::printable_bytes(path);
     let mut parts = Vec::new();
     for part in path.split('/') {
         match part {
@@ -211,7 +211,7 @@ fn with_harmless_names(file: &[u8]) -> Option<Vec<u8>> {
 
 /// gdb passes a source's escape sequences on to the terminal.
 fn harmless_line(line: &str) -> Vec<u8> {
-    let pieces: Vec<_> = line.split('\t').map(ttd_replayer::printable).collect();
+    let pieces: Vec<_> = line.split('\t').map(ttd_text::printable).collect();
     (pieces.join("\t") + "\n").into_bytes()
 }
 

@@ -92,7 +92,7 @@ fn maps(server: &Server) -> Option<String> {
         let (offset, name) = match (mapping.backing, mapping.role) {
             (Backing::File { id, base }, _) => (
                 span.start - base,
-                ttd_replayer::printable_bytes(&recording.run().files.get(&id)?.path),
+                ttd_text::printable_bytes(&recording.run().files.get(&id)?.path),
             ),
             (_, Role::Stack) => (0, "[stack]".into()),
             (_, Role::Heap) => (0, "[heap]".into()),

@@ -71,7 +71,7 @@ impl Connection {
     pub fn say(&mut self, text: &str) {
         for line in text.lines() {
             self.send(
-                format!("O{}0a", to_hex(ttd_replayer::printable(line).as_bytes())).as_bytes(),
+                format!("O{}0a", to_hex(ttd_text::printable(line).as_bytes())).as_bytes(),
             );
         }
     }

@@ -4,7 +4,7 @@
 mod frontier;
 
 use tempfile::TempDir;
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_replayer::session::{When, Where};
 use ttd_trace_format::Position;
 

@@ -6,7 +6,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ttd_replayer::printable_bytes;
+use ttd_text::printable_bytes;
 use ttd_trace_format::Stream;
 
 use super::Run;

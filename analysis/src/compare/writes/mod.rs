@@ -19,7 +19,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ttd_replayer::printable_bytes;
+use ttd_text::printable_bytes;
 use ttd_trace_format::{Effect, OutputBytes, Position, Stream, output_digest};
 
 use self::calls::{Calls, Output};

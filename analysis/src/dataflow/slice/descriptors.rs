@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use syscalls::Sysno;
-use ttd_replayer::printable_bytes;
+use ttd_text::printable_bytes;
 use ttd_trace_format::{Effect, Event, EventKind, Stream};
 
 use super::Source;

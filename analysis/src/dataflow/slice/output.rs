@@ -1,6 +1,6 @@
 //! Finds where in a run the bytes of its output were written.
 
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_replayer::recording::{Error, Recording};
 use ttd_trace_format::{Effect, OutputBytes, Position, Span, Stream};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use egui::{CursorIcon, Rect, Ui, vec2};
 use ttd_analysis::Side;
-use ttd_replayer::counted;
+use ttd_text::counted;
 
 use crate::marker::Marker;
 use crate::model::outline::{Fold, FoldKind, Statement};

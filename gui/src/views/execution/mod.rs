@@ -4,7 +4,7 @@ mod excerpt;
 mod lines;
 
 use egui::{Align, Button, Key, Layout, Rect, Role, Sense, Ui, WidgetInfo, pos2, vec2};
-use ttd_replayer::grouped;
+use ttd_text::grouped;
 
 use self::excerpt::Excerpt;
 use super::panes::{self, take_top, within};

@@ -1,7 +1,7 @@
 //! What the failing run did that the other build's passing runs never do.
 
 use ttd_analysis::Side;
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::{Entry, List};
 use crate::marker::Marker;

@@ -1,8 +1,7 @@
 //! Lists of how the runs differ.
 
 use ttd_analysis::{Place, Side};
-use ttd_replayer::printable;
-use ttd_replayer::{counted, grouped};
+use ttd_text::{printable, counted, grouped};
 
 use super::{Entry, List};
 use crate::marker::Marker;

@@ -1,7 +1,7 @@
 //! Lists of moments in one run.
 
 use ttd_analysis::Side;
-use ttd_replayer::counted;
+use ttd_text::counted;
 use ttd_trace_format::{Position, Stream};
 
 use super::{Entry, List, WHY};

@@ -1,7 +1,7 @@
 //! Lists of what stops a continue.
 
 use ttd_analysis::Side;
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::happenings::reached;
 use super::{Entry, List};

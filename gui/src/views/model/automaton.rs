@@ -5,7 +5,7 @@ use egui::epaint::CubicBezierShape;
 use egui::{Color32, Painter, Pos2, Rect, Shape, Stroke, Ui, pos2, vec2};
 use ttd_analysis::Side;
 use ttd_analysis::regress::{Anomaly, FunctionModel, ViolatedPart};
-use ttd_replayer::printable;
+use ttd_text::printable;
 
 use super::rows_around;
 use crate::model::Action;

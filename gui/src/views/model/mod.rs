@@ -5,8 +5,7 @@ mod automaton;
 use egui::{ComboBox, ScrollArea, TextEdit, Ui};
 use ttd_analysis::Side;
 use ttd_analysis::regress::{Anomaly, FunctionModel, Regression, ViolatedPart};
-use ttd_replayer::counted;
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use super::panes::{self, explain, take_top, within};
 use super::row::Row;

@@ -1,18 +1,16 @@
 //! Text as people save it: with a byte-order mark, in UTF-16, with any line ending, or with the
 //! hard spaces that come from pasting.
 
-/// Drops byte-order marks, turns UTF-16 into UTF-8, and ends every line with `\n` alone. All other
-/// bytes stay as they are.
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Drops byte-order marks, turns UTF-16 that has one into UTF-8, and ends every line with `\n`
+/// alone. All other bytes stay as they are.
 pub fn normalise(bytes: &[u8]) -> Vec<u8> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units).into_bytes()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => wide(u16::from_be_bytes),
-        _ => bytes.to_vec(),
-    };
+    let mut text = Vec::new();
+    // Reading from memory cannot fail.
+    let _ = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes).read_to_end(&mut text);
     let mut rest = text.strip_suffix(b"\x1a").unwrap_or(&text);
     let mut plain = Vec::with_capacity(rest.len());
     loop {
@@ -58,7 +56,7 @@ pub fn is_garbled(c: char) -> bool {
 }
 
 /// Makes hard spaces plain and drops invisible ones, except in quotes, where they may be meant.
-pub(crate) fn plain_spaces(line: &str) -> String {
+pub fn plain_spaces(line: &str) -> String {
     let mut quote = None;
     let plain = line.chars().filter_map(|c| {
         match (quote, c) {
@@ -99,5 +97,7 @@ mod tests {
     #[test]
     fn a_command_in_an_unknown_encoding_is_not_guessed() {
         assert_eq!(lines(b"./check 1\n./check caf\xe9\n"), Err(2));
+        let unmarked = Vec::from_iter("./check 1\n".encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(lines(&unmarked), Err(1));
     }
 }

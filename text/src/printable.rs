@@ -33,6 +33,14 @@ pub fn printable_bytes(bytes: &[u8]) -> String {
     shown
 }
 
+/// `text`, with an ellipsis in place of what is past `room` characters.
+pub fn clipped(text: &str, room: usize) -> String {
+    if text.chars().count() <= room {
+        return text.to_owned();
+    }
+    text.chars().take(room.saturating_sub(1)).chain(['…']).collect()
+}
+
 /// A command line, quoted as one would type it.
 pub fn shell_words<W: AsRef<[u8]>>(words: &[W]) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);

@@ -1,0 +1,10 @@
+//! Text on its way into and out of `ttd`: files as people save them, and what is safe to print.
+
+mod counts;
+mod printable;
+pub mod saved;
+mod untrusted;
+
+pub use counts::{counted, grouped};
+pub use printable::{clipped, printable, printable_bytes, shell_words};
+pub use untrusted::Untrusted;
