@@ -31,7 +31,7 @@ pub fn document(comparison: &Diagnosis, is_full: bool) -> Result<Value, Error> {
         subject.exclusive.iter().map(|place| location(subject, place)).collect()
     };
     let suspects = comparison.ranking().suspects.iter().map(|suspect| {
-        let verdict = json!({ "score": suspect.score, "reasons": suspect.reasons });
+        let verdict = json!({ "score": suspect.score, "reasons": Vec::from_iter(suspect.reasons.iter().map(ToString::to_string)) });
         merge(location(failing, &suspect.place), verdict)
     });
     Ok(json!({

@@ -32,7 +32,7 @@ pub struct Report<'a> {
 }
 
 fn style_of(side: Side) -> Style {
-    [FAILING, PASSING][side as usize]
+    [FAILING, PASSING][side]
 }
 
 fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
@@ -380,14 +380,14 @@ impl<'a> Report<'a> {
         let region = findings.last.as_ref().or(self.first.as_ref());
         let at_branch = region.and_then(|region| {
             let mut operands = findings.operands.get(&region.index).into_iter().flatten();
-            Some((region.starts[0]?, operands.find(|it| it.differs).and_then(|it| it.name.clone())))
+            Some((region.starts[Side::Failing]?, operands.find(|it| it.differs).and_then(|it| it.name.clone())))
         });
         let at_value = findings.value.as_ref().map(|value| match &value.holder {
             Holder::Argument(name) | Holder::Variable(name) => {
-                (value.positions[0], Some(name.clone()))
+                (value.positions[Side::Failing], Some(name.clone()))
             }
-            Holder::Result => (value.positions[0], Some("$return".into())),
-            Holder::Output { .. } => (value.positions[0], None),
+            Holder::Result => (value.positions[Side::Failing], Some("$return".into())),
+            Holder::Output { .. } => (value.positions[Side::Failing], None),
         });
         let (position, name) = at_branch.or(at_value)?;
         let has_crashed = matches!(failing.ending, Ending::Signalled(_)) && failing.call.is_none();
@@ -401,9 +401,9 @@ impl<'a> Report<'a> {
 }
 
 /// As many whole reasons as fit in `most` lines, the weightiest first.
-fn packed(reasons: &[String], room: usize, most: usize) -> Vec<String> {
+fn packed(reasons: &[ttd_analysis::Reason], room: usize, most: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for reason in reasons.iter().map(|it| printable(it)) {
+    for reason in reasons.iter().map(|it| printable(&it.to_string()).into_owned()) {
         let is_full = lines.len() == most;
         match lines.last_mut() {
             Some(line) if widest([&*line]) + 2 + widest([&reason]) <= room => {
@@ -411,7 +411,7 @@ fn packed(reasons: &[String], room: usize, most: usize) -> Vec<String> {
                 *line += &reason;
             }
             _ if is_full => break,
-            _ => lines.push(reason.into_owned()),
+            _ => lines.push(reason),
         }
     }
     lines

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::{Arrival, Failure, Session, ThreadView};
-use ttd_symbols::{
-    Disassembler, Format, Frame, MissingDebugInfo, RuntimeAddress, SourceLocation, Syntax,
-};
+use ttd_symbols::{Disassembler, Format, Frame, MissingDebugInfo, SourceLocation, Syntax};
 use ttd_trace_format::{Address, Position, Span, ThreadId};
 
 use super::Arguments;
@@ -25,7 +23,7 @@ pub struct State {
     pub frame: usize,
     pub source: Option<Arc<Source>>,
     /// The selected frame's next instructions, if it has no source.
-    pub instructions: Vec<(RuntimeAddress, String)>,
+    pub instructions: Vec<(Address, String)>,
     /// Why the selected frame has no line, or no variables.
     pub missing: Option<MissingDebugInfo>,
     pub locals: Vec<(String, String)>,
@@ -42,7 +40,7 @@ pub struct Thread {
 }
 
 pub struct Call {
-    pub pc: RuntimeAddress,
+    pub pc: Address,
     pub function: Option<String>,
     pub location: Option<SourceLocation>,
     pub binary: Option<String>,
@@ -117,12 +115,12 @@ impl State {
     }
 }
 
-fn instructions(session: &Session, frame: &Frame) -> anyhow::Result<Vec<(RuntimeAddress, String)>> {
+fn instructions(session: &Session, frame: &Frame) -> anyhow::Result<Vec<(Address, String)>> {
     const LISTED: usize = 4;
     const LONGEST_INSTRUCTION: u64 = 15;
     let code = session
         .snapshot()
-        .read(Span::new(Address(frame.pc.0), LISTED as u64 * LONGEST_INSTRUCTION))?;
+        .read(Span::new(frame.pc, LISTED as u64 * LONGEST_INSTRUCTION))?;
     let disassembler = Disassembler::new(Syntax::Intel)?;
     let listing = disassembler.instructions(&code, frame.pc).take(LISTED);
     Ok(listing.map(|line| (line.address, line.text)).collect())
@@ -142,7 +140,7 @@ impl Thread {
                 Some(session.source_at(address, &at.file)?.line(at.line)?.trim().to_owned())
             });
             let binary =
-                session.snapshot().binary_at(Address(address.0)).map(|loaded| loaded.binary.name());
+                session.snapshot().binary_at(address).map(|loaded| loaded.binary.name());
             let Frame { pc, function, location, inlined, .. } = frame;
             Call { pc, function, location, binary, inlined, is_own, code }
         });

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use ttd_symbols::{
-    CodePoint, LoadBias, LoadedModule, Module, Program, Register, RuntimeAddress, Target,
+    CodePoint, LoadBias, LoadedModule, Module, Program, Register, Address, Target,
 };
 
 #[cfg(fuzzing)]
@@ -33,7 +33,7 @@ static SCOPE: LazyLock<(Program, CodePoint)> = LazyLock::new(|| {
 struct Junk;
 
 impl Target for Junk {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         for (index, byte) in buffer.iter_mut().enumerate() {
             *byte = (address.0 as u8).wrapping_add(index as u8).wrapping_mul(37);
         }

@@ -80,7 +80,7 @@ impl Palette {
     }
 
     pub fn side(&self, side: Side) -> Color32 {
-        [self.failing, self.passing][side as usize]
+        [self.failing, self.passing][side]
     }
 
     /// A background with a hint of a colour, on which text stays readable.

@@ -4,7 +4,8 @@
 //! memory can be, and loads from there give the variables of the input.
 
 use ttd_replayer::session::SessionError;
-use ttd_symbols::{Program, Register, RuntimeAddress};
+use ttd_symbols::{Program, Register};
+use ttd_trace_format::Address;
 
 use crate::condition::{self, Surroundings};
 use crate::path::{Decision, Kind, Path};
@@ -129,7 +130,7 @@ pub fn rules(job: &Job, texts: &[&String]) -> Result<Path, Error> {
         };
         for index in 0..count {
             let spelt = spelt_out(job, text, index);
-            let code = Program::default().compile_condition(RuntimeAddress(0).into(), &spelt);
+            let code = Program::default().compile_condition(Address(0).into(), &spelt);
             let code = code.map_err(|error| {
                 SessionError::NotFound(format!("in --assume `{text}`: {error}"))
             })?;

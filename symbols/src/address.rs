@@ -5,6 +5,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+pub use ttd_trace_format::Address;
 
 macro_rules! address_type {
     ($(#[$doc:meta])* $name:ident) => {
@@ -32,22 +33,17 @@ address_type! {
 }
 
 address_type! {
-    /// An address in the memory of the debugged process.
-    RuntimeAddress
-}
-
-address_type! {
     /// What the loader added to every link-time address of a module. Zero unless it is
     /// position-independent.
     LoadBias
 }
 
 impl LoadBias {
-    pub fn to_runtime(self, address: FileAddress) -> RuntimeAddress {
-        RuntimeAddress(address.0.wrapping_add(self.0))
+    pub fn to_runtime(self, address: FileAddress) -> Address {
+        Address(address.0.wrapping_add(self.0))
     }
 
-    pub fn to_file(self, address: RuntimeAddress) -> FileAddress {
+    pub fn to_file(self, address: Address) -> FileAddress {
         FileAddress(address.0.wrapping_sub(self.0))
     }
 }

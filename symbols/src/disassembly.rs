@@ -4,7 +4,7 @@ use capstone::Capstone;
 use capstone::arch::x86::{ArchMode, ArchSyntax};
 use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax};
 
-use crate::RuntimeAddress;
+use crate::Address;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Syntax {
@@ -15,12 +15,12 @@ pub enum Syntax {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Instruction {
-    pub address: RuntimeAddress,
+    pub address: Address,
     pub bytes: Vec<u8>,
     /// Mnemonic and operands, or `(bad)` for one byte that starts no instruction.
     pub text: String,
     /// Where a direct jump or call goes, or what a RIP-relative operand names.
-    pub reference: Option<RuntimeAddress>,
+    pub reference: Option<Address>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +44,7 @@ impl Disassembler {
     pub fn instructions<'a>(
         &'a self,
         mut code: &'a [u8],
-        mut address: RuntimeAddress,
+        mut address: Address,
     ) -> impl Iterator<Item = Instruction> + 'a {
         std::iter::from_fn(move || {
             let bytes = vec![*code.first()?];
@@ -56,7 +56,7 @@ impl Disassembler {
         })
     }
 
-    fn decode(&self, code: &[u8], address: RuntimeAddress) -> Option<Instruction> {
+    fn decode(&self, code: &[u8], address: Address) -> Option<Instruction> {
         let decoded = self.0.disasm_count(code, address.0, 1).ok()?;
         let instruction = decoded.first()?;
         let (mnemonic, operands) = (instruction.mnemonic()?, instruction.op_str()?);
@@ -65,7 +65,7 @@ impl Disassembler {
             address,
             bytes: instruction.bytes().to_vec(),
             text: format!("{mnemonic} {operands}").trim_end().to_owned(),
-            reference: reference(mnemonic, operands, next).map(RuntimeAddress),
+            reference: reference(mnemonic, operands, next).map(Address),
         })
     }
 }
@@ -107,7 +107,7 @@ mod tests {
         ] {
             let disassembler = Disassembler::new(syntax).unwrap();
             let listing: Vec<_> =
-                disassembler.instructions(&code, RuntimeAddress(0x1000)).collect();
+                disassembler.instructions(&code, Address(0x1000)).collect();
             assert_eq!(listing.iter().map(|line| &line.text).collect::<Vec<_>>(), expected);
             let references: Vec<_> = listing.iter().map(|line| Some(line.reference?.0)).collect();
             assert_eq!(references, [Some(0xff7), None, Some(0x1010)]);

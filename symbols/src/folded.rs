@@ -8,7 +8,7 @@ use gimli::constants as dw;
 use crate::demangle::name_matches;
 use crate::machine::{Binary, Code, Comparison, Numeric, Op};
 use crate::variables::entry_values::{call_returning_to, callee_of};
-use crate::{Bytecode, FileAddress, Program, RuntimeAddress, is_toolchain_source};
+use crate::{Bytecode, FileAddress, Program, Address, is_toolchain_source};
 
 const MOST_NAMES_SHOWN: usize = 4;
 
@@ -36,7 +36,7 @@ impl fmt::Display for Folded {
 
 impl Program {
     /// `None` unless the program's own function around an address has its code in common.
-    pub fn folded_at(&self, address: RuntimeAddress) -> Option<Folded> {
+    pub fn folded_at(&self, address: Address) -> Option<Folded> {
         let (loaded, address) = self.module_at(address)?;
         let (module, info) = (&loaded.module, loaded.module.debug_info());
         let function = info.die(*module.functions_at(address).first()?)?;
@@ -65,7 +65,7 @@ impl Program {
 
     /// A condition, for an address in shared code, that is false in the calls which the debug info
     /// says were made to another function than `name`. `None` if it tells of no such calls.
-    pub fn compile_call_test(&self, address: RuntimeAddress, name: &str) -> Option<Bytecode> {
+    pub fn compile_call_test(&self, address: Address, name: &str) -> Option<Bytecode> {
         let folded = self.folded_at(address)?;
         let (loaded, inside) = self.module_at(address)?;
         let module = &loaded.module;

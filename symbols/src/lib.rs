@@ -34,7 +34,7 @@ mod unwind;
 mod value;
 mod variables;
 
-pub use address::{FileAddress, LoadBias, RuntimeAddress};
+pub use address::{FileAddress, LoadBias, Address};
 pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, own_debug_file};
 pub use demangle::{demangle, name_matches};
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
@@ -57,4 +57,4 @@ pub use sites::{FunctionSite, LineSites, LookupError};
 pub use source_path::{file_name, path_on_disk};
 pub use target::{Fault, LoggedCall, LoggedCalls, Register, Target};
 pub use unwind::{Call, Frame};
-pub use value::{Child, Format, Value, Variable};
+pub use value::{Child, ChildKind, Format, Printed, Value, Variable};

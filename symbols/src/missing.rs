@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 
 use crate::dwarf::Language;
-use crate::{FileAddress, Module, Program, RuntimeAddress, is_toolchain_source};
+use crate::{FileAddress, Module, Program, Address, is_toolchain_source};
 
 /// Each reads as a clause about "it", the binary or the code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -76,7 +76,7 @@ impl Module {
 
 impl Program {
     /// As [`Module::missing_debug_info`]. `None` for code of no file.
-    pub fn missing_debug_info(&self, address: RuntimeAddress) -> Option<MissingDebugInfo> {
+    pub fn missing_debug_info(&self, address: Address) -> Option<MissingDebugInfo> {
         let (loaded, address) = self.module_at(address)?;
         loaded.module.missing_debug_info(address)
     }

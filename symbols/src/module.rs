@@ -19,7 +19,7 @@ use crate::machine_code::CallerIndex;
 use crate::unwind::call_frames::EntryIndex;
 use crate::variables::ResultCache;
 use crate::{
-    BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, RuntimeAddress, Symbol,
+    BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, Address, Symbol,
 };
 
 const PAGE_SIZE: u64 = 4096;
@@ -160,7 +160,7 @@ impl Module {
     /// not say which segment was mapped. Whether the mapping is `executable` settles it for code.
     pub fn load_bias(
         &self,
-        start: RuntimeAddress,
+        start: Address,
         file_offset: u64,
         executable: bool,
     ) -> Option<LoadBias> {

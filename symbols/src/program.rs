@@ -11,7 +11,7 @@ use gimli::constants as dw;
 use crate::sites::{choose_file, unknown_function};
 use crate::unwind::call_frames::Rules;
 use crate::{
-    FileAddress, FunctionSite, LoadBias, LookupError, Module, RuntimeAddress, SourceFrame,
+    FileAddress, FunctionSite, LoadBias, LookupError, Module, Address, SourceFrame,
     SourceLocation, Symbol, is_toolchain_source,
 };
 
@@ -32,15 +32,15 @@ pub struct Program {
 /// A place in the code, as the setting in which an expression's names are looked up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CodePoint {
-    pub address: RuntimeAddress,
+    pub address: Address,
     /// Which of the frames at the address is meant: 0 is the innermost inlined one.
     pub inline_depth: usize,
     /// An address in a function that has just returned here. It gives `$return` its meaning.
-    pub returned_from: Option<RuntimeAddress>,
+    pub returned_from: Option<Address>,
 }
 
-impl From<RuntimeAddress> for CodePoint {
-    fn from(address: RuntimeAddress) -> CodePoint {
+impl From<Address> for CodePoint {
+    fn from(address: Address) -> CodePoint {
         CodePoint { address, inline_depth: 0, returned_from: None }
     }
 }
@@ -66,7 +66,7 @@ pub struct FunctionPoints {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LineSpan {
     pub location: SourceLocation,
-    pub code: Range<RuntimeAddress>,
+    pub code: Range<Address>,
     /// Whether the address asked about begins a statement, so that a step may end on it.
     pub begins_statement: bool,
 }
@@ -74,7 +74,7 @@ pub struct LineSpan {
 /// An address at which a step may end.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Statement {
-    pub address: RuntimeAddress,
+    pub address: Address,
     pub location: SourceLocation,
     /// The number of inlined calls around it.
     pub inlined_calls: usize,
@@ -90,31 +90,31 @@ impl Program {
         &self.modules
     }
 
-    pub fn module_at(&self, address: RuntimeAddress) -> Option<(&LoadedModule, FileAddress)> {
+    pub fn module_at(&self, address: Address) -> Option<(&LoadedModule, FileAddress)> {
         let mut candidates =
             self.modules.iter().map(|loaded| (loaded, loaded.bias.to_file(address)));
         candidates.find(|(loaded, address)| loaded.module.loads(*address))
     }
 
-    pub(crate) fn unwind_rules(&self, address: RuntimeAddress) -> Option<Rules> {
+    pub(crate) fn unwind_rules(&self, address: Address) -> Option<Rules> {
         let (loaded, address) = self.module_at(address)?;
         loaded.module.unwind_rules(address, loaded.bias)
     }
 
     /// The function's or variable's symbol that covers an address, and the offset into it.
-    pub fn symbol_at(&self, address: RuntimeAddress) -> Option<(&Symbol, u64)> {
+    pub fn symbol_at(&self, address: Address) -> Option<(&Symbol, u64)> {
         let (LoadedModule { module, .. }, address) = self.module_at(address)?;
         let symbol = module.symbol_at(address).or_else(|| module.data_symbol_at(address))?;
         Some((symbol, address.0 - symbol.address.0))
     }
 
-    pub fn location_at(&self, address: RuntimeAddress) -> Option<SourceLocation> {
+    pub fn location_at(&self, address: Address) -> Option<SourceLocation> {
         let (loaded, address) = self.module_at(address)?;
         loaded.module.location_at(address)
     }
 
     /// The functions that an address is in, innermost first. Never empty.
-    pub fn frames_at(&self, address: RuntimeAddress) -> Vec<SourceFrame> {
+    pub fn frames_at(&self, address: Address) -> Vec<SourceFrame> {
         match self.module_at(address) {
             Some((loaded, address)) => loaded.module.frames_at(address),
             None => vec![SourceFrame::default()],
@@ -123,7 +123,7 @@ impl Program {
 
     /// The code of each function that [`Program::frames_at`] names, in the same order: for an
     /// inlined call, what `finish` has to leave. A real function's first range starts at its entry.
-    pub fn frame_code_at(&self, address: RuntimeAddress) -> Vec<Vec<Range<RuntimeAddress>>> {
+    pub fn frame_code_at(&self, address: Address) -> Vec<Vec<Range<Address>>> {
         let Some((loaded, address)) = self.module_at(address) else { return Vec::new() };
         let place = |range: &Range<FileAddress>| {
             loaded.bias.to_runtime(range.start)..loaded.bias.to_runtime(range.end)
@@ -134,12 +134,12 @@ impl Program {
     }
 
     /// Where a `step` into the function that starts at `entry` should stop.
-    pub fn after_prologue(&self, entry: RuntimeAddress) -> RuntimeAddress {
+    pub fn after_prologue(&self, entry: Address) -> Address {
         let Some((loaded, address)) = self.module_at(entry) else { return entry };
         loaded.bias.to_runtime(loaded.module.after_prologue(address))
     }
 
-    pub fn line_at(&self, address: RuntimeAddress) -> Option<LineSpan> {
+    pub fn line_at(&self, address: Address) -> Option<LineSpan> {
         let (loaded, address) = self.module_at(address)?;
         let info = loaded.module.debug_info();
         let (code, begins_statement) =
@@ -153,7 +153,7 @@ impl Program {
     }
 
     /// Every statement of the real function around an address, those of inlined calls included.
-    pub fn statements_of_function(&self, address: RuntimeAddress) -> Vec<Statement> {
+    pub fn statements_of_function(&self, address: Address) -> Vec<Statement> {
         let Some((LoadedModule { module, bias, .. }, address)) = self.module_at(address) else {
             return Vec::new();
         };

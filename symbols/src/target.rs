@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::RuntimeAddress;
+use crate::Address;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Register {
@@ -56,7 +56,7 @@ impl Register {
 /// Reads are many and small. A target that is far away should cache pages.
 pub trait Target {
     /// Fills the whole buffer, or returns false if any of it is unreadable.
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool;
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool;
 
     /// A register's bits, zero-extended.
     fn register(&self, register: Register) -> Option<u128>;
@@ -84,9 +84,9 @@ pub struct LoggedCalls {
 
 #[derive(Debug, Clone, Copy)]
 pub struct LoggedCall {
-    pub return_address: RuntimeAddress,
+    pub return_address: Address,
     /// The stack pointer as it was before the call, if that is beyond doubt.
-    pub cfa: Option<RuntimeAddress>,
+    pub cfa: Option<Address>,
 }
 
 /// A little-endian number of at most 16 bytes.
@@ -98,8 +98,8 @@ pub(crate) fn read_bits<T: Target + ?Sized>(
 ) -> Result<u128, Fault> {
     let mut bytes = [0; 16];
     let wanted = bytes.get_mut(..size.into()).ok_or(Fault::Damaged)?;
-    if !target.read(RuntimeAddress(address), wanted) {
-        return Err(Fault::Unreadable(RuntimeAddress(address)));
+    if !target.read(Address(address), wanted) {
+        return Err(Fault::Unreadable(Address(address)));
     }
     Ok(u128::from_le_bytes(bytes))
 }
@@ -119,7 +119,7 @@ pub enum Fault {
     #[error("optimized out")]
     OptimizedOut,
     #[error("unreadable memory at {0}")]
-    Unreadable(RuntimeAddress),
+    Unreadable(Address),
     #[error("not yet stored by the prologue")]
     InPrologue,
     #[error("division by zero")]

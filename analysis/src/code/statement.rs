@@ -58,7 +58,7 @@ impl Place {
 
     /// Where a frame of one of the process's threads is.
     pub fn of_frame(frame: Frame, process: &Snapshot) -> Self {
-        let address = Address(frame.point.address.0);
+        let address = frame.point.address;
         let loaded = process.binary_at(address);
         Self {
             source: frame.location.map(|at| (at.file, at.line)),

@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{RuntimeAddress, name_matches};
-use ttd_trace_format::{Position, Tick};
+use ttd_symbols::name_matches;
+use ttd_trace_format::{Position, Tick, Address};
 
 use crate::Error;
 use crate::paths::coverage::ExecutionCounts;
@@ -171,7 +171,7 @@ impl<'a> Finder<'a> {
             // Several functions may begin on one line, as an `async fn` and its body do.
             let Mark { site, pc, .. } = atoms[entry].mark;
             let site = &sites[site.0 as usize];
-            let address = site.bias.to_file(RuntimeAddress(pc.0));
+            let address = site.bias.to_file(pc);
             let name = || site.binary.module()?.frames_at(address).pop()?.function;
             let is_it = verdicts
                 .entry(pc)

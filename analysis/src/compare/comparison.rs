@@ -117,7 +117,7 @@ impl Comparison {
         let pair = [Peer { pairing: passing.pairing.clone(), ..peers[0].clone() }, passing.clone()];
         progress.begin(Stage::Decoding, pair.iter().map(|peer| peer.scope.length()).sum());
         let [failing, passing] = parallel::both(|side| {
-            let peer = &pair[side as usize];
+            let peer = &pair[side];
             let (own_path, execution_counts) =
                 OwnPath::trace(&peer.scope, &peer.pairing, side, true, progress)?;
             Ok::<_, Error>((
@@ -207,7 +207,7 @@ impl Comparison {
     }
 
     pub fn subject(&self, side: Side) -> &Subject {
-        [&self.failing, &self.passing][side as usize]
+        [&self.failing, &self.passing][side]
     }
 
     pub fn builds_differ(&self) -> bool {

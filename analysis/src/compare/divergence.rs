@@ -111,8 +111,8 @@ impl Divergence {
     ) -> Result<Self, Error> {
         let scenes = parallel::both(|side| {
             Scene::new(
-                &excerpts[side as usize],
-                &scopes[side as usize].recording,
+                &excerpts[side],
+                &scopes[side].recording,
                 pairing.program(side),
             )
         })?;
@@ -143,7 +143,7 @@ impl Divergence {
             }
         }
         let side = if failing.place.is_some() { Side::Failing } else { Side::Passing };
-        let place = [&failing, &passing][side as usize].place.clone().ok_or_else(|| {
+        let place = [&failing, &passing][side].place.clone().ok_or_else(|| {
             Error::Incomparable("bug in ttd: two runs differ, but in none of their code".into())
         })?;
         // A strand that differs from its very first mark was decided nowhere.
@@ -156,7 +156,7 @@ impl Divergence {
     }
 
     pub fn departure(&self, side: Side) -> &Departure {
-        [&self.failing, &self.passing][side as usize]
+        [&self.failing, &self.passing][side]
     }
 }
 

@@ -21,7 +21,7 @@ impl FirstFault {
         };
         let Some(failure) = arrival.failure.filter(is_telling) else { return Ok(None) };
         let frame = session.frame()?;
-        let address = Address(frame.point.address.0);
+        let address = frame.point.address;
         let loaded = session.snapshot().binary_at(address);
         let place = Place {
             source: arrival.line.or(frame.location).map(|at| (at.file, at.line)),

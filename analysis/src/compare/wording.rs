@@ -122,7 +122,7 @@ impl ValueDivergence {
 impl Operand {
     /// `n = 3`, or `compared 3 with 5`.
     pub fn describe(&self, side: Side) -> String {
-        let value = printable(&self.values[side as usize]);
+        let value = printable(&self.values[side]);
         match &self.name {
             Some(name) => format!("{} = {value}", printable(name)),
             None => format!("compared {value}"),

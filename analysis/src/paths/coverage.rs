@@ -1,7 +1,7 @@
 //! What one run executed, and how often: its statements, and the ways that its branches went.
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{FileAddress, RuntimeAddress};
+use ttd_symbols::FileAddress;
 use ttd_trace_format::{Address, Position};
 
 use crate::Error;
@@ -79,7 +79,7 @@ impl ExecutionCounts {
                     execution_counts.last[index] = execution_counts.last[index].max(last);
                 } else if taken || mark.kind == MarkKind::NotTaken {
                     let index = *directions.entry((mark.site, pc, taken)).or_insert_with(|| {
-                        let address = plan.bias.to_file(RuntimeAddress(pc.0));
+                        let address = plan.bias.to_file(pc);
                         let way = Direction { site: 0, pc, address, taken, count: 0, first, last };
                         branches.push((mark.site, way));
                         branches.len() - 1

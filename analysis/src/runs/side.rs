@@ -1,5 +1,7 @@
 //! Which of two compared runs something belongs to.
 
+use std::ops::{Index, IndexMut};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     Failing = 0,
@@ -14,6 +16,21 @@ impl Side {
     }
 
     pub fn name(self) -> &'static str {
-        ["failing", "passing"][self as usize]
+        ["failing", "passing"][self]
+    }
+}
+
+/// A pair has the failing run's value first.
+impl<T> Index<Side> for [T; 2] {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        &self[side as usize]
+    }
+}
+
+impl<T> IndexMut<Side> for [T; 2] {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        &mut self[side as usize]
     }
 }

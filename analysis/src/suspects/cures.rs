@@ -5,6 +5,7 @@ use ttd_text::counted;
 use ttd_replayer::session::Session;
 use ttd_symbols::Register;
 
+use super::reason::Reason;
 use super::flips::{Experiment, Flip, Goal};
 use super::gatherer::{Gatherer, MOST_TRACED};
 use super::line_evidence::{LineEvidence, ScoredSign, Sliced};
@@ -52,7 +53,7 @@ impl Gatherer<'_> {
         let mut named = FxHashSet::default();
         cures.retain(|cure| named.insert(cure.line));
         for Flip { position, line } in &cures {
-            let reason = format!("the run passes if this branch goes the other way at {position}");
+            let reason = Reason::Cure(*position);
             self.line_evidences[*line].cure = Some(ScoredSign { strength: 1.0, reason });
         }
         let score = |cure: &Flip| self.line_evidences[cure.line].score(self.options.formula);
@@ -83,13 +84,12 @@ impl Gatherer<'_> {
         }
         let guarded = self.guarded_by(cure);
         decided.extend(guarded.iter().map(|it| it.0));
-        let sources = sources.into_iter().map(|it| (it, format!("it computes what {place} tests")));
-        let guarded = guarded.into_iter().map(|it| (it, format!("{place} leads to it")));
-        for ((line, share), how) in guarded.chain(sources) {
+        let sources = sources.into_iter().map(|it| (it, Reason::FeedsCure(place.clone())));
+        let guarded = guarded.into_iter().map(|it| (it, Reason::GuardedByCure(place.clone())));
+        for ((line, share), reason) in guarded.chain(sources) {
             let share = share * weight;
             let line_evidence = &mut self.line_evidences[line];
             if line_evidence.cure.as_ref().is_none_or(|known| known.strength < share) {
-                let reason = format!("{how}, and the run passes if that branch goes the other way");
                 line_evidence.cure = Some(ScoredSign { strength: share, reason });
                 line_evidence.inherited = share * strength;
             }

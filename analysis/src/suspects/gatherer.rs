@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use ttd_replayer::session::{Failure, Session, SessionError, When};
 use ttd_trace_format::Position;
 
+use super::reason::Reason;
 use super::flips::{Flip, Goal};
 use super::line_evidence::{HANDED_BACK, LineEvidence, ScoredSign, Sliced};
 use super::spectrum::{self, Tally};
@@ -131,7 +132,7 @@ impl<'a> Gatherer<'a> {
         self.date_from(None);
         if let Some(divergence) = &self.comparison.divergence {
             let line = self.line_of(divergence.place.source.clone());
-            self.add_scored_sign(line, PARTING, "the two runs first part here");
+            self.add_scored_sign(line, PARTING, Reason::FirstDivergence);
         }
         // The fewer statements that set the run apart from its nearest, the likelier each is.
         let exclusive = &self.comparison.failing.exclusive;
@@ -141,7 +142,7 @@ impl<'a> Gatherer<'a> {
             self.add_scored_sign(
                 self.line_of(place.source.clone()),
                 strength,
-                "the nearest passing run did not execute it",
+                Reason::NotInNearestRun,
             );
         }
         if self.options.comparison.value_budget == 0 || self.comparison.failing.call.is_some() {
@@ -176,11 +177,11 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    fn add_scored_sign(&mut self, line: Option<usize>, strength: f64, reason: impl Into<String>) {
+    fn add_scored_sign(&mut self, line: Option<usize>, strength: f64, reason: Reason) {
         if let Some(line) = line {
             self.line_evidences[line]
                 .scored_signs
-                .push(ScoredSign { strength, reason: reason.into() });
+                .push(ScoredSign { strength, reason });
         }
     }
 
@@ -193,9 +194,8 @@ impl<'a> Gatherer<'a> {
             (false, None) => PARTING,
             (false, Some(_)) => return,
         };
-        let ([failing, passing], name) = (value.printable_values(), value.describe_holder());
-        let reason =
-            format!("the first value to differ is here: {name} is {failing}, not {passing}");
+        let (name, values) = (value.describe_holder(), value.printable_values());
+        let reason = Reason::FirstDifferingValue { name, values };
         let place = value.stored_by.as_ref().unwrap_or(&value.place);
         self.add_scored_sign(self.line_of(place.source.clone()), strength, reason);
     }
@@ -274,16 +274,12 @@ impl<'a> Gatherer<'a> {
         let mut named = FxHashSet::default();
         scored.retain(|(_, unusual)| named.insert(unusual.line));
         for (index, (strength, unusual)) in scored.into_iter().enumerate() {
-            self.add_scored_sign(Some(unusual.line), strength, &unusual.reason);
+            self.add_scored_sign(Some(unusual.line), strength, Reason::OddValue(unusual.odd.clone()));
             if index < MOST_TRACED {
                 let used = Flip { position: unusual.position, line: unusual.line };
-                let question = Question::Expression(unusual.expression.clone());
+                let question = Question::Expression(unusual.odd.name.clone());
                 let source = self.sources(session, used, &question)?.first().map(|it| it.0);
-                let (place, reason) = (self.place(unusual.line), &unusual.reason);
-                let reason = format!(
-                    "it computes what {place} reads: {}",
-                    reason.replacen(" here,", " there,", 1)
-                );
+                let reason = Reason::FeedsOddValue(self.place(unusual.line), unusual.odd.clone());
                 self.add_scored_sign(source, strength, reason);
             }
         }
@@ -304,13 +300,13 @@ impl<'a> Gatherer<'a> {
             let strength = ANOMALY[usize::from(anomaly.is_tentative)] * LATER_ANOMALY.powi(rank);
             let Anomaly { expected, observed, place, .. } = anomaly;
             let leads = [
-                (Some(place), "an anomaly".into()),
-                (anomaly.previous.as_ref(), format!("an anomaly follows at {place}")),
+                (Some(place), None),
+                (anomaly.previous.as_ref(), Some(place.clone())),
             ];
-            for (place, lead) in leads {
+            for (place, follows_at) in leads {
                 let line = place.and_then(|it| self.line_of(it.source.clone()));
-                let reason: String =
-                    lead + &format!(": {observed}, where passing runs had {expected}");
+                let (observed, expected) = (observed.clone(), expected.clone());
+                let reason = Reason::Anomaly { follows_at, observed, expected };
                 self.add_scored_sign(line.filter(|it| named.insert(*it)), strength, reason);
             }
         }

@@ -5,6 +5,7 @@
 
 use ttd_trace_format::Position;
 
+use super::reason::Reason;
 use super::spectrum::{Formula, Tally};
 use crate::dataflow::slice::Link;
 
@@ -30,7 +31,7 @@ pub const HANDED_BACK: f64 = 0.9;
 #[derive(Clone)]
 pub struct ScoredSign {
     pub strength: f64,
-    pub reason: String,
+    pub reason: Reason,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -100,31 +101,31 @@ impl LineEvidence {
         self.peculiarity(formula) * self.standing()
     }
 
-    pub fn reasons(&self, formula: Formula) -> Vec<String> {
+    pub fn reasons(&self, formula: Formula) -> Vec<Reason> {
         let mut scored_signs = self.scored_signs.clone();
         let (strength, reason) =
-            (self.line.score(formula), format!("executed by {}", self.line.who()));
+            (self.line.score(formula), Reason::ExecutedBy(self.line));
         scored_signs.extend(self.direction.filter(|it| it.score(formula) > strength).map(
             |tally| ScoredSign {
                 strength: tally.score(formula),
-                reason: format!("a branch here goes this way in {}", tally.who()),
+                reason: Reason::BranchDirection(tally),
             },
         ));
         scored_signs.push(ScoredSign { strength, reason });
         scored_signs.sort_by(|a, b| b.strength.total_cmp(&a.strength));
         let others = [
-            (self.is_changed == Some(true), "differs between the two builds"),
-            (self.is_check, "this is the check that declares the failure"),
-            (self.is_after_the_failure, "first runs after the failure is declared"),
+            (self.is_changed == Some(true), Reason::Changed),
+            (self.is_check, Reason::IsTheCheck),
+            (self.is_after_the_failure, Reason::AfterTheFailure),
         ];
         let sliced = match self.sliced {
-            Sliced::Inside { route: Link::Value, .. } => Some("its result flows into the failure"),
-            Sliced::Inside { .. } => Some("the failure depends on it"),
+            Sliced::Inside { route: Link::Value, .. } => Some(Reason::FlowsIntoFailure),
+            Sliced::Inside { .. } => Some(Reason::FailureDependsOnIt),
             Sliced::Outside | Sliced::Unknown => None,
         };
-        let others = others.into_iter().filter_map(|(holds, text)| holds.then_some(text));
+        let others = others.into_iter().filter_map(|(holds, reason)| holds.then_some(reason));
         let scored_signs =
             self.cure.clone().into_iter().chain(scored_signs).map(|scored_sign| scored_sign.reason);
-        scored_signs.chain(others.chain(sliced).map(str::to_owned)).collect()
+        scored_signs.chain(others.chain(sliced)).collect()
     }
 }

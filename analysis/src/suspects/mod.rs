@@ -10,12 +10,14 @@ mod cures;
 mod flips;
 mod gatherer;
 mod line_evidence;
+mod reason;
 mod spectrum;
 mod values;
 
 use std::ops::Deref;
 use std::sync::OnceLock;
 
+pub use self::reason::{OddValue, Reason};
 pub use spectrum::Formula;
 use ttd_trace_format::Position;
 
@@ -38,8 +40,8 @@ pub struct Suspect {
     pub place: Place,
     /// From 0 to 1. It only orders the suspects of one comparison.
     pub score: f64,
-    /// The weightiest first. Their text comes from the trace, and is not yet safe to print.
-    pub reasons: Vec<String>,
+    /// The weightiest first.
+    pub reasons: Vec<Reason>,
     /// The executions of its branches that make the run pass if they go the other way.
     pub flips: Vec<Position>,
 }

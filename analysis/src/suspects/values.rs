@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::session::{Number, NumberProbe, Session};
 use ttd_trace_format::Position;
 
+use super::reason::OddValue;
 use super::Gatherer;
 use super::spectrum::{Formula, Tally};
 use crate::Error;
@@ -28,11 +29,10 @@ pub struct UnusualValue {
     pub line: usize,
     /// Where the line first read the odd value.
     pub position: Position,
-    pub expression: String,
     tally: Tally,
     /// How many passing runs had a value there.
     precedents: usize,
-    pub reason: String,
+    pub odd: OddValue,
 }
 
 impl UnusualValue {
@@ -203,9 +203,8 @@ fn unusual(
     Some(UnusualValue {
         line,
         position,
-        expression: name.clone(),
         tally: Tally::of(runs.iter().copied(), |run| odd(run).is_some()),
         precedents,
-        reason: format!("`{name}` is {value} here, and {} in passing runs", usual(0).describe()),
+        odd: OddValue { name: name.clone(), value: value.to_string(), usual: usual(0).describe() },
     })
 }

@@ -227,7 +227,7 @@ impl AppState {
 
     fn add_breakpoint(&mut self, side: Side, place: Place, address: Option<Where>) {
         let sites = self.sites(side, &place, address);
-        if sites[side as usize].is_some() {
+        if sites[side].is_some() {
             self.breakpoints.push(Breakpoint::new(side, place, sites));
         }
     }

@@ -33,7 +33,7 @@ impl Breakpoint {
     }
 
     pub fn is_at(&self, side: Side, site: &Where) -> bool {
-        self.sites[side as usize].as_ref() == Some(site)
+        self.sites[side].as_ref() == Some(site)
     }
 
     /// Why it stops nothing.
@@ -46,7 +46,7 @@ impl Breakpoint {
 
     /// Has `run`, its own, check it. True when the answer has just come.
     pub fn poll(&mut self, run: &Run) -> bool {
-        let Some(site) = &self.sites[self.side as usize] else { return false };
+        let Some(site) = &self.sites[self.side] else { return false };
         let condition = self.condition();
         self.check.ask_once(|| {
             let site = site.clone();

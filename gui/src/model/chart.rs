@@ -26,11 +26,11 @@ pub struct Chart {
 /// `None` if it is in another process.
 fn span(comparison: &Comparison, region: &Region, side: Side) -> Option<Range<Tick>> {
     let subject = comparison.subject(side);
-    let start = region.starts[side as usize].filter(|start| start.image == subject.image)?.tick;
+    let start = region.starts[side].filter(|start| start.image == subject.image)?.tick;
     let last = || subject.recording.image(subject.image).map_or(start, |image| image.end_tick());
-    let end = match region.ends[side as usize] {
+    let end = match region.ends[side] {
         Some(end) => end.tick,
-        None if region.sizes[side as usize] == 0 => start,
+        None if region.sizes[side] == 0 => start,
         None => last(),
     };
     Some(start..end.max(start))

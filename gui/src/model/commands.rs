@@ -103,7 +103,7 @@ impl AppState {
     pub fn divergence_here(&self) -> Option<u64> {
         let parting = self.compared.latest()?;
         let is_there = |side: Side| {
-            let target = parting.targets[side as usize].as_ref();
+            let target = parting.targets[side].as_ref();
             target.is_none_or(|(position, _)| self.run(side).heading_for() == Some(*position))
         };
         parting.index.filter(|_| Side::BOTH.into_iter().take(self.runs.len()).all(is_there))

@@ -243,7 +243,7 @@ impl Compared {
     }
 
     fn parts_at(&self, side: Side, place: &Place) -> bool {
-        let target = self.latest.as_ref().and_then(|it| it.targets[side as usize].as_ref());
+        let target = self.latest.as_ref().and_then(|it| it.targets[side].as_ref());
         target.and_then(|(_, place)| place.as_ref()).is_some_and(|it| it.source == place.source)
     }
 
@@ -254,7 +254,7 @@ impl Compared {
         let binary = place.binary.as_ref().filter(|_| comparison.builds_differ());
         Facts {
             hits: Some(comparison.subject(side).hit_count(&line.0, line.1)),
-            is_exclusive: self.exclusive[side as usize].contains(line),
+            is_exclusive: self.exclusive[side].contains(line),
             is_changed: binary
                 .is_some_and(|it| comparison.is_changed(side, it.hash(), &line.0, line.1)),
             is_divergence: self.parts_at(side, place),
@@ -263,6 +263,6 @@ impl Compared {
 
     /// The way that a run went, if this is the line of the divergence last gone to.
     pub fn note(&self, side: Side, place: &Place) -> Option<&str> {
-        self.wording.get().filter(|_| self.parts_at(side, place)).map(|it| &*it.ways[side as usize])
+        self.wording.get().filter(|_| self.parts_at(side, place)).map(|it| &*it.ways[side])
     }
 }

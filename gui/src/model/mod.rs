@@ -116,7 +116,7 @@ impl AppState {
 
     /// "Failing run", "Passing run", or just "Run".
     pub fn title_of(&self, side: Side) -> &'static str {
-        if self.is_pair() { ["Failing run", "Passing run"][side as usize] } else { "Run" }
+        if self.is_pair() { ["Failing run", "Passing run"][side] } else { "Run" }
     }
 
     pub fn can_go_back(&self) -> bool {
@@ -170,7 +170,7 @@ impl AppState {
             run.take_off(&self.inspection, || {
                 let enabled = self.breakpoints.iter().filter(|it| it.is_enabled);
                 let sites = enabled
-                    .filter_map(|it| Some((it.sites[side as usize].clone()?, it.condition())));
+                    .filter_map(|it| Some((it.sites[side].clone()?, it.condition())));
                 StopConditions {
                     breakpoints: sites.collect(),
                     matches: self.monitors.matches(side).clone(),

@@ -7,7 +7,7 @@ use ttd_analysis::Place;
 use ttd_text::printable;
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::{Registers, Session, SessionError};
-use ttd_symbols::{Disassembler, Frame, RuntimeAddress, Syntax};
+use ttd_symbols::{Disassembler, Frame, Syntax};
 use ttd_trace_format::{Address, PAGE_SIZE, Span, ThreadId};
 
 use super::travel::Cursor;
@@ -53,7 +53,7 @@ pub struct Call {
     /// Where `place` is in memory. In a caller, that is within the call and so before `pc`.
     pub code: Address,
     /// With the function, it tells one call from another.
-    pub frame_address: Option<RuntimeAddress>,
+    pub frame_address: Option<Address>,
     pub is_own: bool,
     pub is_inlined: bool,
 }
@@ -114,8 +114,8 @@ impl Moment {
 impl Call {
     fn of(session: &Session, frame: Frame) -> Self {
         Self {
-            pc: Address(frame.pc.0),
-            code: Address(frame.point.address.0),
+            pc: frame.pc,
+            code: frame.point.address,
             frame_address: frame.cfa,
             is_own: session.is_own(&frame),
             is_inlined: frame.inlined,
@@ -148,8 +148,8 @@ fn listing(
     inspection: &Inspection,
 ) -> Result<Vec<Instruction>, SessionError> {
     const LONGEST_FUNCTION: u64 = 1 << 20;
-    let (snapshot, pc) = (session.snapshot(), Address(frame.pc.0));
-    let inside = Address(frame.point.address.0);
+    let (snapshot, pc) = (session.snapshot(), frame.pc);
+    let inside = frame.point.address;
     let function = snapshot.binary_at(inside).and_then(|loaded| {
         let code = loaded.binary.function_around(loaded.to_file(inside))?;
         Some(Span::between(loaded.to_runtime(code.start), loaded.to_runtime(code.end)))
@@ -161,12 +161,12 @@ fn listing(
     let disassembler =
         Disassembler::new(syntax).map_err(|error| SessionError::NotFound(error.to_string()))?;
     let (program, mut latest) = (snapshot.program(), None);
-    let all = disassembler.instructions(&code, RuntimeAddress(span.start.0));
+    let all = disassembler.instructions(&code, span.start);
     let near = all.filter(|it| it.address.0.abs_diff(pc.0) < LISTED_CODE - 16).map(|it| {
         let line = program.location_at(it.address).map(|at| (at.file, at.line));
         let symbol = it.reference.and_then(|address| program.symbol_at(address));
         Instruction {
-            address: Address(it.address.0),
+            address: it.address,
             text: it.text,
             comment: symbol.map(|(symbol, offset)| match offset {
                 0 => printable(symbol.name()).into(),

@@ -57,7 +57,7 @@ impl Stateful {
                 report.find_own_frames(&recording)?;
                 Ok(report)
             });
-            self.reports[run.side as usize] = Fetch::Waiting(task);
+            self.reports[run.side] = Fetch::Waiting(task);
         }
     }
 }
@@ -107,13 +107,13 @@ impl Monitors {
     }
 
     pub fn matches(&self, side: Side) -> &Arc<[(Position, String)]> {
-        &self.matches[side as usize]
+        &self.matches[side]
     }
 
     /// The events of the match that ends at a position.
     pub fn events_at(&self, side: Side, position: Position) -> &[MatchedEvent] {
         let found =
-            self.all.iter().filter_map(|it| it.reports[side as usize].get()).find_map(|report| {
+            self.all.iter().filter_map(|it| it.reports[side].get()).find_map(|report| {
                 let index =
                     report.matches.binary_search_by_key(&position, |it| it.position).ok()?;
                 Some(&report.matches[index].events[..])
@@ -140,7 +140,7 @@ impl Monitors {
             let mut all = Vec::new();
             for stateful in &self.all {
                 let title = stateful.title();
-                for found in stateful.reports[side as usize].get().iter().flat_map(|it| &it.matches)
+                for found in stateful.reports[side].get().iter().flat_map(|it| &it.matches)
                 {
                     let bound = found.bindings.iter().map(|(name, it)| format!(", {name} = {it}"));
                     let words = format!("{title}{}", printable(&String::from_iter(bound)));

@@ -312,7 +312,7 @@ impl<'a> Outliner<'a> {
 
     fn cells(&self, row: &Row) -> [Option<(Position, Place)>; 2] {
         Side::BOTH.map(|side| {
-            row.cells[side as usize]
+            row.cells[side]
                 .map(|cell| (cell.position, self.alignment.place(side, cell.site)))
         })
     }

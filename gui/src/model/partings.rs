@@ -53,7 +53,7 @@ impl Parting {
         let value = comparison.findings().value.as_ref()?;
         // Another process may have written what differs, and the window shows only one.
         let targets = Side::BOTH.map(|side| {
-            let position = value.positions[side as usize];
+            let position = value.positions[side];
             (position.image == comparison.subject(side).image).then_some((position, None))
         });
         Some(Self { index: None, targets })
@@ -70,7 +70,7 @@ impl Parting {
             true => Some(place.clone()),
             false => comparison.counterpart(decider, &place),
         };
-        let targets = Side::BOTH.map(|side| Some((region.starts[side as usize]?, place_in(side))));
+        let targets = Side::BOTH.map(|side| Some((region.starts[side]?, place_in(side))));
         Ok(Self { index: Some(index), targets })
     }
 
@@ -126,7 +126,7 @@ pub fn neighbouring_region(
             // Several regions can begin in the cursor's own statement, on either side of it.
             let mut ahead = alignment.region_near(row, Direction::Forward)?;
             let is_behind = |it: &Region| {
-                let start = it.starts[side as usize].filter(|_| it.rows.start <= row + 1);
+                let start = it.starts[side].filter(|_| it.rows.start <= row + 1);
                 start.is_some_and(|start| start < position || start == position && is_forward)
             };
             while let Some(passed) = ahead.take_if(|region| is_behind(region)) {
@@ -149,7 +149,7 @@ pub fn rows_out_to(
 ) -> Result<Vec<Row>, Error> {
     const DEEPEST: usize = 12;
     let is_it = |row: &Row| {
-        let here = row.cells[side as usize].and_then(|cell| alignment.line(side, cell.site));
+        let here = row.cells[side].and_then(|cell| alignment.line(side, cell.site));
         here == line.map(|(file, line)| (file, *line))
     };
     let mut rows = Vec::from_iter(alignment.row(latest)?);
@@ -177,10 +177,10 @@ pub fn following(
     let Some(latest) = alignment.row_at(side, position)? else { return Ok(None) };
     let rows = rows_out_to(alignment, side, latest, place.source.as_ref())?;
     let cells =
-        rows.first().and_then(|row| row.cells[side as usize].zip(row.cells[other as usize]));
+        rows.first().and_then(|row| row.cells[side].zip(row.cells[other]));
     let facing = rows
         .last()
-        .and_then(|row| row.cells[other as usize])
+        .and_then(|row| row.cells[other])
         .map(|it| alignment.place(other, it.site));
     let Some((ours, theirs)) = cells else {
         return Ok(alignment.counterpart(side, position)?.map(|at| Move::Seek(at, None)));

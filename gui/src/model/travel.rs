@@ -155,7 +155,7 @@ impl Move {
                 let memory = memory.ok_or_else(|| {
                     SessionError::NotFound(format!("{name} is not in memory; ask why instead"))
                 })?;
-                let span = Span::between(Address(memory.start.0), Address(memory.end.0));
+                let span = Span::between(memory.start, memory.end);
                 let watchpoints = vec![Watchpoint { span, kind: WatchKind::Write }];
                 let stops = Stops { watchpoints, ..Stops::default() };
                 if session.resume(Direction::Backward, &stops)? == Reason::Start {

@@ -2,7 +2,7 @@
 
 use ttd_text::printable;
 use ttd_replayer::session::ThreadView;
-use ttd_symbols::{Child, Format, Frame, Value};
+use ttd_symbols::{Child, Format, Frame, Value, ChildKind};
 use ttd_trace_format::{Address, Span};
 
 use super::moment::Inspection;
@@ -63,18 +63,18 @@ impl Reader<'_> {
         // A pointer to a struct unfolds straight to the fields.
         let only =
             (value.child_count(program, view) == 1).then(|| value.children(program, view, 0..1));
-        let pointee = only.and_then(|mut parts| parts.pop()).filter(|part| part.label == "*");
+        let pointee = only.and_then(|mut parts| parts.pop()).filter(|part| part.kind == ChildKind::Pointee);
         let holder = pointee.as_ref().map(|part| &part.value);
         let holder =
             holder.filter(|it| it.bits(view).is_none() && it.child_count(program, view) > 0);
         let wanted = self.inspection.unfolded.get(&expression).filter(|_| depth < DEEPEST);
         let parts = wanted.map(|&count| holder.unwrap_or(value).children(program, view, 0..count));
-        let parts = parts.into_iter().flatten().map(|Child { label, value }| {
-            let whole = match holder.filter(|_| label.starts_with('[')) {
+        let parts = parts.into_iter().flatten().map(|Child { label, kind, value }| {
+            let whole = match holder.filter(|_| matches!(kind, ChildKind::Element | ChildKind::Keyed)) {
                 Some(_) => format!("(*{})", operand(&expression)),
                 None => operand(&expression),
             };
-            self.node(&label, part_of(&whole, &label), &value, depth + 1)
+            self.node(&label, part_of(&whole, &label, kind), &value, depth + 1)
         });
         let whole = text(Format::default());
         let has_value = value.fault().is_none() && !matches!(value.bits(view), Some(Err(_)));
@@ -84,7 +84,7 @@ impl Reader<'_> {
             text: text(Format::brief()),
             whole,
             essence: has_value.then(|| text(Format { hide_addresses: true, ..Format::default() })),
-            memory: value.memory().map(|it| Span::between(Address(it.start.0), Address(it.end.0))),
+            memory: value.memory().map(|it| Span::between(it.start, it.end)),
             part_count: holder.unwrap_or(value).child_count(program, view),
             parts: parts.collect(),
             expression,
@@ -98,12 +98,11 @@ fn operand(expression: &str) -> String {
     if is_tight { expression.into() } else { format!("({expression})") }
 }
 
-fn part_of(whole: &str, label: &str) -> String {
-    match label.chars().next() {
-        Some('*') => format!("*{whole}"),
-        Some('[') => format!("{whole}{label}"),
-        // The fields of a base class or an unnamed member are those of the whole.
-        Some('<') | None => format!("({whole})"),
-        Some(_) => format!("{whole}.{label}"),
+fn part_of(whole: &str, label: &str, kind: ChildKind) -> String {
+    match kind {
+        ChildKind::Pointee => format!("*{whole}"),
+        ChildKind::Element | ChildKind::Keyed => format!("{whole}{label}"),
+        ChildKind::Unnamed => format!("({whole})"),
+        ChildKind::Field => format!("{whole}.{label}"),
     }
 }

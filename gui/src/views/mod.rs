@@ -155,8 +155,8 @@ impl Views {
             // Each of the two keeps its own scroll position.
             let is_listed = disassembly::is_due(app, run);
             within(ui, column, ("source", run.side, is_listed), |ui| match is_listed {
-                true => self.listings[run.side as usize].show(ui, app, run, actions),
-                false => self.sources[run.side as usize].show(ui, app, run, actions),
+                true => self.listings[run.side].show(ui, app, run, actions),
+                false => self.sources[run.side].show(ui, app, run, actions),
             });
         }
         if let Some(rect) = execution {

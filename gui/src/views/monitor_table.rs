@@ -216,7 +216,7 @@ fn additions(ui: &mut Ui, app: &mut AppState, actions: &mut Vec<Action>) {
     ui.menu_button("Add a row", |ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
         for breakpoint in &app.breakpoints {
-            if matches!(breakpoint.sites[breakpoint.side as usize], Some(Where::Line { .. }))
+            if matches!(breakpoint.sites[breakpoint.side], Some(Where::Line { .. }))
                 && ui.button(format!("The breakpoint at {}", breakpoint.place)).clicked()
             {
                 actions.push(Action::AddEvent(breakpoint.place.clone()));

@@ -304,7 +304,7 @@ impl Timeline {
             };
             let width = ((other.view.end - other.view.start) * factor).max(NARROWEST);
             let start = time - width * share;
-            self.views[other.run.side as usize] = Some(confined(start..start + width, other.run));
+            self.views[other.run.side] = Some(confined(start..start + width, other.run));
         }
     }
 }

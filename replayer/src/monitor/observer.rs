@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_engine::{Cpu, memory, reg};
-use ttd_symbols::{Fault, Register, RuntimeAddress, Target, demangle};
+use ttd_symbols::{Fault, Register, Target, demangle};
 use ttd_trace_format::{Address, Backing, EventKind, Mapping, Position, Span, Tick};
 
 use super::protocol::{Cause, Compiled, Findings, Happening, Order, Plan, Sighting, Site, Skipped};
@@ -66,7 +66,7 @@ struct View<'a> {
 }
 
 impl Target for View<'_> {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         Target::read(self.machine, address, buffer)
     }
 

@@ -4,10 +4,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use ttd_symbols::{
-    CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register,
-    RuntimeAddress, Target, file_name,
-};
+use ttd_symbols::{CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register, Target, file_name};
 use ttd_trace_format::{Address, Span};
 
 use super::definition::{EventRule, Monitor, MonitorError, Trigger, Written};
@@ -101,7 +98,7 @@ pub fn place(
 
 fn extent(loaded: &LoadedModule) -> Span {
     let extent = loaded.module.extent();
-    let [start, end] = [extent.start, extent.end].map(|at| Address(loaded.bias.to_runtime(at).0));
+    let [start, end] = [extent.start, extent.end].map(|at| loaded.bias.to_runtime(at));
     Span::between(start, end)
 }
 
@@ -125,7 +122,7 @@ fn callers(program: &Program, names: &[String]) -> Vec<Span> {
                 ranges
                     .into_iter()
                     .flatten()
-                    .map(|it| Span::between(Address(it.start.0), Address(it.end.0))),
+                    .map(|it| Span::between(it.start, it.end)),
             );
         }
     }
@@ -150,7 +147,7 @@ struct Placer<'a> {
 
 /// Where only globals and registers are in scope.
 fn nowhere() -> CodePoint {
-    RuntimeAddress(0).into()
+    Address(0).into()
 }
 
 impl Placer<'_> {
@@ -183,7 +180,7 @@ impl Placer<'_> {
     }
 
     fn places(&mut self, trigger: &Written<Trigger>) -> Result<Vec<(Cause, CodePoint)>, String> {
-        let address = |point: CodePoint| Address(point.address.0);
+        let address = |point: CodePoint| point.address;
         let call = |function: FunctionPoints| match function.inlined {
             true => (Cause::Instruction(address(function.entry)), function.entry),
             false => (Cause::Call(address(function.entry)), function.entry),
@@ -241,7 +238,7 @@ impl Placer<'_> {
 
     fn points(&self, place: &Where) -> Result<Vec<CodePoint>, String> {
         Ok(match place {
-            Where::Address(address) => vec![RuntimeAddress(address.0).into()],
+            Where::Address(address) => vec![address.into()],
             Where::Line { file, line } => {
                 self.program.find_line(file, *line).map_err(|it| it.to_string())?.points
             }
@@ -341,7 +338,7 @@ impl Placer<'_> {
 pub struct NoProcess;
 
 impl Target for NoProcess {
-    fn read(&self, _: RuntimeAddress, _: &mut [u8]) -> bool {
+    fn read(&self, _: Address, _: &mut [u8]) -> bool {
         false
     }
 
@@ -354,7 +351,7 @@ impl Target for NoProcess {
 struct RegistersAsked(RefCell<Vec<Register>>);
 
 impl Target for RegistersAsked {
-    fn read(&self, _: RuntimeAddress, _: &mut [u8]) -> bool {
+    fn read(&self, _: Address, _: &mut [u8]) -> bool {
         true
     }
 

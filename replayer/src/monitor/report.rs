@@ -1,7 +1,7 @@
 //! What a search found, in the program's own terms.
 
-use ttd_symbols::{Format, RuntimeAddress, SourceFrame};
-use ttd_trace_format::{Position, ThreadId};
+use ttd_symbols::{Format, SourceFrame};
+use ttd_trace_format::{Position, ThreadId, Address};
 
 use super::Monitor;
 use super::definition::Trigger;
@@ -129,11 +129,11 @@ fn frame_of(
 ) -> SourceFrame {
     let mut frames = Vec::new();
     if !matches!(trigger, Trigger::Return(_)) {
-        let here = site.program.frames_at(RuntimeAddress(happening.position.pc.0));
+        let here = site.program.frames_at(happening.position.pc);
         frames.extend(here.into_iter().skip(site.inline_depth));
     }
     if let Some(caller) = happening.caller {
-        frames.extend(site.program.frames_at(RuntimeAddress((caller - 1).0)));
+        frames.extend(site.program.frames_at(Address((caller - 1).0)));
     }
     frames
         .iter()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ttd_symbols::{FileAddress, LoadBias, LoadedModule, Program, RuntimeAddress, SourceFrame};
+use ttd_symbols::{FileAddress, LoadBias, LoadedModule, Program, SourceFrame};
 use ttd_trace_format::{Address, Backing, FileId, Mappings, Position};
 
 use super::{Binary, Error, Recording};
@@ -16,11 +16,11 @@ pub struct LoadedBinary {
 
 impl LoadedBinary {
     pub fn to_file(&self, address: Address) -> FileAddress {
-        self.bias.to_file(RuntimeAddress(address.0))
+        self.bias.to_file(address)
     }
 
     pub fn to_runtime(&self, address: FileAddress) -> Address {
-        Address(self.bias.to_runtime(address).0)
+        self.bias.to_runtime(address)
     }
 
     /// The functions that an address is in, innermost first.
@@ -65,7 +65,7 @@ impl Layout {
                 continue;
             }
             let binary = self.recording.binary(file)?;
-            let (start, offset) = (RuntimeAddress(span.start.0), span.start - base);
+            let (start, offset) = (span.start, span.start - base);
             let bias = binary.portable_module().and_then(|elf| elf.load_bias(start, offset, true));
             let is_new = |bias: &LoadBias| {
                 loaded.last().is_none_or(|last| (last.file, last.bias) != (file, *bias))

@@ -4,9 +4,7 @@
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
-use ttd_symbols::{
-    Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, RuntimeAddress, Target,
-};
+use ttd_symbols::{Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, Target};
 use ttd_trace_format::{Address, BlobHash, Position, ThreadId};
 
 use super::error::Result;
@@ -54,7 +52,7 @@ struct NoThread {
 }
 
 impl Target for NoThread {
-    fn read(&self, _: RuntimeAddress, _: &mut [u8]) -> bool {
+    fn read(&self, _: Address, _: &mut [u8]) -> bool {
         self.was_asked.set(true);
         false
     }
@@ -71,10 +69,10 @@ impl Number {
         // Only a scalar is a condition. An array would pass for a pointer, so those are left out.
         program.compile_condition(point, text).ok()?;
         let compiled = program.compile_value(point, text).ok()?;
-        let nothing = NoThread::default();
-        let is_pointer =
-            compiled.value(1).text(program, &nothing, &Format::default()).starts_with("0x");
-        (!is_pointer && !nothing.was_asked.get()).then(|| Self { text: text.to_owned(), compiled })
+        let (sample, nothing) = (compiled.value(1), NoThread::default());
+        sample.text(program, &nothing, &Format::default());
+        let is_plain = !sample.is_pointer() && !nothing.was_asked.get();
+        is_plain.then(|| Self { text: text.to_owned(), compiled })
     }
 
     pub fn print(&self, bits: u128) -> String {
@@ -86,12 +84,12 @@ impl Number {
 impl Session {
     /// Those in scope at the instruction of `at`.
     pub fn local_names(&self, at: Position) -> Vec<String> {
-        self.image_index.program_at(at.tick).local_names(RuntimeAddress(at.pc.0).into())
+        self.image_index.program_at(at.tick).local_names(at.pc.into())
     }
 
     /// The expression as a number at the instruction of `at`, if it is one there.
     pub fn number(&self, at: Position, text: &str) -> Option<Number> {
-        Number::compile(self.image_index.program_at(at.tick), RuntimeAddress(at.pc.0).into(), text)
+        Number::compile(self.image_index.program_at(at.tick), at.pc.into(), text)
     }
 
     /// Shows `visit` the values at each hit of each number probe, by its index. No two number

@@ -285,7 +285,7 @@ impl Session {
         let statements = mains.flat_map(|entry| program.statements_of_function(entry.address));
         let own = statements.filter(|statement| own_code.contains(&statement.location.file));
         let addresses =
-            own.filter(|statement| !self.closes_block(statement)).map(|own| Address(own.address.0));
+            own.filter(|statement| !self.closes_block(statement)).map(|own| own.address);
         let in_main = SearchTarget {
             addresses: addresses.collect(),
             thread: Some(self.thread),

@@ -171,7 +171,7 @@ impl Handling {
         let pointer = Address(view.registers().general[reg::RSP]);
         let mut below = pointer;
         for call in view.program().calls(view).take(DEEPEST_HANDLER.0) {
-            let Some(above) = call.cfa.map(|cfa| Address(cfa.0)) else { break };
+            let Some(above) = call.cfa else { break };
             if (below..above).contains(&frame) {
                 // Otherwise it is only left over, in another function's uninitialised variables.
                 return Ok(above == frame + 8);

@@ -7,9 +7,7 @@
 use std::ops::{ControlFlow, Range};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_symbols::{
-    CodePoint, ExitKind, Format, Register, RuntimeAddress, SourceFrame, Target, Value,
-};
+use ttd_symbols::{CodePoint, ExitKind, Format, Register, SourceFrame, Target, Value};
 use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::error::{Result, SessionError};
@@ -136,7 +134,7 @@ impl<'a> Log<'a> {
     ) -> Result<bool> {
         let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
         let mut word = [0; 8];
-        if !view.read(RuntimeAddress(top), &mut word) {
+        if !view.read(Address(top), &mut word) {
             return Ok(false);
         }
         let return_address = Address(u64::from_le_bytes(word));

@@ -9,7 +9,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_symbols::{Bytecode, Frame, Program, RuntimeAddress, SourceLocation};
+use ttd_symbols::{Bytecode, Frame, Program, SourceLocation};
 use ttd_trace_format::{Address, BlobHash};
 
 use super::error::Result;
@@ -42,14 +42,14 @@ struct Call {
     /// The real function's frame, and then those inlined in it.
     frames: Vec<Frame>,
     /// The code of each.
-    code: Vec<Vec<Range<RuntimeAddress>>>,
+    code: Vec<Vec<Range<Address>>>,
 }
 
 impl Call {
     /// The innermost of its frames whose code holds an address.
     fn level_of(&self, address: Address) -> Option<usize> {
         let holds = |ranges: &Vec<Range<_>>| {
-            ranges.iter().any(|range| range.contains(&RuntimeAddress(address.0)))
+            ranges.iter().any(|range| range.contains(&address))
         };
         self.code.iter().rposition(holds)
     }
@@ -68,7 +68,7 @@ impl Call {
     }
 }
 
-fn read_statements(program: &Program, entry: RuntimeAddress) -> Arc<[Statement]> {
+fn read_statements(program: &Program, entry: Address) -> Arc<[Statement]> {
     let prologue = entry..program.after_prologue(entry);
     let statements = program.statements_of_function(entry).into_iter();
     let read =
@@ -83,7 +83,7 @@ fn read_statements(program: &Program, entry: RuntimeAddress) -> Arc<[Statement]>
                     .collect(),
             };
             let frame_address = program.compile_frame_address(statement.address);
-            Statement { address: Address(statement.address.0), frame_address, lines }
+            Statement { address: statement.address, frame_address, lines }
         });
     read.collect()
 }
@@ -155,7 +155,7 @@ impl Session {
 
     /// In a prologue the arguments are not yet where the debug info says.
     fn leave_prologue(&mut self, direction: Direction) -> Result<()> {
-        let (program, pc) = (self.cursor.program(), RuntimeAddress(self.position().pc.0));
+        let (program, pc) = (self.cursor.program(), self.position().pc);
         let entry = program.frame_code_at(pc).pop().and_then(|code| Some(code.first()?.start));
         let Some(prologue) = entry.map(|entry| entry..program.after_prologue(entry)) else {
             return Ok(());
@@ -165,7 +165,7 @@ impl Session {
         }
         let search_target = match direction {
             Direction::Forward => SearchTarget {
-                addresses: vec![Address(prologue.end.0)],
+                addresses: vec![prologue.end],
                 thread: Some(self.thread),
                 ..SearchTarget::default()
             },
@@ -186,7 +186,7 @@ impl Session {
             SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         if let Some((frame, code)) = &left {
             let is_inside = |address: Address| {
-                code.iter().any(|range| range.contains(&RuntimeAddress(address.0)))
+                code.iter().any(|range| range.contains(&address))
             };
             for statement in self
                 .statements_of_callers(&calls, frame.point.address)
@@ -198,7 +198,7 @@ impl Session {
                 search_target.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
             }
             // At a call and after its return, the stack pointer is the callee's frame address.
-            let returns_to = frame.return_address.map(|address| Address(address.0));
+            let returns_to = frame.return_address;
             let addresses: Vec<Address> = match direction {
                 Direction::Forward => returns_to.into_iter().collect(),
                 Direction::Backward => returns_to
@@ -220,7 +220,7 @@ impl Session {
         self.go_to(hit.position, replica)?;
         self.select_level_of(&calls)?;
         let returned = left.map(|(frame, _)| frame).filter(|frame| {
-            !is_inlined && frame.return_address == Some(RuntimeAddress(hit.position.pc.0))
+            !is_inlined && frame.return_address == Some(hit.position.pc)
         });
         self.returned_from = returned.map(|frame| frame.point.address);
         Ok(true)
@@ -324,12 +324,12 @@ impl Session {
     fn statements_of_callers(
         &mut self,
         calls: &[Call],
-        selected: RuntimeAddress,
+        selected: Address,
     ) -> Vec<Arc<[Statement]>> {
-        let is_systems = |session: &Self, address: RuntimeAddress| {
+        let is_systems = |session: &Self, address: Address| {
             session
                 .cursor
-                .binary_at(Address(address.0))
+                .binary_at(address)
                 .is_none_or(|loaded| loaded.binary.is_systems())
         };
         let mut seen = FxHashSet::default();
@@ -346,7 +346,7 @@ impl Session {
     }
 
     fn statements_of(&mut self, call: &Call) -> Arc<[Statement]> {
-        let entry = call.code.first().and_then(|code| Some(Address(code.first()?.start.0)));
+        let entry = call.code.first().and_then(|code| Some(code.first()?.start));
         let Some((entry, loaded)) =
             entry.and_then(|entry| Some((entry, self.cursor.binary_at(entry)?)))
         else {
@@ -354,7 +354,7 @@ impl Session {
         };
         let known = self.statements.of_functions.entry((loaded.binary.hash(), entry));
         known
-            .or_insert_with(|| read_statements(self.cursor.program(), RuntimeAddress(entry.0)))
+            .or_insert_with(|| read_statements(self.cursor.program(), entry))
             .clone()
     }
 

@@ -4,7 +4,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use ttd_symbols::{LoggedCall, LoggedCalls, RuntimeAddress};
+use ttd_symbols::{LoggedCall, LoggedCalls};
 use ttd_trace_format::{Address, Position, Span, ThreadId, Tick};
 
 use super::Snapshot;
@@ -52,9 +52,9 @@ pub fn find_on_stack(process: &Snapshot, top: Address, returns: &[Address]) -> L
     let mut rest = words.iter().enumerate();
     let found = returns.iter().zip(lowest).rev().map(|(to, lowest)| {
         let highest = rest.rfind(|(_, word)| holds(word, to)).map(|(index, _)| index);
-        let cfa = RuntimeAddress(top.0 + 8 * (lowest as u64 + 1));
+        let cfa = Address(top.0 + 8 * (lowest as u64 + 1));
         LoggedCall {
-            return_address: RuntimeAddress(to.0),
+            return_address: to,
             cfa: (highest == Some(lowest)).then_some(cfa),
         }
     });

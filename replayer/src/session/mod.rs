@@ -35,7 +35,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Frame, RuntimeAddress};
+use ttd_symbols::Frame;
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
 use self::error::Result;
@@ -102,7 +102,7 @@ pub struct Session {
     thread: ThreadId,
     frame: usize,
     /// An address in the function that a step out has just left.
-    returned_from: Option<RuntimeAddress>,
+    returned_from: Option<Address>,
     undecided: Option<Undecided>,
     cleared: Option<Position>,
     executed: stepping::Executed,
@@ -230,7 +230,7 @@ impl Session {
 
     /// Whether a frame is in the program's own code.
     pub fn is_own(&self, frame: &Frame) -> bool {
-        let binary = self.cursor.binary_at(Address(frame.point.address.0));
+        let binary = self.cursor.binary_at(frame.point.address);
         binary.is_some_and(|loaded| !loaded.binary.is_systems())
             && frame
                 .location
@@ -239,8 +239,8 @@ impl Session {
     }
 
     /// A source file of the binary at an address, if the trace or `--sources` has it.
-    pub fn source_at(&self, address: RuntimeAddress, path: &str) -> Option<Arc<Source>> {
-        let binary = self.cursor.binary_at(Address(address.0))?.binary.hash();
+    pub fn source_at(&self, address: Address, path: &str) -> Option<Arc<Source>> {
+        let binary = self.cursor.binary_at(address)?.binary.hash();
         let read = || self.recording.source(binary, path).ok().flatten().map(Arc::new);
         self.sources.borrow_mut().entry((binary, path.to_owned())).or_insert_with(read).clone()
     }

@@ -7,10 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use rustc_hash::FxHashSet;
-use ttd_symbols::{
-    Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, RuntimeAddress, SourceFrame,
-    SourceLocation, name_matches,
-};
+use ttd_symbols::{Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, SourceFrame, SourceLocation, name_matches};
 use ttd_trace_format::Address;
 
 use super::error::{Result, SessionError};
@@ -106,7 +103,7 @@ impl Site<'_> {
             is_called.and_then(|name| self.program.compile_call_test(self.point.address, name));
         let condition =
             is_called.into_iter().chain(condition.map(compile).transpose()?).reduce(Bytecode::and);
-        let probe = Probe { condition, ..Probe::at(Address(self.point.address.0)) };
+        let probe = Probe { condition, ..Probe::at(self.point.address) };
         let Some(resident) = self.resident else { return Ok(vec![probe]) };
         Ok(resident
             .stays
@@ -126,7 +123,7 @@ impl ImageIndex {
         for tick in self.fullest_ticks() {
             let program = self.program_at(tick);
             for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
-                let resident = self.resident_at(tick, Address(point.address.0));
+                let resident = self.resident_at(tick, point.address);
                 if seen.insert((point.address, resident.map(std::ptr::from_ref))) {
                     sites.push(Site {
                         program,
@@ -155,7 +152,7 @@ impl ImageIndex {
             Where::Function(name) => {
                 Ok(program.find_function(name)?.iter().map(|found| found.after_prologue).collect())
             }
-            Where::Address(address) => Ok(vec![RuntimeAddress(address.0).into()]),
+            Where::Address(address) => Ok(vec![address.into()]),
         })?;
         sites.iter_mut().for_each(|site| site.line = found_line.borrow().clone());
         if let Where::Function(name) = place {

@@ -4,7 +4,7 @@
 
 use std::ops::ControlFlow;
 
-use ttd_symbols::{Exit, ExitKind, Format, RuntimeAddress};
+use ttd_symbols::{Exit, ExitKind, Format};
 use ttd_trace_format::{Address, ThreadId};
 
 use super::error::{Result, SessionError};
@@ -128,8 +128,8 @@ impl Session {
             let call = CallTest { frame_address: None, within, except: Vec::new() };
             Probe { call: Some(call), ..Probe::at(address) }
         };
-        let inside = returns.iter().map(|it| probe(Address(it.0), cfa.0.wrapping_sub(8)));
-        let outside = ends_of_call(Address(return_address.0)).map(|it| probe(it, cfa.0));
+        let inside = returns.iter().map(|it| probe(it, cfa.0.wrapping_sub(8)));
+        let outside = ends_of_call(return_address).map(|it| probe(it, cfa.0));
         let probes = inside.chain(outside).collect();
         let search_target =
             SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
@@ -140,7 +140,7 @@ impl Session {
         let (index, now) = real.ok_or_else(never)?;
         if (now.cfa, now.return_address) == (frame.cfa, frame.return_address) {
             self.frame = index;
-        } else if RuntimeAddress(hit.position.pc.0) == return_address {
+        } else if hit.position.pc == return_address {
             self.returned_from = Some(frame.point.address);
         } else {
             return Err(never());

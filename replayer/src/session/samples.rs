@@ -6,7 +6,7 @@
 
 use std::ops::ControlFlow;
 
-use ttd_symbols::{CodePoint, Format, Frame, Program, Target, Value};
+use ttd_symbols::{CodePoint, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
 use super::error::{Result, SessionError};
@@ -43,13 +43,6 @@ impl Series {
     }
 }
 
-/// Only a value's text says whether its bits are signed, or those of a float.
-fn number_of(value: &Value, program: &Program, target: &dyn Target) -> Option<f64> {
-    let bits = value.bits(target)?.ok()?;
-    let text = value.text(program, target, &Format { text: 0, ..Format::brief() });
-    Some(text.split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(bits as f64))
-}
-
 impl Session {
     /// The values of what an expression names in the selected frame. The cursor stays where it is.
     pub fn series(&mut self, expression: &str) -> Result<Series> {
@@ -61,8 +54,8 @@ impl Session {
         }
         let bottom = Address(view.registers().general[4]) - RED_ZONE;
         let top = view.program().calls(&view).filter_map(|call| call.cfa).last();
-        let stack = Span::between(bottom, top.map_or(bottom, |top| Address(top.0)));
-        let span = value.memory().map(|it| Span::between(Address(it.start.0), Address(it.end.0)));
+        let stack = Span::between(bottom, top.map_or(bottom, |top| top));
+        let span = value.memory().map(|it| Span::between(it.start, it.end));
         self.attempt(|session| match span.filter(|span| !span.overlaps(stack)) {
             Some(span) => session.series_in(span, &value),
             None => session.series_of(&frame, expression),
@@ -75,7 +68,7 @@ impl Session {
         let mut series = Series::default();
         let read = |snapshot: &Snapshot| {
             let view = snapshot.thread(snapshot.running()).ok()?;
-            number_of(value, view.program(), &view)
+            value.to_f64(&view)
         };
         let first = self.timeline.replica_at(self.start(), None)?;
         let _ = series.add(self.start(), read(&Snapshot::new(first, self.image_index.clone())?));
@@ -124,7 +117,7 @@ impl Session {
                 let values = vec![value.bytecode.clone()];
                 search_target
                     .probes
-                    .push(Probe { values, ..Probe::at(Address(statement.address.0)) });
+                    .push(Probe { values, ..Probe::at(statement.address) });
                 compiled.push(value);
             }
         }
@@ -143,7 +136,7 @@ impl Session {
         })?;
         let view = self.view()?;
         for &(position, value, bits) in &changes {
-            let _ = series.add(position, number_of(&value.value(bits), program, &view));
+            let _ = series.add(position, value.value(bits).to_f64(&view));
         }
         Ok(Series { is_cut_short: changes.len() >= MOST_SAMPLES, ..series })
     }

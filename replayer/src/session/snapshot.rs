@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Frame, LoggedCalls, Program, Register, RuntimeAddress, Target, Value};
+use ttd_symbols::{Frame, LoggedCalls, Program, Register, Target, Value};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
 use super::error::{Result, SessionError};
@@ -168,8 +168,8 @@ impl<'a> ThreadView<'a> {
 }
 
 impl Target for ThreadView<'_> {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
-        let bytes = self.snapshot.read(Span::new(Address(address.0), buffer.len() as u64));
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
+        let bytes = self.snapshot.read(Span::new(address, buffer.len() as u64));
         bytes.is_ok_and(|bytes| {
             bytes.len() == buffer.len() && {
                 buffer.copy_from_slice(&bytes);

@@ -144,7 +144,7 @@ impl Session {
         if let Cause::Probe(index) = hit.cause {
             self.frame = inline_depths.get(index).copied().unwrap_or(0);
         }
-        let is_here = |site: &&Site<'_>| Address(site.point.address.0) == hit.position.pc;
+        let is_here = |site: &&Site<'_>| site.point.address == hit.position.pc;
         let site = sites.iter().find(is_here).filter(|_| matches!(place, Where::Line { .. }));
         Ok(Arrival { failure: None, line: site.and_then(|site| site.source().location) })
     }

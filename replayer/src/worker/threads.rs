@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use ttd_engine::{Cpu, memory, reg};
-use ttd_symbols::{Register, RuntimeAddress, Target};
+use ttd_symbols::{Register, Target};
 use ttd_trace_format::{Address, EventKind, Span, ThreadId};
 
 use crate::machine::Machine;
@@ -97,8 +97,8 @@ impl ThreadState {
 
 impl Target for Machine {
     #[inline]
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
-        let span = Span::new(Address(address.0), buffer.len() as u64);
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
+        let span = Span::new(address, buffer.len() as u64);
         let mappings = &self.engine.space.mappings;
         let is_guests = mappings.at(span.start).is_some_and(|(extent, _)| {
             span.end() <= extent.end() || mappings.gaps(span).is_empty()

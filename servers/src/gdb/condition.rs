@@ -5,7 +5,8 @@
 //! place of numbers, which yields an EXPR over registers and memory. gdb tests the condition again
 //! at each stop, so whatever cannot be translated is safely left to it.
 
-use ttd_symbols::{Bytecode, Program, RuntimeAddress};
+use ttd_symbols::{Bytecode, Program};
+use ttd_trace_format::Address;
 
 use super::packet::from_hex;
 use super::registers::GENERAL;
@@ -19,7 +20,7 @@ pub fn compile(conditions: &str) -> Option<Vec<Bytecode>> {
     let compiled = conditions.strip_prefix('X')?.split('X').map(|condition| {
         let code = from_hex(condition.trim_end_matches(';').split_once(',')?.1).ok()?;
         let text = translate(&code, 0, Vec::new(), &mut { MOST_STEPS })?;
-        Program::default().compile_condition(RuntimeAddress(0).into(), &text).ok()
+        Program::default().compile_condition(Address(0).into(), &text).ok()
     });
     compiled.collect()
 }
@@ -147,7 +148,7 @@ mod tests {
     struct Local(i32);
 
     impl Target for Local {
-        fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+        fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
             buffer.copy_from_slice(&self.0.to_le_bytes());
             address.0 == 0x1000 - 20
         }

@@ -2,7 +2,7 @@
 
 use syscalls::Sysno;
 use ttd_replayer::session::{Breakpoint, Direction, ThreadState, WatchKind, Watchpoint};
-use ttd_symbols::{RuntimeAddress, Target};
+use ttd_symbols::Target;
 use ttd_trace_format::{Address, Span};
 
 use super::packet::{self, LONGEST_PACKET, from_hex, number, numbers, to_hex, window};
@@ -213,10 +213,10 @@ impl Conversation<'_> {
         let program = view.program();
         let mut inside = number(module)?;
         let (field, mut word) = (inside.saturating_add(DYNAMIC_IN_LINK_MAP), [0; 8]);
-        if !self.reads_xml && view.read(RuntimeAddress(field), &mut word) {
+        if !self.reads_xml && view.read(Address(field), &mut word) {
             inside = u64::from_le_bytes(word);
         }
-        let library = program.module_at(RuntimeAddress(inside)).map(|(loaded, _)| loaded);
+        let library = program.module_at(Address(inside)).map(|(loaded, _)| loaded);
         let loaded = library.or(program.modules().first()).ok_or(Refusal::Unavailable)?;
         let block = program.thread_storage_of(loaded, &view).map_err(|_| Refusal::Unavailable)?;
         Ok(format!("{:x}", block.0.wrapping_add(number(offset)?)).into())

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ttd_replayer::recording::describe_ending;
 use ttd_replayer::session::{Direction, Reason, Session, SessionError, Step, Stops, WatchKind};
-use ttd_symbols::RuntimeAddress;
 use ttd_trace_format::{Address, Position, ThreadId, Tick};
 
 use super::signals::{self, Signal};
@@ -35,7 +34,7 @@ pub struct Jump {
     pub position: Position,
     pub thread: ThreadId,
     /// Of the frame that the moment is about.
-    pub frame_pc: RuntimeAddress,
+    pub frame_pc: Address,
 }
 
 impl Travel {

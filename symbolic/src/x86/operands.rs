@@ -2,7 +2,6 @@
 
 use iced_x86::{EncodingKind, OpKind, Register};
 use ttd_analysis::dataflow::instructions::{Part, Slot};
-use ttd_symbols::RuntimeAddress;
 use ttd_trace_format::Address;
 
 use super::shadow::{Byte, REGISTER_BYTES};
@@ -102,7 +101,7 @@ impl Scene<'_> {
     /// `None` if it cannot be read.
     pub fn load_at(&mut self, address: Address, size: usize) -> Option<Term> {
         let mut actual = [0; 16];
-        self.target.read(RuntimeAddress(address.0), actual.get_mut(..size)?).then_some(())?;
+        self.target.read(address, actual.get_mut(..size)?).then_some(())?;
         let bytes =
             Vec::from_iter((0..size as u64).map(|offset| self.it.memory.get(address + offset)));
         Some(self.it.join(&bytes, &actual))

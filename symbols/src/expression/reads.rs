@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::ExpressionError;
-use crate::{Format, Frame, Program, Register, RuntimeAddress, Target, Value};
+use crate::{Format, Frame, Program, Register, Address, Target, Value};
 
 /// Of a container or a text.
 const MOST_ELEMENTS: usize = 1 << 16;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Read {
-    Memory(Range<RuntimeAddress>),
+    Memory(Range<Address>),
     /// As the frame has it.
     Register(Register),
     /// As it was when the frame's function was entered.
@@ -35,10 +35,10 @@ struct Watcher<'a> {
 }
 
 impl Target for Watcher<'_> {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         let is_readable = self.target.read(address, buffer);
         if is_readable {
-            let end = RuntimeAddress(address.0.saturating_add(buffer.len() as u64));
+            let end = Address(address.0.saturating_add(buffer.len() as u64));
             self.reads.borrow_mut().push(Read::Memory(address..end));
         }
         is_readable

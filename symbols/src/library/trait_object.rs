@@ -9,7 +9,7 @@ use crate::dwarf::location::{Translator, expression_at};
 use crate::dwarf::outline::{ItemKind, VTABLE_NAME};
 use crate::operand::Operand;
 use crate::types::Type;
-use crate::{Program, RuntimeAddress, Target};
+use crate::{Program, Address, Target};
 
 pub fn trait_object(object: &Operand, program: &Program, target: &dyn Target) -> Option<Operand> {
     // Behind `*const ArcInner<dyn Trait>` and the like, the value comes after other fields.
@@ -23,7 +23,7 @@ pub fn trait_object(object: &Operand, program: &Program, target: &dyn Target) ->
     ];
     prefixes.iter().find(|prefix| object.ty.shape().path.starts_with(**prefix))?;
     let vtable = word(object, "vtable")?.run_for_word(target).ok()?;
-    let (loaded, _) = program.module_at(RuntimeAddress(vtable))?;
+    let (loaded, _) = program.module_at(Address(vtable))?;
     let info = loaded.module.debug_info();
     let mut variables =
         info.items_named(VTABLE_NAME).filter(|(_, kind)| *kind == ItemKind::Variable);

@@ -4,7 +4,7 @@ use iced_x86::{ConditionCode, FlowControl, Instruction, OpKind};
 
 use super::{Listing, direct_target, register_of};
 use crate::machine::{Binary, Code, Comparison, Numeric, Op};
-use crate::{Bytecode, CodePoint, FileAddress, LoadBias, Program, Register, RuntimeAddress};
+use crate::{Bytecode, CodePoint, FileAddress, LoadBias, Program, Register, Address};
 
 #[derive(Debug, Clone)]
 pub struct Exit {
@@ -22,7 +22,7 @@ pub enum ExitKind {
 
 impl Program {
     /// The exits of the real function around an address.
-    pub fn exits(&self, address: RuntimeAddress) -> Vec<Exit> {
+    pub fn exits(&self, address: Address) -> Vec<Exit> {
         let Some((loaded, address)) = self.module_at(address) else { return Vec::new() };
         let Some(listing) = loaded.module.listing(address) else { return Vec::new() };
         let exit = |instruction: &Instruction| {
@@ -54,7 +54,7 @@ impl Program {
     }
 
     /// The `ret` instructions of the real function around an address, at which `$return` is known.
-    pub fn return_instructions(&self, address: RuntimeAddress) -> Vec<RuntimeAddress> {
+    pub fn return_instructions(&self, address: Address) -> Vec<Address> {
         let returns = self.exits(address).into_iter();
         returns
             .filter(|it| matches!(it.kind, ExitKind::Return))

@@ -3,7 +3,7 @@
 use super::call_frames::Rules;
 use crate::machine_code::only_returns;
 use crate::target::read_word;
-use crate::{Program, Register, RuntimeAddress, Symbol, Target};
+use crate::{Program, Register, Address, Symbol, Target};
 
 const RT_SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 const PUSH_RBP: u8 = 0x55;
@@ -23,7 +23,7 @@ fn returning(base: Register, offset: i64) -> Rules {
 pub fn evident_rules(
     program: &Program,
     frame: &dyn Target,
-    pc: RuntimeAddress,
+    pc: Address,
     interrupted: bool,
 ) -> Option<Rules> {
     let mut code = [0; 16];
@@ -46,7 +46,7 @@ pub fn evident_rules(
 }
 
 /// Takes `rbp` to be a frame pointer. The other registers may have been changed.
-pub fn likely_rules(frame: &dyn Target, pc: RuntimeAddress, interrupted: bool) -> Rules {
+pub fn likely_rules(frame: &dyn Target, pc: Address, interrupted: bool) -> Rules {
     let mut next = [0; MOV_RBP_RSP.len()];
     if interrupted && frame.read(pc, &mut next) {
         if next == MOV_RBP_RSP {
@@ -66,7 +66,7 @@ fn was_just_called(frame: &dyn Target) -> bool {
     const CALL_DIRECT: u8 = 0xe8;
     let top = frame.register(Register::RSP).and_then(|rsp| read_word(frame, rsp as u64, 0).ok());
     let mut before = [0; 7];
-    let Some(start) = top.map(|top| RuntimeAddress(top.wrapping_sub(7))) else { return false };
+    let Some(start) = top.map(|top| Address(top.wrapping_sub(7))) else { return false };
     frame.read(start, &mut before)
         && (before[2] == CALL_DIRECT
             || [0, 1, 3, 4, 5]

@@ -10,7 +10,7 @@ mod guess;
 
 use crate::machine::Code;
 use crate::variables::entry_values;
-use crate::{CodePoint, Program, Register, RuntimeAddress, SourceLocation, Target};
+use crate::{CodePoint, Program, Register, Address, SourceLocation, Target};
 
 const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
 const RSP: usize = 4;
@@ -21,7 +21,7 @@ const MOST_FRAMES: u32 = 1 << 22;
 /// One call in progress, with the registers that it will have when it next runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Activation {
-    pub pc: RuntimeAddress,
+    pub pc: Address,
     general: [Option<u64>; 16],
     /// How many are inside it.
     depth: usize,
@@ -30,7 +30,7 @@ pub(crate) struct Activation {
 }
 
 pub(crate) struct Step {
-    pub cfa: Option<RuntimeAddress>,
+    pub cfa: Option<Address>,
     pub caller: Option<Activation>,
     is_signal_frame: bool,
 }
@@ -38,14 +38,14 @@ pub(crate) struct Step {
 impl Activation {
     fn innermost(target: &dyn Target) -> Option<Activation> {
         let register = |index| Some(target.register(Register::General(index as u8))? as u64);
-        let pc = RuntimeAddress(target.register(Register::Rip)? as u64);
+        let pc = Address(target.register(Register::Rip)? as u64);
         let general = std::array::from_fn(register);
         Some(Activation { pc, general, depth: 0, interrupted: true })
     }
 
     /// A return address may lie in the next line, or even the next function.
-    pub fn code_address(&self) -> RuntimeAddress {
-        RuntimeAddress(self.pc.0.wrapping_sub(u64::from(!self.interrupted)))
+    pub fn code_address(&self) -> Address {
+        Address(self.pc.0.wrapping_sub(u64::from(!self.interrupted)))
     }
 
     pub fn step(&self, program: &Program, thread: &dyn Target) -> Step {
@@ -78,12 +78,12 @@ impl Activation {
             }
         }
         let caller = pc.filter(|&pc| pc != 0 || is_signal_frame).map(|pc| Activation {
-            pc: RuntimeAddress(pc),
+            pc: Address(pc),
             general,
             depth: self.depth + 1,
             interrupted: is_signal_frame,
         });
-        Step { cfa: Some(RuntimeAddress(cfa)), caller, is_signal_frame }
+        Step { cfa: Some(Address(cfa)), caller, is_signal_frame }
     }
 
     /// `None` if the log does not lead to this call, as after a switch of stacks.
@@ -124,7 +124,7 @@ pub(crate) struct FrameView<'a> {
 }
 
 impl Target for FrameView<'_> {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         self.thread.read(address, buffer)
     }
 
@@ -148,10 +148,10 @@ impl Target for FrameView<'_> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Frame {
     /// The next instruction: in all but the innermost frame, usually a return address.
-    pub pc: RuntimeAddress,
+    pub pc: Address,
     /// Constant during a call, and greater in callers, so it identifies the call.
-    pub cfa: Option<RuntimeAddress>,
-    pub return_address: Option<RuntimeAddress>,
+    pub cfa: Option<Address>,
+    pub return_address: Option<Address>,
     pub function: Option<String>,
     pub location: Option<SourceLocation>,
     /// Whether the function was inlined into that of the next frame.
@@ -166,9 +166,9 @@ pub struct Frame {
 /// A call in progress, without the names and lines of a [`Frame`]. Needs no debug info.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Call {
-    pub pc: RuntimeAddress,
-    pub cfa: Option<RuntimeAddress>,
-    pub return_address: Option<RuntimeAddress>,
+    pub pc: Address,
+    pub cfa: Option<Address>,
+    pub return_address: Option<Address>,
 }
 
 impl Program {

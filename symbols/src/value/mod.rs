@@ -15,7 +15,7 @@ use crate::operand::Operand;
 use crate::place::Source;
 use crate::types::Kind;
 use crate::variables::Scope;
-use crate::{Fault, Frame, Program, RuntimeAddress, Target};
+use crate::{Fault, Frame, Program, Address, Target};
 use contents::{Contents, contents, field_label, shown_fields};
 
 /// How much of a value to print. What is left out shows as `...`.
@@ -62,7 +62,28 @@ pub struct Variable {
 pub struct Child {
     /// A field's name, `<Base>`, `[index]`, `[key]` or `*`. Empty for an anonymous member.
     pub label: String,
+    pub kind: ChildKind,
     pub value: Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChildKind {
+    Field,
+    /// A base class or an anonymous member, whose fields count as those of the whole.
+    Unnamed,
+    /// Of an array or a sequence, where its place is its index.
+    Element,
+    /// Of a map or a set.
+    Keyed,
+    Pointee,
+}
+
+/// A value on one line.
+#[derive(Debug, Clone)]
+pub struct Printed {
+    pub text: String,
+    /// False if the text only says, in angle brackets, why there is nothing to show.
+    pub is_available: bool,
 }
 
 impl Program {
@@ -92,7 +113,7 @@ impl Value {
     }
 
     /// The bytes to watch, if the value is in memory. For a bit field, those that hold its bits.
-    pub fn memory(&self) -> Option<Range<RuntimeAddress>> {
+    pub fn memory(&self) -> Option<Range<Address>> {
         let (address, first_bit) = self.0.place.first_byte()?;
         let start = address.as_constant()? as u64;
         let size = match (self.0.bit_width, self.0.ty.kind(), &self.0.length) {
@@ -102,7 +123,7 @@ impl Value {
             }
             _ => self.0.ty.size()?,
         };
-        Some(RuntimeAddress(start)..RuntimeAddress(start.checked_add(size)?))
+        Some(Address(start)..Address(start.checked_add(size)?))
     }
 
     /// For a bit field, its bits in [`Self::memory`], counting from the lowest.
@@ -119,9 +140,25 @@ impl Value {
 
     /// The value on one line. What cannot be read says why, in angle brackets.
     pub fn text(&self, program: &Program, target: &dyn Target, format: &Format) -> String {
-        let mut printer = print::Printer { program, target, format, out: String::new() };
+        self.print(program, target, format).text
+    }
+
+    pub fn print(&self, program: &Program, target: &dyn Target, format: &Format) -> Printed {
+        let mut printer =
+            print::Printer { program, target, format, out: String::new(), is_available: true };
         printer.value(&self.0, 0);
-        printer.out
+        Printed { text: printer.out, is_available: printer.is_available }
+    }
+
+    /// A number, character, truth value, enumerator or pointer, as the nearest double.
+    pub fn to_f64(&self, target: &dyn Target) -> Option<f64> {
+        let (numeric, bits) = (self.0.ty.numeric()?, self.bits(target)?.ok()?);
+        Some(f64::from_bits(numeric.convert(crate::Numeric::Double, bits) as u64))
+    }
+
+    /// Whether its type is a raw pointer or a reference.
+    pub fn is_pointer(&self) -> bool {
+        matches!(self.0.ty.kind(), Kind::Pointer { .. })
     }
 
     /// May be huge if the value is junk, so ask for the children a page at a time.
@@ -143,7 +180,7 @@ impl Value {
         target: &dyn Target,
         range: Range<u64>,
     ) -> Vec<Child> {
-        let child = |label, operand: Operand| Child { label, value: Value(operand.freeze(target)) };
+        let child = |label, kind, operand: Operand| Child { label, kind, value: Value(operand.freeze(target)) };
         let mut children = Vec::new();
         match contents(&self.0, program, target) {
             Ok(Contents::Fields { object, .. }) => {
@@ -151,15 +188,20 @@ impl Value {
                     .into_iter()
                     .take(range.end as usize)
                     .skip(range.start as usize);
-                children.extend(fields.map(|field| child(field_label(field), object.field(field))));
+                children.extend(fields.map(|field| {
+                    let is_unnamed = field.is_base || field.name.is_empty();
+                    let kind = if is_unnamed { ChildKind::Unnamed } else { ChildKind::Field };
+                    child(field_label(field), kind, object.field(field))
+                }));
             }
             Ok(Contents::Elements(elements)) => {
                 let first = range.start;
                 let _ = elements.visit(target, range, |element| {
                     let key =
                         element.key.map(|key| Value(key).text(program, target, &Format::brief()));
+                    let kind = if key.is_some() { ChildKind::Keyed } else { ChildKind::Element };
                     let key = key.unwrap_or_else(|| (first + children.len() as u64).to_string());
-                    children.push(child(format!("[{key}]"), element.value));
+                    children.push(child(format!("[{key}]"), kind, element.value));
                     true
                 });
             }
@@ -167,7 +209,7 @@ impl Value {
                 if range.contains(&0) =>
             {
                 children
-                    .extend(pointee(&pointer, target).map(|pointee| child("*".into(), pointee)));
+                    .extend(pointee(&pointer, target).map(|pointee| child("*".into(), ChildKind::Pointee, pointee)));
             }
             _ => {}
         }

@@ -10,7 +10,7 @@ use crate::machine::{Code, Numeric, low_bits};
 use crate::operand::Operand;
 use crate::place::Source;
 use crate::types::{Kind, Type};
-use crate::{Fault, Program, RuntimeAddress, Target};
+use crate::{Fault, Program, Address, Target};
 
 const DEEPEST: usize = 64;
 
@@ -19,17 +19,24 @@ pub struct Printer<'a> {
     pub target: &'a dyn Target,
     pub format: &'a Format,
     pub out: String,
+    pub is_available: bool,
 }
 
 impl Printer<'_> {
     pub fn value(&mut self, operand: &Operand, depth: usize) {
         if let Err(fault) = self.try_value(operand, depth) {
-            self.write(&format!("<{fault}>"));
+            self.unavailable(fault);
         }
     }
 
     fn write(&mut self, text: &str) {
         self.out.push_str(text);
+    }
+
+    /// Says why there is nothing to show here.
+    fn unavailable(&mut self, reason: impl std::fmt::Display) {
+        self.is_available &= !self.out.is_empty();
+        self.write(&format!("<{reason}>"));
     }
 
     fn has_room(&self, depth: usize) -> bool {
@@ -63,7 +70,11 @@ impl Printer<'_> {
 
     fn text(&mut self, start: u64, unit: &Type, length: u64, ends_at_nul: bool) {
         let (size, limit) = (unit.size().unwrap_or(1), self.format.text as u64);
-        self.write(&text::read(self.target, start, size, length, limit, ends_at_nul).quoted());
+        let text = text::read(self.target, start, size, length, limit, ends_at_nul);
+        match text.fault.filter(|_| text.units.is_empty()) {
+            Some(fault) => self.unavailable(fault),
+            None => self.write(&text.quoted()),
+        }
     }
 
     fn address(&mut self, address: u64) {
@@ -83,7 +94,7 @@ impl Printer<'_> {
                 self.write(" ");
                 self.text(address, pointee, u64::MAX, true);
             }
-            Kind::Function => match self.program.symbol_at(RuntimeAddress(address)) {
+            Kind::Function => match self.program.symbol_at(Address(address)) {
                 Some((symbol, 0)) => self.write(&format!(" <{}>", symbol.name())),
                 Some((symbol, offset)) => self.write(&format!(" <{}+{offset}>", symbol.name())),
                 None => {}
@@ -94,7 +105,7 @@ impl Printer<'_> {
 
     fn scalar(&mut self, scalar: &Operand) -> Result<(), Fault> {
         if let Some(Source::PointerTo(_)) = scalar.place.source() {
-            self.write("<synthetic pointer>");
+            self.unavailable("synthetic pointer");
             return Ok(());
         }
         let Some((numeric, code)) = scalar.ty.numeric().zip(scalar.load()) else {
@@ -108,9 +119,9 @@ impl Printer<'_> {
                 (Kind::Void, _) => self.write("void"),
                 // A type that is only declared has a path.
                 _ if scalar.ty.shape().path.is_empty() => {
-                    self.write(&format!("<ttd cannot read the type {}>", scalar.ty.name()))
+                    self.unavailable(format_args!("ttd cannot read the type {}", scalar.ty.name()))
                 }
-                _ => self.write(&format!("<no definition of {}>", scalar.ty.name())),
+                _ => self.unavailable(format_args!("no definition of {}", scalar.ty.name())),
             }
             return Ok(());
         };

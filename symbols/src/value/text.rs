@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{Fault, RuntimeAddress, Target};
+use crate::{Fault, Address, Target};
 
 const PAGE_SIZE: u64 = 4096;
 const CHUNK: u64 = 256;
@@ -34,8 +34,8 @@ pub fn read(
         let room = CHUNK.min(PAGE_SIZE - address % PAGE_SIZE) / unit_size;
         let bytes =
             &mut buffer[..(room.clamp(1, wanted - text.units.len() as u64) * unit_size) as usize];
-        if !target.read(RuntimeAddress(address), bytes) {
-            text.fault = Some(Fault::Unreadable(RuntimeAddress(address)));
+        if !target.read(Address(address), bytes) {
+            text.fault = Some(Fault::Unreadable(Address(address)));
             break;
         }
         for unit in bytes.chunks_exact(unit_size as usize) {
@@ -80,7 +80,6 @@ impl Units {
             out.push_str("...");
         }
         match self.fault {
-            Some(fault) if self.units.is_empty() => format!("<{fault}>"),
             Some(fault) => format!("{out}<{fault}>"),
             None => out,
         }

@@ -170,7 +170,7 @@ impl<'a> Scope<'a> {
         // The loader moves a library's variable into the executable if that refers to it.
         let address = operand.place.address().and_then(|address| address.as_constant());
         let own_symbol = address.and_then(|address| {
-            loaded.module.data_symbol_at(loaded.bias.to_file(crate::RuntimeAddress(address as u64)))
+            loaded.module.data_symbol_at(loaded.bias.to_file(crate::Address(address as u64)))
         });
         if let Some(own) = own_symbol.filter(|symbol| symbol.is_global)
             && let Some((owner, symbol)) = self.program.exported_data(own.linkage_name())

@@ -164,9 +164,9 @@ impl Program {
         &self,
         loaded: &LoadedModule,
         thread: &dyn crate::Target,
-    ) -> Result<crate::RuntimeAddress, Fault> {
+    ) -> Result<crate::Address, Fault> {
         let storage = Site::global(self, loaded).thread_storage().ok_or(Fault::NoThreadStorage)?;
-        storage.block(thread).map(crate::RuntimeAddress)
+        storage.block(thread).map(crate::Address)
     }
 }
 

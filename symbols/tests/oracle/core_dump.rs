@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use object::LittleEndian as LE;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use ttd_symbols::{ElfBytes, LoadedModule, Module, Program, Register, RuntimeAddress, Target};
+use ttd_symbols::{ElfBytes, LoadedModule, Module, Program, Register, Address, Target};
 
 /// Each general register's slot in `user_regs_struct`.
 const GENERAL_SLOTS: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
@@ -69,7 +69,7 @@ impl CoreDump {
             if modules.iter().all(|known| *known.name != *name)
                 && let Ok(module) = Module::new(Arc::new(bytes) as ElfBytes)
             {
-                let bias = module.load_bias(RuntimeAddress(start), offset, false).expect("a bias");
+                let bias = module.load_bias(Address(start), offset, false).expect("a bias");
                 modules.push(LoadedModule { name: name.into(), module: module.into(), bias });
             }
         }
@@ -78,7 +78,7 @@ impl CoreDump {
 }
 
 impl Target for CoreDump {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         let byte_at = |address: u64| {
             self.memory
                 .iter()

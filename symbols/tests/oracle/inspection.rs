@@ -1,6 +1,6 @@
 //! What clients ask beyond a value's text: locals, children, extents, lines to step by, and errors.
 
-use ttd_symbols::{Format, Register, RuntimeAddress, Target};
+use ttd_symbols::{Format, Register, Address, Target};
 
 use crate::build::build;
 use crate::state::stops;
@@ -37,7 +37,7 @@ fn locals_children_and_extents() {
     let start = value("&bits").bits(core).unwrap().unwrap() as u64;
     assert_eq!(
         value("bits.wide").memory(),
-        Some(RuntimeAddress(start + 1)..RuntimeAddress(start + 6))
+        Some(Address(start + 1)..Address(start + 6))
     );
     assert_eq!(value("squares").memory().map(|bytes| bytes.end.0 - bytes.start.0), Some(16));
     assert_eq!(value("count + 1").memory(), None);

@@ -152,7 +152,7 @@ fn assert_keeps_order(comparison: &Comparison, alone: [&[Row]; 2]) {
     let regions = comparison.alignment.regions(0..u64::MAX).unwrap();
     for (index, row) in (0..).zip(&rows) {
         let line =
-            |side: Side| Some(comparison.alignment.line(side, row.cells[side as usize]?.site));
+            |side: Side| Some(comparison.alignment.line(side, row.cells[side]?.site));
         assert_eq!(row.index, index);
         assert_eq!(row.region.is_none(), line(Side::Failing) == line(Side::Passing), "{row:?}");
         assert!(row.region.is_none_or(|it| regions[it as usize].rows.contains(&index)));
@@ -258,12 +258,12 @@ fn any_window_of_a_long_alignment_agrees_with_the_whole() {
 
         let Row { index, cells, .. } = rows[from];
         let side = if cells[0].is_some() { Side::Failing } else { Side::Passing };
-        let position = cells[side as usize].unwrap().position;
+        let position = cells[side].unwrap().position;
         assert_eq!(alignment.row_at(side, position).unwrap(), Some(index));
         let other = alignment.counterpart(side, position).unwrap();
         assert!(
             other.is_some()
-                && cells[side.other() as usize].is_none_or(|it| Some(it.position) == other)
+                && cells[side.other()].is_none_or(|it| Some(it.position) == other)
         );
 
         let near = |direction| alignment.region_near(index, direction).unwrap().map(|it| it.index);

@@ -38,7 +38,7 @@ fn value(session: &Session, expression: &str) -> String {
 fn watching(session: &Session, expression: &str, kind: WatchKind) -> Stops {
     let value = session.view().unwrap().evaluate(&session.frame().unwrap(), expression).unwrap();
     let memory = value.memory().unwrap();
-    let span = Span::between(Address(memory.start.0), Address(memory.end.0));
+    let span = Span::between(memory.start, memory.end);
     Stops { watchpoints: vec![Watchpoint { span, kind }], ..Stops::default() }
 }
 

@@ -55,7 +55,7 @@ impl LineMap {
     pub fn counterpart(&self, side: Side, line: u32) -> Option<u32> {
         match self {
             Self::Identical => Some(line),
-            Self::Paired { counterparts, .. } => counterparts[side as usize].get(&line).copied(),
+            Self::Paired { counterparts, .. } => counterparts[side].get(&line).copied(),
         }
     }
 

@@ -57,10 +57,10 @@ impl Pairing {
         let [(left_functions, left_files), (right_functions, right_files)] =
             Side::BOTH.map(|side| {
                 let is_unshared = |own: &&OwnBinary| {
-                    programs[side.other() as usize].find(own.binary.hash()).is_none()
+                    programs[side.other()].find(own.binary.hash()).is_none()
                 };
                 let binaries: Vec<_> =
-                    programs[side as usize].binaries.iter().filter(is_unshared).collect();
+                    programs[side].binaries.iter().filter(is_unshared).collect();
                 (functions_of(&binaries), files::files_of(&binaries))
             });
         let files = [left_files, right_files];
@@ -100,7 +100,7 @@ impl Pairing {
     }
 
     pub fn program(&self, side: Side) -> &Program {
-        &self.programs[side as usize]
+        &self.programs[side]
     }
 
     pub fn builds_differ(&self) -> bool {
@@ -124,7 +124,7 @@ impl Pairing {
         match statement {
             Statement::Line { file, line } => {
                 let (link, other) = (self.link_at(side, file, *line)?, side.other());
-                let file = self.files[other as usize][link.files[other as usize]].path.clone();
+                let file = self.files[other][link.files[other]].path.clone();
                 let line = self.lines_of(link).counterpart(side, *line)?;
                 // A line of a function that moved pairs with none that stayed.
                 let is_mutual =
@@ -175,7 +175,7 @@ impl Pairing {
 
     /// The other build's name for a function.
     pub fn alias<'a>(&'a self, side: Side, name: &'a str) -> &'a str {
-        self.aliases[side as usize].get(name).map_or(name, String::as_str)
+        self.aliases[side].get(name).map_or(name, String::as_str)
     }
 
     /// The files that were in use and had to be paired without their true text.
@@ -194,15 +194,15 @@ impl Pairing {
     ) -> Option<(&[Function], &[Function])> {
         let name = self.program(side).find(binary)?.function_name(address)?;
         let named =
-            |side: Side, name: &str| self.functions[side as usize].get(name).map(Vec::as_slice);
+            |side: Side, name: &str| self.functions[side].get(name).map(Vec::as_slice);
         named(side, name).zip(named(side.other(), self.alias(side, name)))
     }
 
     fn link_at(&self, side: Side, file: &str, line: u32) -> Option<&Link> {
         let mut links =
-            self.link_indexes[side as usize].get(file)?.iter().map(|&it| &self.links[it]);
+            self.link_indexes[side].get(file)?.iter().map(|&it| &self.links[it]);
         links.rfind(|link| {
-            link.moved.as_ref().is_none_or(|lines| lines[side as usize].contains(&line))
+            link.moved.as_ref().is_none_or(|lines| lines[side].contains(&line))
         })
     }
 

@@ -181,11 +181,11 @@ impl Alignment {
 
     /// Finding its function takes some microseconds. For the line alone there is [`Self::line`].
     pub fn place(&self, side: Side, site: SiteId) -> Place {
-        self.own_paths[side as usize].token_meanings.sites[site.0 as usize].place()
+        self.own_paths[side].token_meanings.sites[site.0 as usize].place()
     }
 
     pub fn line(&self, side: Side, site: SiteId) -> Option<(&Arc<str>, u32)> {
-        self.own_paths[side as usize].token_meanings.sites[site.0 as usize].statement.line()
+        self.own_paths[side].token_meanings.sites[site.0 as usize].statement.line()
     }
 
     fn aligner(&self, pair: &Pair) -> Result<Aligner<'_>, Error> {
@@ -217,7 +217,7 @@ impl Alignment {
 
     /// The pair whose strand was running at a position.
     pub(crate) fn pair_at(&self, side: Side, position: Position) -> Option<usize> {
-        let name = self.own_paths[side as usize].strand_at(position)?;
+        let name = self.own_paths[side].strand_at(position)?;
         self.pairs.iter().position(|pair| pair.name == name)
     }
 

@@ -21,14 +21,14 @@ enum Strength {
 
 impl Pair {
     fn ending(&self, scopes: [&Scope; 2], side: Side) -> Option<Ending> {
-        let (scope, strand) = (scopes[side as usize], self.strands[side as usize]);
+        let (scope, strand) = (scopes[side], self.strands[side]);
         Some(scope.recording.image(strand.map_or(scope.focus, |it| it.image)).ok()?.ending)
     }
 
     fn is_cut_off(&self, scopes: [&Scope; 2], side: Side) -> bool {
         let has_exited =
             || matches!(self.ending(scopes, side), Some(Ending::Exited(_) | Ending::Executed));
-        !self.strands[side as usize].map_or_else(has_exited, |it| it.is_finished)
+        !self.strands[side].map_or_else(has_exited, |it| it.is_finished)
     }
 
     /// For each run, whether its strand may merely have got less far when its process ended.
@@ -42,9 +42,9 @@ impl Pair {
     /// Lower comes first.
     pub(super) fn precedence(&self, scopes: [&Scope; 2]) -> impl Ord + use<> {
         let starts = self.first_parting.map(|parting| parting.starts);
-        let has_ended = |side: Side| starts.is_some_and(|starts| starts[side as usize].is_end());
+        let has_ended = |side: Side| starts.is_some_and(|starts| starts[side].is_end());
         let is_absent = |side: Side| {
-            self.strands[side as usize].is_none() || self.name.signal.is_some() && has_ended(side)
+            self.strands[side].is_none() || self.name.signal.is_some() && has_ended(side)
         };
         let is_stopped = |&side: &Side| has_ended(side) && self.is_cut_off(scopes, side);
         let strength = match Side::BOTH.into_iter().find(is_stopped) {

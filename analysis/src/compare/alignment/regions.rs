@@ -37,7 +37,7 @@ impl Region {
     /// That of the rows of the call in which a run decided.
     pub(crate) fn depth(&self, side: Side) -> u32 {
         let Parting { deciders, starts, .. } = self.parting;
-        deciders[side as usize].unwrap_or(starts[side as usize]).depth.saturating_sub(OUTERMOST)
+        deciders[side].unwrap_or(starts[side]).depth.saturating_sub(OUTERMOST)
     }
 }
 
@@ -73,15 +73,15 @@ impl Alignment {
     /// `aligner` has just ended it.
     fn describe(&self, pair: usize, parting: Parting, aligner: &Aligner<'_>) -> Region {
         let mark = |side: Side, spot: Spot| {
-            let mark = aligner.readers[side as usize].token_table.atoms[spot.atom as usize].mark;
+            let mark = aligner.readers[side].token_table.atoms[spot.atom as usize].mark;
             (!spot.is_end()).then_some((side, mark))
         };
-        let deciders = Side::BOTH.map(|side| mark(side, parting.deciders[side as usize]?));
-        let starts = Side::BOTH.map(|side| mark(side, parting.starts[side as usize]));
-        let branch = deciders[0].filter(|(_, mark)| mark.kind.is_branch());
+        let deciders = Side::BOTH.map(|side| mark(side, parting.deciders[side]?));
+        let starts = Side::BOTH.map(|side| mark(side, parting.starts[side]));
+        let branch = deciders[Side::Failing].filter(|(_, mark)| mark.kind.is_branch());
         let call = starts.into_iter().flatten().find(|(_, mark)| mark.kind == MarkKind::Call);
         let mut candidates =
-            [branch, call, deciders[0], starts[0], deciders[1], starts[1]].into_iter();
+            [branch, call, deciders[Side::Failing], starts[Side::Failing], deciders[Side::Passing], starts[Side::Passing]].into_iter();
         let site = candidates.find_map(|it| it).map(|(side, mark)| (side, mark.site));
         let ends = aligner.readers.each_ref().map(|reader| reader.spot);
         let start = |side: usize| parting.deciders[side].unwrap_or(parting.starts[side]);
@@ -93,7 +93,7 @@ impl Alignment {
             starts: [0, 1].map(|side| self.position(pair, side, start(side))),
             threads: self.pairs[pair].strands.map(|strand| strand.map(|it| it.thread)),
             ends: [0, 1].map(|side| self.position(pair, side, ends[side])),
-            rejoin: mark(Side::Failing, ends[0]).map(|(_, mark)| mark.site),
+            rejoin: mark(Side::Failing, ends[Side::Failing]).map(|(_, mark)| mark.site),
             sizes: parting.sizes,
             parting,
         }
@@ -133,7 +133,7 @@ impl Alignment {
         let lasts = (0..self.pairs.len()).filter(is_candidate).map(last_of);
         let lasts = lasts.collect::<Result<Vec<_>, _>>()?;
 
-        Ok(lasts.into_iter().flatten().max_by_key(|region| region.starts[0]))
+        Ok(lasts.into_iter().flatten().max_by_key(|region| region.starts[Side::Failing]))
     }
 
     pub(crate) fn excerpts(&self, region: &Region) -> Result<[Excerpt<'_>; 2], Error> {

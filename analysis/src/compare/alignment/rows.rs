@@ -132,7 +132,7 @@ impl Alignment {
         let aligner =
             self.aligner_before(pair, side, Position { pc: position.pc + 1, ..position })?;
         let rows = &self.pairs[pair].rows;
-        let row = aligner.state.row_ends[side as usize].saturating_sub(1).max(rows.start);
+        let row = aligner.state.row_ends[side].saturating_sub(1).max(rows.start);
         Ok(rows.contains(&row).then_some(row))
     }
 

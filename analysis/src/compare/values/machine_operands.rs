@@ -5,7 +5,7 @@ use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
 };
 use ttd_replayer::session::{Session, ThreadView};
-use ttd_symbols::{Register, RuntimeAddress, Target};
+use ttd_symbols::{Register, Target};
 use ttd_trace_format::{Address, Position};
 
 use super::reading::ADDRESSES;
@@ -90,7 +90,7 @@ fn operand(view: &ThreadView<'_>, instruction: &Instruction, index: u32) -> Opti
         OpKind::Memory => {
             let address = instruction.virtual_address(index, 0, |name, _, _| register(name))?;
             let (mut bytes, size) = ([0; 8], instruction.memory_size().size().clamp(1, 8));
-            view.read(RuntimeAddress(address), &mut bytes[..size])
+            view.read(Address(address), &mut bytes[..size])
                 .then(|| (u64::from_le_bytes(bytes), size))
         }
         _ => Some((instruction.try_immediate(index).ok()?, 8)),

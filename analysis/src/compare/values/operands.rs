@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use ttd_replayer::session::{Direction, Session, ThreadView};
-use ttd_symbols::{Format, Frame, Read, RuntimeAddress, Target, Value};
-use ttd_trace_format::Position;
+use ttd_symbols::{Format, Frame, Read, Target, Value};
+use ttd_trace_format::{Position, Address};
 
 use super::machine_operands;
 use super::replays::{Replays, try_seek};
@@ -72,8 +72,8 @@ pub fn at(
     let globals = replays.globals.clone();
     let [(ours, our_test), (theirs, their_test)] =
         replays.both(positions.map(|at| at.image), |side, session| {
-            let (position, globals) = (positions[side as usize], &globals[side as usize]);
-            let condition = Condition::run(session, starts[side as usize], position)?;
+            let (position, globals) = (positions[side], &globals[side]);
+            let condition = Condition::run(session, starts[side], position)?;
             // Where a run crashed or a library called back, nothing was tested.
             let mentions = if condition.is_some() { &in_statement } else { &on_line };
             let mut sight = |position, condition| match try_seek(session, position)? {
@@ -123,8 +123,8 @@ fn start_of(
     let rows = alignment.rows(region.rows.start, Direction::Backward, MOST_ROWS, Some(depth))?;
     let rows =
         rows.iter().rev().take_while(|row| (row.strand, row.depth) == (region.strand, depth));
-    let cells = rows.filter_map(|row| row.cells[side as usize]);
-    let mut cells = cells.filter(|cell| Some(cell.position) <= region.starts[side as usize]);
+    let cells = rows.filter_map(|row| row.cells[side]);
+    let mut cells = cells.filter(|cell| Some(cell.position) <= region.starts[side]);
     let Some(last) = cells.next() else { return Ok(None) };
     let place = alignment.place(side, last.site);
     let (lines, mut begun) = (statement_at(comparison, side, &place), vec![last]);
@@ -174,11 +174,13 @@ fn sightings(
     let mut sightings: Vec<Sighting> = Vec::new();
     for (name, value) in mentioned.into_iter().chain(hidden.map(|it| (&it.name, it.value.clone())))
     {
-        let [text, without_addresses] = [false, true].map(|hide_addresses| {
-            value.text(view.program(), &view, &Format { hide_addresses, ..Format::brief() })
-        });
+        let print = |hide_addresses| {
+            value.print(view.program(), &view, &Format { hide_addresses, ..Format::brief() })
+        };
+        let (ttd_symbols::Printed { text, is_available }, without_addresses) =
+            (print(false), print(true).text);
         // The far side of a `&&` may not be valid yet.
-        if !text.starts_with('<') && sightings.iter().all(|it| it.name != *name) {
+        if is_available && sightings.iter().all(|it| it.name != *name) {
             let weigh = |tested| evidence(tested, &view, &frame, name, &value);
             let evidence = tested.as_ref().map_or(Evidence::Certain, weigh);
             let read_at = (tested.as_ref().zip(value.memory()))
@@ -216,7 +218,7 @@ fn evidence(
         // Such as the length of a slice, or what an `Option` holds.
         (None, Some(span)) if size <= 16 => {
             let (mut bytes, half) = ([0; 16], size.div_ceil(2));
-            view.read(RuntimeAddress(span.start.0), &mut bytes[..size as usize])
+            view.read(span.start, &mut bytes[..size as usize])
                 && [0, half].into_iter().any(|start| {
                     tested.has_copy_of((u128::from_le_bytes(bytes) >> (8 * start)) as u64, half)
                 })

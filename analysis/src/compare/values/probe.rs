@@ -62,7 +62,7 @@ impl<'a> Prober<'a> {
         };
         readers.iter_mut().zip(sample.spots).try_for_each(|(reader, spot)| reader.seek(spot))?;
         let stretches =
-            Side::BOTH.map(|side| self.stretch(side, &sample, readers[side as usize].clone()));
+            Side::BOTH.map(|side| self.stretch(side, &sample, readers[side].clone()));
         self.readers = Some((sample.pair, readers));
         let [ours, theirs] = stretches;
         let (Some(ours), Some(theirs)) = (ours?, theirs?) else { return Ok(None) };
@@ -101,7 +101,7 @@ impl<'a> Prober<'a> {
     }
 
     fn site(&self, side: Side, mark: &Mark) -> &'a Site {
-        &self.comparison.alignment.own_paths[side as usize].token_meanings.sites
+        &self.comparison.alignment.own_paths[side].token_meanings.sites
             [mark.site.0 as usize]
     }
 
@@ -126,7 +126,7 @@ impl<'a> Prober<'a> {
         };
         let Some(start) = position(&reader) else { return Ok(None) };
         let (mut rows, mut keys) = (Vec::new(), Vec::new());
-        let mut is_first = sample.has_cell[side as usize];
+        let mut is_first = sample.has_cell[side];
         let (end, after) = loop {
             let (atom, Some(at)) = (reader.atom(), position(&reader)) else { return Ok(None) };
             let is_again = rows.first().is_some_and(|first: &Mark| first.pc == atom.mark.pc);

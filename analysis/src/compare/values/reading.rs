@@ -1,7 +1,8 @@
 //! Reads the variables at one point of one run, as numbers and texts that can be compared.
 
 use ttd_replayer::session::{Session, ThreadView};
-use ttd_symbols::{Format, RuntimeAddress, Target, Value};
+use ttd_symbols::{Format, Target, Value, ChildKind};
+use ttd_trace_format::Address;
 
 use super::probe::Probe;
 use crate::Error;
@@ -36,7 +37,7 @@ pub struct Variable {
     /// It is a parameter or a local, and not a path or a global that the statement names.
     pub is_local: bool,
     pub declared_line: Option<u32>,
-    pub address: Option<RuntimeAddress>,
+    pub address: Option<Address>,
     /// Empty if it has no value here, or was not worth reading.
     pub leaves: Vec<Leaf>,
     /// For an array of characters.
@@ -64,7 +65,7 @@ pub fn around(
 ) -> Result<Reading, Error> {
     let view = session.view()?;
     // A statement can begin with code that was inlined into it.
-    let inlined = view.program().frames_at(RuntimeAddress(session.position().pc.0));
+    let inlined = view.program().frames_at(session.position().pc);
     let depth = inlined.iter().position(|frame| frame.function == probe.function);
     let Some(frame) = view.frames().nth(depth.unwrap_or(0)) else { return Ok(Reading::default()) };
     let reader = Reader::new(&view);
@@ -146,7 +147,7 @@ impl<'a> Reader<'a> {
         }
         let (program, view) = (self.view.program(), self.view);
         let children = value.children(program, view, 0..(MOST_LEAVES - leaves.len()) as u64);
-        let is_pointer = children.first().is_some_and(|child| child.label == "*");
+        let is_pointer = children.first().is_some_and(|child| child.kind == ChildKind::Pointee);
         if children.is_empty() || is_pointer {
             return leaves.extend(self.leaf(path, value));
         }
@@ -166,10 +167,10 @@ impl<'a> Reader<'a> {
             });
         }
         for child in children.iter().filter(|_| depth < DEEPEST) {
-            let path = match child.label.chars().next() {
-                Some('[') => format!("{path}{}", child.label),
-                None | Some('<') => path.clone(),
-                Some(_) => format!("{path}.{}", child.label),
+            let path = match child.kind {
+                ChildKind::Element | ChildKind::Keyed => format!("{path}{}", child.label),
+                ChildKind::Unnamed => path.clone(),
+                ChildKind::Field | ChildKind::Pointee => format!("{path}.{}", child.label),
             };
             self.collect(path, &child.value, depth + 1, leaves);
         }
@@ -179,7 +180,7 @@ impl<'a> Reader<'a> {
         let (bits, text) = (value.bits(self.view).transpose().ok()?, self.text(value));
         let read = |address: u64| {
             let mut bytes = [0; 8];
-            self.view.read(RuntimeAddress(address), &mut bytes).then(|| u64::from_le_bytes(bytes))
+            self.view.read(Address(address), &mut bytes).then(|| u64::from_le_bytes(bytes))
         };
         let is_pointer = bits.is_some() && text.starts_with(['"', '<']) || text == "0x0";
         let word = value.memory().filter(|_| bits.is_some()).and_then(|at| read(at.start.0 & !7));

@@ -30,7 +30,7 @@ impl<'a> Replays<'a> {
     }
 
     pub fn session(&mut self, side: Side, image: ImageId) -> Result<&mut Session, Error> {
-        let slot = &mut self.sessions[side as usize];
+        let slot = &mut self.sessions[side];
         if let Some(session) = slot.take().filter(|session| session.start().image == image) {
             return Ok(slot.insert(session));
         }

@@ -90,7 +90,7 @@ impl<'a, 'b> Search<'a, 'b> {
             self.left = self.left.saturating_sub(if index > 0 { COST_OF_PROCESS } else { 0 });
             // What a process wrote is its first difference, unless one of its values is earlier.
             let written = self.findings.output.clone();
-            self.findings.value = written.filter(|it| it.positions[0].image == images[0]);
+            self.findings.value = written.filter(|it| it.positions[Side::Failing].image == images[Side::Failing]);
             self.search_process(images, &pairs)?;
             if self.findings.value.is_some() {
                 break;
@@ -123,7 +123,7 @@ impl<'a, 'b> Search<'a, 'b> {
         if binaries.iter().all(|own| own.lines().is_none()) {
             return Ok(());
         }
-        let at = |tick| Position { image: images[0], tick: Tick(tick), pc: Address(0) };
+        let at = |tick| Position { image: images[Side::Failing], tick: Tick(tick), pc: Address(0) };
         let whole = at(0)..at(self.reach);
         let (samples, mut is_all) = self.choose(pairs, whole.clone(), Choice::Every, self.left)?;
         if is_all {
@@ -136,7 +136,7 @@ impl<'a, 'b> Search<'a, 'b> {
             self.narrow(images, pairs)?;
             is_all = self.sweep(images, pairs, whole.clone(), Choice::Every, self.left)?;
         }
-        let length = self.comparison.failing.recording.image(images[0])?.end_tick();
+        let length = self.comparison.failing.recording.image(images[Side::Failing])?.end_tick();
         let is_cut_short = self.findings.value.is_none() && length > whole.end.tick;
         self.findings.ran_out |= !is_all || is_cut_short;
         Ok(())
@@ -172,7 +172,7 @@ impl<'a, 'b> Search<'a, 'b> {
         allowance: u64,
     ) -> Result<bool, Error> {
         let end =
-            self.findings.value.as_ref().map_or(window.end, |it| it.positions[0].min(window.end));
+            self.findings.value.as_ref().map_or(window.end, |it| it.positions[Side::Failing].min(window.end));
         let limit = allowance.saturating_add(self.seen.len() as u64);
         let (mut samples, is_all) = self.choose(pairs, window.start..end, choice, limit)?;
         samples.retain(|sample| !self.seen.contains(&sample.row));
@@ -181,7 +181,7 @@ impl<'a, 'b> Search<'a, 'b> {
         let last = samples.last().map(|sample| sample.spots[0].tick);
         self.examine(images, samples)?;
         Ok(is_all
-            || self.findings.value.as_ref().is_some_and(|it| Some(it.positions[0].tick) < last))
+            || self.findings.value.as_ref().is_some_and(|it| Some(it.positions[Side::Failing].tick) < last))
     }
 
     fn choose(
@@ -224,7 +224,7 @@ impl<'a, 'b> Search<'a, 'b> {
                     continue;
                 }
                 let is_in_time = |at: Position| {
-                    self.findings.value.as_ref().is_none_or(|it| at <= it.positions[0])
+                    self.findings.value.as_ref().is_none_or(|it| at <= it.positions[Side::Failing])
                 };
                 match points.pop_first().filter(|(_, at)| is_in_time(at[0])) {
                     Some(((_, row, point), at)) => batch.push((row, point, at)),
@@ -360,7 +360,7 @@ impl<'a, 'b> Search<'a, 'b> {
             return Ok(None);
         };
         let rows = alignment.rows(probe.sample.row, Direction::Backward, 4, Some(depth))?;
-        let call = rows.iter().rev().find_map(|row| Some((row.index, row.cells[0]?.site)));
+        let call = rows.iter().rev().find_map(|row| Some((row.index, row.cells[Side::Failing]?.site)));
         Ok(call.map(|(row, site)| {
             (row, &alignment.own_paths[0].token_meanings.sites[site.0 as usize])
         }))
@@ -373,7 +373,7 @@ impl<'a, 'b> Search<'a, 'b> {
     /// Returns whether it is now the first difference.
     fn report(&mut self, found: ValueDivergence, verdict: Verdict) -> bool {
         let Findings { value, noise, .. } = self.findings;
-        let moment = |it: &ValueDivergence| (it.positions[0], it.row);
+        let moment = |it: &ValueDivergence| (it.positions[Side::Failing], it.row);
         if value.as_ref().is_some_and(|first| moment(first) <= moment(&found)) {
             return false;
         }

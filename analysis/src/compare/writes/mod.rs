@@ -124,7 +124,7 @@ pub fn compare(
         }
     };
     let [(our_plan, our_spool), (their_plan, their_spool)] =
-        parallel::both(|side| Plan::of(comparison.subject(side), partings[side as usize]))?;
+        parallel::both(|side| Plan::of(comparison.subject(side), partings[side]))?;
     let plans = [our_plan, their_plan];
     let mut outcome = Outcome::default();
     for (side, plan) in Side::BOTH.into_iter().zip(&plans) {
@@ -150,7 +150,7 @@ pub fn compare(
     };
 
     let capture = |side: Side, spool| {
-        let Plan { calls, files, changes } = &plans[side as usize];
+        let Plan { calls, files, changes } = &plans[side];
         let outputs =
             [0, 1].map(|it| if streams_differ[it] { &calls.outputs[it][..] } else { &[] });
         Captured::of(
@@ -223,7 +223,7 @@ fn output_differs_before(
     let [Some(ours), Some(theirs)] = partings else { return Ok(false) };
     let digests = parallel::both(|side| {
         let (recording, until) =
-            (&comparison.subject(side).recording, [ours, theirs][side as usize]);
+            (&comparison.subject(side).recording, [ours, theirs][side]);
         let mut digests = [0; 2];
         recording.scan_events(recording.image(until.image)?, |event, effects| {
             for effect in effects.iter().filter(|_| event.tick < until.tick) {

@@ -57,7 +57,7 @@ pub fn difference(
     };
     let (values, line) = values(pair, at).map_err(Error::Scratch)?;
     let holder = Holder::Output { destination, offset: at[0], line };
-    let row = comparison.alignment.row_at(Side::Failing, positions[0])?;
+    let row = comparison.alignment.row_at(Side::Failing, positions[Side::Failing])?;
     Ok(ValueDivergence { place, stored_by, row, positions, holder, values, noise })
 }
 
@@ -72,19 +72,19 @@ pub fn copy(
     let pieces = [0, 1].map(|side| pair.contents[side].piece_at(at[side]).0);
     let side =
         if matches!(pieces[0], Piece::Copied { .. }) { Side::Failing } else { Side::Passing };
-    let source = match pieces[side as usize] {
+    let source = match pieces[side] {
         Piece::Copied { from: Some(file), .. } => {
-            let path = &pair.runs[side as usize].plan.files.list[file].path;
+            let path = &pair.runs[side].plan.files.list[file].path;
             let path = from_folder(comparison.subject(side), path).as_os_str().as_bytes();
             format!("{}, which may have changed between the runs", printable_bytes(path))
         }
         _ => "a pipe or a socket".into(),
     };
-    let writer = writer(replays, pair, side, at[side as usize])?;
+    let writer = writer(replays, pair, side, at[side])?;
     let place = writer.map(|it| format!(" at {}", it.place.with_function())).unwrap_or_default();
     Ok(format!(
         "from byte {} on, {destination} is not in the traces: the kernel copied it{place} from {source}",
-        at[side as usize]
+        at[side]
     ))
 }
 

@@ -5,7 +5,7 @@
 //! the line it may be half made.
 
 use ttd_replayer::session::{self, Direction, Reason, Session, SessionError, Stops, ThreadView};
-use ttd_symbols::{Format, Frame, RuntimeAddress, Value};
+use ttd_symbols::{Format, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
 use super::code::Line;
@@ -101,7 +101,7 @@ impl Describer<'_> {
         let Some(at) = &line.location else { return Ok(None) };
         let callers = self.own_frames(session)?.into_iter().map(|frame| frame.point.address);
         let mut addresses =
-            [RuntimeAddress(self.node.act.position.pc.0)].into_iter().chain(callers);
+            [self.node.act.position.pc].into_iter().chain(callers);
         let source = addresses.find_map(|it| session.source_at(it, &at.file));
         Ok(source.and_then(|source| Some(source.line(at.line)?.trim().to_owned())))
     }
@@ -288,7 +288,7 @@ fn is_near_stack(span: Span, view: &ThreadView<'_>) -> bool {
 
 /// Whether a position is in its function's prologue.
 fn is_opening(scene: &Scene<'_>, position: Position) -> bool {
-    let (program, address) = (scene.view.program(), RuntimeAddress(position.pc.0));
+    let (program, address) = (scene.view.program(), position.pc);
     let code = program.frame_code_at(address);
     let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
     entry.is_some_and(|entry| address < program.after_prologue(entry))

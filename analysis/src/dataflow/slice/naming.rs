@@ -1,8 +1,8 @@
 //! Says what a line wrote in the program's terms: which variable, and what value.
 
 use ttd_replayer::session::{Snapshot, ThreadView};
-use ttd_symbols::{Format, Frame, Read, RuntimeAddress, Target, Value, Variable};
-use ttd_trace_format::Span;
+use ttd_symbols::{Format, Frame, Read, Target, Value, Variable, Child, ChildKind};
+use ttd_trace_format::{Span, Address};
 
 use super::question::span_of;
 use crate::dataflow::instructions::Slot;
@@ -29,14 +29,14 @@ pub fn begins_alike(value: &Value, target: &dyn Target, bytes: &[u8]) -> Option<
 }
 
 /// `a.b`, `a[1]` or `p->b`.
-fn child_name(parent: &str, label: &str) -> String {
-    match (label, parent.strip_prefix('*')) {
-        ("*", _) => format!("*{parent}"),
-        _ if label.is_empty() || label.starts_with('<') => parent.to_owned(),
-        (_, Some(_)) if label.starts_with('[') => format!("({parent}){label}"),
-        _ if label.starts_with('[') => format!("{parent}{label}"),
-        (_, Some(pointer)) => format!("{pointer}->{label}"),
-        _ => format!("{parent}.{label}"),
+fn child_name(parent: &str, Child { label, kind, .. }: &Child) -> String {
+    match (kind, parent.strip_prefix('*')) {
+        (ChildKind::Pointee, _) => format!("*{parent}"),
+        (ChildKind::Unnamed, _) => parent.to_owned(),
+        (ChildKind::Element | ChildKind::Keyed, Some(_)) => format!("({parent}){label}"),
+        (ChildKind::Element | ChildKind::Keyed, None) => format!("{parent}{label}"),
+        (ChildKind::Field, Some(pointer)) => format!("{pointer}->{label}"),
+        (ChildKind::Field, None) => format!("{parent}.{label}"),
     }
 }
 
@@ -96,7 +96,7 @@ impl Scene<'_> {
 
     fn name_global(&self, span: Span) -> Option<Named> {
         self.process.binary_at(span.start).filter(|loaded| !loaded.binary.is_systems())?;
-        let (symbol, _) = self.view.program().symbol_at(RuntimeAddress(span.start.0))?;
+        let (symbol, _) = self.view.program().symbol_at(span.start)?;
         // A static variable of a function has a number after its name.
         let full = symbol.name().split('.').next()?;
         let names = [full.rsplit("::").next()?, full];
@@ -147,14 +147,14 @@ impl Scene<'_> {
         let mut children = value.children(program, view, 0..count.min(1));
         let first = children
             .first()
-            .and_then(|first| Some((first.label == "[0]", span_of(&first.value.memory()?))));
+            .and_then(|first| Some((first.kind == ChildKind::Element, span_of(&first.value.memory()?))));
         children = match first {
             Some((true, first)) => {
                 let index = (span.start - first.start).checked_div(first.length)?;
                 // A container that is yet to be made, or is gone, has a length of junk.
                 let last = first.start + first.length.checked_mul(count - 1)?;
                 let is_sound =
-                    [first.start, last].iter().all(|at| view.read(RuntimeAddress(at.0), &mut [0]))
+                    [first.start, last].iter().all(|at| view.read(at, &mut [0]))
                         && last >= first.start
                         && last - first.start < LARGEST_CONTAINER;
                 let count = if is_sound { count } else { 0 };
@@ -168,7 +168,7 @@ impl Scene<'_> {
         let found = children.into_iter().find_map(|child| {
             let is_apart = child.value.memory().is_some_and(|part| !holds(value, span_of(&part)));
             let pointers = if is_inside { 0 } else { pointers - u32::from(is_apart) };
-            let name = child_name(name, &child.label);
+            let name = child_name(name, &child);
             self.search(&name, &child.value, span, pointers, left)
         });
         found.or_else(|| is_inside.then(|| (name.to_owned(), value.clone())))
@@ -232,7 +232,7 @@ impl Scene<'_> {
     /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
     pub fn describe(&self, named: Named, span: Span) -> (String, String) {
         let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
-        let first = first.filter(|first| first.label == "[0]").and_then(|one| one.value.memory());
+        let first = first.filter(|first| first.kind == ChildKind::Element).and_then(|one| one.value.memory());
         match first.map(|first| span_of(&first)).filter(|first| first.length == 1) {
             Some(first) if span.start > first.start => {
                 let (from, bytes) = (span.start - first.start, self.process.read(span));

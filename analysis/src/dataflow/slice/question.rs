@@ -144,7 +144,7 @@ impl Walk {
             _ => return,
         };
         // A frame that is in a call has its registers as they were when it made that.
-        let depth = frame.cfa.and_then(|cfa| self.thread.depth_of(Address(cfa.0) - 8));
+        let depth = frame.cfa.and_then(|cfa| self.thread.depth_of(cfa - 8));
         let depth =
             depth.map(|depth| depth.saturating_sub(matches!(read, Read::OnEntry(_)).into()));
         match depth.and_then(|depth| self.thread.callers.get_mut(depth)) {
@@ -203,9 +203,9 @@ impl Walk {
     }
 }
 
-pub fn span_of(range: &std::ops::Range<ttd_symbols::RuntimeAddress>) -> Span {
+pub fn span_of(range: &std::ops::Range<ttd_trace_format::Address>) -> Span {
     Span::new(
-        Address(range.start.0),
+        range.start,
         range.end.0.saturating_sub(range.start.0).min(LONGEST_SUBJECT),
     )
 }

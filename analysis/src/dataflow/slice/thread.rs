@@ -136,8 +136,8 @@ impl Thread {
         let mut is_opaque = false;
         for call in calls.iter().rev() {
             let Some((cfa, return_address)) = call.cfa.zip(call.return_address) else { continue };
-            is_opaque |= code.function_at(Address(call.pc.0), process).role == Role::Allocator;
-            frames.push(Frame::new(Address(cfa.0) - 8, Address(return_address.0), is_opaque));
+            is_opaque |= code.function_at(call.pc, process).role == Role::Allocator;
+            frames.push(Frame::new(cfa - 8, return_address, is_opaque));
         }
         // What was wanted of a frame that has gone is wanted of the innermost that stays.
         self.top.held.extend(self.registers.take(Slot::CALLEE_SAVED));

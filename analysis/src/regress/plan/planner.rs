@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
             let at = bias.to_runtime(address);
             let values = Vec::from_iter(self.program.compile_frame_address(at));
             (
-                ValueProbe { binary, bias, address: Address(at.0), values },
+                ValueProbe { binary, bias, address: at, values },
                 ProbeMeaning { function: self.function, ..ProbeMeaning::default() },
             )
         })

@@ -141,7 +141,7 @@ impl Excerpt {
                         continue;
                     };
                     let Some(latest) = alignment.row_at(side, position)? else { continue };
-                    rows[side as usize] = rows_out_to(alignment, side, latest, line.as_ref())?
+                    rows[side] = rows_out_to(alignment, side, latest, line.as_ref())?
                         .pop()
                         .map(|it| it.index);
                 }

@@ -41,7 +41,7 @@ pub fn statement(
     });
     for (run, &rect) in app.runs.iter().zip(cells) {
         let side = run.side;
-        let Some((position, place)) = &statement.cells[side as usize] else {
+        let Some((position, place)) = &statement.cells[side] else {
             gap(ui, rect);
             continue;
         };
@@ -54,7 +54,7 @@ pub fn statement(
         }
         let marker = branch.or(changed).or(alone);
         let (name, text) = (place.to_string(), run.sources.text(place));
-        let is_cursor = cursors[side as usize] == Some(statement.index);
+        let is_cursor = cursors[side] == Some(statement.index);
         let row = Row::at(ui, rect, ui.scope_id().with((statement.index, side)), false, || {
             let markers = marker.into_iter().chain(is_cursor.then_some(Marker::Cursor(side)));
             let meanings = String::from_iter(markers.map(|it| format!(", {}", it.meaning())));
@@ -121,7 +121,7 @@ pub fn fold(ui: &Ui, cells: &[Rect], fold: &Fold, indent: f32) -> bool {
     for (side, &rect) in Side::BOTH.into_iter().zip(cells) {
         let fill = match fold.kind {
             FoldKind::Identical => palette.button,
-            _ if !fold.sides[side as usize] => {
+            _ if !fold.sides[side] => {
                 gap(ui, rect);
                 continue;
             }

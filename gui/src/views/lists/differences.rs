@@ -62,7 +62,7 @@ impl List for Suspects {
             marker: suspect.place.is_changed.then_some(Marker::Changed),
             lead: format!("{:.2}", suspect.score),
             text: format!("{}  {}", suspect.place, entry.text),
-            detail: printable(&suspect.reasons.join("; ")).into(),
+            detail: printable(&Vec::from_iter(suspect.reasons.iter().map(ToString::to_string)).join("; ")).into(),
             ..entry
         })
     }
@@ -94,7 +94,7 @@ impl List for Divergences {
     fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
         let region = app.compared.listed(&app.work, index as u64)?;
         let (failing, passing) =
-            (counted(region.sizes[0] as usize, "statement"), grouped(region.sizes[1]));
+            (counted(region.sizes[Side::Failing] as usize, "statement"), grouped(region.sizes[Side::Passing]));
         let end =
             region.rejoin.map_or("they never meet again".into(), |it| format!("they meet at {it}"));
         Some(Entry {

@@ -79,7 +79,7 @@ impl List for Matches {
         let advice = "A stateful breakpoint matches a pattern of events, such as a read after a \
                       close. Press M to write or load one.";
         let is_sought =
-            |it: &crate::model::monitors::Stateful| it.reports[side as usize].get().is_some();
+            |it: &crate::model::monitors::Stateful| it.reports[side].get().is_some();
         match app.monitors.matches(side).len() {
             0 if app.monitors.is_searching() => Err("Matching…".into()),
             0 if !app.monitors.all.iter().any(is_sought) => Err(advice.into()),

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic};
 use ttd_analysis::dataflow::instructions::Slot;
 use ttd_engine::Cpu;
-use ttd_symbols::{Register, RuntimeAddress, Target};
+use ttd_symbols::{Register, Target};
 use ttd_trace_format::Address;
 
 use self::forms::lines;
@@ -59,7 +59,7 @@ fn random_state(random: &mut fastrand::Rng) -> State {
 struct Memory<'a>(&'a State);
 
 impl Target for Memory<'_> {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         let bytes = self.0[MEMORY..FLAGS]
             .get(address.0.wrapping_sub(MEMORY_ADDRESS) as usize..)
             .and_then(|it| it.get(..buffer.len()));

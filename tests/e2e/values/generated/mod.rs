@@ -132,7 +132,7 @@ fn check(program: &Generated, file: &str, recipe: &str, tallies: &mut [Tally; 3]
             && only.entry.inline_depth == 0
             && only.entry != only.after_prologue
         {
-            let entry = Where::Address(Address(only.entry.address.0));
+            let entry = Where::Address(only.entry.address);
             tallies[0].ask(&mut session, function, &entry, &arguments);
         }
     }
