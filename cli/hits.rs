@@ -64,7 +64,7 @@ fn list(arguments: &Arguments) -> anyhow::Result<()> {
         count: 0,
     };
     let mut written = Ok(());
-    let searched = session.hits(&query, |hit| {
+    let searched = session.replay_mut().hits(&query, |hit| {
         written = listing.add(&hit);
         match written.is_err() || arguments.first == Some(listing.count) {
             true => ControlFlow::Break(()),
@@ -78,8 +78,7 @@ fn list(arguments: &Arguments) -> anyhow::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
         result => result.context("cannot write to standard output")?,
     }
-    searched?;
-    if let Some(undecided) = session.take_undecided() {
+    if let Some(undecided) = searched? {
         terminal::warn(format_args!(
             "the condition had no value at {} hits, which are left out; first at {} ({})",
             undecided.count, undecided.first, undecided.why

@@ -153,7 +153,7 @@ fn fill_closed_streams() {
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
     ttd_recorder::run_if_runtime();
-    ttd_replayer::run_if_worker(ttd_symbolic::follow);
+    ttd_replayer::run_if_worker::<ttd_symbolic::FollowRequest>();
     ttd_history::run_if_reaper();
     fill_closed_streams();
     ttd_recorder::note_inherited_signals();

@@ -95,7 +95,7 @@ pub fn progress_line() -> impl FnMut(Progress) -> ControlFlow<()> + Send {
     const PATIENCE: Duration = Duration::from_millis(500);
     const REFRESH: Duration = Duration::from_millis(100);
     let mut due = Instant::now() + PATIENCE;
-    move |Progress { done, total }| {
+    move |Progress { done, total, .. }| {
         if Instant::now() >= due {
             due = Instant::now() + REFRESH;
             PROGRESS_IS_SHOWN.store(true, Ordering::Relaxed);

@@ -54,7 +54,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn report(&self, Progress { done, total }: Progress) -> ControlFlow<()> {
+    pub fn report(&self, Progress { done, total, .. }: Progress) -> ControlFlow<()> {
         self.fraction.store((done as f32 / total.max(1) as f32).to_bits(), Ordering::Relaxed);
         if self.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }

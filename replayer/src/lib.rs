@@ -12,4 +12,4 @@ mod worker;
 pub use error::ReplayError;
 pub use ttd_engine::transcript;
 pub use verify::{Extract, Extracted, Wanted, edited, extract, replay};
-pub use worker::{Buffer, SandboxOptions, WorkerJobRunner, run_if_worker};
+pub use worker::{Buffer, SandboxOptions, WorkerJob, run_if_worker};

@@ -3,7 +3,6 @@
 //! They are ordinary expressions. Each source's name is replaced by a pointer to a place where no
 //! memory can be, and loads from there give the variables of the input.
 
-use ttd_replayer::session::SessionError;
 use ttd_symbols::{Program, Register};
 use ttd_trace_format::Address;
 
@@ -131,9 +130,7 @@ pub fn rules(job: &Job, texts: &[&String]) -> Result<Path, Error> {
         for index in 0..count {
             let spelt = spelt_out(job, text, index);
             let code = Program::default().compile_condition(Address(0).into(), &spelt);
-            let code = code.map_err(|error| {
-                SessionError::NotFound(format!("in --assume `{text}`: {error}"))
-            })?;
+            let code = code.map_err(|error| Error::Refused(format!("in --assume `{text}`: {error}")))?;
             let Some(holds) = condition::truth(&code, &mut bytes).filter(|_| !bytes.is_unsupported)
             else {
                 return refuse(format!(

@@ -22,8 +22,8 @@ mod trial_pool;
 mod x86;
 
 pub use abandon::abandon;
-pub use follow::follow;
 pub use job::{Input, Job, Program, Source};
+pub use path::FollowRequest;
 pub use trial::{Trial, confine};
 pub use trial_pool::{Effort, Settings};
 use ttd_replayer::session::SessionError;

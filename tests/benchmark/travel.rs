@@ -18,9 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::Direction::{Backward, Forward};
-use ttd_replayer::session::{
-    HitQuery, Reason, Session, SessionOptions, Step, Stops, WatchKind, Watchpoint, Where,
-};
+use ttd_replayer::session::{HitQuery, Reason, Session, SessionOptions, Step, Stops, WatchKind, Watchpoint, Where, Stopped};
 use ttd_symbols::Format;
 use ttd_trace_format::{Address, Position, Span, Tick};
 
@@ -89,7 +87,7 @@ fn open_and_explore(folder: &Path) -> Result<Session> {
     let recording = opened.first_failing();
     let options = SessionOptions { memory: None, executable: Some(TTD.into()) };
     let mut session = Session::open(recording, recording.choose_image(None)?, &options)?;
-    session.explore()?;
+    session.replay_mut().explore()?;
     Ok(session)
 }
 
@@ -108,7 +106,7 @@ fn table_row(command: &[&str], folder: &Path) -> Result<String> {
     let recording = record(command, folder)?;
     let (mut session, pass) = timed(|| open_and_explore(folder))?;
     let (checkpoints, megabytes) =
-        (session.checkpoint_count(), session.measure_memory() / 1_000_000);
+        (session.replay().checkpoint_count(), session.replay().measure_memory() / 1_000_000);
 
     let (mut seeks, mut steps, mut places) = (Vec::new(), Vec::new(), Vec::new());
     let mut random = fastrand::Rng::with_seed(1);
@@ -143,7 +141,7 @@ fn table_row(command: &[&str], folder: &Path) -> Result<String> {
 
 fn back_to_the_start(session: &mut Session, stops: Stops) -> Result<Duration> {
     session.seek(session.end())?;
-    let (reason, time) = timed(|| session.resume(Backward, &stops))?;
+    let (Stopped { reason, .. }, time) = timed(|| session.resume(Backward, &stops))?;
     let (here, end) = (session.position(), session.end());
     ensure!(
         reason != Reason::Start && here.tick.0 < end.tick.0 / 20,
@@ -166,7 +164,7 @@ fn conditions_a_second(session: &mut Session, mut places: Vec<Address>) -> Resul
         format: Format::default(),
     };
     let (mut count, mut last) = (0, session.start());
-    session.hits(&query, |hit| {
+    session.replay_mut().hits(&query, |hit| {
         (count, last) = (count + 1, hit.position);
         if count == MOST_HITS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
@@ -174,8 +172,8 @@ fn conditions_a_second(session: &mut Session, mut places: Vec<Address>) -> Resul
         vec![session.breakpoint(&place, Some("*(long *)$rsp == 12345 && $rax == 54321"))?];
     let stops = Stops { breakpoints, marks: vec![last], ..Stops::default() };
     session.seek(session.start())?;
-    let (reason, time) = timed(|| session.resume(Forward, &stops))?;
-    ensure!(reason == Reason::Mark(0) && session.take_undecided().is_none(), "the condition held");
+    let (Stopped { reason, undecided }, time) = timed(|| session.resume(Forward, &stops))?;
+    ensure!(reason == Reason::Mark(0) && undecided.is_none(), "the condition held");
     Ok(count as f64 / time.as_secs_f64())
 }
 
@@ -190,7 +188,7 @@ fn large_heap(folder: &Path, seconds: u32) -> Result<()> {
         move || peak_of_children(&is_over)
     });
     let (mut session, pass) = timed(|| open_and_explore(folder))?;
-    let (checkpoints, mut random) = (session.checkpoint_count(), fastrand::Rng::with_seed(1));
+    let (checkpoints, mut random) = (session.replay().checkpoint_count(), fastrand::Rng::with_seed(1));
     let mut slowest = timed(|| session.seek(session.end()))?.1;
     for _ in 0..4 {
         slowest = slowest.max(seek_at_random(&mut session, &mut random)?);

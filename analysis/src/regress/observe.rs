@@ -66,9 +66,9 @@ pub(super) fn replay(
         probe_meanings.flatten().map(|(value_probe, it)| (value_probe, it)).unzip();
     let mut tracker =
         Tracker { plan, observer, stacks: FxHashMap::default(), calls: 0, values: Vec::new() };
-    let mut session = trial.scope.session(progress)?;
-    let (start, mut done) = (session.start().tick, 0);
-    session.observe(&value_probes, |index, reading| {
+    let mut replay = trial.scope.replay(progress)?;
+    let (start, mut done) = (replay.start().tick, 0);
+    replay.observe(&value_probes, |index, reading| {
         let now = reading.position.tick - start;
         // The session sees a cancellation by itself.
         let _ = progress.advance(now - std::mem::replace(&mut done, now));

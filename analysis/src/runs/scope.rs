@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::{Process, Provenance, Recording};
-use ttd_replayer::session::{Session, SessionOptions};
+use ttd_replayer::session::{Session, SessionOptions, ImageReplay};
 use ttd_trace_format::{Image, ImageId, Origin};
 
 use crate::runs::progress::Progress;
@@ -80,6 +80,14 @@ impl Scope {
         let mut session = Session::open(&self.recording, self.focus, &SessionOptions::default())?;
         progress.govern(&mut session);
         Ok(session)
+    }
+
+    /// The same with no cursor.
+    pub fn replay(&self, progress: &Progress) -> Result<ImageReplay, Error> {
+        let options = SessionOptions::default();
+        let mut replay = ImageReplay::open(&self.recording, self.focus, &options)?;
+        replay.on_progress(Some(progress.callback()));
+        Ok(replay)
     }
 
     /// The same part of another run.

@@ -148,7 +148,7 @@ impl Experiment<'_> {
         let (mut findings, mut passes) = (Findings::default(), Vec::new());
         let positions: Vec<Position> = flips.iter().map(|flip| flip.position).collect();
         let trial = |flip| Trial { ticks: allowance(flip), landmarks: landmarks.clone() };
-        session.what_if(&positions, trial, |index, outcome| {
+        session.replay_mut().what_if(&positions, trial, |index, outcome| {
             let flip = flips[index];
             findings.tried += 1;
             let ahead = milestones.iter().zip(&outcome.reached).filter(|it| *it.0 > flip.position);

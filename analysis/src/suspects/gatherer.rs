@@ -204,7 +204,7 @@ impl<'a> Gatherer<'a> {
         let session = &mut self.open(&self.counted_runs[0])?;
         // A run with wrong output may have no moment of failure, and exit with 0.
         let failure = match session.visit(&When::Failure, None) {
-            Err(SessionError::NotFound(_)) => None,
+            Err(SessionError::Missing(_)) => None,
             arrival => arrival?.failure,
         };
         let (mut failed_in, mut in_slice) = (Vec::new(), Vec::new());
@@ -250,7 +250,7 @@ impl<'a> Gatherer<'a> {
     ) -> Result<Vec<(usize, f64)>, Error> {
         session.seek(used.position)?;
         let lines = match slice::of(session, question, SHORT_SLICE) {
-            Err(SessionError::NotFound(_) | SessionError::Expression { .. }) => Vec::new(),
+            Err(SessionError::Missing(_) | SessionError::Expression { .. }) => Vec::new(),
             slice => slice?.lines,
         };
         let direct = lines

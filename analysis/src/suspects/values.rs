@@ -102,11 +102,11 @@ fn number_probes(
         if precedents < 2 || at.image != failing.peer.scope.focus || is_entry() {
             return None;
         }
-        let locals = session.local_names(at);
+        let locals = session.replay().local_names(at);
         let exists = |name: &str| locals.iter().any(|it| it == name) || globals.contains(name);
         let names = source_line::values_read(&gatherer.text(line)?, exists);
         let expressions: Vec<Number> =
-            names.iter().filter_map(|name| session.number(at, name)).collect();
+            names.iter().filter_map(|name| session.replay().number(at, name)).collect();
         (!expressions.is_empty()).then_some((at.pc, (line, NumberProbe { at, expressions })))
     };
     let mut taken = FxHashSet::default();
@@ -120,7 +120,7 @@ fn number_probes(
 fn sample(session: &mut Session, number_probes: &[NumberProbe]) -> Result<Seen, Error> {
     let mut seen: Seen =
         number_probes.iter().map(|it| vec![Vec::new(); it.expressions.len()]).collect();
-    session.sample(number_probes, |number_probe, position, values| {
+    session.replay_mut().sample(number_probes, |number_probe, position, values| {
         for (known, value) in seen[number_probe].iter_mut().zip(values) {
             let is_new = |bits: &u128| known.iter().all(|(other, _)| other != bits);
             let value = value.filter(|bits| known.len() <= MOST_HITS as usize && is_new(bits));

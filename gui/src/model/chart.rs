@@ -51,7 +51,7 @@ impl Chart {
         }
         let total = if is_pair { alignment.region_count() } else { 0 };
         for done in (0..total).step_by((BATCH * total.div_ceil(MOST_CHARTED).max(1)) as usize) {
-            if job.report(Progress { done, total }).is_break() {
+            if job.report(Progress::new(done, total)).is_break() {
                 return Err(Trouble::Cancelled);
             }
             for region in alignment.regions(done..done + BATCH)? {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ttd_analysis::Place;
 use ttd_text::printable;
 use ttd_replayer::recording::Source;
-use ttd_replayer::session::{Registers, Session, SessionError};
+use ttd_replayer::session::{Registers, Session, SessionError, Missing};
 use ttd_symbols::{Disassembler, Frame, Syntax};
-use ttd_trace_format::{Address, PAGE_SIZE, Span, ThreadId};
+use ttd_trace_format::{Address, Span, ThreadId};
 
 use super::travel::Cursor;
 use super::variables::{self, Node};
@@ -76,8 +76,8 @@ impl Moment {
         let (view, frame) = (session.view()?, session.frame()?);
         let frames = view.frames().take(cursor.frame + MOST_FRAMES);
         let mut stack: Vec<Call> = frames.map(|frame| Call::of(session, frame)).collect();
-        let missing = || SessionError::NotFound(format!("there is no frame {}", cursor.frame));
-        let place = &mut stack.get_mut(cursor.frame).ok_or_else(missing)?.place;
+        let missing = Missing::Frame { index: cursor.frame, last: stack.len().saturating_sub(1) };
+        let place = &mut stack.get_mut(cursor.frame).ok_or(missing)?.place;
         place.source = cursor.line.clone().or(place.source.take());
         let source = place.file().and_then(|file| session.source_at(frame.point.address, file));
         let threads = (1..).zip(session.all_threads()).filter_map(|(number, &id)| {
@@ -95,9 +95,7 @@ impl Moment {
             listing: if is_listed { listing(session, &frame, inspection)? } else { Vec::new() },
             source,
         };
-        // To the reading of values, a dead worker looks like unreadable memory. This is too long
-        // to come from a cache.
-        session.snapshot().read(Span::new(Address(0), 2 * PAGE_SIZE))?;
+        session.snapshot().check()?;
         Ok(moment)
     }
 
@@ -159,7 +157,7 @@ fn listing(
     let code = snapshot.read(Span::between(span.start, span.end().min(pc + LISTED_CODE)))?;
     let syntax = if inspection.prefers_att { Syntax::Att } else { Syntax::Intel };
     let disassembler =
-        Disassembler::new(syntax).map_err(|error| SessionError::NotFound(error.to_string()))?;
+        Disassembler::new(syntax).map_err(|error| ttd_replayer::ReplayError::Worker(error.to_string()))?;
     let (program, mut latest) = (snapshot.program(), None);
     let all = disassembler.instructions(&code, span.start);
     let near = all.filter(|it| it.address.0.abs_diff(pc.0) < LISTED_CODE - 16).map(|it| {

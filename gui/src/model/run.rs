@@ -9,7 +9,7 @@ use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
 use ttd_text::printable;
 use ttd_replayer::recording::{Finder, Recording};
-use ttd_replayer::session::{OutputLines, Session, SessionOptions};
+use ttd_replayer::session::{OutputLines, SessionOptions, ImageReplay};
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
 use super::moment::{Inspection, Moment};
@@ -163,10 +163,10 @@ impl Run {
         self.output_lines.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Replaying the output", move |job| {
-                let mut session = Session::open(&recording, image, &SessionOptions::default())?;
+                let mut replay = ImageReplay::open(&recording, image, &SessionOptions::default())?;
                 let job = job.clone();
-                session.on_progress(Some(Box::new(move |progress| job.report(progress))));
-                Ok(session.output_lines()?)
+                replay.on_progress(Some(Box::new(move |progress| job.report(progress))));
+                Ok(replay.output_lines()?)
             })
         });
     }

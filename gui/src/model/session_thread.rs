@@ -102,7 +102,7 @@ impl SessionState {
             false => ControlFlow::Break(()),
         })));
         // Any other trouble is met again, and reported, by the move that needs that stretch.
-        match session.explore() {
+        match session.replay_mut().explore() {
             Err(SessionError::Cancelled) => {}
             Err(SessionError::Replay(ReplayError::Abandoned)) => self.session = None,
             _ => self.has_explored = true,

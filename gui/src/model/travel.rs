@@ -4,10 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_replayer::session::{
-    Direction, Failure, OutputLine, Reason, Session, SessionError, Step, Stops, WatchKind,
-    Watchpoint, When, Where,
-};
+use ttd_replayer::session::{Direction, Failure, OutputLine, Reason, Session, SessionError, Step, Stops, WatchKind, Watchpoint, When, Where, Missing, Stopped};
 use ttd_trace_format::{Address, Position, Span, ThreadId};
 
 type Result<T> = std::result::Result<T, SessionError>;
@@ -143,23 +140,21 @@ impl Move {
             Self::Frame(index) => session.select_frame(index)?,
             Self::Thread(thread) => session.select_thread(thread)?,
             Self::Step(step, direction) => {
-                let reason = session.step(step, direction, &stop_conditions.stops(session))?;
-                remark = stop_conditions.explain(reason, session);
+                let stopped = session.step(step, direction, &stop_conditions.stops(session))?;
+                remark = stop_conditions.explain(stopped);
             }
             Self::Resume(direction) => {
-                let reason = session.resume(direction, &stop_conditions.stops(session))?;
-                remark = stop_conditions.explain(reason, session);
+                let stopped = session.resume(direction, &stop_conditions.stops(session))?;
+                remark = stop_conditions.explain(stopped);
             }
             Self::LastWrite(name) => {
                 let memory = session.view()?.evaluate(&session.frame()?, &name)?.memory();
-                let memory = memory.ok_or_else(|| {
-                    SessionError::NotFound(format!("{name} is not in memory; ask why instead"))
-                })?;
+                let memory = memory.ok_or_else(|| Missing::Address { expression: name.clone() })?;
                 let span = Span::between(memory.start, memory.end);
                 let watchpoints = vec![Watchpoint { span, kind: WatchKind::Write }];
                 let stops = Stops { watchpoints, ..Stops::default() };
-                if session.resume(Direction::Backward, &stops)? == Reason::Start {
-                    return Err(SessionError::NotFound(format!("nothing has written {name} yet")));
+                if session.resume(Direction::Backward, &stops)?.reason == Reason::Start {
+                    return Err(Missing::Write { expression: name }.into());
                 }
                 remark = Some(format!("This is about to write {name}."));
             }
@@ -169,7 +164,7 @@ impl Move {
             }
             Self::Follow { guess, start, returns, place } => {
                 match guess.map(|guess| session.seek(guess)) {
-                    None | Some(Err(SessionError::NotFound(_))) => {
+                    None | Some(Err(SessionError::Missing(_))) => {
                         session.seek_near(start)?;
                         for _ in 0..returns {
                             session.select_own_frame()?;
@@ -205,7 +200,7 @@ impl Move {
             Self::NearestHit(place) => {
                 let breakpoints = vec![session.breakpoint(&where_is(session, &place), None)?];
                 let stops = Stops { breakpoints, ..Stops::default() };
-                if session.resume(Direction::Forward, &stops)? == Reason::End {
+                if session.resume(Direction::Forward, &stops)?.reason == Reason::End {
                     return Self::LastHit(place).make(session, from, stop_conditions);
                 }
             }
@@ -226,7 +221,7 @@ fn first_of<const N: usize>(
 ) -> Result<Arrival> {
     let mut visit = |when| Move::Visit(when).make(session, None, &StopConditions::default());
     let is_absent =
-        |it: &Result<_>| matches!(it, Err(SessionError::NotFound(_) | SessionError::Lookup(_)));
+        |it: &Result<_>| matches!(it, Err(SessionError::Missing(_) | SessionError::Lookup(_)));
     let found = tries.into_iter().map(&mut visit).find(|result| !is_absent(result));
     found.unwrap_or_else(|| visit(last))
 }
@@ -266,7 +261,7 @@ impl StopConditions {
         Stops { breakpoints: placed.collect(), watchpoints: Vec::new(), marks }
     }
 
-    fn explain(&self, reason: Reason, session: &mut Session) -> Option<String> {
+    fn explain(&self, Stopped { reason, undecided }: Stopped) -> Option<String> {
         let reason = match reason {
             Reason::Breakpoint(_) => Some("Stopped at a breakpoint.".into()),
             Reason::Mark(index) => Some(format!("Stopped at a match. {}", self.matches[index].1)),
@@ -274,7 +269,7 @@ impl StopConditions {
             Reason::End => Some("This is the end of the run.".into()),
             Reason::Stepped | Reason::Watchpoint { .. } => None,
         };
-        let undecided = session.take_undecided().map(|it| {
+        let undecided = undecided.map(|it| {
             let times = ttd_text::counted(it.count as usize, "time");
             format!("A condition had no value {times} on the way: {}.", it.why)
         });

@@ -163,7 +163,7 @@ impl<'a> Pass<'a> {
                 self.collect(&findings)?;
             }
             *now = if findings.is_done { limit } else { findings.reached };
-            if (self.progress)(Progress { done: self.ticks_done, total: self.ticks_in_all })
+            if (self.progress)(Progress::new(self.ticks_done, self.ticks_in_all))
                 .is_break()
             {
                 return Err(SearchError::Cancelled);

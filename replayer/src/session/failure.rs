@@ -8,7 +8,7 @@ use ttd_text::printable;
 use ttd_symbols::{CodePoint, Frame, Program, Symbol};
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result};
 use super::handlers::Delivery;
 use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
 use crate::recording::{describe_ending, signal_name};
@@ -140,7 +140,7 @@ pub(super) fn entries_of(program: &Program, names: &[&str]) -> Vec<CodePoint> {
 
 impl Session {
     fn ending(&self) -> Ending {
-        self.recording.image(self.start().image).map_or(Ending::Lost, |image| image.ending)
+        self.replay.recording.image(self.start().image).map_or(Ending::Lost, |image| image.ending)
     }
 
     /// How the process ended, unless it exited or went on to another program.
@@ -174,7 +174,7 @@ impl Session {
         if here == self.end() {
             return Ok(self.last_event().copied());
         }
-        self.recording.scan_events(self.recording.image(here.image)?, |event, _| {
+        self.replay.recording.scan_events(self.replay.recording.image(here.image)?, |event, _| {
             let is_here = (event.tick, event.pc) == (here.tick, here.pc);
             found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
             event.tick < here.tick
@@ -185,17 +185,13 @@ impl Session {
     /// Also selects the thread and the frame that failed.
     pub(super) fn go_to_failure(&mut self) -> Result<Arrival> {
         let ending = self.ending();
-        let has_passed = self.recording.run().verdict() == Verdict::Pass;
+        let has_passed = self.replay.recording.run().verdict() == Verdict::Pass;
         let has_not_failed = |session: &Self| {
-            let program = session.recording.program_name(session.start().image);
-            Err(SessionError::NotFound(format!(
-                "{program} did not fail in {}: it {}. Try `end` in place of `failure`",
-                session.recording.name(),
-                describe_ending(ending)
-            )))
+            let program = session.replay.recording.program_name(session.start().image);
+            Err(Missing::Failure { program, name: session.replay.recording.name(), ending }.into())
         };
         let ended_well = ending == Ending::Exited(0) && has_passed;
-        if ended_well || ending == Ending::Executed && !self.image_index.handlers.may_be_in_crash()
+        if ended_well || ending == Ending::Executed && !self.replay.image_index.handlers.may_be_in_crash()
         {
             return has_not_failed(self);
         }
@@ -281,7 +277,7 @@ impl Session {
         }
         let program = self.cursor.program();
         let mains = entries_of(program, &["main"]).into_iter();
-        let own_code = &self.recording.options().own_code;
+        let own_code = &self.replay.recording.options().own_code;
         let statements = mains.flat_map(|entry| program.statements_of_function(entry.address));
         let own = statements.filter(|statement| own_code.contains(&statement.location.file));
         let addresses =
@@ -331,7 +327,7 @@ impl Session {
         names: &[&str],
         thread: Option<ThreadId>,
     ) -> Result<bool> {
-        let sites = self.image_index.sites(|program| Ok(entries_of(program, names)))?;
+        let sites = self.replay.image_index.sites(|program| Ok(entries_of(program, names)))?;
         let probes = Breakpoint::on(&sites, None)?.probes;
         self.go_back_to(&SearchTarget { probes, thread, ..SearchTarget::default() })
     }

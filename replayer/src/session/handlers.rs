@@ -189,7 +189,7 @@ impl Handling {
 impl Session {
     /// The first signal whose handler led to the end, where the cursor must be.
     pub(super) fn reported_signal(&self, ending: Ending) -> Result<Option<Delivery>> {
-        let handlers = &self.image_index.handlers;
+        let handlers = &self.replay.image_index.handlers;
         let fatal = self.last_event().and_then(Delivery::of);
         let ended_itself = matches!(ending, Ending::Exited(_) | Ending::Executed)
             || fatal.is_some_and(|it| it.is_crash() || it.code == libc::SI_TKILL);

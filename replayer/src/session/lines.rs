@@ -13,7 +13,7 @@ use ttd_symbols::{Bytecode, Frame, Program, SourceLocation};
 use ttd_trace_format::{Address, BlobHash};
 
 use super::error::Result;
-use super::timeline::just_after;
+use super::replay::timeline::just_after;
 use super::{Direction, Session};
 use crate::recording::LoadedBinary;
 use crate::worker::search::{CallTest, Probe, SearchTarget};
@@ -281,7 +281,7 @@ impl Session {
         {
             let mut lines = statement.lines.iter().flatten();
             if is_in_own_code
-                && !lines.any(|line| self.recording.options().own_code.contains(&line.file))
+                && !lines.any(|line| self.replay.recording.options().own_code.contains(&line.file))
             {
                 continue;
             }
@@ -294,7 +294,7 @@ impl Session {
             let innermost = statement.lines.last().and_then(Option::as_ref);
             let is_foreign = is_in_own_code
                 && !innermost
-                    .is_some_and(|line| self.recording.options().own_code.contains(&line.file));
+                    .is_some_and(|line| self.replay.recording.options().own_code.contains(&line.file));
             if into && is_foreign {
                 except.extend(
                     calls
@@ -364,7 +364,7 @@ impl Session {
             return Arc::default();
         };
         let read = || {
-            let (table, own_code) = (module.line_table(), &self.recording.options().own_code);
+            let (table, own_code) = (module.line_table(), &self.replay.recording.options().own_code);
             let is_own: Vec<bool> =
                 table.files().iter().map(|path| own_code.contains(path)).collect();
             let rows = table.rows().iter().filter(|row| row.is_stmt && is_own[row.file.0 as usize]);

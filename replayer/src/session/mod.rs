@@ -1,23 +1,19 @@
-//! Travel in time: the one interface through which every client asks about the state of a run.
+//! Travel in time: the state of one image at any moment.
 //!
-//! A [`Session`] is a cursor in one image, with a selected thread and frame. Workers only run
-//! forward, so going back means forking an earlier checkpoint and running that on. A move that
-//! fails or is cancelled leaves the cursor where it was. Dropping the session ends its workers.
+//! A [`Session`] is the user's cursor, with a selected thread and frame. Under it is an
+//! [`ImageReplay`], which has the checkpoints and answers the questions that need no cursor. Workers
+//! only run forward, so going back means forking an earlier checkpoint and running that on. A move
+//! that fails or is cancelled leaves the cursor where it was.
 
-mod checkpoint_interval;
 mod error;
-mod experiments;
 mod failure;
 mod handlers;
-mod hits;
 mod image_index;
 mod lines;
 mod logged_calls;
-mod monitors;
 mod output;
 mod place;
-mod polls;
-mod replica;
+mod replay;
 mod returns;
 mod rewind;
 mod rust_panic;
@@ -26,12 +22,9 @@ mod search;
 mod snapshot;
 mod stepping;
 mod stops;
-mod timeline;
 mod when;
 
 use std::cell::RefCell;
-use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -39,43 +32,30 @@ use ttd_symbols::Frame;
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
 use self::error::Result;
-pub use self::error::SessionError;
-pub use self::experiments::{Number, NumberProbe, Reading, ValueProbe};
+pub use self::error::{Missing, SessionError};
 pub use self::failure::Failure;
-pub use self::hits::{HitQuery, LoggedHit};
-use self::image_index::ImageIndex;
-pub use self::output::{OutputLine, OutputLines};
 pub use self::place::Where;
-pub use self::polls::Polls;
-use self::replica::Replica;
+use self::replay::replica::Replica;
+pub use self::replay::{
+    HitQuery, ImageReplay, LoggedHit, Number, NumberProbe, OutputLine, OutputLines, Polls,
+    Progress, ProgressCallback, Reading, SessionOptions, ValueProbe,
+};
+use self::replay::{TRIES, is_collision};
 pub use self::rewind::{Entries, Entry, Excerpt, Need, Rewind, Stretch};
 pub use self::samples::{Sample, Series};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
-pub use self::stops::{Breakpoint, Reason, Stops};
-use self::timeline::Timeline;
+pub use self::stops::{Breakpoint, Reason, Stopped, Stops};
 pub use self::when::{Arrival, When};
 use crate::ReplayError;
 use crate::recording::{Recording, Source};
+use crate::worker::Request;
 use crate::worker::search::SearchTarget;
 pub use crate::worker::search::{Undecided, WatchKind, Watchpoint};
 pub use crate::worker::{Registers, ThreadState};
-use crate::worker::{Request, Worker, WorkerPool};
 
-/// Each try finds a worker's own memory in the program's way with a small chance.
-const TRIES: usize = 8;
-const LARGEST_DEFAULT_BUDGET: u64 = 4 << 30;
 /// For a move forward of fewer ticks, the cursor's own worker runs on, and no fork is made.
 const SHORT_MOVE: u64 = 10_000;
-
-#[derive(Clone, Debug, Default)]
-pub struct SessionOptions {
-    /// The bytes that all workers may hold. By default a third of the sandbox's limit, at most
-    /// 4 GiB. It is exceeded only if a few copies of the program's memory are more.
-    pub memory: Option<u64>,
-    /// The `ttd` that workers run, for a client that is not itself one.
-    pub executable: Option<PathBuf>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -83,28 +63,13 @@ pub enum Direction {
     Backward,
 }
 
-/// How far into the image the replay has got, in ticks. A search backward counts down.
-#[derive(Clone, Copy, Debug)]
-pub struct Progress {
-    pub done: u64,
-    pub total: u64,
-}
-
-/// Called many times a second during long work, which it can cancel.
-pub type ProgressCallback = Box<dyn FnMut(Progress) -> ControlFlow<()> + Send>;
-
 pub struct Session {
-    recording: Recording,
-    /// Its `sites` are how a monitor finds its places, too.
-    pub(crate) image_index: Arc<ImageIndex>,
-    timeline: Timeline,
+    replay: ImageReplay,
     cursor: Snapshot,
     thread: ThreadId,
     frame: usize,
     /// An address in the function that a step out has just left.
     returned_from: Option<Address>,
-    undecided: Option<Undecided>,
-    cleared: Option<Position>,
     executed: stepping::Executed,
     statements: lines::Statements,
     sources: RefCell<Sources>,
@@ -112,60 +77,50 @@ pub struct Session {
 
 type Sources = FxHashMap<(BlobHash, String), Option<Arc<Source>>>;
 
-fn default_budget(recording: &Recording) -> u64 {
-    LARGEST_DEFAULT_BUDGET.min(recording.options().sandbox.memory_limit() / 3)
-}
-
-fn is_collision<T>(result: &Result<T>) -> bool {
-    matches!(result, Err(SessionError::Replay(ReplayError::Collision(_))))
-}
-
 impl Session {
     /// With the cursor at the image's start.
     pub fn open(recording: &Recording, image: ImageId, options: &SessionOptions) -> Result<Self> {
-        let image_index = Arc::new(ImageIndex::read(recording, image)?);
-        let worker_pool =
-            WorkerPool::with_executable(recording.clone(), options.executable.clone());
-        let budget = options.memory.unwrap_or_else(|| default_budget(recording));
-        let begin =
-            || Timeline::new(worker_pool.clone(), image_index.start, image_index.end, budget);
-        let begun = (1..TRIES).map(|_| begin()).find(|result| !is_collision(result));
-        let mut timeline = begun.unwrap_or_else(begin)?;
-        let cursor =
-            Snapshot::new(timeline.replica_at(image_index.start, None)?, image_index.clone())?;
+        let mut replay = ImageReplay::open(recording, image, options)?;
+        let first = replay.timeline.replica_at(replay.start(), None)?;
+        let cursor = Snapshot::new(first, replay.image_index.clone())?;
         Ok(Self {
-            recording: recording.clone(),
-            image_index,
-            timeline,
+            replay,
             thread: cursor.running(),
             cursor,
             frame: 0,
             returned_from: None,
-            undecided: None,
-            cleared: None,
             executed: stepping::Executed::default(),
             statements: lines::Statements::default(),
             sources: RefCell::default(),
         })
     }
 
+    /// For questions that leave the cursor where it is.
+    pub fn replay(&self) -> &ImageReplay {
+        &self.replay
+    }
+
+    pub fn replay_mut(&mut self) -> &mut ImageReplay {
+        &mut self.replay
+    }
+
     pub fn recording(&self) -> &Recording {
-        &self.recording
+        &self.replay.recording
     }
 
     /// The first instruction.
     pub fn start(&self) -> Position {
-        self.image_index.start
+        self.replay.image_index.start
     }
 
     /// The last instruction, such as the one that faulted or the call to `exit`.
     pub fn end(&self) -> Position {
-        self.image_index.end
+        self.replay.image_index.end
     }
 
     /// What happens at [`Self::end`], unless the record was cut short.
     pub fn last_event(&self) -> Option<&Event> {
-        self.image_index.last_event.as_ref()
+        self.replay.image_index.last_event.as_ref()
     }
 
     pub fn position(&self) -> Position {
@@ -177,9 +132,9 @@ impl Session {
         &self.cursor
     }
 
-    /// Every thread that the image ever had, in order of creation. Users number them from 1.
+    /// Every thread that the image ever had, in order of creation.
     pub fn all_threads(&self) -> &[ThreadId] {
-        &self.image_index.threads
+        &self.replay.image_index.threads
     }
 
     /// The selected thread. Each move selects the one that runs next, or that caused the stop.
@@ -224,7 +179,7 @@ impl Session {
         let view = self.view()?;
         view.frames().nth(index).ok_or_else(|| {
             let last = view.frames().count().saturating_sub(1);
-            SessionError::NotFound(format!("there is no frame {index}; the stack has 0 to {last}"))
+            self.cursor.check().err().unwrap_or(Missing::Frame { index, last }.into())
         })
     }
 
@@ -235,48 +190,18 @@ impl Session {
             && frame
                 .location
                 .as_ref()
-                .is_some_and(|at| self.recording.options().own_code.contains(&at.file))
+                .is_some_and(|at| self.replay.recording.options().own_code.contains(&at.file))
     }
 
     /// A source file of the binary at an address, if the trace or `--sources` has it.
     pub fn source_at(&self, address: Address, path: &str) -> Option<Arc<Source>> {
         let binary = self.cursor.binary_at(address)?.binary.hash();
-        let read = || self.recording.source(binary, path).ok().flatten().map(Arc::new);
+        let read = || self.replay.recording.source(binary, path).ok().flatten().map(Arc::new);
         self.sources.borrow_mut().entry((binary, path.to_owned())).or_insert_with(read).clone()
     }
 
     pub fn on_progress(&mut self, callback: Option<ProgressCallback>) {
-        self.timeline.on_progress(callback);
-    }
-
-    /// The conditions that could not be evaluated since this was last asked.
-    pub fn take_undecided(&mut self) -> Option<Undecided> {
-        self.undecided.take()
-    }
-
-    /// How far the last search forward got without a hit, if there was one since this was last
-    /// asked. [`Progress`] can be well ahead of that.
-    pub fn take_cleared(&mut self) -> Option<Position> {
-        self.cleared.take()
-    }
-
-    /// Makes the pass over the whole image that the first long move would otherwise make.
-    pub fn explore(&mut self) -> Result<()> {
-        self.attempt(|session| session.timeline.explore(session.end()))
-    }
-
-    /// Up to here, moves are quick.
-    pub fn explored(&self) -> Position {
-        self.timeline.frontier()
-    }
-
-    pub fn checkpoint_count(&self) -> usize {
-        self.timeline.checkpoint_count()
-    }
-
-    /// The bytes that the workers hold.
-    pub fn measure_memory(&self) -> u64 {
-        self.timeline.measure_memory()
+        self.replay.timeline.on_progress(callback);
     }
 
     pub fn seek(&mut self, position: Position) -> Result<()> {
@@ -285,9 +210,9 @@ impl Session {
 
     /// Puts the cursor and the selection back where they were. It cannot be cancelled.
     pub fn return_to(&mut self, position: Position, thread: ThreadId, frame: usize) -> Result<()> {
-        let callback = self.timeline.on_progress(None);
+        let callback = self.replay.timeline.on_progress(None);
         let arrived = self.seek(position).and_then(|()| self.select_thread(thread));
-        self.timeline.on_progress(callback);
+        self.replay.timeline.on_progress(callback);
         arrived.and_then(|()| self.select_frame(frame))
     }
 
@@ -297,25 +222,13 @@ impl Session {
         self.attempt(|session| session.go_near(bound, None))
     }
 
-    /// Gives `pass` a worker of its own at the start, and a way to report how far it has got. If
-    /// the worker's memory turns out to be in the program's way, `pass` is called again.
-    pub(crate) fn with_scout<T>(
-        &mut self,
-        mut pass: impl FnMut(&mut Worker, &mut dyn FnMut(Position) -> Result<()>) -> Result<T>,
-    ) -> Result<T> {
-        self.attempt(|session| {
-            let mut scout = session.timeline.replica_at(session.start(), None)?;
-            scout.worker.ask(&Request::Summarise(false))?;
-            pass(&mut scout.worker, &mut |position| session.timeline.report(position))
-        })
-    }
-
     /// Does `work`, again after a collision, and puts the cursor back if it fails.
     fn attempt<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let before = (self.position(), self.thread, self.frame, self.returned_from);
         let mut tries = 0;
         loop {
-            let result = work(self);
+            let result = self.cursor.check().and_then(|()| work(self));
+            let result = result.and_then(|answer| self.cursor.check().map(|()| answer));
             if result.is_ok() {
                 return result;
             }
@@ -328,9 +241,9 @@ impl Session {
                 || self.position() != before.0
                 || self.cursor.refresh().is_err()
             {
-                let callback = self.timeline.on_progress(None);
+                let callback = self.replay.timeline.on_progress(None);
                 let restored = self.restore(before.0, is_lost || was_killed);
-                self.timeline.on_progress(callback);
+                self.replay.timeline.on_progress(callback);
                 if !is_collision(&restored) {
                     restored?;
                 }
@@ -347,26 +260,23 @@ impl Session {
 
     fn restore(&mut self, position: Position, afresh: bool) -> Result<()> {
         if afresh {
-            self.timeline.restart()?;
+            self.replay.timeline.restart()?;
         }
         self.cursor =
-            Snapshot::new(self.timeline.replica_at(position, None)?, self.image_index.clone())?;
+            Snapshot::new(self.replay.timeline.replica_at(position, None)?, self.replay.image_index.clone())?;
         Ok(())
     }
 
     /// `finder` is a worker that may be at that position already.
     fn go_to(&mut self, position: Position, finder: Option<Replica>) -> Result<()> {
-        let (name, start, end) = (self.recording.name(), self.start(), self.end());
+        let (name, start, end) = (self.replay.recording.name(), self.start(), self.end());
         if !(start..=end).contains(&position) {
-            let message = format!("{name} never was at {position}: it runs from {start} to {end}");
-            return Err(SessionError::NotFound(message));
+            return Err(Missing::OutsideTheRun { name, position, start, end }.into());
         }
         self.go_near(position, finder)?;
         match self.position() {
             reached if reached == position => Ok(()),
-            next => Err(SessionError::NotFound(format!(
-                "{name} never was at {position}; the next position after it is {next}"
-            ))),
+            next => Err(Missing::Position { name, position, next }.into()),
         }
     }
 
@@ -375,14 +285,14 @@ impl Session {
         if let Some(mut replica) = finder.filter(|finder| finder.position == bound) {
             replica.worker.ask(&Request::Aim(SearchTarget::default()))?;
             replica.worker.usage();
-            self.cursor = Snapshot::new(replica, self.image_index.clone())?;
+            self.cursor = Snapshot::new(replica, self.replay.image_index.clone())?;
         } else if bound > here && bound.tick - here.tick < SHORT_MOVE {
-            self.timeline.advance(self.cursor.replica(), bound)?;
+            self.replay.timeline.advance(self.cursor.replica(), bound)?;
             self.cursor.refresh()?;
         } else if bound != here {
-            self.timeline.explore(bound)?;
-            let replica = self.timeline.replica_at(bound, Some(self.cursor.replica()))?;
-            self.cursor = Snapshot::new(replica, self.image_index.clone())?;
+            self.replay.timeline.explore(bound)?;
+            let replica = self.replay.timeline.replica_at(bound, Some(self.cursor.replica()))?;
+            self.cursor = Snapshot::new(replica, self.replay.image_index.clone())?;
         }
         (self.thread, self.frame, self.returned_from) = (self.cursor.running(), 0, None);
         Ok(())

@@ -173,12 +173,12 @@ impl ImageIndex {
 impl Session {
     /// A breakpoint that counts only where `condition`, if given, holds.
     pub fn breakpoint(&self, place: &Where, condition: Option<&str>) -> Result<Breakpoint> {
-        Breakpoint::on(&self.image_index.sites_of(place)?, condition)
+        Breakpoint::on(&self.replay.image_index.sites_of(place)?, condition)
     }
 
     /// The functions that share their code with a place, and so can be mistaken for it.
     pub fn folded_at(&self, place: &Where) -> Result<BTreeSet<Folded>> {
-        let sites = self.image_index.sites_of(place)?.into_iter();
+        let sites = self.replay.image_index.sites_of(place)?.into_iter();
         Ok(sites.filter_map(|site| site.program.folded_at(site.point.address)).collect())
     }
 }

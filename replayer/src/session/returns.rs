@@ -7,11 +7,10 @@ use std::ops::ControlFlow;
 use ttd_symbols::{Exit, ExitKind, Format};
 use ttd_trace_format::{Address, ThreadId};
 
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result, SessionError};
 use super::image_index::ImageIndex;
 use super::lines::CALL_LENGTHS;
 use super::place::Site;
-use super::when::too_few_hits;
 use super::{Arrival, Direction, HitQuery, Session, When, Where};
 use crate::worker::search::{CallTest, Probe, SearchTarget};
 
@@ -92,13 +91,13 @@ impl Session {
         let format = Format::default();
         let query = HitQuery { place, condition: None, thread, expressions: &[], format };
         let (mut count, mut latest) = (0, None);
-        self.log_hits(&query, true, |hit| {
+        self.replay.log_hits(&query, true, |hit| {
             (count, latest) = (count + 1, Some((hit.position, hit.point)));
             if Some(count) == number { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         let found = latest.filter(|_| number.is_none_or(|number| number == count));
         let (position, point) =
-            found.ok_or_else(|| too_few_hits(place, "returned", count, thread))?;
+            found.ok_or_else(|| Missing::Hit { place: place.clone(), verb: "returned", count, thread })?;
         self.seek(position)?;
         match point.returned_from {
             Some(exit) => self.returned_from = Some(exit),
@@ -117,11 +116,7 @@ impl Session {
         }
         let name = frame.function.as_deref().unwrap_or("the function");
         let position = self.position();
-        let never = || {
-            SessionError::NotFound(format!(
-                "the call of {name} at {position} never returned, so it has no $return"
-            ))
-        };
+        let never = || SessionError::from(Missing::Return { function: name.into(), position });
         let (cfa, return_address) = frame.cfa.zip(frame.return_address).ok_or_else(never)?;
         let probe = |address, stack_pointer: u64| {
             let within = stack_pointer..=stack_pointer;

@@ -17,8 +17,8 @@ use ttd_trace_format::{Address, Origin, Position, Span, ThreadId, Tick};
 
 use super::error::Result;
 use super::image_index::ImageIndex;
-use super::replica::Replica;
-use super::timeline::opening;
+use super::replay::replica::Replica;
+use super::replay::timeline::opening;
 use super::{Session, Snapshot};
 use crate::ReplayError;
 use crate::machine::Happening;
@@ -194,12 +194,12 @@ impl Session {
         rewind: &mut Rewind,
         needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> Need,
     ) -> Result<Option<Excerpt>> {
-        self.timeline.explore(rewind.bound)?;
+        self.replay.timeline.explore(rewind.bound)?;
         while rewind.bound > self.start() && rewind.bound.tick >= rewind.floor {
             let end = rewind.bound;
-            self.timeline.report(end)?;
-            let (start, footprint) = self.timeline.footprint_before(end);
-            let stretch = Stretch { footprint, image_index: &self.image_index, start, end };
+            self.replay.timeline.report(end)?;
+            let (start, footprint) = self.replay.timeline.footprint_before(end);
+            let stretch = Stretch { footprint, image_index: &self.replay.image_index, start, end };
             let is_needed = match needs(&stretch, &self.cursor) {
                 Need::No => false,
                 Need::IfWritten(spans) if rewind.written.is_none_or(|written| written >= end) => {
@@ -231,11 +231,11 @@ impl Session {
                         passages.into_iter().map(|(start, code)| Passage { start, code });
                     return Ok(Some(Excerpt {
                         start: rewind.bound,
-                        end: Snapshot::new(replica, self.image_index.clone())?,
+                        end: Snapshot::new(replica, self.replay.image_index.clone())?,
                         follows_gap: false,
                         passages: passages.collect(),
                         happenings,
-                        image_index: self.image_index.clone(),
+                        image_index: self.replay.image_index.clone(),
                     }));
                 }
                 Reply::Transcribed(None) if rewind.ticks > PARTS => rewind.ticks /= 4,
@@ -251,7 +251,7 @@ impl Session {
         rewind.stairs.retain(|stair| stair.position < end);
         let mut replica = match rewind.stairs.pop().filter(|stair| stair.position >= start) {
             Some(stair) => stair,
-            None => self.timeline.replica_at(start, None)?,
+            None => self.replay.timeline.replica_at(start, None)?,
         };
         replica.worker.ask(&Request::Summarise(false))?;
         let mut stride = u64::MAX;
@@ -265,16 +265,16 @@ impl Session {
             }
             rewind.stairs.push(replica.fork()?);
             let next = opening(replica.position.tick + stride, end);
-            self.timeline.advance(&mut replica, next)?;
+            self.replay.timeline.advance(&mut replica, next)?;
         }
     }
 
     /// If this process began as a copy of another: a session in that one, at the `fork`.
     pub fn open_parent(&mut self) -> Result<Option<Session>> {
-        let Origin::Fork(creator) = self.recording.image(self.start().image)?.start.origin else {
+        let Origin::Fork(creator) = self.replay.recording.image(self.start().image)?.start.origin else {
             return Ok(None);
         };
-        let mut parent = Self::open(&self.recording, creator.image, &self.timeline.options())?;
+        let mut parent = Self::open(&self.replay.recording, creator.image, &self.replay.timeline.options())?;
         let call = self.start().pc - ttd_engine::Cpu::SYSCALL_LENGTH;
         let fork = Position { image: creator.image, tick: creator.tick, pc: call };
         self.lend_progress(&mut parent, |parent| parent.seek_near(fork))?;
@@ -283,9 +283,9 @@ impl Session {
 
     /// Does `work` in another session, which meanwhile reports progress as this one does.
     pub fn lend_progress<T>(&mut self, other: &mut Self, work: impl FnOnce(&mut Self) -> T) -> T {
-        other.timeline.on_progress(self.timeline.on_progress(None));
+        other.replay.timeline.on_progress(self.replay.timeline.on_progress(None));
         let outcome = work(other);
-        self.timeline.on_progress(other.timeline.on_progress(None));
+        self.replay.timeline.on_progress(other.replay.timeline.on_progress(None));
         outcome
     }
 }

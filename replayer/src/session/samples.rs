@@ -9,8 +9,8 @@ use std::ops::ControlFlow;
 use ttd_symbols::{CodePoint, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
-use super::error::{Result, SessionError};
-use super::timeline::just_after;
+use super::error::{Missing, Result};
+use super::replay::timeline::just_after;
 use super::{Session, Snapshot, WatchKind, Watchpoint};
 use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
 
@@ -49,8 +49,7 @@ impl Session {
         let (view, frame) = (self.view()?, self.frame()?);
         let value = view.evaluate(&frame, expression)?;
         if value.fault().is_none() && value.bits(&view).is_none() {
-            let message = format!("only numbers can be plotted, and this is {}", value.type_name());
-            return Err(SessionError::NotFound(message));
+            return Err(Missing::Number { type_name: value.type_name().into() }.into());
         }
         let bottom = Address(view.registers().general[4]) - RED_ZONE;
         let top = view.program().calls(&view).filter_map(|call| call.cfa).last();
@@ -70,13 +69,13 @@ impl Session {
             let view = snapshot.thread(snapshot.running()).ok()?;
             value.to_f64(&view)
         };
-        let first = self.timeline.replica_at(self.start(), None)?;
-        let _ = series.add(self.start(), read(&Snapshot::new(first, self.image_index.clone())?));
-        for part in self.candidates(&search_target, self.start()..just_after(self.end())) {
-            let replica = self.aimed(&search_target, part.clone())?;
-            let mut snapshot = Snapshot::new(replica, self.image_index.clone())?;
+        let first = self.replay.timeline.replica_at(self.start(), None)?;
+        let _ = series.add(self.start(), read(&Snapshot::new(first, self.replay.image_index.clone())?));
+        for part in self.replay.candidates(&search_target, self.start()..just_after(self.end())) {
+            let replica = self.replay.aimed(&search_target, part.clone(), None)?;
+            let mut snapshot = Snapshot::new(replica, self.replay.image_index.clone())?;
             while !snapshot.replica().has_reached(part.end) {
-                let hit = self.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
+                let hit = self.replay.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
                 let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
                     continue;
                 };
@@ -90,7 +89,7 @@ impl Session {
     }
 
     fn series_of(&mut self, frame: &Frame, expression: &str) -> Result<Series> {
-        let image_index = self.image_index.clone();
+        let image_index = self.replay.image_index.clone();
         let program = image_index.program_at(self.position().tick);
         let is_named = |name: &str| {
             expression.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)

@@ -1,178 +1,51 @@
-//! Finds hits in either direction, replaying only the stretches whose footprints allow one.
-//! Nothing here moves the cursor.
+//! The back end's searches, started from the cursor's worker where that is the nearest.
 
 use std::ops::{ControlFlow, Range};
 
 use ttd_trace_format::Position;
 
 use super::error::Result;
-use super::replica::Replica;
-use super::timeline::just_after;
+use super::replay::search::Catch;
+use super::replay::timeline::just_after;
 use super::{Direction, Session};
-use crate::worker::Request;
-use crate::worker::search::{Found, Hit, Keep, SearchTarget};
-
-/// Over this many ticks, it pays to translate the code again without the leader's bookkeeping.
-const LONG_WAY: u64 = 30_000_000;
-
-/// A hit, and perhaps the worker that found it, which is at it or just past it.
-pub(super) type Catch = (Hit, Option<Replica>);
+use crate::worker::search::{Hit, SearchTarget};
 
 impl Session {
-    pub(super) fn aimed(
-        &mut self,
-        search_target: &SearchTarget,
-        way: Range<Position>,
-    ) -> Result<Replica> {
-        let mut replica = self.timeline.replica_at(way.start, Some(self.cursor.replica()))?;
-        if way.end.tick - way.start.tick > LONG_WAY {
-            replica.worker.ask(&Request::Summarise(false))?;
-        }
-        replica.worker.ask(&Request::Aim(search_target.clone()))?;
-        Ok(replica)
-    }
-
     /// The nearest hit on one side of `origin`. Going forward, what the instruction at `origin`
     /// touches counts, but not its probes.
     pub(super) fn nearest(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         origin: Position,
         direction: Direction,
     ) -> Result<Option<Catch>> {
         match direction {
-            Direction::Forward => {
-                self.first(search_target, origin..just_after(self.end()), Some(origin))
-            }
+            Direction::Forward => self.first(target, origin..just_after(self.end()), Some(origin)),
             Direction::Backward => {
-                Ok(self.last(search_target, self.start()..origin)?.map(|hit| (hit, None)))
+                Ok(self.last(target, self.start()..origin)?.map(|hit| (hit, None)))
             }
         }
     }
 
     pub(super) fn first(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         within: Range<Position>,
         passed: Option<Position>,
     ) -> Result<Option<Catch>> {
-        let mut searcher: Option<Replica> = None;
-        let mut from = within.start;
-        while from < within.end {
-            self.cleared = Some(from);
-            self.timeline.explore(from)?;
-            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
-            let bound = stretch.end.min(within.end);
-            // A worker goes on from one stretch into the next, but not across one that is skipped.
-            let arrived = searcher.take();
-            if may_hold {
-                let mut replica =
-                    arrived.map_or_else(|| self.aimed(search_target, from..bound), Ok)?;
-                while !replica.has_reached(bound) {
-                    if let Some(hit) =
-                        self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()
-                    {
-                        return Ok(Some((hit, Some(replica))));
-                    }
-                    self.cleared = Some(replica.position);
-                }
-                searcher = Some(replica);
-            }
-            if bound <= from {
-                break;
-            }
-            from = bound;
-        }
-        Ok(None)
+        self.replay.first(target, within, passed, Some(self.cursor.replica()))
     }
 
-    pub(super) fn last(
-        &mut self,
-        search_target: &SearchTarget,
-        within: Range<Position>,
-    ) -> Result<Option<Hit>> {
-        self.timeline.explore(within.end)?;
-        let mut bound = within.end;
-        while within.start < bound {
-            let (stretch, may_hold) = self.timeline.stretch_before(bound, search_target);
-            let mut from = stretch.start.max(within.start);
-            if may_hold {
-                // Most hits are close by, and a probe that is hit often slows a replay greatly.
-                if bound == within.end {
-                    from = from.max(self.timeline.approach(bound)?);
-                }
-                let mut replica = self.aimed(search_target, from..bound)?;
-                let mut latest = None;
-                while !replica.has_reached(bound) {
-                    latest = self.leg(&mut replica, bound, None, Keep::Last)?.pop().or(latest);
-                }
-                if latest.is_some() {
-                    return Ok(latest);
-                }
-            }
-            if bound <= from {
-                break;
-            }
-            bound = from;
-        }
-        Ok(None)
+    pub(super) fn last(&mut self, target: &SearchTarget, within: Range<Position>) -> Result<Option<Hit>> {
+        self.replay.last(target, within, Some(self.cursor.replica()))
     }
 
-    /// The parts of `within` that may hold the search target, as far as is known without running
-    /// anything.
-    pub(super) fn candidates(
-        &self,
-        search_target: &SearchTarget,
-        within: Range<Position>,
-    ) -> Vec<Range<Position>> {
-        let mut parts: Vec<Range<Position>> = Vec::new();
-        let mut from = within.start;
-        while from < within.end {
-            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
-            let bound = stretch.end.min(within.end).max(just_after(from));
-            match parts.last_mut() {
-                _ if !may_hold => {}
-                Some(last) if last.end == from => last.end = bound,
-                _ => parts.push(from..bound),
-            }
-            from = bound;
-        }
-        parts
-    }
-
-    /// Shows `visit` every hit in order. It leaves no checkpoints, so it takes one pass.
     pub(super) fn each(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         within: Range<Position>,
-        mut visit: impl FnMut(Hit) -> ControlFlow<()>,
+        visit: impl FnMut(Hit) -> ControlFlow<()>,
     ) -> Result<()> {
-        const BATCH: usize = 4096;
-        for part in self.candidates(search_target, within) {
-            let mut replica = self.aimed(search_target, part.clone())?;
-            while !replica.has_reached(part.end) {
-                let hits = self.leg(&mut replica, part.end, None, Keep::First(BATCH))?;
-                if hits.into_iter().try_for_each(&mut visit).is_break() {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn leg(
-        &mut self,
-        replica: &mut Replica,
-        bound: Position,
-        passed: Option<Position>,
-        keep: Keep,
-    ) -> Result<Vec<Hit>> {
-        let Found { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
-        match (&mut self.undecided, undecided) {
-            (Some(earlier), Some(more)) => earlier.count = earlier.count.saturating_add(more.count),
-            (earlier, more) => *earlier = earlier.or(more),
-        }
-        self.timeline.report(position)?;
-        Ok(hits)
+        self.replay.each(target, within, Some(self.cursor.replica()), visit)
     }
 }

@@ -6,13 +6,13 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Frame, LoggedCalls, Program, Register, Target, Value};
+use ttd_symbols::{Frame, LoggedCalls, Program, Register, Target, Value, Format, Printed};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result, SessionError};
 use super::image_index::ImageIndex;
 use super::logged_calls::find_on_stack;
-use super::replica::Replica;
+use super::replay::replica::Replica;
 use crate::ReplayError;
 use crate::recording::LoadedBinary;
 use crate::worker::{LONGEST_READ, Registers, Reply, Request, ThreadState, out_of_turn};
@@ -28,11 +28,13 @@ pub struct Snapshot {
     /// An unreadable page is empty.
     pages: RefCell<FxHashMap<Address, Vec<u8>>>,
     logged_calls: RefCell<FxHashMap<ThreadId, Option<Arc<LoggedCalls>>>>,
+    /// Why the worker did not answer a [`Target`], which can only say that a read failed.
+    failure: RefCell<Option<SessionError>>,
 }
 
 impl Snapshot {
     pub(super) fn new(replica: Replica, image_index: Arc<ImageIndex>) -> Result<Self> {
-        let (position, running, threads, pages, logged_calls) = Default::default();
+        let (position, running, threads, pages, logged_calls, failure) = Default::default();
         let mut snapshot = Self {
             replica: replica.into(),
             image_index,
@@ -41,6 +43,7 @@ impl Snapshot {
             threads,
             pages,
             logged_calls,
+            failure,
         };
         snapshot.refresh()?;
         Ok(snapshot)
@@ -64,6 +67,12 @@ impl Snapshot {
         }
     }
 
+    /// Fails if the worker did not answer a read of a value or a frame. What was read since the
+    /// last check then only looked unreadable, and must not be shown.
+    pub fn check(&self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
     pub fn position(&self) -> Position {
         self.position
     }
@@ -80,9 +89,8 @@ impl Snapshot {
 
     pub fn thread(&self, id: ThreadId) -> Result<ThreadView<'_>> {
         let state = self.threads.iter().find(|thread| thread.id == id);
-        let missing =
-            || SessionError::NotFound(format!("there is no thread {id} at {}", self.position));
-        Ok(ThreadView { snapshot: self, state: state.ok_or_else(missing)? })
+        let missing = Missing::Thread { id, position: self.position };
+        Ok(ThreadView { snapshot: self, state: state.ok_or(missing)? })
     }
 
     /// The binaries that are loaded, for questions about their code.
@@ -161,15 +169,21 @@ impl<'a> ThreadView<'a> {
     }
 
     pub fn evaluate(&self, frame: &Frame, expression: &str) -> Result<Value> {
-        self.program()
-            .evaluate(self, frame, expression)
-            .map_err(SessionError::in_expression(expression))
+        let value = self.program().evaluate(self, frame, expression);
+        self.snapshot.check()?;
+        value.map_err(SessionError::in_expression(expression))
+    }
+
+    pub fn print(&self, value: &Value, format: &Format) -> Result<Printed> {
+        let printed = value.print(self.program(), self, format);
+        self.snapshot.check().map(|()| printed)
     }
 }
 
 impl Target for ThreadView<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         let bytes = self.snapshot.read(Span::new(address, buffer.len() as u64));
+        let bytes = bytes.map_err(|failure| self.snapshot.failure.replace(Some(failure)));
         bytes.is_ok_and(|bytes| {
             bytes.len() == buffer.len() && {
                 buffer.copy_from_slice(&bytes);

@@ -7,8 +7,8 @@ use ttd_engine::{Flow, flow_of};
 use ttd_trace_format::{Position, Span, ThreadId, Tick};
 
 use super::error::Result;
-use super::timeline::{just_after, opening};
-use super::{Direction, Reason, Session, Stops};
+use super::replay::timeline::{just_after, opening};
+use super::{Direction, Reason, Session, Stopped, Stops};
 use crate::worker::Request;
 use crate::worker::search::{Keep, SearchTarget};
 
@@ -43,8 +43,8 @@ fn each_instruction(thread: ThreadId) -> SearchTarget {
 impl Session {
     /// Steps the selected thread. If it does nothing more in that direction, goes to the end or
     /// the start.
-    pub fn step(&mut self, step: Step, direction: Direction, stops: &Stops) -> Result<Reason> {
-        self.attempt(|session| {
+    pub fn step(&mut self, step: Step, direction: Direction, stops: &Stops) -> Result<Stopped> {
+        self.attempt_to_stop(|session| {
             let origin = session.position();
             let has_stepped = match step {
                 Step::Instruction => session.step_instruction(direction)?,
@@ -107,12 +107,12 @@ impl Session {
             return Ok(Some(known));
         }
         let search_target = each_instruction(thread);
-        let Some(mut bound) = self.image_index.end_of_turn(thread, origin) else { return Ok(None) };
+        let Some(mut bound) = self.replay.image_index.end_of_turn(thread, origin) else { return Ok(None) };
         loop {
             let tick = Tick(bound.tick.0.saturating_sub(REMEMBERED_TICKS));
             let from = opening(tick, bound).max(self.start());
-            self.timeline.explore(from)?;
-            self.timeline.approach(from)?;
+            self.replay.timeline.explore(from)?;
+            self.replay.timeline.approach(from)?;
             let mut positions = Vec::new();
             self.each(&search_target, from..bound, |hit| {
                 positions.push(hit.position);
@@ -122,7 +122,7 @@ impl Session {
                 self.executed = Executed { thread, positions, bound: origin };
                 return Ok(Some(last));
             }
-            match self.image_index.end_of_turn(thread, from) {
+            match self.replay.image_index.end_of_turn(thread, from) {
                 Some(earlier) if from > self.start() => bound = earlier,
                 _ => return Ok(None),
             }

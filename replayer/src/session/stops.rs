@@ -5,9 +5,9 @@ use std::ops::Range;
 use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::error::Result;
-use super::timeline::just_after;
+use super::replay::timeline::just_after;
 use super::{Direction, Session};
-use crate::worker::search::{Cause, Hit, Probe, SearchTarget, Watchpoint};
+use crate::worker::search::{Cause, Hit, Probe, SearchTarget, Undecided, Watchpoint};
 
 /// From [`Session::breakpoint`], or at a bare address.
 #[derive(Clone, Debug)]
@@ -66,6 +66,14 @@ pub enum Reason {
     End,
 }
 
+/// How a step or a continue ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Stopped {
+    pub reason: Reason,
+    /// The hits on the way whose conditions had no value, and which therefore did not stop it.
+    pub undecided: Option<Undecided>,
+}
+
 impl Stops {
     fn search_target(&self) -> SearchTarget {
         let probes = self.breakpoints.iter().flat_map(|one| one.probes.iter().cloned()).collect();
@@ -89,8 +97,8 @@ impl Stops {
 
 impl Session {
     /// Runs to the nearest stop, or else to the start or the end.
-    pub fn resume(&mut self, direction: Direction, stops: &Stops) -> Result<Reason> {
-        self.attempt(|session| {
+    pub fn resume(&mut self, direction: Direction, stops: &Stops) -> Result<Stopped> {
+        self.attempt_to_stop(|session| {
             let origin = session.position();
             let (limit, reason) = session.limit(direction);
             match session.stop_between(origin, limit, direction, stops)? {
@@ -98,6 +106,15 @@ impl Session {
                 None => session.go_to(limit, None).map(|()| reason),
             }
         })
+    }
+
+    pub(super) fn attempt_to_stop(
+        &mut self,
+        work: impl FnMut(&mut Self) -> Result<Reason>,
+    ) -> Result<Stopped> {
+        (self.replay.undecided, self.replay.timeline.searched_to) = (None, None);
+        let reason = self.attempt(work)?;
+        Ok(Stopped { reason, undecided: self.replay.undecided.take() })
     }
 
     pub(super) fn limit(&self, direction: Direction) -> (Position, Reason) {
@@ -126,8 +143,8 @@ impl Session {
             Direction::Forward => {
                 // A step has taken the cursor past the origin, and more steps are likely to follow.
                 if self.position() > origin {
-                    self.timeline.explore(origin)?;
-                    self.timeline.approach(origin)?;
+                    self.replay.timeline.explore(origin)?;
+                    self.replay.timeline.approach(origin)?;
                 }
                 self.first(&search_target, origin..just_after(limit), Some(origin))?
             }

@@ -7,9 +7,9 @@ use std::str::FromStr;
 use ttd_symbols::SourceLocation;
 use ttd_trace_format::{Address, ImageId, Position, ThreadId};
 
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result};
 use super::place::Site;
-use super::timeline::just_after;
+use super::replay::timeline::just_after;
 use super::{Breakpoint, Failure, Session, Where};
 use crate::worker::search::{Cause, Hit, SearchTarget};
 
@@ -75,21 +75,6 @@ impl From<Failure> for Arrival {
     }
 }
 
-/// `verb` is what the place did `count` times.
-pub(super) fn too_few_hits(
-    place: &Where,
-    verb: &str,
-    count: u64,
-    thread: Option<ThreadId>,
-) -> SessionError {
-    let by = thread.map(|thread| format!(" in thread {thread}")).unwrap_or_default();
-    SessionError::NotFound(match count {
-        0 => format!("{place} never {verb}{by}"),
-        1 => format!("{place} {verb} only once{by}"),
-        _ => format!("{place} {verb} only {count} times{by}"),
-    })
-}
-
 impl Session {
     /// Goes to a moment, and selects the frame that it is about: that of a hit's place, or else the
     /// innermost of the program's own code. With `thread`, only its hits count, and it is selected.
@@ -125,7 +110,7 @@ impl Session {
         number: Option<NonZeroU64>,
         thread: Option<ThreadId>,
     ) -> Result<Arrival> {
-        let image_index = self.image_index.clone();
+        let image_index = self.replay.image_index.clone();
         let sites = image_index.sites_of(place)?;
         let Breakpoint { probes, inline_depths } = Breakpoint::on(&sites, None)?;
         let search_target = SearchTarget { probes, thread, ..SearchTarget::default() };
@@ -139,7 +124,7 @@ impl Session {
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?,
         }
-        let hit = found.ok_or_else(|| too_few_hits(place, "ran", count, thread))?;
+        let hit = found.ok_or_else(|| Missing::Hit { place: place.clone(), verb: "ran", count, thread })?;
         self.go_to(hit.position, None)?;
         if let Cause::Probe(index) = hit.cause {
             self.frame = inline_depths.get(index).copied().unwrap_or(0);

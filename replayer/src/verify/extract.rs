@@ -141,7 +141,7 @@ impl Extractor<'_> {
     }
 
     fn flush(&mut self, worker: &mut Worker) -> Result<(), ReplayError> {
-        if self.worker_pool.listener.report(Progress { done: 0, total: 1 }).is_break() {
+        if self.worker_pool.listener.report(Progress::new(0, 1)).is_break() {
             return Err(ReplayError::Abandoned);
         }
         let (indexes, parts): (Vec<usize>, Vec<BufferPart>) = self.batch.drain(..).unzip();

@@ -34,6 +34,6 @@ impl Listener {
 
     pub fn repeat(&self) -> ControlFlow<()> {
         let last = self.state().last;
-        self.report(last.unwrap_or(Progress { done: 0, total: 1 }))
+        self.report(last.unwrap_or(Progress::new(0, 1)))
     }
 }

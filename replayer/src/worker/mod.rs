@@ -29,6 +29,6 @@ pub use gather::Buffer;
 pub(crate) use gather::BufferPart;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request, byte_vector};
 pub use sandbox::SandboxOptions;
-pub use serve::{WorkerJobRunner, run_if_worker};
+pub use serve::{WorkerJob, run_if_worker};
 pub use threads::{Registers, ThreadState};
 pub(crate) use usage::Usage;

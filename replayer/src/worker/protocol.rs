@@ -69,7 +69,7 @@ pub enum Request {
         bound: Position,
         expected: u64,
     },
-    /// For the [`super::WorkerJobRunner`], whose answer comes as [`Reply::Bytes`]. The worker is of no
+    /// For the [`super::WorkerJob`], whose answer comes as [`Reply::Bytes`]. The worker is of no
     /// further use.
     WorkerJob(Vec<u8>),
     /// The answer to [`Reply::NeedsFile`], with the file.

@@ -20,18 +20,34 @@ const SIGNAL_STACK: u64 = 64 << 10;
 /// Output is sent in batches of about this many bytes.
 const OUTPUT_BATCH: usize = 64 << 10;
 
-/// Work on a machine that only a crate further down knows of: from a request to its answer.
-pub type WorkerJobRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
+/// Work on a machine that only a later crate knows how to do.
+pub trait WorkerJob: serde::Serialize + serde::de::DeserializeOwned {
+    type Answer: serde::Serialize + serde::de::DeserializeOwned;
+
+    fn run(&self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<Self::Answer, Failure>;
+}
+
+type WorkerJobRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
+
+fn run_encoded<J: WorkerJob>(
+    job: &[u8],
+    machine: &mut Machine,
+    outside: &mut dyn Outside,
+) -> Result<Vec<u8>, Failure> {
+    let job: J = postcard::from_bytes(job).map_err(system)?;
+    postcard::to_stdvec(&job.run(machine, outside)?).map_err(system)
+}
 
 /// If this process was started as a worker, serves its client and never returns. Call it first.
-pub fn run_if_worker(worker_jobs: WorkerJobRunner) {
+/// `J` is the kind of job that the program's clients send.
+pub fn run_if_worker<J: WorkerJob>() {
     if std::env::var_os(WORKER_VARIABLE).is_none() {
         return;
     }
     // SAFETY: the client gave the worker its socket as standard input.
     let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
     let mut link = Link { socket, output: None, batched: 0, last_file: None };
-    match set_up(&mut link, worker_jobs) {
+    match set_up(&mut link, run_encoded::<J>) {
         Ok(server) => server.serve(link),
         Err(failure) => link.say(&Reply::Failed(failure)),
     }

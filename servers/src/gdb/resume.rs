@@ -5,11 +5,11 @@
 //! ignores them, and the continue that follows searches again from where the step began.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::Ordering;
 
 use ttd_replayer::recording::describe_ending;
-use ttd_replayer::session::{Direction, Reason, Session, SessionError, Step, Stops, WatchKind};
+use ttd_replayer::session::{Direction, Reason, Session, SessionError, Step, Stops, WatchKind, Progress, Stopped, Undecided};
 use ttd_trace_format::{Address, Position, ThreadId, Tick};
 
 use super::signals::{self, Signal};
@@ -93,7 +93,6 @@ impl Conversation<'_> {
             return stop;
         }
         let origin = self.server.session.position();
-        self.server.session.take_cleared();
         let (outcome, passed) = self.interruptibly(|this| this.make_move(request));
         let stop = outcome.unwrap_or_else(|error| {
             let signal = match error {
@@ -105,7 +104,7 @@ impl Conversation<'_> {
             };
             let is_running_on =
                 request.direction == Direction::Forward && !request.is_step && !request.is_alone;
-            let passed = passed.map(|tick| self.short_of_any_stop(origin, tick, request));
+            let passed = passed.map(|progress| self.short_of_any_stop(origin, progress, request));
             // If this fails too, the cursor stays where it was, which is as good a place to stop.
             let _ = match passed.filter(|&tick| is_running_on && tick > origin.tick) {
                 Some(tick) => {
@@ -115,12 +114,6 @@ impl Conversation<'_> {
             };
             self.stop_reply(signal, "")
         });
-        if let Some(undecided) = self.server.session.take_undecided() {
-            let (count, first, why) = (undecided.count, undecided.first, undecided.why);
-            self.connection.say(&format!(
-                "ttd: a condition had no value {count} time(s), first at {first}: {why}"
-            ));
-        }
         // gdb hears of libraries from the loader's breakpoint, which tells it nothing going
         // backward. After this kind of stop it reads the list, and resumes by itself.
         let libraries = self.server.library_list();
@@ -152,33 +145,33 @@ impl Conversation<'_> {
         stop
     }
 
-    /// Where a continue that is cut short may end. The replay has `passed` a tick, but it runs
-    /// ahead of the search for stops.
-    fn short_of_any_stop(&mut self, origin: Position, passed: Tick, request: Move) -> Tick {
+    /// Where a continue that is cut short may end. The replay runs ahead of the search for stops.
+    fn short_of_any_stop(&mut self, origin: Position, progress: Progress, request: Move) -> Tick {
+        let passed = self.server.session.start().tick + progress.done;
         let mark = self.stops(request).marks.into_iter().find(|&mark| mark > origin);
-        let bounds = mark.into_iter().chain(self.server.session.take_cleared());
+        let bounds = mark.into_iter().chain(progress.searched_to);
         bounds.map(|bound| Tick(bound.tick.0.saturating_sub(1))).fold(passed, Tick::min)
     }
 
-    /// Lets Ctrl-C cancel `work`. Also returns the last tick that it is known to have got past.
+    /// Lets Ctrl-C cancel `work`. Also returns how far it is known to have got.
     pub(super) fn interruptibly<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Option<Tick>) {
+    ) -> (T, Option<Progress>) {
         let (interrupted, passed) =
-            (self.connection.interrupted.clone(), Arc::new(AtomicU64::new(0)));
+            (self.connection.interrupted.clone(), Arc::new(Mutex::new(None)));
         let record = passed.clone();
         self.server.session.on_progress(Some(Box::new(move |progress| {
             if interrupted.swap(false, Ordering::Relaxed) {
                 return ControlFlow::Break(());
             }
-            record.store(progress.done, Ordering::Relaxed);
+            *record.lock().unwrap_or_else(PoisonError::into_inner) = Some(progress);
             ControlFlow::Continue(())
         })));
         let result = work(self);
         self.server.session.on_progress(None);
-        let done = passed.load(Ordering::Relaxed);
-        (result, (done > 0).then(|| self.server.session.start().tick + done))
+        let passed = *passed.lock().unwrap_or_else(PoisonError::into_inner);
+        (result, passed.filter(|progress| progress.done > 0))
     }
 
     fn make_move(&mut self, request: Move) -> Result<Vec<u8>, SessionError> {
@@ -215,12 +208,17 @@ impl Conversation<'_> {
         let session = &mut self.server.session;
         let watched = self.watches.values(session.snapshot())?;
         let reason = loop {
-            let reason = match is_step {
+            let Stopped { reason, undecided } = match is_step {
                 true => session
                     .select_thread(thread)
                     .and_then(|()| session.step(Step::Instruction, direction, &stops))?,
                 false => session.resume(direction, &stops)?,
             };
+            if let Some(Undecided { count, first, why }) = undecided {
+                self.connection.say(&format!(
+                    "ttd: a condition had no value {count} time(s), first at {first}: {why}"
+                ));
+            }
             let is_elsewhere = is_alone && session.view()?.state.id != thread;
             if !is_elsewhere || matches!(reason, Reason::Start | Reason::End) {
                 break reason;

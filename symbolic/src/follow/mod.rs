@@ -32,16 +32,21 @@ const MOST_TERMS: usize = 3_000_000;
 const MOST_DECISIONS: usize = 200_000;
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 20;
 
-/// What a worker does with a worker job: it takes an encoded brief, and gives an encoded path.
-pub fn follow(
-    worker_job: &[u8],
+impl ttd_replayer::WorkerJob for FollowRequest {
+    type Answer = Path;
+
+    fn run(&self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<Path, Failure> {
+        follow(self, machine, outside)
+    }
+}
+
+fn follow(
+    request: &FollowRequest,
     machine: &mut Machine,
     outside: &mut dyn Outside,
-) -> Result<Vec<u8>, Failure> {
-    let garbled = |error: postcard::Error| Failure::System(error.to_string());
-    let request: FollowRequest = postcard::from_bytes(worker_job).map_err(garbled)?;
+) -> Result<Path, Failure> {
     let mut follower = Follower {
-        request: &request,
+        request,
         it: Interpreter { used: vec![0; request.supplies.len()], ..Interpreter::default() },
         supplies: Supplies::new(&request.supplies),
         code: FxHashMap::default(),
@@ -60,7 +65,7 @@ pub fn follow(
         it: Interpreter { terms, mut decisions, approximations, used, .. }, path, ..
     } = follower;
     let nodes = terms.export(decisions.iter_mut().map(|it| &mut it.term));
-    postcard::to_stdvec(&Path { nodes, decisions, approximations, used, ..path }).map_err(garbled)
+    Ok(Path { nodes, decisions, approximations, used, ..path })
 }
 
 struct Follower<'a> {

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempPath;
 use ttd_analysis::dataflow::instructions::Slot;
 use ttd_replayer::recording::Recording;
-use ttd_replayer::session::{Session, SessionOptions};
+use ttd_replayer::session::{ImageReplay, Session, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId};
 
 pub use self::confine::confine;
@@ -157,13 +157,12 @@ impl Trial {
             supplies: job.supplies(input, &self.file_uses.calls),
             ..request.clone()
         };
-        let worker_job =
-            postcard::to_stdvec(&request).or_else(|error| refuse(error.to_string()))?;
-        let path =
-            postcard::from_bytes::<PathCondition>(&self.session()?.worker_job(&worker_job)?).ok();
-        let Some(mut path) = path.filter(|it| it.is_well_formed(job.sources.len())) else {
+        let options = SessionOptions::default();
+        let mut path =
+            ImageReplay::open(&self.recording, self.image, &options)?.run_in_worker(&request)?;
+        if !path.is_well_formed(job.sources.len()) {
             return refuse("the program spoilt the worker that was following it");
-        };
+        }
         if self.file_uses.reached_original {
             path.approximations
                 .note("the original of a varied file, which it came to by another path");

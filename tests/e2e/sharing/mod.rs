@@ -5,7 +5,7 @@ mod damage;
 mod elsewhere;
 mod forgery;
 mod fuzz_targets;
-mod intruder;
+pub mod intruder;
 mod pack;
 mod processors;
 mod release;

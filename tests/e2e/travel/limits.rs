@@ -4,10 +4,13 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
+use ttd_replayer::ReplayError;
 use ttd_replayer::session::{Direction, SessionError, Stops};
+use ttd_symbols::Format;
 
 use super::{open, session_of, value, visit};
 use crate::harness::{Scratch, wait_until};
+use crate::sharing::intruder::workers_of;
 
 /// Rewrites 8 MiB, again and again.
 const CHURN: &str = "
@@ -21,17 +24,17 @@ fn checkpoints_are_thinned_to_fit_the_budget() {
     const BUDGET: u64 = 120 << 20;
     let scratch = Scratch::new();
     let mut roomy = session_of(&scratch, "churn.c", CHURN, &["-O0"]);
-    roomy.explore().unwrap();
-    assert!(roomy.measure_memory() > BUDGET, "the program is too small to test the budget");
+    roomy.replay_mut().explore().unwrap();
+    assert!(roomy.replay().measure_memory() > BUDGET, "the program is too small to test the budget");
     drop(roomy);
 
     let mut session = open(&scratch, Some(BUDGET));
     for round in [149, 3, 80, 79, 120] {
         visit(&mut session, &format!("lap#{}", round + 1));
         assert_eq!(value(&session, "heap[77]"), (round * (round - 1) / 2).to_string());
-        assert!(session.measure_memory() <= BUDGET, "{} bytes", session.measure_memory());
+        assert!(session.replay().measure_memory() <= BUDGET, "{} bytes", session.replay().measure_memory());
     }
-    assert!(session.checkpoint_count() > 1);
+    assert!(session.replay().checkpoint_count() > 1);
 }
 
 #[test]
@@ -50,6 +53,20 @@ fn a_cancelled_move_leaves_the_cursor_where_it_was() {
     session.on_progress(None);
     visit(&mut session, "lap#last");
     assert_eq!(value(&session, "round"), "149");
+}
+
+#[test]
+fn a_dead_worker_is_an_error_and_not_unreadable_memory() {
+    let scratch = Scratch::new();
+    let mut session = session_of(&scratch, "churn.c", CHURN, &["-O0"]);
+    visit(&mut session, "lap#3");
+    let (view, frame) = (session.view().unwrap(), session.frame().unwrap());
+    let element = view.evaluate(&frame, "heap[500000]").unwrap();
+    let workers = workers_of(&scratch.path("run.ttd"));
+    assert!(!workers.is_empty());
+    workers.into_iter().for_each(|it| _ = nix::sys::signal::kill(it, Signal::SIGKILL));
+    let printed = view.print(&element, &Format::default());
+    assert!(matches!(printed, Err(SessionError::Replay(ReplayError::Worker(_)))), "{printed:?}");
 }
 
 #[test]

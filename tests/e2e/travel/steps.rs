@@ -21,7 +21,7 @@ impl Walker {
     #[track_caller]
     fn steps(&mut self, step: Step, direction: Direction, markers: &[&str]) -> &mut Self {
         for marker in markers {
-            assert_eq!(self.0.step(step, direction, &Stops::default()).unwrap(), Reason::Stepped);
+            assert_eq!(self.0.step(step, direction, &Stops::default()).unwrap().reason, Reason::Stepped);
             assert_eq!(line(&self.0), marked(marker), "it should have reached @{marker}");
         }
         self
@@ -32,7 +32,7 @@ impl Walker {
     fn comes_to(&mut self, marker: &str, by_way_of: &[&str]) {
         while line(&self.0) != marked(marker) {
             assert_eq!(
-                self.0.step(Step::Over, Forward, &Stops::default()).unwrap(),
+                self.0.step(Step::Over, Forward, &Stops::default()).unwrap().reason,
                 Reason::Stepped
             );
             let here = line(&self.0);
@@ -92,7 +92,7 @@ fn walk(level: &str) {
         vec![walker.0.breakpoint(&"factorial".parse().unwrap(), Some("n == 2")).unwrap()];
     let stops = Stops { breakpoints, ..Stops::default() };
     for (from, direction) in [("factorial", Forward), ("raise", Backward)] {
-        let reason = walker.from(from, "1").0.step(Step::Over, direction, &stops).unwrap();
+        let reason = walker.from(from, "1").0.step(Step::Over, direction, &stops).unwrap().reason;
         assert_eq!((reason, &*value(&walker.0, "n")), (Reason::Breakpoint(0), "2"));
     }
 }

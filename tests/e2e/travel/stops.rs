@@ -15,7 +15,7 @@ fn sweep<T>(
 ) -> Vec<T> {
     session.seek(if direction == Forward { session.start() } else { session.end() }).unwrap();
     let mut found = Vec::new();
-    while !matches!(session.resume(direction, stops).unwrap(), Reason::Start | Reason::End) {
+    while !matches!(session.resume(direction, stops).unwrap().reason, Reason::Start | Reason::End) {
         if session.select_own_frame().unwrap() {
             found.push(describe(session));
         }
@@ -54,11 +54,11 @@ fn watchpoints_see_every_kind_of_access() {
     for slot in [63, 56, 55, 22] {
         let stops = watching(&session, &format!("pushed[{slot}]"), WatchKind::Change);
         session.seek(session.end()).unwrap();
-        let reason = session.resume(Backward, &stops).unwrap();
+        let reason = session.resume(Backward, &stops).unwrap().reason;
         assert!(matches!(reason, Reason::Watchpoint { .. }));
         assert_eq!(session.frame().unwrap().function.as_deref(), Some("push_all"));
     }
-    assert!(session.checkpoint_count() > 2, "the run is too short to test footprints");
+    assert!(session.replay().checkpoint_count() > 2, "the run is too short to test footprints");
 
     visit(&mut session, &format!("writers.c:{}#1", marked(&"end")));
     let stops = watching(&session, "*page", WatchKind::Change);

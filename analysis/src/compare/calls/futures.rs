@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-use ttd_replayer::session::{Polls, Session, SessionOptions};
+use ttd_replayer::session::Polls;
 
 use super::{CallEnding, Cutting, Finder, LAST, Span, no_other_call, too_few_calls};
 use crate::Error;
@@ -25,9 +25,7 @@ pub fn polls_of(
     if !function.ends_with('}') && !bodies.iter().any(has_run) {
         return Ok(None);
     }
-    let mut session = Session::open(&scope.recording, scope.focus, &SessionOptions::default())?;
-    progress.govern(&mut session);
-    Ok(session.polls(function)?)
+    Ok(scope.replay(progress)?.polls(function)?)
 }
 
 /// The failing call and then the passing one.

@@ -188,7 +188,7 @@ impl Comparison {
                     let earlier = self.alignment.region_before(session.position())?;
                     findings.last = earlier.or(findings.last.take());
                 }
-                Err(SessionError::NotFound(_)) => {}
+                Err(SessionError::Missing(_)) => {}
                 Err(error) => return Err(error.into()),
             }
         }

@@ -63,7 +63,7 @@ impl<'a> Replays<'a> {
 pub fn try_seek(session: &mut Session, position: Position) -> Result<bool, Error> {
     match session.seek(position) {
         Ok(()) => Ok(true),
-        Err(SessionError::NotFound(_)) => Ok(false),
+        Err(SessionError::Missing(_)) => Ok(false),
         Err(error) => Err(error.into()),
     }
 }

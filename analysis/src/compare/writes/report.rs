@@ -104,7 +104,7 @@ fn writer(
     let Some(address) = address else { return Ok(Some(call)) };
     let watchpoint = Watchpoint { span: Span::new(address, 1), kind: WatchKind::Write };
     let stops = Stops { watchpoints: vec![watchpoint], ..Stops::default() };
-    if session.resume(Direction::Backward, &stops)? == Reason::Start {
+    if session.resume(Direction::Backward, &stops)?.reason == Reason::Start {
         return Ok(Some(call));
     }
     let (store, store_depth) = innermost_own_place(session)?;

@@ -1,6 +1,6 @@
 //! Turns a question into the first things that a walk wants.
 
-use ttd_replayer::session::{Failure, Session, SessionError};
+use ttd_replayer::session::{Failure, Session, SessionError, Missing};
 use ttd_symbols::{Format, Frame, Read, Register, Value};
 use ttd_trace_format::{Address, EventKind, SignalCause, Span, Stream, Verdict};
 
@@ -98,10 +98,8 @@ impl Walk {
             error: error.clone(),
         })?;
         if let Some(fault) = reads.value.fault().or(reads.value.bits(&view).and_then(Result::err)) {
-            return Err(SessionError::NotFound(format!(
-                "`{text}` has no value at {} ({fault}); ask at another moment, or about what it is made from",
-                session.position()
-            )));
+            let (expression, position) = (text.into(), session.position());
+            return Err(Missing::Value { expression, position, fault }.into());
         }
         let shown = reads.value.text(program, &view, &Format::brief());
         // An array of characters prints only up to its first zero. If it is text, what lies beyond

@@ -64,7 +64,7 @@ impl Journal {
             } else if let EventKind::Syscall { .. } | EventKind::Signal { .. } = event.kind {
                 journal.omitted += 1;
             }
-            progress(Progress { done: event.tick - first, total: end - first }).is_continue()
+            progress(Progress::new(event.tick - first, end - first)).is_continue()
         })?;
         journal.turns_of(running).push(since..end);
         Ok(journal)

@@ -62,7 +62,7 @@ impl Tally {
         let query =
             HitQuery { place, condition: None, thread: None, expressions: &expressions, format };
         let mut hits = Vec::new();
-        let searched = session.hits(&query, |hit| {
+        let searched = session.replay_mut().hits(&query, |hit| {
             hits.push(hit.values);
             ControlFlow::Continue(())
         });

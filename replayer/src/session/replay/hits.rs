@@ -10,11 +10,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_symbols::{CodePoint, ExitKind, Format, Register, SourceFrame, Target, Value};
 use ttd_trace_format::{Address, Position, ThreadId};
 
-use super::error::{Result, SessionError};
-use super::place::Site;
-use super::returns::{ends_of_call, needs_result};
+use crate::session::error::{Missing, Result, SessionError};
+use crate::session::place::Site;
+use crate::session::returns::{ends_of_call, needs_result};
 use super::timeline::just_after;
-use super::{Number, Session, Snapshot, ThreadView, Undecided, Where};
+use crate::session::{Number, Snapshot, ThreadView, Undecided, Where};
+use super::ImageReplay;
 use crate::worker::search::{Cause, Hit, Keep, Probe, SearchTarget};
 use crate::worker::{Request, out_of_turn};
 
@@ -41,7 +42,7 @@ pub struct LoggedHit<'a> {
     /// One for each expression.
     pub values: Vec<String>,
     /// Its `returned_from` is set if the thread is back in the caller.
-    pub(super) point: CodePoint,
+    pub(crate) point: CodePoint,
 }
 
 struct HitSite<'a> {
@@ -72,7 +73,7 @@ impl<'a> HitSite<'a> {
 
     fn read(&self, view: &ThreadView<'_>, text: &str, query: &HitQuery<'_>) -> Result<String> {
         let frame = view.frames().nth(self.site.point.inline_depth).ok_or_else(out_of_turn)?;
-        Ok(view.evaluate(&frame, text)?.text(view.program(), view, &query.format))
+        Ok(view.print(&view.evaluate(&frame, text)?, &query.format)?.text)
     }
 
     fn evaluate_after_return(&self, view: &ThreadView<'_>, text: &str) -> Result<Value> {
@@ -179,7 +180,7 @@ impl<'a> Log<'a> {
             }
             let values = call.values.into_iter().zip(query.expressions).map(|(known, text)| {
                 let read = || call.hit_site.evaluate_after_return(view, text);
-                known.map_or_else(|| Ok(read()?.text(view.program(), view, &query.format)), Ok)
+                known.map_or_else(|| Ok(view.print(&read()?, &query.format)?.text), Ok)
             });
             if self.add(hit, call.hit_site, values.collect::<Result<_>>()?, true).is_break() {
                 return Ok(ControlFlow::Break(()));
@@ -189,17 +190,20 @@ impl<'a> Log<'a> {
     }
 }
 
-impl Session {
-    /// Shows `visit` each hit in order, until it breaks. The cursor stays where it is.
+impl ImageReplay {
+    /// Shows `visit` each hit in order, until it breaks. Returns the hits that were left out
+    /// because the condition had no value.
     pub fn hits(
         &mut self,
         query: &HitQuery<'_>,
         visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
-    ) -> Result<()> {
-        self.log_hits(query, query.is_at_returns(), visit)
+    ) -> Result<Option<Undecided>> {
+        self.undecided = None;
+        self.log_hits(query, query.is_at_returns(), visit)?;
+        Ok(self.undecided.take())
     }
 
-    pub(super) fn log_hits(
+    pub(crate) fn log_hits(
         &mut self,
         query: &HitQuery<'_>,
         at_returns: bool,
@@ -213,7 +217,7 @@ impl Session {
             }
         };
         if sites.is_empty() {
-            return Err(SessionError::NotFound(format!("{} never returns", query.place)));
+            return Err(Missing::Exits(query.place.clone()).into());
         }
         let hit_sites = sites
             .iter()
@@ -243,21 +247,21 @@ impl Session {
             }
             log.hit_sites.resize(log.search_target.probes.len(), hit_site);
         }
-        self.attempt(|session| {
+        self.attempt(|replay| {
             let are_numbers = hit_sites
                 .iter()
                 .all(|hit_site| hit_site.numbers.is_some() || hit_site.is_tail_call);
             if are_numbers && log.awaited.is_empty() {
-                session.log_numbers(&mut log)?;
+                replay.log_numbers(&mut log)?;
             }
-            session.log_by_stopping(&mut log)
+            replay.log_by_stopping(&mut log)
         })
     }
 
     /// Goes on until a value is missing, which the client may yet find.
     fn log_numbers(&mut self, log: &mut Log<'_>) -> Result<()> {
         let mut left_off = log.rest.end;
-        self.each(&log.search_target.clone(), log.rest.clone(), |hit| {
+        self.each(&log.search_target.clone(), log.rest.clone(), None, |hit| {
             let printed = log
                 .hit_site_of(&hit)
                 .and_then(|hit_site| Some((hit_site, hit_site.print_numbers(&hit)?)));
@@ -279,7 +283,7 @@ impl Session {
         }
         for part in parts {
             let mut snapshot = Snapshot::new(
-                self.aimed(&log.search_target, part.clone())?,
+                self.aimed(&log.search_target, part.clone(), None)?,
                 self.image_index.clone(),
             )?;
             let mut passed = None;

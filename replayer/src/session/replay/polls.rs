@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 
-use super::Session;
-use super::error::Result;
+use super::ImageReplay;
+use crate::session::error::Result;
 use super::timeline::just_after;
 use crate::worker::search::{Cause, Probe, SearchTarget};
 
@@ -19,7 +19,7 @@ pub struct Polls {
     pub is_pending: Vec<bool>,
 }
 
-impl Session {
+impl ImageReplay {
     /// `None` unless `name` is an `async fn`, or the body of one or of an `async` block.
     pub fn polls(&mut self, name: &str) -> Result<Option<Polls>> {
         let image_index = self.image_index.clone();
@@ -40,12 +40,12 @@ impl Session {
                 is_start.resize(search_target.probes.len(), point == start.point);
             }
         }
-        self.attempt(|session| {
+        self.attempt(|replay| {
             let mut polls =
                 Polls { body: body.clone(), calls: Some(Vec::new()), is_pending: Vec::new() };
             // A future stays where it is from its first poll on.
             let mut by_address = FxHashMap::default();
-            session.each(&search_target, session.start()..just_after(session.end()), |hit| {
+            replay.each(&search_target, replay.start()..just_after(replay.end()), None, |hit| {
                 let begins =
                     matches!(hit.cause, Cause::Probe(it) if is_start.get(it) == Some(&true));
                 let [Ok(address), Ok(is_suspended)] = hit.values[..] else {

@@ -1,5 +1,4 @@
 //! Passes that analyses make with workers of their own: what-if runs, and samples of values.
-//! The cursor stays where it is.
 
 use std::cell::Cell;
 use std::ops::ControlFlow;
@@ -7,14 +6,14 @@ use std::ops::ControlFlow;
 use ttd_symbols::{Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, Target};
 use ttd_trace_format::{Address, BlobHash, Position, ThreadId};
 
-use super::error::Result;
+use crate::session::error::Result;
 
-use super::Session;
+use super::ImageReplay;
 use super::replica::Replica;
 use super::timeline::just_after;
 use crate::machine::{Trial, WhatIfEnding, WhatIfOutcome};
 use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
-use crate::worker::{Reply, Request, out_of_turn};
+use crate::worker::{Reply, Request, WorkerJob, out_of_turn};
 
 /// Numbers to read whenever one instruction is about to run.
 pub struct NumberProbe {
@@ -42,7 +41,7 @@ pub struct Reading<'a> {
 #[derive(Clone)]
 pub struct Number {
     pub text: String,
-    pub(super) compiled: CompiledValue,
+    pub(crate) compiled: CompiledValue,
 }
 
 /// Stands in for a thread where a value should print without one.
@@ -65,7 +64,7 @@ impl Target for NoThread {
 
 impl Number {
     /// `None` if the expression has no such value at that point.
-    pub(super) fn compile(program: &Program, point: CodePoint, text: &str) -> Option<Self> {
+    pub(crate) fn compile(program: &Program, point: CodePoint, text: &str) -> Option<Self> {
         // Only a scalar is a condition. An array would pass for a pointer, so those are left out.
         program.compile_condition(point, text).ok()?;
         let compiled = program.compile_value(point, text).ok()?;
@@ -81,7 +80,7 @@ impl Number {
     }
 }
 
-impl Session {
+impl ImageReplay {
     /// Those in scope at the instruction of `at`.
     pub fn local_names(&self, at: Position) -> Vec<String> {
         self.image_index.program_at(at.tick).local_names(at.pc.into())
@@ -140,11 +139,11 @@ impl Session {
         const BATCH: usize = 4096;
         let search_target = SearchTarget { probes, ..SearchTarget::default() };
         let (mut from, end) = (self.start(), just_after(self.end()));
-        self.attempt(|session| {
-            let mut scout = session.scout_at(from)?;
+        self.attempt(|replay| {
+            let mut scout = replay.scout_at(from)?;
             scout.worker.ask(&Request::Aim(search_target.clone()))?;
             while !scout.has_reached(end) {
-                for hit in session.leg(&mut scout, end, None, Keep::First(BATCH))? {
+                for hit in replay.leg(&mut scout, end, None, Keep::First(BATCH))? {
                     let values: Vec<_> = hit.values.into_iter().map(|it| it.ok()).collect();
                     match hit.cause {
                         Cause::Probe(index) if index < search_target.probes.len() => visit(
@@ -173,12 +172,12 @@ impl Session {
         mut visit: impl FnMut(usize, WhatIfOutcome) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut done = 0;
-        self.attempt(|session| {
+        self.attempt(|replay| {
             let Some(&first) = flips.get(done) else { return Ok(()) };
-            let mut scout = session.scout_at(first)?;
+            let mut scout = replay.scout_at(first)?;
             while let Some(&flip) = flips.get(done) {
-                session.timeline.advance(&mut scout, flip)?;
-                session.timeline.report(flip)?;
+                replay.timeline.advance(&mut scout, flip)?;
+                replay.timeline.report(flip)?;
                 let trial = trial(flip);
                 let landmarks = trial.landmarks.len();
                 let inconclusive = |why: String| WhatIfOutcome {
@@ -203,10 +202,11 @@ impl Session {
         })
     }
 
-    /// Hands a worker at the start to the [`crate::WorkerJobRunner`], and returns its answer.
-    pub fn worker_job(&mut self, worker_job: &[u8]) -> Result<Vec<u8>> {
-        self.with_scout(|worker, _| match worker.ask(&Request::WorkerJob(worker_job.to_vec()))? {
-            Reply::Bytes(answer) => Ok(answer),
+    /// Runs a job in a worker at the start. Its answer is as little to be trusted as the trace.
+    pub fn run_in_worker<J: WorkerJob>(&mut self, job: &J) -> Result<J::Answer> {
+        let request = Request::WorkerJob(postcard::to_stdvec(job).map_err(|_| out_of_turn())?);
+        self.with_scout(|worker, _| match worker.ask(&request)? {
+            Reply::Bytes(answer) => Ok(postcard::from_bytes(&answer).map_err(|_| out_of_turn())?),
             _ => Err(out_of_turn().into()),
         })
     }

@@ -12,9 +12,9 @@ use nix::sys::resource::{Resource, getrlimit};
 use ttd_trace_format::{Address, Position, Tick};
 
 use super::checkpoint_interval::{CheckpointInterval, INTERVAL};
-use super::error::{Result, SessionError};
+use crate::session::error::{Result, SessionError};
 use super::replica::{LEG, Replica};
-use super::{Progress, ProgressCallback};
+use crate::session::{Progress, ProgressCallback};
 use crate::worker::search::SearchTarget;
 use crate::worker::{Footprint, Reply, Request, Worker, WorkerPool, out_of_turn};
 
@@ -44,6 +44,8 @@ pub struct Timeline {
     largest: u64,
     /// Checkpoints are kept densest around this.
     focus: Tick,
+    /// For [`Progress::searched_to`].
+    pub searched_to: Option<Position>,
 }
 
 /// The first position of a tick comes at or after this.
@@ -92,6 +94,7 @@ impl Timeline {
             most_checkpoints: (descriptors / 3).clamp(2, MOST_CHECKPOINTS) as usize,
             largest: 0,
             focus: start.tick,
+            searched_to: None,
         })
     }
 
@@ -115,9 +118,8 @@ impl Timeline {
     }
 
     pub fn report(&mut self, at: Position) -> Result<()> {
-        let progress =
-            Progress { done: at.tick - self.start.tick, total: self.end.tick - self.start.tick };
-        match self.tell(progress) {
+        let (done, total) = (at.tick - self.start.tick, self.end.tick - self.start.tick);
+        match self.tell(Progress { done, total, searched_to: self.searched_to }) {
             ControlFlow::Break(()) => Err(SessionError::Cancelled),
             ControlFlow::Continue(()) => Ok(()),
         }
@@ -210,9 +212,9 @@ impl Timeline {
     }
 
     /// The `ttd` that workers run, and their budget of memory.
-    pub fn options(&self) -> super::SessionOptions {
+    pub fn options(&self) -> crate::session::SessionOptions {
         let executable = Some(self.worker_pool.executable.clone());
-        super::SessionOptions { memory: Some(self.budget), executable }
+        crate::session::SessionOptions { memory: Some(self.budget), executable }
     }
 
     /// A new worker at the first position that is not before `bound`. It is a fork of `cursor` if

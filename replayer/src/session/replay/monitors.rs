@@ -1,14 +1,14 @@
 //! Stateful breakpoints as stops. Their matches are found once, and are then [`Stops::marks`].
 //!
-//! [`Stops::marks`]: super::Stops::marks
+//! [`Stops::marks`]: crate::session::Stops::marks
 
-use super::Session;
+use super::ImageReplay;
 use crate::monitor::{Monitor, Report, Search, SearchError};
 
 const MOST_MATCHES: usize = 100_000;
 
-impl Session {
-    /// The matches in this image, in order. The cursor stays where it is.
+impl ImageReplay {
+    /// The matches in this image, in order.
     pub fn monitor(&mut self, monitors: &[Monitor]) -> Result<Report, SearchError> {
         let images = [self.start().image];
         let search = Search {

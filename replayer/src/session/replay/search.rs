@@ -1,0 +1,164 @@
+//! Finds hits in either direction, replaying only the stretches whose footprints allow one.
+
+use std::ops::{ControlFlow, Range};
+
+use ttd_trace_format::Position;
+
+use crate::session::error::Result;
+use super::replica::Replica;
+use super::timeline::just_after;
+use super::ImageReplay;
+use crate::worker::Request;
+use crate::worker::search::{Found, Hit, Keep, SearchTarget};
+
+/// Over this many ticks, it pays to translate the code again without the leader's bookkeeping.
+const LONG_WAY: u64 = 30_000_000;
+
+/// A hit, and perhaps the worker that found it, which is at it or just past it.
+pub(crate) type Catch = (Hit, Option<Replica>);
+
+impl ImageReplay {
+    /// A worker at the start of `way`. Here and below, `near` is one that may be forked for it.
+    pub(crate) fn aimed(
+        &mut self,
+        search_target: &SearchTarget,
+        way: Range<Position>,
+        near: Option<&mut Replica>,
+    ) -> Result<Replica> {
+        let mut replica = self.timeline.replica_at(way.start, near)?;
+        if way.end.tick - way.start.tick > LONG_WAY {
+            replica.worker.ask(&Request::Summarise(false))?;
+        }
+        replica.worker.ask(&Request::Aim(search_target.clone()))?;
+        Ok(replica)
+    }
+
+    pub(crate) fn first(
+        &mut self,
+        search_target: &SearchTarget,
+        within: Range<Position>,
+        passed: Option<Position>,
+        mut near: Option<&mut Replica>,
+    ) -> Result<Option<Catch>> {
+        let mut searcher: Option<Replica> = None;
+        let mut from = within.start;
+        while from < within.end {
+            self.timeline.searched_to = Some(from);
+            self.timeline.explore(from)?;
+            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
+            let bound = stretch.end.min(within.end);
+            // A worker goes on from one stretch into the next, but not across one that is skipped.
+            let arrived = searcher.take();
+            if may_hold {
+                let mut replica =
+                    arrived.map_or_else(|| self.aimed(search_target, from..bound, near.as_deref_mut()), Ok)?;
+                while !replica.has_reached(bound) {
+                    if let Some(hit) =
+                        self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()
+                    {
+                        return Ok(Some((hit, Some(replica))));
+                    }
+                    self.timeline.searched_to = Some(replica.position);
+                }
+                searcher = Some(replica);
+            }
+            if bound <= from {
+                break;
+            }
+            from = bound;
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn last(
+        &mut self,
+        search_target: &SearchTarget,
+        within: Range<Position>,
+        mut near: Option<&mut Replica>,
+    ) -> Result<Option<Hit>> {
+        self.timeline.explore(within.end)?;
+        let mut bound = within.end;
+        while within.start < bound {
+            let (stretch, may_hold) = self.timeline.stretch_before(bound, search_target);
+            let mut from = stretch.start.max(within.start);
+            if may_hold {
+                // Most hits are close by, and a probe that is hit often slows a replay greatly.
+                if bound == within.end {
+                    from = from.max(self.timeline.approach(bound)?);
+                }
+                let mut replica = self.aimed(search_target, from..bound, near.as_deref_mut())?;
+                let mut latest = None;
+                while !replica.has_reached(bound) {
+                    latest = self.leg(&mut replica, bound, None, Keep::Last)?.pop().or(latest);
+                }
+                if latest.is_some() {
+                    return Ok(latest);
+                }
+            }
+            if bound <= from {
+                break;
+            }
+            bound = from;
+        }
+        Ok(None)
+    }
+
+    /// The parts of `within` that may hold the search target, as far as is known without running
+    /// anything.
+    pub(crate) fn candidates(
+        &self,
+        search_target: &SearchTarget,
+        within: Range<Position>,
+    ) -> Vec<Range<Position>> {
+        let mut parts: Vec<Range<Position>> = Vec::new();
+        let mut from = within.start;
+        while from < within.end {
+            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
+            let bound = stretch.end.min(within.end).max(just_after(from));
+            match parts.last_mut() {
+                _ if !may_hold => {}
+                Some(last) if last.end == from => last.end = bound,
+                _ => parts.push(from..bound),
+            }
+            from = bound;
+        }
+        parts
+    }
+
+    /// Shows `visit` every hit in order. It leaves no checkpoints, so it takes one pass.
+    pub(crate) fn each(
+        &mut self,
+        search_target: &SearchTarget,
+        within: Range<Position>,
+        mut near: Option<&mut Replica>,
+        mut visit: impl FnMut(Hit) -> ControlFlow<()>,
+    ) -> Result<()> {
+        const BATCH: usize = 4096;
+        for part in self.candidates(search_target, within) {
+            let mut replica = self.aimed(search_target, part.clone(), near.as_deref_mut())?;
+            while !replica.has_reached(part.end) {
+                let hits = self.leg(&mut replica, part.end, None, Keep::First(BATCH))?;
+                if hits.into_iter().try_for_each(&mut visit).is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn leg(
+        &mut self,
+        replica: &mut Replica,
+        bound: Position,
+        passed: Option<Position>,
+        keep: Keep,
+    ) -> Result<Vec<Hit>> {
+        let Found { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
+        match (&mut self.undecided, undecided) {
+            (Some(earlier), Some(more)) => earlier.count = earlier.count.saturating_add(more.count),
+            (earlier, more) => *earlier = earlier.or(more),
+        }
+        self.timeline.report(position)?;
+        Ok(hits)
+    }
+}
