@@ -21,7 +21,7 @@ use ttd_text::shell_words;
 use ttd_servers::gdb::Server;
 
 use crate::terminal;
-use crate::travel_arguments::{TravelOptions, clear_progress};
+use crate::travel_arguments::TravelOptions;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -54,10 +54,11 @@ struct Cleanup {
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let cleanup = handle_signals()?;
     let listener = arguments.listen.as_deref().map(listen).transpose()?;
-    let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at))?;
-    let arrival = session.visit(&arguments.at, None);
-    clear_progress();
-    arrival?;
+    let mut session = crate::progress::show_during(|progress| {
+        let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at), progress)?;
+        session.visit(&arguments.at, None)?;
+        anyhow::Ok(session)
+    })?;
     session.on_progress(None);
     let mut server = Server::new(session)?;
     let private = std::fs::Permissions::from_mode(0o700);

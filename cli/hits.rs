@@ -5,15 +5,14 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use serde_json::{Map, Value, json};
-use ttd_text::printable;
-use ttd_replayer::session::{HitQuery, LoggedHit, Where};
+use ttd_debugger::documents::hits::{self, Hit};
+use ttd_debugger::{Progress, ThreadNumbers};
+use ttd_replayer::session::{HitQuery, Where};
 use ttd_symbols::Format;
-use ttd_trace_format::ThreadId;
 
-use crate::show::{location_fields, short_location};
+use crate::progress;
 use crate::terminal::{self, FAINT, HEADING, paint};
-use crate::travel_arguments::{TravelOptions, choose_thread, clear_progress, conclude};
+use crate::travel_arguments::{TravelOptions, conclude};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,39 +41,39 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    conclude(list(&arguments))
+    conclude(progress::show_during(|progress| list(&arguments, progress)))
 }
 
-fn list(arguments: &Arguments) -> anyhow::Result<()> {
-    let mut session = arguments.travel.open(&arguments.trace, None)?;
+fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
+    let mut session = arguments.travel.open(&arguments.trace, None, progress)?;
+    let numbers = ThreadNumbers::of(&session);
     session.folded_at(&arguments.place)?.into_iter().for_each(terminal::warn);
     let query = HitQuery {
         place: &arguments.place,
         condition: arguments.condition.as_deref(),
-        thread: choose_thread(&session, arguments.thread)?,
+        thread: numbers.choose(arguments.thread)?,
         expressions: &arguments.expressions,
         format: Format::default(),
     };
     let mut listing = Listing {
         arguments,
-        threads: session.all_threads().to_vec(),
+        has_threads: numbers.count() > 1,
         position_width: session.end().to_string().len(),
         output: BufWriter::new(anstream::stdout()),
         is_watched: io::stdout().is_terminal(),
         count: 0,
     };
     let mut written = Ok(());
-    let searched = session.replay_mut().hits(&query, |hit| {
+    let searched = hits::each(&mut session, &query, |hit| {
         written = listing.add(&hit);
         match written.is_err() || arguments.first == Some(listing.count) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         }
     });
-    clear_progress();
     // After an error the document is left open, so that no script takes it for the whole list.
     let written = written.and_then(|()| if searched.is_ok() { listing.finish() } else { Ok(()) });
-    match written.and_then(|()| listing.output.flush()) {
+    match written.and_then(|()| progress::hidden_during(|| listing.output.flush())) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
         result => result.context("cannot write to standard output")?,
     }
@@ -93,7 +92,7 @@ fn list(arguments: &Arguments) -> anyhow::Result<()> {
 
 struct Listing<'a> {
     arguments: &'a Arguments,
-    threads: Vec<ThreadId>,
+    has_threads: bool,
     position_width: usize,
     output: BufWriter<anstream::Stdout>,
     is_watched: bool,
@@ -101,47 +100,30 @@ struct Listing<'a> {
 }
 
 impl Listing<'_> {
-    fn add(&mut self, hit: &LoggedHit<'_>) -> io::Result<()> {
+    fn add(&mut self, hit: &Hit) -> io::Result<()> {
         self.count += 1;
-        let thread =
-            self.threads.iter().position(|&id| id == hit.thread).map_or(0, |index| index + 1);
-        if self.is_watched {
-            clear_progress();
-        }
-        if self.arguments.json {
-            self.entry(hit, thread)?
-        } else {
-            self.line(hit, thread)?
-        }
-        if self.is_watched { self.output.flush() } else { Ok(()) }
+        if self.arguments.json { self.entry(hit)? } else { self.line(hit)? }
+        if self.is_watched { progress::hidden_during(|| self.output.flush()) } else { Ok(()) }
     }
 
-    fn entry(&mut self, hit: &LoggedHit<'_>, thread: usize) -> io::Result<()> {
-        let mut entry = Map::from_iter([("position".into(), json!(hit.position.to_string()))]);
-        entry.extend(location_fields(hit.place.function.as_deref(), hit.place.location.as_ref()));
-        let values = self
-            .arguments
-            .expressions
-            .iter()
-            .cloned()
-            .zip(hit.values.iter().map(|text| json!(text)));
-        entry.extend([("thread".into(), json!(thread)), ("values".into(), values.collect())]);
+    fn entry(&mut self, hit: &Hit) -> io::Result<()> {
         let before = if self.count == 1 { "{\"hits\": [\n" } else { ",\n" };
-        write!(self.output, "{before}  {}", terminal::safe_json(&Value::from(entry).to_string()))
+        write!(self.output, "{before}  {}", terminal::safe_json(&serde_json::to_string(hit)?))
     }
 
-    fn line(&mut self, hit: &LoggedHit<'_>, thread: usize) -> io::Result<()> {
+    fn line(&mut self, hit: &Hit) -> io::Result<()> {
         let (output, width) = (&mut self.output, self.position_width);
         write!(output, "{:<4} {:width$}", self.count, paint(FAINT, hit.position))?;
-        if self.threads.len() > 1 {
-            write!(output, "  thread {thread}")?;
+        if self.has_threads {
+            write!(output, "  thread {}", hit.thread)?;
         }
-        if let Some(location) = &hit.place.location {
-            write!(output, "  {}", short_location(location))?;
+        hit.location.short().iter().try_for_each(|location| write!(output, "  {location}"))?;
+        match &hit.location.function {
+            Some(function) => write!(output, "  {function}")?,
+            None => write!(output, "  ??")?,
         }
-        write!(output, "  {}", printable(hit.place.function.as_deref().unwrap_or("??")))?;
-        for (expression, value) in self.arguments.expressions.iter().zip(&hit.values) {
-            write!(output, "  {} = {}", printable(expression), paint(HEADING, printable(value)))?;
+        for value in &hit.values.0 {
+            write!(output, "  {} = {}", value.name, paint(HEADING, &value.text))?;
         }
         writeln!(output)
     }

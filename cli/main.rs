@@ -152,9 +152,7 @@ fn fill_closed_streams() {
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
-    ttd_recorder::run_if_runtime();
-    ttd_replayer::run_if_worker::<ttd_symbolic::FollowRequest>();
-    ttd_history::run_if_reaper();
+    ttd_debugger::run_if_helper();
     fill_closed_streams();
     ttd_recorder::note_inherited_signals();
     let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();

@@ -1,18 +1,16 @@
 //! `ttd monitor`.
 
 use std::fmt::Write;
-use std::io::{self, IsTerminal};
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use serde_json::{Map, Value, json};
-use ttd_replayer::monitor::{Match, MatchedEvent, Monitor, Report, Search};
+use ttd_debugger::documents::monitor::{Match, MatchedEvent, Matches};
+use ttd_replayer::monitor::Monitor;
 use ttd_replayer::recording::Recording;
-use ttd_text::{printable, shell_words};
+use ttd_text::{Untrusted, shell_words};
 
+use crate::progress;
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
-use crate::trace_arguments::{CodeOptions, images_of_process};
-use crate::travel_arguments::{clear_progress, progress_line};
+use crate::trace_arguments::CodeOptions;
 
 const MATCHED: u8 = 1;
 const MOST_PRINTED: usize = 20;
@@ -61,95 +59,36 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         return terminal::print(text).map(|()| 0);
     };
     let recording = arguments.code.open_one(trace)?;
-    let mut monitors = arguments
-        .monitors
-        .iter()
-        .map(|word| Monitor::named(word))
-        .collect::<Result<Vec<_>, _>>()?;
-    if monitors.is_empty() {
-        monitors = Monitor::stored(&recording)?;
-    }
-    if monitors.is_empty() {
-        monitors = Monitor::ready()?;
-    }
-    let chosen =
-        arguments.process.map(|process| recording.choose_image(Some(&process))).transpose()?;
-    let images = chosen.map(|image| images_of_process(&recording, image));
     let default_limit = if arguments.json { MOST_IN_JSON } else { MOST_PRINTED };
     let most_matches = arguments.limit.map_or(default_limit, Into::into);
-    let search = Search {
-        recording: &recording,
-        monitors: &monitors,
-        images: images.as_deref(),
-        most_matches,
-    };
-    let mut show = progress_line();
-    let report = search.run(&mut |progress| match io::stderr().is_terminal() {
-        true => show(progress),
-        false => ControlFlow::Continue(()),
-    });
-    clear_progress();
-    let mut report = report?;
-    report.find_own_frames(&recording)?;
-    report.warnings.iter().for_each(terminal::warn);
-    if !report.is_complete {
+    let found = progress::show_during(|progress| {
+        let process = arguments.process.as_deref();
+        Matches::find(&recording, &arguments.monitors, process, most_matches, progress)
+    })?;
+    found.warnings.iter().for_each(terminal::warn);
+    if !found.complete {
         terminal::note(format_args!("stopped after {most_matches} matches; --limit allows more"));
     }
     match arguments.json {
-        true => terminal::print_json(&document(&recording, &monitors, &report))?,
-        false => terminal::print(text(&recording, &monitors, &report)?)?,
+        true => terminal::print_json(&found)?,
+        false => terminal::print(text(&recording, &found)?)?,
     }
-    Ok(if report.matches.is_empty() { 0 } else { MATCHED })
+    Ok(if found.matches.is_empty() { 0 } else { MATCHED })
 }
 
-fn document(recording: &Recording, monitors: &[Monitor], report: &Report) -> Value {
-    let event = |event: &MatchedEvent| {
-        json!({
-            "label": event.label,
-            "position": event.position.to_string(),
-            "file": event.frame.location.as_ref().map(|at| &*at.file),
-            "line": event.frame.location.as_ref().map(|at| at.line),
-            "function": event.frame.function,
-            "thread": event.thread.0,
-        })
-    };
-    let matches = report.matches.iter().map(|found| {
-        let bindings = found.bindings.iter().map(|(name, value)| (name.clone(), json!(value)));
-        json!({
-            "monitor": monitors[found.monitor].name,
-            "position": found.position.to_string(),
-            "program": recording.program_name(found.position.image),
-            "bindings": Map::from_iter(bindings),
-            "events": Vec::from_iter(found.events.iter().map(event)),
-            "omitted_events": found.omitted,
-        })
-    });
-    json!({
-        "monitors": Vec::from_iter(monitors.iter().map(|it| json!({ "name": it.name, "origin": it.origin }))),
-        "matches": Vec::from_iter(matches),
-        "complete": report.is_complete,
-    })
-}
-
-fn text(
-    recording: &Recording,
-    monitors: &[Monitor],
-    report: &Report,
-) -> Result<String, std::fmt::Error> {
+fn text(recording: &Recording, report: &Matches) -> Result<String, std::fmt::Error> {
     let Some(first) = report.matches.first() else {
-        let origins: Vec<_> = monitors.iter().map(|monitor| printable(&monitor.origin)).collect();
+        let origins = Vec::from_iter(report.monitors.iter().map(|it| it.origin.to_string()));
         return Ok(format!("No match for {}.\n", origins.join(", ")));
     };
     let mut text = String::new();
     for found in &report.matches {
-        write!(text, "{}", paint(FAILING.bold(), printable(&monitors[found.monitor].name)))?;
-        let bindings: Vec<_> =
-            found.bindings.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-        if !bindings.is_empty() {
-            write!(text, ": {}", printable(&bindings.join(", ")))?;
+        write!(text, "{}", paint(FAILING.bold(), &found.monitor))?;
+        if !found.bindings.0.is_empty() {
+            write!(text, ": {}", found.bindings)?;
         }
         if recording.run().images.len() > 1 {
-            write!(text, " (in {})", recording.program_name(found.position.image))?;
+            write!(text, " (in {})", found.program)?;
         }
         writeln!(text)?;
         write_events(&mut text, found)?;
@@ -161,27 +100,23 @@ fn text(
 }
 
 fn write_events(text: &mut String, found: &Match) -> std::fmt::Result {
-    let row = |event: &MatchedEvent| {
-        let function = event.frame.function.as_deref().unwrap_or("code with no name");
-        let place = event.frame.location.as_ref().map_or_else(
-            || function.to_owned(),
-            |at| {
-                format!(
-                    "{}:{} in {function}",
-                    at.file.rsplit('/').next().unwrap_or_default(),
-                    at.line
-                )
-            },
-        );
-        [&event.label, &place].map(|cell| printable(cell).into_owned())
+    let row = |MatchedEvent { label, location, .. }: &MatchedEvent| {
+        let function = location.function.clone().unwrap_or("code with no name".into());
+        let place = match location.file.as_ref().zip(location.line) {
+            Some((file, line)) => {
+                format!("{}:{line} in {function}", Untrusted::from(ttd_symbols::file_name(file.raw())))
+            }
+            None => function.to_string(),
+        };
+        [label.to_string(), place]
     };
     let rows: Vec<_> = found.events.iter().map(row).collect();
     let [labels, places] =
         [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let has_threads = found.events.windows(2).any(|pair| pair[0].thread != pair[1].thread);
     for (index, ([label, place], event)) in rows.iter().zip(&found.events).enumerate() {
-        if found.omitted > 0 && index + 1 == rows.len() {
-            writeln!(text, "  ... and {} more", found.omitted)?;
+        if found.omitted_events > 0 && index + 1 == rows.len() {
+            writeln!(text, "  ... and {} more", found.omitted_events)?;
         }
         let thread = if has_threads { format!("thread {}  ", event.thread) } else { String::new() };
         writeln!(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ttd_text::clipped;
 use anyhow::ensure;
-use serde_json::{Value, json};
+use ttd_debugger::documents::regress::Anomalies;
 use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression, Suite};
 use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Place};
 use ttd_text::{counted, printable};
@@ -76,7 +76,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         );
     }
     let regression =
-        progress::show_during(|it| ttd_analysis::regress::regress(&suite, &monitoring, it))?;
+        progress::show_or_log_during(|it| ttd_analysis::regress::regress(&suite, &monitoring, it))?;
     regression.notes.iter().for_each(terminal::warn);
     let is_wanted = |it: &&FunctionModel| {
         arguments.model.as_ref().is_some_and(|pattern| pattern.is_match(&it.name))
@@ -87,64 +87,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         "--model matches no monitored function; --all lists them"
     );
     if arguments.json {
-        terminal::print_json(&document(&regression, &models))?;
+        terminal::print_json(&Anomalies::of(&regression, &models))?;
     } else {
         terminal::print(Report { regression: &regression, models, is_full: arguments.all })?;
     }
     Ok(u8::from(!regression.anomalies.is_empty()))
-}
-
-fn location(place: &Place) -> Value {
-    json!({ "file": place.file(), "line": place.line(), "function": place.function })
-}
-
-fn document(regression: &Regression, models: &[&FunctionModel]) -> Value {
-    let anomaly = |it: &Anomaly| {
-        json!({
-            "kind": it.kind(),
-            "file": it.place.file(),
-            "line": it.place.line(),
-            "function": it.place.function,
-            "text": it.text,
-            "trace": regression.failing[it.run].name(),
-            "position": it.position.to_string(),
-            "expected": it.expected,
-            "observed": it.observed,
-            "tentative": it.is_tentative,
-            "samples": it.samples,
-            "new_code": it.is_new_code,
-            "count": it.count,
-            "previous": it.previous.as_ref().map(location),
-            "stack": Vec::from_iter(it.stack.iter().map(location)),
-        })
-    };
-    json!({
-        "changed": regression.changed,
-        "monitored": regression.monitored,
-        "failing": Vec::from_iter(regression.failing.iter().map(|it| it.name())),
-        "passing_runs": { "base": regression.passing[0], "new": regression.passing[1] },
-        "anomalies": Vec::from_iter(regression.anomalies.iter().map(anomaly)),
-        "omitted": regression.omitted,
-        "models": Vec::from_iter(models.iter().copied().map(model)),
-        "notes": regression.notes,
-    })
-}
-
-fn model(model: &FunctionModel) -> Value {
-    let points = model.points.iter().map(|point| {
-        let properties = point.properties.iter().map(|it| {
-            json!({ "property": it.text, "samples": it.samples, "tentative": it.is_tentative, "new_code": it.is_new_code })
-        });
-        json!({ "point": point.title, "file": point.place.file(), "line": point.place.line(), "properties": Vec::from_iter(properties) })
-    });
-    let automata = model.diagrams.iter().map(|diagram| {
-        let transitions = diagram
-            .transitions
-            .iter()
-            .map(|it| json!({ "from": it.from, "to": it.to, "count": it.count }));
-        json!({ "states": diagram.states, "transitions": Vec::from_iter(transitions) })
-    });
-    json!({ "function": model.name, "points": Vec::from_iter(points), "automata": Vec::from_iter(automata) })
 }
 
 struct Report<'a> {

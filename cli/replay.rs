@@ -7,7 +7,7 @@ use ttd_replayer::ReplayError;
 use ttd_trace_format::Stream;
 
 use crate::screened::Screened;
-use crate::trace_arguments::{CodeOptions, images_of_process};
+use crate::trace_arguments::CodeOptions;
 
 const DIVERGED: u8 = 1;
 
@@ -33,7 +33,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let recording = arguments.code.open_one(&arguments.trace)?;
     let chosen =
         arguments.process.map(|process| recording.choose_image(Some(&process))).transpose()?;
-    let images = chosen.map(|image| images_of_process(&recording, image));
+    let images = chosen.map(|image| recording.images_of_process(image));
     let mut output = io::BufWriter::new(screened(io::stdout().lock(), arguments.raw));
     let mut errors = screened(io::stderr(), arguments.raw);
     let checked = recording.clone();

@@ -1,8 +1,8 @@
 //! Writing to the terminal. Colour is dropped where the stream or `NO_COLOR` does not want it, and
 //! a reader that goes away, as `head` does, is no error.
 //!
-//! Pass any text from a trace through [`ttd_text::printable`] before [`print`]ing it. Messages
-//! and JSON are made safe here.
+//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself. Messages and JSON are
+//! made safe here.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
@@ -11,7 +11,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use ttd_text::{printable, shell_words};
 
-pub const CLEAR_LINE: &str = "\r\x1b[K";
+use crate::progress::hidden_during;
+
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const FAILING: Style = AnsiColor::Red.on_default();
@@ -34,8 +35,8 @@ pub fn next_command(words: &[impl AsRef<[u8]>]) -> String {
 
 /// Writes `text` to standard output as it is, adding no newline.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
-    let mut output = anstream::stdout().lock();
-    match output.write_all(text.to_string().as_bytes()).and_then(|()| output.flush()) {
+    let (text, mut output) = (text.to_string(), anstream::stdout());
+    match hidden_during(|| output.write_all(text.as_bytes()).and_then(|()| output.flush())) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
@@ -72,5 +73,5 @@ pub fn error(message: impl Display) {
 fn report(label: impl Display, message: impl Display) {
     let line = format!("ttd: {label}{}\n", printable(&message.to_string()));
     // With standard error gone there is nobody left to tell.
-    let _ = anstream::stderr().write_all(line.as_bytes());
+    let _ = hidden_during(|| anstream::stderr().write_all(line.as_bytes()));
 }

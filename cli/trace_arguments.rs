@@ -76,9 +76,3 @@ fn source_folder(text: &str) -> Result<(String, PathBuf), String> {
     let (old, new) = text.split_once('=').ok_or("write it as /path/when/built=/path/now")?;
     Ok((old.to_owned(), existing_path(new)?))
 }
-
-/// All the images of the process that `image` belongs to.
-pub fn images_of_process(recording: &Recording, image: ImageId) -> Vec<ImageId> {
-    let mut processes = recording.processes().into_iter().map(|process| process.images);
-    processes.find(|images| images.contains(&image)).unwrap_or_else(|| vec![image])
-}

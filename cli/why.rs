@@ -4,20 +4,15 @@ use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use serde_json::{Map, Value, json};
-use ttd_analysis::dataflow::slice::{
-    self, Budget, Explanation, Input, Link, Outcome, Question, SlicedLine, Source, Step,
-};
-use ttd_text::{counted, printable};
-use ttd_replayer::session::{Failure, Session, When};
-use ttd_symbols::SourceLocation;
-use ttd_trace_format::{Position, Stream, ThreadId};
+use ttd_analysis::dataflow::slice::{Budget, Link, Source};
+use ttd_debugger::documents::why::{Answer, Input, OutputByte, Step, StepKind};
+use ttd_debugger::documents::{Location, Question, When};
+use ttd_text::{Untrusted, clipped, counted};
+use ttd_trace_format::Stream;
 
-use crate::show::{clipped, location_fields, short_location};
+use crate::progress;
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
-use crate::travel_arguments::{
-    TravelOptions, choose_thread, clear_progress, conclude, thread_number,
-};
+use crate::travel_arguments::{TravelOptions, conclude, print_remarks};
 
 const MOST_INPUTS: usize = 6;
 const WIDEST_CODE: usize = 110;
@@ -75,203 +70,86 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     conclude(why(&arguments))
 }
 
-/// The moment that is asked about.
-struct Moment {
-    position: Position,
-    function: Option<String>,
-    location: Option<SourceLocation>,
-    text: Option<String>,
-    thread: ThreadId,
-    failure: Option<Failure>,
-}
-
 fn why(arguments: &Arguments) -> anyhow::Result<()> {
-    let Arguments { trace, travel, .. } = arguments;
-    let mut byte = None;
-    let when = match arguments.output {
-        Some((stream, offset)) => {
-            ensure!(
-                arguments.thread.is_none(),
-                "--output says which thread by itself; drop --thread"
-            );
-            let (position, span) = slice::find_output(&travel.peek(trace)?, stream, offset)?;
-            byte = Some(span);
-            When::At(position)
-        }
-        None => arguments.when.clone(),
-    };
-    let mut session = travel.open(trace, Some(&when))?;
-    let thread = choose_thread(&session, arguments.thread)?;
-    let arrival =
-        session.visit_for(arguments.expression.as_slice(), &when, thread, arguments.frame)?;
-    crate::show::explain_frames(&session)?;
-    let frame = session.frame()?;
-    let location = arrival.line.or(frame.location);
-    let text = location.as_ref().and_then(|at| {
-        Some(session.source_at(frame.point.address, &at.file)?.line(at.line)?.trim().to_owned())
-    });
-    let (position, thread, failure) =
-        (session.position(), session.view()?.state.id, arrival.failure);
-    let moment = Moment { position, function: frame.function, location, text, thread, failure };
-
-    let question = match (byte, &arguments.expression) {
-        (Some(span), _) => Question::Memory(span),
-        (None, Some(text)) => Question::Expression(text.clone()),
-        (None, None) => Question::Arrival(moment.failure.clone()),
-    };
+    let &Arguments { ref trace, ref travel, thread, frame, .. } = arguments;
+    ensure!(
+        arguments.output.is_none() || thread.is_none(),
+        "--output says which thread by itself; drop --thread"
+    );
+    let find = |(stream, offset)| OutputByte::find(&travel.peek(trace)?, stream, offset);
+    let byte = arguments.output.map(find).transpose()?;
+    let when = byte.as_ref().map_or(&arguments.when, |byte| &byte.when);
+    let question = Question { when, expressions: arguments.expression.as_slice(), thread, frame };
     let budget = Budget { instructions: arguments.budget, ..Budget::default() };
-    let mut explanation = slice::why(&mut session, &question, budget)?;
-    if let Some((span, (stream, offset))) = byte.zip(arguments.output) {
-        let name = if stream == Stream::Error { "standard error" } else { "standard output" };
-        explanation.subject = format!("byte {offset} of {name}");
-        explanation.value = Some(format!("\"{}\"", session.snapshot().read(span)?.escape_ascii()));
-    }
-    clear_progress();
-    if !explanation.slice.is_whole {
-        let place = explanation
-            .slice
-            .cut_at
-            .as_ref()
-            .map(|at| format!(" in the loop at {}", short_location(at)));
+    let answer = progress::show_during(|progress| {
+        let mut session = travel.open(trace, Some(when), progress)?;
+        Answer::find(&mut session, &question, byte.as_ref(), budget)
+    })?;
+    print_remarks(&answer.remarks);
+    if !answer.complete {
+        let place = answer.cut_at.short().map(|at| format!(" in the loop at {at}"));
         terminal::warn(format_args!(
             "the budget ran out{}, so lines and inputs may be missing; raise it with --budget",
             place.unwrap_or_default()
         ));
     }
-    let report = Report { session: &session, moment, explanation, is_full: arguments.full };
-    if arguments.json { terminal::print_json(&report.document()) } else { terminal::print(report) }
+    match arguments.json {
+        true => terminal::print_json(&answer),
+        false => terminal::print(Report { answer: &answer, is_full: arguments.full }),
+    }
 }
 
 struct Report<'a> {
-    session: &'a Session,
-    moment: Moment,
-    explanation: Explanation,
+    answer: &'a Answer,
     is_full: bool,
 }
 
-fn located(
-    position: Position,
-    function: Option<&str>,
-    location: Option<&SourceLocation>,
-    rest: Value,
-) -> Value {
-    let mut fields = Map::from_iter([("position".into(), json!(position.to_string()))]);
-    fields.extend(location_fields(function, location));
-    fields.extend(
-        rest.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())),
-    );
-    fields.into()
-}
-
-fn is_branch(step: &Step) -> bool {
-    matches!(step.outcome, Outcome::Branch { .. })
-}
-
-fn place(function: Option<&str>, location: Option<&SourceLocation>) -> String {
-    let function = clipped(function.unwrap_or("??"), WIDEST_NAME);
-    location.map_or_else(|| function.clone(), |at| format!("{} in {function}", short_location(at)))
-}
-
-/// Scripts rely on its fields: add to them, but rename none.
-impl Report<'_> {
-    fn document(&self) -> Value {
-        let Moment { position, function, location, failure, .. } = &self.moment;
-        let Explanation { subject, value, chain, conditions, slice } = &self.explanation;
-        let step = |step: &Step| {
-            let rest = json!({
-                "value": step.outcome.value(),
-                "name": step.outcome.name(),
-                "type": match &step.outcome {
-                    Outcome::Returned { type_name, .. } => Some(type_name),
-                    _ => None,
-                },
-                "kind": if is_branch(step) { "branch" } else { "write" },
-                "by": step.route.kind(),
-                "operands": Value::from_iter(step.operands.iter().cloned()),
-                "source": step.text,
-                "thread": thread_number(self.session, step.thread),
-            });
-            located(step.position, step.function.as_deref(), step.location.as_ref(), rest)
-        };
-        let line = |line: &SlicedLine| {
-            let rest = json!({ "distance": line.distance, "by": line.route.kind() });
-            located(line.position, line.function.as_deref(), line.location.as_ref(), rest)
-        };
-        let input = |input: &Input| {
-            json!({
-                "source": input.source.to_string(),
-                "offset": input.offset,
-                "length": input.length,
-                "by": input.route.kind(),
-            })
-        };
-        let rest = json!({
-            "failure": failure.as_ref().map(crate::show::failure_fields),
-            "subject": Some(subject).filter(|subject| !subject.is_empty()),
-            "value": value,
-            "chain": Value::from_iter(chain.iter().map(step)),
-            "conditions": Value::from_iter(conditions.iter().map(step)),
-            "slice": Value::from_iter(slice.lines.iter().map(line)),
-            "inputs": Value::from_iter(slice.inputs.iter().map(input)),
-            "complete": slice.is_whole,
-        });
-        located(*position, function.as_deref(), location.as_ref(), rest)
-    }
+fn place(location: &Location) -> String {
+    let function = location.function.as_ref().map_or("??".into(), |it| it.clipped(WIDEST_NAME));
+    location.short().map_or_else(|| function.clone(), |at| format!("{at} in {function}"))
 }
 
 impl Report<'_> {
     fn heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Moment { position, function, location, text, failure, .. } = &self.moment;
+        let Answer { position, location, source, failure, program, .. } = self.answer;
         if let Some(failure) = failure {
-            let program = self.session.recording().program_name(position.image);
-            writeln!(f, "{}", paint(FAILING.bold(), format_args!("{program} {failure}")))?;
+            writeln!(f, "{}", paint(FAILING.bold(), format_args!("{program} {}", failure.text)))?;
         }
-        let place = place(function.as_deref(), location.as_ref());
-        writeln!(f, "{}  {}", paint(HEADING, place), paint(FAINT, position))?;
-        text.iter().try_for_each(|text| writeln!(f, "    {}", clipped(text, WIDEST_CODE)))
+        writeln!(f, "{}  {}", paint(HEADING, place(location)), paint(FAINT, position))?;
+        source.iter().try_for_each(|text| writeln!(f, "    {}", text.clipped(WIDEST_CODE)))
     }
 
     fn step(&self, f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
-        let thread = match (
-            step.position.image == self.moment.position.image,
-            step.thread == self.moment.thread,
-        ) {
-            (false, _) => ", before the fork".into(),
-            (true, false) => format!(", in thread {}", thread_number(self.session, step.thread)),
-            (true, true) => String::new(),
+        let thread = match step.position.0.image == self.answer.position.0.image {
+            false => ", before the fork".into(),
+            true if step.thread != self.answer.thread => format!(", in thread {}", step.thread),
+            true => String::new(),
         };
-        let is_target = step.route == Link::Target && !is_branch(step);
+        let is_target = step.route == Link::Target && step.kind != StepKind::Branch;
         let role = if is_target { "  (chose where it was written)" } else { "" };
-        let place = place(step.function.as_deref(), step.location.as_ref());
-        writeln!(f, "  {place}{thread}{role}  {}", paint(FAINT, step.position))?;
-        step.text
-            .iter()
-            .try_for_each(|text| writeln!(f, "      {}", clipped(text, WIDEST_CODE)))?;
-        let outcome = step.outcome.to_string();
-        let operands: Vec<_> =
-            step.operands.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-        let with = if operands.is_empty() { "" } else { ", with " };
-        let outcome = paint(HEADING, clipped(&outcome, WIDEST_CODE));
-        writeln!(f, "      {outcome}{with}{}", clipped(&operands.join(", "), WIDEST_CODE))
+        writeln!(f, "  {}{thread}{role}  {}", place(&step.location), paint(FAINT, step.position))?;
+        step.source.iter().try_for_each(|text| writeln!(f, "      {}", text.clipped(WIDEST_CODE)))?;
+        let with = if step.operands.0.is_empty() { "" } else { ", with " };
+        let outcome = paint(HEADING, step.outcome.clipped(WIDEST_CODE));
+        writeln!(f, "      {outcome}{with}{}", clipped(&step.operands.to_string(), WIDEST_CODE))
     }
 
     fn chain(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Explanation { subject, value, chain, conditions, slice } = &self.explanation;
-        let subject = printable(subject);
-        let title = match value {
-            _ if subject.is_empty() => "What led here".into(),
-            Some(value) => format!("Why {subject} is {}", clipped(value, WIDEST_CODE)),
-            None => format!("Where {subject} came from"),
+        let Answer { subject, value, chain, conditions, inputs, complete, .. } = self.answer;
+        let title = match (subject, value) {
+            (None, _) => "What led here".into(),
+            (Some(subject), Some(value)) => format!("Why {subject} is {}", value.clipped(WIDEST_CODE)),
+            (Some(subject), None) => format!("Where {subject} came from"),
         };
         writeln!(f, "\n{}", paint(HEADING, format_args!("{title}, latest first")))?;
         let is_written = chain.iter().any(|step| step.route == Link::Value);
-        let is_input = slice.inputs.iter().any(|input| input.route == Link::Value);
-        match (subject.is_empty(), is_written, is_input) {
+        let is_input = inputs.iter().any(|input| input.route == Link::Value);
+        match (subject.is_none(), is_written, is_input) {
             (true, ..) if chain.is_empty() => {
                 writeln!(f, "  No branch of your code could have avoided it.")?
             }
             (false, false, true) => writeln!(f, "  It is input, which no line of yours changed.")?,
-            (false, false, false) if slice.is_whole => {
+            (false, false, false) if *complete => {
                 writeln!(
                     f,
                     "  No line of yours wrote it: it is a constant, or the program began with it."
@@ -287,21 +165,21 @@ impl Report<'_> {
     }
 
     fn inputs(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let inputs = &self.explanation.slice.inputs;
+        let inputs = &self.answer.inputs;
         if inputs.is_empty() {
             return Ok(());
         }
         writeln!(f, "\n{}", paint(HEADING, "Input that it depends on"))?;
         let near = inputs.iter().take(MOST_INPUTS).filter(|input| !input.is_remote).count();
         let shown = if self.is_full { inputs.len() } else { near };
-        for Input { source, offset, length, route, preview, .. } in inputs.iter().take(shown) {
+        for Input { origin, offset, length, route, preview, .. } in inputs.iter().take(shown) {
             let bytes = match length {
                 1 => format!("byte {offset}"),
                 _ => format!("bytes {offset} to {}", offset.saturating_add(length - 1)),
             };
             let more = if (preview.len() as u64) < *length { "..." } else { "" };
             let text = format!("{bytes}: \"{}\"{more}", preview.escape_ascii());
-            let what = match source {
+            let what = match origin {
                 Source::Argument(number) => format!("argument {number}, {text}"),
                 Source::Environment(name) => format!("${name}, {text}"),
                 Source::StandardInput => format!("standard input, {text}"),
@@ -315,7 +193,7 @@ impl Report<'_> {
                 Link::Index | Link::Target => "  (chose an address)",
                 Link::Control => "  (decided a branch)",
             };
-            writeln!(f, "  {what}{}", paint(FAINT, how))?;
+            writeln!(f, "  {}{}", Untrusted::from(what), paint(FAINT, how))?;
         }
         match inputs.len().saturating_sub(shown) {
             0 => Ok(()),
@@ -324,7 +202,7 @@ impl Report<'_> {
     }
 
     fn slice(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let lines = &self.explanation.slice.lines;
+        let lines = &self.answer.slice;
         let size = counted(lines.len(), "line");
         if !self.is_full {
             let hint = format!("The whole slice has {size}; --full lists them.");
@@ -332,9 +210,9 @@ impl Report<'_> {
         }
         writeln!(f, "\n{}", paint(HEADING, format_args!("The slice: {size}, by distance")))?;
         lines.iter().try_for_each(|line| {
-            let place = place(line.function.as_deref(), line.location.as_ref());
+            let place = place(&line.location);
             let position = paint(FAINT, line.position);
-            writeln!(f, "  {:>4}  {:<7}  {place}  {position}", line.distance, line.route.kind())
+            writeln!(f, "  {:>4}  {:<7}  {place}  {position}", line.distance, line.by)
         })
     }
 }

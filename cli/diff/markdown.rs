@@ -60,7 +60,7 @@ impl<'a> Markdown<'a> {
 
     pub fn without_credentials(&self) -> anyhow::Result<String> {
         let runs = Side::BOTH.map(|side| &self.comparison.subject(side).recording);
-        crate::pack::hide_credentials(runs, &self.to_string())
+        ttd_debugger::pack::hide_credentials(runs, &self.to_string())
     }
 
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {

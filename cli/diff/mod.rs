@@ -1,22 +1,19 @@
 //! `ttd diff`: where a failing run left a passing one.
 
-mod json;
 mod markdown;
 mod regions;
 mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ttd_analysis::{ComparisonOptions, DEFAULT_VALUE_BUDGET, DiagnosisOptions, Formula, Runs};
+use ttd_analysis::{ComparisonOptions, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula, Runs};
+use ttd_debugger::documents::diff::{Diff, OPERAND_REGIONS};
 
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use crate::{progress, terminal};
 use markdown::Markdown;
 use report::Report;
-
-/// For how many regions JSON has operands, without `--all`.
-const OPERANDS_IN_JSON: u64 = 50;
 
 /// The runs to compare, as `diff` and `gui` take them.
 #[derive(Args)]
@@ -55,12 +52,43 @@ enum FormulaName {
 }
 
 impl RunArguments {
+    /// As if only these two had been given.
+    pub fn of(failing: &Path, passing: &Path) -> Self {
+        Self {
+            failing: Some(failing.into()),
+            passing: vec![passing.into()],
+            call: None,
+            value_budget: DEFAULT_VALUE_BUDGET,
+            what_if: None,
+            formula: FormulaName::Ochiai,
+            process: ProcessChoice::default(),
+            code: CodeOptions::default(),
+        }
+    }
+
+    /// Shows progress, and prints all warnings. The flags say how many operands will be shown.
+    pub fn diagnose(&self, all: bool, json: bool) -> anyhow::Result<Diagnosis> {
+        let (runs, mut options) = (self.open()?, self.options());
+        options.comparison.operand_regions = match (all, json) {
+            (true, _) => self.value_budget,
+            (false, true) => OPERAND_REGIONS,
+            (false, false) => 1,
+        };
+        let diagnosis = progress::show_or_log_during(|it| ttd_analysis::diagnose(&runs, &options, it))?;
+        diagnosis.warnings.iter().for_each(terminal::warn);
+        if let Some(trouble) = &diagnosis.findings().trouble {
+            terminal::warn(format_args!("values were not compared in full: {trouble}"));
+        }
+        diagnosis.ranking().notes.iter().for_each(terminal::warn);
+        Ok(diagnosis)
+    }
+
     pub fn words(&self) -> Vec<PathBuf> {
         self.failing.iter().chain(&self.passing).cloned().collect()
     }
 
     /// Prints the runs' warnings.
-    pub fn open(&self) -> anyhow::Result<Runs> {
+    fn open(&self) -> anyhow::Result<Runs> {
         let words = self.words();
         if let (Some(_), [failing]) = (&self.call, &words[..]) {
             return Ok(Runs::alone(self.code.open_one(failing)?));
@@ -98,29 +126,19 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    let runs = arguments.runs.open()?;
-    let operand_regions = match (arguments.all, arguments.json) {
-        (true, _) => arguments.runs.value_budget,
-        (false, true) => OPERANDS_IN_JSON,
-        (false, false) => 1,
-    };
-    let mut options = arguments.runs.options();
-    options.comparison.operand_regions = operand_regions;
-    let comparison = progress::show_during(|it| ttd_analysis::diagnose(&runs, &options, it))?;
-    comparison.warnings.iter().for_each(terminal::warn);
-    if let Some(trouble) = &comparison.findings().trouble {
-        terminal::warn(format_args!("values were not compared in full: {trouble}"));
-    }
-    comparison.ranking().notes.iter().for_each(terminal::warn);
-    if arguments.json {
-        terminal::print_json(&json::document(&comparison, arguments.all)?)?;
-    } else if arguments.markdown {
-        terminal::print(Markdown::new(&comparison, arguments.all)?.without_credentials()?)?;
+    let Arguments { all, json, markdown, runs } = arguments;
+    let diagnosis = runs.diagnose(all, json)?;
+    if json {
+        terminal::print_json(&Diff::of(&diagnosis, all)?)?;
+    } else if markdown {
+        terminal::print(Markdown::new(&diagnosis, all)?.without_credentials()?)?;
     } else {
-        terminal::print(Report::new(&comparison, arguments.all)?)?;
-        if arguments.all {
-            regions::print_all(&comparison)?;
-        }
+        print_report(&diagnosis, all)?;
     }
-    Ok(u8::from(!comparison.is_same()))
+    Ok(u8::from(!diagnosis.is_same()))
+}
+
+pub fn print_report(diagnosis: &Diagnosis, all: bool) -> anyhow::Result<()> {
+    terminal::print(Report::new(diagnosis, all)?)?;
+    if all { regions::print_all(diagnosis) } else { Ok(()) }
 }

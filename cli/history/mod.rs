@@ -1,7 +1,6 @@
 //! `ttd history`: when each fault came and went, and its subcommands.
 
 mod diff;
-mod json;
 mod report;
 mod show;
 mod source;
@@ -11,10 +10,11 @@ pub mod words;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use ttd_history::{Analyser, SaveId, Score, Store, Timeline};
+use ttd_debugger::documents::history::{Listing, Summary};
+use ttd_history::{Analyser, SaveId};
 
 use crate::terminal;
-use source::{Source, Status};
+use source::{Source, finish_judging};
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -70,13 +70,6 @@ struct GuiArguments {
     no_judge: bool,
 }
 
-/// A history, with all that is read from it.
-struct Summary {
-    store: Store,
-    timeline: Timeline,
-    scores: Vec<Score>,
-}
-
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     match arguments.command {
         None => list(&arguments),
@@ -103,24 +96,23 @@ fn list(arguments: &Arguments) -> anyhow::Result<()> {
                 ids => ids.clone().unwrap_or_default(),
             };
             doubted.into_iter().try_for_each(|id| judge.doubt(id))?;
-            Status::new().finish_judging(&mut judge)?;
+            finish_judging(&mut judge)?;
             judge.into_store()
         } else {
             source.judged()?
         };
-        let timeline = Timeline::of(&store);
-        summaries.push(Summary { scores: Score::all(&store, &timeline)?, store, timeline });
+        summaries.push(Summary::of(store)?);
     }
-    match (&summaries[..], arguments.json) {
-        ([one], true) => terminal::print_json(&json::history(one)),
-        ([one], false) => terminal::print(report::history(one, arguments.all)),
-        (several, true) => terminal::print_json(&json::several(several)),
-        (several, false) => terminal::print(report::several(several)),
+    match &summaries[..] {
+        all if arguments.json => terminal::print_json(&Listing::of(all)),
+        [one] => terminal::print(report::history(one, arguments.all)),
+        several => terminal::print(report::several(several)),
     }
 }
 
 #[cfg(feature = "gui")]
 fn gui(arguments: GuiArguments) -> anyhow::Result<()> {
+    use ttd_history::Store;
     let sources = Source::each(&arguments.places, true);
     let stores: Vec<Store> = sources.iter().map(Source::open).collect::<Result<_, _>>()?;
     let projects: Vec<PathBuf> =

@@ -3,10 +3,10 @@
 use std::fmt::{self, Display};
 
 use anstyle::Style;
+use ttd_debugger::documents::history::Summary;
 use ttd_history::{Fault, FaultKind, Level, Overview, Score, clock};
 use ttd_text::{counted, printable};
 
-use super::Summary;
 use super::words::{self, Table, level_style};
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
 
@@ -32,7 +32,7 @@ pub fn history(summary: &Summary, all: bool) -> impl Display {
             writeln!(f)?;
             analysers(f, scores, all)?;
         }
-        match super::diff::default_fault(&timeline.faults).filter(|_| store.project().is_some()) {
+        match ttd_debugger::fault::default_fault(&timeline.faults).filter(|_| store.project().is_some()) {
             Some(Fault { number, first, .. }) => {
                 let hint = format!(
                     "`ttd history diff F{number}` debugs that fault, and `ttd history show {first}` \

@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use anyhow::Context;
 use clap::Args;
-use serde_json::{Value, json};
+use ttd_debugger::documents::history::SaveDetails;
+use ttd_debugger::fault::{Subject, numbered};
 use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
 use ttd_text::{counted, printable};
 
-use super::json;
 use super::source::Source;
-use super::words::{self, Subject, level_style};
+use super::words::{self, level_style};
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
 
 const EDIT_LINES: usize = 60;
@@ -37,14 +37,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let timeline = Timeline::of(&store);
     let id = match arguments.subject {
         Some(Subject::Save(id)) => store.snapshot(id)?.id,
-        Some(Subject::Fault(number)) => words::numbered(&timeline.faults, number)?.first,
+        Some(Subject::Fault(number)) => numbered(&timeline.faults, number)?.first,
         None => timeline.saves.last().map_or(0, |save| save.id),
     };
     let save =
         timeline.saves.iter().find(|save| save.id == id).context("there are no saves yet")?;
     let edit = Edit::of(&store, id)?;
     if arguments.json {
-        return terminal::print_json(&document(&store, save, &edit)?);
+        return terminal::print_json(&SaveDetails::of(&store, save, &edit)?);
     }
     let mut page = Page { store: &store, all: arguments.all, text: String::new() };
     page.heading(save, &timeline)?;
@@ -152,45 +152,4 @@ impl Page<'_> {
         }
         Ok(())
     }
-}
-
-fn document(store: &Store, save: &Save, edit: &Edit) -> anyhow::Result<Value> {
-    let mut document = json::snapshot(store, save);
-    document["hunks"] = json::hunks(edit, &edit.hunks());
-    let judgement = store.judgement(save.id);
-    document["build"] = match judgement.and_then(|judgement| judgement.build.as_ref()) {
-        Some(build) => {
-            let error = |(kind, error): &(String, _)| json!({"kind": kind, "message": json::message(error)});
-            json!({
-                "command": build.command,
-                "succeeded": build.succeeded,
-                "errors": build.errors.iter().map(error).collect::<Value>(),
-                "output": store.text(build.output)?,
-            })
-        }
-        None => Value::Null,
-    };
-    let (mut tests, mut analysers) = (Vec::new(), Vec::new());
-    for stage in judgement.iter().flat_map(|judgement| &judgement.stages) {
-        for test in &stage.tests {
-            tests.push(json!({
-                "stage": stage.name,
-                "test": test.name,
-                "outcome": test.outcome.to_string(),
-                "detail": test.detail,
-                "output": test.output.map(|output| store.text(output)).transpose()?,
-            }));
-        }
-    }
-    for analyser in store.analysers() {
-        let Some(analysis) = store.analysis(save.id, analyser) else { continue };
-        analysers.push(json!({
-            "name": analyser.name,
-            "summary": analysis.summary(),
-            "warnings": analysis.warnings.iter().map(json::message).collect::<Value>(),
-            "output": store.text(analysis.output)?,
-        }));
-    }
-    (document["tests"], document["analysers"]) = (tests.into(), analysers.into());
-    Ok(document)
 }

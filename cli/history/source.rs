@@ -1,12 +1,12 @@
 //! Finding a history and bringing its judgements up to date.
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
+use ttd_debugger::fault::relay;
 use ttd_history::{Judge, Progress, Store};
 
-use crate::terminal;
+use crate::{progress, terminal};
 
 #[derive(Args)]
 pub struct Source {
@@ -44,53 +44,19 @@ impl Source {
             return Ok(store);
         }
         let mut judge = Judge::new(store)?;
-        Status::new().finish_judging(&mut judge)?;
+        finish_judging(&mut judge)?;
         Ok(judge.into_store())
     }
 }
 
-/// A line on the terminal that says what is being done, and is gone when this is dropped.
-pub struct Status {
-    is_shown: bool,
-    /// Write each status as a line of its own, for a program that shows them.
-    pub as_lines: bool,
+/// Does `work`, which reports as a judge does, with its progress on show.
+pub fn with_status<T>(work: impl FnOnce(&mut dyn FnMut(Progress<'_>)) -> T) -> T {
+    progress::show_during(|progress| work(&mut relay(progress, &|text| terminal::warn(text))))
 }
 
-impl Status {
-    pub fn new() -> Self {
-        Self { is_shown: false, as_lines: false }
-    }
-
-    pub fn finish_judging(&mut self, judge: &mut Judge) -> anyhow::Result<()> {
-        while judge.step(&mut |progress| self.report(progress))? {}
-        self.clear();
+pub fn finish_judging(judge: &mut Judge) -> anyhow::Result<()> {
+    with_status(|report| {
+        while judge.step(report)? {}
         Ok(())
-    }
-
-    pub fn report(&mut self, progress: Progress<'_>) {
-        match progress {
-            Progress::Status(text) if self.as_lines => terminal::note(text),
-            Progress::Status(text) if std::io::stderr().is_terminal() => {
-                self.is_shown = write!(std::io::stderr(), "\r\x1b[Kttd: {text}").is_ok();
-            }
-            Progress::Warning(text) => {
-                self.clear();
-                terminal::warn(text);
-            }
-            Progress::Status(_) | Progress::Judged(_) => {}
-        }
-    }
-
-    pub fn clear(&mut self) {
-        if std::mem::take(&mut self.is_shown) {
-            // With standard error gone there is nothing to clear.
-            let _ = write!(std::io::stderr(), "\r\x1b[K");
-        }
-    }
-}
-
-impl Drop for Status {
-    fn drop(&mut self) {
-        self.clear();
-    }
+    })
 }

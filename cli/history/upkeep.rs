@@ -7,7 +7,7 @@ use clap::Args;
 use ttd_history::{Judge, SaveId, Timeline, clock};
 use ttd_text::counted;
 
-use super::source::{Source, Status};
+use super::source::{Source, with_status};
 use crate::terminal;
 
 const USUAL_AGE: u64 = 30 * clock::DAY;
@@ -112,9 +112,8 @@ pub fn prune(arguments: PruneArguments) -> anyhow::Result<()> {
         terminal::note(format_args!("this would prune {summary}"));
         return Ok(());
     }
-    let (mut judge, mut status) = (Judge::new(store)?, Status::new());
-    judge.prune(first, &mut |progress| status.report(progress))?;
-    status.clear();
+    let mut judge = Judge::new(store)?;
+    with_status(|report| judge.prune(first, report))?;
     let size = judge.store().size().div_ceil(1024);
     terminal::note(format_args!("pruned {summary}; the history takes {size} KiB"));
     Ok(())

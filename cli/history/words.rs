@@ -1,41 +1,12 @@
 //! The phrases and layouts that `watch` and the history commands share.
 
 use std::fmt::{Display, Write};
-use std::str::FromStr;
 
 use anstyle::Style;
-use ttd_history::{Edit, Fault, HunkId, Level, Mark, SaveId, Store};
+use ttd_history::{Edit, Fault, HunkId, Level, Mark, Store};
 use ttd_text::{counted, printable};
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
-
-/// What the user names: `7` is a save and `F2` a fault.
-#[derive(Clone, Copy)]
-pub enum Subject {
-    Save(SaveId),
-    Fault(usize),
-}
-
-impl FromStr for Subject {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.strip_prefix(['F', 'f']) {
-            Some(number) => number.parse().map(Self::Fault),
-            None => text.parse().map(Self::Save),
-        }
-        .map_err(|_| "give a save, such as 7, or a fault, such as F2, as `ttd history` lists them")
-    }
-}
-
-pub fn numbered(faults: &[Fault], number: usize) -> anyhow::Result<&Fault> {
-    faults.iter().find(|fault| fault.number == number).ok_or_else(|| {
-        anyhow::anyhow!(
-            "there is no fault F{number}; the history has {}",
-            counted(faults.len(), "fault")
-        )
-    })
-}
 
 pub fn files(paths: impl ExactSizeIterator<Item = impl Display>) -> String {
     match paths.len() {

@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Write};
 
-use serde_json::{Value, json};
+use ttd_debugger::documents::pack::{Pack, Role, Secrets};
+use ttd_debugger::pack::{InputOutcome, SHORTEST_FINDABLE};
 use ttd_text::printable;
-use ttd_replayer::recording::{Recording, describe_ending};
-use ttd_trace_format::Verdict;
 
-use super::credentials::{Credentials, SHORTEST_FINDABLE};
-use super::inventory::Inventory;
-use super::outcome::{InputOutcome, Outcome};
 use crate::size::describe as bytes;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 
@@ -22,44 +18,11 @@ const MOST_LISTED: usize = 60;
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/", "/lib/", "/sys/", "/nix/store/"];
 
 pub struct Report<'a> {
-    pub runs: &'a [Recording],
-    pub inventory: Inventory,
-    pub monitors: Vec<String>,
-    pub credentials: &'a Credentials,
-    pub outcome: Outcome,
-    pub scrubbed_files: &'a BTreeSet<String>,
-    pub output_was_changed: bool,
+    pub pack: &'a Pack,
     pub lists_all: bool,
 }
 
-fn role(recording: &Recording) -> &'static str {
-    if recording.run().verdict() == Verdict::Fail { "failing" } else { "passing" }
-}
-
 impl Report<'_> {
-    /// A credential that was kept goes in the pack, and not in the log of whatever made it.
-    fn command(&self, run: &Recording) -> String {
-        self.credentials.hidden_in(&run.command_line())
-    }
-
-    pub fn json(&self) -> Value {
-        let run = |run: &Recording| json!({ "role": role(run), "command": self.command(run) });
-        json!({
-            "trace": self.runs[0].path().to_string_lossy(),
-            "runs": self.runs.iter().map(run).collect::<Vec<_>>(),
-            "notes": self.runs[0].notes().collect::<Vec<_>>(),
-            "monitors": self.monitors,
-            "contents": self.inventory,
-            "inputs": self.outcome.inputs,
-            "secrets": {
-                "overwritten": self.outcome.overwritten,
-                "too_short": self.outcome.too_short,
-                "kept": self.outcome.kept,
-                "in_files": self.scrubbed_files,
-            },
-        })
-    }
-
     /// Leaves out a row that has no items.
     fn row(
         &self,
@@ -94,7 +57,7 @@ impl Report<'_> {
     }
 
     fn contents(&self, out: &mut impl Write) -> fmt::Result {
-        let inventory = &self.inventory;
+        let inventory = &self.pack.contents;
         let sized = |files: &BTreeMap<String, u64>| {
             self.paths(files.iter().map(|(path, size)| format!("{path} ({})", bytes(*size))))
         };
@@ -136,15 +99,15 @@ impl Report<'_> {
                 bytes(input.bytes() as u64)
             )),
         };
-        self.outcome.inputs.iter().filter_map(describe).collect()
+        self.pack.inputs.iter().filter_map(describe).collect()
     }
 
     fn overwritten(&self, out: &mut impl Write) -> fmt::Result {
-        let Outcome { inputs, overwritten, too_short, .. } = &self.outcome;
+        let Pack { inputs, secrets: Secrets { overwritten, too_short, in_files, .. }, .. } = self.pack;
         let whole = inputs.iter().filter(|input| input.overwritten == input.bytes());
         let (variables, others): (Vec<_>, Vec<_>) = whole.partition(|input| input.is_variable);
         self.row(out, "credentials", overwritten)?;
-        self.row(out, "also within", self.scrubbed_files)?;
+        self.row(out, "also within", in_files)?;
         if !too_short.is_empty() {
             let names = too_short.join(", ");
             let text = format!(
@@ -155,7 +118,7 @@ impl Report<'_> {
         }
         wrap(out, "environment", variables.iter().map(|input| &input.name))?;
         self.row(out, "input", others.iter().map(|input| &input.name))?;
-        let proof = match self.output_was_changed {
+        let proof = match self.pack.output_was_changed {
             true => "Replay proves that nothing has changed but for credentials that were written.",
             false => "Replay proves that nothing has changed.",
         };
@@ -173,8 +136,8 @@ impl Report<'_> {
                 "These hold no credential that ttd knows. A longer --time overwrites more.",
             )?;
         }
-        let inputs = self.outcome.inputs.iter().filter(|input| input.kept > 0);
-        let kept = BTreeSet::from_iter(inputs.map(|input| &input.name).chain(&self.outcome.kept));
+        let inputs = self.pack.inputs.iter().filter(|input| input.kept > 0);
+        let kept = BTreeSet::from_iter(inputs.map(|input| &input.name).chain(&self.pack.secrets.kept));
         if !kept.is_empty() {
             self.row(out, "kept", kept)?;
             say(out, "", "Anyone with the file can read these.")?;
@@ -214,22 +177,24 @@ fn wrap(
 
 impl Display for Report<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.runs[0].path().to_string_lossy();
-        let size = bytes(self.inventory.sizes.total);
-        writeln!(out, "{}: {size}, replayed and checked", paint(HEADING, printable(&name)))?;
+        let size = bytes(self.pack.contents.sizes.total);
+        writeln!(out, "{}: {size}, replayed and checked", paint(HEADING, &self.pack.trace))?;
         let shown = if self.lists_all { usize::MAX } else { MOST_LISTED / 4 };
-        for run in self.runs.iter().take(shown) {
-            let style = if run.run().verdict() == Verdict::Fail { FAILING } else { PASSING };
-            let ending = paint(FAINT, format!("({})", describe_ending(run.run().ending())));
-            writeln!(out, "  {:<12} {} {ending}", paint(style, role(run)), self.command(run))?;
+        for run in self.pack.runs.iter().take(shown) {
+            let role = match run.role {
+ Role::Failing => paint(FAILING, "failing"),
+ Role::Passing => paint(PASSING, "passing"),
+ };
+            let ending = paint(FAINT, format!("({})", run.ending));
+            writeln!(out, "  {:<12} {} {ending}", role, run.command)?;
         }
-        if let more @ 1.. = self.runs.len().saturating_sub(shown) {
+        if let more @ 1.. = self.pack.runs.len().saturating_sub(shown) {
             wrap(out, "", [format!("and {more} more runs, which --all lists")])?;
         }
-        for note in self.runs[0].notes() {
-            wrap(out, "note", note.split_whitespace())?;
+        for note in &self.pack.notes {
+            wrap(out, "note", note.raw().split_whitespace())?;
         }
-        self.row(out, "monitors", &self.monitors)?;
+        self.row(out, "monitors", &self.pack.monitors)?;
         writeln!(out, "\n{}", paint(HEADING, "Inside"))?;
         self.contents(out)?;
         writeln!(out, "\n{}", paint(HEADING, "Overwritten"))?;

@@ -3,14 +3,13 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use serde_json::{Map, Value, json};
-use ttd_text::printable;
+use ttd_debugger::documents::Location;
 use ttd_replayer::recording::describe_ending;
 use ttd_symbolic::explain::{Branch, Candidate, Explanation, Method, Outcome, explain};
 use ttd_symbolic::{Job, Program};
+use ttd_text::Untrusted;
 
-use super::{SearchOptions, changes, conclude, effort_json, effort_text, finish};
-use crate::show::{location_fields, short_location};
+use super::{SearchOptions, changes, conclude, effort_text, finish};
 use crate::terminal::{HEADING, next_command, paint};
 
 #[derive(clap::Args)]
@@ -46,84 +45,47 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 }
 
 fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments) -> Result<u8> {
-    let (job, settings) = search.prepare(arguments)?;
     let old = old.or_else(|| (!old_env.is_empty()).then(|| new.clone()));
     let old = old.map(|path| Program { path, environment: old_env });
     let new = Program { path: new, environment: new_env };
-    let explanation = explain(&job, old.as_ref(), &new, &settings)?;
-    let failing = search.save_trace(&explanation.new, "failing.ttd")?;
-    let before = explanation.old.as_ref().map(|it| search.save_trace(it, "old.ttd")).transpose()?;
-    let best = explanation.best();
-    let passes = best.is_some_and(|it| it.outcome == Outcome::Passes);
-    let name = if passes { "passing.ttd" } else { "nearest.ttd" };
-    let nearest = best.map(|it| search.save_trace(&it.new, name)).transpose()?;
-    let passing = nearest.as_ref().filter(|_| passes);
-    let saved = best.map(|it| search.save_input(&job, &it.input)).transpose()?;
-    let document = json!({
-        "input": saved.as_ref().map(|it| it.json()),
-        "branch": best.map(|it| branch(explanation.decisive.as_ref().unwrap_or(&it.branch), it.method)),
-        "outcome": best.map(|it| outcome(it.outcome)),
-        "traces": { "failing": failing, "passing": passing, "nearest": nearest, "old": before },
-        "candidates": Vec::from_iter(explanation.candidates.iter().map(|it| {
-            json!({ "branch": branch(&it.branch, it.method), "outcome": outcome(it.outcome), "bytes_changed": it.input.distance(&job.seed) })
-        })),
-        "effort": effort_json(&explanation.effort),
-    });
+    let (job, folder, explanation) =
+        search.run(arguments, |job, settings| explain(job, old.as_ref(), &new, settings))?;
+    let document = folder.save_explanation(&job, &new.path, &explanation)?;
+    let (best, traces) = (explanation.best(), &document.traces);
+    let passes = traces.passing.is_some();
     let mut text = if passes { String::new() } else { not_found(&explanation) };
-    if let Some((best, saved)) = best.zip(saved) {
+    if let Some((best, saved)) = best.zip(document.input.as_ref()) {
         text += if passes {
             ""
         } else {
             "The nearest to passing parts from the failing input here.\n\n"
         };
-        text += &found(&job, &explanation, best, &saved.command(&new.path));
+        text += &found(&job, &explanation, best, &saved.command);
     }
     text += &effort_text(&explanation.effort);
     let other = if !passes || best.is_some_and(|it| it.method == Method::OldBranch) {
-        before
+        &traces.old
     } else {
-        nearest
+        &traces.nearest
     };
     if let Some(other) = other {
-        text += &next_command(&["ttd", "diff", &failing, &other]);
+        text += &next_command(&["ttd", "diff", traces.failing.raw(), other.raw()]);
     }
     finish(&search, &document, &text)?;
     Ok(u8::from(!passes))
 }
 
-fn outcome(outcome: Outcome) -> &'static str {
-    ["passes", "agrees", "fails"][outcome as usize]
-}
-
-fn branch(branch: &Branch, method: Method) -> Value {
-    let mut fields = Map::from_iter(location_fields(
-        branch.frame.function.as_deref(),
-        branch.frame.location.as_ref(),
-    ));
-    let rest = [
-        ("text", json!(branch.text)),
-        ("version", json!(if method == Method::OldBranch { "old" } else { "new" })),
-        ("position", json!(branch.position.to_string())),
-        ("keeps_other_path", json!(method != Method::Nearest)),
-    ];
-    fields.extend(rest.map(|(name, value)| (name.into(), value)));
-    fields.into()
-}
-
-fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &str) -> String {
+fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &Untrusted) -> String {
     let name = |Branch { frame, .. }: &Branch| {
-        let place = frame.location.as_ref().map(|it| format!("at {} ", short_location(it)));
-        format!(
-            "{}in {}",
-            place.unwrap_or_default(),
-            printable(frame.function.as_deref().unwrap_or("a library"))
-        )
+        let location = Location::from(frame);
+        let place = location.short().map(|it| format!("at {it} ")).unwrap_or_default();
+        format!("{place}in {}", location.function.unwrap_or("a library".into()))
     };
     let blamed = explanation.decisive.as_ref().unwrap_or(&best.branch);
     let version = if best.method == Method::OldBranch { "The old version's" } else { "The" };
     let mut text =
         format!("{}\n", paint(HEADING, format_args!("{version} branch {}", name(blamed))));
-    text.extend(blamed.text.iter().map(|it| format!("  > {}\n", printable(it))));
+    text.extend(blamed.text.iter().map(|it| format!("  > {}\n", Untrusted::from(it))));
     let relation = match best.method {
         Method::NewBranch => {
             "takes the failing input's path in the old version, and leaves it there in the new"

@@ -5,21 +5,19 @@ pub mod reach;
 
 use std::ffi::OsString;
 use std::fmt::Write as _;
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ttd_text::clipped;
-use anyhow::{Context, Result};
-use serde_json::{Value, json};
-use ttd_text::{counted, printable, printable_bytes, shell_words};
-use ttd_symbolic::{Effort, Input, Job, Settings, Source, Trial};
+use anyhow::Result;
+use ttd_debugger::Progress;
+use ttd_debugger::search::OutputFolder;
+use ttd_symbolic::{Effort, Input, Job, Settings, Source};
+use ttd_text::{clipped, counted, printable, printable_bytes};
 
 use crate::interruption::on_interruption;
+use crate::progress;
 use crate::record::seconds;
-use crate::terminal;
-use crate::terminal::{CLEAR_LINE, FAINT, paint};
+use crate::terminal::{self, FAINT, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 
 const LONGEST_PREVIEW: usize = 70;
@@ -59,102 +57,26 @@ pub struct SearchOptions {
 }
 
 impl SearchOptions {
-    /// Also makes the output folder, so that a bad one costs no search.
-    fn prepare(&self, arguments: Vec<OsString>) -> Result<(Job, Settings)> {
+    /// Runs `search` with progress on show. Call it before any thread starts.
+    fn run<T>(
+        &self,
+        arguments: Vec<OsString>,
+        search: impl FnOnce(&Job, &Settings) -> Result<T, ttd_symbolic::Error>,
+    ) -> Result<(Job, OutputFolder, T)> {
         on_interruption(|| {
             ttd_symbolic::abandon();
-            clear_progress();
+            progress::hidden_during(|| ());
         })?;
         let job = Job::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
-        std::fs::create_dir_all(&self.output)
-            .with_context(|| format!("cannot make {}", self.output.display()))?;
-        let is_watched = io::stderr().is_terminal();
-        let report = move |effort: &Effort| {
-            if is_watched {
-                let _ = write!(
-                    io::stderr(),
-                    "{CLEAR_LINE}ttd: searching; {} so far",
-                    counted(effort.runs as usize, "run")
-                );
-            }
-        };
+        let folder = OutputFolder::create(&self.output, self.stdin.as_deref())?;
         let Self { time, timeout, .. } = *self;
         let (library, process, solver) =
             (self.code.library()?, self.process.process.clone(), self.solver.clone());
-        Ok((job, Settings { library, process, solver, time, timeout, report: Box::new(report) }))
-    }
-
-    fn save_trace(&self, trial: &Trial, name: &str) -> Result<String> {
-        let path = self.output.join(name);
-        trial.save(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path.to_string_lossy().into_owned())
-    }
-
-    fn save_input(&self, job: &Job, input: &Input) -> Result<Saved> {
-        let write = |name: &Path, bytes: &[u8]| -> Result<PathBuf> {
-            let mut path = self.output.join(name);
-            // The seed may be the result of an earlier search, and is not to be lost.
-            let seeds = self.stdin.iter().chain(
-                job.sources
-                    .iter()
-                    .filter_map(|it| if let Source::File(path) = it { Some(path) } else { None }),
-            );
-            while seeds.clone().any(|seed| {
-                path.canonicalize().is_ok_and(|it| seed.canonicalize().ok() == Some(it))
-            }) {
-                path.as_mut_os_string().push(".new");
-            }
-            let written = std::fs::create_dir_all(path.parent().unwrap_or(&self.output))
-                .and_then(|()| std::fs::write(&path, bytes));
-            written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
-        };
-        let stdin =
-            job.standard_input(input).map(|it| write(Path::new("stdin"), it)).transpose()?;
-        let mut files = Vec::new();
-        for (index, (source, bytes)) in job.sources.iter().zip(&input.0).enumerate() {
-            files.push(match source {
-                Source::File(path) => Some(write(
-                    &Path::new(&format!("file{}", index + 1))
-                        .join(path.file_name().unwrap_or_default()),
-                    bytes,
-                )?),
-                Source::Argument(number) => {
-                    write(Path::new(&format!("arg{number}")), bytes).map(|_| None)?
-                }
-                Source::StandardInput => None,
-            });
-        }
-        let arguments = job.arguments(input, |index| files[index].clone());
-        Ok(Saved { arguments, stdin, files: files.into_iter().flatten().collect() })
-    }
-}
-
-/// An input in the output folder.
-struct Saved {
-    /// With the paths of the new files in place of the old.
-    arguments: Vec<OsString>,
-    stdin: Option<PathBuf>,
-    files: Vec<PathBuf>,
-}
-
-impl Saved {
-    fn json(&self) -> Value {
-        json!({
-            "args": Vec::from_iter(self.arguments.iter().map(|it| it.to_string_lossy())),
-            "stdin": self.stdin.as_ref().map(|it| it.to_string_lossy()),
-            "files": Vec::from_iter(self.files.iter().map(|it| it.to_string_lossy())),
-        })
-    }
-
-    fn command(&self, program: &OsString) -> String {
-        let words = shell_words(&Vec::from_iter(
-            [program].into_iter().chain(&self.arguments).map(|it| it.as_bytes()),
-        ));
-        let redirection = self
-            .stdin
-            .as_ref()
-            .map(|it| format!(" < {}", shell_words(&[it.as_os_str().as_bytes()])));
-        words + &redirection.unwrap_or_default()
+        let found = progress::show_during(|progress: &Progress| {
+            let progress = progress.clone();
+            search(&job, &Settings { library, process, solver, time, timeout, progress })
+        })?;
+        Ok((job, folder, found))
     }
 }
 
@@ -188,21 +110,6 @@ fn changes(job: &Job, input: &Input) -> String {
     text
 }
 
-fn effort_json(effort: &Effort) -> Value {
-    let approximations = effort
-        .approximations()
-        .into_iter()
-        .map(|(what, count)| json!({ "what": what, "count": count }));
-    json!({
-        "runs": effort.runs,
-        "solver_questions": effort.questions,
-        "solver_unanswered": effort.unanswered,
-        "instructions_interpreted": effort.interpreted,
-        "ran_out_of_time": effort.ran_out_of_time,
-        "approximations": Vec::from_iter(approximations),
-    })
-}
-
 fn effort_text(effort: &Effort) -> String {
     let count = |count: u64, noun| counted(count as usize, noun);
     let mut text = format!(
@@ -224,13 +131,12 @@ fn effort_text(effort: &Effort) -> String {
     format!("{}\n", paint(FAINT, text))
 }
 
-/// Clears the line of progress, and prints an error in an expression in full.
+/// Prints an error in an expression in full.
 fn conclude(outcome: Result<u8>) -> Result<u8> {
     let error = match outcome {
         Ok(status) => return Ok(status),
         Err(error) => error,
     };
-    clear_progress();
     match error.downcast() {
         Ok(ttd_symbolic::Error::Session(cause)) => {
             crate::travel_arguments::conclude(Err(cause.into()))
@@ -240,13 +146,6 @@ fn conclude(outcome: Result<u8>) -> Result<u8> {
     }
 }
 
-fn clear_progress() {
-    if io::stderr().is_terminal() {
-        let _ = write!(io::stderr(), "{CLEAR_LINE}");
-    }
-}
-
-fn finish(options: &SearchOptions, document: &Value, text: &str) -> Result<()> {
-    clear_progress();
+fn finish(options: &SearchOptions, document: &impl serde::Serialize, text: &str) -> Result<()> {
     if options.json { terminal::print_json(document) } else { terminal::print(text) }
 }

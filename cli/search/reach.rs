@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use serde_json::json;
-use ttd_text::{counted, printable};
 use ttd_replayer::session::{When, Where};
 use ttd_symbolic::Program;
 use ttd_symbolic::reach::{Goal, Verdict, reach};
+use ttd_text::Untrusted;
 
-use super::{SearchOptions, changes, conclude, effort_json, effort_text, finish};
+use super::{SearchOptions, changes, conclude, effort_text, finish};
 use crate::terminal::{HEADING, next_command, paint};
 
 #[derive(clap::Args)]
@@ -42,85 +41,27 @@ fn search(
     Arguments { place, condition, from, assume, mut command, search }: Arguments,
 ) -> Result<u8> {
     let program = Program { path: command.remove(0), environment: Vec::new() };
-    let (job, settings) = search.prepare(command)?;
-    let title = format!(
-        "{place}{}",
-        condition.as_ref().map(|it| format!(" with {it}")).unwrap_or_default()
-    );
-    let (title, goal) = (printable(&title), Goal { place, condition, from, assumptions: assume });
-    let report = reach(&job, &program, &goal, &settings)?;
-    let bounds = job.sources.iter().zip(&job.longest).zip(&report.kept);
-    let mut document = json!({
-        "verdict": null,
-        "input": null,
-        "trace": null,
-        "position": null,
-        "reason": null,
-        "bound": Vec::from_iter(bounds.clone().map(|((source, most), kept)| json!({ "source": source.to_string(), "bytes": most, "kept": kept }))),
-        "paths": report.paths,
-        "effort": effort_json(&report.effort),
-    });
-    let effort = effort_text(&report.effort);
-    let (verdict, text) = match &report.verdict {
-        Verdict::Reached(reaching_run) => {
-            let (saved, trace) = (
-                search.save_input(&job, &reaching_run.input)?,
-                search.save_trace(&reaching_run.trial, "reached.ttd")?,
-            );
-            let position = reaching_run.position.to_string();
-            let next = next_command(&["ttd", "show", &trace, &position]);
-            (document["input"], document["trace"], document["position"]) =
-                (saved.json(), json!(trace), json!(position));
-            let how =
-                if reaching_run.input == job.seed { ", on the input as it was given" } else { "" };
-            let (heading, command) =
-                (paint(HEADING, format!("Reached {title}{how}")), saved.command(&program.path));
-            (
-                "reached",
-                format!(
-                    "{heading}\n{}  {command}\n\n{effort}{next}",
-                    changes(&job, &reaching_run.input)
-                ),
-            )
+    let with = condition.as_ref().map(|it| format!(" with {it}")).unwrap_or_default();
+    let title = Untrusted::from(format!("{place}{with}"));
+    let goal = Goal { place, condition, from, assumptions: assume };
+    let (job, folder, report) = search.run(command, |job, settings| reach(job, &program, &goal, settings))?;
+    let document = folder.save_reach(&job, &program.path, &goal, &report)?;
+    let (effort, reason) = (effort_text(&report.effort), document.reason.clone().unwrap_or_default());
+    let text = match (&report.verdict, document.input.as_ref().zip(document.trace.as_ref())) {
+        (Verdict::Reached(run), Some((saved, trace))) => {
+            let how = if run.input == job.seed { ", on the input as it was given" } else { "" };
+            let heading = paint(HEADING, format!("Reached {title}{how}"));
+            let next = next_command(&["ttd", "show", trace.raw(), &run.position.to_string()]);
+            format!("{heading}\n{}  {}\n\n{effort}{next}", changes(&job, &run.input), saved.command)
         }
-        Verdict::Unreachable => {
-            let each = bounds.map(|((source, most), kept)| {
-                let start = if *kept > 0 {
-                    format!(" that begins with the same {kept}")
-                } else {
-                    String::new()
-                };
-                format!(
-                    "{} of up to {}{start}",
-                    printable(&source.to_string()),
-                    counted(*most, "byte")
-                )
-            });
-            let assuming = if goal.assumptions.is_empty() { "" } else { ", under the assumptions" };
-            let paths = counted(report.paths as usize, "path");
-            let reason = format!(
-                "for any {}{assuming}: {paths}, all closed",
-                Vec::from_iter(each).join(" and ")
-            );
-            document["reason"] = json!(reason);
-            (
-                "unreachable",
-                format!("{}, {reason}.\n{effort}", paint(HEADING, format!("Unreachable: {title}"))),
-            )
+        (Verdict::Unreachable, _) => {
+            format!("{}, {reason}.\n{effort}", paint(HEADING, format!("Unreachable: {title}")))
         }
-        Verdict::Unknown(reason) => {
-            document["reason"] = json!(reason);
-            (
-                "unknown",
-                format!(
-                    "{}: {}.\n{effort}",
-                    paint(HEADING, format!("Unknown whether {title} can be reached")),
-                    printable(reason)
-                ),
-            )
+        _ => {
+            let heading = paint(HEADING, format!("Unknown whether {title} can be reached"));
+            format!("{heading}: {reason}.\n{effort}")
         }
     };
-    document["verdict"] = json!(verdict);
     finish(&search, &document, &text)?;
-    Ok(u8::from(verdict != "reached"))
+    Ok(u8::from(!matches!(report.verdict, Verdict::Reached(_))))
 }

@@ -4,14 +4,11 @@
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
-use ttd_text::printable;
+use ttd_debugger::documents::NamedValues;
+use ttd_debugger::documents::show::{Call, Code, State, Thread};
 
-use super::short_location;
-use super::state::{Call, State, Thread};
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
 
-const LINES_BEFORE: u32 = 4;
-const LINES_AFTER: u32 = 3;
 const MOST_ROWS: usize = 24;
 const WIDEST_NAME: usize = 48;
 const WIDEST_CODE: usize = 160;
@@ -29,37 +26,27 @@ struct Row {
     style: Style,
 }
 
-/// Safe to print, with an ellipsis in place of what is past `room` characters.
-pub fn clipped(text: &str, room: usize) -> String {
-    let text = printable(&text.replace('\t', "    ")).into_owned();
-    if text.chars().count() <= room {
-        return text;
-    }
-    text.chars().take(room - 1).chain(['…']).collect()
-}
-
 fn place_of(call: &Call) -> String {
-    match (&call.location, &call.binary) {
-        (Some(location), _) => short_location(location),
-        (None, Some(binary)) => format!("{} in {binary}", call.pc),
-        (None, None) => call.pc.to_string(),
+    match (call.location.short(), &call.binary) {
+        (Some(location), _) => location,
+        (None, Some(binary)) => format!("{} in {binary}", call.address),
+        (None, None) => call.address.to_string(),
     }
 }
 
 impl Report<'_> {
     fn name_of(&self, call: &Call) -> String {
         let room = if self.is_full { usize::MAX } else { WIDEST_NAME };
-        clipped(call.function.as_deref().unwrap_or("??"), room)
+        call.location.function.as_ref().map_or("??".into(), |name| name.clipped(room))
     }
 
     fn heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let State { program, position, failure, thread_count, threads, .. } = self.state;
+        let State { program, position, failure, thread, thread_count, stack, frame, .. } = self.state;
         if let Some(failure) = failure {
-            writeln!(f, "{}", paint(FAILING.bold(), format_args!("{program} {failure}")))?;
+            writeln!(f, "{}", paint(FAILING.bold(), format_args!("{program} {}", failure.text)))?;
         }
-        let call = self.state.selected();
-        let title = format!("{} at {}", self.name_of(call), place_of(call));
-        let thread = match (threads[0].number, thread_count) {
+        let title = format!("{} at {}", self.name_of(&stack[*frame]), place_of(&stack[*frame]));
+        let thread = match (thread, thread_count) {
             (1, 1) => String::new(),
             (number, _) => format!(", in thread {number}"),
         };
@@ -68,63 +55,57 @@ impl Report<'_> {
 
     fn code(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f)?;
-        let location = self.state.selected().location.as_ref();
-        let Some((source, here)) = self.state.source.as_ref().zip(location.map(|at| at.line))
-        else {
-            for (index, (address, text)) in self.state.instructions.iter().enumerate() {
-                writeln!(
-                    f,
-                    "{} {}  {text}",
-                    if index == 0 { ">" } else { " " },
-                    paint(FAINT, address)
-                )?;
-            }
-            let advice = match (location, self.state.missing) {
-                (Some(at), _) => format!("the trace lacks {}; see --sources", printable(&at.file)),
-                (None, Some(cause)) => format!("this code has no line information: {cause}"),
-                (None, None) => "this code belongs to no line".into(),
-            };
-            return writeln!(f, "  {}", paint(FAINT, advice));
-        };
-        let last = here.saturating_add(LINES_AFTER).min(source.line_count());
-        let width = last.to_string().len() + 1;
-        for number in here.saturating_sub(LINES_BEFORE).max(1)..=last {
-            let text = clipped(source.line(number).unwrap_or_default(), WIDEST_CODE);
-            match number == here {
-                true => {
-                    writeln!(f, "{}", paint(HEADING, format_args!(">{number:width$}  {text}")))?
+        let State { location, missing, code, .. } = self.state;
+        let (lines, is_newer_than_binary) = match code {
+            Code::Source { lines, is_newer_than_binary } => (lines, *is_newer_than_binary),
+            Code::Machine(instructions) => {
+                for (index, instruction) in instructions.iter().enumerate() {
+                    let (mark, address) = (if index == 0 { ">" } else { " " }, instruction.address);
+                    writeln!(f, "{mark} {}  {}", paint(FAINT, address), instruction.text)?;
                 }
+                let advice = match (&location.file, missing) {
+                    (Some(file), _) => format!("the trace lacks {file}; see --sources"),
+                    (None, Some(cause)) => format!("this code has no line information: {cause}"),
+                    (None, None) => "this code belongs to no line".into(),
+                };
+                return writeln!(f, "  {}", paint(FAINT, advice));
+            }
+        };
+        let width = lines.last().map_or(0, |(last, _)| last.to_string().len()) + 1;
+        for (number, text) in lines {
+            let text = text.clipped(WIDEST_CODE);
+            match Some(*number) == location.line {
+                true => writeln!(f, "{}", paint(HEADING, format_args!(">{number:width$}  {text}")))?,
                 false if text.is_empty() => writeln!(f, " {:width$}", paint(FAINT, number))?,
                 false => writeln!(f, " {:width$}  {text}", paint(FAINT, number))?,
             }
         }
-        if source.newer_than_binary {
+        if is_newer_than_binary {
             writeln!(f, "  {}", paint(FAINT, "this file was saved after the program was built"))?;
         }
         Ok(())
     }
 
-    fn variables(f: &mut Formatter<'_>, title: &str, pairs: &[(String, String)]) -> fmt::Result {
-        if pairs.is_empty() {
+    fn variables(f: &mut Formatter<'_>, title: &str, NamedValues(values): &NamedValues) -> fmt::Result {
+        if values.is_empty() {
             return Ok(());
         }
         writeln!(f, "\n{}", paint(HEADING, title))?;
-        let width =
-            pairs.iter().map(|(name, _)| name.chars().count()).filter(|&width| width <= 24).max();
-        for (name, value) in pairs {
-            let style = if value.starts_with('<') { FAINT } else { Style::new() };
-            let width = width.unwrap_or(0);
-            writeln!(f, "  {:width$} = {}", printable(name), paint(style, printable(value)))?;
+        let widths = values.iter().map(|value| value.name.raw().chars().count());
+        let width = widths.filter(|&width| width <= 24).max().unwrap_or(0);
+        for value in values {
+            let style = if value.is_available { Style::new() } else { FAINT };
+            writeln!(f, "  {:width$} = {}", value.name, paint(style, &value.text))?;
         }
         Ok(())
     }
 
     fn rows(&self, stack: &[Call], selected: Option<usize>) -> Vec<Row> {
-        let has_own = stack.iter().any(|call| call.is_own);
+        let has_own = stack.iter().any(|call| call.own);
         let row = |number: usize| {
             let call = &stack[number];
             let place = place_of(call) + if call.inlined { ", inlined" } else { "" };
-            let style = if call.is_own || !has_own { Style::new() } else { FAINT };
+            let style = if call.own || !has_own { Style::new() } else { FAINT };
             Row { number, name: self.name_of(call), place, style }
         };
         let fold = |number, name| Row { number, name, place: String::new(), style: FAINT };
@@ -132,12 +113,12 @@ impl Report<'_> {
         let mut at = 0;
         while at < stack.len() {
             let (first, rest) = (&stack[at], stack[at..].iter().zip(at..));
-            let is_foreign = has_own && !first.is_own;
+            let is_foreign = has_own && !first.own;
             let is_alike = |call: &Call| {
                 if is_foreign {
-                    !call.is_own
+                    !call.own
                 } else {
-                    call.pc == first.pc && call.function == first.function
+                    call.address == first.address && call.location.function == first.location.function
                 }
             };
             let run = rest
@@ -182,7 +163,7 @@ impl Report<'_> {
             let text = format!("{mark}{number:digits$}  {name:width$}  {place}");
             write!(f, "{}", paint(style, text.trim_end()))?;
             match thread.stack[number].code.as_ref().filter(|_| self.state.threads.len() > 1) {
-                Some(code) => writeln!(f, "  {}", clipped(code, WIDEST_CODE / 2))?,
+                Some(code) => writeln!(f, "  {}", code.clipped(WIDEST_CODE / 2))?,
                 None => writeln!(f)?,
             }
         }
@@ -201,7 +182,7 @@ impl Display for Report<'_> {
         Self::variables(f, "Values", values)?;
         Self::variables(f, "Locals", locals)?;
         if let Some(cause) =
-            self.state.missing.filter(|_| self.state.source.is_some() && locals.is_empty())
+            self.state.missing.filter(|_| matches!(self.state.code, Code::Source { .. }) && locals.0.is_empty())
         {
             writeln!(
                 f,
@@ -209,6 +190,8 @@ impl Display for Report<'_> {
                 paint(FAINT, format_args!("no locals are known in this code: {cause}"))
             )?;
         }
+        let mut threads = Vec::from_iter(threads);
+        threads.sort_by_key(|thread| thread.number != self.state.thread);
         for (index, thread) in threads.iter().enumerate() {
             match &thread.waiting_in {
                 _ if threads.len() == 1 => writeln!(f, "\n{}", paint(HEADING, "Stack"))?,

@@ -3,13 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
+use ttd_debugger::task::{Fetch, Work};
 use egui::{Button, Context, Grid, Id, Key, Modal, ScrollArea, TextEdit, Ui};
 use ttd_text::printable;
 
 use crate::model::Action;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT};
 use crate::views::row::Row;
-use crate::work::{Fetch, Work};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {

@@ -1,6 +1,6 @@
 //! The desktop window. It shows results and computes none.
 //!
-//! The `model` holds what is known, and has `work` done on other threads. Each frame, the `views`
+//! The `model` holds what is known, and has the debugger's tasks find out the rest. Each frame, the `views`
 //! draw it afresh and answer with actions. The `window` joins the two, and opens traces.
 
 mod chooser;
@@ -16,7 +16,6 @@ mod theme;
 mod views;
 mod welcome;
 mod window;
-mod work;
 
 pub use display::{Error, has_display};
 pub use opening::Request;
@@ -28,4 +27,10 @@ pub fn open(request: Request) -> Result<(), Error> {
     let preferences = request.preferences.clone().or_else(Preferences::usual_path);
     let size = Preferences::load(preferences.as_deref()).size;
     display::run(size, |context| Window::new(context, Request { preferences, ..request }))
+}
+
+/// Tasks that draw the window again when they end.
+fn work_for(context: &egui::Context) -> ttd_debugger::task::Work {
+    let context = context.clone();
+    ttd_debugger::task::Work::new(move || context.request_repaint())
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use ttd_debugger::task::{Job, Outcome, Trouble};
 use tempfile::TempDir;
 use ttd_analysis::{Comparison, DiagnosisOptions, Runs};
 use ttd_text::printable;
@@ -13,7 +14,6 @@ use ttd_replayer::recording::{Library, ReadOptions, Recording};
 use ttd_trace_format::{ImageId, Verdict};
 
 use crate::model::compared::Compared;
-use crate::work::{Job, Outcome, Trouble};
 
 /// What to open, and how to read it.
 #[derive(Clone, Default)]

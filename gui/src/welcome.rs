@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use ttd_debugger::task::Job;
 use egui::{Button, Label, ProgressBar, RichText, Ui, vec2};
 
 use crate::command::Command;
 use crate::model::Action;
 use crate::theme::Palette;
-use crate::work::Job;
 
 const WIDTH: f32 = 560.0;
 /// An opening that is done sooner shows no buttons, which would only flash by.
@@ -57,7 +57,7 @@ pub fn wait(ui: &mut Ui, job: &Job, may_compare: bool) -> bool {
     let mut wants_one_run = false;
     centred(ui, 220.0, |ui| {
         ui.heading(format!("{}…", job.activity()));
-        let bar = ProgressBar::new(job.fraction().unwrap_or(0.0)).desired_height(8.0);
+        let bar = ProgressBar::new(job.progress().fraction().unwrap_or(0.0)).desired_height(8.0);
         ui.add(bar.desired_width(360.0).fill(Palette::of(ui).passing)).accessible_name("Progress");
         if job.age() > PATIENCE {
             ui.add_space(12.0);

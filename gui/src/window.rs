@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ttd_debugger::task::{Task, Trouble, Work};
 use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportCommand};
 
 use crate::chooser::{Choice, Chooser, Purpose};
@@ -9,11 +10,10 @@ use crate::command::{Command, Sought};
 use crate::model::{Action, AppState};
 use crate::opening::{OpenRequest, Opened, Request};
 use crate::preferences::Preferences;
-use crate::theme::{self, Palette};
+use crate::{theme, welcome};
+use crate::theme::Palette;
 use crate::views::palette::SearchPalette;
 use crate::views::{Controls, Views, toolbar};
-use crate::welcome;
-use crate::work::{Task, Trouble, Work};
 
 const ZOOM_STEP: f32 = 1.1;
 
@@ -44,7 +44,7 @@ impl Window {
         context.options_mut(|options| options.zoom_with_keyboard = false);
         let preferences = Preferences::load(request.preferences.as_deref());
         let mut window = Self {
-            work: Work::new(context),
+            work: crate::work_for(context),
             open_request: OpenRequest { request, ..OpenRequest::default() },
             stage: Stage::Welcome(None),
             saved: preferences.clone(),

@@ -26,8 +26,7 @@ pub struct Settings {
     /// For the whole search, and for each run of the program.
     pub time: Duration,
     pub timeout: Duration,
-    /// Is told of the effort so far, now and then.
-    pub report: Box<dyn Fn(&Effort) + Sync>,
+    pub progress: ttd_analysis::Progress,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -151,7 +150,7 @@ impl<'a> TrialPool<'a> {
         self.workers
             .iter_mut()
             .for_each(|worker| self.effort.add(std::mem::take(&mut worker.effort)));
-        (self.workers[0].settings.report)(&self.effort);
+        self.workers[0].settings.progress.announce(format!("searching; {} so far", ttd_text::counted(self.effort.runs as usize, "run")));
     }
 }
 

@@ -1,4 +1,4 @@
-//! How far a comparison has got, and the way to stop it.
+//! How far any long work has got, and the way to stop it.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -9,9 +9,13 @@ use ttd_replayer::session::{ProgressCallback, Session};
 
 use crate::Error;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
     #[default]
+    Starting,
+    /// Work that says in its own words what it is doing, and has no measure.
+    Other(String),
+    Replaying,
     Opening,
     Counting,
     Decoding,
@@ -26,6 +30,9 @@ pub enum Stage {
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Self::Starting => "starting",
+            Self::Other(activity) => activity,
+            Self::Replaying => "replaying",
             Self::Opening => "reading the programs",
             Self::Counting => "finding the nearest run",
             Self::Decoding => "following both runs",
@@ -53,13 +60,32 @@ struct Shared {
 
 impl Progress {
     pub fn stage(&self) -> Stage {
-        *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.stage.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Of the present stage, from 0 to 1.
-    pub fn fraction(&self) -> f32 {
+    /// Of the present stage, from 0 to 1. `None` if it has no measure.
+    pub fn fraction(&self) -> Option<f32> {
         let (done, total) = (self.0.done.load(Relaxed), self.0.total.load(Relaxed));
-        (done as f32 / total.max(1) as f32).min(1.0)
+        (total > 0).then(|| (done as f32 / total as f32).min(1.0))
+    }
+
+    /// `activity` is a phrase such as "building save 7".
+    pub fn announce(&self, activity: impl Into<String>) {
+        self.begin(Stage::Other(activity.into()), 0);
+    }
+
+    /// Takes a replay's report as that of the whole work, and says whether to go on.
+    pub fn report_replay(&self, replay: ttd_replayer::session::Progress) -> ControlFlow<()> {
+        *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner) = Stage::Replaying;
+        self.0.done.store(replay.done, Relaxed);
+        self.0.total.store(replay.total, Relaxed);
+        if self.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// For a session whose replay is the whole work.
+    pub fn replay_reporter(&self) -> ProgressCallback {
+        let progress = self.clone();
+        Box::new(move |replay| progress.report_replay(replay))
     }
 
     /// The work soon ends with [`Error::Cancelled`].

@@ -1,74 +1,49 @@
-//! Running `ttd history diff`, which builds and records two saves and opens a window of its own.
+//! Records a fault's test on two saves, and opens the runs in a window of their own.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use egui::{Context, RichText, Ui};
+use ttd_debugger::fault::record_pair;
+use ttd_debugger::task::{Fetch, Trouble};
 
 use crate::theme::Palette;
 
-/// How `ttd history diff --window` says that its work is done.
-const SHOWING: &str = "showing ";
-
-#[derive(Clone)]
-enum State {
-    Working(String),
-    Done,
-    Failed(String),
-}
-
-pub struct Comparing {
-    state: Arc<Mutex<State>>,
-}
+pub struct Comparing(Fetch<()>);
 
 impl Comparing {
     pub fn start(context: &Context, ttd: &Path, project: &Path, fault: usize) -> Self {
-        let mut command = Command::new(ttd);
-        command.args(["history", "diff", &format!("F{fault}"), "--window", "--no-narrow"]);
-        command.args(["--no-judge", "--from"]).arg(project);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let state = Arc::new(Mutex::new(State::Working("starting".into())));
-        let (shared, context) = (Arc::clone(&state), context.clone());
-        std::thread::spawn(move || {
-            let set = |state| {
-                *shared.lock().unwrap_or_else(PoisonError::into_inner) = state;
-                context.request_repaint();
-            };
-            set(follow(command, set).unwrap_or_else(|error| State::Failed(error.to_string())));
-        });
-        Self { state }
+        let (ttd, project) = (ttd.to_owned(), project.to_owned());
+        Self(Fetch::Waiting(crate::work_for(context).start("Starting", move |job| {
+            let pair = record_pair(&ttd, &project, fault, job.progress());
+            let pair = pair.map_err(|error| Trouble::failed(format!("{error:#}")))?;
+            // A process can have only one window's event loop.
+            let mut command = Command::new(&ttd);
+            command.arg("gui").args([pair.failing, pair.passing]).stdin(Stdio::null());
+            let mut window = command.spawn()?;
+            std::thread::spawn(move || window.wait());
+            Ok(())
+        })))
     }
 
-    fn state(&self) -> State {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn poll(&mut self) {
+        self.0.poll();
     }
 
     pub fn is_busy(&self) -> bool {
-        matches!(self.state(), State::Working(_))
+        !self.0.is_over()
     }
 
     pub fn show(&self, ui: &mut Ui) {
-        match self.state() {
-            State::Working(text) => {
+        match &self.0 {
+            Fetch::Waiting(task) => {
                 ui.spinner();
-                ui.weak(text);
+                ui.weak(task.job.activity());
             }
-            State::Failed(text) => drop(ui.label(RichText::new(text).color(Palette::of(ui).alarm))),
-            State::Done => {}
+            Fetch::Failed(trouble) => {
+                ui.label(RichText::new(trouble.text()).color(Palette::of(ui).alarm));
+            }
+            Fetch::Unasked | Fetch::Ready(()) => {}
         }
     }
-}
-
-fn follow(mut command: Command, set: impl Fn(State)) -> std::io::Result<State> {
-    let mut child = command.spawn()?;
-    let (mut last, mut is_shown) = (String::from("`ttd history diff` was stopped"), false);
-    let errors = child.stderr.take().into_iter();
-    for line in errors.flat_map(|pipe| BufReader::new(pipe).lines().map_while(Result::ok)) {
-        last = line.trim_start_matches("ttd: ").into();
-        is_shown |= last.starts_with(SHOWING);
-        set(if is_shown { State::Done } else { State::Working(last.clone()) });
-    }
-    Ok(if child.wait()?.success() { State::Done } else { State::Failed(last) })
 }

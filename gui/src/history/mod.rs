@@ -107,6 +107,7 @@ impl Window {
     pub fn show(&mut self, ui: &mut Ui) {
         let context = ui.ctx().clone();
         self.refresh();
+        self.comparing.iter_mut().for_each(Comparing::poll);
         let mut actions = self.input(&context);
         self.draw(ui, &mut actions);
         for action in actions {

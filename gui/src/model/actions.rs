@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use ttd_debugger::cursor::Move;
+use ttd_debugger::task::{Fetch, Trouble};
 use ttd_analysis::{Place, Side};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_text::printable;
@@ -10,11 +12,9 @@ use ttd_trace_format::{Position, Span};
 
 use super::breakpoints::{Breakpoint, site_of};
 use super::run::Order;
-use super::travel::Move;
 use super::{AppState, Message};
 use crate::command::Command;
 use crate::preferences::replace_file;
-use crate::work::{Fetch, Trouble};
 
 /// A value in one run: a variable or a part of one, a register, or a byte of memory.
 #[derive(Clone, Debug, PartialEq)]

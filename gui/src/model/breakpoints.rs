@@ -1,10 +1,10 @@
 //! Breakpoints. Each stops both runs, at whatever number its line has in each build.
 
+use ttd_debugger::task::{Fetch, Trouble};
 use ttd_analysis::{Place, Side};
 use ttd_replayer::session::Where;
 
 use super::run::Run;
-use crate::work::{Fetch, Trouble};
 
 pub struct Breakpoint {
     /// The run that it was set in, and where.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use ttd_debugger::task::{Job, Outcome, Trouble};
 use ttd_analysis::{Comparison, Region, Side};
 use ttd_replayer::session::{Direction, Progress};
 use ttd_trace_format::{ImageId, Tick};
 
-use crate::work::{Job, Outcome, Trouble};
 
 const BATCH: u64 = 1024;
 /// Of more regions than this, evenly spaced batches are charted.
@@ -51,7 +51,7 @@ impl Chart {
         }
         let total = if is_pair { alignment.region_count() } else { 0 };
         for done in (0..total).step_by((BATCH * total.div_ceil(MOST_CHARTED).max(1)) as usize) {
-            if job.report(Progress::new(done, total)).is_break() {
+            if job.progress().report_replay(Progress::new(done, total)).is_break() {
                 return Err(Trouble::Cancelled);
             }
             for region in alignment.regions(done..done + BATCH)? {

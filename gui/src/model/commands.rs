@@ -1,14 +1,14 @@
 //! What each command does to the runs, and when it can.
 
+use ttd_debugger::cursor::linked::{self, Parting};
+use ttd_debugger::cursor::Move;
+use ttd_debugger::task::{Fetch, Outcome};
 use ttd_analysis::{Comparison, Side};
 use ttd_replayer::session::{Direction, When};
 
-use super::partings::{self, Parting};
 use super::run::Order;
-use super::travel::Move;
 use super::{Action, AppState, Message, Quantity};
 use crate::command::Command;
-use crate::work::{Fetch, Outcome};
 
 impl AppState {
     pub fn can(&self, command: Command) -> bool {
@@ -55,7 +55,7 @@ impl AppState {
                 let from = self.run(side).heading_for().map(|position| (side, position));
                 let current = self.divergence_here();
                 self.go_to_divergence(move |comparison| {
-                    partings::neighbouring_region(comparison, current, from, direction)
+                    linked::neighbouring_region(comparison, current, from, direction)
                 });
             }
             (Command::Visited(direction), _) => self.revisit(direction),

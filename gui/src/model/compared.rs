@@ -5,15 +5,15 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use ttd_debugger::cursor::linked::{Listed, Parting, Wording};
+use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_analysis::regress::Regression;
 use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;
-use super::partings::{Listed, Parting, Wording};
 use super::run::Run;
 use crate::marker::Marker;
-use crate::work::{Fetch, Trouble, Work};
 
 const REGIONS_A_PAGE: u64 = 128;
 

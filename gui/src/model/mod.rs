@@ -6,32 +6,27 @@ pub mod breakpoints;
 mod chart;
 mod commands;
 pub mod compared;
-pub mod moment;
 pub mod monitors;
 pub mod outline;
-pub mod partings;
 pub mod run;
-mod session_thread;
 pub mod sources;
-pub mod travel;
-pub mod variables;
 mod visits;
 pub mod why;
 
 pub use actions::{Action, Quantity};
+use ttd_debugger::moment::Inspection;
+use ttd_debugger::cursor::{Move, StopConditions};
+use ttd_debugger::task::{Fetch, Task, Trouble, Work};
 use ttd_analysis::Side;
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Series;
 
 use self::breakpoints::Breakpoint;
 use self::compared::Compared;
-use self::moment::Inspection;
 use self::monitors::Monitors;
 use self::run::{Order, Run};
-use self::travel::{Move, StopConditions};
 use self::visits::{Visit, Visits};
 use crate::opening::Opened;
-use crate::work::{Fetch, Task, Trouble, Work};
 
 pub struct AppState {
     pub work: Work,
@@ -201,7 +196,7 @@ impl AppState {
         };
         let own = moment.stack.iter().find(|call| call.is_own).unwrap_or(moment.call());
         let (position, place) = (moment.cursor.position, own.place.clone());
-        let find = move |_: &_| partings::following(&comparison, side, position, &place);
+        let find = move |_: &_| ttd_debugger::cursor::linked::following(&comparison, side, position, &place);
         self.following = Some((side.other(), self.work.start("Matching the other run", find)));
     }
 

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use ttd_debugger::task::{Fetch, Outcome, Trouble, Work};
 use ttd_analysis::Side;
 use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search};
 use ttd_text::printable;
 use ttd_trace_format::Position;
 
 use super::run::Run;
-use crate::work::{Fetch, Outcome, Trouble, Work};
 
 const MOST_MATCHES: usize = 100_000;
 /// What messages call a table that is in no file.
@@ -53,7 +53,7 @@ impl Stateful {
                 let (images, monitors) = (Some(&images[..]), &monitors[..]);
                 let search =
                     Search { recording: &recording, monitors, images, most_matches: MOST_MATCHES };
-                let mut report = search.run(&mut |it| job.report(it)).map_err(without_origin)?;
+                let mut report = search.run(&mut |it| job.progress().report_replay(it)).map_err(without_origin)?;
                 report.find_own_frames(&recording)?;
                 Ok(report)
             });

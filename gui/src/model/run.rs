@@ -5,6 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ttd_debugger::moment::{Inspection, Moment};
+use ttd_debugger::cursor::{SessionThread, Cursor, Move, StopConditions};
+use ttd_debugger::task::{Fetch, Outcome, Task, Work};
 use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
 use ttd_text::printable;
@@ -12,11 +15,7 @@ use ttd_replayer::recording::{Finder, Recording};
 use ttd_replayer::session::{OutputLines, SessionOptions, ImageReplay};
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
-use super::moment::{Inspection, Moment};
-use super::session_thread::SessionThread;
 use super::sources::Sources;
-use super::travel::{Cursor, Move, StopConditions};
-use crate::work::{Fetch, Outcome, Task, Work};
 
 /// A held key gets no further ahead of the replay than this.
 const MOST_WAITING: usize = 8;
@@ -164,8 +163,7 @@ impl Run {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Replaying the output", move |job| {
                 let mut replay = ImageReplay::open(&recording, image, &SessionOptions::default())?;
-                let job = job.clone();
-                replay.on_progress(Some(Box::new(move |progress| job.report(progress))));
+                replay.on_progress(Some(job.progress().replay_reporter()));
                 Ok(replay.output_lines()?)
             })
         });
@@ -175,7 +173,7 @@ impl Run {
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {
-                Ok(Journal::read(&recording, image, &mut |progress| job.report(progress))?)
+                Ok(Journal::read(&recording, image, &mut |progress| job.progress().report_replay(progress))?)
             })
         });
         self.journal.poll();

@@ -1,5 +1,6 @@
 //! The instructions around a run's cursor, with the source lines that they come from.
 
+use ttd_debugger::moment::Instruction;
 use egui::Ui;
 use ttd_analysis::Place;
 use ttd_replayer::session::Where;
@@ -7,7 +8,6 @@ use ttd_replayer::session::Where;
 use super::follower::Follower;
 use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, gutter, mark_cursor};
 use super::row::Row;
-use crate::model::moment::Instruction;
 use crate::model::run::Run;
 use crate::model::{Action, AppState};
 use crate::theme::{CHARACTER_WIDTH, CODE_FONT, Palette, SMALL_CODE_FONT};

@@ -1,11 +1,11 @@
 //! Above a run's code: which run it is, and the calls that lead to its cursor.
 
+use ttd_debugger::cursor::Move;
 use egui::{Align, Button, Label, Layout, RichText, Sense, Ui};
 use ttd_replayer::recording::describe_ending;
 
 use super::panes::{self, take_top};
 use crate::model::run::Run;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 use crate::theme::{Palette, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 

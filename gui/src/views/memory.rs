@@ -1,12 +1,12 @@
 //! The bytes at one expression's address, in both runs.
 
+use ttd_debugger::moment::{MEMORY_PAGE, Moment};
 use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, pos2, vec2};
 use ttd_trace_format::{Address, Span};
 
 use super::panes::{self, take_top, within};
 use super::row::Row;
 use super::state::{is_chosen, offer_commands};
-use crate::model::moment::{MEMORY_PAGE, Moment};
 use crate::model::run::Run;
 use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};

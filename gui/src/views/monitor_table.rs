@@ -87,7 +87,7 @@ impl MonitorWindow {
             None => RichText::new("Once it is armed, its matches stop a continue.").weak(),
         };
         let has_failed =
-            current.reports.iter().any(|it| matches!(it, crate::work::Fetch::Failed(_)));
+            current.reports.iter().any(|it| matches!(it, ttd_debugger::task::Fetch::Failed(_)));
         let is_sound = self.checked.1.is_none() && !current.table.rows.is_empty();
         if ui.add_enabled(is_sound && (!is_fresh || has_failed), Button::new("Arm")).clicked() {
             app.arm_monitor();
@@ -100,7 +100,7 @@ impl MonitorWindow {
 }
 
 fn results(stateful: &Stateful) -> String {
-    let is_pair = !matches!(stateful.reports[1], crate::work::Fetch::Unasked);
+    let is_pair = !matches!(stateful.reports[1], ttd_debugger::task::Fetch::Unasked);
     let sentences =
         stateful.reports.iter().zip(ttd_analysis::Side::BOTH).filter_map(|(report, side)| {
             let Some(report) = report.get() else { return report.excuse() };

@@ -1,5 +1,7 @@
 //! One field that finds commands, files, functions and text, or goes to a moment.
 
+use ttd_debugger::cursor::Move;
+use ttd_debugger::task::Fetch;
 use egui::{Align2, Context, Id, Key, Modal, Modifiers, ScrollArea, TextEdit, Ui, vec2};
 use ttd_analysis::Place;
 use ttd_text::printable;
@@ -8,11 +10,10 @@ use ttd_replayer::session::When;
 
 use super::Controls;
 use super::row::Row;
-use crate::command::{self, Sought};
-use crate::model::travel::Move;
+use crate::command;
+use crate::command::Sought;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
-use crate::work::Fetch;
 
 const VISIBLE_ROWS: usize = 16;
 const KINDS: [(Sought, &str, &str); 5] = [
@@ -181,7 +182,7 @@ fn moment(app: &AppState, query: &str) -> Fetch<Vec<Item>> {
             detail: app.run(app.active).name(),
             action: Action::Go(app.active, Move::Visit(when)),
         }]),
-        Err(advice) => Fetch::Failed(crate::work::Trouble::failed(advice)),
+        Err(advice) => Fetch::Failed(ttd_debugger::task::Trouble::failed(advice)),
     }
 }
 

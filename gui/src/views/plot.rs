@@ -1,12 +1,12 @@
 //! A number over time: a chart for each run, on one scale of values.
 
+use ttd_debugger::cursor::Move;
 use egui::{Align2, FontId, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, vec2};
 use ttd_text::counted;
 use ttd_replayer::session::{Sample, Series};
 
 use super::panes::{self, explain, within};
 use crate::model::run::Run;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette};
 

@@ -1,10 +1,10 @@
 //! The registers of each run's selected thread.
 
+use ttd_debugger::moment::Moment;
 use egui::{Align2, ScrollArea, Ui, vec2};
 use ttd_replayer::session::Registers;
 
 use super::state::{Cell, Columns};
-use crate::model::moment::Moment;
 use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 

@@ -1,5 +1,6 @@
 //! One run's source: a file, with what the run did marked on it. Only the rows in view are built.
 
+use ttd_debugger::cursor::Move;
 use egui::text::LayoutJob;
 use egui::{Popup, Rect, Ui, pos2, vec2};
 use ttd_analysis::{Place, Side};
@@ -12,9 +13,9 @@ use super::row::Row;
 use crate::marker::Marker;
 use crate::model::run::Run;
 use crate::model::sources::Lookup;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
-use crate::syntax::{self, Highlighter};
+use crate::syntax;
+use crate::syntax::Highlighter;
 use crate::theme::{CHARACTER_WIDTH, CODE_FONT, NOTE_FONT, Palette, ROW_HEIGHT};
 
 /// The gutter, from the left: breakpoint, line number, hit count, marker, cursor.

@@ -1,13 +1,13 @@
 //! Each run's threads, and the calls of the selected one.
 
+use ttd_debugger::moment::Moment;
+use ttd_debugger::cursor::Move;
 use egui::{ComboBox, ScrollArea, Ui};
 
 use super::panes::{self, take_top, within};
 use super::row::Row;
 use crate::marker::Marker;
-use crate::model::moment::Moment;
 use crate::model::run::Run;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 

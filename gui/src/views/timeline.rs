@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use ttd_debugger::cursor::Move;
 use egui::{
     Align2, FontId, Painter, PointerButton, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2,
     vec2,
@@ -13,7 +14,6 @@ use ttd_trace_format::{Address, Position, Tick};
 
 use crate::marker::Marker;
 use crate::model::run::Run;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, Palette};
 

@@ -1,12 +1,12 @@
 //! Watch expressions and variables, with a row for each name and a column for each run.
 
+use ttd_debugger::moment::Moment;
+use ttd_debugger::moment::variables::{Node, PAGE};
 use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, vec2};
 
 use super::panes::{self, explain};
 use super::row::Row;
 use super::state::{Cell, Columns};
-use crate::model::moment::Moment;
-use crate::model::variables::{Node, PAGE};
 use crate::model::{Action, AppState, Quantity};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 

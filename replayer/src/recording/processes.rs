@@ -39,6 +39,12 @@ pub enum Provenance {
 }
 
 impl Recording {
+    /// All the images of the process that `image` belongs to.
+    pub fn images_of_process(&self, image: ImageId) -> Vec<ImageId> {
+        let mut processes = self.processes().into_iter().map(|process| process.images);
+        processes.find(|images| images.contains(&image)).unwrap_or_else(|| vec![image])
+    }
+
     /// In order of creation.
     pub fn processes(&self) -> Vec<Process> {
         let mut processes: Vec<Process> = Vec::new();

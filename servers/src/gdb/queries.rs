@@ -184,9 +184,8 @@ impl Conversation<'_> {
     fn threads(&self) -> Vec<&ThreadState> {
         let session = &self.server.session;
         let mut threads: Vec<_> = session.snapshot().threads().iter().collect();
-        threads.sort_by_cached_key(|state| {
-            session.all_threads().iter().position(|&id| id == state.id)
-        });
+        let numbers = ttd_debugger::ThreadNumbers::of(session);
+        threads.sort_by_key(|state| numbers.number(state.id));
         threads
     }
 

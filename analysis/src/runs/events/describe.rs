@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use nix::errno::Errno;
-use serde::Serialize;
 use ttd_replayer::recording::signal_name;
 use ttd_syscalls::{Argument, Signature, Size, Sysno};
 use ttd_trace_format::{Effect, Event, EventKind, SignalCause, ThreadId};
@@ -11,17 +10,15 @@ use ttd_trace_format::{Effect, Event, EventKind, SignalCause, ThreadId};
 /// How much of a buffer is shown.
 const PREVIEW: usize = 32;
 
-#[derive(Serialize)]
 pub struct Description {
-    #[serde(skip)]
     pub sequence: u64,
     /// `syscall` or `signal`.
-    kind: &'static str,
-    name: String,
-    arguments: Vec<String>,
-    /// Null for a signal, and for a call that did not return.
-    result: Option<i64>,
-    error: Option<String>,
+    pub kind: &'static str,
+    pub name: String,
+    pub arguments: Vec<String>,
+    /// `None` for a signal, and for a call that did not return.
+    pub result: Option<i64>,
+    pub error: Option<String>,
     pub text: String,
 }
 

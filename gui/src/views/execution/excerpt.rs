@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ttd_debugger::cursor::linked::rows_out_to;
+use ttd_debugger::task::Fetch;
 use ttd_analysis::{Comparison, Diagnosis, Side};
 use ttd_replayer::session::Direction::{self, Backward, Forward};
 use ttd_trace_format::Position;
 
 use crate::model::AppState;
 use crate::model::outline::{Folding, Line, Outliner};
-use crate::model::partings::rows_out_to;
-use crate::work::Fetch;
 
 /// The lines that one request gets. Half as many are kept in hand on each side of the view.
 const PAGE: usize = 120;

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use ttd_debugger::cursor::Move;
 use egui::{CursorIcon, Rect, Ui, vec2};
 use ttd_analysis::Side;
 use ttd_text::counted;
 
 use crate::marker::Marker;
 use crate::model::outline::{Fold, FoldKind, Statement};
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 use crate::syntax::Highlighter;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use ttd_debugger::task::Trouble;
 use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
 
@@ -10,7 +11,6 @@ use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::panes::{self, take_top, within};
 use crate::views::row::Row;
-use crate::work::Trouble;
 
 /// Pixel offsets lose their precision beyond this many rows, so a longer list has pages.
 const PAGE: usize = 100_000;

@@ -1,12 +1,12 @@
 //! Lists of how the runs differ.
 
+use ttd_debugger::cursor::Move;
 use ttd_analysis::{Place, Side};
 use ttd_text::{printable, counted, grouped};
 
 use super::{Entry, List};
 use crate::marker::Marker;
 use crate::model::run::short_name;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 
 /// `click` goes to one of the statement's hits, and the menu offers the others.

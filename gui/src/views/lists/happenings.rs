@@ -1,12 +1,12 @@
 //! Lists of moments in one run.
 
+use ttd_debugger::cursor::Move;
 use ttd_analysis::Side;
 use ttd_text::counted;
 use ttd_trace_format::{Position, Stream};
 
 use super::{Entry, List, WHY};
 use crate::marker::Marker;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 
 /// The last of some things in order of time that the cursor has reached.

@@ -1,12 +1,12 @@
 //! Lists of what stops a continue.
 
+use ttd_debugger::cursor::Move;
 use ttd_analysis::Side;
 use ttd_text::printable;
 
 use super::happenings::reached;
 use super::{Entry, List};
 use crate::marker::Marker;
-use crate::model::travel::Move;
 use crate::model::{Action, AppState};
 use crate::views::gutter::marker_of;
 

@@ -1,0 +1,283 @@
+//! A cursor, and the ways in which it moves.
+
+pub mod linked;
+mod session_thread;
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use ttd_analysis::Place;
+use ttd_replayer::session::{Direction, Failure, OutputLine, Reason, Session, SessionError, Step, Stops, WatchKind, Watchpoint, When, Where, Missing, Stopped};
+use ttd_trace_format::{Address, Position, Span, ThreadId};
+
+pub use self::session_thread::SessionThread;
+
+type Result<T> = std::result::Result<T, SessionError>;
+
+/// All that it takes to come back to a moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    pub position: Position,
+    pub thread: ThreadId,
+    pub frame: usize,
+    /// The line that was asked for, where optimised code shares its address with another.
+    pub line: Option<(Arc<str>, u32)>,
+    /// Set if it was sent to the failure.
+    pub failure: Option<Failure>,
+}
+
+impl Cursor {
+    fn of(session: &Session) -> Result<Self> {
+        let (position, frame) = (session.position(), session.frame_index());
+        Ok(Self { position, thread: session.view()?.state.id, frame, line: None, failure: None })
+    }
+
+    pub fn restore(&self, session: &mut Session) -> Result<()> {
+        if session.position() != self.position {
+            session.seek(self.position)?;
+        }
+        session.select_thread(self.thread)?;
+        if session.frame_index() != self.frame {
+            session.select_frame(self.frame)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub enum Move {
+    /// Only reads the state again.
+    Stay,
+    Frame(usize),
+    Thread(ThreadId),
+    Step(Step, Direction),
+    Resume(Direction),
+    /// To the instruction that last wrote any part of what an expression names.
+    LastWrite(String),
+    Return(Cursor),
+    /// With the statement that is meant there, if one is.
+    Seek(Position, Option<Place>),
+    /// To `guess` if the run was ever there. Otherwise to the `start` of a statement, and out of so
+    /// many calls, which leads to `place`.
+    Follow {
+        guess: Option<Position>,
+        start: Position,
+        returns: usize,
+        place: Option<Place>,
+    },
+    Visit(When),
+    /// The failure, or in a run that has none, the first statement of `main`.
+    Opening,
+    /// The failure, or else the end.
+    Failure,
+    FirstHit(Place),
+    LastHit(Place),
+    /// The next, or if there is none the latest.
+    NearestHit(Place),
+    Output(OutputLine),
+}
+
+/// What stops a step or a continue, before it is turned into addresses.
+#[derive(Clone, Default)]
+pub struct StopConditions {
+    /// Each with its condition.
+    pub breakpoints: Vec<(Where, Option<String>)>,
+    /// In order, each with the words for it.
+    pub matches: Arc<[(Position, String)]>,
+}
+
+pub struct Arrival {
+    pub cursor: Cursor,
+    /// Why it is there, if that is worth saying.
+    pub remark: Option<String>,
+}
+
+impl Move {
+    /// Whether it starts from the cursor, and so must wait for the move before it.
+    pub fn is_relative(&self) -> bool {
+        matches!(
+            self,
+            Self::Stay
+                | Self::Frame(_)
+                | Self::Thread(_)
+                | Self::Step(..)
+                | Self::Resume(_)
+                | Self::LastWrite(_)
+                | Self::NearestHit(_)
+        )
+    }
+
+    /// Where it ends, as far as that is known beforehand.
+    pub fn target(&self) -> Option<Position> {
+        match self {
+            Self::Seek(position, _) | Self::Follow { start: position, .. } => Some(*position),
+            Self::Return(Cursor { position, .. }) | Self::Visit(When::At(position)) => {
+                Some(*position)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn make(
+        self,
+        session: &mut Session,
+        from: Option<Cursor>,
+        stop_conditions: &StopConditions,
+    ) -> Result<Arrival> {
+        if let Some(from) = from.as_ref().filter(|_| self.is_relative()) {
+            from.restore(session)?;
+        }
+        let keeps_frame = matches!(
+            self,
+            Self::Frame(_)
+                | Self::Visit(When::Failure)
+                | Self::Step(Step::Instruction | Step::InstructionOver, _)
+        );
+        let (mut remark, mut line, mut failure) = (None, None, None);
+        match self {
+            Self::Stay => {
+                let cursor = from.map_or_else(|| Cursor::of(session), Ok)?;
+                return Ok(Arrival { cursor, remark });
+            }
+            Self::Return(cursor) => {
+                return cursor.restore(session).map(|()| Arrival { cursor, remark });
+            }
+            Self::Frame(index) => session.select_frame(index)?,
+            Self::Thread(thread) => session.select_thread(thread)?,
+            Self::Step(step, direction) => {
+                let stopped = session.step(step, direction, &stop_conditions.stops(session))?;
+                remark = stop_conditions.explain(stopped);
+            }
+            Self::Resume(direction) => {
+                let stopped = session.resume(direction, &stop_conditions.stops(session))?;
+                remark = stop_conditions.explain(stopped);
+            }
+            Self::LastWrite(name) => {
+                let memory = session.view()?.evaluate(&session.frame()?, &name)?.memory();
+                let memory = memory.ok_or_else(|| Missing::Address { expression: name.clone() })?;
+                let span = Span::between(memory.start, memory.end);
+                let watchpoints = vec![Watchpoint { span, kind: WatchKind::Write }];
+                let stops = Stops { watchpoints, ..Stops::default() };
+                if session.resume(Direction::Backward, &stops)?.reason == Reason::Start {
+                    return Err(Missing::Write { expression: name }.into());
+                }
+                remark = Some(format!("This is about to write {name}."));
+            }
+            Self::Seek(position, place) => {
+                session.seek_near(position)?;
+                line = place.map(|place| select_frame_of(session, &place)).transpose()?.flatten();
+            }
+            Self::Follow { guess, start, returns, place } => {
+                match guess.map(|guess| session.seek(guess)) {
+                    None | Some(Err(SessionError::Missing(_))) => {
+                        session.seek_near(start)?;
+                        for _ in 0..returns {
+                            session.select_own_frame()?;
+                            session.step(Step::Out, Direction::Forward, &Stops::default())?;
+                        }
+                    }
+                    Some(result) => result?,
+                }
+                line = place.map(|place| select_frame_of(session, &place)).transpose()?.flatten();
+            }
+            Self::Opening => {
+                let main = When::Hit(Where::Function("main".into()), NonZeroU64::MIN);
+                return first_of(session, [When::Failure, main], When::Start);
+            }
+            Self::Failure => return first_of(session, [When::Failure], When::End),
+            Self::Visit(when) => {
+                let arrival = session.visit(&when, None)?;
+                let program = session.recording().program_name(session.start().image);
+                remark = arrival.failure.as_ref().map(|failure| match failure.message() {
+                    Some(_) => format!("{program} {failure}"),
+                    None => format!("{program} {failure}."),
+                });
+                (line, failure) = (arrival.line.map(|at| (at.file, at.line)), arrival.failure);
+            }
+            Self::FirstHit(place) => {
+                let when = When::Hit(where_is(session, &place), NonZeroU64::MIN);
+                return Self::Visit(when).make(session, from, stop_conditions);
+            }
+            Self::LastHit(place) => {
+                let when = When::LastHit(where_is(session, &place));
+                return Self::Visit(when).make(session, from, stop_conditions);
+            }
+            Self::NearestHit(place) => {
+                let breakpoints = vec![session.breakpoint(&where_is(session, &place), None)?];
+                let stops = Stops { breakpoints, ..Stops::default() };
+                if session.resume(Direction::Forward, &stops)?.reason == Reason::End {
+                    return Self::LastHit(place).make(session, from, stop_conditions);
+                }
+            }
+            Self::Output(output) => session.go_to_output(&output)?,
+        }
+        if !keeps_frame && !session.is_own(&session.frame()?) {
+            session.select_own_frame()?;
+        }
+        Ok(Arrival { cursor: Cursor { line, failure, ..Cursor::of(session)? }, remark })
+    }
+}
+
+/// Visits the first of these moments that the run has.
+fn first_of<const N: usize>(
+    session: &mut Session,
+    tries: [When; N],
+    last: When,
+) -> Result<Arrival> {
+    let mut visit = |when| Move::Visit(when).make(session, None, &StopConditions::default());
+    let is_absent =
+        |it: &Result<_>| matches!(it, Err(SessionError::Missing(_) | SessionError::Lookup(_)));
+    let found = tries.into_iter().map(&mut visit).find(|result| !is_absent(result));
+    found.unwrap_or_else(|| visit(last))
+}
+
+/// Of the calls inlined at the cursor, selects the one that a statement is in, and gives its line.
+fn select_frame_of(session: &mut Session, place: &Place) -> Result<Option<(Arc<str>, u32)>> {
+    let view = session.view()?;
+    let mut is_past = false;
+    let mut here = view.frames().take_while(|it| !std::mem::replace(&mut is_past, !it.inlined));
+    let index = here.position(|frame| {
+        frame.function == place.function
+            && frame.location.as_ref().map(|at| &*at.file) == place.file()
+    });
+    drop(here);
+    let Some(index) = index else { return Ok(None) };
+    session.select_frame(index).map(|()| place.source.clone())
+}
+
+fn where_is(session: &Session, place: &Place) -> Where {
+    if let Some((file, line)) = &place.source {
+        return Where::Line { file: file.to_string(), line: *line };
+    }
+    let hash = place.binary.as_ref().map(|binary| binary.hash());
+    let loaded = session.snapshot().binaries().find(|it| Some(it.binary.hash()) == hash);
+    let unmoved = Address(place.address.0);
+    Where::Address(loaded.map_or(unmoved, |loaded| loaded.to_runtime(place.address)))
+}
+
+impl StopConditions {
+    /// A breakpoint that cannot be placed stops nothing. Its row in the list says why.
+    fn stops(&self, session: &Session) -> Stops {
+        let placed = self
+            .breakpoints
+            .iter()
+            .filter_map(|(place, condition)| session.breakpoint(place, condition.as_deref()).ok());
+        let marks = self.matches.iter().map(|(position, _)| *position).collect();
+        Stops { breakpoints: placed.collect(), watchpoints: Vec::new(), marks }
+    }
+
+    fn explain(&self, Stopped { reason, undecided }: Stopped) -> Option<String> {
+        let reason = match reason {
+            Reason::Breakpoint(_) => Some("Stopped at a breakpoint.".into()),
+            Reason::Mark(index) => Some(format!("Stopped at a match. {}", self.matches[index].1)),
+            Reason::Start => Some("This is the start of the run.".into()),
+            Reason::End => Some("This is the end of the run.".into()),
+            Reason::Stepped | Reason::Watchpoint { .. } => None,
+        };
+        let undecided = undecided.map(|it| {
+            let times = ttd_text::counted(it.count as usize, "time");
+            format!("A condition had no value {times} on the way: {}.", it.why)
+        });
+        reason.into_iter().chain(undecided).reduce(|first, second| format!("{first} {second}"))
+    }
+}

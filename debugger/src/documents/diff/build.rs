@@ -1,0 +1,209 @@
+//! From a diagnosis to its document.
+
+use rustc_hash::FxHashMap;
+use ttd_analysis::{
+    Comparison, Destination, Diagnosis, Error, Holder, Noise, Place, Region, Side, SiteId, Subject,
+};
+use ttd_replayer::recording::describe_ending;
+use ttd_text::Untrusted;
+use ttd_trace_format::{Position, Stream};
+
+use super::{
+    BranchDivergence, Call, Cause, Departure, Details, Diff, Divergence, FirstFault, Frame,
+    HolderKind, Operand, Run, Statement, Suspect, ValueDivergence, ValueSearch, WhatIf, Written,
+};
+use crate::documents::fields::untrusted;
+use crate::documents::{AsText, Failure};
+
+/// The regions that are listed unless all are asked for.
+const MOST_REGIONS: u64 = 10_000;
+
+impl Diff {
+    pub fn of(diagnosis: &Diagnosis, lists_all: bool) -> Result<Self, Error> {
+        let comparison: &Comparison = diagnosis;
+        let Comparison { failing, passing, alignment, .. } = comparison;
+        let (findings, ranking) = (comparison.findings(), diagnosis.ranking());
+        let mut lister = Lister { comparison, statements: FxHashMap::default() };
+        let regions = alignment.regions(0..if lists_all { u64::MAX } else { MOST_REGIONS })?;
+        let mut divergences = Vec::from_iter(regions.iter().map(|it| lister.region(it)));
+        let value = |it| value_divergence(comparison, it);
+        let first_value_divergence = findings.value.as_ref().map(value);
+        if divergences.is_empty() || comparison.divergence.is_none() {
+            divergences.extend(first_value_divergence.clone());
+        }
+        let exclusive = |subject: &Subject| {
+            subject.exclusive.iter().map(|place| statement(subject, place)).collect()
+        };
+        let suspects = ranking.suspects.iter().map(|suspect| Suspect {
+            statement: statement(failing, &suspect.place),
+            score: suspect.score,
+            reasons: untrusted(suspect.reasons.iter().map(ToString::to_string)),
+        });
+        Ok(Self {
+            same: comparison.is_same(),
+            summary: comparison.summary().into(),
+            failing: run(failing),
+            passing: run(passing),
+            failure: findings.first_fault.as_ref().map(|fault| {
+                let Failure { kind, text, message } = (&fault.failure).into();
+                let statement = Statement { text: Some(text), ..statement(failing, &fault.place) };
+                FirstFault { statement, kind, message, position: AsText(fault.position) }
+            }),
+            builds_differ: comparison.builds_differ(),
+            first_divergence: divergences.first().cloned(),
+            last_divergence: findings.last.as_ref().map(|last| lister.region(last)),
+            region_count: alignment.region_count(),
+            divergences,
+            first_value_divergence,
+            output_divergence: findings.output.as_ref().map(value),
+            doubts: untrusted(&findings.doubts),
+            noise: findings.noise.iter().map(value).collect(),
+            values: ValueSearch {
+                budget: findings.budget,
+                examined: findings.examined,
+                ran_out: findings.ran_out,
+                trouble: findings.trouble.as_ref().map(Into::into),
+            },
+            only_order_differs: comparison.differs_only_in_order,
+            only_failing: exclusive(failing),
+            only_passing: exclusive(passing),
+            suspects: suspects.collect(),
+            what_if: WhatIf { runs: ranking.flips, inconclusive: ranking.inconclusive_flips },
+        })
+    }
+}
+
+fn run(subject: &Subject) -> Run {
+    let recording = &subject.recording;
+    Run {
+        trace: recording.name().into(),
+        run: recording.run_index() + 1,
+        command: recording.run().start.command.iter().map(Untrusted::from_bytes).collect(),
+        program: recording.program_name(subject.image).into(),
+        process: subject.process,
+        ending: describe_ending(subject.ending).into(),
+        statements: subject.statement_count(),
+        call: subject.call.as_ref().map(|call| Call {
+            function: call.function.as_str().into(),
+            number: call.number,
+            count: call.count,
+            position: AsText(call.start),
+            returned: call.has_returned(),
+        }),
+    }
+}
+
+fn statement(subject: &Subject, place: &Place) -> Statement {
+    Statement {
+        location: place.into(),
+        text: subject.text(place).map(Into::into),
+        changed: place.is_changed,
+        binary: place.binary.as_ref().map(|binary| binary.name().into()),
+        address: place.address.to_string(),
+    }
+}
+
+/// A run that never had the thread, or never met the other again, was not there by its end.
+fn when(position: Option<Position>) -> String {
+    position.map_or("end".to_owned(), |it| it.to_string())
+}
+
+/// Many regions share a few statements.
+struct Lister<'a> {
+    comparison: &'a Comparison,
+    statements: FxHashMap<(Side, SiteId), Statement>,
+}
+
+impl Lister<'_> {
+    fn statement(&mut self, (side, site): (Side, SiteId)) -> Statement {
+        let comparison = self.comparison;
+        let read = || statement(comparison.subject(side), &comparison.alignment.place(side, site));
+        self.statements.entry((side, site)).or_insert_with(read).clone()
+    }
+
+    fn region(&mut self, region: &Region) -> Divergence {
+        let comparison = self.comparison;
+        let operand = |it: &ttd_analysis::Operand| Operand {
+            name: it.name.as_ref().map(Into::into),
+            failing: it.values[Side::Failing].as_str().into(),
+            passing: it.values[Side::Passing].as_str().into(),
+            differs: it.differs,
+        };
+        let operands = comparison.findings().operands.get(&region.index);
+        let first = comparison.divergence.as_ref().filter(|_| region.index == 0);
+        let start = |side| when(first.map_or(region.starts[side], |it| it.departure(side).position));
+        Divergence::Branch(Box::new(BranchDivergence {
+            statement: match first {
+                Some(first) => statement(comparison.subject(first.side), &first.place),
+                None => self.statement(region.site),
+            },
+            number: region.index + 1,
+            failing_position: start(Side::Failing),
+            passing_position: start(Side::Passing),
+            failing_size: region.sizes[Side::Failing],
+            passing_size: region.sizes[Side::Passing],
+            failing_end: when(region.ends[Side::Failing]),
+            passing_end: when(region.ends[Side::Passing]),
+            rejoin: region.rejoin.map(|site| self.statement((Side::Failing, site))),
+            operands: operands.map(|operands| operands.iter().map(operand).collect()),
+            details: first.map(|first| details(comparison, first)),
+        }))
+    }
+}
+
+fn details(comparison: &Comparison, divergence: &ttd_analysis::Divergence) -> Details {
+    let departure = |side| {
+        let (subject, departure) = (comparison.subject(side), divergence.departure(side));
+        let frames = departure.stack.iter();
+        Departure {
+            way: divergence.describe_way(side).into(),
+            next: departure.way.place().map(|place| statement(subject, place)),
+            thread: departure.thread.map(|thread| thread.0),
+            stack: frames.map(|it| Frame { statement: statement(subject, &it.place), own: it.is_own }).collect(),
+            stack_is_cut: departure.is_stack_cut,
+        }
+    };
+    Details {
+        noise: comparison.findings().parting_noise.map(Noise::kind),
+        cause: match divergence.cause {
+            ttd_analysis::Cause::Branch => Cause::Branch,
+            ttd_analysis::Cause::Callback { .. } => Cause::Callback,
+            ttd_analysis::Cause::End => Cause::End,
+        },
+        failing: departure(Side::Failing),
+        passing: departure(Side::Passing),
+    }
+}
+
+fn value_divergence(comparison: &Comparison, value: &ttd_analysis::ValueDivergence) -> Divergence {
+    let (holder, name) = match &value.holder {
+        Holder::Argument(name) => (HolderKind::Argument, name.as_str()),
+        Holder::Variable(name) => (HolderKind::Variable, name.as_str()),
+        Holder::Result => (HolderKind::Return, "$return"),
+        Holder::Output { destination, .. } => match destination {
+            Destination::Stream(Stream::Error) => (HolderKind::Output, "stderr"),
+            Destination::Stream(_) => (HolderKind::Output, "stdout"),
+            Destination::File { path, .. } => (HolderKind::File, path.as_str()),
+        },
+    };
+    let written = match &value.holder {
+        Holder::Output { destination, offset, line } => Some(Written {
+            offset: *offset,
+            output_line: *line,
+            appended: matches!(destination, Destination::File { is_appended: true, .. }),
+            stored_by: value.stored_by.as_ref().map(|it| statement(&comparison.failing, it)),
+        }),
+        _ => None,
+    };
+    Divergence::Value(Box::new(ValueDivergence {
+        statement: statement(&comparison.failing, &value.place),
+        holder,
+        name: name.into(),
+        failing_value: value.values[Side::Failing].as_str().into(),
+        passing_value: value.values[Side::Passing].as_str().into(),
+        failing_position: AsText(value.positions[Side::Failing]),
+        passing_position: AsText(value.positions[Side::Passing]),
+        noise: value.noise.map(Noise::kind),
+        written,
+    }))
+}

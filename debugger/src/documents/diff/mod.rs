@@ -1,0 +1,236 @@
+//! `ttd diff`: where a failing run left a passing one.
+
+mod build;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use ttd_text::Untrusted;
+use ttd_trace_format::Position;
+
+use super::{AsText, Location};
+
+/// For how many regions a diagnosis should read operands, unless all are asked for.
+pub const OPERAND_REGIONS: u64 = 50;
+
+/// The comparison of a failing run with a passing one.
+#[derive(Serialize, JsonSchema)]
+pub struct Diff {
+    /// Whether the runs had the same ending, verdict, path and output.
+    pub same: bool,
+    /// The result in a sentence.
+    pub summary: Untrusted,
+    pub failing: Run,
+    pub passing: Run,
+    /// The failing run's first fault.
+    pub failure: Option<FirstFault>,
+    pub builds_differ: bool,
+    pub first_divergence: Option<Divergence>,
+    /// The last before the failure.
+    pub last_divergence: Option<Divergence>,
+    /// How many times the paths parted. `divergences` may list fewer.
+    pub region_count: u64,
+    pub divergences: Vec<Divergence>,
+    pub first_value_divergence: Option<Divergence>,
+    /// The first byte that differs in what the runs wrote.
+    pub output_divergence: Option<Divergence>,
+    /// Why the runs cannot be called the same, though no difference is shown.
+    pub doubts: Vec<Untrusted>,
+    /// Differences that were passed over.
+    pub noise: Vec<Divergence>,
+    pub values: ValueSearch,
+    /// Whether each branch went each way equally often in both.
+    pub only_order_differs: bool,
+    pub only_failing: Vec<Statement>,
+    pub only_passing: Vec<Statement>,
+    /// Best first.
+    pub suspects: Vec<Suspect>,
+    pub what_if: WhatIf,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Run {
+    pub trace: Untrusted,
+    /// Its number in the trace, from 1.
+    pub run: usize,
+    pub command: Vec<Untrusted>,
+    pub program: Untrusted,
+    /// The number of the process that was compared.
+    pub process: usize,
+    pub ending: Untrusted,
+    /// How many different statements it executed.
+    pub statements: usize,
+    /// Set with `--call`.
+    pub call: Option<Call>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Call {
+    pub function: Untrusted,
+    /// Which of the function's `count` calls it is.
+    pub number: u64,
+    pub count: u64,
+    pub position: AsText<Position>,
+    pub returned: bool,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Statement {
+    #[serde(flatten)]
+    pub location: Location,
+    /// The text of the line.
+    pub text: Option<Untrusted>,
+    /// Whether the other build has no such statement.
+    pub changed: bool,
+    pub binary: Option<Untrusted>,
+    /// In the binary as it was linked.
+    pub address: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FirstFault {
+    /// Its `text` is the failure in words, and not that of the line.
+    #[serde(flatten)]
+    pub statement: Statement,
+    pub kind: &'static str,
+    pub message: Option<Untrusted>,
+    pub position: AsText<Position>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Divergence {
+    Branch(Box<BranchDivergence>),
+    Value(Box<ValueDivergence>),
+}
+
+/// The paths part. A position is `end` if the run was not there by its end.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct BranchDivergence {
+    #[serde(flatten)]
+    pub statement: Statement,
+    /// From 1.
+    pub number: u64,
+    pub failing_position: String,
+    pub passing_position: String,
+    /// How many statements the run executed before the paths met again.
+    pub failing_size: u64,
+    pub passing_size: u64,
+    pub failing_end: String,
+    pub passing_end: String,
+    /// Where they met again.
+    pub rejoin: Option<Statement>,
+    /// What the branch tested. Null if that was not read.
+    pub operands: Option<Vec<Operand>>,
+    /// Only the first divergence has these.
+    #[serde(flatten)]
+    pub details: Option<Details>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Operand {
+    pub name: Option<Untrusted>,
+    pub failing: Untrusted,
+    pub passing: Untrusted,
+    pub differs: bool,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Details {
+    /// The kind of noise that it may come from.
+    pub noise: Option<&'static str>,
+    pub cause: Cause,
+    pub failing: Departure,
+    pub passing: Departure,
+}
+
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Branch,
+    Callback,
+    End,
+}
+
+/// How one run went on from a divergence.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Departure {
+    pub way: Untrusted,
+    pub next: Option<Statement>,
+    /// The kernel's id, if the process had several threads.
+    pub thread: Option<u32>,
+    pub stack: Vec<Frame>,
+    pub stack_is_cut: bool,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Frame {
+    #[serde(flatten)]
+    pub statement: Statement,
+    /// Whether it is in the program's own code.
+    pub own: bool,
+}
+
+/// The same statement has different data.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct ValueDivergence {
+    #[serde(flatten)]
+    pub statement: Statement,
+    pub holder: HolderKind,
+    pub name: Untrusted,
+    pub failing_value: Untrusted,
+    pub passing_value: Untrusted,
+    pub failing_position: AsText<Position>,
+    pub passing_position: AsText<Position>,
+    pub noise: Option<&'static str>,
+    /// Only output and files have these.
+    #[serde(flatten)]
+    pub written: Option<Written>,
+}
+
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HolderKind {
+    Argument,
+    Variable,
+    Return,
+    Output,
+    File,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Written {
+    /// Of the first byte that differs, from 0.
+    pub offset: u64,
+    pub output_line: Option<u64>,
+    /// Whether `offset` counts from where the file ended before.
+    pub appended: bool,
+    /// The statement that put the byte in memory.
+    pub stored_by: Option<Statement>,
+}
+
+/// How far values were compared.
+#[derive(Serialize, JsonSchema)]
+pub struct ValueSearch {
+    pub budget: u64,
+    pub examined: u64,
+    pub ran_out: bool,
+    /// Why they could not be compared in full.
+    pub trouble: Option<Untrusted>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Suspect {
+    #[serde(flatten)]
+    pub statement: Statement,
+    /// From 0 to 1. It only orders the suspects of one comparison.
+    pub score: f64,
+    /// The weightiest first.
+    pub reasons: Vec<Untrusted>,
+}
+
+/// The runs that were made with a branch flipped.
+#[derive(Serialize, JsonSchema)]
+pub struct WhatIf {
+    pub runs: usize,
+    pub inconclusive: usize,
+}

@@ -1,0 +1,35 @@
+//! The one API under every front end: the command line, the window and the servers.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/where_it_failed.rs")]
+//! ```
+//!
+//! - [`open_session`] gives a cursor in one process of a run, and [`cursor`] has its moves.
+//! - [`moment`] reads the stack and the variables there.
+//! - [`documents`] answers each command. Its types are the JSON that the commands print.
+//! - [`task`] runs any of that on another thread, with progress and a way to cancel.
+//! - [`record`], [`pack`], [`search`] and [`fault`] make new files.
+
+pub mod cursor;
+pub mod documents;
+pub mod fault;
+pub mod moment;
+mod opening;
+pub mod pack;
+pub mod record;
+pub mod search;
+pub mod task;
+mod threads;
+
+pub use opening::{ChoiceError, open_session};
+pub use threads::ThreadNumbers;
+pub use ttd_analysis::Progress;
+pub use ttd_replayer::recording::Library;
+
+/// `ttd` does some of its work by executing itself again. A program that uses this crate calls
+/// this first in `main`. In such a process it does that work, and never returns.
+pub fn run_if_helper() {
+    ttd_recorder::run_if_runtime();
+    ttd_replayer::run_if_worker::<ttd_symbolic::FollowRequest>();
+    ttd_history::run_if_reaper();
+}

@@ -1,0 +1,199 @@
+//! The state at one moment: threads, stack, variables, registers, memory and code.
+
+pub mod variables;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ttd_analysis::Place;
+use ttd_text::printable;
+use ttd_replayer::recording::Source;
+use ttd_replayer::session::{Registers, Session, SessionError, Missing, ThreadView};
+use ttd_symbols::{Disassembler, Frame, Syntax};
+use ttd_trace_format::{Address, Span, ThreadId};
+
+use self::variables::Node;
+use crate::ThreadNumbers;
+use crate::cursor::Cursor;
+use crate::task::{Outcome, Trouble};
+
+/// A stack is unwound no further past the selected frame.
+const MOST_FRAMES: usize = 500;
+pub const MEMORY_PAGE: u64 = 1024;
+/// The bytes of code that are listed on each side of the cursor.
+const LISTED_CODE: u64 = 4096;
+
+/// What the user has asked to see, in both runs alike.
+#[derive(Clone, Default, PartialEq)]
+pub struct Inspection {
+    /// By a variable's expression, how many of its parts are shown.
+    pub unfolded: BTreeMap<String, u64>,
+    pub watches: Vec<String>,
+    /// An expression for an address, and the distance from it.
+    pub memory: (String, i64),
+    pub wants_disassembly: bool,
+    pub prefers_att: bool,
+}
+
+pub struct Moment {
+    pub cursor: Cursor,
+    /// Each with its number, in order of creation, and whether it waits in a system call.
+    pub threads: Vec<(usize, ThreadId, bool)>,
+    /// Innermost first. It holds the selected frame.
+    pub stack: Vec<Call>,
+    pub source: Option<Arc<Source>>,
+    pub variables: Vec<Node>,
+    pub watches: Vec<Node>,
+    pub registers: Registers,
+    pub memory: Outcome<(Address, Vec<u8>)>,
+    /// Empty unless it was asked for, or there is no source.
+    pub listing: Vec<Instruction>,
+}
+
+pub struct Call {
+    pub place: Place,
+    pub pc: Address,
+    /// Where `place` is in memory. In a caller, that is within the call and so before `pc`.
+    pub code: Address,
+    /// With the function, it tells one call from another.
+    pub frame_address: Option<Address>,
+    pub is_own: bool,
+    pub is_inlined: bool,
+}
+
+pub struct Instruction {
+    pub address: Address,
+    pub text: String,
+    /// The symbol that it refers to.
+    pub comment: Option<String>,
+    /// Set where the code of another line begins.
+    pub line: Option<(Arc<str>, u32)>,
+}
+
+impl Moment {
+    pub fn read(
+        session: &Session,
+        cursor: Cursor,
+        inspection: &Inspection,
+    ) -> Result<Self, SessionError> {
+        let (view, frame) = (session.view()?, session.frame()?);
+        let (mut stack, _) = Call::stack(session, view, cursor.frame + MOST_FRAMES);
+        let missing = Missing::Frame { index: cursor.frame, last: stack.len().saturating_sub(1) };
+        let place = &mut stack.get_mut(cursor.frame).ok_or(missing)?.place;
+        place.source = cursor.line.clone().or(place.source.take());
+        let source = place.file().and_then(|file| session.source_at(frame.point.address, file));
+        let numbers = ThreadNumbers::of(session);
+        let threads = session.snapshot().threads().iter();
+        let mut threads =
+            Vec::from_iter(threads.map(|it| (numbers.number(it.id), it.id, it.waiting_in.is_some())));
+        threads.sort();
+        let syntax = if inspection.prefers_att { Syntax::Att } else { Syntax::Intel };
+        let is_listed = inspection.wants_disassembly || source.is_none();
+        let moment = Self {
+            cursor,
+            threads,
+            stack,
+            variables: variables::locals(view, &frame, inspection),
+            watches: variables::watches(view, &frame, inspection),
+            registers: view.registers().clone(),
+            memory: memory(session, &frame, &inspection.memory),
+            listing: if is_listed { listing(session, &frame, syntax)? } else { Vec::new() },
+            source,
+        };
+        session.snapshot().check()?;
+        Ok(moment)
+    }
+
+    pub fn call(&self) -> &Call {
+        &self.stack[self.cursor.frame]
+    }
+
+    pub fn is_in_same_call(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.call(), other.call());
+        ours.frame_address == theirs.frame_address && ours.place.function == theirs.place.function
+    }
+}
+
+impl Call {
+    /// A thread's innermost calls, and whether it has more than `most`.
+    pub(crate) fn stack(session: &Session, view: ThreadView<'_>, most: usize) -> (Vec<Self>, bool) {
+        let mut frames = view.frames();
+        let stack = frames.by_ref().take(most).map(|frame| Self::of(session, frame)).collect();
+        (stack, frames.next().is_some())
+    }
+
+    fn of(session: &Session, frame: Frame) -> Self {
+        Self {
+            pc: frame.pc,
+            code: frame.point.address,
+            frame_address: frame.cfa,
+            is_own: session.is_own(&frame),
+            is_inlined: frame.inlined,
+            place: Place::of_frame(frame, session.snapshot()),
+        }
+    }
+}
+
+/// A number or a pointer is an address; anything else is shown where it lies.
+fn memory(
+    session: &Session,
+    frame: &Frame,
+    (expression, offset): &(String, i64),
+) -> Outcome<(Address, Vec<u8>)> {
+    let view = session.view()?;
+    let value = view.evaluate(frame, if expression.is_empty() { "$rsp" } else { expression })?;
+    let address = match (value.bits(&view), value.memory()) {
+        (Some(bits), _) => bits.map_err(|fault| Trouble::failed(fault.to_string()))? as u64,
+        (None, Some(memory)) => memory.start.0,
+        (None, None) => return Err(Trouble::failed(format!("{expression} is not in memory"))),
+    };
+    let start = Address(address.wrapping_add_signed(*offset));
+    Ok((start, session.snapshot().read(Span::new(start, MEMORY_PAGE))?))
+}
+
+/// Instructions can only be told apart from a known start, which is the function's.
+fn listing(
+    session: &Session,
+    frame: &Frame,
+    syntax: Syntax,
+) -> Result<Vec<Instruction>, SessionError> {
+    const LONGEST_FUNCTION: u64 = 1 << 20;
+    let (snapshot, pc) = (session.snapshot(), frame.pc);
+    let inside = frame.point.address;
+    let function = snapshot.binary_at(inside).and_then(|loaded| {
+        let code = loaded.binary.function_around(loaded.to_file(inside))?;
+        Some(Span::between(loaded.to_runtime(code.start), loaded.to_runtime(code.end)))
+    });
+    let function = function.filter(|code| code.length < LONGEST_FUNCTION);
+    let span = function.unwrap_or(Span::new(pc, LISTED_CODE / 16));
+    disassemble(session, Span::between(span.start, span.end().min(pc + LISTED_CODE)), pc, syntax)
+}
+
+/// The instructions in `span` that are near `pc`.
+pub(crate) fn disassemble(
+    session: &Session,
+    span: Span,
+    pc: Address,
+    syntax: Syntax,
+) -> Result<Vec<Instruction>, SessionError> {
+    let snapshot = session.snapshot();
+    let code = snapshot.read(span)?;
+    let disassembler =
+        Disassembler::new(syntax).map_err(|error| ttd_replayer::ReplayError::Worker(error.to_string()))?;
+    let (program, mut latest) = (snapshot.program(), None);
+    let all = disassembler.instructions(&code, span.start);
+    let near = all.filter(|it| it.address.0.abs_diff(pc.0) < LISTED_CODE - 16).map(|it| {
+        let line = program.location_at(it.address).map(|at| (at.file, at.line));
+        let symbol = it.reference.and_then(|address| program.symbol_at(address));
+        Instruction {
+            address: it.address,
+            text: it.text,
+            comment: symbol.map(|(symbol, offset)| match offset {
+                0 => printable(symbol.name()).into(),
+                _ => format!("{}+{offset:#x}", printable(symbol.name())),
+            }),
+            line: line.filter(|line| latest.replace(line.clone()).as_ref() != Some(line)),
+        }
+    });
+    Ok(near.collect())
+}

@@ -1,0 +1,108 @@
+//! Variables and watch expressions as trees, read only as deep as they are unfolded.
+
+use ttd_text::printable;
+use ttd_replayer::session::ThreadView;
+use ttd_symbols::{Child, Format, Frame, Value, ChildKind};
+use ttd_trace_format::{Address, Span};
+
+use super::Inspection;
+use crate::task::Trouble;
+
+/// How many more parts each unfolding shows.
+pub const PAGE: u64 = 100;
+const DEEPEST: usize = 64;
+
+/// Its text is safe to print.
+#[derive(Default)]
+pub struct Node {
+    pub label: String,
+    /// Names it in the selected frame, and so also in the other run and a step later.
+    pub expression: String,
+    pub type_name: String,
+    pub text: String,
+    /// At greater length, to tell whether it has changed.
+    pub whole: String,
+    /// The same without addresses, to tell whether the runs differ. `None` if it has no value.
+    pub essence: Option<String>,
+    pub memory: Option<Span>,
+    pub part_count: u64,
+    pub parts: Vec<Node>,
+}
+
+pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<Node> {
+    let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
+    let returned = returned.map(|value| ("$return".to_owned(), value));
+    let locals = view.program().locals(&view, frame).into_iter().map(|it| (it.name, it.value));
+    let reader = Reader { view, inspection };
+    let read = |(name, value): (String, Value)| reader.node(&name, name.clone(), &value, 0);
+    returned.into_iter().chain(locals).map(read).collect()
+}
+
+pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<Node> {
+    let read = |text: &String| match view.evaluate(frame, text) {
+        Ok(value) => Reader { view, inspection }.node(text, text.clone(), &value, 0),
+        Err(error) => Node {
+            label: text.clone(),
+            expression: text.clone(),
+            text: format!("<{}>", Trouble::from(error).text()),
+            ..Node::default()
+        },
+    };
+    inspection.watches.iter().map(read).collect()
+}
+
+struct Reader<'a> {
+    view: ThreadView<'a>,
+    inspection: &'a Inspection,
+}
+
+impl Reader<'_> {
+    fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> Node {
+        let (view, program) = (&self.view, self.view.program());
+        let text = |format: Format| printable(&value.text(program, view, &format)).into_owned();
+        // A pointer to a struct unfolds straight to the fields.
+        let only =
+            (value.child_count(program, view) == 1).then(|| value.children(program, view, 0..1));
+        let pointee = only.and_then(|mut parts| parts.pop()).filter(|part| part.kind == ChildKind::Pointee);
+        let holder = pointee.as_ref().map(|part| &part.value);
+        let holder =
+            holder.filter(|it| it.bits(view).is_none() && it.child_count(program, view) > 0);
+        let wanted = self.inspection.unfolded.get(&expression).filter(|_| depth < DEEPEST);
+        let parts = wanted.map(|&count| holder.unwrap_or(value).children(program, view, 0..count));
+        let parts = parts.into_iter().flatten().map(|Child { label, kind, value }| {
+            let whole = match holder.filter(|_| matches!(kind, ChildKind::Element | ChildKind::Keyed)) {
+                Some(_) => format!("(*{})", operand(&expression)),
+                None => operand(&expression),
+            };
+            self.node(&label, part_of(&whole, &label, kind), &value, depth + 1)
+        });
+        let whole = text(Format::default());
+        let has_value = value.fault().is_none() && !matches!(value.bits(view), Some(Err(_)));
+        Node {
+            label: printable(if label.is_empty() { "(unnamed)" } else { label }).into(),
+            type_name: printable(value.type_name()).into(),
+            text: text(Format::brief()),
+            whole,
+            essence: has_value.then(|| text(Format { hide_addresses: true, ..Format::default() })),
+            memory: value.memory().map(|it| Span::between(it.start, it.end)),
+            part_count: holder.unwrap_or(value).child_count(program, view),
+            parts: parts.collect(),
+            expression,
+        }
+    }
+}
+
+/// In brackets, unless it binds as tightly as a name.
+fn operand(expression: &str) -> String {
+    let is_tight = expression.chars().all(|c| c.is_alphanumeric() || "_.[]$:".contains(c));
+    if is_tight { expression.into() } else { format!("({expression})") }
+}
+
+fn part_of(whole: &str, label: &str, kind: ChildKind) -> String {
+    match kind {
+        ChildKind::Pointee => format!("*{whole}"),
+        ChildKind::Element | ChildKind::Keyed => format!("{whole}{label}"),
+        ChildKind::Unnamed => format!("({whole})"),
+        ChildKind::Field => format!("{whole}.{label}"),
+    }
+}

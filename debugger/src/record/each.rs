@@ -1,0 +1,106 @@
+//! `ttd record --each`: one run for each line of a list, all in one trace.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ttd_recorder::{Exit, Options, TraceFile, Notice};
+use ttd_text::counted;
+use ttd_trace_format::Verdict;
+
+use super::judge::Judge;
+use super::list::{self, Entry};
+use super::standard_input::StandardInput;
+
+/// Reads a list, and checks that the input files which it names are there.
+pub fn read_list(path: &Path) -> Result<Vec<Entry>> {
+    let name = path.display();
+    let mut contents = Vec::new();
+    match path == Path::new("-") {
+        true => std::io::stdin().read_to_end(&mut contents),
+        false => File::open(path).and_then(|mut file| file.read_to_end(&mut contents)),
+    }
+    .with_context(|| format!("cannot read the list {name}"))?;
+    let entries =
+        list::parse(&contents).map_err(|(line, problem)| anyhow!("{name}:{line}: {problem}"))?;
+    ensure!(!entries.is_empty(), "{name} lists no run; give it one line of arguments for each");
+    for (entry, input) in entries.iter().filter_map(|entry| Some((entry, entry.input.as_ref()?))) {
+        let (line, shown) = (entry.line, input.display());
+        let found = input.metadata().with_context(|| {
+            format!("{name}:{line}: cannot read {shown}, counting from the current folder")
+        })?;
+        ensure!(!found.is_dir(), "{name}:{line}: {shown} is a folder, and `<` takes a file");
+    }
+    Ok(entries)
+}
+
+pub struct Series<'a> {
+    pub options: Options,
+    pub judge: &'a Judge,
+    pub notify: super::Notify,
+    /// Whether each run gets the random bytes and clock readings of those before it.
+    pub shares_chance: bool,
+}
+
+impl Series<'_> {
+    pub fn record(mut self, entries: &[Entry], file: TraceFile) -> Result<Exit> {
+        let mut verdicts = Vec::new();
+        let status = self.record_into(entries, &file, &mut verdicts);
+        if file.is_empty() {
+            file.discard();
+            return status;
+        }
+        (self.notify)(Notice::Note(&summary(&verdicts, entries.len(), &file.finish()?)));
+        status
+    }
+
+    fn record_into(
+        &mut self,
+        entries: &[Entry],
+        file: &TraceFile,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Result<Exit> {
+        let (command, input) = (self.options.command.clone(), StandardInput::remember());
+        let mut exit = Exit::Status(0);
+        for entry in entries {
+            match &entry.input {
+                Some(path) => StandardInput::redirect(path)
+                    .with_context(|| format!("cannot read {}", path.display()))?,
+                None => input.restore(),
+            }
+            self.options.command = [&command[..], &entry.arguments].concat();
+            let outcome = self.judge.record(&self.options, file, self.notify)?;
+            verdicts.push(outcome.verdict);
+            if let Some(exit) = super::end_of_series(&outcome) {
+                return Ok(exit);
+            }
+            if outcome.is_damaged {
+                exit = Exit::FAILED;
+            }
+            if self.shares_chance && verdicts.len() < entries.len() {
+                file.add_readings_to(&mut self.options.earlier_readings)?;
+            }
+        }
+        Ok(exit)
+    }
+}
+
+fn summary(verdicts: &[Verdict], wanted: usize, path: &Path) -> String {
+    const MOST_NAMED: usize = 8;
+    let path = path.display();
+    let failed = (1..).zip(verdicts).filter(|(_, verdict)| **verdict == Verdict::Fail);
+    let failed: Vec<String> = failed.map(|(number, _)| format!("{number}")).collect();
+    let runs = match verdicts.len() == wanted {
+        true => counted(wanted, "run"),
+        false => format!("only {} of {}", verdicts.len(), counted(wanted, "run")),
+    };
+    let how = match failed.len() {
+        0 => "none failed".to_owned(),
+        all if all == verdicts.len() => "none passed".to_owned(),
+        1 => format!("run {} failed; try `ttd diff {path}`", failed[0]),
+        2..=MOST_NAMED => format!("runs {} failed; try `ttd diff {path}`", failed.join(", ")),
+        many => format!("{many} failed; try `ttd diff {path}`"),
+    };
+    format!("recorded {runs} in {path}: {how}")
+}

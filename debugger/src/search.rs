@@ -1,0 +1,132 @@
+//! Saves what a search for an input has found, and describes it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ttd_symbolic::explain::{Explanation, Outcome};
+use ttd_symbolic::reach::{self, Goal};
+use ttd_symbolic::{Input, Job, Source, Trial};
+use ttd_text::{Untrusted, counted};
+
+use crate::documents::AsText;
+use crate::documents::search::{
+    Bound, Branch, Candidate, Explained, Reached, SavedInput, Traces, Verdict,
+};
+
+/// Where the input and the traces go.
+pub struct OutputFolder {
+    path: PathBuf,
+    /// The file that the given standard input came from.
+    stdin: Option<PathBuf>,
+}
+
+impl OutputFolder {
+    /// Make it before the search, so that a bad one costs nothing.
+    pub fn create(path: &Path, stdin: Option<&Path>) -> Result<Self> {
+        std::fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))?;
+        Ok(Self { path: path.into(), stdin: stdin.map(Into::into) })
+    }
+
+    pub fn save_explanation(&self, job: &Job, program: &OsString, found: &Explanation) -> Result<Explained> {
+        let failing = self.save_trace(&found.new, "failing.ttd")?;
+        let old = found.old.as_ref().map(|it| self.save_trace(it, "old.ttd")).transpose()?;
+        let best = found.best();
+        let passes = best.is_some_and(|it| it.outcome == Outcome::Passes);
+        let name = if passes { "passing.ttd" } else { "nearest.ttd" };
+        let nearest = best.map(|it| self.save_trace(&it.new, name)).transpose()?;
+        let candidates = found.candidates.iter().map(|it| Candidate {
+            branch: Branch::of(&it.branch, it.method),
+            outcome: it.outcome.into(),
+            bytes_changed: it.input.distance(&job.seed),
+        });
+        Ok(Explained {
+            input: best.map(|it| self.save_input(job, program, &it.input)).transpose()?,
+            branch: best.map(|it| Branch::of(found.decisive.as_ref().unwrap_or(&it.branch), it.method)),
+            outcome: best.map(|it| it.outcome.into()),
+            traces: Traces { failing, passing: nearest.clone().filter(|_| passes), nearest, old },
+            candidates: candidates.collect(),
+            effort: (&found.effort).into(),
+        })
+    }
+
+    pub fn save_reach(&self, job: &Job, program: &OsString, goal: &Goal, report: &reach::Report) -> Result<Reached> {
+        let bounds = job.sources.iter().zip(&job.longest).zip(&report.kept);
+        let bound = bounds.map(|((source, &bytes), &kept)| Bound { source: source.to_string().into(), bytes, kept });
+        let mut reached = Reached {
+            verdict: Verdict::Unknown,
+            input: None,
+            trace: None,
+            position: None,
+            reason: None,
+            bound: bound.collect(),
+            paths: report.paths,
+            effort: (&report.effort).into(),
+        };
+        match &report.verdict {
+            reach::Verdict::Reached(run) => {
+                reached.verdict = Verdict::Reached;
+                reached.input = Some(self.save_input(job, program, &run.input)?);
+                reached.trace = Some(self.save_trace(&run.trial, "reached.ttd")?);
+                reached.position = Some(AsText(run.position));
+            }
+            reach::Verdict::Unreachable => {
+                reached.verdict = Verdict::Unreachable;
+                reached.reason = Some(why_unreachable(&reached, goal).into());
+            }
+            reach::Verdict::Unknown(reason) => reached.reason = Some(reason.into()),
+        }
+        Ok(reached)
+    }
+
+    fn save_trace(&self, trial: &Trial, name: &str) -> Result<Untrusted> {
+        let path = self.path.join(name);
+        trial.save(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path.to_string_lossy().into())
+    }
+
+    fn save_input(&self, job: &Job, program: &OsString, input: &Input) -> Result<SavedInput> {
+        let stdin = job.standard_input(input).map(|it| self.write(job, Path::new("stdin"), it));
+        let (stdin, mut files) = (stdin.transpose()?, Vec::new());
+        for (number, (source, bytes)) in (1..).zip(job.sources.iter().zip(&input.0)) {
+            files.push(match source {
+                Source::File(path) => {
+                    let name = Path::new(&format!("file{number}")).join(path.file_name().unwrap_or_default());
+                    Some(self.write(job, &name, bytes)?)
+                }
+                Source::Argument(number) => {
+                    self.write(job, Path::new(&format!("arg{number}")), bytes).map(|_| None)?
+                }
+                Source::StandardInput => None,
+            });
+        }
+        let arguments = job.arguments(input, |index| files[index].clone());
+        Ok(SavedInput::new(program, &arguments, stdin, &Vec::from_iter(files.into_iter().flatten())))
+    }
+
+    /// The given input may be the result of an earlier search, and is not written over.
+    fn write(&self, job: &Job, name: &Path, bytes: &[u8]) -> Result<PathBuf> {
+        let files = job.sources.iter().filter_map(|it| match it {
+            Source::File(path) => Some(path),
+            _ => None,
+        });
+        let given = Vec::from_iter(self.stdin.iter().chain(files).filter_map(|it| it.canonicalize().ok()));
+        let mut path = self.path.join(name);
+        while path.canonicalize().is_ok_and(|it| given.contains(&it)) {
+            path.as_mut_os_string().push(".new");
+        }
+        let written = std::fs::create_dir_all(path.parent().unwrap_or(&self.path))
+            .and_then(|()| std::fs::write(&path, bytes));
+        written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
+    }
+}
+
+fn why_unreachable(reached: &Reached, goal: &Goal) -> String {
+    let each = reached.bound.iter().map(|Bound { source, bytes, kept }| {
+        let start = if *kept > 0 { format!(" that begins with the same {kept}") } else { String::new() };
+        format!("{source} of up to {}{start}", counted(*bytes, "byte"))
+    });
+    let assuming = if goal.assumptions.is_empty() { "" } else { ", under the assumptions" };
+    let paths = counted(reached.paths as usize, "path");
+    format!("for any {}{assuming}: {paths}, all closed", Vec::from_iter(each).join(" and "))
+}
