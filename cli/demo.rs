@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, bail};
 use clap::Args;
 
-use crate::interruption::on_interruption;
+use crate::interruption::clean_up_on_interruption;
 use crate::terminal::{self, FAINT, HEADING, paint};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tomorrow"));
@@ -31,12 +31,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let folder = match &arguments.keep {
         Some(folder) => folder,
         None => {
-            temporary = tempfile::Builder::new()
-                .prefix("ttd-demo-")
-                .tempdir()
+            temporary = clean_up_on_interruption()?
+                .temporary_folder("ttd-demo-")
                 .context("cannot make a temporary folder; set TMPDIR, or give --keep DIR")?;
-            let path = temporary.path().to_owned();
-            on_interruption(move || drop(fs::remove_dir_all(path)))?;
             temporary.path()
         }
     };

@@ -46,13 +46,13 @@ pub struct Arguments {
 
 /// What must be dealt with when a signal ends the command.
 #[derive(Default)]
-struct Cleanup {
+struct OnSignal {
     folder: OnceLock<PathBuf>,
     gdb: OnceLock<Pid>,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    let cleanup = handle_signals()?;
+    let on_signal = handle_signals()?;
     let listener = arguments.listen.as_deref().map(listen).transpose()?;
     let mut session = crate::progress::show_during(|progress| {
         let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at), progress)?;
@@ -64,20 +64,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let private = std::fs::Permissions::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("ttd-gdb-").permissions(private).tempdir();
     let folder = folder.context("cannot make a temporary folder")?;
-    let path = cleanup.folder.get_or_init(|| folder.path().to_owned());
+    let path = on_signal.folder.get_or_init(|| folder.path().to_owned());
     match listener {
         Some(listener) => serve_remotely(&mut server, path, &listener).map(|()| 0),
-        None => serve_own_gdb(&mut server, path, &arguments, &cleanup),
+        None => serve_own_gdb(&mut server, path, &arguments, &on_signal),
     }
 }
 
 /// Call before any thread starts. Once gdb runs, Ctrl-C is for it to act on.
-fn handle_signals() -> anyhow::Result<Arc<Cleanup>> {
+fn handle_signals() -> anyhow::Result<Arc<OnSignal>> {
     let signals =
         SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]);
     signals.thread_block()?;
-    let cleanup = Arc::new(Cleanup::default());
-    let shared = cleanup.clone();
+    let on_signal = Arc::new(OnSignal::default());
+    let shared = on_signal.clone();
     std::thread::spawn(move || {
         while let Ok(signal) = signals.wait() {
             match shared.gdb.get() {
@@ -90,7 +90,7 @@ fn handle_signals() -> anyhow::Result<Arc<Cleanup>> {
             }
         }
     });
-    Ok(cleanup)
+    Ok(on_signal)
 }
 
 struct Listener {
@@ -172,7 +172,7 @@ fn serve_own_gdb(
     server: &mut Server,
     folder: &Path,
     arguments: &Arguments,
-    cleanup: &Cleanup,
+    on_signal: &OnSignal,
 ) -> anyhow::Result<u8> {
     let socket = folder.join("socket");
     let listener =
@@ -187,7 +187,7 @@ fn serve_own_gdb(
             _ => anyhow!("cannot start {name}: {error}"),
         }
     })?;
-    cleanup.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
+    on_signal.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
     let has_exited = Arc::new(AtomicBool::new(false));
     let flag = has_exited.clone();
     let waiter = std::thread::spawn(move || {

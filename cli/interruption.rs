@@ -1,11 +1,12 @@
 //! Clearing up when a signal ends a command, which runs no destructors.
 
 use nix::sys::signal::{SigSet, Signal, raise};
+use ttd_children::Cleanup;
 
-/// When the user ends this process, calls `clear_up` on a thread of its own, and then dies of the
-/// signal. Call it before any thread starts, and start children by
+/// When the user ends this process, whatever was given to the [`Cleanup`] goes, and then the process
+/// dies of the signal. Call it before any thread starts, and start children by
 /// [`ttd_recorder::with_inherited_signals`].
-pub fn on_interruption(clear_up: impl FnOnce() + Send + 'static) -> anyhow::Result<()> {
+pub fn clean_up_on_interruption() -> anyhow::Result<Cleanup> {
     // A blocked signal is delivered even if it is ignored, as under `nohup`.
     let ignored = ignored_signals().unwrap_or(0);
     let signals: SigSet = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]
@@ -13,14 +14,17 @@ pub fn on_interruption(clear_up: impl FnOnce() + Send + 'static) -> anyhow::Resu
         .filter(|&signal| ignored & (1 << (signal as u32 - 1)) == 0)
         .collect();
     signals.thread_block()?;
+    let cleanup = Cleanup::default();
+    let shared = cleanup.clone();
     std::thread::spawn(move || {
         let Ok(signal) = signals.wait() else { return };
-        clear_up();
+        shared.abandon();
+        crate::progress::hidden_during(|| ());
         let _ = signals.thread_unblock().and_then(|()| raise(signal));
         // The first process of a container does not die of its own signals.
         std::process::exit(128 + signal as i32);
     });
-    Ok(())
+    Ok(cleanup)
 }
 
 fn ignored_signals() -> Option<u64> {

@@ -62,6 +62,9 @@ pub struct Arguments {
     /// Let the program write only in this folder, and open no socket
     #[arg(long, value_name = "DIR", hide = true)]
     confine: Option<PathBuf>,
+    /// Write the reason here if nothing can be recorded
+    #[arg(long, value_name = "FILE", hide = true)]
+    failure_file: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -88,11 +91,17 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(arguments: Arguments) -> u8 {
+    let failure_file = arguments.failure_file.clone();
     match record(arguments) {
         Ok(Exit::Status(status)) => status,
         Ok(Exit::Signal(signal)) => ttd_recorder::die_of(signal),
         Err(error) => {
-            terminal::error(format_args!("{error:#}"));
+            let message = format!("{error:#}");
+            terminal::error(&message);
+            if let Some(file) = failure_file {
+                // Without it the parent still sees that there is no trace.
+                let _ = ttd_children::ChildRecording::report_failure(&file, &message);
+            }
             if ttd_recorder::is_terminated() {
                 ttd_recorder::die_of(nix::libc::SIGTERM as u8);
             }

@@ -14,7 +14,7 @@ use ttd_debugger::search::OutputFolder;
 use ttd_symbolic::{Effort, Input, Job, Settings, Source};
 use ttd_text::{clipped, counted, printable, printable_bytes};
 
-use crate::interruption::on_interruption;
+use crate::interruption::clean_up_on_interruption;
 use crate::progress;
 use crate::record::seconds;
 use crate::terminal::{self, FAINT, paint};
@@ -63,10 +63,7 @@ impl SearchOptions {
         arguments: Vec<OsString>,
         search: impl FnOnce(&Job, &Settings) -> Result<T, ttd_symbolic::Error>,
     ) -> Result<(Job, OutputFolder, T)> {
-        on_interruption(|| {
-            ttd_symbolic::abandon();
-            progress::hidden_during(|| ());
-        })?;
+        let cleanup = clean_up_on_interruption()?;
         let job = Job::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
         let folder = OutputFolder::create(&self.output, self.stdin.as_deref())?;
         let Self { time, timeout, .. } = *self;
@@ -74,7 +71,7 @@ impl SearchOptions {
             (self.code.library()?, self.process.process.clone(), self.solver.clone());
         let found = progress::show_during(|progress: &Progress| {
             let progress = progress.clone();
-            search(&job, &Settings { library, process, solver, time, timeout, progress })
+            search(&job, &Settings { library, process, solver, time, timeout, progress, cleanup })
         })?;
         Ok((job, folder, found))
     }

@@ -31,5 +31,5 @@ pub use ttd_replayer::recording::Library;
 pub fn run_if_helper() {
     ttd_recorder::run_if_runtime();
     ttd_replayer::run_if_worker::<ttd_symbolic::FollowRequest>();
-    ttd_history::run_if_reaper();
+    ttd_children::reaper::run_if_reaper();
 }

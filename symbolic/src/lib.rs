@@ -5,7 +5,6 @@
 //! `term`s of a `path` condition. The `solver` finds the nearest input on which one decision of it goes
 //! another way. [`explain`] and [`reach`] differ in which decisions they try, and when they stop.
 
-mod abandon;
 mod assumptions;
 mod condition;
 mod context;
@@ -21,7 +20,6 @@ mod trial;
 mod trial_pool;
 mod x86;
 
-pub use abandon::abandon;
 pub use job::{Input, Job, Program, Source};
 pub use path::FollowRequest;
 pub use trial::{Trial, confine};

@@ -27,6 +27,8 @@ pub struct Settings {
     pub time: Duration,
     pub timeout: Duration,
     pub progress: ttd_analysis::Progress,
+    /// Is given the runs, the solvers and their files.
+    pub cleanup: ttd_children::Cleanup,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,12 +80,12 @@ pub struct TrialPool<'a> {
 
 impl<'a> TrialPool<'a> {
     pub fn new(settings: &'a Settings) -> Result<Self, Error> {
-        let scratch = crate::abandon::scratch_folder()?;
+        let scratch = settings.cleanup.temporary_folder("ttd-search-")?;
         let deadline = Instant::now() + settings.time;
         let worker = |index: usize| {
             let (folder, solver) = (
                 std::path::absolute(scratch.path())?.join(index.to_string()),
-                Solver::start(&settings.solver)?,
+                Solver::start(&settings.solver, &settings.cleanup)?,
             );
             Ok(TrialWorker {
                 settings,

@@ -1,8 +1,9 @@
 //! Recording one test on a save with a fault and on one without it.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use ttd_children::ChildRecording;
 
 use super::checkout::remove;
 use super::recipe::{Recipe, Suite, Test};
@@ -124,18 +125,15 @@ impl Judge {
             visit.run(&Test { timeout: test.timeout.min(limit + COMPILING), ..test.clone() })?;
             visit.forget_test_output();
         }
-        let mut wrapper: Vec<OsString> =
-            vec![ttd.into(), "record".into(), "-o".into(), trace.into()];
-        wrapper.extend(after.into_iter().flat_map(|after| ["--like".into(), after.1.into()]));
-        wrapper.extend(["--timeout", &limit.as_secs_f64().to_string(), "--"].map(OsString::from));
+        let like = after.map(|(_, passing, _)| passing);
+        let recording = ChildRecording { ttd, trace, timeout: limit, like, confine_to: None };
         let started = Instant::now();
-        let finished = visit.run_under(&wrapper, &Test { timeout: limit + WRITING, ..test })?;
+        let finished = visit.run_under(&recording.words(), &Test { timeout: limit + WRITING, ..test })?;
         let time = started.elapsed();
         visit.end()?;
-        if !trace.exists() {
-            let cause = finished.output.lines().next_back().unwrap_or("it was stopped");
-            return Err(Error::Refused(format!("cannot record the test on save {label}: {cause}")));
-        }
+        recording.outcome().map_err(|cause| {
+            Error::Refused(format!("cannot record the test on save {label}: {cause}"))
+        })?;
         Ok((finished.status == Some(0), time))
     }
 }

@@ -10,9 +10,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use ttd_children::reaper;
+use ttd_children::reaper::Finished;
+
 use super::cargo;
 use super::checkout::{Checkout, remove};
-use super::reaper::{self, Finished};
 use super::recipe::Test;
 use crate::error::{Attempt, Error, Result};
 use crate::store::Store;

@@ -3,9 +3,9 @@
 //! A test is often a pipeline or a script, whose status hides how the program in it died. So what
 //! shells, make, sanitizers and language runtimes print about a death counts too.
 
+use ttd_children::reaper::Finished;
 use nix::sys::signal::Signal;
 
-use super::reaper::Finished;
 use crate::results::{FaultKind, Outcome};
 
 const DEATHS: [(Signal, &str); 8] = [

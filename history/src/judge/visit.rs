@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
+use ttd_children::reaper::Finished;
+
 use super::checkout::Includes;
-use super::reaper::Finished;
 use super::recipe::{Recipe, Stage, Suite, Test};
 use super::scratch::{Scratch, without_colour};
 use super::{cargo, verdict};

@@ -14,6 +14,7 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
+use ttd_children::Cleanup;
 use self::process::Process;
 use self::text::{bits_of, equality, literal, name_of};
 use crate::path::{Kind, Path};
@@ -66,6 +67,7 @@ pub enum Answer {
 
 pub struct Solver {
     command: String,
+    cleanup: Cleanup,
     process: Option<Process>,
 }
 
@@ -76,8 +78,8 @@ struct SoftConstraint {
 }
 
 impl Solver {
-    pub fn start(command: &str) -> Result<Self, Error> {
-        Ok(Self { command: command.into(), process: Some(Process::start(command)?) })
+    pub fn start(command: &str, cleanup: &Cleanup) -> Result<Self, Error> {
+        Ok(Self { command: command.into(), cleanup: cleanup.clone(), process: Some(Process::start(command, cleanup)?) })
     }
 
     pub fn solve(&mut self, question: Question<'_>, deadline: Instant) -> Result<Answer, Error> {
@@ -107,7 +109,7 @@ impl Solver {
             None if question.is_quick => return Ok(Answer::Unknown),
             None => {}
         }
-        let mut process = self.process.take().map_or_else(|| Process::start(&self.command), Ok)?;
+        let mut process = self.process.take().map_or_else(|| Process::start(&self.command, &self.cleanup), Ok)?;
         let kept = required.map(|(term, value)| equality(&path.nodes, term, value));
         let refused = change.into_iter().flat_map(|(index, values)| {
             values

@@ -5,6 +5,8 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Instant;
 
+use ttd_children::Cleanup;
+
 use crate::{Error, refuse};
 
 const PREAMBLE: &str = "(set-option :print-success false)(set-option :produce-models true)\
@@ -12,6 +14,7 @@ const PREAMBLE: &str = "(set-option :print-success false)(set-option :produce-mo
 
 pub struct Process {
     name: String,
+    cleanup: Cleanup,
     child: Child,
     input: ChildStdin,
     answers: Receiver<String>,
@@ -19,7 +22,7 @@ pub struct Process {
 
 impl Process {
     /// A bare name that is known gets the flags that make it read commands one by one.
-    pub fn start(command: &str) -> Result<Self, Error> {
+    pub fn start(command: &str, cleanup: &Cleanup) -> Result<Self, Error> {
         let mut words = command.split_whitespace();
         let name = words.next().unwrap_or_default();
         let flags = match (name.rsplit('/').next(), Vec::from_iter(words)) {
@@ -30,12 +33,12 @@ impl Process {
             (Some("yices-smt2"), flags) if flags.is_empty() => vec!["--incremental"],
             (_, flags) => flags,
         };
-        let started = ttd_recorder::with_inherited_signals(&mut Command::new(name))
-            .args(flags)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn();
+        let started = cleanup.spawn(|| {
+            let mut solver = Command::new(name);
+            ttd_recorder::with_inherited_signals(&mut solver).args(flags);
+            solver.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+            Ok(solver)
+        });
         let mut child = started.or_else(|error| {
             refuse(format!(
                 "cannot start the solver {name} ({error}); install z3, as with `apt install z3`, or name \
@@ -56,8 +59,7 @@ impl Process {
                 }
             }
         });
-        crate::abandon::adopt(&child);
-        let mut process = Self { name: name.into(), child, input, answers };
+        let mut process = Self { name: name.into(), cleanup: cleanup.clone(), child, input, answers };
         process.tell(PREAMBLE);
         Ok(process)
     }
@@ -86,7 +88,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        crate::abandon::disown(&self.child);
+        self.cleanup.release(&self.child);
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

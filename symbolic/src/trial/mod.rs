@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempPath;
 use ttd_analysis::dataflow::instructions::Slot;
+use ttd_children::ChildRecording;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{ImageReplay, Session, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId};
@@ -57,23 +58,23 @@ impl Trial {
         let [trace, stdin, stdout, stderr] =
             ["run.ttd", "stdin", "stdout", "stderr"].map(|it| folder.join(it));
         let (mut work, mut files) = Default::default();
-        crate::abandon::run_recorder(|| {
+        let is_confined = !settings.library.options().sandbox.is_optional;
+        let child = ChildRecording {
+            ttd: &std::env::current_exe()?,
+            trace: &trace,
+            timeout: settings.timeout,
+            like: like.map(|like| &*like.file),
+            confine_to: is_confined.then_some(folder),
+        };
+        settings.cleanup.run(|| {
             let _ = fs::remove_dir_all(folder);
             fs::create_dir_all(folder.join("tmp"))?;
             let arguments;
             (work, files, arguments) = furnish(folder, job, program, input)?;
             fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
-            let mut command = Command::new(std::env::current_exe()?);
-            command
-                .args(["record", "--timeout", &settings.timeout.as_secs_f64().to_string(), "-o"])
-                .arg(&trace);
-            if let Some(like) = like {
-                command.arg("--like").arg(&like.file);
-            }
-            if !settings.library.options().sandbox.is_optional {
-                command.arg("--confine").arg(folder);
-            }
-            command.arg("--").arg(&program.path).args(arguments).current_dir(&work);
+            let mut command = Command::new(child.ttd);
+            ttd_recorder::with_inherited_signals(&mut command);
+            command.args(&child.words()[1..]).arg(&program.path).args(arguments).current_dir(&work);
             command
                 .env("PWD", &work)
                 .env("TMPDIR", folder.join("tmp"))
@@ -88,16 +89,8 @@ impl Trial {
             .suffix(".ttd")
             .tempfile_in(folder.parent().unwrap_or(folder))?
             .into_temp_path();
-        if fs::rename(&trace, &file).is_err() {
-            let complaint = String::from_utf8_lossy(&fs::read(&stderr)?).into_owned();
-            return refuse(
-                complaint
-                    .lines()
-                    .last()
-                    .unwrap_or("the recording failed")
-                    .trim_start_matches("ttd: "),
-            );
-        }
+        child.outcome().or_else(|failure| refuse(failure.to_string()))?;
+        fs::rename(&trace, &file)?;
         let recording = settings.library.open(&file)?.first_failing().clone();
         let ending = recording.run().end.as_ref().map_or(Ending::Lost, |it| it.ending);
         let image = recording.choose_image(settings.process.as_deref())?;

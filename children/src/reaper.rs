@@ -18,7 +18,7 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
 
-const REAPER_NAME: &str = "ttd-keeper";
+const REAPER_NAME: &str = "ttd-reaper";
 /// How long a reaper may take to clear up.
 const GRACE: Duration = Duration::from_secs(5);
 /// How much is kept of each end of the output, for people to read.
@@ -111,7 +111,7 @@ impl Ends {
     }
 }
 
-/// A program that judges snapshots calls this first. It does not return in a reaper.
+/// A program that uses [`command`] calls this first. It does not return in a reaper.
 pub fn run_if_reaper() {
     let mut words = std::env::args_os();
     if words.next().is_none_or(|name| name != REAPER_NAME) {

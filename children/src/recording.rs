@@ -1,0 +1,68 @@
+//! Recording in a child process. A recorder takes over its process's signals and streams, so whatever
+//! has other work to do starts another `ttd` for it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+pub struct ChildRecording<'a> {
+    pub ttd: &'a Path,
+    /// It must not exist yet.
+    pub trace: &'a Path,
+    pub timeout: Duration,
+    /// A run whose random bytes and clock readings the program gets.
+    pub like: Option<&'a Path>,
+    /// The only folder that the program may write in. It must hold `trace`.
+    pub confine_to: Option<&'a Path>,
+}
+
+/// Why there is no trace.
+#[derive(Debug, thiserror::Error)]
+pub enum RecordingFailure {
+    /// The recorder's own message.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the recorder was stopped")]
+    Stopped,
+}
+
+impl ChildRecording<'_> {
+    /// The command line, to which the program and its arguments are added.
+    pub fn words(&self) -> Vec<OsString> {
+        let mut words = vec![self.ttd.into(), "record".into()];
+        let failure_file = self.failure_file();
+        let paths = [
+            ("--output", Some(self.trace)),
+            ("--failure-file", Some(&failure_file)),
+            ("--like", self.like),
+            ("--confine", self.confine_to),
+        ];
+        for (flag, path) in paths {
+            words.extend(path.into_iter().flat_map(|path| [flag.into(), path.into()]));
+        }
+        words.extend(["--timeout", &self.timeout.as_secs_f64().to_string(), "--"].map(OsString::from));
+        words
+    }
+
+    /// Call it once the child has ended. Its exit status and its streams are the program's, and so
+    /// say nothing about the recording.
+    pub fn outcome(&self) -> Result<(), RecordingFailure> {
+        let message = fs::read(self.failure_file());
+        let _ = fs::remove_file(self.failure_file());
+        match message {
+            _ if self.trace.exists() => Ok(()),
+            Ok(message) => Err(RecordingFailure::Refused(String::from_utf8_lossy(&message).into())),
+            Err(_) => Err(RecordingFailure::Stopped),
+        }
+    }
+
+    /// For the child, which is given `file` by `--failure-file`.
+    pub fn report_failure(file: &Path, message: &str) -> io::Result<()> {
+        fs::write(file, message)
+    }
+
+    fn failure_file(&self) -> PathBuf {
+        self.trace.with_extension("failure")
+    }
+}
