@@ -10,6 +10,7 @@ mod diff;
 mod events;
 mod gdb;
 mod gui;
+mod help;
 mod history;
 mod hits;
 mod info;
@@ -31,7 +32,7 @@ mod travel_arguments;
 mod watch;
 mod why;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// The exit status for any trouble that a command does not give its own status to.
 const TROUBLE: u8 = 2;
@@ -125,6 +126,8 @@ fn exit_status() -> u8 {
             TROUBLE
         }
         Err(usage) => {
+            // Laying out the groups takes time, so it waits until there is help to print.
+            let usage = help::with_groups(CommandLine::command()).try_get_matches().err().unwrap_or(usage);
             let _ = usage.print();
             match usage.use_stderr() {
                 false => 0,

@@ -27,6 +27,7 @@ mod search;
 mod sharing;
 mod show;
 mod special_programs;
+mod layout;
 mod travel;
 mod values;
 mod waiting_threads;
