@@ -16,6 +16,7 @@ mod harness_checks;
 mod history;
 mod info_and_events;
 mod interruptions;
+mod manual;
 mod many_runs;
 mod monitor;
 mod real_programs;

@@ -1,5 +1,5 @@
 //! Exported histories, which may be a stranger's or an old release's. Those here are written from
-//! the description in `docs/history.md`, so they also check that the format stays as it is.
+//! the description in `history/README.md`, so they also check that the format stays as it is.
 
 use serde_json::{Value, json};
 
