@@ -106,8 +106,9 @@ fn pages_under(folder: &Path) -> Vec<PathBuf> {
     let mut pages = Vec::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let path = entry.path();
-        let is_generated =
-            path.ends_with(".git") || path.ends_with("target") || path.join("CACHEDIR.TAG").exists();
+        let is_generated = path.ends_with(".git")
+            || path.ends_with("target")
+            || path.join("CACHEDIR.TAG").exists();
         if entry.file_type().unwrap().is_dir() && !is_generated {
             pages.extend(pages_under(&path));
         } else if path.extension().is_some_and(|extension| extension == "md") {
