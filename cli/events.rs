@@ -62,12 +62,7 @@ fn print(events: &[Event]) -> anyhow::Result<()> {
         for event in batch {
             let thread =
                 if several_threads { format!("[{}] ", event.thread) } else { String::new() };
-            writeln!(
-                text,
-                "{:<width$}  {thread}{}",
-                paint(FAINT, event.position),
-                event.text
-            )?;
+            writeln!(text, "{:<width$}  {thread}{}", paint(FAINT, event.position), event.text)?;
         }
         terminal::print(text)?;
     }

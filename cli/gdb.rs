@@ -17,8 +17,8 @@ use anyhow::{Context, anyhow};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, Uid};
 use ttd_replayer::session::When;
-use ttd_text::shell_words;
 use ttd_servers::gdb::Server;
+use ttd_text::shell_words;
 
 use crate::terminal;
 use crate::travel_arguments::TravelOptions;

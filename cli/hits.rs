@@ -102,7 +102,11 @@ struct Listing<'a> {
 impl Listing<'_> {
     fn add(&mut self, hit: &Hit) -> io::Result<()> {
         self.count += 1;
-        if self.arguments.json { self.entry(hit)? } else { self.line(hit)? }
+        if self.arguments.json {
+            self.entry(hit)?
+        } else {
+            self.line(hit)?
+        }
         if self.is_watched { progress::hidden_during(|| self.output.flush()) } else { Ok(()) }
     }
 

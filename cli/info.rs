@@ -30,7 +30,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let opened = CodeOptions::default().library()?.open(&arguments.trace)?;
-    let info = Info::read(opened.runs(), arguments.process.as_deref(), &|text| terminal::warn(text))?;
+    let info =
+        Info::read(opened.runs(), arguments.process.as_deref(), &|text| terminal::warn(text))?;
     match arguments.json {
         true => terminal::print_json(&info)?,
         false => terminal::print(fmt::from_fn(|f| describe(f, &info, arguments.all)))?,
@@ -74,8 +75,11 @@ fn describe_run(f: &mut Formatter<'_>, run: &Run, all: bool) -> fmt::Result {
     ];
     row("recorded", &counts.join(", "))?;
     let chaos = run.chaos_seed.map(|seed| format!("--chaos --seed {seed}").into());
-    let flags = Vec::from_iter(chaos.into_iter().chain(run.has_native_cpu.then(|| "--cpu native".into())));
-    for (name, words) in [("with", &flags), ("CPU used", &run.cpu_features), ("redacted", &run.redacted)] {
+    let flags =
+        Vec::from_iter(chaos.into_iter().chain(run.has_native_cpu.then(|| "--cpu native".into())));
+    for (name, words) in
+        [("with", &flags), ("CPU used", &run.cpu_features), ("redacted", &run.redacted)]
+    {
         if !words.is_empty() {
             row(name, &Vec::from_iter(words.iter().map(Untrusted::to_string)).join(" "))?;
         }
@@ -83,7 +87,14 @@ fn describe_run(f: &mut Formatter<'_>, run: &Run, all: bool) -> fmt::Result {
     let total = |sizes: &StoredFiles, what| {
         format!("{} ({})", count(sizes.len() as u64, what, "s"), bytes(sizes.values().sum()))
     };
-    row("stored", &format_args!("{}, {}", total(&run.files, "mapped file"), total(&run.sources, "source file")))?;
+    row(
+        "stored",
+        &format_args!(
+            "{}, {}",
+            total(&run.files, "mapped file"),
+            total(&run.sources, "source file")
+        ),
+    )?;
     for (path, size) in run.files.iter().chain(&run.sources).filter(|_| all) {
         writeln!(f, "    {:>9}  {path}", bytes(*size))?;
     }
@@ -110,7 +121,11 @@ fn list_processes(f: &mut Formatter<'_>, run: &Run, all: bool) -> fmt::Result {
         let mark = if is_chosen(process) { '*' } else { ' ' };
         let parent = process.parent.map(|number| number.to_string()).unwrap_or_default();
         let ending = paint(FAINT, format!("({})", process.ending));
-        writeln!(f, "  {mark} {:>6}  {parent:>6}  {:>7}  {command} {ending}", process.number, process.pid)?;
+        writeln!(
+            f,
+            "  {mark} {:>6}  {parent:>6}  {:>7}  {command} {ending}",
+            process.number, process.pid
+        )?;
     }
     if listed.len() < processes.len() {
         writeln!(f, "    and {} more, which --all lists", processes.len() - listed.len())?;

@@ -127,7 +127,8 @@ fn exit_status() -> u8 {
         }
         Err(usage) => {
             // Laying out the groups takes time, so it waits until there is help to print.
-            let usage = help::with_groups(CommandLine::command()).try_get_matches().err().unwrap_or(usage);
+            let usage =
+                help::with_groups(CommandLine::command()).try_get_matches().err().unwrap_or(usage);
             let _ = usage.print();
             match usage.use_stderr() {
                 false => 0,

@@ -104,7 +104,10 @@ fn write_events(text: &mut String, found: &Match) -> std::fmt::Result {
         let function = location.function.clone().unwrap_or("code with no name".into());
         let place = match location.file.as_ref().zip(location.line) {
             Some((file, line)) => {
-                format!("{}:{line} in {function}", Untrusted::from(ttd_symbols::file_name(file.raw())))
+                format!(
+                    "{}:{line} in {function}",
+                    Untrusted::from(ttd_symbols::file_name(file.raw()))
+                )
             }
             None => function.to_string(),
         };

@@ -50,7 +50,8 @@ pub fn show_or_log_during<T>(work: impl FnOnce(&Progress) -> T) -> T {
 
 fn draw(text: String) {
     let style = || ProgressStyle::with_template("ttd: {wide_msg}");
-    let new = || ProgressBar::no_length().with_style(style().unwrap_or(ProgressStyle::default_spinner()));
+    let new =
+        || ProgressBar::no_length().with_style(style().unwrap_or(ProgressStyle::default_spinner()));
     line().get_or_insert_with(new).set_message(printable(&text).into_owned());
 }
 

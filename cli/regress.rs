@@ -3,16 +3,16 @@
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
-use ttd_text::clipped;
 use anyhow::ensure;
-use ttd_debugger::documents::regress::Anomalies;
 use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression, Suite};
 use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Place};
+use ttd_debugger::documents::regress::Anomalies;
+use ttd_text::clipped;
 use ttd_text::{counted, printable};
 
-use crate::{terminal, gui, progress};
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, next_command, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
+use crate::{gui, progress, terminal};
 
 /// Without `--all`.
 const ANOMALIES: usize = 8;

@@ -30,7 +30,12 @@ impl TravelOptions {
     }
 
     /// A session at the start of the chosen process, or of the one that `when` is in.
-    pub fn open(&self, trace: &Path, when: Option<&When>, progress: &Progress) -> anyhow::Result<Session> {
+    pub fn open(
+        &self,
+        trace: &Path,
+        when: Option<&When>,
+        progress: &Progress,
+    ) -> anyhow::Result<Session> {
         let (recording, process) = (self.code.open_one(trace)?, self.process.process.as_deref());
         let options = SessionOptions { memory: self.memory, executable: None };
         let mut session = open_session(&recording, process, when, &options)?;

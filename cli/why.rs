@@ -128,7 +128,9 @@ impl Report<'_> {
         let is_target = step.route == Link::Target && step.kind != StepKind::Branch;
         let role = if is_target { "  (chose where it was written)" } else { "" };
         writeln!(f, "  {}{thread}{role}  {}", place(&step.location), paint(FAINT, step.position))?;
-        step.source.iter().try_for_each(|text| writeln!(f, "      {}", text.clipped(WIDEST_CODE)))?;
+        step.source
+            .iter()
+            .try_for_each(|text| writeln!(f, "      {}", text.clipped(WIDEST_CODE)))?;
         let with = if step.operands.0.is_empty() { "" } else { ", with " };
         let outcome = paint(HEADING, step.outcome.clipped(WIDEST_CODE));
         writeln!(f, "      {outcome}{with}{}", clipped(&step.operands.to_string(), WIDEST_CODE))
@@ -138,7 +140,9 @@ impl Report<'_> {
         let Answer { subject, value, chain, conditions, inputs, complete, .. } = self.answer;
         let title = match (subject, value) {
             (None, _) => "What led here".into(),
-            (Some(subject), Some(value)) => format!("Why {subject} is {}", value.clipped(WIDEST_CODE)),
+            (Some(subject), Some(value)) => {
+                format!("Why {subject} is {}", value.clipped(WIDEST_CODE))
+            }
             (Some(subject), None) => format!("Where {subject} came from"),
         };
         writeln!(f, "\n{}", paint(HEADING, format_args!("{title}, latest first")))?;

@@ -25,7 +25,9 @@ pub use paths::marks::SiteId;
 pub use runs::progress::{Progress, Stage};
 pub use runs::roles::{Runs, roles};
 pub use runs::side::Side;
-pub use suspects::{Diagnosis, DiagnosisOptions, Formula, OddValue, Ranking, Reason, Suspect, diagnose};
+pub use suspects::{
+    Diagnosis, DiagnosisOptions, Formula, OddValue, Ranking, Reason, Suspect, diagnose,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

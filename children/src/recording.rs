@@ -41,7 +41,9 @@ impl ChildRecording<'_> {
         for (flag, path) in paths {
             words.extend(path.into_iter().flat_map(|path| [flag.into(), path.into()]));
         }
-        words.extend(["--timeout", &self.timeout.as_secs_f64().to_string(), "--"].map(OsString::from));
+        words.extend(
+            ["--timeout", &self.timeout.as_secs_f64().to_string(), "--"].map(OsString::from),
+        );
         words
     }
 

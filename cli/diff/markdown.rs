@@ -5,10 +5,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use ttd_text::clipped;
 use ttd_analysis::{
     Comparison, Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence,
 };
+use ttd_text::clipped;
 use ttd_text::{counted, printable, shell_words};
 
 use super::regions;

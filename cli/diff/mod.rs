@@ -7,7 +7,9 @@ mod report;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ttd_analysis::{ComparisonOptions, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula, Runs};
+use ttd_analysis::{
+    ComparisonOptions, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula, Runs,
+};
 use ttd_debugger::documents::diff::{Diff, OPERAND_REGIONS};
 
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -74,7 +76,8 @@ impl RunArguments {
             (false, true) => OPERAND_REGIONS,
             (false, false) => 1,
         };
-        let diagnosis = progress::show_or_log_during(|it| ttd_analysis::diagnose(&runs, &options, it))?;
+        let diagnosis =
+            progress::show_or_log_during(|it| ttd_analysis::diagnose(&runs, &options, it))?;
         diagnosis.warnings.iter().for_each(terminal::warn);
         if let Some(trouble) = &diagnosis.findings().trouble {
             terminal::warn(format_args!("values were not compared in full: {trouble}"));

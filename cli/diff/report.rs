@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use ttd_text::clipped;
 use anstyle::Style;
 use ttd_analysis::{
     Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side, Subject,
     ValueDivergence,
 };
+use ttd_text::clipped;
 use ttd_text::{counted, printable, shell_words};
 use ttd_trace_format::{Ending, Position, Verdict};
 
@@ -380,7 +380,10 @@ impl<'a> Report<'a> {
         let region = findings.last.as_ref().or(self.first.as_ref());
         let at_branch = region.and_then(|region| {
             let mut operands = findings.operands.get(&region.index).into_iter().flatten();
-            Some((region.starts[Side::Failing]?, operands.find(|it| it.differs).and_then(|it| it.name.clone())))
+            Some((
+                region.starts[Side::Failing]?,
+                operands.find(|it| it.differs).and_then(|it| it.name.clone()),
+            ))
         });
         let at_value = findings.value.as_ref().map(|value| match &value.holder {
             Holder::Argument(name) | Holder::Variable(name) => {

@@ -153,7 +153,9 @@ impl FaultReport<'_> {
             return Ok(());
         }
         let typed = shell_words(&traces.map(|path| path.as_os_str().as_encoded_bytes()));
-        let announce = |command| self.say(format_args!("{}\n", paint(FAINT, format_args!("$ ttd {command} {typed}"))));
+        let announce = |command| {
+            self.say(format_args!("{}\n", paint(FAINT, format_args!("$ ttd {command} {typed}"))))
+        };
         if !window {
             announce(if all { "diff --all" } else { "diff" })?;
             print_report(&runs.diagnose(all, false)?, all)?;

@@ -32,7 +32,9 @@ pub fn history(summary: &Summary, all: bool) -> impl Display {
             writeln!(f)?;
             analysers(f, scores, all)?;
         }
-        match ttd_debugger::fault::default_fault(&timeline.faults).filter(|_| store.project().is_some()) {
+        match ttd_debugger::fault::default_fault(&timeline.faults)
+            .filter(|_| store.project().is_some())
+        {
             Some(Fault { number, first, .. }) => {
                 let hint = format!(
                     "`ttd history diff F{number}` debugs that fault, and `ttd history show {first}` \

@@ -103,7 +103,8 @@ impl Report<'_> {
     }
 
     fn overwritten(&self, out: &mut impl Write) -> fmt::Result {
-        let Pack { inputs, secrets: Secrets { overwritten, too_short, in_files, .. }, .. } = self.pack;
+        let Pack { inputs, secrets: Secrets { overwritten, too_short, in_files, .. }, .. } =
+            self.pack;
         let whole = inputs.iter().filter(|input| input.overwritten == input.bytes());
         let (variables, others): (Vec<_>, Vec<_>) = whole.partition(|input| input.is_variable);
         self.row(out, "credentials", overwritten)?;
@@ -137,7 +138,8 @@ impl Report<'_> {
             )?;
         }
         let inputs = self.pack.inputs.iter().filter(|input| input.kept > 0);
-        let kept = BTreeSet::from_iter(inputs.map(|input| &input.name).chain(&self.pack.secrets.kept));
+        let kept =
+            BTreeSet::from_iter(inputs.map(|input| &input.name).chain(&self.pack.secrets.kept));
         if !kept.is_empty() {
             self.row(out, "kept", kept)?;
             say(out, "", "Anyone with the file can read these.")?;
@@ -182,9 +184,9 @@ impl Display for Report<'_> {
         let shown = if self.lists_all { usize::MAX } else { MOST_LISTED / 4 };
         for run in self.pack.runs.iter().take(shown) {
             let role = match run.role {
- Role::Failing => paint(FAILING, "failing"),
- Role::Passing => paint(PASSING, "passing"),
- };
+                Role::Failing => paint(FAILING, "failing"),
+                Role::Passing => paint(PASSING, "passing"),
+            };
             let ending = paint(FAINT, format!("({})", run.ending));
             writeln!(out, "  {:<12} {} {ending}", role, run.command)?;
         }

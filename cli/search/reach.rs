@@ -44,9 +44,11 @@ fn search(
     let with = condition.as_ref().map(|it| format!(" with {it}")).unwrap_or_default();
     let title = Untrusted::from(format!("{place}{with}"));
     let goal = Goal { place, condition, from, assumptions: assume };
-    let (job, folder, report) = search.run(command, |job, settings| reach(job, &program, &goal, settings))?;
+    let (job, folder, report) =
+        search.run(command, |job, settings| reach(job, &program, &goal, settings))?;
     let document = folder.save_reach(&job, &program.path, &goal, &report)?;
-    let (effort, reason) = (effort_text(&report.effort), document.reason.clone().unwrap_or_default());
+    let (effort, reason) =
+        (effort_text(&report.effort), document.reason.clone().unwrap_or_default());
     let text = match (&report.verdict, document.input.as_ref().zip(document.trace.as_ref())) {
         (Verdict::Reached(run), Some((saved, trace))) => {
             let how = if run.input == job.seed { ", on the input as it was given" } else { "" };

@@ -41,7 +41,8 @@ impl Report<'_> {
     }
 
     fn heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let State { program, position, failure, thread, thread_count, stack, frame, .. } = self.state;
+        let State { program, position, failure, thread, thread_count, stack, frame, .. } =
+            self.state;
         if let Some(failure) = failure {
             writeln!(f, "{}", paint(FAILING.bold(), format_args!("{program} {}", failure.text)))?;
         }
@@ -75,7 +76,9 @@ impl Report<'_> {
         for (number, text) in lines {
             let text = text.clipped(WIDEST_CODE);
             match Some(*number) == location.line {
-                true => writeln!(f, "{}", paint(HEADING, format_args!(">{number:width$}  {text}")))?,
+                true => {
+                    writeln!(f, "{}", paint(HEADING, format_args!(">{number:width$}  {text}")))?
+                }
                 false if text.is_empty() => writeln!(f, " {:width$}", paint(FAINT, number))?,
                 false => writeln!(f, " {:width$}  {text}", paint(FAINT, number))?,
             }
@@ -86,7 +89,11 @@ impl Report<'_> {
         Ok(())
     }
 
-    fn variables(f: &mut Formatter<'_>, title: &str, NamedValues(values): &NamedValues) -> fmt::Result {
+    fn variables(
+        f: &mut Formatter<'_>,
+        title: &str,
+        NamedValues(values): &NamedValues,
+    ) -> fmt::Result {
         if values.is_empty() {
             return Ok(());
         }
@@ -118,7 +125,8 @@ impl Report<'_> {
                 if is_foreign {
                     !call.own
                 } else {
-                    call.address == first.address && call.location.function == first.location.function
+                    call.address == first.address
+                        && call.location.function == first.location.function
                 }
             };
             let run = rest
@@ -181,8 +189,10 @@ impl Display for Report<'_> {
         self.code(f)?;
         Self::variables(f, "Values", values)?;
         Self::variables(f, "Locals", locals)?;
-        if let Some(cause) =
-            self.state.missing.filter(|_| matches!(self.state.code, Code::Source { .. }) && locals.0.is_empty())
+        if let Some(cause) = self
+            .state
+            .missing
+            .filter(|_| matches!(self.state.code, Code::Source { .. }) && locals.0.is_empty())
         {
             writeln!(
                 f,

@@ -42,7 +42,10 @@ pub fn default_fault(faults: &[Fault]) -> Option<&Fault> {
 }
 
 /// Passes a judge's status on to `progress`, and its warnings to `warn`.
-pub fn relay<'a>(progress: &'a Progress, warn: &'a dyn Fn(&str)) -> impl FnMut(ttd_history::Progress<'_>) + 'a {
+pub fn relay<'a>(
+    progress: &'a Progress,
+    warn: &'a dyn Fn(&str),
+) -> impl FnMut(ttd_history::Progress<'_>) + 'a {
     move |report| match report {
         ttd_history::Progress::Status(text) => progress.announce(text),
         ttd_history::Progress::Warning(text) => warn(&text),
@@ -68,10 +71,13 @@ impl FailingTest {
                 store.snapshot(id)?;
                 let living = candidates.iter().filter(|fault| fault.lives_in(id));
                 let latest = living.rev().max_by_key(|fault| fault.first);
-                latest.with_context(|| format!("save {id} has no such fault; `ttd history` lists them"))?
+                latest.with_context(|| {
+                    format!("save {id} has no such fault; `ttd history` lists them")
+                })?
             }
             None if faults.is_empty() => bail!("the history has no faults"),
-            None => default_fault(&candidates).with_context(|| format!("no test with `{text}` has failed"))?,
+            None => default_fault(&candidates)
+                .with_context(|| format!("no test with `{text}` has failed"))?,
         };
         let exact = fault.tests.iter().find(|test| *test == text);
         let test = exact.or_else(|| fault.tests.iter().find(|test| test.contains(text)));
@@ -85,7 +91,11 @@ impl FailingTest {
     }
 
     /// A good save and a bad one. The test is tried on older saves if need be.
-    pub fn find_saves(&self, judge: &mut Judge, report: &mut dyn FnMut(ttd_history::Progress<'_>)) -> Result<[SaveId; 2]> {
+    pub fn find_saves(
+        &self,
+        judge: &mut Judge,
+        report: &mut dyn FnMut(ttd_history::Progress<'_>),
+    ) -> Result<[SaveId; 2]> {
         if let Some(saves) = self.known_saves(judge.store()) {
             return Ok(saves);
         }

@@ -28,7 +28,12 @@ impl OutputFolder {
         Ok(Self { path: path.into(), stdin: stdin.map(Into::into) })
     }
 
-    pub fn save_explanation(&self, job: &Job, program: &OsString, found: &Explanation) -> Result<Explained> {
+    pub fn save_explanation(
+        &self,
+        job: &Job,
+        program: &OsString,
+        found: &Explanation,
+    ) -> Result<Explained> {
         let failing = self.save_trace(&found.new, "failing.ttd")?;
         let old = found.old.as_ref().map(|it| self.save_trace(it, "old.ttd")).transpose()?;
         let best = found.best();
@@ -42,7 +47,8 @@ impl OutputFolder {
         });
         Ok(Explained {
             input: best.map(|it| self.save_input(job, program, &it.input)).transpose()?,
-            branch: best.map(|it| Branch::of(found.decisive.as_ref().unwrap_or(&it.branch), it.method)),
+            branch: best
+                .map(|it| Branch::of(found.decisive.as_ref().unwrap_or(&it.branch), it.method)),
             outcome: best.map(|it| it.outcome.into()),
             traces: Traces { failing, passing: nearest.clone().filter(|_| passes), nearest, old },
             candidates: candidates.collect(),
@@ -50,9 +56,19 @@ impl OutputFolder {
         })
     }
 
-    pub fn save_reach(&self, job: &Job, program: &OsString, goal: &Goal, report: &reach::Report) -> Result<Reached> {
+    pub fn save_reach(
+        &self,
+        job: &Job,
+        program: &OsString,
+        goal: &Goal,
+        report: &reach::Report,
+    ) -> Result<Reached> {
         let bounds = job.sources.iter().zip(&job.longest).zip(&report.kept);
-        let bound = bounds.map(|((source, &bytes), &kept)| Bound { source: source.to_string().into(), bytes, kept });
+        let bound = bounds.map(|((source, &bytes), &kept)| Bound {
+            source: source.to_string().into(),
+            bytes,
+            kept,
+        });
         let mut reached = Reached {
             verdict: Verdict::Unknown,
             input: None,
@@ -91,7 +107,8 @@ impl OutputFolder {
         for (number, (source, bytes)) in (1..).zip(job.sources.iter().zip(&input.0)) {
             files.push(match source {
                 Source::File(path) => {
-                    let name = Path::new(&format!("file{number}")).join(path.file_name().unwrap_or_default());
+                    let name = Path::new(&format!("file{number}"))
+                        .join(path.file_name().unwrap_or_default());
                     Some(self.write(job, &name, bytes)?)
                 }
                 Source::Argument(number) => {
@@ -101,7 +118,12 @@ impl OutputFolder {
             });
         }
         let arguments = job.arguments(input, |index| files[index].clone());
-        Ok(SavedInput::new(program, &arguments, stdin, &Vec::from_iter(files.into_iter().flatten())))
+        Ok(SavedInput::new(
+            program,
+            &arguments,
+            stdin,
+            &Vec::from_iter(files.into_iter().flatten()),
+        ))
     }
 
     /// The given input may be the result of an earlier search, and is not written over.
@@ -110,7 +132,8 @@ impl OutputFolder {
             Source::File(path) => Some(path),
             _ => None,
         });
-        let given = Vec::from_iter(self.stdin.iter().chain(files).filter_map(|it| it.canonicalize().ok()));
+        let given =
+            Vec::from_iter(self.stdin.iter().chain(files).filter_map(|it| it.canonicalize().ok()));
         let mut path = self.path.join(name);
         while path.canonicalize().is_ok_and(|it| given.contains(&it)) {
             path.as_mut_os_string().push(".new");
@@ -123,7 +146,8 @@ impl OutputFolder {
 
 fn why_unreachable(reached: &Reached, goal: &Goal) -> String {
     let each = reached.bound.iter().map(|Bound { source, bytes, kept }| {
-        let start = if *kept > 0 { format!(" that begins with the same {kept}") } else { String::new() };
+        let start =
+            if *kept > 0 { format!(" that begins with the same {kept}") } else { String::new() };
         format!("{source} of up to {}{start}", counted(*bytes, "byte"))
     });
     let assuming = if goal.assumptions.is_empty() { "" } else { ", under the assumptions" };

@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use ttd_text::printable;
 use ttd_analysis::{Progress, Stage};
+use ttd_text::printable;
 
 /// Why a task has no answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +59,11 @@ impl Job {
             Stage::Starting | Stage::Replaying => self.label.clone(),
             stage => {
                 let text = printable(&stage.to_string()).into_owned();
-                text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect()
+                text.chars()
+                    .take(1)
+                    .flat_map(char::to_uppercase)
+                    .chain(text.chars().skip(1))
+                    .collect()
             }
         }
     }

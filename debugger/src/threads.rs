@@ -34,6 +34,8 @@ impl ThreadNumbers {
         let Some(wanted) = wanted else { return Ok(None) };
         let numbered = (wanted as usize).checked_sub(1).and_then(|index| self.ids.get(index));
         let thread = numbered.or_else(|| self.ids.iter().find(|thread| thread.0 == wanted));
-        thread.map(|&thread| Some(thread)).ok_or(ChoiceError::Thread { wanted, count: self.count() })
+        thread
+            .map(|&thread| Some(thread))
+            .ok_or(ChoiceError::Thread { wanted, count: self.count() })
     }
 }

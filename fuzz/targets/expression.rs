@@ -4,9 +4,7 @@
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
-use ttd_symbols::{
-    CodePoint, LoadBias, LoadedModule, Module, Program, Register, Address, Target,
-};
+use ttd_symbols::{Address, CodePoint, LoadBias, LoadedModule, Module, Program, Register, Target};
 
 #[cfg(fuzzing)]
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

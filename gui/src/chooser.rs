@@ -3,8 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ttd_debugger::task::{Fetch, Work};
 use egui::{Button, Context, Grid, Id, Key, Modal, ScrollArea, TextEdit, Ui};
+use ttd_debugger::task::{Fetch, Work};
 use ttd_text::printable;
 
 use crate::model::Action;

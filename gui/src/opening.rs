@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use ttd_debugger::task::{Job, Outcome, Trouble};
 use tempfile::TempDir;
 use ttd_analysis::{Comparison, DiagnosisOptions, Runs};
-use ttd_text::printable;
+use ttd_debugger::task::{Job, Outcome, Trouble};
 use ttd_replayer::recording;
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
+use ttd_text::printable;
 use ttd_trace_format::{ImageId, Verdict};
 
 use crate::model::compared::Compared;

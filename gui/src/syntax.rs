@@ -3,8 +3,8 @@
 use egui::text::LayoutJob;
 use egui::{TextFormat, Ui};
 use egui_extras::syntax_highlighting::{CodeTheme, TokenType, highlight};
-use ttd_text::printable;
 use ttd_replayer::recording::Source;
+use ttd_text::printable;
 
 use crate::theme::{CODE_FONT, Palette};
 

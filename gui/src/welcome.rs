@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ttd_debugger::task::Job;
 use egui::{Button, Label, ProgressBar, RichText, Ui, vec2};
+use ttd_debugger::task::Job;
 
 use crate::command::Command;
 use crate::model::Action;

@@ -2,18 +2,18 @@
 
 use std::path::PathBuf;
 
-use ttd_debugger::task::{Task, Trouble, Work};
 use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportCommand};
+use ttd_debugger::task::{Task, Trouble, Work};
 
 use crate::chooser::{Choice, Chooser, Purpose};
 use crate::command::{Command, Sought};
 use crate::model::{Action, AppState};
 use crate::opening::{OpenRequest, Opened, Request};
 use crate::preferences::Preferences;
-use crate::{theme, welcome};
 use crate::theme::Palette;
 use crate::views::palette::SearchPalette;
 use crate::views::{Controls, Views, toolbar};
+use crate::{theme, welcome};
 
 const ZOOM_STEP: f32 = 1.1;
 

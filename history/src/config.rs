@@ -4,10 +4,10 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::time::Duration;
 
-use ttd_text::saved;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use ttd_text::saved;
 
 use crate::error::{Error, Result};
 

@@ -130,7 +130,8 @@ pub fn rules(job: &Job, texts: &[&String]) -> Result<Path, Error> {
         for index in 0..count {
             let spelt = spelt_out(job, text, index);
             let code = Program::default().compile_condition(Address(0).into(), &spelt);
-            let code = code.map_err(|error| Error::Refused(format!("in --assume `{text}`: {error}")))?;
+            let code =
+                code.map_err(|error| Error::Refused(format!("in --assume `{text}`: {error}")))?;
             let Some(holds) = condition::truth(&code, &mut bytes).filter(|_| !bytes.is_unsupported)
             else {
                 return refuse(format!(

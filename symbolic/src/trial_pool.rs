@@ -152,7 +152,10 @@ impl<'a> TrialPool<'a> {
         self.workers
             .iter_mut()
             .for_each(|worker| self.effort.add(std::mem::take(&mut worker.effort)));
-        self.workers[0].settings.progress.announce(format!("searching; {} so far", ttd_text::counted(self.effort.runs as usize, "run")));
+        self.workers[0].settings.progress.announce(format!(
+            "searching; {} so far",
+            ttd_text::counted(self.effort.runs as usize, "run")
+        ));
     }
 }
 

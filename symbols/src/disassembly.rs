@@ -106,8 +106,7 @@ mod tests {
             (Syntax::Intel, ["lea rax, [rip - 0x10]", "(bad)", "call 0x1010"]),
         ] {
             let disassembler = Disassembler::new(syntax).unwrap();
-            let listing: Vec<_> =
-                disassembler.instructions(&code, Address(0x1000)).collect();
+            let listing: Vec<_> = disassembler.instructions(&code, Address(0x1000)).collect();
             assert_eq!(listing.iter().map(|line| &line.text).collect::<Vec<_>>(), expected);
             let references: Vec<_> = listing.iter().map(|line| Some(line.reference?.0)).collect();
             assert_eq!(references, [Some(0xff7), None, Some(0x1010)]);

@@ -8,7 +8,7 @@ use gimli::constants as dw;
 use crate::demangle::name_matches;
 use crate::machine::{Binary, Code, Comparison, Numeric, Op};
 use crate::variables::entry_values::{call_returning_to, callee_of};
-use crate::{Bytecode, FileAddress, Program, Address, is_toolchain_source};
+use crate::{Address, Bytecode, FileAddress, Program, is_toolchain_source};
 
 const MOST_NAMES_SHOWN: usize = 4;
 

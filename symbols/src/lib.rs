@@ -34,7 +34,7 @@ mod unwind;
 mod value;
 mod variables;
 
-pub use address::{FileAddress, LoadBias, Address};
+pub use address::{Address, FileAddress, LoadBias};
 pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, own_debug_file};
 pub use demangle::{demangle, name_matches};
 pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};

@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 
 use crate::dwarf::Language;
-use crate::{FileAddress, Module, Program, Address, is_toolchain_source};
+use crate::{Address, FileAddress, Module, Program, is_toolchain_source};
 
 /// Each reads as a clause about "it", the binary or the code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]

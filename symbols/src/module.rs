@@ -18,9 +18,7 @@ use crate::elf::{Elf, Segment};
 use crate::machine_code::CallerIndex;
 use crate::unwind::call_frames::EntryIndex;
 use crate::variables::ResultCache;
-use crate::{
-    BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, Address, Symbol,
-};
+use crate::{Address, BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, Symbol};
 
 const PAGE_SIZE: u64 = 4096;
 

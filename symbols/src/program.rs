@@ -11,8 +11,8 @@ use gimli::constants as dw;
 use crate::sites::{choose_file, unknown_function};
 use crate::unwind::call_frames::Rules;
 use crate::{
-    FileAddress, FunctionSite, LoadBias, LookupError, Module, Address, SourceFrame,
-    SourceLocation, Symbol, is_toolchain_source,
+    Address, FileAddress, FunctionSite, LoadBias, LookupError, Module, SourceFrame, SourceLocation,
+    Symbol, is_toolchain_source,
 };
 
 #[derive(Debug, Clone)]

@@ -18,7 +18,9 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::Direction::{Backward, Forward};
-use ttd_replayer::session::{HitQuery, Reason, Session, SessionOptions, Step, Stops, WatchKind, Watchpoint, Where, Stopped};
+use ttd_replayer::session::{
+    HitQuery, Reason, Session, SessionOptions, Step, Stopped, Stops, WatchKind, Watchpoint, Where,
+};
 use ttd_symbols::Format;
 use ttd_trace_format::{Address, Position, Span, Tick};
 
@@ -188,7 +190,8 @@ fn large_heap(folder: &Path, seconds: u32) -> Result<()> {
         move || peak_of_children(&is_over)
     });
     let (mut session, pass) = timed(|| open_and_explore(folder))?;
-    let (checkpoints, mut random) = (session.replay().checkpoint_count(), fastrand::Rng::with_seed(1));
+    let (checkpoints, mut random) =
+        (session.replay().checkpoint_count(), fastrand::Rng::with_seed(1));
     let mut slowest = timed(|| session.seek(session.end()))?.1;
     for _ in 0..4 {
         slowest = slowest.max(seek_at_random(&mut session, &mut random)?);

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const ANALYSIS_FOLDERS: [&str; 7] = ["runs", "code", "paths", "dataflow", "compare", "regress", "suspects"];
+const ANALYSIS_FOLDERS: [&str; 7] =
+    ["runs", "code", "paths", "dataflow", "compare", "regress", "suspects"];
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -34,12 +35,14 @@ fn each_folder_of_analysis_uses_only_earlier_ones() {
         for later in &ANALYSIS_FOLDERS[index + 1..] {
             let start = format!("pub use {later}::");
             let lists = exports.split(&start).skip(1).map(|rest| rest.split(';').next().unwrap());
-            let items = lists.flat_map(|list| list.rsplit("::").next().unwrap().split([',', '{', '}']));
+            let items =
+                lists.flat_map(|list| list.rsplit("::").next().unwrap().split([',', '{', '}']));
             forbidden.extend(items.map(str::trim).filter(|item| !item.is_empty()));
         }
         for file in files_in(&source.join(folder)) {
             let text = fs::read_to_string(&file).unwrap();
-            let code = Vec::from_iter(text.lines().filter(|line| !line.trim_start().starts_with("//")));
+            let code =
+                Vec::from_iter(text.lines().filter(|line| !line.trim_start().starts_with("//")));
             for name in names_used(&code.join("\n")) {
                 assert!(!forbidden.contains(&name), "{} uses {name}", file.display());
             }
@@ -55,13 +58,18 @@ fn each_crate_depends_only_on_those_above_it_in_the_architecture() {
     let mut above = Vec::new();
     for folder in folders.take_while(|folder| *folder != "cli") {
         let manifest = fs::read_to_string(Path::new(ROOT).join(folder).join("Cargo.toml")).unwrap();
-        for used in manifest.lines().filter_map(|line| line.strip_prefix("ttd-")?.split('.').next()) {
+        for used in manifest.lines().filter_map(|line| line.strip_prefix("ttd-")?.split('.').next())
+        {
             assert!(above.contains(&used), "{folder} depends on {used}");
         }
         above.push(folder);
     }
     let crates = fs::read_dir(ROOT).unwrap().map(|entry| entry.unwrap().path());
     for path in crates.filter(|path| path.join("src/lib.rs").exists() && !path.ends_with("fuzz")) {
-        assert!(above.iter().any(|folder| path.ends_with(folder)), "{} is not listed", path.display());
+        assert!(
+            above.iter().any(|folder| path.ends_with(folder)),
+            "{} is not listed",
+            path.display()
+        );
     }
 }

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ttd_text::printable;
 use ttd_replayer::recording::Binary;
 use ttd_replayer::session::Snapshot;
 use ttd_symbols::{FileAddress, Frame};
+use ttd_text::printable;
 use ttd_trace_format::{Address, BlobHash};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use ttd_symbols::name_matches;
-use ttd_trace_format::{Position, Tick, Address};
+use ttd_trace_format::{Address, Position, Tick};
 
 use crate::Error;
 use crate::paths::coverage::ExecutionCounts;
@@ -134,10 +134,7 @@ fn too_few_calls(run: &str, function: &str, count: u64) -> Error {
             "{run} never called {function}; it must be one of the program's own functions, and \
              not inlined"
         ),
-        _ => format!(
-            "{run} made only {} of {function}",
-            ttd_text::counted(count as usize, "call")
-        ),
+        _ => format!("{run} made only {} of {function}", ttd_text::counted(count as usize, "call")),
     })
 }
 

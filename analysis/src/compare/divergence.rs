@@ -110,11 +110,7 @@ impl Divergence {
         pairing: &Pairing,
     ) -> Result<Self, Error> {
         let scenes = parallel::both(|side| {
-            Scene::new(
-                &excerpts[side],
-                &scopes[side].recording,
-                pairing.program(side),
-            )
+            Scene::new(&excerpts[side], &scopes[side].recording, pairing.program(side))
         })?;
         let has_crashed = |it: &Excerpt<'_>| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
         let callback = scenes.iter().find_map(|scene| scene.callback.clone());

@@ -1,9 +1,9 @@
 //! The runs of two versions, and which of them pass.
 
 use rustc_hash::FxHashSet;
-use ttd_text::counted;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::SessionError;
+use ttd_text::counted;
 use ttd_trace_format::{BlobHash, Stream, Verdict};
 
 use super::{BASE, NEW};

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::{Process, Provenance, Recording};
-use ttd_replayer::session::{Session, SessionOptions, ImageReplay};
+use ttd_replayer::session::{ImageReplay, Session, SessionOptions};
 use ttd_trace_format::{Image, ImageId, Origin};
 
 use crate::runs::progress::Progress;

@@ -1,14 +1,14 @@
 //! Turns what flipping branches found into evidence. A *cure* is a flip that mends the run.
 
 use rustc_hash::FxHashSet;
-use ttd_text::counted;
 use ttd_replayer::session::Session;
 use ttd_symbols::Register;
+use ttd_text::counted;
 
-use super::reason::Reason;
 use super::flips::{Experiment, Flip, Goal};
 use super::gatherer::{Gatherer, MOST_TRACED};
 use super::line_evidence::{LineEvidence, ScoredSign, Sliced};
+use super::reason::Reason;
 use crate::Error;
 use crate::code::source_line;
 use crate::dataflow::slice::{Question, SlicedLine};

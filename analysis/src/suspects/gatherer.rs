@@ -4,9 +4,9 @@ use rustc_hash::FxHashSet;
 use ttd_replayer::session::{Failure, Session, SessionError, When};
 use ttd_trace_format::Position;
 
-use super::reason::Reason;
 use super::flips::{Flip, Goal};
 use super::line_evidence::{HANDED_BACK, LineEvidence, ScoredSign, Sliced};
+use super::reason::Reason;
 use super::spectrum::{self, Tally};
 use super::{Diagnosis, DiagnosisOptions};
 use super::{Ranking, values};
@@ -179,9 +179,7 @@ impl<'a> Gatherer<'a> {
 
     fn add_scored_sign(&mut self, line: Option<usize>, strength: f64, reason: Reason) {
         if let Some(line) = line {
-            self.line_evidences[line]
-                .scored_signs
-                .push(ScoredSign { strength, reason });
+            self.line_evidences[line].scored_signs.push(ScoredSign { strength, reason });
         }
     }
 
@@ -274,7 +272,11 @@ impl<'a> Gatherer<'a> {
         let mut named = FxHashSet::default();
         scored.retain(|(_, unusual)| named.insert(unusual.line));
         for (index, (strength, unusual)) in scored.into_iter().enumerate() {
-            self.add_scored_sign(Some(unusual.line), strength, Reason::OddValue(unusual.odd.clone()));
+            self.add_scored_sign(
+                Some(unusual.line),
+                strength,
+                Reason::OddValue(unusual.odd.clone()),
+            );
             if index < MOST_TRACED {
                 let used = Flip { position: unusual.position, line: unusual.line };
                 let question = Question::Expression(unusual.odd.name.clone());
@@ -299,10 +301,7 @@ impl<'a> Gatherer<'a> {
         for (anomaly, rank) in regression.anomalies.iter().zip(0..MOST_ANOMALIES) {
             let strength = ANOMALY[usize::from(anomaly.is_tentative)] * LATER_ANOMALY.powi(rank);
             let Anomaly { expected, observed, place, .. } = anomaly;
-            let leads = [
-                (Some(place), None),
-                (anomaly.previous.as_ref(), Some(place.clone())),
-            ];
+            let leads = [(Some(place), None), (anomaly.previous.as_ref(), Some(place.clone()))];
             for (place, follows_at) in leads {
                 let line = place.and_then(|it| self.line_of(it.source.clone()));
                 let (observed, expected) = (observed.clone(), expected.clone());

@@ -103,8 +103,7 @@ impl LineEvidence {
 
     pub fn reasons(&self, formula: Formula) -> Vec<Reason> {
         let mut scored_signs = self.scored_signs.clone();
-        let (strength, reason) =
-            (self.line.score(formula), Reason::ExecutedBy(self.line));
+        let (strength, reason) = (self.line.score(formula), Reason::ExecutedBy(self.line));
         scored_signs.extend(self.direction.filter(|it| it.score(formula) > strength).map(
             |tally| ScoredSign {
                 strength: tally.score(formula),

@@ -20,12 +20,19 @@ pub enum Reason {
     BranchDirection(Tally),
     FirstDivergence,
     NotInNearestRun,
-    FirstDifferingValue { name: String, values: [String; 2] },
+    FirstDifferingValue {
+        name: String,
+        values: [String; 2],
+    },
     OddValue(OddValue),
     /// This line computes an odd value that another reads.
     FeedsOddValue(Place, OddValue),
     /// `follows_at` is set if the anomaly shows at the statement after this one.
-    Anomaly { follows_at: Option<Place>, observed: String, expected: String },
+    Anomaly {
+        follows_at: Option<Place>,
+        observed: String,
+        expected: String,
+    },
     Changed,
     IsTheCheck,
     AfterTheFailure,

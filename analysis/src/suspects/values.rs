@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::session::{Number, NumberProbe, Session};
 use ttd_trace_format::Position;
 
-use super::reason::OddValue;
 use super::Gatherer;
+use super::reason::OddValue;
 use super::spectrum::{Formula, Tally};
 use crate::Error;
 use crate::code::source_line::{self, Globals};

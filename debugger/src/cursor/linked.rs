@@ -175,12 +175,9 @@ pub fn following(
     let (alignment, other) = (&comparison.alignment, side.other());
     let Some(latest) = alignment.row_at(side, position)? else { return Ok(None) };
     let rows = rows_out_to(alignment, side, latest, place.source.as_ref())?;
-    let cells =
-        rows.first().and_then(|row| row.cells[side].zip(row.cells[other]));
-    let facing = rows
-        .last()
-        .and_then(|row| row.cells[other])
-        .map(|it| alignment.place(other, it.site));
+    let cells = rows.first().and_then(|row| row.cells[side].zip(row.cells[other]));
+    let facing =
+        rows.last().and_then(|row| row.cells[other]).map(|it| alignment.place(other, it.site));
     let Some((ours, theirs)) = cells else {
         return Ok(alignment.counterpart(side, position)?.map(|at| Move::Seek(at, None)));
     };

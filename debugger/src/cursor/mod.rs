@@ -7,7 +7,10 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_replayer::session::{Direction, Failure, OutputLine, Reason, Session, SessionError, Step, Stops, WatchKind, Watchpoint, When, Where, Missing, Stopped};
+use ttd_replayer::session::{
+    Direction, Failure, Missing, OutputLine, Reason, Session, SessionError, Step, Stopped, Stops,
+    WatchKind, Watchpoint, When, Where,
+};
 use ttd_trace_format::{Address, Position, Span, ThreadId};
 
 pub use self::session_thread::SessionThread;

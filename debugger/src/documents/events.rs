@@ -42,7 +42,8 @@ impl Events {
         for &id in images {
             let (image, mut waiting) = (recording.image(id)?, Waiting::default());
             let mut add = |event: &ttd_trace_format::Event, description| {
-                let Description { sequence, kind, name, arguments, result, error, text } = description;
+                let Description { sequence, kind, name, arguments, result, error, text } =
+                    description;
                 events.push(Event {
                     position: AsText(Position { image: id, tick: event.tick, pc: event.pc }),
                     process: image.start.process.0,

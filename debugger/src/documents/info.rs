@@ -103,7 +103,11 @@ pub struct Process {
 
 impl Info {
     /// With `process`, only that one of each run is listed. `warn` is told of any damage.
-    pub fn read(recordings: &[Recording], process: Option<&str>, warn: &dyn Fn(&str)) -> Result<Self, Error> {
+    pub fn read(
+        recordings: &[Recording],
+        process: Option<&str>,
+        warn: &dyn Fn(&str),
+    ) -> Result<Self, Error> {
         let (mut runs, mut last_trace) = (Vec::new(), None);
         for recording in recordings {
             recording.warnings().iter().for_each(|warning| warn(warning));
@@ -120,16 +124,22 @@ impl Info {
 }
 
 impl Run {
-    fn read(recording: &Recording, asked: Option<&str>, notes: Vec<Untrusted>) -> Result<Self, Error> {
+    fn read(
+        recording: &Recording,
+        asked: Option<&str>,
+        notes: Vec<Untrusted>,
+    ) -> Result<Self, Error> {
         let (trace, run) = (recording.trace(), recording.run());
         let chosen = match asked {
             Some(_) => Some(recording.choose_image(asked)?),
             None => recording.choose_image(None).ok(),
         };
         let processes = recording.processes();
-        let chosen = chosen.and_then(|image| processes.iter().find(|it| it.images.contains(&image)));
+        let chosen =
+            chosen.and_then(|image| processes.iter().find(|it| it.images.contains(&image)));
         let default_process = chosen.map(|process| process.number);
-        let listed = processes.iter().filter(|it| asked.is_none() || Some(it.number) == default_process);
+        let listed =
+            processes.iter().filter(|it| asked.is_none() || Some(it.number) == default_process);
         let size = |hash| trace.blob_length(hash).unwrap_or(0);
         let debug_infos = run.files.values().filter_map(|file| trace.debug_info(file.contents));
         let sources = debug_infos.flat_map(|info| &info.sources);
@@ -138,7 +148,11 @@ impl Run {
             trace: recording.name().into(),
             command: run.start.command.iter().map(Untrusted::from_bytes).collect(),
             directory: Untrusted::from_bytes(&run.start.directory),
-            verdict: if run.verdict() == Verdict::Pass { RunVerdict::Pass } else { RunVerdict::Fail },
+            verdict: if run.verdict() == Verdict::Pass {
+                RunVerdict::Pass
+            } else {
+                RunVerdict::Fail
+            },
             ending: describe_ending(run.ending()).into(),
             complete: run.is_complete(),
             branches: run.branches(),
@@ -174,7 +188,12 @@ impl Process {
             parent: process.parent.map(|index| index + 1),
             command: words.iter().map(Untrusted::from_bytes).collect(),
             ending: describe_ending(process.ending).into(),
-            branches: process.images.iter().filter_map(|it| images.get(it)).map(Image::branches).sum(),
+            branches: process
+                .images
+                .iter()
+                .filter_map(|it| images.get(it))
+                .map(Image::branches)
+                .sum(),
             typed_command: shell_words(words).into(),
             has_failed: recording.image_failed(process.last_image()),
         }

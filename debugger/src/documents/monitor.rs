@@ -64,7 +64,8 @@ impl Matches {
         most_matches: usize,
         progress: &Progress,
     ) -> anyhow::Result<Self> {
-        let mut monitors = names.iter().map(|it| Monitor::named(it)).collect::<Result<Vec<_>, _>>()?;
+        let mut monitors =
+            names.iter().map(|it| Monitor::named(it)).collect::<Result<Vec<_>, _>>()?;
         if monitors.is_empty() {
             monitors = Monitor::stored(recording)?;
         }
@@ -73,7 +74,8 @@ impl Matches {
         }
         let chosen = process.map(|process| recording.choose_image(Some(process))).transpose()?;
         let images = chosen.map(|image| recording.images_of_process(image));
-        let search = Search { recording, monitors: &monitors, images: images.as_deref(), most_matches };
+        let search =
+            Search { recording, monitors: &monitors, images: images.as_deref(), most_matches };
         let mut report = search.run(&mut |replay| progress.report_replay(replay))?;
         report.find_own_frames(recording)?;
         let event = |event: &monitor::MatchedEvent| MatchedEvent {
@@ -90,7 +92,10 @@ impl Matches {
             events: found.events.iter().map(event).collect(),
             omitted_events: found.omitted,
         });
-        let used = |it: &Monitor| UsedMonitor { name: it.name.as_str().into(), origin: it.origin.as_str().into() };
+        let used = |it: &Monitor| UsedMonitor {
+            name: it.name.as_str().into(),
+            origin: it.origin.as_str().into(),
+        };
         Ok(Self {
             monitors: monitors.iter().map(used).collect(),
             matches: matches.collect(),

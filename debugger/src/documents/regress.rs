@@ -135,13 +135,23 @@ impl Model {
                 new_code: it.is_new_code,
             });
             let Location { file, line, .. } = (&point.place).into();
-            Point { point: point.title.as_str().into(), file, line, properties: properties.collect() }
+            Point {
+                point: point.title.as_str().into(),
+                file,
+                line,
+                properties: properties.collect(),
+            }
         });
         let automata = model.diagrams.iter().map(|diagram| {
             let transitions = diagram.transitions.iter();
-            let transitions = transitions.map(|it| Transition { from: it.from, to: it.to, count: it.count });
+            let transitions =
+                transitions.map(|it| Transition { from: it.from, to: it.to, count: it.count });
             Automaton { states: diagram.states.clone(), transitions: transitions.collect() }
         });
-        Self { function: model.name.as_str().into(), points: points.collect(), automata: automata.collect() }
+        Self {
+            function: model.name.as_str().into(),
+            points: points.collect(),
+            automata: automata.collect(),
+        }
     }
 }

@@ -140,7 +140,8 @@ impl SavedInput {
         files: &[PathBuf],
     ) -> Self {
         let words = Vec::from_iter([program].into_iter().chain(arguments).map(|it| it.as_bytes()));
-        let redirection = stdin.as_ref().map(|it| format!(" < {}", shell_words(&[it.as_os_str().as_bytes()])));
+        let redirection =
+            stdin.as_ref().map(|it| format!(" < {}", shell_words(&[it.as_os_str().as_bytes()])));
         Self {
             args: arguments.iter().map(|it| it.to_string_lossy().into()).collect(),
             stdin: stdin.map(|it| it.to_string_lossy().into()),
@@ -181,7 +182,9 @@ impl From<&ttd_symbolic::Effort> for Effort {
             solver_unanswered: effort.unanswered,
             instructions_interpreted: effort.interpreted,
             ran_out_of_time: effort.ran_out_of_time,
-            approximations: approximations.map(|(what, count)| Approximation { what: what.into(), count }).collect(),
+            approximations: approximations
+                .map(|(what, count)| Approximation { what: what.into(), count })
+                .collect(),
         }
     }
 }

@@ -98,7 +98,11 @@ pub struct Call {
 
 impl State {
     /// Moves the session's cursor to the moment, and reads it.
-    pub fn read(session: &mut Session, question: &Question<'_>, detail: Detail) -> anyhow::Result<Self> {
+    pub fn read(
+        session: &mut Session,
+        question: &Question<'_>,
+        detail: Detail,
+    ) -> anyhow::Result<Self> {
         let (arrival, remarks) = question.go(session)?;
         let (snapshot, view, frame) = (session.snapshot(), session.view()?, session.frame()?);
         let (index, numbers) = (session.frame_index(), ThreadNumbers::of(session));
@@ -120,11 +124,13 @@ impl State {
 
         let (asked, unasked) = detail.formats();
         let locals = view.program().locals(&view, &frame).into_iter();
-        let locals = locals.map(|it| Ok(NamedValue::new(&it.name, view.print(&it.value, &unasked)?)));
+        let locals =
+            locals.map(|it| Ok(NamedValue::new(&it.name, view.print(&it.value, &unasked)?)));
         let values = question.expressions.iter().map(|text| {
             Ok(NamedValue::new(text, view.print(&view.evaluate(&frame, text)?, &asked)?))
         });
-        let source = at.and_then(|at| Some((session.source_at(frame.point.address, &at.file)?, at.line)));
+        let source =
+            at.and_then(|at| Some((session.source_at(frame.point.address, &at.file)?, at.line)));
         let state = Self {
             position: AsText(session.position()),
             location,
@@ -154,8 +160,13 @@ impl Detail {
     /// For the expressions that were asked for, and for the locals.
     fn formats(self) -> (Format, Format) {
         let usual = Format::default();
-        let whole =
-            Format { depth: 32, elements: 100_000, text: 1 << 20, length: 1 << 22, ..usual.clone() };
+        let whole = Format {
+            depth: 32,
+            elements: 100_000,
+            text: 1 << 20,
+            length: 1 << 22,
+            ..usual.clone()
+        };
         match self {
             Self::Brief => (usual, Format::brief()),
             Self::Usual => (usual.clone(), usual),

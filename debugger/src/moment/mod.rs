@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_text::printable;
 use ttd_replayer::recording::Source;
-use ttd_replayer::session::{Registers, Session, SessionError, Missing, ThreadView};
+use ttd_replayer::session::{Missing, Registers, Session, SessionError, ThreadView};
 use ttd_symbols::{Disassembler, Frame, Syntax};
+use ttd_text::printable;
 use ttd_trace_format::{Address, Span, ThreadId};
 
 use self::variables::Node;
@@ -84,8 +84,9 @@ impl Moment {
         let source = place.file().and_then(|file| session.source_at(frame.point.address, file));
         let numbers = ThreadNumbers::of(session);
         let threads = session.snapshot().threads().iter();
-        let mut threads =
-            Vec::from_iter(threads.map(|it| (numbers.number(it.id), it.id, it.waiting_in.is_some())));
+        let mut threads = Vec::from_iter(
+            threads.map(|it| (numbers.number(it.id), it.id, it.waiting_in.is_some())),
+        );
         threads.sort();
         let syntax = if inspection.prefers_att { Syntax::Att } else { Syntax::Intel };
         let is_listed = inspection.wants_disassembly || source.is_none();
@@ -178,8 +179,8 @@ pub(crate) fn disassemble(
 ) -> Result<Vec<Instruction>, SessionError> {
     let snapshot = session.snapshot();
     let code = snapshot.read(span)?;
-    let disassembler =
-        Disassembler::new(syntax).map_err(|error| ttd_replayer::ReplayError::Worker(error.to_string()))?;
+    let disassembler = Disassembler::new(syntax)
+        .map_err(|error| ttd_replayer::ReplayError::Worker(error.to_string()))?;
     let (program, mut latest) = (snapshot.program(), None);
     let all = disassembler.instructions(&code, span.start);
     let near = all.filter(|it| it.address.0.abs_diff(pc.0) < LISTED_CODE - 16).map(|it| {

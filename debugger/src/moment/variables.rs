@@ -1,8 +1,8 @@
 //! Variables and watch expressions as trees, read only as deep as they are unfolded.
 
-use ttd_text::printable;
 use ttd_replayer::session::ThreadView;
-use ttd_symbols::{Child, Format, Frame, Value, ChildKind};
+use ttd_symbols::{Child, ChildKind, Format, Frame, Value};
+use ttd_text::printable;
 use ttd_trace_format::{Address, Span};
 
 use super::Inspection;
@@ -63,17 +63,19 @@ impl Reader<'_> {
         // A pointer to a struct unfolds straight to the fields.
         let only =
             (value.child_count(program, view) == 1).then(|| value.children(program, view, 0..1));
-        let pointee = only.and_then(|mut parts| parts.pop()).filter(|part| part.kind == ChildKind::Pointee);
+        let pointee =
+            only.and_then(|mut parts| parts.pop()).filter(|part| part.kind == ChildKind::Pointee);
         let holder = pointee.as_ref().map(|part| &part.value);
         let holder =
             holder.filter(|it| it.bits(view).is_none() && it.child_count(program, view) > 0);
         let wanted = self.inspection.unfolded.get(&expression).filter(|_| depth < DEEPEST);
         let parts = wanted.map(|&count| holder.unwrap_or(value).children(program, view, 0..count));
         let parts = parts.into_iter().flatten().map(|Child { label, kind, value }| {
-            let whole = match holder.filter(|_| matches!(kind, ChildKind::Element | ChildKind::Keyed)) {
-                Some(_) => format!("(*{})", operand(&expression)),
-                None => operand(&expression),
-            };
+            let whole =
+                match holder.filter(|_| matches!(kind, ChildKind::Element | ChildKind::Keyed)) {
+                    Some(_) => format!("(*{})", operand(&expression)),
+                    None => operand(&expression),
+                };
             self.node(&label, part_of(&whole, &label, kind), &value, depth + 1)
         });
         let whole = text(Format::default());

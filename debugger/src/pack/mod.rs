@@ -157,7 +157,11 @@ fn monitors(runs: &[Selected], words: &[PathBuf]) -> Result<Vec<StoredMonitor>> 
 
 /// A name given to `--redact` that no run has is looked for in this environment, as a run may have
 /// read the value from a file.
-fn add_redacted_variables(inputs: &mut Inputs, names: &[String], warn: &dyn Fn(&str)) -> Result<()> {
+fn add_redacted_variables(
+    inputs: &mut Inputs,
+    names: &[String],
+    warn: &dyn Fn(&str),
+) -> Result<()> {
     for name in names {
         if inputs.all.iter().any(|input| is_meant(name, &input.source.name())) {
             continue;

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ttd_recorder::{Exit, Options, TraceFile, Notice};
+use ttd_recorder::{Exit, Notice, Options, TraceFile};
 use ttd_text::counted;
 use ttd_trace_format::Verdict;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use ttd_recorder::{Exit, Options, TraceFile, Notice};
+use ttd_recorder::{Exit, Notice, Options, TraceFile};
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Ending, Verdict};
 
@@ -58,8 +58,17 @@ pub fn until_failure(
     let input = StandardInput::remember();
     let piped_input = RepeatedInput::new().context(INPUT_TROUBLE)?;
     let (failing, passing, tried, longest_pass, stopped) = Default::default();
-    let mut failure_search =
-        FailureSearch { judge, notify, input, piped_input, failing, passing, tried, longest_pass, stopped };
+    let mut failure_search = FailureSearch {
+        judge,
+        notify,
+        input,
+        piped_input,
+        failing,
+        passing,
+        tried,
+        longest_pass,
+        stopped,
+    };
     let searched = failure_search.search(options, tries, &file);
     if failure_search.failing.is_none() && failure_search.passing.is_none() {
         file.discard();

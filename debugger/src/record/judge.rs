@@ -21,7 +21,12 @@ pub enum Judge {
 
 impl Judge {
     /// Records one run. If the check cannot be made, the run is kept as its exit status judges it.
-    pub fn record(&self, options: &Options, file: &TraceFile, notify: super::Notify) -> Result<Outcome> {
+    pub fn record(
+        &self,
+        options: &Options,
+        file: &TraceFile,
+        notify: super::Notify,
+    ) -> Result<Outcome> {
         let ended = ttd_recorder::record(options, file, notify)?;
         let verdict = self.verdict(&ended.outcome, options, file);
         let fallback = ended.outcome.verdict;

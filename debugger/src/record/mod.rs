@@ -56,4 +56,3 @@ pub fn create_trace(output: Option<&Path>, options: &Options) -> Result<TraceFil
         Some(path) => TraceFile::create(path),
     }
 }
-

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
 use ttd_debugger::task::{Fetch, Trouble};
-use ttd_analysis::{Place, Side};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
-use ttd_text::printable;
 use ttd_replayer::session::Where;
+use ttd_text::printable;
 use ttd_trace_format::{Position, Span};
 
 use super::breakpoints::{Breakpoint, site_of};

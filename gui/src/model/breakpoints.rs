@@ -1,7 +1,7 @@
 //! Breakpoints. Each stops both runs, at whatever number its line has in each build.
 
-use ttd_debugger::task::{Fetch, Trouble};
 use ttd_analysis::{Place, Side};
+use ttd_debugger::task::{Fetch, Trouble};
 use ttd_replayer::session::Where;
 
 use super::run::Run;

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use ttd_debugger::task::{Job, Outcome, Trouble};
 use ttd_analysis::{Comparison, Region, Side};
+use ttd_debugger::task::{Job, Outcome, Trouble};
 use ttd_replayer::session::{Direction, Progress};
 use ttd_trace_format::{ImageId, Tick};
-
 
 const BATCH: u64 = 1024;
 /// Of more regions than this, evenly spaced batches are charted.

@@ -1,9 +1,9 @@
 //! What each command does to the runs, and when it can.
 
-use ttd_debugger::cursor::linked::{self, Parting};
-use ttd_debugger::cursor::Move;
-use ttd_debugger::task::{Fetch, Outcome};
 use ttd_analysis::{Comparison, Side};
+use ttd_debugger::cursor::Move;
+use ttd_debugger::cursor::linked::{self, Parting};
+use ttd_debugger::task::{Fetch, Outcome};
 use ttd_replayer::session::{Direction, When};
 
 use super::run::Order;

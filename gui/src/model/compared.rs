@@ -5,10 +5,10 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use ttd_debugger::cursor::linked::{Listed, Parting, Wording};
-use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_analysis::regress::Regression;
 use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
+use ttd_debugger::cursor::linked::{Listed, Parting, Wording};
+use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;

@@ -14,10 +14,10 @@ mod visits;
 pub mod why;
 
 pub use actions::{Action, Quantity};
-use ttd_debugger::moment::Inspection;
-use ttd_debugger::cursor::{Move, StopConditions};
-use ttd_debugger::task::{Fetch, Task, Trouble, Work};
 use ttd_analysis::Side;
+use ttd_debugger::cursor::{Move, StopConditions};
+use ttd_debugger::moment::Inspection;
+use ttd_debugger::task::{Fetch, Task, Trouble, Work};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Series;
 
@@ -164,8 +164,8 @@ impl AppState {
             let side = run.side;
             run.take_off(&self.inspection, || {
                 let enabled = self.breakpoints.iter().filter(|it| it.is_enabled);
-                let sites = enabled
-                    .filter_map(|it| Some((it.sites[side].clone()?, it.condition())));
+                let sites =
+                    enabled.filter_map(|it| Some((it.sites[side].clone()?, it.condition())));
                 StopConditions {
                     breakpoints: sites.collect(),
                     matches: self.monitors.matches(side).clone(),
@@ -196,7 +196,9 @@ impl AppState {
         };
         let own = moment.stack.iter().find(|call| call.is_own).unwrap_or(moment.call());
         let (position, place) = (moment.cursor.position, own.place.clone());
-        let find = move |_: &_| ttd_debugger::cursor::linked::following(&comparison, side, position, &place);
+        let find = move |_: &_| {
+            ttd_debugger::cursor::linked::following(&comparison, side, position, &place)
+        };
         self.following = Some((side.other(), self.work.start("Matching the other run", find)));
     }
 

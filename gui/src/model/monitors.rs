@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ttd_debugger::task::{Fetch, Outcome, Trouble, Work};
 use ttd_analysis::Side;
+use ttd_debugger::task::{Fetch, Outcome, Trouble, Work};
 use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search};
 use ttd_text::printable;
 use ttd_trace_format::Position;
@@ -53,7 +53,9 @@ impl Stateful {
                 let (images, monitors) = (Some(&images[..]), &monitors[..]);
                 let search =
                     Search { recording: &recording, monitors, images, most_matches: MOST_MATCHES };
-                let mut report = search.run(&mut |it| job.progress().report_replay(it)).map_err(without_origin)?;
+                let mut report = search
+                    .run(&mut |it| job.progress().report_replay(it))
+                    .map_err(without_origin)?;
                 report.find_own_frames(&recording)?;
                 Ok(report)
             });
@@ -112,12 +114,10 @@ impl Monitors {
 
     /// The events of the match that ends at a position.
     pub fn events_at(&self, side: Side, position: Position) -> &[MatchedEvent] {
-        let found =
-            self.all.iter().filter_map(|it| it.reports[side].get()).find_map(|report| {
-                let index =
-                    report.matches.binary_search_by_key(&position, |it| it.position).ok()?;
-                Some(&report.matches[index].events[..])
-            });
+        let found = self.all.iter().filter_map(|it| it.reports[side].get()).find_map(|report| {
+            let index = report.matches.binary_search_by_key(&position, |it| it.position).ok()?;
+            Some(&report.matches[index].events[..])
+        });
         found.unwrap_or_default()
     }
 
@@ -140,8 +140,7 @@ impl Monitors {
             let mut all = Vec::new();
             for stateful in &self.all {
                 let title = stateful.title();
-                for found in stateful.reports[side].get().iter().flat_map(|it| &it.matches)
-                {
+                for found in stateful.reports[side].get().iter().flat_map(|it| &it.matches) {
                     let bound = found.bindings.iter().map(|(name, it)| format!(", {name} = {it}"));
                     let words = format!("{title}{}", printable(&String::from_iter(bound)));
                     all.push((found.position, words));

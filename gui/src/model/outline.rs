@@ -312,8 +312,7 @@ impl<'a> Outliner<'a> {
 
     fn cells(&self, row: &Row) -> [Option<(Position, Place)>; 2] {
         Side::BOTH.map(|side| {
-            row.cells[side]
-                .map(|cell| (cell.position, self.alignment.place(side, cell.site)))
+            row.cells[side].map(|cell| (cell.position, self.alignment.place(side, cell.site)))
         })
     }
 

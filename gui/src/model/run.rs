@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ttd_debugger::moment::{Inspection, Moment};
-use ttd_debugger::cursor::{SessionThread, Cursor, Move, StopConditions};
-use ttd_debugger::task::{Fetch, Outcome, Task, Work};
 use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
-use ttd_text::printable;
+use ttd_debugger::cursor::{Cursor, Move, SessionThread, StopConditions};
+use ttd_debugger::moment::{Inspection, Moment};
+use ttd_debugger::task::{Fetch, Outcome, Task, Work};
 use ttd_replayer::recording::{Finder, Recording};
-use ttd_replayer::session::{OutputLines, SessionOptions, ImageReplay};
+use ttd_replayer::session::{ImageReplay, OutputLines, SessionOptions};
+use ttd_text::printable;
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
 use super::sources::Sources;
@@ -173,7 +173,9 @@ impl Run {
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {
-                Ok(Journal::read(&recording, image, &mut |progress| job.progress().report_replay(progress))?)
+                Ok(Journal::read(&recording, image, &mut |progress| {
+                    job.progress().report_replay(progress)
+                })?)
             })
         });
         self.journal.poll();

@@ -4,12 +4,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_analysis::Place;
-use ttd_text::printable;
+use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_replayer::recording::{Recording, Source};
+use ttd_text::printable;
 use ttd_trace_format::BlobHash;
-
 
 type SourceCache = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
 

@@ -1,8 +1,7 @@
 //! Back and forward through the places visited, as in a browser.
 
-use ttd_debugger::cursor::Cursor;
 use ttd_analysis::Place;
-
+use ttd_debugger::cursor::Cursor;
 
 const MOST_KEPT: usize = 500;
 

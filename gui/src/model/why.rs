@@ -1,8 +1,8 @@
 //! Where a value came from, as the rows of its list.
 
 use ttd_analysis::dataflow::slice::{self, Budget, Explanation, Input, Question, Step};
-use ttd_text::{counted, printable, printable_bytes};
 use ttd_replayer::session::{Failure, Session, SessionError};
+use ttd_text::{counted, printable, printable_bytes};
 use ttd_trace_format::Position;
 
 /// Its text is safe to print.

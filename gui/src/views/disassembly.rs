@@ -1,8 +1,8 @@
 //! The instructions around a run's cursor, with the source lines that they come from.
 
-use ttd_debugger::moment::Instruction;
 use egui::Ui;
 use ttd_analysis::Place;
+use ttd_debugger::moment::Instruction;
 use ttd_replayer::session::Where;
 
 use super::follower::Follower;

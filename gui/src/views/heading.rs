@@ -1,7 +1,7 @@
 //! Above a run's code: which run it is, and the calls that lead to its cursor.
 
-use ttd_debugger::cursor::Move;
 use egui::{Align, Button, Label, Layout, RichText, Sense, Ui};
+use ttd_debugger::cursor::Move;
 use ttd_replayer::recording::describe_ending;
 
 use super::panes::{self, take_top};

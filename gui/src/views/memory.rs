@@ -1,7 +1,7 @@
 //! The bytes at one expression's address, in both runs.
 
-use ttd_debugger::moment::{MEMORY_PAGE, Moment};
 use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, pos2, vec2};
+use ttd_debugger::moment::{MEMORY_PAGE, Moment};
 use ttd_trace_format::{Address, Span};
 
 use super::panes::{self, take_top, within};

@@ -8,9 +8,9 @@ use egui::{
     Button, ComboBox, Context, Grid, Id, Key, Label, Modifiers, RichText, ScrollArea, TextEdit,
     TextStyle, Ui,
 };
-use ttd_text::counted;
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
+use ttd_text::counted;
 
 use crate::chooser::Purpose;
 use crate::model::monitors::Stateful;

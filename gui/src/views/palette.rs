@@ -1,12 +1,12 @@
 //! One field that finds commands, files, functions and text, or goes to a moment.
 
-use ttd_debugger::cursor::Move;
-use ttd_debugger::task::Fetch;
 use egui::{Align2, Context, Id, Key, Modal, Modifiers, ScrollArea, TextEdit, Ui, vec2};
 use ttd_analysis::Place;
-use ttd_text::printable;
+use ttd_debugger::cursor::Move;
+use ttd_debugger::task::Fetch;
 use ttd_replayer::recording::{Spot, closeness};
 use ttd_replayer::session::When;
+use ttd_text::printable;
 
 use super::Controls;
 use super::row::Row;

@@ -1,9 +1,9 @@
 //! A number over time: a chart for each run, on one scale of values.
 
-use ttd_debugger::cursor::Move;
 use egui::{Align2, FontId, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, vec2};
-use ttd_text::counted;
+use ttd_debugger::cursor::Move;
 use ttd_replayer::session::{Sample, Series};
+use ttd_text::counted;
 
 use super::panes::{self, explain, within};
 use crate::model::run::Run;

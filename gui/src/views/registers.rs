@@ -1,7 +1,7 @@
 //! The registers of each run's selected thread.
 
-use ttd_debugger::moment::Moment;
 use egui::{Align2, ScrollArea, Ui, vec2};
+use ttd_debugger::moment::Moment;
 use ttd_replayer::session::Registers;
 
 use super::state::{Cell, Columns};

@@ -1,9 +1,9 @@
 //! One run's source: a file, with what the run did marked on it. Only the rows in view are built.
 
-use ttd_debugger::cursor::Move;
 use egui::text::LayoutJob;
 use egui::{Popup, Rect, Ui, pos2, vec2};
 use ttd_analysis::{Place, Side};
+use ttd_debugger::cursor::Move;
 use ttd_text::{counted, printable};
 
 use super::follower::Follower;

@@ -1,8 +1,8 @@
 //! Each run's threads, and the calls of the selected one.
 
-use ttd_debugger::moment::Moment;
-use ttd_debugger::cursor::Move;
 use egui::{ComboBox, ScrollArea, Ui};
+use ttd_debugger::cursor::Move;
+use ttd_debugger::moment::Moment;
 
 use super::panes::{self, take_top, within};
 use super::row::Row;

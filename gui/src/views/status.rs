@@ -26,7 +26,8 @@ pub fn show(ui: &mut Ui, rect: Rect, app: &AppState) {
                 if ui.small_button("Cancel").clicked() {
                     job.cancel();
                 }
-                let bar = ProgressBar::new(job.progress().fraction().unwrap_or(0.0)).desired_width(120.0);
+                let bar =
+                    ProgressBar::new(job.progress().fraction().unwrap_or(0.0)).desired_width(120.0);
                 ui.add(bar.desired_height(6.0).fill(palette.passing)).accessible_name("Progress");
                 ui.label(match slow.count() {
                     0 => format!("{}…", job.label),

@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use ttd_debugger::cursor::Move;
 use egui::{
     Align2, FontId, Painter, PointerButton, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2,
     vec2,
 };
 use ttd_analysis::Side;
+use ttd_debugger::cursor::Move;
 use ttd_text::grouped;
 use ttd_trace_format::{Address, Position, Tick};
 

@@ -1,8 +1,8 @@
 //! Watch expressions and variables, with a row for each name and a column for each run.
 
+use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, vec2};
 use ttd_debugger::moment::Moment;
 use ttd_debugger::moment::variables::{Node, PAGE};
-use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, vec2};
 
 use super::panes::{self, explain};
 use super::row::Row;

@@ -128,7 +128,8 @@ impl Judge {
         let like = after.map(|(_, passing, _)| passing);
         let recording = ChildRecording { ttd, trace, timeout: limit, like, confine_to: None };
         let started = Instant::now();
-        let finished = visit.run_under(&recording.words(), &Test { timeout: limit + WRITING, ..test })?;
+        let finished =
+            visit.run_under(&recording.words(), &Test { timeout: limit + WRITING, ..test })?;
         let time = started.elapsed();
         visit.end()?;
         recording.outcome().map_err(|cause| {

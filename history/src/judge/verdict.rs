@@ -3,8 +3,8 @@
 //! A test is often a pipeline or a script, whose status hides how the program in it died. So what
 //! shells, make, sanitizers and language runtimes print about a death counts too.
 
-use ttd_children::reaper::Finished;
 use nix::sys::signal::Signal;
+use ttd_children::reaper::Finished;
 
 use crate::results::{FaultKind, Outcome};
 

@@ -10,8 +10,8 @@ mod patterns;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use ttd_text::saved;
 use gix_glob::pattern::Case;
+use ttd_text::saved;
 
 use crate::tree::RelativePath;
 pub use credentials::is_private_key;

@@ -1,7 +1,7 @@
 //! A monitor as its author wrote it, before any of its names is looked up in a program.
 
-use ttd_text::printable;
 use syscalls::Sysno;
+use ttd_text::printable;
 
 use super::pattern::{Automaton, Label};
 use super::slicing::Domain;

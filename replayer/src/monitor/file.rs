@@ -80,7 +80,9 @@ impl Reader<'_> {
     fn text_of(&self, key: &str, value: &Value<'_>) -> Result<Written, MonitorError> {
         match value.get_ref().as_str().map(str::trim) {
             Some("") => self.fail(value.span(), format!("`{key}` is empty")),
-            Some(text) => Ok(Written { value: text.replace('\u{a0}', " "), line: self.line(&value.span()) }),
+            Some(text) => {
+                Ok(Written { value: text.replace('\u{a0}', " "), line: self.line(&value.span()) })
+            }
             None => self.fail(value.span(), format!("`{key}` must be text in quotes")),
         }
     }

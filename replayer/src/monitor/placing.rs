@@ -4,7 +4,10 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use ttd_symbols::{CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register, Target, file_name};
+use ttd_symbols::{
+    CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register,
+    Target, file_name,
+};
 use ttd_trace_format::{Address, Span};
 
 use super::definition::{EventRule, Monitor, MonitorError, Trigger, Written};
@@ -118,12 +121,7 @@ fn callers(program: &Program, names: &[String]) -> Vec<Span> {
             } else {
                 frames.last()
             };
-            code.extend(
-                ranges
-                    .into_iter()
-                    .flatten()
-                    .map(|it| Span::between(it.start, it.end)),
-            );
+            code.extend(ranges.into_iter().flatten().map(|it| Span::between(it.start, it.end)));
         }
     }
     code

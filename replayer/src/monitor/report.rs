@@ -1,7 +1,7 @@
 //! What a search found, in the program's own terms.
 
 use ttd_symbols::{Format, SourceFrame};
-use ttd_trace_format::{Position, ThreadId, Address};
+use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::Monitor;
 use super::definition::Trigger;

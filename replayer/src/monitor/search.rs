@@ -163,9 +163,7 @@ impl<'a> Pass<'a> {
                 self.collect(&findings)?;
             }
             *now = if findings.is_done { limit } else { findings.reached };
-            if (self.progress)(Progress::new(self.ticks_done, self.ticks_in_all))
-                .is_break()
-            {
+            if (self.progress)(Progress::new(self.ticks_done, self.ticks_in_all)).is_break() {
                 return Err(SearchError::Cancelled);
             }
             if let Some(code) = findings.new_code {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ttd_text::printable_bytes;
 use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
+use ttd_text::printable_bytes;
 use ttd_trace_format::{BlobHash, Error, MappedFile, Trace};
 
 use super::function_bounds::FunctionBounds;

@@ -27,7 +27,6 @@ pub use library::{Library, Opened, ReadOptions};
 pub use processes::{Process, Provenance};
 pub use source::Source;
 
-
 /// Each message is whole: it names the trace, and says what to do where something can be done.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -4,8 +4,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ttd_text::printable;
 use ttd_symbols::{CodePoint, Frame, Program, Symbol};
+use ttd_text::printable;
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
 use super::error::{Missing, Result};
@@ -174,11 +174,14 @@ impl Session {
         if here == self.end() {
             return Ok(self.last_event().copied());
         }
-        self.replay.recording.scan_events(self.replay.recording.image(here.image)?, |event, _| {
-            let is_here = (event.tick, event.pc) == (here.tick, here.pc);
-            found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
-            event.tick < here.tick
-        })?;
+        self.replay.recording.scan_events(
+            self.replay.recording.image(here.image)?,
+            |event, _| {
+                let is_here = (event.tick, event.pc) == (here.tick, here.pc);
+                found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
+                event.tick < here.tick
+            },
+        )?;
         Ok(found)
     }
 
@@ -191,7 +194,8 @@ impl Session {
             Err(Missing::Failure { program, name: session.replay.recording.name(), ending }.into())
         };
         let ended_well = ending == Ending::Exited(0) && has_passed;
-        if ended_well || ending == Ending::Executed && !self.replay.image_index.handlers.may_be_in_crash()
+        if ended_well
+            || ending == Ending::Executed && !self.replay.image_index.handlers.may_be_in_crash()
         {
             return has_not_failed(self);
         }

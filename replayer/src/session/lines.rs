@@ -48,9 +48,7 @@ struct Call {
 impl Call {
     /// The innermost of its frames whose code holds an address.
     fn level_of(&self, address: Address) -> Option<usize> {
-        let holds = |ranges: &Vec<Range<_>>| {
-            ranges.iter().any(|range| range.contains(&address))
-        };
+        let holds = |ranges: &Vec<Range<_>>| ranges.iter().any(|range| range.contains(&address));
         self.code.iter().rposition(holds)
     }
 
@@ -185,9 +183,7 @@ impl Session {
         let mut search_target =
             SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         if let Some((frame, code)) = &left {
-            let is_inside = |address: Address| {
-                code.iter().any(|range| range.contains(&address))
-            };
+            let is_inside = |address: Address| code.iter().any(|range| range.contains(&address));
             for statement in self
                 .statements_of_callers(&calls, frame.point.address)
                 .iter()
@@ -219,9 +215,9 @@ impl Session {
         };
         self.go_to(hit.position, replica)?;
         self.select_level_of(&calls)?;
-        let returned = left.map(|(frame, _)| frame).filter(|frame| {
-            !is_inlined && frame.return_address == Some(hit.position.pc)
-        });
+        let returned = left
+            .map(|(frame, _)| frame)
+            .filter(|frame| !is_inlined && frame.return_address == Some(hit.position.pc));
         self.returned_from = returned.map(|frame| frame.point.address);
         Ok(true)
     }
@@ -293,8 +289,9 @@ impl Session {
             // Library code that is inlined in the user's is no place to step into.
             let innermost = statement.lines.last().and_then(Option::as_ref);
             let is_foreign = is_in_own_code
-                && !innermost
-                    .is_some_and(|line| self.replay.recording.options().own_code.contains(&line.file));
+                && !innermost.is_some_and(|line| {
+                    self.replay.recording.options().own_code.contains(&line.file)
+                });
             if into && is_foreign {
                 except.extend(
                     calls
@@ -327,10 +324,7 @@ impl Session {
         selected: Address,
     ) -> Vec<Arc<[Statement]>> {
         let is_systems = |session: &Self, address: Address| {
-            session
-                .cursor
-                .binary_at(address)
-                .is_none_or(|loaded| loaded.binary.is_systems())
+            session.cursor.binary_at(address).is_none_or(|loaded| loaded.binary.is_systems())
         };
         let mut seen = FxHashSet::default();
         let mut lists = Vec::new();
@@ -353,9 +347,7 @@ impl Session {
             return Arc::default();
         };
         let known = self.statements.of_functions.entry((loaded.binary.hash(), entry));
-        known
-            .or_insert_with(|| read_statements(self.cursor.program(), entry))
-            .clone()
+        known.or_insert_with(|| read_statements(self.cursor.program(), entry)).clone()
     }
 
     fn own_statements(&mut self, loaded: &LoadedBinary) -> Arc<[Address]> {
@@ -364,7 +356,8 @@ impl Session {
             return Arc::default();
         };
         let read = || {
-            let (table, own_code) = (module.line_table(), &self.replay.recording.options().own_code);
+            let (table, own_code) =
+                (module.line_table(), &self.replay.recording.options().own_code);
             let is_own: Vec<bool> =
                 table.files().iter().map(|path| own_code.contains(path)).collect();
             let rows = table.rows().iter().filter(|row| row.is_stmt && is_own[row.file.0 as usize]);

@@ -262,8 +262,10 @@ impl Session {
         if afresh {
             self.replay.timeline.restart()?;
         }
-        self.cursor =
-            Snapshot::new(self.replay.timeline.replica_at(position, None)?, self.replay.image_index.clone())?;
+        self.cursor = Snapshot::new(
+            self.replay.timeline.replica_at(position, None)?,
+            self.replay.image_index.clone(),
+        )?;
         Ok(())
     }
 

@@ -7,11 +7,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use rustc_hash::FxHashSet;
-use ttd_symbols::{Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, SourceFrame, SourceLocation, name_matches};
+use ttd_symbols::{
+    Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, SourceFrame, SourceLocation,
+    name_matches,
+};
 use ttd_trace_format::Address;
 
 use super::error::{Result, SessionError};
-use super::image_index::{ImageIndex, Resident};
+use super::image_index::{ImageIndex, PlacedBinary};
 use super::{Breakpoint, Session};
 use crate::worker::search::Probe;
 
@@ -72,7 +75,7 @@ pub(crate) struct Site<'a> {
     /// The function that was asked for, where others share its code.
     folded_function: Option<String>,
     /// `None` for code of no file.
-    resident: Option<&'a Resident>,
+    placed: Option<&'a PlacedBinary>,
 }
 
 impl Site<'_> {
@@ -104,8 +107,8 @@ impl Site<'_> {
         let condition =
             is_called.into_iter().chain(condition.map(compile).transpose()?).reduce(Bytecode::and);
         let probe = Probe { condition, ..Probe::at(self.point.address) };
-        let Some(resident) = self.resident else { return Ok(vec![probe]) };
-        Ok(resident
+        let Some(placed) = self.placed else { return Ok(vec![probe]) };
+        Ok(placed
             .stays
             .iter()
             .map(|stay| Probe { during: stay.clone(), ..probe.clone() })
@@ -123,15 +126,9 @@ impl ImageIndex {
         for tick in self.fullest_ticks() {
             let program = self.program_at(tick);
             for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
-                let resident = self.resident_at(tick, point.address);
-                if seen.insert((point.address, resident.map(std::ptr::from_ref))) {
-                    sites.push(Site {
-                        program,
-                        point,
-                        line: None,
-                        folded_function: None,
-                        resident,
-                    });
+                let placed = self.placed_binary_at(tick, point.address);
+                if seen.insert((point.address, placed.map(std::ptr::from_ref))) {
+                    sites.push(Site { program, point, line: None, folded_function: None, placed });
                 }
             }
         }
@@ -162,9 +159,9 @@ impl ImageIndex {
             }
         }
         if let Where::Address(_) = place
-            && sites.iter().any(|site| site.resident.is_some())
+            && sites.iter().any(|site| site.placed.is_some())
         {
-            sites.retain(|site| site.resident.is_some());
+            sites.retain(|site| site.placed.is_some());
         }
         Ok(sites)
     }

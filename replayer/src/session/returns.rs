@@ -96,8 +96,12 @@ impl Session {
             if Some(count) == number { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         let found = latest.filter(|_| number.is_none_or(|number| number == count));
-        let (position, point) =
-            found.ok_or_else(|| Missing::Hit { place: place.clone(), verb: "returned", count, thread })?;
+        let (position, point) = found.ok_or_else(|| Missing::Hit {
+            place: place.clone(),
+            verb: "returned",
+            count,
+            thread,
+        })?;
         self.seek(position)?;
         match point.returned_from {
             Some(exit) => self.returned_from = Some(exit),

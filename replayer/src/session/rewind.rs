@@ -115,7 +115,8 @@ impl Stretch<'_> {
 impl Excerpt {
     /// The binary that some of its code belongs to.
     pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
-        let at_start = || Some(&self.image_index.resident_at(self.start.tick, address)?.loaded);
+        let at_start =
+            || Some(&self.image_index.placed_binary_at(self.start.tick, address)?.loaded);
         self.end.binary_at(address).or_else(at_start)
     }
 
@@ -271,10 +272,12 @@ impl Session {
 
     /// If this process began as a copy of another: a session in that one, at the `fork`.
     pub fn open_parent(&mut self) -> Result<Option<Session>> {
-        let Origin::Fork(creator) = self.replay.recording.image(self.start().image)?.start.origin else {
+        let Origin::Fork(creator) = self.replay.recording.image(self.start().image)?.start.origin
+        else {
             return Ok(None);
         };
-        let mut parent = Self::open(&self.replay.recording, creator.image, &self.replay.timeline.options())?;
+        let mut parent =
+            Self::open(&self.replay.recording, creator.image, &self.replay.timeline.options())?;
         let call = self.start().pc - ttd_engine::Cpu::SYSCALL_LENGTH;
         let fork = Position { image: creator.image, tick: creator.tick, pc: call };
         self.lend_progress(&mut parent, |parent| parent.seek_near(fork))?;

@@ -175,9 +175,8 @@ impl Session {
     /// Runs on until the message has been formatted. `None` if the payload is not text.
     fn panic_message(&mut self, thread: ThreadId) -> Result<Option<Arc<str>>> {
         let program = self.cursor.program();
-        let [getters, later] = [GET_PAYLOAD, &[BEGINNINGS, &[UNWINDING]].concat()].map(|names| {
-            Vec::from_iter(entries_of(program, names).iter().map(|it| it.address))
-        });
+        let [getters, later] = [GET_PAYLOAD, &[BEGINNINGS, &[UNWINDING]].concat()]
+            .map(|names| Vec::from_iter(entries_of(program, names).iter().map(|it| it.address)));
         let go_on_to = |session: &mut Self, wanted: &[Address]| -> Result<bool> {
             let probes = wanted.iter().chain(&later).map(|&address| Probe::at(address)).collect();
             let search_target =

@@ -70,12 +70,14 @@ impl Session {
             value.to_f64(&view)
         };
         let first = self.replay.timeline.replica_at(self.start(), None)?;
-        let _ = series.add(self.start(), read(&Snapshot::new(first, self.replay.image_index.clone())?));
+        let _ =
+            series.add(self.start(), read(&Snapshot::new(first, self.replay.image_index.clone())?));
         for part in self.replay.candidates(&search_target, self.start()..just_after(self.end())) {
             let replica = self.replay.aimed(&search_target, part.clone(), None)?;
             let mut snapshot = Snapshot::new(replica, self.replay.image_index.clone())?;
             while !snapshot.replica().has_reached(part.end) {
-                let hit = self.replay.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
+                let hit =
+                    self.replay.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
                 let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
                     continue;
                 };
@@ -114,9 +116,7 @@ impl Session {
             let point = CodePoint { inline_depth, ..statement.address.into() };
             if is_set && let Ok(value) = program.compile_value(point, expression) {
                 let values = vec![value.bytecode.clone()];
-                search_target
-                    .probes
-                    .push(Probe { values, ..Probe::at(statement.address) });
+                search_target.probes.push(Probe { values, ..Probe::at(statement.address) });
                 compiled.push(value);
             }
         }

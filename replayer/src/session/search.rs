@@ -36,7 +36,11 @@ impl Session {
         self.replay.first(target, within, passed, Some(self.cursor.replica()))
     }
 
-    pub(super) fn last(&mut self, target: &SearchTarget, within: Range<Position>) -> Result<Option<Hit>> {
+    pub(super) fn last(
+        &mut self,
+        target: &SearchTarget,
+        within: Range<Position>,
+    ) -> Result<Option<Hit>> {
         self.replay.last(target, within, Some(self.cursor.replica()))
     }
 

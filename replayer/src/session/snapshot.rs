@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Frame, LoggedCalls, Program, Register, Target, Value, Format, Printed};
+use ttd_symbols::{Format, Frame, LoggedCalls, Printed, Program, Register, Target, Value};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
 use super::error::{Missing, Result, SessionError};
@@ -100,11 +100,11 @@ impl Snapshot {
 
     /// In order of address.
     pub fn binaries(&self) -> impl Iterator<Item = &LoadedBinary> {
-        self.image_index.residents_at(self.position.tick).map(|resident| &resident.loaded)
+        self.image_index.placed_binaries_at(self.position.tick).map(|placed| &placed.loaded)
     }
 
     pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
-        self.image_index.resident_at(self.position.tick, address).map(|resident| &resident.loaded)
+        self.image_index.placed_binary_at(self.position.tick, address).map(|placed| &placed.loaded)
     }
 
     /// As much of `span` as the program could read, from its start.

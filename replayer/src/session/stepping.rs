@@ -107,7 +107,9 @@ impl Session {
             return Ok(Some(known));
         }
         let search_target = each_instruction(thread);
-        let Some(mut bound) = self.replay.image_index.end_of_turn(thread, origin) else { return Ok(None) };
+        let Some(mut bound) = self.replay.image_index.end_of_turn(thread, origin) else {
+            return Ok(None);
+        };
         loop {
             let tick = Tick(bound.tick.0.saturating_sub(REMEMBERED_TICKS));
             let from = opening(tick, bound).max(self.start());

@@ -124,7 +124,12 @@ impl Session {
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?,
         }
-        let hit = found.ok_or_else(|| Missing::Hit { place: place.clone(), verb: "ran", count, thread })?;
+        let hit = found.ok_or_else(|| Missing::Hit {
+            place: place.clone(),
+            verb: "ran",
+            count,
+            thread,
+        })?;
         self.go_to(hit.position, None)?;
         if let Cause::Probe(index) = hit.cause {
             self.frame = inline_depths.get(index).copied().unwrap_or(0);

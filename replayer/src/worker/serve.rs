@@ -24,7 +24,11 @@ const OUTPUT_BATCH: usize = 64 << 10;
 pub trait WorkerJob: serde::Serialize + serde::de::DeserializeOwned {
     type Answer: serde::Serialize + serde::de::DeserializeOwned;
 
-    fn run(&self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<Self::Answer, Failure>;
+    fn run(
+        &self,
+        machine: &mut Machine,
+        outside: &mut dyn Outside,
+    ) -> Result<Self::Answer, Failure>;
 }
 
 type WorkerJobRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;

@@ -67,7 +67,8 @@ impl Conversation<'_> {
 
     fn arm(&mut self, word: &str) -> Outcome {
         let monitor = Monitor::named(Path::new(word))?;
-        let mut report = self.server.session.replay_mut().monitor(std::slice::from_ref(&monitor))?;
+        let mut report =
+            self.server.session.replay_mut().monitor(std::slice::from_ref(&monitor))?;
         report.find_own_frames(self.server.session.recording())?;
         let mut text: String =
             report.warnings.iter().map(|it| format!("ttd: warning: {it}\n")).collect();

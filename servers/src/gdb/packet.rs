@@ -70,9 +70,7 @@ impl Connection {
     /// Prints lines on gdb's console. Allowed only while it waits for a stop or for `monitor`.
     pub fn say(&mut self, text: &str) {
         for line in text.lines() {
-            self.send(
-                format!("O{}0a", to_hex(ttd_text::printable(line).as_bytes())).as_bytes(),
-            );
+            self.send(format!("O{}0a", to_hex(ttd_text::printable(line).as_bytes())).as_bytes());
         }
     }
 }

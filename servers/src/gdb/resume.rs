@@ -5,11 +5,13 @@
 //! ignores them, and the continue that follows searches again from where the step began.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ttd_replayer::recording::describe_ending;
-use ttd_replayer::session::{Direction, Reason, Session, SessionError, Step, Stops, WatchKind, Progress, Stopped, Undecided};
+use ttd_replayer::session::{
+    Direction, Progress, Reason, Session, SessionError, Step, Stopped, Stops, Undecided, WatchKind,
+};
 use ttd_trace_format::{Address, Position, ThreadId, Tick};
 
 use super::signals::{self, Signal};

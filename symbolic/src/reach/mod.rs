@@ -4,8 +4,8 @@
 mod frontier;
 
 use tempfile::TempDir;
-use ttd_text::counted;
 use ttd_replayer::session::{When, Where};
+use ttd_text::counted;
 use ttd_trace_format::Position;
 
 use self::frontier::{Frontier, Route, Task};

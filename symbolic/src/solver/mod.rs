@@ -14,12 +14,12 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
-use ttd_children::Cleanup;
 use self::process::Process;
 use self::text::{bits_of, equality, literal, name_of};
 use crate::path::{Kind, Path};
 use crate::term::{Shape, Term, Variable};
 use crate::{Error, Input, Job};
+use ttd_children::Cleanup;
 
 /// After so many rounds, all the wishes that are in the way are given up at once.
 const CAREFUL_ROUNDS: usize = 24;
@@ -79,7 +79,11 @@ struct SoftConstraint {
 
 impl Solver {
     pub fn start(command: &str, cleanup: &Cleanup) -> Result<Self, Error> {
-        Ok(Self { command: command.into(), cleanup: cleanup.clone(), process: Some(Process::start(command, cleanup)?) })
+        Ok(Self {
+            command: command.into(),
+            cleanup: cleanup.clone(),
+            process: Some(Process::start(command, cleanup)?),
+        })
     }
 
     pub fn solve(&mut self, question: Question<'_>, deadline: Instant) -> Result<Answer, Error> {
@@ -109,7 +113,8 @@ impl Solver {
             None if question.is_quick => return Ok(Answer::Unknown),
             None => {}
         }
-        let mut process = self.process.take().map_or_else(|| Process::start(&self.command, &self.cleanup), Ok)?;
+        let mut process =
+            self.process.take().map_or_else(|| Process::start(&self.command, &self.cleanup), Ok)?;
         let kept = required.map(|(term, value)| equality(&path.nodes, term, value));
         let refused = change.into_iter().flat_map(|(index, values)| {
             values

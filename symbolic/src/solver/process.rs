@@ -59,7 +59,8 @@ impl Process {
                 }
             }
         });
-        let mut process = Self { name: name.into(), cleanup: cleanup.clone(), child, input, answers };
+        let mut process =
+            Self { name: name.into(), cleanup: cleanup.clone(), child, input, answers };
         process.tell(PREAMBLE);
         Ok(process)
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::ExpressionError;
-use crate::{Format, Frame, Program, Register, Address, Target, Value};
+use crate::{Address, Format, Frame, Program, Register, Target, Value};
 
 /// Of a container or a text.
 const MOST_ELEMENTS: usize = 1 << 16;

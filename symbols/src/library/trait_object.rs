@@ -9,7 +9,7 @@ use crate::dwarf::location::{Translator, expression_at};
 use crate::dwarf::outline::{ItemKind, VTABLE_NAME};
 use crate::operand::Operand;
 use crate::types::Type;
-use crate::{Program, Address, Target};
+use crate::{Address, Program, Target};
 
 pub fn trait_object(object: &Operand, program: &Program, target: &dyn Target) -> Option<Operand> {
     // Behind `*const ArcInner<dyn Trait>` and the like, the value comes after other fields.

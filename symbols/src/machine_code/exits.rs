@@ -4,7 +4,7 @@ use iced_x86::{ConditionCode, FlowControl, Instruction, OpKind};
 
 use super::{Listing, direct_target, register_of};
 use crate::machine::{Binary, Code, Comparison, Numeric, Op};
-use crate::{Bytecode, CodePoint, FileAddress, LoadBias, Program, Register, Address};
+use crate::{Address, Bytecode, CodePoint, FileAddress, LoadBias, Program, Register};
 
 #[derive(Debug, Clone)]
 pub struct Exit {

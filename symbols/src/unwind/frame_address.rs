@@ -1,6 +1,6 @@
 //! Tells one call of a function from another, for a thread that has no debug info at hand.
 
-use crate::{Bytecode, Program, Address};
+use crate::{Address, Bytecode, Program};
 
 impl Program {
     /// Code for the innermost [`Frame::cfa`](crate::Frame::cfa) of a thread that is about to run

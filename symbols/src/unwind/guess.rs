@@ -3,7 +3,7 @@
 use super::call_frames::Rules;
 use crate::machine_code::only_returns;
 use crate::target::read_word;
-use crate::{Program, Register, Address, Symbol, Target};
+use crate::{Address, Program, Register, Symbol, Target};
 
 const RT_SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 const PUSH_RBP: u8 = 0x55;

@@ -10,7 +10,7 @@ mod guess;
 
 use crate::machine::Code;
 use crate::variables::entry_values;
-use crate::{CodePoint, Program, Register, Address, SourceLocation, Target};
+use crate::{Address, CodePoint, Program, Register, SourceLocation, Target};
 
 const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
 const RSP: usize = 4;

@@ -15,7 +15,7 @@ use crate::operand::Operand;
 use crate::place::Source;
 use crate::types::Kind;
 use crate::variables::Scope;
-use crate::{Fault, Frame, Program, Address, Target};
+use crate::{Address, Fault, Frame, Program, Target};
 use contents::{Contents, contents, field_label, shown_fields};
 
 /// How much of a value to print. What is left out shows as `...`.
@@ -180,7 +180,11 @@ impl Value {
         target: &dyn Target,
         range: Range<u64>,
     ) -> Vec<Child> {
-        let child = |label, kind, operand: Operand| Child { label, kind, value: Value(operand.freeze(target)) };
+        let child = |label, kind, operand: Operand| Child {
+            label,
+            kind,
+            value: Value(operand.freeze(target)),
+        };
         let mut children = Vec::new();
         match contents(&self.0, program, target) {
             Ok(Contents::Fields { object, .. }) => {
@@ -208,8 +212,10 @@ impl Value {
             Ok(Contents::Scalar(pointer) | Contents::SmartPointer(pointer))
                 if range.contains(&0) =>
             {
-                children
-                    .extend(pointee(&pointer, target).map(|pointee| child("*".into(), ChildKind::Pointee, pointee)));
+                children.extend(
+                    pointee(&pointer, target)
+                        .map(|pointee| child("*".into(), ChildKind::Pointee, pointee)),
+                );
             }
             _ => {}
         }

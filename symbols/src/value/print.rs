@@ -10,7 +10,7 @@ use crate::machine::{Code, Numeric, low_bits};
 use crate::operand::Operand;
 use crate::place::Source;
 use crate::types::{Kind, Type};
-use crate::{Fault, Program, Address, Target};
+use crate::{Address, Fault, Program, Target};
 
 const DEEPEST: usize = 64;
 

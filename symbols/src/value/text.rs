@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{Fault, Address, Target};
+use crate::{Address, Fault, Target};
 
 const PAGE_SIZE: u64 = 4096;
 const CHUNK: u64 = 256;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use object::LittleEndian as LE;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use ttd_symbols::{ElfBytes, LoadedModule, Module, Program, Register, Address, Target};
+use ttd_symbols::{Address, ElfBytes, LoadedModule, Module, Program, Register, Target};
 
 /// Each general register's slot in `user_regs_struct`.
 const GENERAL_SLOTS: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];

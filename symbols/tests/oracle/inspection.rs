@@ -1,6 +1,6 @@
 //! What clients ask beyond a value's text: locals, children, extents, lines to step by, and errors.
 
-use ttd_symbols::{Format, Register, Address, Target};
+use ttd_symbols::{Address, Format, Register, Target};
 
 use crate::build::build;
 use crate::state::stops;
@@ -35,10 +35,7 @@ fn locals_children_and_extents() {
     assert_eq!(value("stderr->_fileno").bits(core), Some(Ok(2)));
 
     let start = value("&bits").bits(core).unwrap().unwrap() as u64;
-    assert_eq!(
-        value("bits.wide").memory(),
-        Some(Address(start + 1)..Address(start + 6))
-    );
+    assert_eq!(value("bits.wide").memory(), Some(Address(start + 1)..Address(start + 6)));
     assert_eq!(value("squares").memory().map(|bytes| bytes.end.0 - bytes.start.0), Some(16));
     assert_eq!(value("count + 1").memory(), None);
 

@@ -151,8 +151,7 @@ fn assert_keeps_order(comparison: &Comparison, alone: [&[Row]; 2]) {
     }
     let regions = comparison.alignment.regions(0..u64::MAX).unwrap();
     for (index, row) in (0..).zip(&rows) {
-        let line =
-            |side: Side| Some(comparison.alignment.line(side, row.cells[side]?.site));
+        let line = |side: Side| Some(comparison.alignment.line(side, row.cells[side]?.site));
         assert_eq!(row.index, index);
         assert_eq!(row.region.is_none(), line(Side::Failing) == line(Side::Passing), "{row:?}");
         assert!(row.region.is_none_or(|it| regions[it as usize].rows.contains(&index)));
@@ -261,10 +260,7 @@ fn any_window_of_a_long_alignment_agrees_with_the_whole() {
         let position = cells[side].unwrap().position;
         assert_eq!(alignment.row_at(side, position).unwrap(), Some(index));
         let other = alignment.counterpart(side, position).unwrap();
-        assert!(
-            other.is_some()
-                && cells[side.other()].is_none_or(|it| Some(it.position) == other)
-        );
+        assert!(other.is_some() && cells[side.other()].is_none_or(|it| Some(it.position) == other));
 
         let near = |direction| alignment.region_near(index, direction).unwrap().map(|it| it.index);
         assert_eq!(

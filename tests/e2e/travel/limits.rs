@@ -25,14 +25,21 @@ fn checkpoints_are_thinned_to_fit_the_budget() {
     let scratch = Scratch::new();
     let mut roomy = session_of(&scratch, "churn.c", CHURN, &["-O0"]);
     roomy.replay_mut().explore().unwrap();
-    assert!(roomy.replay().measure_memory() > BUDGET, "the program is too small to test the budget");
+    assert!(
+        roomy.replay().measure_memory() > BUDGET,
+        "the program is too small to test the budget"
+    );
     drop(roomy);
 
     let mut session = open(&scratch, Some(BUDGET));
     for round in [149, 3, 80, 79, 120] {
         visit(&mut session, &format!("lap#{}", round + 1));
         assert_eq!(value(&session, "heap[77]"), (round * (round - 1) / 2).to_string());
-        assert!(session.replay().measure_memory() <= BUDGET, "{} bytes", session.replay().measure_memory());
+        assert!(
+            session.replay().measure_memory() <= BUDGET,
+            "{} bytes",
+            session.replay().measure_memory()
+        );
     }
     assert!(session.replay().checkpoint_count() > 1);
 }

@@ -50,7 +50,8 @@ fn wander(flags: &[&str], seed: u64) {
             4 => {
                 let step =
                     random.choice([Step::Into, Step::Over, Step::Out, Step::InstructionOver]);
-                let reason = session.step(step.unwrap(), direction, &Stops::default()).unwrap().reason;
+                let reason =
+                    session.step(step.unwrap(), direction, &Stops::default()).unwrap().reason;
                 let has_moved_on = (session.position() > origin) == (direction == Forward);
                 assert!(reason != Reason::Stepped || has_moved_on && session.position() != origin);
             }
@@ -75,7 +76,9 @@ fn there_and_back(session: &mut Session, random: &mut fastrand::Rng) {
     session.select_thread(thread).unwrap();
     let mut trail = Vec::new();
     for _ in 0..random.usize(2..12) {
-        if session.step(Step::Instruction, Forward, &Stops::default()).unwrap().reason != Reason::Stepped {
+        if session.step(Step::Instruction, Forward, &Stops::default()).unwrap().reason
+            != Reason::Stepped
+        {
             return;
         }
         assert_eq!(session.snapshot().running(), thread);

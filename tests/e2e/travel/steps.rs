@@ -21,7 +21,10 @@ impl Walker {
     #[track_caller]
     fn steps(&mut self, step: Step, direction: Direction, markers: &[&str]) -> &mut Self {
         for marker in markers {
-            assert_eq!(self.0.step(step, direction, &Stops::default()).unwrap().reason, Reason::Stepped);
+            assert_eq!(
+                self.0.step(step, direction, &Stops::default()).unwrap().reason,
+                Reason::Stepped
+            );
             assert_eq!(line(&self.0), marked(marker), "it should have reached @{marker}");
         }
         self

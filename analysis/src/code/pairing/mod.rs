@@ -56,11 +56,9 @@ impl Pairing {
         let programs = [failing, other];
         let [(left_functions, left_files), (right_functions, right_files)] =
             Side::BOTH.map(|side| {
-                let is_unshared = |own: &&OwnBinary| {
-                    programs[side.other()].find(own.binary.hash()).is_none()
-                };
-                let binaries: Vec<_> =
-                    programs[side].binaries.iter().filter(is_unshared).collect();
+                let is_unshared =
+                    |own: &&OwnBinary| programs[side.other()].find(own.binary.hash()).is_none();
+                let binaries: Vec<_> = programs[side].binaries.iter().filter(is_unshared).collect();
                 (functions_of(&binaries), files::files_of(&binaries))
             });
         let files = [left_files, right_files];
@@ -193,17 +191,13 @@ impl Pairing {
         address: FileAddress,
     ) -> Option<(&[Function], &[Function])> {
         let name = self.program(side).find(binary)?.function_name(address)?;
-        let named =
-            |side: Side, name: &str| self.functions[side].get(name).map(Vec::as_slice);
+        let named = |side: Side, name: &str| self.functions[side].get(name).map(Vec::as_slice);
         named(side, name).zip(named(side.other(), self.alias(side, name)))
     }
 
     fn link_at(&self, side: Side, file: &str, line: u32) -> Option<&Link> {
-        let mut links =
-            self.link_indexes[side].get(file)?.iter().map(|&it| &self.links[it]);
-        links.rfind(|link| {
-            link.moved.as_ref().is_none_or(|lines| lines[side].contains(&line))
-        })
+        let mut links = self.link_indexes[side].get(file)?.iter().map(|&it| &self.links[it]);
+        links.rfind(|link| link.moved.as_ref().is_none_or(|lines| lines[side].contains(&line)))
     }
 
     fn lines_of<'a>(&self, link: &'a Link) -> &'a LineMap {

@@ -80,8 +80,15 @@ impl Alignment {
         let starts = Side::BOTH.map(|side| mark(side, parting.starts[side]));
         let branch = deciders[Side::Failing].filter(|(_, mark)| mark.kind.is_branch());
         let call = starts.into_iter().flatten().find(|(_, mark)| mark.kind == MarkKind::Call);
-        let mut candidates =
-            [branch, call, deciders[Side::Failing], starts[Side::Failing], deciders[Side::Passing], starts[Side::Passing]].into_iter();
+        let mut candidates = [
+            branch,
+            call,
+            deciders[Side::Failing],
+            starts[Side::Failing],
+            deciders[Side::Passing],
+            starts[Side::Passing],
+        ]
+        .into_iter();
         let site = candidates.find_map(|it| it).map(|(side, mark)| (side, mark.site));
         let ends = aligner.readers.each_ref().map(|reader| reader.spot);
         let start = |side: usize| parting.deciders[side].unwrap_or(parting.starts[side]);

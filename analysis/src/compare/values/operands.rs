@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use ttd_replayer::session::{Direction, Session, ThreadView};
 use ttd_symbols::{Format, Frame, Read, Target, Value};
-use ttd_trace_format::{Position, Address};
+use ttd_trace_format::{Address, Position};
 
 use super::machine_operands;
 use super::replays::{Replays, try_seek};

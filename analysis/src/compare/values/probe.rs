@@ -61,8 +61,7 @@ impl<'a> Prober<'a> {
             None => alignment.start_of(sample.pair)?.readers,
         };
         readers.iter_mut().zip(sample.spots).try_for_each(|(reader, spot)| reader.seek(spot))?;
-        let stretches =
-            Side::BOTH.map(|side| self.stretch(side, &sample, readers[side].clone()));
+        let stretches = Side::BOTH.map(|side| self.stretch(side, &sample, readers[side].clone()));
         self.readers = Some((sample.pair, readers));
         let [ours, theirs] = stretches;
         let (Some(ours), Some(theirs)) = (ours?, theirs?) else { return Ok(None) };
@@ -101,8 +100,7 @@ impl<'a> Prober<'a> {
     }
 
     fn site(&self, side: Side, mark: &Mark) -> &'a Site {
-        &self.comparison.alignment.own_paths[side].token_meanings.sites
-            [mark.site.0 as usize]
+        &self.comparison.alignment.own_paths[side].token_meanings.sites[mark.site.0 as usize]
     }
 
     fn text(&self, side: Side, mark: &Mark) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Reads the variables at one point of one run, as numbers and texts that can be compared.
 
 use ttd_replayer::session::{Session, ThreadView};
-use ttd_symbols::{Format, Target, Value, ChildKind};
+use ttd_symbols::{ChildKind, Format, Target, Value};
 use ttd_trace_format::Address;
 
 use super::probe::Probe;

@@ -90,7 +90,8 @@ impl<'a, 'b> Search<'a, 'b> {
             self.left = self.left.saturating_sub(if index > 0 { COST_OF_PROCESS } else { 0 });
             // What a process wrote is its first difference, unless one of its values is earlier.
             let written = self.findings.output.clone();
-            self.findings.value = written.filter(|it| it.positions[Side::Failing].image == images[Side::Failing]);
+            self.findings.value =
+                written.filter(|it| it.positions[Side::Failing].image == images[Side::Failing]);
             self.search_process(images, &pairs)?;
             if self.findings.value.is_some() {
                 break;
@@ -171,8 +172,11 @@ impl<'a, 'b> Search<'a, 'b> {
         choice: Choice,
         allowance: u64,
     ) -> Result<bool, Error> {
-        let end =
-            self.findings.value.as_ref().map_or(window.end, |it| it.positions[Side::Failing].min(window.end));
+        let end = self
+            .findings
+            .value
+            .as_ref()
+            .map_or(window.end, |it| it.positions[Side::Failing].min(window.end));
         let limit = allowance.saturating_add(self.seen.len() as u64);
         let (mut samples, is_all) = self.choose(pairs, window.start..end, choice, limit)?;
         samples.retain(|sample| !self.seen.contains(&sample.row));
@@ -181,7 +185,11 @@ impl<'a, 'b> Search<'a, 'b> {
         let last = samples.last().map(|sample| sample.spots[0].tick);
         self.examine(images, samples)?;
         Ok(is_all
-            || self.findings.value.as_ref().is_some_and(|it| Some(it.positions[Side::Failing].tick) < last))
+            || self
+                .findings
+                .value
+                .as_ref()
+                .is_some_and(|it| Some(it.positions[Side::Failing].tick) < last))
     }
 
     fn choose(
@@ -360,7 +368,8 @@ impl<'a, 'b> Search<'a, 'b> {
             return Ok(None);
         };
         let rows = alignment.rows(probe.sample.row, Direction::Backward, 4, Some(depth))?;
-        let call = rows.iter().rev().find_map(|row| Some((row.index, row.cells[Side::Failing]?.site)));
+        let call =
+            rows.iter().rev().find_map(|row| Some((row.index, row.cells[Side::Failing]?.site)));
         Ok(call.map(|(row, site)| {
             (row, &alignment.own_paths[0].token_meanings.sites[site.0 as usize])
         }))

@@ -222,8 +222,7 @@ fn output_differs_before(
 ) -> Result<bool, Error> {
     let [Some(ours), Some(theirs)] = partings else { return Ok(false) };
     let digests = parallel::both(|side| {
-        let (recording, until) =
-            (&comparison.subject(side).recording, [ours, theirs][side]);
+        let (recording, until) = (&comparison.subject(side).recording, [ours, theirs][side]);
         let mut digests = [0; 2];
         recording.scan_events(recording.image(until.image)?, |event, effects| {
             for effect in effects.iter().filter(|_| event.tick < until.tick) {

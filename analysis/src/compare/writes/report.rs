@@ -2,8 +2,8 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use ttd_text::{counted, printable_bytes};
 use ttd_replayer::session::{Direction, Reason, Session, Stops, WatchKind, Watchpoint};
+use ttd_text::{counted, printable_bytes};
 use ttd_trace_format::{Position, Span};
 
 use super::Pair;

@@ -100,8 +100,7 @@ impl Describer<'_> {
     fn text_of(&self, session: &Session, line: &Line) -> Result<Option<String>, SessionError> {
         let Some(at) = &line.location else { return Ok(None) };
         let callers = self.own_frames(session)?.into_iter().map(|frame| frame.point.address);
-        let mut addresses =
-            [self.node.act.position.pc].into_iter().chain(callers);
+        let mut addresses = [self.node.act.position.pc].into_iter().chain(callers);
         let source = addresses.find_map(|it| session.source_at(it, &at.file));
         Ok(source.and_then(|source| Some(source.line(at.line)?.trim().to_owned())))
     }

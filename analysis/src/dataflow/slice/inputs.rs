@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use syscalls::Sysno;
-use ttd_text::printable_bytes;
 use ttd_replayer::recording::{Error, Recording};
+use ttd_text::printable_bytes;
 use ttd_trace_format::{
     Address, Backing, Effect, Event, EventKind, ImageId, InputKind, Position, Span,
 };

@@ -1,8 +1,8 @@
 //! Says what a line wrote in the program's terms: which variable, and what value.
 
 use ttd_replayer::session::{Snapshot, ThreadView};
-use ttd_symbols::{Format, Frame, Read, Target, Value, Variable, Child, ChildKind};
-use ttd_trace_format::{Span, Address};
+use ttd_symbols::{Child, ChildKind, Format, Frame, Read, Target, Value, Variable};
+use ttd_trace_format::{Address, Span};
 
 use super::question::span_of;
 use crate::dataflow::instructions::Slot;
@@ -145,18 +145,17 @@ impl Scene<'_> {
         let (program, view) = (self.view.program(), &self.view);
         let count = value.child_count(program, view);
         let mut children = value.children(program, view, 0..count.min(1));
-        let first = children
-            .first()
-            .and_then(|first| Some((first.kind == ChildKind::Element, span_of(&first.value.memory()?))));
+        let first = children.first().and_then(|first| {
+            Some((first.kind == ChildKind::Element, span_of(&first.value.memory()?)))
+        });
         children = match first {
             Some((true, first)) => {
                 let index = (span.start - first.start).checked_div(first.length)?;
                 // A container that is yet to be made, or is gone, has a length of junk.
                 let last = first.start + first.length.checked_mul(count - 1)?;
-                let is_sound =
-                    [first.start, last].iter().all(|at| view.read(at, &mut [0]))
-                        && last >= first.start
-                        && last - first.start < LARGEST_CONTAINER;
+                let is_sound = [first.start, last].iter().all(|at| view.read(at, &mut [0]))
+                    && last >= first.start
+                    && last - first.start < LARGEST_CONTAINER;
                 let count = if is_sound { count } else { 0 };
                 value.children(program, view, index.min(count)..index.saturating_add(1).min(count))
             }
@@ -232,7 +231,9 @@ impl Scene<'_> {
     /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
     pub fn describe(&self, named: Named, span: Span) -> (String, String) {
         let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
-        let first = first.filter(|first| first.kind == ChildKind::Element).and_then(|one| one.value.memory());
+        let first = first
+            .filter(|first| first.kind == ChildKind::Element)
+            .and_then(|one| one.value.memory());
         match first.map(|first| span_of(&first)).filter(|first| first.length == 1) {
             Some(first) if span.start > first.start => {
                 let (from, bytes) = (span.start - first.start, self.process.read(span));

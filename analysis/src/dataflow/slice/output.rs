@@ -1,7 +1,7 @@
 //! Finds where in a run the bytes of its output were written.
 
-use ttd_text::counted;
 use ttd_replayer::recording::{Error, Recording};
+use ttd_text::counted;
 use ttd_trace_format::{Effect, OutputBytes, Position, Span, Stream};
 
 /// What one system call wrote from one buffer.

@@ -1,6 +1,6 @@
 //! Turns a question into the first things that a walk wants.
 
-use ttd_replayer::session::{Failure, Session, SessionError, Missing};
+use ttd_replayer::session::{Failure, Missing, Session, SessionError};
 use ttd_symbols::{Format, Frame, Read, Register, Value};
 use ttd_trace_format::{Address, EventKind, SignalCause, Span, Stream, Verdict};
 
@@ -202,8 +202,5 @@ impl Walk {
 }
 
 pub fn span_of(range: &std::ops::Range<ttd_trace_format::Address>) -> Span {
-    Span::new(
-        range.start,
-        range.end.0.saturating_sub(range.start.0).min(LONGEST_SUBJECT),
-    )
+    Span::new(range.start, range.end.0.saturating_sub(range.start.0).min(LONGEST_SUBJECT))
 }

@@ -131,7 +131,8 @@ impl Lister<'_> {
         };
         let operands = comparison.findings().operands.get(&region.index);
         let first = comparison.divergence.as_ref().filter(|_| region.index == 0);
-        let start = |side| when(first.map_or(region.starts[side], |it| it.departure(side).position));
+        let start =
+            |side| when(first.map_or(region.starts[side], |it| it.departure(side).position));
         Divergence::Branch(Box::new(BranchDivergence {
             statement: match first {
                 Some(first) => statement(comparison.subject(first.side), &first.place),
@@ -159,7 +160,9 @@ fn details(comparison: &Comparison, divergence: &ttd_analysis::Divergence) -> De
             way: divergence.describe_way(side).into(),
             next: departure.way.place().map(|place| statement(subject, place)),
             thread: departure.thread.map(|thread| thread.0),
-            stack: frames.map(|it| Frame { statement: statement(subject, &it.place), own: it.is_own }).collect(),
+            stack: frames
+                .map(|it| Frame { statement: statement(subject, &it.place), own: it.is_own })
+                .collect(),
             stack_is_cut: departure.is_stack_cut,
         }
     };

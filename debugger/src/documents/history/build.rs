@@ -3,8 +3,8 @@
 use ttd_history::{Edit, Error, HunkId, Judgement, Level, Outcome, Score, Store, Timeline};
 
 use super::{
-    AnalyserScore, Analysis, Build, BuildError, FalseWarning, Fault, FaultDiff, FoundFault, History,
-    Hunk, Listing, Message, Overview, RankedSave, Save, SaveDetails, Summary, Test,
+    AnalyserScore, Analysis, Build, BuildError, FalseWarning, Fault, FaultDiff, FoundFault,
+    History, Hunk, Listing, Message, Overview, RankedSave, Save, SaveDetails, Summary, Test,
 };
 use crate::documents::fields::untrusted;
 
@@ -66,7 +66,8 @@ impl Save {
     fn of(store: &Store, save: &ttd_history::Save) -> Self {
         let judgement = store.judgement(save.id);
         let errors = judgement.and_then(|it| it.build.as_ref()).map(|it| it.errors_by_kind());
-        let changed = store.previous(save.id).map(|previous| store.differences([previous, save.id]));
+        let changed =
+            store.previous(save.id).map(|previous| store.differences([previous, save.id]));
         let tests = judgement.into_iter().flat_map(Judgement::tests);
         Self {
             id: save.id,
@@ -74,7 +75,11 @@ impl Save {
             level: save.level.to_string().into(),
             content: store.snapshot(save.id).ok().map(|snapshot| snapshot.content),
             changed: untrusted(changed.iter().flatten().map(|(path, _)| path.to_string())),
-            errors: errors.into_iter().flatten().map(|(kind, count)| (kind.into(), count)).collect(),
+            errors: errors
+                .into_iter()
+                .flatten()
+                .map(|(kind, count)| (kind.into(), count))
+                .collect(),
             passed: tests.clone().filter(|test| test.outcome == Outcome::Pass).count(),
             failed: tests.filter(|test| test.outcome.fault().is_some()).count(),
         }
@@ -118,9 +123,13 @@ impl AnalyserScore {
             false_alarms: score.false_alarms.len(),
             saves: score.saves,
             failures: score.failures,
-            found_faults: found.map(|(n, by)| FoundFault { fault: format!("F{n}"), warning: by.into() }).collect(),
+            found_faults: found
+                .map(|(n, by)| FoundFault { fault: format!("F{n}"), warning: by.into() })
+                .collect(),
             missed_faults: score.missed.iter().map(|n| format!("F{n}")).collect(),
-            false_warnings: alarms.map(|(save, by)| FalseWarning { save: *save, warning: by.into() }).collect(),
+            false_warnings: alarms
+                .map(|(save, by)| FalseWarning { save: *save, warning: by.into() })
+                .collect(),
         }
     }
 }
@@ -150,7 +159,9 @@ impl SaveDetails {
             Ok::<_, Error>(Build {
                 command: build.command.as_str().into(),
                 succeeded: build.succeeded,
-                errors: errors.map(|(kind, it)| BuildError { kind: kind.into(), message: it.into() }).collect(),
+                errors: errors
+                    .map(|(kind, it)| BuildError { kind: kind.into(), message: it.into() })
+                    .collect(),
                 output: store.text(build.output)?.into(),
             })
         });
@@ -162,7 +173,11 @@ impl SaveDetails {
                     test: test.name.as_str().into(),
                     outcome: test.outcome.to_string(),
                     detail: test.detail.as_str().into(),
-                    output: test.output.map(|output| store.text(output)).transpose()?.map(Into::into),
+                    output: test
+                        .output
+                        .map(|output| store.text(output))
+                        .transpose()?
+                        .map(Into::into),
                 });
             }
         }

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ttd_analysis::{Comparison, Diagnosis, Side};
 use ttd_debugger::cursor::linked::rows_out_to;
 use ttd_debugger::task::Fetch;
-use ttd_analysis::{Comparison, Diagnosis, Side};
 use ttd_replayer::session::Direction::{self, Backward, Forward};
 use ttd_trace_format::Position;
 

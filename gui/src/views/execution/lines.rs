@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use ttd_debugger::cursor::Move;
 use egui::{CursorIcon, Rect, Ui, vec2};
 use ttd_analysis::Side;
+use ttd_debugger::cursor::Move;
 use ttd_text::counted;
 
 use crate::marker::Marker;

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use ttd_debugger::task::Trouble;
 use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
+use ttd_debugger::task::Trouble;
 
 use super::{Entry, List, WHY};
 use crate::model::{Action, AppState};

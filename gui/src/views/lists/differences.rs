@@ -1,8 +1,8 @@
 //! Lists of how the runs differ.
 
-use ttd_debugger::cursor::Move;
 use ttd_analysis::{Place, Side};
-use ttd_text::{printable, counted, grouped};
+use ttd_debugger::cursor::Move;
+use ttd_text::{counted, grouped, printable};
 
 use super::{Entry, List};
 use crate::marker::Marker;
@@ -62,7 +62,10 @@ impl List for Suspects {
             marker: suspect.place.is_changed.then_some(Marker::Changed),
             lead: format!("{:.2}", suspect.score),
             text: format!("{}  {}", suspect.place, entry.text),
-            detail: printable(&Vec::from_iter(suspect.reasons.iter().map(ToString::to_string)).join("; ")).into(),
+            detail: printable(
+                &Vec::from_iter(suspect.reasons.iter().map(ToString::to_string)).join("; "),
+            )
+            .into(),
             ..entry
         })
     }
@@ -93,8 +96,10 @@ impl List for Divergences {
 
     fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
         let region = app.compared.listed(&app.work, index as u64)?;
-        let (failing, passing) =
-            (counted(region.sizes[Side::Failing] as usize, "statement"), grouped(region.sizes[Side::Passing]));
+        let (failing, passing) = (
+            counted(region.sizes[Side::Failing] as usize, "statement"),
+            grouped(region.sizes[Side::Passing]),
+        );
         let end =
             region.rejoin.map_or("they never meet again".into(), |it| format!("they meet at {it}"));
         Some(Entry {

@@ -1,7 +1,7 @@
 //! Lists of moments in one run.
 
-use ttd_debugger::cursor::Move;
 use ttd_analysis::Side;
+use ttd_debugger::cursor::Move;
 use ttd_text::counted;
 use ttd_trace_format::{Position, Stream};
 

@@ -1,7 +1,7 @@
 //! Lists of what stops a continue.
 
-use ttd_debugger::cursor::Move;
 use ttd_analysis::Side;
+use ttd_debugger::cursor::Move;
 use ttd_text::printable;
 
 use super::happenings::reached;
@@ -78,8 +78,7 @@ impl List for Matches {
     fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
         let advice = "A stateful breakpoint matches a pattern of events, such as a read after a \
                       close. Press M to write or load one.";
-        let is_sought =
-            |it: &crate::model::monitors::Stateful| it.reports[side].get().is_some();
+        let is_sought = |it: &crate::model::monitors::Stateful| it.reports[side].get().is_some();
         match app.monitors.matches(side).len() {
             0 if app.monitors.is_searching() => Err("Matching…".into()),
             0 if !app.monitors.all.iter().any(is_sought) => Err(advice.into()),

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
-use ttd_symbols::{Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, Target};
+use ttd_symbols::{
+    Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, Target,
+};
 use ttd_trace_format::{Address, BlobHash, Position, ThreadId};
 
 use crate::session::error::Result;

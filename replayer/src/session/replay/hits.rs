@@ -10,12 +10,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_symbols::{CodePoint, ExitKind, Format, Register, SourceFrame, Target, Value};
 use ttd_trace_format::{Address, Position, ThreadId};
 
+use super::ImageReplay;
+use super::timeline::just_after;
 use crate::session::error::{Missing, Result, SessionError};
 use crate::session::place::Site;
 use crate::session::returns::{ends_of_call, needs_result};
-use super::timeline::just_after;
 use crate::session::{Number, Snapshot, ThreadView, Undecided, Where};
-use super::ImageReplay;
 use crate::worker::search::{Cause, Hit, Keep, Probe, SearchTarget};
 use crate::worker::{Request, out_of_turn};
 

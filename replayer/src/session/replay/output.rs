@@ -1,11 +1,11 @@
 //! What an image wrote to standard output and error, line by line, and when it did so.
 
-use ttd_text::printable_bytes;
 use rustc_hash::FxHashMap;
+use ttd_text::printable_bytes;
 use ttd_trace_format::{Address, Effect, OutputBytes, Position, Stream, Tick};
 
-use crate::session::error::Result;
 use super::ImageReplay;
+use crate::session::error::Result;
 use crate::worker::Output;
 
 const MOST_LINES: usize = 200_000;

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use rustc_hash::FxHashMap;
 
 use super::ImageReplay;
-use crate::session::error::Result;
 use super::timeline::just_after;
+use crate::session::error::Result;
 use crate::worker::search::{Cause, Probe, SearchTarget};
 
 #[derive(Debug, Default)]

@@ -4,10 +4,10 @@ use std::ops::{ControlFlow, Range};
 
 use ttd_trace_format::Position;
 
-use crate::session::error::Result;
+use super::ImageReplay;
 use super::replica::Replica;
 use super::timeline::just_after;
-use super::ImageReplay;
+use crate::session::error::Result;
 use crate::worker::Request;
 use crate::worker::search::{Found, Hit, Keep, SearchTarget};
 
@@ -50,8 +50,10 @@ impl ImageReplay {
             // A worker goes on from one stretch into the next, but not across one that is skipped.
             let arrived = searcher.take();
             if may_hold {
-                let mut replica =
-                    arrived.map_or_else(|| self.aimed(search_target, from..bound, near.as_deref_mut()), Ok)?;
+                let mut replica = arrived.map_or_else(
+                    || self.aimed(search_target, from..bound, near.as_deref_mut()),
+                    Ok,
+                )?;
                 while !replica.has_reached(bound) {
                     if let Some(hit) =
                         self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()

@@ -12,8 +12,8 @@ use nix::sys::resource::{Resource, getrlimit};
 use ttd_trace_format::{Address, Position, Tick};
 
 use super::checkpoint_interval::{CheckpointInterval, INTERVAL};
-use crate::session::error::{Result, SessionError};
 use super::replica::{LEG, Replica};
+use crate::session::error::{Result, SessionError};
 use crate::session::{Progress, ProgressCallback};
 use crate::worker::search::SearchTarget;
 use crate::worker::{Footprint, Reply, Request, Worker, WorkerPool, out_of_turn};
