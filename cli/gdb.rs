@@ -130,8 +130,9 @@ fn peer_user(stream: &TcpStream) -> Option<Uid> {
     })
 }
 
-fn furnish(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
-    let warnings = server.furnish(folder, address).context("cannot unpack the trace's files")?;
+fn unpack_files(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
+    let warnings =
+        server.unpack_files(folder, address).context("cannot unpack the trace's files")?;
     warnings.into_iter().for_each(terminal::warn);
     Ok(folder.join(Server::SCRIPT))
 }
@@ -143,7 +144,7 @@ fn serve_remotely(server: &mut Server, folder: &Path, listener: &Listener) -> an
             "anyone who can reach {address} can read the program's memory"
         ));
     }
-    let script = furnish(server, folder, &address.to_string())?;
+    let script = unpack_files(server, folder, &address.to_string())?;
     let command = shell_words(&["gdb", "-x", &script.to_string_lossy()]);
     terminal::note(format_args!(
         "listening on {address}; connect with `{command}`, or with `target remote {address}`"
@@ -177,7 +178,7 @@ fn serve_own_gdb(
     let socket = folder.join("socket");
     let listener =
         UnixListener::bind(&socket).context("cannot make a socket; try a shorter TMPDIR")?;
-    let script = furnish(server, folder, &socket.to_string_lossy())?;
+    let script = unpack_files(server, folder, &socket.to_string_lossy())?;
     let mut gdb = start_gdb(arguments, &script).map_err(|error| {
         let name = arguments.gdb.display();
         match error.kind() {

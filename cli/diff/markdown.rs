@@ -5,9 +5,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use ttd_analysis::{
-    Comparison, Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence,
-};
+use ttd_analysis::{Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence};
 use ttd_text::clipped;
 use ttd_text::{counted, printable, shell_words};
 

@@ -203,13 +203,13 @@ impl<T> Fetch<T> {
         }
     }
 
-    /// The answer, or else its excuse.
+    /// The answer, or else its placeholder.
     pub fn answer(&self) -> Result<&T, String> {
-        self.get().ok_or_else(|| self.excuse().unwrap_or_default())
+        self.get().ok_or_else(|| self.placeholder().unwrap_or_default())
     }
 
     /// What to show in place of an answer that was asked for.
-    pub fn excuse(&self) -> Option<String> {
+    pub fn placeholder(&self) -> Option<String> {
         match self {
             Self::Waiting(task) => Some(format!("{}…", task.job.label)),
             Self::Failed(trouble) => Some(trouble.text().into()),

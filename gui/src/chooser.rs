@@ -87,7 +87,7 @@ impl Chooser {
 
     fn files(&mut self, ui: &mut Ui) {
         let (palette, entries) = (Palette::of(ui), self.listing.get().cloned().unwrap_or_default());
-        self.listing.excuse().into_iter().for_each(|excuse| _ = ui.weak(excuse));
+        self.listing.placeholder().into_iter().for_each(|placeholder| _ = ui.weak(placeholder));
         ui.spacing_mut().item_spacing.y = 0.0;
         let area =
             ScrollArea::vertical().max_height(260.0).min_scrolled_height(260.0).auto_shrink(false);

@@ -7,7 +7,7 @@ use ttd_replayer::recording::Binary;
 use ttd_replayer::session::Snapshot;
 use ttd_symbols::{FileAddress, Frame};
 use ttd_text::printable;
-use ttd_trace_format::{Address, BlobHash};
+use ttd_trace_format::BlobHash;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Statement {

@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use ttd_symbols::name_matches;
-use ttd_trace_format::{Address, Position, Tick};
+use ttd_trace_format::{Position, Tick};
 
 use crate::Error;
 use crate::paths::coverage::ExecutionCounts;
 use crate::paths::marks::{Mark, MarkKind};
 use crate::paths::own_path::{
-    OUTERMOST, OwnPath, PageStore, Reader, Spot, TokenStreamWriter, Usage,
+    OUTERMOST, OwnPath, PageStore, Reader, TokenIndex, TokenStreamWriter, Usage,
 };
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
@@ -59,8 +59,8 @@ pub struct Cutting {
 struct Span {
     strand: StrandName,
     /// The token that holds its entry, and the first token after it.
-    start: Spot,
-    end: Spot,
+    start: TokenIndex,
+    end: TokenIndex,
     ending: CallEnding,
     /// How many different statements it ran, and how many of those are marked.
     statements: usize,
@@ -179,7 +179,7 @@ impl<'a> Finder<'a> {
     }
 
     /// In order of time.
-    fn each_start(&self, mut visit: impl FnMut(Spot)) -> Result<(), Error> {
+    fn each_start(&self, mut visit: impl FnMut(TokenIndex)) -> Result<(), Error> {
         let readers = self.own_path.strands.keys().map(|name| self.own_path.reader(name));
         let mut readers: Vec<Reader<'_>> = readers.collect::<Result<_, _>>()?;
         let mut queue: BinaryHeap<_> = (0..readers.len()).map(|it| Reverse((None, it))).collect();
@@ -270,7 +270,7 @@ impl<'a> Finder<'a> {
         for span in spans {
             let mut reader = self.own_path.reader_at(&span.strand, span.start)?;
             while reader.spot != span.end && !reader.spot.is_end() {
-                let (Spot { token, tick, .. }, calls) = (reader.spot, reader.token().calls);
+                let (TokenIndex { token, tick, .. }, calls) = (reader.spot, reader.token().calls);
                 let own_depth = reader.spot.depth + outside(span) - span.start.depth;
                 writer.push(&mut page_store, token, depth - own_depth, calls, tick)?;
                 usage.add(token, strand.image, tick);

@@ -92,7 +92,7 @@ struct Snapshot {
 }
 
 /// What one run was doing just before and just after the parting.
-struct Scene<'a> {
+struct AroundDivergence<'a> {
     excerpt: &'a Excerpt<'a>,
     recording: &'a Recording,
     program: &'a Program,
@@ -110,7 +110,7 @@ impl Divergence {
         pairing: &Pairing,
     ) -> Result<Self, Error> {
         let scenes = parallel::both(|side| {
-            Scene::new(&excerpts[side], &scopes[side].recording, pairing.program(side))
+            AroundDivergence::new(&excerpts[side], &scopes[side].recording, pairing.program(side))
         })?;
         let has_crashed = |it: &Excerpt<'_>| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
         let callback = scenes.iter().find_map(|scene| scene.callback.clone());
@@ -135,7 +135,7 @@ impl Divergence {
         };
         if rejoin_at_once && cause == Cause::Branch {
             for (departure, scene) in [&mut failing, &mut passing].into_iter().zip(&scenes) {
-                scene.look_closer(&mut departure.way, scenes.iter().any(Scene::stays));
+                scene.look_closer(&mut departure.way, scenes.iter().any(AroundDivergence::stays));
             }
         }
         let side = if failing.place.is_some() { Side::Failing } else { Side::Passing };
@@ -160,7 +160,7 @@ fn kind_at(excerpt: &Excerpt<'_>, index: usize) -> Option<MarkKind> {
     excerpt.visits.get(index).map(|visit| visit.mark.kind)
 }
 
-impl<'a> Scene<'a> {
+impl<'a> AroundDivergence<'a> {
     fn new(
         excerpt: &'a Excerpt<'a>,
         recording: &'a Recording,

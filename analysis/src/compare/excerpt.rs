@@ -4,7 +4,7 @@ use ttd_trace_format::{Position, Tick};
 
 use crate::Error;
 use crate::paths::marks::{Mark, MarkKind};
-use crate::paths::own_path::{OwnPath, Spot};
+use crate::paths::own_path::{OwnPath, TokenIndex};
 use crate::paths::walk::{Strand, StrandName};
 
 /// The marks kept after the decision, and again after the first difference.
@@ -32,11 +32,11 @@ impl<'a> Excerpt<'a> {
     pub fn new(
         own_path: &'a OwnPath,
         name: &StrandName,
-        decider: Option<Spot>,
-        start: Spot,
+        decider: Option<TokenIndex>,
+        start: TokenIndex,
     ) -> Result<Self, Error> {
         let (mut reader, mut visits) = (own_path.reader(name)?, Vec::new());
-        let mut read = |from: Spot, until: Option<Spot>, visits: &mut Vec<Visit>| {
+        let mut read = |from: TokenIndex, until: Option<TokenIndex>, visits: &mut Vec<Visit>| {
             reader.seek(from)?;
             let limit = visits.len() + LOOKAHEAD;
             while Some(reader.spot) != until && !reader.spot.is_end() && visits.len() < limit {

@@ -1,7 +1,7 @@
 //! How the failing run failed, where that says more than how it ended.
 
 use ttd_replayer::session::{Arrival, Failure, Session, SessionError};
-use ttd_trace_format::{Address, Position};
+use ttd_trace_format::Position;
 
 use crate::code::statement::Place;
 

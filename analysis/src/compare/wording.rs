@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use ttd_replayer::recording::describe_ending;
-use ttd_text::{counted, grouped, printable};
+use ttd_text::printable;
 
 use crate::code::statement::Place;
 use crate::compare::calls::{Call, CallEnding};

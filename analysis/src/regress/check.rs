@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::automaton::Candidate;
 use super::model::{Expectations, History, Model, SHARED, SourceBuild, WHOLE};
-use super::observe::{self, Observer, Sighting};
+use super::observe::{self, Observation, Observer};
 use super::plan::Role;
 use super::properties::{Property, print};
 use super::relations::Relation;
@@ -136,20 +136,20 @@ impl<'a> Checker<'a> {
 
     fn report(
         &mut self,
-        sighting: &Sighting<'_>,
+        observation: &Observation<'_>,
         violated: ViolatedPart,
         [expected, observed]: [String; 2],
         support: Support,
         source_build: SourceBuild,
     ) {
         let points = &self.model.plan.points;
-        let point = &points[sighting.visit.point];
+        let point = &points[observation.visit.point];
         self.anomalies.push(Anomaly {
             violated,
             run: self.run,
-            position: sighting.position,
+            position: observation.position,
             place: point.place.clone(),
-            previous: sighting.previous.map(|it| points[it].place.clone()),
+            previous: observation.previous.map(|it| points[it].place.clone()),
             text: point.text.clone(),
             expected,
             observed,
@@ -168,8 +168,8 @@ impl<'a> Checker<'a> {
         function.points.iter().position(|it| *it == point).unwrap_or(0)
     }
 
-    fn check_step(&mut self, call: &mut Call, sighting: &Sighting<'_>) {
-        let (model, symbol) = (self.model, sighting.visit.point);
+    fn check_step(&mut self, call: &mut Call, observation: &Observation<'_>) {
+        let (model, symbol) = (self.model, observation.visit.point);
         let (points, applies) = (&model.plan.points, model.alphabets(symbol));
         let automata = &model.automata[points[symbol].function];
         let [shared, whole] = [SHARED, WHOLE].map(|which| {
@@ -203,7 +203,7 @@ impl<'a> Checker<'a> {
         let after = from.symbol.map_or("the call".into(), |it| points[it].title());
         let words = [next, points[symbol].title()].map(|it| format!("{it} after {after}"));
         self.report(
-            sighting,
+            observation,
             ViolatedPart::Sequence { diagram, state, point: self.rank_of(symbol) },
             words,
             support,
@@ -213,7 +213,7 @@ impl<'a> Checker<'a> {
 
     fn violations(
         &self,
-        Sighting { visit, values, call, .. }: &Sighting<'_>,
+        Observation { visit, values, call, .. }: &Observation<'_>,
     ) -> Vec<Violation<'a>> {
         let terms = &self.model.plan.terms;
         let of_column = |(column, value): (usize, &Option<i128>)| {
@@ -258,7 +258,7 @@ impl<'a> Checker<'a> {
 
     fn words(
         &self,
-        Sighting { visit, values, call, .. }: &Sighting<'_>,
+        Observation { visit, values, call, .. }: &Observation<'_>,
         broken: Broken,
     ) -> [String; 2] {
         let term = |column: usize| &self.model.plan.terms[visit.columns[column].term];
@@ -292,22 +292,23 @@ impl<'a> Checker<'a> {
 impl Observer for Checker<'_> {
     type Call = Call;
 
-    fn see(&mut self, call: &mut Call, sighting: &Sighting<'_>) {
+    fn see(&mut self, call: &mut Call, observation: &Observation<'_>) {
         if call.is_doomed {
-            return self.history.note(sighting);
+            return self.history.note(observation);
         }
-        self.check_step(call, sighting);
-        let (plan, point) = (self.model.plan, sighting.visit.point);
+        self.check_step(call, observation);
+        let (plan, point) = (self.model.plan, observation.visit.point);
         call.has_odd_value = false;
-        for Violation { subject, support, source_build, broken, .. } in self.violations(sighting) {
+        for Violation { subject, support, source_build, broken, .. } in self.violations(observation)
+        {
             let is_sure = support.is_firm && source_build == SourceBuild::Base;
             call.has_odd_value |= is_sure;
             call.is_doomed |= is_sure && plan.points[point].role == Role::Entry;
             let field = match broken {
                 Broken::Term { column, .. } => {
-                    let name = &plan.terms[sighting.visit.columns[column].term].name;
+                    let name = &plan.terms[observation.visit.columns[column].term].name;
                     name.split_once("->").map(|(_, field)| {
-                        Topic::Field(format!("{field} {:?}", sighting.values[column]))
+                        Topic::Field(format!("{field} {:?}", observation.values[column]))
                     })
                 }
                 Broken::Pair { .. } => None,
@@ -316,14 +317,14 @@ impl Observer for Checker<'_> {
             if !self.folds([variable].into_iter().chain(field), support.is_firm) {
                 let violated = ViolatedPart::Value { point: self.rank_of(point) };
                 self.report(
-                    sighting,
+                    observation,
                     violated,
-                    self.words(sighting, broken),
+                    self.words(observation, broken),
                     support,
                     source_build,
                 );
             }
         }
-        self.history.note(sighting);
+        self.history.note(observation);
     }
 }

@@ -6,7 +6,7 @@
 use ttd_symbols::QuantityKind;
 
 use super::automaton::{Automaton, TraceLearner};
-use super::observe::{Observer, Sighting};
+use super::observe::{Observation, Observer};
 use super::plan::Plan;
 use super::properties::{Earlier, Property, Summary};
 use super::relations::{PairSummary, Relation};
@@ -107,9 +107,9 @@ impl History {
         [self.0[term].filter(|it| it.0 == call).map(|it| it.1), self.0[term].map(|it| it.1)]
     }
 
-    pub fn note(&mut self, sighting: &Sighting<'_>) {
-        for (column, value) in sighting.visit.columns.iter().zip(sighting.values) {
-            self.0[column.term] = value.map(|it| (sighting.call, it)).or(self.0[column.term]);
+    pub fn note(&mut self, observation: &Observation<'_>) {
+        for (column, value) in observation.visit.columns.iter().zip(observation.values) {
+            self.0[column.term] = value.map(|it| (observation.call, it)).or(self.0[column.term]);
         }
     }
 }
@@ -124,9 +124,9 @@ impl Observer for ModelLearner<'_, '_> {
     /// The function, and the call's way through its automata.
     type Call = (usize, [TraceLearner; 2]);
 
-    fn see(&mut self, (function, learners): &mut Self::Call, sighting: &Sighting<'_>) {
-        let (Sighting { visit, values, call, .. }, source_build) =
-            (sighting, self.source_build as usize);
+    fn see(&mut self, (function, learners): &mut Self::Call, observation: &Observation<'_>) {
+        let (Observation { visit, values, call, .. }, source_build) =
+            (observation, self.source_build as usize);
         let (plan, run) = (self.model.plan, self.model.runs);
         let earlier = |column: usize| self.history.earlier(visit.columns[column].term, *call);
         for (index, column) in visit.columns.iter().enumerate() {
@@ -146,7 +146,7 @@ impl Observer for ModelLearner<'_, '_> {
                 self.model.pairs[pair][source_build].add([first, second]);
             }
         }
-        self.history.note(sighting);
+        self.history.note(observation);
         *function = plan.points[visit.point].function;
         let [is_shared, is_whole] = self.model.alphabets(visit.point);
         for (which, applies) in

@@ -14,7 +14,7 @@ use crate::runs::progress::Progress;
 /// An integer in this range is an address in disguise, and differs between builds for no reason.
 const ADDRESSES: std::ops::Range<i128> = 1 << 46..1 << 47;
 
-pub struct Sighting<'a> {
+pub struct Observation<'a> {
     pub visit: &'a Visit,
     /// For each column. A float is given by [`ordinal_of`].
     pub values: &'a [Option<i128>],
@@ -29,7 +29,7 @@ pub trait Observer {
     /// What it keeps about a call in progress.
     type Call: Default;
 
-    fn see(&mut self, call: &mut Self::Call, sighting: &Sighting<'_>);
+    fn see(&mut self, call: &mut Self::Call, observation: &Observation<'_>);
 
     /// The call has returned, or was abandoned.
     fn end(&mut self, _: Self::Call) {}
@@ -133,9 +133,9 @@ impl<O: Observer> Tracker<'_, O> {
                 call.points = [Some(visit.point), call.points[0]];
             }
             let (position, previous) = (reading.position, call.points[1]);
-            let sighting =
-                Sighting { visit, values: &self.values, position, call: call.number, previous };
-            self.observer.see(&mut call.kept, &sighting);
+            let observation =
+                Observation { visit, values: &self.values, position, call: call.number, previous };
+            self.observer.see(&mut call.kept, &observation);
             match role {
                 Role::Entry => call.originals = Some(self.values.clone()),
                 Role::Line(..) => {}

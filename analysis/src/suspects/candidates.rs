@@ -48,7 +48,7 @@ impl Gatherer<'_> {
             (&self.comparison.alignment, self.comparison.alignment.region_count());
         let mut regions = alignment.regions(0..count.min(MOST_REGIONS))?;
         regions.extend(alignment.regions(count.saturating_sub(MOST_REGIONS)..count)?);
-        let partings = regions.iter().filter_map(|region| region.starts[Side::Failing]);
+        let partings = regions.iter().filter_map(|region| region.starts[crate::Side::Failing]);
         for position in partings.chain(in_slice.iter().map(|sliced| sliced.position)) {
             let known = at_address.get(&position.pc);
             weighted.extend(known.map(|&(weight, line)| (weight, Flip { position, line })));

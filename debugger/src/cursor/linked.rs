@@ -12,7 +12,7 @@ use crate::task::{Outcome, Trouble};
 
 /// Where to send the cursors for a divergence.
 #[derive(Clone)]
-pub struct Parting {
+pub struct DivergenceTarget {
     /// That of its region. `None` for a difference in values.
     pub index: Option<u64>,
     /// By side, each with its statement.
@@ -42,7 +42,7 @@ fn region(comparison: &Comparison, index: u64) -> Outcome<Region> {
         .ok_or_else(|| Trouble::failed("there is no such divergence"))
 }
 
-impl Parting {
+impl DivergenceTarget {
     pub fn first(comparison: &Comparison) -> Option<Self> {
         if let Some(divergence) = &comparison.divergence {
             let departures = Side::BOTH.map(|side| divergence.departure(side));

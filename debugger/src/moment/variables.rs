@@ -3,7 +3,7 @@
 use ttd_replayer::session::ThreadView;
 use ttd_symbols::{Child, ChildKind, Format, Frame, Value};
 use ttd_text::printable;
-use ttd_trace_format::{Address, Span};
+use ttd_trace_format::Span;
 
 use super::Inspection;
 use crate::task::Trouble;

@@ -2,9 +2,9 @@
 //! the same addresses.
 //!
 //! Only translations of unchanged files are left, and none jumps straight out of its mapping. Each
-//! file's are then *dormant*: nothing leads to them until the heir has mapped those very contents
+//! file's are then *dormant*: nothing leads to them until the later image has mapped those very contents
 //! there, and they are retired if it maps any other code. Landing pads hold the numbers of targets,
-//! which are each image's own, so a pad is rewritten when the heir first misses it.
+//! which are each image's own, so a pad is rewritten when the later image first misses it.
 #![allow(unsafe_code)]
 
 use std::fs::File;

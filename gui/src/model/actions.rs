@@ -70,7 +70,7 @@ pub(super) enum Filed {
 impl AppState {
     pub fn apply(&mut self, action: Action) {
         match action {
-            Action::Command(command) => self.obey(command),
+            Action::Command(command) => self.run_command(command),
             Action::Activate(side) => self.active = side,
             Action::Go(side, way) => {
                 self.depart();
@@ -266,7 +266,7 @@ impl AppState {
         let runs = self.runs.iter().filter(|run| suits_both || run.side == self.active);
         match current.monitor() {
             Ok(monitor) => current.arm(&self.work, monitor, runs),
-            Err(trouble) => self.complain(&trouble),
+            Err(trouble) => self.show_trouble(&trouble),
         }
     }
 
@@ -287,7 +287,7 @@ impl AppState {
                 self.message = Some(Message::Remark(remark));
                 self.monitors.current().path = Some(path);
             }
-            Fetch::Failed(trouble) => self.complain(&trouble),
+            Fetch::Failed(trouble) => self.show_trouble(&trouble),
             Fetch::Unasked | Fetch::Waiting(_) => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use ttd_analysis::{Comparison, Side};
 use ttd_debugger::cursor::Move;
-use ttd_debugger::cursor::linked::{self, Parting};
+use ttd_debugger::cursor::linked::{self, DivergenceTarget};
 use ttd_debugger::task::{Fetch, Outcome};
 use ttd_replayer::session::{Direction, When};
 
@@ -32,7 +32,7 @@ impl AppState {
         }
     }
 
-    pub(super) fn obey(&mut self, command: Command) {
+    pub(super) fn run_command(&mut self, command: Command) {
         let side = self.active;
         let frame = self.run(side).cursor().map_or(0, |cursor| cursor.frame);
         let way = match command {
@@ -42,12 +42,12 @@ impl AppState {
             Command::Failure => Move::Failure,
             Command::Caller => Move::Frame(frame + 1),
             Command::Callee => Move::Frame(frame.saturating_sub(1)),
-            _ => return self.obey_otherwise(command),
+            _ => return self.run_other_command(command),
         };
         self.apply(Action::Go(side, way));
     }
 
-    fn obey_otherwise(&mut self, command: Command) {
+    fn run_other_command(&mut self, command: Command) {
         let side = self.active;
         match (command, self.chosen.clone()) {
             (Command::FirstDivergence, _) => self.go_to_first_divergence(),
@@ -101,17 +101,19 @@ impl AppState {
 
     /// The divergence that the cursor was sent to, if it has not moved on since.
     pub fn divergence_here(&self) -> Option<u64> {
-        let parting = self.compared.latest()?;
+        let divergence_target = self.compared.latest()?;
         let is_there = |side: Side| {
-            let target = parting.targets[side].as_ref();
+            let target = divergence_target.targets[side].as_ref();
             target.is_none_or(|(position, _)| self.run(side).heading_for() == Some(*position))
         };
-        parting.index.filter(|_| Side::BOTH.into_iter().take(self.runs.len()).all(is_there))
+        divergence_target
+            .index
+            .filter(|_| Side::BOTH.into_iter().take(self.runs.len()).all(is_there))
     }
 
     pub(super) fn go_to_first_divergence(&mut self) {
         match self.compared.first().filter(|_| self.is_pair()) {
-            Some(parting) => self.go_to_parting(parting),
+            Some(divergence_target) => self.go_to_divergence_target(divergence_target),
             None => self.run_mut(Side::Failing).go(Order { way: Move::Opening, leads: true }),
         }
     }
@@ -122,13 +124,13 @@ impl AppState {
     ) {
         let Some(comparison) = self.compared.comparison().cloned() else { return };
         self.compared.wanted = Fetch::Waiting(self.work.start("Finding a divergence", move |_| {
-            choose(&comparison)?.map(|index| Parting::at(&comparison, index)).transpose()
+            choose(&comparison)?.map(|index| DivergenceTarget::at(&comparison, index)).transpose()
         }));
     }
 
-    fn go_to_parting(&mut self, parting: Parting) {
-        self.go_both(parting.targets.clone());
-        self.compared.set_latest(parting);
+    fn go_to_divergence_target(&mut self, divergence_target: DivergenceTarget) {
+        self.go_both(divergence_target.targets.clone());
+        self.compared.set_latest(divergence_target);
     }
 
     fn revisit(&mut self, direction: Direction) {
@@ -176,8 +178,10 @@ impl AppState {
         self.plot.iter_mut().flat_map(|(_, series)| series).for_each(|it| _ = it.poll());
         if self.compared.wanted.poll() {
             match std::mem::take(&mut self.compared.wanted) {
-                Fetch::Ready(Some(parting)) => self.go_to_parting(parting),
-                Fetch::Failed(trouble) => self.complain(&trouble),
+                Fetch::Ready(Some(divergence_target)) => {
+                    self.go_to_divergence_target(divergence_target)
+                }
+                Fetch::Failed(trouble) => self.show_trouble(&trouble),
                 _ => {
                     self.message = Some(Message::Remark("There is no divergence that way.".into()))
                 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ttd_analysis::regress::Regression;
 use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
-use ttd_debugger::cursor::linked::{Listed, Parting, Wording};
+use ttd_debugger::cursor::linked::{DivergenceTarget, Listed, Wording};
 use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_replayer::recording::Recording;
 
@@ -27,8 +27,8 @@ pub struct Compared {
     /// By side, the lines that the other run did not execute.
     exclusive: [HashSet<(Arc<str>, u32)>; 2],
     /// One sentence, and where the runs first part.
-    opening: (String, Option<Parting>),
-    inspected: Fetch<(String, Option<Parting>)>,
+    opening: (String, Option<DivergenceTarget>),
+    inspected: Fetch<(String, Option<DivergenceTarget>)>,
     has_news_of_value: bool,
     ranked: Fetch<()>,
     /// `None` unless there are two builds, and enough runs of the older.
@@ -36,8 +36,8 @@ pub struct Compared {
     charts: Fetch<Vec<Chart>>,
     pages: RefCell<HashMap<u64, Fetch<Vec<Listed>>>>,
     /// The divergence being looked for, the one last gone to, and its words.
-    pub wanted: Fetch<Option<Parting>>,
-    latest: Option<Parting>,
+    pub wanted: Fetch<Option<DivergenceTarget>>,
+    latest: Option<DivergenceTarget>,
     wording: Fetch<Wording>,
 }
 
@@ -63,7 +63,7 @@ impl Compared {
         let exclusive = Side::BOTH.map(|side| {
             comparison.subject(side).exclusive.iter().filter_map(|it| it.source.clone()).collect()
         });
-        let opening = (comparison.summary(), Parting::first(&comparison));
+        let opening = (comparison.summary(), DivergenceTarget::first(&comparison));
         let regressed = comparison.can_regress().then(Fetch::default);
         let comparison = Fetch::Ready(Arc::new(comparison.into()));
         Self {
@@ -85,8 +85,8 @@ impl Compared {
         self.comparison.get()
     }
 
-    pub fn excuse(&self) -> String {
-        self.comparison.excuse().unwrap_or_default()
+    pub fn placeholder(&self) -> String {
+        self.comparison.placeholder().unwrap_or_default()
     }
 
     /// `is_settled` says that the cursors have arrived, so that the rest no longer delays them.
@@ -114,7 +114,7 @@ impl Compared {
                 let (comparison, options) = shared();
                 work.start("Comparing values", move |job| {
                     comparison.inspect(&options.comparison, job.progress())?;
-                    Ok((comparison.summary(), Parting::first(&comparison)))
+                    Ok((comparison.summary(), DivergenceTarget::first(&comparison)))
                 })
             });
         }
@@ -170,24 +170,25 @@ impl Compared {
         std::mem::take(&mut self.has_news_of_value)
     }
 
-    pub fn first(&self) -> Option<Parting> {
+    pub fn first(&self) -> Option<DivergenceTarget> {
         self.opening.1.clone()
     }
 
-    pub fn latest(&self) -> Option<&Parting> {
+    pub fn latest(&self) -> Option<&DivergenceTarget> {
         self.latest.as_ref()
     }
 
-    pub fn set_latest(&mut self, parting: Parting) {
-        (self.latest, self.wording) = (Some(parting), Fetch::Unasked);
+    pub fn set_latest(&mut self, divergence_target: DivergenceTarget) {
+        (self.latest, self.wording) = (Some(divergence_target), Fetch::Unasked);
     }
 
     /// About the divergence last gone to.
     pub fn summary(&self) -> String {
         match self.latest.as_ref().and_then(|it| Some((it.index.filter(|&index| index > 0)?, it))) {
-            Some((_, parting)) => {
-                self.wording.get().map_or_else(|| parting.heading(), |it| it.sentence.clone())
-            }
+            Some((_, divergence_target)) => self
+                .wording
+                .get()
+                .map_or_else(|| divergence_target.heading(), |it| it.sentence.clone()),
             None => self.opening.0.clone(),
         }
     }
@@ -196,16 +197,18 @@ impl Compared {
     pub fn suspects(&self) -> Result<&[Suspect], String> {
         match (&self.ranked, self.comparison()) {
             (Fetch::Ready(()), Some(comparison)) => Ok(&comparison.ranking().suspects),
-            _ => {
-                Err(self.ranked.excuse().or(self.inspected.excuse()).unwrap_or("Replaying…".into()))
-            }
+            _ => Err(self
+                .ranked
+                .placeholder()
+                .or(self.inspected.placeholder())
+                .unwrap_or("Replaying…".into())),
         }
     }
 
     /// `None` if these runs cannot have one.
     pub fn regression(&self) -> Option<Result<&Regression, String>> {
-        let excuse = self.regressed.as_ref()?.excuse().unwrap_or("Replaying…".into());
-        Some(self.comparison().and_then(|it| it.known_regression()).ok_or(excuse))
+        let placeholder = self.regressed.as_ref()?.placeholder().unwrap_or("Replaying…".into());
+        Some(self.comparison().and_then(|it| it.known_regression()).ok_or(placeholder))
     }
 
     /// Whether the window was opened for the sake of the anomalies.

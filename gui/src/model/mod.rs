@@ -126,7 +126,7 @@ impl AppState {
         self.runs.iter().map(|run| (run.cursor().cloned(), run.shown.clone())).collect()
     }
 
-    fn complain(&mut self, trouble: &Trouble) {
+    fn show_trouble(&mut self, trouble: &Trouble) {
         self.message = Some(match trouble {
             Trouble::Cancelled => Message::Remark(trouble.text().into()),
             Trouble::Failed(text) => Message::Problem(text.clone()),
@@ -137,7 +137,7 @@ impl AppState {
     pub fn poll(&mut self) {
         let is_settled = self.runs.iter().all(Run::is_idle);
         if let Some(trouble) = self.compared.poll(&self.work, is_settled) {
-            self.complain(&trouble);
+            self.show_trouble(&trouble);
         }
         if let Some(text) = self.monitors.poll() {
             self.message = Some(Message::Problem(text));
@@ -150,9 +150,9 @@ impl AppState {
             }
         }
         for side in Side::BOTH.into_iter().take(self.runs.len()) {
-            match self.run_mut(side).land() {
+            match self.run_mut(side).finish_move() {
                 Some((order, Ok(remark))) => self.after_move(side, &order, remark),
-                Some((_, Err(trouble))) => self.complain(&trouble),
+                Some((_, Err(trouble))) => self.show_trouble(&trouble),
                 None => {}
             }
         }
@@ -162,7 +162,7 @@ impl AppState {
         for run in self.runs.iter_mut().filter(|run| !(is_searching && run.is_about_to_continue()))
         {
             let side = run.side;
-            run.take_off(&self.inspection, || {
+            run.start_next_move(&self.inspection, || {
                 let enabled = self.breakpoints.iter().filter(|it| it.is_enabled);
                 let sites =
                     enabled.filter_map(|it| Some((it.sites[side].clone()?, it.condition())));
@@ -209,7 +209,7 @@ impl AppState {
         match outcome {
             Ok(Some(way)) => self.run_mut(side).go(Order { way, leads: false }),
             Ok(None) => {}
-            Err(trouble) => self.complain(&trouble),
+            Err(trouble) => self.show_trouble(&trouble),
         }
     }
 }

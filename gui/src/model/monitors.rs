@@ -126,7 +126,7 @@ impl Monitors {
         let (mut has_news, mut trouble) = (false, None);
         for report in self.all.iter_mut().flat_map(|it| &mut it.reports) {
             if report.poll() {
-                (has_news, trouble) = (true, report.excuse().or(trouble));
+                (has_news, trouble) = (true, report.placeholder().or(trouble));
             }
         }
         if has_news {

@@ -47,7 +47,7 @@ pub struct Run {
     pub showings: u64,
     work: Work,
     waiting: VecDeque<Order>,
-    flight: Option<(Order, Task<Arrival>)>,
+    running_move: Option<(Order, Task<Arrival>)>,
     /// What `moment` was read with, or the reading that failed.
     inspected: Inspection,
 }
@@ -83,7 +83,7 @@ impl Run {
             showings: 0,
             work: work.clone(),
             waiting: VecDeque::new(),
-            flight: None,
+            running_move: None,
             inspected: Inspection::default(),
         }
     }
@@ -103,13 +103,13 @@ impl Run {
 
     /// Where the cursor is, or is known to be going.
     pub fn heading_for(&self) -> Option<Position> {
-        let latest = self.waiting.back().or(self.flight.as_ref().map(|(order, _)| order));
+        let latest = self.waiting.back().or(self.running_move.as_ref().map(|(order, _)| order));
         latest.and_then(|order| order.way.target()).or(self.cursor().map(|cursor| cursor.position))
     }
 
     /// The line of the selected frame there.
     pub fn line_heading_for(&self) -> Option<(Arc<str>, u32)> {
-        let latest = self.waiting.back().or(self.flight.as_ref().map(|(order, _)| order));
+        let latest = self.waiting.back().or(self.running_move.as_ref().map(|(order, _)| order));
         match latest.map(|order| &order.way) {
             Some(Move::Seek(_, place) | Move::Follow { place, .. }) => {
                 place.as_ref()?.source.clone()
@@ -120,11 +120,11 @@ impl Run {
 
     /// Whether the state on show has been out of date for long enough to say so.
     pub fn is_lagging(&self) -> bool {
-        self.flight.as_ref().is_some_and(|(_, task)| task.job.age() > GRACE)
+        self.running_move.as_ref().is_some_and(|(_, task)| task.job.age() > GRACE)
     }
 
     pub fn is_idle(&self) -> bool {
-        self.flight.is_none() && self.waiting.is_empty()
+        self.running_move.is_none() && self.waiting.is_empty()
     }
 
     pub fn is_about_to_continue(&self) -> bool {
@@ -158,7 +158,7 @@ impl Run {
     }
 
     /// It takes a replay of its own, which must not hold up the cursor's.
-    pub fn want_transcript(&mut self) {
+    pub fn ask_for_output(&mut self) {
         self.output_lines.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Replaying the output", move |job| {
@@ -169,7 +169,7 @@ impl Run {
         });
     }
 
-    pub fn land(&mut self) -> Option<FinishedMove> {
+    pub fn finish_move(&mut self) -> Option<FinishedMove> {
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {
@@ -180,8 +180,8 @@ impl Run {
         });
         self.journal.poll();
         self.output_lines.poll();
-        let outcome = self.flight.as_ref()?.1.poll()?;
-        let (order, _) = self.flight.take()?;
+        let outcome = self.running_move.as_ref()?.1.poll()?;
+        let (order, _) = self.running_move.take()?;
         let outcome = outcome.map(|(moment, remark)| {
             self.sources.offer(&moment.call().place, moment.source.clone());
             let is_superseded = self.waiting.front().is_some_and(|next| !next.way.is_relative());
@@ -205,15 +205,15 @@ impl Run {
     }
 
     /// Starts the next move, if there is one and its turn has come.
-    pub fn take_off(
+    pub fn start_next_move(
         &mut self,
         inspection: &Inspection,
         stop_conditions: impl FnOnce() -> StopConditions,
     ) {
         if self.is_lagging() && self.waiting.front().is_some_and(|next| !next.way.is_relative()) {
-            self.flight = None;
+            self.running_move = None;
         }
-        if self.flight.is_some() {
+        if self.running_move.is_some() {
             return;
         }
         let is_stale = self.moment.is_some() && self.inspected != *inspection;
@@ -228,7 +228,7 @@ impl Run {
                 arrival.cursor.restore(session)?;
                 Ok((Moment::read(session, arrival.cursor, &inspection)?, arrival.remark))
             });
-        self.flight = Some((order, task));
+        self.running_move = Some((order, task));
     }
 }
 

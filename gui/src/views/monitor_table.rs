@@ -103,7 +103,7 @@ fn results(stateful: &Stateful) -> String {
     let is_pair = !matches!(stateful.reports[1], ttd_debugger::task::Fetch::Unasked);
     let sentences =
         stateful.reports.iter().zip(ttd_analysis::Side::BOTH).filter_map(|(report, side)| {
-            let Some(report) = report.get() else { return report.excuse() };
+            let Some(report) = report.get() else { return report.placeholder() };
             let count = counted(report.matches.len(), "time");
             let at_least = if report.is_complete { "" } else { "at least " };
             let run = if is_pair { format!(" in the {} run", side.name()) } else { String::new() };

@@ -4,7 +4,7 @@ use egui::{Align2, Context, Id, Key, Modal, Modifiers, ScrollArea, TextEdit, Ui,
 use ttd_analysis::Place;
 use ttd_debugger::cursor::Move;
 use ttd_debugger::task::Fetch;
-use ttd_replayer::recording::{Spot, closeness};
+use ttd_replayer::recording::{FoundPlace, closeness};
 use ttd_replayer::session::When;
 use ttd_text::printable;
 
@@ -128,7 +128,7 @@ impl SearchPalette {
         let palette = Palette::of(ui);
         if self.items.is_empty() {
             let nothing = if self.query.trim().is_empty() { "" } else { "Nothing matches." };
-            ui.weak(self.found.excuse().unwrap_or(nothing.into()));
+            ui.weak(self.found.placeholder().unwrap_or(nothing.into()));
             return;
         }
         ui.spacing_mut().item_spacing.y = 0.0;
@@ -198,7 +198,7 @@ fn in_code(app: &AppState, sought: Sought, query: String) -> Fetch<Vec<Item>> {
             Sought::Functions => finder.functions(&query),
             _ => finder.lines(&query, near.as_ref().and_then(Place::file)),
         };
-        let items = spots.into_iter().map(|Spot { binary, source, address, text }| {
+        let items = spots.into_iter().map(|FoundPlace { binary, source, address, text }| {
             let source = source.map(|(file, first)| (file, line.unwrap_or(first)));
             let place =
                 Place { source, function: None, binary: Some(binary), address, is_changed: false };

@@ -34,7 +34,7 @@ pub struct Pair {
 }
 
 /// One of the two recordings.
-struct Take<'t> {
+struct TestRecording<'t> {
     label: &'t str,
     tree: &'t Tree,
     trace: &'t Path,
@@ -76,13 +76,13 @@ impl Judge {
         remove(&folder)?;
         std::fs::create_dir_all(&folder).to("create", &folder)?;
         let mut is_as_judged = true;
-        let mut record = |take: Take<'_>| {
-            report(Progress::Status(format!("recording the test on save {}", take.label)));
+        let mut record = |recording: TestRecording<'_>| {
+            report(Progress::Status(format!("recording the test on save {}", recording.label)));
             let (passed, time) =
-                self.record_one(ttd, (test, listed.as_ref()), &take, &mut scratch)?;
-            if passed != take.after.is_none() {
+                self.record_one(ttd, (test, listed.as_ref()), &recording, &mut scratch)?;
+            if passed != recording.after.is_none() {
                 is_as_judged = false;
-                let (now, label) = (if passed { "passed" } else { "failed" }, take.label);
+                let (now, label) = (if passed { "passed" } else { "failed" }, recording.label);
                 report(Progress::Warning(format!(
                     "the test {now} on save {label} when it was recorded; it may be flaky, or \
                      depend on stray memory"
@@ -91,9 +91,9 @@ impl Judge {
             Ok::<_, Error>(time)
         };
         let (good, trace) = (good.to_string(), &pair.passing);
-        let time = record(Take { label: &good, tree: &good_tree, trace, after: None })?;
+        let time = record(TestRecording { label: &good, tree: &good_tree, trace, after: None })?;
         let after = Some((kind, &*pair.passing, time));
-        record(Take { label: &label, tree: &bad_tree, trace: &pair.failing, after })?;
+        record(TestRecording { label: &label, tree: &bad_tree, trace: &pair.failing, after })?;
         if is_as_judged {
             std::fs::write(&mark, "").to("write", &mark)?;
         }
@@ -105,7 +105,7 @@ impl Judge {
         &mut self,
         ttd: &Path,
         (name, listed): (&str, Option<&Test>),
-        &Take { label, tree, trace, after }: &Take<'_>,
+        &TestRecording { label, tree, trace, after }: &TestRecording<'_>,
         scratch: &mut Scratch,
     ) -> Result<(bool, Duration)> {
         let recipe = Recipe::of(tree, &self.store, &self.project)?;

@@ -13,7 +13,9 @@ use ttd_engine::{Cpu, memory, reg};
 use ttd_symbols::{Fault, Register, Target, demangle};
 use ttd_trace_format::{Address, Backing, EventKind, Mapping, Position, Span, Tick};
 
-use super::protocol::{Cause, Compiled, Findings, Happening, Order, Plan, Sighting, Site, Skipped};
+use super::protocol::{
+    Cause, Compiled, Findings, Happening, ObservedEvent, Order, Plan, Site, Skipped,
+};
 use super::slicing::Slicer;
 use crate::machine::{Failure, Machine, Outside, Pause};
 
@@ -312,7 +314,7 @@ impl Observer {
                 let happening =
                     Happening { site: site.id, position, thread: machine.thread, caller };
                 let found = slicer.observe(site.label, &binding.into(), &happening);
-                self.findings.matches.extend(found.into_iter().map(|found| Sighting {
+                self.findings.matches.extend(found.into_iter().map(|found| ObservedEvent {
                     binding: found.binding.to_vec(),
                     events: found.events,
                     omitted: found.omitted,

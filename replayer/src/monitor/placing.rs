@@ -128,7 +128,7 @@ fn callers(program: &Program, names: &[String]) -> Vec<Span> {
 }
 
 /// A place with the event's expressions compiled for it.
-struct Spot {
+struct CompiledSite {
     cause: Cause,
     inline_depth: usize,
     condition: Option<Compiled>,
@@ -149,7 +149,7 @@ fn nowhere() -> CodePoint {
 }
 
 impl Placer<'_> {
-    fn spots(&mut self, trigger: &Written<Trigger>) -> Result<Vec<Spot>, MonitorError> {
+    fn spots(&mut self, trigger: &Written<Trigger>) -> Result<Vec<CompiledSite>, MonitorError> {
         let places =
             self.places(trigger).map_err(|message| self.monitor.complain(trigger.line, message))?;
         let (mut spots, mut failure) = (Vec::new(), None);
@@ -236,7 +236,7 @@ impl Placer<'_> {
 
     fn points(&self, place: &Where) -> Result<Vec<CodePoint>, String> {
         Ok(match place {
-            Where::Address(address) => vec![address.into()],
+            Where::Address(address) => vec![(*address).into()],
             Where::Line { file, line } => {
                 self.program.find_line(file, *line).map_err(|it| it.to_string())?.points
             }
@@ -264,14 +264,19 @@ impl Placer<'_> {
         ))
     }
 
-    fn compile(&mut self, cause: Cause, point: CodePoint) -> Result<Spot, MonitorError> {
+    fn compile(&mut self, cause: Cause, point: CodePoint) -> Result<CompiledSite, MonitorError> {
         let (monitor, rule, program) = (self.monitor, self.rule, self.program);
         let mistake = |written: &Written, error: ExpressionError| {
             monitor.complain(written.line, format_args!("in `{}`: {error}", written.value))
         };
         let (bindings, values) = Default::default();
-        let mut spot =
-            Spot { cause, inline_depth: point.inline_depth, condition: None, bindings, values };
+        let mut spot = CompiledSite {
+            cause,
+            inline_depth: point.inline_depth,
+            condition: None,
+            bindings,
+            values,
+        };
         if let Some(written) = &rule.condition {
             let (text, results) = self.with_result(written, &spot.cause, point)?;
             let bytecode =

@@ -77,12 +77,12 @@ pub struct Findings {
     pub is_done: bool,
     /// The code that is mapped, if that has changed. The sites are then out of date.
     pub new_code: Option<Vec<(Span, Mapping)>>,
-    pub matches: Vec<Sighting>,
+    pub matches: Vec<ObservedEvent>,
     pub skipped: Vec<Skipped>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct ObservedEvent {
     pub binding: Vec<Option<u128>>,
     pub events: Vec<Happening>,
     pub omitted: u64,

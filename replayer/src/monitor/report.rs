@@ -6,7 +6,7 @@ use ttd_trace_format::{Address, Position, ThreadId};
 use super::Monitor;
 use super::definition::Trigger;
 use super::placing::{NoProcess, SiteNotes};
-use super::protocol::{Happening, Sighting};
+use super::protocol::{Happening, ObservedEvent};
 use crate::recording::{Provenance, Recording};
 use crate::session::{Session, SessionError, SessionOptions};
 
@@ -85,7 +85,7 @@ pub(super) fn describe(
     recording: &Recording,
     monitors: &[Monitor],
     sites: &[SiteNotes],
-    sighting: &Sighting,
+    sighting: &ObservedEvent,
 ) -> Option<Match> {
     let notes =
         sighting.events.iter().map(|event| sites.get(event.site.0)).collect::<Option<Vec<_>>>()?;

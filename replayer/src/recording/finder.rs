@@ -23,7 +23,7 @@ struct File {
 }
 
 /// Something that was found. Its text is not yet safe to print.
-pub struct Spot {
+pub struct FoundPlace {
     pub binary: Arc<Binary>,
     pub source: Option<(Arc<str>, u32)>,
     /// Known only for a function.
@@ -84,14 +84,14 @@ impl Finder {
     }
 
     /// Best first.
-    pub fn files(&self, query: &str) -> Vec<Spot> {
+    pub fn files(&self, query: &str) -> Vec<FoundPlace> {
         let files = self.own_files().iter();
         let found = files.filter_map(|file| Some((closeness(query, &file.path)?, file)));
         best(found.collect()).take(MOST_FOUND).map(|file| file.spot(1, &file.path)).collect()
     }
 
     /// Best first.
-    pub fn functions(&self, query: &str) -> Vec<Spot> {
+    pub fn functions(&self, query: &str) -> Vec<FoundPlace> {
         let binaries = self.binaries();
         let mut found = Vec::new();
         for (binary, elf) in binaries.iter().filter_map(|it| Some((it, it.module()?))) {
@@ -106,14 +106,14 @@ impl Finder {
                 self.recording.options().own_code.contains(file)
             });
             let (binary, address, text) = (binary.clone(), symbol.address, symbol.name().into());
-            is_own.then_some(Spot { binary, source, address, text })
+            is_own.then_some(FoundPlace { binary, source, address, text })
         });
         spots.take(MOST_FOUND).collect()
     }
 
     /// The first lines that hold the query, beginning with those of the file `near`. Case matters
     /// only if the query has a capital.
-    pub fn lines(&self, query: &str, near: Option<&str>) -> Vec<Spot> {
+    pub fn lines(&self, query: &str, near: Option<&str>) -> Vec<FoundPlace> {
         let minds_case = query.contains(char::is_uppercase);
         let holds = |line: &str| match minds_case {
             true => line.contains(query),
@@ -131,9 +131,14 @@ impl Finder {
 }
 
 impl File {
-    fn spot(&self, line: u32, text: &str) -> Spot {
+    fn spot(&self, line: u32, text: &str) -> FoundPlace {
         let source = Some((self.path.clone(), line));
-        Spot { binary: self.binary.clone(), source, address: FileAddress(0), text: text.into() }
+        FoundPlace {
+            binary: self.binary.clone(),
+            source,
+            address: FileAddress(0),
+            text: text.into(),
+        }
     }
 }
 

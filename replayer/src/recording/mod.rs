@@ -21,7 +21,7 @@ use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, T
 
 pub use binary::{Binary, is_system_path};
 pub use ending::{describe_ending, signal_name};
-pub use finder::{Finder, Spot, closeness};
+pub use finder::{Finder, FoundPlace, closeness};
 pub use layout::{Layout, LoadedBinary};
 pub use library::{Library, Opened, ReadOptions};
 pub use processes::{Process, Provenance};
@@ -124,7 +124,7 @@ impl Recording {
         Error::Trace { name: self.name(), cause }
     }
 
-    pub(crate) fn damaged(&self, what: impl Into<String>) -> Error {
+    pub fn damaged(&self, what: impl Into<String>) -> Error {
         self.error(ttd_trace_format::Error::Damaged(what.into()))
     }
 

@@ -53,7 +53,7 @@ pub fn find_on_stack(process: &Snapshot, top: Address, returns: &[Address]) -> L
     let found = returns.iter().zip(lowest).rev().map(|(to, lowest)| {
         let highest = rest.rfind(|(_, word)| holds(word, to)).map(|(index, _)| index);
         let cfa = Address(top.0 + 8 * (lowest as u64 + 1));
-        LoggedCall { return_address: to, cfa: (highest == Some(lowest)).then_some(cfa) }
+        LoggedCall { return_address: *to, cfa: (highest == Some(lowest)).then_some(cfa) }
     });
     let mut calls = Vec::from_iter(found);
     calls.reverse();

@@ -149,7 +149,7 @@ impl ImageIndex {
             Where::Function(name) => {
                 Ok(program.find_function(name)?.iter().map(|found| found.after_prologue).collect())
             }
-            Where::Address(address) => Ok(vec![address.into()]),
+            Where::Address(address) => Ok(vec![(*address).into()]),
         })?;
         sites.iter_mut().for_each(|site| site.line = found_line.borrow().clone());
         if let Where::Function(name) = place {

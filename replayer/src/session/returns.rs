@@ -127,7 +127,7 @@ impl Session {
             let call = CallTest { frame_address: None, within, except: Vec::new() };
             Probe { call: Some(call), ..Probe::at(address) }
         };
-        let inside = returns.iter().map(|it| probe(it, cfa.0.wrapping_sub(8)));
+        let inside = returns.iter().map(|&it| probe(it, cfa.0.wrapping_sub(8)));
         let outside = ends_of_call(return_address).map(|it| probe(it, cfa.0));
         let probes = inside.chain(outside).collect();
         let search_target =

@@ -39,7 +39,7 @@ pub struct Rewind {
     /// Where to stop, or a little before.
     floor: Tick,
     /// Forks within the present stretch, in order.
-    stairs: Vec<Replica>,
+    forks: Vec<Replica>,
     /// A write that was looked for and found, so that all from there on is needed.
     written: Option<Position>,
     ticks: u64,
@@ -103,7 +103,7 @@ impl Stretch<'_> {
     }
 
     /// True too if it was made earlier, but had not yet run.
-    pub fn has_birth_of(&self, thread: ThreadId) -> bool {
+    pub fn has_creation_of(&self, thread: ThreadId) -> bool {
         self.image_index.end_of_turn(thread, self.start).is_none()
     }
 
@@ -162,8 +162,8 @@ impl Rewind {
         let file = memfd_create(c"ttd", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from);
         let file = File::from(file.map_err(ReplayError::from)?);
         file.set_len(FILE_LENGTH).map_err(ReplayError::from)?;
-        let (stairs, written, bytes) = Default::default();
-        Ok(Self { bound: from, floor, stairs, written, ticks: EXCERPT_TICKS, file, bytes })
+        let (forks, written, bytes) = Default::default();
+        Ok(Self { bound: from, floor, forks, written, ticks: EXCERPT_TICKS, file, bytes })
     }
 
     fn load(&mut self, words: u64) -> std::result::Result<(), ReplayError> {
@@ -185,7 +185,7 @@ impl Session {
         let last_read = rewind.bound;
         self.attempt(|session| {
             let found = session.next_excerpt(rewind, needs);
-            let found = found.inspect_err(|_| rewind.stairs.clear())?;
+            let found = found.inspect_err(|_| rewind.forks.clear())?;
             Ok(found.map(|one| Excerpt { follows_gap: one.end.position() != last_read, ..one }))
         })
     }
@@ -249,9 +249,9 @@ impl Session {
     /// A worker one excerpt before the bound, and not before `start`.
     fn descend(&mut self, rewind: &mut Rewind, start: Position) -> Result<Replica> {
         let end = rewind.bound;
-        rewind.stairs.retain(|stair| stair.position < end);
-        let mut replica = match rewind.stairs.pop().filter(|stair| stair.position >= start) {
-            Some(stair) => stair,
+        rewind.forks.retain(|fork| fork.position < end);
+        let mut replica = match rewind.forks.pop().filter(|fork| fork.position >= start) {
+            Some(fork) => fork,
             None => self.replay.timeline.replica_at(start, None)?,
         };
         replica.worker.ask(&Request::Summarise(false))?;
@@ -264,7 +264,7 @@ impl Session {
             if left <= stride.saturating_add(stride / 4) {
                 stride = (left / PARTS).max(rewind.ticks);
             }
-            rewind.stairs.push(replica.fork()?);
+            rewind.forks.push(replica.fork()?);
             let next = opening(replica.position.tick + stride, end);
             self.replay.timeline.advance(&mut replica, next)?;
         }

@@ -156,7 +156,7 @@ impl Session {
         if entries_of(self.cursor.program(), TEST_HARNESS).is_empty() {
             return Ok(Vec::new());
         }
-        let mut lines = self.output_lines()?.lines;
+        let mut lines = self.replay.output_lines()?.lines;
         lines.retain(|line| line.stream == Stream::Output);
         let heading = lines.iter().rposition(|line| line.text == "failures:");
         let listed = heading.map_or(&[][..], |heading| &lines[heading + 1..]);

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use ttd_trace_format::Position;
 
 use super::error::Result;
-use super::replay::search::Catch;
+use super::replay::search::FoundHit;
 use super::replay::timeline::just_after;
 use super::{Direction, Session};
 use crate::worker::search::{Hit, SearchTarget};
@@ -18,7 +18,7 @@ impl Session {
         target: &SearchTarget,
         origin: Position,
         direction: Direction,
-    ) -> Result<Option<Catch>> {
+    ) -> Result<Option<FoundHit>> {
         match direction {
             Direction::Forward => self.first(target, origin..just_after(self.end()), Some(origin)),
             Direction::Backward => {
@@ -32,7 +32,7 @@ impl Session {
         target: &SearchTarget,
         within: Range<Position>,
         passed: Option<Position>,
-    ) -> Result<Option<Catch>> {
+    ) -> Result<Option<FoundHit>> {
         self.replay.first(target, within, passed, Some(self.cursor.replica()))
     }
 

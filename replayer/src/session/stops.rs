@@ -138,7 +138,7 @@ impl Session {
         let mark = if is_forward { marks.next() } else { marks.next_back() };
         let limit = mark.map_or(limit, |(_, at)| at);
         let search_target = stops.search_target();
-        let catch = match direction {
+        let found = match direction {
             _ if search_target.probes.is_empty() && search_target.watchpoints.is_empty() => None,
             Direction::Forward => {
                 // A step has taken the cursor past the origin, and more steps are likely to follow.
@@ -153,7 +153,7 @@ impl Session {
                 self.last(&search_target, Range { start, end: origin })?.map(|hit| (hit, None))
             }
         };
-        let catch = catch.map(|(hit, replica)| match hit.cause {
+        let found = found.map(|(hit, replica)| match hit.cause {
             Cause::Watchpoint { after, .. } if is_forward => (after, hit, replica),
             _ => (hit.position, hit, replica),
         });
@@ -161,7 +161,7 @@ impl Session {
         let is_in_time = |at: Position, hit: &Hit| {
             !is_forward || at < limit || at == limit && (mark.is_none() || hit.position < limit)
         };
-        if let Some((position, hit, replica)) = catch.filter(|(at, hit, _)| is_in_time(*at, hit)) {
+        if let Some((position, hit, replica)) = found.filter(|(at, hit, _)| is_in_time(*at, hit)) {
             let (reason, frame) = stops.explain(&hit);
             self.go_to(position, replica)?;
             if self.select_thread(hit.thread).is_ok() {

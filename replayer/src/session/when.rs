@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::str::FromStr;
 
 use ttd_symbols::SourceLocation;
-use ttd_trace_format::{Address, ImageId, Position, ThreadId};
+use ttd_trace_format::{ImageId, Position, ThreadId};
 
 use super::error::{Missing, Result};
 use super::place::Site;

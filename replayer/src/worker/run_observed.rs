@@ -1,7 +1,7 @@
 //! The one loop in which a worker runs forward and shows a [`RunObserver`] what it asked to see.
 //! Seeks, breakpoints, watchpoints, steps and monitors differ only in their run observer.
 //!
-//! A patrol covers the positions from the machine's own up to, but not including, its bound. The
+//! An observed run covers the positions from the machine's own up to, but not including, its bound. The
 //! next one goes on from there, and shows nothing twice.
 
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ pub trait RunObserver {
         false
     }
 
-    /// Ends the patrol early.
+    /// Ends the run early.
     fn has_enough(&self) -> bool {
         false
     }

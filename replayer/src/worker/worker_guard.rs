@@ -72,7 +72,7 @@ impl WorkerGuard {
     ) -> io::Result<()> {
         self.guarded().traces_forks = gate.is_none() && !options.is_optional;
         let (worker_guard, limit) = (Arc::downgrade(self), options.memory_limit());
-        let thread = std::thread::Builder::new().name("warden".into());
+        let thread = std::thread::Builder::new().name("worker guard".into());
         thread.spawn(move || keep_watch(&worker_guard, &their_end, gate, limit)).map(drop)
     }
 

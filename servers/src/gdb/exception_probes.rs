@@ -32,8 +32,10 @@ impl ExceptionProbes {
             let extent = loaded.binary.portable_module()?.extent();
             Some(loaded.to_runtime(extent.start)..loaded.to_runtime(extent.end))
         };
-        let (own, others): (Vec<_>, Vec<_>) =
-            session.image_index.ever_loaded().partition(|it| it.binary.hash() == binary.hash());
+        let (own, others): (Vec<_>, Vec<_>) = session
+            .replay()
+            .binaries_ever_loaded()
+            .partition(|it| it.binary.hash() == binary.hash());
         let Some(own) = own.first().filter(|_| own.len() == 1).and_then(|it| extent(it)) else {
             return Self::Hidden;
         };

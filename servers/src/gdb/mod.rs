@@ -122,7 +122,7 @@ impl Server {
 
     /// Writes the binaries, the sources and a script for gdb into a new folder of the caller's.
     /// Returns warnings. The script is [`Self::SCRIPT`] there, and connects to `address`.
-    pub fn furnish(&self, folder: &Path, address: &str) -> io::Result<Vec<String>> {
+    pub fn unpack_files(&self, folder: &Path, address: &str) -> io::Result<Vec<String>> {
         let root = folder.join("files");
         let warnings = self.files.unpack(&root)?;
         std::fs::write(folder.join(Self::SCRIPT), script::write(self, &root, address)?)?;

@@ -27,7 +27,7 @@ impl Follower<'_> {
         match event.kind {
             EventKind::Syscall { number, arguments, result, .. } => {
                 if let Some(name) = Sysno::new(number as usize).filter(|_| !is_in_shortcut) {
-                    let terms = ARGUMENTS.map(|slot| self.scene(machine).part(slot, 0, 8));
+                    let terms = ARGUMENTS.map(|slot| self.context(machine).part(slot, 0, 8));
                     let call = Call { name, tick: event.tick, arguments, terms, result, changes };
                     let echo = self.hand_over(&call, machine);
                     delivery = self.supplies.serve(&call, &mut self.it, machine);
@@ -118,13 +118,13 @@ impl Follower<'_> {
     /// Input that is the name of a file, or the like, stays as it is.
     fn hold_texts(&mut self, call: &Call<'_>, machine: &Machine) {
         for start in call.texts() {
-            let (mut scene, mut is_input) = (self.scene(machine), false);
+            let (mut context, mut is_input) = (self.context(machine), false);
             for offset in 0..LONGEST_PATH {
-                let Some(byte) = scene.load_at(start + offset, 1) else { break };
-                let value = scene.it.terms.value(byte);
-                is_input |= scene.it.terms.fixed(byte).is_none();
-                let is_same = scene.it.terms.with(Op::Equal, byte, value);
-                scene.it.decide(is_same, Kind::Assumption);
+                let Some(byte) = context.load_at(start + offset, 1) else { break };
+                let value = context.it.terms.value(byte);
+                is_input |= context.it.terms.fixed(byte).is_none();
+                let is_same = context.it.terms.with(Op::Equal, byte, value);
+                context.it.decide(is_same, Kind::Assumption);
                 if value == 0 {
                     break;
                 }

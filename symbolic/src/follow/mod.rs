@@ -22,7 +22,7 @@ use crate::condition::{self, Surroundings};
 use crate::path::{FollowRequest, Kind, Path};
 use crate::term::{Term, Terms};
 use crate::x86::shadow::Registers;
-use crate::x86::{Decoded, Interpreter, Scene};
+use crate::x86::{Decoded, InstructionContext, Interpreter};
 
 /// After so many instructions that touch no input, it is worth setting watchpoints again.
 const QUIET: u64 = 100_000;
@@ -88,7 +88,7 @@ struct Follower<'a> {
     path: Path,
 }
 
-impl Surroundings for Scene<'_> {
+impl Surroundings for InstructionContext<'_> {
     fn terms(&mut self) -> &mut Terms {
         &mut self.it.terms
     }
@@ -102,13 +102,13 @@ impl Surroundings for Scene<'_> {
     }
 
     fn load(&mut self, address: Term, size: usize) -> Option<Term> {
-        Scene::load(self, address, size)
+        InstructionContext::load(self, address, size)
     }
 }
 
 impl Follower<'_> {
-    fn scene<'a>(&'a mut self, machine: &'a Machine) -> Scene<'a> {
-        Scene { it: &mut self.it, cpu: &machine.cpu, target: machine }
+    fn context<'a>(&'a mut self, machine: &'a Machine) -> InstructionContext<'a> {
+        InstructionContext { it: &mut self.it, cpu: &machine.cpu, target: machine }
     }
 
     fn run(&mut self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<(), Failure> {
@@ -217,7 +217,7 @@ impl Follower<'_> {
 
     fn truth(&mut self, code: &Bytecode, machine: &Machine) -> Term {
         let actual = u128::from(code.test(machine).unwrap_or(false));
-        let term = condition::truth(code, &mut self.scene(machine));
+        let term = condition::truth(code, &mut self.context(machine));
         term.filter(|it| self.it.terms.value(*it) == actual).unwrap_or_else(|| {
             self.it.approximations.note("a condition with floats, texts or containers");
             self.it.terms.constant(actual, 1)

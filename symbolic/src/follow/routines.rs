@@ -8,7 +8,7 @@ use ttd_trace_format::{Address, Span, ThreadId};
 use super::Follower;
 use crate::path::{Kind, Routine};
 use crate::term::{Op, Term};
-use crate::x86::Scene;
+use crate::x86::InstructionContext;
 use crate::x86::shadow::Registers;
 
 /// Where glibc keeps the descriptor in a `FILE`.
@@ -36,10 +36,12 @@ impl Follower<'_> {
             {
                 None
             }
-            Some((_, Routine::ParseInteger)) => match self.scene(machine).parse_integer(machine) {
-                None => return,
-                result => result,
-            },
+            Some((_, Routine::ParseInteger)) => {
+                match self.context(machine).parse_integer(machine) {
+                    None => return,
+                    result => result,
+                }
+            }
             _ => return,
         };
         let (thread, stack_pointer, registers) =
@@ -71,7 +73,7 @@ fn is_standard(machine: &Machine, register: u8) -> bool {
     matches!(machine.read(Span::new(file + DESCRIPTOR_IN_FILE, 4))[..], [1 | 2, 0, 0, 0])
 }
 
-impl Scene<'_> {
+impl InstructionContext<'_> {
     fn is_among(&mut self, byte: Term, ranges: &[[u8; 2]]) -> bool {
         let terms = &mut self.it.terms;
         let never = terms.constant(0, 1);
@@ -97,9 +99,9 @@ impl Scene<'_> {
         .then_some(())?;
         let mut at = self.pinned(start);
         let mut byte = self.load_at(at, 1)?;
-        let mut advance = |scene: &mut Self| {
+        let mut advance = |context: &mut Self| {
             at = at + 1;
-            scene.load_at(at, 1)
+            context.load_at(at, 1)
         };
         while self.is_among(byte, &[[b'\t', b'\r'], [b' '; 2]]) {
             byte = advance(self)?;

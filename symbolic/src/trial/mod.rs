@@ -70,7 +70,7 @@ impl Trial {
             let _ = fs::remove_dir_all(folder);
             fs::create_dir_all(folder.join("tmp"))?;
             let arguments;
-            (work, files, arguments) = furnish(folder, job, program, input)?;
+            (work, files, arguments) = prepare_folder(folder, job, program, input)?;
             fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
             let mut command = Command::new(child.ttd);
             ttd_recorder::with_inherited_signals(&mut command);
@@ -174,7 +174,7 @@ impl Trial {
 
 /// Makes the working folder and the varied files. Returns that folder, each source's file, and the
 /// arguments.
-fn furnish(
+fn prepare_folder(
     folder: &Path,
     job: &Job,
     program: &Program,

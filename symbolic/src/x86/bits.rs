@@ -169,7 +169,7 @@ impl Step<'_> {
         );
         if matches!(mnemonic, Bsf | Bsr) {
             // A zero leaves all of the destination as it was, its upper half included.
-            self.scene.it.decide(is_zero, crate::path::Kind::Branch(None));
+            self.context.it.decide(is_zero, crate::path::Kind::Branch(None));
         }
         let terms = self.terms();
         let all = terms.constant(

@@ -38,9 +38,9 @@ impl Step<'_> {
             Flag::Sum { a, b, result, .. } => [a, b, result],
             Flag::Logic(term) | Flag::Given(term) => [term; 3],
         };
-        let is_live = terms.iter().any(|it| self.scene.it.terms.fixed(*it).is_none());
+        let is_live = terms.iter().any(|it| self.context.it.terms.fixed(*it).is_none());
         for index in (0..PLACES.len()).filter(|index| modified >> index & 1 == 1) {
-            self.scene
+            self.context
                 .it
                 .registers
                 .set_flag(index, (is_live && computed >> index & 1 == 1).then_some(from));
@@ -49,14 +49,14 @@ impl Step<'_> {
 
     pub(super) fn give_flag(&mut self, index: usize, term: Term) {
         let is_live = self.terms().fixed(term).is_none();
-        self.scene.it.registers.set_flag(index, is_live.then_some(Flag::Given(term)));
+        self.context.it.registers.set_flag(index, is_live.then_some(Flag::Given(term)));
     }
 
     pub(super) fn flag(&mut self, index: usize) -> Term {
-        match self.scene.it.registers.flag(index) {
+        match self.context.it.registers.flag(index) {
             Some(from) => self.flag_from(index, from),
             None => {
-                let value = self.scene.cpu.flags >> PLACES[index];
+                let value = self.context.cpu.flags >> PLACES[index];
                 self.terms().constant(value.into(), 1)
             }
         }
@@ -101,7 +101,7 @@ impl Step<'_> {
 
     /// The operands, if these flags are all those of one plain subtraction or test.
     fn compared(&mut self, flags: &[usize]) -> Option<(Term, Term)> {
-        let registers = &self.scene.it.registers;
+        let registers = &self.context.it.registers;
         match registers.flag(flags[0])? {
             from @ Flag::Sum { a, b, result, is_difference: true } => {
                 let is_whole = flags.iter().all(|it| registers.flag(*it) == Some(from));

@@ -148,7 +148,7 @@ impl Step<'_> {
         let (divisor, bits) = (self.read(0)?, self.width(0));
         let registers = accumulators(bits);
         let (low, high) = (self.register(registers[0])?, self.register(registers[1])?);
-        let it = &mut *self.scene.it;
+        let it = &mut *self.context.it;
         let is_zero = it.terms.with(Op::Equal, divisor, 0);
         it.decide(is_zero, Kind::Branch(None));
         if it.terms.value(is_zero) == 1 {
@@ -191,7 +191,7 @@ impl Step<'_> {
         let (result, is_same) =
             (self.op(Op::Sub, expected, old), self.op(Op::Equal, expected, old));
         self.set_flags(Flag::Sum { a: expected, b: old, result, is_difference: true });
-        self.scene.it.decide(is_same, Kind::Branch(None));
+        self.context.it.decide(is_same, Kind::Branch(None));
         if self.terms().value(is_same) == 1 {
             self.write(0, new)
         } else {
@@ -210,7 +210,7 @@ impl Step<'_> {
             } else {
                 instruction.near_branch_target()
             };
-            self.scene.it.decide(holds, Kind::Branch(Some(Address(other))));
+            self.context.it.decide(holds, Kind::Branch(Some(Address(other))));
             return Some(());
         }
         let value = match instruction.op_count() {
@@ -227,17 +227,17 @@ impl Step<'_> {
         let instruction = self.instruction;
         let target = match instruction.flow_control() {
             FlowControl::IndirectBranch | FlowControl::IndirectCall => self.read(0)?,
-            FlowControl::Return => self.scene.load_at(self.scene.cpu.stack_pointer(), 8)?,
+            FlowControl::Return => self.context.load_at(self.context.cpu.stack_pointer(), 8)?,
             _ if instruction.mnemonic() == Mnemonic::Jrcxz => {
-                let count = self.scene.part(Slot::RCX, 0, 8);
+                let count = self.context.part(Slot::RCX, 0, 8);
                 self.terms().with(Op::Equal, count, 0)
             }
             _ => return None,
         };
-        self.scene.it.decide(target, Kind::Jump);
+        self.context.it.decide(target, Kind::Jump);
         if instruction.flow_control() == FlowControl::IndirectCall {
-            let slot = ttd_trace_format::Span::new(self.scene.cpu.stack_pointer() - 8, 8);
-            self.scene.it.memory.clear(slot);
+            let slot = ttd_trace_format::Span::new(self.context.cpu.stack_pointer() - 8, 8);
+            self.context.it.memory.clear(slot);
         }
         Some(())
     }

@@ -96,14 +96,14 @@ pub struct Interpreter {
 }
 
 /// The interpreter, beside the machine as it is before one instruction.
-pub struct Scene<'a> {
+pub struct InstructionContext<'a> {
     pub it: &'a mut Interpreter,
     pub cpu: &'a Cpu,
     pub target: &'a dyn Target,
 }
 
 struct Step<'a> {
-    scene: Scene<'a>,
+    context: InstructionContext<'a>,
     instruction: &'a Instruction,
 }
 
@@ -148,15 +148,17 @@ impl Interpreter {
 
     /// For an instruction that [`Self::is_touched`].
     pub fn interpret(&mut self, decoded: &Decoded, cpu: &Cpu, target: &dyn Target) {
-        let mut step =
-            Step { scene: Scene { it: self, cpu, target }, instruction: &decoded.instruction };
+        let mut step = Step {
+            context: InstructionContext { it: self, cpu, target },
+            instruction: &decoded.instruction,
+        };
         if step.integer().or_else(|| step.bits()).or_else(|| step.vector()).is_none() {
-            step.scene.transfer(decoded);
+            step.context.transfer(decoded);
         }
     }
 }
 
-impl Scene<'_> {
+impl InstructionContext<'_> {
     fn bytes_of(&mut self, decoded: &Decoded, part: Part) -> Vec<Byte> {
         match part.holder {
             Holder::Register(slot) => {

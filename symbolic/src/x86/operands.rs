@@ -5,7 +5,7 @@ use ttd_analysis::dataflow::instructions::{Part, Slot};
 use ttd_trace_format::Address;
 
 use super::shadow::{Byte, REGISTER_BYTES};
-use super::{Interpreter, Scene, Step};
+use super::{InstructionContext, Interpreter, Step};
 use crate::path::Kind;
 use crate::term::{Op, Shape, Term, Terms, Variable};
 
@@ -76,7 +76,7 @@ impl Interpreter {
     }
 }
 
-impl Scene<'_> {
+impl InstructionContext<'_> {
     /// Up to 16 bytes of a general or a vector register.
     pub fn part(&mut self, slot: Slot, offset: u32, length: u32) -> Term {
         let mut actual = [0; 64];
@@ -135,7 +135,7 @@ impl Scene<'_> {
 
 impl Step<'_> {
     pub(super) fn terms(&mut self) -> &mut Terms {
-        &mut self.scene.it.terms
+        &mut self.context.it.terms
     }
 
     pub(super) fn op(&mut self, op: Op, a: Term, b: Term) -> Term {
@@ -144,16 +144,16 @@ impl Step<'_> {
 
     pub(super) fn register(&mut self, register: Register) -> Option<Term> {
         let part = Part::of(register).filter(|_| register.is_gpr())?;
-        Some(self.scene.part(part.slot()?, part.offset, part.length))
+        Some(self.context.part(part.slot()?, part.offset, part.length))
     }
 
     pub(super) fn set(&mut self, register: Register, term: Term) -> Option<()> {
         let part = Part::of(register).filter(|_| register.is_gpr())?;
         match part.slot()? {
-            Slot::RSP => self.scene.it.decide(term, Kind::Pin),
+            Slot::RSP => self.context.it.decide(term, Kind::Pin),
             slot => {
-                self.scene.it.registers.clear(slot, 4, if part.length == 4 { 4 } else { 0 });
-                self.scene.it.set_register(slot, part.offset, term);
+                self.context.it.registers.clear(slot, 4, if part.length == 4 { 4 } else { 0 });
+                self.context.it.set_register(slot, part.offset, term);
             }
         }
         Some(())
@@ -168,7 +168,7 @@ impl Step<'_> {
         for (register, scale) in [(base, 1), (index, instruction.memory_index_scale())] {
             if register != Register::None && !register.is_ip() {
                 let term =
-                    self.register(register).filter(|it| self.scene.it.terms.bits(*it) == bits)?;
+                    self.register(register).filter(|it| self.context.it.terms.bits(*it) == bits)?;
                 let term = self.terms().with(Op::Mul, term, scale.into());
                 sum = self.op(Op::Add, sum, term);
             }
@@ -179,7 +179,7 @@ impl Step<'_> {
     pub(super) fn address(&mut self) -> Option<Term> {
         let (offset, base) = (
             self.effective_address()?,
-            self.scene.cpu.value_of(self.instruction.memory_segment())?,
+            self.context.cpu.value_of(self.instruction.memory_segment())?,
         );
         Some(self.terms().with(Op::Add, offset, base.into()))
     }
@@ -200,9 +200,10 @@ impl Step<'_> {
             OpKind::Memory => {
                 let (address, size) = (self.address()?, usize::from(self.width(operand) / 8));
                 let start = Address(self.terms().value(address) as u64);
-                (0..size as u64)
-                    .for_each(|it| self.scene.it.note_use(self.scene.it.memory.get(start + it)));
-                self.scene.load(address, size)
+                (0..size as u64).for_each(|it| {
+                    self.context.it.note_use(self.context.it.memory.get(start + it))
+                });
+                self.context.load(address, size)
             }
             _ => {
                 let (value, bits) = (self.instruction.try_immediate(operand).ok()?, self.width(0));
@@ -215,7 +216,7 @@ impl Step<'_> {
     pub(super) fn read_for_update(&mut self, operand: u32) -> Option<Term> {
         if self.instruction.op_kind(operand) == OpKind::Memory {
             let address = self.address()?;
-            self.scene.pinned(address);
+            self.context.pinned(address);
         }
         self.read(operand)
     }
@@ -225,8 +226,8 @@ impl Step<'_> {
             return self.set(self.instruction.op_register(operand), term);
         }
         let address = self.address()?;
-        let address = self.scene.pinned(address);
-        self.scene.it.store(address, term);
+        let address = self.context.pinned(address);
+        self.context.it.store(address, term);
         Some(())
     }
 
@@ -234,24 +235,24 @@ impl Step<'_> {
     pub(super) fn lanes(&mut self, operand: u32, size: u32) -> Option<Vec<Term>> {
         if self.instruction.op_kind(operand) == OpKind::Memory {
             let (address, length) = (self.address()?, self.instruction.memory_size().size() as u64);
-            let start = self.scene.pinned(address);
+            let start = self.context.pinned(address);
             let offsets = (0..length).step_by(size as usize);
-            return offsets.map(|it| self.scene.load_at(start + it, size as usize)).collect();
+            return offsets.map(|it| self.context.load_at(start + it, size as usize)).collect();
         }
         let register = self.instruction.op_register(operand);
         let part = Part::of(register).filter(|_| register.is_xmm() || register.is_ymm())?;
         let (slot, offsets) = (part.slot()?, (0..part.length).step_by(size as usize));
-        Some(offsets.map(|offset| self.scene.part(slot, offset, size)).collect())
+        Some(offsets.map(|offset| self.context.part(slot, offset, size)).collect())
     }
 
     pub(super) fn set_lanes(&mut self, lanes: &[Term]) -> Option<()> {
         let slot = Part::of(self.instruction.op0_register())?.slot()?;
         if self.instruction.encoding() != EncodingKind::Legacy {
-            self.scene.it.registers.clear(slot, 0, REGISTER_BYTES as u32);
+            self.context.it.registers.clear(slot, 0, REGISTER_BYTES as u32);
         }
         for (index, &lane) in (0..).zip(lanes) {
             let size = u32::from(self.terms().bits(lane) / 8);
-            self.scene.it.set_register(slot, index * size, lane);
+            self.context.it.set_register(slot, index * size, lane);
         }
         Some(())
     }

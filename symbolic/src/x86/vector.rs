@@ -84,7 +84,8 @@ impl Step<'_> {
     pub(super) fn vector(&mut self) -> Option<()> {
         let instruction = self.instruction;
         if instruction.mnemonic() == Mnemonic::Vzeroupper {
-            (0..16).for_each(|number| self.scene.it.registers.clear(Slot::vector(number), 16, 16));
+            (0..16)
+                .for_each(|number| self.context.it.registers.clear(Slot::vector(number), 16, 16));
             return Some(());
         }
         (instruction.encoding() != EncodingKind::EVEX).then_some(())?;

@@ -32,7 +32,7 @@ pub fn trait_object(object: &Operand, program: &Program, target: &dyn Target) ->
         let translator = Translator { surroundings: &loaded.bias, unit: Some(&die.unit) };
         let address =
             translator.value(expression_at(&die, dw::DW_AT_location, 0)?, 0).as_constant()?;
-        (address == vtable.into())
+        (address == u128::from(vtable))
             .then(|| die.follow(dw::DW_AT_type)?.follow(dw::DW_AT_containing_type))?
     })?;
     Some(Operand::at(Type::described(&loaded.module, concrete.id()), word(object, "pointer")?))

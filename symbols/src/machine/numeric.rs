@@ -279,7 +279,7 @@ mod tests {
         let past_halfway: i64 = (1 << 60) + (1 << 36) + 1;
         assert_eq!(
             Numeric::LONG.convert(Numeric::Single, past_halfway as u128),
-            (past_halfway as f32).to_bits().into()
+            u128::from((past_halfway as f32).to_bits())
         );
         assert_eq!(Numeric::INT.encode(-2.9), u128::from(-2i32 as u32));
     }

@@ -5,7 +5,7 @@
 //! exactly one divergent region, and it begins there.
 
 use fastrand::Rng;
-use ttd_analysis::{Comparison, Options, Progress, Row, Runs, Side};
+use ttd_analysis::{Comparison, ComparisonOptions, Progress, Row, Runs, Side};
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::Direction::{Backward, Forward};
 
@@ -121,7 +121,7 @@ fn record_plain(scratch: &Scratch, rounds: u32) -> Vec<(u32, u32)> {
 
 fn align(scratch: &Scratch, traces: [&str; 2]) -> Comparison {
     let runs = Runs::open(&Library::new(Default::default()), &traces.map(|it| scratch.path(it)));
-    Comparison::align(&runs.unwrap(), &Options::default(), &Progress::default()).unwrap()
+    Comparison::align(&runs.unwrap(), &ComparisonOptions::default(), &Progress::default()).unwrap()
 }
 
 fn all_rows(comparison: &Comparison) -> Vec<Row> {
@@ -279,6 +279,6 @@ fn any_window_of_a_long_alignment_agrees_with_the_whole() {
         (Progress::default(), ["failing.ttd", "passing.ttd"].map(|it| scratch.path(it)));
     cancelled.cancel();
     let runs = Runs::open(&Library::new(Default::default()), &runs).unwrap();
-    let outcome = Comparison::align(&runs, &Options::default(), &cancelled);
+    let outcome = Comparison::align(&runs, &ComparisonOptions::default(), &cancelled);
     assert!(matches!(outcome, Err(ttd_analysis::Error::Cancelled)));
 }

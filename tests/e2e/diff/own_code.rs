@@ -117,7 +117,7 @@ fn differences_within_one_line_are_found_however_late() {
     let pointer = compare(&scratch, "./choices 1 1 0 0 1", "./choices 1 1 0 0 0");
     assert_eq!(assert_diverges_at(&pointer, &source, "pointer")["failing"]["way"], "called exit");
 
-    // Around the end of a tape's first page, and far past it.
+    // Around the end of a token stream's first page, and far past it.
     for turns in (32_756..32_760).chain([3_000_000]) {
         let command = |turns: u32| format!("./choices 1 {turns} 0 0 0");
         let report = compare(&scratch, &command(turns + 1), &command(turns));

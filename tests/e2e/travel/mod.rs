@@ -8,7 +8,7 @@ mod stops;
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::{Session, SessionOptions, Stops, WatchKind, Watchpoint};
 use ttd_symbols::Format;
-use ttd_trace_format::{Address, Span};
+use ttd_trace_format::Span;
 
 use crate::harness::{Scratch, TTD};
 

@@ -32,7 +32,7 @@ fn wander(flags: &[&str], seed: u64) {
     let breakpoint = |name: &str| session.breakpoint(&name.parse().unwrap(), None).unwrap();
     let at_calls =
         Stops { breakpoints: vec![breakpoint("lap"), breakpoint("on_alarm")], ..Stops::default() };
-    assert!(matches!(session.resume(Forward, &at_calls).unwrap(), Reason::Breakpoint(_)));
+    assert!(matches!(session.resume(Forward, &at_calls).unwrap().reason, Reason::Breakpoint(_)));
     let at_writes = watching(&session, "laps", WatchKind::Write);
 
     let mut seen: BTreeMap<Position, State> = BTreeMap::new();

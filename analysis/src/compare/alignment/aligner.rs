@@ -11,36 +11,36 @@ use super::order::Ranks;
 use super::phase;
 use crate::Error;
 use crate::paths::marks::MarkKind;
-use crate::paths::own_path::{Reader, Spot, TokenId};
+use crate::paths::own_path::{Reader, TokenId, TokenIndex};
 
 /// The tokens that may be looked ahead at before any are paid for.
 const CREDIT: u64 = 1 << 20;
 
 /// A divergent region, in terms of the token streams.
 #[derive(Clone, Copy)]
-pub struct Parting {
+pub struct TokenRegion {
     /// The last atom that could have made the difference. `None` for a strand that had run none.
-    pub deciders: [Option<Spot>; 2],
+    pub deciders: [Option<TokenIndex>; 2],
     /// The first atoms that did not match.
-    pub starts: [Spot; 2],
+    pub starts: [TokenIndex; 2],
     pub first_row: u64,
     pub sizes: [u64; 2],
     /// Where they are to meet, if that was settled by looking ahead.
-    goals: Option<[Spot; 2]>,
+    goals: Option<[TokenIndex; 2]>,
     /// The depth of the innermost call that both runs are still in.
     level: u32,
 }
 
 #[derive(Clone, Copy)]
 pub struct State {
-    pub spots: [Spot; 2],
+    pub spots: [TokenIndex; 2],
     /// The next row, and the open region or else the next.
     pub row: u64,
     pub region: u64,
-    pub parting: Option<Parting>,
+    pub parting: Option<TokenRegion>,
     /// The latest atom of each run, and the latest that can decide.
-    pub latest: [Option<Spot>; 2],
-    deciders: [Option<Spot>; 2],
+    pub latest: [Option<TokenIndex>; 2],
+    deciders: [Option<TokenIndex>; 2],
     /// For each run, the row after its latest.
     pub row_ends: [u64; 2],
     /// Looking ahead is paid for in rows, so that it at most doubles the work. This is the row by
@@ -50,9 +50,9 @@ pub struct State {
 
 pub enum Move {
     /// A row, with the index just before [`State::row`].
-    Row([Option<Spot>; 2]),
+    Row([Option<TokenIndex>; 2]),
     /// The runs have met again, or both have ended. The region is the one before [`State::region`].
-    Met(Parting),
+    Met(TokenRegion),
     Other,
     Done,
 }
@@ -60,7 +60,7 @@ pub enum Move {
 /// A token that could be passed in one go, by one run or by both.
 pub struct Stride {
     pub token: TokenId,
-    pub spots: [Option<Spot>; 2],
+    pub spots: [Option<TokenIndex>; 2],
     /// The row after its last.
     pub end_row: u64,
     /// Of its rows.
@@ -207,7 +207,7 @@ impl<'a> Aligner<'a> {
                 let is_one_branch = left.mark.node == right.mark.node && depths.is_eq();
                 let is_dispatch = is_one_branch && left.mark.kind == MarkKind::Dispatch;
                 let goals = if is_dispatch { self.look_ahead()? } else { None };
-                self.state.parting = Some(Parting {
+                self.state.parting = Some(TokenRegion {
                     goals,
                     deciders: [self.decider(0), self.decider(1)],
                     starts: spots,
@@ -225,7 +225,7 @@ impl<'a> Aligner<'a> {
     }
 
     #[inline(never)]
-    fn look_ahead(&mut self) -> Result<Option<[Spot; 2]>, Error> {
+    fn look_ahead(&mut self) -> Result<Option<[TokenIndex; 2]>, Error> {
         let State { row, paid_by, .. } = self.state;
         if paid_by > row + CREDIT {
             return Ok(None);
@@ -235,7 +235,7 @@ impl<'a> Aligner<'a> {
         Ok(goals)
     }
 
-    fn decider(&self, side: usize) -> Option<Spot> {
+    fn decider(&self, side: usize) -> Option<TokenIndex> {
         let (reader, decider) = (&self.readers[side], self.state.deciders[side]);
         let mark = decider.map(|spot| reader.token_table.atoms[spot.atom as usize].mark);
         let is_silent_branch = mark.is_some_and(|it| it.kind.is_branch() && it.key.is_none());

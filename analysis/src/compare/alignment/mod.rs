@@ -18,14 +18,14 @@ use std::sync::Arc;
 use ttd_trace_format::{ImageId, Position, ThreadId};
 
 pub(crate) use aligner::{Aligner, Move};
-use aligner::{Parting, State};
+use aligner::{State, TokenRegion};
 pub use regions::Region;
 pub use rows::{Cell, Row};
 
 use crate::Error;
 use crate::code::statement::Place;
 use crate::paths::marks::SiteId;
-use crate::paths::own_path::{OwnPath, Spot};
+use crate::paths::own_path::{OwnPath, TokenIndex};
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::scope::Scope;
@@ -48,7 +48,7 @@ pub(crate) struct Pair {
     pub name: StrandName,
     pub strands: [Option<Strand>; 2],
     is_excused: [bool; 2],
-    first_parting: Option<Parting>,
+    first_parting: Option<TokenRegion>,
     pub rows: Range<u64>,
     regions: Range<u64>,
     bookmarks: Range<usize>,
@@ -208,7 +208,7 @@ impl Alignment {
         self.aligner_at(self.pairs[pair].bookmarks.start)
     }
 
-    pub(crate) fn position(&self, pair: usize, side: usize, spot: Spot) -> Option<Position> {
+    pub(crate) fn position(&self, pair: usize, side: usize, spot: TokenIndex) -> Option<Position> {
         spot.position(
             &self.own_paths[side].token_meanings.token_table,
             self.pairs[pair].strands[side]?.image,
@@ -229,7 +229,8 @@ impl Alignment {
         bound: Position,
     ) -> Result<Aligner<'_>, Error> {
         let (side, range) = (side as usize, self.pairs[pair].bookmarks.clone());
-        let is_before = |spot: Spot| self.position(pair, side, spot).is_some_and(|at| at < bound);
+        let is_before =
+            |spot: TokenIndex| self.position(pair, side, spot).is_some_and(|at| at < bound);
         let passed =
             self.bookmarks[range.clone()].partition_point(|it| is_before(it.state.spots[side]));
         let mut aligner = self.aligner_at(range.start + passed.saturating_sub(1))?;
@@ -243,6 +244,6 @@ impl Alignment {
     }
 }
 
-fn depth_of(spots: [Option<Spot>; 2]) -> u32 {
+fn depth_of(spots: [Option<TokenIndex>; 2]) -> u32 {
     spots[0].or(spots[1]).map_or(0, |spot| spot.depth)
 }

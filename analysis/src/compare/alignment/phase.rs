@@ -7,7 +7,7 @@
 
 use crate::Error;
 use crate::paths::marks::{Key, MarkKind};
-use crate::paths::own_path::{Reader, Spot};
+use crate::paths::own_path::{Reader, TokenIndex};
 
 /// How many turns are looked at: a few, and if that settles nothing, more.
 const WINDOWS: [usize; 2] = [16, 64];
@@ -21,7 +21,7 @@ const MOST_TOKENS: u64 = 1 << 17;
 struct Turns<'a> {
     reader: Reader<'a>,
     ways: Vec<Option<Key>>,
-    spots: Vec<Spot>,
+    spots: Vec<TokenIndex>,
     tokens: u64,
 }
 
@@ -51,7 +51,7 @@ impl Turns<'_> {
 }
 
 /// Where the runs should meet, if not in the next turn; and how many tokens it took to tell.
-pub fn realign(readers: &[Reader<'_>; 2]) -> Result<(Option<[Spot; 2]>, u64), Error> {
+pub fn realign(readers: &[Reader<'_>; 2]) -> Result<(Option<[TokenIndex; 2]>, u64), Error> {
     let [mut ours, mut theirs] = readers.clone().map(|reader| Turns {
         reader,
         ways: Vec::new(),

@@ -5,12 +5,12 @@ use std::ops::Range;
 use ttd_replayer::session::Direction;
 use ttd_trace_format::{Position, ThreadId};
 
-use super::aligner::Parting;
+use super::aligner::TokenRegion;
 use super::{Aligner, Alignment, Move};
 use crate::Error;
 use crate::compare::excerpt::Excerpt;
 use crate::paths::marks::{MarkKind, SiteId};
-use crate::paths::own_path::{OUTERMOST, Spot};
+use crate::paths::own_path::{OUTERMOST, TokenIndex};
 use crate::runs::side::Side;
 
 #[derive(Clone)]
@@ -30,13 +30,13 @@ pub struct Region {
     pub rejoin: Option<SiteId>,
     /// The statements that each run executed meanwhile, with those of the functions it called.
     pub sizes: [u64; 2],
-    parting: Parting,
+    parting: TokenRegion,
 }
 
 impl Region {
     /// That of the rows of the call in which a run decided.
     pub(crate) fn depth(&self, side: Side) -> u32 {
-        let Parting { deciders, starts, .. } = self.parting;
+        let TokenRegion { deciders, starts, .. } = self.parting;
         deciders[side].unwrap_or(starts[side]).depth.saturating_sub(OUTERMOST)
     }
 }
@@ -71,8 +71,8 @@ impl Alignment {
     }
 
     /// `aligner` has just ended it.
-    fn describe(&self, pair: usize, parting: Parting, aligner: &Aligner<'_>) -> Region {
-        let mark = |side: Side, spot: Spot| {
+    fn describe(&self, pair: usize, parting: TokenRegion, aligner: &Aligner<'_>) -> Region {
+        let mark = |side: Side, spot: TokenIndex| {
             let mark = aligner.readers[side].token_table.atoms[spot.atom as usize].mark;
             (!spot.is_end()).then_some((side, mark))
         };
@@ -144,7 +144,7 @@ impl Alignment {
     }
 
     pub(crate) fn excerpts(&self, region: &Region) -> Result<[Excerpt<'_>; 2], Error> {
-        let (name, Parting { deciders, starts, .. }) =
+        let (name, TokenRegion { deciders, starts, .. }) =
             (&self.pairs[region.strand].name, region.parting);
         let of =
             |side: usize| Excerpt::new(&self.own_paths[side], name, deciders[side], starts[side]);

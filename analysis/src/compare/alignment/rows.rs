@@ -9,7 +9,7 @@ use ttd_trace_format::Position;
 use super::{Alignment, Move, depth_of};
 use crate::Error;
 use crate::paths::marks::{MarkKind, SiteId};
-use crate::paths::own_path::{OUTERMOST, Spot};
+use crate::paths::own_path::{OUTERMOST, TokenIndex};
 use crate::runs::side::Side;
 
 /// One execution of a statement, by both runs or by one.
@@ -115,7 +115,7 @@ impl Alignment {
         Ok(())
     }
 
-    fn cell(&self, pair: usize, side: usize, spot: Spot) -> Option<Cell> {
+    fn cell(&self, pair: usize, side: usize, spot: TokenIndex) -> Option<Cell> {
         let mark = self.own_paths[side].token_meanings.token_table.atoms[spot.atom as usize].mark;
         let position = self.position(pair, side, spot)?;
         Some(Cell { position, site: mark.site, begins_call: mark.kind == MarkKind::Entry })

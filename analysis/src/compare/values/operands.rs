@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use ttd_replayer::session::{Direction, Session, ThreadView};
 use ttd_symbols::{Format, Frame, Read, Target, Value};
-use ttd_trace_format::{Address, Position};
+use ttd_trace_format::Position;
 
 use super::machine_operands;
 use super::replays::{Replays, try_seek};
@@ -33,7 +33,7 @@ pub struct Operand {
 }
 
 /// A variable at the branch, in one run.
-struct Sighting {
+struct OperandReading {
     name: String,
     text: String,
     without_addresses: String,
@@ -77,21 +77,21 @@ pub fn at(
             // Where a run crashed or a library called back, nothing was tested.
             let mentions = if condition.is_some() { &in_statement } else { &on_line };
             let mut sight = |position, condition| match try_seek(session, position)? {
-                true => sightings(session, globals, &place, mentions, condition),
+                true => readings(session, globals, &place, mentions, condition),
                 false => Ok(Vec::new()),
             };
-            let mut sightings = sight(position, condition.as_ref())?;
-            for sighting in &mut sightings {
+            let mut readings = sight(position, condition.as_ref())?;
+            for sighting in &mut readings {
                 let Some(position) = sighting.read_at else { continue };
                 let earlier =
                     sight(position, None)?.into_iter().find(|it| it.name == sighting.name);
-                if let Some(Sighting { text, without_addresses, .. }) = earlier {
+                if let Some(OperandReading { text, without_addresses, .. }) = earlier {
                     (sighting.text, sighting.without_addresses) = (text, without_addresses);
                 }
             }
-            Ok((sightings, machine_operands::before(session, position)?))
+            Ok((readings, machine_operands::before(session, position)?))
         })?;
-    let pair = |ours: Sighting| {
+    let pair = |ours: OperandReading| {
         let theirs = theirs.iter().find(|theirs| theirs.name == ours.name)?;
         let evidence = [ours.evidence, theirs.evidence];
         let is_tested =
@@ -146,13 +146,13 @@ fn statement_at(comparison: &Comparison, side: Side, place: &Place) -> Option<Ra
 }
 
 /// At the cursor, of what is mentioned and of any local that a macro tested.
-fn sightings(
+fn readings(
     session: &Session,
     globals: &Globals,
     place: &Place,
     mentions: &[Mention],
     condition: Option<&Condition>,
-) -> Result<Vec<Sighting>, Error> {
+) -> Result<Vec<OperandReading>, Error> {
     const DEEPEST: usize = 64;
     let view = session.view()?;
     let frame = view.frames().take(DEEPEST).find(|frame| frame.function == place.function);
@@ -171,7 +171,7 @@ fn sightings(
                 .zip(tested.as_ref())
                 .is_some_and(|(it, tested)| tested.has_memory(span_of(&it)))
     });
-    let mut sightings: Vec<Sighting> = Vec::new();
+    let mut readings: Vec<OperandReading> = Vec::new();
     for (name, value) in mentioned.into_iter().chain(hidden.map(|it| (&it.name, it.value.clone())))
     {
         let print = |hide_addresses| {
@@ -180,16 +180,16 @@ fn sightings(
         let (ttd_symbols::Printed { text, is_available }, without_addresses) =
             (print(false), print(true).text);
         // The far side of a `&&` may not be valid yet.
-        if is_available && sightings.iter().all(|it| it.name != *name) {
+        if is_available && readings.iter().all(|it| it.name != *name) {
             let weigh = |tested| evidence(tested, &view, &frame, name, &value);
             let evidence = tested.as_ref().map_or(Evidence::Certain, weigh);
             let read_at = (tested.as_ref().zip(value.memory()))
                 .and_then(|(tested, memory)| tested.moment_of_reading(span_of(&memory)));
             let name = name.clone();
-            sightings.push(Sighting { name, text, without_addresses, evidence, read_at });
+            readings.push(OperandReading { name, text, without_addresses, evidence, read_at });
         }
     }
-    Ok(sightings)
+    Ok(readings)
 }
 
 fn evidence(

@@ -6,7 +6,7 @@ use ttd_trace_format::Position;
 
 use crate::Error;
 use crate::compare::alignment::{Alignment, Move};
-use crate::paths::own_path::Spot;
+use crate::paths::own_path::TokenIndex;
 use crate::runs::progress::Progress;
 use crate::runs::side::Side;
 
@@ -35,12 +35,12 @@ pub type StatementKey = (usize, u32);
 pub struct Sample {
     pub pair: usize,
     pub row: u64,
-    pub spots: [Spot; 2],
+    pub spots: [TokenIndex; 2],
     /// Where false, only the other run has the statement, and the spot is what this one does next.
     pub has_cell: [bool; 2],
     /// How many executions of the statement were passed over since the one chosen before it, and
     /// where that one was.
-    pub gap: Option<(u64, Spot)>,
+    pub gap: Option<(u64, TokenIndex)>,
 }
 
 impl Sample {
@@ -53,7 +53,7 @@ impl Sample {
 #[derive(Clone, Copy)]
 struct Tally {
     count: u64,
-    chosen: Option<(u64, Spot)>,
+    chosen: Option<(u64, TokenIndex)>,
     /// The latest execution, if it was not chosen.
     passed_over: Option<Sample>,
 }
@@ -103,7 +103,7 @@ impl Sampler<'_> {
     ) -> Result<(), Error> {
         let mut aligner = self.alignment.aligner_before(pair, Side::Failing, window.start)?;
         let token_tables = [aligner.readers[0].token_table, aligner.readers[1].token_table];
-        let is_over = |spot: Spot| spot.tick > window.end.tick;
+        let is_over = |spot: TokenIndex| spot.tick > window.end.tick;
         while self.samples.len() <= limit {
             let mut left = STRIDE;
             aligner.hasten(|stride| {
@@ -130,7 +130,7 @@ impl Sampler<'_> {
             })?;
             let (row, spots) =
                 (aligner.state.row, [aligner.readers[0].spot, aligner.readers[1].spot]);
-            if is_over(spots[0]) || spots.iter().any(Spot::is_end) {
+            if is_over(spots[0]) || spots.iter().any(TokenIndex::is_end) {
                 break;
             }
             if let Move::Row(cells) = aligner.step()?

@@ -10,7 +10,7 @@ use ttd_trace_format::{Address, Position, Span};
 
 use super::code::Line;
 use super::graph::{LastAction, Node, ROOT};
-use super::naming::{Named, Scene, begins_alike};
+use super::naming::{Named, ThreadAfterLine, begins_alike};
 use super::question::{Subject, span_of};
 use super::walk::Walk;
 use super::{Link, Outcome, Step};
@@ -109,16 +109,16 @@ impl Describer<'_> {
         &self,
         session: &'s Session,
         text: Option<&'s str>,
-    ) -> Result<Scene<'s>, SessionError> {
+    ) -> Result<ThreadAfterLine<'s>, SessionError> {
         let (process, frames) = (session.snapshot(), self.own_frames(session)?);
         let view = process.thread(self.node.act.thread)?;
         let frames = frames.into_iter().map(|frame| (view.program().locals(&view, &frame), frame));
         let frames = frames.map(|(locals, frame)| (frame, locals)).collect();
         let line = self.line_of(self.node).and_then(|line| Some(line.location.as_ref()?.line));
-        Ok(Scene { process, view, frames, text: text.unwrap_or_default(), line })
+        Ok(ThreadAfterLine { process, view, frames, text: text.unwrap_or_default(), line })
     }
 
-    fn look(&self, scene: &Scene<'_>) -> Result<Sight, SessionError> {
+    fn look(&self, scene: &ThreadAfterLine<'_>) -> Result<Sight, SessionError> {
         let act = self.node.act;
         let (span, is_on_stack) = match act.action {
             LastAction::Branch { is_taken } => {
@@ -184,8 +184,9 @@ impl Describer<'_> {
             return Ok(None);
         }
         let call = session.frame()?.cfa;
-        let has_run = session.step(session::Step::Over, Direction::Forward, &Stops::default())?
-            == Reason::Stepped;
+        let has_run =
+            session.step(session::Step::Over, Direction::Forward, &Stops::default())?.reason
+                == Reason::Stepped;
         // A line that ends the process has made all that it will.
         if !has_run && session.snapshot().thread(self.node.act.thread).is_err() {
             return Ok(None);
@@ -241,11 +242,9 @@ impl Describer<'_> {
         if frame.inlined {
             return Ok(None);
         }
-        let reason = session.step(
-            session::Step::Out,
-            Direction::Forward,
-            &Stops { marks, ..Stops::default() },
-        )?;
+        let reason = session
+            .step(session::Step::Out, Direction::Forward, &Stops { marks, ..Stops::default() })?
+            .reason;
         let (view, mut now) = (session.view()?, session.frame()?);
         // It may have been used by the very instruction after the call, or asked about at the `ret`.
         if reason != Reason::Stepped && frame.return_address == Some(now.pc) && now.cfa > frame.cfa
@@ -268,7 +267,7 @@ impl Describer<'_> {
     }
 }
 
-fn set(scene: &Scene<'_>, named: Named, span: Span) -> Outcome {
+fn set(scene: &ThreadAfterLine<'_>, named: Named, span: Span) -> Outcome {
     let (name, value) = scene.describe(named, span);
     Outcome::Set { name, value }
 }
@@ -286,7 +285,7 @@ fn is_near_stack(span: Span, view: &ThreadView<'_>) -> bool {
 }
 
 /// Whether a position is in its function's prologue.
-fn is_opening(scene: &Scene<'_>, position: Position) -> bool {
+fn is_opening(scene: &ThreadAfterLine<'_>, position: Position) -> bool {
     let (program, address) = (scene.view.program(), position.pc);
     let code = program.frame_code_at(address);
     let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);

@@ -2,7 +2,7 @@
 
 use ttd_replayer::session::{Snapshot, ThreadView};
 use ttd_symbols::{Child, ChildKind, Format, Frame, Read, Target, Value, Variable};
-use ttd_trace_format::{Address, Span};
+use ttd_trace_format::Span;
 
 use super::question::span_of;
 use crate::dataflow::instructions::Slot;
@@ -41,7 +41,7 @@ fn child_name(parent: &str, Child { label, kind, .. }: &Child) -> String {
 }
 
 /// A thread, just after one of its lines did something.
-pub struct Scene<'a> {
+pub struct ThreadAfterLine<'a> {
     pub process: &'a Snapshot,
     pub view: ThreadView<'a>,
     /// Those of the program's own code, innermost first, each with its variables.
@@ -57,7 +57,7 @@ pub struct Named {
     pub is_parameter: bool,
 }
 
-impl Scene<'_> {
+impl ThreadAfterLine<'_> {
     pub fn text_of(&self, value: &Value) -> String {
         value.text(self.view.program(), &self.view, &Format::brief())
     }
@@ -153,7 +153,7 @@ impl Scene<'_> {
                 let index = (span.start - first.start).checked_div(first.length)?;
                 // A container that is yet to be made, or is gone, has a length of junk.
                 let last = first.start + first.length.checked_mul(count - 1)?;
-                let is_sound = [first.start, last].iter().all(|at| view.read(at, &mut [0]))
+                let is_sound = [first.start, last].iter().all(|&at| view.read(at, &mut [0]))
                     && last >= first.start
                     && last - first.start < LARGEST_CONTAINER;
                 let count = if is_sound { count } else { 0 };

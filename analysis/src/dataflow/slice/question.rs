@@ -2,7 +2,7 @@
 
 use ttd_replayer::session::{Failure, Missing, Session, SessionError};
 use ttd_symbols::{Format, Frame, Read, Register, Value};
-use ttd_trace_format::{Address, EventKind, SignalCause, Span, Stream, Verdict};
+use ttd_trace_format::{EventKind, SignalCause, Span, Stream, Verdict};
 
 use super::demand::Demand;
 use super::naming::quoted;

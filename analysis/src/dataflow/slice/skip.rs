@@ -74,7 +74,7 @@ impl Walk {
             || in_doubt.len() > if self.is_idle { MOST_WATCHED } else { 0 }
             || threads.any(|(&id, thread)| {
                 thread.wants_anything()
-                    && (stretch.has_thread_name_of(id)
+                    && (stretch.has_creation_of(id)
                         || stretch.has_turn_of(id)
                             && thread.needs(stretch, &mut self.code, process))
             });

@@ -141,13 +141,13 @@ impl Thread {
         }
         // What was wanted of a frame that has gone is wanted of the innermost that stays.
         self.top.held.extend(self.registers.take(Slot::CALLEE_SAVED));
-        let mut heir = 0;
+        let mut successor = 0;
         for old in self.callers.drain(..).chain([std::mem::take(&mut self.top)]) {
-            let inward = frames[heir..].iter().take_while(|new| new.slot >= old.slot);
+            let inward = frames[successor..].iter().take_while(|new| new.slot >= old.slot);
             let mut stayed = inward.map(|new| (new.slot, new.return_address));
-            heir += stayed.position(|new| new == (old.slot, old.return_address)).unwrap_or(0);
-            frames[heir].pending.extend(old.pending);
-            frames[heir].held.extend(old.held);
+            successor += stayed.position(|new| new == (old.slot, old.return_address)).unwrap_or(0);
+            frames[successor].pending.extend(old.pending);
+            frames[successor].held.extend(old.held);
         }
         self.top = frames.pop().unwrap_or_default();
         self.callers = frames;

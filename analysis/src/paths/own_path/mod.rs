@@ -20,7 +20,7 @@ use ttd_trace_format::{ImageId, Position, Tick};
 
 pub use flow_copies::FlowCopies;
 pub use page_store::PageStore;
-pub use reader::{Reader, Spot};
+pub use reader::{Reader, TokenIndex};
 pub use token_stream::{OUTERMOST, TokenStream, TokenStreamWriter};
 pub use token_table::{Atom, TokenId, TokenTable};
 pub use token_writer::{Passage, TokenWriter, Usage, Use};
@@ -94,7 +94,7 @@ impl OwnPath {
         Reader::new(&self.token_meanings.token_table, &self.page_store, token_stream)
     }
 
-    pub fn reader_at(&self, name: &StrandName, spot: Spot) -> Result<Reader<'_>, Error> {
+    pub fn reader_at(&self, name: &StrandName, spot: TokenIndex) -> Result<Reader<'_>, Error> {
         let token_stream =
             self.strands.get(name).map_or(TokenStream::EMPTY, |(_, token_stream)| token_stream);
         Reader::at(&self.token_meanings.token_table, &self.page_store, token_stream, spot)

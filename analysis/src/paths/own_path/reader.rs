@@ -12,7 +12,7 @@ use crate::paths::marks::MarkKind;
 
 /// One atom on a token stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spot {
+pub struct TokenIndex {
     page: u32,
     /// The word after its token.
     next: u32,
@@ -23,7 +23,7 @@ pub struct Spot {
     pub tick: Tick,
 }
 
-impl Spot {
+impl TokenIndex {
     pub fn is_end(&self) -> bool {
         self.token == TokenId::END
     }
@@ -55,7 +55,7 @@ pub struct PageReader<'a> {
     words: &'a [Word],
     tokens: &'a [Token],
     pub token: &'a Token,
-    pub spot: Spot,
+    pub spot: TokenIndex,
 }
 
 impl PageReader<'_> {
@@ -77,7 +77,7 @@ pub struct Reader<'a> {
     page_store: &'a PageStore,
     token_stream: &'a TokenStream,
     words: Arc<Vec<Word>>,
-    pub spot: Spot,
+    pub spot: TokenIndex,
 }
 
 impl<'a> Reader<'a> {
@@ -86,7 +86,8 @@ impl<'a> Reader<'a> {
         page_store: &'a PageStore,
         token_stream: &'a TokenStream,
     ) -> Result<Self, Error> {
-        let spot = Spot { page: 0, next: 0, token: TokenId::END, atom: 0, depth: 0, tick: Tick(0) };
+        let spot =
+            TokenIndex { page: 0, next: 0, token: TokenId::END, atom: 0, depth: 0, tick: Tick(0) };
         let mut reader =
             Self { token_table, page_store, token_stream, words: Arc::default(), spot };
         reader.open_page(0)?;
@@ -98,7 +99,7 @@ impl<'a> Reader<'a> {
         token_table: &'a TokenTable,
         page_store: &'a PageStore,
         token_stream: &'a TokenStream,
-        spot: Spot,
+        spot: TokenIndex,
     ) -> Result<Self, Error> {
         let words = match token_stream.pages.get(spot.page as usize) {
             Some(page) => page_store.get(page.slot)?,
@@ -107,7 +108,7 @@ impl<'a> Reader<'a> {
         Ok(Self { token_table, page_store, token_stream, words, spot })
     }
 
-    pub fn seek(&mut self, spot: Spot) -> Result<(), Error> {
+    pub fn seek(&mut self, spot: TokenIndex) -> Result<(), Error> {
         if spot.page != self.spot.page {
             *self = Self::at(self.token_table, self.page_store, self.token_stream, spot)?;
         }
@@ -196,12 +197,13 @@ impl<'a> Reader<'a> {
     fn open_page(&mut self, index: u32) -> Result<(), Error> {
         let Some(page) = self.token_stream.pages.get(index as usize) else {
             let (page, tick) = (self.token_stream.pages.len() as u32, self.spot.tick);
-            self.spot = Spot { page, next: 0, token: TokenId::END, atom: 0, depth: 0, tick };
+            self.spot = TokenIndex { page, next: 0, token: TokenId::END, atom: 0, depth: 0, tick };
             self.words = Arc::default();
             return Ok(());
         };
         self.words = self.page_store.get(page.slot)?;
-        self.spot = Spot { page: index, next: 0, depth: page.depth, tick: page.tick, ..self.spot };
+        self.spot =
+            TokenIndex { page: index, next: 0, depth: page.depth, tick: page.tick, ..self.spot };
         self.load()
     }
 }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::ValueProbe;
 use ttd_symbols::{CodePoint, FileAddress, LineRow, Module, Program, Quantities, Quantity};
-use ttd_trace_format::{Address, BlobHash};
+use ttd_trace_format::BlobHash;
 
 use super::{Column, MOST_RELATED, Origin, Plan, Point, ProbeMeaning, Role, Visit};
 use crate::code::pairing::Pairing;

@@ -52,10 +52,12 @@ impl Column {
             let length = match length {
                 Ok(0) => return panes::explain(ui, list.when_empty()),
                 Ok(length) => length,
-                Err(excuse) if excuse == Trouble::Cancelled.text() && list.title() != WHY => {
+                Err(placeholder)
+                    if placeholder == Trouble::Cancelled.text() && list.title() != WHY =>
+                {
                     return panes::explain(ui, "Cancelled. Press R to start it again.");
                 }
-                Err(excuse) => return panes::explain(ui, &excuse),
+                Err(placeholder) => return panes::explain(ui, &placeholder),
             };
             self.page = self.page.min((length - 1) / PAGE);
             let (first, height) =

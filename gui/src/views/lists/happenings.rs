@@ -34,7 +34,7 @@ impl List for Output {
     }
 
     fn prepare(&self, app: &mut AppState) {
-        app.runs.iter_mut().for_each(|run| run.want_transcript());
+        app.runs.iter_mut().for_each(|run| run.ask_for_output());
     }
 
     fn sides(&self, app: &AppState) -> Vec<Side> {

@@ -40,7 +40,9 @@ impl ModelView {
     pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         let regression = match app.compared.regression() {
             Some(Ok(regression)) => regression,
-            excuse => return explain(ui, &excuse.and_then(Result::err).unwrap_or_default()),
+            placeholder => {
+                return explain(ui, &placeholder.and_then(Result::err).unwrap_or_default());
+            }
         };
         let mut rect = ui.max_rect();
         let head = take_top(&mut rect, 28.0);

@@ -142,10 +142,10 @@ impl ImageReplay {
         let search_target = SearchTarget { probes, ..SearchTarget::default() };
         let (mut from, end) = (self.start(), just_after(self.end()));
         self.attempt(|replay| {
-            let mut scout = replay.scout_at(from)?;
-            scout.worker.ask(&Request::Aim(search_target.clone()))?;
-            while !scout.has_reached(end) {
-                for hit in replay.leg(&mut scout, end, None, Keep::First(BATCH))? {
+            let mut replica = replay.plain_replica_at(from)?;
+            replica.worker.ask(&Request::Aim(search_target.clone()))?;
+            while !replica.has_reached(end) {
+                for hit in replay.leg(&mut replica, end, None, Keep::First(BATCH))? {
                     let values: Vec<_> = hit.values.into_iter().map(|it| it.ok()).collect();
                     match hit.cause {
                         Cause::Probe(index) if index < search_target.probes.len() => visit(
@@ -176,9 +176,9 @@ impl ImageReplay {
         let mut done = 0;
         self.attempt(|replay| {
             let Some(&first) = flips.get(done) else { return Ok(()) };
-            let mut scout = replay.scout_at(first)?;
+            let mut replica = replay.plain_replica_at(first)?;
             while let Some(&flip) = flips.get(done) {
-                replay.timeline.advance(&mut scout, flip)?;
+                replay.timeline.advance(&mut replica, flip)?;
                 replay.timeline.report(flip)?;
                 let trial = trial(flip);
                 let landmarks = trial.landmarks.len();
@@ -189,8 +189,8 @@ impl ImageReplay {
                     ticks: 0,
                 };
                 // A run that has gone astray can take its worker down with it.
-                let outcome = match scout.fork()?.worker.ask(&Request::WhatIf(trial)) {
-                    _ if scout.position != flip => inconclusive("no such position".into()),
+                let outcome = match replica.fork()?.worker.ask(&Request::WhatIf(trial)) {
+                    _ if replica.position != flip => inconclusive("no such position".into()),
                     Ok(Reply::WhatIf(it)) if it.reached.len() == landmarks => it,
                     Ok(_) => return Err(out_of_turn().into()),
                     Err(error) => inconclusive(error.to_string()),
@@ -207,17 +207,17 @@ impl ImageReplay {
     /// Runs a job in a worker at the start. Its answer is as little to be trusted as the trace.
     pub fn run_in_worker<J: WorkerJob>(&mut self, job: &J) -> Result<J::Answer> {
         let request = Request::WorkerJob(postcard::to_stdvec(job).map_err(|_| out_of_turn())?);
-        self.with_scout(|worker, _| match worker.ask(&request)? {
+        self.with_own_worker(|worker, _| match worker.ask(&request)? {
             Reply::Bytes(answer) => Ok(postcard::from_bytes(&answer).map_err(|_| out_of_turn())?),
             _ => Err(out_of_turn().into()),
         })
     }
 
     /// A worker that keeps no footprint, and so runs at full speed.
-    fn scout_at(&mut self, position: Position) -> Result<Replica> {
-        let mut scout = self.timeline.replica_at(position.min(self.explored()), None)?;
-        scout.worker.ask(&Request::Summarise(false))?;
-        self.timeline.advance(&mut scout, position)?;
-        Ok(scout)
+    fn plain_replica_at(&mut self, position: Position) -> Result<Replica> {
+        let mut replica = self.timeline.replica_at(position.min(self.explored()), None)?;
+        replica.worker.ask(&Request::Summarise(false))?;
+        self.timeline.advance(&mut replica, position)?;
+        Ok(replica)
     }
 }

@@ -27,7 +27,7 @@ use self::timeline::Timeline;
 use super::error::{Result, SessionError};
 use super::image_index::ImageIndex;
 use crate::ReplayError;
-use crate::recording::Recording;
+use crate::recording::{LoadedBinary, Recording};
 use crate::worker::search::Undecided;
 use crate::worker::{Request, Worker, WorkerPool};
 
@@ -111,6 +111,10 @@ impl ImageReplay {
         &self.image_index.threads
     }
 
+    pub fn binaries_ever_loaded(&self) -> impl Iterator<Item = &LoadedBinary> {
+        self.image_index.ever_loaded()
+    }
+
     pub fn on_progress(&mut self, callback: Option<ProgressCallback>) {
         self.timeline.on_progress(callback);
     }
@@ -136,14 +140,14 @@ impl ImageReplay {
 
     /// Gives `pass` a worker of its own at the start, and a way to report how far it has got. If
     /// the worker's memory turns out to be in the program's way, `pass` is called again.
-    fn with_scout<T>(
+    fn with_own_worker<T>(
         &mut self,
         mut pass: impl FnMut(&mut Worker, &mut dyn FnMut(Position) -> Result<()>) -> Result<T>,
     ) -> Result<T> {
         self.attempt(|replay| {
-            let mut scout = replay.timeline.replica_at(replay.start(), None)?;
-            scout.worker.ask(&Request::Summarise(false))?;
-            pass(&mut scout.worker, &mut |position| replay.timeline.report(position))
+            let mut replica = replay.timeline.replica_at(replay.start(), None)?;
+            replica.worker.ask(&Request::Summarise(false))?;
+            pass(&mut replica.worker, &mut |position| replay.timeline.report(position))
         })
     }
 

@@ -80,7 +80,7 @@ impl ImageReplay {
             }
             true
         })?;
-        let mut lines = self.with_scout(|worker, report| {
+        let mut lines = self.with_own_worker(|worker, report| {
             let mut collector =
                 LineCollector { origins: origins.clone(), lines: Vec::new(), open: [None; 2] };
             let mut limit = start.tick;

@@ -15,7 +15,7 @@ use crate::worker::search::{Found, Hit, Keep, SearchTarget};
 const LONG_WAY: u64 = 30_000_000;
 
 /// A hit, and perhaps the worker that found it, which is at it or just past it.
-pub(crate) type Catch = (Hit, Option<Replica>);
+pub(crate) type FoundHit = (Hit, Option<Replica>);
 
 impl ImageReplay {
     /// A worker at the start of `way`. Here and below, `near` is one that may be forked for it.
@@ -39,7 +39,7 @@ impl ImageReplay {
         within: Range<Position>,
         passed: Option<Position>,
         mut near: Option<&mut Replica>,
-    ) -> Result<Option<Catch>> {
+    ) -> Result<Option<FoundHit>> {
         let mut searcher: Option<Replica> = None;
         let mut from = within.start;
         while from < within.end {

@@ -19,7 +19,7 @@ use ttd_trace_format::Address;
 use self::forms::lines;
 use self::processor::Processor;
 use super::flags::{Flag, OVERFLOW, PLACES};
-use super::{Decoded, Interpreter, Scene, Step};
+use super::{Decoded, InstructionContext, Interpreter, Step};
 use crate::solver::process::Process;
 use crate::solver::text;
 use crate::term::{Node, Shape, Term, Variable, evaluate};
@@ -174,14 +174,14 @@ fn every_modelled_instruction_does_what_the_processor_does() {
             let (instruction, outcomes, meaningless) = last.unwrap();
             let cpu = cpu_of(&now[0]);
             let mut step = Step {
-                scene: Scene { it: &mut it, cpu: &cpu, target: &Memory(&now[0]) },
+                context: InstructionContext { it: &mut it, cpu: &cpu, target: &Memory(&now[0]) },
                 instruction: &instruction,
             };
             let results = Vec::from_iter((0..now[0].len()).map(|index| {
                 match index {
-                    ..MEMORY => step.scene.part(register_of(index).0, register_of(index).1, 1),
+                    ..MEMORY => step.context.part(register_of(index).0, register_of(index).1, 1),
                     MEMORY..FLAGS => step
-                        .scene
+                        .context
                         .load_at(Address(MEMORY_ADDRESS + (index - MEMORY) as u64), 1)
                         .unwrap(),
                     _ => step.flag(index - FLAGS),

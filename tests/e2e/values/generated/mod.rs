@@ -12,7 +12,6 @@ use std::ops::ControlFlow;
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::{HitQuery, Session, SessionOptions, Where};
 use ttd_symbols::Format;
-use ttd_trace_format::Address;
 
 use crate::harness::{Scratch, TTD};
 
