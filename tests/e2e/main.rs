@@ -25,6 +25,7 @@ mod record_command;
 mod regress;
 mod replay_isolation;
 mod replayed_output;
+mod schemas;
 mod search;
 mod sharing;
 mod show;

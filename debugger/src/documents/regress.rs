@@ -34,6 +34,7 @@ pub struct PassingRuns {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Anomaly {
+    /// `value` or `sequence`.
     pub kind: &'static str,
     #[serde(flatten)]
     pub location: Location,

@@ -51,6 +51,7 @@ pub struct Step {
     pub position: AsText<Position>,
     #[serde(flatten)]
     pub location: Location,
+    /// For a branch, `taken` or `not taken`.
     pub value: Option<Untrusted>,
     /// The variable that it set, or `$return`.
     pub name: Option<Untrusted>,
@@ -92,6 +93,7 @@ pub struct SlicedLine {
 /// Bytes that came from outside the program.
 #[derive(Serialize, JsonSchema)]
 pub struct Input {
+    /// Such as `stdin`, `arg:1`, `env:HOME` or `file:PATH`.
     pub source: Untrusted,
     pub offset: u64,
     pub length: u64,

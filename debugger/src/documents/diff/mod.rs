@@ -136,7 +136,7 @@ pub struct Operand {
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Details {
-    /// The kind of noise that it may come from.
+    /// The noise that it may come from: `clock`, `id`, `random` or `schedule`.
     pub noise: Option<&'static str>,
     pub cause: Cause,
     pub failing: Departure,
@@ -176,6 +176,7 @@ pub struct ValueDivergence {
     #[serde(flatten)]
     pub statement: Statement,
     pub holder: HolderKind,
+    /// A variable, `$return`, `stdout`, `stderr` or a path.
     pub name: Untrusted,
     pub failing_value: Untrusted,
     pub passing_value: Untrusted,

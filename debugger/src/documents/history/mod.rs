@@ -51,6 +51,7 @@ pub struct Overview {
 pub struct Save {
     pub id: SaveId,
     pub time: f64,
+    /// `pending`, `compile error`, `no tests`, `STAGE: KIND` or `pass`.
     pub level: Untrusted,
     /// A digest of its files.
     #[schemars(with = "Option<String>")]
