@@ -93,7 +93,7 @@ pub struct SlicedLine {
 /// Bytes that came from outside the program.
 #[derive(Serialize, JsonSchema)]
 pub struct Input {
-    /// Such as `stdin`, `arg:1`, `env:HOME` or `file:PATH`.
+    /// `arg:N`, `env:NAME`, `file:PATH`, `stdin`, `fd:N`, `call:NAME` or `shared`.
     pub source: Untrusted,
     pub offset: u64,
     pub length: u64,
