@@ -16,12 +16,12 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, anyhow};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, Uid};
-use ttd_replayer::gdb::Server;
 use ttd_replayer::session::When;
-use ttd_replayer::shell_words;
+use ttd_servers::gdb::Server;
+use ttd_text::shell_words;
 
 use crate::terminal;
-use crate::travel_arguments::{TravelOptions, clear_progress};
+use crate::travel_arguments::TravelOptions;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,37 +46,38 @@ pub struct Arguments {
 
 /// What must be dealt with when a signal ends the command.
 #[derive(Default)]
-struct Belongings {
+struct OnSignal {
     folder: OnceLock<PathBuf>,
     gdb: OnceLock<Pid>,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    let belongings = handle_signals()?;
+    let on_signal = handle_signals()?;
     let listener = arguments.listen.as_deref().map(listen).transpose()?;
-    let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at))?;
-    let arrival = session.visit(&arguments.at, None);
-    clear_progress();
-    arrival?;
+    let mut session = crate::progress::show_during(|progress| {
+        let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at), progress)?;
+        session.visit(&arguments.at, None)?;
+        anyhow::Ok(session)
+    })?;
     session.on_progress(None);
     let mut server = Server::new(session)?;
     let private = std::fs::Permissions::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("ttd-gdb-").permissions(private).tempdir();
     let folder = folder.context("cannot make a temporary folder")?;
-    let path = belongings.folder.get_or_init(|| folder.path().to_owned());
+    let path = on_signal.folder.get_or_init(|| folder.path().to_owned());
     match listener {
         Some(listener) => serve_remotely(&mut server, path, &listener).map(|()| 0),
-        None => serve_own_gdb(&mut server, path, &arguments, &belongings),
+        None => serve_own_gdb(&mut server, path, &arguments, &on_signal),
     }
 }
 
 /// Call before any thread starts. Once gdb runs, Ctrl-C is for it to act on.
-fn handle_signals() -> anyhow::Result<Arc<Belongings>> {
+fn handle_signals() -> anyhow::Result<Arc<OnSignal>> {
     let signals =
         SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]);
     signals.thread_block()?;
-    let belongings = Arc::new(Belongings::default());
-    let shared = belongings.clone();
+    let on_signal = Arc::new(OnSignal::default());
+    let shared = on_signal.clone();
     std::thread::spawn(move || {
         while let Ok(signal) = signals.wait() {
             match shared.gdb.get() {
@@ -89,7 +90,7 @@ fn handle_signals() -> anyhow::Result<Arc<Belongings>> {
             }
         }
     });
-    Ok(belongings)
+    Ok(on_signal)
 }
 
 struct Listener {
@@ -129,8 +130,9 @@ fn peer_user(stream: &TcpStream) -> Option<Uid> {
     })
 }
 
-fn furnish(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
-    let warnings = server.furnish(folder, address).context("cannot unpack the trace's files")?;
+fn unpack_files(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
+    let warnings =
+        server.unpack_files(folder, address).context("cannot unpack the trace's files")?;
     warnings.into_iter().for_each(terminal::warn);
     Ok(folder.join(Server::SCRIPT))
 }
@@ -142,7 +144,7 @@ fn serve_remotely(server: &mut Server, folder: &Path, listener: &Listener) -> an
             "anyone who can reach {address} can read the program's memory"
         ));
     }
-    let script = furnish(server, folder, &address.to_string())?;
+    let script = unpack_files(server, folder, &address.to_string())?;
     let command = shell_words(&["gdb", "-x", &script.to_string_lossy()]);
     terminal::note(format_args!(
         "listening on {address}; connect with `{command}`, or with `target remote {address}`"
@@ -171,12 +173,12 @@ fn serve_own_gdb(
     server: &mut Server,
     folder: &Path,
     arguments: &Arguments,
-    belongings: &Belongings,
+    on_signal: &OnSignal,
 ) -> anyhow::Result<u8> {
     let socket = folder.join("socket");
     let listener =
         UnixListener::bind(&socket).context("cannot make a socket; try a shorter TMPDIR")?;
-    let script = furnish(server, folder, &socket.to_string_lossy())?;
+    let script = unpack_files(server, folder, &socket.to_string_lossy())?;
     let mut gdb = start_gdb(arguments, &script).map_err(|error| {
         let name = arguments.gdb.display();
         match error.kind() {
@@ -186,7 +188,7 @@ fn serve_own_gdb(
             _ => anyhow!("cannot start {name}: {error}"),
         }
     })?;
-    belongings.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
+    on_signal.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
     let has_exited = Arc::new(AtomicBool::new(false));
     let flag = has_exited.clone();
     let waiter = std::thread::spawn(move || {

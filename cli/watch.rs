@@ -6,9 +6,8 @@ use std::sync::mpsc::{self, Receiver};
 
 use clap::Args;
 use nix::sys::signal::{SigSet, Signal};
-use ttd_analysis::counted;
 use ttd_history::{Judge, Level, Progress, SaveId, Store, Stored, Timeline, Watcher, clock};
-use ttd_replayer::printable;
+use ttd_text::{counted, printable};
 
 use crate::history::words::{self, level_style};
 use crate::terminal::{self, FAINT, paint};
@@ -80,7 +79,7 @@ fn workspace_around(project: &Path) -> Option<&Path> {
     project.ancestors().find(is_top).filter(|&top| top != project)
 }
 
-/// There is nothing to put in order first: the store survives a kill, and keepers end the tests.
+/// There is nothing to put in order first: the store survives a kill, and reapers end the tests.
 fn exit_when_stopped() -> anyhow::Result<()> {
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;

@@ -5,14 +5,12 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use ttd_analysis::{
-    Comparison, Divergence, Error, Place, Region, Side, Subject, ValueDivergence, counted,
-};
-use ttd_replayer::{printable, shell_words};
+use ttd_analysis::{Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence};
+use ttd_text::clipped;
+use ttd_text::{counted, printable, shell_words};
 
 use super::regions;
 use super::report::{OUTPUT_TITLE, last_title, marked};
-use crate::terminal::clipped;
 
 /// Without `--all`.
 const SUSPECTS: usize = 5;
@@ -43,7 +41,7 @@ fn block(f: &mut Formatter<'_>, lines: impl IntoIterator<Item = impl AsRef<str>>
 }
 
 pub struct Markdown<'a> {
-    comparison: &'a Comparison,
+    comparison: &'a Diagnosis,
     first: Option<Region>,
     /// The last region before the failure, if that is another.
     last: Option<(&'a Region, Divergence)>,
@@ -51,7 +49,7 @@ pub struct Markdown<'a> {
 }
 
 impl<'a> Markdown<'a> {
-    pub fn new(comparison: &'a Comparison, is_full: bool) -> Result<Self, Error> {
+    pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
         let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
         let last =
             last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
@@ -60,7 +58,7 @@ impl<'a> Markdown<'a> {
 
     pub fn without_credentials(&self) -> anyhow::Result<String> {
         let runs = Side::BOTH.map(|side| &self.comparison.subject(side).recording);
-        crate::pack::hide_credentials(runs, &self.to_string())
+        ttd_debugger::pack::hide_credentials(runs, &self.to_string())
     }
 
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {

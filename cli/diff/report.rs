@@ -4,14 +4,15 @@ use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
 use ttd_analysis::{
-    Comparison, Divergence, Error, Holder, Noise, Place, Region, Side, Subject, ValueDivergence,
-    counted,
+    Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side, Subject,
+    ValueDivergence,
 };
-use ttd_replayer::{printable, shell_words};
+use ttd_text::clipped;
+use ttd_text::{counted, printable, shell_words};
 use ttd_trace_format::{Ending, Position, Verdict};
 
 use super::regions;
-use crate::terminal::{FAILING, FAINT, HEADING, PASSING, clipped, next_command, paint};
+use crate::terminal::{FAILING, FAINT, HEADING, PASSING, next_command, paint};
 
 /// How many suspects fit, and how many lines of reasons for each of the first.
 const SUSPECTS: usize = 5;
@@ -22,7 +23,7 @@ const PIPE_WIDTH: usize = 160;
 pub const OUTPUT_TITLE: &str = "First differing byte written";
 
 pub struct Report<'a> {
-    comparison: &'a Comparison,
+    comparison: &'a Diagnosis,
     /// The first region, and the last before the failure if that is another.
     first: Option<Region>,
     last: Option<(&'a Region, Divergence)>,
@@ -31,7 +32,7 @@ pub struct Report<'a> {
 }
 
 fn style_of(side: Side) -> Style {
-    [FAILING, PASSING][side as usize]
+    [FAILING, PASSING][side]
 }
 
 fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
@@ -39,7 +40,7 @@ fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(comparison: &'a Comparison, is_full: bool) -> Result<Self, Error> {
+    pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
         let terminal = terminal_size::terminal_size_of(std::io::stdout());
         let width = terminal.map_or(PIPE_WIDTH, |(width, _)| usize::from(width.0).max(60));
         let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
@@ -349,7 +350,7 @@ impl<'a> Report<'a> {
     }
 
     fn sizes(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Comparison { failing, passing, alignment, .. } = self.comparison;
+        let Comparison { failing, passing, alignment, .. } = &**self.comparison;
         let regions = match alignment.region_count() {
             0 => String::new(),
             count @ 2.. if !self.is_full => {
@@ -379,14 +380,17 @@ impl<'a> Report<'a> {
         let region = findings.last.as_ref().or(self.first.as_ref());
         let at_branch = region.and_then(|region| {
             let mut operands = findings.operands.get(&region.index).into_iter().flatten();
-            Some((region.starts[0]?, operands.find(|it| it.differs).and_then(|it| it.name.clone())))
+            Some((
+                region.starts[Side::Failing]?,
+                operands.find(|it| it.differs).and_then(|it| it.name.clone()),
+            ))
         });
         let at_value = findings.value.as_ref().map(|value| match &value.holder {
             Holder::Argument(name) | Holder::Variable(name) => {
-                (value.positions[0], Some(name.clone()))
+                (value.positions[Side::Failing], Some(name.clone()))
             }
-            Holder::Result => (value.positions[0], Some("$return".into())),
-            Holder::Output { .. } => (value.positions[0], None),
+            Holder::Result => (value.positions[Side::Failing], Some("$return".into())),
+            Holder::Output { .. } => (value.positions[Side::Failing], None),
         });
         let (position, name) = at_branch.or(at_value)?;
         let has_crashed = matches!(failing.ending, Ending::Signalled(_)) && failing.call.is_none();
@@ -400,9 +404,9 @@ impl<'a> Report<'a> {
 }
 
 /// As many whole reasons as fit in `most` lines, the weightiest first.
-fn packed(reasons: &[String], room: usize, most: usize) -> Vec<String> {
+fn packed(reasons: &[ttd_analysis::Reason], room: usize, most: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for reason in reasons.iter().map(|it| printable(it)) {
+    for reason in reasons.iter().map(|it| printable(&it.to_string()).into_owned()) {
         let is_full = lines.len() == most;
         match lines.last_mut() {
             Some(line) if widest([&*line]) + 2 + widest([&reason]) <= room => {
@@ -410,7 +414,7 @@ fn packed(reasons: &[String], room: usize, most: usize) -> Vec<String> {
                 *line += &reason;
             }
             _ if is_full => break,
-            _ => lines.push(reason.into_owned()),
+            _ => lines.push(reason),
         }
     }
     lines

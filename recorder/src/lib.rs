@@ -4,13 +4,12 @@
 //! *runtime*, which loads the program into its own address space and hands what it logs to the
 //! supervisor over a `link`. So nothing that the program does can spoil what is already recorded.
 
-pub mod calls;
 mod link;
 mod program;
 mod runtime;
 mod supervisor;
 
-pub use link::Precedent;
+pub use link::EarlierReadings;
 pub use program::{ProgramError, find_program};
 pub use runtime::run_if_runtime;
 pub use supervisor::{

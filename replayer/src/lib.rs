@@ -2,17 +2,14 @@
 
 mod error;
 pub mod flow;
-pub mod gdb;
 pub mod machine;
 pub mod monitor;
-mod printable;
 pub mod recording;
 pub mod session;
 mod verify;
 mod worker;
 
 pub use error::ReplayError;
-pub use printable::{printable, printable_bytes, shell_words};
 pub use ttd_engine::transcript;
 pub use verify::{Extract, Extracted, Wanted, edited, extract, replay};
-pub use worker::{Buffer, ErrandRunner, SandboxOptions, run_if_worker};
+pub use worker::{Buffer, SandboxOptions, WorkerJob, run_if_worker};

@@ -5,11 +5,9 @@
 //! `term`s of a `path` condition. The `solver` finds the nearest input on which one decision of it goes
 //! another way. [`explain`] and [`reach`] differ in which decisions they try, and when they stop.
 
-mod abandon;
 mod assumptions;
 mod condition;
 mod context;
-mod crew;
 mod distance;
 pub mod explain;
 mod follow;
@@ -19,13 +17,13 @@ pub mod reach;
 mod solver;
 mod term;
 mod trial;
+mod trial_pool;
 mod x86;
 
-pub use abandon::abandon;
-pub use crew::{Effort, Settings};
-pub use follow::follow;
 pub use job::{Input, Job, Program, Source};
+pub use path::FollowRequest;
 pub use trial::{Trial, confine};
+pub use trial_pool::{Effort, Settings};
 use ttd_replayer::session::SessionError;
 
 #[derive(Debug, thiserror::Error)]

@@ -18,9 +18,7 @@ use crate::elf::{Elf, Segment};
 use crate::machine_code::CallerIndex;
 use crate::unwind::call_frames::EntryIndex;
 use crate::variables::ResultCache;
-use crate::{
-    BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, RuntimeAddress, Symbol,
-};
+use crate::{Address, BuildId, ElfBytes, ElfError, FileAddress, LineTable, LoadBias, Symbol};
 
 const PAGE_SIZE: u64 = 4096;
 
@@ -160,7 +158,7 @@ impl Module {
     /// not say which segment was mapped. Whether the mapping is `executable` settles it for code.
     pub fn load_bias(
         &self,
-        start: RuntimeAddress,
+        start: Address,
         file_offset: u64,
         executable: bool,
     ) -> Option<LoadBias> {

@@ -9,15 +9,17 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::automaton::Candidate;
-use super::model::{Expectations, History, Model, SHARED, Teacher, WHOLE};
-use super::observe::{self, Observer, Sighting};
+use super::model::{Expectations, History, Model, SHARED, SourceBuild, WHOLE};
+use super::observe::{self, Observation, Observer};
 use super::plan::Role;
 use super::properties::{Property, print};
 use super::relations::Relation;
 use super::support::Support;
-use super::{Anomaly, Breach, Trial};
-use crate::scope::Scope;
-use crate::{Error, Place, Progress};
+use super::{Anomaly, Trial, ViolatedPart};
+use crate::Error;
+use crate::code::statement::Place;
+use crate::runs::progress::Progress;
+use crate::runs::scope::Scope;
 
 const MOST_ANOMALIES: usize = 500;
 const LONGEST_STACK: usize = 64;
@@ -59,7 +61,7 @@ struct Violation<'a> {
     /// Less is weaker.
     strength: usize,
     support: Support,
-    teacher: Teacher,
+    source_build: SourceBuild,
     broken: Broken,
 }
 
@@ -134,26 +136,26 @@ impl<'a> Checker<'a> {
 
     fn report(
         &mut self,
-        sighting: &Sighting<'_>,
-        breach: Breach,
+        observation: &Observation<'_>,
+        violated: ViolatedPart,
         [expected, observed]: [String; 2],
         support: Support,
-        teacher: Teacher,
+        source_build: SourceBuild,
     ) {
         let points = &self.model.plan.points;
-        let point = &points[sighting.visit.point];
+        let point = &points[observation.visit.point];
         self.anomalies.push(Anomaly {
-            breach,
+            violated,
             run: self.run,
-            position: sighting.position,
+            position: observation.position,
             place: point.place.clone(),
-            previous: sighting.previous.map(|it| points[it].place.clone()),
+            previous: observation.previous.map(|it| points[it].place.clone()),
             text: point.text.clone(),
             expected,
             observed,
             samples: support.samples,
             is_tentative: !support.is_firm,
-            is_new_code: teacher == Teacher::New,
+            is_new_code: source_build == SourceBuild::New,
             count: 1,
             stack: Vec::new(),
             model: point.function,
@@ -166,8 +168,8 @@ impl<'a> Checker<'a> {
         function.points.iter().position(|it| *it == point).unwrap_or(0)
     }
 
-    fn check_step(&mut self, call: &mut Call, sighting: &Sighting<'_>) {
-        let (model, symbol) = (self.model, sighting.visit.point);
+    fn check_step(&mut self, call: &mut Call, observation: &Observation<'_>) {
+        let (model, symbol) = (self.model, observation.visit.point);
         let (points, applies) = (&model.plan.points, model.alphabets(symbol));
         let automata = &model.automata[points[symbol].function];
         let [shared, whole] = [SHARED, WHOLE].map(|which| {
@@ -183,9 +185,12 @@ impl<'a> Checker<'a> {
         };
         let Some((diagram, state)) = shared.or(whole.filter(is_about_new_code)) else { return };
         let (automaton, from) = (&automata[diagram], &automata[diagram].states[state]);
-        let teacher =
-            if from.edges.iter().any(|it| it.counts[0] > 0) { Teacher::Base } else { Teacher::New };
-        let samples = from.edges.iter().map(|it| it.counts[teacher as usize]).sum();
+        let source_build = if from.edges.iter().any(|it| it.counts[0] > 0) {
+            SourceBuild::Base
+        } else {
+            SourceBuild::New
+        };
+        let samples = from.edges.iter().map(|it| it.counts[source_build as usize]).sum();
         let mut support = Support::among(samples, from.edges.len());
         support.is_firm &= !automaton.allows_elsewhere(state, symbol);
         if call.has_odd_value
@@ -198,17 +203,17 @@ impl<'a> Checker<'a> {
         let after = from.symbol.map_or("the call".into(), |it| points[it].title());
         let words = [next, points[symbol].title()].map(|it| format!("{it} after {after}"));
         self.report(
-            sighting,
-            Breach::Sequence { diagram, state, point: self.rank_of(symbol) },
+            observation,
+            ViolatedPart::Sequence { diagram, state, point: self.rank_of(symbol) },
             words,
             support,
-            teacher,
+            source_build,
         );
     }
 
     fn violations(
         &self,
-        Sighting { visit, values, call, .. }: &Sighting<'_>,
+        Observation { visit, values, call, .. }: &Observation<'_>,
     ) -> Vec<Violation<'a>> {
         let terms = &self.model.plan.terms;
         let of_column = |(column, value): (usize, &Option<i128>)| {
@@ -217,7 +222,13 @@ impl<'a> Checker<'a> {
             let (index, support) =
                 weakest(expected, |it| it.admits(&terms[term].kind, value, earlier))?;
             let (subject, broken) = (&terms[term].subject, Broken::Term { column, index });
-            Some(Violation { subject, strength: index, support, teacher: expected.teacher, broken })
+            Some(Violation {
+                subject,
+                strength: index,
+                support,
+                source_build: expected.source_build,
+                broken,
+            })
         };
         let mut found = Vec::from_iter(values.iter().enumerate().filter_map(of_column));
         for &(pair, columns) in &visit.pairs {
@@ -230,13 +241,13 @@ impl<'a> Checker<'a> {
             let subjects = self.model.plan.pairs[pair].map(|term| &terms[term].subject);
             // The blame goes to the variable that is odd by itself, if one is.
             let odd = found.iter().map(|it| it.subject).find(|it| subjects.contains(it));
-            let (teacher, broken) =
-                (self.pairs[pair].teacher, Broken::Pair { pair, columns, index });
+            let (source_build, broken) =
+                (self.pairs[pair].source_build, Broken::Pair { pair, columns, index });
             found.push(Violation {
                 subject: odd.unwrap_or(subjects[0]),
                 strength: usize::MAX,
                 support,
-                teacher,
+                source_build,
                 broken,
             });
         }
@@ -247,7 +258,7 @@ impl<'a> Checker<'a> {
 
     fn words(
         &self,
-        Sighting { visit, values, call, .. }: &Sighting<'_>,
+        Observation { visit, values, call, .. }: &Observation<'_>,
         broken: Broken,
     ) -> [String; 2] {
         let term = |column: usize| &self.model.plan.terms[visit.columns[column].term];
@@ -281,32 +292,39 @@ impl<'a> Checker<'a> {
 impl Observer for Checker<'_> {
     type Call = Call;
 
-    fn see(&mut self, call: &mut Call, sighting: &Sighting<'_>) {
+    fn see(&mut self, call: &mut Call, observation: &Observation<'_>) {
         if call.is_doomed {
-            return self.history.note(sighting);
+            return self.history.note(observation);
         }
-        self.check_step(call, sighting);
-        let (plan, point) = (self.model.plan, sighting.visit.point);
+        self.check_step(call, observation);
+        let (plan, point) = (self.model.plan, observation.visit.point);
         call.has_odd_value = false;
-        for Violation { subject, support, teacher, broken, .. } in self.violations(sighting) {
-            let is_sure = support.is_firm && teacher == Teacher::Base;
+        for Violation { subject, support, source_build, broken, .. } in self.violations(observation)
+        {
+            let is_sure = support.is_firm && source_build == SourceBuild::Base;
             call.has_odd_value |= is_sure;
             call.is_doomed |= is_sure && plan.points[point].role == Role::Entry;
             let field = match broken {
                 Broken::Term { column, .. } => {
-                    let name = &plan.terms[sighting.visit.columns[column].term].name;
+                    let name = &plan.terms[observation.visit.columns[column].term].name;
                     name.split_once("->").map(|(_, field)| {
-                        Topic::Field(format!("{field} {:?}", sighting.values[column]))
+                        Topic::Field(format!("{field} {:?}", observation.values[column]))
                     })
                 }
                 Broken::Pair { .. } => None,
             };
             let variable = Topic::Variable(plan.points[point].function, subject.clone());
             if !self.folds([variable].into_iter().chain(field), support.is_firm) {
-                let breach = Breach::Value { point: self.rank_of(point) };
-                self.report(sighting, breach, self.words(sighting, broken), support, teacher);
+                let violated = ViolatedPart::Value { point: self.rank_of(point) };
+                self.report(
+                    observation,
+                    violated,
+                    self.words(observation, broken),
+                    support,
+                    source_build,
+                );
             }
         }
-        self.history.note(sighting);
+        self.history.note(observation);
     }
 }

@@ -3,14 +3,17 @@
 use rustc_hash::FxHashSet;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::SessionError;
+use ttd_text::counted;
 use ttd_trace_format::{BlobHash, Stream, Verdict};
 
 use super::{BASE, NEW};
-use crate::neighbours::input_of;
-use crate::pairing::Pairing;
-use crate::program::Program;
-use crate::scope::Scope;
-use crate::{Comparison, Error, counted, parallel};
+use crate::Error;
+use crate::code::pairing::Pairing;
+use crate::code::program::Program;
+use crate::compare::comparison::Comparison;
+use crate::compare::neighbours::input_of;
+use crate::runs::parallel;
+use crate::runs::scope::Scope;
 
 /// From one run, every value looks like a constant.
 const FEWEST_PASSING_RUNS: usize = 2;
@@ -90,7 +93,7 @@ impl Suite {
 
     /// The run that a comparison explains, and all its passing runs.
     pub(crate) fn of(comparison: &Comparison) -> Result<Self, Error> {
-        let passing = comparison.witnesses.iter().filter(|it| !it.peer.has_failed);
+        let passing = comparison.counted_runs.iter().filter(|it| !it.peer.has_failed);
         let (same, other): (Vec<_>, Vec<_>) = passing.partition(|it| it.is_same_build());
         let [passing, base] =
             [same, other].map(|runs| Vec::from_iter(runs.iter().map(|it| it.peer.scope.clone())));

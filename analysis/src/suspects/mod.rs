@@ -1,23 +1,34 @@
 //! Ranks the lines of the failing run by how likely each is to hold the fault.
 //!
 //! The `spectrum` of all the runs comes first, with no replay. Then the failing run is replayed for
-//! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its branches,
-//! some of which prove `cures`. The `inquiry` puts all of it into one `dossier` for each line, which
-//! gives the score and the reasons.
+//! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its
+//! branches, some of which prove `cures`. The `gatherer` puts all of it into one `line_evidence`
+//! for each line, which gives the score and the reasons.
 
 mod candidates;
 mod cures;
-mod dossier;
 mod flips;
-mod inquiry;
+mod gatherer;
+mod line_evidence;
+mod reason;
 mod spectrum;
 mod values;
 
+use std::ops::Deref;
+use std::sync::OnceLock;
+
+pub use self::reason::{OddValue, Reason};
 pub use spectrum::Formula;
 use ttd_trace_format::Position;
 
-use self::inquiry::Inquiry;
-use crate::{Comparison, Error, Options, Place, Progress, Stage, parallel};
+use self::gatherer::Gatherer;
+use crate::Error;
+use crate::code::statement::Place;
+use crate::compare::comparison::{Comparison, ComparisonOptions};
+use crate::regress::{Monitoring, Regression};
+use crate::runs::parallel;
+use crate::runs::progress::{Progress, Stage};
+use crate::runs::roles::Runs;
 
 const MOST_SUSPECTS: usize = 200;
 /// Each suspect in a function counts for this much less than it would without those before it. One
@@ -29,8 +40,8 @@ pub struct Suspect {
     pub place: Place,
     /// From 0 to 1. It only orders the suspects of one comparison.
     pub score: f64,
-    /// The weightiest first. Their text comes from the trace, and is not yet safe to print.
-    pub reasons: Vec<String>,
+    /// The weightiest first.
+    pub reasons: Vec<Reason>,
     /// The executions of its branches that make the run pass if they go the other way.
     pub flips: Vec<Position>,
 }
@@ -46,7 +57,66 @@ pub struct Ranking {
     pub notes: Vec<String>,
 }
 
-impl Comparison {
+#[derive(Clone, Debug, Default)]
+pub struct DiagnosisOptions {
+    pub comparison: ComparisonOptions,
+    pub formula: Formula,
+    /// The most what-if runs to make in ranking suspects. By default it follows the number of runs.
+    pub flips: Option<usize>,
+    /// Set if the user asked for the anomalies of a regression above all.
+    pub monitoring: Option<Monitoring>,
+}
+
+/// A comparison with the anomalies and the suspects that follow from it. Each is worked out once,
+/// when it is first asked for.
+pub struct Diagnosis {
+    comparison: Comparison,
+    regression: OnceLock<Regression>,
+    ranking: OnceLock<Ranking>,
+}
+
+/// Aligns two runs, compares their values, and ranks suspects.
+pub fn diagnose(
+    runs: &Runs,
+    options: &DiagnosisOptions,
+    progress: &Progress,
+) -> Result<Diagnosis, Error> {
+    let diagnosis = Diagnosis::from(Comparison::align(runs, &options.comparison, progress)?);
+    diagnosis.rank(options, progress)?;
+    Ok(diagnosis)
+}
+
+impl From<Comparison> for Diagnosis {
+    fn from(comparison: Comparison) -> Self {
+        Self { comparison, regression: OnceLock::new(), ranking: OnceLock::new() }
+    }
+}
+
+impl Deref for Diagnosis {
+    type Target = Comparison;
+
+    fn deref(&self) -> &Comparison {
+        &self.comparison
+    }
+}
+
+impl Diagnosis {
+    pub fn regression(
+        &self,
+        options: &DiagnosisOptions,
+        progress: &Progress,
+    ) -> Result<&Regression, Error> {
+        if let Some(known) = self.known_regression() {
+            return Ok(known);
+        }
+        let regression = self.regress(&options.monitoring.clone().unwrap_or_default(), progress)?;
+        Ok(self.regression.get_or_init(|| regression))
+    }
+
+    pub fn known_regression(&self) -> Option<&Regression> {
+        self.regression.get()
+    }
+
     /// Empty until [`Self::rank`] has been called.
     pub fn ranking(&self) -> &Ranking {
         static NONE: Ranking =
@@ -54,41 +124,42 @@ impl Comparison {
         self.ranking.get().unwrap_or(&NONE)
     }
 
-    /// Also makes the findings of [`Self::inspect`] if need be, since they are evidence too.
-    pub fn rank(&self, options: &Options, progress: &Progress) -> Result<&Ranking, Error> {
+    /// Also makes the findings of [`Comparison::inspect`] if need be, since they are evidence too.
+    pub fn rank(&self, options: &DiagnosisOptions, progress: &Progress) -> Result<&Ranking, Error> {
         if self.divergence.is_none() {
-            self.inspect(options, progress)?;
+            self.inspect(&options.comparison, progress)?;
         }
         if self.ranking.get().is_some() || !self.differs() {
             return Ok(self.ranking());
         }
-        let mut inquiry = Inquiry::new(self, options, progress);
+        let mut gatherer = Gatherer::new(self, options, progress);
         let (gathered, inspected) = std::thread::scope(|scope| {
-            let gathering = scope.spawn(|| inquiry.gather());
-            let inspected = self.inspect(options, progress);
+            let gathering = scope.spawn(|| gatherer.gather());
+            let inspected = self.inspect(&options.comparison, progress);
             progress.begin(Stage::Ranking, 0);
             (parallel::join(gathering), inspected)
         });
-        inquiry.note_wrong_value(gathered.and(inspected)?);
-        let suspects = inquiry.suspects();
-        Ok(self.ranking.get_or_init(|| Ranking { suspects, ..inquiry.ranking }))
+        gatherer.note_wrong_value(gathered.and(inspected)?);
+        let suspects = gatherer.suspects();
+        Ok(self.ranking.get_or_init(|| Ranking { suspects, ..gatherer.ranking }))
     }
 }
 
-impl Inquiry<'_> {
+impl Gatherer<'_> {
     fn suspects(&self) -> Vec<Suspect> {
         let mut seen: Vec<Option<String>> = Vec::new();
         let mut suspects = Vec::new();
         for line in self.likeliest().into_iter().take(2 * MOST_SUSPECTS) {
-            let (dossier, place) = (&self.dossiers[line], self.place(line));
+            let (line_evidence, place) = (&self.line_evidences[line], self.place(line));
             let earlier = seen.iter().filter(|function| **function == place.function).count();
-            let score = dossier.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
+            let score =
+                line_evidence.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
             seen.push(place.function.clone());
             suspects.push(Suspect {
                 place,
                 score,
-                flips: dossier.flips.clone(),
-                reasons: dossier.reasons(self.options.formula),
+                flips: line_evidence.flips.clone(),
+                reasons: line_evidence.reasons(self.options.formula),
             });
         }
         suspects.sort_by(|a, b| b.score.total_cmp(&a.score));

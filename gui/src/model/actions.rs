@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use ttd_analysis::{Place, Side};
+use ttd_debugger::cursor::Move;
+use ttd_debugger::task::{Fetch, Trouble};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
-use ttd_replayer::printable;
 use ttd_replayer::session::Where;
+use ttd_text::printable;
 use ttd_trace_format::{Position, Span};
 
 use super::breakpoints::{Breakpoint, site_of};
 use super::run::Order;
-use super::travel::Move;
-use super::{Message, Workbench};
+use super::{AppState, Message};
 use crate::command::Command;
 use crate::preferences::replace_file;
-use crate::work::{Fetch, Trouble};
 
 /// A value in one run: a variable or a part of one, a register, or a byte of memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,7 +59,7 @@ pub enum Action {
     CompareWith(usize),
 }
 
-/// The end of an errand for the table of a stateful breakpoint.
+/// The end of a session job for the table of a stateful breakpoint.
 pub(super) enum Filed {
     /// A line, and a name for it.
     Event(String, String),
@@ -67,10 +67,10 @@ pub(super) enum Filed {
     Saved(PathBuf),
 }
 
-impl Workbench {
+impl AppState {
     pub fn apply(&mut self, action: Action) {
         match action {
-            Action::Command(command) => self.obey(command),
+            Action::Command(command) => self.run_command(command),
             Action::Activate(side) => self.active = side,
             Action::Go(side, way) => {
                 self.depart();
@@ -227,7 +227,7 @@ impl Workbench {
 
     fn add_breakpoint(&mut self, side: Side, place: Place, address: Option<Where>) {
         let sites = self.sites(side, &place, address);
-        if sites[side as usize].is_some() {
+        if sites[side].is_some() {
             self.breakpoints.push(Breakpoint::new(side, place, sites));
         }
     }
@@ -266,7 +266,7 @@ impl Workbench {
         let runs = self.runs.iter().filter(|run| suits_both || run.side == self.active);
         match current.monitor() {
             Ok(monitor) => current.arm(&self.work, monitor, runs),
-            Err(trouble) => self.complain(&trouble),
+            Err(trouble) => self.show_trouble(&trouble),
         }
     }
 
@@ -287,7 +287,7 @@ impl Workbench {
                 self.message = Some(Message::Remark(remark));
                 self.monitors.current().path = Some(path);
             }
-            Fetch::Failed(trouble) => self.complain(&trouble),
+            Fetch::Failed(trouble) => self.show_trouble(&trouble),
             Fetch::Unasked | Fetch::Waiting(_) => {}
         }
     }

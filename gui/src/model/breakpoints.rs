@@ -1,10 +1,10 @@
 //! Breakpoints. Each stops both runs, at whatever number its line has in each build.
 
 use ttd_analysis::{Place, Side};
+use ttd_debugger::task::{Fetch, Trouble};
 use ttd_replayer::session::Where;
 
 use super::run::Run;
-use crate::work::{Fetch, Trouble};
 
 pub struct Breakpoint {
     /// The run that it was set in, and where.
@@ -33,7 +33,7 @@ impl Breakpoint {
     }
 
     pub fn is_at(&self, side: Side, site: &Where) -> bool {
-        self.sites[side as usize].as_ref() == Some(site)
+        self.sites[side].as_ref() == Some(site)
     }
 
     /// Why it stops nothing.
@@ -46,11 +46,11 @@ impl Breakpoint {
 
     /// Has `run`, its own, check it. True when the answer has just come.
     pub fn poll(&mut self, run: &Run) -> bool {
-        let Some(site) = &self.sites[self.side as usize] else { return false };
+        let Some(site) = &self.sites[self.side] else { return false };
         let condition = self.condition();
         self.check.ask_once(|| {
             let site = site.clone();
-            run.pilot.ask("Placing a breakpoint", move |session, _| {
+            run.session_thread.ask("Placing a breakpoint", move |session, _| {
                 session.breakpoint(&site, condition.as_deref())?;
                 let Where::Line { file, line } = site else { return Ok(None) };
                 let found = session.snapshot().program().find_line(&file, line).ok();

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use ttd_analysis::{Comparison, Region, Side};
+use ttd_debugger::task::{Job, Outcome, Trouble};
 use ttd_replayer::session::{Direction, Progress};
 use ttd_trace_format::{ImageId, Tick};
-
-use crate::work::{Job, Outcome, Trouble};
 
 const BATCH: u64 = 1024;
 /// Of more regions than this, evenly spaced batches are charted.
@@ -26,11 +25,11 @@ pub struct Chart {
 /// `None` if it is in another process.
 fn span(comparison: &Comparison, region: &Region, side: Side) -> Option<Range<Tick>> {
     let subject = comparison.subject(side);
-    let start = region.starts[side as usize].filter(|start| start.image == subject.image)?.tick;
+    let start = region.starts[side].filter(|start| start.image == subject.image)?.tick;
     let last = || subject.recording.image(subject.image).map_or(start, |image| image.end_tick());
-    let end = match region.ends[side as usize] {
+    let end = match region.ends[side] {
         Some(end) => end.tick,
-        None if region.sizes[side as usize] == 0 => start,
+        None if region.sizes[side] == 0 => start,
         None => last(),
     };
     Some(start..end.max(start))
@@ -51,7 +50,7 @@ impl Chart {
         }
         let total = if is_pair { alignment.region_count() } else { 0 };
         for done in (0..total).step_by((BATCH * total.div_ceil(MOST_CHARTED).max(1)) as usize) {
-            if job.report(Progress { done, total }).is_break() {
+            if job.progress().report_replay(Progress::new(done, total)).is_break() {
                 return Err(Trouble::Cancelled);
             }
             for region in alignment.regions(done..done + BATCH)? {

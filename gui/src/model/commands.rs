@@ -1,16 +1,16 @@
 //! What each command does to the runs, and when it can.
 
 use ttd_analysis::{Comparison, Side};
+use ttd_debugger::cursor::Move;
+use ttd_debugger::cursor::linked::{self, DivergenceTarget};
+use ttd_debugger::task::{Fetch, Outcome};
 use ttd_replayer::session::{Direction, When};
 
-use super::partings::{self, Parting};
 use super::run::Order;
-use super::travel::Move;
-use super::{Action, Message, Quantity, Workbench};
+use super::{Action, AppState, Message, Quantity};
 use crate::command::Command;
-use crate::work::{Fetch, Outcome};
 
-impl Workbench {
+impl AppState {
     pub fn can(&self, command: Command) -> bool {
         let run = self.run(self.active);
         let moment = run.moment.as_ref();
@@ -32,7 +32,7 @@ impl Workbench {
         }
     }
 
-    pub(super) fn obey(&mut self, command: Command) {
+    pub(super) fn run_command(&mut self, command: Command) {
         let side = self.active;
         let frame = self.run(side).cursor().map_or(0, |cursor| cursor.frame);
         let way = match command {
@@ -42,12 +42,12 @@ impl Workbench {
             Command::Failure => Move::Failure,
             Command::Caller => Move::Frame(frame + 1),
             Command::Callee => Move::Frame(frame.saturating_sub(1)),
-            _ => return self.obey_otherwise(command),
+            _ => return self.run_other_command(command),
         };
         self.apply(Action::Go(side, way));
     }
 
-    fn obey_otherwise(&mut self, command: Command) {
+    fn run_other_command(&mut self, command: Command) {
         let side = self.active;
         match (command, self.chosen.clone()) {
             (Command::FirstDivergence, _) => self.go_to_first_divergence(),
@@ -55,7 +55,7 @@ impl Workbench {
                 let from = self.run(side).heading_for().map(|position| (side, position));
                 let current = self.divergence_here();
                 self.go_to_divergence(move |comparison| {
-                    partings::neighbouring_region(comparison, current, from, direction)
+                    linked::neighbouring_region(comparison, current, from, direction)
                 });
             }
             (Command::Visited(direction), _) => self.revisit(direction),
@@ -78,7 +78,7 @@ impl Workbench {
                 self.compared.retry();
                 for run in &mut self.runs {
                     run.journal.retry();
-                    run.transcript.retry();
+                    run.output_lines.retry();
                 }
             }
             (Command::ClearBreakpoints, _) => self.breakpoints.clear(),
@@ -101,17 +101,19 @@ impl Workbench {
 
     /// The divergence that the cursor was sent to, if it has not moved on since.
     pub fn divergence_here(&self) -> Option<u64> {
-        let parting = self.compared.latest()?;
+        let divergence_target = self.compared.latest()?;
         let is_there = |side: Side| {
-            let target = parting.targets[side as usize].as_ref();
+            let target = divergence_target.targets[side].as_ref();
             target.is_none_or(|(position, _)| self.run(side).heading_for() == Some(*position))
         };
-        parting.index.filter(|_| Side::BOTH.into_iter().take(self.runs.len()).all(is_there))
+        divergence_target
+            .index
+            .filter(|_| Side::BOTH.into_iter().take(self.runs.len()).all(is_there))
     }
 
     pub(super) fn go_to_first_divergence(&mut self) {
         match self.compared.first().filter(|_| self.is_pair()) {
-            Some(parting) => self.go_to_parting(parting),
+            Some(divergence_target) => self.go_to_divergence_target(divergence_target),
             None => self.run_mut(Side::Failing).go(Order { way: Move::Opening, leads: true }),
         }
     }
@@ -122,13 +124,13 @@ impl Workbench {
     ) {
         let Some(comparison) = self.compared.comparison().cloned() else { return };
         self.compared.wanted = Fetch::Waiting(self.work.start("Finding a divergence", move |_| {
-            choose(&comparison)?.map(|index| Parting::at(&comparison, index)).transpose()
+            choose(&comparison)?.map(|index| DivergenceTarget::at(&comparison, index)).transpose()
         }));
     }
 
-    fn go_to_parting(&mut self, parting: Parting) {
-        self.go_both(parting.targets.clone());
-        self.compared.set_latest(parting);
+    fn go_to_divergence_target(&mut self, divergence_target: DivergenceTarget) {
+        self.go_both(divergence_target.targets.clone());
+        self.compared.set_latest(divergence_target);
     }
 
     fn revisit(&mut self, direction: Direction) {
@@ -147,10 +149,13 @@ impl Workbench {
         let series = self.runs.iter().map(|run| {
             let Some(cursor) = run.cursor().cloned() else { return Fetch::Unasked };
             let expression = expression.clone();
-            Fetch::Waiting(run.pilot.ask(format!("Following {expression}"), move |session, _| {
-                cursor.restore(session)?;
-                session.series(&expression)
-            }))
+            Fetch::Waiting(run.session_thread.ask(
+                format!("Following {expression}"),
+                move |session, _| {
+                    cursor.restore(session)?;
+                    session.series(&expression)
+                },
+            ))
         });
         let series = series.collect();
         self.plot = Some((expression, series));
@@ -160,7 +165,7 @@ impl Workbench {
         let run = self.run(quantity.side);
         let Some(cursor) = run.cursor().cloned() else { return };
         let expression = quantity.expression.clone();
-        let task = run.pilot.ask("Tracing the value back", move |session, _| {
+        let task = run.session_thread.ask("Tracing the value back", move |session, _| {
             cursor.restore(session)?;
             super::why::explain(session, &expression, cursor.failure)
         });
@@ -173,8 +178,10 @@ impl Workbench {
         self.plot.iter_mut().flat_map(|(_, series)| series).for_each(|it| _ = it.poll());
         if self.compared.wanted.poll() {
             match std::mem::take(&mut self.compared.wanted) {
-                Fetch::Ready(Some(parting)) => self.go_to_parting(parting),
-                Fetch::Failed(trouble) => self.complain(&trouble),
+                Fetch::Ready(Some(divergence_target)) => {
+                    self.go_to_divergence_target(divergence_target)
+                }
+                Fetch::Failed(trouble) => self.show_trouble(&trouble),
                 _ => {
                     self.message = Some(Message::Remark("There is no divergence that way.".into()))
                 }

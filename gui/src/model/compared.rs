@@ -6,29 +6,29 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ttd_analysis::regress::Regression;
-use ttd_analysis::{Comparison, Options, Place, Side, Suspect};
+use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
+use ttd_debugger::cursor::linked::{DivergenceTarget, Listed, Wording};
+use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;
-use super::partings::{Listed, Parting, Wording};
 use super::run::Run;
 use crate::marker::Marker;
-use crate::work::{Fetch, Trouble, Work};
 
 const REGIONS_A_PAGE: u64 = 128;
 
 #[derive(Default)]
 pub struct Compared {
-    comparison: Fetch<Arc<Comparison>>,
+    comparison: Fetch<Arc<Diagnosis>>,
     /// A run that has no other is aligned with itself, for its rows and hit counts.
     alone: Option<Recording>,
     is_pair: bool,
-    options: Options,
+    options: DiagnosisOptions,
     /// By side, the lines that the other run did not execute.
     exclusive: [HashSet<(Arc<str>, u32)>; 2],
     /// One sentence, and where the runs first part.
-    opening: (String, Option<Parting>),
-    inspected: Fetch<(String, Option<Parting>)>,
+    opening: (String, Option<DivergenceTarget>),
+    inspected: Fetch<(String, Option<DivergenceTarget>)>,
     has_news_of_value: bool,
     ranked: Fetch<()>,
     /// `None` unless there are two builds, and enough runs of the older.
@@ -36,8 +36,8 @@ pub struct Compared {
     charts: Fetch<Vec<Chart>>,
     pages: RefCell<HashMap<u64, Fetch<Vec<Listed>>>>,
     /// The divergence being looked for, the one last gone to, and its words.
-    pub wanted: Fetch<Option<Parting>>,
-    latest: Option<Parting>,
+    pub wanted: Fetch<Option<DivergenceTarget>>,
+    latest: Option<DivergenceTarget>,
     wording: Fetch<Wording>,
 }
 
@@ -59,13 +59,13 @@ impl Facts {
 }
 
 impl Compared {
-    pub fn of_pair(comparison: Comparison, options: Options) -> Self {
+    pub fn of_pair(comparison: Comparison, options: DiagnosisOptions) -> Self {
         let exclusive = Side::BOTH.map(|side| {
             comparison.subject(side).exclusive.iter().filter_map(|it| it.source.clone()).collect()
         });
-        let opening = (comparison.summary(), Parting::first(&comparison));
+        let opening = (comparison.summary(), DivergenceTarget::first(&comparison));
         let regressed = comparison.can_regress().then(Fetch::default);
-        let comparison = Fetch::Ready(comparison.into());
+        let comparison = Fetch::Ready(Arc::new(comparison.into()));
         Self {
             comparison,
             regressed,
@@ -77,25 +77,28 @@ impl Compared {
         }
     }
 
-    pub fn of_one(recording: &Recording, options: Options) -> Self {
+    pub fn of_one(recording: &Recording, options: DiagnosisOptions) -> Self {
         Self { alone: Some(recording.clone()), options, ..Self::default() }
     }
 
-    pub fn comparison(&self) -> Option<&Arc<Comparison>> {
+    pub fn comparison(&self) -> Option<&Arc<Diagnosis>> {
         self.comparison.get()
     }
 
-    pub fn excuse(&self) -> String {
-        self.comparison.excuse().unwrap_or_default()
+    pub fn placeholder(&self) -> String {
+        self.comparison.placeholder().unwrap_or_default()
     }
 
     /// `is_settled` says that the cursors have arrived, so that the rest no longer delays them.
     pub fn poll(&mut self, work: &Work, is_settled: bool) -> Option<Trouble> {
         if let Some(recording) = &self.alone {
             self.comparison.ask_once(|| {
-                let (recording, process) = (recording.clone(), self.options.process.clone());
+                let (recording, process) =
+                    (recording.clone(), self.options.comparison.process.clone());
                 work.start("Following the run", move |job| {
-                    Ok(Comparison::single(&recording, process.as_deref(), job.progress())?.into())
+                    Ok(Arc::new(
+                        Comparison::single(&recording, process.as_deref(), job.progress())?.into(),
+                    ))
                 })
             });
         }
@@ -110,8 +113,8 @@ impl Compared {
             self.inspected.ask_once(|| {
                 let (comparison, options) = shared();
                 work.start("Comparing values", move |job| {
-                    comparison.inspect(&options, job.progress())?;
-                    Ok((comparison.summary(), Parting::first(&comparison)))
+                    comparison.inspect(&options.comparison, job.progress())?;
+                    Ok((comparison.summary(), DivergenceTarget::first(&comparison)))
                 })
             });
         }
@@ -167,24 +170,25 @@ impl Compared {
         std::mem::take(&mut self.has_news_of_value)
     }
 
-    pub fn first(&self) -> Option<Parting> {
+    pub fn first(&self) -> Option<DivergenceTarget> {
         self.opening.1.clone()
     }
 
-    pub fn latest(&self) -> Option<&Parting> {
+    pub fn latest(&self) -> Option<&DivergenceTarget> {
         self.latest.as_ref()
     }
 
-    pub fn set_latest(&mut self, parting: Parting) {
-        (self.latest, self.wording) = (Some(parting), Fetch::Unasked);
+    pub fn set_latest(&mut self, divergence_target: DivergenceTarget) {
+        (self.latest, self.wording) = (Some(divergence_target), Fetch::Unasked);
     }
 
     /// About the divergence last gone to.
     pub fn summary(&self) -> String {
         match self.latest.as_ref().and_then(|it| Some((it.index.filter(|&index| index > 0)?, it))) {
-            Some((_, parting)) => {
-                self.wording.get().map_or_else(|| parting.heading(), |it| it.sentence.clone())
-            }
+            Some((_, divergence_target)) => self
+                .wording
+                .get()
+                .map_or_else(|| divergence_target.heading(), |it| it.sentence.clone()),
             None => self.opening.0.clone(),
         }
     }
@@ -193,16 +197,18 @@ impl Compared {
     pub fn suspects(&self) -> Result<&[Suspect], String> {
         match (&self.ranked, self.comparison()) {
             (Fetch::Ready(()), Some(comparison)) => Ok(&comparison.ranking().suspects),
-            _ => {
-                Err(self.ranked.excuse().or(self.inspected.excuse()).unwrap_or("Replaying…".into()))
-            }
+            _ => Err(self
+                .ranked
+                .placeholder()
+                .or(self.inspected.placeholder())
+                .unwrap_or("Replaying…".into())),
         }
     }
 
     /// `None` if these runs cannot have one.
     pub fn regression(&self) -> Option<Result<&Regression, String>> {
-        let excuse = self.regressed.as_ref()?.excuse().unwrap_or("Replaying…".into());
-        Some(self.comparison().and_then(|it| it.known_regression()).ok_or(excuse))
+        let placeholder = self.regressed.as_ref()?.placeholder().unwrap_or("Replaying…".into());
+        Some(self.comparison().and_then(|it| it.known_regression()).ok_or(placeholder))
     }
 
     /// Whether the window was opened for the sake of the anomalies.
@@ -240,7 +246,7 @@ impl Compared {
     }
 
     fn parts_at(&self, side: Side, place: &Place) -> bool {
-        let target = self.latest.as_ref().and_then(|it| it.targets[side as usize].as_ref());
+        let target = self.latest.as_ref().and_then(|it| it.targets[side].as_ref());
         target.and_then(|(_, place)| place.as_ref()).is_some_and(|it| it.source == place.source)
     }
 
@@ -251,7 +257,7 @@ impl Compared {
         let binary = place.binary.as_ref().filter(|_| comparison.builds_differ());
         Facts {
             hits: Some(comparison.subject(side).hit_count(&line.0, line.1)),
-            is_exclusive: self.exclusive[side as usize].contains(line),
+            is_exclusive: self.exclusive[side].contains(line),
             is_changed: binary
                 .is_some_and(|it| comparison.is_changed(side, it.hash(), &line.0, line.1)),
             is_divergence: self.parts_at(side, place),
@@ -260,6 +266,6 @@ impl Compared {
 
     /// The way that a run went, if this is the line of the divergence last gone to.
     pub fn note(&self, side: Side, place: &Place) -> Option<&str> {
-        self.wording.get().filter(|_| self.parts_at(side, place)).map(|it| &*it.ways[side as usize])
+        self.wording.get().filter(|_| self.parts_at(side, place)).map(|it| &*it.ways[side])
     }
 }

@@ -1,39 +1,34 @@
 //! What the window knows and is finding out, with nothing on how it looks. Views read a
-//! [`Workbench`] and answer with [`Action`]s, which are applied after the frame.
+//! [`AppState`] and answer with [`Action`]s, which are applied after the frame.
 
 mod actions;
 pub mod breakpoints;
 mod chart;
 mod commands;
 pub mod compared;
-pub mod moment;
 pub mod monitors;
 pub mod outline;
-pub mod partings;
-mod pilot;
 pub mod run;
 pub mod sources;
-pub mod travel;
-pub mod variables;
 mod visits;
 pub mod why;
 
 pub use actions::{Action, Quantity};
 use ttd_analysis::Side;
+use ttd_debugger::cursor::{Move, StopConditions};
+use ttd_debugger::moment::Inspection;
+use ttd_debugger::task::{Fetch, Task, Trouble, Work};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Series;
 
 use self::breakpoints::Breakpoint;
 use self::compared::Compared;
-use self::moment::Inspection;
 use self::monitors::Monitors;
 use self::run::{Order, Run};
-use self::travel::{Move, Obstacles};
 use self::visits::{Visit, Visits};
 use crate::opening::Opened;
-use crate::work::{Fetch, Task, Trouble, Work};
 
-pub struct Workbench {
+pub struct AppState {
     pub work: Work,
     /// By side: the failing run and the passing run, or one run alone.
     pub runs: Vec<Run>,
@@ -66,12 +61,12 @@ pub enum Message {
     Problem(String),
 }
 
-impl Workbench {
+impl AppState {
     pub fn new(work: &Work, opened: Opened) -> Self {
         let Opened { subjects, compared, notes, warnings } = opened;
         let runs = subjects.iter().zip(Side::BOTH);
         let runs = runs.map(|((recording, image), side)| Run::new(work, side, recording, *image));
-        let mut bench = Self {
+        let mut app = Self {
             work: work.clone(),
             runs: runs.collect(),
             compared,
@@ -91,15 +86,15 @@ impl Workbench {
             following: None,
             filing: Fetch::Unasked,
         };
-        bench.go_to_first_divergence();
-        match Monitor::stored(&bench.runs[0].recording) {
+        app.go_to_first_divergence();
+        match Monitor::stored(&app.runs[0].recording) {
             Ok(stored) => stored.into_iter().for_each(|monitor| {
                 let table = MonitorTable::from(&monitor);
-                bench.monitors.add(table, None).arm(work, monitor, bench.runs.iter());
+                app.monitors.add(table, None).arm(work, monitor, app.runs.iter());
             }),
-            Err(error) => bench.warnings.push(error.to_string()),
+            Err(error) => app.warnings.push(error.to_string()),
         }
-        bench
+        app
     }
 
     pub fn is_pair(&self) -> bool {
@@ -116,7 +111,7 @@ impl Workbench {
 
     /// "Failing run", "Passing run", or just "Run".
     pub fn title_of(&self, side: Side) -> &'static str {
-        if self.is_pair() { ["Failing run", "Passing run"][side as usize] } else { "Run" }
+        if self.is_pair() { ["Failing run", "Passing run"][side] } else { "Run" }
     }
 
     pub fn can_go_back(&self) -> bool {
@@ -131,7 +126,7 @@ impl Workbench {
         self.runs.iter().map(|run| (run.cursor().cloned(), run.shown.clone())).collect()
     }
 
-    fn complain(&mut self, trouble: &Trouble) {
+    fn show_trouble(&mut self, trouble: &Trouble) {
         self.message = Some(match trouble {
             Trouble::Cancelled => Message::Remark(trouble.text().into()),
             Trouble::Failed(text) => Message::Problem(text.clone()),
@@ -142,7 +137,7 @@ impl Workbench {
     pub fn poll(&mut self) {
         let is_settled = self.runs.iter().all(Run::is_idle);
         if let Some(trouble) = self.compared.poll(&self.work, is_settled) {
-            self.complain(&trouble);
+            self.show_trouble(&trouble);
         }
         if let Some(text) = self.monitors.poll() {
             self.message = Some(Message::Problem(text));
@@ -155,9 +150,9 @@ impl Workbench {
             }
         }
         for side in Side::BOTH.into_iter().take(self.runs.len()) {
-            match self.run_mut(side).land() {
+            match self.run_mut(side).finish_move() {
                 Some((order, Ok(remark))) => self.after_move(side, &order, remark),
-                Some((_, Err(trouble))) => self.complain(&trouble),
+                Some((_, Err(trouble))) => self.show_trouble(&trouble),
                 None => {}
             }
         }
@@ -167,11 +162,11 @@ impl Workbench {
         for run in self.runs.iter_mut().filter(|run| !(is_searching && run.is_about_to_continue()))
         {
             let side = run.side;
-            run.take_off(&self.inspection, || {
+            run.start_next_move(&self.inspection, || {
                 let enabled = self.breakpoints.iter().filter(|it| it.is_enabled);
-                let sites = enabled
-                    .filter_map(|it| Some((it.sites[side as usize].clone()?, it.condition())));
-                Obstacles {
+                let sites =
+                    enabled.filter_map(|it| Some((it.sites[side].clone()?, it.condition())));
+                StopConditions {
                     breakpoints: sites.collect(),
                     matches: self.monitors.matches(side).clone(),
                 }
@@ -180,7 +175,7 @@ impl Workbench {
     }
 
     fn after_move(&mut self, side: Side, order: &Order, remark: Option<String>) {
-        let remark = remark.map(|text| ttd_replayer::printable(&text).into_owned());
+        let remark = remark.map(|text| ttd_text::printable(&text).into_owned());
         match (&order.way, remark) {
             (Move::Opening, remark) if !self.is_pair() => self.verdict = remark,
             (_, Some(remark)) if side == self.active => {
@@ -201,7 +196,9 @@ impl Workbench {
         };
         let own = moment.stack.iter().find(|call| call.is_own).unwrap_or(moment.call());
         let (position, place) = (moment.cursor.position, own.place.clone());
-        let find = move |_: &_| partings::following(&comparison, side, position, &place);
+        let find = move |_: &_| {
+            ttd_debugger::cursor::linked::following(&comparison, side, position, &place)
+        };
         self.following = Some((side.other(), self.work.start("Matching the other run", find)));
     }
 
@@ -212,7 +209,7 @@ impl Workbench {
         match outcome {
             Ok(Some(way)) => self.run_mut(side).go(Order { way, leads: false }),
             Ok(None) => {}
-            Err(trouble) => self.complain(&trouble),
+            Err(trouble) => self.show_trouble(&trouble),
         }
     }
 }

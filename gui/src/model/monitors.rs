@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ttd_analysis::Side;
+use ttd_debugger::task::{Fetch, Outcome, Trouble, Work};
 use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search};
-use ttd_replayer::printable;
+use ttd_text::printable;
 use ttd_trace_format::Position;
 
 use super::run::Run;
-use crate::work::{Fetch, Outcome, Trouble, Work};
 
 const MOST_MATCHES: usize = 100_000;
 /// What messages call a table that is in no file.
@@ -53,11 +53,13 @@ impl Stateful {
                 let (images, monitors) = (Some(&images[..]), &monitors[..]);
                 let search =
                     Search { recording: &recording, monitors, images, most_matches: MOST_MATCHES };
-                let mut report = search.run(&mut |it| job.report(it)).map_err(without_origin)?;
+                let mut report = search
+                    .run(&mut |it| job.progress().report_replay(it))
+                    .map_err(without_origin)?;
                 report.find_own_frames(&recording)?;
                 Ok(report)
             });
-            self.reports[run.side as usize] = Fetch::Waiting(task);
+            self.reports[run.side] = Fetch::Waiting(task);
         }
     }
 }
@@ -107,17 +109,15 @@ impl Monitors {
     }
 
     pub fn matches(&self, side: Side) -> &Arc<[(Position, String)]> {
-        &self.matches[side as usize]
+        &self.matches[side]
     }
 
     /// The events of the match that ends at a position.
     pub fn events_at(&self, side: Side, position: Position) -> &[MatchedEvent] {
-        let found =
-            self.all.iter().filter_map(|it| it.reports[side as usize].get()).find_map(|report| {
-                let index =
-                    report.matches.binary_search_by_key(&position, |it| it.position).ok()?;
-                Some(&report.matches[index].events[..])
-            });
+        let found = self.all.iter().filter_map(|it| it.reports[side].get()).find_map(|report| {
+            let index = report.matches.binary_search_by_key(&position, |it| it.position).ok()?;
+            Some(&report.matches[index].events[..])
+        });
         found.unwrap_or_default()
     }
 
@@ -126,7 +126,7 @@ impl Monitors {
         let (mut has_news, mut trouble) = (false, None);
         for report in self.all.iter_mut().flat_map(|it| &mut it.reports) {
             if report.poll() {
-                (has_news, trouble) = (true, report.excuse().or(trouble));
+                (has_news, trouble) = (true, report.placeholder().or(trouble));
             }
         }
         if has_news {
@@ -140,8 +140,7 @@ impl Monitors {
             let mut all = Vec::new();
             for stateful in &self.all {
                 let title = stateful.title();
-                for found in stateful.reports[side as usize].get().iter().flat_map(|it| &it.matches)
-                {
+                for found in stateful.reports[side].get().iter().flat_map(|it| &it.matches) {
                     let bound = found.bindings.iter().map(|(name, it)| format!(", {name} = {it}"));
                     let words = format!("{title}{}", printable(&String::from_iter(bound)));
                     all.push((found.position, words));

@@ -5,18 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ttd_analysis::events::Journal;
+use ttd_analysis::runs::events::Journal;
 use ttd_analysis::{Place, Side};
-use ttd_replayer::printable;
+use ttd_debugger::cursor::{Cursor, Move, SessionThread, StopConditions};
+use ttd_debugger::moment::{Inspection, Moment};
+use ttd_debugger::task::{Fetch, Outcome, Task, Work};
 use ttd_replayer::recording::{Finder, Recording};
-use ttd_replayer::session::{Session, SessionOptions, Transcript};
+use ttd_replayer::session::{ImageReplay, OutputLines, SessionOptions};
+use ttd_text::printable;
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
-use super::moment::{Inspection, Moment};
-use super::pilot::Pilot;
 use super::sources::Sources;
-use super::travel::{Cursor, Move, Obstacles};
-use crate::work::{Fetch, Outcome, Task, Work};
 
 /// A held key gets no further ahead of the replay than this.
 const MOST_WAITING: usize = 8;
@@ -34,11 +33,11 @@ pub struct Run {
     pub ending: Ending,
     /// Known once the cursor has been there.
     pub failed_at: Option<Tick>,
-    pub pilot: Pilot,
+    pub session_thread: SessionThread,
     pub sources: Sources,
     pub finder: Arc<Finder>,
     pub journal: Fetch<Journal>,
-    pub transcript: Fetch<Transcript>,
+    pub output_lines: Fetch<OutputLines>,
     pub moment: Option<Moment>,
     /// The moment before the latest move in time.
     pub before: Option<Moment>,
@@ -48,7 +47,7 @@ pub struct Run {
     pub showings: u64,
     work: Work,
     waiting: VecDeque<Order>,
-    flight: Option<(Order, Task<Arrival>)>,
+    running_move: Option<(Order, Task<Arrival>)>,
     /// What `moment` was read with, or the reading that failed.
     inspected: Inspection,
 }
@@ -61,7 +60,7 @@ pub struct Order {
 }
 
 /// A move that has ended, with the remark on it.
-pub type Landing = (Order, Outcome<Option<String>>);
+pub type FinishedMove = (Order, Outcome<Option<String>>);
 
 impl Run {
     pub fn new(work: &Work, side: Side, recording: &Recording, image: ImageId) -> Self {
@@ -73,18 +72,18 @@ impl Run {
             ticks: record.map(|it| it.first_tick()..it.end_tick()).unwrap_or_default(),
             ending: record.map_or(Ending::Lost, |it| it.ending),
             failed_at: None,
-            pilot: Pilot::new(work, recording, image),
+            session_thread: SessionThread::new(work, recording, image),
             sources: Sources::new(work, recording),
             finder: Arc::new(Finder::new(recording, image)),
             journal: Fetch::Unasked,
-            transcript: Fetch::Unasked,
+            output_lines: Fetch::Unasked,
             moment: None,
             before: None,
             shown: None,
             showings: 0,
             work: work.clone(),
             waiting: VecDeque::new(),
-            flight: None,
+            running_move: None,
             inspected: Inspection::default(),
         }
     }
@@ -104,13 +103,13 @@ impl Run {
 
     /// Where the cursor is, or is known to be going.
     pub fn heading_for(&self) -> Option<Position> {
-        let latest = self.waiting.back().or(self.flight.as_ref().map(|(order, _)| order));
+        let latest = self.waiting.back().or(self.running_move.as_ref().map(|(order, _)| order));
         latest.and_then(|order| order.way.target()).or(self.cursor().map(|cursor| cursor.position))
     }
 
     /// The line of the selected frame there.
     pub fn line_heading_for(&self) -> Option<(Arc<str>, u32)> {
-        let latest = self.waiting.back().or(self.flight.as_ref().map(|(order, _)| order));
+        let latest = self.waiting.back().or(self.running_move.as_ref().map(|(order, _)| order));
         match latest.map(|order| &order.way) {
             Some(Move::Seek(_, place) | Move::Follow { place, .. }) => {
                 place.as_ref()?.source.clone()
@@ -121,11 +120,11 @@ impl Run {
 
     /// Whether the state on show has been out of date for long enough to say so.
     pub fn is_lagging(&self) -> bool {
-        self.flight.as_ref().is_some_and(|(_, task)| task.job.age() > GRACE)
+        self.running_move.as_ref().is_some_and(|(_, task)| task.job.age() > GRACE)
     }
 
     pub fn is_idle(&self) -> bool {
-        self.flight.is_none() && self.waiting.is_empty()
+        self.running_move.is_none() && self.waiting.is_empty()
     }
 
     pub fn is_about_to_continue(&self) -> bool {
@@ -159,29 +158,30 @@ impl Run {
     }
 
     /// It takes a replay of its own, which must not hold up the cursor's.
-    pub fn want_transcript(&mut self) {
-        self.transcript.ask_once(|| {
+    pub fn ask_for_output(&mut self) {
+        self.output_lines.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Replaying the output", move |job| {
-                let mut session = Session::open(&recording, image, &SessionOptions::default())?;
-                let job = job.clone();
-                session.on_progress(Some(Box::new(move |progress| job.report(progress))));
-                Ok(session.transcript()?)
+                let mut replay = ImageReplay::open(&recording, image, &SessionOptions::default())?;
+                replay.on_progress(Some(job.progress().replay_reporter()));
+                Ok(replay.output_lines()?)
             })
         });
     }
 
-    pub fn land(&mut self) -> Option<Landing> {
+    pub fn finish_move(&mut self) -> Option<FinishedMove> {
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {
-                Ok(Journal::read(&recording, image, &mut |progress| job.report(progress))?)
+                Ok(Journal::read(&recording, image, &mut |progress| {
+                    job.progress().report_replay(progress)
+                })?)
             })
         });
         self.journal.poll();
-        self.transcript.poll();
-        let outcome = self.flight.as_ref()?.1.poll()?;
-        let (order, _) = self.flight.take()?;
+        self.output_lines.poll();
+        let outcome = self.running_move.as_ref()?.1.poll()?;
+        let (order, _) = self.running_move.take()?;
         let outcome = outcome.map(|(moment, remark)| {
             self.sources.offer(&moment.call().place, moment.source.clone());
             let is_superseded = self.waiting.front().is_some_and(|next| !next.way.is_relative());
@@ -205,11 +205,15 @@ impl Run {
     }
 
     /// Starts the next move, if there is one and its turn has come.
-    pub fn take_off(&mut self, inspection: &Inspection, obstacles: impl FnOnce() -> Obstacles) {
+    pub fn start_next_move(
+        &mut self,
+        inspection: &Inspection,
+        stop_conditions: impl FnOnce() -> StopConditions,
+    ) {
         if self.is_lagging() && self.waiting.front().is_some_and(|next| !next.way.is_relative()) {
-            self.flight = None;
+            self.running_move = None;
         }
-        if self.flight.is_some() {
+        if self.running_move.is_some() {
             return;
         }
         let is_stale = self.moment.is_some() && self.inspected != *inspection;
@@ -217,13 +221,14 @@ impl Run {
         let Some(order) = self.waiting.pop_front().or(again) else { return };
         self.inspected = inspection.clone();
         let (way, from) = (order.way.clone(), self.cursor().cloned());
-        let (inspection, obstacles) = (inspection.clone(), obstacles());
-        let task = self.pilot.ask(format!("Replaying {}", self.name()), move |session, _| {
-            let arrival = way.make(session, from, &obstacles)?;
-            arrival.cursor.restore(session)?;
-            Ok((Moment::read(session, arrival.cursor, &inspection)?, arrival.remark))
-        });
-        self.flight = Some((order, task));
+        let (inspection, stop_conditions) = (inspection.clone(), stop_conditions());
+        let task =
+            self.session_thread.ask(format!("Replaying {}", self.name()), move |session, _| {
+                let arrival = way.make(session, from, &stop_conditions)?;
+                arrival.cursor.restore(session)?;
+                Ok((Moment::read(session, arrival.cursor, &inspection)?, arrival.remark))
+            });
+        self.running_move = Some((order, task));
     }
 }
 

@@ -5,18 +5,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_replayer::printable;
+use ttd_debugger::task::{Fetch, Trouble, Work};
 use ttd_replayer::recording::{Recording, Source};
+use ttd_text::printable;
 use ttd_trace_format::BlobHash;
 
-use crate::work::{Fetch, Trouble, Work};
-
-type Shelf = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
+type SourceCache = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
 
 pub struct Sources {
     work: Work,
     recording: Recording,
-    files: RefCell<Shelf>,
+    files: RefCell<SourceCache>,
 }
 
 pub enum Lookup {

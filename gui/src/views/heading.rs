@@ -1,19 +1,19 @@
 //! Above a run's code: which run it is, and the calls that lead to its cursor.
 
 use egui::{Align, Button, Label, Layout, RichText, Sense, Ui};
+use ttd_debugger::cursor::Move;
 use ttd_replayer::recording::describe_ending;
 
 use super::panes::{self, take_top};
 use crate::model::run::Run;
-use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{Palette, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 
 pub const HEIGHT: f32 = 48.0;
 
-pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>) {
+pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
     let (palette, mut rect) = (Palette::of(ui), ui.max_rect());
-    let (colour, is_active) = (palette.side(run.side), bench.is_pair() && bench.active == run.side);
+    let (colour, is_active) = (palette.side(run.side), app.is_pair() && app.active == run.side);
     if ui.interact(rect, ui.scope_id().with("back"), Sense::CLICK).clicked() {
         actions.push(Action::Activate(run.side));
     }
@@ -23,7 +23,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>
     ui.painter().rect_filled(bar, 0.0, if is_active { colour } else { palette.rule });
     ui.style_mut().interaction.selectable_labels = false;
     panes::line(ui, take_top(&mut rect, 22.0), "run", |ui| {
-        let title = if bench.is_pair() { bench.title_of(run.side).into() } else { run.name() };
+        let title = if app.is_pair() { app.title_of(run.side).into() } else { run.name() };
         ui.label(RichText::new(title).size(15.0).color(colour));
         if is_active {
             ui.label(RichText::new("in control").size(12.0).color(colour));
@@ -33,14 +33,14 @@ pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
                 let line = run.recording.command_line();
                 let other =
-                    bench.runs.get(run.side.other() as usize).map(|it| it.recording.command_line());
+                    app.runs.get(run.side.other() as usize).map(|it| it.recording.command_line());
                 let short = telling_part(
                     &line,
                     other.as_deref(),
                     (ui.available_width() / SMALL_CHARACTER_WIDTH) as usize,
                 );
                 let label = Label::new(RichText::new(short).monospace()).truncate();
-                let tip = format!("{}\n$ {line}", ttd_replayer::printable(&run.recording.name()));
+                let tip = format!("{}\n$ {line}", ttd_text::printable(&run.recording.name()));
                 ui.add(label.show_tooltip_when_elided(false)).on_hover_text(tip);
             });
         });
@@ -48,7 +48,7 @@ pub fn show(ui: &mut Ui, bench: &Workbench, run: &Run, actions: &mut Vec<Action>
     panes::line(ui, rect, "calls", |ui| {
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             if let Some(place) = &run.shown {
-                let path = ttd_replayer::printable(place.file().unwrap_or_default()).into_owned();
+                let path = ttd_text::printable(place.file().unwrap_or_default()).into_owned();
                 ui.label(RichText::new(place.to_string()).monospace()).on_hover_text(path);
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| calls(ui, run, actions));

@@ -2,7 +2,6 @@
 
 mod cargo;
 mod checkout;
-mod keeper;
 mod narrow;
 mod new_test;
 mod pair;
@@ -20,7 +19,6 @@ use crate::results::Judgement;
 use crate::store::{FOLDER, Record, SaveId, Settings, Store};
 use crate::tree::Digest;
 use checkout::Includes;
-pub use keeper::run_if_keeper;
 pub use narrow::Narrowing;
 pub use pair::Pair;
 use recipe::{Recipe, current_config, current_digest};

@@ -1,8 +1,9 @@
 //! Recording one test on a save with a fault and on one without it.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use ttd_children::ChildRecording;
 
 use super::checkout::remove;
 use super::recipe::{Recipe, Suite, Test};
@@ -33,7 +34,7 @@ pub struct Pair {
 }
 
 /// One of the two recordings.
-struct Take<'t> {
+struct TestRecording<'t> {
     label: &'t str,
     tree: &'t Tree,
     trace: &'t Path,
@@ -75,13 +76,13 @@ impl Judge {
         remove(&folder)?;
         std::fs::create_dir_all(&folder).to("create", &folder)?;
         let mut is_as_judged = true;
-        let mut record = |take: Take<'_>| {
-            report(Progress::Status(format!("recording the test on save {}", take.label)));
+        let mut record = |recording: TestRecording<'_>| {
+            report(Progress::Status(format!("recording the test on save {}", recording.label)));
             let (passed, time) =
-                self.record_one(ttd, (test, listed.as_ref()), &take, &mut scratch)?;
-            if passed != take.after.is_none() {
+                self.record_one(ttd, (test, listed.as_ref()), &recording, &mut scratch)?;
+            if passed != recording.after.is_none() {
                 is_as_judged = false;
-                let (now, label) = (if passed { "passed" } else { "failed" }, take.label);
+                let (now, label) = (if passed { "passed" } else { "failed" }, recording.label);
                 report(Progress::Warning(format!(
                     "the test {now} on save {label} when it was recorded; it may be flaky, or \
                      depend on stray memory"
@@ -90,9 +91,9 @@ impl Judge {
             Ok::<_, Error>(time)
         };
         let (good, trace) = (good.to_string(), &pair.passing);
-        let time = record(Take { label: &good, tree: &good_tree, trace, after: None })?;
+        let time = record(TestRecording { label: &good, tree: &good_tree, trace, after: None })?;
         let after = Some((kind, &*pair.passing, time));
-        record(Take { label: &label, tree: &bad_tree, trace: &pair.failing, after })?;
+        record(TestRecording { label: &label, tree: &bad_tree, trace: &pair.failing, after })?;
         if is_as_judged {
             std::fs::write(&mark, "").to("write", &mark)?;
         }
@@ -104,7 +105,7 @@ impl Judge {
         &mut self,
         ttd: &Path,
         (name, listed): (&str, Option<&Test>),
-        &Take { label, tree, trace, after }: &Take<'_>,
+        &TestRecording { label, tree, trace, after }: &TestRecording<'_>,
         scratch: &mut Scratch,
     ) -> Result<(bool, Duration)> {
         let recipe = Recipe::of(tree, &self.store, &self.project)?;
@@ -124,18 +125,16 @@ impl Judge {
             visit.run(&Test { timeout: test.timeout.min(limit + COMPILING), ..test.clone() })?;
             visit.forget_test_output();
         }
-        let mut wrapper: Vec<OsString> =
-            vec![ttd.into(), "record".into(), "-o".into(), trace.into()];
-        wrapper.extend(after.into_iter().flat_map(|after| ["--like".into(), after.1.into()]));
-        wrapper.extend(["--timeout", &limit.as_secs_f64().to_string(), "--"].map(OsString::from));
+        let like = after.map(|(_, passing, _)| passing);
+        let recording = ChildRecording { ttd, trace, timeout: limit, like, confine_to: None };
         let started = Instant::now();
-        let finished = visit.run_under(&wrapper, &Test { timeout: limit + WRITING, ..test })?;
+        let finished =
+            visit.run_under(&recording.words(), &Test { timeout: limit + WRITING, ..test })?;
         let time = started.elapsed();
         visit.end()?;
-        if !trace.exists() {
-            let cause = finished.output.lines().next_back().unwrap_or("it was stopped");
-            return Err(Error::Refused(format!("cannot record the test on save {label}: {cause}")));
-        }
+        recording.outcome().map_err(|cause| {
+            Error::Refused(format!("cannot record the test on save {label}: {cause}"))
+        })?;
         Ok((finished.status == Some(0), time))
     }
 }

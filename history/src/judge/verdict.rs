@@ -4,8 +4,8 @@
 //! shells, make, sanitizers and language runtimes print about a death counts too.
 
 use nix::sys::signal::Signal;
+use ttd_children::reaper::Finished;
 
-use super::keeper::Finished;
 use crate::results::{FaultKind, Outcome};
 
 const DEATHS: [(Signal, &str); 8] = [

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ttd_symbols::{
     CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register,
-    RuntimeAddress, Target, file_name,
+    Target, file_name,
 };
 use ttd_trace_format::{Address, Span};
 
@@ -101,7 +101,7 @@ pub fn place(
 
 fn extent(loaded: &LoadedModule) -> Span {
     let extent = loaded.module.extent();
-    let [start, end] = [extent.start, extent.end].map(|at| Address(loaded.bias.to_runtime(at).0));
+    let [start, end] = [extent.start, extent.end].map(|at| loaded.bias.to_runtime(at));
     Span::between(start, end)
 }
 
@@ -121,19 +121,14 @@ fn callers(program: &Program, names: &[String]) -> Vec<Span> {
             } else {
                 frames.last()
             };
-            code.extend(
-                ranges
-                    .into_iter()
-                    .flatten()
-                    .map(|it| Span::between(Address(it.start.0), Address(it.end.0))),
-            );
+            code.extend(ranges.into_iter().flatten().map(|it| Span::between(it.start, it.end)));
         }
     }
     code
 }
 
 /// A place with the event's expressions compiled for it.
-struct Spot {
+struct CompiledSite {
     cause: Cause,
     inline_depth: usize,
     condition: Option<Compiled>,
@@ -150,11 +145,11 @@ struct Placer<'a> {
 
 /// Where only globals and registers are in scope.
 fn nowhere() -> CodePoint {
-    RuntimeAddress(0).into()
+    Address(0).into()
 }
 
 impl Placer<'_> {
-    fn spots(&mut self, trigger: &Written<Trigger>) -> Result<Vec<Spot>, MonitorError> {
+    fn spots(&mut self, trigger: &Written<Trigger>) -> Result<Vec<CompiledSite>, MonitorError> {
         let places =
             self.places(trigger).map_err(|message| self.monitor.complain(trigger.line, message))?;
         let (mut spots, mut failure) = (Vec::new(), None);
@@ -183,7 +178,7 @@ impl Placer<'_> {
     }
 
     fn places(&mut self, trigger: &Written<Trigger>) -> Result<Vec<(Cause, CodePoint)>, String> {
-        let address = |point: CodePoint| Address(point.address.0);
+        let address = |point: CodePoint| point.address;
         let call = |function: FunctionPoints| match function.inlined {
             true => (Cause::Instruction(address(function.entry)), function.entry),
             false => (Cause::Call(address(function.entry)), function.entry),
@@ -241,7 +236,7 @@ impl Placer<'_> {
 
     fn points(&self, place: &Where) -> Result<Vec<CodePoint>, String> {
         Ok(match place {
-            Where::Address(address) => vec![RuntimeAddress(address.0).into()],
+            Where::Address(address) => vec![(*address).into()],
             Where::Line { file, line } => {
                 self.program.find_line(file, *line).map_err(|it| it.to_string())?.points
             }
@@ -269,14 +264,19 @@ impl Placer<'_> {
         ))
     }
 
-    fn compile(&mut self, cause: Cause, point: CodePoint) -> Result<Spot, MonitorError> {
+    fn compile(&mut self, cause: Cause, point: CodePoint) -> Result<CompiledSite, MonitorError> {
         let (monitor, rule, program) = (self.monitor, self.rule, self.program);
         let mistake = |written: &Written, error: ExpressionError| {
             monitor.complain(written.line, format_args!("in `{}`: {error}", written.value))
         };
         let (bindings, values) = Default::default();
-        let mut spot =
-            Spot { cause, inline_depth: point.inline_depth, condition: None, bindings, values };
+        let mut spot = CompiledSite {
+            cause,
+            inline_depth: point.inline_depth,
+            condition: None,
+            bindings,
+            values,
+        };
         if let Some(written) = &rule.condition {
             let (text, results) = self.with_result(written, &spot.cause, point)?;
             let bytecode =
@@ -341,7 +341,7 @@ impl Placer<'_> {
 pub struct NoProcess;
 
 impl Target for NoProcess {
-    fn read(&self, _: RuntimeAddress, _: &mut [u8]) -> bool {
+    fn read(&self, _: Address, _: &mut [u8]) -> bool {
         false
     }
 
@@ -354,7 +354,7 @@ impl Target for NoProcess {
 struct RegistersAsked(RefCell<Vec<Register>>);
 
 impl Target for RegistersAsked {
-    fn read(&self, _: RuntimeAddress, _: &mut [u8]) -> bool {
+    fn read(&self, _: Address, _: &mut [u8]) -> bool {
         true
     }
 

@@ -1,12 +1,12 @@
 //! What a search found, in the program's own terms.
 
-use ttd_symbols::{Format, RuntimeAddress, SourceFrame};
-use ttd_trace_format::{Position, ThreadId};
+use ttd_symbols::{Format, SourceFrame};
+use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::Monitor;
 use super::definition::Trigger;
 use super::placing::{NoProcess, SiteNotes};
-use super::protocol::{Happening, Sighting};
+use super::protocol::{Happening, ObservedEvent};
 use crate::recording::{Provenance, Recording};
 use crate::session::{Session, SessionError, SessionOptions};
 
@@ -85,7 +85,7 @@ pub(super) fn describe(
     recording: &Recording,
     monitors: &[Monitor],
     sites: &[SiteNotes],
-    sighting: &Sighting,
+    sighting: &ObservedEvent,
 ) -> Option<Match> {
     let notes =
         sighting.events.iter().map(|event| sites.get(event.site.0)).collect::<Option<Vec<_>>>()?;
@@ -129,11 +129,11 @@ fn frame_of(
 ) -> SourceFrame {
     let mut frames = Vec::new();
     if !matches!(trigger, Trigger::Return(_)) {
-        let here = site.program.frames_at(RuntimeAddress(happening.position.pc.0));
+        let here = site.program.frames_at(happening.position.pc);
         frames.extend(here.into_iter().skip(site.inline_depth));
     }
     if let Some(caller) = happening.caller {
-        frames.extend(site.program.frames_at(RuntimeAddress((caller - 1).0)));
+        frames.extend(site.program.frames_at(Address((caller - 1).0)));
     }
     frames
         .iter()

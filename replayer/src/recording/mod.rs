@@ -16,17 +16,16 @@ mod source;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ttd_text::{printable_bytes, shell_words};
 use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, Trace};
 
 pub use binary::{Binary, is_system_path};
 pub use ending::{describe_ending, signal_name};
-pub use finder::{Finder, Spot, closeness};
+pub use finder::{Finder, FoundPlace, closeness};
 pub use layout::{Layout, LoadedBinary};
 pub use library::{Library, Opened, ReadOptions};
 pub use processes::{Process, Provenance};
 pub use source::Source;
-
-use crate::{printable_bytes, shell_words};
 
 /// Each message is whole: it names the trace, and says what to do where something can be done.
 #[derive(Debug, thiserror::Error)]
@@ -125,7 +124,7 @@ impl Recording {
         Error::Trace { name: self.name(), cause }
     }
 
-    pub(crate) fn damaged(&self, what: impl Into<String>) -> Error {
+    pub fn damaged(&self, what: impl Into<String>) -> Error {
         self.error(ttd_trace_format::Error::Damaged(what.into()))
     }
 

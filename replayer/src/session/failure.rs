@@ -5,14 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use ttd_symbols::{CodePoint, Frame, Program, Symbol};
+use ttd_text::printable;
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result};
 use super::handlers::Delivery;
 use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
-use crate::printable;
 use crate::recording::{describe_ending, signal_name};
-use crate::worker::search::Quarry;
+use crate::worker::search::SearchTarget;
 
 const PANIC_STATUS: u8 = 101;
 const THROW: &str = "__cxa_throw";
@@ -140,7 +140,7 @@ pub(super) fn entries_of(program: &Program, names: &[&str]) -> Vec<CodePoint> {
 
 impl Session {
     fn ending(&self) -> Ending {
-        self.recording.image(self.start().image).map_or(Ending::Lost, |image| image.ending)
+        self.replay.recording.image(self.start().image).map_or(Ending::Lost, |image| image.ending)
     }
 
     /// How the process ended, unless it exited or went on to another program.
@@ -174,28 +174,29 @@ impl Session {
         if here == self.end() {
             return Ok(self.last_event().copied());
         }
-        self.recording.scan_events(self.recording.image(here.image)?, |event, _| {
-            let is_here = (event.tick, event.pc) == (here.tick, here.pc);
-            found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
-            event.tick < here.tick
-        })?;
+        self.replay.recording.scan_events(
+            self.replay.recording.image(here.image)?,
+            |event, _| {
+                let is_here = (event.tick, event.pc) == (here.tick, here.pc);
+                found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
+                event.tick < here.tick
+            },
+        )?;
         Ok(found)
     }
 
     /// Also selects the thread and the frame that failed.
     pub(super) fn go_to_failure(&mut self) -> Result<Arrival> {
         let ending = self.ending();
-        let has_passed = self.recording.run().verdict() == Verdict::Pass;
+        let has_passed = self.replay.recording.run().verdict() == Verdict::Pass;
         let has_not_failed = |session: &Self| {
-            let program = session.recording.program_name(session.start().image);
-            Err(SessionError::NotFound(format!(
-                "{program} did not fail in {}: it {}. Try `end` in place of `failure`",
-                session.recording.name(),
-                describe_ending(ending)
-            )))
+            let program = session.replay.recording.program_name(session.start().image);
+            Err(Missing::Failure { program, name: session.replay.recording.name(), ending }.into())
         };
         let ended_well = ending == Ending::Exited(0) && has_passed;
-        if ended_well || ending == Ending::Executed && !self.chronicle.handlers.may_be_in_crash() {
+        if ended_well
+            || ending == Ending::Executed && !self.replay.image_index.handlers.may_be_in_crash()
+        {
             return has_not_failed(self);
         }
         self.go_to(self.end(), None)?;
@@ -240,8 +241,9 @@ impl Session {
             (failure, _) => {
                 // A smashed stack or a wild jump leaves no frame to show.
                 if !self.select_own_frame()? {
-                    let quarry = Quarry { thread: Some(self.thread), ..self.own_code() };
-                    self.go_back_to(&quarry)?;
+                    let search_target =
+                        SearchTarget { thread: Some(self.thread), ..self.own_code() };
+                    self.go_back_to(&search_target)?;
                 }
                 Ok(failure.unwrap_or(Failure::Other(ending)))
             }
@@ -279,15 +281,15 @@ impl Session {
         }
         let program = self.cursor.program();
         let mains = entries_of(program, &["main"]).into_iter();
-        let own_code = &self.recording.options().own_code;
+        let own_code = &self.replay.recording.options().own_code;
         let statements = mains.flat_map(|entry| program.statements_of_function(entry.address));
         let own = statements.filter(|statement| own_code.contains(&statement.location.file));
         let addresses =
-            own.filter(|statement| !self.closes_block(statement)).map(|own| Address(own.address.0));
-        let in_main = Quarry {
+            own.filter(|statement| !self.closes_block(statement)).map(|own| own.address);
+        let in_main = SearchTarget {
             addresses: addresses.collect(),
             thread: Some(self.thread),
-            ..Quarry::default()
+            ..SearchTarget::default()
         };
         if self.go_back_to(&in_main)? {
             return Ok(Failure::ReturnFromMain(status));
@@ -329,9 +331,9 @@ impl Session {
         names: &[&str],
         thread: Option<ThreadId>,
     ) -> Result<bool> {
-        let sites = self.chronicle.sites(|program| Ok(entries_of(program, names)))?;
+        let sites = self.replay.image_index.sites(|program| Ok(entries_of(program, names)))?;
         let probes = Breakpoint::on(&sites, None)?.probes;
-        self.go_back_to(&Quarry { probes, thread, ..Quarry::default() })
+        self.go_back_to(&SearchTarget { probes, thread, ..SearchTarget::default() })
     }
 
     /// Goes to the entry of a call that has not returned, past later calls of the same function.
@@ -347,8 +349,8 @@ impl Session {
         Ok(false)
     }
 
-    fn go_back_to(&mut self, quarry: &Quarry) -> Result<bool> {
-        let hit = self.nearest(quarry, self.position(), Direction::Backward)?;
+    fn go_back_to(&mut self, search_target: &SearchTarget) -> Result<bool> {
+        let hit = self.nearest(search_target, self.position(), Direction::Backward)?;
         hit.map_or(Ok(false), |(hit, _)| self.go_to(hit.position, None).map(|()| true))
     }
 }

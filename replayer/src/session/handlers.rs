@@ -171,7 +171,7 @@ impl Handling {
         let pointer = Address(view.registers().general[reg::RSP]);
         let mut below = pointer;
         for call in view.program().calls(view).take(DEEPEST_HANDLER.0) {
-            let Some(above) = call.cfa.map(|cfa| Address(cfa.0)) else { break };
+            let Some(above) = call.cfa else { break };
             if (below..above).contains(&frame) {
                 // Otherwise it is only left over, in another function's uninitialised variables.
                 return Ok(above == frame + 8);
@@ -189,7 +189,7 @@ impl Handling {
 impl Session {
     /// The first signal whose handler led to the end, where the cursor must be.
     pub(super) fn reported_signal(&self, ending: Ending) -> Result<Option<Delivery>> {
-        let handlers = &self.chronicle.handlers;
+        let handlers = &self.replay.image_index.handlers;
         let fatal = self.last_event().and_then(Delivery::of);
         let ended_itself = matches!(ending, Ending::Exited(_) | Ending::Executed)
             || fatal.is_some_and(|it| it.is_crash() || it.code == libc::SI_TKILL);

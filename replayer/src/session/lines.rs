@@ -9,14 +9,14 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_symbols::{Bytecode, Frame, Program, RuntimeAddress, SourceLocation};
+use ttd_symbols::{Bytecode, Frame, Program, SourceLocation};
 use ttd_trace_format::{Address, BlobHash};
 
 use super::error::Result;
-use super::timeline::just_after;
+use super::replay::timeline::just_after;
 use super::{Direction, Session};
 use crate::recording::LoadedBinary;
-use crate::worker::search::{CallTest, Probe, Quarry};
+use crate::worker::search::{CallTest, Probe, SearchTarget};
 
 /// A jump out of more frames than this is not followed.
 const MOST_FRAMES: usize = 4096;
@@ -42,15 +42,13 @@ struct Call {
     /// The real function's frame, and then those inlined in it.
     frames: Vec<Frame>,
     /// The code of each.
-    code: Vec<Vec<Range<RuntimeAddress>>>,
+    code: Vec<Vec<Range<Address>>>,
 }
 
 impl Call {
     /// The innermost of its frames whose code holds an address.
     fn level_of(&self, address: Address) -> Option<usize> {
-        let holds = |ranges: &Vec<Range<_>>| {
-            ranges.iter().any(|range| range.contains(&RuntimeAddress(address.0)))
-        };
+        let holds = |ranges: &Vec<Range<_>>| ranges.iter().any(|range| range.contains(&address));
         self.code.iter().rposition(holds)
     }
 
@@ -68,7 +66,7 @@ impl Call {
     }
 }
 
-fn read_statements(program: &Program, entry: RuntimeAddress) -> Arc<[Statement]> {
+fn read_statements(program: &Program, entry: Address) -> Arc<[Statement]> {
     let prologue = entry..program.after_prologue(entry);
     let statements = program.statements_of_function(entry).into_iter();
     let read =
@@ -83,7 +81,7 @@ fn read_statements(program: &Program, entry: RuntimeAddress) -> Arc<[Statement]>
                     .collect(),
             };
             let frame_address = program.compile_frame_address(statement.address);
-            Statement { address: Address(statement.address.0), frame_address, lines }
+            Statement { address: statement.address, frame_address, lines }
         });
     read.collect()
 }
@@ -103,8 +101,8 @@ impl Session {
     pub(super) fn step_line(&mut self, into: bool, direction: Direction) -> Result<bool> {
         let calls = self.calls()?;
         let is_forward = direction == Direction::Forward;
-        let quarry = self.statements_around(&calls, into, is_forward);
-        let Some((hit, replica)) = self.nearest(&quarry, self.position(), direction)? else {
+        let search_target = self.statements_around(&calls, into, is_forward);
+        let Some((hit, replica)) = self.nearest(&search_target, self.position(), direction)? else {
             return Ok(false);
         };
         self.go_to(hit.position, replica)?;
@@ -144,8 +142,9 @@ impl Session {
             other.call.iter_mut().for_each(|test| test.except.push(call.cfa));
         }
         let from = self.last(&others, self.start()..here)?.map_or(self.start(), |hit| hit.position);
-        let quarry = Quarry { probes, thread: Some(self.thread), ..Quarry::default() };
-        if let Some((hit, replica)) = self.first(&quarry, from..just_after(here), None)? {
+        let search_target =
+            SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
+        if let Some((hit, replica)) = self.first(&search_target, from..just_after(here), None)? {
             self.go_to(hit.position, replica)?;
             self.select_level_of(&calls)?;
         }
@@ -154,7 +153,7 @@ impl Session {
 
     /// In a prologue the arguments are not yet where the debug info says.
     fn leave_prologue(&mut self, direction: Direction) -> Result<()> {
-        let (program, pc) = (self.cursor.program(), RuntimeAddress(self.position().pc.0));
+        let (program, pc) = (self.cursor.program(), self.position().pc);
         let entry = program.frame_code_at(pc).pop().and_then(|code| Some(code.first()?.start));
         let Some(prologue) = entry.map(|entry| entry..program.after_prologue(entry)) else {
             return Ok(());
@@ -162,15 +161,15 @@ impl Session {
         if !prologue.contains(&pc) {
             return Ok(());
         }
-        let quarry = match direction {
-            Direction::Forward => Quarry {
-                addresses: vec![Address(prologue.end.0)],
+        let search_target = match direction {
+            Direction::Forward => SearchTarget {
+                addresses: vec![prologue.end],
                 thread: Some(self.thread),
-                ..Quarry::default()
+                ..SearchTarget::default()
             },
             Direction::Backward => self.statements_around(&self.calls()?, true, false),
         };
-        match self.nearest(&quarry, self.position(), direction)? {
+        match self.nearest(&search_target, self.position(), direction)? {
             Some((hit, replica)) => self.go_to(hit.position, replica),
             None => Ok(()),
         }
@@ -181,11 +180,10 @@ impl Session {
         let Some(call) = calls.first_mut() else { return Ok(false) };
         let left = call.frames.pop().zip(call.code.pop());
         let (cfa, is_inlined) = (call.cfa, !call.frames.is_empty());
-        let mut quarry = Quarry { thread: Some(self.thread), ..Quarry::default() };
+        let mut search_target =
+            SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         if let Some((frame, code)) = &left {
-            let is_inside = |address: Address| {
-                code.iter().any(|range| range.contains(&RuntimeAddress(address.0)))
-            };
+            let is_inside = |address: Address| code.iter().any(|range| range.contains(&address));
             for statement in self
                 .statements_of_callers(&calls, frame.point.address)
                 .iter()
@@ -193,10 +191,10 @@ impl Session {
             {
                 let least =
                     cfa.saturating_add(u64::from(!is_inlined || is_inside(statement.address)));
-                quarry.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
+                search_target.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
             }
             // At a call and after its return, the stack pointer is the callee's frame address.
-            let returns_to = frame.return_address.map(|address| Address(address.0));
+            let returns_to = frame.return_address;
             let addresses: Vec<Address> = match direction {
                 Direction::Forward => returns_to.into_iter().collect(),
                 Direction::Backward => returns_to
@@ -206,20 +204,20 @@ impl Session {
             };
             let call =
                 Some(CallTest { frame_address: None, within: cfa..=cfa, except: Vec::new() });
-            quarry.probes.extend(
+            search_target.probes.extend(
                 addresses
                     .into_iter()
                     .map(|address| Probe { call: call.clone(), ..Probe::at(address) }),
             );
         }
-        let Some((hit, replica)) = self.nearest(&quarry, self.position(), direction)? else {
+        let Some((hit, replica)) = self.nearest(&search_target, self.position(), direction)? else {
             return Ok(false);
         };
         self.go_to(hit.position, replica)?;
         self.select_level_of(&calls)?;
-        let returned = left.map(|(frame, _)| frame).filter(|frame| {
-            !is_inlined && frame.return_address == Some(RuntimeAddress(hit.position.pc.0))
-        });
+        let returned = left
+            .map(|(frame, _)| frame)
+            .filter(|frame| !is_inlined && frame.return_address == Some(hit.position.pc));
         self.returned_from = returned.map(|frame| frame.point.address);
         Ok(true)
     }
@@ -264,10 +262,11 @@ impl Session {
     }
 
     /// The statements that a step may end on. `leaving` leaves out the lines that are under way.
-    fn statements_around(&mut self, calls: &[Call], into: bool, leaving: bool) -> Quarry {
-        let mut quarry = Quarry { thread: Some(self.thread), ..Quarry::default() };
+    fn statements_around(&mut self, calls: &[Call], into: bool, leaving: bool) -> SearchTarget {
+        let mut search_target =
+            SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         let Some(selected) = calls.first().and_then(|call| call.frames.last()) else {
-            return quarry;
+            return search_target;
         };
         let least = if into { 0 } else { calls[0].cfa };
         let is_in_own_code = self.is_own(selected);
@@ -278,7 +277,7 @@ impl Session {
         {
             let mut lines = statement.lines.iter().flatten();
             if is_in_own_code
-                && !lines.any(|line| self.recording.options().own_code.contains(&line.file))
+                && !lines.any(|line| self.replay.recording.options().own_code.contains(&line.file))
             {
                 continue;
             }
@@ -290,8 +289,9 @@ impl Session {
             // Library code that is inlined in the user's is no place to step into.
             let innermost = statement.lines.last().and_then(Option::as_ref);
             let is_foreign = is_in_own_code
-                && !innermost
-                    .is_some_and(|line| self.recording.options().own_code.contains(&line.file));
+                && !innermost.is_some_and(|line| {
+                    self.replay.recording.options().own_code.contains(&line.file)
+                });
             if into && is_foreign {
                 except.extend(
                     calls
@@ -301,19 +301,19 @@ impl Session {
                         .map(|call| call.cfa),
                 );
             }
-            quarry.probes.push(probe(statement, least..=u64::MAX, except));
+            search_target.probes.push(probe(statement, least..=u64::MAX, except));
         }
         if into {
-            quarry.addresses = self.own_code().addresses;
+            search_target.addresses = self.own_code().addresses;
         }
-        quarry
+        search_target
     }
 
     /// Every statement of the program's own code that is loaded.
-    pub(super) fn own_code(&mut self) -> Quarry {
+    pub(super) fn own_code(&mut self) -> SearchTarget {
         let binaries: Vec<LoadedBinary> = self.cursor.binaries().cloned().collect();
         let lists: Vec<_> = binaries.iter().map(|loaded| self.own_statements(loaded)).collect();
-        Quarry { addresses: lists.concat(), ..Quarry::default() }
+        SearchTarget { addresses: lists.concat(), ..SearchTarget::default() }
     }
 
     /// Those of each function on the stack, once. The system's are left out, but for the one at
@@ -321,13 +321,10 @@ impl Session {
     fn statements_of_callers(
         &mut self,
         calls: &[Call],
-        selected: RuntimeAddress,
+        selected: Address,
     ) -> Vec<Arc<[Statement]>> {
-        let is_systems = |session: &Self, address: RuntimeAddress| {
-            session
-                .cursor
-                .binary_at(Address(address.0))
-                .is_none_or(|loaded| loaded.binary.is_systems())
+        let is_systems = |session: &Self, address: Address| {
+            session.cursor.binary_at(address).is_none_or(|loaded| loaded.binary.is_systems())
         };
         let mut seen = FxHashSet::default();
         let mut lists = Vec::new();
@@ -343,16 +340,14 @@ impl Session {
     }
 
     fn statements_of(&mut self, call: &Call) -> Arc<[Statement]> {
-        let entry = call.code.first().and_then(|code| Some(Address(code.first()?.start.0)));
+        let entry = call.code.first().and_then(|code| Some(code.first()?.start));
         let Some((entry, loaded)) =
             entry.and_then(|entry| Some((entry, self.cursor.binary_at(entry)?)))
         else {
             return Arc::default();
         };
         let known = self.statements.of_functions.entry((loaded.binary.hash(), entry));
-        known
-            .or_insert_with(|| read_statements(self.cursor.program(), RuntimeAddress(entry.0)))
-            .clone()
+        known.or_insert_with(|| read_statements(self.cursor.program(), entry)).clone()
     }
 
     fn own_statements(&mut self, loaded: &LoadedBinary) -> Arc<[Address]> {
@@ -361,7 +356,8 @@ impl Session {
             return Arc::default();
         };
         let read = || {
-            let (table, own_code) = (module.line_table(), &self.recording.options().own_code);
+            let (table, own_code) =
+                (module.line_table(), &self.replay.recording.options().own_code);
             let is_own: Vec<bool> =
                 table.files().iter().map(|path| own_code.contains(path)).collect();
             let rows = table.rows().iter().filter(|row| row.is_stmt && is_own[row.file.0 as usize]);

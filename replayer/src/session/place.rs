@@ -8,13 +8,13 @@ use std::str::FromStr;
 
 use rustc_hash::FxHashSet;
 use ttd_symbols::{
-    Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, RuntimeAddress, SourceFrame,
-    SourceLocation, name_matches,
+    Bytecode, CodePoint, Folded, LinePoints, LookupError, Program, SourceFrame, SourceLocation,
+    name_matches,
 };
 use ttd_trace_format::Address;
 
-use super::chronicle::{Chronicle, Resident};
 use super::error::{Result, SessionError};
+use super::image_index::{ImageIndex, PlacedBinary};
 use super::{Breakpoint, Session};
 use crate::worker::search::Probe;
 
@@ -75,7 +75,7 @@ pub(crate) struct Site<'a> {
     /// The function that was asked for, where others share its code.
     folded_function: Option<String>,
     /// `None` for code of no file.
-    resident: Option<&'a Resident>,
+    placed: Option<&'a PlacedBinary>,
 }
 
 impl Site<'_> {
@@ -106,9 +106,9 @@ impl Site<'_> {
             is_called.and_then(|name| self.program.compile_call_test(self.point.address, name));
         let condition =
             is_called.into_iter().chain(condition.map(compile).transpose()?).reduce(Bytecode::and);
-        let probe = Probe { condition, ..Probe::at(Address(self.point.address.0)) };
-        let Some(resident) = self.resident else { return Ok(vec![probe]) };
-        Ok(resident
+        let probe = Probe { condition, ..Probe::at(self.point.address) };
+        let Some(placed) = self.placed else { return Ok(vec![probe]) };
+        Ok(placed
             .stays
             .iter()
             .map(|stay| Probe { during: stay.clone(), ..probe.clone() })
@@ -116,7 +116,7 @@ impl Site<'_> {
     }
 }
 
-impl Chronicle {
+impl ImageIndex {
     /// The sites that `find` gives among the binaries that were loaded at any one time.
     pub(crate) fn sites(
         &self,
@@ -126,15 +126,9 @@ impl Chronicle {
         for tick in self.fullest_ticks() {
             let program = self.program_at(tick);
             for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
-                let resident = self.resident_at(tick, Address(point.address.0));
-                if seen.insert((point.address, resident.map(std::ptr::from_ref))) {
-                    sites.push(Site {
-                        program,
-                        point,
-                        line: None,
-                        folded_function: None,
-                        resident,
-                    });
+                let placed = self.placed_binary_at(tick, point.address);
+                if seen.insert((point.address, placed.map(std::ptr::from_ref))) {
+                    sites.push(Site { program, point, line: None, folded_function: None, placed });
                 }
             }
         }
@@ -155,7 +149,7 @@ impl Chronicle {
             Where::Function(name) => {
                 Ok(program.find_function(name)?.iter().map(|found| found.after_prologue).collect())
             }
-            Where::Address(address) => Ok(vec![RuntimeAddress(address.0).into()]),
+            Where::Address(address) => Ok(vec![(*address).into()]),
         })?;
         sites.iter_mut().for_each(|site| site.line = found_line.borrow().clone());
         if let Where::Function(name) = place {
@@ -165,9 +159,9 @@ impl Chronicle {
             }
         }
         if let Where::Address(_) = place
-            && sites.iter().any(|site| site.resident.is_some())
+            && sites.iter().any(|site| site.placed.is_some())
         {
-            sites.retain(|site| site.resident.is_some());
+            sites.retain(|site| site.placed.is_some());
         }
         Ok(sites)
     }
@@ -176,12 +170,12 @@ impl Chronicle {
 impl Session {
     /// A breakpoint that counts only where `condition`, if given, holds.
     pub fn breakpoint(&self, place: &Where, condition: Option<&str>) -> Result<Breakpoint> {
-        Breakpoint::on(&self.chronicle.sites_of(place)?, condition)
+        Breakpoint::on(&self.replay.image_index.sites_of(place)?, condition)
     }
 
     /// The functions that share their code with a place, and so can be mistaken for it.
     pub fn folded_at(&self, place: &Where) -> Result<BTreeSet<Folded>> {
-        let sites = self.chronicle.sites_of(place)?.into_iter();
+        let sites = self.replay.image_index.sites_of(place)?.into_iter();
         Ok(sites.filter_map(|site| site.program.folded_at(site.point.address)).collect())
     }
 }

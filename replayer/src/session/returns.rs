@@ -4,16 +4,15 @@
 
 use std::ops::ControlFlow;
 
-use ttd_symbols::{Exit, ExitKind, Format, RuntimeAddress};
+use ttd_symbols::{Exit, ExitKind, Format};
 use ttd_trace_format::{Address, ThreadId};
 
-use super::chronicle::Chronicle;
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result, SessionError};
+use super::image_index::ImageIndex;
 use super::lines::CALL_LENGTHS;
 use super::place::Site;
-use super::when::too_few_hits;
 use super::{Arrival, Direction, HitQuery, Session, When, Where};
-use crate::worker::search::{CallTest, Probe, Quarry};
+use crate::worker::search::{CallTest, Probe, SearchTarget};
 
 /// Whether an expression names `$return`, outside any text in quotes.
 pub fn needs_result(expression: &str) -> bool {
@@ -38,7 +37,7 @@ pub(super) fn ends_of_call(return_address: Address) -> impl Iterator<Item = Addr
         .map(move |length| Address(return_address.0.wrapping_sub(length)))
 }
 
-impl Chronicle {
+impl ImageIndex {
     /// The exits of a function. An inlined copy has none, so it counts at its start.
     pub(super) fn exits_of(&self, name: &str) -> Result<Vec<(Site<'_>, ExitKind)>> {
         let starts = self.sites_of(&Where::Function(name.into()))?;
@@ -92,13 +91,17 @@ impl Session {
         let format = Format::default();
         let query = HitQuery { place, condition: None, thread, expressions: &[], format };
         let (mut count, mut latest) = (0, None);
-        self.log_hits(&query, true, |hit| {
+        self.replay.log_hits(&query, true, |hit| {
             (count, latest) = (count + 1, Some((hit.position, hit.point)));
             if Some(count) == number { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         let found = latest.filter(|_| number.is_none_or(|number| number == count));
-        let (position, point) =
-            found.ok_or_else(|| too_few_hits(place, "returned", count, thread))?;
+        let (position, point) = found.ok_or_else(|| Missing::Hit {
+            place: place.clone(),
+            verb: "returned",
+            count,
+            thread,
+        })?;
         self.seek(position)?;
         match point.returned_from {
             Some(exit) => self.returned_from = Some(exit),
@@ -117,29 +120,26 @@ impl Session {
         }
         let name = frame.function.as_deref().unwrap_or("the function");
         let position = self.position();
-        let never = || {
-            SessionError::NotFound(format!(
-                "the call of {name} at {position} never returned, so it has no $return"
-            ))
-        };
+        let never = || SessionError::from(Missing::Return { function: name.into(), position });
         let (cfa, return_address) = frame.cfa.zip(frame.return_address).ok_or_else(never)?;
         let probe = |address, stack_pointer: u64| {
             let within = stack_pointer..=stack_pointer;
             let call = CallTest { frame_address: None, within, except: Vec::new() };
             Probe { call: Some(call), ..Probe::at(address) }
         };
-        let inside = returns.iter().map(|it| probe(Address(it.0), cfa.0.wrapping_sub(8)));
-        let outside = ends_of_call(Address(return_address.0)).map(|it| probe(it, cfa.0));
+        let inside = returns.iter().map(|&it| probe(it, cfa.0.wrapping_sub(8)));
+        let outside = ends_of_call(return_address).map(|it| probe(it, cfa.0));
         let probes = inside.chain(outside).collect();
-        let quarry = Quarry { probes, thread: Some(self.thread), ..Quarry::default() };
-        let found = self.nearest(&quarry, position, Direction::Forward)?;
+        let search_target =
+            SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
+        let found = self.nearest(&search_target, position, Direction::Forward)?;
         let (hit, replica) = found.ok_or_else(never)?;
         self.go_to(hit.position, replica)?;
         let real = self.view()?.frames().enumerate().find(|(_, frame)| !frame.inlined);
         let (index, now) = real.ok_or_else(never)?;
         if (now.cfa, now.return_address) == (frame.cfa, frame.return_address) {
             self.frame = index;
-        } else if RuntimeAddress(hit.position.pc.0) == return_address {
+        } else if hit.position.pc == return_address {
             self.returned_from = Some(frame.point.address);
         } else {
             return Err(never());

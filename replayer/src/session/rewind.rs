@@ -15,15 +15,15 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use ttd_engine::transcript::{CUT, Passage};
 use ttd_trace_format::{Address, Origin, Position, Span, ThreadId, Tick};
 
-use super::chronicle::Chronicle;
 use super::error::Result;
-use super::replica::Replica;
-use super::timeline::opening;
+use super::image_index::ImageIndex;
+use super::replay::replica::Replica;
+use super::replay::timeline::opening;
 use super::{Session, Snapshot};
 use crate::ReplayError;
 use crate::machine::Happening;
 use crate::recording::LoadedBinary;
-use crate::worker::search::{Quarry, WatchKind, Watchpoint};
+use crate::worker::search::{SearchTarget, WatchKind, Watchpoint};
 use crate::worker::transcribe::{FILE_LENGTH, Transcribed};
 use crate::worker::{Footprint, Reply, Request, out_of_turn};
 
@@ -39,7 +39,7 @@ pub struct Rewind {
     /// Where to stop, or a little before.
     floor: Tick,
     /// Forks within the present stretch, in order.
-    stairs: Vec<Replica>,
+    forks: Vec<Replica>,
     /// A write that was looked for and found, so that all from there on is needed.
     written: Option<Position>,
     ticks: u64,
@@ -50,7 +50,7 @@ pub struct Rewind {
 /// What may have happened in a part of the run, as far as is known without replaying it.
 pub struct Stretch<'a> {
     footprint: Arc<Footprint>,
-    chronicle: &'a Chronicle,
+    image_index: &'a ImageIndex,
     pub start: Position,
     end: Position,
 }
@@ -72,7 +72,7 @@ pub struct Excerpt {
     pub follows_gap: bool,
     pub passages: Vec<Passage>,
     happenings: Vec<(u64, Happening)>,
-    chronicle: Arc<Chronicle>,
+    image_index: Arc<ImageIndex>,
 }
 
 pub enum Entry<'a> {
@@ -103,19 +103,20 @@ impl Stretch<'_> {
     }
 
     /// True too if it was made earlier, but had not yet run.
-    pub fn has_birth_of(&self, thread: ThreadId) -> bool {
-        self.chronicle.end_of_turn(thread, self.start).is_none()
+    pub fn has_creation_of(&self, thread: ThreadId) -> bool {
+        self.image_index.end_of_turn(thread, self.start).is_none()
     }
 
     pub fn has_turn_of(&self, thread: ThreadId) -> bool {
-        self.chronicle.end_of_turn(thread, self.end).is_some_and(|end| end > self.start)
+        self.image_index.end_of_turn(thread, self.end).is_some_and(|end| end > self.start)
     }
 }
 
 impl Excerpt {
     /// The binary that some of its code belongs to.
     pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
-        let at_start = || Some(&self.chronicle.resident_at(self.start.tick, address)?.loaded);
+        let at_start =
+            || Some(&self.image_index.placed_binary_at(self.start.tick, address)?.loaded);
         self.end.binary_at(address).or_else(at_start)
     }
 
@@ -161,8 +162,8 @@ impl Rewind {
         let file = memfd_create(c"ttd", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from);
         let file = File::from(file.map_err(ReplayError::from)?);
         file.set_len(FILE_LENGTH).map_err(ReplayError::from)?;
-        let (stairs, written, bytes) = Default::default();
-        Ok(Self { bound: from, floor, stairs, written, ticks: EXCERPT_TICKS, file, bytes })
+        let (forks, written, bytes) = Default::default();
+        Ok(Self { bound: from, floor, forks, written, ticks: EXCERPT_TICKS, file, bytes })
     }
 
     fn load(&mut self, words: u64) -> std::result::Result<(), ReplayError> {
@@ -184,7 +185,7 @@ impl Session {
         let last_read = rewind.bound;
         self.attempt(|session| {
             let found = session.next_excerpt(rewind, needs);
-            let found = found.inspect_err(|_| rewind.stairs.clear())?;
+            let found = found.inspect_err(|_| rewind.forks.clear())?;
             Ok(found.map(|one| Excerpt { follows_gap: one.end.position() != last_read, ..one }))
         })
     }
@@ -194,19 +195,19 @@ impl Session {
         rewind: &mut Rewind,
         needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> Need,
     ) -> Result<Option<Excerpt>> {
-        self.timeline.explore(rewind.bound)?;
+        self.replay.timeline.explore(rewind.bound)?;
         while rewind.bound > self.start() && rewind.bound.tick >= rewind.floor {
             let end = rewind.bound;
-            self.timeline.report(end)?;
-            let (start, footprint) = self.timeline.footprint_before(end);
-            let stretch = Stretch { footprint, chronicle: &self.chronicle, start, end };
+            self.replay.timeline.report(end)?;
+            let (start, footprint) = self.replay.timeline.footprint_before(end);
+            let stretch = Stretch { footprint, image_index: &self.replay.image_index, start, end };
             let is_needed = match needs(&stretch, &self.cursor) {
                 Need::No => false,
                 Need::IfWritten(spans) if rewind.written.is_none_or(|written| written >= end) => {
                     let watch = |span| Watchpoint { span, kind: WatchKind::Write };
                     let watchpoints = spans.into_iter().map(watch).collect();
-                    let quarry = Quarry { watchpoints, ..Quarry::default() };
-                    let found = self.first(&quarry, start..end, None)?;
+                    let search_target = SearchTarget { watchpoints, ..SearchTarget::default() };
+                    let found = self.first(&search_target, start..end, None)?;
                     rewind.written = found.map(|(hit, _)| hit.position);
                     rewind.written.is_some()
                 }
@@ -231,11 +232,11 @@ impl Session {
                         passages.into_iter().map(|(start, code)| Passage { start, code });
                     return Ok(Some(Excerpt {
                         start: rewind.bound,
-                        end: Snapshot::new(replica, self.chronicle.clone())?,
+                        end: Snapshot::new(replica, self.replay.image_index.clone())?,
                         follows_gap: false,
                         passages: passages.collect(),
                         happenings,
-                        chronicle: self.chronicle.clone(),
+                        image_index: self.replay.image_index.clone(),
                     }));
                 }
                 Reply::Transcribed(None) if rewind.ticks > PARTS => rewind.ticks /= 4,
@@ -248,10 +249,10 @@ impl Session {
     /// A worker one excerpt before the bound, and not before `start`.
     fn descend(&mut self, rewind: &mut Rewind, start: Position) -> Result<Replica> {
         let end = rewind.bound;
-        rewind.stairs.retain(|stair| stair.position < end);
-        let mut replica = match rewind.stairs.pop().filter(|stair| stair.position >= start) {
-            Some(stair) => stair,
-            None => self.timeline.replica_at(start, None)?,
+        rewind.forks.retain(|fork| fork.position < end);
+        let mut replica = match rewind.forks.pop().filter(|fork| fork.position >= start) {
+            Some(fork) => fork,
+            None => self.replay.timeline.replica_at(start, None)?,
         };
         replica.worker.ask(&Request::Summarise(false))?;
         let mut stride = u64::MAX;
@@ -263,18 +264,20 @@ impl Session {
             if left <= stride.saturating_add(stride / 4) {
                 stride = (left / PARTS).max(rewind.ticks);
             }
-            rewind.stairs.push(replica.fork()?);
+            rewind.forks.push(replica.fork()?);
             let next = opening(replica.position.tick + stride, end);
-            self.timeline.advance(&mut replica, next)?;
+            self.replay.timeline.advance(&mut replica, next)?;
         }
     }
 
     /// If this process began as a copy of another: a session in that one, at the `fork`.
     pub fn open_parent(&mut self) -> Result<Option<Session>> {
-        let Origin::Fork(creator) = self.recording.image(self.start().image)?.start.origin else {
+        let Origin::Fork(creator) = self.replay.recording.image(self.start().image)?.start.origin
+        else {
             return Ok(None);
         };
-        let mut parent = Self::open(&self.recording, creator.image, &self.timeline.options())?;
+        let mut parent =
+            Self::open(&self.replay.recording, creator.image, &self.replay.timeline.options())?;
         let call = self.start().pc - ttd_engine::Cpu::SYSCALL_LENGTH;
         let fork = Position { image: creator.image, tick: creator.tick, pc: call };
         self.lend_progress(&mut parent, |parent| parent.seek_near(fork))?;
@@ -283,9 +286,9 @@ impl Session {
 
     /// Does `work` in another session, which meanwhile reports progress as this one does.
     pub fn lend_progress<T>(&mut self, other: &mut Self, work: impl FnOnce(&mut Self) -> T) -> T {
-        other.timeline.on_progress(self.timeline.on_progress(None));
+        other.replay.timeline.on_progress(self.replay.timeline.on_progress(None));
         let outcome = work(other);
-        self.timeline.on_progress(other.timeline.on_progress(None));
+        self.replay.timeline.on_progress(other.replay.timeline.on_progress(None));
         outcome
     }
 }

@@ -6,13 +6,13 @@
 
 use std::ops::ControlFlow;
 
-use ttd_symbols::{CodePoint, Format, Frame, Program, Target, Value};
+use ttd_symbols::{CodePoint, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
-use super::error::{Result, SessionError};
-use super::timeline::just_after;
+use super::error::{Missing, Result};
+use super::replay::timeline::just_after;
 use super::{Session, Snapshot, WatchKind, Watchpoint};
-use crate::worker::search::{Cause, Keep, Probe, Quarry};
+use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
 
 const MOST_SAMPLES: usize = 100_000;
 /// A function may use this much below the stack pointer.
@@ -43,26 +43,18 @@ impl Series {
     }
 }
 
-/// Only a value's text says whether its bits are signed, or those of a float.
-fn number_of(value: &Value, program: &Program, target: &dyn Target) -> Option<f64> {
-    let bits = value.bits(target)?.ok()?;
-    let text = value.text(program, target, &Format { text: 0, ..Format::brief() });
-    Some(text.split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(bits as f64))
-}
-
 impl Session {
     /// The values of what an expression names in the selected frame. The cursor stays where it is.
     pub fn series(&mut self, expression: &str) -> Result<Series> {
         let (view, frame) = (self.view()?, self.frame()?);
         let value = view.evaluate(&frame, expression)?;
         if value.fault().is_none() && value.bits(&view).is_none() {
-            let message = format!("only numbers can be plotted, and this is {}", value.type_name());
-            return Err(SessionError::NotFound(message));
+            return Err(Missing::Number { type_name: value.type_name().into() }.into());
         }
         let bottom = Address(view.registers().general[4]) - RED_ZONE;
         let top = view.program().calls(&view).filter_map(|call| call.cfa).last();
-        let stack = Span::between(bottom, top.map_or(bottom, |top| Address(top.0)));
-        let span = value.memory().map(|it| Span::between(Address(it.start.0), Address(it.end.0)));
+        let stack = Span::between(bottom, top.map_or(bottom, |top| top));
+        let span = value.memory().map(|it| Span::between(it.start, it.end));
         self.attempt(|session| match span.filter(|span| !span.overlaps(stack)) {
             Some(span) => session.series_in(span, &value),
             None => session.series_of(&frame, expression),
@@ -71,19 +63,21 @@ impl Session {
 
     fn series_in(&mut self, span: Span, value: &Value) -> Result<Series> {
         let watchpoints = vec![Watchpoint { span, kind: WatchKind::Change }];
-        let quarry = Quarry { watchpoints, ..Quarry::default() };
+        let search_target = SearchTarget { watchpoints, ..SearchTarget::default() };
         let mut series = Series::default();
         let read = |snapshot: &Snapshot| {
             let view = snapshot.thread(snapshot.running()).ok()?;
-            number_of(value, view.program(), &view)
+            value.to_f64(&view)
         };
-        let first = self.timeline.replica_at(self.start(), None)?;
-        let _ = series.add(self.start(), read(&Snapshot::new(first, self.chronicle.clone())?));
-        for part in self.candidates(&quarry, self.start()..just_after(self.end())) {
-            let replica = self.aimed(&quarry, part.clone())?;
-            let mut snapshot = Snapshot::new(replica, self.chronicle.clone())?;
+        let first = self.replay.timeline.replica_at(self.start(), None)?;
+        let _ =
+            series.add(self.start(), read(&Snapshot::new(first, self.replay.image_index.clone())?));
+        for part in self.replay.candidates(&search_target, self.start()..just_after(self.end())) {
+            let replica = self.replay.aimed(&search_target, part.clone(), None)?;
+            let mut snapshot = Snapshot::new(replica, self.replay.image_index.clone())?;
             while !snapshot.replica().has_reached(part.end) {
-                let hit = self.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
+                let hit =
+                    self.replay.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
                 let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
                     continue;
                 };
@@ -97,8 +91,8 @@ impl Session {
     }
 
     fn series_of(&mut self, frame: &Frame, expression: &str) -> Result<Series> {
-        let chronicle = self.chronicle.clone();
-        let program = chronicle.program_at(self.position().tick);
+        let image_index = self.replay.image_index.clone();
+        let program = image_index.program_at(self.position().tick);
         let is_named = |name: &str| {
             expression.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
         };
@@ -109,7 +103,7 @@ impl Session {
         let code = program.frame_code_at(frame.point.address);
         let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
         let prologue = entry.map(|entry| entry..program.after_prologue(entry));
-        let (mut quarry, mut compiled) = (Quarry::default(), Vec::new());
+        let (mut search_target, mut compiled) = (SearchTarget::default(), Vec::new());
         for statement in program.statements_of_function(frame.point.address) {
             let frames = program.frames_at(statement.address);
             let Some(inline_depth) = frames.iter().position(|it| it.function == frame.function)
@@ -122,13 +116,13 @@ impl Session {
             let point = CodePoint { inline_depth, ..statement.address.into() };
             if is_set && let Ok(value) = program.compile_value(point, expression) {
                 let values = vec![value.bytecode.clone()];
-                quarry.probes.push(Probe { values, ..Probe::at(Address(statement.address.0)) });
+                search_target.probes.push(Probe { values, ..Probe::at(statement.address) });
                 compiled.push(value);
             }
         }
         let (mut series, mut latest) = (Series::default(), None);
         let mut changes = Vec::new();
-        self.each(&quarry, self.start()..just_after(self.end()), |hit| {
+        self.each(&search_target, self.start()..just_after(self.end()), |hit| {
             if let (Cause::Probe(index), Some(&Ok(bits))) = (hit.cause, hit.values.first())
                 && latest.replace(bits) != Some(bits)
             {
@@ -141,7 +135,7 @@ impl Session {
         })?;
         let view = self.view()?;
         for &(position, value, bits) in &changes {
-            let _ = series.add(position, number_of(&value.value(bits), program, &view));
+            let _ = series.add(position, value.value(bits).to_f64(&view));
         }
         Ok(Series { is_cut_short: changes.len() >= MOST_SAMPLES, ..series })
     }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::error::Result;
-use super::timeline::just_after;
+use super::replay::timeline::just_after;
 use super::{Direction, Session};
-use crate::worker::search::{Cause, Hit, Probe, Quarry, Watchpoint};
+use crate::worker::search::{Cause, Hit, Probe, SearchTarget, Undecided, Watchpoint};
 
 /// From [`Session::breakpoint`], or at a bare address.
 #[derive(Clone, Debug)]
@@ -66,10 +66,18 @@ pub enum Reason {
     End,
 }
 
+/// How a step or a continue ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Stopped {
+    pub reason: Reason,
+    /// The hits on the way whose conditions had no value, and which therefore did not stop it.
+    pub undecided: Option<Undecided>,
+}
+
 impl Stops {
-    fn quarry(&self) -> Quarry {
+    fn search_target(&self) -> SearchTarget {
         let probes = self.breakpoints.iter().flat_map(|one| one.probes.iter().cloned()).collect();
-        Quarry { probes, watchpoints: self.watchpoints.clone(), ..Quarry::default() }
+        SearchTarget { probes, watchpoints: self.watchpoints.clone(), ..SearchTarget::default() }
     }
 
     /// The reason for a hit, and the frame that it is about.
@@ -89,8 +97,8 @@ impl Stops {
 
 impl Session {
     /// Runs to the nearest stop, or else to the start or the end.
-    pub fn resume(&mut self, direction: Direction, stops: &Stops) -> Result<Reason> {
-        self.attempt(|session| {
+    pub fn resume(&mut self, direction: Direction, stops: &Stops) -> Result<Stopped> {
+        self.attempt_to_stop(|session| {
             let origin = session.position();
             let (limit, reason) = session.limit(direction);
             match session.stop_between(origin, limit, direction, stops)? {
@@ -98,6 +106,15 @@ impl Session {
                 None => session.go_to(limit, None).map(|()| reason),
             }
         })
+    }
+
+    pub(super) fn attempt_to_stop(
+        &mut self,
+        work: impl FnMut(&mut Self) -> Result<Reason>,
+    ) -> Result<Stopped> {
+        (self.replay.undecided, self.replay.timeline.searched_to) = (None, None);
+        let reason = self.attempt(work)?;
+        Ok(Stopped { reason, undecided: self.replay.undecided.take() })
     }
 
     pub(super) fn limit(&self, direction: Direction) -> (Position, Reason) {
@@ -120,23 +137,23 @@ impl Session {
         let mut marks = stops.marks.iter().copied().enumerate().filter(|(_, at)| way.contains(at));
         let mark = if is_forward { marks.next() } else { marks.next_back() };
         let limit = mark.map_or(limit, |(_, at)| at);
-        let quarry = stops.quarry();
-        let catch = match direction {
-            _ if quarry.probes.is_empty() && quarry.watchpoints.is_empty() => None,
+        let search_target = stops.search_target();
+        let found = match direction {
+            _ if search_target.probes.is_empty() && search_target.watchpoints.is_empty() => None,
             Direction::Forward => {
                 // A step has taken the cursor past the origin, and more steps are likely to follow.
                 if self.position() > origin {
-                    self.timeline.explore(origin)?;
-                    self.timeline.approach(origin)?;
+                    self.replay.timeline.explore(origin)?;
+                    self.replay.timeline.approach(origin)?;
                 }
-                self.first(&quarry, origin..just_after(limit), Some(origin))?
+                self.first(&search_target, origin..just_after(limit), Some(origin))?
             }
             Direction::Backward => {
                 let start = if mark.is_some() { just_after(limit) } else { limit };
-                self.last(&quarry, Range { start, end: origin })?.map(|hit| (hit, None))
+                self.last(&search_target, Range { start, end: origin })?.map(|hit| (hit, None))
             }
         };
-        let catch = catch.map(|(hit, replica)| match hit.cause {
+        let found = found.map(|(hit, replica)| match hit.cause {
             Cause::Watchpoint { after, .. } if is_forward => (after, hit, replica),
             _ => (hit.position, hit, replica),
         });
@@ -144,7 +161,7 @@ impl Session {
         let is_in_time = |at: Position, hit: &Hit| {
             !is_forward || at < limit || at == limit && (mark.is_none() || hit.position < limit)
         };
-        if let Some((position, hit, replica)) = catch.filter(|(at, hit, _)| is_in_time(*at, hit)) {
+        if let Some((position, hit, replica)) = found.filter(|(at, hit, _)| is_in_time(*at, hit)) {
             let (reason, frame) = stops.explain(&hit);
             self.go_to(position, replica)?;
             if self.select_thread(hit.thread).is_ok() {

@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use std::str::FromStr;
 
 use ttd_symbols::SourceLocation;
-use ttd_trace_format::{Address, ImageId, Position, ThreadId};
+use ttd_trace_format::{ImageId, Position, ThreadId};
 
-use super::error::{Result, SessionError};
+use super::error::{Missing, Result};
 use super::place::Site;
-use super::timeline::just_after;
+use super::replay::timeline::just_after;
 use super::{Breakpoint, Failure, Session, Where};
-use crate::worker::search::{Cause, Hit, Quarry};
+use crate::worker::search::{Cause, Hit, SearchTarget};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum When {
@@ -75,21 +75,6 @@ impl From<Failure> for Arrival {
     }
 }
 
-/// `verb` is what the place did `count` times.
-pub(super) fn too_few_hits(
-    place: &Where,
-    verb: &str,
-    count: u64,
-    thread: Option<ThreadId>,
-) -> SessionError {
-    let by = thread.map(|thread| format!(" in thread {thread}")).unwrap_or_default();
-    SessionError::NotFound(match count {
-        0 => format!("{place} never {verb}{by}"),
-        1 => format!("{place} {verb} only once{by}"),
-        _ => format!("{place} {verb} only {count} times{by}"),
-    })
-}
-
 impl Session {
     /// Goes to a moment, and selects the frame that it is about: that of a hit's place, or else the
     /// innermost of the program's own code. With `thread`, only its hits count, and it is selected.
@@ -125,26 +110,31 @@ impl Session {
         number: Option<NonZeroU64>,
         thread: Option<ThreadId>,
     ) -> Result<Arrival> {
-        let chronicle = self.chronicle.clone();
-        let sites = chronicle.sites_of(place)?;
+        let image_index = self.replay.image_index.clone();
+        let sites = image_index.sites_of(place)?;
         let Breakpoint { probes, inline_depths } = Breakpoint::on(&sites, None)?;
-        let quarry = Quarry { probes, thread, ..Quarry::default() };
+        let search_target = SearchTarget { probes, thread, ..SearchTarget::default() };
         let whole = self.start()..just_after(self.end());
         let (mut count, mut found): (u64, Option<Hit>) = (0, None);
         match number {
-            None => found = self.last(&quarry, whole)?,
-            Some(number) => self.each(&quarry, whole, |hit| {
+            None => found = self.last(&search_target, whole)?,
+            Some(number) => self.each(&search_target, whole, |hit| {
                 count += 1;
                 found = (count == number.get()).then_some(hit);
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?,
         }
-        let hit = found.ok_or_else(|| too_few_hits(place, "ran", count, thread))?;
+        let hit = found.ok_or_else(|| Missing::Hit {
+            place: place.clone(),
+            verb: "ran",
+            count,
+            thread,
+        })?;
         self.go_to(hit.position, None)?;
         if let Cause::Probe(index) = hit.cause {
             self.frame = inline_depths.get(index).copied().unwrap_or(0);
         }
-        let is_here = |site: &&Site<'_>| Address(site.point.address.0) == hit.position.pc;
+        let is_here = |site: &&Site<'_>| site.point.address == hit.position.pc;
         let site = sites.iter().find(is_here).filter(|_| matches!(place, Where::Line { .. }));
         Ok(Arrival { failure: None, line: site.and_then(|site| site.source().location) })
     }

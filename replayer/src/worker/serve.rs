@@ -6,10 +6,10 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
 use ttd_trace_format::{FileId, Span, Stream, Trace};
 
-use super::patrol::patrol;
 use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
+use super::run_observed::run_observed;
 use super::sandbox::{FORK_FLAGS, LIFELINE, confine, open_descriptors};
-use super::search::Hunter;
+use super::search::ArmedSearch;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
@@ -20,18 +20,38 @@ const SIGNAL_STACK: u64 = 64 << 10;
 /// Output is sent in batches of about this many bytes.
 const OUTPUT_BATCH: usize = 64 << 10;
 
-/// Work on a machine that only a crate further down knows of: from a request to its answer.
-pub type ErrandRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
+/// Work on a machine that only a later crate knows how to do.
+pub trait WorkerJob: serde::Serialize + serde::de::DeserializeOwned {
+    type Answer: serde::Serialize + serde::de::DeserializeOwned;
+
+    fn run(
+        &self,
+        machine: &mut Machine,
+        outside: &mut dyn Outside,
+    ) -> Result<Self::Answer, Failure>;
+}
+
+type WorkerJobRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
+
+fn run_encoded<J: WorkerJob>(
+    job: &[u8],
+    machine: &mut Machine,
+    outside: &mut dyn Outside,
+) -> Result<Vec<u8>, Failure> {
+    let job: J = postcard::from_bytes(job).map_err(system)?;
+    postcard::to_stdvec(&job.run(machine, outside)?).map_err(system)
+}
 
 /// If this process was started as a worker, serves its client and never returns. Call it first.
-pub fn run_if_worker(errands: ErrandRunner) {
+/// `J` is the kind of job that the program's clients send.
+pub fn run_if_worker<J: WorkerJob>() {
     if std::env::var_os(WORKER_VARIABLE).is_none() {
         return;
     }
     // SAFETY: the client gave the worker its socket as standard input.
     let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
     let mut link = Link { socket, output: None, batched: 0, last_file: None };
-    match set_up(&mut link, errands) {
+    match set_up(&mut link, run_encoded::<J>) {
         Ok(server) => server.serve(link),
         Err(failure) => link.say(&Reply::Failed(failure)),
     }
@@ -49,7 +69,7 @@ fn system(error: impl std::fmt::Display) -> Failure {
     Failure::System(error.to_string())
 }
 
-fn set_up(link: &mut Link, errands: ErrandRunner) -> Result<Server, Failure> {
+fn set_up(link: &mut Link, worker_jobs: WorkerJobRunner) -> Result<Server, Failure> {
     let (Request::Open { run, sandbox_is_optional }, Some(file)) = link.hear() else {
         return Err(system("it was not given a trace"));
     };
@@ -84,9 +104,9 @@ fn set_up(link: &mut Link, errands: ErrandRunner) -> Result<Server, Failure> {
         checksum,
         engine: Some(engine),
         machine: None,
-        hunter: Hunter::default(),
+        armed_search: ArmedSearch::default(),
         observer: Observer::default(),
-        errands,
+        worker_jobs,
     })
 }
 
@@ -151,9 +171,9 @@ struct Server {
     /// Until an image is begun.
     engine: Option<Engine>,
     machine: Option<Machine>,
-    hunter: Hunter,
+    armed_search: ArmedSearch,
     observer: Observer,
-    errands: ErrandRunner,
+    worker_jobs: WorkerJobRunner,
 }
 
 fn begun(machine: &mut Option<Machine>) -> Result<&mut Machine, Failure> {
@@ -217,7 +237,7 @@ impl Server {
             }
             Request::Advance { bound, time } => {
                 let machine = self.machine()?;
-                patrol(machine, link, bound, time, &mut ())?;
+                run_observed(machine, link, bound, time, &mut ())?;
                 return Ok(Reply::At { position: machine.position(), ended: machine.has_ended() });
             }
             Request::Branches(end) => {
@@ -248,9 +268,11 @@ impl Server {
                 let (places, bytes) = super::gather::gather(self.machine()?, link, &parts)?;
                 return Ok(Reply::Gathered { places, bytes });
             }
-            Request::Aim(quarry) => self.hunter = Hunter::aim(self.machine()?, quarry),
+            Request::Aim(search_target) => {
+                self.armed_search = ArmedSearch::aim(self.machine()?, search_target)
+            }
             Request::Search(search) => {
-                return Ok(Reply::Found(self.hunter.search(
+                return Ok(Reply::Found(self.armed_search.search(
                     begun(&mut self.machine)?,
                     link,
                     search,
@@ -268,8 +290,8 @@ impl Server {
                 let written = transcribe(self.machine()?, link, &file, bound, expected);
                 return written.map(Reply::Transcribed);
             }
-            Request::Errand(errand) => {
-                return (self.errands)(&errand, self.machine()?, link).map(Reply::Bytes);
+            Request::WorkerJob(worker_job) => {
+                return (self.worker_jobs)(&worker_job, self.machine()?, link).map(Reply::Bytes);
             }
             Request::Open { .. } | Request::File => {
                 return Err(system("it got a request out of turn"));

@@ -6,14 +6,14 @@ mod search;
 mod subject;
 
 use tempfile::TempDir;
-use ttd_analysis::{Options, Progress, Runs, Suspect};
+use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Progress, Runs, Suspect};
 use ttd_replayer::recording::describe_ending;
 use ttd_symbols::{SourceFrame, SourceLocation};
 use ttd_trace_format::{Ending, Position};
 
 use self::search::{Search, has_cure};
 use self::subject::Subject;
-use crate::crew::Crew;
+use crate::trial_pool::TrialPool;
 use crate::{Effort, Error, Input, Job, Program, Settings, Trial, refuse};
 
 const MOST_CANDIDATES: usize = 20;
@@ -87,10 +87,10 @@ pub fn explain(
     new: &Program,
     settings: &Settings,
 ) -> Result<Explanation, Error> {
-    let mut crew = Crew::new(settings)?;
-    let failing = crew.alone(|hand| hand.run(job, new, &job.seed, None))?;
+    let mut trial_pool = TrialPool::new(settings)?;
+    let failing = trial_pool.alone(|worker| worker.run(job, new, &job.seed, None))?;
     let before = old
-        .map(|old| crew.alone(|hand| hand.run(job, old, &job.seed, Some(&failing))))
+        .map(|old| trial_pool.alone(|worker| worker.run(job, old, &job.seed, Some(&failing))))
         .transpose()?;
     match &before {
         Some(before) if before.agrees_with(&failing) => {
@@ -107,8 +107,8 @@ pub fn explain(
         _ => {}
     }
     let trials = Vec::from_iter([&failing].into_iter().chain(&before));
-    let subjects =
-        crew.map(&trials, |hand, trial| Subject::of(hand, job, trial, &job.seed, settings))?;
+    let subjects = trial_pool
+        .map(&trials, |worker, trial| Subject::of(worker, job, trial, &job.seed, settings))?;
     let search = Search::new(job, old, new, &failing);
     let mut candidates = Vec::new();
     let phases = subjects.get(1).map(|old| {
@@ -116,11 +116,11 @@ pub fn explain(
     });
     for (method, held, changed) in phases.into_iter().flatten() {
         if !has_cure(&candidates) {
-            candidates.extend(search.vary(&mut crew, method, Some(held), changed)?);
+            candidates.extend(search.vary(&mut trial_pool, method, Some(held), changed)?);
         }
     }
     if !has_cure(&candidates) {
-        candidates.extend(search.wander(&mut crew, &subjects[0], settings)?);
+        candidates.extend(search.wander(&mut trial_pool, &subjects[0], settings)?);
     }
     let is_unlike_old = |it: &Candidate| {
         it.outcome == Outcome::Agrees
@@ -137,7 +137,7 @@ pub fn explain(
         .filter(|it| is_blind && it.outcome == Outcome::Passes && it.method != Method::OldBranch);
     let decisive = best.and_then(|it| decisive_branch(&failing, it, settings));
     let decisions = [1, 0].map(|index| subjects.get(index).map_or(0, |it| it.path.decisions.len()));
-    let effort = Effort { ran_out_of_time: crew.time_left().is_zero(), ..crew.effort };
+    let effort = Effort { ran_out_of_time: trial_pool.time_left().is_zero(), ..trial_pool.effort };
     Ok(Explanation {
         candidates,
         decisive,
@@ -145,7 +145,7 @@ pub fn explain(
         new: failing,
         decisions,
         effort,
-        _scratch: crew.scratch,
+        _scratch: trial_pool.scratch,
     })
 }
 
@@ -154,8 +154,9 @@ pub fn explain(
 fn decisive_branch(failing: &Trial, best: &Candidate, settings: &Settings) -> Option<Branch> {
     const MOST_REGIONS: u64 = 10_000;
     let runs = Runs::open(&settings.library, &[&failing.file, &best.new.file]).ok()?;
-    let options = Options { process: settings.process.clone(), ..Options::default() };
-    let comparison = ttd_analysis::compare(&runs, &options, &Progress::default()).ok()?;
+    let comparison = ComparisonOptions { process: settings.process.clone(), ..Default::default() };
+    let options = DiagnosisOptions { comparison, ..Default::default() };
+    let comparison = ttd_analysis::diagnose(&runs, &options, &Progress::default()).ok()?;
     let regions = comparison.alignment.regions(0..MOST_REGIONS).ok()?;
     let suspects = comparison.ranking().suspects.iter();
     let mut cures = suspects.filter_map(|it| {

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_replayer::machine::{Failure, Machine, Outside};
 use ttd_symbols::{Bytecode, Register};
 use ttd_trace_format::{Address, Backing, EventKind, Position, ThreadId};
@@ -19,10 +19,10 @@ use ttd_trace_format::{Address, Backing, EventKind, Position, ThreadId};
 use self::routines::Shortcut;
 use self::supplies::Supplies;
 use crate::condition::{self, Surroundings};
-use crate::path::{Brief, Kind, Path};
+use crate::path::{FollowRequest, Kind, Path};
 use crate::term::{Term, Terms};
 use crate::x86::shadow::Registers;
-use crate::x86::{Decoded, Interpreter, Scene};
+use crate::x86::{Decoded, InstructionContext, Interpreter};
 
 /// After so many instructions that touch no input, it is worth setting watchpoints again.
 const QUIET: u64 = 100_000;
@@ -32,18 +32,23 @@ const MOST_TERMS: usize = 3_000_000;
 const MOST_DECISIONS: usize = 200_000;
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 20;
 
-/// What a worker does with an errand: it takes an encoded brief, and gives an encoded path.
-pub fn follow(
-    errand: &[u8],
+impl ttd_replayer::WorkerJob for FollowRequest {
+    type Answer = Path;
+
+    fn run(&self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<Path, Failure> {
+        follow(self, machine, outside)
+    }
+}
+
+fn follow(
+    request: &FollowRequest,
     machine: &mut Machine,
     outside: &mut dyn Outside,
-) -> Result<Vec<u8>, Failure> {
-    let garbled = |error: postcard::Error| Failure::System(error.to_string());
-    let brief: Brief = postcard::from_bytes(errand).map_err(garbled)?;
+) -> Result<Path, Failure> {
     let mut follower = Follower {
-        brief: &brief,
-        it: Interpreter { used: vec![0; brief.supplies.len()], ..Interpreter::default() },
-        supplies: Supplies::new(&brief.supplies),
+        request,
+        it: Interpreter { used: vec![0; request.supplies.len()], ..Interpreter::default() },
+        supplies: Supplies::new(&request.supplies),
         code: FxHashMap::default(),
         factory: InstructionInfoFactory::new(),
         thread: machine.thread,
@@ -60,11 +65,11 @@ pub fn follow(
         it: Interpreter { terms, mut decisions, approximations, used, .. }, path, ..
     } = follower;
     let nodes = terms.export(decisions.iter_mut().map(|it| &mut it.term));
-    postcard::to_stdvec(&Path { nodes, decisions, approximations, used, ..path }).map_err(garbled)
+    Ok(Path { nodes, decisions, approximations, used, ..path })
 }
 
 struct Follower<'a> {
-    brief: &'a Brief,
+    request: &'a FollowRequest,
     it: Interpreter,
     supplies: Supplies<'a>,
     /// With whether it is generated, and so must be decoded each time.
@@ -83,7 +88,7 @@ struct Follower<'a> {
     path: Path,
 }
 
-impl Surroundings for Scene<'_> {
+impl Surroundings for InstructionContext<'_> {
     fn terms(&mut self) -> &mut Terms {
         &mut self.it.terms
     }
@@ -97,20 +102,20 @@ impl Surroundings for Scene<'_> {
     }
 
     fn load(&mut self, address: Term, size: usize) -> Option<Term> {
-        Scene::load(self, address, size)
+        InstructionContext::load(self, address, size)
     }
 }
 
 impl Follower<'_> {
-    fn scene<'a>(&'a mut self, machine: &'a Machine) -> Scene<'a> {
-        Scene { it: &mut self.it, cpu: &machine.cpu, target: machine }
+    fn context<'a>(&'a mut self, machine: &'a Machine) -> InstructionContext<'a> {
+        InstructionContext { it: &mut self.it, cpu: &machine.cpu, target: machine }
     }
 
     fn run(&mut self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<(), Failure> {
-        let (brief, started) = (self.brief, Instant::now());
+        let (request, started) = (self.request, Instant::now());
         self.supplies.mark_arguments(&mut self.it, machine);
         let stops =
-            brief.goal.iter().map(|it| it.address).chain(brief.routines.iter().map(|it| it.0));
+            request.goal.iter().map(|it| it.address).chain(request.routines.iter().map(|it| it.0));
         let stops = rustc_hash::FxHashSet::from_iter(stops);
         machine.engine.set_probes(stops.iter().copied());
         for turn in 0u64.. {
@@ -121,13 +126,13 @@ impl Follower<'_> {
             self.it.now = machine.position();
             if self.is_over
                 || machine.has_ended()
-                || brief.until.is_some_and(|it| self.it.now >= it)
+                || request.until.is_some_and(|it| self.it.now >= it)
             {
                 break;
             }
             let is_large =
                 self.it.terms.nodes.len() > MOST_TERMS || self.it.decisions.len() > MOST_DECISIONS;
-            if is_large || (may_rush || turn % 4096 == 0) && started.elapsed() > brief.time {
+            if is_large || (may_rush || turn % 4096 == 0) && started.elapsed() > request.time {
                 self.it.approximations.note("the rest of a path that was too long to follow");
                 break;
             }
@@ -147,7 +152,8 @@ impl Follower<'_> {
                 None => _ = machine.step(outside)?,
             }
         }
-        if self.shortcut.as_ref().is_some_and(|it| it.has_touched_input) && brief.until.is_none() {
+        if self.shortcut.as_ref().is_some_and(|it| it.has_touched_input) && request.until.is_none()
+        {
             self.it.approximations.note("a call to the C library that never returned");
         }
         Ok(())
@@ -173,7 +179,7 @@ impl Follower<'_> {
         }
         let now = machine.position();
         let leg = Position { tick: now.tick + TICKS_BETWEEN_LOOKS, pc: Address(0), ..now };
-        machine.run_to(self.brief.until.map_or(leg, |it| it.min(leg))).map(drop)
+        machine.run_to(self.request.until.map_or(leg, |it| it.min(leg))).map(drop)
     }
 
     fn stir(&mut self) {
@@ -211,7 +217,7 @@ impl Follower<'_> {
 
     fn truth(&mut self, code: &Bytecode, machine: &Machine) -> Term {
         let actual = u128::from(code.test(machine).unwrap_or(false));
-        let term = condition::truth(code, &mut self.scene(machine));
+        let term = condition::truth(code, &mut self.context(machine));
         term.filter(|it| self.it.terms.value(*it) == actual).unwrap_or_else(|| {
             self.it.approximations.note("a condition with floats, texts or containers");
             self.it.terms.constant(actual, 1)
@@ -219,14 +225,14 @@ impl Follower<'_> {
     }
 
     fn visit_goal(&mut self, machine: &Machine) {
-        let Some(post) = self.brief.goal.iter().find(|it| it.address == machine.cpu.pc) else {
+        let Some(point) = self.request.goal.iter().find(|it| it.address == machine.cpu.pc) else {
             return;
         };
         self.path.visits += 1;
-        if self.path.visits <= self.brief.early_visits || self.brief.until.is_some() {
+        if self.path.visits <= self.request.early_visits || self.request.until.is_some() {
             return;
         }
-        for assumption in &post.assumptions {
+        for assumption in &point.assumptions {
             let holds = self.truth(assumption, machine);
             self.it.decide(holds, Kind::Assumption);
             self.is_over = self.it.terms.value(holds) == 0;
@@ -234,7 +240,7 @@ impl Follower<'_> {
                 return;
             }
         }
-        match post.condition.as_ref().map(|it| self.truth(it, machine)) {
+        match point.condition.as_ref().map(|it| self.truth(it, machine)) {
             Some(holds) if self.it.terms.value(holds) == 0 => self.it.decide(holds, Kind::Goal),
             _ => (self.path.arrival, self.is_over) = (Some(self.it.now), true),
         }

@@ -10,14 +10,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tempfile::TempPath;
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
+use ttd_children::ChildRecording;
 use ttd_replayer::recording::Recording;
-use ttd_replayer::session::{Session, SessionOptions};
+use ttd_replayer::session::{ImageReplay, Session, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId};
 
 pub use self::confine::confine;
 use self::varied_files::{FileUses, VariedFile, resolved};
-use crate::path::{Brief, Path as PathCondition, Routine};
+use crate::path::{FollowRequest, Path as PathCondition, Routine};
 use crate::{Error, Input, Job, Program, Settings, Source, refuse};
 
 /// Of glibc's.
@@ -57,23 +58,23 @@ impl Trial {
         let [trace, stdin, stdout, stderr] =
             ["run.ttd", "stdin", "stdout", "stderr"].map(|it| folder.join(it));
         let (mut work, mut files) = Default::default();
-        crate::abandon::run_recorder(|| {
+        let is_confined = !settings.library.options().sandbox.is_optional;
+        let child = ChildRecording {
+            ttd: &std::env::current_exe()?,
+            trace: &trace,
+            timeout: settings.timeout,
+            like: like.map(|like| &*like.file),
+            confine_to: is_confined.then_some(folder),
+        };
+        settings.cleanup.run(|| {
             let _ = fs::remove_dir_all(folder);
             fs::create_dir_all(folder.join("tmp"))?;
             let arguments;
-            (work, files, arguments) = furnish(folder, job, program, input)?;
+            (work, files, arguments) = prepare_folder(folder, job, program, input)?;
             fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
-            let mut command = Command::new(std::env::current_exe()?);
-            command
-                .args(["record", "--timeout", &settings.timeout.as_secs_f64().to_string(), "-o"])
-                .arg(&trace);
-            if let Some(like) = like {
-                command.arg("--like").arg(&like.file);
-            }
-            if !settings.library.options().sandbox.is_optional {
-                command.arg("--confine").arg(folder);
-            }
-            command.arg("--").arg(&program.path).args(arguments).current_dir(&work);
+            let mut command = Command::new(child.ttd);
+            ttd_recorder::with_inherited_signals(&mut command);
+            command.args(&child.words()[1..]).arg(&program.path).args(arguments).current_dir(&work);
             command
                 .env("PWD", &work)
                 .env("TMPDIR", folder.join("tmp"))
@@ -88,16 +89,8 @@ impl Trial {
             .suffix(".ttd")
             .tempfile_in(folder.parent().unwrap_or(folder))?
             .into_temp_path();
-        if fs::rename(&trace, &file).is_err() {
-            let complaint = String::from_utf8_lossy(&fs::read(&stderr)?).into_owned();
-            return refuse(
-                complaint
-                    .lines()
-                    .last()
-                    .unwrap_or("the recording failed")
-                    .trim_start_matches("ttd: "),
-            );
-        }
+        child.outcome().or_else(|failure| refuse(failure.to_string()))?;
+        fs::rename(&trace, &file)?;
         let recording = settings.library.open(&file)?.first_failing().clone();
         let ending = recording.run().end.as_ref().map_or(Ending::Lost, |it| it.ending);
         let image = recording.choose_image(settings.process.as_deref())?;
@@ -146,19 +139,23 @@ impl Trial {
         Ok(routines)
     }
 
-    /// `brief` need not have its supplies.
+    /// `request` need not have its supplies.
     pub(crate) fn follow(
         &self,
         job: &Job,
         input: &Input,
-        brief: &Brief,
+        request: &FollowRequest,
     ) -> Result<PathCondition, Error> {
-        let brief = Brief { supplies: job.supplies(input, &self.file_uses.calls), ..brief.clone() };
-        let errand = postcard::to_stdvec(&brief).or_else(|error| refuse(error.to_string()))?;
-        let path = postcard::from_bytes::<PathCondition>(&self.session()?.errand(&errand)?).ok();
-        let Some(mut path) = path.filter(|it| it.is_well_formed(job.sources.len())) else {
-            return refuse("the program spoilt the worker that was following it");
+        let request = FollowRequest {
+            supplies: job.supplies(input, &self.file_uses.calls),
+            ..request.clone()
         };
+        let options = SessionOptions::default();
+        let mut path =
+            ImageReplay::open(&self.recording, self.image, &options)?.run_in_worker(&request)?;
+        if !path.is_well_formed(job.sources.len()) {
+            return refuse("the program spoilt the worker that was following it");
+        }
         if self.file_uses.reached_original {
             path.approximations
                 .note("the original of a varied file, which it came to by another path");
@@ -177,7 +174,7 @@ impl Trial {
 
 /// Makes the working folder and the varied files. Returns that folder, each source's file, and the
 /// arguments.
-fn furnish(
+fn prepare_folder(
     folder: &Path,
     job: &Job,
     program: &Program,

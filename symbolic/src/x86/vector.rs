@@ -1,7 +1,7 @@
 //! The integer vector instructions with which libraries search and compare text.
 
 use iced_x86::{EncodingKind, Mnemonic, Register};
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 
 use super::Step;
 use super::flags::{CARRY, Flag, OVERFLOW, SIGN, ZERO};
@@ -84,7 +84,8 @@ impl Step<'_> {
     pub(super) fn vector(&mut self) -> Option<()> {
         let instruction = self.instruction;
         if instruction.mnemonic() == Mnemonic::Vzeroupper {
-            (0..16).for_each(|number| self.scene.it.registers.clear(Slot::vector(number), 16, 16));
+            (0..16)
+                .for_each(|number| self.context.it.registers.clear(Slot::vector(number), 16, 16));
             return Some(());
         }
         (instruction.encoding() != EncodingKind::EVEX).then_some(())?;

@@ -5,7 +5,7 @@
 //! exactly one divergent region, and it begins there.
 
 use fastrand::Rng;
-use ttd_analysis::{Comparison, Options, Progress, Row, Runs, Side};
+use ttd_analysis::{Comparison, ComparisonOptions, Progress, Row, Runs, Side};
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::Direction::{Backward, Forward};
 
@@ -121,7 +121,7 @@ fn record_plain(scratch: &Scratch, rounds: u32) -> Vec<(u32, u32)> {
 
 fn align(scratch: &Scratch, traces: [&str; 2]) -> Comparison {
     let runs = Runs::open(&Library::new(Default::default()), &traces.map(|it| scratch.path(it)));
-    Comparison::align(&runs.unwrap(), &Options::default(), &Progress::default()).unwrap()
+    Comparison::align(&runs.unwrap(), &ComparisonOptions::default(), &Progress::default()).unwrap()
 }
 
 fn all_rows(comparison: &Comparison) -> Vec<Row> {
@@ -151,8 +151,7 @@ fn assert_keeps_order(comparison: &Comparison, alone: [&[Row]; 2]) {
     }
     let regions = comparison.alignment.regions(0..u64::MAX).unwrap();
     for (index, row) in (0..).zip(&rows) {
-        let line =
-            |side: Side| Some(comparison.alignment.line(side, row.cells[side as usize]?.site));
+        let line = |side: Side| Some(comparison.alignment.line(side, row.cells[side]?.site));
         assert_eq!(row.index, index);
         assert_eq!(row.region.is_none(), line(Side::Failing) == line(Side::Passing), "{row:?}");
         assert!(row.region.is_none_or(|it| regions[it as usize].rows.contains(&index)));
@@ -258,13 +257,10 @@ fn any_window_of_a_long_alignment_agrees_with_the_whole() {
 
         let Row { index, cells, .. } = rows[from];
         let side = if cells[0].is_some() { Side::Failing } else { Side::Passing };
-        let position = cells[side as usize].unwrap().position;
+        let position = cells[side].unwrap().position;
         assert_eq!(alignment.row_at(side, position).unwrap(), Some(index));
         let other = alignment.counterpart(side, position).unwrap();
-        assert!(
-            other.is_some()
-                && cells[side.other() as usize].is_none_or(|it| Some(it.position) == other)
-        );
+        assert!(other.is_some() && cells[side.other()].is_none_or(|it| Some(it.position) == other));
 
         let near = |direction| alignment.region_near(index, direction).unwrap().map(|it| it.index);
         assert_eq!(
@@ -283,6 +279,6 @@ fn any_window_of_a_long_alignment_agrees_with_the_whole() {
         (Progress::default(), ["failing.ttd", "passing.ttd"].map(|it| scratch.path(it)));
     cancelled.cancel();
     let runs = Runs::open(&Library::new(Default::default()), &runs).unwrap();
-    let outcome = Comparison::align(&runs, &Options::default(), &cancelled);
+    let outcome = Comparison::align(&runs, &ComparisonOptions::default(), &cancelled);
     assert!(matches!(outcome, Err(ttd_analysis::Error::Cancelled)));
 }

@@ -32,7 +32,7 @@ fn wander(flags: &[&str], seed: u64) {
     let breakpoint = |name: &str| session.breakpoint(&name.parse().unwrap(), None).unwrap();
     let at_calls =
         Stops { breakpoints: vec![breakpoint("lap"), breakpoint("on_alarm")], ..Stops::default() };
-    assert!(matches!(session.resume(Forward, &at_calls).unwrap(), Reason::Breakpoint(_)));
+    assert!(matches!(session.resume(Forward, &at_calls).unwrap().reason, Reason::Breakpoint(_)));
     let at_writes = watching(&session, "laps", WatchKind::Write);
 
     let mut seen: BTreeMap<Position, State> = BTreeMap::new();
@@ -50,7 +50,8 @@ fn wander(flags: &[&str], seed: u64) {
             4 => {
                 let step =
                     random.choice([Step::Into, Step::Over, Step::Out, Step::InstructionOver]);
-                let reason = session.step(step.unwrap(), direction, &Stops::default()).unwrap();
+                let reason =
+                    session.step(step.unwrap(), direction, &Stops::default()).unwrap().reason;
                 let has_moved_on = (session.position() > origin) == (direction == Forward);
                 assert!(reason != Reason::Stepped || has_moved_on && session.position() != origin);
             }
@@ -75,7 +76,9 @@ fn there_and_back(session: &mut Session, random: &mut fastrand::Rng) {
     session.select_thread(thread).unwrap();
     let mut trail = Vec::new();
     for _ in 0..random.usize(2..12) {
-        if session.step(Step::Instruction, Forward, &Stops::default()).unwrap() != Reason::Stepped {
+        if session.step(Step::Instruction, Forward, &Stops::default()).unwrap().reason
+            != Reason::Stepped
+        {
             return;
         }
         assert_eq!(session.snapshot().running(), thread);

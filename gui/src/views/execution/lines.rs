@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use egui::{CursorIcon, Rect, Ui, vec2};
-use ttd_analysis::{Side, counted};
+use ttd_analysis::Side;
+use ttd_debugger::cursor::Move;
+use ttd_text::counted;
 
 use crate::marker::Marker;
 use crate::model::outline::{Fold, FoldKind, Statement};
-use crate::model::travel::Move;
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::syntax::Highlighter;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::gutter::mark_cursor;
@@ -26,7 +27,7 @@ pub fn places_end<'a>(statements: impl Iterator<Item = &'a Statement>) -> f32 {
 /// `cursors` are rows, and `indent` reaches from the places to the code.
 pub fn statement(
     ui: &Ui,
-    bench: &Workbench,
+    app: &AppState,
     cells: &[Rect],
     (statement, cursors): (&Statement, [Option<u64>; 2]),
     indent: Range<f32>,
@@ -38,9 +39,9 @@ pub fn statement(
             .as_ref()
             .is_none_or(|(_, place)| place.source != branch.source)
     });
-    for (run, &rect) in bench.runs.iter().zip(cells) {
+    for (run, &rect) in app.runs.iter().zip(cells) {
         let side = run.side;
-        let Some((position, place)) = &statement.cells[side as usize] else {
+        let Some((position, place)) = &statement.cells[side] else {
             gap(ui, rect);
             continue;
         };
@@ -53,7 +54,7 @@ pub fn statement(
         }
         let marker = branch.or(changed).or(alone);
         let (name, text) = (place.to_string(), run.sources.text(place));
-        let is_cursor = cursors[side as usize] == Some(statement.index);
+        let is_cursor = cursors[side] == Some(statement.index);
         let row = Row::at(ui, rect, ui.scope_id().with((statement.index, side)), false, || {
             let markers = marker.into_iter().chain(is_cursor.then_some(Marker::Cursor(side)));
             let meanings = String::from_iter(markers.map(|it| format!(", {}", it.meaning())));
@@ -86,7 +87,7 @@ pub fn statement(
         if row.response.on_hover_ui(|ui| _ = ui.label(place.with_function())).clicked() {
             let target =
                 |of: Side| statement.cells[of as usize].clone().map(|(at, it)| (at, Some(it)));
-            actions.push(match bench.is_pair() && bench.is_linked {
+            actions.push(match app.is_pair() && app.is_linked {
                 true => Action::GoBoth(Side::BOTH.map(target)),
                 false => Action::Go(side, Move::Seek(*position, Some(place.clone()))),
             });
@@ -120,7 +121,7 @@ pub fn fold(ui: &Ui, cells: &[Rect], fold: &Fold, indent: f32) -> bool {
     for (side, &rect) in Side::BOTH.into_iter().zip(cells) {
         let fill = match fold.kind {
             FoldKind::Identical => palette.button,
-            _ if !fold.sides[side as usize] => {
+            _ if !fold.sides[side] => {
                 gap(ui, rect);
                 continue;
             }

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
+use ttd_debugger::task::Trouble;
 
 use super::{Entry, List, WHY};
-use crate::model::{Action, Workbench};
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::panes::{self, take_top, within};
 use crate::views::row::Row;
-use crate::work::Trouble;
 
 /// Pixel offsets lose their precision beyond this many rows, so a longer list has pages.
 const PAGE: usize = 100_000;
@@ -27,20 +27,20 @@ impl Column {
     pub(super) fn show(
         &mut self,
         ui: &mut Ui,
-        bench: &Workbench,
+        app: &AppState,
         list: &dyn List,
         side: Side,
         actions: &mut Vec<Action>,
     ) {
-        let (mut rect, length) = (ui.max_rect(), list.length(bench, side));
-        if let Some(caption) = list.caption(bench, side) {
+        let (mut rect, length) = (ui.max_rect(), list.length(app, side));
+        if let Some(caption) = list.caption(app, side) {
             let head = take_top(&mut rect, 22.0);
             panes::line(ui, head, "caption", |ui| {
                 ui.add(Label::new(RichText::new(caption).weak()).truncate())
             });
             panes::rule_under(ui, head);
         }
-        let current = list.current(bench, side);
+        let current = list.current(app, side);
         let has_moved = std::mem::replace(&mut self.current, current) != current;
         let in_view = self.visible.start..self.visible.end.saturating_sub(1);
         let wanted = current.filter(|index| has_moved && !in_view.contains(index));
@@ -52,10 +52,12 @@ impl Column {
             let length = match length {
                 Ok(0) => return panes::explain(ui, list.when_empty()),
                 Ok(length) => length,
-                Err(excuse) if excuse == Trouble::Cancelled.text() && list.title() != WHY => {
+                Err(placeholder)
+                    if placeholder == Trouble::Cancelled.text() && list.title() != WHY =>
+                {
                     return panes::explain(ui, "Cancelled. Press R to start it again.");
                 }
-                Err(excuse) => return panes::explain(ui, &excuse),
+                Err(placeholder) => return panes::explain(ui, &placeholder),
             };
             self.page = self.page.min((length - 1) / PAGE);
             let (first, height) =
@@ -72,7 +74,7 @@ impl Column {
                 let entries = self
                     .visible
                     .clone()
-                    .map(|index| list.entry(bench, side, index).unwrap_or_default());
+                    .map(|index| list.entry(app, side, index).unwrap_or_default());
                 self.rows(ui, entries.collect(), height, actions);
             });
         });

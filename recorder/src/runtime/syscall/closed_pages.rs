@@ -1,11 +1,11 @@
 //! Opens the pages of large mapped files that a system call may use, since the kernel would
 //! otherwise find them inaccessible. Opening too much costs only space.
 
+use ttd_syscalls::{Argument, Signature, Sysno};
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
 use super::Call;
 use super::buffers::{MESSAGE_STRIDE, MOST_VECTORS};
-use crate::calls::{Argument, Signature, Sysno};
 use crate::runtime::Task;
 
 /// Room for a path or a structure, when no argument gives a length.
@@ -19,7 +19,8 @@ impl Task {
     pub(super) fn open_for_call(&mut self, call: &Call, signature: &Signature) {
         let on_demand = &self.rt.layout.on_demand;
         // While a call waits, another thread may close pages that were open.
-        if on_demand.has_closed_pages() || on_demand.may_close_pages() && !self.rt.roster.is_alone()
+        if on_demand.has_closed_pages()
+            || on_demand.may_close_pages() && !self.rt.task_table.is_alone()
         {
             self.open_arguments(call, signature);
         }

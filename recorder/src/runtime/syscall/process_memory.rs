@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
+use ttd_syscalls::{Signature, Sysno};
 use ttd_trace_format::{Address, Effect, ImageId, PAGE_SIZE, Span, ThreadId};
 
 use super::Call;
 use super::buffers::first_bytes;
-use crate::calls::{Signature, Sysno};
 use crate::runtime::Task;
 use crate::runtime::inbox::{CAPACITY, Inbox, Waiting};
 use crate::runtime::memory::BAD_ADDRESS;
@@ -202,7 +202,7 @@ impl Task {
     ) -> Result<u64, Errno> {
         let [process, _, _, vectors, count, _] = call.arguments;
         let writes = call.name == Sysno::process_vm_writev;
-        if !self.rt.roster.has(ThreadId(process as u32)) {
+        if !self.rt.task_table.has(ThreadId(process as u32)) {
             if writes {
                 self.warn("process_vm_writev to another process cannot be recorded, and was refused with EPERM".into());
                 return Err(Errno(libc::EPERM));

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ttd_engine::host::{self, Errno};
+use ttd_syscalls::{Signature, Sysno, Waits};
 use ttd_trace_format::{Address, Creator, Effect, Ending, EventKind, ImageId, Origin};
 
-use crate::calls::{Signature, Sysno, Waits};
 use crate::link::{Handoff, Invocation, Note};
 use crate::program::{Program, try_executing};
 use crate::runtime::limits::with_room;
@@ -183,7 +183,7 @@ impl Task {
         let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
         let handoff = Handoff {
             settings: self.rt.settings,
-            pedigree: self.rt.chance.next_child(),
+            ancestry: self.rt.chance.next_child(),
             image,
             origin: Origin::Exec(Creator {
                 image: self.rt.image,
@@ -242,7 +242,7 @@ impl Task {
         let Call { number, arguments, before, .. } = *call;
         let sequence = self.rt.journal.next_sequence();
         self.commit(before, EventKind::Exec { sequence, number, arguments, image });
-        self.bequeath();
+        self.save_cache();
         // The owner keeps the baton, for its other threads are about to be killed.
         let waits = if self.owns_image() { Waits::Never } else { Waits::Usually };
         if self.owns_image() {

@@ -11,15 +11,15 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic};
-use ttd_analysis::dataflow::Slot;
+use ttd_analysis::dataflow::instructions::Slot;
 use ttd_engine::Cpu;
-use ttd_symbols::{Register, RuntimeAddress, Target};
+use ttd_symbols::{Register, Target};
 use ttd_trace_format::Address;
 
 use self::forms::lines;
 use self::processor::Processor;
 use super::flags::{Flag, OVERFLOW, PLACES};
-use super::{Decoded, Interpreter, Scene, Step};
+use super::{Decoded, InstructionContext, Interpreter, Step};
 use crate::solver::process::Process;
 use crate::solver::text;
 use crate::term::{Node, Shape, Term, Variable, evaluate};
@@ -59,7 +59,7 @@ fn random_state(random: &mut fastrand::Rng) -> State {
 struct Memory<'a>(&'a State);
 
 impl Target for Memory<'_> {
-    fn read(&self, address: RuntimeAddress, buffer: &mut [u8]) -> bool {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         let bytes = self.0[MEMORY..FLAGS]
             .get(address.0.wrapping_sub(MEMORY_ADDRESS) as usize..)
             .and_then(|it| it.get(..buffer.len()));
@@ -148,7 +148,7 @@ fn every_modelled_instruction_does_what_the_processor_does() {
     all.dedup();
     let numbers: HashMap<&str, usize> = all.iter().map(String::as_str).zip(0..).collect();
     let (mut processor, mut random) = (Processor::new(&all), fastrand::Rng::with_seed(9));
-    let mut solver = Process::start("z3").unwrap();
+    let mut solver = Process::start("z3", &Default::default()).unwrap();
     for line in &lines {
         let parts = Vec::from_iter(line.split(';').map(|it| numbers[it.trim()]));
         let mut compared = 0;
@@ -174,14 +174,14 @@ fn every_modelled_instruction_does_what_the_processor_does() {
             let (instruction, outcomes, meaningless) = last.unwrap();
             let cpu = cpu_of(&now[0]);
             let mut step = Step {
-                scene: Scene { it: &mut it, cpu: &cpu, target: &Memory(&now[0]) },
+                context: InstructionContext { it: &mut it, cpu: &cpu, target: &Memory(&now[0]) },
                 instruction: &instruction,
             };
             let results = Vec::from_iter((0..now[0].len()).map(|index| {
                 match index {
-                    ..MEMORY => step.scene.part(register_of(index).0, register_of(index).1, 1),
+                    ..MEMORY => step.context.part(register_of(index).0, register_of(index).1, 1),
                     MEMORY..FLAGS => step
-                        .scene
+                        .context
                         .load_at(Address(MEMORY_ADDRESS + (index - MEMORY) as u64), 1)
                         .unwrap(),
                     _ => step.flag(index - FLAGS),

@@ -12,7 +12,6 @@ use std::ops::ControlFlow;
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::{HitQuery, Session, SessionOptions, Where};
 use ttd_symbols::Format;
-use ttd_trace_format::Address;
 
 use crate::harness::{Scratch, TTD};
 
@@ -62,7 +61,7 @@ impl Tally {
         let query =
             HitQuery { place, condition: None, thread: None, expressions: &expressions, format };
         let mut hits = Vec::new();
-        let searched = session.hits(&query, |hit| {
+        let searched = session.replay_mut().hits(&query, |hit| {
             hits.push(hit.values);
             ControlFlow::Continue(())
         });
@@ -132,7 +131,7 @@ fn check(program: &Generated, file: &str, recipe: &str, tallies: &mut [Tally; 3]
             && only.entry.inline_depth == 0
             && only.entry != only.after_prologue
         {
-            let entry = Where::Address(Address(only.entry.address.0));
+            let entry = Where::Address(only.entry.address);
             tallies[0].ask(&mut session, function, &entry, &arguments);
         }
     }

@@ -1,0 +1,320 @@
+//! Every time that a place ran, with the values of some expressions there.
+//!
+//! Numbers are worked out in the worker, which then need not stop. Anything that takes memory or a
+//! caller's frame to print is read by the client, with the worker waiting at each hit. So is the
+//! result of a function that ends in a tail call: its hit is reported when its caller goes on.
+
+use std::ops::{ControlFlow, Range};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_symbols::{CodePoint, ExitKind, Format, Register, SourceFrame, Target, Value};
+use ttd_trace_format::{Address, Position, ThreadId};
+
+use super::ImageReplay;
+use super::timeline::just_after;
+use crate::session::error::{Missing, Result, SessionError};
+use crate::session::place::Site;
+use crate::session::returns::{ends_of_call, needs_result};
+use crate::session::{Number, Snapshot, ThreadView, Undecided, Where};
+use crate::worker::search::{Cause, Hit, Keep, Probe, SearchTarget};
+use crate::worker::{Request, out_of_turn};
+
+pub struct HitQuery<'a> {
+    /// A function whose `$return` is asked about is hit as it returns.
+    pub place: &'a Where,
+    pub condition: Option<&'a str>,
+    pub thread: Option<ThreadId>,
+    pub expressions: &'a [String],
+    pub format: Format,
+}
+
+impl HitQuery<'_> {
+    pub fn is_at_returns(&self) -> bool {
+        let mut texts = self.expressions.iter().map(String::as_str).chain(self.condition);
+        matches!(self.place, Where::Function(_)) && texts.any(needs_result)
+    }
+}
+
+pub struct LoggedHit<'a> {
+    pub position: Position,
+    pub thread: ThreadId,
+    pub place: &'a SourceFrame,
+    /// One for each expression.
+    pub values: Vec<String>,
+    /// Its `returned_from` is set if the thread is back in the caller.
+    pub(crate) point: CodePoint,
+}
+
+struct HitSite<'a> {
+    site: &'a Site<'a>,
+    source: SourceFrame,
+    is_tail_call: bool,
+    /// `None` unless all the expressions are plain numbers.
+    numbers: Option<Vec<Number>>,
+}
+
+impl<'a> HitSite<'a> {
+    fn new(site: &'a Site<'a>, is_tail_call: bool, query: &HitQuery<'_>) -> Self {
+        let number = |text: &String| Number::compile(site.program, site.point, text);
+        let numbers = (!is_tail_call).then(|| query.expressions.iter().map(number).collect());
+        Self { site, source: site.source(), is_tail_call, numbers: numbers.flatten() }
+    }
+
+    /// `None` if the worker could not work one out.
+    fn print_numbers(&self, hit: &Hit) -> Option<Vec<String>> {
+        let texts = self
+            .numbers
+            .as_ref()?
+            .iter()
+            .zip(&hit.values)
+            .map(|(number, bits)| Some(number.print(bits.ok()?)));
+        texts.collect()
+    }
+
+    fn read(&self, view: &ThreadView<'_>, text: &str, query: &HitQuery<'_>) -> Result<String> {
+        let frame = view.frames().nth(self.site.point.inline_depth).ok_or_else(out_of_turn)?;
+        Ok(view.print(&view.evaluate(&frame, text)?, &query.format)?.text)
+    }
+
+    fn evaluate_after_return(&self, view: &ThreadView<'_>, text: &str) -> Result<Value> {
+        let value = view.program().evaluate_after_return(view, self.site.point, text);
+        value.map_err(SessionError::in_expression(text))
+    }
+}
+
+/// A call that has jumped to another function, and has not returned yet.
+struct TailCall<'a> {
+    hit_site: &'a HitSite<'a>,
+    return_address: Address,
+    /// Those that do not need the result were read at the jump.
+    values: Vec<Option<String>>,
+}
+
+struct Log<'a> {
+    query: &'a HitQuery<'a>,
+    search_target: SearchTarget,
+    /// For each of the search target's first probes. The others wait for tail calls to return.
+    hit_sites: Vec<&'a HitSite<'a>>,
+    visit: &'a mut dyn FnMut(LoggedHit<'_>) -> ControlFlow<()>,
+    /// What has not been reported yet. It survives starting again with a new worker.
+    rest: Range<Position>,
+    /// By thread and CFA, in the order in which they were made.
+    tail_calls: FxHashMap<(ThreadId, u64), Vec<TailCall<'a>>>,
+    awaited: FxHashSet<Address>,
+}
+
+impl<'a> Log<'a> {
+    fn hit_site_of(&self, hit: &Hit) -> Option<&'a HitSite<'a>> {
+        match hit.cause {
+            Cause::Probe(index) => self.hit_sites.get(index).copied(),
+            _ => None,
+        }
+    }
+
+    /// `has_returned` says that the hit is in the caller.
+    fn add(
+        &mut self,
+        hit: &Hit,
+        hit_site: &HitSite<'_>,
+        values: Vec<String>,
+        has_returned: bool,
+    ) -> ControlFlow<()> {
+        let (&Hit { position, thread, .. }, point) = (hit, hit_site.site.point);
+        let point = CodePoint { returned_from: has_returned.then_some(point.address), ..point };
+        let flow =
+            (self.visit)(LoggedHit { position, thread, place: &hit_site.source, values, point });
+        self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
+        flow
+    }
+
+    /// True if the search target has grown.
+    fn begin_tail_call(
+        &mut self,
+        view: &ThreadView<'_>,
+        hit_site: &'a HitSite<'a>,
+    ) -> Result<bool> {
+        let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
+        let mut word = [0; 8];
+        if !view.read(Address(top), &mut word) {
+            return Ok(false);
+        }
+        let return_address = Address(u64::from_le_bytes(word));
+        let read = |text: &String| {
+            (!needs_result(text)).then(|| hit_site.read(view, text, self.query)).transpose()
+        };
+        let values = self.query.expressions.iter().map(read).collect::<Result<_>>()?;
+        let calls = self.tail_calls.entry((view.state.id, top.wrapping_add(8))).or_default();
+        calls.retain(|call| call.return_address == return_address);
+        calls.push(TailCall { hit_site, return_address, values });
+        let is_new = self.awaited.insert(return_address);
+        self.search_target
+            .probes
+            .extend(ends_of_call(return_address).filter(|_| is_new).map(Probe::at));
+        Ok(is_new)
+    }
+
+    /// Reports the tail calls that have just returned, and forgets those that never will.
+    fn end_tail_calls(
+        &mut self,
+        view: &ThreadView<'_>,
+        hit: &Hit,
+        undecided: &mut Option<Undecided>,
+    ) -> Result<ControlFlow<()>> {
+        let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
+        let calls = self.tail_calls.remove(&(hit.thread, top)).unwrap_or_default();
+        let query = self.query;
+        for call in calls.into_iter().rev().filter(|call| call.return_address == hit.position.pc) {
+            if let Some(condition) = query.condition.filter(|text| needs_result(text)) {
+                call.hit_site.evaluate_after_return(view, condition)?;
+                let truth =
+                    call.hit_site.evaluate_after_return(view, &format!("!!({condition})"))?;
+                let truth = truth.bits(view).unwrap_or(Ok(0)).unwrap_or_else(|why| {
+                    undecided
+                        .get_or_insert(Undecided { count: 0, first: hit.position, why })
+                        .count += 1;
+                    0
+                });
+                if truth == 0 {
+                    continue;
+                }
+            }
+            let values = call.values.into_iter().zip(query.expressions).map(|(known, text)| {
+                let read = || call.hit_site.evaluate_after_return(view, text);
+                known.map_or_else(|| Ok(view.print(&read()?, &query.format)?.text), Ok)
+            });
+            if self.add(hit, call.hit_site, values.collect::<Result<_>>()?, true).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+impl ImageReplay {
+    /// Shows `visit` each hit in order, until it breaks. Returns the hits that were left out
+    /// because the condition had no value.
+    pub fn hits(
+        &mut self,
+        query: &HitQuery<'_>,
+        visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
+    ) -> Result<Option<Undecided>> {
+        self.undecided = None;
+        self.log_hits(query, query.is_at_returns(), visit)?;
+        Ok(self.undecided.take())
+    }
+
+    pub(crate) fn log_hits(
+        &mut self,
+        query: &HitQuery<'_>,
+        at_returns: bool,
+        mut visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let image_index = self.image_index.clone();
+        let sites = match query.place {
+            Where::Function(name) if at_returns => image_index.exits_of(name)?,
+            place => {
+                image_index.sites_of(place)?.into_iter().map(|it| (it, ExitKind::Return)).collect()
+            }
+        };
+        if sites.is_empty() {
+            return Err(Missing::Exits(query.place.clone()).into());
+        }
+        let hit_sites = sites
+            .iter()
+            .map(|(site, kind)| HitSite::new(site, !matches!(kind, ExitKind::Return), query));
+        let hit_sites = Vec::from_iter(hit_sites);
+        let (tail_calls, awaited) = Default::default();
+        let mut log = Log {
+            query,
+            search_target: SearchTarget { thread: query.thread, ..SearchTarget::default() },
+            hit_sites: Vec::new(),
+            visit: &mut visit,
+            rest: self.start()..just_after(self.end()),
+            tail_calls,
+            awaited,
+        };
+        for (hit_site, (_, kind)) in hit_sites.iter().zip(&sites) {
+            let numbers = hit_site.numbers.iter().flatten();
+            let values = Vec::from_iter(numbers.map(|number| number.compiled.bytecode.clone()));
+            let condition =
+                query.condition.filter(|text| !hit_site.is_tail_call || !needs_result(text));
+            for mut probe in hit_site.site.probes(condition)? {
+                if let ExitKind::TailCall(Some(leaves)) = kind {
+                    let tests = [leaves.clone()].into_iter().chain(probe.condition);
+                    probe.condition = tests.reduce(ttd_symbols::Bytecode::and);
+                }
+                log.search_target.probes.push(Probe { values: values.clone(), ..probe });
+            }
+            log.hit_sites.resize(log.search_target.probes.len(), hit_site);
+        }
+        self.attempt(|replay| {
+            let are_numbers = hit_sites
+                .iter()
+                .all(|hit_site| hit_site.numbers.is_some() || hit_site.is_tail_call);
+            if are_numbers && log.awaited.is_empty() {
+                replay.log_numbers(&mut log)?;
+            }
+            replay.log_by_stopping(&mut log)
+        })
+    }
+
+    /// Goes on until a value is missing, which the client may yet find.
+    fn log_numbers(&mut self, log: &mut Log<'_>) -> Result<()> {
+        let mut left_off = log.rest.end;
+        self.each(&log.search_target.clone(), log.rest.clone(), None, |hit| {
+            let printed = log
+                .hit_site_of(&hit)
+                .and_then(|hit_site| Some((hit_site, hit_site.print_numbers(&hit)?)));
+            let Some((hit_site, values)) = printed else {
+                left_off = hit.position;
+                return ControlFlow::Break(());
+            };
+            log.add(&hit, hit_site, values, false)
+        })?;
+        log.rest.start = left_off;
+        Ok(())
+    }
+
+    fn log_by_stopping(&mut self, log: &mut Log<'_>) -> Result<()> {
+        let mut parts = self.candidates(&log.search_target, log.rest.clone());
+        // A tail call can return in a stretch where the function itself does not run.
+        if log.hit_sites.iter().any(|hit_site| hit_site.is_tail_call) {
+            parts = Vec::from_iter(parts.first().map(|first| first.start..log.rest.end));
+        }
+        for part in parts {
+            let mut snapshot = Snapshot::new(
+                self.aimed(&log.search_target, part.clone(), None)?,
+                self.image_index.clone(),
+            )?;
+            let mut passed = None;
+            while !snapshot.replica().has_reached(part.end) {
+                let Some(hit) =
+                    self.leg(snapshot.replica(), part.end, passed, Keep::First(1))?.pop()
+                else {
+                    continue;
+                };
+                passed = Some(hit.position);
+                snapshot.refresh()?;
+                let view = snapshot.thread(snapshot.running())?;
+                if log.end_tail_calls(&view, &hit, &mut self.undecided)?.is_break() {
+                    return Ok(());
+                }
+                let Some(hit_site) = log.hit_site_of(&hit) else { continue };
+                if hit_site.is_tail_call {
+                    let has_grown = log.begin_tail_call(&view, hit_site)?;
+                    log.rest.start = just_after(hit.position);
+                    if has_grown {
+                        snapshot.replica().worker.ask(&Request::Aim(log.search_target.clone()))?;
+                    }
+                    continue;
+                }
+                let values =
+                    log.query.expressions.iter().map(|text| hit_site.read(&view, text, log.query));
+                if log.add(&hit, hit_site, values.collect::<Result<_>>()?, false).is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
