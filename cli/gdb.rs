@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,9 +15,9 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow};
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::{Pid, Uid};
+use nix::unistd::Pid;
 use ttd_replayer::session::When;
-use ttd_servers::gdb::Server;
+use ttd_servers::gdb::{Listener, Server};
 use ttd_text::shell_words;
 
 use crate::terminal;
@@ -53,6 +53,8 @@ struct OnSignal {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let on_signal = handle_signals()?;
+    let listen =
+        |address| Listener::bind(address).with_context(|| format!("cannot listen on {address}"));
     let listener = arguments.listen.as_deref().map(listen).transpose()?;
     let mut session = crate::progress::show_during(|progress| {
         let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at), progress)?;
@@ -93,43 +95,6 @@ fn handle_signals() -> anyhow::Result<Arc<OnSignal>> {
     Ok(on_signal)
 }
 
-struct Listener {
-    socket: TcpListener,
-    /// No HOST was given, so other users of this machine are turned away.
-    is_private: bool,
-}
-
-fn listen(address: &str) -> anyhow::Result<Listener> {
-    let port = address.trim_start_matches(':').parse::<u16>();
-    let socket = match port {
-        Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
-        Err(_) => TcpListener::bind(address),
-    };
-    let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
-    Ok(Listener { socket, is_private: port.is_ok() })
-}
-
-/// The user who has the other end of a connection to 127.0.0.1, by the kernel's tables of sockets.
-fn peer_user(stream: &TcpStream) -> Option<Uid> {
-    let ends = [stream.peer_addr().ok()?, stream.local_addr().ok()?].map(|end| match end {
-        std::net::SocketAddr::V4(end) => {
-            format!("{:08X}:{:04X}", u32::from_ne_bytes(end.ip().octets()), end.port())
-        }
-        std::net::SocketAddr::V6(end) => end.to_string(),
-    });
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::read_to_string);
-    tables.iter().flatten().flat_map(|table| table.lines()).find_map(|row| {
-        let [_, from, to, _, _, _, _, user, _, inode, ..] =
-            row.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        // A socket that has been closed has no inode, and is listed as root's.
-        let is_peer = from.ends_with(&ends[0]) && to.ends_with(&ends[1]) && inode != "0";
-        user.parse().ok().filter(|_| is_peer).map(Uid::from_raw)
-    })
-}
-
 fn unpack_files(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
     let warnings =
         server.unpack_files(folder, address).context("cannot unpack the trace's files")?;
@@ -138,7 +103,7 @@ fn unpack_files(server: &Server, folder: &Path, address: &str) -> anyhow::Result
 }
 
 fn serve_remotely(server: &mut Server, folder: &Path, listener: &Listener) -> anyhow::Result<()> {
-    let address = listener.socket.local_addr()?;
+    let address = listener.address()?;
     if !address.ip().is_loopback() {
         terminal::warn(format_args!(
             "anyone who can reach {address} can read the program's memory"
@@ -150,16 +115,13 @@ fn serve_remotely(server: &mut Server, folder: &Path, listener: &Listener) -> an
         "listening on {address}; connect with `{command}`, or with `target remote {address}`"
     ));
     loop {
-        let (stream, _) = listener.socket.accept()?;
-        let is_trusted = |user: Uid| user == Uid::effective() || user.is_root();
-        if listener.is_private && !peer_user(&stream).is_some_and(is_trusted) {
+        let Some(stream) = listener.accept()? else {
             terminal::warn(format_args!(
                 "turned away a connection that is not yours; `--listen {address}` lets every user \
                  of this machine in"
             ));
             continue;
-        }
-        stream.set_nodelay(true)?;
+        };
         let has_served =
             server.serve(stream.try_clone()?, stream.try_clone()?, &|it| terminal::note(it));
         let _ = stream.shutdown(Shutdown::Both);

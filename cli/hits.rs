@@ -112,7 +112,7 @@ impl Listing<'_> {
 
     fn entry(&mut self, hit: &Hit) -> io::Result<()> {
         let before = if self.count == 1 { "{\"hits\": [\n" } else { ",\n" };
-        write!(self.output, "{before}  {}", terminal::safe_json(&serde_json::to_string(hit)?))
+        write!(self.output, "{before}  {}", ttd_text::printable_json(&serde_json::to_string(hit)?))
     }
 
     fn line(&mut self, hit: &Hit) -> io::Result<()> {

@@ -1,15 +1,15 @@
 //! Writing to the terminal. Colour is dropped where the stream or `NO_COLOR` does not want it, and
 //! a reader that goes away, as `head` does, is no error.
 //!
-//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself. Messages and JSON are
-//! made safe here.
+//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself. Whatever else is printed,
+//! no escape sequence gets past here but those of the styles.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use ttd_text::{printable, shell_words};
+use ttd_text::{printable, printable_json, printable_page, shell_words};
 
 use crate::progress::hidden_during;
 
@@ -18,6 +18,8 @@ pub const FAINT: Style = Style::new().dimmed();
 pub const FAILING: Style = AnsiColor::Red.on_default();
 pub const PASSING: Style = AnsiColor::Cyan.on_default();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+/// What the styles above are made of: reset, bold, faint, red and cyan.
+const STYLE_CODES: [&str; 5] = ["\x1b[0m", "\x1b[1m", "\x1b[2m", "\x1b[31m", "\x1b[36m"];
 
 /// `text` in a style. A width in the format string pads the text, not the escape codes.
 pub fn paint(style: Style, text: impl Display) -> impl Display {
@@ -33,9 +35,9 @@ pub fn next_command(words: &[impl AsRef<[u8]>]) -> String {
     format!("Next: {}\n", paint(HEADING, shell_words(words)))
 }
 
-/// Writes `text` to standard output as it is, adding no newline.
+/// Writes `text` to standard output, adding no newline.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
-    let (text, mut output) = (text.to_string(), anstream::stdout());
+    let (text, mut output) = (printable_page(&text.to_string(), &STYLE_CODES), anstream::stdout());
     match hidden_during(|| output.write_all(text.as_bytes()).and_then(|()| output.flush())) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
@@ -43,19 +45,7 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
 }
 
 pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(safe_json(&serde_json::to_string_pretty(document)?) + "\n")
-}
-
-/// JSON escapes the C0 controls by itself, but not the C1 ones, which terminals obey too.
-pub fn safe_json(json: &str) -> String {
-    let mut text = String::new();
-    for c in json.chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' => text += &format!("\\u{:04x}", u32::from(c)),
-            _ => text.push(c),
-        }
-    }
-    text
+    print(printable_json(&serde_json::to_string_pretty(document)?) + "\n")
 }
 
 pub fn note(message: impl Display) {

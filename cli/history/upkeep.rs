@@ -4,13 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use ttd_history::{Judge, SaveId, Timeline, clock};
+use ttd_history::{Judge, Retention, SaveId, Timeline, clock};
 use ttd_text::counted;
 
 use super::source::{Source, with_status};
 use crate::terminal;
-
-const USUAL_AGE: u64 = 30 * clock::DAY;
 
 #[derive(Args)]
 #[command(override_usage = "ttd history export [OPTIONS] SAVE FOLDER\n       \
@@ -83,21 +81,16 @@ fn age(text: &str) -> Result<u64, &'static str> {
     age.ok_or("give a whole number and one of s, m, h, d and w, such as 7d")
 }
 
-/// A save stays if any of the options keeps it, and the latest always does.
 pub fn prune(arguments: PruneArguments) -> anyhow::Result<()> {
     let store = Source::each(arguments.project.as_slice(), true)[0].open()?;
     anyhow::ensure!(store.project().is_some(), "an exported history is never changed");
     let saves = store.snapshots();
-    let is_plain = arguments.keep.is_none() && arguments.before.is_none();
-    let age = arguments.older_than.or(is_plain.then_some(USUAL_AGE));
-    let before = arguments.before.map(|id| store.snapshot(id)).transpose()?;
-    let limits = [
-        arguments.keep.map(|keep| saves.len().saturating_sub(keep as usize)),
-        age.map(|age| saves.partition_point(|save| save.time < clock::now().saturating_sub(age))),
-        before.map(|before| saves.partition_point(|save| save.id < before.id)),
-        saves.len().checked_sub(1),
-    ];
-    let gone = limits.into_iter().flatten().min().unwrap_or(0);
+    let keep = Retention {
+        latest: arguments.keep,
+        younger_than: arguments.older_than,
+        from: arguments.before,
+    };
+    let gone = keep.count_dropped(&store)?;
     let first = saves.get(gone).context("there are no saves yet")?.id;
     let summary = format!("{}, leaving {}", counted(gone, "save"), saves.len() - gone);
     for fault in Timeline::of(&store).faults.iter().filter(|fault| fault.removed.is_none()) {

@@ -21,7 +21,7 @@ pub mod search;
 pub mod task;
 mod threads;
 
-pub use opening::{ChoiceError, open_session};
+pub use opening::{ChoiceError, OpenedRuns, failing_first, open_session};
 pub use threads::ThreadNumbers;
 pub use ttd_analysis::Progress;
 pub use ttd_replayer::recording::Library;

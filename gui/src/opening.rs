@@ -6,12 +6,12 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use ttd_analysis::{Comparison, DiagnosisOptions, Runs};
+use ttd_analysis::DiagnosisOptions;
 use ttd_debugger::task::{Job, Outcome, Trouble};
-use ttd_replayer::recording;
+use ttd_debugger::{OpenedRuns, failing_first};
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
 use ttd_text::printable;
-use ttd_trace_format::{ImageId, Verdict};
+use ttd_trace_format::ImageId;
 
 use crate::model::compared::Compared;
 
@@ -68,39 +68,19 @@ impl OpenRequest {
             record_demo(reading, folder)?;
         }
         let library = Library::new(reading.clone());
-        let mut traces = traces.clone();
-        if self.is_unordered {
-            let has_passed =
-                |it: recording::Opened| it.first_failing().run().verdict() == Verdict::Pass;
-            traces.sort_by_cached_key(|path| library.open(path).is_ok_and(has_passed));
-        }
-        let first = library.open(traces.first().ok_or(Trouble::Cancelled)?)?;
-        let runs = match Runs::open(&library, &traces) {
-            _ if self.is_alone => None,
-            _ if options.comparison.call.is_some() => {
-                Some(Runs::alone(first.first_failing().clone()))
-            }
-            Err(ttd_analysis::Error::Incomparable(_)) => None,
-            runs => Some(runs?),
-        };
-        let (subjects, compared, mut warnings): (Vec<_>, _, _) = match runs {
-            Some(runs) => {
-                let comparison = Comparison::align(&runs, &options.comparison, job.progress())?;
-                let subjects = [&comparison.failing, &comparison.passing];
-                let subjects = subjects.map(|it| (it.recording.clone(), it.image)).into();
-                let warnings = [runs.warnings(), comparison.warnings.clone()].concat();
-                (subjects, Compared::of_pair(comparison, options.clone()), warnings)
-            }
-            None => {
-                let run = first.first_failing();
-                let image = run.choose_image(options.comparison.process.as_deref())?;
-                let mut warnings = run.warnings();
-                if !self.is_alone && (first.is_collection() || traces.len() > 1) {
-                    warnings
-                        .push("these runs all failed or all passed, so only one is shown".into());
-                }
-                (vec![(run.clone(), image)], Compared::of_one(run, options.clone()), warnings)
-            }
+        let traces =
+            if self.is_unordered { failing_first(&library, traces) } else { traces.clone() };
+        let (opened, mut warnings) = OpenedRuns::open(
+            &library,
+            &traces,
+            &options.comparison,
+            self.is_alone,
+            job.progress(),
+        )?;
+        let subjects = opened.images();
+        let compared = match opened {
+            OpenedRuns::Pair(comparison) => Compared::of_pair(*comparison, options.clone()),
+            OpenedRuns::One(run, _) => Compared::of_one(&run, options.clone()),
         };
         warnings.iter_mut().for_each(|warning| *warning = printable(warning).into());
         let notes = subjects.iter().flat_map(|(run, _)| run.notes());

@@ -173,3 +173,22 @@ fn texts_of(page: &str, is_wanted: impl Fn(&Tag) -> bool) -> Vec<String> {
     }
     texts
 }
+
+#[test]
+fn the_help_puts_every_command_in_one_group() {
+    let scratch = Scratch::new();
+    scratch.ttd(&["man-pages", "pages"]).run().success();
+    let pages = fs::read_dir(scratch.path("pages")).unwrap();
+    let pages = Vec::from_iter(pages.map(|page| page.unwrap().file_name().into_string().unwrap()));
+    let commands = pages.iter().filter_map(|page| page.strip_prefix("ttd-")?.strip_suffix(".1"));
+    let mut commands = Vec::from_iter(commands.filter(|name| !name.contains('-')));
+
+    let help = scratch.ttd(&["--help"]).run().success().stdout;
+    let (groups, _) = help.split_once("Options:").unwrap();
+    let rows = groups.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let mut listed = Vec::from_iter(rows.filter(|name| !name.is_empty()));
+    commands.sort();
+    listed.sort();
+    assert_eq!(listed, commands);
+    assert!(groups.contains("Find the bug:\n  diff"), "{help}");
+}

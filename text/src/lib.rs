@@ -6,5 +6,7 @@ pub mod saved;
 mod untrusted;
 
 pub use counts::{counted, grouped};
-pub use printable::{clipped, printable, printable_bytes, shell_words};
+pub use printable::{
+    clipped, printable, printable_bytes, printable_json, printable_page, shell_words,
+};
 pub use untrusted::Untrusted;
