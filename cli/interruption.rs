@@ -19,7 +19,7 @@ pub fn clean_up_on_interruption() -> anyhow::Result<Cleanup> {
     std::thread::spawn(move || {
         let Ok(signal) = signals.wait() else { return };
         shared.abandon();
-        crate::progress::hidden_during(|| ());
+        crate::progress::hide_without_waiting();
         let _ = signals.thread_unblock().and_then(|()| raise(signal));
         // The first process of a container does not die of its own signals.
         std::process::exit(128 + signal as i32);

@@ -32,6 +32,13 @@ pub fn hidden_during<T>(print: impl FnOnce() -> T) -> T {
     print()
 }
 
+/// For a process that is about to die. A thread that is printing may never finish.
+pub fn hide_without_waiting() {
+    if let Ok(mut line) = LINE.try_lock() {
+        line.take().inspect(ProgressBar::finish_and_clear);
+    }
+}
+
 /// On a terminal only.
 pub fn show_during<T>(work: impl FnOnce(&Progress) -> T) -> T {
     match io::stderr().is_terminal() {
@@ -68,6 +75,9 @@ fn watch<T>(
                 match (progress.stage(), progress.fraction()) {
                     (Stage::Starting, _) => {}
                     (stage, None) => show(stage.to_string()),
+                    (Stage::Replaying, Some(part)) => {
+                        show(format!("replaying, at {:.0}% of the run", 100.0 * part))
+                    }
                     (stage, Some(part)) => show(format!("{stage}, {:.0}%", 100.0 * part)),
                 }
                 wait = interval;

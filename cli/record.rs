@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use ttd_children::ChildRecording;
 use ttd_debugger::record::{self, Judge, Series, create_trace, earlier_readings_of};
 use ttd_recorder::{Exit, Notice, Options, Outcome, RecordError};
 use ttd_replayer::recording::describe_ending;
@@ -92,6 +93,11 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 
 pub fn run(arguments: Arguments) -> u8 {
     let failure_file = arguments.failure_file.clone();
+    if let Some(file) = failure_file.clone() {
+        std::panic::set_hook(Box::new(move |panic| {
+            let _ = ChildRecording::report_failure(&file, &format!("a bug in ttd: {panic}"));
+        }));
+    }
     match record(arguments) {
         Ok(Exit::Status(status)) => status,
         Ok(Exit::Signal(signal)) => ttd_recorder::die_of(signal),
@@ -100,7 +106,7 @@ pub fn run(arguments: Arguments) -> u8 {
             terminal::error(&message);
             if let Some(file) = failure_file {
                 // Without it the parent still sees that there is no trace.
-                let _ = ttd_children::ChildRecording::report_failure(&file, &message);
+                let _ = ChildRecording::report_failure(&file, &message);
             }
             if ttd_recorder::is_terminated() {
                 ttd_recorder::die_of(nix::libc::SIGTERM as u8);

@@ -1,8 +1,8 @@
 //! Writing to the terminal. Colour is dropped where the stream or `NO_COLOR` does not want it, and
 //! a reader that goes away, as `head` does, is no error.
 //!
-//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself. Whatever else is printed,
-//! no escape sequence gets past here but those of the styles.
+//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself, or goes through
+//! [`printable`]. If some does neither, still no escape sequence gets past here but those of the styles.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use clap::Args;
 use nix::sys::signal::{SigSet, Signal};
-use ttd_history::{Judge, Level, Progress, SaveId, Store, Stored, Timeline, Watcher, clock};
+use ttd_history::{Judge, JudgeEvent, Level, SaveId, Store, Stored, Timeline, Watcher, clock};
 use ttd_text::{counted, printable};
 
 use crate::history::words::{self, level_style};
@@ -105,9 +105,9 @@ fn keep_judging(mut judge: Judge, saves: &Receiver<SaveId>, judges: bool) {
                 // An undo is judged already, and need not wait for an older save.
                 tell(judge.refreshed()?, &mut untold);
                 has_more = judge.step(&mut |progress| match progress {
-                    Progress::Judged(store) => tell(store, &mut untold),
-                    Progress::Warning(text) => terminal::warn(text),
-                    Progress::Status(_) => {}
+                    JudgeEvent::Judged(store) => tell(store, &mut untold),
+                    JudgeEvent::Warning(text) => terminal::warn(text),
+                    JudgeEvent::Status(_) => {}
                 })?;
             }
             if judges {

@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -23,7 +24,7 @@ pub enum RecordingFailure {
     /// The recorder's own message.
     #[error("{0}")]
     Refused(String),
-    #[error("the recorder was stopped")]
+    #[error("the recorder ended with no trace and no message")]
     Stopped,
 }
 
@@ -45,6 +46,13 @@ impl ChildRecording<'_> {
             ["--timeout", &self.timeout.as_secs_f64().to_string(), "--"].map(OsString::from),
         );
         words
+    }
+
+    /// The same, for a caller that starts it by itself.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(self.ttd);
+        command.args(&self.words()[1..]);
+        command
     }
 
     /// Call it once the child has ended. Its exit status and its streams are the program's, and so

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ttd_debugger::fault::relay;
-use ttd_history::{Judge, Progress, Store};
+use ttd_history::{Judge, JudgeEvent, Store};
 
 use crate::{progress, terminal};
 
@@ -50,7 +50,7 @@ impl Source {
 }
 
 /// Does `work`, which reports as a judge does, with its progress on show.
-pub fn with_status<T>(work: impl FnOnce(&mut dyn FnMut(Progress<'_>)) -> T) -> T {
+pub fn with_status<T>(work: impl FnOnce(&mut dyn FnMut(JudgeEvent<'_>)) -> T) -> T {
     progress::show_during(|progress| work(&mut relay(progress, &|text| terminal::warn(text))))
 }
 

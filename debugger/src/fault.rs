@@ -45,11 +45,11 @@ pub fn default_fault(faults: &[Fault]) -> Option<&Fault> {
 pub fn relay<'a>(
     progress: &'a Progress,
     warn: &'a dyn Fn(&str),
-) -> impl FnMut(ttd_history::Progress<'_>) + 'a {
+) -> impl FnMut(ttd_history::JudgeEvent<'_>) + 'a {
     move |report| match report {
-        ttd_history::Progress::Status(text) => progress.announce(text),
-        ttd_history::Progress::Warning(text) => warn(&text),
-        ttd_history::Progress::Judged(_) => {}
+        ttd_history::JudgeEvent::Status(text) => progress.announce(text),
+        ttd_history::JudgeEvent::Warning(text) => warn(&text),
+        ttd_history::JudgeEvent::Judged(_) => {}
     }
 }
 
@@ -94,7 +94,7 @@ impl FailingTest {
     pub fn find_saves(
         &self,
         judge: &mut Judge,
-        report: &mut dyn FnMut(ttd_history::Progress<'_>),
+        report: &mut dyn FnMut(ttd_history::JudgeEvent<'_>),
     ) -> Result<[SaveId; 2]> {
         if let Some(saves) = self.known_saves(judge.store()) {
             return Ok(saves);
@@ -111,11 +111,13 @@ impl FailingTest {
 }
 
 /// Records the first test of a project's fault with `ttd`, before and after the fault came in.
+/// Once the recording has begun, it cannot be cancelled.
 pub fn record_pair(ttd: &Path, project: &Path, number: usize, progress: &Progress) -> Result<Pair> {
     let store = Store::open(project)?;
     let failing = FailingTest::choose(&store, Some(Subject::Fault(number)), "")?;
     let (mut judge, warn) = (Judge::new(store)?, |warning: &str| progress.announce(warning));
     let report = &mut relay(progress, &warn);
     let saves = failing.find_saves(&mut judge, report)?;
+    anyhow::ensure!(!progress.is_cancelled(), "cancelled");
     Ok(judge.record(ttd, (&failing.test, failing.fault.kind), saves, None, report)?)
 }

@@ -12,19 +12,19 @@ use ttd_text::printable;
 
 /// Why a task has no answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum TaskError {
     Cancelled,
     /// One line, safe to print.
     Failed(String),
 }
 
-impl<E: std::error::Error> From<E> for Trouble {
+impl<E: std::error::Error> From<E> for TaskError {
     fn from(error: E) -> Self {
         Self::failed(error.to_string())
     }
 }
 
-impl Trouble {
+impl TaskError {
     pub fn failed(message: impl AsRef<str>) -> Self {
         Self::Failed(printable(message.as_ref().lines().next().unwrap_or_default()).into())
     }
@@ -37,7 +37,7 @@ impl Trouble {
     }
 }
 
-pub type Outcome<T> = Result<T, Trouble>;
+pub type Outcome<T> = Result<T, TaskError>;
 pub type ThreadJob<S> = Box<dyn FnOnce(&mut S) + Send>;
 
 /// What both threads know of a task.
@@ -91,10 +91,10 @@ impl<T> Task<T> {
     /// The answer, once.
     pub fn poll(&self) -> Option<Outcome<T>> {
         match self.answer.try_recv() {
-            _ if self.job.is_cancelled() => Some(Err(Trouble::Cancelled)),
+            _ if self.job.is_cancelled() => Some(Err(TaskError::Cancelled)),
             Ok(outcome) => Some(outcome),
             Err(TryRecvError::Empty) => None,
-            Err(TryRecvError::Disconnected) => Some(Err(Trouble::Cancelled)),
+            Err(TryRecvError::Disconnected) => Some(Err(TaskError::Cancelled)),
         }
     }
 }
@@ -139,7 +139,7 @@ impl Work {
         let run = move |state: &mut S| {
             if !job.is_cancelled() {
                 let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(state, &job)));
-                let bug = |_| Err(Trouble::failed("a bug in ttd stopped this; please report it"));
+                let bug = |_| Err(TaskError::failed("a bug in ttd stopped this; please report it"));
                 let _ = sender.send(outcome.unwrap_or_else(bug));
             }
             job.is_finished.store(true, Ordering::Release);
@@ -167,7 +167,7 @@ pub enum Fetch<T> {
     Unasked,
     Waiting(Task<T>),
     Ready(T),
-    Failed(Trouble),
+    Failed(TaskError),
 }
 
 impl<T> Fetch<T> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use ttd_analysis::DiagnosisOptions;
-use ttd_debugger::task::{Job, Outcome, Trouble};
+use ttd_debugger::task::{Job, Outcome, TaskError};
 use ttd_debugger::{OpenedRuns, failing_first};
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
 use ttd_text::printable;
@@ -56,7 +56,7 @@ impl OpenRequest {
 
     pub fn of_demo(&self) -> Outcome<Self> {
         let folder = tempfile::Builder::new().prefix("ttd-demo-").tempdir().map_err(|error| {
-            Trouble::failed(format!("cannot make a temporary folder ({error}); set TMPDIR"))
+            TaskError::failed(format!("cannot make a temporary folder ({error}); set TMPDIR"))
         })?;
         let traces = ["failing.ttd", "passing.ttd"].map(|name| folder.path().join(name));
         Ok(Self { demo: Some(folder.into()), ..self.of(traces.into()) })
@@ -99,5 +99,5 @@ fn record_demo(reading: &ReadOptions, folder: &TempDir) -> Outcome<()> {
     command.args(["demo", "--no-window", "--keep"]).arg(folder.path()).stdin(Stdio::null());
     let output = command.output()?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    output.status.success().then_some(()).ok_or_else(|| Trouble::failed(complaint))
+    output.status.success().then_some(()).ok_or_else(|| TaskError::failed(complaint))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportCommand};
-use ttd_debugger::task::{Task, Trouble, Work};
+use ttd_debugger::task::{Task, TaskError, Work};
 
 use crate::chooser::{Choice, Chooser, Purpose};
 use crate::command::{Command, Sought};
@@ -131,8 +131,8 @@ impl Window {
                     let app = AppState::new(&self.work, opened);
                     Stage::Working(Box::new((app, Views::default())))
                 }
-                Err(Trouble::Cancelled) => Stage::Welcome(None),
-                Err(Trouble::Failed(message)) => Stage::Welcome(Some(message)),
+                Err(TaskError::Cancelled) => Stage::Welcome(None),
+                Err(TaskError::Failed(message)) => Stage::Welcome(Some(message)),
             };
         }
         if let Stage::Working(working) = &mut self.stage {

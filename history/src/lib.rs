@@ -27,7 +27,7 @@ pub use config::Analyser;
 pub use edit::{Edit, FileEdit, HunkId, Mark, Row};
 pub use error::Error;
 pub use faults::Fault;
-pub use judge::{Judge, Narrowing, Pair, Progress};
+pub use judge::{Judge, JudgeEvent, Narrowing, Pair};
 pub use messages::Message;
 pub use results::{Analysis, Build, FaultKind, Judgement, Outcome, StageResult, TestResult};
 pub use retention::Retention;

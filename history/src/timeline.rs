@@ -37,18 +37,20 @@ impl Level {
     }
 
     /// The levels of some histories' graph, lowest first.
-    pub fn ladder<'t>(timelines: impl Iterator<Item = &'t Timeline> + Clone) -> Vec<Self> {
+    pub fn levels_in_order<'t>(timelines: impl Iterator<Item = &'t Timeline> + Clone) -> Vec<Self> {
         let mut saves = timelines.clone().flat_map(|timeline| &timeline.saves);
-        let mut ladder = vec![Self::DoesNotBuild];
-        ladder.extend(saves.any(|save| save.level == Self::NoTests).then_some(Self::NoTests));
+        let mut levels_in_order = vec![Self::DoesNotBuild];
+        levels_in_order
+            .extend(saves.any(|save| save.level == Self::NoTests).then_some(Self::NoTests));
         for stage in timelines.flat_map(|timeline| &timeline.stages) {
             for kind in [FaultKind::Crash, FaultKind::WrongAnswer, FaultKind::Timeout] {
                 let level = Self::Fails { stage: stage.clone(), kind };
-                ladder.extend(Some(level).filter(|level| !ladder.contains(level)));
+                levels_in_order
+                    .extend(Some(level).filter(|level| !levels_in_order.contains(level)));
             }
         }
-        ladder.push(Self::Passes);
-        ladder
+        levels_in_order.push(Self::Passes);
+        levels_in_order
     }
 }
 

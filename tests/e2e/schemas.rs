@@ -49,7 +49,7 @@ fn the_stored_schemas_are_those_of_the_types() {
 fn the_manual_names_each_documents_fields_and_no_others() {
     let (mut all, mut faults) = (schemas(), Vec::new());
     for (page, commands) in PAGES {
-        let text = fs::read_to_string(repository_path(&format!("docs/{page}.md"))).unwrap();
+        let text = fs::read_to_string(repository_path(format!("docs/{page}.md"))).unwrap();
         let section = text.split("\n## ").find(|section| section.starts_with("JSON\n")).unwrap();
         let named = BTreeSet::from_iter(words_in_code(section));
         let mut known = BTreeSet::from_iter(commands.iter().map(|it| it.to_string()));

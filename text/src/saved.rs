@@ -11,7 +11,7 @@ pub fn normalise(bytes: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
     // Reading from memory cannot fail.
     let _ = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes).read_to_end(&mut text);
-    let mut rest = text.strip_suffix(b"\x1a").unwrap_or(&text);
+    let mut rest = &text[..text.iter().rposition(|&byte| byte != 0x1a).map_or(0, |last| last + 1)];
     let mut plain = Vec::with_capacity(rest.len());
     loop {
         let (byte, after) = match rest {

@@ -246,8 +246,8 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    /// An own path of just one call, as the strand `name`; and by site, whether it ran that. The call
-    /// has one span, or one for each poll.
+    /// The path of just one call, as the strand `name`, and for each site whether the call ran it.
+    /// The call has one span, or one for each poll.
     fn cut(
         &self,
         spans: &[Span],

@@ -12,7 +12,7 @@ pub const START: usize = 0;
 #[derive(Clone, Copy)]
 pub struct Edge {
     pub to: usize,
-    /// How often each source build took it.
+    /// How often each build took it.
     pub counts: [u64; 2],
 }
 

@@ -24,7 +24,7 @@ pub const WHOLE: usize = 1;
 
 pub struct Model<'a> {
     pub plan: &'a Plan,
-    /// By source build.
+    /// One for each build.
     terms: Vec<[Summary; 2]>,
     pairs: Vec<[PairSummary; 2]>,
     pub automata: Vec<[Automaton; 2]>,

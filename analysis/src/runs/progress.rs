@@ -75,7 +75,7 @@ impl Progress {
     }
 
     /// Takes a replay's report as that of the whole work, and says whether to go on.
-    pub fn report_replay(&self, replay: ttd_replayer::session::Progress) -> ControlFlow<()> {
+    pub fn report_replay(&self, replay: ttd_replayer::session::ReplayProgress) -> ControlFlow<()> {
         *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner) = Stage::Replaying;
         self.0.done.store(replay.done, Relaxed);
         self.0.total.store(replay.total, Relaxed);
@@ -98,7 +98,7 @@ impl Progress {
     }
 
     /// Has the session end its work too when this is cancelled.
-    pub(crate) fn govern(&self, session: &mut Session) {
+    pub(crate) fn cancel_with(&self, session: &mut Session) {
         session.on_progress(Some(self.callback()));
     }
 

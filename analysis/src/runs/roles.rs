@@ -64,7 +64,7 @@ impl Runs {
         }
     }
 
-    /// For [`crate::compare::comparison::Options::call`], which needs no other run.
+    /// For comparing two calls, which needs no other run.
     pub fn alone(run: Recording) -> Self {
         Self { failing: vec![run], passing: Vec::new() }
     }

@@ -78,7 +78,7 @@ impl Scope {
     /// A session on the focus, which ends its work when `progress` is cancelled.
     pub fn session(&self, progress: &Progress) -> Result<Session, Error> {
         let mut session = Session::open(&self.recording, self.focus, &SessionOptions::default())?;
-        progress.govern(&mut session);
+        progress.cancel_with(&mut session);
         Ok(session)
     }
 

@@ -2,8 +2,8 @@
 //!
 //! The `spectrum` of all the runs comes first, with no replay. Then the failing run is replayed for
 //! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its
-//! branches, some of which prove `cures`. The `gatherer` puts all of it into one `line_evidence`
-//! for each line, which gives the score and the reasons.
+//! branches, some of which prove `cures`. The `gatherer` collects that evidence for each line, and
+//! `line_evidence` turns it into a score and reasons.
 
 mod candidates;
 mod cures;

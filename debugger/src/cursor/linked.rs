@@ -8,7 +8,7 @@ use ttd_replayer::session::Direction;
 use ttd_trace_format::Position;
 
 use super::Move;
-use crate::task::{Outcome, Trouble};
+use crate::task::{Outcome, TaskError};
 
 /// Where to send the cursors for a divergence.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ fn region(comparison: &Comparison, index: u64) -> Outcome<Region> {
     comparison
         .alignment
         .region(index)?
-        .ok_or_else(|| Trouble::failed("there is no such divergence"))
+        .ok_or_else(|| TaskError::failed("there is no such divergence"))
 }
 
 impl DivergenceTarget {
@@ -82,11 +82,11 @@ impl DivergenceTarget {
 
 impl Wording {
     pub fn of(comparison: &Comparison, index: u64) -> Outcome<Self> {
-        let later =
-            (index > 0).then(|| Ok::<_, Trouble>(comparison.explain(&region(comparison, index)?)?));
+        let later = (index > 0)
+            .then(|| Ok::<_, TaskError>(comparison.explain(&region(comparison, index)?)?));
         let later = later.transpose()?;
         let divergence =
-            later.as_ref().or(comparison.divergence.as_ref()).ok_or(Trouble::Cancelled)?;
+            later.as_ref().or(comparison.divergence.as_ref()).ok_or(TaskError::Cancelled)?;
         Ok(Self {
             sentence: comparison.describe(divergence),
             ways: Side::BOTH.map(|side| divergence.describe_way(side)),

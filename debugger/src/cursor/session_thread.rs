@@ -14,7 +14,7 @@ use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{Session, SessionError, SessionOptions};
 use ttd_trace_format::ImageId;
 
-use crate::task::{Job, Task, Trouble, Work};
+use crate::task::{Job, Task, TaskError, Work};
 
 const PAUSE_BEFORE_EXPLORING: Duration = Duration::from_millis(300);
 
@@ -77,7 +77,7 @@ impl SessionThread {
                 match session_job(&mut session, job) {
                     Err(SessionError::Replay(
                         lost @ (ReplayError::Worker(_) | ReplayError::Abandoned),
-                    )) => Err(Trouble::failed(format!("{lost}. The next move starts a new one"))),
+                    )) => Err(TaskError::failed(format!("{lost}. The next move starts a new one"))),
                     result => {
                         session_state.session = Some(session);
                         Ok(result?)

@@ -15,7 +15,7 @@ use ttd_trace_format::{Address, Span, ThreadId};
 use self::variables::Node;
 use crate::ThreadNumbers;
 use crate::cursor::Cursor;
-use crate::task::{Outcome, Trouble};
+use crate::task::{Outcome, TaskError};
 
 /// A stack is unwound no further past the selected frame.
 const MOST_FRAMES: usize = 500;
@@ -144,9 +144,9 @@ fn memory(
     let view = session.view()?;
     let value = view.evaluate(frame, if expression.is_empty() { "$rsp" } else { expression })?;
     let address = match (value.bits(&view), value.memory()) {
-        (Some(bits), _) => bits.map_err(|fault| Trouble::failed(fault.to_string()))? as u64,
+        (Some(bits), _) => bits.map_err(|fault| TaskError::failed(fault.to_string()))? as u64,
         (None, Some(memory)) => memory.start.0,
-        (None, None) => return Err(Trouble::failed(format!("{expression} is not in memory"))),
+        (None, None) => return Err(TaskError::failed(format!("{expression} is not in memory"))),
     };
     let start = Address(address.wrapping_add_signed(*offset));
     Ok((start, session.snapshot().read(Span::new(start, MEMORY_PAGE))?))

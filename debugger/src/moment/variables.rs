@@ -6,7 +6,7 @@ use ttd_text::printable;
 use ttd_trace_format::Span;
 
 use super::Inspection;
-use crate::task::Trouble;
+use crate::task::TaskError;
 
 /// How many more parts each unfolding shows.
 pub const PAGE: u64 = 100;
@@ -44,7 +44,7 @@ pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> 
         Err(error) => Node {
             label: text.clone(),
             expression: text.clone(),
-            text: format!("<{}>", Trouble::from(error).text()),
+            text: format!("<{}>", TaskError::from(error).text()),
             ..Node::default()
         },
     };

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
 use ttd_replayer::ReplayError;
-use ttd_replayer::edited::{self, EditedReplay, EditedReplayer, Leg, MOST_OUTPUT};
+use ttd_replayer::edited::{self, EditedReplay, EditedReplayer, MOST_OUTPUT, ReplayRange};
 use ttd_replayer::machine::{Digests, Failure, Wanted};
 
 use super::amend::Amendments;
@@ -55,7 +55,7 @@ impl Terms {
 /// An image that began with `execve`, and its forks. It replays without any other.
 pub struct Tree {
     pub run: usize,
-    pub legs: Vec<Leg>,
+    pub ranges: Vec<ReplayRange>,
     /// After each leg.
     expected: Vec<Digests>,
     /// Those of the last whole replay that was unchanged.
@@ -78,14 +78,14 @@ impl<'a> Prover<'a> {
             let ends = selected.images().map(|(image, chunks)| {
                 (image.id(), chunks.last().map_or(image.first_tick(), |it| it.summary.end_tick))
             });
-            for legs in edited::routes(selected.recording.run(), &ends.collect()) {
+            for ranges in edited::routes(selected.recording.run(), &ends.collect()) {
                 let outcome =
-                    this.replayer(run).unedited(&legs, &inputs.checks[run], Wanted::Output)?;
+                    this.replayer(run).unedited(&ranges, &inputs.checks[run], Wanted::Output)?;
                 let expected = outcome.digests;
                 append(&mut output, &outcome.output);
                 output.extend(output.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
                 let (latest, amendments) = (expected.clone(), BTreeMap::new());
-                this.trees.push(Tree { run, legs, expected, latest, amendments });
+                this.trees.push(Tree { run, ranges, expected, latest, amendments });
             }
         }
         Ok((this, output))
@@ -100,29 +100,29 @@ impl<'a> Prover<'a> {
         &mut self.replayers[0].1
     }
 
-    /// Replays the first `legs` of a tree, or all of it to find its amendments. Returns the first
+    /// Replays the first `ranges` of a tree, or all of it to find its amendments. Returns the first
     /// change, with the index of the leg after which it showed.
     pub fn replay(
         &mut self,
         plan: &Plan<'_>,
         terms: Terms,
         tree: usize,
-        legs: Option<usize>,
+        ranges: Option<usize>,
     ) -> Result<Option<(usize, Change)>> {
         self.replayer(self.trees[tree].run);
-        let Tree { run, legs: all, expected, latest, amendments } = &mut self.trees[tree];
+        let Tree { run, ranges: all, expected, latest, amendments } = &mut self.trees[tree];
         let outcome = self.replayers[0].1.edited(&EditedReplay {
-            legs: &all[..legs.unwrap_or(all.len())],
+            ranges: &all[..ranges.unwrap_or(all.len())],
             edits: &|image| plan.edits(*run, image, terms.end),
             checks: &plan.inputs.checks[*run],
-            wanted: if legs.is_none() { Wanted::Amendments } else { Wanted::Nothing },
+            wanted: if ranges.is_none() { Wanted::Amendments } else { Wanted::Nothing },
             accepts: &|leg, found| terms.change(&expected[leg], found).is_none(),
         })?;
         let mut pairs = expected.iter().zip(&outcome.digests).enumerate();
         let change = pairs.find_map(|(leg, (old, new))| Some((leg, terms.change(old, new)?)));
         let change =
             change.or(outcome.divergence.map(|it| (outcome.digests.len(), Change::Path(it))));
-        if change.is_none() && legs.is_none() {
+        if change.is_none() && ranges.is_none() {
             (*latest, *amendments) = (outcome.digests, outcome.amendments);
         }
         Ok(change)
@@ -136,11 +136,12 @@ impl<'a> Prover<'a> {
                 continue;
             }
             self.replayer(self.trees[tree].run);
-            let (Tree { run, legs, .. }, replayer) = (&self.trees[tree], &mut self.replayers[0].1);
+            let (Tree { run, ranges, .. }, replayer) =
+                (&self.trees[tree], &mut self.replayers[0].1);
             let (checks, wanted) = (&plan.inputs.checks[*run], Wanted::AllWritten);
-            let original = replayer.unedited(legs, checks, wanted)?.output;
+            let original = replayer.unedited(ranges, checks, wanted)?.output;
             let edits = &|image| plan.edits(*run, image, plan.credential_units().end);
-            let replay = EditedReplay { legs, edits, checks, wanted, accepts: &|_, _| true };
+            let replay = EditedReplay { ranges, edits, checks, wanted, accepts: &|_, _| true };
             derived::add_values(
                 &plan.credentials,
                 &original,
@@ -158,10 +159,10 @@ impl<'a> Prover<'a> {
             return Ok(Vec::new());
         }
         self.replayer(*run);
-        let (Tree { run, legs, .. }, replayer) = (&self.trees[tree], &mut self.replayers[0].1);
+        let (Tree { run, ranges, .. }, replayer) = (&self.trees[tree], &mut self.replayers[0].1);
         let (checks, wanted) = (&plan.inputs.checks[*run], Wanted::AllWritten);
         let edits = &|image| plan.edits(*run, image, plan.units.len());
-        let replay = EditedReplay { legs, edits, checks, wanted, accepts: &|_, _| true };
+        let replay = EditedReplay { ranges, edits, checks, wanted, accepts: &|_, _| true };
         Ok(replayer.edited(&replay)?.output)
     }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
-use ttd_replayer::edited::Leg;
+use ttd_replayer::edited::ReplayRange;
 
 use super::filler::Filler;
 use super::inputs::Source;
@@ -58,7 +58,7 @@ pub struct Needed {
 struct Trial {
     terms: Terms,
     tree: usize,
-    legs: usize,
+    ranges: usize,
     unit: UnitId,
 }
 
@@ -83,8 +83,8 @@ fn look(word: &[u8]) -> usize {
 }
 
 /// The units that reach these legs of a tree.
-fn members(plan: &Plan<'_>, run: usize, legs: &[Leg]) -> Vec<Member> {
-    let ends = BTreeMap::from_iter(legs.iter().map(|leg| ((run, leg.image), leg.to)));
+fn members(plan: &Plan<'_>, run: usize, ranges: &[ReplayRange]) -> Vec<Member> {
+    let ends = BTreeMap::from_iter(ranges.iter().map(|leg| ((run, leg.image), leg.to)));
     let inputs = BTreeSet::from_iter(ends.iter().flat_map(|(&it, &end)| plan.inputs_of(it, end)));
     let copies = ends.keys().flat_map(|&image| plan.copies_in(image));
     let mut members =
@@ -107,8 +107,8 @@ fn members(plan: &Plan<'_>, run: usize, legs: &[Leg]) -> Vec<Member> {
 }
 
 /// How many legs to replay, to learn the cause of a change that showed after this one.
-fn legs_to_replay(legs: &[Leg], changed: usize) -> usize {
-    let costs = legs.iter().scan(0u64, |total, leg| {
+fn legs_to_replay(ranges: &[ReplayRange], changed: usize) -> usize {
+    let costs = ranges.iter().scan(0u64, |total, leg| {
         *total = total.saturating_add(leg.to - leg.from).saturating_add(TICKS_OF_LEG);
         Some(*total)
     });
@@ -133,8 +133,9 @@ fn split(members: &[Member], group: Range<usize>) -> (usize, Vec<Range<usize>>) 
 
 impl<'a, 'r> Search<'a, 'r> {
     pub fn new(plan: &'a mut Plan<'r>, prover: &'a mut Prover<'r>, time: Duration) -> Self {
-        let unedited = |Tree { run, legs, .. }: &Tree| {
-            let units = Vec::from_iter(members(plan, *run, legs).iter().map(|member| member.unit));
+        let unedited = |Tree { run, ranges, .. }: &Tree| {
+            let units =
+                Vec::from_iter(members(plan, *run, ranges).iter().map(|member| member.unit));
             let fillers = vec![None; units.len()];
             (units, fillers)
         };
@@ -192,9 +193,9 @@ impl<'a, 'r> Search<'a, 'r> {
         tree: usize,
         (leg, change): (usize, Change),
     ) -> Result<()> {
-        let Tree { run, legs, .. } = &self.prover.trees[tree];
-        let (run, length) = (*run, legs_to_replay(legs, leg));
-        let mut members = members(self.plan, run, &legs[..length]);
+        let Tree { run, ranges, .. } = &self.prover.trees[tree];
+        let (run, length) = (*run, legs_to_replay(ranges, leg));
+        let mut members = members(self.plan, run, &ranges[..length]);
         members.retain(|it| {
             (first..terms.end).contains(&it.unit) && self.plan.filler(it.unit).is_some()
         });
@@ -232,7 +233,7 @@ impl<'a, 'r> Search<'a, 'r> {
             let Some(change) = change else { continue };
             if group.len() == 1 {
                 let Member { unit, length: bytes, .. } = members[start];
-                let trial = Trial { terms, tree, legs: length, unit };
+                let trial = Trial { terms, tree, ranges: length, unit };
                 match self.try_other_fillers(trial, change)? {
                     Some(change) if are_credentials => {
                         self.needed.push(Needed { unit, run, change })
@@ -267,7 +268,7 @@ impl<'a, 'r> Search<'a, 'r> {
 
     fn try_filler(&mut self, trial: Trial, filler: Filler) -> Result<Option<Change>> {
         self.plan.units[trial.unit].treatment = Treatment::Overwritten(filler);
-        let change = self.prover.replay(self.plan, trial.terms, trial.tree, Some(trial.legs))?;
+        let change = self.prover.replay(self.plan, trial.terms, trial.tree, Some(trial.ranges))?;
         Ok(change.map(|(_, change)| change))
     }
 

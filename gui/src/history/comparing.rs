@@ -1,33 +1,40 @@
 //! Records a fault's test on two saves, and opens the runs in a window of their own.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use egui::{Context, RichText, Ui};
 use ttd_debugger::fault::record_pair;
-use ttd_debugger::task::{Fetch, Trouble};
+use ttd_debugger::task::{Fetch, TaskError};
 
 use crate::theme::Palette;
 
-pub struct Comparing(Fetch<()>);
+pub struct Comparing(Fetch<Child>);
 
 impl Comparing {
     pub fn start(context: &Context, ttd: &Path, project: &Path, fault: usize) -> Self {
         let (ttd, project) = (ttd.to_owned(), project.to_owned());
         Self(Fetch::Waiting(crate::work_for(context).start("Starting", move |job| {
             let pair = record_pair(&ttd, &project, fault, job.progress());
-            let pair = pair.map_err(|error| Trouble::failed(format!("{error:#}")))?;
+            let pair = pair.map_err(|error| TaskError::failed(format!("{error:#}")))?;
             // A process can have only one window's event loop.
             let mut command = Command::new(&ttd);
             command.arg("gui").args([pair.failing, pair.passing]).stdin(Stdio::null());
-            let mut window = command.spawn()?;
-            std::thread::spawn(move || window.wait());
-            Ok(())
+            Ok(command.spawn()?)
         })))
     }
 
     pub fn poll(&mut self) {
         self.0.poll();
+        if let Fetch::Ready(window) = &mut self.0
+            && let Ok(Some(status)) = window.try_wait()
+            && !status.success()
+        {
+            let advice = "`ttd history diff` in a terminal says why";
+            self.0 = Fetch::Failed(TaskError::failed(format!(
+                "the window ended with {status}; {advice}"
+            )));
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -43,7 +50,7 @@ impl Comparing {
             Fetch::Failed(trouble) => {
                 ui.label(RichText::new(trouble.text()).color(Palette::of(ui).alarm));
             }
-            Fetch::Unasked | Fetch::Ready(()) => {}
+            Fetch::Unasked | Fetch::Ready(_) => {}
         }
     }
 }

@@ -66,7 +66,7 @@ impl Graph {
         let palette = Palette::of(ui);
         let (response, painter) = ui.allocate_painter(ui.available_size(), Sense::click_and_drag());
         let mut dots = self.dots(histories);
-        let mut levels = Level::ladder(histories.iter().map(|history| &history.timeline));
+        let mut levels = Level::levels_in_order(histories.iter().map(|history| &history.timeline));
         if levels.len() > MOST_LEVELS {
             let is_reached = |level: &Level| dots.iter().any(|dot| dot.save.level == *level);
             levels.retain(|level| !matches!(level, Level::Fails { .. }) || is_reached(level));

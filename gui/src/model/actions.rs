@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
-use ttd_debugger::task::{Fetch, Trouble};
+use ttd_debugger::task::{Fetch, TaskError};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
 use ttd_text::printable;
@@ -137,7 +137,7 @@ impl AppState {
                 let text = self.monitors.current().table.file();
                 self.filing = Fetch::Waiting(self.work.start("Saving a monitor", move |_| {
                     let name = path.display().to_string();
-                    let failure = |error| Trouble::failed(format!("cannot save {name}: {error}"));
+                    let failure = |error| TaskError::failed(format!("cannot save {name}: {error}"));
                     replace_file(&path, text.as_bytes())
                         .map_err(failure)
                         .map(|()| Filed::Saved(path))
@@ -247,7 +247,7 @@ impl AppState {
     fn add_event(&mut self, place: &Place) {
         let place = place.clone();
         self.filing = Fetch::Waiting(self.work.start("Naming an event", move |_| {
-            let (file, line) = place.source.clone().ok_or(Trouble::Cancelled)?;
+            let (file, line) = place.source.clone().ok_or(TaskError::Cancelled)?;
             let elf = place.binary.as_ref().and_then(|binary| binary.module());
             let function = elf.and_then(|elf| {
                 let address = *elf.find_line(&file, line).ok()?.addresses.first()?;

@@ -1,7 +1,7 @@
 //! Breakpoints. Each stops both runs, at whatever number its line has in each build.
 
 use ttd_analysis::{Place, Side};
-use ttd_debugger::task::{Fetch, Trouble};
+use ttd_debugger::task::{Fetch, TaskError};
 use ttd_replayer::session::Where;
 
 use super::run::Run;
@@ -39,7 +39,7 @@ impl Breakpoint {
     /// Why it stops nothing.
     pub fn trouble(&self) -> Option<&str> {
         match &self.check {
-            Fetch::Failed(Trouble::Failed(message)) => Some(message),
+            Fetch::Failed(TaskError::Failed(message)) => Some(message),
             _ => None,
         }
     }

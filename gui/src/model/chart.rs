@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use ttd_analysis::{Comparison, Region, Side};
-use ttd_debugger::task::{Job, Outcome, Trouble};
-use ttd_replayer::session::{Direction, Progress};
+use ttd_debugger::task::{Job, Outcome, TaskError};
+use ttd_replayer::session::{Direction, ReplayProgress};
 use ttd_trace_format::{ImageId, Tick};
 
 const BATCH: u64 = 1024;
@@ -50,8 +50,8 @@ impl Chart {
         }
         let total = if is_pair { alignment.region_count() } else { 0 };
         for done in (0..total).step_by((BATCH * total.div_ceil(MOST_CHARTED).max(1)) as usize) {
-            if job.progress().report_replay(Progress::new(done, total)).is_break() {
-                return Err(Trouble::Cancelled);
+            if job.progress().report_replay(ReplayProgress::new(done, total)).is_break() {
+                return Err(TaskError::Cancelled);
             }
             for region in alignment.regions(done..done + BATCH)? {
                 for (chart, side) in charts.iter_mut().zip(Side::BOTH) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ttd_analysis::regress::Regression;
 use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
 use ttd_debugger::cursor::linked::{DivergenceTarget, Listed, Wording};
-use ttd_debugger::task::{Fetch, Trouble, Work};
+use ttd_debugger::task::{Fetch, TaskError, Work};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;
@@ -90,7 +90,7 @@ impl Compared {
     }
 
     /// `is_settled` says that the cursors have arrived, so that the rest no longer delays them.
-    pub fn poll(&mut self, work: &Work, is_settled: bool) -> Option<Trouble> {
+    pub fn poll(&mut self, work: &Work, is_settled: bool) -> Option<TaskError> {
         if let Some(recording) = &self.alone {
             self.comparison.ask_once(|| {
                 let (recording, process) =

@@ -1,4 +1,4 @@
-//! What the window knows and is finding out, with nothing on how it looks. Views read a
+//! What the window knows and is finding out, with nothing on how it looks. Views read an
 //! [`AppState`] and answer with [`Action`]s, which are applied after the frame.
 
 mod actions;
@@ -17,7 +17,7 @@ pub use actions::{Action, Quantity};
 use ttd_analysis::Side;
 use ttd_debugger::cursor::{Move, StopConditions};
 use ttd_debugger::moment::Inspection;
-use ttd_debugger::task::{Fetch, Task, Trouble, Work};
+use ttd_debugger::task::{Fetch, Task, TaskError, Work};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Series;
 
@@ -126,10 +126,10 @@ impl AppState {
         self.runs.iter().map(|run| (run.cursor().cloned(), run.shown.clone())).collect()
     }
 
-    fn show_trouble(&mut self, trouble: &Trouble) {
+    fn show_trouble(&mut self, trouble: &TaskError) {
         self.message = Some(match trouble {
-            Trouble::Cancelled => Message::Remark(trouble.text().into()),
-            Trouble::Failed(text) => Message::Problem(text.clone()),
+            TaskError::Cancelled => Message::Remark(trouble.text().into()),
+            TaskError::Failed(text) => Message::Problem(text.clone()),
         });
     }
 

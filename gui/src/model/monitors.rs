@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ttd_analysis::Side;
-use ttd_debugger::task::{Fetch, Outcome, Trouble, Work};
+use ttd_debugger::task::{Fetch, Outcome, TaskError, Work};
 use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search};
 use ttd_text::printable;
 use ttd_trace_format::Position;
@@ -65,10 +65,10 @@ impl Stateful {
 }
 
 /// The user sees a table, and no file with lines.
-fn without_origin(error: impl std::error::Error) -> Trouble {
+fn without_origin(error: impl std::error::Error) -> TaskError {
     let message = error.to_string();
     let rest = message.strip_prefix(ORIGIN).and_then(|rest| rest.split_once(": "));
-    Trouble::failed(rest.map_or(&*message, |(_, rest)| rest))
+    TaskError::failed(rest.map_or(&*message, |(_, rest)| rest))
 }
 
 impl Monitors {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_debugger::task::{Fetch, Trouble, Work};
+use ttd_debugger::task::{Fetch, TaskError, Work};
 use ttd_replayer::recording::{Recording, Source};
 use ttd_text::printable;
 use ttd_trace_format::BlobHash;
@@ -51,8 +51,8 @@ impl Sources {
         match file {
             Fetch::Ready(Some(source)) => Lookup::Found(source.clone()),
             Fetch::Ready(None) => Lookup::Missing,
-            Fetch::Failed(Trouble::Failed(_)) => Lookup::Missing,
-            Fetch::Failed(Trouble::Cancelled) => {
+            Fetch::Failed(TaskError::Failed(_)) => Lookup::Missing,
+            Fetch::Failed(TaskError::Cancelled) => {
                 *file = Fetch::Unasked;
                 Lookup::Reading
             }

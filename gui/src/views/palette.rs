@@ -182,7 +182,7 @@ fn moment(app: &AppState, query: &str) -> Fetch<Vec<Item>> {
             detail: app.run(app.active).name(),
             action: Action::Go(app.active, Move::Visit(when)),
         }]),
-        Err(advice) => Fetch::Failed(ttd_debugger::task::Trouble::failed(advice)),
+        Err(advice) => Fetch::Failed(ttd_debugger::task::TaskError::failed(advice)),
     }
 }
 

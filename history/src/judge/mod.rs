@@ -27,7 +27,7 @@ use visit::Visit;
 
 const TRACES: &str = "traces";
 
-pub enum Progress<'p> {
+pub enum JudgeEvent<'p> {
     /// What is being done now. Each replaces the last.
     Status(String),
     /// A judgement has been stored, though its analysers may be still to run.
@@ -106,7 +106,7 @@ impl Judge {
     }
 
     /// Does what the newest unfinished save needs. Returns false if there was nothing to do.
-    pub fn step(&mut self, report: &mut dyn FnMut(Progress<'_>)) -> Result<bool> {
+    pub fn step(&mut self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<bool> {
         if self.pending(report)?.is_empty() {
             return Ok(false);
         }
@@ -115,29 +115,29 @@ impl Judge {
         let pending = self.pending(report)?;
         let Some(work) = pending.first() else { return Ok(true) };
         let verb = if work.needs_judgement { "judging" } else { "analysing" };
-        report(Progress::Status(format!("{verb} save {} ({} to go)", work.id, pending.len())));
+        report(JudgeEvent::Status(format!("{verb} save {} ({} to go)", work.id, pending.len())));
         let content = self.store.snapshot(work.id)?.content;
         self.doubted.remove(&content);
         match self.work(work, &mut scratch, report) {
             Err(damage @ Error::Damaged { .. }) => {
                 self.hopeless.insert(content);
-                report(Progress::Warning(format!("save {} is not judged: {damage}", work.id)));
+                report(JudgeEvent::Warning(format!("save {} is not judged: {damage}", work.id)));
             }
             result => result?,
         }
         Ok(true)
     }
 
-    fn scratch(&self, report: &mut dyn FnMut(Progress<'_>)) -> Result<Scratch> {
+    fn scratch(&self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<Scratch> {
         let waiting = "waiting for another ttd, which is judging a save";
-        Scratch::take(&self.project, || report(Progress::Status(waiting.into())))
+        Scratch::take(&self.project, || report(JudgeEvent::Status(waiting.into())))
     }
 
     fn work(
         &mut self,
         work: &Work,
         scratch: &mut Scratch,
-        report: &mut dyn FnMut(Progress<'_>),
+        report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<()> {
         let tree = self.store.tree(work.id)?;
         let recipe = Recipe::of(&tree, &self.store, &self.project)?;
@@ -145,14 +145,14 @@ impl Judge {
             let (content, borrowed) = (tree.digest(), recipe.borrowed);
             let judgement = Judgement { content, borrowed, build: None, stages: Vec::new() };
             self.store.append(&Record::Judgement(judgement))?;
-            report(Progress::Judged(&self.store));
+            report(JudgeEvent::Judged(&self.store));
             return Ok(());
         }
         let mut visit = Visit::begin(&mut self.store, scratch, &mut self.includes, &tree, recipe)?;
         // A build that worked once and fails now changes the judgement too.
         if work.needs_judgement || !visit.is_built() {
             visit.judge()?;
-            report(Progress::Judged(visit.store_ref()));
+            report(JudgeEvent::Judged(visit.store_ref()));
         }
         for analyser in work.analysers.iter() {
             if visit.is_built()
@@ -160,14 +160,17 @@ impl Judge {
                 && self.warned.insert(analyser.name.clone())
             {
                 let name = &analyser.name;
-                report(Progress::Warning(format!("{name} failed on save {}: {trouble}", work.id)));
+                report(JudgeEvent::Warning(format!(
+                    "{name} failed on save {}: {trouble}",
+                    work.id
+                )));
             }
         }
         visit.end()
     }
 
     /// Newest first, and once for each content.
-    fn pending(&mut self, report: &mut dyn FnMut(Progress<'_>)) -> Result<Vec<Work>> {
+    fn pending(&mut self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<Vec<Work>> {
         self.store.refresh()?;
         let config = current_config(&self.project)?;
         let analysers = self.analysers(&config, report)?;
@@ -198,7 +201,7 @@ impl Judge {
     fn analysers(
         &mut self,
         config: &Config,
-        report: &mut dyn FnMut(Progress<'_>),
+        report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<Vec<Analyser>> {
         let mut analysers = config.analysers.clone();
         let added = self.store.settings().added.clone();
@@ -208,7 +211,9 @@ impl Judge {
         analysers.retain(|analyser| {
             let missing = analyser.program().filter(|program| !scratch::is_installed(program));
             if let Some(program) = missing.filter(|&program| self.warned.insert(program.into())) {
-                report(Progress::Warning(format!("{program} is not installed, so it is not run")));
+                report(JudgeEvent::Warning(format!(
+                    "{program} is not installed, so it is not run"
+                )));
             }
             missing.is_none()
         });
@@ -216,7 +221,7 @@ impl Judge {
     }
 
     /// Forgets the saves before `first`, and frees the recordings and the scratch copy too.
-    pub fn prune(&mut self, first: SaveId, report: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
+    pub fn prune(&mut self, first: SaveId, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<()> {
         let scratch = self.scratch(report)?;
         self.store.prune(first)?;
         checkout::remove(&self.project.join(FOLDER).join(TRACES))?;

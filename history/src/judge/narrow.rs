@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::recipe::{Recipe, Test};
 use super::scratch::Scratch;
 use super::visit::Visit;
-use super::{Judge, Progress};
+use super::{Judge, JudgeEvent};
 use crate::edit::{Edit, HunkId};
 use crate::error::Result;
 use crate::faults::Fault;
@@ -48,7 +48,7 @@ impl Judge {
         edit: &Edit,
         fault: &Fault,
         test: &str,
-        report: &mut dyn FnMut(Progress<'_>),
+        report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<Narrowing> {
         let [good, bad] = edit.saves;
         let build = self.store.judgement(bad).and_then(|judgement| judgement.failed_build());
@@ -65,7 +65,9 @@ impl Judge {
             }
             trials += 1;
             let (some, all) = (hunks.len(), all.len());
-            report(Progress::Status(format!("trying {some} of the {all} hunks (trial {trials})")));
+            report(JudgeEvent::Status(format!(
+                "trying {some} of the {all} hunks (trial {trials})"
+            )));
             let tree = self.partly_edited(&base, edit, hunks)?;
             self.shows(&tree, &symptom, &mut scratch).map(Some)
         })?;

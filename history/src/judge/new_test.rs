@@ -2,7 +2,7 @@
 //! fault, which is often long after the save that brought it in.
 
 use super::recipe::{Recipe, Suite, Test};
-use super::{Judge, Progress};
+use super::{Judge, JudgeEvent};
 use crate::error::Result;
 use crate::store::SaveId;
 use crate::tree::Tree;
@@ -47,7 +47,7 @@ impl Judge {
         &mut self,
         test: &str,
         bad: SaveId,
-        report: &mut dyn FnMut(Progress<'_>),
+        report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<Option<[SaveId; 2]>> {
         let Some(test) = self.listed(bad, test)? else { return Ok(None) };
         let earlier = self.store.snapshots().iter().rev().filter(|save| save.id < bad);
@@ -58,7 +58,7 @@ impl Judge {
         let mut scratch = self.scratch(report)?;
         let mut first_bad = bad;
         for id in untried {
-            report(Progress::Status(format!("the test is new; trying it on save {id}")));
+            report(JudgeEvent::Status(format!("the test is new; trying it on save {id}")));
             let tree = self.tree_for(id, &test.name)?;
             if self.passes(&tree, &test, &mut scratch)? {
                 return Ok(Some([id, first_bad]));

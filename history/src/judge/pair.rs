@@ -9,7 +9,7 @@ use super::checkout::remove;
 use super::recipe::{Recipe, Suite, Test};
 use super::scratch::Scratch;
 use super::visit::Visit;
-use super::{Judge, Progress, TRACES};
+use super::{Judge, JudgeEvent, TRACES};
 use crate::edit::{Edit, HunkId};
 use crate::error::{Attempt, Error, Result};
 use crate::results::FaultKind;
@@ -51,7 +51,7 @@ impl Judge {
         (test, kind): (&str, FaultKind),
         [good, bad]: [SaveId; 2],
         only: Option<(&Edit, &[HunkId])>,
-        report: &mut dyn FnMut(Progress<'_>),
+        report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<Pair> {
         let listed = self.listed(bad, test)?;
         let good_tree = self.tree_for(good, test)?;
@@ -77,13 +77,13 @@ impl Judge {
         std::fs::create_dir_all(&folder).to("create", &folder)?;
         let mut is_as_judged = true;
         let mut record = |recording: TestRecording<'_>| {
-            report(Progress::Status(format!("recording the test on save {}", recording.label)));
+            report(JudgeEvent::Status(format!("recording the test on save {}", recording.label)));
             let (passed, time) =
                 self.record_one(ttd, (test, listed.as_ref()), &recording, &mut scratch)?;
             if passed != recording.after.is_none() {
                 is_as_judged = false;
                 let (now, label) = (if passed { "passed" } else { "failed" }, recording.label);
-                report(Progress::Warning(format!(
+                report(JudgeEvent::Warning(format!(
                     "the test {now} on save {label} when it was recorded; it may be flaky, or \
                      depend on stray memory"
                 )));

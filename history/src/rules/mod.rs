@@ -29,7 +29,7 @@ const LEFTOVERS: &str = r"
     CMakeCache.txt *.o *.gch *.gcda *.gcno *.ttd *.ttd.partial *.ttdh nohup.out";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ruling {
+pub enum IgnoreDecision {
     /// Whatever is in it.
     Keep,
     /// Unless it is compiled, very large or a private key.
@@ -148,18 +148,18 @@ impl Rules {
     }
 
     /// For a path in a folder that has been entered.
-    pub fn ruling(&self, path: &RelativePath, is_folder: bool) -> Ruling {
+    pub fn decision(&self, path: &RelativePath, is_folder: bool) -> IgnoreDecision {
         let place = self.root.join(path.as_path());
         if !path.folders().take(1).all(|folder| self.folders.contains_key(&folder)) {
-            Ruling::LeaveOut
-        } else if let Some(ruling) = self.own_ruling(path, is_folder) {
-            ruling
+            IgnoreDecision::LeaveOut
+        } else if let Some(decision) = self.own_ruling(path, is_folder) {
+            decision
         } else if is_folder && is_cache(&place) {
-            Ruling::LeaveOut
+            IgnoreDecision::LeaveOut
         } else if self.is_tracked(path, is_folder) {
-            Ruling::Keep
+            IgnoreDecision::Keep
         } else if self.is_ignored(path, is_folder) {
-            Ruling::LeaveOut
+            IgnoreDecision::LeaveOut
         } else if !is_folder
             && self.credentials.ignores(
                 &credentials::without_backup_ending(&place),
@@ -167,30 +167,30 @@ impl Rules {
                 Case::Fold,
             ) == Some(true)
         {
-            Ruling::Credential
+            IgnoreDecision::Credential
         } else {
-            Ruling::Usual
+            IgnoreDecision::Usual
         }
     }
 
     /// For any path, which need not exist any more.
-    pub fn ruling_from_the_top(&mut self, path: &RelativePath, is_folder: bool) -> Ruling {
+    pub fn ruling_from_the_top(&mut self, path: &RelativePath, is_folder: bool) -> IgnoreDecision {
         let unentered = path.folders().take_while(|folder| !self.folders.contains_key(folder));
         for folder in Vec::from_iter(unentered).iter().rev() {
-            if !folder.is_root() && self.ruling(folder, true) == Ruling::LeaveOut {
-                return Ruling::LeaveOut;
+            if !folder.is_root() && self.decision(folder, true) == IgnoreDecision::LeaveOut {
+                return IgnoreDecision::LeaveOut;
             }
             self.enter(folder);
         }
-        self.ruling(path, is_folder)
+        self.decision(path, is_folder)
     }
 
-    fn own_ruling(&self, path: &RelativePath, is_folder: bool) -> Option<Ruling> {
+    fn own_ruling(&self, path: &RelativePath, is_folder: bool) -> Option<IgnoreDecision> {
         let place = self.root.join(path.as_path());
         let mut folders = path.folders().filter_map(|folder| self.folders.get(&folder));
         let is_ignored =
             folders.find_map(|it| it.own.ignores(&place, is_folder, Case::Sensitive))?;
-        Some(if is_ignored { Ruling::LeaveOut } else { Ruling::Keep })
+        Some(if is_ignored { IgnoreDecision::LeaveOut } else { IgnoreDecision::Keep })
     }
 
     fn is_tracked(&self, path: &RelativePath, is_folder: bool) -> bool {

@@ -15,7 +15,7 @@ use super::{FILE, FOLDER, Record, Snapshot, Store};
 use crate::error::{Attempt, Error, Result};
 use crate::messages::{Message, mentions};
 use crate::results::{Analysis, Judgement};
-use crate::rules::{self, Rules, Ruling};
+use crate::rules::{self, IgnoreDecision, Rules};
 use crate::tree::{Digest, Entry, RelativePath, Tree};
 
 const NO_OUTPUT: &str = "[not exported: it may quote a file that the export leaves out]\n";
@@ -80,12 +80,12 @@ impl Store {
 
     fn is_private(&self, rules: &mut Rules, path: &RelativePath, entry: Entry) -> bool {
         match (rules.ruling_from_the_top(path, entry.is_folder()), entry) {
-            (Ruling::LeaveOut | Ruling::Credential, _) => true,
+            (IgnoreDecision::LeaveOut | IgnoreDecision::Credential, _) => true,
             // A content that is lost is not exported in any case.
-            (Ruling::Usual, Entry::File(content, _)) => {
+            (IgnoreDecision::Usual, Entry::File(content, _)) => {
                 self.blob(content).is_ok_and(|bytes| rules::is_private_key(&bytes))
             }
-            (Ruling::Usual | Ruling::Keep, _) => false,
+            (IgnoreDecision::Usual | IgnoreDecision::Keep, _) => false,
         }
     }
 }

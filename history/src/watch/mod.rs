@@ -20,7 +20,7 @@ use nix::sys::inotify::{AddWatchFlags as Mask, InotifyEvent};
 
 use crate::clock;
 use crate::error::{Attempt, Error, Result};
-use crate::rules::{RULE_FILES, Ruling};
+use crate::rules::{IgnoreDecision, RULE_FILES};
 use crate::store::{FOLDER, Record, SaveId, Snapshot, Store};
 use crate::tree::{Change, Entry, Mode, RelativePath, Tree};
 use scan::{Found, Scanner};
@@ -226,7 +226,7 @@ impl Watcher {
         if !is_writing && RULE_FILES.iter().any(|name| name.as_bytes() == path.name()) {
             self.mark(folder);
         }
-        if self.scanner.rules.ruling(&path, is_folder) == Ruling::LeaveOut {
+        if self.scanner.rules.decision(&path, is_folder) == IgnoreDecision::LeaveOut {
             return Ok(());
         }
         if is_writing {

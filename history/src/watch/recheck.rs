@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::rules::{Rules, Ruling};
+use crate::rules::{IgnoreDecision, Rules};
 use crate::tree::RelativePath;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -101,7 +101,7 @@ impl Recheck {
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
             if let Some(path) = folder.child(&entry.file_name())
                 && !self.stamps.contains_key(&path)
-                && rules.ruling(&path, is_folder) != Ruling::LeaveOut
+                && rules.decision(&path, is_folder) != IgnoreDecision::LeaveOut
             {
                 self.stamps.insert(path, Stamps { when_read: None, last_round: None });
             }

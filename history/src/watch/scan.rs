@@ -13,7 +13,7 @@ use nix::sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, WatchDescript
 
 use super::recheck::Recheck;
 use crate::error::{Error, Result};
-use crate::rules::{OWN_IGNORE_FILE, Rules, Ruling, is_compiled, is_private_key};
+use crate::rules::{IgnoreDecision, OWN_IGNORE_FILE, Rules, is_compiled, is_private_key};
 use crate::store::{LARGEST, Writer};
 use crate::tree::{Entry, Mode, RelativePath};
 
@@ -84,17 +84,20 @@ impl Scanner {
             Err(cause) => return Ok(Err(cause)),
         };
         let (kind, mode) = (metadata.file_type(), Mode::new(metadata.permissions().mode()));
-        let ruling =
-            if path.is_root() { Ruling::Keep } else { self.rules.ruling(path, kind.is_dir()) };
-        if ruling != Ruling::LeaveOut {
+        let decision = if path.is_root() {
+            IgnoreDecision::Keep
+        } else {
+            self.rules.decision(path, kind.is_dir())
+        };
+        if decision != IgnoreDecision::LeaveOut {
             self.recheck.note_reading(path, &metadata);
         }
-        Ok(if ruling == Ruling::LeaveOut {
+        Ok(if decision == IgnoreDecision::LeaveOut {
             Ok(None)
-        } else if ruling == Ruling::Credential {
+        } else if decision == IgnoreDecision::Credential {
             Err(credential(path))
         } else if kind.is_file() {
-            read_file(path, &place, ruling)
+            read_file(path, &place, decision)
         } else if kind.is_symlink() {
             let target = fs::read_link(&place).map(|target| target.into_os_string().into_vec());
             target.map(|target| Some(Content::Link(target)))
@@ -124,19 +127,23 @@ enum Content {
     Link(Vec<u8>),
 }
 
-fn read_file(path: &RelativePath, place: &Path, ruling: Ruling) -> io::Result<Option<Content>> {
+fn read_file(
+    path: &RelativePath,
+    place: &Path,
+    decision: IgnoreDecision,
+) -> io::Result<Option<Content>> {
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
     let file = File::options().read(true).custom_flags(flags).open(place)?;
     let metadata = file.metadata()?;
     let mut bytes = Vec::with_capacity(4096);
     (&file).take(4096).read_to_end(&mut bytes)?;
-    if ruling == Ruling::Usual && is_compiled(path, &bytes) {
+    if decision == IgnoreDecision::Usual && is_compiled(path, &bytes) {
         return Ok(None);
     }
     if metadata.len() > LARGEST {
         return Err(io::Error::other(format!("it is over {} MiB", LARGEST >> 20)));
     }
-    if ruling == Ruling::Usual && metadata.len() > LARGEST_USUAL {
+    if decision == IgnoreDecision::Usual && metadata.len() > LARGEST_USUAL {
         let size = LARGEST_USUAL >> 20;
         let remedy = format!("to keep it, add `!{path}` to {OWN_IGNORE_FILE}");
         return Err(io::Error::other(format!("it is over {size} MiB; {remedy}")));
@@ -147,7 +154,7 @@ fn read_file(path: &RelativePath, place: &Path, ruling: Ruling) -> io::Result<Op
         // freed, which may wait for the disk. This waits for the same lock.
         let _ = nix::unistd::lseek(&file, 0, nix::unistd::Whence::SeekData);
     }
-    if ruling == Ruling::Usual && is_private_key(&bytes) {
+    if decision == IgnoreDecision::Usual && is_private_key(&bytes) {
         return Err(credential(path));
     }
     Ok(Some(Content::File(bytes, Mode::new(metadata.permissions().mode()))))

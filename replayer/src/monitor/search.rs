@@ -15,7 +15,7 @@ use super::report::describe;
 use super::{Author, Monitor, MonitorError, Report};
 use crate::ReplayError;
 use crate::recording::{self, Layout, Recording};
-use crate::session::Progress;
+use crate::session::ReplayProgress;
 use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn};
 
 /// Each try finds the worker's own memory in the program's way with a small chance.
@@ -48,7 +48,7 @@ pub struct Search<'a> {
 }
 
 /// Hears how much of the work is done, and may cancel the rest.
-type Listener<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
+type Listener<'a> = &'a mut dyn FnMut(ReplayProgress) -> ControlFlow<()>;
 
 impl Search<'_> {
     pub fn run(&self, progress: Listener<'_>) -> Result<Report, SearchError> {
@@ -163,7 +163,7 @@ impl<'a> Pass<'a> {
                 self.collect(&findings)?;
             }
             *now = if findings.is_done { limit } else { findings.reached };
-            if (self.progress)(Progress::new(self.ticks_done, self.ticks_in_all)).is_break() {
+            if (self.progress)(ReplayProgress::new(self.ticks_done, self.ticks_in_all)).is_break() {
                 return Err(SearchError::Cancelled);
             }
             if let Some(code) = findings.new_code {

@@ -23,7 +23,7 @@ pub enum SessionError {
     Cancelled,
 }
 
-/// Something that was asked for, and that the run does not have. `name` is the run's.
+/// A question that this run cannot answer. `name` is the run's.
 #[derive(Debug, thiserror::Error)]
 pub enum Missing {
     #[error("{name} never was at {position}: it runs from {start} to {end}")]

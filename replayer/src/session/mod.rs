@@ -38,7 +38,7 @@ pub use self::place::Where;
 use self::replay::replica::Replica;
 pub use self::replay::{
     HitQuery, ImageReplay, LoggedHit, Number, NumberProbe, OutputLine, OutputLines, Polls,
-    Progress, ProgressCallback, Reading, SessionOptions, ValueProbe,
+    ProgressCallback, Reading, ReplayProgress, SessionOptions, ValueProbe,
 };
 use self::replay::{TRIES, is_collision};
 pub use self::rewind::{Entries, Entry, Excerpt, Need, Rewind, Stretch};

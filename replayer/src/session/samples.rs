@@ -53,7 +53,7 @@ impl Session {
         }
         let bottom = Address(view.registers().general[4]) - RED_ZONE;
         let top = view.program().calls(&view).filter_map(|call| call.cfa).last();
-        let stack = Span::between(bottom, top.map_or(bottom, |top| top));
+        let stack = Span::between(bottom, top.unwrap_or(bottom));
         let span = value.memory().map(|it| Span::between(it.start, it.end));
         self.attempt(|session| match span.filter(|span| !span.overlaps(stack)) {
             Some(span) => session.series_in(span, &value),
@@ -76,8 +76,10 @@ impl Session {
             let replica = self.replay.aimed(&search_target, part.clone(), None)?;
             let mut snapshot = Snapshot::new(replica, self.replay.image_index.clone())?;
             while !snapshot.replica().has_reached(part.end) {
-                let hit =
-                    self.replay.leg(snapshot.replica(), part.end, None, Keep::First(1))?.pop();
+                let hit = self
+                    .replay
+                    .search_briefly(snapshot.replica(), part.end, None, Keep::First(1))?
+                    .pop();
                 let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
                     continue;
                 };

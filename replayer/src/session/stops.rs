@@ -112,9 +112,9 @@ impl Session {
         &mut self,
         work: impl FnMut(&mut Self) -> Result<Reason>,
     ) -> Result<Stopped> {
-        (self.replay.undecided, self.replay.timeline.searched_to) = (None, None);
+        (self.replay.timeline.undecided, self.replay.timeline.searched_to) = (None, None);
         let reason = self.attempt(work)?;
-        Ok(Stopped { reason, undecided: self.replay.undecided.take() })
+        Ok(Stopped { reason, undecided: self.replay.timeline.undecided.take() })
     }
 
     pub(super) fn limit(&self, direction: Direction) -> (Position, Reason) {

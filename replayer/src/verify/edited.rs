@@ -25,7 +25,7 @@ const REQUEST_CHECKS: usize = 1 << 16;
 
 /// A stretch of one image, after which the digests are compared.
 #[derive(Clone, Copy, Debug)]
-pub struct Leg {
+pub struct ReplayRange {
     pub image: ImageId,
     pub from: Tick,
     pub to: Tick,
@@ -33,7 +33,7 @@ pub struct Leg {
 
 /// For each image that began with `execve`, the legs that replay it and its forks, depth first.
 /// `ends` has the images to replay, and how far.
-pub fn routes(run: &Run, ends: &BTreeMap<ImageId, Tick>) -> Vec<Vec<Leg>> {
+pub fn routes(run: &Run, ends: &BTreeMap<ImageId, Tick>) -> Vec<Vec<ReplayRange>> {
     let (mut roots, mut forks) = (Vec::new(), BTreeMap::<_, VecDeque<_>>::new());
     for &id in ends.keys() {
         match run.images[&id].start.origin {
@@ -46,24 +46,24 @@ pub fn routes(run: &Run, ends: &BTreeMap<ImageId, Tick>) -> Vec<Vec<Leg>> {
         }
     }
     let route = |root| {
-        let (mut legs, mut stack) = (Vec::new(), vec![(root, Tick(0))]);
+        let (mut ranges, mut stack) = (Vec::new(), vec![(root, Tick(0))]);
         while let Some((image, from)) = stack.pop() {
             let children = forks.entry(image).or_default();
             let gap = (from - run.images[&image].first_tick()).clamp(FIRST_GAP, LONGEST_GAP);
             let child = children.pop_front_if(|(tick, _)| *tick <= from + gap);
             let to = child.map_or(ends[&image].min(from + gap), |(tick, _)| tick.max(from));
-            legs.push(Leg { image, from, to });
+            ranges.push(ReplayRange { image, from, to });
             stack.extend((child.is_some() || to < ends[&image]).then_some((image, to)));
             stack.extend(child.map(|(tick, child)| (child, tick)));
         }
-        legs
+        ranges
     };
     roots.into_iter().map(route).collect()
 }
 
 /// One replay of a route, or of its first legs.
 pub struct EditedReplay<'a> {
-    pub legs: &'a [Leg],
+    pub ranges: &'a [ReplayRange],
     /// Those of an image.
     pub edits: &'a dyn Fn(ImageId) -> Vec<Edit>,
     pub checks: &'a BTreeMap<ImageId, Vec<Check>>,
@@ -103,13 +103,13 @@ impl EditedReplayer {
     /// A divergence is an error here.
     pub fn unedited(
         &mut self,
-        legs: &[Leg],
+        ranges: &[ReplayRange],
         checks: &BTreeMap<ImageId, Vec<Check>>,
         wanted: Wanted,
     ) -> Result<EditedOutcome, ReplayError> {
         let (edits, accepts) = (&|_| Vec::new(), &|_, _: &_| true);
-        let replay = EditedReplay { legs, edits, checks, wanted, accepts };
-        let program = self.program(legs);
+        let replay = EditedReplay { ranges, edits, checks, wanted, accepts };
+        let program = self.program(ranges);
         self.retrying(|this| {
             let place = this.kept.iter().position(|(known, _)| *known == program);
             let mut worker = match place.and_then(|place| this.kept.remove(place)) {
@@ -130,11 +130,11 @@ impl EditedReplayer {
 
     /// It stops at a divergence, or after the first leg that is not accepted.
     pub fn edited(&mut self, replay: &EditedReplay<'_>) -> Result<EditedOutcome, ReplayError> {
-        let program = self.program(replay.legs);
+        let program = self.program(replay.ranges);
         if self.kept.iter().all(|(known, _)| *known != program)
             && self.last_untranslated.replace(program.clone()).as_ref() == Some(&program)
         {
-            self.unedited(replay.legs, &BTreeMap::new(), Wanted::Nothing)?;
+            self.unedited(replay.ranges, &BTreeMap::new(), Wanted::Nothing)?;
         }
         self.retrying(|this| {
             let mut worker = match this.kept.iter_mut().find(|(known, _)| *known == program) {
@@ -178,9 +178,9 @@ impl EditedReplayer {
         })
     }
 
-    fn program(&self, legs: &[Leg]) -> Vec<u8> {
+    fn program(&self, ranges: &[ReplayRange]) -> Vec<u8> {
         let images = &self.worker_pool.recording.run().images;
-        legs.first().map(|leg| images[&leg.image].start.program.clone()).unwrap_or_default()
+        ranges.first().map(|range| images[&range.image].start.program.clone()).unwrap_or_default()
     }
 
     fn blank(&mut self) -> Result<&mut Worker, ReplayError> {
@@ -207,35 +207,35 @@ fn follow(
     replay: &EditedReplay<'_>,
     outcome: &mut EditedOutcome,
 ) -> Result<(), ReplayError> {
-    let Some(first) = replay.legs.first() else { return Ok(()) };
+    let Some(first) = replay.ranges.first() else { return Ok(()) };
     root.ask(&Request::Begin(first.image))?;
     send_edits(root, replay, first.image)?;
     // The images on the way from the root to the present one.
     let mut forks: Vec<(ImageId, Worker)> = Vec::new();
-    for (index, leg) in replay.legs.iter().enumerate() {
-        match forks.iter().position(|(image, _)| *image == leg.image) {
+    for (index, range) in replay.ranges.iter().enumerate() {
+        match forks.iter().position(|(image, _)| *image == range.image) {
             Some(place) => forks.truncate(place + 1),
-            None if leg.image == first.image => forks.clear(),
+            None if range.image == first.image => forks.clear(),
             None => {
                 let mut child = forks.last_mut().map_or(&mut *root, |fork| &mut fork.1).fork()?;
-                child.ask(&Request::Follow(leg.image))?;
-                send_edits(&mut child, replay, leg.image)?;
-                forks.push((leg.image, child));
+                child.ask(&Request::Follow(range.image))?;
+                send_edits(&mut child, replay, range.image)?;
+                forks.push((range.image, child));
             }
         }
         let worker = forks.last_mut().map_or(&mut *root, |fork| &mut fork.1);
-        let request = Request::Amend { limit: leg.to, wanted: replay.wanted };
+        let request = Request::Amend { limit: range.to, wanted: replay.wanted };
         let mut pass_on = |Output { bytes, .. }| {
             let room = MOST_OUTPUT - outcome.output.len();
             outcome.output.extend_from_slice(&bytes[..bytes.len().min(room)]);
             Ok(())
         };
-        let so_far = outcome.amendments.entry(leg.image).or_default();
+        let so_far = outcome.amendments.entry(range.image).or_default();
         let reached = |list: &[Amendment]| list.last().map(|last| last.tick());
         let digests = loop {
             match worker.exchange(&request, None, &mut pass_on)? {
                 Reply::Amended(Amended::Partly(found))
-                    if reached(&found) > reached(so_far) && reached(&found) <= Some(leg.to) =>
+                    if reached(&found) > reached(so_far) && reached(&found) <= Some(range.to) =>
                 {
                     so_far.extend(found)
                 }

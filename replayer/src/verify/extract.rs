@@ -8,7 +8,7 @@ use ttd_trace_format::{Address, ImageId, PAGE_SIZE, Span, Tick};
 use super::traversal::Traversal;
 use crate::ReplayError;
 use crate::recording::Recording;
-use crate::session::{Progress, ProgressCallback};
+use crate::session::{ProgressCallback, ReplayProgress};
 use crate::worker::{
     Buffer, BufferPart, Footprint, LONGEST_READ, Reply, Request, Worker, WorkerPool, out_of_turn,
     with_retries,
@@ -141,7 +141,7 @@ impl Extractor<'_> {
     }
 
     fn flush(&mut self, worker: &mut Worker) -> Result<(), ReplayError> {
-        if self.worker_pool.listener.report(Progress::new(0, 1)).is_break() {
+        if self.worker_pool.listener.report(ReplayProgress::new(0, 1)).is_break() {
             return Err(ReplayError::Abandoned);
         }
         let (indexes, parts): (Vec<usize>, Vec<BufferPart>) = self.batch.drain(..).unzip();

@@ -108,7 +108,7 @@ impl Worker {
         let sent = worker.socket.send(&open, Some(recording.trace().file().as_fd()));
         match sent.and_then(|()| worker.socket.receive()).map_err(|error| worker.lost(&error))? {
             (Reply::Failed(failure), _) => return Err(ReplayError::reported(recording, failure)),
-            (_, gate) => worker.worker_guard.go_on_duty(their_end, gate, sandbox)?,
+            (_, gate) => worker.worker_guard.start_watching(their_end, gate, sandbox)?,
         }
         Ok(worker)
     }

@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::session::{Progress, ProgressCallback};
+use crate::session::{ProgressCallback, ReplayProgress};
 
 #[derive(Default)]
 pub struct Listener(Mutex<State>);
@@ -14,7 +14,7 @@ pub struct Listener(Mutex<State>);
 #[derive(Default)]
 struct State {
     callback: Option<ProgressCallback>,
-    last: Option<Progress>,
+    last: Option<ReplayProgress>,
 }
 
 impl Listener {
@@ -23,10 +23,10 @@ impl Listener {
     }
 
     pub fn replace(&self, callback: Option<ProgressCallback>) -> Option<ProgressCallback> {
-        std::mem::replace(&mut self.state().callback, callback)
+        std::mem::replace(&mut *self.state(), State { callback, last: None }).callback
     }
 
-    pub fn report(&self, progress: Progress) -> ControlFlow<()> {
+    pub fn report(&self, progress: ReplayProgress) -> ControlFlow<()> {
         let mut state = self.state();
         state.last = Some(progress);
         state.callback.as_mut().map_or(ControlFlow::Continue(()), |callback| callback(progress))
@@ -34,6 +34,6 @@ impl Listener {
 
     pub fn repeat(&self) -> ControlFlow<()> {
         let last = self.state().last;
-        self.report(last.unwrap_or(Progress::new(0, 1)))
+        self.report(last.unwrap_or(ReplayProgress::new(0, 1)))
     }
 }

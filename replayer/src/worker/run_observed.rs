@@ -1,5 +1,5 @@
 //! The one loop in which a worker runs forward and shows a [`RunObserver`] what it asked to see.
-//! Seeks, breakpoints, watchpoints, steps and monitors differ only in their run observer.
+//! Seeks, breakpoints, watchpoints, steps and monitors differ only in their observer.
 //!
 //! An observed run covers the positions from the machine's own up to, but not including, its bound. The
 //! next one goes on from there, and shows nothing twice.
@@ -40,7 +40,7 @@ pub trait RunObserver {
 impl RunObserver for () {}
 
 /// Runs to the first position that is not before `bound`. Returns sooner at the record's end, if
-/// the run observer has enough, or after about `time`.
+/// the observer has enough, or after about `time`.
 pub fn run_observed(
     machine: &mut Machine,
     outside: &mut dyn Outside,
@@ -51,13 +51,16 @@ pub fn run_observed(
     let started = Instant::now();
     loop {
         let tick = machine.position().tick + TICKS_BETWEEN_LOOKS;
-        let leg = bound.min(Position { tick, pc: Address(0), ..bound });
-        while machine.position() < leg && !machine.has_ended() && !run_observer.has_enough() {
+        let search_briefly = bound.min(Position { tick, pc: Address(0), ..bound });
+        while machine.position() < search_briefly
+            && !machine.has_ended()
+            && !run_observer.has_enough()
+        {
             if run_observer.wants_each_instruction(machine) {
                 creep(machine, outside, run_observer)?;
                 continue;
             }
-            match machine.run_to(leg)? {
+            match machine.run_to(search_briefly)? {
                 Pause::Limit | Pause::End => break,
                 Pause::Probe => {
                     run_observer.at_probe(machine);
@@ -68,7 +71,7 @@ pub fn run_observed(
                 Pause::Event => pass(machine, outside, run_observer)?,
             }
         }
-        if leg == bound
+        if search_briefly == bound
             || machine.has_ended()
             || run_observer.has_enough()
             || started.elapsed() >= time
@@ -78,7 +81,7 @@ pub fn run_observed(
     }
 }
 
-/// Shows one instruction, and steps over it unless the run observer has enough.
+/// Shows one instruction, and steps over it unless the observer has enough.
 fn creep(
     machine: &mut Machine,
     outside: &mut dyn Outside,

@@ -64,7 +64,7 @@ impl WorkerGuard {
     }
 
     /// Starts the thread. `gate` is what [`super::sandbox::confine`] returned under these options.
-    pub fn go_on_duty(
+    pub fn start_watching(
         self: &Arc<Self>,
         their_end: PipeReader,
         gate: Option<OwnedFd>,

@@ -6,7 +6,7 @@ use std::path::Path;
 use ttd_replayer::monitor::{Match, Monitor};
 use ttd_trace_format::Position;
 
-use super::Conversation;
+use super::GdbSession;
 use super::resume::Jump;
 
 /// No program can have memory here. While a `goto` waits for gdb to resume, this word reads as
@@ -28,7 +28,7 @@ pub struct Armed {
 
 type Outcome = Result<String, Box<dyn Error>>;
 
-impl Conversation<'_> {
+impl GdbSession<'_> {
     pub(super) fn obey(&mut self, line: &str) {
         let (command, argument) =
             line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
@@ -61,7 +61,7 @@ impl Conversation<'_> {
         self.server.session.on_progress(None);
         self.server.session.seek(origin)?;
         self.server.session.select_thread(thread)?;
-        self.travel.jump = Some(jump);
+        self.resume_state.jump = Some(jump);
         Ok(format!("Going to {} as soon as gdb continues.", jump.position))
     }
 

@@ -34,7 +34,7 @@ use self::files::Files;
 use self::host_io::OpenFiles;
 pub use self::listener::Listener;
 use self::packet::Connection;
-use self::resume::Travel;
+use self::resume::ResumeState;
 use self::signals::Signal;
 use self::watches::Watches;
 
@@ -49,7 +49,7 @@ pub struct Server {
 }
 
 /// All that lasts only as long as one gdb is connected.
-struct Conversation<'a> {
+struct GdbSession<'a> {
     server: &'a mut Server,
     connection: Connection,
     /// Whose registers gdb asks for.
@@ -65,7 +65,7 @@ struct Conversation<'a> {
     /// In gdb's numbering: those that it does not want to hear of.
     passed_signals: Vec<u8>,
     armed: Vec<Armed>,
-    travel: Travel,
+    resume_state: ResumeState,
     /// The list of libraries that gdb last saw.
     libraries: String,
     open_files: OpenFiles,
@@ -141,7 +141,7 @@ impl Server {
         output: impl Write + 'static,
         notify: &dyn Fn(&str),
     ) -> bool {
-        let mut conversation = Conversation {
+        let mut conversation = GdbSession {
             connection: Connection::open(input, output),
             inspected: self.selected_thread(),
             resumed: None,
@@ -150,7 +150,7 @@ impl Server {
             reads_xml: true,
             passed_signals: Vec::new(),
             armed: Vec::new(),
-            travel: Travel::starting_in(&self.session),
+            resume_state: ResumeState::starting_in(&self.session),
             libraries: self.library_list(),
             open_files: OpenFiles::default(),
             server: self,

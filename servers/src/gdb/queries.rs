@@ -6,7 +6,7 @@ use ttd_symbols::Target;
 use ttd_trace_format::{Address, Span};
 
 use super::packet::{self, LONGEST_PACKET, from_hex, number, numbers, to_hex, window};
-use super::{Answer, Conversation, Refusal, commands, condition, exception_probes, registers};
+use super::{Answer, GdbSession, Refusal, commands, condition, exception_probes, registers};
 
 const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseContinue+;ReverseStep+;\
     vContSupported+;ConditionalBreakpoints+;QPassSignals+;qXfer:features:read+;qXfer:auxv:read+;\
@@ -24,7 +24,7 @@ fn unknown() -> Answer {
     Ok(Vec::new())
 }
 
-impl Conversation<'_> {
+impl GdbSession<'_> {
     pub(super) fn answer(&mut self, packet: &str) -> Answer {
         let Some((kind, rest)) = packet.split_at_checked(1) else { return unknown() };
         match kind {
@@ -101,7 +101,7 @@ impl Conversation<'_> {
     fn read_memory(&self, request: &str) -> Answer {
         let [address, length] = numbers(request)?;
         if (address, length) == (commands::PENDING_JUMP, 8) {
-            let word = self.travel.jump.map_or(u64::MAX, |jump| jump.frame_pc.0);
+            let word = self.resume_state.jump.map_or(u64::MAX, |jump| jump.frame_pc.0);
             return Ok(to_hex(&word.to_le_bytes()).into());
         }
         let span = Span::new(Address(address), length.min(LONGEST_PACKET as u64 / 2));

@@ -10,15 +10,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ttd_replayer::recording::describe_ending;
 use ttd_replayer::session::{
-    Direction, Progress, Reason, Session, SessionError, Step, Stopped, Stops, Undecided, WatchKind,
+    Direction, Reason, ReplayProgress, Session, SessionError, Step, Stopped, Stops, Undecided,
+    WatchKind,
 };
 use ttd_trace_format::{Address, Position, ThreadId, Tick};
 
 use super::signals::{self, Signal};
-use super::{Answer, Conversation, Refusal, packet};
+use super::{Answer, GdbSession, Refusal, packet};
 
 #[derive(Default)]
-pub struct Travel {
+pub struct ResumeState {
     /// Where `monitor goto` has asked the next move to end.
     pub jump: Option<Jump>,
     /// A stop that waits while gdb reads a new list of libraries.
@@ -29,6 +30,17 @@ pub struct Travel {
     unsearched: Option<(Position, Direction)>,
     /// The position of the last signal that gdb knows of.
     announced: Option<Position>,
+    /// The conditions that had no value in the present move.
+    undecided: Option<Undecided>,
+}
+
+impl ResumeState {
+    fn count_undecided(&mut self, more: Option<Undecided>) {
+        match (&mut self.undecided, more) {
+            (Some(known), Some(more)) => known.count = known.count.saturating_add(more.count),
+            (known, more) => *known = known.or(more),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +51,7 @@ pub struct Jump {
     pub frame_pc: Address,
 }
 
-impl Travel {
+impl ResumeState {
     pub fn starting_in(session: &Session) -> Self {
         Self { announced: known_on_arrival(session), ..Self::default() }
     }
@@ -59,7 +71,7 @@ struct Move {
     is_alone: bool,
 }
 
-impl Conversation<'_> {
+impl GdbSession<'_> {
     pub(super) fn resume_plainly(&mut self, is_step: bool, direction: Direction) -> Answer {
         let thread = self.resumed.unwrap_or(self.inspected);
         Ok(self.resume(Move { direction, is_step, thread, is_alone: self.resumed.is_some() }))
@@ -104,6 +116,7 @@ impl Conversation<'_> {
                     signals::NONE
                 }
             };
+            self.resume_state.count_undecided(passed.and_then(|progress| progress.undecided));
             let is_running_on =
                 request.direction == Direction::Forward && !request.is_step && !request.is_alone;
             let passed = passed.map(|progress| self.short_of_any_stop(origin, progress, request));
@@ -116,11 +129,16 @@ impl Conversation<'_> {
             };
             self.stop_reply(signal, "")
         });
+        if let Some(Undecided { count, first, why }) = self.resume_state.undecided.take() {
+            self.connection.say(&format!(
+                "ttd: a condition had no value {count} time(s), first at {first}: {why}"
+            ));
+        }
         // gdb hears of libraries from the loader's breakpoint, which tells it nothing going
         // backward. After this kind of stop it reads the list, and resumes by itself.
         let libraries = self.server.library_list();
         if libraries != std::mem::replace(&mut self.libraries, libraries.clone()) {
-            self.travel.deferred = Some(stop);
+            self.resume_state.deferred = Some(stop);
             return self.stop_reply(signals::TRAP, "library:;");
         }
         stop
@@ -128,9 +146,10 @@ impl Conversation<'_> {
 
     /// One that the last move led to, unless the user has since chosen to go elsewhere.
     fn stop_still_owed(&mut self, request: Move) -> Option<Vec<u8>> {
-        let (thread, deferred) = (self.server.selected_thread(), self.travel.deferred.take());
-        let goes_on = self.travel.heading.replace(request.direction) == Some(request.direction)
-            && self.travel.jump.is_none()
+        let (thread, deferred) = (self.server.selected_thread(), self.resume_state.deferred.take());
+        let goes_on = self.resume_state.heading.replace(request.direction)
+            == Some(request.direction)
+            && self.resume_state.jump.is_none()
             && (!request.is_alone || request.thread == thread);
         let stop = match deferred {
             _ if !goes_on => None,
@@ -148,7 +167,12 @@ impl Conversation<'_> {
     }
 
     /// Where a continue that is cut short may end. The replay runs ahead of the search for stops.
-    fn short_of_any_stop(&mut self, origin: Position, progress: Progress, request: Move) -> Tick {
+    fn short_of_any_stop(
+        &mut self,
+        origin: Position,
+        progress: ReplayProgress,
+        request: Move,
+    ) -> Tick {
         let passed = self.server.session.start().tick + progress.done;
         let mark = self.stops(request).marks.into_iter().find(|&mark| mark > origin);
         let bounds = mark.into_iter().chain(progress.searched_to);
@@ -159,7 +183,7 @@ impl Conversation<'_> {
     pub(super) fn interruptibly<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Option<Progress>) {
+    ) -> (T, Option<ReplayProgress>) {
         let (interrupted, passed) =
             (self.connection.interrupted.clone(), Arc::new(Mutex::new(None)));
         let record = passed.clone();
@@ -181,13 +205,13 @@ impl Conversation<'_> {
         if self.connection.interrupted.swap(false, Ordering::Relaxed) {
             return Err(SessionError::Cancelled);
         }
-        let unsearched = self.travel.unsearched.take();
+        let unsearched = self.resume_state.unsearched.take();
         if let Some(Jump { position, thread, .. }) =
-            self.travel.jump.take_if(|jump| !is_alone || jump.thread == thread)
+            self.resume_state.jump.take_if(|jump| !is_alone || jump.thread == thread)
         {
             self.server.session.seek(position)?;
             self.server.session.select_thread(thread)?;
-            self.travel.announced = known_on_arrival(&self.server.session);
+            self.resume_state.announced = known_on_arrival(&self.server.session);
             return Ok(self.stop_reply(signals::NONE, ""));
         }
         let origin = self.server.session.position();
@@ -195,7 +219,7 @@ impl Conversation<'_> {
         if let Some(signal) = self.signal_here().filter(|signal| self.is_wanted(signal, request))
             && direction == Direction::Forward
             && (is_running || !is_alone)
-            && self.travel.announced != Some(origin)
+            && self.resume_state.announced != Some(origin)
         {
             self.server.session.seek(origin)?;
             return Ok(self.announce(signal, request));
@@ -216,11 +240,7 @@ impl Conversation<'_> {
                     .and_then(|()| session.step(Step::Instruction, direction, &stops))?,
                 false => session.resume(direction, &stops)?,
             };
-            if let Some(Undecided { count, first, why }) = undecided {
-                self.connection.say(&format!(
-                    "ttd: a condition had no value {count} time(s), first at {first}: {why}"
-                ));
-            }
+            self.resume_state.count_undecided(undecided);
             let is_elsewhere = is_alone && session.view()?.state.id != thread;
             if !is_elsewhere || matches!(reason, Reason::Start | Reason::End) {
                 break reason;
@@ -245,12 +265,12 @@ impl Conversation<'_> {
             && reason == Reason::Stepped
             && here.tick.0.abs_diff(origin.tick.0) > 1
         {
-            self.travel.unsearched = Some((origin, direction));
+            self.resume_state.unsearched = Some((origin, direction));
         }
         if let Reason::Watchpoint { address, .. } = reason {
             self.watches.compare(watched, session.snapshot(), address)?;
         }
-        self.travel.announced.take_if(|position| *position != here);
+        self.resume_state.announced.take_if(|position| *position != here);
         Ok(self.report(reason, request))
     }
 
@@ -327,7 +347,7 @@ impl Conversation<'_> {
     }
 
     fn announce(&mut self, signal: Signal, request: Move) -> Vec<u8> {
-        self.travel.announced = Some(signal.position);
+        self.resume_state.announced = Some(signal.position);
         // gdb would take it for the end of the step, and go on into the handler without a word.
         if request.is_step && signal.number_in_gdb() == signals::TRAP {
             self.connection.say("The program receives SIGTRAP here.");

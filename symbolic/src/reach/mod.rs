@@ -56,7 +56,7 @@ struct Search<'a> {
     rules: Path,
 }
 
-/// One input's run, and the reaching run that it is if it got there.
+/// One input's run, and where it reached the goal, if it did.
 struct Attempt {
     route: Route,
     reaching_run: Option<ReachingRun>,

@@ -7,7 +7,7 @@ mod varied_files;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use tempfile::TempPath;
 use ttd_analysis::dataflow::instructions::Slot;
@@ -72,9 +72,9 @@ impl Trial {
             let arguments;
             (work, files, arguments) = prepare_folder(folder, job, program, input)?;
             fs::write(&stdin, job.standard_input(input).unwrap_or_default())?;
-            let mut command = Command::new(child.ttd);
+            let mut command = child.command();
             ttd_recorder::with_inherited_signals(&mut command);
-            command.args(&child.words()[1..]).arg(&program.path).args(arguments).current_dir(&work);
+            command.arg(&program.path).args(arguments).current_dir(&work);
             command
                 .env("PWD", &work)
                 .env("TMPDIR", folder.join("tmp"))

@@ -73,7 +73,7 @@ pub enum ChildKind {
     Unnamed,
     /// Of an array or a sequence, where its place is its index.
     Element,
-    /// Of a map or a set.
+    /// An element that has a key.
     Keyed,
     Pointee,
 }

@@ -36,7 +36,7 @@ impl<'a> Replays<'a> {
         }
         let options = SessionOptions { memory: Some(MEMORY), ..SessionOptions::default() };
         let mut session = Session::open(&self.comparison.subject(side).recording, image, &options)?;
-        self.progress.govern(&mut session);
+        self.progress.cancel_with(&mut session);
         Ok(slot.insert(session))
     }
 

@@ -1,4 +1,4 @@
-//! The own path that one run took through the program's own code, in a form that can be read from
+//! The path that one run took through the program's own code, in a form that can be read from
 //! any point, one strand at a time.
 //!
 //! The `token_writer` turns each block that runs into a token of the `token_table`, which grows

@@ -1,4 +1,4 @@
-//! Lays out the probe meanings of one compiled function.
+//! Decides where to probe one compiled function, and what each probe reads.
 //!
 //! A statement's terms are what its line reads, and what the lines just before it name, which shows
 //! their results. A local counts only after some statement of the call has named it, since before

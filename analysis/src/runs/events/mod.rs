@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 
 pub use describe::{Description, Waiting, describe, describe_unfinished};
 use ttd_replayer::recording::{Error, Recording, signal_name};
-use ttd_replayer::session::Progress;
+use ttd_replayer::session::ReplayProgress;
 use ttd_trace_format::{Effect, EventKind, ImageId, Position, ThreadId, Tick};
 
 /// Each takes about a hundred bytes.
@@ -32,7 +32,7 @@ impl Journal {
     pub fn read(
         recording: &Recording,
         id: ImageId,
-        progress: &mut dyn FnMut(Progress) -> ControlFlow<()>,
+        progress: &mut dyn FnMut(ReplayProgress) -> ControlFlow<()>,
     ) -> Result<Self, Error> {
         let image = recording.image(id)?;
         let (first, end) = (image.first_tick(), image.end_tick());
@@ -64,7 +64,7 @@ impl Journal {
             } else if let EventKind::Syscall { .. } | EventKind::Signal { .. } = event.kind {
                 journal.omitted += 1;
             }
-            progress(Progress::new(event.tick - first, end - first)).is_continue()
+            progress(ReplayProgress::new(event.tick - first, end - first)).is_continue()
         })?;
         journal.turns_of(running).push(since..end);
         Ok(journal)

@@ -33,17 +33,17 @@ impl Listing {
 
 impl History {
     fn of(Summary { store, timeline, scores }: &Summary) -> Self {
-        let ladder = Level::ladder([timeline].into_iter());
+        let levels_in_order = Level::levels_in_order([timeline].into_iter());
         let saves = timeline.saves.iter().map(|save| RankedSave {
             save: Save::of(store, save),
-            rank: ladder.iter().position(|level| *level == save.level),
+            rank: levels_in_order.iter().position(|level| *level == save.level),
         });
         let faults = timeline.faults.iter();
         Self {
             format: store.format(),
             name: store.name().into(),
             overview: Overview::of(timeline.overview()),
-            levels: untrusted(ladder.iter().map(Level::to_string)),
+            levels: untrusted(levels_in_order.iter().map(Level::to_string)),
             snapshots: saves.collect(),
             faults: faults.flat_map(|it| it.tests.iter().map(|test| Fault::of(it, test))).collect(),
             analysers: scores.iter().map(AnalyserScore::of).collect(),

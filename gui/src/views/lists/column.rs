@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
-use ttd_debugger::task::Trouble;
+use ttd_debugger::task::TaskError;
 
 use super::{Entry, List, WHY};
 use crate::model::{Action, AppState};
@@ -53,7 +53,7 @@ impl Column {
                 Ok(0) => return panes::explain(ui, list.when_empty()),
                 Ok(length) => length,
                 Err(placeholder)
-                    if placeholder == Trouble::Cancelled.text() && list.title() != WHY =>
+                    if placeholder == TaskError::Cancelled.text() && list.title() != WHY =>
                 {
                     return panes::explain(ui, "Cancelled. Press R to start it again.");
                 }

@@ -71,6 +71,7 @@ impl Number {
         program.compile_condition(point, text).ok()?;
         let compiled = program.compile_value(point, text).ok()?;
         let (sample, nothing) = (compiled.value(1), NoThread::default());
+        // Printing it shows whether its text needs anything from the thread.
         sample.text(program, &nothing, &Format::default());
         let is_plain = !sample.is_pointer() && !nothing.was_asked.get();
         is_plain.then(|| Self { text: text.to_owned(), compiled })
@@ -93,39 +94,36 @@ impl ImageReplay {
         Number::compile(self.image_index.program_at(at.tick), at.pc.into(), text)
     }
 
-    /// Shows `visit` the values at each hit of each number probe, by its index. No two number
-    /// probes may be at one instruction.
+    /// Shows `visit` the values at each hit of each probe, by its index. No two probes may be at
+    /// one instruction.
     pub fn sample(
         &mut self,
         number_probes: &[NumberProbe],
         mut visit: impl FnMut(usize, Position, &[Option<u128>]),
     ) -> Result<()> {
-        let probe = |number_probe: &NumberProbe| {
-            let values =
-                number_probe.expressions.iter().map(|it| it.compiled.bytecode.clone()).collect();
-            Probe { values, ..Probe::at(number_probe.at.pc) }
+        let probe = |probe: &NumberProbe| {
+            let values = probe.expressions.iter().map(|it| it.compiled.bytecode.clone()).collect();
+            Probe { values, ..Probe::at(probe.at.pc) }
         };
         self.take_readings(number_probes.iter().map(probe).collect(), |index, it| {
             visit(index, it.position, it.values)
         })
     }
 
-    /// Shows `visit` the reading at each hit of each value probe, by its index, for as long as the
-    /// value probe's binary is loaded where it says. No two value probes may be at one instruction.
+    /// Shows `visit` the reading at each hit of each probe, by its index, for as long as the
+    /// probe's binary is loaded where it says. No two probes may be at one instruction.
     pub fn observe(
         &mut self,
         value_probes: &[&ValueProbe],
         mut visit: impl FnMut(usize, &Reading<'_>),
     ) -> Result<()> {
         let (mut probes, mut owners) = (Vec::new(), Vec::new());
-        for (index, value_probe) in value_probes.iter().enumerate() {
-            for during in
-                self.image_index.stays_of(value_probe.binary, value_probe.bias).iter().cloned()
-            {
+        for (index, probe) in value_probes.iter().enumerate() {
+            for during in self.image_index.stays_of(probe.binary, probe.bias).iter().cloned() {
                 probes.push(Probe {
                     during,
-                    values: value_probe.values.clone(),
-                    ..Probe::at(value_probe.address)
+                    values: probe.values.clone(),
+                    ..Probe::at(probe.address)
                 });
                 owners.push(index);
             }
@@ -145,7 +143,7 @@ impl ImageReplay {
             let mut replica = replay.plain_replica_at(from)?;
             replica.worker.ask(&Request::Aim(search_target.clone()))?;
             while !replica.has_reached(end) {
-                for hit in replay.leg(&mut replica, end, None, Keep::First(BATCH))? {
+                for hit in replay.search_briefly(&mut replica, end, None, Keep::First(BATCH))? {
                     let values: Vec<_> = hit.values.into_iter().map(|it| it.ok()).collect();
                     match hit.cause {
                         Cause::Probe(index) if index < search_target.probes.len() => visit(

@@ -198,9 +198,9 @@ impl ImageReplay {
         query: &HitQuery<'_>,
         visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     ) -> Result<Option<Undecided>> {
-        self.undecided = None;
+        self.timeline.undecided = None;
         self.log_hits(query, query.is_at_returns(), visit)?;
-        Ok(self.undecided.take())
+        Ok(self.timeline.undecided.take())
     }
 
     pub(crate) fn log_hits(
@@ -288,15 +288,16 @@ impl ImageReplay {
             )?;
             let mut passed = None;
             while !snapshot.replica().has_reached(part.end) {
-                let Some(hit) =
-                    self.leg(snapshot.replica(), part.end, passed, Keep::First(1))?.pop()
+                let Some(hit) = self
+                    .search_briefly(snapshot.replica(), part.end, passed, Keep::First(1))?
+                    .pop()
                 else {
                     continue;
                 };
                 passed = Some(hit.position);
                 snapshot.refresh()?;
                 let view = snapshot.thread(snapshot.running())?;
-                if log.end_tail_calls(&view, &hit, &mut self.undecided)?.is_break() {
+                if log.end_tail_calls(&view, &hit, &mut self.timeline.undecided)?.is_break() {
                     return Ok(());
                 }
                 let Some(hit_site) = log.hit_site_of(&hit) else { continue };

@@ -46,29 +46,29 @@ pub struct SessionOptions {
 
 /// How far into the image the replay has got, in ticks. A search backward counts down.
 #[derive(Clone, Copy, Debug)]
-pub struct Progress {
+pub struct ReplayProgress {
     pub done: u64,
     pub total: u64,
     /// In a search forward: there is no hit before this. `done` can be well ahead of it.
     pub searched_to: Option<Position>,
+    /// The conditions that have had no value so far.
+    pub undecided: Option<Undecided>,
 }
 
-impl Progress {
+impl ReplayProgress {
     pub fn new(done: u64, total: u64) -> Self {
-        Self { done, total, searched_to: None }
+        Self { done, total, searched_to: None, undecided: None }
     }
 }
 
 /// Called many times a second during long work, which it can cancel.
-pub type ProgressCallback = Box<dyn FnMut(Progress) -> ControlFlow<()> + Send>;
+pub type ProgressCallback = Box<dyn FnMut(ReplayProgress) -> ControlFlow<()> + Send>;
 
 /// Dropping it ends its workers.
 pub struct ImageReplay {
     pub(super) recording: Recording,
     pub(super) image_index: Arc<ImageIndex>,
     pub(super) timeline: Timeline,
-    /// The conditions that had no value in the present search.
-    pub(super) undecided: Option<Undecided>,
 }
 
 fn default_budget(recording: &Recording) -> u64 {
@@ -89,7 +89,7 @@ impl ImageReplay {
             || Timeline::new(worker_pool.clone(), image_index.start, image_index.end, budget);
         let begun = (1..TRIES).map(|_| begin()).find(|result| !is_collision(result));
         let timeline = begun.unwrap_or_else(begin)?;
-        Ok(Self { recording: recording.clone(), image_index, timeline, undecided: None })
+        Ok(Self { recording: recording.clone(), image_index, timeline })
     }
 
     pub fn recording(&self) -> &Recording {

@@ -10,7 +10,7 @@ use crate::worker::search::{Found, Keep, Search};
 use crate::worker::{Reply, Request, Worker, out_of_turn};
 
 /// About the longest that one request takes.
-pub const LEG: Duration = Duration::from_millis(50);
+pub const TIME_SLICE: Duration = Duration::from_millis(50);
 
 pub struct Replica {
     pub worker: Worker,
@@ -49,7 +49,7 @@ impl Replica {
         passed: Option<Position>,
         keep: Keep,
     ) -> Result<Found, ReplayError> {
-        match self.worker.ask(&Request::Search(Search { bound, passed, keep, time: LEG }))? {
+        match self.worker.ask(&Request::Search(Search { bound, passed, keep, time: TIME_SLICE }))? {
             Reply::Found(found) => {
                 self.arrive(found.position, found.ended, !found.hits.is_empty()).map(|()| found)
             }

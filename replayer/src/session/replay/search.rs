@@ -55,8 +55,10 @@ impl ImageReplay {
                     Ok,
                 )?;
                 while !replica.has_reached(bound) {
-                    if let Some(hit) =
-                        self.leg(&mut replica, bound, passed, Keep::First(1))?.into_iter().next()
+                    if let Some(hit) = self
+                        .search_briefly(&mut replica, bound, passed, Keep::First(1))?
+                        .into_iter()
+                        .next()
                     {
                         return Ok(Some((hit, Some(replica))));
                     }
@@ -91,7 +93,10 @@ impl ImageReplay {
                 let mut replica = self.aimed(search_target, from..bound, near.as_deref_mut())?;
                 let mut latest = None;
                 while !replica.has_reached(bound) {
-                    latest = self.leg(&mut replica, bound, None, Keep::Last)?.pop().or(latest);
+                    latest = self
+                        .search_briefly(&mut replica, bound, None, Keep::Last)?
+                        .pop()
+                        .or(latest);
                 }
                 if latest.is_some() {
                     return Ok(latest);
@@ -139,7 +144,7 @@ impl ImageReplay {
         for part in self.candidates(search_target, within) {
             let mut replica = self.aimed(search_target, part.clone(), near.as_deref_mut())?;
             while !replica.has_reached(part.end) {
-                let hits = self.leg(&mut replica, part.end, None, Keep::First(BATCH))?;
+                let hits = self.search_briefly(&mut replica, part.end, None, Keep::First(BATCH))?;
                 if hits.into_iter().try_for_each(&mut visit).is_break() {
                     return Ok(());
                 }
@@ -148,7 +153,7 @@ impl ImageReplay {
         Ok(())
     }
 
-    pub(crate) fn leg(
+    pub(crate) fn search_briefly(
         &mut self,
         replica: &mut Replica,
         bound: Position,
@@ -156,7 +161,7 @@ impl ImageReplay {
         keep: Keep,
     ) -> Result<Vec<Hit>> {
         let Found { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
-        match (&mut self.undecided, undecided) {
+        match (&mut self.timeline.undecided, undecided) {
             (Some(earlier), Some(more)) => earlier.count = earlier.count.saturating_add(more.count),
             (earlier, more) => *earlier = earlier.or(more),
         }

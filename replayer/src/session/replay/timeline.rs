@@ -12,10 +12,10 @@ use nix::sys::resource::{Resource, getrlimit};
 use ttd_trace_format::{Address, Position, Tick};
 
 use super::checkpoint_interval::{CheckpointInterval, INTERVAL};
-use super::replica::{LEG, Replica};
+use super::replica::{Replica, TIME_SLICE};
 use crate::session::error::{Result, SessionError};
-use crate::session::{Progress, ProgressCallback};
-use crate::worker::search::SearchTarget;
+use crate::session::{ProgressCallback, ReplayProgress};
+use crate::worker::search::{SearchTarget, Undecided};
 use crate::worker::{Footprint, Reply, Request, Worker, WorkerPool, out_of_turn};
 
 const MOST_CHECKPOINTS: u64 = 512;
@@ -44,8 +44,9 @@ pub struct Timeline {
     largest: u64,
     /// Checkpoints are kept densest around this.
     focus: Tick,
-    /// For [`Progress::searched_to`].
+    /// These two are of the present search, and go into each [`ReplayProgress`].
     pub searched_to: Option<Position>,
+    pub undecided: Option<Undecided>,
 }
 
 /// The first position of a tick comes at or after this.
@@ -95,6 +96,7 @@ impl Timeline {
             largest: 0,
             focus: start.tick,
             searched_to: None,
+            undecided: None,
         })
     }
 
@@ -119,13 +121,18 @@ impl Timeline {
 
     pub fn report(&mut self, at: Position) -> Result<()> {
         let (done, total) = (at.tick - self.start.tick, self.end.tick - self.start.tick);
-        match self.tell(Progress { done, total, searched_to: self.searched_to }) {
+        match self.tell(ReplayProgress {
+            done,
+            total,
+            searched_to: self.searched_to,
+            undecided: self.undecided,
+        }) {
             ControlFlow::Break(()) => Err(SessionError::Cancelled),
             ControlFlow::Continue(()) => Ok(()),
         }
     }
 
-    pub fn tell(&self, progress: Progress) -> ControlFlow<()> {
+    pub fn tell(&self, progress: ReplayProgress) -> ControlFlow<()> {
         self.worker_pool.listener.report(progress)
     }
 
@@ -241,7 +248,7 @@ impl Timeline {
 
     pub fn advance(&mut self, replica: &mut Replica, bound: Position) -> Result<()> {
         while !replica.has_reached(bound) {
-            replica.advance(bound, LEG)?;
+            replica.advance(bound, TIME_SLICE)?;
             replica.worker.usage();
             if !replica.has_reached(bound) {
                 self.report(replica.position)?;
