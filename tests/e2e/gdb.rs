@@ -472,6 +472,26 @@ fn ctrl_c_stops_a_long_continue_and_not_the_server() {
 }
 
 #[test]
+fn an_interrupted_continue_still_says_that_a_condition_had_no_value() {
+    let scratch = recorded(
+        "a.c",
+        "long count, *none;\nvoid tick(void) { count++; }\nint main(void) { while (count < 300000000) tick(); }",
+    );
+    let gdb = scratch
+        .ttd(&["gdb", "run.ttd", "--at", "main#1", "--", "-nx"])
+        .env("TERM", "dumb")
+        .spawn_on_terminal();
+    gdb.type_keys("break tick if *none == 1\nset debug remote 1\ncontinue\n");
+    gdb.wait_for_stdout("vCont;c");
+    // The search must have met the breakpoint by the time of the interruption.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    gdb.type_keys("\x03");
+    gdb.wait_for_stdout("received signal SIGINT");
+    gdb.type_keys("set debug remote 0\nquit\n");
+    gdb.wait().success().expect_stdout("a condition had no value");
+}
+
+#[test]
 fn a_gdb_elsewhere_gets_the_binaries_and_nothing_else() {
     let scratch = recorded_sample("stray_write.c");
     scratch.remove("program");

@@ -151,3 +151,26 @@ fn the_last_line_is_a_command_that_goes_to_the_first_suspect() {
         assert_eq!(ask(&[]).stdout, ask(&["failure"]).stdout);
     }
 }
+
+#[test]
+fn a_signal_ends_the_demo_while_nobody_reads_its_output() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let scratch = Scratch::new();
+    let (_reader, mut writer) = std::io::pipe().unwrap();
+    let size = nix::fcntl::fcntl(&writer, nix::fcntl::F_GETPIPE_SZ).unwrap();
+    std::io::Write::write_all(&mut writer, &vec![0; size as usize]).unwrap();
+    let mut demo = std::process::Command::new(crate::harness::TTD);
+    let mut demo = demo.arg("demo").env("TMPDIR", scratch.root()).stdout(writer).spawn().unwrap();
+    let is_writing = || {
+        std::fs::read_to_string(format!("/proc/{}/syscall", demo.id()))
+            .unwrap()
+            .starts_with("1 0x1 ")
+    };
+    crate::harness::wait_until("the demo waits to write", is_writing);
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(demo.id() as i32), nix::sys::signal::SIGTERM)
+        .unwrap();
+    crate::harness::wait_until("the demo ends", || demo.try_wait().unwrap().is_some());
+    assert_eq!(demo.wait().unwrap().signal(), Some(nix::libc::SIGTERM));
+    assert_eq!(scratch.root().read_dir().unwrap().count(), 0);
+}

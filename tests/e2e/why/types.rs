@@ -48,3 +48,13 @@ fn objects_are_shown_whole_and_by_the_nearest_name() {
     case.scratch.record("run.ttd", &["./program", "Who", "else"]).run().expect_status(134);
     case.why(&["failure"]).shows("rate", "$return", "0.375");
 }
+
+#[test]
+fn a_write_to_a_buffers_length_is_not_shown_as_its_bytes() {
+    let case = Case::build("tests/e2e/why/length.rs", &[]);
+    case.scratch.record("run.ttd", &["./program"]).run().expect_status(101);
+    let answer = case.why(&["failure", "length"]);
+    let step = &answer.json["chain"][answer.index("chain", "cut").unwrap()];
+    assert_eq!(step["name"], "bytes", "{step:#}");
+    assert!(step["value"].as_str().unwrap().ends_with("[7, 7]"), "{step:#}");
+}

@@ -230,17 +230,20 @@ impl ThreadAfterLine<'_> {
 
     /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
     pub fn describe(&self, named: Named, span: Span) -> (String, String) {
-        let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
-        let first = first
-            .filter(|first| first.kind == ChildKind::Element)
-            .and_then(|one| one.value.memory());
-        match first.map(|first| span_of(&first)).filter(|first| first.length == 1) {
-            Some(first) if span.start > first.start => {
-                let (from, bytes) = (span.start - first.start, self.process.read(span));
+        let byte_at = |index: u64| {
+            let range = index..index.saturating_add(1);
+            let element = named.value.children(self.view.program(), &self.view, range).pop()?;
+            let memory = span_of(&element.value.memory()?);
+            (element.kind == ChildKind::Element && memory.length == 1).then_some(memory.start)
+        };
+        // A container's own fields, such as its length, are not among its bytes.
+        let from = byte_at(0).map(|first| span.start - first);
+        match from.filter(|&from| from > 0 && byte_at(from - 1) == Some(span.start - 1)) {
+            Some(from) => {
                 let name = format!("{}[{from}..{}]", named.name, from + span.length);
-                (name, quoted(&bytes.unwrap_or_default()))
+                (name, quoted(&self.process.read(span).unwrap_or_default()))
             }
-            _ => (named.name, self.text_of(&named.value)),
+            None => (named.name, self.text_of(&named.value)),
         }
     }
 }
