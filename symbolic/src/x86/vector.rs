@@ -18,23 +18,46 @@ enum Lanewise {
     Extreme(Op, bool),
 }
 
-/// What a name without its `v` does to each lane, and the size of a lane.
-fn lanewise(name: &str) -> Option<(Lanewise, u32)> {
-    let bitwise = name.strip_prefix('p').or(name.strip_suffix("ps")).or(name.strip_suffix("pd"))?;
-    let (stem, letter) = name.split_at_checked(name.len() - 1)?;
-    let size = || Some(1 << "bwdq".find(letter)?);
-    Some(match (bitwise, stem) {
-        ("and", _) => (Lanewise::Plain(Op::And), 1),
-        ("or", _) => (Lanewise::Plain(Op::Or), 1),
-        ("xor", _) => (Lanewise::Plain(Op::Xor), 1),
-        ("andn", _) => (Lanewise::AndNot, 1),
-        (_, "padd") => (Lanewise::Plain(Op::Add), size()?),
-        (_, "psub") => (Lanewise::Plain(Op::Sub), size()?),
-        (_, "pmull") => (Lanewise::Plain(Op::Mul), size()?),
-        (_, "pcmpeq") => (Lanewise::Equal, size()?),
-        (_, "pcmpgt") => (Lanewise::Greater, size()?),
-        (_, "pminu" | "pmaxu") => (Lanewise::Extreme(Op::Less, stem == "pmaxu"), size()?),
-        (_, "pmins" | "pmaxs") => (Lanewise::Extreme(Op::SignedLess, stem == "pmaxs"), size()?),
+/// What an instruction does to each lane, and the size of a lane. Those that only AVX-512 has are
+/// left out.
+fn lanewise(mnemonic: Mnemonic) -> Option<(Lanewise, u32)> {
+    use Lanewise::*;
+    use Mnemonic::*;
+    Some(match mnemonic {
+        Pand | Vpand | Andps | Vandps | Andpd | Vandpd => (Plain(Op::And), 1),
+        Por | Vpor | Orps | Vorps | Orpd | Vorpd => (Plain(Op::Or), 1),
+        Pxor | Vpxor | Xorps | Vxorps | Xorpd | Vxorpd => (Plain(Op::Xor), 1),
+        Pandn | Vpandn | Andnps | Vandnps | Andnpd | Vandnpd => (AndNot, 1),
+        Paddb | Vpaddb => (Plain(Op::Add), 1),
+        Paddw | Vpaddw => (Plain(Op::Add), 2),
+        Paddd | Vpaddd => (Plain(Op::Add), 4),
+        Paddq | Vpaddq => (Plain(Op::Add), 8),
+        Psubb | Vpsubb => (Plain(Op::Sub), 1),
+        Psubw | Vpsubw => (Plain(Op::Sub), 2),
+        Psubd | Vpsubd => (Plain(Op::Sub), 4),
+        Psubq | Vpsubq => (Plain(Op::Sub), 8),
+        Pmullw | Vpmullw => (Plain(Op::Mul), 2),
+        Pmulld | Vpmulld => (Plain(Op::Mul), 4),
+        Pcmpeqb | Vpcmpeqb => (Equal, 1),
+        Pcmpeqw | Vpcmpeqw => (Equal, 2),
+        Pcmpeqd | Vpcmpeqd => (Equal, 4),
+        Pcmpeqq | Vpcmpeqq => (Equal, 8),
+        Pcmpgtb | Vpcmpgtb => (Greater, 1),
+        Pcmpgtw | Vpcmpgtw => (Greater, 2),
+        Pcmpgtd | Vpcmpgtd => (Greater, 4),
+        Pcmpgtq | Vpcmpgtq => (Greater, 8),
+        Pminub | Vpminub => (Extreme(Op::Less, false), 1),
+        Pminuw | Vpminuw => (Extreme(Op::Less, false), 2),
+        Pminud | Vpminud => (Extreme(Op::Less, false), 4),
+        Pmaxub | Vpmaxub => (Extreme(Op::Less, true), 1),
+        Pmaxuw | Vpmaxuw => (Extreme(Op::Less, true), 2),
+        Pmaxud | Vpmaxud => (Extreme(Op::Less, true), 4),
+        Pminsb | Vpminsb => (Extreme(Op::SignedLess, false), 1),
+        Pminsw | Vpminsw => (Extreme(Op::SignedLess, false), 2),
+        Pminsd | Vpminsd => (Extreme(Op::SignedLess, false), 4),
+        Pmaxsb | Vpmaxsb => (Extreme(Op::SignedLess, true), 1),
+        Pmaxsw | Vpmaxsw => (Extreme(Op::SignedLess, true), 2),
+        Pmaxsd | Vpmaxsd => (Extreme(Op::SignedLess, true), 4),
         _ => return None,
     })
 }
@@ -89,15 +112,14 @@ impl Step<'_> {
             return Some(());
         }
         (instruction.encoding() != EncodingKind::EVEX).then_some(())?;
-        let name = format!("{:?}", instruction.mnemonic()).to_ascii_lowercase();
         let last = instruction.op_count().checked_sub(1).filter(|it| *it > 0)?;
-        match name.trim_start_matches('v') {
-            "pmovmskb" => self.signs(1),
-            "movmskps" => self.signs(4),
-            "movmskpd" => self.signs(8),
-            "ptest" => self.test(),
-            "pcmpistri" => self.compare_strings(),
-            "pshufb" => {
+        match instruction.mnemonic() {
+            Mnemonic::Pmovmskb | Mnemonic::Vpmovmskb => self.signs(1),
+            Mnemonic::Movmskps | Mnemonic::Vmovmskps => self.signs(4),
+            Mnemonic::Movmskpd | Mnemonic::Vmovmskpd => self.signs(8),
+            Mnemonic::Ptest | Mnemonic::Vptest => self.test(),
+            Mnemonic::Pcmpistri | Mnemonic::Vpcmpistri => self.compare_strings(),
+            Mnemonic::Pshufb | Mnemonic::Vpshufb => {
                 let (bytes, choices) = (self.lanes(last - 1, 1)?, self.lanes(last, 1)?);
                 let terms = self.terms();
                 let shuffled = choices.iter().enumerate().map(|(lane, &choice)| {
@@ -109,8 +131,8 @@ impl Step<'_> {
                 let shuffled = Vec::from_iter(shuffled);
                 self.set_lanes(&shuffled)
             }
-            name => {
-                let (how, size) = lanewise(name)?;
+            mnemonic => {
+                let (how, size) = lanewise(mnemonic)?;
                 let (first, second) = (self.lanes(last - 1, size)?, self.lanes(last, size)?);
                 let lanes = Vec::from_iter(
                     first.into_iter().zip(second).map(|(a, b)| self.terms().lane(how, a, b)),

@@ -7,6 +7,7 @@
 mod access;
 mod general;
 mod vector;
+mod vector_table;
 
 use iced_x86::{Instruction, InstructionInfo, OpAccess, OpKind, Register};
 use ttd_replayer::transcript::{Flow, Noted, flow_of};

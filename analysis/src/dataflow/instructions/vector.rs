@@ -1,40 +1,10 @@
 //! Vector instructions, lane by lane. Libraries copy and compare text with them, and optimised code
 //! keeps unrelated values side by side in one register.
-//!
-//! An instruction is known by its name without the `v` of AVX, which has a separate destination.
 
 use iced_x86::{EncodingKind, Register};
 
+use super::vector_table::{Operation, Rearrangement, cancels_equal_sources};
 use super::{Builder, Part, Rule};
-
-const MOVES: &[&str] = &["movdq", "movap", "movup", "movnt", "lddqu", "kmov"];
-const BITWISE: &[&str] = &["pand", "por", "pxor", "andp", "andnp", "orp", "xorp"];
-/// Of a register with itself, these give a constant.
-const CANCELLING: &[&str] = &["pxor", "xorp", "psub", "pcmpeq", "pcmpgt", "pandn", "andnp"];
-const BY_ELEMENT: &[&str] = &[
-    "padd", "psub", "pmull", "pcmpeq", "pcmpgt", "pmin", "pmax", "pabs", "pavg", "addp", "subp",
-    "mulp", "divp", "minp", "maxp", "sqrtp", "cmpp", "fmadd", "fmsub", "fnmadd", "fnmsub",
-];
-const BIT_SHIFTS: &[&str] = &["psll", "psrl", "psra"];
-/// Scalar instructions whose first source only fills the rest of the register.
-const UNARY: &[&str] = &["cvt", "sqrt", "round", "rcp", "rsqrt"];
-const INSERTS: &[&str] = &["pinsr", "inserti", "insertf"];
-const EXTRACTS: &[&str] = &["pextr", "extract"];
-
-fn is_among(name: &str, prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
-}
-
-/// The size that the letter at the end of a name stands for.
-fn size_of_letter(letter: Option<char>) -> Option<u32> {
-    Some(match letter? {
-        'b' => 1,
-        'w' => 2,
-        'd' => 4,
-        'q' => 8,
-        _ => return None,
-    })
-}
 
 impl Builder<'_> {
     pub(super) fn vector(&mut self) -> Option<()> {
@@ -42,8 +12,7 @@ impl Builder<'_> {
         let operands = 0..instruction.op_count();
         let is_vector = |register: Register| register.is_vector_register() || register.is_k();
         operands.map(|operand| instruction.op_register(operand)).find(|&one| is_vector(one))?;
-        let name = format!("{:?}", instruction.mnemonic()).to_ascii_lowercase();
-        let name = name.trim_start_matches('v');
+        let operation = Operation::of(instruction.mnemonic())?;
         let to = self.operand(0)?;
         let has_own_destination =
             instruction.encoding() != EncodingKind::Legacy && self.operand(2).is_some();
@@ -51,80 +20,78 @@ impl Builder<'_> {
         let last = self.operand(if has_own_destination { 2 } else { 1 }).unwrap_or(first);
         let memory_size = instruction.memory_size();
 
-        if instruction.op_mask() != Register::None {
-            is_among(name, MOVES).then_some(())?;
-            self.add(to, Rule::Copy, [last]);
-            if instruction.merging_masking() {
-                self.add(to, Rule::Upkeep, [to]);
+        match operation {
+            Operation::Move if instruction.op_mask() != Register::None => {
+                self.add(to, Rule::Copy, [last]);
+                if instruction.merging_masking() {
+                    self.add(to, Rule::Upkeep, [to]);
+                }
+                self.clear_from(to.length);
             }
-        } else if is_among(name, CANCELLING) && first == last {
-            self.add(to, Rule::Mix, []);
-        } else if is_among(name, MOVES) || matches!(name, "movd" | "movq") {
-            let length = (memory_size.size() as u32).clamp(1, to.length.min(last.length));
-            let length = if is_among(name, MOVES) { to.length.min(last.length) } else { length };
-            self.add(to.within(0, length), Rule::Copy, [last.within(0, length)]);
-            self.clear_from(length);
-            return Some(());
-        } else if name == "pmovmskb" {
-            self.add(to.within(0, last.length / 8), Rule::Signs, [last]);
-            self.clear_from(last.length / 8);
-            return Some(());
-        } else if let Some(origins) = self.origins(name, to, first, last) {
-            self.rearrange(to, &origins);
-        } else if !memory_size.is_packed() && (name.ends_with("ss") || name.ends_with("sd"))
-            || name.ends_with("2si")
-        {
-            self.scalar(name, to, is_among(name, UNARY).then_some(last));
-            return Some(());
-        } else {
-            let by_constant = is_among(name, BIT_SHIFTS) && self.immediate().is_some();
-            let lane = match memory_size.element_size() as u32 {
-                _ if is_among(name, BITWISE) => 1,
-                _ if by_constant => size_of_letter(name.chars().last())?,
-                size if is_among(name, BY_ELEMENT) => size.max(1),
-                _ => return None,
-            };
-            let sources = self.sources();
-            sources.iter().all(|source| source.length == to.length).then_some(())?;
-            self.add(to, Rule::Lanes(lane as u8), sources);
+            _ if instruction.op_mask() != Register::None => return None,
+            _ if cancels_equal_sources(instruction.mnemonic()) && first == last => {
+                self.add(to, Rule::Mix, []);
+                self.clear_from(to.length);
+            }
+            Operation::Move => self.copy_low(to, last, u32::MAX),
+            Operation::MoveLow => self.copy_low(to, last, (memory_size.size() as u32).max(1)),
+            Operation::Signs => {
+                self.add(to.within(0, last.length / 8), Rule::Signs, [last]);
+                self.clear_from(last.length / 8);
+            }
+            Operation::Bitwise => self.lanes(to, 1)?,
+            Operation::ShiftBits(size) if self.immediate().is_some() => self.lanes(to, size)?,
+            Operation::ShiftBits(_) => return None,
+            Operation::ByElement => self.lanes(to, (memory_size.element_size() as u32).max(1))?,
+            Operation::Scalar(size) => self.scalar(to, Some(size), self.sources()),
+            Operation::UnaryScalar(size) => self.scalar(to, Some(size), vec![last]),
+            Operation::CompareScalars => self.scalar(to, None, self.sources()),
+            Operation::Rearrange(how) => {
+                let origins = self.origins(how, to, first, last)?;
+                self.rearrange(to, &origins);
+                self.clear_from(to.length);
+            }
         }
+        Some(())
+    }
+
+    /// Copies at most `most` bytes, and clears the rest.
+    fn copy_low(&mut self, to: Part, from: Part, most: u32) {
+        let length = most.min(to.length).min(from.length);
+        self.add(to.within(0, length), Rule::Copy, [from.within(0, length)]);
+        self.clear_from(length);
+    }
+
+    /// `None`, having added nothing, if a source is not as long as the result.
+    fn lanes(&mut self, to: Part, size: u32) -> Option<()> {
+        let sources = self.sources();
+        sources.iter().all(|source| source.length == to.length).then_some(())?;
+        self.add(to, Rule::Lanes(size as u8), sources);
         self.clear_from(to.length);
         Some(())
     }
 
-    fn scalar(&mut self, name: &str, to: Part, only_source: Option<Part>) {
+    /// `written` is the size of the result, or `None` if only the flags are written.
+    fn scalar(&mut self, to: Part, written: Option<u32>, sources: Vec<Part>) {
         let read = self.instruction.memory_size().size() as u32;
         let narrowed = |part: Part, length| match part.slot() {
             Some(slot) if !slot.is_general() => part.within(0, length),
             _ => part,
         };
-        let sources = only_source.map_or_else(|| self.sources(), |source| vec![source]);
         let sources: Vec<Part> = sources.into_iter().map(|part| narrowed(part, read)).collect();
-        if !name.contains("comi") {
-            let written = narrowed(to, if name.ends_with("ss") { 4 } else { 8 });
-            self.add(written, Rule::Mix, sources.iter().copied());
+        if let Some(size) = written {
+            self.add(narrowed(to, size), Rule::Mix, sources.iter().copied());
             self.clear_from(to.length);
         }
         self.set_flags(&sources);
     }
 
-    /// For one that only moves bytes about: where each byte of the result is from. `None` is zero.
-    fn origins(&self, name: &str, to: Part, a: Part, b: Part) -> Option<Vec<Option<Part>>> {
+    /// Where each byte of the result is from. A byte from `None` is zero.
+    fn origins(&self, how: Rearrangement, to: Part, a: Part, b: Part) -> Option<Vec<Option<Part>>> {
+        use Rearrangement::*;
         let choice = self.immediate().unwrap_or(0) as u32;
-        let letter = |prefix: &str| size_of_letter(name.strip_prefix(prefix)?.chars().next());
-        let element = match name {
-            "movss" => 4,
-            "movsd" => 8,
-            _ => (letter("pextr").or(letter("pinsr")).or(letter("pbroadcast")))
-                .unwrap_or(self.instruction.memory_size().size().max(1) as u32),
-        };
         let is_load = b.slot().is_none();
         let is_store = to.slot().is_none();
-        let interleaved = letter("punpckl").or(letter("punpckh")).or(match name {
-            "unpcklps" | "unpckhps" => Some(4),
-            "unpcklpd" | "unpckhpd" => Some(8),
-            _ => None,
-        });
         let origin = |byte: u32| -> Option<(Part, u32)> {
             const ZERO: u32 = u32::MAX / 2;
             let (lane, at) = (byte & !15, byte % 16);
@@ -132,47 +99,48 @@ impl Builder<'_> {
                 let field = choice >> (bits * (if bits == 1 { byte } else { at } / width % 4));
                 lane + (field & ((1 << bits) - 1)) * width + at % width
             };
-            Some(match name {
-                "movss" | "movsd" if byte < element => (b, byte),
-                "movss" | "movsd" => (a, if is_load { ZERO } else { byte }),
-                "movlps" | "movlpd" => (if byte < 8 { b } else { a }, byte),
-                "movhps" | "movhpd" if is_store => (b, byte + 8),
-                "movhps" | "movhpd" | "movlhps" => (if byte < 8 { a } else { b }, byte % 8),
-                "movhlps" => (if byte < 8 { b } else { a }, byte | 8),
-                "movddup" => (b, lane + at % 8),
-                "pshufd" => (b, picked(4, 2)),
-                "pshuflw" => (b, if at < 8 { picked(2, 2) } else { byte }),
-                "shufps" => (if at < 8 { a } else { b }, picked(4, 2)),
-                "shufpd" => (if at < 8 { a } else { b }, picked(8, 1)),
-                "permq" | "permpd" if self.immediate().is_some() => {
+            let interleaved = |width: u32, half: u32| {
+                let source = if (at / width).is_multiple_of(2) { a } else { b };
+                (source, lane + half + at / width / 2 * width + at % width)
+            };
+            Some(match how {
+                MoveScalar(element) if byte < element => (b, byte),
+                MoveScalar(_) => (a, if is_load { ZERO } else { byte }),
+                MoveLowHalf => (if byte < 8 { b } else { a }, byte),
+                MoveHighHalf if is_store => (b, byte + 8),
+                MoveHighHalf | MoveLowToHigh => (if byte < 8 { a } else { b }, byte % 8),
+                MoveHighToLow => (if byte < 8 { b } else { a }, byte | 8),
+                DuplicateLowHalf => (b, lane + at % 8),
+                ShuffleDoublewords => (b, picked(4, 2)),
+                ShuffleLowWords => (b, if at < 8 { picked(2, 2) } else { byte }),
+                ShuffleSingles => (if at < 8 { a } else { b }, picked(4, 2)),
+                ShuffleDoubles => (if at < 8 { a } else { b }, picked(8, 1)),
+                PermuteQuadwords if self.immediate().is_some() => {
                     (b, (byte & !31) + (choice >> (byte / 8 % 4 * 2) & 3) * 8 + byte % 8)
                 }
-                "psrldq" => (b, if at + choice < 16 { byte + choice } else { ZERO }),
-                "pslldq" => (b, if at >= choice { byte - choice } else { ZERO }),
-                "palignr" => match at + choice {
+                PermuteQuadwords => return None,
+                ShiftBytesRight => (b, if at + choice < 16 { byte + choice } else { ZERO }),
+                ShiftBytesLeft => (b, if at >= choice { byte - choice } else { ZERO }),
+                ShiftPairRight => match at + choice {
                     at @ ..16 => (b, lane + at),
                     at @ ..32 => (a, lane + at - 16),
                     _ => (a, ZERO),
                 },
-                _ if name.contains("broadcast") => (b, byte % element),
-                _ if is_among(name, INSERTS) => {
+                Broadcast(element) => (b, byte % element),
+                Insert(element) => {
                     let place = choice % (to.length / element).max(1);
                     if byte / element == place { (b, byte % element) } else { (a, byte) }
                 }
-                _ if is_among(name, EXTRACTS) => {
+                Extract(element) => {
                     let place = choice % (b.length / element).max(1);
                     (b, if byte < element { place * element + byte } else { ZERO })
                 }
-                _ if name.starts_with("pmovzx") => {
-                    let (narrow, wide) = (letter("pmovzx")?, size_of_letter(name.chars().last())?);
+                ZeroExtend { narrow, wide } => {
                     let within = byte % wide;
                     (b, if within < narrow { byte / wide * narrow + within } else { ZERO })
                 }
-                _ => {
-                    let (width, half) = (interleaved?, if name.contains("ckh") { 8 } else { 0 });
-                    let source = if (at / width).is_multiple_of(2) { a } else { b };
-                    (source, lane + half + at / width / 2 * width + at % width)
-                }
+                InterleaveLow(width) => interleaved(width, 0),
+                InterleaveHigh(width) => interleaved(width, 8),
             })
         };
         let bytes = (0..to.length).map(|byte| {
@@ -197,6 +165,29 @@ impl Builder<'_> {
                 None => self.add(piece, Rule::Upkeep, []),
             }
             offset += length;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Decoder, InstructionInfoFactory};
+    use ttd_replayer::transcript::Noted;
+
+    use crate::dataflow::instructions::{DataFlow, Rule, Slot};
+
+    #[test]
+    fn a_broadcast_from_a_register_copies_whole_elements() {
+        // `vbroadcastss ymm0, xmm1` and `vbroadcastsd ymm0, xmm1`.
+        for (opcode, size) in [(0x18, 4), (0x19, 8)] {
+            let instruction = Decoder::new(64, &[0xc4, 0xe2, 0x7d, opcode, 0xc1], 0).decode();
+            let mut factory = InstructionInfoFactory::new();
+            let flow = DataFlow::of(&instruction, factory.info(&instruction), &Noted::default());
+            let copies = flow.transfers.into_iter().filter(|it| it.rule == Rule::Copy);
+            let expected = (0..32).step_by(size as usize).map(|offset| {
+                (Slot::vector(0).part(offset, size), vec![Slot::vector(1).part(0, size)])
+            });
+            assert_eq!(Vec::from_iter(copies.map(|it| (it.to, it.from))), Vec::from_iter(expected));
         }
     }
 }
