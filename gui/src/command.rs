@@ -200,7 +200,7 @@ impl Command {
     /// In order. While a field or a menu is in use, the keys that it understands are its own.
     pub fn pressed(context: &Context, is_typing: bool) -> Vec<Self> {
         let is_free = |key: Key, modifiers: Modifiers| {
-            let is_function = key.name().len() > 1 && key.name().starts_with('F');
+            let is_function = (Key::F1..=Key::F35).contains(&key);
             !is_typing || is_function || modifiers.command && key != Key::Home
         };
         let mut commands = Vec::new();

@@ -29,7 +29,7 @@ enum Topic {
     /// In one function.
     Variable(usize, Arc<str>),
     /// One field with one value, under whatever name and in whatever function.
-    Field(String),
+    Field(String, Option<i128>),
     /// From one point to another.
     Step(Option<usize>, usize),
 }
@@ -308,7 +308,7 @@ impl Observer for Checker<'_> {
                 Broken::Term { column, .. } => {
                     let name = &plan.terms[observation.visit.columns[column].term].name;
                     name.split_once("->").map(|(_, field)| {
-                        Topic::Field(format!("{field} {:?}", observation.values[column]))
+                        Topic::Field(field.to_owned(), observation.values[column])
                     })
                 }
                 Broken::Pair { .. } => None,
