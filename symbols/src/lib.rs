@@ -57,4 +57,4 @@ pub use sites::{FunctionSite, LineSites, LookupError};
 pub use source_path::{file_name, path_on_disk};
 pub use target::{Fault, LoggedCall, LoggedCalls, Register, Target};
 pub use unwind::{Call, Frame};
-pub use value::{Child, ChildKind, Format, Printed, Value, Variable};
+pub use value::{Characters, Child, ChildKind, Format, Printed, PrintedKind, Value, Variable};

@@ -102,7 +102,7 @@ pub struct NamedValue {
 }
 
 impl NamedValue {
-    pub(crate) fn new(name: &str, Printed { text, is_available }: Printed) -> Self {
+    pub(crate) fn new(name: &str, Printed { text, is_available, .. }: Printed) -> Self {
         Self { name: name.into(), text: text.into(), is_available }
     }
 }

@@ -6,6 +6,7 @@
 mod contents;
 mod float;
 mod print;
+mod printed;
 mod text;
 
 use std::ops::Range;
@@ -13,10 +14,11 @@ use std::ops::Range;
 use crate::machine::{Code, low_bits};
 use crate::operand::Operand;
 use crate::place::Source;
-use crate::types::Kind;
+use crate::types::{Kind, PointerKind};
 use crate::variables::Scope;
 use crate::{Address, Fault, Frame, Program, Target};
 use contents::{Contents, contents, field_label, shown_fields};
+pub use printed::{Characters, Printed, PrintedKind};
 
 /// How much of a value to print. What is left out shows as `...`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,14 +80,6 @@ pub enum ChildKind {
     Pointee,
 }
 
-/// A value on one line.
-#[derive(Debug, Clone)]
-pub struct Printed {
-    pub text: String,
-    /// False if the text only says, in angle brackets, why there is nothing to show.
-    pub is_available: bool,
-}
-
 impl Program {
     /// A frame's parameters and then its locals, without the shadowed and the not yet declared.
     pub fn locals(&self, thread: &dyn Target, frame: &Frame) -> Vec<Variable> {
@@ -144,10 +138,9 @@ impl Value {
     }
 
     pub fn print(&self, program: &Program, target: &dyn Target, format: &Format) -> Printed {
-        let mut printer =
-            print::Printer { program, target, format, out: String::new(), is_available: true };
+        let mut printer = print::Printer { program, target, format, out: Printed::empty() };
         printer.value(&self.0, 0);
-        Printed { text: printer.out, is_available: printer.is_available }
+        printer.out
     }
 
     /// A number, character, truth value, enumerator or pointer, as the nearest double.
@@ -159,6 +152,11 @@ impl Value {
     /// Whether its type is a raw pointer or a reference.
     pub fn is_pointer(&self) -> bool {
         matches!(self.0.ty.kind(), Kind::Pointer { .. })
+    }
+
+    /// Whether its type is a C++ reference, of either kind.
+    pub fn is_cpp_reference(&self) -> bool {
+        matches!(self.0.ty.kind(), Kind::Pointer { kind: PointerKind::CppReference, .. })
     }
 
     /// May be huge if the value is junk, so ask for the children a page at a time.

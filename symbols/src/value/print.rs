@@ -4,7 +4,7 @@
 //! pointers are tangled.
 
 use super::contents::{Contents, Elements, contents, field_label, shown_fields};
-use super::{Format, float, text};
+use super::{Format, Printed, PrintedKind, float, text};
 use crate::demangle::base_name;
 use crate::machine::{Code, Numeric, low_bits};
 use crate::operand::Operand;
@@ -18,29 +18,41 @@ pub struct Printer<'a> {
     pub program: &'a Program,
     pub target: &'a dyn Target,
     pub format: &'a Format,
-    pub out: String,
-    pub is_available: bool,
+    pub out: Printed,
 }
 
 impl Printer<'_> {
     pub fn value(&mut self, operand: &Operand, depth: usize) {
         if let Err(fault) = self.try_value(operand, depth) {
-            self.unavailable(fault);
+            self.fault(fault);
         }
     }
 
     fn write(&mut self, text: &str) {
-        self.out.push_str(text);
+        self.out.text.push_str(text);
     }
 
     /// Says why there is nothing to show here.
     fn unavailable(&mut self, reason: impl std::fmt::Display) {
-        self.is_available &= !self.out.is_empty();
+        self.out.is_available &= !self.out.text.is_empty();
+        self.out.has_missing_part = true;
         self.write(&format!("<{reason}>"));
     }
 
+    fn fault(&mut self, fault: Fault) {
+        self.out.has_unreadable_part |= matches!(fault, Fault::Unreadable(_));
+        self.unavailable(fault);
+    }
+
+    /// Notes what is about to be written. The first thing written gives the whole its kind.
+    fn begin(&mut self, kind: PrintedKind) {
+        if self.out.text.is_empty() {
+            self.out.kind = kind;
+        }
+    }
+
     fn has_room(&self, depth: usize) -> bool {
-        depth < self.format.depth.min(DEEPEST) && self.out.len() < self.format.length
+        depth < self.format.depth.min(DEEPEST) && self.out.text.len() < self.format.length
     }
 
     fn try_value(&mut self, operand: &Operand, depth: usize) -> Result<(), Fault> {
@@ -72,12 +84,24 @@ impl Printer<'_> {
         let (size, limit) = (unit.size().unwrap_or(1), self.format.text as u64);
         let text = text::read(self.target, start, size, length, limit, ends_at_nul);
         match text.fault.filter(|_| text.units.is_empty()) {
-            Some(fault) => self.unavailable(fault),
-            None => self.write(&text.quoted()),
+            Some(fault) => self.fault(fault),
+            None => self.quoted(&text),
+        }
+    }
+
+    fn quoted(&mut self, text: &text::Units) {
+        let (quoted, characters) = text.quoted();
+        self.begin(PrintedKind::Text);
+        self.out.characters = self.out.characters.max(characters);
+        self.write(&quoted);
+        if let Some(fault) = text.fault {
+            self.fault(fault);
         }
     }
 
     fn address(&mut self, address: u64) {
+        self.begin(if address == 0 { PrintedKind::Null } else { PrintedKind::Address });
+        self.out.has_address = true;
         match address {
             1.. if self.format.hide_addresses => self.write("<pointer>"),
             _ => self.write(&format!("{address:#x}")),
@@ -132,7 +156,10 @@ impl Printer<'_> {
                 return Ok(());
             }
             Kind::Bool if raw <= 1 => (raw == 1).to_string(),
-            Kind::Character { plain: true, .. } => character(numeric, raw, scalar.ty.is_rust()),
+            Kind::Character { plain: true, .. } => {
+                self.character(numeric, raw, scalar.ty.is_rust());
+                return Ok(());
+            }
             Kind::Enumeration { enumerators, .. } => {
                 enumerator(enumerators, raw).unwrap_or_else(|| number(numeric, raw))
             }
@@ -140,6 +167,21 @@ impl Printer<'_> {
         };
         self.write(&shown);
         Ok(())
+    }
+
+    /// C's characters are numbers too, and show as both if they are printable.
+    fn character(&mut self, numeric: Numeric, raw: u128, is_rust: bool) {
+        let mut quoted = String::from('\'');
+        let characters = text::escape(raw as u32, '\'', &mut quoted);
+        quoted.push('\'');
+        let shown = match raw {
+            _ if is_rust => quoted,
+            0x09 | 0x0a | 0x0d | 0x20..0x7f => format!("{raw} {quoted}"),
+            0xa0.. if numeric.bits() > 8 => format!("{} {quoted}", number(numeric, raw)),
+            _ => return self.write(&number(numeric, raw)),
+        };
+        self.out.characters = self.out.characters.max(characters);
+        self.write(&shown);
     }
 
     /// Says once that an object is unreadable, and not for each of its parts.
@@ -221,7 +263,10 @@ impl Printer<'_> {
         });
         let separator = if shown == 0 { "" } else { ", " };
         match walked {
-            Err(fault) => self.write(&format!("{separator}<{fault}>")),
+            Err(fault) => {
+                self.write(separator);
+                self.fault(fault);
+            }
             Ok(()) if shown < elements.length => {
                 self.write(&format!("{separator}... ({} in all)", elements.length))
             }
@@ -255,7 +300,7 @@ impl Printer<'_> {
             }
             break;
         }
-        self.write(&text.quoted());
+        self.quoted(&text);
         Ok(())
     }
 }
@@ -265,19 +310,6 @@ fn number(numeric: Numeric, raw: u128) -> String {
         Numeric::Integer { signed: true, .. } => (numeric.widen(raw) as i128).to_string(),
         Numeric::Integer { .. } => raw.to_string(),
         _ => float::format(numeric, raw),
-    }
-}
-
-/// C's characters are numbers too, and show as both if they are printable.
-fn character(numeric: Numeric, raw: u128, is_rust: bool) -> String {
-    let mut quoted = String::from('\'');
-    text::escape(raw as u32, '\'', &mut quoted);
-    quoted.push('\'');
-    match raw {
-        _ if is_rust => quoted,
-        0x09 | 0x0a | 0x0d | 0x20..0x7f => format!("{raw} {quoted}"),
-        0xa0.. if numeric.bits() > 8 => format!("{} {quoted}", number(numeric, raw)),
-        _ => number(numeric, raw),
     }
 }
 

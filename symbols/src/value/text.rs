@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::Characters;
 use crate::{Address, Fault, Target};
 
 const PAGE_SIZE: u64 = 4096;
@@ -51,48 +52,76 @@ pub fn read(
 }
 
 impl Units {
-    pub fn quoted(&self) -> String {
-        let mut out = String::from('"');
+    /// The text in quotes, without its fault, and the most unusual of its characters.
+    pub fn quoted(&self) -> (String, Characters) {
+        let (mut out, mut characters) = (String::from('"'), Characters::Ordinary);
+        let mut note = |found: Characters| characters = characters.max(found);
         match self.unit_size {
             1 => {
                 let bytes: Vec<u8> = self.units.iter().map(|&unit| unit as u8).collect();
                 for chunk in bytes.utf8_chunks() {
-                    chunk
-                        .valid()
-                        .chars()
-                        .for_each(|character| escape(character.into(), '"', &mut out));
-                    chunk.invalid().iter().for_each(|byte| out.push_str(&format!("\\x{byte:02x}")));
+                    for character in chunk.valid().chars() {
+                        note(escape(character.into(), '"', &mut out));
+                    }
+                    for byte in chunk.invalid() {
+                        out.push_str(&format!("\\x{byte:02x}"));
+                        note(Characters::Binary);
+                    }
                 }
             }
             2 => {
                 for decoded in char::decode_utf16(self.units.iter().map(|&unit| unit as u16)) {
-                    escape(
-                        decoded.map_or_else(|bad| bad.unpaired_surrogate().into(), u32::from),
-                        '"',
-                        &mut out,
-                    );
+                    let unit =
+                        decoded.map_or_else(|bad| bad.unpaired_surrogate().into(), u32::from);
+                    note(escape(unit, '"', &mut out));
                 }
             }
-            _ => self.units.iter().for_each(|&unit| escape(unit, '"', &mut out)),
+            _ => self.units.iter().for_each(|&unit| note(escape(unit, '"', &mut out))),
         }
         out.push('"');
         if self.is_cut {
             out.push_str("...");
         }
-        match self.fault {
-            Some(fault) => format!("{out}<{fault}>"),
-            None => out,
-        }
+        (out, characters)
     }
 }
 
-pub fn escape(code_point: u32, quote: char, out: &mut String) {
-    let _ = match char::from_u32(code_point) {
-        Some(other @ ('"' | '\'')) if other != quote => write!(out, "{other}"),
-        Some(control @ ('\u{1}'..='\u{8}' | '\u{b}' | '\u{c}' | '\u{e}'..='\u{1f}' | '\u{7f}')) => {
-            write!(out, "\\x{:02x}", control as u8)
-        }
-        Some(character) => write!(out, "{}", character.escape_debug()),
-        None => write!(out, "\\u{{{code_point:x}}}"),
+/// Writes one character, and says how unusual it is.
+pub fn escape(code_point: u32, quote: char, out: &mut String) -> Characters {
+    let Some(character) = char::from_u32(code_point) else {
+        let _ = write!(out, "\\u{{{code_point:x}}}");
+        return Characters::Escaped;
     };
+    let escaped = character.escape_debug();
+    let (_, characters) = match character {
+        '"' | '\'' if character != quote => (write!(out, "{character}"), Characters::Ordinary),
+        '\u{1}'..='\u{8}' | '\u{b}' | '\u{c}' | '\u{e}'..='\u{1f}' | '\u{7f}' => {
+            (write!(out, "\\x{code_point:02x}"), Characters::Binary)
+        }
+        '\0' => (write!(out, "{escaped}"), Characters::Binary),
+        '\n' | '\t' | '"' => (write!(out, "{escaped}"), Characters::Ordinary),
+        _ if escaped.len() == 1 => (write!(out, "{character}"), Characters::Ordinary),
+        _ => (write!(out, "{escaped}"), Characters::Escaped),
+    };
+    characters
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoting_reports_the_most_unusual_character() {
+        for (bytes, text, characters) in [
+            ("<é> 0x '\"\n\t".as_bytes(), r#""<é> 0x '\"\n\t""#, Characters::Ordinary),
+            (b"\\x\r", r#""\\x\r""#, Characters::Escaped),
+            (b"\0\ra", r#""\0\ra""#, Characters::Binary),
+            (b"\x1b", r#""\x1b""#, Characters::Binary),
+            (b"\xffa", r#""\xffa""#, Characters::Binary),
+        ] {
+            let units = bytes.iter().map(|&byte| byte.into()).collect();
+            let units = Units { units, unit_size: 1, is_cut: false, fault: None };
+            assert_eq!(units.quoted(), (text.to_owned(), characters));
+        }
+    }
 }

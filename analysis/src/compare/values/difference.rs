@@ -93,14 +93,9 @@ fn first_between(
 
 fn differ(leaves: [&Leaf; 2], is_whole: bool) -> bool {
     let are_all = |test: fn(&Leaf) -> bool| leaves.into_iter().all(test);
-    // A pointer to characters may lead to memory that is yet to be filled.
-    let is_garbled = |leaf: &Leaf| {
-        let text = leaf.text.replace("\\n", "").replace("\\t", "").replace("\\\"", "");
-        leaf.is_pointer && text.contains('\\') || text.contains("<unreadable")
-    };
     let are_null_and_not = (leaves[0].bits == Some(0)) != (leaves[1].bits == Some(0));
     leaves[0].text != leaves[1].text
         && !are_all(|leaf| leaf.is_address)
         && (is_whole || !are_all(|leaf| leaf.is_in_address))
-        && (are_null_and_not || !leaves.into_iter().any(is_garbled))
+        && (are_null_and_not || !leaves.into_iter().any(|leaf| leaf.is_garbled))
 }

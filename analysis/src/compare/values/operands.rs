@@ -177,7 +177,7 @@ fn readings(
         let print = |hide_addresses| {
             value.print(view.program(), &view, &Format { hide_addresses, ..Format::brief() })
         };
-        let (ttd_symbols::Printed { text, is_available }, without_addresses) =
+        let (ttd_symbols::Printed { text, is_available, .. }, without_addresses) =
             (print(false), print(true).text);
         // The far side of a `&&` may not be valid yet.
         if is_available && readings.iter().all(|it| it.name != *name) {

@@ -1,7 +1,7 @@
 //! Reads the variables at one point of one run, as numbers and texts that can be compared.
 
 use ttd_replayer::session::{Session, ThreadView};
-use ttd_symbols::{ChildKind, Format, Target, Value};
+use ttd_symbols::{Characters, ChildKind, Format, Printed, PrintedKind, Target, Value};
 use ttd_trace_format::Address;
 
 use super::probe::Probe;
@@ -28,7 +28,9 @@ pub struct Leaf {
     pub is_address: bool,
     /// That word is one. So is a small number with junk above it, now and then.
     pub is_in_address: bool,
-    pub is_pointer: bool,
+    /// Some of it is unreadable, or it points to characters that do not look like text, as in
+    /// memory that is yet to be filled.
+    pub is_garbled: bool,
 }
 
 pub struct Variable {
@@ -121,9 +123,8 @@ impl<'a> Reader<'a> {
         let (mut leaves, mut text) = (Vec::new(), None);
         if is_wanted {
             self.collect(name.clone(), value, 0, &mut leaves);
-            let whole =
-                (leaves.len() > 1 && value.type_name().contains("char")).then(|| self.text(value));
-            text = whole.filter(|text| text.starts_with('"'));
+            let whole = (leaves.len() > 1).then(|| self.outline(value));
+            text = whole.filter(|it| it.kind == PrintedKind::Text).map(|it| it.text);
         }
         let address = value.memory().map(|memory| memory.start);
         Variable {
@@ -137,8 +138,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn text(&self, value: &Value) -> String {
-        value.text(self.view.program(), self.view, &self.format)
+    /// The value without its fields and elements. An array of characters prints as its text.
+    fn outline(&self, value: &Value) -> Printed {
+        value.print(self.view.program(), self.view, &Format { depth: 0, ..self.format.clone() })
     }
 
     fn collect(&self, path: String, value: &Value, depth: usize, leaves: &mut Vec<Leaf>) {
@@ -152,18 +154,16 @@ impl<'a> Reader<'a> {
             return leaves.extend(self.leaf(path, value));
         }
         // A container's length and an enum's variant are in none of its children.
-        let outline = Format { depth: 0, ..self.format.clone() };
-        let (text, (bits, word, is_address)) =
-            (value.text(program, view, &outline), Default::default());
-        if !text.starts_with('"') {
+        let outline = self.outline(value);
+        if outline.kind != PrintedKind::Text {
             leaves.push(Leaf {
                 path: path.clone(),
-                text,
-                bits,
-                word,
-                is_address,
+                text: outline.text,
+                bits: None,
+                word: None,
+                is_address: false,
                 is_in_address: false,
-                is_pointer,
+                is_garbled: outline.has_unreadable_part,
             });
         }
         for child in children.iter().filter(|_| depth < DEEPEST) {
@@ -177,17 +177,25 @@ impl<'a> Reader<'a> {
     }
 
     fn leaf(&self, path: String, value: &Value) -> Option<Leaf> {
-        let (bits, text) = (value.bits(self.view).transpose().ok()?, self.text(value));
+        let bits = value.bits(self.view).transpose().ok()?;
+        let printed = value.print(self.view.program(), self.view, &self.format);
         let read = |address: u64| {
             let mut bytes = [0; 8];
             self.view.read(Address(address), &mut bytes).then(|| u64::from_le_bytes(bytes))
         };
-        let is_pointer = bits.is_some() && text.starts_with(['"', '<']) || text == "0x0";
+        let is_pointer = match printed.kind {
+            PrintedKind::Null => true,
+            PrintedKind::Text | PrintedKind::Address => bits.is_some(),
+            // It has bits and yet nothing to show, so what it points to is missing.
+            PrintedKind::Other => bits.is_some() && !printed.is_available,
+        };
         let word = value.memory().filter(|_| bits.is_some()).and_then(|at| read(at.start.0 & !7));
         let is_mapped = |number: u64| ADDRESSES.contains(&number) && read(number & !7).is_some();
         let is_address =
             !is_pointer && bits.and_then(|it| it.try_into().ok()).is_some_and(is_mapped);
         let is_in_address = !is_pointer && word.is_some_and(is_mapped);
-        Some(Leaf { path, text, bits, word, is_address, is_in_address, is_pointer })
+        let is_garbled =
+            printed.has_unreadable_part || is_pointer && printed.characters != Characters::Ordinary;
+        Some(Leaf { path, text: printed.text, bits, word, is_address, is_in_address, is_garbled })
     }
 }

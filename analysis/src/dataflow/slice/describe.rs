@@ -10,7 +10,7 @@ use ttd_trace_format::{Address, Position, Span};
 
 use super::code::Line;
 use super::graph::{LastAction, Node, ROOT};
-use super::naming::{Named, ThreadAfterLine, begins_alike};
+use super::naming::{Description, Named, ThreadAfterLine, begins_alike};
 use super::question::{Subject, span_of};
 use super::walk::Walk;
 use super::{Link, Outcome, Step};
@@ -127,10 +127,8 @@ impl Describer<'_> {
             LastAction::Call => return Ok(Sight::NoStep),
             LastAction::Store { span, is_on_stack } => (span, is_on_stack),
             LastAction::Set(part) => {
-                if let Some(Named { name, value, .. }) =
-                    part.slot().and_then(|it| scene.name_register(it))
-                {
-                    return Ok(Sight::Clear(Outcome::Set { name, value: scene.text_of(&value) }));
+                if let Some(named) = part.slot().and_then(|it| scene.name_register(it)) {
+                    return Ok(Sight::Clear(set(scene.describe_whole(named))));
                 }
                 let bits =
                     part.slot().and_then(|slot| scene.view.registers().get(slot.register()?));
@@ -146,7 +144,7 @@ impl Describer<'_> {
         Ok(match named.or_else(|| self.subject_at(span)) {
             _ if is_temporary && !act.computes && !is_kept => Sight::NoStep,
             Some(named) if named.value.bits(&scene.view).is_some() => {
-                Sight::Clear(set(scene, named, span))
+                Sight::Clear(set(scene.describe(named, span)))
             }
             _ => Sight::Unclear(scene.process.read(span)?),
         })
@@ -196,18 +194,15 @@ impl Describer<'_> {
             LastAction::Store { span, .. } if scene.process.read(span)? == bytes => scene
                 .name_memory(span)
                 .or_else(|| self.subject_at(span))
-                .map(|it| set(&scene, it, span)),
+                .map(|it| scene.describe(it, span)),
             _ => None,
         };
         let is_in_call = scene.frames.first().is_some_and(|(frame, _)| frame.cfa == call);
         let declared = || {
-            let Named { name, value, .. } =
-                scene.name_declared(bytes).filter(|_| has_run && is_in_call)?;
-            Some(Outcome::Set { name, value: scene.text_of(&value) })
+            let named = scene.name_declared(bytes).filter(|_| has_run && is_in_call)?;
+            Some(scene.describe_whole(named))
         };
-        Ok(named
-            .or_else(declared)
-            .filter(|it| it.value().is_some_and(|it| !it.contains("<unreadable"))))
+        Ok(named.or_else(declared).filter(|it| !it.has_unreadable_part).map(set))
     }
 
     /// The function's result, if what the step made was next used once the function had returned.
@@ -267,8 +262,7 @@ impl Describer<'_> {
     }
 }
 
-fn set(scene: &ThreadAfterLine<'_>, named: Named, span: Span) -> Outcome {
-    let (name, value) = scene.describe(named, span);
+fn set(Description { name, value, .. }: Description) -> Outcome {
     Outcome::Set { name, value }
 }
 

@@ -1,7 +1,9 @@
 //! Says what a line wrote in the program's terms: which variable, and what value.
 
 use ttd_replayer::session::{Snapshot, ThreadView};
-use ttd_symbols::{Child, ChildKind, Format, Frame, Read, Target, Value, Variable};
+use ttd_symbols::{
+    Characters, Child, ChildKind, Format, Frame, Printed, Read, Target, Value, Variable,
+};
 use ttd_trace_format::Span;
 
 use super::question::span_of;
@@ -57,9 +59,16 @@ pub struct Named {
     pub is_parameter: bool,
 }
 
+/// A name and its value, as a step shows them.
+pub struct Description {
+    pub name: String,
+    pub value: String,
+    pub has_unreadable_part: bool,
+}
+
 impl ThreadAfterLine<'_> {
-    pub fn text_of(&self, value: &Value) -> String {
-        value.text(self.view.program(), &self.view, &Format::brief())
+    fn print(&self, value: &Value) -> Printed {
+        value.print(self.view.program(), &self.view, &Format::brief())
     }
 
     /// The smallest variable or part of one that holds all of `span`.
@@ -79,7 +88,7 @@ impl ThreadAfterLine<'_> {
             };
             locals.iter().filter(is_set).find_map(|(frame, local)| {
                 // As an expression, a C++ reference is the object that it refers to.
-                let is_followed = pointers > 0 && local.value.type_name().ends_with('&');
+                let is_followed = pointers > 0 && local.value.is_cpp_reference();
                 let object =
                     is_followed.then(|| self.view.evaluate(frame, &local.name).ok()).flatten();
                 let value = object.as_ref().unwrap_or(&local.value);
@@ -218,10 +227,12 @@ impl ThreadAfterLine<'_> {
                 && let Ok(value) = self.view.evaluate(frame, path)
             {
                 // Addresses say little, and what has been moved from or freed holds junk.
-                let text = self.text_of(&value);
-                let is_plain = ["0x", "<", "\\0", "\\x"].iter().all(|mark| !text.contains(mark));
-                if text.len() <= LONGEST_TEXT && is_plain {
-                    shown.push((path.to_owned(), text));
+                let printed = self.print(&value);
+                let is_plain = !printed.has_address
+                    && !printed.has_missing_part
+                    && printed.characters != Characters::Binary;
+                if printed.text.len() <= LONGEST_TEXT && is_plain {
+                    shown.push((path.to_owned(), printed.text));
                 }
             }
         }
@@ -229,7 +240,7 @@ impl ThreadAfterLine<'_> {
     }
 
     /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
-    pub fn describe(&self, named: Named, span: Span) -> (String, String) {
+    pub fn describe(&self, named: Named, span: Span) -> Description {
         let first = named.value.children(self.view.program(), &self.view, 0..1).pop();
         let first = first
             .filter(|first| first.kind == ChildKind::Element)
@@ -238,10 +249,16 @@ impl ThreadAfterLine<'_> {
             Some(first) if span.start > first.start => {
                 let (from, bytes) = (span.start - first.start, self.process.read(span));
                 let name = format!("{}[{from}..{}]", named.name, from + span.length);
-                (name, quoted(&bytes.unwrap_or_default()))
+                let value = quoted(&bytes.unwrap_or_default());
+                Description { name, value, has_unreadable_part: false }
             }
-            _ => (named.name, self.text_of(&named.value)),
+            _ => self.describe_whole(named),
         }
+    }
+
+    pub fn describe_whole(&self, named: Named) -> Description {
+        let Printed { text, has_unreadable_part, .. } = self.print(&named.value);
+        Description { name: named.name, value: text, has_unreadable_part }
     }
 }
 
