@@ -18,7 +18,6 @@ pub(crate) use handoff::own_environment;
 pub use handoff::{Handoff, Invocation, Limit, Settings, VIRTUAL_LIMITS};
 pub use record::{Close, Note, Progress, RawCall, Record};
 pub use ring::{Ring, Stuck};
-pub use shared_page::{wait, wake};
 pub use shared_state::SharedState;
 pub use socket::{
     FileIdentity, Message, SAVED_CACHE_BYTES, no_descriptors, receive, send, socket_pair,

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit};
 use ttd_trace_format::PAGE_SIZE;
+use ttd_without_baton::futex::{wait, wake};
 
-use super::shared_page::{SharedPages, wait, wake};
+use super::shared_page::SharedPages;
 
 const CAPACITY: u64 = 4 << 20;
 

@@ -1,10 +1,8 @@
-//! Memory shared between processes, and waiting on a word of it.
+//! Memory shared between processes.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::AtomicU32;
-use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use ttd_engine::host;
@@ -43,27 +41,4 @@ impl Drop for SharedPages {
         // SAFETY: the mapping is this value's, and nothing borrowed from it remains.
         let _ = unsafe { host::unmap(self.0) };
     }
-}
-
-/// Sleeps while `word` holds `value`, and may return early. Uses no thread-local state.
-pub fn wait(word: &AtomicU32, value: u32, limit: Option<Duration>) {
-    let limit = limit.map(|limit| [limit.as_secs(), limit.subsec_nanos().into()]);
-    let limit = limit.as_ref().map_or(0, |limit| limit.as_ptr() as u64);
-    // SAFETY: the call only reads the word and the time.
-    let _ = unsafe {
-        host::syscall(
-            libc::SYS_futex,
-            [word.as_ptr() as u64, libc::FUTEX_WAIT as u64, value.into(), limit],
-        )
-    };
-}
-
-pub fn wake(word: &AtomicU32) {
-    // SAFETY: the call changes no memory.
-    let _ = unsafe {
-        host::syscall(
-            libc::SYS_futex,
-            [word.as_ptr() as u64, libc::FUTEX_WAKE as u64, i32::MAX as u64],
-        )
-    };
 }

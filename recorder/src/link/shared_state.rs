@@ -7,11 +7,11 @@ use std::ops::Deref;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::time::Duration;
 
 use ttd_trace_format::{Span, Stream};
+use ttd_without_baton::OutputOrder;
 
-use super::shared_page::{SharedPages, wait, wake};
+use super::shared_page::SharedPages;
 
 const COUNTERS: usize = size_of::<Counters>();
 
@@ -20,12 +20,10 @@ pub struct SharedState(SharedPages);
 #[repr(C)]
 pub struct Counters {
     pub sequence: AtomicU64,
-    pub outputs: AtomicU64,
+    pub outputs: OutputOrder,
     /// The id last given out; the first image is 0.
     pub images: AtomicU32,
     pub files: AtomicU32,
-    /// 0 if free, 1 if held, 2 if others wait too.
-    output_lock: AtomicU32,
     /// The supervisor wants every process to end.
     pub halt: AtomicBool,
     /// A runtime has ended its process, with no way to log why.
@@ -110,25 +108,5 @@ impl Counters {
     pub fn may_be_mapped_for_writing(&self, inode: u64) -> bool {
         let (word, bit) = self.bit_of(inode);
         word.load(Ordering::SeqCst) & bit != 0
-    }
-
-    /// Keeps writes to the standard streams in the order in which they are numbered. The holder
-    /// may be blocked or dead, so this gives up after a while, and goes ahead.
-    pub fn lock_output(&self) {
-        if self.output_lock.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok() {
-            return;
-        }
-        for _ in 0..20 {
-            if self.output_lock.swap(2, Ordering::Acquire) == 0 {
-                return;
-            }
-            wait(&self.output_lock, 2, Some(Duration::from_millis(5)));
-        }
-    }
-
-    pub fn unlock_output(&self) {
-        if self.output_lock.swap(0, Ordering::Release) == 2 {
-            wake(&self.output_lock);
-        }
     }
 }

@@ -11,6 +11,7 @@ use ttd_syscalls::{FUTEX_LOCK_PI2, Signature, Sysno};
 use ttd_trace_format::{Address, Effect, Span};
 
 use super::Task;
+use super::raw::process;
 use super::syscall::Call;
 use crate::link::{Ancestry, NANOSECONDS, SharedState, Source, Supplies, true_time};
 
@@ -51,13 +52,7 @@ impl Chance {
 
     pub fn random_bytes<const N: usize>(&mut self, source: Source) -> [u8; N] {
         let given = self.take(source, N).and_then(|bytes| bytes.try_into().ok());
-        given.unwrap_or_else(|| {
-            let mut bytes = [0; N];
-            let arguments = [bytes.as_mut_ptr() as u64, N as u64];
-            // SAFETY: the call fills the array, and cannot fail for so few bytes.
-            let _ = unsafe { ttd_engine::host::syscall(libc::SYS_getrandom, arguments) };
-            bytes
-        })
+        given.unwrap_or_else(process::random_bytes)
     }
 
     /// Seconds and nanoseconds.

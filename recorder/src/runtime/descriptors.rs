@@ -1,14 +1,15 @@
 //! What the runtime must know of the program's descriptors, and the two that it hides among them.
 
 use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_trace_format::{ImageId, Stream};
 
 use super::Task;
 use super::limits::with_room;
 use super::procfs::{OWN_DESCRIPTORS, is_process_memory, path_of};
+use super::raw::descriptors as raw;
 use crate::link::Handoff;
 
 /// Programs get the lowest free number, and few get this far.
@@ -65,21 +66,6 @@ pub struct Descriptors {
     traits: Vec<Traits>,
 }
 
-fn fcntl(descriptor: RawFd, command: i32, argument: i32) -> Result<u64, Errno> {
-    // SAFETY: the commands used here take a number, and close nothing.
-    unsafe { host::syscall(libc::SYS_fcntl, [descriptor as u64, command as u64, argument as u64]) }
-}
-
-/// Zero if it cannot be read.
-fn socket_option(socket: RawFd, option: i32) -> i32 {
-    let (mut value, mut length) = (0i32, 4u32);
-    let [socket, level, option] = [socket, libc::SOL_SOCKET, option].map(|it| it as u64);
-    let arguments = [socket, level, option, &raw mut value as u64, &raw mut length as u64];
-    // SAFETY: the call only fills in the two variables.
-    let _ = unsafe { host::syscall(libc::SYS_getsockopt, arguments) };
-    value
-}
-
 /// The descriptors that the control data of a message carries.
 pub fn descriptors_in(mut control: &[u8]) -> Vec<RawFd> {
     const HEADER: usize = 16;
@@ -96,24 +82,17 @@ pub fn descriptors_in(mut control: &[u8]) -> Vec<RawFd> {
     found
 }
 
-/// Closes a descriptor that no Rust value owns.
-pub fn close(descriptor: RawFd) {
-    // SAFETY: as documented.
-    let _ = unsafe { host::syscall(libc::SYS_close, [descriptor as u64]) };
-}
-
 /// Duplicates a descriptor to a number out of the program's way. The copy survives `execve`.
 pub(crate) fn hide(descriptor: RawFd) -> io::Result<RawFd> {
     let floors =
         std::iter::successors(Some(HIDING_PLACE), |floor| (*floor > 3).then(|| floor * 7 / 8));
-    with_room(|| floors.filter_map(|floor| fcntl(descriptor, libc::F_DUPFD, floor).ok()).next())
-        .map(|copy| copy as RawFd)
+    with_room(|| floors.filter_map(|floor| raw::duplicate(descriptor, floor).ok()).next())
         .ok_or_else(|| Errno(libc::EMFILE).into())
 }
 
 impl Descriptors {
     pub fn new(handoff: &Handoff) -> Self {
-        let _ = fcntl(handoff.program, libc::F_SETFD, libc::FD_CLOEXEC);
+        raw::set_close_on_exec(handoff.program);
         let mut new = Self { socket: handoff.socket, program: handoff.program, traits: Vec::new() };
         for &(descriptor, stream) in &handoff.streams {
             new.set(descriptor, Traits { kind: Some(Kind::Stream(stream)), overrun: None });
@@ -137,7 +116,7 @@ impl Descriptors {
 
     pub fn streams_after_exec(&self) -> Vec<(RawFd, Stream)> {
         let stream = |(descriptor, traits): (RawFd, &Traits)| match traits.kind {
-            Some(Kind::Stream(stream)) if fcntl(descriptor, libc::F_GETFD, 0) == Ok(0) => {
+            Some(Kind::Stream(stream)) if raw::closes_on_exec(descriptor) == Ok(false) => {
                 Some((descriptor, stream))
             }
             _ => None,
@@ -151,12 +130,12 @@ impl Descriptors {
             if !(*hidden - MARGIN..=*hidden).contains(&number) {
                 continue;
             }
-            let copy = |floor: i32| fcntl(*hidden, libc::F_DUPFD_CLOEXEC, floor).ok();
+            let copy = |floor: i32| raw::duplicate_until_exec(*hidden, floor).ok();
             let below = || (3..*hidden).rev().find_map(copy);
             let moved =
                 with_room(|| copy(*hidden * 2).or_else(|| (number == *hidden).then(below)?));
             if let Some(moved) = moved {
-                close(std::mem::replace(hidden, moved as RawFd));
+                raw::close(std::mem::replace(hidden, moved));
             }
         }
     }
@@ -176,19 +155,17 @@ impl Task {
 
     /// Takes note of a descriptor that was made elsewhere, by asking the kernel about it.
     pub(super) fn adopt(&mut self, descriptor: RawFd, stream: Option<Stream>) {
-        // SAFETY: it is only looked at, and if it is not open the call fails.
-        let Ok(status) = nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(descriptor) })
-        else {
+        let Ok(status) = nix::sys::stat::fstat(&*raw::borrow_file(descriptor)) else {
             return;
         };
         let format = status.st_mode & libc::S_IFMT;
         let overrun = match format {
-            libc::S_IFSOCK => Overrun::of_socket(
-                socket_option(descriptor, libc::SO_DOMAIN),
-                socket_option(descriptor, libc::SO_TYPE),
-            ),
+            libc::S_IFSOCK => {
+                let [domain, kind] = raw::socket_domain_and_type(descriptor);
+                Overrun::of_socket(domain, kind)
+            }
             libc::S_IFREG | libc::S_IFBLK => {
-                fcntl(descriptor, libc::F_GETFL, 0).ok().and_then(Overrun::of_flags)
+                raw::status_flags(descriptor).ok().and_then(Overrun::of_flags)
             }
             _ => None,
         };
@@ -223,7 +200,7 @@ impl Task {
         for descriptor in self.open_descriptors() {
             let mut known = self.descriptors.borrow_mut();
             let traits = known.get(descriptor);
-            let direct = fcntl(descriptor, libc::F_GETFL, 0).ok().and_then(Overrun::of_flags);
+            let direct = raw::status_flags(descriptor).ok().and_then(Overrun::of_flags);
             known.set(descriptor, Traits { overrun: direct.or(traits.overrun), ..traits });
         }
     }
@@ -248,7 +225,7 @@ impl Task {
 
     /// The error that any request on a descriptor meets first, if there is one.
     pub(super) fn check_open(&self, descriptor: u64) -> Result<(), Errno> {
-        let flags = fcntl(descriptor as RawFd, libc::F_GETFL, 0)?;
+        let flags = raw::status_flags(descriptor as RawFd)?;
         let is_usable = flags as i32 & libc::O_PATH == 0 && !self.is_hidden(descriptor as RawFd);
         is_usable.then_some(()).ok_or(Errno(libc::EBADF))
     }
@@ -261,10 +238,7 @@ impl Task {
 
     pub(super) fn close_range(&mut self, [first, last, flags, ..]: [u64; 6]) -> Result<u64, Errno> {
         let (first, last) = (first as u32, last as u32);
-        // SAFETY: the hidden descriptors are left out.
-        let close = |first: u32, last: u32| unsafe {
-            host::syscall(libc::SYS_close_range, [first.into(), last.into(), flags])
-        };
+        let close = |first: u32, last: u32| raw::close_range(first, last, flags);
         let mut hidden =
             [self.socket(), self.descriptors.borrow().program].map(|hidden| hidden as u32);
         hidden.sort_unstable();

@@ -15,6 +15,7 @@ use ttd_engine::{FIXED_HEADER, memory};
 use ttd_trace_format::{Address, Effect, Span};
 
 use super::Task;
+use super::raw::{engine, mappings};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"ttdinbx1");
 /// Only the part that has been used takes memory.
@@ -48,16 +49,15 @@ impl Word {
     /// This process's own.
     #[inline]
     fn own(self) -> &'static AtomicU64 {
-        // SAFETY: the engine, which is never unmapped, keeps these bytes for its user.
-        unsafe { AtomicU64::from_ptr(self.address() as *mut u64) }
+        &engine::fixed_header()[self as usize]
     }
 }
 
 /// Gives this process an inbox. An engine must exist.
 pub fn create() -> Result<(), Errno> {
     let queue = host::allocate(CAPACITY)?;
-    // SAFETY: it changes no contents. Otherwise the use of a neighbour might fill a huge page.
-    let _ = unsafe { host::advise(queue, libc::MADV_NOHUGEPAGE) };
+    // Otherwise the use of a neighbour might fill a huge page.
+    mappings::forbid_huge_pages(queue);
     Word::Queue.own().store(queue.start.0, Release);
     Word::Creator.own().store(std::process::id().into(), Release);
     Word::Magic.own().store(MAGIC, Release);
@@ -204,8 +204,7 @@ impl Task {
             let _ = memory::write(self.view(address), bytes);
             return;
         }
-        // SAFETY: the page is the guest's, and gets its protection back.
-        let protect = |to| _ = unsafe { host::protect(Span::new(address, 1).pages(), to) };
+        let protect = |to| _ = mappings::protect(Span::new(address, 1).pages(), to);
         protect(libc::PROT_READ | libc::PROT_WRITE);
         let written = memory::write(address, bytes);
         protect(host::protection(mapping.protection));

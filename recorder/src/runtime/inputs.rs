@@ -1,13 +1,12 @@
 //! Instructions whose results come from the machine. Each is run here, and logged as an event.
 
-use std::arch::x86_64::{__rdtscp, _rdtsc};
-
 use iced_x86::{Instruction, InstructionInfoFactory, OpAccess};
 use ttd_engine::reg::{RAX, RBX, RCX, RDX, RSP};
 use ttd_engine::{Fault, Stop, flag};
 use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause, Span};
 
 use super::Task;
+use super::raw::processor::{time, time_and_processor};
 use super::tasks::Poll;
 use crate::link::Source;
 
@@ -66,8 +65,7 @@ impl Task {
                     self.set_general(index, value);
                 }
             }
-            // SAFETY: every x86-64 processor has it.
-            InputKind::Rdtsc => self.set_pair(unsafe { _rdtsc() }),
+            InputKind::Rdtsc => self.set_pair(time()),
             InputKind::Rdtscp => {
                 let (time, processor) = time_and_processor();
                 self.set_pair(time);
@@ -148,10 +146,4 @@ impl Task {
         }
         Ok(())
     }
-}
-
-fn time_and_processor() -> (u64, u32) {
-    let mut processor = 0;
-    // SAFETY: the guest was about to run this very instruction, or `rdpid`, which is newer.
-    (unsafe { __rdtscp(&mut processor) }, processor)
 }

@@ -3,6 +3,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::{MemoryChecksum, reg};
@@ -10,9 +11,10 @@ use ttd_trace_format::{
     Address, ChunkEnd, Effect, Event, EventKind, ImageId, Item, ThreadId, Tick, fits_one_event,
     split_effects,
 };
+use ttd_without_baton::failure;
 
 use super::limits::with_room;
-use super::{Runtime, Task};
+use super::{Runtime, Task, raw};
 use crate::link::{
     self, Close, FileIdentity, Message, Note, Progress, RawCall, Ring, Settings, SharedState,
 };
@@ -26,7 +28,8 @@ const TICKS_IN_RECORD: u64 = 1 << 21;
 
 pub struct Journal {
     pub ring: Ring,
-    pub shared_state: SharedState,
+    /// A call that writes a stream keeps a reference while it is without the baton.
+    pub shared_state: Rc<SharedState>,
     sent: u32,
     rung_at: u64,
     /// The clock at the last record. In a forked child it is 0 until the first.
@@ -55,7 +58,6 @@ pub struct CacheOffer {
 
 impl Journal {
     pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<(Self, CacheOffer)> {
-        const F_SETSIG: i32 = 10;
         let ended = || io::Error::other("the recording has ended");
         let welcome = with_room(|| link::receive(socket))?.ok_or_else(ended)?;
         let mut descriptors = welcome.descriptors.into_iter();
@@ -63,16 +65,12 @@ impl Journal {
         let will_run_again = matches!(welcome.message, Message::Welcome { will_run_again: true });
         // The supervisor sends nothing more, so the only news on the socket will be that it has
         // died. No recorded process outlives it.
-        // SAFETY: these only change the socket's flags.
-        unsafe {
-            libc::fcntl(socket, libc::F_SETFD, libc::FD_CLOEXEC);
-            libc::fcntl(socket, libc::F_SETOWN, libc::getpid());
-            libc::fcntl(socket, F_SETSIG, libc::SIGKILL);
-            libc::fcntl(socket, libc::F_SETFL, libc::O_ASYNC);
-        }
+        raw::descriptors::set_close_on_exec(socket);
+        raw::descriptors::set_async_signal(socket, libc::SIGKILL);
+        raw::descriptors::set_status_flags(socket, libc::O_ASYNC);
         let mut journal = Self {
             ring: Ring::map(ring.as_fd())?,
-            shared_state: SharedState::map(shared_state.as_fd())?,
+            shared_state: Rc::new(SharedState::map(shared_state.as_fd())?),
             sent: 0,
             rung_at: 0,
             handed_over: Tick(0),
@@ -80,7 +78,7 @@ impl Journal {
             checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
             checksum_rest: 0,
         };
-        super::failure::report_to(&journal.shared_state);
+        raw::process::report_failure_to(&journal.shared_state);
         // This tells the supervisor which process it is.
         journal.send(socket, &Message::Doorbell, &[]);
         Ok((journal, CacheOffer { will_run_again, saved_cache: descriptors.next() }))
@@ -120,7 +118,7 @@ impl Journal {
 fn send(ring: &Ring, sent: &mut u32, socket: RawFd, message: &Message, descriptors: &[RawFd]) {
     ring.await_answers(sent.wrapping_sub(MESSAGES_IN_FLIGHT));
     if link::send(socket, message, descriptors).is_err() {
-        super::failure::exit();
+        failure::exit();
     }
     *sent = sent.wrapping_add(1);
 }

@@ -4,26 +4,15 @@
 //! the soft limit is real, and the hard one is kept here, so that the runtime can always make room.
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_trace_format::Address;
 
 use super::Task;
+use super::raw::process::{may_raise_limits, real_limit};
 use crate::link::{Limit, VIRTUAL_LIMITS};
 
 #[derive(Clone)]
 pub struct Limits(pub [Limit; 4]);
-
-/// Sets a real limit of this process if `new` is given, and returns the one before.
-pub fn real_limit(resource: u32, new: Option<Limit>) -> Result<Limit, Errno> {
-    let new = new.map(|limit| [limit.soft, limit.hard]);
-    let mut old = [0u64; 2];
-    let new = new.as_ref().map_or(0, |new| new.as_ptr() as u64);
-    // SAFETY: both pointers are null or to a `struct rlimit`.
-    unsafe {
-        host::syscall(libc::SYS_prlimit64, [0, resource.into(), new, old.as_mut_ptr() as u64])
-    }?;
-    Ok(Limit { soft: old[0], hard: old[1] })
-}
 
 /// Runs `work` with as many descriptors, and as large files, as the hard limits allow.
 pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
@@ -80,17 +69,6 @@ impl Limits {
         self.0[index] = new;
         Ok(old)
     }
-}
-
-fn may_raise_limits() -> bool {
-    const VERSION_3: u32 = 0x2008_0522;
-    const CAP_SYS_RESOURCE: u32 = 24;
-    let (mut header, mut sets) = ([VERSION_3, 0], [0u32; 6]);
-    // SAFETY: the two arrays are the structures that the call fills.
-    let _ = unsafe {
-        host::syscall(libc::SYS_capget, [header.as_mut_ptr() as u64, sets.as_mut_ptr() as u64])
-    };
-    sets[0] >> CAP_SYS_RESOURCE & 1 == 1
 }
 
 impl Task {

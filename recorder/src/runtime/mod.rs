@@ -3,8 +3,8 @@
 //! Each guest thread is a [`Task`] on a real thread. They pass a baton, and only its holder runs
 //! guest code or touches the [`Runtime`]. The threads are raw `clone`s that all share the first
 //! one's thread-local storage, so code that runs without the baton must not allocate, lock, or use
-//! libc: it makes raw system calls and uses atomics.
-#![allow(unsafe_code)]
+//! libc. All such code is in [`ttd_without_baton`]. The other raw system calls, and the rest of the
+//! `unsafe`, are in [`raw`].
 
 mod chance;
 mod cpuid;
@@ -17,18 +17,19 @@ mod limits;
 mod load;
 mod memory;
 mod procfs;
+mod raw;
 mod signals;
 mod streams;
 mod syscall;
 mod tasks;
 
 use std::cell::RefCell;
-use std::ops::{Deref, DerefMut};
-use std::ptr::NonNull;
 use std::rc::Rc;
 
-use ttd_engine::{Cpu, Engine, Fault, Stop, XsaveFeatures, flag, host, is_repeated};
+use ttd_engine::{Cpu, Engine, Fault, Stop, XsaveFeatures, flag, is_repeated};
 use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, Span, ThreadId};
+pub(crate) use ttd_without_baton::signals::die_of;
+use ttd_without_baton::{ThreadSlot, work};
 
 use self::chance::Chance;
 use self::descriptors::Descriptors;
@@ -37,13 +38,10 @@ use self::failure::fail;
 use self::journal::Journal;
 use self::limits::Limits;
 use self::memory::{Layout, Scratch};
-pub(crate) use self::signals::die_of;
+use self::raw::tasks::Held;
 use self::signals::{Dispositions, ThreadSignals};
-use self::tasks::{Poll, Scheduler, TaskTable, ThreadSlot, WaitHistory};
+use self::tasks::{Poll, Scheduler, TaskTable, WaitHistory};
 use crate::link::{Handoff, Invocation, Settings};
-
-/// The exit status of a process whose recording could not go on, as `env` has for its own failure.
-const RECORDER_FAILED: i32 = 125;
 
 /// Everything that the threads of an image share.
 struct Runtime {
@@ -71,26 +69,6 @@ struct Runtime {
     serves_files: bool,
     /// The threads that are in a call that writes a standard stream.
     writers: Vec<ThreadId>,
-}
-
-/// The runtime, as a task that holds the baton sees it. Giving the baton up takes `&mut Task`, so
-/// no borrow of the runtime can outlast a turn.
-struct Held(NonNull<Runtime>);
-
-impl Deref for Held {
-    type Target = Runtime;
-
-    fn deref(&self) -> &Runtime {
-        // SAFETY: the runtime is never freed, and only the baton's holder gets here.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl DerefMut for Held {
-    fn deref_mut(&mut self) -> &mut Runtime {
-        // SAFETY: as for `deref`.
-        unsafe { self.0.as_mut() }
-    }
 }
 
 struct Task {
@@ -145,8 +123,7 @@ impl Task {
         let limits = Limits::inherited(handoff.limits);
         let (journal, offer) = Journal::connect(handoff.socket, &handoff.settings)?;
         if let Some(saved_cache) = offer.saved_cache {
-            // SAFETY: an earlier runtime of this run wrote it and sealed it.
-            unsafe { engine.inherit(&saved_cache.into()) };
+            raw::engine::inherit(&mut engine, &saved_cache.into());
         }
         let owner = ThreadId(std::process::id());
         let runtime = Runtime {
@@ -170,7 +147,7 @@ impl Task {
         };
         Ok(Self {
             cpu: Cpu::default(),
-            rt: Held(Box::leak(Box::new(runtime)).into()),
+            rt: Held::new(runtime),
             id: owner,
             process: owner,
             thread_slot,
@@ -260,6 +237,6 @@ impl Task {
     fn halt(&mut self, ending: Ending) -> ! {
         self.prepare_to_end(ending);
         self.commit(self.moment(), EventKind::Halt);
-        self.end_process(|| host::exit(RECORDER_FAILED))
+        self.end_process(work::exit_as_failed())
     }
 }

@@ -7,12 +7,13 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, Role, Span};
 
 use super::Task;
 use super::descriptors::{Kind, Overrun, Traits};
 use super::limits::with_room;
+use super::raw::descriptors as raw;
 
 /// Through the thread, because `/proc/self` loses these once the first thread has exited.
 pub const OWN_DESCRIPTORS: &str = "/proc/thread-self/fd";
@@ -187,9 +188,7 @@ impl Task {
 
         let mut entries = vec![0u8; (room as u32).min(1 << 16) as usize];
         loop {
-            let arguments = [folder, entries.as_mut_ptr() as u64, entries.len() as u64];
-            // SAFETY: the call fills no more than `entries`.
-            let length = unsafe { host::syscall(libc::SYS_getdents64, arguments) }? as usize;
+            let length = raw::read_entries(folder as RawFd, &mut entries)?;
             let (mut rest, mut shown) = (&entries[..length], Vec::new());
             while rest.len() > NAME {
                 let (entry, after) =
@@ -216,12 +215,5 @@ fn replace(descriptor: RawFd, contents: &[u8]) -> std::io::Result<()> {
     let mut file = File::from(memfd_create(c"proc", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(contents)?;
     let readable = File::open(format!("{OWN_DESCRIPTORS}/{}", file.as_raw_fd()))?;
-    // SAFETY: the descriptor replaced is the program's, and keeps its flag.
-    unsafe {
-        let closes =
-            host::syscall(libc::SYS_fcntl, [descriptor as u64, libc::F_GETFD as u64])? != 0;
-        let flags = if closes { libc::O_CLOEXEC as u64 } else { 0 };
-        host::syscall(libc::SYS_dup3, [readable.as_raw_fd() as u64, descriptor as u64, flags])?;
-    }
-    Ok(())
+    Ok(raw::replace(descriptor, readable.as_raw_fd(), raw::closes_on_exec(descriptor)?)?)
 }

@@ -4,7 +4,7 @@
 //! program opens `/dev/null` for itself even if a stream leads there too. Then its origin decides.
 
 use std::ffi::OsStr;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,6 +14,7 @@ use ttd_trace_format::Stream;
 use super::Task;
 use super::descriptors::Kind;
 use super::procfs::OWN_DESCRIPTORS;
+use super::raw::descriptors::borrow_file;
 
 /// By the number that each has at the start, and then a descriptor that is none of them.
 const BY_NUMBER: [Option<Stream>; 4] =
@@ -22,8 +23,7 @@ const BY_NUMBER: [Option<Stream>; 4] =
 const MOST_LINKS: usize = 40;
 
 fn is_null_device(descriptor: RawFd) -> bool {
-    // SAFETY: it is only looked at, and if it is not open the call fails.
-    nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(descriptor) }).is_ok_and(|status| {
+    nix::sys::stat::fstat(&*borrow_file(descriptor)).is_ok_and(|status| {
         status.st_mode & libc::S_IFMT == libc::S_IFCHR && status.st_rdev == libc::makedev(1, 3)
     })
 }

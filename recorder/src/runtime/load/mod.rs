@@ -4,7 +4,7 @@ mod stack;
 mod vdso;
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 
 use object::LittleEndian as LE;
@@ -12,9 +12,11 @@ use object::elf;
 use ttd_engine::RESERVED;
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, Ending, EventKind, Origin, PAGE_SIZE, Protection, Role, Span};
+use ttd_without_baton::failure::RECORDER_FAILED;
 
 use super::limits::with_room;
 use super::memory::{PROGRAM_BASE, Request};
+use super::raw::descriptors::borrow_file;
 use super::{Task, procfs};
 use crate::link::{Handoff, Note};
 use crate::program::Elf;
@@ -32,8 +34,8 @@ struct Loaded {
 
 impl Task {
     pub(super) fn start(&mut self, handoff: Handoff, environment: Vec<Vec<u8>>) {
-        // SAFETY: the runtime before this one left the descriptor open for it, and it stays open.
-        let file = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(handoff.program) });
+        // The runtime before this one left the descriptor open for it, and it stays open.
+        let file = borrow_file(handoff.program);
         let arguments: Vec<_> = std::env::args_os().map(OsStringExt::into_vec).collect();
         self.rt.identity.program = procfs::path_of(file.as_raw_fd());
         self.rt.identity.arguments.clone_from(&arguments);
@@ -50,7 +52,7 @@ impl Task {
             self.effects.clear();
             self.warn(format!("{} cannot be loaded: {error}", handoff.name.escape_ascii()));
             self.note(&Note::Ending(Ending::Unsupported));
-            ttd_engine::host::exit(super::RECORDER_FAILED);
+            ttd_engine::host::exit(RECORDER_FAILED);
         }
         self.commit(before, EventKind::Start);
     }

@@ -1,13 +1,13 @@
 //! The initial stack: arguments, environment and auxiliary vector.
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_engine::reg;
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Protection, Register, Role, Span};
 
 use crate::link::Source;
 use crate::runtime::Task;
-use crate::runtime::limits::real_limit;
-use crate::runtime::memory::{LARGEST_STACK, Request, STACK_TOP};
+use crate::runtime::memory::{LARGEST_STACK, PROGRAM_BASE, Request, STACK_TOP};
+use crate::runtime::raw::process::{self, real_limit};
 
 /// Enough for the largest frame that the runtime builds, whatever this processor's would take.
 const SIGNAL_STACK_MINIMUM: u64 = 3632;
@@ -49,8 +49,7 @@ impl Task {
             libc::AT_SECURE,
             libc::AT_HWCAP2,
         ];
-        // SAFETY: `getauxval` only reads.
-        vector.extend(inherited.map(|key| (key, unsafe { libc::getauxval(key) })));
+        vector.extend(inherited.map(|key| (key, process::auxiliary_value(key))));
         vector.extend([
             (libc::AT_HWCAP, self.rt.cpuid.answer(1, 0)[3].into()),
             (libc::AT_MINSIGSTKSZ, SIGNAL_STACK_MINIMUM),
@@ -118,38 +117,8 @@ fn stack_length(limit: u64) -> u64 {
 /// Tells the kernel what `ps` and `/proc` are to say of this process. Kernels built without
 /// checkpointing refuse the second part; the arguments are right even then.
 fn introduce(name: &[u8], stack: Address, arguments: Span, environment: Span) {
-    let mut short = [0u8; 16];
-    let last = name.rsplit(|&byte| byte == b'/').next().unwrap_or(name);
-    short[..last.len().min(15)].copy_from_slice(&last[..last.len().min(15)]);
-    // SAFETY: both calls only read what they are given. The break stays where the runtime's own
-    // allocator has it, and the other addresses are only ever shown.
-    unsafe {
-        let _ = host::syscall(libc::SYS_prctl, [libc::PR_SET_NAME as u64, short.as_ptr() as u64]);
-        let Ok(heap) = host::syscall(libc::SYS_brk, [0]) else { return };
-        let Some(heap_start) = own_heap_start() else { return };
-        let (code, no_new_executable) =
-            (crate::runtime::memory::PROGRAM_BASE.0, u64::from(u32::MAX) << 32);
-        let map = [
-            code,
-            code + 1,
-            code,
-            code,
-            heap_start,
-            heap,
-            stack.0,
-            arguments.start.0,
-            arguments.end().0,
-            environment.start.0,
-            environment.end().0,
-            0,
-            no_new_executable,
-        ];
-        let (option, what) = (libc::PR_SET_MM as u64, libc::PR_SET_MM_MAP as u64);
-        let _ = host::syscall(
-            libc::SYS_prctl,
-            [option, what, map.as_ptr() as u64, size_of_val(&map) as u64],
-        );
-    }
+    process::set_name(name.rsplit(|&byte| byte == b'/').next().unwrap_or(name));
+    process::show_layout(PROGRAM_BASE, stack, arguments, environment, own_heap_start);
 }
 
 /// The `start_brk` field of `/proc/self/stat`.

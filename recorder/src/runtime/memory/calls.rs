@@ -9,6 +9,7 @@ use super::files::detach;
 use super::huge_pages::page_size_of;
 use super::layout::{LOW_MAPPINGS, NO_MEMORY, Request, USER_SPACE, release};
 use crate::runtime::Task;
+use crate::runtime::raw::mappings;
 
 const INVALID: Errno = Errno(libc::EINVAL);
 
@@ -24,8 +25,7 @@ fn pages(address: u64, length: u64, too_long: Errno) -> Result<Span, Errno> {
 
 /// For the guest's private pages. The trace is not told.
 fn set_protection(span: Span, protection: Protection) {
-    // SAFETY: the span is the guest's.
-    let _ = unsafe { host::protect(span, host::protection(protection)) };
+    let _ = mappings::protect(span, host::protection(protection));
 }
 
 /// All of `new` is the guest's, or was claimed for it.
@@ -33,8 +33,7 @@ fn move_or_grow(old: Span, new: Span) -> Result<(), Errno> {
     if new.start == old.start {
         release(&[Span::between(old.end(), new.end())]);
     }
-    // SAFETY: neither span holds anything of the runtime's.
-    unsafe { host::remap(old, new) }
+    mappings::remap(old, new)
 }
 
 impl Task {
@@ -233,8 +232,7 @@ impl Task {
         if !growth.is_empty() && memory::read_array::<1>(new.end() - 1).is_err() {
             set_protection(new, mapping.protection);
             let real = host::allocate(new.length)?;
-            // SAFETY: one is the guest's, and the other was mapped just now.
-            unsafe { host::remap(new, real) }?;
+            mappings::remap(new, real)?;
             self.change(Effect::Unmap { span: old });
             return self.watch(new, real, mapping.protection, false);
         }
@@ -293,8 +291,8 @@ impl Task {
                 }
                 _ => {
                     let real = Span::new(source.unwrap_or(task.view(part.start)), part.length);
-                    // SAFETY: the part is the guest's, and the other advice changes no private memory.
-                    unsafe { host::advise(real, advice) }?
+                    // The other advice changes no private memory.
+                    mappings::advise(real, advice)?
                 }
             }
             Ok(())
@@ -303,8 +301,7 @@ impl Task {
     }
 
     fn discard(&mut self, span: Span, advice: i32) -> Result<(), Errno> {
-        // SAFETY: the span is the guest's.
-        unsafe { host::advise(span, advice) }?;
+        mappings::advise(span, advice)?;
         self.change(Effect::Discard { span });
         Ok(())
     }
@@ -327,14 +324,7 @@ impl Task {
         flags: u64,
     ) -> Result<u64, Errno> {
         let has = |flag: i32| flags & flag as u64 != 0;
-        // SAFETY: all zeros is a valid `shmid_ds`, which the first call fills. The second maps
-        // where the kernel likes.
-        let attached = unsafe {
-            let mut status: libc::shmid_ds = std::mem::zeroed();
-            host::syscall(libc::SYS_shmctl, [id, libc::IPC_STAT as u64, &raw mut status as u64])?;
-            let start = host::syscall(libc::SYS_shmat, [id, 0, flags & libc::SHM_RDONLY as u64])?;
-            Span::new(Address(start), status.shm_segsz as u64).pages()
-        };
+        let attached = mappings::attach_segment(id, has(libc::SHM_RDONLY))?;
         let address = if has(libc::SHM_RND) { Address(address).page_start().0 } else { address };
         let placed = match address {
             0 => self.claim_room(attached.length, Address(0), None),

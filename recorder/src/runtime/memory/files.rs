@@ -3,8 +3,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
@@ -22,6 +21,7 @@ use super::on_demand::LARGEST_STORED;
 use crate::link::{FileIdentity, Message};
 use crate::program::digest_of_segments;
 use crate::runtime::limits::with_room;
+use crate::runtime::raw::{descriptors, mappings};
 use crate::runtime::{Task, procfs};
 
 /// The ELF files that this image has stored, each with its path and its digest. The loader maps each
@@ -67,13 +67,9 @@ fn is_worth_a_digest(file: &File, metadata: &Metadata) -> bool {
 
 impl Task {
     pub(super) fn map_file(&mut self, request: Request, span: Span) -> Result<(), Errno> {
-        // SAFETY: the call only asks for flags.
-        let mode = unsafe {
-            host::syscall(libc::SYS_fcntl, [request.descriptor as u64, libc::F_GETFL as u64])
-        }?;
+        let mode = descriptors::status_flags(request.descriptor)?;
         let read_only = mode as i32 & libc::O_ACCMODE == libc::O_RDONLY;
-        // SAFETY: the descriptor is open, and is not closed here.
-        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(request.descriptor) });
+        let file = descriptors::borrow_file(request.descriptor);
         let metadata = file.metadata()?;
         let identity = FileIdentity::of(&metadata);
         let known = identity.and_then(|identity| self.rt.layout.files.get(&identity)).cloned();
@@ -215,15 +211,12 @@ impl Task {
 /// Gives a private mapping pages of its own. Until then it would show later writes to the file,
 /// which replay could not know of.
 pub(super) fn detach(span: Span, protection: i32) {
-    // SAFETY: the span is the guest's, and gets its protection back.
-    unsafe {
-        if host::protect(span, libc::PROT_READ | libc::PROT_WRITE).is_err() {
-            return;
-        }
-        if host::advise(span, libc::MADV_POPULATE_WRITE) == Err(Errno(libc::EINVAL)) {
-            let mut pages = (span.start.0..span.end().0).step_by(PAGE_SIZE as usize).map(Address);
-            let _ = pages.try_for_each(|page| memory::write(page, &memory::read_array::<1>(page)?));
-        }
-        let _ = host::protect(span, protection);
+    if mappings::protect(span, libc::PROT_READ | libc::PROT_WRITE).is_err() {
+        return;
     }
+    if mappings::advise(span, libc::MADV_POPULATE_WRITE) == Err(Errno(libc::EINVAL)) {
+        let mut pages = (span.start.0..span.end().0).step_by(PAGE_SIZE as usize).map(Address);
+        let _ = pages.try_for_each(|page| memory::write(page, &memory::read_array::<1>(page)?));
+    }
+    let _ = mappings::protect(span, protection);
 }

@@ -1,6 +1,6 @@
 //! Mappings of huge pages, whose address and length the kernel rounds to the size of one.
 
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 
 use nix::sys::statfs::{HUGETLBFS_MAGIC, fstatfs};
 use ttd_engine::host::Errno;
@@ -9,6 +9,7 @@ use ttd_trace_format::{Address, PAGE_SIZE, Span};
 use super::layout::release;
 use crate::runtime::Task;
 use crate::runtime::limits::with_room;
+use crate::runtime::raw::descriptors::borrow_file;
 
 /// The size of the pages that an `mmap` asks for.
 pub(super) fn page_size_of(flags: i32, descriptor: RawFd) -> u64 {
@@ -20,8 +21,7 @@ pub(super) fn page_size_of(flags: i32, descriptor: RawFd) -> u64 {
             order => matches!(order, 21 | 30).then(|| 1 << order),
         },
         (false, _) if descriptor < 0 => None,
-        // SAFETY: it is only looked at, and if it is not open the call fails.
-        (false, _) => fstatfs(unsafe { BorrowedFd::borrow_raw(descriptor) })
+        (false, _) => fstatfs(&*borrow_file(descriptor))
             .ok()
             .filter(|system| system.filesystem_type() == HUGETLBFS_MAGIC)
             .map(|system| system.block_size() as u64),

@@ -15,6 +15,7 @@ use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection,
 use super::files::Files;
 use super::on_demand::OnDemand;
 use crate::runtime::Task;
+use crate::runtime::raw::mappings;
 
 pub const PROGRAM_BASE: Address = Address(0x5550_0000_0000);
 pub const STACK_TOP: Address = Address(0x7ef0_0000_0000);
@@ -261,13 +262,8 @@ impl Task {
     /// The kernel may clear the place for a mapping, and only then fail to make it.
     pub(super) fn settle_failed_mapping(&mut self, span: Span, claimed: &[Span]) {
         release(claimed);
-        let is_gone = |part: &Span| {
-            let arguments = [part.start.0, part.length, libc::MS_ASYNC as u64];
-            // SAFETY: with this flag the call only looks for holes.
-            unsafe { host::syscall(libc::SYS_msync, arguments) == Err(NO_MEMORY) }
-        };
         let parts = self.rt.engine.space.mappings.within(span).map(|(part, _)| part);
-        for part in parts.filter(is_gone).collect::<Vec<_>>() {
+        for part in parts.filter(|part| mappings::has_hole(*part)).collect::<Vec<_>>() {
             let _ = self.unmap(part);
         }
     }
@@ -279,16 +275,7 @@ impl Task {
         backing: Backing,
     ) -> Result<(), Errno> {
         let Request { protection, role, flags, descriptor, offset, .. } = request;
-        // SAFETY: every page of `span` is the guest's, or was claimed for it.
-        unsafe {
-            host::map(
-                span,
-                host::protection(protection),
-                flags | libc::MAP_FIXED,
-                descriptor,
-                offset,
-            )
-        }?;
+        mappings::map_over(span, host::protection(protection), flags, descriptor, offset)?;
         self.change(Effect::Map { span, mapping: Mapping { protection, backing, role } });
         Ok(())
     }
@@ -320,8 +307,7 @@ impl Task {
     pub(in crate::runtime) fn unmap(&mut self, span: Span) -> Result<(), Errno> {
         self.check_mapped_files(Some(span));
         for (part, _) in self.rt.engine.space.mappings.within(span) {
-            // SAFETY: the part is the guest's.
-            unsafe { host::unmap(part) }?;
+            mappings::unmap(part)?;
         }
         self.change(Effect::Unmap { span });
         Ok(())
@@ -338,8 +324,7 @@ impl Task {
                 return task.protect_on_demand(part, protection);
             }
             let real = Span::new(task.view(part.start), part.length);
-            // SAFETY: the part is the guest's.
-            unsafe { host::protect(real, host::protection(protection)) }?;
+            mappings::protect(real, host::protection(protection))?;
             task.change(Effect::Protect { span: part, protection });
             Ok(())
         })
@@ -382,7 +367,6 @@ impl Task {
 
 pub(super) fn release(claimed: &[Span]) {
     for span in claimed {
-        // SAFETY: it was claimed, and never given to the guest.
-        let _ = unsafe { host::unmap(*span) };
+        let _ = mappings::unmap(*span);
     }
 }

@@ -8,8 +8,6 @@ mod on_demand;
 mod scratch;
 mod shared;
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-
 pub use layout::{LARGEST_STACK, Layout, PROGRAM_BASE, Request, STACK_TOP};
 pub use scratch::Scratch;
 use ttd_engine::host::Errno;
@@ -17,6 +15,7 @@ use ttd_engine::memory;
 use ttd_trace_format::{Address, Effect, Item, Span};
 
 use super::Task;
+use super::raw::guest;
 
 pub const BAD_ADDRESS: Errno = Errno(libc::EFAULT);
 /// No effect is longer, so that a length that a bad pointer came with reserves no great room.
@@ -173,9 +172,7 @@ impl Task {
         let span = Span::new(address, 4);
         self.open_now(span);
         self.read_guest::<4>(address).ok().filter(|_| self.is_writable(span)).ok_or(BAD_ADDRESS)?;
-        // SAFETY: the word is aligned, present and writable, and no other thread can unmap it now.
-        let word = unsafe { AtomicU32::from_ptr(self.view(address).0 as *mut u32) };
-        let before = word.update(SeqCst, SeqCst, &update);
+        let before = guest::update_word(self.view(address), &update);
         if self.view(address) == address && update(before) != before {
             self.log_memory(span);
         }

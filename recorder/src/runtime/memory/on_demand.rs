@@ -21,6 +21,7 @@ use ttd_trace_format::{
 
 use super::BAD_ADDRESS;
 use super::layout::{Request, release};
+use crate::runtime::raw::mappings;
 use crate::runtime::{Task, inbox};
 
 /// A mapping up to this long goes into the trace whole.
@@ -130,11 +131,8 @@ impl Task {
     ) -> Result<(), Errno> {
         let Request { protection, role, descriptor, offset, .. } = request;
         let flags = request.flags & !(libc::MAP_POPULATE | libc::MAP_LOCKED);
-        let (anywhere, readable) =
-            (Span::new(Address(0), span.length), host::protection(protection) | libc::PROT_READ);
-        // SAFETY: nothing is replaced.
-        let source = unsafe { host::map(anywhere, readable, flags, descriptor, offset) }?;
-        let source = Span::new(source, span.length);
+        let readable = host::protection(protection) | libc::PROT_READ;
+        let source = mappings::map_anywhere(span.length, readable, flags, descriptor, offset)?;
         map_zeros(span).inspect_err(|_| release(&[source]))?;
         let region = Region { protection, source: Some(source.start - span.start) };
         if backing == Backing::Zeros {
@@ -143,11 +141,8 @@ impl Task {
         }
         // It fails only if the file was cut short just now.
         let _ = memory::copy(span.start, source.start, span.length as usize);
-        // SAFETY: one is the guest's, and the other holds nothing but the file.
-        unsafe {
-            host::protect(span, host::protection(protection))?;
-            let _ = host::advise(source, libc::MADV_DONTNEED);
-        }
+        mappings::protect(span, host::protection(protection))?;
+        let _ = mappings::advise(source, libc::MADV_DONTNEED);
         self.change(Effect::Map { span, mapping: Mapping { protection, backing, role } });
         self.rt.layout.on_demand.regions.insert(span.range(), region);
         Ok(())
@@ -173,8 +168,7 @@ impl Task {
     }
 
     fn set_access(&mut self, span: Span, region: Region, protection: Protection) {
-        // SAFETY: the span is the guest's.
-        let protect = || unsafe { host::protect(span, host::protection(protection)) };
+        let protect = || mappings::protect(span, host::protection(protection));
         // The guest's own view of shared memory is always inaccessible.
         if region.source.is_some() && protect().is_err() {
             self.give_up(
@@ -250,10 +244,9 @@ impl Task {
                 self.effect(Effect::Write { address: page, bytes: &bytes });
             }
         }
-        // SAFETY: the source's copy of these pages is needed no more.
-        let _ = unsafe {
-            host::advise(Span::new(span.start + distance, span.length), libc::MADV_DONTNEED)
-        };
+        // The source's copy of these pages is needed no more.
+        let _ =
+            mappings::advise(Span::new(span.start + distance, span.length), libc::MADV_DONTNEED);
         span.end()
     }
 
@@ -355,10 +348,8 @@ impl Task {
                 Some(distance) => (part.start + distance, libc::PROT_READ),
                 None => (self.view(part.start), libc::PROT_NONE),
             };
-            // SAFETY: the view stands for the guest's own, and the kernel checks the file's mode.
-            unsafe {
-                host::protect(Span::new(real, part.length), host::protection(protection) | access)
-            }?;
+            // The view stands for the guest's own, and the kernel checks the file's mode.
+            mappings::protect(Span::new(real, part.length), host::protection(protection) | access)?;
             let region = Region { protection, ..old };
             self.rt.layout.on_demand.regions.insert(part.range(), region);
             for open in gaps(&self.rt.layout.on_demand.closed, part) {
@@ -425,8 +416,7 @@ impl Task {
         let (closed, unread) = (parts(&on_demand.closed, old), parts(&on_demand.unread, old));
         let read = gaps(&on_demand.unread, old);
         let source = host::allocate(new.length)?;
-        // SAFETY: one is the source, and the other was mapped just now.
-        unsafe { host::remap(Span::new(old.start + distance, old.length), source) }
+        mappings::remap(Span::new(old.start + distance, old.length), source)
             .inspect_err(|_| release(&[source]))?;
         self.rt.layout.on_demand.forget(old);
         let growth = Span::between(new.start + old.length, new.end());
@@ -437,8 +427,7 @@ impl Task {
             return self.watch(new, source, protection, false);
         }
         if new.start != old.start {
-            // SAFETY: both are the guest's.
-            unsafe { host::move_pages(old, new.start) }?;
+            mappings::move_pages(old, new.start)?;
             self.change(Effect::Move { span: old, to: new.start });
         }
         let region = Region { protection, source: Some(source.start - new.start) };
@@ -456,25 +445,22 @@ impl Task {
     }
 }
 
+/// The span is the guest's, or was claimed for it.
 fn map_zeros(span: Span) -> Result<(), Errno> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
-    // SAFETY: the span is the guest's, or was claimed for it.
-    unsafe { host::map(span, READ_WRITE, flags, -1, 0) }.map(drop)
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    mappings::map_over(span, READ_WRITE, flags, -1, 0)
 }
 
 /// Gives `source` what the guest has changed in the `read` parts of `old`, which is about to go.
 fn write_back(read: &[Span], old: Span, source: Span, protection: Protection) -> Result<(), Errno> {
-    // SAFETY: one is the guest's, and the other is a private mapping that stands for it.
-    unsafe { host::protect(old, libc::PROT_READ) }?;
+    mappings::protect(old, libc::PROT_READ)?;
     for page in read.iter().copied().flat_map(pages_of) {
         let original = Span::new(source.start + (page - old.start), PAGE_SIZE);
         let bytes = |at| memory::read_array::<{ PAGE_SIZE as usize }>(at).ok();
         if bytes(page) != bytes(original.start) {
-            // SAFETY: as above.
-            unsafe { host::protect(original, READ_WRITE) }?;
+            mappings::protect(original, READ_WRITE)?;
             let _ = memory::copy(original.start, page, PAGE_SIZE as usize);
         }
     }
-    // SAFETY: as above.
-    unsafe { host::protect(source, host::protection(protection)) }
+    mappings::protect(source, host::protection(protection))
 }

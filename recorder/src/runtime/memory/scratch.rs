@@ -1,7 +1,9 @@
 //! A task's own memory for the kernel to use during one system call.
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
+
+use crate::runtime::raw::mappings::Area;
 
 const USUAL_LENGTH: u64 = 256 << 10;
 /// An area larger than this is given back after its call.
@@ -9,10 +11,10 @@ const LARGEST_KEPT: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Scratch {
-    areas: Vec<Span>,
+    areas: Vec<Area>,
     used: u64,
     /// Areas that end in a guard page, and serve one call.
-    guarded: Vec<Span>,
+    guarded: Vec<Area>,
 
     /// The last path that the call named.
     pub path: Vec<u8>,
@@ -26,24 +28,22 @@ impl Scratch {
         if self
             .areas
             .last()
-            .is_none_or(|area| offset(self.used).saturating_add(like.length) > area.length)
+            .is_none_or(|area| offset(self.used).saturating_add(like.length) > area.span().length)
         {
-            self.areas.push(host::allocate(like.length.saturating_add(USUAL_LENGTH))?);
+            self.areas.push(Area::allocate(like.length.saturating_add(USUAL_LENGTH))?);
             self.used = 0;
         }
         let start = offset(self.used);
         self.used = start + like.length;
-        Ok(self.areas[self.areas.len() - 1].start + start)
+        Ok(self.areas[self.areas.len() - 1].span().start + start)
     }
 
     /// As [`Self::reserve`], for a buffer that ends at a page, where an access must fault.
     pub fn reserve_guarded(&mut self, like: Span) -> Result<Address, Errno> {
-        let area = host::allocate(like.pages().length + PAGE_SIZE)?;
+        let area = Area::allocate(like.pages().length + PAGE_SIZE)?;
+        let guard = area.guard_last_page();
         self.guarded.push(area);
-        let guard = Span::new(area.end() - PAGE_SIZE, PAGE_SIZE);
-        // SAFETY: the page was mapped just now.
-        unsafe { host::protect(guard, libc::PROT_NONE) }?;
-        Ok(guard.start - like.length)
+        Ok(guard? - like.length)
     }
 
     pub fn store(&mut self, bytes: &[u8]) -> Result<Address, Errno> {
@@ -59,22 +59,10 @@ impl Scratch {
     #[inline]
     pub fn reset(&mut self) {
         if std::mem::take(&mut self.used) != 0 || !self.guarded.is_empty() {
-            let kept = self.areas.pop_if(|area| area.length <= LARGEST_KEPT);
-            self.release();
+            let kept = self.areas.pop_if(|area| area.span().length <= LARGEST_KEPT);
+            self.areas.clear();
+            self.guarded.clear();
             self.areas.extend(kept);
         }
-    }
-
-    fn release(&mut self) {
-        for area in self.areas.drain(..).chain(self.guarded.drain(..)) {
-            // SAFETY: the area is this value's, and the call that used it is over.
-            let _ = unsafe { host::unmap(area) };
-        }
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        self.release();
     }
 }

@@ -5,10 +5,6 @@
 //! run here: where live and shadow differ, an event first brings the shadow up to date. Two views
 //! of one page in one process need nothing more, for each is just changed by the other.
 
-use std::arch::asm;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
-
 use iced_x86::{Instruction, Mnemonic};
 use ttd_engine::host::{self, Errno};
 use ttd_engine::{Access, Fault, SharedView, Stop, memory};
@@ -16,6 +12,7 @@ use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection,
 
 use super::layout::{Request, release};
 use super::on_demand::LARGEST_STORED;
+use crate::runtime::raw::{guest, mappings};
 use crate::runtime::{Task, inbox};
 
 /// Flipping these bits gives a view's preferred place. Neighbours then stay neighbours, so a system
@@ -39,17 +36,14 @@ fn shifted(span: Span, distance: u64) -> Span {
 impl Task {
     pub(super) fn map_shared(&mut self, request: Request, span: Span) -> Result<(), Errno> {
         let Request { protection, flags, descriptor, offset, .. } = request;
-        let anywhere = Span::new(Address(0), span.length);
-        // SAFETY: nothing is replaced.
-        let start = unsafe {
-            host::map(anywhere, host::protection(protection), flags, descriptor, offset)
-        }?;
-        self.watch(
-            span,
-            Span::new(start, span.length),
-            protection,
-            flags & libc::MAP_ANONYMOUS != 0,
-        )
+        let real = mappings::map_anywhere(
+            span.length,
+            host::protection(protection),
+            flags,
+            descriptor,
+            offset,
+        )?;
+        self.watch(span, real, protection, flags & libc::MAP_ANONYMOUS != 0)
     }
 
     /// Gives the guest, at `span`, the shared memory that is now mapped at `real`.
@@ -60,9 +54,8 @@ impl Task {
         protection: Protection,
         is_zeros: bool,
     ) -> Result<(), Errno> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
-        // SAFETY: `span` is the guest's, or was claimed for it.
-        unsafe { host::map(span, libc::PROT_NONE, flags, -1, 0) }?;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        mappings::map_over(span, libc::PROT_NONE, flags, -1, 0)?;
         let is_on_demand = !is_zeros && span.length > LARGEST_STORED;
         let mapping = Mapping { protection, backing: Backing::Zeros, role: Role::Shared };
         match is_on_demand {
@@ -70,8 +63,7 @@ impl Task {
             false => self.change(Effect::Map { span, mapping }),
         }
         let (live, shadow) = (place_view(span, LIVE_BITS)?, place_view(span, SHADOW_BITS)?);
-        // SAFETY: both were mapped just now, for this.
-        unsafe { host::remap(real, live) }?;
+        mappings::remap(real, live)?;
         let view = SharedView { live: live.start - span.start, shadow: shadow.start - span.start };
         self.rt.engine.space.shared.insert(span.range(), view);
         inbox::note_hidden_memory();
@@ -99,8 +91,7 @@ impl Task {
         // With an old length of 0, the kernel maps the same pages again.
         let moved = if keeps_old { 0 } else { old.length };
         let real = host::allocate(new.length)?;
-        // SAFETY: one is the live view, and the other was mapped just now.
-        unsafe { host::remap(Span::new(self.view(old.start), moved), real) }
+        mappings::remap(Span::new(self.view(old.start), moved), real)
             .inspect_err(|_| release(&[real]))?;
         if moved > 0 {
             self.unmap(old)?;
@@ -275,8 +266,7 @@ impl Task {
             }
             if !locked {
                 memory::write(live, result).map_err(as_guest)?;
-            // SAFETY: the operand was just read, and its mapping is writable.
-            } else if !unsafe { compare_exchange(live, seen, result) } {
+            } else if !guest::compare_exchange(live, seen, result) {
                 (self.cpu.general, self.cpu.flags, self.cpu.pc) = before;
                 continue;
             }
@@ -314,8 +304,8 @@ impl Task {
             open.iter().try_for_each(|&(part, view, ..)| task.refresh(part, view))
         })?;
         let protect = |part: Span, protection| {
-            // SAFETY: these pages are the guest's, and hold nothing while they are closed.
-            let _ = unsafe { host::protect(part.pages(), protection) };
+            // These pages are the guest's, and hold nothing while they are closed.
+            let _ = mappings::protect(part.pages(), protection);
         };
         for &(part, view, protection, _) in &open {
             protect(part, READ_WRITE);
@@ -347,39 +337,5 @@ impl Task {
             protect(part, libc::PROT_NONE);
         }
         Ok(result)
-    }
-}
-
-/// # Safety
-/// `address` must be writable for as many bytes as `old` and `new` have: 1, 2, 4, 8 or 16.
-unsafe fn compare_exchange(address: Address, old: &[u8], new: &[u8]) -> bool {
-    let value =
-        |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
-    let (length, old, new) = (old.len(), value(old), value(new));
-    macro_rules! exchange {
-        ($atomic:ty) => {
-            <$atomic>::from_ptr(address.0 as *mut _)
-                .compare_exchange(old as _, new as _, SeqCst, SeqCst)
-                .is_ok()
-        };
-    }
-    // SAFETY: passed on to the caller. x86 keeps even an unaligned exchange atomic, and the guest's
-    // `cmpxchg16b` has already passed its alignment check.
-    unsafe {
-        match length {
-            1 => exchange!(AtomicU8),
-            2 => exchange!(AtomicU16),
-            4 => exchange!(AtomicU32),
-            8 => exchange!(AtomicU64),
-            _ => {
-                let equal: u8;
-                asm!(
-                    "xchg rsi, rbx", "lock cmpxchg16b [rdi]", "mov rbx, rsi", "setz r8b",
-                    in("rdi") address.0, inout("rsi") new as u64 => _, in("rcx") (new >> 64) as u64,
-                    inout("rax") old as u64 => _, inout("rdx") (old >> 64) as u64 => _, out("r8b") equal,
-                );
-                equal != 0
-            }
-        }
     }
 }

@@ -1,10 +1,11 @@
 //! The system calls on the signal state that the runtime keeps for the guest.
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, Span};
 
 use super::{Action, AlternateStack, FAULTS, UNSTOPPABLE, bit, number_of};
 use crate::runtime::Task;
+use crate::runtime::raw::process::pending_signals;
 
 const INVALID: Errno = Errno(libc::EINVAL);
 const SET_SIZE: u64 = 8;
@@ -64,9 +65,7 @@ impl Task {
     }
 
     pub(in crate::runtime) fn sigpending(&mut self, to: Address, size: u64) -> Result<u64, Errno> {
-        let mut pending = 0u64;
-        // SAFETY: the call writes at most one word, or fails.
-        unsafe { host::syscall(libc::SYS_rt_sigpending, [&raw mut pending as u64, size]) }?;
+        let pending = pending_signals(size)?;
         let pending =
             self.signals.held.iter().fold(pending, |set, info| set | bit(number_of(info)));
         self.write_guest(to, &(pending & self.signals.mask).to_le_bytes()[..size as usize])

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use ttd_engine::host::{self, Errno};
 use ttd_engine::{Access, Fault, signal_frame};
 use ttd_trace_format::{Address, Effect, Ending, EventKind, HandlerFrame, SignalCause, Span};
+use ttd_without_baton::signals::send_to_self;
+use ttd_without_baton::{RESTART, work};
 
-use super::{Action, FAULTS, HARMLESS, Info, RESTART, STOPPING, UNSTOPPABLE, bit, number_of};
-use crate::link::Limit;
+use super::{Action, FAULTS, HARMLESS, Info, STOPPING, UNSTOPPABLE, bit, number_of};
 use crate::runtime::Task;
-use crate::runtime::limits::real_limit;
 use crate::runtime::syscall::Call;
 
 const RED_ZONE: u64 = 128;
@@ -93,7 +93,7 @@ impl Task {
         let before = self.moment();
         self.pass_trap(cause);
         self.commit(before, self.signal_event(info, cause));
-        self.end_process(move || die_of(signal))
+        self.end_process(work::die_of(signal))
     }
 
     /// For a signal that the process sends itself. If it is fatal, the kernel would end every thread
@@ -202,27 +202,4 @@ impl Task {
         self.commit(call.before, call.event(self, self.cpu.general[ttd_engine::reg::RAX] as i64));
         self.apply_signal_mask();
     }
-}
-
-fn send_to_self(signal: i32) {
-    // SAFETY: these calls touch no memory.
-    unsafe {
-        let ids =
-            [libc::SYS_getpid, libc::SYS_gettid].map(|call| host::syscall(call, []).unwrap_or(0));
-        let _ = host::syscall(libc::SYS_tgkill, [ids[0], ids[1], signal as u64]);
-    }
-}
-
-/// Lets the parent see the same status as it would natively.
-pub fn die_of(signal: i32) {
-    // A core dump would be of the runtime, and the trace is the better one.
-    let _ = real_limit(libc::RLIMIT_CORE, Some(Limit { soft: 0, hard: 0 }));
-    // SAFETY: neither call touches memory or installs a handler.
-    unsafe {
-        // The limit does not bind a core that is piped to a program.
-        let _ = host::syscall(libc::SYS_prctl, [libc::PR_SET_DUMPABLE as u64, 0]);
-        let _ = host::set_disposition(signal, libc::SIG_DFL, 0);
-    }
-    host::set_signal_mask(!bit(signal));
-    send_to_self(signal);
 }

@@ -3,32 +3,12 @@
 //! next tick by the guest's handlers and alternate stack, which the kernel never sees.
 
 mod calls;
-mod catch;
 mod deliver;
 
-pub use deliver::die_of;
-
-pub use catch::{RESTART, wait_in_kernel};
-use ttd_engine::{FAULT_SIGNALS, host};
 use ttd_trace_format::{Address, Span};
+use ttd_without_baton::signals::{FAULTS, Info, bit, set_of};
+use ttd_without_baton::{Disposition, set_disposition};
 
-pub type Info = [u8; 128];
-
-pub const fn bit(signal: i32) -> u64 {
-    1 << (signal - 1)
-}
-
-const fn set_of<const N: usize>(signals: [i32; N]) -> u64 {
-    let (mut set, mut index) = (0, 0);
-    while index < N {
-        set |= bit(signals[index]);
-        index += 1;
-    }
-    set
-}
-
-/// Never really blocked or ignored: the engine needs them.
-pub const FAULTS: u64 = set_of(FAULT_SIGNALS);
 const UNSTOPPABLE: u64 = set_of([libc::SIGKILL, libc::SIGSTOP]);
 const STOPPING: u64 = set_of([libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU]);
 /// By default these do not end a process.
@@ -88,12 +68,12 @@ impl Dispositions {
             action.flags as i32 & kept | if action.is_handled() { 0 } else { libc::SA_RESTART };
         let left_to_kernel =
             action.is_ignored() || !action.is_handled() && bit(signal) & HARMLESS != 0;
-        let handler = match left_to_kernel && bit(signal) & FAULTS == 0 {
-            true => action.handler as usize,
-            false => catch::on_signal as host::SignalHandler as usize,
+        let disposition = match left_to_kernel && bit(signal) & FAULTS == 0 {
+            true if action.is_ignored() => Disposition::Ignore,
+            true => Disposition::Default,
+            false => Disposition::Catch,
         };
-        // SAFETY: the handler is written for this.
-        let _ = unsafe { host::set_disposition(signal, handler, flags) };
+        set_disposition(signal, disposition, flags);
     }
 
     fn matching(&self, test: impl Fn(&Action) -> bool) -> u64 {

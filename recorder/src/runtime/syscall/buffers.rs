@@ -4,7 +4,7 @@
 //! see it at a moment that the log cannot name. So such a buffer is *staged* in scratch memory,
 //! and copied in when the caller has the baton again.
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_engine::memory;
 use ttd_trace_format::{Address, Span};
 
@@ -67,16 +67,6 @@ pub fn first_bytes(
         part
     });
     parts.filter(|part| !part.is_empty())
-}
-
-/// Zero if there is no such set.
-pub fn count_semaphores(set: u64) -> u64 {
-    // SAFETY: all zeros is a valid `semid_ds`, and the call only fills it in.
-    unsafe {
-        let mut status: libc::semid_ds = std::mem::zeroed();
-        let arguments = [set, 0, libc::IPC_STAT as u64, &raw mut status as u64];
-        host::syscall(libc::SYS_semctl, arguments).map_or(0, |_| status.sem_nsems)
-    }
 }
 
 impl Task {

@@ -10,14 +10,15 @@ use std::os::fd::RawFd;
 
 use ttd_engine::host::Errno;
 use ttd_engine::reg;
-use ttd_syscalls::{FUTEX_LOCK_PI2, Signature, Sysno};
+use ttd_syscalls::{FUTEX_LOCK_PI2, Signature, Sysno, Waits};
 use ttd_trace_format::{Address, EventKind, Register, Span};
+use ttd_without_baton::RESTART;
 
 use self::buffers::{OVERRUN, may_have_written};
 use super::Task;
 use super::descriptors::{Kind, Overrun, Traits};
 use super::journal::Moment;
-use super::signals::{RESTART, wait_in_kernel};
+use super::raw::{guest, process};
 
 const NOT_IMPLEMENTED: Errno = Errno(libc::ENOSYS);
 
@@ -108,8 +109,8 @@ impl Task {
             arguments: [descriptor, buffer, length, 0, 0, 0],
             before: self.moment(),
         };
-        // SAFETY: the buffer and the descriptor are the guest's.
-        let result = unsafe { wait_in_kernel(self.thread_slot, number.into(), &call.arguments) };
+        let result =
+            guest::call(self.thread_slot, &call, &call.arguments, Waits::Sometimes, None).run();
         let buffer = Span::new(Address(buffer), length);
         match result {
             _ if name == Sysno::write => {}
@@ -382,13 +383,7 @@ impl Task {
         Ok(0)
     }
 
-    /// Through the runtime's own vDSO, which is several times quicker than the kernel.
     fn read_clock(&mut self, clock: i32, to: Address) -> Result<u64, Errno> {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the call only fills in `time`.
-        if unsafe { libc::clock_gettime(clock, &raw mut time) } != 0 {
-            return Err(std::io::Error::last_os_error().into());
-        }
-        self.write_optional(to, [time.tv_sec as u64, time.tv_nsec as u64]).map(|()| 0)
+        self.write_optional(to, process::read_clock(clock)?).map(|()| 0)
     }
 }

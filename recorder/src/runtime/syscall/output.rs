@@ -4,20 +4,21 @@
 //! copies from another descriptor are: `cat` never has them in its memory.
 
 use std::io::Read;
-use std::os::fd::AsRawFd;
-use std::sync::atomic::Ordering::Relaxed;
+use std::os::fd::{AsRawFd, RawFd};
+use std::rc::Rc;
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_engine::memory;
 use ttd_syscalls::{Signature, Sysno, Waits};
 use ttd_trace_format::{Address, Effect, OutputBytes, Span, Stream, output_digest};
+use ttd_without_baton::work;
 
 use super::Call;
 use super::buffers::{MESSAGE_STRIDE, MOST_VECTORS, first_bytes};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Kind;
 use crate::runtime::limits::with_room;
-use crate::runtime::signals::wait_in_kernel;
+use crate::runtime::raw::descriptors as raw;
 
 /// As much as strace shows.
 const PREVIEW: usize = 32;
@@ -109,20 +110,11 @@ impl Task {
         call: &Call,
         signature: &Signature,
     ) -> Result<(u64, u64), Errno> {
-        let shared_state = std::ptr::from_ref(&*self.rt.journal.shared_state);
+        let shared_state = Rc::clone(&self.rt.journal.shared_state);
         let (id, mut order) = (self.id, 0);
         self.rt.writers.push(id);
-        let written = self.perform_around(call, signature, |make| {
-            // SAFETY: the shared state stays mapped for as long as this process has this thread.
-            let shared_state = unsafe { &*shared_state };
-            shared_state.lock_output();
-            let result = make();
-            if matches!(result, Ok(1..)) {
-                order = shared_state.outputs.fetch_add(1, Relaxed);
-            }
-            shared_state.unlock_output();
-            result
-        });
+        let written =
+            self.perform_numbered(call, signature, Some((&shared_state.outputs, &mut order)));
         self.rt.writers.retain(|writer| *writer != id);
         Ok((written?, order))
     }
@@ -184,8 +176,7 @@ impl Task {
         limited.arguments[length_at] = call.arguments[length_at].min(LONGEST_COPY);
         let start = match self.read_optional(Address(offset))? {
             Some([offset]) => Ok(offset),
-            // SAFETY: this only asks for the offset.
-            None => unsafe { host::syscall(libc::SYS_lseek, [source, 0, libc::SEEK_CUR as u64]) },
+            None => raw::seek(source as RawFd, 0, libc::SEEK_CUR),
         };
         let Ok(start) = start else {
             return match call.name {
@@ -211,10 +202,7 @@ impl Task {
         }
         let (written, order) = self.perform_in_order(&limited, signature)?;
         let mut bytes = vec![0; written as usize];
-        // SAFETY: the call fills no more than `bytes`.
-        let read = unsafe {
-            host::syscall(libc::SYS_pread64, [source, bytes.as_mut_ptr() as u64, written, start])
-        };
+        let read = raw::read_at(source as RawFd, &mut bytes, start);
         bytes.truncate(read.unwrap_or(0) as usize);
         self.log_copied(stream, order, &bytes, read == Ok(written));
         Ok(written)
@@ -230,18 +218,8 @@ impl Task {
         let (written, order) = self.perform_in_order(call, signature)?;
         let mut bytes = Vec::new();
         let copied = with_room(std::io::pipe).and_then(|(mut reader, writer)| {
-            let sink = writer.as_raw_fd() as u64;
-            // SAFETY: these only resize and fill the new pipe.
-            unsafe {
-                let _ = host::syscall(
-                    libc::SYS_fcntl,
-                    [sink, libc::F_SETPIPE_SZ as u64, written.max(1 << 16)],
-                );
-                host::syscall(
-                    libc::SYS_tee,
-                    [call.arguments[0], sink, written, libc::SPLICE_F_NONBLOCK.into()],
-                )?;
-            }
+            raw::set_pipe_size(writer.as_raw_fd(), written.max(1 << 16));
+            raw::tee(call.arguments[0] as RawFd, writer.as_raw_fd(), written)?;
             drop(writer);
             reader.read_to_end(&mut bytes)
         });
@@ -263,6 +241,7 @@ impl Task {
     /// What passes through a pipe cannot be read again, so it is read and then written.
     fn splice_from_pipe(&mut self, call: &Call, stream: Stream) -> Result<u64, Errno> {
         let [source, source_offset, sink, offset_at, length, flags] = call.arguments;
+        let (source, sink) = (source as RawFd, sink as RawFd);
         const KNOWN_FLAGS: u32 = 0xf;
         if flags as u32 & !KNOWN_FLAGS != 0 {
             return Err(Errno(libc::EINVAL));
@@ -272,39 +251,19 @@ impl Task {
         }
         let offset = self.read_optional(Address(offset_at))?.map(|[offset]| offset);
         if let Some(offset) = offset {
-            // SAFETY: this writes nothing, and fails if the sink has no such offset.
-            unsafe { host::syscall(libc::SYS_pwrite64, [sink, 0, 0, offset]) }?;
+            // This writes nothing, and fails if the sink has no such offset.
+            raw::write_at(sink, &[], offset)?;
         }
         if flags as u32 & libc::SPLICE_F_NONBLOCK != 0
-            && !(is_ready(source, libc::POLLIN) && is_ready(sink, libc::POLLOUT))
+            && !(raw::is_ready(source, libc::POLLIN) && raw::is_ready(sink, libc::POLLOUT))
         {
             return Err(Errno(libc::EAGAIN));
         }
-        let write = if offset.is_some() { libc::SYS_pwrite64 } else { libc::SYS_write };
         let mut bytes = vec![0u8; length.min(1 << 20) as usize];
-        let (thread_slot, at, room) =
-            (self.thread_slot, bytes.as_mut_ptr() as u64, bytes.len() as u64);
-        // SAFETY: the first call fills no more than `bytes`, and the others only read it.
-        let moved = self.without_baton(Some(call.number), Waits::Sometimes, || unsafe {
-            let length = wait_in_kernel(thread_slot, libc::SYS_read, &[source, at, room, 0, 0, 0])?;
-            let mut done = 0;
-            while done < length {
-                match host::syscall(
-                    write,
-                    [sink, at + done, length - done, offset.unwrap_or(0) + done],
-                ) {
-                    Ok(count) => done += count,
-                    Err(Errno(libc::EINTR | libc::EAGAIN)) => {
-                        _ = host::syscall(libc::SYS_sched_yield, [])
-                    }
-                    Err(errno) if done == 0 => return Err(errno),
-                    Err(_) => break,
-                }
-            }
-            Ok(done)
-        })?;
+        let copy = work::read_then_write(self.thread_slot, source, &mut bytes, sink, offset);
+        let moved = self.without_baton(Some(call.number), Waits::Sometimes, copy)?;
         if moved > 0 {
-            let order = self.rt.journal.shared_state.outputs.fetch_add(1, Relaxed);
+            let order = self.rt.journal.shared_state.outputs.next_number();
             self.effect(Effect::Output {
                 stream,
                 order,
@@ -320,10 +279,4 @@ impl Task {
 
 fn is_socket(descriptor: u64) -> bool {
     crate::runtime::procfs::path_of(descriptor as i32).starts_with(b"socket:")
-}
-
-fn is_ready(descriptor: u64, events: i16) -> bool {
-    let mut entry = libc::pollfd { fd: descriptor as i32, events, revents: 0 };
-    // SAFETY: the call only fills in the entry.
-    unsafe { host::syscall(libc::SYS_poll, [&raw mut entry as u64, 1, 0]) != Ok(0) }
 }

@@ -2,16 +2,18 @@
 
 use std::os::fd::RawFd;
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
+use ttd_without_baton::signals::FAULTS;
+use ttd_without_baton::{OutputOrder, RESTART};
 
 use super::Call;
-use super::buffers::{Buffer, Messages, Staging, count_semaphores, may_have_written};
+use super::buffers::{Buffer, Messages, Staging, may_have_written};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Overrun;
 use crate::runtime::procfs::path_of;
-use crate::runtime::signals::{FAULTS, RESTART, wait_in_kernel};
+use crate::runtime::raw::{descriptors, guest, process};
 use crate::runtime::tasks::Waiting;
 
 /// A call as the kernel is to get it, with what must be collected afterwards.
@@ -31,16 +33,17 @@ impl Task {
         call: &Call,
         signature: &Signature,
     ) -> Result<u64, Errno> {
-        self.perform_around(call, signature, |make| make())
+        self.perform_numbered(call, signature, None)
     }
 
-    /// `around` is given the bare call to make, and may be run without the baton.
+    /// A write to a standard stream comes with `numbering`: the run's order, and where to store the
+    /// write's number in it.
     #[inline]
-    pub(super) fn perform_around(
+    pub(super) fn perform_numbered(
         &mut self,
         call: &Call,
         signature: &Signature,
-        around: impl FnOnce(&dyn Fn() -> Result<u64, Errno>) -> Result<u64, Errno>,
+        numbering: Option<(&OutputOrder, &mut u64)>,
     ) -> Result<u64, Errno> {
         let lists_interfaces =
             call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32;
@@ -70,20 +73,11 @@ impl Task {
         }
         prepared.temporary_mask = self.place_temporary_mask(call, &mut prepared.arguments)?;
 
-        let (thread_slot, number, arguments) =
-            (self.thread_slot, i64::from(call.number), &prepared.arguments);
-        // SAFETY: every pointer is to the guest's memory or to scratch, the runtime's descriptor is
-        // hidden, and the calls that could do it harm are not made this way.
-        let make = || unsafe {
-            if waits == Waits::Never {
-                host::syscall(number, *arguments)
-            } else {
-                wait_in_kernel(thread_slot, number, arguments)
-            }
-        };
+        let thread_slot = self.thread_slot;
+        let work = guest::call(thread_slot, call, &prepared.arguments, waits, numbering);
         let result = match self.endless_wait(call) {
-            Some(waiting) => self.wait_on(waiting, call.number, || around(&make)),
-            None => self.without_baton(Some(call.number), waits, || around(&make)),
+            Some(waiting) => self.wait_on(waiting, call.number, work),
+            None => self.without_baton(Some(call.number), waits, work),
         };
         if let (Err(_), Some(Messages { announced: count @ 1.., .. })) =
             (result, &prepared.messages)
@@ -300,7 +294,7 @@ impl Task {
                 u64::from(header)
                     + u64::from(unit) * u64::from(listed.map_or(0, u32::from_le_bytes))
             }
-            Size::PerSemaphore => 2 * count_semaphores(arguments[0]),
+            Size::PerSemaphore => 2 * process::count_semaphores(arguments[0]),
         }
     }
 
@@ -351,8 +345,7 @@ fn discards(call: &Call) -> bool {
 }
 
 fn is_read_end(descriptor: u64) -> bool {
-    // SAFETY: the call only asks for flags.
-    let flags = unsafe { host::syscall(libc::SYS_fcntl, [descriptor, libc::F_GETFL as u64]) };
+    let flags = descriptors::status_flags(descriptor as RawFd);
     flags.is_ok_and(|flags| flags as i32 & libc::O_ACCMODE == libc::O_RDONLY)
 }
 

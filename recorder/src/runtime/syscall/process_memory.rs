@@ -1,9 +1,10 @@
 //! Calls that read or write the memory of a process: `/proc/PID/mem`, and `process_vm_readv` and
 //! `process_vm_writev`.
 
+use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_engine::memory;
 use ttd_syscalls::{Signature, Sysno};
 use ttd_trace_format::{Address, Effect, ImageId, PAGE_SIZE, Span, ThreadId};
@@ -14,6 +15,7 @@ use crate::runtime::Task;
 use crate::runtime::inbox::{CAPACITY, Inbox, Waiting};
 use crate::runtime::memory::BAD_ADDRESS;
 use crate::runtime::procfs::OWN_DESCRIPTORS;
+use crate::runtime::raw::descriptors::{read_at, seek, write_at};
 
 /// What `/proc/PID/mem` gives where nothing is mapped.
 const NOT_MAPPED: Errno = Errno(libc::EIO);
@@ -28,17 +30,14 @@ enum Target {
     Other(Inbox, Waiting),
 }
 
-/// `pread` or `pwrite` of all of `bytes`, which lie within one page.
-fn transfer(number: i64, file: u64, bytes: &mut [u8], at: Address) -> Result<(), Errno> {
-    let length = bytes.len() as u64;
-    // SAFETY: the call touches only `bytes`, and the guest's memory at `at`.
-    let moved = unsafe { host::syscall(number, [file, bytes.as_mut_ptr() as u64, length, at.0]) }?;
-    (moved == length).then_some(()).ok_or(NOT_MAPPED)
+/// Reads all of `bytes`, which lie within one page, from a `/proc/PID/mem`.
+fn read_whole(file: RawFd, bytes: &mut [u8], at: Address) -> Result<(), Errno> {
+    (read_at(file, bytes, at.0)? == bytes.len() as u64).then_some(()).ok_or(NOT_MAPPED)
 }
 
-fn seek(file: u64, offset: u64, whence: i32) -> Result<u64, Errno> {
-    // SAFETY: the descriptor is the guest's.
-    unsafe { host::syscall(libc::SYS_lseek, [file, offset, whence as u64]) }
+/// The reverse of [`read_whole`].
+fn write_whole(file: RawFd, bytes: &[u8], at: Address) -> Result<(), Errno> {
+    (write_at(file, bytes, at.0)? == bytes.len() as u64).then_some(()).ok_or(NOT_MAPPED)
 }
 
 impl Task {
@@ -54,6 +53,7 @@ impl Task {
     ) -> Result<u64, Errno> {
         use Sysno::*;
         let [file, address, count, offset, ..] = call.arguments;
+        let file = file as RawFd;
         let buffers = match call.name {
             read | write | pread64 | pwrite64 => Some(vec![Span::new(Address(address), count)]),
             readv | writev | preadv | pwritev | preadv2 | pwritev2 => {
@@ -70,12 +70,10 @@ impl Task {
         };
         let start = Address(offset.map_or_else(|| seek(file, 0, libc::SEEK_CUR), Ok)?);
         // With no bytes, this checks the descriptor's mode and the offset.
-        transfer(
-            if writes { libc::SYS_pwrite64 } else { libc::SYS_pread64 },
-            file,
-            &mut [],
-            start,
-        )?;
+        match writes {
+            true => write_whole(file, &[], start)?,
+            false => read_whole(file, &mut [], start)?,
+        }
         let target = match owner == Some(self.rt.image) {
             true => Some(Target::Own),
             false => self.other_process(file, writes),
@@ -112,12 +110,12 @@ impl Task {
     }
 
     /// `None` if it is not being recorded.
-    fn other_process(&mut self, file: u64, writes: bool) -> Option<Target> {
+    fn other_process(&mut self, file: RawFd, writes: bool) -> Option<Target> {
         let with_waiting = |inbox: Inbox| {
             let waiting = if writes { Waiting::default() } else { inbox.waiting()? };
             Ok(Target::Other(inbox, waiting))
         };
-        let opened = Inbox::open(&format!("{OWN_DESCRIPTORS}/{}", file as i32));
+        let opened = Inbox::open(&format!("{OWN_DESCRIPTORS}/{file}"));
         opened.and_then(|inbox| inbox.map(with_waiting).transpose()).unwrap_or_else(|error| {
             if writes && error.raw_os_error() != Some(libc::ESRCH) {
                 self.warn(format!(
@@ -132,7 +130,7 @@ impl Task {
 
     fn write_page(
         &mut self,
-        file: u64,
+        file: RawFd,
         target: &mut Target,
         from: Span,
         to: Address,
@@ -143,7 +141,7 @@ impl Task {
             Target::Own => {
                 self.rt.engine.space.mappings.at(to).ok_or(NOT_MAPPED)?;
                 self.open_pages(Span::new(to, 1));
-                transfer(libc::SYS_pwrite64, file, &mut bytes, self.view(to))?;
+                write_whole(file, &bytes, self.view(to))?;
                 if self.view(to) == to {
                     self.change(Effect::Write { address: to, bytes: &bytes });
                 }
@@ -166,7 +164,7 @@ impl Task {
 
     fn read_page(
         &mut self,
-        file: u64,
+        file: RawFd,
         target: &Target,
         to: Span,
         from: Address,
@@ -176,11 +174,11 @@ impl Task {
             Target::Own => {
                 self.rt.engine.space.mappings.at(from).ok_or(NOT_MAPPED)?;
                 self.open_pages(Span::new(from, 1));
-                transfer(libc::SYS_pread64, file, &mut bytes, self.view(from))?;
+                read_whole(file, &mut bytes, self.view(from))?;
             }
             Target::Other(inbox, _) if !inbox.is_mapped(from) => return Err(NOT_MAPPED),
             Target::Other(inbox, waiting) => {
-                transfer(libc::SYS_pread64, file, &mut bytes, from)?;
+                read_whole(file, &mut bytes, from)?;
                 if bytes.iter().all(|byte| *byte == 0) && inbox.hides_memory() {
                     self.warn(
                         "another process's memory was read through /proc, which shows its shared \

@@ -1,26 +1,25 @@
 //! `clone` and its kin. A child that shares memory is another task of this image; any other child
 //! begins an image of its own.
 
-use std::arch::asm;
-use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_engine::reg;
 use ttd_syscalls::Sysno;
 use ttd_trace_format::{Address, Creator, Effect, Origin, Register, ThreadId};
+use ttd_without_baton::ThreadSlot;
+use ttd_without_baton::baton::{self, turn};
 
-use super::baton::{self, turn};
 use super::task_table::Member;
-use super::{Scheduler, TaskTable, ThreadSlot, WaitHistory};
+use super::{Scheduler, TaskTable, WaitHistory};
 use crate::link::Note;
 use crate::runtime::chance::Chance;
 use crate::runtime::journal::Journal;
 use crate::runtime::memory::Scratch;
-use crate::runtime::signals::FAULTS;
+use crate::runtime::raw::{descriptors, tasks};
 use crate::runtime::syscall::Call;
-use crate::runtime::{Held, Task, descriptors, failure};
+use crate::runtime::{Task, failure};
 
 const CLONE_CLEAR_SIGHAND: u64 = 1 << 32;
 
@@ -38,14 +37,6 @@ struct Request {
 impl Request {
     fn has(&self, flag: i32) -> bool {
         self.flags & u64::from(flag as u32) != 0
-    }
-
-    /// Without those that would have the kernel write the guest's memory or registers.
-    fn real_flags(&self) -> u64 {
-        use libc::*;
-        let emulated =
-            CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
-        u64::from(self.flags as u32 & !emulated as u32)
     }
 }
 
@@ -131,9 +122,9 @@ impl Task {
         let mut after_call = self.cpu.clone();
         after_call.finish_syscall(0);
         let thread_slot = self.rt.task_table.vacant_thread_slot()?;
-        let mut task = NonNull::from(Box::leak(Box::new(Self {
+        let task = Box::new(Self {
             cpu: after_call.spawned(stack, fs_base),
-            rt: Held(self.rt.0),
+            rt: self.rt.for_new_thread(),
             id: ThreadId(0),
             process: self.process,
             thread_slot,
@@ -147,7 +138,8 @@ impl Task {
             steps_before_yield: 0,
             waits: WaitHistory::default(),
             invocation: None,
-        })));
+        });
+        let registers = task.inspected_registers();
         thread_slot.turn.store(turn::WAITING, Relaxed);
         thread_slot.occupied.store(1, Relaxed);
         baton::set_sharer(thread_slot, !is_thread || !self.owns_image());
@@ -155,20 +147,14 @@ impl Task {
         thread_slot.depends_on.store(if is_own_child { self.process.0 } else { 0 }, Relaxed);
 
         // The parent of a `vfork` child waits in `await_vfork_child`, once this call is logged.
-        let flags =
-            request.real_flags() & !(libc::CLONE_VFORK as u64) | libc::CLONE_CHILD_CLEARTID as u64;
+        let flags = request.flags as u32 & !(libc::CLONE_VFORK as u32);
         let mut pidfd = -1;
-        // The child has no signal stack yet.
-        host::set_signal_mask(u64::MAX);
         let clears_handlers = request.flags & CLONE_CLEAR_SIGHAND != 0;
-        // SAFETY: the thread slot is vacant, and the child touches only that until it has the baton.
-        let started =
-            unsafe { start_thread(flags, thread_slot, &mut pidfd, task, clears_handlers) };
-        host::set_signal_mask(!FAULTS);
-        let id = started.inspect_err(|_| {
+        let started = tasks::start_thread(flags, task, &mut pidfd, clears_handlers);
+        let (id, task) = started.map_err(|(errno, task)| {
             baton::set_sharer(thread_slot, false);
-            // SAFETY: no thread was started, so the task is still only here.
-            drop(unsafe { Box::from_raw(task.as_ptr()) })
+            drop(task);
+            errno
         })?;
 
         let process = if is_thread { self.process } else { id };
@@ -176,10 +162,7 @@ impl Task {
         if request.has(libc::CLONE_CHILD_CLEARTID) {
             member.cleared_word = request.child_tid;
         }
-        // SAFETY: the child is waiting for the baton.
-        let child = unsafe { task.as_mut() };
-        (child.id, child.process) = (id, process);
-        member.registers = child.inspected_registers();
+        member.registers = registers;
         self.rt.task_table.members.insert(id, member);
         self.rt.scheduler.add(thread_slot);
         self.plan_next_look();
@@ -205,10 +188,7 @@ impl Task {
         let (image, socket) = self.announce_image(None)?;
         let ancestry = self.rt.chance.next_child();
         let mut pidfd = -1;
-        // SAFETY: the child gets a copy of everything, with the baton held and no lock taken.
-        let forked = unsafe {
-            host::syscall(libc::SYS_clone, [request.real_flags(), 0, &raw mut pidfd as u64])
-        };
+        let forked = tasks::fork(request.flags as u32, &mut pidfd);
         if forked != Ok(0) {
             descriptors::close(socket);
             let child = ThreadId(forked? as u32);
@@ -265,57 +245,17 @@ impl Task {
         Ok(ThreadId(0))
     }
 
+    /// What a thread that [`Self::spawn`] made does once it has the baton.
+    pub(in crate::runtime) fn run_new_thread(&mut self, clears_handlers: bool) -> ! {
+        self.begin_turn();
+        if clears_handlers {
+            self.clear_handlers();
+        }
+        self.run()
+    }
+
     fn clear_handlers(&mut self) {
         let ignored = self.dispositions.borrow().ignored();
         self.dispositions.borrow_mut().reset(ignored);
     }
-}
-
-/// # Safety
-/// No thread may be using `thread_slot`, and `task` must stay valid while the new one lives.
-unsafe fn start_thread(
-    flags: u64,
-    thread_slot: &'static ThreadSlot,
-    pidfd: &mut i32,
-    task: NonNull<Task>,
-    clears_handlers: bool,
-) -> Result<ThreadId, Errno> {
-    extern "C" fn begin(
-        thread_slot: &'static ThreadSlot,
-        mut task: NonNull<Task>,
-        clears_handlers: bool,
-    ) -> ! {
-        let _ = thread_slot.take_up();
-        baton::await_turn(thread_slot);
-        // SAFETY: the parent is done with the task before it gives up the baton.
-        let task = unsafe { task.as_mut() };
-        host::set_signal_mask(!FAULTS);
-        task.begin_turn();
-        if clears_handlers {
-            task.clear_handlers();
-        }
-        task.run()
-    }
-    let result: i64;
-    // SAFETY: the child starts on the thread slot's stack, and never comes back into this frame.
-    unsafe {
-        asm!(
-            "syscall",
-            "test eax, eax",
-            "jnz 2f",
-            "mov rdi, r12",
-            "mov rsi, r13",
-            "mov rdx, r14",
-            "xor ebp, ebp",
-            "call {begin}",
-            "2:",
-            begin = sym begin,
-            inlateout("rax") libc::SYS_clone => result,
-            in("rdi") flags, in("rsi") thread_slot.stack_top().0, in("rdx") std::ptr::from_mut(pidfd),
-            in("r10") thread_slot.occupied.as_ptr(), in("r8") 0,
-            in("r12") std::ptr::from_ref(thread_slot), in("r13") task.as_ptr(), in("r14") u64::from(clears_handlers),
-            lateout("rcx") _, lateout("r11") _,
-        );
-    }
-    Errno::check(result).map(|id| ThreadId(id as u32))
 }

@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use ttd_engine::host::{self, Errno};
 use ttd_syscalls::Waits;
 use ttd_trace_format::{Address, Effect, Ending, ThreadId};
+use ttd_without_baton::failure::RECORDER_FAILED;
+use ttd_without_baton::futex::wake;
+use ttd_without_baton::signals::{self, Recipient};
+use ttd_without_baton::work::{self, Work, sleep, wait};
 
-use super::scheduler::sleep;
-use crate::link::{Note, wait, wake};
+use crate::link::Note;
+use crate::runtime::Task;
 use crate::runtime::syscall::Call;
-use crate::runtime::{RECORDER_FAILED, Task};
 
 /// How long a process waits for children that share its memory to execute a program.
 const SHARER_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,17 +35,12 @@ impl Task {
             self.prepare_to_end(Ending::Exited(status));
             self.complete(call, Ok(0));
             self.save_cache();
-            // SAFETY: nothing runs after it.
-            self.end_process(|| _ = unsafe { host::syscall(call.number.into(), [status.into()]) });
+            self.end_process(work::exit(status, whole_process));
         }
         self.retire_thread(self.id);
         self.complete(call, Ok(0));
         self.publish_stuck();
-        self.leave();
-        loop {
-            // SAFETY: nothing runs after it on this thread, whose task is freed once it is gone.
-            let _ = unsafe { host::syscall(libc::SYS_exit, [status.into()]) };
-        }
+        self.leave(work::exit(status, false))
     }
 
     fn threads_of_process(&self) -> Vec<ThreadId> {
@@ -91,7 +89,7 @@ impl Task {
         while let ending @ 1.. = ENDING_THREAD.load(Relaxed)
             && self.owns_image()
         {
-            self.without_baton(None, Waits::Usually, || wait(&ENDING_THREAD, ending, None));
+            self.without_baton(None, Waits::Usually, wait(&ENDING_THREAD, ending, None));
         }
     }
 
@@ -105,25 +103,22 @@ impl Task {
                     return;
                 }
                 for writer in &self.rt.writers {
-                    // SAFETY: the call touches no memory. The thread catches the signal, and stands by.
-                    let _ = unsafe {
-                        host::syscall(
-                            libc::SYS_tgkill,
-                            [self.process.0.into(), writer.0.into(), libc::SIGBUS as u64],
-                        )
-                    };
+                    // The thread catches the signal, and stands by.
+                    let (process, thread) = (self.process.0 as i32, writer.0 as i32);
+                    let _ =
+                        signals::send(Recipient::ThreadOfProcess { process, thread }, libc::SIGBUS);
                 }
             }
-            self.without_baton(None, Waits::Usually, || sleep(Duration::from_micros(200)));
+            self.without_baton(None, Waits::Usually, sleep(Duration::from_micros(200)));
         }
     }
 
-    /// `die` must end the process, with raw system calls alone.
-    pub(in crate::runtime) fn end_process(&mut self, die: impl FnOnce()) -> ! {
+    /// `die` must end the process.
+    pub(in crate::runtime) fn end_process<T>(&mut self, die: Work<impl FnOnce() -> T>) -> ! {
         if !self.owns_image() {
-            self.leave();
+            self.leave(die);
         }
-        die();
+        die.run();
         host::exit(RECORDER_FAILED)
     }
 
@@ -137,13 +132,11 @@ impl Task {
         };
         let started = Instant::now();
         while !sharers(self).is_empty() && started.elapsed() < SHARER_PATIENCE {
-            self.without_baton(None, Waits::Usually, || sleep(Duration::from_millis(1)));
+            self.without_baton(None, Waits::Usually, sleep(Duration::from_millis(1)));
         }
         for process in sharers(self) {
             self.warn("a process that shares its parent's memory was ended with it".into());
-            // SAFETY: the call touches no memory.
-            let _ =
-                unsafe { host::syscall(libc::SYS_kill, [process.0.into(), libc::SIGKILL as u64]) };
+            let _ = signals::send(Recipient::Process(process.0 as i32), libc::SIGKILL);
         }
     }
 

@@ -1,19 +1,21 @@
 //! `execve`: checks that it will succeed, then executes the runtime again to load the program.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_syscalls::{Signature, Sysno, Waits};
 use ttd_trace_format::{Address, Creator, Effect, Ending, EventKind, ImageId, Origin};
+use ttd_without_baton::work;
 
 use crate::link::{Handoff, Invocation, Note};
 use crate::program::{Program, try_executing};
 use crate::runtime::limits::with_room;
 use crate::runtime::procfs::{OWN_DESCRIPTORS, OWN_EXECUTABLE};
-use crate::runtime::signals::FAULTS;
+use crate::runtime::raw::descriptors::{close, set_status_flags};
+use crate::runtime::raw::process::kernel_knows_execveat_flags;
 use crate::runtime::syscall::Call;
 use crate::runtime::{Task, descriptors};
 
@@ -53,9 +55,7 @@ impl Task {
             AT_EXECVE_CHECK => return Some(self.perform(call, signature)),
             _ => {}
         }
-        let nothing = [u64::MAX, c"none".as_ptr() as u64, 0, 0, flags as u64];
-        // SAFETY: there is no such folder, so nothing is executed.
-        if unsafe { host::syscall(libc::SYS_execveat, nothing) } != Err(Errno(libc::EINVAL)) {
+        if kernel_knows_execveat_flags(flags) {
             self.warn(format!(
                 "execveat with the flags {flags:#x} cannot be recorded, and was refused with EINVAL"
             ));
@@ -177,7 +177,7 @@ impl Task {
         let descriptors = descriptors::hide(file.as_raw_fd()).and_then(|program| {
             self.announce_image(identity)
                 .map(|announced| (announced, program))
-                .inspect_err(|_| descriptors::close(program))
+                .inspect_err(|_| close(program))
         });
         drop(file);
         let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
@@ -202,15 +202,9 @@ impl Task {
         // Nothing that is still allocated at the call is ever freed in a `vfork` parent's memory.
         drop((handoff, arguments, request.path, request.arguments, request.environment));
         // The new runtime unblocks signals once it can catch them.
-        let errno = self.replace_process(
-            call,
-            Some(image),
-            OWN_EXECUTABLE.as_ptr() as u64,
-            invocation,
-            u64::MAX,
-        );
-        descriptors::close(socket);
-        descriptors::close(program);
+        let errno = self.replace_process(call, Some(image), OWN_EXECUTABLE, invocation, u64::MAX);
+        close(socket);
+        close(program);
         if errno != Errno(libc::E2BIG) {
             self.warn(format!(
                 "execve failed, because ttd cannot execute itself through /proc: {errno}"
@@ -228,14 +222,14 @@ impl Task {
         self.limits.borrow().make_real();
         let invocation =
             Invocation::new(request.arguments.into_iter(), request.environment.into_iter());
-        Ok(self.replace_process(call, None, path.as_ptr() as u64, invocation, self.signals.mask))
+        Ok(self.replace_process(call, None, &path, invocation, self.signals.mask))
     }
 
     fn replace_process(
         &mut self,
         call: &Call,
         image: Option<ImageId>,
-        path: u64,
+        path: &CStr,
         invocation: Invocation,
         mask: u64,
     ) -> Errno {
@@ -248,24 +242,13 @@ impl Task {
         if self.owns_image() {
             self.note(&Note::Ending(Ending::Executed));
         }
-        let arguments = [path, invocation.arguments() as u64, invocation.environment() as u64];
+        let execute = work::execute(path, invocation.arguments(), invocation.environment(), mask);
         self.invocation = Some(invocation);
         // gVisor raises the socket's SIGKILL when this end closes too, as it is about to.
-        let socket = self.owns_image().then(|| self.socket() as u64);
-        let set_socket_flags = |flags: i32| {
-            // SAFETY: this only changes the socket's flags.
-            socket.map(|socket| unsafe {
-                host::syscall(libc::SYS_fcntl, [socket, libc::F_SETFL as u64, flags as u64])
-            })
-        };
+        let socket = self.owns_image().then(|| self.socket());
+        let set_socket_flags = |flags: i32| socket.map(|socket| set_status_flags(socket, flags));
         set_socket_flags(0);
-        let result = self.without_baton(Some(number), waits, || {
-            host::set_signal_mask(mask);
-            // SAFETY: it either fails or replaces everything.
-            let result = unsafe { host::syscall(libc::SYS_execve, arguments) };
-            host::set_signal_mask(!FAULTS);
-            result
-        });
+        let result = self.without_baton(Some(number), waits, execute);
         set_socket_flags(libc::O_ASYNC);
         self.invocation = None;
         if self.owns_image() {

@@ -2,24 +2,20 @@
 //! rebuilt here from plain waits and wakes.
 
 use libc::{FUTEX_TID_MASK, FUTEX_WAITERS};
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_syscalls::{FUTEX_LOCK_PI2, Waits};
 use ttd_trace_format::Address;
+use ttd_without_baton::RESTART;
+use ttd_without_baton::work::{self, FutexTimeout};
 
 use super::Waiting;
 use crate::runtime::Task;
-use crate::runtime::signals::{RESTART, wait_in_kernel};
+use crate::runtime::raw::{guest, process};
 use crate::runtime::syscall::Call;
 
 impl Task {
     pub(super) fn wake_futex(&self, word: Address, count: i32) {
-        // SAFETY: the call changes no memory.
-        let _ = unsafe {
-            host::syscall(
-                libc::SYS_futex,
-                [self.view(word).0, libc::FUTEX_WAKE as u64, count as u64],
-            )
-        };
+        guest::wake_futex(self.view(word), count);
     }
 
     pub(in crate::runtime) fn lock_pi(&mut self, call: &Call) -> Result<u64, Errno> {
@@ -35,9 +31,6 @@ impl Task {
             };
             let before = self.commit_change(|task| task.update_word(word, claim))?;
             let owner = before & FUTEX_TID_MASK;
-            // SAFETY: this only asks whether the thread exists.
-            let exists =
-                || unsafe { host::syscall(libc::SYS_sched_getscheduler, [owner.into()]) }.is_ok();
             match owner {
                 0 => {
                     self.follow_robust_lock(word, me);
@@ -45,7 +38,7 @@ impl Task {
                 }
                 _ if owner == me => return Err(Errno(libc::EDEADLK)),
                 _ if tries_only => return Err(Errno(libc::EAGAIN)),
-                _ if !exists() => return Err(Errno(libc::ESRCH)),
+                _ if !process::thread_exists(owner) => return Err(Errno(libc::ESRCH)),
                 _ => others_wait = FUTEX_WAITERS,
             }
             let clock = if command == FUTEX_LOCK_PI2 {
@@ -53,18 +46,9 @@ impl Task {
             } else {
                 libc::FUTEX_CLOCK_REALTIME
             };
-            let (thread_slot, wait) = (self.thread_slot, (libc::FUTEX_WAIT_BITSET | clock) as u64);
-            let expected = (before | FUTEX_WAITERS).into();
-            let arguments = [
-                self.view(word).0,
-                wait,
-                expected,
-                self.view(Address(deadline)).0,
-                0,
-                u32::MAX.into(),
-            ];
-            // SAFETY: the call changes no memory.
-            let work = || unsafe { wait_in_kernel(thread_slot, libc::SYS_futex, &arguments) };
+            let (live, expected) = (self.view(word), before | FUTEX_WAITERS);
+            let timeout = FutexTimeout::At(self.view(Address(deadline)));
+            let work = work::wait_on_guest_futex(self.thread_slot, live, expected, clock, timeout);
             let is_endless = deadline == 0 && self.view(word) == word;
             // The kernel would hand the lock straight to a waiter.
             let waited = self.waiting_first_for(word, |task| match is_endless {

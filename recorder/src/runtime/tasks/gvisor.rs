@@ -9,9 +9,9 @@ use nix::sys::wait::{Id, WaitPidFlag as Flag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use ttd_syscalls::Waits;
 use ttd_trace_format::ThreadId;
+use ttd_without_baton::ThreadSlot;
+use ttd_without_baton::work::wait;
 
-use super::ThreadSlot;
-use crate::link::wait;
 use crate::runtime::limits::with_room;
 use crate::runtime::{Task, inbox};
 
@@ -40,7 +40,7 @@ impl Task {
         }
         while thread_slot.occupied.load(Acquire) != 0 {
             let pause = Some(Duration::from_millis(2));
-            self.without_baton(None, Waits::Usually, || wait(&thread_slot.occupied, 1, pause));
+            self.without_baton(None, Waits::Usually, wait(&thread_slot.occupied, 1, pause));
             let memory = with_room(|| File::open(format!("/proc/{}/mem", child.0)));
             let has_left = match memory {
                 Ok(memory) => !inbox::is_own(&memory),

@@ -7,12 +7,13 @@
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_syscalls::Signature;
 use ttd_trace_format::Address;
+use ttd_without_baton::baton::{self, turn};
 
-use super::baton::{self, turn};
 use crate::runtime::Task;
+use crate::runtime::raw::process::yield_processor;
 use crate::runtime::syscall::Call;
 
 const WAKINGS_IN_VAIN: u8 = 2;
@@ -76,8 +77,7 @@ impl Task {
             && thread_slot.turn.load(Acquire) == turn::AWAY
             && started.elapsed() < WAKING_PATIENCE
         {
-            // SAFETY: the call touches no memory.
-            let _ = unsafe { host::syscall(libc::SYS_sched_yield, []) };
+            yield_processor();
         }
         self.yield_to_woken();
     }

@@ -1,6 +1,5 @@
 //! Threads and processes: making them, ending them, and taking turns among them.
 
-mod baton;
 mod chaos;
 mod create;
 mod end;
@@ -15,12 +14,10 @@ mod scheduler;
 mod sharers;
 mod spinning;
 mod task_table;
-mod thread_slot;
 
 pub use scheduler::Scheduler;
 pub use spinning::Poll;
 pub use task_table::{TaskTable, Waiting};
-pub use thread_slot::ThreadSlot;
 
 /// How a thread has been waiting lately.
 #[derive(Default)]

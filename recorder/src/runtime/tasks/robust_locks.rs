@@ -13,6 +13,7 @@ use ttd_engine::memory;
 use ttd_trace_format::{Address, Span, ThreadId};
 
 use crate::runtime::Task;
+use crate::runtime::raw::process;
 
 const ROBUST_HEAD_LENGTH: u64 = 24;
 /// The kernel gives up on a longer list too.
@@ -86,10 +87,8 @@ impl Task {
         distance.store(LINK_DISTANCE, SeqCst);
         first.store(link.0, SeqCst);
         held.push(live);
-        // SAFETY: the head is in the thread slot, and neither it nor a link is ever unmapped.
-        unsafe { host::syscall(libc::SYS_set_robust_list, [head.0, ROBUST_HEAD_LENGTH]) }
-            .ok()
-            .map(drop)
+        // No link is ever unmapped.
+        process::set_robust_list(&self.thread_slot.robust_head).ok()
     }
 
     fn unlink_robust_lock(&mut self, index: usize) {

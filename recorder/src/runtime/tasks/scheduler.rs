@@ -5,17 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_syscalls::{Sysno, Waits};
 use ttd_trace_format::{Address, EventKind, ImageId, Tick};
+use ttd_without_baton::ThreadSlot;
+use ttd_without_baton::baton::{self, Loan, turn};
+use ttd_without_baton::work::{Work, sleep};
 
-use super::baton::{self, turn};
 use super::chaos::Chaos;
 use super::spinning::SpinThresholds;
-use super::{Poll, ThreadSlot, Waiting};
+use super::{Poll, Waiting};
 use crate::link::Stuck;
 use crate::runtime::Task;
 use crate::runtime::journal::Moment;
+use crate::runtime::raw::process::alarm_is_set;
 use crate::runtime::syscall::Call;
 
 /// How long a busy thread waits for the other busy ones together. Short slices cost more than the
@@ -123,17 +126,10 @@ impl Scheduler {
         (count > 0).then(|| self.chaos.as_mut().map_or(0, |chaos| chaos.choose(count)))
     }
 
-    /// After this the caller no longer has the baton, and must not touch the scheduler.
-    fn pass(&mut self) {
-        loop {
-            let passed = match self.choose().and_then(|index| self.ready.remove(index)) {
-                Some((thread_slot, _)) => baton::grant(thread_slot),
-                None => baton::try_to_free(),
-            };
-            if passed {
-                return;
-            }
-        }
+    /// Takes the thread that is to get the baton out of the line.
+    fn take_next(&mut self) -> Option<&'static ThreadSlot> {
+        let index = self.choose()?;
+        self.ready.remove(index).map(|(thread_slot, _)| thread_slot)
     }
 
     fn plan_next_look(&mut self, now: Tick, alone: bool) {
@@ -282,7 +278,7 @@ impl Task {
     pub(in crate::runtime) fn invite_mischief(&mut self, at_a_handover: bool) {
         let Some(chaos) = &mut self.rt.scheduler.chaos else { return };
         match chaos.starvation(at_a_handover) {
-            Some(time) => self.without_baton(None, Waits::Usually, || sleep(time)),
+            Some(time) => self.without_baton(None, Waits::Usually, sleep(time)),
             None => self.yield_baton(Ready::Preempted),
         }
     }
@@ -299,9 +295,8 @@ impl Task {
         scheduler.sleeps.0 = scheduler.sleeps.0.saturating_sub(1);
         thread_slot.turn.store(if stays_awake { turn::SPINNING } else { turn::WAITING }, Relaxed);
         scheduler.ready.push_back((thread_slot, why));
-        scheduler.pass();
-        let was_in_time = stays_awake && baton::spin_for_turn(thread_slot);
-        baton::await_turn(thread_slot);
+        let was_in_time =
+            baton::wait_in_line(thread_slot, &mut || self.rt.scheduler.take_next(), stays_awake);
         if stays_awake {
             // The others have long turns, or no core is free for them.
             let sleeps = &mut self.rt.scheduler.sleeps;
@@ -311,23 +306,21 @@ impl Task {
         self.begin_turn();
     }
 
-    /// Lets other tasks run during `work`, which must keep to raw system calls and atomics.
+    /// Lets other tasks run during `work`.
     #[inline]
     pub(in crate::runtime) fn without_baton<T>(
         &mut self,
         call: Option<u32>,
         waits: Waits,
-        work: impl FnOnce() -> T,
+        work: Work<impl FnOnce() -> T>,
     ) -> T {
         if waits == Waits::Never || self.rt.task_table.is_alone() {
-            return work();
+            return work.run();
         }
-        let loan = self.step_away(call, waits);
-        let result = work();
-        if loan.is_some_and(baton::reclaim) {
-            baton::hold(self.thread_slot);
-        } else {
-            baton::take(self.thread_slot);
+        let loan = self.prepare_to_step_away(call, waits);
+        let next = &mut || self.rt.scheduler.take_next();
+        let (result, is_new_turn) = baton::step_away(self.thread_slot, loan, next, work);
+        if is_new_turn {
             self.begin_turn();
         }
         result
@@ -338,7 +331,7 @@ impl Task {
         &mut self,
         waiting: Waiting,
         call: u32,
-        work: impl FnOnce() -> T,
+        work: Work<impl FnOnce() -> T>,
     ) -> T {
         self.rt.task_table.count_waiting(waiting, 1);
         self.publish_stuck();
@@ -359,27 +352,21 @@ impl Task {
         self.rt.journal.ring.set_stuck(stuck);
     }
 
-    /// Returns the number of the loan, if the baton was only lent.
-    fn step_away(&mut self, call: Option<u32>, waits: Waits) -> Option<u64> {
+    /// Returns a loan, if the baton is only to be lent.
+    fn prepare_to_step_away(&mut self, call: Option<u32>, waits: Waits) -> Option<Loan> {
         self.park(call);
         self.thread_slot.turn.store(turn::AWAY, Relaxed);
         let scheduler = &mut self.rt.scheduler;
         let lends = waits == Waits::Sometimes && scheduler.chaos.is_none();
-        let Some(watcher) =
-            scheduler.choose().filter(|_| lends).map(|index| scheduler.ready[index].0)
-        else {
-            scheduler.pass();
-            return None;
-        };
+        let watcher = scheduler.choose().filter(|_| lends).map(|index| scheduler.ready[index].0)?;
         scheduler.loans += 1;
-        let loan = scheduler.loans;
-        baton::lend(loan, watcher);
-        Some(loan)
+        Some(Loan { number: scheduler.loans, watcher })
     }
 
-    /// Gives up the baton with no promise to come back.
-    pub(super) fn leave(&mut self) {
-        self.step_away(None, Waits::Usually);
+    /// Gives up the baton for the last time. `end` must end the thread or its process.
+    pub(super) fn leave<T>(&mut self, end: Work<impl FnOnce() -> T>) -> ! {
+        self.prepare_to_step_away(None, Waits::Usually);
+        baton::leave(&mut || self.rt.scheduler.take_next(), end)
     }
 
     fn park(&mut self, call: Option<u32>) {
@@ -392,9 +379,8 @@ impl Task {
         let (thread_slot, id) = (self.thread_slot, self.id);
         self.rt.scheduler.leave_line(thread_slot);
         while self.rt.task_table.get(id).is_some_and(|member| member.suspended) {
-            self.rt.scheduler.pass();
-            sleep(Duration::from_millis(1));
-            baton::take(thread_slot);
+            let next = &mut || self.rt.scheduler.take_next();
+            baton::step_away(thread_slot, None, next, sleep(Duration::from_millis(1)));
             self.rt.scheduler.leave_line(thread_slot);
         }
         let scheduler = &mut self.rt.scheduler;
@@ -412,19 +398,4 @@ impl Task {
         self.rt.scheduler.first_tick_of_turn = self.rt.engine.tick();
         self.plan_next_look();
     }
-}
-
-fn alarm_is_set() -> bool {
-    let mut timer = [0u64; 4];
-    // SAFETY: the call only fills in a `struct itimerval`.
-    let _ = unsafe {
-        host::syscall(libc::SYS_getitimer, [libc::ITIMER_REAL as u64, timer.as_mut_ptr() as u64])
-    };
-    timer[2..] != [0, 0]
-}
-
-pub(super) fn sleep(time: Duration) {
-    let time = [time.as_secs(), time.subsec_nanos().into()];
-    // SAFETY: the call only reads the time.
-    let _ = unsafe { host::syscall(libc::SYS_nanosleep, [time.as_ptr() as u64]) };
 }

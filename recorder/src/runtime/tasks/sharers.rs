@@ -4,17 +4,17 @@
 //! its parent lives on. The kernel then clears [`ThreadSlot::occupied`], and the next task to look
 //! logs it.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use ttd_engine::host::{self, Errno};
+use ttd_engine::host::Errno;
 use ttd_syscalls::{Sysno, Waits};
 use ttd_trace_format::{Address, Ending, ThreadId};
+use ttd_without_baton::baton::{self, turn};
+use ttd_without_baton::signals::Recipient;
+use ttd_without_baton::work::{self, FutexTimeout};
+use ttd_without_baton::{RESTART, ThreadSlot};
 
-use super::ThreadSlot;
-use super::baton::{self, turn};
-use crate::link::wait;
 use crate::runtime::Task;
-use crate::runtime::signals::{RESTART, wait_in_kernel};
 use crate::runtime::syscall::Call;
 
 impl Task {
@@ -34,9 +34,13 @@ impl Task {
     pub(in crate::runtime) fn kill_sharer(&mut self, call: &Call) -> ! {
         self.prepare_to_end(Ending::Signalled(libc::SIGKILL as u8));
         self.complete(call, Ok(0));
-        let Call { number, arguments, .. } = *call;
-        // SAFETY: the call touches no memory.
-        self.end_process(|| _ = unsafe { host::syscall(number.into(), arguments) })
+        let [first, second, ..] = call.arguments.map(|argument| argument as i32);
+        let recipient = match call.name {
+            Sysno::tgkill => Recipient::ThreadOfProcess { process: first, thread: second },
+            Sysno::tkill => Recipient::Thread(first),
+            _ => Recipient::Process(first),
+        };
+        self.end_process(work::send_signal(recipient, libc::SIGKILL))
     }
 
     /// Logs, as effects, the end of each sharer that could not log its own.
@@ -58,19 +62,14 @@ impl Task {
     }
 
     pub(super) fn await_vfork_child(&mut self, thread_slot: &'static ThreadSlot) {
-        self.without_baton(None, Waits::Usually, || {
-            while thread_slot.occupied.load(Acquire) != 0 {
-                wait(&thread_slot.occupied, 1, None);
-            }
-        });
+        self.without_baton(None, Waits::Usually, work::await_vacancy(thread_slot));
         self.commit_change(Self::retire_dead_sharers);
     }
 
     /// SIGKILL for a group, which a sharer may be in, and so must not send with the baton.
     pub(in crate::runtime) fn kill_group(&mut self, call: &Call) -> Result<u64, Errno> {
         let waits = if self.owns_image() { Waits::Never } else { Waits::Usually };
-        // SAFETY: the call touches no memory.
-        let kill = || unsafe { host::syscall(libc::SYS_kill, call.arguments) };
+        let kill = work::send_signal(Recipient::Process(call.arguments[0] as i32), libc::SIGKILL);
         self.without_baton(Some(call.number), waits, kill)
     }
 
@@ -85,13 +84,12 @@ impl Task {
     pub(super) fn await_end_of_sharer(&mut self, call: &Call) -> Result<u64, Errno> {
         const INTERVAL: [u64; 2] = [0, 50_000_000];
         let [word, operation, expected, ..] = call.arguments;
-        let wait = operation & libc::FUTEX_PRIVATE_FLAG as u64 | libc::FUTEX_WAIT as u64;
-        let interval = self.scratch.store_words(&INTERVAL)?.0;
-        let (thread_slot, arguments) =
-            (self.thread_slot, [self.view(Address(word)).0, wait, expected, interval, 0, 0]);
+        let flags = operation as i32 & libc::FUTEX_PRIVATE_FLAG;
+        let timeout = FutexTimeout::After(self.scratch.store_words(&INTERVAL)?);
+        let (thread_slot, live) = (self.thread_slot, self.view(Address(word)));
         loop {
-            // SAFETY: the call changes no memory.
-            let work = || unsafe { wait_in_kernel(thread_slot, libc::SYS_futex, &arguments) };
+            let work =
+                work::wait_on_guest_futex(thread_slot, live, expected as u32, flags, timeout);
             match self.without_baton(Some(call.number), Waits::Usually, work) {
                 Err(Errno(libc::ETIMEDOUT)) => self.commit_change(Self::retire_dead_sharers),
                 Err(Errno(libc::EINTR)) => return Err(RESTART),

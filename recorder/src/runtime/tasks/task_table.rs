@@ -1,15 +1,14 @@
 //! The tasks of an image, and what each must know of the others.
 
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Acquire;
 
 use rustc_hash::FxHashMap;
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, ThreadId};
+use ttd_without_baton::{ThreadSlot, baton};
 
-use super::ThreadSlot;
 use crate::link::Stuck;
-use crate::runtime::Task;
+use crate::runtime::raw::tasks::StartedTask;
 
 /// A wait with no time limit that only this run's own threads or processes can end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +21,7 @@ pub struct Member {
     pub process: ThreadId,
     pub thread_slot: &'static ThreadSlot,
     /// `None` for an image's first task, which is never freed.
-    pub(super) task: Option<NonNull<Task>>,
+    pub(super) task: Option<StartedTask>,
     pub robust_list: Address,
     /// The live words of those that are in shared memory, in the order in which they were taken.
     pub(super) held_robust_locks: Vec<Address>,
@@ -37,7 +36,7 @@ impl Member {
     pub(super) fn new(
         process: ThreadId,
         thread_slot: &'static ThreadSlot,
-        task: Option<NonNull<Task>>,
+        task: Option<StartedTask>,
     ) -> Self {
         let (robust_list, cleared_word) = Default::default();
         Self {
@@ -85,7 +84,7 @@ impl TaskTable {
 
     pub(super) fn remove(&mut self, id: ThreadId) {
         let Some(member) = self.members.remove(&id) else { return };
-        super::baton::set_sharer(member.thread_slot, false);
+        baton::set_sharer(member.thread_slot, false);
         self.departed.extend(member.task.is_some().then_some(member));
     }
 
@@ -96,8 +95,9 @@ impl TaskTable {
             return ThreadSlot::allocate();
         };
         let member = self.departed.swap_remove(index);
-        // SAFETY: the task was boxed when it was made, and its thread is gone.
-        drop(member.task.map(|task| unsafe { Box::from_raw(task.as_ptr()) }));
+        if let Some(task) = member.task {
+            task.free();
+        }
         member.thread_slot.caught.store(0, std::sync::atomic::Ordering::Relaxed);
         Ok(member.thread_slot)
     }

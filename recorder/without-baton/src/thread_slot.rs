@@ -4,15 +4,16 @@
 //! ```text
 //! guard page | stack | Thread slot | signal stack
 //! ```
+#![allow(unsafe_code)]
 
-use std::cell::UnsafeCell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
-use crate::runtime::signals::{Info, bit};
+use crate::signals::{Info, bit};
 
 const STACK: u64 = 256 << 10;
 const THREAD_SLOT: u64 = (size_of::<ThreadSlot>() as u64).next_multiple_of(PAGE_SIZE);
@@ -22,16 +23,16 @@ const SIGNAL_STACK: u64 = 64 << 10;
 /// is valid.
 #[repr(C)]
 pub struct ThreadSlot {
-    /// See [`super::baton`].
+    /// See [`crate::baton`].
     pub turn: AtomicU32,
-    pub next_in_queue: AtomicUsize,
+    pub(crate) next_in_queue: AtomicUsize,
     /// Nonzero while a thread uses the thread slot. The kernel clears it when that exits or executes.
     pub occupied: AtomicU32,
     /// For a process that only shares this memory, its parent, which may be killed with the baton.
     pub depends_on: AtomicU32,
-    /// See [`super::sharers`].
+    /// The thread is of another process that shares this memory, as a `vfork` child does.
     pub is_sharer: AtomicBool,
-    /// The thread's real `robust_list_head`; see [`super::robust_locks`].
+    /// The thread's real `robust_list_head`.
     pub robust_head: [AtomicU64; 3],
     /// The signals whose `infos` the handler has filled.
     pub caught: AtomicU64,
@@ -50,17 +51,18 @@ impl ThreadSlot {
 
     /// # Safety
     /// `start` must be that of a thread slot's signal stack.
-    pub unsafe fn of_signal_stack(start: u64) -> &'static Self {
+    pub(crate) unsafe fn of_signal_stack(start: u64) -> &'static Self {
         // SAFETY: passed on to the caller.
         unsafe { &*((start - THREAD_SLOT) as *const Self) }
     }
 
+    #[inline]
     pub fn is_dead_sharer(&self) -> bool {
         self.is_sharer.load(Relaxed) && self.occupied.load(Acquire) == 0
     }
 
-    pub fn stack_top(&self) -> Address {
-        Address(std::ptr::from_ref(self) as u64)
+    pub(crate) fn stack_top(&self) -> Address {
+        Address(core::ptr::from_ref(self) as u64)
     }
 
     /// Makes this the calling thread's thread slot.
@@ -70,7 +72,7 @@ impl ThreadSlot {
     }
 
     /// For the signal handler, on the thread slot's own thread.
-    pub fn catch(&self, signal: i32, info: &Info) {
+    pub(crate) fn catch(&self, signal: i32, info: &Info) {
         // SAFETY: the handler runs with all signals blocked, and an entry is read only while its
         // signal is blocked too. A fault signal never is, but two of one kind merge anyway.
         unsafe { self.infos[signal as usize - 1].get().write_volatile(*info) };

@@ -1,12 +1,12 @@
 //! The real signal handler, and the one way to wait in the kernel that cannot miss it.
+#![allow(unsafe_code)]
 
-use std::arch::{asm, global_asm};
+use core::arch::{asm, global_asm};
 
 use ttd_engine::host::{self, Errno};
 
-use super::{FAULTS, bit};
-use crate::runtime::failure;
-use crate::runtime::tasks::ThreadSlot;
+use crate::signals::{FAULTS, bit};
+use crate::{ThreadSlot, failure};
 
 /// In place of a result: the call was not made, or must be made again, once signals are delivered.
 pub const RESTART: Errno = Errno(512);
@@ -16,7 +16,6 @@ pub const RESTART: Errno = Errno(512);
 global_asm!(
     ".globl ttd_window_start, ttd_window_end, ttd_window_abandon",
     ".hidden ttd_window_start, ttd_window_end, ttd_window_abandon",
-
     "ttd_window_start:",
     "cmp qword ptr [r11], 0",
     "jne ttd_window_abandon",
@@ -30,7 +29,6 @@ global_asm!(
 );
 
 unsafe extern "C" {
-
     fn ttd_window_start();
     fn ttd_window_end();
     fn ttd_window_abandon();
@@ -41,7 +39,7 @@ unsafe extern "C" {
 /// # Safety
 /// As for [`host::syscall`].
 #[inline]
-pub unsafe fn wait_in_kernel(
+pub(crate) unsafe fn wait_in_kernel(
     thread_slot: &ThreadSlot,
     number: i64,
     arguments: &[u64; 6],
@@ -63,12 +61,28 @@ pub unsafe fn wait_in_kernel(
     Errno::check(result)
 }
 
+#[derive(Clone, Copy)]
+pub enum Disposition {
+    Default,
+    Ignore,
+    /// The signal goes to the thread's [`ThreadSlot`]. An engine must exist, and each thread must
+    /// [take up](ThreadSlot::take_up) a thread slot before it unblocks a signal.
+    Catch,
+}
+
+/// `flags` are those of `sigaction`.
+pub fn set_disposition(signal: i32, disposition: Disposition, flags: i32) {
+    let handler = match disposition {
+        Disposition::Default => libc::SIG_DFL,
+        Disposition::Ignore => libc::SIG_IGN,
+        Disposition::Catch => on_signal as host::SignalHandler as usize,
+    };
+    // SAFETY: the handler is written for this.
+    let _ = unsafe { host::set_disposition(signal, handler, flags) };
+}
+
 /// Runs on the thread's own signal stack, perhaps with the guest's FS base.
-pub extern "C" fn on_signal(
-    signal: i32,
-    info: *mut libc::siginfo_t,
-    context: *mut libc::ucontext_t,
-) {
+extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
     // SAFETY: the kernel made both for this handler, and the engine was made before any handler
     // was installed. Every thread's signal stack is its thread slot's.
     unsafe {
@@ -98,6 +112,5 @@ fn crash(signal: i32) {
         "ttd: the recorder crashed: either the program overwrote its memory, or this is a bug in ttd\n",
     );
     failure::report();
-    // SAFETY: no handler is installed.
-    let _ = unsafe { host::set_disposition(signal, libc::SIG_DFL, 0) };
+    set_disposition(signal, Disposition::Default, 0);
 }
