@@ -59,7 +59,7 @@ pub fn true_time() -> i64 {
 #[derive(Clone, Debug, Default)]
 pub struct EarlierReadings(BTreeMap<(Ancestry, Source), Vec<u8>>);
 
-/// A [`EarlierReadings`] as the runtimes of one run get it.
+/// The [`EarlierReadings`], as the runtimes of one run get them.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Supplies<'a> {
     /// How far the program's wall clock starts behind the true one, in nanoseconds.

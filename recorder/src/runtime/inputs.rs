@@ -73,7 +73,7 @@ impl Task {
             }
             InputKind::Rdpid => self.set_destination(instruction, time_and_processor().1.into()),
             InputKind::Rdrand | InputKind::Rdseed => {
-                let bytes = self.rt.chance.random_bytes(Source::Processor);
+                let bytes = self.rt.random_and_clock.random_bytes(Source::Processor);
                 self.set_destination(instruction, u64::from_le_bytes(bytes));
                 self.set_register(
                     Register::FLAGS,

@@ -6,7 +6,6 @@
 //! libc. All such code is in [`ttd_without_baton`]. The other raw system calls, and the rest of the
 //! `unsafe`, are in [`raw`].
 
-mod chance;
 mod cpuid;
 mod descriptors;
 mod failure;
@@ -17,6 +16,7 @@ mod limits;
 mod load;
 mod memory;
 mod procfs;
+mod random_and_clock;
 mod raw;
 mod signals;
 mod streams;
@@ -31,13 +31,13 @@ use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, Span, 
 pub(crate) use ttd_without_baton::signals::die_of;
 use ttd_without_baton::{ThreadSlot, work};
 
-use self::chance::Chance;
 use self::descriptors::Descriptors;
 pub(crate) use self::descriptors::hide;
 use self::failure::fail;
 use self::journal::Journal;
 use self::limits::Limits;
 use self::memory::{Layout, Scratch};
+use self::random_and_clock::RandomAndClock;
 use self::raw::tasks::Held;
 use self::signals::{Dispositions, ThreadSignals};
 use self::tasks::{Poll, Scheduler, TaskTable, WaitHistory};
@@ -56,7 +56,7 @@ struct Runtime {
     scheduler: Scheduler,
     identity: procfs::Identity,
     cpuid: cpuid::Cpuid,
-    chance: Chance,
+    random_and_clock: RandomAndClock,
     /// Its program is likely to be executed again in this run.
     will_run_again: bool,
     /// It has set a POSIX timer, which may yet end any wait.
@@ -131,7 +131,7 @@ impl Task {
             image: handoff.image,
             owner,
             cpuid: cpuid::Cpuid::new(handoff.settings.cpu, engine.features),
-            chance: Chance::new(&journal.shared_state, handoff.ancestry),
+            random_and_clock: RandomAndClock::new(&journal.shared_state, handoff.ancestry),
             engine,
             journal,
             layout: Layout::default(),

@@ -97,8 +97,7 @@ pub(super) fn describe(
         let text = notes.iter().rev().find_map(|site| {
             let value = site.values.iter().find(|(bound, _)| *bound == parameter)?.1.value(bits);
             // It is the address of a string that is bound, and not its text.
-            let is_pointer = value.type_name().ends_with('*');
-            (!is_pointer).then(|| value.text(&site.program, &NoProcess, &Format::brief()))
+            (!value.is_pointer()).then(|| value.text(&site.program, &NoProcess, &Format::brief()))
         });
         Some((name.clone(), text.unwrap_or_else(|| format!("{bits:#x}"))))
     });

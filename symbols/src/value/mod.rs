@@ -149,6 +149,15 @@ impl Value {
         Some(f64::from_bits(numeric.convert(crate::Numeric::Double, bits) as u64))
     }
 
+    /// For an array of a one-byte character type: whether that is plain `char`, and so holds text.
+    pub fn characters_are_text(&self) -> Option<bool> {
+        let Kind::Array { element, .. } = self.0.ty.kind() else { return None };
+        match element.kind() {
+            Kind::Character { plain, .. } if element.size() == Some(1) => Some(*plain),
+            _ => None,
+        }
+    }
+
     /// Whether its type is a raw pointer or a reference.
     pub fn is_pointer(&self) -> bool {
         matches!(self.0.ty.kind(), Kind::Pointer { .. })

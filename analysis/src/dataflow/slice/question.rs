@@ -104,12 +104,11 @@ impl Walk {
         let shown = reads.value.text(program, &view, &Format::brief());
         // An array of characters prints only up to its first zero. If it is text, what lies beyond
         // is left over from before.
-        let name = reads.value.type_name();
-        let is_bytes = name.ends_with(']') && name.contains("char") && !name.contains('*');
-        if let Some(mut array) = reads.value.memory().filter(|_| is_bytes) {
+        if let Some((mut array, is_text)) =
+            reads.value.memory().zip(reads.value.characters_are_text())
+        {
             let bytes = session.snapshot().read(span_of(&array))?;
-            let length =
-                bytes.iter().position(|&byte| byte == 0).filter(|_| !name.contains("signed"));
+            let length = bytes.iter().position(|&byte| byte == 0).filter(|_| is_text);
             array.end.0 = length.map_or(array.end.0, |length| array.start.0 + length.max(1) as u64);
             reads.contents = vec![Read::Memory(array)];
         }

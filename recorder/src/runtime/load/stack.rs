@@ -26,7 +26,7 @@ impl Task {
         facts: &[(u64, u64)],
     ) -> Result<(), Errno> {
         // From low to high: random bytes, platform, arguments, environment, name, a zero word.
-        let mut strings = self.rt.chance.random_bytes::<16>(Source::Random(16)).to_vec();
+        let mut strings = self.rt.random_and_clock.random_bytes::<16>(Source::Random(16)).to_vec();
         let mut add = |text: &[u8]| {
             let offset = strings.len() as u64;
             strings.extend(text.iter().chain(&[0]));

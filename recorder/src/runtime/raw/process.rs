@@ -136,9 +136,10 @@ pub fn show_layout(
     environment: Span,
     heap_start: impl FnOnce() -> Option<u64>,
 ) {
+    // This allocates, which may move the break, so it comes first.
+    let Some(heap_start) = heap_start() else { return };
     // SAFETY: with no address, the call only reports the break.
     let Ok(heap) = (unsafe { host::syscall(libc::SYS_brk, [0]) }) else { return };
-    let Some(heap_start) = heap_start() else { return };
     let (code, no_new_executable) = (code.0, u64::from(u32::MAX) << 32);
     let map = [
         code,

@@ -67,7 +67,7 @@ impl Task {
                 self.kill_sharer(&call)
             }
             _ => {
-                let is_in_the_past = self.rt.chance.is_in_the_past();
+                let is_in_the_past = self.rt.random_and_clock.is_in_the_past();
                 let result = match is_in_the_past.then(|| self.call_in_the_past(&call, &signature))
                 {
                     Some(Some(result)) => result,

@@ -14,9 +14,9 @@ use ttd_without_baton::baton::{self, turn};
 use super::task_table::Member;
 use super::{Scheduler, TaskTable, WaitHistory};
 use crate::link::Note;
-use crate::runtime::chance::Chance;
 use crate::runtime::journal::Journal;
 use crate::runtime::memory::Scratch;
+use crate::runtime::random_and_clock::RandomAndClock;
 use crate::runtime::raw::{descriptors, tasks};
 use crate::runtime::syscall::Call;
 use crate::runtime::{Task, failure};
@@ -186,7 +186,7 @@ impl Task {
         }
         self.commit_branches();
         let (image, socket) = self.announce_image(None)?;
-        let ancestry = self.rt.chance.next_child();
+        let ancestry = self.rt.random_and_clock.next_child();
         let mut pidfd = -1;
         let forked = tasks::fork(request.flags as u32, &mut pidfd);
         if forked != Ok(0) {
@@ -209,7 +209,7 @@ impl Task {
         rt.journal =
             Journal::connect(socket, &rt.settings).unwrap_or_else(|error| failure::fail(error)).0;
         rt.will_run_again = false;
-        rt.chance = Chance::new(&rt.journal.shared_state, ancestry);
+        rt.random_and_clock = RandomAndClock::new(&rt.journal.shared_state, ancestry);
         (rt.image, rt.owner) = (image, id);
         rt.task_table = TaskTable::of_one(id, self.thread_slot);
         rt.writers.clear();

@@ -183,7 +183,7 @@ impl Task {
         let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
         let handoff = Handoff {
             settings: self.rt.settings,
-            ancestry: self.rt.chance.next_child(),
+            ancestry: self.rt.random_and_clock.next_child(),
             image,
             origin: Origin::Exec(Creator {
                 image: self.rt.image,

@@ -1,5 +1,4 @@
-//! Random bytes and the wall clock, which come from a set of earlier readings for as long as that
-//! lasts.
+//! Random bytes and the wall clock, which repeat an earlier run's readings until those run out.
 //!
 //! A program that is given old readings lives in the past. Once they run out, its clock goes on
 //! from the last one, and the deadlines that it works out are moved up to the true time.
@@ -18,7 +17,7 @@ use crate::link::{Ancestry, NANOSECONDS, SharedState, Source, Supplies, true_tim
 /// A deadline past this second, in 2001, is on the wall clock: no machine has been up for so long.
 const WALL_CLOCK_DEADLINES: u64 = 1_000_000_000;
 
-pub struct Chance {
+pub struct RandomAndClock {
     ancestry: Ancestry,
     children: u64,
     supplies: BTreeMap<Source, VecDeque<u8>>,
@@ -26,7 +25,7 @@ pub struct Chance {
     lag: i64,
 }
 
-impl Chance {
+impl RandomAndClock {
     pub fn new(shared_state: &SharedState, ancestry: Ancestry) -> Self {
         let all: Supplies<'_> =
             postcard::from_bytes(shared_state.earlier_readings()).unwrap_or_default();
@@ -75,7 +74,7 @@ impl Task {
         buffer: usize,
     ) -> Result<u64, Errno> {
         let (start, length) = (Address(call.arguments[buffer]), call.arguments[buffer + 1]);
-        let filled = match self.rt.chance.take(Source::Random(length), length as usize) {
+        let filled = match self.rt.random_and_clock.take(Source::Random(length), length as usize) {
             Some(bytes) => self.write_guest(start, &bytes).map(|()| length)?,
             None => self.perform(call, signature)?,
         };
@@ -93,18 +92,18 @@ impl Task {
         let [first, second, ..] = call.arguments;
         Some(match call.name {
             Sysno::time => {
-                let [seconds, _] = self.rt.chance.now(Source::Time);
+                let [seconds, _] = self.rt.random_and_clock.now(Source::Time);
                 self.write_optional(Address(first), [seconds]).map(|()| seconds)
             }
             Sysno::gettimeofday if first != 0 => {
-                let [seconds, nanoseconds] = self.rt.chance.now(Source::TimeOfDay);
+                let [seconds, nanoseconds] = self.rt.random_and_clock.now(Source::TimeOfDay);
                 let mut zone_alone = *call;
                 zone_alone.arguments[0] = 0;
                 self.write_optional(Address(first), [seconds, nanoseconds / 1000])
                     .and_then(|()| self.perform(&zone_alone, signature))
             }
             Sysno::clock_gettime if second != 0 => {
-                let time = self.rt.chance.now(Source::of_clock(first as i32)?);
+                let time = self.rt.random_and_clock.now(Source::of_clock(first as i32)?);
                 self.write_optional(Address(second), time).map(|()| 0)
             }
             _ => {
@@ -134,7 +133,8 @@ impl Task {
             return None;
         }
         let time = i64::try_from(seconds).ok()?.checked_mul(NANOSECONDS)?;
-        let time = time.checked_add(nanoseconds as i64)?.checked_add(self.rt.chance.lag)?;
+        let time =
+            time.checked_add(nanoseconds as i64)?.checked_add(self.rt.random_and_clock.lag)?;
         let deadline = [time / NANOSECONDS, time % NANOSECONDS].map(|part| part as u64);
         let mut moved = *call;
         let words = [&interval[..skipped], &deadline].concat();

@@ -24,11 +24,11 @@ use crate::{ThreadSlot, failure};
 
 const FREE: usize = 0;
 const HELD: usize = 1;
-/// `FREE`, `HELD`, or held with this thread slot as the latest arrival.
+/// `FREE`, `HELD`, or held with this slot as the latest arrival.
 static QUEUE: AtomicUsize = AtomicUsize::new(HELD);
 /// The number of the loan that is out, or 0.
 static LOAN: AtomicU64 = AtomicU64::new(0);
-/// The thread slot that last had the baton, or was granted it.
+/// The slot that last had the baton, or was granted it.
 static HOLDER: AtomicPtr<ThreadSlot> = AtomicPtr::new(core::ptr::null_mut());
 /// How many other processes share this memory. Any of them may be killed with the baton.
 static SHARERS: AtomicU32 = AtomicU32::new(0);
@@ -171,7 +171,7 @@ fn sleep_in_line(thread_slot: &ThreadSlot, turn: u32) -> bool {
     if parent != 0 && unsafe { host::syscall(libc::SYS_getppid, []) } != Ok(parent.into()) {
         host::exit(failure::RECORDER_FAILED);
     }
-    // SAFETY: thread slots are never unmapped.
+    // SAFETY: slots are never unmapped.
     let holder = unsafe { HOLDER.load(Relaxed).as_ref() };
     let Some(dead) = holder.filter(|holder| holder.is_dead_sharer()) else { return seize_loan() };
     match dead.turn.compare_exchange(turn::GRANTED, turn::DEAD, Acquire, Relaxed) {
@@ -211,7 +211,7 @@ fn seize_loan() -> bool {
     loan != 0 && (0..PATIENCE).all(still_out) && reclaim(loan)
 }
 
-/// False if the thread slot's thread has been killed.
+/// False if the slot's thread has been killed.
 #[inline]
 fn grant(thread_slot: &ThreadSlot) -> bool {
     HOLDER.store(core::ptr::from_ref(thread_slot).cast_mut(), Relaxed);
@@ -254,7 +254,7 @@ pub fn has_arrivals() -> bool {
 #[inline]
 pub fn arrivals() -> impl Iterator<Item = &'static ThreadSlot> {
     let thread_slot = |address: usize| {
-        // SAFETY: every other value in the queue is the address of a thread slot.
+        // SAFETY: every other value in the queue is the address of a slot.
         (address != HELD).then(|| unsafe { &*(address as *const ThreadSlot) })
     };
     core::iter::successors(thread_slot(QUEUE.swap(HELD, Acquire)), move |last| {

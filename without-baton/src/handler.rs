@@ -66,7 +66,7 @@ pub enum Disposition {
     Default,
     Ignore,
     /// The signal goes to the thread's [`ThreadSlot`]. An engine must exist, and each thread must
-    /// [take up](ThreadSlot::take_up) a thread slot before it unblocks a signal.
+    /// [take up](ThreadSlot::take_up) a slot before it unblocks a signal.
     Catch,
 }
 
@@ -84,7 +84,7 @@ pub fn set_disposition(signal: i32, disposition: Disposition, flags: i32) {
 /// Runs on the thread's own signal stack, perhaps with the guest's FS base.
 extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
     // SAFETY: the kernel made both for this handler, and the engine was made before any handler
-    // was installed. Every thread's signal stack is its thread slot's.
+    // was installed. Every thread's signal stack is in its slot.
     unsafe {
         if ttd_engine::claim_fault(info, context) {
             return;

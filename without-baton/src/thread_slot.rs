@@ -2,7 +2,7 @@
 //! in the queue, and the signals that it has caught.
 //!
 //! ```text
-//! guard page | stack | Thread slot | signal stack
+//! guard page | stack | ThreadSlot | signal stack
 //! ```
 #![allow(unsafe_code)]
 
@@ -26,7 +26,7 @@ pub struct ThreadSlot {
     /// See [`crate::baton`].
     pub turn: AtomicU32,
     pub(crate) next_in_queue: AtomicUsize,
-    /// Nonzero while a thread uses the thread slot. The kernel clears it when that exits or executes.
+    /// Nonzero while a thread uses the slot. The kernel clears it when that exits or executes.
     pub occupied: AtomicU32,
     /// For a process that only shares this memory, its parent, which may be killed with the baton.
     pub depends_on: AtomicU32,
@@ -50,7 +50,7 @@ impl ThreadSlot {
     }
 
     /// # Safety
-    /// `start` must be that of a thread slot's signal stack.
+    /// `start` must be that of a slot's signal stack.
     pub(crate) unsafe fn of_signal_stack(start: u64) -> &'static Self {
         // SAFETY: passed on to the caller.
         unsafe { &*((start - THREAD_SLOT) as *const Self) }
@@ -65,13 +65,13 @@ impl ThreadSlot {
         Address(core::ptr::from_ref(self) as u64)
     }
 
-    /// Makes this the calling thread's thread slot.
+    /// Makes this the calling thread's slot.
     pub fn take_up(&'static self) -> Result<(), Errno> {
-        // SAFETY: the stack is this thread slot's, and a thread slot has one thread at a time.
+        // SAFETY: the stack is this slot's, and a slot has one thread at a time.
         unsafe { host::set_signal_stack(Span::new(self.stack_top() + THREAD_SLOT, SIGNAL_STACK)) }
     }
 
-    /// For the signal handler, on the thread slot's own thread.
+    /// For the signal handler, on the slot's own thread.
     pub(crate) fn catch(&self, signal: i32, info: &Info) {
         // SAFETY: the handler runs with all signals blocked, and an entry is read only while its
         // signal is blocked too. A fault signal never is, but two of one kind merge anyway.

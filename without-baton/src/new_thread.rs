@@ -35,7 +35,7 @@ pub unsafe fn start_thread(
         unsafe { run(argument) }
     }
     let result: i64;
-    // SAFETY: the child starts on the thread slot's stack, and never comes back into this frame.
+    // SAFETY: the child starts on the slot's stack, and never comes back into this frame.
     unsafe {
         asm!(
             "syscall",
