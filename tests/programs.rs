@@ -5,6 +5,8 @@
 //! - `replay::AREA/NAME`: recorded, it does what it does natively, and the trace replays to the
 //!   same output, with all memory checksummed, once the program and its files are gone.
 //! - `chaos::AREA/NAME`: the same under hostile scheduling, for `TTD_CHAOS_RUNS` seeds.
+//!
+//! A test that passes is reported as ignored if its program found a feature missing.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test helper fails")]
 
@@ -12,6 +14,8 @@
 mod directives;
 #[path = "e2e/harness/mod.rs"]
 mod harness;
+#[path = "program_driver/missing_features.rs"]
+mod missing_features;
 #[path = "program_driver/program.rs"]
 mod program;
 
@@ -24,6 +28,7 @@ use libtest_mimic::{Arguments, Trial};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use harness::{Invocation, Outcome, Scratch, TTD};
+use missing_features::MissingFeatures;
 use program::Program;
 
 const DEFAULT_CHAOS_RUNS: u64 = 3;
@@ -42,13 +47,18 @@ fn main() -> ExitCode {
 
     let mut trials = Vec::new();
     for program in Program::find_all().into_iter().map(Arc::new) {
-        trials.push(trial("native", &program, |program| drop(run_natively(program))));
+        trials.push(trial("native", &program, |program| {
+            MissingFeatures::reported_by(&run_natively(program))
+        }));
         trials.push(trial("replay", &program, |program| record_and_replay(program, &[])));
         if program.directives.chaos {
             trials.push(trial("chaos", &program, move |program| {
+                let mut missing = MissingFeatures::default();
                 for seed in 1..=chaos_runs {
-                    record_and_replay(program, &["--chaos", "--seed", &seed.to_string()]);
+                    missing
+                        .add(record_and_replay(program, &["--chaos", "--seed", &seed.to_string()]));
                 }
+                missing
             }));
         }
     }
@@ -61,11 +71,14 @@ fn set_soft_limit(resource: Resource, value: u64) {
     setrlimit(resource, value.min(hard), hard).unwrap();
 }
 
-fn trial(kind: &str, program: &Arc<Program>, test: impl Fn(&Program) + Send + 'static) -> Trial {
+fn trial(
+    kind: &str,
+    program: &Arc<Program>,
+    test: impl Fn(&Program) -> MissingFeatures + Send + 'static,
+) -> Trial {
     let program = Arc::clone(program);
-    Trial::test(format!("{kind}::{}", program.name), move || {
-        test(&program);
-        Ok(())
+    Trial::ignorable_test(format!("{kind}::{}", program.name), move || {
+        Ok(test(&program).completion())
     })
 }
 
@@ -100,7 +113,7 @@ fn run_natively(program: &Program) -> Outcome {
     run(program, &install(program), &[])
 }
 
-fn record_and_replay(program: &Program, options: &[&str]) {
+fn record_and_replay(program: &Program, options: &[&str]) -> MissingFeatures {
     let directives = &program.directives;
     let scratch = install(program);
     let mut launcher = vec![TTD, "record", "--checksum", "-o", "../run.ttd"];
@@ -111,6 +124,12 @@ fn record_and_replay(program: &Program, options: &[&str]) {
     let mut recorded = run(program, &scratch, &launcher);
     if !directives.output_varies {
         recorded = recorded.expect_output_of(&run_natively(program));
+    }
+    let missing = MissingFeatures::reported_by(&recorded);
+    if directives.output_varies && !missing.is_empty() {
+        let native = run_natively(program);
+        let is_the_machines = missing.is_subset(&MissingFeatures::reported_by(&native));
+        assert!(is_the_machines, "a feature is missing only under ttd.\n{native}\n{recorded}");
     }
     let notices = recorded.notices();
     match &directives.warning {
@@ -125,4 +144,5 @@ fn record_and_replay(program: &Program, options: &[&str]) {
     let replayed = scratch.ttd(&["replay", "run.ttd"]).timeout(TIMEOUT).run();
     assert!(replayed.status == 0, "the replay failed.\n{recorded}\n{replayed}");
     replayed.expect_output_of(&recorded);
+    missing
 }

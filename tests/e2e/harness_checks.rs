@@ -1,8 +1,15 @@
 //! The harness must itself be able to fail, or no other test means anything.
 
+#[path = "../program_driver/missing_features.rs"]
+#[allow(dead_code, reason = "only the driver of the test programs compares two runs")]
+mod missing_features;
+
 use std::time::Duration;
 
-use crate::harness::{Scratch, marker_line};
+use libtest_mimic::Completion;
+
+use self::missing_features::MissingFeatures;
+use crate::harness::{Scratch, marker_line, repository_path};
 
 #[test]
 #[should_panic(expected = "timed out")]
@@ -36,4 +43,22 @@ fn the_interrupt_key_reaches_a_command_on_a_terminal() {
     shell.wait_for_stdout("ready");
     shell.type_keys("\x03");
     shell.wait().expect_status(128 + 2);
+}
+
+#[test]
+fn a_program_that_finds_a_feature_missing_is_ignored_with_the_reason() {
+    let scratch = Scratch::new();
+    let text = r#"#include "check.h"
+        int main(int argc, char **argv) { return machine_has(argc > 1, "argv[1]"), passed(); }"#;
+    let include = format!("-I{}", repository_path("tests/programs/include").display());
+    scratch.compile(scratch.write("program.c", text), &[&include]);
+    let reason_to_ignore = |arguments: &[&str]| {
+        let outcome = scratch.command("./program").args(arguments).run().success();
+        match MissingFeatures::reported_by(&outcome).completion() {
+            Completion::Ignored { reason } => reason,
+            Completion::Completed => None,
+        }
+    };
+    assert_eq!(reason_to_ignore(&[]).as_deref(), Some("this machine lacks argv[1]"));
+    assert_eq!(reason_to_ignore(&["given"]), None);
 }

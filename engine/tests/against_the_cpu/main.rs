@@ -10,7 +10,7 @@ mod generate;
 use std::process::Command;
 
 use generate::{DATA, DATA_LENGTH, Generator, LEGACY_STATE};
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use ttd_engine::{Cpu, Engine, FAULT_SIGNALS, Stop, host, memory, reg};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, Protection, Role, Span};
 
@@ -172,9 +172,13 @@ fn main() {
         return random_functions(EMULATED.1, &PLACES[..1], true);
     }
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    let native = Trial::test("random_functions", || {
+    let native = Trial::ignorable_test("random_functions", || {
         random_functions(SEEDS, &PLACES, false);
-        Ok(())
+        // Without these, many instructions are not generated, and nothing is summarised.
+        Ok(match is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
+            true => Completion::Completed,
+            false => Completion::ignored_with("this machine lacks AVX2 or BMI2"),
+        })
     });
     let emulated = Trial::test("under_software_emulation", under_software_emulation);
     libtest_mimic::run(&arguments, vec![native, emulated]).exit()

@@ -48,10 +48,9 @@ int main(int quiet, char **argv) {
     asm("rsqrtps %1, %0" : "=x"(*(__m128 *)out[1]) : "x"(high));
     asm("rcpss %1, %0" : "+x"(high) : "m"(in[5]));
     _mm_storeu_ps(out[2], high);
-    if (__builtin_cpu_supports("avx"))
-        asm("vrsqrtps %3, %%ymm1; vmovups %%ymm1, %0; vrcpps %%ymm1, %%ymm1; vmovups %%ymm1, %1;"
-            "vrsqrtss %4, %5, %%xmm1; vmovups %%ymm1, %2; vzeroupper"
-            : "=m"(out[3]), "=m"(out[4]), "=m"(out[5]) : "m"(in), "x"(low), "x"(high) : "xmm1");
+    asm("vrsqrtps %3, %%ymm1; vmovups %%ymm1, %0; vrcpps %%ymm1, %%ymm1; vmovups %%ymm1, %1;"
+        "vrsqrtss %4, %5, %%xmm1; vmovups %%ymm1, %2; vzeroupper"
+        : "=m"(out[3]), "=m"(out[4]), "=m"(out[5]) : "m"(in), "x"(low), "x"(high) : "xmm1");
     asm("fsincos" : "=t"(cosine), "=u"(sine) : "0"(sine));
     asm("fyl2x" : "=t"(power) : "0"(cosine), "u"(sine) : "st(1)");
     float reciprocal = out[0][0];

@@ -24,7 +24,7 @@ int main(void) {
     CHECK(read_back == block && seen == 22);
     CHECK_EQ(raw_arch_prctl(ARCH_SET_FS, (void *)-PAGE), -EPERM);
 
-    if (getauxval(AT_HWCAP2) & 2) {
+    if (machine_has(getauxval(AT_HWCAP2) & 2, "fsgsbase")) {
         asm volatile("wrfsbase %0" : : "r"(block + 1) : "memory");
         run_branches(MANY_BRANCHES);
         raw_arch_prctl(ARCH_GET_FS, &read_back);

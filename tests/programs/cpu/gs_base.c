@@ -7,7 +7,7 @@
 static THREAD(use_gs) {
     long cells[2] = {0, (long)argument}, seen;
     void *base;
-    if (argument && getauxval(AT_HWCAP2) & 2)
+    if (argument && machine_has(getauxval(AT_HWCAP2) & 2, "fsgsbase"))
         asm volatile("wrgsbase %0" : : "r"(cells) : "memory");
     else
         OK(syscall(SYS_arch_prctl, ARCH_SET_GS, cells));

@@ -22,8 +22,7 @@ ASSEMBLY(hold_avx512, R"(
 int main(void) {
     char in[130], out[130];
     for (int i = 0; i < COUNT(in); i++) in[i] = i + 1;
-    say("avx512f: %d", !!__builtin_cpu_supports("avx512f"));
-    if (__builtin_cpu_supports("avx512f")) {
+    if (CPU_HAS("avx512f")) {
         hold_avx512(in, out, MANY_BRANCHES);
         CHECK(!memcmp(in, out, sizeof in));
     }

@@ -20,7 +20,7 @@ int main(void) {
         CHECK_EQ(by_syscall, core);
         CHECK_EQ(sched_getcpu(), core);
         asm volatile("lsl %1, %0" : "+r"(by_lsl) : "r"(0x7b) : "cc");
-        if (features & bit_RDPID) asm volatile("rdpid %0" : "=r"(by_rdpid));
+        if (machine_has(features & bit_RDPID, "rdpid")) asm volatile("rdpid %0" : "=r"(by_rdpid));
         say("core %d: lsl %u, rdpid %ld", core, by_lsl, by_rdpid);
     }
     return 0;

@@ -33,7 +33,7 @@ int main(void) {
     AFTER("mul %%r11; mov %%rax, %%r11", 0x336699cd00336698);
     AFTER("push %%r11; incq (%%rsp); pop %%r11", 0x1122334455667789);
     AFTER("movq %%r11, %%xmm0; pextrw $3, %%xmm0, %%r11d", 0x1122);
-    if (__builtin_cpu_supports("bmi2")) {
+    if (CPU_HAS("bmi2")) {
         AFTER("andn %%rdx, %%r11, %%rax; mov %%rax, %%r11", 5);
         AFTER("shlx %%r11, %%rdx, %%r11", 5 << 8);
         AFTER("mulx %%rax, %%r11, %%rdx", 15);

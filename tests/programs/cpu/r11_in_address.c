@@ -21,7 +21,7 @@ int main(void) {
     CHECK_EQ(RESULT("lea 1(%%r11d), %%rax", 0x5ffffffff), 0);
     CHECK_EQ(RESULT("mov %%fs:(%%r11), %%rax", 0), pthread_self());
     CHECK_EQ(RESULT("xor %%eax, %%eax; bt %%r11, (%%rdx); setc %%al", 64), 1);
-    if (__builtin_cpu_supports("avx2"))
+    if (CPU_HAS("avx2"))
         CHECK_EQ(RESULT("vpxor %%xmm1, %%xmm1, %%xmm1; vpcmpeqd %%xmm2, %%xmm2, %%xmm2;"
                         "vpgatherqq %%xmm2, 8(%%r11,%%xmm1,8), %%xmm0; vmovq %%xmm0, %%rax",
                         table),

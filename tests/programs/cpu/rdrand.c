@@ -19,7 +19,7 @@
     })
 
 int main(void) {
-    if (__builtin_cpu_supports("rdrnd")) DRAW_ALL_WIDTHS("rdrand");
-    if (__builtin_cpu_supports("rdseed")) DRAW_ALL_WIDTHS("rdseed");
+    if (CPU_HAS("rdrnd")) DRAW_ALL_WIDTHS("rdrand");
+    if (CPU_HAS("rdseed")) DRAW_ALL_WIDTHS("rdseed");
     return passed();
 }

@@ -33,7 +33,7 @@ int main(void) {
     RUN("pshufd $0xe1, cell(%%rip), %%xmm0; movq %%xmm0, %%rax", 0x10200000000, 0x102);
     RUN("fildq cell(%%rip); fchs; fistpq cell(%%rip)", 0x102, -0x102);
     RUN("prefetcht0 0x7fffffff(%%rip); nopl -0x80000000(%%rip)", 0x102, 0x102);
-    if (__builtin_cpu_supports("bmi2"))
+    if (CPU_HAS("bmi2"))
         RUN("mov %%rbx, %%r11; shrx %%r11, cell(%%rip), %%rax", 2, 0x102);
     return passed();
 }

@@ -17,6 +17,13 @@ static float operand = 3;
         say(save " %08x", hash);                                                           \
     })
 
+// Under ttd `cpuid` hides xsaveopt, but a program may use it all the same.
+static bool kernel_lists_xsaveopt(void) {
+    static char text[16384];
+    read_file("/proc/cpuinfo", text, sizeof text);
+    return strstr(text, " xsaveopt");
+}
+
 int main(void) {
     SHOW("fnstenv");
     SHOW("fnsave");
@@ -24,6 +31,6 @@ int main(void) {
     SHOW("fxsave64");
     SHOW("xsave");
     SHOW("xsave64");
-    if (__builtin_cpu_supports("xsaveopt")) SHOW("xsaveopt64");
+    if (machine_has(kernel_lists_xsaveopt(), "xsaveopt")) SHOW("xsaveopt64");
     return 0;
 }

@@ -12,8 +12,7 @@ int main(void) {
     write_file("file", "short", 0600);
     char *buffer = memset(map_pages(2, RW), 'x', 2 * PAGE);
     int fd = open("file", O_RDONLY | O_DIRECT);
-    // Not every file system has direct I/O.
-    if (fd == -1 && errno == EINVAL) return passed();
+    if (!machine_has(fd != -1 || errno != EINVAL, "direct I/O")) return 0;
     show(buffer, read(fd, buffer, 2 * PAGE));
     show(buffer, pread(OK(dup(fd)), buffer, 2 * PAGE, 0));
 

@@ -12,8 +12,7 @@ int main(int argc, char **argv) {
     if (argc > 1) return read_from(STDIN_FILENO), read_from(50), passed();
     write_file("file", "short", 0600);
     int fd = open("file", O_RDONLY | O_DIRECT), pair[2];
-    // Not every file system has direct I/O.
-    if (fd == -1 && errno == EINVAL) return passed();
+    if (!machine_has(fd != -1 || errno != EINVAL, "direct I/O")) return 0;
     OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
     send_descriptor(pair[0], fd);
     read_from(receive_descriptor(pair[1]));

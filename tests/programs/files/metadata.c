@@ -29,8 +29,7 @@ int main(void) {
     OK(faccessat(AT_FDCWD, "file", R_OK, AT_EACCESS));
     FAILS(access("file", X_OK), EACCES);
 
-    // Not every filesystem has extended attributes.
-    if (fsetxattr(fd, "user.note", "value", 6, 0) == 0) {
+    if (machine_has(fsetxattr(fd, "user.note", "value", 6, 0) == 0, "extended attributes")) {
         CHECK_EQ(getxattr("file", "user.note", NULL, 0), 6);
         CHECK_EQ(getxattr("file", "user.note", text, sizeof text), 6);
         CHECK_STR(text, "value");

@@ -59,6 +59,15 @@ static inline int passed(void) {
     return 0;
 }
 
+// Guards the checks that need a feature which a machine may lack. If it is missing, the test is
+// reported as ignored, provided that all the other checks pass.
+static inline bool machine_has(bool is_present, const char *feature) {
+    if (!is_present) say("missing feature: %s", feature);
+    return is_present;
+}
+
+#define CPU_HAS(feature) machine_has(__builtin_cpu_supports(feature), feature)
+
 #define FAIL(format, ...) \
     (dprintf(STDERR_FILENO, "%s:%d: " format "\n", __FILE__, __LINE__, ##__VA_ARGS__), _exit(99))
 

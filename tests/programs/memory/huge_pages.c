@@ -9,7 +9,7 @@ static void try(long length, long page, int flags, int fd) {
     char *neighbour = memset(map_pages(1, RW), 'n', PAGE);
     char *start = mmap(NULL, length, RW, flags, fd, 0);
     say("%ld MiB: %s", length / MIB, start == MAP_FAILED ? strerror(errno) : "mapped");
-    if (start == MAP_FAILED) return;
+    if (!machine_has(start != MAP_FAILED, page == 2 * MIB ? "2 MiB pages" : "1 GiB pages")) return;
     CHECK_EQ((long)start % page, 0);
     CHECK(all_bytes_are(neighbour, 'n', PAGE));
     long rounded = (length + page - 1) / page * page;

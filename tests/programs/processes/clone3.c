@@ -1,4 +1,4 @@
-// clone3 forks with a pidfd and a chosen exit signal, unless it is absent altogether.
+// clone3 forks with a pidfd and a chosen exit signal.
 #include "check.h"
 #include <linux/sched.h>
 
@@ -14,7 +14,8 @@ int main(void) {
         .exit_signal = SIGUSR1,
     };
     pid_t child = syscall(SYS_clone3, &arguments, sizeof arguments);
-    if (child == -1 && errno == ENOSYS) return passed(); // Container runtimes refuse it so.
+    // Container runtimes refuse it with ENOSYS.
+    if (!machine_has(child != -1 || errno != ENOSYS, "clone3")) return 0;
     if (OK(child) == 0) _exit(in_child == getpid() ? 7 : 1);
     CHECK(in_parent == child && in_child == 0);
     CHECK_EQ(poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, -1), 1);

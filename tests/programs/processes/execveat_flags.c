@@ -15,6 +15,5 @@ int main(void) {
     CHECK(can_check || errno == EINVAL);
     write_file("plain", "", 0600);
     FAILS(try("plain", ONLY_CHECK), can_check ? EACCES : EINVAL);
-    say("can check: %d", can_check);
-    return 0;
+    return machine_has(can_check, "AT_EXECVE_CHECK") ? passed() : 0;
 }

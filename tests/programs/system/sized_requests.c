@@ -10,13 +10,14 @@
 
 static unsigned long buffer[512];
 
-// Not every kernel and file system has each of these, so the outcome is only printed.
+// Not every kernel and file system has each of these, and what they write is only printed.
 #define SHOW(call) (memset(buffer, 0x5a, sizeof buffer), show(#call, call))
 
 static void show(const char *call, long result) {
     unsigned long digest = 0;
     for (int i = 0; i < COUNT(buffer); i++) digest = digest * 31 + buffer[i];
     say("%s = %ld, %lx", call, result, digest);
+    machine_has(result != -1, call);
 }
 
 static void socket_filter(void) {

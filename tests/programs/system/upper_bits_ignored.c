@@ -10,11 +10,12 @@ int main(void) {
     OK(pipe(ends));
     write_text(ends[1], "four");
     // Not on older kernels, though.
-    if (syscall(SYS_readv, ends[0], &(struct iovec){text, 4}, UPPER | 1) == 4) CHECK_STR(text, "four");
+    long got = syscall(SYS_readv, ends[0], &(struct iovec){text, 4}, UPPER | 1);
+    if (machine_has(got == 4, "a readv that ignores the upper half")) CHECK_STR(text, "four");
 
     struct ifreq found[4] = {};
     struct ifconf list = {sizeof found, {(char *)found}};
     OK(syscall(SYS_ioctl, OK(socket(AF_INET, SOCK_DGRAM, 0)), UPPER | SIOCGIFCONF, &list));
-    CHECK(list.ifc_len == 0 || found[0].ifr_name[0]);
+    if (machine_has(list.ifc_len != 0, "a network interface")) CHECK(found[0].ifr_name[0]);
     return passed();
 }

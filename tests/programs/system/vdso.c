@@ -8,7 +8,7 @@
 int main(void) {
     // Linux may be booted without one, and then programs make the system call.
     int (*get_time)(clockid_t, struct timespec *) = clock_gettime;
-    if (getauxval(AT_SYSINFO_EHDR)) {
+    if (machine_has(getauxval(AT_SYSINFO_EHDR), "the vDSO")) {
         CHECK(!memcmp((void *)getauxval(AT_SYSINFO_EHDR), ELFMAG, SELFMAG));
         void *vdso = dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD);
         CHECK(vdso);

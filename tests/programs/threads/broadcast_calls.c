@@ -13,7 +13,8 @@ static THREAD(keep_busy) {
 int main(void) {
     pthread_t spinner = start_thread(keep_busy, 0), sleeper = start_thread(keep_busy, 1);
     OK(setgid(getgid()));
-    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0)
+    long registered = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+    if (machine_has(registered == 0, "membarrier"))
         OK(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0));
     done = true;
     join_thread(spinner);
