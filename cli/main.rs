@@ -15,6 +15,7 @@ mod history;
 mod hits;
 mod info;
 mod interruption;
+mod logging;
 mod manual;
 mod monitor;
 mod pack;
@@ -28,6 +29,7 @@ mod show;
 mod size;
 mod terminal;
 mod trace_arguments;
+mod translation;
 mod travel_arguments;
 mod watch;
 mod why;
@@ -90,6 +92,9 @@ enum Command {
     /// Write the man pages into a folder
     #[command(hide = true)]
     ManPages(manual::PageArguments),
+    /// For maintainers of ttd: show how the code at a position is translated
+    #[command(hide = true)]
+    Translation(translation::Arguments),
 }
 
 fn run(command: Command) -> anyhow::Result<u8> {
@@ -111,6 +116,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Regress(arguments) => regress::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),
+        Command::Translation(arguments) => translation::run(arguments),
         Command::Watch(arguments) => watch::run(arguments),
         Command::History(arguments) => history::run(arguments),
         Command::Demo(arguments) => demo::run(arguments),
@@ -160,6 +166,7 @@ extern "C" fn main() -> std::ffi::c_int {
     fill_closed_streams();
     ttd_recorder::note_inherited_signals();
     let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();
+    logging::start();
     let status = std::panic::catch_unwind(exit_status).unwrap_or_else(|_| {
         terminal::error("that is a bug in ttd; please report it, with the command that you ran");
         TROUBLE

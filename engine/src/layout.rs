@@ -99,6 +99,7 @@ macro_rules! slot_addresses {
         pub(crate) mod slot {
             use super::*;
             $(pub const $name: u32 = SLOTS + offset_of!(Slots, $field) as u32;)*
+            pub const NAMES: &[(u32, &str)] = &[$(($name, stringify!($field))),*];
         }
     };
 }

@@ -16,6 +16,7 @@ mod fault;
 mod features;
 pub mod host;
 mod layout;
+pub mod listing;
 mod log;
 pub mod memory;
 mod reciprocals;

@@ -39,7 +39,7 @@ impl ReplayError {
     pub(crate) fn reported(recording: &Recording, failure: Failure) -> Self {
         let safe = |text: &str| ttd_text::printable(text).into_owned();
         match failure {
-            Failure::Diverged { position, what } => {
+            Failure::Diverged { position, what, .. } => {
                 let (name, place) = (recording.name(), describe_place(recording, position));
                 Self::Diverged { name, position, place, what: safe(&what) }
             }

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 
+use regex::Regex;
 use ttd_trace_format::{Address, Branches, Events, Frame, ImageEnd, Trace, Writer};
 
 use crate::harness::{Outcome, Scratch, marker_line};
@@ -104,4 +105,24 @@ fn only_the_checksum_sees_memory_that_is_never_used() {
     replay_with_changed_byte(9, &[]).1.success();
     // Checksums are spaced by what they cost, and the last is taken at the exit.
     replay_with_changed_byte(9, &["--checksum"]).1.expect_status(1).expect_stderr("memory differs");
+}
+
+#[test]
+fn the_log_has_the_chunk_and_the_digests_that_differ() {
+    let (scratch, _) = replay_with_changed_byte(7, &[]);
+    let replay =
+        scratch.ttd(&["replay", "forged.ttd"]).env("TTD_LOG", "ttd_replayer::worker=debug");
+    let log = replay.run().expect_status(1).stderr;
+    let line = r"in chunk \d+ \(ticks \d+\.\.\d+\); register digest (\w+), recorded (\w+)";
+    let digests = Regex::new(line).unwrap().captures(&log).unwrap_or_else(|| panic!("{log}"));
+    assert_ne!(digests[1], digests[2]);
+}
+
+#[test]
+fn the_translation_at_a_divergence_can_be_listed() {
+    let (scratch, outcome) = replay_with_changed_byte(6, &[]);
+    let position = Regex::new(r"@\d+:\w+").unwrap().find(&outcome.stderr).unwrap().as_str();
+    let listing = scratch.ttd(&["translation", "forged.ttd", position]).run().success().stdout;
+    let branch = format!("0x{}  jne ", position.split_once(':').unwrap().1);
+    assert!(listing.starts_with(&branch) && listing.contains("setne byte ptr [r11]"), "{listing}");
 }

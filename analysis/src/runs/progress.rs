@@ -112,6 +112,10 @@ impl Progress {
     }
 
     pub(crate) fn begin(&self, stage: Stage, total: u64) {
+        // The words of any other stage may quote a command.
+        if !matches!(stage, Stage::Other(_)) {
+            log::info!("stage: {stage}");
+        }
         self.0.done.store(0, Relaxed);
         self.0.total.store(total, Relaxed);
         *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner) = stage;

@@ -20,6 +20,7 @@ use ttd_trace_format::{Address, InputKind, Span};
 
 pub(crate) use branch::landing_pad;
 pub(crate) use ordinary::Ordinary;
+pub(crate) use qemu::IS_EMULATED;
 
 use crate::assembler::{Assembler, Operand};
 use crate::classify::{Flow, flow_of, needs_of};
@@ -150,6 +151,9 @@ pub(crate) struct Translation {
     pub state: u64,
     /// Its first instruction, if that is the first to use some feature.
     pub novelty: Option<Instruction>,
+    /// Only for a [`crate::listing`]: where the code of each guest instruction, or of each run of
+    /// copied ones, begins.
+    pub starts: Option<Vec<(u32, Address)>>,
 }
 
 pub(crate) struct Translator<'a> {
@@ -218,6 +222,7 @@ impl<'a> Translator<'a> {
         let is_plain = !self.is_step() && self.instrumentation.is_off();
         loop {
             let mut offset = decoder.position();
+            self.note_start(pc + offset as u64);
             if offset > 0 && self.is_step() {
                 self.out.length = offset;
                 break self.go_to(pc + offset as u64);
@@ -233,6 +238,7 @@ impl<'a> Translator<'a> {
             if offset > start {
                 self.linear_site(pc + start as u64, offset - start);
                 self.out.code.raw(&source[start..offset]);
+                self.note_start(pc + offset as u64);
             }
             let at = pc + offset as u64;
             if offset > 0 && decoder.last_error() == DecoderError::NoMoreBytes {
@@ -334,6 +340,13 @@ impl<'a> Translator<'a> {
         } else {
             self.linear_site(pc, bytes.len());
             self.out.code.raw(bytes);
+        }
+    }
+
+    #[inline]
+    fn note_start(&mut self, pc: Address) {
+        if let Some(starts) = &mut self.out.starts {
+            starts.push((self.out.code.here(), pc));
         }
     }
 

@@ -15,7 +15,7 @@ use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic};
 use super::Translator;
 use crate::classify::memory_operand;
 
-static IS_EMULATED: LazyLock<bool> = LazyLock::new(|| {
+pub(crate) static IS_EMULATED: LazyLock<bool> = LazyLock::new(|| {
     let hypervisor = __cpuid(0x4000_0000);
     [hypervisor.ebx, hypervisor.ecx, hypervisor.edx].map(u32::to_le_bytes).as_flattened()
         == b"TCGTCGTCGTCG"

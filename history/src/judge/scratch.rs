@@ -89,6 +89,12 @@ impl Scratch {
         }
         command.env("GIT_CEILING_DIRECTORIES", &self.home).envs(test.environment.iter().cloned());
         let mut finished = reaper::run(command, test.timeout).to("run a command in", &folder)?;
+        log::debug!(
+            "the command ended with status {:?} (limit {:?}), and wrote {} bytes",
+            finished.status,
+            test.timeout,
+            finished.streams.iter().map(String::len).sum::<usize>()
+        );
         finished.output = self.shorten(&without_colour(&finished.output));
         Ok(finished)
     }

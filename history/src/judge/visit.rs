@@ -75,6 +75,7 @@ impl<'v> Visit<'v> {
 
     /// With `listing`, standard output is for `ttd` and not for people, and is returned.
     fn run_build(&mut self, command: &str, listing: &str) -> Result<String> {
+        log::info!("running the build");
         let whole = format!("{command} {listing}");
         let Finished { status, streams: [listed, errors], mut output } =
             self.scratch.run(&Test::shell(&whole, self.recipe.build_timeout))?;
@@ -135,6 +136,7 @@ impl<'v> Visit<'v> {
                 outcome = Outcome::Fail(FaultKind::CompileError);
             }
         }
+        log::debug!("the test's outcome is {outcome:?}");
         let output = (outcome != Outcome::Pass).then(|| self.keep(finished.output));
         Ok(TestResult { name: test.name.clone(), outcome, detail, output })
     }
@@ -149,6 +151,7 @@ impl<'v> Visit<'v> {
         let mut stages = Vec::new();
         let mut earlier: HashMap<String, TestResult> = HashMap::new();
         for stage in self.stages.clone() {
+            log::info!("running stage {}, with {} tests", stages.len() + 1, stage.tests.len());
             let (mut tests, mut timeouts) = (Vec::new(), 0);
             for test in &stage.tests {
                 let result = match earlier.get(&test.name) {
@@ -175,6 +178,7 @@ impl<'v> Visit<'v> {
 
     /// Runs an analyser, and stores its warnings about the project's files. Returns its trouble.
     pub fn analyse(&mut self, analyser: &Analyser) -> Result<Option<String>> {
+        log::info!("running an analyser");
         let command = analyser.command.clone();
         let finished = self.scratch.run(&Test::shell(&command, self.recipe.build_timeout))?;
         let whole = without_colour(&finished.streams.join("\n"));

@@ -98,6 +98,8 @@ impl Collector {
             image.cut(&self.run);
             let halted = *lock(&self.run.halted_for);
             let ending = halted.filter(|_| image.ending == Ending::Stopped).unwrap_or(image.ending);
+            let ChunkSummary { key, end_tick, .. } = image.summary;
+            log::info!("image {} ends at tick {end_tick}: {ending:?}", key.image);
             if ending == Ending::Unsupported {
                 self.run.note_damage();
             }
@@ -211,6 +213,7 @@ impl Collector {
                     .unwrap_or_default()
                     .escape_ascii()
                     .to_string();
+                log::info!("image {image} ({name}) starts in process {process}: {origin:?}");
                 self.run.live().entry(self.handle).and_modify(|live| live.name = name);
                 let key = ImageKey { run: self.run.id, image };
                 self.run.append(Frame::image_start(&ImageStart {
@@ -308,6 +311,13 @@ impl OpenImage {
             branch_digest: self.branches.digest(),
             ..std::mem::replace(&mut self.summary, next)
         };
+        log::debug!(
+            "image {}: chunk of ticks {}..{end_tick}, events {}, branch digest {:#x}",
+            summary.key.image,
+            summary.first_tick,
+            summary.events,
+            summary.branch_digest
+        );
         self.keeps_branches = run.is_within_budget();
         let branches = self.keeps_branches.then_some(&self.branches);
         run.append_after_files(Frame::chunk(summary, branches, &self.events));

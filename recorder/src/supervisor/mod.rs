@@ -177,6 +177,7 @@ pub fn record(
         ttd_version: env!("CARGO_PKG_VERSION").into(),
     }));
     let Options { cpu, chaos_seed, checksum_memory, .. } = *options;
+    log::info!("a run starts: cpu {cpu:?}, chaos seed {chaos_seed:?}, checksums {checksum_memory}");
     let root = launch::launch(&run, Settings { cpu, chaos_seed, checksum_memory }, name, program)?;
     if options.is_only_run {
         launch::let_go_of_inherited_descriptors();
@@ -190,6 +191,7 @@ pub fn record(
     if run.is_damaged() {
         outcome = Outcome { exit: Exit::FAILED, complete: false, is_damaged: true, ..outcome };
     }
+    log::info!("the run ends: {outcome:?}");
     Ok(Ended { outcome, run, time: started.elapsed() })
 }
 

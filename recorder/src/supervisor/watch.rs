@@ -115,6 +115,7 @@ impl Watch<'_> {
         }
         let stops = STOP_SIGNALS.contains(&signal);
         if stops {
+            log::info!("the supervisor received {signal}");
             self.asked_to_end = Some(signal);
         }
         // A signal to the whole group may end the program before it is read here.
@@ -184,6 +185,7 @@ impl Watch<'_> {
     }
 
     fn halt(&mut self, why: Ending) {
+        log::info!("halting every process: {why:?}");
         self.halted.get_or_insert((why, Instant::now(), self.ended.is_none()));
         lock(&self.run.halted_for).get_or_insert(why);
         self.run.shared_state.halt.store(true, Relaxed);

@@ -10,6 +10,7 @@ mod call_stack;
 mod code;
 mod graph;
 mod log;
+pub mod translation;
 
 use rustc_hash::FxHashMap;
 use ttd_trace_format::{

@@ -7,6 +7,7 @@
 mod address_space;
 mod amend;
 mod apply;
+mod divergence_digests;
 mod happening;
 mod script;
 mod watch;
@@ -26,6 +27,7 @@ use self::amend::Amending;
 pub use self::amend::{
     Amended, Amendment, Check, CheckedMemory, Digests, Edit, EditedPart, Purpose, Wanted,
 };
+pub use self::divergence_digests::DivergenceDigests;
 pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;
@@ -34,7 +36,7 @@ pub use self::what_if::{Trial, WhatIfEnding, WhatIfOutcome};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {
-    Diverged { position: Position, what: String },
+    Diverged { position: Position, what: String, digests: Box<DivergenceDigests> },
     Damaged(String),
     Collision(Span),
     NoSandbox(String),
@@ -360,13 +362,14 @@ impl Machine {
     /// A divergence noticed here. If a branch went wrong earlier, the position is that branch's
     /// tick, with a `pc` of 0: another replay up to that tick finds the instruction.
     fn diverged(&mut self, what: impl Into<String>) -> Failure {
-        let here = self.position();
+        let (here, digests) = (self.position(), self.divergence_digests());
         match self.script.first_wrong_tick(self.engine.branches()) {
             Some(tick) => Failure::Diverged {
                 position: Position { tick, pc: Address(0), ..here },
                 what: "this branch went the other way".into(),
+                digests,
             },
-            None => Failure::Diverged { position: here, what: what.into() },
+            None => Failure::Diverged { position: here, what: what.into(), digests },
         }
     }
 }

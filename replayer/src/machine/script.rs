@@ -110,6 +110,11 @@ impl Script {
         Some(Items(self.events.clone()?, self.items.0.clone()))
     }
 
+    /// The open chunk, and its index among those of the image.
+    pub fn chunk(&self) -> Option<(usize, &'static Chunk)> {
+        Some((self.image.chunks.len() - self.chunks.len(), self.chunks.first()?))
+    }
+
     pub fn is_over(&self) -> bool {
         self.chunks.is_empty()
     }

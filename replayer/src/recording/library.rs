@@ -103,6 +103,7 @@ impl Library {
 
     /// The runs of a trace that is open already, and that messages are to call `path`.
     pub fn runs_of(&self, trace: Trace, path: &Path) -> Vec<Recording> {
+        log_contents(&trace, path);
         let (trace, path) = (Arc::new(trace), Arc::new(path.to_owned()));
         let run = |index| {
             let (library, trace, path) = (self.clone(), trace.clone(), path.clone());
@@ -139,6 +140,30 @@ impl Library {
         let binary = Arc::new(Binary::read(trace, file, &self.0.options.symbol_folders)?);
         binaries.insert(file.contents, binary.clone());
         Ok(binary)
+    }
+}
+
+fn log_contents(trace: &Trace, path: &Path) {
+    log::info!(
+        "opened {}: format {}, bytes {}, runs {}, damaged {}",
+        path.file_name().unwrap_or_default().display(),
+        trace.format(),
+        trace.size(),
+        trace.runs().len(),
+        trace.damage().is_some(),
+    );
+    for (number, run) in (1..).zip(trace.runs()) {
+        log::debug!(
+            "run {number}: recorded by ttd {}, cpu {:?}, features [{}], chaos seed {:?}, images {}, \
+             packed {}, ending {:?}",
+            run.start.ttd_version,
+            run.start.cpu,
+            run.cpu_use.features.join(" "),
+            run.start.chaos_seed,
+            run.images.len(),
+            run.packing.is_some(),
+            run.ending(),
+        );
     }
 }
 

@@ -46,13 +46,19 @@ impl Recording {
             Some(focus) => focus,
             None => self.default_image(&processes)?,
         };
+        log::info!(
+            "the default among {} processes is image {default} ({})",
+            processes.len(),
+            self.program_name(default)
+        );
         let Some(wanted) = wanted else { return Ok(default) };
         let numbered = wanted.parse::<usize>().ok().and_then(|number| {
             let by_pid = || processes.iter().find(|process| process.pid.0 as usize == number);
             processes.iter().find(|process| process.number == number).or_else(by_pid)
         });
         let image = numbered.map(|process| self.main_image(process));
-        image.or_else(|| self.image_named(wanted, default)).ok_or_else(|| {
+        let image = image.or_else(|| self.image_named(wanted, default));
+        image.inspect(|image| log::info!("--process chooses image {image}")).ok_or_else(|| {
             const LISTED: usize = 8;
             let describe = |process: &Process| {
                 format!("{} ({})", process.number, self.program_name(process.last_image()))
@@ -111,6 +117,12 @@ impl Recording {
             if best_below[child] == Provenance::System && provenances[blamed] > Provenance::System {
                 break;
             }
+            log::debug!(
+                "process {} ({:?}) explains the failure of process {}",
+                processes[child].number,
+                processes[child].ending,
+                processes[blamed].number
+            );
             blamed = child;
         }
         // A tool that merely exits with an error, as `cmp` does, is judging another's work.

@@ -61,7 +61,10 @@ pub fn replay(
     let lanes = if is_one_process { 1 } else { cores.min(MOST_LANES) };
     let result = match attempt(lanes) {
         // There may be memory for one image at a time.
-        Err(ReplayError::Worker(_)) if lanes > 1 => attempt(1),
+        Err(ReplayError::Worker(_)) if lanes > 1 => {
+            log::info!("restarting with one image at a time, and not {lanes}");
+            attempt(1)
+        }
         result => result,
     };
     result.and(order.finish().map_err(ReplayError::Output))

@@ -126,6 +126,7 @@ impl<'a> Traversal<'a> {
             Some((_, veteran)) => veteran,
             None => lock(&self.blank).fork()?,
         };
+        log::debug!("replaying image {root} and its forks");
         worker.ask(&Request::Begin(root))?;
         let forks_of = |image| self.forks.get(&image).into_iter().flatten().copied();
         // Depth first, so that only the ancestors of one image wait at a time.

@@ -68,8 +68,13 @@ pub(crate) fn with_retries<T>(
     mut attempt: impl FnMut() -> Result<T, ReplayError>,
 ) -> Result<T, ReplayError> {
     const TRIES: usize = 8;
-    let is_final = |result: &Result<T, _>| !matches!(result, Err(ReplayError::Collision(_)));
-    (1..TRIES).map(|_| attempt()).find(is_final).unwrap_or_else(attempt)
+    for number in 2..=TRIES {
+        match attempt() {
+            Err(ReplayError::Collision(_)) => log::info!("restarting: try {number} of {TRIES}"),
+            result => return result,
+        }
+    }
+    attempt()
 }
 
 fn check_features(recording: &Recording) -> Result<(), ReplayError> {
@@ -98,6 +103,7 @@ impl Worker {
         command.process_group(0).stdin(theirs).stdout(their_end.try_clone()?).stderr(Stdio::null());
         let process = Pid::from_raw(command.spawn()?.id() as i32);
         drop(command);
+        log::info!("worker {process} started");
         let worker_guard = WorkerGuard::new(process, &their_end, lifeline)?;
         let mut worker = Self::new(socket, worker_pool.clone(), worker_guard);
         worker.process = Some(process);
@@ -108,7 +114,18 @@ impl Worker {
         let sent = worker.socket.send(&open, Some(recording.trace().file().as_fd()));
         match sent.and_then(|()| worker.socket.receive()).map_err(|error| worker.lost(&error))? {
             (Reply::Failed(failure), _) => return Err(ReplayError::reported(recording, failure)),
-            (_, gate) => worker.worker_guard.go_on_duty(their_end, gate, sandbox)?,
+            (_, gate) => {
+                let confinement = match (gate.is_some(), sandbox.is_optional) {
+                    (true, false) => "is confined, and its forks wait for a seccomp notification",
+                    (false, false) => "is confined, and its forks wait for ptrace",
+                    (_, true) => "may not be confined, because of --no-sandbox",
+                };
+                log::info!(
+                    "worker {process} {confinement}; memory limit {}",
+                    sandbox.memory_limit()
+                );
+                worker.worker_guard.go_on_duty(their_end, gate, sandbox)?
+            }
         }
         Ok(worker)
     }
@@ -154,6 +171,7 @@ impl Worker {
         copy.process = copy.socket.sender.filter(|&process| self.worker_guard.admit(process));
         match copy.process {
             Some(process) => {
+                log::trace!("worker {process} is a fork of {parent}");
                 adopt_if_orphaned(process);
                 self.worker_pool.worker_usage.admit(process)
             }
@@ -247,6 +265,13 @@ impl Worker {
     /// A worker knows the tick of a branch that went wrong, and another replay finds its address.
     pub fn explain(&self, mut failure: Failure) -> ReplayError {
         thread_local!(static LOCATING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+        match &failure {
+            Failure::Diverged { digests, .. } => log::debug!("{digests}"),
+            Failure::Collision(span) => {
+                log::warn!("a worker's own memory collides with the program's at {}", span.start)
+            }
+            _ => {}
+        }
         if let Failure::Diverged { position, .. } = &mut failure
             && position.pc == Address(0)
             && !LOCATING.replace(true)
@@ -262,7 +287,9 @@ impl Worker {
     fn lost(&mut self, error: &io::Error) -> ReplayError {
         let has_gone =
             matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe);
+        let process = self.process.map_or(0, Pid::as_raw);
         let status = self.end().filter(|_| has_gone);
+        log::warn!("worker {process} is lost: {}, wait status {status:?}", error.kind());
         if let Some(reason) = self.worker_guard.reason() {
             return ReplayError::Worker(reason);
         }

@@ -43,7 +43,8 @@ pub fn gather(
         spans.iter().for_each(|&span| bytes.extend(machine.read(span)));
         if (bytes.len() - before) as u64 != part.range.end - part.range.start {
             let what = "a system call was given memory that cannot be read".into();
-            return Err(Failure::Diverged { position: machine.position(), what });
+            let (position, digests) = (machine.position(), machine.divergence_digests());
+            return Err(Failure::Diverged { position, what, digests });
         }
         places.push(spans);
     }

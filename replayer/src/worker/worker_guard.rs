@@ -113,6 +113,7 @@ impl WorkerGuard {
 
     pub fn end_all(&self, reason: String) {
         let mut guarded = self.guarded();
+        log::warn!("ending worker {} and its forks: {reason}", guarded.group);
         guarded.reason.get_or_insert(reason);
         guarded.lifeline = None;
     }

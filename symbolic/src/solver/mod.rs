@@ -131,9 +131,16 @@ impl Solver {
         let constraints = Vec::from_iter(
             variables.iter().flat_map(|it| constraints(question.input, *it, own.contains(it))),
         );
+        log::debug!(
+            "asking the solver: variables {}, bytes of SMT-LIB {}",
+            variables.len(),
+            script.len()
+        );
         let Some(values) = satisfy(&mut process, &variables, constraints, deadline)? else {
+            log::info!("the solver gave up, or ran out of time");
             return Ok(Answer::Unknown);
         };
+        log::debug!("the solver answered {}", if values.is_some() { "sat" } else { "unsat" });
         process.tell("(pop 1)\n");
         self.process = Some(process);
         Ok(values.map_or(Answer::Impossible, |it| {

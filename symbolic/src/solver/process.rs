@@ -45,6 +45,7 @@ impl Process {
                  another with --solver"
             ))
         })?;
+        log::info!("the solver started as process {}", child.id());
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::Error::other("no pipes"))?;
         let (sender, answers) = mpsc::channel();

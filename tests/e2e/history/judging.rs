@@ -136,3 +136,16 @@ fn any_command_is_an_analyser_and_a_new_test_is_tried_on_old_saves() {
     let diff = project.json("history diff F2");
     assert_eq!((&diff["good"], &diff["bad"]), (&json!(1), &json!(2)));
 }
+
+#[test]
+fn the_log_tells_how_each_command_ended_and_quotes_none() {
+    let project = Project::new(&[
+        ("ttd.toml", &format!("build = 'echo made-up-secret'\n{ONE_STAGE}")),
+        ("list.txt", "echo made-up-secret; exit 7\n"),
+    ]);
+    stop(project.watch("watch --no-judge"));
+    let judged = project.ttd("history").env("TTD_LOG", "trace").run();
+    let judged = judged.expect_stderr("running the build").expect_stderr("status Some(7)");
+    let mut log = judged.stderr.lines().filter(|line| line.starts_with("ttd: ["));
+    assert!(log.all(|line| !line.contains("made-up-secret")), "{judged}");
+}

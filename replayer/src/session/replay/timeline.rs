@@ -100,6 +100,7 @@ impl Timeline {
 
     /// Begins again with a new process, whose own memory is somewhere else.
     pub fn restart(&mut self) -> Result<()> {
+        log::info!("restarting, with the loss of {} checkpoints", self.checkpoints.len());
         self.leader = lead_from(&self.worker_pool, self.start)?;
         (self.checkpoints, self.near, self.checkpoint_interval) = Default::default();
         Ok(())
@@ -299,6 +300,9 @@ impl Timeline {
                 return;
             }
             let surplus = (count * (used - goal) / used).max(1);
+            log::info!(
+                "thinning {surplus} of {count} checkpoints: {used} bytes used, {allowed} allowed"
+            );
             if !(0..surplus).all(|_| self.thin()) {
                 return;
             }
@@ -320,6 +324,11 @@ impl Timeline {
             return false;
         };
         let gone = self.checkpoints.remove(index);
+        log::debug!(
+            "dropped the checkpoint at {}; {} remain",
+            gone.replica.position,
+            self.checkpoints.len()
+        );
         let before = &mut self.checkpoints[index - 1];
         before.cost += gone.cost;
         if !Arc::ptr_eq(&before.footprint, &gone.footprint) {
