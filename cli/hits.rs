@@ -65,7 +65,7 @@ fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
     };
     let mut written = Ok(());
     let searched = hits::each(&mut session, &query, |hit| {
-        written = listing.add(&hit);
+        written = listing.add(hit);
         match written.is_err() || arguments.first == Some(listing.count) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),

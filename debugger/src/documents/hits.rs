@@ -31,15 +31,20 @@ pub struct Hit {
 pub fn each(
     session: &mut Session,
     query: &HitQuery<'_>,
-    mut visit: impl FnMut(Hit) -> ControlFlow<()>,
+    mut visit: impl FnMut(&Hit) -> ControlFlow<()>,
 ) -> Result<Option<Undecided>, SessionError> {
     let numbers = ThreadNumbers::of(session);
-    session.replay_mut().hits(query, |hit| {
-        visit(Hit {
-            position: AsText(hit.position),
-            location: hit.place.into(),
-            thread: numbers.number(hit.thread),
-            values: query.expressions.iter().zip(hit.values).collect(),
-        })
+    // There can be millions, so one is filled in again and again.
+    let values = query.expressions.iter().map(|expression| (expression, "")).collect();
+    let (position, location) = (AsText(Position::default()), Location::default());
+    let (mut hit, mut last_place) = (Hit { position, location, thread: 0, values }, None);
+    session.replay_mut().hits(query, |logged| {
+        let place = std::ptr::from_ref(logged.place);
+        if last_place.replace(place) != Some(place) {
+            hit.location = logged.place.into();
+        }
+        (hit.position, hit.thread) = (AsText(logged.position), numbers.number(logged.thread));
+        hit.values.0.iter_mut().zip(logged.values).for_each(|(value, text)| value.text = text.into());
+        visit(&hit)
     })
 }
