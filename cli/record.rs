@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ttd_children::ChildRecording;
-use ttd_debugger::record::{self, Judge, Series, create_trace, earlier_readings_of};
+use ttd_debugger::record::{self, Series, VerdictRule, create_trace, earlier_readings_of};
 use ttd_recorder::{Exit, Notice, Options, Outcome, RecordError};
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{CpuModel, Ending, Verdict};
@@ -142,22 +142,27 @@ fn record(arguments: Arguments) -> Result<Exit> {
         is_only_run: arguments.until_failure.is_none() && arguments.each.is_none(),
     };
     options.check()?;
-    let judge = match (arguments.verdict, arguments.check) {
-        (Some(GivenVerdict::Pass), _) => Judge::Given(Verdict::Pass),
-        (Some(GivenVerdict::Fail), _) => Judge::Given(Verdict::Fail),
-        (None, check) => check.map_or(Judge::ExitStatus, Judge::Check),
+    let verdict_rule = match (arguments.verdict, arguments.check) {
+        (Some(GivenVerdict::Pass), _) => VerdictRule::Given(Verdict::Pass),
+        (Some(GivenVerdict::Fail), _) => VerdictRule::Given(Verdict::Fail),
+        (None, check) => check.map_or(VerdictRule::ExitStatus, VerdictRule::Check),
     };
     let entries = arguments.each.as_deref().map(record::read_list).transpose()?;
     let file = create_trace(arguments.output.as_deref(), &options)?;
     file.set_budget(arguments.budget);
     if let Some(tries) = arguments.until_failure {
-        return record::until_failure(&options, &judge, tries, file, notify);
+        return record::until_failure(&options, &verdict_rule, tries, file, notify);
     }
     if let Some(entries) = entries {
-        let series = Series { options, judge: &judge, notify, shares_chance: !arguments.fresh };
+        let series = Series {
+            options,
+            verdict_rule: &verdict_rule,
+            notify,
+            shares_chance: !arguments.fresh,
+        };
         return series.record(&entries, file);
     }
-    let outcome = match judge.record(&options, &file, notify) {
+    let outcome = match verdict_rule.record(&options, &file, notify) {
         Ok(outcome) => outcome,
         Err(error) if error.is::<RecordError>() => {
             file.discard();

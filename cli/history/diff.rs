@@ -6,11 +6,11 @@ use anyhow::Context;
 use clap::Args;
 use ttd_debugger::documents::diff::Diff;
 use ttd_debugger::documents::history::{FaultDiff, Hunk, Narrowed};
-use ttd_debugger::fault::{FailingTest, Subject};
+use ttd_debugger::fault::{FailingTest, SaveOrFault};
 use ttd_history::{Edit, Fault, FaultKind, Judge, Narrowing, Pair, SaveId, Store};
 use ttd_text::{counted, printable, shell_words};
 
-use super::source::{Source, with_status};
+use super::source::{HistoryChoice, with_status};
 use super::words;
 use crate::diff::{RunArguments, print_report};
 use crate::terminal::{self, FAINT, HEADING, paint};
@@ -21,7 +21,7 @@ const EDIT_LINES: usize = 60;
 pub struct Arguments {
     /// A fault, such as F2, or a save that has one, such as 7 [default: the latest fault]
     #[arg(value_name = "FAULT")]
-    subject: Option<Subject>,
+    subject: Option<SaveOrFault>,
     /// Which of its tests, by a part of the name [default: the first]
     #[arg(long, value_name = "TEXT")]
     test: Option<String>,
@@ -44,7 +44,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: HistoryChoice,
 }
 
 /// Prints as it goes, since the later steps take a while.

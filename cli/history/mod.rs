@@ -14,7 +14,7 @@ use ttd_debugger::documents::history::{Listing, Summary};
 use ttd_history::{Analyser, SaveId};
 
 use crate::terminal;
-use source::{Source, finish_judging};
+use source::{HistoryChoice, finish_judging};
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -84,7 +84,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 
 fn list(arguments: &Arguments) -> anyhow::Result<()> {
     let mut summaries = Vec::new();
-    for source in Source::each(&arguments.places, arguments.no_judge) {
+    for source in HistoryChoice::each(&arguments.places, arguments.no_judge) {
         let asks_more = !arguments.analyser.is_empty() || arguments.reset_analysers;
         let store = if asks_more || arguments.rejudge.is_some() {
             let mut judge = ttd_history::Judge::new(source.open()?)?;
@@ -113,14 +113,14 @@ fn list(arguments: &Arguments) -> anyhow::Result<()> {
 #[cfg(feature = "gui")]
 fn gui(arguments: GuiArguments) -> anyhow::Result<()> {
     use ttd_history::Store;
-    let sources = Source::each(&arguments.places, true);
-    let stores: Vec<Store> = sources.iter().map(Source::open).collect::<Result<_, _>>()?;
+    let sources = HistoryChoice::each(&arguments.places, true);
+    let stores: Vec<Store> = sources.iter().map(HistoryChoice::open).collect::<Result<_, _>>()?;
     let projects: Vec<PathBuf> =
         stores.iter().filter_map(Store::project).map(PathBuf::from).collect();
     if !arguments.no_judge && crate::gui::is_available() {
         // The window reads the results as they are stored.
         std::thread::spawn(move || {
-            let judged = Source::each(&projects, false).into_iter().take(projects.len());
+            let judged = HistoryChoice::each(&projects, false).into_iter().take(projects.len());
             judged.filter_map(|source| source.judged().err()).for_each(terminal::warn);
         });
     }

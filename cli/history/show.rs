@@ -5,11 +5,11 @@ use std::fmt::Write;
 use anyhow::Context;
 use clap::Args;
 use ttd_debugger::documents::history::SaveDetails;
-use ttd_debugger::fault::{Subject, numbered};
+use ttd_debugger::fault::{SaveOrFault, numbered};
 use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
 use ttd_text::{counted, printable};
 
-use super::source::Source;
+use super::source::HistoryChoice;
 use super::words::{self, level_style};
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
 
@@ -21,7 +21,7 @@ const LISTED: usize = 8;
 pub struct Arguments {
     /// A save, such as 7, or the one that brought in a fault, such as F2 [default: the latest]
     #[arg(value_name = "SAVE")]
-    subject: Option<Subject>,
+    subject: Option<SaveOrFault>,
     /// Leave nothing out, and add the full output of the build, failing tests and analysers
     #[arg(long, visible_alias = "output")]
     all: bool,
@@ -29,15 +29,15 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: HistoryChoice,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let store = arguments.source.judged()?;
     let timeline = Timeline::of(&store);
     let id = match arguments.subject {
-        Some(Subject::Save(id)) => store.snapshot(id)?.id,
-        Some(Subject::Fault(number)) => numbered(&timeline.faults, number)?.first,
+        Some(SaveOrFault::Save(id)) => store.snapshot(id)?.id,
+        Some(SaveOrFault::Fault(number)) => numbered(&timeline.faults, number)?.first,
         None => timeline.saves.last().map_or(0, |save| save.id),
     };
     let save =

@@ -9,7 +9,7 @@ use ttd_history::{Judge, JudgeEvent, Store};
 use crate::{progress, terminal};
 
 #[derive(Args)]
-pub struct Source {
+pub struct HistoryChoice {
     /// A project's folder or an exported history [default: the project that you are in]
     #[arg(long, short = 'C', value_name = "DIR|FILE")]
     from: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Source {
     no_judge: bool,
 }
 
-impl Source {
+impl HistoryChoice {
     /// One for each place, or else one for the project that the user is in.
     pub fn each(places: &[PathBuf], no_judge: bool) -> Vec<Self> {
         let places = places.iter().cloned().map(Some).chain(places.is_empty().then_some(None));

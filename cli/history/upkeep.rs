@@ -7,7 +7,7 @@ use clap::Args;
 use ttd_history::{Judge, Retention, SaveId, Timeline, clock};
 use ttd_text::counted;
 
-use super::source::{Source, with_status};
+use super::source::{HistoryChoice, with_status};
 use crate::terminal;
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub struct ExportArguments {
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    source: Source,
+    source: HistoryChoice,
 }
 
 pub fn export(arguments: ExportArguments) -> anyhow::Result<()> {
@@ -82,7 +82,7 @@ fn age(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn prune(arguments: PruneArguments) -> anyhow::Result<()> {
-    let store = Source::each(arguments.project.as_slice(), true)[0].open()?;
+    let store = HistoryChoice::each(arguments.project.as_slice(), true)[0].open()?;
     anyhow::ensure!(store.project().is_some(), "an exported history is never changed");
     let saves = store.snapshots();
     let keep = Retention {

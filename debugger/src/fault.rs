@@ -11,12 +11,12 @@ use crate::Progress;
 
 /// What the user names: `7` is a save and `F2` a fault.
 #[derive(Clone, Copy)]
-pub enum Subject {
+pub enum SaveOrFault {
     Save(SaveId),
     Fault(usize),
 }
 
-impl FromStr for Subject {
+impl FromStr for SaveOrFault {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -61,13 +61,13 @@ pub struct FailingTest {
 
 impl FailingTest {
     /// `text` is a part of the test's name, and may be empty.
-    pub fn choose(store: &Store, subject: Option<Subject>, text: &str) -> Result<Self> {
+    pub fn choose(store: &Store, subject: Option<SaveOrFault>, text: &str) -> Result<Self> {
         let faults = Timeline::of(store).faults;
         let has_test = |fault: &&Fault| fault.tests.iter().any(|test| test.contains(text));
         let candidates: Vec<Fault> = faults.iter().filter(has_test).cloned().collect();
         let fault = match subject {
-            Some(Subject::Fault(number)) => numbered(&faults, number)?,
-            Some(Subject::Save(id)) => {
+            Some(SaveOrFault::Fault(number)) => numbered(&faults, number)?,
+            Some(SaveOrFault::Save(id)) => {
                 store.snapshot(id)?;
                 let living = candidates.iter().filter(|fault| fault.lives_in(id));
                 let latest = living.rev().max_by_key(|fault| fault.first);
@@ -114,7 +114,7 @@ impl FailingTest {
 /// Once the recording has begun, it cannot be cancelled.
 pub fn record_pair(ttd: &Path, project: &Path, number: usize, progress: &Progress) -> Result<Pair> {
     let store = Store::open(project)?;
-    let failing = FailingTest::choose(&store, Some(Subject::Fault(number)), "")?;
+    let failing = FailingTest::choose(&store, Some(SaveOrFault::Fault(number)), "")?;
     let (mut judge, warn) = (Judge::new(store)?, |warning: &str| progress.announce(warning));
     let report = &mut relay(progress, &warn);
     let saves = failing.find_saves(&mut judge, report)?;

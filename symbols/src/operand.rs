@@ -4,7 +4,7 @@
 //! the printer starting from places that it has already frozen.
 
 use crate::machine::{Binary, Code, Comparison, Numeric};
-use crate::place::{Place, Source};
+use crate::storage::{Source, Storage};
 use crate::types::{Field, Kind, Length, PointerKind, Position, Type, Variant};
 use crate::{Fault, Target};
 
@@ -13,14 +13,14 @@ const MOST_BASES: usize = 256;
 #[derive(Debug, Clone)]
 pub struct Operand {
     pub ty: Type,
-    pub place: Place,
+    pub place: Storage,
     pub bit_width: Option<u8>,
     /// The length of an array whose type does not give it.
     pub length: Option<Code>,
 }
 
 impl Operand {
-    pub fn new(ty: Type, place: impl Into<Place>) -> Operand {
+    pub fn new(ty: Type, place: impl Into<Storage>) -> Operand {
         Operand { ty, place: place.into(), bit_width: None, length: None }
     }
 
@@ -116,7 +116,7 @@ impl Operand {
     pub fn target(&self) -> Option<Operand> {
         let Kind::Pointer { target, .. } = self.ty.kind() else { return None };
         Some(match self.place.source() {
-            Some(Source::PointerTo(place)) => Operand::new(target.clone(), Place::clone(place)),
+            Some(Source::PointerTo(place)) => Operand::new(target.clone(), Storage::clone(place)),
             _ => Operand::at(target.clone(), self.load()?),
         })
     }

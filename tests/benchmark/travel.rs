@@ -19,7 +19,8 @@ use clap::Parser;
 use ttd_replayer::recording::Library;
 use ttd_replayer::session::Direction::{Backward, Forward};
 use ttd_replayer::session::{
-    HitQuery, Reason, Session, SessionOptions, Step, Stopped, Stops, WatchKind, Watchpoint, Where,
+    HitQuery, Session, SessionOptions, Step, StopReason, Stopped, Stops, WatchKind, Watchpoint,
+    Where,
 };
 use ttd_symbols::Format;
 use ttd_trace_format::{Address, Position, Span, Tick};
@@ -146,7 +147,7 @@ fn back_to_the_start(session: &mut Session, stops: Stops) -> Result<Duration> {
     let (Stopped { reason, .. }, time) = timed(|| session.resume(Backward, &stops))?;
     let (here, end) = (session.position(), session.end());
     ensure!(
-        reason != Reason::Start && here.tick.0 < end.tick.0 / 20,
+        reason != StopReason::Start && here.tick.0 < end.tick.0 / 20,
         "it stopped at {here}: {reason:?}"
     );
     Ok(time)
@@ -175,7 +176,7 @@ fn conditions_a_second(session: &mut Session, mut places: Vec<Address>) -> Resul
     let stops = Stops { breakpoints, marks: vec![last], ..Stops::default() };
     session.seek(session.start())?;
     let (Stopped { reason, undecided }, time) = timed(|| session.resume(Forward, &stops))?;
-    ensure!(reason == Reason::Mark(0) && undecided.is_none(), "the condition held");
+    ensure!(reason == StopReason::Mark(0) && undecided.is_none(), "the condition held");
     Ok(count as f64 / time.as_secs_f64())
 }
 

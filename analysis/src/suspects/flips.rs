@@ -6,7 +6,7 @@
 
 use std::ops::ControlFlow;
 
-use ttd_replayer::machine::{Trial, WhatIfEnding, WhatIfOutcome};
+use ttd_replayer::machine::{WhatIfEnding, WhatIfOutcome, WhatIfRequest};
 use ttd_replayer::session::Session;
 use ttd_trace_format::{Address, Effect, Ending, OutputBytes, Position, Stream, Tick};
 
@@ -147,7 +147,7 @@ impl Experiment<'_> {
 
         let (mut findings, mut passes) = (Findings::default(), Vec::new());
         let positions: Vec<Position> = flips.iter().map(|flip| flip.position).collect();
-        let trial = |flip| Trial { ticks: allowance(flip), landmarks: landmarks.clone() };
+        let trial = |flip| WhatIfRequest { ticks: allowance(flip), landmarks: landmarks.clone() };
         session.replay_mut().what_if(&positions, trial, |index, outcome| {
             let flip = flips[index];
             findings.tried += 1;

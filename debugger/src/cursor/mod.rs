@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use ttd_analysis::Place;
 use ttd_replayer::session::{
-    Direction, Failure, Missing, OutputLine, Reason, Session, SessionError, Step, Stopped, Stops,
-    WatchKind, Watchpoint, When, Where,
+    Direction, Failure, Missing, OutputLine, Session, SessionError, Step, StopReason, Stopped,
+    Stops, WatchKind, Watchpoint, When, Where,
 };
 use ttd_trace_format::{Address, Position, Span, ThreadId};
 
@@ -89,7 +89,7 @@ pub struct StopConditions {
     pub matches: Arc<[(Position, String)]>,
 }
 
-pub struct Arrival {
+pub struct MoveResult {
     pub cursor: Cursor,
     /// Why it is there, if that is worth saying.
     pub remark: Option<String>,
@@ -126,7 +126,7 @@ impl Move {
         session: &mut Session,
         from: Option<Cursor>,
         stop_conditions: &StopConditions,
-    ) -> Result<Arrival> {
+    ) -> Result<MoveResult> {
         if let Some(from) = from.as_ref().filter(|_| self.is_relative()) {
             from.restore(session)?;
         }
@@ -140,10 +140,10 @@ impl Move {
         match self {
             Self::Stay => {
                 let cursor = from.map_or_else(|| Cursor::of(session), Ok)?;
-                return Ok(Arrival { cursor, remark });
+                return Ok(MoveResult { cursor, remark });
             }
             Self::Return(cursor) => {
-                return cursor.restore(session).map(|()| Arrival { cursor, remark });
+                return cursor.restore(session).map(|()| MoveResult { cursor, remark });
             }
             Self::Frame(index) => session.select_frame(index)?,
             Self::Thread(thread) => session.select_thread(thread)?,
@@ -161,7 +161,7 @@ impl Move {
                 let span = Span::between(memory.start, memory.end);
                 let watchpoints = vec![Watchpoint { span, kind: WatchKind::Write }];
                 let stops = Stops { watchpoints, ..Stops::default() };
-                if session.resume(Direction::Backward, &stops)?.reason == Reason::Start {
+                if session.resume(Direction::Backward, &stops)?.reason == StopReason::Start {
                     return Err(Missing::Write { expression: name }.into());
                 }
                 remark = Some(format!("This is about to write {name}."));
@@ -208,7 +208,7 @@ impl Move {
             Self::NearestHit(place) => {
                 let breakpoints = vec![session.breakpoint(&where_is(session, &place), None)?];
                 let stops = Stops { breakpoints, ..Stops::default() };
-                if session.resume(Direction::Forward, &stops)?.reason == Reason::End {
+                if session.resume(Direction::Forward, &stops)?.reason == StopReason::End {
                     return Self::LastHit(place).make(session, from, stop_conditions);
                 }
             }
@@ -217,7 +217,7 @@ impl Move {
         if !keeps_frame && !session.is_own(&session.frame()?) {
             session.select_own_frame()?;
         }
-        Ok(Arrival { cursor: Cursor { line, failure, ..Cursor::of(session)? }, remark })
+        Ok(MoveResult { cursor: Cursor { line, failure, ..Cursor::of(session)? }, remark })
     }
 }
 
@@ -226,7 +226,7 @@ fn first_of<const N: usize>(
     session: &mut Session,
     tries: [When; N],
     last: When,
-) -> Result<Arrival> {
+) -> Result<MoveResult> {
     let mut visit = |when| Move::Visit(when).make(session, None, &StopConditions::default());
     let is_absent =
         |it: &Result<_>| matches!(it, Err(SessionError::Missing(_) | SessionError::Lookup(_)));
@@ -271,11 +271,13 @@ impl StopConditions {
 
     fn explain(&self, Stopped { reason, undecided }: Stopped) -> Option<String> {
         let reason = match reason {
-            Reason::Breakpoint(_) => Some("Stopped at a breakpoint.".into()),
-            Reason::Mark(index) => Some(format!("Stopped at a match. {}", self.matches[index].1)),
-            Reason::Start => Some("This is the start of the run.".into()),
-            Reason::End => Some("This is the end of the run.".into()),
-            Reason::Stepped | Reason::Watchpoint { .. } => None,
+            StopReason::Breakpoint(_) => Some("Stopped at a breakpoint.".into()),
+            StopReason::Mark(index) => {
+                Some(format!("Stopped at a match. {}", self.matches[index].1))
+            }
+            StopReason::Start => Some("This is the start of the run.".into()),
+            StopReason::End => Some("This is the end of the run.".into()),
+            StopReason::Stepped | StopReason::Watchpoint { .. } => None,
         };
         let undecided = undecided.map(|it| {
             let times = ttd_text::counted(it.count as usize, "time");

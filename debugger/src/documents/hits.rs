@@ -44,7 +44,11 @@ pub fn each(
             hit.location = logged.place.into();
         }
         (hit.position, hit.thread) = (AsText(logged.position), numbers.number(logged.thread));
-        hit.values.0.iter_mut().zip(logged.values).for_each(|(value, text)| value.text = text.into());
+        hit.values
+            .0
+            .iter_mut()
+            .zip(logged.values)
+            .for_each(|(value, text)| value.text = text.into());
         visit(&hit)
     })
 }

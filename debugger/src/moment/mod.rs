@@ -12,7 +12,7 @@ use ttd_symbols::{Disassembler, Frame, Syntax};
 use ttd_text::printable;
 use ttd_trace_format::{Address, Span, ThreadId};
 
-use self::variables::Node;
+use self::variables::VariableNode;
 use crate::ThreadNumbers;
 use crate::cursor::Cursor;
 use crate::task::{Outcome, TaskError};
@@ -42,8 +42,8 @@ pub struct Moment {
     /// Innermost first. It holds the selected frame.
     pub stack: Vec<Call>,
     pub source: Option<Arc<Source>>,
-    pub variables: Vec<Node>,
-    pub watches: Vec<Node>,
+    pub variables: Vec<VariableNode>,
+    pub watches: Vec<VariableNode>,
     pub registers: Registers,
     pub memory: Outcome<(Address, Vec<u8>)>,
     /// Empty unless it was asked for, or there is no source.

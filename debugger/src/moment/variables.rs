@@ -14,7 +14,7 @@ const DEEPEST: usize = 64;
 
 /// Its text is safe to print.
 #[derive(Default)]
-pub struct Node {
+pub struct VariableNode {
     pub label: String,
     /// Names it in the selected frame, and so also in the other run and a step later.
     pub expression: String,
@@ -26,10 +26,10 @@ pub struct Node {
     pub essence: Option<String>,
     pub memory: Option<Span>,
     pub part_count: u64,
-    pub parts: Vec<Node>,
+    pub parts: Vec<VariableNode>,
 }
 
-pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<Node> {
+pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
     let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
     let returned = returned.map(|value| ("$return".to_owned(), value));
     let locals = view.program().locals(&view, frame).into_iter().map(|it| (it.name, it.value));
@@ -38,14 +38,14 @@ pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> V
     returned.into_iter().chain(locals).map(read).collect()
 }
 
-pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<Node> {
+pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
     let read = |text: &String| match view.evaluate(frame, text) {
         Ok(value) => Reader { view, inspection }.node(text, text.clone(), &value, 0),
-        Err(error) => Node {
+        Err(error) => VariableNode {
             label: text.clone(),
             expression: text.clone(),
             text: format!("<{}>", TaskError::from(error).text()),
-            ..Node::default()
+            ..VariableNode::default()
         },
     };
     inspection.watches.iter().map(read).collect()
@@ -57,7 +57,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> Node {
+    fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> VariableNode {
         let (view, program) = (&self.view, self.view.program());
         let text = |format: Format| printable(&value.text(program, view, &format)).into_owned();
         // A pointer to a struct unfolds straight to the fields.
@@ -80,7 +80,7 @@ impl Reader<'_> {
         });
         let whole = text(Format::default());
         let has_value = value.fault().is_none() && !matches!(value.bits(view), Some(Err(_)));
-        Node {
+        VariableNode {
             label: printable(if label.is_empty() { "(unnamed)" } else { label }).into(),
             type_name: printable(value.type_name()).into(),
             text: text(Format::brief()),

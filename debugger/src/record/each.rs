@@ -9,12 +9,12 @@ use ttd_recorder::{Exit, Notice, Options, TraceFile};
 use ttd_text::counted;
 use ttd_trace_format::Verdict;
 
-use super::judge::Judge;
-use super::list::{self, Entry};
+use super::list::{self, ListedRun};
 use super::standard_input::StandardInput;
+use super::verdict_rule::VerdictRule;
 
 /// Reads a list, and checks that the input files which it names are there.
-pub fn read_list(path: &Path) -> Result<Vec<Entry>> {
+pub fn read_list(path: &Path) -> Result<Vec<ListedRun>> {
     let name = path.display();
     let mut contents = Vec::new();
     match path == Path::new("-") {
@@ -37,14 +37,14 @@ pub fn read_list(path: &Path) -> Result<Vec<Entry>> {
 
 pub struct Series<'a> {
     pub options: Options,
-    pub judge: &'a Judge,
+    pub verdict_rule: &'a VerdictRule,
     pub notify: super::Notify,
     /// Whether each run gets the random bytes and clock readings of those before it.
     pub shares_chance: bool,
 }
 
 impl Series<'_> {
-    pub fn record(mut self, entries: &[Entry], file: TraceFile) -> Result<Exit> {
+    pub fn record(mut self, entries: &[ListedRun], file: TraceFile) -> Result<Exit> {
         let mut verdicts = Vec::new();
         let status = self.record_into(entries, &file, &mut verdicts);
         if file.is_empty() {
@@ -57,7 +57,7 @@ impl Series<'_> {
 
     fn record_into(
         &mut self,
-        entries: &[Entry],
+        entries: &[ListedRun],
         file: &TraceFile,
         verdicts: &mut Vec<Verdict>,
     ) -> Result<Exit> {
@@ -70,7 +70,7 @@ impl Series<'_> {
                 None => input.restore(),
             }
             self.options.command = [&command[..], &entry.arguments].concat();
-            let outcome = self.judge.record(&self.options, file, self.notify)?;
+            let outcome = self.verdict_rule.record(&self.options, file, self.notify)?;
             verdicts.push(outcome.verdict);
             if let Some(exit) = super::end_of_series(&outcome) {
                 return Ok(exit);

@@ -9,9 +9,9 @@ use ttd_recorder::{Exit, Notice, Options, TraceFile};
 use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Ending, Verdict};
 
-use super::judge::Judge;
 use super::repeated_input::RepeatedInput;
 use super::standard_input::StandardInput;
+use super::verdict_rule::VerdictRule;
 
 const FOUND_A_FAILURE: Exit = Exit::Status(1);
 const FOUND_NONE: Exit = Exit::Status(0);
@@ -36,7 +36,7 @@ impl Drop for Try {
 }
 
 struct FailureSearch<'a> {
-    judge: &'a Judge,
+    verdict_rule: &'a VerdictRule,
     notify: super::Notify,
     input: StandardInput,
     piped_input: Option<RepeatedInput>,
@@ -50,7 +50,7 @@ struct FailureSearch<'a> {
 
 pub fn until_failure(
     options: &Options,
-    judge: &Judge,
+    verdict_rule: &VerdictRule,
     tries: u32,
     file: TraceFile,
     notify: super::Notify,
@@ -59,7 +59,7 @@ pub fn until_failure(
     let piped_input = RepeatedInput::new().context(INPUT_TROUBLE)?;
     let (failing, passing, tried, longest_pass, stopped) = Default::default();
     let mut failure_search = FailureSearch {
-        judge,
+        verdict_rule,
         notify,
         input,
         piped_input,
@@ -133,7 +133,7 @@ impl FailureSearch<'_> {
         let feeder = self.piped_input.as_ref().map(RepeatedInput::start).transpose();
         let feeder = feeder.context(INPUT_TROUBLE)?;
         let started = Instant::now();
-        let outcome = self.judge.record(options, &file, self.notify)?;
+        let outcome = self.verdict_rule.record(options, &file, self.notify)?;
         let time = started.elapsed();
         file.finish()?;
         if let Some((input, feeder)) = self.piped_input.as_ref().zip(feeder) {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Entry {
+pub struct ListedRun {
     /// Counted from 1.
     pub line: usize,
     pub arguments: Vec<OsString>,
@@ -13,7 +13,7 @@ pub struct Entry {
 }
 
 /// An error holds the line, and what is wrong with it.
-pub fn parse(contents: &[u8]) -> Result<Vec<Entry>, (usize, String)> {
+pub fn parse(contents: &[u8]) -> Result<Vec<ListedRun>, (usize, String)> {
     let text = ttd_text::saved::normalise(contents);
     let mut reader = Reader { rest: &text, line: 1 };
     let mut entries = Vec::new();
@@ -36,8 +36,8 @@ impl Reader<'_> {
         self.rest.split_off_first().copied()
     }
 
-    fn entry(&mut self) -> Result<Entry, String> {
-        let mut entry = Entry { line: self.line, ..Entry::default() };
+    fn entry(&mut self) -> Result<ListedRun, String> {
+        let mut entry = ListedRun { line: self.line, ..ListedRun::default() };
         loop {
             self.skip_blanks();
             match self.rest.first() {

@@ -2,10 +2,10 @@
 
 mod each;
 mod failure_search;
-mod judge;
 mod list;
 mod repeated_input;
 mod standard_input;
+mod verdict_rule;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -16,7 +16,7 @@ use ttd_replayer::recording::Library;
 
 pub use self::each::{Series, read_list};
 pub use self::failure_search::until_failure;
-pub use self::judge::Judge;
+pub use self::verdict_rule::VerdictRule;
 
 /// Is told whatever the user should hear while runs are recorded.
 pub type Notify = fn(Notice<'_>);

@@ -2,7 +2,7 @@
 
 use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, vec2};
 use ttd_debugger::moment::Moment;
-use ttd_debugger::moment::variables::{Node, PAGE};
+use ttd_debugger::moment::variables::{PAGE, VariableNode};
 
 use super::panes::{self, explain};
 use super::row::Row;
@@ -17,24 +17,24 @@ type Versions<T> = [[T; 2]; 2];
 
 enum Line<'a> {
     Value {
-        nodes: Versions<Option<&'a Node>>,
+        nodes: Versions<Option<&'a VariableNode>>,
         depth: usize,
         watch: Option<usize>,
     },
     /// Stands for the parts that are not shown yet.
     More {
-        of: &'a Node,
+        of: &'a VariableNode,
         depth: usize,
     },
 }
 
 fn flatten<'a>(
-    lists: Versions<&'a [Node]>,
+    lists: Versions<&'a [VariableNode]>,
     depth: usize,
     are_watches: bool,
     lines: &mut Vec<Line<'a>>,
 ) {
-    let find = |list: &'a [Node], index: usize, label: &str| {
+    let find = |list: &'a [VariableNode], index: usize, label: &str| {
         let same_place = list.get(index).filter(|node| node.label == label);
         same_place.or_else(|| list.iter().find(|node| node.label == label))
     };
@@ -47,8 +47,9 @@ fn flatten<'a>(
         lines.push(Line::Value { nodes, depth, watch: are_watches.then_some(index) });
         let parts = nodes.map(|versions| versions.map(|node| node.map_or(&[][..], |it| &it.parts)));
         flatten(parts, depth + 1, false, lines);
-        let has_more =
-            |node: &&Node| !node.parts.is_empty() && node.part_count > node.parts.len() as u64;
+        let has_more = |node: &&VariableNode| {
+            !node.parts.is_empty() && node.part_count > node.parts.len() as u64
+        };
         let longer = nodes.iter().filter_map(|[now, _]| *now).find(has_more);
         lines.extend(longer.map(|of| Line::More { of, depth: depth + 1 }));
     }
@@ -169,7 +170,7 @@ impl Table<'_> {
             && (self.is_comparable || watch.is_some());
         for (run, [now, before]) in self.app.runs.iter().zip(nodes) {
             let Some(node) = now else { continue };
-            let has_changed = |it: &&Node| {
+            let has_changed = |it: &&VariableNode| {
                 it.essence.is_some() && node.essence.is_some() && it.whole != node.whole
             };
             let cell = Cell {

@@ -32,7 +32,7 @@ pub use self::happening::{Change, Happening};
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;
-pub use self::what_if::{Trial, WhatIfEnding, WhatIfOutcome};
+pub use self::what_if::{WhatIfEnding, WhatIfOutcome, WhatIfRequest};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {

@@ -45,7 +45,7 @@ pub use self::rewind::{Entries, Entry, Excerpt, Need, Rewind, Stretch};
 pub use self::samples::{Sample, Series};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
-pub use self::stops::{Breakpoint, Reason, Stopped, Stops};
+pub use self::stops::{Breakpoint, StopReason, Stopped, Stops};
 pub use self::when::{Arrival, When};
 use crate::ReplayError;
 use crate::recording::{Recording, Source};

@@ -3,7 +3,7 @@
 use ttd_trace_format::Span;
 
 use super::error::Result;
-use super::{Direction, OutputLine, Reason, Session, Stops, WatchKind, Watchpoint};
+use super::{Direction, OutputLine, Session, StopReason, Stops, WatchKind, Watchpoint};
 
 /// A bare `write` is reached through fewer frames of a library than this.
 const BUFFERING_FRAMES: usize = 3;
@@ -17,7 +17,7 @@ impl Session {
         let Some(address) = line.address.filter(|_| !is_direct) else { return Ok(()) };
         let watchpoint = Watchpoint { span: Span::new(address, 1), kind: WatchKind::Write };
         let stops = Stops { watchpoints: vec![watchpoint], ..Stops::default() };
-        if self.resume(Direction::Backward, &stops)?.reason == Reason::Start {
+        if self.resume(Direction::Backward, &stops)?.reason == StopReason::Start {
             self.seek(line.position)?;
         }
         self.select_own_frame().map(drop)

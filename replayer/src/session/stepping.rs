@@ -8,7 +8,7 @@ use ttd_trace_format::{Position, Span, ThreadId, Tick};
 
 use super::error::Result;
 use super::replay::timeline::{just_after, opening};
-use super::{Direction, Reason, Session, Stopped, Stops};
+use super::{Direction, Session, StopReason, Stopped, Stops};
 use crate::worker::Request;
 use crate::worker::search::{Keep, SearchTarget};
 
@@ -53,7 +53,7 @@ impl Session {
                 Step::Out => session.step_out(direction)?,
             };
             let (limit, reason) = match has_stepped {
-                true => (session.position(), Reason::Stepped),
+                true => (session.position(), StopReason::Stepped),
                 false => session.limit(direction),
             };
             let stop = session.stop_between(origin, limit, direction, stops)?;

@@ -53,7 +53,7 @@ pub struct Stops {
 
 /// Why the cursor is where it is. The numbers are indexes into the [`Stops`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum StopReason {
     Stepped,
     Breakpoint(usize),
     /// Going forward the access has just happened, and going backward it is just about to.
@@ -69,7 +69,7 @@ pub enum Reason {
 /// How a step or a continue ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Stopped {
-    pub reason: Reason,
+    pub reason: StopReason,
     /// The hits on the way whose conditions had no value, and which therefore did not stop it.
     pub undecided: Option<Undecided>,
 }
@@ -81,17 +81,20 @@ impl Stops {
     }
 
     /// The reason for a hit, and the frame that it is about.
-    fn explain(&self, hit: &Hit) -> (Reason, usize) {
+    fn explain(&self, hit: &Hit) -> (StopReason, usize) {
         let mut owners = self.breakpoints.iter().enumerate().flat_map(|(index, breakpoint)| {
-            breakpoint.inline_depths.iter().map(move |&depth| (Reason::Breakpoint(index), depth))
+            breakpoint
+                .inline_depths
+                .iter()
+                .map(move |&depth| (StopReason::Breakpoint(index), depth))
         });
         let known = match hit.cause {
             Cause::Probe(index) => owners.nth(index),
             Cause::Watchpoint { index, address, .. } => (index < self.watchpoints.len())
-                .then_some((Reason::Watchpoint { index, address }, 0)),
+                .then_some((StopReason::Watchpoint { index, address }, 0)),
             Cause::Instruction => None,
         };
-        known.unwrap_or((Reason::Stepped, 0))
+        known.unwrap_or((StopReason::Stepped, 0))
     }
 }
 
@@ -110,17 +113,17 @@ impl Session {
 
     pub(super) fn attempt_to_stop(
         &mut self,
-        work: impl FnMut(&mut Self) -> Result<Reason>,
+        work: impl FnMut(&mut Self) -> Result<StopReason>,
     ) -> Result<Stopped> {
         (self.replay.timeline.undecided, self.replay.timeline.searched_to) = (None, None);
         let reason = self.attempt(work)?;
         Ok(Stopped { reason, undecided: self.replay.timeline.undecided.take() })
     }
 
-    pub(super) fn limit(&self, direction: Direction) -> (Position, Reason) {
+    pub(super) fn limit(&self, direction: Direction) -> (Position, StopReason) {
         match direction {
-            Direction::Forward => (self.end(), Reason::End),
-            Direction::Backward => (self.start(), Reason::Start),
+            Direction::Forward => (self.end(), StopReason::End),
+            Direction::Backward => (self.start(), StopReason::Start),
         }
     }
 
@@ -131,7 +134,7 @@ impl Session {
         limit: Position,
         direction: Direction,
         stops: &Stops,
-    ) -> Result<Option<Reason>> {
+    ) -> Result<Option<StopReason>> {
         let is_forward = direction == Direction::Forward;
         let way = if is_forward { just_after(origin)..just_after(limit) } else { limit..origin };
         let mut marks = stops.marks.iter().copied().enumerate().filter(|(_, at)| way.contains(at));
@@ -170,6 +173,6 @@ impl Session {
             return Ok(Some(reason));
         }
         let Some((index, position)) = mark else { return Ok(None) };
-        self.go_to(position, None).map(|()| Some(Reason::Mark(index)))
+        self.go_to(position, None).map(|()| Some(StopReason::Mark(index)))
     }
 }

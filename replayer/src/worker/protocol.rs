@@ -7,7 +7,7 @@ use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{Found, Search, SearchTarget};
 use super::{Footprint, ThreadState};
-use crate::machine::{Amended, Check, Edit, Failure, Trial, Wanted, WhatIfOutcome};
+use crate::machine::{Amended, Check, Edit, Failure, Wanted, WhatIfOutcome, WhatIfRequest};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -62,7 +62,7 @@ pub enum Request {
     Search(Search),
     Monitor(crate::monitor::Order),
     /// Flip the next branch, and run on. The worker is of no further use.
-    WhatIf(Trial),
+    WhatIf(WhatIfRequest),
     /// With a file to write the transcript in: run to `bound`, and answer [`Reply::Transcribed`].
     /// About `expected` bytes will be needed. The worker is then good only for looking at.
     Transcribe {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ttd_replayer::recording::describe_ending;
 use ttd_replayer::session::{
-    Direction, Reason, ReplayProgress, Session, SessionError, Step, Stopped, Stops, Undecided,
+    Direction, ReplayProgress, Session, SessionError, Step, StopReason, Stopped, Stops, Undecided,
     WatchKind,
 };
 use ttd_trace_format::{Address, Position, ThreadId, Tick};
@@ -242,13 +242,13 @@ impl GdbSession<'_> {
             };
             self.resume_state.count_undecided(undecided);
             let is_elsewhere = is_alone && session.view()?.state.id != thread;
-            if !is_elsewhere || matches!(reason, Reason::Start | Reason::End) {
+            if !is_elsewhere || matches!(reason, StopReason::Start | StopReason::End) {
                 break reason;
             }
         };
         let here = session.position();
         if is_alone
-            && matches!(reason, Reason::Start | Reason::End)
+            && matches!(reason, StopReason::Start | StopReason::End)
             && (is_step || session.select_thread(thread).is_err())
         {
             // Told that history ends within such a step, gdb waits for ever at its next command.
@@ -262,12 +262,12 @@ impl GdbSession<'_> {
         }
         if is_alone
             && is_step
-            && reason == Reason::Stepped
+            && reason == StopReason::Stepped
             && here.tick.0.abs_diff(origin.tick.0) > 1
         {
             self.resume_state.unsearched = Some((origin, direction));
         }
-        if let Reason::Watchpoint { address, .. } = reason {
+        if let StopReason::Watchpoint { address, .. } = reason {
             self.watches.compare(watched, session.snapshot(), address)?;
         }
         self.resume_state.announced.take_if(|position| *position != here);
@@ -295,12 +295,12 @@ impl GdbSession<'_> {
         Stops { breakpoints, watchpoints: self.watches.inserted.clone(), marks }
     }
 
-    fn report(&mut self, reason: Reason, request: Move) -> Vec<u8> {
+    fn report(&mut self, reason: StopReason, request: Move) -> Vec<u8> {
         let session = &self.server.session;
         let details = match reason {
-            Reason::Stepped => String::new(),
-            Reason::Breakpoint(_) => "swbreak:;".into(),
-            Reason::Watchpoint { index, address } => {
+            StopReason::Stepped => String::new(),
+            StopReason::Breakpoint(_) => "swbreak:;".into(),
+            StopReason::Watchpoint { index, address } => {
                 let kind = match self.watches.inserted[index].kind {
                     WatchKind::Write | WatchKind::Change => "watch",
                     WatchKind::Read => "rwatch",
@@ -310,9 +310,9 @@ impl GdbSession<'_> {
                 self.connection.say(&matches);
                 format!("{kind}:{:x};", address.0)
             }
-            Reason::Mark(_) => return self.report_mark(request),
-            Reason::Start => "replaylog:begin;".into(),
-            Reason::End => {
+            StopReason::Mark(_) => return self.report_mark(request),
+            StopReason::Start => "replaylog:begin;".into(),
+            StopReason::End => {
                 let image = session.recording().image(session.start().image);
                 let ending = image.map(|image| describe_ending(image.ending)).unwrap_or_default();
                 self.connection.say(&format!("The recording ends here: the process {ending}."));

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::Slice;
 use super::die::{DieId, UnitReader};
 use crate::machine::{Binary, Code, Comparison, Numeric, Op, Unary};
-use crate::place::{Piece, Place, Source};
+use crate::storage::{Piece, Source, Storage};
 use crate::{Fault, LoadBias, Register};
 
 const LONGEST_EXPRESSION: usize = 4096;
@@ -33,7 +33,7 @@ pub trait Surroundings {
     fn register_on_entry(&self, register: Register) -> Op {
         Op::RegisterOnEntry(register)
     }
-    fn variable(&self, _die: DieId) -> Option<Place> {
+    fn variable(&self, _die: DieId) -> Option<Storage> {
         None
     }
 }
@@ -65,7 +65,7 @@ struct Partial {
 }
 
 impl<'a> Translator<'_, 'a> {
-    pub fn place(&self, expression: Slice<'a>) -> Place {
+    pub fn place(&self, expression: Slice<'a>) -> Storage {
         self.translate(expression, 0).unwrap_or_else(|fault| Source::Missing(fault).into())
     }
 
@@ -83,7 +83,7 @@ impl<'a> Translator<'_, 'a> {
         self.unit.map_or(of_frames, |unit| unit.unit.encoding())
     }
 
-    fn translate(&self, expression: Slice<'a>, inputs: usize) -> Result<Place, Fault> {
+    fn translate(&self, expression: Slice<'a>, inputs: usize) -> Result<Storage, Fault> {
         if expression.len() > LONGEST_EXPRESSION {
             return Err(Fault::TooMuchWork);
         }
@@ -116,7 +116,7 @@ impl<'a> Translator<'_, 'a> {
         Ok(if pieces.is_empty() {
             partial.finish(failure).into()
         } else {
-            Place::from_pieces(pieces)
+            Storage::from_pieces(pieces)
         })
     }
 
@@ -162,7 +162,7 @@ impl<'a> Translator<'_, 'a> {
                 (Code::constant(self.indexed_address(index)?), None)
             }
             Operation::TypedLiteral { base_type, value } => {
-                let bytes = Place::from(Source::Bytes(value.slice().into()));
+                let bytes = Storage::from(Source::Bytes(value.slice().into()));
                 (bytes.load(128), self.base_type(base_type)?)
             }
             Operation::RegisterOffset { register, offset, base_type } => {

@@ -8,8 +8,8 @@ use super::parser::{Node, Span};
 use crate::library::{self, Container, View};
 use crate::machine::{Code, Comparison, Numeric, Op};
 use crate::operand::Operand;
-use crate::place::Source;
 use crate::sites::similar;
+use crate::storage::Source;
 use crate::types::{Kind, PointerKind, Type};
 
 const MOST_LAYERS: usize = 16;

@@ -6,7 +6,7 @@ use crate::Target;
 use crate::dwarf::Language;
 use crate::machine::{Binary, Code, Comparison, Numeric, Unary};
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::types::{Kind, Type};
 use crate::variables::Scope;
 

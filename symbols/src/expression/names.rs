@@ -6,8 +6,8 @@ use super::parser::Span;
 use crate::demangle::base_name;
 use crate::machine::{Code, Numeric, Op};
 use crate::operand::Operand;
-use crate::place::{Place, Source};
 use crate::sites::similar;
+use crate::storage::{Source, Storage};
 use crate::types::Type;
 use crate::variables::Scope;
 use crate::{Fault, Register};
@@ -84,7 +84,7 @@ impl Compiler<'_> {
 
 /// Registers have gdb's types: signed integers, but pointers for the stack and the code.
 fn register(name: &str) -> Option<Operand> {
-    let place = |register| Place::from(Source::Computed(Op::Register(register).into()));
+    let place = |register| Storage::from(Source::Computed(Op::Register(register).into()));
     let numbered = |prefix: &str, count: u8| {
         name.strip_prefix(prefix)?.parse().ok().filter(|&n: &u8| n < count)
     };

@@ -9,7 +9,7 @@ use super::parser::{Infix, Node, Span, Syntax};
 use crate::library::{self, View};
 use crate::machine::{Binary, Code, Comparison, Numeric, Op, TextSource};
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::types::{Kind, PointerKind, Type};
 
 /// A number or pointer, loaded.

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use crate::machine::{Code, low_bits};
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::types::{Kind, PointerKind};
 use crate::variables::Scope;
 use crate::{Address, Fault, Frame, Program, Target};

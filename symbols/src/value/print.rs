@@ -8,7 +8,7 @@ use super::{Format, Printed, PrintedKind, float, text};
 use crate::demangle::base_name;
 use crate::machine::{Code, Numeric, low_bits};
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::types::{Kind, Type};
 use crate::{Address, Fault, Program, Target};
 

@@ -13,7 +13,7 @@ use crate::dwarf::location::constant_bytes;
 use crate::dwarf::outline::ItemKind;
 use crate::machine::Code;
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::types::Type;
 use crate::{Fault, LoadedModule, Program, Symbol, is_toolchain_source, source_path};
 

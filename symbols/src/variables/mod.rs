@@ -18,7 +18,7 @@ use crate::dwarf::Language;
 use crate::dwarf::die::Die;
 use crate::dwarf::outline::ScopeKind;
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::types::Type;
 use crate::{CodePoint, Fault, FileAddress, MissingDebugInfo, Program, SourceLocation};
 pub use abi::ResultCache;

@@ -14,7 +14,7 @@ use crate::dwarf::die::Die;
 use crate::machine::Op;
 use crate::machine_code::{Listing, Registers, reads_and_writes, register_of};
 use crate::operand::Operand;
-use crate::place::{Piece, Source};
+use crate::storage::{Piece, Source};
 use crate::{Fault, FileAddress, Register};
 
 /// A function's code, as far as it has run at one instruction.

@@ -15,7 +15,7 @@ use crate::dwarf::die::Die;
 use crate::machine::{Binary, Code, Numeric, Op};
 use crate::machine_code::{Listing, register_of};
 use crate::operand::Operand;
-use crate::place::Source;
+use crate::storage::Source;
 use crate::{Bytecode, CodePoint, Fault, Program, Register};
 
 /// The states before this are `Unresumed`, `Returned` and `Panicked`. The rest are `await`s.

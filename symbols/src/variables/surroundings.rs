@@ -9,7 +9,7 @@ use crate::dwarf::die::{Die, DieId};
 use crate::dwarf::location::{Surroundings, Translator, constant_bytes, expression_at};
 use crate::machine::{Code, Numeric, Op, ThreadStorage};
 use crate::operand::Operand;
-use crate::place::{Place, Source};
+use crate::storage::{Source, Storage};
 use crate::types::{Kind, Length, Type};
 use crate::unwind::call_frames::Rules;
 use crate::{Fault, FileAddress, LoadBias, LoadedModule, Program, Register};
@@ -73,7 +73,7 @@ impl<'a> Site<'a> {
         operand
     }
 
-    fn place(&self, variable: &Die<'a>) -> Place {
+    fn place(&self, variable: &Die<'a>) -> Storage {
         let located = variable.origins().find_map(|die| {
             if let Some(bytes) = constant_bytes(&die, dw::DW_AT_const_value) {
                 return Some(Source::Bytes(bytes.into()).into());
@@ -191,7 +191,7 @@ impl Surroundings for Site<'_> {
         if self.is_at_entry() { Op::Register(register) } else { Op::RegisterOnEntry(register) }
     }
 
-    fn variable(&self, die: DieId) -> Option<Place> {
+    fn variable(&self, die: DieId) -> Option<Storage> {
         self.references_left.set(self.references_left.get().checked_sub(1)?);
         Some(self.place(&self.loaded.module.debug_info().die(die)?))
     }

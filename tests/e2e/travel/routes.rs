@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ttd_replayer::session::Direction::{Backward, Forward};
-use ttd_replayer::session::{Reason, Session, Step, Stops, ThreadState, WatchKind};
+use ttd_replayer::session::{Session, Step, StopReason, Stops, ThreadState, WatchKind};
 use ttd_trace_format::{Address, Position, Span, Tick};
 
 use super::{open, session_of, watching};
@@ -32,7 +32,10 @@ fn wander(flags: &[&str], seed: u64) {
     let breakpoint = |name: &str| session.breakpoint(&name.parse().unwrap(), None).unwrap();
     let at_calls =
         Stops { breakpoints: vec![breakpoint("lap"), breakpoint("on_alarm")], ..Stops::default() };
-    assert!(matches!(session.resume(Forward, &at_calls).unwrap().reason, Reason::Breakpoint(_)));
+    assert!(matches!(
+        session.resume(Forward, &at_calls).unwrap().reason,
+        StopReason::Breakpoint(_)
+    ));
     let at_writes = watching(&session, "laps", WatchKind::Write);
 
     let mut seen: BTreeMap<Position, State> = BTreeMap::new();
@@ -53,7 +56,9 @@ fn wander(flags: &[&str], seed: u64) {
                 let reason =
                     session.step(step.unwrap(), direction, &Stops::default()).unwrap().reason;
                 let has_moved_on = (session.position() > origin) == (direction == Forward);
-                assert!(reason != Reason::Stepped || has_moved_on && session.position() != origin);
+                assert!(
+                    reason != StopReason::Stepped || has_moved_on && session.position() != origin
+                );
             }
             _ => there_and_back(&mut session, &mut random),
         }
@@ -77,7 +82,7 @@ fn there_and_back(session: &mut Session, random: &mut fastrand::Rng) {
     let mut trail = Vec::new();
     for _ in 0..random.usize(2..12) {
         if session.step(Step::Instruction, Forward, &Stops::default()).unwrap().reason
-            != Reason::Stepped
+            != StopReason::Stepped
         {
             return;
         }

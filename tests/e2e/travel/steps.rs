@@ -1,7 +1,7 @@
 //! Steps by line and out of frames, both ways, with and without optimisation.
 
 use ttd_replayer::session::Direction::{self, Backward, Forward};
-use ttd_replayer::session::{Reason, Session, Step, Stops};
+use ttd_replayer::session::{Session, Step, StopReason, Stops};
 
 use super::{line, session_of, value, visit};
 use crate::harness::{Scratch, marker_line, repository_path};
@@ -23,7 +23,7 @@ impl Walker {
         for marker in markers {
             assert_eq!(
                 self.0.step(step, direction, &Stops::default()).unwrap().reason,
-                Reason::Stepped
+                StopReason::Stepped
             );
             assert_eq!(line(&self.0), marked(marker), "it should have reached @{marker}");
         }
@@ -36,7 +36,7 @@ impl Walker {
         while line(&self.0) != marked(marker) {
             assert_eq!(
                 self.0.step(Step::Over, Forward, &Stops::default()).unwrap().reason,
-                Reason::Stepped
+                StopReason::Stepped
             );
             let here = line(&self.0);
             assert!(
@@ -96,7 +96,7 @@ fn walk(level: &str) {
     let stops = Stops { breakpoints, ..Stops::default() };
     for (from, direction) in [("factorial", Forward), ("raise", Backward)] {
         let reason = walker.from(from, "1").0.step(Step::Over, direction, &stops).unwrap().reason;
-        assert_eq!((reason, &*value(&walker.0, "n")), (Reason::Breakpoint(0), "2"));
+        assert_eq!((reason, &*value(&walker.0, "n")), (StopReason::Breakpoint(0), "2"));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Breakpoints and watchpoints find the same hits in both directions, whatever made them.
 
 use ttd_replayer::session::Direction::{self, Backward, Forward};
-use ttd_replayer::session::{Reason, Session, Stops, WatchKind};
+use ttd_replayer::session::{Session, StopReason, Stops, WatchKind};
 
 use super::{line, open, session_of, value, visit, watching};
 use crate::harness::{Scratch, marker_line};
@@ -15,7 +15,10 @@ fn sweep<T>(
 ) -> Vec<T> {
     session.seek(if direction == Forward { session.start() } else { session.end() }).unwrap();
     let mut found = Vec::new();
-    while !matches!(session.resume(direction, stops).unwrap().reason, Reason::Start | Reason::End) {
+    while !matches!(
+        session.resume(direction, stops).unwrap().reason,
+        StopReason::Start | StopReason::End
+    ) {
         if session.select_own_frame().unwrap() {
             found.push(describe(session));
         }
@@ -55,7 +58,7 @@ fn watchpoints_see_every_kind_of_access() {
         let stops = watching(&session, &format!("pushed[{slot}]"), WatchKind::Change);
         session.seek(session.end()).unwrap();
         let reason = session.resume(Backward, &stops).unwrap().reason;
-        assert!(matches!(reason, Reason::Watchpoint { .. }));
+        assert!(matches!(reason, StopReason::Watchpoint { .. }));
         assert_eq!(session.frame().unwrap().function.as_deref(), Some("push_all"));
     }
     assert!(session.replay().checkpoint_count() > 2, "the run is too short to test footprints");

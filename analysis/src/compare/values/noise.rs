@@ -62,7 +62,7 @@ pub struct Evidence<'a> {
     pub texts: [&'a str; 2],
 }
 
-pub struct Judge {
+pub struct ValueClassifier {
     inputs: [Inputs; 2],
     /// The runs were given different things from the start.
     differ_at_once: bool,
@@ -75,7 +75,7 @@ pub struct Judge {
     texts: FxHashMap<[String; 2], Noise>,
 }
 
-impl Judge {
+impl ValueClassifier {
     pub fn new(comparison: &Comparison) -> Result<Self, Error> {
         let inputs = parallel::both(|side| Inputs::of(comparison.subject(side)))?;
         let is_looked_up = |name: &[u8]| comparison.pairing.program(Side::Failing).mentions(name);

@@ -12,7 +12,7 @@ use ttd_replayer::session::Direction;
 use ttd_trace_format::{Address, ImageId, Position, Tick};
 
 use super::difference::{self, Difference};
-use super::noise::{Evidence, Judge, Verdict};
+use super::noise::{Evidence, ValueClassifier, Verdict};
 use super::probe::{Probe, Prober};
 use super::reading::{self, Reading};
 use super::replays::{Replays, try_seek};
@@ -44,7 +44,7 @@ pub struct Search<'a, 'b> {
     comparison: &'a Comparison,
     replays: &'b mut Replays<'a>,
     findings: &'b mut Findings,
-    judge: Judge,
+    judge: ValueClassifier,
     progress: &'a Progress,
     reach: u64,
     left: u64,
@@ -62,7 +62,8 @@ impl<'a, 'b> Search<'a, 'b> {
         reach: u64,
         progress: &'a Progress,
     ) -> Result<Self, Error> {
-        let (judge, left, seen) = (Judge::new(comparison)?, findings.budget, FxHashSet::default());
+        let (judge, left, seen) =
+            (ValueClassifier::new(comparison)?, findings.budget, FxHashSet::default());
         Ok(Self {
             comparison,
             replays,

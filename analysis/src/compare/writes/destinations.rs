@@ -12,7 +12,7 @@ use ttd_trace_format::Stream;
 use super::Run;
 use super::capture::Written;
 use super::contents::Contents;
-use super::noise::Judge;
+use super::noise::WriteClassifier;
 use crate::Error;
 use crate::compare::comparison::Comparison;
 use crate::compare::subject::Subject;
@@ -75,7 +75,7 @@ pub fn pair<'a>(
     comparison: &Comparison,
     runs: &'a [Run; 2],
     never_written: &'a Written,
-    judge: &mut Judge<'_>,
+    judge: &mut WriteClassifier<'_>,
 ) -> Result<Vec<Paired<'a>>, Error> {
     let subjects = Side::BOTH.map(|side| comparison.subject(side));
     let files = [0, 1].map(|side| files_of(subjects[side], &runs[side]));

@@ -27,7 +27,7 @@ use self::capture::Captured;
 use self::contents::Contents;
 pub use self::destinations::Destination;
 use self::files::{Change, Files};
-use self::noise::Judge;
+use self::noise::WriteClassifier;
 use self::spool::Spool;
 use crate::Error;
 use crate::compare::comparison::Comparison;
@@ -178,7 +178,8 @@ fn judge(
     runs: &[Run; 2],
     outcome: &mut Outcome,
 ) -> Result<(), Error> {
-    let (mut judge, never_written) = (Judge::new(comparison, runs), capture::Written::default());
+    let (mut judge, never_written) =
+        (WriteClassifier::new(comparison, runs), capture::Written::default());
     for paired in destinations::pair(comparison, runs, &never_written, &mut judge)? {
         let pair = Pair { runs, contents: paired.contents };
         let verdict = judge.compare(replays, pair)?;

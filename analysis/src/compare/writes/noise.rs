@@ -72,7 +72,7 @@ struct Circumstances {
     order_is_chance: bool,
 }
 
-pub struct Judge<'a> {
+pub struct WriteClassifier<'a> {
     comparison: &'a Comparison,
     runs: &'a [Run; 2],
     /// Worked out at the first difference.
@@ -138,7 +138,7 @@ impl Circumstances {
     }
 }
 
-impl<'a> Judge<'a> {
+impl<'a> WriteClassifier<'a> {
     pub fn new(comparison: &'a Comparison, runs: &'a [Run; 2]) -> Self {
         let (circumstances, traced, roles) = Default::default();
         Self { comparison, runs, circumstances, traced, roles }

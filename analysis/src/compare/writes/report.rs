@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use ttd_replayer::session::{Direction, Reason, Session, Stops, WatchKind, Watchpoint};
+use ttd_replayer::session::{Direction, Session, StopReason, Stops, WatchKind, Watchpoint};
 use ttd_text::{counted, printable_bytes};
 use ttd_trace_format::{Position, Span};
 
@@ -104,7 +104,7 @@ fn writer(
     let Some(address) = address else { return Ok(Some(call)) };
     let watchpoint = Watchpoint { span: Span::new(address, 1), kind: WatchKind::Write };
     let stops = Stops { watchpoints: vec![watchpoint], ..Stops::default() };
-    if session.resume(Direction::Backward, &stops)?.reason == Reason::Start {
+    if session.resume(Direction::Backward, &stops)?.reason == StopReason::Start {
         return Ok(Some(call));
     }
     let (store, store_depth) = innermost_own_place(session)?;

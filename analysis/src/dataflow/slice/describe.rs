@@ -4,7 +4,9 @@
 //! function's result. An object is shown as it is once its line has run, since in the middle of
 //! the line it may be half made.
 
-use ttd_replayer::session::{self, Direction, Reason, Session, SessionError, Stops, ThreadView};
+use ttd_replayer::session::{
+    self, Direction, Session, SessionError, StopReason, Stops, ThreadView,
+};
 use ttd_symbols::{Format, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
@@ -184,7 +186,7 @@ impl Describer<'_> {
         let call = session.frame()?.cfa;
         let has_run =
             session.step(session::Step::Over, Direction::Forward, &Stops::default())?.reason
-                == Reason::Stepped;
+                == StopReason::Stepped;
         // A line that ends the process has made all that it will.
         if !has_run && session.snapshot().thread(self.node.act.thread).is_err() {
             return Ok(None);
@@ -242,10 +244,12 @@ impl Describer<'_> {
             .reason;
         let (view, mut now) = (session.view()?, session.frame()?);
         // It may have been used by the very instruction after the call, or asked about at the `ret`.
-        if reason != Reason::Stepped && frame.return_address == Some(now.pc) && now.cfa > frame.cfa
+        if reason != StopReason::Stepped
+            && frame.return_address == Some(now.pc)
+            && now.cfa > frame.cfa
         {
             now.point.returned_from = Some(frame.point.address);
-        } else if reason != Reason::Stepped && now.cfa != frame.cfa {
+        } else if reason != StopReason::Stepped && now.cfa != frame.cfa {
             return Ok(None);
         }
         let Ok(value) = view.evaluate(&now, "$return") else { return Ok(None) };

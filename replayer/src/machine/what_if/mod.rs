@@ -23,7 +23,7 @@ const TICKS_PER_CALL: u64 = 1000;
 const BUSY_LANDMARK: u32 = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trial {
+pub struct WhatIfRequest {
     /// The most that it may run for.
     pub ticks: u64,
     /// Instructions of which to say whether they ran.
@@ -76,7 +76,7 @@ impl From<Failure> for WhatIfEnding {
 
 impl Machine {
     /// Flips the conditional branch that is the next instruction.
-    pub fn what_if(&mut self, trial: &Trial, outside: &mut dyn Outside) -> WhatIfOutcome {
+    pub fn what_if(&mut self, trial: &WhatIfRequest, outside: &mut dyn Outside) -> WhatIfOutcome {
         self.engine.summarise(false);
         self.set_watched(Vec::new(), false);
         self.engine.set_probes(trial.landmarks.iter().copied());

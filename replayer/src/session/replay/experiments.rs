@@ -13,7 +13,7 @@ use crate::session::error::Result;
 use super::ImageReplay;
 use super::replica::Replica;
 use super::timeline::just_after;
-use crate::machine::{Trial, WhatIfEnding, WhatIfOutcome};
+use crate::machine::{WhatIfEnding, WhatIfOutcome, WhatIfRequest};
 use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
 use crate::worker::{Reply, Request, WorkerJob, out_of_turn};
 
@@ -168,7 +168,7 @@ impl ImageReplay {
     pub fn what_if(
         &mut self,
         flips: &[Position],
-        trial: impl Fn(Position) -> Trial,
+        trial: impl Fn(Position) -> WhatIfRequest,
         mut visit: impl FnMut(usize, WhatIfOutcome) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut done = 0;

@@ -6,7 +6,7 @@ use super::{Callee, Class, Convention, Part, Passing, Shares, microsoft, result,
 use crate::dwarf::die::{Die, DieId};
 use crate::machine::{Code, Op};
 use crate::machine_code::Registers;
-use crate::place::{Place, Source};
+use crate::storage::{Source, Storage};
 use crate::types::Type;
 use crate::{Module, Register};
 
@@ -44,7 +44,7 @@ impl Location {
             }
     }
 
-    fn place(&self) -> Place {
+    fn place(&self) -> Storage {
         let place = match &self.holder {
             Holder::Registers(shares) => shares.place(),
             Holder::Stack(offset) => {
@@ -57,7 +57,7 @@ impl Location {
 }
 
 /// Where a parameter is at the function's first instruction.
-pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Option<Place> {
+pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Option<Storage> {
     let callee = Callee::new(module, function)?;
     // LLVM's callers pass nothing for an argument that they know is unused.
     if function.is_optimised() && (!callee.is_made_by_gcc() || callee.may_have_been_changed()) {

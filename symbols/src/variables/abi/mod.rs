@@ -19,7 +19,7 @@ use crate::dwarf::Language;
 use crate::dwarf::die::Die;
 use crate::machine::{Code, Op};
 use crate::machine_code::{Listing, Registers};
-use crate::place::{Piece, Place, Source};
+use crate::storage::{Piece, Source, Storage};
 use crate::types::Type;
 use crate::{Fault, FileAddress, Module, Register};
 pub use arguments::{argument, may_be_misdescribed};
@@ -134,7 +134,7 @@ impl Shares {
         self.0.iter().map(start).eq(other.0.iter().map(start))
     }
 
-    fn place(&self) -> Place {
+    fn place(&self) -> Storage {
         let (mut pieces, mut filled) = (Vec::new(), 0);
         let mut add = |source, length| pieces.push(Piece { source, offset: 0, length });
         for (register, part) in &self.0 {
@@ -148,6 +148,6 @@ impl Shares {
             add(Source::Computed(bits), part.length);
             filled = part.offset + part.length;
         }
-        Place::from_pieces(pieces)
+        Storage::from_pieces(pieces)
     }
 }

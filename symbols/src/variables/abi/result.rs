@@ -13,7 +13,7 @@ use super::{Callee, Class, Convention, Passing, Shares, microsoft, rust, system_
 use crate::dwarf::die::{Die, DieId};
 use crate::machine::{Code, Comparison, Numeric, Op};
 use crate::machine_code::{Carried, Listing, Registers};
-use crate::place::{Place, Source};
+use crate::storage::{Source, Storage};
 use crate::types::Type;
 use crate::{Fault, FileAddress, LoadedModule, Module, Register};
 
@@ -46,7 +46,7 @@ struct Candidate {
 }
 
 /// Where the result is at the function's `ret`, or else just after that.
-pub fn result(loaded: &LoadedModule, function: &Die<'_>, is_at_ret: bool) -> Option<Place> {
+pub fn result(loaded: &LoadedModule, function: &Die<'_>, is_at_ret: bool) -> Option<Storage> {
     let address = match locate(&loaded.module, function, LONGEST_FORWARDING)? {
         Location::Registers(shares) => return Some(shares.place()),
         Location::Memory => Op::Register(Register::RAX).into(),

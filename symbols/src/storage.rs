@@ -1,7 +1,7 @@
 //! Where an object's bits are: in memory, or scattered over registers and constants, or lost.
 //!
 //! A place holds code that finds the bits, so it describes the object at every visit to one code
-//! address. [`Place::freeze`] runs that code, and leaves a place that needs no registers.
+//! address. [`Storage::freeze`] runs that code, and leaves a place that needs no registers.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub enum Source {
     Bytes(Arc<[u8]>),
     Missing(Fault),
     /// A pointer that was optimised away, though what it pointed to was not.
-    PointerTo(Arc<Place>),
+    PointerTo(Arc<Storage>),
 }
 
 #[derive(Debug, Clone)]
@@ -32,24 +32,24 @@ pub struct Piece {
 }
 
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct Storage {
     /// Runs first, leaves nothing, and fails if the object does not exist just now.
     guard: Code,
     pieces: Vec<Piece>,
 }
 
-impl From<Source> for Place {
-    fn from(source: Source) -> Place {
-        Place::from_pieces(vec![Piece { source, offset: 0, length: WHOLE }])
+impl From<Source> for Storage {
+    fn from(source: Source) -> Storage {
+        Storage::from_pieces(vec![Piece { source, offset: 0, length: WHOLE }])
     }
 }
 
-impl Place {
-    pub fn from_pieces(pieces: Vec<Piece>) -> Place {
-        Place { guard: Code::default(), pieces }
+impl Storage {
+    pub fn from_pieces(pieces: Vec<Piece>) -> Storage {
+        Storage { guard: Code::default(), pieces }
     }
 
-    pub fn guarded(mut self, condition: Code, otherwise: Fault) -> Place {
+    pub fn guarded(mut self, condition: Code, otherwise: Fault) -> Storage {
         self.guard = self.guard.then(condition).op(Op::Require(otherwise));
         self
     }
@@ -86,12 +86,12 @@ impl Place {
     }
 
     /// With each piece missing for which `fault` gives a reason.
-    pub fn without(&self, fault: impl Fn(&Piece) -> Option<Fault>) -> Place {
+    pub fn without(&self, fault: impl Fn(&Piece) -> Option<Fault>) -> Storage {
         let check = |piece: &Piece| match fault(piece) {
             Some(fault) => Piece { source: Source::Missing(fault), ..*piece },
             None => piece.clone(),
         };
-        Place { guard: self.guard.clone(), pieces: self.pieces.iter().map(check).collect() }
+        Storage { guard: self.guard.clone(), pieces: self.pieces.iter().map(check).collect() }
     }
 
     /// Those that it is in, or that its address is made from.
@@ -114,7 +114,7 @@ impl Place {
     }
 
     /// A part of the object, in bits. Memory stays open-ended, for arrays longer than declared.
-    pub fn slice(&self, mut skip: u64, length: u64) -> Place {
+    pub fn slice(&self, mut skip: u64, length: u64) -> Storage {
         let mut pieces = Vec::new();
         let mut wanted = length.max(1);
         for piece in &self.pieces {
@@ -144,12 +144,12 @@ impl Place {
                 length: wanted,
             });
         }
-        Place { guard: self.guard.clone(), pieces }
+        Storage { guard: self.guard.clone(), pieces }
     }
 
     /// As [`Self::slice`], for a scalar of a big-endian struct. Its bits are counted from the most
     /// significant of each byte.
-    pub fn big_endian_slice(&self, skip: u64, length: u64) -> Place {
+    pub fn big_endian_slice(&self, skip: u64, length: u64) -> Storage {
         let (mut pieces, mut end) = (Vec::new(), skip.saturating_add(length.min(128)));
         while end > skip {
             let byte = (end - 1) / 8 * 8;
@@ -160,7 +160,7 @@ impl Place {
             );
             end = start;
         }
-        Place { guard: self.guard.clone(), pieces }
+        Storage { guard: self.guard.clone(), pieces }
     }
 
     /// Code for the first `bits` bits, at most 128. Those above are junk.
@@ -188,7 +188,7 @@ impl Place {
         code
     }
 
-    pub fn freeze(&self, target: &dyn Target) -> Place {
+    pub fn freeze(&self, target: &dyn Target) -> Storage {
         if let Err(fault) = self.guard.run(target) {
             return Source::Missing(fault).into();
         }
@@ -203,7 +203,7 @@ impl Place {
             };
             Piece { source: source.unwrap_or_else(Source::Missing), ..*piece }
         };
-        Place::from_pieces(self.pieces.iter().map(freeze).collect())
+        Storage::from_pieces(self.pieces.iter().map(freeze).collect())
     }
 }
 

@@ -12,14 +12,14 @@ use ttd_recorder::{Options, Outcome, TraceFile};
 use ttd_replayer::recording::Library;
 use ttd_trace_format::{Ending, Stream, Verdict};
 
-pub enum Judge {
+pub enum VerdictRule {
     ExitStatus,
     Given(Verdict),
     /// A shell command that reads the run's standard output, and exits with 0 to pass it.
     Check(OsString),
 }
 
-impl Judge {
+impl VerdictRule {
     /// Records one run. If the check cannot be made, the run is kept as its exit status judges it.
     pub fn record(
         &self,
