@@ -55,11 +55,8 @@ impl Task {
             created
         });
         self.complete(call, created.map(|(id, _)| id.0.into()));
-        if let Ok((child, Some(thread_slot))) = created {
-            self.await_vfork_child_under_gvisor(child, thread_slot);
-        }
         match created {
-            Ok((_, Some(thread_slot))) => self.await_vfork_child(thread_slot),
+            Ok((child, Some(thread_slot))) => self.await_vfork_child(child, thread_slot),
             Ok((_, None)) => self.invite_mischief(true),
             Err(_) => {}
         }

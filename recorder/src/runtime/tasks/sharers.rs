@@ -61,8 +61,11 @@ impl Task {
         }
     }
 
-    pub(super) fn await_vfork_child(&mut self, thread_slot: &'static ThreadSlot) {
+    pub(super) fn await_vfork_child(&mut self, child: ThreadId, thread_slot: &'static ThreadSlot) {
+        self.rt.task_table.awaited_slots.push(thread_slot);
+        self.await_vfork_child_under_gvisor(child, thread_slot);
         self.without_baton(None, Waits::Usually, work::await_vacancy(thread_slot));
+        self.rt.task_table.awaited_slots.retain(|it| !std::ptr::eq(*it, thread_slot));
         self.commit_change(Self::retire_dead_sharers);
     }
 

@@ -57,6 +57,8 @@ pub struct TaskTable {
     pub(super) members: FxHashMap<ThreadId, Member>,
     /// Their threads may not be quite gone.
     departed: Vec<Member>,
+    /// Those of `vfork` children whose parents have yet to see them vacant, and so are not reused.
+    pub(super) awaited_slots: Vec<&'static ThreadSlot>,
     on_locks: usize,
     on_children: usize,
 }
@@ -89,9 +91,11 @@ impl TaskTable {
     }
 
     pub(super) fn vacant_thread_slot(&mut self) -> Result<&'static ThreadSlot, Errno> {
-        let Some(index) =
-            self.departed.iter().position(|member| member.thread_slot.occupied.load(Acquire) == 0)
-        else {
+        let is_reusable = |member: &Member| {
+            member.thread_slot.occupied.load(Acquire) == 0
+                && !self.awaited_slots.iter().any(|it| std::ptr::eq(*it, member.thread_slot))
+        };
+        let Some(index) = self.departed.iter().position(is_reusable) else {
             return ThreadSlot::allocate();
         };
         let member = self.departed.swap_remove(index);
