@@ -65,7 +65,7 @@ fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
     };
     let mut written = Ok(());
     let searched = hits::each(&mut session, &query, |hit| {
-        written = listing.add(&hit);
+        written = listing.add(hit);
         match written.is_err() || arguments.first == Some(listing.count) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
@@ -112,7 +112,7 @@ impl Listing<'_> {
 
     fn entry(&mut self, hit: &Hit) -> io::Result<()> {
         let before = if self.count == 1 { "{\"hits\": [\n" } else { ",\n" };
-        write!(self.output, "{before}  {}", terminal::safe_json(&serde_json::to_string(hit)?))
+        write!(self.output, "{before}  {}", ttd_text::printable_json(&serde_json::to_string(hit)?))
     }
 
     fn line(&mut self, hit: &Hit) -> io::Result<()> {

@@ -11,12 +11,12 @@ use crate::Progress;
 
 /// What the user names: `7` is a save and `F2` a fault.
 #[derive(Clone, Copy)]
-pub enum Subject {
+pub enum SaveOrFault {
     Save(SaveId),
     Fault(usize),
 }
 
-impl FromStr for Subject {
+impl FromStr for SaveOrFault {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -45,11 +45,11 @@ pub fn default_fault(faults: &[Fault]) -> Option<&Fault> {
 pub fn relay<'a>(
     progress: &'a Progress,
     warn: &'a dyn Fn(&str),
-) -> impl FnMut(ttd_history::Progress<'_>) + 'a {
+) -> impl FnMut(ttd_history::JudgeEvent<'_>) + 'a {
     move |report| match report {
-        ttd_history::Progress::Status(text) => progress.announce(text),
-        ttd_history::Progress::Warning(text) => warn(&text),
-        ttd_history::Progress::Judged(_) => {}
+        ttd_history::JudgeEvent::Status(text) => progress.announce(text),
+        ttd_history::JudgeEvent::Warning(text) => warn(&text),
+        ttd_history::JudgeEvent::Judged(_) => {}
     }
 }
 
@@ -61,13 +61,13 @@ pub struct FailingTest {
 
 impl FailingTest {
     /// `text` is a part of the test's name, and may be empty.
-    pub fn choose(store: &Store, subject: Option<Subject>, text: &str) -> Result<Self> {
+    pub fn choose(store: &Store, subject: Option<SaveOrFault>, text: &str) -> Result<Self> {
         let faults = Timeline::of(store).faults;
         let has_test = |fault: &&Fault| fault.tests.iter().any(|test| test.contains(text));
         let candidates: Vec<Fault> = faults.iter().filter(has_test).cloned().collect();
         let fault = match subject {
-            Some(Subject::Fault(number)) => numbered(&faults, number)?,
-            Some(Subject::Save(id)) => {
+            Some(SaveOrFault::Fault(number)) => numbered(&faults, number)?,
+            Some(SaveOrFault::Save(id)) => {
                 store.snapshot(id)?;
                 let living = candidates.iter().filter(|fault| fault.lives_in(id));
                 let latest = living.rev().max_by_key(|fault| fault.first);
@@ -94,7 +94,7 @@ impl FailingTest {
     pub fn find_saves(
         &self,
         judge: &mut Judge,
-        report: &mut dyn FnMut(ttd_history::Progress<'_>),
+        report: &mut dyn FnMut(ttd_history::JudgeEvent<'_>),
     ) -> Result<[SaveId; 2]> {
         if let Some(saves) = self.known_saves(judge.store()) {
             return Ok(saves);
@@ -111,11 +111,13 @@ impl FailingTest {
 }
 
 /// Records the first test of a project's fault with `ttd`, before and after the fault came in.
+/// Once the recording has begun, it cannot be cancelled.
 pub fn record_pair(ttd: &Path, project: &Path, number: usize, progress: &Progress) -> Result<Pair> {
     let store = Store::open(project)?;
-    let failing = FailingTest::choose(&store, Some(Subject::Fault(number)), "")?;
+    let failing = FailingTest::choose(&store, Some(SaveOrFault::Fault(number)), "")?;
     let (mut judge, warn) = (Judge::new(store)?, |warning: &str| progress.announce(warning));
     let report = &mut relay(progress, &warn);
     let saves = failing.find_saves(&mut judge, report)?;
+    anyhow::ensure!(!progress.is_cancelled(), "cancelled");
     Ok(judge.record(ttd, (&failing.test, failing.fault.kind), saves, None, report)?)
 }

@@ -38,14 +38,14 @@ pub use self::place::Where;
 use self::replay::replica::Replica;
 pub use self::replay::{
     HitQuery, ImageReplay, LoggedHit, Number, NumberProbe, OutputLine, OutputLines, Polls,
-    Progress, ProgressCallback, Reading, SessionOptions, ValueProbe,
+    ProgressCallback, Reading, ReplayProgress, SessionOptions, ValueProbe,
 };
 use self::replay::{TRIES, is_collision};
 pub use self::rewind::{Entries, Entry, Excerpt, Need, Rewind, Stretch};
 pub use self::samples::{Sample, Series};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
-pub use self::stops::{Breakpoint, Reason, Stopped, Stops};
+pub use self::stops::{Breakpoint, StopReason, Stopped, Stops};
 pub use self::when::{Arrival, When};
 use crate::ReplayError;
 use crate::recording::{Recording, Source};

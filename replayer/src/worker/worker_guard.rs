@@ -64,7 +64,7 @@ impl WorkerGuard {
     }
 
     /// Starts the thread. `gate` is what [`super::sandbox::confine`] returned under these options.
-    pub fn go_on_duty(
+    pub fn start_watching(
         self: &Arc<Self>,
         their_end: PipeReader,
         gate: Option<OwnedFd>,
@@ -113,6 +113,7 @@ impl WorkerGuard {
 
     pub fn end_all(&self, reason: String) {
         let mut guarded = self.guarded();
+        log::warn!("ending worker {} and its forks: {reason}", guarded.group);
         guarded.reason.get_or_insert(reason);
         guarded.lifeline = None;
     }

@@ -6,17 +6,19 @@
 mod contents;
 mod float;
 mod print;
+mod printed;
 mod text;
 
 use std::ops::Range;
 
 use crate::machine::{Code, low_bits};
 use crate::operand::Operand;
-use crate::place::Source;
-use crate::types::Kind;
+use crate::storage::Source;
+use crate::types::{Kind, PointerKind};
 use crate::variables::Scope;
 use crate::{Address, Fault, Frame, Program, Target};
 use contents::{Contents, contents, field_label, shown_fields};
+pub use printed::{Characters, Printed, PrintedKind};
 
 /// How much of a value to print. What is left out shows as `...`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,17 +75,9 @@ pub enum ChildKind {
     Unnamed,
     /// Of an array or a sequence, where its place is its index.
     Element,
-    /// Of a map or a set.
+    /// An element that has a key.
     Keyed,
     Pointee,
-}
-
-/// A value on one line.
-#[derive(Debug, Clone)]
-pub struct Printed {
-    pub text: String,
-    /// False if the text only says, in angle brackets, why there is nothing to show.
-    pub is_available: bool,
 }
 
 impl Program {
@@ -144,10 +138,9 @@ impl Value {
     }
 
     pub fn print(&self, program: &Program, target: &dyn Target, format: &Format) -> Printed {
-        let mut printer =
-            print::Printer { program, target, format, out: String::new(), is_available: true };
+        let mut printer = print::Printer { program, target, format, out: Printed::empty() };
         printer.value(&self.0, 0);
-        Printed { text: printer.out, is_available: printer.is_available }
+        printer.out
     }
 
     /// A number, character, truth value, enumerator or pointer, as the nearest double.
@@ -156,9 +149,23 @@ impl Value {
         Some(f64::from_bits(numeric.convert(crate::Numeric::Double, bits) as u64))
     }
 
+    /// For an array of a one-byte character type: whether that is plain `char`, and so holds text.
+    pub fn characters_are_text(&self) -> Option<bool> {
+        let Kind::Array { element, .. } = self.0.ty.kind() else { return None };
+        match element.kind() {
+            Kind::Character { plain, .. } if element.size() == Some(1) => Some(*plain),
+            _ => None,
+        }
+    }
+
     /// Whether its type is a raw pointer or a reference.
     pub fn is_pointer(&self) -> bool {
         matches!(self.0.ty.kind(), Kind::Pointer { .. })
+    }
+
+    /// Whether its type is a C++ reference, of either kind.
+    pub fn is_cpp_reference(&self) -> bool {
+        matches!(self.0.ty.kind(), Kind::Pointer { kind: PointerKind::CppReference, .. })
     }
 
     /// May be huge if the value is junk, so ask for the children a page at a time.

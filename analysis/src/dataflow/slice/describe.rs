@@ -4,13 +4,15 @@
 //! function's result. An object is shown as it is once its line has run, since in the middle of
 //! the line it may be half made.
 
-use ttd_replayer::session::{self, Direction, Reason, Session, SessionError, Stops, ThreadView};
+use ttd_replayer::session::{
+    self, Direction, Session, SessionError, StopReason, Stops, ThreadView,
+};
 use ttd_symbols::{Format, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
 use super::code::Line;
 use super::graph::{LastAction, Node, ROOT};
-use super::naming::{Named, ThreadAfterLine, begins_alike};
+use super::naming::{Description, Named, ThreadAfterLine, begins_alike};
 use super::question::{Subject, span_of};
 use super::walk::Walk;
 use super::{Link, Outcome, Step};
@@ -127,10 +129,8 @@ impl Describer<'_> {
             LastAction::Call => return Ok(Sight::NoStep),
             LastAction::Store { span, is_on_stack } => (span, is_on_stack),
             LastAction::Set(part) => {
-                if let Some(Named { name, value, .. }) =
-                    part.slot().and_then(|it| scene.name_register(it))
-                {
-                    return Ok(Sight::Clear(Outcome::Set { name, value: scene.text_of(&value) }));
+                if let Some(named) = part.slot().and_then(|it| scene.name_register(it)) {
+                    return Ok(Sight::Clear(set(scene.describe_whole(named))));
                 }
                 let bits =
                     part.slot().and_then(|slot| scene.view.registers().get(slot.register()?));
@@ -146,7 +146,7 @@ impl Describer<'_> {
         Ok(match named.or_else(|| self.subject_at(span)) {
             _ if is_temporary && !act.computes && !is_kept => Sight::NoStep,
             Some(named) if named.value.bits(&scene.view).is_some() => {
-                Sight::Clear(set(scene, named, span))
+                Sight::Clear(set(scene.describe(named, span)))
             }
             _ => Sight::Unclear(scene.process.read(span)?),
         })
@@ -186,7 +186,7 @@ impl Describer<'_> {
         let call = session.frame()?.cfa;
         let has_run =
             session.step(session::Step::Over, Direction::Forward, &Stops::default())?.reason
-                == Reason::Stepped;
+                == StopReason::Stepped;
         // A line that ends the process has made all that it will.
         if !has_run && session.snapshot().thread(self.node.act.thread).is_err() {
             return Ok(None);
@@ -196,18 +196,15 @@ impl Describer<'_> {
             LastAction::Store { span, .. } if scene.process.read(span)? == bytes => scene
                 .name_memory(span)
                 .or_else(|| self.subject_at(span))
-                .map(|it| set(&scene, it, span)),
+                .map(|it| scene.describe(it, span)),
             _ => None,
         };
         let is_in_call = scene.frames.first().is_some_and(|(frame, _)| frame.cfa == call);
         let declared = || {
-            let Named { name, value, .. } =
-                scene.name_declared(bytes).filter(|_| has_run && is_in_call)?;
-            Some(Outcome::Set { name, value: scene.text_of(&value) })
+            let named = scene.name_declared(bytes).filter(|_| has_run && is_in_call)?;
+            Some(scene.describe_whole(named))
         };
-        Ok(named
-            .or_else(declared)
-            .filter(|it| it.value().is_some_and(|it| !it.contains("<unreadable"))))
+        Ok(named.or_else(declared).filter(|it| !it.has_unreadable_part).map(set))
     }
 
     /// The function's result, if what the step made was next used once the function had returned.
@@ -247,10 +244,12 @@ impl Describer<'_> {
             .reason;
         let (view, mut now) = (session.view()?, session.frame()?);
         // It may have been used by the very instruction after the call, or asked about at the `ret`.
-        if reason != Reason::Stepped && frame.return_address == Some(now.pc) && now.cfa > frame.cfa
+        if reason != StopReason::Stepped
+            && frame.return_address == Some(now.pc)
+            && now.cfa > frame.cfa
         {
             now.point.returned_from = Some(frame.point.address);
-        } else if reason != Reason::Stepped && now.cfa != frame.cfa {
+        } else if reason != StopReason::Stepped && now.cfa != frame.cfa {
             return Ok(None);
         }
         let Ok(value) = view.evaluate(&now, "$return") else { return Ok(None) };
@@ -267,8 +266,7 @@ impl Describer<'_> {
     }
 }
 
-fn set(scene: &ThreadAfterLine<'_>, named: Named, span: Span) -> Outcome {
-    let (name, value) = scene.describe(named, span);
+fn set(Description { name, value, .. }: Description) -> Outcome {
     Outcome::Set { name, value }
 }
 
