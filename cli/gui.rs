@@ -1,29 +1,19 @@
 //! `ttd gui`: the window. A build without the `gui` feature keeps the command, to say why it
 //! cannot work.
 
-use std::path::PathBuf;
-
-use ttd_analysis::DiagnosisOptions;
+use ttd_debugger::diagnosis::DiffRequest;
 
 use crate::diff::RunArguments;
-use crate::trace_arguments::CodeOptions;
 
 pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
-    open(arguments.words(), &arguments.code, arguments.options())
+    open(arguments.request()?)
 }
 
 #[cfg(feature = "gui")]
-pub fn open(
-    traces: Vec<PathBuf>,
-    code: &CodeOptions,
-    options: DiagnosisOptions,
-) -> anyhow::Result<u8> {
-    ttd_gui::open(ttd_gui::Request {
-        traces,
-        reading: code.library()?.options().clone(),
-        options,
-        preferences: None,
-    })?;
+pub fn open(request: DiffRequest) -> anyhow::Result<u8> {
+    let DiffRequest { library, traces, options } = request;
+    let reading = library.options().clone();
+    ttd_gui::open(ttd_gui::Request { traces, reading, options, preferences: None })?;
     Ok(0)
 }
 
@@ -33,7 +23,7 @@ pub fn is_available() -> bool {
 }
 
 #[cfg(not(feature = "gui"))]
-pub fn open(_: Vec<PathBuf>, _: &CodeOptions, _: DiagnosisOptions) -> anyhow::Result<u8> {
+pub fn open(_: DiffRequest) -> anyhow::Result<u8> {
     anyhow::bail!("this ttd was built without its window; build it with the default features")
 }
 

@@ -1,11 +1,12 @@
 //! `ttd regress`: what the new version's failing runs do that the base's passing runs never did.
 
 use std::fmt::{self, Display, Formatter};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::ensure;
-use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression, Suite};
+use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regression};
 use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Place};
+use ttd_debugger::diagnosis::{DiffRequest, open_suite};
 use ttd_debugger::documents::regress::Anomalies;
 use ttd_text::clipped;
 use ttd_text::{counted, printable};
@@ -55,25 +56,18 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let library = arguments.code.library()?;
-    let open = |word: &Path| library.open(word).map(|it| it.runs().to_vec());
-    let (base, new) = (open(&arguments.base)?, open(&arguments.new)?);
-    let mut warnings = Vec::from_iter(base.iter().chain(&new).flat_map(|run| run.warnings()));
-    warnings.dedup();
-    warnings.into_iter().for_each(terminal::warn);
-    let process = arguments.process.process;
-    let suite = Suite::new(&base, &new, arguments.compare_output, process.as_deref())?;
+    let (versions, process) = ([&*arguments.base, &arguments.new], arguments.process.process);
+    let warn = &|text: &str| terminal::warn(text);
+    let suite = open_suite(&library, versions, arguments.compare_output, process.as_deref(), warn)?;
     let monitoring = Monitoring { add: arguments.add, remove: arguments.remove };
     if arguments.gui {
         let traces = suite.words().into_iter().map(PathBuf::from).collect();
-        return gui::open(
-            traces,
-            &arguments.code,
-            DiagnosisOptions {
-                comparison: ComparisonOptions { process, ..Default::default() },
-                monitoring: Some(monitoring),
-                ..DiagnosisOptions::default()
-            },
-        );
+        let options = DiagnosisOptions {
+            comparison: ComparisonOptions { process, ..Default::default() },
+            monitoring: Some(monitoring),
+            ..DiagnosisOptions::default()
+        };
+        return gui::open(DiffRequest { library, traces, options });
     }
     let regression =
         progress::show_or_log_during(|it| ttd_analysis::regress::regress(&suite, &monitoring, it))?;

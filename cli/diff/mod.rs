@@ -4,13 +4,12 @@ mod markdown;
 mod regions;
 mod report;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use ttd_analysis::{
-    ComparisonOptions, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula, Runs,
-};
-use ttd_debugger::documents::diff::{Diff, OPERAND_REGIONS};
+use ttd_analysis::{ComparisonOptions, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula};
+use ttd_debugger::diagnosis::{DiffRequest, ShownOperands};
+use ttd_debugger::documents::diff::Diff;
 
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use crate::{progress, terminal};
@@ -42,9 +41,9 @@ pub struct RunArguments {
     #[arg(long, default_value = "ochiai")]
     formula: FormulaName,
     #[command(flatten)]
-    pub process: ProcessChoice,
+    process: ProcessChoice,
     #[command(flatten)]
-    pub code: CodeOptions,
+    code: CodeOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,54 +53,19 @@ enum FormulaName {
 }
 
 impl RunArguments {
-    /// As if only these two had been given.
-    pub fn of(failing: &Path, passing: &Path) -> Self {
-        Self {
-            failing: Some(failing.into()),
-            passing: vec![passing.into()],
-            call: None,
-            value_budget: DEFAULT_VALUE_BUDGET,
-            what_if: None,
-            formula: FormulaName::Ochiai,
-            process: ProcessChoice::default(),
-            code: CodeOptions::default(),
-        }
+    pub fn request(&self) -> anyhow::Result<DiffRequest> {
+        Ok(DiffRequest {
+            library: self.code.library()?,
+            traces: self.words(),
+            options: self.options(),
+        })
     }
 
-    /// Shows progress, and prints all warnings. The flags say how many operands will be shown.
-    pub fn diagnose(&self, all: bool, json: bool) -> anyhow::Result<Diagnosis> {
-        let (runs, mut options) = (self.open()?, self.options());
-        options.comparison.operand_regions = match (all, json) {
-            (true, _) => self.value_budget,
-            (false, true) => OPERAND_REGIONS,
-            (false, false) => 1,
-        };
-        let diagnosis =
-            progress::show_or_log_during(|it| ttd_analysis::diagnose(&runs, &options, it))?;
-        diagnosis.warnings.iter().for_each(terminal::warn);
-        if let Some(trouble) = &diagnosis.findings().trouble {
-            terminal::warn(format_args!("values were not compared in full: {trouble}"));
-        }
-        diagnosis.ranking().notes.iter().for_each(terminal::warn);
-        Ok(diagnosis)
-    }
-
-    pub fn words(&self) -> Vec<PathBuf> {
+    fn words(&self) -> Vec<PathBuf> {
         self.failing.iter().chain(&self.passing).cloned().collect()
     }
 
-    /// Prints the runs' warnings.
-    fn open(&self) -> anyhow::Result<Runs> {
-        let words = self.words();
-        if let (Some(_), [failing]) = (&self.call, &words[..]) {
-            return Ok(Runs::alone(self.code.open_one(failing)?));
-        }
-        let runs = Runs::open(&self.code.library()?, &words)?;
-        runs.warnings().into_iter().for_each(terminal::warn);
-        Ok(runs)
-    }
-
-    pub fn options(&self) -> DiagnosisOptions {
+    fn options(&self) -> DiagnosisOptions {
         let (process, call) = (self.process.process.clone(), self.call.clone());
         let formula = match self.formula {
             FormulaName::Ochiai => Formula::Ochiai,
@@ -130,7 +94,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let Arguments { all, json, markdown, runs } = arguments;
-    let diagnosis = runs.diagnose(all, json)?;
+    let diagnosis = diagnose(&runs.request()?, all, json)?;
     if json {
         terminal::print_json(&Diff::of(&diagnosis, all)?)?;
     } else if markdown {
@@ -139,6 +103,18 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         print_report(&diagnosis, all)?;
     }
     Ok(u8::from(!diagnosis.is_same()))
+}
+
+/// Shows progress, and prints all warnings. The flags say how many operands will be shown.
+pub fn diagnose(request: &DiffRequest, all: bool, json: bool) -> anyhow::Result<Diagnosis> {
+    let shown = match (all, json) {
+        (true, _) => ShownOperands::All,
+        (false, true) => ShownOperands::Listed,
+        (false, false) => ShownOperands::FirstAndLast,
+    };
+    Ok(progress::show_or_log_during(|it| {
+        request.diagnose(shown, it, &|text| terminal::warn(text))
+    })?)
 }
 
 pub fn print_report(diagnosis: &Diagnosis, all: bool) -> anyhow::Result<()> {

@@ -4,16 +4,19 @@ use std::io::IsTerminal;
 
 use anyhow::Context;
 use clap::Args;
+use ttd_debugger::diagnosis::DiffRequest;
 use ttd_debugger::documents::diff::Diff;
-use ttd_debugger::documents::history::{FaultDiff, Hunk, Narrowed};
-use ttd_debugger::fault::{FailingTest, SaveOrFault};
-use ttd_history::{Edit, Fault, FaultKind, Judge, Narrowing, Pair, SaveId, Store};
+use ttd_debugger::fault::{
+    ExaminedFault, FailingTest, FaultOptions, FaultStep, NarrowingChoice, SaveOrFault,
+};
+use ttd_history::{Edit, Fault, Narrowing, Pair, SaveId};
 use ttd_text::{counted, printable, shell_words};
 
 use super::source::{HistoryChoice, with_status};
 use super::words;
-use crate::diff::{RunArguments, print_report};
+use crate::diff::{diagnose, print_report};
 use crate::terminal::{self, FAINT, HEADING, paint};
+use crate::trace_arguments::CodeOptions;
 
 const EDIT_LINES: usize = 60;
 
@@ -47,87 +50,76 @@ pub struct Arguments {
     source: HistoryChoice,
 }
 
-/// Prints as it goes, since the later steps take a while.
-struct FaultReport<'i> {
-    arguments: &'i Arguments,
-    failing: FailingTest,
-    document: FaultDiff,
-}
-
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let store = arguments.source.judged()?;
     let text = arguments.test.as_deref().unwrap_or_default();
     let failing = FailingTest::choose(&store, arguments.subject, text)?;
-    let document = FaultDiff::new(&failing.fault, &failing.test);
-    let mut report = FaultReport { arguments: &arguments, failing, document };
-    report.run(store)?;
-    if arguments.json { terminal::print_json(&report.document) } else { Ok(()) }
+    let fault = Fault { tests: vec![failing.test.clone()], ..failing.fault.clone() };
+    let title = format!("F{}, {}", fault.number, fault.kind);
+    let symptom = words::symptom(&store, &fault);
+    arguments.say(format_args!("{}: {}\n\n", paint(HEADING, title), printable(&symptom)))?;
+    let is_exported = store.project().is_none();
+    let ttd = &std::env::current_exe().context("cannot find ttd itself")?;
+    let narrowing = match (arguments.no_narrow, arguments.narrowed) {
+        (true, _) => NarrowingChoice::Skip,
+        (false, false) => NarrowingChoice::Report,
+        (false, true) => NarrowingChoice::Record,
+    };
+    let ExaminedFault { mut document, recordings } = with_status(|progress, warn| {
+        let options = FaultOptions { ttd, narrowing, progress, warn };
+        failing.examine(store, &options, &mut |step| match step {
+            FaultStep::Edit(saves, edit) => arguments.show_edit(saves, edit),
+            FaultStep::Narrowed(edit, narrowing) => arguments.show_narrowing(edit, narrowing),
+        })
+    })?;
+    if is_exported {
+        arguments.say("Nothing in an exported history is run, so this is all.\n")?;
+    }
+    let request = recordings.as_ref().map(diff_request).transpose()?;
+    if !arguments.json {
+        return request.map_or(Ok(()), |request| arguments.show_diff(request));
+    }
+    if let Some(request) = request {
+        document.diff = Some(Diff::of(&diagnose(&request, false, true)?, false)?);
+    }
+    terminal::print_json(&document)
 }
 
-impl FaultReport<'_> {
-    fn say(&self, text: impl std::fmt::Display) -> anyhow::Result<()> {
-        if self.arguments.json { Ok(()) } else { terminal::print(text) }
-    }
+/// The traces are named as the user would type them.
+fn diff_request(pair: &Pair) -> anyhow::Result<DiffRequest> {
+    let here = std::env::current_dir()?;
+    let traces =
+        [&pair.failing, &pair.passing].map(|it| it.strip_prefix(&here).unwrap_or(it).into());
+    let library = CodeOptions::default().library()?;
+    Ok(DiffRequest { library, traces: traces.into(), options: Default::default() })
+}
 
-    fn run(&mut self, store: Store) -> anyhow::Result<()> {
-        let fault = Fault { tests: vec![self.failing.test.clone()], ..self.failing.fault.clone() };
-        let title = format!("F{}, {}", fault.number, fault.kind);
-        let symptom = words::symptom(&store, &fault);
-        self.say(format_args!("{}: {}\n\n", paint(HEADING, title), printable(&symptom)))?;
-        if store.project().is_none() {
-            if let Some(saves) = self.failing.known_saves(&store) {
-                self.show_edit(&store, saves)?;
-            }
-            return self.say("Nothing in an exported history is run, so this is all.\n");
-        }
-        let mut judge = Judge::new(store)?;
-        let saves = with_status(|report| self.failing.find_saves(&mut judge, report))?;
-        let edit = self.show_edit(judge.store(), saves)?;
-        let narrowing = self.narrow(&mut judge, &edit)?;
-        if fault.kind == FaultKind::CompileError {
-            return Ok(());
-        }
-        let ttd = std::env::current_exe().context("cannot find ttd itself")?;
-        let only = narrowing.as_ref().filter(|_| self.arguments.narrowed);
-        let only = only.map(|narrowing| (&edit, &narrowing.hunks[..]));
-        let test = (self.failing.test.as_str(), fault.kind);
-        let pair = with_status(|report| judge.record(&ttd, test, saves, only, report))?;
-        self.compare(&pair)
+impl Arguments {
+    fn say(&self, text: impl std::fmt::Display) -> anyhow::Result<()> {
+        if self.json { Ok(()) } else { terminal::print(text) }
     }
 
     fn most(&self) -> usize {
-        if self.arguments.all { usize::MAX } else { EDIT_LINES }
+        if self.all { usize::MAX } else { EDIT_LINES }
     }
 
-    fn show_edit(&mut self, store: &Store, [good, bad]: [SaveId; 2]) -> anyhow::Result<Edit> {
-        let edit = Edit::between(store, [good, bad])?;
-        let hunks = edit.hunks();
-        (self.document.good, self.document.bad) = (Some(good), Some(bad));
-        self.document.hunks = Hunk::all(&edit, &hunks);
-        let size = counted(hunks.len(), "hunk");
+    fn show_edit(&self, [good, bad]: [SaveId; 2], edit: &Edit) -> anyhow::Result<()> {
+        let size = counted(edit.hunks().len(), "hunk");
         let heading = match good < bad {
             true => format!("The edit from save {good}, the last good one, to save {bad} ({size})"),
             false => {
                 format!("No earlier save is good. The mending in save {good}, undone ({size})")
             }
         };
-        let lines = words::edit(&edit, |_| true, self.most());
-        self.say(format_args!("{}\n{lines}\n", paint(HEADING, heading)))?;
-        Ok(edit)
+        let lines = words::edit(edit, |_| true, self.most());
+        self.say(format_args!("{}\n{lines}\n", paint(HEADING, heading)))
     }
 
-    fn narrow(&mut self, judge: &mut Judge, edit: &Edit) -> anyhow::Result<Option<Narrowing>> {
-        if self.arguments.no_narrow {
-            return Ok(None);
-        }
-        let FailingTest { fault, test } = &self.failing;
-        let narrowing = with_status(|report| judge.narrow(edit, fault, test, report))?;
-        let Narrowing { hunks, is_minimal, trials } = &narrowing;
-        self.document.narrowed =
-            Some(Narrowed { hunks: Hunk::all(edit, hunks), minimal: *is_minimal, trials: *trials });
+    fn show_narrowing(&self, edit: &Edit, narrowing: &Narrowing) -> anyhow::Result<()> {
+        let Narrowing { hunks, is_minimal, trials } = narrowing;
         let (some, all, trials) = (hunks.len(), edit.hunks().len(), counted(*trials, "trial"));
         let (heading, lines) = match (some, is_minimal) {
-            _ if all <= 1 => return Ok(Some(narrowing)),
+            _ if all <= 1 => return Ok(()),
             (_, true) if some == all => {
                 (format!("All {all} hunks are needed for it ({trials})"), false)
             }
@@ -136,34 +128,24 @@ impl FaultReport<'_> {
             (_, false) => (format!("These {some} hunks are enough (stopped after {trials})"), true),
         };
         let lines = words::edit(edit, |hunk| lines && hunks.contains(&hunk), self.most());
-        self.say(format_args!("{}\n{lines}\n", paint(HEADING, heading)))?;
-        Ok(Some(narrowing))
+        self.say(format_args!("{}\n{lines}\n", paint(HEADING, heading)))
     }
 
-    fn compare(&mut self, pair: &Pair) -> anyhow::Result<()> {
-        let &Arguments { all, json, window, no_window, .. } = self.arguments;
-        let here = std::env::current_dir()?;
-        let traces =
-            [&pair.failing, &pair.passing].map(|path| path.strip_prefix(&here).unwrap_or(path));
-        let runs = RunArguments::of(traces[0], traces[1]);
-        if json {
-            self.document.failing = Some(pair.failing.to_string_lossy().into());
-            self.document.passing = Some(pair.passing.to_string_lossy().into());
-            self.document.diff = Some(Diff::of(&runs.diagnose(false, true)?, false)?);
-            return Ok(());
-        }
-        let typed = shell_words(&traces.map(|path| path.as_os_str().as_encoded_bytes()));
+    fn show_diff(&self, request: DiffRequest) -> anyhow::Result<()> {
+        let &Self { all, window, no_window, .. } = self;
+        let words = request.traces.iter().map(|path| path.as_os_str().as_encoded_bytes());
+        let typed = shell_words(&Vec::from_iter(words));
         let announce = |command| {
             self.say(format_args!("{}\n", paint(FAINT, format_args!("$ ttd {command} {typed}"))))
         };
         if !window {
             announce(if all { "diff --all" } else { "diff" })?;
-            print_report(&runs.diagnose(all, false)?, all)?;
+            print_report(&diagnose(&request, all, false)?, all)?;
         }
         let is_interactive = std::io::stdout().is_terminal() && crate::gui::is_available();
         if window || is_interactive && !no_window {
             announce("gui")?;
-            match crate::gui::run(runs) {
+            match crate::gui::open(request) {
                 // The window was not asked for, so the command has done its job without it.
                 Err(error) if !window => terminal::error(format_args!("{error:#}")),
                 result => _ = result?,

@@ -11,10 +11,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use ttd_debugger::documents::history::{Listing, Summary};
+use ttd_debugger::history::JudgingOptions;
 use ttd_history::{Analyser, SaveId};
 
 use crate::terminal;
-use source::{HistoryChoice, finish_judging};
+use source::HistoryChoice;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -83,25 +84,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 }
 
 fn list(arguments: &Arguments) -> anyhow::Result<()> {
+    let options = JudgingOptions {
+        added_analysers: &arguments.analyser,
+        resets_analysers: arguments.reset_analysers,
+        again: arguments.rejudge.as_deref(),
+    };
     let mut summaries = Vec::new();
     for source in HistoryChoice::each(&arguments.places, arguments.no_judge) {
-        let asks_more = !arguments.analyser.is_empty() || arguments.reset_analysers;
-        let store = if asks_more || arguments.rejudge.is_some() {
-            let mut judge = ttd_history::Judge::new(source.open()?)?;
-            judge.add_analysers(&arguments.analyser, arguments.reset_analysers)?;
-            let doubted = match &arguments.rejudge {
-                Some(ids) if ids.is_empty() => {
-                    judge.store().snapshots().iter().map(|s| s.id).collect()
-                }
-                ids => ids.clone().unwrap_or_default(),
-            };
-            doubted.into_iter().try_for_each(|id| judge.doubt(id))?;
-            finish_judging(&mut judge)?;
-            judge.into_store()
-        } else {
-            source.judged()?
-        };
-        summaries.push(Summary::of(store)?);
+        summaries.push(Summary::of(source.judged_with(&options)?)?);
     }
     match &summaries[..] {
         all if arguments.json => terminal::print_json(&Listing::of(all)),

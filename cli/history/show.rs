@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Context;
 use clap::Args;
 use ttd_debugger::documents::history::SaveDetails;
-use ttd_debugger::fault::{SaveOrFault, numbered};
+use ttd_debugger::fault::SaveOrFault;
 use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
 use ttd_text::{counted, printable};
 
@@ -36,8 +36,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let store = arguments.source.judged()?;
     let timeline = Timeline::of(&store);
     let id = match arguments.subject {
-        Some(SaveOrFault::Save(id)) => store.snapshot(id)?.id,
-        Some(SaveOrFault::Fault(number)) => numbered(&timeline.faults, number)?.first,
+        Some(subject) => subject.save(&store, &timeline.faults)?,
         None => timeline.saves.last().map_or(0, |save| save.id),
     };
     let save =

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use ttd_debugger::fault::relay;
-use ttd_history::{Judge, JudgeEvent, Store};
+use ttd_debugger::Progress;
+use ttd_debugger::history::{self, JudgingOptions};
+use ttd_history::Store;
 
 use crate::{progress, terminal};
 
@@ -26,37 +27,25 @@ impl HistoryChoice {
     }
 
     pub fn open(&self) -> anyhow::Result<Store> {
-        let store = match &self.from {
-            Some(place) => Store::open(place)?,
-            None => {
-                let here = std::env::current_dir()?;
-                Store::open(here.ancestors().find(|up| Store::exists_in(up)).unwrap_or(&here))?
-            }
-        };
+        let store = history::open(self.from.as_deref())?;
         store.warning().into_iter().for_each(terminal::warn);
         Ok(store)
     }
 
-    /// An exported history is left as it is.
     pub fn judged(&self) -> anyhow::Result<Store> {
+        self.judged_with(&JudgingOptions::default())
+    }
+
+    pub fn judged_with(&self, options: &JudgingOptions<'_>) -> anyhow::Result<Store> {
         let store = self.open()?;
-        if self.no_judge || store.project().is_none() {
+        if self.no_judge {
             return Ok(store);
         }
-        let mut judge = Judge::new(store)?;
-        finish_judging(&mut judge)?;
-        Ok(judge.into_store())
+        with_status(|progress, warn| history::judge(store, options, progress, warn))
     }
 }
 
-/// Does `work`, which reports as a judge does, with its progress on show.
-pub fn with_status<T>(work: impl FnOnce(&mut dyn FnMut(JudgeEvent<'_>)) -> T) -> T {
-    progress::show_during(|progress| work(&mut relay(progress, &|text| terminal::warn(text))))
-}
-
-pub fn finish_judging(judge: &mut Judge) -> anyhow::Result<()> {
-    with_status(|report| {
-        while judge.step(report)? {}
-        Ok(())
-    })
+/// Does `work` with its progress on show, and prints its warnings.
+pub fn with_status<T>(work: impl FnOnce(&Progress, &dyn Fn(&str)) -> T) -> T {
+    progress::show_during(|progress| work(progress, &|text| terminal::warn(text)))
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::Args;
-use ttd_history::{Judge, Retention, SaveId, Timeline, clock};
+use ttd_debugger::history::Pruning;
+use ttd_history::{Retention, SaveId, clock};
 use ttd_text::counted;
 
 use super::source::{HistoryChoice, with_status};
@@ -83,31 +84,24 @@ fn age(text: &str) -> Result<u64, &'static str> {
 
 pub fn prune(arguments: PruneArguments) -> anyhow::Result<()> {
     let store = HistoryChoice::each(arguments.project.as_slice(), true)[0].open()?;
-    anyhow::ensure!(store.project().is_some(), "an exported history is never changed");
-    let saves = store.snapshots();
     let keep = Retention {
         latest: arguments.keep,
         younger_than: arguments.older_than,
         from: arguments.before,
     };
-    let gone = keep.count_dropped(&store)?;
-    let first = saves.get(gone).context("there are no saves yet")?.id;
-    let summary = format!("{}, leaving {}", counted(gone, "save"), saves.len() - gone);
-    for fault in Timeline::of(&store).faults.iter().filter(|fault| fault.removed.is_none()) {
-        if let Some(good) = fault.last_good.filter(|&good| good < first) {
-            let number = fault.number;
-            terminal::warn(format_args!(
-                "F{number} is not mended, and its last good save, {good}, goes"
-            ));
-        }
+    let pruning = Pruning::plan(store, &keep)?;
+    let summary = format!("{}, leaving {}", counted(pruning.dropped, "save"), pruning.kept);
+    for (fault, good) in &pruning.lost_good_saves {
+        let number = fault.number;
+        terminal::warn(format_args!(
+            "F{number} is not mended, and its last good save, {good}, goes"
+        ));
     }
     if arguments.dry_run {
         terminal::note(format_args!("this would prune {summary}"));
         return Ok(());
     }
-    let mut judge = Judge::new(store)?;
-    with_status(|report| judge.prune(first, report))?;
-    let size = judge.store().size().div_ceil(1024);
+    let size = with_status(|progress, warn| pruning.apply(progress, warn))?.size().div_ceil(1024);
     terminal::note(format_args!("pruned {summary}; the history takes {size} KiB"));
     Ok(())
 }

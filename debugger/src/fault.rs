@@ -3,11 +3,15 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
-use ttd_history::{Fault, FaultKind, Judge, Pair, SaveId, Store, Timeline};
+use anyhow::{Context, Result, bail, ensure};
+use ttd_history::{
+    Edit, Fault, FaultKind, Judge, JudgeEvent, Narrowing, Pair, SaveId, Store, Timeline,
+};
 use ttd_text::counted;
 
 use crate::Progress;
+use crate::documents::history::{FaultDiff, Hunk, Narrowed};
+use crate::history::relay;
 
 /// What the user names: `7` is a save and `F2` a fault.
 #[derive(Clone, Copy)]
@@ -28,7 +32,17 @@ impl FromStr for SaveOrFault {
     }
 }
 
-pub fn numbered(faults: &[Fault], number: usize) -> Result<&Fault> {
+impl SaveOrFault {
+    /// For a fault, the first save that has it.
+    pub fn save(self, store: &Store, faults: &[Fault]) -> Result<SaveId> {
+        Ok(match self {
+            Self::Save(id) => store.snapshot(id)?.id,
+            Self::Fault(number) => numbered(faults, number)?.first,
+        })
+    }
+}
+
+fn numbered(faults: &[Fault], number: usize) -> Result<&Fault> {
     faults.iter().find(|fault| fault.number == number).with_context(|| {
         format!("there is no fault F{number}; the history has {}", counted(faults.len(), "fault"))
     })
@@ -41,16 +55,42 @@ pub fn default_fault(faults: &[Fault]) -> Option<&Fault> {
     })
 }
 
-/// Passes a judge's status on to `progress`, and its warnings to `warn`.
-pub fn relay<'a>(
-    progress: &'a Progress,
-    warn: &'a dyn Fn(&str),
-) -> impl FnMut(ttd_history::JudgeEvent<'_>) + 'a {
-    move |report| match report {
-        ttd_history::JudgeEvent::Status(text) => progress.announce(text),
-        ttd_history::JudgeEvent::Warning(text) => warn(&text),
-        ttd_history::JudgeEvent::Judged(_) => {}
-    }
+/// The faults that a save has or removed, and that have runs to compare. The latest comes first.
+pub fn comparable_faults(faults: &[Fault], save: SaveId) -> impl Iterator<Item = &Fault> {
+    let faults = faults.iter().rev().filter(|fault| fault.kind != FaultKind::CompileError);
+    faults.filter(move |fault| fault.lives_in(save) || fault.removed == Some(save))
+}
+
+/// Whether to find the hunks that matter, which takes a build for each trial.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NarrowingChoice {
+    Skip,
+    /// The whole bad save is recorded all the same.
+    Report,
+    /// The failing run is of the good save with only those hunks.
+    Record,
+}
+
+/// What [`FailingTest::examine`] has found so far, since its later steps take a while.
+pub enum FaultStep<'a> {
+    /// The edit from a good save to a bad one.
+    Edit([SaveId; 2], &'a Edit),
+    Narrowed(&'a Edit, &'a Narrowing),
+}
+
+pub struct FaultOptions<'a> {
+    /// The program that records.
+    pub ttd: &'a Path,
+    pub narrowing: NarrowingChoice,
+    pub progress: &'a Progress,
+    pub warn: &'a dyn Fn(&str),
+}
+
+pub struct ExaminedFault {
+    /// It has all but the diff of the recordings.
+    pub document: FaultDiff,
+    /// There are none for a compile error, or in an exported history.
+    pub recordings: Option<Pair>,
 }
 
 /// A fault, and the one of its tests that is looked at.
@@ -85,16 +125,58 @@ impl FailingTest {
         Ok(Self { fault: fault.clone(), test: test.clone() })
     }
 
+    /// Finds the edit that brought the fault in, narrows it, and records the test before and after.
+    /// An error from `on_step` ends it. Once the recording has begun, it cannot be cancelled.
+    pub fn examine(
+        &self,
+        store: Store,
+        options: &FaultOptions<'_>,
+        on_step: &mut dyn FnMut(FaultStep<'_>) -> Result<()>,
+    ) -> Result<ExaminedFault> {
+        let Self { fault, test } = self;
+        let mut document = FaultDiff::new(fault, test);
+        let mut read_edit = |store: &Store, saves: [SaveId; 2]| {
+            let edit = Edit::between(store, saves)?;
+            [document.good, document.bad] = saves.map(Some);
+            document.hunks = Hunk::all(&edit, &edit.hunks());
+            on_step(FaultStep::Edit(saves, &edit)).map(|()| edit)
+        };
+        if store.project().is_none() {
+            self.known_saves(&store).map(|saves| read_edit(&store, saves)).transpose()?;
+            return Ok(ExaminedFault { document, recordings: None });
+        }
+        let (mut judge, report) = (Judge::new(store)?, &mut relay(options.progress, options.warn));
+        let saves = self.find_saves(&mut judge, report)?;
+        let edit = read_edit(judge.store(), saves)?;
+        let mut recorded_hunks = None;
+        if options.narrowing != NarrowingChoice::Skip {
+            let narrowing = judge.narrow(&edit, fault, test, report)?;
+            on_step(FaultStep::Narrowed(&edit, &narrowing))?;
+            let Narrowing { hunks, is_minimal: minimal, trials } = narrowing;
+            document.narrowed = Some(Narrowed { hunks: Hunk::all(&edit, &hunks), minimal, trials });
+            recorded_hunks = (options.narrowing == NarrowingChoice::Record).then_some(hunks);
+        }
+        if fault.kind == FaultKind::CompileError {
+            return Ok(ExaminedFault { document, recordings: None });
+        }
+        ensure!(!options.progress.is_cancelled(), "cancelled");
+        let only = recorded_hunks.as_deref().map(|hunks| (&edit, hunks));
+        let pair = judge.record(options.ttd, (test, fault.kind), saves, only, report)?;
+        document.failing = Some(pair.failing.to_string_lossy().into());
+        document.passing = Some(pair.passing.to_string_lossy().into());
+        Ok(ExaminedFault { document, recordings: Some(pair) })
+    }
+
     /// The good save before the fault and the first bad one, if that is known without running anything.
-    pub fn known_saves(&self, store: &Store) -> Option<[SaveId; 2]> {
+    fn known_saves(&self, store: &Store) -> Option<[SaveId; 2]> {
         self.fault.good_saves(store, &self.test)[0].map(|good| [good, self.fault.first])
     }
 
     /// A good save and a bad one. The test is tried on older saves if need be.
-    pub fn find_saves(
+    fn find_saves(
         &self,
         judge: &mut Judge,
-        report: &mut dyn FnMut(ttd_history::JudgeEvent<'_>),
+        report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<[SaveId; 2]> {
         if let Some(saves) = self.known_saves(judge.store()) {
             return Ok(saves);
@@ -108,16 +190,4 @@ impl FailingTest {
             )
         })
     }
-}
-
-/// Records the first test of a project's fault with `ttd`, before and after the fault came in.
-/// Once the recording has begun, it cannot be cancelled.
-pub fn record_pair(ttd: &Path, project: &Path, number: usize, progress: &Progress) -> Result<Pair> {
-    let store = Store::open(project)?;
-    let failing = FailingTest::choose(&store, Some(SaveOrFault::Fault(number)), "")?;
-    let (mut judge, warn) = (Judge::new(store)?, |warning: &str| progress.announce(warning));
-    let report = &mut relay(progress, &warn);
-    let saves = failing.find_saves(&mut judge, report)?;
-    anyhow::ensure!(!progress.is_cancelled(), "cancelled");
-    Ok(judge.record(ttd, (&failing.test, failing.fault.kind), saves, None, report)?)
 }

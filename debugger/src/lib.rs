@@ -7,12 +7,15 @@
 //! - [`open_session`] gives a cursor in one process of a run, and [`cursor`] has its moves.
 //! - [`moment`] reads the stack and the variables there.
 //! - [`documents`] answers each command. Its types are the JSON that the commands print.
+//! - [`diagnosis`] compares runs, and [`history`] stores and judges the saves of a project.
 //! - [`task`] runs any of that on another thread, with progress and a way to cancel.
 //! - [`record`], [`pack`], [`search`] and [`fault`] make new files.
 
 pub mod cursor;
+pub mod diagnosis;
 pub mod documents;
 pub mod fault;
+pub mod history;
 pub mod moment;
 mod opening;
 pub mod pack;

@@ -4,8 +4,10 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use egui::{Context, RichText, Ui};
-use ttd_debugger::fault::record_pair;
-use ttd_debugger::task::{Fetch, TaskError};
+use ttd_debugger::Progress;
+use ttd_debugger::fault::{FailingTest, FaultOptions, NarrowingChoice, SaveOrFault};
+use ttd_debugger::task::{Fetch, Outcome, TaskError};
+use ttd_history::{Pair, Store};
 
 use crate::theme::Palette;
 
@@ -15,8 +17,7 @@ impl Comparing {
     pub fn start(context: &Context, ttd: &Path, project: &Path, fault: usize) -> Self {
         let (ttd, project) = (ttd.to_owned(), project.to_owned());
         Self(Fetch::Waiting(crate::work_for(context).start("Starting", move |job| {
-            let pair = record_pair(&ttd, &project, fault, job.progress());
-            let pair = pair.map_err(|error| TaskError::failed(format!("{error:#}")))?;
+            let pair = record(&ttd, &project, fault, job.progress())?;
             // A process can have only one window's event loop.
             let mut command = Command::new(&ttd);
             command.arg("gui").args([pair.failing, pair.passing]).stdin(Stdio::null());
@@ -53,4 +54,13 @@ impl Comparing {
             Fetch::Unasked | Fetch::Ready(_) => {}
         }
     }
+}
+
+fn record(ttd: &Path, project: &Path, fault: usize, progress: &Progress) -> Outcome<Pair> {
+    let (store, warn) = (Store::open(project)?, &|warning: &str| progress.announce(warning));
+    let options = FaultOptions { ttd, narrowing: NarrowingChoice::Skip, progress, warn };
+    let examined = FailingTest::choose(&store, Some(SaveOrFault::Fault(fault)), "")
+        .and_then(|failing| failing.examine(store, &options, &mut |_| Ok(())))
+        .map_err(|error| TaskError::failed(format!("{error:#}")))?;
+    examined.recordings.ok_or_else(|| TaskError::failed("this fault has no runs to compare"))
 }

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use egui::{CentralPanel, Context, Frame, Key, Modifiers, Panel, RichText, TextEdit, Theme, Ui};
-use ttd_history::{Fault, FaultKind, SaveId, Score, Store, Timeline};
+use ttd_debugger::fault::comparable_faults;
+use ttd_history::{Fault, SaveId, Score, Store, Timeline};
 use ttd_text::printable;
 
 use crate::theme::{self, Palette};
@@ -46,11 +47,8 @@ impl History {
         open.map(|fault| fault.first).or(self.timeline.saves.last().map(|s| s.id)).unwrap_or(0)
     }
 
-    /// The faults of a save that have runs to compare, the latest first.
     fn comparable(&self, id: SaveId) -> impl Iterator<Item = &Fault> {
-        let faults = self.timeline.faults.iter().rev();
-        let faults = faults.filter(|fault| fault.kind != FaultKind::CompileError);
-        faults.filter(move |fault| fault.lives_in(id) || fault.removed == Some(id))
+        comparable_faults(&self.timeline.faults, id)
     }
 }
 
