@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
+
+use crate::crates_io::{Release, run};
 
 #[derive(Deserialize)]
 pub struct Case {
@@ -64,13 +65,6 @@ pub fn all() -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<()> {
-    let mut command = Command::new(program);
-    let status = command.args(arguments).current_dir(folder).stdout(Stdio::null()).status()?;
-    ensure!(status.success(), "`{program} {}` ended with {status}", arguments.join(" "));
-    Ok(())
-}
-
 impl Case {
     /// The bad program, and then the good one if there is one. What `folder` holds is reused.
     pub fn build(&self, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -91,38 +85,24 @@ impl Case {
     fn build_version(&self, version: &str, program: &Path) -> Result<()> {
         let sources = PathBuf::from(format!("{}-src", program.display()));
         let (scratch, program) = (tempfile::tempdir()?, program.to_string_lossy());
+        let Self { package, features, pins, .. } = self;
+        let release = Release { package, version, features, pins };
         fs::create_dir_all(&sources)?;
         let Some(Sources { dir, files, cflags }) = &self.sources else {
             fs::copy(self.folder.join("main.rs"), sources.join("main.rs"))?;
-            self.vendor(version, &sources)?;
+            release.vendor(&sources)?;
             let script = r#"cargo build --quiet --offline --target-dir "$1" \
                 --config 'source.crates-io.replace-with="vendor"' \
                 --config 'source.vendor.directory="vendor"' && cp "$1/debug/driver" "$2""#;
             let target = scratch.path().to_string_lossy();
             return run(&sources, "sh", &["-c", script, "sh", &target, &program]);
         };
-        self.vendor(version, scratch.path())?;
+        let bundled = release.vendor(scratch.path())?;
         fs::copy(self.folder.join("driver.c"), sources.join("driver.c"))?;
         let (files, cflags) = (files.join(" "), cflags.join(" "));
         let script = format!(
             r#"(cd "$1"/{dir} && cp {files} "$OLDPWD") && cc -O0 -g -o "$2" "$PWD"/*.c {cflags}"#
         );
-        let bundled = scratch.path().join("vendor").join(&self.package);
         run(&sources, "sh", &["-c", &script, "sh", &bundled.to_string_lossy(), &program])
-    }
-
-    /// Makes `project` a package, with its dependencies under `vendor/`.
-    fn vendor(&self, version: &str, project: &Path) -> Result<()> {
-        let Self { package, features, .. } = self;
-        let mut manifest = format!(
-            "[workspace]\n[package]\nname = \"driver\"\nedition = \"2021\"\n\
-             [[bin]]\nname = \"driver\"\npath = \"main.rs\"\n[dependencies]\n{package} = \
-             {{ version = \"={version}\", default-features = false, features = {features:?} }}\n"
-        );
-        for (name, pin) in &self.pins {
-            manifest += &format!("{name} = {{ version = \"={pin}\", default-features = false }}\n");
-        }
-        fs::write(project.join("Cargo.toml"), manifest)?;
-        run(project, "cargo", &["vendor", "--quiet", "--respect-source-config"])
     }
 }

@@ -4,6 +4,8 @@
 //! They are given only runs and programs. Neither a miss nor a time fails the benchmark.
 
 mod case;
+#[path = "../crates_io.rs"]
+mod crates_io;
 mod ranking;
 mod reaching;
 mod regressions;
