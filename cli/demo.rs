@@ -9,8 +9,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
 use clap::Args;
+use ttd_children::Cleanup;
 
-use crate::interruption::clean_up_on_interruption;
+use crate::progress;
 use crate::terminal::{self, FAINT, HEADING, paint};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tomorrow"));
@@ -31,7 +32,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let folder = match &arguments.keep {
         Some(folder) => folder,
         None => {
-            temporary = clean_up_on_interruption()?
+            temporary = Cleanup::on_interruption(progress::hide_without_waiting)?
                 .temporary_folder("ttd-demo-")
                 .context("cannot make a temporary folder; set TMPDIR, or give --keep DIR")?;
             temporary.path()

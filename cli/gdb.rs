@@ -3,25 +3,24 @@
 //! The binaries and sources are unpacked into a private folder, which goes when the command does.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind;
 use std::net::Shutdown;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::Pid;
+use ttd_children::Cleanup;
 use ttd_replayer::session::When;
 use ttd_servers::gdb::{Listener, Server};
 use ttd_text::shell_words;
 
-use crate::terminal;
 use crate::travel_arguments::TravelOptions;
+use crate::{progress, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,55 +43,24 @@ pub struct Arguments {
     travel: TravelOptions,
 }
 
-/// What must be dealt with when a signal ends the command.
-#[derive(Default)]
-struct OnSignal {
-    folder: OnceLock<PathBuf>,
-    gdb: OnceLock<Pid>,
-}
-
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    let on_signal = handle_signals()?;
+    let cleanup = Cleanup::on_interruption(progress::hide_without_waiting)?;
     let listen =
         |address| Listener::bind(address).with_context(|| format!("cannot listen on {address}"));
     let listener = arguments.listen.as_deref().map(listen).transpose()?;
-    let mut session = crate::progress::show_during(|progress| {
+    let mut session = progress::show_during(|progress| {
         let mut session = arguments.travel.open(&arguments.trace, Some(&arguments.at), progress)?;
         session.visit(&arguments.at, None)?;
         anyhow::Ok(session)
     })?;
     session.on_progress(None);
     let mut server = Server::new(session)?;
-    let private = std::fs::Permissions::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("ttd-gdb-").permissions(private).tempdir();
-    let folder = folder.context("cannot make a temporary folder")?;
-    let path = on_signal.folder.get_or_init(|| folder.path().to_owned());
+    let folder = cleanup.temporary_folder("ttd-gdb-").context("cannot make a temporary folder")?;
+    let path = folder.path();
     match listener {
         Some(listener) => serve_remotely(&mut server, path, &listener).map(|()| 0),
-        None => serve_own_gdb(&mut server, path, &arguments, &on_signal),
+        None => serve_own_gdb(&mut server, path, &arguments, &cleanup),
     }
-}
-
-/// Call before any thread starts. Once gdb runs, Ctrl-C is for it to act on.
-fn handle_signals() -> anyhow::Result<Arc<OnSignal>> {
-    let signals =
-        SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]);
-    signals.thread_block()?;
-    let on_signal = Arc::new(OnSignal::default());
-    let shared = on_signal.clone();
-    std::thread::spawn(move || {
-        while let Ok(signal) = signals.wait() {
-            match shared.gdb.get() {
-                Some(_) if matches!(signal, Signal::SIGINT | Signal::SIGQUIT) => {}
-                Some(&gdb) => _ = kill(gdb, signal),
-                None => {
-                    let _ = shared.folder.get().map(std::fs::remove_dir_all);
-                    std::process::exit(128 + signal as i32);
-                }
-            }
-        }
-    });
-    Ok(on_signal)
 }
 
 fn unpack_files(server: &Server, folder: &Path, address: &str) -> anyhow::Result<PathBuf> {
@@ -135,13 +103,16 @@ fn serve_own_gdb(
     server: &mut Server,
     folder: &Path,
     arguments: &Arguments,
-    on_signal: &OnSignal,
+    cleanup: &Cleanup,
 ) -> anyhow::Result<u8> {
     let socket = folder.join("socket");
     let listener =
         UnixListener::bind(&socket).context("cannot make a socket; try a shorter TMPDIR")?;
     let script = unpack_files(server, folder, &socket.to_string_lossy())?;
-    let mut gdb = start_gdb(arguments, &script).map_err(|error| {
+    let mut command = Command::new(&arguments.gdb);
+    command.arg("-q").arg("-x").arg(script).args(&arguments.gdb_arguments);
+    ttd_recorder::with_inherited_signals(&mut command);
+    let mut gdb = cleanup.spawn_in_foreground(&mut command).map_err(|error| {
         let name = arguments.gdb.display();
         match error.kind() {
             ErrorKind::NotFound => anyhow!(
@@ -150,7 +121,6 @@ fn serve_own_gdb(
             _ => anyhow!("cannot start {name}: {error}"),
         }
     })?;
-    on_signal.gdb.get_or_init(|| Pid::from_raw(gdb.id() as i32));
     let has_exited = Arc::new(AtomicBool::new(false));
     let flag = has_exited.clone();
     let waiter = std::thread::spawn(move || {
@@ -167,13 +137,4 @@ fn serve_own_gdb(
     }
     let status = waiter.join().map_err(|_| anyhow!("lost sight of gdb"))??;
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
-}
-
-#[allow(unsafe_code)]
-fn start_gdb(arguments: &Arguments, script: &Path) -> io::Result<Child> {
-    let mut command = Command::new(&arguments.gdb);
-    command.arg("-q").arg("-x").arg(script).args(&arguments.gdb_arguments);
-    // SAFETY: setting the signal mask is one system call, and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
-    command.spawn()
 }

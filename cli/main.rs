@@ -14,7 +14,6 @@ mod help;
 mod history;
 mod hits;
 mod info;
-mod interruption;
 mod logging;
 mod manual;
 mod monitor;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::Signal;
+use ttd_children::on_signals;
 use ttd_debugger::history::watch::{JudgedSave, WatchEvent, watch};
 use ttd_history::{Level, Stored, clock};
 use ttd_text::{counted, printable};
@@ -36,20 +37,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    exit_when_stopped()?;
+    // There is nothing to put in order first: the store survives a kill, and reapers end the tests.
+    on_signals([Signal::SIGINT, Signal::SIGTERM], |_| std::process::exit(0))?;
     match watch(&arguments.project, !arguments.no_judge, print_event)? {}
-}
-
-/// There is nothing to put in order first: the store survives a kill, and reapers end the tests.
-fn exit_when_stopped() -> anyhow::Result<()> {
-    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
-    signals.thread_block()?;
-    std::thread::spawn(move || {
-        if signals.wait().is_ok() {
-            std::process::exit(0);
-        }
-    });
-    Ok(())
 }
 
 fn print_event(event: WatchEvent<'_>) -> anyhow::Result<()> {

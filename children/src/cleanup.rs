@@ -1,5 +1,7 @@
 //! Clears up after work that a signal cuts short, while its threads are still running.
 
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
@@ -10,11 +12,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+use crate::Lifeline;
+use crate::signals::{die_of, ending_signals, on_signals};
+
 /// A program that is being killed may add a file while its folder is removed.
 const REMOVALS: u32 = 20;
 const BETWEEN_REMOVALS: Duration = Duration::from_millis(25);
 
-/// The children and folders that must not outlast a command. Clones share them.
+/// The folders that must not outlast a command, and the children that use them. Clones share them.
 #[derive(Clone, Default)]
 pub struct Cleanup(Arc<Shared>);
 
@@ -28,52 +33,76 @@ struct Shared {
 #[derive(Default)]
 struct Known {
     folders: Vec<PathBuf>,
-    children: Vec<u32>,
+    /// By process id.
+    children: HashMap<u32, Lifeline>,
+    foreground: Option<Pid>,
 }
 
 impl Cleanup {
+    /// When a signal ends this process, it first clears up and calls `before_dying`. Call this before
+    /// any thread starts.
+    pub fn on_interruption(before_dying: fn()) -> io::Result<Self> {
+        let cleanup = Self::default();
+        let shared = cleanup.clone();
+        on_signals(ending_signals(), move |signal| {
+            let foreground = shared.known().foreground;
+            match foreground {
+                // The terminal has sent it these too.
+                Some(_) if matches!(signal, Signal::SIGINT | Signal::SIGQUIT) => {}
+                Some(child) => _ = kill(child, signal),
+                None => {
+                    shared.abandon();
+                    before_dying();
+                    die_of(signal)
+                }
+            }
+        })?;
+        Ok(cleanup)
+    }
+
     fn known(&self) -> MutexGuard<'_, Known> {
         self.0.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Only the user can enter it.
     pub fn temporary_folder(&self, prefix: &str) -> io::Result<TempDir> {
         let _open = self.0.gate.read();
-        let folder = tempfile::Builder::new().prefix(prefix).tempdir()?;
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix(prefix).permissions(private).tempdir()?;
         self.known().folders.push(folder.path().into());
         Ok(folder)
     }
 
-    /// Starts the command that `prepare` returns, which may first put files in a temporary folder.
-    /// Give the child to [`Self::release`] when it has ended, or before ending it.
-    pub fn spawn(&self, prepare: impl FnOnce() -> io::Result<Command>) -> io::Result<Child> {
-        let _open = self.0.gate.read();
-        let child = prepare()?.spawn()?;
-        self.known().children.push(child.id());
-        Ok(child)
-    }
-
-    /// After [`Self::abandon`] this never returns, so that a child's death is not taken for a result.
-    pub fn release(&self, child: &Child) {
-        let _open = self.0.gate.read();
-        self.known().children.retain(|&id| id != child.id());
-    }
-
-    /// As [`Self::spawn`], and waits for it.
+    /// Runs the command that `prepare` returns, which may first put files in a temporary folder. After
+    /// an interruption this never returns, so that the child's death is not taken for a result.
     pub fn run(&self, prepare: impl FnOnce() -> io::Result<Command>) -> io::Result<()> {
-        let mut child = self.spawn(prepare)?;
+        let open = self.0.gate.read();
+        let lifeline = Lifeline::new()?;
+        let mut child = lifeline.spawn(&mut prepare()?)?;
+        self.known().children.insert(child.id(), lifeline);
+        drop(open);
         let status = child.wait();
-        self.release(&child);
+        let _open = self.0.gate.read();
+        self.known().children.remove(&child.id());
         status.map(drop)
+    }
+
+    /// Starts a child that the user works in, at the terminal. From then on the signals are for it to
+    /// act on, and the caller ends when it does.
+    pub fn spawn_in_foreground(&self, command: &mut Command) -> io::Result<Child> {
+        let _open = self.0.gate.read();
+        let mut known = self.known();
+        let child = command.spawn()?;
+        known.foreground = Some(Pid::from_raw(child.id().cast_signed()));
+        Ok(child)
     }
 
     /// Kills the children and removes the folders. The work that made them never goes on, so the
     /// process must exit next.
-    pub fn abandon(&self) {
+    fn abandon(&self) {
         std::mem::forget(self.0.gate.write());
-        let known = self.known();
-        for &child in &known.children {
-            let _ = kill(Pid::from_raw(child.cast_signed()), Signal::SIGKILL);
-        }
+        let mut known = self.known();
+        known.children.clear();
         known.folders.iter().for_each(|folder| remove(folder));
     }
 }

@@ -2,8 +2,7 @@
 //!
 //! The command's parent is a reaper: this program executed again, as a subreaper, so that every
 //! orphan becomes its child whatever session it has made for itself. The reaper ends them all when
-//! the command exits or when its own standard input closes. That is how it is told of a timeout,
-//! and it also happens if `ttd` is killed.
+//! the command exits or when its [`Lifeline`], which is its standard input, closes.
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,6 +16,8 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
+
+use crate::Lifeline;
 
 const REAPER_NAME: &str = "ttd-reaper";
 /// How long a reaper may take to clear up.
@@ -43,9 +44,10 @@ pub fn command() -> Command {
 }
 
 pub fn run(mut command: Command, timeout: Duration) -> io::Result<Finished> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let lifeline = Lifeline::new()?;
+    command.stdin(lifeline.reading_end()?).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut reaper = command.spawn()?;
-    let mut lifeline = reaper.stdin.take();
+    let mut lifeline = Some(lifeline);
     let pipes = [reaper.stdout.take().map(OwnedFd::from), reaper.stderr.take().map(OwnedFd::from)];
     let mut pipes: Vec<(usize, OwnedFd)> = pipes.into_iter().flatten().enumerate().collect();
     let (mut is_late, mut deadline) = (false, Instant::now() + timeout);

@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use ttd_children::Cleanup;
 use ttd_debugger::Progress;
 use ttd_debugger::search::OutputFolder;
 use ttd_symbolic::{Effort, Input, Job, Settings, Source};
 use ttd_text::{clipped, counted, printable, printable_bytes};
 
-use crate::interruption::clean_up_on_interruption;
 use crate::progress;
 use crate::record::seconds;
 use crate::terminal::{self, FAINT, paint};
@@ -63,7 +63,7 @@ impl SearchOptions {
         arguments: Vec<OsString>,
         search: impl FnOnce(&Job, &Settings) -> Result<T, ttd_symbolic::Error>,
     ) -> Result<(Job, OutputFolder, T)> {
-        let cleanup = clean_up_on_interruption()?;
+        let cleanup = Cleanup::on_interruption(progress::hide_without_waiting)?;
         let job = Job::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
         let folder = OutputFolder::create(&self.output, self.stdin.as_deref())?;
         let Self { time, timeout, .. } = *self;

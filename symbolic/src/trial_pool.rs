@@ -85,7 +85,7 @@ impl<'a> TrialPool<'a> {
         let worker = |index: usize| {
             let (folder, solver) = (
                 std::path::absolute(scratch.path())?.join(index.to_string()),
-                Solver::start(&settings.solver, &settings.cleanup)?,
+                Solver::start(&settings.solver)?,
             );
             Ok(TrialWorker {
                 settings,

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
+use ttd_children::Lifeline;
 use ttd_engine::Feature;
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, CpuModel, ImageId, Origin, Position, Tick};
@@ -96,15 +97,14 @@ impl Worker {
     pub fn start(worker_pool: &Arc<WorkerPool>) -> Result<Self, ReplayError> {
         let recording = &worker_pool.recording;
         check_features(recording)?;
-        let ((socket, theirs), (their_end, lifeline)) = (Socket::pair()?, io::pipe()?);
+        let ((socket, theirs), lifeline) = (Socket::pair()?, Lifeline::new()?);
         let mut command = Command::new(&worker_pool.executable);
         command.arg0("ttd-replay").env_clear().env(WORKER_VARIABLE, "1").current_dir("/");
-        // In a group of its own, so that Ctrl-C is for the client to act on.
-        command.process_group(0).stdin(theirs).stdout(their_end.try_clone()?).stderr(Stdio::null());
-        let process = Pid::from_raw(command.spawn()?.id() as i32);
+        command.stdin(theirs).stdout(lifeline.reading_end()?).stderr(Stdio::null());
+        let process = Pid::from_raw(lifeline.spawn(&mut command)?.id() as i32);
         drop(command);
         log::info!("worker {process} started");
-        let worker_guard = WorkerGuard::new(process, &their_end, lifeline)?;
+        let worker_guard = WorkerGuard::new(process, lifeline);
         let mut worker = Self::new(socket, worker_pool.clone(), worker_guard);
         worker.process = Some(process);
         worker.usage();
@@ -124,7 +124,7 @@ impl Worker {
                     "worker {process} {confinement}; memory limit {}",
                     sandbox.memory_limit()
                 );
-                worker.worker_guard.start_watching(their_end, gate, sandbox)?
+                worker.worker_guard.start_watching(gate, sandbox)?
             }
         }
         Ok(worker)

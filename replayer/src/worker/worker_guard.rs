@@ -1,11 +1,10 @@
 //! Watches a worker and its forks from outside, where no code in a trace can reach.
 //!
-//! They are one process group, and each holds the reading end of a pipe that is set to send the
-//! group SIGKILL when it closes. So they all end when the client does, however it ends. A thread
+//! They are one process group with one [`Lifeline`], so they all end when the client does. A thread
 //! lets through only the forks that the client has asked for, and counts their memory.
 #![allow(unsafe_code)]
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::{Pid, getpgid};
 use rustc_hash::FxHashSet;
+use ttd_children::Lifeline;
 
 use super::fork_gate::trace_one_fork;
 use super::memory_meter::MemoryMeter;
@@ -25,7 +25,7 @@ const ROUND_MILLISECONDS: u16 = 50;
 pub struct WorkerGuard(Mutex<GuardedWorkers>);
 
 struct GuardedWorkers {
-    lifeline: Option<PipeWriter>,
+    lifeline: Option<Lifeline>,
     group: Pid,
     members: FxHashSet<Pid>,
     /// Forks wait for a tracer, and not for an answer to a notification.
@@ -37,26 +37,17 @@ struct GuardedWorkers {
 }
 
 impl WorkerGuard {
-    /// `first` leads its process group, and has been given `their_end`.
-    pub fn new(first: Pid, their_end: &PipeReader, lifeline: PipeWriter) -> io::Result<Arc<Self>> {
-        const F_SETSIG: i32 = 10;
-        for (command, argument) in [
-            (libc::F_SETOWN, -first.as_raw()),
-            (F_SETSIG, libc::SIGKILL),
-            (libc::F_SETFL, libc::O_ASYNC),
-        ] {
-            // SAFETY: these only change the pipe's flags.
-            Errno::result(unsafe { libc::fcntl(their_end.as_raw_fd(), command, argument) })?;
-        }
+    /// `first` was started by `lifeline`.
+    pub fn new(first: Pid, lifeline: Lifeline) -> Arc<Self> {
         let (members, permits) = (FxHashSet::from_iter([first]), FxHashSet::default());
-        Ok(Arc::new(Self(Mutex::new(GuardedWorkers {
+        Arc::new(Self(Mutex::new(GuardedWorkers {
             lifeline: Some(lifeline),
             group: first,
             members,
             traces_forks: false,
             permits,
             reason: None,
-        }))))
+        })))
     }
 
     fn guarded(&self) -> MutexGuard<'_, GuardedWorkers> {
@@ -66,14 +57,13 @@ impl WorkerGuard {
     /// Starts the thread. `gate` is what [`super::sandbox::confine`] returned under these options.
     pub fn start_watching(
         self: &Arc<Self>,
-        their_end: PipeReader,
         gate: Option<OwnedFd>,
         options: SandboxOptions,
     ) -> io::Result<()> {
         self.guarded().traces_forks = gate.is_none() && !options.is_optional;
         let (worker_guard, limit) = (Arc::downgrade(self), options.memory_limit());
         let thread = std::thread::Builder::new().name("worker guard".into());
-        thread.spawn(move || keep_watch(&worker_guard, &their_end, gate, limit)).map(drop)
+        thread.spawn(move || keep_watch(&worker_guard, gate, limit)).map(drop)
     }
 
     /// Fails if that takes a tracer, and the worker cannot be traced.
@@ -153,21 +143,15 @@ impl WorkerGuard {
     }
 }
 
-fn keep_watch(
-    worker_guard: &Weak<WorkerGuard>,
-    their_end: &PipeReader,
-    mut gate: Option<OwnedFd>,
-    limit: u64,
-) {
+fn keep_watch(worker_guard: &Weak<WorkerGuard>, mut gate: Option<OwnedFd>, limit: u64) {
     let (mut memory_meter, mut last_round) = (MemoryMeter::default(), Instant::now());
     loop {
-        let watched = [their_end.as_fd()].into_iter().chain(gate.as_ref().map(AsFd::as_fd));
-        let mut ready: Vec<_> = watched.map(|end| PollFd::new(end, PollFlags::POLLIN)).collect();
+        let mut ready =
+            Vec::from_iter(gate.iter().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN)));
         let _ = poll(&mut ready, ROUND_MILLISECONDS);
-        let news = |index: usize| ready.get(index).and_then(PollFd::revents);
-        let (at_pipe, at_gate) = (news(0), news(1).unwrap_or(PollFlags::empty()));
+        let at_gate = ready.first().and_then(PollFd::revents).unwrap_or(PollFlags::empty());
         let Some(worker_guard) =
-            worker_guard.upgrade().filter(|_| at_pipe.is_none_or(|it| it.is_empty()))
+            worker_guard.upgrade().filter(|it| it.guarded().lifeline.is_some())
         else {
             return;
         };

@@ -19,7 +19,6 @@ use self::text::{bits_of, equality, literal, name_of};
 use crate::path::{Kind, Path};
 use crate::term::{Shape, Term, Variable};
 use crate::{Error, Input, Job};
-use ttd_children::Cleanup;
 
 /// After so many rounds, all the wishes that are in the way are given up at once.
 const CAREFUL_ROUNDS: usize = 24;
@@ -67,7 +66,6 @@ pub enum Answer {
 
 pub struct Solver {
     command: String,
-    cleanup: Cleanup,
     process: Option<Process>,
 }
 
@@ -78,12 +76,8 @@ struct SoftConstraint {
 }
 
 impl Solver {
-    pub fn start(command: &str, cleanup: &Cleanup) -> Result<Self, Error> {
-        Ok(Self {
-            command: command.into(),
-            cleanup: cleanup.clone(),
-            process: Some(Process::start(command, cleanup)?),
-        })
+    pub fn start(command: &str) -> Result<Self, Error> {
+        Ok(Self { command: command.into(), process: Some(Process::start(command)?) })
     }
 
     pub fn solve(&mut self, question: Question<'_>, deadline: Instant) -> Result<Answer, Error> {
@@ -113,8 +107,7 @@ impl Solver {
             None if question.is_quick => return Ok(Answer::Unknown),
             None => {}
         }
-        let mut process =
-            self.process.take().map_or_else(|| Process::start(&self.command, &self.cleanup), Ok)?;
+        let mut process = self.process.take().map_or_else(|| Process::start(&self.command), Ok)?;
         let kept = required.map(|(term, value)| equality(&path.nodes, term, value));
         let refused = change.into_iter().flat_map(|(index, values)| {
             values

@@ -5,7 +5,7 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Instant;
 
-use ttd_children::Cleanup;
+use ttd_children::Lifeline;
 
 use crate::{Error, refuse};
 
@@ -14,7 +14,7 @@ const PREAMBLE: &str = "(set-option :print-success false)(set-option :produce-mo
 
 pub struct Process {
     name: String,
-    cleanup: Cleanup,
+    _lifeline: Lifeline,
     child: Child,
     input: ChildStdin,
     answers: Receiver<String>,
@@ -22,7 +22,7 @@ pub struct Process {
 
 impl Process {
     /// A bare name that is known gets the flags that make it read commands one by one.
-    pub fn start(command: &str, cleanup: &Cleanup) -> Result<Self, Error> {
+    pub fn start(command: &str) -> Result<Self, Error> {
         let mut words = command.split_whitespace();
         let name = words.next().unwrap_or_default();
         let flags = match (name.rsplit('/').next(), Vec::from_iter(words)) {
@@ -33,13 +33,10 @@ impl Process {
             (Some("yices-smt2"), flags) if flags.is_empty() => vec!["--incremental"],
             (_, flags) => flags,
         };
-        let started = cleanup.spawn(|| {
-            let mut solver = Command::new(name);
-            ttd_recorder::with_inherited_signals(&mut solver).args(flags);
-            solver.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-            Ok(solver)
-        });
-        let mut child = started.or_else(|error| {
+        let (lifeline, mut solver) = (Lifeline::new()?, Command::new(name));
+        ttd_recorder::with_inherited_signals(&mut solver).args(flags);
+        solver.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = lifeline.spawn(&mut solver).or_else(|error| {
             refuse(format!(
                 "cannot start the solver {name} ({error}); install z3, as with `apt install z3`, or name \
                  another with --solver"
@@ -60,8 +57,7 @@ impl Process {
                 }
             }
         });
-        let mut process =
-            Self { name: name.into(), cleanup: cleanup.clone(), child, input, answers };
+        let mut process = Self { name: name.into(), _lifeline: lifeline, child, input, answers };
         process.tell(PREAMBLE);
         Ok(process)
     }
@@ -90,7 +86,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.cleanup.release(&self.child);
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

@@ -148,7 +148,7 @@ fn every_modelled_instruction_does_what_the_processor_does() {
     all.dedup();
     let numbers: HashMap<&str, usize> = all.iter().map(String::as_str).zip(0..).collect();
     let (mut processor, mut random) = (Processor::new(&all), fastrand::Rng::with_seed(9));
-    let mut solver = Process::start("z3", &Default::default()).unwrap();
+    let mut solver = Process::start("z3").unwrap();
     for line in &lines {
         let parts = Vec::from_iter(line.split(';').map(|it| numbers[it.trim()]));
         let mut compared = 0;
