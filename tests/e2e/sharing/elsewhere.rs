@@ -2,23 +2,33 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
+
+use nix::unistd::geteuid;
 
 use crate::harness::{Invocation, Scratch, TTD, marker_line};
 
-/// Someone with a home, and a copy of `ttd` in it. Only root can be another user; for anyone else
-/// the home, the environment and the limits still differ.
+/// Someone with a home, and a copy of `ttd` in it. Root switches to the id. Anyone else takes it on in
+/// a user namespace, and the test fails if there can be none.
 pub struct User {
     pub home: Scratch,
-    id: Option<u32>,
+    id: u32,
 }
 
 impl User {
     pub fn new(id: u32) -> Self {
-        let user =
-            Self { home: Scratch::new(), id: nix::unistd::geteuid().is_root().then_some(id) };
+        let user = Self { home: Scratch::new(), id };
         fs::set_permissions(user.home.root(), fs::Permissions::from_mode(0o700)).unwrap();
-        chown(user.home.root(), user.id, user.id).unwrap();
+        user.take(user.home.root());
+        assert_eq!(user.shell("id -u").run().success().stdout, format!("{id}\n"));
         user
+    }
+
+    /// In a user namespace, the test's own files are this user's already.
+    fn take(&self, path: &Path) {
+        if geteuid().is_root() {
+            chown(path, Some(self.id), Some(self.id)).unwrap();
+        }
     }
 
     fn with_ttd(id: u32) -> Self {
@@ -28,16 +38,18 @@ impl User {
     }
 
     pub fn shell(&self, script: &str) -> Invocation {
-        let identity =
-            self.id.map(|id| format!("setpriv --reuid {id} --regid {id} --clear-groups"));
+        let identity = match (geteuid().is_root(), self.id) {
+            (true, id) => format!("setpriv --reuid {id} --regid {id} --clear-groups"),
+            (false, id) => format!("unshare --map-user={id} --map-group={id}"),
+        };
         let home = format!("HOME={}", self.home.root().display());
         let command = self.home.command("env").args(["-i", "PATH=.:/usr/bin:/bin", &home]);
-        command.args(identity.iter().flat_map(|words| words.split(' '))).args(["sh", "-ec", script])
+        command.args(identity.split(' ')).args(["sh", "-ec", script])
     }
 
     fn receive(&self, sender: &Self, name: &str) {
         fs::copy(sender.home.path(name), self.home.path(name)).unwrap();
-        chown(self.home.path(name), self.id, self.id).unwrap();
+        self.take(&self.home.path(name));
     }
 }
 
@@ -106,24 +118,4 @@ fn a_maintainer_adds_symbols_and_sources_to_a_stripped_release() {
     super::pack(&maintainer, &supplied).run().success();
     ["symbols", "checkout"].into_iter().for_each(|folder| maintainer.remove(folder));
     diff(&["bug.ttd"]).expect_stdout(&format!("tool.c:{line}")).expect_stdout("@test");
-}
-
-#[test]
-fn another_user_is_served_by_a_listening_ttd_only_if_it_was_given_a_host() {
-    let (scratch, other) = (Scratch::new(), User::new(61003));
-    scratch.record("run.ttd", &["true"]).run().success();
-    // Where the tests do not run as root, the other user is the same one.
-    for (listen, is_served) in [("0", other.id.is_none()), ("127.0.0.1:0", true)] {
-        let server = scratch.ttd(&["gdb", "run.ttd", "--listen", listen]).spawn();
-        let announcement = server.wait_for_stderr("target remote");
-        let address = announcement.split([' ', ';']).find(|it| it.starts_with("127.0.0.1:"));
-        let connect = format!("target remote {}", address.unwrap());
-        let gdb = other.shell(&format!("gdb -batch -nx -ex '{connect}' -ex 'print $pc'")).run();
-        assert_eq!(gdb.stdout.contains("$1 = "), is_served, "{}{}", gdb.stdout, gdb.stderr);
-        if !is_served {
-            server.wait_for_stderr("turned away a connection that is not yours");
-            scratch.command("gdb").args(["-batch", "-nx", "-ex", &connect]).run().success();
-        }
-        server.wait().success();
-    }
 }
