@@ -3,15 +3,14 @@
 //! The binaries and sources are unpacked into a private folder, which goes when the command does.
 
 use std::ffi::OsString;
-use std::io;
 use std::io::ErrorKind;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, anyhow};
 use ttd_children::Cleanup;

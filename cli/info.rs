@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
 use ttd_debugger::documents::info::{Info, Process, Run, RunVerdict, StoredFiles};
-use ttd_text::{Untrusted, grouped};
+use ttd_text::{Untrusted, counted};
 
 use crate::size::describe as bytes;
 use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, paint};
@@ -68,10 +68,10 @@ fn describe_run(f: &mut Formatter<'_>, run: &Run, all: bool) -> fmt::Result {
     let whole = if run.complete { "" } else { "; incomplete" };
     row("verdict", &format_args!("{verdict}: it {}{time}{whole}", run.ending))?;
     let counts = [
-        count(run.branches, "branch", "es"),
-        count(run.events, "event", "s"),
-        count(run.processes as u64, "process", "es"),
-        count(run.threads, "thread", "s"),
+        counted(run.branches as usize, "branch"),
+        counted(run.events as usize, "event"),
+        counted(run.processes, "process"),
+        counted(run.threads as usize, "thread"),
     ];
     row("recorded", &counts.join(", "))?;
     let chaos = run.chaos_seed.map(|seed| format!("--chaos --seed {seed}").into());
@@ -85,7 +85,7 @@ fn describe_run(f: &mut Formatter<'_>, run: &Run, all: bool) -> fmt::Result {
         }
     }
     let total = |sizes: &StoredFiles, what| {
-        format!("{} ({})", count(sizes.len() as u64, what, "s"), bytes(sizes.values().sum()))
+        format!("{} ({})", counted(sizes.len(), what), bytes(sizes.values().sum()))
     };
     row(
         "stored",
@@ -131,8 +131,4 @@ fn list_processes(f: &mut Formatter<'_>, run: &Run, all: bool) -> fmt::Result {
         writeln!(f, "    and {} more, which --all lists", processes.len() - listed.len())?;
     }
     writeln!(f, "  {}", paint(FAINT, "* is the one that commands choose; --process picks another"))
-}
-
-fn count(number: u64, noun: &str, plural: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { plural })
 }

@@ -6,9 +6,8 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use ttd_text::printable;
-
 use crate::progress::hidden_during;
+use ttd_text::Untrusted;
 
 pub fn start() {
     let Ok(filters) = std::env::var("TTD_LOG") else { return };
@@ -22,7 +21,7 @@ pub fn start() {
             }
             let (seconds, message) = (started.elapsed().as_secs_f64(), record.args().to_string());
             let (level, module) = (record.level(), record.target());
-            writeln!(line, "ttd: [{seconds:.3} {level} {module}] {}", printable(&message))
+            writeln!(line, "ttd: [{seconds:.3} {level} {module}] {}", Untrusted::from(&message))
         })
         .target(env_logger::Target::Pipe(Box::new(StandardError)))
         .init();

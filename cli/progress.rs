@@ -9,7 +9,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use ttd_analysis::Stage;
 use ttd_debugger::Progress;
-use ttd_text::printable;
+use ttd_text::Untrusted;
 
 use crate::terminal;
 
@@ -59,7 +59,7 @@ fn draw(text: String) {
     let style = || ProgressStyle::with_template("ttd: {wide_msg}");
     let new =
         || ProgressBar::no_length().with_style(style().unwrap_or(ProgressStyle::default_spinner()));
-    line().get_or_insert_with(new).set_message(printable(&text).into_owned());
+    line().get_or_insert_with(new).set_message(Untrusted::from(&text).to_string());
 }
 
 fn watch<T>(

@@ -8,8 +8,8 @@ use ttd_analysis::regress::{Anomaly, FunctionModel, Monitoring, Regex, Regressio
 use ttd_analysis::{ComparisonOptions, DiagnosisOptions, Place};
 use ttd_debugger::diagnosis::{DiffRequest, open_suite};
 use ttd_debugger::documents::regress::Anomalies;
-use ttd_text::clipped;
-use ttd_text::{counted, printable};
+use ttd_text::Untrusted;
+use ttd_text::counted;
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, next_command, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -73,7 +73,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         progress::show_or_log_during(|it| ttd_analysis::regress::regress(&suite, &monitoring, it))?;
     regression.notes.iter().for_each(terminal::warn);
     let is_wanted = |it: &&FunctionModel| {
-        arguments.model.as_ref().is_some_and(|pattern| pattern.is_match(&it.name))
+        arguments.model.as_ref().is_some_and(|pattern| pattern.is_match(it.name.raw()))
     };
     let models = Vec::from_iter(regression.models.iter().filter(is_wanted));
     ensure!(
@@ -99,15 +99,15 @@ impl Report<'_> {
         if self.is_full { usize::MAX } else { count }
     }
 
-    fn fitted(&self, text: &str) -> String {
-        clipped(&printable(&text.replace('\t', "    ")), self.at_most(LONGEST_LINE))
+    fn fitted(&self, text: &Untrusted) -> String {
+        text.clipped(self.at_most(LONGEST_LINE))
     }
 
-    fn names(&self, names: &[String]) -> String {
+    fn names(&self, names: &[Untrusted]) -> String {
         match names.len() {
             0 => "no function".into(),
             count if count > self.at_most(NAMES) => counted(count, "function"),
-            _ => printable(&names.join(", ")).into_owned(),
+            _ => Vec::from_iter(names.iter().map(Untrusted::to_string)).join(", "),
         }
     }
 
@@ -119,7 +119,7 @@ impl Report<'_> {
         };
         let run = match self.regression.failing.len() {
             1 => String::new(),
-            _ => format!(" in {}", printable(&self.regression.failing[anomaly.run].name())),
+            _ => format!(" in {}", Untrusted::from(&self.regression.failing[anomaly.run].name())),
         };
         let moment = format!("{}{run}{repeats}", anomaly.position);
         writeln!(
@@ -150,27 +150,18 @@ impl Report<'_> {
         writeln!(
             f,
             "    {}",
-            paint(FAINT, self.fitted(&format!("called from {}", callers.join(", from "))))
+            paint(FAINT, self.fitted(&format!("called from {}", callers.join(", from ")).into()))
         )
     }
 
     fn model(f: &mut Formatter<'_>, model: &FunctionModel) -> fmt::Result {
-        writeln!(
-            f,
-            "\n{}",
-            paint(HEADING, format_args!("The model of {}", printable(&model.name)))
-        )?;
+        writeln!(f, "\n{}", paint(HEADING, format_args!("The model of {}", model.name)))?;
         for (index, point) in model.points.iter().enumerate() {
-            writeln!(
-                f,
-                "  {}: {}",
-                point.title,
-                printable(point.text.as_deref().unwrap_or_default())
-            )?;
+            writeln!(f, "  {}: {}", point.title, point.text.clone().unwrap_or_default())?;
             for held in &point.properties {
                 let doubt = if held.is_tentative { "tentative: " } else { "" };
                 let evidence = format!("({doubt}{})", counted(held.samples as usize, "sample"));
-                writeln!(f, "      {}  {}", printable(&held.text), paint(FAINT, evidence))?;
+                writeln!(f, "      {}  {}", held.text, paint(FAINT, evidence))?;
             }
             let diagram =
                 &model.diagrams[usize::from(point.place.is_changed).min(model.diagrams.len() - 1)];
@@ -192,13 +183,13 @@ impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Regression { changed, monitored, anomalies, failing, passing, omitted, .. } =
             self.regression;
-        let (first, more) = (printable(&failing[0].name()).into_owned(), failing.len() - 1);
+        let (first, more) = (Untrusted::from(failing[0].name()), failing.len() - 1);
         let more = if more > 0 { format!("  and {more} more") } else { String::new() };
         writeln!(
             f,
             "{}    {first}  {}{more}",
             paint(FAILING.bold(), "failing"),
-            self.fitted(&failing[0].command_line())
+            self.fitted(&failing[0].command_line().into())
         )?;
         let runs = counted(passing[0], "run");
         writeln!(

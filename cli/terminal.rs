@@ -1,15 +1,15 @@
 //! Writing to the terminal. Colour is dropped where the stream or `NO_COLOR` does not want it, and
 //! a reader that goes away, as `head` does, is no error.
 //!
-//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself, or goes through
-//! [`printable`]. If some does neither, still no escape sequence gets past here but those of the styles.
+//! Text from a trace comes as [`ttd_text::Untrusted`], which escapes itself and stays on one line.
+//! Whatever else is printed, no escape sequence gets past here but those of the styles.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use ttd_text::{printable, printable_json, printable_page, shell_words};
+use ttd_text::{Untrusted, printable_json, printable_page, shell_words};
 
 use crate::progress::hidden_during;
 
@@ -61,7 +61,7 @@ pub fn error(message: impl Display) {
 }
 
 fn report(label: impl Display, message: impl Display) {
-    let line = format!("ttd: {label}{}\n", printable(&message.to_string()));
+    let line = format!("ttd: {label}{}\n", Untrusted::of(message));
     // With standard error gone there is nobody left to tell.
     let _ = hidden_during(|| anstream::stderr().write_all(line.as_bytes()));
 }

@@ -7,6 +7,7 @@ use clap::Args;
 use ttd_debugger::documents::Remark;
 use ttd_debugger::{Progress, open_session};
 use ttd_replayer::session::{Session, SessionError, SessionOptions, When};
+use ttd_text::Untrusted;
 
 use crate::terminal;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -67,7 +68,7 @@ pub fn conclude(outcome: anyhow::Result<()>) -> anyhow::Result<u8> {
     let mut lines = message.lines();
     terminal::error(lines.next().unwrap_or_default());
     for line in lines {
-        let _ = writeln!(io::stderr(), "{}", ttd_text::printable(line));
+        let _ = writeln!(io::stderr(), "{}", Untrusted::from(line));
     }
     Ok(crate::TROUBLE)
 }

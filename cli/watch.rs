@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use ttd_children::on_signals;
 use ttd_debugger::history::watch::{JudgedSave, WatchEvent, watch};
 use ttd_history::{Level, Stored, clock};
-use ttd_text::{counted, printable};
+use ttd_text::counted;
 
 use crate::history::words::{self, level_style};
 use crate::terminal::{self, FAINT, paint};
@@ -51,7 +51,7 @@ fn print_event(event: WatchEvent<'_>) -> anyhow::Result<()> {
         }
         WatchEvent::Stored(Stored { id, time, files }) => {
             let files = words::files(files.iter());
-            let line = format!("{}  save {id}  {}", clock::time_of_day(*time), printable(&files));
+            let line = format!("{}  save {id}  {files}", clock::time_of_day(*time));
             terminal::print(format_args!("{}\n", paint(FAINT, line)))?;
         }
         WatchEvent::Judged(judged) => print_judged(&judged)?,
@@ -65,14 +65,14 @@ fn print_judged(judged: &JudgedSave<'_>) -> anyhow::Result<()> {
     let (level, summary) = match (&save.level, &judgement.build) {
         (Level::NoTests, None) => return Ok(()),
         (Level::NoTests, Some(_)) => ("builds".into(), "no tests".into()),
-        (level, _) => (level.to_string(), judgement.summary()),
+        (level, _) => (level.name(), judgement.summary()),
     };
-    let level = paint(level_style(&save.level), printable(&level));
-    let mut text = format!("{:10}save {}  {level} ({})\n", "", save.id, printable(&summary));
+    let level = paint(level_style(&save.level), level);
+    let mut text = format!("{:10}save {}  {level} ({summary})\n", "", save.id);
     if let Some(error) = judgement.failed_build().and_then(|build| build.errors.first()) {
-        text += &format!("{:12}{}\n", "", printable(&error.1.to_string()));
+        text += &format!("{:12}{}\n", "", error.1);
     } else if let Some(fault) = new_fault {
-        text += &format!("{:12}{}\n", "", printable(&words::symptom(store, fault)));
+        text += &format!("{:12}{}\n", "", words::symptom(store, fault));
         if fault.introduced.is_some() {
             let hint = format!("to see why: ttd history diff {}", save.id);
             text += &format!("{:12}{}\n", "", paint(FAINT, hint));

@@ -174,9 +174,11 @@ impl Report<'_> {
             return Ok(());
         }
         writeln!(f, "\n{}", paint(HEADING, "Input that it depends on"))?;
-        let near = inputs.iter().take(MOST_INPUTS).filter(|input| !input.is_remote).count();
-        let shown = if self.is_full { inputs.len() } else { near };
-        for Input { origin, offset, length, route, preview, .. } in inputs.iter().take(shown) {
+        let is_shown = |(index, input): &(usize, &Input)| {
+            self.is_full || *index < MOST_INPUTS && !input.is_remote
+        };
+        let shown = Vec::from_iter(inputs.iter().enumerate().filter(is_shown));
+        for (_, Input { origin, offset, length, route, preview, .. }) in &shown {
             let bytes = match length {
                 1 => format!("byte {offset}"),
                 _ => format!("bytes {offset} to {}", offset.saturating_add(length - 1)),
@@ -199,7 +201,7 @@ impl Report<'_> {
             };
             writeln!(f, "  {}{}", Untrusted::from(what), paint(FAINT, how))?;
         }
-        match inputs.len().saturating_sub(shown) {
+        match inputs.len() - shown.len() {
             0 => Ok(()),
             more => writeln!(f, "  and {more} more, less directly"),
         }

@@ -6,8 +6,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use ttd_analysis::{Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence};
-use ttd_text::clipped;
-use ttd_text::{counted, printable, shell_words};
+use ttd_text::{Untrusted, clipped};
+use ttd_text::{counted, shell_words};
 
 use super::regions;
 use super::report::{OUTPUT_TITLE, last_title, marked};
@@ -23,14 +23,14 @@ fn longest_backtick_run(text: &str) -> usize {
 }
 
 fn span(text: impl Display) -> String {
-    let text = clipped(&printable(&text.to_string()), LONGEST_LINE);
+    let text = clipped(&Untrusted::of(text).to_string(), LONGEST_LINE);
     let delimiter = "`".repeat(longest_backtick_run(&text) + 1);
     let padding = if delimiter.len() > 1 || text.trim().is_empty() { " " } else { "" };
     format!("{delimiter}{padding}{text}{padding}{delimiter}")
 }
 
 fn block(f: &mut Formatter<'_>, lines: impl IntoIterator<Item = impl AsRef<str>>) -> fmt::Result {
-    let harmless = |line: &str| printable(&line.replace('\t', "    ")).trim_end().to_owned();
+    let harmless = |line: &str| Untrusted::from(line).clipped(usize::MAX).trim_end().to_owned();
     let lines = Vec::from_iter(lines.into_iter().map(|line| harmless(line.as_ref())));
     if lines.is_empty() {
         return Ok(());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use ttd_analysis::{Comparison, Region, Side};
-use ttd_text::counted;
+use ttd_text::{counted, grouped};
 
 use super::report::marked;
 use crate::terminal::{self, FAINT, HEADING, paint};
@@ -25,8 +25,11 @@ pub fn operands(comparison: &Comparison, region: &Region) -> [String; 2] {
 /// How far the runs went apart.
 pub fn extent(comparison: &Comparison, region: &Region) -> String {
     let [failing, passing] = region.sizes.map(|size| size as usize);
-    let (failing, passing) = (counted(failing, "failing statement"), counted(passing, "statement"));
-    let sizes = format!("{failing} and {} passing", passing.split(' ').next().unwrap_or_default());
+    let sizes = format!(
+        "{} and {} passing",
+        counted(failing, "failing statement"),
+        grouped(passing as u64)
+    );
     match region.rejoin.map(|site| comparison.alignment.place(Side::Failing, site)) {
         Some(place) => format!("they meet again at {place}, after {sizes}"),
         None => format!("they never meet again, and end after {sizes}"),

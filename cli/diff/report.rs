@@ -7,8 +7,8 @@ use ttd_analysis::{
     Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side, Subject,
     ValueDivergence,
 };
-use ttd_text::clipped;
-use ttd_text::{counted, printable, shell_words};
+use ttd_text::{Untrusted, clipped};
+use ttd_text::{counted, shell_words};
 use ttd_trace_format::{Ending, Position, Verdict};
 
 use super::regions;
@@ -57,12 +57,12 @@ impl<'a> Report<'a> {
 
     /// Source text, safe to print and cut to fit after `used` columns.
     fn code(&self, text: &str, used: usize) -> String {
-        clipped(&printable(&text.replace('\t', "    ")), self.width.saturating_sub(used).max(20))
+        Untrusted::from(text).clipped(self.width.saturating_sub(used).max(20))
     }
 
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let subjects = Side::BOTH.map(|side| self.comparison.subject(side));
-        let names = subjects.map(|subject| printable(&subject.recording.name()).into_owned());
+        let names = subjects.map(|subject| Untrusted::from(&subject.recording.name()).to_string());
         let endings = subjects.map(Subject::describe_ending);
         let name_width = widest(&names);
         let room = self.width.saturating_sub(13 + name_width + widest(&endings)).max(20);
@@ -398,7 +398,7 @@ impl<'a> Report<'a> {
         Some(match cure {
             _ if has_crashed => command("why", "failure".into(), None),
             Some(cure) => command("show", cure.to_string(), None),
-            None => command("why", position.to_string(), name),
+            None => command("why", position.to_string(), name.map(|it| it.raw().into())),
         })
     }
 }
@@ -406,7 +406,7 @@ impl<'a> Report<'a> {
 /// As many whole reasons as fit in `most` lines, the weightiest first.
 fn packed(reasons: &[ttd_analysis::Reason], room: usize, most: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for reason in reasons.iter().map(|it| printable(&it.to_string()).into_owned()) {
+    for reason in reasons.iter().map(|it| Untrusted::of(it).to_string()) {
         let is_full = lines.len() == most;
         match lines.last_mut() {
             Some(line) if widest([&*line]) + 2 + widest([&reason]) <= room => {

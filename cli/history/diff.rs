@@ -10,7 +10,7 @@ use ttd_debugger::fault::{
     ExaminedFault, FailingTest, FaultOptions, FaultStep, NarrowingChoice, SaveOrFault,
 };
 use ttd_history::{Edit, Fault, Narrowing, Pair, SaveId};
-use ttd_text::{counted, printable, shell_words};
+use ttd_text::{counted, shell_words};
 
 use super::source::{HistoryChoice, with_status};
 use super::words;
@@ -57,7 +57,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let fault = Fault { tests: vec![failing.test.clone()], ..failing.fault.clone() };
     let title = format!("F{}, {}", fault.number, fault.kind);
     let symptom = words::symptom(&store, &fault);
-    arguments.say(format_args!("{}: {}\n\n", paint(HEADING, title), printable(&symptom)))?;
+    arguments.say(format_args!("{}: {}\n\n", paint(HEADING, title), symptom))?;
     let is_exported = store.project().is_none();
     let ttd = &std::env::current_exe().context("cannot find ttd itself")?;
     let narrowing = match (arguments.no_narrow, arguments.narrowed) {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use anstyle::Style;
 use ttd_debugger::documents::history::Summary;
 use ttd_history::{Fault, FaultKind, Level, Overview, Score, clock};
-use ttd_text::{counted, printable};
+use ttd_text::counted;
 
 use super::words::{self, Table, level_style};
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
@@ -19,7 +19,7 @@ pub fn history(summary: &Summary, all: bool) -> impl Display {
         let Summary { store, timeline, scores } = summary;
         let overview = timeline.overview();
         let name = store.name();
-        write!(f, "{}: {}", paint(HEADING, printable(&name)), counted(overview.snapshots, "save"))?;
+        write!(f, "{}: {}", paint(HEADING, name), counted(overview.snapshots, "save"))?;
         if let Some(mean) = overview.mean_interval() {
             let [total, mean] = [overview.total_time, mean].map(clock::length);
             write!(f, " in {total}, one every {mean}")?;
@@ -101,8 +101,8 @@ fn faults(f: &mut fmt::Formatter<'_>, summary: &Summary, all: bool) -> fmt::Resu
         };
         let test = match (fault.kind, fault.tests.len()) {
             (FaultKind::CompileError, _) => words::symptom(store, fault),
-            (_, 1) => fault.tests[0].clone(),
-            (_, many) => format!("{} (and {} more)", fault.tests[0], many - 1),
+            (_, 1) => fault.tests[0].as_str().into(),
+            (_, many) => format!("{} (and {} more)", fault.tests[0], many - 1).into(),
         };
         let (name, lived) = (format!("F{}", fault.number), clock::length(fault.lived));
         let style = if fault.removed.is_none() { FAILING } else { Style::new() };
@@ -136,10 +136,10 @@ fn analysers(f: &mut fmt::Formatter<'_>, scores: &[Score], all: bool) -> fmt::Re
     table.fmt(f)?;
     for Score { name, found, false_alarms, .. } in scores.iter().filter(|_| all) {
         for (number, warning) in found {
-            writeln!(f, "{}", printable(&format!("{name} found F{number}: {warning}")))?;
+            writeln!(f, "{name} found F{number}: {warning}")?;
         }
         for (id, warning) in false_alarms {
-            writeln!(f, "{}", printable(&format!("{name}, false alarm in save {id}: {warning}")))?;
+            writeln!(f, "{name}, false alarm in save {id}: {warning}")?;
         }
     }
     Ok(())
@@ -156,7 +156,7 @@ pub fn several(summaries: &[Summary]) -> String {
         table.row(&[&name, &overview.snapshots, &mean, &total, &active, &faults], (0, style));
     };
     for Summary { store, timeline, .. } in summaries {
-        row(&store.name(), timeline.overview(), timeline.faults.len(), Style::new());
+        row(store.name().raw(), timeline.overview(), timeline.faults.len(), Style::new());
     }
     let timelines = summaries.iter().map(|summary| &summary.timeline);
     let faults = timelines.clone().map(|timeline| timeline.faults.len()).sum();
@@ -166,7 +166,7 @@ pub fn several(summaries: &[Summary]) -> String {
     for score in summaries.iter().flat_map(|summary| &summary.scores) {
         let counts = [score.found.len(), score.missed.len(), score.false_alarms.len()];
         totals
-            .entry(&score.name)
+            .entry(score.name.raw())
             .or_default()
             .iter_mut()
             .zip(counts)

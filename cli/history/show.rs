@@ -6,8 +6,8 @@ use anyhow::Context;
 use clap::Args;
 use ttd_debugger::documents::history::SaveDetails;
 use ttd_debugger::fault::SaveOrFault;
-use ttd_history::{Digest, Edit, Save, Store, Timeline, clock};
-use ttd_text::{counted, printable};
+use ttd_history::{Digest, Edit, Message, Save, Store, Timeline, clock};
+use ttd_text::{Untrusted, counted};
 
 use super::source::HistoryChoice;
 use super::words::{self, level_style};
@@ -71,8 +71,8 @@ impl Page<'_> {
     }
 
     fn heading(&mut self, save: &Save, timeline: &Timeline) -> anyhow::Result<()> {
-        let (title, level) = (format!("Save {}", save.id), save.level.to_string());
-        let level = paint(level_style(&save.level), printable(&level));
+        let title = format!("Save {}", save.id);
+        let level = paint(level_style(&save.level), &save.level);
         writeln!(self.text, "{}, at {}: {level}", paint(HEADING, title), clock::moment(save.time))?;
         for fault in &timeline.faults {
             let what = match save.id {
@@ -94,15 +94,15 @@ impl Page<'_> {
                 &build.command,
                 &if build.succeeded { "built".into() } else { build.summary() },
             )?;
-            self.list(build.errors.iter().map(|(_, error)| error.to_string()).collect())?;
+            self.list(build.errors.iter().map(|(_, error)| error).collect())?;
             self.output(build.output)?;
         }
         for stage in &judgement.stages {
-            self.section(&stage.name, &stage.summary())?;
+            self.section(&stage.name, &stage.summary().into())?;
             let failing: Vec<_> =
                 stage.tests.iter().filter(|t| t.outcome.fault().is_some()).collect();
             for test in failing.iter().take(self.most(LISTED)) {
-                let (name, detail) = (printable(&test.name), printable(&test.detail));
+                let (name, detail) = (&test.name, &test.detail);
                 let outcome = paint(FAILING, test.outcome);
                 writeln!(self.text, "  {outcome}  {name}  {}", paint(FAINT, detail))?;
                 test.output.into_iter().try_for_each(|output| self.output(output))?;
@@ -112,19 +112,19 @@ impl Page<'_> {
         for analyser in store.analysers() {
             let Some(analysis) = store.analysis(save.id, analyser) else { continue };
             self.section(&analyser.name, &analysis.summary())?;
-            self.list(analysis.warnings.iter().map(ToString::to_string).collect())?;
+            self.list(analysis.warnings.iter().collect())?;
             self.output(analysis.output)?;
         }
         Ok(())
     }
 
-    fn section(&mut self, name: &str, summary: &str) -> std::fmt::Result {
-        writeln!(self.text, "{}: {}", paint(HEADING, printable(name)), printable(summary))
+    fn section(&mut self, name: &str, summary: &Untrusted) -> std::fmt::Result {
+        writeln!(self.text, "{}: {}", paint(HEADING, Untrusted::from(name)), summary)
     }
 
-    fn list(&mut self, lines: Vec<String>) -> std::fmt::Result {
+    fn list(&mut self, lines: Vec<&Message>) -> std::fmt::Result {
         for line in lines.iter().take(self.most(LISTED)) {
-            writeln!(self.text, "  {}", printable(line))?;
+            writeln!(self.text, "  {line}")?;
         }
         self.more(lines.len())
     }
@@ -145,7 +145,7 @@ impl Page<'_> {
                     self.text,
                     "    {} {}",
                     paint(FAINT, '|'),
-                    printable(&line.replace('\t', "    "))
+                    Untrusted::from(&line.replace('\t', "    "))
                 )?;
             }
         }

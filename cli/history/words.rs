@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use anstyle::Style;
 use ttd_history::{Edit, Fault, HunkId, Level, Mark, Store};
-use ttd_text::{counted, printable};
+use ttd_text::{Untrusted, counted};
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
 
@@ -24,15 +24,17 @@ pub fn level_style(level: &Level) -> Style {
 }
 
 /// The first error, or the first test and how it failed.
-pub fn symptom(store: &Store, fault: &Fault) -> String {
+pub fn symptom(store: &Store, fault: &Fault) -> Untrusted {
     let judgement = store.judgement(fault.first);
     if let Some(error) = judgement.and_then(|judged| judged.failed_build()?.errors.first()) {
-        return error.1.to_string();
+        return Untrusted::of(&error.1);
     }
     let test = &fault.tests[0];
     match judgement.and_then(|judgement| judgement.test(test)) {
-        Some(result) if !result.detail.is_empty() => format!("{test}: {}", result.detail),
-        _ => test.clone(),
+        Some(result) if !result.detail.is_empty() => {
+            format!("{test}: {}", result.detail.raw()).into()
+        }
+        _ => test.into(),
     }
 }
 
@@ -50,7 +52,7 @@ impl Table {
     pub fn row(&mut self, cells: &[&dyn Display], styled: (usize, Style)) {
         let cell = |(index, cell): (usize, &&dyn Display)| {
             let style = if index == styled.0 { styled.1 } else { Style::new() };
-            (style, printable(&cell.to_string()).into_owned())
+            (style, Untrusted::of(cell).to_string())
         };
         self.rows.push(cells.iter().enumerate().map(cell).collect());
     }
@@ -86,7 +88,7 @@ pub fn edit(edit: &Edit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> Stri
             continue;
         }
         let remark = file.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
-        lines.push(format!("  {}{remark}", paint(HEADING, printable(&file.path.to_string()))));
+        lines.push(format!("  {}{remark}", paint(HEADING, &file.path)));
         lines.extend(file.rows(|hunk| is_shown((index, hunk))).into_iter().map(|row| {
             let (style, sign) = match row.mark {
                 Mark::Same => (Style::new(), ' '),
@@ -94,7 +96,7 @@ pub fn edit(edit: &Edit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> Stri
                 Mark::Added => (FAILING, '+'),
                 Mark::Gap => return format!("  {:>5}", paint(FAINT, "...")),
             };
-            let text = format!("{sign} {}", printable(&row.text));
+            let text = format!("{sign} {}", row.text);
             format!("  {:>5} {}", paint(FAINT, row.number), paint(style, text.trim_end()))
         }));
     }

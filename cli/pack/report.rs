@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Write};
 
 use ttd_debugger::documents::pack::{Pack, Role, Secrets};
 use ttd_debugger::pack::{InputOutcome, SHORTEST_FINDABLE};
-use ttd_text::printable;
+use ttd_text::Untrusted;
 
 use crate::size::describe as bytes;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
@@ -162,7 +162,7 @@ fn wrap(
 ) -> fmt::Result {
     let mut column = 0;
     for word in words {
-        let word = printable(word.as_ref());
+        let word = Untrusted::from(word.as_ref()).to_string();
         let length = word.chars().count() + 1;
         if column == 0 {
             write!(out, "  {:<1$}", paint(FAINT, name), INDENT - 3)?;

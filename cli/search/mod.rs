@@ -13,7 +13,7 @@ use ttd_children::Cleanup;
 use ttd_debugger::Progress;
 use ttd_debugger::search::OutputFolder;
 use ttd_symbolic::{Effort, Input, Job, Settings, Source};
-use ttd_text::{clipped, counted, printable, printable_bytes};
+use ttd_text::{Untrusted, clipped, counted, printable_bytes};
 
 use crate::progress;
 use crate::record::seconds;
@@ -96,7 +96,7 @@ fn changes(job: &Job, input: &Input) -> String {
                 clipped(&printable_bytes(&bytes[start..]), LONGEST_PREVIEW)
             )
         };
-        let name = printable(&source.to_string()).into_owned();
+        let name = Untrusted::of(source).to_string();
         let _ = writeln!(
             text,
             "  {name}  {}\n  {}",

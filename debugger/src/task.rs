@@ -8,13 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ttd_analysis::{Progress, Stage};
-use ttd_text::printable;
 
 /// Why a task has no answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TaskError {
     Cancelled,
-    /// One line, safe to print.
+    /// One line.
     Failed(String),
 }
 
@@ -26,7 +25,7 @@ impl<E: std::error::Error> From<E> for TaskError {
 
 impl TaskError {
     pub fn failed(message: impl AsRef<str>) -> Self {
-        Self::Failed(printable(message.as_ref().lines().next().unwrap_or_default()).into())
+        Self::Failed(message.as_ref().lines().next().unwrap_or_default().into())
     }
 
     pub fn text(&self) -> &str {
@@ -34,6 +33,20 @@ impl TaskError {
             Self::Cancelled => "Cancelled.",
             Self::Failed(message) => message,
         }
+    }
+}
+
+/// What is shown in place of an answer.
+#[derive(Default)]
+pub struct Placeholder {
+    pub text: String,
+    /// The work was cancelled, and so can be started again.
+    pub is_cancelled: bool,
+}
+
+impl<T: Into<String>> From<T> for Placeholder {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), is_cancelled: false }
     }
 }
 
@@ -56,9 +69,9 @@ impl Job {
     /// What it is doing now.
     pub fn activity(&self) -> String {
         match self.progress.stage() {
-            Stage::Starting | Stage::Replaying => self.label.clone(),
+            Stage::Starting | Stage::Replaying | Stage::FollowingBack => self.label.clone(),
             stage => {
-                let text = printable(&stage.to_string()).into_owned();
+                let text = stage.to_string();
                 text.chars()
                     .take(1)
                     .flat_map(char::to_uppercase)
@@ -204,15 +217,18 @@ impl<T> Fetch<T> {
     }
 
     /// The answer, or else its placeholder.
-    pub fn answer(&self) -> Result<&T, String> {
+    pub fn answer(&self) -> Result<&T, Placeholder> {
         self.get().ok_or_else(|| self.placeholder().unwrap_or_default())
     }
 
     /// What to show in place of an answer that was asked for.
-    pub fn placeholder(&self) -> Option<String> {
+    pub fn placeholder(&self) -> Option<Placeholder> {
         match self {
-            Self::Waiting(task) => Some(format!("{}…", task.job.label)),
-            Self::Failed(trouble) => Some(trouble.text().into()),
+            Self::Waiting(task) => Some(format!("{}…", task.job.label).into()),
+            Self::Failed(trouble) => Some(Placeholder {
+                text: trouble.text().into(),
+                is_cancelled: *trouble == TaskError::Cancelled,
+            }),
             Self::Unasked | Self::Ready(_) => None,
         }
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use egui::{Button, Context, Grid, Id, Key, Modal, ScrollArea, TextEdit, Ui};
 use ttd_debugger::task::{Fetch, Work};
-use ttd_text::printable;
 
 use crate::model::Action;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT};
@@ -77,7 +76,7 @@ impl Chooser {
                 Purpose::LoadMonitor => "Load a stateful breakpoint",
                 Purpose::SaveMonitor => "Save the stateful breakpoint",
             });
-            ui.weak(printable(&self.folder.to_string_lossy()));
+            ui.weak(self.folder.to_string_lossy());
             egui::Frame::new().fill(Palette::of(ui).page).show(ui, |ui| self.files(ui));
             self.footer(ui)
         });
@@ -87,13 +86,16 @@ impl Chooser {
 
     fn files(&mut self, ui: &mut Ui) {
         let (palette, entries) = (Palette::of(ui), self.listing.get().cloned().unwrap_or_default());
-        self.listing.placeholder().into_iter().for_each(|placeholder| _ = ui.weak(placeholder));
+        self.listing
+            .placeholder()
+            .into_iter()
+            .for_each(|placeholder| _ = ui.weak(placeholder.text));
         ui.spacing_mut().item_spacing.y = 0.0;
         let area =
             ScrollArea::vertical().max_height(260.0).min_scrolled_height(260.0).auto_shrink(false);
         area.show_rows(ui, ROW_HEIGHT, entries.len(), |ui, range| {
             for (is_file, name) in &entries[range] {
-                let label = format!("{}{}", printable(name), if *is_file { "" } else { "/" });
+                let label = format!("{}{}", name, if *is_file { "" } else { "/" });
                 let row = Row::new(ui, self.fields.contains(name), || label.clone());
                 row.text(
                     INSET..,

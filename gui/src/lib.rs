@@ -6,6 +6,7 @@
 mod chooser;
 mod command;
 mod display;
+mod escaping;
 pub mod history;
 mod marker;
 mod model;

@@ -10,7 +10,6 @@ use ttd_analysis::DiagnosisOptions;
 use ttd_debugger::task::{Job, Outcome, TaskError};
 use ttd_debugger::{OpenedRuns, failing_first};
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
-use ttd_text::printable;
 use ttd_trace_format::ImageId;
 
 use crate::model::compared::Compared;
@@ -42,7 +41,7 @@ pub struct Opened {
     /// By side.
     pub subjects: Vec<(Recording, ImageId)>,
     pub compared: Compared,
-    /// Safe to print, as are the warnings.
+
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -70,7 +69,7 @@ impl OpenRequest {
         let library = Library::new(reading.clone());
         let traces =
             if self.is_unordered { failing_first(&library, traces) } else { traces.clone() };
-        let (opened, mut warnings) = OpenedRuns::open(
+        let (opened, warnings) = OpenedRuns::open(
             &library,
             &traces,
             &options.comparison,
@@ -82,9 +81,9 @@ impl OpenRequest {
             OpenedRuns::Pair(comparison) => Compared::of_pair(*comparison, options.clone()),
             OpenedRuns::One(run, _) => Compared::of_one(&run, options.clone()),
         };
-        warnings.iter_mut().for_each(|warning| *warning = printable(warning).into());
+
         let notes = subjects.iter().flat_map(|(run, _)| run.notes());
-        let lines = |note: &str| Vec::from_iter(note.lines().map(printable)).join("\n");
+        let lines = |note: &str| Vec::from_iter(note.lines()).join("\n");
         let mut notes: Vec<String> = notes.map(lines).collect();
         let mut seen = HashSet::new();
         notes.retain(|note| seen.insert(note.clone()));

@@ -4,7 +4,7 @@ use egui::text::LayoutJob;
 use egui::{TextFormat, Ui};
 use egui_extras::syntax_highlighting::{CodeTheme, TokenType, highlight};
 use ttd_replayer::recording::Source;
-use ttd_text::printable;
+use ttd_text::Untrusted;
 
 use crate::theme::{CODE_FONT, Palette};
 
@@ -34,8 +34,7 @@ impl Highlighter {
     }
 
     pub fn line(&self, ui: &Ui, text: &str, starts_in_comment: bool) -> LayoutJob {
-        let text = expand_tabs(&text[..text.floor_char_boundary(LONGEST_LINE)]);
-        let text = printable(&text);
+        let text = as_drawn(text);
         let comment_end = text.find("*/").map_or(text.len(), |at| at + 2);
         let (comment, code) = text.split_at(if starts_in_comment { comment_end } else { 0 });
         let mut job = LayoutJob::default();
@@ -51,7 +50,12 @@ impl Highlighter {
 
 /// In characters, as [`Highlighter::line`] shows it.
 pub fn width_of(text: &str) -> usize {
-    printable(&expand_tabs(&text[..text.floor_char_boundary(LONGEST_LINE)])).chars().count()
+    as_drawn(text).chars().count()
+}
+
+/// Columns are counted in this.
+fn as_drawn(text: &str) -> String {
+    Untrusted::from(expand_tabs(&text[..text.floor_char_boundary(LONGEST_LINE)])).to_string()
 }
 
 fn expand_tabs(text: &str) -> String {

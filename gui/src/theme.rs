@@ -100,6 +100,7 @@ fn fonts() -> FontDefinitions {
 }
 
 pub fn install(context: &Context) {
+    context.add_plugin(crate::escaping::Escaping);
     context.set_fonts(fonts());
     for (theme, palette) in [(Theme::Dark, &DARK), (Theme::Light, &LIGHT)] {
         context.style_mut_of(theme, |style| {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use imara_diff::sources::byte_lines;
 use imara_diff::{Algorithm, Diff, InternedInput};
+use ttd_text::Untrusted;
 
 use crate::error::Result;
 use crate::store::{SaveId, Store};
@@ -48,8 +49,8 @@ pub struct Row {
     pub mark: Mark,
     /// From 1: in the old file if it was removed, and otherwise in the new one.
     pub number: usize,
-    /// With tabs as spaces, but not yet safe to print.
-    pub text: String,
+    /// With tabs as spaces.
+    pub text: Untrusted,
 }
 
 impl Edit {
@@ -183,7 +184,7 @@ impl FileEdit {
         let row = |mark, index: usize| {
             let line = &self.lines[usize::from(mark != Mark::Removed)][index];
             let text = String::from_utf8_lossy(line).trim_end().replace('\t', "    ");
-            Row { mark, number: index + 1, text }
+            Row { mark, number: index + 1, text: text.into() }
         };
         let (mut rows, mut done) = (Vec::new(), 0);
         for (index, [removed, added]) in self.hunks.iter().cloned().enumerate() {
@@ -195,7 +196,7 @@ impl FileEdit {
                 self.hunks.get(index + 1).map_or(self.lines[1].len(), |next| next[1].start);
             let start = added.start.saturating_sub(CONTEXT).max(floor).max(done);
             if start > done && !rows.is_empty() {
-                rows.push(Row { mark: Mark::Gap, number: 0, text: String::new() });
+                rows.push(Row { mark: Mark::Gap, number: 0, text: Untrusted::default() });
             }
             done = ceiling.min(added.end + CONTEXT);
             rows.extend((start..added.start).map(|line| row(Mark::Same, line)));

@@ -109,9 +109,9 @@ impl<'j> Tracker<'j> {
         }
         self.observe(id, None, "", None);
         let mut listed = HashSet::new();
-        for test in judgement.tests().filter(|test| listed.insert(test.name.as_str())) {
+        for test in judgement.tests().filter(|test| listed.insert(test.name.raw())) {
             if test.outcome != Outcome::NotRun {
-                self.observe(id, Some(&test.name), &test.name, test.outcome.fault());
+                self.observe(id, Some(test.name.raw()), test.name.raw(), test.outcome.fault());
             }
         }
         for (name, thread) in &self.threads {
@@ -190,7 +190,12 @@ mod tests {
                     '?' => Outcome::NotRun,
                     _ => return None,
                 };
-                Some(TestResult { name: name.into(), outcome, detail: String::new(), output: None })
+                Some(TestResult {
+                    name: name.into(),
+                    outcome,
+                    detail: Default::default(),
+                    output: None,
+                })
             });
             let (content, command) = (Digest::of(b""), "make".into());
             let build = Build { command, succeeded: word != "!", errors: vec![], output: content };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use ttd_text::Untrusted;
 
 use crate::messages::Message;
 use crate::tree::Digest;
@@ -79,21 +80,22 @@ impl Judgement {
     }
 
     pub fn test(&self, name: &str) -> Option<&TestResult> {
-        self.tests().find(|test| test.name == name)
+        self.tests().find(|test| test.name.raw() == name)
     }
 
     /// Such as `2 errors: 1 syntax, 1 type`, or `3 of 8 tests fail`.
-    pub fn summary(&self) -> String {
+    pub fn summary(&self) -> Untrusted {
         let failing = self.tests().filter(|test| test.outcome.fault().is_some()).count();
-        match (self.failed_build(), failing, self.tests().count()) {
-            (Some(build), ..) => build.summary(),
+        let text = match (self.failed_build(), failing, self.tests().count()) {
+            (Some(build), ..) => return build.summary(),
             (None, _, 0) => String::new(),
             (None, 0, 1) => "1 test".into(),
             (None, 0, all) => format!("{all} tests"),
             (None, _, 1) => "1 test fails".into(),
             (None, 1, all) => format!("1 of {all} tests fails"),
             (None, _, all) => format!("{failing} of {all} tests fail"),
-        }
+        };
+        text.into()
     }
 }
 
@@ -115,7 +117,7 @@ impl Build {
         counts
     }
 
-    pub fn summary(&self) -> String {
+    pub fn summary(&self) -> Untrusted {
         tally("error", &self.errors_by_kind())
     }
 }
@@ -141,11 +143,11 @@ impl StageResult {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestResult {
-    pub name: String,
+    pub name: Untrusted,
     pub outcome: Outcome,
     /// How it failed, in a few words.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub detail: String,
+    #[serde(default, skip_serializing_if = "Untrusted::is_empty")]
+    pub detail: Untrusted,
     /// What it printed, if it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Digest>,
@@ -162,23 +164,23 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn summary(&self) -> String {
+    pub fn summary(&self) -> Untrusted {
         let mut counts = BTreeMap::new();
         for warning in &self.warnings {
             *counts.entry(warning.rule.as_deref().unwrap_or("other")).or_default() += 1;
         }
         match &self.trouble {
-            Some(trouble) => format!("failed: {trouble}"),
+            Some(trouble) => format!("failed: {trouble}").into(),
             None => tally("warning", &counts),
         }
     }
 }
 
-fn tally(noun: &str, counts: &BTreeMap<&str, usize>) -> String {
+fn tally(noun: &str, counts: &BTreeMap<&str, usize>) -> Untrusted {
     let parts: Vec<String> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-    match (counts.values().sum::<usize>(), counts.keys().next()) {
+    Untrusted::from(match (counts.values().sum::<usize>(), counts.keys().next()) {
         (1, Some(kind)) => format!("1 {noun}: {kind}"),
         (0, _) => format!("no {noun}s"),
         (all, _) => format!("{all} {noun}s: {}", parts.join(", ")),
-    }
+    })
 }

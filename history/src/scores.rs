@@ -16,9 +16,10 @@ use crate::messages::{Message, mentions};
 use crate::results::FaultKind;
 use crate::store::{SaveId, Store};
 use crate::timeline::Timeline;
+use ttd_text::Untrusted;
 
 pub struct Score {
-    pub name: String,
+    pub name: Untrusted,
     /// Each fault's number, and a warning that found it.
     pub found: Vec<(usize, Message)>,
     pub missed: Vec<usize>,
@@ -65,7 +66,7 @@ impl Score {
             timeline.saves.iter().filter_map(|s| warnings.store.analysis(s.id, warnings.analyser));
         let failures = analyses.clone().filter(|analysis| analysis.trouble.is_some()).count();
         let (name, saves) = (warnings.analyser.name.clone(), analyses.count() - failures);
-        Self { name, found, missed, false_alarms, saves, failures }
+        Self { name: name.into(), found, missed, false_alarms, saves, failures }
     }
 }
 
@@ -136,7 +137,7 @@ impl<'c> Case<'c> {
             for warning in warnings.of(id).into_iter().flatten() {
                 let mut files = edit.iter().flat_map(|edit| &edit.files);
                 let points = files.any(|file| {
-                    file.path.to_string() == warning.file && file.touches(side, warning.line)
+                    file.path.text().raw() == warning.file && file.touches(side, warning.line)
                 }) || id == first
                     && mentions(&self.output, &warning.file, warning.line);
                 // With one end unknown, coming with the fault is weak evidence, except of a crash.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ttd_text::Untrusted;
+
 use crate::clock::MINUTE;
 use crate::faults::{self, Fault};
 use crate::results::{FaultKind, Judgement};
@@ -36,6 +38,16 @@ impl Level {
         }
     }
 
+    pub fn name(&self) -> Untrusted {
+        match self {
+            Self::Pending => "pending".into(),
+            Self::DoesNotBuild => Untrusted::of(FaultKind::CompileError),
+            Self::NoTests => "no tests".into(),
+            Self::Fails { stage, kind } => format!("{stage}: {kind}").into(),
+            Self::Passes => "pass".into(),
+        }
+    }
+
     /// The levels of some histories' graph, lowest first.
     pub fn levels_in_order<'t>(timelines: impl Iterator<Item = &'t Timeline> + Clone) -> Vec<Self> {
         let mut saves = timelines.clone().flat_map(|timeline| &timeline.saves);
@@ -56,13 +68,7 @@ impl Level {
 
 impl fmt::Display for Level {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pending => formatter.pad("pending"),
-            Self::DoesNotBuild => FaultKind::CompileError.fmt(formatter),
-            Self::NoTests => formatter.pad("no tests"),
-            Self::Fails { stage, kind } => formatter.pad(&format!("{stage}: {kind}")),
-            Self::Passes => formatter.pad("pass"),
-        }
+        self.name().fmt(formatter)
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use ttd_text::Untrusted;
 
 /// A BLAKE3 hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +70,10 @@ impl RelativePath {
         Path::new(OsStr::from_bytes(&self.0))
     }
 
+    pub fn text(&self) -> Untrusted {
+        Untrusted::from_bytes(&self.0)
+    }
+
     pub(crate) fn is_root(&self) -> bool {
         self.0.is_empty()
     }
@@ -109,7 +114,7 @@ fn is_plain_name(name: &[u8]) -> bool {
 
 impl fmt::Display for RelativePath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        String::from_utf8_lossy(&self.0).fmt(formatter)
+        self.text().fmt(formatter)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The ways in which a replay fails.
 
+use ttd_text::Untrusted;
 use ttd_trace_format::{Position, Span};
 
 use crate::machine::Failure;
@@ -37,7 +38,7 @@ pub enum ReplayError {
 impl ReplayError {
     /// A worker runs a stranger's code, so its words are not taken as they are.
     pub(crate) fn reported(recording: &Recording, failure: Failure) -> Self {
-        let safe = |text: &str| ttd_text::printable(text).into_owned();
+        let safe = |text: &str| Untrusted::from(text).to_string();
         match failure {
             Failure::Diverged { position, what, .. } => {
                 let (name, place) = (recording.name(), describe_place(recording, position));
@@ -65,9 +66,9 @@ fn describe_place(recording: &Recording, position: Position) -> String {
     let (function, location) =
         frame.map(|frame| (frame.function, frame.location)).unwrap_or_default();
     let location = location.map_or_else(|| loaded.binary.name(), |location| location.to_string());
-    ttd_text::printable(&format!(
+    Untrusted::from(format!(
         ", in {} ({location})",
         function.as_deref().unwrap_or("a function with no name")
     ))
-    .into_owned()
+    .to_string()
 }

@@ -190,7 +190,12 @@ impl Program {
                 modules.iter().flat_map(|loaded| loaded.module.source_paths()).collect();
             paths.sort();
             paths.dedup();
-            choose_file(&paths, file)
+            let has_code = |path: &Arc<str>| {
+                let mut sites =
+                    modules.iter().filter_map(|it| it.module.sites_from_line(path, line));
+                sites.any(|sites| sites.line == line)
+            };
+            choose_file(&paths, file, has_code)
         };
         let path = match choose(&modules) {
             Ok(path) => path,

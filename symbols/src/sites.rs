@@ -63,7 +63,9 @@ pub struct FunctionSite {
 impl Module {
     /// Where to stop for a line of the file whose path ends in `file`.
     pub fn find_line(&self, file: &str, line: u32) -> Result<LineSites, LookupError> {
-        let path = choose_file(&self.source_paths(), file)
+        let has_code =
+            |path: &Arc<str>| self.sites_from_line(path, line).is_some_and(|it| it.line == line);
+        let path = choose_file(&self.source_paths(), file, has_code)
             .map_err(|error| self.missing_lines().map_or(error, LookupError::NoLineInfo))?;
         self.sites_from_line(&path, line)
             .ok_or_else(|| LookupError::NoCode { file: path.to_string(), line })
@@ -242,7 +244,12 @@ impl Module {
 }
 
 /// The one path that ends in `typed`. The program's own files hide the toolchain's.
-pub(crate) fn choose_file(paths: &[Arc<str>], typed: &str) -> Result<Arc<str>, LookupError> {
+/// Of several files with the name, one that alone has code on the wanted line is meant.
+pub(crate) fn choose_file(
+    paths: &[Arc<str>],
+    typed: &str,
+    has_code: impl Fn(&Arc<str>) -> bool,
+) -> Result<Arc<str>, LookupError> {
     let tail = source_path::typed_tail(typed);
     let mut matches: Vec<_> =
         paths.iter().filter(|path| source_path::has_tail(path, &tail)).collect();
@@ -263,6 +270,9 @@ pub(crate) fn choose_file(paths: &[Arc<str>], typed: &str) -> Result<Arc<str>, L
             })
         }
         _ => {
+            if let [only] = Vec::from_iter(matches.iter().filter(|path| has_code(path)))[..] {
+                return Ok(Arc::clone(only));
+            }
             let candidates = matches.iter().take(2 * MOST_SUGGESTIONS).map(|path| path.to_string());
             Err(LookupError::AmbiguousFile { name, candidates: candidates.collect() })
         }

@@ -7,8 +7,12 @@ pub fn grouped(number: u64) -> String {
     groups.collect::<Vec<_>>().join(",")
 }
 
-/// `1 statement`, `12,034 statements`.
+/// `1 statement`, `12,034 statements`, `2 branches`.
 pub fn counted(count: usize, noun: &str) -> String {
-    let plural = if count == 1 { "" } else { "s" };
+    let plural = match count {
+        1 => "",
+        _ if noun.ends_with("ch") || noun.ends_with("ss") => "es",
+        _ => "s",
+    };
     format!("{} {noun}{plural}", grouped(count as u64))
 }

@@ -7,6 +7,6 @@ mod untrusted;
 
 pub use counts::{counted, grouped};
 pub use printable::{
-    clipped, printable, printable_bytes, printable_json, printable_page, shell_words,
+    clipped, is_dangerous, printable_bytes, printable_json, printable_page, shell_words,
 };
 pub use untrusted::Untrusted;

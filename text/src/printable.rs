@@ -4,13 +4,14 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-fn is_dangerous(c: char) -> bool {
+/// Whether a terminal would obey it, or it would reorder the text around it.
+pub fn is_dangerous(c: char) -> bool {
     let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || reorders_text
 }
 
 /// `text` as one harmless line: control characters become escapes such as `\n` and `\u{1b}`.
-pub fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_dangerous) {
         return Cow::Borrowed(text);
     }
@@ -21,7 +22,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
-/// As [`printable`], with `\xNN` for each byte that is not UTF-8.
+/// One harmless line, with `\xNN` for each byte that is not UTF-8.
 pub fn printable_bytes(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -33,7 +34,7 @@ pub fn printable_bytes(bytes: &[u8]) -> String {
     shown
 }
 
-/// As [`printable`], for many lines. Line ends, tabs and exactly these escape sequences stay.
+/// Many harmless lines. Line ends, tabs and exactly these escape sequences stay.
 pub fn printable_page(text: &str, styles: &[&str]) -> String {
     let (mut shown, mut rest) = (String::with_capacity(text.len()), text);
     while let Some(at) = rest.find(|c| is_dangerous(c) && !matches!(c, '\n' | '\t')) {

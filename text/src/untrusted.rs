@@ -3,15 +3,17 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{clipped, printable};
+use crate::printable::{clipped, printable};
 
 /// A name, path, source line or value that a stranger may have chosen.
 ///
 /// Formatting it always escapes what a terminal would obey. JSON gets the text as it is, and so
 /// does a caller that asks for [`Self::raw`] by name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
 #[schemars(inline, description = "")]
 pub struct Untrusted(String);
@@ -20,6 +22,15 @@ impl Untrusted {
     /// Bytes that are not UTF-8 become U+FFFD.
     pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Self {
         String::from_utf8_lossy(bytes.as_ref()).into_owned().into()
+    }
+
+    /// All that `text` prints, for a layout that takes any text and must keep it on one line.
+    pub fn of(text: impl fmt::Display) -> Self {
+        Self(text.to_string())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// For comparing and looking up, and not for printing.

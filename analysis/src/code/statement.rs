@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ttd_replayer::recording::Binary;
 use ttd_replayer::session::Snapshot;
 use ttd_symbols::{FileAddress, Frame};
-use ttd_text::printable;
+use ttd_text::Untrusted;
 use ttd_trace_format::BlobHash;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -91,7 +91,7 @@ impl fmt::Display for Place {
             (None, None, Some(binary)) => format!("{}+{}", binary.name(), self.address),
             (None, None, None) => self.address.to_string(),
         };
-        f.pad(&printable(&text))
+        Untrusted::from(text).fmt(f)
     }
 }
 
@@ -124,6 +124,6 @@ impl Place {
                 None => short += piece,
             }
         }
-        Some(printable(&short).into())
+        Some(Untrusted::from(short).to_string())
     }
 }

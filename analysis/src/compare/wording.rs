@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use ttd_replayer::recording::describe_ending;
-use ttd_text::printable;
+use ttd_text::Untrusted;
 
 use crate::code::statement::Place;
 use crate::compare::calls::{Call, CallEnding};
@@ -22,14 +22,15 @@ impl Subject {
         let path = Path::new(&**file);
         let path = path.strip_prefix(&*folder).ok().filter(|_| folder != "/").unwrap_or(path);
         let function = place.function.as_ref().map(|name| format!(" in {name}"));
-        printable(&format!("{}:{line}{}", path.display(), function.unwrap_or_default())).into()
+        Untrusted::from(format!("{}:{line}{}", path.display(), function.unwrap_or_default()))
+            .to_string()
     }
 
     /// The command, without the program's folder if it is longer than `room` characters: the
     /// arguments are what tell two runs apart.
     pub fn command_within(&self, room: usize) -> String {
         let line = self.recording.command_line();
-        let program = line.split(' ').next().unwrap_or_default();
+        let program = self.recording.typed_program();
         match program.rfind('/').filter(|&slash| slash > 1 && line.chars().count() > room) {
             Some(slash) => format!("…{}", &line[slash..]),
             None => line,
@@ -45,7 +46,7 @@ impl Subject {
                 CallEnding::Unwound => "was unwound".into(),
                 CallEnding::Crashed => describe_ending(self.ending),
             };
-            return format!("{}#{number} of {count} {ending}", printable(function));
+            return format!("{}#{number} of {count} {ending}", Untrusted::from(function));
         }
         let (name, ending) =
             (self.recording.program_name(self.image), describe_ending(self.ending));
@@ -76,7 +77,7 @@ impl Divergence {
                 _ => format!("went on to {place}"),
             },
             (Way::Called(place), Cause::Callback { library }) => {
-                let library = library.as_deref().map_or("a library".into(), printable);
+                let library = library.as_deref().map_or("a library".into(), Untrusted::from);
                 format!("had {library} call {}", name(place))
             }
             (Way::Called(place), _) => format!("called {}", name(place)),
@@ -102,8 +103,8 @@ impl ValueDivergence {
     /// `total`, `the argument n`, `byte 40 of out.bin`.
     pub fn describe_holder(&self) -> String {
         match &self.holder {
-            Holder::Argument(name) => format!("the argument {}", printable(name)),
-            Holder::Variable(name) => printable(name).into(),
+            Holder::Argument(name) => format!("the argument {name}"),
+            Holder::Variable(name) => name.to_string(),
             Holder::Result => "the value returned".into(),
             Holder::Output { destination, offset, line } => match line {
                 Some(line) => {
@@ -115,16 +116,16 @@ impl ValueDivergence {
     }
 
     pub fn printable_values(&self) -> [String; 2] {
-        self.values.each_ref().map(|value| printable(value).into())
+        self.values.each_ref().map(Untrusted::to_string)
     }
 }
 
 impl Operand {
     /// `n = 3`, or `compared 3 with 5`.
     pub fn describe(&self, side: Side) -> String {
-        let value = printable(&self.values[side]);
+        let value = &self.values[side];
         match &self.name {
-            Some(name) => format!("{} = {value}", printable(name)),
+            Some(name) => format!("{name} = {value}"),
             None => format!("compared {value}"),
         }
     }

@@ -1,11 +1,13 @@
 //! The models in words and states, for a person to read.
 
+use ttd_text::Untrusted;
+
 use super::automaton::Automaton;
 use super::model::{Expectations, Model, SourceBuild};
 use crate::code::statement::Place;
 
 pub struct FunctionModel {
-    pub name: String,
+    pub name: Untrusted,
     /// Its entry, its lines in order, and its exit.
     pub points: Vec<PointModel>,
     /// Over the statements that both versions share; then, if the function has new ones, over all of
@@ -17,13 +19,13 @@ pub struct PointModel {
     /// Such as `line 12` or `the entry`.
     pub title: String,
     pub place: Place,
-    pub text: Option<String>,
+    pub text: Option<Untrusted>,
     pub properties: Vec<Held>,
 }
 
 /// A property that every passing run had.
 pub struct Held {
-    pub text: String,
+    pub text: Untrusted,
     pub samples: u64,
     pub is_tentative: bool,
     pub is_new_code: bool,
@@ -48,7 +50,7 @@ fn held<T>(
 ) -> impl Iterator<Item = Held> {
     let is_new_code = expectations.source_build == SourceBuild::New;
     expectations.all.into_iter().map(move |(it, support)| Held {
-        text: describe(&it),
+        text: describe(&it).into(),
         samples: support.samples,
         is_tentative: !support.is_firm,
         is_new_code,
@@ -68,12 +70,17 @@ pub fn of(model: &Model<'_>) -> Vec<FunctionModel> {
             held(model.of_pair(it), move |relation| relation.describe(names))
         });
         let (title, properties) = (point.title(), of_terms.chain(of_pairs).collect());
-        PointModel { title, place: point.place.clone(), text: point.text.clone(), properties }
+        PointModel {
+            title,
+            place: point.place.clone(),
+            text: point.text.as_ref().map(Into::into),
+            properties,
+        }
     };
     let functions = plan.functions.iter().zip(&model.automata).map(|(function, automata)| {
         let automata = automata.iter().take(1 + usize::from(function.has_new_code));
         FunctionModel {
-            name: function.name.clone(),
+            name: function.name.as_str().into(),
             points: function.points.iter().map(point_model).collect(),
             diagrams: automata.map(|it| diagram(it, &function.points)).collect(),
         }

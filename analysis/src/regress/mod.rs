@@ -23,6 +23,7 @@ pub use description::{Diagram, FunctionModel, Held, PointModel, Transition};
 pub use regex::Regex;
 pub use suite::Suite;
 use ttd_replayer::recording::Recording;
+use ttd_text::Untrusted;
 use ttd_trace_format::Position;
 
 use self::check::Checker;
@@ -50,11 +51,10 @@ pub struct Monitoring {
     pub remove: Vec<Regex>,
 }
 
-/// Its texts come from the traces, and are not yet safe to print.
 pub struct Regression {
     /// Sorted, as are the next.
-    pub changed: Vec<String>,
-    pub monitored: Vec<String>,
+    pub changed: Vec<Untrusted>,
+    pub monitored: Vec<Untrusted>,
     /// The firm ones and then the tentative, each in order of occurrence.
     pub anomalies: Vec<Anomaly>,
     /// How many more there were than are kept.
@@ -77,9 +77,9 @@ pub struct Anomaly {
     /// The statement of the same call that ran just before.
     pub previous: Option<Place>,
     /// The line of `place`, without its indentation.
-    pub text: Option<String>,
-    pub expected: String,
-    pub observed: String,
+    pub text: Option<Untrusted>,
+    pub expected: Untrusted,
+    pub observed: Untrusted,
     /// How many samples bear out what was expected, and whether chance could explain that.
     pub samples: u64,
     pub is_tentative: bool,
@@ -155,8 +155,8 @@ pub fn regress(
     }
     let (anomalies, omitted) = checker.finish(&suite.failing, progress)?;
     Ok(Regression {
-        changed: selection.changed.into_iter().collect(),
-        monitored: Vec::from_iter(plan.functions.iter().map(|it| it.name.clone())),
+        changed: selection.changed.into_iter().map(Into::into).collect(),
+        monitored: Vec::from_iter(plan.functions.iter().map(|it| it.name.as_str().into())),
         anomalies,
         omitted,
         models: description::of(&model),

@@ -16,6 +16,7 @@ pub enum Stage {
     /// Work that says in its own words what it is doing, and has no measure.
     Other(String),
     Replaying,
+    FollowingBack,
     Opening,
     Counting,
     Decoding,
@@ -33,6 +34,7 @@ impl fmt::Display for Stage {
             Self::Starting => "starting",
             Self::Other(activity) => activity,
             Self::Replaying => "replaying",
+            Self::FollowingBack => "following it back through the run",
             Self::Opening => "reading the programs",
             Self::Counting => "finding the nearest run",
             Self::Decoding => "following both runs",
@@ -76,7 +78,8 @@ impl Progress {
 
     /// Takes a replay's report as that of the whole work, and says whether to go on.
     pub fn report_replay(&self, replay: ttd_replayer::session::ReplayProgress) -> ControlFlow<()> {
-        *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner) = Stage::Replaying;
+        let stage = if replay.counts_back { Stage::FollowingBack } else { Stage::Replaying };
+        *self.0.stage.lock().unwrap_or_else(PoisonError::into_inner) = stage;
         self.0.done.store(replay.done, Relaxed);
         self.0.total.store(replay.total, Relaxed);
         if self.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -304,7 +304,7 @@ impl<'a> Gatherer<'a> {
             let leads = [(Some(place), None), (anomaly.previous.as_ref(), Some(place.clone()))];
             for (place, follows_at) in leads {
                 let line = place.and_then(|it| self.line_of(it.source.clone()));
-                let (observed, expected) = (observed.clone(), expected.clone());
+                let (observed, expected) = (observed.raw().into(), expected.raw().into());
                 let reason = Reason::Anomaly { follows_at, observed, expected };
                 self.add_scored_sign(line.filter(|it| named.insert(*it)), strength, reason);
             }

@@ -57,7 +57,7 @@ impl Location {
 
     /// `main.c:12` or `jiff/src/lib.rs:12`, safe to print.
     pub fn short(&self) -> Option<String> {
-        let file = ttd_text::printable(telling_tail(self.file.as_ref()?.raw()));
+        let file = Untrusted::from(telling_tail(self.file.as_ref()?.raw()));
         Some(format!("{file}:{}", self.line?))
     }
 }

@@ -100,11 +100,11 @@ impl Anomalies {
         let anomaly = |it: &regress::Anomaly| Anomaly {
             kind: it.kind(),
             location: (&it.place).into(),
-            text: it.text.as_ref().map(Into::into),
+            text: it.text.clone(),
             trace: regression.failing[it.run].name().into(),
             position: AsText(it.position),
-            expected: it.expected.as_str().into(),
-            observed: it.observed.as_str().into(),
+            expected: it.expected.clone(),
+            observed: it.observed.clone(),
             tentative: it.is_tentative,
             samples: it.samples,
             new_code: it.is_new_code,
@@ -114,8 +114,8 @@ impl Anomalies {
         };
         let [base, new] = regression.passing;
         Self {
-            changed: untrusted(&regression.changed),
-            monitored: untrusted(&regression.monitored),
+            changed: regression.changed.clone(),
+            monitored: regression.monitored.clone(),
             failing: untrusted(regression.failing.iter().map(|run| run.name())),
             passing_runs: PassingRuns { base, new },
             anomalies: regression.anomalies.iter().map(anomaly).collect(),
@@ -130,7 +130,7 @@ impl Model {
     fn of(model: &FunctionModel) -> Self {
         let points = model.points.iter().map(|point| {
             let properties = point.properties.iter().map(|it| Property {
-                property: it.text.as_str().into(),
+                property: it.text.clone(),
                 samples: it.samples,
                 tentative: it.is_tentative,
                 new_code: it.is_new_code,
@@ -150,7 +150,7 @@ impl Model {
             Automaton { states: diagram.states.clone(), transitions: transitions.collect() }
         });
         Self {
-            function: model.name.as_str().into(),
+            function: model.name.clone(),
             points: points.collect(),
             automata: automata.collect(),
         }

@@ -9,7 +9,6 @@ use ttd_analysis::Place;
 use ttd_replayer::recording::Source;
 use ttd_replayer::session::{Missing, Registers, Session, SessionError, ThreadView};
 use ttd_symbols::{Disassembler, Frame, Syntax};
-use ttd_text::printable;
 use ttd_trace_format::{Address, Span, ThreadId};
 
 use self::variables::VariableNode;
@@ -190,8 +189,8 @@ pub(crate) fn disassemble(
             address: it.address,
             text: it.text,
             comment: symbol.map(|(symbol, offset)| match offset {
-                0 => printable(symbol.name()).into(),
-                _ => format!("{}+{offset:#x}", printable(symbol.name())),
+                0 => symbol.name().into(),
+                _ => format!("{}+{offset:#x}", symbol.name()),
             }),
             line: line.filter(|line| latest.replace(line.clone()).as_ref() != Some(line)),
         }

@@ -2,7 +2,6 @@
 
 use ttd_replayer::session::ThreadView;
 use ttd_symbols::{Child, ChildKind, Format, Frame, Value};
-use ttd_text::printable;
 use ttd_trace_format::Span;
 
 use super::Inspection;
@@ -12,7 +11,6 @@ use crate::task::TaskError;
 pub const PAGE: u64 = 100;
 const DEEPEST: usize = 64;
 
-/// Its text is safe to print.
 #[derive(Default)]
 pub struct VariableNode {
     pub label: String,
@@ -59,7 +57,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> VariableNode {
         let (view, program) = (&self.view, self.view.program());
-        let text = |format: Format| printable(&value.text(program, view, &format)).into_owned();
+        let text = |format: Format| value.text(program, view, &format);
         // A pointer to a struct unfolds straight to the fields.
         let only =
             (value.child_count(program, view) == 1).then(|| value.children(program, view, 0..1));
@@ -81,8 +79,8 @@ impl Reader<'_> {
         let whole = text(Format::default());
         let has_value = value.fault().is_none() && !matches!(value.bits(view), Some(Err(_)));
         VariableNode {
-            label: printable(if label.is_empty() { "(unnamed)" } else { label }).into(),
-            type_name: printable(value.type_name()).into(),
+            label: if label.is_empty() { "(unnamed)" } else { label }.into(),
+            type_name: value.type_name().into(),
             text: text(Format::brief()),
             whole,
             essence: has_value.then(|| text(Format { hide_addresses: true, ..Format::default() })),

@@ -7,7 +7,6 @@ use egui::{
 };
 use ttd_history::clock::{self, DAY, HOUR, MINUTE, SECOND};
 use ttd_history::{Level, Overview, Save};
-use ttd_text::printable;
 
 use super::{Action, Choice, History};
 use crate::theme::{NOTE_FONT, Palette};
@@ -170,7 +169,7 @@ fn label(histories: &[History], dot: &Dot<'_>) -> String {
     let (name, Save { id, time, level }) = (&histories[dot.choice.history].name, dot.save);
     let pause = dot.pause.map(|pause| format!(", after a break of {}", clock::length(pause)));
     let (time, pause) = (clock::moment(*time), pause.unwrap_or_default());
-    printable(&format!("{name}, save {id}: {level}, at {time}{pause}")).into()
+    format!("{name}, save {id}: {level}, at {time}{pause}")
 }
 
 /// Returns the area of the dots, and the height of each level.
@@ -182,7 +181,7 @@ fn draw_levels(
 ) -> (Rect, Vec<f32>) {
     let step = (area.height() - AXIS_HEIGHT) / levels.len() as f32;
     let font = egui::FontId::proportional(NOTE_FONT.size.min(step - 1.0).max(6.0));
-    let name = |level: &Level| printable(&level.to_string()).into_owned();
+    let name = |level: &Level| level.to_string();
     let labels: Vec<_> = levels
         .iter()
         .map(|l| painter.layout_no_wrap(name(l), font.clone(), palette.text))

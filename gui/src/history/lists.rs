@@ -2,7 +2,6 @@
 
 use egui::{Grid, RichText, ScrollArea, Ui};
 use ttd_history::{Overview, clock};
-use ttd_text::printable;
 
 use super::{Action, Choice, History};
 use crate::theme::Palette;
@@ -46,7 +45,7 @@ fn overview(ui: &mut Ui, histories: &[History], choice: Choice, actions: &mut Ve
     table(ui, &["History", "Snapshots", "Mean interval", "Total time"], |ui| {
         for (index, history) in histories.iter().enumerate() {
             let name: String = history.name.chars().take(16).collect();
-            let place = printable(&history.store.place().to_string_lossy()).into_owned();
+            let place = history.store.place().to_string_lossy();
             if ui.selectable_label(index == choice.history, name).on_hover_text(place).clicked() {
                 actions
                     .push(Action::Choose(Choice { history: index, save: history.first_choice() }));
@@ -70,12 +69,12 @@ fn scores(ui: &mut Ui, history: &History) {
     let scores = match &history.scores {
         Ok(scores) => scores,
         Err(error) => {
-            return drop(ui.colored_label(Palette::of(ui).alarm, printable(&error.to_string())));
+            return drop(ui.colored_label(Palette::of(ui).alarm, error.to_string()));
         }
     };
     table(ui, &["Analyser", "Found", "Missed", "False alarms"], |ui| {
         for score in scores {
-            ui.label(printable(&score.name));
+            ui.label(score.name.raw());
             let found = score.found.iter().map(|(number, by)| format!("F{number}: {by}"));
             let missed = score.missed.iter().map(|number| format!("F{number}"));
             let alarms = score.false_alarms.iter().map(|(id, by)| format!("Save {id}: {by}"));
@@ -91,7 +90,7 @@ fn scores(ui: &mut Ui, history: &History) {
 fn tally(ui: &mut Ui, items: impl ExactSizeIterator<Item = String>) {
     let response = ui.label(items.len().to_string());
     if items.len() > 0 {
-        response.on_hover_ui(|ui| items.take(12).for_each(|item| drop(ui.label(printable(&item)))));
+        response.on_hover_ui(|ui| items.take(12).for_each(|item| drop(ui.label(&item))));
     }
 }
 
@@ -103,7 +102,7 @@ fn faults(ui: &mut Ui, history: &History, choice: Choice, actions: &mut Vec<Acti
         for fault in history.timeline.faults.iter().rev() {
             let name = format!("F{} {}", fault.number, fault.kind);
             let name = ui.selectable_label(fault.first == choice.save, name);
-            if name.on_hover_text(printable(&fault.tests[0])).clicked() {
+            if name.on_hover_text(&fault.tests[0]).clicked() {
                 actions.push(Action::Choose(Choice { save: fault.first, ..choice }));
             }
             ui.label(fault.arrival(&history.store));

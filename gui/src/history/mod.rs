@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use egui::{CentralPanel, Context, Frame, Key, Modifiers, Panel, RichText, TextEdit, Theme, Ui};
 use ttd_debugger::fault::comparable_faults;
 use ttd_history::{Fault, SaveId, Score, Store, Timeline};
-use ttd_text::printable;
 
 use crate::theme::{self, Palette};
 use comparing::Comparing;
@@ -37,7 +36,7 @@ struct History {
 impl History {
     fn new(store: Store) -> Self {
         let timeline = Timeline::of(&store);
-        let (name, scores) = (printable(&store.name()).into(), Score::all(&store, &timeline));
+        let (name, scores) = (store.name().to_string(), Score::all(&store, &timeline));
         Self { name, store, timeline, scores }
     }
 
@@ -228,7 +227,7 @@ impl Window {
             if let Some(message) = &self.message {
                 let colour = if message.is_ok() { palette.faint } else { palette.alarm };
                 let (Ok(text) | Err(text)) = message;
-                ui.add(egui::Label::new(RichText::new(printable(text)).color(colour)).truncate());
+                ui.add(egui::Label::new(RichText::new(text).color(colour)).truncate());
             }
         });
     }
@@ -248,7 +247,7 @@ impl Window {
                 let done = format!("Wrote {}, with every version of its files", path.display());
                 let done = |exported: ttd_history::Exported| match exported.describe_omissions() {
                     Some(omissions) => {
-                        format!("{done}; {}", ttd_text::printable(&omissions))
+                        format!("{done}; {omissions}")
                     }
                     None => done,
                 };

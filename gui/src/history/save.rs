@@ -6,7 +6,6 @@ use egui::{
     Align2, Button, CollapsingHeader, Color32, Frame, RichText, ScrollArea, Sense, Ui, vec2,
 };
 use ttd_history::{Digest, Edit, Mark, Row, Store, clock};
-use ttd_text::printable;
 
 use super::comparing::Comparing;
 use super::{Action, Choice, History, graph};
@@ -58,7 +57,7 @@ impl SaveView {
         };
         ui.horizontal_wrapped(|ui| {
             ui.heading(format!("Save {id}"));
-            let level = printable(&save.level.to_string()).into_owned();
+            let level = save.level.to_string();
             ui.colored_label(graph::colour(&save.level, palette), level);
             ui.weak(clock::moment(save.time));
             let is_project = history.store.project().is_some();
@@ -107,7 +106,7 @@ impl SaveView {
                         (Some(*number), format!("{sign}{text}"), fill)
                     }
                 };
-                let text = printable(&text[..text.floor_char_boundary(LONGEST_LINE)]).into_owned();
+                let text = text[..text.floor_char_boundary(LONGEST_LINE)].to_string();
                 let code = ui.painter().layout_no_wrap(text.clone(), CODE_FONT, palette.text);
                 let indent = if number.is_some() { 48.0 } else { 8.0 };
                 let size = vec2(width.max(indent + code.size().x + 8.0), ROW_HEIGHT);
@@ -138,28 +137,31 @@ impl SaveView {
             heading(
                 ui,
                 &build.command,
-                &if build.succeeded { "built".into() } else { build.summary() },
+                if build.succeeded { "built".into() } else { build.summary() },
             );
             for (_, error) in build.errors.iter().take(MOST_TESTS) {
-                ui.colored_label(palette.alarm, printable(&error.to_string()));
+                ui.colored_label(palette.alarm, error.to_string());
             }
             self.output(ui, store, "build", build.output);
         }
         for (index, stage) in judgement.stages.iter().enumerate() {
-            heading(ui, &stage.name, &stage.summary());
+            heading(ui, &stage.name, stage.summary());
             let failing = stage.tests.iter().filter(|test| test.outcome.fault().is_some());
             for (at, test) in failing.take(MOST_TESTS).enumerate() {
-                ui.label(RichText::new(printable(&test.name)).monospace());
-                let text = format!("{}: {}", test.outcome, test.detail);
-                ui.colored_label(palette.failing, printable(text.trim_end_matches(": ")));
+                ui.label(RichText::new(test.name.raw()).monospace());
+                let text = match test.detail.is_empty() {
+                    true => test.outcome.to_string(),
+                    false => format!("{}: {}", test.outcome, test.detail),
+                };
+                ui.colored_label(palette.failing, text);
                 test.output.into_iter().for_each(|it| self.output(ui, store, (index, at), it));
             }
         }
         for analyser in store.analysers() {
             let Some(analysis) = store.analysis(self.choice.save, analyser) else { continue };
-            heading(ui, &analyser.name, &analysis.summary());
+            heading(ui, &analyser.name, analysis.summary());
             for warning in analysis.warnings.iter().take(MOST_TESTS) {
-                ui.weak(printable(&warning.to_string()));
+                ui.weak(warning.to_string());
             }
             self.output(ui, store, &analyser.command, analysis.output);
         }
@@ -179,16 +181,16 @@ impl SaveView {
             let text = self.outputs.entry(digest).or_insert_with(|| {
                 let text = store.text(digest).unwrap_or_else(|error| error.to_string());
                 let text = text[..text.floor_char_boundary(1 << 19)].replace('\t', "    ");
-                text.lines().map(printable).collect::<Vec<_>>().join("\n")
+                text.lines().collect::<Vec<_>>().join("\n")
             });
             ui.label(RichText::new(&*text).monospace());
         });
     }
 }
 
-fn heading(ui: &mut Ui, name: &str, summary: &str) {
+fn heading(ui: &mut Ui, name: &str, summary: impl std::fmt::Display) {
     if ui.min_rect().height() > 0.0 {
         ui.separator();
     }
-    ui.strong(printable(&format!("{name}: {summary}")));
+    ui.strong(format!("{name}: {summary}"));
 }

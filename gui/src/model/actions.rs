@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
 use ttd_debugger::task::{Fetch, TaskError};
+use ttd_replayer::monitor::TriggerKind;
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
-use ttd_text::printable;
 use ttd_trace_format::{Position, Span};
 
 use super::breakpoints::{Breakpoint, site_of};
@@ -262,7 +262,8 @@ impl AppState {
     pub fn arm_monitor(&mut self) {
         let is_one_build = self.compared.comparison().is_some_and(|it| !it.builds_differ());
         let current = self.monitors.current();
-        let suits_both = is_one_build || current.table.rows.iter().all(|row| row.kind != "at");
+        let suits_both =
+            is_one_build || current.table.rows.iter().all(|row| row.kind != TriggerKind::At);
         let runs = self.runs.iter().filter(|run| suits_both || run.side == self.active);
         match current.monitor() {
             Ok(monitor) => current.arm(&self.work, monitor, runs),
@@ -276,14 +277,14 @@ impl AppState {
         }
         match std::mem::take(&mut self.filing) {
             Fetch::Ready(Filed::Event(line, name)) => {
-                self.monitors.current().table.add("at", line, &name);
+                self.monitors.current().table.add(TriggerKind::At, line, &name);
             }
             Fetch::Ready(Filed::Loaded(path, table)) => {
                 self.monitors.add(table, Some(path));
                 self.arm_monitor();
             }
             Fetch::Ready(Filed::Saved(path)) => {
-                let remark = format!("Saved {}.", printable(&path.to_string_lossy()));
+                let remark = format!("Saved {}.", &path.to_string_lossy());
                 self.message = Some(Message::Remark(remark));
                 self.monitors.current().path = Some(path);
             }

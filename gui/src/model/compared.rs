@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ttd_analysis::regress::Regression;
 use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
 use ttd_debugger::cursor::linked::{DivergenceTarget, Listed, Wording};
-use ttd_debugger::task::{Fetch, TaskError, Work};
+use ttd_debugger::task::{Fetch, Placeholder, TaskError, Work};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;
@@ -85,7 +85,7 @@ impl Compared {
         self.comparison.get()
     }
 
-    pub fn placeholder(&self) -> String {
+    pub fn placeholder(&self) -> Placeholder {
         self.comparison.placeholder().unwrap_or_default()
     }
 
@@ -194,7 +194,7 @@ impl Compared {
     }
 
     /// Or else what is holding them up.
-    pub fn suspects(&self) -> Result<&[Suspect], String> {
+    pub fn suspects(&self) -> Result<&[Suspect], Placeholder> {
         match (&self.ranked, self.comparison()) {
             (Fetch::Ready(()), Some(comparison)) => Ok(&comparison.ranking().suspects),
             _ => Err(self
@@ -206,7 +206,7 @@ impl Compared {
     }
 
     /// `None` if these runs cannot have one.
-    pub fn regression(&self) -> Option<Result<&Regression, String>> {
+    pub fn regression(&self) -> Option<Result<&Regression, Placeholder>> {
         let placeholder = self.regressed.as_ref()?.placeholder().unwrap_or("Replaying…".into());
         Some(self.comparison().and_then(|it| it.known_regression()).ok_or(placeholder))
     }
@@ -216,7 +216,7 @@ impl Compared {
         self.options.monitoring.is_some()
     }
 
-    /// What limits the findings and the ranking. Not yet safe to print.
+    /// What limits the findings and the ranking.
     pub fn caveats(&self) -> impl Iterator<Item = &String> {
         let comparison = self.comparison().into_iter();
         comparison.flat_map(|it| it.findings().trouble.iter().chain(&it.ranking().notes))

@@ -55,7 +55,6 @@ pub struct AppState {
     filing: Fetch<actions::Filed>,
 }
 
-/// Safe to print.
 pub enum Message {
     Remark(String),
     Problem(String),
@@ -175,7 +174,6 @@ impl AppState {
     }
 
     fn after_move(&mut self, side: Side, order: &Order, remark: Option<String>) {
-        let remark = remark.map(|text| ttd_text::printable(&text).into_owned());
         match (&order.way, remark) {
             (Move::Opening, remark) if !self.is_pair() => self.verdict = remark,
             (_, Some(remark)) if side == self.active => {

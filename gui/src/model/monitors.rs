@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use ttd_analysis::Side;
 use ttd_debugger::task::{Fetch, Outcome, TaskError, Work};
-use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search};
-use ttd_text::printable;
+use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search, SearchError};
 use ttd_trace_format::Position;
 
 use super::run::Run;
@@ -39,7 +38,7 @@ impl Stateful {
     }
 
     pub fn title(&self) -> String {
-        Some(printable(self.table.name.trim()).into_owned())
+        Some(self.table.name.trim().to_string())
             .filter(|name| !name.is_empty())
             .unwrap_or("Unnamed".into())
     }
@@ -65,10 +64,11 @@ impl Stateful {
 }
 
 /// The user sees a table, and no file with lines.
-fn without_origin(error: impl std::error::Error) -> TaskError {
-    let message = error.to_string();
-    let rest = message.strip_prefix(ORIGIN).and_then(|rest| rest.split_once(": "));
-    TaskError::failed(rest.map_or(&*message, |(_, rest)| rest))
+fn without_origin(error: impl Into<SearchError>) -> TaskError {
+    match error.into() {
+        SearchError::Monitor(mistake) => TaskError::failed(mistake.message.raw()),
+        other => other.into(),
+    }
 }
 
 impl Monitors {
@@ -126,7 +126,7 @@ impl Monitors {
         let (mut has_news, mut trouble) = (false, None);
         for report in self.all.iter_mut().flat_map(|it| &mut it.reports) {
             if report.poll() {
-                (has_news, trouble) = (true, report.placeholder().or(trouble));
+                (has_news, trouble) = (true, report.placeholder().map(|it| it.text).or(trouble));
             }
         }
         if has_news {
@@ -142,7 +142,7 @@ impl Monitors {
                 let title = stateful.title();
                 for found in stateful.reports[side].get().iter().flat_map(|it| &it.matches) {
                     let bound = found.bindings.iter().map(|(name, it)| format!(", {name} = {it}"));
-                    let words = format!("{title}{}", printable(&String::from_iter(bound)));
+                    let words = format!("{title}{}", String::from_iter(bound));
                     all.push((found.position, words));
                 }
             }

@@ -12,7 +12,6 @@ use ttd_debugger::moment::{Inspection, Moment};
 use ttd_debugger::task::{Fetch, Outcome, Task, Work};
 use ttd_replayer::recording::{Finder, Recording};
 use ttd_replayer::session::{ImageReplay, OutputLines, SessionOptions};
-use ttd_text::printable;
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
 use super::sources::Sources;
@@ -233,5 +232,5 @@ impl Run {
 }
 
 pub fn short_name(recording: &Recording) -> String {
-    printable(ttd_symbols::file_name(&recording.name())).into()
+    ttd_symbols::file_name(&recording.name()).to_string()
 }

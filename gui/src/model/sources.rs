@@ -7,7 +7,6 @@ use std::sync::Arc;
 use ttd_analysis::Place;
 use ttd_debugger::task::{Fetch, TaskError, Work};
 use ttd_replayer::recording::{Recording, Source};
-use ttd_text::printable;
 use ttd_trace_format::BlobHash;
 
 type SourceCache = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
@@ -60,11 +59,11 @@ impl Sources {
         }
     }
 
-    /// A place's line without its indentation, safe to print. Empty if it is not at hand.
+    /// A place's line without its indentation. Empty if it is not at hand.
     pub fn text(&self, place: &Place) -> String {
         const LONGEST: usize = 300;
         let Lookup::Found(source) = self.file(place) else { return String::new() };
         let line = place.line().and_then(|line| source.line(line)).unwrap_or_default().trim();
-        printable(&line[..line.floor_char_boundary(LONGEST)].replace('\t', " ")).into()
+        line[..line.floor_char_boundary(LONGEST)].replace('\t', " ")
     }
 }

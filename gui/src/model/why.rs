@@ -2,10 +2,9 @@
 
 use ttd_analysis::dataflow::slice::{self, Budget, Explanation, Input, Question, Step};
 use ttd_replayer::session::{Failure, Session, SessionError};
-use ttd_text::{counted, printable, printable_bytes};
+use ttd_text::{counted, printable_bytes};
 use ttd_trace_format::Position;
 
-/// Its text is safe to print.
 pub struct Chain {
     pub question: String,
     /// The last write first, and the inputs at the end.
@@ -42,7 +41,7 @@ pub fn explain(
         .chain(&conditions)
         .map(Link::of_step)
         .chain(slice.inputs.iter().map(Link::of_input));
-    Ok(Chain { question: printable(&question).into(), links: links.collect() })
+    Ok(Chain { question, links: links.collect() })
 }
 
 impl Link {
@@ -58,9 +57,8 @@ impl Link {
         let with = if operands.is_empty() { "" } else { ", with " };
         Self {
             position: Some(step.position),
-            text: printable(&format!("{place}  {}", step.text.as_deref().unwrap_or_default()))
-                .into(),
-            detail: printable(&format!("{outcome}{with}{}", operands.join(", "))).into(),
+            text: format!("{place}  {}", step.text.as_deref().unwrap_or_default()),
+            detail: format!("{outcome}{with}{}", operands.join(", ")),
         }
     }
 

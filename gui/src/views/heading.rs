@@ -2,7 +2,7 @@
 
 use egui::{Align, Button, Label, Layout, RichText, Sense, Ui};
 use ttd_debugger::cursor::Move;
-use ttd_replayer::recording::describe_ending;
+use ttd_replayer::recording::{Recording, describe_ending};
 
 use super::panes::{self, take_top};
 use crate::model::run::Run;
@@ -32,15 +32,14 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
             ui.weak(describe_ending(run.ending));
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
                 let line = run.recording.command_line();
-                let other =
-                    app.runs.get(run.side.other() as usize).map(|it| it.recording.command_line());
+                let other = app.runs.get(run.side.other() as usize).map(|it| &it.recording);
                 let short = telling_part(
-                    &line,
-                    other.as_deref(),
+                    &run.recording,
+                    other,
                     (ui.available_width() / SMALL_CHARACTER_WIDTH) as usize,
                 );
                 let label = Label::new(RichText::new(short).monospace()).truncate();
-                let tip = format!("{}\n$ {line}", ttd_text::printable(&run.recording.name()));
+                let tip = format!("{}\n$ {line}", run.recording.name());
                 ui.add(label.show_tooltip_when_elided(false)).on_hover_text(tip);
             });
         });
@@ -48,7 +47,7 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
     panes::line(ui, rect, "calls", |ui| {
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             if let Some(place) = &run.shown {
-                let path = ttd_text::printable(place.file().unwrap_or_default()).into_owned();
+                let path = place.file().unwrap_or_default().to_string();
                 ui.label(RichText::new(place.to_string()).monospace()).on_hover_text(path);
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| calls(ui, run, actions));
@@ -58,10 +57,13 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
 
 /// A command without its program's folder. If there is no room for the first argument in which it
 /// differs from the other, it begins shortly before that.
-fn telling_part(line: &str, other: Option<&str>, room: usize) -> String {
-    let [(program, arguments), (_, others)] =
-        [line, other.unwrap_or(line)].map(|it| it.split_at(it.find(' ').unwrap_or(it.len())));
-    let program = ttd_symbols::file_name(program);
+fn telling_part(run: &Recording, other: Option<&Recording>, room: usize) -> String {
+    let [arguments, others] = [run, other.unwrap_or(run)].map(|it| match it.typed_arguments() {
+        none if none.is_empty() => none,
+        some => format!(" {some}"),
+    });
+    let path = run.typed_program();
+    let program = ttd_symbols::file_name(&path);
     let shared = arguments.chars().zip(others.chars()).take_while(|(a, b)| a == b).count();
     if arguments == others || program.len() + shared + 8 <= room {
         return format!("{program}{arguments}");

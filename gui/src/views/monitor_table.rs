@@ -8,6 +8,7 @@ use egui::{
     Button, ComboBox, Context, Grid, Id, Key, Label, Modifiers, RichText, ScrollArea, TextEdit,
     TextStyle, Ui,
 };
+use ttd_replayer::monitor::TriggerKind;
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
 use ttd_text::counted;
@@ -103,7 +104,7 @@ fn results(stateful: &Stateful) -> String {
     let is_pair = !matches!(stateful.reports[1], ttd_debugger::task::Fetch::Unasked);
     let sentences =
         stateful.reports.iter().zip(ttd_analysis::Side::BOTH).filter_map(|(report, side)| {
-            let Some(report) = report.get() else { return report.placeholder() };
+            let Some(report) = report.get() else { return report.placeholder().map(|it| it.text) };
             let count = counted(report.matches.len(), "time");
             let at_least = if report.is_complete { "" } else { "at least " };
             let run = if is_pair { format!(" in the {} run", side.name()) } else { String::new() };
@@ -173,21 +174,21 @@ fn grid(ui: &mut Ui, table: &mut MonitorTable) {
         has_exceptions.then(|| ui.weak("Not from"));
         ui.end_row();
         for (number, row) in (1..).zip(&mut table.rows) {
-            let kinds = ComboBox::from_id_salt(number).selected_text(row.kind).width(72.0).show_ui(
-                ui,
-                |ui| {
-                    for kind in MonitorTable::KINDS {
-                        ui.selectable_value(&mut row.kind, kind, kind);
+            let kinds = ComboBox::from_id_salt(number)
+                .selected_text(row.kind.key())
+                .width(72.0)
+                .show_ui(ui, |ui| {
+                    for kind in TriggerKind::ALL {
+                        ui.selectable_value(&mut row.kind, kind, kind.key());
                     }
-                },
-            );
+                });
             kinds.response.accessible_name(format!("Kind {number}"));
             let hint = match row.kind {
-                "at" => "file.c:12",
-                "call" | "return" => "function",
-                "read" | "write" => "global",
-                "throw" => "type, or *",
-                _ => "openat",
+                TriggerKind::At => "file.c:12",
+                TriggerKind::Call | TriggerKind::Return => "function",
+                TriggerKind::Read | TriggerKind::Write => "global",
+                TriggerKind::Throw => "type, or *",
+                TriggerKind::Syscall => "openat",
             };
             cell(ui, &mut row.subjects, 150.0, format!("Breakpoint {number}"), hint);
             cell(ui, &mut row.label, 100.0, format!("Label {number}"), "");
@@ -223,7 +224,7 @@ fn additions(ui: &mut Ui, app: &mut AppState, actions: &mut Vec<Action>) {
             }
         }
         if ui.button("An empty row").clicked() {
-            app.monitors.current().table.add("at", String::new(), "");
+            app.monitors.current().table.add(TriggerKind::At, String::new(), "");
         }
     });
     if ui

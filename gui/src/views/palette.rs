@@ -6,7 +6,6 @@ use ttd_debugger::cursor::Move;
 use ttd_debugger::task::Fetch;
 use ttd_replayer::recording::{FoundPlace, closeness};
 use ttd_replayer::session::When;
-use ttd_text::printable;
 
 use super::Controls;
 use super::row::Row;
@@ -128,7 +127,7 @@ impl SearchPalette {
         let palette = Palette::of(ui);
         if self.items.is_empty() {
             let nothing = if self.query.trim().is_empty() { "" } else { "Nothing matches." };
-            ui.weak(self.found.placeholder().unwrap_or(nothing.into()));
+            ui.weak(self.found.placeholder().unwrap_or(nothing.into()).text);
             return;
         }
         ui.spacing_mut().item_spacing.y = 0.0;
@@ -202,8 +201,7 @@ fn in_code(app: &AppState, sought: Sought, query: String) -> Fetch<Vec<Item>> {
             let source = source.map(|(file, first)| (file, line.unwrap_or(first)));
             let place =
                 Place { source, function: None, binary: Some(binary), address, is_changed: false };
-            let (name, text) =
-                (place.to_string(), printable(&text.replace('\t', " ")).into_owned());
+            let (name, text) = (place.to_string(), text.replace('\t', " "));
             let action = match place.source {
                 Some(_) => Action::Look(side, place),
                 None => Action::Go(side, Move::FirstHit(place)),

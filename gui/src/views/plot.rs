@@ -36,7 +36,7 @@ pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
                 explain(ui, &format!("{name} never had a value."))
             }
             Some(series) => chart(ui, run, name, series, range, actions),
-            None => explain(ui, &answer.placeholder().unwrap_or_default()),
+            None => explain(ui, &answer.placeholder().unwrap_or_default().text),
         });
     }
 }

@@ -7,6 +7,7 @@ use std::ops::{Bound, RangeBounds};
 use egui::text::{LayoutJob, TextWrapping};
 use egui::{Color32, FontId, Painter, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2, vec2};
 
+use crate::escaping::escaped;
 use crate::marker::Marker;
 use crate::theme::{INSET, Palette, ROW_HEIGHT};
 
@@ -72,7 +73,7 @@ impl Row {
             return left;
         }
         job.wrap = TextWrapping::truncate_at_width((right - left).floor());
-        let galley = self.painter.layout_job(job);
+        let galley = self.painter.layout_job(escaped(&job).unwrap_or(job));
         self.is_cut.update(|it| it || galley.elided);
         let size = galley.size();
         let corner = pos2(self.rect.left() + left, self.rect.center().y - size.y / 2.0);

@@ -4,7 +4,7 @@ use egui::text::LayoutJob;
 use egui::{Popup, Rect, Ui, pos2, vec2};
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
-use ttd_text::{counted, printable};
+use ttd_text::counted;
 
 use super::follower::Follower;
 use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, brief_count, gutter, mark_cursor};
@@ -46,7 +46,7 @@ impl SourceView {
             Lookup::Missing => {
                 let advice =
                     "The trace lacks this source. Give --sources OLD=NEW to say where it is.";
-                return explain(ui, &format!("{}:{line}\n\n{advice}", printable(file)));
+                return explain(ui, &format!("{}:{line}\n\n{advice}", file));
             }
         };
         if source.newer_than_binary {

@@ -166,7 +166,7 @@ impl Timeline {
             bands(ui, app, upper, lower);
         }
         for lane in &lanes {
-            let name = app.title_of(lane.run.side).trim_end_matches(" run");
+            let name = if app.is_pair() { ["Failing", "Passing"][lane.run.side] } else { "Run" };
             let corner = pos2(whole.left() + INSET, lane.rect.top() + LANE / 2.0);
             let colour = palette.side(lane.run.side);
             ui.painter().text(

@@ -33,7 +33,7 @@ impl Judge {
         let mut tree = self.store.tree(id)?;
         for (path, entries) in self.store.differences([id, self.first_with(id, test)]) {
             if let [None, Some(entry)] = entries
-                && test.contains(&path.to_string())
+                && test.contains(path.text().raw())
             {
                 tree.entries.insert(path.clone(), entry);
             }

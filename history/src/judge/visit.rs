@@ -138,7 +138,7 @@ impl<'v> Visit<'v> {
         }
         log::debug!("the test's outcome is {outcome:?}");
         let output = (outcome != Outcome::Pass).then(|| self.keep(finished.output));
-        Ok(TestResult { name: test.name.clone(), outcome, detail, output })
+        Ok(TestResult { name: test.name.as_str().into(), outcome, detail: detail.into(), output })
     }
 
     pub fn run_under(&self, wrapper: &[OsString], test: &Test) -> Result<Finished> {
@@ -158,7 +158,12 @@ impl<'v> Visit<'v> {
                     Some(result) => result.clone(),
                     None if timeouts >= MOST_TIMEOUTS => {
                         let (name, detail) = (test.name.clone(), String::new());
-                        TestResult { name, outcome: Outcome::NotRun, detail, output: None }
+                        TestResult {
+                            name: name.into(),
+                            outcome: Outcome::NotRun,
+                            detail: detail.into(),
+                            output: None,
+                        }
                     }
                     None => self.run(test)?,
                 };

@@ -4,6 +4,7 @@ mod build_errors;
 pub(crate) mod sarif;
 
 use serde::{Deserialize, Serialize};
+use ttd_text::Untrusted;
 
 pub(crate) use build_errors::{build_errors, has_compiler_error};
 
@@ -22,11 +23,10 @@ pub struct Message {
 
 impl std::fmt::Display for Message {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if !self.file.is_empty() {
-            write!(formatter, "{}:{}: ", self.file, self.line)?;
-        }
-        formatter.write_str(&self.text)?;
-        self.rule.iter().try_for_each(|rule| write!(formatter, " [{rule}]"))
+        let place = (!self.file.is_empty()).then(|| format!("{}:{}: ", self.file, self.line));
+        let rule = self.rule.as_ref().map(|rule| format!(" [{rule}]"));
+        let parts = [place, Some(self.text.clone()), rule];
+        Untrusted::from(String::from_iter(parts.into_iter().flatten())).fmt(formatter)
     }
 }
 

@@ -157,7 +157,7 @@ impl Omission<'_> {
             }
         }
         for test in judgement.stages.iter_mut().flat_map(|stage| &mut stage.tests) {
-            test.detail.clear();
+            test.detail = Default::default();
             let Some(output) = &mut test.output else { continue };
             // An analyser's score rests on the lines that a failing test names.
             let text = self.store.text(*output).unwrap_or_default();

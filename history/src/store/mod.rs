@@ -16,6 +16,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use ttd_text::Untrusted;
 
 use crate::config::Analyser;
 use crate::error::{Attempt, Error, Result};
@@ -257,9 +258,9 @@ impl Store {
         self.project().unwrap_or(&self.path)
     }
 
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> Untrusted {
         let name = self.project().map_or(self.path.file_stem(), Path::file_name);
-        name.unwrap_or_default().to_string_lossy().into_owned()
+        name.unwrap_or_default().to_string_lossy().into()
     }
 
     /// The version of the file's format.

@@ -1,20 +1,66 @@
 //! A monitor as its author wrote it, before any of its names is looked up in a program.
 
 use syscalls::Sysno;
-use ttd_text::printable;
+use ttd_text::Untrusted;
 
 use super::pattern::{Automaton, Label};
 use super::slicing::Domain;
 use crate::session::Where;
 
-/// Safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct MonitorError(String);
+#[error("{}{message}", line.as_ref().map(|(origin, line)| format!("{origin}:{line}: ")).unwrap_or_default())]
+pub struct MonitorError {
+    /// The monitor's origin and the line of its file, if the mistake is on one.
+    pub line: Option<(Untrusted, usize)>,
+    pub message: Untrusted,
+}
 
 impl MonitorError {
-    pub(super) fn new(message: impl AsRef<str>) -> Self {
-        Self(printable(message.as_ref()).into_owned())
+    pub(super) fn new(message: impl Into<Untrusted>) -> Self {
+        Self { line: None, message: message.into() }
+    }
+
+    pub(super) fn at(origin: &str, line: usize, message: impl std::fmt::Display) -> Self {
+        Self { line: Some((origin.into(), line)), message: Untrusted::of(message) }
+    }
+}
+
+/// What sort of thing sets an event off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TriggerKind {
+    #[default]
+    At,
+    Call,
+    Return,
+    Read,
+    Write,
+    Throw,
+    Syscall,
+}
+
+impl TriggerKind {
+    pub const ALL: [Self; 7] =
+        [Self::At, Self::Call, Self::Return, Self::Read, Self::Write, Self::Throw, Self::Syscall];
+
+    /// In a monitor's file.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::At => "at",
+            Self::Call => "call",
+            Self::Return => "return",
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Throw => "throw",
+            Self::Syscall => "syscall",
+        }
+    }
+
+    pub(super) fn of_key(key: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.key() == key)
+    }
+
+    pub(super) fn all_keys() -> String {
+        Self::ALL.map(Self::key).join(", ")
     }
 }
 
@@ -82,6 +128,6 @@ impl EventRule {
 
 impl Monitor {
     pub(super) fn complain(&self, line: usize, message: impl std::fmt::Display) -> MonitorError {
-        MonitorError::new(format!("{}:{line}: {message}", self.origin))
+        MonitorError::at(&self.origin, line, message)
     }
 }

@@ -9,12 +9,11 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use ttd_text::saved;
 
-use super::definition::{Author, EventRule, Monitor, MonitorError, Trigger, Written};
+use super::definition::{Author, EventRule, Monitor, MonitorError, Trigger, TriggerKind, Written};
 use super::pattern::{Automaton, Label, is_label};
 use super::slicing::MOST_PARAMETERS;
 
 const LARGEST_FILE: u64 = 1 << 20;
-pub(super) const KINDS: [&str; 7] = ["at", "call", "return", "read", "write", "throw", "syscall"];
 
 impl Monitor {
     pub fn read(path: &Path) -> Result<Self, MonitorError> {
@@ -74,7 +73,7 @@ impl Reader<'_> {
         span: Range<usize>,
         message: impl std::fmt::Display,
     ) -> Result<T, MonitorError> {
-        Err(MonitorError::new(format!("{}:{}: {message}", self.origin, self.line(&span))))
+        Err(MonitorError::at(self.origin, self.line(&span), message))
     }
 
     fn text_of(&self, key: &str, value: &Value<'_>) -> Result<Written, MonitorError> {
@@ -165,11 +164,11 @@ impl Reader<'_> {
                         rule.not_from.push(self.text_of("not_from", name)?.value);
                     }
                 }
-                kind if KINDS.contains(&kind) && !rule.triggers.is_empty() => {
+                word if TriggerKind::of_key(word).is_some() && !rule.triggers.is_empty() => {
                     let advice = "give the others a table each, all headed [[events.LABEL]]";
                     return self.fail(key.span(), format!("an event is of one kind; {advice}"));
                 }
-                kind if KINDS.contains(&kind) => {
+                word if let Some(kind) = TriggerKind::of_key(word) => {
                     for value in one_or_many(value) {
                         let line = self.line(&value.span());
                         rule.triggers.push(Written { value: self.trigger(kind, value)?, line });
@@ -179,16 +178,17 @@ impl Reader<'_> {
                     return self.fail(key.span(), format!("`{top}` belongs above the events"));
                 }
                 other => {
-                    let known =
-                        format!("an event has one of {}; and if, bind, not_from", KINDS.join(", "));
+                    let known = format!(
+                        "an event has one of {}; and if, bind, not_from",
+                        TriggerKind::all_keys()
+                    );
                     return self.fail(key.span(), format!("unknown key `{other}`; {known}"));
                 }
             }
         }
         match rule.triggers.first().map(|trigger| &trigger.value) {
-            None => {
-                self.fail(table.span(), format!("this event needs one of {}", KINDS.join(", ")))
-            }
+            None => self
+                .fail(table.span(), format!("this event needs one of {}", TriggerKind::all_keys())),
             Some(Trigger::Call(_) | Trigger::Return(_) | Trigger::Throw(_)) => Ok(rule),
             Some(_) if rule.not_from.is_empty() => Ok(rule),
             Some(_) => self.fail(table.span(), "`not_from` goes only with call, return and throw"),
@@ -218,22 +218,24 @@ impl Reader<'_> {
         Ok(bindings)
     }
 
-    fn trigger(&self, kind: &str, value: &Value<'_>) -> Result<Trigger, MonitorError> {
+    fn trigger(&self, kind: TriggerKind, value: &Value<'_>) -> Result<Trigger, MonitorError> {
         let written = value.get_ref();
-        if kind == "throw"
+        if kind == TriggerKind::Throw
             && (written.as_bool() == Some(true) || matches!(written.as_str(), Some("" | "*")))
         {
             return Ok(Trigger::Throw(None));
         }
-        let name = self.text_of(kind, value)?.value;
+        let name = self.text_of(kind.key(), value)?.value;
         Ok(match kind {
-            "at" => Trigger::At(name.parse().or_else(|message| self.fail(value.span(), message))?),
-            "call" => Trigger::Call(name),
-            "return" => Trigger::Return(name),
-            "read" => Trigger::Read(name),
-            "write" => Trigger::Write(name),
-            "throw" => Trigger::Throw(Some(name)),
-            _ => match name.parse() {
+            TriggerKind::At => {
+                Trigger::At(name.parse().or_else(|message| self.fail(value.span(), message))?)
+            }
+            TriggerKind::Call => Trigger::Call(name),
+            TriggerKind::Return => Trigger::Return(name),
+            TriggerKind::Read => Trigger::Read(name),
+            TriggerKind::Write => Trigger::Write(name),
+            TriggerKind::Throw => Trigger::Throw(Some(name)),
+            TriggerKind::Syscall => match name.parse() {
                 Ok(call) => Trigger::Syscall(call),
                 Err(()) => {
                     return self.fail(value.span(), format!("no system call is named `{name}`"));

@@ -18,7 +18,7 @@ mod slicing;
 mod supplied;
 mod table;
 
-pub use definition::{Author, Monitor, MonitorError};
+pub use definition::{Author, Monitor, MonitorError, TriggerKind};
 pub(crate) use observer::Observer;
 pub(crate) use protocol::{Findings, Order};
 pub use report::{Match, MatchedEvent, Report};

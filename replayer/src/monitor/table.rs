@@ -3,8 +3,8 @@
 
 use std::fmt::Write;
 
-use super::definition::Trigger;
-use super::file::KINDS;
+use super::definition::{Trigger, TriggerKind};
+
 use super::{Monitor, MonitorError};
 
 /// Between the names in one cell. A comma can be part of a C++ name.
@@ -22,8 +22,7 @@ pub struct MonitorTable {
 /// An empty cell says nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EventRow {
-    /// One of [`MonitorTable::KINDS`].
-    pub kind: &'static str,
+    pub kind: TriggerKind,
     /// The places, functions, variables, types or system calls.
     pub subjects: String,
     pub label: String,
@@ -54,15 +53,15 @@ fn one_or_many(cell: &str) -> String {
     }
 }
 
-fn cells_of(trigger: &Trigger) -> (&'static str, String) {
+fn cells_of(trigger: &Trigger) -> (TriggerKind, String) {
     match trigger {
-        Trigger::At(place) => ("at", place.to_string()),
-        Trigger::Call(name) => ("call", name.clone()),
-        Trigger::Return(name) => ("return", name.clone()),
-        Trigger::Read(name) => ("read", name.clone()),
-        Trigger::Write(name) => ("write", name.clone()),
-        Trigger::Throw(name) => ("throw", name.clone().unwrap_or("*".into())),
-        Trigger::Syscall(call) => ("syscall", call.name().into()),
+        Trigger::At(place) => (TriggerKind::At, place.to_string()),
+        Trigger::Call(name) => (TriggerKind::Call, name.clone()),
+        Trigger::Return(name) => (TriggerKind::Return, name.clone()),
+        Trigger::Read(name) => (TriggerKind::Read, name.clone()),
+        Trigger::Write(name) => (TriggerKind::Write, name.clone()),
+        Trigger::Throw(name) => (TriggerKind::Throw, name.clone().unwrap_or("*".into())),
+        Trigger::Syscall(call) => (TriggerKind::Syscall, call.name().into()),
     }
 }
 
@@ -74,7 +73,7 @@ impl From<&Monitor> for MonitorTable {
             let mut bindings = vec![String::new(); monitor.parameters.len()];
             rule.bindings.iter().for_each(|(index, it)| bindings[*index].clone_from(&it.value));
             EventRow {
-                kind: kinds.first().unwrap_or(&KINDS[0]),
+                kind: kinds.first().copied().unwrap_or_default(),
                 subjects: subjects.join(SEPARATOR),
                 label: monitor.labels[rule.label.0].clone(),
                 condition: rule.condition.as_ref().map(|it| it.value.clone()).unwrap_or_default(),
@@ -88,10 +87,8 @@ impl From<&Monitor> for MonitorTable {
 }
 
 impl MonitorTable {
-    pub const KINDS: [&str; 7] = KINDS;
-
     /// Adds an event, labelled after `name`, such as its function's, in a way that no other is.
-    pub fn add(&mut self, kind: &'static str, subjects: String, name: &str) {
+    pub fn add(&mut self, kind: TriggerKind, subjects: String, name: &str) {
         let words = name.split(['(', '<']).next().unwrap_or_default();
         let mut words = words.rsplit(|c: char| !c.is_alphanumeric() && c != '_');
         let stem = words.find(|word| !word.is_empty()).unwrap_or("event");
@@ -129,7 +126,7 @@ impl MonitorTable {
             let head = format!("[events.{}]", key(label));
             let is_shared = self.rows.iter().filter(|it| it.label.trim() == label).count() > 1;
             let head = if is_shared { format!("[{head}]") } else { head };
-            let _ = writeln!(text, "\n{head}\n{} = {}", row.kind, one_or_many(&row.subjects));
+            let _ = writeln!(text, "\n{head}\n{} = {}", row.kind.key(), one_or_many(&row.subjects));
             if !row.condition.trim().is_empty() {
                 let _ = writeln!(text, "if = {}", quoted(&row.condition));
             }
@@ -174,8 +171,8 @@ mod tests {
     #[test]
     fn default_labels_differ_and_odd_cells_are_quoted() {
         let mut table = MonitorTable { pattern: "close close2".into(), ..Default::default() };
-        table.add("at", "a.cc:1".into(), "io::File::close(int)");
-        table.add("at", "a.cc:2".into(), "close");
+        table.add(TriggerKind::At, "a.cc:1".into(), "io::File::close(int)");
+        table.add(TriggerKind::At, "a.cc:2".into(), "close");
         table.rows[0].condition = r#"name == "a\b""#.into();
         assert_eq!(table.completions("cl"), ["close", "close2"]);
         assert_eq!(MonitorTable::from(&table.monitor("table").unwrap()).rows, table.rows);

@@ -91,6 +91,16 @@ impl Recording {
         shell_words(&self.run().start.command)
     }
 
+    /// The first word of [`Self::command_line`].
+    pub fn typed_program(&self) -> String {
+        shell_words(self.run().start.command.get(..1).unwrap_or_default())
+    }
+
+    /// The rest of [`Self::command_line`].
+    pub fn typed_arguments(&self) -> String {
+        shell_words(self.run().start.command.get(1..).unwrap_or_default())
+    }
+
     /// What the user should know before trusting anything read from this run.
     pub fn warnings(&self) -> Vec<String> {
         let (name, run) = (self.name(), self.run());

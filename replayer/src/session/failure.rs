@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ttd_symbols::{CodePoint, Frame, Program, Symbol};
-use ttd_text::printable;
+use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
 use super::error::{Missing, Result};
@@ -103,8 +103,8 @@ impl fmt::Display for Failure {
                 let line = Vec::from_iter(lines.filter(|line| !line.is_empty())).join("; ");
                 match line.char_indices().nth(MESSAGE_SHOWN) {
                     _ if line.is_empty() => f.write_str("panicked"),
-                    Some((cut, _)) => write!(f, "panicked: {}…", printable(&line[..cut])),
-                    None => write!(f, "panicked: {}", printable(&line)),
+                    Some((cut, _)) => write!(f, "panicked: {}…", Untrusted::from(&line[..cut])),
+                    None => write!(f, "panicked: {}", Untrusted::from(&line)),
                 }
             }
             Self::Exit(status) => write!(f, "exited with status {status}"),

@@ -284,6 +284,12 @@ impl Session {
         Ok(Some(parent))
     }
 
+    /// Whether progress says how far back from the cursor the work has got, and not where in the run.
+    pub fn count_progress_back(&mut self, counts_back: bool) {
+        let tick = self.position().tick;
+        self.replay.timeline.gone_back = counts_back.then_some(tick..tick);
+    }
+
     /// Does `work` in another session, which meanwhile reports progress as this one does.
     pub fn lend_progress<T>(&mut self, other: &mut Self, work: impl FnOnce(&mut Self) -> T) -> T {
         other.replay.timeline.on_progress(self.replay.timeline.on_progress(None));

@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use ttd_children::Lifeline;
 use ttd_engine::Feature;
 use ttd_engine::host::Errno;
+use ttd_text::Untrusted;
 use ttd_trace_format::{Address, CpuModel, ImageId, Origin, Position, Tick};
 
 use super::files::Files;
@@ -81,7 +82,8 @@ pub(crate) fn with_retries<T>(
 fn check_features(recording: &Recording) -> Result<(), ReplayError> {
     let is_lacking = |name: &&String| !Feature::named(name).is_some_and(Feature::is_present);
     let used = recording.run().cpu_use.features.iter();
-    let lacking: Vec<_> = used.filter(is_lacking).map(|name| ttd_text::printable(name)).collect();
+    let lacking: Vec<_> =
+        used.filter(is_lacking).map(|name| Untrusted::from(name).to_string()).collect();
     if lacking.is_empty() {
         return Ok(());
     }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::recording::{Binary, Error, Recording, Source};
 use ttd_replayer::session::Session;
 use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
+use ttd_text::Untrusted;
 use ttd_trace_format::{Address, BlobHash};
 
 use super::exception_probes::{self, ExceptionProbes};
@@ -211,7 +212,7 @@ fn with_harmless_names(file: &[u8]) -> Option<Vec<u8>> {
 
 /// gdb passes a source's escape sequences on to the terminal.
 fn harmless_line(line: &str) -> Vec<u8> {
-    let pieces: Vec<_> = line.split('\t').map(ttd_text::printable).collect();
+    let pieces: Vec<_> = line.split('\t').map(|it| Untrusted::from(it).to_string()).collect();
     (pieces.join("\t") + "\n").into_bytes()
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
+use ttd_text::Untrusted;
 use ttd_trace_format::ThreadId;
 
 use super::Refusal;
@@ -70,7 +71,9 @@ impl Connection {
     /// Prints lines on gdb's console. Allowed only while it waits for a stop or for `monitor`.
     pub fn say(&mut self, text: &str) {
         for line in text.lines() {
-            self.send(format!("O{}0a", to_hex(ttd_text::printable(line).as_bytes())).as_bytes());
+            self.send(
+                format!("O{}0a", to_hex(Untrusted::from(line).to_string().as_bytes())).as_bytes(),
+            );
         }
     }
 }

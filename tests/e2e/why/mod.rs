@@ -7,8 +7,10 @@ mod values;
 use std::path::PathBuf;
 
 use serde_json::Value;
+use ttd_analysis::dataflow::slice;
+use ttd_replayer::session::SessionOptions;
 
-use crate::harness::{Scratch, marker_line};
+use crate::harness::{Scratch, TTD, marker_line};
 
 /// A recorded program, whose source has marker comments.
 struct Case {
@@ -87,4 +89,76 @@ impl Answer<'_> {
         sources.dedup();
         sources
     }
+}
+
+fn recorded(name: &str, text: &str, arguments: &[&str]) -> Case {
+    let scratch = Scratch::new();
+    let source = scratch.write(name, text);
+    scratch.compile_as("program", &source, &[]);
+    scratch.record("run.ttd", &[&["./program"], arguments].concat()).run().success();
+    Case { scratch, source }
+}
+
+#[test]
+fn a_realloc_that_only_moved_a_byte_did_not_set_it() {
+    let text = "#include <stdlib.h>
+        int main(int argc, char **argv) {
+            char *text = calloc(24, 1), *wall = malloc(24);
+            text[3] = argc + 64; // @set
+            text = realloc(text, 4000); // @moved
+            return text[3] == !wall;
+        }";
+    let case = recorded("moved.c", text, &[]);
+    case.why(&["moved.c:6#1", "text[3]"]).begins("set", "65 'A'").lacks("chain", &["moved"]);
+}
+
+#[test]
+fn a_rust_programs_name_is_listed_as_an_input_only_in_full() {
+    let text = "fn main() {
+        let number: u32 = std::env::args().nth(1).unwrap().parse().unwrap();
+        println!(\"{number}\");
+    }";
+    let case = recorded("named.rs", text, &["21"]);
+    let why = || case.scratch.ttd(&["why", "run.ttd", "named.rs:3#1", "number"]);
+    let brief = why().run().success().expect_stdout("argument 1");
+    assert!(!brief.stdout.contains("argument 0"), "{brief}");
+    why().arg("--full").run().success().expect_stdout("argument 0");
+}
+
+#[test]
+fn of_two_files_with_one_name_a_line_means_the_one_with_code_there() {
+    let scratch = Scratch::new();
+    scratch.write("a/core.c", "int one(void) { return 1; }\n");
+    scratch.write("b/core.c", "int two(int n) {\n\n return n - 1; }\n");
+    let main =
+        "#include \"a/core.c\"\n#include \"b/core.c\"\nint main(void) { return two(one()); }";
+    scratch.compile_as("program", scratch.write("main.c", main), &[]);
+    scratch.record("run.ttd", &["./program"]).run().success();
+    let why = |when| scratch.ttd(&["why", "run.ttd", when, "n"]).run();
+    why("core.c:3#1").success().expect_stdout("Why n is 1");
+    why("core.c:1#1").expect_status(2).expect_stderr("give more of the path");
+}
+
+#[test]
+fn progress_only_rises_while_a_value_is_followed_back() {
+    let text = "int main(void) {
+        unsigned sum = 1;
+        for (int i = 0; i < 300000; i++) sum = sum * 3 + i;
+        return sum == 7;
+    }";
+    let case = recorded("long.c", text, &[]);
+    let opened = ttd_debugger::Library::new(Default::default()).open(&case.scratch.path("run.ttd"));
+    let options = SessionOptions { memory: None, executable: Some(TTD.into()) };
+    let mut session =
+        ttd_debugger::open_session(opened.unwrap().first_failing(), None, None, &options).unwrap();
+    session.visit(&"long.c:4#1".parse().unwrap(), None).unwrap();
+    let (sender, reports) = std::sync::mpsc::channel();
+    session.on_progress(Some(Box::new(move |progress| {
+        sender.send(progress.done).unwrap();
+        std::ops::ControlFlow::Continue(())
+    })));
+    slice::why(&mut session, &slice::Question::Expression("sum".into()), Default::default())
+        .unwrap();
+    let done = Vec::from_iter(reports.try_iter());
+    assert!(done.is_sorted() && done.first() < done.last(), "{done:?}");
 }

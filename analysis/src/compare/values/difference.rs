@@ -5,6 +5,8 @@
 //! in a Rust variable that the statement brought into scope; and in one that it names and that the
 //! optimiser keeps out of memory.
 
+use ttd_text::Untrusted;
+
 use super::Holder;
 use super::probe::Probe;
 use super::reading::{Leaf, Reading, Variable};
@@ -57,9 +59,8 @@ pub fn made_by(
                 || is_known && was_written(1, theirs, leaves[1])
         };
         let holder = if is_argument { Holder::Argument } else { Holder::Variable };
-        let name =
-            ours.name.trim_start_matches('*').split(['.', '-', '[']).next().unwrap_or_default();
-        differences.extend(first_between([ours, theirs], name, holder, counts));
+
+        differences.extend(first_between([ours, theirs], &ours.root, holder, counts));
     }
     differences.sort_by_key(|it| !matches!(it.holder, Holder::Argument(_)));
     differences
@@ -75,7 +76,7 @@ pub fn in_result(readings: &[Reading; 2]) -> Option<Difference> {
 fn first_between(
     variables: [&Variable; 2],
     name: &str,
-    holder: fn(String) -> Holder,
+    holder: fn(Untrusted) -> Holder,
     counts: impl Fn([&Leaf; 2]) -> bool,
 ) -> Option<Difference> {
     let pairs = variables[0].leaves.iter().filter_map(|ours| {
@@ -87,7 +88,7 @@ fn first_between(
         [Some(ours), Some(theirs)] if ours != theirs => (&variables[0].name, [ours, theirs]),
         _ => (&leaves[0].path, leaves.map(|leaf| leaf.text.clone())),
     };
-    let (holder, leaves) = (holder(path.clone()), leaves.map(Leaf::clone));
+    let (holder, leaves) = (holder(path.into()), leaves.map(Leaf::clone));
     Some(Difference { holder, name: name.to_owned(), leaves, values })
 }
 

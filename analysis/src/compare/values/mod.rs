@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use ttd_replayer::session::{SessionError, When};
+use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Position, Tick};
 
 pub(crate) use inputs::{Inputs, variable_name};
@@ -81,16 +82,15 @@ pub struct ValueDivergence {
     /// Where the two values can be seen, just after the statement.
     pub positions: [Position; 2],
     pub holder: Holder,
-    /// Not yet safe to print.
-    pub values: [String; 2],
+    pub values: [Untrusted; 2],
     pub noise: Option<Noise>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Holder {
     /// With an expression for it, such as `order.items[2]`.
-    Argument(String),
-    Variable(String),
+    Argument(Untrusted),
+    Variable(Untrusted),
     Result,
     /// With the offset of the byte in the failing run and, in text, the number of its line from 1.
     Output {

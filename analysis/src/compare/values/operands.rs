@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use ttd_replayer::session::{Direction, Session, ThreadView};
 use ttd_symbols::{Format, Frame, Read, Target, Value};
+use ttd_text::Untrusted;
 use ttd_trace_format::Position;
 
 use super::machine_operands;
@@ -25,9 +26,8 @@ const MOST_ROWS: usize = 12;
 pub struct Operand {
     /// A variable that the branch tested. `None` for what the machine compared, which is given
     /// when no variable tells the runs apart.
-    pub name: Option<String>,
-    /// Not yet safe to print.
-    pub values: [String; 2],
+    pub name: Option<Untrusted>,
+    pub values: [Untrusted; 2],
     /// By more than an address.
     pub differs: bool,
 }
@@ -98,15 +98,15 @@ pub fn at(
             evidence.contains(&Evidence::Certain) || !evidence.contains(&Evidence::None);
         is_tested.then(|| Operand {
             differs: ours.without_addresses != theirs.without_addresses,
-            name: Some(ours.name),
-            values: [ours.text, theirs.text.clone()],
+            name: Some(ours.name.into()),
+            values: [ours.text.into(), theirs.text.as_str().into()],
         })
     };
     let mut operands: Vec<Operand> = ours.into_iter().filter_map(pair).collect();
     if let Some((ours, theirs)) = our_test.zip(their_test).filter(|(ours, theirs)| ours != theirs)
         && !operands.iter().any(|operand| operand.differs)
     {
-        operands.push(Operand { name: None, values: [ours, theirs], differs: true });
+        operands.push(Operand { name: None, values: [ours.into(), theirs.into()], differs: true });
     }
     operands.sort_by_key(|operand| !operand.differs);
     operands.truncate(MOST);

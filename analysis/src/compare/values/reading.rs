@@ -34,7 +34,10 @@ pub struct Leaf {
 }
 
 pub struct Variable {
+    /// A variable's name, or a path such as `p->next`.
     pub name: String,
+    /// The variable that the path begins with.
+    pub root: String,
     pub is_parameter: bool,
     /// It is a parameter or a local, and not a path or a global that the statement names.
     pub is_local: bool,
@@ -94,7 +97,8 @@ pub fn around(
         if let Some((path, value)) =
             found.filter(|(path, _)| variables.iter().all(|it| it.name != **path))
         {
-            variables.push(reader.variable(path.clone(), &value, true));
+            let variable = reader.variable(path.clone(), &value, true);
+            variables.push(Variable { root: mention.name().into(), ..variable });
         }
     }
     Ok(Reading { function: frame.function, variables })
@@ -128,6 +132,7 @@ impl<'a> Reader<'a> {
         }
         let address = value.memory().map(|memory| memory.start);
         Variable {
+            root: name.clone(),
             name,
             is_parameter: false,
             is_local: false,

@@ -351,7 +351,7 @@ impl<'a, 'b> Search<'a, 'b> {
                 row,
                 positions: at,
                 holder,
-                values,
+                values: values.map(Into::into),
                 noise: None,
             },
             verdict,

@@ -58,7 +58,15 @@ pub fn difference(
     let (values, line) = values(pair, at).map_err(Error::Scratch)?;
     let holder = Holder::Output { destination, offset: at[0], line };
     let row = comparison.alignment.row_at(Side::Failing, positions[Side::Failing])?;
-    Ok(ValueDivergence { place, stored_by, row, positions, holder, values, noise })
+    Ok(ValueDivergence {
+        place,
+        stored_by,
+        row,
+        positions,
+        holder,
+        values: values.map(Into::into),
+        noise,
+    })
 }
 
 /// Why some bytes that the kernel copied cannot be compared.

@@ -247,6 +247,10 @@ impl<'a> Chooser<'a> {
                     || self.subject.value.as_ref().is_none_or(|value| value.memory().is_some())
             }
             LastAction::Set(_) => !act.loads || self.linked(id, Link::Index).next().is_none(),
+            // `realloc` only moves bytes, but `calloc` is where its zeros come from.
+            LastAction::Store { .. } if act.is_in_allocator => {
+                takes_input || self.linked(id, Link::Value).next().is_some()
+            }
             LastAction::Store { .. } | LastAction::Branch { .. } => false,
         }
     }

@@ -15,7 +15,7 @@ use super::graph::{LastAction, Node, ROOT};
 use super::naming::{Description, Named, ThreadAfterLine, begins_alike};
 use super::question::{Subject, span_of};
 use super::walk::Walk;
-use super::{Link, Outcome, Step};
+use super::{Link, Outcome, Step, ValuePath};
 use crate::code::source_line::is_punctuation;
 use crate::dataflow::instructions::Slot;
 
@@ -81,7 +81,7 @@ impl Describer<'_> {
             thread: act.thread,
             function: line.function.clone(),
             location: line.location.clone(),
-            operands: self.scene(session, text.as_deref())?.mentioned(outcome.name()),
+            operands: self.scene(session, text.as_deref())?.mentioned(outcome.path()),
             text,
             outcome,
             link,
@@ -155,7 +155,7 @@ impl Describer<'_> {
     fn subject_at(&self, span: Span) -> Option<Named> {
         let is_there = |value: &Value| value.memory().is_some_and(|it| span_of(&it) == span);
         let value = self.subject.value.clone().filter(is_there)?;
-        Some(Named { name: self.subject.name.clone(), value, is_parameter: false })
+        Some(Named { name: ValuePath::written(&self.subject.name), value, is_parameter: false })
     }
 
     /// The number that was asked about, if that is what the step made.
@@ -266,8 +266,8 @@ impl Describer<'_> {
     }
 }
 
-fn set(Description { name, value, .. }: Description) -> Outcome {
-    Outcome::Set { name, value }
+fn set(Description { name, path, value, .. }: Description) -> Outcome {
+    Outcome::Set { name, path, value }
 }
 
 fn is_pointer(session: &Session, bytes: &[u8]) -> bool {

@@ -41,6 +41,8 @@ pub struct Act {
     pub computes: bool,
     /// It reads memory other than the stack.
     pub loads: bool,
+    /// It is part of a call of `realloc` or the like.
+    pub is_in_allocator: bool,
 }
 
 /// One time that a line ran.
@@ -76,7 +78,14 @@ pub struct Graph {
 impl Graph {
     pub fn new(position: Position, thread: ThreadId) -> Self {
         let (computes, loads, link) = Default::default();
-        let act = Act { position, thread, action: LastAction::Call, computes, loads };
+        let act = Act {
+            position,
+            thread,
+            action: LastAction::Call,
+            computes,
+            loads,
+            is_in_allocator: false,
+        };
         let root = Node { line: None, act, parent: ROOT, link, route: link, cost: 0 };
         Self { nodes: vec![root], reaches: Vec::new() }
     }

@@ -64,7 +64,8 @@ pub struct Input {
     pub preview: Vec<u8>,
     /// Of all of them.
     pub(crate) digest: u64,
-    /// It matters only through several branches more than the closest input does.
+    /// It matters only through several branches more than the closest input does, or only because
+    /// the language's runtime copied it.
     pub is_remote: bool,
     pub(super) rank: u32,
     /// The closest line that took them in, and how.

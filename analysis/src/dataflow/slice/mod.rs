@@ -25,6 +25,7 @@ mod scan;
 mod skip;
 mod step;
 mod thread;
+mod value_path;
 mod walk;
 
 use std::fmt;
@@ -39,6 +40,7 @@ pub use self::inputs::{Input, Source};
 pub use self::output::find_output;
 pub use self::question::Question;
 pub(crate) use self::question::span_of;
+pub use self::value_path::ValuePath;
 use self::walk::Walk;
 
 /// How one thing depends on another, from the most direct to the least.
@@ -143,6 +145,7 @@ pub struct Step {
 pub enum Outcome {
     Set {
         name: String,
+        path: ValuePath,
         value: String,
     },
     Returned {
@@ -170,6 +173,10 @@ impl Outcome {
         }
     }
 
+    fn path(&self) -> Option<&ValuePath> {
+        if let Self::Set { path, .. } = self { Some(path) } else { None }
+    }
+
     pub fn value(&self) -> Option<&str> {
         match self {
             Self::Set { value, .. } | Self::Returned { value, .. } | Self::Gave { value } => {
@@ -185,7 +192,7 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Set { name, value } => write!(f, "set {name} = {value}"),
+            Self::Set { name, value, .. } => write!(f, "set {name} = {value}"),
             Self::Returned { value, type_name } => write!(f, "returned {value} ({type_name})"),
             Self::Gave { value } => write!(f, "gave {value}"),
             Self::Temporary => f.write_str("made an unnamed value"),
@@ -228,11 +235,12 @@ impl Lineage<'_> {
             if walk.has_given_up() || !walk.wants_anything() {
                 break;
             }
-            let Some(parent) = self.at(image, Session::open_parent)? else {
+            let Some(mut parent) = self.at(image, Session::open_parent)? else {
                 let everything = Span::new(Address(0), u64::MAX);
                 walk.arrivals.extend(Arrival::take(&mut walk.memory, everything, None));
                 break;
             };
+            parent.count_progress_back(true);
             walk.enter_parent(&parent);
             image = parent.start().image;
             self.ancestors.push(parent);
@@ -252,9 +260,17 @@ impl Lineage<'_> {
             route: reach.route,
             position: reach.position,
         });
+        let mut inputs = inputs::name_inputs(self.session.recording(), first, &walk.arrivals)?;
+        // Rust's `env::args` copies the program's name on its way to any other argument.
+        for input in inputs.iter_mut().skip(1).filter(|it| it.source == Source::Argument(0)) {
+            let line = walk.graph.nodes[input.taker.0 as usize].line;
+            let location = line.and_then(|line| walk.code.lines[line.index()].location.as_ref());
+            input.is_remote |=
+                input.route == Link::Control && location.is_some_and(|at| at.file.ends_with(".rs"));
+        }
         Ok(Slice {
             lines: lines.collect(),
-            inputs: inputs::name_inputs(self.session.recording(), first, &walk.arrivals)?,
+            inputs,
             is_whole: walk.is_whole,
             cut_at: walk.cut_at.and_then(|line| walk.code.lines[line.index()].location.clone()),
         })
@@ -280,12 +296,15 @@ pub fn why(
     question: &Question,
     budget: Budget,
 ) -> Result<Explanation, SessionError> {
-    in_place(session, |lineage| {
+    session.count_progress_back(true);
+    let explanation = in_place(session, |lineage| {
         let (mut walk, subject) = question::begin(lineage.session, question, budget)?;
         let slice = lineage.slice(&mut walk)?;
         let [chain, conditions] = Chooser::new(&walk, &subject, &slice.inputs).choose(lineage)?;
         Ok(Explanation { subject: subject.name, value: subject.text, chain, conditions, slice })
-    })
+    });
+    session.count_progress_back(false);
+    explanation
 }
 
 /// The slice alone, for a question at the session's cursor.

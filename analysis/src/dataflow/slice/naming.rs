@@ -1,12 +1,11 @@
 //! Says what a line wrote in the program's terms: which variable, and what value.
 
 use ttd_replayer::session::{Snapshot, ThreadView};
-use ttd_symbols::{
-    Characters, Child, ChildKind, Format, Frame, Printed, Read, Target, Value, Variable,
-};
+use ttd_symbols::{Characters, ChildKind, Format, Frame, Printed, Read, Target, Value, Variable};
 use ttd_trace_format::Span;
 
 use super::question::span_of;
+use super::value_path::ValuePath;
 use crate::dataflow::instructions::Slot;
 
 /// How many values are looked into, in search of the one at an address.
@@ -30,18 +29,6 @@ pub fn begins_alike(value: &Value, target: &dyn Target, bytes: &[u8]) -> Option<
     Some(bits.iter().zip(bytes).take(size).all(|(ours, theirs)| ours == theirs))
 }
 
-/// `a.b`, `a[1]` or `p->b`.
-fn child_name(parent: &str, Child { label, kind, .. }: &Child) -> String {
-    match (kind, parent.strip_prefix('*')) {
-        (ChildKind::Pointee, _) => format!("*{parent}"),
-        (ChildKind::Unnamed, _) => parent.to_owned(),
-        (ChildKind::Element | ChildKind::Keyed, Some(_)) => format!("({parent}){label}"),
-        (ChildKind::Element | ChildKind::Keyed, None) => format!("{parent}{label}"),
-        (ChildKind::Field, Some(pointer)) => format!("{pointer}->{label}"),
-        (ChildKind::Field, None) => format!("{parent}.{label}"),
-    }
-}
-
 /// A thread, just after one of its lines did something.
 pub struct ThreadAfterLine<'a> {
     pub process: &'a Snapshot,
@@ -54,7 +41,7 @@ pub struct ThreadAfterLine<'a> {
 }
 
 pub struct Named {
-    pub name: String,
+    pub name: ValuePath,
     pub value: Value,
     pub is_parameter: bool,
 }
@@ -62,6 +49,8 @@ pub struct Named {
 /// A name and its value, as a step shows them.
 pub struct Description {
     pub name: String,
+    /// Of the whole buffer, if the name is of a part of one.
+    pub path: ValuePath,
     pub value: String,
     pub has_unreadable_part: bool,
 }
@@ -93,8 +82,13 @@ impl ThreadAfterLine<'_> {
                     is_followed.then(|| self.view.evaluate(frame, &local.name).ok()).flatten();
                 let value = object.as_ref().unwrap_or(&local.value);
                 let pointers_left = pointers - u32::from(object.is_some());
-                let (name, value) =
-                    self.search(&local.name, value, span, pointers_left, &mut left)?;
+                let (name, value) = self.search(
+                    &ValuePath::written(&local.name),
+                    value,
+                    span,
+                    pointers_left,
+                    &mut left,
+                )?;
                 Some(Named { name, value, is_parameter: local.is_parameter && pointers == 0 })
             })
         };
@@ -122,9 +116,9 @@ impl ThreadAfterLine<'_> {
     fn name_assigned(&self, span: Span) -> Option<Named> {
         let (left, locals) = (self.assigned()?, &self.frames.first()?.1);
         // To look for a name that does not exist is to read all the debug info there is.
-        let is_known = |path: &str| {
-            path.starts_with(|c: char| c.is_ascii_digit())
-                || locals.iter().any(|local| local.name == head(path))
+        let is_known = |SourcePath { variable, .. }| {
+            variable.starts_with(|c: char| c.is_ascii_digit())
+                || locals.iter().any(|local| local.name == variable)
         };
         identifiers(left).all(is_known).then_some(())?;
         self.name_within(left, span)
@@ -132,24 +126,25 @@ impl ThreadAfterLine<'_> {
 
     fn name_within(&self, expression: &str, span: Span) -> Option<Named> {
         let whole = self.view.evaluate(&self.frames.first()?.0, expression).ok()?;
-        let (name, value) = self.search(expression, &whole, span, 0, &mut { MOST_VALUES })?;
+        let (name, value) =
+            self.search(&ValuePath::written(expression), &whole, span, 0, &mut { MOST_VALUES })?;
         Some(Named { name, value, is_parameter: false })
     }
 
     /// Looks through at most `pointers` pointers or containers.
     fn search(
         &self,
-        name: &str,
+        name: &ValuePath,
         value: &Value,
         span: Span,
         pointers: u32,
         left: &mut u32,
-    ) -> Option<(String, Value)> {
+    ) -> Option<(ValuePath, Value)> {
         *left = left.checked_sub(1)?;
         let is_inside = holds(value, span);
         let is_scalar = value.bits(&self.view).is_some();
         if is_inside && is_scalar || !is_inside && pointers == 0 {
-            return is_inside.then(|| (name.to_owned(), value.clone()));
+            return is_inside.then(|| (name.clone(), value.clone()));
         }
         let (program, view) = (self.view.program(), &self.view);
         let count = value.child_count(program, view);
@@ -176,10 +171,10 @@ impl ThreadAfterLine<'_> {
         let found = children.into_iter().find_map(|child| {
             let is_apart = child.value.memory().is_some_and(|part| !holds(value, span_of(&part)));
             let pointers = if is_inside { 0 } else { pointers - u32::from(is_apart) };
-            let name = child_name(name, &child);
+            let name = name.child(&child);
             self.search(&name, &child.value, span, pointers, left)
         });
-        found.or_else(|| is_inside.then(|| (name.to_owned(), value.clone())))
+        found.or_else(|| is_inside.then(|| (name.clone(), value.clone())))
     }
 
     /// The variable that lives in a register.
@@ -194,16 +189,20 @@ impl ThreadAfterLine<'_> {
                     .is_ok_and(|reads| reads.contents == [Read::Register(register)])
         };
         let mentioned =
-            locals.iter().filter(|local| identifiers(self.text).any(|word| word == local.name));
+            locals.iter().filter(|local| identifiers(self.text).any(|it| it.path == local.name));
         let local = mentioned.rev().find(is_there)?;
-        Some(Named { name: local.name.clone(), value: local.value.clone(), is_parameter: false })
+        Some(Named {
+            name: ValuePath::written(&local.name),
+            value: local.value.clone(),
+            is_parameter: false,
+        })
     }
 
     /// The number or pointer that the line declares, if it holds these bytes or the first of them.
     pub fn name_declared(&self, bytes: &[u8]) -> Option<Named> {
         let mut declared = self.frames.first()?.1.iter().filter(|local| !local.is_parameter);
         let local = declared.rfind(|local| local.declared_line == self.line)?;
-        let (name, value) = (local.name.clone(), local.value.clone());
+        let (name, value) = (ValuePath::written(&local.name), local.value.clone());
         begins_alike(&value, &self.view, bytes)?.then_some(Named {
             name,
             value,
@@ -212,17 +211,16 @@ impl ThreadAfterLine<'_> {
     }
 
     /// The other variables that the line names, with their values.
-    pub fn mentioned(&self, written: Option<&str>) -> Vec<(String, String)> {
+    pub fn mentioned(&self, written: Option<&ValuePath>) -> Vec<(String, String)> {
         let Some((frame, locals)) = self.frames.first() else { return Vec::new() };
         let mut shown: Vec<(String, String)> = Vec::new();
-        for path in identifiers(self.text) {
+        for SourcePath { variable, path } in identifiers(self.text) {
             let is_set = |local: &&Variable| local.is_parameter || local.declared_line != self.line;
-            let rest = written.and_then(|written| written.strip_prefix(path));
-            let is_written = rest.is_some_and(|rest| !rest.starts_with(is_word));
+            let is_written = written.is_some_and(|written| written.is_within(path));
             if !is_written
                 && shown.iter().all(|(name, _)| name != path)
                 && shown.len() < MOST_MENTIONED
-                && locals.iter().filter(is_set).any(|local| local.name == head(path))
+                && locals.iter().filter(is_set).any(|local| local.name == variable)
                 && self.assigned() != Some(path)
                 && let Ok(value) = self.view.evaluate(frame, path)
             {
@@ -253,7 +251,7 @@ impl ThreadAfterLine<'_> {
             Some(from) => {
                 let name = format!("{}[{from}..{}]", named.name, from + span.length);
                 let value = quoted(&self.process.read(span).unwrap_or_default());
-                Description { name, value, has_unreadable_part: false }
+                Description { name, path: named.name, value, has_unreadable_part: false }
             }
             None => self.describe_whole(named),
         }
@@ -261,12 +259,13 @@ impl ThreadAfterLine<'_> {
 
     pub fn describe_whole(&self, named: Named) -> Description {
         let Printed { text, has_unreadable_part, .. } = self.print(&named.value);
-        Description { name: named.name, value: text, has_unreadable_part }
+        Description {
+            name: named.name.to_string(),
+            path: named.name,
+            value: text,
+            has_unreadable_part,
+        }
     }
-}
-
-fn head(path: &str) -> &str {
-    path.split(['.', '-']).next().unwrap_or(path)
 }
 
 fn is_word(c: char) -> bool {
@@ -278,12 +277,19 @@ pub fn quoted(bytes: &[u8]) -> String {
     format!("\"{}\"{more}", bytes[..bytes.len().min(LONGEST_TEXT)].escape_ascii())
 }
 
+struct SourcePath<'a> {
+    variable: &'a str,
+    /// The variable with its fields.
+    path: &'a str,
+}
+
 /// The names in a line of source, each with the fields that follow it but not a method.
-fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+fn identifiers(text: &str) -> impl Iterator<Item = SourcePath<'_>> {
     let mut rest = text.split("//").next().unwrap_or(text);
     std::iter::from_fn(move || {
         rest = rest.trim_start_matches(|c| !is_word(c));
         let (start, mut length) = (rest, 0);
+        let variable = &start[..start.find(|c| !is_word(c)).unwrap_or(start.len())];
         loop {
             rest = rest.trim_start_matches(is_word);
             if length == 0 || !rest.starts_with('(') {
@@ -292,7 +298,9 @@ fn identifiers(text: &str) -> impl Iterator<Item = &str> {
             let field = rest.strip_prefix('.').or(rest.strip_prefix("->"));
             match field.filter(|field| field.starts_with(is_word)) {
                 Some(field) => rest = field,
-                None => return Some(&start[..length]).filter(|path| !path.is_empty()),
+                None => {
+                    return (length > 0).then(|| SourcePath { variable, path: &start[..length] });
+                }
             }
         }
     })
@@ -304,7 +312,8 @@ mod tests {
 
     #[test]
     fn names_keep_their_fields_and_lose_their_methods() {
-        let found: Vec<_> = identifiers("p->next.n = é.items.len() + a[i]; // b").collect();
+        let found: Vec<_> =
+            identifiers("p->next.n = é.items.len() + a[i]; // b").map(|it| it.path).collect();
         assert_eq!(found, ["p->next.n", "é.items", "a", "i"]);
     }
 }

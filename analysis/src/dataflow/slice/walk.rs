@@ -279,7 +279,15 @@ impl Walk {
 
     pub(super) fn act(&self, pc: Address, action: LastAction) -> Act {
         let position = Position { pc, ..self.now };
-        Act { position, thread: self.running, action, computes: true, loads: false }
+        let is_in_allocator = self.thread.top.is_opaque;
+        Act {
+            position,
+            thread: self.running,
+            action,
+            computes: true,
+            loads: false,
+            is_in_allocator,
+        }
     }
 
     /// Whether only copies are followed here, and nothing of why they were made.

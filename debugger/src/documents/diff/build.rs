@@ -124,9 +124,9 @@ impl Lister<'_> {
     fn region(&mut self, region: &Region) -> Divergence {
         let comparison = self.comparison;
         let operand = |it: &ttd_analysis::Operand| Operand {
-            name: it.name.as_ref().map(Into::into),
-            failing: it.values[Side::Failing].as_str().into(),
-            passing: it.values[Side::Passing].as_str().into(),
+            name: it.name.clone(),
+            failing: it.values[Side::Failing].clone(),
+            passing: it.values[Side::Passing].clone(),
             differs: it.differs,
         };
         let operands = comparison.findings().operands.get(&region.index);
@@ -180,8 +180,8 @@ fn details(comparison: &Comparison, divergence: &ttd_analysis::Divergence) -> De
 
 fn value_divergence(comparison: &Comparison, value: &ttd_analysis::ValueDivergence) -> Divergence {
     let (holder, name) = match &value.holder {
-        Holder::Argument(name) => (HolderKind::Argument, name.as_str()),
-        Holder::Variable(name) => (HolderKind::Variable, name.as_str()),
+        Holder::Argument(name) => (HolderKind::Argument, name.raw()),
+        Holder::Variable(name) => (HolderKind::Variable, name.raw()),
         Holder::Result => (HolderKind::Return, "$return"),
         Holder::Output { destination, .. } => match destination {
             Destination::Stream(Stream::Error) => (HolderKind::Output, "stderr"),
@@ -202,8 +202,8 @@ fn value_divergence(comparison: &Comparison, value: &ttd_analysis::ValueDivergen
         statement: statement(&comparison.failing, &value.place),
         holder,
         name: name.into(),
-        failing_value: value.values[Side::Failing].as_str().into(),
-        passing_value: value.values[Side::Passing].as_str().into(),
+        failing_value: value.values[Side::Failing].clone(),
+        passing_value: value.values[Side::Passing].clone(),
         failing_position: AsText(value.positions[Side::Failing]),
         passing_position: AsText(value.positions[Side::Passing]),
         noise: value.noise.map(Noise::kind),

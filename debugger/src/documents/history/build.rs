@@ -41,9 +41,9 @@ impl History {
         let faults = timeline.faults.iter();
         Self {
             format: store.format(),
-            name: store.name().into(),
+            name: store.name(),
             overview: Overview::of(timeline.overview()),
-            levels: untrusted(levels_in_order.iter().map(Level::to_string)),
+            levels: levels_in_order.iter().map(Level::name).collect(),
             snapshots: saves.collect(),
             faults: faults.flat_map(|it| it.tests.iter().map(|test| Fault::of(it, test))).collect(),
             analysers: scores.iter().map(AnalyserScore::of).collect(),
@@ -72,9 +72,9 @@ impl Save {
         Self {
             id: save.id,
             time: seconds(save.time),
-            level: save.level.to_string().into(),
+            level: save.level.name(),
             content: store.snapshot(save.id).ok().map(|snapshot| snapshot.content),
-            changed: untrusted(changed.iter().flatten().map(|(path, _)| path.to_string())),
+            changed: changed.iter().flatten().map(|(path, _)| path.text()).collect(),
             errors: errors
                 .into_iter()
                 .flatten()
@@ -117,7 +117,7 @@ impl AnalyserScore {
     fn of(score: &Score) -> Self {
         let (found, alarms) = (score.found.iter(), score.false_alarms.iter());
         Self {
-            name: score.name.as_str().into(),
+            name: score.name.clone(),
             found: score.found.len(),
             missed: score.missed.len(),
             false_alarms: score.false_alarms.len(),
@@ -140,7 +140,7 @@ impl Hunk {
             let file = &edit.files[file];
             let [old, new] = &file.hunks[hunk];
             Self {
-                file: file.path.to_string().into(),
+                file: file.path.text(),
                 old_line: old.start + 1,
                 line: new.start + 1,
                 removed: untrusted(file.text(0, old.clone())),
@@ -170,9 +170,9 @@ impl SaveDetails {
             for test in &stage.tests {
                 tests.push(Test {
                     stage: stage.name.as_str().into(),
-                    test: test.name.as_str().into(),
+                    test: test.name.clone(),
                     outcome: test.outcome.to_string(),
-                    detail: test.detail.as_str().into(),
+                    detail: test.detail.clone(),
                     output: test
                         .output
                         .map(|output| store.text(output))
@@ -185,7 +185,7 @@ impl SaveDetails {
             let Some(analysis) = store.analysis(save.id, analyser) else { continue };
             analysers.push(Analysis {
                 name: analyser.name.as_str().into(),
-                summary: analysis.summary().into(),
+                summary: analysis.summary(),
                 warnings: analysis.warnings.iter().map(Into::into).collect(),
                 output: store.text(analysis.output)?.into(),
             });

@@ -28,7 +28,7 @@ pub struct Execution {
 impl Execution {
     pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         let Some(comparison) = app.compared.comparison() else {
-            return panes::explain(ui, &app.compared.placeholder());
+            return panes::explain(ui, &app.compared.placeholder().text);
         };
         let (mut rect, total) = (ui.max_rect(), comparison.alignment.row_count());
         let head = take_top(&mut rect, 24.0);
@@ -41,7 +41,9 @@ impl Execution {
         panes::line(ui, head, "folds", |ui| self.head(ui, app, total));
         within(ui, body, "rows", |ui| match self.excerpt.page.placeholder() {
             _ if total == 0 => panes::explain(ui, "None of the program's own code ran."),
-            Some(placeholder) if self.excerpt.lines.is_empty() => panes::explain(ui, &placeholder),
+            Some(placeholder) if self.excerpt.lines.is_empty() => {
+                panes::explain(ui, &placeholder.text)
+            }
             _ => self.lines(ui, app, rect, actions),
         });
     }

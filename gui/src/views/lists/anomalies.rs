@@ -1,7 +1,7 @@
 //! What the failing run did that the other build's passing runs never do.
 
 use ttd_analysis::Side;
-use ttd_text::printable;
+use ttd_debugger::task::Placeholder;
 
 use super::{Entry, List};
 use crate::marker::Marker;
@@ -24,10 +24,10 @@ impl List for Anomalies {
 
     fn caption(&self, app: &AppState, _: Side) -> Option<String> {
         let notes = &app.compared.regression()?.ok()?.notes;
-        (!notes.is_empty()).then(|| format!("Note: {}.", printable(&notes.join("; "))))
+        (!notes.is_empty()).then(|| format!("Note: {}.", notes.join("; ")))
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         app.compared.regression().map_or(Ok(0), |it| Ok(it?.anomalies.len()))
     }
 
@@ -44,8 +44,8 @@ impl List for Anomalies {
         Some(Entry {
             marker: anomaly.place.is_changed.then_some(Marker::Changed),
             lead: (index + 1).to_string(),
-            text: format!("{}  {}", anomaly.place, printable(&anomaly.observed)),
-            detail: format!("expected {} ({})", printable(&anomaly.expected), anomaly.evidence()),
+            text: format!("{}  {}", anomaly.place, anomaly.observed),
+            detail: format!("expected {} ({})", anomaly.expected, anomaly.evidence()),
             click: Some(Action::Anomaly(index)),
             ..Entry::default()
         })

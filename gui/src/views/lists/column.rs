@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
-use ttd_debugger::task::TaskError;
 
 use super::{Entry, List, WHY};
 use crate::model::{Action, AppState};
@@ -52,12 +51,10 @@ impl Column {
             let length = match length {
                 Ok(0) => return panes::explain(ui, list.when_empty()),
                 Ok(length) => length,
-                Err(placeholder)
-                    if placeholder == TaskError::Cancelled.text() && list.title() != WHY =>
-                {
+                Err(placeholder) if placeholder.is_cancelled && list.title() != WHY => {
                     return panes::explain(ui, "Cancelled. Press R to start it again.");
                 }
-                Err(placeholder) => return panes::explain(ui, &placeholder),
+                Err(placeholder) => return panes::explain(ui, &placeholder.text),
             };
             self.page = self.page.min((length - 1) / PAGE);
             let (first, height) =

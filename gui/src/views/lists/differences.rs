@@ -2,7 +2,8 @@
 
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
-use ttd_text::{counted, grouped, printable};
+use ttd_debugger::task::Placeholder;
+use ttd_text::{counted, grouped};
 
 use super::{Entry, List};
 use crate::marker::Marker;
@@ -35,7 +36,7 @@ impl List for Suspects {
     }
 
     fn caption(&self, app: &AppState, _: Side) -> Option<String> {
-        let caveats = Vec::from_iter(app.compared.caveats().map(|it| printable(it)));
+        let caveats = Vec::from_iter(app.compared.caveats().map(String::as_str));
         (!caveats.is_empty()).then(|| format!("Note: {}.", caveats.join("; ")))
     }
 
@@ -43,7 +44,7 @@ impl List for Suspects {
         app.compared.suspects().is_ok_and(|all| !all.is_empty())
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         app.compared.suspects().map(<[_]>::len)
     }
 
@@ -62,10 +63,7 @@ impl List for Suspects {
             marker: suspect.place.is_changed.then_some(Marker::Changed),
             lead: format!("{:.2}", suspect.score),
             text: format!("{}  {}", suspect.place, entry.text),
-            detail: printable(
-                &Vec::from_iter(suspect.reasons.iter().map(ToString::to_string)).join("; "),
-            )
-            .into(),
+            detail: Vec::from_iter(suspect.reasons.iter().map(ToString::to_string)).join("; "),
             ..entry
         })
     }
@@ -82,7 +80,7 @@ impl List for Divergences {
         app.is_pair()
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         Ok(app.compared.region_count() as usize)
     }
 
@@ -128,7 +126,7 @@ impl List for Exclusive {
         app.is_pair()
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         Ok(app.compared.comparison().map_or(0, |it| it.subject(self.0).exclusive.len()))
     }
 
@@ -162,7 +160,7 @@ impl List for PassingRuns {
         Some("Nearest first. Click one to compare with it.".into())
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         Ok(app.compared.comparison().map_or(0, |it| it.neighbours.len()))
     }
 
@@ -176,16 +174,12 @@ impl List for PassingRuns {
 
     fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
         let run = app.compared.comparison()?.neighbours.get(index)?;
-        let line = run.recording.command_line();
+
         let twin = if run.is_twin { "another build with the same input; " } else { "" };
         let (failing, passing) =
             (counted(run.only_failing, "statement"), grouped(run.only_passing as u64));
         Some(Entry {
-            text: format!(
-                "{}  {}",
-                short_name(&run.recording),
-                line.split_once(' ').map_or("", |it| it.1)
-            ),
+            text: format!("{}  {}", short_name(&run.recording), run.recording.typed_arguments()),
             detail: format!("{twin}{failing} only failing, {passing} only passing"),
             click: (self.current(app, side) != Some(index))
                 .then_some(Action::CompareWith(run.index)),

@@ -2,6 +2,7 @@
 
 use ttd_analysis::Side;
 use ttd_debugger::cursor::Move;
+use ttd_debugger::task::Placeholder;
 use ttd_text::counted;
 use ttd_trace_format::{Position, Stream};
 
@@ -46,7 +47,7 @@ impl List for Output {
         caption(app, side, cut.map(|it| format!(": the first {}", counted(it.lines.len(), "line"))))
     }
 
-    fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, Placeholder> {
         app.run(side).output_lines.answer().map(|it| it.lines.len())
     }
 
@@ -86,7 +87,7 @@ impl List for SystemCalls {
         )
     }
 
-    fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, Placeholder> {
         app.run(side).journal.answer().map(|it| it.calls.len())
     }
 
@@ -116,7 +117,7 @@ impl List for Why {
         Some(app.why.as_ref()?.1.get()?.question.clone())
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         let advice = "Click a value and then \"Why?\" to see where it came from. With no value \
                       chosen, it tells what led to this moment.";
         app.why.as_ref().ok_or(advice)?.1.answer().map(|chain| chain.links.len())

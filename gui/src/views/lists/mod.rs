@@ -8,6 +8,7 @@ mod stops;
 
 use egui::{FontId, ScrollArea, Ui};
 use ttd_analysis::Side;
+use ttd_debugger::task::Placeholder;
 
 use self::column::Column;
 use super::gutter::brief_count;
@@ -61,7 +62,7 @@ trait List: Sync {
     }
 
     /// Its length; or while that is not known, what to say instead.
-    fn length(&self, app: &AppState, side: Side) -> Result<usize, String>;
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, Placeholder>;
 
     fn when_empty(&self) -> &'static str;
 
@@ -78,7 +79,6 @@ trait List: Sync {
     }
 }
 
-/// Its text is safe to print.
 #[derive(Default)]
 struct Entry {
     marker: Option<Marker>,

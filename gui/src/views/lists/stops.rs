@@ -2,7 +2,7 @@
 
 use ttd_analysis::Side;
 use ttd_debugger::cursor::Move;
-use ttd_text::printable;
+use ttd_debugger::task::Placeholder;
 
 use super::happenings::reached;
 use super::{Entry, List};
@@ -17,7 +17,7 @@ impl List for Breakpoints {
         "Breakpoints"
     }
 
-    fn length(&self, app: &AppState, _: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
         Ok(app.breakpoints.len())
     }
 
@@ -75,7 +75,7 @@ impl List for Matches {
         (app.is_pair() && is_armed).then(|| app.title_of(side).into())
     }
 
-    fn length(&self, app: &AppState, side: Side) -> Result<usize, String> {
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, Placeholder> {
         let advice = "A stateful breakpoint matches a pattern of events, such as a read after a \
                       close. Press M to write or load one.";
         let is_sought = |it: &crate::model::monitors::Stateful| it.reports[side].get().is_some();
@@ -99,7 +99,7 @@ impl List for Matches {
         let events = app.monitors.events_at(side, *position);
         let steps = events.iter().map(|event| {
             let line = event.frame.location.as_ref().map(|at| format!(" at line {}", at.line));
-            format!("{}{}", printable(&event.label), line.unwrap_or_default())
+            format!("{}{}", &event.label, line.unwrap_or_default())
         });
         let first = events.first().map(|it| Action::Go(side, Move::Seek(it.position, None)));
         Some(Entry {

@@ -5,7 +5,7 @@ use egui::epaint::CubicBezierShape;
 use egui::{Color32, Painter, Pos2, Rect, Shape, Stroke, Ui, pos2, vec2};
 use ttd_analysis::Side;
 use ttd_analysis::regress::{Anomaly, FunctionModel, ViolatedPart};
-use ttd_text::printable;
+use ttd_text::Untrusted;
 
 use super::rows_around;
 use crate::model::Action;
@@ -49,7 +49,7 @@ pub fn show(
         for &state in &order[range] {
             let point = states[state].map(|it| &model.points[it]);
             let title = point.map_or("the call", |it| &it.title);
-            let text = printable(point.and_then(|it| it.text.as_deref()).unwrap_or_default());
+            let text = point.and_then(|it| it.text.as_ref()).map_or("", Untrusted::raw);
             let is_expected =
                 |from| diagram.transitions.iter().any(|it| (it.from, it.to) == (from, state));
             let remark = match offence {
@@ -67,7 +67,7 @@ pub fn show(
             }
             let title_end = row.text(2.0 * AXIS..end, title, NOTE_FONT, palette.faint);
             let start = (title_end + INSET).max(2.0 * AXIS + 80.0);
-            row.text(start..end, &text, SMALL_CODE_FONT, palette.text);
+            row.text(start..end, text, SMALL_CODE_FONT, palette.text);
             ui.painter().circle(centre(state), RADIUS, palette.page, (1.2, palette.text));
             let clicked = point.filter(|_| row.response.clicked());
             actions.extend(clicked.map(|it| Action::Look(Side::Failing, it.place.clone())));

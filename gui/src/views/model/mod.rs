@@ -5,7 +5,7 @@ mod automaton;
 use egui::{ComboBox, ScrollArea, TextEdit, Ui};
 use ttd_analysis::Side;
 use ttd_analysis::regress::{Anomaly, FunctionModel, Regression, ViolatedPart};
-use ttd_text::{counted, printable};
+use ttd_text::counted;
 
 use super::panes::{self, explain, take_top, within};
 use super::row::Row;
@@ -41,7 +41,7 @@ impl ModelView {
         let regression = match app.compared.regression() {
             Some(Ok(regression)) => regression,
             placeholder => {
-                return explain(ui, &placeholder.and_then(Result::err).unwrap_or_default());
+                return explain(ui, &placeholder.and_then(Result::err).unwrap_or_default().text);
             }
         };
         let mut rect = ui.max_rect();
@@ -67,11 +67,11 @@ impl ModelView {
         for (diagram, title) in titles.into_iter().take(1 + model.diagrams.len()) {
             ui.selectable_value(&mut self.diagram, diagram, title);
         }
-        ui.scope(|ui| self.function_chooser(ui, regression, &model.name));
+        ui.scope(|ui| self.function_chooser(ui, regression, model.name.raw()));
     }
 
     fn function_chooser(&mut self, ui: &mut Ui, regression: &Regression, name: &str) {
-        let choice = ComboBox::from_label("Function").selected_text(printable(name));
+        let choice = ComboBox::from_label("Function").selected_text(name);
         // A long name is cut only at the edge of the room, which must leave some for the label.
         let room = (ui.available_width() - 80.0).max(60.0);
         ui.set_max_width(room);
@@ -80,10 +80,9 @@ impl ModelView {
             ui.add(TextEdit::singleline(&mut self.filter).hint_text("Part of a name"));
             let models = regression.models.iter().enumerate();
             for (index, model) in
-                models.filter(|it| it.1.name.contains(&self.filter)).take(MOST_CHOICES)
+                models.filter(|it| it.1.name.raw().contains(&self.filter)).take(MOST_CHOICES)
             {
-                if ui.selectable_value(&mut self.function, index, printable(&model.name)).clicked()
-                {
+                if ui.selectable_value(&mut self.function, index, model.name.raw()).clicked() {
                     ui.close();
                 }
             }
@@ -127,7 +126,7 @@ fn properties(
             for index in range {
                 let (point, held) = (&model.points[lines[index].0], lines[index].1);
                 let Some(held) = held else {
-                    let text = printable(point.text.as_deref().unwrap_or_default());
+                    let text = point.text.clone().unwrap_or_default().to_string();
                     let row = Row::new(ui, false, || format!("Model at {}: {text}", point.title));
                     row.fill(palette.panel);
                     let end =
@@ -141,10 +140,9 @@ fn properties(
                     continue;
                 };
                 let doubt = if held.is_tentative { "tentative: " } else { "" };
-                let observed =
-                    anomaly.filter(|_| violated == Some(index)).map(|it| printable(&it.observed));
+                let observed = anomaly.filter(|_| violated == Some(index)).map(|it| &it.observed);
                 let (text, note) = (
-                    printable(&held.text),
+                    held.text.to_string(),
                     match &observed {
                         Some(observed) => format!("violated by {observed}"),
                         None => format!("{doubt}{}", counted(held.samples as usize, "sample")),

@@ -49,6 +49,8 @@ pub struct SessionOptions {
 pub struct ReplayProgress {
     pub done: u64,
     pub total: u64,
+    /// `done` and `total` count back from where the work began, and `done` only rises.
+    pub counts_back: bool,
     /// In a search forward: there is no hit before this. `done` can be well ahead of it.
     pub searched_to: Option<Position>,
     /// The conditions that have had no value so far.
@@ -57,7 +59,7 @@ pub struct ReplayProgress {
 
 impl ReplayProgress {
     pub fn new(done: u64, total: u64) -> Self {
-        Self { done, total, searched_to: None, undecided: None }
+        Self { done, total, counts_back: false, searched_to: None, undecided: None }
     }
 }
 

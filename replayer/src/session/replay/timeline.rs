@@ -47,6 +47,8 @@ pub struct Timeline {
     /// These two are of the present search, and go into each [`ReplayProgress`].
     pub searched_to: Option<Position>,
     pub undecided: Option<Undecided>,
+    /// While progress counts back: from the earliest tick reported to the one that it began at.
+    pub gone_back: Option<std::ops::Range<Tick>>,
 }
 
 /// The first position of a tick comes at or after this.
@@ -97,6 +99,7 @@ impl Timeline {
             focus: start.tick,
             searched_to: None,
             undecided: None,
+            gone_back: None,
         })
     }
 
@@ -121,10 +124,17 @@ impl Timeline {
     }
 
     pub fn report(&mut self, at: Position) -> Result<()> {
-        let (done, total) = (at.tick - self.start.tick, self.end.tick - self.start.tick);
+        let (done, total) = match &mut self.gone_back {
+            None => (at.tick - self.start.tick, self.end.tick - self.start.tick),
+            Some(ticks) => {
+                ticks.start = ticks.start.min(at.tick);
+                (ticks.end - ticks.start, ticks.end - self.start.tick)
+            }
+        };
         match self.tell(ReplayProgress {
             done,
             total,
+            counts_back: self.gone_back.is_some(),
             searched_to: self.searched_to,
             undecided: self.undecided,
         }) {
