@@ -32,10 +32,11 @@ impl Lifeline {
     pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         const F_SETSIG: i32 = 10;
         let child = command.process_group(0).spawn()?;
+        // The owner comes last, since gVisor signals at once for an end that can be written to.
         let settings = [
-            (libc::F_SETOWN, -child.id().cast_signed()),
-            (F_SETSIG, libc::SIGKILL),
             (libc::F_SETFL, libc::O_ASYNC),
+            (F_SETSIG, libc::SIGKILL),
+            (libc::F_SETOWN, -child.id().cast_signed()),
         ];
         // Whichever end closes first, the other sends the signal. So the child need hold neither.
         for end in [self.reading_end.as_raw_fd(), self.writing_end.as_raw_fd()] {

@@ -143,7 +143,7 @@ fn of_two_files_with_one_name_a_line_means_the_one_with_code_there() {
 fn progress_only_rises_while_a_value_is_followed_back() {
     let text = "int main(void) {
         unsigned sum = 1;
-        for (int i = 0; i < 300000; i++) sum = sum * 3 + i;
+        for (int i = 0; i < 2500000; i++) sum = sum * 3 + i;
         return sum == 7;
     }";
     let case = recorded("long.c", text, &[]);
