@@ -13,7 +13,7 @@ pub fn run(arguments: RunArguments) -> anyhow::Result<u8> {
 pub fn open(request: DiffRequest) -> anyhow::Result<u8> {
     let DiffRequest { library, traces, options } = request;
     let reading = library.options().clone();
-    ttd_gui::open(ttd_gui::Request { traces, reading, options, preferences: None })?;
+    ttd_gui::open(ttd_gui::WindowRequest { traces, reading, options, preferences: None })?;
     Ok(0)
 }
 

@@ -55,7 +55,7 @@ fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
         expressions: &arguments.expressions,
         format: Format::default(),
     };
-    let mut listing = Listing {
+    let mut listing = HitWriter {
         arguments,
         has_threads: numbers.count() > 1,
         position_width: session.end().to_string().len(),
@@ -90,7 +90,7 @@ fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
     Ok(())
 }
 
-struct Listing<'a> {
+struct HitWriter<'a> {
     arguments: &'a Arguments,
     has_threads: bool,
     position_width: usize,
@@ -99,7 +99,7 @@ struct Listing<'a> {
     count: u64,
 }
 
-impl Listing<'_> {
+impl HitWriter<'_> {
     fn add(&mut self, hit: &Hit) -> io::Result<()> {
         self.count += 1;
         if self.arguments.json {

@@ -83,18 +83,18 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     if arguments.json {
         terminal::print_json(&Anomalies::of(&regression, &models))?;
     } else {
-        terminal::print(Report { regression: &regression, models, is_full: arguments.all })?;
+        terminal::print(RegressReport { regression: &regression, models, is_full: arguments.all })?;
     }
     Ok(u8::from(!regression.anomalies.is_empty()))
 }
 
-struct Report<'a> {
+struct RegressReport<'a> {
     regression: &'a Regression,
     models: Vec<&'a FunctionModel>,
     is_full: bool,
 }
 
-impl Report<'_> {
+impl RegressReport<'_> {
     fn at_most(&self, count: usize) -> usize {
         if self.is_full { usize::MAX } else { count }
     }
@@ -179,7 +179,7 @@ impl Report<'_> {
     }
 }
 
-impl Display for Report<'_> {
+impl Display for RegressReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Regression { changed, monitored, anomalies, failing, passing, omitted, .. } =
             self.regression;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ttd_replayer::flow::translation::{Mode, listing_at};
+use ttd_replayer::flow::translation::{TranslationMode, listing_at};
 use ttd_trace_format::Position;
 
 use crate::terminal;
@@ -16,7 +16,7 @@ pub struct Arguments {
     position: Position,
     /// What the translation is for: replay, record, step, footprint, watch or transcript
     #[arg(long, default_value = "replay")]
-    mode: Mode,
+    mode: TranslationMode,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {

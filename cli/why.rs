@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use ttd_analysis::dataflow::slice::{Budget, Link, Source};
+use ttd_analysis::dataflow::slice::{Budget, Dependence, InputOrigin};
 use ttd_debugger::documents::why::{Answer, Input, OutputByte, Step, StepKind};
 use ttd_debugger::documents::{Location, Question, When};
 use ttd_text::{Untrusted, clipped, counted};
@@ -95,11 +95,11 @@ fn why(arguments: &Arguments) -> anyhow::Result<()> {
     }
     match arguments.json {
         true => terminal::print_json(&answer),
-        false => terminal::print(Report { answer: &answer, is_full: arguments.full }),
+        false => terminal::print(WhyReport { answer: &answer, is_full: arguments.full }),
     }
 }
 
-struct Report<'a> {
+struct WhyReport<'a> {
     answer: &'a Answer,
     is_full: bool,
 }
@@ -109,7 +109,7 @@ fn place(location: &Location) -> String {
     location.short().map_or_else(|| function.clone(), |at| format!("{at} in {function}"))
 }
 
-impl Report<'_> {
+impl WhyReport<'_> {
     fn heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Answer { position, location, source, failure, program, .. } = self.answer;
         if let Some(failure) = failure {
@@ -125,7 +125,7 @@ impl Report<'_> {
             true if step.thread != self.answer.thread => format!(", in thread {}", step.thread),
             true => String::new(),
         };
-        let is_target = step.route == Link::Target && step.kind != StepKind::Branch;
+        let is_target = step.route == Dependence::Target && step.kind != StepKind::Branch;
         let role = if is_target { "  (chose where it was written)" } else { "" };
         writeln!(f, "  {}{thread}{role}  {}", place(&step.location), paint(FAINT, step.position))?;
         step.source
@@ -146,8 +146,8 @@ impl Report<'_> {
             (Some(subject), None) => format!("Where {subject} came from"),
         };
         writeln!(f, "\n{}", paint(HEADING, format_args!("{title}, latest first")))?;
-        let is_written = chain.iter().any(|step| step.route == Link::Value);
-        let is_input = inputs.iter().any(|input| input.route == Link::Value);
+        let is_written = chain.iter().any(|step| step.route == Dependence::Value);
+        let is_input = inputs.iter().any(|input| input.route == Dependence::Value);
         match (subject.is_none(), is_written, is_input) {
             (true, ..) if chain.is_empty() => {
                 writeln!(f, "  No branch of your code could have avoided it.")?
@@ -186,18 +186,18 @@ impl Report<'_> {
             let more = if (preview.len() as u64) < *length { "..." } else { "" };
             let text = format!("{bytes}: \"{}\"{more}", preview.escape_ascii());
             let what = match origin {
-                Source::Argument(number) => format!("argument {number}, {text}"),
-                Source::Environment(name) => format!("${name}, {text}"),
-                Source::StandardInput => format!("standard input, {text}"),
-                Source::File(path) => format!("{path}, {text}"),
-                Source::Descriptor(number) => format!("descriptor {number}, {text}"),
-                Source::Shared => format!("shared memory at {offset:#x}"),
-                Source::Call(name) => format!("what {name} returned"),
+                InputOrigin::Argument(number) => format!("argument {number}, {text}"),
+                InputOrigin::Environment(name) => format!("${name}, {text}"),
+                InputOrigin::StandardInput => format!("standard input, {text}"),
+                InputOrigin::File(path) => format!("{path}, {text}"),
+                InputOrigin::Descriptor(number) => format!("descriptor {number}, {text}"),
+                InputOrigin::Shared => format!("shared memory at {offset:#x}"),
+                InputOrigin::Call(name) => format!("what {name} returned"),
             };
             let how = match route {
-                Link::Value => "",
-                Link::Index | Link::Target => "  (chose an address)",
-                Link::Control => "  (decided a branch)",
+                Dependence::Value => "",
+                Dependence::Index | Dependence::Target => "  (chose an address)",
+                Dependence::Control => "  (decided a branch)",
             };
             writeln!(f, "  {}{}", Untrusted::from(what), paint(FAINT, how))?;
         }
@@ -223,7 +223,7 @@ impl Report<'_> {
     }
 }
 
-impl Display for Report<'_> {
+impl Display for WhyReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.heading(f)?;
         self.chain(f)?;

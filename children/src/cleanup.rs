@@ -21,10 +21,10 @@ const BETWEEN_REMOVALS: Duration = Duration::from_millis(25);
 
 /// The folders that must not outlast a command, and the children that use them. Clones share them.
 #[derive(Clone, Default)]
-pub struct Cleanup(Arc<Shared>);
+pub struct Cleanup(Arc<CleanupState>);
 
 #[derive(Default)]
-struct Shared {
+struct CleanupState {
     known: Mutex<Known>,
     /// Whoever makes a folder or starts a child holds it to read. `abandon` takes it for good.
     gate: RwLock<()>,

@@ -5,7 +5,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use ttd_analysis::{Diagnosis, Divergence, Error, Place, Region, Side, Subject, ValueDivergence};
+use ttd_analysis::{
+    ComparedRun, Diagnosis, Divergence, Error, Place, Region, Side, ValueDivergence,
+};
 use ttd_text::{Untrusted, clipped};
 use ttd_text::{counted, shell_words};
 
@@ -76,7 +78,12 @@ impl<'a> Markdown<'a> {
     }
 
     /// A heading, and the line under it with its neighbours.
-    fn place(f: &mut Formatter<'_>, title: &str, subject: &Subject, place: &Place) -> fmt::Result {
+    fn place(
+        f: &mut Formatter<'_>,
+        title: &str,
+        subject: &ComparedRun,
+        place: &Place,
+    ) -> fmt::Result {
         writeln!(f, "\n### {title}\n\nAt {}:", span(subject.full_name(place)))?;
         let Some((line, source)) = place.line().zip(subject.source(place)) else { return Ok(()) };
         let numbers = line.saturating_sub(CONTEXT_LINES)..=line.saturating_add(CONTEXT_LINES);

@@ -14,7 +14,7 @@ use ttd_debugger::documents::diff::Diff;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use crate::{progress, terminal};
 use markdown::Markdown;
-use report::Report;
+use report::DiffReport;
 
 /// The runs to compare, as `diff` and `gui` take them.
 #[derive(Args)]
@@ -118,6 +118,6 @@ pub fn diagnose(request: &DiffRequest, all: bool, json: bool) -> anyhow::Result<
 }
 
 pub fn print_report(diagnosis: &Diagnosis, all: bool) -> anyhow::Result<()> {
-    terminal::print(Report::new(diagnosis, all)?)?;
+    terminal::print(DiffReport::new(diagnosis, all)?)?;
     if all { regions::print_all(diagnosis) } else { Ok(()) }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
 use ttd_analysis::{
-    Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side, Subject,
+    ComparedRun, Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side,
     ValueDivergence,
 };
 use ttd_text::{Untrusted, clipped};
@@ -22,7 +22,7 @@ const REASON_INDENT: usize = 8;
 const PIPE_WIDTH: usize = 160;
 pub const OUTPUT_TITLE: &str = "First differing byte written";
 
-pub struct Report<'a> {
+pub struct DiffReport<'a> {
     comparison: &'a Diagnosis,
     /// The first region, and the last before the failure if that is another.
     first: Option<Region>,
@@ -39,7 +39,7 @@ fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
     texts.into_iter().map(|text| text.as_ref().chars().count()).max().unwrap_or(0)
 }
 
-impl<'a> Report<'a> {
+impl<'a> DiffReport<'a> {
     pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
         let terminal = terminal_size::terminal_size_of(std::io::stdout());
         let width = terminal.map_or(PIPE_WIDTH, |(width, _)| usize::from(width.0).max(60));
@@ -63,7 +63,7 @@ impl<'a> Report<'a> {
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let subjects = Side::BOTH.map(|side| self.comparison.subject(side));
         let names = subjects.map(|subject| Untrusted::from(&subject.recording.name()).to_string());
-        let endings = subjects.map(Subject::describe_ending);
+        let endings = subjects.map(ComparedRun::describe_ending);
         let name_width = widest(&names);
         let room = self.width.saturating_sub(13 + name_width + widest(&endings)).max(20);
         let commands = subjects.map(|subject| clipped(&subject.command_within(room), room));
@@ -267,7 +267,7 @@ impl<'a> Report<'a> {
     fn excerpt(
         &self,
         f: &mut Formatter<'_>,
-        subject: &Subject,
+        subject: &ComparedRun,
         place: &Place,
         neighbours: u32,
     ) -> fmt::Result {
@@ -431,7 +431,7 @@ pub fn marked(place: &Place) -> String {
     format!("{place}{}", if place.is_changed { "*" } else { "" })
 }
 
-impl Display for Report<'_> {
+impl Display for DiffReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.runs(f)?;
         if let Some(fault) = &self.comparison.findings().first_fault {

@@ -9,7 +9,7 @@ use ttd_debugger::documents::diff::Diff;
 use ttd_debugger::fault::{
     ExaminedFault, FailingTest, FaultOptions, FaultStep, NarrowingChoice, SaveOrFault,
 };
-use ttd_history::{Edit, Fault, Narrowing, Pair, SaveId};
+use ttd_history::{Fault, Narrowing, RecordedPair, SaveEdit, SaveId};
 use ttd_text::{counted, shell_words};
 
 use super::source::{HistoryChoice, with_status};
@@ -86,7 +86,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 /// The traces are named as the user would type them.
-fn diff_request(pair: &Pair) -> anyhow::Result<DiffRequest> {
+fn diff_request(pair: &RecordedPair) -> anyhow::Result<DiffRequest> {
     let here = std::env::current_dir()?;
     let traces =
         [&pair.failing, &pair.passing].map(|it| it.strip_prefix(&here).unwrap_or(it).into());
@@ -103,7 +103,7 @@ impl Arguments {
         if self.all { usize::MAX } else { EDIT_LINES }
     }
 
-    fn show_edit(&self, [good, bad]: [SaveId; 2], edit: &Edit) -> anyhow::Result<()> {
+    fn show_edit(&self, [good, bad]: [SaveId; 2], edit: &SaveEdit) -> anyhow::Result<()> {
         let size = counted(edit.hunks().len(), "hunk");
         let heading = match good < bad {
             true => format!("The edit from save {good}, the last good one, to save {bad} ({size})"),
@@ -115,7 +115,7 @@ impl Arguments {
         self.say(format_args!("{}\n{lines}\n", paint(HEADING, heading)))
     }
 
-    fn show_narrowing(&self, edit: &Edit, narrowing: &Narrowing) -> anyhow::Result<()> {
+    fn show_narrowing(&self, edit: &SaveEdit, narrowing: &Narrowing) -> anyhow::Result<()> {
         let Narrowing { hunks, is_minimal, trials } = narrowing;
         let (some, all, trials) = (hunks.len(), edit.hunks().len(), counted(*trials, "trial"));
         let (heading, lines) = match (some, is_minimal) {

@@ -21,7 +21,7 @@ use source::HistoryChoice;
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Arguments {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<HistoryCommand>,
     /// A project's folder or an exported history; several give a table of them all [default: the
     /// project that you are in]
     #[arg(value_name = "DIR|FILE")]
@@ -47,7 +47,7 @@ pub struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum HistoryCommand {
     /// Show one save's edit and results
     Show(show::Arguments),
     /// Debug a fault: narrow its edit to the hunks that matter, record its test before and after,
@@ -74,11 +74,11 @@ struct GuiArguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     match arguments.command {
         None => list(&arguments),
-        Some(Command::Show(arguments)) => show::run(arguments),
-        Some(Command::Diff(arguments)) => diff::run(arguments),
-        Some(Command::Gui(arguments)) => gui(arguments),
-        Some(Command::Export(arguments)) => upkeep::export(arguments),
-        Some(Command::Prune(arguments)) => upkeep::prune(arguments),
+        Some(HistoryCommand::Show(arguments)) => show::run(arguments),
+        Some(HistoryCommand::Diff(arguments)) => diff::run(arguments),
+        Some(HistoryCommand::Gui(arguments)) => gui(arguments),
+        Some(HistoryCommand::Export(arguments)) => upkeep::export(arguments),
+        Some(HistoryCommand::Prune(arguments)) => upkeep::prune(arguments),
     }
     .map(|()| 0)
 }

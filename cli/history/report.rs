@@ -7,7 +7,7 @@ use ttd_debugger::documents::history::Summary;
 use ttd_history::{Fault, FaultKind, Level, Overview, Score, clock};
 use ttd_text::counted;
 
-use super::words::{self, Table, level_style};
+use super::words::{self, TextTable, level_style};
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
 
 const SAVES_SHOWN: usize = 15;
@@ -61,7 +61,7 @@ fn left_out(f: &mut fmt::Formatter<'_>, number: usize, noun: &str) -> fmt::Resul
 fn saves(f: &mut fmt::Formatter<'_>, summary: &Summary, all: bool) -> fmt::Result {
     let Summary { store, timeline, .. } = summary;
     let hidden = if all { 0 } else { timeline.saves.len().saturating_sub(SAVES_SHOWN) };
-    let mut table = Table::new(&["Save", "Time", "Level", "Result", "Edit"]);
+    let mut table = TextTable::new(&["Save", "Time", "Level", "Result", "Edit"]);
     for save in &timeline.saves[hidden..] {
         let changed = store.differences([store.previous(save.id).unwrap_or(0), save.id]);
         let files = words::files(changed.iter().map(|(path, _)| path));
@@ -91,7 +91,7 @@ fn faults(f: &mut fmt::Formatter<'_>, summary: &Summary, all: bool) -> fmt::Resu
     shown.sort_by_key(|fault| (fault.removed.is_some(), fault.kind == FaultKind::CompileError));
     shown.truncate(if all { usize::MAX } else { FAULTS_SHOWN });
     shown.sort_by_key(|fault| fault.number);
-    let mut table = Table::new(&["Fault", "Kind", "Came in", "Removed", "Lived", "Test"]);
+    let mut table = TextTable::new(&["Fault", "Kind", "Came in", "Removed", "Lived", "Test"]);
     for fault in &shown {
         let came = fault.arrival(store);
         let removed = match fault.removed {
@@ -123,7 +123,7 @@ fn analysers(f: &mut fmt::Formatter<'_>, scores: &[Score], all: bool) -> fmt::Re
         }
         many => many.to_string(),
     };
-    let mut table = Table::new(&["Analyser", "Found", "Missed", "False alarms", "Ran on"]);
+    let mut table = TextTable::new(&["Analyser", "Found", "Missed", "False alarms", "Ran on"]);
     for score in scores {
         let found = listed(score.found.iter().map(|found| found.0).collect());
         let mut ran = counted(score.saves, "save");
@@ -149,7 +149,7 @@ fn analysers(f: &mut fmt::Formatter<'_>, scores: &[Score], all: bool) -> fmt::Re
 pub fn several(summaries: &[Summary]) -> String {
     let heading =
         ["History", "Snapshots", "Mean interval", "Total time", "Without breaks", "Faults"];
-    let mut table = Table::new(&heading);
+    let mut table = TextTable::new(&heading);
     let mut row = |name: &str, overview: Overview, faults: usize, style| {
         let mean = overview.mean_interval().map_or("-".into(), clock::length);
         let [total, active] = [overview.total_time, overview.active_time].map(clock::length);
@@ -172,7 +172,7 @@ pub fn several(summaries: &[Summary]) -> String {
             .zip(counts)
             .for_each(|(sum, n)| *sum += n);
     }
-    let mut scores = Table::new(&["Analyser", "Found", "Missed", "False alarms"]);
+    let mut scores = TextTable::new(&["Analyser", "Found", "Missed", "False alarms"]);
     for (name, [found, missed, false_alarms]) in &totals {
         scores.row(&[name, found, missed, false_alarms], PLAIN);
     }

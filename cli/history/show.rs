@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 use ttd_debugger::documents::history::SaveDetails;
 use ttd_debugger::fault::SaveOrFault;
-use ttd_history::{Digest, Edit, Message, Save, Store, Timeline, clock};
+use ttd_history::{Digest, Save, SaveEdit, SaveTimeline, Store, ToolMessage, clock};
 use ttd_text::{Untrusted, counted};
 
 use super::source::HistoryChoice;
@@ -34,18 +34,18 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let store = arguments.source.judged()?;
-    let timeline = Timeline::of(&store);
+    let timeline = SaveTimeline::of(&store);
     let id = match arguments.subject {
         Some(subject) => subject.save(&store, &timeline.faults)?,
         None => timeline.saves.last().map_or(0, |save| save.id),
     };
     let save =
         timeline.saves.iter().find(|save| save.id == id).context("there are no saves yet")?;
-    let edit = Edit::of(&store, id)?;
+    let edit = SaveEdit::of(&store, id)?;
     if arguments.json {
         return terminal::print_json(&SaveDetails::of(&store, save, &edit)?);
     }
-    let mut page = Page { store: &store, all: arguments.all, text: String::new() };
+    let mut page = SaveReport { store: &store, all: arguments.all, text: String::new() };
     page.heading(save, &timeline)?;
     match store.previous(id) {
         Some(_) => page.text += &words::edit(&edit, |_| true, page.most(EDIT_LINES)),
@@ -59,18 +59,18 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     terminal::print(page.text)
 }
 
-struct Page<'p> {
+struct SaveReport<'p> {
     store: &'p Store,
     all: bool,
     text: String,
 }
 
-impl Page<'_> {
+impl SaveReport<'_> {
     fn most(&self, usual: usize) -> usize {
         if self.all { usize::MAX } else { usual }
     }
 
-    fn heading(&mut self, save: &Save, timeline: &Timeline) -> anyhow::Result<()> {
+    fn heading(&mut self, save: &Save, timeline: &SaveTimeline) -> anyhow::Result<()> {
         let title = format!("Save {}", save.id);
         let level = paint(level_style(&save.level), &save.level);
         writeln!(self.text, "{}, at {}: {level}", paint(HEADING, title), clock::moment(save.time))?;
@@ -122,7 +122,7 @@ impl Page<'_> {
         writeln!(self.text, "{}: {}", paint(HEADING, Untrusted::from(name)), summary)
     }
 
-    fn list(&mut self, lines: Vec<&Message>) -> std::fmt::Result {
+    fn list(&mut self, lines: Vec<&ToolMessage>) -> std::fmt::Result {
         for line in lines.iter().take(self.most(LISTED)) {
             writeln!(self.text, "  {line}")?;
         }

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 use anstyle::Style;
-use ttd_history::{Edit, Fault, HunkId, Level, Mark, Store};
+use ttd_history::{EditMark, Fault, HunkId, Level, SaveEdit, Store};
 use ttd_text::{Untrusted, counted};
 
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
@@ -39,11 +39,11 @@ pub fn symptom(store: &Store, fault: &Fault) -> Untrusted {
 }
 
 /// Columns that line up, below a heading. No cell need be safe to print.
-pub struct Table {
+pub struct TextTable {
     rows: Vec<Vec<(Style, String)>>,
 }
 
-impl Table {
+impl TextTable {
     pub fn new(heading: &[&str]) -> Self {
         Self { rows: vec![heading.iter().map(|&cell| (HEADING, cell.into())).collect()] }
     }
@@ -58,7 +58,7 @@ impl Table {
     }
 }
 
-impl Display for Table {
+impl Display for TextTable {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let width = |column: usize| {
             self.rows.iter().filter_map(|row| Some(row.get(column)?.1.chars().count())).max()
@@ -81,7 +81,7 @@ impl Display for Table {
 }
 
 /// An edit's hunks for which `is_shown` holds, in at most `most` lines.
-pub fn edit(edit: &Edit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> String {
+pub fn edit(edit: &SaveEdit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> String {
     let mut lines = Vec::new();
     for (index, file) in edit.files.iter().enumerate() {
         if !(0..file.hunks.len()).any(|hunk| is_shown((index, hunk))) {
@@ -91,10 +91,10 @@ pub fn edit(edit: &Edit, is_shown: impl Fn(HunkId) -> bool, most: usize) -> Stri
         lines.push(format!("  {}{remark}", paint(HEADING, &file.path)));
         lines.extend(file.rows(|hunk| is_shown((index, hunk))).into_iter().map(|row| {
             let (style, sign) = match row.mark {
-                Mark::Same => (Style::new(), ' '),
-                Mark::Removed => (PASSING, '-'),
-                Mark::Added => (FAILING, '+'),
-                Mark::Gap => return format!("  {:>5}", paint(FAINT, "...")),
+                EditMark::Same => (Style::new(), ' '),
+                EditMark::Removed => (PASSING, '-'),
+                EditMark::Added => (FAILING, '+'),
+                EditMark::Gap => return format!("  {:>5}", paint(FAINT, "...")),
             };
             let text = format!("{sign} {}", row.text);
             format!("  {:>5} {}", paint(FAINT, row.number), paint(style, text.trim_end()))

@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use anyhow::Result;
 use ttd_debugger::documents::Location;
 use ttd_replayer::recording::describe_ending;
-use ttd_symbolic::explain::{Branch, Candidate, Explanation, Method, Outcome, explain};
-use ttd_symbolic::{Job, Program};
+use ttd_symbolic::explain::{
+    Branch, CandidateInput, CandidateOutcome, FailureExplanation, Method, explain,
+};
+use ttd_symbolic::{SearchJob, SearchedProgram};
 use ttd_text::Untrusted;
 
 use super::{SearchOptions, changes, conclude, effort_text, finish};
@@ -46,8 +48,8 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 
 fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments) -> Result<u8> {
     let old = old.or_else(|| (!old_env.is_empty()).then(|| new.clone()));
-    let old = old.map(|path| Program { path, environment: old_env });
-    let new = Program { path: new, environment: new_env };
+    let old = old.map(|path| SearchedProgram { path, environment: old_env });
+    let new = SearchedProgram { path: new, environment: new_env };
     let (job, folder, explanation) =
         search.run(arguments, |job, settings| explain(job, old.as_ref(), &new, settings))?;
     let document = folder.save_explanation(&job, &new.path, &explanation)?;
@@ -75,7 +77,12 @@ fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments
     Ok(u8::from(!passes))
 }
 
-fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &Untrusted) -> String {
+fn found(
+    job: &SearchJob,
+    explanation: &FailureExplanation,
+    best: &CandidateInput,
+    command: &Untrusted,
+) -> String {
     let name = |Branch { frame, .. }: &Branch| {
         let location = Location::from(frame);
         let place = location.short().map(|it| format!("at {it} ")).unwrap_or_default();
@@ -106,10 +113,10 @@ fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &Untru
     };
     let ending = describe_ending(best.new.ending);
     let result = match (best.outcome, &explanation.old) {
-        (Outcome::Fails, _) => {
+        (CandidateOutcome::Fails, _) => {
             "The versions differ on it too, so the branch may not be the cause.".into()
         }
-        (Outcome::Agrees, _) => format!("Both versions fail on it: each {ending}."),
+        (CandidateOutcome::Agrees, _) => format!("Both versions fail on it: each {ending}."),
         (_, Some(_)) => format!("The versions agree on it: each {ending}, with the same output."),
         (_, None) => format!("On it the program {ending}."),
     };
@@ -119,7 +126,7 @@ fn found(job: &Job, explanation: &Explanation, best: &Candidate, command: &Untru
     )
 }
 
-fn not_found(explanation: &Explanation) -> String {
+fn not_found(explanation: &FailureExplanation) -> String {
     let reason = match explanation.decisions {
         [0, 0] => "no branch depends on the input that may change; see --vary",
         _ if explanation.effort.ran_out_of_time => {

@@ -12,7 +12,7 @@ use anyhow::Result;
 use ttd_children::Cleanup;
 use ttd_debugger::Progress;
 use ttd_debugger::search::OutputFolder;
-use ttd_symbolic::{Effort, Input, Job, Settings, Source};
+use ttd_symbolic::{Effort, SearchJob, SearchSettings, VariedInput, VariedSource};
 use ttd_text::{Untrusted, clipped, counted, printable_bytes};
 
 use crate::progress;
@@ -33,7 +33,7 @@ pub struct SearchOptions {
     stdin: Option<PathBuf>,
     /// What may change: stdin, arg:N or file:PATH [default: stdin if it is given, else the arguments]
     #[arg(long, value_name = "WHAT")]
-    vary: Vec<Source>,
+    vary: Vec<VariedSource>,
     /// The most bytes that each of those may grow to [default: twice its length and 64, or for an
     /// argument 16 more]
     #[arg(long, value_name = "BYTES")]
@@ -61,24 +61,27 @@ impl SearchOptions {
     fn run<T>(
         &self,
         arguments: Vec<OsString>,
-        search: impl FnOnce(&Job, &Settings) -> Result<T, ttd_symbolic::Error>,
-    ) -> Result<(Job, OutputFolder, T)> {
+        search: impl FnOnce(&SearchJob, &SearchSettings) -> Result<T, ttd_symbolic::Error>,
+    ) -> Result<(SearchJob, OutputFolder, T)> {
         let cleanup = Cleanup::on_interruption(progress::hide_without_waiting)?;
-        let job = Job::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
+        let job = SearchJob::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
         let folder = OutputFolder::create(&self.output, self.stdin.as_deref())?;
         let Self { time, timeout, .. } = *self;
         let (library, process, solver) =
             (self.code.library()?, self.process.process.clone(), self.solver.clone());
         let found = progress::show_during(|progress: &Progress| {
             let progress = progress.clone();
-            search(&job, &Settings { library, process, solver, time, timeout, progress, cleanup })
+            search(
+                &job,
+                &SearchSettings { library, process, solver, time, timeout, progress, cleanup },
+            )
         })?;
         Ok((job, folder, found))
     }
 }
 
 /// A line for each source that differs from the seed, which shows both from near the first change.
-fn changes(job: &Job, input: &Input) -> String {
+fn changes(job: &SearchJob, input: &VariedInput) -> String {
     let mut text = String::new();
     for ((source, new), old) in
         job.sources.iter().zip(&input.0).zip(&job.seed.0).filter(|((_, new), old)| new != old)

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use ttd_replayer::session::{When, Where};
-use ttd_symbolic::Program;
-use ttd_symbolic::reach::{Goal, Verdict, reach};
+use ttd_symbolic::SearchedProgram;
+use ttd_symbolic::reach::{ReachGoal, Reachability, reach};
 use ttd_text::Untrusted;
 
 use super::{SearchOptions, changes, conclude, effort_text, finish};
@@ -40,23 +40,23 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 fn search(
     Arguments { place, condition, from, assume, mut command, search }: Arguments,
 ) -> Result<u8> {
-    let program = Program { path: command.remove(0), environment: Vec::new() };
+    let program = SearchedProgram { path: command.remove(0), environment: Vec::new() };
     let with = condition.as_ref().map(|it| format!(" with {it}")).unwrap_or_default();
     let title = Untrusted::from(format!("{place}{with}"));
-    let goal = Goal { place, condition, from, assumptions: assume };
+    let goal = ReachGoal { place, condition, from, assumptions: assume };
     let (job, folder, report) =
         search.run(command, |job, settings| reach(job, &program, &goal, settings))?;
     let document = folder.save_reach(&job, &program.path, &goal, &report)?;
     let (effort, reason) =
         (effort_text(&report.effort), document.reason.clone().unwrap_or_default());
     let text = match (&report.verdict, document.input.as_ref().zip(document.trace.as_ref())) {
-        (Verdict::Reached(run), Some((saved, trace))) => {
+        (Reachability::Reached(run), Some((saved, trace))) => {
             let how = if run.input == job.seed { ", on the input as it was given" } else { "" };
             let heading = paint(HEADING, format!("Reached {title}{how}"));
             let next = next_command(&["ttd", "show", trace.raw(), &run.position.to_string()]);
             format!("{heading}\n{}  {}\n\n{effort}{next}", changes(&job, &run.input), saved.command)
         }
-        (Verdict::Unreachable, _) => {
+        (Reachability::Unreachable, _) => {
             format!("{}, {reason}.\n{effort}", paint(HEADING, format!("Unreachable: {title}")))
         }
         _ => {
@@ -65,5 +65,5 @@ fn search(
         }
     };
     finish(&search, &document, &text)?;
-    Ok(u8::from(!matches!(report.verdict, Verdict::Reached(_))))
+    Ok(u8::from(!matches!(report.verdict, Reachability::Reached(_))))
 }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use ttd_history::{
-    Edit, Fault, FaultKind, Judge, JudgeEvent, Narrowing, Pair, SaveId, Store, Timeline,
+    Fault, FaultKind, Judge, JudgeEvent, Narrowing, RecordedPair, SaveEdit, SaveId, SaveTimeline,
+    Store,
 };
 use ttd_text::counted;
 
@@ -74,8 +75,8 @@ pub enum NarrowingChoice {
 /// What [`FailingTest::examine`] has found so far, since its later steps take a while.
 pub enum FaultStep<'a> {
     /// The edit from a good save to a bad one.
-    Edit([SaveId; 2], &'a Edit),
-    Narrowed(&'a Edit, &'a Narrowing),
+    Edit([SaveId; 2], &'a SaveEdit),
+    Narrowed(&'a SaveEdit, &'a Narrowing),
 }
 
 pub struct FaultOptions<'a> {
@@ -90,7 +91,7 @@ pub struct ExaminedFault {
     /// It has all but the diff of the recordings.
     pub document: FaultDiff,
     /// There are none for a compile error, or in an exported history.
-    pub recordings: Option<Pair>,
+    pub recordings: Option<RecordedPair>,
 }
 
 /// A fault, and the one of its tests that is looked at.
@@ -102,7 +103,7 @@ pub struct FailingTest {
 impl FailingTest {
     /// `text` is a part of the test's name, and may be empty.
     pub fn choose(store: &Store, subject: Option<SaveOrFault>, text: &str) -> Result<Self> {
-        let faults = Timeline::of(store).faults;
+        let faults = SaveTimeline::of(store).faults;
         let has_test = |fault: &&Fault| fault.tests.iter().any(|test| test.contains(text));
         let candidates: Vec<Fault> = faults.iter().filter(has_test).cloned().collect();
         let fault = match subject {
@@ -136,7 +137,7 @@ impl FailingTest {
         let Self { fault, test } = self;
         let mut document = FaultDiff::new(fault, test);
         let mut read_edit = |store: &Store, saves: [SaveId; 2]| {
-            let edit = Edit::between(store, saves)?;
+            let edit = SaveEdit::between(store, saves)?;
             [document.good, document.bad] = saves.map(Some);
             document.hunks = Hunk::all(&edit, &edit.hunks());
             on_step(FaultStep::Edit(saves, &edit)).map(|()| edit)

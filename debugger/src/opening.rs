@@ -59,7 +59,7 @@ impl OpenedRuns {
 
 /// For traces that were given in no order.
 pub fn failing_first(library: &Library, traces: &[PathBuf]) -> Vec<PathBuf> {
-    let has_passed = |it: recording::Opened| it.first_failing().run().verdict() == Verdict::Pass;
+    let has_passed = |it: recording::NamedRuns| it.first_failing().run().verdict() == Verdict::Pass;
     let mut traces = traces.to_vec();
     traces.sort_by_cached_key(|path| library.open(path).is_ok_and(has_passed));
     traces

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ttd_symbolic::explain::{Explanation, Outcome};
-use ttd_symbolic::reach::{self, Goal};
-use ttd_symbolic::{Input, Job, Source, Trial};
+use ttd_symbolic::explain::{CandidateOutcome, FailureExplanation};
+use ttd_symbolic::reach::{self, ReachGoal};
+use ttd_symbolic::{SearchJob, Trial, VariedInput, VariedSource};
 use ttd_text::{Untrusted, counted};
 
 use crate::documents::AsText;
@@ -30,14 +30,14 @@ impl OutputFolder {
 
     pub fn save_explanation(
         &self,
-        job: &Job,
+        job: &SearchJob,
         program: &OsString,
-        found: &Explanation,
+        found: &FailureExplanation,
     ) -> Result<Explained> {
         let failing = self.save_trace(&found.new, "failing.ttd")?;
         let old = found.old.as_ref().map(|it| self.save_trace(it, "old.ttd")).transpose()?;
         let best = found.best();
-        let passes = best.is_some_and(|it| it.outcome == Outcome::Passes);
+        let passes = best.is_some_and(|it| it.outcome == CandidateOutcome::Passes);
         let name = if passes { "passing.ttd" } else { "nearest.ttd" };
         let nearest = best.map(|it| self.save_trace(&it.new, name)).transpose()?;
         let candidates = found.candidates.iter().map(|it| Candidate {
@@ -58,10 +58,10 @@ impl OutputFolder {
 
     pub fn save_reach(
         &self,
-        job: &Job,
+        job: &SearchJob,
         program: &OsString,
-        goal: &Goal,
-        report: &reach::Report,
+        goal: &ReachGoal,
+        report: &reach::ReachReport,
     ) -> Result<Reached> {
         let bounds = job.sources.iter().zip(&job.longest).zip(&report.kept);
         let bound = bounds.map(|((source, &bytes), &kept)| Bound {
@@ -80,17 +80,17 @@ impl OutputFolder {
             effort: (&report.effort).into(),
         };
         match &report.verdict {
-            reach::Verdict::Reached(run) => {
+            reach::Reachability::Reached(run) => {
                 reached.verdict = Verdict::Reached;
                 reached.input = Some(self.save_input(job, program, &run.input)?);
                 reached.trace = Some(self.save_trace(&run.trial, "reached.ttd")?);
                 reached.position = Some(AsText(run.position));
             }
-            reach::Verdict::Unreachable => {
+            reach::Reachability::Unreachable => {
                 reached.verdict = Verdict::Unreachable;
                 reached.reason = Some(why_unreachable(&reached, goal).into());
             }
-            reach::Verdict::Unknown(reason) => reached.reason = Some(reason.into()),
+            reach::Reachability::Unknown(reason) => reached.reason = Some(reason.into()),
         }
         Ok(reached)
     }
@@ -101,20 +101,25 @@ impl OutputFolder {
         Ok(path.to_string_lossy().into())
     }
 
-    fn save_input(&self, job: &Job, program: &OsString, input: &Input) -> Result<SavedInput> {
+    fn save_input(
+        &self,
+        job: &SearchJob,
+        program: &OsString,
+        input: &VariedInput,
+    ) -> Result<SavedInput> {
         let stdin = job.standard_input(input).map(|it| self.write(job, Path::new("stdin"), it));
         let (stdin, mut files) = (stdin.transpose()?, Vec::new());
         for (number, (source, bytes)) in (1..).zip(job.sources.iter().zip(&input.0)) {
             files.push(match source {
-                Source::File(path) => {
+                VariedSource::File(path) => {
                     let name = Path::new(&format!("file{number}"))
                         .join(path.file_name().unwrap_or_default());
                     Some(self.write(job, &name, bytes)?)
                 }
-                Source::Argument(number) => {
+                VariedSource::Argument(number) => {
                     self.write(job, Path::new(&format!("arg{number}")), bytes).map(|_| None)?
                 }
-                Source::StandardInput => None,
+                VariedSource::StandardInput => None,
             });
         }
         let arguments = job.arguments(input, |index| files[index].clone());
@@ -127,9 +132,9 @@ impl OutputFolder {
     }
 
     /// The given input may be the result of an earlier search, and is not written over.
-    fn write(&self, job: &Job, name: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    fn write(&self, job: &SearchJob, name: &Path, bytes: &[u8]) -> Result<PathBuf> {
         let files = job.sources.iter().filter_map(|it| match it {
-            Source::File(path) => Some(path),
+            VariedSource::File(path) => Some(path),
             _ => None,
         });
         let given =
@@ -144,7 +149,7 @@ impl OutputFolder {
     }
 }
 
-fn why_unreachable(reached: &Reached, goal: &Goal) -> String {
+fn why_unreachable(reached: &Reached, goal: &ReachGoal) -> String {
     let each = reached.bound.iter().map(|Bound { source, bytes, kept }| {
         let start =
             if *kept > 0 { format!(" that begins with the same {kept}") } else { String::new() };

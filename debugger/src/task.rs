@@ -50,7 +50,7 @@ impl<T: Into<String>> From<T> for Placeholder {
     }
 }
 
-pub type Outcome<T> = Result<T, TaskError>;
+pub type TaskResult<T> = Result<T, TaskError>;
 pub type ThreadJob<S> = Box<dyn FnOnce(&mut S) + Send>;
 
 /// What both threads know of a task.
@@ -97,12 +97,12 @@ impl Job {
 /// Dropping it cancels the work.
 pub struct Task<T> {
     pub job: Arc<Job>,
-    answer: Receiver<Outcome<T>>,
+    answer: Receiver<TaskResult<T>>,
 }
 
 impl<T> Task<T> {
     /// The answer, once.
-    pub fn poll(&self) -> Option<Outcome<T>> {
+    pub fn poll(&self) -> Option<TaskResult<T>> {
         match self.answer.try_recv() {
             _ if self.job.is_cancelled() => Some(Err(TaskError::Cancelled)),
             Ok(outcome) => Some(outcome),
@@ -142,7 +142,7 @@ impl Work {
     pub fn prepare<S: 'static, T: Send + 'static>(
         &self,
         label: String,
-        work: impl FnOnce(&mut S, &Arc<Job>) -> Outcome<T> + Send + 'static,
+        work: impl FnOnce(&mut S, &Arc<Job>) -> TaskResult<T> + Send + 'static,
     ) -> (Task<T>, ThreadJob<S>) {
         let (is_finished, progress) = Default::default();
         let job = Arc::new(Job { label, started: Instant::now(), is_finished, progress });
@@ -165,7 +165,7 @@ impl Work {
     pub fn start<T: Send + 'static>(
         &self,
         label: impl Into<String>,
-        work: impl FnOnce(&Arc<Job>) -> Outcome<T> + Send + 'static,
+        work: impl FnOnce(&Arc<Job>) -> TaskResult<T> + Send + 'static,
     ) -> Task<T> {
         let (task, run) = self.prepare(label.into(), |(), job| work(job));
         std::thread::spawn(move || run(&mut ()));

@@ -7,7 +7,7 @@ use crate::cpu::reg;
 
 /// A memory operand, with registers by number.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Operand {
+pub(crate) struct MemoryOperand {
     pub segment: Option<u8>,
     /// The address is computed in 32 bits.
     pub narrow: bool,
@@ -17,7 +17,7 @@ pub(crate) struct Operand {
     pub displacement: i32,
 }
 
-impl Operand {
+impl MemoryOperand {
     pub fn absolute(address: u32) -> Self {
         Self { displacement: address as i32, ..Self::default() }
     }
@@ -101,7 +101,7 @@ impl Assembler {
 
     /// Most callers' arguments are constants, and inlining leaves little more than one store.
     #[inline(always)]
-    fn with_operand(&mut self, wide: bool, opcode: &[u8], field: usize, operand: Operand) {
+    fn with_operand(&mut self, wide: bool, opcode: &[u8], field: usize, operand: MemoryOperand) {
         let (mut encoding, mut count) = (0u128, 0);
         let mut add = |bytes: &[u8]| {
             for &byte in bytes {
@@ -139,64 +139,64 @@ impl Assembler {
     }
 
     #[inline(always)]
-    pub fn load(&mut self, register: usize, from: Operand) {
+    pub fn load(&mut self, register: usize, from: MemoryOperand) {
         self.with_operand(WIDE, &[0x8b], register, from);
     }
 
     #[inline(always)]
-    pub fn load_dword(&mut self, register: usize, from: Operand) {
+    pub fn load_dword(&mut self, register: usize, from: MemoryOperand) {
         self.with_operand(NARROW, &[0x8b], register, from);
     }
 
-    pub fn load_word(&mut self, register: usize, from: Operand) {
+    pub fn load_word(&mut self, register: usize, from: MemoryOperand) {
         self.with_operand(NARROW, &[0x0f, 0xb7], register, from);
     }
 
-    pub fn load_byte(&mut self, register: usize, from: Operand) {
+    pub fn load_byte(&mut self, register: usize, from: MemoryOperand) {
         self.with_operand(NARROW, &[0x0f, 0xb6], register, from);
     }
 
     #[inline(always)]
-    pub fn load_address(&mut self, register: usize, of: Operand) {
-        self.with_operand(WIDE, &[0x8d], register, Operand { segment: None, ..of });
+    pub fn load_address(&mut self, register: usize, of: MemoryOperand) {
+        self.with_operand(WIDE, &[0x8d], register, MemoryOperand { segment: None, ..of });
     }
 
     #[inline(always)]
-    pub fn store(&mut self, to: Operand, register: usize) {
+    pub fn store(&mut self, to: MemoryOperand, register: usize) {
         self.with_operand(WIDE, &[0x89], register, to);
     }
 
     #[inline(always)]
     pub fn spill(&mut self, slot: u32, register: usize) {
-        self.store(Operand::absolute(slot), register);
+        self.store(MemoryOperand::absolute(slot), register);
     }
 
     #[inline(always)]
     pub fn reload(&mut self, register: usize, slot: u32) {
-        self.load(register, Operand::absolute(slot));
+        self.load(register, MemoryOperand::absolute(slot));
     }
 
     #[inline(always)]
-    pub fn store_dword(&mut self, to: Operand, value: u32) {
+    pub fn store_dword(&mut self, to: MemoryOperand, value: u32) {
         self.with_operand(NARROW, &[0xc7], 0, to);
         self.raw(&value.to_le_bytes());
     }
 
     #[inline(always)]
-    pub fn store_word(&mut self, to: Operand, value: u16) {
+    pub fn store_word(&mut self, to: MemoryOperand, value: u16) {
         self.raw(&[0x66]);
         self.with_operand(NARROW, &[0xc7], 0, to);
         self.raw(&value.to_le_bytes());
     }
 
     #[inline(always)]
-    pub fn store_byte(&mut self, to: Operand, value: u8) {
+    pub fn store_byte(&mut self, to: MemoryOperand, value: u8) {
         self.with_operand(NARROW, &[0xc6], 0, to);
         self.raw(&[value]);
     }
 
     #[inline(always)]
-    pub fn store_condition(&mut self, to: Operand, condition: u8) {
+    pub fn store_condition(&mut self, to: MemoryOperand, condition: u8) {
         self.with_operand(NARROW, &[0x0f, 0x90 | condition], 0, to);
     }
 
@@ -217,7 +217,7 @@ impl Assembler {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, from: Operand) {
+    pub fn push(&mut self, from: MemoryOperand) {
         self.with_operand(NARROW, &[0xff], 6, from);
     }
 
@@ -227,14 +227,14 @@ impl Assembler {
     }
 
     /// Compares one, two or four bytes, and sets the flags.
-    pub fn compare_and_set_flags(&mut self, at: Operand, bytes: &[u8]) {
+    pub fn compare_and_set_flags(&mut self, at: MemoryOperand, bytes: &[u8]) {
         self.bytes.extend((bytes.len() == 2).then_some(0x66));
         self.with_operand(NARROW, &[if bytes.len() == 1 { 0x80 } else { 0x81 }], 7, at);
         self.raw(bytes);
     }
 
     pub fn jump_through(&mut self, slot: u32) {
-        self.with_operand(NARROW, &[0xff], 4, Operand::absolute(slot));
+        self.with_operand(NARROW, &[0xff], 4, MemoryOperand::absolute(slot));
     }
 
     /// Returns the address of the 32-bit displacement, for [`displacement`].

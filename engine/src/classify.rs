@@ -8,7 +8,7 @@ use ttd_trace_format::{Address, InputKind};
 use crate::switch::carry;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
+pub enum InstructionFlow {
     /// Runs as it is, and goes on to the next instruction unless it faults.
     Straight,
     Conditional(Address),
@@ -31,65 +31,65 @@ pub enum Flow {
 }
 
 #[inline]
-pub fn flow_of(instruction: &Instruction) -> Flow {
+pub fn flow_of(instruction: &Instruction) -> InstructionFlow {
     use Mnemonic as M;
     let target = || Address(instruction.near_branch_target());
     match instruction.mnemonic() {
-        M::INVALID | M::Xbegin | M::Xsavec | M::Xsavec64 => Flow::Illegal,
-        M::Syscall => Flow::Syscall,
-        M::Cpuid => Flow::Input(InputKind::Cpuid),
-        M::Rdtsc => Flow::Input(InputKind::Rdtsc),
-        M::Rdtscp => Flow::Input(InputKind::Rdtscp),
-        M::Rdrand => Flow::Input(InputKind::Rdrand),
-        M::Rdseed => Flow::Input(InputKind::Rdseed),
-        M::Rdpid => Flow::Input(InputKind::Rdpid),
-        M::Xgetbv => Flow::Input(InputKind::Xgetbv),
-        M::Lsl | M::Lar | M::Verr | M::Verw => Flow::Input(InputKind::Descriptor),
+        M::INVALID | M::Xbegin | M::Xsavec | M::Xsavec64 => InstructionFlow::Illegal,
+        M::Syscall => InstructionFlow::Syscall,
+        M::Cpuid => InstructionFlow::Input(InputKind::Cpuid),
+        M::Rdtsc => InstructionFlow::Input(InputKind::Rdtsc),
+        M::Rdtscp => InstructionFlow::Input(InputKind::Rdtscp),
+        M::Rdrand => InstructionFlow::Input(InputKind::Rdrand),
+        M::Rdseed => InstructionFlow::Input(InputKind::Rdseed),
+        M::Rdpid => InstructionFlow::Input(InputKind::Rdpid),
+        M::Xgetbv => InstructionFlow::Input(InputKind::Xgetbv),
+        M::Lsl | M::Lar | M::Verr | M::Verw => InstructionFlow::Input(InputKind::Descriptor),
         M::Sgdt | M::Sidt | M::Sldt | M::Str | M::Smsw | M::Rdpmc | M::Rdpru => {
-            Flow::Input(InputKind::Descriptor)
+            InstructionFlow::Input(InputKind::Descriptor)
         }
         M::Fsin | M::Fcos | M::Fsincos | M::Fptan | M::Fpatan => {
-            Flow::Input(InputKind::Transcendental)
+            InstructionFlow::Input(InputKind::Transcendental)
         }
-        M::F2xm1 | M::Fyl2x | M::Fyl2xp1 => Flow::Input(InputKind::Transcendental),
-        M::Pushf | M::Pushfq | M::Popf | M::Popfq => Flow::Emulated,
-        M::Fxsave | M::Fxsave64 | M::Fxrstor | M::Fxrstor64 => Flow::Emulated,
+        M::F2xm1 | M::Fyl2x | M::Fyl2xp1 => InstructionFlow::Input(InputKind::Transcendental),
+        M::Pushf | M::Pushfq | M::Popf | M::Popfq => InstructionFlow::Emulated,
+        M::Fxsave | M::Fxsave64 | M::Fxrstor | M::Fxrstor64 => InstructionFlow::Emulated,
         M::Xsave | M::Xsave64 | M::Xsaveopt | M::Xsaveopt64 | M::Xrstor | M::Xrstor64 => {
-            Flow::Emulated
+            InstructionFlow::Emulated
         }
         M::Fnstenv | M::Fnsave => match instruction.code() {
-            Code::Fnstenv_m28byte | Code::Fnsave_m108byte => Flow::Emulated,
-            _ => Flow::Unsupported("a 16-bit x87 state save"),
+            Code::Fnstenv_m28byte | Code::Fnsave_m108byte => InstructionFlow::Emulated,
+            _ => InstructionFlow::Unsupported("a 16-bit x87 state save"),
         },
-        M::Int3 | M::Int1 => Flow::Trap,
-        M::Int if matches!(instruction.immediate8(), 3 | 4) => Flow::Trap,
+        M::Int3 | M::Int1 => InstructionFlow::Trap,
+        M::Int if matches!(instruction.immediate8(), 3 | 4) => InstructionFlow::Trap,
         M::Int if instruction.immediate8() == 0x80 => {
-            Flow::Unsupported("a 32-bit system call (int 0x80)")
+            InstructionFlow::Unsupported("a 32-bit system call (int 0x80)")
         }
-        M::Sysenter => Flow::Unsupported("a 32-bit system call (sysenter)"),
-        M::Iretq => Flow::Input(InputKind::Iret),
-        M::Iret | M::Iretd => Flow::Unsupported("a 16-bit or 32-bit iret"),
-        M::Retf => Flow::Unsupported("a far return"),
-        M::Loop | M::Loope | M::Loopne | M::Jrcxz | M::Jecxz => Flow::Counted(target()),
+        M::Sysenter => InstructionFlow::Unsupported("a 32-bit system call (sysenter)"),
+        M::Iretq => InstructionFlow::Input(InputKind::Iret),
+        M::Iret | M::Iretd => InstructionFlow::Unsupported("a 16-bit or 32-bit iret"),
+        M::Retf => InstructionFlow::Unsupported("a far return"),
+        M::Loop | M::Loope | M::Loopne | M::Jrcxz | M::Jecxz => InstructionFlow::Counted(target()),
         M::Jmp => match instruction.code() {
-            Code::Jmp_rm64 => Flow::IndirectJump,
-            Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => Flow::Jump(target()),
-            _ => Flow::Unsupported("a far jump"),
+            Code::Jmp_rm64 => InstructionFlow::IndirectJump,
+            Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => InstructionFlow::Jump(target()),
+            _ => InstructionFlow::Unsupported("a far jump"),
         },
         M::Call => match instruction.code() {
-            Code::Call_rm64 => Flow::IndirectCall,
-            Code::Call_rel32_64 => Flow::Call(target()),
-            _ => Flow::Unsupported("a far call"),
+            Code::Call_rm64 => InstructionFlow::IndirectCall,
+            Code::Call_rel32_64 => InstructionFlow::Call(target()),
+            _ => InstructionFlow::Unsupported("a far call"),
         },
-        M::Ret => Flow::Return,
+        M::Ret => InstructionFlow::Return,
         _ if instruction.flow_control() == FlowControl::ConditionalBranch => {
-            Flow::Conditional(target())
+            InstructionFlow::Conditional(target())
         }
-        _ => Flow::Straight,
+        _ => InstructionFlow::Straight,
     }
 }
 
-impl Flow {
+impl InstructionFlow {
     /// Whether the instruction at `pc` advances the clock by running.
     pub fn ticks(self, pc: Address) -> bool {
         match self {

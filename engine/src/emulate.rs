@@ -5,22 +5,23 @@ use iced_x86::{Instruction, Mnemonic};
 use ttd_trace_format::{Address, Register};
 
 use crate::cpu::{Cpu, reg};
-use crate::fault::Fault;
+use crate::fault::GuestFault;
 use crate::memory;
 use crate::xsave::{self, AREA_LENGTH, HEADER, XsaveFeatures};
 
-/// Carries out an instruction of [`crate::Flow::Emulated`] or `lahf`, except for advancing `pc`.
+/// Carries out an instruction of [`crate::InstructionFlow::Emulated`] or `lahf`, except for
+/// advancing `pc`.
 pub(crate) fn execute(
     instruction: &Instruction,
     cpu: &mut Cpu,
     features: XsaveFeatures,
-) -> Result<(), Fault> {
+) -> Result<(), GuestFault> {
     use Mnemonic::*;
     let requested = cpu.general[reg::RAX] & features.0;
     let operand = cpu.operand_address(instruction).unwrap_or_default();
     let aligned = |to: u64| match operand.0 % to {
         0 => Ok(operand),
-        _ => Err(Fault::GENERAL_PROTECTION),
+        _ => Err(GuestFault::GENERAL_PROTECTION),
     };
     let stack = cpu.stack_pointer();
     let moved = instruction.stack_pointer_increment();
@@ -47,7 +48,7 @@ pub(crate) fn execute(
             let header = aligned(64)? + HEADER as u64;
             let present = memory::read_word(header)?;
             if present & !features.0 != 0 || memory::read_array(header + 8)? != [0; 16] {
-                return Err(Fault::GENERAL_PROTECTION);
+                return Err(GuestFault::GENERAL_PROTECTION);
             }
             load(cpu, operand, requested, present)?;
         }
@@ -58,7 +59,7 @@ pub(crate) fn execute(
 }
 
 /// Returns the components that are in use.
-fn store(cpu: &mut Cpu, address: Address, requested: u64) -> Result<u64, Fault> {
+fn store(cpu: &mut Cpu, address: Address, requested: u64) -> Result<u64, GuestFault> {
     let (area, in_use) = xsave::save(cpu);
     for (offset, length) in xsave::parts(requested) {
         memory::write(address + offset as u64, &area[offset..][..length])?;
@@ -71,7 +72,7 @@ pub(crate) fn load(
     address: Address,
     requested: u64,
     present: u64,
-) -> Result<(), Fault> {
+) -> Result<(), GuestFault> {
     let mut area = [0; AREA_LENGTH];
     // MXCSR is loaded even if its components are absent.
     for (offset, length) in
@@ -79,11 +80,17 @@ pub(crate) fn load(
     {
         memory::read(address + offset as u64, &mut area[offset..][..length])?;
     }
-    xsave::restore(cpu, &area, requested, present).then_some(()).ok_or(Fault::GENERAL_PROTECTION)
+    xsave::restore(cpu, &area, requested, present)
+        .then_some(())
+        .ok_or(GuestFault::GENERAL_PROTECTION)
 }
 
 /// `fnstenv`, or with `registers` `fnsave`. The instruction and operand pointers read as zero.
-fn store_x87_environment(cpu: &mut Cpu, address: Address, registers: bool) -> Result<(), Fault> {
+fn store_x87_environment(
+    cpu: &mut Cpu,
+    address: Address,
+    registers: bool,
+) -> Result<(), GuestFault> {
     const ALL_EXCEPTIONS_MASKED: u16 = 0x3f;
     const EXCEPTION_PENDING: u16 = 0x8080;
     let legacy = &mut cpu.legacy;

@@ -17,7 +17,7 @@ pub const FAULT_SIGNALS: [i32; 5] =
 /// A fault as the kernel would report it to the guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
-pub struct Fault {
+pub struct GuestFault {
     pub signal: i32,
     pub code: i32,
     pub address: Address,
@@ -25,7 +25,7 @@ pub struct Fault {
     pub error_code: u64,
 }
 
-impl Fault {
+impl GuestFault {
     const fn new(signal: i32, code: i32, address: Address, trap_number: u64) -> Self {
         Self { signal, code, address, trap_number, error_code: 0 }
     }
@@ -96,7 +96,7 @@ pub unsafe fn claim_fault(info: *const libc::siginfo_t, context: *mut libc::ucon
     // SAFETY: the faulting thread is the one that has the engine, and it is in the midst of
     // assembly code, so no reference to the slots is live. Fault signals carry an address.
     let (slots, address) = unsafe { (&mut *(SLOTS as usize as *mut Slots), info.si_addr()) };
-    slots.fault = Fault {
+    slots.fault = GuestFault {
         signal: info.si_signo,
         code: info.si_code,
         address: Address(address as u64),
@@ -110,7 +110,7 @@ pub unsafe fn claim_fault(info: *const libc::siginfo_t, context: *mut libc::ucon
 }
 
 /// The fault that the last failed copy met.
-pub(crate) fn last_fault() -> Fault {
+pub(crate) fn last_fault() -> GuestFault {
     // SAFETY: a copy can only have failed through `claim_fault`, so the slots are mapped.
     unsafe { (&raw const (*(SLOTS as usize as *const Slots)).fault).read_volatile() }
 }

@@ -11,7 +11,7 @@ use crate::reciprocals;
 
 /// A register of a `cpuid` leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Word {
+enum CpuidRegister {
     Basic,
     StructuredB,
     StructuredC,
@@ -21,7 +21,7 @@ enum Word {
     ExtendedMore,
 }
 
-impl Word {
+impl CpuidRegister {
     fn read(self) -> u32 {
         const EXTENDED: u32 = 0x8000_0000;
         let (leaf, subleaf, register) = match self {
@@ -45,17 +45,17 @@ impl Word {
 
 /// The registers that the kernel must have enabled for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum RegisterState {
     Any,
     Ymm,
     Zmm,
 }
 
-use State::*;
-use Word::*;
+use CpuidRegister::*;
+use RegisterState::*;
 
 /// With the names that `/proc/cpuinfo` has, but for `sse3` and `lzcnt`.
-const EXTENSIONS: &[(F, &str, Word, u8, State)] = &[
+const EXTENSIONS: &[(F, &str, CpuidRegister, u8, RegisterState)] = &[
     (F::SSE3, "sse3", Basic, 0, Any),
     (F::PCLMULQDQ, "pclmulqdq", Basic, 1, Any),
     (F::SSSE3, "ssse3", Basic, 9, Any),

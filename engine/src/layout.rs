@@ -9,7 +9,7 @@ use std::mem::offset_of;
 
 use ttd_trace_format::{Address, Span};
 
-use crate::fault::Fault;
+use crate::fault::GuestFault;
 
 const KIB: u32 = 1 << 10;
 const MIB: u32 = 1 << 20;
@@ -90,7 +90,7 @@ pub(crate) struct Slots {
     pub host_fs_base: u64,
     pub host_mxcsr: u64,
     pub exit_routine: u64,
-    pub fault: Fault,
+    pub fault: GuestFault,
     pub fault_site: u64,
 }
 
@@ -125,9 +125,9 @@ slot_addresses!(
 );
 
 /// Proof that the engine's memory is mapped, and the right to use it.
-pub(crate) struct Region(());
+pub(crate) struct EngineMemory(());
 
-impl Region {
+impl EngineMemory {
     pub fn map() -> Result<Self, crate::host::Errno> {
         use crate::host::{claim, protect};
         let read_write = libc::PROT_READ | libc::PROT_WRITE;
@@ -199,7 +199,7 @@ impl Arena {
     }
 
     /// Stores `bytes`, and returns their address.
-    pub fn push(&mut self, region: &mut Region, bytes: &[u8]) -> u32 {
+    pub fn push(&mut self, region: &mut EngineMemory, bytes: &[u8]) -> u32 {
         let at = self.next;
         self.next += bytes.len() as u32;
         assert!(self.next <= self.accessible);
@@ -212,7 +212,11 @@ impl Arena {
     }
 
     /// Makes it hold `length` bytes, and returns them to be filled.
-    pub fn refill<'a>(&mut self, region: &'a mut Region, length: u32) -> Option<&'a mut [u8]> {
+    pub fn refill<'a>(
+        &mut self,
+        region: &'a mut EngineMemory,
+        length: u32,
+    ) -> Option<&'a mut [u8]> {
         self.next = self.start + length;
         self.make_room().then(|| region.bytes(self.start, length as usize))
     }

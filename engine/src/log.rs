@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use ttd_trace_format::{Address, Branches, TargetId, Tick};
 
 use crate::host;
-use crate::layout::{GUARD, OUTCOMES, OUTCOMES_LENGTH, Region, TARGETS, span};
+use crate::layout::{EngineMemory, GUARD, OUTCOMES, OUTCOMES_LENGTH, TARGETS, span};
 
 /// Makes the running guest stop before its next tick, or the next run stop before its first.
 /// Safe in a signal handler and from any thread, once an engine exists.
@@ -24,7 +24,7 @@ pub fn interrupt() {
 }
 
 #[derive(Default)]
-pub(crate) struct Log {
+pub(crate) struct BranchLog {
     /// The clock when the buffer was opened, or now if it is closed.
     pub tick: Tick,
     branches: Branches,
@@ -35,10 +35,10 @@ pub(crate) struct Log {
     packed: Vec<u8>,
 }
 
-impl Log {
+impl BranchLog {
     /// Allows `budget` ticks, or as many as fit.
     #[inline]
-    pub fn open(&mut self, region: &mut Region, budget: u64) {
+    pub fn open(&mut self, region: &mut EngineMemory, budget: u64) {
         self.branches(region);
         self.opened_at = GUARD - budget.min(OUTCOMES_LENGTH.into()) as u32;
         let slots = region.slots();
@@ -47,13 +47,13 @@ impl Log {
     }
 
     /// The clock while the buffer is open.
-    pub fn now(&self, region: &mut Region) -> Tick {
+    pub fn now(&self, region: &mut EngineMemory) -> Tick {
         self.tick + (region.slots().outcome_cursor - u64::from(self.opened_at))
     }
 
     /// Moves what was logged into `branches`.
     #[inline(always)]
-    pub fn close(&mut self, region: &mut Region) {
+    pub fn close(&mut self, region: &mut EngineMemory) {
         let ticks = self.now(region) - self.tick;
         if ticks == 0 {
             return;
@@ -77,7 +77,7 @@ impl Log {
     }
 
     #[inline]
-    pub fn branches(&mut self, region: &mut Region) -> &mut Branches {
+    pub fn branches(&mut self, region: &mut EngineMemory) -> &mut Branches {
         if self.targets_left > 0 {
             let length = std::mem::take(&mut self.targets_left);
             self.branches.targets.extend_from_slice(region.bytes(TARGETS, length));
@@ -88,7 +88,7 @@ impl Log {
     /// Shows `take` the branches, with their targets apart so that they need not be copied, and
     /// clears them.
     #[inline(always)]
-    pub fn hand_over(&mut self, region: &mut Region, take: impl FnOnce(&Branches, &[u8])) {
+    pub fn hand_over(&mut self, region: &mut EngineMemory, take: impl FnOnce(&Branches, &[u8])) {
         if !self.branches.targets.is_empty() {
             self.branches(region);
         }
@@ -101,7 +101,7 @@ impl Log {
     }
 
     /// Whether a fault at `address` was a tick's. If so, any [`interrupt`] is used up.
-    pub fn stopped_a_tick(&mut self, region: &mut Region, address: Address) -> bool {
+    pub fn stopped_a_tick(&mut self, region: &mut EngineMemory, address: Address) -> bool {
         if address.0 != region.slots().outcome_cursor {
             return false;
         }
@@ -114,7 +114,7 @@ impl Log {
     }
 
     /// Logs the target of an indirect branch that found no landing pad.
-    pub fn push_target(&mut self, region: &mut Region, target: Address) -> TargetId {
+    pub fn push_target(&mut self, region: &mut EngineMemory, target: Address) -> TargetId {
         let next = TargetId(self.target_ids.len() as u32);
         let id = *self.target_ids.entry(target).or_insert_with(|| {
             self.branches.new_targets.push(target);

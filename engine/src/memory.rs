@@ -1,4 +1,4 @@
-//! Reads and writes guest memory at addresses that may be bad. A bad one gives the [`Fault`] that
+//! Reads and writes guest memory at addresses that may be bad. A bad one gives the [`GuestFault`] that
 //! the guest would have met; the bytes before it are copied. An engine must exist.
 #![allow(unsafe_code)]
 
@@ -6,7 +6,7 @@ use std::arch::global_asm;
 
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
-use crate::fault::{Fault, last_fault};
+use crate::fault::{GuestFault, last_fault};
 
 // `rep movsb` is slow to start, so short copies go by words. That also makes a copy of 2, 4 or 8
 // bytes a single access, as shared memory needs.
@@ -69,36 +69,36 @@ pub(crate) fn recovery(site: u64) -> Option<u64> {
 
 /// Copies between two guest addresses that do not overlap.
 #[inline]
-pub fn copy(to: Address, from: Address, length: usize) -> Result<(), Fault> {
+pub fn copy(to: Address, from: Address, length: usize) -> Result<(), GuestFault> {
     // SAFETY: a bad address is caught. A guest's pointer into the runtime's own memory is the
     // hazard that any code running in this process already is; see `switch::enter`.
     if unsafe { ttd_guarded_copy(to.0, from.0, length) } { Ok(()) } else { Err(last_fault()) }
 }
 
 #[inline]
-pub fn read(address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+pub fn read(address: Address, buffer: &mut [u8]) -> Result<(), GuestFault> {
     copy(Address(buffer.as_mut_ptr() as u64), address, buffer.len())
 }
 
 #[inline]
-pub fn write(address: Address, bytes: &[u8]) -> Result<(), Fault> {
+pub fn write(address: Address, bytes: &[u8]) -> Result<(), GuestFault> {
     copy(address, Address(bytes.as_ptr() as u64), bytes.len())
 }
 
 #[inline]
-pub fn read_array<const N: usize>(address: Address) -> Result<[u8; N], Fault> {
+pub fn read_array<const N: usize>(address: Address) -> Result<[u8; N], GuestFault> {
     let mut bytes = [0; N];
     read(address, &mut bytes).map(|()| bytes)
 }
 
 #[inline]
-pub fn read_word(address: Address) -> Result<u64, Fault> {
+pub fn read_word(address: Address) -> Result<u64, GuestFault> {
     read_array(address).map(u64::from_le_bytes)
 }
 
 /// Appends all of `span`, or nothing.
 #[inline]
-pub fn append(span: Span, bytes: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn append(span: Span, bytes: &mut Vec<u8>) -> Result<(), GuestFault> {
     let length = span.length as usize;
     bytes.reserve(length);
     copy(Address(bytes.spare_capacity_mut().as_mut_ptr() as u64), span.start, length)?;

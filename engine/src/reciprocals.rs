@@ -11,7 +11,7 @@ use std::arch::x86_64::{_mm_cvtss_f32, _mm_rcp_ss, _mm_rsqrt_ss, _mm_set_ss};
 use iced_x86::{EncodingKind, Instruction, Mnemonic as M};
 
 use crate::cpu::Cpu;
-use crate::fault::Fault;
+use crate::fault::GuestFault;
 use crate::memory;
 
 const IGNORED_BITS: u32 = 11;
@@ -99,7 +99,11 @@ impl Reciprocals {
     }
 
     /// Carries out an instruction that this module [`covers`], except for advancing `pc`.
-    pub(crate) fn execute(&self, instruction: &Instruction, cpu: &mut Cpu) -> Result<(), Fault> {
+    pub(crate) fn execute(
+        &self,
+        instruction: &Instruction,
+        cpu: &mut Cpu,
+    ) -> Result<(), GuestFault> {
         let (target, is_avx) =
             (instruction.op0_register(), instruction.encoding() != EncodingKind::Legacy);
         let mnemonic = instruction.mnemonic();
@@ -108,7 +112,7 @@ impl Reciprocals {
         let mut operand = [0; 64];
         match cpu.operand_address(instruction) {
             Some(address) if !is_avx && !is_scalar && address.0 % 16 != 0 => {
-                return Err(Fault::GENERAL_PROTECTION);
+                return Err(GuestFault::GENERAL_PROTECTION);
             }
             Some(address) => memory::read(address, &mut operand[..length])?,
             None => {

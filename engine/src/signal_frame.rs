@@ -4,7 +4,7 @@
 use ttd_trace_format::{Address, HandlerFrame, Register, Span};
 
 use crate::cpu::{Cpu, flag, reg};
-use crate::fault::Fault;
+use crate::fault::GuestFault;
 use crate::xsave::{self, HEADER, XsaveFeatures};
 use crate::{emulate, memory};
 
@@ -59,7 +59,7 @@ pub fn extent(cpu: &mut Cpu, top: Address) -> Span {
 }
 
 /// Pushes a frame and points `cpu` at the handler. On a fault, `cpu` is unchanged.
-pub fn enter(cpu: &mut Cpu, frame: &HandlerFrame<'_>) -> Result<(), Fault> {
+pub fn enter(cpu: &mut Cpu, frame: &HandlerFrame<'_>) -> Result<(), GuestFault> {
     let (area, in_use) = xsave::save(cpu);
     let features = features_to_save(in_use);
     let (state_at, frame_at) = place(frame.stack_top, features);
@@ -102,7 +102,7 @@ pub struct Restored {
 }
 
 /// Does what `rt_sigreturn` does to the registers. On a fault, `cpu` is unchanged.
-pub fn leave(cpu: &mut Cpu) -> Result<Restored, Fault> {
+pub fn leave(cpu: &mut Cpu) -> Result<Restored, GuestFault> {
     let bytes: [u8; 8 * word::COUNT] = memory::read_array(cpu.stack_pointer())?;
     let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
 

@@ -4,7 +4,7 @@
 use rangemap::{RangeMap, RangeSet};
 use ttd_trace_format::{Address, Backing, Effect, Mappings, Span};
 
-use crate::fault::Fault;
+use crate::fault::GuestFault;
 use crate::memory;
 
 /// While recording, the guest's own view of shared memory is inaccessible. The bytes are found at
@@ -30,7 +30,7 @@ pub struct Space {
 pub(crate) struct Fetched {
     pub length: usize,
     /// What fetching more would meet, if `length` is less than was asked for.
-    pub beyond: Option<Fault>,
+    pub beyond: Option<GuestFault>,
     /// The code can change without an effect, so a translation must compare it with the bytes at
     /// this distance before running.
     pub volatile: Option<u64>,
@@ -81,7 +81,7 @@ impl Space {
             let found = self.mappings.at(at);
             let Some((_, mapping)) = found.filter(|(_, found)| found.protection.executable())
             else {
-                fetched.beyond = Some(Fault::fetch(at, found.is_some()));
+                fetched.beyond = Some(GuestFault::fetch(at, found.is_some()));
                 break;
             };
             let view = self.shared.get(&at);

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use ttd_trace_format::{Address, Span};
 
 use crate::host::{self, Errno};
-use crate::layout::{MARKS, Region, STUBS, WRITTEN, WRITTEN_LENGTH, span};
+use crate::layout::{EngineMemory, MARKS, STUBS, WRITTEN, WRITTEN_LENGTH, span};
 use crate::translate::Translation;
 
 const GRANULE: u64 = 8;
@@ -18,7 +18,7 @@ const GRANULES: u64 = WRITTEN_LENGTH as u64;
 const OVERHANG: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Summary {
+pub struct FootprintBuffers {
     /// The code that ran.
     pub code: Vec<Span>,
     /// Writes known by their exact addresses.
@@ -27,7 +27,7 @@ pub struct Summary {
     pub granules: Vec<(u32, u32)>,
 }
 
-impl Summary {
+impl FootprintBuffers {
     /// The runs of granules that a write to `span` can have marked.
     pub fn granules_of(span: Span) -> impl Iterator<Item = (u32, u32)> {
         // A write that begins in one granule may end in the next.
@@ -53,7 +53,7 @@ pub(crate) struct Summariser {
     fixed_writes: Vec<(u32, Span)>,
     /// Instructions that an event stood in for.
     replayed: FxHashSet<Address>,
-    gathered: Summary,
+    gathered: FootprintBuffers,
 }
 
 impl Summariser {
@@ -73,8 +73,8 @@ impl Summariser {
         self.fixed_writes.extend_from_slice(&translation.fixed_writes);
     }
 
-    pub fn note_write(&mut self, region: &mut Region, span: Span) {
-        for (first, last) in Summary::granules_of(span) {
+    pub fn note_write(&mut self, region: &mut EngineMemory, span: Span) {
+        for (first, last) in FootprintBuffers::granules_of(span) {
             region.bytes(WRITTEN + first, (last - first) as usize + 1).fill(1);
         }
     }
@@ -87,7 +87,7 @@ impl Summariser {
         self.replayed.insert(pc);
     }
 
-    fn gather_marks(&mut self, region: &mut Region) {
+    fn gather_marks(&mut self, region: &mut EngineMemory) {
         let marks = region.bytes(MARKS, self.stretches.len());
         let ran = self.stretches.iter().zip(&*marks).filter(|(_, mark)| **mark != 0);
         self.gathered.code.extend(ran.map(|(stretch, _)| *stretch));
@@ -97,13 +97,13 @@ impl Summariser {
     }
 
     /// Call before the cache is flushed.
-    pub fn forget_translations(&mut self, region: &mut Region) {
+    pub fn forget_translations(&mut self, region: &mut EngineMemory) {
         self.gather_marks(region);
         self.stretches.clear();
         self.fixed_writes.clear();
     }
 
-    pub fn take(&mut self, region: &mut Region) -> Summary {
+    pub fn take(&mut self, region: &mut EngineMemory) -> FootprintBuffers {
         self.gather_marks(region);
         self.gathered.code.extend(self.replayed.drain().map(|pc| Span::new(pc, 1)));
         let map = region.bytes(WRITTEN, GRANULES as usize + OVERHANG);

@@ -10,7 +10,7 @@ use std::mem::offset_of;
 
 use crate::cpu::{Cpu, Legacy, flag, reg};
 use crate::host::{self, Errno};
-use crate::layout::{Region, slot};
+use crate::layout::{EngineMemory, slot};
 
 /// Bits of the `carry` slot.
 pub(crate) mod carry {
@@ -202,7 +202,7 @@ pub(crate) fn exit_routine() -> u64 {
 
 /// Fills the slots that never change. Every thread that runs the guest must have the FS base of
 /// the thread that calls this.
-pub(crate) fn prepare(region: &mut Region) -> Result<(), Errno> {
+pub(crate) fn prepare(region: &mut EngineMemory) -> Result<(), Errno> {
     const HWCAP2_FSGSBASE: u64 = 2;
     let slots = region.slots();
     let fs_base = &raw mut slots.host_fs_base as u64;
@@ -223,7 +223,7 @@ pub(crate) fn prepare(region: &mut Region) -> Result<(), Errno> {
 }
 
 /// Carries more state from now on, as far as this processor has it.
-pub(crate) fn carry_also(region: &mut Region, mut state: u64) {
+pub(crate) fn carry_also(region: &mut EngineMemory, mut state: u64) {
     if state & carry::AVX512 != 0 && !is_x86_feature_detected!("avx512bw") {
         state &= !carry::AVX512;
     }
@@ -233,7 +233,7 @@ pub(crate) fn carry_also(region: &mut Region, mut state: u64) {
 /// Runs the translation at `entry` until it exits or faults, and returns the exit's number.
 /// Afterwards `cpu` holds the real `r11`, and the slot holds the one that it was exchanged with.
 #[inline]
-pub(crate) fn enter(region: &mut Region, cpu: &mut Cpu, entry: u32) -> u32 {
+pub(crate) fn enter(region: &mut EngineMemory, cpu: &mut Cpu, entry: u32) -> u32 {
     let slots = region.slots();
     slots.entry = entry.into();
     slots.r11 = cpu.general[reg::R11];

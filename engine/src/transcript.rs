@@ -3,7 +3,7 @@
 //!
 //! It is a run of 64-bit words that grows toward lower addresses, so it reads from the latest to
 //! the earliest. Each entry is the number of a [`Passage`] and then its notes, or else a [`CUT`].
-//! Which notes a passage has follows from its code alone: writer and reader both ask a [`Plan`].
+//! Which notes a passage has follows from its code alone: writer and reader both ask a [`NoteLayout`].
 
 use iced_x86::{
     ConditionCode, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
@@ -11,7 +11,7 @@ use iced_x86::{
 use ttd_trace_format::Address;
 
 use crate::access::{indexes_bits, is_repeated};
-pub use crate::classify::{Flow, flow_of};
+pub use crate::classify::{InstructionFlow, flow_of};
 use crate::cpu::reg::{RCX, RDI, RSI};
 
 /// With an address in the other bits: if the passage that follows in the transcript holds that
@@ -27,7 +27,7 @@ pub struct Passage {
 
 /// One word of an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Note {
+pub(crate) enum TranscriptNote {
     Register(usize),
     /// Its low byte says whether the condition held.
     Condition(ConditionCode),
@@ -43,13 +43,13 @@ pub struct Noted {
     pub after: [Option<u16>; 16],
     /// Whether a conditional move moved, in the low byte.
     pub condition: Option<u16>,
-    pub(crate) new_before: Vec<(u16, Note)>,
-    pub(crate) new_after: Vec<(u16, Note)>,
+    pub(crate) new_before: Vec<(u16, TranscriptNote)>,
+    pub(crate) new_after: Vec<(u16, TranscriptNote)>,
 }
 
 /// Lays out the notes of one passage. A register is noted again only once it has been written.
 #[derive(Default)]
-pub struct Plan {
+pub struct NoteLayout {
     known: [Option<u16>; 16],
     length: u16,
 }
@@ -68,7 +68,7 @@ pub fn bit_count(instruction: &Instruction) -> Option<Register> {
     .filter(|register| register.is_gpr())
 }
 
-impl Plan {
+impl NoteLayout {
     /// The number of notes so far.
     pub fn length(&self) -> u16 {
         self.length
@@ -93,7 +93,7 @@ impl Plan {
         let is_move = instruction.op_count() == 2 && instruction.op0_kind() == OpKind::Register;
         if condition != ConditionCode::None && is_move {
             noted.condition = Some(self.length);
-            noted.new_before.push((self.length, Note::Condition(condition)));
+            noted.new_before.push((self.length, TranscriptNote::Condition(condition)));
             self.length += 1;
         }
 
@@ -115,10 +115,10 @@ impl Plan {
         noted
     }
 
-    fn note(&mut self, register: usize, new: &mut Vec<(u16, Note)>) {
+    fn note(&mut self, register: usize, new: &mut Vec<(u16, TranscriptNote)>) {
         if self.known[register].is_none() {
             self.known[register] = Some(self.length);
-            new.push((self.length, Note::Register(register)));
+            new.push((self.length, TranscriptNote::Register(register)));
             self.length += 1;
         }
     }

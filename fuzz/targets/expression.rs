@@ -4,7 +4,9 @@
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
-use ttd_symbols::{Address, CodePoint, LoadBias, LoadedModule, Module, Program, Register, Target};
+use ttd_symbols::{
+    Address, CodePoint, LoadBias, LoadedModule, Module, Program, Target, TargetRegister,
+};
 
 #[cfg(fuzzing)]
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -38,7 +40,7 @@ impl Target for Junk {
         address.0 >= 4096
     }
 
-    fn register(&self, _: Register) -> Option<u128> {
+    fn register(&self, _: TargetRegister) -> Option<u128> {
         Some(0x7fff_0000_1000)
     }
 }

@@ -8,23 +8,23 @@ use ttd_debugger::task::{Fetch, Work};
 
 use crate::model::Action;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT};
-use crate::views::row::Row;
+use crate::views::row::PaintedRow;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum ChooserPurpose {
     Traces,
     LoadMonitor,
     SaveMonitor,
 }
 
-pub enum Choice {
+pub enum ChosenFiles {
     Traces(Vec<PathBuf>),
     Act(Action),
     Nothing,
 }
 
-pub struct Chooser {
-    purpose: Purpose,
+pub struct FileChooser {
+    purpose: ChooserPurpose,
     folder: PathBuf,
     /// Folders first. Each with whether it is a file.
     listing: Fetch<Vec<(bool, String)>>,
@@ -47,24 +47,24 @@ fn list(folder: &Path, ending: &str) -> std::io::Result<Vec<(bool, String)>> {
     Ok(entries)
 }
 
-impl Chooser {
+impl FileChooser {
     /// It begins in the folder of `near`.
-    pub fn new(purpose: Purpose, near: Option<PathBuf>) -> Self {
+    pub fn new(purpose: ChooserPurpose, near: Option<PathBuf>) -> Self {
         let near = near.and_then(|path| std::path::absolute(path).ok());
         let folder = near.as_deref().and_then(Path::parent).map(Path::to_owned);
         let folder = folder.or_else(|| std::env::current_dir().ok()).unwrap_or("/".into());
         let name = near.as_deref().and_then(Path::file_name).and_then(|name| name.to_str());
         let fields = match purpose {
-            Purpose::Traces => vec![String::new(); 2],
-            Purpose::LoadMonitor => vec![String::new()],
-            Purpose::SaveMonitor => vec![name.unwrap_or("monitor.toml").into()],
+            ChooserPurpose::Traces => vec![String::new(); 2],
+            ChooserPurpose::LoadMonitor => vec![String::new()],
+            ChooserPurpose::SaveMonitor => vec![name.unwrap_or("monitor.toml").into()],
         };
         Self { purpose, folder, listing: Fetch::Unasked, fields, next: 0, is_new: true }
     }
 
-    pub fn show(&mut self, context: &Context, work: &Work) -> Option<Choice> {
+    pub fn show(&mut self, context: &Context, work: &Work) -> Option<ChosenFiles> {
         self.listing.ask_once(|| {
-            let ending = if self.purpose == Purpose::Traces { ".ttd" } else { ".toml" };
+            let ending = if self.purpose == ChooserPurpose::Traces { ".ttd" } else { ".toml" };
             let folder = self.folder.clone();
             work.start("Reading the folder", move |_| Ok(list(&folder, ending)?))
         });
@@ -72,16 +72,16 @@ impl Chooser {
         let modal = Modal::new(Id::unique("chooser")).show(context, |ui| {
             ui.set_width(560.0);
             ui.heading(match self.purpose {
-                Purpose::Traces => "Open traces",
-                Purpose::LoadMonitor => "Load a stateful breakpoint",
-                Purpose::SaveMonitor => "Save the stateful breakpoint",
+                ChooserPurpose::Traces => "Open traces",
+                ChooserPurpose::LoadMonitor => "Load a stateful breakpoint",
+                ChooserPurpose::SaveMonitor => "Save the stateful breakpoint",
             });
             ui.weak(self.folder.to_string_lossy());
             egui::Frame::new().fill(Palette::of(ui).page).show(ui, |ui| self.files(ui));
             self.footer(ui)
         });
         let should_close = modal.should_close();
-        modal.inner.or(should_close.then_some(Choice::Nothing))
+        modal.inner.or(should_close.then_some(ChosenFiles::Nothing))
     }
 
     fn files(&mut self, ui: &mut Ui) {
@@ -96,7 +96,7 @@ impl Chooser {
         area.show_rows(ui, ROW_HEIGHT, entries.len(), |ui, range| {
             for (is_file, name) in &entries[range] {
                 let label = format!("{}{}", name, if *is_file { "" } else { "/" });
-                let row = Row::new(ui, self.fields.contains(name), || label.clone());
+                let row = PaintedRow::new(ui, self.fields.contains(name), || label.clone());
                 row.text(
                     INSET..,
                     &label,
@@ -114,7 +114,7 @@ impl Chooser {
     }
 
     fn enter(&mut self, name: &str) {
-        if self.purpose == Purpose::Traces {
+        if self.purpose == ChooserPurpose::Traces {
             for field in self.fields.iter_mut().filter(|field| !field.is_empty()) {
                 *field = self.folder.join(&field).to_string_lossy().into();
             }
@@ -127,9 +127,9 @@ impl Chooser {
         self.listing = Fetch::Unasked;
     }
 
-    fn footer(&mut self, ui: &mut Ui) -> Option<Choice> {
+    fn footer(&mut self, ui: &mut Ui) -> Option<ChosenFiles> {
         let captions: &[_] = match self.purpose {
-            Purpose::Traces => &[
+            ChooserPurpose::Traces => &[
                 ("Failing run", "a trace, runs.ttd:3, or a folder of traces"),
                 ("Passing run", "leave empty to debug one run"),
             ],
@@ -155,11 +155,11 @@ impl Chooser {
         let named = self.fields.iter().map(|field| field.trim()).filter(|field| !field.is_empty());
         let paths: Vec<PathBuf> = named.map(|field| self.resolve(field)).collect();
         let is_taken =
-            self.purpose == Purpose::SaveMonitor && paths.iter().any(|path| path.exists());
+            self.purpose == ChooserPurpose::SaveMonitor && paths.iter().any(|path| path.exists());
         let verb = match self.purpose {
-            Purpose::SaveMonitor if is_taken => "Replace that file",
-            Purpose::SaveMonitor => "Save",
-            Purpose::Traces if paths.len() > 1 => "Compare",
+            ChooserPurpose::SaveMonitor if is_taken => "Replace that file",
+            ChooserPurpose::SaveMonitor => "Save",
+            ChooserPurpose::Traces if paths.len() > 1 => "Compare",
             _ => "Open",
         };
         let buttons = ui.horizontal(|ui| {
@@ -171,11 +171,11 @@ impl Chooser {
         let (is_clicked, is_cancelled) = buttons.inner;
         let first = paths.first().cloned().filter(|_| is_clicked || is_entered && !is_taken);
         let choice = first.map(|first| match self.purpose {
-            Purpose::Traces => Choice::Traces(paths),
-            Purpose::LoadMonitor => Choice::Act(Action::LoadMonitor(first)),
-            Purpose::SaveMonitor => Choice::Act(Action::SaveMonitor(first)),
+            ChooserPurpose::Traces => ChosenFiles::Traces(paths),
+            ChooserPurpose::LoadMonitor => ChosenFiles::Act(Action::LoadMonitor(first)),
+            ChooserPurpose::SaveMonitor => ChosenFiles::Act(Action::SaveMonitor(first)),
         });
-        choice.or(is_cancelled.then_some(Choice::Nothing))
+        choice.or(is_cancelled.then_some(ChosenFiles::Nothing))
     }
 
     fn resolve(&self, field: &str) -> PathBuf {

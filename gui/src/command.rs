@@ -8,7 +8,7 @@ use ttd_replayer::session::Step;
 use crate::preferences::Centre;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum WindowCommand {
     Open,
     Demo,
     Close,
@@ -56,8 +56,8 @@ pub enum Sought {
     Moment,
 }
 
-pub struct Entry {
-    pub command: Command,
+pub struct CommandBinding {
+    pub command: WindowCommand,
     pub label: &'static str,
     /// The first is the one that is shown.
     pub keys: &'static [KeyboardShortcut],
@@ -65,7 +65,7 @@ pub struct Entry {
 
 macro_rules! entry {
     ($command:expr, $label:literal $(, $modifiers:ident $key:ident)*) => {
-        Entry {
+        CommandBinding {
             command: $command,
             label: $label,
             keys: &[$(KeyboardShortcut::new($modifiers, Key::$key)),*],
@@ -80,40 +80,46 @@ const CTRL: Modifiers = Modifiers::COMMAND;
 const CTRL_SHIFT: Modifiers = Modifiers::COMMAND.plus(Modifiers::SHIFT);
 
 /// Each menu's title and groups. With Shift, a move goes backward.
-pub const MENUS: &[(&str, &[&[Entry]])] = &[
+pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
     (
         "File",
         &[
-            &[entry!(Command::Open, "Open traces…", CTRL O), entry!(Command::Demo, "Run the demo")],
-            &[entry!(Command::Close, "Close", CTRL W), entry!(Command::Quit, "Quit", CTRL Q)],
+            &[
+                entry!(WindowCommand::Open, "Open traces…", CTRL O),
+                entry!(WindowCommand::Demo, "Run the demo"),
+            ],
+            &[
+                entry!(WindowCommand::Close, "Close", CTRL W),
+                entry!(WindowCommand::Quit, "Quit", CTRL Q),
+            ],
         ],
     ),
     (
         "Run",
         &[
             &[
-                entry!(Command::Step(Step::Into, Forward), "Step", BARE S, BARE F11),
-                entry!(Command::Step(Step::Over, Forward), "Next", BARE N, BARE F10),
-                entry!(Command::Step(Step::Out, Forward), "Finish", BARE F),
-                entry!(Command::Continue(Forward), "Continue", BARE C, BARE F5),
-                entry!(Command::Step(Step::Instruction, Forward), "Step one instruction", BARE I),
+                entry!(WindowCommand::Step(Step::Into, Forward), "Step", BARE S, BARE F11),
+                entry!(WindowCommand::Step(Step::Over, Forward), "Next", BARE N, BARE F10),
+                entry!(WindowCommand::Step(Step::Out, Forward), "Finish", BARE F),
+                entry!(WindowCommand::Continue(Forward), "Continue", BARE C, BARE F5),
+                entry!(WindowCommand::Step(Step::Instruction, Forward), "Step one instruction", BARE I),
             ],
             &[
-                entry!(Command::Step(Step::Into, Backward), "Step back", SHIFT S, SHIFT F11),
-                entry!(Command::Step(Step::Over, Backward), "Next back", SHIFT N, SHIFT F10),
-                entry!(Command::Step(Step::Out, Backward), "Finish back", SHIFT F),
-                entry!(Command::Continue(Backward), "Continue back", SHIFT C, SHIFT F5),
-                entry!(Command::Step(Step::Instruction, Backward), "Step back one instruction", SHIFT I),
+                entry!(WindowCommand::Step(Step::Into, Backward), "Step back", SHIFT S, SHIFT F11),
+                entry!(WindowCommand::Step(Step::Over, Backward), "Next back", SHIFT N, SHIFT F10),
+                entry!(WindowCommand::Step(Step::Out, Backward), "Finish back", SHIFT F),
+                entry!(WindowCommand::Continue(Backward), "Continue back", SHIFT C, SHIFT F5),
+                entry!(WindowCommand::Step(Step::Instruction, Backward), "Step back one instruction", SHIFT I),
             ],
             &[
-                entry!(Command::ToggleBreakpoint, "Set or remove a breakpoint", BARE B, BARE F9),
-                entry!(Command::EditCondition, "Give a breakpoint a condition…", SHIFT B),
-                entry!(Command::ClearBreakpoints, "Remove all breakpoints"),
-                entry!(Command::StatefulBreakpoints, "Stateful breakpoints…", BARE M),
+                entry!(WindowCommand::ToggleBreakpoint, "Set or remove a breakpoint", BARE B, BARE F9),
+                entry!(WindowCommand::EditCondition, "Give a breakpoint a condition…", SHIFT B),
+                entry!(WindowCommand::ClearBreakpoints, "Remove all breakpoints"),
+                entry!(WindowCommand::StatefulBreakpoints, "Stateful breakpoints…", BARE M),
             ],
             &[
-                entry!(Command::Cancel, "Cancel long work", BARE Escape),
-                entry!(Command::Retry, "Restart cancelled analyses", BARE R),
+                entry!(WindowCommand::Cancel, "Cancel long work", BARE Escape),
+                entry!(WindowCommand::Retry, "Restart cancelled analyses", BARE R),
             ],
         ],
     ),
@@ -121,70 +127,70 @@ pub const MENUS: &[(&str, &[&[Entry]])] = &[
         "Go",
         &[
             &[
-                entry!(Command::Divergence(Forward), "Next divergence", BARE D, BARE F7),
-                entry!(Command::Divergence(Backward), "Previous divergence", SHIFT D, SHIFT F7),
-                entry!(Command::FirstDivergence, "First divergence", BARE Home),
-                entry!(Command::Failure, "Failure, or end of the run", BARE End),
-                entry!(Command::Start, "Start of the run", CTRL Home),
-                entry!(Command::Search(Sought::Moment), "Go to a moment…", CTRL G),
+                entry!(WindowCommand::Divergence(Forward), "Next divergence", BARE D, BARE F7),
+                entry!(WindowCommand::Divergence(Backward), "Previous divergence", SHIFT D, SHIFT F7),
+                entry!(WindowCommand::FirstDivergence, "First divergence", BARE Home),
+                entry!(WindowCommand::Failure, "Failure, or end of the run", BARE End),
+                entry!(WindowCommand::Start, "Start of the run", CTRL Home),
+                entry!(WindowCommand::Search(Sought::Moment), "Go to a moment…", CTRL G),
             ],
             &[
-                entry!(Command::Visited(Backward), "Back", ALT ArrowLeft),
-                entry!(Command::Visited(Forward), "Forward", ALT ArrowRight),
-                entry!(Command::Caller, "Up to the caller", BARE U),
-                entry!(Command::Callee, "Down to the callee", SHIFT U),
+                entry!(WindowCommand::Visited(Backward), "Back", ALT ArrowLeft),
+                entry!(WindowCommand::Visited(Forward), "Forward", ALT ArrowRight),
+                entry!(WindowCommand::Caller, "Up to the caller", BARE U),
+                entry!(WindowCommand::Callee, "Down to the callee", SHIFT U),
             ],
             &[
-                entry!(Command::OtherRun, "Control the other run", BARE X),
-                entry!(Command::Link, "Move both cursors together", BARE L),
+                entry!(WindowCommand::OtherRun, "Control the other run", BARE X),
+                entry!(WindowCommand::Link, "Move both cursors together", BARE L),
             ],
             &[
-                entry!(Command::Search(Sought::Files), "Find a file…", CTRL P),
-                entry!(Command::Search(Sought::Functions), "Find a function…", CTRL T),
-                entry!(Command::Search(Sought::Text), "Find text…", CTRL F),
-                entry!(Command::Search(Sought::Commands), "Find a command…", CTRL K, CTRL_SHIFT P, BARE F1),
+                entry!(WindowCommand::Search(Sought::Files), "Find a file…", CTRL P),
+                entry!(WindowCommand::Search(Sought::Functions), "Find a function…", CTRL T),
+                entry!(WindowCommand::Search(Sought::Text), "Find text…", CTRL F),
+                entry!(WindowCommand::Search(Sought::Commands), "Find a command…", CTRL K, CTRL_SHIFT P, BARE F1),
             ],
         ],
     ),
     (
         "Value",
         &[&[
-            entry!(Command::LastWrite, "Go to its last write", BARE W),
-            entry!(Command::Why, "Ask why", BARE Y),
-            entry!(Command::Plot, "Plot it over time", BARE P),
-            entry!(Command::Watch, "Watch it"),
-            entry!(Command::ShowMemory, "Show its memory"),
+            entry!(WindowCommand::LastWrite, "Go to its last write", BARE W),
+            entry!(WindowCommand::Why, "Ask why", BARE Y),
+            entry!(WindowCommand::Plot, "Plot it over time", BARE P),
+            entry!(WindowCommand::Watch, "Watch it"),
+            entry!(WindowCommand::ShowMemory, "Show its memory"),
         ]],
     ),
     (
         "View",
         &[
             &[
-                entry!(Command::Centre(Centre::Source), "Show the source", BARE Num1),
-                entry!(Command::Centre(Centre::Execution), "Show the execution", BARE Num2),
-                entry!(Command::Centre(Centre::Both), "Show source and execution", BARE Num3),
+                entry!(WindowCommand::Centre(Centre::Source), "Show the source", BARE Num1),
+                entry!(WindowCommand::Centre(Centre::Execution), "Show the execution", BARE Num2),
+                entry!(WindowCommand::Centre(Centre::Both), "Show source and execution", BARE Num3),
             ],
             &[
-                entry!(Command::Disassembly, "Disassembly", BARE A),
-                entry!(Command::AttSyntax, "AT&T syntax"),
-                entry!(Command::WholeTimeline, "Zoom the timeline out", BARE Z),
+                entry!(WindowCommand::Disassembly, "Disassembly", BARE A),
+                entry!(WindowCommand::AttSyntax, "AT&T syntax"),
+                entry!(WindowCommand::WholeTimeline, "Zoom the timeline out", BARE Z),
             ],
             &[
-                entry!(Command::Theme, "Dark theme", BARE T),
-                entry!(Command::Larger, "Larger text", CTRL Plus, CTRL Equals, CTRL_SHIFT Plus),
-                entry!(Command::Smaller, "Smaller text", CTRL Minus),
-                entry!(Command::ResetLayout, "Reset the layout", CTRL Num0),
+                entry!(WindowCommand::Theme, "Dark theme", BARE T),
+                entry!(WindowCommand::Larger, "Larger text", CTRL Plus, CTRL Equals, CTRL_SHIFT Plus),
+                entry!(WindowCommand::Smaller, "Smaller text", CTRL Minus),
+                entry!(WindowCommand::ResetLayout, "Reset the layout", CTRL Num0),
             ],
         ],
     ),
 ];
 
-pub fn entries() -> impl Iterator<Item = &'static Entry> {
+pub fn entries() -> impl Iterator<Item = &'static CommandBinding> {
     MENUS.iter().flat_map(|(_, groups)| groups.iter().copied().flatten())
 }
 
-impl Command {
-    fn entry(self) -> Option<&'static Entry> {
+impl WindowCommand {
+    fn entry(self) -> Option<&'static CommandBinding> {
         entries().find(|entry| entry.command == self)
     }
 

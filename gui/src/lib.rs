@@ -19,15 +19,15 @@ mod welcome;
 mod window;
 
 pub use display::{Error, has_display};
-pub use opening::Request;
+pub use opening::WindowRequest;
 use preferences::Preferences;
 pub use window::Window;
 
 /// Opens the window at once, fills it as the answers come, and returns when it is closed.
-pub fn open(request: Request) -> Result<(), Error> {
+pub fn open(request: WindowRequest) -> Result<(), Error> {
     let preferences = request.preferences.clone().or_else(Preferences::usual_path);
     let size = Preferences::load(preferences.as_deref()).size;
-    display::run(size, |context| Window::new(context, Request { preferences, ..request }))
+    display::run(size, |context| Window::new(context, WindowRequest { preferences, ..request }))
 }
 
 /// Tasks that draw the window again when they end.

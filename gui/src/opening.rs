@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use ttd_analysis::DiagnosisOptions;
-use ttd_debugger::task::{Job, Outcome, TaskError};
+use ttd_debugger::task::{Job, TaskError, TaskResult};
 use ttd_debugger::{OpenedRuns, failing_first};
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
 use ttd_trace_format::ImageId;
@@ -16,7 +16,7 @@ use crate::model::compared::Compared;
 
 /// What to open, and how to read it.
 #[derive(Clone, Default)]
-pub struct Request {
+pub struct WindowRequest {
     /// As `ttd diff` takes them. With none, the window offers to open some.
     pub traces: Vec<PathBuf>,
     pub reading: ReadOptions,
@@ -28,7 +28,7 @@ pub struct Request {
 /// A request as the window goes on to vary it.
 #[derive(Clone, Default)]
 pub struct OpenRequest {
-    pub request: Request,
+    pub request: WindowRequest,
     /// Only the first failing run is wanted.
     pub is_alone: bool,
     /// The traces were dropped in no order, so one that failed is put first.
@@ -37,7 +37,7 @@ pub struct OpenRequest {
     pub demo: Option<Arc<TempDir>>,
 }
 
-pub struct Opened {
+pub struct OpenedTraces {
     /// By side.
     pub subjects: Vec<(Recording, ImageId)>,
     pub compared: Compared,
@@ -49,11 +49,11 @@ pub struct Opened {
 impl OpenRequest {
     pub fn of(&self, traces: Vec<PathBuf>) -> Self {
         let request =
-            Request { traces, options: DiagnosisOptions::default(), ..self.request.clone() };
+            WindowRequest { traces, options: DiagnosisOptions::default(), ..self.request.clone() };
         Self { request, ..Self::default() }
     }
 
-    pub fn of_demo(&self) -> Outcome<Self> {
+    pub fn of_demo(&self) -> TaskResult<Self> {
         let folder = tempfile::Builder::new().prefix("ttd-demo-").tempdir().map_err(|error| {
             TaskError::failed(format!("cannot make a temporary folder ({error}); set TMPDIR"))
         })?;
@@ -61,8 +61,8 @@ impl OpenRequest {
         Ok(Self { demo: Some(folder.into()), ..self.of(traces.into()) })
     }
 
-    pub fn open(&self, job: &Job) -> Outcome<Opened> {
-        let Request { traces, reading, options, .. } = &self.request;
+    pub fn open(&self, job: &Job) -> TaskResult<OpenedTraces> {
+        let WindowRequest { traces, reading, options, .. } = &self.request;
         if let Some(folder) = self.demo.as_ref().filter(|_| !traces.iter().all(|it| it.exists())) {
             record_demo(reading, folder)?;
         }
@@ -87,12 +87,12 @@ impl OpenRequest {
         let mut notes: Vec<String> = notes.map(lines).collect();
         let mut seen = HashSet::new();
         notes.retain(|note| seen.insert(note.clone()));
-        Ok(Opened { subjects, compared, notes, warnings })
+        Ok(OpenedTraces { subjects, compared, notes, warnings })
     }
 }
 
 /// Recording takes over a process's signals, so another `ttd` does it.
-fn record_demo(reading: &ReadOptions, folder: &TempDir) -> Outcome<()> {
+fn record_demo(reading: &ReadOptions, folder: &TempDir) -> TaskResult<()> {
     let ttd = reading.worker.clone().map_or_else(std::env::current_exe, Ok)?;
     let mut command = Command::new(ttd);
     command.args(["demo", "--no-window", "--keep"]).arg(folder.path()).stdin(Stdio::null());

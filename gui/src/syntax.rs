@@ -3,7 +3,7 @@
 use egui::text::LayoutJob;
 use egui::{TextFormat, Ui};
 use egui_extras::syntax_highlighting::{CodeTheme, TokenType, highlight};
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 use ttd_text::Untrusted;
 
 use crate::theme::{CODE_FONT, Palette};
@@ -70,7 +70,7 @@ fn expand_tabs(text: &str) -> String {
 }
 
 /// Whether a line starts inside a block comment, judging by the nearest delimiter above it.
-pub fn starts_in_comment(source: &Source, line: u32) -> bool {
+pub fn starts_in_comment(source: &SourceText, line: u32) -> bool {
     const FURTHEST: usize = 200;
     let mut above = (1..line).rev().take(FURTHEST).filter_map(|line| source.line(line));
     above.find_map(ends_in_comment).unwrap_or(false)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use egui::{Button, Label, ProgressBar, RichText, Ui, vec2};
 use ttd_debugger::task::Job;
 
-use crate::command::Command;
+use crate::command::WindowCommand;
 use crate::model::Action;
 use crate::theme::Palette;
 
@@ -39,7 +39,7 @@ pub fn offer(ui: &mut Ui, problem: Option<&str>, actions: &mut Vec<Action>) {
             ui.label(RichText::new("See where a failing run left a passing one.").size(16.0));
         }
         ui.add_space(12.0);
-        for command in [Command::Open, Command::Demo] {
+        for command in [WindowCommand::Open, WindowCommand::Demo] {
             actions.extend(large_button(ui, command.label()).then_some(Action::Command(command)));
         }
         ui.add_space(12.0);

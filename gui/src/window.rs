@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportCommand};
 use ttd_debugger::task::{Task, TaskError, Work};
 
-use crate::chooser::{Choice, Chooser, Purpose};
-use crate::command::{Command, Sought};
+use crate::chooser::{ChooserPurpose, ChosenFiles, FileChooser};
+use crate::command::{Sought, WindowCommand};
 use crate::model::{Action, AppState};
-use crate::opening::{OpenRequest, Opened, Request};
+use crate::opening::{OpenRequest, OpenedTraces, WindowRequest};
 use crate::preferences::Preferences;
 use crate::theme::Palette;
 use crate::views::palette::SearchPalette;
@@ -20,33 +20,33 @@ const ZOOM_STEP: f32 = 1.1;
 pub struct Window {
     work: Work,
     open_request: OpenRequest,
-    stage: Stage,
+    stage: WindowStage,
     preferences: Preferences,
     /// As they are in their file.
     saved: Preferences,
-    chooser: Option<Chooser>,
+    chooser: Option<FileChooser>,
     palette: Option<SearchPalette>,
     title: String,
     was_typing: bool,
     is_busy: bool,
 }
 
-enum Stage {
+enum WindowStage {
     /// With why the last opening failed.
     Welcome(Option<String>),
-    Opening(Task<Opened>),
+    Opening(Task<OpenedTraces>),
     Working(Box<(AppState, Views)>),
 }
 
 impl Window {
-    pub fn new(context: &Context, request: Request) -> Self {
+    pub fn new(context: &Context, request: WindowRequest) -> Self {
         theme::install(context);
         context.options_mut(|options| options.zoom_with_keyboard = false);
         let preferences = Preferences::load(request.preferences.as_deref());
         let mut window = Self {
             work: crate::work_for(context),
             open_request: OpenRequest { request, ..OpenRequest::default() },
-            stage: Stage::Welcome(None),
+            stage: WindowStage::Welcome(None),
             saved: preferences.clone(),
             preferences,
             chooser: None,
@@ -79,12 +79,13 @@ impl Window {
             _ => "Aligning the runs",
         };
         self.open_request = open_request.clone();
-        self.stage = Stage::Opening(self.work.start(label, move |job| open_request.open(job)));
+        self.stage =
+            WindowStage::Opening(self.work.start(label, move |job| open_request.open(job)));
     }
 
     fn app(&self) -> Option<&AppState> {
         match &self.stage {
-            Stage::Working(working) => Some(&working.0),
+            WindowStage::Working(working) => Some(&working.0),
             _ => None,
         }
     }
@@ -95,7 +96,7 @@ impl Window {
         self.poll();
         let is_typing = self.is_typing(&context);
         let is_held = std::mem::replace(&mut self.was_typing, is_typing) || is_typing;
-        let pressed = Command::pressed(&context, is_held);
+        let pressed = WindowCommand::pressed(&context, is_held);
         let mut actions: Vec<Action> = pressed.into_iter().map(Action::Command).collect();
         self.draw(ui, &mut actions);
         self.take_dropped_files(&context);
@@ -115,7 +116,7 @@ impl Window {
 
     fn is_typing(&self, context: &Context) -> bool {
         let has_dialog = match &self.stage {
-            Stage::Working(working) => working.1.has_dialog(),
+            WindowStage::Working(working) => working.1.has_dialog(),
             _ => false,
         };
         let has_dialog = has_dialog || self.chooser.is_some() || self.palette.is_some();
@@ -123,19 +124,19 @@ impl Window {
     }
 
     fn poll(&mut self) {
-        if let Stage::Opening(task) = &self.stage
+        if let WindowStage::Opening(task) = &self.stage
             && let Some(outcome) = task.poll()
         {
             self.stage = match outcome {
                 Ok(opened) => {
                     let app = AppState::new(&self.work, opened);
-                    Stage::Working(Box::new((app, Views::default())))
+                    WindowStage::Working(Box::new((app, Views::default())))
                 }
-                Err(TaskError::Cancelled) => Stage::Welcome(None),
-                Err(TaskError::Failed(message)) => Stage::Welcome(Some(message)),
+                Err(TaskError::Cancelled) => WindowStage::Welcome(None),
+                Err(TaskError::Failed(message)) => WindowStage::Welcome(Some(message)),
             };
         }
-        if let Stage::Working(working) = &mut self.stage {
+        if let WindowStage::Working(working) = &mut self.stage {
             working.0.inspection.prefers_att = self.preferences.prefers_att;
             working.0.poll();
         }
@@ -149,15 +150,15 @@ impl Window {
         let mut wants_one_run = false;
         CentralPanel::no_frame().frame(Frame::new().fill(fill)).show(ui, |ui| {
             match &mut self.stage {
-                Stage::Welcome(problem) => welcome::offer(ui, problem.as_deref(), actions),
-                Stage::Opening(task) => {
+                WindowStage::Welcome(problem) => welcome::offer(ui, problem.as_deref(), actions),
+                WindowStage::Opening(task) => {
                     wants_one_run = welcome::wait(ui, &task.job, !self.open_request.is_alone)
                 }
-                Stage::Working(working) => {
+                WindowStage::Working(working) => {
                     let (app, views) = &mut **working;
                     views.show(ui, app, &mut self.preferences, actions);
                     if let Some((purpose, path)) = views.wanted_file.take() {
-                        self.chooser = Some(Chooser::new(purpose, path));
+                        self.chooser = Some(FileChooser::new(purpose, path));
                     }
                 }
             }
@@ -172,9 +173,9 @@ impl Window {
         if let Some(choice) = self.chooser.as_mut().and_then(|it| it.show(ui.ctx(), &self.work)) {
             self.chooser = None;
             match choice {
-                Choice::Traces(traces) => self.open(self.open_request.of(traces)),
-                Choice::Act(action) => actions.push(action),
-                Choice::Nothing => {}
+                ChosenFiles::Traces(traces) => self.open(self.open_request.of(traces)),
+                ChosenFiles::Act(action) => actions.push(action),
+                ChosenFiles::Nothing => {}
             }
         }
     }
@@ -191,7 +192,7 @@ impl Window {
         }
         // The files of one drop may come a frame apart.
         let is_lone = self.open_request.request.traces.len() == 1
-            && (matches!(self.stage, Stage::Opening(_))
+            && (matches!(self.stage, WindowStage::Opening(_))
                 || self.app().is_some_and(|it| !it.is_pair()));
         if is_lone && traces != self.open_request.request.traces {
             traces.insert(0, self.open_request.request.traces[0].clone());
@@ -202,40 +203,45 @@ impl Window {
     fn apply(&mut self, context: &Context, action: Action) {
         let preferences = &mut self.preferences;
         match action {
-            Action::Command(Command::Open) => {
+            Action::Command(WindowCommand::Open) => {
                 let near = self
                     .open_request
                     .request
                     .traces
                     .first()
                     .filter(|_| self.open_request.demo.is_none());
-                self.chooser = Some(Chooser::new(Purpose::Traces, near.cloned()));
+                self.chooser = Some(FileChooser::new(ChooserPurpose::Traces, near.cloned()));
             }
-            Action::Command(Command::Demo) => match self.open_request.of_demo() {
+            Action::Command(WindowCommand::Demo) => match self.open_request.of_demo() {
                 Ok(open_request) => self.open(open_request),
-                Err(trouble) => self.stage = Stage::Welcome(Some(trouble.text().into())),
+                Err(trouble) => self.stage = WindowStage::Welcome(Some(trouble.text().into())),
             },
-            Action::Command(Command::Close) => self.stage = Stage::Welcome(None),
-            Action::Command(Command::Quit) => context.send_viewport_cmd(ViewportCommand::Close),
-            Action::Command(Command::Cancel) if !matches!(self.stage, Stage::Working(_)) => {
+            Action::Command(WindowCommand::Close) => self.stage = WindowStage::Welcome(None),
+            Action::Command(WindowCommand::Quit) => {
+                context.send_viewport_cmd(ViewportCommand::Close)
+            }
+            Action::Command(WindowCommand::Cancel)
+                if !matches!(self.stage, WindowStage::Working(_)) =>
+            {
                 self.work.running().iter().for_each(|it| it.cancel())
             }
-            Action::Command(Command::Search(sought)) => {
+            Action::Command(WindowCommand::Search(sought)) => {
                 let is_possible = sought == Sought::Commands || self.app().is_some();
                 self.palette = is_possible.then(|| SearchPalette::new(sought));
             }
-            Action::Command(Command::Centre(centre)) => preferences.centre = Some(centre),
-            Action::Command(Command::AttSyntax) => preferences.prefers_att ^= true,
-            Action::Command(Command::Theme) => {
+            Action::Command(WindowCommand::Centre(centre)) => preferences.centre = Some(centre),
+            Action::Command(WindowCommand::AttSyntax) => preferences.prefers_att ^= true,
+            Action::Command(WindowCommand::Theme) => {
                 preferences.is_dark = Some(context.theme() == Theme::Light);
                 self.restyle(context);
             }
-            Action::Command(command @ (Command::Larger | Command::Smaller)) => {
-                let factor = if command == Command::Larger { ZOOM_STEP } else { ZOOM_STEP.recip() };
+            Action::Command(command @ (WindowCommand::Larger | WindowCommand::Smaller)) => {
+                let factor =
+                    if command == WindowCommand::Larger { ZOOM_STEP } else { ZOOM_STEP.recip() };
                 preferences.zoom = (preferences.zoom * factor).clamp(0.5, 3.0);
                 self.restyle(context);
             }
-            Action::Command(Command::ResetLayout) => {
+            Action::Command(WindowCommand::ResetLayout) => {
                 let Preferences { size, is_dark, prefers_att, .. } = *preferences;
                 *preferences = Preferences { size, is_dark, prefers_att, ..Preferences::default() };
                 self.restyle(context);
@@ -246,7 +252,7 @@ impl Window {
                 self.open(open_request);
             }
             action => {
-                let Stage::Working(working) = &mut self.stage else { return };
+                let WindowStage::Working(working) = &mut self.stage else { return };
                 let (app, views) = &mut **working;
                 if !matches!(action, Action::Command(command) if !app.can(command)) {
                     views.apply(app, action);

@@ -65,14 +65,14 @@ pub(crate) struct Config {
     pub build_timeout: Option<Duration>,
     /// For each test, where its stage gives none.
     pub timeout: Option<Duration>,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StageConfig>,
     /// What is serialised is what decides a judgement.
     #[serde(skip)]
     pub analysers: Vec<Analyser>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Stage {
+pub(crate) struct StageConfig {
     pub name: String,
     /// The path of a test list.
     pub tests: String,
@@ -83,17 +83,17 @@ pub(crate) struct Stage {
 
 impl Config {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        Reader { text: &saved::decode(bytes) }.config()
+        ConfigReader { text: &saved::decode(bytes) }.config()
     }
 }
 
-type Value<'a> = Spanned<DeValue<'a>>;
+type TomlValue<'a> = Spanned<DeValue<'a>>;
 
-struct Reader<'a> {
+struct ConfigReader<'a> {
     text: &'a str,
 }
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     fn line(&self, span: &Range<usize>) -> usize {
         1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
     }
@@ -137,14 +137,14 @@ impl Reader<'_> {
         Ok(config)
     }
 
-    fn stage(&self, span: Range<usize>, table: &DeTable<'_>) -> Result<Stage> {
+    fn stage(&self, span: Range<usize>, table: &DeTable<'_>) -> Result<StageConfig> {
         let [name, list, timeout] =
             self.fields(table, "[[stage]]", ["name", "tests", "timeout"])?;
         let missing = "this stage needs `tests = \"FILE\"`, a file with one command a line";
         let list = list.ok_or_else(|| self.mistake(span, missing))?;
         let tests = self.text("tests", list)?;
         let stem = std::path::Path::new(&tests).file_stem().unwrap_or_default();
-        Ok(Stage {
+        Ok(StageConfig {
             name: name.map_or(Ok(stem.to_string_lossy().into()), |name| self.text("name", name))?,
             timeout: timeout.map(|value| self.seconds(value)).transpose()?,
             line: self.line(&list.span()),
@@ -184,7 +184,7 @@ impl Reader<'_> {
         table: &'t DeTable<'a>,
         place: &str,
         keys: [&str; N],
-    ) -> Result<[Option<&'t Value<'a>>; N]> {
+    ) -> Result<[Option<&'t TomlValue<'a>>; N]> {
         let unknown = table.keys().filter(|key| !keys.contains(&&**key.get_ref()));
         if let Some(key) = unknown.min_by_key(|key| key.span().start) {
             let (name, known) = (key.get_ref(), keys.join("`, `"));
@@ -200,20 +200,20 @@ impl Reader<'_> {
     fn tables<'t, 'a>(
         &self,
         key: &str,
-        value: Option<&'t Value<'a>>,
+        value: Option<&'t TomlValue<'a>>,
     ) -> Result<Vec<(Range<usize>, &'t DeTable<'a>)>> {
-        let values: Vec<&Value<'_>> = match value.and_then(|value| value.get_ref().as_array()) {
+        let values: Vec<&TomlValue<'_>> = match value.and_then(|value| value.get_ref().as_array()) {
             Some(array) => array.iter().collect(),
             None => value.into_iter().collect(),
         };
-        let table = |value: &'t Value<'a>| match value.get_ref().as_table() {
+        let table = |value: &'t TomlValue<'a>| match value.get_ref().as_table() {
             Some(table) => Ok((value.span(), table)),
             None => Err(self.mistake(value.span(), format!("write this as a table, [[{key}]]"))),
         };
         values.into_iter().map(table).collect()
     }
 
-    fn text(&self, key: &str, value: &Value<'_>) -> Result<String> {
+    fn text(&self, key: &str, value: &TomlValue<'_>) -> Result<String> {
         let problem = match value.get_ref().as_str().map(str::trim) {
             Some("") => "is empty",
             Some(text) if text.contains(saved::is_garbled) => {
@@ -225,7 +225,7 @@ impl Reader<'_> {
         Err(self.mistake(value.span(), format!("`{key}` {problem}")))
     }
 
-    fn seconds(&self, value: &Value<'_>) -> Result<Duration> {
+    fn seconds(&self, value: &TomlValue<'_>) -> Result<Duration> {
         let written = self.text.get(value.span()).unwrap_or_default().replace('_', "");
         let number = written.trim_matches(['"', '\'', ' ']).parse::<f64>().ok();
         let seconds = number.filter(|seconds| (0.001..1e9).contains(seconds));

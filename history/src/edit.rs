@@ -8,7 +8,7 @@ use ttd_text::Untrusted;
 
 use crate::error::Result;
 use crate::store::{SaveId, Store};
-use crate::tree::{Digest, Entry, RelativePath, Tree};
+use crate::tree::{Digest, RelativePath, Tree, TreeEntry};
 
 const CONTEXT: usize = 3;
 /// A larger file changes as a whole.
@@ -19,7 +19,7 @@ const MOST_TEXT: (usize, usize) = (2_000_000, 128 << 20);
 /// A file of an edit, and a hunk of that file.
 pub type HunkId = (usize, usize);
 
-pub struct Edit {
+pub struct SaveEdit {
     /// From the first to the second, which may be the older.
     pub saves: [SaveId; 2],
     pub files: Vec<FileEdit>,
@@ -28,7 +28,7 @@ pub struct Edit {
 pub struct FileEdit {
     pub path: RelativePath,
     /// Before and after, as is each pair here.
-    pub entries: [Option<Entry>; 2],
+    pub entries: [Option<TreeEntry>; 2],
     /// With their endings. There are none if it is not text.
     lines: [Vec<Vec<u8>>; 2],
     /// Lines counted from 0. There is always one at least.
@@ -36,7 +36,7 @@ pub struct FileEdit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mark {
+pub enum EditMark {
     Same,
     Removed,
     Added,
@@ -45,15 +45,15 @@ pub enum Mark {
 }
 
 /// A line of an edit as it is shown.
-pub struct Row {
-    pub mark: Mark,
+pub struct EditRow {
+    pub mark: EditMark,
     /// From 1: in the old file if it was removed, and otherwise in the new one.
     pub number: usize,
     /// With tabs as spaces.
     pub text: Untrusted,
 }
 
-impl Edit {
+impl SaveEdit {
     pub fn between(store: &Store, saves: [SaveId; 2]) -> Result<Self> {
         let (mut files, mut room) = (Vec::new(), MOST_TEXT);
         for (path, entries) in store.differences(saves) {
@@ -90,7 +90,9 @@ impl Edit {
             let entry = match file.entries[1] {
                 _ if chosen.is_empty() => continue,
                 whole if chosen.len() == file.hunks.len() => whole,
-                Some(Entry::File(_, mode)) => Some(Entry::File(keep(&file.with(&chosen))?, mode)),
+                Some(TreeEntry::File(_, mode)) => {
+                    Some(TreeEntry::File(keep(&file.with(&chosen))?, mode))
+                }
                 // Part of a link's target means nothing.
                 whole => whole,
             };
@@ -101,7 +103,7 @@ impl Edit {
                 tree.apply(&below);
                 for folder in file.path.folders().filter(|folder| !folder.is_root()) {
                     let old = tree.entries.get(&folder).copied().filter(|old| old.is_folder());
-                    tree.entries.insert(folder, old.unwrap_or(Entry::SOME_FOLDER));
+                    tree.entries.insert(folder, old.unwrap_or(TreeEntry::SOME_FOLDER));
                 }
             }
             tree.apply([&(file.path.clone(), entry)]);
@@ -114,12 +116,12 @@ impl FileEdit {
     fn new(
         store: &Store,
         path: &RelativePath,
-        entries: [Option<Entry>; 2],
+        entries: [Option<TreeEntry>; 2],
         by_line: bool,
     ) -> Result<Self> {
-        let read = |entry: Option<Entry>| {
+        let read = |entry: Option<TreeEntry>| {
             entry
-                .and_then(Entry::content)
+                .and_then(TreeEntry::content)
                 .filter(|_| by_line)
                 .map_or(Ok(Vec::new()), |digest| store.blob(digest))
         };
@@ -180,11 +182,11 @@ impl FileEdit {
     }
 
     /// The hunks for which `is_shown` holds, with the lines around them.
-    pub fn rows(&self, is_shown: impl Fn(usize) -> bool) -> Vec<Row> {
+    pub fn rows(&self, is_shown: impl Fn(usize) -> bool) -> Vec<EditRow> {
         let row = |mark, index: usize| {
-            let line = &self.lines[usize::from(mark != Mark::Removed)][index];
+            let line = &self.lines[usize::from(mark != EditMark::Removed)][index];
             let text = String::from_utf8_lossy(line).trim_end().replace('\t', "    ");
-            Row { mark, number: index + 1, text: text.into() }
+            EditRow { mark, number: index + 1, text: text.into() }
         };
         let (mut rows, mut done) = (Vec::new(), 0);
         for (index, [removed, added]) in self.hunks.iter().cloned().enumerate() {
@@ -196,13 +198,13 @@ impl FileEdit {
                 self.hunks.get(index + 1).map_or(self.lines[1].len(), |next| next[1].start);
             let start = added.start.saturating_sub(CONTEXT).max(floor).max(done);
             if start > done && !rows.is_empty() {
-                rows.push(Row { mark: Mark::Gap, number: 0, text: Untrusted::default() });
+                rows.push(EditRow { mark: EditMark::Gap, number: 0, text: Untrusted::default() });
             }
             done = ceiling.min(added.end + CONTEXT);
-            rows.extend((start..added.start).map(|line| row(Mark::Same, line)));
-            rows.extend(removed.map(|line| row(Mark::Removed, line)));
-            rows.extend(added.clone().map(|line| row(Mark::Added, line)));
-            rows.extend((added.end..done).map(|line| row(Mark::Same, line)));
+            rows.extend((start..added.start).map(|line| row(EditMark::Same, line)));
+            rows.extend(removed.map(|line| row(EditMark::Removed, line)));
+            rows.extend(added.clone().map(|line| row(EditMark::Added, line)));
+            rows.extend((added.end..done).map(|line| row(EditMark::Same, line)));
         }
         rows
     }

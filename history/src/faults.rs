@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::results::{FaultKind, Judgement, Outcome};
+use crate::results::{FaultKind, Judgement, TestOutcome};
 use crate::store::{SaveId, Store};
 
 /// Tests that began to fail together, in one way, and stopped together.
@@ -54,7 +54,7 @@ impl Fault {
         let is_good = |&id: &SaveId| {
             store.judgement(id).is_some_and(|judgement| match self.kind {
                 FaultKind::CompileError => judgement.failed_build().is_none(),
-                _ => judgement.test(test).is_some_and(|test| test.outcome == Outcome::Pass),
+                _ => judgement.test(test).is_some_and(|test| test.outcome == TestOutcome::Pass),
             })
         };
         let ids = store.snapshots().iter().map(|snapshot| snapshot.id);
@@ -65,7 +65,7 @@ impl Fault {
 
 /// All the faults of a history, in order of time.
 pub(crate) fn of(store: &Store) -> Vec<Fault> {
-    let mut tracker = Tracker::default();
+    let mut tracker = FaultTracker::default();
     for snapshot in store.snapshots() {
         if let Some(judgement) = store.judgement_of(snapshot.content) {
             tracker.see(snapshot.id, judgement);
@@ -85,7 +85,7 @@ pub(crate) fn of(store: &Store) -> Vec<Fault> {
 
 /// What is known of one test, or of the build.
 #[derive(Default)]
-struct Thread {
+struct TestRecord {
     last_run: Option<SaveId>,
     last_good: Option<SaveId>,
     /// Its faults since it last passed. Only the last can be open.
@@ -95,14 +95,14 @@ struct Thread {
 /// Sees the saves oldest first. A save that does not build says nothing about the tests,
 /// so their faults live on through it.
 #[derive(Default)]
-struct Tracker<'j> {
+struct FaultTracker<'j> {
     /// The build has no name.
-    threads: HashMap<Option<&'j str>, Thread>,
+    threads: HashMap<Option<&'j str>, TestRecord>,
     /// Each of one test.
     faults: Vec<Fault>,
 }
 
-impl<'j> Tracker<'j> {
+impl<'j> FaultTracker<'j> {
     fn see(&mut self, id: SaveId, judgement: &'j Judgement) {
         if let Some(build) = judgement.failed_build() {
             return self.observe(id, None, &build.command, Some(FaultKind::CompileError));
@@ -110,7 +110,7 @@ impl<'j> Tracker<'j> {
         self.observe(id, None, "", None);
         let mut listed = HashSet::new();
         for test in judgement.tests().filter(|test| listed.insert(test.name.raw())) {
-            if test.outcome != Outcome::NotRun {
+            if test.outcome != TestOutcome::NotRun {
                 self.observe(id, Some(test.name.raw()), test.name.raw(), test.outcome.fault());
             }
         }
@@ -184,10 +184,10 @@ mod tests {
         let judge = |word: &str| {
             let tests = word.chars().zip('a'..).filter_map(|(letter, name)| {
                 let outcome = match letter {
-                    'P' => Outcome::Pass,
-                    'C' => Outcome::Fail(FaultKind::Crash),
-                    'W' => Outcome::Fail(FaultKind::WrongAnswer),
-                    '?' => Outcome::NotRun,
+                    'P' => TestOutcome::Pass,
+                    'C' => TestOutcome::Fail(FaultKind::Crash),
+                    'W' => TestOutcome::Fail(FaultKind::WrongAnswer),
+                    '?' => TestOutcome::NotRun,
                     _ => return None,
                 };
                 Some(TestResult {
@@ -203,7 +203,7 @@ mod tests {
             Judgement { content, borrowed: vec![], build: Some(build), stages }
         };
         let judgements: Vec<Judgement> = saves.split(' ').map(judge).collect();
-        let mut tracker = Tracker::default();
+        let mut tracker = FaultTracker::default();
         (1..).zip(&judgements).for_each(|(id, judgement)| tracker.see(id, judgement));
         let describe = |fault: &Fault| {
             let [good, removed] = [fault.last_good, fault.removed].map(|id| id.unwrap_or(0));

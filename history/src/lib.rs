@@ -2,8 +2,8 @@
 //! *Towards Checking the Usefulness of Verification Tools*.
 //!
 //! A [`Watcher`] appends a snapshot to the [`Store`] at each save, and a [`Judge`] appends what
-//! building, testing and analysing it gave. The rest only reads: the [`Timeline`] of faults, the
-//! analysers' [`Score`]s, and the [`Edit`] between two saves. Only a [`Judge`] runs the project's
+//! building, testing and analysing it gave. The rest only reads: the [`SaveTimeline`] of faults, the
+//! analysers' [`Score`]s, and the [`SaveEdit`] between two saves. Only a [`Judge`] runs the project's
 //! code, and an exported history has none.
 
 pub mod clock;
@@ -24,16 +24,16 @@ mod unpack;
 mod watch;
 
 pub use config::Analyser;
-pub use edit::{Edit, FileEdit, HunkId, Mark, Row};
+pub use edit::{EditMark, EditRow, FileEdit, HunkId, SaveEdit};
 pub use error::Error;
 pub use faults::Fault;
-pub use judge::{Judge, JudgeEvent, Narrowing, Pair};
-pub use messages::Message;
-pub use results::{Analysis, Build, FaultKind, Judgement, Outcome, StageResult, TestResult};
+pub use judge::{Judge, JudgeEvent, Narrowing, RecordedPair};
+pub use messages::ToolMessage;
+pub use results::{Analysis, Build, FaultKind, Judgement, StageResult, TestOutcome, TestResult};
 pub use retention::Retention;
 pub use scores::Score;
-pub use store::{Exported, FOLDER, SaveId, Snapshot, Store};
-pub use timeline::{Level, Overview, Save, Timeline};
-pub use tree::{Digest, Entry, Mode, RelativePath, Tree};
+pub use store::{Exported, FOLDER, SaveId, Store, StoredSave};
+pub use timeline::{Level, Overview, Save, SaveTimeline};
+pub use tree::{Digest, FileMode, RelativePath, Tree, TreeEntry};
 pub use unpack::unpack;
 pub use watch::{Stored, Watcher};

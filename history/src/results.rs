@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use ttd_text::Untrusted;
 
-use crate::messages::Message;
+use crate::messages::ToolMessage;
 use crate::tree::Digest;
 
 /// In the order of the levels of the progress graph, lowest first.
@@ -33,13 +33,13 @@ impl fmt::Display for FaultKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum TestOutcome {
     Pass,
     Fail(FaultKind),
     NotRun,
 }
 
-impl Outcome {
+impl TestOutcome {
     pub fn fault(self) -> Option<FaultKind> {
         match self {
             Self::Fail(kind) => Some(kind),
@@ -48,7 +48,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for TestOutcome {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pass => formatter.pad("pass"),
@@ -104,7 +104,7 @@ pub struct Build {
     pub command: String,
     pub succeeded: bool,
     /// Each with its kind.
-    pub errors: Vec<(String, Message)>,
+    pub errors: Vec<(String, ToolMessage)>,
     pub output: Digest,
 }
 
@@ -132,8 +132,8 @@ impl StageResult {
     /// Such as `5 pass, 2 crash`.
     pub fn summary(&self) -> String {
         let failures = [FaultKind::Crash, FaultKind::WrongAnswer, FaultKind::Timeout];
-        let outcomes = [Outcome::Pass].into_iter().chain(failures.map(Outcome::Fail));
-        let parts = outcomes.chain([Outcome::NotRun]).filter_map(|outcome| {
+        let outcomes = [TestOutcome::Pass].into_iter().chain(failures.map(TestOutcome::Fail));
+        let parts = outcomes.chain([TestOutcome::NotRun]).filter_map(|outcome| {
             let count = self.tests.iter().filter(|test| test.outcome == outcome).count();
             (count > 0).then(|| format!("{count} {outcome}"))
         });
@@ -144,7 +144,7 @@ impl StageResult {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestResult {
     pub name: Untrusted,
-    pub outcome: Outcome,
+    pub outcome: TestOutcome,
     /// How it failed, in a few words.
     #[serde(default, skip_serializing_if = "Untrusted::is_empty")]
     pub detail: Untrusted,
@@ -159,7 +159,7 @@ pub struct Analysis {
     pub command: String,
     /// Why the analyser gave no answer, if it gave none.
     pub trouble: Option<String>,
-    pub warnings: Vec<Message>,
+    pub warnings: Vec<ToolMessage>,
     pub output: Digest,
 }
 

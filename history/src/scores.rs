@@ -9,22 +9,22 @@
 use std::collections::HashSet;
 
 use crate::config::Analyser;
-use crate::edit::Edit;
+use crate::edit::SaveEdit;
 use crate::error::Result;
 use crate::faults::Fault;
-use crate::messages::{Message, mentions};
+use crate::messages::{ToolMessage, mentions};
 use crate::results::FaultKind;
 use crate::store::{SaveId, Store};
-use crate::timeline::Timeline;
+use crate::timeline::SaveTimeline;
 use ttd_text::Untrusted;
 
 pub struct Score {
     pub name: Untrusted,
     /// Each fault's number, and a warning that found it.
-    pub found: Vec<(usize, Message)>,
+    pub found: Vec<(usize, ToolMessage)>,
     pub missed: Vec<usize>,
     /// Each with the first save that has it.
-    pub false_alarms: Vec<(SaveId, Message)>,
+    pub false_alarms: Vec<(SaveId, ToolMessage)>,
     /// How many saves it answered for, and how many it failed on.
     pub saves: usize,
     pub failures: usize,
@@ -32,7 +32,7 @@ pub struct Score {
 
 impl Score {
     /// One for each of the history's analysers.
-    pub fn all(store: &Store, timeline: &Timeline) -> Result<Vec<Self>> {
+    pub fn all(store: &Store, timeline: &SaveTimeline) -> Result<Vec<Self>> {
         let scored = timeline.faults.iter().filter(|fault| fault.kind != FaultKind::CompileError);
         let scored = scored.filter(|_| !store.analysers().is_empty());
         let cases: Vec<Case<'_>> = scored.map(|f| Case::new(store, f)).collect::<Result<_>>()?;
@@ -40,7 +40,7 @@ impl Score {
         Ok(store.analysers().iter().map(score).collect())
     }
 
-    fn of(warnings: &Warnings<'_>, timeline: &Timeline, cases: &[Case<'_>]) -> Self {
+    fn of(warnings: &Warnings<'_>, timeline: &SaveTimeline, cases: &[Case<'_>]) -> Self {
         let (mut found, mut missed, mut false_alarms) = (Vec::new(), Vec::new(), Vec::new());
         let mut counted = HashSet::new();
         for case in cases.iter().filter(|case| warnings.of(case.fault.first).is_some()) {
@@ -71,12 +71,12 @@ impl Score {
 }
 
 /// The file, and the rule or else the words.
-fn sort(warning: &Message) -> (&str, String) {
+fn sort(warning: &ToolMessage) -> (&str, String) {
     let words = || warning.text.replace(|c: char| c.is_ascii_digit(), "");
     (&warning.file, warning.rule.clone().unwrap_or_else(words))
 }
 
-fn identity(warning: &Message) -> ((&str, String), &str) {
+fn identity(warning: &ToolMessage) -> ((&str, String), &str) {
     (sort(warning), &warning.source)
 }
 
@@ -86,18 +86,18 @@ struct Warnings<'w> {
 }
 
 impl<'w> Warnings<'w> {
-    fn of(&self, id: SaveId) -> Option<&'w [Message]> {
+    fn of(&self, id: SaveId) -> Option<&'w [ToolMessage]> {
         let analysis = self.store.analysis(id, self.analyser)?;
         analysis.trouble.is_none().then_some(&analysis.warnings[..])
     }
 
-    fn has(&self, id: SaveId, warning: &Message) -> bool {
+    fn has(&self, id: SaveId, warning: &ToolMessage) -> bool {
         let mut all = self.of(id).into_iter().flatten();
         all.any(|other| other.source == warning.source && sort(other) == sort(warning))
     }
 
     /// How many of the same sort a save has.
-    fn count(&self, id: SaveId, warning: &Message) -> usize {
+    fn count(&self, id: SaveId, warning: &ToolMessage) -> usize {
         let all = self.of(id).into_iter().flatten();
         all.filter(|other| other.file == warning.file && sort(other) == sort(warning)).count()
     }
@@ -106,16 +106,16 @@ impl<'w> Warnings<'w> {
 /// A fault, with what says where it is.
 struct Case<'c> {
     fault: &'c Fault,
-    arrival: Option<Edit>,
-    removal: Option<Edit>,
+    arrival: Option<SaveEdit>,
+    removal: Option<SaveEdit>,
     output: String,
 }
 
 impl<'c> Case<'c> {
     fn new(store: &Store, fault: &'c Fault) -> Result<Self> {
-        let arrival = fault.before.map(|before| Edit::between(store, [before, fault.first]));
+        let arrival = fault.before.map(|before| SaveEdit::between(store, [before, fault.first]));
         let removed = fault.removed.filter(|_| !fault.was_dropped);
-        let removal = removed.map(|removed| Edit::between(store, [fault.last, removed]));
+        let removal = removed.map(|removed| SaveEdit::between(store, [fault.last, removed]));
         let judgement = store.judgement(fault.first);
         let outputs = fault.tests.iter().filter_map(|test| judgement?.test(test)?.output);
         let output = outputs.map(|digest| store.text(digest)).collect::<Result<_>>()?;
@@ -126,11 +126,11 @@ impl<'c> Case<'c> {
         self.fault.last_good.into_iter().chain(self.fault.next_good)
     }
 
-    fn is_new(&self, warnings: &Warnings<'_>, warning: &Message) -> bool {
+    fn is_new(&self, warnings: &Warnings<'_>, warning: &ToolMessage) -> bool {
         !self.passing().any(|good| warnings.has(good, warning))
     }
 
-    fn right_warnings<'w>(&self, warnings: &Warnings<'w>) -> Vec<&'w Message> {
+    fn right_warnings<'w>(&self, warnings: &Warnings<'w>) -> Vec<&'w ToolMessage> {
         let Fault { first, last, before, removed, kind, .. } = *self.fault;
         let mut right = Vec::new();
         for (id, edit, side) in [(first, &self.arrival, 1), (last, &self.removal, 0)] {

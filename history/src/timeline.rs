@@ -49,7 +49,9 @@ impl Level {
     }
 
     /// The levels of some histories' graph, lowest first.
-    pub fn levels_in_order<'t>(timelines: impl Iterator<Item = &'t Timeline> + Clone) -> Vec<Self> {
+    pub fn levels_in_order<'t>(
+        timelines: impl Iterator<Item = &'t SaveTimeline> + Clone,
+    ) -> Vec<Self> {
         let mut saves = timelines.clone().flat_map(|timeline| &timeline.saves);
         let mut levels_in_order = vec![Self::DoesNotBuild];
         levels_in_order
@@ -108,14 +110,14 @@ impl std::iter::Sum for Overview {
     }
 }
 
-pub struct Timeline {
+pub struct SaveTimeline {
     pub saves: Vec<Save>,
     pub faults: Vec<Fault>,
     /// The names of all the stages that there have been, the latest save's first.
     stages: Vec<String>,
 }
 
-impl Timeline {
+impl SaveTimeline {
     pub fn of(store: &Store) -> Self {
         let mut saves = Vec::new();
         for snapshot in store.snapshots() {

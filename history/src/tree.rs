@@ -23,7 +23,7 @@ impl Digest {
         Self::of(&serde_json::to_vec(value).unwrap_or_default())
     }
 
-    /// See [`Snapshot::variant`](crate::Snapshot::variant).
+    /// See [`StoredSave::variant`](crate::StoredSave::variant).
     pub(crate) fn variant(self, number: u32) -> Self {
         if number == 0 { self } else { Self::of(&[&self.0[..], &number.to_le_bytes()].concat()) }
     }
@@ -145,14 +145,14 @@ impl TryFrom<Spelling> for RelativePath {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Mode {
+pub enum FileMode {
     /// The nine bits for reading, writing and executing.
     Known(u16),
     /// Format 1 says only whether a file is executable.
     Unknown { is_executable: bool },
 }
 
-impl Mode {
+impl FileMode {
     /// No set-user-id bit is kept, so that a stranger's history cannot give one.
     pub(crate) fn new(bits: u32) -> Self {
         Self::Known((bits & 0o777) as u16)
@@ -177,16 +177,16 @@ impl Mode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "StoredEntry", into = "StoredEntry")]
-pub enum Entry {
-    File(Digest, Mode),
+pub enum TreeEntry {
+    File(Digest, FileMode),
     /// The content is the link's target.
     Link(Digest),
-    Folder(Mode),
+    Folder(FileMode),
 }
 
-impl Entry {
+impl TreeEntry {
     /// One whose mode was never stored.
-    pub(crate) const SOME_FOLDER: Self = Self::Folder(Mode::Unknown { is_executable: true });
+    pub(crate) const SOME_FOLDER: Self = Self::Folder(FileMode::Unknown { is_executable: true });
 
     pub fn content(self) -> Option<Digest> {
         match self {
@@ -220,43 +220,49 @@ enum StoredEntry {
     FolderWithMode(u32),
 }
 
-impl From<StoredEntry> for Entry {
+impl From<StoredEntry> for TreeEntry {
     fn from(stored: StoredEntry) -> Self {
-        let unknown = |is_executable| Mode::Unknown { is_executable };
+        let unknown = |is_executable| FileMode::Unknown { is_executable };
         match stored {
             StoredEntry::File(digest) => Self::File(digest, unknown(false)),
             StoredEntry::Executable(digest) => Self::File(digest, unknown(true)),
             StoredEntry::Link(digest) => Self::Link(digest),
             StoredEntry::Folder => Self::SOME_FOLDER,
-            StoredEntry::FileWithMode(digest, bits) => Self::File(digest, Mode::new(bits)),
-            StoredEntry::FolderWithMode(bits) => Self::Folder(Mode::new(bits)),
+            StoredEntry::FileWithMode(digest, bits) => Self::File(digest, FileMode::new(bits)),
+            StoredEntry::FolderWithMode(bits) => Self::Folder(FileMode::new(bits)),
         }
     }
 }
 
-impl From<Entry> for StoredEntry {
-    fn from(entry: Entry) -> Self {
+impl From<TreeEntry> for StoredEntry {
+    fn from(entry: TreeEntry) -> Self {
         match entry {
-            Entry::File(digest, Mode::Known(bits)) => Self::FileWithMode(digest, bits.into()),
-            Entry::File(digest, Mode::Unknown { is_executable: true }) => Self::Executable(digest),
-            Entry::File(digest, Mode::Unknown { is_executable: false }) => Self::File(digest),
-            Entry::Link(digest) => Self::Link(digest),
-            Entry::Folder(Mode::Known(bits)) => Self::FolderWithMode(bits.into()),
-            Entry::Folder(Mode::Unknown { .. }) => Self::Folder,
+            TreeEntry::File(digest, FileMode::Known(bits)) => {
+                Self::FileWithMode(digest, bits.into())
+            }
+            TreeEntry::File(digest, FileMode::Unknown { is_executable: true }) => {
+                Self::Executable(digest)
+            }
+            TreeEntry::File(digest, FileMode::Unknown { is_executable: false }) => {
+                Self::File(digest)
+            }
+            TreeEntry::Link(digest) => Self::Link(digest),
+            TreeEntry::Folder(FileMode::Known(bits)) => Self::FolderWithMode(bits.into()),
+            TreeEntry::Folder(FileMode::Unknown { .. }) => Self::Folder,
         }
     }
 }
 
 /// What is at a path now, if anything.
-pub(crate) type Change = (RelativePath, Option<Entry>);
+pub(crate) type PathChange = (RelativePath, Option<TreeEntry>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree {
-    pub entries: BTreeMap<RelativePath, Entry>,
+    pub entries: BTreeMap<RelativePath, TreeEntry>,
 }
 
 impl Tree {
-    pub(crate) fn apply<'c>(&mut self, changes: impl IntoIterator<Item = &'c Change>) {
+    pub(crate) fn apply<'c>(&mut self, changes: impl IntoIterator<Item = &'c PathChange>) {
         for (path, entry) in changes {
             match entry {
                 Some(entry) => self.entries.insert(path.clone(), *entry),
@@ -270,13 +276,17 @@ impl Tree {
         let mut listing = Vec::new();
         for (path, entry) in &self.entries {
             let (kind, digest): (&[u8], _) = match *entry {
-                Entry::File(digest, Mode::Known(bits)) => {
+                TreeEntry::File(digest, FileMode::Known(bits)) => {
                     (&[b'm', bits as u8, (bits >> 8) as u8], digest)
                 }
-                Entry::File(digest, Mode::Unknown { is_executable: false }) => (b"f", digest),
-                Entry::File(digest, Mode::Unknown { is_executable: true }) => (b"x", digest),
-                Entry::Link(digest) => (b"l", digest),
-                Entry::Folder(_) => continue,
+                TreeEntry::File(digest, FileMode::Unknown { is_executable: false }) => {
+                    (b"f", digest)
+                }
+                TreeEntry::File(digest, FileMode::Unknown { is_executable: true }) => {
+                    (b"x", digest)
+                }
+                TreeEntry::Link(digest) => (b"l", digest),
+                TreeEntry::Folder(_) => continue,
             };
             listing.extend_from_slice(&path.0);
             listing.push(0);
@@ -293,8 +303,8 @@ impl Tree {
     /// The content of a regular file.
     pub(crate) fn file(&self, path: &str) -> Option<Digest> {
         match self.entries.get(&RelativePath::typed(path)?)? {
-            Entry::File(digest, _) => Some(*digest),
-            Entry::Link(_) | Entry::Folder(_) => None,
+            TreeEntry::File(digest, _) => Some(*digest),
+            TreeEntry::Link(_) | TreeEntry::Folder(_) => None,
         }
     }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use crate::error::{Attempt, Error, Result};
 use crate::store::{SaveId, Store};
-use crate::tree::{Entry, RelativePath};
+use crate::tree::{RelativePath, TreeEntry};
 
 /// Writes a save into a new or empty folder, with the modes that its files had, and returns their
 /// number. A new folder is its owner's alone, since the project's own may have been.
@@ -28,7 +28,7 @@ pub fn unpack(store: &Store, id: SaveId, folder: &Path) -> Result<usize> {
     }
     // Last and from the inside out, as a folder may be read-only.
     for (path, entry) in tree.entries.iter().rev() {
-        if let Entry::Folder(mode) = entry {
+        if let TreeEntry::Folder(mode) = entry {
             let target = folder.join(path.as_path());
             fs::set_permissions(&target, Permissions::from_mode(mode.bits()))
                 .to("write", &target)?;
@@ -41,7 +41,7 @@ pub fn unpack(store: &Store, id: SaveId, folder: &Path) -> Result<usize> {
 pub(crate) fn place(
     root: &Path,
     path: &RelativePath,
-    entry: Entry,
+    entry: TreeEntry,
     content: &[u8],
 ) -> Result<Option<File>> {
     let target = root.join(path.as_path());
@@ -51,13 +51,15 @@ pub(crate) fn place(
             real_folder(&root.join(folder.as_path()))?;
         }
         let mode = match entry {
-            Entry::Folder(mode) => {
+            TreeEntry::Folder(mode) => {
                 real_folder(&target)?;
                 let mode = Permissions::from_mode(mode.bits() | 0o700);
                 return fs::set_permissions(&target, mode).map(|()| None);
             }
-            Entry::Link(_) => return symlink(OsStr::from_bytes(content), &target).map(|()| None),
-            Entry::File(_, mode) => Permissions::from_mode(mode.bits()),
+            TreeEntry::Link(_) => {
+                return symlink(OsStr::from_bytes(content), &target).map(|()| None);
+            }
+            TreeEntry::File(_, mode) => Permissions::from_mode(mode.bits()),
         };
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&target)?;
         file.write_all(content)?;

@@ -11,5 +11,5 @@ mod worker;
 
 pub use error::ReplayError;
 pub use ttd_engine::transcript;
-pub use verify::{Extract, Extracted, Wanted, edited, extract, replay};
-pub use worker::{Buffer, SandboxOptions, WorkerJob, run_if_worker};
+pub use verify::{Extract, Extracted, WantedBytes, edited, extract, replay};
+pub use worker::{SandboxOptions, WorkerJob, WrittenBuffer, run_if_worker};

@@ -3,25 +3,25 @@
 //! They are ordinary expressions. Each source's name is replaced by a pointer to a place where no
 //! memory can be, and loads from there give the variables of the input.
 
-use ttd_symbols::{Program, Register};
+use ttd_symbols::{Program, TargetRegister};
 use ttd_trace_format::Address;
 
-use crate::condition::{self, Surroundings};
-use crate::path::{Decision, Kind, Path};
-use crate::term::{Op, Term, Terms, Variable};
-use crate::{Error, Job, Source, refuse};
+use crate::condition::{self, ConditionInputs};
+use crate::path::{Decision, DecisionKind, Path};
+use crate::term::{InputVariable, Term, TermOperator, Terms};
+use crate::{Error, SearchJob, VariedSource, refuse};
 
 const BYTES: u64 = 0xf000 << 48;
 const LENGTHS: u64 = 0xf100 << 48;
 
 /// `stdin`, `arg2`, or `file1` for the first file.
-fn name_of(job: &Job, index: usize) -> String {
+fn name_of(job: &SearchJob, index: usize) -> String {
     match job.sources[index] {
-        Source::StandardInput => "stdin".into(),
-        Source::Argument(number) => format!("arg{number}"),
-        Source::File(_) => format!(
+        VariedSource::StandardInput => "stdin".into(),
+        VariedSource::Argument(number) => format!("arg{number}"),
+        VariedSource::File(_) => format!(
             "file{}",
-            job.sources[..=index].iter().filter(|it| matches!(it, Source::File(_))).count()
+            job.sources[..=index].iter().filter(|it| matches!(it, VariedSource::File(_))).count()
         ),
     }
 }
@@ -46,12 +46,12 @@ fn pieces(mut text: &str) -> Vec<&str> {
 }
 
 /// Otherwise it is about the program's variables.
-pub fn is_about_bytes(job: &Job, text: &str) -> bool {
+pub fn is_about_bytes(job: &SearchJob, text: &str) -> bool {
     (0..job.sources.len()).any(|source| pieces(text).contains(&&*name_of(job, source)))
 }
 
 struct Bytes<'a> {
-    job: &'a Job,
+    job: &'a SearchJob,
     terms: Terms,
     /// That the bytes which were loaded are there.
     presence: Vec<Term>,
@@ -60,16 +60,16 @@ struct Bytes<'a> {
 
 impl Bytes<'_> {
     fn length(&mut self, source: usize) -> Term {
-        self.terms.variable(Variable::Length { source: source as u8 }, 0, [0, u32::MAX.into()])
+        self.terms.variable(InputVariable::Length { source: source as u8 }, 0, [0, u32::MAX.into()])
     }
 }
 
-impl Surroundings for Bytes<'_> {
+impl ConditionInputs for Bytes<'_> {
     fn terms(&mut self) -> &mut Terms {
         &mut self.terms
     }
 
-    fn register(&mut self, _: Register) -> Option<Term> {
+    fn register(&mut self, _: TargetRegister) -> Option<Term> {
         None
     }
 
@@ -80,9 +80,9 @@ impl Surroundings for Bytes<'_> {
             (LENGTHS, 8) if source < self.job.sources.len() => Some(self.length(source)),
             (BYTES, 1) if source < self.job.sources.len() => {
                 let (length, place) = (self.length(source), self.terms.constant(index.into(), 64));
-                self.presence.push(self.terms.binary(Op::Less, place, length));
+                self.presence.push(self.terms.binary(TermOperator::Less, place, length));
                 Some(self.terms.variable(
-                    Variable::Byte { source: source as u8, index },
+                    InputVariable::Byte { source: source as u8, index },
                     0,
                     [0, 255],
                 ))
@@ -95,7 +95,7 @@ impl Surroundings for Bytes<'_> {
     }
 }
 
-fn spelt_out(job: &Job, text: &str, index: usize) -> String {
+fn spelt_out(job: &SearchJob, text: &str, index: usize) -> String {
     let (pieces, mut spelt) = (pieces(text), String::new());
     let mut rest = &pieces[..];
     while let [first, after @ ..] = rest {
@@ -117,7 +117,7 @@ fn spelt_out(job: &Job, text: &str, index: usize) -> String {
 
 /// A decision for each, and for one that has `i` in it, for each index. None binds a byte that is past
 /// the end.
-pub fn rules(job: &Job, texts: &[&String]) -> Result<Path, Error> {
+pub fn rules(job: &SearchJob, texts: &[&String]) -> Result<Path, Error> {
     let mut bytes =
         Bytes { job, terms: Terms::default(), presence: Vec::new(), is_unsupported: false };
     let mut decisions = Vec::new();
@@ -141,12 +141,12 @@ pub fn rules(job: &Job, texts: &[&String]) -> Result<Path, Error> {
             let term =
                 std::mem::take(&mut bytes.presence).into_iter().fold(holds, |holds, is_there| {
                     let is_absent = bytes.terms.not(is_there);
-                    bytes.terms.binary(Op::Or, holds, is_absent)
+                    bytes.terms.binary(TermOperator::Or, holds, is_absent)
                 });
             if bytes.terms.fixed(term) != Some(1) {
                 decisions.push(Decision {
                     term,
-                    kind: Kind::Assumption,
+                    kind: DecisionKind::Assumption,
                     position: Default::default(),
                 });
             }

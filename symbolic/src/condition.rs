@@ -1,29 +1,32 @@
 //! The user's conditions as terms: the bytecode of an expression, run on terms in place of numbers.
 
-use ttd_symbols::{Binary, Bytecode, Comparison, Numeric, Op as Instruction, Register, Unary};
+use ttd_symbols::{
+    BinaryOperator, Bytecode, BytecodeOperation as Instruction, ComparisonOperator, Numeric,
+    TargetRegister, Unary,
+};
 
-use crate::term::{Op, Term, Terms};
+use crate::term::{Term, TermOperator, Terms};
 
 const CELL: u8 = 128;
 /// Each `&&`, `||` and `?:` on input doubles the ways through the code.
 const MOST_STEPS: usize = 100_000;
 
 /// What an expression can read.
-pub trait Surroundings {
+pub trait ConditionInputs {
     fn terms(&mut self) -> &mut Terms;
-    fn register(&mut self, register: Register) -> Option<Term>;
+    fn register(&mut self, register: TargetRegister) -> Option<Term>;
     fn load(&mut self, address: Term, size: usize) -> Option<Term>;
 }
 
 /// Whether it holds. One that has no value does not. `None` if it uses what is not modelled, such as
 /// floats or the comparison of texts.
-pub fn truth(code: &Bytecode, surroundings: &mut dyn Surroundings) -> Option<Term> {
+pub fn truth(code: &Bytecode, surroundings: &mut dyn ConditionInputs) -> Option<Term> {
     Evaluator { code: code.operations(), surroundings, steps: 0 }.run(0, Vec::new())
 }
 
 struct Evaluator<'a> {
     code: &'a [Instruction],
-    surroundings: &'a mut dyn Surroundings,
+    surroundings: &'a mut dyn ConditionInputs,
     steps: usize,
 }
 
@@ -48,14 +51,14 @@ impl Evaluator<'_> {
                 }
                 Instruction::Fail(_) => return Some(never),
                 Instruction::JumpIf(distance) => (
-                    terms.with(Op::Equal, stack.pop()?, 0),
+                    terms.with(TermOperator::Equal, stack.pop()?, 0),
                     Some(next.checked_add_signed(distance as isize)?),
                 ),
-                Instruction::Require(_) => (terms.with(Op::Equal, stack.pop()?, 0), None),
+                Instruction::Require(_) => (terms.with(TermOperator::Equal, stack.pop()?, 0), None),
                 Instruction::CheckIndex => {
                     let [length, index] =
                         [stack.pop()?, *stack.last()?].map(|it| terms.extract(it, 0, 64));
-                    let is_within = terms.binary(Op::Less, index, length);
+                    let is_within = terms.binary(TermOperator::Less, index, length);
                     (terms.not(is_within), None)
                 }
                 Instruction::Load(size) => {
@@ -86,7 +89,7 @@ impl Evaluator<'_> {
                 }
             }
         }
-        let is_zero = self.surroundings.terms().with(Op::Equal, stack.pop()?, 0);
+        let is_zero = self.surroundings.terms().with(TermOperator::Equal, stack.pop()?, 0);
         Some(self.surroundings.terms().not(is_zero))
     }
 
@@ -97,7 +100,7 @@ impl Evaluator<'_> {
             Instruction::Register(register) => self.surroundings.register(register)?,
             Instruction::Offset(distance) => {
                 let address = terms.extract(stack.pop()?, 0, 64);
-                terms.with(Op::Add, address, distance.into())
+                terms.with(TermOperator::Add, address, distance.into())
             }
             Instruction::Pick(depth) => *stack.iter().nth_back(depth.into())?,
             Instruction::Drop => return stack.pop().map(drop),
@@ -120,26 +123,28 @@ impl Evaluator<'_> {
                     (number(terms, stack.pop()?, format)?, number(terms, stack.pop()?, format)?);
                 let either = |signed, unsigned| if is_signed { signed } else { unsigned };
                 let op = match operator {
-                    Binary::Add => Op::Add,
-                    Binary::Subtract => Op::Sub,
-                    Binary::Multiply => Op::Mul,
-                    Binary::Divide => either(Op::SignedDiv, Op::Div),
-                    Binary::Remainder => either(Op::SignedRem, Op::Rem),
-                    Binary::And => Op::And,
-                    Binary::Or => Op::Or,
-                    Binary::Xor => Op::Xor,
-                    Binary::ShiftLeft => Op::ShiftLeft,
-                    Binary::ShiftRight => either(Op::SignedShiftRight, Op::ShiftRight),
+                    BinaryOperator::Add => TermOperator::Add,
+                    BinaryOperator::Subtract => TermOperator::Sub,
+                    BinaryOperator::Multiply => TermOperator::Mul,
+                    BinaryOperator::Divide => either(TermOperator::SignedDiv, TermOperator::Div),
+                    BinaryOperator::Remainder => either(TermOperator::SignedRem, TermOperator::Rem),
+                    BinaryOperator::And => TermOperator::And,
+                    BinaryOperator::Or => TermOperator::Or,
+                    BinaryOperator::Xor => TermOperator::Xor,
+                    BinaryOperator::ShiftLeft => TermOperator::ShiftLeft,
+                    BinaryOperator::ShiftRight => {
+                        either(TermOperator::SignedShiftRight, TermOperator::ShiftRight)
+                    }
                 };
                 terms.binary(op, a, b)
             }
             Instruction::Compare(comparison, format) => {
-                use Comparison::*;
+                use ComparisonOperator::*;
                 let ((b, is_signed), (a, _)) =
                     (number(terms, stack.pop()?, format)?, number(terms, stack.pop()?, format)?);
-                let less = if is_signed { Op::SignedLess } else { Op::Less };
+                let less = if is_signed { TermOperator::SignedLess } else { TermOperator::Less };
                 let test = match comparison {
-                    Equal | NotEqual => terms.binary(Op::Equal, a, b),
+                    Equal | NotEqual => terms.binary(TermOperator::Equal, a, b),
                     Less | GreaterOrEqual => terms.binary(less, a, b),
                     Greater | LessOrEqual => terms.binary(less, b, a),
                 };

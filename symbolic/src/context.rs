@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::flow::Flow;
-use ttd_replayer::recording::Layout;
+use ttd_replayer::recording::MappedBinaries;
 use ttd_symbols::{FileAddress, SourceFrame};
 use ttd_trace_format::{Address, BlobHash};
 
@@ -14,30 +14,30 @@ use crate::{Error, Trial};
 const MOST_CALLS: usize = 32;
 
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct DecisionSite {
     pub frame: SourceFrame,
     pub binary: BlobHash,
     pub address: Address,
 }
 
 #[derive(Clone, Debug)]
-pub struct Context {
+pub struct DecisionContext {
     /// The decision itself, if it `is_own`, or else the innermost call that is.
-    pub site: Option<Arc<Site>>,
+    pub site: Option<Arc<DecisionSite>>,
     pub is_own: bool,
     /// The instructions of the calls that it was made in, innermost first.
     pub calls: Vec<Address>,
 }
 
 #[derive(Default)]
-pub struct Locator(FxHashMap<(BlobHash, FileAddress), Option<Arc<Site>>>);
+pub struct Locator(FxHashMap<(BlobHash, FileAddress), Option<Arc<DecisionSite>>>);
 
 impl Locator {
     pub fn contexts(
         &mut self,
         trial: &Trial,
         decisions: &[Decision],
-    ) -> Result<Vec<Context>, Error> {
+    ) -> Result<Vec<DecisionContext>, Error> {
         let (mut flow, mut contexts) = (Flow::open(&trial.recording, trial.image)?, Vec::new());
         for decision in decisions {
             flow.advance_to(decision.position)?;
@@ -47,12 +47,16 @@ impl Locator {
             while let Some(&call) = outer.next().filter(|_| site.is_none()) {
                 site = self.site(flow.layout(), call)?;
             }
-            contexts.push(Context { site, is_own, calls });
+            contexts.push(DecisionContext { site, is_own, calls });
         }
         Ok(contexts)
     }
 
-    fn site(&mut self, layout: &Layout, address: Address) -> Result<Option<Arc<Site>>, Error> {
+    fn site(
+        &mut self,
+        layout: &MappedBinaries,
+        address: Address,
+    ) -> Result<Option<Arc<DecisionSite>>, Error> {
         let Some(loaded) = layout.binary_at(address)?.filter(|it| !it.binary.is_systems()) else {
             return Ok(None);
         };
@@ -63,7 +67,7 @@ impl Locator {
                 it.location.as_ref().map_or(!has_lines, |at| own_code.contains(&at.file))
             };
             let frame = loaded.frames_at(address).into_iter().find(is_own)?;
-            Some(Arc::new(Site { frame, binary: loaded.binary.hash(), address }))
+            Some(Arc::new(DecisionSite { frame, binary: loaded.binary.hash(), address }))
         };
         Ok(self
             .0

@@ -15,14 +15,14 @@ const LARGEST_INPUT: usize = 256 << 10;
 const MOST_SOURCES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum VariedSource {
     StandardInput,
     /// From 1.
     Argument(usize),
     File(PathBuf),
 }
 
-impl FromStr for Source {
+impl FromStr for VariedSource {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -36,7 +36,7 @@ impl FromStr for Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for VariedSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StandardInput => f.write_str("stdin"),
@@ -47,7 +47,7 @@ impl fmt::Display for Source {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Program {
+pub struct SearchedProgram {
     pub path: OsString,
     /// Added to this process's own.
     pub environment: Vec<(OsString, OsString)>,
@@ -55,9 +55,9 @@ pub struct Program {
 
 /// The bytes of each of a job's sources.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Input(pub Vec<Vec<u8>>);
+pub struct VariedInput(pub Vec<Vec<u8>>);
 
-impl Input {
+impl VariedInput {
     pub fn size(&self) -> usize {
         self.0.iter().map(Vec::len).sum()
     }
@@ -91,11 +91,11 @@ impl Input {
 }
 
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct SearchJob {
     arguments: Vec<OsString>,
     standard_input: Option<Vec<u8>>,
-    pub sources: Vec<Source>,
-    pub seed: Input,
+    pub sources: Vec<VariedSource>,
+    pub seed: VariedInput,
     /// For each source, the most bytes that it may grow to, and how many may not change.
     pub longest: Vec<usize>,
     pub(crate) kept: Vec<usize>,
@@ -105,12 +105,12 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
     std::fs::read(path).or_else(|error| refuse(format!("cannot read {}: {error}", path.display())))
 }
 
-impl Job {
+impl SearchJob {
     /// With no `sources`, it varies standard input if that is given, and else the arguments.
     pub fn new(
         arguments: Vec<OsString>,
         standard_input: Option<&Path>,
-        sources: &[Source],
+        sources: &[VariedSource],
         longest: Option<usize>,
     ) -> Result<Self, Error> {
         let mut standard_input = standard_input.map(read).transpose()?;
@@ -122,19 +122,19 @@ impl Job {
         });
         let sources = match (unique, &standard_input) {
             (sources, _) if !sources.is_empty() => sources,
-            (_, Some(_)) => vec![Source::StandardInput],
-            _ => (1..=arguments.len()).map(Source::Argument).collect(),
+            (_, Some(_)) => vec![VariedSource::StandardInput],
+            _ => (1..=arguments.len()).map(VariedSource::Argument).collect(),
         };
         if !(1..=MOST_SOURCES).contains(&sources.len()) {
             return refuse(format!(
                 "give from 1 to {MOST_SOURCES} inputs to vary: --stdin FILE, arguments after --, or --vary"
             ));
         }
-        let (mut seed, mut bounds) = (Input::default(), Vec::new());
+        let (mut seed, mut bounds) = (VariedInput::default(), Vec::new());
         for source in &sources {
             let bytes = match source {
-                Source::StandardInput => standard_input.get_or_insert_default().clone(),
-                Source::File(path)
+                VariedSource::StandardInput => standard_input.get_or_insert_default().clone(),
+                VariedSource::File(path)
                     if path.is_absolute()
                         && !arguments.iter().any(|it| replace(it, path, Path::new("")) != *it) =>
                 {
@@ -142,8 +142,8 @@ impl Job {
                         "{source} is not among the arguments, so give its path from this folder"
                     ));
                 }
-                Source::File(path) => read(path)?,
-                Source::Argument(number) => match arguments.get(number - 1) {
+                VariedSource::File(path) => read(path)?,
+                VariedSource::Argument(number) => match arguments.get(number - 1) {
                     Some(word) => word.as_bytes().to_vec(),
                     None => {
                         return refuse(format!(
@@ -153,7 +153,7 @@ impl Job {
                     }
                 },
             };
-            let usual = if let Source::Argument(_) = source {
+            let usual = if let VariedSource::Argument(_) = source {
                 bytes.len() + 16
             } else {
                 2 * bytes.len() + 64
@@ -182,24 +182,24 @@ impl Job {
         })
     }
 
-    pub fn standard_input<'a>(&'a self, input: &'a Input) -> Option<&'a [u8]> {
-        let varied = self.sources.iter().position(|it| *it == Source::StandardInput);
+    pub fn standard_input<'a>(&'a self, input: &'a VariedInput) -> Option<&'a [u8]> {
+        let varied = self.sources.iter().position(|it| *it == VariedSource::StandardInput);
         varied.map(|it| &input.0[it]).or(self.standard_input.as_ref()).map(Vec::as_slice)
     }
 
     /// `moved` says where a varied file now is, by the index of its source.
     pub fn arguments(
         &self,
-        input: &Input,
+        input: &VariedInput,
         moved: impl Fn(usize) -> Option<PathBuf>,
     ) -> Vec<OsString> {
         let mut arguments = self.arguments.clone();
         for (index, source) in self.sources.iter().enumerate() {
             match (source, moved(index)) {
-                (Source::Argument(number), _) => {
+                (VariedSource::Argument(number), _) => {
                     arguments[number - 1] = OsString::from_vec(input.0[index].clone())
                 }
-                (Source::File(old), Some(new)) => {
+                (VariedSource::File(old), Some(new)) => {
                     arguments.iter_mut().for_each(|it| *it = replace(it, old, &new))
                 }
                 _ => {}
@@ -209,12 +209,12 @@ impl Job {
     }
 
     /// `calls` has, for each source, the system calls that named it.
-    pub(crate) fn supplies(&self, input: &Input, calls: &[Vec<Tick>]) -> Vec<Supply> {
-        let supply = |(index, source): (usize, &Source)| Supply {
+    pub(crate) fn supplies(&self, input: &VariedInput, calls: &[Vec<Tick>]) -> Vec<Supply> {
+        let supply = |(index, source): (usize, &VariedSource)| Supply {
             channel: match source {
-                Source::StandardInput => Channel::StandardInput,
-                Source::Argument(number) => Channel::Argument(self.arguments.len() - number),
-                Source::File(_) => Channel::File(calls[index].clone()),
+                VariedSource::StandardInput => Channel::StandardInput,
+                VariedSource::Argument(number) => Channel::Argument(self.arguments.len() - number),
+                VariedSource::File(_) => Channel::File(calls[index].clone()),
             },
             bytes: input.0[index].clone(),
             kept: self.kept[index],
@@ -224,7 +224,7 @@ impl Job {
     }
 
     pub(crate) fn is_argument(&self, source: usize) -> bool {
-        matches!(self.sources[source], Source::Argument(_))
+        matches!(self.sources[source], VariedSource::Argument(_))
     }
 }
 

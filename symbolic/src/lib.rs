@@ -20,10 +20,10 @@ mod trial;
 mod trial_pool;
 mod x86;
 
-pub use job::{Input, Job, Program, Source};
+pub use job::{SearchJob, SearchedProgram, VariedInput, VariedSource};
 pub use path::FollowRequest;
 pub use trial::{Trial, confine};
-pub use trial_pool::{Effort, Settings};
+pub use trial_pool::{Effort, SearchSettings};
 use ttd_replayer::session::SessionError;
 
 #[derive(Debug, thiserror::Error)]

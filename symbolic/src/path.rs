@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use ttd_symbols::Bytecode;
 use ttd_trace_format::{Address, Position, Tick};
 
-use crate::term::{Node, Term};
+use crate::term::{Term, TermNode};
 
 /// How a part of the input reaches the program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub struct FollowRequest {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Kind {
+pub enum DecisionKind {
     /// With the instruction that it did not go to, if it is a jump.
     Branch(Option<Address>),
     /// The target of an indirect jump or call.
@@ -79,7 +79,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Decision {
     pub term: Term,
-    pub kind: Kind,
+    pub kind: DecisionKind,
     pub position: Position,
 }
 
@@ -99,7 +99,7 @@ impl Approximations {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Path {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<TermNode>,
     pub decisions: Vec<Decision>,
     pub approximations: Approximations,
     /// The instructions that touched input.
@@ -120,17 +120,18 @@ impl Path {
     pub fn append(&mut self, other: &Self) {
         let offset = self.nodes.len() as u32;
         let moved = |term: Term| Term(term.0 + offset);
-        self.nodes.extend(other.nodes.iter().map(|it| Node { shape: it.shape.map(moved), ..*it }));
+        self.nodes
+            .extend(other.nodes.iter().map(|it| TermNode { shape: it.shape.map(moved), ..*it }));
         self.decisions
             .extend(other.decisions.iter().map(|it| Decision { term: moved(it.term), ..*it }));
     }
 
     /// A worker runs the program's code, which can spoil what it says.
     pub fn is_well_formed(&self, supplies: usize) -> bool {
-        use crate::term::{Shape, Variable::*};
-        let is_sound = |(index, node): (usize, &Node)| {
+        use crate::term::{InputVariable::*, TermShape};
+        let is_sound = |(index, node): (usize, &TermNode)| {
             let is_known = match node.shape {
-                Shape::Variable(Length { source } | Byte { source, .. }) => {
+                TermShape::Variable(Length { source } | Byte { source, .. }) => {
                     usize::from(source) < supplies
                 }
                 _ => true,

@@ -11,14 +11,14 @@ use ttd_replayer::recording::Library;
 
 use crate::context::Locator;
 use crate::path::Approximations;
-use crate::solver::{Answer, Question, Solver};
-use crate::{Error, Input, Job, Program, Trial};
+use crate::solver::{Solver, SolverAnswer, SolverQuestion};
+use crate::{Error, SearchJob, SearchedProgram, Trial, VariedInput};
 
 /// Their folders' names must be equally long, or the same input would not take the same path in each.
 const MOST_WORKERS: usize = 8;
 const LONGEST_QUESTION: Duration = Duration::from_secs(10);
 
-pub struct Settings {
+pub struct SearchSettings {
     pub library: Library,
     pub process: Option<String>,
     /// A command line.
@@ -63,7 +63,7 @@ impl Effort {
 }
 
 pub struct TrialWorker<'a> {
-    settings: &'a Settings,
+    settings: &'a SearchSettings,
     folder: PathBuf,
     solver: Solver,
     deadline: Instant,
@@ -79,7 +79,7 @@ pub struct TrialPool<'a> {
 }
 
 impl<'a> TrialPool<'a> {
-    pub fn new(settings: &'a Settings) -> Result<Self, Error> {
+    pub fn new(settings: &'a SearchSettings) -> Result<Self, Error> {
         let scratch = settings.cleanup.temporary_folder("ttd-search-")?;
         let deadline = Instant::now() + settings.time;
         let worker = |index: usize| {
@@ -162,9 +162,9 @@ impl<'a> TrialPool<'a> {
 impl TrialWorker<'_> {
     pub fn run(
         &mut self,
-        job: &Job,
-        program: &Program,
-        input: &Input,
+        job: &SearchJob,
+        program: &SearchedProgram,
+        input: &VariedInput,
         like: Option<&Trial>,
     ) -> Result<Trial, Error> {
         self.effort.runs += 1;
@@ -174,8 +174,8 @@ impl TrialWorker<'_> {
     pub fn follow(
         &mut self,
         trial: &Trial,
-        job: &Job,
-        input: &Input,
+        job: &SearchJob,
+        input: &VariedInput,
         request: &crate::path::FollowRequest,
     ) -> Result<crate::path::Path, Error> {
         let path = trial.follow(job, input, request)?;
@@ -184,14 +184,14 @@ impl TrialWorker<'_> {
         Ok(path)
     }
 
-    pub fn solve(&mut self, question: Question<'_>) -> Result<Answer, Error> {
+    pub fn solve(&mut self, question: SolverQuestion<'_>) -> Result<SolverAnswer, Error> {
         // Even with no time left, there is enough to finish an easy one.
         let now = Instant::now();
         let deadline = self.deadline.clamp(now + LONGEST_QUESTION / 20, now + LONGEST_QUESTION);
         let answer = self.solver.solve(question, deadline)?;
         self.effort.questions += u64::from(!question.is_quick);
         self.effort.unanswered +=
-            u64::from(!question.is_quick && matches!(answer, Answer::Unknown));
+            u64::from(!question.is_quick && matches!(answer, SolverAnswer::Unknown));
         Ok(answer)
     }
 }

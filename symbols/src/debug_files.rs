@@ -20,7 +20,7 @@ const DEEPEST_FOLDER: usize = 8;
 /// The debug file that a binary's `.gnu_debuglink` names, beside it or in `.debug/` there.
 /// The system's debug files are not looked for: a trace does not store them.
 pub fn own_debug_file(binary_path: &Path, binary: &File) -> Option<PathBuf> {
-    let cache = ReadCache::new(Reader { file: binary, offset: 0 });
+    let cache = ReadCache::new(OffsetReader { file: binary, offset: 0 });
     let file = Headers::parse(&cache).ok()?;
     let (name, checksum) = file.gnu_debuglink().ok()??;
     let name = Path::new(OsStr::from_bytes(name)).file_name()?;
@@ -65,14 +65,14 @@ fn search(path: &Path, build_id: &BuildId, depth: usize) -> Option<PathBuf> {
 
 fn is_debug_file_for(path: &Path, build_id: &BuildId) -> bool {
     let Some(file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return false };
-    let cache = ReadCache::new(Reader { file: &file, offset: 0 });
+    let cache = ReadCache::new(OffsetReader { file: &file, offset: 0 });
     Headers::parse(&cache)
         .is_ok_and(|elf| elf.build_id().ok().flatten() == Some(&build_id.0) && holds_dwarf(&elf))
 }
 
 /// Whether an ELF file has DWARF of its own.
 pub fn has_debug_info(file: &File) -> bool {
-    let cache = ReadCache::new(Reader { file, offset: 0 });
+    let cache = ReadCache::new(OffsetReader { file, offset: 0 });
     Headers::parse(&cache).is_ok_and(|elf| holds_dwarf(&elf))
 }
 
@@ -81,15 +81,16 @@ fn holds_dwarf(elf: &Headers<'_, '_>) -> bool {
 }
 
 /// Reads only what is asked for, since these files are large.
-type Headers<'cache, 'file> = ElfFile64<'cache, LittleEndian, &'cache ReadCache<Reader<'file>>>;
+type Headers<'cache, 'file> =
+    ElfFile64<'cache, LittleEndian, &'cache ReadCache<OffsetReader<'file>>>;
 
 /// Leaves the file's own offset alone, which a recorded program may share.
-struct Reader<'a> {
+struct OffsetReader<'a> {
     file: &'a File,
     offset: u64,
 }
 
-impl ReadCacheOps for Reader<'_> {
+impl ReadCacheOps for OffsetReader<'_> {
     fn len(&mut self) -> Result<u64, ()> {
         self.file.metadata().map(|metadata| metadata.len()).map_err(drop)
     }

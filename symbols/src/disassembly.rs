@@ -7,7 +7,7 @@ use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax};
 use crate::Address;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Syntax {
+pub enum AssemblySyntax {
     #[default]
     Att,
     Intel,
@@ -31,10 +31,10 @@ pub struct DisassemblyError(String);
 pub struct Disassembler(Capstone);
 
 impl Disassembler {
-    pub fn new(syntax: Syntax) -> Result<Disassembler, DisassemblyError> {
+    pub fn new(syntax: AssemblySyntax) -> Result<Disassembler, DisassemblyError> {
         let syntax = match syntax {
-            Syntax::Att => ArchSyntax::Att,
-            Syntax::Intel => ArchSyntax::Intel,
+            AssemblySyntax::Att => ArchSyntax::Att,
+            AssemblySyntax::Intel => ArchSyntax::Intel,
         };
         let built = Capstone::new().x86().mode(ArchMode::Mode64).syntax(syntax).build();
         built.map(Disassembler).map_err(|error| DisassemblyError(error.to_string()))
@@ -102,8 +102,8 @@ mod tests {
     fn both_syntaxes_cover_every_byte() {
         let code = [0x48, 0x8d, 0x05, 0xf0, 0xff, 0xff, 0xff, 0x06, 0xe8, 3, 0, 0, 0];
         for (syntax, expected) in [
-            (Syntax::Att, ["leaq -0x10(%rip), %rax", "(bad)", "callq 0x1010"]),
-            (Syntax::Intel, ["lea rax, [rip - 0x10]", "(bad)", "call 0x1010"]),
+            (AssemblySyntax::Att, ["leaq -0x10(%rip), %rax", "(bad)", "callq 0x1010"]),
+            (AssemblySyntax::Intel, ["lea rax, [rip - 0x10]", "(bad)", "call 0x1010"]),
         ] {
             let disassembler = Disassembler::new(syntax).unwrap();
             let listing: Vec<_> = disassembler.instructions(&code, Address(0x1000)).collect();

@@ -6,7 +6,7 @@ use std::fmt;
 use gimli::constants as dw;
 
 use crate::demangle::name_matches;
-use crate::machine::{Binary, Code, Comparison, Numeric, Op};
+use crate::machine::{BinaryOperator, BytecodeOperation, ComparisonOperator, Numeric, Operations};
 use crate::variables::entry_values::{call_returning_to, callee_of};
 use crate::{Address, Bytecode, FileAddress, Program, is_toolchain_source};
 
@@ -87,15 +87,18 @@ impl Program {
         }
         // A compiler that merges two functions describes every call as one of the survivor.
         to_others.first().filter(|_| is_told_apart)?;
-        let return_address =
-            self.unwind_rules(address)?.cfa.offset(8u64.wrapping_neg()).op(Op::Load(8));
-        Some(Bytecode(to_others.into_iter().fold(Code::constant(true), |all, other| {
+        let return_address = self
+            .unwind_rules(address)?
+            .cfa
+            .offset(8u64.wrapping_neg())
+            .op(BytecodeOperation::Load(8));
+        Some(Bytecode(to_others.into_iter().fold(Operations::constant(true), |all, other| {
             let differs = return_address.clone().compare(
-                Comparison::NotEqual,
+                ComparisonOperator::NotEqual,
                 Numeric::WORD,
-                Code::constant(other.0),
+                Operations::constant(other.0),
             );
-            all.word(Binary::And, differs)
+            all.word(BinaryOperator::And, differs)
         })))
     }
 }

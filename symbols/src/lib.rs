@@ -37,7 +37,7 @@ mod variables;
 pub use address::{Address, FileAddress, LoadBias};
 pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, own_debug_file};
 pub use demangle::{demangle, name_matches};
-pub use disassembly::{Disassembler, DisassemblyError, Instruction, Syntax};
+pub use disassembly::{AssemblySyntax, Disassembler, DisassemblyError, Instruction};
 pub use elf::symbols::Symbol;
 pub use elf::{BuildId, ElfBytes, ElfError};
 pub use expression::{
@@ -45,16 +45,18 @@ pub use expression::{
 };
 pub use folded::Folded;
 pub use line_table::{FileIndex, LineRow, LineTable};
-pub use machine::{Binary, Bytecode, Comparison, Numeric, Op, Unary};
-pub use machine_code::{Exit, ExitKind};
+pub use machine::{
+    BinaryOperator, Bytecode, BytecodeOperation, ComparisonOperator, Numeric, Unary,
+};
+pub use machine_code::{ExitKind, FunctionExit};
 pub use missing::MissingDebugInfo;
 pub use module::{Function, Module, SourceFrame, SourceLocation};
 pub use own_code::{GlobError, OwnCode, is_toolchain_source};
 pub use program::{
-    CodePoint, FunctionPoints, LinePoints, LineSpan, LoadedModule, Program, Statement,
+    CodePoint, FunctionPoints, LinePoints, LineSpan, LoadedModule, Program, StepTarget,
 };
 pub use sites::{FunctionSite, LineSites, LookupError};
 pub use source_path::{file_name, path_on_disk};
-pub use target::{Fault, LoggedCall, LoggedCalls, Register, Target};
-pub use unwind::{Call, Frame};
+pub use target::{LoggedCall, LoggedCalls, NoValue, Target, TargetRegister};
+pub use unwind::{Frame, UnwoundCall};
 pub use value::{Characters, Child, ChildKind, Format, Printed, PrintedKind, Value, Variable};

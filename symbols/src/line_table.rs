@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::FileAddress;
-use crate::dwarf::DebugInfo;
+use crate::dwarf::DwarfInfo;
 
 /// A source file within one [`LineTable`]. Each path has exactly one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +35,7 @@ pub struct LineTable {
 }
 
 impl LineTable {
-    pub(crate) fn read(info: &DebugInfo) -> LineTable {
+    pub(crate) fn read(info: &DwarfInfo) -> LineTable {
         let mut table = LineTable::default();
         let mut indexes: FxHashMap<&str, FileIndex> = FxHashMap::default();
         for unit in info.unit_indexes().filter(|&unit| info.unit(unit).has_code) {

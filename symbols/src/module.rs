@@ -12,7 +12,7 @@ use gimli::constants as dw;
 
 use crate::dwarf::die::{Die, DieId};
 use crate::dwarf::outline::ScopeKind;
-use crate::dwarf::{DebugInfo, UnitIndex};
+use crate::dwarf::{DwarfInfo, UnitIndex};
 use crate::elf::symbols::{self, Symbols};
 use crate::elf::{Elf, Segment};
 use crate::machine_code::CallerIndex;
@@ -59,7 +59,7 @@ pub struct Module {
     pub(crate) elf: Arc<Elf>,
     debug_elf: Option<Arc<Elf>>,
     symbols: OnceLock<Symbols>,
-    debug_info: OnceLock<DebugInfo>,
+    debug_info: OnceLock<DwarfInfo>,
     line_table: OnceLock<LineTable>,
     pub(crate) eh_frame_index: OnceLock<EntryIndex>,
     pub(crate) debug_frame_index: OnceLock<EntryIndex>,
@@ -213,8 +213,8 @@ impl Module {
         separate.unwrap_or(&self.elf)
     }
 
-    pub(crate) fn debug_info(&self) -> &DebugInfo {
-        self.debug_info.get_or_init(|| DebugInfo::new(self.dwarf_elf().clone()))
+    pub(crate) fn debug_info(&self) -> &DwarfInfo {
+        self.debug_info.get_or_init(|| DwarfInfo::new(self.dwarf_elf().clone()))
     }
 
     /// Whether there are line tables at all. Looks only at section headers. A Rust program built

@@ -3,10 +3,10 @@
 //! These only build code. Both the expression compiler and the value printer navigate with them,
 //! the printer starting from places that it has already frozen.
 
-use crate::machine::{Binary, Code, Comparison, Numeric};
-use crate::storage::{Source, Storage};
-use crate::types::{Field, Kind, Length, PointerKind, Position, Type, Variant};
-use crate::{Fault, Target};
+use crate::machine::{BinaryOperator, ComparisonOperator, Numeric, Operations};
+use crate::storage::{PieceSource, Storage};
+use crate::types::{EnumVariant, Field, FieldPosition, Length, PointerKind, Type, TypeKind};
+use crate::{NoValue, Target};
 
 const MOST_BASES: usize = 256;
 
@@ -16,7 +16,7 @@ pub struct Operand {
     pub place: Storage,
     pub bit_width: Option<u8>,
     /// The length of an array whose type does not give it.
-    pub length: Option<Code>,
+    pub length: Option<Operations>,
 }
 
 impl Operand {
@@ -24,12 +24,12 @@ impl Operand {
         Operand { ty, place: place.into(), bit_width: None, length: None }
     }
 
-    pub fn computed(ty: Type, value: Code) -> Operand {
-        Operand::new(ty, Source::Computed(value))
+    pub fn computed(ty: Type, value: Operations) -> Operand {
+        Operand::new(ty, PieceSource::Computed(value))
     }
 
-    pub fn at(ty: Type, address: Code) -> Operand {
-        let whole = Operand::new(ty, Source::Memory(address));
+    pub fn at(ty: Type, address: Operations) -> Operand {
+        let whole = Operand::new(ty, PieceSource::Memory(address));
         if whole.ty.shape().is_big_endian { whole.part(&whole.ty, 0, None) } else { whole }
     }
 
@@ -39,7 +39,9 @@ impl Operand {
     }
 
     pub fn freeze(&self, target: &dyn Target) -> Operand {
-        let freeze = |code: &Code| code.run(target).map_or_else(Code::fail, Code::constant);
+        let freeze = |code: &Operations| {
+            code.run(target).map_or_else(Operations::fail, Operations::constant)
+        };
         let length = self.length.as_ref().map(freeze);
         Operand {
             ty: self.ty.clone(),
@@ -50,7 +52,7 @@ impl Operand {
     }
 
     /// Code for a scalar's bits, in the format of its type.
-    pub fn load(&self) -> Option<Code> {
+    pub fn load(&self) -> Option<Operations> {
         let numeric = self.ty.numeric()?;
         let Some(bits) = self.bit_width else { return Some(self.place.load(numeric.bits())) };
         let narrow = Numeric::Integer { bits, signed: numeric.is_signed() };
@@ -58,12 +60,12 @@ impl Operand {
     }
 
     /// Code for a scalar, converted as C would.
-    pub fn load_as(&self, format: Numeric) -> Option<Code> {
+    pub fn load_as(&self, format: Numeric) -> Option<Operations> {
         Some(self.load()?.convert(self.ty.numeric()?, format))
     }
 
     /// Code for the 64-bit word at an offset.
-    pub fn word_at(&self, byte_offset: u64) -> Code {
+    pub fn word_at(&self, byte_offset: u64) -> Operations {
         self.place.slice(byte_offset * 8, 64).load(64)
     }
 
@@ -79,12 +81,12 @@ impl Operand {
 
     pub fn field(&self, field: &Field) -> Operand {
         match (&field.position, self.place.address()) {
-            (Position::Bits(offset), _) => self.part(&field.ty, *offset, field.bit_width),
-            (Position::Computed(code), Some(address)) => {
+            (FieldPosition::Bits(offset), _) => self.part(&field.ty, *offset, field.bit_width),
+            (FieldPosition::Computed(code), Some(address)) => {
                 Operand::at(field.ty.clone(), address.then(code.clone()))
             }
-            (Position::Computed(_), None) => {
-                Operand::new(field.ty.clone(), Source::Missing(Fault::OptimizedOut))
+            (FieldPosition::Computed(_), None) => {
+                Operand::new(field.ty.clone(), PieceSource::Missing(NoValue::OptimizedOut))
             }
         }
     }
@@ -114,9 +116,11 @@ impl Operand {
 
     /// What a pointer or reference points to.
     pub fn target(&self) -> Option<Operand> {
-        let Kind::Pointer { target, .. } = self.ty.kind() else { return None };
+        let TypeKind::Pointer { target, .. } = self.ty.kind() else { return None };
         Some(match self.place.source() {
-            Some(Source::PointerTo(place)) => Operand::new(target.clone(), Storage::clone(place)),
+            Some(PieceSource::PointerTo(place)) => {
+                Operand::new(target.clone(), Storage::clone(place))
+            }
             _ => Operand::at(target.clone(), self.load()?),
         })
     }
@@ -124,26 +128,30 @@ impl Operand {
     /// A C++ reference's target, or else the operand itself.
     pub fn without_reference(self) -> Operand {
         match self.ty.kind() {
-            Kind::Pointer { kind: PointerKind::CppReference, .. } => self.target().unwrap_or(self),
+            TypeKind::Pointer { kind: PointerKind::CppReference, .. } => {
+                self.target().unwrap_or(self)
+            }
             _ => self,
         }
     }
 
-    pub fn array_length(&self) -> Option<Code> {
+    pub fn array_length(&self) -> Option<Operations> {
         match self.ty.kind() {
-            Kind::Array { length: Length::Fixed(length), .. } => Some(Code::constant(*length)),
+            TypeKind::Array { length: Length::Fixed(length), .. } => {
+                Some(Operations::constant(*length))
+            }
             _ => self.length.clone(),
         }
     }
 
     /// An array's element. Outside memory, the index must be a constant.
-    pub fn element(&self, index: Code) -> Option<Operand> {
-        let Kind::Array { element, .. } = self.ty.kind() else { return None };
+    pub fn element(&self, index: Operations) -> Option<Operand> {
+        let TypeKind::Array { element, .. } = self.ty.kind() else { return None };
         let size = element.size()?;
         Some(match self.place.address() {
             Some(start) => {
-                let distance = index.word(Binary::Multiply, Code::constant(size));
-                Operand::at(element.clone(), start.word(Binary::Add, distance))
+                let distance = index.word(BinaryOperator::Multiply, Operations::constant(size));
+                Operand::at(element.clone(), start.word(BinaryOperator::Add, distance))
             }
             None => {
                 let offset = (index.as_constant()? as u64).saturating_mul(size.saturating_mul(8));
@@ -153,14 +161,14 @@ impl Operand {
     }
 
     /// Code for whether a Rust enum holds its variant of that index.
-    pub fn holds_variant(&self, index: usize) -> Option<Code> {
+    pub fn holds_variant(&self, index: usize) -> Option<Operations> {
         let record = self.ty.record()?;
         let Some(tag) = record.discriminant.as_ref().map(|field| self.field(field)) else {
             // There is no tag when only one variant can exist, as in `Result<Infallible, E>`.
             let is_impossible = |field: &Field| {
                 field.ty.name() == "!" || field.ty.record().is_some_and(|inner| inner.has_no_values)
             };
-            let can_exist = |variant: &Variant| {
+            let can_exist = |variant: &EnumVariant| {
                 variant
                     .field
                     .ty
@@ -168,35 +176,35 @@ impl Operand {
                     .is_some_and(|inner| !inner.fields.iter().any(is_impossible))
             };
             let first = record.variants.iter().position(can_exist).unwrap_or(0);
-            return Some(Code::constant(index == first));
+            return Some(Operations::constant(index == first));
         };
         let numeric = tag.ty.numeric()?;
         let test = |comparison, value| {
-            Some(tag.load()?.compare(comparison, numeric, Code::constant(value)))
+            Some(tag.load()?.compare(comparison, numeric, Operations::constant(value)))
         };
         if let Some(value) = record.variants.get(index)?.discriminant {
-            return test(Comparison::Equal, value);
+            return test(ComparisonOperator::Equal, value);
         }
         let mut others = record.variants.iter().filter_map(|variant| variant.discriminant);
-        others.try_fold(Code::constant(true), |all, value| {
-            Some(all.word(Binary::And, test(Comparison::NotEqual, value)?))
+        others.try_fold(Operations::constant(true), |all, value| {
+            Some(all.word(BinaryOperator::And, test(ComparisonOperator::NotEqual, value)?))
         })
     }
 
     /// The index of the variant that a Rust enum holds now.
-    pub fn held_variant(&self, target: &dyn Target) -> Result<usize, Fault> {
+    pub fn held_variant(&self, target: &dyn Target) -> Result<usize, NoValue> {
         for index in 0..self.ty.record().map_or(0, |record| record.variants.len()) {
-            if self.holds_variant(index).ok_or(Fault::Damaged)?.run(target)? != 0 {
+            if self.holds_variant(index).ok_or(NoValue::Damaged)?.run(target)? != 0 {
                 return Ok(index);
             }
         }
-        Err(Fault::Damaged)
+        Err(NoValue::Damaged)
     }
 
     /// A variant's fields, which exist only while the enum holds it.
     pub fn variant(&self, index: usize) -> Option<Operand> {
         let mut fields = self.field(&self.ty.record()?.variants.get(index)?.field);
-        fields.place = fields.place.guarded(self.holds_variant(index)?, Fault::WrongVariant);
+        fields.place = fields.place.guarded(self.holds_variant(index)?, NoValue::WrongVariant);
         Some(fields)
     }
 }

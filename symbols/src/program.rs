@@ -9,7 +9,7 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use crate::sites::{choose_file, unknown_function};
-use crate::unwind::call_frames::Rules;
+use crate::unwind::call_frames::UnwindRules;
 use crate::{
     Address, FileAddress, FunctionSite, LoadBias, LookupError, Module, SourceFrame, SourceLocation,
     Symbol, is_toolchain_source,
@@ -73,7 +73,7 @@ pub struct LineSpan {
 
 /// An address at which a step may end.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Statement {
+pub struct StepTarget {
     pub address: Address,
     pub location: SourceLocation,
     /// The number of inlined calls around it.
@@ -96,7 +96,7 @@ impl Program {
         candidates.find(|(loaded, address)| loaded.module.loads(*address))
     }
 
-    pub(crate) fn unwind_rules(&self, address: Address) -> Option<Rules> {
+    pub(crate) fn unwind_rules(&self, address: Address) -> Option<UnwindRules> {
         let (loaded, address) = self.module_at(address)?;
         loaded.module.unwind_rules(address, loaded.bias)
     }
@@ -153,7 +153,7 @@ impl Program {
     }
 
     /// Every statement of the real function around an address, those of inlined calls included.
-    pub fn statements_of_function(&self, address: Address) -> Vec<Statement> {
+    pub fn statements_of_function(&self, address: Address) -> Vec<StepTarget> {
         let Some((LoadedModule { module, bias, .. }, address)) = self.module_at(address) else {
             return Vec::new();
         };
@@ -172,7 +172,7 @@ impl Program {
             rows.filter(|row| row.is_stmt).map(|row| FileAddress(row.start)).collect();
         starts.dedup();
         let statement = |start| {
-            Some(Statement {
+            Some(StepTarget {
                 address: bias.to_runtime(start),
                 location: module.location_at(start)?,
                 inlined_calls: module.functions_at(start).len().saturating_sub(1),

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::demangle::{base_name, name_matches};
 use crate::dwarf::UnitIndex;
 use crate::dwarf::die::DieId;
-use crate::dwarf::lines::Row;
+use crate::dwarf::lines::LineProgramRow;
 use crate::dwarf::outline::{ItemKind, ScopeIndex, ScopeKind};
 use crate::{FileAddress, MissingDebugInfo, Module, is_toolchain_source, source_path};
 
@@ -73,7 +73,7 @@ impl Module {
 
     pub(crate) fn sites_from_line(&self, path: &Arc<str>, wanted: u32) -> Option<LineSites> {
         let info = self.debug_info();
-        let mut statements: Vec<(UnitIndex, &Row)> = Vec::new();
+        let mut statements: Vec<(UnitIndex, &LineProgramRow)> = Vec::new();
         for unit in info.unit_indexes().filter(|&unit| info.files(unit).contains(path)) {
             let is_wanted: Vec<bool> = info.files(unit).iter().map(|file| file == path).collect();
             let lines = info.lines(unit);

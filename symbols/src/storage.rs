@@ -5,27 +5,27 @@
 
 use std::sync::Arc;
 
-use crate::machine::{Binary, Code, Numeric, Op, low_bits};
-use crate::{Fault, Register, Target};
+use crate::machine::{BinaryOperator, BytecodeOperation, Numeric, Operations, low_bits};
+use crate::{NoValue, Target, TargetRegister};
 
 /// The length of a piece that goes on for as long as the object does.
 const WHOLE: u64 = u64::MAX;
 
 #[derive(Debug, Clone)]
-pub enum Source {
+pub enum PieceSource {
     /// Code for an address.
-    Memory(Code),
+    Memory(Operations),
     /// Code for up to 128 bits.
-    Computed(Code),
+    Computed(Operations),
     Bytes(Arc<[u8]>),
-    Missing(Fault),
+    Missing(NoValue),
     /// A pointer that was optimised away, though what it pointed to was not.
     PointerTo(Arc<Storage>),
 }
 
 #[derive(Debug, Clone)]
-pub struct Piece {
-    pub source: Source,
+pub struct StoragePiece {
+    pub source: PieceSource,
     /// In bits, like `length`.
     pub offset: u64,
     pub length: u64,
@@ -34,80 +34,83 @@ pub struct Piece {
 #[derive(Debug, Clone)]
 pub struct Storage {
     /// Runs first, leaves nothing, and fails if the object does not exist just now.
-    guard: Code,
-    pieces: Vec<Piece>,
+    guard: Operations,
+    pieces: Vec<StoragePiece>,
 }
 
-impl From<Source> for Storage {
-    fn from(source: Source) -> Storage {
-        Storage::from_pieces(vec![Piece { source, offset: 0, length: WHOLE }])
+impl From<PieceSource> for Storage {
+    fn from(source: PieceSource) -> Storage {
+        Storage::from_pieces(vec![StoragePiece { source, offset: 0, length: WHOLE }])
     }
 }
 
 impl Storage {
-    pub fn from_pieces(pieces: Vec<Piece>) -> Storage {
-        Storage { guard: Code::default(), pieces }
+    pub fn from_pieces(pieces: Vec<StoragePiece>) -> Storage {
+        Storage { guard: Operations::default(), pieces }
     }
 
-    pub fn guarded(mut self, condition: Code, otherwise: Fault) -> Storage {
-        self.guard = self.guard.then(condition).op(Op::Require(otherwise));
+    pub fn guarded(mut self, condition: Operations, otherwise: NoValue) -> Storage {
+        self.guard = self.guard.then(condition).op(BytecodeOperation::Require(otherwise));
         self
     }
 
     /// The only source, if there is one and it is used from its first bit.
-    pub fn source(&self) -> Option<&Source> {
+    pub fn source(&self) -> Option<&PieceSource> {
         match &self.pieces[..] {
-            [Piece { source, offset: 0, .. }] => Some(source),
+            [StoragePiece { source, offset: 0, .. }] => Some(source),
             _ => None,
         }
     }
 
     /// Code for the address, if the object is all in memory.
-    pub fn address(&self) -> Option<Code> {
-        let Source::Memory(address) = self.source()? else { return None };
+    pub fn address(&self) -> Option<Operations> {
+        let PieceSource::Memory(address) = self.source()? else { return None };
         Some(self.guard.clone().then(address.clone()))
     }
 
     /// For a bit field in memory: code for the address of its first byte, and its offset in that.
-    pub fn first_byte(&self) -> Option<(&Code, u64)> {
+    pub fn first_byte(&self) -> Option<(&Operations, u64)> {
         match &self.pieces[..] {
-            [Piece { source: Source::Memory(address), offset, .. }] => Some((address, *offset)),
+            [StoragePiece { source: PieceSource::Memory(address), offset, .. }] => {
+                Some((address, *offset))
+            }
             _ => None,
         }
     }
 
     /// Why none of the object is there, if so.
-    pub fn fault(&self) -> Option<Fault> {
-        let missing = |piece: &Piece| match piece.source {
-            Source::Missing(fault) => Some(fault),
+    pub fn fault(&self) -> Option<NoValue> {
+        let missing = |piece: &StoragePiece| match piece.source {
+            PieceSource::Missing(fault) => Some(fault),
             _ => None,
         };
         self.pieces.iter().map(missing).reduce(|first, next| next.and(first)).flatten()
     }
 
     /// With each piece missing for which `fault` gives a reason.
-    pub fn without(&self, fault: impl Fn(&Piece) -> Option<Fault>) -> Storage {
-        let check = |piece: &Piece| match fault(piece) {
-            Some(fault) => Piece { source: Source::Missing(fault), ..*piece },
+    pub fn without(&self, fault: impl Fn(&StoragePiece) -> Option<NoValue>) -> Storage {
+        let check = |piece: &StoragePiece| match fault(piece) {
+            Some(fault) => StoragePiece { source: PieceSource::Missing(fault), ..*piece },
             None => piece.clone(),
         };
         Storage { guard: self.guard.clone(), pieces: self.pieces.iter().map(check).collect() }
     }
 
     /// Those that it is in, or that its address is made from.
-    pub fn registers(&self) -> impl Iterator<Item = Register> {
+    pub fn registers(&self) -> impl Iterator<Item = TargetRegister> {
         let operations = self.pieces.iter().flat_map(|piece| match &piece.source {
-            Source::Memory(code) | Source::Computed(code) => &code.0[..],
+            PieceSource::Memory(code) | PieceSource::Computed(code) => &code.0[..],
             _ => &[],
         });
-        operations
-            .filter_map(|op| if let Op::Register(register) = op { Some(*register) } else { None })
+        operations.filter_map(|op| {
+            if let BytecodeOperation::Register(register) = op { Some(*register) } else { None }
+        })
     }
 
     /// The operations in all its code.
     pub fn code_size(&self) -> usize {
-        let size = |piece: &Piece| match &piece.source {
-            Source::Memory(code) | Source::Computed(code) => code.size(),
+        let size = |piece: &StoragePiece| match &piece.source {
+            PieceSource::Memory(code) | PieceSource::Computed(code) => code.size(),
             _ => 1,
         };
         self.guard.size() + self.pieces.iter().map(size).sum::<usize>()
@@ -128,18 +131,18 @@ impl Storage {
             let taken = wanted.min(piece.length - skip);
             let offset = piece.offset.saturating_add(skip);
             pieces.push(match &piece.source {
-                Source::Memory(address) => Piece {
-                    source: Source::Memory(address.clone().offset(offset / 8)),
+                PieceSource::Memory(address) => StoragePiece {
+                    source: PieceSource::Memory(address.clone().offset(offset / 8)),
                     offset: offset % 8,
                     length: if piece.length == WHOLE { WHOLE } else { taken },
                 },
-                source => Piece { source: source.clone(), offset, length: taken },
+                source => StoragePiece { source: source.clone(), offset, length: taken },
             });
             (skip, wanted) = (0, wanted - taken);
         }
         if wanted > 0 {
-            pieces.push(Piece {
-                source: Source::Missing(Fault::OptimizedOut),
+            pieces.push(StoragePiece {
+                source: PieceSource::Missing(NoValue::OptimizedOut),
                 offset: 0,
                 length: wanted,
             });
@@ -156,7 +159,7 @@ impl Storage {
             let start = skip.max(byte);
             let share = self.slice(byte + (8 - (end - byte)), end - start).pieces.into_iter();
             pieces.extend(
-                share.map(|piece| Piece { length: piece.length.min(end - start), ..piece }),
+                share.map(|piece| StoragePiece { length: piece.length.min(end - start), ..piece }),
             );
             end = start;
         }
@@ -164,7 +167,7 @@ impl Storage {
     }
 
     /// Code for the first `bits` bits, at most 128. Those above are junk.
-    pub fn load(&self, bits: u32) -> Code {
+    pub fn load(&self, bits: u32) -> Operations {
         let bits = u64::from(bits.clamp(1, 128));
         let mut code = self.guard.clone();
         let mut filled = 0;
@@ -172,15 +175,18 @@ impl Storage {
             let length = piece.length.min(bits - filled);
             let mut part = piece.load(length);
             if filled + length < bits {
-                let mask = Code::constant(low_bits(u128::MAX, length as u32));
-                part = part.binary(Binary::And, Numeric::CELL, mask);
+                let mask = Operations::constant(low_bits(u128::MAX, length as u32));
+                part = part.binary(BinaryOperator::And, Numeric::CELL, mask);
             }
             code = match filled {
                 0 => code.then(part),
                 _ => {
-                    let moved =
-                        part.binary(Binary::ShiftLeft, Numeric::CELL, Code::constant(filled));
-                    code.binary(Binary::Or, Numeric::CELL, moved)
+                    let moved = part.binary(
+                        BinaryOperator::ShiftLeft,
+                        Numeric::CELL,
+                        Operations::constant(filled),
+                    );
+                    code.binary(BinaryOperator::Or, Numeric::CELL, moved)
                 }
             };
             filled += length;
@@ -190,46 +196,52 @@ impl Storage {
 
     pub fn freeze(&self, target: &dyn Target) -> Storage {
         if let Err(fault) = self.guard.run(target) {
-            return Source::Missing(fault).into();
+            return PieceSource::Missing(fault).into();
         }
-        let freeze = |piece: &Piece| {
+        let freeze = |piece: &StoragePiece| {
             let source = match &piece.source {
-                Source::Memory(code) => code.run(target).map(Code::constant).map(Source::Memory),
-                Source::Computed(code) => {
-                    code.run(target).map(Code::constant).map(Source::Computed)
+                PieceSource::Memory(code) => {
+                    code.run(target).map(Operations::constant).map(PieceSource::Memory)
                 }
-                Source::PointerTo(place) => Ok(Source::PointerTo(place.freeze(target).into())),
+                PieceSource::Computed(code) => {
+                    code.run(target).map(Operations::constant).map(PieceSource::Computed)
+                }
+                PieceSource::PointerTo(place) => {
+                    Ok(PieceSource::PointerTo(place.freeze(target).into()))
+                }
                 fixed => Ok(fixed.clone()),
             };
-            Piece { source: source.unwrap_or_else(Source::Missing), ..*piece }
+            StoragePiece { source: source.unwrap_or_else(PieceSource::Missing), ..*piece }
         };
         Storage::from_pieces(self.pieces.iter().map(freeze).collect())
     }
 }
 
-impl Piece {
-    fn load(&self, length: u64) -> Code {
+impl StoragePiece {
+    fn load(&self, length: u64) -> Operations {
         let (code, shift) = match &self.source {
-            Source::Memory(address) => {
+            PieceSource::Memory(address) => {
                 let size = (self.offset + length).div_ceil(8) as u8;
-                (address.clone().op(Op::Load(size)), self.offset)
+                (address.clone().op(BytecodeOperation::Load(size)), self.offset)
             }
-            Source::Computed(_) if self.offset.saturating_add(length) > 128 => {
-                return Code::fail(Fault::OptimizedOut);
+            PieceSource::Computed(_) if self.offset.saturating_add(length) > 128 => {
+                return Operations::fail(NoValue::OptimizedOut);
             }
-            Source::Computed(code) => (code.clone(), self.offset),
-            Source::Bytes(bytes) => {
+            PieceSource::Computed(code) => (code.clone(), self.offset),
+            PieceSource::Bytes(bytes) => {
                 let rest = bytes.get((self.offset / 8) as usize..).unwrap_or_default();
                 let value =
                     rest.iter().take(16).rfold(0, |value, &byte| value << 8 | u128::from(byte));
-                (Code::constant(value), self.offset % 8)
+                (Operations::constant(value), self.offset % 8)
             }
-            Source::Missing(fault) => return Code::fail(*fault),
-            Source::PointerTo(_) => return Code::fail(Fault::OptimizedOut),
+            PieceSource::Missing(fault) => return Operations::fail(*fault),
+            PieceSource::PointerTo(_) => return Operations::fail(NoValue::OptimizedOut),
         };
         match shift {
             0 => code,
-            _ => code.binary(Binary::ShiftRight, Numeric::CELL, Code::constant(shift)),
+            _ => {
+                code.binary(BinaryOperator::ShiftRight, Numeric::CELL, Operations::constant(shift))
+            }
         }
     }
 }

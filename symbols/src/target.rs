@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Address;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Register {
+pub enum TargetRegister {
     /// Numbered as in instructions: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, then r8 to r15.
     General(u8),
     Rip,
@@ -19,33 +19,33 @@ pub enum Register {
     St(u8),
 }
 
-impl Register {
-    pub const RAX: Register = Register::General(0);
-    pub const RCX: Register = Register::General(1);
-    pub const RDX: Register = Register::General(2);
-    pub const RBX: Register = Register::General(3);
-    pub const RSP: Register = Register::General(4);
-    pub const RBP: Register = Register::General(5);
-    pub const RSI: Register = Register::General(6);
-    pub const RDI: Register = Register::General(7);
-    pub const R8: Register = Register::General(8);
-    pub const R9: Register = Register::General(9);
+impl TargetRegister {
+    pub const RAX: TargetRegister = TargetRegister::General(0);
+    pub const RCX: TargetRegister = TargetRegister::General(1);
+    pub const RDX: TargetRegister = TargetRegister::General(2);
+    pub const RBX: TargetRegister = TargetRegister::General(3);
+    pub const RSP: TargetRegister = TargetRegister::General(4);
+    pub const RBP: TargetRegister = TargetRegister::General(5);
+    pub const RSI: TargetRegister = TargetRegister::General(6);
+    pub const RDI: TargetRegister = TargetRegister::General(7);
+    pub const R8: TargetRegister = TargetRegister::General(8);
+    pub const R9: TargetRegister = TargetRegister::General(9);
 
     /// Where the System V ABI passes the first six integer arguments.
-    pub const ARGUMENTS: [Register; 6] =
+    pub const ARGUMENTS: [TargetRegister; 6] =
         [Self::RDI, Self::RSI, Self::RDX, Self::RCX, Self::R8, Self::R9];
 
-    pub(crate) fn from_dwarf(register: gimli::Register) -> Option<Register> {
+    pub(crate) fn from_dwarf(register: gimli::Register) -> Option<TargetRegister> {
         const FIRST_EIGHT: [u8; 8] = [0, 2, 1, 3, 6, 7, 5, 4];
         Some(match u8::try_from(register.0).ok()? {
-            number @ 0..=7 => Register::General(FIRST_EIGHT[number as usize]),
-            number @ 8..=15 => Register::General(number),
-            16 => Register::Rip,
-            number @ 17..=32 => Register::Xmm(number - 17),
-            number @ 33..=40 => Register::St(number - 33),
-            49 => Register::Flags,
-            58 => Register::FsBase,
-            59 => Register::GsBase,
+            number @ 0..=7 => TargetRegister::General(FIRST_EIGHT[number as usize]),
+            number @ 8..=15 => TargetRegister::General(number),
+            16 => TargetRegister::Rip,
+            number @ 17..=32 => TargetRegister::Xmm(number - 17),
+            number @ 33..=40 => TargetRegister::St(number - 33),
+            49 => TargetRegister::Flags,
+            58 => TargetRegister::FsBase,
+            59 => TargetRegister::GsBase,
             _ => return None,
         })
     }
@@ -59,11 +59,11 @@ pub trait Target {
     fn read(&self, address: Address, buffer: &mut [u8]) -> bool;
 
     /// A register's bits, zero-extended.
-    fn register(&self, register: Register) -> Option<u128>;
+    fn register(&self, register: TargetRegister) -> Option<u128>;
 
     /// What a register held when the current function was entered. Optimised code describes dead
     /// arguments so. When a frame is inspected this is worked out from its caller instead.
-    fn register_on_entry(&self, _register: Register) -> Option<u128> {
+    fn register_on_entry(&self, _register: TargetRegister) -> Option<u128> {
         None
     }
 
@@ -95,11 +95,11 @@ pub(crate) fn read_bits<T: Target + ?Sized>(
     target: &T,
     address: u64,
     size: u8,
-) -> Result<u128, Fault> {
+) -> Result<u128, NoValue> {
     let mut bytes = [0; 16];
-    let wanted = bytes.get_mut(..size.into()).ok_or(Fault::Damaged)?;
+    let wanted = bytes.get_mut(..size.into()).ok_or(NoValue::Damaged)?;
     if !target.read(Address(address), wanted) {
-        return Err(Fault::Unreadable(Address(address)));
+        return Err(NoValue::Unreadable(Address(address)));
     }
     Ok(u128::from_le_bytes(bytes))
 }
@@ -109,13 +109,13 @@ pub(crate) fn read_word<T: Target + ?Sized>(
     target: &T,
     base: u64,
     offset: u64,
-) -> Result<u64, Fault> {
+) -> Result<u64, NoValue> {
     Ok(read_bits(target, base.wrapping_add(offset), 8)? as u64)
 }
 
 /// Why a well-formed expression has no value at this moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub enum Fault {
+pub enum NoValue {
     #[error("optimized out")]
     OptimizedOut,
     #[error("unreadable memory at {0}")]

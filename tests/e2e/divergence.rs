@@ -4,7 +4,7 @@
 use std::fs::File;
 
 use regex::Regex;
-use ttd_trace_format::{Address, Branches, Events, Frame, ImageEnd, Trace, Writer};
+use ttd_trace_format::{Address, Branches, EncodedFrame, Events, ImageEnd, Trace, Writer};
 
 use crate::harness::{Outcome, Scratch, marker_line};
 
@@ -41,14 +41,14 @@ fn replay_with_changed_byte(index: usize, options: &[&str]) -> (Scratch, Outcome
     let trace = Trace::open(&scratch.path("true.ttd")).unwrap();
     let run = &trace.runs()[0];
     let mut writer = Writer::new(File::create(scratch.path("forged.ttd")).unwrap()).unwrap();
-    let mut append = |frame: std::io::Result<Frame>| writer.append(frame.unwrap()).unwrap();
-    append(Frame::run_start(&run.start));
+    let mut append = |frame: std::io::Result<EncodedFrame>| writer.append(frame.unwrap()).unwrap();
+    append(EncodedFrame::run_start(&run.start));
     for file in run.files.values() {
-        append(Frame::blob(file.contents, &trace.blob(file.contents).unwrap()));
-        append(Frame::mapped_file(file));
+        append(EncodedFrame::blob(file.contents, &trace.blob(file.contents).unwrap()));
+        append(EncodedFrame::mapped_file(file));
     }
     let (image, mut changed) = (run.images.values().next().unwrap(), 0);
-    append(Frame::image_start(&image.start));
+    append(EncodedFrame::image_start(&image.start));
     for chunk in &image.chunks {
         let mut items = trace.events(chunk).unwrap().items.to_vec();
         if let Some(at) = items.windows(INPUT.len()).position(|bytes| bytes == INPUT.as_bytes()) {
@@ -62,14 +62,14 @@ fn replay_with_changed_byte(index: usize, options: &[&str]) -> (Scratch, Outcome
             targets: log.targets.to_vec(),
             new_targets: log.new_targets().collect::<Vec<Address>>(),
         };
-        append(Frame::chunk(
+        append(EncodedFrame::chunk(
             chunk.summary.clone(),
             Some(&branches),
             &Events { items, code: Vec::new() },
         ));
     }
-    append(Frame::image_end(&ImageEnd { key: image.start.key, ending: image.ending }));
-    append(Frame::run_end(run.end.as_ref().unwrap()));
+    append(EncodedFrame::image_end(&ImageEnd { key: image.start.key, ending: image.ending }));
+    append(EncodedFrame::run_end(run.end.as_ref().unwrap()));
     writer.finish().unwrap();
     assert_eq!(changed, 1);
     let outcome = scratch.ttd(&["replay", "forged.ttd"]).run();

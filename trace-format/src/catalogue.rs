@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, kind, unarchive};
-use crate::part::Part;
+use crate::part::FramePart;
 use crate::{
     BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, FileId, ImageEnd, ImageId, ImageKey,
     ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart, StoredMonitor, Tick, Verdict,
@@ -35,8 +35,8 @@ pub struct Image {
 #[derive(Clone, Debug)]
 pub struct Chunk {
     pub summary: ChunkSummary,
-    pub(crate) branches: Option<Part>,
-    pub(crate) events: Part,
+    pub(crate) branches: Option<FramePart>,
+    pub(crate) events: FramePart,
 }
 
 /// The bytes of something in a trace, as it is stored and once unpacked.
@@ -46,8 +46,8 @@ pub struct StoredSize {
     pub unpacked: u64,
 }
 
-impl From<Part> for StoredSize {
-    fn from(part: Part) -> Self {
+impl From<FramePart> for StoredSize {
+    fn from(part: FramePart) -> Self {
         Self { packed: part.stored_length, unpacked: part.length }
     }
 }
@@ -143,7 +143,7 @@ impl Image {
 #[derive(Default)]
 pub(crate) struct Catalogue {
     pub runs: Vec<Run>,
-    pub blobs: HashMap<BlobHash, Part>,
+    pub blobs: HashMap<BlobHash, FramePart>,
     pub debug_info: HashMap<BlobHash, DebugInfo>,
     pub monitors: Vec<StoredMonitor>,
     pub notes: Vec<Note>,

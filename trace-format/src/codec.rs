@@ -11,15 +11,15 @@ const WRITE: u8 = 0;
 const ARGUMENT: u8 = 14;
 
 /// Room for any event, and for the start of an effect. An index that wraps needs no check.
-type EventCursor<'a> = Cursor<'a, 256>;
-type EffectCursor<'a> = Cursor<'a, 32>;
+type EventCursor<'a> = ByteCursor<'a, 256>;
+type EffectCursor<'a> = ByteCursor<'a, 32>;
 
-struct Cursor<'a, const ROOM: usize> {
+struct ByteCursor<'a, const ROOM: usize> {
     bytes: &'a mut [u8; ROOM],
     length: u8,
 }
 
-impl<const ROOM: usize> Cursor<'_, ROOM> {
+impl<const ROOM: usize> ByteCursor<'_, ROOM> {
     #[inline(always)]
     fn byte(&mut self, byte: u8) {
         self.bytes[usize::from(self.length) % ROOM] = byte;
@@ -36,11 +36,11 @@ impl<const ROOM: usize> Cursor<'_, ROOM> {
     }
 
     #[inline(always)]
-    fn append(items: &mut Vec<u8>, write: impl FnOnce(&mut Cursor<'_, ROOM>)) {
+    fn append(items: &mut Vec<u8>, write: impl FnOnce(&mut ByteCursor<'_, ROOM>)) {
         let start = items.len();
         items.extend_from_slice(&[0; ROOM]);
         let Some(bytes) = items.last_chunk_mut() else { return };
-        let mut cursor = Cursor { bytes, length: 0 };
+        let mut cursor = ByteCursor { bytes, length: 0 };
         write(&mut cursor);
         let end = start + usize::from(cursor.length);
         items.truncate(end);

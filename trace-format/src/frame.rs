@@ -24,7 +24,7 @@ use rkyv::rancor::Error as ArchiveError;
 use rkyv::ser::allocator::ArenaHandle;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::part::{PIECE, Part};
+use crate::part::{FramePart, PIECE};
 use crate::{
     BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, ImageEnd,
     ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
@@ -61,14 +61,14 @@ pub(crate) mod kind {
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
 pub(crate) struct ChunkLabel {
     pub summary: ChunkSummary,
-    pub branches: Option<Part>,
-    pub events: Part,
+    pub branches: Option<FramePart>,
+    pub events: FramePart,
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
 pub(crate) struct BlobLabel {
     pub hash: BlobHash,
-    pub contents: Part,
+    pub contents: FramePart,
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ pub(crate) struct IndexEntry {
 
 /// A frame ready to be written. Making one does the compression, so it needs no lock on the file.
 #[derive(Debug)]
-pub struct Frame {
+pub struct EncodedFrame {
     pub(crate) kind: u32,
     pub(crate) label: Vec<u8>,
     pub(crate) body: Vec<u8>,
@@ -121,7 +121,7 @@ pub(crate) fn has_hash(pieces: &[&[u8]], expected: u64) -> bool {
     cfg!(fuzzing) || hash(pieces) == expected
 }
 
-impl Frame {
+impl EncodedFrame {
     pub(crate) fn labelled(kind: u32, label: &impl Storable) -> io::Result<Self> {
         Ok(Self { kind, label: archive(label)?, body: Vec::new() })
     }
@@ -188,7 +188,7 @@ impl Frame {
             .map_err(Error::into_refusal)?;
         let mut body = Vec::new();
         let mut store = |bytes: Vec<u8>, usual_level, limit| {
-            Part::store(&bytes, level.unwrap_or(usual_level), limit, &mut body)
+            FramePart::store(&bytes, level.unwrap_or(usual_level), limit, &mut body)
         };
         let branches =
             branches.map(|log| store(archive(log)?, LEVEL, limits::BRANCHES)).transpose()?;
@@ -204,7 +204,7 @@ impl Frame {
     /// As [`Self::blob`], at a zstd level of the caller's choice.
     pub fn blob_at(level: Option<i32>, hash: BlobHash, contents: &[u8]) -> io::Result<Self> {
         let mut body = Vec::new();
-        let contents = Part::store(contents, level.unwrap_or(LEVEL), limits::BLOB, &mut body)?;
+        let contents = FramePart::store(contents, level.unwrap_or(LEVEL), limits::BLOB, &mut body)?;
         Ok(Self { body, ..Self::labelled(kind::BLOB, &BlobLabel { hash, contents })? })
     }
 
@@ -213,7 +213,7 @@ impl Frame {
         let (length, mut hasher) = (file.metadata()?.len(), blake3::Hasher::new());
         limits::check(length, limits::BLOB_BYTES, "bytes in a stored file")
             .map_err(Error::into_refusal)?;
-        let (contents, body) = Part::store_stream(length, LEVEL, limits::BLOB, |packed| {
+        let (contents, body) = FramePart::store_stream(length, LEVEL, limits::BLOB, |packed| {
             let mut buffer = vec![0; PIECE];
             (0..length).step_by(PIECE).try_for_each(|offset| {
                 let piece = &mut buffer[..(length - offset).min(PIECE as u64) as usize];

@@ -30,7 +30,7 @@ pub use event::{
     Events, HandlerFrame, InputKind, Item, OutputBytes, Register, SignalCause, Stream,
     output_digest,
 };
-pub use frame::{Archived, FORMAT_VERSION, Frame};
+pub use frame::{Archived, EncodedFrame, FORMAT_VERSION};
 pub use mappings::{Backing, Mapping, Mappings, Protection, Role};
 pub use place::{may_replace, newer_partial, partial_path};
 pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId, Tick};

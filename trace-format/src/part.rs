@@ -12,7 +12,7 @@ use crate::limits::PartLimit;
 
 /// Where a part lies within its frame's body.
 #[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
-pub(crate) struct Part {
+pub(crate) struct FramePart {
     pub offset: u64,
     pub stored_length: u64,
     pub length: u64,
@@ -37,7 +37,7 @@ fn pad(packed: &mut Vec<u8>, length: u64) {
     }
 }
 
-impl Part {
+impl FramePart {
     pub fn store(
         bytes: &[u8],
         level: i32,
@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn what_compresses_too_well_is_padded_and_reads_back() {
         let (zeros, mut body) = (vec![0; 8 << 20], Vec::new());
-        let mut part = Part::store(&zeros, 1, BLOB, &mut body).expect("it compresses");
+        let mut part = FramePart::store(&zeros, 1, BLOB, &mut body).expect("it compresses");
         part.locate(&frame_of(&body), BLOB).expect("it is within the limit");
         assert!(part.load(&body, &String::new).is_ok_and(|bytes| *bytes == zeros));
     }
@@ -179,14 +179,17 @@ mod tests {
     #[test]
     fn a_stream_reads_back_in_pieces_unless_its_length_is_wrong() {
         for bytes in [vec![], vec![0; 8 << 20], (0..400_000).map(|at| (at % 251) as u8).collect()] {
-            let stored = Part::store_stream(bytes.len() as u64, 1, BLOB, |to| to.write_all(&bytes));
+            let stored =
+                FramePart::store_stream(bytes.len() as u64, 1, BLOB, |to| to.write_all(&bytes));
             let (mut part, body) = stored.expect("it compresses");
             part.locate(&frame_of(&body), BLOB).expect("it is within the limit");
             let mut copy = Vec::new();
             part.write(&body, &String::new, &mut copy).expect("it is whole");
             assert!(copy == bytes && part.load(&body, &String::new).is_ok_and(|it| *it == bytes));
             for length in [part.length + 1, part.length.wrapping_sub(1)] {
-                assert!(Part { length, ..part }.write(&body, &String::new, &mut copy).is_err());
+                assert!(
+                    FramePart { length, ..part }.write(&body, &String::new, &mut copy).is_err()
+                );
             }
         }
     }
@@ -194,7 +197,8 @@ mod tests {
     #[test]
     fn a_bomb_is_refused_before_it_is_unpacked() {
         let (lax, mut body) = (PartLimit { allowance: u64::MAX, ..BLOB }, Vec::new());
-        let mut part = Part::store(&vec![0; 8 << 20], 1, lax, &mut body).expect("it compresses");
+        let mut part =
+            FramePart::store(&vec![0; 8 << 20], 1, lax, &mut body).expect("it compresses");
         let refusal = part.locate(&frame_of(&body), BLOB).expect_err("it is past the limit");
         assert!(refusal.to_string().contains("claims 8388608 bytes"), "{refusal}");
     }

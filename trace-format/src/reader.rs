@@ -14,7 +14,7 @@ use crate::frame::{
     Archived, FORMAT_VERSION, HEADER_LENGTH, IndexEntry, MAGIC, Unreadable, kind, read_frame,
     unarchive,
 };
-use crate::part::Part;
+use crate::part::FramePart;
 use crate::{
     BlobHash, Branches, Chunk, DebugInfo, Error, Events, Note, Run, StoredMonitor, StoredSize,
     limits,
@@ -152,7 +152,7 @@ impl Trace {
         }
     }
 
-    pub(crate) fn blob_part(&self, hash: BlobHash) -> Result<Part, Error> {
+    pub(crate) fn blob_part(&self, hash: BlobHash) -> Result<FramePart, Error> {
         self.catalogue.blobs.get(&hash).copied().ok_or_else(|| Error::Missing(self.blob_name(hash)))
     }
 

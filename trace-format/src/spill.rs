@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use crate::frame::LEVEL;
-use crate::part::Part;
+use crate::part::FramePart;
 use crate::{Archived, Branches, limits};
 
 pub struct Spill {
@@ -17,7 +17,7 @@ pub struct Spill {
 #[derive(Clone, Copy)]
 pub struct Spilled {
     at: u64,
-    part: Part,
+    part: FramePart,
 }
 
 impl Spill {
@@ -32,7 +32,7 @@ impl Spill {
 
     pub fn keep(&mut self, log: &Archived<Branches>) -> io::Result<Spilled> {
         let (at, mut body) = (self.length, Vec::new());
-        let part = Part::store(log.as_bytes(), LEVEL, limits::BRANCHES, &mut body)?;
+        let part = FramePart::store(log.as_bytes(), LEVEL, limits::BRANCHES, &mut body)?;
         self.file.write_all_at(&body, at)?;
         self.length += part.stored_length;
         Ok(Spilled { at, part })

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use crate::catalogue::Catalogue;
 use crate::frame::{
-    FORMAT_VERSION, FRAME_HEAD_LENGTH, Frame, HEADER_LENGTH, IndexEntry, MAGIC, kind,
+    EncodedFrame, FORMAT_VERSION, FRAME_HEAD_LENGTH, HEADER_LENGTH, IndexEntry, MAGIC, kind,
 };
 use crate::{Error, limits};
 
@@ -31,18 +31,18 @@ impl Writer {
 
     /// A frame that a reader would refuse is not written, and gives [`io::ErrorKind::InvalidData`].
     /// After any error nothing more may be appended.
-    pub fn append(&mut self, frame: Frame) -> io::Result<()> {
+    pub fn append(&mut self, frame: EncodedFrame) -> io::Result<()> {
         let entry = self.entry_for(&frame);
         self.check(&entry).map_err(Error::into_refusal)?;
         self.write(&frame, entry)
     }
 
     /// For the tests of readers, which need traces that [`Self::append`] would not write.
-    pub fn append_unchecked(&mut self, frame: Frame) -> io::Result<()> {
+    pub fn append_unchecked(&mut self, frame: EncodedFrame) -> io::Result<()> {
         self.write(&frame, self.entry_for(&frame))
     }
 
-    fn entry_for(&self, frame: &Frame) -> IndexEntry {
+    fn entry_for(&self, frame: &EncodedFrame) -> IndexEntry {
         IndexEntry {
             kind: frame.kind,
             label: frame.label.clone(),
@@ -58,7 +58,7 @@ impl Writer {
         self.catalogue.add(entry)
     }
 
-    fn write(&mut self, frame: &Frame, entry: IndexEntry) -> io::Result<()> {
+    fn write(&mut self, frame: &EncodedFrame, entry: IndexEntry) -> io::Result<()> {
         self.file.write_all(&[&frame.head()[..], &frame.label].concat())?;
         self.file.write_all(&frame.body)?;
         self.length = entry.body_offset + entry.body_length;
@@ -77,7 +77,7 @@ impl Writer {
             return Err(Error::damaged("it holds no run").into_refusal());
         }
         let offset = self.length;
-        self.append_unchecked(Frame::labelled(kind::INDEX, &self.index)?)?;
+        self.append_unchecked(EncodedFrame::labelled(kind::INDEX, &self.index)?)?;
         self.file.write_all(&[offset.to_le_bytes(), MAGIC].concat())?;
         Ok(self.file)
     }

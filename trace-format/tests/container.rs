@@ -32,8 +32,8 @@ fn contents() -> Vec<u8> {
 
 fn sample() -> Vec<u8> {
     let mut writer = Writer::new(tempfile::tempfile().unwrap()).unwrap();
-    let mut append = |frame: std::io::Result<Frame>| writer.append(frame.unwrap()).unwrap();
-    append(Frame::run_start(&RunStart {
+    let mut append = |frame: std::io::Result<EncodedFrame>| writer.append(frame.unwrap()).unwrap();
+    append(EncodedFrame::run_start(&RunStart {
         run: KEY.run,
         command: vec![b"true".to_vec()],
         directory: b"/".to_vec(),
@@ -42,14 +42,14 @@ fn sample() -> Vec<u8> {
         chaos_seed: None,
         ttd_version: "0".into(),
     }));
-    append(Frame::image_start(&ImageStart {
+    append(EncodedFrame::image_start(&ImageStart {
         key: KEY,
         origin: Origin::Root,
         process: ThreadId(42),
         program: b"/bin/true".to_vec(),
         arguments: Vec::new(),
     }));
-    append(Frame::blob(BlobHash::of(&contents()), &contents()));
+    append(EncodedFrame::blob(BlobHash::of(&contents()), &contents()));
     for first in (0..CHUNKS).map(|chunk| chunk * 800) {
         let mut branches = Branches::default();
         branches.push_outcomes(&[0x5a; 100], 800);
@@ -66,7 +66,7 @@ fn sample() -> Vec<u8> {
             branch_digest: branches.digest(),
             end: None,
         };
-        append(Frame::chunk(summary, Some(&branches), &events));
+        append(EncodedFrame::chunk(summary, Some(&branches), &events));
     }
     let mut file = writer.finish().unwrap();
     let mut bytes = Vec::new();

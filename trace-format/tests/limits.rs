@@ -31,9 +31,17 @@ struct Builder {
     tick: u64,
 }
 
-fn run_start(run: u32) -> io::Result<Frame> {
+fn run_start(run: u32) -> io::Result<EncodedFrame> {
     let (command, directory, started, cpu, chaos_seed, ttd_version) = Default::default();
-    Frame::run_start(&RunStart { run, command, directory, started, cpu, chaos_seed, ttd_version })
+    EncodedFrame::run_start(&RunStart {
+        run,
+        command,
+        directory,
+        started,
+        cpu,
+        chaos_seed,
+        ttd_version,
+    })
 }
 
 impl Builder {
@@ -46,7 +54,7 @@ impl Builder {
         let (key, process, arguments) = (self.key(), ThreadId(1), Vec::new());
         self.tick = origin.first_tick().0;
         let start = ImageStart { key, origin, process, program, arguments };
-        self.writer.append(Frame::image_start(&start)?)
+        self.writer.append(EncodedFrame::image_start(&start)?)
     }
 
     fn chunk(&mut self, ticks: u64, targets: usize, items: Vec<u8>) -> io::Result<()> {
@@ -66,7 +74,11 @@ impl Builder {
             end,
         };
         self.tick += ticks;
-        self.writer.append(Frame::chunk(summary, Some(&branches), &Events { items, code: vec![] })?)
+        self.writer.append(EncodedFrame::chunk(
+            summary,
+            Some(&branches),
+            &Events { items, code: vec![] },
+        )?)
     }
 
     fn effects(&mut self, count: usize) -> io::Result<()> {
@@ -85,19 +97,21 @@ impl Builder {
     }
 
     fn add(&mut self, piece: Piece) -> io::Result<()> {
-        let mut repeat = |count: usize, frame: &dyn Fn(usize) -> io::Result<Frame>| {
+        let mut repeat = |count: usize, frame: &dyn Fn(usize) -> io::Result<EncodedFrame>| {
             (0..count).try_for_each(|index| self.writer.append(frame(index)?))
         };
         let monitor = StoredMonitor { binary: None, path: String::new(), contents: Vec::new() };
         let feature = CpuUse { features: vec![String::new()], ..CpuUse::default() };
         match piece {
             Piece::Runs(count) => repeat(count as usize - 1, &|index| run_start(index as u32 + 1)),
-            Piece::Monitors(count) => repeat(count, &|_| Frame::monitor(&monitor)),
-            Piece::Notes(count) => repeat(count, &|_| Frame::note(&Note { text: String::new() })),
-            Piece::NoteBytes(bytes) => {
-                repeat(1, &|_| Frame::note(&Note { text: "n".repeat(bytes) }))
+            Piece::Monitors(count) => repeat(count, &|_| EncodedFrame::monitor(&monitor)),
+            Piece::Notes(count) => {
+                repeat(count, &|_| EncodedFrame::note(&Note { text: String::new() }))
             }
-            Piece::Features(count) => repeat(count, &|_| Frame::cpu_use(&feature)),
+            Piece::NoteBytes(bytes) => {
+                repeat(1, &|_| EncodedFrame::note(&Note { text: "n".repeat(bytes) }))
+            }
+            Piece::Features(count) => repeat(count, &|_| EncodedFrame::cpu_use(&feature)),
             Piece::Forks(depth) => (0..depth).try_for_each(|_| {
                 let (image, thread, tick) = (ImageId(self.image), ThreadId(1), Tick(self.tick));
                 self.image(Origin::Fork(Creator { image, thread, tick }), Vec::new())

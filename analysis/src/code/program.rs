@@ -6,16 +6,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ttd_replayer::recording::{Binary, Layout, LoadedBinary, Recording, is_system_path};
+use ttd_replayer::recording::{Binary, LoadedBinary, MappedBinaries, Recording, is_system_path};
 use ttd_symbols::{FileAddress, LineRow, LineTable, MissingDebugInfo, is_toolchain_source};
 use ttd_trace_format::{Address, BlobHash, MappedFile};
 
 use crate::Error;
 use crate::code::foreign_symbols::{calls_back_at_random, is_toolchain_function};
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 
 #[derive(Clone)]
-pub struct Program {
+pub struct RunProgram {
     /// Any one run of the program: a way to its sources and options, not to its path.
     pub recording: Recording,
     /// What the process that the report is about runs.
@@ -27,11 +27,11 @@ pub struct Program {
 #[derive(Clone)]
 pub struct OwnBinary {
     pub binary: Arc<Binary>,
-    rule: Rule,
+    rule: OwnCodeRule,
 }
 
 #[derive(Clone)]
-enum Rule {
+enum OwnCodeRule {
     Lines {
         own_files: Vec<bool>,
         has_hash_tables: bool,
@@ -42,8 +42,8 @@ enum Rule {
     },
 }
 
-impl Program {
-    pub fn of(scope: &Scope) -> Result<Self, Error> {
+impl RunProgram {
+    pub fn of(scope: &RunScope) -> Result<Self, Error> {
         let recording = &scope.recording;
         let mut files: Vec<&MappedFile> =
             scope.images.keys().flat_map(|&image| recording.files_of(image)).collect();
@@ -68,8 +68,10 @@ impl Program {
             has_users_code |= has_lines || is_users;
             if own_files.contains(&true) {
                 let has_hash_tables = paths.iter().any(|path| path.contains("/hashbrown"));
-                binaries
-                    .push(OwnBinary { binary, rule: Rule::Lines { own_files, has_hash_tables } });
+                binaries.push(OwnBinary {
+                    binary,
+                    rule: OwnCodeRule::Lines { own_files, has_hash_tables },
+                });
             } else if is_users
                 && !has_lines
                 && filter.contains(&String::from_utf8_lossy(&file.path))
@@ -115,7 +117,7 @@ impl Program {
     /// The binary at an address, if any of its code is the program's own.
     pub fn binary_at(
         &self,
-        layout: &Layout,
+        layout: &MappedBinaries,
         address: Address,
     ) -> Result<Option<(&OwnBinary, LoadedBinary)>, Error> {
         let loaded = layout.binary_at(address)?;
@@ -123,7 +125,7 @@ impl Program {
     }
 
     /// Whether an instruction is the program's own, or was inlined into a line that is.
-    pub fn owns(&self, layout: &Layout, address: Address) -> Result<bool, Error> {
+    pub fn owns(&self, layout: &MappedBinaries, address: Address) -> Result<bool, Error> {
         let Some((own, loaded)) = self.binary_at(layout, address)? else { return Ok(false) };
         if own.lines().is_none() {
             return Ok(own.owns_function_at(loaded.to_file(address)));
@@ -143,13 +145,15 @@ impl OwnBinary {
             })?;
             Some(module.entry_point()..libc.address)
         });
-        Self { binary, rule: Rule::Symbols { before_libc } }
+        Self { binary, rule: OwnCodeRule::Symbols { before_libc } }
     }
 
     /// `None` if this binary is compared by symbols.
     pub fn lines(&self) -> Option<&LineTable> {
         let module = self.binary.portable_module();
-        module.filter(|_| matches!(self.rule, Rule::Lines { .. })).map(|module| module.line_table())
+        module
+            .filter(|_| matches!(self.rule, OwnCodeRule::Lines { .. }))
+            .map(|module| module.line_table())
     }
 
     /// Why this binary is compared by symbols, if it is.
@@ -159,12 +163,12 @@ impl OwnBinary {
     }
 
     pub fn owns_row(&self, row: &LineRow) -> bool {
-        matches!(&self.rule, Rule::Lines { own_files, .. } if own_files[row.file.0 as usize])
+        matches!(&self.rule, OwnCodeRule::Lines { own_files, .. } if own_files[row.file.0 as usize])
     }
 
     /// For a binary that is compared by symbols.
     pub fn owns_function_at(&self, address: FileAddress) -> bool {
-        let Rule::Symbols { before_libc } = &self.rule else { return false };
+        let OwnCodeRule::Symbols { before_libc } = &self.rule else { return false };
         let name = self.function_name(address);
         let is_in_libc = before_libc.as_ref().is_some_and(|own| !own.contains(&address));
         !self.binary.is_linker_stub(address)
@@ -181,7 +185,7 @@ impl OwnBinary {
         let first_rows = table.rows_in(entry..FileAddress(entry.0.saturating_add(1)));
         let is_own_file = |file: &Arc<str>| {
             let index = table.files().iter().position(|known| known == file);
-            matches!((&self.rule, index), (Rule::Lines { own_files, .. }, Some(at)) if own_files[at])
+            matches!((&self.rule, index), (OwnCodeRule::Lines { own_files, .. }, Some(at)) if own_files[at])
         };
         first_rows.first().is_some_and(|row| self.owns_row(row))
             || module
@@ -198,14 +202,14 @@ impl OwnBinary {
     /// Whether this code runs, or is called back, as often as a hash table's random seed dictates.
     pub fn is_left_to_chance(&self, address: FileAddress) -> bool {
         match (&self.rule, self.binary.portable_module()) {
-            (Rule::Lines { has_hash_tables: true, .. }, Some(module)) => {
+            (OwnCodeRule::Lines { has_hash_tables: true, .. }, Some(module)) => {
                 let frames = module.frames_at(address);
                 frames
                     .iter()
                     .filter_map(|frame| frame.function.as_deref())
                     .any(calls_back_at_random)
             }
-            (Rule::Symbols { .. }, _) => {
+            (OwnCodeRule::Symbols { .. }, _) => {
                 self.function_name(address).is_some_and(calls_back_at_random)
             }
             _ => false,

@@ -14,16 +14,16 @@ use crate::Error;
 use crate::paths::coverage::ExecutionCounts;
 use crate::paths::marks::{Mark, MarkKind};
 use crate::paths::own_path::{
-    OUTERMOST, OwnPath, PageStore, Reader, TokenIndex, TokenStreamWriter, Usage,
+    OUTERMOST, OwnPath, PageStore, PathReader, TokenIndex, TokenStreamWriter, TokenUsage,
 };
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 
 const LAST: u64 = u64::MAX;
 
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct ComparedCall {
     pub function: String,
     /// From 1, in the order in which the calls began, whatever their threads.
     pub number: u64,
@@ -43,20 +43,20 @@ pub enum CallEnding {
     Crashed,
 }
 
-impl Call {
+impl ComparedCall {
     pub fn has_returned(&self) -> bool {
         self.ending == CallEnding::Returned
     }
 }
 
 pub struct Cutting {
-    pub call: Call,
+    pub call: ComparedCall,
     pub own_path: OwnPath,
     pub execution_counts: ExecutionCounts,
 }
 
 #[derive(Clone, Copy)]
-struct Span {
+struct CallExtent {
     strand: StrandName,
     /// The token that holds its entry, and the first token after it.
     start: TokenIndex,
@@ -67,7 +67,7 @@ struct Span {
     marked: usize,
 }
 
-struct Finder<'a> {
+struct CallFinder<'a> {
     own_path: &'a OwnPath,
     progress: &'a Progress,
     /// By token: how many of its atoms come before the function's entry, if it holds that.
@@ -78,7 +78,7 @@ struct Finder<'a> {
 pub fn choose(
     own_path: &OwnPath,
     wanted: &str,
-    scope: &Scope,
+    scope: &RunScope,
     progress: &Progress,
 ) -> Result<[Cutting; 2], Error> {
     let (function, number) = parse(wanted).map_err(Error::Incomparable)?;
@@ -87,16 +87,16 @@ pub fn choose(
     if let Some(polls) = futures::polls_of(own_path, scope, function, progress)? {
         return futures::choose(own_path, &polls, (function, number), run, progress);
     }
-    let finder = Finder::new(own_path, function, progress);
+    let finder = CallFinder::new(own_path, function, progress);
     let (mut count, mut numbered) = (0, None);
     finder.each_start(|start| {
         count += 1;
         numbered =
             if Some(count) == number || number == Some(LAST) { Some(start) } else { numbered };
     })?;
-    let mut failing: Option<Span> = None;
+    let mut failing: Option<CallExtent> = None;
     finder.each_call(&[], |span| {
-        let badness = |span: &Span| (span.ending, span.start.tick);
+        let badness = |span: &CallExtent| (span.ending, span.start.tick);
         let is_better = match number {
             Some(_) => Some(span.start) == numbered,
             None => failing.is_none_or(|best| badness(&span) > badness(&best)),
@@ -104,13 +104,13 @@ pub fn choose(
         failing = if is_better { Some(span) } else { failing };
     })?;
     let failing = failing.ok_or_else(|| too_few_calls(run, function, count))?;
-    let cut = |span: Span| {
+    let cut = |span: CallExtent| {
         let mut number = 0;
         finder.each_start(|start| number += u64::from(start.tick <= span.start.tick))?;
         finder.cut(&[span], failing.strand, function, number, count)
     };
     let (cutting, marked) = cut(failing)?;
-    let mut nearest: Option<(_, Span)> = None;
+    let mut nearest: Option<(_, CallExtent)> = None;
     finder.each_call(&marked, |span| {
         let holds_failing = span.strand == failing.strand
             && span.start.order() <= failing.start.order()
@@ -157,7 +157,7 @@ fn parse(wanted: &str) -> Result<(&str, Option<u64>), String> {
     }
 }
 
-impl<'a> Finder<'a> {
+impl<'a> CallFinder<'a> {
     fn new(own_path: &'a OwnPath, function: &str, progress: &'a Progress) -> Self {
         let (token_table, sites) =
             (&own_path.token_meanings.token_table, &own_path.token_meanings.sites);
@@ -181,7 +181,7 @@ impl<'a> Finder<'a> {
     /// In order of time.
     fn each_start(&self, mut visit: impl FnMut(TokenIndex)) -> Result<(), Error> {
         let readers = self.own_path.strands.keys().map(|name| self.own_path.reader(name));
-        let mut readers: Vec<Reader<'_>> = readers.collect::<Result<_, _>>()?;
+        let mut readers: Vec<PathReader<'_>> = readers.collect::<Result<_, _>>()?;
         let mut queue: BinaryHeap<_> = (0..readers.len()).map(|it| Reverse((None, it))).collect();
         while let Some(Reverse((start, index))) = queue.pop() {
             let reader = &mut readers[index];
@@ -201,13 +201,13 @@ impl<'a> Finder<'a> {
     }
 
     /// Each call as it ends. `marked` is by site, and statements are counted only if it is given.
-    fn each_call(&self, marked: &[bool], mut visit: impl FnMut(Span)) -> Result<(), Error> {
+    fn each_call(&self, marked: &[bool], mut visit: impl FnMut(CallExtent)) -> Result<(), Error> {
         let token_table = &self.own_path.token_meanings.token_table;
         // Tokens are numbered as they are read. A statement is new to the calls begun since it ran.
         let (mut now, mut last_runs) = (0u64, vec![0; marked.len()]);
         for &strand in self.own_path.strands.keys() {
             let mut reader = self.own_path.reader(&strand)?;
-            let (mut open, mut latest) = (Vec::<(u32, u64, Span)>::new(), reader.spot);
+            let (mut open, mut latest) = (Vec::<(u32, u64, CallExtent)>::new(), reader.spot);
             loop {
                 let (spot, token) = (reader.spot, reader.token());
                 while let Some((depth, _, span)) = open.pop_if(|(depth, ..)| *depth > spot.depth) {
@@ -218,7 +218,7 @@ impl<'a> Finder<'a> {
                         _ if spot.is_end() => CallEnding::Unfinished,
                         _ => CallEnding::Returned,
                     };
-                    visit(Span { end: spot, ending, ..span });
+                    visit(CallExtent { end: spot, ending, ..span });
                     self.progress.advance(0)?;
                 }
                 if spot.is_end() {
@@ -227,7 +227,8 @@ impl<'a> Finder<'a> {
                 now += 1;
                 if self.entries[spot.token.0 as usize].is_some() {
                     let (ending, statements, marked) = (CallEnding::Returned, 0, 0);
-                    let span = Span { strand, start: spot, end: spot, ending, statements, marked };
+                    let span =
+                        CallExtent { strand, start: spot, end: spot, ending, statements, marked };
                     open.push((spot.depth + token.calls, now, span));
                 }
                 let atoms = &token_table.atoms[token.first as usize..token.end as usize];
@@ -250,7 +251,7 @@ impl<'a> Finder<'a> {
     /// The call has one span, or one for each poll.
     fn cut(
         &self,
-        spans: &[Span],
+        spans: &[CallExtent],
         name: StrandName,
         function: &str,
         number: u64,
@@ -259,13 +260,13 @@ impl<'a> Finder<'a> {
         let (span, ending) = (spans[0], spans[spans.len() - 1].ending);
         let (token_meanings, strand) =
             (&self.own_path.token_meanings, self.own_path.strands[&span.strand].0);
-        let outside = |span: &Span| {
+        let outside = |span: &CallExtent| {
             OUTERMOST - token_meanings.token_table.tokens[span.start.token.0 as usize].calls
         };
         let skipped = self.entries[span.start.token.0 as usize].unwrap_or(0);
         let mut writer = TokenStreamWriter::new(outside(&span), skipped);
         let (mut page_store, mut usage, mut depth) =
-            (PageStore::default(), Usage::default(), outside(&span));
+            (PageStore::default(), TokenUsage::default(), outside(&span));
         let pc = token_meanings.token_table.atoms[(span.start.atom + skipped) as usize].mark.pc;
         for span in spans {
             let mut reader = self.own_path.reader_at(&span.strand, span.start)?;
@@ -295,7 +296,7 @@ impl<'a> Finder<'a> {
             page_store,
             flow_copies: self.own_path.flow_copies.clone(),
         };
-        let call = Call { function: function.to_owned(), number, count, start, ending };
+        let call = ComparedCall { function: function.to_owned(), number, count, start, ending };
         Ok((
             Cutting {
                 call,

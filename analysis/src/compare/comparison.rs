@@ -8,20 +8,20 @@ use ttd_trace_format::BlobHash;
 
 use crate::Error;
 use crate::code::pairing::Pairing;
-use crate::code::program::Program;
+use crate::code::program::RunProgram;
 use crate::code::statement::{Place, Statement};
 use crate::compare::alignment::{Alignment, Region};
 use crate::compare::calls;
 use crate::compare::divergence::Divergence;
 use crate::compare::neighbours::{self, CountedRun, Neighbour, Peer};
-use crate::compare::subject::Subject;
-use crate::compare::values::Findings;
+use crate::compare::subject::ComparedRun;
+use crate::compare::values::ValueFindings;
 use crate::paths::coverage::ExecutionCounts;
 use crate::paths::own_path::OwnPath;
 use crate::runs::parallel;
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::roles::Runs;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 
 pub const DEFAULT_VALUE_BUDGET: u64 = 2_000;
@@ -47,8 +47,8 @@ impl Default for ComparisonOptions {
 }
 
 pub struct Comparison {
-    pub failing: Subject,
-    pub passing: Subject,
+    pub failing: ComparedRun,
+    pub passing: ComparedRun,
     /// How many were given.
     pub passing_runs: usize,
     /// The passing runs, nearest first.
@@ -58,7 +58,7 @@ pub struct Comparison {
     pub divergence: Option<Divergence>,
     /// The runs diverge, yet each branch went each way equally often in both.
     pub differs_only_in_order: bool,
-    pub(crate) findings: OnceLock<Findings>,
+    pub(crate) findings: OnceLock<ValueFindings>,
     /// What limits this comparison, and what to do about it.
     pub warnings: Vec<String>,
     pub(crate) pairing: Arc<Pairing>,
@@ -73,7 +73,7 @@ impl Comparison {
         options: &ComparisonOptions,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let scope = Scope::of_failing(&runs.failing[0], options.process.as_deref())?;
+        let scope = RunScope::of_failing(&runs.failing[0], options.process.as_deref())?;
         if let Some(wanted) = &options.call {
             return Self::of_calls(scope, wanted, progress);
         }
@@ -91,7 +91,7 @@ impl Comparison {
     }
 
     fn of_runs(
-        scope: &Scope,
+        scope: &RunScope,
         runs: &Runs,
         options: &ComparisonOptions,
         progress: &Progress,
@@ -143,13 +143,13 @@ impl Comparison {
         progress: &Progress,
     ) -> Result<Self, Error> {
         let (peers, own_path, execution_counts) =
-            trace_alone(Scope::of_failing(recording, process)?, progress)?;
+            trace_alone(RunScope::of_failing(recording, process)?, progress)?;
         let (own_path, execution_counts) = (Arc::new(own_path), Arc::new(execution_counts));
         let counted_runs = peers.map(|peer| CountedRun::new(peer, execution_counts.clone()));
         Self::new([own_path.clone(), own_path], counted_runs, progress)
     }
 
-    fn of_calls(mut scope: Scope, wanted: &str, progress: &Progress) -> Result<Self, Error> {
+    fn of_calls(mut scope: RunScope, wanted: &str, progress: &Progress) -> Result<Self, Error> {
         scope.images.retain(|image, _| *image == scope.focus);
         let ([first, second], whole, _) = trace_alone(scope, progress)?;
         let [failing, passing] = calls::choose(&whole, wanted, &first.scope, progress)?;
@@ -180,7 +180,7 @@ impl Comparison {
             (pair.each_ref().map(|it| &it.peer.scope), pair[0].peer.pairing.clone());
         let alignment = Alignment::new(own_paths, scopes, progress)?;
         let (failing, passing) =
-            (Subject::new(&pair[0], &pair[1]), Subject::new(&pair[1], &pair[0]));
+            (ComparedRun::new(&pair[0], &pair[1]), ComparedRun::new(&pair[1], &pair[0]));
         let is_reordered = pair[0].execution_counts.tally == pair[1].execution_counts.tally;
         let mut comparison = Self {
             warnings: warnings(&pairing, &failing),
@@ -206,7 +206,7 @@ impl Comparison {
         Divergence::explain(&self.alignment.excerpts(region)?, scopes, &self.pairing)
     }
 
-    pub fn subject(&self, side: Side) -> &Subject {
+    pub fn subject(&self, side: Side) -> &ComparedRun {
         [&self.failing, &self.passing][side]
     }
 
@@ -245,10 +245,10 @@ impl Comparison {
 
 /// A run's own path, with the run as both sides of a pair.
 fn trace_alone(
-    scope: Scope,
+    scope: RunScope,
     progress: &Progress,
 ) -> Result<([Peer; 2], OwnPath, ExecutionCounts), Error> {
-    let program = Program::of(&scope)?;
+    let program = RunProgram::of(&scope)?;
     let pairing = Arc::new(Pairing::new(program.clone(), program));
     progress.begin(Stage::Decoding, scope.length());
     let (own_path, execution_counts) =
@@ -289,7 +289,7 @@ fn check_overlap(pair: &[CountedRun; 2]) -> Result<(), Error> {
     }
 }
 
-fn warnings(pairing: &Pairing, failing: &Subject) -> Vec<String> {
+fn warnings(pairing: &Pairing, failing: &ComparedRun) -> Vec<String> {
     let mut warnings = Vec::new();
     let binaries = pairing.program(Side::Failing).binaries.iter();
     let in_use = binaries.filter(|own| {

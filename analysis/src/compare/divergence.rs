@@ -1,26 +1,26 @@
 //! The first divergence in the user's terms: where it was decided, under which calls, and the way
 //! that each run went.
 
-use ttd_replayer::flow::{Frame, FrameKind};
-use ttd_replayer::recording::{Layout, Recording};
+use ttd_replayer::flow::{FlowFrame, FrameKind};
+use ttd_replayer::recording::{MappedBinaries, Recording};
 use ttd_symbols::FileAddress;
 use ttd_trace_format::{Address, Ending, ImageId, Position, ThreadId};
 
 use crate::Error;
 use crate::code::pairing::Pairing;
-use crate::code::program::Program;
+use crate::code::program::RunProgram;
 use crate::code::statement::Place;
-use crate::compare::excerpt::{Excerpt, Visit};
-use crate::paths::marks::{MarkKind, Site};
+use crate::compare::excerpt::{PathExcerpt, TimedMark};
+use crate::paths::marks::{MarkKind, StatementSite};
 use crate::runs::parallel;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 
 /// Runaway recursion is shown by its innermost frames.
 const DEEPEST_SHOWN: usize = 256;
 
 pub struct Divergence {
-    pub cause: Cause,
+    pub cause: DivergenceCause,
     /// Where it was decided, in the run of `side`.
     pub place: Place,
     /// The failing one, unless only the passing run has the thread.
@@ -33,7 +33,7 @@ pub struct Divergence {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum DivergenceCause {
     /// A branch of the program's own, or one in library code that was inlined or that threw.
     Branch,
     /// A library, entered by the named function, called the program back in only one run.
@@ -53,7 +53,7 @@ pub struct Departure {
     pub stack: Vec<StackFrame>,
     /// The stack was too deep to keep, and lacks its outer frames.
     pub is_stack_cut: bool,
-    pub way: Way,
+    pub way: DepartureWay,
 }
 
 pub struct StackFrame {
@@ -61,7 +61,7 @@ pub struct StackFrame {
     pub is_own: bool,
 }
 
-pub enum Way {
+pub enum DepartureWay {
     WentTo(Place),
     Called(Place),
     /// It ran more of the same line, as a loop or a second condition does.
@@ -75,7 +75,7 @@ pub enum Way {
     NeverRan,
 }
 
-impl Way {
+impl DepartureWay {
     pub fn place(&self) -> Option<&Place> {
         match self {
             Self::WentTo(place) | Self::Called(place) => Some(place),
@@ -85,41 +85,44 @@ impl Way {
 }
 
 /// The calls at one moment, and the address space that gives them meaning.
-struct Snapshot {
+struct StackAtPosition {
     position: Position,
-    frames: Vec<Frame>,
-    layout: Layout,
+    frames: Vec<FlowFrame>,
+    layout: MappedBinaries,
 }
 
 /// What one run was doing just before and just after the parting.
 struct AroundDivergence<'a> {
-    excerpt: &'a Excerpt<'a>,
+    excerpt: &'a PathExcerpt<'a>,
     recording: &'a Recording,
-    program: &'a Program,
+    program: &'a RunProgram,
     /// An index into the excerpt's visits.
     decision: Option<usize>,
-    before: Option<Snapshot>,
+    before: Option<StackAtPosition>,
     /// If what differs is a call from a library: the own frames under it, and the library's entry.
     callback: Option<(usize, Option<String>)>,
 }
 
 impl Divergence {
     pub(crate) fn explain(
-        excerpts: &[Excerpt<'_>; 2],
-        scopes: [&Scope; 2],
+        excerpts: &[PathExcerpt<'_>; 2],
+        scopes: [&RunScope; 2],
         pairing: &Pairing,
     ) -> Result<Self, Error> {
         let scenes = parallel::both(|side| {
             AroundDivergence::new(&excerpts[side], &scopes[side].recording, pairing.program(side))
         })?;
-        let has_crashed = |it: &Excerpt<'_>| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
+        let has_crashed =
+            |it: &PathExcerpt<'_>| kind_at(it, it.differs_at) == Some(MarkKind::Crash);
         let callback = scenes.iter().find_map(|scene| scene.callback.clone());
         let callback = callback.filter(|_| !excerpts.iter().any(has_crashed));
         let own_depth = callback.as_ref().map(|(depth, _)| *depth);
         let cause = match callback {
-            Some((depth, library)) if depth > 0 => Cause::Callback { library },
-            _ if excerpts.iter().any(|it| it.has_ended() || has_crashed(it)) => Cause::End,
-            _ => Cause::Branch,
+            Some((depth, library)) if depth > 0 => DivergenceCause::Callback { library },
+            _ if excerpts.iter().any(|it| it.has_ended() || has_crashed(it)) => {
+                DivergenceCause::End
+            }
+            _ => DivergenceCause::Branch,
         };
         let [mut failing, mut passing] =
             [scenes[0].departure(own_depth)?, scenes[1].departure(own_depth)?];
@@ -133,7 +136,7 @@ impl Divergence {
             [None, None] => true,
             _ => false,
         };
-        if rejoin_at_once && cause == Cause::Branch {
+        if rejoin_at_once && cause == DivergenceCause::Branch {
             for (departure, scene) in [&mut failing, &mut passing].into_iter().zip(&scenes) {
                 scene.look_closer(&mut departure.way, scenes.iter().any(AroundDivergence::stays));
             }
@@ -156,15 +159,15 @@ impl Divergence {
     }
 }
 
-fn kind_at(excerpt: &Excerpt<'_>, index: usize) -> Option<MarkKind> {
+fn kind_at(excerpt: &PathExcerpt<'_>, index: usize) -> Option<MarkKind> {
     excerpt.visits.get(index).map(|visit| visit.mark.kind)
 }
 
 impl<'a> AroundDivergence<'a> {
     fn new(
-        excerpt: &'a Excerpt<'a>,
+        excerpt: &'a PathExcerpt<'a>,
         recording: &'a Recording,
-        program: &'a Program,
+        program: &'a RunProgram,
     ) -> Result<Self, Error> {
         let decision = (!excerpt.visits.is_empty()).then_some(0);
         let mut scene =
@@ -175,7 +178,7 @@ impl<'a> AroundDivergence<'a> {
         let mut snapshot = |position| {
             flow.advance_to(position)?;
             let (frames, layout) = (flow.stack().to_vec(), flow.layout().clone());
-            Ok::<_, Error>(Snapshot { position, frames, layout })
+            Ok::<_, Error>(StackAtPosition { position, frames, layout })
         };
         scene.before = Some(snapshot(position)?);
         if kind_at(excerpt, excerpt.differs_at) == Some(MarkKind::Entry)
@@ -193,7 +196,7 @@ impl<'a> AroundDivergence<'a> {
     }
 
     /// The indexes of the calls that the program's own code made.
-    fn own_frames(&self, snapshot: &Snapshot) -> Result<Vec<usize>, Error> {
+    fn own_frames(&self, snapshot: &StackAtPosition) -> Result<Vec<usize>, Error> {
         let mut known = rustc_hash::FxHashMap::default();
         let mut own = Vec::new();
         for (index, frame) in snapshot.frames.iter().enumerate() {
@@ -207,19 +210,19 @@ impl<'a> AroundDivergence<'a> {
         Ok(own)
     }
 
-    fn site_of(&self, visit: &Visit) -> &'a Site {
+    fn site_of(&self, visit: &TimedMark) -> &'a StatementSite {
         &self.excerpt.own_path.token_meanings.sites[visit.mark.site.0 as usize]
     }
 
     /// The first other statement after the decision.
-    fn next(&self) -> Option<&'a Visit> {
+    fn next(&self) -> Option<&'a TimedMark> {
         let (decision, visits) = (self.decision?, &self.excerpt.visits);
         let differing = visits.get(self.excerpt.differs_at)?;
         if decision == self.excerpt.differs_at && !differing.mark.kind.is_branch() {
             return Some(differing);
         }
         let later = || visits[decision + 1..].iter();
-        let is_elsewhere = |visit: &&Visit| {
+        let is_elsewhere = |visit: &&TimedMark| {
             visit.mark.site != visits[decision].mark.site || visit.mark.kind == MarkKind::Entry
         };
         // The optimiser scatters parts of lines about. The start of one says more, if it is near.
@@ -241,17 +244,17 @@ impl<'a> AroundDivergence<'a> {
     }
 
     /// For when both runs reach the same line next, so that naming it would not tell them apart.
-    fn look_closer(&self, way: &mut Way, either_stays: bool) {
+    fn look_closer(&self, way: &mut DepartureWay, either_stays: bool) {
         match self.decision.and_then(|index| kind_at(self.excerpt, index)) {
-            _ if self.stays() => *way = Way::Stayed,
+            _ if self.stays() => *way = DepartureWay::Stayed,
             _ if either_stays => {}
-            Some(MarkKind::Taken) => *way = Way::Branched { taken: true },
-            Some(MarkKind::NotTaken) => *way = Way::Branched { taken: false },
+            Some(MarkKind::Taken) => *way = DepartureWay::Branched { taken: true },
+            Some(MarkKind::NotTaken) => *way = DepartureWay::Branched { taken: false },
             _ => {}
         }
     }
 
-    fn way(&self, before: &Snapshot) -> Result<Way, Error> {
+    fn way(&self, before: &StackAtPosition) -> Result<DepartureWay, Error> {
         let kind = kind_at(self.excerpt, self.excerpt.differs_at);
         let next = self.next().filter(|_| kind != Some(MarkKind::Crash));
         if kind == Some(MarkKind::Dispatch) && next.is_none_or(|it| it.mark.kind != MarkKind::Entry)
@@ -263,23 +266,23 @@ impl<'a> AroundDivergence<'a> {
             if !self.program.owns(flow.layout(), target)? {
                 return Ok(places_at(flow.layout(), target)?
                     .pop()
-                    .map_or(Way::Stayed, Way::Called));
+                    .map_or(DepartureWay::Stayed, DepartureWay::Called));
             }
         }
         let crashes = self.excerpt.visits.last().is_some_and(|it| it.mark.kind == MarkKind::Crash);
         Ok(match next {
             Some(visit) if visit.mark.kind == MarkKind::Entry => {
-                Way::Called(self.site_of(visit).place())
+                DepartureWay::Called(self.site_of(visit).place())
             }
-            Some(visit) => Way::WentTo(self.site_of(visit).place()),
-            None if !self.excerpt.has_ended() && !crashes => Way::Stayed,
+            Some(visit) => DepartureWay::WentTo(self.site_of(visit).place()),
+            None if !self.excerpt.has_ended() && !crashes => DepartureWay::Stayed,
             None => {
                 let image = self.recording.image(before.position.image)?;
                 let is_alone = self.excerpt.strand.is_some_and(|strand| {
                     strand.is_finished
                         && (strand.thread != image.start.process || strand.name.signal.is_some())
                 });
-                Way::Ended((crashes || !is_alone).then_some(image.ending))
+                DepartureWay::Ended((crashes || !is_alone).then_some(image.ending))
             }
         })
     }
@@ -291,7 +294,7 @@ impl<'a> AroundDivergence<'a> {
         let thread = strand.filter(|it| Some(it.thread) != pid(it.image)).map(|it| it.thread);
         let (Some(before), Some(decision)) = (&self.before, self.decision) else {
             let (position, place, stack, is_stack_cut) = Default::default();
-            let way = Way::NeverRan;
+            let way = DepartureWay::NeverRan;
             return Ok(Departure { position, place, thread, stack, is_stack_cut, way });
         };
         let (mut position, mut frames) = (before.position, &before.frames[..]);
@@ -299,7 +302,7 @@ impl<'a> AroundDivergence<'a> {
         if let Some(call) = own_depth.and_then(|depth| depth.checked_sub(1))
             && let Some(&index) = self.own_frames(before)?.get(call)
         {
-            let Frame { pc, tick, .. } = frames[index];
+            let FlowFrame { pc, tick, .. } = frames[index];
             let lineage = self.recording.run().lineage(position.image);
             let image = lineage.iter().rfind(|image| image.first_tick() <= tick);
             position = Position { image: image.map_or(position.image, |it| it.id()), tick, pc };
@@ -330,7 +333,7 @@ impl<'a> AroundDivergence<'a> {
 }
 
 /// The functions that an instruction is in, innermost first.
-fn places_at(layout: &Layout, pc: Address) -> Result<Vec<Place>, Error> {
+fn places_at(layout: &MappedBinaries, pc: Address) -> Result<Vec<Place>, Error> {
     let (source, function, is_changed) = (None, None, false);
     let bare = Place { source, function, binary: None, address: FileAddress(pc.0), is_changed };
     let Some(loaded) = layout.binary_at(pc)? else { return Ok(vec![bare]) };

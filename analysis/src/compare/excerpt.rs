@@ -11,24 +11,24 @@ use crate::paths::walk::{Strand, StrandName};
 const LOOKAHEAD: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct Visit {
+pub struct TimedMark {
     pub mark: Mark,
     pub tick: Tick,
 }
 
 /// One run's side of a parting.
-pub struct Excerpt<'a> {
+pub struct PathExcerpt<'a> {
     pub own_path: &'a OwnPath,
     /// `None` if the run had no such thread or process.
     pub strand: Option<Strand>,
     /// The first is the decision, if there was one.
-    pub visits: Vec<Visit>,
+    pub visits: Vec<TimedMark>,
     pub is_decided: bool,
     /// The first visit that differs, or the number of visits if the strand ends instead.
     pub differs_at: usize,
 }
 
-impl<'a> Excerpt<'a> {
+impl<'a> PathExcerpt<'a> {
     pub fn new(
         own_path: &'a OwnPath,
         name: &StrandName,
@@ -36,20 +36,21 @@ impl<'a> Excerpt<'a> {
         start: TokenIndex,
     ) -> Result<Self, Error> {
         let (mut reader, mut visits) = (own_path.reader(name)?, Vec::new());
-        let mut read = |from: TokenIndex, until: Option<TokenIndex>, visits: &mut Vec<Visit>| {
-            reader.seek(from)?;
-            let limit = visits.len() + LOOKAHEAD;
-            while Some(reader.spot) != until && !reader.spot.is_end() && visits.len() < limit {
-                let mark = reader.atom().mark;
-                let is_of_stack =
-                    matches!(mark.kind, MarkKind::Call | MarkKind::Return | MarkKind::Unwind);
-                if !is_of_stack || Some(reader.spot) == decider {
-                    visits.push(Visit { mark, tick: reader.spot.tick });
+        let mut read =
+            |from: TokenIndex, until: Option<TokenIndex>, visits: &mut Vec<TimedMark>| {
+                reader.seek(from)?;
+                let limit = visits.len() + LOOKAHEAD;
+                while Some(reader.spot) != until && !reader.spot.is_end() && visits.len() < limit {
+                    let mark = reader.atom().mark;
+                    let is_of_stack =
+                        matches!(mark.kind, MarkKind::Call | MarkKind::Return | MarkKind::Unwind);
+                    if !is_of_stack || Some(reader.spot) == decider {
+                        visits.push(TimedMark { mark, tick: reader.spot.tick });
+                    }
+                    reader.next_atom()?;
                 }
-                reader.next_atom()?;
-            }
-            Ok::<_, Error>(())
-        };
+                Ok::<_, Error>(())
+            };
         decider.map_or(Ok(()), |decider| read(decider, Some(start), &mut visits))?;
         let differs_at = visits.len();
         read(start, None, &mut visits)?;
@@ -57,7 +58,7 @@ impl<'a> Excerpt<'a> {
         Ok(Self { own_path, strand, visits, is_decided: decider.is_some(), differs_at })
     }
 
-    pub fn position(&self, visit: &Visit) -> Option<Position> {
+    pub fn position(&self, visit: &TimedMark) -> Option<Position> {
         self.strand.map(|strand| Position {
             image: strand.image,
             tick: visit.tick,

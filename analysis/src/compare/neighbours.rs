@@ -8,11 +8,11 @@ use ttd_replayer::recording::Recording;
 use ttd_trace_format::{BlobHash, Effect, Stream};
 
 use crate::code::pairing::Pairing;
-use crate::code::program::Program;
+use crate::code::program::RunProgram;
 use crate::paths::coverage::{Coverage, ExecutionCounts};
 use crate::runs::parallel;
 use crate::runs::roles::Runs;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 use crate::{Error, fingerprint};
 
@@ -33,7 +33,7 @@ pub struct Neighbour {
 /// One of the runs given, and how its code pairs with that of the one to explain.
 #[derive(Clone)]
 pub struct Peer {
-    pub scope: Scope,
+    pub scope: RunScope,
     /// Shared between the runs of one build. It knows the code of the first of them.
     pub pairing: Arc<Pairing>,
     /// Its side of the pairing: `Failing` only for the run to explain.
@@ -59,12 +59,12 @@ impl CountedRun {
 }
 
 /// All the runs, in the order of [`Runs::all`].
-pub fn peers_of(scope: &Scope, runs: &Runs) -> Result<Vec<Peer>, Error> {
+pub fn peers_of(scope: &RunScope, runs: &Runs) -> Result<Vec<Peer>, Error> {
     let others = runs.all().skip(1).map(|run| scope.counterpart(run));
     let scopes = [Ok(scope.clone())].into_iter().chain(others).collect::<Result<Vec<_>, _>>()?;
-    let programs = parallel::map(&scopes, Program::of)?;
+    let programs = parallel::map(&scopes, RunProgram::of)?;
     let mut pairings: FxHashMap<Vec<BlobHash>, Arc<Pairing>> = FxHashMap::default();
-    let mut pairing_with = |program: &Program| {
+    let mut pairing_with = |program: &RunProgram| {
         let pair = || Arc::new(Pairing::new(programs[0].clone(), program.clone()));
         pairings.entry(program.hashes()).or_insert_with(pair).clone()
     };
@@ -103,7 +103,7 @@ pub fn by_distance(counted_runs: &[CountedRun]) -> Result<Vec<Neighbour>, Error>
 }
 
 /// A fingerprint of a program's arguments and of what it read from standard input.
-pub fn input_of(scope: &Scope) -> Result<u64, Error> {
+pub fn input_of(scope: &RunScope) -> Result<u64, Error> {
     let image = scope.recording.image(scope.focus)?;
     let mut input = twox_hash::XxHash3_128::new();
     scope.recording.scan_events(image, |_, effects| {

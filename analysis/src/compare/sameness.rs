@@ -7,7 +7,7 @@ use ttd_replayer::recording::describe_ending;
 use ttd_trace_format::{Ending, Verdict};
 
 use crate::compare::comparison::Comparison;
-use crate::compare::subject::Subject;
+use crate::compare::subject::ComparedRun;
 use crate::runs::side::Side;
 
 impl Comparison {
@@ -73,7 +73,7 @@ impl Comparison {
     }
 }
 
-fn gap(subject: &Subject) -> Option<String> {
+fn gap(subject: &ComparedRun) -> Option<String> {
     let run = subject.recording.run();
     let is_cut_off = |ending| {
         matches!(ending, Ending::TimedOut | Ending::Stopped | Ending::Unsupported | Ending::Lost)

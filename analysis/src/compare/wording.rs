@@ -7,14 +7,14 @@ use ttd_replayer::recording::describe_ending;
 use ttd_text::Untrusted;
 
 use crate::code::statement::Place;
-use crate::compare::calls::{Call, CallEnding};
+use crate::compare::calls::{CallEnding, ComparedCall};
 use crate::compare::comparison::Comparison;
-use crate::compare::divergence::{Cause, Divergence, Way};
-use crate::compare::subject::Subject;
-use crate::compare::values::{Findings, Holder, Operand, ValueDivergence};
+use crate::compare::divergence::{DepartureWay, Divergence, DivergenceCause};
+use crate::compare::subject::ComparedRun;
+use crate::compare::values::{BranchOperand, Holder, ValueDivergence, ValueFindings};
 use crate::runs::side::Side;
 
-impl Subject {
+impl ComparedRun {
     /// As [`Place::with_function`], with the path as an editor in the run's folder would take it.
     pub fn full_name(&self, place: &Place) -> String {
         let Some((file, line)) = &place.source else { return place.to_string() };
@@ -39,7 +39,7 @@ impl Subject {
 
     /// Names the process too, unless it is simply the recorded command.
     pub fn describe_ending(&self) -> String {
-        if let Some(Call { function, number, count, ending, .. }) = &self.call {
+        if let Some(ComparedCall { function, number, count, ending, .. }) = &self.call {
             let ending = match ending {
                 CallEnding::Returned => "returned".into(),
                 CallEnding::Unfinished => "never returned".into(),
@@ -69,28 +69,32 @@ impl Divergence {
             !self.is_apart && (here.file(), here.line()) != (self.place.file(), self.place.line())
         });
         let way = match (&departure.way, &self.cause) {
-            (Way::WentTo(place), _) => match place.line() {
+            (DepartureWay::WentTo(place), _) => match place.line() {
                 Some(line) if is_near(place) && is_renumbered => {
                     format!("went on to its line {line}")
                 }
                 Some(line) if is_near(place) => format!("went on to line {line}"),
                 _ => format!("went on to {place}"),
             },
-            (Way::Called(place), Cause::Callback { library }) => {
+            (DepartureWay::Called(place), DivergenceCause::Callback { library }) => {
                 let library = library.as_deref().map_or("a library".into(), Untrusted::from);
                 format!("had {library} call {}", name(place))
             }
-            (Way::Called(place), _) => format!("called {}", name(place)),
-            (Way::Stayed, _) if self.place.source.is_none() => "ran this code again".into(),
-            (Way::Stayed, _) => "ran more of this line".into(),
-            (Way::Branched { taken }, _) if self.place.source.is_some() => {
+            (DepartureWay::Called(place), _) => format!("called {}", name(place)),
+            (DepartureWay::Stayed, _) if self.place.source.is_none() => {
+                "ran this code again".into()
+            }
+            (DepartureWay::Stayed, _) => "ran more of this line".into(),
+            (DepartureWay::Branched { taken }, _) if self.place.source.is_some() => {
                 format!("{} the next part of this line", if *taken { "skipped" } else { "ran" })
             }
-            (Way::Branched { taken: true }, _) => "took a branch here".into(),
-            (Way::Branched { taken: false }, _) => "did not take a branch here".into(),
-            (Way::Ended(Some(ending)), _) => describe_ending(*ending).into(),
-            (Way::Ended(None), _) => "ran nothing more in this thread".into(),
-            (Way::NeverRan, _) => "never ran this thread, process or signal handler".into(),
+            (DepartureWay::Branched { taken: true }, _) => "took a branch here".into(),
+            (DepartureWay::Branched { taken: false }, _) => "did not take a branch here".into(),
+            (DepartureWay::Ended(Some(ending)), _) => describe_ending(*ending).into(),
+            (DepartureWay::Ended(None), _) => "ran nothing more in this thread".into(),
+            (DepartureWay::NeverRan, _) => {
+                "never ran this thread, process or signal handler".into()
+            }
         };
         match &departure.place {
             Some(place) if self.is_apart && side != self.side => format!("{way} from {place}"),
@@ -120,7 +124,7 @@ impl ValueDivergence {
     }
 }
 
-impl Operand {
+impl BranchOperand {
     /// `n = 3`, or `compared 3 with 5`.
     pub fn describe(&self, side: Side) -> String {
         let value = &self.values[side];
@@ -160,7 +164,7 @@ impl Comparison {
 
     /// The first difference in what the runs wrote, unless that is the first differing value.
     pub fn later_output(&self) -> Option<&ValueDivergence> {
-        let Findings { value, output, .. } = self.findings();
+        let ValueFindings { value, output, .. } = self.findings();
         output.as_ref().filter(|it| value.as_ref().is_none_or(|value| value.holder != it.holder))
     }
 

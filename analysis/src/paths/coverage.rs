@@ -7,28 +7,28 @@ use ttd_trace_format::{Address, Position};
 use crate::Error;
 use crate::code::pairing::Pairing;
 use crate::code::statement::Statement;
-use crate::paths::marks::{MarkKind, Site, SiteId};
-use crate::paths::own_path::{OwnPath, TokenMeanings, Usage, Use};
+use crate::paths::marks::{MarkKind, SiteId, StatementSite};
+use crate::paths::own_path::{OwnPath, TokenMeanings, TokenUsage, Use};
 use crate::runs::progress::Progress;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 
 #[derive(Default)]
 pub struct ExecutionCounts {
     /// In the order in which they first ran.
-    pub executed: Vec<Site>,
+    pub executed: Vec<StatementSite>,
     /// For each of those, how often it began, and where it first and last did.
     pub hits: Vec<u64>,
     pub first: Vec<Position>,
     pub last: Vec<Position>,
     /// In the order in which they were first taken.
-    pub branches: Vec<Direction>,
+    pub branches: Vec<CoveredDirection>,
     /// Equal for two runs that made the same marks, in whatever order.
     pub(crate) tally: u64,
 }
 
 /// One way of one conditional branch.
-pub struct Direction {
+pub struct CoveredDirection {
     /// An index into [`ExecutionCounts::executed`].
     pub site: usize,
     pub pc: Address,
@@ -41,7 +41,7 @@ pub struct Direction {
 
 impl ExecutionCounts {
     pub fn of(
-        scope: &Scope,
+        scope: &RunScope,
         pairing: &Pairing,
         side: Side,
         progress: &Progress,
@@ -49,7 +49,7 @@ impl ExecutionCounts {
         Ok(OwnPath::trace(scope, pairing, side, false, progress)?.1)
     }
 
-    pub(crate) fn from_usage(token_meanings: &TokenMeanings, usage: &Usage) -> Self {
+    pub(crate) fn from_usage(token_meanings: &TokenMeanings, usage: &TokenUsage) -> Self {
         let TokenMeanings { sites, plans, token_table } = token_meanings;
         let mut execution_counts = Self::default();
         let mut indexes: FxHashMap<SiteId, usize> = FxHashMap::default();
@@ -80,7 +80,8 @@ impl ExecutionCounts {
                 } else if taken || mark.kind == MarkKind::NotTaken {
                     let index = *directions.entry((mark.site, pc, taken)).or_insert_with(|| {
                         let address = plan.bias.to_file(pc);
-                        let way = Direction { site: 0, pc, address, taken, count: 0, first, last };
+                        let way =
+                            CoveredDirection { site: 0, pc, address, taken, count: 0, first, last };
                         branches.push((mark.site, way));
                         branches.len() - 1
                     });
@@ -94,14 +95,14 @@ impl ExecutionCounts {
         }
         // What ran only by chance has no rows.
         execution_counts.hits.iter_mut().for_each(|hits| *hits = (*hits).max(1));
-        let placed = |(site, way)| Some(Direction { site: *indexes.get(&site)?, ..way });
+        let placed = |(site, way)| Some(CoveredDirection { site: *indexes.get(&site)?, ..way });
         execution_counts.branches = branches.into_iter().filter_map(placed).collect();
         execution_counts
     }
 
     /// What ran, by the failing build's names. Changed statements of another build are left out.
     pub fn coverage(&self, pairing: &Pairing, side: Side) -> Coverage {
-        let name = |site: &Site| match side {
+        let name = |site: &StatementSite| match side {
             Side::Failing => Some(site.statement.clone()),
             Side::Passing => pairing.counterpart(side, site.binary.hash(), &site.statement),
         };

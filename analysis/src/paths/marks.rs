@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::flow::{Block, Exit};
-use ttd_replayer::recording::{Binary, Layout, LoadedBinary};
+use ttd_replayer::flow::{Block, BlockExit};
+use ttd_replayer::recording::{Binary, LoadedBinary, MappedBinaries};
 use ttd_symbols::{FileAddress, LoadBias};
 use ttd_trace_format::{Address, BlobHash};
 
@@ -33,7 +33,7 @@ pub struct SiteId(pub u32);
 
 /// A statement, and the first of its instructions that was met.
 #[derive(Clone)]
-pub struct Site {
+pub struct StatementSite {
     pub statement: Statement,
     pub binary: Arc<Binary>,
     pub address: FileAddress,
@@ -42,7 +42,7 @@ pub struct Site {
     pub key: Option<Key>,
 }
 
-impl Site {
+impl StatementSite {
     pub fn place(&self) -> Place {
         let place = Place::of(&self.statement, &self.binary, self.address);
         Place { is_changed: self.key.is_none(), ..place }
@@ -81,7 +81,7 @@ impl MarkKind {
 
 /// A point in a function's control flow, by a name that holds in both runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Node(pub u64);
+pub struct FlowPoint(pub u64);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
@@ -90,10 +90,10 @@ pub struct Mark {
     pub pc: Address,
     pub key: Option<Key>,
     /// The ways of one branch share it.
-    pub node: Node,
+    pub node: FlowPoint,
 }
 
-/// An index into [`Marker::plans`], above one bit that spares looking there for each block.
+/// An index into [`MarkMaker::plans`], above one bit that spares looking there for each block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PlanId(pub u32);
 
@@ -102,14 +102,14 @@ impl PlanId {
         self.0 as usize >> 1
     }
 
-    /// Whether it has marks, and a [`Plan::function`].
+    /// Whether it has marks, and a [`BlockMarks::function`].
     pub fn can_begin_call(self) -> bool {
         self.0 & 1 == 1
     }
 }
 
 /// What it means to run one block and to leave it in one way.
-pub struct Plan {
+pub struct BlockMarks {
     /// Its lines, then its branch or its return.
     pub marks: Vec<Mark>,
     /// Where its binary is loaded.
@@ -120,37 +120,37 @@ pub struct Plan {
     /// into, and for one that the other build lacks. Their marks count as the caller's.
     pub function: Option<Key>,
     /// Its last instruction.
-    pub exit: Node,
+    pub exit: FlowPoint,
     /// It ends by jumping back, so even the same line is then a new statement.
     pub turns_back: bool,
 }
 
 /// How a block was left.
 #[derive(Clone, Copy)]
-pub struct Outcome {
+pub struct BlockOutcome {
     pub is_taken: bool,
     pub target: Address,
 }
 
 /// What all the blocks of a function have in common.
 #[derive(Clone, Copy)]
-struct Function {
+struct MarkedFunction {
     entry: Option<FileAddress>,
     key: Option<Key>,
     is_alike: bool,
 }
 
 /// Makes the marks of one run.
-pub struct Marker<'a> {
+pub struct MarkMaker<'a> {
     pairing: &'a Pairing,
     side: Side,
-    pub sites: Vec<Site>,
-    pub plans: Vec<Plan>,
+    pub sites: Vec<StatementSite>,
+    pub plans: Vec<BlockMarks>,
     site_ids: FxHashMap<Statement, SiteId>,
-    functions: FxHashMap<(BlobHash, Option<FileAddress>), Function>,
+    functions: FxHashMap<(BlobHash, Option<FileAddress>), MarkedFunction>,
 }
 
-impl<'a> Marker<'a> {
+impl<'a> MarkMaker<'a> {
     pub fn new(pairing: &'a Pairing, side: Side) -> Self {
         let (sites, plans, site_ids, functions) = Default::default();
         Self { pairing, side, sites, plans, site_ids, functions }
@@ -158,8 +158,8 @@ impl<'a> Marker<'a> {
 
     /// Whether a block calls something that calls back at random, so that nothing is compared
     /// until that returns.
-    pub fn silences_callee(&self, layout: &Layout, block: &Block) -> Result<bool, Error> {
-        if !matches!(block.exit, Exit::Call | Exit::IndirectCall) {
+    pub fn silences_callee(&self, layout: &MappedBinaries, block: &Block) -> Result<bool, Error> {
+        if !matches!(block.exit, BlockExit::Call | BlockExit::IndirectCall) {
             return Ok(false);
         }
         let binary = self.pairing.program(self.side).binary_at(layout, block.start)?;
@@ -169,9 +169,9 @@ impl<'a> Marker<'a> {
     /// `None` if the block has none of the program's own code.
     pub fn plan(
         &mut self,
-        layout: &Layout,
+        layout: &MappedBinaries,
         block: &Block,
-        outcome: Outcome,
+        outcome: BlockOutcome,
     ) -> Result<Option<PlanId>, Error> {
         let program = self.pairing.program(self.side);
         let Some((own, loaded)) = program.binary_at(layout, block.start)? else { return Ok(None) };
@@ -188,7 +188,7 @@ impl<'a> Marker<'a> {
         let node_at = |address: FileAddress, line: Option<Key>, is_exit: bool| {
             let offset = address.0.wrapping_sub(function.entry.unwrap_or_default().0);
             let detail = function.is_alike.then_some(offset);
-            Node(fingerprint((function.key, detail, line, is_exit)))
+            FlowPoint(fingerprint((function.key, detail, line, is_exit)))
         };
         let (mut marks, mut by_chance) = (Vec::new(), Vec::new());
         for (index, (statement, address, kind)) in statements.into_iter().enumerate() {
@@ -207,11 +207,11 @@ impl<'a> Marker<'a> {
                 .lines()
                 .is_none_or(|table| table.row_at(last).is_some_and(|it| own.owns_row(it)));
         let kind = match block.exit {
-            Exit::Return => function.key.map(|_| MarkKind::Return),
+            BlockExit::Return => function.key.map(|_| MarkKind::Return),
             _ if !owns_exit => None,
-            Exit::Conditional if outcome.is_taken => Some(MarkKind::Taken),
-            Exit::Conditional => Some(MarkKind::NotTaken),
-            Exit::IndirectJump | Exit::IndirectCall => Some(MarkKind::Dispatch),
+            BlockExit::Conditional if outcome.is_taken => Some(MarkKind::Taken),
+            BlockExit::Conditional => Some(MarkKind::NotTaken),
+            BlockExit::IndirectJump | BlockExit::IndirectCall => Some(MarkKind::Dispatch),
             _ => None,
         };
         if let Some((kind, &Mark { site, .. })) = kind.zip(marks.last()) {
@@ -223,11 +223,11 @@ impl<'a> Marker<'a> {
             let key = line.map(|line| key_of(fingerprint((line, kind, destination))));
             marks.push(Mark { kind, site, pc: block.last, key, node: exit });
         }
-        let jumps = outcome.is_taken || block.exit == Exit::Jump && function.is_alike;
+        let jumps = outcome.is_taken || block.exit == BlockExit::Jump && function.is_alike;
         let turns_back = owns_exit && jumps && outcome.target <= block.last;
         let id =
             (self.plans.len() as u32) << 1 | u32::from(function.key.is_some() && !marks.is_empty());
-        self.plans.push(Plan {
+        self.plans.push(BlockMarks {
             marks,
             bias: loaded.bias,
             by_chance,
@@ -243,14 +243,14 @@ impl<'a> Marker<'a> {
         own: &OwnBinary,
         entry: Option<FileAddress>,
         within: FileAddress,
-    ) -> Function {
+    ) -> MarkedFunction {
         let (pairing, side, binary) = (self.pairing, self.side, own.binary.hash());
         *self.functions.entry((binary, entry)).or_insert_with(|| {
             let entry_of_own = entry.filter(|&entry| own.is_own_function(entry));
             let key =
                 entry_of_own.and_then(|entry| pairing.identity(side, binary, entry)).map(key_of);
             let is_alike = pairing.is_compiled_alike(side, binary, entry.unwrap_or(within));
-            Function { entry, key, is_alike }
+            MarkedFunction { entry, key, is_alike }
         })
     }
 
@@ -265,14 +265,14 @@ impl<'a> Marker<'a> {
             let name = self.pairing.common_name(self.side, own.binary.hash(), statement);
             let key = name.map(|name| key_of(fingerprint(name)));
             let (statement, binary) = (statement.clone(), own.binary.clone());
-            self.sites.push(Site { statement, binary, address, bias, key });
+            self.sites.push(StatementSite { statement, binary, address, bias, key });
             SiteId(self.sites.len() as u32 - 1)
         })
     }
 
     /// A number for where an indirect branch went, which is the same for the same code in both
     /// runs. It is 0 where that cannot be promised.
-    fn destination(&self, layout: &Layout, target: Address) -> Result<u64, Error> {
+    fn destination(&self, layout: &MappedBinaries, target: Address) -> Result<u64, Error> {
         let Some(loaded) = layout.binary_at(target)? else { return Ok(0) };
         let (hash, address) = (loaded.binary.hash(), loaded.to_file(target));
         Ok(if self.pairing.is_shared(hash) {
@@ -304,7 +304,7 @@ fn statements_in(
 ) -> Vec<(Statement, FileAddress, MarkKind)> {
     let Some(table) = own.lines() else {
         let entry = is_entry.then_some(code.start);
-        let branch = (!matches!(block.exit, Exit::Onward | Exit::Event)).then_some(last);
+        let branch = (!matches!(block.exit, BlockExit::Onward | BlockExit::Event)).then_some(last);
         let addresses = entry.into_iter().chain(branch).filter(|&at| own.owns_function_at(at));
         let statement = |address| Statement::Code { binary: own.binary.hash(), address };
         return addresses.map(|at| (statement(at), at, MarkKind::Statement)).collect();

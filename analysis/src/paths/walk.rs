@@ -6,16 +6,16 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::flow::{Block, BlockId, Exit, Flow, Step, Transfer};
+use ttd_replayer::flow::{Block, BlockExit, BlockId, Flow, FlowStep, Transfer};
 use ttd_trace_format::{
     Address, Effect, Ending, Event, EventKind, ImageId, Origin, SignalCause, ThreadId, Tick,
 };
 
 use crate::Error;
-use crate::paths::marks::{Marker, Outcome, PlanId};
-use crate::paths::own_path::{Passage, TokenWriter};
+use crate::paths::marks::{BlockOutcome, MarkMaker, PlanId};
+use crate::paths::own_path::{ExecutedBlock, TokenWriter};
 use crate::runs::progress::Progress;
-use crate::runs::scope::{ImageRole, Scope};
+use crate::runs::scope::{ImageRole, RunScope};
 use crate::runs::thread_names::{ThreadName, ThreadNames};
 
 const STEPS_BETWEEN_CHECKS: usize = 1 << 14;
@@ -40,7 +40,7 @@ pub struct Strand {
 
 /// A stretch of a thread's calls whose marks go elsewhere, or are silent.
 #[derive(Clone, Copy)]
-struct Context {
+struct CallContext {
     /// It ends once the stack is shallower than this.
     depth: usize,
     strand: usize,
@@ -49,9 +49,9 @@ struct Context {
 
 /// What to do about one way out of one block. It is packed, since every block that runs reads one.
 #[derive(Clone, Copy, PartialEq)]
-struct Route(u32);
+struct ExitHandling(u32);
 
-impl Route {
+impl ExitHandling {
     const UNKNOWN: Self = Self(u32::MAX);
     const HAS_PLAN: u32 = 1;
     /// The block ends in an indirect branch, and has another plan for each target.
@@ -69,33 +69,33 @@ impl Route {
 }
 
 /// What is known of the image being walked.
-struct Cursor {
+struct ImageCursor {
     flow: Flow,
     role: ImageRole,
     /// By block id, and then by whether its branch was taken.
-    routes: Vec<[Route; 2]>,
+    routes: Vec<[ExitHandling; 2]>,
     dispatches: FxHashMap<(BlockId, Address), Option<PlanId>>,
     /// By the instruction that faulted.
     attempts: FxHashMap<Address, Option<PlanId>>,
     thread_names: ThreadNames,
     /// For each thread, its own context and then those nested in it.
-    contexts: FxHashMap<ThreadId, Vec<Context>>,
+    contexts: FxHashMap<ThreadId, Vec<CallContext>>,
     reported: Tick,
 }
 
-pub struct Walk<'a> {
-    scope: &'a Scope,
+pub struct PathWalk<'a> {
+    scope: &'a RunScope,
     progress: &'a Progress,
-    pub marker: Marker<'a>,
+    pub marker: MarkMaker<'a>,
     pub token_writer: TokenWriter,
     pub strands: Vec<Strand>,
     strand_indexes: FxHashMap<StrandName, usize>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> PathWalk<'a> {
     pub fn run(
-        scope: &'a Scope,
-        marker: Marker<'a>,
+        scope: &'a RunScope,
+        marker: MarkMaker<'a>,
         token_writer: TokenWriter,
         progress: &'a Progress,
     ) -> Result<Self, Error> {
@@ -119,14 +119,14 @@ impl<'a> Walk<'a> {
         Ok(walk)
     }
 
-    fn cursor(&self, flow: Flow, routes: Vec<[Route; 2]>) -> Cursor {
+    fn cursor(&self, flow: Flow, routes: Vec<[ExitHandling; 2]>) -> ImageCursor {
         let (role, reported) = (self.scope.images[&flow.position().image], flow.position().tick);
         let (dispatches, attempts, thread_names, contexts) = Default::default();
-        Cursor { flow, role, routes, dispatches, attempts, thread_names, contexts, reported }
+        ImageCursor { flow, role, routes, dispatches, attempts, thread_names, contexts, reported }
     }
 
     /// Goes on until the image forks, and returns the child; or until it ends.
-    fn follow(&mut self, cursor: &mut Cursor) -> Result<Option<ImageId>, Error> {
+    fn follow(&mut self, cursor: &mut ImageCursor) -> Result<Option<ImageId>, Error> {
         loop {
             let now = cursor.flow.position().tick;
             if now - cursor.reported >= TICKS_BETWEEN_REPORTS {
@@ -137,8 +137,8 @@ impl<'a> Walk<'a> {
             let context = self.context(cursor);
             self.token_writer.turn_to(context.strand, cursor.flow.position());
             match self.follow_blocks(cursor, context)? {
-                Some(Step::Block { .. }) => {}
-                Some(Step::Event) => {
+                Some(FlowStep::Block { .. }) => {}
+                Some(FlowStep::Event) => {
                     if let Some(child) = self.event(cursor, context)? {
                         return Ok(Some(child));
                     }
@@ -152,26 +152,26 @@ impl<'a> Walk<'a> {
     #[inline(never)]
     fn follow_blocks(
         &mut self,
-        cursor: &mut Cursor,
-        context: Context,
-    ) -> Result<Option<Step>, Error> {
+        cursor: &mut ImageCursor,
+        context: CallContext,
+    ) -> Result<Option<FlowStep>, Error> {
         let (mut depth, mut steps) = (cursor.flow.stack().len(), 0);
         self.token_writer.return_to(depth);
         loop {
             let step = cursor.flow.step()?;
-            let Some(Step::Block { id, tick, then }) = step else { return Ok(step) };
+            let Some(FlowStep::Block { id, tick, then }) = step else { return Ok(step) };
             let is_taken = then == Transfer::Taken;
             let route = match cursor.routes.get(id.0 as usize).map(|it| it[usize::from(is_taken)]) {
-                None | Some(Route::UNKNOWN) => self.route(cursor, id, is_taken)?,
+                None | Some(ExitHandling::UNKNOWN) => self.route(cursor, id, is_taken)?,
                 Some(route) => route,
             };
-            let plan = if route.has(Route::IS_DISPATCH) {
+            let plan = if route.has(ExitHandling::IS_DISPATCH) {
                 self.dispatch(cursor, id)?
             } else {
                 route.plan()
             };
             if let Some(plan) = plan {
-                let passage = Passage { plan, tick, depth, is_silent: context.is_silent };
+                let passage = ExecutedBlock { plan, tick, depth, is_silent: context.is_silent };
                 self.token_writer.pass(&self.marker.plans, passage)?;
             }
             depth = cursor.flow.stack().len();
@@ -184,8 +184,8 @@ impl<'a> Walk<'a> {
                 )?;
             }
             self.token_writer.return_to(depth);
-            if route.has(Route::SILENCES_CALLEE) && !context.is_silent {
-                let silence = Context { depth, is_silent: true, ..context };
+            if route.has(ExitHandling::SILENCES_CALLEE) && !context.is_silent {
+                let silence = CallContext { depth, is_silent: true, ..context };
                 cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
                 return Ok(step);
             }
@@ -197,51 +197,60 @@ impl<'a> Walk<'a> {
     }
 
     #[cold]
-    fn route(&mut self, cursor: &mut Cursor, id: BlockId, is_taken: bool) -> Result<Route, Error> {
+    fn route(
+        &mut self,
+        cursor: &mut ImageCursor,
+        id: BlockId,
+        is_taken: bool,
+    ) -> Result<ExitHandling, Error> {
         let (layout, block) = (cursor.flow.layout(), cursor.flow.block(id));
-        let outcome = Outcome { is_taken, target: cursor.flow.position().pc };
+        let outcome = BlockOutcome { is_taken, target: cursor.flow.position().pc };
         let plan = self.marker.plan(layout, block, outcome)?;
-        let is_indirect = matches!(block.exit, Exit::IndirectJump | Exit::IndirectCall);
-        let mut route =
-            Route(u32::from(self.marker.silences_callee(layout, block)?) * Route::SILENCES_CALLEE);
+        let is_indirect = matches!(block.exit, BlockExit::IndirectJump | BlockExit::IndirectCall);
+        let mut route = ExitHandling(
+            u32::from(self.marker.silences_callee(layout, block)?) * ExitHandling::SILENCES_CALLEE,
+        );
         if let Some(PlanId(plan)) = plan {
-            route.0 |= plan << Route::FLAG_BITS | Route::HAS_PLAN;
-            route.0 |= u32::from(is_indirect) * Route::IS_DISPATCH;
+            route.0 |= plan << ExitHandling::FLAG_BITS | ExitHandling::HAS_PLAN;
+            route.0 |= u32::from(is_indirect) * ExitHandling::IS_DISPATCH;
         }
         let index = id.0 as usize;
-        cursor.routes.resize(cursor.routes.len().max(index + 1), [Route::UNKNOWN; 2]);
+        cursor.routes.resize(cursor.routes.len().max(index + 1), [ExitHandling::UNKNOWN; 2]);
         cursor.routes[index][usize::from(is_taken)] = route;
         Ok(route)
     }
 
     #[inline]
-    fn dispatch(&mut self, cursor: &mut Cursor, id: BlockId) -> Result<Option<PlanId>, Error> {
+    fn dispatch(&mut self, cursor: &mut ImageCursor, id: BlockId) -> Result<Option<PlanId>, Error> {
         let target = cursor.flow.position().pc;
         if let Some(plan) = cursor.dispatches.get(&(id, target)) {
             return Ok(*plan);
         }
-        let outcome = Outcome { is_taken: false, target };
+        let outcome = BlockOutcome { is_taken: false, target };
         let plan = self.marker.plan(cursor.flow.layout(), cursor.flow.block(id), outcome)?;
         cursor.dispatches.insert((id, target), plan);
         Ok(plan)
     }
 
     /// Where the running thread's marks go now.
-    fn context(&mut self, cursor: &mut Cursor) -> Context {
+    fn context(&mut self, cursor: &mut ImageCursor) -> CallContext {
         let (thread, depth) = (cursor.flow.thread(), cursor.flow.stack().len());
         let nested = cursor.contexts.get_mut(&thread).and_then(|contexts| {
             contexts.truncate(contexts.partition_point(|context| context.depth <= depth));
             contexts.last().copied()
         });
         nested.unwrap_or_else(|| {
-            let own =
-                Context { depth: 0, strand: self.strand(cursor, thread, None), is_silent: false };
+            let own = CallContext {
+                depth: 0,
+                strand: self.strand(cursor, thread, None),
+                is_silent: false,
+            };
             cursor.contexts.insert(thread, vec![own]);
             own
         })
     }
 
-    fn strand(&mut self, cursor: &Cursor, thread: ThreadId, signal: Option<u8>) -> usize {
+    fn strand(&mut self, cursor: &ImageCursor, thread: ThreadId, signal: Option<u8>) -> usize {
         let name =
             StrandName { role: cursor.role, thread_name: cursor.thread_names.of(thread), signal };
         *self.strand_indexes.entry(name).or_insert_with(|| {
@@ -253,7 +262,11 @@ impl<'a> Walk<'a> {
     }
 
     /// Returns the image that the event forked, if it did.
-    fn event(&mut self, cursor: &mut Cursor, context: Context) -> Result<Option<ImageId>, Error> {
+    fn event(
+        &mut self,
+        cursor: &mut ImageCursor,
+        context: CallContext,
+    ) -> Result<Option<ImageId>, Error> {
         let Some(&event) = cursor.flow.event() else { return Ok(None) };
         let effects = cursor.flow.effects();
         cursor.thread_names.follow(&event, &effects);
@@ -287,7 +300,7 @@ impl<'a> Walk<'a> {
             }
             if is_handled && cause == SignalCause::Sent {
                 let strand = self.strand(cursor, event.thread, Some(number));
-                let handler = Context { depth, strand, is_silent: false };
+                let handler = CallContext { depth, strand, is_silent: false };
                 cursor.contexts.entry(event.thread).or_default().push(handler);
             } else if !is_handled
                 && (cause != SignalCause::Sent || i32::from(number) == libc::SIGABRT)
@@ -306,8 +319,8 @@ impl<'a> Walk<'a> {
     /// An instruction that faults did not complete, but its line was reached.
     fn mark_attempt(
         &mut self,
-        cursor: &mut Cursor,
-        context: Context,
+        cursor: &mut ImageCursor,
+        context: CallContext,
         fault: &Event,
         depth: usize,
     ) -> Result<(), Error> {
@@ -315,18 +328,20 @@ impl<'a> Walk<'a> {
         let plan = match cursor.attempts.get(&pc) {
             Some(plan) => *plan,
             None => {
-                let block = Block { start: pc, last: pc, end: pc + 1, exit: Exit::Jump };
-                let outcome = Outcome { is_taken: false, target: block.end };
+                let block = Block { start: pc, last: pc, end: pc + 1, exit: BlockExit::Jump };
+                let outcome = BlockOutcome { is_taken: false, target: block.end };
                 self.marker.plan(cursor.flow.layout(), &block, outcome)?
             }
         };
         cursor.attempts.insert(pc, plan);
         let Some(plan) = plan else { return Ok(()) };
-        self.token_writer
-            .pass(&self.marker.plans, Passage { plan, tick, depth, is_silent: context.is_silent })
+        self.token_writer.pass(
+            &self.marker.plans,
+            ExecutedBlock { plan, tick, depth, is_silent: context.is_silent },
+        )
     }
 
-    fn end_image(&mut self, cursor: &Cursor) -> Result<(), Error> {
+    fn end_image(&mut self, cursor: &ImageCursor) -> Result<(), Error> {
         self.token_writer.flush()?;
         let image = cursor.flow.position().image;
         if matches!(self.scope.recording.image(image)?.ending, Ending::Exited(_) | Ending::Executed)

@@ -17,14 +17,14 @@ pub struct Edge {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct AutomatonState {
     /// The symbol of every edge that leads here.
     pub symbol: Option<usize>,
     pub edges: Vec<Edge>,
 }
 
 pub struct Automaton {
-    pub states: Vec<State>,
+    pub states: Vec<AutomatonState>,
     by_symbol: FxHashMap<usize, Vec<usize>>,
 }
 
@@ -37,7 +37,7 @@ pub struct TraceLearner {
 
 /// A trace that is being checked.
 #[derive(Default)]
-pub struct Candidate {
+pub struct AutomatonCursor {
     latest: Option<usize>,
     /// `None` after a step that was refused, when any state of the latest symbol may be meant.
     state: Option<usize>,
@@ -45,7 +45,7 @@ pub struct Candidate {
 
 impl Default for Automaton {
     fn default() -> Self {
-        Self { states: vec![State::default()], by_symbol: FxHashMap::default() }
+        Self { states: vec![AutomatonState::default()], by_symbol: FxHashMap::default() }
     }
 }
 
@@ -70,7 +70,7 @@ impl Automaton {
             let to =
                 self.states_of(Some(symbol)).iter().copied().find(goes_on).unwrap_or_else(|| {
                     self.by_symbol.entry(symbol).or_default().push(self.states.len());
-                    self.states.push(State { symbol: Some(symbol), edges: Vec::new() });
+                    self.states.push(AutomatonState { symbol: Some(symbol), edges: Vec::new() });
                     self.states.len() - 1
                 });
             self.states[learner.state].edges.push(Edge { to, counts: [0; 2] });
@@ -82,7 +82,7 @@ impl Automaton {
     }
 
     /// Takes a step. If that is refused, returns the state that refused it.
-    pub fn check(&self, candidate: &mut Candidate, symbol: usize) -> Option<usize> {
+    pub fn check(&self, candidate: &mut AutomatonCursor, symbol: usize) -> Option<usize> {
         let latest = candidate.latest.replace(symbol);
         if latest == Some(symbol) {
             return None;
@@ -120,7 +120,7 @@ mod tests {
 
     /// The symbols at which it is refused.
     fn refusals(automaton: &Automaton, trace: &[u8]) -> String {
-        let mut candidate = Candidate::default();
+        let mut candidate = AutomatonCursor::default();
         let refused =
             trace.iter().filter(|&&it| automaton.check(&mut candidate, it.into()).is_some());
         refused.map(|&it| char::from(it)).collect()

@@ -8,18 +8,18 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::automaton::Candidate;
-use super::model::{Expectations, History, Model, SHARED, SourceBuild, WHOLE};
-use super::observe::{self, Observation, Observer};
-use super::plan::Role;
+use super::automaton::AutomatonCursor;
+use super::model::{Expectations, LatestValues, Model, SHARED, SourceBuild, WHOLE};
+use super::observe::{self, Observation, PointObserver};
+use super::plan::PointRole;
 use super::properties::{Property, print};
 use super::relations::Relation;
 use super::support::Support;
-use super::{Anomaly, Trial, ViolatedPart};
+use super::{Anomaly, UsedRun, ViolatedPart};
 use crate::Error;
 use crate::code::statement::Place;
 use crate::runs::progress::Progress;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 
 const MOST_ANOMALIES: usize = 500;
 const LONGEST_STACK: usize = 64;
@@ -38,7 +38,7 @@ pub struct Checker<'a> {
     model: &'a Model<'a>,
     terms: Vec<Expectations<Property>>,
     pairs: Vec<Expectations<Relation>>,
-    history: History,
+    history: LatestValues,
     run: usize,
     anomalies: Vec<Anomaly>,
     /// By topic, and by whether it is firm.
@@ -47,8 +47,8 @@ pub struct Checker<'a> {
 
 /// A call in progress.
 #[derive(Default)]
-pub struct Call {
-    candidates: [Candidate; 2],
+pub struct CheckedCall {
+    candidates: [AutomatonCursor; 2],
     /// Its latest visit violated a firm property of the base, which explains where it goes next.
     has_odd_value: bool,
     /// Its entry did, which explains all that it does.
@@ -87,23 +87,23 @@ impl<'a> Checker<'a> {
             model,
             terms: (0..model.plan.terms.len()).map(|it| model.of_term(it)).collect(),
             pairs: (0..model.plan.pairs.len()).map(|it| model.of_pair(it)).collect(),
-            history: History::new(model.plan),
+            history: LatestValues::new(model.plan),
             run: 0,
             anomalies: Vec::new(),
             known: FxHashMap::default(),
         }
     }
 
-    pub(super) fn check(&mut self, trial: &Trial, progress: &Progress) -> Result<(), Error> {
+    pub(super) fn check(&mut self, trial: &UsedRun, progress: &Progress) -> Result<(), Error> {
         observe::replay(trial, self.model.plan, progress, self)?;
-        (self.history, self.run) = (History::new(self.model.plan), self.run + 1);
+        (self.history, self.run) = (LatestValues::new(self.model.plan), self.run + 1);
         Ok(())
     }
 
     /// The anomalies with their stacks, and how many more there were.
     pub fn finish(
         self,
-        failing: &[Scope],
+        failing: &[RunScope],
         progress: &Progress,
     ) -> Result<(Vec<Anomaly>, usize), Error> {
         let (all, mut anomalies) = (self.anomalies.len(), self.anomalies);
@@ -168,7 +168,7 @@ impl<'a> Checker<'a> {
         function.points.iter().position(|it| *it == point).unwrap_or(0)
     }
 
-    fn check_step(&mut self, call: &mut Call, observation: &Observation<'_>) {
+    fn check_step(&mut self, call: &mut CheckedCall, observation: &Observation<'_>) {
         let (model, symbol) = (self.model, observation.visit.point);
         let (points, applies) = (&model.plan.points, model.alphabets(symbol));
         let automata = &model.automata[points[symbol].function];
@@ -289,10 +289,10 @@ impl<'a> Checker<'a> {
     }
 }
 
-impl Observer for Checker<'_> {
-    type Call = Call;
+impl PointObserver for Checker<'_> {
+    type Call = CheckedCall;
 
-    fn see(&mut self, call: &mut Call, observation: &Observation<'_>) {
+    fn see(&mut self, call: &mut CheckedCall, observation: &Observation<'_>) {
         if call.is_doomed {
             return self.history.note(observation);
         }
@@ -303,7 +303,7 @@ impl Observer for Checker<'_> {
         {
             let is_sure = support.is_firm && source_build == SourceBuild::Base;
             call.has_odd_value |= is_sure;
-            call.is_doomed |= is_sure && plan.points[point].role == Role::Entry;
+            call.is_doomed |= is_sure && plan.points[point].role == PointRole::Entry;
             let field = match broken {
                 Broken::Term { column, .. } => {
                     let name = &plan.terms[observation.visit.columns[column].term].name;

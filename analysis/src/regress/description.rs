@@ -20,11 +20,11 @@ pub struct PointModel {
     pub title: String,
     pub place: Place,
     pub text: Option<Untrusted>,
-    pub properties: Vec<Held>,
+    pub properties: Vec<HeldProperty>,
 }
 
 /// A property that every passing run had.
-pub struct Held {
+pub struct HeldProperty {
     pub text: Untrusted,
     pub samples: u64,
     pub is_tentative: bool,
@@ -47,9 +47,9 @@ pub struct Transition {
 fn held<T>(
     expectations: Expectations<T>,
     describe: impl Fn(&T) -> String,
-) -> impl Iterator<Item = Held> {
+) -> impl Iterator<Item = HeldProperty> {
     let is_new_code = expectations.source_build == SourceBuild::New;
-    expectations.all.into_iter().map(move |(it, support)| Held {
+    expectations.all.into_iter().map(move |(it, support)| HeldProperty {
         text: describe(&it).into(),
         samples: support.samples,
         is_tentative: !support.is_firm,

@@ -19,7 +19,7 @@ mod suite;
 mod support;
 mod usage;
 
-pub use description::{Diagram, FunctionModel, Held, PointModel, Transition};
+pub use description::{Diagram, FunctionModel, HeldProperty, PointModel, Transition};
 pub use regex::Regex;
 pub use suite::Suite;
 use ttd_replayer::recording::Recording;
@@ -28,16 +28,16 @@ use ttd_trace_format::Position;
 
 use self::check::Checker;
 use self::model::{Model, SourceBuild};
-use self::plan::Plan;
+use self::plan::MonitoringPlan;
 use self::selection::Selection;
-use self::usage::Usage;
+use self::usage::FunctionUsage;
 use crate::Error;
 use crate::code::pairing::Pairing;
 use crate::code::statement::Place;
 use crate::compare::comparison::Comparison;
 use crate::runs::parallel;
 use crate::runs::progress::{Progress, Stage};
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 
 /// The side of a [`Pairing`] that each version has.
@@ -119,12 +119,12 @@ impl Anomaly {
 }
 
 /// One run, and what it used.
-struct Trial {
-    scope: Scope,
+struct UsedRun {
+    scope: RunScope,
     side: Side,
     /// `None` for a failing run.
     source_build: Option<SourceBuild>,
-    usage: Usage,
+    usage: FunctionUsage,
 }
 
 pub fn regress(
@@ -142,7 +142,7 @@ pub fn regress(
              record each version before editing its source"
         ));
     }
-    let plan = Plan::new(&pairing, &trials, &selection, progress)?;
+    let plan = MonitoringPlan::new(&pairing, &trials, &selection, progress)?;
     progress.begin(Stage::Monitoring, trials.iter().map(|it| it.usage.length).sum());
     let mut model = Model::new(&plan);
     for trial in &trials {
@@ -183,7 +183,7 @@ impl Comparison {
 }
 
 /// The base's runs come first, since what the new version teaches is added to theirs.
-fn trials(suite: &Suite, pairing: &Pairing, progress: &Progress) -> Result<Vec<Trial>, Error> {
+fn trials(suite: &Suite, pairing: &Pairing, progress: &Progress) -> Result<Vec<UsedRun>, Error> {
     let groups = [
         (&suite.base, BASE, Some(SourceBuild::Base)),
         (&suite.passing, NEW, Some(SourceBuild::New)),
@@ -195,7 +195,7 @@ fn trials(suite: &Suite, pairing: &Pairing, progress: &Progress) -> Result<Vec<T
     let runs = Vec::from_iter(runs);
     progress.begin(Stage::Selecting, runs.iter().map(|(scope, ..)| scope.length()).sum());
     parallel::map(&runs, |&(scope, side, source_build)| {
-        let usage = Usage::of(scope, pairing.program(side), progress)?;
-        Ok(Trial { scope: scope.clone(), side, source_build, usage })
+        let usage = FunctionUsage::of(scope, pairing.program(side), progress)?;
+        Ok(UsedRun { scope: scope.clone(), side, source_build, usage })
     })
 }

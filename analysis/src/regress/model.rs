@@ -6,9 +6,9 @@
 use ttd_symbols::QuantityKind;
 
 use super::automaton::{Automaton, TraceLearner};
-use super::observe::{Observation, Observer};
-use super::plan::Plan;
-use super::properties::{Earlier, Property, Summary};
+use super::observe::{Observation, PointObserver};
+use super::plan::MonitoringPlan;
+use super::properties::{Earlier, Property, ValueSummary};
 use super::relations::{PairSummary, Relation};
 use super::support::Support;
 
@@ -23,9 +23,9 @@ pub const SHARED: usize = 0;
 pub const WHOLE: usize = 1;
 
 pub struct Model<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a MonitoringPlan,
     /// One for each build.
-    terms: Vec<[Summary; 2]>,
+    terms: Vec<[ValueSummary; 2]>,
     pairs: Vec<[PairSummary; 2]>,
     pub automata: Vec<[Automaton; 2]>,
     runs: u32,
@@ -38,7 +38,7 @@ pub struct Expectations<T> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a MonitoringPlan) -> Self {
         Self {
             plan,
             terms: vec![Default::default(); plan.terms.len()],
@@ -51,7 +51,7 @@ impl<'a> Model<'a> {
     /// For one run.
     pub fn model_learner(&mut self, source_build: SourceBuild) -> ModelLearner<'_, 'a> {
         self.runs += 1;
-        ModelLearner { history: History::new(self.plan), model: self, source_build }
+        ModelLearner { history: LatestValues::new(self.plan), model: self, source_build }
     }
 
     /// Which of its function's automata a point is a symbol of.
@@ -96,10 +96,10 @@ impl<'a> Model<'a> {
 }
 
 /// The latest value of each term in one run, with its call.
-pub struct History(Vec<Option<(u64, i128)>>);
+pub struct LatestValues(Vec<Option<(u64, i128)>>);
 
-impl History {
-    pub fn new(plan: &Plan) -> Self {
+impl LatestValues {
+    pub fn new(plan: &MonitoringPlan) -> Self {
         Self(vec![None; plan.terms.len()])
     }
 
@@ -117,10 +117,10 @@ impl History {
 pub struct ModelLearner<'a, 'plan> {
     model: &'a mut Model<'plan>,
     source_build: SourceBuild,
-    history: History,
+    history: LatestValues,
 }
 
-impl Observer for ModelLearner<'_, '_> {
+impl PointObserver for ModelLearner<'_, '_> {
     /// The function, and the call's way through its automata.
     type Call = (usize, [TraceLearner; 2]);
 

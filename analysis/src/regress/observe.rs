@@ -5,8 +5,8 @@ use ttd_replayer::session::{Reading, ValueProbe};
 use ttd_symbols::QuantityKind;
 use ttd_trace_format::{Position, ThreadId};
 
-use super::Trial;
-use super::plan::{Origin, Plan, ProbeMeaning, Role, Visit};
+use super::UsedRun;
+use super::plan::{ColumnOrigin, MonitoringPlan, PointReading, PointRole, ProbeMeaning};
 use super::properties::ordinal_of;
 use crate::Error;
 use crate::runs::progress::Progress;
@@ -15,7 +15,7 @@ use crate::runs::progress::Progress;
 const ADDRESSES: std::ops::Range<i128> = 1 << 46..1 << 47;
 
 pub struct Observation<'a> {
-    pub visit: &'a Visit,
+    pub visit: &'a PointReading,
     /// For each column. A float is given by [`ordinal_of`].
     pub values: &'a [Option<i128>],
     pub position: Position,
@@ -25,7 +25,7 @@ pub struct Observation<'a> {
     pub previous: Option<usize>,
 }
 
-pub trait Observer {
+pub trait PointObserver {
     /// What it keeps about a call in progress.
     type Call: Default;
 
@@ -35,7 +35,7 @@ pub trait Observer {
     fn end(&mut self, _: Self::Call) {}
 }
 
-struct Call<T> {
+struct ObservedCall<T> {
     frame: u128,
     function: usize,
     number: u64,
@@ -46,26 +46,26 @@ struct Call<T> {
     kept: T,
 }
 
-struct Tracker<'a, O: Observer> {
-    plan: &'a Plan,
+struct CallTracker<'a, O: PointObserver> {
+    plan: &'a MonitoringPlan,
     observer: &'a mut O,
-    stacks: FxHashMap<ThreadId, Vec<Call<O::Call>>>,
+    stacks: FxHashMap<ThreadId, Vec<ObservedCall<O::Call>>>,
     calls: u64,
     values: Vec<Option<i128>>,
 }
 
 pub(super) fn replay(
-    trial: &Trial,
-    plan: &Plan,
+    trial: &UsedRun,
+    plan: &MonitoringPlan,
     progress: &Progress,
-    observer: &mut impl Observer,
+    observer: &mut impl PointObserver,
 ) -> Result<(), Error> {
     let probe_meanings =
         trial.usage.functions.keys().filter_map(|it| plan.probe_meanings.get(&(trial.side, *it)));
     let (value_probes, probe_meanings): (Vec<&ValueProbe>, Vec<&ProbeMeaning>) =
         probe_meanings.flatten().map(|(value_probe, it)| (value_probe, it)).unzip();
     let mut tracker =
-        Tracker { plan, observer, stacks: FxHashMap::default(), calls: 0, values: Vec::new() };
+        CallTracker { plan, observer, stacks: FxHashMap::default(), calls: 0, values: Vec::new() };
     let mut replay = trial.scope.replay(progress)?;
     let (start, mut done) = (replay.start().tick, 0);
     replay.observe(&value_probes, |index, reading| {
@@ -80,12 +80,12 @@ pub(super) fn replay(
     progress.advance(trial.usage.length.saturating_sub(done))
 }
 
-impl<O: Observer> Tracker<'_, O> {
+impl<O: PointObserver> CallTracker<'_, O> {
     fn arrive(&mut self, probe_meaning: &ProbeMeaning, reading: &Reading<'_>) {
         let Some(&Some(frame)) = reading.values.first() else { return };
         let stack = self.stacks.entry(reading.thread).or_default();
         // An exception, a `longjmp` or a tail call ends a call without a return.
-        let is_over = |call: &mut Call<_>| {
+        let is_over = |call: &mut ObservedCall<_>| {
             call.frame < frame || call.frame == frame && probe_meaning.begins_call
         };
         while let Some(call) = stack.pop_if(is_over) {
@@ -94,7 +94,7 @@ impl<O: Observer> Tracker<'_, O> {
         if probe_meaning.begins_call {
             self.calls += 1;
             let (named, originals, points, kept) = Default::default();
-            stack.push(Call {
+            stack.push(ObservedCall {
                 frame,
                 function: probe_meaning.function,
                 number: self.calls,
@@ -104,20 +104,21 @@ impl<O: Observer> Tracker<'_, O> {
                 kept,
             });
         }
-        let is_this =
-            |call: &&mut Call<_>| call.frame == frame && call.function == probe_meaning.function;
+        let is_this = |call: &&mut ObservedCall<_>| {
+            call.frame == frame && call.function == probe_meaning.function
+        };
         let Some(call) = stack.last_mut().filter(is_this) else { return };
         let mut has_returned = false;
         for visit in &probe_meaning.visits {
             let role = &self.plan.points[visit.point].role;
-            if *role == Role::Entry && call.originals.is_some() {
+            if *role == PointRole::Entry && call.originals.is_some() {
                 continue;
             }
             self.values.clear();
             self.values.extend(visit.columns.iter().map(|column| match column.origin {
                 _ if call.named & column.needs != column.needs => None,
-                Origin::Entry(index) => *call.originals.as_ref()?.get(index)?,
-                Origin::Read(index) => {
+                ColumnOrigin::Entry(index) => *call.originals.as_ref()?.get(index)?,
+                ColumnOrigin::Read(index) => {
                     match (&self.plan.terms[column.term].kind, (*reading.values.get(index)?)?) {
                         (QuantityKind::Float, bits) => {
                             Some(ordinal_of(f64::from_bits(bits as u64)))
@@ -137,9 +138,9 @@ impl<O: Observer> Tracker<'_, O> {
                 Observation { visit, values: &self.values, position, call: call.number, previous };
             self.observer.see(&mut call.kept, &observation);
             match role {
-                Role::Entry => call.originals = Some(self.values.clone()),
-                Role::Line(..) => {}
-                Role::Exit => has_returned = true,
+                PointRole::Entry => call.originals = Some(self.values.clone()),
+                PointRole::Line(..) => {}
+                PointRole::Exit => has_returned = true,
             }
         }
         call.named |= probe_meaning.names;

@@ -93,14 +93,14 @@ impl Property {
 
 /// How often one value was seen.
 #[derive(Clone, Copy, Debug)]
-struct Tally {
+struct ValueTally {
     value: i128,
     samples: u64,
     runs: u32,
     last_run: u32,
 }
 
-impl Tally {
+impl ValueTally {
     fn new(value: i128, run: u32) -> Self {
         Self { value, samples: 1, runs: 1, last_run: run }
     }
@@ -112,18 +112,18 @@ impl Tally {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Summary {
+pub struct ValueSummary {
     pub samples: u64,
     /// One more than a small set, if there are more.
-    values: Vec<Tally>,
+    values: Vec<ValueTally>,
     /// The least and the greatest. A NaN is the greatest of all.
-    bounds: Option<[Tally; 2]>,
+    bounds: Option<[ValueTally; 2]>,
     has_zero: bool,
     rises: [u64; 2],
     has_fallen: [bool; 2],
 }
 
-impl Summary {
+impl ValueSummary {
     pub fn add(&mut self, kind: &QuantityKind, value: i128, earlier: Earlier, run: u32) {
         // A loop that looks at one value again and again is no further evidence.
         if earlier[0] == Some(value) {
@@ -134,17 +134,17 @@ impl Summary {
         self.has_zero |= value == 0;
         match self.values.iter().position(|it| it.value == value) {
             Some(index) => self.values[index].count(run),
-            None if self.values.len() <= SMALL_SET => self.values.push(Tally::new(value, run)),
+            None if self.values.len() <= SMALL_SET => self.values.push(ValueTally::new(value, run)),
             None => {}
         }
         let Some(bounds) = &mut self.bounds else {
-            self.bounds = Some([Tally::new(value, run); 2]);
+            self.bounds = Some([ValueTally::new(value, run); 2]);
             return;
         };
         for (bound, beyond) in bounds.iter_mut().zip([Ordering::Less, Ordering::Greater]) {
             match value.cmp(&bound.value) {
                 Ordering::Equal => bound.count(run),
-                order if order == beyond => *bound = Tally::new(value, run),
+                order if order == beyond => *bound = ValueTally::new(value, run),
                 _ => {}
             }
         }
@@ -160,7 +160,7 @@ impl Summary {
 
     /// Whether all of these samples have a property.
     pub fn upholds(&self, kind: &QuantityKind, property: &Property) -> bool {
-        let admits = |tally: &Tally| property.admits(kind, tally.value, [None; 2]);
+        let admits = |tally: &ValueTally| property.admits(kind, tally.value, [None; 2]);
         match property {
             Property::NonZero => !self.has_zero,
             Property::NeverFalls(within) => !self.has_fallen[*within],
@@ -233,7 +233,7 @@ mod tests {
 
     /// Each value is from a run of its own. A tentative property ends in a question mark.
     fn inferred(kind: &QuantityKind, values: &[i128], is_one_call: bool) -> Vec<String> {
-        let mut summary = Summary::default();
+        let mut summary = ValueSummary::default();
         for (run, &value) in values.iter().enumerate() {
             let last = run.checked_sub(1).map(|it| values[it]).filter(|_| is_one_call);
             summary.add(kind, value, [last, None], run as u32);

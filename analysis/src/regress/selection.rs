@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 use ttd_symbols::{FileIndex, LineRow};
 
 use super::usage::Instance;
-use super::{BASE, Monitoring, NEW, Trial, suite};
+use super::{BASE, Monitoring, NEW, UsedRun, suite};
 use crate::Error;
 use crate::code::pairing::Pairing;
 use crate::code::program::OwnBinary;
@@ -38,7 +38,7 @@ fn newest_name<'a>(pairing: &'a Pairing, side: Side, name: &'a str) -> &'a str {
 impl Selection {
     pub(super) fn new(
         pairing: &Pairing,
-        trials: &[Trial],
+        trials: &[UsedRun],
         monitoring: &Monitoring,
         notes: &mut Vec<String>,
     ) -> Result<Self, Error> {
@@ -58,7 +58,7 @@ impl Selection {
             ));
         }
         let (mut ran, mut monitored) = (BTreeSet::new(), BTreeSet::new());
-        for Trial { side, usage, .. } in trials {
+        for UsedRun { side, usage, .. } in trials {
             let name = |instance: &Instance| name_of(pairing, *side, *instance);
             ran.extend(usage.functions.keys().map(name));
             for (caller, callee) in &usage.calls {
@@ -99,7 +99,7 @@ struct Edits<'a> {
     pairing: &'a Pairing,
     side: Side,
     own: &'a OwnBinary,
-    texts: FxHashMap<FileIndex, Option<Source>>,
+    texts: FxHashMap<FileIndex, Option<SourceText>>,
 }
 
 impl Edits<'_> {

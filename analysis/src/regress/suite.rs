@@ -9,25 +9,25 @@ use ttd_trace_format::{BlobHash, Stream, Verdict};
 use super::{BASE, NEW};
 use crate::Error;
 use crate::code::pairing::Pairing;
-use crate::code::program::Program;
+use crate::code::program::RunProgram;
 use crate::compare::comparison::Comparison;
 use crate::compare::neighbours::input_of;
 use crate::runs::parallel;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 
 /// From one run, every value looks like a constant.
 const FEWEST_PASSING_RUNS: usize = 2;
 
 pub struct Suite {
     /// The base's passing runs, and the new version's.
-    pub(super) base: Vec<Scope>,
-    pub(super) passing: Vec<Scope>,
+    pub(super) base: Vec<RunScope>,
+    pub(super) passing: Vec<RunScope>,
     /// Never empty.
-    pub(super) failing: Vec<Scope>,
+    pub(super) failing: Vec<RunScope>,
     pub(super) notes: Vec<String>,
 }
 
-fn has_passed(scope: &Scope) -> bool {
+fn has_passed(scope: &RunScope) -> bool {
     scope.recording.run().verdict() == Verdict::Pass
 }
 
@@ -46,7 +46,7 @@ impl Suite {
         let Some(reference) = new.iter().find(is_failure).or(new.first()) else {
             return refuse("the new version has no runs");
         };
-        let reference = Scope::of_failing(reference, process)?;
+        let reference = RunScope::of_failing(reference, process)?;
         let scopes = |runs| parallel::map(runs, |run| reference.counterpart(run));
         let (base, new) = (scopes(base)?, scopes(new)?);
         let pairing = pairing_of(&new, &base)?;
@@ -144,10 +144,10 @@ impl Suite {
 }
 
 /// A suite may have several test programs, and each may load other libraries.
-fn pairing_of(new: &[Scope], base: &[Scope]) -> Result<Pairing, Error> {
-    let whole = |scopes: &[Scope]| {
-        let programs = parallel::map(scopes, Program::of)?.into_iter();
-        programs.reduce(Program::joined).map_or_else(|| refuse("the base has no runs"), Ok)
+fn pairing_of(new: &[RunScope], base: &[RunScope]) -> Result<Pairing, Error> {
+    let whole = |scopes: &[RunScope]| {
+        let programs = parallel::map(scopes, RunProgram::of)?.into_iter();
+        programs.reduce(RunProgram::joined).map_or_else(|| refuse("the base has no runs"), Ok)
     };
     Ok(Pairing::new(whole(new)?, whole(base)?))
 }
@@ -180,7 +180,7 @@ pub fn have_same_sources(pairing: &Pairing) -> bool {
 
 /// For each new run, the base's run of the same input. Failing that, two lists of one length are
 /// taken to be the same tests, whose arguments differ by a path or the like.
-fn twins(base: &[Scope], new: &[Scope]) -> Result<Vec<Option<usize>>, Error> {
+fn twins(base: &[RunScope], new: &[RunScope]) -> Result<Vec<Option<usize>>, Error> {
     let (before, after) = (parallel::map(base, input_of)?, parallel::map(new, input_of)?);
     let twin = |(index, input): (usize, &u64)| {
         let in_place = Some(index).filter(|_| before.get(index) == Some(input));
@@ -191,7 +191,7 @@ fn twins(base: &[Scope], new: &[Scope]) -> Result<Vec<Option<usize>>, Error> {
 }
 
 /// A digest of the whole run's standard output.
-fn output_of(scope: &Scope) -> Result<u128, Error> {
+fn output_of(scope: &RunScope) -> Result<u128, Error> {
     let mut digest = twox_hash::XxHash3_128::new();
     let mut add = |stream, bytes: &[u8]| {
         if stream == Stream::Output {

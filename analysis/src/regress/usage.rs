@@ -4,15 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::flow::{Block, Flow, Step};
-use ttd_replayer::recording::Layout;
+use ttd_replayer::flow::{Block, Flow, FlowStep};
+use ttd_replayer::recording::MappedBinaries;
 use ttd_symbols::{FileAddress, LoadBias};
 use ttd_trace_format::{BlobHash, ThreadId};
 
 use crate::Error;
-use crate::code::program::Program;
+use crate::code::program::RunProgram;
 use crate::runs::progress::Progress;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 
 const TICKS_BETWEEN_REPORTS: u64 = 1 << 16;
 
@@ -32,24 +32,25 @@ impl Instance {
 
 /// A block that ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stretch {
+pub struct BlockRange {
     pub first: FileAddress,
     pub last: FileAddress,
 }
 
 #[derive(Default)]
-pub struct Usage {
-    pub functions: BTreeMap<Instance, BTreeSet<Stretch>>,
+pub struct FunctionUsage {
+    pub functions: BTreeMap<Instance, BTreeSet<BlockRange>>,
     /// Callers and callees.
     pub calls: FxHashSet<(Instance, Instance)>,
     pub length: u64,
 }
 
-impl Usage {
-    pub fn of(scope: &Scope, program: &Program, progress: &Progress) -> Result<Self, Error> {
+impl FunctionUsage {
+    pub fn of(scope: &RunScope, program: &RunProgram, progress: &Progress) -> Result<Self, Error> {
         let mut flow = Flow::open(&scope.recording, scope.focus)?;
         let (start, mut usage) = (flow.position().tick, Self::default());
-        let mut finder = Finder { program, instances: Vec::new(), indexes: FxHashMap::default() };
+        let mut finder =
+            FunctionFinder { program, instances: Vec::new(), indexes: FxHashMap::default() };
         let mut owners: Vec<Option<Option<u32>>> = Vec::new();
         let mut calls: FxHashSet<(u32, u32)> = FxHashSet::default();
         // By depth: the own function that runs there, or else the nearest that called it.
@@ -59,13 +60,13 @@ impl Usage {
             let depth = flow.stack().len();
             match flow.step()? {
                 None => break,
-                Some(Step::Event) if flow.thread() == thread => {}
-                Some(Step::Event) => {
+                Some(FlowStep::Event) if flow.thread() == thread => {}
+                Some(FlowStep::Event) => {
                     let resumed = other_stacks.remove(&flow.thread()).unwrap_or_default();
                     other_stacks.insert(thread, std::mem::replace(&mut stack, resumed));
                     thread = flow.thread();
                 }
-                Some(Step::Block { id, tick, .. }) => {
+                Some(FlowStep::Block { id, tick, .. }) => {
                     let index = id.0 as usize;
                     owners.resize(owners.len().max(index + 1), None);
                     let owner = match owners[index] {
@@ -95,19 +96,19 @@ impl Usage {
     }
 }
 
-struct Finder<'a> {
-    program: &'a Program,
+struct FunctionFinder<'a> {
+    program: &'a RunProgram,
     instances: Vec<Instance>,
     /// By symbol. `None` for a library's function.
     indexes: FxHashMap<Instance, Option<u32>>,
 }
 
-impl Finder<'_> {
+impl FunctionFinder<'_> {
     fn owner(
         &mut self,
-        layout: &Layout,
+        layout: &MappedBinaries,
         block: &Block,
-        usage: &mut Usage,
+        usage: &mut FunctionUsage,
     ) -> Result<Option<u32>, Error> {
         let Some((own, loaded)) = self.program.binary_at(layout, block.start)? else {
             return Ok(None);
@@ -132,7 +133,7 @@ impl Finder<'_> {
                 .functions
                 .entry(self.instances[index as usize])
                 .or_default()
-                .insert(Stretch { first, last });
+                .insert(BlockRange { first, last });
         }
         Ok(index)
     }

@@ -50,10 +50,10 @@ impl fmt::Display for Stage {
 
 /// Clones share one state, so one thread can watch while another works.
 #[derive(Clone, Default)]
-pub struct Progress(Arc<Shared>);
+pub struct Progress(Arc<ProgressState>);
 
 #[derive(Default)]
-struct Shared {
+struct ProgressState {
     stage: Mutex<Stage>,
     done: AtomicU64,
     total: AtomicU64,

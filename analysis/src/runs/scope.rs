@@ -23,7 +23,7 @@ pub enum ImageRole {
 }
 
 #[derive(Clone)]
-pub struct Scope {
+pub struct RunScope {
     pub recording: Recording,
     /// The image that the report is about.
     pub focus: ImageId,
@@ -33,7 +33,7 @@ pub struct Scope {
     is_wide: bool,
 }
 
-impl Scope {
+impl RunScope {
     /// Just the process that the user named. Otherwise the default one with its forks and the
     /// user's programs that they start; and if that one did not fail, all the user's programs.
     pub fn of_failing(recording: &Recording, wanted: Option<&str>) -> Result<Self, Error> {
@@ -95,7 +95,7 @@ impl Scope {
         let failing = &self.recording;
         let anchor = executed_ancestor(failing, self.focus);
         let name = failing.program_name(anchor);
-        let trees = [Tree::new(failing), Tree::new(other)];
+        let trees = [ProcessTree::new(failing), ProcessTree::new(other)];
         let by_name = other.choose_image(Some(&name)).ok();
         let default = other.choose_image(None)?;
         let mut pairs = pair_subtrees(&trees, [0, 0])?;
@@ -159,7 +159,7 @@ fn family(recording: &Recording, root: ImageId) -> Vec<ImageId> {
     descendants.into_iter().filter(belongs).collect()
 }
 
-struct Tree<'a> {
+struct ProcessTree<'a> {
     recording: &'a Recording,
     processes: Vec<Process>,
 }
@@ -172,7 +172,7 @@ struct Features<'a> {
     kind: (bool, Provenance),
 }
 
-impl<'a> Tree<'a> {
+impl<'a> ProcessTree<'a> {
     fn new(recording: &'a Recording) -> Self {
         Self { recording, processes: recording.processes() }
     }
@@ -217,7 +217,7 @@ impl<'a> Tree<'a> {
 
 /// From the first run's images to the second's, for two processes and their descendants.
 fn pair_subtrees(
-    trees: &[Tree<'_>; 2],
+    trees: &[ProcessTree<'_>; 2],
     roots: [usize; 2],
 ) -> Result<BTreeMap<ImageId, ImageId>, Error> {
     const LIKENESSES: [fn(&Features<'_>) -> u64; 6] = [
@@ -252,7 +252,7 @@ fn pair_subtrees(
 }
 
 /// The main images of two processes pair, and the others by program.
-fn pair_images(trees: &[Tree<'_>; 2], processes: [usize; 2]) -> Vec<(ImageId, ImageId)> {
+fn pair_images(trees: &[ProcessTree<'_>; 2], processes: [usize; 2]) -> Vec<(ImageId, ImageId)> {
     let [(left_main, lefts), (right_main, mut rights)] = [0, 1].map(|side| {
         let (tree, process) = (&trees[side], &trees[side].processes[processes[side]]);
         let main = tree.recording.main_image(process);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use ttd_replayer::session::Session;
-use ttd_symbols::Register;
+use ttd_symbols::TargetRegister;
 use ttd_text::counted;
 
 use super::flips::{Experiment, Flip, Goal};
@@ -11,7 +11,7 @@ use super::line_evidence::{LineEvidence, ScoredSign, Sliced};
 use super::reason::Reason;
 use crate::Error;
 use crate::code::source_line;
-use crate::dataflow::slice::{Question, SlicedLine};
+use crate::dataflow::slice::{SliceQuestion, SlicedLine};
 
 /// Among how many of the next new statements those that a branch leads to are looked for.
 const GUARDED_WITHIN: usize = 32;
@@ -77,7 +77,8 @@ impl Gatherer<'_> {
     ) -> Result<(), Error> {
         let place = self.place(cure.line);
         let strength = self.line_evidences[cure.line].peculiarity(self.options.formula);
-        let sources = self.sources(session, cure, &Question::Register(Register::Flags))?;
+        let sources =
+            self.sources(session, cure, &SliceQuestion::Register(TargetRegister::Flags))?;
         let weight = if sources.iter().any(|it| decided.contains(&it.0)) { SYMPTOM } else { 1.0 };
         if let Some(own) = &mut self.line_evidences[cure.line].cure {
             own.strength = weight;

@@ -14,8 +14,8 @@ use crate::Error;
 use crate::code::source_line;
 use crate::code::statement::{Place, Statement};
 use crate::compare::neighbours::CountedRun;
-use crate::compare::values::Findings;
-use crate::dataflow::slice::{self, Budget, Link, Question, SlicedLine};
+use crate::compare::values::ValueFindings;
+use crate::dataflow::slice::{self, Budget, Dependence, SliceQuestion, SlicedLine};
 use crate::regress::Anomaly;
 use crate::runs::progress::Progress;
 
@@ -184,7 +184,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Between runs of different inputs that part, the first value to differ is just the input.
-    pub fn note_wrong_value(&mut self, findings: &Findings) {
+    pub fn note_wrong_value(&mut self, findings: &ValueFindings) {
         let is_twin = self.comparison.neighbours.first().is_some_and(|it| it.is_twin);
         let Some(value) = &findings.value else { return };
         let strength = match (is_twin, &self.comparison.divergence) {
@@ -244,7 +244,7 @@ impl<'a> Gatherer<'a> {
         &self,
         session: &mut Session,
         used: Flip,
-        question: &Question,
+        question: &SliceQuestion,
     ) -> Result<Vec<(usize, f64)>, Error> {
         session.seek(used.position)?;
         let lines = match slice::of(session, question, SHORT_SLICE) {
@@ -253,7 +253,7 @@ impl<'a> Gatherer<'a> {
         };
         let direct = lines
             .iter()
-            .filter(|it| it.route == Link::Value)
+            .filter(|it| it.route == Dependence::Value)
             .filter_map(|it| self.line_in_slice(it));
         let others =
             direct.filter(|&line| line != used.line && !self.line_evidences[line].is_punctuation);
@@ -279,7 +279,7 @@ impl<'a> Gatherer<'a> {
             );
             if index < MOST_TRACED {
                 let used = Flip { position: unusual.position, line: unusual.line };
-                let question = Question::Expression(unusual.odd.name.clone());
+                let question = SliceQuestion::Expression(unusual.odd.name.clone());
                 let source = self.sources(session, used, &question)?.first().map(|it| it.0);
                 let reason = Reason::FeedsOddValue(self.place(unusual.line), unusual.odd.clone());
                 self.add_scored_sign(source, strength, reason);

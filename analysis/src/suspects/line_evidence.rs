@@ -7,7 +7,7 @@ use ttd_trace_format::Position;
 
 use super::reason::Reason;
 use super::spectrum::{Formula, Tally};
-use crate::dataflow::slice::Link;
+use crate::dataflow::slice::Dependence;
 
 /// What is left of a score where the builds differ and this line does not.
 const UNCHANGED: f64 = 0.4;
@@ -41,7 +41,7 @@ pub enum Sliced {
     Outside,
     Inside {
         distance: u32,
-        route: Link,
+        route: Dependence,
     },
 }
 
@@ -86,7 +86,7 @@ impl LineEvidence {
             Sliced::Outside => OUTSIDE_THE_SLICE,
             Sliced::Inside { distance, route } => {
                 let nearness = 8.0 / (8.0 + f64::from(distance));
-                unless(route != Link::Value, INDIRECT) * between(DISTANT, nearness)
+                unless(route != Dependence::Value, INDIRECT) * between(DISTANT, nearness)
             }
         };
         sliced
@@ -118,7 +118,7 @@ impl LineEvidence {
             (self.is_after_the_failure, Reason::AfterTheFailure),
         ];
         let sliced = match self.sliced {
-            Sliced::Inside { route: Link::Value, .. } => Some(Reason::FlowsIntoFailure),
+            Sliced::Inside { route: Dependence::Value, .. } => Some(Reason::FlowsIntoFailure),
             Sliced::Inside { .. } => Some(Reason::FailureDependsOnIt),
             Sliced::Outside | Sliced::Unknown => None,
         };

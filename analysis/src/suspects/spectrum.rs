@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use ttd_text::counted;
 
 use crate::compare::neighbours::CountedRun;
-use crate::paths::coverage::Direction;
+use crate::paths::coverage::CoveredDirection;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Formula {
@@ -75,7 +75,7 @@ pub fn of_statements(counted_runs: &[CountedRun]) -> Vec<Tally> {
 /// One for each branch direction of the first counted run. Another build's branches cannot be told
 /// apart within a line, so a run of it counts as having taken every direction of a line that it ran.
 pub fn of_directions(counted_runs: &[CountedRun]) -> Vec<Tally> {
-    let name = |counted_run: &CountedRun, way: &Direction| {
+    let name = |counted_run: &CountedRun, way: &CoveredDirection| {
         (counted_run.execution_counts.executed[way.site].binary.hash(), way.address, way.taken)
     };
     let all_of = |counted_run: &CountedRun| {
@@ -83,7 +83,7 @@ pub fn of_directions(counted_runs: &[CountedRun]) -> Vec<Tally> {
     };
     let (failing, taken): (_, Vec<FxHashSet<_>>) =
         (&counted_runs[0], counted_runs.iter().map(all_of).collect());
-    let tally = |way: &Direction| {
+    let tally = |way: &CoveredDirection| {
         Tally::of(counted_runs, |run| match counted_runs[run].is_same_build() {
             true => taken[run].contains(&name(failing, way)),
             false => counted_runs[run]

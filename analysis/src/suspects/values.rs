@@ -13,7 +13,7 @@ use super::spectrum::{Formula, Tally};
 use crate::Error;
 use crate::code::source_line::{self, Globals};
 use crate::compare::neighbours::CountedRun;
-use crate::paths::marks::Site;
+use crate::paths::marks::StatementSite;
 use crate::runs::parallel;
 use crate::runs::side::Side;
 
@@ -87,7 +87,7 @@ fn number_probes(
         for run in runs {
             let Some(&theirs) = run.coverage.indexes.get(&site.statement) else { continue };
             // The probe goes at one address in every run, and a library may have moved.
-            let bias = |at: Position, site: &Site| at.pc.0.wrapping_sub(site.address.0);
+            let bias = |at: Position, site: &StatementSite| at.pc.0.wrapping_sub(site.address.0);
             let has_moved =
                 bias(run.execution_counts.first[theirs], &run.execution_counts.executed[theirs])
                     != bias(at, site);

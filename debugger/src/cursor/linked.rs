@@ -8,7 +8,7 @@ use ttd_replayer::session::Direction;
 use ttd_trace_format::Position;
 
 use super::Move;
-use crate::task::{Outcome, TaskError};
+use crate::task::{TaskError, TaskResult};
 
 /// Where to send the cursors for a divergence.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub struct Listed {
     pub rejoin: Option<Place>,
 }
 
-fn region(comparison: &Comparison, index: u64) -> Outcome<Region> {
+fn region(comparison: &Comparison, index: u64) -> TaskResult<Region> {
     comparison
         .alignment
         .region(index)?
@@ -58,7 +58,7 @@ impl DivergenceTarget {
         Some(Self { index: None, targets })
     }
 
-    pub fn at(comparison: &Comparison, index: u64) -> Outcome<Self> {
+    pub fn at(comparison: &Comparison, index: u64) -> TaskResult<Self> {
         if let Some(first) = Self::first(comparison).filter(|_| index == 0) {
             return Ok(first);
         }
@@ -81,7 +81,7 @@ impl DivergenceTarget {
 }
 
 impl Wording {
-    pub fn of(comparison: &Comparison, index: u64) -> Outcome<Self> {
+    pub fn of(comparison: &Comparison, index: u64) -> TaskResult<Self> {
         let later = (index > 0)
             .then(|| Ok::<_, TaskError>(comparison.explain(&region(comparison, index)?)?));
         let later = later.transpose()?;
@@ -95,7 +95,7 @@ impl Wording {
 }
 
 impl Listed {
-    pub fn all(comparison: &Comparison, indexes: Range<u64>) -> Outcome<Vec<Self>> {
+    pub fn all(comparison: &Comparison, indexes: Range<u64>) -> TaskResult<Vec<Self>> {
         let alignment = &comparison.alignment;
         let regions = alignment.regions(indexes)?.into_iter().map(|region| Self {
             side: region.site.0,
@@ -113,7 +113,7 @@ pub fn neighbouring_region(
     current: Option<u64>,
     cursor: Option<(Side, Position)>,
     direction: Direction,
-) -> Outcome<Option<u64>> {
+) -> TaskResult<Option<u64>> {
     let (alignment, is_forward) = (&comparison.alignment, direction == Direction::Forward);
     let row =
         cursor.map(|(side, position)| alignment.row_at(side, position)).transpose()?.flatten();
@@ -171,7 +171,7 @@ pub fn following(
     side: Side,
     position: Position,
     place: &Place,
-) -> Outcome<Option<Move>> {
+) -> TaskResult<Option<Move>> {
     let (alignment, other) = (&comparison.alignment, side.other());
     let Some(latest) = alignment.row_at(side, position)? else { return Ok(None) };
     let rows = rows_out_to(alignment, side, latest, place.source.as_ref())?;

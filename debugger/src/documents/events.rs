@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use ttd_analysis::runs::events::{Description, Waiting, describe, describe_unfinished};
+use ttd_analysis::runs::events::{EventDescription, ThreadsInCalls, describe, describe_unfinished};
 use ttd_replayer::recording::{Error, Recording};
 use ttd_text::Untrusted;
 use ttd_trace_format::{ImageId, Position};
@@ -40,9 +40,9 @@ impl Events {
     pub fn read(recording: &Recording, images: &[ImageId]) -> Result<Self, Error> {
         let mut events = Vec::new();
         for &id in images {
-            let (image, mut waiting) = (recording.image(id)?, Waiting::default());
+            let (image, mut waiting) = (recording.image(id)?, ThreadsInCalls::default());
             let mut add = |event: &ttd_trace_format::Event, description| {
-                let Description { sequence, kind, name, arguments, result, error, text } =
+                let EventDescription { sequence, kind, name, arguments, result, error, text } =
                     description;
                 events.push(Event {
                     position: AsText(Position { image: id, tick: event.tick, pc: event.pc }),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use ttd_replayer::monitor::{self, Monitor, Search};
+use ttd_replayer::monitor::{self, Monitor, MonitorSearch};
 use ttd_replayer::recording::Recording;
 use ttd_text::Untrusted;
 use ttd_trace_format::Position;
@@ -74,8 +74,12 @@ impl Matches {
         }
         let chosen = process.map(|process| recording.choose_image(Some(process))).transpose()?;
         let images = chosen.map(|image| recording.images_of_process(image));
-        let search =
-            Search { recording, monitors: &monitors, images: images.as_deref(), most_matches };
+        let search = MonitorSearch {
+            recording,
+            monitors: &monitors,
+            images: images.as_deref(),
+            most_matches,
+        };
         let mut report = search.run(&mut |replay| progress.report_replay(replay))?;
         report.find_own_frames(recording)?;
         let event = |event: &monitor::MatchedEvent| MatchedEvent {

@@ -163,12 +163,12 @@ impl Branch {
     }
 }
 
-impl From<explain::Outcome> for Outcome {
-    fn from(outcome: explain::Outcome) -> Self {
+impl From<explain::CandidateOutcome> for Outcome {
+    fn from(outcome: explain::CandidateOutcome) -> Self {
         match outcome {
-            explain::Outcome::Passes => Self::Passes,
-            explain::Outcome::Agrees => Self::Agrees,
-            explain::Outcome::Fails => Self::Fails,
+            explain::CandidateOutcome::Passes => Self::Passes,
+            explain::CandidateOutcome::Agrees => Self::Agrees,
+            explain::CandidateOutcome::Fails => Self::Fails,
         }
     }
 }

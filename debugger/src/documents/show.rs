@@ -2,15 +2,15 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 use ttd_replayer::session::{Session, SessionError, ThreadView};
-use ttd_symbols::{Format, Frame, MissingDebugInfo, Syntax};
+use ttd_symbols::{AssemblySyntax, Format, Frame, MissingDebugInfo};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Position};
 
 use super::{AsText, Failure, Location, NamedValue, NamedValues, Question, Remark};
 use crate::ThreadNumbers;
-use crate::moment::{self, Instruction};
+use crate::moment::{self, ListedInstruction};
 
 /// Unless all are asked for, a stack is unwound no further past the selected frame.
 const MOST_FRAMES: usize = 1000;
@@ -66,7 +66,7 @@ pub enum Code {
     /// The lines around it, each with its number.
     Source { lines: Vec<(u32, Untrusted)>, is_newer_than_binary: bool },
     /// Its next instructions, where there is no source.
-    Machine(Vec<Instruction>),
+    Machine(Vec<ListedInstruction>),
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -176,7 +176,7 @@ impl Detail {
 }
 
 impl Code {
-    fn around(source: &Source, line: u32) -> Self {
+    fn around(source: &SourceText, line: u32) -> Self {
         let last = line.saturating_add(LINES_AFTER).min(source.line_count());
         let numbers = line.saturating_sub(LINES_BEFORE).max(1)..=last;
         let lines = numbers.map(|number| (number, source.line(number).unwrap_or_default().into()));
@@ -186,7 +186,7 @@ impl Code {
     fn next_instructions(session: &Session, frame: &Frame) -> Result<Self, SessionError> {
         const LONGEST_INSTRUCTION: u64 = 15;
         let span = ttd_trace_format::Span::new(frame.pc, INSTRUCTIONS as u64 * LONGEST_INSTRUCTION);
-        let mut listed = moment::disassemble(session, span, frame.pc, Syntax::Intel)?;
+        let mut listed = moment::disassemble(session, span, frame.pc, AssemblySyntax::Intel)?;
         listed.truncate(INSTRUCTIONS);
         Ok(Self::Machine(listed))
     }
@@ -194,9 +194,9 @@ impl Code {
 
 impl Thread {
     fn read(session: &Session, numbers: &ThreadNumbers, view: ThreadView<'_>, most: usize) -> Self {
-        let (calls, is_cut_short) = moment::Call::stack(session, view, most);
+        let (calls, is_cut_short) = moment::StackRow::stack(session, view, most);
         let quoted = calls.iter().position(|call| call.is_own);
-        let call = |(index, call): (usize, &moment::Call)| Call {
+        let call = |(index, call): (usize, &moment::StackRow)| Call {
             location: (&call.place).into(),
             address: AsText(call.pc),
             binary: call.place.binary.as_ref().map(|binary| binary.name().into()),

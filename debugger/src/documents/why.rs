@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use ttd_analysis::dataflow::slice::{self, Budget, Explanation, Link, Outcome, Source};
+use ttd_analysis::dataflow::slice::{
+    self, Budget, Dependence, InputOrigin, SliceExplanation, StepEffect,
+};
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{Session, When};
 use ttd_text::Untrusted;
@@ -70,7 +72,7 @@ pub struct Step {
     #[serde(skip)]
     pub outcome: Untrusted,
     #[serde(skip)]
-    pub route: Link,
+    pub route: Dependence,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -99,9 +101,9 @@ pub struct Input {
     pub length: u64,
     pub by: &'static str,
     #[serde(skip)]
-    pub origin: Source,
+    pub origin: InputOrigin,
     #[serde(skip)]
-    pub route: Link,
+    pub route: Dependence,
     /// The first of the bytes.
     #[serde(skip)]
     pub preview: Vec<u8>,
@@ -142,11 +144,11 @@ impl Answer {
             Some(session.source_at(frame.point.address, &at.file)?.line(at.line)?.trim().into())
         });
         let asked = match (byte, question.expressions.first()) {
-            (Some(byte), _) => slice::Question::Memory(byte.span),
-            (None, Some(text)) => slice::Question::Expression(text.clone()),
-            (None, None) => slice::Question::Arrival(arrival.failure.clone()),
+            (Some(byte), _) => slice::SliceQuestion::Memory(byte.span),
+            (None, Some(text)) => slice::SliceQuestion::Expression(text.clone()),
+            (None, None) => slice::SliceQuestion::Arrival(arrival.failure.clone()),
         };
-        let Explanation { mut subject, mut value, chain, conditions, slice } =
+        let SliceExplanation { mut subject, mut value, chain, conditions, slice } =
             slice::why(session, &asked, budget)?;
         if let Some(byte) = byte {
             subject.clone_from(&byte.subject);
@@ -175,18 +177,18 @@ impl Answer {
 }
 
 impl Step {
-    fn of(step: slice::Step, numbers: &ThreadNumbers) -> Self {
+    fn of(step: slice::ChainStep, numbers: &ThreadNumbers) -> Self {
         Self {
             position: AsText(step.position),
             location: Location::new(step.function.as_deref(), step.location.as_ref()),
             value: step.outcome.value().map(Into::into),
             name: step.outcome.name().map(Into::into),
             type_name: match &step.outcome {
-                Outcome::Returned { type_name, .. } => Some(type_name.into()),
+                StepEffect::Returned { type_name, .. } => Some(type_name.into()),
                 _ => None,
             },
             kind: match step.outcome {
-                Outcome::Branch { .. } => StepKind::Branch,
+                StepEffect::Branch { .. } => StepKind::Branch,
                 _ => StepKind::Write,
             },
             by: step.route.kind(),
@@ -211,8 +213,10 @@ impl SlicedLine {
 }
 
 impl Input {
-    fn of(input: slice::Input) -> Self {
-        let slice::Input { source: origin, offset, length, route, preview, is_remote, .. } = input;
+    fn of(input: slice::SlicedInput) -> Self {
+        let slice::SlicedInput {
+            source: origin, offset, length, route, preview, is_remote, ..
+        } = input;
         let (source, by) = (origin.to_string().into(), route.kind());
         Self { source, offset, length, by, origin, route, preview, is_remote }
     }

@@ -5,7 +5,7 @@ pub mod watch;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ttd_history::{Analyser, Fault, Judge, JudgeEvent, Retention, SaveId, Store, Timeline};
+use ttd_history::{Analyser, Fault, Judge, JudgeEvent, Retention, SaveId, SaveTimeline, Store};
 
 use crate::Progress;
 
@@ -88,7 +88,7 @@ impl Pruning {
         ensure!(store.project().is_some(), "an exported history is never changed");
         let dropped = retention.count_dropped(&store)?;
         let first_kept = store.snapshots().get(dropped).context("there are no saves yet")?.id;
-        let open = Timeline::of(&store).faults.into_iter().filter(|it| it.removed.is_none());
+        let open = SaveTimeline::of(&store).faults.into_iter().filter(|it| it.removed.is_none());
         let lost = open.filter_map(|fault| {
             let good = fault.last_good.filter(|&good| good < first_kept)?;
             Some((fault, good))

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use anyhow::Result;
 use ttd_history::{
-    Fault, Judge, JudgeEvent, Judgement, Save, SaveId, Store, Stored, Timeline, Watcher,
+    Fault, Judge, JudgeEvent, Judgement, Save, SaveId, SaveTimeline, Store, Stored, Watcher,
 };
 
 /// What a watch has to say. Both of its threads report.
@@ -118,7 +118,7 @@ fn report_judged(store: &Store, unreported: &mut Vec<SaveId>, report: &dyn Fn(Wa
     if judged.is_empty() {
         return;
     }
-    let timeline = Timeline::of(store);
+    let timeline = SaveTimeline::of(store);
     for save in timeline.saves.iter().filter(|save| judged.contains(&save.id)) {
         let Some(judgement) = store.judgement(save.id) else { continue };
         let new_fault = timeline.faults.iter().find(|fault| fault.first == save.id);

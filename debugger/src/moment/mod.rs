@@ -6,15 +6,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ttd_analysis::Place;
-use ttd_replayer::recording::Source;
-use ttd_replayer::session::{Missing, Registers, Session, SessionError, ThreadView};
-use ttd_symbols::{Disassembler, Frame, Syntax};
+use ttd_replayer::recording::SourceText;
+use ttd_replayer::session::{Missing, Session, SessionError, ThreadRegisters, ThreadView};
+use ttd_symbols::{AssemblySyntax, Disassembler, Frame};
 use ttd_trace_format::{Address, Span, ThreadId};
 
 use self::variables::VariableNode;
 use crate::ThreadNumbers;
 use crate::cursor::Cursor;
-use crate::task::{Outcome, TaskError};
+use crate::task::{TaskError, TaskResult};
 
 /// A stack is unwound no further past the selected frame.
 const MOST_FRAMES: usize = 500;
@@ -39,17 +39,17 @@ pub struct Moment {
     /// Each with its number, in order of creation, and whether it waits in a system call.
     pub threads: Vec<(usize, ThreadId, bool)>,
     /// Innermost first. It holds the selected frame.
-    pub stack: Vec<Call>,
-    pub source: Option<Arc<Source>>,
+    pub stack: Vec<StackRow>,
+    pub source: Option<Arc<SourceText>>,
     pub variables: Vec<VariableNode>,
     pub watches: Vec<VariableNode>,
-    pub registers: Registers,
-    pub memory: Outcome<(Address, Vec<u8>)>,
+    pub registers: ThreadRegisters,
+    pub memory: TaskResult<(Address, Vec<u8>)>,
     /// Empty unless it was asked for, or there is no source.
-    pub listing: Vec<Instruction>,
+    pub listing: Vec<ListedInstruction>,
 }
 
-pub struct Call {
+pub struct StackRow {
     pub place: Place,
     pub pc: Address,
     /// Where `place` is in memory. In a caller, that is within the call and so before `pc`.
@@ -60,7 +60,7 @@ pub struct Call {
     pub is_inlined: bool,
 }
 
-pub struct Instruction {
+pub struct ListedInstruction {
     pub address: Address,
     pub text: String,
     /// The symbol that it refers to.
@@ -76,7 +76,7 @@ impl Moment {
         inspection: &Inspection,
     ) -> Result<Self, SessionError> {
         let (view, frame) = (session.view()?, session.frame()?);
-        let (mut stack, _) = Call::stack(session, view, cursor.frame + MOST_FRAMES);
+        let (mut stack, _) = StackRow::stack(session, view, cursor.frame + MOST_FRAMES);
         let missing = Missing::Frame { index: cursor.frame, last: stack.len().saturating_sub(1) };
         let place = &mut stack.get_mut(cursor.frame).ok_or(missing)?.place;
         place.source = cursor.line.clone().or(place.source.take());
@@ -87,7 +87,8 @@ impl Moment {
             threads.map(|it| (numbers.number(it.id), it.id, it.waiting_in.is_some())),
         );
         threads.sort();
-        let syntax = if inspection.prefers_att { Syntax::Att } else { Syntax::Intel };
+        let syntax =
+            if inspection.prefers_att { AssemblySyntax::Att } else { AssemblySyntax::Intel };
         let is_listed = inspection.wants_disassembly || source.is_none();
         let moment = Self {
             cursor,
@@ -104,7 +105,7 @@ impl Moment {
         Ok(moment)
     }
 
-    pub fn call(&self) -> &Call {
+    pub fn call(&self) -> &StackRow {
         &self.stack[self.cursor.frame]
     }
 
@@ -114,7 +115,7 @@ impl Moment {
     }
 }
 
-impl Call {
+impl StackRow {
     /// A thread's innermost calls, and whether it has more than `most`.
     pub(crate) fn stack(session: &Session, view: ThreadView<'_>, most: usize) -> (Vec<Self>, bool) {
         let mut frames = view.frames();
@@ -139,7 +140,7 @@ fn memory(
     session: &Session,
     frame: &Frame,
     (expression, offset): &(String, i64),
-) -> Outcome<(Address, Vec<u8>)> {
+) -> TaskResult<(Address, Vec<u8>)> {
     let view = session.view()?;
     let value = view.evaluate(frame, if expression.is_empty() { "$rsp" } else { expression })?;
     let address = match (value.bits(&view), value.memory()) {
@@ -155,8 +156,8 @@ fn memory(
 fn listing(
     session: &Session,
     frame: &Frame,
-    syntax: Syntax,
-) -> Result<Vec<Instruction>, SessionError> {
+    syntax: AssemblySyntax,
+) -> Result<Vec<ListedInstruction>, SessionError> {
     const LONGEST_FUNCTION: u64 = 1 << 20;
     let (snapshot, pc) = (session.snapshot(), frame.pc);
     let inside = frame.point.address;
@@ -174,8 +175,8 @@ pub(crate) fn disassemble(
     session: &Session,
     span: Span,
     pc: Address,
-    syntax: Syntax,
-) -> Result<Vec<Instruction>, SessionError> {
+    syntax: AssemblySyntax,
+) -> Result<Vec<ListedInstruction>, SessionError> {
     let snapshot = session.snapshot();
     let code = snapshot.read(span)?;
     let disassembler = Disassembler::new(syntax)
@@ -185,7 +186,7 @@ pub(crate) fn disassemble(
     let near = all.filter(|it| it.address.0.abs_diff(pc.0) < LISTED_CODE - 16).map(|it| {
         let line = program.location_at(it.address).map(|at| (at.file, at.line));
         let symbol = it.reference.and_then(|address| program.symbol_at(address));
-        Instruction {
+        ListedInstruction {
             address: it.address,
             text: it.text,
             comment: symbol.map(|(symbol, offset)| match offset {

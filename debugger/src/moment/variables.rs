@@ -31,14 +31,14 @@ pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> V
     let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
     let returned = returned.map(|value| ("$return".to_owned(), value));
     let locals = view.program().locals(&view, frame).into_iter().map(|it| (it.name, it.value));
-    let reader = Reader { view, inspection };
+    let reader = VariableReader { view, inspection };
     let read = |(name, value): (String, Value)| reader.node(&name, name.clone(), &value, 0);
     returned.into_iter().chain(locals).map(read).collect()
 }
 
 pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
     let read = |text: &String| match view.evaluate(frame, text) {
-        Ok(value) => Reader { view, inspection }.node(text, text.clone(), &value, 0),
+        Ok(value) => VariableReader { view, inspection }.node(text, text.clone(), &value, 0),
         Err(error) => VariableNode {
             label: text.clone(),
             expression: text.clone(),
@@ -49,12 +49,12 @@ pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> 
     inspection.watches.iter().map(read).collect()
 }
 
-struct Reader<'a> {
+struct VariableReader<'a> {
     view: ThreadView<'a>,
     inspection: &'a Inspection,
 }
 
-impl Reader<'_> {
+impl VariableReader<'_> {
     fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> VariableNode {
         let (view, program) = (&self.view, self.view.program());
         let text = |format: Format| value.text(program, view, &format);

@@ -9,8 +9,8 @@ use anyhow::Result;
 use ttd_replayer::machine::{Edit, EditedPart};
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::{
-    BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, Ending, Frame, Image, ImageEnd, ImageKey,
-    ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, SourceFile, StoredMonitor,
+    BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, EncodedFrame, Ending, Image, ImageEnd,
+    ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, SourceFile, StoredMonitor,
 };
 
 use super::amend::{self, Amendments};
@@ -40,7 +40,7 @@ pub fn assemble(recipe: Recipe<'_>, file: File) -> Result<BTreeSet<String>> {
     let out = Compressor::new(file)?;
     let mut assembly = Assembly { recipe, out, hashes, blobs, described, scrubbed };
     for text in recipe.notes {
-        assembly.out.append(Frame::note(&Note { text: assembly.text(text) }))?;
+        assembly.out.append(EncodedFrame::note(&Note { text: assembly.text(text) }))?;
     }
     for monitor in recipe.monitors {
         assembly.monitor(monitor, None)?;
@@ -81,7 +81,7 @@ impl Assembly<'_> {
     fn store(&mut self, contents: Vec<u8>) -> Result<BlobHash> {
         let (hash, level) = (BlobHash::of(&contents), Some(self.recipe.level));
         if self.blobs.insert(hash) {
-            self.out.compress(move || Frame::blob_at(level, hash, &contents))?;
+            self.out.compress(move || EncodedFrame::blob_at(level, hash, &contents))?;
         }
         Ok(hash)
     }
@@ -113,7 +113,7 @@ impl Assembly<'_> {
     fn monitor(&mut self, monitor: &StoredMonitor, binary: Option<BlobHash>) -> Result<()> {
         let StoredMonitor { binary: _, path, contents } = monitor;
         let (path, contents) = (self.text(path), self.bytes(contents));
-        Ok(self.out.append(Frame::monitor(&StoredMonitor { binary, path, contents }))?)
+        Ok(self.out.append(EncodedFrame::monitor(&StoredMonitor { binary, path, contents }))?)
     }
 
     fn run(&mut self, index: usize, selected: &Selected) -> Result<()> {
@@ -125,19 +125,19 @@ impl Assembly<'_> {
         let (command, directory) =
             (self.words(&plan.inputs.commands[index]), self.bytes(&directory));
         let start = RunStart { run: id, command, directory, started, cpu, chaos_seed, ttd_version };
-        self.out.append(Frame::run_start(&start))?;
+        self.out.append(EncodedFrame::run_start(&start))?;
 
         let earlier = run.packing.iter().flat_map(|packing| packing.redacted.clone());
         let redacted: BTreeSet<_> =
             earlier.chain(outcome::overwritten_variables(plan, index)).collect();
         let (role, focus, redacted) = (selected.role, selected.focus, Vec::from_iter(redacted));
-        self.out.append(Frame::packing(&Packing { run: id, role, focus, redacted }))?;
+        self.out.append(EncodedFrame::packing(&Packing { run: id, role, focus, redacted }))?;
 
         let CpuUse { run: _, features, reciprocals } = run.cpu_use.clone();
         let table = reciprocals.map(|table| recording.trace().blob(table)).transpose();
         let table = table.map_err(|cause| recording.error(cause))?;
         let reciprocals = table.map(|table| self.store(table.into_owned())).transpose()?;
-        self.out.append(Frame::cpu_use(&CpuUse { run: id, features, reciprocals }))?;
+        self.out.append(EncodedFrame::cpu_use(&CpuUse { run: id, features, reciprocals }))?;
 
         for file in selected.files() {
             self.mapped_file(id, recording, file)?;
@@ -150,7 +150,7 @@ impl Assembly<'_> {
         {
             let warnings = warnings.iter().map(|warning| self.text(warning)).collect();
             let end = RunEnd { run: id, ending, verdict, complete, milliseconds, warnings };
-            self.out.append(Frame::run_end(&end))?;
+            self.out.append(EncodedFrame::run_end(&end))?;
         }
         Ok(())
     }
@@ -159,7 +159,7 @@ impl Assembly<'_> {
         let MappedFile { key, id, path, contents } = file;
         let binary = self.store_mapped(recording, file)?;
         let (key, path) = (ImageKey { run, ..*key }, self.bytes(path));
-        self.out.append(Frame::mapped_file(&MappedFile {
+        self.out.append(EncodedFrame::mapped_file(&MappedFile {
             key,
             id: *id,
             path,
@@ -184,7 +184,11 @@ impl Assembly<'_> {
             })?;
         }
         if debug_file.is_some() || !sources.is_empty() {
-            self.out.append(Frame::debug_info(&DebugInfo { binary, debug_file, sources }))?;
+            self.out.append(EncodedFrame::debug_info(&DebugInfo {
+                binary,
+                debug_file,
+                sources,
+            }))?;
         }
         Ok(())
     }
@@ -201,7 +205,7 @@ impl Assembly<'_> {
         let key = ImageKey { run: index as u32, ..key };
         let program = self.bytes(&program);
         let arguments = self.words(&plan.inputs.arguments[&(index, key.image)]);
-        self.out.append(Frame::image_start(&ImageStart {
+        self.out.append(EncodedFrame::image_start(&ImageStart {
             key,
             origin,
             process,
@@ -230,11 +234,11 @@ impl Assembly<'_> {
                 false => None,
             };
             self.out.compress(move || {
-                Frame::chunk_at(Some(level), summary, branches.as_ref(), &events)
+                EncodedFrame::chunk_at(Some(level), summary, branches.as_ref(), &events)
             })?;
         }
         let ending = if chunks.len() < image.chunks.len() { Ending::Stopped } else { image.ending };
-        Ok(self.out.append(Frame::image_end(&ImageEnd { key, ending }))?)
+        Ok(self.out.append(EncodedFrame::image_end(&ImageEnd { key, ending }))?)
     }
 }
 

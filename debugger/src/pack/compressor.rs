@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io;
 use std::thread::JoinHandle;
 
-use ttd_trace_format::{Frame, Writer};
+use ttd_trace_format::{EncodedFrame, Writer};
 
 /// Each thread holds a part, and zstd's tables for it.
 const MOST_THREADS: usize = 8;
 
 enum Pending {
-    Ready(Frame),
-    Compressing(JoinHandle<io::Result<Frame>>),
+    Ready(EncodedFrame),
+    Compressing(JoinHandle<io::Result<EncodedFrame>>),
 }
 
 pub struct Compressor {
@@ -28,14 +28,14 @@ impl Compressor {
         Ok(Self { writer, pending: VecDeque::new(), idle_threads })
     }
 
-    pub fn append(&mut self, frame: io::Result<Frame>) -> io::Result<()> {
+    pub fn append(&mut self, frame: io::Result<EncodedFrame>) -> io::Result<()> {
         self.pending.push_back(Pending::Ready(frame?));
         Ok(())
     }
 
     pub fn compress(
         &mut self,
-        make: impl FnOnce() -> io::Result<Frame> + Send + 'static,
+        make: impl FnOnce() -> io::Result<EncodedFrame> + Send + 'static,
     ) -> io::Result<()> {
         while self.idle_threads == 0 {
             self.write_next()?;

@@ -1,9 +1,9 @@
-//! What the cache knows of each guest address: a hash table made of [`Table`]s.
+//! What the cache knows of each guest address: a hash table made of [`MappedTable`]s.
 
 use ttd_trace_format::Address;
 
-use super::table::Table;
-use crate::translate::Variant;
+use super::table::MappedTable;
+use crate::translate::TranslationVariant;
 
 pub(super) const NO_LINK: u32 = u32::MAX;
 
@@ -13,9 +13,9 @@ const INDEX_MASK: u32 = (1 << INDEX_BITS) - 1;
 const FIRST_SLOTS: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct DirectoryEntry {
     pub pc: Address,
-    pub variant: Variant,
+    pub variant: TranslationVariant,
     /// 0 if there is none, as for `stub` and `pad`.
     pub translation: u32,
     pub stub: u32,
@@ -27,8 +27,8 @@ pub(super) struct Entry {
 }
 
 pub(super) struct Directory {
-    pub slots: Table<u32>,
-    pub entries: Table<Entry>,
+    pub slots: MappedTable<u32>,
+    pub entries: MappedTable<DirectoryEntry>,
 }
 
 /// The first slot to try, before it is cut to size, and the slot's upper bits.
@@ -40,11 +40,11 @@ fn hash(pc: Address) -> (usize, u32) {
 
 impl Directory {
     pub fn new() -> Self {
-        Self { slots: Table::zeros(FIRST_SLOTS), entries: Table::new() }
+        Self { slots: MappedTable::zeros(FIRST_SLOTS), entries: MappedTable::new() }
     }
 
     pub fn clear(&mut self) {
-        self.slots = Table::zeros(FIRST_SLOTS);
+        self.slots = MappedTable::zeros(FIRST_SLOTS);
         self.entries.clear();
     }
 
@@ -55,7 +55,7 @@ impl Directory {
 
     /// The entry's index, or else the slot that it would take.
     #[inline]
-    fn search(&self, pc: Address, variant: Variant) -> Result<usize, usize> {
+    fn search(&self, pc: Address, variant: TranslationVariant) -> Result<usize, usize> {
         let (mut at, tag) = hash(pc);
         loop {
             at &= self.slots.len() - 1;
@@ -74,16 +74,17 @@ impl Directory {
     }
 
     #[inline]
-    pub fn get(&self, pc: Address, variant: Variant) -> Option<&Entry> {
+    pub fn get(&self, pc: Address, variant: TranslationVariant) -> Option<&DirectoryEntry> {
         self.search(pc, variant).ok().map(|index| &self.entries[index])
     }
 
     /// The index of an entry, which is made if there is none.
     #[inline]
-    pub fn place(&mut self, pc: Address, variant: Variant) -> usize {
+    pub fn place(&mut self, pc: Address, variant: TranslationVariant) -> usize {
         self.search(pc, variant).unwrap_or_else(|at| {
             let (translation, stub, pad, fused) = Default::default();
-            let entry = Entry { pc, variant, translation, stub, pad, first_link: NO_LINK, fused };
+            let entry =
+                DirectoryEntry { pc, variant, translation, stub, pad, first_link: NO_LINK, fused };
             let index = self.entries.push(entry);
             self.slots[at] = hash(pc).1 | (index + 1);
             if 2 * self.entries.len() > self.slots.len() {
@@ -95,7 +96,7 @@ impl Directory {
 
     #[cold]
     fn grow(&mut self) {
-        self.slots = Table::zeros(4 * self.slots.len());
+        self.slots = MappedTable::zeros(4 * self.slots.len());
         let mask = self.slots.len() - 1;
         for (number, entry) in (1..).zip(self.entries.iter()) {
             let (mut at, tag) = hash(entry.pc);

@@ -16,16 +16,17 @@ use std::ops::Range;
 use ttd_trace_format::{Address, Span, TargetId};
 
 use self::directory::{Directory, NO_LINK};
-pub use self::saved_cache::Contents;
+pub use self::saved_cache::FileDigest;
 use self::saved_cache::PruneProgress;
-pub(crate) use self::saved_cache::Source;
-use self::table::Table;
+pub(crate) use self::saved_cache::UnchangedCode;
+use self::table::MappedTable;
 use crate::assembler::{Assembler, displacement};
 use crate::layout::{
-    Arena, CODE, END, LITERALS, MARKS, PAD_COUNT, PADS, Region, STUBS, WRITTEN, slot,
+    Arena, CODE, END, EngineMemory, LITERALS, MARKS, PAD_COUNT, PADS, STUBS, WRITTEN, slot,
 };
 use crate::translate::{
-    Exit, MISS, Placement, Reason, Site, Translation, Variant, exit_stub, landing_pad,
+    ExitReason, FaultSite, MISS, TranslatedExit, Translation, TranslationPlacement,
+    TranslationVariant, exit_stub, landing_pad,
 };
 
 pub(crate) const FAULT_EXIT: u32 = 0;
@@ -34,13 +35,13 @@ pub(crate) const MISS_EXIT: u32 = 1;
 const JUMP_LENGTH: u32 = 5;
 /// The owner of a landing pad's link: it is never retired.
 const NO_BLOCK: u32 = u32::MAX;
-const NO_EXIT: Exit = Exit { pc: Address(0), reason: Reason::Continue };
+const NO_EXIT: TranslatedExit = TranslatedExit { pc: Address(0), reason: ExitReason::Continue };
 /// Stubs are written ahead, many at once: a write beside code that has just run stalls the processor.
 const STUB_BATCH: u32 = 128;
 const STUB_LENGTH: u32 = 16;
 
 #[derive(Clone, Copy)]
-struct Link {
+struct BlockLink {
     site: u32,
     owner: u32,
     entry: u32,
@@ -48,7 +49,7 @@ struct Link {
 }
 
 #[derive(Clone, Copy)]
-struct Block {
+struct CachedBlock {
     /// Of the source, if that can change unannounced.
     hash: Option<NonZeroU64>,
     entry: u32,
@@ -62,10 +63,10 @@ pub(crate) struct Cache {
     literals: Arena,
     marks: Arena,
     directory: Directory,
-    links: Table<Link>,
-    blocks: Table<Block>,
-    exits: Table<Exit>,
-    sites: Table<Site>,
+    links: MappedTable<BlockLink>,
+    blocks: MappedTable<CachedBlock>,
+    exits: MappedTable<TranslatedExit>,
+    sites: MappedTable<FaultSite>,
     /// The first `ordered` blocks by their starts. Most programs never retire one, and need none.
     by_address: BTreeSet<(Address, u32)>,
     ordered: u32,
@@ -75,24 +76,24 @@ pub(crate) struct Cache {
     /// The guest address that the jump at the very end of the code goes to.
     last_jump: Option<Address>,
     /// Where there are translations of files that this image has not mapped yet. None may run.
-    dormant: Vec<Source>,
+    dormant: Vec<UnchangedCode>,
     vetted: PruneProgress,
     assembler: Assembler,
 }
 
 impl Cache {
     /// `None` if the memory cannot be made executable.
-    pub fn new(region: &mut Region) -> Option<Self> {
+    pub fn new(region: &mut EngineMemory) -> Option<Self> {
         let mut cache = Self {
             code: Arena::new(CODE, END, true),
             stubs: Arena::new(STUBS, CODE, true),
             literals: Arena::new(LITERALS, MARKS, false),
             marks: Arena::new(MARKS, WRITTEN, false),
             directory: Directory::new(),
-            links: Table::new(),
-            blocks: Table::new(),
-            exits: Table::new(),
-            sites: Table::new(),
+            links: MappedTable::new(),
+            blocks: MappedTable::new(),
+            exits: MappedTable::new(),
+            sites: MappedTable::new(),
             by_address: BTreeSet::new(),
             ordered: 0,
             spare_exits: 0..0,
@@ -110,7 +111,7 @@ impl Cache {
         [&mut self.code, &mut self.stubs, &mut self.literals, &mut self.marks]
     }
 
-    pub fn flush(&mut self, region: &mut Region) {
+    pub fn flush(&mut self, region: &mut EngineMemory) {
         self.arenas().into_iter().for_each(Arena::clear);
         self.directory.clear();
         self.links.clear();
@@ -131,7 +132,7 @@ impl Cache {
     }
 
     /// Makes every indirect branch miss.
-    fn forget_pads(region: &mut Region) {
+    fn forget_pads(region: &mut EngineMemory) {
         let table = region.bytes(PADS, 4 * PAD_COUNT as usize);
         table.as_chunks_mut::<4>().0.fill(MISS.to_le_bytes());
     }
@@ -143,34 +144,34 @@ impl Cache {
     }
 
     #[inline]
-    pub fn find(&self, pc: Address, variant: Variant) -> Option<u32> {
+    pub fn find(&self, pc: Address, variant: TranslationVariant) -> Option<u32> {
         let host = self.directory.get(pc, variant)?.translation;
         (host != 0 && !self.is_dormant(pc)).then_some(host)
     }
 
     #[inline]
-    pub fn exit(&self, number: u32) -> Exit {
+    pub fn exit(&self, number: u32) -> TranslatedExit {
         self.exits[number as usize]
     }
 
     /// The site that covers a cache address, with `pc` at the instruction there.
-    pub fn site(&self, host: u32) -> Option<Site> {
+    pub fn site(&self, host: u32) -> Option<FaultSite> {
         let site =
             self.sites[self.sites.partition_point(|site| site.host <= host).checked_sub(1)?];
         let advance = if site.linear { host - site.host } else { 0 };
-        Some(Site { pc: site.pc + u64::from(advance), ..site })
+        Some(FaultSite { pc: site.pc + u64::from(advance), ..site })
     }
 
-    fn source_of(&self, block: &Block) -> Span {
+    fn source_of(&self, block: &CachedBlock) -> Span {
         Span::new(self.directory.entries[block.entry as usize].pc, block.length.into())
     }
 
-    fn fuses(&self, pc: Address, variant: Variant) -> bool {
-        variant == Variant::Normal && self.last_jump == Some(pc)
+    fn fuses(&self, pc: Address, variant: TranslationVariant) -> bool {
+        variant == TranslationVariant::Normal && self.last_jump == Some(pc)
     }
 
-    pub fn placement(&self, pc: Address, variant: Variant) -> Placement {
-        Placement {
+    pub fn placement(&self, pc: Address, variant: TranslationVariant) -> TranslationPlacement {
+        TranslationPlacement {
             code: self.code.next - if self.fuses(pc, variant) { JUMP_LENGTH } else { 0 },
             stubs: self.stubs.next,
             first_exit: self.exits.len() as u32,
@@ -182,8 +183,8 @@ impl Cache {
     /// Installs a translation made for [`Self::placement`], and returns its address.
     pub fn install(
         &mut self,
-        region: &mut Region,
-        (pc, variant): (Address, Variant),
+        region: &mut EngineMemory,
+        (pc, variant): (Address, TranslationVariant),
         translation: &mut Translation,
         hash: Option<NonZeroU64>,
     ) -> u32 {
@@ -197,12 +198,12 @@ impl Cache {
         self.sites.extend(&translation.sites);
 
         let (index, length) = (self.directory.place(pc, variant), translation.length.max(1) as u16);
-        let owner = self.blocks.push(Block { hash, entry: index as u32, length, live: true });
+        let owner = self.blocks.push(CachedBlock { hash, entry: index as u32, length, live: true });
         let entry = &mut self.directory.entries[index];
         (entry.translation, entry.fused) = (host, fused);
         self.repoint(region, index, host, fused.then_some(host + 1));
         for &(site, target) in &translation.links {
-            let target = self.directory.place(target, Variant::Normal);
+            let target = self.directory.place(target, TranslationVariant::Normal);
             let destination = self.link(region, site, target, owner);
             translation.code.point(site, destination);
         }
@@ -217,11 +218,11 @@ impl Cache {
     }
 
     /// Lets indirect branches reach `target` without an exit. One must just have missed it.
-    pub fn add_pad(&mut self, region: &mut Region, target: Address, id: TargetId) {
+    pub fn add_pad(&mut self, region: &mut EngineMemory, target: Address, id: TargetId) {
         if self.is_dormant(target) {
             return;
         }
-        let index = self.directory.place(target, Variant::Normal);
+        let index = self.directory.place(target, TranslationVariant::Normal);
         let is_short = id.words().count() == 1;
         let old = Some(self.directory.entries[index].pad).filter(|&pad| pad != 0 && is_short);
         let head = region.bytes(PADS + 4 * (target.0 as u32 % PAD_COUNT), 4);
@@ -243,16 +244,16 @@ impl Cache {
 
     /// Adds a jump to those that want an entry, and returns where it must go for now.
     #[inline]
-    fn link(&mut self, region: &mut Region, site: u32, index: usize, owner: u32) -> u32 {
+    fn link(&mut self, region: &mut EngineMemory, site: u32, index: usize, owner: u32) -> u32 {
         let entry = &mut self.directory.entries[index];
         entry.first_link =
-            self.links.push(Link { site, owner, entry: index as u32, next: entry.first_link });
+            self.links.push(BlockLink { site, owner, entry: index as u32, next: entry.first_link });
         let (pc, host) = (entry.pc, entry.translation);
         if host == 0 || self.is_dormant(pc) { self.stub(region, index) } else { host }
     }
 
     #[inline]
-    fn stub(&mut self, region: &mut Region, index: usize) -> u32 {
+    fn stub(&mut self, region: &mut EngineMemory, index: usize) -> u32 {
         if self.directory.entries[index].stub == 0 {
             if self.spare_exits.is_empty() {
                 self.write_spare_stubs(region);
@@ -267,7 +268,7 @@ impl Cache {
     }
 
     #[cold]
-    fn write_spare_stubs(&mut self, region: &mut Region) {
+    fn write_spare_stubs(&mut self, region: &mut EngineMemory) {
         let first = self.exits.len() as u32;
         self.spare_exits = first..first + STUB_BATCH;
         self.exits.extend(&[NO_EXIT; STUB_BATCH as usize]);
@@ -280,7 +281,7 @@ impl Cache {
     /// Points an entry's links at `destination`, and forgets those of retired blocks.
     fn repoint(
         &mut self,
-        region: &mut Region,
+        region: &mut EngineMemory,
         index: usize,
         destination: u32,
         except: Option<u32>,

@@ -5,8 +5,8 @@ use std::num::NonZeroU64;
 use ttd_trace_format::{Address, Span};
 
 use super::Cache;
-use crate::layout::Region;
-use crate::translate::{BLOCK_BYTES, Variant};
+use crate::layout::EngineMemory;
+use crate::translate::{BLOCK_BYTES, TranslationVariant};
 
 const JUMP: u8 = 0xe9;
 
@@ -15,7 +15,7 @@ impl Cache {
     /// False if the cache ran out of room for stubs, and must be flushed.
     pub fn retire(
         &mut self,
-        region: &mut Region,
+        region: &mut EngineMemory,
         span: Span,
         mut keep: impl FnMut(Span, Option<NonZeroU64>) -> bool,
     ) -> bool {
@@ -44,7 +44,7 @@ impl Cache {
     }
 
     /// Each must be live. Returns as [`Self::retire`] does.
-    pub(super) fn retire_blocks(&mut self, region: &mut Region, retired: &[u32]) -> bool {
+    pub(super) fn retire_blocks(&mut self, region: &mut EngineMemory, retired: &[u32]) -> bool {
         for &block in retired {
             self.blocks[block as usize].live = false;
         }
@@ -59,7 +59,7 @@ impl Cache {
                 region.put(entry.translation, &[JUMP]);
             }
             entry.translation = 0;
-            if entry.variant == Variant::Normal {
+            if entry.variant == TranslationVariant::Normal {
                 let stub = self.stub(region, index);
                 self.repoint(region, index, stub, None);
             }

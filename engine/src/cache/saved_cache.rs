@@ -14,22 +14,22 @@ use std::os::unix::fs::FileExt;
 
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
-use super::table::Table;
+use super::table::MappedTable;
 use super::{Cache, NO_BLOCK};
 use crate::host;
-use crate::layout::Region;
+use crate::layout::EngineMemory;
 
 /// Tells what a file holds from all else that any file of the run holds.
-pub type Contents = [u8; 32];
+pub type FileDigest = [u8; 32];
 
 /// The translations of any more files than this are retired.
 const MOST_SOURCES: usize = 256;
 
 /// Code that is just as its file has it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Source {
+pub(crate) struct UnchangedCode {
     pub span: Span,
-    pub contents: Contents,
+    pub contents: FileDigest,
     /// Where the start of the file would be.
     pub base: Address,
 }
@@ -37,13 +37,13 @@ pub(crate) struct Source {
 /// How many blocks and links an earlier pruning has passed, for as long as these sources last.
 #[derive(Default)]
 pub(super) struct PruneProgress {
-    sources: Vec<Source>,
+    sources: Vec<UnchangedCode>,
     counts: (usize, usize),
 }
 
 /// A saved cache's file has this, and then each piece from the start of a page.
 #[derive(Clone, Copy, Default)]
-struct Header {
+struct SavedCacheHeader {
     /// Of the sources, three arenas and six tables.
     lengths: [u64; 10],
     state: u64,
@@ -79,7 +79,7 @@ impl Cache {
     }
 
     /// The caller must retire each, unless it is mapped.
-    pub fn take_dormant(&mut self, is_taken: impl Fn(Span) -> bool) -> Vec<Source> {
+    pub fn take_dormant(&mut self, is_taken: impl Fn(Span) -> bool) -> Vec<UnchangedCode> {
         self.dormant.extract_if(.., |source| is_taken(source.span)).collect()
     }
 
@@ -90,13 +90,17 @@ impl Cache {
 
     /// Retires all that may not be left to another image, and returns the sources of the rest: those
     /// of `mapped` and the dormant ones. `None` if the cache must be flushed.
-    pub fn prune(&mut self, region: &mut Region, mut mapped: Vec<Source>) -> Option<Vec<Source>> {
+    pub fn prune(
+        &mut self,
+        region: &mut EngineMemory,
+        mut mapped: Vec<UnchangedCode>,
+    ) -> Option<Vec<UnchangedCode>> {
         mapped.extend_from_slice(&self.dormant);
         mapped.truncate(MOST_SOURCES);
         mapped.sort_by_key(|source| source.span.start);
         let home_of = |span: Span| {
             let index = mapped.partition_point(|source| source.span.end() <= span.start);
-            let holds = |source: &Source| source.span.intersection(span) == span;
+            let holds = |source: &UnchangedCode| source.span.intersection(span) == span;
             mapped.get(index).is_some_and(holds).then_some(index)
         };
         let still_holds = self.vetted.sources.iter().all(|source| mapped.contains(source));
@@ -120,14 +124,20 @@ impl Cache {
     }
 
     /// Begins another image in this process, with what [`Self::prune`] returned.
-    pub fn put_to_sleep(&mut self, region: &mut Region, sources: Vec<Source>) {
+    pub fn put_to_sleep(&mut self, region: &mut EngineMemory, sources: Vec<UnchangedCode>) {
         (self.dormant, self.last_jump) = (sources, None);
         Self::forget_pads(region);
     }
 
     /// Writes a pruned cache, and the [`crate::switch::carry`] bits that it needs, unless that would
     /// take more than `room` bytes.
-    pub fn write(&self, file: &File, sources: &[Source], state: u64, room: u64) -> io::Result<()> {
+    pub fn write(
+        &self,
+        file: &File,
+        sources: &[UnchangedCode],
+        state: u64,
+        room: u64,
+    ) -> io::Result<()> {
         let pieces = [
             span_of(sources),
             self.code.used(),
@@ -140,7 +150,7 @@ impl Cache {
             self.exits.span(),
             self.sites.span(),
         ];
-        let header = Header { lengths: pieces.map(|piece| piece.length), state };
+        let header = SavedCacheHeader { lengths: pieces.map(|piece| piece.length), state };
         let offsets = offsets(&header.lengths);
         if offsets[pieces.len()] > room {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -155,14 +165,18 @@ impl Cache {
     ///
     /// # Safety
     /// This same build of ttd must have written the file, and it must never change.
-    pub unsafe fn read(&mut self, region: &mut Region, file: &File) -> io::Result<u64> {
+    pub unsafe fn read(&mut self, region: &mut EngineMemory, file: &File) -> io::Result<u64> {
         // SAFETY: each table is read back as the type that it was written from.
         unsafe {
-            let header = Table::<Header>::view(file.as_fd(), 0, size_of::<Header>() as u64)?[0];
+            let header = MappedTable::<SavedCacheHeader>::view(
+                file.as_fd(),
+                0,
+                size_of::<SavedCacheHeader>() as u64,
+            )?[0];
             let (lengths, offsets) = (header.lengths, offsets(&header.lengths));
             macro_rules! table {
                 ($piece:literal) => {
-                    Table::view(file.as_fd(), offsets[$piece], lengths[$piece])?
+                    MappedTable::view(file.as_fd(), offsets[$piece], lengths[$piece])?
                 };
             }
             self.dormant = table!(0).to_vec();

@@ -13,7 +13,7 @@ use crate::host::{self, Errno};
 
 const LEAST_ROOM: u64 = 256 << 10;
 
-pub(super) struct Table<T> {
+pub(super) struct MappedTable<T> {
     memory: Span,
     length: usize,
     /// The memory is one mapping, which the kernel can move and extend.
@@ -25,7 +25,7 @@ fn out_of_memory<T>(_: Errno) -> T {
     handle_alloc_error(Layout::new::<[u8; LEAST_ROOM as usize]>())
 }
 
-impl<T: Copy> Table<T> {
+impl<T: Copy> MappedTable<T> {
     pub fn new() -> Self {
         Self::with_room(0)
     }
@@ -98,7 +98,7 @@ impl<T: Copy> Table<T> {
     }
 }
 
-impl Table<u32> {
+impl MappedTable<u32> {
     pub fn zeros(length: usize) -> Self {
         let mut table = Self::with_room(4 * length as u64);
         table.length = length;
@@ -106,7 +106,7 @@ impl Table<u32> {
     }
 }
 
-impl<T> Deref for Table<T> {
+impl<T> Deref for MappedTable<T> {
     type Target = [T];
 
     #[inline]
@@ -116,7 +116,7 @@ impl<T> Deref for Table<T> {
     }
 }
 
-impl<T> DerefMut for Table<T> {
+impl<T> DerefMut for MappedTable<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `deref`.
@@ -124,7 +124,7 @@ impl<T> DerefMut for Table<T> {
     }
 }
 
-impl<T> Drop for Table<T> {
+impl<T> Drop for MappedTable<T> {
     fn drop(&mut self) {
         // SAFETY: the memory is this table's, and nothing borrows from it.
         let _ = unsafe { host::unmap(self.memory) };
@@ -143,7 +143,7 @@ mod tests {
         let mut file = tempfile::tempfile()?;
         file.write_all(&(0..3000u32).flat_map(u32::to_ne_bytes).collect::<Vec<_>>())?;
         // SAFETY: any bytes are valid numbers, and the file is this test's.
-        let view = || unsafe { Table::<u32>::view(file.as_fd(), PAGE_SIZE, 4 * 1976) };
+        let view = || unsafe { MappedTable::<u32>::view(file.as_fd(), PAGE_SIZE, 4 * 1976) };
         let mut table = view()?;
         table[0] = 7;
         (3000..1_000_000).for_each(|number| _ = table.push(number));

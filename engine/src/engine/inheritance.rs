@@ -7,22 +7,19 @@ use std::io;
 use ttd_trace_format::{Backing, Mapping, Role, Span};
 
 use super::Engine;
-use crate::cache::Source;
+use crate::cache::UnchangedCode;
 use crate::switch;
 
 impl Engine {
     /// What `span` of a mapping holds, if that is code which only an effect can change.
-    fn source(&self, span: Span, mapping: Mapping) -> Option<Source> {
+    fn source(&self, span: Span, mapping: Mapping) -> Option<UnchangedCode> {
         let Mapping { protection, backing: Backing::File { id, base }, role } = mapping else {
             return None;
         };
         let is_fixed = !protection.writable() && role != Role::Shared;
         let contents = *self.contents.get(&id)?;
-        (protection.executable() && is_fixed && self.space.is_pristine(span)).then_some(Source {
-            span,
-            contents,
-            base,
-        })
+        (protection.executable() && is_fixed && self.space.is_pristine(span))
+            .then_some(UnchangedCode { span, contents, base })
     }
 
     /// Wakes or retires the dormant translations at whose addresses there is now code.
@@ -38,7 +35,7 @@ impl Engine {
     }
 
     /// Keeps only the translations that another image can use, and returns their sources.
-    fn prune(&mut self) -> Vec<Source> {
+    fn prune(&mut self) -> Vec<UnchangedCode> {
         let mappings = self.space.mappings.iter();
         let mapped = mappings.filter_map(|(span, mapping)| self.source(span, mapping)).collect();
         let is_plain = self.instrumentation.is_off();

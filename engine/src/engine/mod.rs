@@ -10,18 +10,18 @@ use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction, InstructionIn
 use rustc_hash::FxHashMap;
 use ttd_trace_format::{Address, Branches, CodeVersion, FileId, InputKind, Span, Tick};
 
-use crate::cache::{Cache, Contents, FAULT_EXIT, MISS_EXIT};
-use crate::classify::{Flow, flow_of, shows_flags};
+use crate::cache::{Cache, FAULT_EXIT, FileDigest, MISS_EXIT};
+use crate::classify::{InstructionFlow, flow_of, shows_flags};
 use crate::cpu::{Cpu, flag, reg};
-use crate::fault::Fault;
+use crate::fault::GuestFault;
 use crate::features::{Feature, Unused};
 use crate::host::Errno;
-use crate::layout::{OPERAND, RESERVED, Region};
-use crate::log::Log;
+use crate::layout::{EngineMemory, OPERAND, RESERVED};
+use crate::log::BranchLog;
 use crate::reciprocals::{self, Reciprocals};
 use crate::space::Space;
 use crate::summary::Summariser;
-use crate::translate::{Instrumentation, Ordinary, Reason, Translation, Variant};
+use crate::translate::{ExitReason, Instrumentation, Ordinary, Translation, TranslationVariant};
 use crate::xsave::XsaveFeatures;
 use crate::{emulate, switch};
 
@@ -48,10 +48,10 @@ pub enum Stop {
     /// an event, which holds them, and run again. See [`Engine::stop_at_flag_reads`].
     ReadsFlags,
     /// The instruction faulted. A repeated one keeps the progress that it made.
-    Fault(Fault),
+    Fault(GuestFault),
     /// The instruction traps, and the guest's handler must see `next` as its address.
     Trap {
-        fault: Fault,
+        fault: GuestFault,
         next: Address,
     },
     /// The instruction has a probe, or will touch watched memory. The next run goes past it.
@@ -72,11 +72,11 @@ pub struct Engine {
     /// After [`Self::note_features`], gathers each feature as the guest first uses it.
     pub new_features: Vec<Feature>,
     /// What the mapped files hold. Only the translations of these pass from one image to another.
-    pub contents: FxHashMap<FileId, Contents>,
+    pub contents: FxHashMap<FileId, FileDigest>,
     inherited_blocks: usize,
-    region: Region,
+    region: EngineMemory,
     cache: Cache,
-    log: Log,
+    log: BranchLog,
     translation: Translation,
     factory: InstructionInfoFactory,
     ordinary: Ordinary,
@@ -95,7 +95,7 @@ pub struct Engine {
 impl Engine {
     /// The caller must route the [`crate::FAULT_SIGNALS`] to [`crate::claim_fault`].
     pub fn new() -> Result<Self, SetupError> {
-        let mut region = Region::map().map_err(SetupError::Reserve)?;
+        let mut region = EngineMemory::map().map_err(SetupError::Reserve)?;
         switch::prepare(&mut region).map_err(SetupError::Reserve)?;
         let cache = Cache::new(&mut region).ok_or(SetupError::NotExecutable)?;
         Ok(Self {
@@ -107,7 +107,7 @@ impl Engine {
             inherited_blocks: 0,
             region,
             cache,
-            log: Log::default(),
+            log: BranchLog::default(),
             translation: Translation::default(),
             factory: InstructionInfoFactory::new(),
             ordinary: Ordinary::default(),
@@ -165,7 +165,10 @@ impl Engine {
     pub fn run(&mut self, cpu: &mut Cpu, budget: u64) -> Stop {
         self.log.open(&mut self.region, budget);
         let passing = self.probed == Some((self.log.tick, cpu.pc));
-        let stop = self.execute(cpu, if passing { Variant::PastProbe } else { Variant::Normal });
+        let stop = self.execute(
+            cpu,
+            if passing { TranslationVariant::PastProbe } else { TranslationVariant::Normal },
+        );
         self.log.close(&mut self.region);
         self.transcribe_stop(stop, cpu.pc);
         stop
@@ -174,7 +177,7 @@ impl Engine {
     /// Runs one instruction, ignoring probes.
     pub fn step(&mut self, cpu: &mut Cpu) -> Stop {
         self.note_intricate_writes(cpu);
-        self.step_as(cpu, Variant::Step)
+        self.step_as(cpu, TranslationVariant::Step)
     }
 
     /// Steps an instruction whose only access is its explicit operand, with `operand` in place of
@@ -184,17 +187,17 @@ impl Engine {
         let buffer = OPERAND + (address.0 % 64) as u32;
         self.region.slots().operand = buffer.into();
         self.region.put(buffer, operand);
-        let stop = self.step_as(cpu, Variant::Redirected);
+        let stop = self.step_as(cpu, TranslationVariant::Redirected);
         operand.copy_from_slice(self.region.bytes(buffer, operand.len()));
         stop
     }
 
     /// Executes the instruction of a [`Stop::Input`] on this processor.
     pub fn sample(&mut self, cpu: &mut Cpu) -> Stop {
-        self.step_as(cpu, Variant::Sample)
+        self.step_as(cpu, TranslationVariant::Sample)
     }
 
-    fn step_as(&mut self, cpu: &mut Cpu, variant: Variant) -> Stop {
+    fn step_as(&mut self, cpu: &mut Cpu, variant: TranslationVariant) -> Stop {
         loop {
             self.log.open(&mut self.region, 1);
             let stop = self.execute(cpu, variant);
@@ -207,7 +210,7 @@ impl Engine {
     }
 
     /// The instruction at `pc`, or the fault that fetching it meets.
-    pub fn instruction_at(&self, pc: Address) -> Result<Instruction, Fault> {
+    pub fn instruction_at(&self, pc: Address) -> Result<Instruction, GuestFault> {
         let mut bytes = [0; 15];
         let fetched = self.space.fetch(pc, &mut bytes);
         let mut decoder =
@@ -220,7 +223,7 @@ impl Engine {
     }
 
     #[inline]
-    fn execute(&mut self, cpu: &mut Cpu, mut variant: Variant) -> Stop {
+    fn execute(&mut self, cpu: &mut Cpu, mut variant: TranslationVariant) -> Stop {
         let stepping = variant.is_step();
         loop {
             let known = self.cache.find(cpu.pc, variant);
@@ -234,7 +237,7 @@ impl Engine {
             }
             self.take_back_r11(cpu);
             if !stepping {
-                variant = Variant::Normal;
+                variant = TranslationVariant::Normal;
             }
             if number == MISS_EXIT {
                 match self.follow_missed_branch(cpu, stepping) {
@@ -245,23 +248,23 @@ impl Engine {
             let exit = self.cache.exit(number);
             cpu.pc = exit.pc;
             match exit.reason {
-                Reason::Continue if stepping => return Stop::Stepped,
-                Reason::Continue => {}
-                Reason::Paused => return Stop::Paused,
-                Reason::Syscall => return Stop::Syscall,
-                Reason::Input(kind) => return Stop::Input(kind),
-                Reason::Stale => {
+                ExitReason::Continue if stepping => return Stop::Stepped,
+                ExitReason::Continue => {}
+                ExitReason::Paused => return Stop::Paused,
+                ExitReason::Syscall => return Stop::Syscall,
+                ExitReason::Input(kind) => return Stop::Input(kind),
+                ExitReason::Stale => {
                     self.retire_stale(exit.pc);
                     if !stepping && self.probed == Some((self.log.now(&mut self.region), exit.pc)) {
-                        variant = Variant::PastProbe;
+                        variant = TranslationVariant::PastProbe;
                     }
                 }
-                Reason::Access if stepping => return Stop::SharedAccess,
-                Reason::Probe | Reason::Access => match self.examine(cpu) {
+                ExitReason::Access if stepping => return Stop::SharedAccess,
+                ExitReason::Probe | ExitReason::Access => match self.examine(cpu) {
                     Some(stop) => return stop,
-                    None => variant = Variant::PastProbe,
+                    None => variant = TranslationVariant::PastProbe,
                 },
-                Reason::Special => match self.special(cpu) {
+                ExitReason::Special => match self.special(cpu) {
                     Stop::Stepped if !stepping && cpu.flags & flag::TRAP == 0 => {}
                     stop => return stop,
                 },
@@ -282,7 +285,7 @@ impl Engine {
             Err(fault) => return Stop::Fault(fault),
         };
         let next = Address(instruction.next_ip());
-        let finish = |cpu: &mut Cpu, result: Result<(), Fault>| {
+        let finish = |cpu: &mut Cpu, result: Result<(), GuestFault>| {
             result.map(|()| cpu.pc = next).map_or_else(Stop::Fault, |()| Stop::Stepped)
         };
         if let Some(table) = &self.instrumentation.reciprocals
@@ -291,7 +294,11 @@ impl Engine {
             let result = table.execute(&instruction, cpu);
             return finish(cpu, result);
         }
-        let flow = if shows_flags(&instruction) { Flow::Emulated } else { flow_of(&instruction) };
+        let flow = if shows_flags(&instruction) {
+            InstructionFlow::Emulated
+        } else {
+            flow_of(&instruction)
+        };
         if self.instrumentation.stops_at_flag_reads && shows_flags(&instruction) {
             let now = self.log.now(&mut self.region);
             if self.flags_logged != Some((now, cpu.pc)) {
@@ -300,19 +307,21 @@ impl Engine {
             }
         }
         match flow {
-            Flow::Emulated => {
+            InstructionFlow::Emulated => {
                 let result = emulate::execute(&instruction, cpu, self.features);
                 finish(cpu, result)
             }
-            Flow::Trap if instruction.mnemonic() == iced_x86::Mnemonic::Int1 => {
-                Stop::Trap { fault: Fault::debug(next, false), next }
+            InstructionFlow::Trap if instruction.mnemonic() == iced_x86::Mnemonic::Int1 => {
+                Stop::Trap { fault: GuestFault::debug(next, false), next }
             }
-            Flow::Trap if instruction.op_count() == 1 && instruction.immediate8() == 4 => {
-                Stop::Trap { fault: Fault::OVERFLOW, next }
+            InstructionFlow::Trap
+                if instruction.op_count() == 1 && instruction.immediate8() == 4 =>
+            {
+                Stop::Trap { fault: GuestFault::OVERFLOW, next }
             }
-            Flow::Trap => Stop::Trap { fault: Fault::BREAKPOINT, next },
-            Flow::Unsupported(what) => Stop::Unsupported(what),
-            _ => Stop::Fault(Fault::illegal(cpu.pc)),
+            InstructionFlow::Trap => Stop::Trap { fault: GuestFault::BREAKPOINT, next },
+            InstructionFlow::Unsupported(what) => Stop::Unsupported(what),
+            _ => Stop::Fault(GuestFault::illegal(cpu.pc)),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{Engine, Stop};
 use crate::access::{self, Access};
 use crate::cpu::Cpu;
 use crate::layout::{EXACT_FILTER, EXACT_FILTER_LENGTH, FILTER, FILTER_LENGTH};
-use crate::summary::{Summariser, Summary};
+use crate::summary::{FootprintBuffers, Summariser};
 
 /// The filter sees only where an access starts, and this is the longest that it is asked about.
 const LONGEST_ACCESS: u64 = 64;
@@ -103,14 +103,12 @@ impl Engine {
         let masked = instruction.op_mask() != iced_x86::Register::None
             || matches!(instruction.mnemonic(), Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq);
         let span = Span::new(cpu.operand_address(instruction)?, size);
-        (!masked && crate::flow_of(instruction) == crate::Flow::Straight).then(|| Access {
-            span,
-            reads: access::reads(&used[0]),
-            writes: access::writes(&used[0]),
+        (!masked && crate::flow_of(instruction) == crate::InstructionFlow::Straight).then(|| {
+            Access { span, reads: access::reads(&used[0]), writes: access::writes(&used[0]) }
         })
     }
 
-    /// Starts or stops gathering a [`Summary`]. False if this processor cannot.
+    /// Starts or stops gathering a [`FootprintBuffers`]. False if this processor cannot.
     pub fn summarise(&mut self, on: bool) -> bool {
         if on && !(is_x86_feature_detected!("bmi2") && Summariser::map_memory().is_ok()) {
             return false;
@@ -122,7 +120,7 @@ impl Engine {
     }
 
     /// What has run and been written since the last call.
-    pub fn take_summary(&mut self) -> Option<Summary> {
+    pub fn take_summary(&mut self) -> Option<FootprintBuffers> {
         self.instrumentation.summarise.then(|| self.summariser.take(&mut self.region))
     }
 

@@ -3,10 +3,10 @@
 use ttd_trace_format::Address;
 
 use super::{Engine, Stop};
-use crate::classify::{Flow, flow_of};
+use crate::classify::{InstructionFlow, flow_of};
 use crate::cpu::{Cpu, reg};
-use crate::fault::Fault;
-use crate::translate::Spilled;
+use crate::fault::GuestFault;
+use crate::translate::SpilledRegisters;
 
 fn is_canonical(address: Address) -> bool {
     (address.0 << 16) as i64 >> 16 == address.0 as i64
@@ -24,9 +24,9 @@ impl Engine {
         }
         cpu.pc = site.pc;
         match site.spilled {
-            Spilled::Nothing => {}
-            Spilled::RaxAndRcx => self.take_back_rax_and_rcx(cpu),
-            Spilled::Scratch(register) => {
+            SpilledRegisters::Nothing => {}
+            SpilledRegisters::RaxAndRcx => self.take_back_rax_and_rcx(cpu),
+            SpilledRegisters::Scratch(register) => {
                 cpu.general[usize::from(register)] = self.region.slots().scratch;
             }
         }
@@ -70,11 +70,11 @@ impl Engine {
             cpu.pc = site.pc;
         }
         if let Ok(branch) = self.instruction_at(cpu.pc)
-            && flow_of(&branch) != Flow::IndirectJump
+            && flow_of(&branch) != InstructionFlow::IndirectJump
         {
             let moved = i64::from(branch.stack_pointer_increment()) as u64;
             cpu.general[reg::RSP] = cpu.general[reg::RSP].wrapping_sub(moved);
         }
-        Stop::Fault(Fault::GENERAL_PROTECTION)
+        Stop::Fault(GuestFault::GENERAL_PROTECTION)
     }
 }

@@ -7,7 +7,7 @@ use twox_hash::XxHash3_64;
 
 use super::{Engine, Stop};
 use crate::switch;
-use crate::translate::{BLOCK_BYTES, Translator, Variant};
+use crate::translate::{BLOCK_BYTES, TranslationVariant, Translator};
 
 fn hash_of(source: &[u8]) -> NonZeroU64 {
     NonZeroU64::MIN | XxHash3_64::oneshot(source)
@@ -81,7 +81,11 @@ impl Engine {
         }
     }
 
-    pub(super) fn translate(&mut self, pc: Address, variant: Variant) -> Result<u32, Stop> {
+    pub(super) fn translate(
+        &mut self,
+        pc: Address,
+        variant: TranslationVariant,
+    ) -> Result<u32, Stop> {
         let mut bytes = [0; BLOCK_BYTES];
         if self.space.shared.contains_key(&pc) && self.synchronised.take() != Some(pc) {
             self.synchronised = Some(pc);

@@ -11,19 +11,24 @@ use std::fmt::Write;
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory};
 use ttd_trace_format::Address;
 
-pub use self::mode::Mode;
+pub use self::mode::TranslationMode;
 use self::names::Names;
 use crate::assembler::Assembler;
 use crate::layout::{CODE, LITERALS, MARKS, STUBS};
 use crate::space::Fetched;
-use crate::translate::{self, Ordinary, Placement, Translation, Translator};
+use crate::translate::{self, Ordinary, Translation, TranslationPlacement, Translator};
 
 /// The most guest code that one block covers.
 pub const BLOCK_BYTES: usize = translate::BLOCK_BYTES;
 
 /// The first stubs are those that all translations share.
-const PLACEMENT: Placement =
-    Placement { code: CODE, stubs: STUBS + 4096, first_exit: 0, literals: LITERALS, marks: MARKS };
+const PLACEMENT: TranslationPlacement = TranslationPlacement {
+    code: CODE,
+    stubs: STUBS + 4096,
+    first_exit: 0,
+    literals: LITERALS,
+    marks: MARKS,
+};
 
 pub struct GuestCode<'a> {
     pub address: Address,
@@ -41,7 +46,7 @@ pub fn has_qemu_workaround() -> bool {
 }
 
 /// The block at the start of `code`, in three columns: guest code, emitted code and remarks.
-pub fn listing(code: GuestCode<'_>, mode: Mode, disassemble: Disassemble<'_>) -> String {
+pub fn listing(code: GuestCode<'_>, mode: TranslationMode, disassemble: Disassemble<'_>) -> String {
     let translation = translate(&code, mode);
     let guest = decode(&code.bytes[..translation.length], code.address);
     let (main, stubs) = (decode_emitted(&translation.code), decode_emitted(&translation.stubs));
@@ -78,7 +83,7 @@ pub fn listing(code: GuestCode<'_>, mode: Mode, disassemble: Disassemble<'_>) ->
     in_columns(&rows)
 }
 
-fn translate(code: &GuestCode<'_>, mode: Mode) -> Translation {
+fn translate(code: &GuestCode<'_>, mode: TranslationMode) -> Translation {
     let source = &code.bytes[..code.bytes.len().min(BLOCK_BYTES)];
     let volatile = code.is_writable.then_some(0);
     let fetched = Fetched { length: source.len(), beyond: None, volatile };

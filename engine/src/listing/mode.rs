@@ -4,10 +4,10 @@ use std::str::FromStr;
 
 use ttd_trace_format::{Address, Span};
 
-use crate::translate::{Instrumentation, Variant};
+use crate::translate::{Instrumentation, TranslationVariant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum TranslationMode {
     Replay,
     /// Recording, once every CPU feature has had its first use.
     Record,
@@ -21,7 +21,7 @@ pub enum Mode {
     Transcript,
 }
 
-impl FromStr for Mode {
+impl FromStr for TranslationMode {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -37,9 +37,9 @@ impl FromStr for Mode {
     }
 }
 
-impl Mode {
-    pub(super) fn variant(self) -> Variant {
-        if self == Self::Step { Variant::Step } else { Variant::Normal }
+impl TranslationMode {
+    pub(super) fn variant(self) -> TranslationVariant {
+        if self == Self::Step { TranslationVariant::Step } else { TranslationVariant::Normal }
     }
 
     pub(super) fn instrumentation(self) -> Instrumentation {

@@ -6,7 +6,7 @@ use iced_x86::{Code, Instruction, OpKind};
 
 use super::PLACEMENT;
 use crate::layout::{EXACT_FILTER, FILTER, PADS, WRITTEN, slot};
-use crate::translate::{LEAVE, MISS, Spilled, Translation};
+use crate::translate::{LEAVE, MISS, SpilledRegisters, Translation};
 
 /// One access marks at most this many bytes of [`WRITTEN`].
 const MOST_GRANULES: u32 = 64;
@@ -52,9 +52,9 @@ impl<'a> Names<'a> {
         let mut sites = self.translation.sites.iter();
         let site = sites.rfind(|site| u64::from(site.host) == instruction.ip()).map(|site| {
             let spilled = match site.spilled {
-                Spilled::Nothing => "",
-                Spilled::RaxAndRcx => ", rax and rcx spilled",
-                Spilled::Scratch(_) => ", scratch spilled",
+                SpilledRegisters::Nothing => "",
+                SpilledRegisters::RaxAndRcx => ", rax and rcx spilled",
+                SpilledRegisters::Scratch(_) => ", scratch spilled",
             };
             let r11 = if site.r11_is_guest { ", guest r11" } else { "" };
             format!("; site {:#x}{spilled}{r11}", site.pc.0)

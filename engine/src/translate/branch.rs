@@ -13,17 +13,17 @@ use std::sync::LazyLock;
 use iced_x86::{ConditionCode, Instruction, OpKind};
 use ttd_trace_format::{Address, TargetId};
 
-use super::{MISS, Reason, Spilled, Translator, exit_stub};
-use crate::assembler::{Assembler, JRCXZ, Operand};
-use crate::classify::{Flow, needs_of};
+use super::{ExitReason, MISS, SpilledRegisters, Translator, exit_stub};
+use crate::assembler::{Assembler, JRCXZ, MemoryOperand};
+use crate::classify::{InstructionFlow, needs_of};
 use crate::cpu::reg::{R11, RAX, RCX, RSP};
 use crate::layout::{PADS, STUBS, slot};
 
-const OUTCOME: Operand =
-    Operand { segment: None, narrow: false, base: Some(R11), index: None, displacement: 0 };
+const OUTCOME: MemoryOperand =
+    MemoryOperand { segment: None, narrow: false, base: Some(R11), index: None, displacement: 0 };
 
 fn advance_log(code: &mut Assembler) {
-    code.load_address(R11, Operand::at(R11, 1));
+    code.load_address(R11, MemoryOperand::at(R11, 1));
 }
 
 impl Translator<'_> {
@@ -36,7 +36,7 @@ impl Translator<'_> {
         self.out.code.store_condition(OUTCOME, condition);
         advance_log(&mut self.out.code);
         if self.is_step() {
-            let exit = self.add_exit(target, Reason::Continue);
+            let exit = self.add_exit(target, ExitReason::Continue);
             self.out.code.skip(&[0x70 | condition ^ 1], |code| exit_stub(code, exit));
         } else {
             let site = self.out.code.jump(Some(condition), STUBS);
@@ -48,7 +48,7 @@ impl Translator<'_> {
     pub(super) fn counted(&mut self, pc: Address, bytes: &[u8], target: Address) {
         self.swap_in_log();
         self.spill_rax_and_rcx();
-        self.site(pc, Spilled::RaxAndRcx);
+        self.site(pc, SpilledRegisters::RaxAndRcx);
         let mut not_taken = 0;
         self.out.code.skip(&bytes[..bytes.len() - 1], |code| not_taken = code.jump(None, STUBS));
         self.out.code.store_byte(OUTCOME, 1);
@@ -60,9 +60,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn direct(&mut self, pc: Address, returns_to: Option<Address>, target: Address) {
-        let ticks = Flow::Jump(target).ticks(pc);
+        let ticks = InstructionFlow::Jump(target).ticks(pc);
         self.swap_in_log();
-        self.site(pc, Spilled::Nothing);
+        self.site(pc, SpilledRegisters::Nothing);
         if ticks {
             self.out.code.store_byte(OUTCOME, 1);
         }
@@ -75,32 +75,32 @@ impl Translator<'_> {
         self.go_to(target);
     }
 
-    pub(super) fn indirect(&mut self, instruction: &Instruction, flow: Flow) {
+    pub(super) fn indirect(&mut self, instruction: &Instruction, flow: InstructionFlow) {
         let pc = Address(instruction.ip());
         self.out.state |= needs_of(instruction).state;
         self.swap_in_log();
         self.spill_rax_and_rcx();
-        self.site(pc, Spilled::RaxAndRcx);
+        self.site(pc, SpilledRegisters::RaxAndRcx);
         let source = self.out.code.here();
         self.out.code.store_byte(OUTCOME, 1);
-        if flow == Flow::Return {
+        if flow == InstructionFlow::Return {
             const POP_RAX: u8 = 0x58;
             self.out.code.raw(&[POP_RAX]);
             if instruction.op_count() == 1 {
                 let extra = i32::from(instruction.immediate16());
-                self.out.code.load_address(RSP, Operand::at(RSP, extra));
+                self.out.code.load_address(RSP, MemoryOperand::at(RSP, extra));
             }
         } else {
             self.load_target(instruction);
         }
-        if flow == Flow::IndirectCall {
+        if flow == InstructionFlow::IndirectCall {
             self.push_return_address(Address(instruction.next_ip()));
         }
         let is_step = self.is_step();
         let code = &mut self.out.code;
         advance_log(code);
         // A non-canonical target faults at the branch, which only the miss handler can tell.
-        code.store_dword(Operand::absolute(slot::SOURCE), source);
+        code.store_dword(MemoryOperand::absolute(slot::SOURCE), source);
         if is_step {
             code.jump(None, MISS);
             return;
@@ -108,7 +108,10 @@ impl Translator<'_> {
         const MOVZX_ECX_AX: &[u8] = &[0x0f, 0xb7, 0xc8];
         const JMP_RCX: &[u8] = &[0xff, 0xe1];
         code.raw(MOVZX_ECX_AX);
-        code.load_dword(RCX, Operand { index: Some((RCX, 2)), ..Operand::absolute(PADS) });
+        code.load_dword(
+            RCX,
+            MemoryOperand { index: Some((RCX, 2)), ..MemoryOperand::absolute(PADS) },
+        );
         code.raw(JMP_RCX);
     }
 
@@ -121,7 +124,7 @@ impl Translator<'_> {
                 R11 => code.reload(RAX, slot::R11),
                 register => code.copy(RAX, register),
             }
-        } else if let Some(mut operand) = Operand::of(instruction) {
+        } else if let Some(mut operand) = MemoryOperand::of(instruction) {
             if operand.uses(R11) {
                 let stand_in = if operand.uses(RCX) { RAX } else { RCX };
                 code.reload(stand_in, slot::R11);
@@ -130,8 +133,8 @@ impl Translator<'_> {
             code.load(RAX, operand);
         } else {
             code.set(RAX, instruction.memory_displacement64());
-            let segment = Operand::segment_of(instruction);
-            code.load(RAX, Operand { segment, ..Operand::at(RAX, 0) });
+            let segment = MemoryOperand::segment_of(instruction);
+            code.load(RAX, MemoryOperand { segment, ..MemoryOperand::at(RAX, 0) });
         }
     }
 
@@ -142,7 +145,7 @@ impl Translator<'_> {
         }
         let literal = self.placement.literals + self.out.literals.len() as u32;
         self.out.literals.extend(address.0.to_le_bytes());
-        self.out.code.push(Operand::absolute(literal));
+        self.out.code.push(MemoryOperand::absolute(literal));
     }
 }
 
@@ -166,10 +169,13 @@ pub(crate) fn landing_pad(
     let entry = code.here();
     let addend = u64::from(*LOOP_IS_QUICK).wrapping_sub(target.0);
     match i32::try_from(addend as i64) {
-        Ok(small) => code.load_address(RCX, Operand::at(RAX, small)),
+        Ok(small) => code.load_address(RCX, MemoryOperand::at(RAX, small)),
         Err(_) => {
             code.set(RCX, addend);
-            code.load_address(RCX, Operand { index: Some((RCX, 0)), ..Operand::at(RAX, 0) });
+            code.load_address(
+                RCX,
+                MemoryOperand { index: Some((RCX, 0)), ..MemoryOperand::at(RAX, 0) },
+            );
         }
     }
     match *LOOP_IS_QUICK {
@@ -179,10 +185,10 @@ pub(crate) fn landing_pad(
     code.reload(RCX, slot::TARGET_CURSOR);
     let mut length = 0;
     for word in id.words() {
-        code.store_word(Operand::at(RCX, length), word);
+        code.store_word(MemoryOperand::at(RCX, length), word);
         length += 2;
     }
-    code.load_address(RCX, Operand::at(RCX, length));
+    code.load_address(RCX, MemoryOperand::at(RCX, length));
     code.spill(slot::TARGET_CURSOR, RCX);
     code.reload(RAX, slot::RAX);
     code.reload(RCX, slot::RCX);

@@ -4,46 +4,49 @@
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register, UsedMemory};
 use ttd_trace_format::{Address, Span};
 
-use super::{Instrumentation, Reason, Spilled, Translator, VOLATILE_BLOCK_BYTES, exit_stub};
+use super::{
+    ExitReason, Instrumentation, SpilledRegisters, Translator, VOLATILE_BLOCK_BYTES, exit_stub,
+};
 use crate::access::{plain_size, reads, used_memory, writes};
-use crate::assembler::{Assembler, JRCXZ, Operand};
-use crate::classify::{Flow, flow_of};
+use crate::assembler::{Assembler, JRCXZ, MemoryOperand};
+use crate::classify::{InstructionFlow, flow_of};
 use crate::cpu::reg::{R11, RAX, RCX, RSP};
 use crate::layout::{EXACT_FILTER, FILTER, WRITTEN, slot};
 use crate::summary::can_read_fs_base;
 
 /// Where an access goes, as far as code before the instruction can tell.
 #[derive(Clone, Copy)]
-enum Target {
+enum AccessTarget {
     Fixed(Span),
-    Computed(Operand, usize),
+    Computed(MemoryOperand, usize),
     /// Only the engine can work it out.
     Intricate,
 }
 
-fn target(instruction: &Instruction, used: &[UsedMemory], memory: &UsedMemory) -> Target {
+fn target(instruction: &Instruction, used: &[UsedMemory], memory: &UsedMemory) -> AccessTarget {
     use Mnemonic::*;
     let on_stack = memory.base() == Register::RSP && memory.index() == Register::None;
     if on_stack
         && matches!(instruction.mnemonic(), Push | Pop | Call | Ret)
         && !(used.len() > 1 && instruction.mnemonic() == Pop)
     {
-        return Target::Computed(Operand::at(RSP, memory.displacement() as i32), 8);
+        return AccessTarget::Computed(MemoryOperand::at(RSP, memory.displacement() as i32), 8);
     }
     let explicit = match instruction.mnemonic() {
         Push | Call => std::slice::from_ref(memory),
         _ => used,
     };
-    let Some(size) = plain_size(instruction, explicit) else { return Target::Intricate };
+    let Some(size) = plain_size(instruction, explicit) else { return AccessTarget::Intricate };
     match instruction.segment_prefix() {
         Register::FS if can_read_fs_base() => {}
-        Register::FS | Register::GS => return Target::Intricate,
+        Register::FS | Register::GS => return AccessTarget::Intricate,
         _ if memory.base() == Register::None && memory.index() == Register::None => {
-            return Target::Fixed(Span::new(Address(memory.displacement()), size as u64));
+            return AccessTarget::Fixed(Span::new(Address(memory.displacement()), size as u64));
         }
         _ => {}
     }
-    Operand::of(instruction).map_or(Target::Intricate, |operand| Target::Computed(operand, size))
+    MemoryOperand::of(instruction)
+        .map_or(AccessTarget::Intricate, |operand| AccessTarget::Computed(operand, size))
 }
 
 fn may_move_stack(instruction: &Instruction) -> bool {
@@ -88,14 +91,14 @@ impl Translator<'_> {
         for (target, reads, writes) in targets.into_iter().flatten() {
             let watching = probed && !watched.is_empty() && (writes || reads && *watch_reads);
             match target {
-                Target::Fixed(span) => {
+                AccessTarget::Fixed(span) => {
                     must_exit |=
                         uses_shared || watching && watched.iter().any(|watch| watch.overlaps(span));
                     if *summarise && writes {
                         self.out.fixed_writes.push((self.current_mark(), span));
                     }
                 }
-                Target::Computed(operand, size) => {
+                AccessTarget::Computed(operand, size) => {
                     if *summarise && writes && is_push {
                         self.mark_pushed();
                     } else if *summarise && writes {
@@ -105,52 +108,55 @@ impl Translator<'_> {
                         self.filter(pc, operand, size, uses_shared);
                     }
                 }
-                Target::Intricate => must_exit |= watching || *summarise && writes,
+                AccessTarget::Intricate => must_exit |= watching || *summarise && writes,
             }
         }
         if must_exit && probed {
-            self.exit(pc, Reason::Access);
+            self.exit(pc, ExitReason::Access);
         }
         !(must_exit && probed)
     }
 
     /// Spills `rcx`, and loads it with an operand's address. Its only segment may be `fs`.
-    fn address_into_rcx(&mut self, operand: Operand) {
+    fn address_into_rcx(&mut self, operand: MemoryOperand) {
         const RDFSBASE_RAX: &[u8] = &[0xf3, 0x48, 0x0f, 0xae, 0xc0];
         if operand.uses(R11) {
             self.swap_in_guest_r11();
         }
         let code = &mut self.out.code;
         code.spill(slot::RCX, RCX);
-        code.load_address(RCX, Operand { segment: None, ..operand });
+        code.load_address(RCX, MemoryOperand { segment: None, ..operand });
         if operand.segment.is_some() {
             code.spill(slot::RAX, RAX);
             code.raw(RDFSBASE_RAX);
-            code.load_address(RCX, Operand { index: Some((RAX, 0)), ..Operand::at(RCX, 0) });
+            code.load_address(
+                RCX,
+                MemoryOperand { index: Some((RAX, 0)), ..MemoryOperand::at(RCX, 0) },
+            );
             code.reload(RAX, slot::RAX);
         }
     }
 
     /// Exits if the filter marks the operand's address: by bits 16 to 31 for shared memory, which
     /// comes in large pieces, and by bits 0 to 15 for watched memory.
-    fn filter(&mut self, pc: Address, operand: Operand, size: usize, coarse: bool) {
+    fn filter(&mut self, pc: Address, operand: MemoryOperand, size: usize, coarse: bool) {
         const BSWAP_ECX: &[u8] = &[0x0f, 0xc9];
         const MOVZX_ECX_CX: &[u8] = &[0x0f, 0xb7, 0xc9];
         self.address_into_rcx(operand);
         self.swap_in_log();
-        let exit = self.add_exit(pc, Reason::Access);
+        let exit = self.add_exit(pc, ExitReason::Access);
         let code = &mut self.out.code;
         if coarse {
             code.raw(BSWAP_ECX);
         }
         code.raw(MOVZX_ECX_CX);
-        let exact = Operand::at(RCX, EXACT_FILTER as i32);
+        let exact = MemoryOperand::at(RCX, EXACT_FILTER as i32);
         match size {
             1 if !coarse => code.load_byte(RCX, exact),
             2 if !coarse => code.load_word(RCX, exact),
             4 if !coarse => code.load_dword(RCX, exact),
             8 if !coarse => code.load(RCX, exact),
-            _ => code.load_byte(RCX, Operand::at(RCX, FILTER as i32)),
+            _ => code.load_byte(RCX, MemoryOperand::at(RCX, FILTER as i32)),
         }
         code.skip(JRCXZ, |code| {
             code.reload(RCX, slot::RCX);
@@ -163,14 +169,14 @@ impl Translator<'_> {
     fn mark_pushed(&mut self) {
         const RUN: u8 = 8;
         if self.pushes_marked == 0 {
-            self.mark_written(Operand::at(RSP, -8 * i32::from(RUN)), 8 * usize::from(RUN));
+            self.mark_written(MemoryOperand::at(RSP, -8 * i32::from(RUN)), 8 * usize::from(RUN));
             self.pushes_marked = RUN;
         }
         self.pushes_marked -= 1;
     }
 
     /// Marks the granule in which a write starts, and as many more as it fills.
-    fn mark_written(&mut self, operand: Operand, size: usize) {
+    fn mark_written(&mut self, operand: MemoryOperand, size: usize) {
         const MOV_CL_0: &[u8] = &[0xb1, 0];
         let rorx_ecx = |code: &mut Assembler, by: u8| code.raw(&[0xc4, 0xe3, 0x7b, 0xf0, 0xc9, by]);
         self.address_into_rcx(operand);
@@ -180,7 +186,7 @@ impl Translator<'_> {
         code.raw(MOV_CL_0);
         rorx_ecx(code, 8);
         let (granules, mark) =
-            (size.div_ceil(8) as u32, |at| Operand::at(RCX, (WRITTEN + at) as i32));
+            (size.div_ceil(8) as u32, |at| MemoryOperand::at(RCX, (WRITTEN + at) as i32));
         for four in 0..granules / 4 {
             code.store_dword(mark(4 * four), 0x0101_0101);
         }
@@ -195,16 +201,16 @@ impl Translator<'_> {
     }
 
     /// A stretch runs up to a branch, so all of it runs if its first instruction does.
-    pub(super) fn mark_stretch(&mut self, instruction: &Instruction, flow: Flow) {
+    pub(super) fn mark_stretch(&mut self, instruction: &Instruction, flow: InstructionFlow) {
         if !self.in_stretch {
             self.out.stretches.push(Span::new(Address(instruction.ip()), 0));
-            let mark = Operand::absolute(self.current_mark());
+            let mark = MemoryOperand::absolute(self.current_mark());
             self.out.code.store_byte(mark, 1);
         }
         if let Some(stretch) = self.out.stretches.last_mut() {
             stretch.length += instruction.len().max(1) as u64;
         }
-        self.in_stretch = flow == Flow::Straight;
+        self.in_stretch = flow == InstructionFlow::Straight;
     }
 
     /// How much of some writable code one block may cover. It ends after any write that might
@@ -217,7 +223,10 @@ impl Translator<'_> {
                 |memory: &UsedMemory| writes(memory) && memory.base() != Register::RSP;
             if self.is_step()
                 || decoder.position() >= VOLATILE_BLOCK_BYTES
-                || !matches!(flow_of(&instruction), Flow::Straight | Flow::Conditional(_))
+                || !matches!(
+                    flow_of(&instruction),
+                    InstructionFlow::Straight | InstructionFlow::Conditional(_)
+                )
                 || used_memory(self.factory, &instruction).iter().any(off_the_stack)
             {
                 return decoder.position();
@@ -236,8 +245,8 @@ impl Translator<'_> {
             code.reload(RCX, slot::RCX);
         };
         self.spill_rax_and_rcx();
-        self.site(pc, Spilled::RaxAndRcx);
-        let exit = self.add_exit(pc, Reason::Stale);
+        self.site(pc, SpilledRegisters::RaxAndRcx);
+        let exit = self.add_exit(pc, ExitReason::Stale);
         let stale = self.out.stubs.here();
         restore(&mut self.out.stubs);
         exit_stub(&mut self.out.stubs, exit);
@@ -251,7 +260,10 @@ impl Translator<'_> {
                 offset + width <= source.len() && (live.0 as usize + offset).is_multiple_of(*width)
             };
             let width = [4, 2].into_iter().find(fits).unwrap_or(1);
-            code.compare_and_set_flags(Operand::at(RCX, offset as i32), &source[offset..][..width]);
+            code.compare_and_set_flags(
+                MemoryOperand::at(RCX, offset as i32),
+                &source[offset..][..width],
+            );
             code.jump(Some(NOT_EQUAL), stale);
             offset += width;
         }

@@ -2,7 +2,7 @@
 //!
 //! Most instructions are copied. `r11` holds the log pointer, and the guest's own is swapped in
 //! around the few instructions that name it. No translation touches the flags or the stack except
-//! as its instruction does, and wherever one can fault, a [`Site`] says how to get back to the
+//! as its instruction does, and wherever one can fault, a [`FaultSite`] says how to get back to the
 //! state just before the guest instruction.
 
 mod branch;
@@ -22,8 +22,8 @@ pub(crate) use branch::landing_pad;
 pub(crate) use ordinary::Ordinary;
 pub(crate) use qemu::IS_EMULATED;
 
-use crate::assembler::{Assembler, Operand};
-use crate::classify::{Flow, flow_of, needs_of};
+use crate::assembler::{Assembler, MemoryOperand};
+use crate::classify::{InstructionFlow, flow_of, needs_of};
 use crate::cpu::reg::{R11, RAX, RCX};
 use crate::features::Unused;
 use crate::layout::{STUBS, slot};
@@ -37,7 +37,7 @@ pub(crate) const BLOCK_BYTES: usize = 256;
 const VOLATILE_BLOCK_BYTES: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Variant {
+pub(crate) enum TranslationVariant {
     Normal,
     /// Without the probes of its first instruction, which have just been reported.
     PastProbe,
@@ -49,7 +49,7 @@ pub(crate) enum Variant {
     Sample,
 }
 
-impl Variant {
+impl TranslationVariant {
     pub fn is_step(self) -> bool {
         matches!(self, Self::Step | Self::Redirected | Self::Sample)
     }
@@ -57,13 +57,13 @@ impl Variant {
 
 /// Why translated code returned to Rust, with the guest about to execute `pc`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Exit {
+pub(crate) struct TranslatedExit {
     pub pc: Address,
-    pub reason: Reason,
+    pub reason: ExitReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+pub(crate) enum ExitReason {
     /// Go on at `pc`.
     Continue,
     /// The code at `pc` is no longer what was translated.
@@ -81,17 +81,17 @@ pub(crate) enum Reason {
 
 /// From `host` up to the next site, a fault belongs to the guest instruction at `pc`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Site {
+pub(crate) struct FaultSite {
     pub host: u32,
     pub pc: Address,
     /// The instructions here are copies, so `pc` advances with `host`.
     pub linear: bool,
     pub r11_is_guest: bool,
-    pub spilled: Spilled,
+    pub spilled: SpilledRegisters,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Spilled {
+pub(crate) enum SpilledRegisters {
     Nothing,
     RaxAndRcx,
     Scratch(u8),
@@ -119,7 +119,7 @@ pub(crate) struct Instrumentation {
 
 /// Where the parts of a translation will be put.
 #[derive(Clone, Copy)]
-pub(crate) struct Placement {
+pub(crate) struct TranslationPlacement {
     pub code: u32,
     pub stubs: u32,
     pub first_exit: u32,
@@ -139,8 +139,8 @@ pub(crate) struct Translation {
     pub links: Vec<(u32, Address)>,
     /// The code ends with an unconditional jump, which is the last link.
     pub ends_in_link: bool,
-    pub exits: Vec<Exit>,
-    pub sites: Vec<Site>,
+    pub exits: Vec<TranslatedExit>,
+    pub sites: Vec<FaultSite>,
     pub literals: Vec<u8>,
     /// The guest code that each mark stands for.
     pub stretches: Vec<Span>,
@@ -160,8 +160,8 @@ pub(crate) struct Translator<'a> {
     out: &'a mut Translation,
     factory: &'a mut InstructionInfoFactory,
     instrumentation: &'a Instrumentation,
-    placement: Placement,
-    variant: Variant,
+    placement: TranslationPlacement,
+    variant: TranslationVariant,
     r11_is_guest: bool,
     /// Where the current linear site would next have the code and the guest be.
     linear_at: Option<(u32, Address)>,
@@ -176,8 +176,8 @@ impl<'a> Translator<'a> {
         out: &'a mut Translation,
         factory: &'a mut InstructionInfoFactory,
         instrumentation: &'a Instrumentation,
-        placement: Placement,
-        variant: Variant,
+        placement: TranslationPlacement,
+        variant: TranslationVariant,
     ) -> Self {
         out.code.restart(placement.code);
         out.stubs.restart(placement.stubs);
@@ -254,7 +254,7 @@ impl<'a> Translator<'a> {
                 self.out.novelty = Some(instruction);
             }
             self.out.length = decoder.position();
-            let probed = offset > 0 || self.variant == Variant::Normal;
+            let probed = offset > 0 || self.variant == TranslationVariant::Normal;
             if !self.instruction(&instruction, &source[offset..decoder.position()], probed) {
                 break;
             }
@@ -271,7 +271,7 @@ impl<'a> Translator<'a> {
             self.mark_stretch(instruction, flow);
         }
         if probed && self.instrumentation.probes.contains(&pc) {
-            self.exit(pc, Reason::Probe);
+            self.exit(pc, ExitReason::Probe);
             return false;
         }
         if self.instrumentation.follows_memory() && !self.follow_memory(instruction, probed) {
@@ -282,47 +282,59 @@ impl<'a> Translator<'a> {
             None => Vec::new(),
         };
         match flow {
-            Flow::Straight
+            InstructionFlow::Straight
                 if self.instrumentation.reciprocals.is_some()
                     && reciprocals::covers(instruction)
                     || self.instrumentation.stops_at_flag_reads
                         && instruction.mnemonic() == Mnemonic::Lahf =>
             {
-                self.exit(pc, Reason::Special);
+                self.exit(pc, ExitReason::Special);
                 return false;
             }
-            Flow::Straight
+            InstructionFlow::Straight
                 if self.instrumentation.stops_after_pause
                     && instruction.mnemonic() == Mnemonic::Pause
                     && !self.is_step() =>
             {
-                self.exit(Address(instruction.next_ip()), Reason::Paused);
+                self.exit(Address(instruction.next_ip()), ExitReason::Paused);
                 return false;
             }
-            Flow::Input(_) if self.variant == Variant::Sample => {
+            InstructionFlow::Input(_) if self.variant == TranslationVariant::Sample => {
                 self.straight(instruction, bytes);
                 return true;
             }
-            Flow::Straight => {
+            InstructionFlow::Straight => {
                 self.straight(instruction, bytes);
                 if !to_note.is_empty() {
                     self.write_notes(&to_note);
                 }
             }
-            Flow::Conditional(target) => self.conditional(instruction, target),
-            Flow::Counted(target) => self.counted(pc, bytes, target),
-            Flow::Jump(target) => self.direct(pc, None, target),
-            Flow::Call(target) => self.direct(pc, Some(Address(instruction.next_ip())), target),
-            Flow::IndirectJump | Flow::IndirectCall | Flow::Return => {
+            InstructionFlow::Conditional(target) => self.conditional(instruction, target),
+            InstructionFlow::Counted(target) => self.counted(pc, bytes, target),
+            InstructionFlow::Jump(target) => self.direct(pc, None, target),
+            InstructionFlow::Call(target) => {
+                self.direct(pc, Some(Address(instruction.next_ip())), target)
+            }
+            InstructionFlow::IndirectJump
+            | InstructionFlow::IndirectCall
+            | InstructionFlow::Return => {
                 self.indirect(instruction, flow);
             }
-            Flow::Syscall => self.exit(pc, Reason::Syscall),
-            Flow::Input(kind) => self.exit(pc, Reason::Input(kind)),
-            Flow::Emulated | Flow::Trap | Flow::Illegal | Flow::Unsupported(_) => {
-                self.exit(pc, Reason::Special);
+            InstructionFlow::Syscall => self.exit(pc, ExitReason::Syscall),
+            InstructionFlow::Input(kind) => self.exit(pc, ExitReason::Input(kind)),
+            InstructionFlow::Emulated
+            | InstructionFlow::Trap
+            | InstructionFlow::Illegal
+            | InstructionFlow::Unsupported(_) => {
+                self.exit(pc, ExitReason::Special);
             }
         }
-        matches!(flow, Flow::Straight | Flow::Conditional(_) | Flow::Counted(_))
+        matches!(
+            flow,
+            InstructionFlow::Straight
+                | InstructionFlow::Conditional(_)
+                | InstructionFlow::Counted(_)
+        )
     }
 
     fn straight(&mut self, instruction: &Instruction, bytes: &[u8]) {
@@ -333,7 +345,7 @@ impl<'a> Translator<'a> {
             self.swap_in_guest_r11();
         }
         self.keep_flags_across_fault(instruction);
-        if self.variant == Variant::Redirected {
+        if self.variant == TranslationVariant::Redirected {
             self.redirect(instruction);
         } else if instruction.is_ip_rel_memory_operand() {
             self.relocate(instruction, bytes, needs.registers);
@@ -373,15 +385,15 @@ impl<'a> Translator<'a> {
     fn linear_site(&mut self, pc: Address, length: usize) {
         let host = self.out.code.here();
         if self.linear_at != Some((host, pc)) {
-            let (r11_is_guest, spilled) = (self.r11_is_guest, Spilled::Nothing);
-            self.out.sites.push(Site { host, pc, linear: true, r11_is_guest, spilled });
+            let (r11_is_guest, spilled) = (self.r11_is_guest, SpilledRegisters::Nothing);
+            self.out.sites.push(FaultSite { host, pc, linear: true, r11_is_guest, spilled });
         }
         self.linear_at = Some((host + length as u32, pc + length as u64));
     }
 
-    fn site(&mut self, pc: Address, spilled: Spilled) {
+    fn site(&mut self, pc: Address, spilled: SpilledRegisters) {
         let (host, r11_is_guest) = (self.out.code.here(), self.r11_is_guest);
-        self.out.sites.push(Site { host, pc, linear: false, r11_is_guest, spilled });
+        self.out.sites.push(FaultSite { host, pc, linear: false, r11_is_guest, spilled });
         self.linear_at = None;
     }
 
@@ -390,12 +402,12 @@ impl<'a> Translator<'a> {
         self.out.code.spill(slot::RCX, RCX);
     }
 
-    fn add_exit(&mut self, pc: Address, reason: Reason) -> u32 {
-        self.out.exits.push(Exit { pc, reason });
+    fn add_exit(&mut self, pc: Address, reason: ExitReason) -> u32 {
+        self.out.exits.push(TranslatedExit { pc, reason });
         self.placement.first_exit + self.out.exits.len() as u32 - 1
     }
 
-    fn exit(&mut self, pc: Address, reason: Reason) {
+    fn exit(&mut self, pc: Address, reason: ExitReason) {
         self.swap_in_log();
         let number = self.add_exit(pc, reason);
         exit_stub(&mut self.out.code, number);
@@ -403,7 +415,7 @@ impl<'a> Translator<'a> {
 
     fn go_to(&mut self, target: Address) {
         if self.is_step() {
-            return self.exit(target, Reason::Continue);
+            return self.exit(target, ExitReason::Continue);
         }
         self.swap_in_log();
         let site = self.out.code.jump(None, STUBS);
@@ -417,6 +429,6 @@ pub(crate) const LEAVE: u32 = STUBS;
 pub(crate) const MISS: u32 = STUBS + 16;
 
 pub(crate) fn exit_stub(code: &mut Assembler, number: u32) {
-    code.store_dword(Operand::absolute(slot::EXIT), number);
+    code.store_dword(MemoryOperand::absolute(slot::EXIT), number);
     code.jump(None, LEAVE);
 }

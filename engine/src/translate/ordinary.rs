@@ -3,7 +3,7 @@
 use iced_x86::{Code, FlowControl, Instruction, Register};
 
 use super::{Instrumentation, qemu};
-use crate::classify::{Flow, flow_of, shows_flags, state_of_opcode};
+use crate::classify::{InstructionFlow, flow_of, shows_flags, state_of_opcode};
 use crate::reciprocals;
 
 /// Which opcodes have been seen to need nothing, by the decoder's numbers.
@@ -43,7 +43,7 @@ impl Ordinary {
         if !*known {
             // The flow of `int` depends on its operand.
             *known = instruction.flow_control() == FlowControl::Next
-                && flow_of(instruction) == Flow::Straight
+                && flow_of(instruction) == InstructionFlow::Straight
                 && instruction.code() != Code::Pause
                 && state_of_opcode(instruction) == 0
                 && !shows_flags(instruction)

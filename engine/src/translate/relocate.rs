@@ -3,8 +3,8 @@
 use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, Register};
 use ttd_trace_format::Address;
 
-use super::{Reason, Spilled, Translator};
-use crate::assembler::Operand;
+use super::{ExitReason, SpilledRegisters, Translator};
+use crate::assembler::MemoryOperand;
 use crate::cpu::reg::{RBP, RDI, RSI};
 use crate::layout::slot;
 
@@ -38,7 +38,7 @@ impl Translator<'_> {
         let scratch = Decoder::new(64, copy, DecoderOptions::NONE).decode().memory_base().number();
         self.out.code.spill(slot::SCRATCH, scratch);
         self.out.code.set(scratch, target);
-        self.site(pc, Spilled::Scratch(scratch as u8));
+        self.site(pc, SpilledRegisters::Scratch(scratch as u8));
         self.out.code.raw(copy);
         self.out.code.reload(scratch, slot::SCRATCH);
     }
@@ -58,11 +58,11 @@ impl Translator<'_> {
         changed.set_memory_displ_size(0);
         let mut encoder = Encoder::new(64);
         if encoder.encode(&changed, 0).is_err() {
-            return self.exit(pc, Reason::Access);
+            return self.exit(pc, ExitReason::Access);
         }
         self.out.code.spill(slot::SCRATCH, scratch);
-        self.out.code.load(scratch, Operand::absolute(slot::OPERAND));
-        self.site(pc, Spilled::Scratch(scratch as u8));
+        self.out.code.load(scratch, MemoryOperand::absolute(slot::OPERAND));
+        self.site(pc, SpilledRegisters::Scratch(scratch as u8));
         self.out.code.raw(&encoder.take_buffer());
         self.out.code.reload(scratch, slot::SCRATCH);
     }

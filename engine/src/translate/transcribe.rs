@@ -5,14 +5,14 @@ use iced_x86::{ConditionCode, Instruction};
 use ttd_trace_format::Address;
 
 use super::Translator;
-use crate::assembler::Operand;
-use crate::classify::Flow;
+use crate::assembler::MemoryOperand;
+use crate::classify::InstructionFlow;
 use crate::cpu::reg::{R11, RAX, RCX};
 use crate::layout::slot;
-use crate::transcript::{Note, Passage, Plan};
+use crate::transcript::{NoteLayout, Passage, TranscriptNote};
 
 pub(super) struct OpenPassage {
-    plan: Plan,
+    plan: NoteLayout,
     /// Where in the code the size of its entry is.
     size_at: usize,
 }
@@ -23,8 +23,8 @@ impl Translator<'_> {
         &mut self,
         instruction: &Instruction,
         bytes: &[u8],
-        flow: Flow,
-    ) -> Vec<(u16, Note)> {
+        flow: InstructionFlow,
+    ) -> Vec<(u16, TranscriptNote)> {
         let start = Address(instruction.ip());
         let mut open = self.passage.take().unwrap_or_else(|| self.begin_passage(start));
         if let Some(passage) = self.out.passages.last_mut() {
@@ -34,7 +34,7 @@ impl Translator<'_> {
         let size = 8 * (1 + i32::from(open.plan.length()));
         self.out.code.bytes[open.size_at..][..4].copy_from_slice(&(-size).to_le_bytes());
         self.write_notes(&noted.new_before);
-        self.passage = (flow == Flow::Straight).then_some(open);
+        self.passage = (flow == InstructionFlow::Straight).then_some(open);
         noted.new_after
     }
 
@@ -45,28 +45,28 @@ impl Translator<'_> {
         let code = &mut self.out.code;
         code.spill(slot::SCRATCH, RCX);
         code.reload(RCX, slot::TRANSCRIPT_CURSOR);
-        code.load_address(RCX, Operand::at(RCX, i32::MIN));
+        code.load_address(RCX, MemoryOperand::at(RCX, i32::MIN));
         let size_at = code.bytes.len() - 4;
         code.spill(slot::TRANSCRIPT_CURSOR, RCX);
-        code.store_dword(Operand::at(RCX, 0), number);
-        code.store_dword(Operand::at(RCX, 4), 0);
+        code.store_dword(MemoryOperand::at(RCX, 0), number);
+        code.store_dword(MemoryOperand::at(RCX, 4), 0);
         code.reload(RCX, slot::SCRATCH);
-        OpenPassage { plan: Plan::default(), size_at }
+        OpenPassage { plan: NoteLayout::default(), size_at }
     }
 
-    pub(super) fn write_notes(&mut self, notes: &[(u16, Note)]) {
+    pub(super) fn write_notes(&mut self, notes: &[(u16, TranscriptNote)]) {
         for &(index, note) in notes {
-            if note == Note::Register(R11) {
+            if note == TranscriptNote::Register(R11) {
                 self.swap_in_guest_r11();
             }
-            let cursor = if note == Note::Register(RCX) { RAX } else { RCX };
-            let word = Operand::at(cursor, 8 * (1 + i32::from(index)));
+            let cursor = if note == TranscriptNote::Register(RCX) { RAX } else { RCX };
+            let word = MemoryOperand::at(cursor, 8 * (1 + i32::from(index)));
             let code = &mut self.out.code;
             code.spill(slot::SCRATCH, cursor);
             code.reload(cursor, slot::TRANSCRIPT_CURSOR);
             match note {
-                Note::Register(register) => code.store(word, register),
-                Note::Condition(condition) => {
+                TranscriptNote::Register(register) => code.store(word, register),
+                TranscriptNote::Condition(condition) => {
                     code.store_condition(word, condition as u8 - ConditionCode::o as u8);
                 }
             }

@@ -7,7 +7,7 @@ use iced_x86::{
     CpuidFeature, Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
     OpKind, Register,
 };
-use ttd_engine::{Flow, flow_of};
+use ttd_engine::{InstructionFlow, flow_of};
 
 /// The data area lies this far after the code. It holds the state on entry and on return.
 pub const DATA: usize = 0x4000;
@@ -226,7 +226,7 @@ impl Generator {
             });
         let bit_string = matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc)
             && instruction.op1_kind() == OpKind::Register;
-        flow_of(instruction) == Flow::Straight
+        flow_of(instruction) == InstructionFlow::Straight
             && instruction.cpuid_features().iter().all(|it| is_supported(it, self.only_integers))
             && !(instruction.is_privileged()
                 || instruction.is_string_instruction()

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::process::Command;
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use ttd_engine::listing::{GuestCode, Mode, has_qemu_workaround, listing};
-use ttd_symbols::{Disassembler, Syntax};
+use ttd_engine::listing::{GuestCode, TranslationMode, has_qemu_workaround, listing};
+use ttd_symbols::{AssemblySyntax, Disassembler};
 use ttd_trace_format::Address;
 
 const SEPARATOR: &str = "\n---\n";
@@ -16,14 +16,14 @@ const UPDATE_VARIABLE: &str = "TTD_UPDATE_EXPECTED";
 
 struct Directives {
     address: Address,
-    mode: Mode,
+    mode: TranslationMode,
     is_writable: bool,
 }
 
 impl Directives {
     fn read(input: &str) -> Result<Self, Failed> {
         let mut directives =
-            Self { address: Address(0x40_1000), mode: Mode::Replay, is_writable: false };
+            Self { address: Address(0x40_1000), mode: TranslationMode::Replay, is_writable: false };
         for line in input.lines().filter_map(|line| line.strip_prefix("# test-")) {
             match line.split_once(": ").unwrap_or((line, "")) {
                 ("address", value) => {
@@ -63,7 +63,8 @@ fn check(path: &Path) -> Result<Completion, Failed> {
     let text = fs::read_to_string(path)?;
     let (input, expected) = text.split_once(SEPARATOR).unwrap_or((text.trim_end(), ""));
     let Directives { address, mode, is_writable } = Directives::read(input)?;
-    let (bytes, disassembler) = (assemble(input, address)?, Disassembler::new(Syntax::Intel)?);
+    let (bytes, disassembler) =
+        (assemble(input, address)?, Disassembler::new(AssemblySyntax::Intel)?);
     let actual =
         listing(GuestCode { address, bytes: &bytes, is_writable }, mode, &|bytes, address| {
             let parts =

@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 use egui::{Context, RichText, Ui};
 use ttd_debugger::Progress;
 use ttd_debugger::fault::{FailingTest, FaultOptions, NarrowingChoice, SaveOrFault};
-use ttd_debugger::task::{Fetch, Outcome, TaskError};
-use ttd_history::{Pair, Store};
+use ttd_debugger::task::{Fetch, TaskError, TaskResult};
+use ttd_history::{RecordedPair, Store};
 
 use crate::theme::Palette;
 
@@ -56,7 +56,12 @@ impl Comparing {
     }
 }
 
-fn record(ttd: &Path, project: &Path, fault: usize, progress: &Progress) -> Outcome<Pair> {
+fn record(
+    ttd: &Path,
+    project: &Path,
+    fault: usize,
+    progress: &Progress,
+) -> TaskResult<RecordedPair> {
     let (store, warn) = (Store::open(project)?, &|warning: &str| progress.announce(warning));
     let options = FaultOptions { ttd, narrowing: NarrowingChoice::Skip, progress, warn };
     let examined = FailingTest::choose(&store, Some(SaveOrFault::Fault(fault)), "")

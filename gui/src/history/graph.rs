@@ -8,7 +8,7 @@ use egui::{
 use ttd_history::clock::{self, DAY, HOUR, MINUTE, SECOND};
 use ttd_history::{Level, Overview, Save};
 
-use super::{Action, Choice, History};
+use super::{ChosenSave, HistoryAction, ShownHistory};
 use crate::theme::{NOTE_FONT, Palette};
 
 const AXIS_HEIGHT: f32 = 24.0;
@@ -20,22 +20,22 @@ const REACH: f32 = 14.0;
 /// With more dots than this they are drawn small, and are not each an accessible widget.
 const CROWD: usize = 300;
 
-pub struct Graph {
+pub struct ProgressGraph {
     /// The part of the whole time that is in view, from 0 to 1.
     view: [f64; 2],
     shortens_breaks: bool,
     /// What was last brought into view.
-    followed: Option<Choice>,
+    followed: Option<ChosenSave>,
 }
 
-impl Default for Graph {
+impl Default for ProgressGraph {
     fn default() -> Self {
         Self { view: [0.0, 1.0], shortens_breaks: true, followed: None }
     }
 }
 
 struct Dot<'h> {
-    choice: Choice,
+    choice: ChosenSave,
     save: &'h Save,
     /// Milliseconds along the axis.
     time: f64,
@@ -53,13 +53,13 @@ pub fn colour(level: &Level, palette: &Palette) -> Color32 {
     }
 }
 
-impl Graph {
+impl ProgressGraph {
     pub(super) fn show(
         &mut self,
         ui: &mut Ui,
-        histories: &[History],
-        choice: Choice,
-        actions: &mut Vec<Action>,
+        histories: &[ShownHistory],
+        choice: ChosenSave,
+        actions: &mut Vec<HistoryAction>,
     ) {
         self.heading(ui, histories);
         let palette = Palette::of(ui);
@@ -107,12 +107,12 @@ impl Graph {
         let nearest = dots.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
         if let Some(dot) = nearest.filter(|dot| distance(dot) < REACH) {
             painter.circle_stroke(dot.at, 9.0, Stroke::new(1.0, palette.faint));
-            actions.extend(response.clicked().then_some(Action::Choose(dot.choice)));
+            actions.extend(response.clicked().then_some(HistoryAction::Choose(dot.choice)));
             response.on_hover_text_at_pointer(label(histories, dot));
         }
     }
 
-    fn heading(&mut self, ui: &mut Ui, histories: &[History]) {
+    fn heading(&mut self, ui: &mut Ui, histories: &[ShownHistory]) {
         ui.horizontal(|ui| {
             ui.strong("Progress");
             let mut overviews = histories.iter().map(|history| history.timeline.overview());
@@ -127,16 +127,16 @@ impl Graph {
         });
     }
 
-    fn dots<'h>(&self, histories: &'h [History]) -> Vec<Dot<'h>> {
+    fn dots<'h>(&self, histories: &'h [ShownHistory]) -> Vec<Dot<'h>> {
         let mut dots = Vec::new();
-        for (index, History { timeline, .. }) in histories.iter().enumerate() {
+        for (index, ShownHistory { timeline, .. }) in histories.iter().enumerate() {
             let short_break = (timeline.overview().active_time / 25).clamp(SECOND, 5 * MINUTE);
             let (mut time, mut last) = (0.0, None);
             for save in &timeline.saves {
                 let gap = save.time.saturating_sub(last.replace(save.time).unwrap_or(save.time));
                 let pause = Some(gap).filter(|&gap| self.shortens_breaks && gap > Overview::BREAK);
                 time += pause.map_or(gap, |_| short_break) as f64;
-                let choice = Choice { history: index, save: save.id };
+                let choice = ChosenSave { history: index, save: save.id };
                 dots.push(Dot { choice, save, time, pause, at: Pos2::ZERO });
             }
         }
@@ -165,7 +165,7 @@ impl Graph {
     }
 }
 
-fn label(histories: &[History], dot: &Dot<'_>) -> String {
+fn label(histories: &[ShownHistory], dot: &Dot<'_>) -> String {
     let (name, Save { id, time, level }) = (&histories[dot.choice.history].name, dot.save);
     let pause = dot.pause.map(|pause| format!(", after a break of {}", clock::length(pause)));
     let (time, pause) = (clock::moment(*time), pause.unwrap_or_default());
@@ -220,7 +220,13 @@ fn draw_times(
     }
 }
 
-fn draw_dots(painter: &Painter, plot: Rect, dots: &[Dot<'_>], choice: Choice, palette: &Palette) {
+fn draw_dots(
+    painter: &Painter,
+    plot: Rect,
+    dots: &[Dot<'_>],
+    choice: ChosenSave,
+    palette: &Palette,
+) {
     let is_crowded = dots.iter().filter(|dot| plot.contains(dot.at)).count() > CROWD;
     let radius = if is_crowded { 2.5 } else { 4.5 };
     let mut histories: Vec<_> =

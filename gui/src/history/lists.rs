@@ -3,10 +3,15 @@
 use egui::{Grid, RichText, ScrollArea, Ui};
 use ttd_history::{Overview, clock};
 
-use super::{Action, Choice, History};
+use super::{ChosenSave, HistoryAction, ShownHistory};
 use crate::theme::Palette;
 
-pub(super) fn show(ui: &mut Ui, histories: &[History], choice: Choice, actions: &mut Vec<Action>) {
+pub(super) fn show(
+    ui: &mut Ui,
+    histories: &[ShownHistory],
+    choice: ChosenSave,
+    actions: &mut Vec<HistoryAction>,
+) {
     ScrollArea::both().auto_shrink(false).show(ui, |ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
         ui.visuals_mut().hyperlink_color = Palette::of(ui).passing;
@@ -35,7 +40,12 @@ fn table(ui: &mut Ui, heading: &[&str], rows: impl FnOnce(&mut Ui)) {
 }
 
 /// The paper's table 1.
-fn overview(ui: &mut Ui, histories: &[History], choice: Choice, actions: &mut Vec<Action>) {
+fn overview(
+    ui: &mut Ui,
+    histories: &[ShownHistory],
+    choice: ChosenSave,
+    actions: &mut Vec<HistoryAction>,
+) {
     let figures = |ui: &mut Ui, overview: Overview| {
         ui.label(overview.snapshots.to_string());
         ui.label(overview.mean_interval().map_or("-".into(), clock::length));
@@ -47,13 +57,15 @@ fn overview(ui: &mut Ui, histories: &[History], choice: Choice, actions: &mut Ve
             let name: String = history.name.chars().take(16).collect();
             let place = history.store.place().to_string_lossy();
             if ui.selectable_label(index == choice.history, name).on_hover_text(place).clicked() {
-                actions
-                    .push(Action::Choose(Choice { history: index, save: history.first_choice() }));
+                actions.push(HistoryAction::Choose(ChosenSave {
+                    history: index,
+                    save: history.first_choice(),
+                }));
             }
             figures(ui, history.timeline.overview());
             if histories.len() > 1 && ui.small_button("\u{d7}").on_hover_text("Close it").clicked()
             {
-                actions.push(Action::Close(index));
+                actions.push(HistoryAction::Close(index));
             }
             ui.end_row();
         }
@@ -65,7 +77,7 @@ fn overview(ui: &mut Ui, histories: &[History], choice: Choice, actions: &mut Ve
     });
 }
 
-fn scores(ui: &mut Ui, history: &History) {
+fn scores(ui: &mut Ui, history: &ShownHistory) {
     let scores = match &history.scores {
         Ok(scores) => scores,
         Err(error) => {
@@ -94,7 +106,12 @@ fn tally(ui: &mut Ui, items: impl ExactSizeIterator<Item = String>) {
     }
 }
 
-fn faults(ui: &mut Ui, history: &History, choice: Choice, actions: &mut Vec<Action>) {
+fn faults(
+    ui: &mut Ui,
+    history: &ShownHistory,
+    choice: ChosenSave,
+    actions: &mut Vec<HistoryAction>,
+) {
     if history.timeline.faults.is_empty() {
         return drop(ui.weak("No faults."));
     }
@@ -103,12 +120,12 @@ fn faults(ui: &mut Ui, history: &History, choice: Choice, actions: &mut Vec<Acti
             let name = format!("F{} {}", fault.number, fault.kind);
             let name = ui.selectable_label(fault.first == choice.save, name);
             if name.on_hover_text(&fault.tests[0]).clicked() {
-                actions.push(Action::Choose(Choice { save: fault.first, ..choice }));
+                actions.push(HistoryAction::Choose(ChosenSave { save: fault.first, ..choice }));
             }
             ui.label(fault.arrival(&history.store));
             match fault.removed {
                 Some(save) if ui.link(format!("save {save}")).clicked() => {
-                    actions.push(Action::Choose(Choice { save, ..choice }));
+                    actions.push(HistoryAction::Choose(ChosenSave { save, ..choice }));
                 }
                 Some(_) => {}
                 None => drop(ui.label(RichText::new("not yet").color(Palette::of(ui).failing))),

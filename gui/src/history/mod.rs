@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use egui::{CentralPanel, Context, Frame, Key, Modifiers, Panel, RichText, TextEdit, Theme, Ui};
 use ttd_debugger::fault::comparable_faults;
-use ttd_history::{Fault, SaveId, Score, Store, Timeline};
+use ttd_history::{Fault, SaveId, SaveTimeline, Score, Store};
 
 use crate::theme::{self, Palette};
 use comparing::Comparing;
-use graph::Graph;
+use graph::ProgressGraph;
 use save::SaveView;
 
 /// How often the files are looked at, since `ttd watch` may be adding to them.
@@ -23,19 +23,19 @@ const REFRESH: Duration = Duration::from_secs(1);
 
 /// Returns when the window is closed. `ttd` is the program that compares two saves.
 pub fn open(stores: Vec<Store>, ttd: PathBuf) -> Result<(), crate::Error> {
-    crate::display::run([1280.0, 800.0], |context| Window::new(context, stores, ttd))
+    crate::display::run([1280.0, 800.0], |context| HistoryWindow::new(context, stores, ttd))
 }
 
-struct History {
+struct ShownHistory {
     name: String,
     store: Store,
-    timeline: Timeline,
+    timeline: SaveTimeline,
     scores: Result<Vec<Score>, ttd_history::Error>,
 }
 
-impl History {
+impl ShownHistory {
     fn new(store: Store) -> Self {
-        let timeline = Timeline::of(&store);
+        let timeline = SaveTimeline::of(&store);
         let (name, scores) = (store.name().to_string(), Score::all(&store, &timeline));
         Self { name, store, timeline, scores }
     }
@@ -53,13 +53,13 @@ impl History {
 
 /// A history, by its index, and one of its saves.
 #[derive(Clone, Copy, PartialEq)]
-struct Choice {
+struct ChosenSave {
     history: usize,
     save: SaveId,
 }
 
-enum Action {
-    Choose(Choice),
+enum HistoryAction {
+    Choose(ChosenSave),
     /// A fault of the chosen history, by its number.
     Compare(usize),
     Open(PathBuf),
@@ -67,12 +67,12 @@ enum Action {
     Close(usize),
 }
 
-pub struct Window {
+pub struct HistoryWindow {
     ttd: PathBuf,
     /// Never empty.
-    histories: Vec<History>,
-    choice: Choice,
-    graph: Graph,
+    histories: Vec<ShownHistory>,
+    choice: ChosenSave,
+    graph: ProgressGraph,
     save: Option<SaveView>,
     comparing: Option<Comparing>,
     typed_path: String,
@@ -82,16 +82,16 @@ pub struct Window {
     title: String,
 }
 
-impl Window {
+impl HistoryWindow {
     /// There must be a store at least.
     pub fn new(context: &Context, stores: Vec<Store>, ttd: PathBuf) -> Self {
         theme::install(context);
-        let histories: Vec<History> = stores.into_iter().map(History::new).collect();
+        let histories: Vec<ShownHistory> = stores.into_iter().map(ShownHistory::new).collect();
         Self {
             ttd,
-            choice: Choice { history: 0, save: histories[0].first_choice() },
+            choice: ChosenSave { history: 0, save: histories[0].first_choice() },
             histories,
-            graph: Graph::default(),
+            graph: ProgressGraph::default(),
             save: None,
             comparing: None,
             typed_path: String::new(),
@@ -134,11 +134,12 @@ impl Window {
                     continue;
                 }
             }
-            let History { store, timeline, .. } = self.histories.remove(index);
-            let history = History::new(store);
+            let ShownHistory { store, timeline, .. } = self.histories.remove(index);
+            let history = ShownHistory::new(store);
             if index == self.choice.history {
                 // One who is looking at the latest save follows the new ones.
-                let latest = |timeline: &Timeline| timeline.saves.last().map_or(0, |save| save.id);
+                let latest =
+                    |timeline: &SaveTimeline| timeline.saves.last().map_or(0, |save| save.id);
                 let is_gone = history.store.snapshot(self.choice.save).is_err();
                 if is_gone || self.choice.save == latest(&timeline) {
                     self.choice.save = latest(&history.timeline);
@@ -149,11 +150,16 @@ impl Window {
         }
     }
 
-    fn input(&self, context: &Context) -> Vec<Action> {
+    fn input(&self, context: &Context) -> Vec<HistoryAction> {
         let dropped = |input: &egui::InputState| {
-            input.raw.dropped_files.iter().map(|file| Action::Open(file.path().into())).collect()
+            input
+                .raw
+                .dropped_files
+                .iter()
+                .map(|file| HistoryAction::Open(file.path().into()))
+                .collect()
         };
-        let mut actions: Vec<Action> = context.input(dropped);
+        let mut actions: Vec<HistoryAction> = context.input(dropped);
         let pressed = |modifiers, key| context.input_mut(|input| input.consume_key(modifiers, key));
         if pressed(Modifiers::COMMAND, Key::Q) {
             context.send_viewport_cmd(egui::ViewportCommand::Close);
@@ -170,7 +176,9 @@ impl Window {
             Some(Key::Home) => ids.next(),
             Some(Key::End) => ids.next_back(),
             Some(Key::Enter) => {
-                actions.extend(history.comparable(id).next().map(|f| Action::Compare(f.number)));
+                actions.extend(
+                    history.comparable(id).next().map(|f| HistoryAction::Compare(f.number)),
+                );
                 None
             }
             Some(_) => {
@@ -179,11 +187,11 @@ impl Window {
             }
             None => None,
         };
-        actions.extend(save.map(|save| Action::Choose(Choice { save, ..self.choice })));
+        actions.extend(save.map(|save| HistoryAction::Choose(ChosenSave { save, ..self.choice })));
         actions
     }
 
-    fn draw(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
+    fn draw(&mut self, ui: &mut Ui, actions: &mut Vec<HistoryAction>) {
         let palette = Palette::of(ui);
         let frame = |fill| Frame::new().fill(fill).inner_margin(8);
         let (width, height) = (ui.available_width(), ui.available_height());
@@ -206,7 +214,7 @@ impl Window {
             .show(ui, |ui| view.show(ui, history, self.comparing.as_ref(), actions));
     }
 
-    fn bar(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
+    fn bar(&mut self, ui: &mut Ui, actions: &mut Vec<HistoryAction>) {
         let palette = Palette::of(ui);
         ui.horizontal(|ui| {
             let label = ui.label("Path");
@@ -215,10 +223,10 @@ impl Window {
             let path = PathBuf::from(self.typed_path.trim());
             ui.add_enabled_ui(path != Path::new(""), |ui| {
                 if ui.button("Open").on_hover_text("Add that history; or drop it here").clicked() {
-                    actions.push(Action::Open(path.clone()));
+                    actions.push(HistoryAction::Open(path.clone()));
                 }
                 if ui.button("Export").on_hover_text("Write the chosen history there").clicked() {
-                    actions.push(Action::Export(path));
+                    actions.push(HistoryAction::Export(path));
                 }
             });
             if ui.button("Theme").on_hover_text("Light or dark (T)").clicked() {
@@ -232,18 +240,18 @@ impl Window {
         });
     }
 
-    fn apply(&mut self, context: &Context, action: Action) {
+    fn apply(&mut self, context: &Context, action: HistoryAction) {
         let store = &self.histories[self.choice.history].store;
         match action {
-            Action::Choose(choice) => self.choice = choice,
-            Action::Compare(fault) => {
+            HistoryAction::Choose(choice) => self.choice = choice,
+            HistoryAction::Compare(fault) => {
                 if let Some(project) = store.project()
                     && !self.comparing.as_ref().is_some_and(Comparing::is_busy)
                 {
                     self.comparing = Some(Comparing::start(context, &self.ttd, project, fault));
                 }
             }
-            Action::Export(path) => {
+            HistoryAction::Export(path) => {
                 let done = format!("Wrote {}, with every version of its files", path.display());
                 let done = |exported: ttd_history::Exported| match exported.describe_omissions() {
                     Some(omissions) => {
@@ -253,16 +261,16 @@ impl Window {
                 };
                 self.message = Some(store.export(&path).map(done).map_err(|e| e.to_string()));
             }
-            Action::Open(path) => match Store::open(&path) {
+            HistoryAction::Open(path) => match Store::open(&path) {
                 Ok(store) => {
                     self.message = store.warning().map(Err);
                     self.histories.retain(|open| open.store.place() != store.place());
-                    self.histories.push(History::new(store));
+                    self.histories.push(ShownHistory::new(store));
                     self.choose_history(self.histories.len() - 1);
                 }
                 Err(error) => self.message = Some(Err(error.to_string())),
             },
-            Action::Close(index) => {
+            HistoryAction::Close(index) => {
                 self.histories.remove(index);
                 self.choose_history(0);
             }
@@ -270,7 +278,7 @@ impl Window {
     }
 
     fn choose_history(&mut self, history: usize) {
-        self.choice = Choice { history, save: self.histories[history].first_choice() };
+        self.choice = ChosenSave { history, save: self.histories[history].first_choice() };
         self.save = None;
     }
 }
@@ -279,7 +287,7 @@ fn switch_theme(context: &Context) {
     context.set_theme(if context.theme() == Theme::Dark { Theme::Light } else { Theme::Dark });
 }
 
-impl eframe::App for Window {
+impl eframe::App for HistoryWindow {
     fn ui(&mut self, ui: &mut Ui, _: &mut eframe::Frame) {
         self.show(ui);
     }

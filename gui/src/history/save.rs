@@ -5,40 +5,42 @@ use std::collections::HashMap;
 use egui::{
     Align2, Button, CollapsingHeader, Color32, Frame, RichText, ScrollArea, Sense, Ui, vec2,
 };
-use ttd_history::{Digest, Edit, Mark, Row, Store, clock};
+use ttd_history::{Digest, EditMark, EditRow, SaveEdit, Store, clock};
 
 use super::comparing::Comparing;
-use super::{Action, Choice, History, graph};
+use super::{ChosenSave, HistoryAction, ShownHistory, graph};
 use crate::theme::{CODE_FONT, Palette, ROW_HEIGHT};
 
 const LONGEST_LINE: usize = 300;
 const MOST_TESTS: usize = 100;
 
-enum Line {
+enum EditLine {
     Remark(String),
-    Code(Row),
+    Code(EditRow),
 }
 
 pub(super) struct SaveView {
-    pub choice: Choice,
-    lines: Vec<Line>,
+    pub choice: ChosenSave,
+    lines: Vec<EditLine>,
     /// The outputs that have been opened, safe to show.
     outputs: HashMap<Digest, String>,
 }
 
 impl SaveView {
-    pub fn new(history: &History, choice: Choice) -> Self {
+    pub fn new(history: &ShownHistory, choice: ChosenSave) -> Self {
         let mut lines = Vec::new();
-        match Edit::of(&history.store, choice.save) {
-            Ok(edit) if edit.files.is_empty() => lines.push(Line::Remark("The first save".into())),
+        match SaveEdit::of(&history.store, choice.save) {
+            Ok(edit) if edit.files.is_empty() => {
+                lines.push(EditLine::Remark("The first save".into()))
+            }
             Ok(edit) => {
                 for file in &edit.files {
                     let remark = file.remark().map(|it| format!(" ({it})")).unwrap_or_default();
-                    lines.push(Line::Remark(format!("{}{remark}", file.path)));
-                    lines.extend(file.rows(|_| true).into_iter().map(Line::Code));
+                    lines.push(EditLine::Remark(format!("{}{remark}", file.path)));
+                    lines.extend(file.rows(|_| true).into_iter().map(EditLine::Code));
                 }
             }
-            Err(error) => lines.push(Line::Remark(error.to_string())),
+            Err(error) => lines.push(EditLine::Remark(error.to_string())),
         }
         Self { choice, lines, outputs: HashMap::new() }
     }
@@ -46,9 +48,9 @@ impl SaveView {
     pub fn show(
         &mut self,
         ui: &mut Ui,
-        history: &History,
+        history: &ShownHistory,
         comparing: Option<&Comparing>,
-        actions: &mut Vec<Action>,
+        actions: &mut Vec<HistoryAction>,
     ) {
         let palette = Palette::of(ui);
         let id = self.choice.save;
@@ -67,7 +69,7 @@ impl SaveView {
                 let button = ui.add_enabled(is_project && is_free, button).on_hover_text(
                     "Record its test on a good save and a bad one, and show them side by side (Enter)",
                 );
-                actions.extend(button.clicked().then_some(Action::Compare(fault.number)));
+                actions.extend(button.clicked().then_some(HistoryAction::Compare(fault.number)));
             }
             if !is_project && history.comparable(id).next().is_some() {
                 ui.weak("Nothing in an exported history is run.");
@@ -95,13 +97,13 @@ impl SaveView {
         area.show_rows(ui, ROW_HEIGHT, self.lines.len(), |ui, visible| {
             for line in &self.lines[visible] {
                 let (number, text, fill) = match line {
-                    Line::Remark(text) => (None, text.clone(), palette.button),
-                    Line::Code(Row { mark, number, text }) => {
+                    EditLine::Remark(text) => (None, text.clone(), palette.button),
+                    EditLine::Code(EditRow { mark, number, text }) => {
                         let (sign, fill) = match mark {
-                            Mark::Removed => ("- ", palette.wash(palette.passing)),
-                            Mark::Added => ("+ ", palette.wash(palette.failing)),
-                            Mark::Same => ("  ", Color32::TRANSPARENT),
-                            Mark::Gap => ("  ...", Color32::TRANSPARENT),
+                            EditMark::Removed => ("- ", palette.wash(palette.passing)),
+                            EditMark::Added => ("+ ", palette.wash(palette.failing)),
+                            EditMark::Same => ("  ", Color32::TRANSPARENT),
+                            EditMark::Gap => ("  ...", Color32::TRANSPARENT),
                         };
                         (Some(*number), format!("{sign}{text}"), fill)
                     }

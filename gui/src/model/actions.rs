@@ -10,15 +10,15 @@ use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
 use ttd_trace_format::{Position, Span};
 
-use super::breakpoints::{Breakpoint, site_of};
-use super::run::Order;
-use super::{AppState, Message};
-use crate::command::Command;
+use super::breakpoints::{UserBreakpoint, site_of};
+use super::run::MoveRequest;
+use super::{AppState, StatusMessage};
+use crate::command::WindowCommand;
 use crate::preferences::replace_file;
 
 /// A value in one run: a variable or a part of one, a register, or a byte of memory.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Quantity {
+pub struct ChosenValue {
     pub side: Side,
     pub expression: String,
     pub memory: Option<Span>,
@@ -26,7 +26,7 @@ pub struct Quantity {
 
 #[derive(Clone)]
 pub enum Action {
-    Command(Command),
+    Command(WindowCommand),
     Activate(Side),
     /// The other run follows, if the cursors are linked.
     Go(Side, Move),
@@ -49,7 +49,7 @@ pub enum Action {
     AddEvent(Place),
     LoadMonitor(PathBuf),
     SaveMonitor(PathBuf),
-    Choose(Quantity),
+    Choose(ChosenValue),
     /// How many parts of this expression to show.
     Unfold(String, u64),
     Watch(String),
@@ -87,7 +87,7 @@ impl AppState {
                     self.match_frame(side, index);
                 }
                 let leads = !matches!(way, Move::Frame(_) | Move::Thread(_));
-                self.run_mut(side).go(Order { way, leads });
+                self.run_mut(side).go(MoveRequest { way, leads });
             }
             Action::GoBoth(targets) => self.go_both(targets),
             Action::Divergence(index) => self.go_to_divergence(move |_| Ok(Some(index))),
@@ -174,7 +174,7 @@ impl AppState {
         for (run, target) in self.runs.iter_mut().zip(targets) {
             let Some((position, place)) = target else { continue };
             place.iter().for_each(|place| run.show(place.clone()));
-            run.go(Order { way: Move::Seek(position, place), leads });
+            run.go(MoveRequest { way: Move::Seek(position, place), leads });
             if leads {
                 self.active = run.side;
             }
@@ -192,7 +192,7 @@ impl AppState {
                 .then_some(facing)
         };
         if let Some(facing) = matching() {
-            self.run_mut(side.other()).go(Order { way: Move::Frame(facing), leads: false });
+            self.run_mut(side.other()).go(MoveRequest { way: Move::Frame(facing), leads: false });
         }
     }
 
@@ -228,7 +228,7 @@ impl AppState {
     fn add_breakpoint(&mut self, side: Side, place: Place, address: Option<Where>) {
         let sites = self.sites(side, &place, address);
         if sites[side].is_some() {
-            self.breakpoints.push(Breakpoint::new(side, place, sites));
+            self.breakpoints.push(UserBreakpoint::new(side, place, sites));
         }
     }
 
@@ -236,7 +236,7 @@ impl AppState {
         let breakpoint = &self.breakpoints[index];
         if let Some(trouble) = breakpoint.trouble() {
             self.message =
-                Some(Message::Problem(format!("That breakpoint stops nothing: {trouble}")));
+                Some(StatusMessage::Problem(format!("That breakpoint stops nothing: {trouble}")));
         } else if let Some(place) = breakpoint.moved_to() {
             self.breakpoints[index].sites = self.sites(breakpoint.side, &place, None);
             self.breakpoints[index].place = place;
@@ -285,7 +285,7 @@ impl AppState {
             }
             Fetch::Ready(Filed::Saved(path)) => {
                 let remark = format!("Saved {}.", &path.to_string_lossy());
-                self.message = Some(Message::Remark(remark));
+                self.message = Some(StatusMessage::Remark(remark));
                 self.monitors.current().path = Some(path);
             }
             Fetch::Failed(trouble) => self.show_trouble(&trouble),

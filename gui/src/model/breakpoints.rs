@@ -4,9 +4,9 @@ use ttd_analysis::{Place, Side};
 use ttd_debugger::task::{Fetch, TaskError};
 use ttd_replayer::session::Where;
 
-use super::run::Run;
+use super::run::ShownRun;
 
-pub struct Breakpoint {
+pub struct UserBreakpoint {
     /// The run that it was set in, and where.
     pub side: Side,
     pub place: Place,
@@ -18,7 +18,7 @@ pub struct Breakpoint {
     check: Fetch<Option<u32>>,
 }
 
-impl Breakpoint {
+impl UserBreakpoint {
     pub fn new(side: Side, place: Place, sites: [Option<Where>; 2]) -> Self {
         let (condition, check) = Default::default();
         Self { side, place, sites, condition, is_enabled: true, check }
@@ -45,7 +45,7 @@ impl Breakpoint {
     }
 
     /// Has `run`, its own, check it. True when the answer has just come.
-    pub fn poll(&mut self, run: &Run) -> bool {
+    pub fn poll(&mut self, run: &ShownRun) -> bool {
         let Some(site) = &self.sites[self.side] else { return false };
         let condition = self.condition();
         self.check.ask_once(|| {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ttd_analysis::{Comparison, Region, Side};
-use ttd_debugger::task::{Job, Outcome, TaskError};
+use ttd_debugger::task::{Job, TaskError, TaskResult};
 use ttd_replayer::session::{Direction, ReplayProgress};
 use ttd_trace_format::{ImageId, Tick};
 
@@ -37,7 +37,7 @@ fn span(comparison: &Comparison, region: &Region, side: Side) -> Option<Range<Ti
 
 impl Chart {
     /// By side.
-    pub fn of(comparison: &Comparison, is_pair: bool, job: &Job) -> Outcome<Vec<Self>> {
+    pub fn of(comparison: &Comparison, is_pair: bool, job: &Job) -> TaskResult<Vec<Self>> {
         let alignment = &comparison.alignment;
         let mut charts = Side::BOTH
             .map(|side| Self { image: comparison.subject(side).image, ..Self::default() });

@@ -12,7 +12,7 @@ use ttd_debugger::task::{Fetch, Placeholder, TaskError, Work};
 use ttd_replayer::recording::Recording;
 
 use super::chart::Chart;
-use super::run::Run;
+use super::run::ShownRun;
 use crate::marker::Marker;
 
 const REGIONS_A_PAGE: u64 = 128;
@@ -178,17 +178,16 @@ impl Compared {
         self.latest.as_ref()
     }
 
-    pub fn set_latest(&mut self, divergence_target: DivergenceTarget) {
-        (self.latest, self.wording) = (Some(divergence_target), Fetch::Unasked);
+    pub fn set_latest(&mut self, divergence: DivergenceTarget) {
+        (self.latest, self.wording) = (Some(divergence), Fetch::Unasked);
     }
 
     /// About the divergence last gone to.
     pub fn summary(&self) -> String {
         match self.latest.as_ref().and_then(|it| Some((it.index.filter(|&index| index > 0)?, it))) {
-            Some((_, divergence_target)) => self
-                .wording
-                .get()
-                .map_or_else(|| divergence_target.heading(), |it| it.sentence.clone()),
+            Some((_, divergence)) => {
+                self.wording.get().map_or_else(|| divergence.heading(), |it| it.sentence.clone())
+            }
             None => self.opening.0.clone(),
         }
     }
@@ -241,7 +240,7 @@ impl Compared {
         page.get()?.get((index - start) as usize).cloned()
     }
 
-    pub fn chart(&self, run: &Run) -> Option<&Chart> {
+    pub fn chart(&self, run: &ShownRun) -> Option<&Chart> {
         self.charts.get()?.get(run.side as usize).filter(|chart| chart.image == run.image)
     }
 

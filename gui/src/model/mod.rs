@@ -13,58 +13,59 @@ pub mod sources;
 mod visits;
 pub mod why;
 
-pub use actions::{Action, Quantity};
+pub use actions::{Action, ChosenValue};
 use ttd_analysis::Side;
 use ttd_debugger::cursor::{Move, StopConditions};
 use ttd_debugger::moment::Inspection;
 use ttd_debugger::task::{Fetch, Task, TaskError, Work};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
-use ttd_replayer::session::Series;
+use ttd_replayer::session::SampleSeries;
 
-use self::breakpoints::Breakpoint;
+use self::breakpoints::UserBreakpoint;
 use self::compared::Compared;
 use self::monitors::Monitors;
-use self::run::{Order, Run};
-use self::visits::{Visit, Visits};
-use crate::opening::Opened;
+use self::run::{MoveRequest, ShownRun};
+use self::visits::{VisitedView, Visits};
+use crate::opening::OpenedTraces;
 
 pub struct AppState {
     pub work: Work,
     /// By side: the failing run and the passing run, or one run alone.
-    pub runs: Vec<Run>,
+    pub runs: Vec<ShownRun>,
     pub compared: Compared,
     /// The run that steps and searches act on.
     pub active: Side,
     pub is_linked: bool,
     pub inspection: Inspection,
-    pub breakpoints: Vec<Breakpoint>,
+    pub breakpoints: Vec<UserBreakpoint>,
     pub monitors: Monitors,
     /// The value that the Value commands act on.
-    pub chosen: Option<Quantity>,
-    pub plot: Option<(String, Vec<Fetch<Series>>)>,
-    pub why: Option<(Quantity, Fetch<why::Chain>)>,
+    pub chosen: Option<ChosenValue>,
+    pub plot: Option<(String, Vec<Fetch<SampleSeries>>)>,
+    pub why: Option<(ChosenValue, Fetch<why::Chain>)>,
     /// What came with the traces: the note of a bug report, and warnings.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     /// The remark on a lone run's opening, such as how it failed.
     pub verdict: Option<String>,
-    pub message: Option<Message>,
+    pub message: Option<StatusMessage>,
     visits: Visits,
     /// A run, and the move that will take it to the moment that the other has gone to.
     following: Option<(Side, Task<Option<Move>>)>,
     filing: Fetch<actions::Filed>,
 }
 
-pub enum Message {
+pub enum StatusMessage {
     Remark(String),
     Problem(String),
 }
 
 impl AppState {
-    pub fn new(work: &Work, opened: Opened) -> Self {
-        let Opened { subjects, compared, notes, warnings } = opened;
+    pub fn new(work: &Work, opened: OpenedTraces) -> Self {
+        let OpenedTraces { subjects, compared, notes, warnings } = opened;
         let runs = subjects.iter().zip(Side::BOTH);
-        let runs = runs.map(|((recording, image), side)| Run::new(work, side, recording, *image));
+        let runs =
+            runs.map(|((recording, image), side)| ShownRun::new(work, side, recording, *image));
         let mut app = Self {
             work: work.clone(),
             runs: runs.collect(),
@@ -100,11 +101,11 @@ impl AppState {
         self.runs.len() > 1
     }
 
-    pub fn run(&self, side: Side) -> &Run {
+    pub fn run(&self, side: Side) -> &ShownRun {
         &self.runs[side as usize]
     }
 
-    pub fn run_mut(&mut self, side: Side) -> &mut Run {
+    pub fn run_mut(&mut self, side: Side) -> &mut ShownRun {
         &mut self.runs[side as usize]
     }
 
@@ -121,25 +122,25 @@ impl AppState {
         self.visits.can_go_forward()
     }
 
-    fn here(&self) -> Visit {
+    fn here(&self) -> VisitedView {
         self.runs.iter().map(|run| (run.cursor().cloned(), run.shown.clone())).collect()
     }
 
     fn show_trouble(&mut self, trouble: &TaskError) {
         self.message = Some(match trouble {
-            TaskError::Cancelled => Message::Remark(trouble.text().into()),
-            TaskError::Failed(text) => Message::Problem(text.clone()),
+            TaskError::Cancelled => StatusMessage::Remark(trouble.text().into()),
+            TaskError::Failed(text) => StatusMessage::Problem(text.clone()),
         });
     }
 
     /// Takes in the answers that have come, and sends out the questions that are due.
     pub fn poll(&mut self) {
-        let is_settled = self.runs.iter().all(Run::is_idle);
+        let is_settled = self.runs.iter().all(ShownRun::is_idle);
         if let Some(trouble) = self.compared.poll(&self.work, is_settled) {
             self.show_trouble(&trouble);
         }
         if let Some(text) = self.monitors.poll() {
-            self.message = Some(Message::Problem(text));
+            self.message = Some(StatusMessage::Problem(text));
         }
         self.poll_questions();
         for index in 0..self.breakpoints.len() {
@@ -173,11 +174,11 @@ impl AppState {
         }
     }
 
-    fn after_move(&mut self, side: Side, order: &Order, remark: Option<String>) {
+    fn after_move(&mut self, side: Side, order: &MoveRequest, remark: Option<String>) {
         match (&order.way, remark) {
             (Move::Opening, remark) if !self.is_pair() => self.verdict = remark,
             (_, Some(remark)) if side == self.active => {
-                self.message = Some(Message::Remark(remark))
+                self.message = Some(StatusMessage::Remark(remark))
             }
             _ => {}
         }
@@ -205,7 +206,7 @@ impl AppState {
         let (side, Some(outcome)) = (*side, task.poll()) else { return };
         self.following = None;
         match outcome {
-            Ok(Some(way)) => self.run_mut(side).go(Order { way, leads: false }),
+            Ok(Some(way)) => self.run_mut(side).go(MoveRequest { way, leads: false }),
             Ok(None) => {}
             Err(trouble) => self.show_trouble(&trouble),
         }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ttd_analysis::Side;
-use ttd_debugger::task::{Fetch, Outcome, TaskError, Work};
-use ttd_replayer::monitor::{MatchedEvent, Monitor, MonitorTable, Report, Search, SearchError};
+use ttd_debugger::task::{Fetch, TaskError, TaskResult, Work};
+use ttd_replayer::monitor::{
+    MatchedEvent, Monitor, MonitorReport, MonitorSearch, MonitorTable, SearchError,
+};
 use ttd_trace_format::Position;
 
-use super::run::Run;
+use super::run::ShownRun;
 
 const MOST_MATCHES: usize = 100_000;
 /// What messages call a table that is in no file.
@@ -29,11 +31,11 @@ pub struct Stateful {
     /// The table as it was when it was armed.
     pub armed: Option<MonitorTable>,
     /// By side.
-    pub reports: [Fetch<Report>; 2],
+    pub reports: [Fetch<MonitorReport>; 2],
 }
 
 impl Stateful {
-    pub fn monitor(&self) -> Outcome<Monitor> {
+    pub fn monitor(&self) -> TaskResult<Monitor> {
         self.table.monitor(ORIGIN).map_err(without_origin)
     }
 
@@ -43,15 +45,24 @@ impl Stateful {
             .unwrap_or("Unnamed".into())
     }
 
-    pub fn arm<'a>(&mut self, work: &Work, monitor: Monitor, runs: impl Iterator<Item = &'a Run>) {
+    pub fn arm<'a>(
+        &mut self,
+        work: &Work,
+        monitor: Monitor,
+        runs: impl Iterator<Item = &'a ShownRun>,
+    ) {
         (self.armed, self.reports) = (Some(self.table.clone()), Default::default());
         for run in runs {
             let (recording, images, monitors) =
                 (run.recording.clone(), [run.image], [monitor.clone()]);
             let task = work.start(format!("Matching \"{}\"", self.title()), move |job| {
                 let (images, monitors) = (Some(&images[..]), &monitors[..]);
-                let search =
-                    Search { recording: &recording, monitors, images, most_matches: MOST_MATCHES };
+                let search = MonitorSearch {
+                    recording: &recording,
+                    monitors,
+                    images,
+                    most_matches: MOST_MATCHES,
+                };
                 let mut report = search
                     .run(&mut |it| job.progress().report_replay(it))
                     .map_err(without_origin)?;

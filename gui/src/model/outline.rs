@@ -45,12 +45,12 @@ impl Default for Folding {
 }
 
 #[allow(clippy::large_enum_variant, reason = "nearly all are rows")]
-pub enum Line {
-    Row(Statement),
+pub enum OutlineLine {
+    Row(OutlineStatement),
     Fold(Fold),
 }
 
-pub struct Statement {
+pub struct OutlineStatement {
     pub index: u64,
     pub depth: u32,
     pub is_divergent: bool,
@@ -77,7 +77,7 @@ pub enum FoldKind {
     Loop { turns: u64 },
 }
 
-impl Line {
+impl OutlineLine {
     pub fn rows(&self) -> Range<u64> {
         match self {
             Self::Row(row) => row.index..row.index + 1,
@@ -125,7 +125,7 @@ impl<'a> Outliner<'a> {
     }
 
     /// About `count` lines on each side of a row.
-    pub fn around(&mut self, index: u64, count: usize) -> Result<Vec<Line>, Error> {
+    pub fn around(&mut self, index: u64, count: usize) -> Result<Vec<OutlineLine>, Error> {
         let Some(row) = self.row(index as i64)? else { return Ok(Vec::new()) };
         self.pins.insert(index as i64);
         let mut lines = self.beyond(index, Backward, count)?;
@@ -141,7 +141,7 @@ impl<'a> Outliner<'a> {
         index: u64,
         direction: Direction,
         count: usize,
-    ) -> Result<Vec<Line>, Error> {
+    ) -> Result<Vec<OutlineLine>, Error> {
         let (mut lines, mut seen) = (Vec::new(), HashSet::new());
         let Some(mut depth) = self.row(index as i64)?.map(|row| row.depth) else {
             return Ok(lines);
@@ -174,7 +174,7 @@ impl<'a> Outliner<'a> {
                 (depth, seen) = (u32::MAX, HashSet::new());
             }
             seen.retain(|(seen_depth, _)| *seen_depth <= depth);
-            lines.push(Line::Fold(Fold {
+            lines.push(OutlineLine::Fold(Fold {
                 rows,
                 depth: shown_depth,
                 kind,
@@ -316,7 +316,7 @@ impl<'a> Outliner<'a> {
         })
     }
 
-    fn statement(&self, row: &Row) -> Line {
+    fn statement(&self, row: &Row) -> OutlineLine {
         let strands = self.pins.contains(&(row.index as i64)).then(|| self.alignment.strands());
         let strand = strands.filter(|all| all.len() > 1).and_then(|all| {
             let strand = all.get(row.strand).filter(|it| it.rows.start == row.index)?;
@@ -328,7 +328,7 @@ impl<'a> Outliner<'a> {
                 None => format!("thread {thread}"),
             })
         });
-        Line::Row(Statement {
+        OutlineLine::Row(OutlineStatement {
             index: row.index,
             depth: row.depth,
             is_divergent: row.region.is_some(),

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ttd_analysis::runs::events::Journal;
+use ttd_analysis::runs::events::EventLists;
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::{Cursor, Move, SessionThread, StopConditions};
 use ttd_debugger::moment::{Inspection, Moment};
-use ttd_debugger::task::{Fetch, Outcome, Task, Work};
-use ttd_replayer::recording::{Finder, Recording};
+use ttd_debugger::task::{Fetch, Task, TaskResult, Work};
+use ttd_replayer::recording::{PlaceFinder, Recording};
 use ttd_replayer::session::{ImageReplay, OutputLines, SessionOptions};
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
 
@@ -22,9 +22,9 @@ const MOST_WAITING: usize = 8;
 const GRACE: Duration = Duration::from_millis(150);
 
 /// Where a move ended, and a remark on it.
-type Arrival = (Moment, Option<String>);
+type MoveEnding = (Moment, Option<String>);
 
-pub struct Run {
+pub struct ShownRun {
     pub side: Side,
     pub recording: Recording,
     pub image: ImageId,
@@ -34,8 +34,8 @@ pub struct Run {
     pub failed_at: Option<Tick>,
     pub session_thread: SessionThread,
     pub sources: Sources,
-    pub finder: Arc<Finder>,
-    pub journal: Fetch<Journal>,
+    pub finder: Arc<PlaceFinder>,
+    pub journal: Fetch<EventLists>,
     pub output_lines: Fetch<OutputLines>,
     pub moment: Option<Moment>,
     /// The moment before the latest move in time.
@@ -45,23 +45,23 @@ pub struct Run {
     /// Counts the times that `shown` was set, so that views know when to scroll.
     pub showings: u64,
     work: Work,
-    waiting: VecDeque<Order>,
-    running_move: Option<(Order, Task<Arrival>)>,
+    waiting: VecDeque<MoveRequest>,
+    running_move: Option<(MoveRequest, Task<MoveEnding>)>,
     /// What `moment` was read with, or the reading that failed.
     inspected: Inspection,
 }
 
 #[derive(Clone)]
-pub struct Order {
+pub struct MoveRequest {
     pub way: Move,
     /// The other run is to follow.
     pub leads: bool,
 }
 
 /// A move that has ended, with the remark on it.
-pub type FinishedMove = (Order, Outcome<Option<String>>);
+pub type FinishedMove = (MoveRequest, TaskResult<Option<String>>);
 
-impl Run {
+impl ShownRun {
     pub fn new(work: &Work, side: Side, recording: &Recording, image: ImageId) -> Self {
         let record = recording.image(image).ok();
         Self {
@@ -73,7 +73,7 @@ impl Run {
             failed_at: None,
             session_thread: SessionThread::new(work, recording, image),
             sources: Sources::new(work, recording),
-            finder: Arc::new(Finder::new(recording, image)),
+            finder: Arc::new(PlaceFinder::new(recording, image)),
             journal: Fetch::Unasked,
             output_lines: Fetch::Unasked,
             moment: None,
@@ -136,7 +136,7 @@ impl Run {
     }
 
     /// A move into another of the run's processes makes that the one on show.
-    pub fn go(&mut self, order: Order) {
+    pub fn go(&mut self, order: MoveRequest) {
         if let Some(Position { image, .. }) = order.way.target()
             && image != self.image
             && self.recording.image(image).is_ok()
@@ -172,7 +172,7 @@ impl Run {
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {
-                Ok(Journal::read(&recording, image, &mut |progress| {
+                Ok(EventLists::read(&recording, image, &mut |progress| {
                     job.progress().report_replay(progress)
                 })?)
             })
@@ -216,7 +216,7 @@ impl Run {
             return;
         }
         let is_stale = self.moment.is_some() && self.inspected != *inspection;
-        let again = is_stale.then_some(Order { way: Move::Stay, leads: false });
+        let again = is_stale.then_some(MoveRequest { way: Move::Stay, leads: false });
         let Some(order) = self.waiting.pop_front().or(again) else { return };
         self.inspected = inspection.clone();
         let (way, from) = (order.way.clone(), self.cursor().cloned());

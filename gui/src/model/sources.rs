@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use ttd_analysis::Place;
 use ttd_debugger::task::{Fetch, TaskError, Work};
-use ttd_replayer::recording::{Recording, Source};
+use ttd_replayer::recording::{Recording, SourceText};
 use ttd_trace_format::BlobHash;
 
-type SourceCache = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<Source>>>>;
+type SourceCache = HashMap<(BlobHash, Arc<str>), Fetch<Option<Arc<SourceText>>>>;
 
 pub struct Sources {
     work: Work,
@@ -20,7 +20,7 @@ pub struct Sources {
 pub enum Lookup {
     Reading,
     Missing,
-    Found(Arc<Source>),
+    Found(Arc<SourceText>),
 }
 
 fn key(place: &Place) -> Option<(BlobHash, Arc<str>)> {
@@ -33,7 +33,7 @@ impl Sources {
     }
 
     /// Keeps a file that was read anyway.
-    pub fn offer(&self, place: &Place, source: Option<Arc<Source>>) {
+    pub fn offer(&self, place: &Place, source: Option<Arc<SourceText>>) {
         self.files.borrow_mut().extend(key(place).map(|key| (key, Fetch::Ready(source))));
     }
 

@@ -6,22 +6,22 @@ use ttd_debugger::cursor::Cursor;
 const MOST_KEPT: usize = 500;
 
 /// For each run, its cursor and the line in view.
-pub type Visit = Vec<(Option<Cursor>, Option<Place>)>;
+pub type VisitedView = Vec<(Option<Cursor>, Option<Place>)>;
 
 #[derive(Default)]
 pub struct Visits {
-    behind: Vec<Visit>,
-    ahead: Vec<Visit>,
+    behind: Vec<VisitedView>,
+    ahead: Vec<VisitedView>,
 }
 
-fn is_same(one: &Visit, other: &Visit) -> bool {
+fn is_same(one: &VisitedView, other: &VisitedView) -> bool {
     let line = |place: &Option<Place>| place.as_ref().map(|place| place.source.clone());
     one.iter().zip(other).all(|(a, b)| a.0 == b.0 && line(&a.1) == line(&b.1))
 }
 
 impl Visits {
     /// Call on leaving `here` for somewhere new.
-    pub fn leave(&mut self, here: Visit) {
+    pub fn leave(&mut self, here: VisitedView) {
         self.ahead.clear();
         let has_been = here.iter().any(|(cursor, _)| cursor.is_some());
         if has_been && !self.behind.last().is_some_and(|last| is_same(last, &here)) {
@@ -38,13 +38,13 @@ impl Visits {
         !self.ahead.is_empty()
     }
 
-    pub fn back(&mut self, here: Visit) -> Option<Visit> {
+    pub fn back(&mut self, here: VisitedView) -> Option<VisitedView> {
         // A move that failed left the place where it began.
         self.behind.pop_if(|last| is_same(last, &here));
         self.behind.pop().inspect(|_| self.ahead.push(here))
     }
 
-    pub fn forward(&mut self, here: Visit) -> Option<Visit> {
+    pub fn forward(&mut self, here: VisitedView) -> Option<VisitedView> {
         self.ahead.pop().inspect(|_| self.behind.push(here))
     }
 }

@@ -1,6 +1,8 @@
 //! Where a value came from, as the rows of its list.
 
-use ttd_analysis::dataflow::slice::{self, Budget, Explanation, Input, Question, Step};
+use ttd_analysis::dataflow::slice::{
+    self, Budget, ChainStep, SliceExplanation, SliceQuestion, SlicedInput,
+};
 use ttd_replayer::session::{Failure, Session, SessionError};
 use ttd_text::{counted, printable_bytes};
 use ttd_trace_format::Position;
@@ -8,10 +10,10 @@ use ttd_trace_format::Position;
 pub struct Chain {
     pub question: String,
     /// The last write first, and the inputs at the end.
-    pub links: Vec<Link>,
+    pub links: Vec<ChainRow>,
 }
 
-pub struct Link {
+pub struct ChainRow {
     pub position: Option<Position>,
     pub text: String,
     pub detail: String,
@@ -24,10 +26,10 @@ pub fn explain(
     failure: Option<Failure>,
 ) -> Result<Chain, SessionError> {
     let question = match expression {
-        "" => Question::Arrival(failure),
-        _ => Question::Expression(expression.into()),
+        "" => SliceQuestion::Arrival(failure),
+        _ => SliceQuestion::Expression(expression.into()),
     };
-    let Explanation { subject, value, chain, conditions, slice } =
+    let SliceExplanation { subject, value, chain, conditions, slice } =
         slice::why(session, &question, Budget::default())?;
     let mut question = match value {
         _ if subject.is_empty() => "What led to that moment".into(),
@@ -39,13 +41,13 @@ pub fn explain(
     let links = chain
         .iter()
         .chain(&conditions)
-        .map(Link::of_step)
-        .chain(slice.inputs.iter().map(Link::of_input));
+        .map(ChainRow::of_step)
+        .chain(slice.inputs.iter().map(ChainRow::of_input));
     Ok(Chain { question, links: links.collect() })
 }
 
-impl Link {
-    fn of_step(step: &Step) -> Self {
+impl ChainRow {
+    fn of_step(step: &ChainStep) -> Self {
         let line = step
             .location
             .as_ref()
@@ -62,7 +64,7 @@ impl Link {
         }
     }
 
-    fn of_input(input: &Input) -> Self {
+    fn of_input(input: &SlicedInput) -> Self {
         Self {
             position: None,
             text: format!("input {}  \"{}\"", input.source, printable_bytes(&input.preview)),

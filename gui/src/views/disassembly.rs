@@ -2,25 +2,25 @@
 
 use egui::Ui;
 use ttd_analysis::Place;
-use ttd_debugger::moment::Instruction;
+use ttd_debugger::moment::ListedInstruction;
 use ttd_replayer::session::Where;
 
-use super::follower::Follower;
+use super::follower::ScrollFollower;
 use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, gutter, mark_cursor};
-use super::row::Row;
-use crate::model::run::Run;
+use super::row::PaintedRow;
+use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
 use crate::theme::{CHARACTER_WIDTH, CODE_FONT, Palette, SMALL_CODE_FONT};
 
 #[derive(Default)]
-pub struct Listing {
-    follower: Follower,
+pub struct DisassemblyPane {
+    follower: ScrollFollower,
     /// The first address, and the height of the view.
     latest: (u64, f32),
 }
 
 /// On request, and where there is no source; but not while the user looks at another line.
-pub fn is_due(app: &AppState, run: &Run) -> bool {
+pub fn is_due(app: &AppState, run: &ShownRun) -> bool {
     run.moment.as_ref().is_some_and(|moment| {
         let is_here = run.shown.as_ref().is_none_or(|it| it.source == moment.call().place.source);
         let is_wanted = app.inspection.wants_disassembly || moment.source.is_none();
@@ -28,12 +28,12 @@ pub fn is_due(app: &AppState, run: &Run) -> bool {
     })
 }
 
-impl Listing {
-    pub fn show(&mut self, ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
+impl DisassemblyPane {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Action>) {
         let Some(moment) = &run.moment else { return };
         let (palette, call) = (Palette::of(ui), moment.call());
         // An instruction that begins a line has a row for that line before its own.
-        let rows: Vec<(&Instruction, bool)> = moment
+        let rows: Vec<(&ListedInstruction, bool)> = moment
             .listing
             .iter()
             .flat_map(|it| it.line.iter().map(move |_| (it, true)).chain([(it, false)]))
@@ -46,10 +46,10 @@ impl Listing {
         let code = addresses + 14.0 * CHARACTER_WIDTH;
         self.follower.show(ui, wanted, rows.len(), |ui, range| {
             for &(instruction, is_line) in &rows[range] {
-                let Instruction { address, text, comment, line } = instruction;
+                let ListedInstruction { address, text, comment, line } = instruction;
                 if is_line {
                     let place = Place { source: line.clone(), ..call.place.clone() };
-                    let row = Row::new(ui, false, || place.to_string());
+                    let row = PaintedRow::new(ui, false, || place.to_string());
                     let end =
                         row.text(addresses.., &place.to_string(), SMALL_CODE_FONT, palette.faint);
                     row.text(
@@ -62,7 +62,7 @@ impl Listing {
                 }
                 let is_cursor = *address == call.pc;
                 let cursor = if is_cursor { ", cursor" } else { "" };
-                let row = Row::new(ui, is_cursor, || {
+                let row = PaintedRow::new(ui, is_cursor, || {
                     format!("{} {address}{cursor}: {text}", run.side.name())
                 });
                 row.text(addresses.., &format!("{:x}", address.0), CODE_FONT, palette.faint);

@@ -8,12 +8,12 @@ use crate::theme::ROW_HEIGHT;
 
 /// Scrolls a row into view when it is newly wanted there, and otherwise leaves the user be.
 #[derive(Default)]
-pub struct Follower {
+pub struct ScrollFollower {
     showings: u64,
     visible: Range<usize>,
 }
 
-impl Follower {
+impl ScrollFollower {
     /// `is_elsewhere` says that the rows are not those of the last time.
     pub fn show(
         &mut self,

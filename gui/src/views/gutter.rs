@@ -4,10 +4,10 @@ use egui::{Stroke, StrokeKind, Ui};
 use ttd_analysis::{Place, Side};
 use ttd_replayer::session::Where;
 
-use super::row::Row;
+use super::row::PaintedRow;
 use crate::marker::Marker;
 use crate::model::AppState;
-use crate::model::breakpoints::Breakpoint;
+use crate::model::breakpoints::UserBreakpoint;
 use crate::theme::Palette;
 
 pub const BREAKPOINT_WIDTH: f32 = 20.0;
@@ -35,7 +35,7 @@ pub fn breakpoint_marker(
     Some(marker_of(&app.breakpoints[app.breakpoint_at(side, place, address)?]))
 }
 
-pub fn marker_of(breakpoint: &Breakpoint) -> Marker {
+pub fn marker_of(breakpoint: &UserBreakpoint) -> Marker {
     match breakpoint.condition() {
         _ if !breakpoint.is_enabled || breakpoint.trouble().is_some() => Marker::IdleBreakpoint,
         Some(_) => Marker::ConditionalBreakpoint,
@@ -46,7 +46,7 @@ pub fn marker_of(breakpoint: &Breakpoint) -> Marker {
 /// The part of a row that sets a breakpoint. True if it was clicked.
 pub fn gutter(
     ui: &Ui,
-    row: &Row,
+    row: &PaintedRow,
     marker: Option<Marker>,
     width: f32,
     name: impl Fn() -> String,
@@ -62,7 +62,7 @@ pub fn gutter(
 }
 
 /// Frames the row that the cursor is on.
-pub fn mark_cursor(row: &Row, x: f32, side: Side, palette: &Palette) {
+pub fn mark_cursor(row: &PaintedRow, x: f32, side: Side, palette: &Palette) {
     row.painter.rect_stroke(
         row.rect,
         0.0,

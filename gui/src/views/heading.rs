@@ -5,13 +5,13 @@ use ttd_debugger::cursor::Move;
 use ttd_replayer::recording::{Recording, describe_ending};
 
 use super::panes::{self, take_top};
-use crate::model::run::Run;
+use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
 use crate::theme::{Palette, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 
 pub const HEIGHT: f32 = 48.0;
 
-pub fn show(ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
+pub fn show(ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Action>) {
     let (palette, mut rect) = (Palette::of(ui), ui.max_rect());
     let (colour, is_active) = (palette.side(run.side), app.is_pair() && app.active == run.side);
     if ui.interact(rect, ui.scope_id().with("back"), Sense::CLICK).clicked() {
@@ -77,7 +77,7 @@ fn telling_part(run: &Recording, other: Option<&Recording>, room: usize) -> Stri
 }
 
 /// The program's own calls, outermost first: as many around the selected one as there is room for.
-fn calls(ui: &mut Ui, run: &Run, actions: &mut Vec<Action>) {
+fn calls(ui: &mut Ui, run: &ShownRun, actions: &mut Vec<Action>) {
     let Some(moment) = &run.moment else { return drop(ui.weak("Replaying…")) };
     let selected = moment.cursor.frame;
     let own = moment.stack.iter().enumerate().filter(|(index, it)| it.is_own || *index == selected);

@@ -5,10 +5,10 @@ use ttd_debugger::moment::{MEMORY_PAGE, Moment};
 use ttd_trace_format::{Address, Span};
 
 use super::panes::{self, take_top, within};
-use super::row::Row;
+use super::row::PaintedRow;
 use super::state::{is_chosen, offer_commands};
-use crate::model::run::Run;
-use crate::model::{Action, AppState, Quantity};
+use crate::model::run::ShownRun;
+use crate::model::{Action, AppState, ChosenValue};
 use crate::theme::{INSET, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 
 const ADDRESS_WIDTH: f32 = INSET + 13.0 * SMALL_CHARACTER_WIDTH;
@@ -76,7 +76,7 @@ fn line(
     ui: &Ui,
     (rect, id): (Rect, egui::Id),
     app: &AppState,
-    run: &Run,
+    run: &ShownRun,
     offsets: std::ops::Range<usize>,
     actions: &mut Vec<Action>,
 ) {
@@ -123,8 +123,9 @@ fn line(
             );
         }
         let (expression, text) = (format!("*(unsigned char *){address}"), format!("{byte:02x}"));
-        let quantity = Quantity { side: run.side, expression, memory: Some(Span::new(address, 1)) };
-        let cell = Row::at(ui, cell, id.with(column), is_chosen(app, &quantity), || {
+        let quantity =
+            ChosenValue { side: run.side, expression, memory: Some(Span::new(address, 1)) };
+        let cell = PaintedRow::at(ui, cell, id.with(column), is_chosen(app, &quantity), || {
             format!(
                 "{} byte {offset} = {text}{}",
                 run.side.name(),

@@ -30,8 +30,8 @@ use std::path::PathBuf;
 use egui::{Button, Rect, Ui};
 
 use self::panes::{Cut, take_top, within};
-use crate::chooser::Purpose;
-use crate::command::Command;
+use crate::chooser::ChooserPurpose;
+use crate::command::WindowCommand;
 use crate::model::{Action, AppState};
 use crate::preferences::{Centre, Preferences};
 use crate::theme::Palette;
@@ -58,28 +58,30 @@ impl<'a> Controls<'a> {
         Self { app, centre, is_dark, prefers_att: preferences.prefers_att }
     }
 
-    pub fn can(&self, command: Command) -> bool {
-        use Command::{Demo, Larger, Open, Quit, ResetLayout, Search, Smaller, Theme};
+    pub fn can(&self, command: WindowCommand) -> bool {
+        use WindowCommand::{Demo, Larger, Open, Quit, ResetLayout, Search, Smaller, Theme};
         matches!(command, Open | Demo | Quit | Theme | Larger | Smaller | ResetLayout)
             || command == Search(crate::command::Sought::Commands)
             || self.app.is_some_and(|app| app.can(command))
     }
 
     /// For a command that switches something on and off.
-    pub fn is_on(&self, command: Command) -> bool {
+    pub fn is_on(&self, command: WindowCommand) -> bool {
         match command {
-            Command::Centre(centre) => centre == self.centre,
-            Command::Theme => self.is_dark,
-            Command::AttSyntax => self.prefers_att,
-            Command::Link => self.app.is_some_and(|it| it.is_pair() && it.is_linked),
-            Command::Disassembly => self.app.is_some_and(|it| it.inspection.wants_disassembly),
+            WindowCommand::Centre(centre) => centre == self.centre,
+            WindowCommand::Theme => self.is_dark,
+            WindowCommand::AttSyntax => self.prefers_att,
+            WindowCommand::Link => self.app.is_some_and(|it| it.is_pair() && it.is_linked),
+            WindowCommand::Disassembly => {
+                self.app.is_some_and(|it| it.inspection.wants_disassembly)
+            }
             _ => false,
         }
     }
 }
 
 /// A line of a menu.
-fn menu_item(ui: &mut Ui, command: Command, is_enabled: bool) -> Option<Action> {
+fn menu_item(ui: &mut Ui, command: WindowCommand, is_enabled: bool) -> Option<Action> {
     let button = Button::new(command.label()).shortcut_text(command.key(ui.ctx()));
     ui.add_enabled(is_enabled, button).clicked().then_some(Action::Command(command))
 }
@@ -87,17 +89,17 @@ fn menu_item(ui: &mut Ui, command: Command, is_enabled: bool) -> Option<Action> 
 /// What the views remember for themselves: scrolling, tabs and half-typed text.
 #[derive(Default)]
 pub struct Views {
-    summary: summary::Summary,
-    timeline: timeline::Timeline,
+    summary: summary::SummaryPane,
+    timeline: timeline::TimelinePane,
     sources: [source::SourceView; 2],
-    listings: [disassembly::Listing; 2],
+    listings: [disassembly::DisassemblyPane; 2],
     execution: execution::Execution,
-    state: state::State,
+    state: state::StatePane,
     lists: lists::Lists,
     monitor_table: monitor_table::MonitorWindow,
     condition: Option<condition::ConditionDialog>,
     /// The window is to ask for a file, near this one.
-    pub wanted_file: Option<(Purpose, Option<PathBuf>)>,
+    pub wanted_file: Option<(ChooserPurpose, Option<PathBuf>)>,
 }
 
 impl Views {
@@ -167,7 +169,7 @@ impl Views {
     /// Applies an action, and brings into view whatever will show its result.
     pub fn apply(&mut self, app: &mut AppState, action: Action) {
         let action = match (action, &app.run(app.active).shown) {
-            (Action::Command(Command::EditCondition), Some(place)) => {
+            (Action::Command(WindowCommand::EditCondition), Some(place)) => {
                 Action::EditCondition(app.active, place.clone())
             }
             (action, _) => action,
@@ -175,12 +177,14 @@ impl Views {
         let breakpoints_before = app.breakpoints.len();
         app.apply(action.clone());
         match action {
-            Action::Command(Command::Why) => self.lists.select(lists::WHY),
-            Action::Command(Command::Plot) => self.state.tab = state::Tab::Plot,
-            Action::Command(Command::Watch) => self.state.tab = state::Tab::Variables,
-            Action::Command(Command::ShowMemory) => self.state.tab = state::Tab::Memory,
-            Action::Command(Command::WholeTimeline) => self.timeline.zoom_out(app),
-            Action::Command(Command::StatefulBreakpoints) => self.monitor_table.is_open ^= true,
+            Action::Command(WindowCommand::Why) => self.lists.select(lists::WHY),
+            Action::Command(WindowCommand::Plot) => self.state.tab = state::Tab::Plot,
+            Action::Command(WindowCommand::Watch) => self.state.tab = state::Tab::Variables,
+            Action::Command(WindowCommand::ShowMemory) => self.state.tab = state::Tab::Memory,
+            Action::Command(WindowCommand::WholeTimeline) => self.timeline.zoom_out(app),
+            Action::Command(WindowCommand::StatefulBreakpoints) => {
+                self.monitor_table.is_open ^= true
+            }
             Action::Anomaly(index) => {
                 self.state.tab = state::Tab::Model;
                 self.state.model.turn_to(app, index);

@@ -13,7 +13,7 @@ use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
 use ttd_text::counted;
 
-use crate::chooser::Purpose;
+use crate::chooser::ChooserPurpose;
 use crate::model::monitors::Stateful;
 use crate::model::{Action, AppState};
 use crate::theme::Palette;
@@ -25,7 +25,7 @@ pub struct MonitorWindow {
     checked: (MonitorTable, Option<String>),
 }
 
-type FileRequest = Option<(Purpose, Option<PathBuf>)>;
+type FileRequest = Option<(ChooserPurpose, Option<PathBuf>)>;
 
 fn cell(ui: &mut Ui, text: &mut String, width: f32, name: String, hint: &'static str) {
     let edit = TextEdit::singleline(text).font(TextStyle::Monospace).hint_text(hint);
@@ -146,7 +146,7 @@ fn cache(ui: &mut Ui, app: &mut AppState) -> FileRequest {
             }
         }
     });
-    let requests = [("Load…", Purpose::LoadMonitor), ("Save…", Purpose::SaveMonitor)];
+    let requests = [("Load…", ChooserPurpose::LoadMonitor), ("Save…", ChooserPurpose::SaveMonitor)];
     let requests = requests.map(|(face, purpose)| ui.button(face).clicked().then_some(purpose));
     if ui.button("Delete").clicked() {
         app.monitors.remove();

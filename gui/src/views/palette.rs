@@ -8,7 +8,7 @@ use ttd_replayer::recording::{FoundPlace, closeness};
 use ttd_replayer::session::When;
 
 use super::Controls;
-use super::row::Row;
+use super::row::PaintedRow;
 use crate::command;
 use crate::command::Sought;
 use crate::model::{Action, AppState};
@@ -28,15 +28,15 @@ pub struct SearchPalette {
     query: String,
     /// What `found` answers.
     asked: Option<(Sought, String)>,
-    found: Fetch<Vec<Item>>,
+    found: Fetch<Vec<PaletteItem>>,
     /// The last answer stays in view until the next has come.
-    items: Vec<Item>,
+    items: Vec<PaletteItem>,
     selected: usize,
     /// Enter was pressed, perhaps before the answer came.
     is_accepted: bool,
 }
 
-struct Item {
+struct PaletteItem {
     text: String,
     detail: String,
     action: Action,
@@ -82,7 +82,7 @@ impl SearchPalette {
     fn field(&mut self, ui: &mut Ui, controls: &Controls<'_>) {
         ui.horizontal(|ui| {
             for (kind, name, _) in KINDS.into_iter().take(controls.app.map_or(1, |_| KINDS.len())) {
-                let key = command::Command::Search(kind).key(ui.ctx());
+                let key = command::WindowCommand::Search(kind).key(ui.ctx());
                 ui.selectable_value(&mut self.sought, kind, name).on_hover_text(key);
             }
         });
@@ -140,10 +140,12 @@ impl SearchPalette {
         }
         let font = if self.sought == Sought::Commands { NOTE_FONT } else { SMALL_CODE_FONT };
         area.show_rows(ui, ROW_HEIGHT, self.items.len(), |ui, range| {
-            for (index, Item { text, detail, .. }) in
+            for (index, PaletteItem { text, detail, .. }) in
                 self.items.iter().enumerate().take(range.end).skip(range.start)
             {
-                let row = Row::new(ui, index == self.selected, || format!("Found {text} {detail}"));
+                let row = PaintedRow::new(ui, index == self.selected, || {
+                    format!("Found {text} {detail}")
+                });
                 let end = row.text_before(
                     row.rect.width() - 2.0 * INSET,
                     detail,
@@ -159,14 +161,14 @@ impl SearchPalette {
     }
 }
 
-fn commands(context: &Context, controls: &Controls<'_>, query: &str) -> Vec<Item> {
+fn commands(context: &Context, controls: &Controls<'_>, query: &str) -> Vec<PaletteItem> {
     let possible = command::entries().filter(|entry| controls.can(entry.command));
     let mut found: Vec<_> =
         possible.filter_map(|entry| Some((closeness(query, entry.label)?, entry))).collect();
     if !query.is_empty() {
         found.sort_by_key(|(closeness, _)| *closeness);
     }
-    let items = found.into_iter().map(|(_, entry)| Item {
+    let items = found.into_iter().map(|(_, entry)| PaletteItem {
         text: entry.label.into(),
         detail: entry.command.key(context),
         action: Action::Command(entry.command),
@@ -174,9 +176,9 @@ fn commands(context: &Context, controls: &Controls<'_>, query: &str) -> Vec<Item
     items.collect()
 }
 
-fn moment(app: &AppState, query: &str) -> Fetch<Vec<Item>> {
+fn moment(app: &AppState, query: &str) -> Fetch<Vec<PaletteItem>> {
     match query.parse::<When>() {
-        Ok(when) => Fetch::Ready(vec![Item {
+        Ok(when) => Fetch::Ready(vec![PaletteItem {
             text: format!("Go to {query}"),
             detail: app.run(app.active).name(),
             action: Action::Go(app.active, Move::Visit(when)),
@@ -185,7 +187,7 @@ fn moment(app: &AppState, query: &str) -> Fetch<Vec<Item>> {
     }
 }
 
-fn in_code(app: &AppState, sought: Sought, query: String) -> Fetch<Vec<Item>> {
+fn in_code(app: &AppState, sought: Sought, query: String) -> Fetch<Vec<PaletteItem>> {
     let (side, run) = (app.active, app.run(app.active));
     let (finder, near) = (run.finder.clone(), run.shown.clone());
     Fetch::Waiting(app.work.start("Searching", move |_| {
@@ -207,13 +209,13 @@ fn in_code(app: &AppState, sought: Sought, query: String) -> Fetch<Vec<Item>> {
                 None => Action::Go(side, Move::FirstHit(place)),
             };
             if sought != Sought::Files {
-                return Item { text, detail: name, action };
+                return PaletteItem { text, detail: name, action };
             }
             const FOLDER: usize = 50;
             let (folder, file) = text.rsplit_once('/').unwrap_or(("", &text));
             let cut = folder.floor_char_boundary(folder.len().saturating_sub(FOLDER));
             let detail = format!("{}{}", if cut > 0 { "…" } else { "" }, &folder[cut..]);
-            Item { text: file.into(), detail, action }
+            PaletteItem { text: file.into(), detail, action }
         });
         Ok(items.collect())
     }))

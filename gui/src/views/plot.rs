@@ -2,11 +2,11 @@
 
 use egui::{Align2, FontId, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, vec2};
 use ttd_debugger::cursor::Move;
-use ttd_replayer::session::{Sample, Series};
+use ttd_replayer::session::{Sample, SampleSeries};
 use ttd_text::counted;
 
 use super::panes::{self, explain, within};
-use crate::model::run::Run;
+use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette};
 
@@ -43,9 +43,9 @@ pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
 
 fn chart(
     ui: &mut Ui,
-    run: &Run,
+    run: &ShownRun,
     name: &str,
-    series: &Series,
+    series: &SampleSeries,
     (low, high): (f64, f64),
     actions: &mut Vec<Action>,
 ) {

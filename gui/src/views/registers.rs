@@ -2,10 +2,10 @@
 
 use egui::{Align2, ScrollArea, Ui, vec2};
 use ttd_debugger::moment::Moment;
-use ttd_replayer::session::Registers;
+use ttd_replayer::session::ThreadRegisters;
 
-use super::state::{Cell, Columns};
-use crate::model::{Action, AppState, Quantity};
+use super::state::{Columns, ValueCell};
+use crate::model::{Action, AppState, ChosenValue};
 use crate::theme::{INSET, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 /// In the CPU's numbering.
@@ -13,7 +13,7 @@ const GENERAL: &str = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14
 const FLAGS: [(u8, &str); 6] = [(0, "CF"), (2, "PF"), (6, "ZF"), (7, "SF"), (10, "DF"), (11, "OF")];
 
 /// Each register's name, as an expression has it, and its text.
-fn listed(registers: &Registers) -> Vec<(String, String)> {
+fn listed(registers: &ThreadRegisters) -> Vec<(String, String)> {
     let general = GENERAL.split(' ').zip(registers.general).map(|(name, value)| {
         let is_small = (10..1 << 31).contains(&(value as i64).unsigned_abs())
             || (value as i64) < 0 && value as i64 > -10;
@@ -72,9 +72,9 @@ pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
                 for (side, now, before) in &runs {
                     let Some((_, text)) = now.get(index) else { continue };
                     let quantity =
-                        Quantity { side: *side, expression: format!("${name}"), memory: None };
+                        ChosenValue { side: *side, expression: format!("${name}"), memory: None };
                     let was = before.get(index).map(|(_, was)| &**was).filter(|was| was != text);
-                    let cell = Cell {
+                    let cell = ValueCell {
                         quantity,
                         text,
                         tip: &|| text.clone(),

@@ -11,7 +11,7 @@ use crate::escaping::escaped;
 use crate::marker::Marker;
 use crate::theme::{INSET, Palette, ROW_HEIGHT};
 
-pub struct Row {
+pub struct PaintedRow {
     pub response: Response,
     pub rect: Rect,
     pub painter: Painter,
@@ -20,7 +20,7 @@ pub struct Row {
     palette: &'static Palette,
 }
 
-impl Row {
+impl PaintedRow {
     /// As wide as there is room for, below the last.
     pub fn new(ui: &mut Ui, is_selected: bool, label: impl Fn() -> String) -> Self {
         let (id, rect) = ui.allocate_space(vec2(ui.available_width(), ROW_HEIGHT));

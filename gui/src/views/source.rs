@@ -6,12 +6,12 @@ use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
 use ttd_text::counted;
 
-use super::follower::Follower;
+use super::follower::ScrollFollower;
 use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, brief_count, gutter, mark_cursor};
 use super::panes::explain;
-use super::row::Row;
+use super::row::PaintedRow;
 use crate::marker::Marker;
-use crate::model::run::Run;
+use crate::model::run::ShownRun;
 use crate::model::sources::Lookup;
 use crate::model::{Action, AppState};
 use crate::syntax;
@@ -24,13 +24,13 @@ const MARKERS_WIDTH: f32 = 34.0;
 
 #[derive(Default)]
 pub struct SourceView {
-    follower: Follower,
+    follower: ScrollFollower,
     /// The file in view, and the height that it had.
     latest: (String, f32),
 }
 
 impl SourceView {
-    pub fn show(&mut self, ui: &mut Ui, app: &AppState, run: &Run, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Action>) {
         let Some(shown) = &run.shown else { return explain(ui, "Replaying…") };
         let Some((file, line)) = &shown.source else {
             let module = shown.binary.as_ref().and_then(|binary| binary.module());
@@ -77,22 +77,22 @@ impl SourceView {
                 in_comment = syntax::ends_in_comment(text).unwrap_or(in_comment);
                 let source = Some((file.clone(), number));
                 let place = Place { source, function: None, ..shown.clone() };
-                Line { app, run, place, number, numbers_end, width }.show(ui, code, actions);
+                SourceRow { app, run, place, number, numbers_end, width }.show(ui, code, actions);
             }
         });
     }
 }
 
-struct Line<'a> {
+struct SourceRow<'a> {
     app: &'a AppState,
-    run: &'a Run,
+    run: &'a ShownRun,
     place: Place,
     number: u32,
     numbers_end: f32,
     width: f32,
 }
 
-impl Line<'_> {
+impl SourceRow<'_> {
     fn show(&self, ui: &mut Ui, code: LayoutJob, actions: &mut Vec<Action>) {
         let Self { app, run, place, number, numbers_end, width } = self;
         let (palette, side) = (Palette::of(ui), run.side);
@@ -116,7 +116,7 @@ impl Line<'_> {
             ui.painter().rect_filled(rect, 0.0, palette.wash(marker.colour(palette)));
         }
         let label = || format!("{} {}: {}", side.name(), words(), code.text.trim());
-        let row = Row::at(
+        let row = PaintedRow::at(
             ui,
             rect,
             ui.scope_id().with(number),
@@ -200,7 +200,7 @@ impl Line<'_> {
 }
 
 /// A few words after a line. The sentence at the top says the same, so they need not fit.
-fn pill(ui: &Ui, row: &Row, x: f32, note: &str, side: Side) {
+fn pill(ui: &Ui, row: &PaintedRow, x: f32, note: &str, side: Side) {
     let palette = Palette::of(ui);
     let galley = row.painter.layout_no_wrap(note.into(), NOTE_FONT, palette.page);
     let corner = pos2(row.rect.left() + x, row.rect.center().y - galley.size().y / 2.0);

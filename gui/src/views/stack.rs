@@ -5,9 +5,9 @@ use ttd_debugger::cursor::Move;
 use ttd_debugger::moment::Moment;
 
 use super::panes::{self, take_top, within};
-use super::row::Row;
+use super::row::PaintedRow;
 use crate::marker::Marker;
-use crate::model::run::Run;
+use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
@@ -24,7 +24,7 @@ pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
     }
 }
 
-fn threads(ui: &mut Ui, run: &Run, moment: &Moment, actions: &mut Vec<Action>) {
+fn threads(ui: &mut Ui, run: &ShownRun, moment: &Moment, actions: &mut Vec<Action>) {
     let name = |&(number, id, is_waiting): &(usize, ttd_trace_format::ThreadId, bool)| {
         format!("Thread {number}, id {id}{}", if is_waiting { ", waiting" } else { "" })
     };
@@ -43,7 +43,7 @@ fn threads(ui: &mut Ui, run: &Run, moment: &Moment, actions: &mut Vec<Action>) {
 
 fn calls(
     ui: &mut Ui,
-    run: &Run,
+    run: &ShownRun,
     moment: &Moment,
     other: Option<&Moment>,
     actions: &mut Vec<Action>,
@@ -63,7 +63,7 @@ fn calls(
                 let (name, place) =
                     (call.place.short_function().unwrap_or("??".into()), call.place.to_string());
                 let is_selected = index == moment.cursor.frame;
-                let row = Row::new(ui, is_selected, || {
+                let row = PaintedRow::new(ui, is_selected, || {
                     format!("{} frame {index}: {name} at {place}", run.side.name())
                 });
                 if is_selected {

@@ -4,10 +4,10 @@ use egui::{Align, Button, Layout, Popup, Rect, Ui};
 
 use super::model::ModelView;
 use super::panes::{self, take_top, within};
-use super::row::Row;
+use super::row::PaintedRow;
 use super::{memory, menu_item, plot, registers, stack, variables};
-use crate::command::Command;
-use crate::model::{Action, AppState, Quantity};
+use crate::command::WindowCommand;
+use crate::model::{Action, AppState, ChosenValue};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -22,14 +22,14 @@ pub enum Tab {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct StatePane {
     pub tab: Tab,
     pub model: ModelView,
     new_watch: String,
     address: String,
 }
 
-impl State {
+impl StatePane {
     pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         let mut rect = ui.max_rect();
         let tabs = take_top(&mut rect, 28.0);
@@ -74,9 +74,9 @@ impl State {
         }
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             for (command, face) in [
-                (Command::Plot, "Plot it"),
-                (Command::Why, "Why?"),
-                (Command::LastWrite, "Last write"),
+                (WindowCommand::Plot, "Plot it"),
+                (WindowCommand::Why, "Why?"),
+                (WindowCommand::LastWrite, "Last write"),
             ] {
                 let button = ui.add_enabled(app.can(command), Button::new(face));
                 let tip = format!("{}   {}", command.label(), command.key(ui.ctx()));
@@ -124,8 +124,8 @@ impl Columns {
 const TEXT_START: f32 = 16.0;
 
 /// One run's value.
-pub struct Cell<'a> {
-    pub quantity: Quantity,
+pub struct ValueCell<'a> {
+    pub quantity: ChosenValue,
     pub text: &'a str,
     pub tip: &'a dyn Fn() -> String,
     pub differs: bool,
@@ -134,7 +134,7 @@ pub struct Cell<'a> {
     pub is_absent: bool,
 }
 
-impl Cell<'_> {
+impl ValueCell<'_> {
     pub fn show(
         self,
         ui: &Ui,
@@ -147,7 +147,7 @@ impl Cell<'_> {
         if self.differs {
             ui.painter().rect_filled(rect.shrink(0.5), 0.0, palette.wash(palette.side(side)));
         }
-        let row = Row::at(ui, rect, id.with(side), is_chosen(app, &self.quantity), || {
+        let row = PaintedRow::at(ui, rect, id.with(side), is_chosen(app, &self.quantity), || {
             let differs = if self.differs { ", differs" } else { "" };
             let was = self.was.map(|was| format!(", was {was}")).unwrap_or_default();
             format!("{} {} = {}{differs}{was}", side.name(), self.quantity.expression, self.text)
@@ -176,7 +176,7 @@ impl Cell<'_> {
     }
 }
 
-pub fn is_chosen(app: &AppState, quantity: &Quantity) -> bool {
+pub fn is_chosen(app: &AppState, quantity: &ChosenValue) -> bool {
     app.chosen
         .as_ref()
         .is_some_and(|it| it.side == quantity.side && it.expression == quantity.expression)
@@ -185,7 +185,7 @@ pub fn is_chosen(app: &AppState, quantity: &Quantity) -> bool {
 /// A click chooses a value, and the other button also lists what can be done with it.
 pub fn offer_commands(
     response: &egui::Response,
-    quantity: Quantity,
+    quantity: ChosenValue,
     text: &str,
     actions: &mut Vec<Action>,
 ) {
@@ -195,10 +195,15 @@ pub fn offer_commands(
     }
     Popup::context_menu(response).show(|ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
-        for command in [Command::LastWrite, Command::Why, Command::Plot, Command::Watch] {
+        for command in [
+            WindowCommand::LastWrite,
+            WindowCommand::Why,
+            WindowCommand::Plot,
+            WindowCommand::Watch,
+        ] {
             actions.extend(menu_item(ui, command, true));
         }
-        actions.extend(menu_item(ui, Command::ShowMemory, is_in_memory));
+        actions.extend(menu_item(ui, WindowCommand::ShowMemory, is_in_memory));
         if ui.button("Copy").clicked() {
             ui.ctx().copy_text(text.into());
         }

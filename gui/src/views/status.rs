@@ -7,7 +7,7 @@ use ttd_analysis::Side;
 
 use super::panes;
 use crate::marker::Marker;
-use crate::model::{AppState, Message};
+use crate::model::{AppState, StatusMessage};
 use crate::theme::Palette;
 
 pub const HEIGHT: f32 = 24.0;
@@ -33,15 +33,15 @@ pub fn show(ui: &mut Ui, rect: Rect, app: &AppState) {
                     0 => format!("{}…", job.label),
                     others => format!("{}, and {others} more…", job.label),
                 });
-            } else if !matches!(app.message, Some(Message::Problem(_))) {
+            } else if !matches!(app.message, Some(StatusMessage::Problem(_))) {
                 ui.spacing_mut().item_spacing.x = 3.0;
                 legend(app).into_iter().rev().for_each(|marker| marker.legend(ui));
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
                 position(ui, app);
                 let text = match &app.message {
-                    Some(Message::Remark(text)) => RichText::new(text),
-                    Some(Message::Problem(text)) => {
+                    Some(StatusMessage::Remark(text)) => RichText::new(text),
+                    Some(StatusMessage::Problem(text)) => {
                         Marker::Failure.icon(ui);
                         RichText::new(text).color(palette.alarm)
                     }

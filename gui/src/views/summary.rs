@@ -11,7 +11,7 @@ use crate::theme::{INSET, Palette};
 const TALLEST: f32 = 76.0;
 
 #[derive(Default)]
-pub struct Summary {
+pub struct SummaryPane {
     is_folded: bool,
 }
 
@@ -26,7 +26,7 @@ fn sentence(app: &AppState) -> String {
     }
 }
 
-impl Summary {
+impl SummaryPane {
     pub fn show(&mut self, ui: &mut Ui, app: &AppState) {
         Frame::new().inner_margin(Margin::symmetric(INSET as i8, 6)).show(ui, |ui| {
             let mut job = egui::text::LayoutJob::simple(

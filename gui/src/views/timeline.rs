@@ -13,7 +13,7 @@ use ttd_text::grouped;
 use ttd_trace_format::{Address, Position, Tick};
 
 use crate::marker::Marker;
-use crate::model::run::Run;
+use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, Palette};
 
@@ -31,14 +31,14 @@ const NARROWEST: f64 = 8.0;
 const REACH: f32 = 5.0;
 
 #[derive(Default)]
-pub struct Timeline {
+pub struct TimelinePane {
     /// By side, the ticks in view. By default, those in which the program's own code ran.
     views: [Option<Range<f64>>; 2],
     /// By side, the cursor as it was last seen.
     cursors: [Option<Position>; 2],
 }
 
-fn thread_lines(run: &Run) -> usize {
+fn thread_lines(run: &ShownRun) -> usize {
     run.journal
         .get()
         .map(|it| it.threads.len())
@@ -47,7 +47,7 @@ fn thread_lines(run: &Run) -> usize {
         .min(MOST_THREADS)
 }
 
-fn lane_height(run: &Run) -> f32 {
+fn lane_height(run: &ShownRun) -> f32 {
     LANE + THREAD * thread_lines(run) as f32
 }
 
@@ -62,7 +62,7 @@ fn padded(from: Tick, to: Tick) -> Range<f64> {
 }
 
 struct Lane<'a> {
-    run: &'a Run,
+    run: &'a ShownRun,
     rect: Rect,
     view: Range<f64>,
 }
@@ -125,7 +125,7 @@ impl Lane<'_> {
     }
 }
 
-impl Timeline {
+impl TimelinePane {
     pub fn zoom_out(&mut self, app: &AppState) {
         let whole = |side: Side| {
             app.runs.get(side as usize).map(|run| padded(run.ticks.start, run.ticks.end))
@@ -134,7 +134,7 @@ impl Timeline {
         self.views = if self.views == whole { Default::default() } else { whole };
     }
 
-    fn view(&mut self, app: &AppState, run: &Run) -> Range<f64> {
+    fn view(&mut self, app: &AppState, run: &ShownRun) -> Range<f64> {
         let side = run.side as usize;
         let first =
             app.compared.chart(run).and_then(|chart| chart.first).unwrap_or(run.ticks.start);
@@ -309,7 +309,7 @@ impl Timeline {
     }
 }
 
-fn confined(view: Range<f64>, run: &Run) -> Range<f64> {
+fn confined(view: Range<f64>, run: &ShownRun) -> Range<f64> {
     let whole = padded(run.ticks.start, run.ticks.end);
     let width = (view.end - view.start).min(whole.end - whole.start);
     let start = view.start.min(whole.end - width).max(whole.start);

@@ -5,7 +5,7 @@ use ttd_replayer::session::Direction::{Backward, Forward};
 use ttd_replayer::session::Step;
 
 use super::Controls;
-use crate::command::{Command, Entry, MENUS, Sought};
+use crate::command::{CommandBinding, MENUS, Sought, WindowCommand};
 use crate::model::Action;
 use crate::preferences::Centre;
 
@@ -26,42 +26,47 @@ pub fn show(ui: &mut Ui, controls: &Controls<'_>, actions: &mut Vec<Action>) {
         let Some(app) = controls.app else { return };
         let mut bar = Bar { controls, actions };
         ui.spacing_mut().item_spacing.x = 2.0;
-        bar.button(ui, "←", Command::Visited(Backward));
-        bar.button(ui, "→", Command::Visited(Forward));
+        bar.button(ui, "←", WindowCommand::Visited(Backward));
+        bar.button(ui, "→", WindowCommand::Visited(Forward));
         for (name, command) in [
-            ("Step", (|way| Command::Step(Step::Into, way)) as fn(_) -> _),
-            ("Next", |way| Command::Step(Step::Over, way)),
-            ("Finish", |way| Command::Step(Step::Out, way)),
-            ("Continue", Command::Continue),
+            ("Step", (|way| WindowCommand::Step(Step::Into, way)) as fn(_) -> _),
+            ("Next", |way| WindowCommand::Step(Step::Over, way)),
+            ("Finish", |way| WindowCommand::Step(Step::Out, way)),
+            ("Continue", WindowCommand::Continue),
         ] {
             bar.both_ways(ui, name, command);
         }
         if app.is_pair() && width >= ROOM_FOR_PAIR {
-            bar.both_ways(ui, "Divergence", Command::Divergence);
+            bar.both_ways(ui, "Divergence", WindowCommand::Divergence);
             ui.add_space(10.0);
-            bar.button(ui, if app.is_linked { "Linked" } else { "Unlinked" }, Command::Link);
+            bar.button(ui, if app.is_linked { "Linked" } else { "Unlinked" }, WindowCommand::Link);
         }
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-            bar.button(ui, "Find…", Command::Search(Sought::Commands));
+            bar.button(ui, "Find…", WindowCommand::Search(Sought::Commands));
             if width >= ROOM_FOR_VIEWS {
                 ui.add_space(10.0);
-                bar.button(ui, "Asm", Command::Disassembly);
+                bar.button(ui, "Asm", WindowCommand::Disassembly);
                 ui.add_space(10.0);
-                bar.button(ui, "Both", Command::Centre(Centre::Both));
-                bar.button(ui, "Execution", Command::Centre(Centre::Execution));
-                bar.button(ui, "Source", Command::Centre(Centre::Source));
+                bar.button(ui, "Both", WindowCommand::Centre(Centre::Both));
+                bar.button(ui, "Execution", WindowCommand::Centre(Centre::Execution));
+                bar.button(ui, "Source", WindowCommand::Centre(Centre::Source));
             }
         });
     });
 }
 
-fn menu(ui: &mut Ui, groups: &[&[Entry]], controls: &Controls<'_>, actions: &mut Vec<Action>) {
+fn menu(
+    ui: &mut Ui,
+    groups: &[&[CommandBinding]],
+    controls: &Controls<'_>,
+    actions: &mut Vec<Action>,
+) {
     ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
     for (index, group) in groups.iter().enumerate() {
         if index > 0 {
             ui.separator();
         }
-        for &Entry { command, label, .. } in *group {
+        for &CommandBinding { command, label, .. } in *group {
             let button = Button::new(label).shortcut_text(command.key(ui.ctx()));
             if ui
                 .add_enabled(controls.can(command), button.selected(controls.is_on(command)))
@@ -79,7 +84,7 @@ struct Bar<'a> {
 }
 
 impl Bar<'_> {
-    fn button(&mut self, ui: &mut Ui, face: &str, command: Command) {
+    fn button(&mut self, ui: &mut Ui, face: &str, command: WindowCommand) {
         let (is_enabled, is_on) = (self.controls.can(command), self.controls.is_on(command));
         let button = Button::new(RichText::new(face)).selected(is_on).min_size(vec2(0.0, 24.0));
         let response = ui.add_enabled(is_enabled, button);
@@ -94,7 +99,7 @@ impl Bar<'_> {
         &mut self,
         ui: &mut Ui,
         name: &str,
-        command: fn(ttd_replayer::session::Direction) -> Command,
+        command: fn(ttd_replayer::session::Direction) -> WindowCommand,
     ) {
         ui.add_space(10.0);
         self.button(ui, "◀", command(Backward));

@@ -5,9 +5,9 @@ use ttd_debugger::moment::Moment;
 use ttd_debugger::moment::variables::{PAGE, VariableNode};
 
 use super::panes::{self, explain};
-use super::row::Row;
-use super::state::{Cell, Columns};
-use crate::model::{Action, AppState, Quantity};
+use super::row::PaintedRow;
+use super::state::{Columns, ValueCell};
+use crate::model::{Action, AppState, ChosenValue};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 const INDENT: f32 = 12.0;
@@ -15,7 +15,7 @@ const INDENT: f32 = 12.0;
 /// By side, something as it is now and as it was before the last move.
 type Versions<T> = [[T; 2]; 2];
 
-enum Line<'a> {
+enum VariableRow<'a> {
     Value {
         nodes: Versions<Option<&'a VariableNode>>,
         depth: usize,
@@ -32,7 +32,7 @@ fn flatten<'a>(
     lists: Versions<&'a [VariableNode]>,
     depth: usize,
     are_watches: bool,
-    lines: &mut Vec<Line<'a>>,
+    lines: &mut Vec<VariableRow<'a>>,
 ) {
     let find = |list: &'a [VariableNode], index: usize, label: &str| {
         let same_place = list.get(index).filter(|node| node.label == label);
@@ -44,14 +44,14 @@ fn flatten<'a>(
         .filter(|(at, it)| find(lists[0][0], *at, &it.label).is_none());
     for (index, first) in lists[0][0].iter().enumerate().chain(only_theirs) {
         let nodes = lists.map(|versions| versions.map(|list| find(list, index, &first.label)));
-        lines.push(Line::Value { nodes, depth, watch: are_watches.then_some(index) });
+        lines.push(VariableRow::Value { nodes, depth, watch: are_watches.then_some(index) });
         let parts = nodes.map(|versions| versions.map(|node| node.map_or(&[][..], |it| &it.parts)));
         flatten(parts, depth + 1, false, lines);
         let has_more = |node: &&VariableNode| {
             !node.parts.is_empty() && node.part_count > node.parts.len() as u64
         };
         let longer = nodes.iter().filter_map(|[now, _]| *now).find(has_more);
-        lines.extend(longer.map(|of| Line::More { of, depth: depth + 1 }));
+        lines.extend(longer.map(|of| VariableRow::More { of, depth: depth + 1 }));
     }
 }
 
@@ -83,7 +83,7 @@ pub fn show(ui: &mut Ui, app: &AppState, new_watch: &mut String, actions: &mut V
             lines.len(),
             |ui, range| {
                 for line in &lines[range] {
-                    Table { app, columns: &columns, is_comparable }.line(ui, line, actions);
+                    VariableTable { app, columns: &columns, is_comparable }.line(ui, line, actions);
                 }
             },
         );
@@ -105,21 +105,21 @@ pub fn show(ui: &mut Ui, app: &AppState, new_watch: &mut String, actions: &mut V
     panes::rule_under(ui, table);
 }
 
-struct Table<'a> {
+struct VariableTable<'a> {
     app: &'a AppState,
     columns: &'a Columns,
     /// Both runs are in one function, so a name means the same in both.
     is_comparable: bool,
 }
 
-impl Table<'_> {
-    fn line(&self, ui: &mut Ui, line: &Line<'_>, actions: &mut Vec<Action>) {
+impl VariableTable<'_> {
+    fn line(&self, ui: &mut Ui, line: &VariableRow<'_>, actions: &mut Vec<Action>) {
         let palette = Palette::of(ui);
         let (nodes, depth, watch) = match *line {
-            Line::Value { nodes, depth, watch } => (nodes, depth, watch),
-            Line::More { of, depth } => {
+            VariableRow::Value { nodes, depth, watch } => (nodes, depth, watch),
+            VariableRow::More { of, depth } => {
                 let label = format!("Show more of {} parts…", of.part_count);
-                let row = Row::new(ui, false, || label.clone());
+                let row = PaintedRow::new(ui, false, || label.clone());
                 row.text(INSET + INDENT * (depth + 1) as f32.., &label, NOTE_FONT, palette.faint);
                 let count = of.parts.len() as u64 + PAGE;
                 return actions.extend(
@@ -130,7 +130,7 @@ impl Table<'_> {
         let Some(first) = nodes[0][0].or(nodes[1][0]) else { return };
         let (id, rect) = ui.allocate_space(vec2(ui.available_width(), ROW_HEIGHT));
         let name = rect.with_max_x(rect.left() + self.columns.name_width);
-        let name = Row::at(ui, name, id, false, || format!("Unfold {}", first.expression));
+        let name = PaintedRow::at(ui, name, id, false, || format!("Unfold {}", first.expression));
         let x = (INSET + INDENT * depth as f32).min(self.columns.name_width * 0.6);
         let is_open = self.app.inspection.unfolded.contains_key(&first.expression);
         if nodes.iter().any(|[now, _]| now.is_some_and(|it| it.part_count > 0)) {
@@ -150,7 +150,7 @@ impl Table<'_> {
         if let Some(index) = watch {
             let corner =
                 Rect::from_min_max(name.rect.right_top() - vec2(ROW_HEIGHT, 0.0), name.rect.max);
-            let cross = Row::at(ui, corner, id.with("remove"), false, || {
+            let cross = PaintedRow::at(ui, corner, id.with("remove"), false, || {
                 format!("Stop watching {}", first.label)
             });
             cross.text(5.0..ROW_HEIGHT, "×", NOTE_FONT, palette.faint);
@@ -173,8 +173,8 @@ impl Table<'_> {
             let has_changed = |it: &&VariableNode| {
                 it.essence.is_some() && node.essence.is_some() && it.whole != node.whole
             };
-            let cell = Cell {
-                quantity: Quantity {
+            let cell = ValueCell {
+                quantity: ChosenValue {
                     side: run.side,
                     expression: node.expression.clone(),
                     memory: node.memory,

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::recipe::{Stage, Test};
-use super::scratch::Scratch;
+use super::recipe::{TestCommand, TestStage};
+use super::scratch::ScratchCopy;
 use crate::error::Result;
 
 pub const BUILD: &str = "cargo test --workspace --no-run";
@@ -21,9 +21,9 @@ pub const DESCRIBE: (&str, &str) =
 const DOCUMENTATION_TESTS: &str = "cargo test --workspace --doc --quiet";
 
 /// The stages, given what the build printed to standard output.
-pub fn stages(artifacts: &str, scratch: &Scratch, timeout: Duration) -> Result<Vec<Stage>> {
-    let mut stages =
-        ["unit", "integration", "doc"].map(|name| Stage { name: name.into(), tests: Vec::new() });
+pub fn stages(artifacts: &str, scratch: &ScratchCopy, timeout: Duration) -> Result<Vec<TestStage>> {
+    let mut stages = ["unit", "integration", "doc"]
+        .map(|name| TestStage { name: name.into(), tests: Vec::new() });
     let mut artifacts: Vec<Value> =
         artifacts.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     artifacts.retain(|artifact| artifact["profile"]["test"] == true);
@@ -37,7 +37,7 @@ pub fn stages(artifacts: &str, scratch: &Scratch, timeout: Duration) -> Result<V
         ) else {
             continue;
         };
-        let whole = Test {
+        let whole = TestCommand {
             name: scratch.shorten(source),
             words: vec![program.into()],
             folder: manifest.trim_end_matches("/Cargo.toml").into(),
@@ -49,17 +49,17 @@ pub fn stages(artifacts: &str, scratch: &Scratch, timeout: Duration) -> Result<V
     }
     if artifacts.iter().any(|artifact| artifact["target"]["doctest"] == true) {
         // These are compiled as they run.
-        stages[2].tests.push(Test::shell(DOCUMENTATION_TESTS, timeout * 10));
+        stages[2].tests.push(TestCommand::shell(DOCUMENTATION_TESTS, timeout * 10));
     }
     Ok(stages.into_iter().filter(|stage| !stage.tests.is_empty()).collect())
 }
 
 /// What Cargo adds to the environment of each test program.
 fn environments(
-    scratch: &Scratch,
+    scratch: &ScratchCopy,
     timeout: Duration,
 ) -> Result<HashMap<String, Vec<(String, String)>>> {
-    let [printed, _] = scratch.run(&Test::shell(DESCRIBE_ALL, timeout * 10))?.streams;
+    let [printed, _] = scratch.run(&TestCommand::shell(DESCRIBE_ALL, timeout * 10))?.streams;
     let is_added = |&(name, value): &(&str, &str)| {
         !name.ends_with("_RUNNER")
             && std::env::var_os(name).is_none_or(|own| own.to_string_lossy() != value)
@@ -74,10 +74,10 @@ fn environments(
 }
 
 /// A program with a harness of its own, which lists nothing, is one test.
-fn each_test(whole: Test, scratch: &Scratch) -> Result<Vec<Test>> {
+fn each_test(whole: TestCommand, scratch: &ScratchCopy) -> Result<Vec<TestCommand>> {
     let with = |more: &[&str]| {
         let words = whole.words.iter().cloned().chain(more.iter().map(|&word| word.into()));
-        Test { words: words.collect(), ..whole.clone() }
+        TestCommand { words: words.collect(), ..whole.clone() }
     };
     let names = |listing: &str| -> Vec<String> {
         listing.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect()
@@ -89,7 +89,7 @@ fn each_test(whole: Test, scratch: &Scratch) -> Result<Vec<Test>> {
     }
     let ignored = names(&scratch.run(&with(&["--list", "--ignored"]))?.streams[0]);
     tests.retain(|name| !ignored.contains(name));
-    let test = |name: &String| Test {
+    let test = |name: &String| TestCommand {
         name: format!("{name} ({})", whole.name),
         ..with(&["--exact", name, "--nocapture", "--test-threads=1"])
     };

@@ -20,7 +20,7 @@ use super::recipe::MAKEFILES;
 use crate::error::{Attempt, Result};
 use crate::rules::{is_cache, is_compiled};
 use crate::store::Store;
-use crate::tree::{Digest, Entry, RelativePath, Tree};
+use crate::tree::{Digest, RelativePath, Tree, TreeEntry};
 use crate::unpack::place;
 
 const C_FAMILY: [&str; 13] =
@@ -32,12 +32,12 @@ const LONG_AGO: Duration = Duration::from_secs(365 * 24 * 3600);
 pub type Includes = HashMap<Digest, Vec<Vec<u8>>>;
 
 /// Changes when anything but `ttd` writes, replaces or protects a file.
-type Stamp = (u64, u32, i64, i64);
+type CheckoutStamp = (u64, u32, i64, i64);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Placed {
     build: Option<String>,
-    entries: Vec<(RelativePath, Entry, Stamp)>,
+    entries: Vec<(RelativePath, TreeEntry, CheckoutStamp)>,
 }
 
 pub struct Checkout {
@@ -66,7 +66,7 @@ impl Checkout {
         remove(&self.list)?;
         fs::create_dir_all(&self.root).to("create", &self.root)?;
         let listed = listed.filter(|old: &Placed| old.build.as_deref() == build);
-        let mut old: BTreeMap<RelativePath, (Entry, Stamp)> = listed
+        let mut old: BTreeMap<RelativePath, (TreeEntry, CheckoutStamp)> = listed
             .into_iter()
             .flat_map(|old| old.entries)
             .map(|(path, entry, stamp)| (path, (entry, stamp)))
@@ -125,13 +125,13 @@ impl Checkout {
         &self,
         store: &Store,
         path: &RelativePath,
-        entry: Entry,
+        entry: TreeEntry,
         time: Option<SystemTime>,
-    ) -> Result<Stamp> {
+    ) -> Result<CheckoutStamp> {
         let target = self.place_of(path);
         let content = entry.content().map(|digest| store.blob(digest)).transpose()?;
         let mut content = content.unwrap_or_default();
-        if let Entry::Link(_) = entry {
+        if let TreeEntry::Link(_) = entry {
             content = self.link_target(path, Path::new(OsStr::from_bytes(&content))).into_vec();
         }
         if !entry.is_folder() || !fs::symlink_metadata(&target).is_ok_and(|old| old.is_dir()) {
@@ -202,7 +202,7 @@ impl Checkout {
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
+fn stamp(path: &Path) -> Option<CheckoutStamp> {
     let metadata = path.symlink_metadata().ok()?;
     Some(match metadata.is_dir() {
         true => (0, metadata.mode(), 0, 0),

@@ -16,14 +16,14 @@ use std::path::{Path, PathBuf};
 use crate::config::{Analyser, Config};
 use crate::error::{Error, Result};
 use crate::results::Judgement;
-use crate::store::{FOLDER, Record, SaveId, Settings, Store};
+use crate::store::{FOLDER, SaveId, Store, StoreRecord, StoreSettings};
 use crate::tree::Digest;
 use checkout::Includes;
 pub use narrow::Narrowing;
-pub use pair::Pair;
-use recipe::{Recipe, current_config, current_digest};
-use scratch::Scratch;
-use visit::Visit;
+pub use pair::RecordedPair;
+use recipe::{BuildRecipe, current_config, current_digest};
+use scratch::ScratchCopy;
+use visit::TreeJudging;
 
 const TRACES: &str = "traces";
 
@@ -36,7 +36,7 @@ pub enum JudgeEvent<'p> {
 }
 
 /// What one save still needs.
-struct Work {
+struct PendingSave {
     id: SaveId,
     needs_judgement: bool,
     analysers: Vec<Analyser>,
@@ -87,7 +87,7 @@ impl Judge {
     /// Says in a few words how the latest save is judged.
     pub fn describe(&mut self) -> Result<String> {
         let tree = self.refreshed()?.unchecked_tree(SaveId::MAX);
-        Ok(Recipe::of(&tree, &self.store, &self.project)?.describe())
+        Ok(BuildRecipe::of(&tree, &self.store, &self.project)?.describe())
     }
 
     /// From now on these are used besides those of `ttd.toml`, and besides any that were added
@@ -128,27 +128,28 @@ impl Judge {
         Ok(true)
     }
 
-    fn scratch(&self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<Scratch> {
+    fn scratch(&self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<ScratchCopy> {
         let waiting = "waiting for another ttd, which is judging a save";
-        Scratch::take(&self.project, || report(JudgeEvent::Status(waiting.into())))
+        ScratchCopy::take(&self.project, || report(JudgeEvent::Status(waiting.into())))
     }
 
     fn work(
         &mut self,
-        work: &Work,
-        scratch: &mut Scratch,
+        work: &PendingSave,
+        scratch: &mut ScratchCopy,
         report: &mut dyn FnMut(JudgeEvent<'_>),
     ) -> Result<()> {
         let tree = self.store.tree(work.id)?;
-        let recipe = Recipe::of(&tree, &self.store, &self.project)?;
+        let recipe = BuildRecipe::of(&tree, &self.store, &self.project)?;
         if recipe.build.is_none() && !recipe.has_tests() && work.analysers.is_empty() {
             let (content, borrowed) = (tree.digest(), recipe.borrowed);
             let judgement = Judgement { content, borrowed, build: None, stages: Vec::new() };
-            self.store.append(&Record::Judgement(judgement))?;
+            self.store.append(&StoreRecord::Judgement(judgement))?;
             report(JudgeEvent::Judged(&self.store));
             return Ok(());
         }
-        let mut visit = Visit::begin(&mut self.store, scratch, &mut self.includes, &tree, recipe)?;
+        let mut visit =
+            TreeJudging::begin(&mut self.store, scratch, &mut self.includes, &tree, recipe)?;
         // A build that worked once and fails now changes the judgement too.
         if work.needs_judgement || !visit.is_built() {
             visit.judge()?;
@@ -170,7 +171,7 @@ impl Judge {
     }
 
     /// Newest first, and once for each content.
-    fn pending(&mut self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<Vec<Work>> {
+    fn pending(&mut self, report: &mut dyn FnMut(JudgeEvent<'_>)) -> Result<Vec<PendingSave>> {
         self.store.refresh()?;
         let config = current_config(&self.project)?;
         let analysers = self.analysers(&config, report)?;
@@ -191,7 +192,7 @@ impl Judge {
             let is_due = |each: &&Analyser| is_doubted || self.store.analysis(id, each).is_none();
             let analysers: Vec<_> = analysers.iter().filter(is_due).cloned().collect();
             if standing.is_none() || builds && !analysers.is_empty() {
-                pending.push(Work { id, needs_judgement: standing.is_none(), analysers });
+                pending.push(PendingSave { id, needs_judgement: standing.is_none(), analysers });
             }
         }
         Ok(pending)
@@ -207,7 +208,7 @@ impl Judge {
         let added = self.store.settings().added.clone();
         analysers.retain(|own| added.iter().all(|other| other.name != own.name));
         analysers.extend(added.iter().cloned());
-        self.store.change_settings(Settings { analysers: analysers.clone(), added })?;
+        self.store.change_settings(StoreSettings { analysers: analysers.clone(), added })?;
         analysers.retain(|analyser| {
             let missing = analyser.program().filter(|program| !scratch::is_installed(program));
             if let Some(program) = missing.filter(|&program| self.warned.insert(program.into())) {

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::recipe::{Recipe, Test};
-use super::scratch::Scratch;
-use super::visit::Visit;
+use super::recipe::{BuildRecipe, TestCommand};
+use super::scratch::ScratchCopy;
+use super::visit::TreeJudging;
 use super::{Judge, JudgeEvent};
-use crate::edit::{Edit, HunkId};
+use crate::edit::{HunkId, SaveEdit};
 use crate::error::Result;
 use crate::faults::Fault;
-use crate::results::{Build, Outcome};
-use crate::store::Record;
+use crate::results::{Build, TestOutcome};
+use crate::store::StoreRecord;
 use crate::tree::{Digest, Tree};
 
 /// Each is a build, so there has to be an end.
@@ -27,11 +27,11 @@ pub struct Narrowing {
 /// What is asked of a tree.
 struct Symptom<'s> {
     test: &'s str,
-    outcome: Outcome,
+    outcome: TestOutcome,
     /// Any part of an edit may fail to build, so it has to fail with the same error.
     error: Option<String>,
     /// For a tree whose own list lacks the test.
-    command: Option<Test>,
+    command: Option<TestCommand>,
 }
 
 impl Symptom<'_> {
@@ -45,7 +45,7 @@ impl Judge {
     /// `edit` leads from a save without the fault to one with it.
     pub fn narrow(
         &mut self,
-        edit: &Edit,
+        edit: &SaveEdit,
         fault: &Fault,
         test: &str,
         report: &mut dyn FnMut(JudgeEvent<'_>),
@@ -53,7 +53,7 @@ impl Judge {
         let [good, bad] = edit.saves;
         let build = self.store.judgement(bad).and_then(|judgement| judgement.failed_build());
         let error = build.and_then(|build| build.errors.first()).map(|error| error.1.text.clone());
-        let (outcome, command) = (Outcome::Fail(fault.kind), self.listed(bad, test)?);
+        let (outcome, command) = (TestOutcome::Fail(fault.kind), self.listed(bad, test)?);
         let symptom = Symptom { test, outcome, error, command };
         let base = self.tree_for(good, test)?;
         let mut scratch = self.scratch(report)?;
@@ -77,7 +77,7 @@ impl Judge {
     pub(super) fn partly_edited(
         &mut self,
         base: &Tree,
-        edit: &Edit,
+        edit: &SaveEdit,
         hunks: &[HunkId],
     ) -> Result<Tree> {
         let mut writer = self.store.writer()?;
@@ -88,33 +88,39 @@ impl Judge {
     pub(super) fn passes(
         &mut self,
         tree: &Tree,
-        test: &Test,
-        scratch: &mut Scratch,
+        test: &TestCommand,
+        scratch: &mut ScratchCopy,
     ) -> Result<bool> {
-        let (outcome, command) = (Outcome::Pass, Some(test.clone()));
+        let (outcome, command) = (TestOutcome::Pass, Some(test.clone()));
         self.shows(tree, &Symptom { test: &test.name, outcome, error: None, command }, scratch)
     }
 
-    fn shows(&mut self, tree: &Tree, symptom: &Symptom<'_>, scratch: &mut Scratch) -> Result<bool> {
+    fn shows(
+        &mut self,
+        tree: &Tree,
+        symptom: &Symptom<'_>,
+        scratch: &mut ScratchCopy,
+    ) -> Result<bool> {
         let (content, wanted) = (tree.digest(), symptom.outcome);
         if let Some(judgement) = self.store.judgement_of(content) {
             if symptom.error.is_some() || judgement.failed_build().is_some() {
                 return Ok(symptom.shows_in(judgement.failed_build()));
             }
             if let Some(result) =
-                judgement.test(symptom.test).filter(|r| r.outcome != Outcome::NotRun)
+                judgement.test(symptom.test).filter(|r| r.outcome != TestOutcome::NotRun)
             {
                 return Ok(result.outcome == wanted);
             }
         }
-        let recipe = Recipe::of(tree, &self.store, &self.project)?;
+        let recipe = BuildRecipe::of(tree, &self.store, &self.project)?;
         let timeout: Option<Duration> = symptom.command.as_ref().map(|test| test.timeout);
         let asked = (content, &recipe.borrowed, symptom.test, wanted, &symptom.error, timeout);
         let question = Digest::of_json(&asked);
         if let Some(answer) = self.store.trial(question) {
             return Ok(answer);
         }
-        let mut visit = Visit::begin(&mut self.store, scratch, &mut self.includes, tree, recipe)?;
+        let mut visit =
+            TreeJudging::begin(&mut self.store, scratch, &mut self.includes, tree, recipe)?;
         let test =
             visit.test(symptom.test).or(symptom.command.clone()).filter(|_| visit.is_built());
         let outcome = test.map(|test| visit.run(&test)).transpose()?.map(|result| result.outcome);
@@ -123,7 +129,7 @@ impl Judge {
             None => outcome == Some(wanted),
         };
         visit.end()?;
-        self.store.append(&Record::Trial { question, answer })?;
+        self.store.append(&StoreRecord::Trial { question, answer })?;
         Ok(answer)
     }
 }

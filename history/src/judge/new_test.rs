@@ -1,7 +1,7 @@
 //! Running a listed test on saves from before it was written. People add a test when they notice a
 //! fault, which is often long after the save that brought it in.
 
-use super::recipe::{Recipe, Suite, Test};
+use super::recipe::{BuildRecipe, TestCommand, TestSuite};
 use super::{Judge, JudgeEvent};
 use crate::error::Result;
 use crate::store::SaveId;
@@ -20,9 +20,10 @@ impl Judge {
     }
 
     /// The test, if it is from a list, as that save or a later one has it.
-    pub(super) fn listed(&self, id: SaveId, test: &str) -> Result<Option<Test>> {
+    pub(super) fn listed(&self, id: SaveId, test: &str) -> Result<Option<TestCommand>> {
         let tree = self.store.tree(self.first_with(id, test))?;
-        let Suite::Listed(stages) = Recipe::of(&tree, &self.store, &self.project)?.suite else {
+        let TestSuite::Listed(stages) = BuildRecipe::of(&tree, &self.store, &self.project)?.suite
+        else {
             return Ok(None);
         };
         Ok(stages.into_iter().flat_map(|stage| stage.tests).find(|listed| listed.name == test))

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use ttd_children::ChildRecording;
 
 use super::checkout::remove;
-use super::recipe::{Recipe, Suite, Test};
-use super::scratch::Scratch;
-use super::visit::Visit;
+use super::recipe::{BuildRecipe, TestCommand, TestSuite};
+use super::scratch::ScratchCopy;
+use super::visit::TreeJudging;
 use super::{Judge, JudgeEvent, TRACES};
-use crate::edit::{Edit, HunkId};
+use crate::edit::{HunkId, SaveEdit};
 use crate::error::{Attempt, Error, Result};
 use crate::results::FaultKind;
 use crate::store::{FOLDER, SaveId};
@@ -28,7 +28,7 @@ const COMPILING: Duration = Duration::from_secs(10);
 /// Marks a pair whose runs ended as they were judged to.
 const CHECKED: &str = ".checked";
 
-pub struct Pair {
+pub struct RecordedPair {
     pub failing: PathBuf,
     pub passing: PathBuf,
 }
@@ -50,9 +50,9 @@ impl Judge {
         ttd: &Path,
         (test, kind): (&str, FaultKind),
         [good, bad]: [SaveId; 2],
-        only: Option<(&Edit, &[HunkId])>,
+        only: Option<(&SaveEdit, &[HunkId])>,
         report: &mut dyn FnMut(JudgeEvent<'_>),
-    ) -> Result<Pair> {
+    ) -> Result<RecordedPair> {
         let listed = self.listed(bad, test)?;
         let good_tree = self.tree_for(good, test)?;
         let (label, bad_tree) = match only {
@@ -61,10 +61,10 @@ impl Judge {
             }
             None => (bad.to_string(), self.tree_for(bad, test)?),
         };
-        let borrowed = Recipe::of(&bad_tree, &self.store, &self.project)?.borrowed;
+        let borrowed = BuildRecipe::of(&bad_tree, &self.store, &self.project)?.borrowed;
         let key = (good, &label, bad_tree.digest(), borrowed, test);
         let folder = self.project.join(FOLDER).join(TRACES).join(Digest::of_json(&key).short());
-        let pair = Pair {
+        let pair = RecordedPair {
             failing: folder.join(format!("save-{label}.ttd")),
             passing: folder.join(format!("save-{good}.ttd")),
         };
@@ -104,13 +104,14 @@ impl Judge {
     fn record_one(
         &mut self,
         ttd: &Path,
-        (name, listed): (&str, Option<&Test>),
+        (name, listed): (&str, Option<&TestCommand>),
         &TestRecording { label, tree, trace, after }: &TestRecording<'_>,
-        scratch: &mut Scratch,
+        scratch: &mut ScratchCopy,
     ) -> Result<(bool, Duration)> {
-        let recipe = Recipe::of(tree, &self.store, &self.project)?;
-        let compiles = matches!(recipe.suite, Suite::Make(_));
-        let mut visit = Visit::begin(&mut self.store, scratch, &mut self.includes, tree, recipe)?;
+        let recipe = BuildRecipe::of(tree, &self.store, &self.project)?;
+        let compiles = matches!(recipe.suite, TestSuite::Make(_));
+        let mut visit =
+            TreeJudging::begin(&mut self.store, scratch, &mut self.includes, tree, recipe)?;
         let Some(test) = visit.test(name).or(listed.cloned()).filter(|_| visit.is_built()) else {
             return Err(Error::Refused(format!(
                 "save {label} no longer builds that test; try `ttd history --rejudge`"
@@ -122,14 +123,17 @@ impl Judge {
         };
         if compiles {
             // The compiler's work would otherwise be recorded too.
-            visit.run(&Test { timeout: test.timeout.min(limit + COMPILING), ..test.clone() })?;
+            visit.run(&TestCommand {
+                timeout: test.timeout.min(limit + COMPILING),
+                ..test.clone()
+            })?;
             visit.forget_test_output();
         }
         let like = after.map(|(_, passing, _)| passing);
         let recording = ChildRecording { ttd, trace, timeout: limit, like, confine_to: None };
         let started = Instant::now();
-        let finished =
-            visit.run_under(&recording.words(), &Test { timeout: limit + WRITING, ..test })?;
+        let finished = visit
+            .run_under(&recording.words(), &TestCommand { timeout: limit + WRITING, ..test })?;
         let time = started.elapsed();
         visit.end()?;
         recording.outcome().map_err(|cause| {

@@ -23,7 +23,7 @@ const MAKE_TIMEOUT: Duration = Duration::from_secs(60);
 pub const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 #[derive(Clone)]
-pub struct Test {
+pub struct TestCommand {
     pub name: String,
     pub words: Vec<String>,
     /// Absolute, or empty for the scratch copy itself.
@@ -32,7 +32,7 @@ pub struct Test {
     pub timeout: Duration,
 }
 
-impl Test {
+impl TestCommand {
     pub fn shell(command: &str, timeout: Duration) -> Self {
         let words = ["/bin/sh", "-c", command].map(String::from).into();
         Self { name: command.into(), words, folder: String::new(), environment: vec![], timeout }
@@ -40,28 +40,28 @@ impl Test {
 }
 
 #[derive(Clone)]
-pub struct Stage {
+pub struct TestStage {
     pub name: String,
-    pub tests: Vec<Test>,
+    pub tests: Vec<TestCommand>,
 }
 
-pub enum Suite {
-    Listed(Vec<Stage>),
+pub enum TestSuite {
+    Listed(Vec<TestStage>),
     /// A target of the makefile, which may compile before it tests.
-    Make(Test),
+    Make(TestCommand),
     /// Known only once they are built. Each gets this long.
     Cargo(Duration),
 }
 
-pub struct Recipe {
+pub struct BuildRecipe {
     pub build: Option<String>,
     pub build_timeout: Duration,
-    pub suite: Suite,
+    pub suite: TestSuite,
     /// See [`Judgement::borrowed`](crate::Judgement::borrowed).
     pub borrowed: Vec<(String, Digest)>,
 }
 
-impl Recipe {
+impl BuildRecipe {
     pub fn of(tree: &Tree, store: &Store, project: &Path) -> Result<Self> {
         let read = |path: &str| tree.file(path).map(|digest| store.blob(digest)).transpose();
         let mut borrowed = Vec::new();
@@ -84,22 +84,26 @@ impl Recipe {
                 }
             };
             let timeout = stage.timeout.or(config.timeout).unwrap_or(LISTED_TIMEOUT);
-            let tests = commands.iter().map(|command| Test::shell(command, timeout)).collect();
-            stages.push(Stage { name: stage.name.clone(), tests });
+            let tests =
+                commands.iter().map(|command| TestCommand::shell(command, timeout)).collect();
+            stages.push(TestStage { name: stage.name.clone(), tests });
         }
         let makefile = MAKEFILES.iter().find_map(|name| read(name).transpose()).transpose()?;
         let target = makefile.as_deref().and_then(test_target);
         let is_cargo = tree.file("Cargo.toml").is_some();
         let (build, suite) = match (is_cargo, target) {
             (true, _) if stages.is_empty() => {
-                (None, Suite::Cargo(config.timeout.unwrap_or(CARGO_TIMEOUT)))
+                (None, TestSuite::Cargo(config.timeout.unwrap_or(CARGO_TIMEOUT)))
             }
-            (true, _) => (Some("cargo build --workspace"), Suite::Listed(stages)),
+            (true, _) => (Some("cargo build --workspace"), TestSuite::Listed(stages)),
             (false, Some(target)) if stages.is_empty() => {
                 let timeout = config.timeout.unwrap_or(MAKE_TIMEOUT);
-                (Some("make"), Suite::Make(Test::shell(&format!("make {target}"), timeout)))
+                (
+                    Some("make"),
+                    TestSuite::Make(TestCommand::shell(&format!("make {target}"), timeout)),
+                )
             }
-            (false, _) => (makefile.map(|_| "make"), Suite::Listed(stages)),
+            (false, _) => (makefile.map(|_| "make"), TestSuite::Listed(stages)),
         };
         let build = config.build.or(build.map(String::from));
         let build_timeout = config.build_timeout.unwrap_or(BUILD_TIMEOUT);
@@ -107,16 +111,16 @@ impl Recipe {
     }
 
     pub fn has_tests(&self) -> bool {
-        !matches!(&self.suite, Suite::Listed(stages) if stages.iter().all(|s| s.tests.is_empty()))
+        !matches!(&self.suite, TestSuite::Listed(stages) if stages.iter().all(|s| s.tests.is_empty()))
     }
 
     /// Such as ``each is built with `make` and tested with `make check` ``.
     pub fn describe(&self) -> String {
         let tests = match &self.suite {
-            Suite::Cargo(_) => "its Cargo tests".into(),
-            Suite::Make(test) => format!("`{}`", test.name),
-            Suite::Listed(stages) => {
-                let stage = |stage: &Stage| format!("{} ({})", stage.name, stage.tests.len());
+            TestSuite::Cargo(_) => "its Cargo tests".into(),
+            TestSuite::Make(test) => format!("`{}`", test.name),
+            TestSuite::Listed(stages) => {
+                let stage = |stage: &TestStage| format!("{} ({})", stage.name, stage.tests.len());
                 format!("the tests {}", stages.iter().map(stage).collect::<Vec<_>>().join(", "))
             }
         };

@@ -15,7 +15,7 @@ use ttd_children::reaper::Finished;
 
 use super::cargo;
 use super::checkout::{Checkout, remove};
-use super::recipe::Test;
+use super::recipe::TestCommand;
 use crate::error::{Attempt, Error, Result};
 use crate::store::Store;
 use crate::tree::Digest;
@@ -26,13 +26,13 @@ const WITH_DEBUG_INFO: &str = "#!/bin/sh\nPATH=${TTD_PATH:-/usr/bin} exec \"${0#
 const PROJECT_LINK: &str = "project";
 
 /// Only one process at a time has it.
-pub struct Scratch {
+pub struct ScratchCopy {
     home: PathBuf,
     pub checkout: Checkout,
     _lock: File,
 }
 
-impl Scratch {
+impl ScratchCopy {
     /// Calls `waiting` first if another process has it.
     pub fn take(project: &Path, waiting: impl FnOnce()) -> Result<Self> {
         let home = cache()?.join(Digest::of(project.as_os_str().as_bytes()).short());
@@ -68,12 +68,12 @@ impl Scratch {
         text.replace(&format!("{}/", self.root().display()), "")
     }
 
-    pub fn run(&self, test: &Test) -> Result<Finished> {
+    pub fn run(&self, test: &TestCommand) -> Result<Finished> {
         self.run_under(&[], test)
     }
 
     /// Runs a test as the last arguments of another command.
-    pub fn run_under(&self, wrapper: &[OsString], test: &Test) -> Result<Finished> {
+    pub fn run_under(&self, wrapper: &[OsString], test: &TestCommand) -> Result<Finished> {
         let mut command = reaper::command();
         let folder = self.root().join(&test.folder).components().collect::<PathBuf>();
         command.args(wrapper).args(&test.words).current_dir(&folder).env("PWD", &folder);

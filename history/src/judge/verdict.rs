@@ -6,7 +6,7 @@
 use nix::sys::signal::Signal;
 use ttd_children::reaper::Finished;
 
-use crate::results::{FaultKind, Outcome};
+use crate::results::{FaultKind, TestOutcome};
 
 const DEATHS: [(Signal, &str); 8] = [
     (Signal::SIGSEGV, "Segmentation fault"),
@@ -33,14 +33,14 @@ const REPORTS: [&str; 7] = [
 pub fn verdict(
     finished: &Finished,
     source: impl Fn(&str, u32) -> Option<String>,
-) -> (Outcome, String) {
+) -> (TestOutcome, String) {
     let fail = |kind, detail: &str| {
         let detail = detail.trim();
-        (Outcome::Fail(kind), detail[..detail.floor_char_boundary(160)].to_owned())
+        (TestOutcome::Fail(kind), detail[..detail.floor_char_boundary(160)].to_owned())
     };
     let output = &finished.output;
     let status = match finished.status {
-        Some(0) => return (Outcome::Pass, String::new()),
+        Some(0) => return (TestOutcome::Pass, String::new()),
         Some(status) => status,
         None => return fail(FaultKind::Timeout, ""),
     };
@@ -123,7 +123,7 @@ mod tests {
             let finished = Finished { status: Some(status), streams, output: printed };
             let code = ["    v[3]", "    assert!(v.is_sorted(), \"the list is not sorted\");"];
             let (outcome, _) = verdict(&finished, |_, line| Some(code[line as usize - 1].into()));
-            assert_eq!(outcome, Outcome::Fail(expected), "{}", finished.output);
+            assert_eq!(outcome, TestOutcome::Fail(expected), "{}", finished.output);
         }
     }
 }

@@ -6,42 +6,42 @@ use std::ffi::OsString;
 use ttd_children::reaper::Finished;
 
 use super::checkout::Includes;
-use super::recipe::{Recipe, Stage, Suite, Test};
-use super::scratch::{Scratch, without_colour};
+use super::recipe::{BuildRecipe, TestCommand, TestStage, TestSuite};
+use super::scratch::{ScratchCopy, without_colour};
 use super::{cargo, verdict};
 use crate::clock;
 use crate::config::Analyser;
 use crate::error::Result;
 use crate::messages::sarif::{self, sarif};
-use crate::messages::{self, Message, build_errors, has_compiler_error};
-use crate::results::{Analysis, Build, FaultKind, Judgement, Outcome, StageResult, TestResult};
-use crate::store::{Record, Store};
+use crate::messages::{self, ToolMessage, build_errors, has_compiler_error};
+use crate::results::{Analysis, Build, FaultKind, Judgement, StageResult, TestOutcome, TestResult};
+use crate::store::{Store, StoreRecord};
 use crate::tree::{Digest, Tree};
 
 /// After this many in a stage the rest are not run, or one endless loop would take hours to judge.
 const MOST_TIMEOUTS: usize = 3;
 
-pub struct Visit<'v> {
+pub struct TreeJudging<'v> {
     store: &'v mut Store,
-    scratch: &'v mut Scratch,
+    scratch: &'v mut ScratchCopy,
     tree: &'v Tree,
-    recipe: Recipe,
+    recipe: BuildRecipe,
     pub build: Option<Build>,
-    stages: Vec<Stage>,
+    stages: Vec<TestStage>,
     /// Outputs that the next record names.
     outputs: Vec<String>,
     /// Something was killed that may have been writing a product.
     was_cut_short: bool,
 }
 
-impl<'v> Visit<'v> {
+impl<'v> TreeJudging<'v> {
     /// Fills the copy and builds it.
     pub fn begin(
         store: &'v mut Store,
-        scratch: &'v mut Scratch,
+        scratch: &'v mut ScratchCopy,
         includes: &mut Includes,
         tree: &'v Tree,
-        recipe: Recipe,
+        recipe: BuildRecipe,
     ) -> Result<Self> {
         scratch.checkout.fill(store, tree, recipe.build.as_deref(), includes)?;
         let (build, stages, outputs) = (None, Vec::new(), Vec::new());
@@ -52,11 +52,11 @@ impl<'v> Visit<'v> {
         }
         if visit.is_built() {
             visit.stages = match &visit.recipe.suite {
-                Suite::Listed(stages) => stages.clone(),
-                Suite::Make(test) => {
-                    vec![Stage { name: "tests".into(), tests: vec![test.clone()] }]
+                TestSuite::Listed(stages) => stages.clone(),
+                TestSuite::Make(test) => {
+                    vec![TestStage { name: "tests".into(), tests: vec![test.clone()] }]
                 }
-                &Suite::Cargo(timeout) => {
+                &TestSuite::Cargo(timeout) => {
                     let artifacts = visit.run_build(cargo::BUILD, cargo::LIST_ARTIFACTS)?;
                     match visit.is_built() {
                         true => cargo::stages(&artifacts, visit.scratch, timeout)?,
@@ -78,7 +78,7 @@ impl<'v> Visit<'v> {
         log::info!("running the build");
         let whole = format!("{command} {listing}");
         let Finished { status, streams: [listed, errors], mut output } =
-            self.scratch.run(&Test::shell(&whole, self.recipe.build_timeout))?;
+            self.scratch.run(&TestCommand::shell(&whole, self.recipe.build_timeout))?;
         if !listing.is_empty() {
             output = self.scratch.shorten(&errors);
         }
@@ -97,7 +97,7 @@ impl<'v> Visit<'v> {
                 (None, _) => ("timeout", "the build ran out of time"),
                 (Some(_), line) => ("build script", line.unwrap_or("the build failed silently")),
             };
-            errors.push((kind.into(), Message { text: text.into(), ..Message::default() }));
+            errors.push((kind.into(), ToolMessage { text: text.into(), ..ToolMessage::default() }));
         }
         let output = self.keep(output);
         self.build = Some(Build { command: command.into(), succeeded, errors, output });
@@ -109,7 +109,7 @@ impl<'v> Visit<'v> {
         digest
     }
 
-    fn store(&mut self, record: &Record) -> Result<()> {
+    fn store(&mut self, record: &StoreRecord) -> Result<()> {
         let mut writer = self.store.writer()?;
         for output in self.outputs.drain(..) {
             writer.blob(output.as_bytes())?;
@@ -118,30 +118,30 @@ impl<'v> Visit<'v> {
         writer.finish()
     }
 
-    pub fn test(&self, name: &str) -> Option<Test> {
+    pub fn test(&self, name: &str) -> Option<TestCommand> {
         self.stages.iter().flat_map(|stage| &stage.tests).find(|test| test.name == name).cloned()
     }
 
-    pub fn run(&mut self, test: &Test) -> Result<TestResult> {
+    pub fn run(&mut self, test: &TestCommand) -> Result<TestResult> {
         let finished = self.scratch.run(test)?;
         let (mut outcome, mut detail) =
             verdict::verdict(&finished, |file, line| self.source_line(file, line));
-        if outcome == Outcome::Fail(FaultKind::Timeout) {
+        if outcome == TestOutcome::Fail(FaultKind::Timeout) {
             detail = format!("ended after {}", clock::length(test.timeout.as_millis() as u64));
         }
-        if let Suite::Make(_) = self.recipe.suite {
+        if let TestSuite::Make(_) = self.recipe.suite {
             self.was_cut_short |= finished.status.is_none();
-            if outcome != Outcome::Pass && has_compiler_error(&finished.output) {
+            if outcome != TestOutcome::Pass && has_compiler_error(&finished.output) {
                 self.note_build(&test.name, finished.status, finished.output.clone());
-                outcome = Outcome::Fail(FaultKind::CompileError);
+                outcome = TestOutcome::Fail(FaultKind::CompileError);
             }
         }
         log::debug!("the test's outcome is {outcome:?}");
-        let output = (outcome != Outcome::Pass).then(|| self.keep(finished.output));
+        let output = (outcome != TestOutcome::Pass).then(|| self.keep(finished.output));
         Ok(TestResult { name: test.name.as_str().into(), outcome, detail: detail.into(), output })
     }
 
-    pub fn run_under(&self, wrapper: &[OsString], test: &Test) -> Result<Finished> {
+    pub fn run_under(&self, wrapper: &[OsString], test: &TestCommand) -> Result<Finished> {
         self.scratch.run_under(wrapper, test)
     }
 
@@ -160,15 +160,15 @@ impl<'v> Visit<'v> {
                         let (name, detail) = (test.name.clone(), String::new());
                         TestResult {
                             name: name.into(),
-                            outcome: Outcome::NotRun,
+                            outcome: TestOutcome::NotRun,
                             detail: detail.into(),
                             output: None,
                         }
                     }
                     None => self.run(test)?,
                 };
-                timeouts += usize::from(result.outcome == Outcome::Fail(FaultKind::Timeout));
-                if result.outcome != Outcome::NotRun {
+                timeouts += usize::from(result.outcome == TestOutcome::Fail(FaultKind::Timeout));
+                if result.outcome != TestOutcome::NotRun {
                     earlier.insert(test.name.clone(), result.clone());
                 }
                 tests.push(result);
@@ -178,23 +178,24 @@ impl<'v> Visit<'v> {
         stages.retain(|_| self.is_built());
         let (borrowed, build) = (self.recipe.borrowed.clone(), self.build.clone());
         let content = self.tree.digest();
-        self.store(&Record::Judgement(Judgement { content, borrowed, build, stages }))
+        self.store(&StoreRecord::Judgement(Judgement { content, borrowed, build, stages }))
     }
 
     /// Runs an analyser, and stores its warnings about the project's files. Returns its trouble.
     pub fn analyse(&mut self, analyser: &Analyser) -> Result<Option<String>> {
         log::info!("running an analyser");
         let command = analyser.command.clone();
-        let finished = self.scratch.run(&Test::shell(&command, self.recipe.build_timeout))?;
+        let finished =
+            self.scratch.run(&TestCommand::shell(&command, self.recipe.build_timeout))?;
         let whole = without_colour(&finished.streams.join("\n"));
         let read = |file: &str| self.store.blob(self.tree.resolve(file)?.1).ok();
         let logged = sarif(&whole, &sarif::Project { root: self.scratch.root(), read: &read });
         let has_log = logged.is_some();
-        let sarif::Report { warnings: found, failure } = logged.unwrap_or_else(|| {
+        let sarif::SarifReport { warnings: found, failure } = logged.unwrap_or_else(|| {
             let messages = messages::plain(&whole).into_iter().map(|(_, message)| message);
-            sarif::Report { warnings: messages.collect(), failure: None }
+            sarif::SarifReport { warnings: messages.collect(), failure: None }
         });
-        let warnings: Vec<Message> = found.into_iter().filter_map(|m| self.locate(m)).collect();
+        let warnings: Vec<ToolMessage> = found.into_iter().filter_map(|m| self.locate(m)).collect();
         let complaint = finished.output.lines().find(|line| !line.trim().is_empty());
         let trouble = match (finished.status, complaint) {
             (None, _) => Some("it ran out of time".into()),
@@ -203,15 +204,15 @@ impl<'v> Visit<'v> {
         };
         let (content, output) = (self.tree.digest(), self.keep(finished.output));
         let analysis = Analysis { content, command, trouble: trouble.clone(), warnings, output };
-        self.store(&Record::Analysis(analysis))?;
+        self.store(&StoreRecord::Analysis(analysis))?;
         Ok(trouble)
     }
 
-    fn locate(&self, message: Message) -> Option<Message> {
+    fn locate(&self, message: ToolMessage) -> Option<ToolMessage> {
         let file = self.tree.resolve(&self.scratch.shorten(&message.file))?.0.to_string();
         let source = self.source_line(&file, message.line).unwrap_or_default();
         let source = source.trim().chars().take(200).collect();
-        Some(Message { file, source, ..message })
+        Some(ToolMessage { file, source, ..message })
     }
 
     fn source_line(&self, file: &str, line: u32) -> Option<String> {

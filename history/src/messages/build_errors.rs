@@ -1,6 +1,6 @@
 //! The errors of a failed build, each with its kind, from the wording of gcc, clang and rustc.
 
-use super::{Message, Severity, plain};
+use super::{Severity, ToolMessage, plain};
 
 const LINK: &[&str] = &["undefined reference", "undefined symbol", "multiple definition"];
 
@@ -35,12 +35,13 @@ const KINDS: &[(&str, &[&str])] = &[
     ),
 ];
 
-pub(crate) fn build_errors(output: &str) -> Vec<(String, Message)> {
+pub(crate) fn build_errors(output: &str) -> Vec<(String, ToolMessage)> {
     let located = plain(output).into_iter().filter(|(severity, _)| *severity == Severity::Error);
     let mut errors: Vec<_> = located.map(|(_, message)| (kind(&message).into(), message)).collect();
     for line in output.lines() {
         let Some(start) = LINK.iter().find_map(|phrase| line.find(phrase)) else { continue };
-        let error = ("link".into(), Message { text: line[start..].into(), ..Message::default() });
+        let error =
+            ("link".into(), ToolMessage { text: line[start..].into(), ..ToolMessage::default() });
         if !errors.contains(&error) {
             errors.push(error);
         }
@@ -59,7 +60,7 @@ pub(crate) fn has_compiler_error(output: &str) -> bool {
     })
 }
 
-fn kind(message: &Message) -> &'static str {
+fn kind(message: &ToolMessage) -> &'static str {
     let holds = |phrases: &[&str]| phrases.iter().any(|phrase| message.text.contains(phrase));
     match KINDS.iter().find(|(_, phrases)| holds(phrases)) {
         _ if message.rule.as_ref().is_some_and(|rule| rule.starts_with("-Werror")) => "warning",

@@ -9,7 +9,7 @@ use ttd_text::Untrusted;
 pub(crate) use build_errors::{build_errors, has_compiler_error};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Message {
+pub struct ToolMessage {
     /// Empty if it names no place.
     pub file: String,
     pub line: u32,
@@ -21,7 +21,7 @@ pub struct Message {
     pub source: String,
 }
 
-impl std::fmt::Display for Message {
+impl std::fmt::Display for ToolMessage {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let place = (!self.file.is_empty()).then(|| format!("{}:{}: ", self.file, self.line));
         let rule = self.rule.as_ref().map(|rule| format!(" [{rule}]"));
@@ -37,8 +37,8 @@ pub(crate) enum Severity {
 }
 
 /// Every message once, in order. Notes, which only explain another, are left out.
-pub(crate) fn plain(output: &str) -> Vec<(Severity, Message)> {
-    let mut messages: Vec<(Severity, Message)> = Vec::new();
+pub(crate) fn plain(output: &str) -> Vec<(Severity, ToolMessage)> {
+    let mut messages: Vec<(Severity, ToolMessage)> = Vec::new();
     let mut lines = output.lines().peekable();
     while let Some(line) = lines.next() {
         let found = match lines.peek().and_then(|next| next.trim_start().strip_prefix("--> ")) {
@@ -57,7 +57,11 @@ pub(crate) fn plain(output: &str) -> Vec<(Severity, Message)> {
 }
 
 /// `error[E0308]: mismatched types`, above `--> src/main.rs:3:9`.
-fn rustc_message(heading: &str, place: &str, lint: Option<&str>) -> Option<(Severity, Message)> {
+fn rustc_message(
+    heading: &str,
+    place: &str,
+    lint: Option<&str>,
+) -> Option<(Severity, ToolMessage)> {
     let (label, text) = heading.split_once(": ")?;
     let (label, code) = label.split_once('[').map_or((label, None), |(a, b)| (a, Some(b)));
     let severity = match label {
@@ -67,12 +71,12 @@ fn rustc_message(heading: &str, place: &str, lint: Option<&str>) -> Option<(Seve
     };
     let (file, line, _) = split_place(place)?;
     let rule = code.map(|code| code.trim_end_matches(']')).or(lint).map(String::from);
-    Some((severity, Message { file, line, text: text.into(), rule, ..Message::default() }))
+    Some((severity, ToolMessage { file, line, text: text.into(), rule, ..ToolMessage::default() }))
 }
 
 /// `main.c:3:9: warning: unused variable [-Wunused]`, of which the column, the severity and the
 /// rule may be missing.
-fn located_message(line: &str) -> Option<(Severity, Message)> {
+fn located_message(line: &str) -> Option<(Severity, ToolMessage)> {
     let (file, line, rest) = split_place(line)?;
     let column = rest.split_once(':').filter(|(column, _)| column.parse::<u32>().is_ok());
     let rest = column.map_or(rest, |(_, rest)| rest).trim();
@@ -89,7 +93,7 @@ fn located_message(line: &str) -> Option<(Severity, Message)> {
         _ => (text, None),
     };
     let is_message = text.contains(char::is_alphabetic) && !text.starts_with("required from");
-    let message = Message { file, line, text: text.into(), rule, ..Message::default() };
+    let message = ToolMessage { file, line, text: text.into(), rule, ..ToolMessage::default() };
     is_message.then_some((severity, message))
 }
 

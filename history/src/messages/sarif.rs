@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Deserializer, Value};
 
-use super::Message;
+use super::ToolMessage;
 
 /// Base URIs rest on each other, and in a faulty log may go round in a circle.
 const MOST_BASES: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct SarifReport {
     /// Each file is relative to the project, if it is in there.
-    pub warnings: Vec<Message>,
+    pub warnings: Vec<ToolMessage>,
     /// What the tool said, if it says that it failed.
     pub failure: Option<String>,
 }
@@ -25,8 +25,8 @@ pub(crate) struct Project<'p> {
 
 /// Every log in the output, or `None` if it holds no log. A tool that is run once a file prints
 /// several, and some print progress around them.
-pub(crate) fn sarif(output: &str, project: &Project<'_>) -> Option<Report> {
-    let mut report: Option<Report> = None;
+pub(crate) fn sarif(output: &str, project: &Project<'_>) -> Option<SarifReport> {
+    let mut report: Option<SarifReport> = None;
     let mut rest = output;
     while !rest.is_empty() {
         rest = rest.trim_start_matches(['\u{feff}', ' ', '\t']);
@@ -83,7 +83,7 @@ fn is_problem(result: &Value) -> bool {
     is_doubtful && result["baselineState"] != "absent" && !each(&result["suppressions"]).any(holds)
 }
 
-fn warning(run: &Value, result: &Value, project: &Project<'_>) -> Option<Message> {
+fn warning(run: &Value, result: &Value, project: &Project<'_>) -> Option<ToolMessage> {
     let mut places = each(&result["locations"]).filter_map(|it| it.get("physicalLocation"));
     let place = places.find(|place| place.get("artifactLocation").is_some());
     let artifact = place.map_or(&result["analysisTarget"], |place| &place["artifactLocation"]);
@@ -94,12 +94,12 @@ fn warning(run: &Value, result: &Value, project: &Project<'_>) -> Option<Message
     let strings = [&rule["messageStrings"], &component["globalMessageStrings"]];
     let message = &result["message"];
     let otherwise = || rule["shortDescription"]["text"].as_str().or(message["id"].as_str());
-    Some(Message {
+    Some(ToolMessage {
         line: place.and_then(|place| line_of(&place["region"], &file, project)).unwrap_or(0),
         text: text(message, &strings).unwrap_or_else(|| otherwise().unwrap_or_default().into()),
         rule: id.or(rule["id"].as_str()).map(String::from),
         file,
-        ..Message::default()
+        ..ToolMessage::default()
     })
 }
 
@@ -229,13 +229,13 @@ mod tests {
 
     use super::*;
 
-    fn read(output: &str) -> Option<Report> {
+    fn read(output: &str) -> Option<SarifReport> {
         let read = |_: &str| Some("caf\u{e9}\nb\nc\n".into());
         sarif(output, &Project { root: Path::new("/my project"), read: &read })
     }
 
-    fn lines(report: Option<Report>) -> Vec<String> {
-        report.unwrap().warnings.iter().map(Message::to_string).collect()
+    fn lines(report: Option<SarifReport>) -> Vec<String> {
+        report.unwrap().warnings.iter().map(ToolMessage::to_string).collect()
     }
 
     fn at(artifact: Value, region: Value) -> Value {

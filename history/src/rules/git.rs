@@ -21,7 +21,7 @@ pub const IGNORE_FILE: &str = ".gitignore";
 const PLACES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
 /// Changes whenever a file is written, replaced, made or removed.
-type Stamp = Option<(u64, u64, i64, i64)>;
+type RulesStamp = Option<(u64, u64, i64, i64)>;
 
 /// The project's own folder, or a repository inside it.
 pub struct Repository {
@@ -33,7 +33,7 @@ pub struct Repository {
     /// Why git could not be asked about a repository that is there.
     pub trouble: Option<String>,
     /// The files that all this rests on.
-    sources: Vec<(PathBuf, Stamp)>,
+    sources: Vec<(PathBuf, RulesStamp)>,
 }
 
 impl Repository {
@@ -133,7 +133,7 @@ fn ask(place: &Path, is_project: bool, words: &[&str]) -> Result<Vec<u8>, String
     }
 }
 
-fn stamp(file: &Path) -> Stamp {
+fn stamp(file: &Path) -> RulesStamp {
     let metadata = fs::metadata(file).ok()?;
     Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
 }

@@ -46,7 +46,7 @@ struct Folder {
     is_ignored: bool,
 }
 
-pub struct Rules {
+pub struct IgnoreRules {
     root: PathBuf,
     folders: BTreeMap<RelativePath, Folder>,
     /// The root, and each submodule or other repository that has been entered.
@@ -57,7 +57,7 @@ pub struct Rules {
     warned: BTreeSet<String>,
 }
 
-impl Rules {
+impl IgnoreRules {
     pub fn new(root: &Path) -> Self {
         let (folders, repositories, warnings, warned) = Default::default();
         let [leftovers, credentials] =

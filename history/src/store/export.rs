@@ -11,12 +11,12 @@ use std::path::Path;
 
 use super::frames::MAGIC;
 use super::rewrite::NewContents;
-use super::{FILE, FOLDER, Record, Snapshot, Store};
+use super::{FILE, FOLDER, Store, StoreRecord, StoredSave};
 use crate::error::{Attempt, Error, Result};
-use crate::messages::{Message, mentions};
+use crate::messages::{ToolMessage, mentions};
 use crate::results::{Analysis, Judgement};
-use crate::rules::{self, IgnoreDecision, Rules};
-use crate::tree::{Digest, Entry, RelativePath, Tree};
+use crate::rules::{self, IgnoreDecision, IgnoreRules};
+use crate::tree::{Digest, RelativePath, Tree, TreeEntry};
 
 const NO_OUTPUT: &str = "[not exported: it may quote a file that the export leaves out]\n";
 
@@ -56,7 +56,7 @@ impl Store {
         // A project's own file may have been opened by its path, as an export is.
         let path = self.path.canonicalize().to("open", &self.path)?;
         let around = path.ancestors().nth(2).filter(|it| path == it.join(FOLDER).join(FILE));
-        let mut rules = self.project().or(around).map(Rules::new);
+        let mut rules = self.project().or(around).map(IgnoreRules::new);
         let mut private = HashSet::new();
         for (path, entry) in self.snapshots.iter().flat_map(|snapshot| &snapshot.changes) {
             if let Some((rules, entry)) = rules.as_mut().zip(*entry)
@@ -78,11 +78,11 @@ impl Store {
         })
     }
 
-    fn is_private(&self, rules: &mut Rules, path: &RelativePath, entry: Entry) -> bool {
+    fn is_private(&self, rules: &mut IgnoreRules, path: &RelativePath, entry: TreeEntry) -> bool {
         match (rules.ruling_from_the_top(path, entry.is_folder()), entry) {
             (IgnoreDecision::LeaveOut | IgnoreDecision::Credential, _) => true,
             // A content that is lost is not exported in any case.
-            (IgnoreDecision::Usual, Entry::File(content, _)) => {
+            (IgnoreDecision::Usual, TreeEntry::File(content, _)) => {
                 self.blob(content).is_ok_and(|bytes| rules::is_private_key(&bytes))
             }
             (IgnoreDecision::Usual | IgnoreDecision::Keep, _) => false,
@@ -92,20 +92,20 @@ impl Store {
 
 struct Omission<'s> {
     store: &'s Store,
-    private: HashSet<(&'s RelativePath, Entry)>,
+    private: HashSet<(&'s RelativePath, TreeEntry)>,
     contents: NewContents,
 }
 
 impl Omission<'_> {
     /// Each snapshot must come just before its results.
-    fn apply(&mut self, mut records: Vec<Record>) -> Vec<Record> {
+    fn apply(&mut self, mut records: Vec<StoreRecord>) -> Vec<StoreRecord> {
         let (mut whole, mut kept) = (Tree::default(), Tree::default());
         // Saves that differed only in what is left out keep results of their own.
         let mut variants: HashMap<Digest, HashMap<Digest, u32>> = HashMap::new();
         let (mut id, mut content, mut lacks_files) = (0, Digest::of(b""), false);
         for record in &mut records {
             match record {
-                Record::Snapshot(snapshot) => {
+                StoreRecord::Snapshot(snapshot) => {
                     whole.apply(&snapshot.changes);
                     let is_sound = whole.digest().variant(snapshot.variant) == snapshot.content;
                     self.drop_changes(snapshot, &kept);
@@ -118,7 +118,7 @@ impl Omission<'_> {
                     (id, content) = (snapshot.id, snapshot.content);
                     lacks_files = kept.files().count() < whole.files().count();
                 }
-                Record::Judgement(judgement) => {
+                StoreRecord::Judgement(judgement) => {
                     judgement.content = content;
                     if lacks_files {
                         let analyses = self.store.analysers().iter();
@@ -127,33 +127,38 @@ impl Omission<'_> {
                         self.drop_test_output(judgement, &warnings, &kept);
                     }
                 }
-                Record::Analysis(analysis) => {
+                StoreRecord::Analysis(analysis) => {
                     analysis.content = content;
                     if lacks_files {
                         self.drop_analysis_output(analysis, &kept);
                     }
                 }
-                Record::Settings(_) | Record::Trial { .. } => {}
+                StoreRecord::Settings(_) | StoreRecord::Trial { .. } => {}
             }
         }
         records
     }
 
-    fn drop_changes(&self, snapshot: &mut Snapshot, kept: &Tree) {
+    fn drop_changes(&self, snapshot: &mut StoredSave, kept: &Tree) {
         snapshot.changes.retain_mut(|(path, entry)| {
             entry.take_if(|entry| self.private.contains(&(&*path, *entry)));
             entry.as_ref() != kept.entries.get(path)
         });
     }
 
-    fn drop_test_output(&mut self, judgement: &mut Judgement, warnings: &[&Message], kept: &Tree) {
+    fn drop_test_output(
+        &mut self,
+        judgement: &mut Judgement,
+        warnings: &[&ToolMessage],
+        kept: &Tree,
+    ) {
         judgement.borrowed.clear();
         if let Some(build) = &mut judgement.build {
             build.output = self.add(NO_OUTPUT.into());
             for (_, error) in
                 build.errors.iter_mut().filter(|it| kept.resolve(&it.1.file).is_none())
             {
-                *error = Message { text: NO_OUTPUT.trim().into(), ..Message::default() };
+                *error = ToolMessage { text: NO_OUTPUT.trim().into(), ..ToolMessage::default() };
             }
         }
         for test in judgement.stages.iter_mut().flat_map(|stage| &mut stage.tests) {

@@ -25,14 +25,14 @@ pub fn file_header() -> Vec<u8> {
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-pub enum Kind {
+pub enum StoreFrameKind {
     Blob = b'B',
     Record = b'R',
 }
 
 #[derive(Clone, Copy)]
-pub struct Frame {
-    pub kind: Kind,
+pub struct StoreFrame {
+    pub kind: StoreFrameKind,
     /// Of the content before compression, as is the length.
     pub digest: Digest,
     pub length: u32,
@@ -40,7 +40,7 @@ pub struct Frame {
     pub offset: u64,
 }
 
-impl Frame {
+impl StoreFrame {
     pub fn end(&self) -> u64 {
         self.offset + HEADER as u64 + u64::from(self.packed_length)
     }
@@ -55,7 +55,9 @@ impl Frame {
     }
 
     fn parse(offset: u64, header: &[u8; HEADER]) -> Option<Self> {
-        let kind = [Kind::Blob, Kind::Record].into_iter().find(|&kind| kind as u8 == header[0])?;
+        let kind = [StoreFrameKind::Blob, StoreFrameKind::Record]
+            .into_iter()
+            .find(|&kind| kind as u8 == header[0])?;
         let (checked, sum) = header.split_at(CHECKED);
         (check(offset, checked) == sum).then_some(Self {
             kind,
@@ -91,7 +93,7 @@ fn check(offset: u64, checked: &[u8]) -> [u8; 8] {
 
 /// The whole frames from `offset` on. What is not a frame is stepped over, which leaves a gap
 /// between two of them. An unfinished frame at the end is being written, or its writer was killed.
-pub fn scan(file: &File, mut offset: u64) -> io::Result<Vec<Frame>> {
+pub fn scan(file: &File, mut offset: u64) -> io::Result<Vec<StoreFrame>> {
     let size = file.metadata()?.len();
     let mut reader = BufReader::new(file);
     reader.seek(SeekFrom::Start(offset))?;
@@ -102,7 +104,7 @@ pub fn scan(file: &File, mut offset: u64) -> io::Result<Vec<Frame>> {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
             result => result?,
         }
-        match Frame::parse(offset, &header) {
+        match StoreFrame::parse(offset, &header) {
             Some(frame) if frame.end() > size => break,
             Some(frame) => {
                 reader.seek_relative(frame.packed_length.into())?;

@@ -21,11 +21,11 @@ use ttd_text::Untrusted;
 use crate::config::Analyser;
 use crate::error::{Attempt, Error, Result};
 use crate::results::{Analysis, Judgement};
-use crate::tree::{Change, Digest, Entry, RelativePath, Tree};
+use crate::tree::{Digest, PathChange, RelativePath, Tree, TreeEntry};
 pub use export::Exported;
 pub(crate) use frames::LARGEST;
-use frames::{FILE_HEADER, FORMAT, Frame, Kind};
-pub(crate) use writer::Writer;
+use frames::{FILE_HEADER, FORMAT, StoreFrame, StoreFrameKind};
+pub(crate) use writer::StoreWriter;
 
 /// Where in a project its history is kept.
 pub const FOLDER: &str = ".ttd";
@@ -39,7 +39,7 @@ const LATEST_TIME: u64 = 1 << 48;
 pub type SaveId = u32;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct StoredSave {
     pub id: SaveId,
     /// Milliseconds since 1970.
     pub time: u64,
@@ -49,11 +49,11 @@ pub struct Snapshot {
     #[serde(default)]
     pub variant: u32,
     /// Since the snapshot before, in order of path.
-    pub(crate) changes: Vec<Change>,
+    pub(crate) changes: Vec<PathChange>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Settings {
+pub(crate) struct StoreSettings {
     /// All that are in use.
     pub analysers: Vec<Analyser>,
     /// Those of them that were asked for on the command line, and not in `ttd.toml`.
@@ -62,9 +62,9 @@ pub(crate) struct Settings {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Record {
-    Settings(Settings),
-    Snapshot(Snapshot),
+pub(crate) enum StoreRecord {
+    Settings(StoreSettings),
+    Snapshot(StoredSave),
     Judgement(Judgement),
     Analysis(Analysis),
     /// Whether something held of a tree that was never saved.
@@ -82,9 +82,9 @@ pub struct Store {
     /// Just after the last whole frame that has been read.
     end: u64,
     is_damaged: bool,
-    blobs: HashMap<Digest, Frame>,
-    settings: Settings,
-    snapshots: Vec<Snapshot>,
+    blobs: HashMap<Digest, StoreFrame>,
+    settings: StoreSettings,
+    snapshots: Vec<StoredSave>,
     judgements: HashMap<Digest, Judgement>,
     analyses: HashMap<(Digest, String), Analysis>,
     trials: HashMap<Digest, bool>,
@@ -161,7 +161,7 @@ impl Store {
             end: FILE_HEADER,
             is_damaged: false,
             blobs: HashMap::new(),
-            settings: Settings::default(),
+            settings: StoreSettings::default(),
             snapshots: Vec::new(),
             judgements: HashMap::new(),
             analyses: HashMap::new(),
@@ -188,15 +188,15 @@ impl Store {
 
     fn read_new_frames(&mut self) -> Result<bool> {
         let frames = frames::scan(&self.file, self.end).to("read", &self.path)?;
-        let records = frames.iter().filter(|frame| frame.kind == Kind::Record);
+        let records = frames.iter().filter(|frame| frame.kind == StoreFrameKind::Record);
         let unpacked: u64 = records.map(|frame| u64::from(frame.length)).sum();
-        let size = frames.last().map_or(0, Frame::end);
+        let size = frames.last().map_or(0, StoreFrame::end);
         if self.project.is_none() && unpacked > LARGEST + size * BEST_PACKING {
             return Err(self.damage("it unpacks to far more than any history of its size"));
         }
         for frame in &frames {
             self.is_damaged |= frame.offset != self.end;
-            if frame.kind == Kind::Blob {
+            if frame.kind == StoreFrameKind::Blob {
                 self.blobs.insert(frame.digest, *frame);
             } else if let Some(json) = frame.content(&self.file).to("read", &self.path)? {
                 let record = serde_json::from_slice(&json).map_err(|error| self.damage(error))?;
@@ -209,10 +209,10 @@ impl Store {
         Ok(!frames.is_empty())
     }
 
-    fn take(&mut self, record: Record) -> Result<()> {
+    fn take(&mut self, record: StoreRecord) -> Result<()> {
         match record {
-            Record::Settings(settings) => self.settings = settings,
-            Record::Snapshot(snapshot) => {
+            StoreRecord::Settings(settings) => self.settings = settings,
+            StoreRecord::Snapshot(snapshot) => {
                 let follows = self.snapshots.last().is_none_or(|last| last.id < snapshot.id);
                 let is_sorted = snapshot.changes.is_sorted_by(|a, b| a.0 < b.0);
                 if !follows || !is_sorted || snapshot.time > LATEST_TIME {
@@ -220,13 +220,13 @@ impl Store {
                 }
                 self.snapshots.push(snapshot);
             }
-            Record::Judgement(judgement) => {
+            StoreRecord::Judgement(judgement) => {
                 self.judgements.insert(judgement.content, judgement);
             }
-            Record::Analysis(analysis) => {
+            StoreRecord::Analysis(analysis) => {
                 self.analyses.insert((analysis.content, analysis.command.clone()), analysis);
             }
-            Record::Trial { question, answer } => {
+            StoreRecord::Trial { question, answer } => {
                 self.trials.insert(question, answer);
             }
         }
@@ -278,20 +278,24 @@ impl Store {
         &self.settings.analysers
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &StoreSettings {
         &self.settings
     }
 
-    pub(crate) fn change_settings(&mut self, settings: Settings) -> Result<()> {
-        if self.settings == settings { Ok(()) } else { self.append(&Record::Settings(settings)) }
+    pub(crate) fn change_settings(&mut self, settings: StoreSettings) -> Result<()> {
+        if self.settings == settings {
+            Ok(())
+        } else {
+            self.append(&StoreRecord::Settings(settings))
+        }
     }
 
     /// Oldest first.
-    pub fn snapshots(&self) -> &[Snapshot] {
+    pub fn snapshots(&self) -> &[StoredSave] {
         &self.snapshots
     }
 
-    pub fn snapshot(&self, id: SaveId) -> Result<&Snapshot> {
+    pub fn snapshot(&self, id: SaveId) -> Result<&StoredSave> {
         self.up_to(id).last().filter(|snapshot| snapshot.id == id).ok_or_else(|| {
             Error::Refused(match (self.snapshots.first(), self.snapshots.last()) {
                 (Some(first), Some(last)) => {
@@ -302,7 +306,7 @@ impl Store {
         })
     }
 
-    fn up_to(&self, id: SaveId) -> &[Snapshot] {
+    fn up_to(&self, id: SaveId) -> &[StoredSave] {
         &self.snapshots[..self.snapshots.partition_point(|snapshot| snapshot.id <= id)]
     }
 
@@ -326,17 +330,17 @@ impl Store {
     }
 
     /// The files that differ between two saves, as they are in each. Save 0 has no files.
-    pub fn differences(&self, saves: [SaveId; 2]) -> Vec<(&RelativePath, [Option<Entry>; 2])> {
+    pub fn differences(&self, saves: [SaveId; 2]) -> Vec<(&RelativePath, [Option<TreeEntry>; 2])> {
         let [older, newer] = [saves[0].min(saves[1]), saves[0].max(saves[1])];
         let between = &self.up_to(newer)[self.up_to(older).len()..];
         let changes = between.iter().flat_map(|snapshot| &snapshot.changes);
         let paths: BTreeSet<&RelativePath> = changes.map(|(path, _)| path).collect();
         let sides = paths.into_iter().map(|path| (path, saves.map(|id| self.file_at(id, path))));
-        sides.filter(|(_, [before, after])| Entry::is_edit(*before, *after)).collect()
+        sides.filter(|(_, [before, after])| TreeEntry::is_edit(*before, *after)).collect()
     }
 
-    fn file_at(&self, id: SaveId, path: &RelativePath) -> Option<Entry> {
-        let latest = self.up_to(id).iter().rev().find_map(|Snapshot { changes, .. }| {
+    fn file_at(&self, id: SaveId, path: &RelativePath) -> Option<TreeEntry> {
+        let latest = self.up_to(id).iter().rev().find_map(|StoredSave { changes, .. }| {
             changes.binary_search_by(|change| change.0.cmp(path)).ok().map(|at| changes[at].1)
         });
         latest.flatten().filter(|entry| !entry.is_folder())

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::frames::{FILE_HEADER, file_header};
 use super::writer::Appender;
-use super::{Record, SaveId, Store};
+use super::{SaveId, Store, StoreRecord};
 use crate::error::{Attempt, Result};
 use crate::tree::Digest;
 
@@ -28,7 +28,7 @@ impl Store {
     /// A file beside `target` that only its owner can read.
     pub(super) fn rewrite(
         &self,
-        records: &[Record],
+        records: &[StoreRecord],
         added: &NewContents,
         target: &Path,
     ) -> Result<NamedTempFile> {
@@ -54,8 +54,8 @@ impl Store {
         Ok(new)
     }
 
-    pub(super) fn records_from(&self, first: SaveId) -> Vec<Record> {
-        let mut records = vec![Record::Settings(self.settings.clone())];
+    pub(super) fn records_from(&self, first: SaveId) -> Vec<StoreRecord> {
+        let mut records = vec![StoreRecord::Settings(self.settings.clone())];
         let mut seen = HashSet::new();
         for snapshot in self.snapshots.iter().filter(|snapshot| snapshot.id >= first) {
             let (id, mut kept) = (snapshot.id, snapshot.clone());
@@ -63,27 +63,27 @@ impl Store {
                 let entries = self.unchecked_tree(id).entries.into_iter();
                 kept.changes = entries.map(|(path, entry)| (path, Some(entry))).collect();
             }
-            records.push(Record::Snapshot(kept));
+            records.push(StoreRecord::Snapshot(kept));
             if seen.insert(snapshot.content) {
-                records.extend(self.judgement(id).cloned().map(Record::Judgement));
+                records.extend(self.judgement(id).cloned().map(StoreRecord::Judgement));
                 let analyses = self.analysers().iter().filter_map(|each| self.analysis(id, each));
-                records.extend(analyses.cloned().map(Record::Analysis));
+                records.extend(analyses.cloned().map(StoreRecord::Analysis));
             }
         }
         records
     }
 }
 
-fn contents(record: &Record) -> Vec<Digest> {
+fn contents(record: &StoreRecord) -> Vec<Digest> {
     match record {
-        Record::Snapshot(snapshot) => {
+        StoreRecord::Snapshot(snapshot) => {
             snapshot.changes.iter().filter_map(|change| change.1?.content()).collect()
         }
-        Record::Judgement(judgement) => {
+        StoreRecord::Judgement(judgement) => {
             let build = judgement.build.iter().map(|build| build.output);
             build.chain(judgement.tests().filter_map(|test| test.output)).collect()
         }
-        Record::Analysis(analysis) => vec![analysis.output],
-        Record::Settings(_) | Record::Trial { .. } => Vec::new(),
+        StoreRecord::Analysis(analysis) => vec![analysis.output],
+        StoreRecord::Settings(_) | StoreRecord::Trial { .. } => Vec::new(),
     }
 }

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::frames::{FORMAT, Frame, Kind, LARGEST, file_header};
-use super::{Record, Store};
+use super::frames::{FORMAT, LARGEST, StoreFrame, StoreFrameKind, file_header};
+use super::{Store, StoreRecord};
 use crate::error::{Attempt, Error, Result};
 use crate::tree::Digest;
 
@@ -29,27 +29,27 @@ impl Appender {
     }
 
     pub fn blob(&mut self, content: &[u8]) -> Result<()> {
-        self.pack(Kind::Blob, Digest::of(content), content)
+        self.pack(StoreFrameKind::Blob, Digest::of(content), content)
     }
 
-    pub fn record(&mut self, record: &Record) -> Result<()> {
+    pub fn record(&mut self, record: &StoreRecord) -> Result<()> {
         let json = serde_json::to_vec(record).to("write", &self.path)?;
-        self.pack(Kind::Record, Digest::of(&json), &json)
+        self.pack(StoreFrameKind::Record, Digest::of(&json), &json)
     }
 
-    fn pack(&mut self, kind: Kind, digest: Digest, content: &[u8]) -> Result<()> {
+    fn pack(&mut self, kind: StoreFrameKind, digest: Digest, content: &[u8]) -> Result<()> {
         if content.len() as u64 > LARGEST {
             let size = content.len() >> 20;
             return Err(Error::Refused(format!("{size} MiB is too much to store in one piece")));
         }
         let packed = self.compressor.compress(content).to("write", &self.path)?;
         let (length, packed_length) = (content.len() as u32, packed.len() as u32);
-        self.copy(Frame { kind, digest, length, packed_length, offset: 0 }, &packed)
+        self.copy(StoreFrame { kind, digest, length, packed_length, offset: 0 }, &packed)
     }
 
-    pub fn copy(&mut self, frame: Frame, packed: &[u8]) -> Result<()> {
+    pub fn copy(&mut self, frame: StoreFrame, packed: &[u8]) -> Result<()> {
         let offset = self.offset + self.buffer.len() as u64;
-        self.buffer.extend(Frame { offset, ..frame }.header());
+        self.buffer.extend(StoreFrame { offset, ..frame }.header());
         self.buffer.extend(packed);
         if self.buffer.len() > BUFFERED { self.flush() } else { Ok(()) }
     }
@@ -63,7 +63,7 @@ impl Appender {
 }
 
 /// Holds the store's lock. What was added is sure to be there only after [`Self::finish`].
-pub(crate) struct Writer<'s> {
+pub(crate) struct StoreWriter<'s> {
     store: &'s mut Store,
     appender: Appender,
     added: HashSet<Digest>,
@@ -87,24 +87,24 @@ impl Store {
         }
     }
 
-    pub(crate) fn writer(&mut self) -> Result<Writer<'_>> {
+    pub(crate) fn writer(&mut self) -> Result<StoreWriter<'_>> {
         let file = self.lock()?;
         if file.metadata().to("read", &self.path)?.len() > self.end {
             // The rest is a frame whose writer was killed.
             file.set_len(self.end).to("write", &self.path)?;
         }
         let appender = Appender::new(&self.path, file, self.end)?;
-        Ok(Writer { store: self, appender, added: HashSet::new() })
+        Ok(StoreWriter { store: self, appender, added: HashSet::new() })
     }
 
-    pub(crate) fn append(&mut self, record: &Record) -> Result<()> {
+    pub(crate) fn append(&mut self, record: &StoreRecord) -> Result<()> {
         let mut writer = self.writer()?;
         writer.record(record)?;
         writer.finish()
     }
 }
 
-impl Writer<'_> {
+impl StoreWriter<'_> {
     pub fn store(&self) -> &Store {
         self.store
     }
@@ -112,14 +112,14 @@ impl Writer<'_> {
     pub fn blob(&mut self, content: &[u8]) -> Result<Digest> {
         let digest = Digest::of(content);
         if !self.store.has(digest) && self.added.insert(digest) {
-            self.appender.pack(Kind::Blob, digest, content)?;
+            self.appender.pack(StoreFrameKind::Blob, digest, content)?;
         }
         Ok(digest)
     }
 
-    pub fn record(&mut self, record: &Record) -> Result<()> {
+    pub fn record(&mut self, record: &StoreRecord) -> Result<()> {
         // Only snapshots differ between the formats, and all that an older one holds is still valid.
-        if self.store.format < FORMAT && matches!(record, Record::Snapshot(_)) {
+        if self.store.format < FORMAT && matches!(record, StoreRecord::Snapshot(_)) {
             self.appender.file.write_all_at(&file_header(), 0).to("write", &self.store.path)?;
             self.store.format = FORMAT;
         }

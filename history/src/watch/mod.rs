@@ -21,9 +21,9 @@ use nix::sys::inotify::{AddWatchFlags as Mask, InotifyEvent};
 use crate::clock;
 use crate::error::{Attempt, Error, Result};
 use crate::rules::{IgnoreDecision, RULE_FILES};
-use crate::store::{FOLDER, Record, SaveId, Snapshot, Store};
-use crate::tree::{Change, Entry, Mode, RelativePath, Tree};
-use scan::{Found, Scanner};
+use crate::store::{FOLDER, SaveId, Store, StoreRecord, StoredSave};
+use crate::tree::{FileMode, PathChange, RelativePath, Tree, TreeEntry};
+use scan::{ScannedEntries, Scanner};
 
 /// A save is over when nothing has happened for this long.
 const QUIET: Duration = Duration::from_millis(20);
@@ -64,7 +64,7 @@ pub struct Watcher {
     /// As of the last snapshot.
     tree: Tree,
     /// Folders made or removed since then, and modes that it lacks. They go along with the next.
-    unstored: BTreeMap<RelativePath, Option<Entry>>,
+    unstored: BTreeMap<RelativePath, Option<TreeEntry>>,
     marked: BTreeSet<RelativePath>,
     burst: Option<Activity>,
     /// Files that are being written, and so may be incomplete.
@@ -246,7 +246,7 @@ impl Watcher {
         let known = self.unstored.get(folder).copied();
         let known = known.unwrap_or_else(|| self.tree.entries.get(folder).copied());
         let metadata = self.scanner.root.join(folder.as_path()).symlink_metadata();
-        metadata.is_ok_and(|now| known != Some(Entry::Folder(Mode::new(now.mode()))))
+        metadata.is_ok_and(|now| known != Some(TreeEntry::Folder(FileMode::new(now.mode()))))
     }
 
     /// A link is made with no write to follow.
@@ -265,12 +265,12 @@ impl Watcher {
             self.store.snapshots().is_empty()
                 || !self.open.contains_key(path) && !self.marked.contains(path)
         };
-        let changes: Vec<Change> =
+        let changes: Vec<PathChange> =
             changes.into_iter().filter(|(path, _)| is_steady(path)).collect();
         let files = changes.iter().filter(|(path, new)| {
             match (self.tree.entries.get(path).copied(), *new) {
-                (None, Some(Entry::Folder(_))) | (Some(Entry::Folder(_)), None) => false,
-                (old, new) => Entry::is_edit(old, new),
+                (None, Some(TreeEntry::Folder(_))) | (Some(TreeEntry::Folder(_)), None) => false,
+                (old, new) => TreeEntry::is_edit(old, new),
             }
         });
         let files: Vec<RelativePath> = files.map(|(path, _)| path.clone()).collect();
@@ -289,22 +289,28 @@ impl Watcher {
         }
         let id = last.map_or(1, |last| last.id.saturating_add(1));
         let time = time.max(last.map_or(0, |last| last.time));
-        let changes: Vec<Change> = std::mem::take(&mut self.unstored).into_iter().collect();
+        let changes: Vec<PathChange> = std::mem::take(&mut self.unstored).into_iter().collect();
         self.tree.apply(&changes);
         let content = self.tree.digest();
-        writer.record(&Record::Snapshot(Snapshot { id, time, content, variant: 0, changes }))?;
+        writer.record(&StoreRecord::Snapshot(StoredSave {
+            id,
+            time,
+            content,
+            variant: 0,
+            changes,
+        }))?;
         writer.finish()?;
         Ok(Some(Stored { id, time, files }))
     }
 
     /// Stores the contents at the marked paths, and returns how they differ from the last snapshot.
-    fn read_marked(&mut self) -> Result<Vec<Change>> {
+    fn read_marked(&mut self) -> Result<Vec<PathChange>> {
         let marked = std::mem::take(&mut self.marked);
         self.burst = None;
         let mut writer = self.store.writer()?;
         let mut changes = Vec::new();
         for path in marked.iter().filter(|path| !path.folders().any(|f| marked.contains(&f))) {
-            let mut found = Found::new();
+            let mut found = ScannedEntries::new();
             self.scanner.scan(path, &mut writer, &mut found)?;
             self.unstored.retain(|folder, _| !folder.as_path().starts_with(path.as_path()));
             let gone = path.within(&self.tree.entries).filter(|old| !found.contains_key(old.0));

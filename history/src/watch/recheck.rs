@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::rules::{IgnoreDecision, Rules};
+use crate::rules::{IgnoreDecision, IgnoreRules};
 use crate::tree::RelativePath;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -21,14 +21,14 @@ const PAUSE_FACTOR: u32 = 100;
 const PATHS_AT_ONCE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+struct FileStamp {
     inode: u64,
     mode: u32,
     length: u64,
     times: [i64; 4],
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(it: &Metadata) -> Self {
         let times = [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()];
         Self { inode: it.ino(), mode: it.mode(), length: it.len(), times }
@@ -37,8 +37,8 @@ impl Stamp {
 
 /// `None` stands for a path that is not there.
 struct Stamps {
-    when_read: Option<Stamp>,
-    last_round: Option<Stamp>,
+    when_read: Option<FileStamp>,
+    last_round: Option<FileStamp>,
 }
 
 pub struct Recheck {
@@ -60,21 +60,21 @@ impl Recheck {
     }
 
     pub fn note_reading(&mut self, path: &RelativePath, metadata: &Metadata) {
-        let stamp = Some(Stamp::of(metadata));
+        let stamp = Some(FileStamp::of(metadata));
         self.stamps.insert(path.clone(), Stamps { when_read: stamp, last_round: stamp });
     }
 
     /// Looks at the next few paths. Returns those that have changed since they were read, but not
     /// since the last round, as a file that is still being written would have.
-    pub fn step(&mut self, root: &Path, rules: &mut Rules) -> Vec<RelativePath> {
+    pub fn step(&mut self, root: &Path, rules: &mut IgnoreRules) -> Vec<RelativePath> {
         let (started, round) = (Instant::now(), self.round.take());
         let start = round.as_ref().map_or(Unbounded, |(last, _)| Excluded(last.clone()));
         let (mut changed, mut folders, mut last) = (Vec::new(), Vec::new(), None);
         for (path, stamps) in self.stamps.range_mut((start, Unbounded)).take(PATHS_AT_ONCE) {
             let metadata = root.join(path.as_path()).symlink_metadata().ok();
-            let now = metadata.as_ref().map(Stamp::of);
+            let now = metadata.as_ref().map(FileStamp::of);
             let is_steady = std::mem::replace(&mut stamps.last_round, now) == now;
-            let identity = |stamp: Option<Stamp>| stamp.map(|it| (it.inode, it.mode));
+            let identity = |stamp: Option<FileStamp>| stamp.map(|it| (it.inode, it.mode));
             if now == stamps.when_read {
             } else if metadata.is_some_and(|it| it.is_dir())
                 && identity(now) == identity(stamps.when_read)
@@ -96,7 +96,7 @@ impl Recheck {
         changed
     }
 
-    fn add_new_paths(&mut self, root: &Path, folder: &RelativePath, rules: &mut Rules) {
+    fn add_new_paths(&mut self, root: &Path, folder: &RelativePath, rules: &mut IgnoreRules) {
         for entry in root.join(folder.as_path()).read_dir().into_iter().flatten().flatten() {
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
             if let Some(path) = folder.child(&entry.file_name())
@@ -119,7 +119,7 @@ mod tests {
     fn new_changed_and_removed_files_are_found_once_they_hold_still() {
         let project = tempfile::tempdir().unwrap();
         let (root, mut recheck) = (project.path(), Recheck::new());
-        let (top, mut rules) = (RelativePath::default(), Rules::new(root));
+        let (top, mut rules) = (RelativePath::default(), IgnoreRules::new(root));
         for name in ["changed", "removed", "same"] {
             fs::write(root.join(name), "1").unwrap();
             let metadata = root.join(name).metadata().unwrap();

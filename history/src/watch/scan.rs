@@ -13,20 +13,20 @@ use nix::sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, WatchDescript
 
 use super::recheck::Recheck;
 use crate::error::{Error, Result};
-use crate::rules::{IgnoreDecision, OWN_IGNORE_FILE, Rules, is_compiled, is_private_key};
-use crate::store::{LARGEST, Writer};
-use crate::tree::{Entry, Mode, RelativePath};
+use crate::rules::{IgnoreDecision, IgnoreRules, OWN_IGNORE_FILE, is_compiled, is_private_key};
+use crate::store::{LARGEST, StoreWriter};
+use crate::tree::{FileMode, RelativePath, TreeEntry};
 
 /// Larger files are stored only if git tracks them or `.ttdignore` asks for them.
 const LARGEST_USUAL: u64 = 32 << 20;
 
-pub type Found = BTreeMap<RelativePath, Entry>;
+pub type ScannedEntries = BTreeMap<RelativePath, TreeEntry>;
 
 pub struct Scanner {
     pub root: PathBuf,
     pub inotify: Inotify,
     pub folders: HashMap<WatchDescriptor, RelativePath>,
-    pub rules: Rules,
+    pub rules: IgnoreRules,
     pub recheck: Recheck,
 }
 
@@ -37,7 +37,7 @@ impl Scanner {
             root: root.into(),
             inotify: inotify.map_err(|cause| at_limit(cause, "max_user_instances"))?,
             folders: HashMap::new(),
-            rules: Rules::new(root),
+            rules: IgnoreRules::new(root),
             recheck: Recheck::new(),
         })
     }
@@ -46,8 +46,8 @@ impl Scanner {
     pub fn scan(
         &mut self,
         start: &RelativePath,
-        writer: &mut Writer<'_>,
-        found: &mut Found,
+        writer: &mut StoreWriter<'_>,
+        found: &mut ScannedEntries,
     ) -> Result<()> {
         self.rules.leave(start);
         self.recheck.forget(start);
@@ -57,9 +57,9 @@ impl Scanner {
                 Ok(None) => {}
                 Ok(Some(content)) => {
                     let entry = match content {
-                        Content::Folder(mode) => Entry::Folder(mode),
-                        Content::File(bytes, mode) => Entry::File(writer.blob(&bytes)?, mode),
-                        Content::Link(target) => Entry::Link(writer.blob(&target)?),
+                        Content::Folder(mode) => TreeEntry::Folder(mode),
+                        Content::File(bytes, mode) => TreeEntry::File(writer.blob(&bytes)?, mode),
+                        Content::Link(target) => TreeEntry::Link(writer.blob(&target)?),
                     };
                     found.insert(path, entry);
                 }
@@ -83,7 +83,7 @@ impl Scanner {
             Ok(metadata) => metadata,
             Err(cause) => return Ok(Err(cause)),
         };
-        let (kind, mode) = (metadata.file_type(), Mode::new(metadata.permissions().mode()));
+        let (kind, mode) = (metadata.file_type(), FileMode::new(metadata.permissions().mode()));
         let decision = if path.is_root() {
             IgnoreDecision::Keep
         } else {
@@ -122,8 +122,8 @@ impl Scanner {
 }
 
 enum Content {
-    Folder(Mode),
-    File(Vec<u8>, Mode),
+    Folder(FileMode),
+    File(Vec<u8>, FileMode),
     Link(Vec<u8>),
 }
 
@@ -157,7 +157,7 @@ fn read_file(
     if decision == IgnoreDecision::Usual && is_private_key(&bytes) {
         return Err(credential(path));
     }
-    Ok(Some(Content::File(bytes, Mode::new(metadata.permissions().mode()))))
+    Ok(Some(Content::File(bytes, FileMode::new(metadata.permissions().mode()))))
 }
 
 fn credential(path: &RelativePath) -> io::Error {

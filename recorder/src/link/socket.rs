@@ -14,7 +14,7 @@ use nix::sys::socket::{
 };
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
-use ttd_engine::Contents;
+use ttd_engine::FileDigest;
 use ttd_trace_format::FileId;
 
 /// The most that the saved caches of a run hold together.
@@ -76,7 +76,7 @@ impl FileIdentity {
         })
     }
 
-    pub fn contents(self, digest: u64) -> Contents {
+    pub fn contents(self, digest: u64) -> FileDigest {
         let (seconds, nanoseconds) = self.changed;
         let changed = (seconds as u64) << 30 | nanoseconds as u64;
         let words = [self.device, self.inode, self.length, changed ^ digest].map(u64::to_le_bytes);

@@ -2,7 +2,7 @@
 
 use iced_x86::{Instruction, InstructionInfoFactory, OpAccess};
 use ttd_engine::reg::{RAX, RBX, RCX, RDX, RSP};
-use ttd_engine::{Fault, Stop, flag};
+use ttd_engine::{GuestFault, Stop, flag};
 use ttd_trace_format::{Address, Effect, EventKind, InputKind, Register, SignalCause, Span};
 
 use super::Task;
@@ -56,7 +56,11 @@ impl Task {
     }
 
     /// Returns where execution goes on.
-    fn carry_out(&mut self, kind: InputKind, instruction: &Instruction) -> Result<Address, Fault> {
+    fn carry_out(
+        &mut self,
+        kind: InputKind,
+        instruction: &Instruction,
+    ) -> Result<Address, GuestFault> {
         let (eax, ecx) = (self.cpu.general[RAX] as u32, self.cpu.general[RCX] as u32);
         match kind {
             InputKind::Cpuid => {
@@ -81,7 +85,7 @@ impl Task {
                 );
             }
             InputKind::Xgetbv if ecx == 0 => self.set_pair(self.rt.cpuid.enabled_state()),
-            InputKind::Xgetbv => return Err(Fault::GENERAL_PROTECTION),
+            InputKind::Xgetbv => return Err(GuestFault::GENERAL_PROTECTION),
             InputKind::Descriptor => self.read_machine_state(instruction)?,
             InputKind::Transcendental => {
                 self.sample()?;
@@ -105,7 +109,7 @@ impl Task {
     }
 
     /// Runs the instruction at `pc` on this processor.
-    fn sample(&mut self) -> Result<(), Fault> {
+    fn sample(&mut self) -> Result<(), GuestFault> {
         loop {
             match self.rt.engine.sample(&mut self.cpu) {
                 // The instruction was fetched just now, so the shadow is recent enough.
@@ -117,7 +121,7 @@ impl Task {
     }
 
     /// Runs `sgdt`, `lar` or one of their kin, and logs all that it may have written.
-    fn read_machine_state(&mut self, instruction: &Instruction) -> Result<(), Fault> {
+    fn read_machine_state(&mut self, instruction: &Instruction) -> Result<(), GuestFault> {
         let operand = self
             .cpu
             .operand_address(instruction)

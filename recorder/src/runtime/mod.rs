@@ -26,7 +26,7 @@ mod tasks;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ttd_engine::{Cpu, Engine, Fault, Stop, XsaveFeatures, flag, is_repeated};
+use ttd_engine::{Cpu, Engine, GuestFault, Stop, XsaveFeatures, flag, is_repeated};
 use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, Span, ThreadId};
 pub(crate) use ttd_without_baton::signals::die_of;
 use ttd_without_baton::{ThreadSlot, work};
@@ -201,7 +201,7 @@ impl Task {
                 Stop::Tick => self.pause_between_ticks(),
                 Stop::Paused => self.note_poll(Poll::Pause),
                 Stop::Stepped if trapping => {
-                    self.raise(Fault::debug(self.cpu.pc, true), SignalCause::Sent)
+                    self.raise(GuestFault::debug(self.cpu.pc, true), SignalCause::Sent)
                 }
                 Stop::Stepped if stepping => self.count_step(),
                 Stop::Stepped | Stop::Probe | Stop::SharedAccess => {}
@@ -220,7 +220,7 @@ impl Task {
         }
     }
 
-    fn guest_fault(&mut self, fault: Fault) {
+    fn guest_fault(&mut self, fault: GuestFault) {
         const VSYSCALL_PAGE: u64 = 0xffff_ffff_ff60_0000;
         if self.cpu.pc.page_start().0 == VSYSCALL_PAGE {
             self.give_up("a call to the obsolete vsyscall page");

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::Pid;
 use ttd_trace_format::{
-    Address, Branches, ChunkSummary, Ending, Events, Frame, ImageEnd, ImageKey, ImageStart, Item,
-    Tick,
+    Address, Branches, ChunkSummary, EncodedFrame, Ending, Events, ImageEnd, ImageKey, ImageStart,
+    Item, Tick,
 };
 
 use super::cpu_use;
@@ -106,8 +106,10 @@ impl Collector {
             if ending != Ending::Executed {
                 lock(&self.run.endings).extend(self.process.map(|process| (process, ending)));
             }
-            self.run
-                .append_after_files(Frame::image_end(&ImageEnd { key: image.summary.key, ending }));
+            self.run.append_after_files(EncodedFrame::image_end(&ImageEnd {
+                key: image.summary.key,
+                ending,
+            }));
         }
         self.run.remove_live(self.handle);
     }
@@ -216,7 +218,7 @@ impl Collector {
                 log::info!("image {image} ({name}) starts in process {process}: {origin:?}");
                 self.run.live().entry(self.handle).and_modify(|live| live.name = name);
                 let key = ImageKey { run: self.run.id, image };
-                self.run.append(Frame::image_start(&ImageStart {
+                self.run.append(EncodedFrame::image_start(&ImageStart {
                     key,
                     origin,
                     process,
@@ -320,7 +322,7 @@ impl OpenImage {
         );
         self.keeps_branches = run.is_within_budget();
         let branches = self.keeps_branches.then_some(&self.branches);
-        run.append_after_files(Frame::chunk(summary, branches, &self.events));
+        run.append_after_files(EncodedFrame::chunk(summary, branches, &self.events));
         self.branches.clear();
         self.events.items.clear();
         self.events.code.clear();

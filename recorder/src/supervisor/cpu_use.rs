@@ -1,7 +1,7 @@
 //! Notes what a run needs of the processor that will replay it.
 
 use ttd_engine::{Feature, Reciprocals};
-use ttd_trace_format::{BlobHash, CpuUse, Frame};
+use ttd_trace_format::{BlobHash, CpuUse, EncodedFrame};
 
 use super::run::Run;
 use super::trace_file::lock;
@@ -16,7 +16,7 @@ pub fn note(run: &Run, name: String) {
         return;
     }
     let nothing = CpuUse { run: run.id, ..CpuUse::default() };
-    run.append(Frame::cpu_use(&match feature {
+    run.append(EncodedFrame::cpu_use(&match feature {
         Feature::Extension(_) => CpuUse { features: vec![name], ..nothing },
         Feature::Reciprocals => CpuUse { reciprocals: store_reciprocals(run), ..nothing },
     }));
@@ -35,7 +35,7 @@ fn store_reciprocals(run: &Run) -> Option<BlobHash> {
     let bytes = table.to_bytes();
     let hash = BlobHash::of(&bytes);
     if run.store.claim(hash) {
-        run.append(Frame::blob(hash, &bytes));
+        run.append(EncodedFrame::blob(hash, &bytes));
     }
     Some(hash)
 }

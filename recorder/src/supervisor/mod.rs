@@ -23,7 +23,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub use launch::with_inherited_signals;
 pub use signals::{die_of, is_terminated};
 pub use trace_file::TraceFile;
-use ttd_trace_format::{CpuModel, Ending, Frame, RunEnd, RunStart, Verdict};
+use ttd_trace_format::{CpuModel, EncodedFrame, Ending, RunEnd, RunStart, Verdict};
 
 use self::run::Run;
 use crate::link::{EarlierReadings, Settings};
@@ -165,7 +165,7 @@ pub fn record(
     if let Some(privilege) = program.privilege() {
         run.warn(format!("{} runs without {privilege} while it is recorded", name.escape_ascii()));
     }
-    run.append(Frame::run_start(&RunStart {
+    run.append(EncodedFrame::run_start(&RunStart {
         run: run.id,
         command: options.words(),
         directory: std::env::current_dir()
@@ -206,7 +206,7 @@ pub struct Ended {
 impl Ended {
     pub fn close(self, verdict: Verdict) -> Outcome {
         let Self { outcome, run, time } = self;
-        run.append(Frame::run_end(&RunEnd {
+        run.append(EncodedFrame::run_end(&RunEnd {
             run: run.id,
             ending: outcome.ending,
             verdict,

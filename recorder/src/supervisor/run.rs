@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use nix::unistd::Pid;
-use ttd_trace_format::{Ending, Frame};
+use ttd_trace_format::{EncodedFrame, Ending};
 
 use super::saved_caches::SavedCaches;
 use super::sink::Sink;
@@ -73,11 +73,11 @@ impl Run {
         })
     }
 
-    pub fn append(&self, frame: io::Result<Frame>) {
+    pub fn append(&self, frame: io::Result<EncodedFrame>) {
         self.sink.append(frame);
     }
 
-    pub fn append_after_files(&self, frame: io::Result<Frame>) {
+    pub fn append_after_files(&self, frame: io::Result<EncodedFrame>) {
         self.sink.append_after_files(frame);
     }
 

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 
-use ttd_trace_format::{Frame, Writer};
+use ttd_trace_format::{EncodedFrame, Writer};
 
 use super::trace_file::lock;
 
@@ -26,12 +26,12 @@ struct State {
     files_expected: u64,
     files_stored: u64,
     /// Each with how many files were expected when it came.
-    waiting: VecDeque<(u64, Frame)>,
+    waiting: VecDeque<(u64, EncodedFrame)>,
     waiting_bytes: usize,
 }
 
 impl State {
-    fn append(&mut self, frame: io::Result<Frame>) {
+    fn append(&mut self, frame: io::Result<EncodedFrame>) {
         if let Ok(writer) = &mut self.writer
             && let Err(error) = frame.and_then(|frame| writer.append(frame))
         {
@@ -69,12 +69,12 @@ impl Sink {
         is_within
     }
 
-    pub fn append(&self, frame: io::Result<Frame>) {
+    pub fn append(&self, frame: io::Result<EncodedFrame>) {
         lock(&self.state).append(frame);
     }
 
     /// Appends once every file that is expected now has been stored. Such frames keep their order.
-    pub fn append_after_files(&self, frame: io::Result<Frame>) {
+    pub fn append_after_files(&self, frame: io::Result<EncodedFrame>) {
         let state = &mut *lock(&self.state);
         let Ok(frame) = frame else { return state.append(frame) };
         state.waiting_bytes += frame.size();

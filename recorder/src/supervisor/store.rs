@@ -17,7 +17,9 @@ use nix::sys::resource::{Resource, getrlimit};
 use ttd_symbols::{
     ElfBytes, Module, has_debug_info, is_toolchain_source, own_debug_file, path_on_disk,
 };
-use ttd_trace_format::{BlobHash, DebugInfo, FileId, Frame, ImageKey, MappedFile, SourceFile};
+use ttd_trace_format::{
+    BlobHash, DebugInfo, EncodedFrame, FileId, ImageKey, MappedFile, SourceFile,
+};
 
 use super::run::Run;
 use super::shipped_monitors;
@@ -141,7 +143,7 @@ struct Worker {
 
 impl Worker {
     fn compare(&self, run: &Run, id: FileId, path: &[u8], file: &File) {
-        let now = Frame::blob_of_file(file).ok().map(|(hash, _)| hash);
+        let now = EncodedFrame::blob_of_file(file).ok().map(|(hash, _)| hash);
         if now.as_ref() != self.binaries.get(&(run.id, id)) {
             run.damage(format!(
                 "{} was overwritten while it ran, so the trace may not replay; replace a binary \
@@ -176,7 +178,7 @@ impl Worker {
             Ok(contents) => {
                 let Mapped { key, id, .. } = *mapped;
                 self.binaries.extend(mapped.part.is_none().then_some(((key.run, id), contents)));
-                self.sink.append(Frame::mapped_file(&MappedFile {
+                self.sink.append(EncodedFrame::mapped_file(&MappedFile {
                     key,
                     id,
                     path: mapped.path.clone(),
@@ -194,14 +196,14 @@ impl Worker {
         let hash = BlobHash::of(bytes);
         let is_new = lock(&self.blobs).insert(hash);
         if is_new {
-            self.sink.append(Frame::blob(hash, bytes));
+            self.sink.append(EncodedFrame::blob(hash, bytes));
         }
         (hash, is_new)
     }
 
     /// As [`Self::blob`], with no more of the file in memory than its compressed form.
     fn streamed_blob(&mut self, file: &File) -> io::Result<(BlobHash, bool)> {
-        let (hash, frame) = Frame::blob_of_file(file)?;
+        let (hash, frame) = EncodedFrame::blob_of_file(file)?;
         let is_new = lock(&self.blobs).insert(hash);
         if is_new {
             self.sink.append(Ok(frame));
@@ -218,7 +220,7 @@ impl Worker {
     ) -> io::Result<()> {
         let path = Path::new(OsStr::from_bytes(&mapped.path));
         for monitor in shipped_monitors::beside(path, binary) {
-            self.sink.append(Frame::monitor(&monitor));
+            self.sink.append(EncodedFrame::monitor(&monitor));
         }
         let separate = own_debug_file(path, &mapped.file).and_then(|path| std::fs::read(path).ok());
         if separate.is_some() || has_debug_info(&mapped.file) {
@@ -253,7 +255,7 @@ impl Worker {
         let sources: Vec<_> =
             own.filter_map(|path| self.source(path, binary_path, built)).collect();
         if debug_file.is_some() || !sources.is_empty() {
-            self.sink.append(Frame::debug_info(&DebugInfo { binary, debug_file, sources }));
+            self.sink.append(EncodedFrame::debug_info(&DebugInfo { binary, debug_file, sources }));
         }
     }
 

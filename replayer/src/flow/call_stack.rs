@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ttd_trace_format::{Address, Event, Tick};
 
-use super::graph::NodeId;
+use super::graph::FlowNodeId;
 
 /// Deeper than any 8 MiB stack can go. Past it the outer half is forgotten, since only a program
 /// that switches stacks gets there, by calls that seem never to return.
@@ -24,36 +24,36 @@ pub enum FrameKind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Frame {
+pub struct FlowFrame {
     pub kind: FrameKind,
     /// The call instruction itself, not the return address.
     pub pc: Address,
     /// The tick within which the call was made.
     pub tick: Tick,
-    pub(super) callee: NodeId,
-    pub(super) resume: NodeId,
+    pub(super) callee: FlowNodeId,
+    pub(super) resume: FlowNodeId,
 }
 
 #[derive(Clone, Default)]
 pub struct CallStack {
-    frames: Vec<Frame>,
+    frames: Vec<FlowFrame>,
     /// Frames looked at by searches that found nothing.
     wasted: u64,
 }
 
 impl CallStack {
     #[inline]
-    pub fn frames(&self) -> &[Frame] {
+    pub fn frames(&self) -> &[FlowFrame] {
         &self.frames
     }
 
     #[inline]
-    pub fn call(&mut self, pc: Address, tick: Tick, callee: NodeId, resume: NodeId) {
-        self.push(Frame { kind: FrameKind::Call, pc, tick, callee, resume });
+    pub fn call(&mut self, pc: Address, tick: Tick, callee: FlowNodeId, resume: FlowNodeId) {
+        self.push(FlowFrame { kind: FrameKind::Call, pc, tick, callee, resume });
     }
 
     #[inline]
-    fn push(&mut self, frame: Frame) {
+    fn push(&mut self, frame: FlowFrame) {
         if self.frames.len() == DEEPEST {
             self.frames.drain(..DEEPEST / 2);
         }
@@ -62,7 +62,7 @@ impl CallStack {
 
     /// Whether any call was waiting for a return to there.
     #[inline]
-    pub fn return_to(&mut self, target: NodeId, now: Tick) -> bool {
+    pub fn return_to(&mut self, target: FlowNodeId, now: Tick) -> bool {
         self.frames.pop_if(|frame| frame.resume == target).is_some()
             || self.pop_through(now, |frame| frame.resume == target)
     }
@@ -74,10 +74,16 @@ impl CallStack {
         })
     }
 
-    pub fn enter_handler(&mut self, event: &Event, callee: NodeId, restorer: NodeId) {
+    pub fn enter_handler(&mut self, event: &Event, callee: FlowNodeId, restorer: FlowNodeId) {
         let (pc, tick) = (event.pc, event.tick);
-        self.push(Frame { kind: FrameKind::Interrupted, pc, tick, callee, resume: NodeId::NONE });
-        self.push(Frame { kind: FrameKind::Handler, pc, tick, callee, resume: restorer });
+        self.push(FlowFrame {
+            kind: FrameKind::Interrupted,
+            pc,
+            tick,
+            callee,
+            resume: FlowNodeId::NONE,
+        });
+        self.push(FlowFrame { kind: FrameKind::Handler, pc, tick, callee, resume: restorer });
     }
 
     pub fn leave_handler(&mut self, now: Tick) {
@@ -86,7 +92,7 @@ impl CallStack {
 
     /// Searches that fail are rationed by the clock, so that decoding stays linear in the run.
     #[inline(never)]
-    fn pop_through(&mut self, now: Tick, is_wanted: impl Fn(&Frame) -> bool) -> bool {
+    fn pop_through(&mut self, now: Tick, is_wanted: impl Fn(&FlowFrame) -> bool) -> bool {
         const ALWAYS_SEARCHED: u64 = 64;
         let allowance = now.0.saturating_mul(4).saturating_sub(self.wasted).max(ALWAYS_SEARCHED);
         let first = self.frames.len().saturating_sub(allowance as usize);

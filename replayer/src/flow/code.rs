@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rangemap::RangeMap;
 use ttd_trace_format::{Address, Backing, CodeVersion, Effect, Mappings, Span};
 
-use crate::recording::{Error, Layout, Recording};
+use crate::recording::{Error, MappedBinaries, Recording};
 
 #[derive(Clone)]
 struct Overlay(Arc<CodeVersion>);
@@ -21,14 +21,14 @@ impl PartialEq for Overlay {
 impl Eq for Overlay {}
 
 #[derive(Clone)]
-pub struct Code {
-    pub layout: Layout,
+pub struct MappedCode {
+    pub layout: MappedBinaries,
     overlays: RangeMap<Address, Overlay>,
 }
 
-impl Code {
+impl MappedCode {
     pub fn new(recording: &Recording) -> Self {
-        let layout = Layout::new(recording.clone(), Mappings::default());
+        let layout = MappedBinaries::new(recording.clone(), Mappings::default());
         Self { layout, overlays: RangeMap::new() }
     }
 

@@ -11,8 +11,8 @@ use iced_x86::{Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction
 use rustc_hash::FxHashMap;
 use ttd_trace_format::{Address, CodeVersion, Effect, Span};
 
-use super::code::Code;
-use crate::recording::{Error, Layout, Recording};
+use super::code::MappedCode;
+use crate::recording::{Error, MappedBinaries, Recording};
 
 /// A block ends at the first instruction boundary this far from its start.
 const LONG_BLOCK: u64 = 512;
@@ -30,12 +30,12 @@ pub struct Block {
     /// The start of the last instruction.
     pub last: Address,
     pub end: Address,
-    pub exit: Exit,
+    pub exit: BlockExit,
 }
 
 /// What the last instruction of a block is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub enum BlockExit {
     /// No branch: the block is long, or an event came.
     Onward,
     Conditional,
@@ -49,59 +49,59 @@ pub enum Exit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NodeId(u32);
+pub struct FlowNodeId(u32);
 
-impl NodeId {
+impl FlowNodeId {
     pub const NONE: Self = Self(u32::MAX);
 }
 
 #[derive(Clone, Copy)]
-pub struct Node {
+pub struct FlowNode {
     pub start: Address,
     pub last: Address,
     pub block: BlockId,
     /// The next instruction, and the target of a direct branch.
-    pub next: [NodeId; 2],
-    pub exit: Exit,
+    pub next: [FlowNodeId; 2],
+    pub exit: BlockExit,
     /// Whether the target is at or below the branch.
     pub goes_back: bool,
     is_decoded: bool,
 }
 
-impl Node {
+impl FlowNode {
     fn undecoded(start: Address) -> Self {
-        let (block, next, exit) = (BlockId(0), [NodeId::NONE; 2], Exit::Event);
+        let (block, next, exit) = (BlockId(0), [FlowNodeId::NONE; 2], BlockExit::Event);
         Self { start, last: start, block, next, exit, goes_back: false, is_decoded: false }
     }
 
     pub fn ticks(&self) -> bool {
         match self.exit {
-            Exit::Onward => false,
-            Exit::Jump | Exit::Call => self.goes_back,
+            BlockExit::Onward => false,
+            BlockExit::Jump | BlockExit::Call => self.goes_back,
             _ => true,
         }
     }
 }
 
 #[derive(Clone)]
-pub struct Graph {
-    code: Code,
-    nodes: Vec<Node>,
+pub struct FlowGraph {
+    code: MappedCode,
+    nodes: Vec<FlowNode>,
     /// By node, once asked for.
     function_starts: Vec<Option<Address>>,
-    by_address: BTreeMap<Address, NodeId>,
+    by_address: BTreeMap<Address, FlowNodeId>,
     blocks: Vec<Block>,
     /// The first parts of blocks that events have cut. See [`Self::part_of`].
     parts: FxHashMap<(BlockId, Address, bool), BlockId>,
 }
 
-impl Graph {
+impl FlowGraph {
     pub fn new(recording: &Recording) -> Self {
         let (nodes, function_starts, by_address, blocks, parts) = Default::default();
-        Self { code: Code::new(recording), nodes, function_starts, by_address, blocks, parts }
+        Self { code: MappedCode::new(recording), nodes, function_starts, by_address, blocks, parts }
     }
 
-    pub fn layout(&self) -> &Layout {
+    pub fn layout(&self) -> &MappedBinaries {
         &self.code.layout
     }
 
@@ -111,20 +111,20 @@ impl Graph {
     }
 
     #[inline]
-    pub fn node(&self, id: NodeId) -> &Node {
+    pub fn node(&self, id: FlowNodeId) -> &FlowNode {
         &self.nodes[id.0 as usize]
     }
 
-    pub fn node_at(&mut self, address: Address) -> NodeId {
+    pub fn node_at(&mut self, address: Address) -> FlowNodeId {
         *self.by_address.entry(address).or_insert_with(|| {
-            self.nodes.push(Node::undecoded(address));
+            self.nodes.push(FlowNode::undecoded(address));
             self.function_starts.push(None);
-            NodeId(self.nodes.len() as u32 - 1)
+            FlowNodeId(self.nodes.len() as u32 - 1)
         })
     }
 
     #[inline(always)]
-    pub fn decoded(&mut self, id: NodeId) -> Result<Node, Error> {
+    pub fn decoded(&mut self, id: FlowNodeId) -> Result<FlowNode, Error> {
         if !self.node(id).is_decoded {
             self.decode(id)?;
         }
@@ -132,29 +132,40 @@ impl Graph {
     }
 
     #[cold]
-    fn decode(&mut self, id: NodeId) -> Result<(), Error> {
+    fn decode(&mut self, id: FlowNodeId) -> Result<(), Error> {
         let start = self.node(id).start;
         let bytes = self.code.read(start, LONGEST_BLOCK)?;
         let mut decoder = Decoder::with_ip(64, &bytes, start.0, DecoderOptions::NONE);
         let mut instruction = decoder.decode();
-        while exit_of(&instruction) == Exit::Onward && (decoder.position() as u64) < LONG_BLOCK {
+        while exit_of(&instruction) == BlockExit::Onward && (decoder.position() as u64) < LONG_BLOCK
+        {
             decoder.decode_out(&mut instruction);
         }
         let (last, exit) = (Address(instruction.ip()), exit_of(&instruction));
         let end = last + instruction.len().max(1) as u64;
         let target = Address(instruction.near_branch_target());
-        let mut next = [NodeId::NONE; 2];
-        if matches!(exit, Exit::Onward | Exit::Conditional | Exit::Call | Exit::IndirectCall) {
+        let mut next = [FlowNodeId::NONE; 2];
+        if matches!(
+            exit,
+            BlockExit::Onward | BlockExit::Conditional | BlockExit::Call | BlockExit::IndirectCall
+        ) {
             next[0] = self.node_at(end);
         }
-        if matches!(exit, Exit::Conditional | Exit::Jump | Exit::Call) {
+        if matches!(exit, BlockExit::Conditional | BlockExit::Jump | BlockExit::Call) {
             next[1] = self.node_at(target);
         }
         // Code that wraps round the top of memory would go back without a tick.
-        let exit = if end > start { exit } else { Exit::Event };
+        let exit = if end > start { exit } else { BlockExit::Event };
         let block = self.add(Block { start, last, end, exit });
-        self.nodes[id.0 as usize] =
-            Node { start, last, block, next, exit, goes_back: target <= last, is_decoded: true };
+        self.nodes[id.0 as usize] = FlowNode {
+            start,
+            last,
+            block,
+            next,
+            exit,
+            goes_back: target <= last,
+            is_decoded: true,
+        };
         Ok(())
     }
 
@@ -167,12 +178,12 @@ impl Graph {
     /// block has no instruction there, or nothing would be left.
     pub fn part_of(
         &mut self,
-        id: NodeId,
+        id: FlowNodeId,
         pc: Address,
         inclusive: bool,
     ) -> Result<Option<BlockId>, Error> {
-        let Node { start, last, block, exit, .. } = self.decoded(id)?;
-        if inclusive && pc == last && exit == Exit::Event {
+        let FlowNode { start, last, block, exit, .. } = self.decoded(id)?;
+        if inclusive && pc == last && exit == BlockExit::Event {
             return Ok(Some(block));
         }
         if let Some(part) = self.parts.get(&(block, pc, inclusive)) {
@@ -187,14 +198,14 @@ impl Graph {
         });
         let Some(final_one) = final_one.filter(|_| pc <= last) else { return Ok(None) };
         let (last, end) = (Address(final_one.ip()), Address(final_one.next_ip()));
-        let part = self.add(Block { start, last, end, exit: Exit::Onward });
+        let part = self.add(Block { start, last, end, exit: BlockExit::Onward });
         self.parts.insert((block, pc, inclusive), part);
         Ok(Some(part))
     }
 
     /// Where the function around a node begins. For unknown code, the node's own address.
     #[inline]
-    pub fn function_start(&mut self, id: NodeId) -> Result<Address, Error> {
+    pub fn function_start(&mut self, id: FlowNodeId) -> Result<Address, Error> {
         if let Some(start) = self.function_starts[id.0 as usize] {
             return Ok(start);
         }
@@ -229,25 +240,27 @@ impl Graph {
             let node = &mut self.nodes[id.0 as usize];
             // An instruction that could not be decoded may have lacked only its last bytes.
             if node.last + LONGEST_INSTRUCTION > changed.start {
-                *node = Node::undecoded(start);
+                *node = FlowNode::undecoded(start);
                 self.function_starts[id.0 as usize] = None;
             }
         }
     }
 }
 
-fn exit_of(instruction: &Instruction) -> Exit {
+fn exit_of(instruction: &Instruction) -> BlockExit {
     match instruction.code() {
-        Opcode::Jmp_rel8_64 | Opcode::Jmp_rel32_64 => Exit::Jump,
-        Opcode::Call_rel32_64 => Exit::Call,
-        Opcode::Jmp_rm64 => Exit::IndirectJump,
-        Opcode::Call_rm64 => Exit::IndirectCall,
-        _ if instruction.mnemonic() == Mnemonic::Ret => Exit::Return,
-        _ if matches!(instruction.mnemonic(), Mnemonic::Xabort | Mnemonic::Xend) => Exit::Onward,
+        Opcode::Jmp_rel8_64 | Opcode::Jmp_rel32_64 => BlockExit::Jump,
+        Opcode::Call_rel32_64 => BlockExit::Call,
+        Opcode::Jmp_rm64 => BlockExit::IndirectJump,
+        Opcode::Call_rm64 => BlockExit::IndirectCall,
+        _ if instruction.mnemonic() == Mnemonic::Ret => BlockExit::Return,
+        _ if matches!(instruction.mnemonic(), Mnemonic::Xabort | Mnemonic::Xend) => {
+            BlockExit::Onward
+        }
         _ => match instruction.flow_control() {
-            FlowControl::Next => Exit::Onward,
-            FlowControl::ConditionalBranch => Exit::Conditional,
-            _ => Exit::Event,
+            FlowControl::Next => BlockExit::Onward,
+            FlowControl::ConditionalBranch => BlockExit::Conditional,
+            _ => BlockExit::Event,
         },
     }
 }

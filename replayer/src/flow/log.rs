@@ -8,11 +8,11 @@ use ttd_trace_format::{
     ImageId, Tick,
 };
 
-use super::graph::{Graph, NodeId};
+use super::graph::{FlowGraph, FlowNodeId};
 use crate::recording::{Error, Recording};
 
 #[derive(Clone)]
-pub struct Log {
+pub struct LogReader {
     image: ImageId,
     next_chunk: usize,
     first_tick: Tick,
@@ -20,7 +20,7 @@ pub struct Log {
     outcomes: Vec<u8>,
     target_ids: std::vec::IntoIter<u32>,
     /// By target id.
-    targets: Vec<NodeId>,
+    targets: Vec<FlowNodeId>,
     /// Taken only as they are reached, because a forked child must not inherit later ones.
     new_targets: std::vec::IntoIter<Address>,
     events: Option<Arc<Archived<Events>>>,
@@ -33,8 +33,8 @@ pub struct Log {
     code: VecDeque<CodeVersion>,
 }
 
-impl Log {
-    pub fn new(image: ImageId, first_tick: Tick, targets: Vec<NodeId>) -> Self {
+impl LogReader {
+    pub fn new(image: ImageId, first_tick: Tick, targets: Vec<FlowNodeId>) -> Self {
         Self {
             image,
             next_chunk: 0,
@@ -52,12 +52,12 @@ impl Log {
         }
     }
 
-    pub fn known_targets(&self) -> &[NodeId] {
+    pub fn known_targets(&self) -> &[FlowNodeId] {
         &self.targets
     }
 
     /// Opens the chunk that holds `tick`, and reads the next event. False past the last chunk.
-    pub fn reach(&mut self, tick: Tick, graph: &mut Graph) -> Result<bool, Error> {
+    pub fn reach(&mut self, tick: Tick, graph: &mut FlowGraph) -> Result<bool, Error> {
         while tick >= self.end_tick {
             let recording = graph.layout().recording().clone();
             self.read_event().map_err(|cause| recording.error(cause))?;
@@ -125,13 +125,13 @@ impl Log {
     }
 
     #[inline(always)]
-    pub fn target(&mut self, graph: &mut Graph) -> Option<NodeId> {
+    pub fn target(&mut self, graph: &mut FlowGraph) -> Option<FlowNodeId> {
         let id = self.target_ids.next()? as usize;
         self.targets.get(id).copied().or_else(|| self.new_target(id, graph))
     }
 
     #[cold]
-    fn new_target(&mut self, id: usize, graph: &mut Graph) -> Option<NodeId> {
+    fn new_target(&mut self, id: usize, graph: &mut FlowGraph) -> Option<FlowNodeId> {
         while self.targets.len() <= id {
             self.targets.push(graph.node_at(self.new_targets.next()?));
         }

@@ -1,7 +1,7 @@
 //! The path that an image took, decoded from its branch log, events and stored code. Nothing is
 //! run, so no data is known: only which instructions executed, in which thread, under which calls.
 //!
-//! A [`Flow`] is pulled one [`Step`] at a time, so that two can be walked side by side. Its memory
+//! A [`Flow`] is pulled one [`FlowStep`] at a time, so that two can be walked side by side. Its memory
 //! grows with the code that ran and the depth of calls, not with the length of the run. Between
 //! ticks the program counter only rises, so every walk ends; where the log and the code disagree,
 //! it ends with an error.
@@ -17,15 +17,15 @@ use ttd_trace_format::{
     Address, Effect, Event, EventKind, ImageId, Origin, Position, SignalCause, ThreadId, Tick,
 };
 
-use crate::recording::{Error, Layout, Recording};
+use crate::recording::{Error, MappedBinaries, Recording};
 use call_stack::CallStack;
-pub use call_stack::{Frame, FrameKind};
-pub use graph::{Block, BlockId, Exit};
-use graph::{Graph, NodeId};
-use log::Log;
+pub use call_stack::{FlowFrame, FrameKind};
+pub use graph::{Block, BlockExit, BlockId};
+use graph::{FlowGraph, FlowNodeId};
+use log::LogReader;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum FlowStep {
     /// A block ran, within `tick`. The flow now stands at the start of the next one.
     Block { id: BlockId, tick: Tick, then: Transfer },
     /// See [`Flow::event`]. The flow now stands where execution goes on, perhaps in another thread.
@@ -52,9 +52,9 @@ pub enum Transfer {
 #[derive(Clone)]
 pub struct Flow {
     image: ImageId,
-    graph: Graph,
-    log: Log,
-    node: NodeId,
+    graph: FlowGraph,
+    log: LogReader,
+    node: FlowNodeId,
     tick: Tick,
     /// Before this tick there are only branches: no event, no new code and no end of a chunk.
     calm_until: Tick,
@@ -78,12 +78,12 @@ impl Flow {
             let missing = format!("the parent of image {image}");
             return Err(recording.error(ttd_trace_format::Error::Missing(missing)));
         };
-        let mut graph = Graph::new(recording);
+        let mut graph = FlowGraph::new(recording);
         let mut flow = Self {
             image: first.id(),
             node: graph.node_at(Address(0)),
             graph,
-            log: Log::new(first.id(), Tick(0), Vec::new()),
+            log: LogReader::new(first.id(), Tick(0), Vec::new()),
             tick: Tick(0),
             calm_until: Tick(0),
             thread: first.start.process,
@@ -113,7 +113,7 @@ impl Flow {
             image: child,
             node: graph.node_at(event.pc),
             graph,
-            log: Log::new(child, event.tick, self.log.known_targets().to_vec()),
+            log: LogReader::new(child, event.tick, self.log.known_targets().to_vec()),
             tick: event.tick,
             calm_until: event.tick,
             thread: start.process,
@@ -128,7 +128,7 @@ impl Flow {
         self.layout().recording()
     }
 
-    pub fn layout(&self) -> &Layout {
+    pub fn layout(&self) -> &MappedBinaries {
         self.graph.layout()
     }
 
@@ -145,7 +145,7 @@ impl Flow {
 
     /// The calls that the running thread is in, outermost first.
     #[inline]
-    pub fn stack(&self) -> &[Frame] {
+    pub fn stack(&self) -> &[FlowFrame] {
         self.stack.frames()
     }
 
@@ -176,7 +176,7 @@ impl Flow {
 
     /// The next step, or `None` at the end of the record.
     #[inline(always)]
-    pub fn step(&mut self) -> Result<Option<Step>, Error> {
+    pub fn step(&mut self) -> Result<Option<FlowStep>, Error> {
         if self.tick >= self.calm_until {
             self.step_with_care()
         } else {
@@ -199,48 +199,50 @@ impl Flow {
     }
 
     #[inline(always)]
-    fn run_block(&mut self) -> Result<Step, Error> {
+    fn run_block(&mut self) -> Result<FlowStep, Error> {
         let (from, tick) = (self.node, self.tick);
         let node = self.graph.decoded(from)?;
         let [onward, mut next] = node.next;
         let then = match node.exit {
-            Exit::Conditional => {
+            BlockExit::Conditional => {
                 let taken = self.take_outcome();
                 next = node.next[usize::from(taken)];
                 if taken { Transfer::Taken } else { Transfer::NotTaken }
             }
-            Exit::Onward => {
+            BlockExit::Onward => {
                 next = onward;
                 Transfer::Onward
             }
-            Exit::Jump | Exit::Call => {
+            BlockExit::Jump | BlockExit::Call => {
                 if node.goes_back && !self.take_outcome() {
                     return Err(self.inconsistent("an event is logged where the code jumps"));
                 }
-                if node.exit == Exit::Call {
+                if node.exit == BlockExit::Call {
                     self.stack.call(node.last, tick, next, onward);
                     Transfer::Call
                 } else {
                     Transfer::Jump
                 }
             }
-            Exit::Return => {
+            BlockExit::Return => {
                 next = self.take_target()?;
                 if self.stack.return_to(next, tick) { Transfer::Return } else { Transfer::Jump }
             }
-            Exit::IndirectCall => {
+            BlockExit::IndirectCall => {
                 next = self.take_target()?;
                 self.stack.call(node.last, tick, next, onward);
                 Transfer::Call
             }
-            Exit::IndirectJump => {
+            BlockExit::IndirectJump => {
                 next = self.take_target()?;
                 self.jump_indirectly(from, next)?
             }
-            Exit::Event => return Err(self.inconsistent("the code stops where the log goes on")),
+            BlockExit::Event => {
+                return Err(self.inconsistent("the code stops where the log goes on"));
+            }
         };
         self.node = next;
-        Ok(Step::Block { id: node.block, tick, then })
+        Ok(FlowStep::Block { id: node.block, tick, then })
     }
 
     #[inline(always)]
@@ -251,7 +253,7 @@ impl Flow {
     }
 
     #[inline(always)]
-    fn take_target(&mut self) -> Result<NodeId, Error> {
+    fn take_target(&mut self) -> Result<FlowNodeId, Error> {
         match self.take_outcome().then(|| self.log.target(&mut self.graph)).flatten() {
             Some(target) => Ok(target),
             None => Err(self.inconsistent("an indirect branch has no target")),
@@ -260,7 +262,7 @@ impl Flow {
 
     /// A jump into the middle of another function is how calls are abandoned.
     #[inline]
-    fn jump_indirectly(&mut self, from: NodeId, to: NodeId) -> Result<Transfer, Error> {
+    fn jump_indirectly(&mut self, from: FlowNodeId, to: FlowNodeId) -> Result<Transfer, Error> {
         let function = self.graph.function_start(to)?;
         if function == self.graph.node(to).start || function == self.graph.function_start(from)? {
             return Ok(Transfer::Jump);
@@ -287,7 +289,7 @@ impl Flow {
     }
 
     #[inline(never)]
-    fn step_with_care(&mut self) -> Result<Option<Step>, Error> {
+    fn step_with_care(&mut self) -> Result<Option<FlowStep>, Error> {
         if !self.attend()? {
             return Ok(None);
         }
@@ -309,7 +311,7 @@ impl Flow {
     }
 
     /// Runs one block towards an event of this tick. `None` if there is nothing left before it.
-    fn approach(&mut self, event: &Event) -> Result<Option<Step>, Error> {
+    fn approach(&mut self, event: &Event) -> Result<Option<FlowStep>, Error> {
         let was_executed = matches!(
             event.kind,
             EventKind::Syscall { .. }
@@ -328,10 +330,10 @@ impl Flow {
         };
         self.event_is_due = true;
         self.node = self.graph.node_at(event.pc);
-        Ok(Some(Step::Block { id, tick: self.tick, then: Transfer::Onward }))
+        Ok(Some(FlowStep::Block { id, tick: self.tick, then: Transfer::Onward }))
     }
 
-    fn take_event(&mut self, event: Event) -> Result<Step, Error> {
+    fn take_event(&mut self, event: Event) -> Result<FlowStep, Error> {
         if self.take_outcome() {
             return Err(self.inconsistent("a branch is logged where an event happens"));
         }
@@ -368,7 +370,7 @@ impl Flow {
         }
         self.node = self.graph.node_at(event.resume);
         (self.event, self.event_is_due) = (Some(event), false);
-        Ok(Step::Event)
+        Ok(FlowStep::Event)
     }
 
     #[cold]

@@ -3,12 +3,12 @@
 
 use std::collections::VecDeque;
 
-pub use ttd_engine::listing::Mode;
+pub use ttd_engine::listing::TranslationMode;
 use ttd_engine::listing::{BLOCK_BYTES, GuestCode, listing};
-use ttd_symbols::{Disassembler, DisassemblyError, Syntax};
+use ttd_symbols::{AssemblySyntax, Disassembler, DisassemblyError};
 use ttd_trace_format::{Position, Tick};
 
-use super::code::Code;
+use super::code::MappedCode;
 use crate::recording::{self, Recording};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,32 +25,32 @@ pub enum ListingError {
 pub fn listing_at(
     recording: &Recording,
     position: Position,
-    mode: Mode,
+    mode: TranslationMode,
 ) -> Result<String, ListingError> {
     let (code, address) = (code_at(recording, position)?, position.pc);
     let bytes = code.read(address, BLOCK_BYTES as u64)?;
     let protection = code.layout.mappings.at(address).map(|(_, mapping)| mapping.protection);
     let protection = protection.filter(|protection| protection.executable() && !bytes.is_empty());
     let is_writable = protection.ok_or(ListingError::NoCode(position))?.writable();
-    let disassembler = Disassembler::new(Syntax::Intel)?;
+    let disassembler = Disassembler::new(AssemblySyntax::Intel)?;
     Ok(listing(GuestCode { address, bytes: &bytes, is_writable }, mode, &|bytes, address| {
         let parts = disassembler.instructions(bytes, address).map(|instruction| instruction.text);
         Vec::from_iter(parts).join(" ")
     }))
 }
 
-fn code_at(recording: &Recording, position: Position) -> Result<Code, recording::Error> {
+fn code_at(recording: &Recording, position: Position) -> Result<MappedCode, recording::Error> {
     recording.image(position.image)?;
     let lineage = recording.run().lineage(position.image);
     let forks = lineage.iter().skip(1).map(|child| child.first_tick());
-    let mut code = Code::new(recording);
+    let mut code = MappedCode::new(recording);
     for (image, end) in lineage.iter().zip(forks.chain([position.tick])) {
         let mut versions = VecDeque::new();
         for chunk in image.chunks.iter().take_while(|chunk| chunk.summary.first_tick <= end) {
             let events = recording.trace().events(chunk).map_err(|cause| recording.error(cause))?;
             versions.extend(events.to_native().code);
         }
-        let mut overlay_up_to = |code: &mut Code, tick: Tick| {
+        let mut overlay_up_to = |code: &mut MappedCode, tick: Tick| {
             while let Some(version) = versions.pop_front_if(|version| version.tick <= tick) {
                 code.overlay(version);
             }

@@ -3,7 +3,7 @@
 use syscalls::Sysno;
 use ttd_text::Untrusted;
 
-use super::pattern::{Automaton, Label};
+use super::pattern::{LabelIndex, PatternAutomaton};
 use super::slicing::Domain;
 use crate::session::Where;
 
@@ -66,7 +66,7 @@ impl TriggerKind {
 
 /// Decides what it means when a monitor names something that the program lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Author {
+pub enum MonitorAuthor {
     /// It is a mistake.
     User,
     /// It came with the trace, and is worth a warning.
@@ -81,29 +81,29 @@ pub struct Monitor {
     pub name: String,
     /// The file's path, or the name of a ready monitor.
     pub origin: String,
-    pub author: Author,
+    pub author: MonitorAuthor,
     pub(super) labels: Vec<String>,
     pub(super) parameters: Vec<String>,
     pub(super) pattern: String,
-    pub(super) automaton: Automaton,
+    pub(super) automaton: PatternAutomaton,
     pub(super) events: Vec<EventRule>,
 }
 
 /// Something written in the file.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Written<T = String> {
+pub(super) struct OnLine<T = String> {
     pub value: T,
     pub line: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct EventRule {
-    pub label: Label,
+    pub label: LabelIndex,
     /// Any of these is the event.
-    pub triggers: Vec<Written<Trigger>>,
-    pub condition: Option<Written>,
+    pub triggers: Vec<OnLine<Trigger>>,
+    pub condition: Option<OnLine>,
     /// Each with its index in [`Monitor::parameters`].
-    pub bindings: Vec<(usize, Written)>,
+    pub bindings: Vec<(usize, OnLine)>,
     /// Functions, and beginnings of libraries' names, whose calls do not count.
     pub not_from: Vec<String>,
 }

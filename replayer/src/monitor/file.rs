@@ -9,8 +9,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use ttd_text::saved;
 
-use super::definition::{Author, EventRule, Monitor, MonitorError, Trigger, TriggerKind, Written};
-use super::pattern::{Automaton, Label, is_label};
+use super::definition::{
+    EventRule, Monitor, MonitorAuthor, MonitorError, OnLine, Trigger, TriggerKind,
+};
+use super::pattern::{LabelIndex, PatternAutomaton, is_label};
 use super::slicing::MOST_PARAMETERS;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -33,7 +35,7 @@ impl Monitor {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(MonitorError::new(format!("{origin} is too large to be a monitor file")));
         }
-        let reader = Reader { origin, text: &saved::decode(bytes) };
+        let reader = MonitorReader { origin, text: &saved::decode(bytes) };
         match reader.text.find('\0') {
             Some(at) => reader.fail(at..at, "this is not UTF-8 text; save the file as UTF-8"),
             None => reader.monitor(),
@@ -41,15 +43,15 @@ impl Monitor {
     }
 }
 
-type Value<'a> = Spanned<DeValue<'a>>;
+type TomlValue<'a> = Spanned<DeValue<'a>>;
 
-struct Reader<'a> {
+struct MonitorReader<'a> {
     origin: &'a str,
     text: &'a str,
 }
 
 /// A table's entries in the order in which they were written.
-fn entries<'t, 'a>(table: &'t DeTable<'a>) -> Vec<(Spanned<&'t str>, &'t Value<'a>)> {
+fn entries<'t, 'a>(table: &'t DeTable<'a>) -> Vec<(Spanned<&'t str>, &'t TomlValue<'a>)> {
     let entry = |(key, value): (&'t Spanned<toml::de::DeString<'a>>, _)| {
         (Spanned::new(key.span(), &**key.get_ref()), value)
     };
@@ -59,11 +61,11 @@ fn entries<'t, 'a>(table: &'t DeTable<'a>) -> Vec<(Spanned<&'t str>, &'t Value<'
 }
 
 /// The elements of an array, or else the value alone.
-fn one_or_many<'t, 'a>(value: &'t Value<'a>) -> Vec<&'t Value<'a>> {
+fn one_or_many<'t, 'a>(value: &'t TomlValue<'a>) -> Vec<&'t TomlValue<'a>> {
     value.get_ref().as_array().map_or_else(|| vec![value], |array| array.iter().collect())
 }
 
-impl Reader<'_> {
+impl MonitorReader<'_> {
     fn line(&self, span: &Range<usize>) -> usize {
         1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
     }
@@ -76,11 +78,11 @@ impl Reader<'_> {
         Err(MonitorError::at(self.origin, self.line(&span), message))
     }
 
-    fn text_of(&self, key: &str, value: &Value<'_>) -> Result<Written, MonitorError> {
+    fn text_of(&self, key: &str, value: &TomlValue<'_>) -> Result<OnLine, MonitorError> {
         match value.get_ref().as_str().map(str::trim) {
             Some("") => self.fail(value.span(), format!("`{key}` is empty")),
             Some(text) => {
-                Ok(Written { value: text.replace('\u{a0}', " "), line: self.line(&value.span()) })
+                Ok(OnLine { value: text.replace('\u{a0}', " "), line: self.line(&value.span()) })
             }
             None => self.fail(value.span(), format!("`{key}` must be text in quotes")),
         }
@@ -88,7 +90,7 @@ impl Reader<'_> {
 
     fn table_of<'t, 'a>(
         &self,
-        value: &'t Value<'a>,
+        value: &'t TomlValue<'a>,
         form: &str,
     ) -> Result<&'t DeTable<'a>, MonitorError> {
         let table = value.get_ref().as_table();
@@ -101,11 +103,11 @@ impl Reader<'_> {
         let mut monitor = Monitor {
             name: self.origin.into(),
             origin: self.origin.into(),
-            author: Author::User,
+            author: MonitorAuthor::User,
             labels: Vec::new(),
             parameters: Vec::new(),
             pattern: String::new(),
-            automaton: Automaton::default(),
+            automaton: PatternAutomaton::default(),
             events: Vec::new(),
         };
         let mut pattern = None;
@@ -127,17 +129,17 @@ impl Reader<'_> {
             return Err(monitor
                 .complain(pattern.line, "there are no events; declare each as [events.LABEL]"));
         }
-        monitor.automaton = Automaton::parse(&pattern.value, &monitor.labels)
+        monitor.automaton = PatternAutomaton::parse(&pattern.value, &monitor.labels)
             .map_err(|message| monitor.complain(pattern.line, message))?;
         Ok(Monitor { pattern: pattern.value, ..monitor })
     }
 
-    fn events(&self, all: &Value<'_>, monitor: &mut Monitor) -> Result<(), MonitorError> {
+    fn events(&self, all: &TomlValue<'_>, monitor: &mut Monitor) -> Result<(), MonitorError> {
         for (name, rules) in entries(self.table_of(all, "[events.LABEL]")?) {
             if !is_label(name.get_ref()) {
                 return self.fail(name.span(), "a label is made of letters, digits, `_` and `-`");
             }
-            let label = Label(monitor.labels.len());
+            let label = LabelIndex(monitor.labels.len());
             monitor.labels.push(name.get_ref().to_string());
             for rule in one_or_many(rules) {
                 let rule = self.rule(label, rule, &mut monitor.parameters)?;
@@ -149,8 +151,8 @@ impl Reader<'_> {
 
     fn rule(
         &self,
-        label: Label,
-        table: &Value<'_>,
+        label: LabelIndex,
+        table: &TomlValue<'_>,
         parameters: &mut Vec<String>,
     ) -> Result<EventRule, MonitorError> {
         let (triggers, bindings, not_from) = Default::default();
@@ -171,7 +173,7 @@ impl Reader<'_> {
                 word if let Some(kind) = TriggerKind::of_key(word) => {
                     for value in one_or_many(value) {
                         let line = self.line(&value.span());
-                        rule.triggers.push(Written { value: self.trigger(kind, value)?, line });
+                        rule.triggers.push(OnLine { value: self.trigger(kind, value)?, line });
                     }
                 }
                 top @ ("name" | "pattern") => {
@@ -197,9 +199,9 @@ impl Reader<'_> {
 
     fn bindings(
         &self,
-        table: &Value<'_>,
+        table: &TomlValue<'_>,
         parameters: &mut Vec<String>,
-    ) -> Result<Vec<(usize, Written)>, MonitorError> {
+    ) -> Result<Vec<(usize, OnLine)>, MonitorError> {
         let mut bindings = Vec::new();
         for (key, value) in entries(self.table_of(table, r#"bind = { PARAMETER = "EXPR" }"#)?) {
             let name = *key.get_ref();
@@ -218,7 +220,7 @@ impl Reader<'_> {
         Ok(bindings)
     }
 
-    fn trigger(&self, kind: TriggerKind, value: &Value<'_>) -> Result<Trigger, MonitorError> {
+    fn trigger(&self, kind: TriggerKind, value: &TomlValue<'_>) -> Result<Trigger, MonitorError> {
         let written = value.get_ref();
         if kind == TriggerKind::Throw
             && (written.as_bool() == Some(true) || matches!(written.as_str(), Some("" | "*")))

@@ -18,9 +18,9 @@ mod slicing;
 mod supplied;
 mod table;
 
-pub use definition::{Author, Monitor, MonitorError, TriggerKind};
-pub(crate) use observer::Observer;
-pub(crate) use protocol::{Findings, Order};
-pub use report::{Match, MatchedEvent, Report};
-pub use search::{Search, SearchError};
+pub use definition::{Monitor, MonitorAuthor, MonitorError, TriggerKind};
+pub(crate) use observer::MonitorObserver;
+pub(crate) use protocol::{MonitorFindings, MonitorRequest};
+pub use report::{Match, MatchedEvent, MonitorReport};
+pub use search::{MonitorSearch, SearchError};
 pub use table::{EventRow, MonitorTable};

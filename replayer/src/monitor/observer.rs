@@ -10,11 +10,12 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_engine::{Cpu, memory, reg};
-use ttd_symbols::{Fault, Register, Target, demangle};
+use ttd_symbols::{NoValue, Target, TargetRegister, demangle};
 use ttd_trace_format::{Address, Backing, EventKind, Mapping, Position, Span, Tick};
 
 use super::protocol::{
-    Cause, Compiled, Findings, Happening, ObservedEvent, Order, Plan, Site, Skipped,
+    CompiledExpression, MonitorEvent, MonitorFindings, MonitorRequest, MonitorSite, ObservedEvent,
+    PlacedSites, SiteTrigger, Skipped,
 };
 use super::slicing::Slicer;
 use crate::machine::{Failure, Machine, Outside, Pause};
@@ -25,12 +26,12 @@ const WORD: u64 = 8;
 const LONGEST_TYPE_NAME: u64 = 1024;
 
 #[derive(Default)]
-pub struct Observer {
+pub struct MonitorObserver {
     /// Each with its number of parameters.
-    slicers: Vec<(Slicer<Happening>, usize)>,
-    by_address: FxHashMap<Address, Rc<[Rc<Site>]>>,
-    by_syscall: FxHashMap<u32, Rc<[Rc<Site>]>>,
-    watches: Rc<[(Span, Rc<Site>)]>,
+    slicers: Vec<(Slicer<MonitorEvent>, usize)>,
+    by_address: FxHashMap<Address, Rc<[Rc<MonitorSite>]>>,
+    by_syscall: FxHashMap<u32, Rc<[Rc<MonitorSite>]>>,
+    watches: Rc<[(Span, Rc<MonitorSite>)]>,
     loader: Option<Span>,
     code: Vec<(Span, Mapping)>,
     /// Calls whose return is awaited, by where their return address is on the stack.
@@ -38,11 +39,11 @@ pub struct Observer {
     return_addresses: FxHashSet<Address>,
     /// Changing the probes makes the engine stop a second time where it is.
     last_probe: Option<Position>,
-    findings: Findings,
+    findings: MonitorFindings,
 }
 
 struct OpenCall {
-    site: Rc<Site>,
+    site: Rc<MonitorSite>,
     return_address: Address,
     arguments: Arguments,
 }
@@ -61,22 +62,24 @@ impl Arguments {
 }
 
 /// What an expression sees: the present, but with the arguments of a call that is over.
-struct View<'a> {
+struct ExpressionView<'a> {
     machine: &'a Machine,
     arguments: Option<&'a Arguments>,
-    results: &'a [Register],
+    results: &'a [TargetRegister],
 }
 
-impl Target for View<'_> {
+impl Target for ExpressionView<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> bool {
         Target::read(self.machine, address, buffer)
     }
 
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         let past = self.arguments.filter(|_| !self.results.contains(&register));
         let past = past.and_then(|past| match register {
-            Register::General(at) => past.general.get(usize::from(at)).copied().map(u128::from),
-            Register::Xmm(at) => {
+            TargetRegister::General(at) => {
+                past.general.get(usize::from(at)).copied().map(u128::from)
+            }
+            TargetRegister::Xmm(at) => {
                 past.vectors.get(usize::from(at)).copied().map(u128::from_le_bytes)
             }
             _ => None,
@@ -85,15 +88,15 @@ impl Target for View<'_> {
     }
 }
 
-impl Observer {
+impl MonitorObserver {
     pub fn obey(
         &mut self,
-        order: Order,
+        order: MonitorRequest,
         machine: &mut Machine,
         outside: &mut dyn Outside,
-    ) -> Result<Findings, Failure> {
+    ) -> Result<MonitorFindings, Failure> {
         match order {
-            Order::Begin(shapes) => {
+            MonitorRequest::Begin(shapes) => {
                 let slicers = shapes.into_iter().map(|shape| {
                     (
                         Slicer::new(shape.automaton, shape.parameters, shape.event_domains),
@@ -102,29 +105,29 @@ impl Observer {
                 });
                 *self = Self { slicers: slicers.collect(), ..Self::default() };
             }
-            Order::Place(plan) => self.place(plan, machine),
-            Order::Run(limit) => self.run(limit, machine, outside)?,
+            MonitorRequest::Place(plan) => self.place(plan, machine),
+            MonitorRequest::Run(limit) => self.run(limit, machine, outside)?,
         }
-        Ok(Findings { reached: machine.engine.tick(), ..std::mem::take(&mut self.findings) })
+        Ok(MonitorFindings { reached: machine.engine.tick(), ..std::mem::take(&mut self.findings) })
     }
 
-    fn place(&mut self, plan: Plan, machine: &mut Machine) {
+    fn place(&mut self, plan: PlacedSites, machine: &mut Machine) {
         let mut by_address: FxHashMap<_, Vec<_>> = FxHashMap::default();
         let mut by_syscall: FxHashMap<_, Vec<_>> = FxHashMap::default();
         let mut watches = Vec::new();
         for site in plan.sites.into_iter().map(Rc::new) {
             match site.cause {
-                Cause::Instruction(at)
-                | Cause::Call(at)
-                | Cause::Return(at)
-                | Cause::Throw(at, _) => by_address.entry(at).or_default().push(site),
-                Cause::Syscall(number) => by_syscall.entry(number).or_default().push(site),
-                Cause::Read(span) | Cause::Write(span) => watches.push((span, site)),
+                SiteTrigger::Instruction(at)
+                | SiteTrigger::Call(at)
+                | SiteTrigger::Return(at)
+                | SiteTrigger::Throw(at, _) => by_address.entry(at).or_default().push(site),
+                SiteTrigger::Syscall(number) => by_syscall.entry(number).or_default().push(site),
+                SiteTrigger::Read(span) | SiteTrigger::Write(span) => watches.push((span, site)),
             }
         }
         self.by_address = by_address.into_iter().map(|(at, sites)| (at, sites.into())).collect();
         self.by_syscall = by_syscall.into_iter().map(|(at, sites)| (at, sites.into())).collect();
-        let reads = watches.iter().any(|(_, site)| matches!(site.cause, Cause::Read(_)));
+        let reads = watches.iter().any(|(_, site)| matches!(site.cause, SiteTrigger::Read(_)));
         machine.engine.set_watched(watches.iter().map(|(span, _)| *span).collect(), reads);
         (self.watches, self.loader) = (watches.into(), plan.loader);
         self.set_probes(machine);
@@ -166,7 +169,7 @@ impl Observer {
             self.close_calls(machine);
         }
         for site in self.by_address.get(&here.pc).cloned().iter().flat_map(|sites| sites.iter()) {
-            if let Cause::Instruction(_) = site.cause {
+            if let SiteTrigger::Instruction(_) = site.cause {
                 self.happen(site, machine, here, None, None);
                 continue;
             }
@@ -175,8 +178,8 @@ impl Observer {
             };
             match &site.cause {
                 _ if site.not_from.iter().any(|code| code.contains(caller - 1)) => {}
-                Cause::Return(_) => self.open_call(site, caller, machine),
-                Cause::Throw(_, wanted) if !is_throwing(machine, wanted) => {}
+                SiteTrigger::Return(_) => self.open_call(site, caller, machine),
+                SiteTrigger::Throw(_, wanted) if !is_throwing(machine, wanted) => {}
                 _ => self.happen(site, machine, here, Some(caller), None),
             }
         }
@@ -189,7 +192,7 @@ impl Observer {
             let accesses =
                 accesses.iter().filter(move |it| if writes { it.writes } else { it.reads });
             watches.iter().filter(move |(span, site)| {
-                matches!(site.cause, Cause::Write(_)) == writes
+                matches!(site.cause, SiteTrigger::Write(_)) == writes
                     && accesses.clone().any(|access| access.span.overlaps(*span))
             })
         };
@@ -205,7 +208,12 @@ impl Observer {
         self.loader.is_some_and(|code| code.contains(position.pc))
     }
 
-    fn open_call(&mut self, site: &Rc<Site>, return_address: Address, machine: &mut Machine) {
+    fn open_call(
+        &mut self,
+        site: &Rc<MonitorSite>,
+        return_address: Address,
+        machine: &mut Machine,
+    ) {
         let calls = self.open_calls.entry(machine.cpu.stack_pointer()).or_default();
         // The others either led here by tail calls, or were left by a throw or a `longjmp`.
         calls.retain(|call| call.return_address == return_address && call.site.id != site.id);
@@ -257,7 +265,7 @@ impl Observer {
         let (watches, counts_writes) = (self.watches.clone(), !maps && !self.is_in_loader(here));
         let written = watches
             .iter()
-            .filter(|(_, site)| counts_writes && matches!(site.cause, Cause::Write(_)));
+            .filter(|(_, site)| counts_writes && matches!(site.cause, SiteTrigger::Write(_)));
         let before: Vec<_> =
             written.map(|(span, site)| (*span, site, machine.read(*span))).collect();
 
@@ -288,17 +296,21 @@ impl Observer {
 
     fn happen(
         &mut self,
-        site: &Site,
+        site: &MonitorSite,
         machine: &Machine,
         position: Position,
         caller: Option<Address>,
         arguments: Option<&Arguments>,
     ) {
         let (slicer, parameters) = &mut self.slicers[site.monitor];
-        let evaluate = |compiled: &Compiled| {
-            compiled.bytecode.evaluate(&View { machine, arguments, results: &compiled.results })
+        let evaluate = |compiled: &CompiledExpression| {
+            compiled.bytecode.evaluate(&ExpressionView {
+                machine,
+                arguments,
+                results: &compiled.results,
+            })
         };
-        let bind = || -> Result<_, Fault> {
+        let bind = || -> Result<_, NoValue> {
             if site.condition.as_ref().map(evaluate).transpose()? == Some(0) {
                 return Ok(None);
             }
@@ -312,7 +324,7 @@ impl Observer {
             Ok(None) => {}
             Ok(Some(binding)) => {
                 let happening =
-                    Happening { site: site.id, position, thread: machine.thread, caller };
+                    MonitorEvent { site: site.id, position, thread: machine.thread, caller };
                 let found = slicer.observe(site.label, &binding.into(), &happening);
                 self.findings.matches.extend(found.into_iter().map(|found| ObservedEvent {
                     binding: found.binding.to_vec(),

@@ -11,7 +11,7 @@ const OPERATORS: [char; 7] = ['(', ')', '|', '+', '*', '?', '^'];
 
 /// An index into a monitor's labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Label(pub usize);
+pub struct LabelIndex(pub usize);
 
 /// One bit for each state.
 pub type StateSet = u128;
@@ -25,7 +25,7 @@ pub fn members(mut set: StateSet) -> impl Iterator<Item = usize> {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Automaton {
+pub struct PatternAutomaton {
     /// The states in which a match can begin.
     pub first: StateSet,
     /// The states in which one is complete.
@@ -40,7 +40,7 @@ pub struct Automaton {
 
 /// What matters of a part of a pattern to the parts around it.
 #[derive(Clone, Copy)]
-struct Part {
+struct PatternPart {
     first: StateSet,
     last: StateSet,
     may_be_empty: bool,
@@ -50,10 +50,10 @@ pub fn is_label(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
 }
 
-impl Automaton {
+impl PatternAutomaton {
     pub fn parse(pattern: &str, labels: &[String]) -> Result<Self, String> {
         let automaton = Self { entered_by: vec![0; labels.len()], ..Self::default() };
-        let mut parser = Parser { rest: pattern, labels, automaton };
+        let mut parser = PatternParser { rest: pattern, labels, automaton };
         if parser.peek().is_none() {
             return Err("the pattern is empty".into());
         }
@@ -72,8 +72,9 @@ impl Automaton {
     }
 
     /// Whether the pattern can match when only the labels that `can_happen` do.
-    pub fn can_match(&self, can_happen: impl Fn(Label) -> bool) -> bool {
-        let possible = self.entered_by.iter().enumerate().filter(|&(at, _)| can_happen(Label(at)));
+    pub fn can_match(&self, can_happen: impl Fn(LabelIndex) -> bool) -> bool {
+        let possible =
+            self.entered_by.iter().enumerate().filter(|&(at, _)| can_happen(LabelIndex(at)));
         let possible = possible.fold(self.anchors, |all, (_, states)| all | states);
         let mut reached = self.first & possible;
         for _ in 0..self.follow.len() {
@@ -83,13 +84,13 @@ impl Automaton {
     }
 }
 
-struct Parser<'a> {
+struct PatternParser<'a> {
     rest: &'a str,
     labels: &'a [String],
-    automaton: Automaton,
+    automaton: PatternAutomaton,
 }
 
-impl Parser<'_> {
+impl PatternParser<'_> {
     fn peek(&mut self) -> Option<char> {
         self.rest = self.rest.trim_start();
         self.rest.chars().next()
@@ -107,7 +108,7 @@ impl Parser<'_> {
         members(from).for_each(|state| self.automaton.follow[state] |= to);
     }
 
-    fn alternatives(&mut self, depth: usize) -> Result<Part, String> {
+    fn alternatives(&mut self, depth: usize) -> Result<PatternPart, String> {
         let mut all = self.sequence(depth)?;
         while self.eat('|') {
             let next = self.sequence(depth)?;
@@ -118,12 +119,12 @@ impl Parser<'_> {
         Ok(all)
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Part, String> {
+    fn sequence(&mut self, depth: usize) -> Result<PatternPart, String> {
         let mut all = self.repetition(depth)?;
         while !matches!(self.peek(), None | Some('|' | ')')) {
             let next = self.repetition(depth)?;
             self.link(all.last, next.first);
-            all = Part {
+            all = PatternPart {
                 first: all.first | if all.may_be_empty { next.first } else { 0 },
                 last: next.last | if next.may_be_empty { all.last } else { 0 },
                 may_be_empty: all.may_be_empty && next.may_be_empty,
@@ -132,7 +133,7 @@ impl Parser<'_> {
         Ok(all)
     }
 
-    fn repetition(&mut self, depth: usize) -> Result<Part, String> {
+    fn repetition(&mut self, depth: usize) -> Result<PatternPart, String> {
         let mut part = self.atom(depth)?;
         while let Some(operator) = ['+', '*', '?'].into_iter().find(|&next| self.eat(next)) {
             if operator != '?' {
@@ -143,7 +144,7 @@ impl Parser<'_> {
         Ok(part)
     }
 
-    fn atom(&mut self, depth: usize) -> Result<Part, String> {
+    fn atom(&mut self, depth: usize) -> Result<PatternPart, String> {
         if self.eat('(') {
             if depth == DEEPEST_NESTING {
                 return Err(format!("the pattern nests more than {DEEPEST_NESTING} deep"));
@@ -158,14 +159,14 @@ impl Parser<'_> {
         if self.eat('^') {
             self.automaton.anchors |= state;
         } else {
-            let Label(label) = self.label()?;
+            let LabelIndex(label) = self.label()?;
             self.automaton.entered_by[label] |= state;
         }
         self.automaton.follow.push(0);
-        Ok(Part { first: state, last: state, may_be_empty: false })
+        Ok(PatternPart { first: state, last: state, may_be_empty: false })
     }
 
-    fn label(&mut self) -> Result<Label, String> {
+    fn label(&mut self) -> Result<LabelIndex, String> {
         let end = self.rest.find(|c: char| c.is_whitespace() || OPERATORS.contains(&c));
         let (word, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         if word.is_empty() {
@@ -175,7 +176,7 @@ impl Parser<'_> {
             });
         }
         self.rest = rest;
-        self.labels.iter().position(|label| label == word).map(Label).ok_or_else(|| {
+        self.labels.iter().position(|label| label == word).map(LabelIndex).ok_or_else(|| {
             format!(
                 "the pattern has the unknown label `{word}`; the events are {}",
                 self.labels.join(", ")
@@ -188,8 +189,8 @@ impl Parser<'_> {
 mod tests {
     use super::*;
 
-    fn parse(pattern: &str) -> Result<Automaton, String> {
-        Automaton::parse(pattern, &["a".into(), "b".into()])
+    fn parse(pattern: &str) -> Result<PatternAutomaton, String> {
+        PatternAutomaton::parse(pattern, &["a".into(), "b".into()])
     }
 
     #[test]
@@ -213,7 +214,8 @@ mod tests {
 
     #[test]
     fn knows_which_labels_a_match_needs() {
-        let without_a = |pattern| parse(pattern).is_ok_and(|it| it.can_match(|l| l != Label(0)));
+        let without_a =
+            |pattern| parse(pattern).is_ok_and(|it| it.can_match(|l| l != LabelIndex(0)));
         assert!(without_a("(^ | a) b") && without_a("a* b"));
         assert!(!without_a("b a b"));
     }

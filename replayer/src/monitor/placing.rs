@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use ttd_symbols::{
-    CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Register,
-    Target, file_name,
+    CodePoint, CompiledValue, ExpressionError, FunctionPoints, LoadedModule, Program, Target,
+    TargetRegister, file_name,
 };
 use ttd_trace_format::{Address, Span};
 
-use super::definition::{EventRule, Monitor, MonitorError, Trigger, Written};
-use super::protocol::{Cause, Compiled, Plan, Site, SiteId};
+use super::definition::{EventRule, Monitor, MonitorError, OnLine, Trigger};
+use super::protocol::{CompiledExpression, MonitorSite, MonitorSiteId, PlacedSites, SiteTrigger};
 use crate::session::Where;
 
 const RESULT: &str = "$return";
@@ -39,8 +39,8 @@ pub struct SiteNotes {
 }
 
 #[derive(Default)]
-pub struct Placement {
-    pub plan: Plan,
+pub struct MonitorPlacement {
+    pub plan: PlacedSites,
     /// For each trigger, why it has no site, if it has none.
     pub outcomes: Vec<(TriggerId, Result<(), MonitorError>)>,
     pub warnings: Vec<String>,
@@ -51,11 +51,11 @@ pub fn place(
     monitors: &[Monitor],
     program: &Arc<Program>,
     notes: &mut Vec<SiteNotes>,
-) -> Placement {
+) -> MonitorPlacement {
     let is_loader = |loaded: &&LoadedModule| {
         ["ld-linux", "ld-musl"].iter().any(|it| file_name(&loaded.name).starts_with(it))
     };
-    let mut placement = Placement::default();
+    let mut placement = MonitorPlacement::default();
     placement.plan.loader = program.modules().iter().find(is_loader).map(extent);
     for (index, monitor) in monitors.iter().enumerate() {
         for (rule_index, rule) in monitor.events.iter().enumerate() {
@@ -74,8 +74,8 @@ pub fn place(
                         {
                             continue;
                         }
-                        placement.plan.sites.push(Site {
-                            id: SiteId(notes.len()),
+                        placement.plan.sites.push(MonitorSite {
+                            id: MonitorSiteId(notes.len()),
                             monitor: index,
                             label: rule.label,
                             cause: spot.cause,
@@ -129,10 +129,10 @@ fn callers(program: &Program, names: &[String]) -> Vec<Span> {
 
 /// A place with the event's expressions compiled for it.
 struct CompiledSite {
-    cause: Cause,
+    cause: SiteTrigger,
     inline_depth: usize,
-    condition: Option<Compiled>,
-    bindings: Vec<(usize, Compiled)>,
+    condition: Option<CompiledExpression>,
+    bindings: Vec<(usize, CompiledExpression)>,
     values: Vec<(usize, CompiledValue)>,
 }
 
@@ -149,7 +149,7 @@ fn nowhere() -> CodePoint {
 }
 
 impl Placer<'_> {
-    fn spots(&mut self, trigger: &Written<Trigger>) -> Result<Vec<CompiledSite>, MonitorError> {
+    fn spots(&mut self, trigger: &OnLine<Trigger>) -> Result<Vec<CompiledSite>, MonitorError> {
         let places =
             self.places(trigger).map_err(|message| self.monitor.complain(trigger.line, message))?;
         let (mut spots, mut failure) = (Vec::new(), None);
@@ -177,17 +177,20 @@ impl Placer<'_> {
         self.program.find_function(name).map_err(|error| error.to_string())
     }
 
-    fn places(&mut self, trigger: &Written<Trigger>) -> Result<Vec<(Cause, CodePoint)>, String> {
+    fn places(
+        &mut self,
+        trigger: &OnLine<Trigger>,
+    ) -> Result<Vec<(SiteTrigger, CodePoint)>, String> {
         let address = |point: CodePoint| point.address;
         let call = |function: FunctionPoints| match function.inlined {
-            true => (Cause::Instruction(address(function.entry)), function.entry),
-            false => (Cause::Call(address(function.entry)), function.entry),
+            true => (SiteTrigger::Instruction(address(function.entry)), function.entry),
+            false => (SiteTrigger::Call(address(function.entry)), function.entry),
         };
         Ok(match &trigger.value {
             Trigger::At(place) => self
                 .points(place)?
                 .into_iter()
-                .map(|point| (Cause::Instruction(address(point)), point))
+                .map(|point| (SiteTrigger::Instruction(address(point)), point))
                 .collect(),
             Trigger::Call(name) => self.functions(name)?.into_iter().map(call).collect(),
             Trigger::Return(name) => {
@@ -203,15 +206,19 @@ impl Placer<'_> {
                 }
                 let returned = |FunctionPoints { entry, .. }| {
                     (
-                        Cause::Return(address(entry)),
+                        SiteTrigger::Return(address(entry)),
                         CodePoint { returned_from: Some(entry.address), ..entry },
                     )
                 };
                 real.into_iter().map(returned).collect()
             }
-            Trigger::Read(variable) => vec![(Cause::Read(self.memory_of(variable)?), nowhere())],
-            Trigger::Write(variable) => vec![(Cause::Write(self.memory_of(variable)?), nowhere())],
-            Trigger::Syscall(call) => vec![(Cause::Syscall(call.id() as u32), nowhere())],
+            Trigger::Read(variable) => {
+                vec![(SiteTrigger::Read(self.memory_of(variable)?), nowhere())]
+            }
+            Trigger::Write(variable) => {
+                vec![(SiteTrigger::Write(self.memory_of(variable)?), nowhere())]
+            }
+            Trigger::Syscall(call) => vec![(SiteTrigger::Syscall(call.id() as u32), nowhere())],
             Trigger::Throw(wanted) => {
                 let throwers: &[&str] = match wanted.as_deref() {
                     None => &[CPP_THROW, CPP_RETHROW, RUST_PANIC],
@@ -222,7 +229,7 @@ impl Placer<'_> {
                     throwers.iter().flat_map(|name| self.functions(name).unwrap_or_default());
                 let places: Vec<_> = match wanted.as_ref().filter(|_| throwers == [CPP_THROW]) {
                     Some(name) => found
-                        .map(|it| (Cause::Throw(address(it.entry), name.clone()), it.entry))
+                        .map(|it| (SiteTrigger::Throw(address(it.entry), name.clone()), it.entry))
                         .collect(),
                     None => found.map(call).collect(),
                 };
@@ -264,9 +271,13 @@ impl Placer<'_> {
         ))
     }
 
-    fn compile(&mut self, cause: Cause, point: CodePoint) -> Result<CompiledSite, MonitorError> {
+    fn compile(
+        &mut self,
+        cause: SiteTrigger,
+        point: CodePoint,
+    ) -> Result<CompiledSite, MonitorError> {
         let (monitor, rule, program) = (self.monitor, self.rule, self.program);
-        let mistake = |written: &Written, error: ExpressionError| {
+        let mistake = |written: &OnLine, error: ExpressionError| {
             monitor.complain(written.line, format_args!("in `{}`: {error}", written.value))
         };
         let (bindings, values) = Default::default();
@@ -281,13 +292,15 @@ impl Placer<'_> {
             let (text, results) = self.with_result(written, &spot.cause, point)?;
             let bytecode =
                 program.compile_condition(point, &text).map_err(|it| mistake(written, it))?;
-            spot.condition = Some(Compiled { bytecode, results });
+            spot.condition = Some(CompiledExpression { bytecode, results });
         }
         for (parameter, written) in &rule.bindings {
             let (text, results) = self.with_result(written, &spot.cause, point)?;
             let value = program.compile_value(point, &text).map_err(|it| mistake(written, it))?;
-            spot.bindings
-                .push((*parameter, Compiled { bytecode: value.bytecode.clone(), results }));
+            spot.bindings.push((
+                *parameter,
+                CompiledExpression { bytecode: value.bytecode.clone(), results },
+            ));
             spot.values.push((*parameter, value));
         }
         Ok(spot)
@@ -296,23 +309,23 @@ impl Placer<'_> {
     /// The expression to compile, and the registers that it must read as they are after the call.
     fn with_result(
         &mut self,
-        written: &Written,
-        cause: &Cause,
+        written: &OnLine,
+        cause: &SiteTrigger,
         point: CodePoint,
-    ) -> Result<(String, Vec<Register>), MonitorError> {
+    ) -> Result<(String, Vec<TargetRegister>), MonitorError> {
         let text = &written.value;
-        let in_rax = || (text.replace(RESULT, RESULT_REGISTER), vec![Register::RAX]);
+        let in_rax = || (text.replace(RESULT, RESULT_REGISTER), vec![TargetRegister::RAX]);
         match cause {
-            Cause::Syscall(_) => return Ok(in_rax()),
-            Cause::Return(_) if text.contains(RESULT) => {}
-            _ => return Ok((text.clone(), vec![Register::RAX])),
+            SiteTrigger::Syscall(_) => return Ok(in_rax()),
+            SiteTrigger::Return(_) if text.contains(RESULT) => {}
+            _ => return Ok((text.clone(), vec![TargetRegister::RAX])),
         }
         if self.program.location_at(point.address).is_none() {
             let advice = "the function has no debug info, so $return is read as a long; write $rax, or $eax for an int";
             self.warn(written.line, advice);
             return Ok(in_rax());
         }
-        let pair = || vec![Register::RDX, Register::Xmm(0), Register::Xmm(1)];
+        let pair = || vec![TargetRegister::RDX, TargetRegister::Xmm(0), TargetRegister::Xmm(1)];
         let mut results = self.registers_of(RESULT, point).unwrap_or_else(pair);
         let words = text.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
         for word in words.filter(|word| !word.starts_with('$') || word.starts_with("$arg")) {
@@ -326,11 +339,11 @@ impl Placer<'_> {
                 return Err(self.monitor.complain(written.line, message));
             }
         }
-        results.push(Register::RAX);
+        results.push(TargetRegister::RAX);
         Ok((text.clone(), results))
     }
 
-    fn registers_of(&self, expression: &str, point: CodePoint) -> Option<Vec<Register>> {
+    fn registers_of(&self, expression: &str, point: CodePoint) -> Option<Vec<TargetRegister>> {
         let asked = RegistersAsked::default();
         let _ = self.program.compile_value(point, expression).ok()?.bytecode.evaluate(&asked);
         Some(asked.0.into_inner())
@@ -345,20 +358,20 @@ impl Target for NoProcess {
         false
     }
 
-    fn register(&self, _: Register) -> Option<u128> {
+    fn register(&self, _: TargetRegister) -> Option<u128> {
         None
     }
 }
 
 #[derive(Default)]
-struct RegistersAsked(RefCell<Vec<Register>>);
+struct RegistersAsked(RefCell<Vec<TargetRegister>>);
 
 impl Target for RegistersAsked {
     fn read(&self, _: Address, _: &mut [u8]) -> bool {
         true
     }
 
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         self.0.borrow_mut().push(register);
         Some(0)
     }

@@ -2,55 +2,55 @@
 //! info, so by the time that an event reaches the worker it is addresses and bytecode.
 
 use serde::{Deserialize, Serialize};
-use ttd_symbols::{Bytecode, Fault, Register};
+use ttd_symbols::{Bytecode, NoValue, TargetRegister};
 use ttd_trace_format::{Address, Mapping, Position, Span, ThreadId, Tick};
 
-use super::pattern::{Automaton, Label};
+use super::pattern::{LabelIndex, PatternAutomaton};
 use super::slicing::Domain;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum MonitorRequest {
     /// Start afresh with these monitors.
-    Begin(Vec<Shape>),
+    Begin(Vec<MatcherDefinition>),
     /// Replace the sites.
-    Place(Plan),
+    Place(PlacedSites),
     /// Run until the clock would pass this tick, or until there is something to say.
     Run(Tick),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Shape {
-    pub automaton: Automaton,
+pub struct MatcherDefinition {
+    pub automaton: PatternAutomaton,
     pub parameters: usize,
     pub event_domains: Vec<Domain>,
 }
 
 /// The monitors' events under one layout of the code.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Plan {
-    pub sites: Vec<Site>,
+pub struct PlacedSites {
+    pub sites: Vec<MonitorSite>,
     /// The dynamic loader, which sets variables up before they are the program's.
     pub loader: Option<Span>,
 }
 
 /// Names a site for as long as a search lasts, whichever plan it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SiteId(pub usize);
+pub struct MonitorSiteId(pub usize);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Site {
-    pub id: SiteId,
+pub struct MonitorSite {
+    pub id: MonitorSiteId,
     pub monitor: usize,
-    pub label: Label,
-    pub cause: Cause,
-    pub condition: Option<Compiled>,
-    pub bindings: Vec<(usize, Compiled)>,
+    pub label: LabelIndex,
+    pub cause: SiteTrigger,
+    pub condition: Option<CompiledExpression>,
+    pub bindings: Vec<(usize, CompiledExpression)>,
     /// Code whose calls do not count.
     pub not_from: Vec<Span>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Cause {
+pub enum SiteTrigger {
     Instruction(Address),
     /// The first instruction of a real function.
     Call(Address),
@@ -64,14 +64,14 @@ pub enum Cause {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Compiled {
+pub struct CompiledExpression {
     pub bytecode: Bytecode,
     /// At a return, the registers are as they were at the call, except for these.
-    pub results: Vec<Register>,
+    pub results: Vec<TargetRegister>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Findings {
+pub struct MonitorFindings {
     pub reached: Tick,
     /// The limit or the end was reached.
     pub is_done: bool,
@@ -84,13 +84,13 @@ pub struct Findings {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ObservedEvent {
     pub binding: Vec<Option<u128>>,
-    pub events: Vec<Happening>,
+    pub events: Vec<MonitorEvent>,
     pub omitted: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Happening {
-    pub site: SiteId,
+pub struct MonitorEvent {
+    pub site: MonitorSiteId,
     pub position: Position,
     pub thread: ThreadId,
     /// The return address, for an event that is a call or a return.
@@ -100,8 +100,8 @@ pub struct Happening {
 /// Events that did not count, because an expression had no value.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Skipped {
-    pub site: SiteId,
+    pub site: MonitorSiteId,
     pub first: Position,
-    pub fault: Fault,
+    pub fault: NoValue,
     pub count: u64,
 }

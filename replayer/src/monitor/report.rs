@@ -6,7 +6,7 @@ use ttd_trace_format::{Address, Position, ThreadId};
 use super::Monitor;
 use super::definition::Trigger;
 use super::placing::{NoProcess, SiteNotes};
-use super::protocol::{Happening, ObservedEvent};
+use super::protocol::{MonitorEvent, ObservedEvent};
 use crate::recording::{Provenance, Recording};
 use crate::session::{Session, SessionError, SessionOptions};
 
@@ -14,7 +14,7 @@ use crate::session::{Session, SessionError, SessionOptions};
 const MOST_UNWOUND: usize = 256;
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct MonitorReport {
     /// Process by process, and within each in order of time.
     pub matches: Vec<Match>,
     /// False if the search stopped at its limit.
@@ -46,7 +46,7 @@ pub struct MatchedEvent {
     pub frame: SourceFrame,
 }
 
-impl Report {
+impl MonitorReport {
     /// Gives the first events that happened deep in a library, as system calls do, the innermost
     /// frame of the program's own code instead.
     pub fn find_own_frames(&mut self, recording: &Recording) -> Result<(), SessionError> {
@@ -124,7 +124,7 @@ fn frame_of(
     recording: &Recording,
     site: &SiteNotes,
     trigger: &Trigger,
-    happening: &Happening,
+    happening: &MonitorEvent,
 ) -> SourceFrame {
     let mut frames = Vec::new();
     if !matches!(trigger, Trigger::Return(_)) {

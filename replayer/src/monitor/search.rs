@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::LoadBias;
 use ttd_trace_format::{BlobHash, ImageId, Mapping, Mappings, Origin, Span, Tick};
 
-use super::placing::{Placement, SiteNotes, TriggerId, place};
-use super::protocol::{Findings, Order, Shape, Skipped};
+use super::placing::{MonitorPlacement, SiteNotes, TriggerId, place};
+use super::protocol::{MatcherDefinition, MonitorFindings, MonitorRequest, Skipped};
 use super::report::describe;
-use super::{Author, Monitor, MonitorError, Report};
+use super::{Monitor, MonitorAuthor, MonitorError, MonitorReport};
 use crate::ReplayError;
-use crate::recording::{self, Layout, Recording};
+use crate::recording::{self, MappedBinaries, Recording};
 use crate::session::ReplayProgress;
 use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn};
 
@@ -39,7 +39,7 @@ impl From<recording::Error> for SearchError {
     }
 }
 
-pub struct Search<'a> {
+pub struct MonitorSearch<'a> {
     pub recording: &'a Recording,
     pub monitors: &'a [Monitor],
     /// The images whose matches count. By default, all.
@@ -48,24 +48,24 @@ pub struct Search<'a> {
 }
 
 /// Hears how much of the work is done, and may cancel the rest.
-type Listener<'a> = &'a mut dyn FnMut(ReplayProgress) -> ControlFlow<()>;
+type SearchListener<'a> = &'a mut dyn FnMut(ReplayProgress) -> ControlFlow<()>;
 
-impl Search<'_> {
-    pub fn run(&self, progress: Listener<'_>) -> Result<Report, SearchError> {
+impl MonitorSearch<'_> {
+    pub fn run(&self, progress: SearchListener<'_>) -> Result<MonitorReport, SearchError> {
         let worker_pool = WorkerPool::new(self.recording.clone());
         for _ in 1..TRIES {
-            match Pass::new(self, progress)?.run(&worker_pool) {
+            match MonitorPass::new(self, progress)?.run(&worker_pool) {
                 Err(SearchError::Replay(ReplayError::Collision(_))) => {}
                 result => return result,
             }
         }
-        Pass::new(self, progress)?.run(&worker_pool)
+        MonitorPass::new(self, progress)?.run(&worker_pool)
     }
 }
 
-struct Pass<'a> {
-    search: &'a Search<'a>,
-    progress: Listener<'a>,
+struct MonitorPass<'a> {
+    search: &'a MonitorSearch<'a>,
+    progress: SearchListener<'a>,
     wanted: BTreeSet<ImageId>,
     /// The image most likely to be the one that the monitors were written for.
     main_image: ImageId,
@@ -73,15 +73,18 @@ struct Pass<'a> {
     ticks_in_all: u64,
     sites: Vec<SiteNotes>,
     /// A build runs the same few programs many times, at the same addresses.
-    placements: FxHashMap<Vec<(BlobHash, LoadBias)>, Placement>,
+    placements: FxHashMap<Vec<(BlobHash, LoadBias)>, MonitorPlacement>,
     /// Whether each trigger has ever had a site.
     outcomes: BTreeMap<TriggerId, Result<(), MonitorError>>,
     skipped: BTreeMap<(usize, usize), Skipped>,
-    report: Report,
+    report: MonitorReport,
 }
 
-impl<'a> Pass<'a> {
-    fn new(search: &'a Search<'a>, progress: Listener<'a>) -> Result<Self, SearchError> {
+impl<'a> MonitorPass<'a> {
+    fn new(
+        search: &'a MonitorSearch<'a>,
+        progress: SearchListener<'a>,
+    ) -> Result<Self, SearchError> {
         let (recording, all) = (search.recording, &search.recording.run().images);
         let wanted: BTreeSet<_> = match search.images {
             Some(images) => images.iter().copied().collect(),
@@ -100,11 +103,11 @@ impl<'a> Pass<'a> {
             placements: FxHashMap::default(),
             outcomes: BTreeMap::new(),
             skipped: BTreeMap::new(),
-            report: Report { is_complete: true, ..Report::default() },
+            report: MonitorReport { is_complete: true, ..MonitorReport::default() },
         })
     }
 
-    fn run(mut self, worker_pool: &Arc<WorkerPool>) -> Result<Report, SearchError> {
+    fn run(mut self, worker_pool: &Arc<WorkerPool>) -> Result<MonitorReport, SearchError> {
         let run = self.search.recording.run();
         let lineages = self.wanted.iter().flat_map(|&image| run.lineage(image));
         let needed: BTreeMap<_, _> =
@@ -122,7 +125,10 @@ impl<'a> Pass<'a> {
         let mut first = Worker::start(worker_pool)?;
         for (&root, _) in needed.iter().filter(|(_, origin)| !matches!(origin, Origin::Fork(_))) {
             let mut worker = first.fork_into(root)?;
-            tell(&mut worker, Order::Begin(self.search.monitors.iter().map(shape).collect()))?;
+            tell(
+                &mut worker,
+                MonitorRequest::Begin(self.search.monitors.iter().map(shape).collect()),
+            )?;
             // Depth first, so that only the ancestors of one image wait at a time.
             let mut stack = vec![(root, Tick(0), worker, forks_of(root))];
             while let Some((image, now, worker, children)) =
@@ -157,7 +163,7 @@ impl<'a> Pass<'a> {
     ) -> Result<(), SearchError> {
         loop {
             let limit = goal.min(*now + STRIDE);
-            let findings = tell(worker, Order::Run(limit))?;
+            let findings = tell(worker, MonitorRequest::Run(limit))?;
             if self.wanted.contains(&image) {
                 self.ticks_done = self.ticks_done.saturating_add(findings.reached - *now);
                 self.collect(&findings)?;
@@ -175,8 +181,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn collect(&mut self, findings: &Findings) -> Result<(), ReplayError> {
-        let Search { recording, monitors, most_matches, .. } = *self.search;
+    fn collect(&mut self, findings: &MonitorFindings) -> Result<(), ReplayError> {
+        let MonitorSearch { recording, monitors, most_matches, .. } = *self.search;
         for sighting in &findings.matches {
             if self.report.matches.len() == most_matches {
                 self.report.is_complete = false;
@@ -205,7 +211,7 @@ impl<'a> Pass<'a> {
     ) -> Result<(), SearchError> {
         let mut mappings = Mappings::default();
         code.iter().for_each(|&(span, mapping)| mappings.insert(span, mapping));
-        let layout = Layout::new(self.search.recording.clone(), mappings);
+        let layout = MappedBinaries::new(self.search.recording.clone(), mappings);
         let key: Vec<_> = layout.binaries()?.iter().map(|it| (it.binary.hash(), it.bias)).collect();
         let program = Arc::new(layout.program()?);
         let placement = self
@@ -223,7 +229,7 @@ impl<'a> Pass<'a> {
                 self.report.warnings.push(warning.clone());
             }
         }
-        tell(worker, Order::Place(placement.plan.clone()))?;
+        tell(worker, MonitorRequest::Place(placement.plan.clone()))?;
         Ok(())
     }
 
@@ -250,13 +256,13 @@ impl<'a> Pass<'a> {
             let mut failures = outcomes()
                 .filter_map(|(trigger, it)| Some((label_of(trigger), it.as_ref().err()?)));
             match monitor.author {
-                Author::Ttd if monitor.automaton.can_match(was_placed) => {}
-                Author::Ttd => warnings.push(format!(
+                MonitorAuthor::Ttd if monitor.automaton.can_match(was_placed) => {}
+                MonitorAuthor::Ttd => warnings.push(format!(
                     "{} was not checked: the program has no symbols for the functions that it watches",
                     monitor.origin
                 )),
-                Author::Trace => warnings.extend(failures.map(|(_, error)| error.to_string())),
-                Author::User => failures.try_for_each(|(label, error)| {
+                MonitorAuthor::Trace => warnings.extend(failures.map(|(_, error)| error.to_string())),
+                MonitorAuthor::User => failures.try_for_each(|(label, error)| {
                     warnings.push(error.to_string());
                     was_placed(label).then_some(()).ok_or_else(|| error.clone())
                 })?,
@@ -266,15 +272,15 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn shape(monitor: &Monitor) -> Shape {
-    Shape {
+fn shape(monitor: &Monitor) -> MatcherDefinition {
+    MatcherDefinition {
         automaton: monitor.automaton.clone(),
         parameters: monitor.parameters.len(),
         event_domains: monitor.events.iter().map(|rule| rule.domain()).collect(),
     }
 }
 
-fn tell(worker: &mut Worker, order: Order) -> Result<Findings, ReplayError> {
+fn tell(worker: &mut Worker, order: MonitorRequest) -> Result<MonitorFindings, ReplayError> {
     match worker.ask(&Request::Monitor(order))? {
         Reply::Monitor(findings) => Ok(findings),
         _ => Err(out_of_turn()),

@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pattern::{Automaton, Label, StateSet, members};
+use super::pattern::{LabelIndex, PatternAutomaton, StateSet, members};
 
 pub const MOST_PARAMETERS: usize = Domain::BITS as usize;
 /// Of a longer match, only the first events and the last are kept.
@@ -48,14 +48,14 @@ struct EventChain<T> {
     length: u64,
 }
 
-struct Attempt<T> {
+struct PartialMatch<T> {
     state: usize,
     /// The time of its first event, or 0 if it is anchored.
     began: u64,
     chain: Option<Rc<EventChain<T>>>,
 }
 
-pub struct Found<T> {
+pub struct CompletedMatch<T> {
     pub binding: Binding,
     pub events: Vec<T>,
     /// How many more there were before the last.
@@ -63,11 +63,11 @@ pub struct Found<T> {
 }
 
 pub struct Slicer<T> {
-    automaton: Automaton,
+    automaton: PatternAutomaton,
     /// What the different events bind.
     event_domains: Vec<Domain>,
     time: u64,
-    attempts: FxHashMap<Binding, Vec<Attempt<T>>>,
+    attempts: FxHashMap<Binding, Vec<PartialMatch<T>>>,
     attempt_domains: Vec<Domain>,
     /// The keys of `attempts`, by their domain and by each part of them that an event can bind.
     by_part: FxHashMap<(Domain, Binding), FxHashSet<Binding>>,
@@ -76,7 +76,11 @@ pub struct Slicer<T> {
 }
 
 impl<T: Clone> Slicer<T> {
-    pub fn new(automaton: Automaton, parameters: usize, mut event_domains: Vec<Domain>) -> Self {
+    pub fn new(
+        automaton: PatternAutomaton,
+        parameters: usize,
+        mut event_domains: Vec<Domain>,
+    ) -> Self {
         event_domains.sort_unstable();
         event_domains.dedup();
         let anchors = automaton.first & automaton.anchors;
@@ -90,13 +94,19 @@ impl<T: Clone> Slicer<T> {
             by_part: FxHashMap::default(),
         };
         for state in members(anchors) {
-            slicer.keep(vec![None; parameters].into(), Attempt { state, began: 0, chain: None });
+            slicer
+                .keep(vec![None; parameters].into(), PartialMatch { state, began: 0, chain: None });
         }
         slicer
     }
 
     /// Takes the next event, and returns the matches that end with it.
-    pub fn observe(&mut self, label: Label, binding: &Binding, event: &T) -> Vec<Found<T>> {
+    pub fn observe(
+        &mut self,
+        label: LabelIndex,
+        binding: &Binding,
+        event: &T,
+    ) -> Vec<CompletedMatch<T>> {
         self.time += 1;
         let (domain, entered) = (domain_of(binding), self.automaton.entered_by[label.0]);
         let mut advanced = Vec::new();
@@ -131,7 +141,7 @@ impl<T: Clone> Slicer<T> {
 
         // Of the matches under one binding, the longest says most.
         advanced.sort_by(|a, b| (&a.0, a.2).cmp(&(&b.0, b.2)));
-        let mut found: Vec<Found<T>> = Vec::new();
+        let mut found: Vec<CompletedMatch<T>> = Vec::new();
         for (binding, states, began, chain) in advanced {
             if states & self.automaton.last != 0
                 && found.last().is_none_or(|it| it.binding != binding)
@@ -139,7 +149,10 @@ impl<T: Clone> Slicer<T> {
                 found.push(unwind(binding.clone(), &chain));
             }
             for state in members(states) {
-                self.keep(binding.clone(), Attempt { state, began, chain: Some(chain.clone()) });
+                self.keep(
+                    binding.clone(),
+                    PartialMatch { state, began, chain: Some(chain.clone()) },
+                );
             }
         }
         emptied.iter().for_each(|key| self.forget_if_empty(key));
@@ -174,7 +187,7 @@ impl<T: Clone> Slicer<T> {
         partial.map(|&event| (domain, restrict(key, event))).collect()
     }
 
-    fn keep(&mut self, key: Binding, attempt: Attempt<T>) {
+    fn keep(&mut self, key: Binding, attempt: PartialMatch<T>) {
         if self.automaton.follow[attempt.state] == 0 {
             return;
         }
@@ -220,11 +233,11 @@ fn extend<T: Clone>(chain: &Option<Rc<EventChain<T>>>, event: &T) -> Rc<EventCha
     Rc::new(EventChain { event: event.clone(), before, length })
 }
 
-fn unwind<T: Clone>(binding: Binding, chain: &Rc<EventChain<T>>) -> Found<T> {
+fn unwind<T: Clone>(binding: Binding, chain: &Rc<EventChain<T>>) -> CompletedMatch<T> {
     let steps = std::iter::successors(Some(chain), |step| step.before.as_ref());
     let mut events: Vec<T> = steps.map(|step| step.event.clone()).collect();
     events.reverse();
-    Found { binding, omitted: chain.length - events.len() as u64, events }
+    CompletedMatch { binding, omitted: chain.length - events.len() as u64, events }
 }
 
 #[cfg(test)]
@@ -236,7 +249,7 @@ mod tests {
     const LABELS: [&str; 4] = ["a", "b", "c", "d"];
 
     fn slicer(pattern: &str, domains: &[Domain]) -> Slicer<usize> {
-        let automaton = Automaton::parse(pattern, &LABELS.map(String::from)).expect(pattern);
+        let automaton = PatternAutomaton::parse(pattern, &LABELS.map(String::from)).expect(pattern);
         Slicer::new(automaton, 2, domains.to_vec())
     }
 
@@ -285,7 +298,7 @@ mod tests {
                     let label = random.usize(0..4);
                     let values = Binding::from([Some(random.u128(0..2)), Some(random.u128(0..2))]);
                     let binding = restrict(&values, domains[label]);
-                    let found = slicer.observe(Label(label), &binding, &time);
+                    let found = slicer.observe(LabelIndex(label), &binding, &time);
                     events.push((label, binding));
                     let found: Vec<_> = found.into_iter().map(|found| found.binding).collect();
                     let expected = Vec::from_iter(by_definition(&whole, &events));
@@ -301,9 +314,9 @@ mod tests {
     fn a_long_match_keeps_its_first_events_and_its_last() {
         let (mut slicer, binding) = (slicer("a+ b", &[1]), Binding::from([Some(7), None]));
         for time in 0..1000 {
-            assert!(slicer.observe(Label(0), &binding, &time).is_empty());
+            assert!(slicer.observe(LabelIndex(0), &binding, &time).is_empty());
         }
-        let found = slicer.observe(Label(1), &binding, &1000).remove(0);
+        let found = slicer.observe(LabelIndex(1), &binding, &1000).remove(0);
         assert_eq!(found.events, (0..63).chain([1000]).collect::<Vec<_>>());
         assert_eq!(found.omitted, 1001 - 64);
         assert!(slicer.attempts.is_empty());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Author, Monitor, MonitorError};
+use super::{Monitor, MonitorAuthor, MonitorError};
 use crate::recording::Recording;
 
 const READY: [(&str, &str); 4] = [
@@ -19,10 +19,13 @@ impl Monitor {
     }
 
     pub fn ready() -> Result<Vec<Self>, MonitorError> {
-        READY.iter().map(|(name, text)| Self::by(Author::Ttd, name, text.as_bytes())).collect()
+        READY
+            .iter()
+            .map(|(name, text)| Self::by(MonitorAuthor::Ttd, name, text.as_bytes()))
+            .collect()
     }
 
-    fn by(author: Author, origin: &str, bytes: &[u8]) -> Result<Self, MonitorError> {
+    fn by(author: MonitorAuthor, origin: &str, bytes: &[u8]) -> Result<Self, MonitorError> {
         Ok(Self { author, ..Self::parse(origin, bytes)? })
     }
 
@@ -30,7 +33,7 @@ impl Monitor {
     pub fn named(word: &Path) -> Result<Self, MonitorError> {
         let is_ready = READY.iter().any(|(name, _)| Path::new(name) == word);
         let monitor = Self::parse(&word.display().to_string(), &Self::file_named(word)?)?;
-        Ok(if is_ready { Self { author: Author::Ttd, ..monitor } } else { monitor })
+        Ok(if is_ready { Self { author: MonitorAuthor::Ttd, ..monitor } } else { monitor })
     }
 
     /// The text behind [`Self::named`].
@@ -50,7 +53,7 @@ impl Monitor {
     /// Those that were packed with a run, or that came with a binary that it loaded.
     pub fn stored(recording: &Recording) -> Result<Vec<Self>, MonitorError> {
         let stored = recording.trace().monitors_of(recording.run());
-        stored.map(|file| Self::by(Author::Trace, &file.path, &file.contents)).collect()
+        stored.map(|file| Self::by(MonitorAuthor::Trace, &file.path, &file.contents)).collect()
     }
 }
 

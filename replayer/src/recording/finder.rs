@@ -6,20 +6,20 @@ use rustc_hash::FxHashSet;
 use ttd_symbols::FileAddress;
 use ttd_trace_format::ImageId;
 
-use super::{Binary, Recording, Source};
+use super::{Binary, Recording, SourceText};
 
 const MOST_FOUND: usize = 200;
 
-pub struct Finder {
+pub struct PlaceFinder {
     recording: Recording,
     image: ImageId,
-    files: OnceLock<Vec<File>>,
+    files: OnceLock<Vec<FoundFile>>,
 }
 
-struct File {
+struct FoundFile {
     binary: Arc<Binary>,
     path: Arc<str>,
-    source: OnceLock<Option<Source>>,
+    source: OnceLock<Option<SourceText>>,
 }
 
 /// Something that was found. Its text is not yet safe to print.
@@ -49,7 +49,7 @@ fn best<T>(mut found: Vec<((usize, usize), T)>) -> impl Iterator<Item = T> {
     found.into_iter().map(|(_, one)| one)
 }
 
-impl Finder {
+impl PlaceFinder {
     /// Reads nothing until it is asked.
     pub fn new(recording: &Recording, image: ImageId) -> Self {
         Self { recording: recording.clone(), image, files: OnceLock::new() }
@@ -67,13 +67,13 @@ impl Finder {
         files.filter_map(|(&id, _)| self.recording.binary(id).ok()).collect()
     }
 
-    fn own_files(&self) -> &[File] {
+    fn own_files(&self) -> &[FoundFile] {
         self.files.get_or_init(|| {
             let mut files = Vec::new();
             for binary in self.binaries() {
                 let paths = binary.module().map(|elf| elf.line_table().files()).unwrap_or_default();
                 let own = paths.iter().filter(|it| self.recording.options().own_code.contains(it));
-                files.extend(own.map(|path| File {
+                files.extend(own.map(|path| FoundFile {
                     binary: binary.clone(),
                     path: path.clone(),
                     source: OnceLock::new(),
@@ -119,18 +119,18 @@ impl Finder {
             true => line.contains(query),
             false => line.to_lowercase().contains(query),
         };
-        let mut files: Vec<&File> = self.own_files().iter().collect();
+        let mut files: Vec<&FoundFile> = self.own_files().iter().collect();
         files.sort_by_key(|file| Some(&*file.path) != near);
         let spots = files.into_iter().flat_map(|file| {
             let read = || self.recording.source(file.binary.hash(), &file.path).ok().flatten();
-            let lines = (1..).zip(file.source.get_or_init(read).iter().flat_map(Source::lines));
+            let lines = (1..).zip(file.source.get_or_init(read).iter().flat_map(SourceText::lines));
             lines.filter(|(_, line)| holds(line)).map(|(at, line)| file.spot(at, line.trim()))
         });
         spots.take(MOST_FOUND).collect()
     }
 }
 
-impl File {
+impl FoundFile {
     fn spot(&self, line: u32, text: &str) -> FoundPlace {
         let source = Some((self.path.clone(), line));
         FoundPlace {

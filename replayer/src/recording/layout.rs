@@ -32,12 +32,12 @@ impl LoadedBinary {
 
 /// An address space, with the run that gives its file ids their meaning.
 #[derive(Clone)]
-pub struct Layout {
+pub struct MappedBinaries {
     recording: Recording,
     pub mappings: Mappings,
 }
 
-impl Layout {
+impl MappedBinaries {
     pub fn new(recording: Recording, mappings: Mappings) -> Self {
         Self { recording, mappings }
     }
@@ -92,7 +92,7 @@ impl Layout {
 
 impl Recording {
     /// The address space at a position, worked out from the events before it.
-    pub fn layout_at(&self, position: Position) -> Result<Layout, Error> {
+    pub fn layout_at(&self, position: Position) -> Result<MappedBinaries, Error> {
         self.image(position.image)?;
         let lineage = self.run().lineage(position.image);
         let forks = lineage.iter().skip(1).map(|child| child.first_tick());
@@ -107,6 +107,6 @@ impl Recording {
                 is_past
             })?;
         }
-        Ok(Layout::new(self.clone(), mappings))
+        Ok(MappedBinaries::new(self.clone(), mappings))
     }
 }

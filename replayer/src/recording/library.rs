@@ -37,12 +37,12 @@ struct LibraryState {
 }
 
 /// The runs that one word names. There is at least one.
-pub struct Opened {
+pub struct NamedRuns {
     runs: Vec<Recording>,
     is_collection: bool,
 }
 
-impl Opened {
+impl NamedRuns {
     pub fn runs(&self) -> &[Recording] {
         &self.runs
     }
@@ -69,18 +69,18 @@ impl Library {
     }
 
     /// Opens `run.ttd`, `runs.ttd:3` or a folder of traces.
-    pub fn open(&self, word: &Path) -> Result<Opened, Error> {
+    pub fn open(&self, word: &Path) -> Result<NamedRuns, Error> {
         if word.is_dir() {
-            return Ok(Opened { runs: self.open_folder(word)?, is_collection: true });
+            return Ok(NamedRuns { runs: self.open_folder(word)?, is_collection: true });
         }
         let Some((path, number)) = split_run_number(word).filter(|_| !word.exists()) else {
             let runs = self.open_file(word)?;
-            return Ok(Opened { is_collection: runs.len() > 1, runs });
+            return Ok(NamedRuns { is_collection: runs.len() > 1, runs });
         };
         let runs = if path.is_dir() { self.open_folder(path)? } else { self.open_file(path)? };
         let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
         match index.and_then(|index| runs.get(index)) {
-            Some(run) => Ok(Opened { runs: vec![run.clone()], is_collection: false }),
+            Some(run) => Ok(NamedRuns { runs: vec![run.clone()], is_collection: false }),
             None => Err(Error::NotFound(match runs.len() {
                 1 => format!("{} has no run {number}; it holds only run 1", path.display()),
                 count => format!("{} has no run {number}; it holds 1 to {count}", path.display()),

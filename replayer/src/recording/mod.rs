@@ -21,11 +21,11 @@ use ttd_trace_format::{Effect, Event, FileId, Image, ImageId, MappedFile, Run, T
 
 pub use binary::{Binary, is_system_path};
 pub use ending::{describe_ending, signal_name};
-pub use finder::{Finder, FoundPlace, closeness};
-pub use layout::{Layout, LoadedBinary};
-pub use library::{Library, Opened, ReadOptions};
+pub use finder::{FoundPlace, PlaceFinder, closeness};
+pub use layout::{LoadedBinary, MappedBinaries};
+pub use library::{Library, NamedRuns, ReadOptions};
 pub use processes::{Process, Provenance};
-pub use source::Source;
+pub use source::SourceText;
 
 /// Each message is whole: it names the trace, and says what to do where something can be done.
 #[derive(Debug, thiserror::Error)]

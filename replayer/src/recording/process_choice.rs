@@ -10,7 +10,7 @@ use ttd_trace_format::{Ending, EventKind, ImageId, Origin, Tick};
 use super::{Error, Process, Provenance, Recording, last_component};
 
 /// A moment in a process, whose images follow each other in order of id.
-type Moment = (ImageId, Tick);
+type ImageTick = (ImageId, Tick);
 
 fn has_failed(ending: Ending) -> bool {
     match ending {
@@ -189,7 +189,7 @@ impl Recording {
     }
 
     /// When a process collected the status of each child, by the child's id.
-    fn collections(&self, process: &Process) -> Result<FxHashMap<i64, Moment>, Error> {
+    fn collections(&self, process: &Process) -> Result<FxHashMap<i64, ImageTick>, Error> {
         let mut collected = FxHashMap::default();
         for &id in &process.images {
             self.scan_events(self.image(id)?, |event, _| {

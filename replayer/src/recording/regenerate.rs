@@ -17,23 +17,23 @@ const MOST_IDLE_WORKERS: usize = 4;
 
 /// What has been regenerated of one run.
 #[derive(Default)]
-pub struct Regenerated(Mutex<Store>);
+pub struct Regenerated(Mutex<RegeneratedLogs>);
 
 #[derive(Default)]
-struct Store {
+struct RegeneratedLogs {
     spill: Option<Spill>,
     kept: FxHashMap<(ImageId, Tick), Spilled>,
-    idle: Vec<Cursor>,
+    idle: Vec<IdleWorker>,
 }
 
 /// A worker that has not yet logged any tick from `tick` on.
-struct Cursor {
+struct IdleWorker {
     worker: Worker,
     image: ImageId,
     tick: Tick,
 }
 
-impl Store {
+impl RegeneratedLogs {
     fn fetch(&self, chunk: &Chunk) -> Option<Archived<Branches>> {
         let spilled = self.kept.get(&(chunk.summary.key.image, chunk.summary.first_tick))?;
         self.spill.as_ref()?.fetch(*spilled)
@@ -52,7 +52,7 @@ impl Store {
     }
 
     /// The worker that is nearest before a chunk.
-    fn take_cursor(&mut self, chunk: &Chunk) -> Option<Cursor> {
+    fn take_cursor(&mut self, chunk: &Chunk) -> Option<IdleWorker> {
         let (image, tick) = (chunk.summary.key.image, chunk.summary.first_tick);
         let usable = self.idle.iter().enumerate();
         let usable = usable.filter(|(_, cursor)| cursor.image == image && cursor.tick <= tick);
@@ -60,7 +60,7 @@ impl Store {
         Some(self.idle.remove(nearest))
     }
 
-    fn leave_cursor(&mut self, cursor: Cursor) {
+    fn leave_cursor(&mut self, cursor: IdleWorker) {
         if self.idle.len() == MOST_IDLE_WORKERS {
             self.idle.remove(0);
         }
@@ -83,7 +83,7 @@ impl Recording {
         })
     }
 
-    fn store(&self) -> MutexGuard<'_, Store> {
+    fn store(&self) -> MutexGuard<'_, RegeneratedLogs> {
         self.regenerated.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -110,7 +110,7 @@ impl Recording {
         let mut store = self.store();
         store.keep(chunk, &log);
         if has_more {
-            store.leave_cursor(Cursor { worker, image, tick: summary.end_tick });
+            store.leave_cursor(IdleWorker { worker, image, tick: summary.end_tick });
         }
         Ok(log)
     }

@@ -8,14 +8,14 @@ use ttd_trace_format::BlobHash;
 
 use super::{Error, Recording};
 
-pub struct Source {
+pub struct SourceText {
     text: String,
     line_starts: Vec<usize>,
     /// The file was saved after the binary was built, so its lines may not match.
     pub newer_than_binary: bool,
 }
 
-impl Source {
+impl SourceText {
     pub fn new(bytes: &[u8], newer_than_binary: bool) -> Self {
         let text = String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned();
         let after_newlines = text.match_indices('\n').map(|(at, _)| at + 1);
@@ -40,13 +40,13 @@ impl Source {
 
 impl Recording {
     /// A source file of a binary, by the path in its line table. Each call reads it afresh.
-    pub fn source(&self, binary: BlobHash, path: &str) -> Result<Option<Source>, Error> {
+    pub fn source(&self, binary: BlobHash, path: &str) -> Result<Option<SourceText>, Error> {
         let mut stored = self.trace.debug_info(binary).into_iter().flat_map(|info| &info.sources);
         if let Some(file) = stored.find(|file| file.path == path) {
             let bytes = self.trace.blob(file.contents).map_err(|cause| self.error(cause))?;
-            return Ok(Some(Source::new(&bytes, file.newer_than_binary)));
+            return Ok(Some(SourceText::new(&bytes, file.newer_than_binary)));
         }
-        Ok(self.given_source(path).map(|bytes| Source::new(&bytes, false)))
+        Ok(self.given_source(path).map(|bytes| SourceText::new(&bytes, false)))
     }
 
     /// A source file from a folder that the user named with `--sources`.

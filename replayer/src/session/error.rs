@@ -1,6 +1,6 @@
 //! The ways in which a question to a session fails. After any of them the session is still usable.
 
-use ttd_symbols::{ExpressionError, Fault, LookupError};
+use ttd_symbols::{ExpressionError, LookupError, NoValue};
 use ttd_trace_format::{Ending, Position, ThreadId};
 
 use super::Where;
@@ -46,7 +46,7 @@ pub enum Missing {
     #[error(
         "`{expression}` has no value at {position} ({fault}); ask at another moment, or about what it is made from"
     )]
-    Value { expression: String, position: Position, fault: Fault },
+    Value { expression: String, position: Position, fault: NoValue },
     #[error("only numbers can be plotted, and this is {type_name}")]
     Number { type_name: String },
     #[error("{expression} is not in memory; ask why instead")]

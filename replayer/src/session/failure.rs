@@ -9,7 +9,7 @@ use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
 use super::error::{Missing, Result};
-use super::handlers::Delivery;
+use super::handlers::SignalDelivery;
 use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
 use crate::recording::{describe_ending, signal_name};
 use crate::worker::search::SearchTarget;
@@ -147,7 +147,7 @@ impl Session {
     pub(super) fn abrupt_end(&self) -> Option<Failure> {
         Some(match self.ending() {
             Ending::Exited(_) | Ending::Executed => return None,
-            Ending::Signalled(number) => match self.last_event().and_then(Delivery::of) {
+            Ending::Signalled(number) => match self.last_event().and_then(SignalDelivery::of) {
                 Some(fatal) if fatal.number == number => self.failure_by(&fatal, None),
                 _ => {
                     Failure::Signal { number, address: None, position: self.end(), reported: None }
@@ -159,8 +159,8 @@ impl Session {
         })
     }
 
-    fn failure_by(&self, signal: &Delivery, reported: Option<Ending>) -> Failure {
-        let Delivery { event, number, code, address, cause } = *signal;
+    fn failure_by(&self, signal: &SignalDelivery, reported: Option<Ending>) -> Failure {
+        let SignalDelivery { event, number, code, address, cause } = *signal;
         let is_access = cause == SignalCause::Fault
             && [libc::SIGSEGV, libc::SIGBUS].contains(&number.into())
             && code != libc::SI_KERNEL;
@@ -178,7 +178,7 @@ impl Session {
             self.replay.recording.image(here.image)?,
             |event, _| {
                 let is_here = (event.tick, event.pc) == (here.tick, here.pc);
-                found = Delivery::of(event).filter(|_| is_here).map(|signal| signal.event);
+                found = SignalDelivery::of(event).filter(|_| is_here).map(|signal| signal.event);
                 event.tick < here.tick
             },
         )?;
@@ -241,9 +241,8 @@ impl Session {
             (failure, _) => {
                 // A smashed stack or a wild jump leaves no frame to show.
                 if !self.select_own_frame()? {
-                    let search_target =
-                        SearchTarget { thread: Some(self.thread), ..self.own_code() };
-                    self.go_back_to(&search_target)?;
+                    let target = SearchTarget { thread: Some(self.thread), ..self.own_code() };
+                    self.go_back_to(&target)?;
                 }
                 Ok(failure.unwrap_or(Failure::Other(ending)))
             }
@@ -299,7 +298,7 @@ impl Session {
     }
 
     /// Whether its line is only a closing brace, where compilers put the epilogue and destructors.
-    fn closes_block(&self, statement: &ttd_symbols::Statement) -> bool {
+    fn closes_block(&self, statement: &ttd_symbols::StepTarget) -> bool {
         let source = self.source_at(statement.address, &statement.location.file);
         let line = source.as_ref().and_then(|source| source.line(statement.location.line));
         line.is_some_and(|line| line.split("//").next().is_some_and(|code| code.trim() == "}"))
@@ -349,8 +348,8 @@ impl Session {
         Ok(false)
     }
 
-    fn go_back_to(&mut self, search_target: &SearchTarget) -> Result<bool> {
-        let hit = self.nearest(search_target, self.position(), Direction::Backward)?;
+    fn go_back_to(&mut self, target: &SearchTarget) -> Result<bool> {
+        let hit = self.nearest(target, self.position(), Direction::Backward)?;
         hit.map_or(Ok(false), |(hit, _)| self.go_to(hit.position, None).map(|()| true))
     }
 }

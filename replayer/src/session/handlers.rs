@@ -29,7 +29,7 @@ const DEEPEST_HANDLER: (usize, u64) = (4096, 1 << 20);
 
 /// A signal that reached a thread.
 #[derive(Clone, Copy)]
-pub struct Delivery {
+pub struct SignalDelivery {
     pub event: Event,
     pub number: u8,
     pub code: i32,
@@ -37,7 +37,7 @@ pub struct Delivery {
     pub cause: SignalCause,
 }
 
-impl Delivery {
+impl SignalDelivery {
     pub fn of(event: &Event) -> Option<Self> {
         let EventKind::Signal { number, code, address, cause, .. } = event.kind else {
             return None;
@@ -63,9 +63,9 @@ impl Delivery {
 /// One run of a handler.
 #[derive(Clone)]
 struct Handling {
-    signal: Delivery,
+    signal: SignalDelivery,
     /// The same fault as it first came, if the handler has returned without mending it.
-    first: Delivery,
+    first: SignalDelivery,
     handler: Address,
     restorer: Address,
     stack_top: Address,
@@ -83,7 +83,7 @@ pub struct Handlers {
     mending: FxHashSet<Address>,
     last_fault: Option<Handling>,
     /// An earlier signal that the fatal one only repeats.
-    repeated: Option<Delivery>,
+    repeated: Option<SignalDelivery>,
 }
 
 impl Handlers {
@@ -91,14 +91,15 @@ impl Handlers {
         if let EventKind::Switch { .. } | EventKind::MemoryChanged | EventKind::Halt = event.kind {
             return;
         }
-        let (signal, returned) = (Delivery::of(event), self.just_returned.remove(&event.thread));
+        let (signal, returned) =
+            (SignalDelivery::of(event), self.just_returned.remove(&event.thread));
         let frame = effects.iter().find_map(|effect| match effect {
             Effect::EnterHandler(frame) => Some(frame),
             _ => None,
         });
         let first = returned.and_then(|(earlier, resume)| {
             // A signal that a handler raises while it is blocked comes as the handler returns.
-            let was_pending = |signal: &Delivery| {
+            let was_pending = |signal: &SignalDelivery| {
                 (signal.is_raised() && frame.is_none() && event.pc == resume)
                     && (earlier.signal.is_crash() || earlier.signal.number == signal.number)
             };
@@ -152,7 +153,7 @@ impl Handlers {
     }
 
     /// Another thread may raise it, or code that the handler jumped to.
-    fn fault_raised_again(&self, fatal: &Delivery) -> Option<Delivery> {
+    fn fault_raised_again(&self, fatal: &SignalDelivery) -> Option<SignalDelivery> {
         let fault = self.last_fault.as_ref().filter(|it| !self.mending.contains(&it.handler))?;
         (fatal.is_raised() && fatal.number == fault.signal.number).then_some(fault.first)
     }
@@ -188,9 +189,9 @@ impl Handling {
 
 impl Session {
     /// The first signal whose handler led to the end, where the cursor must be.
-    pub(super) fn reported_signal(&self, ending: Ending) -> Result<Option<Delivery>> {
+    pub(super) fn reported_signal(&self, ending: Ending) -> Result<Option<SignalDelivery>> {
         let handlers = &self.replay.image_index.handlers;
-        let fatal = self.last_event().and_then(Delivery::of);
+        let fatal = self.last_event().and_then(SignalDelivery::of);
         let ended_itself = matches!(ending, Ending::Exited(_) | Ending::Executed)
             || fatal.is_some_and(|it| it.is_crash() || it.code == libc::SI_TKILL);
         let mut reported = Vec::from_iter(handlers.repeated);

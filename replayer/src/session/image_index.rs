@@ -12,7 +12,7 @@ use ttd_trace_format::{
 
 use super::handlers::Handlers;
 use super::logged_calls::CallLog;
-use crate::recording::{Error, Layout, LoadedBinary, Recording};
+use crate::recording::{Error, LoadedBinary, MappedBinaries, Recording};
 
 const FOREVER: Tick = Tick(u64::MAX);
 
@@ -29,7 +29,7 @@ pub struct ImageIndex {
     turns: Vec<(Position, ThreadId)>,
     placed_binaries: Vec<PlacedBinary>,
     /// In order of time.
-    layout_periods: Vec<LayoutPeriod>,
+    periods: Vec<LayoutPeriod>,
     pub call_log: CallLog,
 }
 
@@ -59,11 +59,11 @@ impl ImageIndex {
             threads: vec![image.start.process],
             turns: vec![(nowhere, image.start.process)],
             placed_binaries: Vec::new(),
-            layout_periods: Vec::new(),
+            periods: Vec::new(),
             call_log: CallLog::new(recording),
         };
         let mut layout = match image.first_tick() {
-            Tick(0) => Layout::new(recording.clone(), Mappings::default()),
+            Tick(0) => MappedBinaries::new(recording.clone(), Mappings::default()),
             _ => recording.layout_at(nowhere)?,
         };
         image_index.begin_layout_period(Tick(0), layout.binaries()?);
@@ -107,11 +107,8 @@ impl ImageIndex {
 
     fn begin_layout_period(&mut self, from: Tick, binaries: Vec<LoadedBinary>) {
         let key = |loaded: &LoadedBinary| (loaded.binary.hash(), loaded.bias);
-        let before = self
-            .layout_periods
-            .last()
-            .map(|layout_period| layout_period.placed_binaries.clone())
-            .unwrap_or_default();
+        let before =
+            self.periods.last().map(|period| period.placed_binaries.clone()).unwrap_or_default();
         let mut placed_binaries = Vec::new();
         for loaded in binaries {
             let known =
@@ -130,30 +127,23 @@ impl ImageIndex {
                 stay.end = from;
             }
         }
-        if placed_binaries != before || self.layout_periods.is_empty() {
-            self.layout_periods.push(LayoutPeriod {
-                from,
-                placed_binaries,
-                program: OnceLock::new(),
-            });
+        if placed_binaries != before || self.periods.is_empty() {
+            self.periods.push(LayoutPeriod { from, placed_binaries, program: OnceLock::new() });
         }
     }
 
     fn layout_period_at(&self, tick: Tick) -> &LayoutPeriod {
-        &self.layout_periods[self
-            .layout_periods
-            .partition_point(|layout_period| layout_period.from <= tick)
-            .saturating_sub(1)]
+        &self.periods[self.periods.partition_point(|period| period.from <= tick).saturating_sub(1)]
     }
 
-    fn program_of<'a>(&self, layout_period: &'a LayoutPeriod) -> &'a Program {
+    fn program_of<'a>(&self, period: &'a LayoutPeriod) -> &'a Program {
         let module = |&index: &usize| {
             let LoadedBinary { binary, bias, .. } = &self.placed_binaries[index].loaded;
             let module = binary.shared_module()?.clone();
             Some(LoadedModule { name: binary.name().into(), module, bias: *bias })
         };
-        layout_period.program.get_or_init(|| {
-            Program::new(layout_period.placed_binaries.iter().filter_map(module).collect())
+        period.program.get_or_init(|| {
+            Program::new(period.placed_binaries.iter().filter_map(module).collect())
         })
     }
 
@@ -190,14 +180,14 @@ impl ImageIndex {
     pub fn fullest_ticks(&self) -> Vec<Tick> {
         let mut seen = vec![false; self.placed_binaries.len()];
         let mut ticks = Vec::new();
-        for (index, layout_period) in self.layout_periods.iter().enumerate() {
+        for (index, period) in self.periods.iter().enumerate() {
             let all_stay = |next: &LayoutPeriod| {
-                layout_period.placed_binaries.iter().all(|one| next.placed_binaries.contains(one))
+                period.placed_binaries.iter().all(|one| next.placed_binaries.contains(one))
             };
-            let has_unseen = layout_period.placed_binaries.iter().any(|&one| !seen[one]);
-            if has_unseen && !self.layout_periods.get(index + 1).is_some_and(all_stay) {
-                layout_period.placed_binaries.iter().for_each(|&one| seen[one] = true);
-                ticks.push(layout_period.from);
+            let has_unseen = period.placed_binaries.iter().any(|&one| !seen[one]);
+            if has_unseen && !self.periods.get(index + 1).is_some_and(all_stay) {
+                period.placed_binaries.iter().for_each(|&one| seen[one] = true);
+                ticks.push(period.from);
             }
         }
         ticks

@@ -22,7 +22,7 @@ use crate::worker::search::{CallTest, Probe, SearchTarget};
 const MOST_FRAMES: usize = 4096;
 pub(super) const CALL_LENGTHS: RangeInclusive<u64> = 2..=8;
 
-struct Statement {
+struct CurrentStatement {
     address: Address,
     frame_address: Option<Bytecode>,
     /// Its line in the real function, and then in each call inlined there.
@@ -32,12 +32,12 @@ struct Statement {
 /// What has been learnt of the code, by its binary and its address when loaded.
 #[derive(Default)]
 pub(super) struct Statements {
-    of_functions: FxHashMap<(BlobHash, Address), Arc<[Statement]>>,
+    of_functions: FxHashMap<(BlobHash, Address), Arc<[CurrentStatement]>>,
     own: FxHashMap<(BlobHash, Address), Arc<[Address]>>,
 }
 
 /// A real call on the stack.
-struct Call {
+struct RealCall {
     cfa: u64,
     /// The real function's frame, and then those inlined in it.
     frames: Vec<Frame>,
@@ -45,7 +45,7 @@ struct Call {
     code: Vec<Vec<Range<Address>>>,
 }
 
-impl Call {
+impl RealCall {
     /// The innermost of its frames whose code holds an address.
     fn level_of(&self, address: Address) -> Option<usize> {
         let holds = |ranges: &Vec<Range<_>>| ranges.iter().any(|range| range.contains(&address));
@@ -54,7 +54,7 @@ impl Call {
 
     /// Whether a statement belongs to a line that this call is in the middle of. With `into`, what
     /// is inlined in that line does not.
-    fn is_on(&self, statement: &Statement, into: bool) -> bool {
+    fn is_on(&self, statement: &CurrentStatement, into: bool) -> bool {
         self.level_of(statement.address).is_some_and(|level| {
             let line = |location: &Option<SourceLocation>| {
                 location.as_ref().map(|at| (at.file.clone(), at.line))
@@ -66,7 +66,7 @@ impl Call {
     }
 }
 
-fn read_statements(program: &Program, entry: Address) -> Arc<[Statement]> {
+fn read_statements(program: &Program, entry: Address) -> Arc<[CurrentStatement]> {
     let prologue = entry..program.after_prologue(entry);
     let statements = program.statements_of_function(entry).into_iter();
     let read =
@@ -81,12 +81,12 @@ fn read_statements(program: &Program, entry: Address) -> Arc<[Statement]> {
                     .collect(),
             };
             let frame_address = program.compile_frame_address(statement.address);
-            Statement { address: statement.address, frame_address, lines }
+            CurrentStatement { address: statement.address, frame_address, lines }
         });
     read.collect()
 }
 
-fn probe(statement: &Statement, within: RangeInclusive<u64>, except: Vec<u64>) -> Probe {
+fn probe(statement: &CurrentStatement, within: RangeInclusive<u64>, except: Vec<u64>) -> Probe {
     let frame_address = statement.frame_address.clone();
     // Without call frame information, one call cannot be told from another.
     let call = match frame_address {
@@ -101,8 +101,8 @@ impl Session {
     pub(super) fn step_line(&mut self, into: bool, direction: Direction) -> Result<bool> {
         let calls = self.calls()?;
         let is_forward = direction == Direction::Forward;
-        let search_target = self.statements_around(&calls, into, is_forward);
-        let Some((hit, replica)) = self.nearest(&search_target, self.position(), direction)? else {
+        let target = self.statements_around(&calls, into, is_forward);
+        let Some((hit, replica)) = self.nearest(&target, self.position(), direction)? else {
             return Ok(false);
         };
         self.go_to(hit.position, replica)?;
@@ -142,9 +142,8 @@ impl Session {
             other.call.iter_mut().for_each(|test| test.except.push(call.cfa));
         }
         let from = self.last(&others, self.start()..here)?.map_or(self.start(), |hit| hit.position);
-        let search_target =
-            SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
-        if let Some((hit, replica)) = self.first(&search_target, from..just_after(here), None)? {
+        let target = SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
+        if let Some((hit, replica)) = self.first(&target, from..just_after(here), None)? {
             self.go_to(hit.position, replica)?;
             self.select_level_of(&calls)?;
         }
@@ -161,7 +160,7 @@ impl Session {
         if !prologue.contains(&pc) {
             return Ok(());
         }
-        let search_target = match direction {
+        let target = match direction {
             Direction::Forward => SearchTarget {
                 addresses: vec![prologue.end],
                 thread: Some(self.thread),
@@ -169,7 +168,7 @@ impl Session {
             },
             Direction::Backward => self.statements_around(&self.calls()?, true, false),
         };
-        match self.nearest(&search_target, self.position(), direction)? {
+        match self.nearest(&target, self.position(), direction)? {
             Some((hit, replica)) => self.go_to(hit.position, replica),
             None => Ok(()),
         }
@@ -180,8 +179,7 @@ impl Session {
         let Some(call) = calls.first_mut() else { return Ok(false) };
         let left = call.frames.pop().zip(call.code.pop());
         let (cfa, is_inlined) = (call.cfa, !call.frames.is_empty());
-        let mut search_target =
-            SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
+        let mut target = SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         if let Some((frame, code)) = &left {
             let is_inside = |address: Address| code.iter().any(|range| range.contains(&address));
             for statement in self
@@ -191,7 +189,7 @@ impl Session {
             {
                 let least =
                     cfa.saturating_add(u64::from(!is_inlined || is_inside(statement.address)));
-                search_target.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
+                target.probes.push(probe(statement, least..=u64::MAX, Vec::new()));
             }
             // At a call and after its return, the stack pointer is the callee's frame address.
             let returns_to = frame.return_address;
@@ -204,13 +202,13 @@ impl Session {
             };
             let call =
                 Some(CallTest { frame_address: None, within: cfa..=cfa, except: Vec::new() });
-            search_target.probes.extend(
+            target.probes.extend(
                 addresses
                     .into_iter()
                     .map(|address| Probe { call: call.clone(), ..Probe::at(address) }),
             );
         }
-        let Some((hit, replica)) = self.nearest(&search_target, self.position(), direction)? else {
+        let Some((hit, replica)) = self.nearest(&target, self.position(), direction)? else {
             return Ok(false);
         };
         self.go_to(hit.position, replica)?;
@@ -223,7 +221,7 @@ impl Session {
     }
 
     /// The selected frame and its callers.
-    fn calls(&self) -> Result<Vec<Call>> {
+    fn calls(&self) -> Result<Vec<RealCall>> {
         let view = self.view()?;
         let (mut calls, mut frames) = (Vec::new(), Vec::new());
         for frame in view.frames().skip(self.frame).take(MOST_FRAMES) {
@@ -237,7 +235,7 @@ impl Session {
                     .rev()
                     .take(frames.len())
                     .collect();
-                calls.push(Call {
+                calls.push(RealCall {
                     cfa: cfa.map_or(0, |cfa| cfa.0),
                     frames: std::mem::take(&mut frames),
                     code,
@@ -249,7 +247,7 @@ impl Session {
 
     /// Selects the innermost frame that was on the stack before a step, where the step has ended
     /// in code that is inlined into it.
-    fn select_level_of(&mut self, before: &[Call]) -> Result<()> {
+    fn select_level_of(&mut self, before: &[RealCall]) -> Result<()> {
         let (view, pc) = (self.view()?, self.position().pc);
         let Some((depth, real)) = view.frames().enumerate().find(|(_, frame)| !frame.inlined)
         else {
@@ -262,11 +260,10 @@ impl Session {
     }
 
     /// The statements that a step may end on. `leaving` leaves out the lines that are under way.
-    fn statements_around(&mut self, calls: &[Call], into: bool, leaving: bool) -> SearchTarget {
-        let mut search_target =
-            SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
+    fn statements_around(&mut self, calls: &[RealCall], into: bool, leaving: bool) -> SearchTarget {
+        let mut target = SearchTarget { thread: Some(self.thread), ..SearchTarget::default() };
         let Some(selected) = calls.first().and_then(|call| call.frames.last()) else {
-            return search_target;
+            return target;
         };
         let least = if into { 0 } else { calls[0].cfa };
         let is_in_own_code = self.is_own(selected);
@@ -301,12 +298,12 @@ impl Session {
                         .map(|call| call.cfa),
                 );
             }
-            search_target.probes.push(probe(statement, least..=u64::MAX, except));
+            target.probes.push(probe(statement, least..=u64::MAX, except));
         }
         if into {
-            search_target.addresses = self.own_code().addresses;
+            target.addresses = self.own_code().addresses;
         }
-        search_target
+        target
     }
 
     /// Every statement of the program's own code that is loaded.
@@ -320,9 +317,9 @@ impl Session {
     /// `selected`.
     fn statements_of_callers(
         &mut self,
-        calls: &[Call],
+        calls: &[RealCall],
         selected: Address,
-    ) -> Vec<Arc<[Statement]>> {
+    ) -> Vec<Arc<[CurrentStatement]>> {
         let is_systems = |session: &Self, address: Address| {
             session.cursor.binary_at(address).is_none_or(|loaded| loaded.binary.is_systems())
         };
@@ -339,7 +336,7 @@ impl Session {
         lists
     }
 
-    fn statements_of(&mut self, call: &Call) -> Arc<[Statement]> {
+    fn statements_of(&mut self, call: &RealCall) -> Arc<[CurrentStatement]> {
         let entry = call.code.first().and_then(|code| Some(code.first()?.start));
         let Some((entry, loaded)) =
             entry.and_then(|entry| Some((entry, self.cursor.binary_at(entry)?)))

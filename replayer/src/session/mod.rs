@@ -41,18 +41,18 @@ pub use self::replay::{
     ProgressCallback, Reading, ReplayProgress, SessionOptions, ValueProbe,
 };
 use self::replay::{TRIES, is_collision};
-pub use self::rewind::{Entries, Entry, Excerpt, Need, Rewind, Stretch};
-pub use self::samples::{Sample, Series};
+pub use self::rewind::{Entries, Need, Rewind, TranscriptEntry, TranscriptExcerpt, UnreadStretch};
+pub use self::samples::{Sample, SampleSeries};
 pub use self::snapshot::{Snapshot, ThreadView};
 pub use self::stepping::Step;
 pub use self::stops::{Breakpoint, StopReason, Stopped, Stops};
 pub use self::when::{Arrival, When};
 use crate::ReplayError;
-use crate::recording::{Recording, Source};
+use crate::recording::{Recording, SourceText};
 use crate::worker::Request;
 use crate::worker::search::SearchTarget;
 pub use crate::worker::search::{Undecided, WatchKind, Watchpoint};
-pub use crate::worker::{Registers, ThreadState};
+pub use crate::worker::{ThreadRegisters, ThreadState};
 
 /// For a move forward of fewer ticks, the cursor's own worker runs on, and no fork is made.
 const SHORT_MOVE: u64 = 10_000;
@@ -70,12 +70,12 @@ pub struct Session {
     frame: usize,
     /// An address in the function that a step out has just left.
     returned_from: Option<Address>,
-    executed: stepping::Executed,
+    executed: stepping::ExecutedPositions,
     statements: lines::Statements,
-    sources: RefCell<Sources>,
+    sources: RefCell<SourceTexts>,
 }
 
-type Sources = FxHashMap<(BlobHash, String), Option<Arc<Source>>>;
+type SourceTexts = FxHashMap<(BlobHash, String), Option<Arc<SourceText>>>;
 
 impl Session {
     /// With the cursor at the image's start.
@@ -89,7 +89,7 @@ impl Session {
             cursor,
             frame: 0,
             returned_from: None,
-            executed: stepping::Executed::default(),
+            executed: stepping::ExecutedPositions::default(),
             statements: lines::Statements::default(),
             sources: RefCell::default(),
         })
@@ -194,7 +194,7 @@ impl Session {
     }
 
     /// A source file of the binary at an address, if the trace or `--sources` has it.
-    pub fn source_at(&self, address: Address, path: &str) -> Option<Arc<Source>> {
+    pub fn source_at(&self, address: Address, path: &str) -> Option<Arc<SourceText>> {
         let binary = self.cursor.binary_at(address)?.binary.hash();
         let read = || self.replay.recording.source(binary, path).ok().flatten().map(Arc::new);
         self.sources.borrow_mut().entry((binary, path.to_owned())).or_insert_with(read).clone()

@@ -66,7 +66,7 @@ impl fmt::Display for Where {
 
 /// One address in one binary.
 #[derive(Clone)]
-pub(crate) struct Site<'a> {
+pub(crate) struct PlacedPoint<'a> {
     /// The binaries that were loaded beside it, in which its expressions are compiled.
     pub program: &'a Program,
     pub point: CodePoint,
@@ -78,7 +78,7 @@ pub(crate) struct Site<'a> {
     placed: Option<&'a PlacedBinary>,
 }
 
-impl Site<'_> {
+impl PlacedPoint<'_> {
     /// Another point of the same function.
     pub fn moved_to(&self, point: CodePoint) -> Self {
         Self { point, ..self.clone() }
@@ -121,14 +121,20 @@ impl ImageIndex {
     pub(crate) fn sites(
         &self,
         find: impl Fn(&Program) -> std::result::Result<Vec<CodePoint>, LookupError>,
-    ) -> Result<Vec<Site<'_>>> {
+    ) -> Result<Vec<PlacedPoint<'_>>> {
         let (mut sites, mut seen, mut trouble) = (Vec::new(), FxHashSet::default(), None);
         for tick in self.fullest_ticks() {
             let program = self.program_at(tick);
             for point in find(program).map_err(|error| trouble = Some(error)).unwrap_or_default() {
                 let placed = self.placed_binary_at(tick, point.address);
                 if seen.insert((point.address, placed.map(std::ptr::from_ref))) {
-                    sites.push(Site { program, point, line: None, folded_function: None, placed });
+                    sites.push(PlacedPoint {
+                        program,
+                        point,
+                        line: None,
+                        folded_function: None,
+                        placed,
+                    });
                 }
             }
         }
@@ -138,7 +144,7 @@ impl ImageIndex {
         }
     }
 
-    pub(crate) fn sites_of(&self, place: &Where) -> Result<Vec<Site<'_>>> {
+    pub(crate) fn sites_of(&self, place: &Where) -> Result<Vec<PlacedPoint<'_>>> {
         let found_line = RefCell::new(None);
         let mut sites = self.sites(|program| match place {
             Where::Line { file, line } => {
@@ -181,7 +187,7 @@ impl Session {
 }
 
 impl Breakpoint {
-    pub(super) fn on(sites: &[Site<'_>], condition: Option<&str>) -> Result<Self> {
+    pub(super) fn on(sites: &[PlacedPoint<'_>], condition: Option<&str>) -> Result<Self> {
         let mut breakpoint = Self { probes: Vec::new(), inline_depths: Vec::new() };
         for site in sites {
             breakpoint.probes.extend(site.probes(condition)?);

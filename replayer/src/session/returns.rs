@@ -4,13 +4,13 @@
 
 use std::ops::ControlFlow;
 
-use ttd_symbols::{Exit, ExitKind, Format};
+use ttd_symbols::{ExitKind, Format, FunctionExit};
 use ttd_trace_format::{Address, ThreadId};
 
 use super::error::{Missing, Result, SessionError};
 use super::image_index::ImageIndex;
 use super::lines::CALL_LENGTHS;
-use super::place::Site;
+use super::place::PlacedPoint;
 use super::{Arrival, Direction, HitQuery, Session, When, Where};
 use crate::worker::search::{CallTest, Probe, SearchTarget};
 
@@ -39,13 +39,13 @@ pub(super) fn ends_of_call(return_address: Address) -> impl Iterator<Item = Addr
 
 impl ImageIndex {
     /// The exits of a function. An inlined copy has none, so it counts at its start.
-    pub(super) fn exits_of(&self, name: &str) -> Result<Vec<(Site<'_>, ExitKind)>> {
+    pub(super) fn exits_of(&self, name: &str) -> Result<Vec<(PlacedPoint<'_>, ExitKind)>> {
         let starts = self.sites_of(&Where::Function(name.into()))?;
         let exits = starts.into_iter().flat_map(|start| match start.source().inlined {
             true => vec![(start, ExitKind::Return)],
             false => {
                 let exits = start.program.exits(start.point.address).into_iter();
-                exits.map(|Exit { point, kind }| (start.moved_to(point), kind)).collect()
+                exits.map(|FunctionExit { point, kind }| (start.moved_to(point), kind)).collect()
             }
         });
         Ok(exits.collect())
@@ -130,9 +130,8 @@ impl Session {
         let inside = returns.iter().map(|&it| probe(it, cfa.0.wrapping_sub(8)));
         let outside = ends_of_call(return_address).map(|it| probe(it, cfa.0));
         let probes = inside.chain(outside).collect();
-        let search_target =
-            SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
-        let found = self.nearest(&search_target, position, Direction::Forward)?;
+        let target = SearchTarget { probes, thread: Some(self.thread), ..SearchTarget::default() };
+        let found = self.nearest(&target, position, Direction::Forward)?;
         let (hit, replica) = found.ok_or_else(never)?;
         self.go_to(hit.position, replica)?;
         let real = self.view()?.frames().enumerate().find(|(_, frame)| !frame.inlined);

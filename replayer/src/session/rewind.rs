@@ -48,7 +48,7 @@ pub struct Rewind {
 }
 
 /// What may have happened in a part of the run, as far as is known without replaying it.
-pub struct Stretch<'a> {
+pub struct UnreadStretch<'a> {
     footprint: Arc<Footprint>,
     image_index: &'a ImageIndex,
     pub start: Position,
@@ -64,7 +64,7 @@ pub enum Need {
 }
 
 /// A part of the run, instruction by instruction.
-pub struct Excerpt {
+pub struct TranscriptExcerpt {
     pub start: Position,
     /// The process at its end.
     pub end: Snapshot,
@@ -75,8 +75,8 @@ pub struct Excerpt {
     image_index: Arc<ImageIndex>,
 }
 
-pub enum Entry<'a> {
-    /// `passage` is an index into [`Excerpt::passages`]. If it holds the address `cut`, its
+pub enum TranscriptEntry<'a> {
+    /// `passage` is an index into [`TranscriptExcerpt::passages`]. If it holds the address `cut`, its
     /// instructions from there on did not run.
     Ran {
         passage: usize,
@@ -93,7 +93,7 @@ pub struct Entries<'a> {
     note_counts: &'a [u16],
 }
 
-impl Stretch<'_> {
+impl UnreadStretch<'_> {
     pub fn may_run(&self, code: Span) -> bool {
         self.footprint.ran(code)
     }
@@ -112,7 +112,7 @@ impl Stretch<'_> {
     }
 }
 
-impl Excerpt {
+impl TranscriptExcerpt {
     /// The binary that some of its code belongs to.
     pub fn binary_at(&self, address: Address) -> Option<&LoadedBinary> {
         let at_start =
@@ -121,14 +121,14 @@ impl Excerpt {
     }
 
     /// `rewind` is what it came from, and has not moved since. `note_counts` has the length of
-    /// each passage's [`ttd_engine::transcript::Plan`].
+    /// each passage's [`ttd_engine::transcript::NoteLayout`].
     pub fn entries<'a>(&'a self, rewind: &'a Rewind, note_counts: &'a [u16]) -> Entries<'a> {
         Entries { words: rewind.bytes.as_chunks().0, happenings: &self.happenings, note_counts }
     }
 }
 
 impl<'a> Iterator for Entries<'a> {
-    type Item = std::result::Result<Entry<'a>, ReplayError>;
+    type Item = std::result::Result<TranscriptEntry<'a>, ReplayError>;
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
@@ -138,7 +138,7 @@ impl<'a> Iterator for Entries<'a> {
                 && *length >= self.words.len() as u64
             {
                 self.happenings = earlier;
-                return Some(Ok(Entry::Event(happening)));
+                return Some(Ok(TranscriptEntry::Event(happening)));
             }
             let (first, rest) = self.words.split_first()?;
             let word = u64::from_le_bytes(*first);
@@ -150,7 +150,7 @@ impl<'a> Iterator for Entries<'a> {
             let count = self.note_counts.get(passage);
             let split = count.and_then(|&count| rest.split_at_checked(count.into()));
             self.words = split.map_or(&[], |(_, rest)| rest);
-            let entry = split.map(|(notes, _)| Entry::Ran { passage, notes, cut });
+            let entry = split.map(|(notes, _)| TranscriptEntry::Ran { passage, notes, cut });
             return Some(entry.ok_or_else(out_of_turn));
         }
     }
@@ -180,34 +180,38 @@ impl Session {
     pub fn rewind(
         &mut self,
         rewind: &mut Rewind,
-        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> Need,
-    ) -> Result<Option<Excerpt>> {
+        needs: &mut dyn FnMut(&UnreadStretch<'_>, &Snapshot) -> Need,
+    ) -> Result<Option<TranscriptExcerpt>> {
         let last_read = rewind.bound;
         self.attempt(|session| {
             let found = session.next_excerpt(rewind, needs);
             let found = found.inspect_err(|_| rewind.forks.clear())?;
-            Ok(found.map(|one| Excerpt { follows_gap: one.end.position() != last_read, ..one }))
+            Ok(found.map(|one| TranscriptExcerpt {
+                follows_gap: one.end.position() != last_read,
+                ..one
+            }))
         })
     }
 
     fn next_excerpt(
         &mut self,
         rewind: &mut Rewind,
-        needs: &mut dyn FnMut(&Stretch<'_>, &Snapshot) -> Need,
-    ) -> Result<Option<Excerpt>> {
+        needs: &mut dyn FnMut(&UnreadStretch<'_>, &Snapshot) -> Need,
+    ) -> Result<Option<TranscriptExcerpt>> {
         self.replay.timeline.explore(rewind.bound)?;
         while rewind.bound > self.start() && rewind.bound.tick >= rewind.floor {
             let end = rewind.bound;
             self.replay.timeline.report(end)?;
             let (start, footprint) = self.replay.timeline.footprint_before(end);
-            let stretch = Stretch { footprint, image_index: &self.replay.image_index, start, end };
+            let stretch =
+                UnreadStretch { footprint, image_index: &self.replay.image_index, start, end };
             let is_needed = match needs(&stretch, &self.cursor) {
                 Need::No => false,
                 Need::IfWritten(spans) if rewind.written.is_none_or(|written| written >= end) => {
                     let watch = |span| Watchpoint { span, kind: WatchKind::Write };
                     let watchpoints = spans.into_iter().map(watch).collect();
-                    let search_target = SearchTarget { watchpoints, ..SearchTarget::default() };
-                    let found = self.first(&search_target, start..end, None)?;
+                    let target = SearchTarget { watchpoints, ..SearchTarget::default() };
+                    let found = self.first(&target, start..end, None)?;
                     rewind.written = found.map(|(hit, _)| hit.position);
                     rewind.written.is_some()
                 }
@@ -230,7 +234,7 @@ impl Session {
                     rewind.bound = std::mem::replace(&mut replica.position, position);
                     let passages =
                         passages.into_iter().map(|(start, code)| Passage { start, code });
-                    return Ok(Some(Excerpt {
+                    return Ok(Some(TranscriptExcerpt {
                         start: rewind.bound,
                         end: Snapshot::new(replica, self.replay.image_index.clone())?,
                         follows_gap: false,

@@ -179,9 +179,8 @@ impl Session {
             .map(|names| Vec::from_iter(entries_of(program, names).iter().map(|it| it.address)));
         let go_on_to = |session: &mut Self, wanted: &[Address]| -> Result<bool> {
             let probes = wanted.iter().chain(&later).map(|&address| Probe::at(address)).collect();
-            let search_target =
-                SearchTarget { probes, thread: Some(thread), ..SearchTarget::default() };
-            match session.nearest(&search_target, session.position(), Direction::Forward)? {
+            let target = SearchTarget { probes, thread: Some(thread), ..SearchTarget::default() };
+            match session.nearest(&target, session.position(), Direction::Forward)? {
                 Some((hit, finder)) if wanted.contains(&hit.position.pc) => {
                     session.go_to(hit.position, finder).map(|()| true)
                 }

@@ -12,7 +12,7 @@ use ttd_trace_format::{Address, Position, Span};
 use super::error::{Missing, Result};
 use super::replay::timeline::just_after;
 use super::{Session, Snapshot, WatchKind, Watchpoint};
-use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
+use crate::worker::search::{HitCause, KeptHit, Probe, SearchTarget};
 
 const MOST_SAMPLES: usize = 100_000;
 /// A function may use this much below the stack pointer.
@@ -26,14 +26,14 @@ pub struct Sample {
 }
 
 #[derive(Debug, Default)]
-pub struct Series {
+pub struct SampleSeries {
     /// In order of time. Each differs from the one before.
     pub samples: Vec<Sample>,
     /// It changed more often than is kept.
     pub is_cut_short: bool,
 }
 
-impl Series {
+impl SampleSeries {
     fn add(&mut self, position: Position, number: Option<f64>) -> ControlFlow<()> {
         let is_new = |number: &f64| self.samples.last().is_none_or(|last| last.number != *number);
         let number = number.filter(|number| number.is_finite()).filter(is_new);
@@ -45,7 +45,7 @@ impl Series {
 
 impl Session {
     /// The values of what an expression names in the selected frame. The cursor stays where it is.
-    pub fn series(&mut self, expression: &str) -> Result<Series> {
+    pub fn series(&mut self, expression: &str) -> Result<SampleSeries> {
         let (view, frame) = (self.view()?, self.frame()?);
         let value = view.evaluate(&frame, expression)?;
         if value.fault().is_none() && value.bits(&view).is_none() {
@@ -61,10 +61,10 @@ impl Session {
         })
     }
 
-    fn series_in(&mut self, span: Span, value: &Value) -> Result<Series> {
+    fn series_in(&mut self, span: Span, value: &Value) -> Result<SampleSeries> {
         let watchpoints = vec![Watchpoint { span, kind: WatchKind::Change }];
-        let search_target = SearchTarget { watchpoints, ..SearchTarget::default() };
-        let mut series = Series::default();
+        let target = SearchTarget { watchpoints, ..SearchTarget::default() };
+        let mut series = SampleSeries::default();
         let read = |snapshot: &Snapshot| {
             let view = snapshot.thread(snapshot.running()).ok()?;
             value.to_f64(&view)
@@ -72,15 +72,15 @@ impl Session {
         let first = self.replay.timeline.replica_at(self.start(), None)?;
         let _ =
             series.add(self.start(), read(&Snapshot::new(first, self.replay.image_index.clone())?));
-        for part in self.replay.candidates(&search_target, self.start()..just_after(self.end())) {
-            let replica = self.replay.aimed(&search_target, part.clone(), None)?;
+        for part in self.replay.candidates(&target, self.start()..just_after(self.end())) {
+            let replica = self.replay.aimed(&target, part.clone(), None)?;
             let mut snapshot = Snapshot::new(replica, self.replay.image_index.clone())?;
             while !snapshot.replica().has_reached(part.end) {
                 let hit = self
                     .replay
-                    .search_briefly(snapshot.replica(), part.end, None, Keep::First(1))?
+                    .search_briefly(snapshot.replica(), part.end, None, KeptHit::First(1))?
                     .pop();
-                let Some(Cause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
+                let Some(HitCause::Watchpoint { after, .. }) = hit.map(|hit| hit.cause) else {
                     continue;
                 };
                 snapshot.refresh()?;
@@ -92,7 +92,7 @@ impl Session {
         Ok(series)
     }
 
-    fn series_of(&mut self, frame: &Frame, expression: &str) -> Result<Series> {
+    fn series_of(&mut self, frame: &Frame, expression: &str) -> Result<SampleSeries> {
         let image_index = self.replay.image_index.clone();
         let program = image_index.program_at(self.position().tick);
         let is_named = |name: &str| {
@@ -105,7 +105,7 @@ impl Session {
         let code = program.frame_code_at(frame.point.address);
         let entry = code.last().and_then(|ranges| ranges.first()).map(|range| range.start);
         let prologue = entry.map(|entry| entry..program.after_prologue(entry));
-        let (mut search_target, mut compiled) = (SearchTarget::default(), Vec::new());
+        let (mut target, mut compiled) = (SearchTarget::default(), Vec::new());
         for statement in program.statements_of_function(frame.point.address) {
             let frames = program.frames_at(statement.address);
             let Some(inline_depth) = frames.iter().position(|it| it.function == frame.function)
@@ -118,14 +118,14 @@ impl Session {
             let point = CodePoint { inline_depth, ..statement.address.into() };
             if is_set && let Ok(value) = program.compile_value(point, expression) {
                 let values = vec![value.bytecode.clone()];
-                search_target.probes.push(Probe { values, ..Probe::at(statement.address) });
+                target.probes.push(Probe { values, ..Probe::at(statement.address) });
                 compiled.push(value);
             }
         }
-        let (mut series, mut latest) = (Series::default(), None);
+        let (mut series, mut latest) = (SampleSeries::default(), None);
         let mut changes = Vec::new();
-        self.each(&search_target, self.start()..just_after(self.end()), |hit| {
-            if let (Cause::Probe(index), Some(&Ok(bits))) = (hit.cause, hit.values.first())
+        self.each(&target, self.start()..just_after(self.end()), |hit| {
+            if let (HitCause::Probe(index), Some(&Ok(bits))) = (hit.cause, hit.values.first())
                 && latest.replace(bits) != Some(bits)
             {
                 changes.extend(compiled.get(index).map(|value| (hit.position, value, bits)));
@@ -139,6 +139,6 @@ impl Session {
         for &(position, value, bits) in &changes {
             let _ = series.add(position, value.value(bits).to_f64(&view));
         }
-        Ok(Series { is_cut_short: changes.len() >= MOST_SAMPLES, ..series })
+        Ok(SampleSeries { is_cut_short: changes.len() >= MOST_SAMPLES, ..series })
     }
 }

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Format, Frame, LoggedCalls, Printed, Program, Register, Target, Value};
+use ttd_symbols::{Format, Frame, LoggedCalls, Printed, Program, Target, TargetRegister, Value};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
 use super::error::{Missing, Result, SessionError};
@@ -15,7 +15,7 @@ use super::logged_calls::find_on_stack;
 use super::replay::replica::Replica;
 use crate::ReplayError;
 use crate::recording::LoadedBinary;
-use crate::worker::{LONGEST_READ, Registers, Reply, Request, ThreadState, out_of_turn};
+use crate::worker::{LONGEST_READ, Reply, Request, ThreadRegisters, ThreadState, out_of_turn};
 
 const MOST_PAGES_KEPT: usize = 4096;
 
@@ -155,7 +155,7 @@ pub struct ThreadView<'a> {
 }
 
 impl<'a> ThreadView<'a> {
-    pub fn registers(&self) -> &'a Registers {
+    pub fn registers(&self) -> &'a ThreadRegisters {
         &self.state.registers
     }
 
@@ -192,7 +192,7 @@ impl Target for ThreadView<'_> {
         })
     }
 
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         self.state.registers.get(register)
     }
 
@@ -201,7 +201,7 @@ impl Target for ThreadView<'_> {
         let read = || {
             let returns =
                 process.image_index.call_log.return_addresses(process.position, thread).ok()?;
-            let top = Address(self.register(Register::RSP)? as u64);
+            let top = Address(self.register(TargetRegister::RSP)? as u64);
             Some(Arc::new(find_on_stack(process, top, &returns)))
         };
         process.logged_calls.borrow_mut().entry(thread).or_insert_with(read).clone()

@@ -3,14 +3,14 @@
 //! A step first finds its own end, and then looks for breakpoints on the way there.
 
 use iced_x86::{Decoder, DecoderOptions};
-use ttd_engine::{Flow, flow_of};
+use ttd_engine::{InstructionFlow, flow_of};
 use ttd_trace_format::{Position, Span, ThreadId, Tick};
 
 use super::error::Result;
 use super::replay::timeline::{just_after, opening};
 use super::{Direction, Session, StopReason, Stopped, Stops};
 use crate::worker::Request;
-use crate::worker::search::{Keep, SearchTarget};
+use crate::worker::search::{KeptHit, SearchTarget};
 
 /// A step back learns the instructions of this many ticks.
 const REMEMBERED_TICKS: u64 = 64;
@@ -30,7 +30,7 @@ pub enum Step {
 
 /// Every instruction that a thread executed from the first of them up to `bound`.
 #[derive(Default)]
-pub(super) struct Executed {
+pub(super) struct ExecutedPositions {
     thread: ThreadId,
     positions: Vec<Position>,
     bound: Position,
@@ -65,24 +65,24 @@ impl Session {
     }
 
     fn step_instruction(&mut self, direction: Direction) -> Result<bool> {
-        let target = match direction {
+        let destination = match direction {
             Direction::Forward => self.next_instruction()?,
             Direction::Backward => self.previous_instruction()?,
         };
-        target.map_or(Ok(false), |target| self.go_to(target, None).map(|()| true))
+        destination.map_or(Ok(false), |destination| self.go_to(destination, None).map(|()| true))
     }
 
     /// May move the cursor.
     fn next_instruction(&mut self) -> Result<Option<Position>> {
         let (origin, thread) = (self.position(), self.thread);
         let pc = self.view()?.registers().pc;
-        let search_target = each_instruction(thread);
+        let target = each_instruction(thread);
         // Nearly always the cursor's own worker can simply take the step.
         let bound = opening(origin.tick + 2, origin).min(self.end());
         if origin < bound && self.cursor.running() == thread {
             let replica = self.cursor.replica();
-            replica.worker.ask(&Request::Aim(search_target.clone()))?;
-            let hits = replica.search(bound, None, Keep::First(2))?.hits;
+            replica.worker.ask(&Request::Aim(target.clone()))?;
+            let hits = replica.search(bound, None, KeptHit::First(2))?.hits;
             self.cursor.refresh()?;
             if let [first, second] = &hits[..]
                 && first.position == origin
@@ -92,13 +92,11 @@ impl Session {
         }
         // A thread that was not running, or was about to be interrupted, has yet to execute `pc`.
         let whole = origin..just_after(self.end());
-        let Some((first, _)) = self.first(&search_target, whole, None)? else { return Ok(None) };
+        let Some((first, _)) = self.first(&target, whole, None)? else { return Ok(None) };
         if first.position.pc != pc {
             return Ok(Some(first.position));
         }
-        Ok(self
-            .nearest(&search_target, first.position, Direction::Forward)?
-            .map(|(hit, _)| hit.position))
+        Ok(self.nearest(&target, first.position, Direction::Forward)?.map(|(hit, _)| hit.position))
     }
 
     fn previous_instruction(&mut self) -> Result<Option<Position>> {
@@ -106,7 +104,7 @@ impl Session {
         if let Some(known) = self.executed.before(thread, origin) {
             return Ok(Some(known));
         }
-        let search_target = each_instruction(thread);
+        let target = each_instruction(thread);
         let Some(mut bound) = self.replay.image_index.end_of_turn(thread, origin) else {
             return Ok(None);
         };
@@ -116,12 +114,12 @@ impl Session {
             self.replay.timeline.explore(from)?;
             self.replay.timeline.approach(from)?;
             let mut positions = Vec::new();
-            self.each(&search_target, from..bound, |hit| {
+            self.each(&target, from..bound, |hit| {
                 positions.push(hit.position);
                 std::ops::ControlFlow::Continue(())
             })?;
             if let Some(&last) = positions.last() {
-                self.executed = Executed { thread, positions, bound: origin };
+                self.executed = ExecutedPositions { thread, positions, bound: origin };
                 return Ok(Some(last));
             }
             match self.replay.image_index.end_of_turn(thread, from) {
@@ -132,13 +130,14 @@ impl Session {
     }
 
     fn step_over_call(&mut self, direction: Direction) -> Result<bool> {
-        let was_call = matches!(self.flow()?, Flow::Call(_) | Flow::IndirectCall);
+        let was_call =
+            matches!(self.flow()?, InstructionFlow::Call(_) | InstructionFlow::IndirectCall);
         if !self.step_instruction(direction)? {
             return Ok(false);
         }
         let is_in_callee = match direction {
             Direction::Forward => was_call,
-            Direction::Backward => self.flow()? == Flow::Return,
+            Direction::Backward => self.flow()? == InstructionFlow::Return,
         };
         if !is_in_callee {
             return Ok(true);
@@ -149,7 +148,7 @@ impl Session {
     }
 
     /// Of the selected thread's next instruction.
-    fn flow(&self) -> Result<Flow> {
+    fn flow(&self) -> Result<InstructionFlow> {
         const LONGEST_INSTRUCTION: u64 = 15;
         let pc = self.view()?.registers().pc;
         let code = self.cursor.read(Span::new(pc, LONGEST_INSTRUCTION))?;
@@ -157,7 +156,7 @@ impl Session {
     }
 }
 
-impl Executed {
+impl ExecutedPositions {
     fn before(&self, thread: ThreadId, position: Position) -> Option<Position> {
         let earlier = self.positions.partition_point(|&known| known < position).checked_sub(1)?;
         (thread == self.thread && position <= self.bound).then(|| self.positions[earlier])

@@ -7,7 +7,7 @@ use ttd_trace_format::{Address, Position, ThreadId};
 use super::error::Result;
 use super::replay::timeline::just_after;
 use super::{Direction, Session};
-use crate::worker::search::{Cause, Hit, Probe, SearchTarget, Undecided, Watchpoint};
+use crate::worker::search::{Hit, HitCause, Probe, SearchTarget, Undecided, Watchpoint};
 
 /// From [`Session::breakpoint`], or at a bare address.
 #[derive(Clone, Debug)]
@@ -75,7 +75,7 @@ pub struct Stopped {
 }
 
 impl Stops {
-    fn search_target(&self) -> SearchTarget {
+    fn target(&self) -> SearchTarget {
         let probes = self.breakpoints.iter().flat_map(|one| one.probes.iter().cloned()).collect();
         SearchTarget { probes, watchpoints: self.watchpoints.clone(), ..SearchTarget::default() }
     }
@@ -89,10 +89,10 @@ impl Stops {
                 .map(move |&depth| (StopReason::Breakpoint(index), depth))
         });
         let known = match hit.cause {
-            Cause::Probe(index) => owners.nth(index),
-            Cause::Watchpoint { index, address, .. } => (index < self.watchpoints.len())
+            HitCause::Probe(index) => owners.nth(index),
+            HitCause::Watchpoint { index, address, .. } => (index < self.watchpoints.len())
                 .then_some((StopReason::Watchpoint { index, address }, 0)),
-            Cause::Instruction => None,
+            HitCause::Instruction => None,
         };
         known.unwrap_or((StopReason::Stepped, 0))
     }
@@ -140,24 +140,24 @@ impl Session {
         let mut marks = stops.marks.iter().copied().enumerate().filter(|(_, at)| way.contains(at));
         let mark = if is_forward { marks.next() } else { marks.next_back() };
         let limit = mark.map_or(limit, |(_, at)| at);
-        let search_target = stops.search_target();
+        let target = stops.target();
         let found = match direction {
-            _ if search_target.probes.is_empty() && search_target.watchpoints.is_empty() => None,
+            _ if target.probes.is_empty() && target.watchpoints.is_empty() => None,
             Direction::Forward => {
                 // A step has taken the cursor past the origin, and more steps are likely to follow.
                 if self.position() > origin {
                     self.replay.timeline.explore(origin)?;
                     self.replay.timeline.approach(origin)?;
                 }
-                self.first(&search_target, origin..just_after(limit), Some(origin))?
+                self.first(&target, origin..just_after(limit), Some(origin))?
             }
             Direction::Backward => {
                 let start = if mark.is_some() { just_after(limit) } else { limit };
-                self.last(&search_target, Range { start, end: origin })?.map(|hit| (hit, None))
+                self.last(&target, Range { start, end: origin })?.map(|hit| (hit, None))
             }
         };
         let found = found.map(|(hit, replica)| match hit.cause {
-            Cause::Watchpoint { after, .. } if is_forward => (after, hit, replica),
+            HitCause::Watchpoint { after, .. } if is_forward => (after, hit, replica),
             _ => (hit.position, hit, replica),
         });
         // At its own position a mark comes before a breakpoint, but after an access that led there.

@@ -8,10 +8,10 @@ use ttd_symbols::SourceLocation;
 use ttd_trace_format::{ImageId, Position, ThreadId};
 
 use super::error::{Missing, Result};
-use super::place::Site;
+use super::place::PlacedPoint;
 use super::replay::timeline::just_after;
 use super::{Breakpoint, Failure, Session, Where};
-use crate::worker::search::{Cause, Hit, SearchTarget};
+use crate::worker::search::{Hit, HitCause, SearchTarget};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum When {
@@ -113,12 +113,12 @@ impl Session {
         let image_index = self.replay.image_index.clone();
         let sites = image_index.sites_of(place)?;
         let Breakpoint { probes, inline_depths } = Breakpoint::on(&sites, None)?;
-        let search_target = SearchTarget { probes, thread, ..SearchTarget::default() };
+        let target = SearchTarget { probes, thread, ..SearchTarget::default() };
         let whole = self.start()..just_after(self.end());
         let (mut count, mut found): (u64, Option<Hit>) = (0, None);
         match number {
-            None => found = self.last(&search_target, whole)?,
-            Some(number) => self.each(&search_target, whole, |hit| {
+            None => found = self.last(&target, whole)?,
+            Some(number) => self.each(&target, whole, |hit| {
                 count += 1;
                 found = (count == number.get()).then_some(hit);
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -131,10 +131,10 @@ impl Session {
             thread,
         })?;
         self.go_to(hit.position, None)?;
-        if let Cause::Probe(index) = hit.cause {
+        if let HitCause::Probe(index) = hit.cause {
             self.frame = inline_depths.get(index).copied().unwrap_or(0);
         }
-        let is_here = |site: &&Site<'_>| site.point.address == hit.position.pc;
+        let is_here = |site: &&PlacedPoint<'_>| site.point.address == hit.position.pc;
         let site = sites.iter().find(is_here).filter(|_| matches!(place, Where::Line { .. }));
         Ok(Arrival { failure: None, line: site.and_then(|site| site.source().location) })
     }

@@ -10,8 +10,8 @@ use crate::ReplayError;
 use crate::recording::Recording;
 use crate::session::{ProgressCallback, ReplayProgress};
 use crate::worker::{
-    Buffer, BufferPart, Footprint, LONGEST_READ, Reply, Request, Worker, WorkerPool, out_of_turn,
-    with_retries,
+    BufferPart, Footprint, LONGEST_READ, Reply, Request, Worker, WorkerPool, WrittenBuffer,
+    out_of_turn, with_retries,
 };
 
 /// In one request.
@@ -22,13 +22,13 @@ const MOST_PARTS: usize = 4096;
 pub struct Extract {
     pub image: ImageId,
     pub tick: Tick,
-    pub wanted: Wanted,
+    pub wanted: WantedBytes,
 }
 
 #[derive(Clone, Debug)]
-pub enum Wanted {
+pub enum WantedBytes {
     Buffer {
-        buffer: Buffer,
+        buffer: WrittenBuffer,
         length: u64,
     },
     /// At least the pages of these spans that were stored to since the image's last extract of
@@ -45,7 +45,7 @@ pub struct Extracted {
     pub kept_at: u64,
 }
 
-type Keep<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<u64>;
+type KeepBytes<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<u64>;
 
 /// Hands the bytes to `keep`, which says where it put them. The extracts of each image must be in
 /// order of time. The results are in the order of the extracts.
@@ -53,7 +53,7 @@ pub fn extract(
     recording: &Recording,
     extracts: &[Extract],
     on_progress: ProgressCallback,
-    keep: Keep<'_>,
+    keep: KeepBytes<'_>,
 ) -> Result<Vec<Extracted>, ReplayError> {
     if extracts.is_empty() {
         return Ok(Vec::new());
@@ -93,7 +93,7 @@ pub fn extract(
 
 struct Extractor<'a> {
     worker_pool: &'a WorkerPool,
-    keep: Keep<'a>,
+    keep: KeepBytes<'a>,
     /// Not yet asked for, each with the index of its extract.
     batch: Vec<(usize, BufferPart)>,
     batch_bytes: u64,
@@ -103,10 +103,10 @@ struct Extractor<'a> {
 impl Extractor<'_> {
     fn add(&mut self, worker: &mut Worker, index: usize, it: &Extract) -> Result<(), ReplayError> {
         let spans = match &it.wanted {
-            &Wanted::Buffer { buffer, length } => {
+            &WantedBytes::Buffer { buffer, length } => {
                 return self.add_buffer(worker, index, it.tick, buffer, length);
             }
-            Wanted::Stores(spans) => spans,
+            WantedBytes::Stores(spans) => spans,
         };
         self.flush(worker)?;
         worker.run(it.tick, None)?;
@@ -117,7 +117,7 @@ impl Extractor<'_> {
         let mut stored = Vec::new();
         spans.iter().for_each(|&span| find_stored_pages(&footprint, span, &mut stored));
         stored.into_iter().try_for_each(|span| {
-            self.add_buffer(worker, index, it.tick, Buffer::At(span.start), span.length)
+            self.add_buffer(worker, index, it.tick, WrittenBuffer::At(span.start), span.length)
         })
     }
 
@@ -126,7 +126,7 @@ impl Extractor<'_> {
         worker: &mut Worker,
         index: usize,
         tick: Tick,
-        buffer: Buffer,
+        buffer: WrittenBuffer,
         length: u64,
     ) -> Result<(), ReplayError> {
         for start in (0..length).step_by(LONGEST_READ as usize) {

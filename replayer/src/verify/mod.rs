@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use ttd_trace_format::{ImageId, Stream};
 
-pub use self::extract::{Extract, Extracted, Wanted, extract};
-use self::order::Order;
+pub use self::extract::{Extract, Extracted, WantedBytes, extract};
+use self::order::OutputSorter;
 use self::traversal::Traversal;
 use crate::ReplayError;
 use crate::recording::Recording;
@@ -39,7 +39,8 @@ pub fn replay(
     );
     let is_one_process = only.is_some() || run.processes() == 1;
     // A thread's write may be done long before it gets to log that.
-    let mut order = Order::new(write, is_one_process && run.threads() == run.processes() as u64);
+    let mut order =
+        OutputSorter::new(write, is_one_process && run.threads() == run.processes() as u64);
     let worker_pool = WorkerPool::new(recording.clone());
     if only.is_none() {
         worker_pool.files.unpack_ahead();
@@ -73,7 +74,7 @@ pub fn replay(
 fn go_abreast(
     traversal: &Traversal<'_>,
     lanes: usize,
-    order: &mut Order<'_>,
+    order: &mut OutputSorter<'_>,
 ) -> Result<(), ReplayError> {
     let (sender, batches) = sync_channel(2 * lanes);
     let is_crowded = &AtomicBool::new(false);

@@ -11,11 +11,11 @@ use crate::worker::Output;
 const MOST_WAITING: usize = 1 << 30;
 const CROWD: usize = 16 << 20;
 
-pub type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> io::Result<()>;
+pub type OutputSink<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> io::Result<()>;
 
 /// Puts the outputs of several images back in order.
-pub struct Order<'a> {
-    write: Sink<'a>,
+pub struct OutputSorter<'a> {
+    write: OutputSink<'a>,
     /// One thread's outputs come in order, though those of other processes may leave gaps.
     is_in_order: bool,
     /// The number of the next output. More pieces of the one before may still come.
@@ -27,8 +27,8 @@ pub struct Order<'a> {
     skip: u64,
 }
 
-impl<'a> Order<'a> {
-    pub fn new(write: Sink<'a>, is_in_order: bool) -> Self {
+impl<'a> OutputSorter<'a> {
+    pub fn new(write: OutputSink<'a>, is_in_order: bool) -> Self {
         let (next, waiting, waiting_bytes, written, skip) = Default::default();
         Self { write, is_in_order, next, waiting, waiting_bytes, written, skip }
     }

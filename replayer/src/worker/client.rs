@@ -17,11 +17,11 @@ use ttd_engine::host::Errno;
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, CpuModel, ImageId, Origin, Position, Tick};
 
-use super::files::Files;
-use super::listener::Listener;
+use super::files::UnpackedFiles;
+use super::listener::ProgressListener;
 use super::protocol::{Output, Reply, Request, WORKER_VARIABLE};
 use super::socket::Socket;
-use super::usage::{Usage, WorkerUsage};
+use super::usage::{ResourceUsage, WorkerUsage};
 use super::worker_guard::WorkerGuard;
 use crate::ReplayError;
 use crate::machine::Failure;
@@ -33,10 +33,10 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// What the workers of one run share.
 pub struct WorkerPool {
     pub recording: Recording,
-    pub files: Arc<Files>,
+    pub files: Arc<UnpackedFiles>,
     pub executable: PathBuf,
     pub worker_usage: WorkerUsage,
-    pub listener: Listener,
+    pub listener: ProgressListener,
 }
 
 impl WorkerPool {
@@ -48,7 +48,7 @@ impl WorkerPool {
     pub fn with_executable(recording: Recording, executable: Option<PathBuf>) -> Arc<Self> {
         let executable = executable.or_else(|| recording.options().worker.clone());
         let executable = executable.unwrap_or_else(|| "/proc/self/exe".into());
-        let files = Arc::new(Files::new(recording.clone()));
+        let files = Arc::new(UnpackedFiles::new(recording.clone()));
         let (worker_usage, listener) = Default::default();
         Arc::new(Self { recording, files, executable, worker_usage, listener })
     }
@@ -191,7 +191,7 @@ impl Worker {
     }
 
     /// What it has cost so far. Asking keeps the worker pool's usage table up to date.
-    pub fn usage(&self) -> Usage {
+    pub fn usage(&self) -> ResourceUsage {
         self.process
             .map(|process| self.worker_pool.worker_usage.observe(process))
             .unwrap_or_default()

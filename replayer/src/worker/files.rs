@@ -18,14 +18,14 @@ const MOST_KEPT: usize = 128;
 const MOST_AHEAD: (usize, u64) = (32, 256 << 20);
 
 /// It is locked while the file is unpacked.
-type Slot = Arc<Mutex<Option<Arc<File>>>>;
+type UnpackedFileSlot = Arc<Mutex<Option<Arc<File>>>>;
 
-pub struct Files {
+pub struct UnpackedFiles {
     recording: Recording,
-    slots: Mutex<HashMap<BlobHash, Slot>>,
+    slots: Mutex<HashMap<BlobHash, UnpackedFileSlot>>,
 }
 
-impl Files {
+impl UnpackedFiles {
     pub fn new(recording: Recording) -> Self {
         Self { recording, slots: Mutex::default() }
     }

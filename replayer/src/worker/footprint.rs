@@ -2,7 +2,7 @@
 //! A footprint may claim too much, never too little.
 
 use serde::{Deserialize, Serialize};
-use ttd_engine::Summary;
+use ttd_engine::FootprintBuffers;
 use ttd_trace_format::Span;
 
 use super::search::SearchTarget;
@@ -59,8 +59,8 @@ pub struct Footprint {
     granules: Ranges,
 }
 
-impl From<Summary> for Footprint {
-    fn from(Summary { code, writes, granules }: Summary) -> Self {
+impl From<FootprintBuffers> for Footprint {
+    fn from(FootprintBuffers { code, writes, granules }: FootprintBuffers) -> Self {
         Self {
             code: Ranges::new(code.into_iter().map(ends)),
             writes: Ranges::new(writes.into_iter().map(ends)),
@@ -84,13 +84,13 @@ impl Footprint {
         }
     }
 
-    pub fn may_hold(&self, search_target: &SearchTarget) -> bool {
-        let probed = search_target.probes.iter().map(|probe| &probe.address);
-        search_target.each_instruction
+    pub fn may_hold(&self, target: &SearchTarget) -> bool {
+        let probed = target.probes.iter().map(|probe| &probe.address);
+        target.each_instruction
             || probed
-                .chain(&search_target.addresses)
+                .chain(&target.addresses)
                 .any(|address| self.code.meets((address.0, address.0)))
-            || search_target
+            || target
                 .watchpoints
                 .iter()
                 .any(|watch| watch.kind.sees_reads() || self.wrote(watch.span))
@@ -107,7 +107,7 @@ impl Footprint {
 
     /// Leaves out the making of mappings, and stores to a binary's own variables by name.
     pub fn stored_through_pointer(&self, span: Span) -> bool {
-        Summary::granules_of(span).any(|(a, b)| self.granules.meets((a.into(), b.into())))
+        FootprintBuffers::granules_of(span).any(|(a, b)| self.granules.meets((a.into(), b.into())))
     }
 }
 

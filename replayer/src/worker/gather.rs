@@ -13,7 +13,7 @@ const MOST_VECTORS: u64 = 1024;
 
 /// Memory that a system call takes bytes from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Buffer {
+pub enum WrittenBuffer {
     At(Address),
     /// An array of `iovec`s.
     Vectors {
@@ -26,7 +26,7 @@ pub enum Buffer {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BufferPart {
     pub tick: Tick,
-    pub buffer: Buffer,
+    pub buffer: WrittenBuffer,
     pub range: Range<u64>,
 }
 
@@ -53,8 +53,10 @@ pub fn gather(
 
 fn spans_of(machine: &Machine, BufferPart { buffer, range, .. }: &BufferPart) -> Vec<Span> {
     let (array, count) = match *buffer {
-        Buffer::At(start) => return vec![Span::new(start + range.start, range.end - range.start)],
-        Buffer::Vectors { array, count } => (array, count.min(MOST_VECTORS)),
+        WrittenBuffer::At(start) => {
+            return vec![Span::new(start + range.start, range.end - range.start)];
+        }
+        WrittenBuffer::Vectors { array, count } => (array, count.min(MOST_VECTORS)),
     };
     let vectors = machine.read(Span::new(array, 16 * count));
     let (mut spans, mut passed) = (Vec::new(), 0u64);

@@ -9,21 +9,21 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::session::{ProgressCallback, ReplayProgress};
 
 #[derive(Default)]
-pub struct Listener(Mutex<State>);
+pub struct ProgressListener(Mutex<ListenerState>);
 
 #[derive(Default)]
-struct State {
+struct ListenerState {
     callback: Option<ProgressCallback>,
     last: Option<ReplayProgress>,
 }
 
-impl Listener {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl ProgressListener {
+    fn state(&self) -> MutexGuard<'_, ListenerState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn replace(&self, callback: Option<ProgressCallback>) -> Option<ProgressCallback> {
-        std::mem::replace(&mut *self.state(), State { callback, last: None }).callback
+        std::mem::replace(&mut *self.state(), ListenerState { callback, last: None }).callback
     }
 
     pub fn report(&self, progress: ReplayProgress) -> ControlFlow<()> {

@@ -14,7 +14,7 @@ pub static USABLE_MEMORY: LazyLock<u64> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, PartialEq)]
-enum Version {
+enum CgroupVersion {
     One,
     Two,
 }
@@ -34,13 +34,13 @@ fn cgroup_limit(memberships: &[u8], mounts: &[u8]) -> Option<u64> {
     limits.into_iter().min()
 }
 
-fn limit_of(version: Version, group: &Path) -> Option<u64> {
+fn limit_of(version: CgroupVersion, group: &Path) -> Option<u64> {
     let read = |name| fs::read_to_string(group.join(name)).unwrap_or_default();
     let figures = match version {
         // Past `memory.high` a process is not killed, but it all but stops.
-        Version::Two => [read("memory.max"), read("memory.high")],
+        CgroupVersion::Two => [read("memory.max"), read("memory.high")],
         // The second also covers the groups above that are not mounted.
-        Version::One => {
+        CgroupVersion::One => {
             let statistics = read("memory.stat");
             let inherited =
                 statistics.lines().find_map(|line| line.strip_prefix("hierarchical_memory_limit"));
@@ -59,21 +59,21 @@ fn names_memory(list: &[u8]) -> bool {
 }
 
 /// A line such as `4:memory:/a/b` or `0::/a/b`.
-fn membership(line: &[u8]) -> Option<(Version, PathBuf)> {
+fn membership(line: &[u8]) -> Option<(CgroupVersion, PathBuf)> {
     let mut fields = line.splitn(3, |&byte| byte == b':').skip(1);
     let version = match fields.next()? {
-        b"" => Version::Two,
-        controllers => names_memory(controllers).then_some(Version::One)?,
+        b"" => CgroupVersion::Two,
+        controllers => names_memory(controllers).then_some(CgroupVersion::One)?,
     };
     Some((version, OsString::from_vec(fields.next()?.to_vec()).into()))
 }
 
 /// A line of `mountinfo`, if it is of cgroups that limit memory: the group at its top, and where.
-fn mount(line: &[u8]) -> Option<(Version, PathBuf, PathBuf)> {
+fn mount(line: &[u8]) -> Option<(CgroupVersion, PathBuf, PathBuf)> {
     let fields: Vec<_> = split(line, b' ').collect();
     let version = match fields[..] {
-        [.., b"-", b"cgroup2", _, _] => Version::Two,
-        [.., b"-", b"cgroup", _, options] if names_memory(options) => Version::One,
+        [.., b"-", b"cgroup2", _, _] => CgroupVersion::Two,
+        [.., b"-", b"cgroup", _, options] if names_memory(options) => CgroupVersion::One,
         _ => return None,
     };
     Some((version, unescaped(fields.get(3)?), unescaped(fields.get(4)?)))

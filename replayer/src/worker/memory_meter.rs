@@ -10,17 +10,17 @@ use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_trace_format::PAGE_SIZE;
 
-use super::usage::{Usage, bytes_of};
+use super::usage::{ResourceUsage, bytes_of};
 
 #[derive(Default)]
 pub struct MemoryMeter {
-    readings: FxHashMap<Pid, Reading>,
+    readings: FxHashMap<Pid, MemoryReading>,
     /// What they hold, or more.
     charged: u64,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Reading {
+struct MemoryReading {
     clock: Option<(i64, i64)>,
     faults: u64,
     size: u64,
@@ -50,13 +50,14 @@ impl MemoryMeter {
             if clock.is_some() && clock == before.clock {
                 continue;
             }
-            let Usage { faults, resident, .. } = Usage::of(process).unwrap_or_default();
+            let ResourceUsage { faults, resident, .. } =
+                ResourceUsage::of(process).unwrap_or_default();
             // gVisor gives fewer figures, and in all of them a shared page counts for each holder.
             let size =
                 bytes_of(process, "status", &["RssAnon:", "VmSwap:", "VmPTE:"]).unwrap_or(resident);
             let copied = faults.saturating_sub(before.faults) * PAGE_SIZE;
             self.charged += copied.max(size.saturating_sub(before.size));
-            *before = Reading { clock, faults, size };
+            *before = MemoryReading { clock, faults, size };
         }
         self.charged = self.charged.min(self.readings.values().map(|it| it.size).sum());
         if self.charged > limit {

@@ -25,10 +25,10 @@ mod worker_guard;
 
 pub(crate) use client::{Worker, WorkerPool, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
-pub use gather::Buffer;
 pub(crate) use gather::BufferPart;
+pub use gather::WrittenBuffer;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request, byte_vector};
 pub use sandbox::SandboxOptions;
 pub use serve::{WorkerJob, run_if_worker};
-pub use threads::{Registers, ThreadState};
-pub(crate) use usage::Usage;
+pub use threads::{ThreadRegisters, ThreadState};
+pub(crate) use usage::ResourceUsage;

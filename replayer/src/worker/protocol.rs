@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
-use super::search::{Found, Search, SearchTarget};
+use super::search::{SearchLeg, SearchResult, SearchTarget};
 use super::{Footprint, ThreadState};
 use crate::machine::{Amended, Check, Edit, Failure, Wanted, WhatIfOutcome, WhatIfRequest};
 
@@ -59,8 +59,8 @@ pub enum Request {
     Gather(Vec<super::BufferPart>),
     /// Say what later searches look for.
     Aim(SearchTarget),
-    Search(Search),
-    Monitor(crate::monitor::Order),
+    Search(SearchLeg),
+    Monitor(crate::monitor::MonitorRequest),
     /// Flip the next branch, and run on. The worker is of no further use.
     WhatIf(WhatIfRequest),
     /// With a file to write the transcript in: run to `bound`, and answer [`Reply::Transcribed`].
@@ -98,8 +98,8 @@ pub enum Reply {
     /// An archive of a chunk's log.
     Branches(#[serde(with = "byte_vector")] Vec<u8>),
     Amended(Amended),
-    Found(Found),
-    Monitor(crate::monitor::Findings),
+    Found(SearchResult),
+    Monitor(crate::monitor::MonitorFindings),
     WhatIf(WhatIfOutcome),
     /// `None` if it did not fit.
     Transcribed(Option<super::transcribe::Transcribed>),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use ttd_symbols::{Bytecode, Fault};
+use ttd_symbols::{Bytecode, NoValue};
 use ttd_trace_format::{Address, Position, Span, ThreadId, Tick};
 
 use super::run_observed::{RunObserver, run_observed};
@@ -78,17 +78,17 @@ impl WatchKind {
 
 /// One leg of a search, from where the worker is.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Search {
+pub struct SearchLeg {
     /// Hits come before this.
     pub bound: Position,
     /// Probes at this position do not count, though what its instruction touches does.
     pub passed: Option<Position>,
-    pub keep: Keep,
+    pub keep: KeptHit,
     pub time: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Keep {
+pub enum KeptHit {
     /// Stop at this many hits.
     First(usize),
     Last,
@@ -99,12 +99,12 @@ pub struct Hit {
     /// Before the instruction or event.
     pub position: Position,
     pub thread: ThreadId,
-    pub cause: Cause,
-    pub values: Vec<Result<u128, Fault>>,
+    pub cause: HitCause,
+    pub values: Vec<Result<u128, NoValue>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Cause {
+pub enum HitCause {
     Probe(usize),
     /// One of the plain addresses, or any instruction.
     Instruction,
@@ -120,11 +120,11 @@ pub enum Cause {
 pub struct Undecided {
     pub count: u64,
     pub first: Position,
-    pub why: Fault,
+    pub why: NoValue,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Found {
+pub struct SearchResult {
     /// Where the worker now is.
     pub position: Position,
     pub ended: bool,
@@ -134,50 +134,55 @@ pub struct Found {
 
 #[derive(Default)]
 pub(super) struct ArmedSearch {
-    search_target: SearchTarget,
+    target: SearchTarget,
     /// The probes at each address. A plain address has none.
     probes: FxHashMap<Address, Vec<usize>>,
 }
 
 impl ArmedSearch {
-    pub fn aim(machine: &mut Machine, search_target: SearchTarget) -> Self {
+    pub fn aim(machine: &mut Machine, target: SearchTarget) -> Self {
         let mut probes: FxHashMap<_, _> =
-            search_target.addresses.iter().map(|&address| (address, Vec::new())).collect();
-        for (index, probe) in search_target.probes.iter().enumerate() {
+            target.addresses.iter().map(|&address| (address, Vec::new())).collect();
+        for (index, probe) in target.probes.iter().enumerate() {
             probes.entry(probe.address).or_default().push(index);
         }
         machine.engine.set_probes(probes.keys().copied());
-        let watchpoints = search_target.watchpoints.iter();
+        let watchpoints = target.watchpoints.iter();
         let reads = watchpoints.clone().any(|watchpoint| watchpoint.kind.sees_reads());
         machine.set_watched(watchpoints.map(|watchpoint| watchpoint.span).collect(), reads);
-        Self { search_target, probes }
+        Self { target, probes }
     }
 
     pub fn search(
         &self,
         machine: &mut Machine,
         outside: &mut dyn Outside,
-        search: Search,
-    ) -> Result<Found, Failure> {
-        let mut search_pass = SearchPass { armed_search: self, search, found: Found::default() };
+        search: SearchLeg,
+    ) -> Result<SearchResult, Failure> {
+        let mut search_pass =
+            SearchPass { armed_search: self, search, found: SearchResult::default() };
         run_observed(machine, outside, search.bound, search.time, &mut search_pass)?;
-        Ok(Found { position: machine.position(), ended: machine.has_ended(), ..search_pass.found })
+        Ok(SearchResult {
+            position: machine.position(),
+            ended: machine.has_ended(),
+            ..search_pass.found
+        })
     }
 }
 
 struct SearchPass<'a> {
     armed_search: &'a ArmedSearch,
-    search: Search,
-    found: Found,
+    search: SearchLeg,
+    found: SearchResult,
 }
 
 impl SearchPass<'_> {
     fn counts(&self, thread: ThreadId) -> bool {
-        self.armed_search.search_target.thread.is_none_or(|wanted| wanted == thread)
+        self.armed_search.target.thread.is_none_or(|wanted| wanted == thread)
     }
 
     fn add(&mut self, hit: Hit) {
-        if self.search.keep == Keep::Last {
+        if self.search.keep == KeptHit::Last {
             self.found.hits.clear();
         }
         self.found.hits.push(hit);
@@ -209,29 +214,27 @@ impl CallTest {
 
 impl RunObserver for SearchPass<'_> {
     fn at_probe(&mut self, machine: &Machine) {
-        let ArmedSearch { search_target, probes } = self.armed_search;
+        let ArmedSearch { target, probes } = self.armed_search;
         let (position, thread) = (machine.position(), machine.thread);
         if !self.counts(thread) || self.search.passed == Some(position) {
             return;
         }
         let here = probes.get(&position.pc);
-        if search_target.each_instruction || here.is_some_and(Vec::is_empty) {
+        if target.each_instruction || here.is_some_and(Vec::is_empty) {
             return self.add(Hit {
                 position,
                 thread,
-                cause: Cause::Instruction,
+                cause: HitCause::Instruction,
                 values: Vec::new(),
             });
         }
         let mut here = here.into_iter().flatten().copied();
-        if let Some(index) = here.find(|&index| self.passes(&search_target.probes[index], machine))
-        {
-            let values =
-                search_target.probes[index].values.iter().map(|code| code.evaluate(machine));
+        if let Some(index) = here.find(|&index| self.passes(&target.probes[index], machine)) {
+            let values = target.probes[index].values.iter().map(|code| code.evaluate(machine));
             self.add(Hit {
                 position,
                 thread,
-                cause: Cause::Probe(index),
+                cause: HitCause::Probe(index),
                 values: values.collect(),
             });
         }
@@ -239,23 +242,24 @@ impl RunObserver for SearchPass<'_> {
 
     fn after_touch(&mut self, machine: &Machine, touch: &Touch) {
         let Touch { position, thread, index, span, .. } = *touch;
-        let is_hit = match self.armed_search.search_target.watchpoints[index].kind {
+        let is_hit = match self.armed_search.target.watchpoints[index].kind {
             WatchKind::Write => touch.writes,
             WatchKind::Change => touch.changed,
             WatchKind::Read => touch.reads,
             WatchKind::Access => true,
         };
         if is_hit && self.counts(thread) {
-            let cause = Cause::Watchpoint { index, address: span.start, after: machine.position() };
+            let cause =
+                HitCause::Watchpoint { index, address: span.start, after: machine.position() };
             self.add(Hit { position, thread, cause, values: Vec::new() });
         }
     }
 
     fn wants_each_instruction(&self, machine: &Machine) -> bool {
-        self.armed_search.search_target.each_instruction && self.counts(machine.thread)
+        self.armed_search.target.each_instruction && self.counts(machine.thread)
     }
 
     fn has_enough(&self) -> bool {
-        matches!(self.search.keep, Keep::First(count) if self.found.hits.len() >= count)
+        matches!(self.search.keep, KeptHit::First(count) if self.found.hits.len() >= count)
     }
 }

@@ -14,7 +14,7 @@ use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
 use crate::machine::{Failure, Machine, Outside, Pause, Wanted};
-use crate::monitor::Observer;
+use crate::monitor::MonitorObserver;
 
 const SIGNAL_STACK: u64 = 64 << 10;
 /// Output is sent in batches of about this many bytes.
@@ -105,7 +105,7 @@ fn set_up(link: &mut Link, worker_jobs: WorkerJobRunner) -> Result<Server, Failu
         engine: Some(engine),
         machine: None,
         armed_search: ArmedSearch::default(),
-        observer: Observer::default(),
+        observer: MonitorObserver::default(),
         worker_jobs,
     })
 }
@@ -172,7 +172,7 @@ struct Server {
     engine: Option<Engine>,
     machine: Option<Machine>,
     armed_search: ArmedSearch,
-    observer: Observer,
+    observer: MonitorObserver,
     worker_jobs: WorkerJobRunner,
 }
 

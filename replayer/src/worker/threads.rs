@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use ttd_engine::{Cpu, memory, reg};
-use ttd_symbols::{Register, Target};
+use ttd_symbols::{Target, TargetRegister};
 use ttd_trace_format::{Address, EventKind, Span, ThreadId};
 
 use crate::machine::Machine;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Registers {
+pub struct ThreadRegisters {
     /// In the CPU's numbering: `rax`, `rcx`, `rdx`, `rbx`, `rsp`, `rbp`, `rsi`, `rdi`, `r8` and on.
     pub general: [u64; 16],
     pub pc: Address,
@@ -34,13 +34,13 @@ pub struct ThreadState {
     pub process: ThreadId,
     /// The system call in which it gave way to another thread, or in which the record ends.
     pub waiting_in: Option<u32>,
-    pub registers: Registers,
+    pub registers: ThreadRegisters,
 }
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const X87_BITS: u128 = (1 << 80) - 1;
 
-impl From<&Cpu> for Registers {
+impl From<&Cpu> for ThreadRegisters {
     fn from(cpu: &Cpu) -> Self {
         let Cpu { general, pc, flags, fs_base, gs_base, legacy, .. } = *cpu;
         Self {
@@ -60,16 +60,16 @@ impl From<&Cpu> for Registers {
     }
 }
 
-impl Registers {
-    pub fn get(&self, register: Register) -> Option<u128> {
+impl ThreadRegisters {
+    pub fn get(&self, register: TargetRegister) -> Option<u128> {
         Some(match register {
-            Register::General(number) => (*self.general.get(usize::from(number))?).into(),
-            Register::Rip => self.pc.0.into(),
-            Register::Flags => self.flags.into(),
-            Register::FsBase => self.fs_base.0.into(),
-            Register::GsBase => self.gs_base.0.into(),
-            Register::Xmm(number) => *self.xmm.get(usize::from(number))?,
-            Register::St(number) => *self.x87.get(usize::from(number))?,
+            TargetRegister::General(number) => (*self.general.get(usize::from(number))?).into(),
+            TargetRegister::Rip => self.pc.0.into(),
+            TargetRegister::Flags => self.flags.into(),
+            TargetRegister::FsBase => self.fs_base.0.into(),
+            TargetRegister::GsBase => self.gs_base.0.into(),
+            TargetRegister::Xmm(number) => *self.xmm.get(usize::from(number))?,
+            TargetRegister::St(number) => *self.x87.get(usize::from(number))?,
         })
     }
 }
@@ -107,12 +107,14 @@ impl Target for Machine {
     }
 
     #[inline]
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         match register {
-            Register::General(number) => Some((*self.cpu.general.get(usize::from(number))?).into()),
-            Register::Rip => Some(self.cpu.pc.0.into()),
-            Register::FsBase => Some(self.cpu.fs_base.0.into()),
-            _ => Registers::from(&*self.cpu).get(register),
+            TargetRegister::General(number) => {
+                Some((*self.cpu.general.get(usize::from(number))?).into())
+            }
+            TargetRegister::Rip => Some(self.cpu.pc.0.into()),
+            TargetRegister::FsBase => Some(self.cpu.fs_base.0.into()),
+            _ => ThreadRegisters::from(&*self.cpu).get(register),
         }
     }
 }

@@ -16,7 +16,7 @@ use ttd_trace_format::PAGE_SIZE;
 const CLOCK_TICK_MILLISECONDS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub struct ResourceUsage {
     pub faults: u64,
     pub in_program: Duration,
     pub in_kernel: Duration,
@@ -24,7 +24,7 @@ pub struct Usage {
     pub resident: u64,
 }
 
-impl Usage {
+impl ResourceUsage {
     pub(super) fn of(process: Pid) -> Option<Self> {
         let line = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
         // The fields are numbered as in proc(5). The second is a name, and may hold anything.
@@ -77,8 +77,8 @@ impl WorkerUsage {
         self.usage_table().living.entry(process).or_default();
     }
 
-    pub(super) fn observe(&self, process: Pid) -> Usage {
-        let usage = Usage::of(process).unwrap_or_default();
+    pub(super) fn observe(&self, process: Pid) -> ResourceUsage {
+        let usage = ResourceUsage::of(process).unwrap_or_default();
         self.usage_table().living.entry(process).or_default().latest = usage.faults;
         usage
     }

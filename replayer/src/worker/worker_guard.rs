@@ -61,9 +61,9 @@ impl WorkerGuard {
         options: SandboxOptions,
     ) -> io::Result<()> {
         self.guarded().traces_forks = gate.is_none() && !options.is_optional;
-        let (worker_guard, limit) = (Arc::downgrade(self), options.memory_limit());
+        let (guard, limit) = (Arc::downgrade(self), options.memory_limit());
         let thread = std::thread::Builder::new().name("worker guard".into());
-        thread.spawn(move || keep_watch(&worker_guard, gate, limit)).map(drop)
+        thread.spawn(move || keep_watch(&guard, gate, limit)).map(drop)
     }
 
     /// Fails if that takes a tracer, and the worker cannot be traced.
@@ -72,11 +72,9 @@ impl WorkerGuard {
         if !self.guarded().traces_forks {
             return Ok(());
         }
-        let worker_guard = Arc::downgrade(self);
+        let guard = Arc::downgrade(self);
         trace_one_fork(parent, move || {
-            worker_guard
-                .upgrade()
-                .is_some_and(|worker_guard| worker_guard.guarded().permits.remove(&parent))
+            guard.upgrade().is_some_and(|guard| guard.guarded().permits.remove(&parent))
         })
     }
 
@@ -143,28 +141,26 @@ impl WorkerGuard {
     }
 }
 
-fn keep_watch(worker_guard: &Weak<WorkerGuard>, mut gate: Option<OwnedFd>, limit: u64) {
-    let (mut memory_meter, mut last_round) = (MemoryMeter::default(), Instant::now());
+fn keep_watch(guard: &Weak<WorkerGuard>, mut gate: Option<OwnedFd>, limit: u64) {
+    let (mut meter, mut last_round) = (MemoryMeter::default(), Instant::now());
     loop {
         let mut ready =
             Vec::from_iter(gate.iter().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN)));
         let _ = poll(&mut ready, ROUND_MILLISECONDS);
         let at_gate = ready.first().and_then(PollFd::revents).unwrap_or(PollFlags::empty());
-        let Some(worker_guard) =
-            worker_guard.upgrade().filter(|it| it.guarded().lifeline.is_some())
-        else {
+        let Some(guard) = guard.upgrade().filter(|it| it.guarded().lifeline.is_some()) else {
             return;
         };
         match &gate {
-            Some(gate) if at_gate.contains(PollFlags::POLLIN) => worker_guard.answer(gate),
+            Some(gate) if at_gate.contains(PollFlags::POLLIN) => guard.answer(gate),
             // No worker is left to ask.
             Some(_) if !at_gate.is_empty() => gate = None,
             _ => {}
         }
         if last_round.elapsed() >= Duration::from_millis(ROUND_MILLISECONDS.into()) {
-            let members = worker_guard.guarded().members.clone();
-            if memory_meter.is_over(&members, limit) {
-                worker_guard.end_all(format!(
+            let members = guard.guarded().members.clone();
+            if meter.is_over(&members, limit) {
+                guard.end_all(format!(
                     "it needed more than its limit of {} MiB of memory; raise that with \
                      --memory-limit",
                     limit >> 20

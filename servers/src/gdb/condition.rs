@@ -140,7 +140,7 @@ mod op {
 
 #[cfg(test)]
 mod tests {
-    use ttd_symbols::{Register, Target};
+    use ttd_symbols::{Target, TargetRegister};
 
     use super::*;
 
@@ -153,8 +153,8 @@ mod tests {
             address.0 == 0x1000 - 20
         }
 
-        fn register(&self, register: Register) -> Option<u128> {
-            (register == Register::RBP).then_some(0x1000)
+        fn register(&self, register: TargetRegister) -> Option<u128> {
+            (register == TargetRegister::RBP).then_some(0x1000)
         }
     }
 

@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashMap;
-use ttd_replayer::recording::{Binary, Error, Recording, Source};
+use ttd_replayer::recording::{Binary, Error, Recording, SourceText};
 use ttd_replayer::session::Session;
 use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
 use ttd_text::Untrusted;
@@ -216,12 +216,13 @@ fn harmless_line(line: &str) -> Vec<u8> {
     (pieces.join("\t") + "\n").into_bytes()
 }
 
-fn is_intact(path: &Path, stored: &Source) -> bool {
+fn is_intact(path: &Path, stored: &SourceText) -> bool {
     // Files that block or never end, as some in /proc do, claim to be empty.
     let is_plain =
         |found: fs::Metadata| found.is_file() && (1..LARGEST_SOURCE).contains(&found.len());
     path.metadata().is_ok_and(is_plain)
-        && fs::read(path).is_ok_and(|bytes| Source::new(&bytes, false).lines().eq(stored.lines()))
+        && fs::read(path)
+            .is_ok_and(|bytes| SourceText::new(&bytes, false).lines().eq(stored.lines()))
 }
 
 pub fn section<'a>(binary: &'a Binary, name: &str) -> Option<(FileAddress, &'a [u8])> {

@@ -11,10 +11,12 @@ use ttd_replayer::recording::describe_ending;
 use ttd_symbols::{SourceFrame, SourceLocation};
 use ttd_trace_format::{Ending, Position};
 
-use self::search::{Search, has_cure};
-use self::subject::Subject;
+use self::search::{ExplainSearch, has_cure};
+use self::subject::FollowedRun;
 use crate::trial_pool::TrialPool;
-use crate::{Effort, Error, Input, Job, Program, Settings, Trial, refuse};
+use crate::{
+    Effort, Error, SearchJob, SearchSettings, SearchedProgram, Trial, VariedInput, refuse,
+};
 
 const MOST_CANDIDATES: usize = 20;
 
@@ -30,7 +32,7 @@ pub enum Method {
 
 /// The best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum CandidateOutcome {
     /// The new version exits with 0, and any old one agrees.
     Passes,
     /// The versions give the same output, and fail in the same way.
@@ -47,18 +49,18 @@ pub struct Branch {
     pub position: Position,
 }
 
-pub struct Candidate {
-    pub input: Input,
+pub struct CandidateInput {
+    pub input: VariedInput,
     pub method: Method,
-    pub outcome: Outcome,
+    pub outcome: CandidateOutcome,
     /// The decision that goes another way.
     pub branch: Branch,
     pub new: Trial,
 }
 
-pub struct Explanation {
+pub struct FailureExplanation {
     /// The best first. Each has been run.
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<CandidateInput>,
     /// A later branch at which the best candidate's run parts from the failing one, and which decides
     /// the failure by itself. It is only looked for if the path conditions could not see all branches.
     pub decisive: Option<Branch>,
@@ -71,22 +73,22 @@ pub struct Explanation {
     _scratch: TempDir,
 }
 
-impl Explanation {
+impl FailureExplanation {
     /// It may not pass: between two versions, even an input on which they still differ shows a branch
     /// that only one has.
-    pub fn best(&self) -> Option<&Candidate> {
+    pub fn best(&self) -> Option<&CandidateInput> {
         self.candidates
             .first()
-            .filter(|it| it.outcome < Outcome::Fails || it.method < Method::Nearest)
+            .filter(|it| it.outcome < CandidateOutcome::Fails || it.method < Method::Nearest)
     }
 }
 
 pub fn explain(
-    job: &Job,
-    old: Option<&Program>,
-    new: &Program,
-    settings: &Settings,
-) -> Result<Explanation, Error> {
+    job: &SearchJob,
+    old: Option<&SearchedProgram>,
+    new: &SearchedProgram,
+    settings: &SearchSettings,
+) -> Result<FailureExplanation, Error> {
     let mut trial_pool = TrialPool::new(settings)?;
     let failing = trial_pool.alone(|worker| worker.run(job, new, &job.seed, None))?;
     let before = old
@@ -108,8 +110,8 @@ pub fn explain(
     }
     let trials = Vec::from_iter([&failing].into_iter().chain(&before));
     let subjects = trial_pool
-        .map(&trials, |worker, trial| Subject::of(worker, job, trial, &job.seed, settings))?;
-    let search = Search::new(job, old, new, &failing);
+        .map(&trials, |worker, trial| FollowedRun::of(worker, job, trial, &job.seed, settings))?;
+    let search = ExplainSearch::new(job, old, new, &failing);
     let mut candidates = Vec::new();
     let phases = subjects.get(1).map(|old| {
         [(Method::NewBranch, old, &subjects[0]), (Method::OldBranch, &subjects[0], old)]
@@ -122,23 +124,23 @@ pub fn explain(
     if !has_cure(&candidates) {
         candidates.extend(search.wander(&mut trial_pool, &subjects[0], settings)?);
     }
-    let is_unlike_old = |it: &Candidate| {
-        it.outcome == Outcome::Agrees
+    let is_unlike_old = |it: &CandidateInput| {
+        it.outcome == CandidateOutcome::Agrees
             && before.as_ref().is_some_and(|old| old.ending != it.new.ending)
     };
-    let distance = |it: &Candidate| {
+    let distance = |it: &CandidateInput| {
         if it.method == Method::Nearest { it.input.distance(&job.seed) } else { 0 }
     };
     candidates.sort_by_key(|it| (it.outcome, is_unlike_old(it), it.method, distance(it)));
     candidates.truncate(MOST_CANDIDATES);
     let is_blind = !subjects[0].path.approximations.0.is_empty();
-    let best = candidates
-        .first()
-        .filter(|it| is_blind && it.outcome == Outcome::Passes && it.method != Method::OldBranch);
+    let best = candidates.first().filter(|it| {
+        is_blind && it.outcome == CandidateOutcome::Passes && it.method != Method::OldBranch
+    });
     let decisive = best.and_then(|it| decisive_branch(&failing, it, settings));
     let decisions = [1, 0].map(|index| subjects.get(index).map_or(0, |it| it.path.decisions.len()));
     let effort = Effort { ran_out_of_time: trial_pool.time_left().is_zero(), ..trial_pool.effort };
-    Ok(Explanation {
+    Ok(FailureExplanation {
         candidates,
         decisive,
         old: before,
@@ -151,7 +153,11 @@ pub fn explain(
 
 /// Compares the two runs, as the method's last step does. `None` if the candidate's own branch is as
 /// good as any, or the runs cannot be compared.
-fn decisive_branch(failing: &Trial, best: &Candidate, settings: &Settings) -> Option<Branch> {
+fn decisive_branch(
+    failing: &Trial,
+    best: &CandidateInput,
+    settings: &SearchSettings,
+) -> Option<Branch> {
     const MOST_REGIONS: u64 = 10_000;
     let runs = Runs::open(&settings.library, &[&failing.file, &best.new.file]).ok()?;
     let comparison = ComparisonOptions { process: settings.process.clone(), ..Default::default() };

@@ -6,28 +6,33 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashSet;
 use ttd_trace_format::Ending;
 
-use super::subject::Subject;
-use super::{Candidate, Method, Outcome};
-use crate::path::{Kind, Path};
-use crate::solver::{Answer, Formula, Question};
+use super::subject::FollowedRun;
+use super::{CandidateInput, CandidateOutcome, Method};
+use crate::path::{DecisionKind, Path};
+use crate::solver::{ConstrainedPath, SolverAnswer, SolverQuestion};
 use crate::trial_pool::{TrialPool, TrialWorker};
-use crate::{Error, Input, Job, Program, Settings, Trial};
+use crate::{Error, SearchJob, SearchSettings, SearchedProgram, Trial, VariedInput};
 
-pub struct Search<'a> {
-    job: &'a Job,
-    old: Option<&'a Program>,
-    new: &'a Program,
+pub struct ExplainSearch<'a> {
+    job: &'a SearchJob,
+    old: Option<&'a SearchedProgram>,
+    new: &'a SearchedProgram,
     /// Whose clock and random bytes all get.
     seed: &'a Trial,
-    tried: Mutex<FxHashSet<Input>>,
+    tried: Mutex<FxHashSet<VariedInput>>,
 }
 
-pub fn has_cure(candidates: &[Candidate]) -> bool {
-    candidates.iter().any(|it| it.outcome == Outcome::Passes)
+pub fn has_cure(candidates: &[CandidateInput]) -> bool {
+    candidates.iter().any(|it| it.outcome == CandidateOutcome::Passes)
 }
 
-impl<'a> Search<'a> {
-    pub fn new(job: &'a Job, old: Option<&'a Program>, new: &'a Program, seed: &'a Trial) -> Self {
+impl<'a> ExplainSearch<'a> {
+    pub fn new(
+        job: &'a SearchJob,
+        old: Option<&'a SearchedProgram>,
+        new: &'a SearchedProgram,
+        seed: &'a Trial,
+    ) -> Self {
         Self { job, old, new, seed, tried: Mutex::default() }
     }
 
@@ -37,11 +42,13 @@ impl<'a> Search<'a> {
         &self,
         trial_pool: &mut TrialPool<'_>,
         method: Method,
-        held: Option<&Subject<'_>>,
-        changed: &Subject<'_>,
-    ) -> Result<Vec<Candidate>, Error> {
-        let formula =
-            Formula::new(&Path::default(), held.into_iter().chain([changed]).map(|it| &it.path));
+        held: Option<&FollowedRun<'_>>,
+        changed: &FollowedRun<'_>,
+    ) -> Result<Vec<CandidateInput>, Error> {
+        let formula = ConstrainedPath::new(
+            &Path::default(),
+            held.into_iter().chain([changed]).map(|it| &it.path),
+        );
         let offset = formula.path.decisions.len() - changed.path.decisions.len();
         let reserve = if held.is_some() { trial_pool.time_left() / 2 } else { Default::default() };
         let mut candidates = Vec::new();
@@ -55,7 +62,7 @@ impl<'a> Search<'a> {
             let found = trial_pool.map(&batch, |worker, &index| {
                 let value = [changed.path.value_of(&changed.path.decisions[index])];
                 let change = Some((offset + index, &value[..]));
-                let mut question = Question {
+                let mut question = SolverQuestion {
                     job: self.job,
                     formula: &formula,
                     input: changed.input,
@@ -65,21 +72,21 @@ impl<'a> Search<'a> {
                 };
                 let mut answer = worker.solve(question)?;
                 // An address that was pinned, such as a hash's bucket, is no part of the path.
-                if !matches!(answer, Answer::Found(_))
+                if !matches!(answer, SolverAnswer::Found(_))
                     && formula.path.decisions[..offset + index]
                         .iter()
-                        .any(|it| it.kind == Kind::Pin)
+                        .any(|it| it.kind == DecisionKind::Pin)
                 {
                     question.ignores_pins = true;
                     answer = worker.solve(question)?;
                 }
-                let Answer::Found(input) = answer else { return Ok(None) };
+                let SolverAnswer::Found(input) = answer else { return Ok(None) };
                 self.confirm(worker, method, changed, index, input)
             })?;
             answered.extend(batch.iter().zip(&found).filter(|it| it.1.is_some()).map(|it| *it.0));
             candidates.extend(found.into_iter().flatten());
-            let is_enough = |it: &Candidate| {
-                it.outcome == Outcome::Passes
+            let is_enough = |it: &CandidateInput| {
+                it.outcome == CandidateOutcome::Passes
                     && (method != Method::Nearest || it.input.distance(&self.job.seed) <= 1)
             };
             if candidates.iter().any(is_enough) || trial_pool.time_left() <= reserve {
@@ -95,9 +102,9 @@ impl<'a> Search<'a> {
     pub fn wander(
         &self,
         trial_pool: &mut TrialPool<'_>,
-        failing: &Subject<'_>,
-        settings: &Settings,
-    ) -> Result<Vec<Candidate>, Error> {
+        failing: &FollowedRun<'_>,
+        settings: &SearchSettings,
+    ) -> Result<Vec<CandidateInput>, Error> {
         let mut all = self.vary(trial_pool, Method::Nearest, None, failing)?;
         let mut pending = VecDeque::from_iter(0..all.len());
         while let Some(index) =
@@ -105,7 +112,7 @@ impl<'a> Search<'a> {
         {
             let parent = &all[index];
             let subject = trial_pool.alone(|worker| {
-                Subject::of(worker, self.job, &parent.new, &parent.input, settings)
+                FollowedRun::of(worker, self.job, &parent.new, &parent.input, settings)
             })?;
             let mut children = self.vary(trial_pool, Method::Nearest, None, &subject)?;
             for child in &mut children {
@@ -121,10 +128,10 @@ impl<'a> Search<'a> {
         &self,
         worker: &mut TrialWorker<'_>,
         method: Method,
-        changed: &Subject<'_>,
+        changed: &FollowedRun<'_>,
         index: usize,
-        input: Input,
-    ) -> Result<Option<Candidate>, Error> {
+        input: VariedInput,
+    ) -> Result<Option<CandidateInput>, Error> {
         if input == self.job.seed || self.tried.lock().is_ok_and(|it| it.contains(&input)) {
             return Ok(None);
         }
@@ -134,21 +141,21 @@ impl<'a> Search<'a> {
             .map(|program| worker.run(self.job, program, &input, Some(self.seed)))
             .transpose()?;
         let outcome = match &old {
-            Some(old) if !old.agrees_with(&new) => Outcome::Fails,
-            _ if new.ending == Ending::Exited(0) => Outcome::Passes,
-            Some(_) => Outcome::Agrees,
-            None => Outcome::Fails,
+            Some(old) if !old.agrees_with(&new) => CandidateOutcome::Fails,
+            _ if new.ending == Ending::Exited(0) => CandidateOutcome::Passes,
+            Some(_) => CandidateOutcome::Agrees,
+            None => CandidateOutcome::Fails,
         };
         // The model may be off, so the run itself says where it leaves the path.
         let reaching_run = old.as_ref().filter(|_| method == Method::OldBranch).unwrap_or(&new);
         let index = match outcome {
-            Outcome::Fails => index,
+            CandidateOutcome::Fails => index,
             _ => {
                 departure(&changed.path, &reaching_run.follow(self.job, &input, &changed.request)?)
                     .unwrap_or(index)
             }
         };
-        Ok(Some(Candidate { input, method, outcome, branch: changed.describe(index), new }))
+        Ok(Some(CandidateInput { input, method, outcome, branch: changed.describe(index), new }))
     }
 }
 
@@ -159,7 +166,7 @@ fn departure(path: &Path, other: &Path) -> Option<usize> {
             .decisions
             .iter()
             .enumerate()
-            .filter(|it| matches!(it.1.kind, Kind::Branch(_) | Kind::Jump));
+            .filter(|it| matches!(it.1.kind, DecisionKind::Branch(_) | DecisionKind::Jump));
         Vec::from_iter(decisions.map(|(index, it)| (index, it.position.pc, path.value_of(it))))
     };
     let (ours, theirs) =

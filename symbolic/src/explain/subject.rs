@@ -3,29 +3,29 @@
 use rustc_hash::FxHashMap;
 
 use super::{Branch, Method};
-use crate::context::Context;
-use crate::path::{FollowRequest, Kind, Path};
+use crate::context::DecisionContext;
+use crate::path::{DecisionKind, FollowRequest, Path};
 use crate::trial_pool::TrialWorker;
-use crate::{Error, Input, Job, Settings, Trial};
+use crate::{Error, SearchJob, SearchSettings, Trial, VariedInput};
 
 /// The decisions that one instruction makes after these wait until all others have been tried.
 const EARLY_TURNS: usize = 4;
 
-pub struct Subject<'a> {
+pub struct FollowedRun<'a> {
     trial: &'a Trial,
-    pub input: &'a Input,
+    pub input: &'a VariedInput,
     pub request: FollowRequest,
     pub path: Path,
-    contexts: Vec<Context>,
+    contexts: Vec<DecisionContext>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> FollowedRun<'a> {
     pub fn of(
         worker: &mut TrialWorker<'_>,
-        job: &Job,
+        job: &SearchJob,
         trial: &'a Trial,
-        input: &'a Input,
-        settings: &Settings,
+        input: &'a VariedInput,
+        settings: &SearchSettings,
     ) -> Result<Self, Error> {
         let request = FollowRequest {
             routines: trial.routines()?,
@@ -47,7 +47,7 @@ impl<'a> Subject<'a> {
     pub fn order(&self, method: Method) -> Vec<usize> {
         let decisions = &self.path.decisions;
         let mut order = Vec::from_iter(
-            (0..decisions.len()).filter(|&it| decisions[it].kind != Kind::Assumption),
+            (0..decisions.len()).filter(|&it| decisions[it].kind != DecisionKind::Assumption),
         );
         if method == Method::Nearest {
             order.reverse();
@@ -61,7 +61,7 @@ impl<'a> Subject<'a> {
             *turn += 1;
             (
                 (*turn / EARLY_TURNS + 1).ilog2(),
-                !matches!(decision.kind, Kind::Branch(_) | Kind::Jump),
+                !matches!(decision.kind, DecisionKind::Branch(_) | DecisionKind::Jump),
                 !context.is_own,
             )
         };

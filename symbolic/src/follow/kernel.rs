@@ -1,20 +1,27 @@
 //! What events do to input: the kernel overwrites some, is handed some, and threads take turns.
 
 use syscalls::Sysno;
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_replayer::machine::{Change, Failure, Happening, Machine, Outside};
 use ttd_trace_format::{Address, EventKind, Span};
 
-use super::Follower;
-use super::supplies::Call;
-use crate::path::Kind;
-use crate::term::{Op, Term};
-use crate::x86::shadow::Registers;
+use super::PathFollower;
+use super::supplies::FollowedSyscall;
+use crate::path::DecisionKind;
+use crate::term::{Term, TermOperator};
+use crate::x86::shadow::ShadowRegisters;
 
-const ARGUMENTS: [Slot; 6] = [Slot::RDI, Slot::RSI, Slot::RDX, Slot(10), Slot(8), Slot(9)];
+const ARGUMENTS: [RegisterSlot; 6] = [
+    RegisterSlot::RDI,
+    RegisterSlot::RSI,
+    RegisterSlot::RDX,
+    RegisterSlot(10),
+    RegisterSlot(8),
+    RegisterSlot(9),
+];
 const LONGEST_PATH: u64 = 4096;
 
-impl Follower<'_> {
+impl PathFollower<'_> {
     pub(super) fn let_happen(
         &mut self,
         happening: &Happening,
@@ -28,12 +35,19 @@ impl Follower<'_> {
             EventKind::Syscall { number, arguments, result, .. } => {
                 if let Some(name) = Sysno::new(number as usize).filter(|_| !is_in_shortcut) {
                     let terms = ARGUMENTS.map(|slot| self.context(machine).part(slot, 0, 8));
-                    let call = Call { name, tick: event.tick, arguments, terms, result, changes };
+                    let call = FollowedSyscall {
+                        name,
+                        tick: event.tick,
+                        arguments,
+                        terms,
+                        result,
+                        changes,
+                    };
                     let echo = self.hand_over(&call, machine);
                     delivery = self.supplies.serve(&call, &mut self.it, machine);
                     delivery.result = delivery.result.or(echo);
                 }
-                [Slot::RAX, Slot::RCX, Slot::R11]
+                [RegisterSlot::RAX, RegisterSlot::RCX, RegisterSlot::R11]
                     .into_iter()
                     .for_each(|it| self.it.registers.clear(it, 0, 8));
             }
@@ -55,7 +69,7 @@ impl Follower<'_> {
                     self.is_watching = false;
                 }
                 Change::Register(register) if register.0 < 16 => {
-                    self.it.registers.clear(Slot(register.0), 0, 8)
+                    self.it.registers.clear(RegisterSlot(register.0), 0, 8)
                 }
                 Change::Register(_) => {}
                 Change::Spawn(_) => self.it.approximations.note("the order in which threads ran"),
@@ -64,8 +78,8 @@ impl Follower<'_> {
                 }
                 Change::LeaveHandler => {
                     let saved = self.interrupted.iter().rposition(|it| it.0 == self.thread);
-                    self.it.registers =
-                        saved.map_or_else(Registers::default, |it| self.interrupted.remove(it).1);
+                    self.it.registers = saved
+                        .map_or_else(ShadowRegisters::default, |it| self.interrupted.remove(it).1);
                 }
             }
         }
@@ -73,7 +87,10 @@ impl Follower<'_> {
             self.stir();
         }
         delivery.stores.into_iter().for_each(|(address, term)| self.it.store(address, term));
-        delivery.result.into_iter().for_each(|term| self.it.set_register(Slot::RAX, 0, term));
+        delivery
+            .result
+            .into_iter()
+            .for_each(|term| self.it.set_register(RegisterSlot::RAX, 0, term));
         if machine.thread != self.thread {
             let resumed = self.other_threads.remove(&machine.thread).unwrap_or_default();
             self.other_threads
@@ -85,7 +102,7 @@ impl Follower<'_> {
 
     /// The kernel's answer is known only for the arguments that it got. Returns the result of a write
     /// whose length depends on the input.
-    fn hand_over(&mut self, call: &Call<'_>, machine: &Machine) -> Option<Term> {
+    fn hand_over(&mut self, call: &FollowedSyscall<'_>, machine: &Machine) -> Option<Term> {
         let [first, second, third, ..] = call.arguments;
         match call.name {
             Sysno::write | Sysno::writev if matches!(first, 1 | 2) => {
@@ -94,7 +111,7 @@ impl Follower<'_> {
             }
             Sysno::exit | Sysno::exit_group => {
                 let status = self.it.terms.extract(call.terms[0], 0, 8);
-                self.it.decide(status, Kind::Status);
+                self.it.decide(status, DecisionKind::Status);
                 return None;
             }
             Sysno::lseek if self.supplies.is_supply(first) => return None,
@@ -111,20 +128,23 @@ impl Follower<'_> {
             }
             _ => self.hold_texts(call, machine),
         }
-        call.terms.into_iter().take(call.arity()).for_each(|it| self.it.decide(it, Kind::Pin));
+        call.terms
+            .into_iter()
+            .take(call.arity())
+            .for_each(|it| self.it.decide(it, DecisionKind::Pin));
         None
     }
 
     /// Input that is the name of a file, or the like, stays as it is.
-    fn hold_texts(&mut self, call: &Call<'_>, machine: &Machine) {
+    fn hold_texts(&mut self, call: &FollowedSyscall<'_>, machine: &Machine) {
         for start in call.texts() {
             let (mut context, mut is_input) = (self.context(machine), false);
             for offset in 0..LONGEST_PATH {
                 let Some(byte) = context.load_at(start + offset, 1) else { break };
                 let value = context.it.terms.value(byte);
                 is_input |= context.it.terms.fixed(byte).is_none();
-                let is_same = context.it.terms.with(Op::Equal, byte, value);
-                context.it.decide(is_same, Kind::Assumption);
+                let is_same = context.it.terms.with(TermOperator::Equal, byte, value);
+                context.it.decide(is_same, DecisionKind::Assumption);
                 if value == 0 {
                     break;
                 }

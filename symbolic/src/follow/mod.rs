@@ -11,17 +11,17 @@ use std::time::Instant;
 
 use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_replayer::machine::{Failure, Machine, Outside};
-use ttd_symbols::{Bytecode, Register};
+use ttd_symbols::{Bytecode, TargetRegister};
 use ttd_trace_format::{Address, Backing, EventKind, Position, ThreadId};
 
 use self::routines::Shortcut;
-use self::supplies::Supplies;
-use crate::condition::{self, Surroundings};
-use crate::path::{FollowRequest, Kind, Path};
+use self::supplies::InputSupplies;
+use crate::condition::{self, ConditionInputs};
+use crate::path::{DecisionKind, FollowRequest, Path};
 use crate::term::{Term, Terms};
-use crate::x86::shadow::Registers;
+use crate::x86::shadow::ShadowRegisters;
 use crate::x86::{Decoded, InstructionContext, Interpreter};
 
 /// After so many instructions that touch no input, it is worth setting watchpoints again.
@@ -45,10 +45,10 @@ fn follow(
     machine: &mut Machine,
     outside: &mut dyn Outside,
 ) -> Result<Path, Failure> {
-    let mut follower = Follower {
+    let mut follower = PathFollower {
         request,
         it: Interpreter { used: vec![0; request.supplies.len()], ..Interpreter::default() },
-        supplies: Supplies::new(&request.supplies),
+        supplies: InputSupplies::new(&request.supplies),
         code: FxHashMap::default(),
         factory: InstructionInfoFactory::new(),
         thread: machine.thread,
@@ -61,24 +61,26 @@ fn follow(
         path: Path::default(),
     };
     follower.run(machine, outside)?;
-    let Follower {
-        it: Interpreter { terms, mut decisions, approximations, used, .. }, path, ..
+    let PathFollower {
+        it: Interpreter { terms, mut decisions, approximations, used, .. },
+        path,
+        ..
     } = follower;
     let nodes = terms.export(decisions.iter_mut().map(|it| &mut it.term));
     Ok(Path { nodes, decisions, approximations, used, ..path })
 }
 
-struct Follower<'a> {
+struct PathFollower<'a> {
     request: &'a FollowRequest,
     it: Interpreter,
-    supplies: Supplies<'a>,
+    supplies: InputSupplies<'a>,
     /// With whether it is generated, and so must be decoded each time.
     code: FxHashMap<Address, (Decoded, bool)>,
     factory: InstructionInfoFactory,
     thread: ThreadId,
-    other_threads: FxHashMap<ThreadId, Registers>,
+    other_threads: FxHashMap<ThreadId, ShadowRegisters>,
     /// The registers of whatever a signal handler is running over.
-    interrupted: Vec<(ThreadId, Registers)>,
+    interrupted: Vec<(ThreadId, ShadowRegisters)>,
     shortcut: Option<Shortcut>,
     /// The instructions since one touched input.
     quiet: u64,
@@ -88,15 +90,15 @@ struct Follower<'a> {
     path: Path,
 }
 
-impl Surroundings for InstructionContext<'_> {
+impl ConditionInputs for InstructionContext<'_> {
     fn terms(&mut self) -> &mut Terms {
         &mut self.it.terms
     }
 
-    fn register(&mut self, register: Register) -> Option<Term> {
+    fn register(&mut self, register: TargetRegister) -> Option<Term> {
         Some(match register {
-            Register::General(number @ ..16) => self.part(Slot(number), 0, 8),
-            Register::Xmm(number) => self.part(Slot::vector(number), 0, 16),
+            TargetRegister::General(number @ ..16) => self.part(RegisterSlot(number), 0, 8),
+            TargetRegister::Xmm(number) => self.part(RegisterSlot::vector(number), 0, 16),
             _ => self.it.terms.constant(self.target.register(register)?, 128),
         })
     }
@@ -106,7 +108,7 @@ impl Surroundings for InstructionContext<'_> {
     }
 }
 
-impl Follower<'_> {
+impl PathFollower<'_> {
     fn context<'a>(&'a mut self, machine: &'a Machine) -> InstructionContext<'a> {
         InstructionContext { it: &mut self.it, cpu: &machine.cpu, target: machine }
     }
@@ -165,7 +167,7 @@ impl Follower<'_> {
         }
         if self.quiet > STALE && !self.it.registers.is_plain() {
             self.it.approximations.note("input that lay long unused in a register");
-            self.it.registers = Registers::default();
+            self.it.registers = ShadowRegisters::default();
         }
         (self.is_watching || self.quiet.is_multiple_of(1024) || self.quiet == QUIET)
             && self.it.registers.is_plain()
@@ -234,14 +236,16 @@ impl Follower<'_> {
         }
         for assumption in &point.assumptions {
             let holds = self.truth(assumption, machine);
-            self.it.decide(holds, Kind::Assumption);
+            self.it.decide(holds, DecisionKind::Assumption);
             self.is_over = self.it.terms.value(holds) == 0;
             if self.is_over {
                 return;
             }
         }
         match point.condition.as_ref().map(|it| self.truth(it, machine)) {
-            Some(holds) if self.it.terms.value(holds) == 0 => self.it.decide(holds, Kind::Goal),
+            Some(holds) if self.it.terms.value(holds) == 0 => {
+                self.it.decide(holds, DecisionKind::Goal)
+            }
             _ => (self.path.arrival, self.is_over) = (Some(self.it.now), true),
         }
     }

@@ -1,15 +1,15 @@
 //! Functions of the C library that are summed up, since their insides would only multiply the paths.
 //! Those that print decide much about each value, and `strtol` about each digit, to no effect on the caller.
 
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_replayer::machine::Machine;
 use ttd_trace_format::{Address, Span, ThreadId};
 
-use super::Follower;
-use crate::path::{Kind, Routine};
-use crate::term::{Op, Term};
+use super::PathFollower;
+use crate::path::{DecisionKind, Routine};
+use crate::term::{Term, TermOperator};
 use crate::x86::InstructionContext;
-use crate::x86::shadow::Registers;
+use crate::x86::shadow::ShadowRegisters;
 
 /// Where glibc keeps the descriptor in a `FILE`.
 const DESCRIPTOR_IN_FILE: u64 = 0x70;
@@ -22,11 +22,11 @@ pub struct Shortcut {
     pub thread: ThreadId,
     pub has_touched_input: bool,
     stack_pointer: Address,
-    registers: Registers,
+    registers: ShadowRegisters,
     result: Option<Term>,
 }
 
-impl Follower<'_> {
+impl PathFollower<'_> {
     pub(super) fn begin_shortcut(&mut self, machine: &Machine) {
         let cpu = &machine.cpu;
         let routine = self.request.routines.iter().find(|it| it.0 == cpu.pc);
@@ -63,7 +63,7 @@ impl Follower<'_> {
                 .then(|| self.it.terms.opaque(machine.cpu.general[0].into(), 64))
         };
         if let Some(result) = shortcut.result.or_else(unknown) {
-            self.it.set_register(Slot::RAX, 0, result);
+            self.it.set_register(RegisterSlot::RAX, 0, result);
         }
     }
 }
@@ -78,17 +78,18 @@ impl InstructionContext<'_> {
         let terms = &mut self.it.terms;
         let never = terms.constant(0, 1);
         let test = ranges.iter().fold(never, |others, [first, last]| {
-            let offset = terms.with(Op::Sub, byte, (*first).into());
-            let is_within = terms.with(Op::Less, offset, u128::from(last - first) + 1);
-            terms.binary(Op::Or, others, is_within)
+            let offset = terms.with(TermOperator::Sub, byte, (*first).into());
+            let is_within = terms.with(TermOperator::Less, offset, u128::from(last - first) + 1);
+            terms.binary(TermOperator::Or, others, is_within)
         });
-        self.it.decide(test, Kind::Branch(None));
+        self.it.decide(test, DecisionKind::Branch(None));
         self.it.terms.value(test) == 1
     }
 
     /// Only for a decimal number that is too short to overflow. The call itself stores where it ends.
     fn parse_integer(&mut self, machine: &Machine) -> Option<Term> {
-        let (start, base) = (self.part(Slot::RDI, 0, 8), self.part(Slot::RDX, 0, 4));
+        let (start, base) =
+            (self.part(RegisterSlot::RDI, 0, 8), self.part(RegisterSlot::RDX, 0, 4));
         let text =
             machine.read(Span::new(Address(self.it.terms.value(start) as u64), LONGEST_NUMBER));
         let lead = text.iter().take_while(|it| b" \t\n\x0b\x0c\r+-".contains(it)).count();
@@ -106,16 +107,17 @@ impl InstructionContext<'_> {
         while self.is_among(byte, &[[b'\t', b'\r'], [b' '; 2]]) {
             byte = advance(self)?;
         }
-        let is_negative = self.it.terms.with(Op::Equal, byte, b'-'.into());
+        let is_negative = self.it.terms.with(TermOperator::Equal, byte, b'-'.into());
         if self.is_among(byte, &[[b'+'; 2], [b'-'; 2]]) {
             byte = advance(self)?;
         }
         let mut value = self.it.terms.constant(0, 64);
         while self.is_among(byte, &[[b'0', b'9']]) {
             let terms = &mut self.it.terms;
-            let (tens, digit) = (terms.with(Op::Mul, value, 10), terms.extract(byte, 0, 4));
+            let (tens, digit) =
+                (terms.with(TermOperator::Mul, value, 10), terms.extract(byte, 0, 4));
             let digit = terms.resize(digit, 64, false);
-            (value, byte) = (terms.binary(Op::Add, tens, digit), advance(self)?);
+            (value, byte) = (terms.binary(TermOperator::Add, tens, digit), advance(self)?);
         }
         let negative = self.it.terms.negate(value);
         let value = self.it.terms.choice(is_negative, negative, value);

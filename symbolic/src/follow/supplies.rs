@@ -9,8 +9,8 @@ use ttd_replayer::machine::{Change, Machine};
 use ttd_syscalls::{Argument, Signature};
 use ttd_trace_format::{Address, Span, Tick};
 
-use crate::path::{Channel, Kind, Supply};
-use crate::term::{Op, Term, Variable};
+use crate::path::{Channel, DecisionKind, Supply};
+use crate::term::{InputVariable, Term, TermOperator};
 use crate::x86::Interpreter;
 
 /// A read of fewer bytes than this has no buffer in between, so the program has what it gets.
@@ -18,7 +18,7 @@ const UNBUFFERED: u64 = 512;
 const SIZE_IN_STAT: u64 = 48;
 const SIZE_IN_STATX: u64 = 40;
 
-pub struct Call<'a> {
+pub struct FollowedSyscall<'a> {
     pub name: Sysno,
     pub tick: Tick,
     pub arguments: [u64; 6],
@@ -27,7 +27,7 @@ pub struct Call<'a> {
     pub changes: &'a [Change],
 }
 
-impl Call<'_> {
+impl FollowedSyscall<'_> {
     fn meanings(&self) -> Vec<Argument> {
         Signature::of(self.name, &self.arguments)
             .map(|it| it.arguments().to_vec())
@@ -49,7 +49,7 @@ impl Call<'_> {
 
 /// What to put in place once the call is over.
 #[derive(Default)]
-pub struct Delivery {
+pub struct PendingStores {
     pub stores: Vec<(Address, Term)>,
     pub result: Option<Term>,
 }
@@ -61,7 +61,7 @@ struct Opening {
     offset: Option<Term>,
 }
 
-pub struct Supplies<'a> {
+pub struct InputSupplies<'a> {
     all: &'a [Supply],
     openings: Vec<Opening>,
     descriptors: FxHashMap<i32, usize>,
@@ -71,7 +71,7 @@ fn word_at(machine: &Machine, address: Address) -> Option<u64> {
     Some(u64::from_le_bytes(machine.read(Span::new(address, 8)).try_into().ok()?))
 }
 
-impl<'a> Supplies<'a> {
+impl<'a> InputSupplies<'a> {
     pub fn new(all: &'a [Supply]) -> Self {
         let mut supplies = Self { all, openings: Vec::new(), descriptors: FxHashMap::default() };
         let standard = all.iter().position(|it| it.channel == Channel::StandardInput);
@@ -97,7 +97,7 @@ impl<'a> Supplies<'a> {
             [matches!(channel, Channel::Argument(_)).into(), 255]
         };
         it.terms.variable(
-            Variable::Byte { source: source as u8, index: index as u32 },
+            InputVariable::Byte { source: source as u8, index: index as u32 },
             value,
             bounds,
         )
@@ -106,7 +106,7 @@ impl<'a> Supplies<'a> {
     fn length(&self, it: &mut Interpreter, source: usize) -> Term {
         let Supply { bytes, kept, longest, .. } = &self.all[source];
         it.terms.variable(
-            Variable::Length { source: source as u8 },
+            InputVariable::Length { source: source as u8 },
             bytes.len() as u128,
             [*kept as u128, *longest as u128],
         )
@@ -135,20 +135,25 @@ impl<'a> Supplies<'a> {
     }
 
     /// The file that a call's path leads to.
-    fn source_named(&self, call: &Call<'_>) -> Option<usize> {
+    fn source_named(&self, call: &FollowedSyscall<'_>) -> Option<usize> {
         self.all.iter().position(|it| {
             matches!(&it.channel, Channel::File(calls) if calls.binary_search(&call.tick).is_ok())
         })
     }
 
     /// Just before the call.
-    pub fn serve(&mut self, call: &Call<'_>, it: &mut Interpreter, machine: &Machine) -> Delivery {
+    pub fn serve(
+        &mut self,
+        call: &FollowedSyscall<'_>,
+        it: &mut Interpreter,
+        machine: &Machine,
+    ) -> PendingStores {
         use Sysno::*;
         let ([first, second, third, fourth, fifth, sixth], result) = (call.arguments, call.result);
         let opening =
             self.descriptors.get(&(if call.name == mmap { fifth } else { first } as i32)).copied();
         let source = opening.map(|it| self.openings[it].source);
-        let mut delivery = Delivery::default();
+        let mut delivery = PendingStores::default();
         let mut give_size = |source: Option<usize>, address: u64| {
             delivery
                 .stores
@@ -179,15 +184,16 @@ impl<'a> Supplies<'a> {
                     libc::SEEK_CUR => self.offset(it, opening),
                     _ => self.length(it, source),
                 };
-                delivery.result = Some(it.terms.binary(Op::Add, base, call.terms[1]));
+                delivery.result = Some(it.terms.binary(TermOperator::Add, base, call.terms[1]));
                 self.openings[opening].offset = delivery.result;
             }
             (read, Some((opening, source))) => {
                 let offset = self.pinned_offset(it, opening);
                 delivery =
                     self.read(it, machine, source, offset, Span::new(Address(second), third));
-                self.openings[opening].offset =
-                    delivery.result.map(|count| it.terms.with(Op::Add, count, offset as u128));
+                self.openings[opening].offset = delivery
+                    .result
+                    .map(|count| it.terms.with(TermOperator::Add, count, offset as u128));
             }
             (pread64, Some((_, source))) => {
                 delivery = self.read(
@@ -223,7 +229,7 @@ impl<'a> Supplies<'a> {
         }
         if delivery.result.take_if(|term| it.terms.value(*term) != result as u128).is_some() {
             it.approximations.note("a file that is not the input that it was taken for");
-            return Delivery::default();
+            return PendingStores::default();
         }
         delivery
     }
@@ -234,7 +240,7 @@ impl<'a> Supplies<'a> {
 
     fn pinned_offset(&self, it: &mut Interpreter, opening: usize) -> usize {
         let offset = self.offset(it, opening);
-        it.decide(offset, Kind::Pin);
+        it.decide(offset, DecisionKind::Pin);
         it.terms.value(offset) as usize
     }
 
@@ -245,14 +251,14 @@ impl<'a> Supplies<'a> {
         source: usize,
         offset: usize,
         spans: impl Iterator<Item = Span>,
-    ) -> Delivery {
+    ) -> PendingStores {
         let length = self.length(it, source);
-        it.decide(length, Kind::Pin);
+        it.decide(length, DecisionKind::Pin);
         let addresses = spans.flat_map(|span| (0..span.length).map(move |it| span.start + it));
         let stores = addresses
             .zip(offset..self.all[source].bytes.len())
             .map(|(address, index)| (address, self.byte(it, source, index)));
-        Delivery { stores: stores.collect(), result: None }
+        PendingStores { stores: stores.collect(), result: None }
     }
 
     fn read(
@@ -262,15 +268,15 @@ impl<'a> Supplies<'a> {
         source: usize,
         offset: usize,
         buffer: Span,
-    ) -> Delivery {
+    ) -> PendingStores {
         let length = self.length(it, source);
         let has_byte = |it: &mut Interpreter, index: usize| {
             let index = it.terms.constant(index as u128, 64);
-            it.terms.binary(Op::Less, index, length)
+            it.terms.binary(TermOperator::Less, index, length)
         };
         let mut decide = |index: usize| {
             let test = has_byte(it, index);
-            it.decide(test, Kind::Branch(None));
+            it.decide(test, DecisionKind::Branch(None));
             it.terms.value(test) == 1
         };
         let room = (buffer.length as usize).min(self.all[source].longest.saturating_sub(offset));
@@ -278,10 +284,13 @@ impl<'a> Supplies<'a> {
         let is_full = !is_over && decide(offset.saturating_add(buffer.length as usize - 1));
         let count = match (is_over, is_full) {
             (true, _) => {
-                return Delivery { stores: Vec::new(), result: Some(it.terms.constant(0, 64)) };
+                return PendingStores {
+                    stores: Vec::new(),
+                    result: Some(it.terms.constant(0, 64)),
+                };
             }
             (_, true) => it.terms.constant(buffer.length.into(), 64),
-            _ => it.terms.with(Op::Sub, length, offset as u128),
+            _ => it.terms.with(TermOperator::Sub, length, offset as u128),
         };
         if buffer.length < UNBUFFERED {
             it.used[source] = it.used[source].max(offset + it.terms.value(count) as usize);
@@ -296,6 +305,6 @@ impl<'a> Supplies<'a> {
             );
             (address, it.terms.choice(is_there, new, old))
         });
-        Delivery { stores: stores.collect(), result: Some(count) }
+        PendingStores { stores: stores.collect(), result: Some(count) }
     }
 }

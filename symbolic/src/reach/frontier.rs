@@ -11,12 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_analysis::fingerprint;
 use ttd_trace_format::Address;
 
-use crate::context::Context;
+use crate::context::DecisionContext;
 use crate::distance::Distances;
-use crate::path::{Decision, Kind};
-use crate::solver::Formula;
-use crate::term::{Term, Variable};
-use crate::{Input, Job};
+use crate::path::{Decision, DecisionKind};
+use crate::solver::ConstrainedPath;
+use crate::term::{InputVariable, Term};
+use crate::{SearchJob, VariedInput};
 
 /// In branches: for a decision with no known way to the goal, for each return on the way there, for one
 /// in a library, for an address in place of a branch, and for a guess.
@@ -32,23 +32,23 @@ const STRETCH: usize = 256;
 const MOST_WIDENINGS: usize = 48;
 
 /// One run's path.
-pub struct Route {
-    pub input: Input,
-    pub formula: Formula,
+pub struct ExploredPath {
+    pub input: VariedInput,
+    pub formula: ConstrainedPath,
     /// For each decision after the rules.
-    pub contexts: Vec<Context>,
+    pub contexts: Vec<DecisionContext>,
 }
 
 #[derive(Clone)]
-pub enum Task {
+pub enum FrontierTask {
     /// Change a decision, by its index in the formula, to none of the values that its fork has had.
-    Fork { route: Arc<Route>, index: usize, key: u64, seen: Vec<u128> },
+    Fork { route: Arc<ExploredPath>, index: usize, key: u64, seen: Vec<u128> },
     /// Run this. Only an argument's other lengths are needed for a proof.
-    Guess(Input),
+    Guess(VariedInput),
 }
 
 /// An instruction, the own call that led to it, and the value to get away from.
-type Place = (Address, Option<Address>, u128);
+type ForkPoint = (Address, Option<Address>, u128);
 
 #[derive(Default)]
 struct Queue {
@@ -59,27 +59,27 @@ struct Queue {
 }
 
 pub struct Frontier<'a> {
-    job: &'a Job,
+    job: &'a SearchJob,
     distances: Distances,
     /// By the hash of the way there: the values that a decision has had.
     forks: FxHashMap<u64, Vec<u128>>,
-    queues: BTreeMap<Place, Queue>,
-    tasks: Vec<Option<Task>>,
+    queues: BTreeMap<ForkPoint, Queue>,
+    tasks: Vec<Option<FrontierTask>>,
     /// The lengths of the arguments that have been run, or are about to be.
     shapes: FxHashSet<Vec<usize>>,
     /// The guesses made so far, and how many were for the sake of each instruction.
-    guesses: FxHashSet<Input>,
+    guesses: FxHashSet<VariedInput>,
     widenings: FxHashMap<Address, usize>,
     pub paths: u64,
 }
 
 impl<'a> Frontier<'a> {
-    pub fn new(job: &'a Job, distances: Distances) -> Self {
+    pub fn new(job: &'a SearchJob, distances: Distances) -> Self {
         let (forks, queues, tasks, shapes, guesses, widenings, paths) = Default::default();
         Self { job, distances, forks, queues, tasks, shapes, guesses, widenings, paths }
     }
 
-    fn shape(&self, input: &Input) -> Vec<usize> {
+    fn shape(&self, input: &VariedInput) -> Vec<usize> {
         Vec::from_iter(
             input
                 .0
@@ -89,11 +89,11 @@ impl<'a> Frontier<'a> {
         )
     }
 
-    fn distance(&self, decision: &Decision, context: &Context) -> u32 {
+    fn distance(&self, decision: &Decision, context: &DecisionContext) -> u32 {
         let (start, extra) = match decision.kind {
-            Kind::Goal | Kind::Assumption => return 0,
-            Kind::Branch(Some(other)) => (other, 0),
-            Kind::Pin => (decision.position.pc, PIN),
+            DecisionKind::Goal | DecisionKind::Assumption => return 0,
+            DecisionKind::Branch(Some(other)) => (other, 0),
+            DecisionKind::Pin => (decision.position.pc, PIN),
             _ => (decision.position.pc, 0),
         };
         let ways = (0..).zip([&start].into_iter().chain(&context.calls));
@@ -102,7 +102,7 @@ impl<'a> Frontier<'a> {
         nearest.unwrap_or(FAR).min(FAR) + extra + if context.is_own { 0 } else { FOREIGN }
     }
 
-    fn push(&mut self, place: Place, distance: u32, size: usize, task: Task) {
+    fn push(&mut self, place: ForkPoint, distance: u32, size: usize, task: FrontierTask) {
         self.queues.entry(place).or_default().waiting.push(Reverse((
             distance,
             size,
@@ -112,10 +112,10 @@ impl<'a> Frontier<'a> {
     }
 
     /// Puts a fork in its queue. Returns its distance, and whether its place is a new one of the program's own.
-    pub fn offer(&mut self, route: &Arc<Route>, index: usize, key: u64) -> (u32, bool) {
+    pub fn offer(&mut self, route: &Arc<ExploredPath>, index: usize, key: u64) -> (u32, bool) {
         let (decision, context) =
             (&route.formula.path.decisions[index], &route.contexts[index - route.formula.rules]);
-        let value = if let Kind::Branch(_) = decision.kind {
+        let value = if let DecisionKind::Branch(_) = decision.kind {
             route.formula.path.value_of(decision)
         } else {
             0
@@ -133,12 +133,12 @@ impl<'a> Frontier<'a> {
             place,
             distance,
             size,
-            Task::Fork { route: route.clone(), index, key, seen: Vec::new() },
+            FrontierTask::Fork { route: route.clone(), index, key, seen: Vec::new() },
         );
         (distance, is_new)
     }
 
-    pub fn absorb(&mut self, route: Route) {
+    pub fn absorb(&mut self, route: ExploredPath) {
         let (route, job) = (Arc::new(route), self.job);
         let (path, shape) = (&route.formula.path, self.shape(&route.input));
         let (mut way, mut nearest, mut novelties) = (fingerprint(&shape), FAR, Vec::new());
@@ -149,8 +149,8 @@ impl<'a> Frontier<'a> {
             let is_first = seen.is_empty();
             seen.extend((!seen.contains(&value)).then_some(value));
             if is_first
-                && decision.kind != Kind::Status
-                && (decision.kind, value) != (Kind::Assumption, 1)
+                && decision.kind != DecisionKind::Status
+                && (decision.kind, value) != (DecisionKind::Assumption, 1)
             {
                 let (distance, is_new) = self.offer(&route, index, key);
                 nearest = nearest.min(distance);
@@ -158,7 +158,7 @@ impl<'a> Frontier<'a> {
             }
         }
         // A guess may break an assumption, and then its path is none of those asked about.
-        let breaks = |it: &Decision| it.kind == Kind::Assumption && path.value_of(it) == 0;
+        let breaks = |it: &Decision| it.kind == DecisionKind::Assumption && path.value_of(it) == 0;
         let is_new = self.forks.insert(way, Vec::new()).is_none();
         self.paths +=
             u64::from(is_new && !path.decisions.iter().skip(route.formula.rules).any(breaks));
@@ -179,14 +179,20 @@ impl<'a> Frontier<'a> {
         }
     }
 
-    fn guess(&mut self, distance: u32, input: Input) {
-        self.push((Address(0), None, 0), distance + GUESS, input.size(), Task::Guess(input));
+    fn guess(&mut self, distance: u32, input: VariedInput) {
+        self.push(
+            (Address(0), None, 0),
+            distance + GUESS,
+            input.size(),
+            FrontierTask::Guess(input),
+        );
     }
 
     /// The input up to the last byte of a stream that a term depends on, and then its last step again and
     /// again. A loop's counter is no term, so no solver would think of that.
-    fn stretched(&self, route: &Route, term: Term) -> Option<Input> {
-        let Variable::Byte { source, index } = route.formula.variables_of(term).pop_last()? else {
+    fn stretched(&self, route: &ExploredPath, term: Term) -> Option<VariedInput> {
+        let InputVariable::Byte { source, index } = route.formula.variables_of(term).pop_last()?
+        else {
             return None;
         };
         let (source, index) = (usize::from(source), index as usize);
@@ -203,11 +209,11 @@ impl<'a> Frontier<'a> {
 
     /// For a test of numbers that no digits in their place can pass: tries each with one more digit, and
     /// with a sign.
-    pub fn widen(&mut self, route: &Route, index: usize) {
+    pub fn widen(&mut self, route: &ExploredPath, index: usize) {
         let (decision, context) =
             (&route.formula.path.decisions[index], &route.contexts[index - route.formula.rules]);
         let byte = |it| {
-            if let Variable::Byte { source, index } = it {
+            if let InputVariable::Byte { source, index } = it {
                 Some((usize::from(source), index as usize))
             } else {
                 None
@@ -236,7 +242,7 @@ impl<'a> Frontier<'a> {
                         (decision.position.pc, None, 0),
                         distance,
                         guess.size(),
-                        Task::Guess(guess),
+                        FrontierTask::Guess(guess),
                     );
                 }
             }
@@ -253,7 +259,7 @@ impl<'a> Frontier<'a> {
         self.forks.get(&key).map_or(0, Vec::len)
     }
 
-    pub fn next(&mut self) -> Option<Task> {
+    pub fn next(&mut self) -> Option<FrontierTask> {
         loop {
             let costed = self.queues.values_mut().filter_map(|it| {
                 Some((
@@ -265,14 +271,14 @@ impl<'a> Frontier<'a> {
             });
             let (_, queue) = costed.min_by_key(|it| it.0)?;
             let mut task = self.tasks[queue.waiting.pop()?.0.2].take()?;
-            if let Task::Fork { route, index, key, seen } = &mut task {
+            if let FrontierTask::Fork { route, index, key, seen } = &mut task {
                 seen.clone_from(self.forks.get(key)?);
                 let term = route.formula.path.decisions[*index].term;
                 if seen.len() == 2 && route.formula.path.nodes[term.0 as usize].bits == 1 {
                     continue;
                 }
             }
-            let is_foreign = matches!(&task, Task::Fork { route, index, .. } if !route.contexts[index - route.formula.rules].is_own);
+            let is_foreign = matches!(&task, FrontierTask::Fork { route, index, .. } if !route.contexts[index - route.formula.rules].is_own);
             queue.tiredness += if is_foreign { FOREIGN_TRY } else { 1 };
             return Some(task);
         }

@@ -8,14 +8,17 @@ use ttd_replayer::session::{When, Where};
 use ttd_text::counted;
 use ttd_trace_format::Position;
 
-use self::frontier::{Frontier, Route, Task};
+use self::frontier::{ExploredPath, Frontier, FrontierTask};
 use crate::distance::Distances;
-use crate::path::{FollowRequest, GoalPoint, Kind, Path};
-use crate::solver::{Answer, Formula, Question};
+use crate::path::{DecisionKind, FollowRequest, GoalPoint, Path};
+use crate::solver::{ConstrainedPath, SolverAnswer, SolverQuestion};
 use crate::trial_pool::{TrialPool, TrialWorker};
-use crate::{Effort, Error, Input, Job, Program, Settings, Trial, assumptions, refuse};
+use crate::{
+    Effort, Error, SearchJob, SearchSettings, SearchedProgram, Trial, VariedInput, assumptions,
+    refuse,
+};
 
-pub struct Goal {
+pub struct ReachGoal {
     pub place: Where,
     pub condition: Option<String>,
     /// The input that the seed run had looked at by then stays, and earlier visits do not count.
@@ -25,12 +28,12 @@ pub struct Goal {
 }
 
 pub struct ReachingRun {
-    pub input: Input,
+    pub input: VariedInput,
     pub trial: Trial,
     pub position: Position,
 }
 
-pub enum Verdict {
+pub enum Reachability {
     Reached(Box<ReachingRun>),
     /// By any input within the job's bounds.
     Unreachable,
@@ -38,8 +41,8 @@ pub enum Verdict {
     Unknown(String),
 }
 
-pub struct Report {
-    pub verdict: Verdict,
+pub struct ReachReport {
+    pub verdict: Reachability,
     /// How many different ones that meet the assumptions were followed.
     pub paths: u64,
     /// For each source, how many of the seed's bytes had to stay.
@@ -48,26 +51,26 @@ pub struct Report {
     _scratch: TempDir,
 }
 
-struct Search<'a> {
-    job: &'a Job,
-    program: &'a Program,
+struct ReachSearch<'a> {
+    job: &'a SearchJob,
+    program: &'a SearchedProgram,
     seed: &'a Trial,
     request: FollowRequest,
     rules: Path,
 }
 
 /// One input's run, and where it reached the goal, if it did.
-struct Attempt {
-    route: Route,
+struct TriedInput {
+    route: ExploredPath,
     reaching_run: Option<ReachingRun>,
 }
 
 pub fn reach(
-    job: &Job,
-    program: &Program,
-    goal: &Goal,
-    settings: &Settings,
-) -> Result<Report, Error> {
+    job: &SearchJob,
+    program: &SearchedProgram,
+    goal: &ReachGoal,
+    settings: &SearchSettings,
+) -> Result<ReachReport, Error> {
     let (mut trial_pool, mut job) = (TrialPool::new(settings)?, job.clone());
     let (of_bytes, of_variables): (Vec<_>, Vec<_>) =
         goal.assumptions.iter().partition(|it| assumptions::is_about_bytes(&job, it));
@@ -105,20 +108,26 @@ pub fn reach(
     let mut frontier =
         Frontier::new(&job, Distances::to(breakpoint.addresses(), session.snapshot()));
     drop(session);
-    let search = Search { job: &job, program, seed: &seed, request, rules };
+    let search = ReachSearch { job: &job, program, seed: &seed, request, rules };
     let verdict = search.explore(&mut trial_pool, &mut frontier, settings)?;
     let (paths, kept) = (frontier.paths, job.kept.clone());
-    Ok(Report { verdict, paths, kept, effort: trial_pool.effort, _scratch: trial_pool.scratch })
+    Ok(ReachReport {
+        verdict,
+        paths,
+        kept,
+        effort: trial_pool.effort,
+        _scratch: trial_pool.scratch,
+    })
 }
 
-impl Search<'_> {
+impl ReachSearch<'_> {
     fn explore(
         &self,
         trial_pool: &mut TrialPool<'_>,
         frontier: &mut Frontier<'_>,
-        settings: &Settings,
-    ) -> Result<Verdict, Error> {
-        let mut tasks = vec![Task::Guess(self.job.seed.clone())];
+        settings: &SearchSettings,
+    ) -> Result<Reachability, Error> {
+        let mut tasks = vec![FrontierTask::Guess(self.job.seed.clone())];
         while !tasks.is_empty() {
             let attempts = trial_pool.map(&tasks, |worker, task| self.perform(worker, task))?;
             if frontier.is_empty() && attempts.iter().all(Option::is_none) {
@@ -128,8 +137,8 @@ impl Search<'_> {
             }
             let mut arrivals = Vec::new();
             for (task, attempt) in tasks.iter().zip(attempts) {
-                let Some(Attempt { route, reaching_run }) = attempt else {
-                    if let Task::Fork { route, index, .. } = task {
+                let Some(TriedInput { route, reaching_run }) = attempt else {
+                    if let FrontierTask::Fork { route, index, .. } = task {
                         frontier.widen(route, *index);
                     }
                     continue;
@@ -143,7 +152,7 @@ impl Search<'_> {
                 arrivals.into_iter().min_by_key(|it| it.0.input.size())
             {
                 frontier.paths += 1;
-                return Ok(Verdict::Reached(
+                return Ok(Reachability::Reached(
                     trial_pool.alone(|worker| self.shorten(worker, reaching_run, &route))?.into(),
                 ));
             }
@@ -151,26 +160,31 @@ impl Search<'_> {
             if !tasks.is_empty() && trial_pool.time_left().is_zero() {
                 trial_pool.effort.ran_out_of_time = true;
                 let seconds = settings.time.as_secs_f64();
-                return Ok(Verdict::Unknown(format!(
+                return Ok(Reachability::Unknown(format!(
                     "there were paths left to try after {seconds} s; raise --time, or narrow the search with --max-input or --assume"
                 )));
             }
         }
         Ok(match (trial_pool.effort.approximations().first(), trial_pool.effort.unanswered) {
-            (Some((what, _)), _) => Verdict::Unknown(format!(
+            (Some((what, _)), _) => Reachability::Unknown(format!(
                 "no path that was found gets there, but there may be others, since this was not modelled: {what}"
             )),
-            (None, 0) => Verdict::Unreachable,
-            (None, count) => Verdict::Unknown(format!(
+            (None, 0) => Reachability::Unreachable,
+            (None, count) => Reachability::Unknown(format!(
                 "the solver left {} open",
                 counted(count as usize, "question")
             )),
         })
     }
 
-    fn absorb(frontier: &mut Frontier<'_>, effort: &mut Effort, task: &Task, route: Route) {
+    fn absorb(
+        frontier: &mut Frontier<'_>,
+        effort: &mut Effort,
+        task: &FrontierTask,
+        route: ExploredPath,
+    ) {
         frontier.absorb(route);
-        let Task::Fork { route, index, key, seen } = task else { return };
+        let FrontierTask::Fork { route, index, key, seen } = task else { return };
         let term = route.formula.path.decisions[*index].term;
         if frontier.width(*key) == seen.len() {
             effort
@@ -181,21 +195,25 @@ impl Search<'_> {
         }
     }
 
-    fn perform(&self, worker: &mut TrialWorker<'_>, task: &Task) -> Result<Option<Attempt>, Error> {
+    fn perform(
+        &self,
+        worker: &mut TrialWorker<'_>,
+        task: &FrontierTask,
+    ) -> Result<Option<TriedInput>, Error> {
         let rules;
         let (formula, input, change) = match task {
-            Task::Guess(input) if self.rules.decisions.is_empty() => {
+            FrontierTask::Guess(input) if self.rules.decisions.is_empty() => {
                 return self.attempt(worker, input.clone()).map(Some);
             }
-            Task::Guess(input) => {
-                rules = Formula::new(&self.rules, []);
+            FrontierTask::Guess(input) => {
+                rules = ConstrainedPath::new(&self.rules, []);
                 (&rules, input, None)
             }
-            Task::Fork { route, index, seen, .. } => {
+            FrontierTask::Fork { route, index, seen, .. } => {
                 (&route.formula, &route.input, Some((*index, &seen[..])))
             }
         };
-        match worker.solve(Question {
+        match worker.solve(SolverQuestion {
             job: self.job,
             formula,
             input,
@@ -203,20 +221,24 @@ impl Search<'_> {
             ignores_pins: false,
             is_quick: false,
         })? {
-            Answer::Found(input) => self.attempt(worker, input).map(Some),
-            Answer::Impossible | Answer::Unknown => Ok(None),
+            SolverAnswer::Found(input) => self.attempt(worker, input).map(Some),
+            SolverAnswer::Impossible | SolverAnswer::Unknown => Ok(None),
         }
     }
 
-    fn attempt(&self, worker: &mut TrialWorker<'_>, input: Input) -> Result<Attempt, Error> {
+    fn attempt(
+        &self,
+        worker: &mut TrialWorker<'_>,
+        input: VariedInput,
+    ) -> Result<TriedInput, Error> {
         let trial = worker.run(self.job, self.program, &input, Some(self.seed))?;
         let path = worker.follow(&trial, self.job, &input, &self.request)?;
         let contexts = worker.locator.contexts(&trial, &path.decisions)?;
-        let mut formula = Formula::new(&self.rules, [&path]);
+        let mut formula = ConstrainedPath::new(&self.rules, [&path]);
         formula.path.used = path.used;
         let reaching_run =
             path.arrival.map(|position| ReachingRun { input: input.clone(), trial, position });
-        Ok(Attempt { route: Route { input, formula, contexts }, reaching_run })
+        Ok(TriedInput { route: ExploredPath { input, formula, contexts }, reaching_run })
     }
 
     /// Tries the earlier visits of a path that got there, and then drops the input that was not read.
@@ -224,13 +246,18 @@ impl Search<'_> {
         &self,
         worker: &mut TrialWorker<'_>,
         mut reaching_run: ReachingRun,
-        route: &Route,
+        route: &ExploredPath,
     ) -> Result<ReachingRun, Error> {
         let mut used = route.formula.path.used.clone();
-        let visits =
-            route.formula.path.decisions.iter().enumerate().filter(|it| it.1.kind == Kind::Goal);
+        let visits = route
+            .formula
+            .path
+            .decisions
+            .iter()
+            .enumerate()
+            .filter(|it| it.1.kind == DecisionKind::Goal);
         for (index, _) in visits.take(64) {
-            let question = Question {
+            let question = SolverQuestion {
                 job: self.job,
                 formula: &route.formula,
                 input: &route.input,
@@ -238,8 +265,8 @@ impl Search<'_> {
                 ignores_pins: false,
                 is_quick: false,
             };
-            if let Answer::Found(input) = worker.solve(question)?
-                && let Attempt { route, reaching_run: Some(earlier) } =
+            if let SolverAnswer::Found(input) = worker.solve(question)?
+                && let TriedInput { route, reaching_run: Some(earlier) } =
                     self.attempt(worker, input)?
             {
                 (reaching_run, used) = (earlier, route.formula.path.used);
@@ -249,8 +276,10 @@ impl Search<'_> {
         for source in (0..used.len()).filter(|&it| !self.job.is_argument(it)) {
             let length = used[source].max(self.job.kept[source]);
             if length < reaching_run.input.0[source].len() && reaching_run.input != self.job.seed {
-                let shorter =
-                    self.perform(worker, &Task::Guess(reaching_run.input.resized(source, length)))?;
+                let shorter = self.perform(
+                    worker,
+                    &FrontierTask::Guess(reaching_run.input.resized(source, length)),
+                )?;
                 reaching_run = shorter.and_then(|it| it.reaching_run).unwrap_or(reaching_run);
             }
         }

@@ -14,40 +14,40 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
-use self::process::Process;
+use self::process::SolverProcess;
 use self::text::{bits_of, equality, literal, name_of};
-use crate::path::{Kind, Path};
-use crate::term::{Shape, Term, Variable};
-use crate::{Error, Input, Job};
+use crate::path::{DecisionKind, Path};
+use crate::term::{InputVariable, Term, TermShape};
+use crate::{Error, SearchJob, VariedInput};
 
 /// After so many rounds, all the wishes that are in the way are given up at once.
 const CAREFUL_ROUNDS: usize = 24;
 const SECOND_CHANCES: usize = 96;
 
 /// A path, after the rules that every input must obey.
-pub struct Formula {
+pub struct ConstrainedPath {
     pub path: Path,
     /// How many of its decisions are rules.
     pub rules: usize,
 }
 
-impl Formula {
+impl ConstrainedPath {
     pub fn new<'a>(rules: &Path, paths: impl IntoIterator<Item = &'a Path>) -> Self {
         let mut path = rules.clone();
         paths.into_iter().for_each(|it| path.append(it));
         Self { path, rules: rules.decisions.len() }
     }
 
-    pub fn variables_of(&self, term: Term) -> BTreeSet<Variable> {
+    pub fn variables_of(&self, term: Term) -> BTreeSet<InputVariable> {
         variables_in(&self.path, &slice::cone(&self.path, [term].into_iter()))
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
-    pub job: &'a Job,
-    pub formula: &'a Formula,
-    pub input: &'a Input,
+pub struct SolverQuestion<'a> {
+    pub job: &'a SearchJob,
+    pub formula: &'a ConstrainedPath,
+    pub input: &'a VariedInput,
     /// A decision, and the values that it may not have. All before it keep theirs. Without it, the
     /// input only has to obey the rules.
     pub change: Option<(usize, &'a [u128])>,
@@ -57,8 +57,8 @@ pub struct Question<'a> {
     pub is_quick: bool,
 }
 
-pub enum Answer {
-    Found(Input),
+pub enum SolverAnswer {
+    Found(VariedInput),
     Impossible,
     /// The solver gave up, or ran out of time.
     Unknown,
@@ -66,27 +66,33 @@ pub enum Answer {
 
 pub struct Solver {
     command: String,
-    process: Option<Process>,
+    process: Option<SolverProcess>,
 }
 
 struct SoftConstraint {
     /// The least is given up first.
-    firmness: (u8, bool, std::cmp::Reverse<Variable>),
+    firmness: (u8, bool, std::cmp::Reverse<InputVariable>),
     text: String,
 }
 
 impl Solver {
     pub fn start(command: &str) -> Result<Self, Error> {
-        Ok(Self { command: command.into(), process: Some(Process::start(command)?) })
+        Ok(Self { command: command.into(), process: Some(SolverProcess::start(command)?) })
     }
 
-    pub fn solve(&mut self, question: Question<'_>, deadline: Instant) -> Result<Answer, Error> {
-        let Question { formula: Formula { path, rules }, change, ignores_pins, .. } = question;
+    pub fn solve(
+        &mut self,
+        question: SolverQuestion<'_>,
+        deadline: Instant,
+    ) -> Result<SolverAnswer, Error> {
+        let SolverQuestion {
+            formula: ConstrainedPath { path, rules }, change, ignores_pins, ..
+        } = question;
 
         let holds = |index: &usize| {
             !matches!(
                 (path.decisions[*index].kind, ignores_pins),
-                (Kind::Goal, _) | (Kind::Pin, true)
+                (DecisionKind::Goal, _) | (DecisionKind::Pin, true)
             )
         };
         let wanted = Vec::from_iter((0..*rules).chain(change.map(|it| it.0)));
@@ -99,15 +105,16 @@ impl Solver {
         let required = held.iter().map(|it| &path.decisions[*it]).map(|decision| {
             (
                 decision.term,
-                if decision.kind == Kind::Assumption { 1 } else { path.value_of(decision) },
+                if decision.kind == DecisionKind::Assumption { 1 } else { path.value_of(decision) },
             )
         });
         match neighbour::find(&question, &cone, &required.clone().collect()) {
-            Some(input) => return Ok(Answer::Found(input)),
-            None if question.is_quick => return Ok(Answer::Unknown),
+            Some(input) => return Ok(SolverAnswer::Found(input)),
+            None if question.is_quick => return Ok(SolverAnswer::Unknown),
             None => {}
         }
-        let mut process = self.process.take().map_or_else(|| Process::start(&self.command), Ok)?;
+        let mut process =
+            self.process.take().map_or_else(|| SolverProcess::start(&self.command), Ok)?;
         let kept = required.map(|(term, value)| equality(&path.nodes, term, value));
         let refused = change.into_iter().flat_map(|(index, values)| {
             values
@@ -131,37 +138,44 @@ impl Solver {
         );
         let Some(values) = satisfy(&mut process, &variables, constraints, deadline)? else {
             log::info!("the solver gave up, or ran out of time");
-            return Ok(Answer::Unknown);
+            return Ok(SolverAnswer::Unknown);
         };
         log::debug!("the solver answered {}", if values.is_some() { "sat" } else { "unsat" });
         process.tell("(pop 1)\n");
         self.process = Some(process);
-        Ok(values.map_or(Answer::Impossible, |it| {
-            Answer::Found(changed(question.input, &variables, it))
+        Ok(values.map_or(SolverAnswer::Impossible, |it| {
+            SolverAnswer::Found(changed(question.input, &variables, it))
         }))
     }
 }
 
-fn variables_in(path: &Path, cone: &[Term]) -> BTreeSet<Variable> {
+fn variables_in(path: &Path, cone: &[Term]) -> BTreeSet<InputVariable> {
     let variable = |term: &Term| {
-        if let Shape::Variable(it) = path.nodes[term.0 as usize].shape { Some(it) } else { None }
+        if let TermShape::Variable(it) = path.nodes[term.0 as usize].shape {
+            Some(it)
+        } else {
+            None
+        }
     };
     cone.iter().filter_map(variable).collect()
 }
 
-fn within(variable: Variable, least: usize, most: usize) -> String {
+fn within(variable: InputVariable, least: usize, most: usize) -> String {
     let (name, [least, most]) =
         (name_of(variable), [least, most].map(|it| literal(it as u128, bits_of(variable))));
     format!("(and (bvule {least} {name}) (bvule {name} {most}))")
 }
 
-fn domain(Question { job, input, .. }: &Question<'_>, variable: Variable) -> String {
+fn domain(
+    SolverQuestion { job, input, .. }: &SolverQuestion<'_>,
+    variable: InputVariable,
+) -> String {
     let (least, most) = match variable {
-        Variable::Length { source } => match usize::from(source) {
+        InputVariable::Length { source } => match usize::from(source) {
             source if job.is_argument(source) => (input.0[source].len(), input.0[source].len()),
             source => (job.kept[source], job.longest[source]),
         },
-        Variable::Byte { source, index } => match (usize::from(source), index as usize) {
+        InputVariable::Byte { source, index } => match (usize::from(source), index as usize) {
             (source, index) if index < job.kept[source] => {
                 (input.byte(source, index).into(), input.byte(source, index).into())
             }
@@ -179,15 +193,15 @@ fn classes(byte: u8) -> impl DoubleEndedIterator<Item = RangeInclusive<u8>> {
     kinds.chain([b' '..=b'~', b'\t'..=b'~'].into_iter().filter(move |_| is_text))
 }
 
-fn constraints(input: &Input, variable: Variable, is_own: bool) -> Vec<SoftConstraint> {
+fn constraints(input: &VariedInput, variable: InputVariable, is_own: bool) -> Vec<SoftConstraint> {
     let ranges = match variable {
-        Variable::Length { source } => {
+        InputVariable::Length { source } => {
             let length = input.0[usize::from(source)].len();
             Vec::from_iter(
                 [0, 1, 2, 4, 8, 16, 64, 256].map(|it| (length.saturating_sub(it), length + it)),
             )
         }
-        Variable::Byte { source, index } => {
+        InputVariable::Byte { source, index } => {
             let byte = input.byte(source.into(), index as usize);
             let ranges = [byte..=byte].into_iter().chain(classes(byte));
             ranges.map(|it| ((*it.start()).into(), (*it.end()).into())).collect()
@@ -202,8 +216,8 @@ fn constraints(input: &Input, variable: Variable, is_own: bool) -> Vec<SoftConst
 
 /// `None` if the solver does not know; `Some(None)` if there is no solution; or the variables' values.
 fn satisfy(
-    process: &mut Process,
-    variables: &BTreeSet<Variable>,
+    process: &mut SolverProcess,
+    variables: &BTreeSet<InputVariable>,
     constraints: Vec<SoftConstraint>,
     deadline: Instant,
 ) -> Result<Option<Option<Vec<u128>>>, Error> {
@@ -218,7 +232,7 @@ fn satisfy(
     });
     process.tell(&script.collect::<String>());
     let mut standing = BTreeSet::from_iter(0..constraints.len());
-    let check = |process: &mut Process, constraints: &BTreeSet<usize>| {
+    let check = |process: &mut SolverProcess, constraints: &BTreeSet<usize>| {
         let names = String::from_iter(constraints.iter().map(|it| format!("w{it} ")));
         process.ask(&format!("(check-sat-assuming ({names}))"), deadline)
     };
@@ -265,12 +279,18 @@ fn satisfy(
 }
 
 /// Lengths come first among the variables.
-fn changed(input: &Input, variables: &BTreeSet<Variable>, values: Vec<u128>) -> Input {
+fn changed(
+    input: &VariedInput,
+    variables: &BTreeSet<InputVariable>,
+    values: Vec<u128>,
+) -> VariedInput {
     let mut input = input.clone();
     for (variable, value) in variables.iter().zip(values) {
         match *variable {
-            Variable::Length { source } => input = input.resized(source.into(), value as usize),
-            Variable::Byte { source, index } => {
+            InputVariable::Length { source } => {
+                input = input.resized(source.into(), value as usize)
+            }
+            InputVariable::Byte { source, index } => {
                 input.0[usize::from(source)]
                     .get_mut(index as usize)
                     .into_iter()

@@ -3,21 +3,21 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Question, classes};
-use crate::Input;
-use crate::term::{Node, Shape, Term, Variable, evaluate};
+use super::{SolverQuestion, classes};
+use crate::VariedInput;
+use crate::term::{InputVariable, Term, TermNode, TermShape, evaluate};
 
 /// How many terms may be worked out for one question.
 const BUDGET: usize = 10_000_000;
 
-struct Values<'a> {
-    nodes: &'a [Node],
+struct TermValues<'a> {
+    nodes: &'a [TermNode],
     values: Vec<u128>,
 }
 
-impl Values<'_> {
+impl TermValues<'_> {
     fn update(&mut self, term: Term) -> u128 {
-        let Node { shape, bits, .. } = self.nodes[term.0 as usize];
+        let TermNode { shape, bits, .. } = self.nodes[term.0 as usize];
         let value = evaluate(shape, bits, |it| {
             (self.values[it.0 as usize], self.nodes[it.0 as usize].bits)
         });
@@ -27,21 +27,25 @@ impl Values<'_> {
 }
 
 /// `cone` has the nodes of the `kept` terms, which must have those values, and of the one to change.
-pub fn find(question: &Question<'_>, cone: &[Term], kept: &FxHashMap<Term, u128>) -> Option<Input> {
-    let Question { job, formula, input, change, .. } = *question;
+pub fn find(
+    question: &SolverQuestion<'_>,
+    cone: &[Term],
+    kept: &FxHashMap<Term, u128>,
+) -> Option<VariedInput> {
+    let SolverQuestion { job, formula, input, change, .. } = *question;
     let (nodes, (index, refused)) = (&formula.path.nodes[..], change?);
     let changed = formula.path.decisions[index].term;
     let is_right = |term: Term, value: u128| {
         kept.get(&term).is_none_or(|it| *it == value)
             && !(term == changed && refused.contains(&value))
     };
-    let mut now = Values { nodes, values: nodes.iter().map(|it| it.value).collect() };
+    let mut now = TermValues { nodes, values: nodes.iter().map(|it| it.value).collect() };
     for &term in cone {
         now.values[term.0 as usize] = match nodes[term.0 as usize].shape {
-            Shape::Variable(Variable::Byte { source, index }) => {
+            TermShape::Variable(InputVariable::Byte { source, index }) => {
                 input.byte(source.into(), index as usize).into()
             }
-            Shape::Variable(Variable::Length { source }) => {
+            TermShape::Variable(InputVariable::Length { source }) => {
                 input.0[usize::from(source)].len() as u128
             }
             _ => now.update(term),
@@ -49,9 +53,9 @@ pub fn find(question: &Question<'_>, cone: &[Term], kept: &FxHashMap<Term, u128>
         (term == changed || is_right(term, now.values[term.0 as usize])).then_some(())?;
     }
     let (original, mut work) = (now.values.clone(), 0);
-    let mut best: Option<(usize, Input)> = None;
+    let mut best: Option<(usize, VariedInput)> = None;
     for variable in formula.variables_of(changed).into_iter().rev() {
-        let Variable::Byte { source, index } = variable else { continue };
+        let InputVariable::Byte { source, index } = variable else { continue };
         let (source, index) = (usize::from(source), index as usize);
         let Some(&old) = input.0[source].get(index).filter(|_| index >= job.kept[source]) else {
             continue;
@@ -59,7 +63,7 @@ pub fn find(question: &Question<'_>, cone: &[Term], kept: &FxHashMap<Term, u128>
         let (mut depends, mut dependents) = (vec![false; nodes.len()], Vec::new());
         for &term in cone {
             let shape = nodes[term.0 as usize].shape;
-            depends[term.0 as usize] = shape == Shape::Variable(variable)
+            depends[term.0 as usize] = shape == TermShape::Variable(variable)
                 || shape.operands().any(|it| depends[it.0 as usize]);
             dependents.extend(depends[term.0 as usize].then_some(term));
         }

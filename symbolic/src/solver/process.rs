@@ -12,7 +12,7 @@ use crate::{Error, refuse};
 const PREAMBLE: &str = "(set-option :print-success false)(set-option :produce-models true)\
     (set-option :produce-unsat-assumptions true)(set-logic QF_BV)\n";
 
-pub struct Process {
+pub struct SolverProcess {
     name: String,
     _lifeline: Lifeline,
     child: Child,
@@ -20,7 +20,7 @@ pub struct Process {
     answers: Receiver<String>,
 }
 
-impl Process {
+impl SolverProcess {
     /// A bare name that is known gets the flags that make it read commands one by one.
     pub fn start(command: &str) -> Result<Self, Error> {
         let mut words = command.split_whitespace();
@@ -84,7 +84,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for SolverProcess {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::path::Path;
-use crate::term::{Shape, Term, Variable};
+use crate::term::{InputVariable, Term, TermShape};
 
 const NONE: u32 = u32::MAX;
 
@@ -13,7 +13,7 @@ struct RelatedVariables<'a> {
     path: &'a Path,
     /// By node: one of its variables, once it has been visited.
     members: Vec<Option<u32>>,
-    numbers: FxHashMap<Variable, u32>,
+    numbers: FxHashMap<InputVariable, u32>,
     parents: Vec<u32>,
 }
 
@@ -44,10 +44,12 @@ impl RelatedVariables<'_> {
             }
             pending.pop();
             self.members[term.0 as usize] = Some(match shape {
-                Shape::Variable(variable) => *self.numbers.entry(variable).or_insert_with(|| {
-                    self.parents.push(self.parents.len() as u32);
-                    self.parents.len() as u32 - 1
-                }),
+                TermShape::Variable(variable) => {
+                    *self.numbers.entry(variable).or_insert_with(|| {
+                        self.parents.push(self.parents.len() as u32);
+                        self.parents.len() as u32 - 1
+                    })
+                }
                 _ => shape.operands().fold(NONE, |all, it| {
                     self.unite(all, self.members[it.0 as usize].unwrap_or(NONE))
                 }),

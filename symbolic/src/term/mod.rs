@@ -17,7 +17,7 @@ pub use self::range::Range;
 pub struct Term(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Variable {
+pub enum InputVariable {
     /// Of 64 bits.
     Length {
         source: u8,
@@ -30,7 +30,7 @@ pub enum Variable {
 
 /// As SMT-LIB defines them, division by zero included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Op {
+pub enum TermOperator {
     Add,
     Sub,
     Mul,
@@ -52,20 +52,20 @@ pub enum Op {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Shape {
+pub enum TermShape {
     Constant(u128),
-    Variable(Variable),
+    Variable(InputVariable),
     /// A numbered value that depends on the input in a way that was not followed.
     Opaque(u32),
     Not(Term),
-    Binary(Op, Term, Term),
+    Binary(TermOperator, Term, Term),
     /// From this bit up.
     Extract(Term, u8),
     SignExtend(Term),
     Choice(Term, Term, Term),
 }
 
-impl Shape {
+impl TermShape {
     pub fn operands(self) -> impl Iterator<Item = Term> {
         let operands = match self {
             Self::Constant(_) | Self::Variable(_) | Self::Opaque(_) => [None; 3],
@@ -89,8 +89,8 @@ impl Shape {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Node {
-    pub shape: Shape,
+pub struct TermNode {
+    pub shape: TermShape,
     /// From 1 to 128.
     pub bits: u8,
     pub value: u128,
@@ -105,44 +105,44 @@ pub fn signed(value: u128, bits: u8) -> i128 {
 }
 
 /// The value of a shape that has operands, from theirs.
-pub fn evaluate(shape: Shape, bits: u8, operand: impl Fn(Term) -> (u128, u8)) -> Option<u128> {
+pub fn evaluate(shape: TermShape, bits: u8, operand: impl Fn(Term) -> (u128, u8)) -> Option<u128> {
     let value = match shape {
-        Shape::Constant(value) => value,
-        Shape::Variable(_) | Shape::Opaque(_) => return None,
-        Shape::Not(a) => !operand(a).0,
-        Shape::Extract(a, low) => operand(a).0 >> low,
-        Shape::SignExtend(a) => signed(operand(a).0, operand(a).1) as u128,
-        Shape::Choice(test, a, b) => operand(if operand(test).0 == 1 { a } else { b }).0,
-        Shape::Binary(op, a, b) => {
+        TermShape::Constant(value) => value,
+        TermShape::Variable(_) | TermShape::Opaque(_) => return None,
+        TermShape::Not(a) => !operand(a).0,
+        TermShape::Extract(a, low) => operand(a).0 >> low,
+        TermShape::SignExtend(a) => signed(operand(a).0, operand(a).1) as u128,
+        TermShape::Choice(test, a, b) => operand(if operand(test).0 == 1 { a } else { b }).0,
+        TermShape::Binary(op, a, b) => {
             let ((a, width), (b, low_width)) = (operand(a), operand(b));
             let (left, right) = (signed(a, width), signed(b, low_width));
             let distance = b.min(128) as u32;
             match op {
-                Op::Add => a.wrapping_add(b),
-                Op::Sub => a.wrapping_sub(b),
-                Op::Mul => a.wrapping_mul(b),
-                Op::Div => a.checked_div(b).unwrap_or(u128::MAX),
-                Op::Rem => a.checked_rem(b).unwrap_or(a),
-                Op::SignedDiv if b == 0 => {
+                TermOperator::Add => a.wrapping_add(b),
+                TermOperator::Sub => a.wrapping_sub(b),
+                TermOperator::Mul => a.wrapping_mul(b),
+                TermOperator::Div => a.checked_div(b).unwrap_or(u128::MAX),
+                TermOperator::Rem => a.checked_rem(b).unwrap_or(a),
+                TermOperator::SignedDiv if b == 0 => {
                     if left < 0 {
                         1
                     } else {
                         u128::MAX
                     }
                 }
-                Op::SignedDiv => left.wrapping_div(right) as u128,
-                Op::SignedRem if b == 0 => a,
-                Op::SignedRem => left.wrapping_rem(right) as u128,
-                Op::And => a & b,
-                Op::Or => a | b,
-                Op::Xor => a ^ b,
-                Op::ShiftLeft => a.unbounded_shl(distance),
-                Op::ShiftRight => a.unbounded_shr(distance),
-                Op::SignedShiftRight => left.unbounded_shr(distance) as u128,
-                Op::Equal => (a == b).into(),
-                Op::Less => (a < b).into(),
-                Op::SignedLess => (left < right).into(),
-                Op::Concat => a << low_width | b,
+                TermOperator::SignedDiv => left.wrapping_div(right) as u128,
+                TermOperator::SignedRem if b == 0 => a,
+                TermOperator::SignedRem => left.wrapping_rem(right) as u128,
+                TermOperator::And => a & b,
+                TermOperator::Or => a | b,
+                TermOperator::Xor => a ^ b,
+                TermOperator::ShiftLeft => a.unbounded_shl(distance),
+                TermOperator::ShiftRight => a.unbounded_shr(distance),
+                TermOperator::SignedShiftRight => left.unbounded_shr(distance) as u128,
+                TermOperator::Equal => (a == b).into(),
+                TermOperator::Less => (a < b).into(),
+                TermOperator::SignedLess => (left < right).into(),
+                TermOperator::Concat => a << low_width | b,
             }
         }
     };
@@ -152,14 +152,14 @@ pub fn evaluate(shape: Shape, bits: u8, operand: impl Fn(Term) -> (u128, u8)) ->
 /// Equal terms are one term.
 #[derive(Default)]
 pub struct Terms {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<TermNode>,
     ranges: Vec<Range>,
     is_opaque: Vec<bool>,
-    known: FxHashMap<(Shape, u8), Term>,
+    known: FxHashMap<(TermShape, u8), Term>,
 }
 
 impl Terms {
-    pub fn shape(&self, term: Term) -> Shape {
+    pub fn shape(&self, term: Term) -> TermShape {
         self.nodes[term.0 as usize].shape
     }
 
@@ -180,30 +180,30 @@ impl Terms {
         self.range(term).is_point().then(|| self.value(term))
     }
 
-    /// Whether a part of it is [`Shape::Opaque`].
+    /// Whether a part of it is [`TermShape::Opaque`].
     pub fn is_opaque(&self, term: Term) -> bool {
         self.is_opaque[term.0 as usize]
     }
 
-    fn intern(&mut self, shape: Shape, bits: u8, value: u128, range: Range) -> Term {
+    fn intern(&mut self, shape: TermShape, bits: u8, value: u128, range: Range) -> Term {
         if let Some(&term) = self.known.get(&(shape, bits)) {
             self.restrict(term, range);
             return term;
         }
         let term = Term(self.nodes.len() as u32);
         self.is_opaque.push(
-            matches!(shape, Shape::Opaque(_)) || shape.operands().any(|it| self.is_opaque(it)),
+            matches!(shape, TermShape::Opaque(_)) || shape.operands().any(|it| self.is_opaque(it)),
         );
-        self.nodes.push(Node { shape, bits, value });
+        self.nodes.push(TermNode { shape, bits, value });
         self.ranges.push(range);
         self.known.insert((shape, bits), term);
         term
     }
 
     /// With no simplifying but that of ranges.
-    fn build(&mut self, shape: Shape, bits: u8) -> Term {
+    fn build(&mut self, shape: TermShape, bits: u8) -> Term {
         let value = evaluate(shape, bits, |it| (self.value(it), self.bits(it))).unwrap_or(0);
-        let range = self.range_of(Node { shape, bits, value });
+        let range = self.range_of(TermNode { shape, bits, value });
         if range.is_point() {
             return self.constant(value, bits);
         }
@@ -214,14 +214,14 @@ impl Terms {
     /// As a constant, if it has become one.
     pub fn settled(&mut self, term: Term) -> Term {
         match self.shape(term) {
-            Shape::Constant(_) => term,
+            TermShape::Constant(_) => term,
             _ => self.fixed(term).map_or(term, |value| self.constant(value, self.bits(term))),
         }
     }
 
     pub fn constant(&mut self, value: u128, bits: u8) -> Term {
         let value = value & mask(bits);
-        self.intern(Shape::Constant(value), bits, value, Range::POINT)
+        self.intern(TermShape::Constant(value), bits, value, Range::POINT)
     }
 
     /// A constant as wide as another term.
@@ -229,10 +229,15 @@ impl Terms {
         self.constant(value, self.bits(other))
     }
 
-    pub fn variable(&mut self, variable: Variable, value: u128, [least, most]: [u128; 2]) -> Term {
-        let bits = if matches!(variable, Variable::Byte { .. }) { 8 } else { 64 };
+    pub fn variable(
+        &mut self,
+        variable: InputVariable,
+        value: u128,
+        [least, most]: [u128; 2],
+    ) -> Term {
+        let bits = if matches!(variable, InputVariable::Byte { .. }) { 8 } else { 64 };
         let term = self.intern(
-            Shape::Variable(variable),
+            TermShape::Variable(variable),
             bits,
             value,
             Range::between(value, [least, most]),
@@ -241,12 +246,12 @@ impl Terms {
     }
 
     pub fn opaque(&mut self, value: u128, bits: u8) -> Term {
-        let shape = Shape::Opaque(self.nodes.len() as u32);
+        let shape = TermShape::Opaque(self.nodes.len() as u32);
         self.intern(shape, bits, value, Range::between(value, [0, mask(bits)]))
     }
 
     /// The nodes that `roots` are made of. The roots are renumbered to suit.
-    pub fn export<'a>(&self, roots: impl Iterator<Item = &'a mut Term>) -> Vec<Node> {
+    pub fn export<'a>(&self, roots: impl Iterator<Item = &'a mut Term>) -> Vec<TermNode> {
         let roots = Vec::from_iter(roots);
         let mut is_needed = vec![false; self.nodes.len()];
         roots.iter().for_each(|root| is_needed[root.0 as usize] = true);
@@ -258,7 +263,7 @@ impl Terms {
         let (mut nodes, mut numbers) = (Vec::new(), vec![Term(0); self.nodes.len()]);
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| is_needed[*index]) {
             numbers[index] = Term(nodes.len() as u32);
-            nodes.push(Node { shape: node.shape.map(|it| numbers[it.0 as usize]), ..*node });
+            nodes.push(TermNode { shape: node.shape.map(|it| numbers[it.0 as usize]), ..*node });
         }
         roots.into_iter().for_each(|root| *root = numbers[root.0 as usize]);
         nodes

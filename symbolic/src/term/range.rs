@@ -1,7 +1,7 @@
 //! The values that a term can have on the path so far. They bound a table look-up, and settle many
 //! branches without a solver.
 
-use super::{Node, Op, Shape, Term, Terms, mask, signed};
+use super::{Term, TermNode, TermOperator, TermShape, Terms, mask, signed};
 
 /// How far a chain of sums and extensions is followed to pass on what was learnt about its result.
 const DEEPEST: usize = 8;
@@ -89,7 +89,7 @@ impl Terms {
     }
 
     /// As its operands' ranges imply.
-    pub(super) fn range_of(&self, node: Node) -> Range {
+    pub(super) fn range_of(&self, node: TermNode) -> Range {
         let whole = Range::between(node.value, [0, mask(node.bits)]);
         if node.shape.operands().all(|it| self.range(it).is_point()) {
             return Range::POINT;
@@ -97,20 +97,20 @@ impl Terms {
         self.partial_range_of(node).filter(|it| it.fits(node.bits)).unwrap_or(whole)
     }
 
-    fn partial_range_of(&self, Node { shape, bits, value }: Node) -> Option<Range> {
+    fn partial_range_of(&self, TermNode { shape, bits, value }: TermNode) -> Option<Range> {
         let within = |bounds| Range::between(value, bounds);
         let (op, a, b) = match shape {
-            Shape::Binary(op, a, b) => (op, a, b),
-            Shape::Not(a) => return Some(self.range(a).mirrored()),
-            Shape::SignExtend(a) => return Some(self.extended(a, true)),
-            Shape::Extract(a, 0) => return Some(self.range(a)),
-            Shape::Extract(a, low) => {
+            TermShape::Binary(op, a, b) => (op, a, b),
+            TermShape::Not(a) => return Some(self.range(a).mirrored()),
+            TermShape::SignExtend(a) => return Some(self.extended(a, true)),
+            TermShape::Extract(a, 0) => return Some(self.range(a)),
+            TermShape::Extract(a, low) => {
                 return Some(Range::between(
                     self.value(a) >> low,
                     self.bounds(a, false).map(|it| it >> low),
                 ));
             }
-            Shape::Choice(_, a, b) => {
+            TermShape::Choice(_, a, b) => {
                 let hull = |is_signed| {
                     let ([a_least, a_most], [b_least, b_most]) =
                         (self.bounds(a, is_signed), self.bounds(b, is_signed));
@@ -132,12 +132,14 @@ impl Terms {
         let ([least, most], [b_least, b_most]) = (self.bounds(a, false), self.bounds(b, false));
         let count = self.fixed(b).filter(|it| *it < bits.into());
         match op {
-            Op::Add => self.range(a).plus(self.range(b)),
-            Op::Sub => self.range(a).plus(self.range(b).mirrored()),
-            Op::Mul => self.range(a).times(signed(self.fixed(b)?, bits)),
-            Op::ShiftLeft => self.range(a).times(signed(1 << count?, bits)),
-            Op::ShiftRight => Some(within(count.map_or([0, most], |it| [least >> it, most >> it]))),
-            Op::SignedShiftRight => {
+            TermOperator::Add => self.range(a).plus(self.range(b)),
+            TermOperator::Sub => self.range(a).plus(self.range(b).mirrored()),
+            TermOperator::Mul => self.range(a).times(signed(self.fixed(b)?, bits)),
+            TermOperator::ShiftLeft => self.range(a).times(signed(1 << count?, bits)),
+            TermOperator::ShiftRight => {
+                Some(within(count.map_or([0, most], |it| [least >> it, most >> it])))
+            }
+            TermOperator::SignedShiftRight => {
                 let shifted = |it: u128| signed(it ^ bias(bits, true), bits) >> count.unwrap_or(0);
                 let ([least, most], value) =
                     (self.bounds(a, true).map(shifted), signed(value, bits));
@@ -147,27 +149,27 @@ impl Terms {
                     step: 1,
                 })
             }
-            Op::Div if b_least > 0 => Some(within([least / b_most, most / b_least])),
-            Op::Rem if b_least > 0 => Some(within([0, most.min(b_most - 1)])),
-            Op::And => {
+            TermOperator::Div if b_least > 0 => Some(within([least / b_most, most / b_least])),
+            TermOperator::Rem if b_least > 0 => Some(within([0, most.min(b_most - 1)])),
+            TermOperator::And => {
                 let step = self.fixed(b).map_or(1, |it| it & it.wrapping_neg());
                 Some(within([0, most.min(b_most)]).stepped(step))
             }
-            Op::Or | Op::Xor => {
-                let least = if op == Op::Or { least.max(b_least) } else { 0 };
+            TermOperator::Or | TermOperator::Xor => {
+                let least = if op == TermOperator::Or { least.max(b_least) } else { 0 };
                 Some(within([least, u128::MAX.unbounded_shr(most.max(b_most).leading_zeros())]))
             }
-            Op::Concat if least == most => Some(self.extended(b, false)),
-            Op::Concat => {
+            TermOperator::Concat if least == most => Some(self.extended(b, false)),
+            TermOperator::Concat => {
                 Some(within([least << self.bits(b) | b_least, most << self.bits(b) | b_most]))
             }
-            Op::Equal => {
+            TermOperator::Equal => {
                 let is_apart = self.fixed(b).is_some_and(|it| !self.could_be(a, it));
                 (is_apart || most < b_least || b_most < least).then_some(Range::POINT)
             }
-            Op::Less | Op::SignedLess => {
+            TermOperator::Less | TermOperator::SignedLess => {
                 let ([least, most], [b_least, b_most]) =
-                    [a, b].map(|it| self.bounds(it, op == Op::SignedLess)).into();
+                    [a, b].map(|it| self.bounds(it, op == TermOperator::SignedLess)).into();
                 (most < b_least || b_most <= least).then_some(Range::POINT)
             }
             _ => None,
@@ -194,7 +196,9 @@ impl Terms {
         let is_within =
             |it: &Range| it.fits(node.bits) && range.below <= it.below && range.above <= it.above;
         let Some(depth) = depth.checked_sub(1) else { return };
-        if let (Shape::Binary(Op::Concat, high, low), true) = (node.shape, range.is_point()) {
+        if let (TermShape::Binary(TermOperator::Concat, high, low), true) =
+            (node.shape, range.is_point())
+        {
             return [high, low].into_iter().for_each(|it| self.narrow(it, range, depth));
         }
         if !self.partial_range_of(node).as_ref().is_some_and(is_within) {
@@ -207,16 +211,16 @@ impl Terms {
             step: 1,
         };
         match node.shape {
-            Shape::Not(a) => self.narrow(a, range.mirrored(), depth),
-            Shape::SignExtend(a) | Shape::Extract(a, 0) => self.narrow(a, range, depth),
-            Shape::Binary(op, a, b) => match (op, self.fixed(a), self.fixed(b)) {
-                (Op::Add, _, Some(_)) => self.narrow(a, range, depth),
-                (Op::Sub, Some(_), _) => self.narrow(b, range.mirrored(), depth),
-                (Op::Concat, Some(_), _) => self.narrow(b, range, depth),
-                (Op::Mul, _, Some(factor)) if signed(factor, node.bits) > 0 => {
+            TermShape::Not(a) => self.narrow(a, range.mirrored(), depth),
+            TermShape::SignExtend(a) | TermShape::Extract(a, 0) => self.narrow(a, range, depth),
+            TermShape::Binary(op, a, b) => match (op, self.fixed(a), self.fixed(b)) {
+                (TermOperator::Add, _, Some(_)) => self.narrow(a, range, depth),
+                (TermOperator::Sub, Some(_), _) => self.narrow(b, range.mirrored(), depth),
+                (TermOperator::Concat, Some(_), _) => self.narrow(b, range, depth),
+                (TermOperator::Mul, _, Some(factor)) if signed(factor, node.bits) > 0 => {
                     self.narrow(a, shrunk(factor), depth)
                 }
-                (Op::ShiftLeft, _, Some(count)) if count + 1 < node.bits.into() => {
+                (TermOperator::ShiftLeft, _, Some(count)) if count + 1 < node.bits.into() => {
                     self.narrow(a, shrunk(1 << count), depth)
                 }
                 _ => {}
@@ -244,22 +248,22 @@ impl Terms {
         };
         let (value, ones) = (self.value(term), mask(self.bits(term)));
         match self.shape(term) {
-            Shape::Not(a) | Shape::SignExtend(a) => self.learn_within(a, depth),
-            Shape::Binary(op, a, b)
-                if op == Op::Concat
-                    || (op, value) == (Op::And, ones)
-                    || (op, value) == (Op::Or, 0) =>
+            TermShape::Not(a) | TermShape::SignExtend(a) => self.learn_within(a, depth),
+            TermShape::Binary(op, a, b)
+                if op == TermOperator::Concat
+                    || (op, value) == (TermOperator::And, ones)
+                    || (op, value) == (TermOperator::Or, 0) =>
             {
                 self.learn_within(a, depth);
                 self.learn_within(b, depth);
             }
-            Shape::Binary(Op::Equal, a, b) => match (self.fixed(b), value) {
+            TermShape::Binary(TermOperator::Equal, a, b) => match (self.fixed(b), value) {
                 (Some(_), 1) => self.learn_within(a, depth),
                 (Some(other), _) => self.exclude(a, other),
                 (None, _) => {}
             },
-            Shape::Binary(op @ (Op::Less | Op::SignedLess), a, b) => {
-                let (is_signed, bits) = (op == Op::SignedLess, self.bits(a));
+            TermShape::Binary(op @ (TermOperator::Less | TermOperator::SignedLess), a, b) => {
+                let (is_signed, bits) = (op == TermOperator::SignedLess, self.bits(a));
                 // Now `low` is at least `value` less than `high`.
                 let (low, high) = if value == 1 { (a, b) } else { (b, a) };
                 let (least, most) =

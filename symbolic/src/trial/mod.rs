@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use tempfile::TempPath;
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_children::ChildRecording;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{ImageReplay, Session, SessionOptions};
@@ -19,17 +19,17 @@ use ttd_trace_format::{Address, Ending, ImageId};
 pub use self::confine::confine;
 use self::varied_files::{FileUses, VariedFile, resolved};
 use crate::path::{FollowRequest, Path as PathCondition, Routine};
-use crate::{Error, Input, Job, Program, Settings, Source, refuse};
+use crate::{Error, SearchJob, SearchSettings, SearchedProgram, VariedInput, VariedSource, refuse};
 
 /// Of glibc's.
 fn routine(name: &str) -> Option<Routine> {
     Some(match name.trim_start_matches("__isoc23_") {
         "printf" | "vprintf" | "__printf_chk" | "puts" | "putchar" => Routine::Print(None),
         "fprintf" | "vfprintf" | "__fprintf_chk" | "__vfprintf_chk" => {
-            Routine::Print(Some(Slot::RDI.0))
+            Routine::Print(Some(RegisterSlot::RDI.0))
         }
-        "fputs" | "fputc" | "putc" => Routine::Print(Some(Slot::RSI.0)),
-        "fwrite" => Routine::Print(Some(Slot::RCX.0)),
+        "fputs" | "fputc" | "putc" => Routine::Print(Some(RegisterSlot::RSI.0)),
+        "fwrite" => Routine::Print(Some(RegisterSlot::RCX.0)),
         "strtol" | "strtoul" | "__strtol_internal" | "__strtoul_internal" => Routine::ParseInteger,
         _ => return None,
     })
@@ -48,11 +48,11 @@ pub struct Trial {
 impl Trial {
     /// `folder` is made afresh. The run gets the clock and the random bytes of `like`.
     pub(crate) fn run(
-        settings: &Settings,
+        settings: &SearchSettings,
         folder: &Path,
-        job: &Job,
-        program: &Program,
-        input: &Input,
+        job: &SearchJob,
+        program: &SearchedProgram,
+        input: &VariedInput,
         like: Option<&Self>,
     ) -> Result<Self, Error> {
         let [trace, stdin, stdout, stderr] =
@@ -142,8 +142,8 @@ impl Trial {
     /// `request` need not have its supplies.
     pub(crate) fn follow(
         &self,
-        job: &Job,
-        input: &Input,
+        job: &SearchJob,
+        input: &VariedInput,
         request: &FollowRequest,
     ) -> Result<PathCondition, Error> {
         let request = FollowRequest {
@@ -176,13 +176,15 @@ impl Trial {
 /// arguments.
 fn prepare_folder(
     folder: &Path,
-    job: &Job,
-    program: &Program,
-    input: &Input,
+    job: &SearchJob,
+    program: &SearchedProgram,
+    input: &VariedInput,
 ) -> io::Result<(PathBuf, Vec<Option<VariedFile>>, Vec<std::ffi::OsString>)> {
     let (here, copy) = (std::env::current_dir()?, folder.join("work"));
-    let files =
-        job.sources.iter().map(|it| if let Source::File(path) = it { Some(path) } else { None });
+    let files = job
+        .sources
+        .iter()
+        .map(|it| if let VariedSource::File(path) = it { Some(path) } else { None });
     let files = Vec::from_iter(files);
     let words = job.arguments(&job.seed, |_| None);
     let words = words

@@ -2,9 +2,9 @@
 
 use iced_x86::{Mnemonic, OpKind};
 
-use super::Step;
+use super::InstructionStep;
 use super::flags::{CARRY, Flag, OVERFLOW, PARITY, SIGN, ZERO};
-use crate::term::{Op, Term, Terms, mask};
+use crate::term::{Term, TermOperator, Terms, mask};
 
 impl Terms {
     /// The number of the first of some truth values that holds, or else `otherwise`.
@@ -21,24 +21,26 @@ impl Terms {
 
     fn rotate_left(&mut self, value: Term, count: Term) -> Term {
         let bits = u128::from(self.bits(value));
-        let count = self.with(Op::And, count, bits - 1);
+        let count = self.with(TermOperator::And, count, bits - 1);
         let rest = self.negate(count);
-        let rest = self.with(Op::Add, rest, bits);
-        let (high, low) =
-            (self.binary(Op::ShiftLeft, value, count), self.binary(Op::ShiftRight, value, rest));
-        self.binary(Op::Or, high, low)
+        let rest = self.with(TermOperator::Add, rest, bits);
+        let (high, low) = (
+            self.binary(TermOperator::ShiftLeft, value, count),
+            self.binary(TermOperator::ShiftRight, value, rest),
+        );
+        self.binary(TermOperator::Or, high, low)
     }
 
     /// The lowest `count` bits of `value`.
     fn keep_low(&mut self, value: Term, count: Term) -> Term {
         let ones = self.like(value, u128::MAX);
-        let high = self.binary(Op::ShiftLeft, ones, count);
+        let high = self.binary(TermOperator::ShiftLeft, ones, count);
         let low = self.not(high);
-        self.binary(Op::And, value, low)
+        self.binary(TermOperator::And, value, low)
     }
 }
 
-impl Step<'_> {
+impl InstructionStep<'_> {
     pub(super) fn bits(&mut self) -> Option<()> {
         use Mnemonic::*;
         match self.instruction.mnemonic() {
@@ -55,8 +57,9 @@ impl Step<'_> {
                 let bytes = Vec::from_iter(
                     (0..bits / 8).map(|index| self.terms().extract(value, 8 * index, 8)),
                 );
-                let swapped =
-                    bytes.into_iter().reduce(|high, low| self.op(Op::Concat, high, low))?;
+                let swapped = bytes
+                    .into_iter()
+                    .reduce(|high, low| self.op(TermOperator::Concat, high, low))?;
                 self.write(0, swapped)
             }
             Andn | Blsi | Blsr | Blsmsk | Bzhi | Bextr => self.manipulate(),
@@ -68,15 +71,15 @@ impl Step<'_> {
     fn count(&mut self, operand: u32) -> Option<Term> {
         let (count, bits) = (self.read(operand)?, self.width(0));
         let count = self.terms().resize(count, bits, false);
-        Some(self.terms().with(Op::And, count, if bits == 64 { 63 } else { 31 }))
+        Some(self.terms().with(TermOperator::And, count, if bits == 64 { 63 } else { 31 }))
     }
 
     fn shifted(&mut self, mnemonic: Mnemonic, value: Term, count: Term) -> Term {
         use Mnemonic::*;
         match mnemonic {
-            Shl | Sal | Shlx | Shld => self.op(Op::ShiftLeft, value, count),
-            Shr | Shrx | Shrd => self.op(Op::ShiftRight, value, count),
-            Sar | Sarx => self.op(Op::SignedShiftRight, value, count),
+            Shl | Sal | Shlx | Shld => self.op(TermOperator::ShiftLeft, value, count),
+            Shr | Shrx | Shrd => self.op(TermOperator::ShiftRight, value, count),
+            Sar | Sarx => self.op(TermOperator::SignedShiftRight, value, count),
             Rol => self.terms().rotate_left(value, count),
             _ => {
                 let count = self.terms().negate(count);
@@ -93,11 +96,11 @@ impl Step<'_> {
         let mut result = self.shifted(mnemonic, value, count);
         if matches!(mnemonic, Shld | Shrd) {
             let (filler, rest) = (self.read(1)?, self.terms().negate(count));
-            let rest = self.terms().with(Op::Add, rest, bits.into());
+            let rest = self.terms().with(TermOperator::Add, rest, bits.into());
             let filler = self.shifted(if mnemonic == Shld { Shr } else { Shl }, filler, rest);
-            result = self.op(Op::Or, result, filler);
+            result = self.op(TermOperator::Or, result, filler);
         }
-        let one_less = self.terms().with(Op::Sub, count, 1);
+        let one_less = self.terms().with(TermOperator::Sub, count, 1);
         let (source, place) = match mnemonic {
             Rol => (result, 0),
             Ror => (result, bits - 1),
@@ -109,8 +112,10 @@ impl Step<'_> {
         let terms = self.terms();
         let (carry, signs) = (terms.bit(source, place), [value, result].map(|it| terms.sign(it)));
         // It is only defined for a count of 1.
-        let (overflow, is_idle) =
-            (terms.binary(Op::Xor, signs[0], signs[1]), terms.with(Op::Equal, count, 0));
+        let (overflow, is_idle) = (
+            terms.binary(TermOperator::Xor, signs[0], signs[1]),
+            terms.with(TermOperator::Equal, count, 0),
+        );
         let is_rotation = matches!(mnemonic, Rol | Ror);
         if terms.fixed(is_idle) == Some(0) {
             self.set_flags(Flag::Logic(result));
@@ -144,15 +149,18 @@ impl Step<'_> {
             self.read(1)?,
         );
         let terms = self.terms();
-        let (number, one) = (terms.with(Op::And, number, (bits - 1).into()), terms.like(value, 1));
-        let (moved, chosen) =
-            (terms.binary(Op::ShiftRight, value, number), terms.binary(Op::ShiftLeft, one, number));
+        let (number, one) =
+            (terms.with(TermOperator::And, number, (bits - 1).into()), terms.like(value, 1));
+        let (moved, chosen) = (
+            terms.binary(TermOperator::ShiftRight, value, number),
+            terms.binary(TermOperator::ShiftLeft, one, number),
+        );
         let (carry, others) = (terms.bit(moved, 0), terms.not(chosen));
         self.set_flags(Flag::Given(carry));
         let result = match mnemonic {
-            Mnemonic::Bts => self.op(Op::Or, value, chosen),
-            Mnemonic::Btr => self.op(Op::And, value, others),
-            Mnemonic::Btc => self.op(Op::Xor, value, chosen),
+            Mnemonic::Bts => self.op(TermOperator::Or, value, chosen),
+            Mnemonic::Btr => self.op(TermOperator::And, value, others),
+            Mnemonic::Btc => self.op(TermOperator::Xor, value, chosen),
             _ => return Some(()),
         };
         self.write(0, result)
@@ -164,12 +172,12 @@ impl Step<'_> {
         let value = self.read(1)?;
         let terms = self.terms();
         let (is_zero, each) = (
-            terms.with(Op::Equal, value, 0),
+            terms.with(TermOperator::Equal, value, 0),
             Vec::from_iter((0..bits).map(|index| (terms.bit(value, index), index))),
         );
         if matches!(mnemonic, Bsf | Bsr) {
             // A zero leaves all of the destination as it was, its upper half included.
-            self.context.it.decide(is_zero, crate::path::Kind::Branch(None));
+            self.context.it.decide(is_zero, crate::path::DecisionKind::Branch(None));
         }
         let terms = self.terms();
         let all = terms.constant(
@@ -184,10 +192,11 @@ impl Step<'_> {
             _ => {
                 let ones =
                     Vec::from_iter(each.into_iter().map(|(bit, _)| terms.resize(bit, 8, false)));
-                ones.into_iter().reduce(|sum, one| terms.binary(Op::Add, sum, one))?
+                ones.into_iter().reduce(|sum, one| terms.binary(TermOperator::Add, sum, one))?
             }
         };
-        let (result, is_none) = (terms.resize(count, bits, false), terms.with(Op::Equal, count, 0));
+        let (result, is_none) =
+            (terms.resize(count, bits, false), terms.with(TermOperator::Equal, count, 0));
         let is_skipped = matches!(mnemonic, Bsf | Bsr) && terms.value(is_zero) == 1;
         self.set_flags(Flag::Given(is_zero));
         if matches!(mnemonic, Tzcnt | Lzcnt) {
@@ -202,10 +211,10 @@ impl Step<'_> {
         let other = if self.instruction.op_count() == 3 {
             self.read(2)?
         } else {
-            self.terms().with(Op::Sub, value, 1)
+            self.terms().with(TermOperator::Sub, value, 1)
         };
         let terms = self.terms();
-        let is_zero = terms.with(Op::Equal, value, 0);
+        let is_zero = terms.with(TermOperator::Equal, value, 0);
         let mut field = |low: u8| {
             let byte = terms.extract(other, low, 8);
             terms.resize(byte, bits, false)
@@ -213,23 +222,27 @@ impl Step<'_> {
         let fields = matches!(mnemonic, Bzhi | Bextr).then(|| [field(0), field(8)]);
         let (result, carry) = match (mnemonic, fields) {
             (Bzhi, Some([count, _])) => {
-                let is_within = terms.with(Op::Less, count, bits.into());
+                let is_within = terms.with(TermOperator::Less, count, bits.into());
                 (terms.keep_low(value, count), Some(terms.not(is_within)))
             }
             (_, Some([start, count])) => {
-                let moved = terms.binary(Op::ShiftRight, value, start);
+                let moved = terms.binary(TermOperator::ShiftRight, value, start);
                 (terms.keep_low(moved, count), None)
             }
             (Andn, _) => {
-                let inverse = terms.with(Op::Xor, value, mask(bits));
-                (terms.binary(Op::And, inverse, other), None)
+                let inverse = terms.with(TermOperator::Xor, value, mask(bits));
+                (terms.binary(TermOperator::And, inverse, other), None)
             }
             (Blsi, _) => {
                 let negative = terms.negate(value);
-                (terms.binary(Op::And, value, negative), Some(terms.not(is_zero)))
+                (terms.binary(TermOperator::And, value, negative), Some(terms.not(is_zero)))
             }
             _ => (
-                terms.binary(if mnemonic == Blsr { Op::And } else { Op::Xor }, value, other),
+                terms.binary(
+                    if mnemonic == Blsr { TermOperator::And } else { TermOperator::Xor },
+                    value,
+                    other,
+                ),
                 Some(is_zero),
             ),
         };

@@ -2,8 +2,8 @@
 
 use iced_x86::ConditionCode;
 
-use super::Step;
-use crate::term::{Op, Term};
+use super::InstructionStep;
+use crate::term::{Term, TermOperator};
 
 /// In the decoder's order.
 pub const OVERFLOW: usize = 0;
@@ -29,7 +29,7 @@ pub enum Flag {
     Given(Term),
 }
 
-impl Step<'_> {
+impl InstructionStep<'_> {
     /// Those that the instruction leaves undefined, or sets to a constant, keep their real values.
     pub(super) fn set_flags(&mut self, from: Flag) {
         let (modified, computed) =
@@ -67,34 +67,40 @@ impl Step<'_> {
         match (index, from) {
             (_, Flag::Given(term)) => terms.settled(term),
             (ZERO, Flag::Sum { a, b, is_difference: true, result })
-                if terms.binary(Op::Sub, a, b) == result =>
+                if terms.binary(TermOperator::Sub, a, b) == result =>
             {
-                terms.binary(Op::Equal, a, b)
+                terms.binary(TermOperator::Equal, a, b)
             }
             (ZERO, Flag::Sum { result, .. } | Flag::Logic(result)) => {
-                terms.with(Op::Equal, result, 0)
+                terms.with(TermOperator::Equal, result, 0)
             }
             (SIGN, Flag::Sum { result, .. } | Flag::Logic(result)) => terms.sign(result),
             (PARITY, Flag::Sum { result, .. } | Flag::Logic(result)) => {
                 let even = terms.constant(1, 1);
                 (0..8).fold(even, |parity, index| {
                     let bit = terms.bit(result, index);
-                    terms.binary(Op::Xor, parity, bit)
+                    terms.binary(TermOperator::Xor, parity, bit)
                 })
             }
             (_, Flag::Logic(_)) => terms.constant(0, 1),
-            (CARRY, Flag::Sum { a, b, is_difference: true, .. }) => terms.binary(Op::Less, a, b),
-            (CARRY, Flag::Sum { a, result, .. }) => terms.binary(Op::Less, result, a),
+            (CARRY, Flag::Sum { a, b, is_difference: true, .. }) => {
+                terms.binary(TermOperator::Less, a, b)
+            }
+            (CARRY, Flag::Sum { a, result, .. }) => terms.binary(TermOperator::Less, result, a),
             (ADJUST, Flag::Sum { a, b, result, .. }) => {
-                let carries = terms.binary(Op::Xor, a, b);
-                let carries = terms.binary(Op::Xor, carries, result);
+                let carries = terms.binary(TermOperator::Xor, a, b);
+                let carries = terms.binary(TermOperator::Xor, carries, result);
                 terms.bit(carries, 4)
             }
             (_, Flag::Sum { a, b, result, is_difference }) => {
                 let [a, b, result] = [a, b, result].map(|it| terms.sign(it));
-                let could = terms.binary(if is_difference { Op::Xor } else { Op::Equal }, a, b);
-                let did = terms.binary(Op::Xor, a, result);
-                terms.binary(Op::And, could, did)
+                let could = terms.binary(
+                    if is_difference { TermOperator::Xor } else { TermOperator::Equal },
+                    a,
+                    b,
+                );
+                let did = terms.binary(TermOperator::Xor, a, result);
+                terms.binary(TermOperator::And, could, did)
             }
         }
     }
@@ -105,7 +111,8 @@ impl Step<'_> {
         match registers.flag(flags[0])? {
             from @ Flag::Sum { a, b, result, is_difference: true } => {
                 let is_whole = flags.iter().all(|it| registers.flag(*it) == Some(from));
-                let (difference, result) = (self.op(Op::Sub, a, b), self.terms().settled(result));
+                let (difference, result) =
+                    (self.op(TermOperator::Sub, a, b), self.terms().settled(result));
                 (is_whole && difference == result).then_some((a, b))
             }
             _ => None,
@@ -124,15 +131,15 @@ impl Step<'_> {
             s | ns => self.flag(SIGN),
             p | np => self.flag(PARITY),
             be | a => match self.compared(&[CARRY, ZERO]) {
-                Some((left, right)) => self.at_most(Op::Less, left, right),
+                Some((left, right)) => self.at_most(TermOperator::Less, left, right),
                 Option::None => self.either(CARRY),
             },
             l | ge => match self.compared(&[SIGN, OVERFLOW]) {
-                Some((left, right)) => self.op(Op::SignedLess, left, right),
+                Some((left, right)) => self.op(TermOperator::SignedLess, left, right),
                 Option::None => self.is_negative(),
             },
             le | g => match self.compared(&[SIGN, OVERFLOW, ZERO]) {
-                Some((left, right)) => self.at_most(Op::SignedLess, left, right),
+                Some((left, right)) => self.at_most(TermOperator::SignedLess, left, right),
                 Option::None => self.either(SIGN),
             },
         };
@@ -143,20 +150,20 @@ impl Step<'_> {
         })
     }
 
-    fn at_most(&mut self, less: Op, left: Term, right: Term) -> Term {
+    fn at_most(&mut self, less: TermOperator, left: Term, right: Term) -> Term {
         let is_greater = self.op(less, right, left);
         self.terms().not(is_greater)
     }
 
     fn is_negative(&mut self) -> Term {
         let (sign, overflow) = (self.flag(SIGN), self.flag(OVERFLOW));
-        self.op(Op::Xor, sign, overflow)
+        self.op(TermOperator::Xor, sign, overflow)
     }
 
     /// Zero, or else the carry or the true sign.
     fn either(&mut self, index: usize) -> Term {
         let less = if index == CARRY { self.flag(CARRY) } else { self.is_negative() };
         let zero = self.flag(ZERO);
-        self.op(Op::Or, less, zero)
+        self.op(TermOperator::Or, less, zero)
     }
 }

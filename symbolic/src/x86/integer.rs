@@ -2,13 +2,13 @@
 //! or that is about to fault, and writes nothing then.
 
 use iced_x86::{FlowControl, Mnemonic, OpKind, Register};
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_trace_format::Address;
 
-use super::Step;
+use super::InstructionStep;
 use super::flags::{CARRY, Flag, OVERFLOW};
-use crate::path::Kind;
-use crate::term::{Op, Term, mask};
+use crate::path::DecisionKind;
+use crate::term::{Term, TermOperator, mask};
 
 /// The low and the high half of a product or a dividend.
 fn accumulators(bits: u8) -> [Register; 2] {
@@ -20,7 +20,7 @@ fn accumulators(bits: u8) -> [Register; 2] {
     }
 }
 
-impl Step<'_> {
+impl InstructionStep<'_> {
     pub(super) fn integer(&mut self) -> Option<()> {
         use Mnemonic::*;
         match self.instruction.mnemonic() {
@@ -41,9 +41,9 @@ impl Step<'_> {
             Cdq => self.extend(32, true),
             Cqo => self.extend(64, true),
             Add | Sub | Cmp | Adc | Sbb | Inc | Dec | Neg | Xadd => self.sum(),
-            And | Test => self.logic(Op::And),
-            Or => self.logic(Op::Or),
-            Xor => self.logic(Op::Xor),
+            And | Test => self.logic(TermOperator::And),
+            Or => self.logic(TermOperator::Or),
+            Xor => self.logic(TermOperator::Xor),
             Not => {
                 let value = self.read_for_update(0)?;
                 let value = self.terms().not(value);
@@ -61,7 +61,9 @@ impl Step<'_> {
         let [low, high] = accumulators(bits);
         let value = self.register(low)?;
         let (register, value) = match is_into_high_half {
-            true => (high, self.terms().with(Op::SignedShiftRight, value, (bits - 1).into())),
+            true => {
+                (high, self.terms().with(TermOperator::SignedShiftRight, value, (bits - 1).into()))
+            }
             false => (accumulators(2 * bits)[0], self.terms().resize(value, 2 * bits, true)),
         };
         self.set(register, value)
@@ -77,7 +79,7 @@ impl Step<'_> {
             _ => (first, self.read(1)?),
         };
         let is_difference = matches!(mnemonic, Sub | Cmp | Sbb | Dec | Neg);
-        let op = if is_difference { Op::Sub } else { Op::Add };
+        let op = if is_difference { TermOperator::Sub } else { TermOperator::Add };
         let mut result = self.op(op, a, b);
         let carry_out = matches!(mnemonic, Adc | Sbb).then(|| {
             let (carry, bits) = (self.flag(CARRY), self.width(0));
@@ -99,7 +101,7 @@ impl Step<'_> {
         }
     }
 
-    fn logic(&mut self, op: Op) -> Option<()> {
+    fn logic(&mut self, op: TermOperator) -> Option<()> {
         let is_test = self.instruction.mnemonic() == Mnemonic::Test;
         let (a, b) =
             (if is_test { self.read(0)? } else { self.read_for_update(0)? }, self.read(1)?);
@@ -120,8 +122,10 @@ impl Step<'_> {
         };
         let terms = self.terms();
         let [a, b] = factors.map(|it| terms.resize(it, 2 * bits, is_signed));
-        let (wide, low) =
-            (terms.binary(Op::Mul, a, b), terms.binary(Op::Mul, factors[0], factors[1]));
+        let (wide, low) = (
+            terms.binary(TermOperator::Mul, a, b),
+            terms.binary(TermOperator::Mul, factors[0], factors[1]),
+        );
         let (high, extended) =
             (terms.extract(wide, bits, bits), terms.resize(low, 2 * bits, is_signed));
         if mnemonic == Mnemonic::Mulx {
@@ -132,8 +136,11 @@ impl Step<'_> {
             .bounds(wide, is_signed)
             .iter()
             .all(|it| (least..=least + mask(bits)).contains(it));
-        let fits =
-            if is_small { terms.constant(1, 1) } else { terms.binary(Op::Equal, wide, extended) };
+        let fits = if is_small {
+            terms.constant(1, 1)
+        } else {
+            terms.binary(TermOperator::Equal, wide, extended)
+        };
         let overflows = terms.not(fits);
         self.set_flags(Flag::Given(overflows));
         [CARRY, OVERFLOW].into_iter().for_each(|flag| self.give_flag(flag, overflows));
@@ -149,34 +156,39 @@ impl Step<'_> {
         let registers = accumulators(bits);
         let (low, high) = (self.register(registers[0])?, self.register(registers[1])?);
         let it = &mut *self.context.it;
-        let is_zero = it.terms.with(Op::Equal, divisor, 0);
-        it.decide(is_zero, Kind::Branch(None));
+        let is_zero = it.terms.with(TermOperator::Equal, divisor, 0);
+        it.decide(is_zero, DecisionKind::Branch(None));
         if it.terms.value(is_zero) == 1 {
             return Some(());
         }
         let terms = &mut it.terms;
         let filler = if is_signed {
-            terms.with(Op::SignedShiftRight, low, (bits - 1).into())
+            terms.with(TermOperator::SignedShiftRight, low, (bits - 1).into())
         } else {
             terms.like(low, 0)
         };
-        let [quotient, remainder] =
-            if is_signed { [Op::SignedDiv, Op::SignedRem] } else { [Op::Div, Op::Rem] };
+        let [quotient, remainder] = if is_signed {
+            [TermOperator::SignedDiv, TermOperator::SignedRem]
+        } else {
+            [TermOperator::Div, TermOperator::Rem]
+        };
         let (results, fits): ([Term; 2], Term) = if high == filler {
             let [is_least, is_minus_one] = [(low, mask(bits) / 2 + 1), (divisor, mask(bits))]
-                .map(|(term, value)| terms.with(Op::Equal, term, value));
-            let overflows = terms.binary(Op::And, is_least, is_minus_one);
-            let overflows = terms.with(Op::And, overflows, is_signed.into());
+                .map(|(term, value)| terms.with(TermOperator::Equal, term, value));
+            let overflows = terms.binary(TermOperator::And, is_least, is_minus_one);
+            let overflows = terms.with(TermOperator::And, overflows, is_signed.into());
             ([quotient, remainder].map(|op| terms.binary(op, low, divisor)), terms.not(overflows))
         } else {
-            let (dividend, divisor) =
-                (terms.binary(Op::Concat, high, low), terms.resize(divisor, 2 * bits, is_signed));
+            let (dividend, divisor) = (
+                terms.binary(TermOperator::Concat, high, low),
+                terms.resize(divisor, 2 * bits, is_signed),
+            );
             let wide = [quotient, remainder].map(|op| terms.binary(op, dividend, divisor));
             let results = wide.map(|it| terms.extract(it, 0, bits));
             let extended = terms.resize(results[0], 2 * bits, is_signed);
-            (results, terms.binary(Op::Equal, extended, wide[0]))
+            (results, terms.binary(TermOperator::Equal, extended, wide[0]))
         };
-        it.decide(fits, Kind::Branch(None));
+        it.decide(fits, DecisionKind::Branch(None));
         if it.terms.value(fits) == 0 {
             return Some(());
         }
@@ -188,10 +200,12 @@ impl Step<'_> {
         let accumulator = accumulators(self.width(0))[0];
         let (old, new, expected) =
             (self.read_for_update(0)?, self.read(1)?, self.register(accumulator)?);
-        let (result, is_same) =
-            (self.op(Op::Sub, expected, old), self.op(Op::Equal, expected, old));
+        let (result, is_same) = (
+            self.op(TermOperator::Sub, expected, old),
+            self.op(TermOperator::Equal, expected, old),
+        );
         self.set_flags(Flag::Sum { a: expected, b: old, result, is_difference: true });
-        self.context.it.decide(is_same, Kind::Branch(None));
+        self.context.it.decide(is_same, DecisionKind::Branch(None));
         if self.terms().value(is_same) == 1 {
             self.write(0, new)
         } else {
@@ -210,7 +224,7 @@ impl Step<'_> {
             } else {
                 instruction.near_branch_target()
             };
-            self.context.it.decide(holds, Kind::Branch(Some(Address(other))));
+            self.context.it.decide(holds, DecisionKind::Branch(Some(Address(other))));
             return Some(());
         }
         let value = match instruction.op_count() {
@@ -229,12 +243,12 @@ impl Step<'_> {
             FlowControl::IndirectBranch | FlowControl::IndirectCall => self.read(0)?,
             FlowControl::Return => self.context.load_at(self.context.cpu.stack_pointer(), 8)?,
             _ if instruction.mnemonic() == Mnemonic::Jrcxz => {
-                let count = self.context.part(Slot::RCX, 0, 8);
-                self.terms().with(Op::Equal, count, 0)
+                let count = self.context.part(RegisterSlot::RCX, 0, 8);
+                self.terms().with(TermOperator::Equal, count, 0)
             }
             _ => return None,
         };
-        self.context.it.decide(target, Kind::Jump);
+        self.context.it.decide(target, DecisionKind::Jump);
         if instruction.flow_control() == FlowControl::IndirectCall {
             let slot = ttd_trace_format::Span::new(self.context.cpu.stack_pointer() - 8, 8);
             self.context.it.memory.clear(slot);

@@ -15,13 +15,15 @@ mod tests;
 mod vector;
 
 use iced_x86::{Instruction, InstructionInfoFactory, Register, UsedMemory};
-use ttd_analysis::dataflow::instructions::{DataFlow, Holder, Part, Rule, Slot};
+use ttd_analysis::dataflow::instructions::{
+    DataFlow, DataHolder, DataPart, RegisterSlot, TransferRule,
+};
 use ttd_engine::{Cpu, flag, is_repeated, reg};
 use ttd_symbols::Target;
 use ttd_trace_format::{Address, Position, Span};
 
-use self::shadow::{Byte, Memory, Registers};
-use crate::path::{Approximations, Decision, Kind};
+use self::shadow::{Byte, ShadowMemory, ShadowRegisters};
+use crate::path::{Approximations, Decision, DecisionKind};
 use crate::term::{Term, Terms};
 
 /// Of what `xsave` stores, up to the upper halves of AVX.
@@ -34,7 +36,7 @@ pub struct Decoded {
     flow: DataFlow,
     memory: Vec<UsedMemory>,
     /// All that it reads, the registers of its addresses included.
-    sources: Vec<Part>,
+    sources: Vec<DataPart>,
 }
 
 impl Decoded {
@@ -47,7 +49,8 @@ impl Decoded {
         sources.extend(flow.accesses.iter().flat_map(|it| &it.registers));
         // The data flow leaves out what goes into the stack pointer.
         if instruction.op0_register() == Register::RSP {
-            sources.extend(info.used_registers().iter().filter_map(|it| Part::of(it.register())));
+            sources
+                .extend(info.used_registers().iter().filter_map(|it| DataPart::of(it.register())));
         }
         sources.dedup();
         Self { memory: info.used_memory().to_vec(), instruction, flow, sources }
@@ -72,7 +75,7 @@ impl Decoded {
         )
     }
 
-    fn span_of(&self, index: u8, part: Part, cpu: &Cpu) -> Span {
+    fn span_of(&self, index: u8, part: DataPart, cpu: &Cpu) -> Span {
         let whole = self.span(index, cpu);
         let length = whole.length.saturating_sub(part.offset.into());
         Span::new(
@@ -86,8 +89,8 @@ impl Decoded {
 pub struct Interpreter {
     pub terms: Terms,
     /// The running thread's.
-    pub registers: Registers,
-    pub memory: Memory,
+    pub registers: ShadowRegisters,
+    pub memory: ShadowMemory,
     pub decisions: Vec<Decision>,
     pub approximations: Approximations,
     /// For each source, up to where an integer instruction has loaded it.
@@ -102,14 +105,14 @@ pub struct InstructionContext<'a> {
     pub target: &'a dyn Target,
 }
 
-struct Step<'a> {
+struct InstructionStep<'a> {
     context: InstructionContext<'a>,
     instruction: &'a Instruction,
 }
 
 impl Interpreter {
     /// Makes the term's value a condition of the path.
-    pub fn decide(&mut self, term: Term, kind: Kind) {
+    pub fn decide(&mut self, term: Term, kind: DecisionKind) {
         if self.terms.fixed(term).is_some() {
             return;
         }
@@ -117,16 +120,16 @@ impl Interpreter {
             self.approximations.note("the result of a function that prints");
         }
         self.decisions.push(Decision { term, kind, position: self.now });
-        if kind != Kind::Goal {
+        if kind != DecisionKind::Goal {
             self.terms.learn(term);
         }
     }
 
     #[inline]
-    fn has_input(&self, decoded: &Decoded, part: Part, cpu: &Cpu) -> bool {
+    fn has_input(&self, decoded: &Decoded, part: DataPart, cpu: &Cpu) -> bool {
         match part.holder {
-            Holder::Register(slot) => self.registers.has_input(slot, part.offset, part.length),
-            Holder::Memory(index) => self.memory.has_input(decoded.span_of(index, part, cpu)),
+            DataHolder::Register(slot) => self.registers.has_input(slot, part.offset, part.length),
+            DataHolder::Memory(index) => self.memory.has_input(decoded.span_of(index, part, cpu)),
         }
     }
 
@@ -140,15 +143,15 @@ impl Interpreter {
     pub fn pass_over(&mut self, decoded: &Decoded, cpu: &Cpu) {
         for to in decoded.flow.transfers.iter().map(|it| it.to) {
             match to.holder {
-                Holder::Register(slot) => self.registers.clear(slot, to.offset, to.length),
-                Holder::Memory(index) => self.memory.clear(decoded.span_of(index, to, cpu)),
+                DataHolder::Register(slot) => self.registers.clear(slot, to.offset, to.length),
+                DataHolder::Memory(index) => self.memory.clear(decoded.span_of(index, to, cpu)),
             }
         }
     }
 
     /// For an instruction that [`Self::is_touched`].
     pub fn interpret(&mut self, decoded: &Decoded, cpu: &Cpu, target: &dyn Target) {
-        let mut step = Step {
+        let mut step = InstructionStep {
             context: InstructionContext { it: self, cpu, target },
             instruction: &decoded.instruction,
         };
@@ -159,13 +162,13 @@ impl Interpreter {
 }
 
 impl InstructionContext<'_> {
-    fn bytes_of(&mut self, decoded: &Decoded, part: Part) -> Vec<Byte> {
+    fn bytes_of(&mut self, decoded: &Decoded, part: DataPart) -> Vec<Byte> {
         match part.holder {
-            Holder::Register(slot) => {
+            DataHolder::Register(slot) => {
                 let indexes = part.offset..part.offset + part.length.min(64);
                 indexes.map(|index| self.it.registers.get(slot, index)).collect()
             }
-            Holder::Memory(index) => {
+            DataHolder::Memory(index) => {
                 let span = decoded.span_of(index, part, self.cpu);
                 let length = if self.it.memory.has_input(span) { span.length } else { 0 };
                 (0..length).map(|offset| self.it.memory.get(span.start + offset)).collect()
@@ -179,7 +182,7 @@ impl InstructionContext<'_> {
             decoded.flow.accesses.iter().flat_map(|it| &it.registers).filter_map(|it| it.slot())
         {
             if slot.is_general() {
-                self.pin_register(slot, Kind::Pin);
+                self.pin_register(slot, DecisionKind::Pin);
             } else {
                 self.it.approximations.note("a vector of addresses");
             }
@@ -187,7 +190,7 @@ impl InstructionContext<'_> {
         let (mut copies, mut is_lost) = (Vec::new(), false);
         for transfer in &decoded.flow.transfers {
             match (transfer.rule, &transfer.from[..]) {
-                (Rule::Copy | Rule::Upkeep, [from]) => {
+                (TransferRule::Copy | TransferRule::Upkeep, [from]) => {
                     copies.push((transfer.to, self.bytes_of(decoded, *from)))
                 }
                 (_, sources) => is_lost |= sources.iter().any(|it| self.is_live(decoded, *it)),
@@ -202,12 +205,12 @@ impl InstructionContext<'_> {
         for (to, bytes) in copies {
             let repeated = (0..).zip(bytes.into_iter().cycle());
             match to.holder {
-                Holder::Register(slot) => {
+                DataHolder::Register(slot) => {
                     repeated.take(to.length as usize).for_each(|(index, it)| {
                         self.it.registers.set(slot, to.offset + index as u32, it)
                     });
                 }
-                Holder::Memory(index) => {
+                DataHolder::Memory(index) => {
                     let span = decoded.span_of(index, to, self.cpu);
                     repeated
                         .take(span.length as usize)
@@ -218,8 +221,8 @@ impl InstructionContext<'_> {
     }
 
     /// Whether it holds input that the path has not yet settled.
-    fn is_live(&mut self, decoded: &Decoded, part: Part) -> bool {
-        if part.slot() == Some(Slot::FLAGS) {
+    fn is_live(&mut self, decoded: &Decoded, part: DataPart) -> bool {
+        if part.slot() == Some(RegisterSlot::FLAGS) {
             return self.it.has_input(decoded, part, self.cpu);
         }
         let terms = Vec::from_iter(self.bytes_of(decoded, part).into_iter().filter_map(Byte::get));

@@ -1,13 +1,13 @@
 //! Reads and writes registers and memory as terms.
 
 use iced_x86::{EncodingKind, OpKind, Register};
-use ttd_analysis::dataflow::instructions::{Part, Slot};
+use ttd_analysis::dataflow::instructions::{DataPart, RegisterSlot};
 use ttd_trace_format::Address;
 
 use super::shadow::{Byte, REGISTER_BYTES};
-use super::{InstructionContext, Interpreter, Step};
-use crate::path::Kind;
-use crate::term::{Op, Shape, Term, Terms, Variable};
+use super::{InstructionContext, InstructionStep, Interpreter};
+use crate::path::DecisionKind;
+use crate::term::{InputVariable, Term, TermOperator, TermShape, Terms};
 
 /// A load with more possible addresses than this is pinned to the one that it had.
 const LARGEST_TABLE: u128 = 512;
@@ -30,7 +30,7 @@ impl Interpreter {
             .for_each(|(offset, byte)| self.memory.set(address + offset, byte));
     }
 
-    pub fn set_register(&mut self, slot: Slot, offset: u32, term: Term) {
+    pub fn set_register(&mut self, slot: RegisterSlot, offset: u32, term: Term) {
         (offset..)
             .zip(self.split(term))
             .for_each(|(index, byte)| self.registers.set(slot, index, byte));
@@ -55,7 +55,9 @@ impl Interpreter {
             }
             let piece = piece.filter(|it| self.terms.value(*it) == value);
             let piece = piece.unwrap_or_else(|| self.terms.constant(value, bits));
-            whole = Some(whole.map_or(piece, |low| self.terms.binary(Op::Concat, piece, low)));
+            whole = Some(
+                whole.map_or(piece, |low| self.terms.binary(TermOperator::Concat, piece, low)),
+            );
             at += run.len();
         }
         whole.unwrap_or_else(|| self.terms.constant(0, 8))
@@ -63,12 +65,12 @@ impl Interpreter {
 
     fn note_use(&mut self, byte: Byte) {
         let Some((mut term, _)) = byte.get() else { return };
-        if let Shape::Choice(test, input, _) = self.terms.shape(term)
+        if let TermShape::Choice(test, input, _) = self.terms.shape(term)
             && self.terms.value(test) == 1
         {
             term = input;
         }
-        if let Shape::Variable(Variable::Byte { source, index }) = self.terms.shape(term)
+        if let TermShape::Variable(InputVariable::Byte { source, index }) = self.terms.shape(term)
             && let Some(used) = self.used.get_mut(usize::from(source))
         {
             *used = (*used).max(index as usize + 1);
@@ -78,7 +80,7 @@ impl Interpreter {
 
 impl InstructionContext<'_> {
     /// Up to 16 bytes of a general or a vector register.
-    pub fn part(&mut self, slot: Slot, offset: u32, length: u32) -> Term {
+    pub fn part(&mut self, slot: RegisterSlot, offset: u32, length: u32) -> Term {
         let mut actual = [0; 64];
         match slot.is_general() {
             true => {
@@ -92,7 +94,7 @@ impl InstructionContext<'_> {
         self.it.join(&bytes, &actual[offset as usize..])
     }
 
-    pub fn pin_register(&mut self, slot: Slot, kind: Kind) {
+    pub fn pin_register(&mut self, slot: RegisterSlot, kind: DecisionKind) {
         let term = self.part(slot, 0, 8);
         self.it.decide(term, kind);
         self.it.registers.clear(slot, 0, 8);
@@ -108,7 +110,7 @@ impl InstructionContext<'_> {
     }
 
     pub fn pinned(&mut self, address: Term) -> Address {
-        self.it.decide(address, Kind::Pin);
+        self.it.decide(address, DecisionKind::Pin);
         Address(self.it.terms.value(address) as u64)
     }
 
@@ -122,7 +124,7 @@ impl InstructionContext<'_> {
             if let Some(entries) =
                 addresses.map(|it| self.load_at(it, size)).collect::<Option<Vec<_>>>()
             {
-                let offset = self.it.terms.with(Op::Sub, address, first);
+                let offset = self.it.terms.with(TermOperator::Sub, address, first);
                 let bits = 128 - (range.below + range.above).leading_zeros() as u8;
                 let offset = self.it.terms.extract(offset, 0, bits);
                 return Some(self.it.terms.table(offset, range.step, &entries));
@@ -133,24 +135,24 @@ impl InstructionContext<'_> {
     }
 }
 
-impl Step<'_> {
+impl InstructionStep<'_> {
     pub(super) fn terms(&mut self) -> &mut Terms {
         &mut self.context.it.terms
     }
 
-    pub(super) fn op(&mut self, op: Op, a: Term, b: Term) -> Term {
+    pub(super) fn op(&mut self, op: TermOperator, a: Term, b: Term) -> Term {
         self.terms().binary(op, a, b)
     }
 
     pub(super) fn register(&mut self, register: Register) -> Option<Term> {
-        let part = Part::of(register).filter(|_| register.is_gpr())?;
+        let part = DataPart::of(register).filter(|_| register.is_gpr())?;
         Some(self.context.part(part.slot()?, part.offset, part.length))
     }
 
     pub(super) fn set(&mut self, register: Register, term: Term) -> Option<()> {
-        let part = Part::of(register).filter(|_| register.is_gpr())?;
+        let part = DataPart::of(register).filter(|_| register.is_gpr())?;
         match part.slot()? {
-            Slot::RSP => self.context.it.decide(term, Kind::Pin),
+            RegisterSlot::RSP => self.context.it.decide(term, DecisionKind::Pin),
             slot => {
                 self.context.it.registers.clear(slot, 4, if part.length == 4 { 4 } else { 0 });
                 self.context.it.set_register(slot, part.offset, term);
@@ -169,8 +171,8 @@ impl Step<'_> {
             if register != Register::None && !register.is_ip() {
                 let term =
                     self.register(register).filter(|it| self.context.it.terms.bits(*it) == bits)?;
-                let term = self.terms().with(Op::Mul, term, scale.into());
-                sum = self.op(Op::Add, sum, term);
+                let term = self.terms().with(TermOperator::Mul, term, scale.into());
+                sum = self.op(TermOperator::Add, sum, term);
             }
         }
         Some(self.terms().resize(sum, 64, false))
@@ -181,7 +183,7 @@ impl Step<'_> {
             self.effective_address()?,
             self.context.cpu.value_of(self.instruction.memory_segment())?,
         );
-        Some(self.terms().with(Op::Add, offset, base.into()))
+        Some(self.terms().with(TermOperator::Add, offset, base.into()))
     }
 
     /// The width of an operand.
@@ -240,13 +242,13 @@ impl Step<'_> {
             return offsets.map(|it| self.context.load_at(start + it, size as usize)).collect();
         }
         let register = self.instruction.op_register(operand);
-        let part = Part::of(register).filter(|_| register.is_xmm() || register.is_ymm())?;
+        let part = DataPart::of(register).filter(|_| register.is_xmm() || register.is_ymm())?;
         let (slot, offsets) = (part.slot()?, (0..part.length).step_by(size as usize));
         Some(offsets.map(|offset| self.context.part(slot, offset, size)).collect())
     }
 
     pub(super) fn set_lanes(&mut self, lanes: &[Term]) -> Option<()> {
-        let slot = Part::of(self.instruction.op0_register())?.slot()?;
+        let slot = DataPart::of(self.instruction.op0_register())?.slot()?;
         if self.instruction.encoding() != EncodingKind::Legacy {
             self.context.it.registers.clear(slot, 0, REGISTER_BYTES as u32);
         }

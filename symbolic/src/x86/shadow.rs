@@ -1,7 +1,7 @@
 //! Which bytes of the registers and of memory depend on the input, and how.
 
 use rustc_hash::FxHashMap;
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
 use super::flags::Flag;
@@ -26,17 +26,17 @@ impl Byte {
 }
 
 #[derive(Clone)]
-pub struct Registers {
-    bytes: Box<[[Byte; REGISTER_BYTES]; Slot::COUNT]>,
+pub struct ShadowRegisters {
+    bytes: Box<[[Byte; REGISTER_BYTES]; RegisterSlot::COUNT]>,
     /// A bit for each byte that is not plain, or for each such flag.
-    marks: [u32; Slot::COUNT],
+    marks: [u32; RegisterSlot::COUNT],
     flags: [Option<Flag>; 6],
 }
 
-impl Default for Registers {
+impl Default for ShadowRegisters {
     fn default() -> Self {
-        let bytes = Box::new([[Byte::PLAIN; REGISTER_BYTES]; Slot::COUNT]);
-        Self { bytes, marks: [0; Slot::COUNT], flags: [None; 6] }
+        let bytes = Box::new([[Byte::PLAIN; REGISTER_BYTES]; RegisterSlot::COUNT]);
+        Self { bytes, marks: [0; RegisterSlot::COUNT], flags: [None; 6] }
     }
 }
 
@@ -44,22 +44,22 @@ fn bits(offset: u32, length: u32) -> u32 {
     (!u32::MAX.unbounded_shl(length)).unbounded_shl(offset)
 }
 
-impl Registers {
+impl ShadowRegisters {
     pub fn is_plain(&self) -> bool {
         self.marks.iter().all(|it| *it == 0)
     }
 
     #[inline]
-    pub fn has_input(&self, slot: Slot, offset: u32, length: u32) -> bool {
+    pub fn has_input(&self, slot: RegisterSlot, offset: u32, length: u32) -> bool {
         self.marks[usize::from(slot.0)] & bits(offset, length) != 0
     }
 
-    pub fn get(&self, slot: Slot, index: u32) -> Byte {
-        let is_data = self.has_input(slot, index, 1) && slot != Slot::FLAGS;
+    pub fn get(&self, slot: RegisterSlot, index: u32) -> Byte {
+        let is_data = self.has_input(slot, index, 1) && slot != RegisterSlot::FLAGS;
         if is_data { self.bytes[usize::from(slot.0)][index as usize] } else { Byte::PLAIN }
     }
 
-    pub fn set(&mut self, slot: Slot, index: u32, byte: Byte) {
+    pub fn set(&mut self, slot: RegisterSlot, index: u32, byte: Byte) {
         self.clear(slot, index, 1);
         if let Some(place) =
             self.bytes[usize::from(slot.0)].get_mut(index as usize).filter(|_| byte != Byte::PLAIN)
@@ -70,17 +70,17 @@ impl Registers {
     }
 
     #[inline]
-    pub fn clear(&mut self, slot: Slot, offset: u32, length: u32) {
+    pub fn clear(&mut self, slot: RegisterSlot, offset: u32, length: u32) {
         self.marks[usize::from(slot.0)] &= !bits(offset, length);
     }
 
     pub fn flag(&self, index: usize) -> Option<Flag> {
-        self.flags[index].filter(|_| self.has_input(Slot::FLAGS, index as u32, 1))
+        self.flags[index].filter(|_| self.has_input(RegisterSlot::FLAGS, index as u32, 1))
     }
 
     pub fn set_flag(&mut self, index: usize, flag: Option<Flag>) {
-        self.clear(Slot::FLAGS, index as u32, 1);
-        self.marks[usize::from(Slot::FLAGS.0)] |= u32::from(flag.is_some()) << index;
+        self.clear(RegisterSlot::FLAGS, index as u32, 1);
+        self.marks[usize::from(RegisterSlot::FLAGS.0)] |= u32::from(flag.is_some()) << index;
         self.flags[index] = flag;
     }
 
@@ -88,17 +88,17 @@ impl Registers {
     pub fn keep_callee_saved(&mut self) {
         let slots = (0..).zip(&mut self.marks);
         slots
-            .filter(|(slot, _)| Slot::CALLEE_SAVED & Slot(*slot).bit() == 0)
+            .filter(|(slot, _)| RegisterSlot::CALLEE_SAVED & RegisterSlot(*slot).bit() == 0)
             .for_each(|(_, it)| *it = 0);
     }
 }
 
-type Page = [Byte; PAGE_SIZE as usize];
+type ShadowPage = [Byte; PAGE_SIZE as usize];
 
 #[derive(Default)]
-pub struct Memory(FxHashMap<u64, Box<Page>>);
+pub struct ShadowMemory(FxHashMap<u64, Box<ShadowPage>>);
 
-impl Memory {
+impl ShadowMemory {
     pub fn get(&self, address: Address) -> Byte {
         self.0
             .get(&(address.0 / PAGE_SIZE))

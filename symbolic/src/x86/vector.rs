@@ -1,21 +1,21 @@
 //! The integer vector instructions with which libraries search and compare text.
 
 use iced_x86::{EncodingKind, Mnemonic, Register};
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 
-use super::Step;
+use super::InstructionStep;
 use super::flags::{CARRY, Flag, OVERFLOW, SIGN, ZERO};
-use crate::term::{Op, Term, Terms};
+use crate::term::{Term, TermOperator, Terms};
 
 #[derive(Clone, Copy)]
 enum Lanewise {
-    Plain(Op),
+    Plain(TermOperator),
     AndNot,
     /// All ones where it holds.
     Equal,
     Greater,
     /// By this order, and whether the greater is wanted.
-    Extreme(Op, bool),
+    Extreme(TermOperator, bool),
 }
 
 /// What an instruction does to each lane, and the size of a lane. Those that only AVX-512 has are
@@ -24,20 +24,20 @@ fn lanewise(mnemonic: Mnemonic) -> Option<(Lanewise, u32)> {
     use Lanewise::*;
     use Mnemonic::*;
     Some(match mnemonic {
-        Pand | Vpand | Andps | Vandps | Andpd | Vandpd => (Plain(Op::And), 1),
-        Por | Vpor | Orps | Vorps | Orpd | Vorpd => (Plain(Op::Or), 1),
-        Pxor | Vpxor | Xorps | Vxorps | Xorpd | Vxorpd => (Plain(Op::Xor), 1),
+        Pand | Vpand | Andps | Vandps | Andpd | Vandpd => (Plain(TermOperator::And), 1),
+        Por | Vpor | Orps | Vorps | Orpd | Vorpd => (Plain(TermOperator::Or), 1),
+        Pxor | Vpxor | Xorps | Vxorps | Xorpd | Vxorpd => (Plain(TermOperator::Xor), 1),
         Pandn | Vpandn | Andnps | Vandnps | Andnpd | Vandnpd => (AndNot, 1),
-        Paddb | Vpaddb => (Plain(Op::Add), 1),
-        Paddw | Vpaddw => (Plain(Op::Add), 2),
-        Paddd | Vpaddd => (Plain(Op::Add), 4),
-        Paddq | Vpaddq => (Plain(Op::Add), 8),
-        Psubb | Vpsubb => (Plain(Op::Sub), 1),
-        Psubw | Vpsubw => (Plain(Op::Sub), 2),
-        Psubd | Vpsubd => (Plain(Op::Sub), 4),
-        Psubq | Vpsubq => (Plain(Op::Sub), 8),
-        Pmullw | Vpmullw => (Plain(Op::Mul), 2),
-        Pmulld | Vpmulld => (Plain(Op::Mul), 4),
+        Paddb | Vpaddb => (Plain(TermOperator::Add), 1),
+        Paddw | Vpaddw => (Plain(TermOperator::Add), 2),
+        Paddd | Vpaddd => (Plain(TermOperator::Add), 4),
+        Paddq | Vpaddq => (Plain(TermOperator::Add), 8),
+        Psubb | Vpsubb => (Plain(TermOperator::Sub), 1),
+        Psubw | Vpsubw => (Plain(TermOperator::Sub), 2),
+        Psubd | Vpsubd => (Plain(TermOperator::Sub), 4),
+        Psubq | Vpsubq => (Plain(TermOperator::Sub), 8),
+        Pmullw | Vpmullw => (Plain(TermOperator::Mul), 2),
+        Pmulld | Vpmulld => (Plain(TermOperator::Mul), 4),
         Pcmpeqb | Vpcmpeqb => (Equal, 1),
         Pcmpeqw | Vpcmpeqw => (Equal, 2),
         Pcmpeqd | Vpcmpeqd => (Equal, 4),
@@ -46,18 +46,18 @@ fn lanewise(mnemonic: Mnemonic) -> Option<(Lanewise, u32)> {
         Pcmpgtw | Vpcmpgtw => (Greater, 2),
         Pcmpgtd | Vpcmpgtd => (Greater, 4),
         Pcmpgtq | Vpcmpgtq => (Greater, 8),
-        Pminub | Vpminub => (Extreme(Op::Less, false), 1),
-        Pminuw | Vpminuw => (Extreme(Op::Less, false), 2),
-        Pminud | Vpminud => (Extreme(Op::Less, false), 4),
-        Pmaxub | Vpmaxub => (Extreme(Op::Less, true), 1),
-        Pmaxuw | Vpmaxuw => (Extreme(Op::Less, true), 2),
-        Pmaxud | Vpmaxud => (Extreme(Op::Less, true), 4),
-        Pminsb | Vpminsb => (Extreme(Op::SignedLess, false), 1),
-        Pminsw | Vpminsw => (Extreme(Op::SignedLess, false), 2),
-        Pminsd | Vpminsd => (Extreme(Op::SignedLess, false), 4),
-        Pmaxsb | Vpmaxsb => (Extreme(Op::SignedLess, true), 1),
-        Pmaxsw | Vpmaxsw => (Extreme(Op::SignedLess, true), 2),
-        Pmaxsd | Vpmaxsd => (Extreme(Op::SignedLess, true), 4),
+        Pminub | Vpminub => (Extreme(TermOperator::Less, false), 1),
+        Pminuw | Vpminuw => (Extreme(TermOperator::Less, false), 2),
+        Pminud | Vpminud => (Extreme(TermOperator::Less, false), 4),
+        Pmaxub | Vpmaxub => (Extreme(TermOperator::Less, true), 1),
+        Pmaxuw | Vpmaxuw => (Extreme(TermOperator::Less, true), 2),
+        Pmaxud | Vpmaxud => (Extreme(TermOperator::Less, true), 4),
+        Pminsb | Vpminsb => (Extreme(TermOperator::SignedLess, false), 1),
+        Pminsw | Vpminsw => (Extreme(TermOperator::SignedLess, false), 2),
+        Pminsd | Vpminsd => (Extreme(TermOperator::SignedLess, false), 4),
+        Pmaxsb | Vpmaxsb => (Extreme(TermOperator::SignedLess, true), 1),
+        Pmaxsw | Vpmaxsw => (Extreme(TermOperator::SignedLess, true), 2),
+        Pmaxsd | Vpmaxsd => (Extreme(TermOperator::SignedLess, true), 4),
         _ => return None,
     })
 }
@@ -68,7 +68,7 @@ impl Terms {
             Lanewise::Plain(op) => return self.binary(op, a, b),
             Lanewise::AndNot => {
                 let inverse = self.not(a);
-                return self.binary(Op::And, inverse, b);
+                return self.binary(TermOperator::And, inverse, b);
             }
             Lanewise::Extreme(order, wants_greater) => {
                 let is_less = self.binary(order, a, b);
@@ -78,15 +78,15 @@ impl Terms {
                     self.choice(is_less, a, b)
                 };
             }
-            Lanewise::Equal => self.binary(Op::Equal, a, b),
-            Lanewise::Greater => self.binary(Op::SignedLess, b, a),
+            Lanewise::Equal => self.binary(TermOperator::Equal, a, b),
+            Lanewise::Greater => self.binary(TermOperator::SignedLess, b, a),
         };
         self.resize(test, self.bits(a), true)
     }
 
     /// `op` is `And` or `Or`.
-    fn fold(&mut self, op: Op, tests: impl IntoIterator<Item = Term>) -> Term {
-        let neutral = self.constant((op == Op::And).into(), 1);
+    fn fold(&mut self, op: TermOperator, tests: impl IntoIterator<Item = Term>) -> Term {
+        let neutral = self.constant((op == TermOperator::And).into(), 1);
         tests.into_iter().fold(neutral, |all, test| self.binary(op, all, test))
     }
 
@@ -94,21 +94,22 @@ impl Terms {
     fn validity(&mut self, bytes: &[Term]) -> Vec<Term> {
         let mut goes_on = self.constant(1, 1);
         let valid = bytes.iter().map(|&byte| {
-            let ends = self.with(Op::Equal, byte, 0);
+            let ends = self.with(TermOperator::Equal, byte, 0);
             let stays = self.not(ends);
-            goes_on = self.binary(Op::And, goes_on, stays);
+            goes_on = self.binary(TermOperator::And, goes_on, stays);
             goes_on
         });
         valid.collect()
     }
 }
 
-impl Step<'_> {
+impl InstructionStep<'_> {
     pub(super) fn vector(&mut self) -> Option<()> {
         let instruction = self.instruction;
         if instruction.mnemonic() == Mnemonic::Vzeroupper {
-            (0..16)
-                .for_each(|number| self.context.it.registers.clear(Slot::vector(number), 16, 16));
+            (0..16).for_each(|number| {
+                self.context.it.registers.clear(RegisterSlot::vector(number), 16, 16)
+            });
             return Some(());
         }
         (instruction.encoding() != EncodingKind::EVEX).then_some(())?;
@@ -146,7 +147,8 @@ impl Step<'_> {
         let (lanes, bits) = (self.lanes(1, size.into())?, self.width(0));
         let terms = self.terms();
         let signs = Vec::from_iter(lanes.into_iter().map(|it| terms.bit(it, 8 * size - 1)));
-        let joined = signs.into_iter().reduce(|low, high| terms.binary(Op::Concat, high, low))?;
+        let joined =
+            signs.into_iter().reduce(|low, high| terms.binary(TermOperator::Concat, high, low))?;
         let result = terms.resize(joined, bits, false);
         self.write(0, result)
     }
@@ -154,11 +156,12 @@ impl Step<'_> {
     fn test(&mut self) -> Option<()> {
         let (first, second) = (self.lanes(0, 1)?, self.lanes(1, 1)?);
         let terms = self.terms();
-        let [zero, carry] = [Lanewise::Plain(Op::And), Lanewise::AndNot].map(|how| {
+        let [zero, carry] = [Lanewise::Plain(TermOperator::And), Lanewise::AndNot].map(|how| {
             let lanes =
                 Vec::from_iter(first.iter().zip(&second).map(|(a, b)| terms.lane(how, *a, *b)));
-            let empty = Vec::from_iter(lanes.into_iter().map(|it| terms.with(Op::Equal, it, 0)));
-            terms.fold(Op::And, empty)
+            let empty =
+                Vec::from_iter(lanes.into_iter().map(|it| terms.with(TermOperator::Equal, it, 0)));
+            terms.fold(TermOperator::And, empty)
         });
         self.set_flags(Flag::Given(zero));
         self.give_flag(CARRY, carry);
@@ -178,20 +181,21 @@ impl Step<'_> {
         for index in 0..16 {
             let others = if is_each { index..index + 1 } else { 0..16 };
             let matches = Vec::from_iter(others.map(|other| {
-                let is_same = terms.binary(Op::Equal, set[other], text[index]);
-                terms.fold(Op::And, [is_same, in_set[other], in_text[index]])
+                let is_same = terms.binary(TermOperator::Equal, set[other], text[index]);
+                terms.fold(TermOperator::And, [is_same, in_set[other], in_text[index]])
             }));
-            let either = terms.binary(Op::Or, in_set[index], in_text[index]);
+            let either = terms.binary(TermOperator::Or, in_set[index], in_text[index]);
             let both_ended = is_each.then(|| terms.not(either));
-            let found = terms.fold(Op::Or, matches.into_iter().chain(both_ended));
+            let found = terms.fold(TermOperator::Or, matches.into_iter().chain(both_ended));
             let result = match polarity {
                 1 => terms.not(found),
-                3 => terms.binary(Op::Xor, found, in_text[index]),
+                3 => terms.binary(TermOperator::Xor, found, in_text[index]),
                 _ => found,
             };
             results.push((result, index as u8));
         }
-        let (any, first) = (terms.fold(Op::Or, results.iter().map(|it| it.0)), results[0].0);
+        let (any, first) =
+            (terms.fold(TermOperator::Or, results.iter().map(|it| it.0)), results[0].0);
         if wants_last {
             results.reverse();
         }

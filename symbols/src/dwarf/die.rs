@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, DwAt, Section, UnitOffset, constants as dw};
 
-use super::{DebugInfo, Language, Slice, UnitIndex};
+use super::{DwarfBytes, DwarfInfo, Language, UnitIndex};
 use crate::demangle;
 
 const LONGEST_ORIGIN_CHAIN: usize = 8;
@@ -21,17 +21,17 @@ pub struct DieId {
     pub offset: u32,
 }
 
-pub type Attribute<'a> = AttributeValue<Slice<'a>>;
+pub type Attribute<'a> = AttributeValue<DwarfBytes<'a>>;
 
 pub struct UnitReader<'a> {
-    pub info: &'a DebugInfo,
+    pub info: &'a DwarfInfo,
     pub index: UnitIndex,
-    pub dwarf: gimli::Dwarf<Slice<'a>>,
-    pub unit: gimli::Unit<Slice<'a>>,
+    pub dwarf: gimli::Dwarf<DwarfBytes<'a>>,
+    pub unit: gimli::Unit<DwarfBytes<'a>>,
 }
 
 impl<'a> UnitReader<'a> {
-    pub fn new(info: &'a DebugInfo, index: UnitIndex) -> Option<Rc<UnitReader<'a>>> {
+    pub fn new(info: &'a DwarfInfo, index: UnitIndex) -> Option<Rc<UnitReader<'a>>> {
         let known = info.units.get(index.0 as usize)?;
         let dwarf = info.dwarf();
         let header = if known.in_types_section {
@@ -96,7 +96,7 @@ impl<'a> UnitReader<'a> {
     /// The live code that an entry covers, in the order given: the entry point's range is first.
     pub fn code_ranges(
         &self,
-        entry: &gimli::DebuggingInformationEntry<Slice<'a>>,
+        entry: &gimli::DebuggingInformationEntry<DwarfBytes<'a>>,
     ) -> impl Iterator<Item = Range<u64>> {
         let ranges = self.dwarf.die_ranges(&self.unit, entry).into_iter().flatten();
         let ranges = ranges.map_while(Result::ok).map(|range| range.begin..range.end);
@@ -110,9 +110,9 @@ impl<'a> UnitReader<'a> {
 
 /// gimli cannot seek in `.debug_types`, but a type unit parses just as well cut out of it.
 fn type_unit_header<'a>(
-    dwarf: &gimli::Dwarf<Slice<'a>>,
+    dwarf: &gimli::Dwarf<DwarfBytes<'a>>,
     extent: Range<usize>,
-) -> Option<gimli::UnitHeader<Slice<'a>>> {
+) -> Option<gimli::UnitHeader<DwarfBytes<'a>>> {
     let bytes = dwarf.debug_types.reader().slice().get(extent)?;
     gimli::DebugTypes::new(bytes, gimli::LittleEndian).units().next().ok()?
 }
@@ -120,7 +120,7 @@ fn type_unit_header<'a>(
 #[derive(Clone)]
 pub struct Die<'a> {
     pub unit: Rc<UnitReader<'a>>,
-    pub entry: gimli::DebuggingInformationEntry<Slice<'a>>,
+    pub entry: gimli::DebuggingInformationEntry<DwarfBytes<'a>>,
 }
 
 impl<'a> Die<'a> {

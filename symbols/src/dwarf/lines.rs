@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, ColumnType, constants as dw};
 
-use super::Slice;
+use super::DwarfBytes;
 use super::die::UnitReader;
 use crate::{own_code, source_path};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Row {
+pub struct LineProgramRow {
     pub start: u64,
     pub length: u32,
     pub file: u32,
@@ -25,7 +25,7 @@ pub struct Row {
     pub ends_prologue: bool,
 }
 
-impl Row {
+impl LineProgramRow {
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.length.into())
     }
@@ -33,12 +33,14 @@ impl Row {
 
 #[derive(Default)]
 pub struct UnitLines {
-    pub rows: Vec<Row>,
+    pub rows: Vec<LineProgramRow>,
     /// Those of functions that the linker folded into one of the others. Not sorted.
-    pub folded_rows: Vec<Row>,
+    pub folded_rows: Vec<LineProgramRow>,
 }
 
-fn line_program<'a>(unit: &Rc<UnitReader<'a>>) -> Option<gimli::IncompleteLineProgram<Slice<'a>>> {
+fn line_program<'a>(
+    unit: &Rc<UnitReader<'a>>,
+) -> Option<gimli::IncompleteLineProgram<DwarfBytes<'a>>> {
     let AttributeValue::DebugLineRef(offset) = unit.root()?.attribute(dw::DW_AT_stmt_list)? else {
         return None;
     };
@@ -76,7 +78,7 @@ pub fn read_files(unit: &Rc<UnitReader<'_>>) -> Option<Vec<Arc<str>>> {
 impl UnitLines {
     pub fn read(unit: &Rc<UnitReader<'_>>) -> Option<UnitLines> {
         let mut program = line_program(unit)?.rows();
-        let mut rows: Vec<Row> = Vec::new();
+        let mut rows: Vec<LineProgramRow> = Vec::new();
         let mut sequence_start = 0;
         let mut sequences = Vec::new();
         while let Ok(Some((_, row))) = program.next_row() {
@@ -95,7 +97,7 @@ impl UnitLines {
                 sequence_start = rows.len();
                 continue;
             }
-            rows.push(Row {
+            rows.push(LineProgramRow {
                 start: row.address(),
                 length: 0,
                 file: row.file_index().try_into().unwrap_or(u32::MAX),
@@ -109,7 +111,7 @@ impl UnitLines {
             });
         }
         sequences.sort_by_key(|sequence| rows[sequence.start].start);
-        let mut sorted: Vec<Row> = Vec::with_capacity(rows.len());
+        let mut sorted: Vec<LineProgramRow> = Vec::with_capacity(rows.len());
         let mut folded_rows = Vec::new();
         for sequence in sequences {
             // Functions that the linker folded into one leave several sequences for the same code.
@@ -124,7 +126,7 @@ impl UnitLines {
 
     /// The row that describes an address. As in gdb, of several rows that start together, the
     /// last that begins a statement is preferred.
-    pub fn row_at(&self, address: u64) -> Option<&Row> {
+    pub fn row_at(&self, address: u64) -> Option<&LineProgramRow> {
         let before = &self.rows[..self.rows.partition_point(|row| row.start <= address)];
         let last = before.last().filter(|last| address < last.end())?;
         let mut together = before.iter().rev().take_while(|row| row.start == last.start);
@@ -149,7 +151,7 @@ impl UnitLines {
     }
 
     /// The rows that start at an address or later.
-    pub fn rows_from(&self, address: u64) -> &[Row] {
+    pub fn rows_from(&self, address: u64) -> &[LineProgramRow] {
         &self.rows[self.rows.partition_point(|row| row.start < address)..]
     }
 }

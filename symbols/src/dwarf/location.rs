@@ -8,44 +8,46 @@ use std::rc::Rc;
 use gimli::{Operation, UnitOffset, constants as dw};
 use rustc_hash::FxHashMap;
 
-use super::Slice;
+use super::DwarfBytes;
 use super::die::{DieId, UnitReader};
-use crate::machine::{Binary, Code, Comparison, Numeric, Op, Unary};
-use crate::storage::{Piece, Source, Storage};
-use crate::{Fault, LoadBias, Register};
+use crate::machine::{
+    BinaryOperator, BytecodeOperation, ComparisonOperator, Numeric, Operations, Unary,
+};
+use crate::storage::{PieceSource, Storage, StoragePiece};
+use crate::{LoadBias, NoValue, TargetRegister};
 
 const LONGEST_EXPRESSION: usize = 4096;
 
 /// What an expression may refer to. By default none of it is available.
-pub trait Surroundings {
+pub trait LocationInputs {
     fn bias(&self) -> LoadBias {
         LoadBias(0)
     }
-    fn frame_base(&self) -> Result<Code, Fault> {
-        Err(Fault::Damaged)
+    fn frame_base(&self) -> Result<Operations, NoValue> {
+        Err(NoValue::Damaged)
     }
-    fn cfa(&self) -> Result<Code, Fault> {
-        Err(Fault::Damaged)
+    fn cfa(&self) -> Result<Operations, NoValue> {
+        Err(NoValue::Damaged)
     }
-    fn thread_local(&self) -> Result<Op, Fault> {
-        Err(Fault::NoThreadStorage)
+    fn thread_local(&self) -> Result<BytecodeOperation, NoValue> {
+        Err(NoValue::NoThreadStorage)
     }
-    fn register_on_entry(&self, register: Register) -> Op {
-        Op::RegisterOnEntry(register)
+    fn register_on_entry(&self, register: TargetRegister) -> BytecodeOperation {
+        BytecodeOperation::RegisterOnEntry(register)
     }
     fn variable(&self, _die: DieId) -> Option<Storage> {
         None
     }
 }
 
-impl Surroundings for LoadBias {
+impl LocationInputs for LoadBias {
     fn bias(&self) -> LoadBias {
         *self
     }
 }
 
-pub struct Translator<'s, 'a> {
-    pub surroundings: &'s dyn Surroundings,
+pub struct LocationTranslator<'s, 'a> {
+    pub surroundings: &'s dyn LocationInputs,
     /// Absent for call frame information.
     pub unit: Option<&'s Rc<UnitReader<'a>>>,
 }
@@ -53,10 +55,10 @@ pub struct Translator<'s, 'a> {
 /// The piece being translated. `None` on the stack is DWARF's generic type.
 #[derive(Default)]
 struct Partial {
-    code: Vec<Op>,
+    code: Vec<BytecodeOperation>,
     stack: Vec<Option<Numeric>>,
     /// Set by the operations that say what kind of location this is.
-    source: Option<Source>,
+    source: Option<PieceSource>,
     is_value: bool,
     /// By offset in the expression: the index in `code`, and for jump targets the stack there.
     starts: FxHashMap<usize, usize>,
@@ -64,16 +66,16 @@ struct Partial {
     jumps: Vec<(usize, usize)>,
 }
 
-impl<'a> Translator<'_, 'a> {
-    pub fn place(&self, expression: Slice<'a>) -> Storage {
-        self.translate(expression, 0).unwrap_or_else(|fault| Source::Missing(fault).into())
+impl<'a> LocationTranslator<'_, 'a> {
+    pub fn place(&self, expression: DwarfBytes<'a>) -> Storage {
+        self.translate(expression, 0).unwrap_or_else(|fault| PieceSource::Missing(fault).into())
     }
 
     /// Code for an expression that computes a number, from `inputs` numbers already on the stack.
-    pub fn value(&self, expression: Slice<'a>, inputs: usize) -> Code {
+    pub fn value(&self, expression: DwarfBytes<'a>, inputs: usize) -> Operations {
         match self.translate(expression, inputs) {
             Ok(place) => place.address().unwrap_or_else(|| place.load(128)),
-            Err(fault) => Code::fail(fault),
+            Err(fault) => Operations::fail(fault),
         }
     }
 
@@ -83,9 +85,9 @@ impl<'a> Translator<'_, 'a> {
         self.unit.map_or(of_frames, |unit| unit.unit.encoding())
     }
 
-    fn translate(&self, expression: Slice<'a>, inputs: usize) -> Result<Storage, Fault> {
+    fn translate(&self, expression: DwarfBytes<'a>, inputs: usize) -> Result<Storage, NoValue> {
         if expression.len() > LONGEST_EXPRESSION {
-            return Err(Fault::TooMuchWork);
+            return Err(NoValue::TooMuchWork);
         }
         let mut rest = expression;
         let mut pieces = Vec::new();
@@ -94,10 +96,10 @@ impl<'a> Translator<'_, 'a> {
         while let Some(&opcode) = rest.first() {
             partial.arrive(expression.len() - rest.len());
             let operation = Operation::parse(&mut rest, self.encoding());
-            match operation.map_err(|_| Fault::UnsupportedOperation(opcode))? {
+            match operation.map_err(|_| NoValue::UnsupportedOperation(opcode))? {
                 Operation::Piece { size_in_bits, bit_offset } => {
                     let source = std::mem::take(&mut partial).finish(failure.take());
-                    pieces.push(Piece {
+                    pieces.push(StoragePiece {
                         source,
                         offset: bit_offset.unwrap_or(0),
                         length: size_in_bits,
@@ -120,49 +122,51 @@ impl<'a> Translator<'_, 'a> {
         })
     }
 
-    fn base_type(&self, offset: UnitOffset) -> Result<Option<Numeric>, Fault> {
+    fn base_type(&self, offset: UnitOffset) -> Result<Option<Numeric>, NoValue> {
         if offset.0 == 0 {
             return Ok(None);
         }
         let die = self.unit.and_then(|unit| unit.die(offset.0 as u32));
-        die.and_then(|die| crate::types::base_numeric(&die)).map(Some).ok_or(Fault::Damaged)
+        die.and_then(|die| crate::types::base_numeric(&die)).map(Some).ok_or(NoValue::Damaged)
     }
 
-    fn indexed_address(&self, index: gimli::DebugAddrIndex) -> Result<u64, Fault> {
+    fn indexed_address(&self, index: gimli::DebugAddrIndex) -> Result<u64, NoValue> {
         let address = self.unit.and_then(|unit| unit.dwarf.address(&unit.unit, index).ok());
-        address.ok_or(Fault::Damaged)
+        address.ok_or(NoValue::Damaged)
     }
 
-    fn relocated(&self, address: u64) -> Result<Code, Fault> {
+    fn relocated(&self, address: u64) -> Result<Operations, NoValue> {
         // The linker leaves one of these for a variable that it discarded.
         if address == 0 || address >= u64::MAX - 1 {
-            return Err(Fault::OptimizedOut);
+            return Err(NoValue::OptimizedOut);
         }
-        Ok(Code::constant(address.wrapping_add(self.surroundings.bias().0)))
+        Ok(Operations::constant(address.wrapping_add(self.surroundings.bias().0)))
     }
 
     fn operation(
         &self,
-        operation: Operation<Slice<'a>>,
+        operation: Operation<DwarfBytes<'a>>,
         opcode: u8,
         next: usize,
         partial: &mut Partial,
-    ) -> Result<(), Fault> {
-        let unsupported = Fault::UnsupportedOperation(opcode);
-        let known = |register| Register::from_dwarf(register).ok_or(unsupported);
-        let read = |register| Ok::<_, Fault>(Code::from(Op::Register(known(register)?)));
+    ) -> Result<(), NoValue> {
+        let unsupported = NoValue::UnsupportedOperation(opcode);
+        let known = |register| TargetRegister::from_dwarf(register).ok_or(unsupported);
+        let read = |register| {
+            Ok::<_, NoValue>(Operations::from(BytecodeOperation::Register(known(register)?)))
+        };
         let (code, kind) = match operation {
-            Operation::UnsignedConstant { value } => (Code::constant(value), None),
-            Operation::SignedConstant { value } => (Code::constant(value as u64), None),
+            Operation::UnsignedConstant { value } => (Operations::constant(value), None),
+            Operation::SignedConstant { value } => (Operations::constant(value as u64), None),
             Operation::Address { address } => (self.relocated(address)?, None),
             Operation::AddressIndex { index } => {
                 (self.relocated(self.indexed_address(index)?)?, None)
             }
             Operation::ConstantIndex { index } => {
-                (Code::constant(self.indexed_address(index)?), None)
+                (Operations::constant(self.indexed_address(index)?), None)
             }
             Operation::TypedLiteral { base_type, value } => {
-                let bytes = Storage::from(Source::Bytes(value.slice().into()));
+                let bytes = Storage::from(PieceSource::Bytes(value.slice().into()));
                 (bytes.load(128), self.base_type(base_type)?)
             }
             Operation::RegisterOffset { register, offset, base_type } => {
@@ -174,37 +178,37 @@ impl<'a> Translator<'_, 'a> {
             Operation::CallFrameCFA => (self.surroundings.cfa()?, None),
             Operation::EntryValue { mut expression } => {
                 let (register, kind) = match Operation::parse(&mut expression, self.encoding()) {
-                    _ if !expression.is_empty() => return Err(Fault::OptimizedOut),
+                    _ if !expression.is_empty() => return Err(NoValue::OptimizedOut),
                     Ok(Operation::Register { register }) => (register, None),
                     Ok(Operation::RegisterOffset { register, offset: 0, base_type }) => {
                         (register, self.base_type(base_type)?)
                     }
-                    _ => return Err(Fault::OptimizedOut),
+                    _ => return Err(NoValue::OptimizedOut),
                 };
                 (self.surroundings.register_on_entry(known(register)?).into(), kind)
             }
             Operation::ParameterRef { .. } | Operation::VariableValue { .. } => {
-                return Err(Fault::OptimizedOut);
+                return Err(NoValue::OptimizedOut);
             }
             Operation::Deref { base_type, size, space: false } => {
                 partial.pop()?;
-                (Op::Load(size).into(), self.base_type(base_type)?)
+                (BytecodeOperation::Load(size).into(), self.base_type(base_type)?)
             }
             Operation::TLS => (self.surroundings.thread_local()?.into(), partial.pop()?),
             Operation::Convert { base_type } => {
                 let (from, to) = (partial.pop()?, self.base_type(base_type)?);
                 let or_word = |kind: Option<Numeric>| kind.unwrap_or(Numeric::WORD);
-                (Op::Convert { from: or_word(from), to: or_word(to) }.into(), to)
+                (BytecodeOperation::Convert { from: or_word(from), to: or_word(to) }.into(), to)
             }
             Operation::Reinterpret { base_type } => {
                 partial.pop()?;
-                (Code::default(), self.base_type(base_type)?)
+                (Operations::default(), self.base_type(base_type)?)
             }
             Operation::Register { register } => {
-                return partial.locate(Source::Computed(read(register)?));
+                return partial.locate(PieceSource::Computed(read(register)?));
             }
             Operation::ImplicitValue { data } => {
-                return partial.locate(Source::Bytes(data.slice().into()));
+                return partial.locate(PieceSource::Bytes(data.slice().into()));
             }
             Operation::ImplicitPointer { value, byte_offset } => {
                 let die = self
@@ -212,24 +216,24 @@ impl<'a> Translator<'_, 'a> {
                     .and_then(|unit| unit.reference(gimli::AttributeValue::DebugInfoRef(value)));
                 let place = die.and_then(|die| self.surroundings.variable(die));
                 let bits = u64::try_from(byte_offset).ok().and_then(|bytes| bytes.checked_mul(8));
-                let (place, bits) = place.zip(bits).ok_or(Fault::OptimizedOut)?;
+                let (place, bits) = place.zip(bits).ok_or(NoValue::OptimizedOut)?;
                 return partial
-                    .locate(Source::PointerTo(place.slice(bits, u32::MAX.into()).into()));
+                    .locate(PieceSource::PointerTo(place.slice(bits, u32::MAX.into()).into()));
             }
             other => return partial.stack_operation(other, next, unsupported),
         };
         partial.code.extend(code.0);
         partial.stack.push(kind);
-        if partial.code.len() > LONGEST_EXPRESSION { Err(Fault::TooMuchWork) } else { Ok(()) }
+        if partial.code.len() > LONGEST_EXPRESSION { Err(NoValue::TooMuchWork) } else { Ok(()) }
     }
 }
 
 impl Partial {
-    fn pop(&mut self) -> Result<Option<Numeric>, Fault> {
-        self.stack.pop().ok_or(Fault::Damaged)
+    fn pop(&mut self) -> Result<Option<Numeric>, NoValue> {
+        self.stack.pop().ok_or(NoValue::Damaged)
     }
 
-    fn locate(&mut self, source: Source) -> Result<(), Fault> {
+    fn locate(&mut self, source: PieceSource) -> Result<(), NoValue> {
         self.source = Some(source);
         Ok(())
     }
@@ -241,7 +245,7 @@ impl Partial {
         }
     }
 
-    fn jump(&mut self, op: Op, next: usize, distance: i16) {
+    fn jump(&mut self, op: BytecodeOperation, next: usize, distance: i16) {
         let target = next.wrapping_add_signed(distance.into());
         self.stacks_at_targets.insert(target, self.stack.clone());
         self.jumps.push((self.code.len(), target));
@@ -249,92 +253,106 @@ impl Partial {
     }
 
     /// Pops two operands. Generic ones are read as `generic`.
-    fn operands(&mut self, generic: Numeric) -> Result<(Numeric, Option<Numeric>), Fault> {
+    fn operands(&mut self, generic: Numeric) -> Result<(Numeric, Option<Numeric>), NoValue> {
         let (right, left) = (self.pop()?, self.pop()?);
         let numeric = left.unwrap_or(generic);
         if let Some(from) = right.filter(|_| right != left) {
-            self.code.push(Op::Convert { from, to: numeric });
+            self.code.push(BytecodeOperation::Convert { from, to: numeric });
         }
         Ok((numeric, left))
     }
 
-    fn binary(&mut self, operator: Binary, generic: Numeric) -> Result<Op, Fault> {
+    fn binary(
+        &mut self,
+        operator: BinaryOperator,
+        generic: Numeric,
+    ) -> Result<BytecodeOperation, NoValue> {
         let (mut numeric, kind) = self.operands(generic)?;
-        if let (Binary::ShiftRight, Numeric::Integer { signed, .. }) = (operator, &mut numeric) {
+        if let (BinaryOperator::ShiftRight, Numeric::Integer { signed, .. }) =
+            (operator, &mut numeric)
+        {
             *signed = generic.is_signed();
         }
         self.stack.push(kind);
-        Ok(Op::Binary(operator, numeric))
+        Ok(BytecodeOperation::Binary(operator, numeric))
     }
 
-    fn comparison(&mut self, comparison: Comparison) -> Result<Op, Fault> {
+    fn comparison(&mut self, comparison: ComparisonOperator) -> Result<BytecodeOperation, NoValue> {
         let (numeric, _) = self.operands(Numeric::LONG)?;
         self.stack.push(None);
-        Ok(Op::Compare(comparison, numeric))
+        Ok(BytecodeOperation::Compare(comparison, numeric))
     }
 
-    fn unary(&mut self, operator: Unary) -> Result<Op, Fault> {
-        let kind = self.stack.last().ok_or(Fault::Damaged)?;
-        Ok(Op::Unary(operator, kind.unwrap_or(Numeric::LONG)))
+    fn unary(&mut self, operator: Unary) -> Result<BytecodeOperation, NoValue> {
+        let kind = self.stack.last().ok_or(NoValue::Damaged)?;
+        Ok(BytecodeOperation::Unary(operator, kind.unwrap_or(Numeric::LONG)))
     }
 
     fn stack_operation(
         &mut self,
-        operation: Operation<Slice<'_>>,
+        operation: Operation<DwarfBytes<'_>>,
         next: usize,
-        unsupported: Fault,
-    ) -> Result<(), Fault> {
+        unsupported: NoValue,
+    ) -> Result<(), NoValue> {
         let op = match operation {
-            Operation::Plus => self.binary(Binary::Add, Numeric::WORD)?,
-            Operation::Minus => self.binary(Binary::Subtract, Numeric::WORD)?,
-            Operation::Mul => self.binary(Binary::Multiply, Numeric::WORD)?,
-            Operation::Div => self.binary(Binary::Divide, Numeric::LONG)?,
-            Operation::Mod => self.binary(Binary::Remainder, Numeric::WORD)?,
-            Operation::And => self.binary(Binary::And, Numeric::WORD)?,
+            Operation::Plus => self.binary(BinaryOperator::Add, Numeric::WORD)?,
+            Operation::Minus => self.binary(BinaryOperator::Subtract, Numeric::WORD)?,
+            Operation::Mul => self.binary(BinaryOperator::Multiply, Numeric::WORD)?,
+            Operation::Div => self.binary(BinaryOperator::Divide, Numeric::LONG)?,
+            Operation::Mod => self.binary(BinaryOperator::Remainder, Numeric::WORD)?,
+            Operation::And => self.binary(BinaryOperator::And, Numeric::WORD)?,
             // What LLVM leaves of a struct in one register when it has dropped a field of it.
-            Operation::Or if matches!(self.code[..], [Op::Constant(0), Op::Constant(_)]) => {
-                return Err(Fault::OptimizedOut);
+            Operation::Or
+                if matches!(
+                    self.code[..],
+                    [BytecodeOperation::Constant(0), BytecodeOperation::Constant(_)]
+                ) =>
+            {
+                return Err(NoValue::OptimizedOut);
             }
-            Operation::Or => self.binary(Binary::Or, Numeric::WORD)?,
-            Operation::Xor => self.binary(Binary::Xor, Numeric::WORD)?,
-            Operation::Shl => self.binary(Binary::ShiftLeft, Numeric::WORD)?,
-            Operation::Shr => self.binary(Binary::ShiftRight, Numeric::WORD)?,
-            Operation::Shra => self.binary(Binary::ShiftRight, Numeric::LONG)?,
+            Operation::Or => self.binary(BinaryOperator::Or, Numeric::WORD)?,
+            Operation::Xor => self.binary(BinaryOperator::Xor, Numeric::WORD)?,
+            Operation::Shl => self.binary(BinaryOperator::ShiftLeft, Numeric::WORD)?,
+            Operation::Shr => self.binary(BinaryOperator::ShiftRight, Numeric::WORD)?,
+            Operation::Shra => self.binary(BinaryOperator::ShiftRight, Numeric::LONG)?,
             Operation::PlusConstant { value } => {
-                self.code.push(Op::Constant(value.into()));
+                self.code.push(BytecodeOperation::Constant(value.into()));
                 self.stack.push(None);
-                self.binary(Binary::Add, Numeric::WORD)?
+                self.binary(BinaryOperator::Add, Numeric::WORD)?
             }
-            Operation::Eq => self.comparison(Comparison::Equal)?,
-            Operation::Ne => self.comparison(Comparison::NotEqual)?,
-            Operation::Lt => self.comparison(Comparison::Less)?,
-            Operation::Le => self.comparison(Comparison::LessOrEqual)?,
-            Operation::Gt => self.comparison(Comparison::Greater)?,
-            Operation::Ge => self.comparison(Comparison::GreaterOrEqual)?,
+            Operation::Eq => self.comparison(ComparisonOperator::Equal)?,
+            Operation::Ne => self.comparison(ComparisonOperator::NotEqual)?,
+            Operation::Lt => self.comparison(ComparisonOperator::Less)?,
+            Operation::Le => self.comparison(ComparisonOperator::LessOrEqual)?,
+            Operation::Gt => self.comparison(ComparisonOperator::Greater)?,
+            Operation::Ge => self.comparison(ComparisonOperator::GreaterOrEqual)?,
             Operation::Neg => self.unary(Unary::Negate)?,
             Operation::Not => self.unary(Unary::Complement)?,
             Operation::Abs => self.unary(Unary::Absolute)?,
-            Operation::Drop => self.pop().map(|_| Op::Drop)?,
+            Operation::Drop => self.pop().map(|_| BytecodeOperation::Drop)?,
             Operation::Pick { index } => {
-                self.stack.push(*self.stack.iter().nth_back(index.into()).ok_or(Fault::Damaged)?);
-                Op::Pick(index)
+                self.stack.push(*self.stack.iter().nth_back(index.into()).ok_or(NoValue::Damaged)?);
+                BytecodeOperation::Pick(index)
             }
             Operation::Swap => {
-                self.stack.last_chunk_mut::<2>().ok_or(Fault::Damaged)?.swap(0, 1);
-                Op::Swap
+                self.stack.last_chunk_mut::<2>().ok_or(NoValue::Damaged)?.swap(0, 1);
+                BytecodeOperation::Swap
             }
             Operation::Rot => {
-                self.stack.last_chunk_mut::<3>().ok_or(Fault::Damaged)?.rotate_right(1);
-                Op::Rotate
+                self.stack.last_chunk_mut::<3>().ok_or(NoValue::Damaged)?.rotate_right(1);
+                BytecodeOperation::Rotate
             }
             Operation::Skip { target } => {
-                self.jump(Op::Jump(0), next, target);
+                self.jump(BytecodeOperation::Jump(0), next, target);
                 return Ok(());
             }
             Operation::Bra { target } => {
                 let numeric = self.pop()?.unwrap_or(Numeric::WORD);
-                self.code.extend([Op::Constant(0), Op::Compare(Comparison::NotEqual, numeric)]);
-                self.jump(Op::JumpIf(0), next, target);
+                self.code.extend([
+                    BytecodeOperation::Constant(0),
+                    BytecodeOperation::Compare(ComparisonOperator::NotEqual, numeric),
+                ]);
+                self.jump(BytecodeOperation::JumpIf(0), next, target);
                 return Ok(());
             }
             Operation::StackValue => {
@@ -348,24 +366,33 @@ impl Partial {
         Ok(())
     }
 
-    fn finish(mut self, failure: Option<Fault>) -> Source {
-        if let Some(source) = failure.map(Source::Missing).or(self.source) {
+    fn finish(mut self, failure: Option<NoValue>) -> PieceSource {
+        if let Some(source) = failure.map(PieceSource::Missing).or(self.source) {
             return source;
         }
-        let Some(kind) = self.stack.pop() else { return Source::Missing(Fault::OptimizedOut) };
+        let Some(kind) = self.stack.pop() else {
+            return PieceSource::Missing(NoValue::OptimizedOut);
+        };
         for (at, target) in self.jumps {
             match (self.starts.get(&target), &mut self.code[at]) {
-                (Some(&to), Op::Jump(distance) | Op::JumpIf(distance)) => {
+                (
+                    Some(&to),
+                    BytecodeOperation::Jump(distance) | BytecodeOperation::JumpIf(distance),
+                ) => {
                     *distance = to as i32 - at as i32 - 1;
                 }
-                _ => return Source::Missing(Fault::Damaged),
+                _ => return PieceSource::Missing(NoValue::Damaged),
             }
         }
-        self.code.extend(self.stack.iter().flat_map(|_| [Op::Swap, Op::Drop]));
-        match Code(self.code) {
-            code if !self.is_value => Source::Memory(code),
-            code if kind.is_none() => Source::Computed(code.convert(Numeric::WORD, Numeric::CELL)),
-            code => Source::Computed(code),
+        self.code.extend(
+            self.stack.iter().flat_map(|_| [BytecodeOperation::Swap, BytecodeOperation::Drop]),
+        );
+        match Operations(self.code) {
+            code if !self.is_value => PieceSource::Memory(code),
+            code if kind.is_none() => {
+                PieceSource::Computed(code.convert(Numeric::WORD, Numeric::CELL))
+            }
+            code => PieceSource::Computed(code),
         }
     }
 }
@@ -375,7 +402,7 @@ pub fn expression_at<'a>(
     die: &super::die::Die<'a>,
     name: gimli::DwAt,
     address: u64,
-) -> Option<Slice<'a>> {
+) -> Option<DwarfBytes<'a>> {
     if let Some(expression) = die.entry.attr(name)?.exprloc_value() {
         return Some(expression.0);
     }

@@ -20,7 +20,7 @@ use die::{Die, DieId, UnitReader};
 use lines::UnitLines;
 use outline::{ItemKind, Outline};
 
-pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
+pub type DwarfBytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The sections that are read. Others, such as macros and name indexes, are never decompressed.
 const SECTIONS: [SectionId; 12] = [
@@ -49,7 +49,7 @@ pub enum Language {
     Rust,
 }
 
-pub struct Unit {
+pub struct CompilationUnit {
     /// Where the unit lies in `.debug_info`, or in `.debug_types` if `in_types_section`.
     extent: Range<usize>,
     in_types_section: bool,
@@ -68,25 +68,25 @@ pub struct Unit {
     is_optimised: OnceLock<bool>,
 }
 
-pub struct DebugInfo {
+pub struct DwarfInfo {
     elf: Arc<Elf>,
     /// For each of [`SECTIONS`], its index in the ELF file.
     sections: [Option<usize>; SECTIONS.len()],
     code: Vec<Range<u64>>,
     /// Those of `.debug_info` come first, in file order.
-    units: Vec<Unit>,
+    units: Vec<CompilationUnit>,
     units_by_address: Vec<(Range<u64>, UnitIndex)>,
     types_by_signature: FxHashMap<u64, DieId>,
 }
 
-impl DebugInfo {
-    pub fn new(elf: Arc<Elf>) -> DebugInfo {
+impl DwarfInfo {
+    pub fn new(elf: Arc<Elf>) -> DwarfInfo {
         let position = |id: SectionId| {
             let wanted = elf.section(id.name())?;
             elf.sections.iter().position(|section| std::ptr::eq(section, wanted))
         };
         let code = elf.sections.iter().filter(|section| section.executable);
-        let mut info = DebugInfo {
+        let mut info = DwarfInfo {
             sections: SECTIONS.map(position),
             code: code.map(|section| section.addresses.clone()).collect(),
             elf: elf.clone(),
@@ -109,12 +109,15 @@ impl DebugInfo {
         info
     }
 
-    fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {
+    fn dwarf(&self) -> gimli::Dwarf<DwarfBytes<'_>> {
         let Ok(dwarf) = gimli::Dwarf::load(|id| {
             let index = SECTIONS.iter().position(|&known| known == id);
             let section = index.and_then(|index| self.sections[index]);
             let bytes = section.map(|section| self.elf.contents(&self.elf.sections[section]));
-            Ok::<_, std::convert::Infallible>(Slice::new(bytes.unwrap_or_default(), LittleEndian))
+            Ok::<_, std::convert::Infallible>(DwarfBytes::new(
+                bytes.unwrap_or_default(),
+                LittleEndian,
+            ))
         });
         dwarf
     }
@@ -128,7 +131,7 @@ impl DebugInfo {
         (0..self.units.len() as u32).map(UnitIndex)
     }
 
-    pub fn unit(&self, index: UnitIndex) -> &Unit {
+    pub fn unit(&self, index: UnitIndex) -> &CompilationUnit {
         &self.units[index.0 as usize]
     }
 
@@ -201,7 +204,7 @@ pub fn covering<T>(sorted: &[(Range<u64>, T)], address: u64) -> Option<&T> {
 
 #[derive(Default)]
 struct UnitList {
-    units: Vec<Unit>,
+    units: Vec<CompilationUnit>,
     by_address: Vec<(Range<u64>, UnitIndex)>,
     by_signature: FxHashMap<u64, DieId>,
     abbreviations: FxHashMap<usize, Arc<gimli::Abbreviations>>,
@@ -211,9 +214,9 @@ impl UnitList {
     /// A damaged unit is left out.
     fn add<'a>(
         &mut self,
-        info: &DebugInfo,
-        dwarf: &gimli::Dwarf<Slice<'a>>,
-        header: gimli::UnitHeader<Slice<'a>>,
+        info: &DwarfInfo,
+        dwarf: &gimli::Dwarf<DwarfBytes<'a>>,
+        header: gimli::UnitHeader<DwarfBytes<'a>>,
     ) -> Option<()> {
         let index = UnitIndex(self.units.len() as u32);
         let table_offset = header.debug_abbrev_offset().0;
@@ -236,7 +239,7 @@ impl UnitList {
         let producer = root.attr_value(dw::DW_AT_producer);
         let producer = producer.and_then(|value| dwarf.attr_string(&unit, value).ok());
         let start = unit.offset().0;
-        self.units.push(Unit {
+        self.units.push(CompilationUnit {
             extent: start..start.saturating_add(unit.length_including_self()),
             in_types_section: unit.section() == SectionId::DebugTypes,
             low_pc: unit.low_pc,
@@ -257,7 +260,7 @@ impl UnitList {
     }
 }
 
-fn language(attribute: Option<AttributeValue<Slice<'_>>>) -> Language {
+fn language(attribute: Option<AttributeValue<DwarfBytes<'_>>>) -> Language {
     let Some(AttributeValue::Language(language)) = attribute else { return Language::C };
     match language {
         dw::DW_LANG_Rust => Language::Rust,

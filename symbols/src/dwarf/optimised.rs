@@ -2,7 +2,7 @@
 
 use gimli::{Operation, constants as dw};
 
-use super::Slice;
+use super::DwarfBytes;
 use super::die::Die;
 
 const VARIABLES_SAMPLED: u32 = 2000;
@@ -20,7 +20,7 @@ impl<'a> Die<'a> {
     /// By the first variables of the unit.
     fn keeps_variables_in_frames(&self) -> Option<bool> {
         let (dwarf, unit) = (&self.unit.dwarf, &self.unit.unit);
-        let first = |expression: gimli::Expression<Slice<'a>>| {
+        let first = |expression: gimli::Expression<DwarfBytes<'a>>| {
             expression.operations(unit.encoding()).next().ok().flatten()
         };
         let is_register =

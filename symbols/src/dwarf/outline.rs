@@ -27,7 +27,7 @@ pub enum ScopeKind {
 pub struct ScopeIndex(u32);
 
 /// A function, an inlined call or a block, that has code.
-pub struct Scope {
+pub struct CodeScope {
     pub kind: ScopeKind,
     pub die: u32,
     pub has_variables: bool,
@@ -49,7 +49,7 @@ pub enum ItemKind {
 }
 
 #[derive(Clone, Copy)]
-pub struct Item {
+pub struct NamedEntry {
     name_hash: u32,
     pub kind: ItemKind,
     pub die: u32,
@@ -63,11 +63,11 @@ struct Owner {
 
 #[derive(Default)]
 pub struct Outline {
-    scopes: Vec<Scope>,
+    scopes: Vec<CodeScope>,
     ranges: Vec<Range<u64>>,
     functions: Vec<(Range<u64>, ScopeIndex)>,
     owners: Vec<Owner>,
-    items: Vec<Item>,
+    items: Vec<NamedEntry>,
     /// Location lists mean that variables are described from a function's first instruction on.
     pub has_location_lists: bool,
 }
@@ -87,7 +87,7 @@ fn hash_of(name: &str) -> u32 {
 
 impl Outline {
     pub fn read(unit: &Rc<UnitReader<'_>>) -> Outline {
-        let mut pass = Pass::default();
+        let mut pass = OutlinePass::default();
         // A damaged entry ends the pass, and what came before it still stands.
         let _ = pass.run(unit);
         pass.close_to_depth(0, u32::MAX);
@@ -96,7 +96,7 @@ impl Outline {
         pass.outline
     }
 
-    pub fn scope(&self, index: ScopeIndex) -> &Scope {
+    pub fn scope(&self, index: ScopeIndex) -> &CodeScope {
         &self.scopes[index.0 as usize]
     }
 
@@ -149,7 +149,7 @@ impl Outline {
     }
 
     /// The items that may have this unqualified name. Only hashes are compared.
-    pub fn candidates(&self, name: &str) -> impl Iterator<Item = Item> + use<'_> {
+    pub fn candidates(&self, name: &str) -> impl Iterator<Item = NamedEntry> + use<'_> {
         let hash = hash_of(name);
         let first = self.items.partition_point(|item| item.name_hash < hash);
         self.items[first..].iter().copied().take_while(move |item| item.name_hash == hash)
@@ -158,7 +158,7 @@ impl Outline {
 
 /// What holds for the children of an entry that is still being read.
 #[derive(Clone, Copy, Default)]
-struct Context {
+struct OpenEntry {
     die: u32,
     owner: Option<u32>,
     scope: Option<u32>,
@@ -168,13 +168,13 @@ struct Context {
 }
 
 #[derive(Default)]
-struct Pass {
+struct OutlinePass {
     outline: Outline,
-    open: Vec<Context>,
+    open: Vec<OpenEntry>,
     hashes_of_origins: FxHashMap<DieId, Option<u32>>,
 }
 
-impl Pass {
+impl OutlinePass {
     fn run(&mut self, unit: &Rc<UnitReader<'_>>) -> gimli::Result<()> {
         let mut entries = unit.unit.entries_raw(None)?;
         let mut die = Die { unit: unit.clone(), entry: gimli::DebuggingInformationEntry::null() };
@@ -187,7 +187,7 @@ impl Pass {
             };
             let (tag, specifications) = (abbreviation.tag(), abbreviation.attributes());
             let parent = self.open.last().copied().unwrap_or_default();
-            let mut context = Context {
+            let mut context = OpenEntry {
                 die: offset.0 as u32,
                 opened_owner: false,
                 opened_scope: false,
@@ -224,7 +224,7 @@ impl Pass {
         }
     }
 
-    fn note_local(&mut self, parent: Context, specifications: &[gimli::AttributeSpecification]) {
+    fn note_local(&mut self, parent: OpenEntry, specifications: &[gimli::AttributeSpecification]) {
         if let Some(scope) = parent.scope {
             self.outline.scopes[scope as usize].has_variables = true;
         }
@@ -234,7 +234,7 @@ impl Pass {
         });
     }
 
-    fn visit(&mut self, die: &Die<'_>, parent: Context, context: &mut Context) {
+    fn visit(&mut self, die: &Die<'_>, parent: OpenEntry, context: &mut OpenEntry) {
         let is_declaration = die.entry.has_attr(dw::DW_AT_declaration);
         match die.entry.tag() {
             dw::DW_TAG_subprogram => {
@@ -266,13 +266,13 @@ impl Pass {
         }
     }
 
-    fn open_owner(&mut self, context: &mut Context) {
+    fn open_owner(&mut self, context: &mut OpenEntry) {
         let owners = &mut self.outline.owners;
         owners.push(Owner { entries: context.die..u32::MAX, parent: context.owner });
         (context.owner, context.opened_owner) = (Some(owners.len() as u32 - 1), true);
     }
 
-    fn open_scope(&mut self, die: &Die<'_>, kind: ScopeKind, context: &mut Context) {
+    fn open_scope(&mut self, die: &Die<'_>, kind: ScopeKind, context: &mut OpenEntry) {
         let outline = &mut self.outline;
         let first = outline.ranges.len();
         outline.ranges.extend(die.unit.code_ranges(&die.entry));
@@ -280,7 +280,7 @@ impl Pass {
             return;
         }
         let index = ScopeIndex(outline.scopes.len() as u32);
-        outline.scopes.push(Scope {
+        outline.scopes.push(CodeScope {
             kind,
             die: context.die,
             has_variables: false,
@@ -305,7 +305,7 @@ impl Pass {
             None => hash(),
         };
         if let Some(name_hash) = name_hash {
-            self.outline.items.push(Item { name_hash, kind, die: die.id().offset });
+            self.outline.items.push(NamedEntry { name_hash, kind, die: die.id().offset });
         }
     }
 }

@@ -5,23 +5,25 @@
 use super::ExpressionError;
 use super::compiler::{Compiled, Compiler, unknown_size};
 use super::parser::{Node, Span};
-use crate::library::{self, Container, View};
-use crate::machine::{Code, Comparison, Numeric, Op};
+use crate::library::{self, Container, LibraryView};
+use crate::machine::{BytecodeOperation, ComparisonOperator, Numeric, Operations};
 use crate::operand::Operand;
 use crate::sites::similar;
-use crate::storage::Source;
-use crate::types::{Kind, PointerKind, Type};
+use crate::storage::PieceSource;
+use crate::types::{PointerKind, Type, TypeKind};
 
 const MOST_LAYERS: usize = 16;
 
 /// An operand, then what it refers to or wraps, and so on inwards.
 pub fn layers(operand: Operand, through_pointers: bool) -> impl Iterator<Item = Operand> {
     let inside = move |outer: &Operand| match (outer.ty.kind(), library::view(outer)) {
-        (Kind::Pointer { kind, .. }, _) if through_pointers || *kind != PointerKind::Raw => {
+        (TypeKind::Pointer { kind, .. }, _) if through_pointers || *kind != PointerKind::Raw => {
             outer.target()
         }
-        (_, Some(View::Inner(inner) | View::Optional { value: inner, .. })) => Some(inner),
-        (_, Some(View::Pointer(pointer))) if through_pointers => pointer.target(),
+        (_, Some(LibraryView::Inner(inner) | LibraryView::Optional { value: inner, .. })) => {
+            Some(inner)
+        }
+        (_, Some(LibraryView::Pointer(pointer))) if through_pointers => pointer.target(),
         _ => None,
     };
     std::iter::successors(Some(operand), inside).take(MOST_LAYERS)
@@ -32,9 +34,9 @@ pub fn variant_index(object: &Operand, is_meant: impl Fn(&str) -> bool) -> Optio
 }
 
 /// Code for whether a `std::optional` or a Rust `Option` holds a value.
-pub fn engagement(operand: &Operand) -> Option<Code> {
+pub fn engagement(operand: &Operand) -> Option<Operations> {
     layers(operand.clone(), false).find_map(|layer| match library::view(&layer) {
-        Some(View::Optional { is_engaged, .. }) => Some(is_engaged),
+        Some(LibraryView::Optional { is_engaged, .. }) => Some(is_engaged),
         _ => layer.holds_variant(variant_index(&layer, |name| name == "Some")?),
     })
 }
@@ -54,7 +56,7 @@ impl Compiler<'_> {
         let fields = innermost.record().into_iter().flat_map(|record| &record.fields);
         let message = match &similar(fields.map(|field| field.name.as_str()), name, |name| name)[..]
         {
-            _ if matches!(innermost.kind(), Kind::Unknown) => {
+            _ if matches!(innermost.kind(), TypeKind::Unknown) => {
                 format!("the debug info does not define {}", innermost.name())
             }
             [] => format!("{} has no field {name}", innermost.name()),
@@ -90,12 +92,16 @@ impl Compiler<'_> {
     }
 
     pub(super) fn method(&self, object: Operand, name: &str, span: &Span) -> Compiled {
-        let is_zero = |code: Code| {
-            self.boolean(code.compare(Comparison::Equal, Numeric::WORD, Code::constant(0u8)))
+        let is_zero = |code: Operations| {
+            self.boolean(code.compare(
+                ComparisonOperator::Equal,
+                Numeric::WORD,
+                Operations::constant(0u8),
+            ))
         };
         let length = |layer: &Operand| match library::view(layer) {
-            Some(View::Text(text)) => Some(text.length),
-            Some(View::Container(container)) => Some(container.length()),
+            Some(LibraryView::Text(text)) => Some(text.length),
+            Some(LibraryView::Container(container)) => Some(container.length()),
             _ => layer.array_length(),
         };
         let variant =
@@ -110,9 +116,9 @@ impl Compiler<'_> {
             ("is_ok", _) => Some(self.boolean(layer.holds_variant(variant(&layer, &["Ok"])?)?)),
             ("is_err", _) => Some(self.boolean(layer.holds_variant(variant(&layer, &["Err"])?)?)),
             ("unwrap", _) => layer.variant(variant(&layer, &["Some", "Ok"])?)?.member("0"),
-            ("get", Some(View::Pointer(pointer))) => Some(pointer),
-            ("get" | "load" | "borrow", Some(View::Inner(inner)))
-            | ("value", Some(View::Optional { value: inner, .. })) => Some(inner),
+            ("get", Some(LibraryView::Pointer(pointer))) => Some(pointer),
+            ("get" | "load" | "borrow", Some(LibraryView::Inner(inner)))
+            | ("value", Some(LibraryView::Optional { value: inner, .. })) => Some(inner),
             _ => None,
         };
         let message = "functions cannot be called in a recording; only a few such as len() and size() are built in";
@@ -121,11 +127,11 @@ impl Compiler<'_> {
 
     pub(super) fn dereference(&self, operand: Operand, span: &Span) -> Compiled {
         let target = match operand.ty.kind() {
-            Kind::Array { .. } => operand.element(Code::constant(0u8)),
+            TypeKind::Array { .. } => operand.element(Operations::constant(0u8)),
             _ => layers(operand.clone(), true).nth(1),
         };
         let message = match target {
-            Some(target) if !matches!(target.ty.kind(), Kind::Void) => return Ok(target),
+            Some(target) if !matches!(target.ty.kind(), TypeKind::Void) => return Ok(target),
             Some(_) => "a void pointer has no target; cast it first, as in *(int *)p".into(),
             // `*s` of a Rust slice or string is the same elements.
             None if operand.ty.is_rust() && library::view(&operand).is_some() => {
@@ -138,16 +144,18 @@ impl Compiler<'_> {
 
     pub(super) fn index(&self, object: &Node, index: &Node) -> Compiled {
         let outer = self.compile(object)?;
-        let checked = |length: Code| Ok(self.integer(index)?.then(length).op(Op::CheckIndex));
+        let checked = |length: Operations| {
+            Ok(self.integer(index)?.then(length).op(BytecodeOperation::CheckIndex))
+        };
         for layer in layers(outer.clone(), false) {
             let (array, position) = match (layer.ty.kind(), library::view(&layer)) {
-                (_, Some(View::Container(container))) => {
+                (_, Some(LibraryView::Container(container))) => {
                     return self.container_element(&container, &object.span, index);
                 }
-                (_, Some(View::Text(text))) => {
+                (_, Some(LibraryView::Text(text))) => {
                     (Operand::at(text.unit.array(None), text.address), checked(text.length)?)
                 }
-                (Kind::Array { .. }, _) => {
+                (TypeKind::Array { .. }, _) => {
                     match layer.array_length().filter(|_| layer.ty.is_rust()) {
                         Some(length) if layer.place.address().is_some() => {
                             (layer, checked(length)?)
@@ -155,7 +163,8 @@ impl Compiler<'_> {
                         _ => (layer, self.integer(index)?),
                     }
                 }
-                (Kind::Pointer { kind: PointerKind::Raw, .. }, _) | (_, Some(View::Pointer(_))) => {
+                (TypeKind::Pointer { kind: PointerKind::Raw, .. }, _)
+                | (_, Some(LibraryView::Pointer(_))) => {
                     let first = self.dereference(layer, &object.span)?;
                     (first.retyped(first.ty.array(None)), self.integer(index)?)
                 }
@@ -169,21 +178,21 @@ impl Compiler<'_> {
     fn array_element(
         &self,
         array: &Operand,
-        mut position: Code,
+        mut position: Operations,
         span: &Span,
         index_span: &Span,
     ) -> Compiled {
-        let Kind::Array { element, .. } = array.ty.kind() else { return Ok(array.clone()) };
+        let TypeKind::Array { element, .. } = array.ty.kind() else { return Ok(array.clone()) };
         element.size().ok_or_else(|| unknown_size(element, span))?;
         let mut fault = array.place.fault();
         if let Some(now) = self.now.filter(|_| array.place.address().is_none()) {
             match position.run(now) {
-                Ok(value) => position = Code::constant(value),
+                Ok(value) => position = Operations::constant(value),
                 Err(reason) => fault = Some(reason),
             }
         }
         if let Some(fault) = fault {
-            return Ok(Operand::new(element.clone(), Source::Missing(fault)));
+            return Ok(Operand::new(element.clone(), PieceSource::Missing(fault)));
         }
         let message = "this array is not in memory here, so its index must be a constant";
         array.element(position).ok_or_else(|| ExpressionError::new(index_span, message))
@@ -194,11 +203,14 @@ impl Compiler<'_> {
         let layout = container.layout.clone();
         let address = match &container.key {
             Some(key) => {
-                let candidate = Operand::at(key.clone(), Op::Candidate.into());
-                let matches = self.compare(Comparison::Equal, candidate, span, index)?;
-                container.start().op(Op::Find((layout, matches).into()))
+                let candidate = Operand::at(key.clone(), BytecodeOperation::Candidate.into());
+                let matches = self.compare(ComparisonOperator::Equal, candidate, span, index)?;
+                container.start().op(BytecodeOperation::Find((layout, matches).into()))
             }
-            None => container.start().then(self.integer(index)?).op(Op::Nth(layout.into())),
+            None => container
+                .start()
+                .then(self.integer(index)?)
+                .op(BytecodeOperation::Nth(layout.into())),
         };
         Ok(container.element_at(address))
     }

@@ -4,11 +4,11 @@ use super::ExpressionError;
 use super::parser::{Node, Prefix, Span, Syntax};
 use crate::Target;
 use crate::dwarf::Language;
-use crate::machine::{Binary, Code, Comparison, Numeric, Unary};
+use crate::machine::{BinaryOperator, ComparisonOperator, Numeric, Operations, Unary};
 use crate::operand::Operand;
-use crate::storage::Source;
-use crate::types::{Kind, Type};
-use crate::variables::Scope;
+use crate::storage::PieceSource;
+use crate::types::{Type, TypeKind};
+use crate::variables::VariableScope;
 
 /// Containers repeat the code for their own address, so code can grow faster than text.
 const LARGEST_CODE: usize = 1 << 14;
@@ -16,7 +16,7 @@ const LARGEST_CODE: usize = 1 << 14;
 pub type Compiled = Result<Operand, ExpressionError>;
 
 pub struct Compiler<'a> {
-    pub scope: &'a Scope<'a>,
+    pub scope: &'a VariableScope<'a>,
     /// The stopped frame, if the code is for this one moment. It settles what only run time can,
     /// such as which variant's field is meant.
     pub now: Option<&'a dyn Target>,
@@ -29,7 +29,7 @@ impl Compiler<'_> {
             Syntax::Constant(constant) => Operand::clone(constant),
             Syntax::Text(bytes) => Operand::new(
                 Type::character().array(Some(bytes.len() as u64 + 1)),
-                Source::Bytes(bytes[..].into()),
+                PieceSource::Bytes(bytes[..].into()),
             ),
             Syntax::Name { name, file } => self.name(name, file.as_deref(), span)?,
             Syntax::Special(name) => self.special(name, span)?,
@@ -47,7 +47,7 @@ impl Compiler<'_> {
             Syntax::Conditional(parts) => self.conditional(parts, span)?,
             Syntax::Cast(ty, operand) => self.cast(ty, self.compile(operand)?, span)?,
             Syntax::SizeOfType(ty) => {
-                size_of(&Operand::computed(ty.clone(), Code::default()), span)?
+                size_of(&Operand::computed(ty.clone(), Operations::default()), span)?
             }
         };
         if operand.place.code_size() > LARGEST_CODE {
@@ -57,26 +57,30 @@ impl Compiler<'_> {
     }
 
     /// C's comparisons give an `int`.
-    pub(super) fn boolean(&self, code: Code) -> Operand {
+    pub(super) fn boolean(&self, code: Operations) -> Operand {
         let is_c = self.scope.language() == Language::C;
         Operand::computed(if is_c { Type::number(Numeric::INT) } else { Type::boolean() }, code)
     }
 
     /// Code for 1 or 0.
-    pub fn truth(&self, operand: Operand, span: &Span) -> Result<Code, ExpressionError> {
+    pub fn truth(&self, operand: Operand, span: &Span) -> Result<Operations, ExpressionError> {
         if let Some(is_engaged) = super::access::engagement(&operand) {
             return Ok(is_engaged);
         }
         let scalar = self.scalar(operand, span)?;
-        Ok(scalar.code.compare(Comparison::NotEqual, scalar.numeric, Code::constant(0u8)))
+        Ok(scalar.code.compare(
+            ComparisonOperator::NotEqual,
+            scalar.numeric,
+            Operations::constant(0u8),
+        ))
     }
 
     fn prefix(&self, operator: Prefix, operand: Operand, span: &Span) -> Compiled {
         let unary = match operator {
             Prefix::Not => {
-                return Ok(
-                    self.boolean(self.truth(operand, span)?.word(Binary::Xor, Code::constant(1u8)))
-                );
+                return Ok(self.boolean(
+                    self.truth(operand, span)?.word(BinaryOperator::Xor, Operations::constant(1u8)),
+                ));
             }
             Prefix::Dereference => return self.dereference(operand, span),
             Prefix::AddressOf => return address_of(&operand, span),
@@ -96,7 +100,7 @@ impl Compiler<'_> {
         }
         let numeric = scalar.promoted();
         let mut code = scalar.converted(numeric);
-        code.0.extend(unary.map(|unary| crate::machine::Op::Unary(unary, numeric)));
+        code.0.extend(unary.map(|unary| crate::machine::BytecodeOperation::Unary(unary, numeric)));
         Ok(Operand::computed(Type::number(numeric), code))
     }
 
@@ -113,7 +117,7 @@ impl Compiler<'_> {
                             second
                         }
                     }
-                    Err(fault) => Operand::new(first.ty, Source::Missing(fault)),
+                    Err(fault) => Operand::new(first.ty, PieceSource::Missing(fault)),
                 });
             }
             if let Some((one, other)) = first.place.address().zip(second.place.address())
@@ -151,19 +155,19 @@ impl Compiler<'_> {
             return Err(ExpressionError::new(span, message));
         };
         let code = match (ty.kind(), operand.ty.kind()) {
-            (Kind::Bool, _) => self.truth(operand, span)?,
+            (TypeKind::Bool, _) => self.truth(operand, span)?,
             // A Rust reference gives its address to a pointer, and its target to a number.
-            (Kind::Pointer { target: to, .. }, Kind::Pointer { target: from, .. }) => {
+            (TypeKind::Pointer { target: to, .. }, TypeKind::Pointer { target: from, .. }) => {
                 let address = operand.place.load(64);
                 match class_adjustment(from, to, span)? {
                     0 => address,
                     distance => {
                         let is_null = address.clone().compare(
-                            Comparison::Equal,
+                            ComparisonOperator::Equal,
                             numeric,
-                            Code::constant(0u8),
+                            Operations::constant(0u8),
                         );
-                        is_null.choose(Code::constant(0u8), address.offset(distance))
+                        is_null.choose(Operations::constant(0u8), address.offset(distance))
                     }
                 }
             }
@@ -190,7 +194,7 @@ pub(super) fn address_of(operand: &Operand, span: &Span) -> Compiled {
             return Err(ExpressionError::new(span, "a bit field has no address"));
         }
         (Some(address), _) => address,
-        (None, Some(fault)) => Code::fail(fault),
+        (None, Some(fault)) => Operations::fail(fault),
         (None, None) => {
             return Err(ExpressionError::new(span, "this has no address: it is not in memory"));
         }
@@ -200,10 +204,10 @@ pub(super) fn address_of(operand: &Operand, span: &Span) -> Compiled {
 
 fn size_of(operand: &Operand, span: &Span) -> Compiled {
     let size = match (operand.ty.kind(), &operand.length) {
-        (Kind::Array { element, .. }, Some(length)) => {
-            element.size().map(|size| length.clone().word(Binary::Multiply, Code::constant(size)))
-        }
-        _ => operand.ty.size().map(Code::constant),
+        (TypeKind::Array { element, .. }, Some(length)) => element
+            .size()
+            .map(|size| length.clone().word(BinaryOperator::Multiply, Operations::constant(size))),
+        _ => operand.ty.size().map(Operations::constant),
     };
     let size = size.ok_or_else(|| unknown_size(&operand.ty, span))?;
     Ok(Operand::computed(Type::number(Numeric::WORD), size))

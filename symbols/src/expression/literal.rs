@@ -1,6 +1,6 @@
 //! Numbers, characters and strings, as C and Rust write them.
 
-use crate::machine::{Code, Numeric};
+use crate::machine::{Numeric, Operations};
 use crate::operand::Operand;
 use crate::types::Type;
 
@@ -45,7 +45,7 @@ pub fn number(text: &str) -> Result<Operand, &'static str> {
         let (digits, format) = split.ok_or(INVALID)?;
         digits.parse::<f64>().map_err(|_| INVALID)?;
         let value = format.parse_float(digits).ok_or(INVALID)?;
-        return Ok(Operand::computed(Type::number(format), Code::constant(value)));
+        return Ok(Operand::computed(Type::number(format), Operations::constant(value)));
     }
     let radix = if radix == 10 && digits.len() > 1 && digits.starts_with('0') { 8 } else { radix };
     let value = u128::from_str_radix(digits, radix).map_err(|error| match error.kind() {
@@ -72,7 +72,7 @@ pub fn number(text: &str) -> Result<Operand, &'static str> {
         Some(stated.ok_or(INVALID)?).filter(holds)
     };
     let numeric = numeric.ok_or("this number is too large for its type")?;
-    Ok(Operand::computed(Type::number(numeric), Code::constant(value)))
+    Ok(Operand::computed(Type::number(numeric), Operations::constant(value)))
 }
 
 /// The bytes between the quote that `text` starts with and its partner, and the length with both.
@@ -120,9 +120,9 @@ pub fn quoted(text: &str) -> Result<(Vec<u8>, usize), &'static str> {
 
 pub fn character(bytes: &[u8]) -> Result<Operand, &'static str> {
     if let [byte] = bytes {
-        return Ok(Operand::computed(Type::character(), Code::constant(*byte)));
+        return Ok(Operand::computed(Type::character(), Operations::constant(*byte)));
     }
     let parsed = std::str::from_utf8(bytes).ok().and_then(|text| text.parse::<char>().ok());
     let wide = parsed.ok_or("single quotes hold one character; write text in double quotes")?;
-    Ok(Operand::computed(Type::number(Numeric::INT), Code::constant(wide)))
+    Ok(Operand::computed(Type::number(Numeric::INT), Operations::constant(wide)))
 }

@@ -13,10 +13,10 @@ mod parser;
 mod quantities;
 mod reads;
 
-use crate::machine::{Bytecode, Code, Numeric};
+use crate::machine::{Bytecode, Numeric, Operations};
 use crate::operand::Operand;
 use crate::types::Type;
-use crate::variables::Scope;
+use crate::variables::VariableScope;
 use crate::{CodePoint, Frame, Program, Target, Value};
 use compiler::Compiler;
 pub use error::ExpressionError;
@@ -34,7 +34,7 @@ pub struct CompiledValue {
 impl CompiledValue {
     /// The value that a result of the bytecode stands for, to print it.
     pub fn value(&self, bits: u128) -> Value {
-        Value(Operand::computed(self.ty.clone(), Code::constant(bits)))
+        Value(Operand::computed(self.ty.clone(), Operations::constant(bits)))
     }
 }
 
@@ -63,12 +63,12 @@ impl Program {
     ) -> Result<Value, ExpressionError> {
         let freeze =
             |_: &Compiler<'_>, operand: Operand, _: &Span| Ok(Value(operand.freeze(thread)));
-        compile(&Scope::after_return(self, exit), text, Some(thread), freeze)
+        compile(&VariableScope::after_return(self, exit), text, Some(thread), freeze)
     }
 
     /// Cheap, where compiling a name that does not exist reads all debug info to suggest another.
     pub fn local_names(&self, point: CodePoint) -> Vec<String> {
-        Scope::new(self, point).local_names().map(str::to_owned).collect()
+        VariableScope::new(self, point).local_names().map(str::to_owned).collect()
     }
 
     /// A condition, for a thread that is about to run the instruction at `point`. It gives 1 or 0.
@@ -118,12 +118,12 @@ impl Program {
         now: Option<&dyn Target>,
         finish: impl FnOnce(&Compiler<'_>, Operand, &Span) -> Result<T, ExpressionError>,
     ) -> Result<T, ExpressionError> {
-        compile(&Scope::new(self, point), text, now, finish)
+        compile(&VariableScope::new(self, point), text, now, finish)
     }
 }
 
 fn compile<'a, T>(
-    scope: &'a Scope<'a>,
+    scope: &'a VariableScope<'a>,
     text: &str,
     now: Option<&'a dyn Target>,
     finish: impl FnOnce(&Compiler<'_>, Operand, &Span) -> Result<T, ExpressionError>,

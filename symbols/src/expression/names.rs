@@ -4,17 +4,17 @@ use super::ExpressionError;
 use super::compiler::{Compiled, Compiler};
 use super::parser::Span;
 use crate::demangle::base_name;
-use crate::machine::{Code, Numeric, Op};
+use crate::machine::{BytecodeOperation, Numeric, Operations};
 use crate::operand::Operand;
 use crate::sites::similar;
-use crate::storage::{Source, Storage};
+use crate::storage::{PieceSource, Storage};
 use crate::types::Type;
-use crate::variables::Scope;
-use crate::{Fault, Register};
+use crate::variables::VariableScope;
+use crate::{NoValue, TargetRegister};
 
 const LEGACY_REGISTERS: [&str; 8] = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"];
 
-pub fn named_type(scope: &Scope<'_>, name: &str) -> Option<Type> {
+pub fn named_type(scope: &VariableScope<'_>, name: &str) -> Option<Type> {
     if let Some(builtin) = Type::builtin(name).filter(|_| scope.local(name).is_none()) {
         return Some(builtin);
     }
@@ -35,10 +35,13 @@ impl Compiler<'_> {
         }
         match name {
             "true" | "false" => {
-                return Ok(Operand::computed(Type::boolean(), Code::constant(name == "true")));
+                return Ok(Operand::computed(
+                    Type::boolean(),
+                    Operations::constant(name == "true"),
+                ));
             }
             "NULL" | "nullptr" => {
-                return Ok(Operand::computed(Type::void().pointer(), Code::constant(0u8)));
+                return Ok(Operand::computed(Type::void().pointer(), Operations::constant(0u8)));
             }
             _ => {}
         }
@@ -72,7 +75,7 @@ impl Compiler<'_> {
             }
             "cfa" => {
                 let rules = self.scope.program.unwind_rules(self.scope.point.address);
-                let cfa = rules.map_or(Code::fail(Fault::OptimizedOut), |rules| rules.cfa);
+                let cfa = rules.map_or(Operations::fail(NoValue::OptimizedOut), |rules| rules.cfa);
                 Ok(Operand::computed(Type::void().pointer(), cfa))
             }
             _ => register(name).ok_or_else(|| {
@@ -84,29 +87,33 @@ impl Compiler<'_> {
 
 /// Registers have gdb's types: signed integers, but pointers for the stack and the code.
 fn register(name: &str) -> Option<Operand> {
-    let place = |register| Storage::from(Source::Computed(Op::Register(register).into()));
+    let place = |register| {
+        Storage::from(PieceSource::Computed(BytecodeOperation::Register(register).into()))
+    };
     let numbered = |prefix: &str, count: u8| {
         name.strip_prefix(prefix)?.parse().ok().filter(|&n: &u8| n < count)
     };
     let (register, ty) = match name {
-        "rip" | "pc" => (Register::Rip, Type::function().pointer()),
-        "rsp" | "sp" => (Register::RSP, Type::void().pointer()),
-        "rbp" | "fp" => (Register::RBP, Type::void().pointer()),
-        "eflags" | "rflags" => (Register::Flags, Type::integer(32, false)),
-        "fs_base" => (Register::FsBase, Type::void().pointer()),
-        "gs_base" => (Register::GsBase, Type::void().pointer()),
+        "rip" | "pc" => (TargetRegister::Rip, Type::function().pointer()),
+        "rsp" | "sp" => (TargetRegister::RSP, Type::void().pointer()),
+        "rbp" | "fp" => (TargetRegister::RBP, Type::void().pointer()),
+        "eflags" | "rflags" => (TargetRegister::Flags, Type::integer(32, false)),
+        "fs_base" => (TargetRegister::FsBase, Type::void().pointer()),
+        "gs_base" => (TargetRegister::GsBase, Type::void().pointer()),
         "ah" | "ch" | "dh" | "bh" => {
             let number = "acdb".find(&name[..1])? as u8;
             return Some(Operand::new(
                 Type::integer(8, true),
-                place(Register::General(number)).slice(8, 8),
+                place(TargetRegister::General(number)).slice(8, 8),
             ));
         }
-        _ => (numbered("xmm", 16).map(|n| (Register::Xmm(n), Type::vector_register())))
-            .or_else(|| Some((Register::St(numbered("st", 8)?), Type::number(Numeric::Extended))))
+        _ => (numbered("xmm", 16).map(|n| (TargetRegister::Xmm(n), Type::vector_register())))
+            .or_else(|| {
+                Some((TargetRegister::St(numbered("st", 8)?), Type::number(Numeric::Extended)))
+            })
             .or_else(|| {
                 Some((
-                    Register::ARGUMENTS[usize::from(numbered("arg", 6)?)],
+                    TargetRegister::ARGUMENTS[usize::from(numbered("arg", 6)?)],
                     Type::number(Numeric::LONG),
                 ))
             })
@@ -115,7 +122,7 @@ fn register(name: &str) -> Option<Operand> {
     Some(Operand::new(ty, place(register)))
 }
 
-fn general_register(name: &str) -> Option<(Register, Type)> {
+fn general_register(name: &str) -> Option<(TargetRegister, Type)> {
     (0..16u8).find_map(|number| {
         let spellings = match LEGACY_REGISTERS.get(usize::from(number)) {
             Some(stem) => [
@@ -127,6 +134,6 @@ fn general_register(name: &str) -> Option<(Register, Type)> {
             None => ["", "d", "w", "b"].map(|suffix| format!("r{number}{suffix}")),
         };
         let narrowing = spellings.iter().position(|spelling| spelling == name)?;
-        Some((Register::General(number), Type::integer(64 >> narrowing, true)))
+        Some((TargetRegister::General(number), Type::integer(64 >> narrowing, true)))
     })
 }

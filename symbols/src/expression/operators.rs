@@ -6,17 +6,19 @@ use super::ExpressionError;
 use super::access::{layers, variant_index};
 use super::compiler::{Compiled, Compiler, address_of, unknown_size};
 use super::parser::{Infix, Node, Span, Syntax};
-use crate::library::{self, View};
-use crate::machine::{Binary, Code, Comparison, Numeric, Op, TextSource};
+use crate::library::{self, LibraryView};
+use crate::machine::{
+    BinaryOperator, BytecodeOperation, ComparisonOperator, Numeric, Operations, TextSource,
+};
 use crate::operand::Operand;
-use crate::storage::Source;
-use crate::types::{Kind, PointerKind, Type};
+use crate::storage::PieceSource;
+use crate::types::{PointerKind, Type, TypeKind};
 
 /// A number or pointer, loaded.
 pub struct Scalar {
     pub ty: Type,
     pub numeric: Numeric,
-    pub code: Code,
+    pub code: Operations,
     is_narrow_bit_field: bool,
 }
 
@@ -32,7 +34,7 @@ impl Scalar {
     }
 
     pub fn pointee(&self) -> Option<&Type> {
-        if let Kind::Pointer { target, .. } = self.ty.kind() { Some(target) } else { None }
+        if let TypeKind::Pointer { target, .. } = self.ty.kind() { Some(target) } else { None }
     }
 
     pub fn promoted(&self) -> Numeric {
@@ -49,7 +51,7 @@ impl Scalar {
         std::cmp::max_by_key(self.promoted(), other.promoted(), rank)
     }
 
-    pub fn converted(&self, format: Numeric) -> Code {
+    pub fn converted(&self, format: Numeric) -> Operations {
         self.code.clone().convert(self.numeric, format)
     }
 }
@@ -59,15 +61,15 @@ impl Compiler<'_> {
     /// inside it, or else for its address.
     pub fn scalar(&self, operand: Operand, span: &Span) -> Result<Scalar, ExpressionError> {
         let is_borrow = |layer: &Operand| {
-            matches!(layer.ty.kind(), Kind::Pointer { kind: PointerKind::Borrow, .. })
+            matches!(layer.ty.kind(), TypeKind::Pointer { kind: PointerKind::Borrow, .. })
         };
         let found = layers(operand.clone(), false).filter(|layer| !is_borrow(layer)).find_map(
             |layer| match (layer.ty.kind(), library::view(&layer)) {
-                (Kind::Array { element, .. }, _) => {
+                (TypeKind::Array { element, .. }, _) => {
                     Scalar::of(&address_of(&layer.retyped(element.clone()), span).ok()?)
                 }
-                (Kind::Function, _) => Scalar::of(&address_of(&layer, span).ok()?),
-                (_, Some(View::Pointer(pointer))) => Scalar::of(&pointer),
+                (TypeKind::Function, _) => Scalar::of(&address_of(&layer, span).ok()?),
+                (_, Some(LibraryView::Pointer(pointer))) => Scalar::of(&pointer),
                 _ => Scalar::of(&layer),
             },
         );
@@ -76,7 +78,7 @@ impl Compiler<'_> {
         found.or_else(|| Scalar::of(&operand)).ok_or_else(|| ExpressionError::new(span, message()))
     }
 
-    pub(super) fn integer(&self, node: &Node) -> Result<Code, ExpressionError> {
+    pub(super) fn integer(&self, node: &Node) -> Result<Operations, ExpressionError> {
         let scalar = self.scalar(self.compile(node)?, &node.span)?;
         if scalar.numeric.is_float() || scalar.pointee().is_some() {
             let message = format!("expected an integer, but this has type {}", scalar.ty.name());
@@ -100,8 +102,8 @@ impl Compiler<'_> {
                     self.truth(self.compile(right)?, &right.span)?,
                 );
                 Ok(self.boolean(match operator {
-                    Infix::And => first.choose(second, Code::constant(false)),
-                    _ => first.choose(Code::constant(true), second),
+                    Infix::And => first.choose(second, Operations::constant(false)),
+                    _ => first.choose(Operations::constant(true), second),
                 }))
             }
             Infix::Comparison(comparison) => {
@@ -126,18 +128,17 @@ impl Compiler<'_> {
 
     pub(super) fn compare(
         &self,
-        comparison: Comparison,
+        comparison: ComparisonOperator,
         first: Operand,
         first_span: &Span,
         right: &Node,
-    ) -> Result<Code, ExpressionError> {
+    ) -> Result<Operations, ExpressionError> {
         let second = match self.name_in_type_of(&first, right) {
             Some(Ok(enumerator)) => enumerator,
             Some(Err(holds_variant)) => {
                 return match comparison {
-                    Comparison::Equal | Comparison::NotEqual => {
-                        Ok(holds_variant.compare(comparison, Numeric::WORD, Code::constant(true)))
-                    }
+                    ComparisonOperator::Equal | ComparisonOperator::NotEqual => Ok(holds_variant
+                        .compare(comparison, Numeric::WORD, Operations::constant(true))),
                     _ => Err(ExpressionError::new(
                         &right.span,
                         "a variant can be compared only with == or !=",
@@ -160,9 +161,10 @@ impl Compiler<'_> {
                     format!("text cannot be compared with {}", ty.name()),
                 ));
             };
-            let order =
-                left_code.then(right_code).op(Op::CompareText([left_source, right_source].into()));
-            return Ok(order.compare(comparison, Numeric::INT, Code::constant(0u8)));
+            let order = left_code
+                .then(right_code)
+                .op(BytecodeOperation::CompareText([left_source, right_source].into()));
+            return Ok(order.compare(comparison, Numeric::INT, Operations::constant(0u8)));
         }
         let (first, second) = (self.scalar(first, first_span)?, self.scalar(second, &right.span)?);
         let common = first.common_format(&second);
@@ -171,7 +173,11 @@ impl Compiler<'_> {
 
     /// In `shape == Circle` the name is looked for in the type of `shape` first. An enumerator
     /// gives its value, and a Rust variant the code that tests for it.
-    fn name_in_type_of(&self, operand: &Operand, node: &Node) -> Option<Result<Operand, Code>> {
+    fn name_in_type_of(
+        &self,
+        operand: &Operand,
+        node: &Node,
+    ) -> Option<Result<Operand, Operations>> {
         let Syntax::Name { name, file: None } = &node.syntax else { return None };
         if self.scope.local(name).is_some() {
             return None;
@@ -180,69 +186,79 @@ impl Compiler<'_> {
         let is_meant = |item: &str| {
             crate::demangle::name_matches(&format!("{}::{item}", inner.ty.shape().path), name)
         };
-        if let Kind::Enumeration { enumerators, .. } = inner.ty.kind() {
+        if let TypeKind::Enumeration { enumerators, .. } = inner.ty.kind() {
             let (_, value) = enumerators.iter().find(|(item, _)| is_meant(item))?;
-            return Some(Ok(Operand::computed(inner.ty.clone(), Code::constant(*value))));
+            return Some(Ok(Operand::computed(inner.ty.clone(), Operations::constant(*value))));
         }
         inner.holds_variant(variant_index(&inner, is_meant)?).map(Err)
     }
 }
 
 /// How the machine reads an operand as text, and the code for what that needs on the stack.
-fn text_source(operand: &Operand) -> Option<(TextSource, Code)> {
+fn text_source(operand: &Operand) -> Option<(TextSource, Operations)> {
     let is_narrow =
-        |unit: &Type| matches!(unit.kind(), Kind::Character { .. }) && unit.size() == Some(1);
+        |unit: &Type| matches!(unit.kind(), TypeKind::Character { .. }) && unit.size() == Some(1);
     layers(operand.clone(), false).find_map(|layer| {
         match (layer.ty.kind(), library::view(&layer)) {
-            (_, Some(View::Text(text))) if is_narrow(&text.unit) => {
+            (_, Some(LibraryView::Text(text))) if is_narrow(&text.unit) => {
                 Some((TextSource::Counted, text.address.then(text.length)))
             }
-            (Kind::Pointer { target, .. }, _) if is_narrow(target) => {
-                Some((TextSource::Terminated, layer.load()?.then(Code::constant(u64::MAX))))
+            (TypeKind::Pointer { target, .. }, _) if is_narrow(target) => {
+                Some((TextSource::Terminated, layer.load()?.then(Operations::constant(u64::MAX))))
             }
-            (Kind::Array { element, .. }, _) if is_narrow(element) => match layer.place.source()? {
-                Source::Bytes(bytes) => Some((
-                    TextSource::Literal(bytes.strip_suffix(&[0]).unwrap_or(bytes).to_vec()),
-                    Code::default(),
-                )),
-                _ => {
-                    let length = layer.array_length().unwrap_or(Code::constant(u64::MAX));
-                    Some((TextSource::Terminated, layer.place.address()?.then(length)))
+            (TypeKind::Array { element, .. }, _) if is_narrow(element) => {
+                match layer.place.source()? {
+                    PieceSource::Bytes(bytes) => Some((
+                        TextSource::Literal(bytes.strip_suffix(&[0]).unwrap_or(bytes).to_vec()),
+                        Operations::default(),
+                    )),
+                    _ => {
+                        let length = layer.array_length().unwrap_or(Operations::constant(u64::MAX));
+                        Some((TextSource::Terminated, layer.place.address()?.then(length)))
+                    }
                 }
-            },
+            }
             _ => None,
         }
     })
 }
 
-fn arithmetic(operator: Binary, left: &Scalar, right: &Scalar, span: &Span) -> Compiled {
+fn arithmetic(operator: BinaryOperator, left: &Scalar, right: &Scalar, span: &Span) -> Compiled {
     let mismatch = || {
         let message =
             format!("the operator does not apply to {} and {}", left.ty.name(), right.ty.name());
         Err(ExpressionError::new(span, message))
     };
     let stride = |pointee: &Type| {
-        pointee.size().map(Code::constant).ok_or_else(|| unknown_size(pointee, span))
+        pointee.size().map(Operations::constant).ok_or_else(|| unknown_size(pointee, span))
     };
     let has_float = left.numeric.is_float() || right.numeric.is_float();
     match (operator, left.pointee(), right.pointee()) {
-        (Binary::Add, None, Some(_)) => arithmetic(operator, right, left, span),
-        (Binary::Add | Binary::Subtract, Some(pointee), None) if !has_float => {
-            let distance = right.converted(Numeric::WORD).word(Binary::Multiply, stride(pointee)?);
+        (BinaryOperator::Add, None, Some(_)) => arithmetic(operator, right, left, span),
+        (BinaryOperator::Add | BinaryOperator::Subtract, Some(pointee), None) if !has_float => {
+            let distance =
+                right.converted(Numeric::WORD).word(BinaryOperator::Multiply, stride(pointee)?);
             Ok(Operand::computed(left.ty.clone(), left.code.clone().word(operator, distance)))
         }
-        (Binary::Subtract, Some(pointee), Some(other)) if pointee.size() == other.size() => {
+        (BinaryOperator::Subtract, Some(pointee), Some(other))
+            if pointee.size() == other.size() =>
+        {
             let bytes = left.code.clone().word(operator, right.code.clone());
             Ok(Operand::computed(
                 Type::number(Numeric::LONG),
-                bytes.binary(Binary::Divide, Numeric::LONG, stride(pointee)?),
+                bytes.binary(BinaryOperator::Divide, Numeric::LONG, stride(pointee)?),
             ))
         }
-        (Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide, None, None) => {
-            Ok(in_common_format(operator, left, right))
-        }
+        (
+            BinaryOperator::Add
+            | BinaryOperator::Subtract
+            | BinaryOperator::Multiply
+            | BinaryOperator::Divide,
+            None,
+            None,
+        ) => Ok(in_common_format(operator, left, right)),
         _ if has_float => mismatch(),
-        (Binary::ShiftLeft | Binary::ShiftRight, None, None) => {
+        (BinaryOperator::ShiftLeft | BinaryOperator::ShiftRight, None, None) => {
             let numeric = left.promoted();
             Ok(Operand::computed(
                 Type::number(numeric),
@@ -250,14 +266,19 @@ fn arithmetic(operator: Binary, left: &Scalar, right: &Scalar, span: &Span) -> C
             ))
         }
         // C wants a cast to test a pointer's alignment, but the meaning is clear without.
-        (Binary::And | Binary::Or | Binary::Xor | Binary::Remainder, _, None) => {
-            Ok(in_common_format(operator, left, right))
-        }
+        (
+            BinaryOperator::And
+            | BinaryOperator::Or
+            | BinaryOperator::Xor
+            | BinaryOperator::Remainder,
+            _,
+            None,
+        ) => Ok(in_common_format(operator, left, right)),
         _ => mismatch(),
     }
 }
 
-fn in_common_format(operator: Binary, left: &Scalar, right: &Scalar) -> Operand {
+fn in_common_format(operator: BinaryOperator, left: &Scalar, right: &Scalar) -> Operand {
     let common = left.common_format(right);
     Operand::computed(
         Type::number(common),

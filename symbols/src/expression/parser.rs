@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{ExpressionError, literal};
-use crate::machine::{Binary, Comparison};
+use crate::machine::{BinaryOperator, ComparisonOperator};
 use crate::operand::Operand;
 use crate::types::Type;
 
@@ -57,8 +57,8 @@ pub enum Prefix {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Infix {
-    Arithmetic(Binary),
-    Comparison(Comparison),
+    Arithmetic(BinaryOperator),
+    Comparison(ComparisonOperator),
     And,
     Or,
     /// gdb's `first@count`: an array that starts at an object.
@@ -69,23 +69,23 @@ pub enum Infix {
 const INFIXES: [(&str, u8, Infix); 19] = [
     ("||", 1, Infix::Or),
     ("&&", 2, Infix::And),
-    ("==", 6, Infix::Comparison(Comparison::Equal)),
-    ("!=", 6, Infix::Comparison(Comparison::NotEqual)),
-    ("<=", 7, Infix::Comparison(Comparison::LessOrEqual)),
-    (">=", 7, Infix::Comparison(Comparison::GreaterOrEqual)),
-    ("<<", 8, Infix::Arithmetic(Binary::ShiftLeft)),
-    (">>", 8, Infix::Arithmetic(Binary::ShiftRight)),
-    ("|", 3, Infix::Arithmetic(Binary::Or)),
-    ("^", 4, Infix::Arithmetic(Binary::Xor)),
-    ("&", 5, Infix::Arithmetic(Binary::And)),
-    ("<", 7, Infix::Comparison(Comparison::Less)),
-    (">", 7, Infix::Comparison(Comparison::Greater)),
+    ("==", 6, Infix::Comparison(ComparisonOperator::Equal)),
+    ("!=", 6, Infix::Comparison(ComparisonOperator::NotEqual)),
+    ("<=", 7, Infix::Comparison(ComparisonOperator::LessOrEqual)),
+    (">=", 7, Infix::Comparison(ComparisonOperator::GreaterOrEqual)),
+    ("<<", 8, Infix::Arithmetic(BinaryOperator::ShiftLeft)),
+    (">>", 8, Infix::Arithmetic(BinaryOperator::ShiftRight)),
+    ("|", 3, Infix::Arithmetic(BinaryOperator::Or)),
+    ("^", 4, Infix::Arithmetic(BinaryOperator::Xor)),
+    ("&", 5, Infix::Arithmetic(BinaryOperator::And)),
+    ("<", 7, Infix::Comparison(ComparisonOperator::Less)),
+    (">", 7, Infix::Comparison(ComparisonOperator::Greater)),
     ("@", 9, Infix::Repeat),
-    ("+", 10, Infix::Arithmetic(Binary::Add)),
-    ("-", 10, Infix::Arithmetic(Binary::Subtract)),
-    ("*", 11, Infix::Arithmetic(Binary::Multiply)),
-    ("/", 11, Infix::Arithmetic(Binary::Divide)),
-    ("%", 11, Infix::Arithmetic(Binary::Remainder)),
+    ("+", 10, Infix::Arithmetic(BinaryOperator::Add)),
+    ("-", 10, Infix::Arithmetic(BinaryOperator::Subtract)),
+    ("*", 11, Infix::Arithmetic(BinaryOperator::Multiply)),
+    ("/", 11, Infix::Arithmetic(BinaryOperator::Divide)),
+    ("%", 11, Infix::Arithmetic(BinaryOperator::Remainder)),
 ];
 
 const PREFIXES: [(&str, Prefix); 6] = [

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::compiler::Compiler;
 use super::{names, parser};
-use crate::library::{self, View};
-use crate::machine::{Bytecode, Code, Numeric};
+use crate::library::{self, LibraryView};
+use crate::machine::{Bytecode, Numeric, Operations};
 use crate::operand::Operand;
-use crate::types::{Kind, PointerKind, Record};
-use crate::variables::Scope;
+use crate::types::{PointerKind, RecordType, TypeKind};
+use crate::variables::VariableScope;
 use crate::{CodePoint, Program};
 
 const MOST_QUANTITIES: usize = 32;
@@ -41,11 +41,11 @@ pub struct Quantity {
 }
 
 /// What can be measured just before one instruction.
-pub struct Quantities<'a>(Scope<'a>);
+pub struct Quantities<'a>(VariableScope<'a>);
 
 impl Program {
     pub fn quantities(&self, point: CodePoint) -> Quantities<'_> {
-        Quantities(Scope::new(self, point))
+        Quantities(VariableScope::new(self, point))
     }
 }
 
@@ -95,7 +95,7 @@ fn truth() -> QuantityKind {
 }
 
 impl Parts {
-    fn add(&mut self, name: impl Into<String>, kind: QuantityKind, code: Option<Code>) {
+    fn add(&mut self, name: impl Into<String>, kind: QuantityKind, code: Option<Operations>) {
         let code =
             code.filter(|it| it.size() <= LARGEST_CODE && self.found.len() < MOST_QUANTITIES);
         self.found.extend(code.map(|it| Quantity {
@@ -112,15 +112,15 @@ impl Parts {
         }
         let whole = || operand.load_as(Numeric::CELL);
         match operand.ty.kind() {
-            Kind::Bool => self.add(name, truth(), whole()),
-            Kind::Number(numeric) if numeric.is_float() => {
+            TypeKind::Bool => self.add(name, truth(), whole()),
+            TypeKind::Number(numeric) if numeric.is_float() => {
                 let bits = operand.load_as(Numeric::Double);
                 self.add(name, QuantityKind::Float, bits);
             }
-            Kind::Number(_) | Kind::Character { .. } => {
+            TypeKind::Number(_) | TypeKind::Character { .. } => {
                 self.add(name, QuantityKind::Integer, whole())
             }
-            Kind::Enumeration { numeric, enumerators } => {
+            TypeKind::Enumeration { numeric, enumerators } => {
                 let named = |(name, bits): &(String, u128)| {
                     (numeric.convert(Numeric::CELL, *bits) as i128, name.clone())
                 };
@@ -130,7 +130,7 @@ impl Parts {
                     whole(),
                 );
             }
-            Kind::Pointer { kind: PointerKind::Raw, .. } => {
+            TypeKind::Pointer { kind: PointerKind::Raw, .. } => {
                 self.add(name, QuantityKind::Pointer, whole());
                 // From one object, pointers lead to all the state of the program.
                 let is_first = name.len() <= self.stem;
@@ -141,25 +141,27 @@ impl Parts {
                     self.fields(&format!("{name}->"), &target, record, depth);
                 }
             }
-            Kind::Pointer { .. } => {
+            TypeKind::Pointer { .. } => {
                 operand.target().iter().for_each(|it| self.expand(name, it, depth))
             }
-            Kind::Record(record) => self.record(name, operand, record, depth),
+            TypeKind::Record(record) => self.record(name, operand, record, depth),
             _ => {}
         }
     }
 
-    fn record(&mut self, name: &str, operand: &Operand, record: &Record, depth: usize) {
+    fn record(&mut self, name: &str, operand: &Operand, record: &RecordType, depth: usize) {
         let method = if operand.ty.is_rust() { "len" } else { "size" };
-        let mut length = |code: Code| {
+        let mut length = |code: Operations| {
             let code = code.convert(Numeric::WORD, Numeric::CELL);
             self.add(format!("{name}.{method}()"), QuantityKind::Integer, Some(code));
         };
         match library::view(operand) {
-            Some(View::Text(text)) => length(text.length),
-            Some(View::Container(container)) => length(container.length()),
-            Some(View::Inner(inner) | View::Pointer(inner)) => self.expand(name, &inner, depth),
-            Some(View::Optional { is_engaged, value }) => {
+            Some(LibraryView::Text(text)) => length(text.length),
+            Some(LibraryView::Container(container)) => length(container.length()),
+            Some(LibraryView::Inner(inner) | LibraryView::Pointer(inner)) => {
+                self.expand(name, &inner, depth)
+            }
+            Some(LibraryView::Optional { is_engaged, value }) => {
                 self.add(format!("{name}.has_value()"), truth(), Some(is_engaged));
                 self.expand(&format!("{name}.value()"), &value, depth);
             }
@@ -173,11 +175,16 @@ impl Parts {
         }
     }
 
-    fn variants(&mut self, name: &str, operand: &Operand, record: &Record, depth: usize) {
+    fn variants(&mut self, name: &str, operand: &Operand, record: &RecordType, depth: usize) {
         let names = (0..).zip(&record.variants).map(|(index, it)| (index, it.field.name.clone()));
-        let held = (1..record.variants.len()).try_fold(Code::constant(0u8), |otherwise, index| {
-            Some(operand.holds_variant(index)?.choose(Code::constant(index as u64), otherwise))
-        });
+        let held =
+            (1..record.variants.len()).try_fold(Operations::constant(0u8), |otherwise, index| {
+                Some(
+                    operand
+                        .holds_variant(index)?
+                        .choose(Operations::constant(index as u64), otherwise),
+                )
+            });
         self.add(name, QuantityKind::Choice(names.collect()), held);
         for (index, variant) in record.variants.iter().enumerate() {
             let Some(payload) = operand.variant(index) else { continue };
@@ -190,7 +197,7 @@ impl Parts {
         }
     }
 
-    fn fields(&mut self, prefix: &str, operand: &Operand, record: &Record, depth: usize) {
+    fn fields(&mut self, prefix: &str, operand: &Operand, record: &RecordType, depth: usize) {
         let path = &operand.ty.shape().path;
         let is_plain = path.starts_with("core::ops::range::") || path.starts_with("std::pair<");
         if record.is_union || !is_plain && OPAQUE_PATHS.iter().any(|it| path.starts_with(it)) {

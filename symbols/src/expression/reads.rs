@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::ExpressionError;
-use crate::{Address, Format, Frame, Program, Register, Target, Value};
+use crate::{Address, Format, Frame, Program, Target, TargetRegister, Value};
 
 /// Of a container or a text.
 const MOST_ELEMENTS: usize = 1 << 16;
@@ -13,9 +13,9 @@ const MOST_ELEMENTS: usize = 1 << 16;
 pub enum Read {
     Memory(Range<Address>),
     /// As the frame has it.
-    Register(Register),
+    Register(TargetRegister),
     /// As it was when the frame's function was entered.
-    OnEntry(Register),
+    OnEntry(TargetRegister),
 }
 
 #[derive(Debug, Clone)]
@@ -44,12 +44,12 @@ impl Target for Watcher<'_> {
         is_readable
     }
 
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         self.reads.borrow_mut().push(Read::Register(register));
         self.target.register(register)
     }
 
-    fn register_on_entry(&self, register: Register) -> Option<u128> {
+    fn register_on_entry(&self, register: TargetRegister) -> Option<u128> {
         self.reads.borrow_mut().push(Read::OnEntry(register));
         self.target.register_on_entry(register)
     }

@@ -2,24 +2,25 @@
 //!
 //! Node types are often missing from debug info, so their layout comes from the library's ABI.
 
-use super::{Container, Style, Text, View, pointee, template_name, word};
-use crate::Fault;
-use crate::machine::{Binary, Code, Numeric, Walk};
+use super::{Container, LibraryView, Style, Text, pointee, template_name, word};
+use crate::NoValue;
+use crate::machine::{BinaryOperator, ContainerTraversal, Numeric, Operations};
 use crate::operand::Operand;
-use crate::types::{Kind, Type};
+use crate::types::{Type, TypeKind};
 
 const TREE_NODE_HEADER: u64 = 32;
 const LIST_NODE_HEADER: u64 = 16;
 const HASH_NODE_HEADER: u64 = 8;
 
-pub fn view(object: &Operand) -> Option<View> {
+pub fn view(object: &Operand) -> Option<LibraryView> {
     let name = template_name(&object.ty)?.strip_prefix("std::")?;
-    let inner = |paths: &[&str]| paths.iter().find_map(|path| object.path(path)).map(View::Inner);
+    let inner =
+        |paths: &[&str]| paths.iter().find_map(|path| object.path(path)).map(LibraryView::Inner);
     let container = match name {
-        "__cxx11::basic_string" => return string(object).map(View::Text),
+        "__cxx11::basic_string" => return string(object).map(LibraryView::Text),
         "basic_string_view" => {
             let unit = pointee(&object.member("_M_str")?)?;
-            return Some(View::Text(Text {
+            return Some(LibraryView::Text(Text {
                 address: word(object, "_M_str")?,
                 length: word(object, "_M_len")?,
                 unit,
@@ -28,21 +29,21 @@ pub fn view(object: &Operand) -> Option<View> {
         "array" => return inner(&["_M_elems"]),
         "stack" | "queue" | "priority_queue" => return inner(&["c"]),
         "atomic" => return inner(&["_M_i", "_M_base._M_i", "_M_b._M_p", "_M_fp"]),
-        "reference_wrapper" => return object.member("_M_data")?.target().map(View::Inner),
+        "reference_wrapper" => return object.member("_M_data")?.target().map(LibraryView::Inner),
         "filesystem::__cxx11::path" => return inner(&["_M_pathname"]),
-        "shared_ptr" | "weak_ptr" => return object.member("_M_ptr").map(View::Pointer),
-        "unique_ptr" => return unique_pointer(object).map(View::Pointer),
+        "shared_ptr" | "weak_ptr" => return object.member("_M_ptr").map(LibraryView::Pointer),
+        "unique_ptr" => return unique_pointer(object).map(LibraryView::Pointer),
         "optional" => {
             let is_engaged = word(object, "_M_payload._M_engaged")?;
             let mut value = object.path("_M_payload._M_payload._M_value")?;
-            value.place = value.place.guarded(is_engaged.clone(), Fault::WrongVariant);
-            return Some(View::Optional { is_engaged, value });
+            value.place = value.place.guarded(is_engaged.clone(), NoValue::WrongVariant);
+            return Some(LibraryView::Optional { is_engaged, value });
         }
         "vector" => vector(&object.member("_M_impl")?),
         "initializer_list" => {
             let element = pointee(&object.member("_M_array")?)?;
             Container::new(
-                Walk::Array,
+                ContainerTraversal::Array,
                 &element,
                 word(object, "_M_array")?,
                 word(object, "_M_len")?,
@@ -54,7 +55,7 @@ pub fn view(object: &Operand) -> Option<View> {
             nodes(
                 object,
                 name,
-                Walk::List,
+                ContainerTraversal::List,
                 LIST_NODE_HEADER,
                 word(&head, "_M_next")?,
                 word(&head, "_M_size")?,
@@ -64,7 +65,7 @@ pub fn view(object: &Operand) -> Option<View> {
             let tree = object.path("_M_t._M_impl")?;
             let (first, length) =
                 (word(&tree, "_M_header._M_left")?, word(&tree, "_M_node_count")?);
-            nodes(object, name, Walk::RedBlack, TREE_NODE_HEADER, first, length)
+            nodes(object, name, ContainerTraversal::RedBlack, TREE_NODE_HEADER, first, length)
         }
         "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
             let table = object.member("_M_h")?;
@@ -72,7 +73,7 @@ pub fn view(object: &Operand) -> Option<View> {
             nodes(
                 object,
                 name,
-                Walk::List,
+                ContainerTraversal::List,
                 HASH_NODE_HEADER,
                 first,
                 word(&table, "_M_element_count")?,
@@ -80,7 +81,7 @@ pub fn view(object: &Operand) -> Option<View> {
         }
         _ => None,
     };
-    container.map(View::Container)
+    container.map(LibraryView::Container)
 }
 
 fn string(object: &Operand) -> Option<Text> {
@@ -92,16 +93,16 @@ fn string(object: &Operand) -> Option<Text> {
 /// The pointer lies deep in a tuple, after the deleter if that has any state.
 fn unique_pointer(object: &Operand) -> Option<Operand> {
     let owned = object.ty.type_argument(0)?;
-    let target = if let Kind::Array { element, .. } = owned.kind() { element } else { owned };
+    let target = if let TypeKind::Array { element, .. } = owned.kind() { element } else { owned };
     let offset = object.ty.size()?.checked_sub(8)?.checked_mul(8)?;
     Some(Operand::new(target.pointer(), object.place.slice(offset, 64)))
 }
 
-fn elements_between(first: Code, last: Code, element: &Type) -> Option<Code> {
-    Some(last.word(Binary::Subtract, first).binary(
-        Binary::Divide,
+fn elements_between(first: Operations, last: Operations, element: &Type) -> Option<Operations> {
+    Some(last.word(BinaryOperator::Subtract, first).binary(
+        BinaryOperator::Divide,
         Numeric::LONG,
-        Code::constant(element.size()?),
+        Operations::constant(element.size()?),
     ))
 }
 
@@ -109,16 +110,17 @@ fn vector(parts: &Operand) -> Option<Container> {
     let (start, finish) = (parts.member("_M_start")?, parts.member("_M_finish")?);
     if let Some(element) = pointee(&start) {
         let length = elements_between(start.load()?, finish.load()?, &element)?;
-        return Container::new(Walk::Array, &element, start.load()?, length);
+        return Container::new(ContainerTraversal::Array, &element, start.load()?, length);
     }
     let in_bits = |iterator: &Operand| {
-        let whole_words = word(iterator, "_M_p")?.word(Binary::Multiply, Code::constant(8u8));
-        Some(whole_words.word(Binary::Add, word(iterator, "_M_offset")?))
+        let whole_words =
+            word(iterator, "_M_p")?.word(BinaryOperator::Multiply, Operations::constant(8u8));
+        Some(whole_words.word(BinaryOperator::Add, word(iterator, "_M_offset")?))
     };
-    let length = in_bits(&finish)?.word(Binary::Subtract, in_bits(&start)?);
+    let length = in_bits(&finish)?.word(BinaryOperator::Subtract, in_bits(&start)?);
     Some(Container {
         style: Style::Bits,
-        ..Container::new(Walk::Array, &Type::boolean(), in_bits(&start)?, length)?
+        ..Container::new(ContainerTraversal::Array, &Type::boolean(), in_bits(&start)?, length)?
     })
 }
 
@@ -132,11 +134,11 @@ fn deque(parts: &Operand) -> Option<Container> {
     let blocks =
         elements_between(word(&start, "_M_node")?, word(&finish, "_M_node")?, &element.pointer())?;
     let length = blocks
-        .word(Binary::Multiply, per_block.clone())
-        .word(Binary::Add, span(&finish, "_M_cur")?)
-        .word(Binary::Subtract, skipped.clone());
+        .word(BinaryOperator::Multiply, per_block.clone())
+        .word(BinaryOperator::Add, span(&finish, "_M_cur")?)
+        .word(BinaryOperator::Subtract, skipped.clone());
     Some(
-        Container::new(Walk::Blocks, &element, word(&start, "_M_node")?, length)?
+        Container::new(ContainerTraversal::Blocks, &element, word(&start, "_M_node")?, length)?
             .with_extra(skipped, per_block),
     )
 }
@@ -145,10 +147,10 @@ fn deque(parts: &Operand) -> Option<Container> {
 fn nodes(
     object: &Operand,
     name: &str,
-    walk: Walk,
+    walk: ContainerTraversal,
     header: u64,
-    first: Code,
-    length: Code,
+    first: Operations,
+    length: Operations,
 ) -> Option<Container> {
     let key = object.ty.type_argument(0)?;
     let value = if name.ends_with("map") { Some(object.ty.type_argument(1)?) } else { None };

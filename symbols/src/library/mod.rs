@@ -7,12 +7,14 @@ mod cpp;
 mod rust;
 mod trait_object;
 
-use crate::machine::{Binary, Code, Layout, Numeric, Op, Walk};
+use crate::machine::{
+    BinaryOperator, BytecodeOperation, ContainerLayout, ContainerTraversal, Numeric, Operations,
+};
 use crate::operand::Operand;
-use crate::types::{Kind, Type};
+use crate::types::{Type, TypeKind};
 pub use trait_object::trait_object;
 
-pub enum View {
+pub enum LibraryView {
     Text(Text),
     Container(Container),
     /// A wrapper that adds nothing worth seeing, such as a `Cell` or an `Rc`.
@@ -21,22 +23,22 @@ pub enum View {
     Pointer(Operand),
     /// `std::optional`. The value's place fails unless `is_engaged`.
     Optional {
-        is_engaged: Code,
+        is_engaged: Operations,
         value: Operand,
     },
 }
 
 pub struct Text {
-    pub address: Code,
+    pub address: Operations,
     /// In units.
-    pub length: Code,
+    pub length: Operations,
     pub unit: Type,
 }
 
 pub struct Container {
-    pub layout: Layout,
+    pub layout: ContainerLayout,
     /// The four words that a walk starts from. The second is the number of elements.
-    pub words: [Code; 4],
+    pub words: [Operations; 4],
     pub element: Type,
     /// Set for a map, whose elements are its values.
     pub key: Option<Type>,
@@ -51,7 +53,7 @@ pub enum Style {
     Bits,
 }
 
-pub fn view(object: &Operand) -> Option<View> {
+pub fn view(object: &Operand) -> Option<LibraryView> {
     object.ty.record()?;
     if object.ty.is_rust() { rust::view(object) } else { cpp::view(object) }
 }
@@ -64,46 +66,64 @@ fn template_name(ty: &Type) -> Option<&str> {
     (!name.contains('<')).then_some(name)
 }
 
-fn word(object: &Operand, path: &str) -> Option<Code> {
+fn word(object: &Operand, path: &str) -> Option<Operations> {
     object.path(path)?.load_as(Numeric::WORD)
 }
 
 fn pointee(pointer: &Operand) -> Option<Type> {
-    if let Kind::Pointer { target, .. } = pointer.ty.kind() { Some(target.clone()) } else { None }
+    if let TypeKind::Pointer { target, .. } = pointer.ty.kind() {
+        Some(target.clone())
+    } else {
+        None
+    }
 }
 
 impl Container {
-    fn new(walk: Walk, element: &Type, start: Code, length: Code) -> Option<Container> {
+    fn new(
+        walk: ContainerTraversal,
+        element: &Type,
+        start: Operations,
+        length: Operations,
+    ) -> Option<Container> {
         Some(Container {
-            layout: Layout { walk, stride: element.size()?, key: 0, value: 0 },
-            words: [start, length, Code::constant(0u8), Code::constant(0u8)],
+            layout: ContainerLayout { walk, stride: element.size()?, key: 0, value: 0 },
+            words: [start, length, Operations::constant(0u8), Operations::constant(0u8)],
             element: element.clone(),
             key: None,
             style: Style::Sequence,
         })
     }
 
-    fn with_extra(mut self, first: Code, second: Code) -> Container {
+    fn with_extra(mut self, first: Operations, second: Operations) -> Container {
         (self.words[2], self.words[3]) = (first, second);
         self
     }
 
-    pub fn length(&self) -> Code {
+    pub fn length(&self) -> Operations {
         self.words[1].clone()
     }
 
     /// Code that pushes all four words.
-    pub fn start(&self) -> Code {
-        self.words.iter().cloned().fold(Code::default(), Code::then)
+    pub fn start(&self) -> Operations {
+        self.words.iter().cloned().fold(Operations::default(), Operations::then)
     }
 
     /// The element at an address that the walk gave.
-    pub fn element_at(&self, address: Code) -> Operand {
+    pub fn element_at(&self, address: Operations) -> Operand {
         if self.style != Style::Bits {
             return Operand::at(self.element.clone(), address);
         }
-        let byte = address.clone().word(Binary::ShiftRight, Code::constant(3u8)).op(Op::Load(1));
-        let bit = byte.word(Binary::ShiftRight, address.word(Binary::And, Code::constant(7u8)));
-        Operand::computed(self.element.clone(), bit.word(Binary::And, Code::constant(1u8)))
+        let byte = address
+            .clone()
+            .word(BinaryOperator::ShiftRight, Operations::constant(3u8))
+            .op(BytecodeOperation::Load(1));
+        let bit = byte.word(
+            BinaryOperator::ShiftRight,
+            address.word(BinaryOperator::And, Operations::constant(7u8)),
+        );
+        Operand::computed(
+            self.element.clone(),
+            bit.word(BinaryOperator::And, Operations::constant(1u8)),
+        )
     }
 }

@@ -1,13 +1,13 @@
 //! Rust's slices, strings, collections, cells and shared pointers.
 
-use super::{Container, Style, Text, View, pointee, template_name, word};
-use crate::machine::{BTreeNodes, Code, Layout, Walk};
+use super::{Container, LibraryView, Style, Text, pointee, template_name, word};
+use crate::machine::{BTreeNodes, ContainerLayout, ContainerTraversal, Operations};
 use crate::operand::Operand;
 use crate::types::Type;
 
 const DEEPEST_WRAPPER: usize = 8;
 
-pub fn view(object: &Operand) -> Option<View> {
+pub fn view(object: &Operand) -> Option<LibraryView> {
     if let Some(pointer) = object.member("data_ptr").filter(|_| object.member("length").is_some()) {
         let name = &object.ty.shape().path;
         let prefixes = ["&mut ", "&", "*const ", "*mut ", "alloc::boxed::Box<"];
@@ -19,14 +19,15 @@ pub fn view(object: &Operand) -> Option<View> {
     if !["core", "alloc", "std", "hashbrown"].contains(&library) {
         return None;
     }
-    let inner = |paths: &[&str]| paths.iter().find_map(|path| object.path(path)).map(View::Inner);
+    let inner =
+        |paths: &[&str]| paths.iter().find_map(|path| object.path(path)).map(LibraryView::Inner);
     let container = match (path.split("::").next()?, path.rsplit("::").next()?) {
         ("string", "String") => return text_in(&object.member("vec")?),
         ("ffi", "OsString") => return text_in(&object.path("inner.inner")?),
         ("path", "PathBuf") | ("ffi", "CString") => return inner(&["inner"]),
         ("rc" | "sync", "Rc" | "Arc") => return shared(object),
         ("cell", "Ref" | "RefMut") => {
-            return first_pointer(&object.member("value")?)?.target().map(View::Inner);
+            return first_pointer(&object.member("value")?)?.target().map(LibraryView::Inner);
         }
         ("cell", "Cell" | "RefCell" | "UnsafeCell") | ("mem", "ManuallyDrop") => {
             return inner(&["value"]);
@@ -46,28 +47,37 @@ pub fn view(object: &Operand) -> Option<View> {
         ("map", "HashMap") => hash_map(object),
         ("collections", "BTreeSet") => as_set(btree_map(&object.member("map")?)?),
         ("collections", "BTreeMap") => btree_map(object),
-        ("vec", "Vec") => buffer(object, Walk::Array),
+        ("vec", "Vec") => buffer(object, ContainerTraversal::Array),
         ("collections", "VecDeque") => {
             let capacity =
                 object.path("buf.inner.cap").or_else(|| object.path("buf.cap"))?.word_at(0);
-            Some(buffer(object, Walk::Ring)?.with_extra(word(object, "head")?, capacity))
+            Some(
+                buffer(object, ContainerTraversal::Ring)?
+                    .with_extra(word(object, "head")?, capacity),
+            )
         }
         _ => None,
     };
-    container.map(View::Container)
+    container.map(LibraryView::Container)
 }
 
 /// What a pointer and a length mean, given a type name that starts with the unsized target's.
-fn slice(target: &str, element: &Type, address: Code, length: Code) -> Option<View> {
+fn slice(
+    target: &str,
+    element: &Type,
+    address: Operations,
+    length: Operations,
+) -> Option<LibraryView> {
     let target = target.split([',', '>']).next()?;
     match target.rsplit("::").next()? {
         _ if target.starts_with('[') => {
-            Container::new(Walk::Array, element, address, length).map(View::Container)
+            Container::new(ContainerTraversal::Array, element, address, length)
+                .map(LibraryView::Container)
         }
         "str" | "Path" | "OsStr" => {
-            Some(View::Text(Text { address, length, unit: Type::character() }))
+            Some(LibraryView::Text(Text { address, length, unit: Type::character() }))
         }
-        "CStr" => Some(View::Text(Text {
+        "CStr" => Some(LibraryView::Text(Text {
             address,
             length: length.offset(u64::MAX),
             unit: Type::character(),
@@ -85,17 +95,17 @@ fn first_pointer(wrapper: &Operand) -> Option<Operand> {
         .find(|object| pointee(object).is_some())
 }
 
-fn buffer(object: &Operand, walk: Walk) -> Option<Container> {
+fn buffer(object: &Operand, walk: ContainerTraversal) -> Option<Container> {
     let pointer = first_pointer(&object.path("buf.inner.ptr").or_else(|| object.path("buf.ptr"))?)?;
     Container::new(walk, object.ty.type_argument(0)?, pointer.load()?, word(object, "len")?)
 }
 
-fn text_in(bytes: &Operand) -> Option<View> {
-    let [address, length, ..] = buffer(bytes, Walk::Array)?.words;
-    Some(View::Text(Text { address, length, unit: Type::character() }))
+fn text_in(bytes: &Operand) -> Option<LibraryView> {
+    let [address, length, ..] = buffer(bytes, ContainerTraversal::Array)?.words;
+    Some(LibraryView::Text(Text { address, length, unit: Type::character() }))
 }
 
-fn shared(object: &Operand) -> Option<View> {
+fn shared(object: &Operand) -> Option<LibraryView> {
     let counted = first_pointer(&object.member("ptr")?)?.target()?;
     let value = counted.member("value").or_else(|| counted.member("data"))?;
     match word(object, "ptr.pointer.length") {
@@ -105,7 +115,7 @@ fn shared(object: &Operand) -> Option<View> {
             value.place.address()?,
             length,
         ),
-        None if object.ty.size() == Some(8) => Some(View::Inner(value)),
+        None if object.ty.size() == Some(8) => Some(LibraryView::Inner(value)),
         None => None,
     }
 }
@@ -113,7 +123,7 @@ fn shared(object: &Operand) -> Option<View> {
 fn as_set(mut map: Container) -> Option<Container> {
     map.layout.value = map.layout.key;
     map.element = map.key.take()?;
-    if let Walk::BTree(nodes) = &map.layout.walk {
+    if let ContainerTraversal::BTree(nodes) = &map.layout.walk {
         map.layout.stride = nodes.key_size;
     }
     Some(Container { style: Style::Set, ..map })
@@ -128,16 +138,17 @@ fn hash_map(object: &Operand) -> Option<Container> {
     let (pair, table) = (typed.ty.type_argument(0)?, typed.member("table")?);
     let [key, value] = &pair.record()?.fields[..] else { return None };
     let control = first_pointer(&table.member("ctrl")?)?.load()?;
-    let map = Container::new(Walk::Swiss, &value.ty, control, word(&table, "items")?)?;
-    let layout = Layout {
-        walk: Walk::Swiss,
+    let map =
+        Container::new(ContainerTraversal::Swiss, &value.ty, control, word(&table, "items")?)?;
+    let layout = ContainerLayout {
+        walk: ContainerTraversal::Swiss,
         stride: pair.size()?,
         key: key.byte_offset()?,
         value: value.byte_offset()?,
     };
     Some(
         Container { layout, key: Some(key.ty.clone()), ..map }
-            .with_extra(word(&table, "bucket_mask")?, Code::constant(0u8)),
+            .with_extra(word(&table, "bucket_mask")?, Operations::constant(0u8)),
     )
 }
 
@@ -156,9 +167,14 @@ fn btree_map(object: &Operand) -> Option<Container> {
         edges: leaf.size()?,
         key_size: key.size()?,
     };
-    let mut map = Container::new(Walk::BTree(nodes), value, node.load()?, word(object, "length")?)?;
+    let mut map = Container::new(
+        ContainerTraversal::BTree(nodes),
+        value,
+        node.load()?,
+        word(object, "length")?,
+    )?;
     (map.layout.key, map.layout.value) =
         (field_offset(&leaf, "keys")?, field_offset(&leaf, "vals")?);
     map.key = Some(key.clone());
-    Some(map.with_extra(word(&root, "height")?, Code::constant(0u8)))
+    Some(map.with_extra(word(&root, "height")?, Operations::constant(0u8)))
 }

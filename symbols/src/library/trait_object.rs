@@ -5,7 +5,7 @@
 use gimli::constants as dw;
 
 use super::word;
-use crate::dwarf::location::{Translator, expression_at};
+use crate::dwarf::location::{LocationTranslator, expression_at};
 use crate::dwarf::outline::{ItemKind, VTABLE_NAME};
 use crate::operand::Operand;
 use crate::types::Type;
@@ -29,7 +29,7 @@ pub fn trait_object(object: &Operand, program: &Program, target: &dyn Target) ->
         info.items_named(VTABLE_NAME).filter(|(_, kind)| *kind == ItemKind::Variable);
     let concrete = variables.find_map(|(id, _)| {
         let die = info.die(id)?;
-        let translator = Translator { surroundings: &loaded.bias, unit: Some(&die.unit) };
+        let translator = LocationTranslator { surroundings: &loaded.bias, unit: Some(&die.unit) };
         let address =
             translator.value(expression_at(&die, dw::DW_AT_location, 0)?, 0).as_constant()?;
         (address == u128::from(vtable))

@@ -8,7 +8,7 @@ use rustc_apfloat::ieee::{Double, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 use serde::{Deserialize, Serialize};
 
-use crate::Fault;
+use crate::NoValue;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Numeric {
@@ -31,7 +31,7 @@ pub enum Unary {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Binary {
+pub enum BinaryOperator {
     Add,
     Subtract,
     Multiply,
@@ -45,7 +45,7 @@ pub enum Binary {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Comparison {
+pub enum ComparisonOperator {
     Equal,
     NotEqual,
     Less,
@@ -191,47 +191,61 @@ impl Numeric {
     }
 
     #[inline]
-    pub fn binary(self, operator: Binary, left: u128, right: u128) -> Result<u128, Fault> {
+    pub fn binary(
+        self,
+        operator: BinaryOperator,
+        left: u128,
+        right: u128,
+    ) -> Result<u128, NoValue> {
         if self.is_float() {
             return self.float_binary(operator, left, right);
         }
         let (left, right, signed) = (self.widen(left), self.widen(right), self.is_signed());
         let distance = right.min(128) as u32;
         let result = match operator {
-            Binary::Add => left.wrapping_add(right),
-            Binary::Subtract => left.wrapping_sub(right),
-            Binary::Multiply => left.wrapping_mul(right),
-            Binary::Divide | Binary::Remainder if right == 0 => return Err(Fault::DivisionByZero),
-            Binary::Divide if signed => (left as i128).wrapping_div(right as i128) as u128,
-            Binary::Divide => left / right,
-            Binary::Remainder if signed => (left as i128).wrapping_rem(right as i128) as u128,
-            Binary::Remainder => left % right,
-            Binary::And => left & right,
-            Binary::Or => left | right,
-            Binary::Xor => left ^ right,
-            Binary::ShiftLeft => left.unbounded_shl(distance),
-            Binary::ShiftRight if signed => (left as i128).unbounded_shr(distance) as u128,
-            Binary::ShiftRight => left.unbounded_shr(distance),
+            BinaryOperator::Add => left.wrapping_add(right),
+            BinaryOperator::Subtract => left.wrapping_sub(right),
+            BinaryOperator::Multiply => left.wrapping_mul(right),
+            BinaryOperator::Divide | BinaryOperator::Remainder if right == 0 => {
+                return Err(NoValue::DivisionByZero);
+            }
+            BinaryOperator::Divide if signed => (left as i128).wrapping_div(right as i128) as u128,
+            BinaryOperator::Divide => left / right,
+            BinaryOperator::Remainder if signed => {
+                (left as i128).wrapping_rem(right as i128) as u128
+            }
+            BinaryOperator::Remainder => left % right,
+            BinaryOperator::And => left & right,
+            BinaryOperator::Or => left | right,
+            BinaryOperator::Xor => left ^ right,
+            BinaryOperator::ShiftLeft => left.unbounded_shl(distance),
+            BinaryOperator::ShiftRight if signed => (left as i128).unbounded_shr(distance) as u128,
+            BinaryOperator::ShiftRight => left.unbounded_shr(distance),
         };
         Ok(low_bits(result, self.bits()))
     }
 
-    fn float_binary(self, operator: Binary, left: u128, right: u128) -> Result<u128, Fault> {
+    fn float_binary(
+        self,
+        operator: BinaryOperator,
+        left: u128,
+        right: u128,
+    ) -> Result<u128, NoValue> {
         with_float!(self, F => {
             let (left, right) = (float_of::<F>(left), float_of::<F>(right));
             let result = match operator {
-                Binary::Add => left + right,
-                Binary::Subtract => left - right,
-                Binary::Multiply => left * right,
-                Binary::Divide => left / right,
-                _ => return Err(Fault::Damaged),
+                BinaryOperator::Add => left + right,
+                BinaryOperator::Subtract => left - right,
+                BinaryOperator::Multiply => left * right,
+                BinaryOperator::Divide => left / right,
+                _ => return Err(NoValue::Damaged),
             };
             Ok(result.value.to_bits())
         })
     }
 
     #[inline]
-    pub fn compare(self, comparison: Comparison, left: u128, right: u128) -> bool {
+    pub fn compare(self, comparison: ComparisonOperator, left: u128, right: u128) -> bool {
         let order = match self {
             Numeric::Integer { signed: true, .. } => {
                 Some((self.widen(left) as i128).cmp(&(self.widen(right) as i128)))
@@ -240,14 +254,14 @@ impl Numeric {
             _ => with_float!(self, F => float_of::<F>(left).partial_cmp(&float_of(right))),
         };
         order.map_or(
-            comparison == Comparison::NotEqual,
+            comparison == ComparisonOperator::NotEqual,
             match comparison {
-                Comparison::Equal => Ordering::is_eq,
-                Comparison::NotEqual => Ordering::is_ne,
-                Comparison::Less => Ordering::is_lt,
-                Comparison::LessOrEqual => Ordering::is_le,
-                Comparison::Greater => Ordering::is_gt,
-                Comparison::GreaterOrEqual => Ordering::is_ge,
+                ComparisonOperator::Equal => Ordering::is_eq,
+                ComparisonOperator::NotEqual => Ordering::is_ne,
+                ComparisonOperator::Less => Ordering::is_lt,
+                ComparisonOperator::LessOrEqual => Ordering::is_le,
+                ComparisonOperator::Greater => Ordering::is_gt,
+                ComparisonOperator::GreaterOrEqual => Ordering::is_ge,
             },
         )
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::target::read_word;
-use crate::{Fault, Register, Target};
+use crate::{NoValue, Target, TargetRegister};
 
 const MOST_LIBRARIES: usize = 4096;
 const R_DEBUG_FIRST_LINK_MAP: u64 = 8;
@@ -22,9 +22,9 @@ pub enum ThreadStorage {
 }
 
 impl ThreadStorage {
-    pub fn block<T: Target + ?Sized>(&self, target: &T) -> Result<u64, Fault> {
-        let thread = target.register(Register::FsBase).filter(|&base| base != 0);
-        let thread = thread.ok_or(Fault::NoThreadStorage)? as u64;
+    pub fn block<T: Target + ?Sized>(&self, target: &T) -> Result<u64, NoValue> {
+        let thread = target.register(TargetRegister::FsBase).filter(|&base| base != 0);
+        let thread = thread.ok_or(NoValue::NoThreadStorage)? as u64;
         match *self {
             ThreadStorage::Executable { below } => Ok(thread.wrapping_sub(below)),
             ThreadStorage::Library { r_debug, bias, static_offset_field, module_id_field } => {
@@ -40,7 +40,7 @@ impl ThreadStorage {
     }
 }
 
-fn find_link_map<T: Target + ?Sized>(target: &T, r_debug: u64, bias: u64) -> Result<u64, Fault> {
+fn find_link_map<T: Target + ?Sized>(target: &T, r_debug: u64, bias: u64) -> Result<u64, NoValue> {
     let mut link_map = read_word(target, r_debug, R_DEBUG_FIRST_LINK_MAP)?;
     for _ in 0..MOST_LIBRARIES {
         if link_map == 0 {
@@ -51,7 +51,7 @@ fn find_link_map<T: Target + ?Sized>(target: &T, r_debug: u64, bias: u64) -> Res
         }
         link_map = read_word(target, link_map, LINK_MAP_NEXT)?;
     }
-    Err(Fault::NoThreadStorage)
+    Err(NoValue::NoThreadStorage)
 }
 
 /// A library loaded by `dlopen` gets its block when a thread first touches it.
@@ -59,14 +59,14 @@ fn dynamic_block<T: Target + ?Sized>(
     target: &T,
     thread: u64,
     module_id: u64,
-) -> Result<u64, Fault> {
+) -> Result<u64, NoValue> {
     let dtv = read_word(target, thread, THREAD_DTV)?;
     let length = read_word(target, dtv, DTV_ENTRY_SIZE.wrapping_neg())?;
     if !(1..=length).contains(&module_id) {
-        return Err(Fault::NoThreadStorage);
+        return Err(NoValue::NoThreadStorage);
     }
     match read_word(target, dtv, module_id.wrapping_mul(DTV_ENTRY_SIZE))? {
-        0 | u64::MAX => Err(Fault::NoThreadStorage),
+        0 | u64::MAX => Err(NoValue::NoThreadStorage),
         block => Ok(block),
     }
 }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::target::{read_bits, read_word};
-use crate::{Fault, Target};
+use crate::{NoValue, Target};
 
 const TALLEST_TREE: u64 = 128;
 const LONGEST_SKIP: u64 = 1 << 22;
@@ -16,7 +16,7 @@ const RED_BLACK_LEFT: u64 = 16;
 const RED_BLACK_RIGHT: u64 = 24;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Walk {
+pub enum ContainerTraversal {
     Array,
     /// Rust's `VecDeque`. The extra words are the head and the capacity.
     Ring,
@@ -44,8 +44,8 @@ pub struct BTreeNodes {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Layout {
-    pub walk: Walk,
+pub struct ContainerLayout {
+    pub walk: ContainerTraversal,
     /// The distance between neighbouring slots.
     pub stride: u64,
     /// Offsets within a slot or node.
@@ -53,13 +53,13 @@ pub struct Layout {
     pub value: u64,
 }
 
-pub struct Entry {
+pub struct ContainerElement {
     pub key: u64,
     pub value: u64,
 }
 
-pub struct Cursor<'a> {
-    layout: &'a Layout,
+pub struct ContainerCursor<'a> {
+    layout: &'a ContainerLayout,
     /// The start, or for linked kinds the node last visited.
     node: u64,
     length: u64,
@@ -69,23 +69,32 @@ pub struct Cursor<'a> {
     slot: u64,
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(layout: &'a Layout, [node, length, first, second]: [u64; 4]) -> Cursor<'a> {
-        Cursor { layout, node, length, extra: [first, second], visited: 0, slot: 0 }
+impl<'a> ContainerCursor<'a> {
+    pub fn new(
+        layout: &'a ContainerLayout,
+        [node, length, first, second]: [u64; 4],
+    ) -> ContainerCursor<'a> {
+        ContainerCursor { layout, node, length, extra: [first, second], visited: 0, slot: 0 }
     }
 
-    pub fn skip<T: Target + ?Sized>(&mut self, target: &T, count: u64) -> Result<(), Fault> {
-        if matches!(self.layout.walk, Walk::Array | Walk::Ring | Walk::Blocks) {
+    pub fn skip<T: Target + ?Sized>(&mut self, target: &T, count: u64) -> Result<(), NoValue> {
+        if matches!(
+            self.layout.walk,
+            ContainerTraversal::Array | ContainerTraversal::Ring | ContainerTraversal::Blocks
+        ) {
             self.visited = self.visited.saturating_add(count);
             return Ok(());
         }
         if count > LONGEST_SKIP {
-            return Err(Fault::TooMuchWork);
+            return Err(NoValue::TooMuchWork);
         }
         (0..count).try_for_each(|_| self.next(target).map(drop))
     }
 
-    pub fn next<T: Target + ?Sized>(&mut self, target: &T) -> Result<Option<Entry>, Fault> {
+    pub fn next<T: Target + ?Sized>(
+        &mut self,
+        target: &T,
+    ) -> Result<Option<ContainerElement>, NoValue> {
         if self.visited >= self.length {
             return Ok(None);
         }
@@ -93,45 +102,45 @@ impl<'a> Cursor<'a> {
         self.visited += 1;
         let nth = |base: u64, index: u64| base.wrapping_add(index.wrapping_mul(layout.stride));
         let position = index.wrapping_add(self.extra[0]);
-        let wrapped = || position.checked_rem(self.extra[1]).ok_or(Fault::Damaged);
+        let wrapped = || position.checked_rem(self.extra[1]).ok_or(NoValue::Damaged);
         let slot = match &layout.walk {
-            Walk::Array => nth(self.node, index),
-            Walk::Ring => nth(self.node, wrapped()?),
-            Walk::Blocks => {
+            ContainerTraversal::Array => nth(self.node, index),
+            ContainerTraversal::Ring => nth(self.node, wrapped()?),
+            ContainerTraversal::Blocks => {
                 let inside = wrapped()?;
                 nth(
                     read_word(target, self.node, (position / self.extra[1]).wrapping_mul(8))?,
                     inside,
                 )
             }
-            Walk::List | Walk::RedBlack if index == 0 => self.node,
-            Walk::List => {
+            ContainerTraversal::List | ContainerTraversal::RedBlack if index == 0 => self.node,
+            ContainerTraversal::List => {
                 self.node = read_word(target, self.node, 0)?;
                 self.node
             }
-            Walk::RedBlack => {
+            ContainerTraversal::RedBlack => {
                 self.node = red_black_successor(target, self.node)?;
                 self.node
             }
-            Walk::Swiss => {
+            ContainerTraversal::Swiss => {
                 let bucket = self.next_full_bucket(target)?;
                 nth(self.node, !bucket)
             }
-            Walk::BTree(nodes) => {
+            ContainerTraversal::BTree(nodes) => {
                 let inside = self.next_in_btree(target, nodes, index == 0)?;
                 let key = self.node.wrapping_add(inside.wrapping_mul(nodes.key_size));
                 let value = nth(self.node, inside).wrapping_add(layout.value);
-                return Ok(Some(Entry { key: key.wrapping_add(layout.key), value }));
+                return Ok(Some(ContainerElement { key: key.wrapping_add(layout.key), value }));
             }
         };
-        Ok(Some(Entry {
+        Ok(Some(ContainerElement {
             key: slot.wrapping_add(layout.key),
             value: slot.wrapping_add(layout.value),
         }))
     }
 
     /// Buckets lie below the control bytes, in falling order. A full one's byte has its top bit clear.
-    fn next_full_bucket<T: Target + ?Sized>(&mut self, target: &T) -> Result<u64, Fault> {
+    fn next_full_bucket<T: Target + ?Sized>(&mut self, target: &T) -> Result<u64, NoValue> {
         let last = self.extra[0].min(self.slot.saturating_add(LONGEST_SKIP));
         for bucket in self.slot..=last {
             if read_bits(target, self.node.wrapping_add(bucket), 1)? & 0x80 == 0 {
@@ -139,7 +148,7 @@ impl<'a> Cursor<'a> {
                 return Ok(bucket);
             }
         }
-        Err(Fault::Damaged)
+        Err(NoValue::Damaged)
     }
 
     /// Goes down the edge before the next slot to a leaf, then up past every finished node.
@@ -148,10 +157,10 @@ impl<'a> Cursor<'a> {
         target: &T,
         nodes: &BTreeNodes,
         is_first: bool,
-    ) -> Result<u64, Fault> {
+    ) -> Result<u64, NoValue> {
         let height = &mut self.extra[0];
         if is_first && *height > TALLEST_TREE {
-            return Err(Fault::Damaged);
+            return Err(NoValue::Damaged);
         }
         while *height > 0 {
             self.node = read_word(target, self.node, nodes.edges.wrapping_add(8 * self.slot))?;
@@ -163,7 +172,7 @@ impl<'a> Cursor<'a> {
             self.node = read_word(target, self.node, nodes.parent)?;
             *height += 1;
             if *height > TALLEST_TREE {
-                return Err(Fault::Damaged);
+                return Err(NoValue::Damaged);
             }
         }
         self.slot += 1;
@@ -171,7 +180,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
-fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<u64, Fault> {
+fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<u64, NoValue> {
     let right = read_word(target, node, RED_BLACK_RIGHT)?;
     if right != 0 {
         node = right;
@@ -181,7 +190,7 @@ fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<
                 left => node = left,
             }
         }
-        return Err(Fault::Damaged);
+        return Err(NoValue::Damaged);
     }
     for _ in 0..TALLEST_TREE {
         let parent = read_word(target, node, RED_BLACK_PARENT)?;
@@ -190,5 +199,5 @@ fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<
         }
         node = parent;
     }
-    Err(Fault::Damaged)
+    Err(NoValue::Damaged)
 }

@@ -2,12 +2,12 @@
 
 use iced_x86::{ConditionCode, FlowControl, Instruction, OpKind};
 
-use super::{Listing, direct_target, register_of};
-use crate::machine::{Binary, Code, Comparison, Numeric, Op};
-use crate::{Address, Bytecode, CodePoint, FileAddress, LoadBias, Program, Register};
+use super::{FunctionListing, direct_target, register_of};
+use crate::machine::{BinaryOperator, BytecodeOperation, ComparisonOperator, Numeric, Operations};
+use crate::{Address, Bytecode, CodePoint, FileAddress, LoadBias, Program, TargetRegister};
 
 #[derive(Debug, Clone)]
-pub struct Exit {
+pub struct FunctionExit {
     /// In the frame of the real function.
     pub point: CodePoint,
     pub kind: ExitKind,
@@ -22,18 +22,19 @@ pub enum ExitKind {
 
 impl Program {
     /// The exits of the real function around an address.
-    pub fn exits(&self, address: Address) -> Vec<Exit> {
+    pub fn exits(&self, address: Address) -> Vec<FunctionExit> {
         let Some((loaded, address)) = self.module_at(address) else { return Vec::new() };
         let Some(listing) = loaded.module.listing(address) else { return Vec::new() };
         let exit = |instruction: &Instruction| {
             let address = loaded.bias.to_runtime(FileAddress(instruction.ip()));
             let has_no_frame = || {
                 let rules = self.unwind_rules(address);
-                rules.is_none_or(|rules| rules.simple_cfa == Some((Register::RSP, 8)))
+                rules.is_none_or(|rules| rules.simple_cfa == Some((TargetRegister::RSP, 8)))
             };
             let leaves =
                 direct_target(instruction).is_some_and(|it| listing.index_of(it).is_none());
-            let tail_call = |condition: Option<Code>| ExitKind::TailCall(condition.map(Bytecode));
+            let tail_call =
+                |condition: Option<Operations>| ExitKind::TailCall(condition.map(Bytecode));
             let kind = match instruction.flow_control() {
                 FlowControl::Return => ExitKind::Return,
                 FlowControl::UnconditionalBranch if leaves && has_no_frame() => tail_call(None),
@@ -48,7 +49,7 @@ impl Program {
                 _ => return None,
             };
             let inline_depth = self.frames_at(address).len() - 1;
-            Some(Exit { point: CodePoint { inline_depth, ..address.into() }, kind })
+            Some(FunctionExit { point: CodePoint { inline_depth, ..address.into() }, kind })
         };
         listing.instructions.iter().filter_map(exit).collect()
     }
@@ -63,25 +64,26 @@ impl Program {
     }
 }
 
-impl Listing {
-    fn is_outside(&self, address: &Code, bias: LoadBias) -> Code {
-        self.ranges.iter().fold(Code::constant(true), |all, range| {
+impl FunctionListing {
+    fn is_outside(&self, address: &Operations, bias: LoadBias) -> Operations {
+        self.ranges.iter().fold(Operations::constant(true), |all, range| {
             let distance = address.clone().offset(bias.to_runtime(range.start).0.wrapping_neg());
-            let length = Code::constant(range.end.0.wrapping_sub(range.start.0));
+            let length = Operations::constant(range.end.0.wrapping_sub(range.start.0));
             all.word(
-                Binary::And,
-                distance.compare(Comparison::GreaterOrEqual, Numeric::WORD, length),
+                BinaryOperator::And,
+                distance.compare(ComparisonOperator::GreaterOrEqual, Numeric::WORD, length),
             )
         })
     }
 }
 
-fn indirect_target(jump: &Instruction, bias: LoadBias) -> Option<Code> {
-    let read = |register| Some(Code::from(Op::Register(register_of(register)?)));
+fn indirect_target(jump: &Instruction, bias: LoadBias) -> Option<Operations> {
+    let read =
+        |register| Some(Operations::from(BytecodeOperation::Register(register_of(register)?)));
     if jump.op0_kind() == OpKind::Register {
         return read(jump.op0_register());
     }
-    let mut address = Code::constant(jump.memory_displacement64());
+    let mut address = Operations::constant(jump.memory_displacement64());
     if jump.is_ip_rel_memory_operand() {
         address = address.offset(bias.0);
     }
@@ -89,32 +91,36 @@ fn indirect_target(jump: &Instruction, bias: LoadBias) -> Option<Code> {
         [(jump.memory_base(), 1), (jump.memory_index(), jump.memory_index_scale())]
     {
         if let Some(value) = read(register) {
-            address =
-                address.word(Binary::Add, value.word(Binary::Multiply, Code::constant(scale)));
+            address = address.word(
+                BinaryOperator::Add,
+                value.word(BinaryOperator::Multiply, Operations::constant(scale)),
+            );
         }
     }
-    Some(address.op(Op::Load(8)))
+    Some(address.op(BytecodeOperation::Load(8)))
 }
 
-fn is_taken(condition: ConditionCode) -> Option<Code> {
+fn is_taken(condition: ConditionCode) -> Option<Operations> {
     use ConditionCode::*;
     let flag = |bit: u8| {
-        let flags = Code::from(Op::Register(Register::Flags));
-        flags.word(Binary::ShiftRight, Code::constant(bit)).word(Binary::And, Code::constant(1u8))
+        let flags = Operations::from(BytecodeOperation::Register(TargetRegister::Flags));
+        flags
+            .word(BinaryOperator::ShiftRight, Operations::constant(bit))
+            .word(BinaryOperator::And, Operations::constant(1u8))
     };
     let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(flag);
-    let less = sign.clone().word(Binary::Xor, overflow.clone());
+    let less = sign.clone().word(BinaryOperator::Xor, overflow.clone());
     let holds = match condition {
         o | no => overflow,
         b | ae => carry,
         e | ne => zero,
-        be | a => carry.word(Binary::Or, zero),
+        be | a => carry.word(BinaryOperator::Or, zero),
         s | ns => sign,
         p | np => parity,
         l | ge => less,
-        le | g => less.word(Binary::Or, zero),
+        le | g => less.word(BinaryOperator::Or, zero),
         None => return Option::None,
     };
     let is_negated = matches!(condition, no | ae | ne | a | ns | np | ge | g);
-    Some(holds.word(Binary::Xor, Code::constant(is_negated)))
+    Some(holds.word(BinaryOperator::Xor, Operations::constant(is_negated)))
 }

@@ -12,11 +12,11 @@ use rustc_hash::FxHashSet;
 
 use crate::{FileAddress, Module};
 pub use callers::CallerIndex;
-pub use exits::{Exit, ExitKind};
-pub use register_use::{Carried, Registers, only_returns, reads_and_writes, register_of};
+pub use exits::{ExitKind, FunctionExit};
+pub use register_use::{Carried, RegisterSet, only_returns, reads_and_writes, register_of};
 
 /// One function's instructions, in order of address.
-pub struct Listing {
+pub struct FunctionListing {
     pub instructions: Vec<Instruction>,
     pub entry: u64,
     ranges: Vec<Range<FileAddress>>,
@@ -45,7 +45,7 @@ impl Module {
     }
 
     /// The real function around an address.
-    pub(crate) fn listing(&self, address: FileAddress) -> Option<Listing> {
+    pub(crate) fn listing(&self, address: FileAddress) -> Option<FunctionListing> {
         let function = self.function_at(address)?;
         let mut ranges = function.ranges;
         ranges.sort_by_key(|range| range.start);
@@ -53,11 +53,11 @@ impl Module {
         let instructions = Vec::from_iter(ranges.iter().flat_map(|it| self.decode(it.clone())));
         let jumps = instructions.iter().filter(|it| !is_call(it));
         let jump_targets = jumps.filter_map(direct_target).collect();
-        Some(Listing { instructions, entry: function.entry.0, ranges, jump_targets })
+        Some(FunctionListing { instructions, entry: function.entry.0, ranges, jump_targets })
     }
 }
 
-impl Listing {
+impl FunctionListing {
     pub fn index_of(&self, address: u64) -> Option<usize> {
         self.instructions.binary_search_by_key(&address, Instruction::ip).ok()
     }

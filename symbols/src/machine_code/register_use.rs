@@ -8,33 +8,33 @@ use iced_x86::{
     OpKind,
 };
 
-use super::{Listing, direct_target, is_call};
-use crate::{FileAddress, Module, Register};
+use super::{FunctionListing, direct_target, is_call};
+use crate::{FileAddress, Module, TargetRegister};
 
 /// A set of general, vector and x87 registers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Registers(u64);
+pub struct RegisterSet(u64);
 
-impl Registers {
-    pub const ALL: Registers = Registers(u64::MAX);
+impl RegisterSet {
+    pub const ALL: RegisterSet = RegisterSet(u64::MAX);
 
-    pub fn with(self, other: Registers) -> Registers {
-        Registers(self.0 | other.0)
+    pub fn with(self, other: RegisterSet) -> RegisterSet {
+        RegisterSet(self.0 | other.0)
     }
 
-    pub fn without(self, other: Registers) -> Registers {
-        Registers(self.0 & !other.0)
+    pub fn without(self, other: RegisterSet) -> RegisterSet {
+        RegisterSet(self.0 & !other.0)
     }
 
-    pub fn within(self, other: Registers) -> Registers {
-        Registers(self.0 & other.0)
+    pub fn within(self, other: RegisterSet) -> RegisterSet {
+        RegisterSet(self.0 & other.0)
     }
 
-    pub fn includes(self, other: Registers) -> bool {
+    pub fn includes(self, other: RegisterSet) -> bool {
         other.without(self).is_empty()
     }
 
-    pub fn has(self, register: Register) -> bool {
+    pub fn has(self, register: TargetRegister) -> bool {
         self.includes(register.into())
     }
 
@@ -43,58 +43,61 @@ impl Registers {
     }
 }
 
-impl From<Register> for Registers {
-    fn from(register: Register) -> Registers {
-        Registers(match register {
-            Register::General(number) => 1 << (number % 16),
-            Register::Xmm(number) => 1 << (16 + number % 16),
+impl From<TargetRegister> for RegisterSet {
+    fn from(register: TargetRegister) -> RegisterSet {
+        RegisterSet(match register {
+            TargetRegister::General(number) => 1 << (number % 16),
+            TargetRegister::Xmm(number) => 1 << (16 + number % 16),
             // They are renumbered at each push and pop, so they count as one.
-            Register::St(_) => 1 << 32,
+            TargetRegister::St(_) => 1 << 32,
             _ => 0,
         })
     }
 }
 
-impl FromIterator<Register> for Registers {
-    fn from_iter<T: IntoIterator<Item = Register>>(registers: T) -> Registers {
-        registers.into_iter().fold(Registers::default(), |all, one| all.with(one.into()))
+impl FromIterator<TargetRegister> for RegisterSet {
+    fn from_iter<T: IntoIterator<Item = TargetRegister>>(registers: T) -> RegisterSet {
+        registers.into_iter().fold(RegisterSet::default(), |all, one| all.with(one.into()))
     }
 }
 
-pub fn register_of(register: iced_x86::Register) -> Option<Register> {
+pub fn register_of(register: iced_x86::Register) -> Option<TargetRegister> {
     match register {
-        _ if register.is_gpr() => Some(Register::General(register.full_register().number() as u8)),
-        _ if register.is_vector_register() && register.number() < 16 => {
-            Some(Register::Xmm(register.number() as u8))
+        _ if register.is_gpr() => {
+            Some(TargetRegister::General(register.full_register().number() as u8))
         }
-        _ if register.is_st() => Some(Register::St(0)),
+        _ if register.is_vector_register() && register.number() < 16 => {
+            Some(TargetRegister::Xmm(register.number() as u8))
+        }
+        _ if register.is_st() => Some(TargetRegister::St(0)),
         _ => None,
     }
 }
 
 /// Those that a callee leaves as it found them.
-fn preserved() -> Registers {
-    [3, 4, 5, 12, 13, 14, 15].into_iter().map(Register::General).collect()
+fn preserved() -> RegisterSet {
+    [3, 4, 5, 12, 13, 14, 15].into_iter().map(TargetRegister::General).collect()
 }
 
-fn result_registers() -> Registers {
-    let (vectors, x87) = ([Register::Xmm(0), Register::Xmm(1)], [Register::St(0)]);
-    [Register::RAX, Register::RDX].into_iter().chain(vectors).chain(x87).collect()
+fn result_registers() -> RegisterSet {
+    let (vectors, x87) =
+        ([TargetRegister::Xmm(0), TargetRegister::Xmm(1)], [TargetRegister::St(0)]);
+    [TargetRegister::RAX, TargetRegister::RDX].into_iter().chain(vectors).chain(x87).collect()
 }
 
 /// The register that an operand is, if it is one.
-fn operand(instruction: &Instruction, index: u32) -> Option<Register> {
+fn operand(instruction: &Instruction, index: u32) -> Option<TargetRegister> {
     let is_register =
         index < instruction.op_count() && instruction.op_kind(index) == OpKind::Register;
     is_register.then(|| register_of(instruction.op_register(index)))?
 }
 
 /// The registers whose values an instruction needs, and those that it changes.
-pub fn reads_and_writes(instruction: &Instruction) -> (Registers, Registers) {
+pub fn reads_and_writes(instruction: &Instruction) -> (RegisterSet, RegisterSet) {
     use Mnemonic::*;
-    let (mut reads, mut writes) = <(Registers, Registers)>::default();
+    let (mut reads, mut writes) = <(RegisterSet, RegisterSet)>::default();
     for used in InstructionInfoFactory::new().info(instruction).used_registers() {
-        let register = Registers::from_iter(register_of(used.register()));
+        let register = RegisterSet::from_iter(register_of(used.register()));
         if used.access() != OpAccess::Write {
             reads = reads.with(register);
         }
@@ -103,14 +106,16 @@ pub fn reads_and_writes(instruction: &Instruction) -> (Registers, Registers) {
         }
     }
     if instruction.fpu_stack_increment_info().increment() < 0 {
-        writes = writes.with(Register::St(0).into());
+        writes = writes.with(TargetRegister::St(0).into());
     }
     let last = instruction.op_count().saturating_sub(1);
-    let vectors = Registers::from_iter((0..16).map(Register::Xmm));
+    let vectors = RegisterSet::from_iter((0..16).map(TargetRegister::Xmm));
     reads = match instruction.mnemonic() {
         // A push may only make room.
-        Nop | Push | Vzeroupper => Registers::default(),
-        Sbb | Pcmpeqd if operand(instruction, 0) == operand(instruction, 1) => Registers::default(),
+        Nop | Push | Vzeroupper => RegisterSet::default(),
+        Sbb | Pcmpeqd if operand(instruction, 0) == operand(instruction, 1) => {
+            RegisterSet::default()
+        }
         Or if instruction.try_immediate(1).is_ok_and(|bits| bits as i32 == -1) => {
             reads.without(writes)
         }
@@ -137,9 +142,9 @@ pub fn only_returns(code: &[u8]) -> bool {
 /// Signs of where a result is.
 #[derive(Debug, Clone, Default)]
 pub struct Carried {
-    pub registers: Registers,
+    pub registers: RegisterSet,
     /// Those that were moved whole from or to memory, or split up, with the bytes that took part.
-    pub sizes: Vec<(Register, u64)>,
+    pub sizes: Vec<(TargetRegister, u64)>,
 }
 
 impl Carried {
@@ -148,7 +153,7 @@ impl Carried {
         self.sizes.extend(&other.sizes);
     }
 
-    fn note_size(&mut self, register: Register, instruction: &Instruction) {
+    fn note_size(&mut self, register: TargetRegister, instruction: &Instruction) {
         let is_move = matches!(
             instruction.mnemonic(),
             Mnemonic::Mov
@@ -173,14 +178,18 @@ impl Carried {
 pub struct AfterCall {
     pub read: Carried,
     /// Those that it returns as they are.
-    pub forwarded: Registers,
+    pub forwarded: RegisterSet,
 }
 
 impl Module {
     /// Whether a function is seen to read a register as it got it, or to pass it on to one that does.
-    pub(crate) fn uses_argument(&self, function: &Listing, register: Register) -> bool {
+    pub(crate) fn uses_argument(
+        &self,
+        function: &FunctionListing,
+        register: TargetRegister,
+    ) -> bool {
         const MOST_CALLEES: usize = 8;
-        let uses = |function: &Listing, callees: &mut Vec<u64>| {
+        let uses = |function: &FunctionListing, callees: &mut Vec<u64>| {
             let entry = Vec::from_iter(function.index_of(function.entry));
             let reached = function
                 .reachable(&entry, |it| is_call(it) || reads_and_writes(it).1.has(register));
@@ -199,7 +208,7 @@ impl Module {
     }
 
     /// `site` is a call or a tail call in `caller`.
-    pub(crate) fn after_call(&self, caller: &Listing, site: usize) -> AfterCall {
+    pub(crate) fn after_call(&self, caller: &FunctionListing, site: usize) -> AfterCall {
         let (mut read, mut live) = (Carried::default(), result_registers());
         if !is_call(&caller.instructions[site]) {
             return AfterCall { read, forwarded: live };
@@ -211,7 +220,7 @@ impl Module {
             }
             let (mut reads, writes) = reads_and_writes(instruction);
             // Before a variadic call, `al` says how many vector registers hold arguments.
-            if writes.has(Register::RAX) {
+            if writes.has(TargetRegister::RAX) {
                 let sets_count = instruction.code() == iced_x86::Code::Mov_r8_imm8;
                 vector_arguments = if sets_count { instruction.immediate8().min(8) } else { 0 };
             }
@@ -219,13 +228,13 @@ impl Module {
                 let callee =
                     direct_target(instruction).and_then(|it| self.listing(FileAddress(it)));
                 let arguments = callee.map(|callee| callee.read_on_entry());
-                reads = reads.with((0..vector_arguments).map(Register::Xmm).collect());
-                reads =
-                    reads.with(arguments.filter(|it| !it.has(Register::RAX)).unwrap_or_default());
+                reads = reads.with((0..vector_arguments).map(TargetRegister::Xmm).collect());
+                reads = reads
+                    .with(arguments.filter(|it| !it.has(TargetRegister::RAX)).unwrap_or_default());
             }
             read.registers = read.registers.with(reads.within(live));
             for index in 0..instruction.op_count() {
-                let is_read = |it: &Register| reads.within(live).has(*it);
+                let is_read = |it: &TargetRegister| reads.within(live).has(*it);
                 let Some(register) = operand(instruction, index).filter(is_read) else { continue };
                 let takes_upper_half = instruction.op_register(index).is_gpr64()
                     || matches!(instruction.mnemonic(), Mnemonic::Movshdup | Mnemonic::Movq);
@@ -236,22 +245,22 @@ impl Module {
             }
             live = live.without(writes);
         }
-        AfterCall { read, forwarded: Registers::default() }
+        AfterCall { read, forwarded: RegisterSet::default() }
     }
 }
 
 /// The end of a function, from its last branch to a `ret`.
-pub struct Ending {
+pub struct Epilogue {
     /// The result registers that are set there, and not used.
     pub set: Carried,
     /// Unoptimised code can return no others.
-    pub available: Registers,
+    pub available: RegisterSet,
 }
 
-impl Listing {
+impl FunctionListing {
     /// The registers that are surely read as they were when the function was called.
-    pub fn read_on_entry(&self) -> Registers {
-        let (mut read, mut written) = <(Registers, Registers)>::default();
+    pub fn read_on_entry(&self) -> RegisterSet {
+        let (mut read, mut written) = <(RegisterSet, RegisterSet)>::default();
         for instruction in self.straight_from(self.index_of(self.entry).unwrap_or(usize::MAX)) {
             let (reads, writes) = reads_and_writes(instruction);
             (read, written) = (read.with(reads.without(written)), written.with(writes));
@@ -260,9 +269,9 @@ impl Listing {
     }
 
     /// The registers that the function's own instructions change.
-    pub fn written(&self) -> Registers {
+    pub fn written(&self) -> RegisterSet {
         let writes = self.instructions.iter().map(|it| reads_and_writes(it).1);
-        writes.fold(Registers::default(), Registers::with)
+        writes.fold(RegisterSet::default(), RegisterSet::with)
     }
 
     /// Whether an instruction calls or may jump to other code, which may use any register.
@@ -272,12 +281,12 @@ impl Listing {
             || direct_target(instruction).is_some_and(|target| self.index_of(target).is_none())
     }
 
-    pub fn endings(&self) -> impl Iterator<Item = Ending> {
+    pub fn endings(&self) -> impl Iterator<Item = Epilogue> {
         let returns = self.instructions.iter().enumerate();
         returns.filter(|(_, it)| it.mnemonic() == Mnemonic::Ret).map(|(end, _)| {
             let block = self.straight_before(end);
             let (mut set, mut available, mut touched) =
-                <(Carried, Registers, Registers)>::default();
+                <(Carried, RegisterSet, RegisterSet)>::default();
             let mut flags_read = 0;
             for instruction in block.iter().rev() {
                 let (reads, writes) = reads_and_writes(instruction);
@@ -298,13 +307,14 @@ impl Listing {
             }
             let before = (end - block.len()).checked_sub(1).map(|it| &self.instructions[it]);
             let inherits = before.is_none_or(is_call);
-            Ending { set, available: if inherits { Registers::ALL } else { available } }
+            Epilogue { set, available: if inherits { RegisterSet::ALL } else { available } }
         })
     }
 
     /// What a call passes in `rdi`, as a register that the callee preserves and an offset.
-    pub fn first_argument(&self, site: usize) -> Option<(Register, u64)> {
-        let (mut wanted, mut offset, mut changed) = (Register::RDI, 0u64, Registers::default());
+    pub fn first_argument(&self, site: usize) -> Option<(TargetRegister, u64)> {
+        let (mut wanted, mut offset, mut changed) =
+            (TargetRegister::RDI, 0u64, RegisterSet::default());
         for instruction in self.straight_before(site).iter().rev() {
             let writes = reads_and_writes(instruction).1;
             changed = changed.with(writes);

@@ -1,25 +1,25 @@
 //! Types that need no debug info: those of literals, registers, casts and results.
 
-use super::{Field, Kind, Length, PointerKind, Record, Type};
+use super::{Field, Length, PointerKind, RecordType, Type, TypeKind};
 use crate::machine::Numeric;
 
 impl Type {
     /// Its size is 1, so that `void *` steps by bytes, as in GNU C.
     pub fn void() -> Type {
-        Type::made("void", Kind::Void, 1)
+        Type::made("void", TypeKind::Void, 1)
     }
 
     pub fn boolean() -> Type {
-        Type::made("bool", Kind::Bool, 1)
+        Type::made("bool", TypeKind::Bool, 1)
     }
 
     pub fn character() -> Type {
         let numeric = Numeric::Integer { bits: 8, signed: true };
-        Type::made("char", Kind::Character { numeric, plain: true }, 1)
+        Type::made("char", TypeKind::Character { numeric, plain: true }, 1)
     }
 
     pub fn function() -> Type {
-        Type::made("function", Kind::Function, 1)
+        Type::made("function", TypeKind::Function, 1)
     }
 
     pub fn integer(bits: u8, signed: bool) -> Type {
@@ -41,7 +41,7 @@ impl Type {
         };
         let sign = if numeric.is_signed() { "" } else { "unsigned " };
         let size = u64::from(numeric.bits().div_ceil(8)).next_power_of_two();
-        Type::made(format!("{sign}{name}"), Kind::Number(numeric), size)
+        Type::made(format!("{sign}{name}"), TypeKind::Number(numeric), size)
     }
 
     pub fn pointer(&self) -> Type {
@@ -50,14 +50,14 @@ impl Type {
             name if name.ends_with('*') => format!("{name}*"),
             name => format!("{name} *"),
         };
-        Type::made(name, Kind::Pointer { target: self.clone(), kind: PointerKind::Raw }, 8)
+        Type::made(name, TypeKind::Pointer { target: self.clone(), kind: PointerKind::Raw }, 8)
     }
 
     pub fn array(&self, length: Option<u64>) -> Type {
         let name =
             format!("{} [{}]", self.name(), length.map(|n| n.to_string()).unwrap_or_default());
         let length = length.map_or(Length::Unknown, Length::Fixed);
-        Type::made(name, Kind::Array { element: self.clone(), length }, 0)
+        Type::made(name, TypeKind::Array { element: self.clone(), length }, 0)
     }
 
     pub fn vector_register() -> Type {
@@ -70,7 +70,7 @@ impl Type {
         ];
         Type::made(
             "vec128",
-            Kind::Record(Record { fields, is_union: true, ..Record::default() }),
+            TypeKind::Record(RecordType { fields, is_union: true, ..RecordType::default() }),
             16,
         )
     }

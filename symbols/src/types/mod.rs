@@ -15,7 +15,7 @@ use gimli::constants as dw;
 use crate::Module;
 use crate::dwarf::Language;
 use crate::dwarf::die::{Die, DieId};
-use crate::machine::{Code, Numeric};
+use crate::machine::{Numeric, Operations};
 pub use read::base_numeric;
 
 pub const DEEPEST_TYPE: usize = 32;
@@ -25,12 +25,12 @@ const MOST_TYPES: usize = 1024;
 pub struct Type(Arc<Lazy>);
 
 struct Lazy {
-    origin: Option<Origin>,
+    origin: Option<TypeOrigin>,
     name: OnceLock<String>,
-    shape: OnceLock<Shape>,
+    shape: OnceLock<TypeShape>,
 }
 
-struct Origin {
+struct TypeOrigin {
     module: Arc<Module>,
     die: DieId,
     /// One entry describes all of a C array's dimensions. This type is what lies after that many.
@@ -39,8 +39,8 @@ struct Origin {
 
 /// A type without its typedefs and qualifiers.
 #[derive(Default)]
-pub struct Shape {
-    pub kind: Kind,
+pub struct TypeShape {
+    pub kind: TypeKind,
     /// Zero for arrays: see [`Type::size`].
     size: u64,
     alignment: Option<u64>,
@@ -54,7 +54,7 @@ pub struct Shape {
 }
 
 #[derive(Default)]
-pub enum Kind {
+pub enum TypeKind {
     Void,
     Bool,
     Number(Numeric),
@@ -75,7 +75,7 @@ pub enum Kind {
         element: Type,
         length: Length,
     },
-    Record(Record),
+    Record(RecordType),
     Function,
     /// Declared but not defined, damaged, or of a kind that is not supported.
     #[default]
@@ -100,7 +100,7 @@ pub enum Length {
 }
 
 #[derive(Default)]
-pub struct Record {
+pub struct RecordType {
     pub fields: Vec<Field>,
     pub is_union: bool,
     /// A C++ class that is passed and returned through a hidden pointer.
@@ -112,7 +112,7 @@ pub struct Record {
     pub is_complex: bool,
     pub type_arguments: Vec<Type>,
     /// A Rust enum has these in place of fields.
-    pub variants: Vec<Variant>,
+    pub variants: Vec<EnumVariant>,
     pub discriminant: Option<Field>,
     /// A Rust enum without variants.
     pub has_no_values: bool,
@@ -123,7 +123,7 @@ pub struct Field {
     /// Empty for a base class or an anonymous member.
     pub name: String,
     pub ty: Type,
-    pub position: Position,
+    pub position: FieldPosition,
     pub bit_width: Option<u8>,
     pub is_base: bool,
     /// Added by the compiler, like the pointer to a virtual table.
@@ -131,13 +131,13 @@ pub struct Field {
 }
 
 #[derive(Clone)]
-pub enum Position {
+pub enum FieldPosition {
     Bits(u64),
     /// A virtual base: code from the object's address to the base's.
-    Computed(Code),
+    Computed(Operations),
 }
 
-pub struct Variant {
+pub struct EnumVariant {
     /// `None` for the variant that takes every value that no other does.
     pub discriminant: Option<u128>,
     /// For the state of a future, the line of its `await`.
@@ -153,29 +153,33 @@ impl fmt::Debug for Type {
 
 impl Type {
     pub fn described(module: &Arc<Module>, die: DieId) -> Type {
-        Type::at_origin(Origin { module: module.clone(), die, dimensions_skipped: 0 })
+        Type::at_origin(TypeOrigin { module: module.clone(), die, dimensions_skipped: 0 })
     }
 
-    fn at_origin(origin: Origin) -> Type {
+    fn at_origin(origin: TypeOrigin) -> Type {
         Type(Arc::new(Lazy { origin: Some(origin), name: OnceLock::new(), shape: OnceLock::new() }))
     }
 
-    fn made(name: impl Into<String>, kind: Kind, size: u64) -> Type {
-        let shape = Shape { kind, size, ..Shape::default() };
+    fn made(name: impl Into<String>, kind: TypeKind, size: u64) -> Type {
+        let shape = TypeShape { kind, size, ..TypeShape::default() };
         Type(Arc::new(Lazy { origin: None, name: name.into().into(), shape: shape.into() }))
     }
 
     /// A number or an enumeration with its bytes the other way round. Any other type is as it is.
     fn big_endian(&self) -> Type {
         let kind = match self.kind() {
-            Kind::Number(numeric) => Kind::Number(*numeric),
-            Kind::Enumeration { numeric, enumerators } => {
-                Kind::Enumeration { numeric: *numeric, enumerators: enumerators.clone() }
+            TypeKind::Number(numeric) => TypeKind::Number(*numeric),
+            TypeKind::Enumeration { numeric, enumerators } => {
+                TypeKind::Enumeration { numeric: *numeric, enumerators: enumerators.clone() }
             }
             _ => return self.clone(),
         };
-        let shape =
-            Shape { kind, size: self.shape().size, is_big_endian: true, ..Shape::default() };
+        let shape = TypeShape {
+            kind,
+            size: self.shape().size,
+            is_big_endian: true,
+            ..TypeShape::default()
+        };
         Type(Arc::new(Lazy {
             origin: None,
             name: self.name().to_owned().into(),
@@ -188,7 +192,7 @@ impl Type {
         let Some(typed) = die.inherited(dw::DW_AT_type) else { return Type::void() };
         match typed.attribute(dw::DW_AT_type).and_then(|value| typed.unit.reference(value)) {
             Some(id) => Type::described(module, id),
-            None => Type::made("?", Kind::Unknown, 0),
+            None => Type::made("?", TypeKind::Unknown, 0),
         }
     }
 
@@ -196,13 +200,13 @@ impl Type {
         self.0.name.get_or_init(|| self.0.origin.as_ref().and_then(name::of).unwrap_or("?".into()))
     }
 
-    pub fn shape(&self) -> &Shape {
+    pub fn shape(&self) -> &TypeShape {
         self.0
             .shape
             .get_or_init(|| self.0.origin.as_ref().and_then(read::shape).unwrap_or_default())
     }
 
-    pub fn kind(&self) -> &Kind {
+    pub fn kind(&self) -> &TypeKind {
         &self.shape().kind
     }
 
@@ -210,8 +214,8 @@ impl Type {
         self.shape().language == Language::Rust
     }
 
-    pub fn record(&self) -> Option<&Record> {
-        if let Kind::Record(record) = self.kind() { Some(record) } else { None }
+    pub fn record(&self) -> Option<&RecordType> {
+        if let TypeKind::Record(record) = self.kind() { Some(record) } else { None }
     }
 
     pub fn type_argument(&self, index: usize) -> Option<&Type> {
@@ -221,11 +225,11 @@ impl Type {
     /// How a scalar's bits are read.
     pub fn numeric(&self) -> Option<Numeric> {
         match *self.kind() {
-            Kind::Bool => Some(Numeric::Integer { bits: 8, signed: false }),
-            Kind::Pointer { .. } => Some(Numeric::WORD),
-            Kind::Number(numeric)
-            | Kind::Character { numeric, .. }
-            | Kind::Enumeration { numeric, .. } => Some(numeric),
+            TypeKind::Bool => Some(Numeric::Integer { bits: 8, signed: false }),
+            TypeKind::Pointer { .. } => Some(Numeric::WORD),
+            TypeKind::Number(numeric)
+            | TypeKind::Character { numeric, .. }
+            | TypeKind::Enumeration { numeric, .. } => Some(numeric),
             _ => None,
         }
     }
@@ -235,10 +239,10 @@ impl Type {
         let (mut ty, mut count) = (self, 1u64);
         for _ in 0..DEEPEST_TYPE {
             match ty.kind() {
-                Kind::Array { element, length: Length::Fixed(length) } => {
+                TypeKind::Array { element, length: Length::Fixed(length) } => {
                     (ty, count) = (element, count.checked_mul(*length)?);
                 }
-                Kind::Array { .. } | Kind::Unknown => return None,
+                TypeKind::Array { .. } | TypeKind::Unknown => return None,
                 _ => return count.checked_mul(ty.shape().size),
             }
         }
@@ -274,11 +278,13 @@ impl Type {
             let Some(shape) = pending.pop().map(Type::shape) else { break };
             match (&shape.kind, shape.alignment) {
                 (_, Some(stated)) => greatest = greatest.max(stated),
-                (Kind::Array { element, length: Length::Fixed(length) }, _) if shape.is_vector => {
+                (TypeKind::Array { element, length: Length::Fixed(length) }, _)
+                    if shape.is_vector =>
+                {
                     greatest = greatest.max(length.saturating_mul(element.shape().size));
                 }
-                (Kind::Array { element, .. }, _) => pending.push(element),
-                (Kind::Record(record), _) => {
+                (TypeKind::Array { element, .. }, _) => pending.push(element),
+                (TypeKind::Record(record), _) => {
                     pending.extend(record.fields.iter().take(MOST_TYPES).map(|field| &field.ty));
                 }
                 _ => greatest = greatest.max(shape.size.min(16)),
@@ -290,7 +296,7 @@ impl Type {
 
 impl Field {
     pub fn new(name: &str, ty: Type, byte_offset: u64) -> Field {
-        let position = Position::Bits(byte_offset.wrapping_mul(8));
+        let position = FieldPosition::Bits(byte_offset.wrapping_mul(8));
         Field {
             name: name.to_owned(),
             ty,
@@ -302,7 +308,7 @@ impl Field {
     }
 
     pub fn byte_offset(&self) -> Option<u64> {
-        if let Position::Bits(bits) = self.position { Some(bits / 8) } else { None }
+        if let FieldPosition::Bits(bits) = self.position { Some(bits / 8) } else { None }
     }
 
     /// `0` for what Rust's debug info calls `__0`.

@@ -2,11 +2,11 @@
 
 use gimli::constants as dw;
 
-use super::{DEEPEST_TYPE, Length, Origin, read};
+use super::{DEEPEST_TYPE, Length, TypeOrigin, read};
 use crate::dwarf::Language;
 use crate::dwarf::die::Die;
 
-pub(super) fn of(origin: &Origin) -> Option<String> {
+pub(super) fn of(origin: &TypeOrigin) -> Option<String> {
     Some(spell(origin.module.debug_info().die(origin.die), origin.dimensions_skipped, 0))
 }
 

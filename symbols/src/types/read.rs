@@ -1,38 +1,39 @@
-//! From a type's debugging entry to its [`Shape`], smoothing over compilers and DWARF versions.
+//! From a type's debugging entry to its [`TypeShape`], smoothing over compilers and DWARF versions.
 
 use std::sync::Arc;
 
 use gimli::{AttributeValue, constants as dw};
 
 use super::{
-    DEEPEST_TYPE, Field, Kind, Length, Origin, PointerKind, Position, Record, Shape, Type, Variant,
+    DEEPEST_TYPE, EnumVariant, Field, FieldPosition, Length, PointerKind, RecordType, Type,
+    TypeKind, TypeOrigin, TypeShape,
 };
 use crate::dwarf::Language;
 use crate::dwarf::die::Die;
-use crate::dwarf::location::{Translator, constant_bytes};
+use crate::dwarf::location::{LocationTranslator, constant_bytes};
 use crate::dwarf::outline::ItemKind;
 use crate::machine::{Numeric, low_bits};
 use crate::{LoadBias, Module};
 
 const STD_STRING: &str = "std::__cxx11::basic_string<";
 
-pub(super) fn shape(origin: &Origin) -> Option<Shape> {
+pub(super) fn shape(origin: &TypeOrigin) -> Option<TypeShape> {
     let module = &origin.module;
     let start = module.debug_info().die(origin.die)?;
     let language = start.unit.language();
     let is_byte = start.name().is_some_and(|name| name.ends_with("int8_t"));
     let Some(die) = underlying(start)? else {
-        return Some(Shape { kind: Kind::Void, size: 1, language, ..Shape::default() });
+        return Some(TypeShape { kind: TypeKind::Void, size: 1, language, ..TypeShape::default() });
     };
-    let mut shape = Shape {
+    let mut shape = TypeShape {
         size: die.unsigned(dw::DW_AT_byte_size).unwrap_or(0),
         alignment: die.unsigned(dw::DW_AT_alignment),
         language,
         is_vector: die.has(dw::DW_AT_GNU_vector),
         is_big_endian: is_big_endian(&die) && !is_complex(&die),
-        ..Shape::default()
+        ..TypeShape::default()
     };
-    let pointer = |kind| Kind::Pointer { target: Type::of(module, &die), kind };
+    let pointer = |kind| TypeKind::Pointer { target: Type::of(module, &die), kind };
     shape.kind = match die.tag() {
         dw::DW_TAG_base_type => base_kind(&die, is_byte)?,
         dw::DW_TAG_pointer_type => {
@@ -44,7 +45,7 @@ pub(super) fn shape(origin: &Origin) -> Option<Shape> {
             pointer(PointerKind::CppReference)
         }
         dw::DW_TAG_unspecified_type => pointer(PointerKind::Raw),
-        dw::DW_TAG_subroutine_type => Kind::Function,
+        dw::DW_TAG_subroutine_type => TypeKind::Function,
         dw::DW_TAG_array_type => array(origin, &die),
         dw::DW_TAG_enumeration_type => {
             shape.path = die.qualified_name().unwrap_or_default();
@@ -53,23 +54,26 @@ pub(super) fn shape(origin: &Origin) -> Option<Shape> {
         dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
             shape.path = die.qualified_name().unwrap_or_default();
             if !die.has(dw::DW_AT_declaration) {
-                Kind::Record(record(module, &die))
+                TypeKind::Record(record(module, &die))
             } else if shape.path.starts_with(STD_STRING) {
                 // clang leaves the definition to libstdc++'s own debug info. The ABI fixes it.
                 (shape.size, shape.alignment) = (32, Some(8));
-                Kind::Record(Record { is_passed_by_reference: true, ..Record::default() })
+                TypeKind::Record(RecordType {
+                    is_passed_by_reference: true,
+                    ..RecordType::default()
+                })
             } else if let Some(definition) = definition(&die, &shape.path) {
                 shape.size = definition.unsigned(dw::DW_AT_byte_size)?;
-                Kind::Record(record(module, &definition))
+                TypeKind::Record(record(module, &definition))
             } else {
-                Kind::Unknown
+                TypeKind::Unknown
             }
         }
-        _ => Kind::Unknown,
+        _ => TypeKind::Unknown,
     };
     match shape.kind {
-        Kind::Pointer { .. } => shape.size = 8,
-        Kind::Function => shape.size = 1,
+        TypeKind::Pointer { .. } => shape.size = 8,
+        TypeKind::Function => shape.size = 1,
         _ => {}
     }
     Some(shape)
@@ -143,13 +147,13 @@ fn float_format(die: &Die<'_>, size: u64) -> Option<Numeric> {
     }
 }
 
-fn base_kind(die: &Die<'_>, is_byte: bool) -> Option<Kind> {
+fn base_kind(die: &Die<'_>, is_byte: bool) -> Option<TypeKind> {
     let AttributeValue::Encoding(encoding) = die.attribute(dw::DW_AT_encoding)? else {
         return None;
     };
     let (name, size) = (die.name().unwrap_or_default(), die.unsigned(dw::DW_AT_byte_size)?);
     if size == 0 {
-        return Some(Kind::Record(Record::default()));
+        return Some(TypeKind::Record(RecordType::default()));
     }
     // Debug info does not give the width, and so does not say which bit is the sign.
     if name.contains("_BitInt") || name.contains("_ExtInt") {
@@ -159,18 +163,22 @@ fn base_kind(die: &Die<'_>, is_byte: bool) -> Option<Kind> {
         let part = Type::number(float_format(die, size / 2)?);
         let part = if is_big_endian(die) { part.big_endian() } else { part };
         let fields = vec![Field::new("real", part.clone(), 0), Field::new("imag", part, size / 2)];
-        return Some(Kind::Record(Record { fields, is_complex: true, ..Record::default() }));
+        return Some(TypeKind::Record(RecordType {
+            fields,
+            is_complex: true,
+            ..RecordType::default()
+        }));
     }
     let numeric = base_numeric(die)?;
     Some(match encoding {
-        dw::DW_ATE_boolean => Kind::Bool,
+        dw::DW_ATE_boolean => TypeKind::Bool,
         dw::DW_ATE_signed_char | dw::DW_ATE_unsigned_char if !is_byte => {
-            Kind::Character { numeric, plain: name == "char" }
+            TypeKind::Character { numeric, plain: name == "char" }
         }
         _ if encoding == dw::DW_ATE_UTF || name == "wchar_t" => {
-            Kind::Character { numeric, plain: true }
+            TypeKind::Character { numeric, plain: true }
         }
-        _ => Kind::Number(numeric),
+        _ => TypeKind::Number(numeric),
     })
 }
 
@@ -179,7 +187,7 @@ fn constant(die: &Die<'_>, name: gimli::DwAt) -> Option<u128> {
     Some(bytes.iter().take(16).rfold(0, |value, &byte| value << 8 | u128::from(byte)))
 }
 
-fn enumeration(die: &Die<'_>, size: u64) -> Option<Kind> {
+fn enumeration(die: &Die<'_>, size: u64) -> Option<TypeKind> {
     let read =
         |item: &Die<'_>| Some((item.name()?.into_owned(), constant(item, dw::DW_AT_const_value)?));
     let mut enumerators: Vec<_> =
@@ -188,7 +196,7 @@ fn enumeration(die: &Die<'_>, size: u64) -> Option<Kind> {
     let any_negative = enumerators.iter().any(|&(_, value)| (value as i128) < 0);
     let numeric = stated.or_else(|| integer(size, any_negative))?;
     enumerators.iter_mut().for_each(|(_, value)| *value = low_bits(*value, numeric.bits()));
-    Some(Kind::Enumeration { numeric, enumerators })
+    Some(TypeKind::Enumeration { numeric, enumerators })
 }
 
 pub(super) fn dimensions(array: &Die<'_>) -> Vec<Length> {
@@ -210,28 +218,32 @@ pub(super) fn dimensions(array: &Die<'_>) -> Vec<Length> {
     array.children(&[dw::DW_TAG_subrange_type]).iter().map(length).collect()
 }
 
-fn array(origin: &Origin, die: &Die<'_>) -> Kind {
+fn array(origin: &TypeOrigin, die: &Die<'_>) -> TypeKind {
     let lengths = dimensions(die);
     let dimensions_skipped = origin.dimensions_skipped + 1;
     let element = if dimensions_skipped < lengths.len() {
-        Type::at_origin(Origin { module: origin.module.clone(), die: die.id(), dimensions_skipped })
+        Type::at_origin(TypeOrigin {
+            module: origin.module.clone(),
+            die: die.id(),
+            dimensions_skipped,
+        })
     } else {
         Type::of(&origin.module, die)
     };
-    Kind::Array {
+    TypeKind::Array {
         element,
         length: lengths.get(origin.dimensions_skipped).copied().unwrap_or(Length::Unknown),
     }
 }
 
-fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
+fn record(module: &Arc<Module>, die: &Die<'_>) -> RecordType {
     let convention = die.attribute(dw::DW_AT_calling_convention);
-    let mut record = Record {
+    let mut record = RecordType {
         is_union: die.tag() == dw::DW_TAG_union_type,
         is_passed_by_reference: convention
             == Some(AttributeValue::CallingConvention(dw::DW_CC_pass_by_reference)),
         states_how_it_is_passed: convention.is_some(),
-        ..Record::default()
+        ..RecordType::default()
     };
     let tags = [
         dw::DW_TAG_member,
@@ -264,7 +276,7 @@ fn record(module: &Arc<Module>, die: &Die<'_>) -> Record {
     }
     // Before version 14, it marks all the scalars of a big-endian struct but its enumerations.
     if has_big_endian_member {
-        let is_enumeration = |it: &&mut Field| matches!(it.ty.kind(), Kind::Enumeration { .. });
+        let is_enumeration = |it: &&mut Field| matches!(it.ty.kind(), TypeKind::Enumeration { .. });
         record.fields.iter_mut().filter(is_enumeration).for_each(|it| it.ty = it.ty.big_endian());
     }
     record
@@ -306,7 +318,7 @@ fn is_nontrivial_to_copy(methods: &[Die<'_>], class: &Die<'_>) -> Option<bool> {
     (!may_copy).then_some(declares_copying && !can_be_copied)
 }
 
-fn read_variants(module: &Arc<Module>, part: &Die<'_>, record: &mut Record) {
+fn read_variants(module: &Arc<Module>, part: &Die<'_>, record: &mut RecordType) {
     record.discriminant = part.follow(dw::DW_AT_discr).and_then(|member| field(module, &member));
     for variant in part.children(&[dw::DW_TAG_variant]) {
         let discriminant = constant(&variant, dw::DW_AT_discr_value);
@@ -314,7 +326,7 @@ fn read_variants(module: &Arc<Module>, part: &Die<'_>, record: &mut Record) {
             continue;
         };
         let line = member.unsigned(dw::DW_AT_decl_line);
-        record.variants.extend(field(module, &member).map(|field| Variant {
+        record.variants.extend(field(module, &member).map(|field| EnumVariant {
             discriminant,
             line,
             field,
@@ -329,8 +341,9 @@ fn field(module: &Arc<Module>, die: &Die<'_>) -> Option<Field> {
     let location = die.entry.attr(dw::DW_AT_data_member_location);
     let position = match location.and_then(|location| location.exprloc_value()) {
         Some(expression) => {
-            let translator = Translator { surroundings: &LoadBias(0), unit: Some(&die.unit) };
-            Position::Computed(translator.value(expression.0, 1))
+            let translator =
+                LocationTranslator { surroundings: &LoadBias(0), unit: Some(&die.unit) };
+            FieldPosition::Computed(translator.value(expression.0, 1))
         }
         None => {
             let start =
@@ -342,7 +355,7 @@ fn field(module: &Arc<Module>, die: &Die<'_>) -> Option<Field> {
                     .wrapping_sub(bit_width?.into()),
                 None => die.unsigned(dw::DW_AT_data_bit_offset).unwrap_or(0),
             };
-            Position::Bits(start.wrapping_add(inside))
+            FieldPosition::Bits(start.wrapping_add(inside))
         }
     };
     Some(Field {

@@ -8,47 +8,47 @@ use gimli::{
 };
 use object::elf::PT_GNU_EH_FRAME;
 
-use crate::dwarf::location::Translator;
-use crate::dwarf::{Slice, covering};
-use crate::machine::{Code, Op};
-use crate::{FileAddress, LoadBias, Module, Register};
+use crate::dwarf::location::LocationTranslator;
+use crate::dwarf::{DwarfBytes, covering};
+use crate::machine::{BytecodeOperation, Operations};
+use crate::{FileAddress, LoadBias, Module, TargetRegister};
 
 /// How to get from a frame to its caller.
-pub struct Rules {
+pub struct UnwindRules {
     /// The canonical frame address: the stack pointer as it was before the call.
-    pub cfa: Code,
+    pub cfa: Operations,
     /// Set if the CFA is simply a register plus an offset.
-    pub simple_cfa: Option<(Register, i64)>,
+    pub simple_cfa: Option<(TargetRegister, i64)>,
     /// Each runs with the CFA on the stack. `None` means that the caller's value is lost.
-    pub saved: Vec<(Register, Option<Code>)>,
+    pub saved: Vec<(TargetRegister, Option<Operations>)>,
     pub is_signal_frame: bool,
 }
 
-impl Rules {
-    pub fn from_register(register: Register, offset: i64) -> Rules {
-        Rules {
-            cfa: Code::from(Op::Register(register)).offset(offset as u64),
+impl UnwindRules {
+    pub fn from_register(register: TargetRegister, offset: i64) -> UnwindRules {
+        UnwindRules {
+            cfa: Operations::from(BytecodeOperation::Register(register)).offset(offset as u64),
             simple_cfa: Some((register, offset)),
             saved: Vec::new(),
             is_signal_frame: false,
         }
     }
 
-    pub fn saving(mut self, register: Register, offset: i64) -> Rules {
+    pub fn saving(mut self, register: TargetRegister, offset: i64) -> UnwindRules {
         self.saved.push((register, Some(load_at(offset))));
         self
     }
 }
 
-fn load_at(offset: i64) -> Code {
-    Code::default().offset(offset as u64).op(Op::Load(8))
+fn load_at(offset: i64) -> Operations {
+    Operations::default().offset(offset as u64).op(BytecodeOperation::Load(8))
 }
 
 /// The code that each entry of a section covers, sorted, with the entry's offset.
 pub type EntryIndex = Vec<(Range<u64>, usize)>;
 
 impl Module {
-    pub(crate) fn unwind_rules(&self, address: FileAddress, bias: LoadBias) -> Option<Rules> {
+    pub(crate) fn unwind_rules(&self, address: FileAddress, bias: LoadBias) -> Option<UnwindRules> {
         let from_eh_frame = self.eh_frame().and_then(|(bytes, start)| {
             let section = EhFrame::new(bytes, LittleEndian);
             let bases = BaseAddresses::default().set_eh_frame(start);
@@ -76,7 +76,7 @@ impl Module {
     }
 }
 
-fn index_entries<'a, S: UnwindSection<Slice<'a>>>(
+fn index_entries<'a, S: UnwindSection<DwarfBytes<'a>>>(
     section: &S,
     bases: &BaseAddresses,
 ) -> EntryIndex {
@@ -93,25 +93,25 @@ fn index_entries<'a, S: UnwindSection<Slice<'a>>>(
     index
 }
 
-fn rules<'a, S: UnwindSection<Slice<'a>>>(
+fn rules<'a, S: UnwindSection<DwarfBytes<'a>>>(
     section: &S,
     bases: &BaseAddresses,
     entry_offset: usize,
     address: FileAddress,
     bias: LoadBias,
-) -> Option<Rules> {
+) -> Option<UnwindRules> {
     let entry = section.fde_from_offset(bases, entry_offset.into(), S::cie_from_offset).ok()?;
     let mut context = UnwindContext::new();
     let row = entry.unwind_info_for_address(section, bases, &mut context, address.0).ok()?;
-    let translator = Translator { surroundings: &bias, unit: None };
+    let translator = LocationTranslator { surroundings: &bias, unit: None };
     let translate = |expression: &UnwindExpression<usize>, inputs| {
         Some(translator.value(expression.get(section).ok()?.0, inputs))
     };
     let mut rules = match row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => {
-            Rules::from_register(Register::from_dwarf(*register)?, *offset)
+            UnwindRules::from_register(TargetRegister::from_dwarf(*register)?, *offset)
         }
-        CfaRule::Expression(expression) => Rules {
+        CfaRule::Expression(expression) => UnwindRules {
             cfa: translate(expression, 0)?,
             simple_cfa: None,
             saved: Vec::new(),
@@ -120,16 +120,16 @@ fn rules<'a, S: UnwindSection<Slice<'a>>>(
     };
     rules.is_signal_frame = entry.is_signal_trampoline();
     for (number, rule) in row.registers() {
-        let Some(register) = Register::from_dwarf(*number) else { continue };
+        let Some(register) = TargetRegister::from_dwarf(*number) else { continue };
         let code = match rule {
             RegisterRule::Offset(offset) => Some(load_at(*offset)),
-            RegisterRule::ValOffset(offset) => Some(Code::default().offset(*offset as u64)),
-            RegisterRule::SameValue => Some(Op::Register(register).into()),
+            RegisterRule::ValOffset(offset) => Some(Operations::default().offset(*offset as u64)),
+            RegisterRule::SameValue => Some(BytecodeOperation::Register(register).into()),
             RegisterRule::Register(other) => {
-                Register::from_dwarf(*other).map(|r| Op::Register(r).into())
+                TargetRegister::from_dwarf(*other).map(|r| BytecodeOperation::Register(r).into())
             }
             RegisterRule::Expression(address) => {
-                translate(address, 1).map(|code| code.op(Op::Load(8)))
+                translate(address, 1).map(|code| code.op(BytecodeOperation::Load(8)))
             }
             RegisterRule::ValExpression(value) => translate(value, 1),
             _ => None,

@@ -8,9 +8,9 @@ pub mod call_frames;
 mod frame_address;
 mod guess;
 
-use crate::machine::Code;
+use crate::machine::Operations;
 use crate::variables::entry_values;
-use crate::{Address, CodePoint, Program, Register, SourceLocation, Target};
+use crate::{Address, CodePoint, Program, SourceLocation, Target, TargetRegister};
 
 const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
 const RSP: usize = 4;
@@ -29,7 +29,7 @@ pub(crate) struct Activation {
     pub interrupted: bool,
 }
 
-pub(crate) struct Step {
+pub(crate) struct UnwindStep {
     pub cfa: Option<Address>,
     pub caller: Option<Activation>,
     is_signal_frame: bool,
@@ -37,8 +37,8 @@ pub(crate) struct Step {
 
 impl Activation {
     fn innermost(target: &dyn Target) -> Option<Activation> {
-        let register = |index| Some(target.register(Register::General(index as u8))? as u64);
-        let pc = Address(target.register(Register::Rip)? as u64);
+        let register = |index| Some(target.register(TargetRegister::General(index as u8))? as u64);
+        let pc = Address(target.register(TargetRegister::Rip)? as u64);
         let general = std::array::from_fn(register);
         Some(Activation { pc, general, depth: 0, interrupted: true })
     }
@@ -48,7 +48,7 @@ impl Activation {
         Address(self.pc.0.wrapping_sub(u64::from(!self.interrupted)))
     }
 
-    pub fn step(&self, program: &Program, thread: &dyn Target) -> Step {
+    pub fn step(&self, program: &Program, thread: &dyn Target) -> UnwindStep {
         let view = FrameView { program, thread, activation: self, depth: 0 };
         let rules = program.unwind_rules(self.code_address());
         let rules =
@@ -61,7 +61,7 @@ impl Activation {
         let rules = rules.unwrap_or_else(|| guess::likely_rules(&view, self.pc, self.interrupted));
         let is_signal_frame = rules.is_signal_frame;
         let Ok(cfa) = rules.cfa.run_for_word(&view) else {
-            let stuck = Step { cfa: None, caller: None, is_signal_frame };
+            let stuck = UnwindStep { cfa: None, caller: None, is_signal_frame };
             return self.step_by_log(program, thread).unwrap_or(stuck);
         };
         let mut general = [None; 16];
@@ -70,10 +70,10 @@ impl Activation {
         let mut pc = None;
         for (register, rule) in rules.saved {
             let value =
-                rule.and_then(|rule| Code::constant(cfa).then(rule).run_for_word(&view).ok());
+                rule.and_then(|rule| Operations::constant(cfa).then(rule).run_for_word(&view).ok());
             match register {
-                Register::General(index) => general[usize::from(index)] = value,
-                Register::Rip => pc = value,
+                TargetRegister::General(index) => general[usize::from(index)] = value,
+                TargetRegister::Rip => pc = value,
                 _ => {}
             }
         }
@@ -83,18 +83,18 @@ impl Activation {
             depth: self.depth + 1,
             interrupted: is_signal_frame,
         });
-        Step { cfa: Some(Address(cfa)), caller, is_signal_frame }
+        UnwindStep { cfa: Some(Address(cfa)), caller, is_signal_frame }
     }
 
     /// `None` if the log does not lead to this call, as after a switch of stacks.
-    fn step_by_log(&self, program: &Program, thread: &dyn Target) -> Option<Step> {
+    fn step_by_log(&self, program: &Program, thread: &dyn Target) -> Option<UnwindStep> {
         let log = thread.logged_calls()?;
         let inner = self.depth.checked_sub(1).map(|depth| log.calls.get(depth));
         if inner.is_some_and(|call| call.is_none_or(|call| call.return_address != self.pc)) {
             return None;
         }
         let Some(call) = log.calls.get(self.depth) else {
-            return log.is_whole.then_some(Step {
+            return log.is_whole.then_some(UnwindStep {
                 cfa: None,
                 caller: None,
                 is_signal_frame: false,
@@ -106,11 +106,11 @@ impl Activation {
         let mut caller = Activation { pc, general, depth, interrupted: false };
         // What the callee saved is lost. But a frame pointer is at a known distance from its CFA.
         let rule = program.unwind_rules(caller.code_address()).and_then(|rules| rules.simple_cfa);
-        if let Some((Register::RBP, distance)) = rule {
+        if let Some((TargetRegister::RBP, distance)) = rule {
             let cfa = log.calls.get(depth).and_then(|call| call.cfa);
             caller.general[RBP] = cfa.map(|cfa| cfa.0.wrapping_sub(distance as u64));
         }
-        Some(Step { cfa: call.cfa, caller: Some(caller), is_signal_frame: false })
+        Some(UnwindStep { cfa: call.cfa, caller: Some(caller), is_signal_frame: false })
     }
 }
 
@@ -128,18 +128,18 @@ impl Target for FrameView<'_> {
         self.thread.read(address, buffer)
     }
 
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         match register {
-            Register::General(index) => {
+            TargetRegister::General(index) => {
                 Some((*self.activation.general.get(usize::from(index))?)?.into())
             }
-            Register::Rip => Some(self.activation.pc.0.into()),
-            Register::FsBase | Register::GsBase => self.thread.register(register),
+            TargetRegister::Rip => Some(self.activation.pc.0.into()),
+            TargetRegister::FsBase | TargetRegister::GsBase => self.thread.register(register),
             _ => (self.activation.depth == 0).then(|| self.thread.register(register))?,
         }
     }
 
-    fn register_on_entry(&self, register: Register) -> Option<u128> {
+    fn register_on_entry(&self, register: TargetRegister) -> Option<u128> {
         entry_values::from_caller(self, register)
     }
 }
@@ -165,7 +165,7 @@ pub struct Frame {
 
 /// A call in progress, without the names and lines of a [`Frame`]. Needs no debug info.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Call {
+pub struct UnwoundCall {
     pub pc: Address,
     pub cfa: Option<Address>,
     pub return_address: Option<Address>,
@@ -175,7 +175,7 @@ impl Program {
     fn activations<'a>(
         &'a self,
         thread: &'a dyn Target,
-    ) -> impl Iterator<Item = (Activation, Step)> + 'a {
+    ) -> impl Iterator<Item = (Activation, UnwindStep)> + 'a {
         let mut next = Activation::innermost(thread);
         let mut switches = 0;
         let walk = std::iter::from_fn(move || {
@@ -194,8 +194,8 @@ impl Program {
     }
 
     /// The thread's real calls, innermost first. The first is all that stepping needs.
-    pub fn calls<'a>(&'a self, thread: &'a dyn Target) -> impl Iterator<Item = Call> + 'a {
-        self.activations(thread).map(|(activation, step)| Call {
+    pub fn calls<'a>(&'a self, thread: &'a dyn Target) -> impl Iterator<Item = UnwoundCall> + 'a {
+        self.activations(thread).map(|(activation, step)| UnwoundCall {
             pc: activation.pc,
             cfa: step.cfa,
             return_address: step.caller.map(|caller| caller.pc),

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use crate::library::{self, Container, Style, Text, View};
-use crate::machine::{Code, Cursor};
+use crate::library::{self, Container, LibraryView, Style, Text};
+use crate::machine::{ContainerCursor, Operations};
 use crate::operand::Operand;
-use crate::types::{Field, Kind, PointerKind};
-use crate::{Fault, Program, Target};
+use crate::types::{Field, PointerKind, TypeKind};
+use crate::{NoValue, Program, Target};
 
 const MOST_WRAPPERS: usize = 16;
 
-pub enum Contents {
+pub enum ValueContents {
     /// A number, a raw pointer, a function or something unknown.
     Scalar(Operand),
     SmartPointer(Operand),
@@ -41,54 +41,59 @@ pub fn contents(
     operand: &Operand,
     program: &Program,
     target: &dyn Target,
-) -> Result<Contents, Fault> {
+) -> Result<ValueContents, NoValue> {
     let mut object = operand.clone();
     for _ in 0..MOST_WRAPPERS {
         if let Some(fault) = object.place.fault().filter(|_| object.ty.size() != Some(0)) {
             return Err(fault);
         }
         let inner = match (object.ty.kind(), library::view(&object)) {
-            (_, Some(View::Text(text))) => return Ok(Contents::Text(text)),
-            (_, Some(View::Pointer(pointer))) => return Ok(Contents::SmartPointer(pointer)),
-            (_, Some(View::Container(container))) => {
+            (_, Some(LibraryView::Text(text))) => return Ok(ValueContents::Text(text)),
+            (_, Some(LibraryView::Pointer(pointer))) => {
+                return Ok(ValueContents::SmartPointer(pointer));
+            }
+            (_, Some(LibraryView::Container(container))) => {
                 let length = container.length().run_for_word(target)?;
-                return Ok(Contents::Elements(Elements {
+                return Ok(ValueContents::Elements(Elements {
                     object,
                     container: Some(container),
                     length,
                 }));
             }
-            (_, Some(View::Inner(inner))) => inner,
-            (_, Some(View::Optional { is_engaged, value })) => match is_engaged.run(target)? {
-                0 => return Ok(Contents::EmptyOptional),
-                _ => value,
-            },
-            (Kind::Pointer { kind: PointerKind::CppReference | PointerKind::Borrow, .. }, _) => {
-                object.target().ok_or(Fault::Damaged)?
+            (_, Some(LibraryView::Inner(inner))) => inner,
+            (_, Some(LibraryView::Optional { is_engaged, value })) => {
+                match is_engaged.run(target)? {
+                    0 => return Ok(ValueContents::EmptyOptional),
+                    _ => value,
+                }
             }
-            (Kind::Array { .. }, _) => {
+            (
+                TypeKind::Pointer { kind: PointerKind::CppReference | PointerKind::Borrow, .. },
+                _,
+            ) => object.target().ok_or(NoValue::Damaged)?,
+            (TypeKind::Array { .. }, _) => {
                 let Some(length) = object.array_length() else {
-                    return Ok(Contents::Scalar(object));
+                    return Ok(ValueContents::Scalar(object));
                 };
                 let length = length.run_for_word(target)?;
-                return Ok(Contents::Elements(Elements { object, container: None, length }));
+                return Ok(ValueContents::Elements(Elements { object, container: None, length }));
             }
-            (Kind::Record(record), _) if !record.variants.is_empty() => {
+            (TypeKind::Record(record), _) if !record.variants.is_empty() => {
                 let field = &record.variants[object.held_variant(target)?].field;
-                return Ok(Contents::Fields {
+                return Ok(ValueContents::Fields {
                     object: object.field(field),
                     variant: Some(field.name.clone()),
                 });
             }
-            (Kind::Record(_), _) => match library::trait_object(&object, program, target) {
+            (TypeKind::Record(_), _) => match library::trait_object(&object, program, target) {
                 Some(concrete) => concrete,
-                None => return Ok(Contents::Fields { object, variant: None }),
+                None => return Ok(ValueContents::Fields { object, variant: None }),
             },
-            _ => return Ok(Contents::Scalar(object)),
+            _ => return Ok(ValueContents::Scalar(object)),
         };
         object = inner.freeze(target);
     }
-    Err(Fault::TooMuchWork)
+    Err(NoValue::TooMuchWork)
 }
 
 /// A record's fields, without empty base classes and the compiler's additions.
@@ -128,11 +133,12 @@ impl Elements {
         target: &dyn Target,
         range: Range<u64>,
         mut visit: impl FnMut(Element) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), NoValue> {
         let range = range.start..range.end.min(self.length);
         let Some(container) = &self.container else {
             for index in range {
-                let value = self.object.element(Code::constant(index)).ok_or(Fault::UnknownSize)?;
+                let value =
+                    self.object.element(Operations::constant(index)).ok_or(NoValue::UnknownSize)?;
                 if !visit(Element { key: None, value }) {
                     break;
                 }
@@ -143,12 +149,16 @@ impl Elements {
         for (word, code) in words.iter_mut().zip(&container.words).filter(|_| !range.is_empty()) {
             *word = code.run_for_word(target)?;
         }
-        let mut cursor = Cursor::new(&container.layout, words);
+        let mut cursor = ContainerCursor::new(&container.layout, words);
         cursor.skip(target, range.start.min(words[1]))?;
         for _ in range {
             let Some(entry) = cursor.next(target)? else { break };
-            let key = container.key.clone().map(|key| Operand::at(key, Code::constant(entry.key)));
-            if !visit(Element { key, value: container.element_at(Code::constant(entry.value)) }) {
+            let key =
+                container.key.clone().map(|key| Operand::at(key, Operations::constant(entry.key)));
+            if !visit(Element {
+                key,
+                value: container.element_at(Operations::constant(entry.value)),
+            }) {
                 break;
             }
         }

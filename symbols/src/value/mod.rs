@@ -11,13 +11,13 @@ mod text;
 
 use std::ops::Range;
 
-use crate::machine::{Code, low_bits};
+use crate::machine::{Operations, low_bits};
 use crate::operand::Operand;
-use crate::storage::Source;
-use crate::types::{Kind, PointerKind};
-use crate::variables::Scope;
-use crate::{Address, Fault, Frame, Program, Target};
-use contents::{Contents, contents, field_label, shown_fields};
+use crate::storage::PieceSource;
+use crate::types::{PointerKind, TypeKind};
+use crate::variables::VariableScope;
+use crate::{Address, Frame, NoValue, Program, Target};
+use contents::{ValueContents, contents, field_label, shown_fields};
 pub use printed::{Characters, Printed, PrintedKind};
 
 /// How much of a value to print. What is left out shows as `...`.
@@ -83,7 +83,7 @@ pub enum ChildKind {
 impl Program {
     /// A frame's parameters and then its locals, without the shadowed and the not yet declared.
     pub fn locals(&self, thread: &dyn Target, frame: &Frame) -> Vec<Variable> {
-        let (scope, view) = (Scope::new(self, frame.point), self.view(thread, frame));
+        let (scope, view) = (VariableScope::new(self, frame.point), self.view(thread, frame));
         let locals = scope.visible_locals().into_iter().filter_map(|local| {
             Some(Variable {
                 name: local.name.to_string(),
@@ -102,7 +102,7 @@ impl Value {
     }
 
     /// Why there is no value at all. Unreadable memory shows only when the value is read.
-    pub fn fault(&self) -> Option<Fault> {
+    pub fn fault(&self) -> Option<NoValue> {
         self.0.place.fault()
     }
 
@@ -112,7 +112,7 @@ impl Value {
         let start = address.as_constant()? as u64;
         let size = match (self.0.bit_width, self.0.ty.kind(), &self.0.length) {
             (Some(bits), _, _) => (first_bit + u64::from(bits)).div_ceil(8),
-            (_, Kind::Array { element, .. }, Some(length)) => {
+            (_, TypeKind::Array { element, .. }, Some(length)) => {
                 element.size()?.checked_mul(length.as_constant()? as u64)?
             }
             _ => self.0.ty.size()?,
@@ -127,7 +127,7 @@ impl Value {
     }
 
     /// The bits of a number, enumerator or pointer, zero-extended. `None` for other types.
-    pub fn bits(&self, target: &dyn Target) -> Option<Result<u128, Fault>> {
+    pub fn bits(&self, target: &dyn Target) -> Option<Result<u128, NoValue>> {
         let width = self.0.ty.numeric()?.bits();
         Some(self.0.load()?.run(target).map(|raw| low_bits(raw, width)))
     }
@@ -151,29 +151,29 @@ impl Value {
 
     /// For an array of a one-byte character type: whether that is plain `char`, and so holds text.
     pub fn characters_are_text(&self) -> Option<bool> {
-        let Kind::Array { element, .. } = self.0.ty.kind() else { return None };
+        let TypeKind::Array { element, .. } = self.0.ty.kind() else { return None };
         match element.kind() {
-            Kind::Character { plain, .. } if element.size() == Some(1) => Some(*plain),
+            TypeKind::Character { plain, .. } if element.size() == Some(1) => Some(*plain),
             _ => None,
         }
     }
 
     /// Whether its type is a raw pointer or a reference.
     pub fn is_pointer(&self) -> bool {
-        matches!(self.0.ty.kind(), Kind::Pointer { .. })
+        matches!(self.0.ty.kind(), TypeKind::Pointer { .. })
     }
 
     /// Whether its type is a C++ reference, of either kind.
     pub fn is_cpp_reference(&self) -> bool {
-        matches!(self.0.ty.kind(), Kind::Pointer { kind: PointerKind::CppReference, .. })
+        matches!(self.0.ty.kind(), TypeKind::Pointer { kind: PointerKind::CppReference, .. })
     }
 
     /// May be huge if the value is junk, so ask for the children a page at a time.
     pub fn child_count(&self, program: &Program, target: &dyn Target) -> u64 {
         match contents(&self.0, program, target) {
-            Ok(Contents::Fields { object, .. }) => shown_fields(&object).len() as u64,
-            Ok(Contents::Elements(elements)) => elements.length,
-            Ok(Contents::Scalar(pointer) | Contents::SmartPointer(pointer)) => {
+            Ok(ValueContents::Fields { object, .. }) => shown_fields(&object).len() as u64,
+            Ok(ValueContents::Elements(elements)) => elements.length,
+            Ok(ValueContents::Scalar(pointer) | ValueContents::SmartPointer(pointer)) => {
                 pointee(&pointer, target).is_some().into()
             }
             _ => 0,
@@ -194,7 +194,7 @@ impl Value {
         };
         let mut children = Vec::new();
         match contents(&self.0, program, target) {
-            Ok(Contents::Fields { object, .. }) => {
+            Ok(ValueContents::Fields { object, .. }) => {
                 let fields = shown_fields(&object)
                     .into_iter()
                     .take(range.end as usize)
@@ -205,7 +205,7 @@ impl Value {
                     child(field_label(field), kind, object.field(field))
                 }));
             }
-            Ok(Contents::Elements(elements)) => {
+            Ok(ValueContents::Elements(elements)) => {
                 let first = range.start;
                 let _ = elements.visit(target, range, |element| {
                     let key =
@@ -216,7 +216,7 @@ impl Value {
                     true
                 });
             }
-            Ok(Contents::Scalar(pointer) | Contents::SmartPointer(pointer))
+            Ok(ValueContents::Scalar(pointer) | ValueContents::SmartPointer(pointer))
                 if range.contains(&0) =>
             {
                 children.extend(
@@ -233,7 +233,8 @@ impl Value {
 /// What a pointer leads to, if there is anything to see there.
 fn pointee(pointer: &Operand, target: &dyn Target) -> Option<Operand> {
     let pointee = pointer.target()?.freeze(target);
-    let is_null = matches!(pointee.place.source(), Some(Source::Memory(address)) if *address == Code::constant(0u8));
-    let is_opaque = matches!(pointee.ty.kind(), Kind::Void | Kind::Function | Kind::Unknown);
+    let is_null = matches!(pointee.place.source(), Some(PieceSource::Memory(address)) if *address == Operations::constant(0u8));
+    let is_opaque =
+        matches!(pointee.ty.kind(), TypeKind::Void | TypeKind::Function | TypeKind::Unknown);
     (!is_null && !is_opaque && pointee.place.fault().is_none()).then_some(pointee)
 }

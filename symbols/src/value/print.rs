@@ -3,14 +3,14 @@
 //! Every step writes something, so the limit on length also limits the work, however the program's
 //! pointers are tangled.
 
-use super::contents::{Contents, Elements, contents, field_label, shown_fields};
+use super::contents::{Elements, ValueContents, contents, field_label, shown_fields};
 use super::{Format, Printed, PrintedKind, float, text};
 use crate::demangle::base_name;
-use crate::machine::{Code, Numeric, low_bits};
+use crate::machine::{Numeric, Operations, low_bits};
 use crate::operand::Operand;
-use crate::storage::Source;
-use crate::types::{Kind, Type};
-use crate::{Address, Fault, Program, Target};
+use crate::storage::PieceSource;
+use crate::types::{Type, TypeKind};
+use crate::{Address, NoValue, Program, Target};
 
 const DEEPEST: usize = 64;
 
@@ -39,8 +39,8 @@ impl Printer<'_> {
         self.write(&format!("<{reason}>"));
     }
 
-    fn fault(&mut self, fault: Fault) {
-        self.out.has_unreadable_part |= matches!(fault, Fault::Unreadable(_));
+    fn fault(&mut self, fault: NoValue) {
+        self.out.has_unreadable_part |= matches!(fault, NoValue::Unreadable(_));
         self.unavailable(fault);
     }
 
@@ -55,16 +55,16 @@ impl Printer<'_> {
         depth < self.format.depth.min(DEEPEST) && self.out.text.len() < self.format.length
     }
 
-    fn try_value(&mut self, operand: &Operand, depth: usize) -> Result<(), Fault> {
+    fn try_value(&mut self, operand: &Operand, depth: usize) -> Result<(), NoValue> {
         match contents(operand, self.program, self.target)? {
-            Contents::Scalar(scalar) => self.scalar(&scalar)?,
-            Contents::EmptyOptional => self.write("nullopt"),
-            Contents::Text(text) => {
+            ValueContents::Scalar(scalar) => self.scalar(&scalar)?,
+            ValueContents::EmptyOptional => self.write("nullopt"),
+            ValueContents::Text(text) => {
                 let length = text.length.run_for_word(self.target)?;
                 let start = if length == 0 { 0 } else { text.address.run_for_word(self.target)? };
                 self.text(start, &text.unit, length, false);
             }
-            Contents::SmartPointer(pointer) => {
+            ValueContents::SmartPointer(pointer) => {
                 let address = pointer.place.load(64).run_for_word(self.target)?;
                 self.address(address);
                 if let Some(owned) =
@@ -74,8 +74,8 @@ impl Printer<'_> {
                     self.value(&owned.freeze(self.target), depth + 1);
                 }
             }
-            Contents::Fields { object, variant } => self.fields(&object, variant, depth)?,
-            Contents::Elements(elements) => self.elements(&elements, depth)?,
+            ValueContents::Fields { object, variant } => self.fields(&object, variant, depth)?,
+            ValueContents::Elements(elements) => self.elements(&elements, depth)?,
         }
         Ok(())
     }
@@ -109,16 +109,16 @@ impl Printer<'_> {
     }
 
     fn pointer(&mut self, address: u64, pointee: &Type) {
-        if let (1.., Kind::Character { plain: true, .. }) = (address, pointee.kind()) {
+        if let (1.., TypeKind::Character { plain: true, .. }) = (address, pointee.kind()) {
             return self.text(address, pointee, u64::MAX, true);
         }
         self.address(address);
         match pointee.kind() {
-            Kind::Character { .. } if address != 0 => {
+            TypeKind::Character { .. } if address != 0 => {
                 self.write(" ");
                 self.text(address, pointee, u64::MAX, true);
             }
-            Kind::Function => match self.program.symbol_at(Address(address)) {
+            TypeKind::Function => match self.program.symbol_at(Address(address)) {
                 Some((symbol, 0)) => self.write(&format!(" <{}>", symbol.name())),
                 Some((symbol, offset)) => self.write(&format!(" <{}+{offset}>", symbol.name())),
                 None => {}
@@ -127,20 +127,20 @@ impl Printer<'_> {
         }
     }
 
-    fn scalar(&mut self, scalar: &Operand) -> Result<(), Fault> {
-        if let Some(Source::PointerTo(_)) = scalar.place.source() {
+    fn scalar(&mut self, scalar: &Operand) -> Result<(), NoValue> {
+        if let Some(PieceSource::PointerTo(_)) = scalar.place.source() {
             self.unavailable("synthetic pointer");
             return Ok(());
         }
         let Some((numeric, code)) = scalar.ty.numeric().zip(scalar.load()) else {
             match (scalar.ty.kind(), scalar.place.address()) {
-                (Kind::Function, Some(address)) => {
+                (TypeKind::Function, Some(address)) => {
                     self.pointer(address.run_for_word(self.target)?, &scalar.ty)
                 }
-                (Kind::Array { element, .. }, Some(address)) => {
+                (TypeKind::Array { element, .. }, Some(address)) => {
                     self.pointer(address.run_for_word(self.target)?, element)
                 }
-                (Kind::Void, _) => self.write("void"),
+                (TypeKind::Void, _) => self.write("void"),
                 // A type that is only declared has a path.
                 _ if scalar.ty.shape().path.is_empty() => {
                     self.unavailable(format_args!("ttd cannot read the type {}", scalar.ty.name()))
@@ -151,16 +151,16 @@ impl Printer<'_> {
         };
         let raw = low_bits(code.run(self.target)?, numeric.bits());
         let shown = match scalar.ty.kind() {
-            Kind::Pointer { target, .. } => {
+            TypeKind::Pointer { target, .. } => {
                 self.pointer(raw as u64, target);
                 return Ok(());
             }
-            Kind::Bool if raw <= 1 => (raw == 1).to_string(),
-            Kind::Character { plain: true, .. } => {
+            TypeKind::Bool if raw <= 1 => (raw == 1).to_string(),
+            TypeKind::Character { plain: true, .. } => {
                 self.character(numeric, raw, scalar.ty.is_rust());
                 return Ok(());
             }
-            Kind::Enumeration { enumerators, .. } => {
+            TypeKind::Enumeration { enumerators, .. } => {
                 enumerator(enumerators, raw).unwrap_or_else(|| number(numeric, raw))
             }
             _ => number(numeric, raw),
@@ -185,7 +185,7 @@ impl Printer<'_> {
     }
 
     /// Says once that an object is unreadable, and not for each of its parts.
-    fn check_readable(&self, object: &Operand) -> Result<(), Fault> {
+    fn check_readable(&self, object: &Operand) -> Result<(), NoValue> {
         let is_in_memory =
             object.place.address().is_some() && object.ty.size().is_some_and(|size| size > 0);
         if is_in_memory { object.place.load(8).run(self.target).map(drop) } else { Ok(()) }
@@ -196,7 +196,7 @@ impl Printer<'_> {
         object: &Operand,
         variant: Option<String>,
         depth: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), NoValue> {
         self.check_readable(object)?;
         let fields = shown_fields(object);
         let is_tuple = fields.first().is_some_and(|field| field.tuple_index().is_some());
@@ -234,12 +234,12 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn elements(&mut self, elements: &Elements, depth: usize) -> Result<(), Fault> {
+    fn elements(&mut self, elements: &Elements, depth: usize) -> Result<(), NoValue> {
         let object = &elements.object;
         self.check_readable(object)?;
         let is_rust = object.ty.is_rust();
-        if let Kind::Array { element, .. } = object.ty.kind()
-            && matches!(element.kind(), Kind::Character { plain: true, .. })
+        if let TypeKind::Array { element, .. } = object.ty.kind()
+            && matches!(element.kind(), TypeKind::Character { plain: true, .. })
             && !is_rust
         {
             return self.character_array(object, element, elements.length);
@@ -276,7 +276,12 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn character_array(&mut self, array: &Operand, unit: &Type, length: u64) -> Result<(), Fault> {
+    fn character_array(
+        &mut self,
+        array: &Operand,
+        unit: &Type,
+        length: u64,
+    ) -> Result<(), NoValue> {
         if let Some(address) = array.place.address() {
             self.text(address.run_for_word(self.target)?, unit, length, true);
             return Ok(());
@@ -285,9 +290,9 @@ impl Printer<'_> {
         let mut text =
             text::Units { units: Vec::new(), unit_size, is_cut: length > limit, fault: None };
         for index in 0..length.min(limit) {
-            let load = array.element(Code::constant(index)).and_then(|unit| unit.load());
+            let load = array.element(Operations::constant(index)).and_then(|unit| unit.load());
             match load
-                .ok_or(Fault::Damaged)?
+                .ok_or(NoValue::Damaged)?
                 .run(self.target)
                 .map(|raw| low_bits(raw, unit_size.min(4) as u32 * 8))
             {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Characters;
-use crate::{Address, Fault, Target};
+use crate::{Address, NoValue, Target};
 
 const PAGE_SIZE: u64 = 4096;
 const CHUNK: u64 = 256;
@@ -14,7 +14,7 @@ pub struct Units {
     /// Whether the text goes on beyond these.
     pub is_cut: bool,
     /// Why it stops early, if it does.
-    pub fault: Option<Fault>,
+    pub fault: Option<NoValue>,
 }
 
 /// Reads at most `limit` of `length` units, a page at a time since the next may be unmapped.
@@ -36,7 +36,7 @@ pub fn read(
         let bytes =
             &mut buffer[..(room.clamp(1, wanted - text.units.len() as u64) * unit_size) as usize];
         if !target.read(Address(address), bytes) {
-            text.fault = Some(Fault::Unreadable(Address(address)));
+            text.fault = Some(NoValue::Unreadable(Address(address)));
             break;
         }
         for unit in bytes.chunks_exact(unit_size as usize) {

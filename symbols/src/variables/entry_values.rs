@@ -6,12 +6,12 @@
 use gimli::constants as dw;
 use rustc_hash::FxHashSet;
 
-use super::surroundings::Site;
+use super::surroundings::VariableSite;
 use crate::dwarf::die::{Die, DieId};
 use crate::dwarf::outline::ItemKind;
-use crate::machine::Op;
+use crate::machine::BytecodeOperation;
 use crate::unwind::FrameView;
-use crate::{FileAddress, Register};
+use crate::{FileAddress, TargetRegister};
 
 const DEEPEST_CALLER: u32 = 4;
 const MOST_TAIL_CALLEES: usize = 64;
@@ -19,13 +19,13 @@ const CALL_SITES: [gimli::DwTag; 2] = [dw::DW_TAG_call_site, dw::DW_TAG_GNU_call
 const PARAMETERS: [gimli::DwTag; 2] =
     [dw::DW_TAG_call_site_parameter, dw::DW_TAG_GNU_call_site_parameter];
 
-pub fn from_caller(frame: &FrameView<'_>, register: Register) -> Option<u128> {
+pub fn from_caller(frame: &FrameView<'_>, register: TargetRegister) -> Option<u128> {
     if frame.depth >= DEEPEST_CALLER {
         return None;
     }
     let site_of = |address| {
         let (loaded, pc) = frame.program.module_at(address)?;
-        Some(Site::new(frame.program, loaded, pc))
+        Some(VariableSite::new(frame.program, loaded, pc))
     };
     let callee = site_of(frame.activation.code_address())?;
     let function = callee.function.as_ref()?;
@@ -34,8 +34,10 @@ pub fn from_caller(frame: &FrameView<'_>, register: Register) -> Option<u128> {
     let view = FrameView { activation: &activation, depth: frame.depth + 1, ..*frame };
     let evaluate = |die: &Die<'_>, names: [gimli::DwAt; 2]| {
         let expression = names.iter().find_map(|&name| die.entry.attr(name)?.exprloc_value())?;
-        let translator =
-            crate::dwarf::location::Translator { surroundings: &caller, unit: Some(&die.unit) };
+        let translator = crate::dwarf::location::LocationTranslator {
+            surroundings: &caller,
+            unit: Some(&die.unit),
+        };
         translator.value(expression.0, 0).run(&view).ok()
     };
 
@@ -55,7 +57,8 @@ pub fn from_caller(frame: &FrameView<'_>, register: Register) -> Option<u128> {
         let location =
             parameter.entry.attr(dw::DW_AT_location).and_then(|location| location.exprloc_value());
         location.is_some_and(|at| {
-            caller.translator(parameter).value(at.0, 0) == Op::Register(register).into()
+            caller.translator(parameter).value(at.0, 0)
+                == BytecodeOperation::Register(register).into()
         })
     })?;
     evaluate(&parameter, [dw::DW_AT_call_value, dw::DW_AT_GNU_call_site_value])

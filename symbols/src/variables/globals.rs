@@ -5,17 +5,17 @@
 
 use gimli::constants as dw;
 
-use super::Scope;
-use super::surroundings::Site;
+use super::VariableScope;
+use super::surroundings::VariableSite;
 use crate::demangle::{base_name, components, name_matches};
 use crate::dwarf::die::{Die, DieId};
 use crate::dwarf::location::constant_bytes;
 use crate::dwarf::outline::ItemKind;
-use crate::machine::Code;
+use crate::machine::Operations;
 use crate::operand::Operand;
-use crate::storage::Source;
+use crate::storage::PieceSource;
 use crate::types::Type;
-use crate::{Fault, LoadedModule, Program, Symbol, is_toolchain_source, source_path};
+use crate::{LoadedModule, NoValue, Program, Symbol, is_toolchain_source, source_path};
 
 /// What `thread_local!` calls the static that it hides behind the declared name.
 const RUST_THREAD_LOCALS: [&str; 2] = ["__RUST_STD_INTERNAL_VAL", "VAL"];
@@ -24,7 +24,7 @@ const MOST_CANDIDATES_SHOWN: usize = 4;
 /// The spellings that would each pick one of the objects that a name could mean.
 pub struct Ambiguity(pub Vec<String>);
 
-struct Candidate<'a> {
+struct GlobalCandidate<'a> {
     die: Die<'a>,
     kind: ItemKind,
     name: String,
@@ -43,7 +43,7 @@ impl Program {
     }
 }
 
-impl<'a> Scope<'a> {
+impl<'a> VariableScope<'a> {
     /// The current module first, and last those that are slow to read.
     fn modules(&self) -> Vec<&'a LoadedModule> {
         let is_current =
@@ -59,7 +59,7 @@ impl<'a> Scope<'a> {
         loaded: &'a LoadedModule,
         name: &str,
         accept: impl Fn(&Die<'a>, ItemKind) -> bool,
-    ) -> Vec<Candidate<'a>> {
+    ) -> Vec<GlobalCandidate<'a>> {
         let info = loaded.module.debug_info();
         let current = self.blocks.last().filter(|function| std::ptr::eq(function.unit.info, info));
         let owner = current.and_then(Die::qualified_name).unwrap_or_default();
@@ -80,7 +80,7 @@ impl<'a> Scope<'a> {
             let is_external = die.inherited(dw::DW_AT_external).is_some();
             ranked.push((
                 (nearness, is_here, is_own, is_external),
-                Candidate { die, kind, name: full },
+                GlobalCandidate { die, kind, name: full },
             ));
         }
         let best = ranked.iter().map(|(rank, _)| *rank).max();
@@ -133,7 +133,7 @@ impl<'a> Scope<'a> {
             found.dedup_by(|(a, _), (b, _)| whereabouts(a) == whereabouts(b));
             if found.len() > 1 {
                 let by_file = found.iter().all(|(_, item)| item.name == found[0].1.name);
-                let spell = |(_, item): &(_, Candidate<'_>)| match item.die.declared_file() {
+                let spell = |(_, item): &(_, GlobalCandidate<'_>)| match item.die.declared_file() {
                     Some(path) if by_file => {
                         format!("'{}'::{}", source_path::file_name(&path), item.name)
                     }
@@ -153,17 +153,19 @@ impl<'a> Scope<'a> {
         Ok(file.is_none().then(by_symbol).flatten())
     }
 
-    fn define(&self, loaded: &'a LoadedModule, item: &Candidate<'a>) -> Operand {
+    fn define(&self, loaded: &'a LoadedModule, item: &GlobalCandidate<'a>) -> Operand {
         if let ItemKind::Enumerator { enumeration } = item.kind {
             let ty =
                 Type::described(&loaded.module, DieId { offset: enumeration, ..item.die.id() });
             let bytes = constant_bytes(&item.die, dw::DW_AT_const_value);
             return Operand::new(
                 ty,
-                bytes.map_or(Source::Missing(Fault::Damaged), |bytes| Source::Bytes(bytes.into())),
+                bytes.map_or(PieceSource::Missing(NoValue::Damaged), |bytes| {
+                    PieceSource::Bytes(bytes.into())
+                }),
             );
         }
-        let mut operand = Site::global(self.program, loaded).operand(&item.die);
+        let mut operand = VariableSite::global(self.program, loaded).operand(&item.die);
         if let Some(source) = operand.place.fault().and_then(|_| self.exported(&item.die)) {
             operand.place = source.into();
         }
@@ -178,7 +180,8 @@ impl<'a> Scope<'a> {
             && !loaded.module.is_executable()
         {
             operand.place =
-                Source::Memory(Code::constant(owner.bias.to_runtime(symbol.address).0)).into();
+                PieceSource::Memory(Operations::constant(owner.bias.to_runtime(symbol.address).0))
+                    .into();
         }
         operand
     }
@@ -190,7 +193,7 @@ impl<'a> Scope<'a> {
             let symbol = symbols.find(|symbol| symbol.is_named(name))?;
             Some(Operand::at(
                 Type::function(),
-                Code::constant(loaded.bias.to_runtime(symbol.address).0),
+                Operations::constant(loaded.bias.to_runtime(symbol.address).0),
             ))
         })
     }
@@ -209,11 +212,11 @@ impl<'a> Scope<'a> {
         })
     }
 
-    fn exported(&self, variable: &Die<'_>) -> Option<Source> {
+    fn exported(&self, variable: &Die<'_>) -> Option<PieceSource> {
         variable.inherited(dw::DW_AT_external)?;
         let (owner, symbol) =
             self.program.exported_data(&variable.linkage_name().or(variable.name())?)?;
-        Some(Source::Memory(Code::constant(owner.bias.to_runtime(symbol.address).0)))
+        Some(PieceSource::Memory(Operations::constant(owner.bias.to_runtime(symbol.address).0)))
     }
 
     /// A variable without debug info has no type, so it shows as its bytes.
@@ -223,7 +226,7 @@ impl<'a> Scope<'a> {
             let symbols = loaded.module.symbols().data.iter();
             let symbol = symbols.filter(is_visible).find(|symbol| symbol.is_named(name))?;
             let ty = Type::integer(8, false).array(Some(symbol.size));
-            Some(Operand::at(ty, Code::constant(loaded.bias.to_runtime(symbol.address).0)))
+            Some(Operand::at(ty, Operations::constant(loaded.bias.to_runtime(symbol.address).0)))
         })
     }
 

@@ -18,20 +18,20 @@ use crate::dwarf::Language;
 use crate::dwarf::die::Die;
 use crate::dwarf::outline::ScopeKind;
 use crate::operand::Operand;
-use crate::storage::Source;
+use crate::storage::PieceSource;
 use crate::types::Type;
-use crate::{CodePoint, Fault, FileAddress, MissingDebugInfo, Program, SourceLocation};
+use crate::{CodePoint, FileAddress, MissingDebugInfo, NoValue, Program, SourceLocation};
 pub use abi::ResultCache;
-use surroundings::Site;
+use surroundings::VariableSite;
 
 const VARIABLE_TAGS: [gimli::DwTag; 3] =
     [dw::DW_TAG_formal_parameter, dw::DW_TAG_variable, dw::DW_TAG_constant];
 
-pub struct Scope<'a> {
+pub struct VariableScope<'a> {
     pub program: &'a Program,
     pub point: CodePoint,
     /// Absent outside every module.
-    site: Option<Site<'a>>,
+    site: Option<VariableSite<'a>>,
     /// Innermost first. The last is the function, inlined or not, whose frame this is.
     blocks: Vec<Die<'a>>,
     location: Option<SourceLocation>,
@@ -59,10 +59,11 @@ impl Local<'_> {
     }
 }
 
-impl<'a> Scope<'a> {
-    pub fn new(program: &'a Program, point: CodePoint) -> Scope<'a> {
-        let site =
-            program.module_at(point.address).map(|(loaded, pc)| Site::new(program, loaded, pc));
+impl<'a> VariableScope<'a> {
+    pub fn new(program: &'a Program, point: CodePoint) -> VariableScope<'a> {
+        let site = program
+            .module_at(point.address)
+            .map(|(loaded, pc)| VariableSite::new(program, loaded, pc));
         let blocks =
             site.as_ref().and_then(|site| blocks_at(site, point.inline_depth)).unwrap_or_default();
         let frame = program.frames_at(point.address).into_iter().nth(point.inline_depth);
@@ -74,7 +75,7 @@ impl<'a> Scope<'a> {
                     .filter_map(|die| Some(Local { name: die.name()?.into(), die, block })),
             );
         }
-        Scope {
+        VariableScope {
             program,
             point,
             site,
@@ -86,9 +87,9 @@ impl<'a> Scope<'a> {
     }
 
     /// That of a function which was left at `exit`, for a thread that is back in its caller.
-    pub fn after_return(program: &'a Program, exit: CodePoint) -> Scope<'a> {
+    pub fn after_return(program: &'a Program, exit: CodePoint) -> VariableScope<'a> {
         let point = CodePoint { returned_from: Some(exit.address), ..exit };
-        Scope { has_returned: true, ..Scope::new(program, point) }
+        VariableScope { has_returned: true, ..VariableScope::new(program, point) }
     }
 
     pub fn language(&self) -> Language {
@@ -144,18 +145,18 @@ impl<'a> Scope<'a> {
         let mut operand = described(local);
         if self.has_returned && operand.place.address().is_none_or(|it| it.as_constant().is_none())
         {
-            return Some(Operand::new(operand.ty, Source::Missing(Fault::OptimizedOut)));
+            return Some(Operand::new(operand.ty, PieceSource::Missing(NoValue::OptimizedOut)));
         }
         if let Some(resumed) = self.after_await(local, &operand) {
             return Some(resumed);
         }
         let awaits_prologue = |other: &Local<'a>| {
-            other.is_parameter() && described(other).place.fault() == Some(Fault::InPrologue)
+            other.is_parameter() && described(other).place.fault() == Some(NoValue::InPrologue)
         };
         if let Some(fault) = operand.place.fault()
             && site.is_at_entry()
             && belongs_to_real_function
-            && (fault == Fault::InPrologue
+            && (fault == NoValue::InPrologue
                 || !self.blocks[local.block].is_optimised()
                     && self.locals.iter().any(awaits_prologue))
             && let Some(place) =
@@ -181,7 +182,7 @@ impl<'a> Scope<'a> {
         {
             return Err("$return is known only at a function's return".into());
         }
-        let site = Site::new(self.program, loaded, address);
+        let site = VariableSite::new(self.program, loaded, address);
         let function = inlined.or(site.function.as_ref()).ok_or_else(undescribed)?;
         if function.inherited(dw::DW_AT_type).is_none() {
             return Err(match self.program.missing_debug_info(loaded.bias.to_runtime(address)) {
@@ -192,7 +193,7 @@ impl<'a> Scope<'a> {
             });
         }
         let place = inlined.is_none().then(|| abi::result(loaded, function, is_at_ret)).flatten();
-        let place = place.unwrap_or_else(|| Source::Missing(Fault::OptimizedOut).into());
+        let place = place.unwrap_or_else(|| PieceSource::Missing(NoValue::OptimizedOut).into());
         Ok(Operand::new(Type::of(&loaded.module, function), place))
     }
 }
@@ -201,7 +202,7 @@ fn is_return(instruction: &[u8]) -> bool {
     matches!(instruction, [0xc3 | 0xc2, ..] | [0xf2 | 0xf3, 0xc3, ..])
 }
 
-fn blocks_at<'a>(site: &Site<'a>, inline_depth: usize) -> Option<Vec<Die<'a>>> {
+fn blocks_at<'a>(site: &VariableSite<'a>, inline_depth: usize) -> Option<Vec<Die<'a>>> {
     let (FileAddress(pc), unit) = (site.pc, &site.function.as_ref()?.unit);
     let outline = unit.info.outline(unit.index);
     let scopes: Vec<_> =

@@ -9,17 +9,17 @@ use gimli::constants as dw;
 use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use super::abi;
-use super::surroundings::Site;
+use super::surroundings::VariableSite;
 use crate::dwarf::die::Die;
-use crate::machine::Op;
-use crate::machine_code::{Listing, Registers, reads_and_writes, register_of};
+use crate::machine::BytecodeOperation;
+use crate::machine_code::{FunctionListing, RegisterSet, reads_and_writes, register_of};
 use crate::operand::Operand;
-use crate::storage::{Piece, Source};
-use crate::{Fault, FileAddress, Register};
+use crate::storage::{PieceSource, StoragePiece};
+use crate::{FileAddress, NoValue, TargetRegister};
 
 /// A function's code, as far as it has run at one instruction.
-struct Progress<'l> {
-    listing: &'l Listing,
+struct ExecutedCode<'l> {
+    listing: &'l FunctionListing,
     entry: usize,
     here: usize,
     /// Of the straight-line code that it begins with.
@@ -27,25 +27,26 @@ struct Progress<'l> {
     to_do: &'l [Instruction],
 }
 
-fn written_by<'i>(instructions: impl Iterator<Item = &'i Instruction>) -> Registers {
-    instructions.fold(Registers::default(), |all, it| all.with(reads_and_writes(it).1))
+fn written_by<'i>(instructions: impl Iterator<Item = &'i Instruction>) -> RegisterSet {
+    instructions.fold(RegisterSet::default(), |all, it| all.with(reads_and_writes(it).1))
 }
 
-impl Progress<'_> {
+impl ExecutedCode<'_> {
     /// Whether some of the registers are still to get the value. `is_fixed` says that the location
     /// claims to hold throughout the function.
-    fn has_yet_to_load(&self, registers: Registers, is_fixed: bool) -> bool {
+    fn has_yet_to_load(&self, registers: RegisterSet, is_fixed: bool) -> bool {
         let unwritten =
-            registers.without(written_by(self.done.iter())).without(Register::RSP.into());
-        let passed = Register::ARGUMENTS.into_iter().chain((0..8).map(Register::Xmm)).collect();
+            registers.without(written_by(self.done.iter())).without(TargetRegister::RSP.into());
+        let passed =
+            TargetRegister::ARGUMENTS.into_iter().chain((0..8).map(TargetRegister::Xmm)).collect();
         let later = written_by(self.to_do.iter().filter(|it| it.mnemonic() != Mnemonic::Pop));
         let is_empty = !self.to_do.is_empty() && !unwritten.without(passed).is_empty();
         is_empty || is_fixed && !unwritten.within(later).is_empty()
     }
 }
 
-impl<'a> Site<'a> {
-    /// As [`Site::operand`], for a parameter of the real function.
+impl<'a> VariableSite<'a> {
+    /// As [`VariableSite::operand`], for a parameter of the real function.
     pub fn parameter(&self, parameter: &Die<'a>) -> Operand {
         let mut operand = self.operand(parameter);
         self.remove_doubtful_parts(parameter, &mut operand);
@@ -54,7 +55,7 @@ impl<'a> Site<'a> {
 
     fn remove_doubtful_parts(&self, parameter: &Die<'a>, operand: &mut Operand) -> Option<()> {
         let function = self.function.as_ref()?;
-        let registers = Registers::from_iter(operand.place.registers());
+        let registers = RegisterSet::from_iter(operand.place.registers());
         if registers.is_empty() || !self.is_in_prologue() && !function.is_optimised() {
             return None;
         }
@@ -62,12 +63,12 @@ impl<'a> Site<'a> {
         let (entry, here) = (listing.index_of(listing.entry)?, listing.index_around(self.pc.0)?);
         let start = listing.straight_from(entry);
         let (done, to_do) = start.split_at(here.wrapping_sub(entry).min(start.len()));
-        let progress = Progress { listing, entry, here, done, to_do };
+        let progress = ExecutedCode { listing, entry, here, done, to_do };
         let is_fixed = parameter.entry.attr(dw::DW_AT_location)?.exprloc_value().is_some();
         if progress.has_yet_to_load(registers, is_fixed) {
-            operand.place = Source::Missing(Fault::InPrologue).into();
+            operand.place = PieceSource::Missing(NoValue::InPrologue).into();
         } else if function.is_optimised() {
-            let doubt = |piece: &Piece| self.doubt_about(piece, operand, &progress);
+            let doubt = |piece: &StoragePiece| self.doubt_about(piece, operand, &progress);
             operand.place = operand.place.without(doubt);
         }
         Some(())
@@ -75,23 +76,26 @@ impl<'a> Site<'a> {
 
     fn doubt_about(
         &self,
-        piece: &Piece,
+        piece: &StoragePiece,
         whole: &Operand,
-        progress: &Progress<'_>,
-    ) -> Option<Fault> {
-        let Progress { listing, entry, here, done, to_do } = *progress;
-        let Source::Memory(address) = &piece.source else { return None };
+        progress: &ExecutedCode<'_>,
+    ) -> Option<NoValue> {
+        let ExecutedCode { listing, entry, here, done, to_do } = *progress;
+        let PieceSource::Memory(address) = &piece.source else { return None };
         let (base, offset) = match address.0[..] {
-            [Op::Register(base)] => (base, 0),
-            [Op::Register(base), Op::Offset(offset)] => (base, offset as i64),
+            [BytecodeOperation::Register(base)] => (base, 0),
+            [BytecodeOperation::Register(base), BytecodeOperation::Offset(offset)] => {
+                (base, offset as i64)
+            }
             _ => return None,
         };
         let (module, is_aggregate) = (&self.loaded.module, whole.ty.numeric().is_none());
         let Some(first) = self.offset_from_cfa(self.pc, base, offset) else {
-            let is_passed =
-                !to_do.is_empty() && !written_by(done.iter()).has(base) && base != Register::RSP;
+            let is_passed = !to_do.is_empty()
+                && !written_by(done.iter()).has(base)
+                && base != TargetRegister::RSP;
             let is_unused = is_aggregate && is_passed && !module.uses_argument(listing, base);
-            return is_unused.then_some(Fault::OptimizedOut);
+            return is_unused.then_some(NoValue::OptimizedOut);
         };
         let size = whole.ty.size()?.min(piece.length.div_ceil(8));
         let bytes = first..first.checked_add_unsigned(size).filter(|_| size > 0)?;
@@ -102,7 +106,7 @@ impl<'a> Site<'a> {
                 && abi::may_be_misdescribed(module, function, &whole.ty);
             let is_unused =
                 || is_aggregate && listing.instructions.iter().all(|it| named(it).is_none());
-            return (is_pointer || is_unused()).then_some(Fault::OptimizedOut);
+            return (is_pointer || is_unused()).then_some(NoValue::OptimizedOut);
         }
         let is_store =
             |it: &&Instruction| it.op0_kind() == OpKind::Memory || it.mnemonic() == Mnemonic::Lea;
@@ -110,11 +114,11 @@ impl<'a> Site<'a> {
         let is_new = |part: Range<i64>| stored.iter().all(|it| !it.contains(&part.start));
         let is_incomplete = to_do.iter().filter(is_store).filter_map(named).any(is_new);
         (is_incomplete || listing.reachable(&[entry], |it| named(it).is_some())[here])
-            .then_some(Fault::InPrologue)
+            .then_some(NoValue::InPrologue)
     }
 
     /// `None` unless the CFA is counted from `base` there.
-    fn offset_from_cfa(&self, pc: FileAddress, base: Register, offset: i64) -> Option<i64> {
+    fn offset_from_cfa(&self, pc: FileAddress, base: TargetRegister, offset: i64) -> Option<i64> {
         let (register, distance) =
             self.loaded.module.unwind_rules(pc, self.loaded.bias)?.simple_cfa?;
         (register == base).then(|| offset.wrapping_sub(distance))
@@ -125,10 +129,11 @@ impl<'a> Site<'a> {
         let copies_pointer = instruction.mnemonic() == Mnemonic::Mov
             && instruction.op1_register() == iced_x86::Register::RSP;
         let (base, offset) = match copies_pointer {
-            true => (Register::RSP, 0),
+            true => (TargetRegister::RSP, 0),
             false => (register_of(instruction.memory_base())?, instruction.memory_displacement64()),
         };
-        let base = Some(base).filter(|it| matches!(*it, Register::RSP | Register::RBP))?;
+        let base =
+            Some(base).filter(|it| matches!(*it, TargetRegister::RSP | TargetRegister::RBP))?;
         let start = self.offset_from_cfa(FileAddress(instruction.ip()), base, offset as i64)?;
         let named = match instruction.memory_size().size() as i64 {
             0 if bytes.contains(&start) => bytes.clone(),

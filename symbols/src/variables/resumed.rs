@@ -8,35 +8,40 @@ use std::ops::Range;
 use gimli::constants as dw;
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
 
-use super::surroundings::Site;
-use super::{Local, Scope};
+use super::surroundings::VariableSite;
+use super::{Local, VariableScope};
 use crate::dwarf::Language;
 use crate::dwarf::die::Die;
-use crate::machine::{Binary, Code, Numeric, Op};
-use crate::machine_code::{Listing, register_of};
+use crate::machine::{BinaryOperator, BytecodeOperation, Numeric, Operations};
+use crate::machine_code::{FunctionListing, register_of};
 use crate::operand::Operand;
-use crate::storage::Source;
-use crate::{Bytecode, CodePoint, Fault, Program, Register};
+use crate::storage::PieceSource;
+use crate::{Bytecode, CodePoint, NoValue, Program, TargetRegister};
 
 /// The states before this are `Unresumed`, `Returned` and `Panicked`. The rest are `await`s.
 const FIRST_AWAIT: usize = 3;
 
-struct Slot {
-    base: Register,
+struct SavedSlot {
+    base: TargetRegister,
     bytes: Range<i64>,
 }
 
-impl Slot {
-    fn of(operand: &Operand) -> Option<Slot> {
+impl SavedSlot {
+    fn of(operand: &Operand) -> Option<SavedSlot> {
         let address = operand.place.address()?;
         let (base, start, rest) = match address.0[..] {
-            [Op::Register(base), Op::Offset(offset), ref rest @ ..] => (base, offset as i64, rest),
-            [Op::Register(base), ref rest @ ..] => (base, 0, rest),
+            [
+                BytecodeOperation::Register(base),
+                BytecodeOperation::Offset(offset),
+                ref rest @ ..,
+            ] => (base, offset as i64, rest),
+            [BytecodeOperation::Register(base), ref rest @ ..] => (base, 0, rest),
             _ => return None,
         };
         let size = if rest.is_empty() { operand.ty.size().filter(|&size| size > 0)? } else { 8 };
         let bytes = start..start.checked_add_unsigned(size)?;
-        matches!(base, Register::RSP | Register::RBP).then_some(Slot { base, bytes })
+        matches!(base, TargetRegister::RSP | TargetRegister::RBP)
+            .then_some(SavedSlot { base, bytes })
     }
 
     /// The bytes of it that an instruction reads, writes or takes the address of.
@@ -50,7 +55,7 @@ impl Slot {
     }
 
     /// Whether the function sets it, and changes no byte of it afterwards.
-    fn is_set_once(&self, listing: &Listing) -> bool {
+    fn is_set_once(&self, listing: &FunctionListing) -> bool {
         let mut stores = Vec::new();
         for instruction in &listing.instructions {
             let Some(bytes) = self.part_named_by(instruction) else { continue };
@@ -68,7 +73,7 @@ impl Slot {
 }
 
 /// The future whose body a function is.
-fn future_of<'a>(site: &Site<'a>, function: &Die<'a>) -> Option<Operand> {
+fn future_of<'a>(site: &VariableSite<'a>, function: &Die<'a>) -> Option<Operand> {
     let parameter = function.children(&[dw::DW_TAG_formal_parameter]).into_iter().next()?;
     let pin = site.operand(&parameter);
     let future = pin.field(pin.ty.record()?.fields.first()?).target()?;
@@ -96,7 +101,7 @@ impl Program {
             let found = self.find_function(&format!("{name}{suffix}")).unwrap_or_default();
             let points = found.into_iter().filter(|it| !it.inlined).map(|it| it.after_prologue);
             points.filter(move |&point| {
-                let function = Scope::new(self, point).blocks.pop();
+                let function = VariableScope::new(self, point).blocks.pop();
                 function.and_then(|it| it.name()).is_some_and(|name| name.starts_with(kind))
             })
         });
@@ -106,7 +111,7 @@ impl Program {
     /// For a point in such a body: code for the address of its future, and for whether that waits
     /// at an `await`.
     pub fn compile_future(&self, point: CodePoint) -> Option<[Bytecode; 2]> {
-        let scope = Scope::new(self, point);
+        let scope = VariableScope::new(self, point);
         let future = future_of(scope.site.as_ref()?, scope.blocks.last()?)?;
         let is_suspended = is_in_any(&future, FIRST_AWAIT..future.ty.record()?.variants.len());
         let address = future.place.address()?.convert(Numeric::WORD, Numeric::CELL);
@@ -114,12 +119,12 @@ impl Program {
     }
 }
 
-fn is_in_any(future: &Operand, states: impl IntoIterator<Item = usize>) -> Code {
+fn is_in_any(future: &Operand, states: impl IntoIterator<Item = usize>) -> Operations {
     let tests = states.into_iter().filter_map(|state| future.holds_variant(state));
-    tests.fold(Code::constant(false), |any, test| any.word(Binary::Or, test))
+    tests.fold(Operations::constant(false), |any, test| any.word(BinaryOperator::Or, test))
 }
 
-impl<'a> Scope<'a> {
+impl<'a> VariableScope<'a> {
     /// The variable as it can be trusted in any poll. `None` if the debug info is right as it is.
     pub(super) fn after_await(&self, local: &Local<'a>, described: &Operand) -> Option<Operand> {
         let (site, function) = (self.site.as_ref()?, self.blocks.last()?);
@@ -129,7 +134,7 @@ impl<'a> Scope<'a> {
         {
             return None;
         }
-        let (slot, listing) = (Slot::of(described)?, site.loaded.module.listing(site.pc)?);
+        let (slot, listing) = (SavedSlot::of(described)?, site.loaded.module.listing(site.pc)?);
         let (entry, here) = (listing.index_of(listing.entry)?, listing.index_around(site.pc.0)?);
         let is_named = |instruction: &Instruction| slot.part_named_by(instruction).is_some();
         if !listing.reachable(&[entry], is_named)[here] {
@@ -137,7 +142,10 @@ impl<'a> Scope<'a> {
         }
         // Each poll stores the pointer to its captures afresh.
         if local.block + 1 == self.blocks.len() {
-            return Some(Operand::new(described.ty.clone(), Source::Missing(Fault::InPrologue)));
+            return Some(Operand::new(
+                described.ty.clone(),
+                PieceSource::Missing(NoValue::InPrologue),
+            ));
         }
         let awaits = awaits(function);
         // A variable that the future does not keep is not read after an `await`. So whatever names
@@ -162,7 +170,7 @@ impl<'a> Scope<'a> {
                 lost.extend(1..FIRST_AWAIT);
                 is_in_any(&future, lost)
             }
-            None => Code::constant(true),
+            None => Operations::constant(true),
         };
 
         // An `async fn` begins by copying each argument out of the future, where it also stays.
@@ -172,8 +180,8 @@ impl<'a> Scope<'a> {
         let argument =
             argument.filter(|_| name.starts_with("{async_fn") && slot.is_set_once(&listing));
         let kept = argument.and_then(|it| site.operand(&it.die).place.address());
-        let otherwise = kept.unwrap_or(Code::fail(Fault::OptimizedOut));
+        let otherwise = kept.unwrap_or(Operations::fail(NoValue::OptimizedOut));
         let address = is_lost.choose(otherwise, described.place.address()?);
-        Some(Operand { place: Source::Memory(address).into(), ..described.clone() })
+        Some(Operand { place: PieceSource::Memory(address).into(), ..described.clone() })
     }
 }

@@ -6,18 +6,18 @@ use gimli::constants as dw;
 use object::elf::PT_TLS;
 
 use crate::dwarf::die::{Die, DieId};
-use crate::dwarf::location::{Surroundings, Translator, constant_bytes, expression_at};
-use crate::machine::{Code, Numeric, Op, ThreadStorage};
+use crate::dwarf::location::{LocationInputs, LocationTranslator, constant_bytes, expression_at};
+use crate::machine::{BytecodeOperation, Numeric, Operations, ThreadStorage};
 use crate::operand::Operand;
-use crate::storage::{Source, Storage};
-use crate::types::{Kind, Length, Type};
-use crate::unwind::call_frames::Rules;
-use crate::{Fault, FileAddress, LoadBias, LoadedModule, Program, Register};
+use crate::storage::{PieceSource, Storage};
+use crate::types::{Length, Type, TypeKind};
+use crate::unwind::call_frames::UnwindRules;
+use crate::{FileAddress, LoadBias, LoadedModule, NoValue, Program, TargetRegister};
 
 /// How many other variables one variable's location may refer to.
 const MOST_REFERENCES: u32 = 32;
 
-pub struct Site<'a> {
+pub struct VariableSite<'a> {
     program: &'a Program,
     pub loaded: &'a LoadedModule,
     pub pc: FileAddress,
@@ -25,25 +25,29 @@ pub struct Site<'a> {
     pub function: Option<Die<'a>>,
     /// Its first instruction, and the first after its prologue.
     prologue: (FileAddress, FileAddress),
-    rules: OnceCell<Option<Rules>>,
-    frame_base: OnceCell<Result<Code, Fault>>,
+    rules: OnceCell<Option<UnwindRules>>,
+    frame_base: OnceCell<Result<Operations, NoValue>>,
     references_left: Cell<u32>,
 }
 
-impl<'a> Site<'a> {
-    pub fn new(program: &'a Program, loaded: &'a LoadedModule, pc: FileAddress) -> Site<'a> {
+impl<'a> VariableSite<'a> {
+    pub fn new(
+        program: &'a Program,
+        loaded: &'a LoadedModule,
+        pc: FileAddress,
+    ) -> VariableSite<'a> {
         let module = &loaded.module;
         let function = module.functions_at(pc).first().and_then(|&id| module.debug_info().die(id));
         let code = function.as_ref().and_then(|die| die.unit.code_ranges(&die.entry).next());
         let entry = code.map(|code| FileAddress(code.start));
         let prologue = entry.map(|entry| (entry, module.after_prologue(entry))).unwrap_or_default();
         let (rules, frame_base, references_left) = Default::default();
-        Site { program, loaded, pc, function, prologue, rules, frame_base, references_left }
+        VariableSite { program, loaded, pc, function, prologue, rules, frame_base, references_left }
     }
 
     /// For variables whose place does not depend on where the program is.
-    pub fn global(program: &'a Program, loaded: &'a LoadedModule) -> Site<'a> {
-        Site::new(program, loaded, FileAddress(u64::MAX))
+    pub fn global(program: &'a Program, loaded: &'a LoadedModule) -> VariableSite<'a> {
+        VariableSite::new(program, loaded, FileAddress(u64::MAX))
     }
 
     pub fn entry(&self) -> FileAddress {
@@ -58,17 +62,18 @@ impl<'a> Site<'a> {
         self.function.is_some() && self.pc == self.entry()
     }
 
-    pub fn translator<'s>(&'s self, die: &'s Die<'a>) -> Translator<'s, 'a> {
-        Translator { surroundings: self, unit: Some(&die.unit) }
+    pub fn translator<'s>(&'s self, die: &'s Die<'a>) -> LocationTranslator<'s, 'a> {
+        LocationTranslator { surroundings: self, unit: Some(&die.unit) }
     }
 
     pub fn operand(&self, variable: &Die<'a>) -> Operand {
         self.references_left.set(MOST_REFERENCES);
         let mut operand =
             Operand::new(Type::of(&self.loaded.module, variable), self.place(variable));
-        if let Kind::Array { length: Length::Variable(subrange), .. } = operand.ty.kind() {
-            operand.length =
-                Some(self.array_length(*subrange).unwrap_or(Code::fail(Fault::OptimizedOut)));
+        if let TypeKind::Array { length: Length::Variable(subrange), .. } = operand.ty.kind() {
+            operand.length = Some(
+                self.array_length(*subrange).unwrap_or(Operations::fail(NoValue::OptimizedOut)),
+            );
         }
         operand
     }
@@ -76,14 +81,14 @@ impl<'a> Site<'a> {
     fn place(&self, variable: &Die<'a>) -> Storage {
         let located = variable.origins().find_map(|die| {
             if let Some(bytes) = constant_bytes(&die, dw::DW_AT_const_value) {
-                return Some(Source::Bytes(bytes.into()).into());
+                return Some(PieceSource::Bytes(bytes.into()).into());
             }
             Some(self.translator(&die).place(expression_at(&die, dw::DW_AT_location, self.pc.0)?))
         });
-        located.unwrap_or_else(|| Source::Missing(Fault::OptimizedOut).into())
+        located.unwrap_or_else(|| PieceSource::Missing(NoValue::OptimizedOut).into())
     }
 
-    fn array_length(&self, subrange: DieId) -> Option<Code> {
+    fn array_length(&self, subrange: DieId) -> Option<Operations> {
         let die = self.loaded.module.debug_info().die(subrange)?;
         let (name, extra) = if die.has(dw::DW_AT_count) {
             (dw::DW_AT_count, 0)
@@ -100,21 +105,22 @@ impl<'a> Site<'a> {
         Some(bound.offset(extra))
     }
 
-    fn rules(&self) -> Option<&Rules> {
+    fn rules(&self) -> Option<&UnwindRules> {
         self.rules
             .get_or_init(|| self.loaded.module.unwind_rules(self.pc, self.loaded.bias))
             .as_ref()
     }
 
-    fn find_frame_base(&self) -> Result<Code, Fault> {
+    fn find_frame_base(&self) -> Result<Operations, NoValue> {
         let (_, body) = self.prologue;
         if self.is_in_prologue() {
-            return Err(Fault::InPrologue);
+            return Err(NoValue::InPrologue);
         }
-        let function = self.function.as_ref().ok_or(Fault::Damaged)?;
-        let expression =
-            expression_at(function, dw::DW_AT_frame_base, self.pc.0).ok_or(Fault::OptimizedOut)?;
-        let translator = Translator { surroundings: &FrameBase(self), unit: Some(&function.unit) };
+        let function = self.function.as_ref().ok_or(NoValue::Damaged)?;
+        let expression = expression_at(function, dw::DW_AT_frame_base, self.pc.0)
+            .ok_or(NoValue::OptimizedOut)?;
+        let translator =
+            LocationTranslator { surroundings: &FrameBase(self), unit: Some(&function.unit) };
         let base = translator.value(expression, 0);
 
         // LLVM names a register, which the epilogue then changes. Its distance from the CFA stays.
@@ -124,7 +130,7 @@ impl<'a> Site<'a> {
             .unwind_rules(body, self.loaded.bias)
             .and_then(|rules| rules.simple_cfa);
         if let Some((register, distance)) = in_body
-            && base == Op::Register(register).into()
+            && base == BytecodeOperation::Register(register).into()
             && let Some((current_register, current_distance)) =
                 self.rules().and_then(|rules| rules.simple_cfa)
             && (current_register != register || current_distance < distance)
@@ -164,31 +170,38 @@ impl Program {
         &self,
         loaded: &LoadedModule,
         thread: &dyn crate::Target,
-    ) -> Result<crate::Address, Fault> {
-        let storage = Site::global(self, loaded).thread_storage().ok_or(Fault::NoThreadStorage)?;
+    ) -> Result<crate::Address, NoValue> {
+        let storage =
+            VariableSite::global(self, loaded).thread_storage().ok_or(NoValue::NoThreadStorage)?;
         storage.block(thread).map(crate::Address)
     }
 }
 
-impl Surroundings for Site<'_> {
+impl LocationInputs for VariableSite<'_> {
     fn bias(&self) -> LoadBias {
         self.loaded.bias
     }
 
-    fn frame_base(&self) -> Result<Code, Fault> {
+    fn frame_base(&self) -> Result<Operations, NoValue> {
         self.frame_base.get_or_init(|| self.find_frame_base()).clone()
     }
 
-    fn cfa(&self) -> Result<Code, Fault> {
-        Ok(self.rules().ok_or(Fault::OptimizedOut)?.cfa.clone())
+    fn cfa(&self) -> Result<Operations, NoValue> {
+        Ok(self.rules().ok_or(NoValue::OptimizedOut)?.cfa.clone())
     }
 
-    fn thread_local(&self) -> Result<Op, Fault> {
-        Ok(Op::ThreadLocal(self.thread_storage().ok_or(Fault::NoThreadStorage)?.into()))
+    fn thread_local(&self) -> Result<BytecodeOperation, NoValue> {
+        Ok(BytecodeOperation::ThreadLocal(
+            self.thread_storage().ok_or(NoValue::NoThreadStorage)?.into(),
+        ))
     }
 
-    fn register_on_entry(&self, register: Register) -> Op {
-        if self.is_at_entry() { Op::Register(register) } else { Op::RegisterOnEntry(register) }
+    fn register_on_entry(&self, register: TargetRegister) -> BytecodeOperation {
+        if self.is_at_entry() {
+            BytecodeOperation::Register(register)
+        } else {
+            BytecodeOperation::RegisterOnEntry(register)
+        }
     }
 
     fn variable(&self, die: DieId) -> Option<Storage> {
@@ -198,10 +211,10 @@ impl Surroundings for Site<'_> {
 }
 
 /// What a frame base may refer to, which does not include itself.
-struct FrameBase<'s, 'a>(&'s Site<'a>);
+struct FrameBase<'s, 'a>(&'s VariableSite<'a>);
 
-impl Surroundings for FrameBase<'_, '_> {
-    fn cfa(&self) -> Result<Code, Fault> {
+impl LocationInputs for FrameBase<'_, '_> {
+    fn cfa(&self) -> Result<Operations, NoValue> {
         self.0.cfa()
     }
 }

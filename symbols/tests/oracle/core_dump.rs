@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use object::LittleEndian as LE;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use ttd_symbols::{Address, ElfBytes, LoadedModule, Module, Program, Register, Target};
+use ttd_symbols::{Address, ElfBytes, LoadedModule, Module, Program, Target, TargetRegister};
 
 /// Each general register's slot in `user_regs_struct`.
 const GENERAL_SLOTS: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
@@ -90,16 +90,16 @@ impl Target for CoreDump {
         })
     }
 
-    fn register(&self, register: Register) -> Option<u128> {
+    fn register(&self, register: TargetRegister) -> Option<u128> {
         let slot = |index: usize| &self.status[REGISTERS_IN_STATUS + index * 8..][..8];
         Some(little_endian(match register {
-            Register::General(number) => slot(GENERAL_SLOTS[usize::from(number)]),
-            Register::Rip => slot(16),
-            Register::Flags => slot(18),
-            Register::FsBase => slot(21),
-            Register::GsBase => slot(22),
-            Register::St(number) => &self.floating[32 + 16 * usize::from(number)..][..10],
-            Register::Xmm(number) => &self.floating[160 + 16 * usize::from(number)..][..16],
+            TargetRegister::General(number) => slot(GENERAL_SLOTS[usize::from(number)]),
+            TargetRegister::Rip => slot(16),
+            TargetRegister::Flags => slot(18),
+            TargetRegister::FsBase => slot(21),
+            TargetRegister::GsBase => slot(22),
+            TargetRegister::St(number) => &self.floating[32 + 16 * usize::from(number)..][..10],
+            TargetRegister::Xmm(number) => &self.floating[160 + 16 * usize::from(number)..][..16],
         }))
     }
 }

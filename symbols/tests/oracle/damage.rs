@@ -6,7 +6,7 @@ use std::fs;
 use std::sync::Arc;
 
 use object::{Object, ObjectSection};
-use ttd_symbols::{Format, Module, Program, Register, Target};
+use ttd_symbols::{Format, Module, Program, Target, TargetRegister};
 
 use crate::build::build;
 use crate::core_dump::CoreDump;
@@ -91,7 +91,7 @@ fn damaged_files_and_memory() {
         }
         assert!(values > rounds(), "the damage left nothing to look at");
 
-        let stack_pointer = core.register(Register::RSP).unwrap() as u64;
+        let stack_pointer = core.register(TargetRegister::RSP).unwrap() as u64;
         for _ in 0..rounds() {
             let holds_stack = |(start, bytes): &&mut (u64, Vec<u8>)| {
                 stack_pointer.wrapping_sub(*start) < bytes.len() as u64

@@ -1,6 +1,6 @@
 //! What clients ask beyond a value's text: locals, children, extents, lines to step by, and errors.
 
-use ttd_symbols::{Address, Format, Register, Target};
+use ttd_symbols::{Address, Format, Target, TargetRegister};
 
 use crate::build::build;
 use crate::state::stops;
@@ -50,7 +50,7 @@ fn locals_children_and_extents() {
 
     let call = program.calls(core).next().unwrap();
     assert_eq!(call.return_address, Some(stops[0].frames[1].pc));
-    assert_eq!(call.cfa.unwrap().0, core.register(Register::RBP).unwrap() as u64 + 16);
+    assert_eq!(call.cfa.unwrap().0, core.register(TargetRegister::RBP).unwrap() as u64 + 16);
     let line = program.line_at(frame.pc).unwrap();
     assert!(line.begins_statement && line.code.start == frame.pc);
     assert!(program.line_at(line.code.end).unwrap().location.line > line.location.line);

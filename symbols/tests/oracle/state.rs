@@ -154,7 +154,7 @@ fn through_bytecode(stop: &Stop, expression: &str) -> Option<String> {
     match received.evaluate(&stop.core) {
         Ok(bits) => Some(compiled.value(bits).text(program, &stop.core, &Format::default())),
         // Entry values need the caller's debug info.
-        Err(ttd_symbols::Fault::OptimizedOut) => None,
+        Err(ttd_symbols::NoValue::OptimizedOut) => None,
         Err(fault) => Some(fault.to_string()),
     }
 }

@@ -9,7 +9,7 @@ use egui::{
     Context, Event, Key, Modifiers, MouseWheelUnit, PointerButton, Pos2, RawInput, Rect,
     TouchPhase, pos2, vec2,
 };
-use ttd_gui::{Request, Window};
+use ttd_gui::{Window, WindowRequest};
 use ttd_replayer::recording::ReadOptions;
 
 const SIZE: egui::Vec2 = vec2(1440.0, 900.0);
@@ -97,8 +97,10 @@ impl Driver {
 pub fn of_a_tour(ttd: &str, traces: &[PathBuf]) -> Result<Vec<Duration>> {
     let context = Context::default();
     let reading = ReadOptions { worker: Some(ttd.into()), ..ReadOptions::default() };
-    let window =
-        Window::new(&context, Request { traces: traces.into(), reading, ..Request::default() });
+    let window = Window::new(
+        &context,
+        WindowRequest { traces: traces.into(), reading, ..WindowRequest::default() },
+    );
     let mut driver = Driver { context, window, started: Instant::now(), times: Vec::new() };
     driver.settle();
     ensure!(driver.window.title().contains(" - "), "the window did not open the runs");

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use ttd_trace_format::{Branches, Events, Frame, Trace, Writer};
+use ttd_trace_format::{Branches, EncodedFrame, Events, Trace, Writer};
 
 use super::*;
 
@@ -78,10 +78,11 @@ fn rewrite(from: &Path, to: &Path, mut spoil: impl FnMut(&mut Branches)) {
     let trace = Trace::open(from).unwrap();
     let run = &trace.runs()[0];
     let image = run.images.values().next().unwrap();
-    let mut frames = vec![Frame::run_start(&run.start), Frame::image_start(&image.start)];
+    let mut frames =
+        vec![EncodedFrame::run_start(&run.start), EncodedFrame::image_start(&image.start)];
     for file in run.files.values() {
-        frames.push(Frame::blob(file.contents, &trace.blob(file.contents).unwrap()));
-        frames.push(Frame::mapped_file(file));
+        frames.push(EncodedFrame::blob(file.contents, &trace.blob(file.contents).unwrap()));
+        frames.push(EncodedFrame::mapped_file(file));
     }
     for chunk in &image.chunks {
         let log = trace.branches(chunk).unwrap().unwrap();
@@ -95,7 +96,7 @@ fn rewrite(from: &Path, to: &Path, mut spoil: impl FnMut(&mut Branches)) {
         spoil(&mut branches);
         let events =
             Events { items: trace.events(chunk).unwrap().items.to_vec(), code: Vec::new() };
-        frames.push(Frame::chunk(chunk.summary.clone(), Some(&branches), &events));
+        frames.push(EncodedFrame::chunk(chunk.summary.clone(), Some(&branches), &events));
     }
     let mut writer = Writer::new(File::create(to).unwrap()).unwrap();
     frames.into_iter().for_each(|frame| writer.append(frame.unwrap()).unwrap());

@@ -3,7 +3,7 @@
 use egui::{Event, Key, Modifiers, PointerButton, Pos2};
 use egui_kittest::kittest::{NodeT, Queryable};
 use egui_kittest::{Harness, Node};
-use ttd_gui::{Request, Window};
+use ttd_gui::{Window, WindowRequest};
 use ttd_replayer::recording::ReadOptions;
 
 use crate::harness::{Scratch, wait_until};
@@ -16,11 +16,11 @@ impl Screen {
     }
 
     pub fn with_worker(scratch: &Scratch, traces: &[&str], worker: std::path::PathBuf) -> Self {
-        let request = Request {
+        let request = WindowRequest {
             traces: traces.iter().map(|name| scratch.path(name)).collect(),
             reading: ReadOptions { worker: Some(worker), ..ReadOptions::default() },
             preferences: Some(scratch.path("window.json")),
-            ..Request::default()
+            ..WindowRequest::default()
         };
         let show = move |ui: &mut egui::Ui, window: &mut Option<Window>| match window {
             Some(window) => window.show(ui),

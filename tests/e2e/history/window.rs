@@ -3,7 +3,7 @@
 use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
 use nix::sys::signal::Signal;
-use ttd_gui::history::Window;
+use ttd_gui::history::HistoryWindow;
 use ttd_history::Store;
 
 use super::{Project, stop};
@@ -25,9 +25,9 @@ fn project() -> Project {
 fn a_click_shows_a_saves_edit_and_results() {
     let project = project();
     let places = [project.path(""), project.path("theirs.ttdh")];
-    let show = |ui: &mut egui::Ui, window: &mut Option<Window>| {
+    let show = |ui: &mut egui::Ui, window: &mut Option<HistoryWindow>| {
         let stores = || places.iter().map(|place| Store::open(place).unwrap()).collect();
-        window.get_or_insert_with(|| Window::new(ui.ctx(), stores(), TTD.into())).show(ui);
+        window.get_or_insert_with(|| HistoryWindow::new(ui.ctx(), stores(), TTD.into())).show(ui);
     };
     let mut window = Harness::builder().with_size([1280.0, 720.0]).build_ui_state(show, None);
     window.run_steps(3);

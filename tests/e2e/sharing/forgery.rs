@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use ttd_trace_format::{
-    BlobHash, Branches, ChunkSummary, DebugInfo, Events, Frame, ImageEnd, Run, Trace, Writer,
+    BlobHash, Branches, ChunkSummary, DebugInfo, EncodedFrame, Events, ImageEnd, Run, Trace, Writer,
 };
 
 #[derive(Clone)]
@@ -38,20 +38,23 @@ impl Forgery {
     pub fn write(&self, path: &Path) {
         let mut writer = Writer::new(File::create(path).unwrap()).unwrap();
         let mut append =
-            |frame: std::io::Result<Frame>| writer.append_unchecked(frame.unwrap()).unwrap();
-        append(Frame::run_start(&self.run.start));
-        append(Frame::cpu_use(&self.run.cpu_use));
-        self.blobs.iter().for_each(|(hash, contents)| append(Frame::blob(*hash, contents)));
-        self.debug_info.iter().for_each(|info| append(Frame::debug_info(info)));
-        self.run.files.values().for_each(|file| append(Frame::mapped_file(file)));
+            |frame: std::io::Result<EncodedFrame>| writer.append_unchecked(frame.unwrap()).unwrap();
+        append(EncodedFrame::run_start(&self.run.start));
+        append(EncodedFrame::cpu_use(&self.run.cpu_use));
+        self.blobs.iter().for_each(|(hash, contents)| append(EncodedFrame::blob(*hash, contents)));
+        self.debug_info.iter().for_each(|info| append(EncodedFrame::debug_info(info)));
+        self.run.files.values().for_each(|file| append(EncodedFrame::mapped_file(file)));
         for image in self.run.images.values() {
-            append(Frame::image_start(&image.start));
-            append(Frame::image_end(&ImageEnd { key: image.start.key, ending: image.ending }));
+            append(EncodedFrame::image_start(&image.start));
+            append(EncodedFrame::image_end(&ImageEnd {
+                key: image.start.key,
+                ending: image.ending,
+            }));
         }
         for (summary, branches, events) in &self.chunks {
-            append(Frame::chunk(summary.clone(), branches.as_ref(), events));
+            append(EncodedFrame::chunk(summary.clone(), branches.as_ref(), events));
         }
-        self.run.end.iter().for_each(|end| append(Frame::run_end(end)));
+        self.run.end.iter().for_each(|end| append(EncodedFrame::run_end(end)));
         writer.finish().unwrap();
     }
 }

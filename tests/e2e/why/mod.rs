@@ -157,7 +157,7 @@ fn progress_only_rises_while_a_value_is_followed_back() {
         sender.send(progress.done).unwrap();
         std::ops::ControlFlow::Continue(())
     })));
-    slice::why(&mut session, &slice::Question::Expression("sum".into()), Default::default())
+    slice::why(&mut session, &slice::SliceQuestion::Expression("sum".into()), Default::default())
         .unwrap();
     let done = Vec::from_iter(reports.try_iter());
     assert!(done.is_sorted() && done.first() < done.last(), "{done:?}");

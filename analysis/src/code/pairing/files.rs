@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 use ttd_symbols::{FileAddress, file_name};
 use ttd_trace_format::BlobHash;
 
@@ -16,7 +16,7 @@ use crate::fingerprint;
 /// The first line of each function. `None` for a name that several functions have.
 pub type FunctionStarts = FxHashMap<String, Option<u32>>;
 
-pub struct SourceFile {
+pub struct PairedFile {
     pub path: Arc<str>,
     /// A binary that was built from it.
     pub binary: BlobHash,
@@ -24,15 +24,15 @@ pub struct SourceFile {
 }
 
 /// The program's own files, in order of path.
-pub fn files_of(binaries: &[&OwnBinary]) -> Vec<SourceFile> {
-    let mut files: BTreeMap<&Arc<str>, SourceFile> = BTreeMap::new();
+pub fn files_of(binaries: &[&OwnBinary]) -> Vec<PairedFile> {
+    let mut files: BTreeMap<&Arc<str>, PairedFile> = BTreeMap::new();
     for own in binaries {
         let (Some(table), Some(module)) = (own.lines(), own.binary.portable_module()) else {
             continue;
         };
         let stretches = table.rows().chunk_by(|a, b| a.file == b.file);
         for row in stretches.map(|rows| &rows[0]).filter(|row| own.owns_row(row)) {
-            files.entry(table.path(row.file)).or_insert_with_key(|path| SourceFile {
+            files.entry(table.path(row.file)).or_insert_with_key(|path| PairedFile {
                 path: Arc::clone(path),
                 binary: own.binary.hash(),
                 function_starts: FunctionStarts::default(),
@@ -55,8 +55,8 @@ pub fn files_of(binaries: &[&OwnBinary]) -> Vec<SourceFile> {
 /// Pairs the likeliest files first, and each file at most once: by path, then by the functions in
 /// them, and last by their text. `text` takes a side and a file of it.
 pub fn pair(
-    [left, right]: &[Vec<SourceFile>; 2],
-    text: impl Fn(usize, &SourceFile) -> Option<Source>,
+    [left, right]: &[Vec<PairedFile>; 2],
+    text: impl Fn(usize, &PairedFile) -> Option<SourceText>,
 ) -> Vec<[usize; 2]> {
     let mut by_name: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
     let mut by_function: FxHashMap<&str, usize> = FxHashMap::default();
@@ -109,7 +109,7 @@ fn claim(
 }
 
 /// Fingerprints of the lines that are more than punctuation.
-fn telling_lines(text: &Source) -> FxHashSet<u64> {
+fn telling_lines(text: &SourceText) -> FxHashSet<u64> {
     let lines = text.lines().map(str::trim).filter(|line| line.contains(char::is_alphabetic));
     lines.map(fingerprint).collect()
 }

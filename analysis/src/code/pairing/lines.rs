@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 
 use super::files::FunctionStarts;
 use crate::runs::side::Side;
@@ -25,7 +25,7 @@ pub enum LineMap {
 }
 
 impl LineMap {
-    pub fn new(texts: [Option<&Source>; 2], starts: [&FunctionStarts; 2]) -> Self {
+    pub fn new(texts: [Option<&SourceText>; 2], starts: [&FunctionStarts; 2]) -> Self {
         let [Some(left), Some(right)] = texts else { return Self::by_offset(starts) };
         if !left.lines().eq(right.lines()) {
             Self::by_text([left, right], starts)
@@ -38,14 +38,14 @@ impl LineMap {
     }
 
     /// Of one function that moved, which has these lines in the two files.
-    pub fn of_move(texts: [Option<&Source>; 2], lines: &[Range<u32>; 2]) -> Self {
+    pub fn of_move(texts: [Option<&SourceText>; 2], lines: &[Range<u32>; 2]) -> Self {
         let [Some(left), Some(right)] = texts else {
             return Self::of(
                 lines[0].clone().zip(lines[1].clone()).take(LONGEST_GUESS as usize),
                 true,
             );
         };
-        let within = |lines: &Range<u32>, text: &Source| {
+        let within = |lines: &Range<u32>, text: &SourceText| {
             Vec::from_iter(lines.start..lines.end.min(text.line_count() + 1))
         };
         let lines = [within(&lines[0], left), within(&lines[1], right)];
@@ -76,7 +76,7 @@ impl LineMap {
         Self::of(pairs.take(100 * LONGEST_GUESS as usize), true)
     }
 
-    fn by_text(texts: [&Source; 2], starts: [&FunctionStarts; 2]) -> Self {
+    fn by_text(texts: [&SourceText; 2], starts: [&FunctionStarts; 2]) -> Self {
         let ends = texts.map(|text| text.line_count() + 1);
         let mut pairs = Vec::new();
         for segments in paired_segments(starts, ends) {
@@ -123,7 +123,7 @@ fn paired_segments(starts: [&FunctionStarts; 2], ends: [u32; 2]) -> Vec<[Range<u
     left.into_iter().filter_map(|(name, lines)| Some([lines, right.remove(&name)?])).collect()
 }
 
-fn unchanged_lines(texts: [&Source; 2], lines: &[Vec<u32>; 2]) -> Vec<(u32, u32)> {
+fn unchanged_lines(texts: [&SourceText; 2], lines: &[Vec<u32>; 2]) -> Vec<(u32, u32)> {
     let text_of = |side: usize| {
         lines[side].iter().map(move |&line| texts[side].line(line).unwrap_or_default().trim())
     };
@@ -141,12 +141,12 @@ mod tests {
     use super::*;
 
     /// Lines are separated by `|`. One that ends in `{` starts the function that it names.
-    fn version(text: &str) -> (Source, FunctionStarts) {
+    fn version(text: &str) -> (SourceText, FunctionStarts) {
         let starts = text
             .split('|')
             .zip(1..)
             .filter_map(|(line, number)| Some((line.strip_suffix('{')?.to_owned(), Some(number))));
-        (Source::new(text.replace('|', "\n").as_bytes(), false), starts.collect())
+        (SourceText::new(text.replace('|', "\n").as_bytes(), false), starts.collect())
     }
 
     fn counterparts(old: &str, new: &str) -> Vec<u32> {

@@ -12,47 +12,47 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 use ttd_symbols::FileAddress;
 use ttd_trace_format::BlobHash;
 
-use crate::code::program::{OwnBinary, Program};
+use crate::code::program::{OwnBinary, RunProgram};
 use crate::code::statement::Statement;
 use crate::fingerprint;
 use crate::runs::side::Side;
-use files::SourceFile;
+use files::PairedFile;
 use lines::LineMap;
-use moves::Move;
+use moves::MovedFunction;
 
 pub struct Pairing {
-    programs: [Program; 2],
+    programs: [RunProgram; 2],
     /// Of the binaries that the other program does not have too.
-    functions: [FxHashMap<String, Vec<Function>>; 2],
+    functions: [FxHashMap<String, Vec<PairedFunction>>; 2],
     /// The other build's names for the functions that it has under another.
     aliases: [FxHashMap<String, String>; 2],
-    files: [Vec<SourceFile>; 2],
-    links: Vec<Link>,
+    files: [Vec<PairedFile>; 2],
+    links: Vec<FileLink>,
     /// By path: its links, that of the whole file first.
     link_indexes: [FxHashMap<Arc<str>, Vec<usize>>; 2],
     is_one_program: OnceLock<bool>,
 }
 
 #[derive(Clone, Copy)]
-struct Function {
+struct PairedFunction {
     size: u64,
     binary: BlobHash,
     entry: FileAddress,
 }
 
 /// Two files that are each other's counterparts, or that a function moved between.
-struct Link {
+struct FileLink {
     files: [usize; 2],
     moved: Option<[Range<u32>; 2]>,
     lines: OnceLock<LineMap>,
 }
 
 impl Pairing {
-    pub fn new(failing: Program, other: Program) -> Self {
+    pub fn new(failing: RunProgram, other: RunProgram) -> Self {
         let programs = [failing, other];
         let [(left_functions, left_files), (right_functions, right_files)] =
             Side::BOTH.map(|side| {
@@ -72,9 +72,9 @@ impl Pairing {
         });
         let moves = moves::find(&files, &pairs, &names)
             .into_iter()
-            .map(|Move { files, lines }| (files, Some(lines)));
+            .map(|MovedFunction { files, lines }| (files, Some(lines)));
         let links = pairs.iter().map(|&files| (files, None)).chain(moves);
-        let links = Vec::from_iter(links.map(|(files, moved)| Link {
+        let links = Vec::from_iter(links.map(|(files, moved)| FileLink {
             files,
             moved,
             lines: OnceLock::new(),
@@ -97,7 +97,7 @@ impl Pairing {
         }
     }
 
-    pub fn program(&self, side: Side) -> &Program {
+    pub fn program(&self, side: Side) -> &RunProgram {
         &self.programs[side]
     }
 
@@ -131,7 +131,7 @@ impl Pairing {
             }
             Statement::Code { address, .. } => {
                 let (ours, theirs) = self.namesakes(side, binary, *address)?;
-                let holds = |it: &Function| {
+                let holds = |it: &PairedFunction| {
                     it.binary == binary && address.0.wrapping_sub(it.entry.0) < it.size.max(1)
                 };
                 let index = ours.iter().position(holds).filter(|_| ours.len() == theirs.len())?;
@@ -189,18 +189,18 @@ impl Pairing {
         side: Side,
         binary: BlobHash,
         address: FileAddress,
-    ) -> Option<(&[Function], &[Function])> {
+    ) -> Option<(&[PairedFunction], &[PairedFunction])> {
         let name = self.program(side).find(binary)?.function_name(address)?;
         let named = |side: Side, name: &str| self.functions[side].get(name).map(Vec::as_slice);
         named(side, name).zip(named(side.other(), self.alias(side, name)))
     }
 
-    fn link_at(&self, side: Side, file: &str, line: u32) -> Option<&Link> {
+    fn link_at(&self, side: Side, file: &str, line: u32) -> Option<&FileLink> {
         let mut links = self.link_indexes[side].get(file)?.iter().map(|&it| &self.links[it]);
         links.rfind(|link| link.moved.as_ref().is_none_or(|lines| lines[side].contains(&line)))
     }
 
-    fn lines_of<'a>(&self, link: &'a Link) -> &'a LineMap {
+    fn lines_of<'a>(&self, link: &'a FileLink) -> &'a LineMap {
         link.lines.get_or_init(|| {
             let files = [0, 1].map(|side| &self.files[side][link.files[side]]);
             let texts = [0, 1].map(|side| text_of(&self.programs[side], files[side]));
@@ -214,19 +214,19 @@ impl Pairing {
 }
 
 /// A source that cannot be read is as good as missing, and is reported as that.
-fn text_of(program: &Program, file: &SourceFile) -> Option<Source> {
+fn text_of(program: &RunProgram, file: &PairedFile) -> Option<SourceText> {
     program.recording.source(file.binary, &file.path).ok().flatten()
 }
 
 /// Overloads, instances of a generic and static functions share names. They are listed by size.
-fn functions_of(binaries: &[&OwnBinary]) -> FxHashMap<String, Vec<Function>> {
-    let mut functions: FxHashMap<String, Vec<Function>> = FxHashMap::default();
+fn functions_of(binaries: &[&OwnBinary]) -> FxHashMap<String, Vec<PairedFunction>> {
+    let mut functions: FxHashMap<String, Vec<PairedFunction>> = FxHashMap::default();
     for own in binaries {
         let binary = own.binary.hash();
         for symbol in
             own.binary.portable_module().into_iter().flat_map(|elf| elf.function_symbols())
         {
-            let function = Function { size: symbol.size, binary, entry: symbol.address };
+            let function = PairedFunction { size: symbol.size, binary, entry: symbol.address };
             functions.entry(symbol.name().to_owned()).or_default().push(function);
         }
     }

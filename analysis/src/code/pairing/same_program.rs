@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use rustc_hash::FxHashSet;
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 
 use super::{Pairing, text_of};
 use crate::code::program::OwnBinary;
@@ -102,7 +102,7 @@ fn function_names(own: &OwnBinary) -> FxHashSet<u64> {
 }
 
 /// Without comments, imports, and what every program has.
-fn phrases(text: &Source) -> FxHashSet<u64> {
+fn phrases(text: &SourceText) -> FxHashSet<u64> {
     const COMMON: &str = r"(?s:/\*.*?\*/)|//.*|(?m:^\s*(#\s*include|use |using ).*)|(int|fn)\s+main\s*\([^)]*\)|return\s+0\s*;";
     static TOKENS: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(&format!(r"{COMMON}|(?<token>\w+|[^\s{{}}])")).ok());

@@ -8,12 +8,12 @@ use ttd_replayer::session::ThreadView;
 use ttd_symbols::{Frame, Value, Variable};
 
 use super::mentions::{Mention, mentions};
-use crate::code::program::Program;
+use crate::code::program::RunProgram;
 
 pub struct Globals(FxHashSet<String>);
 
 impl Globals {
-    pub fn of(program: &Program) -> Self {
+    pub fn of(program: &RunProgram) -> Self {
         let modules = program.binaries.iter().filter_map(|own| own.binary.portable_module());
         let symbols = modules.flat_map(|module| module.data_symbols());
         Self(symbols.filter_map(|it| it.name().rsplit("::").next()).map(str::to_owned).collect())

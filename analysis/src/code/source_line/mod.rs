@@ -5,7 +5,7 @@ mod mentions;
 
 use std::ops::RangeInclusive;
 
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 
 pub use self::globals::Globals;
 use self::mentions::is_word;
@@ -22,7 +22,7 @@ pub fn is_punctuation(line: &str) -> bool {
 }
 
 /// The lines of the statement, or of the head of the `if` or the loop, that a line is part of.
-pub fn statement_around(source: &Source, line: u32) -> RangeInclusive<u32> {
+pub fn statement_around(source: &SourceText, line: u32) -> RangeInclusive<u32> {
     const FURTHEST: u32 = 16;
     let near = line.saturating_sub(FURTHEST).max(1)..=line.saturating_add(FURTHEST);
     let (mut first, mut brackets) = (*near.start(), Vec::new());

@@ -3,7 +3,7 @@
 //! While their atoms match, both move. From the first that do not, only the run that is behind
 //! moves: the one in a deeper call, or within one call the one that is earlier in the `order`. They
 //! have met again once neither is behind. Only `phase` looks ahead, on a ration, so the time
-//! is linear; and a copy of the small [`State`] is enough to go on from later.
+//! is linear; and a copy of the small [`AlignerState`] is enough to go on from later.
 
 use std::cmp::Ordering;
 
@@ -11,7 +11,7 @@ use super::order::Ranks;
 use super::phase;
 use crate::Error;
 use crate::paths::marks::MarkKind;
-use crate::paths::own_path::{Reader, TokenId, TokenIndex};
+use crate::paths::own_path::{PathReader, TokenId, TokenIndex};
 
 /// The tokens that may be looked ahead at before any are paid for.
 const CREDIT: u64 = 1 << 20;
@@ -32,7 +32,7 @@ pub struct TokenRegion {
 }
 
 #[derive(Clone, Copy)]
-pub struct State {
+pub struct AlignerState {
     pub spots: [TokenIndex; 2],
     /// The next row, and the open region or else the next.
     pub row: u64,
@@ -48,10 +48,11 @@ pub struct State {
     pub paid_by: u64,
 }
 
-pub enum Move {
-    /// A row, with the index just before [`State::row`].
+pub enum AlignerMove {
+    /// A row, with the index just before [`AlignerState::row`].
     Row([Option<TokenIndex>; 2]),
-    /// The runs have met again, or both have ended. The region is the one before [`State::region`].
+    /// The runs have met again, or both have ended. The region is the one before
+    /// [`AlignerState::region`].
     Met(TokenRegion),
     Other,
     Done,
@@ -68,24 +69,25 @@ pub struct Stride {
 }
 
 pub struct Aligner<'a> {
-    pub readers: [Reader<'a>; 2],
+    pub readers: [PathReader<'a>; 2],
     ranks: &'a [Ranks; 2],
     /// That a run's strand ends early is no divergence: it was merely cut off.
     is_excused: [bool; 2],
     /// Its `spots` are up to date only in what [`Self::state`] returns.
-    pub state: State,
+    pub state: AlignerState,
 }
 
 impl<'a> Aligner<'a> {
-    pub fn new(readers: [Reader<'a>; 2], ranks: &'a [Ranks; 2], is_excused: [bool; 2]) -> Self {
+    pub fn new(readers: [PathReader<'a>; 2], ranks: &'a [Ranks; 2], is_excused: [bool; 2]) -> Self {
         let (row, region, parting, latest, deciders, row_ends, paid_by) = Default::default();
         let spots = [readers[0].spot, readers[1].spot];
-        let state = State { spots, row, region, parting, latest, deciders, row_ends, paid_by };
+        let state =
+            AlignerState { spots, row, region, parting, latest, deciders, row_ends, paid_by };
         Self { readers, ranks, is_excused, state }
     }
 
-    pub fn state(&self) -> State {
-        State { spots: [self.readers[0].spot, self.readers[1].spot], ..self.state }
+    pub fn state(&self) -> AlignerState {
+        AlignerState { spots: [self.readers[0].spot, self.readers[1].spot], ..self.state }
     }
 
     /// Passes whole tokens for as long as nothing needs deciding and `is_dull` agrees. Their rows
@@ -97,7 +99,7 @@ impl<'a> Aligner<'a> {
     }
 
     /// Passes one atom, of one run or of both, or else begins or ends a region.
-    pub fn step(&mut self) -> Result<Move, Error> {
+    pub fn step(&mut self) -> Result<AlignerMove, Error> {
         match self.level() {
             None => self.step_together(),
             Some(level) => self.step_apart(level),
@@ -185,13 +187,13 @@ impl<'a> Aligner<'a> {
         Ok(())
     }
 
-    fn step_together(&mut self) -> Result<Move, Error> {
+    fn step_together(&mut self) -> Result<AlignerMove, Error> {
         let [left, right] = [self.readers[0].atom(), self.readers[1].atom()];
         let spots = [self.readers[0].spot, self.readers[1].spot];
         let depths = spots[0].depth.cmp(&spots[1].depth);
         let has_ended = spots.map(|spot| spot.is_end());
         match (left.mark.key, right.mark.key) {
-            _ if has_ended == [true; 2] => Ok(Move::Done),
+            _ if has_ended == [true; 2] => Ok(AlignerMove::Done),
             // Changed statements are shown side by side where that is possible.
             (None, None) => self.take(match depths.then(right.is_row.cmp(&left.is_row)) {
                 Ordering::Greater => [true, false],
@@ -218,7 +220,7 @@ impl<'a> Aligner<'a> {
                 if is_one_branch && goals.is_none() {
                     self.take([true, true])
                 } else {
-                    Ok(Move::Other)
+                    Ok(AlignerMove::Other)
                 }
             }
         }
@@ -226,7 +228,7 @@ impl<'a> Aligner<'a> {
 
     #[inline(never)]
     fn look_ahead(&mut self) -> Result<Option<[TokenIndex; 2]>, Error> {
-        let State { row, paid_by, .. } = self.state;
+        let AlignerState { row, paid_by, .. } = self.state;
         if paid_by > row + CREDIT {
             return Ok(None);
         }
@@ -270,10 +272,10 @@ impl<'a> Aligner<'a> {
         }
     }
 
-    fn step_apart(&mut self, level: u32) -> Result<Move, Error> {
+    fn step_apart(&mut self, level: u32) -> Result<AlignerMove, Error> {
         let Some(side) = self.behind(level) else {
             self.state.region += 1;
-            return Ok(self.state.parting.take().map_or(Move::Other, Move::Met));
+            return Ok(self.state.parting.take().map_or(AlignerMove::Other, AlignerMove::Met));
         };
         let is_row = self.readers[side].atom().is_row;
         if let Some(parting) = &mut self.state.parting {
@@ -283,7 +285,7 @@ impl<'a> Aligner<'a> {
     }
 
     #[inline(always)]
-    fn take(&mut self, sides: [bool; 2]) -> Result<Move, Error> {
+    fn take(&mut self, sides: [bool; 2]) -> Result<AlignerMove, Error> {
         let (mut spots, mut is_row) = ([None; 2], false);
         for side in (0..2).filter(|&side| sides[side]) {
             let reader = &mut self.readers[side];
@@ -298,12 +300,12 @@ impl<'a> Aligner<'a> {
             reader.next_atom()?;
         }
         if !is_row {
-            return Ok(Move::Other);
+            return Ok(AlignerMove::Other);
         }
         self.state.row += 1;
         (0..2)
             .filter(|&side| sides[side])
             .for_each(|side| self.state.row_ends[side] = self.state.row);
-        Ok(Move::Row(spots))
+        Ok(AlignerMove::Row(spots))
     }
 }

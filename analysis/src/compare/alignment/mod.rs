@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use ttd_trace_format::{ImageId, Position, ThreadId};
 
-pub(crate) use aligner::{Aligner, Move};
-use aligner::{State, TokenRegion};
+pub(crate) use aligner::{Aligner, AlignerMove};
+use aligner::{AlignerState, TokenRegion};
 pub use regions::Region;
 pub use rows::{Cell, Row};
 
@@ -28,7 +28,7 @@ use crate::paths::marks::SiteId;
 use crate::paths::own_path::{OwnPath, TokenIndex};
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 
 /// The tokens and steps between two bookmarks, until there would be more than [`MOST_BOOKMARKS`].
@@ -39,12 +39,12 @@ pub struct Alignment {
     pub(crate) own_paths: [Arc<OwnPath>; 2],
     ranks: [order::Ranks; 2],
     /// The one with the first divergence leads. Rows and regions are numbered through them all.
-    pub(crate) pairs: Vec<Pair>,
+    pub(crate) pairs: Vec<StrandPair>,
     bookmarks: Vec<Bookmark>,
 }
 
 /// A thread, or the handlers of one signal in a thread, in both runs.
-pub(crate) struct Pair {
+pub(crate) struct StrandPair {
     pub name: StrandName,
     pub strands: [Option<Strand>; 2],
     is_excused: [bool; 2],
@@ -66,7 +66,7 @@ pub struct AlignedStrand {
 
 struct Bookmark {
     pair: usize,
-    state: State,
+    state: AlignerState,
     /// The least depth of the rows from here to the next.
     shallowest: u32,
 }
@@ -74,7 +74,7 @@ struct Bookmark {
 impl Alignment {
     pub(crate) fn new(
         own_paths: [Arc<OwnPath>; 2],
-        scopes: [&Scope; 2],
+        scopes: [&RunScope; 2],
         progress: &Progress,
     ) -> Result<Self, Error> {
         let token_streams = || own_paths.iter().flat_map(|own_path| &own_path.strands);
@@ -94,7 +94,7 @@ impl Alignment {
                 alignment.own_paths.each_ref().map(|it| it.strands.get(&name).map(|it| it.0));
             let (is_excused, first_parting, rows, regions, bookmarks) = Default::default();
             let mut pair =
-                Pair { name, strands, is_excused, first_parting, rows, regions, bookmarks };
+                StrandPair { name, strands, is_excused, first_parting, rows, regions, bookmarks };
             pair.is_excused = pair.excuses(scopes);
             let bookmarks = alignment.pass_over(&mut pair, progress)?;
             aligned.push((pair, bookmarks));
@@ -105,7 +105,11 @@ impl Alignment {
     }
 
     /// Fills in what is known of a pair, numbering its rows and regions from 0.
-    fn pass_over(&self, pair: &mut Pair, progress: &Progress) -> Result<Vec<Bookmark>, Error> {
+    fn pass_over(
+        &self,
+        pair: &mut StrandPair,
+        progress: &Progress,
+    ) -> Result<Vec<Bookmark>, Error> {
         let mut aligner = self.aligner(pair)?;
         let (mut bookmarks, mut stride, mut pages) = (Vec::new(), LEAST_STRIDE, 0);
         loop {
@@ -119,10 +123,12 @@ impl Alignment {
                 })?;
                 left = left.saturating_sub(1);
                 match aligner.step()? {
-                    Move::Row(spots) => shallowest = shallowest.min(depth_of(spots)),
-                    Move::Met(parting) => pair.first_parting = pair.first_parting.or(Some(parting)),
-                    Move::Other => {}
-                    Move::Done => is_done = true,
+                    AlignerMove::Row(spots) => shallowest = shallowest.min(depth_of(spots)),
+                    AlignerMove::Met(parting) => {
+                        pair.first_parting = pair.first_parting.or(Some(parting))
+                    }
+                    AlignerMove::Other => {}
+                    AlignerMove::Done => is_done = true,
                 }
             }
             bookmarks.push(Bookmark { pair: 0, state, shallowest });
@@ -143,7 +149,7 @@ impl Alignment {
         }
     }
 
-    fn append(&mut self, mut pair: Pair, mut bookmarks: Vec<Bookmark>) {
+    fn append(&mut self, mut pair: StrandPair, mut bookmarks: Vec<Bookmark>) {
         let (rows, regions) = (self.row_count(), self.region_count());
         for Bookmark { pair, state, .. } in &mut bookmarks {
             *pair = self.pairs.len();
@@ -170,7 +176,7 @@ impl Alignment {
 
     /// In the order of their rows.
     pub fn strands(&self) -> Vec<AlignedStrand> {
-        let describe = |pair: &Pair| AlignedStrand {
+        let describe = |pair: &StrandPair| AlignedStrand {
             threads: pair.strands.map(|strand| strand.map(|it| (it.image, it.thread))),
             signal: pair.name.signal,
             rows: pair.rows.clone(),
@@ -188,7 +194,7 @@ impl Alignment {
         self.own_paths[side].token_meanings.sites[site.0 as usize].statement.line()
     }
 
-    fn aligner(&self, pair: &Pair) -> Result<Aligner<'_>, Error> {
+    fn aligner(&self, pair: &StrandPair) -> Result<Aligner<'_>, Error> {
         let readers =
             [self.own_paths[0].reader(&pair.name)?, self.own_paths[1].reader(&pair.name)?];
         Ok(Aligner::new(readers, &self.ranks, pair.is_excused))

@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::paths::marks::Node;
+use crate::paths::marks::FlowPoint;
 use crate::paths::own_path::{Atom, TokenTable};
 
 /// Places in the order, for one run's token table. An atom with no key has 0, and so waits for nothing.
@@ -20,7 +20,7 @@ pub struct Ranks {
 pub fn ranks(token_tables: [&TokenTable; 2]) -> [Ranks; 2] {
     let keyed =
         || token_tables.iter().flat_map(|it| &it.atoms).filter(|atom| atom.mark.key.is_some());
-    let mut indexes: FxHashMap<Node, u32> = FxHashMap::from_iter([(Node::default(), 0)]);
+    let mut indexes: FxHashMap<FlowPoint, u32> = FxHashMap::from_iter([(FlowPoint::default(), 0)]);
     for atom in keyed() {
         let next = indexes.len() as u32;
         indexes.entry(atom.mark.node).or_insert(next);
@@ -51,31 +51,33 @@ pub fn ranks(token_tables: [&TokenTable; 2]) -> [Ranks; 2] {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Place {
+struct LoopPlace {
     head: u32,
     /// Of going back to the node.
     turn: u32,
 }
 
-enum Task {
+enum OrderingTask {
     /// A strongly connected part, the node that it is entered by first.
     Part(Vec<u32>),
     Turn(u32),
 }
 
 /// Node 0 leads to all the others.
-fn arrange(successors: &[Vec<u32>]) -> Vec<Place> {
-    let mut places = vec![Place::default(); successors.len()];
+fn arrange(successors: &[Vec<u32>]) -> Vec<LoopPlace> {
+    let mut places = vec![LoopPlace::default(); successors.len()];
     let mut splitter = Splitter { successors, numbers: vec![DONE; successors.len()] };
-    let mut tasks = vec![Task::Part((0..successors.len() as u32).collect())];
+    let mut tasks = vec![OrderingTask::Part((0..successors.len() as u32).collect())];
     let mut next = 0;
     while let Some(task) = tasks.pop() {
         match task {
-            Task::Turn(node) => places[node as usize].turn = next,
-            Task::Part(nodes) => {
+            OrderingTask::Turn(node) => places[node as usize].turn = next,
+            OrderingTask::Part(nodes) => {
                 places[nodes[0] as usize].head = next;
-                tasks.push(Task::Turn(nodes[0]));
-                tasks.extend(splitter.split(nodes[0], &nodes[1..]).into_iter().map(Task::Part));
+                tasks.push(OrderingTask::Turn(nodes[0]));
+                tasks.extend(
+                    splitter.split(nodes[0], &nodes[1..]).into_iter().map(OrderingTask::Part),
+                );
             }
         }
         next += 1;

@@ -7,7 +7,7 @@
 
 use crate::Error;
 use crate::paths::marks::{Key, MarkKind};
-use crate::paths::own_path::{Reader, TokenIndex};
+use crate::paths::own_path::{PathReader, TokenIndex};
 
 /// How many turns are looked at: a few, and if that settles nothing, more.
 const WINDOWS: [usize; 2] = [16, 64];
@@ -19,7 +19,7 @@ const MOST_TOKENS: u64 = 1 << 17;
 
 /// The later turns of one run, within the same call.
 struct Turns<'a> {
-    reader: Reader<'a>,
+    reader: PathReader<'a>,
     ways: Vec<Option<Key>>,
     spots: Vec<TokenIndex>,
     tokens: u64,
@@ -27,7 +27,7 @@ struct Turns<'a> {
 
 impl Turns<'_> {
     /// The reader stands at the branch, which is the last atom of its token.
-    fn extend_to(&mut self, count: usize, start: &Reader<'_>) -> Result<(), Error> {
+    fn extend_to(&mut self, count: usize, start: &PathReader<'_>) -> Result<(), Error> {
         let (node, depth, reader) = (start.atom().mark.node, start.spot.depth, &mut self.reader);
         while self.ways.len() < count && reader.spot.depth >= depth && self.tokens < MOST_TOKENS {
             let token = reader.token();
@@ -51,7 +51,7 @@ impl Turns<'_> {
 }
 
 /// Where the runs should meet, if not in the next turn; and how many tokens it took to tell.
-pub fn realign(readers: &[Reader<'_>; 2]) -> Result<(Option<[TokenIndex; 2]>, u64), Error> {
+pub fn realign(readers: &[PathReader<'_>; 2]) -> Result<(Option<[TokenIndex; 2]>, u64), Error> {
     let [mut ours, mut theirs] = readers.clone().map(|reader| Turns {
         reader,
         ways: Vec::new(),

@@ -2,8 +2,8 @@
 
 use ttd_trace_format::{Ending, ImageId, Tick};
 
-use super::Pair;
-use crate::runs::scope::{ImageRole, Scope};
+use super::StrandPair;
+use crate::runs::scope::{ImageRole, RunScope};
 use crate::runs::side::Side;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,20 +19,20 @@ enum Strength {
     Agreement,
 }
 
-impl Pair {
-    fn ending(&self, scopes: [&Scope; 2], side: Side) -> Option<Ending> {
+impl StrandPair {
+    fn ending(&self, scopes: [&RunScope; 2], side: Side) -> Option<Ending> {
         let (scope, strand) = (scopes[side], self.strands[side]);
         Some(scope.recording.image(strand.map_or(scope.focus, |it| it.image)).ok()?.ending)
     }
 
-    fn is_cut_off(&self, scopes: [&Scope; 2], side: Side) -> bool {
+    fn is_cut_off(&self, scopes: [&RunScope; 2], side: Side) -> bool {
         let has_exited =
             || matches!(self.ending(scopes, side), Some(Ending::Exited(_) | Ending::Executed));
         !self.strands[side].map_or_else(has_exited, |it| it.is_finished)
     }
 
     /// For each run, whether its strand may merely have got less far when its process ended.
-    pub(super) fn excuses(&self, scopes: [&Scope; 2]) -> [bool; 2] {
+    pub(super) fn excuses(&self, scopes: [&RunScope; 2]) -> [bool; 2] {
         let endings = Side::BOTH.map(|side| self.ending(scopes, side));
         let ended_alike = endings[0] == endings[1]
             || endings.iter().all(|ending| matches!(ending, Some(Ending::Exited(_))));
@@ -40,7 +40,7 @@ impl Pair {
     }
 
     /// Lower comes first.
-    pub(super) fn precedence(&self, scopes: [&Scope; 2]) -> impl Ord + use<> {
+    pub(super) fn precedence(&self, scopes: [&RunScope; 2]) -> impl Ord + use<> {
         let starts = self.first_parting.map(|parting| parting.starts);
         let has_ended = |side: Side| starts.is_some_and(|starts| starts[side].is_end());
         let is_absent = |side: Side| {

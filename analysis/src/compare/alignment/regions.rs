@@ -6,9 +6,9 @@ use ttd_replayer::session::Direction;
 use ttd_trace_format::{Position, ThreadId};
 
 use super::aligner::TokenRegion;
-use super::{Aligner, Alignment, Move};
+use super::{Aligner, AlignerMove, Alignment};
 use crate::Error;
-use crate::compare::excerpt::Excerpt;
+use crate::compare::excerpt::PathExcerpt;
 use crate::paths::marks::{MarkKind, SiteId};
 use crate::paths::own_path::{OUTERMOST, TokenIndex};
 use crate::runs::side::Side;
@@ -55,7 +55,7 @@ impl Alignment {
             let mut aligner = self.aligner_at(bookmark)?;
             while next < last {
                 aligner.hasten(|_| true)?;
-                if let Move::Met(parting) = aligner.step()?
+                if let AlignerMove::Met(parting) = aligner.step()?
                     && aligner.state.region > next
                 {
                     regions.push(self.describe(pair, parting, &aligner));
@@ -143,11 +143,12 @@ impl Alignment {
         Ok(lasts.into_iter().flatten().max_by_key(|region| region.starts[Side::Failing]))
     }
 
-    pub(crate) fn excerpts(&self, region: &Region) -> Result<[Excerpt<'_>; 2], Error> {
+    pub(crate) fn excerpts(&self, region: &Region) -> Result<[PathExcerpt<'_>; 2], Error> {
         let (name, TokenRegion { deciders, starts, .. }) =
             (&self.pairs[region.strand].name, region.parting);
-        let of =
-            |side: usize| Excerpt::new(&self.own_paths[side], name, deciders[side], starts[side]);
+        let of = |side: usize| {
+            PathExcerpt::new(&self.own_paths[side], name, deciders[side], starts[side])
+        };
         Ok([of(0)?, of(1)?])
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use ttd_replayer::session::Direction;
 use ttd_trace_format::Position;
 
-use super::{Alignment, Move, depth_of};
+use super::{AlignerMove, Alignment, depth_of};
 use crate::Error;
 use crate::paths::marks::{MarkKind, SiteId};
 use crate::paths::own_path::{OUTERMOST, TokenIndex};
@@ -101,8 +101,10 @@ impl Alignment {
             })?;
             let index = aligner.state.row;
             let spots = match aligner.step()? {
-                Move::Row(spots) if index >= wanted.start && depth_of(spots) <= deepest => spots,
-                Move::Done => break,
+                AlignerMove::Row(spots) if index >= wanted.start && depth_of(spots) <= deepest => {
+                    spots
+                }
+                AlignerMove::Done => break,
                 _ => continue,
             };
             let region = aligner.state.parting.map(|_| aligner.state.region);

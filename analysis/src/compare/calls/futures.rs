@@ -6,22 +6,23 @@ use std::cmp::Reverse;
 
 use ttd_replayer::session::Polls;
 
-use super::{CallEnding, Cutting, Finder, LAST, Span, no_other_call, too_few_calls};
+use super::{CallEnding, CallExtent, CallFinder, Cutting, LAST, no_other_call, too_few_calls};
 use crate::Error;
 use crate::paths::own_path::OwnPath;
 use crate::runs::progress::Progress;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 
 /// `None` if the function is not `async`.
 pub fn polls_of(
     own_path: &OwnPath,
-    scope: &Scope,
+    scope: &RunScope,
     function: &str,
     progress: &Progress,
 ) -> Result<Option<Polls>, Error> {
     let bodies = ["{{closure}}", "{closure#0}"].map(|body| format!("{function}::{body}"));
-    let has_run =
-        |name: &String| Finder::new(own_path, name, progress).entries.iter().any(Option::is_some);
+    let has_run = |name: &String| {
+        CallFinder::new(own_path, name, progress).entries.iter().any(Option::is_some)
+    };
     if !function.ends_with('}') && !bodies.iter().any(has_run) {
         return Ok(None);
     }
@@ -36,7 +37,7 @@ pub fn choose(
     run: &str,
     progress: &Progress,
 ) -> Result<[Cutting; 2], Error> {
-    let finder = Finder::new(own_path, &polls.body, progress);
+    let finder = CallFinder::new(own_path, &polls.body, progress);
     let mut spans = Vec::new();
     finder.each_call(&[], |span| spans.push(span))?;
     spans.sort_by_key(|span| span.start.tick);
@@ -90,9 +91,13 @@ pub fn choose(
     Ok([cutting, cut(passing)?.0])
 }
 
-impl Finder<'_> {
+impl CallFinder<'_> {
     /// The site of each statement that runs in the polls.
-    fn each_statement(&self, polls: &[Span], mut visit: impl FnMut(usize)) -> Result<(), Error> {
+    fn each_statement(
+        &self,
+        polls: &[CallExtent],
+        mut visit: impl FnMut(usize),
+    ) -> Result<(), Error> {
         let token_table = &self.own_path.token_meanings.token_table;
         for poll in polls {
             let mut reader = self.own_path.reader_at(&poll.strand, poll.start)?;

@@ -8,8 +8,8 @@
 use ttd_text::Untrusted;
 
 use super::Holder;
-use super::probe::Probe;
-use super::reading::{Leaf, Reading, Variable};
+use super::probe::StatementProbe;
+use super::reading::{Leaf, ReadVariable, VariablesReading};
 
 pub struct Difference {
     pub holder: Holder,
@@ -21,9 +21,9 @@ pub struct Difference {
 
 /// `is_initialised` says whether the declaration on a line gives its variable a value.
 pub fn made_by(
-    probe: &Probe,
-    before: &[Reading; 2],
-    after: &[Reading; 2],
+    probe: &StatementProbe,
+    before: &[VariablesReading; 2],
+    after: &[VariablesReading; 2],
     is_initialised: impl Fn(u32) -> bool,
 ) -> Vec<Difference> {
     // Optimised code can go from one inlined function into another.
@@ -32,8 +32,8 @@ pub fn made_by(
     for ours in after[0].variables.iter().filter(|_| stays) {
         let Some(theirs) = after[1].find(&ours.name) else { continue };
         let is_argument = ours.is_parameter && probe.begins_call;
-        let was_written = |side: usize, now: &Variable, leaf: &Leaf| {
-            let is_same = |it: &&Variable| it.declared_line == now.declared_line;
+        let was_written = |side: usize, now: &ReadVariable, leaf: &Leaf| {
+            let is_same = |it: &&ReadVariable| it.declared_line == now.declared_line;
             let Some(then) = before[side].find(&now.name).filter(is_same) else {
                 let is_new = probe.is_rust && now.is_local && !probe.ends_block;
                 return is_new && (side == 1 || now.declared_line.is_some_and(&is_initialised));
@@ -66,7 +66,7 @@ pub fn made_by(
     differences
 }
 
-pub fn in_result(readings: &[Reading; 2]) -> Option<Difference> {
+pub fn in_result(readings: &[VariablesReading; 2]) -> Option<Difference> {
     let variables = [readings[0].variables.first()?, readings[1].variables.first()?];
     let function = readings[0].function.as_deref().unwrap_or_default();
     let name = function.rsplit("::").next().unwrap_or(function);
@@ -74,7 +74,7 @@ pub fn in_result(readings: &[Reading; 2]) -> Option<Difference> {
 }
 
 fn first_between(
-    variables: [&Variable; 2],
+    variables: [&ReadVariable; 2],
     name: &str,
     holder: fn(Untrusted) -> Holder,
     counts: impl Fn([&Leaf; 2]) -> bool,

@@ -8,7 +8,7 @@ use ttd_trace_format::{
 };
 
 use super::Noise;
-use crate::compare::subject::Subject;
+use crate::compare::subject::ComparedRun;
 use crate::{Error, fingerprint};
 
 /// Of each list below. Past it, less can be told to be noise.
@@ -17,7 +17,7 @@ const MOST_KEPT: usize = 1 << 17;
 const ALLOCATOR_KEY: [u64; 2] = [8, libc::GRND_NONBLOCK as u64];
 
 #[derive(Default)]
-pub struct Inputs {
+pub struct RunInputs {
     /// Of the binaries and the mapped files.
     pub files: BTreeSet<BlobHash>,
     pub arguments: Vec<Vec<Vec<u8>>>,
@@ -43,19 +43,19 @@ pub struct Inputs {
     opening_numbers: FxHashMap<u64, u64>,
 }
 
-impl Inputs {
+impl RunInputs {
     /// Of the processes whose paths are compared.
-    pub fn of(subject: &Subject) -> Result<Self, Error> {
+    pub fn of(subject: &ComparedRun) -> Result<Self, Error> {
         let run = subject.recording.run();
         let lineages = subject.scope.images.keys().flat_map(|&id| run.lineage(id));
         Self::of_images(subject, lineages.map(|image| image.id()).collect())
     }
 
-    pub fn of_whole_run(subject: &Subject) -> Result<Self, Error> {
+    pub fn of_whole_run(subject: &ComparedRun) -> Result<Self, Error> {
         Self::of_images(subject, subject.recording.run().images.keys().copied().collect())
     }
 
-    fn of_images(subject: &Subject, images: BTreeSet<ImageId>) -> Result<Self, Error> {
+    fn of_images(subject: &ComparedRun, images: BTreeSet<ImageId>) -> Result<Self, Error> {
         let (recording, mut inputs) = (&subject.recording, Self::default());
         inputs.own_paths.push(String::from_utf8_lossy(&recording.run().start.directory).into());
         for id in images {

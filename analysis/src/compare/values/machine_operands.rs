@@ -5,7 +5,7 @@ use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
 };
 use ttd_replayer::session::{Session, ThreadView};
-use ttd_symbols::{Register, Target};
+use ttd_symbols::{Target, TargetRegister};
 use ttd_trace_format::{Address, Position};
 
 use super::reading::ADDRESSES;
@@ -73,11 +73,13 @@ fn operand(view: &ThreadView<'_>, instruction: &Instruction, index: u32) -> Opti
     let register = |register: iced_x86::Register| {
         use iced_x86::Register::{AH, BH, FS, GS};
         let known = match register {
-            FS => Register::FsBase,
-            GS => Register::GsBase,
+            FS => TargetRegister::FsBase,
+            GS => TargetRegister::GsBase,
             _ if register.is_segment_register() => return Some(0),
-            _ if register.is_xmm() => Register::Xmm(register.number() as u8),
-            _ if register.is_gpr() => Register::General(register.full_register().number() as u8),
+            _ if register.is_xmm() => TargetRegister::Xmm(register.number() as u8),
+            _ if register.is_gpr() => {
+                TargetRegister::General(register.full_register().number() as u8)
+            }
             _ => return None,
         };
         Some((view.register(known)? >> if (AH..=BH).contains(&register) { 8 } else { 0 }) as u64)

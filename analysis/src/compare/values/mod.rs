@@ -25,19 +25,19 @@ use ttd_replayer::session::{SessionError, When};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Position, Tick};
 
-pub(crate) use inputs::{Inputs, variable_name};
+pub(crate) use inputs::{RunInputs, variable_name};
 pub use noise::Noise;
-pub use operands::Operand;
+pub use operands::BranchOperand;
 pub(crate) use reading::ADDRESSES;
 pub(crate) use replays::Replays;
-use search::Search;
+use search::DifferenceSearch;
 
 use crate::Error;
 use crate::code::statement::Place;
 use crate::compare::alignment::Region;
 use crate::compare::comparison::{Comparison, ComparisonOptions};
 use crate::compare::failure::FirstFault;
-use crate::compare::writes::{self, Destination};
+use crate::compare::writes::{self, WriteDestination};
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::side::Side;
 
@@ -45,7 +45,7 @@ use crate::runs::side::Side;
 const TICKS_PER_STATEMENT: u64 = 100_000;
 
 #[derive(Default)]
-pub struct Findings {
+pub struct ValueFindings {
     /// The first difference in values that is not noise.
     pub value: Option<ValueDivergence>,
     /// The first byte that differs in what the runs wrote. It is `value` too, if that is no earlier.
@@ -61,7 +61,7 @@ pub struct Findings {
     pub last: Option<Region>,
     pub first_fault: Option<FirstFault>,
     /// By region.
-    pub operands: BTreeMap<u64, Vec<Operand>>,
+    pub operands: BTreeMap<u64, Vec<BranchOperand>>,
     /// At how many statements values were compared, and how many were allowed.
     pub examined: u64,
     pub budget: u64,
@@ -94,7 +94,7 @@ pub enum Holder {
     Result,
     /// With the offset of the byte in the failing run and, in text, the number of its line from 1.
     Output {
-        destination: Destination,
+        destination: WriteDestination,
         offset: u64,
         line: Option<u64>,
     },
@@ -102,8 +102,8 @@ pub enum Holder {
 
 impl Comparison {
     /// Empty until [`Self::inspect`] has returned.
-    pub fn findings(&self) -> &Findings {
-        static NONE: LazyLock<Findings> = LazyLock::new(Findings::default);
+    pub fn findings(&self) -> &ValueFindings {
+        static NONE: LazyLock<ValueFindings> = LazyLock::new(ValueFindings::default);
         self.findings.get().unwrap_or(&NONE)
     }
 
@@ -113,12 +113,13 @@ impl Comparison {
         &self,
         options: &ComparisonOptions,
         progress: &Progress,
-    ) -> Result<&Findings, Error> {
+    ) -> Result<&ValueFindings, Error> {
         if let Some(findings) = self.findings.get() {
             return Ok(findings);
         }
         let budget = options.value_budget;
-        let mut findings = Findings { budget, doubts: self.gaps(), ..Findings::default() };
+        let mut findings =
+            ValueFindings { budget, doubts: self.gaps(), ..ValueFindings::default() };
         let end = self.recording_end()?;
         findings.last = self.alignment.region_before(end)?;
         let outcome = match budget {
@@ -147,14 +148,14 @@ impl Comparison {
     fn compare_writes(
         &self,
         replays: Option<&mut Replays<'_>>,
-        findings: &mut Findings,
+        findings: &mut ValueFindings,
         progress: &Progress,
     ) -> Result<Option<ValueDivergence>, Error> {
         if self.failing.call.is_some() {
             return Ok(None);
         }
         progress.begin(Stage::Writes, 0);
-        let writes::Outcome { difference, noise, doubts } =
+        let writes::WriteFindings { difference, noise, doubts } =
             writes::compare(self, replays, progress)?;
         findings.doubts.extend(doubts);
         (findings.value, findings.output) = (difference.clone(), difference);
@@ -163,7 +164,7 @@ impl Comparison {
 
     fn replay_for(
         &self,
-        findings: &mut Findings,
+        findings: &mut ValueFindings,
         options: &ComparisonOptions,
         end: Position,
         progress: &Progress,
@@ -175,7 +176,7 @@ impl Comparison {
         };
         let written_noise = self.compare_writes(Some(&mut replays), findings, progress)?;
         progress.begin(Stage::Values, options.value_budget);
-        Search::new(self, &mut replays, findings, reach, progress)?.run()?;
+        DifferenceSearch::new(self, &mut replays, findings, reach, progress)?.run()?;
         if findings.noise.is_empty() {
             findings.noise.extend(written_noise);
         }
@@ -198,7 +199,7 @@ impl Comparison {
     fn read_operands(
         &self,
         replays: &mut Replays<'_>,
-        findings: &mut Findings,
+        findings: &mut ValueFindings,
         options: &ComparisonOptions,
         reach: u64,
     ) -> Result<(), Error> {

@@ -11,7 +11,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use ttd_trace_format::Position;
 
-use super::inputs::{Inputs, variable_name};
+use super::inputs::{RunInputs, variable_name};
 use crate::Error;
 use crate::code::source_line::Mention;
 use crate::compare::comparison::Comparison;
@@ -45,7 +45,7 @@ impl fmt::Display for Noise {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ValueRelevance {
     Real,
     Noise(Noise),
     /// An address, junk, or the program's own name: not worth a word.
@@ -53,7 +53,7 @@ pub enum Verdict {
 }
 
 /// A difference, as far as it matters here.
-pub struct Evidence<'a> {
+pub struct NoiseEvidence<'a> {
     /// When the statement ran.
     pub during: [Range<Position>; 2],
     pub mentions: &'a [Mention],
@@ -63,7 +63,7 @@ pub struct Evidence<'a> {
 }
 
 pub struct ValueClassifier {
-    inputs: [Inputs; 2],
+    inputs: [RunInputs; 2],
     /// The runs were given different things from the start.
     differ_at_once: bool,
     /// When each first read something that the other never did.
@@ -77,7 +77,7 @@ pub struct ValueClassifier {
 
 impl ValueClassifier {
     pub fn new(comparison: &Comparison) -> Result<Self, Error> {
-        let inputs = parallel::both(|side| Inputs::of(comparison.subject(side)))?;
+        let inputs = parallel::both(|side| RunInputs::of(comparison.subject(side)))?;
         let is_looked_up = |name: &[u8]| comparison.pairing.program(Side::Failing).mentions(name);
         let [ours, theirs] = &inputs;
         let settings = ours.environment.symmetric_difference(&theirs.environment);
@@ -103,25 +103,25 @@ impl ValueClassifier {
         })
     }
 
-    pub fn judge(&self, evidence: &Evidence<'_>) -> Verdict {
+    pub fn judge(&self, evidence: &NoiseEvidence<'_>) -> ValueRelevance {
         let [ours, theirs] = [0, 1].map(|side| self.without_own_paths(side, evidence.texts[side]));
         if ours == theirs {
-            return Verdict::Nothing;
+            return ValueRelevance::Nothing;
         }
         if let Some(noise) = self.trace(evidence) {
-            return Verdict::Noise(noise);
+            return ValueRelevance::Noise(noise);
         }
         let has_news =
             |side: usize| self.first_news[side].is_some_and(|at| at < evidence.during[side].end);
         if self.differ_at_once || has_news(0) || has_news(1) {
-            return Verdict::Real;
+            return ValueRelevance::Real;
         }
         match self.last_draw(evidence.during[0].end) {
-            _ if self.inputs[0].has_threads && self.endings_differ => Verdict::Real,
-            Some((_, noise)) => Verdict::Noise(noise),
-            None if !self.inputs[0].has_threads => Verdict::Nothing,
-            None if self.outputs_differ => Verdict::Real,
-            None => Verdict::Noise(Noise::Schedule),
+            _ if self.inputs[0].has_threads && self.endings_differ => ValueRelevance::Real,
+            Some((_, noise)) => ValueRelevance::Noise(noise),
+            None if !self.inputs[0].has_threads => ValueRelevance::Nothing,
+            None if self.outputs_differ => ValueRelevance::Real,
+            None => ValueRelevance::Noise(Noise::Schedule),
         }
     }
 
@@ -131,7 +131,7 @@ impl ValueClassifier {
         self.texts.insert(texts.clone(), noise);
     }
 
-    fn trace(&self, evidence: &Evidence<'_>) -> Option<Noise> {
+    fn trace(&self, evidence: &NoiseEvidence<'_>) -> Option<Noise> {
         let known = |texts: [String; 2]| self.texts.get(&texts).copied();
         let drawn = |numbers: &[u64; 2]| {
             let [ours, theirs] =

@@ -23,7 +23,7 @@ const MOST: usize = 6;
 const MOST_ROWS: usize = 12;
 
 #[derive(Clone, Debug)]
-pub struct Operand {
+pub struct BranchOperand {
     /// A variable that the branch tested. `None` for what the machine compared, which is given
     /// when no variable tells the runs apart.
     pub name: Option<Untrusted>,
@@ -37,14 +37,14 @@ struct OperandReading {
     name: String,
     text: String,
     without_addresses: String,
-    evidence: Evidence,
+    evidence: TestEvidence,
     /// When the condition read it, if it has changed since.
     read_at: Option<Position>,
 }
 
 /// That the branch tested a variable, from the weakest to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Evidence {
+enum TestEvidence {
     None,
     /// It tested a number that equals the variable, which must be so in both runs.
     EqualNumber,
@@ -56,7 +56,7 @@ pub fn at(
     comparison: &Comparison,
     replays: &mut Replays<'_>,
     region: &Region,
-) -> Result<Vec<Operand>, Error> {
+) -> Result<Vec<BranchOperand>, Error> {
     let [Some(failing), Some(passing)] = region.starts else { return Ok(Vec::new()) };
     let (positions, (side, site)) = ([failing, passing], region.site);
     let place = comparison.alignment.place(side, site);
@@ -95,18 +95,22 @@ pub fn at(
         let theirs = theirs.iter().find(|theirs| theirs.name == ours.name)?;
         let evidence = [ours.evidence, theirs.evidence];
         let is_tested =
-            evidence.contains(&Evidence::Certain) || !evidence.contains(&Evidence::None);
-        is_tested.then(|| Operand {
+            evidence.contains(&TestEvidence::Certain) || !evidence.contains(&TestEvidence::None);
+        is_tested.then(|| BranchOperand {
             differs: ours.without_addresses != theirs.without_addresses,
             name: Some(ours.name.into()),
             values: [ours.text.into(), theirs.text.as_str().into()],
         })
     };
-    let mut operands: Vec<Operand> = ours.into_iter().filter_map(pair).collect();
+    let mut operands: Vec<BranchOperand> = ours.into_iter().filter_map(pair).collect();
     if let Some((ours, theirs)) = our_test.zip(their_test).filter(|(ours, theirs)| ours != theirs)
         && !operands.iter().any(|operand| operand.differs)
     {
-        operands.push(Operand { name: None, values: [ours.into(), theirs.into()], differs: true });
+        operands.push(BranchOperand {
+            name: None,
+            values: [ours.into(), theirs.into()],
+            differs: true,
+        });
     }
     operands.sort_by_key(|operand| !operand.differs);
     operands.truncate(MOST);
@@ -182,7 +186,7 @@ fn readings(
         // The far side of a `&&` may not be valid yet.
         if is_available && readings.iter().all(|it| it.name != *name) {
             let weigh = |tested| evidence(tested, &view, &frame, name, &value);
-            let evidence = tested.as_ref().map_or(Evidence::Certain, weigh);
+            let evidence = tested.as_ref().map_or(TestEvidence::Certain, weigh);
             let read_at = (tested.as_ref().zip(value.memory()))
                 .and_then(|(tested, memory)| tested.moment_of_reading(span_of(&memory)));
             let name = name.clone();
@@ -198,10 +202,14 @@ fn evidence(
     frame: &Frame,
     name: &str,
     value: &Value,
-) -> Evidence {
+) -> TestEvidence {
     let memory = value.memory().map(|range| span_of(&range));
     if let Some((span, bits)) = memory.zip(value.bit_field()) {
-        return if tested.has_bits(span.start, bits) { Evidence::Certain } else { Evidence::None };
+        return if tested.has_bits(span.start, bits) {
+            TestEvidence::Certain
+        } else {
+            TestEvidence::None
+        };
     }
     let reads =
         memory.is_none().then(|| view.program().evaluate_with_reads(view, frame, name).ok());
@@ -210,7 +218,7 @@ fn evidence(
     if memory.is_some_and(|span| tested.has_memory(span))
         || reads.as_ref().is_some_and(|reads| reads.contents.iter().any(is_tested))
     {
-        return Evidence::Certain;
+        return TestEvidence::Certain;
     }
     let size = memory.map(|span| span.length).or(reads.and_then(|it| it.size)).unwrap_or(8);
     let has_copy = match (value.bits(view), memory) {
@@ -225,5 +233,5 @@ fn evidence(
         }
         (None, _) => false,
     };
-    if has_copy { Evidence::EqualNumber } else { Evidence::None }
+    if has_copy { TestEvidence::EqualNumber } else { TestEvidence::None }
 }

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use ttd_trace_format::Position;
 
-use super::sampling::Sample;
+use super::sampling::SampledRow;
 use crate::Error;
 use crate::code::source_line::{Mention, mentions};
 use crate::compare::comparison::Comparison;
-use crate::paths::marks::{Key, Mark, MarkKind, Site};
-use crate::paths::own_path::Reader;
+use crate::paths::marks::{Key, Mark, MarkKind, StatementSite};
+use crate::paths::own_path::PathReader;
 use crate::runs::side::Side;
 
 /// More changed statements in a row than this are not looked across.
 const LONGEST_EDIT: usize = 64;
 
-pub struct Probe {
-    pub sample: Sample,
+pub struct StatementProbe {
+    pub sample: SampledRow,
     pub before: [Position; 2],
     /// At the next statement of the same call that both runs have, or else at its return.
     pub after: [Position; 2],
@@ -25,7 +25,7 @@ pub struct Probe {
     pub begins_call: bool,
     pub function: Option<String>,
     /// What it covers in the failing run: one statement, or several changed ones.
-    pub statements: Vec<(Site, Vec<Mention>)>,
+    pub statements: Vec<(StatementSite, Vec<Mention>)>,
     /// With those of the passing run's statements.
     pub mentions: Vec<Mention>,
     pub is_rust: bool,
@@ -34,7 +34,7 @@ pub struct Probe {
 }
 
 /// One run's way from a sample to the next statement.
-struct Stretch {
+struct StatementRun {
     rows: Vec<Mark>,
     keys: Vec<Key>,
     end: Mark,
@@ -45,7 +45,7 @@ struct Stretch {
 /// Keeps a reader for each run, since one sample is usually on the page of the last.
 pub struct Prober<'a> {
     comparison: &'a Comparison,
-    readers: Option<(usize, [Reader<'a>; 2])>,
+    readers: Option<(usize, [PathReader<'a>; 2])>,
 }
 
 impl<'a> Prober<'a> {
@@ -54,7 +54,7 @@ impl<'a> Prober<'a> {
     }
 
     /// `None` if the runs part within the statement, or it never finishes.
-    pub fn probe(&mut self, sample: Sample) -> Result<Option<Probe>, Error> {
+    pub fn probe(&mut self, sample: SampledRow) -> Result<Option<StatementProbe>, Error> {
         let alignment = &self.comparison.alignment;
         let mut readers = match self.readers.take().filter(|(pair, _)| *pair == sample.pair) {
             Some((_, readers)) => readers,
@@ -85,7 +85,7 @@ impl<'a> Prober<'a> {
             all.extend((!all.contains(&mention)).then_some(mention));
         }
         let file = statements[0].0.statement.line().map(|(file, _)| Arc::clone(file));
-        Ok(Some(Probe {
+        Ok(Some(StatementProbe {
             sample,
             before: [ours.positions[0], theirs.positions[0]],
             after: [ours.positions[1], theirs.positions[1]],
@@ -99,7 +99,7 @@ impl<'a> Prober<'a> {
         }))
     }
 
-    fn site(&self, side: Side, mark: &Mark) -> &'a Site {
+    fn site(&self, side: Side, mark: &Mark) -> &'a StatementSite {
         &self.comparison.alignment.own_paths[side].token_meanings.sites[mark.site.0 as usize]
     }
 
@@ -110,14 +110,14 @@ impl<'a> Prober<'a> {
     fn stretch(
         &self,
         side: Side,
-        sample: &Sample,
-        mut reader: Reader<'_>,
-    ) -> Result<Option<Stretch>, Error> {
+        sample: &SampledRow,
+        mut reader: PathReader<'_>,
+    ) -> Result<Option<StatementRun>, Error> {
         let (owner, atom) = sample.statement();
         let depth = sample.spots[owner].depth;
         let token_meanings = &self.comparison.alignment.own_paths[owner].token_meanings;
         let is_edit = token_meanings.token_table.atoms[atom as usize].mark.key.is_none();
-        let position = |reader: &Reader<'_>| {
+        let position = |reader: &PathReader<'_>| {
             let position =
                 self.comparison.alignment.position(sample.pair, side as usize, reader.spot);
             position.filter(|_| reader.spot.depth == depth)
@@ -146,6 +146,6 @@ impl<'a> Prober<'a> {
             reader.rise_to(depth)?;
         }
         let result = position(&reader).filter(|_| reader.atom().mark.kind == MarkKind::Return);
-        Ok(Some(Stretch { rows, keys, end, positions: [start, after], result }))
+        Ok(Some(StatementRun { rows, keys, end, positions: [start, after], result }))
     }
 }

@@ -4,7 +4,7 @@ use ttd_replayer::session::{Session, ThreadView};
 use ttd_symbols::{Characters, ChildKind, Format, Printed, PrintedKind, Target, Value};
 use ttd_trace_format::Address;
 
-use super::probe::Probe;
+use super::probe::StatementProbe;
 use crate::Error;
 use crate::code::source_line::Globals;
 
@@ -33,7 +33,7 @@ pub struct Leaf {
     pub is_garbled: bool,
 }
 
-pub struct Variable {
+pub struct ReadVariable {
     /// A variable's name, or a path such as `p->next`.
     pub name: String,
     /// The variable that the path begins with.
@@ -50,13 +50,13 @@ pub struct Variable {
 }
 
 #[derive(Default)]
-pub struct Reading {
+pub struct VariablesReading {
     pub function: Option<String>,
-    pub variables: Vec<Variable>,
+    pub variables: Vec<ReadVariable>,
 }
 
-impl Reading {
-    pub fn find(&self, name: &str) -> Option<&Variable> {
+impl VariablesReading {
+    pub fn find(&self, name: &str) -> Option<&ReadVariable> {
         self.variables.iter().find(|variable| variable.name == name)
     }
 }
@@ -65,15 +65,17 @@ impl Reading {
 pub fn around(
     session: &Session,
     globals: &Globals,
-    probe: &Probe,
-    earlier: Option<&Reading>,
-) -> Result<Reading, Error> {
+    probe: &StatementProbe,
+    earlier: Option<&VariablesReading>,
+) -> Result<VariablesReading, Error> {
     let view = session.view()?;
     // A statement can begin with code that was inlined into it.
     let inlined = view.program().frames_at(session.position().pc);
     let depth = inlined.iter().position(|frame| frame.function == probe.function);
-    let Some(frame) = view.frames().nth(depth.unwrap_or(0)) else { return Ok(Reading::default()) };
-    let reader = Reader::new(&view);
+    let Some(frame) = view.frames().nth(depth.unwrap_or(0)) else {
+        return Ok(VariablesReading::default());
+    };
+    let reader = LeafReader::new(&view);
     let mut variables = Vec::new();
     let may_change = |name: &str| {
         let mut mentions = probe.mentions.iter().filter(|it| !(probe.is_rust && it.is_given_away));
@@ -90,7 +92,7 @@ pub fn around(
             || local.value.bits(&view).is_some();
         let variable = reader.variable(local.name.clone(), &local.value, is_wanted);
         let (is_parameter, declared_line) = (local.is_parameter, local.declared_line);
-        variables.push(Variable { is_parameter, declared_line, is_local: true, ..variable });
+        variables.push(ReadVariable { is_parameter, declared_line, is_local: true, ..variable });
     }
     for mention in probe.mentions.iter().filter(|it| !(probe.is_rust && it.is_given_away)) {
         let found = globals.evaluate(&view, &frame, &locals, mention);
@@ -98,32 +100,36 @@ pub fn around(
             found.filter(|(path, _)| variables.iter().all(|it| it.name != **path))
         {
             let variable = reader.variable(path.clone(), &value, true);
-            variables.push(Variable { root: mention.name().into(), ..variable });
+            variables.push(ReadVariable { root: mention.name().into(), ..variable });
         }
     }
-    Ok(Reading { function: frame.function, variables })
+    Ok(VariablesReading { function: frame.function, variables })
 }
 
 /// At a return instruction.
-pub fn result(session: &Session) -> Result<Reading, Error> {
+pub fn result(session: &Session) -> Result<VariablesReading, Error> {
     let view = session.view()?;
     let frame = view.frames().find(|frame| !frame.inlined);
     let value = frame.as_ref().and_then(|frame| view.evaluate(frame, "$return").ok());
-    let variable = value.map(|value| Reader::new(&view).variable("$return".into(), &value, true));
-    Ok(Reading { function: frame.and_then(|it| it.function), variables: Vec::from_iter(variable) })
+    let variable =
+        value.map(|value| LeafReader::new(&view).variable("$return".into(), &value, true));
+    Ok(VariablesReading {
+        function: frame.and_then(|it| it.function),
+        variables: Vec::from_iter(variable),
+    })
 }
 
-struct Reader<'a> {
+struct LeafReader<'a> {
     view: &'a ThreadView<'a>,
     format: Format,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> LeafReader<'a> {
     fn new(view: &'a ThreadView<'a>) -> Self {
         Self { view, format: Format { hide_addresses: true, text: 200, ..Format::brief() } }
     }
 
-    fn variable(&self, name: String, value: &Value, is_wanted: bool) -> Variable {
+    fn variable(&self, name: String, value: &Value, is_wanted: bool) -> ReadVariable {
         let (mut leaves, mut text) = (Vec::new(), None);
         if is_wanted {
             self.collect(name.clone(), value, 0, &mut leaves);
@@ -131,7 +137,7 @@ impl<'a> Reader<'a> {
             text = whole.filter(|it| it.kind == PrintedKind::Text).map(|it| it.text);
         }
         let address = value.memory().map(|memory| memory.start);
-        Variable {
+        ReadVariable {
             root: name.clone(),
             name,
             is_parameter: false,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ttd_trace_format::Position;
 
 use crate::Error;
-use crate::compare::alignment::{Alignment, Move};
+use crate::compare::alignment::{AlignerMove, Alignment};
 use crate::paths::own_path::TokenIndex;
 use crate::runs::progress::Progress;
 use crate::runs::side::Side;
@@ -14,7 +14,7 @@ use crate::runs::side::Side;
 const STRIDE: u32 = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub enum Choice {
+pub enum SamplingRule {
     Every,
     /// Of each statement the first few executions, then ever fewer, and the last.
     Sparse,
@@ -32,7 +32,7 @@ pub type StatementKey = (usize, u32);
 
 /// A row outside any region.
 #[derive(Clone, Copy)]
-pub struct Sample {
+pub struct SampledRow {
     pub pair: usize,
     pub row: u64,
     pub spots: [TokenIndex; 2],
@@ -43,7 +43,7 @@ pub struct Sample {
     pub gap: Option<(u64, TokenIndex)>,
 }
 
-impl Sample {
+impl SampledRow {
     pub fn statement(&self) -> StatementKey {
         let side = usize::from(!self.has_cell[0]);
         (side, self.spots[side].atom)
@@ -51,20 +51,20 @@ impl Sample {
 }
 
 #[derive(Clone, Copy)]
-struct Tally {
+struct SamplingCounts {
     count: u64,
     chosen: Option<(u64, TokenIndex)>,
     /// The latest execution, if it was not chosen.
-    passed_over: Option<Sample>,
+    passed_over: Option<SampledRow>,
 }
 
 struct Sampler<'a> {
     alignment: &'a Alignment,
-    choice: Choice,
+    choice: SamplingRule,
     /// By run and atom: an index into `tallies`, plus 1.
     indexes: [Vec<u32>; 2],
-    tallies: Vec<Tally>,
-    samples: Vec<Sample>,
+    tallies: Vec<SamplingCounts>,
+    samples: Vec<SampledRow>,
 }
 
 /// The chosen rows of some pairs within a window of the failing run, in order of time; and
@@ -73,10 +73,10 @@ pub fn choose(
     alignment: &Alignment,
     pairs: &[usize],
     window: Range<Position>,
-    choice: Choice,
+    choice: SamplingRule,
     limit: usize,
     progress: &Progress,
-) -> Result<(Vec<Sample>, bool), Error> {
+) -> Result<(Vec<SampledRow>, bool), Error> {
     let indexes =
         alignment.own_paths.each_ref().map(|it| vec![0; it.token_meanings.token_table.atoms.len()]);
     let mut sampler =
@@ -116,12 +116,18 @@ impl Sampler<'_> {
                 }
                 // A changed statement is never passed in a stride.
                 let token = &token_tables[0].tokens[stride.token.0 as usize];
-                if token.rows > 0 && !matches!(self.choice, Choice::Changed) {
+                if token.rows > 0 && !matches!(self.choice, SamplingRule::Changed) {
                     let mut row = stride.end_row - u64::from(token.rows);
                     for offset in 0..token.end - token.first {
                         if token_tables[0].atoms[(token.first + offset) as usize].is_row {
                             let spots = [ours.plus(token, offset), theirs.plus(token, offset)];
-                            self.offer(Sample { pair, row, spots, has_cell: [true; 2], gap: None });
+                            self.offer(SampledRow {
+                                pair,
+                                row,
+                                spots,
+                                has_cell: [true; 2],
+                                gap: None,
+                            });
                             row += 1;
                         }
                     }
@@ -133,10 +139,10 @@ impl Sampler<'_> {
             if is_over(spots[0]) || spots.iter().any(TokenIndex::is_end) {
                 break;
             }
-            if let Move::Row(cells) = aligner.step()?
+            if let AlignerMove::Row(cells) = aligner.step()?
                 && aligner.state.parting.is_none()
             {
-                self.offer(Sample {
+                self.offer(SampledRow {
                     pair,
                     row,
                     spots,
@@ -152,14 +158,14 @@ impl Sampler<'_> {
         for tally in self.tallies.drain(..).filter(|_| is_whole) {
             let Some(sample) = tally.passed_over else { continue };
             let gap = tally.chosen.map(|(count, spot)| (tally.count - count - 1, spot));
-            self.samples.push(Sample { gap, ..sample });
+            self.samples.push(SampledRow { gap, ..sample });
         }
         self.indexes.iter_mut().for_each(|indexes| indexes.fill(0));
         Ok(())
     }
 
     #[inline]
-    fn offer(&mut self, sample: Sample) {
+    fn offer(&mut self, sample: SampledRow) {
         let (side, atom) = sample.statement();
         let token_meanings = &self.alignment.own_paths[side].token_meanings;
         let is_changed = || {
@@ -167,27 +173,27 @@ impl Sampler<'_> {
             token_meanings.sites[site.0 as usize].key.is_none()
         };
         match self.choice {
-            Choice::Every => return self.samples.push(sample),
-            Choice::Changed if !is_changed() => return,
-            Choice::Steps { statement, .. } if statement != (side, atom) => return,
+            SamplingRule::Every => return self.samples.push(sample),
+            SamplingRule::Changed if !is_changed() => return,
+            SamplingRule::Steps { statement, .. } if statement != (side, atom) => return,
             _ => {}
         }
         let index = &mut self.indexes[side][atom as usize];
         if *index == 0 {
-            self.tallies.push(Tally { count: 0, chosen: None, passed_over: None });
+            self.tallies.push(SamplingCounts { count: 0, chosen: None, passed_over: None });
             *index = self.tallies.len() as u32;
         }
         let tally = &mut self.tallies[*index as usize - 1];
         tally.count += 1;
         let is_chosen = match self.choice {
-            Choice::Steps { step, .. } => (tally.count - 1).is_multiple_of(step),
+            SamplingRule::Steps { step, .. } => (tally.count - 1).is_multiple_of(step),
             _ => tally.count == 3 || tally.count.is_power_of_two(),
         };
         tally.passed_over = (!is_chosen).then_some(sample);
         if is_chosen {
             let earlier = tally.chosen.replace((tally.count, sample.spots[0]));
             let gap = earlier.map(|(count, spot)| (tally.count - count - 1, spot));
-            self.samples.push(Sample { gap, ..sample });
+            self.samples.push(SampledRow { gap, ..sample });
         }
     }
 }

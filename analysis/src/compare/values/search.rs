@@ -12,16 +12,16 @@ use ttd_replayer::session::Direction;
 use ttd_trace_format::{Address, ImageId, Position, Tick};
 
 use super::difference::{self, Difference};
-use super::noise::{Evidence, ValueClassifier, Verdict};
-use super::probe::{Probe, Prober};
-use super::reading::{self, Reading};
+use super::noise::{NoiseEvidence, ValueClassifier, ValueRelevance};
+use super::probe::{Prober, StatementProbe};
+use super::reading::{self, VariablesReading};
 use super::replays::{Replays, try_seek};
-use super::sampling::{self, Choice, Sample};
-use super::{Findings, Holder, Noise, ValueDivergence};
+use super::sampling::{self, SampledRow, SamplingRule};
+use super::{Holder, Noise, ValueDivergence, ValueFindings};
 use crate::Error;
 use crate::code::source_line::{Mention, mentions};
 use crate::compare::comparison::Comparison;
-use crate::paths::marks::Site;
+use crate::paths::marks::StatementSite;
 use crate::runs::progress::Progress;
 use crate::runs::side::Side;
 
@@ -34,16 +34,16 @@ const MOST_NOISE: usize = 8;
 const COST_OF_PROCESS: u64 = 50;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Point {
+enum ReadingPoint {
     Before,
     After,
     Result,
 }
 
-pub struct Search<'a, 'b> {
+pub struct DifferenceSearch<'a, 'b> {
     comparison: &'a Comparison,
     replays: &'b mut Replays<'a>,
-    findings: &'b mut Findings,
+    findings: &'b mut ValueFindings,
     judge: ValueClassifier,
     progress: &'a Progress,
     reach: u64,
@@ -51,14 +51,14 @@ pub struct Search<'a, 'b> {
     /// The rows that have been examined.
     seen: FxHashSet<u64>,
     /// The row at which `findings.value` was found.
-    culprit: Option<Sample>,
+    culprit: Option<SampledRow>,
 }
 
-impl<'a, 'b> Search<'a, 'b> {
+impl<'a, 'b> DifferenceSearch<'a, 'b> {
     pub fn new(
         comparison: &'a Comparison,
         replays: &'b mut Replays<'a>,
-        findings: &'b mut Findings,
+        findings: &'b mut ValueFindings,
         reach: u64,
         progress: &'a Progress,
     ) -> Result<Self, Error> {
@@ -109,14 +109,14 @@ impl<'a, 'b> Search<'a, 'b> {
         let mentions =
             mentions(&self.comparison.failing.text(&divergence.place).unwrap_or_default());
         let (during, texts) = (positions.map(|at| at..at), ["one way", "another"]);
-        match self.judge.judge(&Evidence {
+        match self.judge.judge(&NoiseEvidence {
             during,
             mentions: &mentions,
             numbers: Vec::new(),
             texts,
         }) {
-            Verdict::Noise(noise) => Some(noise),
-            Verdict::Real | Verdict::Nothing => None,
+            ValueRelevance::Noise(noise) => Some(noise),
+            ValueRelevance::Real | ValueRelevance::Nothing => None,
         }
     }
 
@@ -127,16 +127,17 @@ impl<'a, 'b> Search<'a, 'b> {
         }
         let at = |tick| Position { image: images[Side::Failing], tick: Tick(tick), pc: Address(0) };
         let whole = at(0)..at(self.reach);
-        let (samples, mut is_all) = self.choose(pairs, whole.clone(), Choice::Every, self.left)?;
+        let (samples, mut is_all) =
+            self.choose(pairs, whole.clone(), SamplingRule::Every, self.left)?;
         if is_all {
             self.examine(images, samples)?;
         } else {
             if self.comparison.ran_changed_code() {
-                self.sweep(images, pairs, whole.clone(), Choice::Changed, self.left / 2)?;
+                self.sweep(images, pairs, whole.clone(), SamplingRule::Changed, self.left / 2)?;
             }
-            self.sweep(images, pairs, whole.clone(), Choice::Sparse, self.left * 2 / 3)?;
+            self.sweep(images, pairs, whole.clone(), SamplingRule::Sparse, self.left * 2 / 3)?;
             self.narrow(images, pairs)?;
-            is_all = self.sweep(images, pairs, whole.clone(), Choice::Every, self.left)?;
+            is_all = self.sweep(images, pairs, whole.clone(), SamplingRule::Every, self.left)?;
         }
         let length = self.comparison.failing.recording.image(images[Side::Failing])?.end_tick();
         let is_cut_short = self.findings.value.is_none() && length > whole.end.tick;
@@ -153,9 +154,12 @@ impl<'a, 'b> Search<'a, 'b> {
             };
             let window = start..Position { tick: culprit.spots[0].tick, ..start };
             if gap == 0 {
-                return self.sweep(images, pairs, window, Choice::Every, self.left / 2).map(drop);
+                return self
+                    .sweep(images, pairs, window, SamplingRule::Every, self.left / 2)
+                    .map(drop);
             }
-            let choice = Choice::Steps { statement: culprit.statement(), step: gap.div_ceil(WAYS) };
+            let choice =
+                SamplingRule::Steps { statement: culprit.statement(), step: gap.div_ceil(WAYS) };
             let (samples, _) = self.choose(&[culprit.pair], window, choice, 4 * WAYS)?;
             let again = samples.iter().find(|sample| sample.row == culprit.row).copied();
             self.culprit = again.filter(|it| it.gap.is_some_and(|(less, _)| less < gap));
@@ -170,7 +174,7 @@ impl<'a, 'b> Search<'a, 'b> {
         images: [ImageId; 2],
         pairs: &[usize],
         window: Range<Position>,
-        choice: Choice,
+        choice: SamplingRule,
         allowance: u64,
     ) -> Result<bool, Error> {
         let end = self
@@ -197,19 +201,20 @@ impl<'a, 'b> Search<'a, 'b> {
         &self,
         pairs: &[usize],
         window: Range<Position>,
-        choice: Choice,
+        choice: SamplingRule,
         limit: u64,
-    ) -> Result<(Vec<Sample>, bool), Error> {
+    ) -> Result<(Vec<SampledRow>, bool), Error> {
         let limit = limit.min(u32::MAX.into()) as usize;
         sampling::choose(&self.comparison.alignment, pairs, window, choice, limit, self.progress)
     }
 
     /// Reads the samples' points in order of time, until it is past a difference.
-    fn examine(&mut self, images: [ImageId; 2], samples: Vec<Sample>) -> Result<(), Error> {
+    fn examine(&mut self, images: [ImageId; 2], samples: Vec<SampledRow>) -> Result<(), Error> {
         let mut prober = Prober::new(self.comparison);
         let mut samples = samples.into_iter().peekable();
-        let mut probes: FxHashMap<u64, (Probe, Option<[Reading; 2]>)> = FxHashMap::default();
-        let mut points: BTreeMap<(Position, u64, Point), [Position; 2]> = BTreeMap::new();
+        let mut probes: FxHashMap<u64, (StatementProbe, Option<[VariablesReading; 2]>)> =
+            FxHashMap::default();
+        let mut points: BTreeMap<(Position, u64, ReadingPoint), [Position; 2]> = BTreeMap::new();
         loop {
             let mut batch = Vec::new();
             while batch.len() < BATCH {
@@ -222,10 +227,11 @@ impl<'a, 'b> Search<'a, 'b> {
                     }
                     self.left -= 1;
                     let Some(probe) = prober.probe(sample)? else { continue };
-                    let result = probe.result.map(|at| (at, Point::Result));
-                    for (at, point) in [(probe.before, Point::Before), (probe.after, Point::After)]
-                        .into_iter()
-                        .chain(result)
+                    let result = probe.result.map(|at| (at, ReadingPoint::Result));
+                    for (at, point) in
+                        [(probe.before, ReadingPoint::Before), (probe.after, ReadingPoint::After)]
+                            .into_iter()
+                            .chain(result)
                     {
                         points.insert((at[0], sample.row, point), at);
                     }
@@ -250,19 +256,19 @@ impl<'a, 'b> Search<'a, 'b> {
                     continue;
                 };
                 let differences = match (point, before.take()) {
-                    (Point::Before, _) => {
+                    (ReadingPoint::Before, _) => {
                         *before = Some(readings);
                         continue;
                     }
-                    (Point::After, Some(before)) => {
+                    (ReadingPoint::After, Some(before)) => {
                         self.findings.examined += 1;
                         self.progress.advance(1)?;
                         difference::made_by(probe, &before, &readings, |line| {
                             self.is_initialised(probe, line)
                         })
                     }
-                    (Point::After, None) => continue,
-                    (Point::Result, _) => Vec::from_iter(difference::in_result(&readings)),
+                    (ReadingPoint::After, None) => continue,
+                    (ReadingPoint::Result, _) => Vec::from_iter(difference::in_result(&readings)),
                 };
                 differences.into_iter().try_for_each(|it| self.weigh(probe, at, it))?;
             }
@@ -273,24 +279,25 @@ impl<'a, 'b> Search<'a, 'b> {
     fn read(
         &mut self,
         images: [ImageId; 2],
-        batch: &[(u64, Point, [Position; 2])],
-        probes: &FxHashMap<u64, (Probe, Option<[Reading; 2]>)>,
-    ) -> Result<Vec<Option<[Reading; 2]>>, Error> {
+        batch: &[(u64, ReadingPoint, [Position; 2])],
+        probes: &FxHashMap<u64, (StatementProbe, Option<[VariablesReading; 2]>)>,
+    ) -> Result<Vec<Option<[VariablesReading; 2]>>, Error> {
         let globals = self.replays.globals.clone();
         let [ours, theirs] = self.replays.both(images, |side, session| {
             let side = side as usize;
             let mut order: Vec<usize> = (0..batch.len()).collect();
             order.sort_by_key(|&index| batch[index].2[side]);
-            let mut readings: Vec<Option<Reading>> = batch.iter().map(|_| None).collect();
+            let mut readings: Vec<Option<VariablesReading>> = batch.iter().map(|_| None).collect();
             for index in order {
                 let (row, point, at) = batch[index];
                 let (probe, before) = &probes[&row];
                 if try_seek(session, at[side])? {
-                    let in_batch = batch.iter().position(|it| (it.0, it.1) == (row, Point::Before));
+                    let in_batch =
+                        batch.iter().position(|it| (it.0, it.1) == (row, ReadingPoint::Before));
                     let earlier = in_batch
                         .map_or(before.as_ref().map(|it| &it[side]), |it| readings[it].as_ref());
                     readings[index] = Some(match point {
-                        Point::Result => reading::result(session)?,
+                        ReadingPoint::Result => reading::result(session)?,
                         _ => reading::around(session, &globals[side], probe, earlier)?,
                     });
                 }
@@ -300,7 +307,7 @@ impl<'a, 'b> Search<'a, 'b> {
         Ok(ours.into_iter().zip(theirs).map(|(ours, theirs)| Some([ours?, theirs?])).collect())
     }
 
-    fn is_initialised(&self, probe: &Probe, line: u32) -> bool {
+    fn is_initialised(&self, probe: &StatementProbe, line: u32) -> bool {
         let site = &probe.statements[0].0;
         let source = site
             .statement
@@ -312,13 +319,14 @@ impl<'a, 'b> Search<'a, 'b> {
 
     fn weigh(
         &mut self,
-        probe: &Probe,
+        probe: &StatementProbe,
         at: [Position; 2],
         difference: Difference,
     ) -> Result<(), Error> {
         let Difference { holder, name, leaves, values } = difference;
-        let names =
-            |(_, mentions): &&(Site, Vec<Mention>)| mentions.iter().any(|it| it.name() == name);
+        let names = |(_, mentions): &&(StatementSite, Vec<Mention>)| {
+            mentions.iter().any(|it| it.name() == name)
+        };
         let mut statements = probe.statements.iter().rev();
         let (site, _) =
             statements.find(names).or(probe.statements.last()).unwrap_or(&probe.statements[0]);
@@ -333,14 +341,14 @@ impl<'a, 'b> Search<'a, 'b> {
             leaves.each_ref().map(|leaf| leaf.bits.and_then(|bits| u64::try_from(bits).ok()));
         let words = leaves.each_ref().map(|leaf| leaf.word);
         let numbers = [bits, words].into_iter().filter_map(|[ours, theirs]| Some([ours?, theirs?]));
-        let evidence = Evidence {
+        let evidence = NoiseEvidence {
             during: [0, 1].map(|side| probe.before[side]..at[side]),
             mentions: &mentions,
             numbers: numbers.collect(),
             texts: [&values[0], &values[1]],
         };
         let verdict = self.judge.judge(&evidence);
-        if let Verdict::Noise(noise) = verdict {
+        if let ValueRelevance::Noise(noise) = verdict {
             self.judge.taint(&name, &values, noise);
         }
         let (place, row) = (site.place(), Some(row));
@@ -362,7 +370,11 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     /// For an argument: the row and the statement that made the call.
-    fn caller(&self, probe: &Probe, holder: &Holder) -> Result<Option<(u64, &'a Site)>, Error> {
+    fn caller(
+        &self,
+        probe: &StatementProbe,
+        holder: &Holder,
+    ) -> Result<Option<(u64, &'a StatementSite)>, Error> {
         let alignment = &self.comparison.alignment;
         let depth = probe.sample.spots[0].depth.checked_sub(crate::paths::own_path::OUTERMOST + 1);
         let Some(depth) = depth.filter(|_| matches!(holder, Holder::Argument(_))) else {
@@ -376,23 +388,23 @@ impl<'a, 'b> Search<'a, 'b> {
         }))
     }
 
-    fn mentions_of(&self, site: &Site) -> Vec<Mention> {
+    fn mentions_of(&self, site: &StatementSite) -> Vec<Mention> {
         mentions(&self.comparison.subject(Side::Failing).text_of(site).unwrap_or_default())
     }
 
     /// Returns whether it is now the first difference.
-    fn report(&mut self, found: ValueDivergence, verdict: Verdict) -> bool {
-        let Findings { value, noise, .. } = self.findings;
+    fn report(&mut self, found: ValueDivergence, verdict: ValueRelevance) -> bool {
+        let ValueFindings { value, noise, .. } = self.findings;
         let moment = |it: &ValueDivergence| (it.positions[Side::Failing], it.row);
         if value.as_ref().is_some_and(|first| moment(first) <= moment(&found)) {
             return false;
         }
         match verdict {
-            Verdict::Real => {
+            ValueRelevance::Real => {
                 noise.retain(|it| moment(it) <= moment(&found));
                 *value = Some(found);
             }
-            Verdict::Noise(kind) => {
+            ValueRelevance::Noise(kind) => {
                 let is_alike = |it: &ValueDivergence| {
                     it.place.source == found.place.source || it.values == found.values
                 };
@@ -400,8 +412,8 @@ impl<'a, 'b> Search<'a, 'b> {
                     noise.push(ValueDivergence { noise: Some(kind), ..found });
                 }
             }
-            Verdict::Nothing => {}
+            ValueRelevance::Nothing => {}
         }
-        verdict == Verdict::Real
+        verdict == ValueRelevance::Real
     }
 }

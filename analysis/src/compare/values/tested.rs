@@ -8,19 +8,19 @@ use std::ops::Range;
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic,
 };
-use ttd_replayer::session::{Direction, Registers, Session, Step, Stops};
+use ttd_replayer::session::{Direction, Session, Step, Stops, ThreadRegisters};
 use ttd_replayer::transcript::Noted;
-use ttd_symbols::Register;
+use ttd_symbols::TargetRegister;
 use ttd_trace_format::{Address, Position, Span};
 
 use crate::Error;
-use crate::dataflow::instructions::{DataFlow, Holder, Part, Slot};
+use crate::dataflow::instructions::{DataFlow, DataHolder, DataPart, RegisterSlot};
 
 /// A longer condition is taken from its last branch or call on.
 const MOST_STEPS: usize = 300;
-/// The [`Slot::bit`]s of the registers that pass arguments, and of those that hold results.
+/// The [`RegisterSlot::bit`]s of the registers that pass arguments, and of those that hold results.
 const ARGUMENTS: u64 = 0x00ff_03c6;
-const RESULTS: u64 = 0x0003_0005 | 1 << Slot::X87.0;
+const RESULTS: u64 = 0x0003_0005 | 1 << RegisterSlot::X87.0;
 /// How many bytes of a temporary a call is taken to fill, or to read, given its address.
 const LARGEST_RESULT: u64 = 32;
 const LARGEST_ARGUMENT: u64 = 16;
@@ -29,7 +29,7 @@ const LARGEST_ARGUMENT: u64 = 16;
 pub struct Tested {
     /// What it read or stored, and the first byte of what it passed to calls by address.
     memory: Vec<Span>,
-    /// The [`Slot::bit`]s of those that it read, and that still hold the same at the branch.
+    /// The [`RegisterSlot::bit`]s of those that it read, and that still hold the same at the branch.
     registers: u64,
     /// What it read from places that hold no variable. Unoptimised Rust keeps one copy of a
     /// variable for debuggers, and works on another.
@@ -41,16 +41,16 @@ pub struct Tested {
 }
 
 /// An instruction that is about to run.
-struct Executed {
+struct PendingInstruction {
     position: Position,
     instruction: Instruction,
     data: DataFlow,
-    registers: Registers,
+    registers: ThreadRegisters,
     /// By access: where it is, and the number that it holds.
     accesses: Vec<(Span, u64)>,
 }
 
-impl Executed {
+impl PendingInstruction {
     fn at(session: &Session, factory: &mut InstructionInfoFactory) -> Result<Self, Error> {
         let (process, registers) = (session.snapshot(), session.view()?.registers().clone());
         let code = process.read(Span::new(registers.pc, 15))?;
@@ -97,12 +97,12 @@ impl Executed {
         is_lea.then(|| self.instruction.virtual_address(1, 0, value))?.map(Address)
     }
 
-    fn number_in(&self, slot: Slot) -> Option<u64> {
+    fn number_in(&self, slot: RegisterSlot) -> Option<u64> {
         Some(self.registers.get(slot.register()?)? as u64)
     }
 }
 
-fn value_of(registers: &Registers, register: iced_x86::Register) -> Option<u64> {
+fn value_of(registers: &ThreadRegisters, register: iced_x86::Register) -> Option<u64> {
     Some(match register {
         iced_x86::Register::FS => registers.fs_base.0,
         _ if register.is_gpr() => registers.general[register.full_register().number()],
@@ -110,12 +110,12 @@ fn value_of(registers: &Registers, register: iced_x86::Register) -> Option<u64> 
     })
 }
 
-fn slots(bits: u64) -> impl Iterator<Item = Slot> {
-    (0..Slot::COUNT as u8).map(Slot).filter(move |slot| bits & slot.bit() != 0)
+fn slots(bits: u64) -> impl Iterator<Item = RegisterSlot> {
+    (0..RegisterSlot::COUNT as u8).map(RegisterSlot).filter(move |slot| bits & slot.bit() != 0)
 }
 
 /// The instructions of one call, from where its condition begins up to its branch.
-pub struct Condition(Vec<Executed>);
+pub struct Condition(Vec<PendingInstruction>);
 
 impl Condition {
     /// Leaves the cursor at the branch. `None` if what is there is no branch.
@@ -127,15 +127,15 @@ impl Condition {
         let mut factory = InstructionInfoFactory::new();
         for start in start.into_iter().chain([Position { pc: Address(0), ..branch }]) {
             session.seek_near(start)?;
-            let mut executed = vec![Executed::at(session, &mut factory)?];
+            let mut executed = vec![PendingInstruction::at(session, &mut factory)?];
             while session.position() < branch && executed.len() < MOST_STEPS {
                 session.step(Step::InstructionOver, Direction::Forward, &Stops::default())?;
-                executed.push(Executed::at(session, &mut factory)?);
+                executed.push(PendingInstruction::at(session, &mut factory)?);
             }
             if session.position() == branch {
                 return Ok(executed
                     .last()
-                    .is_some_and(Executed::is_branch)
+                    .is_some_and(PendingInstruction::is_branch)
                     .then_some(Self(executed)));
             }
         }
@@ -177,7 +177,7 @@ struct Tracer<'a> {
     /// The registers that are written between here and the branch.
     overwritten: u64,
     /// The call that the `arguments` are for.
-    call: Option<&'a Executed>,
+    call: Option<&'a PendingInstruction>,
     /// What is stored between here and the branch, unless the branch tests the stored value.
     stored_later: Vec<Span>,
     /// The bits of the next load that masks and shifts let through.
@@ -185,14 +185,14 @@ struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    fn want(&mut self, executed: &Executed, part: Part) {
+    fn want(&mut self, executed: &PendingInstruction, part: DataPart) {
         match part.holder {
-            Holder::Register(Slot::RSP) => {}
-            Holder::Register(slot) => {
+            DataHolder::Register(RegisterSlot::RSP) => {}
+            DataHolder::Register(slot) => {
                 self.registers |= slot.bit();
                 self.tested.registers |= slot.bit() & !self.overwritten;
             }
-            Holder::Memory(index) => {
+            DataHolder::Memory(index) => {
                 let (span, number) = executed.accesses[usize::from(index)];
                 self.want_memory(span, Some(number));
                 if self.stored_later.iter().any(|stored| stored.overlaps(span)) {
@@ -213,25 +213,27 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn undo_call(&mut self, call: &'a Executed) {
+    fn undo_call(&mut self, call: &'a PendingInstruction) {
         // A large result is written where the first argument points.
-        let result =
-            Span::new(Address(call.registers.general[usize::from(Slot::RDI.0)]), LARGEST_RESULT);
+        let result = Span::new(
+            Address(call.registers.general[usize::from(RegisterSlot::RDI.0)]),
+            LARGEST_RESULT,
+        );
         let fills = |(span, _): &(Span, _)| !self.is_past_branch && result.overlaps(*span);
         let is_wanted = self.registers & RESULTS != 0 || self.temporaries.iter().any(fills);
-        self.registers &= Slot::CALLEE_SAVED;
-        self.overwritten |= !Slot::CALLEE_SAVED;
+        self.registers &= RegisterSlot::CALLEE_SAVED;
+        self.overwritten |= !RegisterSlot::CALLEE_SAVED;
         (self.arguments, self.call) = (if is_wanted { ARGUMENTS } else { 0 }, Some(call));
         if is_wanted {
             call.data.deciders.iter().for_each(|&part| self.want(call, part));
         }
     }
 
-    fn undo(&mut self, executed: &Executed) {
+    fn undo(&mut self, executed: &PendingInstruction) {
         let (mut sources, mut written) = (Vec::new(), 0);
         for transfer in &executed.data.transfers {
             let is_wanted = match transfer.to.holder {
-                Holder::Register(slot) => {
+                DataHolder::Register(slot) => {
                     written |= slot.bit();
                     let is_argument = self.arguments & slot.bit() != 0;
                     let passed =
@@ -241,7 +243,7 @@ impl<'a> Tracer<'a> {
                         .for_each(|it| self.want_memory(Span::new(Address(it), 1), None));
                     is_argument || self.registers & slot.bit() != 0
                 }
-                Holder::Memory(index) => {
+                DataHolder::Memory(index) => {
                     let span = executed.accesses[usize::from(index)].0;
                     let filled =
                         self.temporaries.extract_if(.., |(wanted, _)| wanted.overlaps(span));
@@ -307,7 +309,7 @@ impl Tested {
         self.changed_since.iter().find(|(read, _)| *read == span).map(|(_, position)| *position)
     }
 
-    pub fn has_register(&self, register: Register) -> bool {
+    pub fn has_register(&self, register: TargetRegister) -> bool {
         slots(self.registers).any(|slot| slot.register() == Some(register))
     }
 

@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use syscalls::Sysno;
-use ttd_replayer::Buffer;
+use ttd_replayer::WrittenBuffer;
 use ttd_replayer::recording::Recording;
 use ttd_syscalls::Signature;
 use ttd_trace_format::{
@@ -17,23 +17,23 @@ use ttd_trace_format::{
 use super::spool::Spool;
 use crate::{Error, fingerprint};
 
-pub struct Call {
+pub struct FileCall {
     sequence: u64,
     pub position: Position,
     pub process: ThreadId,
-    pub action: Action,
+    pub action: FileAction,
 }
 
 /// A path from a folder's descriptor. With an empty path, the descriptor itself.
-pub struct Target {
+pub struct PathArgument {
     pub descriptor: i32,
     pub path: Box<[u8]>,
 }
 
 /// A descriptor, with the offset if the call did not use the descriptor's own.
-pub type Cursor = (i32, Option<u64>);
+pub type DescriptorOffset = (i32, Option<u64>);
 
-pub enum Action {
+pub enum FileAction {
     /// The parent and the child both log a `fork`, and either may be the first to.
     Fork {
         parent: (ImageId, ThreadId),
@@ -45,7 +45,7 @@ pub enum Action {
     End,
     /// `flags` is `None` where the trace does not hold them.
     Open {
-        target: Target,
+        target: PathArgument,
         flags: Option<i32>,
         descriptor: i32,
     },
@@ -71,27 +71,27 @@ pub enum Action {
         offset: u64,
     },
     Read {
-        from: Cursor,
+        from: DescriptorOffset,
         length: u64,
         digest: u64,
     },
     /// Into shared memory, whose changes a trace holds only as the program comes to see them. `to` is
     /// `None` for a call that takes several buffers.
     ReadUnseen {
-        from: Cursor,
+        from: DescriptorOffset,
         to: Option<Address>,
         length: u64,
     },
     Write {
-        to: Cursor,
+        to: DescriptorOffset,
         appends: bool,
-        buffer: Buffer,
+        buffer: WrittenBuffer,
         length: u64,
     },
     /// By the kernel. Without a length, the whole file.
     Copy {
-        from: Cursor,
-        to: Cursor,
+        from: DescriptorOffset,
+        to: DescriptorOffset,
         length: Option<u64>,
     },
     /// It moved bytes within a file in a way that is not followed.
@@ -100,7 +100,7 @@ pub enum Action {
         call: &'static str,
     },
     Truncate {
-        target: Target,
+        target: PathArgument,
         length: u64,
     },
     Allocate {
@@ -110,19 +110,19 @@ pub enum Action {
         extends: bool,
     },
     Rename {
-        from: Target,
-        to: Target,
+        from: PathArgument,
+        to: PathArgument,
         exchanges: bool,
     },
     Link {
-        from: Target,
-        to: Target,
+        from: PathArgument,
+        to: PathArgument,
     },
-    Unlink(Target),
-    ChangeFolder(Target),
+    Unlink(PathArgument),
+    ChangeFolder(PathArgument),
     /// `version` changes whenever a regular file does, and is `None` for anything else.
     Stat {
-        target: Target,
+        target: PathArgument,
         size: u64,
         version: Option<u64>,
         /// A digest of its kind, mode and owners.
@@ -130,12 +130,12 @@ pub enum Action {
     },
     /// A path was looked up in vain.
     Miss {
-        target: Target,
+        target: PathArgument,
         error: i64,
     },
     /// Something else was learnt of a file, such as a folder's entries.
     Describe {
-        target: Target,
+        target: PathArgument,
         digest: u64,
     },
     /// Something was learnt of the machine, or a page of a large file was first touched.
@@ -167,7 +167,7 @@ pub enum Action {
 }
 
 /// Bytes that one call wrote to a standard stream from one place.
-pub struct Output {
+pub struct StreamWrite {
     pub order: u64,
     pub position: Position,
     pub length: u64,
@@ -182,9 +182,9 @@ pub enum OutputSource {
 
 #[derive(Default)]
 pub struct Calls {
-    pub list: Vec<Call>,
+    pub list: Vec<FileCall>,
     /// Standard output and standard error, each in order.
-    pub outputs: [Vec<Output>; 2],
+    pub outputs: [Vec<StreamWrite>; 2],
     /// All the memory that any process had.
     pub addresses: RangeSet<u64>,
     /// Wherever any process had shared memory.
@@ -215,7 +215,7 @@ impl Calls {
                 outcome.is_ok()
             })?;
             outcome?;
-            last.iter().for_each(|last| reader.push(last, Action::End));
+            last.iter().for_each(|last| reader.push(last, FileAction::End));
             let unrecorded = reader.tried_unrecorded.map(|(_, path)| path);
             calls.unrecorded = calls.unrecorded.or(unrecorded);
         }
@@ -247,10 +247,10 @@ impl ImageReader<'_> {
         self.processes.get(&event.thread).copied().unwrap_or(self.image.start.process)
     }
 
-    fn push(&mut self, event: &Event, action: Action) {
+    fn push(&mut self, event: &Event, action: FileAction) {
         let (position, process) = (self.position(event), self.process(event));
         let sequence = self.sequence.unwrap_or(0);
-        self.calls.list.push(Call { sequence, position, process, action });
+        self.calls.list.push(FileCall { sequence, position, process, action });
     }
 
     fn follow(&mut self, event: &Event, effects: &[Effect<'_>]) -> Result<(), Error> {
@@ -266,7 +266,7 @@ impl ImageReader<'_> {
         {
             let parent = (creator.image, self.recording.image(creator.image)?.start.process);
             let child = (self.image.id(), self.image.start.process);
-            self.push(event, Action::Fork { parent, child });
+            self.push(event, FileAction::Fork { parent, child });
         }
         let mut imports = event.kind == EventKind::MemoryChanged;
         match event.kind {
@@ -278,7 +278,7 @@ impl ImageReader<'_> {
                 if let Some(name) = Sysno::new(number as usize) {
                     imports = matches!(name, Sysno::mmap | Sysno::mremap);
                     for action in decode(name, arguments, result, effects) {
-                        self.calls.maps_files |= matches!(action, Action::MapShared { .. });
+                        self.calls.maps_files |= matches!(action, FileAction::MapShared { .. });
                         self.push(event, action);
                     }
                 }
@@ -294,7 +294,7 @@ impl ImageReader<'_> {
 
     fn protect(&mut self, event: &Event, span: Span, protection: Protection) {
         self.calls.shares_memory |= protection.writable();
-        self.push(event, Action::Protect { span, is_writable: protection.writable() });
+        self.push(event, FileAction::Protect { span, is_writable: protection.writable() });
     }
 
     fn follow_effect(
@@ -306,14 +306,17 @@ impl ImageReader<'_> {
         match *effect {
             Effect::Spawn { thread, process, .. } => {
                 if process != self.process(event) {
-                    self.push(event, Action::Vfork { child: process });
+                    self.push(event, FileAction::Vfork { child: process });
                 }
                 self.processes.insert(thread, process);
             }
             Effect::Fork { image } => {
                 if let Some(child) = self.recording.run().images.get(&image) {
                     let parent = (self.image.id(), self.process(event));
-                    self.push(event, Action::Fork { parent, child: (image, child.start.process) });
+                    self.push(
+                        event,
+                        FileAction::Fork { parent, child: (image, child.start.process) },
+                    );
                 }
             }
             Effect::Map { span, mapping } if !span.is_empty() => {
@@ -332,10 +335,10 @@ impl ImageReader<'_> {
             Effect::Write { address, bytes } if imports => {
                 let (span, digest) = (Span::new(address, bytes.len() as u64), fingerprint(bytes));
                 if !self.is_shared(span) {
-                    self.push(event, Action::Learn { digest: fingerprint((address, digest)) });
+                    self.push(event, FileAction::Learn { digest: fingerprint((address, digest)) });
                 } else if self.calls.maps_files {
                     let spooled_at = self.spool.add(bytes).map_err(Error::Scratch)?;
-                    self.push(event, Action::Import { span, spooled_at, digest });
+                    self.push(event, FileAction::Import { span, spooled_at, digest });
                 }
             }
             Effect::Output { stream, order, bytes } => {
@@ -349,7 +352,7 @@ impl ImageReader<'_> {
                     }
                 };
                 let output =
-                    Output { order, position: self.position(event), length, digest, bytes };
+                    StreamWrite { order, position: self.position(event), length, digest, bytes };
                 self.calls.outputs[usize::from(stream == Stream::Error)].push(output);
             }
             _ => {}
@@ -389,7 +392,7 @@ fn digest_of_results(effects: &[Effect<'_>]) -> u64 {
 }
 
 /// From a `struct stat`, or else a `struct statx`.
-fn stat(target: Target, bytes: &[u8]) -> Option<Action> {
+fn stat(target: PathArgument, bytes: &[u8]) -> Option<FileAction> {
     const STAT_LENGTH: usize = 144;
     // The device and the inode, then the times of the last changes to its contents and to itself.
     let (mode, owners, size, version) = match bytes.len() {
@@ -399,7 +402,7 @@ fn stat(target: Target, bytes: &[u8]) -> Option<Action> {
     let (mode, size) = (word(bytes, mode)? as u16, word(bytes, size)?);
     let is_regular = u32::from(mode) & libc::S_IFMT == libc::S_IFREG;
     let version = is_regular.then(|| fingerprint((size, version)));
-    Some(Action::Stat { target, size, version, access: fingerprint((mode, owners)) })
+    Some(FileAction::Stat { target, size, version, access: fingerprint((mode, owners)) })
 }
 
 /// Of the names in what `getdents64` gave, in their order.
@@ -416,16 +419,25 @@ fn digest_of_entries(mut entries: &[u8]) -> u64 {
     fingerprint(names)
 }
 
-fn decode(name: Sysno, arguments: [u64; 6], result: i64, effects: &[Effect<'_>]) -> Vec<Action> {
-    use Action::*;
+fn decode(
+    name: Sysno,
+    arguments: [u64; 6],
+    result: i64,
+    effects: &[Effect<'_>],
+) -> Vec<FileAction> {
+    use FileAction::*;
     use Sysno::*;
     let [first, second, third, fourth, fifth, sixth] = arguments;
     let descriptor = first as i32;
-    let path =
-        |index| Target { descriptor: libc::AT_FDCWD, path: text(effects, Some(index)).into() };
-    let path_at =
-        |index: u8| Target { descriptor: arguments[usize::from(index) - 1] as i32, ..path(index) };
-    let itself = || Target { descriptor, path: Box::default() };
+    let path = |index| PathArgument {
+        descriptor: libc::AT_FDCWD,
+        path: text(effects, Some(index)).into(),
+    };
+    let path_at = |index: u8| PathArgument {
+        descriptor: arguments[usize::from(index) - 1] as i32,
+        ..path(index)
+    };
+    let itself = || PathArgument { descriptor, path: Box::default() };
     let Ok(result) = u64::try_from(result) else {
         let is_missing = result == -i64::from(libc::ENOENT);
         return Vec::from_iter(match name {
@@ -445,8 +457,8 @@ fn decode(name: Sysno, arguments: [u64; 6], result: i64, effects: &[Effect<'_>])
     // The kernel moves on an offset that it is given the address of.
     let moved = |pointer| word(result_at(effects, pointer), 0).map(|end| end.wrapping_sub(result));
     let copy = |from, to| Copy { from, to, length: Some(result) };
-    let plain = Buffer::At(Address(second));
-    let vectors = Buffer::Vectors { array: Address(second), count: third };
+    let plain = WrittenBuffer::At(Address(second));
+    let vectors = WrittenBuffer::Vectors { array: Address(second), count: third };
     let write_from = |buffer, offset, appends| Write {
         to: (descriptor, offset),
         appends,

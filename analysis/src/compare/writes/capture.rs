@@ -7,38 +7,38 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::SessionError;
-use ttd_replayer::{Buffer, Extract, Extracted, ReplayError, Wanted};
+use ttd_replayer::{Extract, Extracted, ReplayError, WantedBytes, WrittenBuffer};
 use ttd_trace_format::{Address, ImageId, Position, Span};
 
-use super::calls::{Output, OutputSource};
-use super::contents::{Contents, Piece};
-use super::files::{Change, FileIndex, Files, View};
+use super::calls::{OutputSource, StreamWrite};
+use super::contents::{ContentsPiece, FileContents};
+use super::files::{FileChange, SharedFileMapping, WrittenFileIndex, WrittenFiles};
 use super::spool::Spool;
 use crate::Error;
 use crate::runs::progress::Progress;
 
 /// What a run did to one file.
 #[derive(Clone)]
-pub struct Written {
-    pub contents: Contents,
+pub struct CapturedFile {
+    pub contents: FileContents,
     /// What it appended while the file's length was not known.
-    pub appended: Contents,
+    pub appended: FileContents,
     /// The index of the first change that it made.
     pub first_change: Option<usize>,
     /// A call that changed it in a way that is not followed.
     pub unfollowed: Option<&'static str>,
 }
 
-impl Default for Written {
+impl Default for CapturedFile {
     fn default() -> Self {
         let (contents, first_change, unfollowed) = Default::default();
-        Self { contents, appended: Contents::empty(), first_change, unfollowed }
+        Self { contents, appended: FileContents::empty(), first_change, unfollowed }
     }
 }
 
 /// Where a written byte was just before an event.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct ByteOrigin {
     pub position: Position,
     /// `None` if it never was in the program's memory.
     pub address: Option<Address>,
@@ -48,33 +48,33 @@ pub struct Origin {
 
 pub struct Captured {
     pub spool: Spool,
-    pub streams: [Contents; 2],
-    pub files: FxHashMap<FileIndex, Written>,
+    pub streams: [FileContents; 2],
+    pub files: FxHashMap<WrittenFileIndex, CapturedFile>,
     /// By the offset in the spool from which on each holds.
-    origins: Vec<(u64, Origin)>,
+    origins: Vec<(u64, ByteOrigin)>,
     /// By image and address, what its shared mappings held when they were last looked at.
-    seen: FxHashMap<ImageId, Contents>,
+    seen: FxHashMap<ImageId, FileContents>,
 }
 
 /// The changes that bear on the files that are left with a name, by their indexes.
-pub fn lasting_changes(files: &Files, counts: impl Fn(ImageId) -> bool) -> Vec<usize> {
-    let mut lasting: BTreeSet<FileIndex> = files.names.values().flatten().copied().collect();
+pub fn lasting_changes(files: &WrittenFiles, counts: impl Fn(ImageId) -> bool) -> Vec<usize> {
+    let mut lasting: BTreeSet<WrittenFileIndex> = files.names.values().flatten().copied().collect();
     let mut indexes = Vec::new();
     for (index, (position, change)) in files.changes.iter().enumerate().rev() {
         let matters = match *change {
-            Change::Copy { file, from: Some((source, _)), .. } if lasting.contains(&file) => {
+            FileChange::Copy { file, from: Some((source, _)), .. } if lasting.contains(&file) => {
                 lasting.insert(source);
                 true
             }
-            Change::Write { file, .. }
-            | Change::Copy { file, .. }
-            | Change::Rearrange { file, .. }
-            | Change::Truncate { file, .. }
-            | Change::Allocate { file, .. } => lasting.contains(&file),
-            Change::Map { .. }
-            | Change::Import { .. }
-            | Change::Stores(_)
-            | Change::Fork { .. } => true,
+            FileChange::Write { file, .. }
+            | FileChange::Copy { file, .. }
+            | FileChange::Rearrange { file, .. }
+            | FileChange::Truncate { file, .. }
+            | FileChange::Allocate { file, .. } => lasting.contains(&file),
+            FileChange::Map { .. }
+            | FileChange::Import { .. }
+            | FileChange::Stores(_)
+            | FileChange::Fork { .. } => true,
         };
         indexes.extend((matters && counts(position.image)).then_some(index));
     }
@@ -83,17 +83,19 @@ pub fn lasting_changes(files: &Files, counts: impl Fn(ImageId) -> bool) -> Vec<u
 }
 
 /// The memory that a replay must give for a change.
-pub fn wanted_for(change: &Change) -> Option<Wanted> {
+pub fn wanted_for(change: &FileChange) -> Option<WantedBytes> {
     match change {
-        &Change::Write { buffer, length, .. } => Some(Wanted::Buffer { buffer, length }),
-        Change::Stores(views) => Some(Wanted::Stores(views.iter().map(|it| it.0).collect())),
+        &FileChange::Write { buffer, length, .. } => Some(WantedBytes::Buffer { buffer, length }),
+        FileChange::Stores(views) => {
+            Some(WantedBytes::Stores(views.iter().map(|it| it.0).collect()))
+        }
         _ => None,
     }
 }
 
 /// What an extract is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Purpose {
+enum ExtractPurpose {
     Output { stream: usize, index: usize },
     Change(usize),
 }
@@ -102,22 +104,24 @@ impl Captured {
     pub fn of(
         recording: &Recording,
         mut spool: Spool,
-        outputs: [&[Output]; 2],
-        (files, changes): (&Files, &[usize]),
+        outputs: [&[StreamWrite]; 2],
+        (files, changes): (&WrittenFiles, &[usize]),
         progress: &Progress,
     ) -> Result<Self, Error> {
         let mut wanted = Vec::new();
         for (stream, outputs) in outputs.iter().enumerate() {
-            for (index, &Output { position, length, ref bytes, .. }) in outputs.iter().enumerate() {
+            for (index, &StreamWrite { position, length, ref bytes, .. }) in
+                outputs.iter().enumerate()
+            {
                 if let &OutputSource::Memory(address) = bytes {
-                    let buffer = Wanted::Buffer { buffer: Buffer::At(address), length };
-                    wanted.push((position, buffer, Purpose::Output { stream, index }));
+                    let buffer = WantedBytes::Buffer { buffer: WrittenBuffer::At(address), length };
+                    wanted.push((position, buffer, ExtractPurpose::Output { stream, index }));
                 }
             }
         }
         wanted.extend(changes.iter().filter_map(|&index| {
             let (position, change) = &files.changes[index];
-            Some((*position, wanted_for(change)?, Purpose::Change(index)))
+            Some((*position, wanted_for(change)?, ExtractPurpose::Change(index)))
         }));
         wanted.sort_by_key(|(position, ..)| (position.image, position.tick));
         let (extracts, purposes): (Vec<_>, Vec<_>) = (wanted.into_iter())
@@ -126,13 +130,13 @@ impl Captured {
             })
             .unzip();
         let extracted = extract(recording, &extracts, &mut spool, progress)?;
-        let by_purpose: FxHashMap<Purpose, &[Extracted]> = (extracted
+        let by_purpose: FxHashMap<ExtractPurpose, &[Extracted]> = (extracted
             .chunk_by(|a, b| a.index == b.index))
         .map(|parts| (purposes[parts[0].index], parts))
         .collect();
         let parts = |purpose| by_purpose.get(&purpose).copied().unwrap_or_default();
 
-        let (streams, origins) = ([Contents::empty(), Contents::empty()], Vec::new());
+        let (streams, origins) = ([FileContents::empty(), FileContents::empty()], Vec::new());
         let mut captured = Self {
             spool,
             streams,
@@ -142,100 +146,115 @@ impl Captured {
         };
         for (stream, outputs) in outputs.iter().enumerate() {
             for (index, output) in outputs.iter().enumerate() {
-                captured.add_output(stream, output, parts(Purpose::Output { stream, index }));
+                captured.add_output(
+                    stream,
+                    output,
+                    parts(ExtractPurpose::Output { stream, index }),
+                );
             }
         }
         for &index in changes {
-            captured.apply(files, index, parts(Purpose::Change(index))).map_err(Error::Scratch)?;
+            captured
+                .apply(files, index, parts(ExtractPurpose::Change(index)))
+                .map_err(Error::Scratch)?;
         }
         captured.origins.sort_by_key(|(offset, _)| *offset);
         Ok(captured)
     }
 
     /// Of the byte at an offset, or of the end if that is there.
-    pub fn origin(&self, contents: &Contents, offset: u64) -> Option<Origin> {
-        let of_call = |position| Origin { position, address: None, is_mapped: false };
+    pub fn origin(&self, contents: &FileContents, offset: u64) -> Option<ByteOrigin> {
+        let of_call = |position| ByteOrigin { position, address: None, is_mapped: false };
         match contents.piece_at(offset).0 {
-            Piece::Spooled { shift } => {
+            ContentsPiece::Spooled { shift } => {
                 let at = offset.wrapping_add(shift);
                 let later = self.origins.partition_point(|(start, _)| *start <= at);
                 let (start, origin) = self.origins[later.checked_sub(1)?];
-                Some(Origin { address: origin.address.map(|it| it + (at - start)), ..origin })
+                Some(ByteOrigin { address: origin.address.map(|it| it + (at - start)), ..origin })
             }
-            Piece::Zeros { by } | Piece::Copied { by, .. } => Some(of_call(by)),
-            Piece::PastEnd => contents.truncated_by().map(of_call),
-            Piece::Untouched => None,
+            ContentsPiece::Zeros { by } | ContentsPiece::Copied { by, .. } => Some(of_call(by)),
+            ContentsPiece::PastEnd => contents.truncated_by().map(of_call),
+            ContentsPiece::Untouched => None,
         }
     }
 
     /// Notes where a part came from, and returns its length and piece.
-    fn note(&mut self, part: &Extracted, position: Position, is_mapped: bool) -> (u64, Piece) {
-        let origin = Origin { position, address: Some(part.span.start), is_mapped };
+    fn note(
+        &mut self,
+        part: &Extracted,
+        position: Position,
+        is_mapped: bool,
+    ) -> (u64, ContentsPiece) {
+        let origin = ByteOrigin { position, address: Some(part.span.start), is_mapped };
         self.origins.push((part.kept_at, origin));
-        (part.span.length, Piece::Spooled { shift: part.kept_at })
+        (part.span.length, ContentsPiece::Spooled { shift: part.kept_at })
     }
 
-    fn add_output(&mut self, stream: usize, output: &Output, parts: &[Extracted]) {
+    fn add_output(&mut self, stream: usize, output: &StreamWrite, parts: &[Extracted]) {
         let position = output.position;
         let mut pieces = Vec::from_iter(parts.iter().map(|part| self.note(part, position, false)));
         if let OutputSource::Spooled(shift) = output.bytes {
-            self.origins.push((shift, Origin { position, address: None, is_mapped: false }));
-            pieces.push((output.length, Piece::Spooled { shift }));
+            self.origins.push((shift, ByteOrigin { position, address: None, is_mapped: false }));
+            pieces.push((output.length, ContentsPiece::Spooled { shift }));
         }
         write(&mut self.streams[stream], None, pieces, position);
     }
 
-    fn changed(&mut self, file: FileIndex, index: usize) -> &mut Written {
+    fn changed(&mut self, file: WrittenFileIndex, index: usize) -> &mut CapturedFile {
         let written = self.files.entry(file).or_default();
         written.first_change.get_or_insert(index);
         written
     }
 
-    fn apply(&mut self, files: &Files, index: usize, parts: &[Extracted]) -> io::Result<()> {
+    fn apply(&mut self, files: &WrittenFiles, index: usize, parts: &[Extracted]) -> io::Result<()> {
         let (by, change) = (files.changes[index].0, &files.changes[index].1);
         match *change {
-            Change::Write { file, offset, .. } => {
+            FileChange::Write { file, offset, .. } => {
                 let pieces = parts.iter().map(|part| self.note(part, by, false)).collect();
                 self.changed(file, index).write(offset, pieces, by);
             }
-            Change::Copy { file, offset, from, length } => {
+            FileChange::Copy { file, offset, from, length } => {
                 let pieces = self.copied(files, from, length, by);
                 self.changed(file, index).write(offset, pieces, by);
             }
-            Change::Rearrange { file, call } => self.changed(file, index).unfollowed = Some(call),
-            Change::Truncate { file, length } => {
+            FileChange::Rearrange { file, call } => {
+                self.changed(file, index).unfollowed = Some(call)
+            }
+            FileChange::Truncate { file, length } => {
                 let written = self.changed(file, index);
                 written.contents.truncate(length, by);
                 if length == 0 {
-                    written.appended = Contents::empty();
+                    written.appended = FileContents::empty();
                 }
             }
-            Change::Allocate { file, ref range, zeroes, extends } => {
+            FileChange::Allocate { file, ref range, zeroes, extends } => {
                 let contents = &mut self.changed(file, index).contents;
                 contents.extend_to(if extends { range.end } else { 0 }, by);
                 if zeroes {
-                    contents.overwrite(range.clone(), Piece::Zeros { by });
+                    contents.overwrite(range.clone(), ContentsPiece::Zeros { by });
                 }
             }
-            Change::Map { span, view } => {
+            FileChange::Map { span, view } => {
                 self.seen
                     .entry(by.image)
                     .or_default()
-                    .overwrite(range_of(span, 0), Piece::Zeros { by });
+                    .overwrite(range_of(span, 0), ContentsPiece::Zeros { by });
                 // What the file holds is imported next, but for its zeros.
                 let contents = &mut self.files.entry(view.file).or_default().contents;
                 let pieces = Vec::from_iter(contents.pieces_in(range_of(span, view.shift)));
-                for (gap, _) in pieces.into_iter().filter(|(_, piece)| *piece == Piece::Untouched) {
-                    contents.overwrite(gap, Piece::Zeros { by });
+                for (gap, _) in
+                    pieces.into_iter().filter(|(_, piece)| *piece == ContentsPiece::Untouched)
+                {
+                    contents.overwrite(gap, ContentsPiece::Zeros { by });
                 }
             }
-            Change::Import { span, view, spooled_at } => {
+            FileChange::Import { span, view, spooled_at } => {
                 let part = Extracted { index, span, kept_at: spooled_at };
                 let contents = &self.files.entry(view.file).or_default().contents;
                 let known = contents.read(&self.spool, range_of(span, view.shift))?;
                 self.merge(&part, view, by, &known)?;
             }
-            Change::Stores(ref views) => {
+            FileChange::Stores(ref views) => {
                 for (part, view) in parts.iter().flat_map(|part| split(part, views)) {
                     let seen = self.seen.entry(by.image).or_default();
                     let seen = seen.read(&self.spool, range_of(part.span, 0))?;
@@ -244,7 +263,7 @@ impl Captured {
                     }
                 }
             }
-            Change::Fork { parent, child } => {
+            FileChange::Fork { parent, child } => {
                 let seen = self.seen.get(&parent).cloned().unwrap_or_default();
                 self.seen.insert(child, seen);
             }
@@ -254,27 +273,30 @@ impl Captured {
 
     fn copied(
         &self,
-        files: &Files,
-        from: Option<(FileIndex, u64)>,
+        files: &WrittenFiles,
+        from: Option<(WrittenFileIndex, u64)>,
         length: u64,
         by: Position,
-    ) -> Vec<(u64, Piece)> {
+    ) -> Vec<(u64, ContentsPiece)> {
         let Some((file, start)) = from else {
-            return vec![(length, Piece::Copied { from: None, version: None, shift: 0, by })];
+            return vec![(
+                length,
+                ContentsPiece::Copied { from: None, version: None, shift: 0, by },
+            )];
         };
-        let never_written = Written::default();
+        let never_written = CapturedFile::default();
         let source = self.files.get(&file).unwrap_or(&never_written);
         let is_as_it_was = source.appended.length() == Some(0) && source.unfollowed.is_none();
         let version = files.list[file].original.filter(|_| is_as_it_was).map(|it| it.1);
         let pieces = source.contents.pieces_in(start..start.saturating_add(length));
-        let copy = |(range, piece): (Range<u64>, Piece)| {
+        let copy = |(range, piece): (Range<u64>, ContentsPiece)| {
             let piece = match piece {
-                Piece::Untouched | Piece::PastEnd => {
-                    Piece::Copied { from: Some(file), version, shift: 0, by }
+                ContentsPiece::Untouched | ContentsPiece::PastEnd => {
+                    ContentsPiece::Copied { from: Some(file), version, shift: 0, by }
                 }
                 piece => piece,
             };
-            (range.end - range.start, Contents::rebased(piece, range.start))
+            (range.end - range.start, FileContents::rebased(piece, range.start))
         };
         pieces.map(copy).collect()
     }
@@ -284,13 +306,13 @@ impl Captured {
     fn merge(
         &mut self,
         part: &Extracted,
-        view: View,
+        view: SharedFileMapping,
         by: Position,
         before: &[u8],
     ) -> io::Result<bool> {
         let (range, mut now) = (range_of(part.span, view.shift), vec![0; before.len()]);
         self.spool.read(part.kept_at, &mut now)?;
-        let piece = |start: u64| Piece::Spooled { shift: part.kept_at.wrapping_sub(start) };
+        let piece = |start: u64| ContentsPiece::Spooled { shift: part.kept_at.wrapping_sub(start) };
         let seen = self.seen.entry(by.image).or_default();
         seen.overwrite(range_of(part.span, 0), piece(part.span.start.0));
         self.note(part, by, true);
@@ -313,15 +335,20 @@ impl Captured {
     }
 }
 
-impl Written {
-    fn write(&mut self, offset: Option<u64>, pieces: Vec<(u64, Piece)>, by: Position) {
+impl CapturedFile {
+    fn write(&mut self, offset: Option<u64>, pieces: Vec<(u64, ContentsPiece)>, by: Position) {
         let is_apart = offset.is_none() && self.contents.length().is_none();
         write(if is_apart { &mut self.appended } else { &mut self.contents }, offset, pieces, by);
     }
 }
 
 /// One piece after another, from an offset or else from the end.
-fn write(contents: &mut Contents, offset: Option<u64>, pieces: Vec<(u64, Piece)>, by: Position) {
+fn write(
+    contents: &mut FileContents,
+    offset: Option<u64>,
+    pieces: Vec<(u64, ContentsPiece)>,
+    by: Position,
+) {
     let mut offset = offset.or(contents.length()).unwrap_or(0);
     for (length, piece) in pieces {
         contents.write(offset, length, piece, by);
@@ -335,7 +362,10 @@ fn range_of(span: Span, shift: u64) -> Range<u64> {
 }
 
 /// A part may reach across views that lie side by side.
-fn split(part: &Extracted, views: &[(Span, View)]) -> impl Iterator<Item = (Extracted, View)> {
+fn split(
+    part: &Extracted,
+    views: &[(Span, SharedFileMapping)],
+) -> impl Iterator<Item = (Extracted, SharedFileMapping)> {
     views.iter().filter(|(span, _)| span.overlaps(part.span)).map(|&(span, view)| {
         let span = span.intersection(part.span);
         (Extracted { span, kept_at: part.kept_at + (span.start - part.span.start), ..*part }, view)

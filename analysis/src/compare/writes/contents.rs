@@ -6,7 +6,7 @@ use std::ops::Range;
 use rangemap::RangeMap;
 use ttd_trace_format::Position;
 
-use super::files::FileIndex;
+use super::files::WrittenFileIndex;
 use super::spool::Spool;
 
 /// The bytes that are compared at first, and the most that this grows to.
@@ -14,7 +14,7 @@ const CHUNKS: Range<u64> = 256..1 << 20;
 
 /// An offset in the contents and a `shift`, wrapping, make an offset in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Piece {
+pub enum ContentsPiece {
     Spooled {
         shift: u64,
     },
@@ -24,7 +24,7 @@ pub enum Piece {
     /// The kernel copied it, from a file as it was before the run, or else from a pipe or a socket.
     /// `version` is that file's, if the run asked for it.
     Copied {
-        from: Option<FileIndex>,
+        from: Option<WrittenFileIndex>,
         version: Option<u64>,
         shift: u64,
         by: Position,
@@ -34,7 +34,7 @@ pub enum Piece {
     PastEnd,
 }
 
-impl Piece {
+impl ContentsPiece {
     /// The same bytes, once they have moved `distance` further on.
     fn moved(mut self, distance: u64) -> Self {
         if let Self::Spooled { shift } | Self::Copied { shift, .. } = &mut self {
@@ -49,8 +49,8 @@ impl Piece {
 }
 
 #[derive(Clone, Default)]
-pub struct Contents {
-    pieces: RangeMap<u64, Piece>,
+pub struct FileContents {
+    pieces: RangeMap<u64, ContentsPiece>,
     /// Known once it has been created or truncated. With what last set it, if anything did.
     length: Option<(u64, Option<Position>)>,
 }
@@ -62,7 +62,7 @@ pub enum Mismatch {
     Unknown([u64; 2], u64),
 }
 
-impl Contents {
+impl FileContents {
     pub fn empty() -> Self {
         Self { pieces: RangeMap::new(), length: Some((0, None)) }
     }
@@ -76,16 +76,19 @@ impl Contents {
     }
 
     /// The piece at an offset, and where it ends.
-    pub fn piece_at(&self, offset: u64) -> (Piece, u64) {
+    pub fn piece_at(&self, offset: u64) -> (ContentsPiece, u64) {
         let end = self.length().unwrap_or(u64::MAX);
         match self.pieces.overlapping(offset..u64::MAX).next() {
-            _ if offset >= end => (Piece::PastEnd, u64::MAX),
+            _ if offset >= end => (ContentsPiece::PastEnd, u64::MAX),
             Some((range, piece)) if range.start <= offset => (*piece, range.end),
-            next => (Piece::Untouched, next.map_or(end, |(range, _)| range.start)),
+            next => (ContentsPiece::Untouched, next.map_or(end, |(range, _)| range.start)),
         }
     }
 
-    pub fn pieces_in(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, Piece)> {
+    pub fn pieces_in(
+        &self,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = (Range<u64>, ContentsPiece)> {
         let mut at = range.start;
         std::iter::from_fn(move || {
             let (piece, end) = (at < range.end).then(|| self.piece_at(at))?;
@@ -94,7 +97,7 @@ impl Contents {
     }
 
     /// Leaves the length as it is, so what lies past the end is lost.
-    pub fn overwrite(&mut self, range: Range<u64>, piece: Piece) {
+    pub fn overwrite(&mut self, range: Range<u64>, piece: ContentsPiece) {
         let range = range.start..range.end.min(self.length().unwrap_or(u64::MAX));
         if !range.is_empty() {
             self.pieces.insert(range, piece);
@@ -103,12 +106,12 @@ impl Contents {
 
     pub fn extend_to(&mut self, end: u64, by: Position) {
         if let Some((length, _)) = self.length.as_mut().filter(|(length, _)| *length < end) {
-            self.pieces.insert(std::mem::replace(length, end)..end, Piece::Zeros { by });
+            self.pieces.insert(std::mem::replace(length, end)..end, ContentsPiece::Zeros { by });
         }
     }
 
     /// `piece` is as it would be at offset 0.
-    pub fn write(&mut self, offset: u64, length: u64, piece: Piece, by: Position) {
+    pub fn write(&mut self, offset: u64, length: u64, piece: ContentsPiece, by: Position) {
         if length > 0 {
             let end = offset.saturating_add(length);
             self.extend_to(end, by);
@@ -125,7 +128,7 @@ impl Contents {
     }
 
     /// What [`Self::write`] takes for the piece that begins at an offset.
-    pub fn rebased(piece: Piece, offset: u64) -> Piece {
+    pub fn rebased(piece: ContentsPiece, offset: u64) -> ContentsPiece {
         piece.moved(offset.wrapping_neg())
     }
 
@@ -141,7 +144,7 @@ impl Contents {
     pub fn read(&self, spool: &Spool, range: Range<u64>) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         for (part, piece) in self.pieces_in(range.clone()) {
-            if let Piece::Spooled { shift } = piece {
+            if let ContentsPiece::Spooled { shift } = piece {
                 let [start, end] = [part.start, part.end].map(|at| (at - range.start) as usize);
                 spool.read(part.start.wrapping_add(shift), &mut bytes[start..end])?;
             }
@@ -166,7 +169,7 @@ impl Contents {
 
 /// Goes through two contents in step, from an offset in each.
 pub fn next_mismatch(
-    contents: [&Contents; 2],
+    contents: [&FileContents; 2],
     spools: [&Spool; 2],
     mut at: [u64; 2],
 ) -> io::Result<Option<Mismatch>> {
@@ -174,20 +177,24 @@ pub fn next_mismatch(
     loop {
         let [(ours, our_end), (theirs, their_end)] = [0, 1].map(|it| contents[it].piece_at(at[it]));
         let mut length = (our_end - at[0]).min(their_end - at[1]);
-        let source = |piece: Piece, at| match Contents::rebased(piece, at) {
-            Piece::Copied { version, shift, .. } => Some((version?, shift)),
+        let source = |piece: ContentsPiece, at| match FileContents::rebased(piece, at) {
+            ContentsPiece::Copied { version, shift, .. } => Some((version?, shift)),
             _ => None,
         };
         match (ours, theirs) {
-            (Piece::PastEnd, Piece::PastEnd) => return Ok(None),
-            (Piece::Untouched, Piece::Untouched) if [our_end, their_end] == [u64::MAX; 2] => {
+            (ContentsPiece::PastEnd, ContentsPiece::PastEnd) => return Ok(None),
+            (ContentsPiece::Untouched, ContentsPiece::Untouched)
+                if [our_end, their_end] == [u64::MAX; 2] =>
+            {
                 return Ok(None);
             }
-            (Piece::Untouched, Piece::Untouched) | (Piece::Zeros { .. }, Piece::Zeros { .. }) => {}
-            (Piece::Untouched | Piece::PastEnd, _) | (_, Piece::Untouched | Piece::PastEnd) => {
+            (ContentsPiece::Untouched, ContentsPiece::Untouched)
+            | (ContentsPiece::Zeros { .. }, ContentsPiece::Zeros { .. }) => {}
+            (ContentsPiece::Untouched | ContentsPiece::PastEnd, _)
+            | (_, ContentsPiece::Untouched | ContentsPiece::PastEnd) => {
                 return Ok(Some(Mismatch::Differs(at)));
             }
-            (Piece::Copied { .. }, _) | (_, Piece::Copied { .. }) => {
+            (ContentsPiece::Copied { .. }, _) | (_, ContentsPiece::Copied { .. }) => {
                 if source(ours, at[0]).is_none_or(|ours| Some(ours) != source(theirs, at[1])) {
                     return Ok(Some(Mismatch::Unknown(at, length)));
                 }
@@ -211,8 +218,9 @@ mod tests {
     use super::*;
 
     /// Random writes and truncations, made to contents and to a plain vector alike.
-    fn written(random: &mut fastrand::Rng, spool: &mut Spool) -> (Contents, Vec<u8>) {
-        let (mut contents, mut plain, by) = (Contents::empty(), Vec::new(), Position::default());
+    fn written(random: &mut fastrand::Rng, spool: &mut Spool) -> (FileContents, Vec<u8>) {
+        let (mut contents, mut plain, by) =
+            (FileContents::empty(), Vec::new(), Position::default());
         for _ in 0..random.usize(..6) {
             let (offset, length) = (random.usize(..12), random.usize(..8));
             if random.u8(..4) == 0 {
@@ -221,7 +229,7 @@ mod tests {
             } else if length > 0 {
                 let bytes = Vec::from_iter((0..length).map(|_| random.u8(..8) / 7));
                 let shift = spool.add(&bytes).unwrap();
-                contents.write(offset as u64, length as u64, Piece::Spooled { shift }, by);
+                contents.write(offset as u64, length as u64, ContentsPiece::Spooled { shift }, by);
                 plain.resize(plain.len().max(offset + length), 0);
                 plain[offset..][..length].copy_from_slice(&bytes);
             }

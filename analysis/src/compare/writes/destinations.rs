@@ -9,18 +9,18 @@ use std::path::{Path, PathBuf};
 use ttd_text::printable_bytes;
 use ttd_trace_format::Stream;
 
-use super::Run;
-use super::capture::Written;
-use super::contents::Contents;
+use super::RunWrites;
+use super::capture::CapturedFile;
+use super::contents::FileContents;
 use super::noise::WriteClassifier;
 use crate::Error;
 use crate::compare::comparison::Comparison;
-use crate::compare::subject::Subject;
+use crate::compare::subject::ComparedRun;
 use crate::runs::side::Side;
 
 /// Where bytes were written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Destination {
+pub enum WriteDestination {
     Stream(Stream),
     File {
         /// From the run's folder if it is in there. It is safe to print.
@@ -30,7 +30,7 @@ pub enum Destination {
     },
 }
 
-impl fmt::Display for Destination {
+impl fmt::Display for WriteDestination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stream(Stream::Error) => f.write_str("standard error"),
@@ -42,8 +42,8 @@ impl fmt::Display for Destination {
 }
 
 pub struct Paired<'a> {
-    pub destination: Destination,
-    pub contents: [&'a Contents; 2],
+    pub destination: WriteDestination,
+    pub contents: [&'a FileContents; 2],
     pub unfollowed: Option<&'static str>,
 }
 
@@ -51,16 +51,16 @@ pub struct Paired<'a> {
 #[derive(Clone, Copy)]
 struct Left<'a> {
     path: &'a Path,
-    written: &'a Written,
+    written: &'a CapturedFile,
     was_exclusive: bool,
 }
 
-pub fn from_folder<'a>(subject: &Subject, path: &'a Path) -> &'a Path {
+pub fn from_folder<'a>(subject: &ComparedRun, path: &'a Path) -> &'a Path {
     let folder = Path::new(OsStr::from_bytes(&subject.recording.run().start.directory));
     path.strip_prefix(folder).ok().filter(|_| folder != Path::new("/")).unwrap_or(path)
 }
 
-fn files_of<'a>(subject: &Subject, run: &'a Run) -> BTreeMap<&'a Path, Left<'a>> {
+fn files_of<'a>(subject: &ComparedRun, run: &'a RunWrites) -> BTreeMap<&'a Path, Left<'a>> {
     let files = &run.plan.files;
     let left = |(path, file): (&'a PathBuf, &Option<usize>)| {
         let (path, written) = (from_folder(subject, path), run.captured.files.get(&(*file)?)?);
@@ -73,8 +73,8 @@ fn files_of<'a>(subject: &Subject, run: &'a Run) -> BTreeMap<&'a Path, Left<'a>>
 /// path. The rest pair in that order, if the user or chance chose their names.
 pub fn pair<'a>(
     comparison: &Comparison,
-    runs: &'a [Run; 2],
-    never_written: &'a Written,
+    runs: &'a [RunWrites; 2],
+    never_written: &'a CapturedFile,
     judge: &mut WriteClassifier<'_>,
 ) -> Result<Vec<Paired<'a>>, Error> {
     let subjects = Side::BOTH.map(|side| comparison.subject(side));
@@ -109,11 +109,11 @@ pub fn pair<'a>(
 
     let streams = [Stream::Output, Stream::Error].into_iter().enumerate().map(|(index, stream)| {
         let contents = runs.each_ref().map(|run| &run.captured.streams[index]);
-        Paired { destination: Destination::Stream(stream), contents, unfollowed: None }
+        Paired { destination: WriteDestination::Stream(stream), contents, unfollowed: None }
     });
     let files = pairs.into_iter().flat_map(|(path, written)| {
         [false, true].map(|is_appended| Paired {
-            destination: Destination::File {
+            destination: WriteDestination::File {
                 path: printable_bytes(path.as_os_str().as_bytes()),
                 is_appended,
             },
@@ -134,7 +134,7 @@ fn differ_as_temporaries(paths: [&Path; 2]) -> bool {
 }
 
 /// Whether the commands differ in a word that names, in each, the part of the path that differs.
-fn were_given(subjects: [&Subject; 2], paths: [&Path; 2]) -> bool {
+fn were_given(subjects: [&ComparedRun; 2], paths: [&Path; 2]) -> bool {
     let [ours, theirs] = paths.map(|path| path.components().rev());
     let shared = ours.zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
     let names = |word: &[u8], side: usize| {

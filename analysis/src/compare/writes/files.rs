@@ -9,17 +9,17 @@ use std::path::{Component, Path, PathBuf};
 
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_replayer::Buffer;
+use ttd_replayer::WrittenBuffer;
 use ttd_trace_format::{Address, ImageId, Position, Span, ThreadId};
 
-use super::calls::{Action, Call, Cursor, Target};
+use super::calls::{DescriptorOffset, FileAction, FileCall, PathArgument};
 use crate::fingerprint;
 
-/// An index into [`Files::list`].
-pub type FileIndex = usize;
+/// An index into [`WrittenFiles::list`].
+pub type WrittenFileIndex = usize;
 
 #[derive(Default)]
-pub struct File {
+pub struct WrittenFile {
     /// The path that it was first opened by.
     pub path: PathBuf,
     /// A device, or a descriptor that the run was given. Writes to it follow one another.
@@ -33,53 +33,53 @@ pub struct File {
 
 /// A shared mapping of a file that is open for writing.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct View {
-    pub file: FileIndex,
+pub struct SharedFileMapping {
+    pub file: WrittenFileIndex,
     /// An address and this, wrapping, make an offset.
     pub shift: u64,
     is_writable: bool,
 }
 
 /// `None` for an offset stands for the file's end.
-pub enum Change {
+pub enum FileChange {
     Write {
-        file: FileIndex,
+        file: WrittenFileIndex,
         offset: Option<u64>,
-        buffer: Buffer,
+        buffer: WrittenBuffer,
         length: u64,
     },
     /// From a file at an offset, or else from a pipe or a socket.
     Copy {
-        file: FileIndex,
+        file: WrittenFileIndex,
         offset: Option<u64>,
-        from: Option<(FileIndex, u64)>,
+        from: Option<(WrittenFileIndex, u64)>,
         length: u64,
     },
     Rearrange {
-        file: FileIndex,
+        file: WrittenFileIndex,
         call: &'static str,
     },
     Truncate {
-        file: FileIndex,
+        file: WrittenFileIndex,
         length: u64,
     },
     Allocate {
-        file: FileIndex,
+        file: WrittenFileIndex,
         range: Range<u64>,
         zeroes: bool,
         extends: bool,
     },
     Map {
         span: Span,
-        view: View,
+        view: SharedFileMapping,
     },
     Import {
         span: Span,
-        view: View,
+        view: SharedFileMapping,
         spooled_at: u64,
     },
     /// What the image has stored through these views since the last such change.
-    Stores(Vec<(Span, View)>),
+    Stores(Vec<(Span, SharedFileMapping)>),
     Fork {
         parent: ImageId,
         child: ImageId,
@@ -87,11 +87,11 @@ pub enum Change {
 }
 
 #[derive(Default)]
-pub struct Files {
-    pub list: Vec<File>,
-    pub changes: Vec<(Position, Change)>,
+pub struct WrittenFiles {
+    pub list: Vec<WrittenFile>,
+    pub changes: Vec<(Position, FileChange)>,
     /// `None` for a path that is known to lead nowhere.
-    pub names: BTreeMap<PathBuf, Option<FileIndex>>,
+    pub names: BTreeMap<PathBuf, Option<WrittenFileIndex>>,
     /// A digest of all that the run learnt from outside itself by reading and by looking up paths.
     pub received: u64,
     /// It also read something that the digest lacks.
@@ -100,7 +100,7 @@ pub struct Files {
 
 #[derive(Clone, Copy)]
 enum Object {
-    File(FileIndex),
+    File(WrittenFileIndex),
     /// A pipe or a socket; or something that keeps nothing, such as `/dev/null`.
     Channel {
         is_internal: bool,
@@ -108,7 +108,7 @@ enum Object {
 }
 
 /// An open file, which several descriptors may share.
-struct Description {
+struct OpenFileState {
     object: Object,
     offset: u64,
     appends: bool,
@@ -116,22 +116,22 @@ struct Description {
 }
 
 #[derive(Clone, Default)]
-struct Process {
+struct ProcessFiles {
     folder: PathBuf,
-    /// Indexes into [`Follower::descriptions`].
+    /// Indexes into [`FileCallFollower::descriptions`].
     descriptors: FxHashMap<i32, usize>,
 }
 
 #[derive(Default)]
-struct Follower {
-    files: Files,
-    descriptions: Vec<Description>,
+struct FileCallFollower {
+    files: WrittenFiles,
+    descriptions: Vec<OpenFileState>,
     /// What the run was started with.
     inherited: FxHashMap<i32, usize>,
     start_folder: PathBuf,
-    processes: FxHashMap<ThreadId, Process>,
+    processes: FxHashMap<ThreadId, ProcessFiles>,
     forked: FxHashSet<ImageId>,
-    views: FxHashMap<ImageId, RangeMap<Address, View>>,
+    views: FxHashMap<ImageId, RangeMap<Address, SharedFileMapping>>,
     /// The images whose replay has begun to notice stores, with when they were last collected.
     collected: FxHashMap<ImageId, Position>,
     /// The paths that were looked up in vain, with the errors.
@@ -143,17 +143,18 @@ struct Follower {
     process: ThreadId,
 }
 
-impl Files {
-    pub fn follow(calls: Vec<Call>, folder: &Path) -> Self {
-        let mut follower = Follower { start_folder: folder.into(), ..Follower::default() };
-        for Call { position, process, action, .. } in calls {
+impl WrittenFiles {
+    pub fn follow(calls: Vec<FileCall>, folder: &Path) -> Self {
+        let mut follower =
+            FileCallFollower { start_folder: folder.into(), ..FileCallFollower::default() };
+        for FileCall { position, process, action, .. } in calls {
             (follower.position, follower.process) = (position, process);
             follower.follow(action);
         }
         // A name that the run went on to use may be one that it made up.
         for (path, error) in std::mem::take(&mut follower.missed) {
             let is_made = |file: &Option<_>| {
-                file.is_none_or(|it: FileIndex| follower.files.list[it].is_changed)
+                file.is_none_or(|it: WrittenFileIndex| follower.files.list[it].is_changed)
             };
             if !follower.files.names.get(&path).is_some_and(is_made) {
                 follower.receive_from(&path, error);
@@ -163,49 +164,49 @@ impl Files {
     }
 }
 
-impl Follower {
-    fn follow(&mut self, action: Action) {
+impl FileCallFollower {
+    fn follow(&mut self, action: FileAction) {
         match action {
-            Action::Fork { parent, child } if self.forked.insert(child.0) => {
+            FileAction::Fork { parent, child } if self.forked.insert(child.0) => {
                 self.inherit(parent.1, child.1);
                 if let Some(views) = self.views.get(&parent.0).cloned() {
                     self.position.image = parent.0;
                     self.collect_stores(|_, view| view.is_writable);
-                    self.change(Change::Fork { parent: parent.0, child: child.0 });
+                    self.change(FileChange::Fork { parent: parent.0, child: child.0 });
                     self.views.insert(child.0, views);
                     let collected = self.collected.get(&parent.0).copied();
                     self.collected.extend(collected.map(|at| (child.0, at)));
                 }
             }
-            Action::Fork { .. } => {}
-            Action::Vfork { child } => self.inherit(self.process, child),
-            Action::End => self.collect_stores(|_, view| view.is_writable),
+            FileAction::Fork { .. } => {}
+            FileAction::Vfork { child } => self.inherit(self.process, child),
+            FileAction::End => self.collect_stores(|_, view| view.is_writable),
 
-            Action::Open { target, flags, descriptor } => self.open(&target, flags, descriptor),
-            Action::OpenChannel { descriptor, is_internal } => {
+            FileAction::Open { target, flags, descriptor } => self.open(&target, flags, descriptor),
+            FileAction::OpenChannel { descriptor, is_internal } => {
                 self.add_descriptor(descriptor, Object::Channel { is_internal }, 0);
             }
-            Action::OpenUnnamed { descriptor } => {
+            FileAction::OpenUnnamed { descriptor } => {
                 let file = self.add_file("a file with no name".into());
                 self.truncate(file, 0);
                 self.add_descriptor(descriptor, Object::File(file), libc::O_RDWR);
             }
-            Action::Duplicate { from, to } => {
+            FileAction::Duplicate { from, to } => {
                 let description = self.description_index(from);
                 self.own().descriptors.insert(to, description);
             }
-            Action::Close(range) if range.start() == range.end() => {
+            FileAction::Close(range) if range.start() == range.end() => {
                 self.own().descriptors.remove(&(*range.start() as i32));
             }
-            Action::Close(range) => {
+            FileAction::Close(range) => {
                 self.own().descriptors.retain(|&it, _| !range.contains(&(it as u32)))
             }
-            Action::SetAppending { descriptor, appends } => {
+            FileAction::SetAppending { descriptor, appends } => {
                 self.description(descriptor).appends = appends;
             }
-            Action::Seek { descriptor, offset } => self.description(descriptor).offset = offset,
+            FileAction::Seek { descriptor, offset } => self.description(descriptor).offset = offset,
 
-            Action::Read { from, length, digest } => {
+            FileAction::Read { from, length, digest } => {
                 let (object, offset) = self.pass(from, length);
                 match object {
                     Object::File(file) => self.receive_about(file, (digest, offset)),
@@ -213,28 +214,28 @@ impl Follower {
                     Object::Channel { is_internal: true } => {}
                 }
             }
-            Action::ReadUnseen { from, to, length } => self.read_unseen(from, to, length),
-            Action::Write { to, appends, buffer, length } => {
+            FileAction::ReadUnseen { from, to, length } => self.read_unseen(from, to, length),
+            FileAction::Write { to, appends, buffer, length } => {
                 if let Some((file, offset)) = self.pass_writing(to, appends, length) {
-                    self.change_file(file, Change::Write { file, offset, buffer, length });
+                    self.change_file(file, FileChange::Write { file, offset, buffer, length });
                 }
             }
-            Action::Copy { from, to, length } => self.copy(from, to, length),
-            Action::Rearrange { descriptor, call } => {
+            FileAction::Copy { from, to, length } => self.copy(from, to, length),
+            FileAction::Rearrange { descriptor, call } => {
                 if let Some(file) = self.file_behind(descriptor) {
-                    self.change_file(file, Change::Rearrange { file, call });
+                    self.change_file(file, FileChange::Rearrange { file, call });
                 }
             }
-            Action::Truncate { target, length } => {
+            FileAction::Truncate { target, length } => {
                 self.file_at(&target).into_iter().for_each(|file| self.truncate(file, length));
             }
-            Action::Allocate { descriptor, range, zeroes, extends } => {
+            FileAction::Allocate { descriptor, range, zeroes, extends } => {
                 if let Some(file) = self.file_behind(descriptor) {
-                    self.change_file(file, Change::Allocate { file, range, zeroes, extends });
+                    self.change_file(file, FileChange::Allocate { file, range, zeroes, extends });
                 }
             }
 
-            Action::Rename { from, to, exchanges } => {
+            FileAction::Rename { from, to, exchanges } => {
                 let [from, to] = [from, to].map(|target| self.path_of(&target));
                 let (moved, replaced) = (self.take_tree(&from), self.take_tree(&to));
                 if exchanges {
@@ -244,16 +245,16 @@ impl Follower {
                 }
                 self.put_tree(&to, moved);
             }
-            Action::Link { from, to } => {
+            FileAction::Link { from, to } => {
                 let (file, path) = (self.file_at(&from), self.path_of(&to));
                 self.files.names.insert(path, file);
             }
-            Action::Unlink(target) => {
+            FileAction::Unlink(target) => {
                 let path = self.path_of(&target);
                 self.files.names.insert(path, None);
             }
-            Action::ChangeFolder(target) => self.own().folder = self.path_of(&target),
-            Action::Stat { target, size, version, access } => {
+            FileAction::ChangeFolder(target) => self.own().folder = self.path_of(&target),
+            FileAction::Stat { target, size, version, access } => {
                 // How long a log is says nothing about the program.
                 let is_stream = target.path.is_empty() && (1..=2).contains(&target.descriptor);
                 if let Some(index) = self.file_at(&target).filter(|_| !is_stream) {
@@ -263,52 +264,53 @@ impl Follower {
                     self.receive_about(index, (access, version.map(|_| size)));
                 }
             }
-            Action::Miss { target, error } => {
+            FileAction::Miss { target, error } => {
                 let path = self.path_of(&target);
                 self.missed.extend((!keeps_nothing(&path)).then_some((path, error)));
             }
-            Action::Describe { target, digest } => {
+            FileAction::Describe { target, digest } => {
                 self.file_at(&target).into_iter().for_each(|file| self.receive_about(file, digest));
             }
-            Action::Learn { digest } => self.receive(digest),
+            FileAction::Learn { digest } => self.receive(digest),
 
-            Action::MapShared { span, descriptor, offset } => {
+            FileAction::MapShared { span, descriptor, offset } => {
                 self.unmap(span);
                 self.mapped_files.extend((!span.is_empty()).then(|| span.range()));
                 let file = self.file_behind(descriptor);
                 if let Some(file) = file.filter(|_| self.description(descriptor).is_writable) {
                     let shift = offset.wrapping_sub(span.start.0);
-                    self.map(span, View { file, shift, is_writable: false });
+                    self.map(span, SharedFileMapping { file, shift, is_writable: false });
                 }
             }
-            Action::Protect { span, is_writable } => self.protect(span, is_writable),
-            Action::Remap { old, new } => {
+            FileAction::Protect { span, is_writable } => self.protect(span, is_writable),
+            FileAction::Remap { old, new } => {
                 let parts = self.views_in(Span::new(old.start, old.length.max(1)));
                 [old, new].into_iter().for_each(|span| self.unmap(span));
                 if let Some(&(_, view)) = parts.first().filter(|it| it.0.start == old.start) {
                     let shift = view.shift.wrapping_add(old.start - new.start);
-                    self.map(new, View { shift, is_writable: false, ..view });
+                    self.map(new, SharedFileMapping { shift, is_writable: false, ..view });
                 }
                 for (part, view) in parts.into_iter().filter(|_| !old.is_empty()) {
                     let moved = Span::new(new.start + (part.start - old.start), part.length);
                     self.protect(moved.intersection(new), view.is_writable);
                 }
             }
-            Action::Unmap(span) => self.unmap(span),
-            Action::Import { span, spooled_at, digest } => {
+            FileAction::Unmap(span) => self.unmap(span),
+            FileAction::Import { span, spooled_at, digest } => {
                 if self.mapped_files.contains(&span.start) {
                     self.receive((span.start, digest));
                 }
                 for (part, view) in self.views_in(span) {
                     let spooled_at = spooled_at + (part.start - span.start);
-                    self.change(Change::Import { span: part, view, spooled_at });
+                    self.change(FileChange::Import { span: part, view, spooled_at });
                 }
             }
         }
     }
 
-    fn own(&mut self) -> &mut Process {
-        let first = || Process { folder: self.start_folder.clone(), ..Process::default() };
+    fn own(&mut self) -> &mut ProcessFiles {
+        let first =
+            || ProcessFiles { folder: self.start_folder.clone(), ..ProcessFiles::default() };
         self.processes.entry(self.process).or_insert_with(first)
     }
 
@@ -327,30 +329,30 @@ impl Follower {
     }
 
     /// What the run has changed is its own doing.
-    fn receive_about(&mut self, file: FileIndex, what: impl std::hash::Hash) {
-        let File { path, is_changed, .. } = &self.files.list[file];
+    fn receive_about(&mut self, file: WrittenFileIndex, what: impl std::hash::Hash) {
+        let WrittenFile { path, is_changed, .. } = &self.files.list[file];
         if !is_changed {
             self.receive_from(&path.clone(), what);
         }
     }
 
-    fn change(&mut self, change: Change) {
+    fn change(&mut self, change: FileChange) {
         self.files.changes.push((self.position, change));
     }
 
-    fn change_file(&mut self, file: FileIndex, change: Change) {
+    fn change_file(&mut self, file: WrittenFileIndex, change: FileChange) {
         self.collect_stores(|_, view| view.file == file && view.is_writable);
         self.files.list[file].is_changed = true;
         self.change(change);
     }
 
-    fn truncate(&mut self, file: FileIndex, length: u64) {
+    fn truncate(&mut self, file: WrittenFileIndex, length: u64) {
         if !self.files.list[file].is_sequential {
-            self.change_file(file, Change::Truncate { file, length });
+            self.change_file(file, FileChange::Truncate { file, length });
         }
     }
 
-    fn copy(&mut self, from: Cursor, to: Cursor, length: Option<u64>) {
+    fn copy(&mut self, from: DescriptorOffset, to: DescriptorOffset, length: Option<u64>) {
         let (source, offset) = self.pass(from, length.unwrap_or(0));
         let from = match source {
             Object::File(file) => Some((file, offset)),
@@ -361,8 +363,8 @@ impl Follower {
         let length = length.or(original.and_then(|file| Some(file.original?.0)));
         if let Some((file, offset)) = self.pass_writing(to, false, length.unwrap_or(0)) {
             let change = match length {
-                Some(length) => Change::Copy { file, offset, from, length },
-                None => Change::Rearrange { file, call: "FICLONE" },
+                Some(length) => FileChange::Copy { file, offset, from, length },
+                None => FileChange::Rearrange { file, call: "FICLONE" },
             };
             self.change_file(file, change);
         }
@@ -370,17 +372,17 @@ impl Follower {
 }
 
 /// Descriptors.
-impl Follower {
-    fn add_file(&mut self, path: PathBuf) -> FileIndex {
+impl FileCallFollower {
+    fn add_file(&mut self, path: PathBuf) -> WrittenFileIndex {
         let is_sequential = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-        self.files.list.push(File { path, is_sequential, ..File::default() });
+        self.files.list.push(WrittenFile { path, is_sequential, ..WrittenFile::default() });
         self.files.list.len() - 1
     }
 
     fn add_description(&mut self, object: Object, flags: i32) -> usize {
         let appends = flags & libc::O_APPEND != 0;
         let is_writable = flags & libc::O_ACCMODE != libc::O_RDONLY;
-        self.descriptions.push(Description { object, offset: 0, appends, is_writable });
+        self.descriptions.push(OpenFileState { object, offset: 0, appends, is_writable });
         self.descriptions.len() - 1
     }
 
@@ -398,12 +400,12 @@ impl Follower {
         })
     }
 
-    fn description(&mut self, descriptor: i32) -> &mut Description {
+    fn description(&mut self, descriptor: i32) -> &mut OpenFileState {
         let index = self.description_index(descriptor);
         &mut self.descriptions[index]
     }
 
-    fn file_behind(&mut self, descriptor: i32) -> Option<FileIndex> {
+    fn file_behind(&mut self, descriptor: i32) -> Option<WrittenFileIndex> {
         match self.description(descriptor).object {
             Object::File(file) => Some(file),
             Object::Channel { .. } => None,
@@ -411,7 +413,7 @@ impl Follower {
     }
 
     /// Moves past some bytes, and says where they are.
-    fn pass(&mut self, (descriptor, given): Cursor, length: u64) -> (Object, u64) {
+    fn pass(&mut self, (descriptor, given): DescriptorOffset, length: u64) -> (Object, u64) {
         let description = self.description(descriptor);
         let offset = given.unwrap_or(description.offset);
         if given.is_none() {
@@ -422,17 +424,17 @@ impl Follower {
 
     fn pass_writing(
         &mut self,
-        to: Cursor,
+        to: DescriptorOffset,
         appends: bool,
         length: u64,
-    ) -> Option<(FileIndex, Option<u64>)> {
+    ) -> Option<(WrittenFileIndex, Option<u64>)> {
         let (Object::File(file), offset) = self.pass(to, length) else { return None };
         let appends =
             appends || self.description(to.0).appends || self.files.list[file].is_sequential;
         Some((file, (!appends).then_some(offset)))
     }
 
-    fn open(&mut self, target: &Target, known_flags: Option<i32>, descriptor: i32) {
+    fn open(&mut self, target: &PathArgument, known_flags: Option<i32>, descriptor: i32) {
         // Without its flags, appending loses none of the bytes.
         let flags = known_flags.unwrap_or(libc::O_RDWR | libc::O_APPEND);
         let (path, has) = (self.path_of(target), |wanted| flags & wanted == wanted);
@@ -460,8 +462,8 @@ impl Follower {
 }
 
 /// Paths. Symbolic links are not known, so a file that is opened by two paths counts as two.
-impl Follower {
-    fn path_of(&mut self, target: &Target) -> PathBuf {
+impl FileCallFollower {
+    fn path_of(&mut self, target: &PathArgument) -> PathBuf {
         let given = Path::new(OsStr::from_bytes(&target.path));
         let mut path = match target.descriptor {
             _ if given.is_absolute() => PathBuf::new(),
@@ -481,7 +483,7 @@ impl Follower {
         path
     }
 
-    fn file_named(&mut self, path: PathBuf) -> FileIndex {
+    fn file_named(&mut self, path: PathBuf) -> WrittenFileIndex {
         self.files.names.get(&path).copied().flatten().unwrap_or_else(|| {
             let file = self.add_file(path.clone());
             self.files.names.insert(path, Some(file));
@@ -489,7 +491,7 @@ impl Follower {
         })
     }
 
-    fn file_at(&mut self, target: &Target) -> Option<FileIndex> {
+    fn file_at(&mut self, target: &PathArgument) -> Option<WrittenFileIndex> {
         if target.path.is_empty() && target.descriptor != libc::AT_FDCWD {
             return self.file_behind(target.descriptor);
         }
@@ -501,7 +503,7 @@ impl Follower {
     }
 
     /// Removes the files at and under a path, and returns them with their paths from there.
-    fn take_tree(&mut self, root: &Path) -> Vec<(PathBuf, FileIndex)> {
+    fn take_tree(&mut self, root: &Path) -> Vec<(PathBuf, WrittenFileIndex)> {
         let paths = self.files.names.range(root.to_owned()..).map(|(path, _)| path);
         let paths = Vec::from_iter(paths.take_while(|path| path.starts_with(root)).cloned());
         let take = |path: PathBuf| {
@@ -511,7 +513,7 @@ impl Follower {
         paths.into_iter().filter_map(take).collect()
     }
 
-    fn put_tree(&mut self, root: &Path, files: Vec<(PathBuf, FileIndex)>) {
+    fn put_tree(&mut self, root: &Path, files: Vec<(PathBuf, WrittenFileIndex)>) {
         let whole = |rest: PathBuf| PathBuf::from_iter(root.components().chain(rest.components()));
         self.files.names.extend(files.into_iter().map(|(rest, file)| (whole(rest), Some(file))));
     }
@@ -532,8 +534,8 @@ fn keeps_nothing(path: &Path) -> bool {
 
 /// Shared mappings. No event tells of a store, so the stores are collected whenever their order
 /// with something else could matter.
-impl Follower {
-    fn views_in(&self, span: Span) -> Vec<(Span, View)> {
+impl FileCallFollower {
+    fn views_in(&self, span: Span) -> Vec<(Span, SharedFileMapping)> {
         let Some(views) = self.views.get(&self.position.image) else { return Vec::new() };
         let parts = views
             .overlapping(span.range())
@@ -542,7 +544,7 @@ impl Follower {
     }
 
     /// From all of the image's views, if any of them `is_affected`.
-    fn collect_stores(&mut self, is_affected: impl Fn(Span, &View) -> bool) {
+    fn collect_stores(&mut self, is_affected: impl Fn(Span, &SharedFileMapping) -> bool) {
         let Some(views) = self.views.get(&self.position.image) else { return };
         if views
             .iter()
@@ -556,14 +558,14 @@ impl Follower {
         if self.collected.insert(self.position.image, self.position) != Some(self.position) {
             let mut views = self.views_in(Span::new(Address(0), u64::MAX));
             views.retain(|(_, view)| view.is_writable);
-            self.change(Change::Stores(views));
+            self.change(FileChange::Stores(views));
         }
     }
 
-    fn map(&mut self, span: Span, view: View) {
+    fn map(&mut self, span: Span, view: SharedFileMapping) {
         if !span.is_empty() {
             self.views.entry(self.position.image).or_default().insert(span.range(), view);
-            self.change(Change::Map { span, view });
+            self.change(FileChange::Map { span, view });
         }
     }
 
@@ -575,27 +577,27 @@ impl Follower {
                 self.collect_all_stores();
             }
             let views = self.views.entry(self.position.image).or_default();
-            views.insert(part.range(), View { is_writable, ..view });
+            views.insert(part.range(), SharedFileMapping { is_writable, ..view });
         }
     }
 
     /// To a mapped file, this is a copy by the kernel.
-    fn read_unseen(&mut self, from: Cursor, to: Option<Address>, length: u64) {
+    fn read_unseen(&mut self, from: DescriptorOffset, to: Option<Address>, length: u64) {
         let (source, start) = self.pass(from, length);
         self.files.has_unseen_input = true;
         let everywhere = Span::new(Address(0), u64::MAX);
-        for (part, View { file, shift, is_writable }) in
+        for (part, SharedFileMapping { file, shift, is_writable }) in
             self.views_in(to.map_or(everywhere, |to| Span::new(to, length)))
         {
             let change = match (to, source) {
                 _ if !is_writable => continue,
-                (Some(to), Object::File(source)) => Change::Copy {
+                (Some(to), Object::File(source)) => FileChange::Copy {
                     file,
                     offset: Some(part.start.0.wrapping_add(shift)),
                     from: Some((source, start.saturating_add(part.start - to))),
                     length: part.length,
                 },
-                _ => Change::Rearrange { file, call: "a read into its mapping" },
+                _ => FileChange::Rearrange { file, call: "a read into its mapping" },
             };
             self.change_file(file, change);
         }

@@ -22,16 +22,16 @@ use std::path::Path;
 use ttd_text::printable_bytes;
 use ttd_trace_format::{Effect, OutputBytes, Position, Stream, output_digest};
 
-use self::calls::{Calls, Output};
+use self::calls::{Calls, StreamWrite};
 use self::capture::Captured;
-use self::contents::Contents;
-pub use self::destinations::Destination;
-use self::files::{Change, Files};
+use self::contents::FileContents;
+pub use self::destinations::WriteDestination;
+use self::files::{FileChange, WrittenFiles};
 use self::noise::WriteClassifier;
 use self::spool::Spool;
 use crate::Error;
 use crate::compare::comparison::Comparison;
-use crate::compare::subject::Subject;
+use crate::compare::subject::ComparedRun;
 use crate::compare::values::{Replays, ValueDivergence};
 use crate::runs::parallel;
 use crate::runs::progress::Progress;
@@ -41,51 +41,51 @@ use crate::runs::side::Side;
 const MOST_DOUBTS: usize = 3;
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct WriteFindings {
     pub difference: Option<ValueDivergence>,
     /// The first difference that does not count.
     pub noise: Option<ValueDivergence>,
-    /// What could not be compared. See [`crate::compare::values::Findings::doubts`].
+    /// What could not be compared. See [`crate::compare::values::ValueFindings::doubts`].
     pub doubts: Vec<String>,
 }
 
 /// What is known of a run's writes without replaying it.
-struct Plan {
+struct KnownWrites {
     calls: Calls,
-    files: Files,
+    files: WrittenFiles,
     /// The indexes of the changes that count.
     changes: Vec<usize>,
 }
 
-struct Run {
-    plan: Plan,
+struct RunWrites {
+    plan: KnownWrites,
     captured: Captured,
 }
 
 /// One destination in both runs.
 #[derive(Clone, Copy)]
-struct Pair<'a> {
-    runs: &'a [Run; 2],
-    contents: [&'a Contents; 2],
+struct DestinationPair<'a> {
+    runs: &'a [RunWrites; 2],
+    contents: [&'a FileContents; 2],
 }
 
-impl Pair<'_> {
+impl DestinationPair<'_> {
     fn spools(&self) -> [&Spool; 2] {
         self.runs.each_ref().map(|run| &run.captured.spool)
     }
 }
 
-impl Plan {
+impl KnownWrites {
     /// With `until`, only what the subject's own image printed before then.
-    fn of(subject: &Subject, until: Option<Position>) -> Result<(Self, Spool), Error> {
+    fn of(subject: &ComparedRun, until: Option<Position>) -> Result<(Self, Spool), Error> {
         let (recording, mut spool) = (&subject.recording, Spool::default());
         let mut calls = Calls::of(recording, &mut spool)?;
         let folder = Path::new(OsStr::from_bytes(&recording.run().start.directory));
-        let files = Files::follow(std::mem::take(&mut calls.list), folder);
+        let files = WrittenFiles::follow(std::mem::take(&mut calls.list), folder);
         let named =
             subject.scope.was_named.then(|| recording.processes().swap_remove(subject.process - 1));
         let counts = |image| named.as_ref().is_none_or(|process| process.images.contains(&image));
-        let is_wanted = |Output { position, .. }: &Output| match until {
+        let is_wanted = |StreamWrite { position, .. }: &StreamWrite| match until {
             Some(until) => position.image == until.image && *position < until,
             None => counts(position.image),
         };
@@ -98,7 +98,10 @@ impl Plan {
     fn changes_files(&self) -> bool {
         let mut changes = self.changes.iter().map(|&index| &self.files.changes[index].1);
         changes.any(|it| {
-            !matches!(it, Change::Map { .. } | Change::Import { .. } | Change::Fork { .. })
+            !matches!(
+                it,
+                FileChange::Map { .. } | FileChange::Import { .. } | FileChange::Fork { .. }
+            )
         })
     }
 }
@@ -109,24 +112,24 @@ pub fn compare(
     comparison: &Comparison,
     replays: Option<&mut Replays<'_>>,
     progress: &Progress,
-) -> Result<Outcome, Error> {
+) -> Result<WriteFindings, Error> {
     let [ours, theirs] = Side::BOTH.map(|side| &comparison.subject(side).recording);
     let is_one_run = (ours.path(), ours.run_index()) == (theirs.path(), theirs.run_index());
     let partings = match &comparison.divergence {
-        _ if is_one_run => return Ok(Outcome::default()),
+        _ if is_one_run => return Ok(WriteFindings::default()),
         None => [None; 2],
         Some(divergence) => {
             let partings = Side::BOTH.map(|side| divergence.departure(side).position);
             if replays.is_none() || !output_differs_before(comparison, partings)? {
-                return Ok(Outcome::default());
+                return Ok(WriteFindings::default());
             }
             partings
         }
     };
     let [(our_plan, our_spool), (their_plan, their_spool)] =
-        parallel::both(|side| Plan::of(comparison.subject(side), partings[side]))?;
+        parallel::both(|side| KnownWrites::of(comparison.subject(side), partings[side]))?;
     let plans = [our_plan, their_plan];
-    let mut outcome = Outcome::default();
+    let mut outcome = WriteFindings::default();
     for (side, plan) in Side::BOTH.into_iter().zip(&plans) {
         outcome.doubts.extend(plan.calls.unrecorded.as_ref().map(|program| {
             let (side, program) = (side.name(), printable_bytes(program));
@@ -139,7 +142,7 @@ pub fn compare(
         });
         !ours.eq(theirs)
     });
-    let changes_files = plans.iter().any(Plan::changes_files);
+    let changes_files = plans.iter().any(KnownWrites::changes_files);
     let Some(replays) = replays.filter(|_| changes_files || streams_differ.contains(&true)) else {
         let names = ["standard output", "standard error", "the files that they wrote"];
         let unread = names.into_iter().zip(streams_differ.into_iter().chain([changes_files]));
@@ -150,7 +153,7 @@ pub fn compare(
     };
 
     let capture = |side: Side, spool| {
-        let Plan { calls, files, changes } = &plans[side];
+        let KnownWrites { calls, files, changes } = &plans[side];
         let outputs =
             [0, 1].map(|it| if streams_differ[it] { &calls.outputs[it][..] } else { &[] });
         Captured::of(
@@ -166,8 +169,10 @@ pub fn compare(
         (capture(Side::Failing, our_spool), parallel::join(theirs))
     });
     let [our_plan, their_plan] = plans;
-    let runs =
-        [Run { plan: our_plan, captured: ours? }, Run { plan: their_plan, captured: theirs? }];
+    let runs = [
+        RunWrites { plan: our_plan, captured: ours? },
+        RunWrites { plan: their_plan, captured: theirs? },
+    ];
     judge(comparison, replays, &runs, &mut outcome)?;
     Ok(outcome)
 }
@@ -175,13 +180,13 @@ pub fn compare(
 fn judge(
     comparison: &Comparison,
     replays: &mut Replays<'_>,
-    runs: &[Run; 2],
-    outcome: &mut Outcome,
+    runs: &[RunWrites; 2],
+    outcome: &mut WriteFindings,
 ) -> Result<(), Error> {
     let (mut judge, never_written) =
-        (WriteClassifier::new(comparison, runs), capture::Written::default());
+        (WriteClassifier::new(comparison, runs), capture::CapturedFile::default());
     for paired in destinations::pair(comparison, runs, &never_written, &mut judge)? {
-        let pair = Pair { runs, contents: paired.contents };
+        let pair = DestinationPair { runs, contents: paired.contents };
         let verdict = judge.compare(replays, pair)?;
         let mut describe = |at, noise| {
             report::difference(comparison, replays, pair, paired.destination.clone(), at, noise)

@@ -16,13 +16,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::recording::{Binary, Recording};
 use ttd_trace_format::{Position, Span};
 
-use super::contents::{self, Contents, Mismatch, Piece};
-use super::words::Surroundings;
-use super::{Pair, Run};
+use super::contents::{self, ContentsPiece, FileContents, Mismatch};
+use super::words::NearbyBytes;
+use super::{DestinationPair, RunWrites};
 use crate::Error;
 use crate::compare::comparison::Comparison;
-use crate::compare::values::{ADDRESSES, Inputs, Noise, Replays, variable_name};
-use crate::dataflow::slice::{self, Input, Source};
+use crate::compare::values::{ADDRESSES, Noise, Replays, RunInputs, variable_name};
+use crate::dataflow::slice::{self, InputOrigin, SlicedInput};
 use crate::runs::parallel;
 use crate::runs::side::Side;
 
@@ -41,7 +41,7 @@ const SHELL_VARIABLES: [&[u8]; 4] = [b"SHLVL", b"PWD", b"OLDPWD", b"_"];
 
 /// Each is an offset by side.
 #[derive(Default)]
-pub struct Verdict {
+pub struct ClassifiedOffsets {
     pub real: Option<[u64; 2]>,
     /// The first of each before that.
     pub noise: Option<([u64; 2], Noise)>,
@@ -51,7 +51,7 @@ pub struct Verdict {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Cause {
+enum ByteCause {
     Chance(Noise),
     /// An address, padding, or the program's own name.
     Nothing,
@@ -64,7 +64,7 @@ enum Cause {
 
 /// What chance had to do with two runs.
 struct Circumstances {
-    inputs: [Inputs; 2],
+    inputs: [RunInputs; 2],
     /// What any difference must come from, if it is not found to come from an input.
     only_cause: Option<Noise>,
     were_given_the_same: bool,
@@ -74,16 +74,16 @@ struct Circumstances {
 
 pub struct WriteClassifier<'a> {
     comparison: &'a Comparison,
-    runs: &'a [Run; 2],
+    runs: &'a [RunWrites; 2],
     /// Worked out at the first difference.
     circumstances: OnceCell<Circumstances>,
     traced: u32,
-    roles: FxHashMap<u64, (Cause, u32)>,
+    roles: FxHashMap<u64, (ByteCause, u32)>,
 }
 
 impl Circumstances {
-    fn of(comparison: &Comparison, runs: &[Run; 2]) -> Result<Self, Error> {
-        let inputs = parallel::both(|side| Inputs::of_whole_run(comparison.subject(side)))?;
+    fn of(comparison: &Comparison, runs: &[RunWrites; 2]) -> Result<Self, Error> {
+        let inputs = parallel::both(|side| RunInputs::of_whole_run(comparison.subject(side)))?;
         let [ours, theirs] = &inputs;
         let recorded = Side::BOTH.map(|side| comparison.subject(side).recording.run());
         // A shell or a script can look at any variable.
@@ -139,7 +139,7 @@ impl Circumstances {
 }
 
 impl<'a> WriteClassifier<'a> {
-    pub fn new(comparison: &'a Comparison, runs: &'a [Run; 2]) -> Self {
+    pub fn new(comparison: &'a Comparison, runs: &'a [RunWrites; 2]) -> Self {
         let (circumstances, traced, roles) = Default::default();
         Self { comparison, runs, circumstances, traced, roles }
     }
@@ -166,17 +166,26 @@ impl<'a> WriteClassifier<'a> {
                 && ours.into_iter().zip(theirs).all(|(a, b)| a == b || is_drawn([a, b])))
     }
 
-    pub fn compare(&mut self, replays: &mut Replays<'_>, pair: Pair<'_>) -> Result<Verdict, Error> {
+    pub fn compare(
+        &mut self,
+        replays: &mut Replays<'_>,
+        pair: DestinationPair<'_>,
+    ) -> Result<ClassifiedOffsets, Error> {
         if let Some(Mismatch::Differs(first)) = next_mismatch(pair, [0; 2])?
             && self.circumstances()?.order_is_chance
             && let Some([ours, theirs]) = without_shared_lines(pair).map_err(Error::Scratch)?
         {
-            let rest =
-                self.compare_in_order(replays, Pair { contents: [&ours, &theirs], ..pair })?;
+            let rest = self.compare_in_order(
+                replays,
+                DestinationPair { contents: [&ours, &theirs], ..pair },
+            )?;
             if rest.real.is_none() && rest.undecided.is_none() {
                 let is_reordered = [ours, theirs].iter().all(|rest| rest.length() == Some(0));
                 let noise = rest.noise.map(|it| it.1).or(is_reordered.then_some(Noise::Schedule));
-                return Ok(Verdict { noise: noise.map(|it| (first, it)), ..Verdict::default() });
+                return Ok(ClassifiedOffsets {
+                    noise: noise.map(|it| (first, it)),
+                    ..ClassifiedOffsets::default()
+                });
             }
         }
         self.compare_in_order(replays, pair)
@@ -185,9 +194,9 @@ impl<'a> WriteClassifier<'a> {
     fn compare_in_order(
         &mut self,
         replays: &mut Replays<'_>,
-        pair: Pair<'_>,
-    ) -> Result<Verdict, Error> {
-        let (mut verdict, mut from, mut excused) = (Verdict::default(), [0; 2], 0);
+        pair: DestinationPair<'_>,
+    ) -> Result<ClassifiedOffsets, Error> {
+        let (mut verdict, mut from, mut excused) = (ClassifiedOffsets::default(), [0; 2], 0);
         while let Some(mismatch) = next_mismatch(pair, from)? {
             let at = match mismatch {
                 Mismatch::Differs(at) => at,
@@ -197,26 +206,26 @@ impl<'a> WriteClassifier<'a> {
                     continue;
                 }
             };
-            let around = Surroundings::read(pair, at, at[0] - from[0]).map_err(Error::Scratch)?;
+            let around = NearbyBytes::read(pair, at, at[0] - from[0]).map_err(Error::Scratch)?;
             let (cause, lengths) = match around.is_text() {
                 true => self.judge_text(replays, pair, at, &around, verdict.noise.is_some())?,
                 false => self.judge_data(replays, pair, at, &around)?,
             };
             let noise = match (cause, self.circumstances()?.only_cause) {
-                (Cause::Nothing, _) => None,
-                (Cause::Chance(noise), _) | (Cause::Unknown, Some(noise)) => Some(noise),
-                (Cause::Undecided(reason), _) => {
+                (ByteCause::Nothing, _) => None,
+                (ByteCause::Chance(noise), _) | (ByteCause::Unknown, Some(noise)) => Some(noise),
+                (ByteCause::Undecided(reason), _) => {
                     verdict.undecided = Some((at, reason));
                     break;
                 }
-                (Cause::Input | Cause::Unknown, _) => {
+                (ByteCause::Input | ByteCause::Unknown, _) => {
                     verdict.real = Some(at);
                     break;
                 }
             };
             verdict.noise = verdict.noise.or(noise.map(|noise| (at, noise)));
-            excused += u32::from(cause == Cause::Unknown);
-            if cause == Cause::Unknown && (lengths == [0; 2] || excused > MOST_EXCUSED) {
+            excused += u32::from(cause == ByteCause::Unknown);
+            if cause == ByteCause::Unknown && (lengths == [0; 2] || excused > MOST_EXCUSED) {
                 break;
             }
             from = [0, 1].map(|side| at[side].saturating_add(lengths[side] as u64));
@@ -228,11 +237,11 @@ impl<'a> WriteClassifier<'a> {
     fn judge_text(
         &mut self,
         replays: &mut Replays<'_>,
-        pair: Pair<'_>,
+        pair: DestinationPair<'_>,
         at: [u64; 2],
-        around: &Surroundings,
+        around: &NearbyBytes,
         follows_noise: bool,
-    ) -> Result<(Cause, [usize; 2]), Error> {
+    ) -> Result<(ByteCause, [usize; 2]), Error> {
         let lengths = |ends: [usize; 2]| [0, 1].map(|it| ends[it].saturating_sub(around.at[it]));
         let own_name = self.own_names().into_iter().find_map(|names| {
             Some((around.names(names)?, names.iter().any(|name| name.contains(&b'/'))))
@@ -243,8 +252,8 @@ impl<'a> WriteClassifier<'a> {
             let starts = words.map(|word| word.start);
             return Ok(
                 match follows_noise && around.is_in_padding() && lengths(starts) != [0; 2] {
-                    true => (Cause::Nothing, lengths(starts)),
-                    false => (Cause::Unknown, [0; 2]),
+                    true => (ByteCause::Nothing, lengths(starts)),
+                    false => (ByteCause::Unknown, [0; 2]),
                 },
             );
         }
@@ -253,18 +262,18 @@ impl<'a> WriteClassifier<'a> {
         let circumstances = self.circumstances()?;
         let drawn = [10, 16].into_iter().find_map(|base| circumstances.drawn(parse(digits, base)?));
         let cause = if lengths == [0; 2] {
-            Cause::Unknown
+            ByteCause::Unknown
         } else if own_name.is_some_and(|(_, is_path)| is_path)
             || parse(digits, 16).is_some_and(|numbers| self.are_addresses(numbers))
         {
-            Cause::Nothing
+            ByteCause::Nothing
         } else if let Some(noise) = drawn {
-            Cause::Chance(noise)
+            ByteCause::Chance(noise)
         } else {
             let (role, is_alike) = (around.role(&words[0]), circumstances.were_given_the_same);
             match self.roles.get(&role).copied() {
                 Some((cause, count))
-                    if is_alike && count >= TRACED_PER_ROLE && cause != Cause::Unknown =>
+                    if is_alike && count >= TRACED_PER_ROLE && cause != ByteCause::Unknown =>
                 {
                     cause
                 }
@@ -284,24 +293,24 @@ impl<'a> WriteClassifier<'a> {
     fn judge_data(
         &mut self,
         replays: &mut Replays<'_>,
-        pair: Pair<'_>,
+        pair: DestinationPair<'_>,
         at: [u64; 2],
-        around: &Surroundings,
-    ) -> Result<(Cause, [usize; 2]), Error> {
+        around: &NearbyBytes,
+    ) -> Result<(ByteCause, [usize; 2]), Error> {
         let rest_of = |size: usize| [size - (at[0] % size as u64) as usize; 2];
         if around.numbers(at[0], 8).is_some_and(|numbers| self.are_addresses(numbers)) {
-            return Ok((Cause::Nothing, rest_of(8)));
+            return Ok((ByteCause::Nothing, rest_of(8)));
         }
         for size in [8, 4] {
             if let Some(numbers) = around.numbers(at[0], size)
                 && let Some(noise) = self.circumstances()?.drawn(numbers)
             {
-                return Ok((Cause::Chance(noise), rest_of(size)));
+                return Ok((ByteCause::Chance(noise), rest_of(size)));
             }
         }
         match around.numbers(at[0], 1) {
             Some(_) => Ok((self.trace(replays, pair, at.map(Some), false)?, [1; 2])),
-            None => Ok((Cause::Unknown, [0; 2])),
+            None => Ok((ByteCause::Unknown, [0; 2])),
         }
     }
 
@@ -331,15 +340,15 @@ impl<'a> WriteClassifier<'a> {
     fn trace(
         &mut self,
         replays: &mut Replays<'_>,
-        pair: Pair<'_>,
+        pair: DestinationPair<'_>,
         offsets: [Option<u64>; 2],
         is_duration: bool,
-    ) -> Result<Cause, Error> {
+    ) -> Result<ByteCause, Error> {
         self.traced += 1;
         if self.traced > MOST_TRACED {
             return Ok(match self.circumstances()?.only_cause {
-                Some(_) => Cause::Unknown,
-                None => Cause::Undecided("too many others differ to follow each one back"),
+                Some(_) => ByteCause::Unknown,
+                None => ByteCause::Undecided("too many others differ to follow each one back"),
             });
         }
         let (mut inputs, mut is_timed) = ([Vec::new(), Vec::new()], false);
@@ -354,32 +363,32 @@ impl<'a> WriteClassifier<'a> {
             }
         }
         let circumstances = self.circumstances()?;
-        let may_differ = |source: &&Source| match source {
+        let may_differ = |source: &&InputOrigin| match source {
             _ if chance_behind(source).is_some() || is_own_name(source) => false,
-            Source::Environment(_) | Source::Call(_) => true,
+            InputOrigin::Environment(_) | InputOrigin::Call(_) => true,
             // What was read is known to be equal, but for what the run itself had written.
             _ => !circumstances.were_given_the_same,
         };
         let [ours, theirs] = inputs.each_ref().map(|inputs| digests_by_source(inputs));
-        let differs = |source: &&Source| ours.get(source) != theirs.get(source);
+        let differs = |source: &&InputOrigin| ours.get(source) != theirs.get(source);
         let sources = || inputs.iter().flatten().map(|input| &input.source);
         Ok(match sources().filter(differs).find_map(chance_behind) {
-            _ if sources().filter(may_differ).any(|it| differs(&it)) => Cause::Input,
+            _ if sources().filter(may_differ).any(|it| differs(&it)) => ByteCause::Input,
             Some(_) if !circumstances.have_the_same_code => {
-                Cause::Undecided("both the builds and what they drew differ")
+                ByteCause::Undecided("both the builds and what they drew differ")
             }
-            Some(noise) => Cause::Chance(noise),
-            None if sources().next().is_some() && sources().all(is_own_name) => Cause::Nothing,
+            Some(noise) => ByteCause::Chance(noise),
+            None if sources().next().is_some() && sources().all(is_own_name) => ByteCause::Nothing,
             // Rounding picks the digits of a short time by branches, so no value leads to the clock.
             None if is_duration && is_timed && sources().next().is_none() => {
-                Cause::Chance(Noise::Clock)
+                ByteCause::Chance(Noise::Clock)
             }
-            None => Cause::Unknown,
+            None => ByteCause::Unknown,
         })
     }
 }
 
-fn digests_by_source(inputs: &[Input]) -> BTreeMap<&Source, u64> {
+fn digests_by_source(inputs: &[SlicedInput]) -> BTreeMap<&InputOrigin, u64> {
     let mut digests = BTreeMap::<_, u64>::new();
     for input in inputs {
         let sum = digests.entry(&input.source).or_default();
@@ -406,7 +415,7 @@ fn loaded_parts(binary: &[u8]) -> Vec<&[u8]> {
     if parts.is_empty() { vec![binary] } else { parts }
 }
 
-fn next_mismatch(pair: Pair<'_>, from: [u64; 2]) -> Result<Option<Mismatch>, Error> {
+fn next_mismatch(pair: DestinationPair<'_>, from: [u64; 2]) -> Result<Option<Mismatch>, Error> {
     contents::next_mismatch(pair.contents, pair.spools(), from).map_err(Error::Scratch)
 }
 
@@ -421,13 +430,13 @@ fn offset_in(word: &Range<usize>, index: usize, offset: u64) -> Option<u64> {
     Some(offset + nearest as u64 - index as u64)
 }
 
-fn is_own_name(source: &Source) -> bool {
-    *source == Source::Argument(0)
+fn is_own_name(source: &InputOrigin) -> bool {
+    *source == InputOrigin::Argument(0)
 }
 
-fn chance_behind(source: &Source) -> Option<Noise> {
+fn chance_behind(source: &InputOrigin) -> Option<Noise> {
     match source {
-        Source::Call(name) => match name.as_str() {
+        InputOrigin::Call(name) => match name.as_str() {
             "time" | "gettimeofday" | "clock_gettime" | "times" | "getrusage" | "sysinfo"
             | "rdtsc" => Some(Noise::Clock),
             "getpid" | "getppid" | "gettid" | "getpgrp" | "getpgid" | "getsid" | "getcpu"
@@ -435,29 +444,30 @@ fn chance_behind(source: &Source) -> Option<Noise> {
             "getrandom" | "rdrand" => Some(Noise::Random),
             _ => None,
         },
-        Source::File(path) if path == "/dev/urandom" || path == "/dev/random" => {
+        InputOrigin::File(path) if path == "/dev/urandom" || path == "/dev/random" => {
             Some(Noise::Random)
         }
-        Source::File(path) if path.starts_with("/proc/") => Some(Noise::Id),
+        InputOrigin::File(path) if path.starts_with("/proc/") => Some(Noise::Id),
         _ => None,
     }
 }
 
 /// Each side's lines but for those that the other has too, in any order. `None` unless both
 /// contents are known whole.
-fn without_shared_lines(pair: Pair<'_>) -> std::io::Result<Option<[Contents; 2]>> {
+fn without_shared_lines(pair: DestinationPair<'_>) -> std::io::Result<Option<[FileContents; 2]>> {
     let read =
         |side: usize| pair.contents[side].read_known(pair.spools()[side], 0, LONGEST_REORDERED);
     let texts = [read(0)?, read(1)?];
-    if (0..2).any(|side| pair.contents[side].piece_at(texts[side].len() as u64).0 != Piece::PastEnd)
-    {
+    if (0..2).any(|side| {
+        pair.contents[side].piece_at(texts[side].len() as u64).0 != ContentsPiece::PastEnd
+    }) {
         return Ok(None);
     }
     let lines = |side: usize| texts[side].split_inclusive(|&byte| byte == b'\n');
     Ok(Some([0, 1].map(|side| {
         let mut others: FxHashMap<&[u8], u64> = FxHashMap::default();
         lines(1 - side).for_each(|line| *others.entry(line).or_default() += 1);
-        let (mut rest, mut start) = (Contents::empty(), 0);
+        let (mut rest, mut start) = (FileContents::empty(), 0);
         for line in lines(side) {
             let range = start..start + line.len() as u64;
             start = range.end;

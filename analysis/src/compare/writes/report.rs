@@ -6,11 +6,11 @@ use ttd_replayer::session::{Direction, Session, StopReason, Stops, WatchKind, Wa
 use ttd_text::{counted, printable_bytes};
 use ttd_trace_format::{Position, Span};
 
-use super::Pair;
-use super::capture::Origin;
-use super::contents::Piece;
-use super::destinations::{Destination, from_folder};
-use super::words::Surroundings;
+use super::DestinationPair;
+use super::capture::ByteOrigin;
+use super::contents::ContentsPiece;
+use super::destinations::{WriteDestination, from_folder};
+use super::words::NearbyBytes;
 use crate::Error;
 use crate::code::statement::Place;
 use crate::compare::comparison::Comparison;
@@ -23,7 +23,7 @@ const BUFFERING_FRAMES: usize = 3;
 const SHOWN: [usize; 2] = [60, 140];
 
 /// The statement that wrote a byte.
-struct Writer {
+struct WritingStatement {
     position: Position,
     place: Place,
     /// The one that had put the byte in the program's own buffer, if that is another.
@@ -33,8 +33,8 @@ struct Writer {
 pub fn difference(
     comparison: &Comparison,
     replays: &mut Replays<'_>,
-    pair: Pair<'_>,
-    destination: Destination,
+    pair: DestinationPair<'_>,
+    destination: WriteDestination,
     at: [u64; 2],
     noise: Option<Noise>,
 ) -> Result<ValueDivergence, Error> {
@@ -47,7 +47,7 @@ pub fn difference(
         };
     }
     // A byte tells more than the want of one.
-    let has_byte = |side: usize| pair.contents[side].piece_at(at[side]).0 != Piece::PastEnd;
+    let has_byte = |side: usize| pair.contents[side].piece_at(at[side]).0 != ContentsPiece::PastEnd;
     let (place, stored_by) = match writers {
         [Some(ours), theirs] if has_byte(0) || theirs.is_none() => (ours.place, ours.stored_by),
         [_, Some(theirs)] => {
@@ -73,15 +73,18 @@ pub fn difference(
 pub fn copy(
     comparison: &Comparison,
     replays: &mut Replays<'_>,
-    pair: Pair<'_>,
-    destination: &Destination,
+    pair: DestinationPair<'_>,
+    destination: &WriteDestination,
     at: [u64; 2],
 ) -> Result<String, Error> {
     let pieces = [0, 1].map(|side| pair.contents[side].piece_at(at[side]).0);
-    let side =
-        if matches!(pieces[0], Piece::Copied { .. }) { Side::Failing } else { Side::Passing };
+    let side = if matches!(pieces[0], ContentsPiece::Copied { .. }) {
+        Side::Failing
+    } else {
+        Side::Passing
+    };
     let source = match pieces[side] {
-        Piece::Copied { from: Some(file), .. } => {
+        ContentsPiece::Copied { from: Some(file), .. } => {
             let path = &pair.runs[side].plan.files.list[file].path;
             let path = from_folder(comparison.subject(side), path).as_os_str().as_bytes();
             format!("{}, which may have changed between the runs", printable_bytes(path))
@@ -98,17 +101,17 @@ pub fn copy(
 
 fn writer(
     replays: &mut Replays<'_>,
-    pair: Pair<'_>,
+    pair: DestinationPair<'_>,
     side: Side,
     offset: u64,
-) -> Result<Option<Writer>, Error> {
+) -> Result<Option<WritingStatement>, Error> {
     let index = side as usize;
     let origin = pair.runs[index].captured.origin(pair.contents[index], offset);
-    let Some(Origin { position, address, is_mapped }) = origin else { return Ok(None) };
+    let Some(ByteOrigin { position, address, is_mapped }) = origin else { return Ok(None) };
     let session = replays.session(side, position.image)?;
     session.seek_near(position)?;
     let (call, depth) = innermost_own_place(session)?;
-    let call = Writer { position, place: call, stored_by: None };
+    let call = WritingStatement { position, place: call, stored_by: None };
     let Some(address) = address else { return Ok(Some(call)) };
     let watchpoint = Watchpoint { span: Span::new(address, 1), kind: WatchKind::Write };
     let stops = Stops { watchpoints: vec![watchpoint], ..Stops::default() };
@@ -120,10 +123,11 @@ fn writer(
     let buffer_is_own = depth.is_some_and(|it| it < BUFFERING_FRAMES || store_depth == Some(0));
     Ok(Some(match store_depth {
         None if !is_mapped => call,
-        _ if buffer_is_own && !is_mapped => {
-            Writer { stored_by: (store.source != call.place.source).then_some(store), ..call }
-        }
-        _ => Writer { position: session.position(), place: store, stored_by: None },
+        _ if buffer_is_own && !is_mapped => WritingStatement {
+            stored_by: (store.source != call.place.source).then_some(store),
+            ..call
+        },
+        _ => WritingStatement { position: session.position(), place: store, stored_by: None },
     }))
 }
 
@@ -144,12 +148,14 @@ fn innermost_own_place(session: &mut Session) -> Result<(Place, Option<usize>), 
 }
 
 /// What each side has there. For text that is the line, and its number comes with it.
-fn values(pair: Pair<'_>, at: [u64; 2]) -> std::io::Result<([String; 2], Option<u64>)> {
-    let around = Surroundings::read(pair, at, 0)?;
+fn values(pair: DestinationPair<'_>, at: [u64; 2]) -> std::io::Result<([String; 2], Option<u64>)> {
+    let around = NearbyBytes::read(pair, at, 0)?;
     let describe = |side: usize, as_line: bool| match pair.contents[side].piece_at(at[side]).0 {
-        Piece::PastEnd => format!("missing (it ends after {})", counted(at[side] as usize, "byte")),
-        Piece::Untouched => "not written".into(),
-        Piece::Copied { .. } => "copied by the kernel".into(),
+        ContentsPiece::PastEnd => {
+            format!("missing (it ends after {})", counted(at[side] as usize, "byte"))
+        }
+        ContentsPiece::Untouched => "not written".into(),
+        ContentsPiece::Copied { .. } => "copied by the kernel".into(),
         _ if as_line => line_around(&around.bytes[side], around.at[side]),
         _ => format!("{:#04x}", around.bytes[side][around.at[side]]),
     };
@@ -158,8 +164,9 @@ fn values(pair: Pair<'_>, at: [u64; 2]) -> std::io::Result<([String; 2], Option<
         return Ok(([0, 1].map(|side| describe(side, false)), None));
     }
     let mut number = 1;
-    for (range, _) in
-        pair.contents[0].pieces_in(0..at[0]).filter(|it| matches!(it.1, Piece::Spooled { .. }))
+    for (range, _) in pair.contents[0]
+        .pieces_in(0..at[0])
+        .filter(|it| matches!(it.1, ContentsPiece::Spooled { .. }))
     {
         const CHUNK: u64 = 1 << 20;
         for start in range.clone().step_by(CHUNK as usize) {

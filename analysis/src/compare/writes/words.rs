@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::Pair;
+use super::DestinationPair;
 use crate::fingerprint;
 
 /// On each side of the byte.
@@ -12,7 +12,7 @@ const LONGEST: u64 = 256;
 const SAMPLE: usize = 32;
 
 /// By side: the known bytes around the difference, and where in them that is.
-pub struct Surroundings {
+pub struct NearbyBytes {
     pub bytes: [Vec<u8>; 2],
     pub at: [usize; 2],
     /// How many bytes before it are equal in both, and have not been dealt with.
@@ -23,8 +23,8 @@ fn is_word(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || !byte.is_ascii()
 }
 
-impl Surroundings {
-    pub fn read(pair: Pair<'_>, offsets: [u64; 2], shared: u64) -> io::Result<Self> {
+impl NearbyBytes {
+    pub fn read(pair: DestinationPair<'_>, offsets: [u64; 2], shared: u64) -> io::Result<Self> {
         let (mut bytes, mut at, spools) = ([Vec::new(), Vec::new()], [0; 2], pair.spools());
         for (side, contents) in pair.contents.into_iter().enumerate() {
             bytes[side] = contents.read_known_before(spools[side], offsets[side], LONGEST)?;
@@ -135,7 +135,7 @@ mod tests {
             (["a1;", "a1,"], ["a1", "a1"]),
         ] {
             let shared = lines[0].bytes().zip(lines[1].bytes()).take_while(|(a, b)| a == b).count();
-            let around = Surroundings { bytes: lines.map(Vec::from), at: [shared; 2], shared };
+            let around = NearbyBytes { bytes: lines.map(Vec::from), at: [shared; 2], shared };
             let words = around.words();
             assert_eq!([0, 1].map(|it| around.text(it, &words[it])), expected.map(str::as_bytes));
         }

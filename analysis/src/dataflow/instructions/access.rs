@@ -4,7 +4,7 @@ use iced_x86::{CodeSize, Instruction, Mnemonic, OpKind, Register, UsedMemory};
 use ttd_replayer::transcript::Noted;
 use ttd_trace_format::{Address, Span};
 
-use super::{Part, Slot, writes};
+use super::{DataPart, RegisterSlot, writes};
 
 /// The legacy area, the header and the upper halves of AVX.
 const XSAVE_LENGTH: u32 = 832;
@@ -21,7 +21,7 @@ pub fn note(notes: &Notes, index: Option<u16>) -> u64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Shape {
+enum AccessShape {
     /// Base, index and displacement say it all.
     Plain,
     /// Those in 32 bits.
@@ -36,20 +36,20 @@ enum Shape {
 }
 
 #[derive(Clone, Debug)]
-pub struct Access {
+pub struct OperandAccess {
     pub writes: bool,
     /// The registers that choose the address.
-    pub registers: Vec<Part>,
+    pub registers: Vec<DataPart>,
     pub is_on_stack: bool,
     base: Option<u16>,
     index: Option<u16>,
     scale: u8,
     displacement: u64,
     size: u32,
-    shape: Shape,
+    shape: AccessShape,
 }
 
-impl Access {
+impl OperandAccess {
     pub(super) fn new(instruction: &Instruction, used: &UsedMemory, noted: &Noted) -> Self {
         use Mnemonic::{Bt, Btc, Btr, Bts};
         let find = |notes: &[Option<u16>; 16], register: Register| {
@@ -61,25 +61,25 @@ impl Access {
         let shape = if instruction.is_string_instruction() && has_prefix {
             size = instruction.memory_size().size() as u32;
             registers.push(Register::RCX);
-            Shape::Repeated(find(&noted.after, used.base()))
+            AccessShape::Repeated(find(&noted.after, used.base()))
         } else if matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc)
             && instruction.op1_kind() == OpKind::Register
         {
             registers.push(instruction.op1_register());
-            Shape::Bit(find(&noted.before, instruction.op1_register()))
+            AccessShape::Bit(find(&noted.before, instruction.op1_register()))
         } else if used.vsib_size() != 0 || used.segment() == Register::GS {
-            Shape::Unknown
+            AccessShape::Unknown
         } else if used.segment() == Register::FS {
-            Shape::ThreadLocal
+            AccessShape::ThreadLocal
         } else if used.address_size() == CodeSize::Code32 {
-            Shape::Narrow
+            AccessShape::Narrow
         } else {
-            Shape::Plain
+            AccessShape::Plain
         };
-        let registers = registers.into_iter().filter_map(Part::of);
+        let registers = registers.into_iter().filter_map(DataPart::of);
         Self {
             writes: writes(used.access()),
-            registers: registers.filter(|part| part.slot() != Some(Slot::RSP)).collect(),
+            registers: registers.filter(|part| part.slot() != Some(RegisterSlot::RSP)).collect(),
             is_on_stack: used.base() == Register::RSP,
             base: find(&noted.before, used.base()),
             index: find(&noted.before, used.index()),
@@ -91,7 +91,7 @@ impl Access {
     }
 
     pub(super) fn longest(&self) -> u32 {
-        if matches!(self.shape, Shape::Repeated(_)) { u32::MAX } else { self.size }
+        if matches!(self.shape, AccessShape::Repeated(_)) { u32::MAX } else { self.size }
     }
 
     /// Empty if it touched nothing, or if the notes cannot say.
@@ -101,19 +101,19 @@ impl Access {
         let start = Address(note(notes, self.base)) + indexed + self.displacement;
         let size = u64::from(self.size);
         match self.shape {
-            Shape::Plain => Span::new(start, size),
-            Shape::Narrow => Span::new(Address(start.0 & 0xffff_ffff), size),
-            Shape::ThreadLocal => Span::new(start + fs_base.0, size),
-            Shape::Repeated(after) => match Address(note(notes, after)) {
+            AccessShape::Plain => Span::new(start, size),
+            AccessShape::Narrow => Span::new(Address(start.0 & 0xffff_ffff), size),
+            AccessShape::ThreadLocal => Span::new(start + fs_base.0, size),
+            AccessShape::Repeated(after) => match Address(note(notes, after)) {
                 end if end >= start => Span::between(start, end),
                 below => Span::between(below + size, start + size),
             },
-            Shape::Bit(number) => {
+            AccessShape::Bit(number) => {
                 let unused = 64 - 8 * size;
                 let bit = (note(notes, number) << unused) as i64 >> unused;
                 Span::new(start + (bit.div_euclid(8 * size as i64) * size as i64) as u64, size)
             }
-            Shape::Unknown => Span::new(start, 0),
+            AccessShape::Unknown => Span::new(start, 0),
         }
     }
 }

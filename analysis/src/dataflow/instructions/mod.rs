@@ -2,7 +2,7 @@
 //!
 //! Common instructions are described byte by byte. For any other, all that it writes depends on all
 //! that it reads, as the decoder lists them. The stack pointer is not data, and is left out.
-//! Nothing here knows of a run: [`Access`] finds addresses in the notes of a transcript.
+//! Nothing here knows of a run: [`OperandAccess`] finds addresses in the notes of a transcript.
 
 mod access;
 mod general;
@@ -10,15 +10,15 @@ mod vector;
 mod vector_table;
 
 use iced_x86::{Instruction, InstructionInfo, OpAccess, OpKind, Register};
-use ttd_replayer::transcript::{Flow, Noted, flow_of};
+use ttd_replayer::transcript::{InstructionFlow, Noted, flow_of};
 
-pub use self::access::{Access, Notes, note};
+pub use self::access::{Notes, OperandAccess, note};
 
 /// A register of up to 64 bytes, whatever names its parts have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot(pub u8);
+pub struct RegisterSlot(pub u8);
 
-impl Slot {
+impl RegisterSlot {
     pub const RAX: Self = Self(0);
     pub const RCX: Self = Self(1);
     pub const RDX: Self = Self(2);
@@ -45,10 +45,10 @@ impl Slot {
     }
 
     /// As debug info names it, if it is a general register or one of the first 16 vectors.
-    pub fn register(self) -> Option<ttd_symbols::Register> {
+    pub fn register(self) -> Option<ttd_symbols::TargetRegister> {
         match self.0 {
-            number @ ..16 => Some(ttd_symbols::Register::General(number)),
-            number @ ..32 => Some(ttd_symbols::Register::Xmm(number - 16)),
+            number @ ..16 => Some(ttd_symbols::TargetRegister::General(number)),
+            number @ ..32 => Some(ttd_symbols::TargetRegister::Xmm(number - 16)),
             _ => None,
         }
     }
@@ -57,45 +57,47 @@ impl Slot {
         1 << self.0
     }
 
-    pub fn part(self, offset: u32, length: u32) -> Part {
-        Part { holder: Holder::Register(self), offset, length }
+    pub fn part(self, offset: u32, length: u32) -> DataPart {
+        DataPart { holder: DataHolder::Register(self), offset, length }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
-    Register(Slot),
+pub enum DataHolder {
+    Register(RegisterSlot),
     /// An index into [`DataFlow::accesses`].
     Memory(u8),
 }
 
 /// Some bytes of a register or of an access. Those past the end of an access do not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Part {
-    pub holder: Holder,
+pub struct DataPart {
+    pub holder: DataHolder,
     pub offset: u32,
     pub length: u32,
 }
 
-impl Part {
+impl DataPart {
     /// `None` for one that holds no data, such as a segment.
     pub fn of(register: Register) -> Option<Self> {
         let (number, size) = (register.number() as u8, register.size() as u32);
         Some(match register {
             Register::AH | Register::CH | Register::DH | Register::BH => {
-                Slot(register.full_register().number() as u8).part(1, 1)
+                RegisterSlot(register.full_register().number() as u8).part(1, 1)
             }
-            _ if register.is_gpr() => Slot(register.full_register().number() as u8).part(0, size),
-            _ if register.is_vector_register() => Slot::vector(number).part(0, size),
-            _ if register.is_k() => Slot(48 + number).part(0, 8),
-            _ if register.is_st() => Slot::X87.part(number.into(), 1),
-            _ if register.is_mm() => Slot::MMX.part(8 * u32::from(number), 8),
+            _ if register.is_gpr() => {
+                RegisterSlot(register.full_register().number() as u8).part(0, size)
+            }
+            _ if register.is_vector_register() => RegisterSlot::vector(number).part(0, size),
+            _ if register.is_k() => RegisterSlot(48 + number).part(0, 8),
+            _ if register.is_st() => RegisterSlot::X87.part(number.into(), 1),
+            _ if register.is_mm() => RegisterSlot::MMX.part(8 * u32::from(number), 8),
             _ => return None,
         })
     }
 
-    pub fn slot(self) -> Option<Slot> {
-        if let Holder::Register(slot) = self.holder { Some(slot) } else { None }
+    pub fn slot(self) -> Option<RegisterSlot> {
+        if let DataHolder::Register(slot) = self.holder { Some(slot) } else { None }
     }
 
     fn within(self, offset: u32, length: u32) -> Self {
@@ -104,13 +106,13 @@ impl Part {
     }
 
     fn is_data(&self) -> bool {
-        self.length > 0 && self.slot() != Some(Slot::RSP)
+        self.length > 0 && self.slot() != Some(RegisterSlot::RSP)
     }
 }
 
 /// How the bytes that are written follow from the sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rule {
+pub enum TransferRule {
     /// Each is the byte at the same offset in the source, which repeats if it is shorter.
     Copy,
     /// As a copy, or zeros if there is no source. It is the machine's doing and not the
@@ -125,19 +127,19 @@ pub enum Rule {
 }
 
 #[derive(Clone, Debug)]
-pub struct Transfer {
-    pub to: Part,
-    pub from: Vec<Part>,
-    pub rule: Rule,
+pub struct DataTransfer {
+    pub to: DataPart,
+    pub from: Vec<DataPart>,
+    pub rule: TransferRule,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct DataFlow {
     /// They happen at once. Where two write the same byte, it depends on both.
-    pub transfers: Vec<Transfer>,
-    pub accesses: Vec<Access>,
+    pub transfers: Vec<DataTransfer>,
+    pub accesses: Vec<OperandAccess>,
     /// What decides where a branch goes, or whether a conditional move moves.
-    pub deciders: Vec<Part>,
+    pub deciders: Vec<DataPart>,
     /// The note that says whether the transfers happen, if they may not.
     pub condition: Option<u16>,
 }
@@ -153,20 +155,21 @@ fn writes(access: OpAccess) -> bool {
 }
 
 /// The runs of arithmetic flags in a set of `RflagsBits`.
-fn flag_parts(bits: u32) -> impl Iterator<Item = Part> {
+fn flag_parts(bits: u32) -> impl Iterator<Item = DataPart> {
     let mut left = bits & 0x3f;
     std::iter::from_fn(move || {
         let first = (left != 0).then(|| left.trailing_zeros())?;
         let length = (left >> first).trailing_ones();
         left &= !0 << (first + length);
-        Some(Slot::FLAGS.part(first, length))
+        Some(RegisterSlot::FLAGS.part(first, length))
     })
 }
 
-/// The [`Slot::bit`]s of the registers that an instruction may write.
+/// The [`RegisterSlot::bit`]s of the registers that an instruction may write.
 pub(crate) fn written_slots(instruction: &Instruction, info: &InstructionInfo) -> u64 {
     let flow = DataFlow::of(instruction, info, &Noted::default());
-    let by_kernel = matches!(flow_of(instruction), Flow::Syscall | Flow::Input(_));
+    let by_kernel =
+        matches!(flow_of(instruction), InstructionFlow::Syscall | InstructionFlow::Input(_));
     let slots = flow.transfers.iter().filter_map(|transfer| transfer.to.slot());
     slots.fold(if by_kernel { u64::MAX } else { 0 }, |all, slot| all | slot.bit())
 }
@@ -174,17 +177,22 @@ pub(crate) fn written_slots(instruction: &Instruction, info: &InstructionInfo) -
 impl DataFlow {
     /// What the kernel does for an instruction, such as `syscall`, is an event and is not here.
     pub fn of(instruction: &Instruction, info: &InstructionInfo, noted: &Noted) -> Self {
-        let accesses = info.used_memory().iter().map(|used| Access::new(instruction, used, noted));
+        let accesses =
+            info.used_memory().iter().map(|used| OperandAccess::new(instruction, used, noted));
         let flow = Self { accesses: accesses.collect(), ..Self::default() };
         let mut builder = Builder { instruction, info, flow };
         match flow_of(instruction) {
-            Flow::Straight | Flow::Emulated => {
+            InstructionFlow::Straight | InstructionFlow::Emulated => {
                 builder.flow.condition = noted.condition;
                 if builder.general().or_else(|| builder.vector()).is_none() {
                     builder.mix_everything();
                 }
             }
-            Flow::Syscall | Flow::Input(_) | Flow::Trap | Flow::Illegal | Flow::Unsupported(_) => {}
+            InstructionFlow::Syscall
+            | InstructionFlow::Input(_)
+            | InstructionFlow::Trap
+            | InstructionFlow::Illegal
+            | InstructionFlow::Unsupported(_) => {}
             flow => builder.branch(flow),
         }
         builder.flow
@@ -198,29 +206,33 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn add(&mut self, to: Part, rule: Rule, from: impl IntoIterator<Item = Part>) {
+    fn add(&mut self, to: DataPart, rule: TransferRule, from: impl IntoIterator<Item = DataPart>) {
         if to.is_data() {
-            let from: Vec<Part> = from.into_iter().filter(Part::is_data).collect();
-            let rule = if from.is_empty() && rule != Rule::Upkeep { Rule::Mix } else { rule };
-            self.flow.transfers.push(Transfer { to, from, rule });
+            let from: Vec<DataPart> = from.into_iter().filter(DataPart::is_data).collect();
+            let rule = if from.is_empty() && rule != TransferRule::Upkeep {
+                TransferRule::Mix
+            } else {
+                rule
+            };
+            self.flow.transfers.push(DataTransfer { to, from, rule });
         }
     }
 
-    fn memory(&self, index: usize) -> Part {
+    fn memory(&self, index: usize) -> DataPart {
         let length = self.flow.accesses[index].longest();
-        Part { holder: Holder::Memory(index as u8), offset: 0, length }
+        DataPart { holder: DataHolder::Memory(index as u8), offset: 0, length }
     }
 
     /// The first access that writes, or the first that does not.
-    fn access(&self, writing: bool) -> Option<Part> {
+    fn access(&self, writing: bool) -> Option<DataPart> {
         let index = self.flow.accesses.iter().position(|access| access.writes == writing)?;
         Some(self.memory(index))
     }
 
     /// `None` for an immediate, or for an operand that there is not.
-    fn operand(&self, index: u32) -> Option<Part> {
+    fn operand(&self, index: u32) -> Option<DataPart> {
         match (index < self.instruction.op_count()).then(|| self.instruction.op_kind(index))? {
-            OpKind::Register => Part::of(self.instruction.op_register(index)),
+            OpKind::Register => DataPart::of(self.instruction.op_register(index)),
             OpKind::Memory => self.access(writes(self.info.op_access(index))),
             _ => None,
         }
@@ -234,14 +246,14 @@ impl Builder<'_> {
     /// Clears what writing the first operand clears, from the byte `from` on.
     fn clear_from(&mut self, from: u32) {
         let Some(to) = self.operand(0) else { return };
-        let is_same = |part: &Part| part.holder == to.holder;
+        let is_same = |part: &DataPart| part.holder == to.holder;
         let written = self.info.used_registers().iter().filter(|used| writes(used.access()));
-        let whole = written.filter_map(|used| Part::of(used.register())).find(is_same);
-        self.add(whole.unwrap_or(to).within(from, u32::MAX), Rule::Upkeep, []);
+        let whole = written.filter_map(|used| DataPart::of(used.register())).find(is_same);
+        self.add(whole.unwrap_or(to).within(from, u32::MAX), TransferRule::Upkeep, []);
     }
 
     /// All that it reads, but for the registers that only make addresses.
-    fn sources(&self) -> Vec<Part> {
+    fn sources(&self) -> Vec<DataPart> {
         let used = self.info.used_registers().iter().filter(|used| reads(used.access()));
         let mut registers: Vec<Register> = used.map(|used| used.register()).collect();
         for memory in self.info.used_memory() {
@@ -254,47 +266,50 @@ impl Builder<'_> {
         registers.dedup();
         let memory = self.info.used_memory().iter().enumerate();
         let loads = memory.filter(|(_, used)| reads(used.access()));
-        let parts = registers.into_iter().filter_map(Part::of);
+        let parts = registers.into_iter().filter_map(DataPart::of);
         let parts = parts.chain(loads.map(|(index, _)| self.memory(index)));
         parts.chain(flag_parts(self.instruction.rflags_read())).collect()
     }
 
     /// All that it writes but the flags, and whether each may be left as it was.
-    fn destinations(&self) -> Vec<(Part, bool)> {
+    fn destinations(&self) -> Vec<(DataPart, bool)> {
         let registers = self.info.used_registers().iter();
-        let registers = registers.map(|used| (Part::of(used.register()), used.access()));
+        let registers = registers.map(|used| (DataPart::of(used.register()), used.access()));
         let memory = self.info.used_memory().iter().enumerate();
         let memory = memory.map(|(index, used)| (Some(self.memory(index)), used.access()));
         let written = registers.chain(memory).filter(|(_, access)| writes(*access));
         written.filter_map(|(part, access)| Some((part?, access == OpAccess::CondWrite))).collect()
     }
 
-    fn set_flags(&mut self, sources: &[Part]) {
+    fn set_flags(&mut self, sources: &[DataPart]) {
         for flags in flag_parts(self.instruction.rflags_modified()) {
-            self.add(flags, Rule::Mix, sources.iter().copied());
+            self.add(flags, TransferRule::Mix, sources.iter().copied());
         }
     }
 
     fn mix_everything(&mut self) {
         let sources = self.sources();
         for (to, may_stay) in self.destinations() {
-            self.add(to, Rule::Mix, sources.iter().copied());
+            self.add(to, TransferRule::Mix, sources.iter().copied());
             if may_stay {
-                self.add(to, Rule::Upkeep, [to]);
+                self.add(to, TransferRule::Upkeep, [to]);
             }
         }
         self.set_flags(&sources);
     }
 
-    fn branch(&mut self, flow: Flow) {
+    fn branch(&mut self, flow: InstructionFlow) {
         self.flow.deciders = match flow {
-            Flow::Conditional(_) | Flow::Counted(_) => self.sources(),
-            Flow::Return => self.access(false).into_iter().collect(),
+            InstructionFlow::Conditional(_) | InstructionFlow::Counted(_) => self.sources(),
+            InstructionFlow::Return => self.access(false).into_iter().collect(),
             _ => self.operand(0).into_iter().collect(),
         };
         match flow {
-            Flow::Counted(_) => self.mix_everything(),
-            _ => self.access(true).into_iter().for_each(|pushed| self.add(pushed, Rule::Mix, [])),
+            InstructionFlow::Counted(_) => self.mix_everything(),
+            _ => self
+                .access(true)
+                .into_iter()
+                .for_each(|pushed| self.add(pushed, TransferRule::Mix, [])),
         }
     }
 }

@@ -4,7 +4,7 @@
 use iced_x86::{EncodingKind, Register};
 
 use super::vector_table::{Operation, Rearrangement, cancels_equal_sources};
-use super::{Builder, Part, Rule};
+use super::{Builder, DataPart, TransferRule};
 
 impl Builder<'_> {
     pub(super) fn vector(&mut self) -> Option<()> {
@@ -22,21 +22,21 @@ impl Builder<'_> {
 
         match operation {
             Operation::Move if instruction.op_mask() != Register::None => {
-                self.add(to, Rule::Copy, [last]);
+                self.add(to, TransferRule::Copy, [last]);
                 if instruction.merging_masking() {
-                    self.add(to, Rule::Upkeep, [to]);
+                    self.add(to, TransferRule::Upkeep, [to]);
                 }
                 self.clear_from(to.length);
             }
             _ if instruction.op_mask() != Register::None => return None,
             _ if cancels_equal_sources(instruction.mnemonic()) && first == last => {
-                self.add(to, Rule::Mix, []);
+                self.add(to, TransferRule::Mix, []);
                 self.clear_from(to.length);
             }
             Operation::Move => self.copy_low(to, last, u32::MAX),
             Operation::MoveLow => self.copy_low(to, last, (memory_size.size() as u32).max(1)),
             Operation::Signs => {
-                self.add(to.within(0, last.length / 8), Rule::Signs, [last]);
+                self.add(to.within(0, last.length / 8), TransferRule::Signs, [last]);
                 self.clear_from(last.length / 8);
             }
             Operation::Bitwise => self.lanes(to, 1)?,
@@ -56,43 +56,49 @@ impl Builder<'_> {
     }
 
     /// Copies at most `most` bytes, and clears the rest.
-    fn copy_low(&mut self, to: Part, from: Part, most: u32) {
+    fn copy_low(&mut self, to: DataPart, from: DataPart, most: u32) {
         let length = most.min(to.length).min(from.length);
-        self.add(to.within(0, length), Rule::Copy, [from.within(0, length)]);
+        self.add(to.within(0, length), TransferRule::Copy, [from.within(0, length)]);
         self.clear_from(length);
     }
 
     /// `None`, having added nothing, if a source is not as long as the result.
-    fn lanes(&mut self, to: Part, size: u32) -> Option<()> {
+    fn lanes(&mut self, to: DataPart, size: u32) -> Option<()> {
         let sources = self.sources();
         sources.iter().all(|source| source.length == to.length).then_some(())?;
-        self.add(to, Rule::Lanes(size as u8), sources);
+        self.add(to, TransferRule::Lanes(size as u8), sources);
         self.clear_from(to.length);
         Some(())
     }
 
     /// `written` is the size of the result, or `None` if only the flags are written.
-    fn scalar(&mut self, to: Part, written: Option<u32>, sources: Vec<Part>) {
+    fn scalar(&mut self, to: DataPart, written: Option<u32>, sources: Vec<DataPart>) {
         let read = self.instruction.memory_size().size() as u32;
-        let narrowed = |part: Part, length| match part.slot() {
+        let narrowed = |part: DataPart, length| match part.slot() {
             Some(slot) if !slot.is_general() => part.within(0, length),
             _ => part,
         };
-        let sources: Vec<Part> = sources.into_iter().map(|part| narrowed(part, read)).collect();
+        let sources: Vec<DataPart> = sources.into_iter().map(|part| narrowed(part, read)).collect();
         if let Some(size) = written {
-            self.add(narrowed(to, size), Rule::Mix, sources.iter().copied());
+            self.add(narrowed(to, size), TransferRule::Mix, sources.iter().copied());
             self.clear_from(to.length);
         }
         self.set_flags(&sources);
     }
 
     /// Where each byte of the result is from. A byte from `None` is zero.
-    fn origins(&self, how: Rearrangement, to: Part, a: Part, b: Part) -> Option<Vec<Option<Part>>> {
+    fn origins(
+        &self,
+        how: Rearrangement,
+        to: DataPart,
+        a: DataPart,
+        b: DataPart,
+    ) -> Option<Vec<Option<DataPart>>> {
         use Rearrangement::*;
         let choice = self.immediate().unwrap_or(0) as u32;
         let is_load = b.slot().is_none();
         let is_store = to.slot().is_none();
-        let origin = |byte: u32| -> Option<(Part, u32)> {
+        let origin = |byte: u32| -> Option<(DataPart, u32)> {
             const ZERO: u32 = u32::MAX / 2;
             let (lane, at) = (byte & !15, byte % 16);
             let picked = |width: u32, bits: u32| {
@@ -150,19 +156,19 @@ impl Builder<'_> {
         bytes.collect()
     }
 
-    fn rearrange(&mut self, to: Part, origins: &[Option<Part>]) {
-        let adjoin = |left: &Option<Part>, right: &Option<Part>| {
-            left.map(|left| Part { offset: left.offset + 1, ..left }) == *right
+    fn rearrange(&mut self, to: DataPart, origins: &[Option<DataPart>]) {
+        let adjoin = |left: &Option<DataPart>, right: &Option<DataPart>| {
+            left.map(|left| DataPart { offset: left.offset + 1, ..left }) == *right
         };
         let mut offset = 0;
         for run in origins.chunk_by(adjoin) {
             let length = run.len() as u32;
             let (piece, from) =
-                (to.within(offset, length), run[0].map(|from| Part { length, ..from }));
+                (to.within(offset, length), run[0].map(|from| DataPart { length, ..from }));
             match from {
                 Some(from) if from == piece => {}
-                Some(from) => self.add(piece, Rule::Copy, [from]),
-                None => self.add(piece, Rule::Upkeep, []),
+                Some(from) => self.add(piece, TransferRule::Copy, [from]),
+                None => self.add(piece, TransferRule::Upkeep, []),
             }
             offset += length;
         }
@@ -174,7 +180,7 @@ mod tests {
     use iced_x86::{Decoder, InstructionInfoFactory};
     use ttd_replayer::transcript::Noted;
 
-    use crate::dataflow::instructions::{DataFlow, Rule, Slot};
+    use crate::dataflow::instructions::{DataFlow, RegisterSlot, TransferRule};
 
     #[test]
     fn a_broadcast_from_a_register_copies_whole_elements() {
@@ -183,9 +189,12 @@ mod tests {
             let instruction = Decoder::new(64, &[0xc4, 0xe2, 0x7d, opcode, 0xc1], 0).decode();
             let mut factory = InstructionInfoFactory::new();
             let flow = DataFlow::of(&instruction, factory.info(&instruction), &Noted::default());
-            let copies = flow.transfers.into_iter().filter(|it| it.rule == Rule::Copy);
+            let copies = flow.transfers.into_iter().filter(|it| it.rule == TransferRule::Copy);
             let expected = (0..32).step_by(size as usize).map(|offset| {
-                (Slot::vector(0).part(offset, size), vec![Slot::vector(1).part(0, size)])
+                (
+                    RegisterSlot::vector(0).part(offset, size),
+                    vec![RegisterSlot::vector(1).part(0, size)],
+                )
             });
             assert_eq!(Vec::from_iter(copies.map(|it| (it.to, it.from))), Vec::from_iter(expected));
         }

@@ -4,57 +4,59 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, Register};
-use ttd_replayer::transcript::{Flow, Noted, Passage, Plan, flow_of};
+use ttd_replayer::transcript::{InstructionFlow, NoteLayout, Noted, Passage, flow_of};
 use ttd_trace_format::{Address, Span};
 
-use super::code::Author;
-use super::function::Function;
+use super::code::CodeOwner;
+use super::function::SlicedFunction;
 use super::scan::Scan;
-use crate::dataflow::instructions::{Access, DataFlow, Part, Slot};
+use crate::dataflow::instructions::{DataFlow, DataPart, OperandAccess, RegisterSlot};
 
-pub struct Op {
+pub struct DecodedInstruction {
     pub pc: Address,
     pub data: DataFlow,
-    /// The [`Slot::bit`]s of the registers that it writes.
+    /// The [`RegisterSlot::bit`]s of the registers that it writes.
     pub writes: u64,
     pub stores: bool,
     /// It keeps a caller's register safe, or sets the frame pointer.
     pub is_plumbing: bool,
     pub scan: Option<Scan>,
-    pub author: OnceCell<Author>,
+    pub author: OnceCell<CodeOwner>,
     pub controlling_branches: OnceCell<Rc<[Address]>>,
     /// How often it has joined the slice since work became short, or been plumbing.
     pub repeats: Cell<u32>,
 }
 
-pub struct Block {
+pub struct DecodedPassage {
     pub code: Span,
-    pub ops: Vec<Op>,
+    pub ops: Vec<DecodedInstruction>,
     /// That of the last instruction.
-    pub ending: Flow,
+    pub ending: InstructionFlow,
     pub ticks: bool,
     /// As `longjmp` and the unwinder do.
     pub sets_stack: bool,
     pub writes: u64,
-    pub stores: Vec<Access>,
-    pub function: Rc<Function>,
+    pub stores: Vec<OperandAccess>,
+    pub function: Rc<SlicedFunction>,
     pub note_count: u16,
 }
 
 fn is_plumbing(instruction: &Instruction) -> bool {
-    let slot = Part::of(instruction.op0_register()).and_then(Part::slot);
+    let slot = DataPart::of(instruction.op0_register()).and_then(DataPart::slot);
     match instruction.mnemonic() {
         Mnemonic::Push | Mnemonic::Pop => {
-            slot.is_some_and(|one| one.bit() & Slot::CALLEE_SAVED != 0)
+            slot.is_some_and(|one| one.bit() & RegisterSlot::CALLEE_SAVED != 0)
         }
-        Mnemonic::Mov => slot == Some(Slot::RBP) && instruction.op1_register() == Register::RSP,
+        Mnemonic::Mov => {
+            slot == Some(RegisterSlot::RBP) && instruction.op1_register() == Register::RSP
+        }
         mnemonic => mnemonic == Mnemonic::Leave,
     }
 }
 
 /// Like the stack pointer, it is not data.
 fn forget_frame_pointer(data: &mut DataFlow) {
-    let is_other = |part: &Part| part.slot() != Some(Slot::RBP);
+    let is_other = |part: &DataPart| part.slot() != Some(RegisterSlot::RBP);
     data.transfers.iter_mut().for_each(|transfer| transfer.from.retain(is_other));
     for access in &mut data.accesses {
         access.is_on_stack |= !access.registers.iter().all(is_other);
@@ -62,14 +64,14 @@ fn forget_frame_pointer(data: &mut DataFlow) {
     }
 }
 
-impl Block {
+impl DecodedPassage {
     pub fn new(
         passage: &Passage,
-        function: Rc<Function>,
+        function: Rc<SlicedFunction>,
         factory: &mut InstructionInfoFactory,
     ) -> Self {
         let decoder = Decoder::with_ip(64, &passage.code, passage.start.0, DecoderOptions::NONE);
-        let mut plan = Plan::default();
+        let mut plan = NoteLayout::default();
         let listing: Vec<(Instruction, Noted)> =
             decoder.into_iter().map(|one| (one, plan.add(factory, &one))).collect();
         let op = |(index, (instruction, noted)): (usize, &(Instruction, Noted))| {
@@ -79,7 +81,7 @@ impl Block {
                 forget_frame_pointer(&mut data);
             }
             let slots = data.transfers.iter().filter_map(|transfer| transfer.to.slot());
-            Op {
+            DecodedInstruction {
                 pc: Address(instruction.ip()),
                 writes: slots.fold(0, |all, slot| all | slot.bit()),
                 stores: data.accesses.iter().any(|access| access.writes),
@@ -91,8 +93,8 @@ impl Block {
                 repeats: Cell::new(0),
             }
         };
-        let ops: Vec<Op> = listing.iter().enumerate().map(op).collect();
-        let ending = listing.last().map_or(Flow::Straight, |(last, _)| flow_of(last));
+        let ops: Vec<DecodedInstruction> = listing.iter().enumerate().map(op).collect();
+        let ending = listing.last().map_or(InstructionFlow::Straight, |(last, _)| flow_of(last));
         let stores = ops.iter().flat_map(|op| &op.data.accesses).filter(|access| access.writes);
         let sets_stack = |(one, _): &(Instruction, Noted)| {
             one.mnemonic() == Mnemonic::Mov && one.op0_register() == Register::RSP

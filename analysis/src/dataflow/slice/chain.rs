@@ -11,12 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_replayer::session::SessionError;
 
 use super::describe::Describer;
-use super::graph::{LastAction, Node, NodeId, ROOT};
-use super::inputs::Arrival;
-use super::question::Subject;
-use super::walk::Walk;
-use super::{Input, Lineage, Link, Step};
-use crate::dataflow::instructions::Slot;
+use super::graph::{LastAction, ROOT, SliceNode, SliceNodeId};
+use super::inputs::ArrivedBytes;
+use super::question::AskedValue;
+use super::walk::BackwardWalk;
+use super::{ChainStep, Dependence, Lineage, SlicedInput};
+use crate::dataflow::instructions::RegisterSlot;
 
 const MOST_STEPS: usize = 12;
 const MOST_CONDITIONS: usize = 3;
@@ -28,29 +28,29 @@ const MOST_LOOKS: usize = 60;
 /// With no other branch between, one that is so near led to the line too.
 const NEAR_TICKS: u64 = 1;
 
-pub struct Chooser<'a> {
-    walk: &'a Walk,
-    subject: &'a Subject,
-    inputs: &'a [Input],
-    children: Vec<Vec<NodeId>>,
+pub struct StepChooser<'a> {
+    walk: &'a BackwardWalk,
+    subject: &'a AskedValue,
+    inputs: &'a [SlicedInput],
+    children: Vec<Vec<SliceNodeId>>,
     /// They took bytes that are not input, and that nothing wrote: a table, or literal text.
-    reads_constants: FxHashSet<NodeId>,
-    considered: FxHashSet<NodeId>,
-    shown: FxHashMap<NodeId, Step>,
+    reads_constants: FxHashSet<SliceNodeId>,
+    considered: FxHashSet<SliceNodeId>,
+    shown: FxHashMap<SliceNodeId, ChainStep>,
     looks: usize,
 }
 
-impl<'a> Chooser<'a> {
-    pub fn new(walk: &'a Walk, subject: &'a Subject, inputs: &'a [Input]) -> Self {
+impl<'a> StepChooser<'a> {
+    pub fn new(walk: &'a BackwardWalk, subject: &'a AskedValue, inputs: &'a [SlicedInput]) -> Self {
         let nodes = &walk.graph.nodes;
         let mut children = vec![Vec::new(); nodes.len()];
         for (id, node) in nodes.iter().enumerate().skip(1) {
-            children[node.parent as usize].push(id as NodeId);
+            children[node.parent as usize].push(id as SliceNodeId);
         }
         let (considered, shown) = Default::default();
-        let is_constant = |arrival: &&Arrival| {
+        let is_constant = |arrival: &&ArrivedBytes| {
             !arrival.span.is_empty()
-                && arrival.demand.link == Link::Value
+                && arrival.demand.link == Dependence::Value
                 && walk.code.holds(arrival.span.start)
         };
         let reads_constants =
@@ -58,25 +58,25 @@ impl<'a> Chooser<'a> {
         Self { walk, subject, inputs, children, reads_constants, considered, shown, looks: 0 }
     }
 
-    fn node(&self, id: NodeId) -> &'a Node {
+    fn node(&self, id: SliceNodeId) -> &'a SliceNode {
         &self.walk.graph.nodes[id as usize]
     }
 
     /// From a node toward the question, with the node but without the question.
-    fn ancestry(&self, id: NodeId) -> impl Iterator<Item = NodeId> + use<'a> {
+    fn ancestry(&self, id: SliceNodeId) -> impl Iterator<Item = SliceNodeId> + use<'a> {
         let nodes = &self.walk.graph.nodes;
         std::iter::successors(Some(id), |&id| Some(nodes[id as usize].parent))
             .take_while(|&id| id != ROOT)
     }
 
     /// Whether it made the very value that was asked about.
-    fn is_leading(&self, id: NodeId) -> bool {
+    fn is_leading(&self, id: SliceNodeId) -> bool {
         let node = self.node(id);
-        node.route == Link::Value
+        node.route == Dependence::Value
             && self.ancestry(node.parent).all(|later| !self.node(later).act.computes)
     }
 
-    fn linked(&self, id: NodeId, link: Link) -> impl Iterator<Item = NodeId> + '_ {
+    fn linked(&self, id: SliceNodeId, link: Dependence) -> impl Iterator<Item = SliceNodeId> + '_ {
         self.children[id as usize]
             .iter()
             .copied()
@@ -84,29 +84,29 @@ impl<'a> Chooser<'a> {
     }
 
     /// The nodes that explain one.
-    fn reasons(&self, id: NodeId) -> Vec<NodeId> {
+    fn reasons(&self, id: SliceNodeId) -> Vec<SliceNodeId> {
         let node = self.node(id);
-        let mut reasons: Vec<NodeId> = self.linked(id, Link::Value).collect();
+        let mut reasons: Vec<SliceNodeId> = self.linked(id, Dependence::Value).collect();
         let takes = |link| self.inputs.iter().any(|input| input.taker == (id, link));
-        let is_explained = !reasons.is_empty() || takes(Link::Value);
+        let is_explained = !reasons.is_empty() || takes(Dependence::Value);
         let stores = matches!(node.act.action, LastAction::Store { is_on_stack: false, .. });
         if !is_explained || self.reads_constants.contains(&id) {
-            reasons.extend(self.linked(id, Link::Index));
+            reasons.extend(self.linked(id, Dependence::Index));
         }
-        let is_constant = !is_explained && reasons.is_empty() && !takes(Link::Index);
-        if stores && self.is_leading(id) || is_constant && node.route == Link::Value {
-            reasons.extend(self.linked(id, Link::Target));
+        let is_constant = !is_explained && reasons.is_empty() && !takes(Dependence::Index);
+        if stores && self.is_leading(id) || is_constant && node.route == Dependence::Value {
+            reasons.extend(self.linked(id, Dependence::Target));
         }
         if is_constant || node.act.action == LastAction::Call && id != ROOT {
             // Those that are not branches are the operands of tests on this very line.
             let (branches, mut operands): (Vec<_>, Vec<_>) =
-                self.linked(id, Link::Control).partition(|&child| self.is_branch(child));
+                self.linked(id, Dependence::Control).partition(|&child| self.is_branch(child));
             let last_test = operands.iter().map(|&operand| self.node(operand).cost).min();
             operands.retain(|&operand| Some(self.node(operand).cost) == last_test);
-            let chose_address = matches!(node.route, Link::Index | Link::Target);
-            let wants_branch =
-                node.link == Link::Value && !chose_address || node.act.action == LastAction::Call;
-            match operands.is_empty() && wants_branch && !takes(Link::Control) {
+            let chose_address = matches!(node.route, Dependence::Index | Dependence::Target);
+            let wants_branch = node.link == Dependence::Value && !chose_address
+                || node.act.action == LastAction::Call;
+            match operands.is_empty() && wants_branch && !takes(Dependence::Control) {
                 true if branches.is_empty() => reasons.extend(self.shared_branch(id)),
                 true => reasons.extend(branches),
                 false => reasons.extend(operands),
@@ -115,29 +115,32 @@ impl<'a> Chooser<'a> {
         reasons
     }
 
-    fn is_branch(&self, id: NodeId) -> bool {
+    fn is_branch(&self, id: SliceNodeId) -> bool {
         matches!(self.node(id).act.action, LastAction::Branch { .. } | LastAction::Call)
     }
 
     /// A branch has only one parent in the tree, so that of a line may be under the line that used
     /// its value.
-    fn shared_branch(&self, id: NodeId) -> Option<NodeId> {
+    fn shared_branch(&self, id: SliceNodeId) -> Option<SliceNodeId> {
         let node = self.node(id);
-        let is_behind = |&branch: &NodeId| {
+        let is_behind = |&branch: &SliceNodeId| {
             let other = self.node(branch);
             branch != id
                 && self.is_branch(branch)
                 && other.act.thread == node.act.thread
                 && (branch > id || other.line == node.line)
         };
-        let is_near = |&branch: &NodeId| {
+        let is_near = |&branch: &SliceNodeId| {
             node.act.position.tick - self.node(branch).act.position.tick <= NEAR_TICKS
         };
-        self.linked(node.parent, Link::Control).filter(is_behind).find(is_near)
+        self.linked(node.parent, Dependence::Control).filter(is_behind).find(is_near)
     }
 
     /// The chain and then the conditions, each with the latest first.
-    pub fn choose(mut self, lineage: &mut Lineage<'_>) -> Result<[Vec<Step>; 2], SessionError> {
+    pub fn choose(
+        mut self,
+        lineage: &mut Lineage<'_>,
+    ) -> Result<[Vec<ChainStep>; 2], SessionError> {
         let mut queue = BinaryHeap::from([Reverse((0, ROOT))]);
         // A branch may be the reason for several steps.
         let mut queued = FxHashSet::default();
@@ -149,13 +152,14 @@ impl<'a> Chooser<'a> {
         self.looks = 0;
         // An input that is a branch or more away from the chain is left to the list.
         let closest = self.inputs.first().map(|input| input.route);
-        let adjoins = |input: &&Input| {
+        let adjoins = |input: &&SlicedInput| {
             let known = self.ancestry(input.taker.0).find(|id| self.considered.contains(id));
             let gap = input.rank.saturating_sub(known.map_or(0, |id| self.node(id).cost));
             Some(input.route) == closest
-                && (input.route < Link::Control || gap < Link::Control.weight())
+                && (input.route < Dependence::Control || gap < Dependence::Control.weight())
         };
-        let traced: Vec<&Input> = self.inputs.iter().filter(adjoins).take(INPUTS_TRACED).collect();
+        let traced: Vec<&SlicedInput> =
+            self.inputs.iter().filter(adjoins).take(INPUTS_TRACED).collect();
         for input in traced {
             let before = self.shown.len();
             for id in self.ancestry(input.taker.0) {
@@ -170,10 +174,10 @@ impl<'a> Chooser<'a> {
         chain.sort_by_key(|(id, _)| Some(*id) != first_write);
 
         self.looks = 0;
-        let is_bare = |id: &NodeId| self.linked(*id, Link::Control).next().is_none();
+        let is_bare = |id: &SliceNodeId| self.linked(*id, Dependence::Control).next().is_none();
         let mut at = Some(ROOT).filter(|root| !is_bare(root)).or(first_write);
         while let Some(id) = at.filter(|_| self.shown.len() < MOST_CONDITIONS) {
-            at = self.linked(id, Link::Control).find(|&child| self.is_branch(child));
+            at = self.linked(id, Dependence::Control).find(|&child| self.is_branch(child));
             at.map_or(Ok(()), |branch| self.consider(branch, lineage))?;
         }
         let mut conditions = self.take_shown();
@@ -184,15 +188,15 @@ impl<'a> Chooser<'a> {
     }
 
     /// Nodes are made in the order of the walk, which is that of time backward.
-    fn take_shown(&mut self) -> Vec<(NodeId, Step)> {
+    fn take_shown(&mut self) -> Vec<(SliceNodeId, ChainStep)> {
         let mut steps: Vec<_> = self.shown.drain().collect();
         steps.sort_by_key(|(id, _)| *id);
         steps
     }
 
-    fn consider(&mut self, id: NodeId, lineage: &mut Lineage<'_>) -> Result<(), SessionError> {
+    fn consider(&mut self, id: SliceNodeId, lineage: &mut Lineage<'_>) -> Result<(), SessionError> {
         let node = self.node(id);
-        let same_line = |other: &NodeId| self.node(*other).line == node.line;
+        let same_line = |other: &SliceNodeId| self.node(*other).line == node.line;
         let is_repeat = self.shown.keys().filter(|other| same_line(other)).count() >= 2
             || self
                 .ancestry(node.parent)
@@ -206,7 +210,7 @@ impl<'a> Chooser<'a> {
             return Ok(());
         }
         self.looks += 1;
-        let has_sources = self.linked(id, Link::Value).next().is_some();
+        let has_sources = self.linked(id, Dependence::Value).next().is_some();
         let describer = Describer {
             walk: self.walk,
             subject: self.subject,
@@ -219,7 +223,7 @@ impl<'a> Chooser<'a> {
         else {
             return Ok(());
         };
-        let is_twin = |(other, known): (&NodeId, &Step)| {
+        let is_twin = |(other, known): (&SliceNodeId, &ChainStep)| {
             let is_alike =
                 known.outcome.name() == step.outcome.name() || step.outcome.name().is_none();
             self.node(*other).line == node.line && is_alike
@@ -231,12 +235,12 @@ impl<'a> Chooser<'a> {
     }
 
     /// As far as can be told without looking at the process.
-    fn only_passes_on(&self, id: NodeId) -> bool {
-        let Node { act, line, .. } = self.node(id);
-        let takes_input = self.inputs.iter().any(|input| input.taker == (id, Link::Value));
+    fn only_passes_on(&self, id: SliceNodeId) -> bool {
+        let SliceNode { act, line, .. } = self.node(id);
+        let takes_input = self.inputs.iter().any(|input| input.taker == (id, Dependence::Value));
         match act.action {
             LastAction::Call => true,
-            LastAction::Set(part) if part.slot() == Some(Slot::FLAGS) => true,
+            LastAction::Set(part) if part.slot() == Some(RegisterSlot::FLAGS) => true,
             LastAction::Set(_) if act.computes || takes_input => false,
             // The load that brought a variable into its register is that variable's last write.
             LastAction::Set(_) if self.is_leading(id) => {
@@ -246,10 +250,10 @@ impl<'a> Chooser<'a> {
                     || function != self.subject.function.as_ref()
                     || self.subject.value.as_ref().is_none_or(|value| value.memory().is_some())
             }
-            LastAction::Set(_) => !act.loads || self.linked(id, Link::Index).next().is_none(),
+            LastAction::Set(_) => !act.loads || self.linked(id, Dependence::Index).next().is_none(),
             // `realloc` only moves bytes, but `calloc` is where its zeros come from.
             LastAction::Store { .. } if act.is_in_allocator => {
-                takes_input || self.linked(id, Link::Value).next().is_some()
+                takes_input || self.linked(id, Dependence::Value).next().is_some()
             }
             LastAction::Store { .. } | LastAction::Branch { .. } => false,
         }

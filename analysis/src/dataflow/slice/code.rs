@@ -8,14 +8,14 @@ use std::sync::Arc;
 use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
 use ttd_replayer::recording::{LoadedBinary, Recording};
-use ttd_replayer::session::{Excerpt, Snapshot};
+use ttd_replayer::session::{Snapshot, TranscriptExcerpt};
 use ttd_replayer::transcript::Passage;
 use ttd_symbols::{Module, SourceLocation};
 use ttd_trace_format::{Address, BlobHash, Span};
 
-use super::block::Block;
-use super::control::{ControllingBranches, Destination};
-use super::function::{Function, Role};
+use super::block::DecodedPassage;
+use super::control::{ControllingBranches, JumpTarget};
+use super::function::{FunctionRole, SlicedFunction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LineId(NonZeroU32);
@@ -27,14 +27,14 @@ impl LineId {
 }
 
 /// A line of the program's own code. Without debug info, a whole function stands for one.
-pub struct Line {
+pub struct OwnLine {
     pub binary: BlobHash,
     pub location: Option<SourceLocation>,
     pub function: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Author {
+pub enum CodeOwner {
     Own(LineId),
     /// The program's own, but the compiler gave it no line.
     Unmarked,
@@ -42,21 +42,21 @@ pub enum Author {
     Library,
 }
 
-pub struct Code {
+pub struct SlicedCode {
     recording: Recording,
     factory: InstructionInfoFactory,
     binaries: Vec<LoadedBinary>,
-    blocks: FxHashMap<Passage, Rc<Block>>,
-    functions: FxHashMap<(Option<BlobHash>, Span), Rc<Function>>,
-    authors: FxHashMap<(BlobHash, Address), Author>,
+    blocks: FxHashMap<Passage, Rc<DecodedPassage>>,
+    functions: FxHashMap<(Option<BlobHash>, Span), Rc<SlicedFunction>>,
+    authors: FxHashMap<(BlobHash, Address), CodeOwner>,
     line_ids: FxHashMap<(BlobHash, Option<Arc<str>>, u64), LineId>,
     own_files: FxHashMap<Arc<str>, bool>,
     has_own_lines: FxHashMap<BlobHash, bool>,
-    pub lines: Vec<Line>,
+    pub lines: Vec<OwnLine>,
     pub no_branches: Rc<[Address]>,
 }
 
-impl Code {
+impl SlicedCode {
     pub fn new(recording: Recording) -> Self {
         let (blocks, functions, authors, line_ids, own_files, has_own_lines) = Default::default();
         Self {
@@ -74,12 +74,12 @@ impl Code {
         }
     }
 
-    pub fn block(&mut self, passage: &Passage, excerpt: &Excerpt) -> Rc<Block> {
+    pub fn block(&mut self, passage: &Passage, excerpt: &TranscriptExcerpt) -> Rc<DecodedPassage> {
         if let Some(known) = self.blocks.get(passage) {
             return known.clone();
         }
         let function = self.function_in(excerpt.binary_at(passage.start), passage.start);
-        let block = Rc::new(Block::new(passage, function, &mut self.factory));
+        let block = Rc::new(DecodedPassage::new(passage, function, &mut self.factory));
         self.blocks.insert(passage.clone(), block.clone());
         block
     }
@@ -102,34 +102,38 @@ impl Code {
         })
     }
 
-    pub fn function_at(&mut self, address: Address, process: &Snapshot) -> Rc<Function> {
+    pub fn function_at(&mut self, address: Address, process: &Snapshot) -> Rc<SlicedFunction> {
         self.function_in(process.binary_at(address), address)
     }
 
-    fn function_in(&mut self, binary: Option<&LoadedBinary>, address: Address) -> Rc<Function> {
+    fn function_in(
+        &mut self,
+        binary: Option<&LoadedBinary>,
+        address: Address,
+    ) -> Rc<SlicedFunction> {
         let is_new = |new: &&LoadedBinary| self.binaries.iter().all(|known| known.bias != new.bias);
         self.binaries.extend(binary.filter(is_new).cloned());
-        let code = binary.and_then(|loaded| Function::extent(loaded, address));
+        let code = binary.and_then(|loaded| SlicedFunction::extent(loaded, address));
         let code = code.unwrap_or(Span::new(Address(0), 0));
         let known = self.functions.entry((binary.map(|loaded| loaded.binary.hash()), code));
-        known.or_insert_with(|| Function::new(binary, code).into()).clone()
+        known.or_insert_with(|| SlicedFunction::new(binary, code).into()).clone()
     }
 
     /// The branches that decide whether the instruction at `pc` runs.
     pub fn controlling_branches(
         &mut self,
-        function: &Function,
+        function: &SlicedFunction,
         pc: Address,
         process: &Snapshot,
     ) -> Rc<[Address]> {
         let mut is_dead_end = |destination| {
             let target = match destination {
-                Destination::At(target) => Some(target),
-                Destination::Through(pointer) => (process.read(Span::new(pointer, 8)).ok())
+                JumpTarget::At(target) => Some(target),
+                JumpTarget::Through(pointer) => (process.read(Span::new(pointer, 8)).ok())
                     .and_then(|bytes| Some(Address(u64::from_le_bytes(bytes.try_into().ok()?)))),
             };
             let callee = target.map(|target| self.function_at(target, process));
-            callee.is_some_and(|callee| callee.role == Role::Cold || callee.never_returns())
+            callee.is_some_and(|callee| callee.role == FunctionRole::Cold || callee.never_returns())
         };
         let controlling_branches = function
             .controlling_branches
@@ -137,13 +141,13 @@ impl Code {
         controlling_branches.at(pc).unwrap_or(&self.no_branches).clone()
     }
 
-    pub fn author(&mut self, binary: Option<&LoadedBinary>, pc: Address) -> Author {
-        let Some(loaded) = binary else { return Author::Library };
+    pub fn author(&mut self, binary: Option<&LoadedBinary>, pc: Address) -> CodeOwner {
+        let Some(loaded) = binary else { return CodeOwner::Library };
         let key = (loaded.binary.hash(), pc);
         if let Some(&known) = self.authors.get(&key) {
             return known;
         }
-        let author = self.find_author(loaded, pc).unwrap_or(Author::Library);
+        let author = self.find_author(loaded, pc).unwrap_or(CodeOwner::Library);
         *self.authors.entry(key).or_insert(author)
     }
 
@@ -158,7 +162,7 @@ impl Code {
         *self.has_own_lines.entry(hash).or_insert_with(is_described)
     }
 
-    fn find_author(&mut self, loaded: &LoadedBinary, pc: Address) -> Option<Author> {
+    fn find_author(&mut self, loaded: &LoadedBinary, pc: Address) -> Option<CodeOwner> {
         let (module, address) = (loaded.binary.portable_module()?, loaded.to_file(pc));
         let hash = loaded.binary.hash();
         if loaded.binary.is_systems() && !module.is_executable()
@@ -170,7 +174,7 @@ impl Code {
         if let Some(at) = innermost.as_ref().filter(|at| self.is_own(&at.file))
             && let Some(&known) = self.line_ids.get(&(hash, Some(at.file.clone()), at.line.into()))
         {
-            return Some(Author::Own(known));
+            return Some(CodeOwner::Own(known));
         }
         let mut frames = module.frames_at(address).into_iter();
         let own =
@@ -178,33 +182,31 @@ impl Code {
         if let Some(frame) = own {
             let key =
                 frame.location.as_ref().map(|at| (hash, Some(at.file.clone()), at.line.into()))?;
-            let line = Line { binary: hash, location: frame.location, function: frame.function };
+            let line = OwnLine { binary: hash, location: frame.location, function: frame.function };
             return Some(self.intern(key, line));
         }
         let start = loaded.binary.function_around(address).filter(|_| innermost.is_none())?.start;
         match module.location_at(start) {
-            Some(opening) => self.is_own(&opening.file).then_some(Author::Unmarked),
+            Some(opening) => self.is_own(&opening.file).then_some(CodeOwner::Unmarked),
             None if self.has_own_lines(hash, module) => None,
             None => {
                 let function = module.symbol_at(start).map(|symbol| symbol.name().to_owned());
                 let function =
                     function.or_else(|| Some(format!("{}+{:#x}", loaded.binary.name(), start.0)));
-                Some(
-                    self.intern(
-                        (hash, None, start.0),
-                        Line { binary: hash, location: None, function },
-                    ),
-                )
+                Some(self.intern(
+                    (hash, None, start.0),
+                    OwnLine { binary: hash, location: None, function },
+                ))
             }
         }
     }
 
-    fn intern(&mut self, key: (BlobHash, Option<Arc<str>>, u64), line: Line) -> Author {
+    fn intern(&mut self, key: (BlobHash, Option<Arc<str>>, u64), line: OwnLine) -> CodeOwner {
         let next = LineId(NonZeroU32::MIN.saturating_add(self.lines.len() as u32));
         let id = *self.line_ids.entry(key).or_insert(next);
         if id == next {
             self.lines.push(line);
         }
-        Author::Own(id)
+        CodeOwner::Own(id)
     }
 }

@@ -10,14 +10,14 @@ use iced_x86::{Instruction, Mnemonic, Register};
 use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
-use ttd_replayer::transcript::{Flow, flow_of};
+use ttd_replayer::transcript::{InstructionFlow, flow_of};
 use ttd_trace_format::Address;
 
-use super::function::Function;
+use super::function::SlicedFunction;
 
 /// Where a call or a jump goes, as far as the code says.
 #[derive(Clone, Copy)]
-pub enum Destination {
+pub enum JumpTarget {
     At(Address),
     /// Wherever the pointer at this address leads.
     Through(Address),
@@ -29,7 +29,7 @@ pub struct ControllingBranches {
 }
 
 #[derive(Default)]
-struct Block {
+struct BasicBlock {
     start: Address,
     last: Address,
     successors: Vec<usize>,
@@ -40,7 +40,7 @@ struct Block {
 
 impl ControllingBranches {
     /// `is_dead_end` says whether what is called or jumped to never comes back.
-    pub fn of(function: &Function, is_dead_end: &mut dyn FnMut(Destination) -> bool) -> Self {
+    pub fn of(function: &SlicedFunction, is_dead_end: &mut dyn FnMut(JumpTarget) -> bool) -> Self {
         let blocks = basic_blocks(function, is_dead_end);
         let exit = NodeIndex::new(blocks.len());
         let dominators = simple_fast(&reversed_graph(&blocks), exit);
@@ -86,37 +86,41 @@ struct Exits {
 }
 
 fn exits_of(
-    function: &Function,
+    function: &SlicedFunction,
     instruction: &Instruction,
-    loaded: Option<(Register, Destination)>,
-    is_dead_end: &mut dyn FnMut(Destination) -> bool,
+    loaded: Option<(Register, JumpTarget)>,
+    is_dead_end: &mut dyn FnMut(JumpTarget) -> bool,
 ) -> Exits {
     let pointer =
         instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address());
     let in_register = loaded.filter(|(register, _)| *register == instruction.op0_register());
-    let indirect = pointer.map(|pointer| Destination::Through(Address(pointer)));
+    let indirect = pointer.map(|pointer| JumpTarget::Through(Address(pointer)));
     let indirect = indirect.or(in_register.map(|(_, destination)| destination));
     let mut exits = Exits::default();
     match flow_of(instruction) {
-        flow @ (Flow::Jump(target) | Flow::Conditional(target) | Flow::Counted(target)) => {
-            exits.falls_through = !matches!(flow, Flow::Jump(_));
+        flow @ (InstructionFlow::Jump(target)
+        | InstructionFlow::Conditional(target)
+        | InstructionFlow::Counted(target)) => {
+            exits.falls_through = !matches!(flow, InstructionFlow::Jump(_));
             exits.target = Some(target).filter(|&target| function.code.contains(target));
-            exits.returns = exits.target.is_none() && !is_dead_end(Destination::At(target));
+            exits.returns = exits.target.is_none() && !is_dead_end(JumpTarget::At(target));
         }
-        Flow::Call(target) => exits.falls_through = !is_dead_end(Destination::At(target)),
-        Flow::IndirectCall => exits.falls_through = !indirect.is_some_and(is_dead_end),
-        Flow::IndirectJump => (exits.returns, exits.is_switch) = (true, pointer.is_none()),
-        Flow::Return => exits.returns = true,
-        Flow::Trap | Flow::Illegal => {}
+        InstructionFlow::Call(target) => exits.falls_through = !is_dead_end(JumpTarget::At(target)),
+        InstructionFlow::IndirectCall => exits.falls_through = !indirect.is_some_and(is_dead_end),
+        InstructionFlow::IndirectJump => {
+            (exits.returns, exits.is_switch) = (true, pointer.is_none())
+        }
+        InstructionFlow::Return => exits.returns = true,
+        InstructionFlow::Trap | InstructionFlow::Illegal => {}
         _ => exits.falls_through = !matches!(instruction.mnemonic(), Mnemonic::Ud2 | Mnemonic::Hlt),
     }
     exits
 }
 
 fn basic_blocks(
-    function: &Function,
-    is_dead_end: &mut dyn FnMut(Destination) -> bool,
-) -> Vec<Block> {
+    function: &SlicedFunction,
+    is_dead_end: &mut dyn FnMut(JumpTarget) -> bool,
+) -> Vec<BasicBlock> {
     let mut loaded = None;
     let mut listing = Vec::new();
     for instruction in function.instructions() {
@@ -125,12 +129,12 @@ fn basic_blocks(
         let address = Address(instruction.ip_rel_memory_address());
         loaded = match (instruction.is_ip_rel_memory_operand(), instruction.mnemonic()) {
             (true, Mnemonic::Mov) => {
-                Some((instruction.op0_register(), Destination::Through(address)))
+                Some((instruction.op0_register(), JumpTarget::Through(address)))
             }
             (true, Mnemonic::Lea) if instruction.op0_register() == Register::RAX => {
-                Some((Register::RAX, Destination::At(address)))
+                Some((Register::RAX, JumpTarget::At(address)))
             }
-            _ if flow_of(&instruction) == Flow::Straight => loaded
+            _ if flow_of(&instruction) == InstructionFlow::Straight => loaded
                 .filter(|(register, _)| *register != instruction.op0_register().full_register()),
             _ => None,
         };
@@ -151,7 +155,7 @@ fn basic_blocks(
     let block = |run: &&[(Instruction, Exits)]| {
         let ((first, _), (last, exits)) = (&run[0], &run[run.len() - 1]);
         let next = exits.falls_through.then(|| Address(last.next_ip()));
-        Block {
+        BasicBlock {
             start: Address(first.ip()),
             last: Address(last.ip()),
             successors: exits.target.into_iter().chain(next).filter_map(index_of).collect(),
@@ -160,13 +164,13 @@ fn basic_blocks(
             is_padding: is_padding(first),
         }
     };
-    let mut blocks: Vec<Block> = runs.iter().map(block).collect();
+    let mut blocks: Vec<BasicBlock> = runs.iter().map(block).collect();
     add_cases(&mut blocks);
     blocks
 }
 
 /// A jump through a table may go to any block that nothing else leads to.
-fn add_cases(blocks: &mut [Block]) {
+fn add_cases(blocks: &mut [BasicBlock]) {
     let mut is_reached = vec![false; blocks.len()];
     for (index, block) in blocks.iter().enumerate() {
         if index == 0 || is_reached[index] || !block.is_padding {
@@ -181,7 +185,7 @@ fn add_cases(blocks: &mut [Block]) {
 }
 
 /// With one more node for the exit, which every block can reach.
-fn reversed_graph(blocks: &[Block]) -> DiGraph<(), ()> {
+fn reversed_graph(blocks: &[BasicBlock]) -> DiGraph<(), ()> {
     let mut predecessors = vec![Vec::new(); blocks.len()];
     for (index, block) in blocks.iter().enumerate() {
         block.successors.iter().for_each(|&successor| predecessors[successor].push(index));

@@ -3,30 +3,30 @@
 use rustc_hash::FxHashMap;
 use ttd_trace_format::{Address, Span};
 
-use super::Link;
+use super::Dependence;
 use super::code::LineId;
-use super::graph::NodeId;
-use crate::dataflow::instructions::Slot;
+use super::graph::SliceNodeId;
+use crate::dataflow::instructions::RegisterSlot;
 
 /// Why a byte, or the decision to run some code, is wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Demand {
     /// The nearest node that depends on it.
-    pub node: NodeId,
+    pub node: SliceNodeId,
     /// The line that wants it. It is the node's, unless lines between got no node.
     pub line: Option<LineId>,
-    /// Of the way from the question to that line; see [`Link::weight`].
+    /// Of the way from the question to that line; see [`Dependence::weight`].
     pub cost: u32,
     /// The fewest steps from line to line, by any way.
     pub distance: u32,
     /// The weakest link since the line, since the node, and since the question.
-    pub hop: Link,
-    pub link: Link,
-    pub route: Link,
+    pub hop: Dependence,
+    pub link: Dependence,
+    pub route: Dependence,
 }
 
 impl Demand {
-    pub fn through(self, link: Link) -> Self {
+    pub fn through(self, link: Dependence) -> Self {
         let Self { hop, route, .. } = self;
         Self { hop: hop.max(link), link: self.link.max(link), route: route.max(link), ..self }
     }
@@ -62,24 +62,24 @@ fn ones(mut bits: u64) -> impl Iterator<Item = u32> {
 }
 
 /// A wanted byte of a register.
-pub type RegisterByte = (Slot, u32, Demand);
+pub type RegisterByte = (RegisterSlot, u32, Demand);
 
-pub struct Registers {
-    /// The [`Slot::bit`]s of those with any wanted byte.
+pub struct WantedRegisters {
+    /// The [`RegisterSlot::bit`]s of those with any wanted byte.
     pub slots: u64,
-    bytes: [u64; Slot::COUNT],
-    demands: [Vec<Demand>; Slot::COUNT],
+    bytes: [u64; RegisterSlot::COUNT],
+    demands: [Vec<Demand>; RegisterSlot::COUNT],
 }
 
-impl Default for Registers {
+impl Default for WantedRegisters {
     fn default() -> Self {
         Self { slots: 0, bytes: [0; _], demands: std::array::from_fn(|_| Vec::new()) }
     }
 }
 
-impl Registers {
+impl WantedRegisters {
     #[inline]
-    pub fn add(&mut self, slot: Slot, offset: u32, length: u32, demand: Demand) {
+    pub fn add(&mut self, slot: RegisterSlot, offset: u32, length: u32, demand: Demand) {
         let (index, new) = (usize::from(slot.0), mask(offset.into(), length.into()));
         let (old, demands) = (self.bytes[index], &mut self.demands[index]);
         demands.resize(64, demand);
@@ -93,7 +93,13 @@ impl Registers {
 
     /// Each wanted byte of a part, by its offset in that.
     #[inline]
-    pub fn visit(&self, slot: Slot, offset: u32, length: u32, mut see: impl FnMut(u64, Demand)) {
+    pub fn visit(
+        &self,
+        slot: RegisterSlot,
+        offset: u32,
+        length: u32,
+        mut see: impl FnMut(u64, Demand),
+    ) {
         let index = usize::from(slot.0);
         for byte in ones(self.bytes[index] & mask(offset.into(), length.into())) {
             see((byte - offset).into(), self.demands[index][byte as usize]);
@@ -101,16 +107,16 @@ impl Registers {
     }
 
     #[inline]
-    pub fn remove(&mut self, slot: Slot, offset: u32, length: u32) {
+    pub fn remove(&mut self, slot: RegisterSlot, offset: u32, length: u32) {
         let bytes = &mut self.bytes[usize::from(slot.0)];
         *bytes &= !mask(offset.into(), length.into());
         self.slots &= !(u64::from(*bytes == 0) << slot.0);
     }
 
-    /// Removes the registers whose [`Slot::bit`]s are given.
+    /// Removes the registers whose [`RegisterSlot::bit`]s are given.
     pub fn take(&mut self, slots: u64) -> Vec<RegisterByte> {
         let mut taken = Vec::new();
-        for slot in ones(self.slots & slots).map(|number| Slot(number as u8)) {
+        for slot in ones(self.slots & slots).map(|number| RegisterSlot(number as u8)) {
             self.visit(slot, 0, 64, |byte, demand| taken.push((slot, byte as u32, demand)));
             self.remove(slot, 0, 64);
         }
@@ -127,14 +133,14 @@ const FILTER_LENGTH: usize = 1 << 16;
 const SHORT: u64 = 64;
 
 #[derive(Default)]
-struct Word {
+struct WantedWord {
     bytes: u8,
     demands: [Demand; 8],
 }
 
-pub struct Memory {
+pub struct WantedMemory {
     /// By address over 8.
-    words: FxHashMap<u64, Word>,
+    words: FxHashMap<u64, WantedWord>,
     /// How many of those have each value of the low bits. Most stores get no further.
     filter: Box<[u32; FILTER_LENGTH]>,
 }
@@ -152,19 +158,19 @@ fn bytes_of(number: u64, span: Span) -> u8 {
     mask(part.start.0 % 8, part.length) as u8
 }
 
-impl Default for Memory {
+impl Default for WantedMemory {
     fn default() -> Self {
         Self { words: FxHashMap::default(), filter: Box::new([0; _]) }
     }
 }
 
-impl Memory {
+impl WantedMemory {
     pub fn is_empty(&self) -> bool {
         self.words.is_empty()
     }
 
     #[inline]
-    fn word(&self, number: u64) -> Option<&Word> {
+    fn word(&self, number: u64) -> Option<&WantedWord> {
         (self.filter[number as usize % FILTER_LENGTH] != 0).then(|| self.words.get(&number))?
     }
 
@@ -216,7 +222,7 @@ impl Memory {
 
     /// Spans that cover all that is wanted, in no order.
     pub fn spans(&self) -> impl Iterator<Item = Span> + '_ {
-        self.words.iter().map(|(number, Word { bytes, .. })| {
+        self.words.iter().map(|(number, WantedWord { bytes, .. })| {
             let (first, end) = (bytes.trailing_zeros(), 8 - bytes.leading_zeros());
             Span::new(Address(8 * number + u64::from(first)), (end - first).into())
         })

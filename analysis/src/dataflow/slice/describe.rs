@@ -10,23 +10,24 @@ use ttd_replayer::session::{
 use ttd_symbols::{Format, Frame, Value};
 use ttd_trace_format::{Address, Position, Span};
 
-use super::code::Line;
-use super::graph::{LastAction, Node, ROOT};
-use super::naming::{Description, Named, ThreadAfterLine, begins_alike};
-use super::question::{Subject, span_of};
-use super::walk::Walk;
-use super::{Link, Outcome, Step, ValuePath};
+use super::code::OwnLine;
+use super::graph::{LastAction, ROOT, SliceNode};
+use super::naming::{DescribedValue, Named, ThreadAfterLine, begins_alike};
+use super::question::{AskedValue, span_of};
+use super::walk::BackwardWalk;
+use super::{ChainStep, Dependence, StepEffect, ValuePath};
 use crate::code::source_line::is_punctuation;
-use crate::dataflow::instructions::Slot;
+use crate::dataflow::instructions::RegisterSlot;
 
 const MOST_FRAMES: usize = 12;
 /// Those that hold a function's result.
-const RESULTS: [Slot; 5] = [Slot::RAX, Slot::RDX, Slot(16), Slot(17), Slot::X87];
+const RESULTS: [RegisterSlot; 5] =
+    [RegisterSlot::RAX, RegisterSlot::RDX, RegisterSlot(16), RegisterSlot(17), RegisterSlot::X87];
 
 pub struct Describer<'a> {
-    pub walk: &'a Walk,
-    pub subject: &'a Subject,
-    pub node: &'a Node,
+    pub walk: &'a BackwardWalk,
+    pub subject: &'a AskedValue,
+    pub node: &'a SliceNode,
     /// An earlier step made a value that this one used.
     pub has_sources: bool,
     /// What it made reached the question unchanged.
@@ -37,15 +38,15 @@ pub struct Describer<'a> {
 enum Sight {
     /// A spill, or an argument that is stored on entry.
     NoStep,
-    Clear(Outcome),
+    Clear(StepEffect),
     /// It wrote these bytes, to no variable or to a part of an object.
     Unclear(Vec<u8>),
 }
 
 impl Describer<'_> {
     /// `None` for a step that tells nothing.
-    pub fn describe(&self, session: &mut Session) -> Result<Option<Step>, SessionError> {
-        let Node { act, link, route, .. } = *self.node;
+    pub fn describe(&self, session: &mut Session) -> Result<Option<ChainStep>, SessionError> {
+        let SliceNode { act, link, route, .. } = *self.node;
         let Some(line) = self.line_of(self.node) else { return Ok(None) };
         let after = match act.action {
             LastAction::Branch { .. } | LastAction::Call => act.position,
@@ -71,12 +72,14 @@ impl Describer<'_> {
                 match outcome.or_else(|| self.made_subject(&bytes)) {
                     Some(outcome) => outcome,
                     // The base of an array, or some other pointer on the way.
-                    None if is_brace || is_pointer && route != Link::Value => return Ok(None),
-                    None => Outcome::Temporary,
+                    None if is_brace || is_pointer && route != Dependence::Value => {
+                        return Ok(None);
+                    }
+                    None => StepEffect::Temporary,
                 }
             }
         };
-        Ok(Some(Step {
+        Ok(Some(ChainStep {
             position: act.position,
             thread: act.thread,
             function: line.function.clone(),
@@ -89,7 +92,7 @@ impl Describer<'_> {
         }))
     }
 
-    fn line_of(&self, node: &Node) -> Option<&Line> {
+    fn line_of(&self, node: &SliceNode) -> Option<&OwnLine> {
         Some(&self.walk.code.lines[node.line?.index()])
     }
 
@@ -99,7 +102,7 @@ impl Describer<'_> {
         Ok(own.take(MOST_FRAMES).collect())
     }
 
-    fn text_of(&self, session: &Session, line: &Line) -> Result<Option<String>, SessionError> {
+    fn text_of(&self, session: &Session, line: &OwnLine) -> Result<Option<String>, SessionError> {
         let Some(at) = &line.location else { return Ok(None) };
         let callers = self.own_frames(session)?.into_iter().map(|frame| frame.point.address);
         let mut addresses = [self.node.act.position.pc].into_iter().chain(callers);
@@ -124,7 +127,7 @@ impl Describer<'_> {
         let act = self.node.act;
         let (span, is_on_stack) = match act.action {
             LastAction::Branch { is_taken } => {
-                return Ok(Sight::Clear(Outcome::Branch { is_taken }));
+                return Ok(Sight::Clear(StepEffect::Branch { is_taken }));
             }
             LastAction::Call => return Ok(Sight::NoStep),
             LastAction::Store { span, is_on_stack } => (span, is_on_stack),
@@ -159,9 +162,9 @@ impl Describer<'_> {
     }
 
     /// The number that was asked about, if that is what the step made.
-    fn made_subject(&self, bytes: &[u8]) -> Option<Outcome> {
+    fn made_subject(&self, bytes: &[u8]) -> Option<StepEffect> {
         let number = self.subject.number.as_ref().filter(|_| self.is_leading)?;
-        Some(Outcome::Gave {
+        Some(StepEffect::Gave {
             value: self.subject.text.clone().filter(|_| bytes.starts_with(number))?,
         })
     }
@@ -179,7 +182,7 @@ impl Describer<'_> {
         after: Position,
         text: Option<&str>,
         bytes: &[u8],
-    ) -> Result<Option<Outcome>, SessionError> {
+    ) -> Result<Option<StepEffect>, SessionError> {
         if !self.select_frame(session, after)? {
             return Ok(None);
         }
@@ -213,10 +216,10 @@ impl Describer<'_> {
         session: &mut Session,
         after: Position,
         bytes: &[u8],
-    ) -> Result<Option<Outcome>, SessionError> {
+    ) -> Result<Option<StepEffect>, SessionError> {
         let (nodes, mut last) = (&self.walk.graph.nodes, self.node);
         let function = |node| self.line_of(node).map(|line| &line.function);
-        while last.parent != ROOT && last.link == Link::Value {
+        while last.parent != ROOT && last.link == Dependence::Value {
             let user = &nodes[last.parent as usize];
             let text = self.line_of(user).map(|line| self.text_of(session, line)).transpose()?;
             match function(user) == function(last)
@@ -259,15 +262,15 @@ impl Describer<'_> {
             }
             _ => begins_alike(&value, &view, bytes).unwrap_or(true),
         };
-        Ok((is_result && value.fault().is_none()).then(|| Outcome::Returned {
+        Ok((is_result && value.fault().is_none()).then(|| StepEffect::Returned {
             value: value.text(view.program(), &view, &Format::brief()),
             type_name: value.type_name().to_owned(),
         }))
     }
 }
 
-fn set(Description { name, path, value, .. }: Description) -> Outcome {
-    Outcome::Set { name, path, value }
+fn set(DescribedValue { name, path, value, .. }: DescribedValue) -> StepEffect {
+    StepEffect::Set { name, path, value }
 }
 
 fn is_pointer(session: &Session, bytes: &[u8]) -> bool {
@@ -278,7 +281,7 @@ fn is_pointer(session: &Session, bytes: &[u8]) -> bool {
 fn is_near_stack(span: Span, view: &ThreadView<'_>) -> bool {
     const RED_ZONE: u64 = 128;
     const FEW_FRAMES: u64 = 64 << 10;
-    let top = Address(view.registers().general[usize::from(Slot::RSP.0)]);
+    let top = Address(view.registers().general[usize::from(RegisterSlot::RSP.0)]);
     Span::new(top - RED_ZONE, FEW_FRAMES).contains(span.start)
 }
 

@@ -7,26 +7,27 @@ use syscalls::Sysno;
 use ttd_text::printable_bytes;
 use ttd_trace_format::{Effect, Event, EventKind, Stream};
 
-use super::Source;
+use super::InputOrigin;
 
 /// An open file, which several descriptors may share.
-pub struct Description {
-    pub source: Source,
+pub struct OpenInput {
+    pub source: InputOrigin,
     offset: std::cell::Cell<u64>,
 }
 
 #[derive(Default)]
-pub struct Descriptors(FxHashMap<i32, Rc<Description>>);
+pub struct InputDescriptors(FxHashMap<i32, Rc<OpenInput>>);
 
-impl Descriptors {
-    fn get(&mut self, number: i32, effects: &[Effect<'_>]) -> Rc<Description> {
+impl InputDescriptors {
+    fn get(&mut self, number: i32, effects: &[Effect<'_>]) -> Rc<OpenInput> {
         let is_standard = effects.contains(&Effect::Reads { stream: Stream::Input });
-        let source = if is_standard { Source::StandardInput } else { Source::Descriptor(number) };
+        let source =
+            if is_standard { InputOrigin::StandardInput } else { InputOrigin::Descriptor(number) };
         let known = self.0.entry(number);
-        let known = known.or_insert_with(|| Description { source, offset: 0.into() }.into());
-        if is_standard && known.source != Source::StandardInput {
-            *known =
-                Description { source: Source::StandardInput, offset: known.offset.clone() }.into();
+        let known = known.or_insert_with(|| OpenInput { source, offset: 0.into() }.into());
+        if is_standard && known.source != InputOrigin::StandardInput {
+            *known = OpenInput { source: InputOrigin::StandardInput, offset: known.offset.clone() }
+                .into();
         }
         known.clone()
     }
@@ -36,7 +37,7 @@ impl Descriptors {
         &mut self,
         event: &Event,
         effects: &[Effect<'_>],
-    ) -> Option<(Rc<Description>, u64)> {
+    ) -> Option<(Rc<OpenInput>, u64)> {
         use Sysno::*;
         let EventKind::Syscall { number, arguments, result: result @ 0.., .. } = event.kind else {
             return None;
@@ -50,7 +51,7 @@ impl Descriptors {
                     Effect::Argument { text, .. } => Some(printable_bytes(text)),
                     _ => None,
                 });
-                let opened = Description { source: Source::File(path?), offset: 0.into() };
+                let opened = OpenInput { source: InputOrigin::File(path?), offset: 0.into() };
                 self.0.insert(result as i32, opened.into());
             }
             dup | dup2 | dup3 | fcntl if name != fcntl || is_duplication => {

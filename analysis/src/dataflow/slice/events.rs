@@ -4,15 +4,15 @@ use ttd_replayer::machine::{Change, Happening};
 use ttd_replayer::session::Snapshot;
 use ttd_trace_format::{EventKind, Position, Span};
 
-use super::Link;
+use super::Dependence;
 use super::demand::Demand;
 use super::graph::LastAction;
-use super::inputs::Arrival;
+use super::inputs::ArrivedBytes;
 use super::thread::Interruption;
-use super::walk::Walk;
-use crate::dataflow::instructions::Slot;
+use super::walk::BackwardWalk;
+use crate::dataflow::instructions::RegisterSlot;
 
-impl Walk {
+impl BackwardWalk {
     pub(super) fn undo_event(&mut self, happening: &Happening, process: &Snapshot) {
         let Happening { event, fs_base, changes } = happening;
         self.switch_to(event.thread);
@@ -24,7 +24,7 @@ impl Walk {
                 Change::Write(span) => self.undo_write(span, event.kind, process),
                 Change::Renew(span) => _ = self.take_in(span, process),
                 Change::Register(register) if register.0 < 16 => {
-                    self.undo_result(Slot(register.0), process);
+                    self.undo_result(RegisterSlot(register.0), process);
                 }
                 Change::Register(_) => {}
                 Change::Move { span, to } => {
@@ -44,9 +44,9 @@ impl Walk {
                 }
             }
         }
-        let by_kernel = Slot::RAX.bit() | Slot::RCX.bit() | Slot::R11.bit();
+        let by_kernel = RegisterSlot::RAX.bit() | RegisterSlot::RCX.bit() | RegisterSlot::R11.bit();
         if let EventKind::Syscall { .. } = event.kind {
-            self.undo_result(Slot::RAX, process);
+            self.undo_result(RegisterSlot::RAX, process);
             self.thread.registers.take(by_kernel);
         }
         // A new thread has its creator's registers, and runs because it was created.
@@ -65,9 +65,12 @@ impl Walk {
 
     fn undo_handler_entry(&mut self) {
         let thread = &mut self.thread;
-        thread
-            .registers
-            .take(Slot::RAX.bit() | Slot::RDX.bit() | Slot::RSI.bit() | Slot::RDI.bit());
+        thread.registers.take(
+            RegisterSlot::RAX.bit()
+                | RegisterSlot::RDX.bit()
+                | RegisterSlot::RSI.bit()
+                | RegisterSlot::RDI.bit(),
+        );
         if let Some(Interruption { registers, depth }) = thread.interruptions.pop() {
             thread.close_to(depth);
             thread.registers.put_back(registers);
@@ -76,7 +79,7 @@ impl Walk {
 
     /// Notes the wanted bytes of a span as input. Returns the closest demand, once it has joined.
     fn take_in(&mut self, span: Span, process: &Snapshot) -> Option<Demand> {
-        let runs = Arrival::take(&mut self.memory, span, Some(self.now));
+        let runs = ArrivedBytes::take(&mut self.memory, span, Some(self.now));
         let line = (!runs.is_empty()).then(|| self.line_at(self.now.pc, process))?;
         let mut closest: Option<Demand> = None;
         for mut arrival in runs {
@@ -92,20 +95,25 @@ impl Walk {
         let Some(demand) = self.take_in(span, process) else { return };
         if let EventKind::Syscall { arguments, .. } = kind {
             if arguments[1] == span.start.0 {
-                self.thread.registers.add(Slot::RSI, 0, 8, demand.through(Link::Target));
+                self.thread.registers.add(
+                    RegisterSlot::RSI,
+                    0,
+                    8,
+                    demand.through(Dependence::Target),
+                );
             }
             self.want_governor_at(self.now.pc, demand, process);
         }
     }
 
-    fn undo_result(&mut self, slot: Slot, process: &Snapshot) {
+    fn undo_result(&mut self, slot: RegisterSlot, process: &Snapshot) {
         let bytes = self.thread.registers.take(slot.bit());
         if let Some(demand) = bytes.into_iter().map(|byte| byte.2).reduce(Demand::merge) {
             let line = self.line_at(self.now.pc, process);
             let act = self.act(self.now.pc, LastAction::Set(slot.part(0, 8)));
             let demand = self.graph.join(demand, line, &act);
             let span = Span::new(self.now.pc, 0);
-            self.arrivals.push(Arrival { event: Some(self.now), span, demand });
+            self.arrivals.push(ArrivedBytes { event: Some(self.now), span, demand });
             self.want_governor_at(self.now.pc, demand, process);
         }
     }

@@ -2,16 +2,16 @@
 
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic};
 use ttd_replayer::session::{Session, SessionError};
-use ttd_replayer::transcript::{Flow, Noted, flow_of};
+use ttd_replayer::transcript::{InstructionFlow, Noted, flow_of};
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
-use super::Link;
+use super::Dependence;
 use super::demand::Demand;
-use super::question::{Subject, subject};
-use super::walk::Walk;
-use crate::dataflow::instructions::{DataFlow, Holder, Part, Slot};
+use super::question::{AskedValue, subject};
+use super::walk::BackwardWalk;
+use crate::dataflow::instructions::{DataFlow, DataHolder, DataPart, RegisterSlot};
 
-impl Walk {
+impl BackwardWalk {
     /// Wants the operand that made the instruction at the cursor fault.
     pub(super) fn want_fault(
         &mut self,
@@ -19,7 +19,7 @@ impl Walk {
         signal: i32,
         address: Address,
         demand: Demand,
-    ) -> Result<Option<Subject>, SessionError> {
+    ) -> Result<Option<AskedValue>, SessionError> {
         let (process, registers) = (session.snapshot(), session.view()?.registers().clone());
         let bytes = process.read(Span::new(registers.pc, 15))?;
         let instruction =
@@ -40,39 +40,45 @@ impl Walk {
                 )
             })
             .collect();
-        let contents = |part: Part| match part.holder {
-            Holder::Memory(access) => process.read(spans[usize::from(access)]).unwrap_or_default(),
-            Holder::Register(slot) => {
+        let contents = |part: DataPart| match part.holder {
+            DataHolder::Memory(access) => {
+                process.read(spans[usize::from(access)]).unwrap_or_default()
+            }
+            DataHolder::Register(slot) => {
                 (registers.general[usize::from(slot.0 % 16)].to_le_bytes().into_iter())
                     .skip(part.offset as usize)
                     .take(part.length as usize)
                     .collect()
             }
         };
-        let stack_pointer = registers.general[usize::from(Slot::RSP.0)];
+        let stack_pointer = registers.general[usize::from(RegisterSlot::RSP.0)];
         let addressing = |index: usize| data.accesses[index].registers.iter().copied();
         let all_addressing = || (0..spans.len()).flat_map(addressing);
-        let is_branch =
-            matches!(flow_of(&instruction), Flow::Return | Flow::IndirectCall | Flow::IndirectJump);
+        let is_branch = matches!(
+            flow_of(&instruction),
+            InstructionFlow::Return | InstructionFlow::IndirectCall | InstructionFlow::IndirectJump
+        );
         let target = data
             .deciders
             .first()
             .filter(|&&part| is_branch && address == Address(0) && contents(part).len() == 8);
-        let (subject, values, indexes): (_, Vec<Part>, Vec<Part>) =
+        let (subject, values, indexes): (_, Vec<DataPart>, Vec<DataPart>) =
             match (signal, instruction.mnemonic(), target) {
                 (libc::SIGFPE, Mnemonic::Div | Mnemonic::Idiv, _) => {
-                    let in_memory = Part { holder: Holder::Memory(0), offset: 0, length: 8 };
-                    let divisor = Part::of(instruction.op0_register()).unwrap_or(in_memory);
+                    let in_memory =
+                        DataPart { holder: DataHolder::Memory(0), offset: 0, length: 8 };
+                    let divisor = DataPart::of(instruction.op0_register()).unwrap_or(in_memory);
                     let bytes = contents(divisor);
                     let overflows = bytes.iter().any(|&byte| byte != 0);
-                    let dividend = overflows.then(|| Slot::RAX.part(0, bytes.len() as u32));
+                    let dividend = overflows.then(|| RegisterSlot::RAX.part(0, bytes.len() as u32));
                     let number = bytes.iter().rev().fold(0, |all, &it| all << 8 | u64::from(it));
                     let spare = 64 - 8 * bytes.len().clamp(1, 8);
                     let number = match instruction.mnemonic() {
                         Mnemonic::Idiv => ((number << spare) as i64 >> spare).to_string(),
                         _ => number.to_string(),
                     };
-                    let subject = Subject { number: Some(bytes), ..subject("the divisor", number) };
+                    let subject =
+                        AskedValue { number: Some(bytes), ..subject("the divisor", number) };
                     (
                         subject,
                         [divisor].into_iter().chain(dividend).collect(),
@@ -108,12 +114,12 @@ impl Walk {
         let linked = |link| move |part| (part, demand.through(link));
         for (part, demand) in values
             .into_iter()
-            .map(linked(Link::Value))
-            .chain(indexes.into_iter().map(linked(Link::Index)))
+            .map(linked(Dependence::Value))
+            .chain(indexes.into_iter().map(linked(Dependence::Index)))
         {
             match part.holder {
-                Holder::Memory(access) => self.memory.add(spans[usize::from(access)], demand),
-                Holder::Register(slot) => {
+                DataHolder::Memory(access) => self.memory.add(spans[usize::from(access)], demand),
+                DataHolder::Register(slot) => {
                     self.thread.registers.add(slot, part.offset, part.length, demand)
                 }
             }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory};
 use ttd_replayer::recording::LoadedBinary;
-use ttd_replayer::transcript::{Flow, flow_of};
+use ttd_replayer::transcript::{InstructionFlow, flow_of};
 use ttd_trace_format::{Address, Span};
 
 use super::control::ControllingBranches;
@@ -28,7 +28,7 @@ const NEVER_RETURNING: &str = "abort exit _exit _Exit quick_exit err errx pthrea
 const SET_FRAME_POINTER: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum FunctionRole {
     Plain,
     Allocator,
     /// Part of the dynamic linker.
@@ -39,11 +39,11 @@ pub enum Role {
     Cold,
 }
 
-pub struct Function {
+pub struct SlicedFunction {
     /// Empty for code that no file describes.
     pub code: Span,
     pub binary: Option<LoadedBinary>,
-    pub role: Role,
+    pub role: FunctionRole,
     pub has_frame_pointer: bool,
     pub controlling_branches: OnceCell<ControllingBranches>,
     name: String,
@@ -51,7 +51,7 @@ pub struct Function {
     writers: OnceCell<Vec<(Address, u64)>>,
 }
 
-impl Function {
+impl SlicedFunction {
     /// The code of the function around an address.
     pub fn extent(loaded: &LoadedBinary, address: Address) -> Option<Span> {
         let in_file = loaded.to_file(address);
@@ -70,11 +70,17 @@ impl Function {
         let symbol = start.and_then(|(loaded, at)| loaded.binary.portable_module()?.symbol_at(at));
         let name = symbol.map_or("", |symbol| symbol.name());
         let role = match start {
-            Some((loaded, _)) if loaded.binary.name().starts_with("ld-linux") => Role::Loader,
-            Some((loaded, at)) if loaded.binary.is_linker_stub(at) => Role::Stub,
-            _ if ALLOCATORS.contains(&name.trim_start_matches("__libc_")) => Role::Allocator,
-            _ if symbol.is_some_and(|one| one.linkage_name().contains(".cold")) => Role::Cold,
-            _ => Role::Plain,
+            Some((loaded, _)) if loaded.binary.name().starts_with("ld-linux") => {
+                FunctionRole::Loader
+            }
+            Some((loaded, at)) if loaded.binary.is_linker_stub(at) => FunctionRole::Stub,
+            _ if ALLOCATORS.contains(&name.trim_start_matches("__libc_")) => {
+                FunctionRole::Allocator
+            }
+            _ if symbol.is_some_and(|one| one.linkage_name().contains(".cold")) => {
+                FunctionRole::Cold
+            }
+            _ => FunctionRole::Plain,
         };
         let mut function = Self {
             code,
@@ -109,19 +115,21 @@ impl Function {
 
     /// Whether its first instruction need not run before the others.
     pub fn is_entered_anywhere(&self) -> bool {
-        self.code.is_empty() || matches!(self.role, Role::Cold | Role::Stub)
+        self.code.is_empty() || matches!(self.role, FunctionRole::Cold | FunctionRole::Stub)
     }
 
     pub fn never_returns(&self) -> bool {
         let leaves = |instruction: Instruction| match flow_of(&instruction) {
-            Flow::Return | Flow::IndirectJump => true,
-            Flow::Jump(target) | Flow::Conditional(target) => !self.code.contains(target),
+            InstructionFlow::Return | InstructionFlow::IndirectJump => true,
+            InstructionFlow::Jump(target) | InstructionFlow::Conditional(target) => {
+                !self.code.contains(target)
+            }
             _ => false,
         };
         *self.never_returns.get_or_init(|| {
             NEVER_RETURNING.split(' ').any(|name| name == self.name)
                 || self.name.starts_with("std::__throw_")
-                || self.role != Role::Stub
+                || self.role != FunctionRole::Stub
                     && !self.bytes().is_empty()
                     && !self.instructions().any(leaves)
         })

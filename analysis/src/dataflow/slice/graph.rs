@@ -3,18 +3,18 @@
 
 use ttd_trace_format::{Position, Span, ThreadId};
 
-use super::Link;
+use super::Dependence;
 use super::code::LineId;
 use super::demand::Demand;
-use crate::dataflow::instructions::Part;
+use crate::dataflow::instructions::DataPart;
 
 /// A line gets more nodes than this only by coming closer to the question.
 const NODES_PER_LINE: u32 = 8;
 
-/// An index into [`Graph::nodes`].
-pub type NodeId = u32;
+/// An index into [`SliceGraph::nodes`].
+pub type SliceNodeId = u32;
 /// The question itself.
-pub const ROOT: NodeId = 0;
+pub const ROOT: SliceNodeId = 0;
 
 /// The last thing that a line did toward the question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum LastAction {
         span: Span,
         is_on_stack: bool,
     },
-    Set(Part),
+    Set(DataPart),
     Branch {
         is_taken: bool,
     },
@@ -46,13 +46,13 @@ pub struct Act {
 }
 
 /// One time that a line ran.
-pub struct Node {
+pub struct SliceNode {
     pub line: Option<LineId>,
     /// `computes` and `loads` hold for the whole line.
     pub act: Act,
-    pub parent: NodeId,
-    pub link: Link,
-    pub route: Link,
+    pub parent: SliceNodeId,
+    pub link: Dependence,
+    pub route: Dependence,
     pub cost: u32,
 }
 
@@ -62,20 +62,20 @@ pub struct Reach {
     pub distance: u32,
     /// These are of its cheapest way.
     pub cost: u32,
-    pub link: Link,
-    pub route: Link,
+    pub link: Dependence,
+    pub route: Dependence,
     pub position: Position,
     nodes: u32,
-    latest: NodeId,
+    latest: SliceNodeId,
 }
 
-pub struct Graph {
-    pub nodes: Vec<Node>,
+pub struct SliceGraph {
+    pub nodes: Vec<SliceNode>,
     /// By [`LineId::index`].
     pub reaches: Vec<Option<Reach>>,
 }
 
-impl Graph {
+impl SliceGraph {
     pub fn new(position: Position, thread: ThreadId) -> Self {
         let (computes, loads, link) = Default::default();
         let act = Act {
@@ -86,7 +86,7 @@ impl Graph {
             loads,
             is_in_allocator: false,
         };
-        let root = Node { line: None, act, parent: ROOT, link, route: link, cost: 0 };
+        let root = SliceNode { line: None, act, parent: ROOT, link, route: link, cost: 0 };
         Self { nodes: vec![root], reaches: Vec::new() }
     }
 
@@ -112,7 +112,7 @@ impl Graph {
     pub fn join(&mut self, demand: Demand, line: Option<LineId>, act: &Act) -> Demand {
         // The line that is asked about may have written the value itself, an earlier time.
         let is_own_write = demand.node == ROOT
-            && demand.route != Link::Control
+            && demand.route != Dependence::Control
             && matches!(act.action, LastAction::Store { is_on_stack: false, .. });
         let joined = match line {
             Some(line) if Some(line) != demand.line || is_own_write => {
@@ -121,7 +121,7 @@ impl Graph {
             _ => demand,
         };
         let node = &mut self.nodes[joined.node as usize];
-        if joined.link == Link::Value && line.is_some() && node.line == line {
+        if joined.link == Dependence::Value && line.is_some() && node.line == line {
             node.act.computes |= act.computes;
             node.act.loads |= act.loads;
         }
@@ -133,14 +133,14 @@ impl Graph {
         let demand = Demand { line: Some(line), cost, distance, ..demand };
         let is_closer = self.reach(line, demand, act.position);
         // A call decides nothing, so the way to the branch behind it is no longer for it.
-        let free = if act.action == LastAction::Call && demand.hop == Link::Control {
-            Link::Control.weight() - 1
+        let free = if act.action == LastAction::Call && demand.hop == Dependence::Control {
+            Dependence::Control.weight() - 1
         } else {
             0
         };
-        let passed = Demand { hop: Link::Value, cost: cost.saturating_sub(free), ..demand };
+        let passed = Demand { hop: Dependence::Value, cost: cost.saturating_sub(free), ..demand };
         let Some(reach) = &mut self.reaches[line.index()] else { return passed };
-        let count = self.nodes.len() as NodeId;
+        let count = self.nodes.len() as SliceNodeId;
         let latest = &mut self.nodes[reach.latest as usize];
         if reach.latest != ROOT && (latest.parent, latest.link) == (demand.node, demand.link) {
             if let (LastAction::Store { span, .. }, LastAction::Store { span: more, .. }) =
@@ -153,10 +153,10 @@ impl Graph {
         } else if is_closer || reach.nodes < NODES_PER_LINE {
             (reach.nodes, reach.latest) = (reach.nodes + 1, count);
             let Demand { node: parent, link, route, .. } = demand;
-            self.nodes.push(Node { line: Some(line), act: *act, parent, link, route, cost });
+            self.nodes.push(SliceNode { line: Some(line), act: *act, parent, link, route, cost });
         } else {
             return passed;
         }
-        Demand { node: reach.latest, link: Link::Value, ..passed }
+        Demand { node: reach.latest, link: Dependence::Value, ..passed }
     }
 }

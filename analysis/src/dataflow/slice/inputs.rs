@@ -11,10 +11,10 @@ use ttd_trace_format::{
     Address, Backing, Effect, Event, EventKind, ImageId, InputKind, Position, Span,
 };
 
-use super::Link;
-use super::demand::{Demand, Memory};
-use super::descriptors::Descriptors;
-use super::graph::NodeId;
+use super::Dependence;
+use super::demand::{Demand, WantedMemory};
+use super::descriptors::InputDescriptors;
+use super::graph::SliceNodeId;
 use super::mapped_files::MappedFiles;
 use crate::fingerprint;
 
@@ -22,7 +22,7 @@ const LONGEST_PREVIEW: usize = 64;
 const STACK_POINTER: u8 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum InputOrigin {
     /// Counting from 0 for the program's name.
     Argument(usize),
     /// Offsets count from the start of its value.
@@ -38,7 +38,7 @@ pub enum Source {
 }
 
 /// As `--vary` spells it. It is safe to print.
-impl fmt::Display for Source {
+impl fmt::Display for InputOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Argument(number) => write!(f, "arg:{number}"),
@@ -54,12 +54,12 @@ impl fmt::Display for Source {
 
 /// Bytes from outside that are in a slice.
 #[derive(Clone, Debug)]
-pub struct Input {
-    pub source: Source,
+pub struct SlicedInput {
+    pub source: InputOrigin,
     pub offset: u64,
     pub length: u64,
     /// The weakest link on the way from them to the question.
-    pub route: Link,
+    pub route: Dependence,
     /// The first of them.
     pub preview: Vec<u8>,
     /// Of all of them.
@@ -69,20 +69,20 @@ pub struct Input {
     pub is_remote: bool,
     pub(super) rank: u32,
     /// The closest line that took them in, and how.
-    pub(super) taker: (NodeId, Link),
+    pub(super) taker: (SliceNodeId, Dependence),
 }
 
 /// Wanted bytes that no instruction wrote. An empty span stands for a result in a register.
-pub struct Arrival {
+pub struct ArrivedBytes {
     /// `None` if they were there from the start.
     pub event: Option<Position>,
     pub span: Span,
     pub demand: Demand,
 }
 
-impl Arrival {
+impl ArrivedBytes {
     /// The wanted bytes of a span, in runs.
-    pub fn take(memory: &mut Memory, span: Span, event: Option<Position>) -> Vec<Self> {
+    pub fn take(memory: &mut WantedMemory, span: Span, event: Option<Position>) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
         memory.take(span, |offset, demand| match runs.last_mut() {
             Some(run) if run.span.end() == span.start + offset && run.demand == demand => {
@@ -95,9 +95,9 @@ impl Arrival {
 }
 
 /// Memory that an event filled, and with what.
-struct Delivery<'a> {
+struct FilledMemory<'a> {
     span: Span,
-    source: Source,
+    source: InputOrigin,
     offset: u64,
     bytes: &'a [u8],
 }
@@ -110,7 +110,7 @@ fn writes<'a>(effects: &[Effect<'a>]) -> impl Iterator<Item = (Span, &'a [u8])> 
 }
 
 /// The arguments and the environment, as the first event lays them out on the stack.
-fn startup_strings<'a>(effects: &[Effect<'a>]) -> Option<Vec<Delivery<'a>>> {
+fn startup_strings<'a>(effects: &[Effect<'a>]) -> Option<Vec<FilledMemory<'a>>> {
     let top = effects.iter().rev().find_map(|effect| match *effect {
         Effect::SetRegister { register, value } if register.0 == STACK_POINTER => {
             Some(Address(value))
@@ -127,26 +127,28 @@ fn startup_strings<'a>(effects: &[Effect<'a>]) -> Option<Vec<Delivery<'a>>> {
             let text = from(Address(address))?.split(|&byte| byte == 0).next()?;
             let name = text.split(|&byte| byte == b'=').next().filter(|_| !is_argument);
             let skipped = name.map_or(0, |name| text.len().min(name.len() + 1));
-            let source = name.map(|name| Source::Environment(printable_bytes(name)));
+            let source = name.map(|name| InputOrigin::Environment(printable_bytes(name)));
             let bytes = &text[skipped..];
             let span = Span::new(Address(address) + skipped as u64, bytes.len() as u64);
-            let source = source.unwrap_or(Source::Argument(index));
-            strings.push(Delivery { span, source, offset: 0, bytes });
+            let source = source.unwrap_or(InputOrigin::Argument(index));
+            strings.push(FilledMemory { span, source, offset: 0, bytes });
         }
     }
     Some(strings)
 }
 
-fn call_name(event: &Event) -> Option<Source> {
+fn call_name(event: &Event) -> Option<InputOrigin> {
     use Sysno::{brk, mmap, mremap};
     Some(match event.kind {
         EventKind::Syscall { number, .. } => {
             let name =
                 Sysno::new(number as usize).filter(|name| !matches!(name, brk | mmap | mremap));
-            Source::Call(name?.name().into())
+            InputOrigin::Call(name?.name().into())
         }
-        EventKind::Input(InputKind::Rdtsc | InputKind::Rdtscp) => Source::Call("rdtsc".into()),
-        EventKind::Input(InputKind::Rdrand | InputKind::Rdseed) => Source::Call("rdrand".into()),
+        EventKind::Input(InputKind::Rdtsc | InputKind::Rdtscp) => InputOrigin::Call("rdtsc".into()),
+        EventKind::Input(InputKind::Rdrand | InputKind::Rdseed) => {
+            InputOrigin::Call("rdrand".into())
+        }
         _ => return None,
     })
 }
@@ -166,13 +168,13 @@ fn digest_of_registers(event: &Event, effects: &[Effect<'_>]) -> u64 {
 
 struct Namer<'a> {
     recording: &'a Recording,
-    inputs: Vec<Input>,
+    inputs: Vec<SlicedInput>,
     mapped_files: MappedFiles,
 }
 
 impl Namer<'_> {
-    fn deliver(&mut self, delivery: &Delivery<'_>, arrivals: &[&Arrival]) {
-        for Arrival { span, demand, .. } in arrivals {
+    fn deliver(&mut self, delivery: &FilledMemory<'_>, arrivals: &[&ArrivedBytes]) {
+        for ArrivedBytes { span, demand, .. } in arrivals {
             let part = span.intersection(delivery.span);
             if !part.is_empty() {
                 let skipped = part.start - delivery.span.start;
@@ -184,11 +186,17 @@ impl Namer<'_> {
         }
     }
 
-    fn add(&mut self, source: Source, (offset, length): (u64, u64), bytes: &[u8], demand: Demand) {
+    fn add(
+        &mut self,
+        source: InputOrigin,
+        (offset, length): (u64, u64),
+        bytes: &[u8],
+        demand: Demand,
+    ) {
         // Nearly everything depends in some remote way on what some system call returned.
-        if !matches!(source, Source::Call(_)) || demand.route == Link::Value {
+        if !matches!(source, InputOrigin::Call(_)) || demand.route == Dependence::Value {
             let (route, rank, taker) = (demand.route, demand.rank(), (demand.node, demand.link));
-            self.inputs.push(Input {
+            self.inputs.push(SlicedInput {
                 source,
                 offset,
                 length,
@@ -208,8 +216,8 @@ impl Namer<'_> {
         &mut self,
         event: &Event,
         effects: &[Effect<'_>],
-        file: Option<(Source, u64)>,
-        arrivals: &[&Arrival],
+        file: Option<(InputOrigin, u64)>,
+        arrivals: &[&ArrivedBytes],
     ) {
         let call = call_name(event);
         for result in arrivals.iter().filter(|arrival| arrival.span.is_empty()) {
@@ -227,11 +235,11 @@ impl Namer<'_> {
                 Some(source) => (source.clone(), offset),
                 None if event.kind == EventKind::MemoryChanged => {
                     let file = self.mapped_files.at(span.start).filter(|_| opens_pages);
-                    file.unwrap_or((Source::Shared, span.start.0))
+                    file.unwrap_or((InputOrigin::Shared, span.start.0))
                 }
                 None => continue,
             };
-            self.deliver(&Delivery { span, source, offset: first, bytes }, arrivals);
+            self.deliver(&FilledMemory { span, source, offset: first, bytes }, arrivals);
             offset = offset.saturating_add(span.length);
         }
         let Some((source, offset)) = file else { return };
@@ -246,7 +254,7 @@ impl Namer<'_> {
                     file.bytes().get(usize::try_from(span.start - *base).ok()?..)
                 });
                 let (source, bytes) = (source.clone(), bytes.unwrap_or_default());
-                self.deliver(&Delivery { span, source, offset, bytes }, arrivals);
+                self.deliver(&FilledMemory { span, source, offset, bytes }, arrivals);
             }
         }
     }
@@ -256,14 +264,14 @@ impl Namer<'_> {
 pub fn name_inputs(
     recording: &Recording,
     image: ImageId,
-    arrivals: &[Arrival],
-) -> Result<Vec<Input>, Error> {
-    let mut by_event: BTreeMap<_, Vec<&Arrival>> = BTreeMap::new();
+    arrivals: &[ArrivedBytes],
+) -> Result<Vec<SlicedInput>, Error> {
+    let mut by_event: BTreeMap<_, Vec<&ArrivedBytes>> = BTreeMap::new();
     for arrival in arrivals {
         by_event.entry(arrival.event.map(|at| (at.tick, at.image))).or_default().push(arrival);
     }
     let mut namer = Namer { recording, inputs: Vec::new(), mapped_files: MappedFiles::default() };
-    let mut descriptors = Descriptors::default();
+    let mut descriptors = InputDescriptors::default();
     let lineage = recording.run().lineage(image);
     let forks = lineage.iter().skip(1).map(|child| Some(child.first_tick()));
     for (image, fork) in lineage.iter().zip(forks.chain([None])) {
@@ -292,7 +300,7 @@ pub fn name_inputs(
 }
 
 /// With neighbours that matter in the same way made one.
-fn joined(mut inputs: Vec<Input>) -> Vec<Input> {
+fn joined(mut inputs: Vec<SlicedInput>) -> Vec<SlicedInput> {
     inputs.sort_by(|a, b| (&a.source, a.route, a.offset).cmp(&(&b.source, b.route, b.offset)));
     inputs.dedup_by(|next, kept| {
         let end = kept.offset.saturating_add(kept.length);
@@ -310,10 +318,11 @@ fn joined(mut inputs: Vec<Input>) -> Vec<Input> {
         adjoins
     });
     inputs.sort_by_key(|input| (input.route, input.rank));
-    let near =
-        inputs.first().map_or(0, |input| input.rank.saturating_add(2 * Link::Control.weight()));
+    let near = inputs
+        .first()
+        .map_or(0, |input| input.rank.saturating_add(2 * Dependence::Control.weight()));
     for input in &mut inputs {
-        input.is_remote = input.route == Link::Control && input.rank >= near;
+        input.is_remote = input.route == Dependence::Control && input.rank >= near;
     }
     inputs
 }

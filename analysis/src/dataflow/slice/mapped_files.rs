@@ -5,15 +5,20 @@ use rangemap::RangeMap;
 use syscalls::Sysno;
 use ttd_trace_format::{Address, Effect, Event, EventKind, Span};
 
-use super::inputs::Source;
+use super::inputs::InputOrigin;
 
 /// Each file, with the address that its offset 0 would have.
 #[derive(Default)]
-pub struct MappedFiles(RangeMap<Address, (Source, Address)>);
+pub struct MappedFiles(RangeMap<Address, (InputOrigin, Address)>);
 
 impl MappedFiles {
     /// `file` is the one that the event's call maps, with the offset.
-    pub fn follow(&mut self, event: &Event, effects: &[Effect<'_>], file: Option<&(Source, u64)>) {
+    pub fn follow(
+        &mut self,
+        event: &Event,
+        effects: &[Effect<'_>],
+        file: Option<&(InputOrigin, u64)>,
+    ) {
         let remaps = matches!(event.kind, EventKind::Syscall { number, .. } if number == Sysno::mremap as u32);
         for effect in effects {
             match *effect {
@@ -35,7 +40,7 @@ impl MappedFiles {
         }
     }
 
-    fn set(&mut self, span: Span, file: Option<(Source, Address)>) {
+    fn set(&mut self, span: Span, file: Option<(InputOrigin, Address)>) {
         match file {
             _ if span.is_empty() => {}
             Some(file) => self.0.insert(span.range(), file),
@@ -44,7 +49,7 @@ impl MappedFiles {
     }
 
     /// The file and the offset at an address.
-    pub fn at(&self, address: Address) -> Option<(Source, u64)> {
+    pub fn at(&self, address: Address) -> Option<(InputOrigin, u64)> {
         self.0.get(&address).map(|(source, base)| (source.clone(), address - *base))
     }
 }

@@ -34,18 +34,18 @@ use ttd_replayer::session::{Session, SessionError, When};
 use ttd_symbols::SourceLocation;
 use ttd_trace_format::{Address, BlobHash, ImageId, Position, Span, ThreadId};
 
-use self::chain::Chooser;
-use self::inputs::Arrival;
-pub use self::inputs::{Input, Source};
+use self::chain::StepChooser;
+use self::inputs::ArrivedBytes;
+pub use self::inputs::{InputOrigin, SlicedInput};
 pub use self::output::find_output;
-pub use self::question::Question;
+pub use self::question::SliceQuestion;
 pub(crate) use self::question::span_of;
 pub use self::value_path::ValuePath;
-use self::walk::Walk;
+use self::walk::BackwardWalk;
 
 /// How one thing depends on another, from the most direct to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Link {
+pub enum Dependence {
     /// It was copied or computed from it.
     #[default]
     Value,
@@ -57,7 +57,7 @@ pub enum Link {
     Control,
 }
 
-impl Link {
+impl Dependence {
     /// What a step from one line to another counts for, in choosing the closer of two ways.
     fn weight(self) -> u32 {
         match self {
@@ -104,8 +104,8 @@ pub struct SlicedLine {
     /// The fewest steps from line to line that lead to it from the question.
     pub distance: u32,
     /// The last link of the most direct way to it, and the weakest one on that way.
-    pub link: Link,
-    pub route: Link,
+    pub link: Dependence,
+    pub route: Dependence,
     /// When it ran, on that way.
     pub position: Position,
 }
@@ -115,7 +115,7 @@ pub struct Slice {
     /// The nearest first.
     pub lines: Vec<SlicedLine>,
     /// The most direct first.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<SlicedInput>,
     /// False if the budget ran out, so that lines and inputs may be missing.
     pub is_whole: bool,
     /// The first loop that was then followed no further.
@@ -124,7 +124,7 @@ pub struct Slice {
 
 /// One time that a line ran. Its texts come from the trace, and are not yet safe to print.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct ChainStep {
     /// Of the instruction that wrote or branched, which may be in a library that the line called.
     pub position: Position,
     pub thread: ThreadId,
@@ -132,17 +132,17 @@ pub struct Step {
     pub location: Option<SourceLocation>,
     /// The source line.
     pub text: Option<String>,
-    pub outcome: Outcome,
+    pub outcome: StepEffect,
     /// Other variables that the line names, with their values.
     pub operands: Vec<(String, String)>,
     /// How a later line depends on it, and the weakest link between it and the question.
-    pub link: Link,
-    pub route: Link,
+    pub link: Dependence,
+    pub route: Dependence,
 }
 
 /// What a step did. A value is given only where debug info gives its type.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum StepEffect {
     Set {
         name: String,
         path: ValuePath,
@@ -164,7 +164,7 @@ pub enum Outcome {
     },
 }
 
-impl Outcome {
+impl StepEffect {
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Set { name, .. } => Some(name),
@@ -189,7 +189,7 @@ impl Outcome {
 }
 
 /// A phrase that follows the line. It is not yet safe to print.
-impl fmt::Display for Outcome {
+impl fmt::Display for StepEffect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Set { name, value, .. } => write!(f, "set {name} = {value}"),
@@ -202,14 +202,14 @@ impl fmt::Display for Outcome {
 }
 
 #[derive(Clone, Debug)]
-pub struct Explanation {
+pub struct SliceExplanation {
     /// What was asked about, such as `n` or `the divisor`. Empty if only the moment was.
     pub subject: String,
     pub value: Option<String>,
     /// The last write first.
-    pub chain: Vec<Step>,
+    pub chain: Vec<ChainStep>,
     /// The nearest branches that led there, if the chain lacks them.
-    pub conditions: Vec<Step>,
+    pub conditions: Vec<ChainStep>,
     pub slice: Slice,
 }
 
@@ -227,7 +227,7 @@ impl Lineage<'_> {
         }
     }
 
-    fn slice(&mut self, walk: &mut Walk) -> Result<Slice, SessionError> {
+    fn slice(&mut self, walk: &mut BackwardWalk) -> Result<Slice, SessionError> {
         let first = self.session.start().image;
         let mut image = first;
         loop {
@@ -237,7 +237,7 @@ impl Lineage<'_> {
             }
             let Some(mut parent) = self.at(image, Session::open_parent)? else {
                 let everything = Span::new(Address(0), u64::MAX);
-                walk.arrivals.extend(Arrival::take(&mut walk.memory, everything, None));
+                walk.arrivals.extend(ArrivedBytes::take(&mut walk.memory, everything, None));
                 break;
             };
             parent.count_progress_back(true);
@@ -262,11 +262,11 @@ impl Lineage<'_> {
         });
         let mut inputs = inputs::name_inputs(self.session.recording(), first, &walk.arrivals)?;
         // Rust's `env::args` copies the program's name on its way to any other argument.
-        for input in inputs.iter_mut().skip(1).filter(|it| it.source == Source::Argument(0)) {
+        for input in inputs.iter_mut().skip(1).filter(|it| it.source == InputOrigin::Argument(0)) {
             let line = walk.graph.nodes[input.taker.0 as usize].line;
             let location = line.and_then(|line| walk.code.lines[line.index()].location.as_ref());
-            input.is_remote |=
-                input.route == Link::Control && location.is_some_and(|at| at.file.ends_with(".rs"));
+            input.is_remote |= input.route == Dependence::Control
+                && location.is_some_and(|at| at.file.ends_with(".rs"));
         }
         Ok(Slice {
             lines: lines.collect(),
@@ -293,15 +293,22 @@ fn in_place<T>(
 /// cancel.
 pub fn why(
     session: &mut Session,
-    question: &Question,
+    question: &SliceQuestion,
     budget: Budget,
-) -> Result<Explanation, SessionError> {
+) -> Result<SliceExplanation, SessionError> {
     session.count_progress_back(true);
     let explanation = in_place(session, |lineage| {
         let (mut walk, subject) = question::begin(lineage.session, question, budget)?;
         let slice = lineage.slice(&mut walk)?;
-        let [chain, conditions] = Chooser::new(&walk, &subject, &slice.inputs).choose(lineage)?;
-        Ok(Explanation { subject: subject.name, value: subject.text, chain, conditions, slice })
+        let [chain, conditions] =
+            StepChooser::new(&walk, &subject, &slice.inputs).choose(lineage)?;
+        Ok(SliceExplanation {
+            subject: subject.name,
+            value: subject.text,
+            chain,
+            conditions,
+            slice,
+        })
     });
     session.count_progress_back(false);
     explanation
@@ -310,7 +317,7 @@ pub fn why(
 /// The slice alone, for a question at the session's cursor.
 pub(crate) fn of(
     session: &mut Session,
-    question: &Question,
+    question: &SliceQuestion,
     budget: Budget,
 ) -> Result<Slice, SessionError> {
     in_place(session, |lineage| {
@@ -324,19 +331,19 @@ pub(crate) fn of(
 pub(crate) fn inputs_of_value(
     session: &mut Session,
     span: Span,
-) -> Result<Vec<Input>, SessionError> {
+) -> Result<Vec<SlicedInput>, SessionError> {
     let budget = Budget { instructions: 1_000_000, ..Budget::default() };
-    let (mut walk, _) = question::begin(session, &Question::Memory(span), budget)?;
+    let (mut walk, _) = question::begin(session, &SliceQuestion::Memory(span), budget)?;
     walk.follows_only_values = true;
     let mut inputs = Lineage { session, ancestors: Vec::new() }.slice(&mut walk)?.inputs;
-    inputs.retain(|input| input.route == Link::Value);
+    inputs.retain(|input| input.route == Dependence::Value);
     Ok(inputs)
 }
 
 /// The slice of the process's failure, wherever the cursor is.
 pub(crate) fn of_failure(session: &mut Session, budget: Budget) -> Result<Slice, SessionError> {
     in_place(session, |lineage| {
-        let question = Question::Arrival(lineage.session.visit(&When::Failure, None)?.failure);
+        let question = SliceQuestion::Arrival(lineage.session.visit(&When::Failure, None)?.failure);
         let (mut walk, _) = question::begin(lineage.session, &question, budget)?;
         lineage.slice(&mut walk)
     })

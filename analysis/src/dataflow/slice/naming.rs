@@ -6,7 +6,7 @@ use ttd_trace_format::Span;
 
 use super::question::span_of;
 use super::value_path::ValuePath;
-use crate::dataflow::instructions::Slot;
+use crate::dataflow::instructions::RegisterSlot;
 
 /// How many values are looked into, in search of the one at an address.
 const MOST_VALUES: u32 = 2000;
@@ -47,7 +47,7 @@ pub struct Named {
 }
 
 /// A name and its value, as a step shows them.
-pub struct Description {
+pub struct DescribedValue {
     pub name: String,
     /// Of the whole buffer, if the name is of a part of one.
     pub path: ValuePath,
@@ -178,7 +178,7 @@ impl ThreadAfterLine<'_> {
     }
 
     /// The variable that lives in a register.
-    pub fn name_register(&self, slot: Slot) -> Option<Named> {
+    pub fn name_register(&self, slot: RegisterSlot) -> Option<Named> {
         let register = slot.register()?;
         let (frame, locals) =
             self.frames.first().filter(|(frame, _)| frame.pc.0 == self.view.registers().pc.0)?;
@@ -238,7 +238,7 @@ impl ThreadAfterLine<'_> {
     }
 
     /// A name and a value, for what holds `span`. Of a buffer of bytes, only that part.
-    pub fn describe(&self, named: Named, span: Span) -> Description {
+    pub fn describe(&self, named: Named, span: Span) -> DescribedValue {
         let byte_at = |index: u64| {
             let range = index..index.saturating_add(1);
             let element = named.value.children(self.view.program(), &self.view, range).pop()?;
@@ -251,15 +251,15 @@ impl ThreadAfterLine<'_> {
             Some(from) => {
                 let name = format!("{}[{from}..{}]", named.name, from + span.length);
                 let value = quoted(&self.process.read(span).unwrap_or_default());
-                Description { name, path: named.name, value, has_unreadable_part: false }
+                DescribedValue { name, path: named.name, value, has_unreadable_part: false }
             }
             None => self.describe_whole(named),
         }
     }
 
-    pub fn describe_whole(&self, named: Named) -> Description {
+    pub fn describe_whole(&self, named: Named) -> DescribedValue {
         let Printed { text, has_unreadable_part, .. } = self.print(&named.value);
-        Description {
+        DescribedValue {
             name: named.name.to_string(),
             path: named.name,
             value: text,

@@ -5,7 +5,7 @@ use ttd_text::counted;
 use ttd_trace_format::{Effect, OutputBytes, Position, Span, Stream};
 
 /// What one system call wrote from one buffer.
-pub(super) struct Piece {
+pub(super) struct OutputPiece {
     pub position: Position,
     /// `None` if the bytes never were in the program's memory.
     pub span: Option<Span>,
@@ -13,7 +13,7 @@ pub(super) struct Piece {
 }
 
 /// All that was written to a stream, in order, by every process of the run.
-pub(super) fn pieces(recording: &Recording, wanted: Stream) -> Result<Vec<Piece>, Error> {
+pub(super) fn pieces(recording: &Recording, wanted: Stream) -> Result<Vec<OutputPiece>, Error> {
     let mut pieces = Vec::new();
     for image in recording.run().images.values() {
         recording.scan_events(image, |event, effects| {
@@ -24,7 +24,7 @@ pub(super) fn pieces(recording: &Recording, wanted: Stream) -> Result<Vec<Piece>
                         OutputBytes::Memory { span, .. } => (Some(span), span.length),
                         OutputBytes::Stored(bytes) => (None, bytes.len() as u64),
                     };
-                    Some((order, Piece { position, span, length }))
+                    Some((order, OutputPiece { position, span, length }))
                 }
                 _ => None,
             }));
@@ -43,7 +43,7 @@ pub fn find_output(
 ) -> Result<(Position, Span), Error> {
     let name = if stream == Stream::Error { "standard error" } else { "standard output" };
     let mut before = 0u64;
-    for Piece { position, span, length } in pieces(recording, stream)? {
+    for OutputPiece { position, span, length } in pieces(recording, stream)? {
         if offset - before < length {
             let span = span.ok_or_else(|| {
                 Error::NotFound(format!(

@@ -1,24 +1,24 @@
 //! Turns a question into the first things that a walk wants.
 
 use ttd_replayer::session::{Failure, Missing, Session, SessionError};
-use ttd_symbols::{Format, Frame, Read, Register, Value};
+use ttd_symbols::{Format, Frame, Read, TargetRegister, Value};
 use ttd_trace_format::{EventKind, SignalCause, Span, Stream, Verdict};
 
 use super::demand::Demand;
 use super::naming::quoted;
-use super::walk::Walk;
-use super::{Budget, Link, output};
-use crate::dataflow::instructions::Slot;
+use super::walk::BackwardWalk;
+use super::{Budget, Dependence, output};
+use crate::dataflow::instructions::RegisterSlot;
 
 /// The most bytes of one value, or of a run's output, that are asked about.
 const LONGEST_SUBJECT: u64 = 1 << 20;
 
 /// It is asked at a session's cursor, in the selected thread and frame.
 #[derive(Clone, Debug)]
-pub enum Question {
+pub enum SliceQuestion {
     Expression(String),
     Memory(Span),
-    Register(Register),
+    Register(TargetRegister),
     /// What led here. With the failure that [`Session::visit`] found, also the value that is to
     /// blame for it: a divisor, an address or an exit status.
     Arrival(Option<Failure>),
@@ -26,7 +26,7 @@ pub enum Question {
 
 /// What is asked about, in words.
 #[derive(Default)]
-pub struct Subject {
+pub struct AskedValue {
     pub name: String,
     pub text: Option<String>,
     /// Its bytes, if it is a number.
@@ -36,35 +36,35 @@ pub struct Subject {
     pub function: Option<String>,
 }
 
-pub fn subject(name: impl Into<String>, text: impl Into<String>) -> Subject {
-    Subject { name: name.into(), text: Some(text.into()), ..Subject::default() }
+pub fn subject(name: impl Into<String>, text: impl Into<String>) -> AskedValue {
+    AskedValue { name: name.into(), text: Some(text.into()), ..AskedValue::default() }
 }
 
 /// A walk that wants what a question asks. It may move the cursor, to where the walk begins.
 pub fn begin(
     session: &mut Session,
-    question: &Question,
+    question: &SliceQuestion,
     budget: Budget,
-) -> Result<(Walk, Subject), SessionError> {
+) -> Result<(BackwardWalk, AskedValue), SessionError> {
     let (thread, frame) = (session.view()?.state.id, session.frame()?);
     let (asked_at, pc) = (session.position(), session.view()?.registers().pc);
-    let mut walk = Walk::new(session, budget);
+    let mut walk = BackwardWalk::new(session, budget);
     walk.switch_to(thread);
     let line = walk.line_at(pc, session.snapshot());
     let subject = match question {
-        Question::Expression(text) => walk.want_expression(session, &frame, text)?,
-        Question::Memory(span) => {
+        SliceQuestion::Expression(text) => walk.want_expression(session, &frame, text)?,
+        SliceQuestion::Memory(span) => {
             let span = Span::new(span.start, span.length.min(LONGEST_SUBJECT));
             let bytes = session.snapshot().read(span)?;
             walk.memory.add(span, Demand::default());
             subject(format!("the memory at {}", span.start), quoted(&bytes))
         }
-        Question::Register(register) => {
-            walk.want_read(&Read::Register(*register), &frame, None, Link::Value);
+        SliceQuestion::Register(register) => {
+            walk.want_read(&Read::Register(*register), &frame, None, Dependence::Value);
             let bits = session.view()?.registers().get(*register);
             subject("the register", format!("{:#x}", bits.unwrap_or(0)))
         }
-        Question::Arrival(failure) => {
+        SliceQuestion::Arrival(failure) => {
             let decided_at = match failure {
                 Some(Failure::Signal { position, .. }) => Some(*position),
                 Some(Failure::Exit(_) | Failure::ReturnFromMain(_)) => Some(session.end()),
@@ -83,13 +83,13 @@ pub fn begin(
     Ok((walk, subject))
 }
 
-impl Walk {
+impl BackwardWalk {
     fn want_expression(
         &mut self,
         session: &Session,
         frame: &Frame,
         text: &str,
-    ) -> Result<Subject, SessionError> {
+    ) -> Result<AskedValue, SessionError> {
         let view = session.view()?;
         let program = view.program();
         let mut reads = program.evaluate_with_reads(&view, frame, text);
@@ -113,10 +113,10 @@ impl Walk {
             reads.contents = vec![Read::Memory(array)];
         }
         let size = reads.size.filter(|_| reads.contents.len() == 1);
-        reads.contents.iter().for_each(|read| self.want_read(read, frame, size, Link::Value));
-        reads.address.iter().for_each(|read| self.want_read(read, frame, None, Link::Index));
+        reads.contents.iter().for_each(|read| self.want_read(read, frame, size, Dependence::Value));
+        reads.address.iter().for_each(|read| self.want_read(read, frame, None, Dependence::Index));
         let bits = reads.value.bits(&view).and_then(Result::ok).zip(reads.size);
-        Ok(Subject {
+        Ok(AskedValue {
             number: bits
                 .map(|(bits, size)| bits.to_le_bytes().into_iter().take(size as usize).collect()),
             value: Some(reads.value.clone()),
@@ -125,19 +125,21 @@ impl Walk {
         })
     }
 
-    fn want_read(&mut self, read: &Read, frame: &Frame, size: Option<u64>, link: Link) {
+    fn want_read(&mut self, read: &Read, frame: &Frame, size: Option<u64>, link: Dependence) {
         let demand = Demand::default().through(link);
         let register = match read {
             Read::Memory(range) => return self.memory.add(span_of(range), demand),
             Read::Register(register) | Read::OnEntry(register) => *register,
         };
         let (slot, offset, length) = match register {
-            Register::General(number) if Slot(number) != Slot::RSP => {
-                (Slot(number % 16), 0, size.unwrap_or(8).min(8))
+            TargetRegister::General(number) if RegisterSlot(number) != RegisterSlot::RSP => {
+                (RegisterSlot(number % 16), 0, size.unwrap_or(8).min(8))
             }
-            Register::Xmm(number) => (Slot::vector(number), 0, size.unwrap_or(16).min(16)),
-            Register::St(number) => (Slot::X87, u32::from(number % 8), 1),
-            Register::Flags => (Slot::FLAGS, 0, 6),
+            TargetRegister::Xmm(number) => {
+                (RegisterSlot::vector(number), 0, size.unwrap_or(16).min(16))
+            }
+            TargetRegister::St(number) => (RegisterSlot::X87, u32::from(number % 8), 1),
+            TargetRegister::Flags => (RegisterSlot::FLAGS, 0, 6),
             _ => return,
         };
         // A frame that is in a call has its registers as they were when it made that.
@@ -152,7 +154,11 @@ impl Walk {
         }
     }
 
-    fn want_arrival(&mut self, session: &Session, demand: Demand) -> Result<Subject, SessionError> {
+    fn want_arrival(
+        &mut self,
+        session: &Session,
+        demand: Demand,
+    ) -> Result<AskedValue, SessionError> {
         let process = session.snapshot();
         let is_running = self.running == process.running();
         let last = session.decisive_event()?.map(|event| event.kind).filter(|_| is_running);
@@ -177,7 +183,7 @@ impl Walk {
     }
 
     /// A run that exits with 0 and yet failed was judged by its output.
-    fn want_exit(&mut self, session: &Session, status: u8) -> Result<Subject, SessionError> {
+    fn want_exit(&mut self, session: &Session, status: u8) -> Result<AskedValue, SessionError> {
         let recording = session.recording();
         if status == 0 && recording.run().verdict() == Verdict::Fail {
             let pieces = output::pieces(recording, Stream::Output)?.into_iter().rev();
@@ -192,11 +198,14 @@ impl Walk {
             }
             self.outputs.reverse();
             if !self.outputs.is_empty() {
-                return Ok(Subject { name: "the output".into(), ..Subject::default() });
+                return Ok(AskedValue { name: "the output".into(), ..AskedValue::default() });
             }
         }
-        self.thread.registers.add(Slot::RDI, 0, 1, Demand::default());
-        Ok(Subject { number: Some(vec![status]), ..subject("the exit status", status.to_string()) })
+        self.thread.registers.add(RegisterSlot::RDI, 0, 1, Demand::default());
+        Ok(AskedValue {
+            number: Some(vec![status]),
+            ..subject("the exit status", status.to_string())
+        })
     }
 }
 

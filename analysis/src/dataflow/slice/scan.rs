@@ -5,7 +5,7 @@ use iced_x86::{Instruction, Mnemonic};
 use ttd_replayer::transcript::{Noted, bit_count};
 use ttd_trace_format::Address;
 
-use super::function::Function;
+use super::function::SlicedFunction;
 use crate::dataflow::instructions::{Notes, note};
 
 /// How many instructions past its passage the use of a mask is looked for.
@@ -24,7 +24,7 @@ pub struct Scan {
 
 impl Scan {
     /// If the first instruction makes a mask: by what those after it do with that.
-    pub fn of(listing: &[(Instruction, Noted)], function: &Function) -> Option<Self> {
+    pub fn of(listing: &[(Instruction, Noted)], function: &SlicedFunction) -> Option<Self> {
         let ((first, noted), rest) = listing.split_first()?;
         let is_mask = matches!(first.mnemonic(), Mnemonic::Pmovmskb | Mnemonic::Vpmovmskb);
         let register = Some(first.op0_register().full_register()).filter(|_| is_mask)?;

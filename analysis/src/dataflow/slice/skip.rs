@@ -3,25 +3,30 @@
 //! It can if it writes no wanted memory, runs no awaited branch, and runs nothing that could change
 //! a wanted register. For registers this trusts that calls keep to the calling convention.
 
-use ttd_replayer::session::{Need, Snapshot, Stretch};
+use ttd_replayer::session::{Need, Snapshot, UnreadStretch};
 use ttd_trace_format::{Address, Span};
 
-use super::code::Code;
-use super::thread::Thread;
-use super::walk::Walk;
-use crate::dataflow::instructions::Slot;
+use super::code::SlicedCode;
+use super::thread::SlicedThread;
+use super::walk::BackwardWalk;
+use crate::dataflow::instructions::RegisterSlot;
 
 /// With more wanted spans than this in doubt, some write is all but certain.
 const MOST_WATCHED: usize = 512;
 
-impl Thread {
+impl SlicedThread {
     fn wants_anything(&self) -> bool {
         self.registers.slots != 0
             || !self.interruptions.is_empty()
             || self.frames().any(|frame| !frame.pending.is_empty() || !frame.held.is_empty())
     }
 
-    fn needs(&self, stretch: &Stretch<'_>, code: &mut Code, process: &Snapshot) -> bool {
+    fn needs(
+        &self,
+        stretch: &UnreadStretch<'_>,
+        code: &mut SlicedCode,
+        process: &Snapshot,
+    ) -> bool {
         let may_run = |address: Address| stretch.may_run(Span::new(address, 1));
         let mut awaited = self.frames().flat_map(|frame| &frame.pending);
         if !self.interruptions.is_empty()
@@ -36,7 +41,7 @@ impl Thread {
             return true;
         }
         let mut slots = self.registers.slots;
-        if slots & !Slot::CALLEE_SAVED != 0 {
+        if slots & !RegisterSlot::CALLEE_SAVED != 0 {
             let inside = code.function_at(self.next_pc, process).code;
             let outside = [(Address(0), inside.start), (inside.end(), Address(u64::MAX))];
             if outside.into_iter().any(|(start, end)| stretch.may_run(Span::between(start, end))) {
@@ -57,15 +62,15 @@ impl Thread {
     }
 }
 
-impl Walk {
+impl BackwardWalk {
     pub(super) fn wants_anything(&self) -> bool {
         !self.memory.is_empty()
             || !self.outputs.is_empty()
             || self.last_branch.is_some()
-            || self.others.values().chain([&self.thread]).any(Thread::wants_anything)
+            || self.others.values().chain([&self.thread]).any(SlicedThread::wants_anything)
     }
 
-    pub(super) fn needs(&mut self, stretch: &Stretch<'_>, process: &Snapshot) -> Need {
+    pub(super) fn needs(&mut self, stretch: &UnreadStretch<'_>, process: &Snapshot) -> Need {
         let mut threads = self.others.iter().chain([(&self.running, &self.thread)]);
         let in_doubt = self.memory.spans().filter(|&span| stretch.may_write(span));
         let in_doubt: Vec<Span> = in_doubt.take(MOST_WATCHED + 1).collect();

@@ -1,16 +1,16 @@
 //! One instruction, undone: the wanted bytes that it wrote give way to those that it read.
 
-use ttd_replayer::transcript::Flow;
+use ttd_replayer::transcript::InstructionFlow;
 use ttd_trace_format::Span;
 
-use super::Link;
-use super::block::Op;
-use super::code::Author;
+use super::Dependence;
+use super::block::DecodedInstruction;
+use super::code::CodeOwner;
 use super::demand::Demand;
-use super::function::Role;
+use super::function::FunctionRole;
 use super::graph::{Act, LastAction};
-use super::walk::{Visit, Walk};
-use crate::dataflow::instructions::{Holder, Part, Rule, Transfer, note};
+use super::walk::{BackwardWalk, BlockExecution};
+use crate::dataflow::instructions::{DataHolder, DataPart, DataTransfer, TransferRule, note};
 
 /// A saved register is followed through the stack this often, in case something overwrote it
 /// there. After that it is taken on trust, which lets calls in a loop be passed over.
@@ -20,19 +20,25 @@ const LONGEST_SOURCE: u64 = 1 << 20;
 
 /// A wanted byte that an instruction wrote.
 #[derive(Clone, Copy)]
-pub struct Hit {
+pub struct WrittenByte {
     transfer: usize,
     /// In the transfer's destination.
     offset: u64,
     demand: Demand,
 }
 
-fn closest(hits: &[Hit]) -> Option<Demand> {
+fn closest(hits: &[WrittenByte]) -> Option<Demand> {
     hits.iter().map(|hit| hit.demand).reduce(Demand::merge)
 }
 
-impl Walk {
-    fn span_of(&self, visit: Visit<'_>, op: &Op, access: u8, part: Part) -> Span {
+impl BackwardWalk {
+    fn span_of(
+        &self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        access: u8,
+        part: DataPart,
+    ) -> Span {
         let whole = op.data.accesses[usize::from(access)].span(visit.notes, self.thread.fs_base);
         match part.length {
             u32::MAX => whole,
@@ -44,19 +50,19 @@ impl Walk {
 
     fn want(
         &mut self,
-        visit: Visit<'_>,
-        op: &Op,
-        part: Part,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        part: DataPart,
         (offset, length): (u64, u64),
         demand: Demand,
     ) {
         match part.holder {
-            _ if self.follows_only_values && demand.route != Link::Value => {}
-            Holder::Register(slot) => {
+            _ if self.follows_only_values && demand.route != Dependence::Value => {}
+            DataHolder::Register(slot) => {
                 let length = length.min(u64::from(part.length).saturating_sub(offset)) as u32;
                 self.thread.registers.add(slot, part.offset + offset as u32, length, demand);
             }
-            Holder::Memory(access) => {
+            DataHolder::Memory(access) => {
                 let whole = self.span_of(visit, op, access, part);
                 let piece = Span::new(whole.start + offset, length.min(LONGEST_SOURCE));
                 self.memory.add(whole.intersection(piece), demand);
@@ -64,20 +70,26 @@ impl Walk {
         }
     }
 
-    pub(super) fn want_all(&mut self, visit: Visit<'_>, op: &Op, part: Part, demand: Demand) {
+    pub(super) fn want_all(
+        &mut self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        part: DataPart,
+        demand: Demand,
+    ) {
         self.want(visit, op, part, (0, part.length.into()), demand);
     }
 
-    pub(super) fn undo(&mut self, visit: Visit<'_>, op: &Op) {
+    pub(super) fn undo(&mut self, visit: BlockExecution<'_>, op: &DecodedInstruction) {
         let mut hits = std::mem::take(&mut self.hits);
         hits.clear();
-        for (transfer, Transfer { to, .. }) in op.data.transfers.iter().enumerate() {
-            let see = |offset, demand| hits.push(Hit { transfer, offset, demand });
+        for (transfer, DataTransfer { to, .. }) in op.data.transfers.iter().enumerate() {
+            let see = |offset, demand| hits.push(WrittenByte { transfer, offset, demand });
             match to.holder {
-                Holder::Register(slot) => {
+                DataHolder::Register(slot) => {
                     self.thread.registers.visit(slot, to.offset, to.length, see)
                 }
-                Holder::Memory(access) => {
+                DataHolder::Memory(access) => {
                     self.memory.take(self.span_of(visit, op, access, *to), see)
                 }
             }
@@ -87,7 +99,7 @@ impl Walk {
             && first.to.slot().is_none()
             && first.to == second.to
         {
-            hits.extend(hits.clone().into_iter().map(|hit| Hit { transfer: 1, ..hit }));
+            hits.extend(hits.clone().into_iter().map(|hit| WrittenByte { transfer: 1, ..hit }));
         }
         if let Some(demand) = closest(&hits) {
             self.meet(visit, op, &hits, demand);
@@ -95,7 +107,13 @@ impl Walk {
         self.hits = hits;
     }
 
-    fn meet(&mut self, visit: Visit<'_>, op: &Op, hits: &[Hit], closest: Demand) {
+    fn meet(
+        &mut self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        hits: &[WrittenByte],
+        closest: Demand,
+    ) {
         let transfers = &op.data.transfers;
         let has_moved =
             op.data.condition.is_none_or(|index| note(visit.notes, Some(index)) & 1 != 0);
@@ -108,8 +126,8 @@ impl Walk {
             return;
         }
         self.work += hits.len() as u64 / 16;
-        let is_upkeep = |hit: &&Hit| transfers[hit.transfer].rule == Rule::Upkeep;
-        let is_silent = op.is_plumbing || visit.block.function.role == Role::Loader;
+        let is_upkeep = |hit: &&WrittenByte| transfers[hit.transfer].rule == TransferRule::Upkeep;
+        let is_silent = op.is_plumbing || visit.block.function.role == FunctionRole::Loader;
         let Some(&first) = hits.iter().find(|hit| !is_upkeep(hit)).filter(|_| !is_silent) else {
             if has_moved {
                 self.want_sources(visit, op, hits, |_, demand| demand);
@@ -117,7 +135,8 @@ impl Walk {
             return;
         };
 
-        let is_closest = |hit: &&Hit| hit.demand.rank() == closest.rank() && !is_upkeep(hit);
+        let is_closest =
+            |hit: &&WrittenByte| hit.demand.rank() == closest.rank() && !is_upkeep(hit);
         let first = hits.iter().find(is_closest).copied().unwrap_or(first);
         let act = self.act_of(visit, op, hits, first, has_moved);
         let line = self.line_of(visit, op);
@@ -133,16 +152,16 @@ impl Walk {
             });
         }
         for &part in &op.data.deciders {
-            self.want_all(visit, op, part, joined.through(Link::Control));
+            self.want_all(visit, op, part, joined.through(Dependence::Control));
         }
         if !self.is_opaque(visit) {
             for access in &op.data.accesses {
                 let is_table =
                     || self.code.holds_stored(access.span(visit.notes, self.thread.fs_base).start);
                 let link = match access.writes {
-                    true => Link::Target,
-                    false if self.follows_only_values && is_table() => Link::Value,
-                    false => Link::Index,
+                    true => Dependence::Target,
+                    false if self.follows_only_values && is_table() => Dependence::Value,
+                    false => Dependence::Index,
                 };
                 for &part in &access.registers {
                     self.want_all(visit, op, part, joined.through(link));
@@ -153,11 +172,17 @@ impl Walk {
     }
 
     /// Hands the caller a register that is being restored for it, if that happens often.
-    fn holds_for_caller(&mut self, visit: Visit<'_>, op: &Op, hits: &[Hit]) -> bool {
+    fn holds_for_caller(
+        &mut self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        hits: &[WrittenByte],
+    ) -> bool {
         let restored = op.data.transfers.first().filter(|transfer| !transfer.from.is_empty());
         let Some(slot) = restored.and_then(|transfer| transfer.to.slot()) else { return false };
         op.repeats.set(op.repeats.get().saturating_add(1));
-        let is_trusted = op.repeats.get() > SAVES_FOLLOWED && visit.block.ending == Flow::Return;
+        let is_trusted =
+            op.repeats.get() > SAVES_FOLLOWED && visit.block.ending == InstructionFlow::Return;
         let Some(caller) = self.thread.callers.last_mut().filter(|_| is_trusted) else {
             return false;
         };
@@ -165,18 +190,26 @@ impl Walk {
         true
     }
 
-    fn act_of(&self, visit: Visit<'_>, op: &Op, hits: &[Hit], first: Hit, has_moved: bool) -> Act {
-        let Transfer { to, from, rule } = &op.data.transfers[first.transfer];
-        let is_like = |hit: &&Hit| (hit.transfer, hit.demand) == (first.transfer, first.demand);
+    fn act_of(
+        &self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        hits: &[WrittenByte],
+        first: WrittenByte,
+        has_moved: bool,
+    ) -> Act {
+        let DataTransfer { to, from, rule } = &op.data.transfers[first.transfer];
+        let is_like =
+            |hit: &&WrittenByte| (hit.transfer, hit.demand) == (first.transfer, first.demand);
         let last = hits.iter().rfind(is_like).unwrap_or(&first);
         let action = match to.holder {
             _ if !has_moved => LastAction::Branch { is_taken: false },
             // Several transfers may make up one number.
-            Holder::Register(slot) if slot.is_general() && *rule == Rule::Lanes(1) => {
+            DataHolder::Register(slot) if slot.is_general() && *rule == TransferRule::Lanes(1) => {
                 LastAction::Set(slot.part(0, 8))
             }
-            Holder::Register(_) => LastAction::Set(*to),
-            Holder::Memory(access) => {
+            DataHolder::Register(_) => LastAction::Set(*to),
+            DataHolder::Memory(access) => {
                 let whole = self.span_of(visit, op, access, *to);
                 let wanted = Span::new(whole.start + first.offset, last.offset - first.offset + 1);
                 let is_on_stack = op.data.accesses[usize::from(access)].is_on_stack;
@@ -188,7 +221,7 @@ impl Walk {
         };
         let accesses = op.data.accesses.iter();
         Act {
-            computes: *rule != Rule::Copy || from.is_empty() || op.data.condition.is_some(),
+            computes: *rule != TransferRule::Copy || from.is_empty() || op.data.condition.is_some(),
             loads: accesses.filter(|access| !access.writes).any(|access| !access.is_on_stack),
             ..self.act(op.pc, action)
         }
@@ -197,36 +230,36 @@ impl Walk {
     /// `pass` turns the demand on a byte that was written into that on its sources.
     fn want_sources(
         &mut self,
-        visit: Visit<'_>,
-        op: &Op,
-        hits: &[Hit],
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        hits: &[WrittenByte],
         mut pass: impl FnMut(&mut Self, Demand) -> Demand,
     ) {
         let copies_only = self.is_opaque(visit);
-        let together = |left: &Hit, right: &Hit| {
+        let together = |left: &WrittenByte, right: &WrittenByte| {
             left.transfer == right.transfer
-                && (op.data.transfers[left.transfer].rule == Rule::Mix
+                && (op.data.transfers[left.transfer].rule == TransferRule::Mix
                     || left.offset + 1 == right.offset && left.demand == right.demand)
         };
         for run in hits.chunk_by(together) {
-            let Transfer { from, rule, .. } = &op.data.transfers[run[0].transfer];
-            let is_copy = matches!(rule, Rule::Copy | Rule::Upkeep);
+            let DataTransfer { from, rule, .. } = &op.data.transfers[run[0].transfer];
+            let is_copy = matches!(rule, TransferRule::Copy | TransferRule::Upkeep);
             let Some(demand) = closest(run).filter(|_| is_copy || !copies_only) else { continue };
             let (start, length) = (run[0].offset, run.len() as u64);
             let demand = pass(self, demand);
             for &source in from {
                 let size = if source.length == u32::MAX { u64::MAX } else { source.length.into() };
                 let piece = match *rule {
-                    Rule::Copy | Rule::Upkeep if start % size + length <= size => {
+                    TransferRule::Copy | TransferRule::Upkeep if start % size + length <= size => {
                         (start % size, length)
                     }
-                    Rule::Copy | Rule::Upkeep | Rule::Mix => (0, size),
-                    Rule::Lanes(width) => {
+                    TransferRule::Copy | TransferRule::Upkeep | TransferRule::Mix => (0, size),
+                    TransferRule::Lanes(width) => {
                         let first = start - start % u64::from(width);
                         (first, (start + length).next_multiple_of(width.into()) - first)
                     }
-                    Rule::Signs => {
-                        match op.scan.filter(|_| self.author_of(visit, op) == Author::Library) {
+                    TransferRule::Signs => {
+                        match op.scan.filter(|_| self.author_of(visit, op) == CodeOwner::Library) {
                             Some(scan) => scan.extent(visit.notes),
                             None => (8 * start, 8 * length),
                         }

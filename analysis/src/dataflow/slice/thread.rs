@@ -8,29 +8,29 @@ use std::rc::Rc;
 use ttd_replayer::session::{Snapshot, ThreadView};
 use ttd_trace_format::Address;
 
-use super::code::{Author, Code, LineId};
-use super::demand::{Demand, RegisterByte, Registers};
-use super::function::{Function, Role};
-use crate::dataflow::instructions::Slot;
+use super::code::{CodeOwner, LineId, SlicedCode};
+use super::demand::{Demand, RegisterByte, WantedRegisters};
+use super::function::{FunctionRole, SlicedFunction};
+use crate::dataflow::instructions::RegisterSlot;
 
 const MOST_FRAMES: usize = 1 << 14;
 
 /// Some code ran, and the branch that let it is wanted: the last of these in the same call, or
 /// else whatever entered the function.
-pub struct Pending {
-    pub function: Rc<Function>,
+pub struct AwaitedBranches {
+    pub function: Rc<SlicedFunction>,
     pub branches: Rc<[Address]>,
     pub demand: Demand,
 }
 
 #[derive(Default)]
-pub struct Frame {
+pub struct SlicedCall {
     /// Where its return address is.
     pub slot: Address,
     pub return_address: Address,
     /// Within an allocator.
     pub is_opaque: bool,
-    pub pending: Vec<Pending>,
+    pub pending: Vec<AwaitedBranches>,
     /// Its registers, wanted as they were when it made the call that it is in.
     pub held: Vec<RegisterByte>,
     /// The innermost line of the program's own that it was called from.
@@ -44,18 +44,18 @@ pub struct Interruption {
 }
 
 #[derive(Default)]
-pub struct Thread {
-    pub registers: Registers,
-    pub top: Frame,
+pub struct SlicedThread {
+    pub registers: WantedRegisters,
+    pub top: SlicedCall,
     /// Outermost first.
-    pub callers: Vec<Frame>,
+    pub callers: Vec<SlicedCall>,
     pub interruptions: Vec<Interruption>,
     /// What runs next, going forward.
     pub next_pc: Address,
     pub fs_base: Address,
 }
 
-impl Frame {
+impl SlicedCall {
     pub fn new(slot: Address, return_address: Address, is_opaque: bool) -> Self {
         Self { slot, return_address, is_opaque, ..Self::default() }
     }
@@ -65,13 +65,18 @@ impl Frame {
         self.owner = Some(None);
     }
 
-    pub fn wait_for(&mut self, function: &Rc<Function>, branches: &Rc<[Address]>, demand: Demand) {
-        let is_same = |one: &&mut Pending| {
+    pub fn wait_for(
+        &mut self,
+        function: &Rc<SlicedFunction>,
+        branches: &Rc<[Address]>,
+        demand: Demand,
+    ) {
+        let is_same = |one: &&mut AwaitedBranches| {
             Rc::ptr_eq(&one.branches, branches) && Rc::ptr_eq(&one.function, function)
         };
         match self.pending.iter_mut().find(is_same) {
             Some(known) => known.demand = known.demand.merge(demand),
-            None => self.pending.push(Pending {
+            None => self.pending.push(AwaitedBranches {
                 function: function.clone(),
                 branches: branches.clone(),
                 demand,
@@ -80,14 +85,14 @@ impl Frame {
     }
 }
 
-impl Thread {
+impl SlicedThread {
     /// Outermost first.
-    pub fn frames(&self) -> impl DoubleEndedIterator<Item = &Frame> {
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = &SlicedCall> {
         self.callers.iter().chain([&self.top])
     }
 
     #[inline]
-    pub fn open(&mut self, frame: Frame) {
+    pub fn open(&mut self, frame: SlicedCall) {
         self.callers.push(std::mem::replace(&mut self.top, frame));
     }
 
@@ -118,29 +123,29 @@ impl Thread {
     }
 
     /// The innermost line of the program's own that the top frame was called from.
-    pub fn owner(&mut self, code: &mut Code, process: &Snapshot) -> Option<LineId> {
+    pub fn owner(&mut self, code: &mut SlicedCode, process: &Snapshot) -> Option<LineId> {
         let owner = self.frames().rev().find_map(|frame| {
             let call = frame.return_address - 1;
             frame.owner.or_else(|| match code.author(process.binary_at(call), call) {
-                Author::Own(line) => Some(Some(line)),
-                Author::Unmarked | Author::Library => None,
+                CodeOwner::Own(line) => Some(Some(line)),
+                CodeOwner::Unmarked | CodeOwner::Library => None,
             })
         });
         *self.top.owner.insert(owner.flatten())
     }
 
     /// Takes the frames from the stack itself: at first, and after a stretch was passed over.
-    pub fn unwind(&mut self, view: &ThreadView<'_>, code: &mut Code, process: &Snapshot) {
+    pub fn unwind(&mut self, view: &ThreadView<'_>, code: &mut SlicedCode, process: &Snapshot) {
         let calls: Vec<_> = view.program().calls(view).take(MOST_FRAMES).collect();
-        let mut frames = vec![Frame::new(Address(u64::MAX), Address(0), false)];
+        let mut frames = vec![SlicedCall::new(Address(u64::MAX), Address(0), false)];
         let mut is_opaque = false;
         for call in calls.iter().rev() {
             let Some((cfa, return_address)) = call.cfa.zip(call.return_address) else { continue };
-            is_opaque |= code.function_at(call.pc, process).role == Role::Allocator;
-            frames.push(Frame::new(cfa - 8, return_address, is_opaque));
+            is_opaque |= code.function_at(call.pc, process).role == FunctionRole::Allocator;
+            frames.push(SlicedCall::new(cfa - 8, return_address, is_opaque));
         }
         // What was wanted of a frame that has gone is wanted of the innermost that stays.
-        self.top.held.extend(self.registers.take(Slot::CALLEE_SAVED));
+        self.top.held.extend(self.registers.take(RegisterSlot::CALLEE_SAVED));
         let mut successor = 0;
         for old in self.callers.drain(..).chain([std::mem::take(&mut self.top)]) {
             let inward = frames[successor..].iter().take_while(|new| new.slot >= old.slot);

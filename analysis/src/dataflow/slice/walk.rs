@@ -8,32 +8,34 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::ReplayError;
-use ttd_replayer::session::{Entry, Excerpt, Rewind, Session, SessionError, Snapshot, Stretch};
-use ttd_replayer::transcript::Flow;
+use ttd_replayer::session::{
+    Rewind, Session, SessionError, Snapshot, TranscriptEntry, TranscriptExcerpt, UnreadStretch,
+};
+use ttd_replayer::transcript::InstructionFlow;
 use ttd_trace_format::{Address, Position, Span, ThreadId, Tick};
 
-use super::block::{Block, Op};
-use super::code::{Author, Code, LineId};
-use super::demand::{Demand, Memory};
-use super::function::Role;
-use super::graph::{Act, Graph, LastAction};
-use super::inputs::Arrival;
-use super::thread::{Frame, Thread};
-use super::{Budget, Link};
-use crate::dataflow::instructions::{Notes, Slot};
+use super::block::{DecodedInstruction, DecodedPassage};
+use super::code::{CodeOwner, LineId, SlicedCode};
+use super::demand::{Demand, WantedMemory};
+use super::function::FunctionRole;
+use super::graph::{Act, LastAction, SliceGraph};
+use super::inputs::ArrivedBytes;
+use super::thread::{SlicedCall, SlicedThread};
+use super::{Budget, Dependence};
+use crate::dataflow::instructions::{Notes, RegisterSlot};
 
-pub struct Walk {
-    pub code: Code,
-    pub graph: Graph,
-    pub memory: Memory,
+pub struct BackwardWalk {
+    pub code: SlicedCode,
+    pub graph: SliceGraph,
+    pub memory: WantedMemory,
     /// The one that is running, which is not among the `others`.
-    pub thread: Thread,
+    pub thread: SlicedThread,
     pub running: ThreadId,
-    pub others: FxHashMap<ThreadId, Thread>,
+    pub others: FxHashMap<ThreadId, SlicedThread>,
     /// Its `pc` is that of the last event met.
     pub now: Position,
     /// The wanted bytes that came from outside.
-    pub arrivals: Vec<Arrival>,
+    pub arrivals: Vec<ArrivedBytes>,
     /// Output that is part of the question, with the position of its event. In order.
     pub outputs: Vec<(Position, Span)>,
     /// A demand on where the last branch got its target.
@@ -43,7 +45,7 @@ pub struct Walk {
     pub is_whole: bool,
     /// See [`super::inputs_of_value`].
     pub follows_only_values: bool,
-    pub(super) hits: Vec<super::step::Hit>,
+    pub(super) hits: Vec<super::step::WrittenByte>,
     pub(super) budget: Budget,
     pub(super) work: u64,
     /// Little of the last excerpt joined the slice.
@@ -53,22 +55,22 @@ pub struct Walk {
 
 /// One run of a block.
 #[derive(Clone, Copy)]
-pub struct Visit<'a> {
-    pub block: &'a Block,
+pub struct BlockExecution<'a> {
+    pub block: &'a DecodedPassage,
     pub notes: &'a Notes,
     /// The process at some time near.
     pub process: &'a Snapshot,
 }
 
-impl Walk {
+impl BackwardWalk {
     /// At the session's cursor, with nothing wanted yet.
     pub fn new(session: &Session, budget: Budget) -> Self {
         let (now, running) = (session.position(), session.snapshot().running());
         let mut walk = Self {
-            code: Code::new(session.recording().clone()),
-            graph: Graph::new(now, running),
-            memory: Memory::default(),
-            thread: Thread::default(),
+            code: SlicedCode::new(session.recording().clone()),
+            graph: SliceGraph::new(now, running),
+            memory: WantedMemory::default(),
+            thread: SlicedThread::default(),
             running,
             others: FxHashMap::default(),
             now,
@@ -114,7 +116,9 @@ impl Walk {
 
     /// Goes on from the start of a forked process, in its parent.
     pub fn enter_parent(&mut self, parent: &Session) {
-        self.thread.registers.take(Slot::RAX.bit() | Slot::RCX.bit() | Slot::R11.bit());
+        self.thread
+            .registers
+            .take(RegisterSlot::RAX.bit() | RegisterSlot::RCX.bit() | RegisterSlot::R11.bit());
         self.others.clear();
         self.running = parent.snapshot().running();
         self.land(parent.snapshot());
@@ -129,7 +133,7 @@ impl Walk {
         let mut rewind = Rewind::new(session.position(), self.floor)?;
         while !self.has_given_up() && self.wants_anything() {
             let needs =
-                &mut |stretch: &Stretch<'_>, process: &Snapshot| self.needs(stretch, process);
+                &mut |stretch: &UnreadStretch<'_>, process: &Snapshot| self.needs(stretch, process);
             match session.rewind(&mut rewind, needs)? {
                 Some(excerpt) => self.read(&excerpt, &rewind)?,
                 None => {
@@ -142,21 +146,25 @@ impl Walk {
         Ok(())
     }
 
-    fn read(&mut self, excerpt: &Excerpt, rewind: &Rewind) -> Result<(), SessionError> {
+    fn read(&mut self, excerpt: &TranscriptExcerpt, rewind: &Rewind) -> Result<(), SessionError> {
         let process = &excerpt.end;
         if excerpt.follows_gap {
             self.land(process);
         }
         let work_before = self.work;
         let passages = excerpt.passages.iter();
-        let blocks: Vec<Rc<Block>> = passages.map(|one| self.code.block(one, excerpt)).collect();
+        let blocks: Vec<Rc<DecodedPassage>> =
+            passages.map(|one| self.code.block(one, excerpt)).collect();
         let note_counts: Vec<u16> = blocks.iter().map(|block| block.note_count).collect();
         for entry in excerpt.entries(rewind, &note_counts) {
             match entry? {
-                Entry::Ran { passage, notes, cut } => {
-                    self.undo_block(Visit { block: &blocks[passage], notes, process }, cut);
+                TranscriptEntry::Ran { passage, notes, cut } => {
+                    self.undo_block(
+                        BlockExecution { block: &blocks[passage], notes, process },
+                        cut,
+                    );
                 }
-                Entry::Event(happening) => self.undo_event(happening, process),
+                TranscriptEntry::Event(happening) => self.undo_event(happening, process),
             }
             if self.has_given_up() {
                 return Ok(());
@@ -172,8 +180,8 @@ impl Walk {
     }
 
     #[inline]
-    fn undo_block(&mut self, visit: Visit<'_>, cut: Option<Address>) {
-        let Visit { block, notes, .. } = visit;
+    fn undo_block(&mut self, visit: BlockExecution<'_>, cut: Option<Address>) {
+        let BlockExecution { block, notes, .. } = visit;
         let mut ops = &block.ops[..];
         if let Some(cut) = cut.filter(|&cut| block.code.contains(cut)) {
             ops = &ops[..ops.partition_point(|op| op.pc < cut)];
@@ -195,20 +203,23 @@ impl Walk {
     }
 
     #[inline]
-    fn undo_branch(&mut self, visit: Visit<'_>, op: &Op) {
-        let Visit { block, notes, .. } = visit;
+    fn undo_branch(&mut self, visit: BlockExecution<'_>, op: &DecodedInstruction) {
+        let BlockExecution { block, notes, .. } = visit;
         let slot = |writes: bool| {
             let access = op.data.accesses.iter().find(|access| access.writes == writes);
             access.map_or(Address(0), |access| access.span(notes, Address(0)).start)
         };
         let mut wanted = None;
         match block.ending {
-            Flow::Return => return self.undo_return(visit, op, slot(false)),
-            Flow::Call(_) | Flow::IndirectCall => {
+            InstructionFlow::Return => return self.undo_return(visit, op, slot(false)),
+            InstructionFlow::Call(_) | InstructionFlow::IndirectCall => {
                 wanted = self.thread.depth_of(slot(true)).and_then(|at| self.thread.close_to(at));
             }
-            Flow::IndirectJump if block.sets_stack => self.thread.top.disown(),
-            Flow::Conditional(_) | Flow::Counted(_) | Flow::Jump(_) | Flow::IndirectJump => {}
+            InstructionFlow::IndirectJump if block.sets_stack => self.thread.top.disown(),
+            InstructionFlow::Conditional(_)
+            | InstructionFlow::Counted(_)
+            | InstructionFlow::Jump(_)
+            | InstructionFlow::IndirectJump => {}
             _ => return,
         }
         let function = &block.function;
@@ -216,7 +227,7 @@ impl Walk {
             self.thread.top.pending.retain(|pending| {
                 let is_met = match Rc::ptr_eq(&pending.function, function) {
                     true => pending.branches.contains(&op.pc),
-                    false => function.role != Role::Cold,
+                    false => function.role != FunctionRole::Cold,
                 };
                 if is_met {
                     wanted = Some(wanted.map_or(pending.demand, |one| pending.demand.merge(one)));
@@ -229,17 +240,17 @@ impl Walk {
         }
     }
 
-    fn undo_return(&mut self, visit: Visit<'_>, op: &Op, slot: Address) {
-        let is_allocator = visit.block.function.role == Role::Allocator;
+    fn undo_return(&mut self, visit: BlockExecution<'_>, op: &DecodedInstruction, slot: Address) {
+        let is_allocator = visit.block.function.role == FunctionRole::Allocator;
         let is_opaque = is_allocator || self.thread.top.is_opaque;
-        self.thread.open(Frame::new(slot, self.thread.next_pc, is_opaque));
+        self.thread.open(SlicedCall::new(slot, self.thread.next_pc, is_opaque));
         if let Some(demand) = self.last_branch.take() {
             self.join_branch(visit, op, demand);
         }
         if is_allocator {
-            let pointer = self.thread.registers.take(Slot::RAX.bit());
+            let pointer = self.thread.registers.take(RegisterSlot::RAX.bit());
             if let Some(demand) = pointer.into_iter().map(|byte| byte.2).reduce(Demand::merge) {
-                let act = self.act(op.pc, LastAction::Set(Slot::RAX.part(0, 8)));
+                let act = self.act(op.pc, LastAction::Set(RegisterSlot::RAX.part(0, 8)));
                 let line = self.line_of(visit, op);
                 let joined = self.graph.join(demand, line, &act);
                 self.want_governor(visit, op, joined);
@@ -247,14 +258,18 @@ impl Walk {
         }
     }
 
-    fn join_branch(&mut self, visit: Visit<'_>, op: &Op, demand: Demand) {
+    fn join_branch(&mut self, visit: BlockExecution<'_>, op: &DecodedInstruction, demand: Demand) {
         if self.lets_go(op, demand) {
             return;
         }
-        let has_choice = !self.is_opaque(visit) && visit.block.function.role != Role::Stub;
+        let has_choice = !self.is_opaque(visit) && visit.block.function.role != FunctionRole::Stub;
         let is_taken = self.thread.next_pc != visit.block.code.end();
         let action = match visit.block.ending {
-            Flow::Conditional(_) | Flow::Counted(_) | Flow::IndirectJump if has_choice => {
+            InstructionFlow::Conditional(_)
+            | InstructionFlow::Counted(_)
+            | InstructionFlow::IndirectJump
+                if has_choice =>
+            {
                 LastAction::Branch { is_taken }
             }
             _ => LastAction::Call,
@@ -266,14 +281,17 @@ impl Walk {
             op.data.deciders.iter().for_each(|&part| self.want_all(visit, op, part, joined));
             let loads = op.data.accesses.iter().filter(|access| !access.writes);
             for &part in loads.flat_map(|access| &access.registers) {
-                self.want_all(visit, op, part, joined.through(Link::Index));
+                self.want_all(visit, op, part, joined.through(Dependence::Index));
             }
         }
         // Of several tests on one line, the last is the closest.
         let is_own_test =
-            action != LastAction::Call && self.author_of(visit, op) != Author::Library;
-        let cost =
-            if is_own_test && joined.hop == Link::Control { joined.rank() } else { joined.cost };
+            action != LastAction::Call && self.author_of(visit, op) != CodeOwner::Library;
+        let cost = if is_own_test && joined.hop == Dependence::Control {
+            joined.rank()
+        } else {
+            joined.cost
+        };
         self.want_governor(visit, op, Demand { cost, ..joined });
     }
 
@@ -291,24 +309,37 @@ impl Walk {
     }
 
     /// Whether only copies are followed here, and nothing of why they were made.
-    pub(super) fn is_opaque(&self, visit: Visit<'_>) -> bool {
-        self.thread.top.is_opaque || visit.block.function.role == Role::Loader
+    pub(super) fn is_opaque(&self, visit: BlockExecution<'_>) -> bool {
+        self.thread.top.is_opaque || visit.block.function.role == FunctionRole::Loader
     }
 
-    pub(super) fn author_of(&mut self, visit: Visit<'_>, op: &Op) -> Author {
+    pub(super) fn author_of(
+        &mut self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+    ) -> CodeOwner {
         *op.author.get_or_init(|| self.code.author(visit.block.function.binary.as_ref(), op.pc))
     }
 
-    pub(super) fn line_of(&mut self, visit: Visit<'_>, op: &Op) -> Option<LineId> {
+    pub(super) fn line_of(
+        &mut self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+    ) -> Option<LineId> {
         match self.author_of(visit, op) {
-            Author::Own(line) => Some(line),
-            Author::Unmarked => None,
-            Author::Library => self.thread.owner(&mut self.code, visit.process),
+            CodeOwner::Own(line) => Some(line),
+            CodeOwner::Unmarked => None,
+            CodeOwner::Library => self.thread.owner(&mut self.code, visit.process),
         }
     }
 
     /// Wants the branch that let an instruction run.
-    pub(super) fn want_governor(&mut self, visit: Visit<'_>, op: &Op, demand: Demand) {
+    pub(super) fn want_governor(
+        &mut self,
+        visit: BlockExecution<'_>,
+        op: &DecodedInstruction,
+        demand: Demand,
+    ) {
         if self.follows_only_values {
             return;
         }
@@ -319,7 +350,7 @@ impl Walk {
                 .controlling_branches
                 .get_or_init(|| self.code.controlling_branches(function, op.pc, visit.process)),
         };
-        self.thread.top.wait_for(function, branches, demand.through(Link::Control));
+        self.thread.top.wait_for(function, branches, demand.through(Dependence::Control));
     }
 
     /// Wants the branch that let the running thread get to `pc`.
@@ -329,24 +360,25 @@ impl Walk {
         }
         let function = self.code.function_at(pc, process);
         let branches = self.code.controlling_branches(&function, pc, process);
-        self.thread.top.wait_for(&function, &branches, demand.through(Link::Control));
+        self.thread.top.wait_for(&function, &branches, demand.through(Dependence::Control));
     }
 
     /// The line that the running thread's instruction at `pc` is put down to.
     pub fn line_at(&mut self, pc: Address, process: &Snapshot) -> Option<LineId> {
         match self.code.author(process.binary_at(pc), pc) {
-            Author::Own(line) => Some(line),
-            Author::Unmarked => None,
-            Author::Library => self.thread.owner(&mut self.code, process),
+            CodeOwner::Own(line) => Some(line),
+            CodeOwner::Unmarked => None,
+            CodeOwner::Library => self.thread.owner(&mut self.code, process),
         }
     }
 
     /// Counts an instruction that is to join the slice, and says if it is one too many. Once work is
     /// short, loops are let go: first those that only chose an address or a branch.
-    pub(super) fn lets_go(&mut self, op: &Op, demand: Demand) -> bool {
+    pub(super) fn lets_go(&mut self, op: &DecodedInstruction, demand: Demand) -> bool {
         const REPEATS: u32 = 256;
         self.work += 1;
-        let allowed = self.budget.instructions / if demand.route == Link::Value { 1 } else { 2 };
+        let allowed =
+            self.budget.instructions / if demand.route == Dependence::Value { 1 } else { 2 };
         if self.work <= allowed {
             return false;
         }

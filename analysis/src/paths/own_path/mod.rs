@@ -20,24 +20,24 @@ use ttd_trace_format::{ImageId, Position, Tick};
 
 pub use flow_copies::FlowCopies;
 pub use page_store::PageStore;
-pub use reader::{Reader, TokenIndex};
+pub use reader::{PathReader, TokenIndex};
 pub use token_stream::{OUTERMOST, TokenStream, TokenStreamWriter};
 pub use token_table::{Atom, TokenId, TokenTable};
-pub use token_writer::{Passage, TokenWriter, Usage, Use};
+pub use token_writer::{ExecutedBlock, TokenUsage, TokenWriter, Use};
 
 use crate::Error;
 use crate::code::pairing::Pairing;
 use crate::paths::coverage::ExecutionCounts;
-use crate::paths::marks::{Marker, Plan, Site};
-use crate::paths::walk::{Strand, StrandName, Walk};
+use crate::paths::marks::{BlockMarks, MarkMaker, StatementSite};
+use crate::paths::walk::{PathWalk, Strand, StrandName};
 use crate::runs::progress::Progress;
-use crate::runs::scope::Scope;
+use crate::runs::scope::RunScope;
 use crate::runs::side::Side;
 
 /// What the tokens of one run mean.
 pub struct TokenMeanings {
-    pub sites: Vec<Site>,
-    pub plans: Vec<Plan>,
+    pub sites: Vec<StatementSite>,
+    pub plans: Vec<BlockMarks>,
     pub token_table: TokenTable,
 }
 
@@ -55,16 +55,16 @@ pub struct OwnPath {
 impl OwnPath {
     /// Without `keeps_token_streams`, only the table of counts is of use.
     pub fn trace(
-        scope: &Scope,
+        scope: &RunScope,
         pairing: &Pairing,
         side: Side,
         keeps_token_streams: bool,
         progress: &Progress,
     ) -> Result<(Self, ExecutionCounts), Error> {
         let (marker, token_writer) =
-            (Marker::new(pairing, side), TokenWriter::new(keeps_token_streams));
-        let Walk { marker, token_writer, strands, .. } =
-            Walk::run(scope, marker, token_writer, progress)?;
+            (MarkMaker::new(pairing, side), TokenWriter::new(keeps_token_streams));
+        let PathWalk { marker, token_writer, strands, .. } =
+            PathWalk::run(scope, marker, token_writer, progress)?;
         let written = token_writer.finish()?;
         let token_meanings = TokenMeanings {
             sites: marker.sites,
@@ -88,16 +88,16 @@ impl OwnPath {
     }
 
     /// At the start of a strand, or at the end of nothing if the run lacks it.
-    pub fn reader(&self, name: &StrandName) -> Result<Reader<'_>, Error> {
+    pub fn reader(&self, name: &StrandName) -> Result<PathReader<'_>, Error> {
         let token_stream =
             self.strands.get(name).map_or(TokenStream::EMPTY, |(_, token_stream)| token_stream);
-        Reader::new(&self.token_meanings.token_table, &self.page_store, token_stream)
+        PathReader::new(&self.token_meanings.token_table, &self.page_store, token_stream)
     }
 
-    pub fn reader_at(&self, name: &StrandName, spot: TokenIndex) -> Result<Reader<'_>, Error> {
+    pub fn reader_at(&self, name: &StrandName, spot: TokenIndex) -> Result<PathReader<'_>, Error> {
         let token_stream =
             self.strands.get(name).map_or(TokenStream::EMPTY, |(_, token_stream)| token_stream);
-        Reader::at(&self.token_meanings.token_table, &self.page_store, token_stream, spot)
+        PathReader::at(&self.token_meanings.token_table, &self.page_store, token_stream, spot)
     }
 
     pub fn strand_at(&self, position: Position) -> Option<StrandName> {

@@ -12,10 +12,10 @@ use crate::Error;
 
 const MOST_IN_MEMORY: usize = 16 << 20;
 
-pub type Word = [u8; 4];
+pub type TokenWord = [u8; 4];
 
 #[derive(Clone, Copy)]
-pub struct Slot {
+pub struct PageSlot {
     /// Memory comes first, and the file goes on from its end.
     offset: u64,
     bytes: u32,
@@ -31,11 +31,11 @@ pub struct PageStore {
 }
 
 impl PageStore {
-    pub fn put(&mut self, words: &[Word]) -> Result<Slot, Error> {
+    pub fn put(&mut self, words: &[TokenWord]) -> Result<PageSlot, Error> {
         self.try_put(words).map_err(Error::Scratch)
     }
 
-    fn try_put(&mut self, words: &[Word]) -> io::Result<Slot> {
+    fn try_put(&mut self, words: &[TokenWord]) -> io::Result<PageSlot> {
         let compressor = match &mut self.compressor {
             Some(compressor) => compressor,
             none => none.insert(Compressor::new(1)?),
@@ -47,16 +47,16 @@ impl PageStore {
             none => none.insert(tempfile::tempfile()?).write_all(&bytes)?,
         }
         let slot =
-            Slot { offset: self.length, bytes: bytes.len() as u32, words: words.len() as u32 };
+            PageSlot { offset: self.length, bytes: bytes.len() as u32, words: words.len() as u32 };
         self.length += bytes.len() as u64;
         Ok(slot)
     }
 
-    pub fn get(&self, slot: Slot) -> Result<Arc<Vec<Word>>, Error> {
+    pub fn get(&self, slot: PageSlot) -> Result<Arc<Vec<TokenWord>>, Error> {
         self.try_get(slot).map(Arc::new).map_err(Error::Scratch)
     }
 
-    fn try_get(&self, slot: Slot) -> io::Result<Vec<Word>> {
+    fn try_get(&self, slot: PageSlot) -> io::Result<Vec<TokenWord>> {
         let mut read = Vec::new();
         let bytes = match (slot.offset.checked_sub(self.memory.len() as u64), &self.file) {
             (Some(offset), Some(file)) => {
@@ -78,9 +78,9 @@ mod tests {
 
     #[test]
     fn pages_come_back_from_memory_and_from_the_file() {
-        let page = |seed: u64| -> Vec<Word> {
+        let page = |seed: u64| -> Vec<TokenWord> {
             let noise = |index| crate::fingerprint((seed, index)) as u32;
-            let words: Vec<Word> = (0..1000).map(|index| noise(index).to_le_bytes()).collect();
+            let words: Vec<TokenWord> = (0..1000).map(|index| noise(index).to_le_bytes()).collect();
             words.repeat(3)
         };
         let mut page_store = PageStore::default();

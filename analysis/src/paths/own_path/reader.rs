@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ttd_trace_format::{ImageId, Position, Tick};
 
-use super::page_store::Word;
+use super::page_store::TokenWord;
 use super::token_table::Token;
 use super::{Atom, PageStore, TokenId, TokenStream, TokenTable, token_stream};
 use crate::Error;
@@ -52,7 +52,7 @@ impl TokenIndex {
 /// Reads the tokens of one page. A copy is a few words, so a loop can keep it in registers.
 #[derive(Clone, Copy)]
 pub struct PageReader<'a> {
-    words: &'a [Word],
+    words: &'a [TokenWord],
     tokens: &'a [Token],
     pub token: &'a Token,
     pub spot: TokenIndex,
@@ -72,15 +72,15 @@ impl PageReader<'_> {
 }
 
 #[derive(Clone)]
-pub struct Reader<'a> {
+pub struct PathReader<'a> {
     pub token_table: &'a TokenTable,
     page_store: &'a PageStore,
     token_stream: &'a TokenStream,
-    words: Arc<Vec<Word>>,
+    words: Arc<Vec<TokenWord>>,
     pub spot: TokenIndex,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> PathReader<'a> {
     pub fn new(
         token_table: &'a TokenTable,
         page_store: &'a PageStore,

@@ -5,7 +5,7 @@
 use ttd_trace_format::Tick;
 
 use super::TokenId;
-use super::page_store::{PageStore, Slot, Word};
+use super::page_store::{PageSlot, PageStore, TokenWord};
 use crate::Error;
 
 const PAGE_WORDS: usize = 1 << 15;
@@ -18,8 +18,8 @@ const ESCAPE: u32 = u32::MAX;
 /// The depth of a strand's outermost calls. What makes them is at 1, and the end is at 0.
 pub const OUTERMOST: u32 = 2;
 
-pub struct Page {
-    pub slot: Slot,
+pub struct TokenPage {
+    pub slot: PageSlot,
     /// Where the token before its first left off.
     pub tick: Tick,
     pub depth: u32,
@@ -29,7 +29,7 @@ pub struct Page {
 
 #[derive(Default)]
 pub struct TokenStream {
-    pub pages: Vec<Page>,
+    pub pages: Vec<TokenPage>,
     /// So many of the first token's atoms do not belong to it.
     pub skipped: u32,
 }
@@ -40,7 +40,7 @@ impl TokenStream {
 
 /// A token, the calls that ended before it, and the ticks since the one before.
 #[inline(always)]
-pub fn decode(words: &[Word], next: &mut u32) -> Option<(TokenId, u32, u64)> {
+pub fn decode(words: &[TokenWord], next: &mut u32) -> Option<(TokenId, u32, u64)> {
     let mut take = || {
         let word = u32::from_le_bytes(*words.get(*next as usize)?);
         *next += 1;
@@ -58,7 +58,7 @@ pub fn decode(words: &[Word], next: &mut u32) -> Option<(TokenId, u32, u64)> {
 
 pub struct TokenStreamWriter {
     token_stream: TokenStream,
-    words: Vec<Word>,
+    words: Vec<TokenWord>,
     tick: Tick,
     depth: u32,
     /// As they were when the open page began.
@@ -105,7 +105,7 @@ impl TokenStreamWriter {
     fn close_page(&mut self, page_store: &mut PageStore) -> Result<(), Error> {
         let (tick, depth) = std::mem::replace(&mut self.opening, (self.tick, self.depth));
         let shallowest = std::mem::replace(&mut self.shallowest, u32::MAX);
-        self.token_stream.pages.push(Page {
+        self.token_stream.pages.push(TokenPage {
             slot: page_store.put(&self.words)?,
             tick,
             depth,

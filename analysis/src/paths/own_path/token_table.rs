@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 use ttd_trace_format::Address;
 
 use crate::fingerprint;
-use crate::paths::marks::{Key, Mark, MarkKind, Node, Plan, PlanId, SiteId, key_of};
+use crate::paths::marks::{BlockMarks, FlowPoint, Key, Mark, MarkKind, PlanId, SiteId, key_of};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Atom {
     pub mark: Mark,
     /// The latest node of the same call. The default if this is its first.
-    pub after: Node,
+    pub after: FlowPoint,
     /// It begins a statement, and so counts as a hit and is shown as a row.
     pub is_row: bool,
 }
@@ -57,8 +57,8 @@ pub struct TokenTable {
 
 /// All that the next token of a call depends on.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct State {
-    node: Node,
+struct TokenState {
+    node: FlowPoint,
     plan: Option<PlanId>,
     line: Option<Key>,
     row: Option<SiteId>,
@@ -78,7 +78,7 @@ pub enum TransitionKind {
 }
 
 #[derive(Clone, Copy)]
-pub struct Transition {
+pub struct TokenTransition {
     pub token: TokenId,
     pub next: StateId,
     /// After entering: the state that the caller is left in.
@@ -89,39 +89,39 @@ pub struct Transition {
 /// Makes up the token table as a run goes.
 pub struct TokenTableBuilder {
     pub token_table: TokenTable,
-    states: Vec<State>,
-    state_ids: FxHashMap<State, StateId>,
+    states: Vec<TokenState>,
+    state_ids: FxHashMap<TokenState, StateId>,
 }
 
 impl TokenTableBuilder {
     pub fn new() -> Self {
         let (token_table, states, state_ids) = Default::default();
         let mut maker = Self { token_table, states, state_ids };
-        maker.state_id(State::default());
+        maker.state_id(TokenState::default());
         let (kind, site, pc) = (MarkKind::Return, SiteId(0), Address(u64::MAX));
-        let mark = Mark { kind, site, pc, key: Some(Key::MAX), node: Node::default() };
-        maker.token(vec![Atom { mark, after: Node::default(), is_row: false }], None);
+        let mark = Mark { kind, site, pc, key: Some(Key::MAX), node: FlowPoint::default() };
+        maker.token(vec![Atom { mark, after: FlowPoint::default(), is_row: false }], None);
         maker.token_table.tokens[0].digest = 0;
         maker
     }
 
     pub fn transition(
         &mut self,
-        plans: &[Plan],
+        plans: &[BlockMarks],
         from: StateId,
         id: PlanId,
         kind: TransitionKind,
-    ) -> Transition {
+    ) -> TokenTransition {
         let (plan, mut state) = (&plans[id.index()], self.states[from.0 as usize]);
         let (mut atoms, mut caller) = (Vec::new(), from);
         if let (TransitionKind::Entering, Some(first)) = (kind, plan.marks.first()) {
             let calling = state.plan.map(|id| &plans[id.index()]);
-            let node = Node(fingerprint((calling.map(|it| it.exit), plan.function)));
+            let node = FlowPoint(fingerprint((calling.map(|it| it.exit), plan.function)));
             let site = calling.and_then(|it| it.marks.last()).unwrap_or(first).site;
             let mark = Mark { kind: MarkKind::Call, site, pc: first.pc, key: plan.function, node };
             atoms.push(Atom { mark, after: state.node, is_row: false });
-            caller = self.state_id(State { node, is_in_call: true, ..state });
-            state = State::default();
+            caller = self.state_id(TokenState { node, is_in_call: true, ..state });
+            state = TokenState::default();
         }
         if kind != TransitionKind::Silent && !plan.marks.is_empty() {
             atoms.extend(plan.marks.iter().filter_map(|mark| state.follow(*mark)));
@@ -131,7 +131,7 @@ impl TokenTableBuilder {
             }
         }
         let has_atoms = !atoms.is_empty();
-        Transition {
+        TokenTransition {
             token: self.token(atoms, Some(id)),
             next: self.state_id(state),
             caller,
@@ -143,21 +143,22 @@ impl TokenTableBuilder {
     /// It is put down to the call's latest line, or else to that of `fallback`.
     pub fn mishap(
         &mut self,
-        plans: &[Plan],
+        plans: &[BlockMarks],
         from: StateId,
         fallback: Option<PlanId>,
         signal: Option<u8>,
         pc: Address,
     ) -> Option<TokenId> {
-        let State { node: after, plan, .. } = self.states[from.0 as usize];
+        let TokenState { node: after, plan, .. } = self.states[from.0 as usize];
         let site = plans[plan.or(fallback)?.index()].marks.last()?.site;
         let kind = if signal.is_some() { MarkKind::Crash } else { MarkKind::Unwind };
-        let (key, node) = (signal.map(|it| key_of(it.into())), Node(fingerprint((after, signal))));
+        let (key, node) =
+            (signal.map(|it| key_of(it.into())), FlowPoint(fingerprint((after, signal))));
         let mark = Mark { kind, site, pc, key, node };
         Some(self.token(vec![Atom { mark, after, is_row: false }], None))
     }
 
-    fn state_id(&mut self, state: State) -> StateId {
+    fn state_id(&mut self, state: TokenState) -> StateId {
         *self.state_ids.entry(state).or_insert_with(|| {
             self.states.push(state);
             StateId(self.states.len() as u32 - 1)
@@ -182,7 +183,7 @@ impl TokenTableBuilder {
     }
 }
 
-impl State {
+impl TokenState {
     /// `None` if the mark is no news.
     fn follow(&mut self, mut mark: Mark) -> Option<Atom> {
         // The first thing after a call is kept, so that what follows is put down to the caller.

@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::flow::Flow;
 use ttd_trace_format::{Address, ImageId, Position, Tick};
 
-use super::token_table::{StateId, TokenTableBuilder, Transition, TransitionKind};
+use super::token_table::{StateId, TokenTableBuilder, TokenTransition, TransitionKind};
 use super::{FlowCopies, PageStore, TokenId, TokenStream, TokenStreamWriter, TokenTable};
 use crate::Error;
-use crate::paths::marks::{Plan, PlanId};
+use crate::paths::marks::{BlockMarks, PlanId};
 
 /// A block of the program's own code has run.
 #[derive(Clone, Copy)]
-pub struct Passage {
+pub struct ExecutedBlock {
     pub plan: PlanId,
     pub tick: Tick,
     /// Of the thread's real stack.
@@ -25,7 +25,7 @@ pub struct Passage {
 
 /// How often each token was used, and when.
 #[derive(Default)]
-pub struct Usage {
+pub struct TokenUsage {
     /// By token.
     pub uses: Vec<Use>,
     /// In order of first use.
@@ -38,7 +38,7 @@ pub struct Use {
     pub last: (ImageId, Tick),
 }
 
-impl Usage {
+impl TokenUsage {
     pub fn add(&mut self, token: TokenId, image: ImageId, tick: Tick) {
         let index = token.0 as usize;
         self.uses.resize(self.uses.len().max(index + 1), Use::default());
@@ -50,7 +50,7 @@ impl Usage {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Call {
+struct CallState {
     state: StateId,
     /// The real stack's depth in it.
     depth: usize,
@@ -59,7 +59,7 @@ struct Call {
 /// All that passing a token takes, in half a cache line.
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
-struct Entry {
+struct TokenEntry {
     count: u64,
     last_tick: Tick,
     last_image: ImageId,
@@ -69,14 +69,14 @@ struct Entry {
 }
 
 /// A block and a manner, and the token that they make after some state.
-type Exit = (u32, TokenId);
-const NO_EXIT: Exit = (u32::MAX, TokenId::END);
+type CachedExit = (u32, TokenId);
+const NO_EXIT: CachedExit = (u32::MAX, TokenId::END);
 
 /// What is being written of one strand.
 #[derive(Default)]
 struct StrandWriter {
-    call: Call,
-    callers: Vec<Call>,
+    call: CallState,
+    callers: Vec<CallState>,
     /// The calls that have ended since the last token was written.
     returns: u32,
     latest: Option<PlanId>,
@@ -89,8 +89,8 @@ pub struct TokenWriter {
     tokens: FxHashMap<(u32, u32), TokenId>,
     /// By state, its latest two; and by token. Both are numbered in the order in which they first
     /// ran, which is much the order in which they run again, so they are read with few cache misses.
-    exits: Vec<[Exit; 2]>,
-    entries: Vec<Entry>,
+    exits: Vec<[CachedExit; 2]>,
+    entries: Vec<TokenEntry>,
     unwindings: FxHashMap<(u32, Address), Option<TokenId>>,
     debuts: Vec<(TokenId, ImageId, Tick)>,
     /// The running strand's. Its place among the others is empty meanwhile.
@@ -103,9 +103,9 @@ pub struct TokenWriter {
     flow_copies: FlowCopies,
 }
 
-pub struct Written {
+pub struct WrittenPath {
     pub token_table: TokenTable,
-    pub usage: Usage,
+    pub usage: TokenUsage,
     pub token_streams: Vec<TokenStream>,
     pub turns: FxHashMap<ImageId, Vec<(Tick, u32)>>,
     pub page_store: PageStore,
@@ -175,8 +175,8 @@ impl TokenWriter {
     }
 
     #[inline(always)]
-    pub fn pass(&mut self, plans: &[Plan], passage: Passage) -> Result<(), Error> {
-        let Passage { plan, tick, depth, is_silent } = passage;
+    pub fn pass(&mut self, plans: &[BlockMarks], passage: ExecutedBlock) -> Result<(), Error> {
+        let ExecutedBlock { plan, tick, depth, is_silent } = passage;
         let begins_call = plan.can_begin_call();
 
         let kind = if is_silent {
@@ -194,10 +194,10 @@ impl TokenWriter {
         }
         let entry = &mut self.entries[token.0 as usize];
         (entry.count, entry.last_tick, entry.last_image) = (entry.count + 1, tick, self.image);
-        let Entry { next, caller, has_atoms, .. } = *entry;
+        let TokenEntry { next, caller, has_atoms, .. } = *entry;
         let calls = kind == TransitionKind::Entering;
         if calls {
-            self.strand_writer.callers.push(Call { state: caller, ..self.strand_writer.call });
+            self.strand_writer.callers.push(CallState { state: caller, ..self.strand_writer.call });
             self.strand_writer.call.depth = depth;
         }
         (self.strand_writer.call.state, self.strand_writer.latest) = (next, Some(plan));
@@ -207,8 +207,8 @@ impl TokenWriter {
     #[inline(never)]
     fn look_up(
         &mut self,
-        plans: &[Plan],
-        passage: Passage,
+        plans: &[BlockMarks],
+        passage: ExecutedBlock,
         kind: TransitionKind,
         key: u32,
     ) -> TokenId {
@@ -216,7 +216,7 @@ impl TokenWriter {
         let token = match self.tokens.get(&(state.0, key)) {
             Some(token) => *token,
             None => {
-                let Transition { token, next, caller, has_atoms } =
+                let TokenTransition { token, next, caller, has_atoms } =
                     self.maker.transition(plans, state, passage.plan, kind);
                 let states = self.exits.len().max(next.0.max(caller.0) as usize + 1);
                 self.exits.resize(states, [NO_EXIT; 2]);
@@ -224,7 +224,7 @@ impl TokenWriter {
                 self.enter(
                     token,
                     passage.tick,
-                    Entry { next, caller, has_atoms, ..Entry::default() },
+                    TokenEntry { next, caller, has_atoms, ..TokenEntry::default() },
                 );
                 token
             }
@@ -235,8 +235,8 @@ impl TokenWriter {
     }
 
     /// For the newest token.
-    fn enter(&mut self, token: TokenId, tick: Tick, entry: Entry) {
-        self.entries.resize(token.0 as usize, Entry::default());
+    fn enter(&mut self, token: TokenId, tick: Tick, entry: TokenEntry) {
+        self.entries.resize(token.0 as usize, TokenEntry::default());
         self.entries.push(entry);
         self.debuts.push((token, self.image, tick));
     }
@@ -254,12 +254,12 @@ impl TokenWriter {
     #[cold]
     pub fn unwind(
         &mut self,
-        plans: &[Plan],
+        plans: &[BlockMarks],
         depth: usize,
         tick: Tick,
         pc: Address,
     ) -> Result<(), Error> {
-        let Call { state, depth: innermost } = self.strand_writer.call;
+        let CallState { state, depth: innermost } = self.strand_writer.call;
         if depth >= innermost {
             return Ok(());
         }
@@ -270,7 +270,7 @@ impl TokenWriter {
 
     pub fn crash(
         &mut self,
-        plans: &[Plan],
+        plans: &[BlockMarks],
         signal: u8,
         tick: Tick,
         pc: Address,
@@ -279,7 +279,7 @@ impl TokenWriter {
         let Some(token) = self.maker.mishap(plans, state, latest, Some(signal), pc) else {
             return Ok(());
         };
-        self.enter(token, tick, Entry { count: 1, ..Entry::default() });
+        self.enter(token, tick, TokenEntry { count: 1, ..TokenEntry::default() });
         self.write(token, 0, tick)
     }
 
@@ -288,7 +288,7 @@ impl TokenWriter {
         self.strand_writer.writer.release(&mut self.page_store)
     }
 
-    pub fn finish(mut self) -> Result<Written, Error> {
+    pub fn finish(mut self) -> Result<WrittenPath, Error> {
         self.put_strand_writer_down();
         let token_streams = self
             .strand_writers
@@ -298,8 +298,8 @@ impl TokenWriter {
         let Self { maker, entries, debuts, turns, page_store, flow_copies, .. } = self;
         let uses =
             entries.iter().map(|it| Use { count: it.count, last: (it.last_image, it.last_tick) });
-        let usage = Usage { uses: uses.collect(), debuts };
-        Ok(Written {
+        let usage = TokenUsage { uses: uses.collect(), debuts };
+        Ok(WrittenPath {
             token_table: maker.token_table,
             usage,
             token_streams,

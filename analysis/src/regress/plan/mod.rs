@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::session::ValueProbe;
 use ttd_symbols::{LoadedModule, Program, Quantity, QuantityKind};
 
-use self::planner::{Draft, Planner, Texts};
+use self::planner::{PartialPlan, Planner, Texts};
 use super::selection::{Selection, name_of};
 use super::usage::Instance;
-use super::{BASE, NEW, Trial};
+use super::{BASE, NEW, UsedRun};
 use crate::Error;
 use crate::code::pairing::Pairing;
 use crate::code::source_line::Globals;
@@ -25,7 +25,7 @@ const MOST_RELATED: usize = 6;
 const PART_SHOWN: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
+pub enum PointRole {
     Entry,
     /// As the new version numbers it. A line that branches has further parts, each by its column less
     /// the indentation.
@@ -33,16 +33,16 @@ pub enum Role {
     Exit,
 }
 
-pub struct Function {
+pub struct MonitoredFunction {
     pub name: String,
     /// Its entry, its lines in order, its exit.
     pub points: Vec<usize>,
     pub has_new_code: bool,
 }
 
-pub struct Point {
+pub struct ProgramPoint {
     pub function: usize,
-    pub role: Role,
+    pub role: PointRole,
     /// In the new version, if that ran it.
     pub place: Place,
     pub text: Option<String>,
@@ -52,24 +52,24 @@ pub struct Point {
     pub pairs: Vec<usize>,
 }
 
-impl Point {
+impl ProgramPoint {
     pub fn title(&self) -> String {
         match self.role {
-            Role::Entry => "the entry".into(),
-            Role::Line(_, part) => {
+            PointRole::Entry => "the entry".into(),
+            PointRole::Line(_, part) => {
                 let rest = part.and_then(|it| self.text.as_ref()?.get(it.checked_sub(1)?..));
                 let rest = rest.map(|it| {
                     format!(" from `{}`", String::from_iter(it.chars().take(PART_SHOWN)).trim_end())
                 });
                 format!("line {}{}", self.place.line().unwrap_or(0), rest.unwrap_or_default())
             }
-            Role::Exit => "the return".into(),
+            PointRole::Exit => "the return".into(),
         }
     }
 }
 
 /// One number at one point.
-pub struct Term {
+pub struct MeasuredTerm {
     pub name: String,
     pub kind: QuantityKind,
     /// The variable that it is a part of, as the source names it.
@@ -78,24 +78,24 @@ pub struct Term {
     pub is_original: bool,
 }
 
-pub enum Origin {
+pub enum ColumnOrigin {
     /// An index into the value probe's values.
     Read(usize),
     /// A column of the entry.
     Entry(usize),
 }
 
-pub struct Column {
+pub struct TermColumn {
     pub term: usize,
-    pub origin: Origin,
+    pub origin: ColumnOrigin,
     /// The bit of a local that must have been named.
     pub needs: u128,
 }
 
 /// What one instruction tells about one point.
-pub struct Visit {
+pub struct PointReading {
     pub point: usize,
-    pub columns: Vec<Column>,
+    pub columns: Vec<TermColumn>,
     /// A pair, and its two columns.
     pub pairs: Vec<(usize, [usize; 2])>,
 }
@@ -105,31 +105,31 @@ pub struct Visit {
 pub struct ProbeMeaning {
     pub function: usize,
     pub begins_call: bool,
-    pub visits: Vec<Visit>,
+    pub visits: Vec<PointReading>,
     /// The bits of the locals that its statement names.
     pub names: u128,
 }
 
 #[derive(Default)]
-pub struct Plan {
-    pub functions: Vec<Function>,
-    pub points: Vec<Point>,
-    pub terms: Vec<Term>,
+pub struct MonitoringPlan {
+    pub functions: Vec<MonitoredFunction>,
+    pub points: Vec<ProgramPoint>,
+    pub terms: Vec<MeasuredTerm>,
     pub pairs: Vec<[usize; 2]>,
     pub probe_meanings: FxHashMap<(Side, Instance), Vec<(ValueProbe, ProbeMeaning)>>,
-    point_indexes: FxHashMap<(usize, Role), usize>,
+    point_indexes: FxHashMap<(usize, PointRole), usize>,
     term_indexes: FxHashMap<(usize, String, std::mem::Discriminant<QuantityKind>), usize>,
     pair_indexes: FxHashMap<[usize; 2], usize>,
 }
 
-impl Plan {
+impl MonitoringPlan {
     pub(super) fn new(
         pairing: &Pairing,
-        trials: &[Trial],
+        trials: &[UsedRun],
         selection: &Selection,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let function = |name: &String| Function {
+        let function = |name: &String| MonitoredFunction {
             name: name.clone(),
             points: Vec::new(),
             has_new_code: false,
@@ -171,7 +171,7 @@ impl Plan {
                     program: &Program::new(vec![loaded]),
                     globals: &globals,
                     texts: &mut texts,
-                    draft: Draft::default(),
+                    draft: PartialPlan::default(),
                 };
                 planner.execution_counts(&blocks);
             }
@@ -194,7 +194,7 @@ impl Plan {
         let key = (point, name.clone(), std::mem::discriminant(&quantity.kind));
         *self.term_indexes.entry(key).or_insert_with(|| {
             self.points[point].terms.push(self.terms.len());
-            self.terms.push(Term {
+            self.terms.push(MeasuredTerm {
                 name,
                 kind: quantity.kind.clone(),
                 subject: subject.clone(),
@@ -204,7 +204,7 @@ impl Plan {
         })
     }
 
-    fn relate(&mut self, visit: &mut Visit, mut columns: [usize; 2]) {
+    fn relate(&mut self, visit: &mut PointReading, mut columns: [usize; 2]) {
         columns.sort_by_key(|&column| visit.columns[column].term);
         let terms = columns.map(|column| visit.columns[column].term);
         let [first, second] = terms.map(|term| &self.terms[term]);
@@ -218,7 +218,7 @@ impl Plan {
         }
     }
 
-    fn relate_all(&mut self, visit: &mut Visit, columns: &[usize]) {
+    fn relate_all(&mut self, visit: &mut PointReading, columns: &[usize]) {
         for (index, &second) in columns.iter().enumerate().take(MOST_RELATED) {
             columns[..index].iter().for_each(|&first| self.relate(visit, [first, second]));
         }

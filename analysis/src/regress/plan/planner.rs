@@ -10,18 +10,21 @@ use std::sync::Arc;
 
 use iced_x86::{Decoder, DecoderOptions};
 use rustc_hash::FxHashMap;
-use ttd_replayer::recording::Source;
+use ttd_replayer::recording::SourceText;
 use ttd_replayer::session::ValueProbe;
 use ttd_symbols::{CodePoint, FileAddress, LineRow, Module, Program, Quantities, Quantity};
 use ttd_trace_format::BlobHash;
 
-use super::{Column, MOST_RELATED, Origin, Plan, Point, ProbeMeaning, Role, Visit};
+use super::{
+    ColumnOrigin, MOST_RELATED, MonitoringPlan, PointReading, PointRole, ProbeMeaning,
+    ProgramPoint, TermColumn,
+};
 use crate::code::pairing::Pairing;
 use crate::code::program::OwnBinary;
 use crate::code::source_line::{Globals, mentions, values_read};
 use crate::code::statement::{Place, Statement};
 use crate::regress::NEW;
-use crate::regress::usage::{Instance, Stretch};
+use crate::regress::usage::{BlockRange, Instance};
 use crate::runs::side::Side;
 
 /// How many lines before a statement lend it their variables.
@@ -45,10 +48,10 @@ fn joints(module: &Module, ranges: &[Range<FileAddress>]) -> BTreeSet<FileAddres
     joints
 }
 
-pub type Texts = FxHashMap<(BlobHash, Arc<str>), Option<Source>>;
+pub type Texts = FxHashMap<(BlobHash, Arc<str>), Option<SourceText>>;
 
 pub struct Planner<'a> {
-    pub plan: &'a mut Plan,
+    pub plan: &'a mut MonitoringPlan,
     pub pairing: &'a Pairing,
     pub side: Side,
     pub own: &'a OwnBinary,
@@ -57,12 +60,12 @@ pub struct Planner<'a> {
     pub program: &'a Program,
     pub globals: &'a Globals,
     pub texts: &'a mut Texts,
-    pub draft: Draft,
+    pub draft: PartialPlan,
 }
 
 /// What has been laid out so far.
 #[derive(Default)]
-pub struct Draft {
+pub struct PartialPlan {
     /// By their bits.
     locals: Vec<String>,
     probe_meanings: BTreeMap<FileAddress, (ValueProbe, ProbeMeaning)>,
@@ -77,11 +80,11 @@ struct Original {
 }
 
 impl<'a> Planner<'a> {
-    pub fn execution_counts(mut self, blocks: &BTreeSet<Stretch>) {
+    pub fn execution_counts(mut self, blocks: &BTreeSet<BlockRange>) {
         let (entry, bias) = (self.instance.entry, self.instance.load_bias());
         let Some((table, module)) = self.own.lines().zip(self.own.binary.module()) else { return };
         let has_run = |address: FileAddress| {
-            let begun = blocks.range(..=Stretch { first: address, last: FileAddress(u64::MAX) });
+            let begun = blocks.range(..=BlockRange { first: address, last: FileAddress(u64::MAX) });
             begun.rev().any(|it| address <= it.last)
         };
         let ranges = module.function_at(entry).map(|it| it.ranges).unwrap_or_default();
@@ -154,24 +157,24 @@ impl<'a> Planner<'a> {
 
     fn visit(
         &mut self,
-        role: Role,
+        role: PointRole,
         address: FileAddress,
         (file, line): (&Arc<str>, u32),
         is_new: bool,
-    ) -> Visit {
+    ) -> PointReading {
         let key = (self.function, role.clone());
         let point = self.plan.point_indexes.get(&key).copied().unwrap_or_else(|| {
             let place =
                 Place::of(&Statement::Line { file: file.clone(), line }, &self.own.binary, address);
             let place = match &role {
-                Role::Line(Statement::Line { file, line }, _) => {
+                PointRole::Line(Statement::Line { file, line }, _) => {
                     Place { source: Some((file.clone(), *line)), is_changed: is_new, ..place }
                 }
                 _ => place,
             };
             let (text, index, function) =
                 (self.text(file, line), self.plan.points.len(), self.function);
-            self.plan.points.push(Point {
+            self.plan.points.push(ProgramPoint {
                 function,
                 role,
                 place,
@@ -185,14 +188,14 @@ impl<'a> Planner<'a> {
             self.plan.point_indexes.insert(key, index);
             index
         });
-        Visit { point, columns: Vec::new(), pairs: Vec::new() }
+        PointReading { point, columns: Vec::new(), pairs: Vec::new() }
     }
 
     /// Returns its column.
     fn read(
         &mut self,
         address: FileAddress,
-        visit: &mut Visit,
+        visit: &mut PointReading,
         quantity: &Quantity,
         subject: &Arc<str>,
         needs: u128,
@@ -200,7 +203,11 @@ impl<'a> Planner<'a> {
         let term = self.plan.term(visit.point, quantity, subject, false);
         visit.columns.iter().position(|it| it.term == term).unwrap_or_else(|| {
             let values = &mut self.probe_meaning(address).0.values;
-            visit.columns.push(Column { term, origin: Origin::Read(values.len()), needs });
+            visit.columns.push(TermColumn {
+                term,
+                origin: ColumnOrigin::Read(values.len()),
+                needs,
+            });
             values.push(quantity.bytecode.clone());
             visit.columns.len() - 1
         })
@@ -208,7 +215,7 @@ impl<'a> Planner<'a> {
 
     fn entry(&mut self, address: FileAddress, file: &Arc<str>, line: u32) -> Vec<Original> {
         let (quantities, mut originals) = (self.quantities(address, None), Vec::new());
-        let mut visit = self.visit(Role::Entry, address, (file, line), false);
+        let mut visit = self.visit(PointRole::Entry, address, (file, line), false);
         for subject in quantities.parameters().into_iter().map(Arc::<str>::from) {
             let parts = quantities.of(&subject, SIGNATURE_DEPTH);
             let is_alone = parts.len() == 1;
@@ -227,7 +234,7 @@ impl<'a> Planner<'a> {
 
     fn exit(&mut self, address: FileAddress, file: &Arc<str>, line: u32, originals: &[Original]) {
         let quantities = self.quantities(address, None);
-        let mut visit = self.visit(Role::Exit, address, (file, line), false);
+        let mut visit = self.visit(PointRole::Exit, address, (file, line), false);
         let (subject, results) = (Arc::from("$return"), quantities.of("$return", SIGNATURE_DEPTH));
         let results = Vec::from_iter(
             results.iter().map(|it| self.read(address, &mut visit, it, &subject, 0)),
@@ -239,7 +246,7 @@ impl<'a> Planner<'a> {
             let later = later.map(|it| self.read(address, &mut visit, it, subject, 0));
             let result = results.first().copied().filter(|_| *is_whole || index < MOST_RELATED);
             let term = self.plan.term(visit.point, quantity, subject, true);
-            visit.columns.push(Column { term, origin: Origin::Entry(index), needs: 0 });
+            visit.columns.push(TermColumn { term, origin: ColumnOrigin::Entry(index), needs: 0 });
             let original = visit.columns.len() - 1;
             later
                 .into_iter()
@@ -271,7 +278,7 @@ impl<'a> Planner<'a> {
         let indentation =
             self.raw_text(file, row.line).map_or(0, |it| it.len() - it.trim_start().len());
         let part = is_part.then(|| usize::from(row.column).saturating_sub(indentation));
-        let mut visit = self.visit(Role::Line(name, part), address, (file, row.line), is_new);
+        let mut visit = self.visit(PointRole::Line(name, part), address, (file, row.line), is_new);
         let globals = self.globals;
         let exists = |name: &str| match quantities.declaration(name) {
             Some(declared) => declared != row.line,

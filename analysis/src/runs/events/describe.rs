@@ -10,7 +10,7 @@ use ttd_trace_format::{Effect, Event, EventKind, SignalCause, ThreadId};
 /// How much of a buffer is shown.
 const PREVIEW: usize = 32;
 
-pub struct Description {
+pub struct EventDescription {
     pub sequence: u64,
     /// `syscall` or `signal`.
     pub kind: &'static str,
@@ -22,7 +22,7 @@ pub struct Description {
     pub text: String,
 }
 
-pub fn describe(event: &Event, effects: &[Effect<'_>]) -> Option<Description> {
+pub fn describe(event: &Event, effects: &[Effect<'_>]) -> Option<EventDescription> {
     match event.kind {
         EventKind::Syscall { sequence, number, arguments, result } => {
             let ends = matches!(Sysno::new(number as usize), Some(Sysno::exit | Sysno::exit_group));
@@ -43,7 +43,7 @@ pub fn describe(event: &Event, effects: &[Effect<'_>]) -> Option<Description> {
                 "--- {name} {{si_code={code}{detail}}} {} ---",
                 if handled { "handled" } else { "fatal" }
             );
-            Some(Description {
+            Some(EventDescription {
                 sequence,
                 kind: "signal",
                 name,
@@ -59,9 +59,9 @@ pub fn describe(event: &Event, effects: &[Effect<'_>]) -> Option<Description> {
 
 /// The threads that are inside a call. A call's event comes only when it returns.
 #[derive(Default)]
-pub struct Waiting(BTreeMap<ThreadId, Event>);
+pub struct ThreadsInCalls(BTreeMap<ThreadId, Event>);
 
-impl Waiting {
+impl ThreadsInCalls {
     pub fn follow(&mut self, event: &Event) {
         match event.kind {
             EventKind::Switch { to, waiting_in } => {
@@ -81,13 +81,13 @@ impl Waiting {
     }
 }
 
-pub fn describe_unfinished(event: &Event) -> Description {
+pub fn describe_unfinished(event: &Event) -> EventDescription {
     let name = match event.kind {
         EventKind::Switch { waiting_in: Some(number), .. } => ttd_syscalls::name(number),
         _ => String::new(),
     };
     let text = format!("{name}(...) <unfinished>");
-    Description {
+    EventDescription {
         sequence: u64::MAX,
         kind: "syscall",
         name,
@@ -104,7 +104,7 @@ fn call(
     values: [u64; 6],
     result: Option<i64>,
     effects: &[Effect<'_>],
-) -> Description {
+) -> EventDescription {
     let known = Sysno::new(number as usize);
     let signature = known.and_then(|call| Signature::of(call, &values));
     let kinds = signature.as_ref().map_or(&[Argument::Hex; 6][..], Signature::arguments);
@@ -127,7 +127,7 @@ fn call(
     let text = format!("{name}({}) = {outcome}", arguments.join(", "));
     let (result, error) =
         (if errno.is_some() { Some(-1) } else { result }, errno.map(|errno| format!("{errno:?}")));
-    Description { sequence, kind: "syscall", name, arguments, result, error, text }
+    EventDescription { sequence, kind: "syscall", name, arguments, result, error, text }
 }
 
 fn argument(

@@ -4,7 +4,7 @@ mod describe;
 
 use std::ops::{ControlFlow, Range};
 
-pub use describe::{Description, Waiting, describe, describe_unfinished};
+pub use describe::{EventDescription, ThreadsInCalls, describe, describe_unfinished};
 use ttd_replayer::recording::{Error, Recording, signal_name};
 use ttd_replayer::session::ReplayProgress;
 use ttd_trace_format::{Effect, EventKind, ImageId, Position, ThreadId, Tick};
@@ -14,7 +14,7 @@ const MOST_DESCRIBED: usize = 500_000;
 
 /// Each list is in order of time.
 #[derive(Default)]
-pub struct Journal {
+pub struct EventLists {
     /// System calls and signals, as strace would write them.
     pub calls: Vec<(Position, String)>,
     /// How many more calls came after those.
@@ -27,7 +27,7 @@ pub struct Journal {
     pub threads: Vec<(ThreadId, Vec<Range<Tick>>)>,
 }
 
-impl Journal {
+impl EventLists {
     /// If `progress` breaks, the journal ends there.
     pub fn read(
         recording: &Recording,

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use ttd_analysis::{
-    Comparison, Destination, Diagnosis, Error, Holder, Noise, Place, Region, Side, SiteId, Subject,
+    ComparedRun, Comparison, Diagnosis, Error, Holder, Noise, Place, Region, Side, SiteId,
+    WriteDestination,
 };
 use ttd_replayer::recording::describe_ending;
 use ttd_text::Untrusted;
@@ -31,7 +32,7 @@ impl Diff {
         if divergences.is_empty() || comparison.divergence.is_none() {
             divergences.extend(first_value_divergence.clone());
         }
-        let exclusive = |subject: &Subject| {
+        let exclusive = |subject: &ComparedRun| {
             subject.exclusive.iter().map(|place| statement(subject, place)).collect()
         };
         let suspects = ranking.suspects.iter().map(|suspect| Suspect {
@@ -73,7 +74,7 @@ impl Diff {
     }
 }
 
-fn run(subject: &Subject) -> Run {
+fn run(subject: &ComparedRun) -> Run {
     let recording = &subject.recording;
     Run {
         trace: recording.name().into(),
@@ -93,7 +94,7 @@ fn run(subject: &Subject) -> Run {
     }
 }
 
-fn statement(subject: &Subject, place: &Place) -> Statement {
+fn statement(subject: &ComparedRun, place: &Place) -> Statement {
     Statement {
         location: place.into(),
         text: subject.text(place).map(Into::into),
@@ -123,7 +124,7 @@ impl Lister<'_> {
 
     fn region(&mut self, region: &Region) -> Divergence {
         let comparison = self.comparison;
-        let operand = |it: &ttd_analysis::Operand| Operand {
+        let operand = |it: &ttd_analysis::BranchOperand| Operand {
             name: it.name.clone(),
             failing: it.values[Side::Failing].clone(),
             passing: it.values[Side::Passing].clone(),
@@ -169,9 +170,9 @@ fn details(comparison: &Comparison, divergence: &ttd_analysis::Divergence) -> De
     Details {
         noise: comparison.findings().parting_noise.map(Noise::kind),
         cause: match divergence.cause {
-            ttd_analysis::Cause::Branch => Cause::Branch,
-            ttd_analysis::Cause::Callback { .. } => Cause::Callback,
-            ttd_analysis::Cause::End => Cause::End,
+            ttd_analysis::DivergenceCause::Branch => Cause::Branch,
+            ttd_analysis::DivergenceCause::Callback { .. } => Cause::Callback,
+            ttd_analysis::DivergenceCause::End => Cause::End,
         },
         failing: departure(Side::Failing),
         passing: departure(Side::Passing),
@@ -184,16 +185,16 @@ fn value_divergence(comparison: &Comparison, value: &ttd_analysis::ValueDivergen
         Holder::Variable(name) => (HolderKind::Variable, name.raw()),
         Holder::Result => (HolderKind::Return, "$return"),
         Holder::Output { destination, .. } => match destination {
-            Destination::Stream(Stream::Error) => (HolderKind::Output, "stderr"),
-            Destination::Stream(_) => (HolderKind::Output, "stdout"),
-            Destination::File { path, .. } => (HolderKind::File, path.as_str()),
+            WriteDestination::Stream(Stream::Error) => (HolderKind::Output, "stderr"),
+            WriteDestination::Stream(_) => (HolderKind::Output, "stdout"),
+            WriteDestination::File { path, .. } => (HolderKind::File, path.as_str()),
         },
     };
     let written = match &value.holder {
         Holder::Output { destination, offset, line } => Some(Written {
             offset: *offset,
             output_line: *line,
-            appended: matches!(destination, Destination::File { is_appended: true, .. }),
+            appended: matches!(destination, WriteDestination::File { is_appended: true, .. }),
             stored_by: value.stored_by.as_ref().map(|it| statement(&comparison.failing, it)),
         }),
         _ => None,

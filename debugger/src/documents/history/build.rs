@@ -1,6 +1,8 @@
 //! From a history's store to its documents.
 
-use ttd_history::{Edit, Error, HunkId, Judgement, Level, Outcome, Score, Store, Timeline};
+use ttd_history::{
+    Error, HunkId, Judgement, Level, SaveEdit, SaveTimeline, Score, Store, TestOutcome,
+};
 
 use super::{
     AnalyserScore, Analysis, Build, BuildError, FalseWarning, Fault, FaultDiff, FoundFault,
@@ -14,7 +16,7 @@ fn seconds(milliseconds: u64) -> f64 {
 
 impl Summary {
     pub fn of(store: Store) -> Result<Self, Error> {
-        let timeline = Timeline::of(&store);
+        let timeline = SaveTimeline::of(&store);
         Ok(Self { scores: Score::all(&store, &timeline)?, store, timeline })
     }
 }
@@ -80,7 +82,7 @@ impl Save {
                 .flatten()
                 .map(|(kind, count)| (kind.into(), count))
                 .collect(),
-            passed: tests.clone().filter(|test| test.outcome == Outcome::Pass).count(),
+            passed: tests.clone().filter(|test| test.outcome == TestOutcome::Pass).count(),
             failed: tests.filter(|test| test.outcome.fault().is_some()).count(),
         }
     }
@@ -102,8 +104,8 @@ impl Fault {
     }
 }
 
-impl From<&ttd_history::Message> for Message {
-    fn from(message: &ttd_history::Message) -> Self {
+impl From<&ttd_history::ToolMessage> for Message {
+    fn from(message: &ttd_history::ToolMessage) -> Self {
         Self {
             file: message.file.as_str().into(),
             line: message.line,
@@ -135,7 +137,7 @@ impl AnalyserScore {
 }
 
 impl Hunk {
-    pub fn all(edit: &Edit, hunks: &[HunkId]) -> Vec<Self> {
+    pub fn all(edit: &SaveEdit, hunks: &[HunkId]) -> Vec<Self> {
         let hunk = |&(file, hunk): &HunkId| {
             let file = &edit.files[file];
             let [old, new] = &file.hunks[hunk];
@@ -152,7 +154,7 @@ impl Hunk {
 }
 
 impl SaveDetails {
-    pub fn of(store: &Store, save: &ttd_history::Save, edit: &Edit) -> Result<Self, Error> {
+    pub fn of(store: &Store, save: &ttd_history::Save, edit: &SaveEdit) -> Result<Self, Error> {
         let judgement = store.judgement(save.id);
         let build = judgement.and_then(|judgement| judgement.build.as_ref()).map(|build| {
             let errors = build.errors.iter();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use ttd_history::{SaveId, Score, Store, Timeline};
+use ttd_history::{SaveId, SaveTimeline, Score, Store};
 use ttd_text::Untrusted;
 
 use super::diff::Diff;
@@ -14,7 +14,7 @@ use super::diff::Diff;
 /// A history, with all that is read from it.
 pub struct Summary {
     pub store: Store,
-    pub timeline: Timeline,
+    pub timeline: SaveTimeline,
     pub scores: Vec<Score>,
 }
 

@@ -10,7 +10,7 @@ use ttd_replayer::session::Direction::{self, Backward, Forward};
 use ttd_trace_format::Position;
 
 use crate::model::AppState;
-use crate::model::outline::{Folding, Line, Outliner};
+use crate::model::outline::{Folding, OutlineLine, Outliner};
 
 /// The lines that one request gets. Half as many are kept in hand on each side of the view.
 const PAGE: usize = 120;
@@ -18,14 +18,14 @@ const PAGE: usize = 120;
 type SourceLine = (Arc<str>, u32);
 
 #[derive(Default)]
-pub struct Excerpt {
+pub struct ShownRows {
     pub folding: Folding,
-    pub lines: VecDeque<Line>,
+    pub lines: VecDeque<OutlineLine>,
     /// The lines above the view.
     pub top: f32,
     /// By side, the row that each cursor is in.
     pub cursors: [Option<u64>; 2],
-    pub page: Fetch<Page>,
+    pub page: Fetch<RowsPage>,
     /// The positions that `cursors` are for, with their lines.
     positions: Vec<Option<(Position, Option<SourceLine>)>>,
     locating: Fetch<[Option<u64>; 2]>,
@@ -33,12 +33,12 @@ pub struct Excerpt {
     wanted: Option<(u64, f32)>,
 }
 
-pub enum Page {
-    Around(u64, f32, Vec<Line>),
-    Beyond(Direction, Vec<Line>),
+pub enum RowsPage {
+    Around(u64, f32, Vec<OutlineLine>),
+    Beyond(Direction, Vec<OutlineLine>),
 }
 
-impl Excerpt {
+impl ShownRows {
     pub fn jump(&mut self, row: u64, down: f32) {
         self.wanted = Some((row, down));
     }
@@ -50,7 +50,7 @@ impl Excerpt {
 
     /// Makes the outline again, keeping still the last statement at or before a line.
     pub fn refold(&mut self, line: usize) {
-        let is_row = |&index: &usize| matches!(self.lines.get(index), Some(Line::Row(_)));
+        let is_row = |&index: &usize| matches!(self.lines.get(index), Some(OutlineLine::Row(_)));
         if let Some(index) = (0..=line).rev().find(is_row) {
             self.jump(self.lines[index].rows().start, index as f32 - self.top);
         }
@@ -82,8 +82,10 @@ impl Excerpt {
         self.page = Fetch::Waiting(app.work.start("Listing the statements", move |_| {
             let mut outliner = Outliner::new(&comparison.alignment, &folding, is_pair, &cursors);
             Ok(match way {
-                Ok(direction) => Page::Beyond(direction, outliner.beyond(row, direction, PAGE)?),
-                Err(down) => Page::Around(row, down, outliner.around(row, PAGE)?),
+                Ok(direction) => {
+                    RowsPage::Beyond(direction, outliner.beyond(row, direction, PAGE)?)
+                }
+                Err(down) => RowsPage::Around(row, down, outliner.around(row, PAGE)?),
             })
         }));
     }
@@ -99,24 +101,24 @@ impl Excerpt {
     }
 
     fn line_of(&self, row: u64) -> Option<usize> {
-        self.lines.iter().position(|line| matches!(line, Line::Row(it) if it.index == row))
+        self.lines.iter().position(|line| matches!(line, OutlineLine::Row(it) if it.index == row))
     }
 
-    fn take(&mut self, page: Page) {
-        let is_fold = |line: Option<&Line>| matches!(line, Some(Line::Fold(_)));
+    fn take(&mut self, page: RowsPage) {
+        let is_fold = |line: Option<&OutlineLine>| matches!(line, Some(OutlineLine::Fold(_)));
         match page {
-            Page::Around(row, down, lines) => {
+            RowsPage::Around(row, down, lines) => {
                 self.lines = lines.into();
                 self.top = self.line_of(row).unwrap_or(0) as f32 - down;
             }
-            Page::Beyond(Backward, lines) => {
+            RowsPage::Beyond(Backward, lines) => {
                 self.top += lines.len() as f32;
                 lines.into_iter().rev().for_each(|line| self.lines.push_front(line));
                 while self.lines.len() > 6 * PAGE || is_fold(self.lines.back()) {
                     self.lines.pop_back();
                 }
             }
-            Page::Beyond(Forward, lines) => {
+            RowsPage::Beyond(Forward, lines) => {
                 self.lines.extend(lines);
                 while self.lines.len() > 6 * PAGE || is_fold(self.lines.front()) {
                     self.lines.pop_front();

@@ -8,17 +8,17 @@ use ttd_debugger::cursor::Move;
 use ttd_text::counted;
 
 use crate::marker::Marker;
-use crate::model::outline::{Fold, FoldKind, Statement};
+use crate::model::outline::{Fold, FoldKind, OutlineStatement};
 use crate::model::{Action, AppState};
 use crate::syntax::Highlighter;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::gutter::mark_cursor;
-use crate::views::row::Row;
+use crate::views::row::PaintedRow;
 
 const PLACE_START: f32 = 36.0;
 
 /// Where the column of files and lines ends. It grows in steps, so that it seldom moves.
-pub fn places_end<'a>(statements: impl Iterator<Item = &'a Statement>) -> f32 {
+pub fn places_end<'a>(statements: impl Iterator<Item = &'a OutlineStatement>) -> f32 {
     let places = statements.flat_map(|it| it.cells.iter().flatten());
     let longest = places.map(|(_, place)| place.to_string().len()).max().unwrap_or(0);
     PLACE_START + (longest.next_multiple_of(4).clamp(12, 24) + 1) as f32 * SMALL_CHARACTER_WIDTH
@@ -29,7 +29,7 @@ pub fn statement(
     ui: &Ui,
     app: &AppState,
     cells: &[Rect],
-    (statement, cursors): (&Statement, [Option<u64>; 2]),
+    (statement, cursors): (&OutlineStatement, [Option<u64>; 2]),
     indent: Range<f32>,
     actions: &mut Vec<Action>,
 ) {
@@ -55,11 +55,12 @@ pub fn statement(
         let marker = branch.or(changed).or(alone);
         let (name, text) = (place.to_string(), run.sources.text(place));
         let is_cursor = cursors[side] == Some(statement.index);
-        let row = Row::at(ui, rect, ui.scope_id().with((statement.index, side)), false, || {
-            let markers = marker.into_iter().chain(is_cursor.then_some(Marker::Cursor(side)));
-            let meanings = String::from_iter(markers.map(|it| format!(", {}", it.meaning())));
-            format!("{} step at {name}{meanings}: {text}", side.name())
-        });
+        let row =
+            PaintedRow::at(ui, rect, ui.scope_id().with((statement.index, side)), false, || {
+                let markers = marker.into_iter().chain(is_cursor.then_some(Marker::Cursor(side)));
+                let meanings = String::from_iter(markers.map(|it| format!(", {}", it.meaning())));
+                format!("{} step at {name}{meanings}: {text}", side.name())
+            });
         marker.into_iter().for_each(|marker| row.marker(11.0, marker));
         if is_cursor {
             mark_cursor(&row, 26.0, side, palette);
@@ -130,7 +131,7 @@ pub fn fold(ui: &Ui, cells: &[Rect], fold: &Fold, indent: f32) -> bool {
         };
         ui.painter().rect_filled(rect, 0.0, fill);
         let id = ui.scope_id().with(("fold", fold.rows.start, side));
-        let row = Row::at(ui, rect, id, false, || format!("{} fold: {text}", side.name()));
+        let row = PaintedRow::at(ui, rect, id, false, || format!("{} fold: {text}", side.name()));
         fold.is_divergent.then(|| row.marker(11.0, Marker::Only(side)));
         row.text(indent.., &format!("▸ {text}"), NOTE_FONT, palette.faint);
         is_clicked |= row.response.on_hover_cursor(CursorIcon::PointingHand).clicked();

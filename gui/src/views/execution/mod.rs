@@ -6,9 +6,9 @@ mod lines;
 use egui::{Align, Button, Key, Layout, Rect, Role, Sense, Ui, WidgetInfo, pos2, vec2};
 use ttd_text::grouped;
 
-use self::excerpt::Excerpt;
+use self::excerpt::ShownRows;
 use super::panes::{self, take_top, within};
-use crate::model::outline::{FoldKind, Line};
+use crate::model::outline::{FoldKind, OutlineLine};
 use crate::model::{Action, AppState};
 use crate::theme::{Palette, ROW_HEIGHT};
 
@@ -20,7 +20,7 @@ const TURNS_OPENED: u64 = 10;
 
 #[derive(Default)]
 pub struct Execution {
-    excerpt: Excerpt,
+    excerpt: ShownRows,
     /// The depth that is drawn with no indentation.
     base_depth: u32,
 }
@@ -108,8 +108,10 @@ impl Execution {
         let end =
             ((top + body.height() / ROW_HEIGHT).ceil() as usize).min(self.excerpt.lines.len());
         let visible = || self.excerpt.lines.range((top as usize).min(end)..end);
-        let statements =
-            || visible().filter_map(|line| if let Line::Row(it) = line { Some(it) } else { None });
+        let statements = || {
+            visible()
+                .filter_map(|line| if let OutlineLine::Row(it) = line { Some(it) } else { None })
+        };
         let shallowest = statements().map(|it| it.depth).min().unwrap_or(0);
         self.base_depth = self.base_depth.clamp(shallowest.saturating_sub(2), shallowest);
         let places_end = lines::places_end(statements());
@@ -125,7 +127,7 @@ impl Execution {
                     + INDENT * depth.saturating_sub(self.base_depth).min(DEEPEST_INDENT) as f32
             };
             match line {
-                Line::Row(it) => {
+                OutlineLine::Row(it) => {
                     let cursors = self.excerpt.cursors;
                     lines::statement(
                         ui,
@@ -136,10 +138,10 @@ impl Execution {
                         actions,
                     );
                 }
-                Line::Fold(it) if lines::fold(ui, &cells, it, indent(it.depth)) => {
+                OutlineLine::Fold(it) if lines::fold(ui, &cells, it, indent(it.depth)) => {
                     opened = Some(index)
                 }
-                Line::Fold(_) => {}
+                OutlineLine::Fold(_) => {}
             }
         }
         if let Some(index) = opened {
@@ -149,7 +151,8 @@ impl Execution {
     }
 
     fn open(&mut self, index: usize) {
-        let (Line::Fold(fold), folding) = (&self.excerpt.lines[index], &mut self.excerpt.folding)
+        let (OutlineLine::Fold(fold), folding) =
+            (&self.excerpt.lines[index], &mut self.excerpt.folding)
         else {
             return;
         };

@@ -3,13 +3,13 @@
 use ttd_analysis::Side;
 use ttd_debugger::task::Placeholder;
 
-use super::{Entry, List};
+use super::{List, ListEntry};
 use crate::marker::Marker;
 use crate::model::{Action, AppState};
 
-pub struct Anomalies;
+pub struct AnomalyList;
 
-impl List for Anomalies {
+impl List for AnomalyList {
     fn title(&self) -> &'static str {
         "Anomalies"
     }
@@ -39,15 +39,15 @@ impl List for Anomalies {
         true
     }
 
-    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
         let anomaly = app.compared.regression()?.ok()?.anomalies.get(index)?;
-        Some(Entry {
+        Some(ListEntry {
             marker: anomaly.place.is_changed.then_some(Marker::Changed),
             lead: (index + 1).to_string(),
             text: format!("{}  {}", anomaly.place, anomaly.observed),
             detail: format!("expected {} ({})", anomaly.expected, anomaly.evidence()),
             click: Some(Action::Anomaly(index)),
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 }

@@ -5,24 +5,24 @@ use std::ops::Range;
 use egui::{Label, Popup, Rect, RichText, ScrollArea, Ui, vec2};
 use ttd_analysis::Side;
 
-use super::{Entry, List, WHY};
+use super::{List, ListEntry, WHY};
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::panes::{self, take_top, within};
-use crate::views::row::Row;
+use crate::views::row::PaintedRow;
 
 /// Pixel offsets lose their precision beyond this many rows, so a longer list has pages.
 const PAGE: usize = 100_000;
 
 #[derive(Default)]
-pub struct Column {
+pub struct ListColumn {
     clicked: Option<usize>,
     current: Option<usize>,
     page: usize,
     visible: Range<usize>,
 }
 
-impl Column {
+impl ListColumn {
     pub(super) fn show(
         &mut self,
         ui: &mut Ui,
@@ -77,7 +77,13 @@ impl Column {
         });
     }
 
-    fn rows(&mut self, ui: &mut Ui, entries: Vec<Entry>, height: f32, actions: &mut Vec<Action>) {
+    fn rows(
+        &mut self,
+        ui: &mut Ui,
+        entries: Vec<ListEntry>,
+        height: f32,
+        actions: &mut Vec<Action>,
+    ) {
         let start = INSET + if entries.iter().any(|it| it.marker.is_some()) { 16.0 } else { 0.0 };
         let width = match entries.iter().map(|it| it.lead.chars().count()).max() {
             None | Some(0) => 0.0,
@@ -101,7 +107,7 @@ impl Column {
     }
 }
 
-impl Entry {
+impl ListEntry {
     /// True if it was clicked.
     fn show(
         self,
@@ -114,7 +120,7 @@ impl Entry {
         let palette = Palette::of(ui);
         let parts = [&*self.lead, &self.text, &self.detail].into_iter().filter(|it| !it.is_empty());
         let words = |between| Vec::from_iter(parts.clone()).join(between);
-        let mut row = Row::at(ui, rect, id, is_selected, || words("  "));
+        let mut row = PaintedRow::at(ui, rect, id, is_selected, || words("  "));
         let is_tall = rect.height() > ROW_HEIGHT * 1.5;
         row.rect.set_height(ROW_HEIGHT + if is_tall { 3.0 } else { 0.0 });
         self.marker.into_iter().for_each(|marker| row.marker(INSET + 4.0, marker));

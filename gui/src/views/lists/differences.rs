@@ -5,14 +5,14 @@ use ttd_debugger::cursor::Move;
 use ttd_debugger::task::Placeholder;
 use ttd_text::{counted, grouped};
 
-use super::{Entry, List};
+use super::{List, ListEntry};
 use crate::marker::Marker;
 use crate::model::run::short_name;
 use crate::model::{Action, AppState};
 
 /// `click` goes to one of the statement's hits, and the menu offers the others.
-fn statement(app: &AppState, side: Side, place: &Place, click: fn(Place) -> Move) -> Entry {
-    Entry {
+fn statement(app: &AppState, side: Side, place: &Place, click: fn(Place) -> Move) -> ListEntry {
+    ListEntry {
         text: app.run(side).sources.text(place),
         click: Some(Action::Go(side, click(place.clone()))),
         menu: vec![
@@ -20,7 +20,7 @@ fn statement(app: &AppState, side: Side, place: &Place, click: fn(Place) -> Move
             ("Go to its last hit", Action::Go(side, Move::LastHit(place.clone()))),
             ("Only show the line", Action::Look(side, place.clone())),
         ],
-        ..Entry::default()
+        ..ListEntry::default()
     }
 }
 
@@ -56,10 +56,10 @@ impl List for Suspects {
         true
     }
 
-    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
         let suspect = app.compared.suspects().ok()?.get(index)?;
         let entry = statement(app, Side::Failing, &suspect.place, Move::LastHit);
-        Some(Entry {
+        Some(ListEntry {
             marker: suspect.place.is_changed.then_some(Marker::Changed),
             lead: format!("{:.2}", suspect.score),
             text: format!("{}  {}", suspect.place, entry.text),
@@ -92,7 +92,7 @@ impl List for Divergences {
         true
     }
 
-    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
         let region = app.compared.listed(&app.work, index as u64)?;
         let (failing, passing) = (
             counted(region.sizes[Side::Failing] as usize, "statement"),
@@ -100,12 +100,12 @@ impl List for Divergences {
         );
         let end =
             region.rejoin.map_or("they never meet again".into(), |it| format!("they meet at {it}"));
-        Some(Entry {
+        Some(ListEntry {
             lead: (index + 1).to_string(),
             text: format!("{}  {}", region.place, app.run(region.side).sources.text(&region.place)),
             detail: format!("{failing} failing, {passing} passing; {end}"),
             click: Some(Action::Divergence(index as u64)),
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 
@@ -134,9 +134,9 @@ impl List for Exclusive {
         "The other run executed every statement that this one did."
     }
 
-    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
         let place = app.compared.comparison()?.subject(self.0).exclusive.get(index)?;
-        Some(Entry {
+        Some(ListEntry {
             marker: Some(if place.is_changed { Marker::Changed } else { Marker::Only(self.0) }),
             lead: place.to_string(),
             detail: place.short_function().unwrap_or_default(),
@@ -145,9 +145,9 @@ impl List for Exclusive {
     }
 }
 
-pub struct PassingRuns;
+pub struct PassingRunList;
 
-impl List for PassingRuns {
+impl List for PassingRunList {
     fn title(&self) -> &'static str {
         "Passing runs"
     }
@@ -172,18 +172,18 @@ impl List for PassingRuns {
         true
     }
 
-    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let run = app.compared.comparison()?.neighbours.get(index)?;
 
         let twin = if run.is_twin { "another build with the same input; " } else { "" };
         let (failing, passing) =
             (counted(run.only_failing, "statement"), grouped(run.only_passing as u64));
-        Some(Entry {
+        Some(ListEntry {
             text: format!("{}  {}", short_name(&run.recording), run.recording.typed_arguments()),
             detail: format!("{twin}{failing} only failing, {passing} only passing"),
             click: (self.current(app, side) != Some(index))
                 .then_some(Action::CompareWith(run.index)),
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 

@@ -6,7 +6,7 @@ use ttd_debugger::task::Placeholder;
 use ttd_text::counted;
 use ttd_trace_format::{Position, Stream};
 
-use super::{Entry, List, WHY};
+use super::{List, ListEntry, WHY};
 use crate::marker::Marker;
 use crate::model::{Action, AppState};
 
@@ -27,9 +27,9 @@ fn caption(app: &AppState, side: Side, limit: Option<String>) -> Option<String> 
         .then(|| format!("{}{}", app.title_of(side), limit.unwrap_or_default()))
 }
 
-pub struct Output;
+pub struct OutputList;
 
-impl List for Output {
+impl List for OutputList {
     fn title(&self) -> &'static str {
         "Output"
     }
@@ -55,18 +55,18 @@ impl List for Output {
         "This process wrote nothing."
     }
 
-    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let line_of =
             |side: Side| Some(app.runs.get(side as usize)?.output_lines.get()?.lines.get(index));
         let line = line_of(side)??;
         let differs =
             line_of(side.other()).is_some_and(|other| other.is_none_or(|it| it.text != line.text));
-        Some(Entry {
+        Some(ListEntry {
             marker: differs.then_some(Marker::Only(side)),
             text: line.text.clone(),
             detail: if line.stream == Stream::Error { "stderr".into() } else { String::new() },
             click: Some(Action::Go(side, Move::Output(line.clone()))),
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 }
@@ -95,10 +95,10 @@ impl List for SystemCalls {
         "This process made no system calls."
     }
 
-    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let (position, text) = app.run(side).journal.get()?.calls.get(index)?;
         let click = Some(Action::Go(side, Move::Seek(*position, None)));
-        Some(Entry { text: text.clone(), click, ..Entry::default() })
+        Some(ListEntry { text: text.clone(), click, ..ListEntry::default() })
     }
 
     fn current(&self, app: &AppState, side: Side) -> Option<usize> {
@@ -131,16 +131,16 @@ impl List for Why {
         true
     }
 
-    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
         let (quantity, answer) = app.why.as_ref()?;
         let link = answer.get()?.links.get(index)?;
-        Some(Entry {
+        Some(ListEntry {
             text: link.text.clone(),
             detail: link.detail.clone(),
             click: link
                 .position
                 .map(|position| Action::Go(quantity.side, Move::Seek(position, None))),
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 }

@@ -10,26 +10,26 @@ use egui::{FontId, ScrollArea, Ui};
 use ttd_analysis::Side;
 use ttd_debugger::task::Placeholder;
 
-use self::column::Column;
+use self::column::ListColumn;
 use super::gutter::brief_count;
 use super::panes::{self, within};
-use super::row::Row;
+use super::row::PaintedRow;
 use crate::marker::Marker;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette};
 
 const ALL: &[&dyn List] = &[
-    &anomalies::Anomalies,
+    &anomalies::AnomalyList,
     &differences::Suspects,
     &differences::Divergences,
     &differences::Exclusive(Side::Failing),
     &differences::Exclusive(Side::Passing),
-    &differences::PassingRuns,
-    &happenings::Output,
+    &differences::PassingRunList,
+    &happenings::OutputList,
     &happenings::SystemCalls,
     &happenings::Why,
     &stops::Breakpoints,
-    &stops::Matches,
+    &stops::MatchList,
 ];
 
 pub const WHY: &str = "Why";
@@ -71,7 +71,7 @@ trait List: Sync {
         false
     }
 
-    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry>;
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry>;
 
     /// The row that the cursor is at, or has last passed.
     fn current(&self, _: &AppState, _: Side) -> Option<usize> {
@@ -80,7 +80,7 @@ trait List: Sync {
 }
 
 #[derive(Default)]
-struct Entry {
+struct ListEntry {
     marker: Option<Marker>,
     /// A short first column, such as a rank or a place.
     lead: String,
@@ -93,7 +93,7 @@ struct Entry {
 #[derive(Default)]
 pub struct Lists {
     title: Option<&'static str>,
-    columns: [Column; 2],
+    columns: [ListColumn; 2],
 }
 
 impl Lists {
@@ -135,7 +135,8 @@ impl Lists {
     fn tabs(&mut self, ui: &mut Ui, app: &AppState) {
         let (palette, selected) = (Palette::of(ui), self.selected(app).title());
         for list in ALL.iter().filter(|list| list.is_offered(app)) {
-            let row = Row::new(ui, list.title() == selected, || format!("List: {}", list.title()));
+            let row =
+                PaintedRow::new(ui, list.title() == selected, || format!("List: {}", list.title()));
             let count = list.length(app, app.active).ok().filter(|&count| count > 0);
             let count = count.map(|count| brief_count(count as u64)).unwrap_or_default();
             let end = row.text_before(

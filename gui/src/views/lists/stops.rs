@@ -5,7 +5,7 @@ use ttd_debugger::cursor::Move;
 use ttd_debugger::task::Placeholder;
 
 use super::happenings::reached;
-use super::{Entry, List};
+use super::{List, ListEntry};
 use crate::marker::Marker;
 use crate::model::{Action, AppState};
 use crate::views::gutter::marker_of;
@@ -29,7 +29,7 @@ impl List for Breakpoints {
         true
     }
 
-    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
         let breakpoint = app.breakpoints.get(index)?;
         let (side, place, is_enabled) = (breakpoint.side, &breakpoint.place, breakpoint.is_enabled);
         let detail = match (breakpoint.trouble(), breakpoint.condition()) {
@@ -49,7 +49,7 @@ impl List for Breakpoints {
             menu.push(("Give it a condition…", Action::EditCondition(side, place.clone())));
             menu.push(("Add to a stateful breakpoint", Action::AddEvent(place.clone())));
         }
-        Some(Entry {
+        Some(ListEntry {
             marker: Some(marker_of(breakpoint)),
             text: format!("{place}  {}", app.run(side).sources.text(place)),
             detail,
@@ -58,14 +58,14 @@ impl List for Breakpoints {
                 None => Action::Go(side, Move::NearestHit(place.clone())),
             }),
             menu,
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 }
 
-pub struct Matches;
+pub struct MatchList;
 
-impl List for Matches {
+impl List for MatchList {
     fn title(&self) -> &'static str {
         "Matches"
     }
@@ -94,7 +94,7 @@ impl List for Matches {
         true
     }
 
-    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<Entry> {
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let (position, words) = app.monitors.matches(side).get(index)?;
         let events = app.monitors.events_at(side, *position);
         let steps = events.iter().map(|event| {
@@ -102,13 +102,13 @@ impl List for Matches {
             format!("{}{}", &event.label, line.unwrap_or_default())
         });
         let first = events.first().map(|it| Action::Go(side, Move::Seek(it.position, None)));
-        Some(Entry {
+        Some(ListEntry {
             marker: Some(Marker::Match),
             text: words.clone(),
             detail: Vec::from_iter(steps).join(", then "),
             click: Some(Action::Go(side, Move::Seek(*position, None))),
             menu: first.map(|action| ("Go to its first event", action)).into_iter().collect(),
-            ..Entry::default()
+            ..ListEntry::default()
         })
     }
 

@@ -11,7 +11,7 @@ use super::rows_around;
 use crate::model::Action;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 use crate::views::panes::explain;
-use crate::views::row::Row;
+use crate::views::row::PaintedRow;
 
 const AXIS: f32 = 48.0;
 const RADIUS: f32 = 4.0;
@@ -57,7 +57,7 @@ pub fn show(
                 Some([from, _]) if is_expected(from) => Some(("expected", palette.passing)),
                 _ => None,
             };
-            let row = Row::new(ui, false, || {
+            let row = PaintedRow::new(ui, false, || {
                 format!("State {title}: {text}  {}", remark.map_or("", |it| it.0))
             });
             let mut end = row.rect.width() - INSET;

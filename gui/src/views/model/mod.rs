@@ -8,7 +8,7 @@ use ttd_analysis::regress::{Anomaly, FunctionModel, Regression, ViolatedPart};
 use ttd_text::counted;
 
 use super::panes::{self, explain, take_top, within};
-use super::row::Row;
+use super::row::PaintedRow;
 use crate::marker::Marker;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
@@ -127,7 +127,8 @@ fn properties(
                 let (point, held) = (&model.points[lines[index].0], lines[index].1);
                 let Some(held) = held else {
                     let text = point.text.clone().unwrap_or_default().to_string();
-                    let row = Row::new(ui, false, || format!("Model at {}: {text}", point.title));
+                    let row =
+                        PaintedRow::new(ui, false, || format!("Model at {}: {text}", point.title));
                     row.fill(palette.panel);
                     let end =
                         row.text(INSET.., &format!("At {}", point.title), NOTE_FONT, palette.text);
@@ -148,7 +149,7 @@ fn properties(
                         None => format!("{doubt}{}", counted(held.samples as usize, "sample")),
                     },
                 );
-                let row = Row::new(ui, false, || format!("{text}  {note}"));
+                let row = PaintedRow::new(ui, false, || format!("{text}  {note}"));
                 if observed.is_some() {
                     row.fill(palette.wash(palette.alarm));
                     row.marker(2.0 * INSET, Marker::Failure);

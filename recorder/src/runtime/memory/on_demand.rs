@@ -14,7 +14,7 @@ use std::ops::Range;
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashMap;
 use ttd_engine::host::{self, Errno};
-use ttd_engine::{Fault, Stop, memory};
+use ttd_engine::{GuestFault, Stop, memory};
 use ttd_trace_format::{
     Address, Backing, Effect, Mapping, Mappings, PAGE_SIZE, Protection, Role, Span, ThreadId,
 };
@@ -282,7 +282,7 @@ impl Task {
         fault.is_refused_access() && self.open_touched(fault)
     }
 
-    fn open_touched(&mut self, fault: &mut Fault) -> bool {
+    fn open_touched(&mut self, fault: &mut GuestFault) -> bool {
         let (page, on_demand) = (fault.address.page_start(), &self.rt.layout.on_demand);
         let region = on_demand.regions.get(&page).filter(|region| region.protection.readable());
         let Some(&region) = region.filter(|_| on_demand.closed.contains(&page)) else {
@@ -291,7 +291,7 @@ impl Task {
         if let Some(distance) = region.source.filter(|_| on_demand.unread.contains(&page))
             && let Err(beyond) = memory::read_array::<1>(page + distance)
         {
-            *fault = Fault { signal: beyond.signal, code: beyond.code, ..*fault };
+            *fault = GuestFault { signal: beyond.signal, code: beyond.code, ..*fault };
             return false;
         }
         self.commit_change(|task| {

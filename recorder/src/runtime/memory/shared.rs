@@ -7,7 +7,7 @@
 
 use iced_x86::{Instruction, Mnemonic};
 use ttd_engine::host::{self, Errno};
-use ttd_engine::{Access, Fault, SharedView, Stop, memory};
+use ttd_engine::{Access, GuestFault, SharedView, Stop, memory};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
 
 use super::layout::{Request, release};
@@ -123,11 +123,11 @@ impl Task {
     }
 
     /// Logs, as effects, how the pages of `span` have changed.
-    fn refresh(&mut self, span: Span, view: SharedView) -> Result<(), Fault> {
+    fn refresh(&mut self, span: Span, view: SharedView) -> Result<(), GuestFault> {
         let (mut live, mut shadow) = ([0; PAGE_SIZE as usize], [0; PAGE_SIZE as usize]);
         let pages = span.pages();
         for page in (pages.start.0..pages.end().0).step_by(PAGE_SIZE as usize).map(Address) {
-            let in_span = |fault| Fault { address: page.max(span.start), ..fault };
+            let in_span = |fault| GuestFault { address: page.max(span.start), ..fault };
             memory::read(page + view.live, &mut live).map_err(in_span)?;
             memory::read(page + view.shadow, &mut shadow)?;
             if live == shadow {
@@ -234,14 +234,15 @@ impl Task {
         instruction: &Instruction,
         access: Access,
         view: SharedView,
-    ) -> Result<Stop, Fault> {
+    ) -> Result<Stop, GuestFault> {
         let Access { span, reads, writes } = access;
         let (live, length) = (span.start + view.live, span.length as usize);
         let locked = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg;
         let (mut seen, mut shadow, mut result) = ([0; 64], [0; 64], [0; 64]);
         let (seen, shadow, result) =
             (&mut seen[..length], &mut shadow[..length], &mut result[..length]);
-        let as_guest = |fault: Fault| Fault { address: fault.address - view.live, ..fault };
+        let as_guest =
+            |fault: GuestFault| GuestFault { address: fault.address - view.live, ..fault };
         loop {
             memory::read(live, seen).map_err(as_guest)?;
             memory::read(span.start + view.shadow, shadow)?;
@@ -284,7 +285,7 @@ impl Task {
         &mut self,
         accesses: &[Access],
         work: impl FnOnce(&mut Self) -> T,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, GuestFault> {
         let mut open = Vec::new();
         for access in accesses {
             for (shared, view) in self.shared_parts(access.span) {

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::host::{self, Errno};
-use ttd_engine::{Access, Fault, signal_frame};
+use ttd_engine::{Access, GuestFault, signal_frame};
 use ttd_trace_format::{Address, Effect, Ending, EventKind, HandlerFrame, SignalCause, Span};
 use ttd_without_baton::signals::send_to_self;
 use ttd_without_baton::{RESTART, work};
@@ -53,8 +53,8 @@ impl Task {
     }
 
     /// Delivers a signal that the guest's own instruction caused. It cannot be blocked or ignored.
-    pub(in crate::runtime) fn raise(&mut self, fault: Fault, cause: SignalCause) {
-        let Fault { signal, code, address, trap_number, error_code } = fault;
+    pub(in crate::runtime) fn raise(&mut self, fault: GuestFault, cause: SignalCause) {
+        let GuestFault { signal, code, address, trap_number, error_code } = fault;
         const PAGE_FAULT: u64 = 14;
         let last_page_fault =
             if trap_number == PAGE_FAULT { address } else { self.signals.last_fault.2 };
@@ -147,7 +147,7 @@ impl Task {
                 self.dispositions.borrow_mut().set(signal, Action::default());
                 return self.deliver(info, cause);
             }
-            return self.raise(Fault::GENERAL_PROTECTION, cause);
+            return self.raise(GuestFault::GENERAL_PROTECTION, cause);
         }
         let (trap_number, error_code, fault_address) = self.signals.last_fault;
         let frame = HandlerFrame {
@@ -194,7 +194,7 @@ impl Task {
         let Ok(Ok(restored)) =
             self.with_window(&[frame], |task| signal_frame::leave(&mut task.cpu))
         else {
-            return self.raise(Fault::GENERAL_PROTECTION, SignalCause::Sent);
+            return self.raise(GuestFault::GENERAL_PROTECTION, SignalCause::Sent);
         };
         self.signals.mask = restored.mask & !UNSTOPPABLE;
         let _ = self.set_alternate_stack(restored.alternate_stack, self.cpu.stack_pointer());

@@ -9,7 +9,7 @@ mod recorded;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use ttd_engine::{Flow, Stop};
+use ttd_engine::{InstructionFlow, Stop};
 use ttd_trace_format::{Address, ThreadId};
 
 use self::recorded::Answers;
@@ -113,7 +113,9 @@ impl WhatIf<'_> {
         let Machine { engine, cpu, .. } = self.machine;
         let branch = engine.instruction_at(cpu.pc).ok().and_then(|instruction| {
             match ttd_engine::flow_of(&instruction) {
-                Flow::Conditional(target) => Some((target, Address(instruction.next_ip()))),
+                InstructionFlow::Conditional(target) => {
+                    Some((target, Address(instruction.next_ip())))
+                }
                 _ => None,
             }
         });

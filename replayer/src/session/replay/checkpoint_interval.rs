@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::worker::Usage;
+use crate::worker::ResourceUsage;
 
 /// The usual replay time between two checkpoints.
 pub const INTERVAL: Duration = Duration::from_millis(25);
@@ -17,19 +17,19 @@ const MOST_CREDIT: Duration = Duration::from_millis(400);
 const LONGEST_WAIT_PER_MIB: Duration = Duration::from_millis(4);
 
 pub struct CheckpointInterval {
-    last: Usage,
+    last: ResourceUsage,
     /// In seconds.
     credit: f64,
 }
 
 impl Default for CheckpointInterval {
     fn default() -> Self {
-        Self { last: Usage::default(), credit: MOST_CREDIT.as_secs_f64() }
+        Self { last: ResourceUsage::default(), credit: MOST_CREDIT.as_secs_f64() }
     }
 }
 
 impl CheckpointInterval {
-    pub fn is_due(&mut self, now: Usage, since_checkpoint: Duration) -> bool {
+    pub fn is_due(&mut self, now: ResourceUsage, since_checkpoint: Duration) -> bool {
         let last = std::mem::replace(&mut self.last, now);
         let earned = now.in_program.saturating_sub(last.in_program).as_secs_f64();
         let spent = now.in_kernel.saturating_sub(last.in_kernel).as_secs_f64();

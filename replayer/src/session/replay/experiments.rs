@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use ttd_symbols::{
-    Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Register, Target,
+    Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Target, TargetRegister,
 };
 use ttd_trace_format::{Address, BlobHash, Position, ThreadId};
 
@@ -14,7 +14,7 @@ use super::ImageReplay;
 use super::replica::Replica;
 use super::timeline::just_after;
 use crate::machine::{WhatIfEnding, WhatIfOutcome, WhatIfRequest};
-use crate::worker::search::{Cause, Keep, Probe, SearchTarget};
+use crate::worker::search::{HitCause, KeptHit, Probe, SearchTarget};
 use crate::worker::{Reply, Request, WorkerJob, out_of_turn};
 
 /// Numbers to read whenever one instruction is about to run.
@@ -58,7 +58,7 @@ impl Target for NoThread {
         false
     }
 
-    fn register(&self, _: Register) -> Option<u128> {
+    fn register(&self, _: TargetRegister) -> Option<u128> {
         self.was_asked.set(true);
         None
     }
@@ -143,10 +143,10 @@ impl ImageReplay {
             let mut replica = replay.plain_replica_at(from)?;
             replica.worker.ask(&Request::Aim(search_target.clone()))?;
             while !replica.has_reached(end) {
-                for hit in replay.search_briefly(&mut replica, end, None, Keep::First(BATCH))? {
+                for hit in replay.search_briefly(&mut replica, end, None, KeptHit::First(BATCH))? {
                     let values: Vec<_> = hit.values.into_iter().map(|it| it.ok()).collect();
                     match hit.cause {
-                        Cause::Probe(index) if index < search_target.probes.len() => visit(
+                        HitCause::Probe(index) if index < search_target.probes.len() => visit(
                             index,
                             &Reading {
                                 position: hit.position,

@@ -7,16 +7,16 @@
 use std::ops::{ControlFlow, Range};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_symbols::{CodePoint, ExitKind, Format, Register, SourceFrame, Target, Value};
+use ttd_symbols::{CodePoint, ExitKind, Format, SourceFrame, Target, TargetRegister, Value};
 use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::ImageReplay;
 use super::timeline::just_after;
 use crate::session::error::{Missing, Result, SessionError};
-use crate::session::place::Site;
+use crate::session::place::PlacedPoint;
 use crate::session::returns::{ends_of_call, needs_result};
 use crate::session::{Number, Snapshot, ThreadView, Undecided, Where};
-use crate::worker::search::{Cause, Hit, Keep, Probe, SearchTarget};
+use crate::worker::search::{Hit, HitCause, KeptHit, Probe, SearchTarget};
 use crate::worker::{Request, out_of_turn};
 
 pub struct HitQuery<'a> {
@@ -46,7 +46,7 @@ pub struct LoggedHit<'a> {
 }
 
 struct HitSite<'a> {
-    site: &'a Site<'a>,
+    placed: &'a PlacedPoint<'a>,
     source: SourceFrame,
     is_tail_call: bool,
     /// `None` unless all the expressions are plain numbers.
@@ -54,10 +54,10 @@ struct HitSite<'a> {
 }
 
 impl<'a> HitSite<'a> {
-    fn new(site: &'a Site<'a>, is_tail_call: bool, query: &HitQuery<'_>) -> Self {
-        let number = |text: &String| Number::compile(site.program, site.point, text);
+    fn new(placed: &'a PlacedPoint<'a>, is_tail_call: bool, query: &HitQuery<'_>) -> Self {
+        let number = |text: &String| Number::compile(placed.program, placed.point, text);
         let numbers = (!is_tail_call).then(|| query.expressions.iter().map(number).collect());
-        Self { site, source: site.source(), is_tail_call, numbers: numbers.flatten() }
+        Self { placed, source: placed.source(), is_tail_call, numbers: numbers.flatten() }
     }
 
     /// `None` if the worker could not work one out.
@@ -72,29 +72,29 @@ impl<'a> HitSite<'a> {
     }
 
     fn read(&self, view: &ThreadView<'_>, text: &str, query: &HitQuery<'_>) -> Result<String> {
-        let frame = view.frames().nth(self.site.point.inline_depth).ok_or_else(out_of_turn)?;
+        let frame = view.frames().nth(self.placed.point.inline_depth).ok_or_else(out_of_turn)?;
         Ok(view.print(&view.evaluate(&frame, text)?, &query.format)?.text)
     }
 
     fn evaluate_after_return(&self, view: &ThreadView<'_>, text: &str) -> Result<Value> {
-        let value = view.program().evaluate_after_return(view, self.site.point, text);
+        let value = view.program().evaluate_after_return(view, self.placed.point, text);
         value.map_err(SessionError::in_expression(text))
     }
 }
 
 /// A call that has jumped to another function, and has not returned yet.
 struct TailCall<'a> {
-    hit_site: &'a HitSite<'a>,
+    site: &'a HitSite<'a>,
     return_address: Address,
     /// Those that do not need the result were read at the jump.
     values: Vec<Option<String>>,
 }
 
-struct Log<'a> {
+struct HitLog<'a> {
     query: &'a HitQuery<'a>,
-    search_target: SearchTarget,
+    target: SearchTarget,
     /// For each of the search target's first probes. The others wait for tail calls to return.
-    hit_sites: Vec<&'a HitSite<'a>>,
+    sites: Vec<&'a HitSite<'a>>,
     visit: &'a mut dyn FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     /// What has not been reported yet. It survives starting again with a new worker.
     rest: Range<Position>,
@@ -103,10 +103,10 @@ struct Log<'a> {
     awaited: FxHashSet<Address>,
 }
 
-impl<'a> Log<'a> {
+impl<'a> HitLog<'a> {
     fn hit_site_of(&self, hit: &Hit) -> Option<&'a HitSite<'a>> {
         match hit.cause {
-            Cause::Probe(index) => self.hit_sites.get(index).copied(),
+            HitCause::Probe(index) => self.sites.get(index).copied(),
             _ => None,
         }
     }
@@ -115,41 +115,34 @@ impl<'a> Log<'a> {
     fn add(
         &mut self,
         hit: &Hit,
-        hit_site: &HitSite<'_>,
+        site: &HitSite<'_>,
         values: Vec<String>,
         has_returned: bool,
     ) -> ControlFlow<()> {
-        let (&Hit { position, thread, .. }, point) = (hit, hit_site.site.point);
+        let (&Hit { position, thread, .. }, point) = (hit, site.placed.point);
         let point = CodePoint { returned_from: has_returned.then_some(point.address), ..point };
-        let flow =
-            (self.visit)(LoggedHit { position, thread, place: &hit_site.source, values, point });
+        let flow = (self.visit)(LoggedHit { position, thread, place: &site.source, values, point });
         self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
         flow
     }
 
     /// True if the search target has grown.
-    fn begin_tail_call(
-        &mut self,
-        view: &ThreadView<'_>,
-        hit_site: &'a HitSite<'a>,
-    ) -> Result<bool> {
-        let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
+    fn begin_tail_call(&mut self, view: &ThreadView<'_>, site: &'a HitSite<'a>) -> Result<bool> {
+        let top = view.register(TargetRegister::RSP).ok_or_else(out_of_turn)? as u64;
         let mut word = [0; 8];
         if !view.read(Address(top), &mut word) {
             return Ok(false);
         }
         let return_address = Address(u64::from_le_bytes(word));
         let read = |text: &String| {
-            (!needs_result(text)).then(|| hit_site.read(view, text, self.query)).transpose()
+            (!needs_result(text)).then(|| site.read(view, text, self.query)).transpose()
         };
         let values = self.query.expressions.iter().map(read).collect::<Result<_>>()?;
         let calls = self.tail_calls.entry((view.state.id, top.wrapping_add(8))).or_default();
         calls.retain(|call| call.return_address == return_address);
-        calls.push(TailCall { hit_site, return_address, values });
+        calls.push(TailCall { site, return_address, values });
         let is_new = self.awaited.insert(return_address);
-        self.search_target
-            .probes
-            .extend(ends_of_call(return_address).filter(|_| is_new).map(Probe::at));
+        self.target.probes.extend(ends_of_call(return_address).filter(|_| is_new).map(Probe::at));
         Ok(is_new)
     }
 
@@ -160,14 +153,13 @@ impl<'a> Log<'a> {
         hit: &Hit,
         undecided: &mut Option<Undecided>,
     ) -> Result<ControlFlow<()>> {
-        let top = view.register(Register::RSP).ok_or_else(out_of_turn)? as u64;
+        let top = view.register(TargetRegister::RSP).ok_or_else(out_of_turn)? as u64;
         let calls = self.tail_calls.remove(&(hit.thread, top)).unwrap_or_default();
         let query = self.query;
         for call in calls.into_iter().rev().filter(|call| call.return_address == hit.position.pc) {
             if let Some(condition) = query.condition.filter(|text| needs_result(text)) {
-                call.hit_site.evaluate_after_return(view, condition)?;
-                let truth =
-                    call.hit_site.evaluate_after_return(view, &format!("!!({condition})"))?;
+                call.site.evaluate_after_return(view, condition)?;
+                let truth = call.site.evaluate_after_return(view, &format!("!!({condition})"))?;
                 let truth = truth.bits(view).unwrap_or(Ok(0)).unwrap_or_else(|why| {
                     undecided
                         .get_or_insert(Undecided { count: 0, first: hit.position, why })
@@ -179,10 +171,10 @@ impl<'a> Log<'a> {
                 }
             }
             let values = call.values.into_iter().zip(query.expressions).map(|(known, text)| {
-                let read = || call.hit_site.evaluate_after_return(view, text);
+                let read = || call.site.evaluate_after_return(view, text);
                 known.map_or_else(|| Ok(view.print(&read()?, &query.format)?.text), Ok)
             });
-            if self.add(hit, call.hit_site, values.collect::<Result<_>>()?, true).is_break() {
+            if self.add(hit, call.site, values.collect::<Result<_>>()?, true).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -210,47 +202,45 @@ impl ImageReplay {
         mut visit: impl FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
         let image_index = self.image_index.clone();
-        let sites = match query.place {
+        let points = match query.place {
             Where::Function(name) if at_returns => image_index.exits_of(name)?,
             place => {
                 image_index.sites_of(place)?.into_iter().map(|it| (it, ExitKind::Return)).collect()
             }
         };
-        if sites.is_empty() {
+        if points.is_empty() {
             return Err(Missing::Exits(query.place.clone()).into());
         }
-        let hit_sites = sites
+        let sites = points
             .iter()
-            .map(|(site, kind)| HitSite::new(site, !matches!(kind, ExitKind::Return), query));
-        let hit_sites = Vec::from_iter(hit_sites);
+            .map(|(point, kind)| HitSite::new(point, !matches!(kind, ExitKind::Return), query));
+        let sites = Vec::from_iter(sites);
         let (tail_calls, awaited) = Default::default();
-        let mut log = Log {
+        let mut log = HitLog {
             query,
-            search_target: SearchTarget { thread: query.thread, ..SearchTarget::default() },
-            hit_sites: Vec::new(),
+            target: SearchTarget { thread: query.thread, ..SearchTarget::default() },
+            sites: Vec::new(),
             visit: &mut visit,
             rest: self.start()..just_after(self.end()),
             tail_calls,
             awaited,
         };
-        for (hit_site, (_, kind)) in hit_sites.iter().zip(&sites) {
-            let numbers = hit_site.numbers.iter().flatten();
+        for (site, (_, kind)) in sites.iter().zip(&points) {
+            let numbers = site.numbers.iter().flatten();
             let values = Vec::from_iter(numbers.map(|number| number.compiled.bytecode.clone()));
             let condition =
-                query.condition.filter(|text| !hit_site.is_tail_call || !needs_result(text));
-            for mut probe in hit_site.site.probes(condition)? {
+                query.condition.filter(|text| !site.is_tail_call || !needs_result(text));
+            for mut probe in site.placed.probes(condition)? {
                 if let ExitKind::TailCall(Some(leaves)) = kind {
                     let tests = [leaves.clone()].into_iter().chain(probe.condition);
                     probe.condition = tests.reduce(ttd_symbols::Bytecode::and);
                 }
-                log.search_target.probes.push(Probe { values: values.clone(), ..probe });
+                log.target.probes.push(Probe { values: values.clone(), ..probe });
             }
-            log.hit_sites.resize(log.search_target.probes.len(), hit_site);
+            log.sites.resize(log.target.probes.len(), site);
         }
         self.attempt(|replay| {
-            let are_numbers = hit_sites
-                .iter()
-                .all(|hit_site| hit_site.numbers.is_some() || hit_site.is_tail_call);
+            let are_numbers = sites.iter().all(|site| site.numbers.is_some() || site.is_tail_call);
             if are_numbers && log.awaited.is_empty() {
                 replay.log_numbers(&mut log)?;
             }
@@ -259,37 +249,36 @@ impl ImageReplay {
     }
 
     /// Goes on until a value is missing, which the client may yet find.
-    fn log_numbers(&mut self, log: &mut Log<'_>) -> Result<()> {
+    fn log_numbers(&mut self, log: &mut HitLog<'_>) -> Result<()> {
         let mut left_off = log.rest.end;
-        self.each(&log.search_target.clone(), log.rest.clone(), None, |hit| {
-            let printed = log
-                .hit_site_of(&hit)
-                .and_then(|hit_site| Some((hit_site, hit_site.print_numbers(&hit)?)));
-            let Some((hit_site, values)) = printed else {
+        self.each(&log.target.clone(), log.rest.clone(), None, |hit| {
+            let printed =
+                log.hit_site_of(&hit).and_then(|site| Some((site, site.print_numbers(&hit)?)));
+            let Some((site, values)) = printed else {
                 left_off = hit.position;
                 return ControlFlow::Break(());
             };
-            log.add(&hit, hit_site, values, false)
+            log.add(&hit, site, values, false)
         })?;
         log.rest.start = left_off;
         Ok(())
     }
 
-    fn log_by_stopping(&mut self, log: &mut Log<'_>) -> Result<()> {
-        let mut parts = self.candidates(&log.search_target, log.rest.clone());
+    fn log_by_stopping(&mut self, log: &mut HitLog<'_>) -> Result<()> {
+        let mut parts = self.candidates(&log.target, log.rest.clone());
         // A tail call can return in a stretch where the function itself does not run.
-        if log.hit_sites.iter().any(|hit_site| hit_site.is_tail_call) {
+        if log.sites.iter().any(|site| site.is_tail_call) {
             parts = Vec::from_iter(parts.first().map(|first| first.start..log.rest.end));
         }
         for part in parts {
             let mut snapshot = Snapshot::new(
-                self.aimed(&log.search_target, part.clone(), None)?,
+                self.aimed(&log.target, part.clone(), None)?,
                 self.image_index.clone(),
             )?;
             let mut passed = None;
             while !snapshot.replica().has_reached(part.end) {
                 let Some(hit) = self
-                    .search_briefly(snapshot.replica(), part.end, passed, Keep::First(1))?
+                    .search_briefly(snapshot.replica(), part.end, passed, KeptHit::First(1))?
                     .pop()
                 else {
                     continue;
@@ -300,18 +289,18 @@ impl ImageReplay {
                 if log.end_tail_calls(&view, &hit, &mut self.timeline.undecided)?.is_break() {
                     return Ok(());
                 }
-                let Some(hit_site) = log.hit_site_of(&hit) else { continue };
-                if hit_site.is_tail_call {
-                    let has_grown = log.begin_tail_call(&view, hit_site)?;
+                let Some(site) = log.hit_site_of(&hit) else { continue };
+                if site.is_tail_call {
+                    let has_grown = log.begin_tail_call(&view, site)?;
                     log.rest.start = just_after(hit.position);
                     if has_grown {
-                        snapshot.replica().worker.ask(&Request::Aim(log.search_target.clone()))?;
+                        snapshot.replica().worker.ask(&Request::Aim(log.target.clone()))?;
                     }
                     continue;
                 }
                 let values =
-                    log.query.expressions.iter().map(|text| hit_site.read(&view, text, log.query));
-                if log.add(&hit, hit_site, values.collect::<Result<_>>()?, false).is_break() {
+                    log.query.expressions.iter().map(|text| site.read(&view, text, log.query));
+                if log.add(&hit, site, values.collect::<Result<_>>()?, false).is_break() {
                     return Ok(());
                 }
             }

@@ -3,15 +3,15 @@
 //! [`Stops::marks`]: crate::session::Stops::marks
 
 use super::ImageReplay;
-use crate::monitor::{Monitor, Report, Search, SearchError};
+use crate::monitor::{Monitor, MonitorReport, MonitorSearch, SearchError};
 
 const MOST_MATCHES: usize = 100_000;
 
 impl ImageReplay {
     /// The matches in this image, in order.
-    pub fn monitor(&mut self, monitors: &[Monitor]) -> Result<Report, SearchError> {
+    pub fn monitor(&mut self, monitors: &[Monitor]) -> Result<MonitorReport, SearchError> {
         let images = [self.start().image];
-        let search = Search {
+        let search = MonitorSearch {
             recording: &self.recording,
             monitors,
             images: Some(&images),

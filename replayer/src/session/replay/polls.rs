@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::ImageReplay;
 use super::timeline::just_after;
 use crate::session::error::Result;
-use crate::worker::search::{Cause, Probe, SearchTarget};
+use crate::worker::search::{HitCause, Probe, SearchTarget};
 
 #[derive(Debug, Default)]
 pub struct Polls {
@@ -27,17 +27,15 @@ impl ImageReplay {
         let Some(body) = sites.first().and_then(|site| site.source().function) else {
             return Ok(None);
         };
-        let (mut search_target, mut is_start) = (SearchTarget::default(), Vec::new());
+        let (mut target, mut is_start) = (SearchTarget::default(), Vec::new());
         for start in &sites {
             let exits = start.program.exits(start.point.address).into_iter().map(|exit| exit.point);
             for point in [start.point].into_iter().chain(exits) {
                 let values =
                     Vec::from_iter(start.program.compile_future(point).into_iter().flatten());
                 let probes = start.moved_to(point).probes(None)?.into_iter();
-                search_target
-                    .probes
-                    .extend(probes.map(|probe| Probe { values: values.clone(), ..probe }));
-                is_start.resize(search_target.probes.len(), point == start.point);
+                target.probes.extend(probes.map(|probe| Probe { values: values.clone(), ..probe }));
+                is_start.resize(target.probes.len(), point == start.point);
             }
         }
         self.attempt(|replay| {
@@ -45,9 +43,9 @@ impl ImageReplay {
                 Polls { body: body.clone(), calls: Some(Vec::new()), is_pending: Vec::new() };
             // A future stays where it is from its first poll on.
             let mut by_address = FxHashMap::default();
-            replay.each(&search_target, replay.start()..just_after(replay.end()), None, |hit| {
+            replay.each(&target, replay.start()..just_after(replay.end()), None, |hit| {
                 let begins =
-                    matches!(hit.cause, Cause::Probe(it) if is_start.get(it) == Some(&true));
+                    matches!(hit.cause, HitCause::Probe(it) if is_start.get(it) == Some(&true));
                 let [Ok(address), Ok(is_suspended)] = hit.values[..] else {
                     polls.calls.take_if(|_| begins);
                     return ControlFlow::Continue(());

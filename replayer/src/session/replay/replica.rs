@@ -6,7 +6,7 @@ use std::time::Duration;
 use ttd_trace_format::Position;
 
 use crate::ReplayError;
-use crate::worker::search::{Found, Keep, Search};
+use crate::worker::search::{KeptHit, SearchLeg, SearchResult};
 use crate::worker::{Reply, Request, Worker, out_of_turn};
 
 /// About the longest that one request takes.
@@ -47,9 +47,14 @@ impl Replica {
         &mut self,
         bound: Position,
         passed: Option<Position>,
-        keep: Keep,
-    ) -> Result<Found, ReplayError> {
-        match self.worker.ask(&Request::Search(Search { bound, passed, keep, time: TIME_SLICE }))? {
+        keep: KeptHit,
+    ) -> Result<SearchResult, ReplayError> {
+        match self.worker.ask(&Request::Search(SearchLeg {
+            bound,
+            passed,
+            keep,
+            time: TIME_SLICE,
+        }))? {
             Reply::Found(found) => {
                 self.arrive(found.position, found.ended, !found.hits.is_empty()).map(|()| found)
             }

@@ -9,7 +9,7 @@ use super::replica::Replica;
 use super::timeline::just_after;
 use crate::session::error::Result;
 use crate::worker::Request;
-use crate::worker::search::{Found, Hit, Keep, SearchTarget};
+use crate::worker::search::{Hit, KeptHit, SearchResult, SearchTarget};
 
 /// Over this many ticks, it pays to translate the code again without the leader's bookkeeping.
 const LONG_WAY: u64 = 30_000_000;
@@ -21,7 +21,7 @@ impl ImageReplay {
     /// A worker at the start of `way`. Here and below, `near` is one that may be forked for it.
     pub(crate) fn aimed(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         way: Range<Position>,
         near: Option<&mut Replica>,
     ) -> Result<Replica> {
@@ -29,13 +29,13 @@ impl ImageReplay {
         if way.end.tick - way.start.tick > LONG_WAY {
             replica.worker.ask(&Request::Summarise(false))?;
         }
-        replica.worker.ask(&Request::Aim(search_target.clone()))?;
+        replica.worker.ask(&Request::Aim(target.clone()))?;
         Ok(replica)
     }
 
     pub(crate) fn first(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         within: Range<Position>,
         passed: Option<Position>,
         mut near: Option<&mut Replica>,
@@ -45,18 +45,16 @@ impl ImageReplay {
         while from < within.end {
             self.timeline.searched_to = Some(from);
             self.timeline.explore(from)?;
-            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
+            let (stretch, may_hold) = self.timeline.stretch_at(from, target);
             let bound = stretch.end.min(within.end);
             // A worker goes on from one stretch into the next, but not across one that is skipped.
             let arrived = searcher.take();
             if may_hold {
-                let mut replica = arrived.map_or_else(
-                    || self.aimed(search_target, from..bound, near.as_deref_mut()),
-                    Ok,
-                )?;
+                let mut replica = arrived
+                    .map_or_else(|| self.aimed(target, from..bound, near.as_deref_mut()), Ok)?;
                 while !replica.has_reached(bound) {
                     if let Some(hit) = self
-                        .search_briefly(&mut replica, bound, passed, Keep::First(1))?
+                        .search_briefly(&mut replica, bound, passed, KeptHit::First(1))?
                         .into_iter()
                         .next()
                     {
@@ -76,25 +74,25 @@ impl ImageReplay {
 
     pub(crate) fn last(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         within: Range<Position>,
         mut near: Option<&mut Replica>,
     ) -> Result<Option<Hit>> {
         self.timeline.explore(within.end)?;
         let mut bound = within.end;
         while within.start < bound {
-            let (stretch, may_hold) = self.timeline.stretch_before(bound, search_target);
+            let (stretch, may_hold) = self.timeline.stretch_before(bound, target);
             let mut from = stretch.start.max(within.start);
             if may_hold {
                 // Most hits are close by, and a probe that is hit often slows a replay greatly.
                 if bound == within.end {
                     from = from.max(self.timeline.approach(bound)?);
                 }
-                let mut replica = self.aimed(search_target, from..bound, near.as_deref_mut())?;
+                let mut replica = self.aimed(target, from..bound, near.as_deref_mut())?;
                 let mut latest = None;
                 while !replica.has_reached(bound) {
                     latest = self
-                        .search_briefly(&mut replica, bound, None, Keep::Last)?
+                        .search_briefly(&mut replica, bound, None, KeptHit::Last)?
                         .pop()
                         .or(latest);
                 }
@@ -114,13 +112,13 @@ impl ImageReplay {
     /// anything.
     pub(crate) fn candidates(
         &self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         within: Range<Position>,
     ) -> Vec<Range<Position>> {
         let mut parts: Vec<Range<Position>> = Vec::new();
         let mut from = within.start;
         while from < within.end {
-            let (stretch, may_hold) = self.timeline.stretch_at(from, search_target);
+            let (stretch, may_hold) = self.timeline.stretch_at(from, target);
             let bound = stretch.end.min(within.end).max(just_after(from));
             match parts.last_mut() {
                 _ if !may_hold => {}
@@ -135,16 +133,17 @@ impl ImageReplay {
     /// Shows `visit` every hit in order. It leaves no checkpoints, so it takes one pass.
     pub(crate) fn each(
         &mut self,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
         within: Range<Position>,
         mut near: Option<&mut Replica>,
         mut visit: impl FnMut(Hit) -> ControlFlow<()>,
     ) -> Result<()> {
         const BATCH: usize = 4096;
-        for part in self.candidates(search_target, within) {
-            let mut replica = self.aimed(search_target, part.clone(), near.as_deref_mut())?;
+        for part in self.candidates(target, within) {
+            let mut replica = self.aimed(target, part.clone(), near.as_deref_mut())?;
             while !replica.has_reached(part.end) {
-                let hits = self.search_briefly(&mut replica, part.end, None, Keep::First(BATCH))?;
+                let hits =
+                    self.search_briefly(&mut replica, part.end, None, KeptHit::First(BATCH))?;
                 if hits.into_iter().try_for_each(&mut visit).is_break() {
                     return Ok(());
                 }
@@ -158,9 +157,9 @@ impl ImageReplay {
         replica: &mut Replica,
         bound: Position,
         passed: Option<Position>,
-        keep: Keep,
+        keep: KeptHit,
     ) -> Result<Vec<Hit>> {
-        let Found { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
+        let SearchResult { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
         match (&mut self.timeline.undecided, undecided) {
             (Some(earlier), Some(more)) => earlier.count = earlier.count.saturating_add(more.count),
             (earlier, more) => *earlier = earlier.or(more),

@@ -199,15 +199,9 @@ impl Timeline {
 
     /// The stretch that holds a position, and whether it may hold the search target. Beyond the leader
     /// nothing is known.
-    pub fn stretch_at(
-        &self,
-        position: Position,
-        search_target: &SearchTarget,
-    ) -> (Range<Position>, bool) {
+    pub fn stretch_at(&self, position: Position, target: &SearchTarget) -> (Range<Position>, bool) {
         match self.index_at(position) {
-            Some(index) => {
-                (self.extent(index), self.checkpoints[index].footprint.may_hold(search_target))
-            }
+            Some(index) => (self.extent(index), self.checkpoints[index].footprint.may_hold(target)),
             None => (self.leader.position..just_after(self.end), true),
         }
     }
@@ -216,9 +210,9 @@ impl Timeline {
     pub fn stretch_before(
         &self,
         bound: Position,
-        search_target: &SearchTarget,
+        target: &SearchTarget,
     ) -> (Range<Position>, bool) {
-        self.stretch_at(just_before(bound).max(self.start), search_target)
+        self.stretch_at(just_before(bound).max(self.start), target)
     }
 
     /// Where the stretch that holds the last position before `bound` starts, and its footprint.

@@ -11,18 +11,18 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic};
-use ttd_analysis::dataflow::instructions::Slot;
+use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_engine::Cpu;
-use ttd_symbols::{Register, Target};
+use ttd_symbols::{Target, TargetRegister};
 use ttd_trace_format::Address;
 
 use self::forms::lines;
 use self::processor::Processor;
 use super::flags::{Flag, OVERFLOW, PLACES};
-use super::{Decoded, InstructionContext, Interpreter, Step};
-use crate::solver::process::Process;
+use super::{Decoded, InstructionContext, InstructionStep, Interpreter};
+use crate::solver::process::SolverProcess;
 use crate::solver::text;
-use crate::term::{Node, Shape, Term, Variable, evaluate};
+use crate::term::{InputVariable, Term, TermNode, TermShape, evaluate};
 
 const ROUNDS: usize = 24;
 /// A state is `rax`, `rcx`, `rdx` and `rbx`; `ymm0` to `ymm2`; the memory at `rsi`; and a byte for each flag.
@@ -66,7 +66,7 @@ impl Target for Memory<'_> {
         bytes.map(|it| buffer.copy_from_slice(it)).is_some()
     }
 
-    fn register(&self, _: Register) -> Option<u128> {
+    fn register(&self, _: TargetRegister) -> Option<u128> {
         None
     }
 }
@@ -85,10 +85,10 @@ fn cpu_of(state: &State) -> Cpu {
     cpu
 }
 
-fn register_of(index: usize) -> (Slot, u32) {
+fn register_of(index: usize) -> (RegisterSlot, u32) {
     match index.checked_sub(VECTORS) {
-        None => (Slot(index as u8 / 8), index as u32 % 8),
-        Some(index) => (Slot::vector(index as u8 / 32), index as u32 % 32),
+        None => (RegisterSlot(index as u8 / 8), index as u32 % 8),
+        Some(index) => (RegisterSlot::vector(index as u8 / 32), index as u32 % 32),
     }
 }
 
@@ -96,7 +96,7 @@ fn symbolic(state: &State) -> Interpreter {
     let mut it = Interpreter::default();
     for (index, &value) in state.iter().enumerate() {
         let byte = it.terms.variable(
-            Variable::Byte { source: 0, index: index as u32 },
+            InputVariable::Byte { source: 0, index: index as u32 },
             value.into(),
             [0, 255],
         );
@@ -109,11 +109,11 @@ fn symbolic(state: &State) -> Interpreter {
     it
 }
 
-fn values(nodes: &[Node], state: &State) -> Vec<u128> {
+fn values(nodes: &[TermNode], state: &State) -> Vec<u128> {
     let mut values: Vec<u128> = Vec::new();
     for node in nodes {
         values.push(match node.shape {
-            Shape::Variable(Variable::Byte { index, .. }) => state[index as usize].into(),
+            TermShape::Variable(InputVariable::Byte { index, .. }) => state[index as usize].into(),
             shape => {
                 evaluate(shape, node.bits, |it| (values[it.0 as usize], nodes[it.0 as usize].bits))
                     .unwrap()
@@ -148,7 +148,7 @@ fn every_modelled_instruction_does_what_the_processor_does() {
     all.dedup();
     let numbers: HashMap<&str, usize> = all.iter().map(String::as_str).zip(0..).collect();
     let (mut processor, mut random) = (Processor::new(&all), fastrand::Rng::with_seed(9));
-    let mut solver = Process::start("z3").unwrap();
+    let mut solver = SolverProcess::start("z3").unwrap();
     for line in &lines {
         let parts = Vec::from_iter(line.split(';').map(|it| numbers[it.trim()]));
         let mut compared = 0;
@@ -173,7 +173,7 @@ fn every_modelled_instruction_does_what_the_processor_does() {
             }
             let (instruction, outcomes, meaningless) = last.unwrap();
             let cpu = cpu_of(&now[0]);
-            let mut step = Step {
+            let mut step = InstructionStep {
                 context: InstructionContext { it: &mut it, cpu: &cpu, target: &Memory(&now[0]) },
                 instruction: &instruction,
             };
@@ -228,15 +228,22 @@ fn every_modelled_instruction_does_what_the_processor_does() {
 }
 
 /// The solver must make of the terms what [`evaluate`] does.
-fn check_text(solver: &mut Process, it: &Interpreter, results: &[Term], state: &State, line: &str) {
-    let is_new =
-        |term: &&Term| !matches!(it.terms.shape(**term), Shape::Variable(_) | Shape::Constant(_));
+fn check_text(
+    solver: &mut SolverProcess,
+    it: &Interpreter,
+    results: &[Term],
+    state: &State,
+    line: &str,
+) {
+    let is_new = |term: &&Term| {
+        !matches!(it.terms.shape(**term), TermShape::Variable(_) | TermShape::Constant(_))
+    };
     let mut roots = Vec::from_iter(results.iter().filter(is_new).copied());
     let nodes = it.terms.export(roots.iter_mut());
     let (expected, mut script) = (values(&nodes, state), "(push 1)".to_owned());
     for (index, node) in nodes.iter().enumerate() {
         script += &match node.shape {
-            Shape::Variable(variable) => format!(
+            TermShape::Variable(variable) => format!(
                 "(define-fun {} () (_ BitVec 8) {})",
                 text::name_of(variable),
                 text::literal(expected[index], 8)

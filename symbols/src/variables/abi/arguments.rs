@@ -2,57 +2,63 @@
 
 use std::sync::Arc;
 
-use super::{Callee, Class, Convention, Part, Passing, Shares, microsoft, result, rust, system_v};
+use super::{
+    Callee, Class, Convention, Passing, ScalarPart, Shares, microsoft, result, rust, system_v,
+};
 use crate::dwarf::die::{Die, DieId};
-use crate::machine::{Code, Op};
-use crate::machine_code::Registers;
-use crate::storage::{Source, Storage};
+use crate::machine::{BytecodeOperation, Operations};
+use crate::machine_code::RegisterSet;
+use crate::storage::{PieceSource, Storage};
 use crate::types::Type;
-use crate::{Module, Register};
+use crate::{Module, TargetRegister};
 
 const VECTOR_ARGUMENTS: u8 = 8;
 
 #[derive(Default)]
 pub struct Assignment {
     /// For the parameters before the first whose place is in doubt.
-    locations: Vec<(DieId, Location)>,
+    locations: Vec<(DieId, ArgumentLocation)>,
     /// All that hold a part of an argument, or the hidden pointer to the result.
-    pub registers: Registers,
+    pub registers: RegisterSet,
     /// Those of them that hold no pointer to a copy.
-    direct: Registers,
+    direct: RegisterSet,
     is_whole: bool,
 }
 
-struct Location {
-    holder: Holder,
+struct ArgumentLocation {
+    holder: ArgumentHolder,
     is_indirect: bool,
 }
 
-enum Holder {
+enum ArgumentHolder {
     Registers(Shares),
     /// Bytes above the return address.
     Stack(u64),
 }
 
-impl Location {
-    fn is_like(&self, other: &Location) -> bool {
+impl ArgumentLocation {
+    fn is_like(&self, other: &ArgumentLocation) -> bool {
         self.is_indirect == other.is_indirect
             && match (&self.holder, &other.holder) {
-                (Holder::Registers(ours), Holder::Registers(theirs)) => ours.is_like(theirs),
-                (Holder::Stack(ours), Holder::Stack(theirs)) => ours == theirs,
+                (ArgumentHolder::Registers(ours), ArgumentHolder::Registers(theirs)) => {
+                    ours.is_like(theirs)
+                }
+                (ArgumentHolder::Stack(ours), ArgumentHolder::Stack(theirs)) => ours == theirs,
                 _ => false,
             }
     }
 
     fn place(&self) -> Storage {
         let place = match &self.holder {
-            Holder::Registers(shares) => shares.place(),
-            Holder::Stack(offset) => {
-                let address = Code::from(Op::Register(Register::RSP)).offset(8).offset(*offset);
-                Source::Memory(address).into()
+            ArgumentHolder::Registers(shares) => shares.place(),
+            ArgumentHolder::Stack(offset) => {
+                let address = Operations::from(BytecodeOperation::Register(TargetRegister::RSP))
+                    .offset(8)
+                    .offset(*offset);
+                PieceSource::Memory(address).into()
             }
         };
-        if self.is_indirect { Source::Memory(place.load(64)).into() } else { place }
+        if self.is_indirect { PieceSource::Memory(place.load(64)).into() } else { place }
     }
 }
 
@@ -71,12 +77,14 @@ pub fn argument(module: &Arc<Module>, function: &Die<'_>, wanted: DieId) -> Opti
     }
     // LLVM's prologue stores every argument, though it may leave one out of the debug info.
     if convention != Convention::SystemV && !callee.is_made_by_gcc() {
-        let vectors = (0..VECTOR_ARGUMENTS).map(Register::Xmm);
-        let all = Register::ARGUMENTS.into_iter().chain(vectors).collect();
+        let vectors = (0..VECTOR_ARGUMENTS).map(TargetRegister::Xmm);
+        let all = TargetRegister::ARGUMENTS.into_iter().chain(vectors).collect();
         let read = callee.listing.read_on_entry().within(all);
-        let is_described_so = |(id, location): &(DieId, Location)| {
-            let is_on_stack =
-                matches!(location, Location { holder: Holder::Stack(_), is_indirect: false });
+        let is_described_so = |(id, location): &(DieId, ArgumentLocation)| {
+            let is_on_stack = matches!(
+                location,
+                ArgumentLocation { holder: ArgumentHolder::Stack(_), is_indirect: false }
+            );
             !is_on_stack || function.unit.follow(*id).is_some_and(|it| is_in_frame(&it))
         };
         let fits = |it: &Assignment| {
@@ -127,7 +135,7 @@ pub fn assign(
     for parameter in callee.parameters() {
         let ty = Type::of(callee.module, &parameter);
         let Some(location) = assigner.locate(&ty, callee) else { return assignment };
-        if let Holder::Registers(shares) = &location.holder {
+        if let ArgumentHolder::Registers(shares) = &location.holder {
             assignment.registers = assignment.registers.with(shares.registers());
             if !location.is_indirect {
                 assignment.direct = assignment.direct.with(shares.registers());
@@ -148,20 +156,20 @@ struct Assigner {
 }
 
 impl Assigner {
-    fn next(&mut self, class: Class) -> Option<Register> {
+    fn next(&mut self, class: Class) -> Option<TargetRegister> {
         if self.convention == Convention::Microsoft {
             let integer = *microsoft::ARGUMENTS.get(usize::from(self.integers))?;
             let register =
-                if class == Class::Vector { Register::Xmm(self.integers) } else { integer };
+                if class == Class::Vector { TargetRegister::Xmm(self.integers) } else { integer };
             (self.integers, self.stack) = (self.integers + 1, self.stack + 8);
             return Some(register);
         }
         let (register, used) = match class {
             Class::Integer => {
-                (*Register::ARGUMENTS.get(usize::from(self.integers))?, &mut self.integers)
+                (*TargetRegister::ARGUMENTS.get(usize::from(self.integers))?, &mut self.integers)
             }
             Class::Vector if self.vectors < VECTOR_ARGUMENTS => {
-                (Register::Xmm(self.vectors), &mut self.vectors)
+                (TargetRegister::Xmm(self.vectors), &mut self.vectors)
             }
             _ => return None,
         };
@@ -169,13 +177,13 @@ impl Assigner {
         Some(register)
     }
 
-    fn locate(&mut self, ty: &Type, callee: &Callee<'_, '_>) -> Option<Location> {
+    fn locate(&mut self, ty: &Type, callee: &Callee<'_, '_>) -> Option<ArgumentLocation> {
         let passing = match self.convention {
             Convention::SystemV => system_v::classify(ty)?,
             Convention::Microsoft => microsoft::argument(ty)?,
             Convention::Rust => match rust::classify(ty)? {
                 rust::Possible { as_scalars: Some(one), as_bytes: Some(other) } => {
-                    let is_integer = |it: &Passing| matches!(it, Passing::Registers(parts) if matches!(parts[..], [Part { offset: 0, class: Class::Integer, .. }]));
+                    let is_integer = |it: &Passing| matches!(it, Passing::Registers(parts) if matches!(parts[..], [ScalarPart { offset: 0, class: Class::Integer, .. }]));
                     (is_integer(&one) && is_integer(&other)).then_some(one)?
                 }
                 possible => possible.as_scalars.or(possible.as_bytes)?,
@@ -184,7 +192,7 @@ impl Assigner {
         let is_indirect = matches!(passing, Passing::Pointer);
         let parts = match passing {
             Passing::Registers(parts) => Some(parts),
-            Passing::Pointer => Some(vec![Part::new(0, 64, Class::Integer)]),
+            Passing::Pointer => Some(vec![ScalarPart::new(0, 64, Class::Integer)]),
             Passing::Memory => None,
         };
         let mut after = *self;
@@ -192,7 +200,10 @@ impl Assigner {
             parts.as_ref().and_then(|it| Shares::assign(it, |class| after.next(class)))
         {
             *self = after;
-            return Some(Location { holder: Holder::Registers(shares), is_indirect });
+            return Some(ArgumentLocation {
+                holder: ArgumentHolder::Registers(shares),
+                is_indirect,
+            });
         }
         // LLVM may split these between the last register and the stack.
         let is_split =
@@ -204,6 +215,6 @@ impl Assigner {
             if is_indirect { (8, 8) } else { (ty.size()?, ty.alignment().max(8)) };
         let offset = self.stack.checked_next_multiple_of(alignment)?;
         self.stack = offset.checked_add(size)?;
-        Some(Location { holder: Holder::Stack(offset), is_indirect })
+        Some(ArgumentLocation { holder: ArgumentHolder::Stack(offset), is_indirect })
     }
 }

@@ -1,17 +1,17 @@
 //! A small value taken apart into its scalars, which is all that a convention looks at.
 
-use super::{Class, Part};
+use super::{Class, ScalarPart};
 use crate::machine::Numeric;
-use crate::types::{Kind, Length, Position, Record, Type};
+use crate::types::{FieldPosition, Length, RecordType, Type, TypeKind};
 
 const MOST_PARTS: usize = 1024;
 /// No convention passes more in registers, but for a complex `long double` and wide vectors.
 pub const LARGEST_IN_REGISTERS: u64 = 16;
 
 #[derive(Default)]
-pub struct Contents<'a> {
+pub struct TypeContents<'a> {
     /// Sorted. Those of a union or an enum may overlap. A SIMD vector counts as one.
-    pub scalars: Vec<Part>,
+    pub scalars: Vec<ScalarPart>,
     /// The value itself if it is one, and all those within it.
     pub records: Vec<&'a Type>,
     pub has_array: bool,
@@ -21,8 +21,8 @@ pub struct Contents<'a> {
 }
 
 /// `None` if a part's type is not known.
-pub fn contents(whole: &Type) -> Option<Contents<'_>> {
-    let mut found = Contents::default();
+pub fn contents(whole: &Type) -> Option<TypeContents<'_>> {
+    let mut found = TypeContents::default();
     let mut pending = vec![(whole, 0u64, None, false)];
     let (mut is_settled, mut may_be_pinned) = (false, false);
     for _ in 0..MOST_PARTS {
@@ -33,7 +33,7 @@ pub fn contents(whole: &Type) -> Option<Contents<'_>> {
             return (!is_in_doubt).then_some(found);
         };
         let (length, class) = match ty.kind() {
-            Kind::Record(record) => {
+            TypeKind::Record(record) => {
                 // What the compiler states of a class holds whatever its members are like.
                 if !is_settled {
                     let has_virtual_base =
@@ -50,17 +50,17 @@ pub fn contents(whole: &Type) -> Option<Contents<'_>> {
                 let fields = record.fields.iter().chain(variants).map(|field| (field, false));
                 let tag = record.discriminant.iter().map(|tag| (tag, has_two_tags(record)));
                 for (field, is_flag) in fields.chain(tag) {
-                    let Position::Bits(at) = field.position else { return None };
+                    let FieldPosition::Bits(at) = field.position else { return None };
                     pending.push((&field.ty, offset.checked_add(at)?, field.bit_width, is_flag));
                 }
                 continue;
             }
-            Kind::Array { element, .. } if ty.shape().is_vector => {
+            TypeKind::Array { element, .. } if ty.shape().is_vector => {
                 // Compilers disagree about the short ones, and wide ones depend on `-mavx`.
                 let size = ty.size().filter(|&size| matches!(size, 8 | 16))?;
                 (element.size()? < size).then_some((size * 8, Class::Vector))?
             }
-            Kind::Array { element, length: Length::Fixed(length) } => {
+            TypeKind::Array { element, length: Length::Fixed(length) } => {
                 let size = element.size()?;
                 found.has_array |= *length > 0;
                 let is_large = ty.size()? > LARGEST_IN_REGISTERS;
@@ -77,20 +77,24 @@ pub fn contents(whole: &Type) -> Option<Contents<'_>> {
         };
         found.is_misaligned |= bit_width.is_none() && offset % length.max(8) != 0;
         let is_flag = length == 8 && (is_flag || has_two_values(ty));
-        found.scalars.push(Part { is_flag, ..Part::new(offset.min(1 << 32), length, class) });
+        found
+            .scalars
+            .push(ScalarPart { is_flag, ..ScalarPart::new(offset.min(1 << 32), length, class) });
     }
     // Only a value too large for registers has so many parts.
     (whole.size()? > LARGEST_IN_REGISTERS).then_some(found)
 }
 
-fn has_two_tags(record: &Record) -> bool {
+fn has_two_tags(record: &RecordType) -> bool {
     record.variants.iter().all(|variant| matches!(variant.discriminant, Some(0 | 1)))
 }
 
 fn has_two_values(ty: &Type) -> bool {
     match ty.kind() {
-        Kind::Bool => true,
-        Kind::Enumeration { enumerators, .. } => enumerators.iter().all(|(_, value)| *value <= 1),
+        TypeKind::Bool => true,
+        TypeKind::Enumeration { enumerators, .. } => {
+            enumerators.iter().all(|(_, value)| *value <= 1)
+        }
         _ => false,
     }
 }

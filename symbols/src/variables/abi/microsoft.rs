@@ -2,13 +2,14 @@
 
 use super::arguments::assign;
 use super::contents::contents;
-use super::{Callee, Class, Convention, Part, Passing, system_v};
+use super::{Callee, Class, Convention, Passing, ScalarPart, system_v};
 use crate::dwarf::location::expression_at;
-use crate::machine_code::Registers;
-use crate::types::{Kind, Type};
-use crate::{FileAddress, LoadBias, Register};
+use crate::machine_code::RegisterSet;
+use crate::types::{Type, TypeKind};
+use crate::{FileAddress, LoadBias, TargetRegister};
 
-pub const ARGUMENTS: [Register; 4] = [Register::RCX, Register::RDX, Register::R8, Register::R9];
+pub const ARGUMENTS: [TargetRegister; 4] =
+    [TargetRegister::RCX, TargetRegister::RDX, TargetRegister::R8, TargetRegister::R9];
 
 pub fn argument(ty: &Type) -> Option<Passing> {
     let (size, contents) = (ty.size()?, contents(ty)?);
@@ -17,11 +18,11 @@ pub fn argument(ty: &Type) -> Option<Passing> {
             return (size > 0).then_some(Passing::Pointer);
         }
         // Compilers disagree about vectors.
-        _ if matches!(ty.kind(), Kind::Array { .. }) => return None,
+        _ if matches!(ty.kind(), TypeKind::Array { .. }) => return None,
         Some(numeric) if numeric.is_float() => Class::Vector,
         _ => Class::Integer,
     };
-    Some(Passing::Registers(vec![Part::new(0, size * 8, class)]))
+    Some(Passing::Registers(vec![ScalarPart::new(0, size * 8, class)]))
 }
 
 pub fn result(ty: &Type) -> Option<Passing> {
@@ -29,22 +30,22 @@ pub fn result(ty: &Type) -> Option<Passing> {
         _ if ty.size()? != 16 || ty.record().is_some() => argument(ty),
         // Compilers disagree about `long double`.
         Some(numeric) if numeric.is_float() => None,
-        _ => Some(Passing::Registers(vec![Part::new(0, 128, Class::Vector)])),
+        _ => Some(Passing::Registers(vec![ScalarPart::new(0, 128, Class::Vector)])),
     }
 }
 
 fn saves_xmm6(callee: &Callee<'_, '_>) -> bool {
     let call = callee.listing.instructions.iter().find(|it| it.is_call_near());
     let rules = call.and_then(|it| callee.module.unwind_rules(FileAddress(it.ip()), LoadBias(0)));
-    rules.is_some_and(|it| it.saved.iter().any(|(saved, _)| *saved == Register::Xmm(6)))
+    rules.is_some_and(|it| it.saved.iter().any(|(saved, _)| *saved == TargetRegister::Xmm(6)))
 }
 
 /// For a type that one convention returns in `rax` and the other in `xmm0`, such as a struct of floats.
 fn leaves_result_its_way(callee: &Callee<'_, '_>, ty: &Type) -> bool {
     let register = |passing| match passing {
         Some(Passing::Registers(parts)) => match parts.first()?.class {
-            Class::Integer => Some(Register::RAX),
-            Class::Vector => Some(Register::Xmm(0)),
+            Class::Integer => Some(TargetRegister::RAX),
+            Class::Vector => Some(TargetRegister::Xmm(0)),
             Class::X87 => None,
         },
         _ => None,
@@ -64,14 +65,16 @@ pub fn may_be_used_in_rust(callee: &Callee<'_, '_>) -> bool {
     });
     saves_xmm6(callee)
         || saves_rsi
-        || read.has(Register::RCX) && !read.has(Register::RDI) && !read.has(Register::RSI)
+        || read.has(TargetRegister::RCX)
+            && !read.has(TargetRegister::RDI)
+            && !read.has(TargetRegister::RSI)
 }
 
 /// gcc does not state the convention, but a function shows it by where it takes its arguments from
 /// or leaves its result, or by preserving a register that System V lets it overwrite.
 pub fn is_used_by(callee: &Callee<'_, '_>) -> bool {
     let read = callee.listing.read_on_entry();
-    if read.has(Register::RDI) || read.has(Register::RSI) {
+    if read.has(TargetRegister::RDI) || read.has(TargetRegister::RSI) {
         return false;
     }
     if saves_xmm6(callee) {
@@ -89,9 +92,9 @@ pub fn is_used_by(callee: &Callee<'_, '_>) -> bool {
     let described = callee.parameters().into_iter().filter_map(|parameter| {
         let location = expression_at(&parameter, gimli::DW_AT_location, callee.listing.entry)?;
         let number = location.first()?.checked_sub(gimli::DW_OP_reg0.0).filter(|&it| it < 32)?;
-        Register::from_dwarf(gimli::Register(number.into()))
+        TargetRegister::from_dwarf(gimli::Register(number.into()))
     });
-    let arriving = read.with(Registers::from_iter(described));
+    let arriving = read.with(RegisterSet::from_iter(described));
     // The caller leaves room above the return address for the callee to store them in.
     let homes_first = callee.listing.instructions.iter().take(16).any(|it| {
         let home = (iced_x86::Register::RBP, 16);
@@ -99,8 +102,8 @@ pub fn is_used_by(callee: &Callee<'_, '_>) -> bool {
             && (it.memory_base(), it.memory_displacement64()) == home
             && it.op1_register().full_register() == iced_x86::Register::RCX
     });
-    !arriving.has(Register::RDI)
-        && !arriving.has(Register::RSI)
+    !arriving.has(TargetRegister::RDI)
+        && !arriving.has(TargetRegister::RSI)
         && (!arriving.within(theirs.without(usual)).is_empty()
-            || homes_first && read.has(Register::RCX))
+            || homes_first && read.has(TargetRegister::RCX))
 }

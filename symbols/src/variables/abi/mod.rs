@@ -17,11 +17,11 @@ use gimli::constants as dw;
 
 use crate::dwarf::Language;
 use crate::dwarf::die::Die;
-use crate::machine::{Code, Op};
-use crate::machine_code::{Listing, Registers};
-use crate::storage::{Piece, Source, Storage};
+use crate::machine::{BytecodeOperation, Operations};
+use crate::machine_code::{FunctionListing, RegisterSet};
+use crate::storage::{PieceSource, Storage, StoragePiece};
 use crate::types::Type;
-use crate::{Fault, FileAddress, Module, Register};
+use crate::{FileAddress, Module, NoValue, TargetRegister};
 pub use arguments::{argument, may_be_misdescribed};
 pub use result::{ResultCache, result};
 
@@ -37,7 +37,7 @@ enum Class {
 
 /// A scalar within a value, or a register's share of the value. In bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Part {
+struct ScalarPart {
     offset: u64,
     length: u64,
     class: Class,
@@ -45,15 +45,15 @@ struct Part {
     is_flag: bool,
 }
 
-impl Part {
-    fn new(offset: u64, length: u64, class: Class) -> Part {
-        Part { offset, length, class, is_flag: false }
+impl ScalarPart {
+    fn new(offset: u64, length: u64, class: Class) -> ScalarPart {
+        ScalarPart { offset, length, class, is_flag: false }
     }
 }
 
 #[derive(Debug, Clone)]
 enum Passing {
-    Registers(Vec<Part>),
+    Registers(Vec<ScalarPart>),
     /// Copied to the stack as an argument, and through a hidden pointer as a result.
     Memory,
     Pointer,
@@ -71,7 +71,7 @@ enum Convention {
 struct Callee<'s, 'a> {
     module: &'s Arc<Module>,
     die: &'s Die<'a>,
-    listing: Listing,
+    listing: FunctionListing,
 }
 
 impl<'s, 'a> Callee<'s, 'a> {
@@ -117,35 +117,38 @@ impl<'s, 'a> Callee<'s, 'a> {
 
 /// The parts of one value, each with its register.
 #[derive(Debug, Clone)]
-struct Shares(Vec<(Register, Part)>);
+struct Shares(Vec<(TargetRegister, ScalarPart)>);
 
 impl Shares {
-    fn assign(parts: &[Part], mut next: impl FnMut(Class) -> Option<Register>) -> Option<Shares> {
+    fn assign(
+        parts: &[ScalarPart],
+        mut next: impl FnMut(Class) -> Option<TargetRegister>,
+    ) -> Option<Shares> {
         parts.iter().map(|part| Some((next(part.class)?, *part))).collect::<Option<_>>().map(Shares)
     }
 
-    fn registers(&self) -> Registers {
+    fn registers(&self) -> RegisterSet {
         self.0.iter().map(|(register, _)| *register).collect()
     }
 
     /// Whether both would read the same value, though one may take padding with it.
     fn is_like(&self, other: &Shares) -> bool {
-        let start = |(register, part): &(Register, Part)| (*register, part.offset);
+        let start = |(register, part): &(TargetRegister, ScalarPart)| (*register, part.offset);
         self.0.iter().map(start).eq(other.0.iter().map(start))
     }
 
     fn place(&self) -> Storage {
         let (mut pieces, mut filled) = (Vec::new(), 0);
-        let mut add = |source, length| pieces.push(Piece { source, offset: 0, length });
+        let mut add = |source, length| pieces.push(StoragePiece { source, offset: 0, length });
         for (register, part) in &self.0 {
             if part.offset > filled {
-                add(Source::Missing(Fault::OptimizedOut), part.offset - filled);
+                add(PieceSource::Missing(NoValue::OptimizedOut), part.offset - filled);
             }
-            let mut bits = Code::from(Op::Register(*register));
+            let mut bits = Operations::from(BytecodeOperation::Register(*register));
             if part.is_flag {
-                bits = bits.word(crate::Binary::And, Code::constant(1u8));
+                bits = bits.word(crate::BinaryOperator::And, Operations::constant(1u8));
             }
-            add(Source::Computed(bits), part.length);
+            add(PieceSource::Computed(bits), part.length);
             filled = part.offset + part.length;
         }
         Storage::from_pieces(pieces)

@@ -11,11 +11,11 @@ use rustc_hash::FxHashMap;
 
 use super::{Callee, Class, Convention, Passing, Shares, microsoft, rust, system_v};
 use crate::dwarf::die::{Die, DieId};
-use crate::machine::{Code, Comparison, Numeric, Op};
-use crate::machine_code::{Carried, Listing, Registers};
-use crate::storage::{Source, Storage};
+use crate::machine::{BytecodeOperation, ComparisonOperator, Numeric, Operations};
+use crate::machine_code::{Carried, FunctionListing, RegisterSet};
+use crate::storage::{PieceSource, Storage};
 use crate::types::Type;
-use crate::{Fault, FileAddress, LoadedModule, Module, Register};
+use crate::{FileAddress, LoadedModule, Module, NoValue, TargetRegister};
 
 const MOST_CALLERS: usize = 256;
 /// How many functions may pass a result on before one of them is seen to use it.
@@ -23,20 +23,20 @@ const LONGEST_FORWARDING: u32 = 3;
 
 /// By function. Working one out decodes it and its callers.
 #[derive(Default)]
-pub struct ResultCache(Mutex<FxHashMap<(DieId, u32), Option<Location>>>);
+pub struct ResultCache(Mutex<FxHashMap<(DieId, u32), Option<ResultLocation>>>);
 
 #[derive(Debug, Clone)]
-enum Location {
+enum ResultLocation {
     Registers(Shares),
     /// In memory, to which `rax` points.
     Memory,
     /// In memory, of which only the caller has the address. For each return address, that is a
     /// register and an offset.
-    CallersMemory(Vec<(FileAddress, Register, u64)>),
+    CallersMemory(Vec<(FileAddress, TargetRegister, u64)>),
 }
 
 /// One way in which the function may return its type.
-struct Candidate {
+struct ReturnConvention {
     /// `None` for memory.
     shares: Option<Shares>,
     /// rustc makes it by storing the value, and loading the registers from there.
@@ -48,21 +48,28 @@ struct Candidate {
 /// Where the result is at the function's `ret`, or else just after that.
 pub fn result(loaded: &LoadedModule, function: &Die<'_>, is_at_ret: bool) -> Option<Storage> {
     let address = match locate(&loaded.module, function, LONGEST_FORWARDING)? {
-        Location::Registers(shares) => return Some(shares.place()),
-        Location::Memory => Op::Register(Register::RAX).into(),
-        Location::CallersMemory(calls) => {
-            let read = |register| Code::from(Op::Register(register));
-            let returns_to =
-                if is_at_ret { read(Register::RSP).op(Op::Load(8)) } else { read(Register::Rip) };
-            calls.into_iter().fold(Code::fail(Fault::OptimizedOut), |others, (to, base, offset)| {
-                let popped = if is_at_ret && base == Register::RSP { 8 } else { 0 };
-                let to = Code::constant(loaded.bias.to_runtime(to).0);
-                let is_it = returns_to.clone().compare(Comparison::Equal, Numeric::WORD, to);
-                is_it.choose(read(base).offset(offset.wrapping_add(popped)), others)
-            })
+        ResultLocation::Registers(shares) => return Some(shares.place()),
+        ResultLocation::Memory => BytecodeOperation::Register(TargetRegister::RAX).into(),
+        ResultLocation::CallersMemory(calls) => {
+            let read = |register| Operations::from(BytecodeOperation::Register(register));
+            let returns_to = if is_at_ret {
+                read(TargetRegister::RSP).op(BytecodeOperation::Load(8))
+            } else {
+                read(TargetRegister::Rip)
+            };
+            calls.into_iter().fold(
+                Operations::fail(NoValue::OptimizedOut),
+                |others, (to, base, offset)| {
+                    let popped = if is_at_ret && base == TargetRegister::RSP { 8 } else { 0 };
+                    let to = Operations::constant(loaded.bias.to_runtime(to).0);
+                    let is_it =
+                        returns_to.clone().compare(ComparisonOperator::Equal, Numeric::WORD, to);
+                    is_it.choose(read(base).offset(offset.wrapping_add(popped)), others)
+                },
+            )
         }
     };
-    Some(Source::Memory(address).into())
+    Some(PieceSource::Memory(address).into())
 }
 
 pub(super) fn is_in_memory(callee: &Callee<'_, '_>) -> Option<bool> {
@@ -71,10 +78,10 @@ pub(super) fn is_in_memory(callee: &Callee<'_, '_>) -> Option<bool> {
     if candidates.iter().all(|it| it.shares.is_none() == is_in_memory) {
         return Some(is_in_memory);
     }
-    Some(!matches!(locate(callee.module, callee.die, 0)?, Location::Registers(_)))
+    Some(!matches!(locate(callee.module, callee.die, 0)?, ResultLocation::Registers(_)))
 }
 
-fn locate(module: &Arc<Module>, function: &Die<'_>, forwardings: u32) -> Option<Location> {
+fn locate(module: &Arc<Module>, function: &Die<'_>, forwardings: u32) -> Option<ResultLocation> {
     let cache = || module.results.0.lock().unwrap_or_else(PoisonError::into_inner);
     let key = (function.id(), forwardings);
     if let Some(known) = cache().get(&key) {
@@ -85,10 +92,11 @@ fn locate(module: &Arc<Module>, function: &Die<'_>, forwardings: u32) -> Option<
     found
 }
 
-impl Candidate {
-    fn new(passing: Passing) -> Option<Candidate> {
-        let mut integers = [Register::RAX, Register::RDX].into_iter();
-        let (mut vectors, mut x87) = ((0..2).map(Register::Xmm), (0..2).map(Register::St));
+impl ReturnConvention {
+    fn new(passing: Passing) -> Option<ReturnConvention> {
+        let mut integers = [TargetRegister::RAX, TargetRegister::RDX].into_iter();
+        let (mut vectors, mut x87) =
+            ((0..2).map(TargetRegister::Xmm), (0..2).map(TargetRegister::St));
         let shares = match passing {
             Passing::Registers(parts) => Some(Shares::assign(&parts, |class| match class {
                 Class::Integer => integers.next(),
@@ -97,21 +105,21 @@ impl Candidate {
             })?),
             Passing::Memory | Passing::Pointer => None,
         };
-        Some(Candidate { shares, is_reloaded: false, is_unlikely: false })
+        Some(ReturnConvention { shares, is_reloaded: false, is_unlikely: false })
     }
 
-    fn is_like(&self, other: &Candidate) -> bool {
+    fn is_like(&self, other: &ReturnConvention) -> bool {
         match (&self.shares, &other.shares) {
             (Some(ours), Some(theirs)) => ours.is_like(theirs),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         }
     }
 
-    fn registers(&self) -> Registers {
-        self.shares.as_ref().map_or(Register::RAX.into(), Shares::registers)
+    fn registers(&self) -> RegisterSet {
+        self.shares.as_ref().map_or(TargetRegister::RAX.into(), Shares::registers)
     }
 
-    fn bytes_in(&self, register: Register) -> u64 {
+    fn bytes_in(&self, register: TargetRegister) -> u64 {
         let mut shares = self.shares.iter().flat_map(|shares| &shares.0);
         shares.find(|(it, _)| *it == register).map_or(8, |(_, part)| part.length.div_ceil(8))
     }
@@ -126,11 +134,11 @@ impl Candidate {
 }
 
 /// Drops the candidates that the signs speak against.
-fn narrow(candidates: &mut Vec<Candidate>, signs: &Carried, is_optimised: bool) {
+fn narrow(candidates: &mut Vec<ReturnConvention>, signs: &Carried, is_optimised: bool) {
     candidates.retain(|it| it.registers().includes(signs.registers));
     // An optimiser moves small values as 32 bits.
     let least = if is_optimised { 4 } else { 1 };
-    let fits = |it: &Candidate| {
+    let fits = |it: &ReturnConvention| {
         signs
             .sizes
             .iter()
@@ -143,25 +151,29 @@ fn narrow(candidates: &mut Vec<Candidate>, signs: &Carried, is_optimised: bool) 
 
 impl Callee<'_, '_> {
     /// No two are alike.
-    fn candidates(&self, ty: &Type) -> Option<Vec<Candidate>> {
-        let usual = || Candidate::new(system_v::classify(ty)?);
+    fn candidates(&self, ty: &Type) -> Option<Vec<ReturnConvention>> {
+        let usual = || ReturnConvention::new(system_v::classify(ty)?);
         let possible = match self.convention()? {
             Convention::SystemV => return Some(vec![usual()?]),
-            Convention::Microsoft => return Some(vec![Candidate::new(microsoft::result(ty)?)?]),
+            Convention::Microsoft => {
+                return Some(vec![ReturnConvention::new(microsoft::result(ty)?)?]);
+            }
             Convention::Rust => rust::classify(ty)?,
         };
-        let reloaded = |it: Candidate| Candidate { is_reloaded: it.shares.is_some(), ..it };
+        let reloaded =
+            |it: ReturnConvention| ReturnConvention { is_reloaded: it.shares.is_some(), ..it };
         let all = [
-            possible.as_scalars.and_then(Candidate::new),
-            possible.as_bytes.and_then(Candidate::new).map(reloaded),
-            usual().map(|it| Candidate { is_unlikely: !rust::is_like_c(ty), ..reloaded(it) }),
+            possible.as_scalars.and_then(ReturnConvention::new),
+            possible.as_bytes.and_then(ReturnConvention::new).map(reloaded),
+            usual()
+                .map(|it| ReturnConvention { is_unlikely: !rust::is_like_c(ty), ..reloaded(it) }),
         ];
-        let mut distinct: Vec<Candidate> = Vec::new();
+        let mut distinct: Vec<ReturnConvention> = Vec::new();
         for candidate in all.into_iter().flatten() {
             match distinct.iter_mut().find(|known| known.is_like(&candidate)) {
                 // With `repr(align)`, `extern "C"` moves a lone scalar together with its padding.
                 Some(known)
-                    if ty.alignment() == 16 && known.registers() == Register::RAX.into() =>
+                    if ty.alignment() == 16 && known.registers() == TargetRegister::RAX.into() =>
                 {
                     known.shares = candidate.shares;
                 }
@@ -170,7 +182,7 @@ impl Callee<'_, '_> {
             }
         }
         let is_placed_alike = || {
-            let theirs = microsoft::result(ty).and_then(Candidate::new);
+            let theirs = microsoft::result(ty).and_then(ReturnConvention::new);
             ty.size() == Some(0)
                 || theirs.is_some_and(|it| distinct.iter().all(|ours| ours.is_like(&it)))
         };
@@ -180,7 +192,7 @@ impl Callee<'_, '_> {
         Some(distinct)
     }
 
-    fn locate_result(&self, forwardings: u32) -> Option<Location> {
+    fn locate_result(&self, forwardings: u32) -> Option<ResultLocation> {
         let ty = self.result_type()?;
         let mut candidates = self.candidates(&ty)?;
         let is_optimised = self.die.is_optimised();
@@ -209,10 +221,11 @@ impl Callee<'_, '_> {
         if candidates.iter().any(|it| !it.is_unlikely) {
             candidates.retain(|it| !it.is_unlikely);
         }
-        let [Candidate { shares, .. }] = <[Candidate; 1]>::try_from(candidates).ok()?;
+        let [ReturnConvention { shares, .. }] =
+            <[ReturnConvention; 1]>::try_from(candidates).ok()?;
         let Some(shares) = shares else {
             return match may_be_changed {
-                false => Some(Location::Memory),
+                false => Some(ResultLocation::Memory),
                 true if self.is_made_by_gcc() => None,
                 true => Some(self.callers_memory()),
             };
@@ -223,14 +236,17 @@ impl Callee<'_, '_> {
             (!self.is_made_by_gcc() || written.includes(registers))
                 && (registers.is_empty() || uses.iter().any(|it| it.registers.includes(registers)))
         } else {
-            let arguments =
-                Registers::from_iter([Register::RDX, Register::Xmm(0), Register::Xmm(1)]);
+            let arguments = RegisterSet::from_iter([
+                TargetRegister::RDX,
+                TargetRegister::Xmm(0),
+                TargetRegister::Xmm(1),
+            ]);
             let passed_on =
-                if self.parameters().is_empty() { Registers::default() } else { arguments };
+                if self.parameters().is_empty() { RegisterSet::default() } else { arguments };
             self.listing.instructions.iter().any(|it| self.listing.leaves_at(it))
                 || written.with(passed_on).includes(registers)
         };
-        is_there.then_some(Location::Registers(shares))
+        is_there.then_some(ResultLocation::Registers(shares))
     }
 
     /// gcc renames a function whose signature it changes. LLVM changes, without a trace, any that
@@ -257,9 +273,9 @@ impl Callee<'_, '_> {
     }
 
     /// Each direct call and tail call, as an index into the listing of its function.
-    fn each_call(&self, mut visit: impl FnMut(&Listing, usize)) {
+    fn each_call(&self, mut visit: impl FnMut(&FunctionListing, usize)) {
         let callers = self.module.callers(self.listing.entry);
-        let mut listing: Option<Listing> = None;
+        let mut listing: Option<FunctionListing> = None;
         for site in callers.iter().flat_map(|it| &it.sites).take(MOST_CALLERS) {
             if listing.as_ref().is_none_or(|it| it.index_of(site.0).is_none()) {
                 listing = self.module.listing(*site);
@@ -284,7 +300,7 @@ impl Callee<'_, '_> {
                 let is_same_type = Type::of(self.module, &function).name() == ty.name();
                 let forwardings = forwardings.checked_sub(1).filter(|_| is_same_type)?;
                 match locate(self.module, &function, forwardings)? {
-                    Location::Registers(shares) => Some(shares.registers()),
+                    ResultLocation::Registers(shares) => Some(shares.registers()),
                     _ => None,
                 }
             };
@@ -295,13 +311,13 @@ impl Callee<'_, '_> {
         uses
     }
 
-    fn callers_memory(&self) -> Location {
+    fn callers_memory(&self) -> ResultLocation {
         let mut calls = Vec::new();
         self.each_call(|caller, site| {
             let call = &caller.instructions[site];
             let pointer = caller.first_argument(site).filter(|_| call.is_call_near());
             calls.extend(pointer.map(|(base, offset)| (FileAddress(call.next_ip()), base, offset)));
         });
-        Location::CallersMemory(calls)
+        ResultLocation::CallersMemory(calls)
     }
 }

@@ -4,9 +4,9 @@
 //! integer if it fits a register, and else behind a pointer. Which it is depends on `repr`
 //! attributes that debug info leaves out, so some types have two possible answers.
 
-use super::contents::{Contents, LARGEST_IN_REGISTERS, contents};
-use super::{Class, Part, Passing};
-use crate::types::{Record, Type};
+use super::contents::{LARGEST_IN_REGISTERS, TypeContents, contents};
+use super::{Class, Passing, ScalarPart};
+use crate::types::{RecordType, Type};
 
 pub struct Possible {
     pub as_scalars: Option<Passing>,
@@ -17,7 +17,7 @@ pub fn classify(ty: &Type) -> Option<Possible> {
     let size = ty.size()?;
     let as_bytes = Some(match size {
         0 => Passing::Registers(Vec::new()),
-        1..=8 => Passing::Registers(vec![Part::new(0, size * 8, Class::Integer)]),
+        1..=8 => Passing::Registers(vec![ScalarPart::new(0, size * 8, Class::Integer)]),
         _ => Passing::Pointer,
     });
     if size > LARGEST_IN_REGISTERS || size == 0 {
@@ -27,7 +27,7 @@ pub fn classify(ty: &Type) -> Option<Possible> {
     let parts = match contents.scalars[..] {
         _ if contents.has_array || contents.is_misaligned => None,
         [whole] if whole.length == 128 && whole.class == Class::Integer => {
-            Some([0, 64].map(|offset| Part::new(offset, 64, whole.class)).to_vec())
+            Some([0, 64].map(|offset| ScalarPart::new(offset, 64, whole.class)).to_vec())
         }
         [only] => Some(vec![only]),
         [first, second] if first.offset + first.length <= second.offset => {
@@ -46,12 +46,12 @@ fn is_from_library(ty: &Type) -> bool {
     ["(", "&", "*", "core::", "alloc::", "std::"].iter().any(|it| ty.shape().path.starts_with(it))
 }
 
-fn sized_fields(record: &Record) -> usize {
+fn sized_fields(record: &RecordType) -> usize {
     record.fields.iter().filter(|field| field.ty.size() != Some(0)).count()
 }
 
 /// Whether nothing in a value of one or two scalars can make rustc treat it as bytes.
-fn has_plain_layout(whole: &Type, contents: &Contents<'_>) -> bool {
+fn has_plain_layout(whole: &Type, contents: &TypeContents<'_>) -> bool {
     let widest = contents.scalars.iter().map(|part| part.length / 8).max();
     let variants = Vec::from_iter(
         contents
@@ -63,7 +63,7 @@ fn has_plain_layout(whole: &Type, contents: &Contents<'_>) -> bool {
     let is_plain = |ty: &&Type| {
         let Some(record) = ty.record().filter(|_| ty.size() != Some(0)) else { return true };
         let has_data =
-            |it: &&crate::types::Variant| it.field.ty.record().map(sized_fields) != Some(0);
+            |it: &&crate::types::EnumVariant| it.field.ty.record().map(sized_fields) != Some(0);
         let uses_niche = record.variants.iter().any(|variant| variant.discriminant.is_none());
         let is_variant = variants.iter().any(|variant| std::ptr::eq(*variant, *ty));
         let may_be_c_wrapper = sized_fields(record) == 1 && !is_variant && !is_from_library(ty);

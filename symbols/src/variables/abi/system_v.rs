@@ -1,7 +1,7 @@
 //! The System V ABI, which C and C++ follow unless told otherwise.
 
 use super::contents::{LARGEST_IN_REGISTERS, contents};
-use super::{Class, Part, Passing};
+use super::{Class, Passing, ScalarPart};
 use crate::types::Type;
 
 /// An argument whose parts are of the class `X87` goes in memory.
@@ -19,10 +19,10 @@ pub fn classify(ty: &Type) -> Option<Passing> {
     if size > LARGEST_IN_REGISTERS || contents.is_misaligned {
         return Some(Passing::Memory);
     }
-    let mut parts: Vec<Part> = Vec::new();
+    let mut parts: Vec<ScalarPart> = Vec::new();
     for offset in (0..size * 8).step_by(64) {
         let overlaps =
-            |part: &&Part| part.offset < offset + 64 && offset < part.offset + part.length;
+            |part: &&ScalarPart| part.offset < offset + 64 && offset < part.offset + part.length;
         let here = Vec::from_iter(scalars.iter().filter(overlaps));
         let has = |class| here.iter().any(|part| part.class == class);
         // Debug info leaves an unnamed bit field out, and gcc counts one as an integer.
@@ -41,15 +41,15 @@ pub fn classify(ty: &Type) -> Option<Passing> {
         match parts.last_mut() {
             Some(lower) if is_upper_half && lower.class == class => lower.length = 128,
             _ if is_upper_half && class == Class::X87 => return Some(Passing::Memory),
-            _ => parts.push(Part::new(offset, 64.min(size * 8 - offset), class)),
+            _ => parts.push(ScalarPart::new(offset, 64.min(size * 8 - offset), class)),
         }
     }
-    let is_torn = |part: &Part| part.class == Class::X87 && part.length < 128;
+    let is_torn = |part: &ScalarPart| part.class == Class::X87 && part.length < 128;
     Some(if parts.iter().any(is_torn) { Passing::Memory } else { Passing::Registers(parts) })
 }
 
 /// Whether a type has more room around its scalars than their alignment calls for.
-fn has_unexplained_gap(ty: &Type, scalars: &[Part]) -> bool {
+fn has_unexplained_gap(ty: &Type, scalars: &[ScalarPart]) -> bool {
     let mut end = 0u64;
     for part in scalars {
         if part.offset > end.next_multiple_of(part.length.next_power_of_two()) {
