@@ -5,6 +5,9 @@
 #[allow(dead_code, reason = "only the building of a case is wanted here")]
 #[path = "bugs/case.rs"]
 mod case;
+#[allow(dead_code, reason = "only the building of a case is wanted here")]
+#[path = "crates_io.rs"]
+mod crates_io;
 mod long_runs;
 
 use std::fs;

@@ -5,6 +5,9 @@
 #[allow(dead_code, reason = "the faulty lines are another benchmark's")]
 #[path = "../bugs/case.rs"]
 mod case;
+#[allow(dead_code, reason = "only the building of a case is wanted here")]
+#[path = "../crates_io.rs"]
+mod crates_io;
 mod frames;
 #[path = "../long_runs.rs"]
 mod long_runs;
