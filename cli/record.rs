@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// Record one run for each line of FILE, all in one trace. A line holds more arguments, quoted
-    /// as in a shell, and perhaps `< INPUT`. Exits 0 if all were recorded
+    /// as in a shell, and perhaps `< INPUT` and `=> EXPECTED`. Exits 0 if all were recorded
     #[arg(long, value_name = "FILE", conflicts_with = "until_failure")]
     each: Option<PathBuf>,
     /// Give the program the random bytes and wall-clock readings of that run
@@ -36,9 +36,13 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["check", "until_failure"])]
     verdict: Option<GivenVerdict>,
     /// Judge each run by a shell command, which reads the run's output and exits 0 to pass it. It
-    /// gets the run's arguments as $1, $2 and so on
+    /// gets the run's arguments as $1, $2 and so on, its number as $TTD_RUN, and the name of its
+    /// `< INPUT` as $TTD_STDIN
     #[arg(long, value_name = "COMMAND")]
     check: Option<OsString>,
+    /// Pass the run if its standard output equals FILE, which the trace keeps for `ttd diff`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["check", "verdict"])]
+    expect: Option<PathBuf>,
     /// Schedule threads with hostility, to bring out races
     #[arg(long)]
     chaos: bool,
@@ -145,7 +149,11 @@ fn record(arguments: Arguments) -> Result<Exit> {
     let verdict_rule = match (arguments.verdict, arguments.check) {
         (Some(GivenVerdict::Pass), _) => VerdictRule::Given(Verdict::Pass),
         (Some(GivenVerdict::Fail), _) => VerdictRule::Given(Verdict::Fail),
-        (None, check) => check.map_or(VerdictRule::ExitStatus, VerdictRule::Check),
+        (None, Some(command)) => VerdictRule::Check(command),
+        (None, None) => match &arguments.expect {
+            Some(path) => VerdictRule::expecting(path)?,
+            None => VerdictRule::ExitStatus,
+        },
     };
     let entries = arguments.each.as_deref().map(record::read_list).transpose()?;
     let file = create_trace(arguments.output.as_deref(), &options)?;
@@ -162,7 +170,7 @@ fn record(arguments: Arguments) -> Result<Exit> {
         };
         return series.record(&entries, file);
     }
-    let outcome = match verdict_rule.record(&options, &file, notify) {
+    let outcome = match verdict_rule.record(&options, 1, None, &file, notify) {
         Ok(outcome) => outcome,
         Err(error) if error.is::<RecordError>() => {
             file.discard();

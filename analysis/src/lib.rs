@@ -26,7 +26,8 @@ pub use runs::progress::{Progress, Stage};
 pub use runs::roles::{Runs, roles};
 pub use runs::side::Side;
 pub use suspects::{
-    Diagnosis, DiagnosisOptions, Formula, OddValue, Ranking, Reason, Suspect, diagnose,
+    CausalStep, Confidence, DEFAULT_SUSPECTS, Diagnosis, DiagnosisOptions, Fix, Formula,
+    LONGEST_EXPECTED_OUTPUT, OddValue, Ranking, Reason, StepSubject, Suspect, diagnose,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -12,10 +12,8 @@ use ttd_text::{Untrusted, clipped};
 use ttd_text::{counted, shell_words};
 
 use super::regions;
-use super::report::{OUTPUT_TITLE, last_title, marked};
+use super::report::{CHAIN_TITLE, OUTPUT_TITLE, last_title, marked, suspects_title};
 
-/// Without `--all`.
-const SUSPECTS: usize = 5;
 const CONTEXT_LINES: u32 = 2;
 /// An issue holds 65,536 characters, and one line of generated source can be longer.
 const LONGEST_LINE: usize = 200;
@@ -137,12 +135,12 @@ impl<'a> Markdown<'a> {
     }
 
     fn suspects(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let suspects = &self.comparison.ranking().suspects;
-        if !suspects.is_empty() {
-            writeln!(f, "\n### Suspects\n")?;
+        let ranking = self.comparison.ranking();
+        if !ranking.suspects.is_empty() {
+            writeln!(f, "\n### {}\n", suspects_title(ranking))?;
         }
-        let most = if self.is_full { usize::MAX } else { SUSPECTS };
-        for (rank, suspect) in (1..).zip(suspects.iter().take(most)) {
+        let shown = if self.is_full { &ranking.suspects } else { ranking.main_suspects() };
+        for (rank, suspect) in (1..).zip(shown) {
             let text = self.comparison.failing.text(&suspect.place).filter(|text| !text.is_empty());
             let code = text.map(|text| format!(": {}", span(text))).unwrap_or_default();
             writeln!(f, "{rank}. {} ({:.2}){code}", span(marked(&suspect.place)), suspect.score)?;
@@ -150,7 +148,13 @@ impl<'a> Markdown<'a> {
             let mut reasons = suspect.reasons.iter().filter(|_| self.is_full || rank <= 2);
             reasons.try_for_each(|reason| writeln!(f, "{:indent$}- {}", "", span(reason)))?;
         }
-        Ok(())
+        if !ranking.chain.is_empty() {
+            writeln!(f, "\n### {CHAIN_TITLE}\n")?;
+        }
+        let mut steps = (1..).zip(&ranking.chain);
+        steps.try_for_each(|(number, step)| {
+            writeln!(f, "{number}. {}: {}", span(&step.place), span(step))
+        })
     }
 
     fn footer(&self, f: &mut Formatter<'_>) -> fmt::Result {

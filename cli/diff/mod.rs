@@ -5,9 +5,12 @@ mod regions;
 mod report;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
-use ttd_analysis::{ComparisonOptions, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula};
+use ttd_analysis::{
+    ComparisonOptions, DEFAULT_SUSPECTS, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula,
+};
 use ttd_debugger::diagnosis::{DiffRequest, ShownOperands};
 use ttd_debugger::documents::diff::Diff;
 
@@ -33,10 +36,19 @@ pub struct RunArguments {
     /// At how many statements to compare values, which takes a replay. With 0 nothing is run
     #[arg(long, value_name = "STATEMENTS", default_value_t = DEFAULT_VALUE_BUDGET)]
     value_budget: u64,
-    /// How many branches of the failing run to flip, one at a time in a sandbox, to find those
-    /// that make it pass [default: 20 for each run given, up to 200]
+    /// The standard output that the failing run should have had, by which a changed run is judged
+    #[arg(long, value_name = "FILE", conflicts_with = "call")]
+    expect: Option<PathBuf>,
+    /// How long to try changes to the failing run, to find one that makes it pass [default: about a
+    /// second's work for each passing run, up to 10]
+    #[arg(long, value_name = "SECONDS", value_parser = crate::record::seconds)]
+    time: Option<Duration>,
+    /// Try at most this many changes
     #[arg(long, value_name = "RUNS")]
     what_if: Option<usize>,
+    /// How many suspects --all, --json and the window list
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS)]
+    suspects: usize,
     /// How coverage is scored in ranking suspects
     #[arg(long, default_value = "ochiai")]
     formula: FormulaName,
@@ -57,7 +69,7 @@ impl RunArguments {
         Ok(DiffRequest {
             library: self.code.library()?,
             traces: self.words(),
-            options: self.options(),
+            options: self.options()?,
         })
     }
 
@@ -65,15 +77,25 @@ impl RunArguments {
         self.failing.iter().chain(&self.passing).cloned().collect()
     }
 
-    fn options(&self) -> DiagnosisOptions {
+    fn options(&self) -> anyhow::Result<DiagnosisOptions> {
         let (process, call) = (self.process.process.clone(), self.call.clone());
         let formula = match self.formula {
             FormulaName::Ochiai => Formula::Ochiai,
             FormulaName::Tarantula => Formula::Tarantula,
         };
-        let (value_budget, flips) = (self.value_budget, self.what_if);
+        let value_budget = self.value_budget;
         let comparison = ComparisonOptions { process, call, value_budget, ..Default::default() };
-        DiagnosisOptions { comparison, formula, flips, monitoring: None }
+        let expected =
+            self.expect.as_deref().map(ttd_debugger::record::read_expected_output).transpose()?;
+        Ok(DiagnosisOptions {
+            comparison,
+            formula,
+            expected_output: expected.map(Into::into),
+            time: self.time,
+            what_if_runs: self.what_if,
+            suspects: Some(self.suspects),
+            monitoring: None,
+        })
     }
 }
 

@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
 use ttd_analysis::{
-    ComparedRun, Comparison, Diagnosis, Divergence, Error, Holder, Noise, Place, Region, Side,
-    ValueDivergence,
+    ComparedRun, Comparison, Confidence, Diagnosis, Divergence, Error, Holder, Noise, Place,
+    Ranking, Reason, Region, Side, ValueDivergence,
 };
 use ttd_text::{Untrusted, clipped};
 use ttd_text::{counted, shell_words};
@@ -14,12 +14,12 @@ use ttd_trace_format::{Ending, Position, Verdict};
 use super::regions;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, next_command, paint};
 
-/// How many suspects fit, and how many lines of reasons for each of the first.
-const SUSPECTS: usize = 5;
+/// How many lines of reasons fit for each of the first suspects.
 const REASON_LINES: [usize; 2] = [2, 1];
 const REASON_INDENT: usize = 8;
 /// For when standard output is not a terminal.
 const PIPE_WIDTH: usize = 160;
+pub const CHAIN_TITLE: &str = "From the first suspect to the failure, beside the mended run";
 pub const OUTPUT_TITLE: &str = "First differing byte written";
 
 pub struct DiffReport<'a> {
@@ -326,11 +326,12 @@ impl<'a> DiffReport<'a> {
     }
 
     fn suspects(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let suspects = &self.comparison.ranking().suspects;
-        if !suspects.is_empty() {
-            writeln!(f, "\n{}", paint(HEADING, "Suspects"))?;
+        let ranking = self.comparison.ranking();
+        if ranking.suspects.is_empty() {
+            return Ok(());
         }
-        let shown = suspects.iter().take(if self.is_full { usize::MAX } else { SUSPECTS });
+        writeln!(f, "\n{}", paint(HEADING, suspects_title(ranking)))?;
+        let shown = if self.is_full { &ranking.suspects } else { ranking.main_suspects() }.iter();
         let entries =
             Vec::from_iter(shown.clone().map(|it| (format!("{:.2}  ", it.score), &it.place)));
         let lines = self.list(Side::Failing, &entries);
@@ -342,8 +343,42 @@ impl<'a> DiffReport<'a> {
                     (self.width - REASON_INDENT, REASON_LINES.get(index).copied().unwrap_or(0))
                 }
             };
-            for reasons in packed(&suspect.reasons, room, most) {
+            // A cure is shown whole, whatever the width.
+            let cures =
+                suspect.reasons.iter().take_while(|it| matches!(it, Reason::Cure { .. })).count();
+            let (cures, others) = suspect.reasons.split_at(cures);
+            let cures = &cures[..cures.len().min(if self.is_full {
+                usize::MAX
+            } else {
+                usize::from(most > 0 || suspect.fix.is_some())
+            })];
+            for cure in cures {
+                writeln!(f, "{:REASON_INDENT$}{}", "", Untrusted::of(cure))?;
+            }
+            for reasons in packed(others, room, most.saturating_sub(cures.len())) {
                 self.note(f, format_args!("{:REASON_INDENT$}{reasons}", ""))?;
+            }
+        }
+        let most = if self.is_full { usize::MAX } else { 2 };
+        ranking
+            .advice
+            .iter()
+            .take(most)
+            .try_for_each(|advice| writeln!(f, "  {}", Untrusted::of(advice)))
+    }
+
+    fn chain(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let chain = &self.comparison.ranking().chain;
+        if chain.len() > usize::from(!self.is_full) {
+            writeln!(f, "\n{}", paint(HEADING, CHAIN_TITLE))?;
+            let width = widest(chain.iter().map(|step| step.place.to_string()));
+            for step in chain {
+                writeln!(
+                    f,
+                    "  {:width$}  {}",
+                    step.place,
+                    self.code(&step.to_string(), width + 4)
+                )?;
             }
         }
         Ok(())
@@ -369,8 +404,8 @@ impl<'a> DiffReport<'a> {
         }
     }
 
-    /// The words of the command that goes deeper: to a crash, or else to the branch of the first
-    /// suspect that mends the run, or else to the last difference.
+    /// The words of the command that goes deeper: to a crash, or else to the first
+    /// suspect if a change to it mends the run, or else to the last difference.
     fn next_step(&self) -> Option<Vec<String>> {
         let (findings, failing) = (self.comparison.findings(), &self.comparison.failing);
         let command = |name: &str, when: String, expression: Option<String>| {
@@ -394,7 +429,8 @@ impl<'a> DiffReport<'a> {
         });
         let (position, name) = at_branch.or(at_value)?;
         let has_crashed = matches!(failing.ending, Ending::Signalled(_)) && failing.call.is_none();
-        let cure = self.comparison.ranking().suspects.first().and_then(|it| it.flips.first());
+        let first = self.comparison.ranking().suspects.first();
+        let cure = first.and_then(|it| it.flips.first().or(it.fix.as_ref().map(|_| &it.last)));
         Some(match cure {
             _ if has_crashed => command("why", "failure".into(), None),
             Some(cure) => command("show", cure.to_string(), None),
@@ -404,7 +440,7 @@ impl<'a> DiffReport<'a> {
 }
 
 /// As many whole reasons as fit in `most` lines, the weightiest first.
-fn packed(reasons: &[ttd_analysis::Reason], room: usize, most: usize) -> Vec<String> {
+fn packed(reasons: &[Reason], room: usize, most: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for reason in reasons.iter().map(|it| Untrusted::of(it).to_string()) {
         let is_full = lines.len() == most;
@@ -418,6 +454,15 @@ fn packed(reasons: &[ttd_analysis::Reason], room: usize, most: usize) -> Vec<Str
         }
     }
     lines
+}
+
+pub fn suspects_title(ranking: &Ranking) -> String {
+    match ranking.confidence {
+        Confidence::Low => {
+            "Suspects (confidence: low). None is a good one, so these are only guesses".into()
+        }
+        confidence => format!("Suspects (confidence: {})", confidence.name()),
+    }
 }
 
 /// What the last divergence is called.
@@ -445,6 +490,7 @@ impl Display for DiffReport<'_> {
             self.value_in_full(f, OUTPUT_TITLE, output, 0)?;
         }
         self.suspects(f)?;
+        self.chain(f)?;
         if self.is_full {
             Side::BOTH.into_iter().try_for_each(|side| self.statements(f, side))?;
         }

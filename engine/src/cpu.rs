@@ -26,9 +26,12 @@ pub mod reg {
 /// Bits of [`Cpu::flags`].
 pub mod flag {
     pub const CARRY: u64 = 1;
+    pub const PARITY: u64 = 1 << 2;
     pub const ZERO: u64 = 1 << 6;
+    pub const SIGN: u64 = 1 << 7;
     pub const TRAP: u64 = 1 << 8;
     pub const DIRECTION: u64 = 1 << 10;
+    pub const OVERFLOW: u64 = 1 << 11;
     pub const ALIGNMENT_CHECK: u64 = 1 << 18;
     pub const ARITHMETIC: u64 = 0x8d5;
     /// Those that a program can change.

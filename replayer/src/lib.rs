@@ -7,6 +7,7 @@ pub mod monitor;
 pub mod recording;
 pub mod session;
 mod verify;
+pub mod what_if;
 mod worker;
 
 pub use error::ReplayError;

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, kind, unarchive};
 use crate::part::FramePart;
 use crate::{
-    BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, FileId, ImageEnd, ImageId, ImageKey,
-    ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart, StoredMonitor, Tick, Verdict,
-    limits,
+    BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, Expectation, FileId, ImageEnd,
+    ImageId, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart,
+    StoredMonitor, Tick, Verdict, limits,
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct Run {
     pub files: BTreeMap<FileId, MappedFile>,
     pub cpu_use: CpuUse,
     pub packing: Option<Packing>,
+    /// The stored file that its standard output should have equalled.
+    pub expected_output: Option<BlobHash>,
     mapped_by: BTreeSet<(ImageId, FileId)>,
 }
 
@@ -162,9 +164,18 @@ impl Catalogue {
                 if self.run_numbers.insert(start.run, self.runs.len()).is_some() {
                     return Err(Error::damaged("a run starts twice"));
                 }
-                let (end, images, files, packing, mapped_by) = Default::default();
+                let (end, images, files, packing, expected_output, mapped_by) = Default::default();
                 let cpu_use = CpuUse { run: start.run, ..CpuUse::default() };
-                self.runs.push(Run { start, end, images, files, cpu_use, packing, mapped_by });
+                self.runs.push(Run {
+                    start,
+                    end,
+                    images,
+                    files,
+                    cpu_use,
+                    packing,
+                    expected_output,
+                    mapped_by,
+                });
                 limits::check(self.runs.len(), limits::RUNS, "runs")?;
             }
             kind::RUN_END => {
@@ -229,6 +240,10 @@ impl Catalogue {
                 let packing: Packing = unarchive(label)?;
                 let run = self.run(packing.run)?;
                 run.packing = Some(packing);
+            }
+            kind::EXPECTATION => {
+                let Expectation { run, output } = unarchive(label)?;
+                self.run(run)?.expected_output = Some(output);
             }
             _ => {}
         }

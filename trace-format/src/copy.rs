@@ -5,8 +5,8 @@ use std::io;
 use crate::frame::{BlobLabel, ChunkLabel, kind};
 use crate::part::FramePart;
 use crate::{
-    BlobHash, CpuUse, EncodedFrame, Error, ImageEnd, ImageKey, ImageStart, MappedFile, Packing,
-    RunEnd, RunStart, Trace,
+    BlobHash, Chunk, CpuUse, EncodedFrame, Error, Expectation, ImageEnd, ImageKey, ImageStart,
+    MappedFile, Packing, Run, RunEnd, RunStart, Trace,
 };
 
 impl Trace {
@@ -20,15 +20,42 @@ impl Trace {
         mut append: impl FnMut(io::Result<EncodedFrame>),
     ) -> Result<(), Error> {
         let run = &self.runs()[index];
-        let renumbered = |key: ImageKey| ImageKey { run: id, ..key };
-        append(EncodedFrame::run_start(&RunStart { run: id, ..run.start.clone() }));
+        self.copy_start_and_files(run, id, &mut is_new, &mut append)?;
         if let Some(packing) = &run.packing {
             append(EncodedFrame::packing(&Packing { run: id, ..packing.clone() }));
         }
-        if let Some(table) = run.cpu_use.reciprocals.filter(|table| is_new(*table)) {
-            append(self.blob_frame(table)?);
+        for image in run.images.values() {
+            let key = ImageKey { run: id, ..image.start.key };
+            append(EncodedFrame::image_start(&ImageStart { key, ..image.start.clone() }));
+            for chunk in &image.chunks {
+                append(self.chunk_frame(chunk, key)?);
+            }
+            append(EncodedFrame::image_end(&ImageEnd { key, ending: image.ending }));
+        }
+        if let Some(end) = &run.end {
+            append(EncodedFrame::run_end(&RunEnd { run: id, ..end.clone() }));
+        }
+        Ok(())
+    }
+
+    /// The part of [`Self::copy_run`] that does not depend on how the run went.
+    pub fn copy_start_and_files(
+        &self,
+        run: &Run,
+        id: u32,
+        mut is_new: impl FnMut(BlobHash) -> bool,
+        mut append: impl FnMut(io::Result<EncodedFrame>),
+    ) -> Result<(), Error> {
+        append(EncodedFrame::run_start(&RunStart { run: id, ..run.start.clone() }));
+        for hash in run.cpu_use.reciprocals.into_iter().chain(run.expected_output) {
+            if is_new(hash) {
+                append(self.blob_frame(hash)?);
+            }
         }
         append(EncodedFrame::cpu_use(&CpuUse { run: id, ..run.cpu_use.clone() }));
+        if let Some(output) = run.expected_output {
+            append(EncodedFrame::expectation(&Expectation { run: id, output }));
+        }
         for file in run.files.values() {
             if is_new(file.contents) {
                 append(self.blob_frame(file.contents)?);
@@ -45,32 +72,24 @@ impl Trace {
                     append(EncodedFrame::debug_info(info));
                 }
             }
-            append(EncodedFrame::mapped_file(&MappedFile {
-                key: renumbered(file.key),
-                ..file.clone()
-            }));
-        }
-        for image in run.images.values() {
-            let key = renumbered(image.start.key);
-            append(EncodedFrame::image_start(&ImageStart { key, ..image.start.clone() }));
-            for chunk in &image.chunks {
-                let mut body = Vec::new();
-                let branches =
-                    chunk.branches.map(|part| self.copy_part(part, &mut body)).transpose()?;
-                let events = self.copy_part(chunk.events, &mut body)?;
-                let summary = crate::ChunkSummary { key, ..chunk.summary.clone() };
-                let label = ChunkLabel { summary, branches, events };
-                append(
-                    EncodedFrame::labelled(kind::CHUNK, &label)
-                        .map(|frame| EncodedFrame { body, ..frame }),
-                );
-            }
-            append(EncodedFrame::image_end(&ImageEnd { key, ending: image.ending }));
-        }
-        if let Some(end) = &run.end {
-            append(EncodedFrame::run_end(&RunEnd { run: id, ..end.clone() }));
+            let key = ImageKey { run: id, ..file.key };
+            append(EncodedFrame::mapped_file(&MappedFile { key, ..file.clone() }));
         }
         Ok(())
+    }
+
+    /// A chunk as it is stored, for the image that `key` names.
+    pub fn chunk_frame(
+        &self,
+        chunk: &Chunk,
+        key: ImageKey,
+    ) -> Result<io::Result<EncodedFrame>, Error> {
+        let mut body = Vec::new();
+        let branches = chunk.branches.map(|part| self.copy_part(part, &mut body)).transpose()?;
+        let events = self.copy_part(chunk.events, &mut body)?;
+        let summary = crate::ChunkSummary { key, ..chunk.summary.clone() };
+        let label = ChunkLabel { summary, branches, events };
+        Ok(EncodedFrame::labelled(kind::CHUNK, &label).map(|frame| EncodedFrame { body, ..frame }))
     }
 
     fn blob_frame(&self, hash: BlobHash) -> Result<io::Result<EncodedFrame>, Error> {

@@ -26,8 +26,8 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::part::{FramePart, PIECE};
 use crate::{
-    BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, ImageEnd,
-    ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
+    BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, Expectation,
+    ImageEnd, ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -56,6 +56,7 @@ pub(crate) mod kind {
     pub const MONITOR: u32 = 20;
     pub const NOTE: u32 = 21;
     pub const PACKING: u32 = 22;
+    pub const EXPECTATION: u32 = 23;
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
@@ -164,6 +165,10 @@ impl EncodedFrame {
 
     pub fn packing(record: &Packing) -> io::Result<Self> {
         Self::labelled(kind::PACKING, record)
+    }
+
+    pub fn expectation(record: &Expectation) -> io::Result<Self> {
+        Self::labelled(kind::EXPECTATION, record)
     }
 
     /// Without `branches`, only their digest in the summary is kept.

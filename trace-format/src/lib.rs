@@ -36,9 +36,9 @@ pub use place::{may_replace, newer_partial, partial_path};
 pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId, Tick};
 pub use reader::Trace;
 pub use records::{
-    BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, Ending, ImageEnd,
-    ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart, SourceFile,
-    StoredMonitor, Verdict,
+    BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, Ending, Expectation,
+    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart,
+    SourceFile, StoredMonitor, Verdict,
 };
 pub use spill::{Spill, Spilled};
 pub use split::{fits_one_event, split_effects};

@@ -278,3 +278,11 @@ pub struct Packing {
     /// The environment variables whose values were overwritten.
     pub redacted: Vec<String>,
 }
+
+/// What a run should have printed.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct Expectation {
+    pub run: u32,
+    /// A stored file with the standard output that passes the run.
+    pub output: BlobHash,
+}

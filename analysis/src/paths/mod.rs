@@ -4,6 +4,7 @@
 //! `coverage`, as counts.
 
 pub(crate) mod coverage;
+pub(crate) mod executed_code;
 pub(crate) mod marks;
 pub(crate) mod own_path;
 pub(crate) mod walk;

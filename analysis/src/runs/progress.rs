@@ -24,6 +24,7 @@ pub enum Stage {
     Writes,
     Values,
     Ranking,
+    Experimenting,
     Selecting,
     Monitoring,
 }
@@ -42,6 +43,7 @@ impl fmt::Display for Stage {
             Self::Writes => "comparing what they wrote",
             Self::Values => "comparing values",
             Self::Ranking => "ranking suspects",
+            Self::Experimenting => "trying changes to the failing run",
             Self::Selecting => "finding what to monitor",
             Self::Monitoring => "monitoring the runs",
         })

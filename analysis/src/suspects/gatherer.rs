@@ -1,21 +1,27 @@
 //! Gathers the evidence, the cheapest first, and lets each kind steer the next.
 
-use rustc_hash::FxHashSet;
-use ttd_replayer::session::{Failure, Session, SessionError, When};
-use ttd_trace_format::Position;
+use std::sync::Arc;
 
-use super::flips::{Flip, Goal};
-use super::line_evidence::{HANDED_BACK, LineEvidence, ScoredSign, Sliced};
-use super::reason::Reason;
+use rustc_hash::{FxHashMap, FxHashSet};
+use ttd_replayer::recording::SourceText;
+use ttd_replayer::session::{Failure, Session, SessionError, When};
+use ttd_symbols::FileAddress;
+use ttd_trace_format::{BlobHash, Position};
+
+use super::evidence::{LineEvidence, Sign};
+use super::experiments::Cure;
+use super::oracle::Oracle;
+use super::reason::{Fix, Reason};
 use super::spectrum::{self, Tally};
-use super::{Diagnosis, DiagnosisOptions};
-use super::{Ranking, values};
+use super::values::{self, UnusualValue};
+use super::{Diagnosis, DiagnosisOptions, Ranking};
 use crate::Error;
 use crate::code::source_line;
 use crate::code::statement::{Place, Statement};
 use crate::compare::neighbours::CountedRun;
 use crate::compare::values::ValueFindings;
 use crate::dataflow::slice::{self, Budget, Dependence, SliceQuestion, SlicedLine};
+use crate::paths::marks::StatementSite;
 use crate::regress::Anomaly;
 use crate::runs::progress::Progress;
 
@@ -23,37 +29,70 @@ use crate::runs::progress::Progress;
 const LONGEST_REPLAYED: u64 = 200_000_000;
 const FAILURE_SLICE: Budget = Budget { instructions: 500_000, branches: 20_000_000 };
 const SHORT_SLICE: Budget = Budget { instructions: 2000, branches: 200_000 };
-/// How many odd values and cures are traced back to other lines, and to how many lines each.
+/// How many odd values and cures are traced back to other lines.
 pub const MOST_TRACED: usize = 6;
-const MOST_SOURCES: usize = 2;
+/// A line that computed what another used gets this share of the other's evidence, at each step.
+pub const HANDED_BACK: f64 = 0.7;
 const LONGEST_STACK: usize = 256;
-/// How peculiar a line is taken to be for being where the runs first part, and for being
-/// where their values first do.
-const PARTING: f64 = 0.6;
-const WRONG_VALUE: f64 = 0.9;
-/// For the only statement that the nearest passing run did not execute.
-const ALONE: f64 = 0.95;
-/// For the first of a regression's anomalies, if it is firm and if it is tentative; and the share of
-/// that which each later one gets.
-const ANOMALY: [f64; 2] = [0.95, 0.85];
-const LATER_ANOMALY: f64 = 0.95;
+/// The strength of a regression's first anomaly, if it is firm and if it is tentative; and the share
+/// of that which each later one has.
+const ANOMALY: [f64; 2] = [1.0, 0.8];
+const LATER_ANOMALY: f64 = 0.9;
 const MOST_ANOMALIES: i32 = 10;
 
+/// A *line* is a statement of the failing run, by its index in that run's table of counts.
 pub struct Gatherer<'a> {
     pub comparison: &'a Diagnosis,
     pub counted_runs: &'a [CountedRun],
     pub options: &'a DiagnosisOptions,
-    progress: &'a Progress,
-    /// One for each statement of the failing run, in the order of its table of counts.
-    pub line_evidences: Vec<LineEvidence>,
+    pub progress: &'a Progress,
+    /// For each line, the evidence, the runs that executed it, and its function.
+    pub lines: Vec<LineEvidence>,
+    pub tallies: Vec<Tally>,
+    functions: Vec<Function>,
     /// One for each way that a branch of the failing run went, in the order of its table of counts.
     pub directions: Vec<Tally>,
+    /// By line: its best cure, that cure in words if it survived, and the flips that mend the run.
+    pub cures: FxHashMap<usize, Cure>,
+    pub fixes: FxHashMap<usize, Fix>,
+    pub flips: FxHashMap<usize, Vec<Position>>,
     /// All but the suspects.
     pub ranking: Ranking,
 }
 
-fn shares() -> impl Iterator<Item = f64> {
-    (1..=MOST_SOURCES as i32).map(|step| HANDED_BACK.powi(step))
+/// A binary, and where the function starts in it.
+type Function = (BlobHash, Option<FileAddress>);
+
+/// Where the failing run failed.
+pub struct FailurePoint {
+    pub kind: Failure,
+    pub position: Position,
+    /// The innermost of the program's own.
+    pub line: Option<usize>,
+    /// Those on the stack.
+    pub functions: Vec<String>,
+}
+
+impl FailurePoint {
+    /// Whether it befell the program, which did not decide on it.
+    pub fn is_crash(&self) -> bool {
+        match self.kind {
+            Failure::Signal { number, .. } => number != libc::SIGABRT as u8,
+            Failure::Exception => true,
+            ref other => other.concerns_all_threads(),
+        }
+    }
+}
+
+/// What replaying the failing run has given, for the experiments to start from.
+pub struct Replayed {
+    pub session: Session,
+    pub failure: Option<FailurePoint>,
+    /// Or why there is none.
+    pub oracle: Result<Oracle, String>,
+    pub slice: Vec<SlicedLine>,
+    /// The oddest first.
+    pub odd_values: Vec<UnusualValue>,
 }
 
 impl CountedRun {
@@ -73,94 +112,153 @@ impl<'a> Gatherer<'a> {
         progress: &'a Progress,
     ) -> Self {
         let counted_runs = &comparison.counted_runs[..];
-        let execution_counts = &counted_runs[0].execution_counts;
-        let builds_differ = comparison.builds_differ();
-        let line_evidences =
-            spectrum::of_statements(counted_runs).into_iter().zip(&execution_counts.executed);
-        let mut line_evidences: Vec<LineEvidence> = line_evidences
-            .map(|(line, site)| {
-                let is_changed = builds_differ.then(|| site.key.is_none());
-                LineEvidence { line, is_changed, ..LineEvidence::default() }
-            })
-            .collect();
-        let directions = spectrum::of_directions(counted_runs);
-        for (way, tally) in execution_counts.branches.iter().zip(&directions) {
-            let best = &mut line_evidences[way.site].direction;
-            if best.is_none_or(|best| best.score(options.formula) < tally.score(options.formula)) {
-                *best = Some(*tally);
-            }
+        let executed = &counted_runs[0].execution_counts.executed;
+        let function = |site: &StatementSite| {
+            (site.binary.hash(), site.binary.function_around(site.address).map(|it| it.start))
+        };
+        let (cures, fixes, flips, ranking) = Default::default();
+        Self {
+            comparison,
+            counted_runs,
+            options,
+            progress,
+            lines: vec![LineEvidence::default(); executed.len()],
+            tallies: spectrum::of_statements(counted_runs),
+            functions: executed.iter().map(function).collect(),
+            directions: spectrum::of_directions(counted_runs),
+            cures,
+            fixes,
+            flips,
+            ranking,
         }
-        let ranking = Ranking::default();
-        Self { comparison, counted_runs, options, progress, line_evidences, directions, ranking }
+    }
+
+    pub fn executed(&self) -> &'a [StatementSite] {
+        &self.counted_runs[0].execution_counts.executed
     }
 
     pub fn place(&self, line: usize) -> Place {
-        self.counted_runs[0].execution_counts.executed[line].place()
+        self.executed()[line].place()
     }
 
     pub fn text(&self, line: usize) -> Option<String> {
-        self.comparison.failing.text_of(&self.counted_runs[0].execution_counts.executed[line])
+        self.comparison.failing.text_of(&self.executed()[line])
+    }
+
+    pub fn source(&self, line: usize) -> Option<Arc<SourceText>> {
+        let site = &self.executed()[line];
+        self.comparison.failing.source_in(site.binary.hash(), site.statement.line()?.0)
+    }
+
+    pub fn function_of(&self, line: usize) -> Function {
+        self.functions[line]
+    }
+
+    /// The lines of each function that hold more than braces, in the order of the source.
+    pub fn lines_by_function(&self) -> Vec<Vec<usize>> {
+        let mut lines = Vec::from_iter((0..self.lines.len()).filter(|&it| {
+            !self.lines[it].has(Sign::Punctuation) || self.lines[it].has(Sign::OpensFunction)
+        }));
+        lines.sort_by_key(|&line| (self.functions[line], &self.executed()[line].statement));
+        lines.chunk_by(|&a, &b| self.functions[a] == self.functions[b]).map(<[_]>::to_vec).collect()
     }
 
     pub fn open(&self, run: &CountedRun) -> Result<Session, Error> {
         run.peer.scope.session(self.progress)
     }
 
-    /// The statements by their scores so far. Among equals the earliest leads.
+    /// The lines by their evidence so far. Among equals the earliest leads.
     pub fn likeliest(&self) -> Vec<usize> {
-        let scores: Vec<f64> =
-            self.line_evidences.iter().map(|it| it.score(self.options.formula)).collect();
-        let mut lines: Vec<usize> = (0..scores.len()).collect();
-        lines.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+        let totals = Vec::from_iter(self.lines.iter().map(LineEvidence::total));
+        let mut lines = Vec::from_iter(0..totals.len());
+        lines.sort_by(|a, b| totals[*b].total_cmp(&totals[*a]));
         lines
     }
 
-    fn line_of(&self, source: Option<(std::sync::Arc<str>, u32)>) -> Option<usize> {
+    pub fn line_of(&self, source: Option<(Arc<str>, u32)>) -> Option<usize> {
         let (file, line) = source?;
         self.counted_runs[0].coverage.indexes.get(&Statement::Line { file, line }).copied()
     }
 
-    fn line_in_slice(&self, sliced: &SlicedLine) -> Option<usize> {
+    pub fn line_in_slice(&self, sliced: &SlicedLine) -> Option<usize> {
         self.line_of(sliced.location.as_ref().map(|at| (at.file.clone(), at.line)))
     }
 
-    pub fn gather(&mut self) -> Result<(), Error> {
-        for line in 0..self.line_evidences.len() {
-            self.line_evidences[line].is_punctuation =
-                self.text(line).is_some_and(|text| source_line::is_punctuation(&text));
+    fn add(&mut self, line: Option<usize>, sign: Sign, strength: f64, reason: Reason) {
+        if let Some(line) = line {
+            self.lines[line].add(sign, strength, Some(reason));
         }
+    }
+
+    /// All but the experiments. `None` if the run is not replayed.
+    pub fn gather(&mut self) -> Result<Option<Replayed>, Error> {
+        self.note_coverage();
         self.date_from(None);
-        if let Some(divergence) = &self.comparison.divergence {
-            let line = self.line_of(divergence.place.source.clone());
-            self.add_scored_sign(line, PARTING, Reason::FirstDivergence);
-        }
-        // The fewer statements that set the run apart from its nearest, the likelier each is.
-        let exclusive = &self.comparison.failing.exclusive;
-        let strength = ALONE * (exclusive.len() as f64).powf(-0.25);
-        for place in exclusive.iter().filter(|_| self.comparison.passing_runs > 1 && strength > 0.5)
-        {
-            self.add_scored_sign(
-                self.line_of(place.source.clone()),
-                strength,
-                Reason::NotInNearestRun,
-            );
-        }
         if self.options.comparison.value_budget == 0 || self.comparison.failing.call.is_some() {
-            return Ok(());
+            return Ok(None);
         }
         if !self.counted_runs[0].is_short() {
             self.ranking.notes.push(format!(
                 "the run is over {} million branches long, so suspects are ranked without replaying it",
                 LONGEST_REPLAYED / 1_000_000
             ));
-            return Ok(());
+            return Ok(None);
         }
-        match self.gather_by_replay() {
+        let replayed = self.gather_by_replay();
+        self.unless_it_failed(replayed)
+    }
+
+    /// A ranking goes on without the evidence that could not be had.
+    pub fn unless_it_failed<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+        match result {
             Err(_) if self.progress.is_cancelled() => return Err(Error::Cancelled),
             Err(error) => self.ranking.notes.push(format!("the ranking lacks evidence: {error}")),
-            Ok(()) => {}
+            Ok(value) => return Ok(Some(value)),
         }
-        Ok(())
+        Ok(None)
+    }
+
+    fn note_coverage(&mut self) {
+        let (counts, formula) = (&self.counted_runs[0].execution_counts, self.options.formula);
+        for (line, site) in counts.executed.iter().enumerate() {
+            let is_punctuation =
+                self.text(line).is_some_and(|text| source_line::is_punctuation(&text));
+            let (evidence, tally) = (&mut self.lines[line], self.tallies[line]);
+            let reason = (!tally.is_common_to_passing_runs()).then_some(Reason::ExecutedBy(tally));
+            evidence.add(Sign::Coverage, tally.score(formula), reason);
+            evidence.set(Sign::CoverageLog, tally.score(formula).max(f64::EPSILON).ln());
+            evidence.set(Sign::Exclusive, tally.passed == 0);
+            evidence.set(Sign::RanOften, (counts.hits[line] as f64).log10() / 3.0);
+            evidence.set(Sign::OpensFunction, self.functions[line].1 == Some(site.address));
+            evidence.set(Sign::Punctuation, is_punctuation);
+            let is_changed = self.comparison.builds_differ() && site.key.is_none();
+            evidence.add(Sign::Changed, is_changed.into(), Some(Reason::Changed));
+        }
+        for (way, &tally) in counts.branches.iter().zip(&self.directions) {
+            let says_more = tally.passed < self.tallies[way.site].passed;
+            let reason = says_more.then_some(Reason::BranchDirection(tally));
+            self.lines[way.site].add(Sign::BranchCoverage, tally.score(formula), reason);
+        }
+        if let Some(divergence) = &self.comparison.divergence {
+            self.add(
+                self.line_of(divergence.place.source.clone()),
+                Sign::Parting,
+                1.0,
+                Reason::FirstDivergence,
+            );
+        }
+        // The fewer statements that set the run apart from its nearest, the likelier each is.
+        let exclusive = &self.comparison.failing.exclusive;
+        for place in exclusive.iter().filter(|_| self.comparison.passing_runs > 1) {
+            if let Some(line) = self.line_of(place.source.clone()) {
+                let reason = (self.tallies[line].passed > 0).then_some(Reason::NotInNearestRun);
+                self.lines[line].add(
+                    Sign::NotInNearestRun,
+                    (exclusive.len() as f64).powf(-0.25),
+                    reason,
+                );
+            }
+        }
     }
 
     /// Marks what first ran after `failure`, and how late the rest did.
@@ -169,17 +267,14 @@ impl<'a> Gatherer<'a> {
         let is_after =
             |first: &Position| failure.is_some_and(|it| first.image == it.image && *first > it);
         let before = firsts.iter().filter(|first| !is_after(first)).count().max(1);
-        for (index, (line_evidence, first)) in
-            self.line_evidences.iter_mut().zip(firsts).enumerate()
-        {
-            line_evidence.is_after_the_failure = is_after(first);
-            line_evidence.lateness = ((index + 1) as f64 / before as f64).min(1.0);
-        }
-    }
-
-    fn add_scored_sign(&mut self, line: Option<usize>, strength: f64, reason: Reason) {
-        if let Some(line) = line {
-            self.line_evidences[line].scored_signs.push(ScoredSign { strength, reason });
+        for (index, (evidence, first)) in self.lines.iter_mut().zip(firsts).enumerate() {
+            evidence.set(Sign::AfterTheFailure, 0);
+            evidence.add(
+                Sign::AfterTheFailure,
+                is_after(first).into(),
+                Some(Reason::AfterTheFailure),
+            );
+            evidence.set(Sign::Lateness, ((index + 1) as f64 / before as f64).min(1.0));
         }
     }
 
@@ -187,105 +282,131 @@ impl<'a> Gatherer<'a> {
     pub fn note_wrong_value(&mut self, findings: &ValueFindings) {
         let is_twin = self.comparison.neighbours.first().is_some_and(|it| it.is_twin);
         let Some(value) = &findings.value else { return };
-        let strength = match (is_twin, &self.comparison.divergence) {
-            (true, _) => WRONG_VALUE,
-            (false, None) => PARTING,
+        let sign = match (is_twin, &self.comparison.divergence) {
+            (true, _) => Sign::FirstWrongValue,
+            (false, None) => Sign::Parting,
             (false, Some(_)) => return,
         };
         let (name, values) = (value.describe_holder(), value.printable_values());
-        let reason = Reason::FirstDifferingValue { name, values };
         let place = value.stored_by.as_ref().unwrap_or(&value.place);
-        self.add_scored_sign(self.line_of(place.source.clone()), strength, reason);
+        self.add(
+            self.line_of(place.source.clone()),
+            sign,
+            1.0,
+            Reason::FirstDifferingValue { name, values },
+        );
     }
 
-    fn gather_by_replay(&mut self) -> Result<(), Error> {
-        let session = &mut self.open(&self.counted_runs[0])?;
-        // A run with wrong output may have no moment of failure, and exit with 0.
-        let failure = match session.visit(&When::Failure, None) {
+    fn gather_by_replay(&mut self) -> Result<Replayed, Error> {
+        let mut session = self.open(&self.counted_runs[0])?;
+        let failure = self.find_failure(&mut session)?;
+        let oracle = Oracle::of(self, failure.as_ref().map(|it| &it.kind))?;
+        let has_only_exited =
+            |it: &FailurePoint| matches!(it.kind, Failure::Exit(_) | Failure::ReturnFromMain(_));
+        let wrong_byte = oracle.as_ref().ok().and_then(|it| it.wrong_byte);
+        let slice =
+            match (wrong_byte.filter(|_| failure.as_ref().is_none_or(has_only_exited)), &failure) {
+                (Some((position, span)), _) => {
+                    self.date_from(Some(position));
+                    session.seek(position)?;
+                    Some(slice::of(&mut session, &SliceQuestion::Memory(span), FAILURE_SLICE)?)
+                }
+                (None, Some(failure)) => {
+                    self.date_from(Some(failure.position));
+                    Some(slice::of_failure(&mut session, FAILURE_SLICE)?)
+                }
+                (None, None) => None,
+            };
+        slice.iter().for_each(|slice| self.note_slice(slice));
+        failure.iter().for_each(|failure| self.mark_tests(failure));
+        let odd_values = self.look_at_values(&mut session)?;
+        self.note_anomalies()?;
+        Ok(Replayed {
+            session,
+            failure,
+            oracle,
+            slice: slice.map(|it| it.lines).unwrap_or_default(),
+            odd_values,
+        })
+    }
+
+    /// A run with wrong output may have no moment of failure, and exit with 0.
+    fn find_failure(&self, session: &mut Session) -> Result<Option<FailurePoint>, Error> {
+        let kind = match session.visit(&When::Failure, None) {
             Err(SessionError::Missing(_)) => None,
             arrival => arrival?.failure,
         };
-        let (mut failed_in, mut in_slice) = (Vec::new(), Vec::new());
-        if let Some(failure) = failure {
-            if !matches!(failure, Failure::Signal { number, .. } if number != libc::SIGABRT as u8) {
-                let view = session.view()?;
-                failed_in =
-                    view.frames().take(LONGEST_STACK).filter_map(|it| it.function).collect();
-            }
-            self.date_from(Some(session.position()));
-            in_slice = self.slice_failure(session)?;
-        }
-        self.look_at_values(session)?;
-        self.note_anomalies()?;
-        match Goal::of(self)? {
-            Some(goal) => self.flip_branches(session, goal, &failed_in, &in_slice),
-            None => Ok(()),
-        }
+        let Some(kind) = kind else { return Ok(None) };
+        let line = self.line_of(session.frame()?.location.map(|at| (at.file, at.line)));
+        let functions =
+            session.view()?.frames().take(LONGEST_STACK).filter_map(|it| it.function).collect();
+        Ok(Some(FailurePoint { kind, position: session.position(), line, functions }))
     }
 
-    fn slice_failure(&mut self, session: &mut Session) -> Result<Vec<SlicedLine>, Error> {
-        let slice = slice::of_failure(session, FAILURE_SLICE)?;
-        if slice.is_whole && slice.lines.iter().any(|line| line.location.is_some()) {
-            self.line_evidences
-                .iter_mut()
-                .for_each(|line_evidence| line_evidence.sliced = Sliced::Outside);
-        }
+    fn note_slice(&mut self, slice: &slice::Slice) {
+        let is_known = slice.is_whole && slice.lines.iter().any(|line| line.location.is_some());
+        self.lines.iter_mut().for_each(|evidence| evidence.set(Sign::OutsideSlice, is_known));
         for sliced @ &SlicedLine { distance, route, .. } in &slice.lines {
-            if let Some(line) = self.line_in_slice(sliced) {
-                self.line_evidences[line].sliced = Sliced::Inside { distance, route };
-            }
+            let Some(line) = self.line_in_slice(sliced) else { continue };
+            let evidence = &mut self.lines[line];
+            evidence.set(Sign::OutsideSlice, 0);
+            evidence.set(Sign::InSlice, 1);
+            evidence.add(Sign::NearInSlice, 8.0 / (8.0 + f64::from(distance)), None);
+            evidence.add(
+                Sign::FlowsIntoFailure,
+                (route == Dependence::Value).into(),
+                Some(Reason::FlowsIntoFailure),
+            );
         }
-        Ok(slice.lines)
     }
 
-    /// The other lines that most directly computed what `question` asks about, each with its share
-    /// of the blame.
+    /// The other lines that computed what `question` asks about at a moment of `line`, each with the
+    /// moment at which it did. The most direct come first.
     pub fn sources(
         &self,
         session: &mut Session,
-        used: Flip,
+        position: Position,
+        line: usize,
         question: &SliceQuestion,
-    ) -> Result<Vec<(usize, f64)>, Error> {
-        session.seek(used.position)?;
+    ) -> Result<Vec<(usize, Position)>, Error> {
+        session.seek(position)?;
+        session.select_own_frame()?;
         let lines = match slice::of(session, question, SHORT_SLICE) {
             Err(SessionError::Missing(_) | SessionError::Expression { .. }) => Vec::new(),
             slice => slice?.lines,
         };
-        let direct = lines
-            .iter()
-            .filter(|it| it.route == Dependence::Value)
-            .filter_map(|it| self.line_in_slice(it));
-        let others =
-            direct.filter(|&line| line != used.line && !self.line_evidences[line].is_punctuation);
-        Ok(others.zip(shares()).collect())
+        let direct = lines.iter().filter(|it| it.route == Dependence::Value);
+        let direct = direct.filter_map(|it| Some((self.line_in_slice(it)?, it.position)));
+        Ok(direct
+            .filter(|&(other, _)| other != line && !self.lines[other].has(Sign::Punctuation))
+            .collect())
     }
 
-    fn look_at_values(&mut self, session: &mut Session) -> Result<(), Error> {
+    fn look_at_values(&mut self, session: &mut Session) -> Result<Vec<UnusualValue>, Error> {
         let formula = self.options.formula;
-        let unusual_values = values::unusual_values(self, session, &self.likeliest())?;
-        let mut scored: Vec<_> =
-            unusual_values.iter().map(|it| (it.strength(formula), it)).collect();
-        let weight = |(strength, unusual): &(f64, &values::UnusualValue)| {
-            strength * self.line_evidences[unusual.line].standing()
-        };
-        scored.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        let mut odd_values = values::unusual_values(self, session, &self.likeliest())?;
+        let promise =
+            |it: &UnusualValue| it.strength(formula).ln() + self.lines[it.line].total() / 2.0;
+        odd_values.sort_by(|a, b| promise(b).total_cmp(&promise(a)));
         let mut named = FxHashSet::default();
-        scored.retain(|(_, unusual)| named.insert(unusual.line));
-        for (index, (strength, unusual)) in scored.into_iter().enumerate() {
-            self.add_scored_sign(
-                Some(unusual.line),
-                strength,
-                Reason::OddValue(unusual.odd.clone()),
-            );
+        odd_values.retain(|unusual| named.insert(unusual.line));
+        for (index, unusual @ UnusualValue { line, position, odd, .. }) in
+            odd_values.iter().enumerate()
+        {
+            let strength = unusual.strength(formula);
+            self.add(Some(*line), Sign::OddValue, strength, Reason::OddValue(odd.clone()));
             if index < MOST_TRACED {
-                let used = Flip { position: unusual.position, line: unusual.line };
-                let question = SliceQuestion::Expression(unusual.odd.name.clone());
-                let source = self.sources(session, used, &question)?.first().map(|it| it.0);
-                let reason = Reason::FeedsOddValue(self.place(unusual.line), unusual.odd.clone());
-                self.add_scored_sign(source, strength, reason);
+                let sources = self.sources(
+                    session,
+                    *position,
+                    *line,
+                    &SliceQuestion::Expression(odd.name.clone()),
+                )?;
+                let reason = Reason::FeedsOddValue(self.place(*line), odd.clone());
+                self.add(sources.first().map(|it| it.0), Sign::FeedsOddValue, strength, reason);
             }
         }
-        Ok(())
+        Ok(odd_values)
     }
 
     /// An anomaly shows at one statement, and is usually the doing of the one before.
@@ -297,7 +418,6 @@ impl<'a> Gatherer<'a> {
             Err(Error::Incomparable(_)) => return Ok(()),
             regression => regression?,
         };
-        let mut named = FxHashSet::default();
         for (anomaly, rank) in regression.anomalies.iter().zip(0..MOST_ANOMALIES) {
             let strength = ANOMALY[usize::from(anomaly.is_tentative)] * LATER_ANOMALY.powi(rank);
             let Anomaly { expected, observed, place, .. } = anomaly;
@@ -305,8 +425,12 @@ impl<'a> Gatherer<'a> {
             for (place, follows_at) in leads {
                 let line = place.and_then(|it| self.line_of(it.source.clone()));
                 let (observed, expected) = (observed.raw().into(), expected.raw().into());
-                let reason = Reason::Anomaly { follows_at, observed, expected };
-                self.add_scored_sign(line.filter(|it| named.insert(*it)), strength, reason);
+                self.add(
+                    line,
+                    Sign::Anomaly,
+                    strength,
+                    Reason::Anomaly { follows_at, observed, expected },
+                );
             }
         }
         Ok(())

@@ -1,27 +1,34 @@
 //! Ranks the lines of the failing run by how likely each is to hold the fault.
 //!
 //! The `spectrum` of all the runs comes first, with no replay. Then the failing run is replayed for
-//! the slice of its failure, for odd `values`, and for `flips` of the `candidates` among its
-//! branches, some of which prove `cures`. The `gatherer` collects that evidence for each line, and
-//! `line_evidence` turns it into a score and reasons.
+//! the slice of its failure and for odd `values`. If there is an `oracle`, `experiments` look for a
+//! `mutation` that mends the run and leaves its `check` alone. The `gatherer` collects that
+//! `evidence` for each line, and a `chain` explains the best cure.
 
-mod candidates;
-mod cures;
-mod flips;
+mod chain;
+mod check;
+mod conclusion;
+mod evidence;
+mod experiments;
 mod gatherer;
-mod line_evidence;
+mod mutation;
+mod oracle;
 mod reason;
 mod spectrum;
 mod values;
 
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Duration;
 
-pub use self::reason::{OddValue, Reason};
-pub use spectrum::Formula;
 use ttd_trace_format::Position;
 
+pub use self::chain::{CausalStep, StepSubject};
+pub use self::evidence::Confidence;
 use self::gatherer::Gatherer;
+pub use self::oracle::LONGEST_EXPECTED_OUTPUT;
+pub use self::reason::{Fix, OddValue, Reason};
+pub use self::spectrum::Formula;
 use crate::Error;
 use crate::code::statement::Place;
 use crate::compare::comparison::{Comparison, ComparisonOptions};
@@ -30,29 +37,41 @@ use crate::runs::parallel;
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::roles::Runs;
 
-const MOST_SUSPECTS: usize = 200;
-/// Each suspect in a function counts for this much less than it would without those before it. One
-/// wrong guess of a function then cannot fill the list.
-const CROWDING: f64 = 0.9;
+pub const DEFAULT_SUSPECTS: usize = 50;
 
 #[derive(Clone)]
 pub struct Suspect {
     pub place: Place,
-    /// From 0 to 1. It only orders the suspects of one comparison.
+    /// Its share of the suspicion. Those of all the lines that ran add up to 1.
     pub score: f64,
+    /// A change to it that mends the failing run, and breaks no passing one.
+    pub fix: Option<Fix>,
     /// The weightiest first.
     pub reasons: Vec<Reason>,
     /// The executions of its branches that make the run pass if they go the other way.
     pub flips: Vec<Position>,
+    /// The last time that it ran.
+    pub last: Position,
+    /// What Ochiai's formula alone gives it.
+    pub ochiai: f64,
+    /// The name and the strength of each kind of evidence that it has.
+    pub evidence: Vec<(&'static str, f64)>,
 }
 
 #[derive(Clone, Default)]
 pub struct Ranking {
     /// Best first.
     pub suspects: Vec<Suspect>,
-    /// How many what-if runs were made, and how many of those were inconclusive.
-    pub flips: usize,
-    pub inconclusive_flips: usize,
+    pub confidence: Confidence,
+    /// What would make a better ranking, if the confidence is low.
+    pub advice: Vec<String>,
+    /// From the first suspect to the failure, if a change to it mends the run.
+    pub chain: Vec<CausalStep>,
+    /// How many what-if runs were made of the failing run, and how many of those were inconclusive.
+    pub what_if_runs: usize,
+    pub inconclusive_runs: usize,
+    /// The budget ran out before every change had been tried.
+    pub has_candidates_left: bool,
     /// What evidence is missing, and why.
     pub notes: Vec<String>,
 }
@@ -61,8 +80,14 @@ pub struct Ranking {
 pub struct DiagnosisOptions {
     pub comparison: ComparisonOptions,
     pub formula: Formula,
-    /// The most what-if runs to make in ranking suspects. By default it follows the number of runs.
-    pub flips: Option<usize>,
+    /// What the failing run should have printed, in place of what its trace says.
+    pub expected_output: Option<Arc<[u8]>>,
+    /// How long experiments may take. By default they get an amount of work that follows the number of runs.
+    pub time: Option<Duration>,
+    /// The most changes to try.
+    pub what_if_runs: Option<usize>,
+    /// How many suspects to list, if not [`DEFAULT_SUSPECTS`].
+    pub suspects: Option<usize>,
     /// Set if the user asked for the anomalies of a regression above all.
     pub monitoring: Option<Monitoring>,
 }
@@ -84,6 +109,20 @@ pub fn diagnose(
     let diagnosis = Diagnosis::from(Comparison::align(runs, &options.comparison, progress)?);
     diagnosis.rank(options, progress)?;
     Ok(diagnosis)
+}
+
+impl Ranking {
+    /// The suspects that are worth a look: the first few, until they have most of the suspicion.
+    pub fn main_suspects(&self) -> &[Suspect] {
+        const MOST: usize = 5;
+        const ENOUGH: f64 = 0.95;
+        let mut share = 0.0;
+        let needed = self.suspects.iter().take(MOST).take_while(|it| {
+            share += it.score;
+            share - it.score < ENOUGH
+        });
+        &self.suspects[..needed.count()]
+    }
 }
 
 impl From<Comparison> for Diagnosis {
@@ -119,8 +158,7 @@ impl Diagnosis {
 
     /// Empty until [`Self::rank`] has been called.
     pub fn ranking(&self) -> &Ranking {
-        static NONE: Ranking =
-            Ranking { suspects: Vec::new(), flips: 0, inconclusive_flips: 0, notes: Vec::new() };
+        static NONE: LazyLock<Ranking> = LazyLock::new(Ranking::default);
         self.ranking.get().unwrap_or(&NONE)
     }
 
@@ -133,37 +171,15 @@ impl Diagnosis {
             return Ok(self.ranking());
         }
         let mut gatherer = Gatherer::new(self, options, progress);
-        let (gathered, inspected) = std::thread::scope(|scope| {
+        let (replayed, inspected) = std::thread::scope(|scope| {
             let gathering = scope.spawn(|| gatherer.gather());
             let inspected = self.inspect(&options.comparison, progress);
             progress.begin(Stage::Ranking, 0);
             (parallel::join(gathering), inspected)
         });
-        gatherer.note_wrong_value(gathered.and(inspected)?);
-        let suspects = gatherer.suspects();
-        Ok(self.ranking.get_or_init(|| Ranking { suspects, ..gatherer.ranking }))
-    }
-}
-
-impl Gatherer<'_> {
-    fn suspects(&self) -> Vec<Suspect> {
-        let mut seen: Vec<Option<String>> = Vec::new();
-        let mut suspects = Vec::new();
-        for line in self.likeliest().into_iter().take(2 * MOST_SUSPECTS) {
-            let (line_evidence, place) = (&self.line_evidences[line], self.place(line));
-            let earlier = seen.iter().filter(|function| **function == place.function).count();
-            let score =
-                line_evidence.score(self.options.formula) * CROWDING.powi(earlier.min(8) as i32);
-            seen.push(place.function.clone());
-            suspects.push(Suspect {
-                place,
-                score,
-                flips: line_evidence.flips.clone(),
-                reasons: line_evidence.reasons(self.options.formula),
-            });
-        }
-        suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
-        suspects.truncate(MOST_SUSPECTS);
-        suspects
+        let replayed = replayed?;
+        gatherer.note_wrong_value(inspected?);
+        let ranking = gatherer.conclude(replayed)?;
+        Ok(self.ranking.get_or_init(|| ranking))
     }
 }

@@ -2,16 +2,23 @@
 
 use std::fmt;
 
-use ttd_trace_format::Position;
+use ttd_text::counted;
 
+use super::experiments::PassingRunsCheck;
 use super::spectrum::Tally;
 use crate::Place;
 
 /// Its `Display` is a phrase with text from the trace in it, which is not yet safe to print.
 #[derive(Clone)]
 pub enum Reason {
-    /// The run passes if a branch of this line is flipped there.
-    Cure(Position),
+    /// The run passes on a condition. `check` is set if the change lasts for the whole run.
+    Cure {
+        condition: String,
+        check: Option<PassingRunsCheck>,
+        passing_runs: usize,
+    },
+    /// This line computes a variable, and the run passes if that has a usual value at another.
+    FeedsCuringValue(Place, String),
     /// This line computes what a curing branch tests.
     FeedsCure(Place),
     /// A curing branch decides whether this line runs.
@@ -35,9 +42,59 @@ pub enum Reason {
     },
     Changed,
     IsTheCheck,
+    MakesExpectedValue,
+    InTest,
     AfterTheFailure,
     FlowsIntoFailure,
-    FailureDependsOnIt,
+}
+
+/// A change that mends the failing run, and breaks no passing one. Its `Display` is a sentence with
+/// text from the trace in it, which is not yet safe to print.
+#[derive(Clone)]
+pub struct Fix {
+    /// As in "`>` here is `>=`".
+    pub condition: String,
+    pub(super) check: PassingRunsCheck,
+    /// How many it could be applied to.
+    pub(super) passing_runs: usize,
+}
+
+impl fmt::Display for Fix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_cure(f, &self.condition, Some(self.check), self.passing_runs)
+    }
+}
+
+fn write_cure(
+    f: &mut fmt::Formatter<'_>,
+    condition: &str,
+    check: Option<PassingRunsCheck>,
+    passing_runs: usize,
+) -> fmt::Result {
+    let Some(PassingRunsCheck { broken, unknown, .. }) = check.filter(|_| passing_runs > 0) else {
+        return write!(f, "the run passes if {condition}");
+    };
+    match (broken, passing_runs - unknown) {
+        (1.., _) if unknown > 0 => write!(
+            f,
+            "the run passes if {condition}, but that breaks at least {}",
+            counted(broken, "other")
+        ),
+        (1.., _) => {
+            write!(f, "the run passes if {condition}, but that breaks {}", counted(broken, "other"))
+        }
+        (0, 0) => write!(f, "the run passes if {condition}; no other could be checked"),
+        (0, 1) if unknown == 0 => {
+            write!(f, "the run passes, and the other still does, if {condition}")
+        }
+        (0, all) if unknown == 0 => {
+            write!(f, "the run passes, and all {all} others still do, if {condition}")
+        }
+        (0, some) => write!(
+            f,
+            "the run passes, and so do the {some} of {passing_runs} others that could be checked, if {condition}"
+        ),
+    }
 }
 
 /// A value of the failing run that passing runs did not have.
@@ -53,8 +110,14 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const IT_CURES: &str = "and the run passes if that branch goes the other way";
         match self {
-            Self::Cure(position) => {
-                write!(f, "the run passes if this branch goes the other way at {position}")
+            Self::Cure { condition, check, passing_runs } => {
+                write_cure(f, condition, *check, *passing_runs)
+            }
+            Self::FeedsCuringValue(place, name) => {
+                write!(
+                    f,
+                    "it computes `{name}`, and the run passes if that has a passing run's value at {place}"
+                )
             }
             Self::FeedsCure(place) => write!(f, "it computes what {place} tests, {IT_CURES}"),
             Self::GuardedByCure(place) => write!(f, "{place} leads to it, {IT_CURES}"),
@@ -83,7 +146,8 @@ impl fmt::Display for Reason {
             Self::IsTheCheck => f.write_str("this is the check that declares the failure"),
             Self::AfterTheFailure => f.write_str("first runs after the failure is declared"),
             Self::FlowsIntoFailure => f.write_str("its result flows into the failure"),
-            Self::FailureDependsOnIt => f.write_str("the failure depends on it"),
+            Self::MakesExpectedValue => f.write_str("it makes the value that the check expects"),
+            Self::InTest => f.write_str("it is part of the test"),
         }
     }
 }

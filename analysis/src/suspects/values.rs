@@ -23,6 +23,7 @@ const MOST_LINES: usize = 2000;
 const MOST_RUNS: usize = 16;
 /// With at most this many values between them, passing runs are taken to have a set, not a range.
 const SMALL_SET: usize = 3;
+const MOST_USUAL: usize = 4;
 
 pub struct UnusualValue {
     /// The statement, by its index in the failing run's table of counts.
@@ -33,6 +34,8 @@ pub struct UnusualValue {
     /// How many passing runs had a value there.
     precedents: usize,
     pub odd: OddValue,
+    /// The commonest few that passing runs had there, as bits and as text.
+    pub usual: Vec<(u128, String)>,
 }
 
 impl UnusualValue {
@@ -132,46 +135,52 @@ fn sample(session: &mut Session, number_probes: &[NumberProbe]) -> Result<Seen, 
 
 /// The values that some runs had, as a set or as a range.
 enum Usual<'a> {
-    Set(Vec<&'a str>),
-    Range([(f64, &'a str); 2]),
+    Set(Vec<&'a Shown>),
+    Range([&'a Shown; 2]),
+}
+
+/// A value as it prints, and as a number if it is one that has a size.
+struct Shown {
+    text: String,
+    magnitude: Option<f64>,
 }
 
 impl<'a> Usual<'a> {
-    fn of(values: impl Iterator<Item = &'a str>) -> Self {
-        let mut texts: Vec<&str> = values.collect();
-        texts.sort_unstable();
-        texts.dedup();
-        let numbers: Option<Vec<_>> =
-            texts.iter().map(|text| Some((magnitude(text)?, *text))).collect();
-        let mut numbers = numbers.filter(|it| it.len() > SMALL_SET).unwrap_or_default();
-        numbers.sort_by(|a, b| a.0.total_cmp(&b.0));
-        match numbers[..] {
-            [least, .., greatest] => Self::Range([least, greatest]),
-            _ => Self::Set(texts),
+    fn of(values: impl Iterator<Item = &'a Shown>) -> Self {
+        let mut values = Vec::from_iter(values);
+        values.sort_by(|a, b| {
+            a.magnitude
+                .unwrap_or(0.0)
+                .total_cmp(&b.magnitude.unwrap_or(0.0))
+                .then(a.text.cmp(&b.text))
+        });
+        values.dedup_by_key(|value| &value.text);
+        match values[..] {
+            [least, .., greatest]
+                if values.len() > SMALL_SET && values.iter().all(|it| it.magnitude.is_some()) =>
+            {
+                Self::Range([least, greatest])
+            }
+            _ => Self::Set(values),
         }
     }
 
-    fn admits(&self, value: &str) -> bool {
+    fn admits(&self, value: &Shown) -> bool {
         match self {
-            Self::Set(texts) => texts.contains(&value),
+            Self::Set(values) => values.iter().any(|it| it.text == value.text),
             Self::Range([least, greatest]) => {
-                magnitude(value).is_some_and(|value| (least.0..=greatest.0).contains(&value))
+                (least.magnitude..=greatest.magnitude).contains(&value.magnitude)
             }
         }
     }
 
     fn describe(&self) -> String {
         match self {
-            Self::Set(texts) if texts.len() > 2 * SMALL_SET => "other values".into(),
-            Self::Set(texts) => texts.join(" or "),
-            Self::Range([least, greatest]) => format!("{} to {}", least.1, greatest.1),
+            Self::Set(values) if values.len() > 2 * SMALL_SET => "other values".into(),
+            Self::Set(values) => Vec::from_iter(values.iter().map(|it| &*it.text)).join(" or "),
+            Self::Range([least, greatest]) => format!("{} to {}", least.text, greatest.text),
         }
     }
-}
-
-/// A character prints as its number, and then as itself.
-fn magnitude(text: &str) -> Option<f64> {
-    text.split(' ').next()?.parse().ok().filter(|number: &f64| !number.is_nan())
 }
 
 fn unusual(
@@ -191,20 +200,34 @@ fn unusual(
         return None;
     }
     let all = values.iter().copied().flatten();
-    let texts: FxHashMap<u128, String> =
-        all.map(|(bits, _)| (*bits, number.print(*bits))).collect();
-    let usual = |run| Usual::of(of_passing(run).flatten().map(|(bits, _)| &*texts[bits]));
+    let mut texts = FxHashMap::default();
+    for &(bits, _) in all {
+        texts.entry(bits).or_insert_with(|| Shown {
+            text: number.print(bits),
+            magnitude: number.magnitude(bits),
+        });
+    }
+    let usual = |run| Usual::of(of_passing(run).flatten().map(|(bits, _)| &texts[bits]));
     let odd = |run: usize| {
         let usual = usual(run);
         values[run].iter().find(|(bits, _)| !usual.admits(&texts[bits]))
     };
     let (bits, position) = *odd(0)?;
-    let (name, value) = (&number.text, &texts[&bits]);
+    let (name, value) = (&number.text, &texts[&bits].text);
+    let mut counts = std::collections::BTreeMap::<u128, usize>::new();
+    of_passing(0).flatten().for_each(|(bits, _)| *counts.entry(*bits).or_default() += 1);
+    let mut commonest = Vec::from_iter(counts);
+    commonest.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     Some(UnusualValue {
         line,
         position,
         tally: Tally::of(runs.iter().copied(), |run| odd(run).is_some()),
         precedents,
+        usual: commonest
+            .iter()
+            .take(MOST_USUAL)
+            .map(|it| (it.0, texts[&it.0].text.clone()))
+            .collect(),
         odd: OddValue { name: name.clone(), value: value.to_string(), usual: usual(0).describe() },
     })
 }

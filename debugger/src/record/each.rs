@@ -13,7 +13,7 @@ use super::list::{self, ListedRun};
 use super::standard_input::StandardInput;
 use super::verdict_rule::VerdictRule;
 
-/// Reads a list, and checks that the input files which it names are there.
+/// Reads a list, and checks that the files which it names are there.
 pub fn read_list(path: &Path) -> Result<Vec<ListedRun>> {
     let name = path.display();
     let mut contents = Vec::new();
@@ -25,12 +25,18 @@ pub fn read_list(path: &Path) -> Result<Vec<ListedRun>> {
     let entries =
         list::parse(&contents).map_err(|(line, problem)| anyhow!("{name}:{line}: {problem}"))?;
     ensure!(!entries.is_empty(), "{name} lists no run; give it one line of arguments for each");
-    for (entry, input) in entries.iter().filter_map(|entry| Some((entry, entry.input.as_ref()?))) {
-        let (line, shown) = (entry.line, input.display());
-        let found = input.metadata().with_context(|| {
-            format!("{name}:{line}: cannot read {shown}, counting from the current folder")
-        })?;
-        ensure!(!found.is_dir(), "{name}:{line}: {shown} is a folder, and `<` takes a file");
+    for entry in &entries {
+        for (sign, file) in [("<", &entry.input), ("=>", &entry.expected)] {
+            let Some(file) = file else { continue };
+            let (line, shown) = (entry.line, file.display());
+            let found = file.metadata().with_context(|| {
+                format!("{name}:{line}: cannot read {shown}, counting from the current folder")
+            })?;
+            ensure!(
+                !found.is_dir(),
+                "{name}:{line}: {shown} is a folder, and `{sign}` takes a file"
+            );
+        }
     }
     Ok(entries)
 }
@@ -70,7 +76,15 @@ impl Series<'_> {
                 None => input.restore(),
             }
             self.options.command = [&command[..], &entry.arguments].concat();
-            let outcome = self.verdict_rule.record(&self.options, file, self.notify)?;
+            let own_rule = entry.expected.as_deref().map(VerdictRule::expecting).transpose()?;
+            let rule = own_rule.as_ref().unwrap_or(self.verdict_rule);
+            let outcome = rule.record(
+                &self.options,
+                verdicts.len() + 1,
+                entry.input.as_deref(),
+                file,
+                self.notify,
+            )?;
             verdicts.push(outcome.verdict);
             if let Some(exit) = super::end_of_series(&outcome) {
                 return Ok(exit);

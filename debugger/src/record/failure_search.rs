@@ -133,7 +133,8 @@ impl FailureSearch<'_> {
         let feeder = self.piped_input.as_ref().map(RepeatedInput::start).transpose();
         let feeder = feeder.context(INPUT_TROUBLE)?;
         let started = Instant::now();
-        let outcome = self.verdict_rule.record(options, &file, self.notify)?;
+        let outcome =
+            self.verdict_rule.record(options, self.tried as usize, None, &file, self.notify)?;
         let time = started.elapsed();
         file.finish()?;
         if let Some((input, feeder)) = self.piped_input.as_ref().zip(feeder) {

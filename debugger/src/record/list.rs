@@ -10,6 +10,8 @@ pub struct ListedRun {
     pub line: usize,
     pub arguments: Vec<OsString>,
     pub input: Option<PathBuf>,
+    /// The file that holds its right output.
+    pub expected: Option<PathBuf>,
 }
 
 /// An error holds the line, and what is wrong with it.
@@ -19,7 +21,7 @@ pub fn parse(contents: &[u8]) -> Result<Vec<ListedRun>, (usize, String)> {
     let mut entries = Vec::new();
     while !reader.rest.is_empty() {
         let entry = reader.entry().map_err(|problem| (reader.line, problem))?;
-        if !entry.arguments.is_empty() || entry.input.is_some() {
+        if !entry.arguments.is_empty() || entry.input.is_some() || entry.expected.is_some() {
             entries.push(entry);
         }
     }
@@ -49,6 +51,19 @@ impl Reader<'_> {
                     if name.is_empty() || entry.input.replace(name.into()).is_some() {
                         return Err("`<` takes one file name, once; quote it if it is text".into());
                     }
+                }
+                Some(b'=') if self.rest.starts_with(b"=>") => {
+                    self.rest = &self.rest[2..];
+                    self.skip_blanks();
+                    let name = self.word()?;
+                    if name.is_empty() || entry.expected.replace(name.into()).is_some() {
+                        return Err("`=>` takes one file name, once; quote it if it is text".into());
+                    }
+                }
+                Some(_) if entry.expected.is_some() => {
+                    return Err(
+                        "only `< INPUT` may follow `=> FILE`; quote a name with spaces".into()
+                    );
                 }
                 Some(_) => entry.arguments.push(self.word()?),
             }

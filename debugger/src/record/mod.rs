@@ -16,7 +16,7 @@ use ttd_replayer::recording::Library;
 
 pub use self::each::{Series, read_list};
 pub use self::failure_search::until_failure;
-pub use self::verdict_rule::VerdictRule;
+pub use self::verdict_rule::{VerdictRule, read_expected_output};
 
 /// Is told whatever the user should hear while runs are recorded.
 pub type Notify = fn(Notice<'_>);

@@ -144,6 +144,12 @@ impl Engine {
         self.log.tick
     }
 
+    /// Turns the clock back, for a caller that has put the guest back. The log is forgotten.
+    pub fn set_clock(&mut self, tick: Tick) {
+        self.branches().clear();
+        (self.log.tick, self.probed) = (tick, None);
+    }
+
     /// What has been logged since the caller last cleared it.
     pub fn branches(&mut self) -> &mut Branches {
         self.log.branches(&mut self.region)

@@ -23,7 +23,9 @@ use std::time::{Duration, Instant, SystemTime};
 pub use launch::with_inherited_signals;
 pub use signals::{die_of, is_terminated};
 pub use trace_file::TraceFile;
-use ttd_trace_format::{CpuModel, EncodedFrame, Ending, RunEnd, RunStart, Verdict};
+use ttd_trace_format::{
+    BlobHash, CpuModel, EncodedFrame, Ending, Expectation, RunEnd, RunStart, Verdict,
+};
 
 use self::run::Run;
 use crate::link::{EarlierReadings, Settings};
@@ -204,6 +206,15 @@ pub struct Ended {
 }
 
 impl Ended {
+    /// Stores the standard output that the run should have had.
+    pub fn keep_expected_output(&self, contents: &[u8]) {
+        let output = BlobHash::of(contents);
+        if self.run.store.claim(output) {
+            self.run.append(EncodedFrame::blob(output, contents));
+        }
+        self.run.append(EncodedFrame::expectation(&Expectation { run: self.run.id, output }));
+    }
+
     pub fn close(self, verdict: Verdict) -> Outcome {
         let Self { outcome, run, time } = self;
         run.append(EncodedFrame::run_end(&RunEnd {

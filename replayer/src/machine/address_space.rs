@@ -10,7 +10,7 @@ use ttd_trace_format::{Address, Backing, Effect, Span};
 
 use super::{Failure, Machine, Outside};
 
-fn system(errno: Errno) -> Failure {
+pub(super) fn system(errno: Errno) -> Failure {
     Failure::System(format!("cannot lay out the program's memory: {errno}"))
 }
 
@@ -50,6 +50,13 @@ impl Machine {
             Effect::Move { span, to } => [Some(span), Some(Span::new(to, span.length))],
             _ => [None; 2],
         };
+        if let Some(savepoint) = &mut self.savepoint {
+            let protected =
+                if let Effect::Protect { span, .. } = *effect { Some(span) } else { None };
+            for span in replaced.into_iter().flatten().chain(protected) {
+                savepoint.before_remapping(&self.engine.space.mappings, span)?;
+            }
+        }
         for span in replaced.into_iter().flatten() {
             self.before_write(span);
             self.engine.note_replaced(span);

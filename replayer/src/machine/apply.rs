@@ -25,13 +25,7 @@ impl Machine {
             self.differs(self.registers_at_event())?;
         }
         self.cpu.set(Register::FLAGS, self.cpu.flags & !0xffff | u64::from(event.flags));
-        match event.kind {
-            EventKind::Syscall { result, .. } => self.cpu.finish_syscall(result),
-            EventKind::Signal { cause: SignalCause::Trap { next }, .. } => self.cpu.pc = next,
-            EventKind::Start | EventKind::Input(_) => self.cpu.pc = event.resume,
-            EventKind::Switch { to, waiting_in } => self.switch(to, waiting_in)?,
-            _ => {}
-        }
+        self.begin_event(event)?;
         if let Some(items) = self.script.items() {
             let mut reader = items.reader();
             while let Some(effect) = reader.next_effect()? {
@@ -51,6 +45,19 @@ impl Machine {
         self.engine.count_event();
         self.script.next_event()?;
         self.settle()
+    }
+
+    /// Does what an event's kind does, before its effects.
+    #[inline]
+    pub(super) fn begin_event(&mut self, event: &Event) -> Result<(), Failure> {
+        match event.kind {
+            EventKind::Syscall { result, .. } => self.cpu.finish_syscall(result),
+            EventKind::Signal { cause: SignalCause::Trap { next }, .. } => self.cpu.pc = next,
+            EventKind::Start | EventKind::Input(_) => self.cpu.pc = event.resume,
+            EventKind::Switch { to, waiting_in } => self.switch(to, waiting_in)?,
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Does the part of the instruction at an event that ran before the event.
@@ -77,7 +84,7 @@ impl Machine {
         Ok(())
     }
 
-    pub(super) fn switch(
+    fn switch(
         &mut self,
         to: ttd_trace_format::ThreadId,
         waiting_in: Option<u32>,
@@ -98,7 +105,8 @@ impl Machine {
         Ok(())
     }
 
-    fn take_effect(
+    #[inline]
+    pub(super) fn take_effect(
         &mut self,
         effect: &Effect<'_>,
         outside: &mut dyn Outside,

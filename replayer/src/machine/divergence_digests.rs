@@ -9,7 +9,7 @@ use ttd_trace_format::{Position, Tick};
 
 use super::Machine;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DivergenceDigests {
     noticed_at: Position,
     /// The open chunk's index in its image, and its ticks.
@@ -20,7 +20,7 @@ pub struct DivergenceDigests {
     registers: Option<Compared>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Compared {
     replayed: u64,
     recorded: u64,

@@ -9,6 +9,7 @@ mod amend;
 mod apply;
 mod divergence_digests;
 mod happening;
+mod savepoint;
 mod script;
 mod watch;
 mod what_if;
@@ -29,12 +30,17 @@ pub use self::amend::{
 };
 pub use self::divergence_digests::DivergenceDigests;
 pub use self::happening::{Change, Happening};
+use self::savepoint::Savepoint;
 use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;
-pub use self::what_if::{WhatIfEnding, WhatIfOutcome, WhatIfRequest};
+pub use self::what_if::{
+    Alteration, Computation, ExpectedOutput, Experiment, Intervention, OutputSummary, Repetition,
+    WhatIfEnding, WhatIfOutcome,
+};
+pub(crate) use self::what_if::{Experiments, JournalChunk, RecordedWhatIf};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {
     Diverged { position: Position, what: String, digests: Box<DivergenceDigests> },
     Damaged(String),
@@ -72,6 +78,7 @@ pub enum Pause {
     End,
 }
 
+#[derive(Clone)]
 pub struct Thread {
     /// Out of date for the thread that is running.
     pub cpu: Box<Cpu>,
@@ -98,6 +105,8 @@ pub struct Machine {
     amending: Option<Box<Amending>>,
     /// The tick at which a chunk ends whose log is wanted, and then that log.
     wanted_log: (Tick, Option<Branches>),
+    savepoint: Option<Box<Savepoint>>,
+    checks_branches: bool,
 }
 
 /// Whether an event is the doing of the instruction at its `pc`, and not something before it.
@@ -144,6 +153,8 @@ impl Machine {
             watch,
             amending,
             wanted_log,
+            savepoint: None,
+            checks_branches: true,
         })
     }
 
@@ -307,6 +318,9 @@ impl Machine {
     /// Checks that the record allows the guest to be where it has stopped.
     #[inline]
     fn check_stop(&mut self, stop: Stop) -> Result<(), Failure> {
+        if matches!(stop, Stop::Fault(fault) if self.is_first_write(fault.address)) {
+            return Ok(());
+        }
         self.settle()?;
         if self.event_here().is_some() || self.has_ended() {
             return Ok(());
@@ -343,7 +357,7 @@ impl Machine {
     #[inline]
     fn settle(&mut self) -> Result<(), Failure> {
         while let Some(summary) = self.script.ending_at(self.engine.tick(), self.cpu.pc) {
-            if self.engine.branches().digest() != summary.branch_digest {
+            if self.checks_branches && self.engine.branches().digest() != summary.branch_digest {
                 return Err(self.diverged("a branch before here went another way"));
             }
             if summary.end.is_some_and(|end| end.registers != self.cpu.digest()) {

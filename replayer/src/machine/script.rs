@@ -11,6 +11,7 @@ use ttd_trace_format::{
 
 use super::{Edit, EditedPart, Failure};
 
+#[derive(Clone)]
 pub struct Script {
     trace: &'static Trace,
     pub image: &'static Image,
@@ -113,6 +114,16 @@ impl Script {
     /// The open chunk, and its index among those of the image.
     pub fn chunk(&self) -> Option<(usize, &'static Chunk)> {
         Some((self.image.chunks.len() - self.chunks.len(), self.chunks.first()?))
+    }
+
+    /// The open chunk's first tick, and its events up to the next one, with all its code.
+    pub fn replayed_part(&self, now: Tick) -> (Tick, Events) {
+        let Some((chunk, events)) = self.chunks.first().zip(self.events.as_ref()) else {
+            return (now, Events::default());
+        };
+        let mut events = events.to_native();
+        events.items.truncate(self.items.0.start);
+        (chunk.summary.first_tick, events)
     }
 
     pub fn is_over(&self) -> bool {

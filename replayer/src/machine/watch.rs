@@ -63,6 +63,9 @@ impl Machine {
 
     #[inline]
     pub(super) fn before_write(&mut self, span: Span) {
+        if let Some(savepoint) = self.savepoint.as_mut().filter(|_| !span.is_empty()) {
+            savepoint.before_write(span);
+        }
         self.before_access(span, false, true);
     }
 

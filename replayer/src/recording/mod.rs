@@ -72,6 +72,13 @@ impl Recording {
         self.library.options()
     }
 
+    /// The first run of another trace, which shares the binaries that have been read for this one.
+    pub fn open_beside(&self, file: std::fs::File, name: &str) -> Result<Self, Error> {
+        let trace =
+            Trace::from_file(file).map_err(|cause| Error::Trace { name: name.into(), cause })?;
+        Ok(self.library.runs_of(trace, name.as_ref()).remove(0))
+    }
+
     /// The word that names this run on a command line: `run.ttd`, or `runs.ttd:3`.
     pub fn name(&self) -> String {
         match self.trace.runs().len() {

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
+use ttd_trace_format::{Address, FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{SearchLeg, SearchResult, SearchTarget};
 use super::{Footprint, ThreadState};
-use crate::machine::{Amended, Check, Edit, Failure, Wanted, WhatIfOutcome, WhatIfRequest};
+use crate::machine::{
+    Amended, Check, Edit, ExpectedOutput, Experiment, Failure, RecordedWhatIf, Wanted,
+    WhatIfOutcome,
+};
 
 /// The worker's only environment entry.
 pub const WORKER_VARIABLE: &str = "TTD_REPLAY_WORKER";
@@ -61,8 +64,16 @@ pub enum Request {
     Aim(SearchTarget),
     Search(SearchLeg),
     Monitor(crate::monitor::MonitorRequest),
-    /// Flip the next branch, and run on. The worker is of no further use.
-    WhatIf(WhatIfRequest),
+    /// At the start of an image, say what experiments should print.
+    Expect(ExpectedOutput),
+    /// Run the first few or all, and count their visits to the landmarks. The worker is then good
+    /// only for experiments at later positions.
+    Experiments {
+        experiments: Vec<Experiment>,
+        landmarks: Vec<Address>,
+    },
+    /// Run one, and answer [`Reply::RecordedWhatIf`]. The worker is of no further use.
+    RecordWhatIf(Experiment),
     /// With a file to write the transcript in: run to `bound`, and answer [`Reply::Transcribed`].
     /// About `expected` bytes will be needed. The worker is then good only for looking at.
     Transcribe {
@@ -100,7 +111,8 @@ pub enum Reply {
     Amended(Amended),
     Found(SearchResult),
     Monitor(crate::monitor::MonitorFindings),
-    WhatIf(WhatIfOutcome),
+    Outcomes(Vec<WhatIfOutcome>),
+    RecordedWhatIf(RecordedWhatIf),
     /// `None` if it did not fit.
     Transcribed(Option<super::transcribe::Transcribed>),
     Failed(Failure),

@@ -13,7 +13,7 @@ use super::search::ArmedSearch;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
-use crate::machine::{Failure, Machine, Outside, Pause, Wanted};
+use crate::machine::{Experiments, Failure, Machine, Outside, Pause, Wanted};
 use crate::monitor::MonitorObserver;
 
 const SIGNAL_STACK: u64 = 64 << 10;
@@ -106,6 +106,7 @@ fn set_up(link: &mut Link, worker_jobs: WorkerJobRunner) -> Result<Server, Failu
         machine: None,
         armed_search: ArmedSearch::default(),
         observer: MonitorObserver::default(),
+        experiments: Experiments::default(),
         worker_jobs,
     })
 }
@@ -173,6 +174,7 @@ struct Server {
     machine: Option<Machine>,
     armed_search: ArmedSearch,
     observer: MonitorObserver,
+    experiments: Experiments,
     worker_jobs: WorkerJobRunner,
 }
 
@@ -282,8 +284,16 @@ impl Server {
                 let machine = begun(&mut self.machine)?;
                 return self.observer.obey(order, machine, link).map(Reply::Monitor);
             }
-            Request::WhatIf(trial) => {
-                return Ok(Reply::WhatIf(self.machine()?.what_if(&trial, link)));
+            Request::Expect(expected) => self.experiments.expect(expected),
+            Request::Experiments { experiments, landmarks } => {
+                let machine = begun(&mut self.machine)?;
+                let outcomes = self.experiments.run(machine, link, &experiments, &landmarks);
+                return outcomes.map(Reply::Outcomes);
+            }
+            Request::RecordWhatIf(experiment) => {
+                let recorded =
+                    self.experiments.record(begun(&mut self.machine)?, link, &experiment);
+                return recorded.map(Reply::RecordedWhatIf);
             }
             Request::Transcribe { bound, expected } => {
                 let file = descriptor.ok_or_else(|| system("it was not given a file to write"))?;

@@ -163,6 +163,10 @@ impl Value {
         matches!(self.0.ty.kind(), TypeKind::Pointer { .. })
     }
 
+    pub fn is_enumeration(&self) -> bool {
+        matches!(self.0.ty.kind(), TypeKind::Enumeration { .. })
+    }
+
     /// Whether its type is a C++ reference, of either kind.
     pub fn is_cpp_reference(&self) -> bool {
         matches!(self.0.ty.kind(), TypeKind::Pointer { kind: PointerKind::CppReference, .. })

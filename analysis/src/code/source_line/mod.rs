@@ -47,19 +47,50 @@ pub fn statement_around(source: &SourceText, line: u32) -> RangeInclusive<u32> {
     first..=*near.end()
 }
 
-/// Whether the line begins with a test, so that flipping it says more about it than its neighbours do.
-pub fn is_test(line: &str) -> bool {
-    words(line)
-        .find(|word| *word != "else")
-        .is_some_and(|it| ["if", "while", "match", "switch"].contains(&it))
-}
-
 /// Whether a line, or the name of a function, is that of a test's assertion.
 pub fn speaks_of_asserting(text: &str) -> bool {
     words(&without_literals(text)).any(|word| {
         let family = word.split('_').next().unwrap_or(word);
         word.to_lowercase().contains("assert") || ["EXPECT", "REQUIRE", "CHECK"].contains(&family)
     })
+}
+
+/// The words of the names in a text, in lower case: `parse` and `test` for `parseTest` and `parse_test`.
+fn parts_of_names(text: &str) -> impl Iterator<Item = String> {
+    let names = text.split(|it: char| !it.is_ascii_alphabetic());
+    let parts = names.flat_map(|name| {
+        name.as_bytes().chunk_by(|a, b| a.is_ascii_uppercase() || b.is_ascii_lowercase())
+    });
+    parts.map(|part| String::from_utf8_lossy(part).to_lowercase())
+}
+
+/// Whether the name of a function or a file is that of a test.
+pub fn speaks_of_testing(name: &str) -> bool {
+    parts_of_names(name).any(|part| ["test", "tests", "unittest"].contains(&&*part))
+}
+
+/// Whether the name of a variable or a function is that of a test's right answer.
+pub fn speaks_of_expecting(name: &str) -> bool {
+    const WORDS: [&str; 8] =
+        ["expect", "expected", "want", "wanted", "golden", "reference", "oracle", "naive"];
+    parts_of_names(name).any(|part| WORDS.contains(&&*part))
+}
+
+/// Whether a line asks if two things are equal, or in order.
+pub fn compares(line: &str) -> bool {
+    let code = without_literals(line);
+    ["==", "!=", " < ", " > ", "<=", ">="].iter().any(|sign| code.contains(sign))
+        || parts_of_names(&code)
+            .any(|part| part.ends_with("cmp") || ["eq", "ne", "equal", "equals"].contains(&&*part))
+}
+
+/// Whether a line calls one of the standard ways to print.
+pub fn prints(line: &str) -> bool {
+    const WAYS: [&str; 12] = [
+        "printf", "fprintf", "puts", "fputs", "putchar", "fwrite", "cout", "cerr", "print",
+        "println", "eprint", "eprintln",
+    ];
+    words(&without_literals(line)).any(|word| WAYS.contains(&word))
 }
 
 /// What a line reads, such as `n` and `node->left`, of the paths whose names all `exist`. Whatever

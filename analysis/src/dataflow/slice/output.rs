@@ -1,8 +1,11 @@
 //! Finds where in a run the bytes of its output were written.
 
+use std::ops::Range;
+
 use ttd_replayer::recording::{Error, Recording};
+use ttd_replayer::session::SessionError;
 use ttd_text::counted;
-use ttd_trace_format::{Effect, OutputBytes, Position, Span, Stream};
+use ttd_trace_format::{Effect, ImageId, OutputBytes, Position, Span, Stream};
 
 /// What one system call wrote from one buffer.
 pub(super) struct OutputPiece {
@@ -64,4 +67,62 @@ pub fn find_output(
             before - 1
         ),
     }))
+}
+
+/// What a run wrote to standard output, and when.
+pub(crate) struct OutputOfRun {
+    pub bytes: Vec<u8>,
+    pieces: Vec<OutputPiece>,
+}
+
+impl OutputOfRun {
+    /// It takes a replay. `None` if there are more than `most` bytes.
+    pub fn read(recording: &Recording, most: u64) -> Result<Option<Self>, SessionError> {
+        let (pieces, mut bytes) = (pieces(recording, Stream::Output)?, Vec::new());
+        if pieces.iter().fold(0u64, |sum, piece| sum.saturating_add(piece.length)) > most {
+            return Ok(None);
+        }
+        let mut writers = Vec::from_iter(pieces.iter().map(|piece| piece.position.image));
+        writers.dedup();
+        if !writers.is_empty() {
+            let only = (writers.len() == 1).then_some(&writers[..]);
+            ttd_replayer::replay(recording, only, &mut |stream, piece| {
+                bytes.extend(if stream == Stream::Output { piece } else { &[] });
+                Ok(())
+            })?;
+        }
+        Ok(Some(Self { bytes, pieces }))
+    }
+
+    /// Each piece with its offset.
+    fn placed(&self) -> impl Iterator<Item = (usize, &OutputPiece)> {
+        self.pieces.iter().scan(0, |end, piece| {
+            Some((std::mem::replace(end, *end + piece.length as usize), piece))
+        })
+    }
+
+    /// The bytes that one image wrote, unless another wrote between them. If it wrote none, they are
+    /// taken to belong at the end.
+    pub fn part_of(&self, image: ImageId) -> Option<Range<usize>> {
+        let own = Vec::from_iter(self.placed().filter(|(_, piece)| piece.position.image == image));
+        let start = own.first().map_or(self.bytes.len(), |(offset, _)| *offset);
+        let end = own.last().map_or(start, |(offset, piece)| offset + piece.length as usize);
+        let length: u64 = own.iter().map(|(_, piece)| piece.length).sum();
+        (length == (end - start) as u64 && end <= self.bytes.len()).then_some(start..end)
+    }
+
+    pub fn first_wrong_offset(&self, expected: &[u8]) -> Option<usize> {
+        let right =
+            self.bytes.iter().zip(expected).take_while(|(had, wanted)| had == wanted).count();
+        (self.bytes != expected).then_some(right)
+    }
+
+    /// The system call that wrote the byte at an offset, or the last byte if that is past the end, and
+    /// where in memory the byte then was.
+    pub fn write_near(&self, offset: usize) -> Option<(Position, Span)> {
+        let offset = offset.min(self.bytes.len().checked_sub(1)?);
+        let (start, piece) =
+            self.placed().find(|(start, piece)| offset < start + piece.length as usize)?;
+        Some((piece.position, Span::new(piece.span?.start + (offset - start) as u64, 1)))
+    }
 }

@@ -7,7 +7,7 @@ use ttd_trace_format::{EventKind, SignalCause, Span, Stream, Verdict};
 use super::demand::Demand;
 use super::naming::quoted;
 use super::walk::BackwardWalk;
-use super::{Budget, Dependence, output};
+use super::{Budget, Dependence, OutputOfRun, output};
 use crate::dataflow::instructions::RegisterSlot;
 
 /// The most bytes of one value, or of a run's output, that are asked about.
@@ -185,6 +185,19 @@ impl BackwardWalk {
     /// A run that exits with 0 and yet failed was judged by its output.
     fn want_exit(&mut self, session: &Session, status: u8) -> Result<AskedValue, SessionError> {
         let recording = session.recording();
+        if let Some(expected) = recording.run().expected_output
+            && let expected =
+                recording.trace().blob(expected).map_err(|cause| recording.error(cause))?
+            && let Some(had) =
+                OutputOfRun::read(recording, expected.len() as u64 + 64 * LONGEST_SUBJECT)?
+            && let Some(offset) = had.first_wrong_offset(&expected)
+            && let Some(write) =
+                had.write_near(offset).filter(|it| it.0.image == session.start().image)
+        {
+            self.outputs.push(write);
+            let name = format!("the first wrong byte of the output, at offset {offset}");
+            return Ok(AskedValue { name, ..AskedValue::default() });
+        }
         if status == 0 && recording.run().verdict() == Verdict::Fail {
             let pieces = output::pieces(recording, Stream::Output)?.into_iter().rev();
             let own = pieces.filter(|piece| piece.position.image == session.start().image);

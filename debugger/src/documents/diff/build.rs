@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use ttd_analysis::{
     ComparedRun, Comparison, Diagnosis, Error, Holder, Noise, Place, Region, Side, SiteId,
-    WriteDestination,
+    StepSubject, WriteDestination,
 };
 use ttd_replayer::recording::describe_ending;
 use ttd_text::Untrusted;
@@ -38,6 +38,9 @@ impl Diff {
         let suspects = ranking.suspects.iter().map(|suspect| Suspect {
             statement: statement(failing, &suspect.place),
             score: suspect.score,
+            fix: suspect.fix.as_ref().map(|fix| fix.to_string().into()),
+            ochiai: suspect.ochiai,
+            evidence: suspect.evidence.iter().copied().collect(),
             reasons: untrusted(suspect.reasons.iter().map(ToString::to_string)),
         });
         Ok(Self {
@@ -68,10 +71,31 @@ impl Diff {
             only_order_differs: comparison.differs_only_in_order,
             only_failing: exclusive(failing),
             only_passing: exclusive(passing),
+            confidence: match ranking.confidence {
+                ttd_analysis::Confidence::High => super::Confidence::High,
+                ttd_analysis::Confidence::Medium => super::Confidence::Medium,
+                ttd_analysis::Confidence::Low => super::Confidence::Low,
+            },
+            advice: untrusted(&ranking.advice),
+            chain: ranking.chain.iter().map(|step| causal_step(comparison, step)).collect(),
             suspects: suspects.collect(),
-            what_if: WhatIf { runs: ranking.flips, inconclusive: ranking.inconclusive_flips },
+            what_if: WhatIf { runs: ranking.what_if_runs, inconclusive: ranking.inconclusive_runs },
         })
     }
+}
+
+fn causal_step(comparison: &Comparison, step: &ttd_analysis::CausalStep) -> super::CausalStep {
+    use super::CausalStepKind as Kind;
+    let (kind, name) = match &step.subject {
+        StepSubject::Variable(name) => (Kind::Variable, Some(name.into())),
+        StepSubject::Branch => (Kind::Branch, None),
+        StepSubject::Output => (Kind::Output, None),
+        StepSubject::Ending => (Kind::Ending, None),
+    };
+    let [failing_value, mended_value] = step.values.each_ref().map(Into::into);
+    let (statement, position) =
+        (statement(&comparison.failing, &step.place), AsText(step.position));
+    super::CausalStep { statement, position, kind, name, failing_value, mended_value }
 }
 
 fn run(subject: &ComparedRun) -> Run {

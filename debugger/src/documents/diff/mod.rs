@@ -2,6 +2,8 @@
 
 mod build;
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use ttd_text::Untrusted;
@@ -42,6 +44,12 @@ pub struct Diff {
     pub only_order_differs: bool,
     pub only_failing: Vec<Statement>,
     pub only_passing: Vec<Statement>,
+    /// How likely the fault is to be among the first three suspects.
+    pub confidence: Confidence,
+    /// What would give a better ranking.
+    pub advice: Vec<Untrusted>,
+    /// From the first suspect to the failure, if a change to it mends the run.
+    pub chain: Vec<CausalStep>,
     /// Best first.
     pub suspects: Vec<Suspect>,
     pub what_if: WhatIf,
@@ -223,13 +231,50 @@ pub struct ValueSearch {
 pub struct Suspect {
     #[serde(flatten)]
     pub statement: Statement,
-    /// From 0 to 1. It only orders the suspects of one comparison.
+    /// Its share of the suspicion, from 0 to 1.
     pub score: f64,
+    /// A change to the line under which the failing run passes, and the passing runs still do.
+    pub fix: Option<Untrusted>,
     /// The weightiest first.
     pub reasons: Vec<Untrusted>,
+    /// What Ochiai's formula alone gives the line.
+    pub ochiai: f64,
+    /// The strength of each kind of evidence. The kinds change between releases.
+    pub evidence: BTreeMap<&'static str, f64>,
 }
 
-/// The runs that were made with a branch flipped.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    High,
+    Medium,
+    Low,
+}
+
+/// One thing that differs between the failing run and the mended one.
+#[derive(Serialize, JsonSchema)]
+pub struct CausalStep {
+    #[serde(flatten)]
+    pub statement: Statement,
+    /// In the failing run.
+    pub position: AsText<Position>,
+    pub kind: CausalStepKind,
+    /// The variable that the line reads.
+    pub name: Option<Untrusted>,
+    pub failing_value: Untrusted,
+    pub mended_value: Untrusted,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CausalStepKind {
+    Variable,
+    Branch,
+    Output,
+    Ending,
+}
+
+/// The runs that were made of the failing run with a change.
 #[derive(Serialize, JsonSchema)]
 pub struct WhatIf {
     pub runs: usize,

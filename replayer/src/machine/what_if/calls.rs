@@ -1,135 +1,141 @@
-//! Plays the kernel for a what-if run: captures writes, lets threads wait for each other, and
-//! otherwise answers as the real one did when it was asked the same.
+//! Plays the kernel for a what-if run: gives each system call to the part that can answer it.
 
 use syscalls::Sysno;
-use ttd_engine::{memory, reg};
-use ttd_trace_format::{Address, Span, ThreadId};
+use ttd_engine::{GuestFault, memory, reg};
+use ttd_syscalls::{Signature, Waits};
+use ttd_trace_format::{Address, Effect, EventKind, SignalCause, Span};
 
-use super::{Next, WhatIf, WhatIfEnding};
+use super::record::Topic;
+use super::{Next, WhatIf, WhatIfEnding, inconclusive};
 
-const LONGEST_OUTPUT: usize = 1 << 20;
-const MOST_VECTORS: u64 = 1024;
+/// The sizes of a kernel's `sigaction`, and of a `stack_t` that is switched off.
+const NO_ACTION: [u8; 32] = [0; 32];
+const NO_STACK: [u64; 3] = [0, libc::SS_DISABLE as u64, 0];
 
 pub(super) fn error(code: i32) -> i64 {
     -i64::from(code)
 }
 
+pub(super) fn bytes_of<const N: usize>(words: [u64; N]) -> Vec<u8> {
+    words.into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+pub(super) fn words_at<const N: usize>(address: u64) -> Option<[u64; N]> {
+    let mut words = [0; N];
+    for (word, offset) in words.iter_mut().zip((0..).step_by(8)) {
+        *word = memory::read_word(Address(address) + offset).ok()?;
+    }
+    Some(words)
+}
+
 impl WhatIf<'_> {
     pub(super) fn system_call(&mut self) -> Next {
-        use Sysno::*;
-        self.calls += 1;
         let number = self.machine.cpu.general[reg::RAX] as u32;
-        let unanswered = || {
-            let name = Sysno::new(number as usize).map_or("an unknown call", |call| call.name());
-            WhatIfEnding::Inconclusive(name.to_owned())
+        let Some(call) = Sysno::new(number as usize) else {
+            return self.finish_call(error(libc::ENOSYS), &[]);
         };
-        let call = Sysno::new(number as usize).ok_or_else(unanswered)?;
         let arguments = self.machine.cpu.syscall_arguments();
-        let [first, second, third, ..] = arguments;
-        let is_output = |descriptor: u64| [1, 2].contains(&descriptor);
-        let result = match call {
-            exit if self.machine.threads.len() > 1 => return self.end_thread(),
-            exit | exit_group => return Err(WhatIfEnding::Exited(first as u8)),
-            kill | tkill if second != 0 => return Err(WhatIfEnding::Signalled(second as u8)),
-            tgkill if third != 0 => return Err(WhatIfEnding::Signalled(third as u8)),
-            futex => match self.futex(arguments).ok_or_else(unanswered)? {
-                Some(result) => result,
-                None => return self.wait(),
-            },
-            write | pwrite64 => self.capture(first, Span::new(Address(second), third))?,
-            writev if third <= MOST_VECTORS => {
-                let mut written = 0;
-                for vector in (0..third).map(|index| Address(second) + 16 * index) {
-                    let [start, length] = [vector, vector + 8].map(memory::read_word);
-                    let (start, length) = start.ok().zip(length.ok()).ok_or_else(unanswered)?;
-                    written += self.capture(first, Span::new(Address(start), length))?.max(0);
-                }
-                written
+        let is_answered = self.use_threads(call, arguments)?
+            || self.use_signals(call, arguments)?
+            || self.use_files(call, arguments)?
+            || self.use_clocks(call, arguments)?
+            || self.change_memory(call, arguments)?
+            || self.answer_and_note_descriptors(call)?
+            || self.answer_plainly(call, arguments)?;
+        let may_wait =
+            || Signature::of(call, &arguments).is_some_and(|it| it.waits == Waits::Usually);
+        match is_answered {
+            true => Ok(()),
+            // A thread that only waits for the outside world need not hold the others up.
+            false if self.machine.threads.len() > 1 && may_wait() => self.wait(Some(call)),
+            false => Err(inconclusive(call.name())),
+        }
+    }
+
+    /// Leaves the system call. It fails with `EFAULT` if the program could not make the writes.
+    pub(super) fn finish_call(&mut self, mut result: i64, mut effects: &[Effect<'_>]) -> Next {
+        let is_bad = |effect: &Effect<'_>| match *effect {
+            Effect::Write { address, bytes } => {
+                !self.can_write(Span::new(address, bytes.len() as u64))
             }
-            gettid => self.machine.thread.0.into(),
-            getpid => self.machine.threads[&self.machine.thread].process.0.into(),
-            sched_yield | nanosleep | clock_nanosleep => {
-                self.machine.cpu.finish_syscall(0);
-                return self.give_way();
-            }
-            _ => match (self.change_memory(call, arguments)?, call) {
-                (Some(result), _) => result,
-                (None, clone | clone3 | fork | vfork | rt_sigreturn) => return Err(unanswered()),
-                (None, _) => match (self.answer_as_recorded(call, arguments)?, call) {
-                    (Some(result), _) => result,
-                    // No signal comes, and nothing is really open.
-                    (None, close | fsync | fdatasync) => 0,
-                    (None, rt_sigprocmask | rt_sigaction) if third == 0 => 0,
-                    (None, sigaltstack) if second == 0 => 0,
-                    // libc asks these only to choose a buffer for its first output, or a cookie.
-                    (None, fstat | newfstatat | ioctl) if is_output(first) => error(libc::EBADF),
-                    (None, getrandom) if third as u32 == libc::GRND_NONBLOCK => error(libc::EAGAIN),
-                    (None, _) => return Err(unanswered()),
-                },
-            },
+            _ => false,
         };
-        self.idle_turns = 0;
-        self.machine.cpu.finish_syscall(result);
-        Ok(())
-    }
-
-    fn capture(&mut self, descriptor: u64, span: Span) -> Result<i64, WhatIfEnding> {
-        if span.length > (LONGEST_OUTPUT - self.output.len()) as u64 {
-            return Err(WhatIfEnding::Inconclusive("a great deal of output".into()));
-        }
-        let mut bytes = self.machine.read(span);
-        while let unread = span.start + bytes.len() as u64
-            && unread < span.end()
-            && self.is_closed(unread)
+        if !effects.iter().any(|it| matches!(it, Effect::Map { .. })) && effects.iter().any(is_bad)
         {
-            self.open_page(unread)?;
-            bytes.extend(self.machine.read(Span::between(unread, span.end())));
+            (result, effects) = (error(libc::EFAULT), &[]);
         }
-        if bytes.is_empty() && !span.is_empty() {
-            return Ok(error(libc::EFAULT));
-        }
-        if descriptor == 1 {
-            self.output.extend(&bytes);
-        }
-        Ok(bytes.len() as i64)
+        let cpu = &self.machine.cpu;
+        let (number, arguments) = (cpu.general[reg::RAX] as u32, cpu.syscall_arguments());
+        self.state.turns.note_progress();
+        self.happen(
+            EventKind::Syscall { sequence: self.sequence(), number, arguments, result },
+            effects,
+        )
     }
 
-    /// The result, or `Some(None)` if the thread must wait. A waiter looks at its word again at
-    /// each of its turns, so a wake-up has nothing to do.
-    fn futex(&mut self, arguments: [u64; 6]) -> Option<Option<i64>> {
-        let [word, operation, expected, timeout, ..] = arguments;
-        match operation as i32 & libc::FUTEX_CMD_MASK {
-            libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => Some(Some(0)),
-            libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
-                let value = u32::from_le_bytes(memory::read_array(Address(word)).ok()?);
-                if value != expected as u32 {
-                    return Some(Some(error(libc::EAGAIN)));
-                }
-                // A join waits on a word that holds the id, which the kernel clears at the exit.
-                if self.ended_threads.contains(&ThreadId(value)) {
-                    self.machine.write(Address(word), &[0; 4]).ok()?;
-                    return Some(Some(0));
-                }
-                let all_wait = self.idle_turns >= self.machine.threads.len();
-                Some((timeout != 0 && all_wait).then_some(error(libc::ETIMEDOUT)))
+    /// As [`Self::finish_call`], and true, for a part that says whether it has answered.
+    pub(super) fn answer(&mut self, result: i64) -> Next<bool> {
+        self.finish_call(result, &[]).map(|()| true)
+    }
+
+    /// The same with bytes for a pointer, unless that is null.
+    pub(super) fn answer_with(&mut self, result: i64, pointer: u64, bytes: &[u8]) -> Next<bool> {
+        let write = (pointer != 0).then_some(Effect::Write { address: Address(pointer), bytes });
+        self.finish_call(result, write.as_slice()).map(|()| true)
+    }
+
+    fn can_write(&self, span: Span) -> bool {
+        let mappings = &self.machine.engine.space.mappings;
+        let writable = mappings.within(span).filter(|(_, mapping)| mapping.protection.writable());
+        writable.map(|(part, _)| part.length).sum::<u64>() == span.length
+    }
+
+    fn use_signals(&mut self, call: Sysno, [first, second, third, ..]: [u64; 6]) -> Next<bool> {
+        let process = u64::from(self.process().0);
+        let signal = match call {
+            Sysno::rt_sigreturn => {
+                return self.finish_call(0, &[Effect::LeaveHandler]).map(|()| true);
             }
-            _ => None,
+            Sysno::kill if first as u32 == process as u32 => second as i32,
+            Sysno::tkill => second as i32,
+            Sysno::tgkill if first as u32 == process as u32 => third as i32,
+            _ => return Ok(false),
+        };
+        let actions = self.record.answers(Topic::Call(Sysno::rt_sigaction.id() as u32)).iter();
+        let mut actions = actions.filter_map(|answer| answer.call());
+        if signal != libc::SIGABRT && actions.any(|(it, _)| it[0] as i32 == signal && it[1] != 0) {
+            return Err(inconclusive("a signal handler"));
         }
+        self.finish_call(0, &[])?;
+        if [0, libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal) {
+            return Ok(true);
+        }
+        let sent = GuestFault { signal, code: libc::SI_TKILL, ..GuestFault::GENERAL_PROTECTION };
+        self.die_of(sent, SignalCause::Sent).map(|()| true)
     }
 
-    fn wait(&mut self) -> Next {
-        self.idle_turns += 1;
-        if self.idle_turns > 3 * self.machine.threads.len() {
-            return Err(WhatIfEnding::Unending);
+    /// For calls that the record lacks, and whose usual answer is known. No signal comes, and
+    /// nothing is really open.
+    fn answer_plainly(&mut self, call: Sysno, [first, second, third, ..]: [u64; 6]) -> Next<bool> {
+        use Sysno::*;
+        match call {
+            gettid | set_tid_address => self.answer(self.machine.thread.0.into()),
+            getpid => self.answer(self.process().0.into()),
+            set_robust_list | fsync | fdatasync | fadvise64 | flock => self.answer(0),
+            prctl if first as i32 == libc::PR_SET_NAME => self.answer(0),
+            rseq => self.answer(error(libc::ENOSYS)),
+            rt_sigprocmask => self.answer_with(0, third, &[0; 8]),
+            rt_sigaction => self.answer_with(0, third, &NO_ACTION),
+            sigaltstack => self.answer_with(0, second, &bytes_of(NO_STACK)),
+            sched_getaffinity if second >= 8 => self.answer_with(8, third, &bytes_of([1])),
+            ioctl if [libc::TCGETS, libc::TIOCGWINSZ].contains(&(second as u32).into()) => {
+                self.answer(error(libc::ENOTTY))
+            }
+            fcntl if [libc::F_GETFD, libc::F_SETFD].contains(&(second as i32)) => self.answer(0),
+            fork | vfork | clone | clone3 | execve | execveat => {
+                Err(WhatIfEnding::Inconclusive("another process".into()))
+            }
+            _ => Ok(false),
         }
-        self.give_way()
-    }
-
-    fn end_thread(&mut self) -> Next {
-        let thread = self.machine.thread;
-        self.machine.threads.entry(thread).and_modify(|running| running.gone = true);
-        self.ended_threads.push(thread);
-        self.idle_turns = 0;
-        self.give_way()
     }
 }

@@ -1,168 +1,239 @@
-//! A what-if run: one branch goes the other way, and the program runs on with no record to follow.
+//! A what-if run: an [`Intervention`] changes the program, which runs on with no record to follow.
 //!
-//! It stays in the sandbox, so the kernel is played by `calls`. Whatever that cannot answer with
-//! confidence makes the run inconclusive. The machine is of no further use afterwards.
+//! It stays in the sandbox, so `calls` plays the kernel, from what the `record` holds. Whatever that
+//! cannot answer makes the run inconclusive. Each answer is an event like a recorded one, so a
+//! `journal` of them is the rest of a trace. `experiments` makes many such runs from one state.
 
+mod answers;
 mod calls;
+mod clocks;
+mod experiments;
+mod files;
+mod intervention;
+mod journal;
 mod memory;
-mod recorded;
+mod printed;
+mod record;
+mod recorded_files;
+mod threads;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use ttd_engine::{InstructionFlow, Stop};
-use ttd_trace_format::{Address, ThreadId};
+use ttd_engine::{GuestFault, Stop};
+use ttd_trace_format::{Address, Effect, Event, EventKind, SignalCause, Tick};
 
-use self::recorded::Answers;
+use self::answers::UsedAnswers;
+use self::clocks::Clocks;
+pub use self::experiments::{Experiment, Experiments, WhatIfOutcome};
+use self::files::Files;
+pub use self::intervention::{Alteration, Computation, Intervention, Repetition};
+use self::journal::Journal;
+pub use self::journal::{JournalChunk, RecordedWhatIf};
+use self::memory::NewMemory;
+use self::printed::Printed;
+pub use self::printed::{ExpectedOutput, OutputSummary};
+use self::record::Record;
+use self::threads::Turns;
 use super::{Failure, Machine, Outside};
-
-/// The ticks for which one thread runs while others wait.
-const SLICE: u64 = 100_000;
-/// A system call counts as this many ticks, so that a loop of them runs out too.
-const TICKS_PER_CALL: u64 = 1000;
-/// A landmark that is met this often has its probe taken out, which is then the cheaper.
-const BUSY_LANDMARK: u32 = 64;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WhatIfRequest {
-    /// The most that it may run for.
-    pub ticks: u64,
-    /// Instructions of which to say whether they ran.
-    pub landmarks: Vec<Address>,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WhatIfEnding {
     Exited(u8),
     Signalled(u8),
-    /// It was still running, or every thread was waiting.
-    Unending,
-    /// It did this, which has no answer in the record.
+    /// It was still running when its ticks ran out.
+    OutOfTicks,
+    /// Every thread was waiting for another.
+    Deadlocked,
+    /// It was stopped, since its output could no longer be the expected one.
+    WrongOutput,
+    /// It needed this, which the record does not hold.
     Inconclusive(String),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WhatIfOutcome {
-    pub ending: WhatIfEnding,
-    /// What it wrote to descriptor 1 after the flip.
-    pub output: Vec<u8>,
-    /// For each landmark.
-    pub reached: Vec<bool>,
-    pub ticks: u64,
+/// What a step leads to: the end of the run, or more of it.
+type Next<T = ()> = Result<T, WhatIfEnding>;
+
+fn inconclusive(what: &str) -> WhatIfEnding {
+    WhatIfEnding::Inconclusive(what.to_owned())
+}
+
+impl From<Failure> for WhatIfEnding {
+    fn from(failure: Failure) -> Self {
+        Self::Inconclusive(match failure {
+            Failure::Collision(_) => "memory that ttd itself uses".into(),
+            Failure::Diverged { what, .. }
+            | Failure::Damaged(what)
+            | Failure::NoSandbox(what)
+            | Failure::System(what) => what,
+        })
+    }
+}
+
+/// All that a what-if run has beside its machine.
+struct RunState {
+    /// When it left the record.
+    began: Tick,
+    used_answers: UsedAnswers,
+    files: Files,
+    clocks: Clocks,
+    new_memory: NewMemory,
+    turns: Turns,
+    printed: Printed,
+    /// How often it has come to each instruction that has a probe.
+    visits: FxHashMap<Address, u32>,
+    repetition: Option<Repetition>,
+    events: u64,
+    next_output: u64,
+    journal: Option<Journal>,
+    /// Set if an event happened only in part, which no journal can describe.
+    failure: Option<Failure>,
+}
+
+impl RunState {
+    /// For a run that leaves the record where `machine` now is.
+    fn new(machine: &Machine, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
+        let began = machine.engine.tick();
+        let (used_answers, clocks, new_memory, visits) = Default::default();
+        Self {
+            began,
+            used_answers,
+            files: Files::new(record.files.table_at(began)),
+            clocks,
+            new_memory,
+            turns: Turns::new(turn_ticks),
+            printed,
+            visits,
+            repetition: None,
+            events: 0,
+            next_output: record.next_output_at(began),
+            journal: None,
+            failure: None,
+        }
+    }
 }
 
 struct WhatIf<'a> {
     machine: &'a mut Machine,
     outside: &'a mut dyn Outside,
-    answers: Option<Answers>,
-    output: Vec<u8>,
-    visits: FxHashMap<Address, u32>,
-    /// Where the next mapping goes.
-    free_memory: Address,
-    /// How many threads in a row have found that they must wait.
-    idle_turns: usize,
-    ended_threads: Vec<ThreadId>,
-    memory_given: u64,
-    calls: u64,
-}
-
-/// What a step leads to: the end of the run, or more of it.
-type Next = Result<(), WhatIfEnding>;
-
-impl From<Failure> for WhatIfEnding {
-    fn from(failure: Failure) -> Self {
-        Self::Inconclusive(format!("{failure:?}"))
-    }
-}
-
-impl Machine {
-    /// Flips the conditional branch that is the next instruction.
-    pub fn what_if(&mut self, trial: &WhatIfRequest, outside: &mut dyn Outside) -> WhatIfOutcome {
-        self.engine.summarise(false);
-        self.set_watched(Vec::new(), false);
-        self.engine.set_probes(trial.landmarks.iter().copied());
-        let start = self.engine.tick();
-        let mut run = WhatIf {
-            machine: self,
-            outside,
-            answers: None,
-            output: Vec::new(),
-            visits: FxHashMap::default(),
-            free_memory: memory::FIRST_FREE,
-            idle_turns: 0,
-            ended_threads: Vec::new(),
-            memory_given: 0,
-            calls: 0,
-        };
-        let spent =
-            |run: &WhatIf<'_>| run.machine.engine.tick() - start + run.calls * TICKS_PER_CALL;
-        let mut next = run.flip();
-        while next.is_ok() && spent(&run) < trial.ticks {
-            next = run.go_on(SLICE.min(trial.ticks - spent(&run)));
-        }
-        WhatIfOutcome {
-            ending: next.err().unwrap_or(WhatIfEnding::Unending),
-            reached: trial.landmarks.iter().map(|it| run.visits.contains_key(it)).collect(),
-            ticks: spent(&run),
-            output: run.output,
-        }
-    }
+    record: &'a Record,
+    state: &'a mut RunState,
 }
 
 impl WhatIf<'_> {
-    fn flip(&mut self) -> Next {
-        let Machine { engine, cpu, .. } = self.machine;
-        let branch = engine.instruction_at(cpu.pc).ok().and_then(|instruction| {
-            match ttd_engine::flow_of(&instruction) {
-                InstructionFlow::Conditional(target) => {
-                    Some((target, Address(instruction.next_ip())))
-                }
-                _ => None,
-            }
-        });
-        let (target, onward) = branch
-            .filter(|_| engine.step(cpu) == Stop::Stepped)
-            .ok_or_else(|| WhatIfEnding::Inconclusive("no branch to flip".into()))?;
-        cpu.pc = if cpu.pc == target { onward } else { target };
-        Ok(())
+    /// Makes the intervention, and runs for at most `ticks`.
+    fn run(&mut self, intervention: &Intervention, ticks: u64) -> WhatIfEnding {
+        let limit = Tick(self.state.began.0.saturating_add(ticks));
+        let mut next = self.intervene(intervention);
+        while next.is_ok() {
+            next = self.go_on(limit);
+        }
+        next.err().unwrap_or(WhatIfEnding::OutOfTicks)
     }
 
-    fn go_on(&mut self, ticks: u64) -> Next {
-        let Machine { engine, cpu, .. } = self.machine;
-        let stop = engine.run(cpu, ticks);
-        engine.branches().clear();
+    /// Runs to the next stop, and deals with it.
+    fn go_on(&mut self, limit: Tick) -> Next {
+        let Machine { engine, cpu, threads, .. } = self.machine;
+        let now = engine.tick();
+        if now >= limit {
+            return Err(WhatIfEnding::OutOfTicks);
+        }
+        let turn_ends = if threads.len() > 1 { self.state.turns.end_of_turn(now) } else { limit };
+        let stop = engine.run(cpu, limit.min(turn_ends) - now);
+        self.deal_with(stop)
+    }
+
+    /// Runs one instruction, whether or not it has a probe.
+    fn step(&mut self) -> Next {
+        loop {
+            match self.machine.engine.step(&mut self.machine.cpu) {
+                Stop::Stepped => return Ok(()),
+                Stop::Fault(fault) if self.machine.is_first_write(fault.address) => {}
+                stop => return self.deal_with(stop),
+            }
+        }
+    }
+
+    fn deal_with(&mut self, stop: Stop) -> Next {
         match stop {
             Stop::Tick => {
-                self.idle_turns = 0;
-                self.give_way()
+                match &mut self.state.journal {
+                    Some(journal) => journal.note_stop_before_tick(self.machine),
+                    None => self.machine.engine.branches().clear(),
+                }
+                self.end_turn_if_over()
             }
             Stop::Probe => {
-                let visits = self.visits.entry(cpu.pc).or_default();
-                *visits += 1;
-                if *visits == BUSY_LANDMARK {
-                    engine.clear_probe(cpu.pc);
-                }
-                Ok(())
+                let visits = self.state.visits.entry(self.machine.cpu.pc).or_default();
+                *visits = visits.saturating_add(1);
+                self.repeat_alterations()
             }
             Stop::Syscall => self.system_call(),
             Stop::Input(kind) => self.read_input(kind),
-            Stop::Fault(fault) if self.is_closed(fault.address) => self.open_page(fault.address),
-            Stop::Fault(fault) | Stop::Trap { fault, .. } => {
-                Err(WhatIfEnding::Signalled(fault.signal as u8))
-            }
-            Stop::Unsupported(what) => Err(WhatIfEnding::Inconclusive(what.into())),
+            Stop::Fault(fault) if self.machine.is_first_write(fault.address) => Ok(()),
+            Stop::Fault(fault) if self.open_recorded_page(fault.address)? => Ok(()),
+            Stop::Fault(fault) => self.die_of(fault, SignalCause::Fault),
+            Stop::Trap { fault, next } => self.die_of(fault, SignalCause::Trap { next }),
+            Stop::Unsupported(what) => Err(inconclusive(what)),
             Stop::Stepped
             | Stop::Paused
             | Stop::ReadsFlags
             | Stop::SharedAccess
-            | Stop::SharedCode => Err(WhatIfEnding::Inconclusive("single-stepping".into())),
+            | Stop::SharedCode => Err(inconclusive("single-stepping")),
         }
     }
 
-    /// Lets the next thread run, if there is another. One that was in a call makes it again.
-    fn give_way(&mut self) -> Next {
-        let running = self.machine.thread;
-        let others = || self.machine.threads.keys().copied().filter(|id| *id != running);
-        let next: Option<ThreadId> = others().find(|id| *id > running).or_else(|| others().next());
-        Ok(next.map_or(Ok(()), |next| self.machine.switch(next, None))?)
+    /// No handler runs, so a signal that the recorded run survived has no known effect.
+    fn die_of(&mut self, fault: GuestFault, cause: SignalCause) -> Next {
+        let GuestFault { signal, code, address, .. } = fault;
+        let (number, sequence) = (signal as u8, self.sequence());
+        if self.record.survived_signals.contains(&number) {
+            return Err(inconclusive("a signal handler"));
+        }
+        self.happen(EventKind::Signal { sequence, number, code, address, cause }, &[])?;
+        Err(WhatIfEnding::Signalled(number))
+    }
+
+    fn sequence(&self) -> u64 {
+        self.record.last_sequence + self.state.events + 1
+    }
+
+    fn happen(&mut self, kind: EventKind, effects: &[Effect<'_>]) -> Next {
+        self.happen_and_resume(kind, effects, self.machine.cpu.pc)
+    }
+
+    /// Lets an event happen as a replay would. `resume` counts only for an input instruction.
+    fn happen_and_resume(
+        &mut self,
+        kind: EventKind,
+        effects: &[Effect<'_>],
+        resume: Address,
+    ) -> Next {
+        let machine = &mut *self.machine;
+        let event = Event {
+            tick: machine.engine.tick(),
+            thread: machine.thread,
+            pc: machine.cpu.pc,
+            resume,
+            flags: machine.cpu.flags as u16,
+            registers: machine.cpu.digest(),
+            repeats_left: None,
+            memory: None,
+            kind,
+        };
+        let happened = machine.begin_event(&event).and_then(|()| {
+            effects.iter().try_for_each(|effect| machine.take_effect(effect, self.outside))
+        });
+        if let Err(failure) = happened {
+            self.state.failure = Some(failure.clone());
+            return Err(failure.into());
+        }
+        machine.engine.count_event();
+        self.state.events += 1;
+        match &mut self.state.journal {
+            Some(journal) => {
+                journal.add(machine, Event { resume: machine.cpu.pc, ..event }, effects)
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! The replay of one image, with no cursor: the back end of sessions and analyses.
 //!
 //! It owns the `timeline` of checkpoints. Each question is a pass by a worker forked from one: a
-//! `search` for probes, a list of `hits`, or one of the `experiments`.
+//! `search` for probes, a list of `hits`, or `readings` of values.
 
 mod checkpoint_interval;
-mod experiments;
 mod hits;
 mod monitors;
 mod output;
 mod polls;
+mod readings;
 pub(super) mod replica;
 pub(super) mod search;
 pub(super) mod timeline;
@@ -19,10 +19,10 @@ use std::sync::Arc;
 
 use ttd_trace_format::{ImageId, Position, ThreadId};
 
-pub use self::experiments::{Number, NumberProbe, Reading, ValueProbe};
 pub use self::hits::{HitQuery, LoggedHit};
 pub use self::output::{OutputLine, OutputLines};
 pub use self::polls::Polls;
+pub use self::readings::{Number, NumberProbe, Reading, ValueProbe};
 use self::timeline::Timeline;
 use super::error::{Result, SessionError};
 use super::image_index::ImageIndex;

@@ -1,7 +1,6 @@
-//! Passes that analyses make with workers of their own: what-if runs, and samples of values.
+//! Passes that analyses make with workers of their own: samples of values, and jobs.
 
 use std::cell::Cell;
-use std::ops::ControlFlow;
 
 use ttd_symbols::{
     Bytecode, CodePoint, CompiledValue, Format, LoadBias, Program, Target, TargetRegister,
@@ -13,7 +12,6 @@ use crate::session::error::Result;
 use super::ImageReplay;
 use super::replica::Replica;
 use super::timeline::just_after;
-use crate::machine::{WhatIfEnding, WhatIfOutcome, WhatIfRequest};
 use crate::worker::search::{HitCause, KeptHit, Probe, SearchTarget};
 use crate::worker::{Reply, Request, WorkerJob, out_of_turn};
 
@@ -75,6 +73,12 @@ impl Number {
         sample.text(program, &nothing, &Format::default());
         let is_plain = !sample.is_pointer() && !nothing.was_asked.get();
         is_plain.then(|| Self { text: text.to_owned(), compiled })
+    }
+
+    /// `None` for what has no size to compare, such as an enumerator or NaN.
+    pub fn magnitude(&self, bits: u128) -> Option<f64> {
+        let value = self.compiled.value(bits);
+        value.to_f64(&NoThread::default()).filter(|it| !it.is_nan() && !value.is_enumeration())
     }
 
     pub fn print(&self, bits: u128) -> String {
@@ -157,45 +161,6 @@ impl ImageReplay {
                         _ => return Err(out_of_turn().into()),
                     }
                     from = just_after(hit.position);
-                }
-            }
-            Ok(())
-        })
-    }
-
-    /// Flips the conditional branch at each position in turn, each in a run of its own, and shows
-    /// `visit` what came of it. The positions must be in order.
-    pub fn what_if(
-        &mut self,
-        flips: &[Position],
-        trial: impl Fn(Position) -> WhatIfRequest,
-        mut visit: impl FnMut(usize, WhatIfOutcome) -> ControlFlow<()>,
-    ) -> Result<()> {
-        let mut done = 0;
-        self.attempt(|replay| {
-            let Some(&first) = flips.get(done) else { return Ok(()) };
-            let mut replica = replay.plain_replica_at(first)?;
-            while let Some(&flip) = flips.get(done) {
-                replay.timeline.advance(&mut replica, flip)?;
-                replay.timeline.report(flip)?;
-                let trial = trial(flip);
-                let landmarks = trial.landmarks.len();
-                let inconclusive = |why: String| WhatIfOutcome {
-                    ending: WhatIfEnding::Inconclusive(why),
-                    output: Vec::new(),
-                    reached: vec![false; landmarks],
-                    ticks: 0,
-                };
-                // A run that has gone astray can take its worker down with it.
-                let outcome = match replica.fork()?.worker.ask(&Request::WhatIf(trial)) {
-                    _ if replica.position != flip => inconclusive("no such position".into()),
-                    Ok(Reply::WhatIf(it)) if it.reached.len() == landmarks => it,
-                    Ok(_) => return Err(out_of_turn().into()),
-                    Err(error) => inconclusive(error.to_string()),
-                };
-                done += 1;
-                if visit(done - 1, outcome).is_break() {
-                    break;
                 }
             }
             Ok(())

@@ -1,0 +1,217 @@
+//! Looks for *cures*: changes under which the failing run passes.
+//!
+//! The `candidates` are mutations of the instructions that ran, flips of single branches, and values
+//! from passing runs. The `search` runs the most promising for as long as the `budget` lasts. Each
+//! cure is then put through `confirm`, and `signs` turns what is left into evidence.
+
+mod budget;
+mod candidates;
+mod confirm;
+mod search;
+mod signs;
+
+use std::num::NonZero;
+
+use ttd_replayer::machine::{Experiment, Intervention, WhatIfEnding, WhatIfOutcome};
+use ttd_replayer::session::{Session, SessionError};
+use ttd_replayer::what_if::Experimenter;
+use ttd_text::counted;
+use ttd_trace_format::{Address, Ending, Tick};
+
+use self::budget::Budget;
+pub use self::confirm::PassingRunsCheck;
+pub use self::signs::Cure;
+use super::gatherer::{FailurePoint, Gatherer};
+use super::oracle::Oracle;
+use super::values::UnusualValue;
+use crate::Error;
+use crate::compare::neighbours::CountedRun;
+use crate::paths::executed_code::ExecutedCode;
+use crate::runs::parallel;
+use crate::runs::progress::{Progress, Stage};
+use crate::runs::side::Side;
+
+/// A what-if run may take this many ticks, beyond twice what the recorded run had left.
+const SPARE_TICKS: u64 = 30_000;
+/// Cures are checked against at most this many passing runs, the nearest first.
+const MOST_PASSING_RUNS: usize = 64;
+/// Fewer experiments than this are not worth another worker.
+const LEAST_FOR_WORKER: usize = 16;
+
+/// A passing run of the failing run's build.
+struct PassingRun<'a> {
+    run: &'a CountedRun,
+    code: ExecutedCode,
+}
+
+/// Makes what-if runs of the failing image, on all processors and within a budget.
+pub struct WhatIfRuns<'a> {
+    pub oracle: &'a Oracle,
+    experimenter: Experimenter,
+    progress: &'a Progress,
+    budget: Budget,
+    end: Tick,
+    spare_ticks: u64,
+    tried: usize,
+    /// What each inconclusive run needed.
+    inconclusive: Vec<String>,
+}
+
+fn experiment(intervention: Intervention, end: Tick, spare_ticks: u64) -> Experiment {
+    let ticks = 2 * (end - intervention.at.tick) + spare_ticks;
+    Experiment::new(intervention, ticks)
+}
+
+impl WhatIfRuns<'_> {
+    fn experiment(&self, intervention: &Intervention) -> Experiment {
+        experiment(intervention.clone(), self.end, self.spare_ticks)
+    }
+
+    /// `None` for each that there was no time for.
+    pub fn run(
+        &mut self,
+        interventions: &[Intervention],
+        landmarks: &[Address],
+    ) -> Result<Vec<Option<WhatIfOutcome>>, Error> {
+        self.run_experiments(
+            &Vec::from_iter(interventions.iter().map(|it| self.experiment(it))),
+            landmarks,
+        )
+    }
+
+    fn run_experiments(
+        &mut self,
+        experiments: &[Experiment],
+        landmarks: &[Address],
+    ) -> Result<Vec<Option<WhatIfOutcome>>, Error> {
+        let processors = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let is_long = self.end.0 > 1_000_000;
+        let workers =
+            processors.min(experiments.len().div_ceil(if is_long { 1 } else { LEAST_FOR_WORKER }));
+        let shares = parallel::map(&Vec::from_iter(0..workers), |&worker| {
+            let share = Vec::from_iter(experiments.iter().skip(worker).step_by(workers).cloned());
+            let outcomes = self.experimenter.run(&share, landmarks, &|| self.budget.is_late());
+            outcomes.map(Vec::into_iter).map_err(SessionError::from)
+        });
+        let mut shares = shares?;
+        let outcomes =
+            Vec::from_iter((0..experiments.len()).map(|it| shares[it % workers].next().flatten()));
+        for outcome in outcomes.iter().flatten() {
+            self.tried += 1;
+            self.budget.spend(outcome.cost);
+            if let WhatIfEnding::Inconclusive(what) = &outcome.ending {
+                self.inconclusive.push(what.clone());
+            }
+        }
+        self.budget.report(self.progress)?;
+        Ok(outcomes)
+    }
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn experiment(
+        &mut self,
+        session: &mut Session,
+        oracle: &Oracle,
+        failure: Option<&FailurePoint>,
+        odd_values: &[UnusualValue],
+    ) -> Result<(), Error> {
+        let (failing, progress) = (&self.counted_runs[0].peer, self.progress);
+        let passing_count = self.counted_runs.iter().filter(|it| !it.peer.has_failed).count();
+        let budget = Budget::new(self.options, passing_count, failing.scope.length());
+        progress.begin(Stage::Experimenting, Budget::STEPS);
+        let code =
+            ExecutedCode::of(&failing.scope, failing.pairing.program(Side::Failing), progress)?;
+        if code.blocks.is_empty() {
+            return Ok(());
+        }
+        let passing_runs = self.passing_runs(&code)?;
+
+        // A run that ended early may have as far to go as a passing one had.
+        let lengths = passing_runs.iter().map(|it| it.code.end.0).chain([self
+            .comparison
+            .passing
+            .scope
+            .length()]);
+        let is_output_short =
+            oracle.output.as_ref().is_some_and(|it| it.required == Some(it.bytes.len() as u64));
+        let has_ended_well =
+            self.comparison.failing.ending == Ending::Exited(0) && !is_output_short;
+        let longest = lengths.max().unwrap_or(0).min(16 * code.end.0.max(1_000_000));
+        let spare_ticks =
+            SPARE_TICKS + if has_ended_well { longest.min(code.end.0) / 2 } else { longest };
+        let control = experiment(Intervention::none(code.start), code.end, spare_ticks);
+        let experimenter = Experimenter::open(
+            &failing.scope.recording,
+            &control,
+            oracle.output.as_ref(),
+            progress.callback(),
+        );
+        let (experimenter, end) = (experimenter.map_err(SessionError::from)?, code.end);
+        let mut runs = WhatIfRuns {
+            oracle,
+            experimenter,
+            progress,
+            budget,
+            end,
+            spare_ticks,
+            tried: 0,
+            inconclusive: Vec::new(),
+        };
+        let has_threads = session.all_threads().len() > 1;
+        if oracle.is_met(&runs.experimenter.control) {
+            self.ranking.notes.push(match has_threads {
+                true => "the run passes unchanged if its threads take turns differently, so the fault may be a race".into(),
+                false => "the run passes unchanged in the sandbox, so it may fail because of a signal or another process".into(),
+            });
+            if !has_threads {
+                return Ok(());
+            }
+        }
+
+        let mut check = None;
+        if let Some(failure) = failure.filter(|it| !it.is_crash() && !oracle.judges_output()) {
+            check = self.find_check(failure, &mut runs)?;
+            self.mark_check(session, failure, check)?;
+        }
+        let mut candidates =
+            self.candidates(session, &code, &passing_runs, runs.budget.most_candidates(&code));
+        candidates.extend(self.value_candidates(session, odd_values)?);
+        let mut trial = search::Search::new(&code, check);
+        let mut cures = trial.run(self, &mut runs, candidates)?;
+        confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
+        confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
+        self.note_cures(session, cures, passing_runs.len())?;
+
+        (self.ranking.what_if_runs, self.ranking.inconclusive_runs) =
+            (runs.tried, runs.inconclusive.len());
+        self.ranking.has_candidates_left = trial.has_candidates_left;
+        let is_blind = self.cures.is_empty() && 2 * runs.inconclusive.len() > runs.tried;
+        if let Some(what) = runs.inconclusive.first().filter(|_| is_blind) {
+            self.ranking.notes.push(format!(
+                "{} of {} were inconclusive, the first because it needed {what}",
+                runs.inconclusive.len(),
+                counted(runs.tried, "what-if run")
+            ));
+        }
+        Ok(())
+    }
+
+    /// Those that a mutation of the failing run's code can be applied to, the nearest first.
+    fn passing_runs(&self, failing: &ExecutedCode) -> Result<Vec<PassingRun<'a>>, Error> {
+        let all = Vec::from_iter(self.counted_runs.iter().filter(|it| !it.peer.has_failed));
+        let nearest = self.comparison.neighbours.iter().filter_map(|it| all.get(it.index).copied());
+        let usable = Vec::from_iter(
+            nearest.filter(|it| it.is_same_build() && it.is_short()).take(MOST_PASSING_RUNS),
+        );
+        let program = self.counted_runs[0].peer.pairing.program(Side::Failing);
+        let mut runs = parallel::map(&usable, |&run| {
+            Ok::<_, Error>(PassingRun {
+                run,
+                code: ExecutedCode::of(&run.peer.scope, program, self.progress)?,
+            })
+        })?;
+        runs.retain(|run| failing.is_laid_out_like(&run.code));
+        Ok(runs)
+    }
+}

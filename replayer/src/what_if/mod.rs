@@ -1,0 +1,114 @@
+//! What-if runs, as a client asks for them: many quick ones from an [`Experimenter`], or one that is
+//! written as a trace by [`record_what_if`].
+
+mod changed_trace;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ttd_trace_format::Address;
+
+pub use self::changed_trace::record_what_if;
+use crate::ReplayError;
+use crate::machine::{ExpectedOutput, Experiment, WhatIfOutcome};
+use crate::recording::Recording;
+use crate::session::{ProgressCallback, ReplayProgress};
+use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn, with_retries};
+
+const MOST_IN_BATCH: usize = 128;
+
+/// Makes what-if runs of one image. Several threads may use it at once, each with a worker of its own.
+pub struct Experimenter {
+    worker_pool: Arc<WorkerPool>,
+    /// It has run the control, so its forks need translate next to nothing.
+    origin: Mutex<Worker>,
+    /// What came of leaving the record and changing nothing.
+    pub control: WhatIfOutcome,
+}
+
+fn ask(
+    worker: &mut Worker,
+    experiments: Vec<Experiment>,
+    landmarks: &[Address],
+) -> Result<Vec<WhatIfOutcome>, ReplayError> {
+    let count = experiments.len();
+    match worker.ask(&Request::Experiments { experiments, landmarks: landmarks.to_vec() })? {
+        Reply::Outcomes(outcomes)
+            if (1..=count).contains(&outcomes.len())
+                && outcomes.iter().all(|outcome| outcome.visits.len() == landmarks.len()) =>
+        {
+            Ok(outcomes)
+        }
+        _ => Err(out_of_turn()),
+    }
+}
+
+impl Experimenter {
+    /// `control` changes nothing, and no experiment may come before it. `on_progress` can cancel.
+    pub fn open(
+        recording: &Recording,
+        control: &Experiment,
+        expected: Option<&ExpectedOutput>,
+        on_progress: ProgressCallback,
+    ) -> Result<Self, ReplayError> {
+        let worker_pool = WorkerPool::new(recording.clone());
+        worker_pool.listener.replace(Some(on_progress));
+        let (origin, control) = with_retries(|| {
+            let mut origin =
+                Worker::start(&worker_pool)?.fork_into(control.intervention.at.image)?;
+            if let Some(expected) = expected {
+                origin.ask(&Request::Expect(expected.clone()))?;
+            }
+            let outcome = ask(&mut origin, vec![control.clone()], &[])?.remove(0);
+            Ok((origin, outcome))
+        })?;
+        Ok(Self { worker_pool, origin: origin.into(), control })
+    }
+
+    /// The outcome of each experiment, with its visits to the landmarks. Once `is_late` says so, the
+    /// rest are not run.
+    pub fn run(
+        &self,
+        experiments: &[Experiment],
+        landmarks: &[Address],
+        is_late: &dyn Fn() -> bool,
+    ) -> Result<Vec<Option<WhatIfOutcome>>, ReplayError> {
+        let mut order = Vec::from_iter(0..experiments.len());
+        order.sort_by_key(|&index| experiments[index].intervention.at);
+        let mut outcomes = vec![None; experiments.len()];
+        let (mut rest, mut worker) = (&order[..], None);
+        // A run that has gone astray can take its worker down. Those that may have are run alone.
+        let mut alone = 0;
+        while !rest.is_empty() && !is_late() {
+            if self.worker_pool.listener.report(ReplayProgress::new(0, 1)).is_break() {
+                return Err(ReplayError::Abandoned);
+            }
+            let running = match &mut worker {
+                Some(running) => running,
+                lost => {
+                    lost.insert(self.origin.lock().unwrap_or_else(PoisonError::into_inner).fork()?)
+                }
+            };
+            let count = rest.len().min(if alone > 0 { 1 } else { MOST_IN_BATCH });
+            let batch = rest[..count].iter().map(|&index| experiments[index].clone()).collect();
+            let answered = match ask(running, batch, landmarks) {
+                Ok(answered) => answered,
+                Err(ReplayError::Abandoned) => return Err(ReplayError::Abandoned),
+                Err(_) if count > 1 => {
+                    (worker, alone) = (None, count);
+                    continue;
+                }
+                Err(error) => {
+                    log::debug!("an experiment lost its worker: {error}");
+                    (worker, alone) = (None, 0);
+                    let why = "a worker that its wild writes had not damaged";
+                    vec![WhatIfOutcome::lost(&experiments[rest[0]], landmarks.len(), why)]
+                }
+            };
+            alone = alone.saturating_sub(1);
+            let (done, later) = rest.split_at(answered.len());
+            done.iter().zip(answered).for_each(|(&index, outcome)| outcomes[index] = Some(outcome));
+            rest = later;
+        }
+        Ok(outcomes)
+    }
+}
