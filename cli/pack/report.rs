@@ -144,7 +144,7 @@ impl Report<'_> {
             self.row(out, "kept", kept)?;
             say(out, "", "Anyone with the file can read these.")?;
         }
-        let text = "The programs and sources above, installed files, the output, the paths that were used, the \
+        let text = "The programs and sources above, the rest of installed files, the output, the paths that were used, the \
                     names of variables, users, hosts and listed files, random bytes, and the length \
                     and separators of what was overwritten.";
         say(out, "also", text)

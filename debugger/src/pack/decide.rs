@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use ttd_replayer::recording::Recording;
 
 use super::Options;
 use super::amend::Amendments;
 use super::credentials::{Credentials, holds_private_key};
 use super::inputs::{Inputs, Source};
+use super::made_keys;
 use super::plan::Plan;
-use super::proof::{self, Change, Prover};
+use super::proof::{self, Change, Prover, Tree};
 use super::refusal::refusal;
 use super::search::{Needed, Search};
 use super::selection::Selected;
@@ -80,16 +81,31 @@ fn refuse_if_keys_are_made(
     prover: &mut Prover<'_>,
     keep: &[String],
 ) -> Result<()> {
+    let are_kept = keep.iter().any(|word| word == MADE_KEYS);
+    let refuse = |run: usize, place: &str| {
+        bail!(
+            "{} makes a private key{place}, and anyone who replays it can make the same one. Nothing \
+             was written. If that key guards nothing, give --keep {MADE_KEYS} to leave it in the trace",
+            plan.runs[run].recording.name()
+        )
+    };
     for tree in 0..prover.trees.len() {
         let written = prover.written_by(plan, tree).context(NOT_WRITTEN)?;
-        let run = plan.runs[prover.trees[tree].run].recording.name();
-        refuse_if_left_in(plan, &written, &run, "still writes it")?;
+        let Tree { run, ranges, .. } = &prover.trees[tree];
+        refuse_if_left_in(plan, &written, &plan.runs[*run].recording.name(), "still writes it")?;
         let is_known = |line: &[u8]| !plan.credentials.copies(line).is_empty();
-        ensure!(
-            keep.iter().any(|word| word == MADE_KEYS) || !holds_private_key(&written, is_known),
-            "{run} makes a private key, and anyone who replays it can make the same one. Nothing was \
-             written. If that key guards nothing, give --keep {MADE_KEYS} to leave it in the trace"
-        );
+        let images = Vec::from_iter(ranges.iter().map(|range| range.image));
+        if !are_kept
+            && (holds_private_key(&written, is_known)
+                || made_keys::holds_named_key(plan, *run, &images, &written))
+        {
+            return refuse(*run, "");
+        }
+    }
+    for run in (0..plan.runs.len()).filter(|_| !are_kept) {
+        if let Some(place) = made_keys::bare_key(plan, prover, run).context(NOT_WRITTEN)? {
+            return refuse(run, &format!(" and writes it to {place}"));
+        }
     }
     Ok(())
 }

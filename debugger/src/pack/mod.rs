@@ -15,6 +15,7 @@ mod draft;
 mod filler;
 mod inputs;
 mod inventory;
+mod made_keys;
 mod outcome;
 mod plan;
 mod proof;

@@ -10,6 +10,7 @@ use anyhow::Result;
 use ttd_replayer::ReplayError;
 use ttd_replayer::edited::{self, EditedReplay, EditedReplayer, MOST_OUTPUT, ReplayRange};
 use ttd_replayer::machine::{Digests, Failure, Wanted};
+use ttd_trace_format::{ImageId, Span, Tick};
 
 use super::amend::Amendments;
 use super::derived;
@@ -164,6 +165,16 @@ impl<'a> Prover<'a> {
         let edits = &|image| plan.edits(*run, image, plan.units.len());
         let replay = EditedReplay { ranges, edits, checks, wanted, accepts: &|_, _| true };
         Ok(replayer.edited(&replay)?.output)
+    }
+
+    /// What each span held in the recorded run, just before its tick.
+    pub fn read(
+        &mut self,
+        run: usize,
+        image: ImageId,
+        spans: &[(Tick, Span)],
+    ) -> Result<Vec<Vec<u8>>> {
+        Ok(if spans.is_empty() { Vec::new() } else { self.replayer(run).read(image, spans)? })
     }
 
     /// From now on a replay is compared with the last unchanged one. Returns whether that wrote

@@ -376,3 +376,122 @@ fn markdown_shows_no_credential_that_it_escapes_or_that_is_short() {
         assert!(diff("--json").contains(piece) && !diff("--markdown").contains(piece));
     }
 }
+
+#[test]
+fn a_credential_in_an_installed_file_is_found_and_an_example_is_not() {
+    let (scratch, _) = build(NEEDS_ALL, &[]);
+    let examples = "key = 'AKIAIOSFODNN7EXAMPLE'\nurl = 'https://user:hunter2@host/'\n\
+                    PASSWORD_HASH = 'pbkdf2_sha256'\n>>> connect(password='Kv93mmTq1z') \
+                    \"\"\" Authorization: Bearer h480djs93hd8 \"\"\" id-Gost28147-89-CryptoPro-A-ParamSet\n";
+    let settings = "./site-packages/shop/settings.py";
+    let run = |text: &str, command: &[&str]| {
+        scratch.write(settings, format!("{examples}{text}\n"));
+        record(&scratch, &[], &["-o", "run.ttd"]).args(command).arg(settings).run().success();
+    };
+    run("", &["./program"]);
+    pack(&scratch, &["run.ttd", "--time", "0.001"]).run().success();
+    for line in ["DB_PASSWORD = '@'", "DB = 'pg://ada:@@db/x'", "charge('sk_live_@Pz7kkLw2vbHh72')"]
+    {
+        let text = line.replacen('@', "Wj4hh2Qs0x", 1);
+        run(&text, &["./program"]);
+        pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("settings.py:5");
+        run(&text, &["sh", "-c", "head $0 >/dev/null"]);
+        pack_without(&scratch, &["--time", "0.001"], &["Wj4hh2Qs0x"]);
+        assert!(holds(&contents(&scratch, "bug.ttd"), examples));
+    }
+}
+
+#[test]
+fn a_large_mapping_hides_no_credential_on_or_behind_an_untouched_page() {
+    let program = r#"
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        int main(int argc, char **argv) {
+            volatile char *table = mmap(0, 8 << 20, PROT_READ, MAP_PRIVATE, open("table", O_RDONLY), 0);
+            int ones = 0;
+            for (int page = 0; page < 512; page += 2) ones += table[page << 12 | 99];
+            for (volatile char *at = table + (4 << 20); argc > 1 && *at != '\n'; at++)
+                for (int byte = *at; byte; byte /= 2)
+                    if (byte % 2) ones++;
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    // The page at 4 MiB begins within the name, at the sign, or with the value.
+    for cut in [6, 8, 10] {
+        let mut table = vec![b'\n'; 8 << 20];
+        for (at, text) in [(101 << 12, "Ada Lovelace"), ((4 << 20) - cut, "password: Wj4hh2Qs0x")] {
+            table[at..][..text.len()].copy_from_slice(text.as_bytes());
+        }
+        scratch.write("table", table);
+        record(&scratch, &[], &["-o", "run.ttd", "./program", "read"]).run().success();
+        pack(&scratch, &["run.ttd"])
+            .run()
+            .expect_status(2)
+            .expect_stderr("name the run never read");
+    }
+    record(&scratch, &[], &["-o", "run.ttd", "./program"]).run().success();
+    pack_without(&scratch, &[], &["Lovelace"]);
+}
+
+#[test]
+fn a_generated_key_is_refused_in_any_form() {
+    let program = r#"
+        #include <stdio.h>
+        #include <sys/random.h>
+        #include <sys/uio.h>
+        int main(int argc, char **argv) {
+            unsigned char bytes[64];
+            getrandom(bytes, *argv[1] == 'i' ? 16 : 32, 0);
+            FILE *file = argc > 2 ? fopen(argv[2], "w") : stdout;
+            if (*argv[1] == 'r') return writev(fileno(file), (struct iovec[]){{bytes, 9}, {bytes + 9, 23}}, 2) != 32;
+            if (*argv[1] == 'a') fputs("AGE-SECRET-KEY-1", file);
+            if (*argv[1] == 'j') fputs("{\"client_secret\": \"", file);
+            if (*argv[1] == 'l') fputs("request ", file);
+            for (int i = 0; i < (*argv[1] == 'i' ? 16 : *argv[1] == 'a' ? 29 : 32); i++) fprintf(file, "%02X", bytes[i]);
+            fputs(*argv[1] == 'j' ? "\"}\n" : "\n", file);
+        }
+    "#;
+    let (scratch, _) = build(program, &[]);
+    let pack_run_of = |script: &str| {
+        record(&scratch, &[], &["-o", "run.ttd", "sh", "-c", script]).run().success();
+        pack(&scratch, &["run.ttd", "--time", "0.001"])
+    };
+    for script in [
+        "./program raw made",
+        "./program hex",
+        "./program age made",
+        "./program json made",
+        "./program id made.key",
+        "head -c 32 /dev/urandom | base64 >made",
+        "openssl rand -base64 32 >made",
+        "openssl genpkey -algorithm ed25519 -outform DER -out made",
+        "openssl ecparam -name prime256v1 -genkey -noout -outform DER -out made",
+    ] {
+        let refused = pack_run_of(script).run();
+        assert!(refused.stderr.contains("--keep generated-keys"), "{script}: {refused}");
+        refused.expect_status(2);
+    }
+    pack_run_of("./program raw made").args(["--keep", "generated-keys"]).run().success();
+    pack_run_of("./program id; ./program line log; sha256sum <log | head -c 64").run().success();
+}
+
+#[test]
+fn a_needed_private_key_is_known_in_each_binary_form() {
+    let (scratch, _) = build(NEEDS_ALL, &[]);
+    let shell = |script: &str| scratch.command("sh").args(["-ec", script]).run().success();
+    shell("openssl genpkey -algorithm rsa -out rsa; openssl req -x509 -key rsa -subj /CN=a -out a");
+    for (script, status) in [
+        ("openssl rsa -in rsa -traditional -outform DER", 2),
+        ("openssl pkcs8 -topk8 -in rsa -nocrypt -outform DER", 2),
+        ("openssl pkcs8 -topk8 -in rsa -passout pass:a -outform DER", 2),
+        ("openssl pkcs12 -export -in a -inkey rsa -passout pass:a", 2),
+        ("grep -v -e - rsa", 2),
+        ("openssl x509 -in a -outform DER", 0),
+    ] {
+        shell(&format!("({script}) >data"));
+        record(&scratch, &[], &["-o", "run.ttd", "./program", "./data"]).run().success();
+        let packed = pack(&scratch, &["run.ttd", "--time", "0.001"]).run();
+        assert_eq!(packed.stderr.contains("(a private key)"), status == 2, "{script}: {packed}");
+        packed.expect_status(status);
+    }
+}

@@ -2,6 +2,8 @@
 
 mod finder;
 mod hide;
+mod installed;
+mod key_forms;
 mod names;
 mod rules;
 
@@ -17,8 +19,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::finder::Finder;
 pub use self::names::is_credential_file;
 use self::names::{Certainty, FileKind};
-pub use self::rules::holds_private_key;
 use self::rules::{Context, Finding};
+pub use self::rules::{holds_private_key, secrets_by_name};
 use super::debug_info;
 use super::filler::{is_end, is_filled};
 use super::inputs::{EchoOff, Input, Inputs, Source, is_installed, is_meant};
@@ -132,9 +134,11 @@ impl Credentials {
         for run in runs {
             for file in run.files().filter(|file| seen.insert(file.contents)) {
                 debug_info::each_source(&run.recording, file, &mut |path, text, _| {
-                    if !is_installed(path.as_bytes()) {
-                        collector.add(path, &text, true, rules::find(&text, Context::Code));
-                    }
+                    let found = match is_installed(path.as_bytes()) {
+                        true => installed::find(&text),
+                        false => rules::find(&text, Context::Code),
+                    };
+                    collector.add(path, &text, true, found);
                     Ok(())
                 })?;
             }
@@ -190,7 +194,10 @@ fn lines(text: &[u8], part: Range<usize>) -> impl Iterator<Item = Range<usize>> 
 
 /// `folders` are those in which the runs began.
 fn findings(input: &Input, inputs: &Inputs, folders: &BTreeSet<&[u8]>) -> Vec<Finding> {
-    let Input { source, bytes, typed_unseen, .. } = input;
+    let Input { source, bytes, typed_unseen, after_gaps, .. } = input;
+    if input.is_installed() {
+        return installed::find(bytes);
+    }
     let file = match source {
         Source::File(path) => {
             let whole = |folder| Path::new(OsStr::from_bytes(folder)).join(OsStr::from_bytes(path));
@@ -208,6 +215,7 @@ fn findings(input: &Input, inputs: &Inputs, folders: &BTreeSet<&[u8]>) -> Vec<Fi
     };
     let mut found = rules::find(bytes, context);
     found.extend(whole_value(source, bytes));
+    found.extend(after_gaps.iter().flat_map(|&start| rules::after_gap(bytes, start)));
     // `--key server.pem` names a file, which the program went on to open.
     found.retain(|it| it.kind != rules::NAMED || !inputs.paths.contains(&bytes[it.range.clone()]));
     if file == FileKind::Key {
@@ -259,5 +267,5 @@ fn whole_value(source: &Source, bytes: &[u8]) -> Option<Finding> {
     };
     let is_token =
         value.len() <= LONGEST_TOKEN && rules::is_random(value) && !value.starts_with(b"/");
-    named.map(finding(rules::NAMED)).or(is_token.then(|| finding("a token")(whole)))
+    named.map(finding(rules::NAMED)).or(is_token.then(|| finding(rules::TOKEN)(whole)))
 }

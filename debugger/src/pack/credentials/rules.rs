@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use leakguard::{Kind, Redactor};
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::key_forms;
 use super::names::{self, Certainty};
 use crate::pack::filler::{is_end, is_filled};
 
@@ -32,6 +33,8 @@ pub struct Finding {
 }
 
 pub const NAMED: &str = "a value with a secret's name";
+pub const PRIVATE_KEY: &str = "a private key";
+pub const TOKEN: &str = "a token";
 const LONGEST_NAME: usize = 64;
 const LONGEST_VALUE: usize = 8 << 10;
 const PLACEHOLDERS: [&str; 23] = [
@@ -42,7 +45,7 @@ const PLACEHOLDERS: [&str; 23] = [
 const FILE_ENDINGS: [&str; 6] = [".pem", ".key", ".crt", ".json", ".txt", ".gpg"];
 const SCHEMES: [&str; 5] = ["basic ", "bearer ", "token ", "digest ", "negotiate "];
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     RegexBuilder::new(text).unicode(false).build().expect("the pattern is valid")
 }
 
@@ -82,7 +85,7 @@ pub fn is_irregular(value: &[u8]) -> bool {
 }
 
 /// How many runs of capitals, of digits and of other bytes it has.
-fn runs_in(value: &[u8]) -> usize {
+pub fn runs_in(value: &[u8]) -> usize {
     let kind = |byte: &u8| (byte.is_ascii_uppercase(), byte.is_ascii_digit());
     value.chunk_by(|a, b| kind(a) == kind(b)).count()
 }
@@ -326,8 +329,57 @@ fn values_after_words(text: &[u8], context: Context, add: Add<'_>) {
     }
 }
 
-/// Each line of a PEM block's body, so that a copy is found however its lines end.
+/// The values in a text that have the sure name of a secret.
+pub fn secrets_by_name(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut found = Vec::new();
+    named_values(text, Context::Prose, &mut found);
+    let is_sure = |key: &String| names::certainty(key.as_bytes()) == Some(Certainty::Sure);
+    found
+        .into_iter()
+        .filter(move |it| it.key.as_ref().is_some_and(is_sure))
+        .map(|it| &text[it.range])
+}
+
+/// What comes before `start` is not in the trace, and may be a secret's name or a key's first line.
+pub fn after_gap(text: &[u8], start: usize) -> Vec<Finding> {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"^(?:(?:[A-Za-z_.-]{0,32}["']?[ \t]*[=:])?[ \t]*(?:[A-Z][a-z]+ )?["']?)([!#-&(-+\--:=?-~]+)(?:[\s"',;<]|$)"#,
+        )
+    });
+    static KEY_LINES: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^[A-Za-z0-9+/]*\r?\n(?:[A-Za-z0-9+/]{64,76}\r?\n)*(?:[A-Za-z0-9+/=]+\r?\n)?-----END [A-Z0-9 ]*PRIVATE KEY",
+        )
+    });
+    let rest = &text[start..text.len().min(start + LONGEST_VALUE)];
+    let finding = |range: Range<usize>, kind| Finding {
+        range: start + range.start..start + range.end,
+        kind,
+        key: None,
+    };
+    if let Some(body) = KEY_LINES.find(rest) {
+        static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9+/=]{16,}"));
+        return LINE
+            .find_iter(body.as_bytes())
+            .map(|it| finding(it.range(), PRIVATE_KEY))
+            .collect();
+    }
+    let value = VALUE.captures(rest).and_then(|parts| parts.get(1));
+    let value = value.filter(|it| {
+        let value = it.as_bytes();
+        counts(Certainty::Possible, Context::Prose, value, false) && !is_placeholder(value)
+    });
+    Vec::from_iter(value.map(|it| finding(it.range(), "a value whose name the run never read")))
+}
+
 fn private_keys(text: &[u8], add: Add<'_>) {
+    pem_keys(text, add);
+    key_forms::find(text, &mut |range| add(range, PRIVATE_KEY));
+}
+
+/// Each line of a PEM block's body, so that a copy is found however its lines end.
+fn pem_keys(text: &[u8], add: Add<'_>) {
     static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----((?:[\w+/=\s\\:,.\x22]|-\w)*)")
     });
@@ -337,7 +389,7 @@ fn private_keys(text: &[u8], add: Add<'_>) {
     }
     for body in BLOCK.captures_iter(text).filter_map(|parts| parts.get(1)) {
         for line in LINE.captures_iter(body.as_bytes()).filter_map(|parts| parts.get(1)) {
-            add(body.start() + line.start()..body.start() + line.end(), "a private key");
+            add(body.start() + line.start()..body.start() + line.end(), PRIVATE_KEY);
         }
     }
 }
@@ -389,7 +441,7 @@ fn tokens(text: &[u8], add: Add<'_>) {
         let Some(run) = (run.len() >= SHORTEST).then(|| str::from_utf8(run).ok()).flatten() else {
             continue;
         };
-        let mut add = |range: Range<usize>| add(at + range.start..at + range.end, "a token");
+        let mut add = |range: Range<usize>| add(at + range.start..at + range.end, TOKEN);
         known.find(run).into_iter().for_each(|found| add(found.start..found.end));
         for found in OTHER_PREFIXES.iter().filter_map(|it| Some((run.find(it)?, it.len()))) {
             let (start, body) = (found.0, &run.as_bytes()[found.0 + found.1..]);

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use ttd_replayer::machine::{Check, CheckedMemory, Purpose};
 use ttd_syscalls::Sysno;
 use ttd_trace_format::{
-    Address, Effect, Error, Event, EventKind, Image, ImageId, Origin, OutputBytes, Span, Stream,
-    Tick,
+    Address, Effect, Error, Event, EventKind, Image, ImageId, Origin, OutputBytes, PAGE_SIZE, Span,
+    Stream, Tick,
 };
 
 use super::calls::{Call, Data};
@@ -19,7 +19,7 @@ use super::leftovers::leftovers;
 use super::mappings::Mappings;
 use super::paths::describes_machine;
 use super::stack::InitialStack;
-use super::{InputId, Inputs, Place, Source};
+use super::{Destination, InputId, Inputs, Place, Source};
 use crate::pack::selection::Selected;
 
 pub fn run(inputs: &mut Inputs, index: usize, selected: &Selected) -> Result<()> {
@@ -27,14 +27,17 @@ pub fn run(inputs: &mut Inputs, index: usize, selected: &Selected) -> Result<()>
     let command = inputs.add_arguments(None, &recording.run().start.command);
     inputs.commands.push(command);
     inputs.checks.push(BTreeMap::new());
-    let (descriptors, echo, installed, inherited_mappings, mappings, streams) = Default::default();
+    inputs.random.push(Default::default());
+    inputs.destinations.push(Vec::new());
+    let (descriptors, echo, destinations, inherited_mappings, mappings, streams) =
+        Default::default();
     let mut walk = Walk {
         inputs,
         run: index,
         selected,
         descriptors,
         echo,
-        installed,
+        destinations,
         inherited_mappings,
         image: ImageId(0),
         mappings,
@@ -46,14 +49,15 @@ pub fn run(inputs: &mut Inputs, index: usize, selected: &Selected) -> Result<()>
     }
     walk.echo.mark(recording, inputs)?;
     for file in selected.files() {
-        if inputs.is_left_alone(&file.path) || inputs.stored.contains_key(&file.contents) {
+        if inputs.stored.contains_key(&file.contents) {
             continue;
         }
         let bytes =
             recording.trace().blob(file.contents).map_err(|cause| recording.error(cause))?;
         // A core dump is an ELF file too, of type 4.
         if !bytes.starts_with(b"\x7fELF") || bytes.get(16..18) == Some(&[4, 0]) {
-            let input = inputs.add(Source::File(file.path.clone()), bytes.into_owned(), true);
+            let is_private = inputs.is_private_file(&file.path);
+            let input = inputs.add(Source::File(file.path.clone()), bytes.into_owned(), is_private);
             inputs.stored.insert(file.contents, input);
         }
     }
@@ -86,18 +90,24 @@ struct Pieces {
 }
 
 impl Pieces {
-    /// Puts mapped bytes in the order of their addresses, with a zero for each gap.
-    fn sort(&mut self) {
+    /// Puts mapped bytes in the order of their addresses, with a zero for each gap. Returns where a
+    /// page begins after one.
+    fn sort(&mut self) -> Vec<usize> {
+        let mut after_gaps = Vec::new();
         self.pieces.sort_by_key(|piece| piece.order);
         let (mut bytes, mut end) = (Vec::with_capacity(self.bytes.len()), None);
         for piece in &mut self.pieces {
             bytes.extend(end.filter(|&end| end != piece.order).map(|_| 0));
+            if end.is_some_and(|end| end < piece.order) && piece.order.is_multiple_of(PAGE_SIZE) {
+                after_gaps.push(bytes.len());
+            }
             end = Some(piece.order.wrapping_add(piece.part.len() as u64));
             let start = bytes.len();
             bytes.extend_from_slice(&self.bytes[piece.part.clone()]);
             piece.part = start..bytes.len();
         }
         self.bytes = bytes;
+        after_gaps
     }
 }
 
@@ -107,8 +117,8 @@ struct Walk<'a> {
     selected: &'a Selected,
     descriptors: Descriptors,
     echo: Echo,
-    /// Whether each open file is installed.
-    installed: FxHashMap<OpenFileId, bool>,
+    /// Those of the present image, with the standard stream of one that is.
+    destinations: BTreeMap<(OpenFileId, Option<u8>), Destination>,
     inherited_mappings: FxHashMap<ImageId, Mappings>,
     image: ImageId,
     mappings: Mappings,
@@ -152,6 +162,8 @@ impl Walk<'_> {
         for ((file, way), pieces) in std::mem::take(&mut self.streams) {
             self.finish(file, way, pieces);
         }
+        let destinations = std::mem::take(&mut self.destinations).into_values();
+        self.inputs.destinations[self.run].extend(destinations);
         let checks = self.inputs.checks[self.run].entry(id).or_default();
         checks.sort_by_key(|check| check.tick);
         Ok(())
@@ -206,13 +218,7 @@ impl Walk<'_> {
     }
 
     fn add(&mut self, file: OpenFileId, way: Way, order: u64, tick: Tick, bytes: &[u8]) {
-        let is_skipped = *self.installed.entry(file).or_insert_with(|| {
-            match &self.descriptors.files[file].source {
-                Some(Source::File(path)) => self.inputs.is_left_alone(path),
-                source => source.is_none(),
-            }
-        });
-        if !is_skipped {
+        if self.descriptors.files[file].source.is_some() {
             let chunk_and_offset = self.locate(bytes);
             let stream = self.streams.entry((file, way)).or_default();
             let part = stream.bytes.len()..stream.bytes.len() + bytes.len();
@@ -227,12 +233,13 @@ impl Walk<'_> {
         let Some(source) = file.source.clone().filter(|_| !is_library) else { return };
         let may_be_typed =
             way == Way::Read && (file.is_terminal || source == Source::StandardInput);
-        if way == Way::Mapped {
-            stream.sort();
-        }
-        let is_private =
-            way != Way::Output && !matches!(&source, Source::File(path) if describes_machine(path));
+        let mut after_gaps = if way == Way::Mapped { stream.sort() } else { Vec::new() };
+        let is_private = way != Way::Output
+            && !matches!(&source, Source::File(path)
+                if describes_machine(path) || !self.inputs.is_private_file(path));
+        after_gaps.retain(|_| is_private && source != Source::Leftovers);
         let input = self.inputs.add(source, stream.bytes, is_private);
+        self.inputs.all[input].after_gaps.extend(after_gaps);
         for piece in stream.pieces {
             self.place(input, &piece);
             if may_be_typed {
@@ -251,7 +258,14 @@ impl Walk<'_> {
         let mut reading = call.and_then(|call| self.reading(event, call, effects));
         for effect in effects {
             match (*effect, call) {
-                (Effect::Write { address, bytes }, _) if !is_random => {
+                (Effect::Write { bytes, .. }, _) if is_random => {
+                    self.inputs.random[self.run].add(self.image, bytes)
+                }
+                (Effect::Output { stream, bytes: OutputBytes::Memory { span, .. }, .. }, _) => {
+                    let key = (self.descriptors.other(Source::Output), Some(stream as u8));
+                    self.note_write(key, tick, CheckedMemory::Bytes(span), span.length);
+                }
+                (Effect::Write { address, bytes }, _) => {
                     if let Some(((file, data), call)) = reading.as_mut().zip(call)
                         && data.takes(address, bytes.len() as u64)
                     {
@@ -272,6 +286,8 @@ impl Walk<'_> {
                 }
                 (Effect::Fork { image }, _) => {
                     self.inherited_mappings.insert(image, self.mappings.clone());
+                    let seeded = &mut self.inputs.random[self.run].seeded;
+                    seeded.extend(seeded.contains(&self.image).then_some(image));
                 }
                 (Effect::Protect { span, protection }, _) => {
                     let closed = self.mappings.protect(span, protection.writable());
@@ -286,6 +302,25 @@ impl Walk<'_> {
             }
         }
         self.descriptors.follow(event, effects);
+    }
+
+    fn note_write(
+        &mut self,
+        key: (OpenFileId, Option<u8>),
+        tick: Tick,
+        memory: CheckedMemory,
+        length: u64,
+    ) {
+        let (image, file) = (self.image, &self.descriptors.files[key.0]);
+        let is_wanted = |source: &&Source| {
+            self.chunk.is_some()
+                && (file.is_stored() || matches!(source, Source::Pipe | Source::Output))
+        };
+        if let Some(source) = file.source.as_ref().filter(is_wanted) {
+            let new =
+                || Destination { image, source: source.clone(), length: 0, writes: Vec::new() };
+            self.destinations.entry(key).or_insert_with(new).add(tick, memory, length);
+        }
     }
 
     /// A write to memory that is not the data of a read.
@@ -316,6 +351,7 @@ impl Walk<'_> {
             let file = self.descriptors.get(event.thread, arguments[0]);
             let is_stored = self.descriptors.files[file].is_stored();
             self.check(event.tick, memory, if is_stored { Purpose::File } else { Purpose::Passed });
+            self.note_write((file, None), event.tick, memory, call.result as u64);
         } else if name == Sysno::ioctl && self.echo.follow(self.image, event, effects) {
             let file = self.descriptors.get(event.thread, arguments[0]);
             self.descriptors.files[file].is_terminal = true;

@@ -9,6 +9,7 @@ mod echo;
 mod gather;
 mod leftovers;
 mod mappings;
+mod outputs;
 mod paths;
 mod stack;
 
@@ -21,6 +22,7 @@ use ttd_replayer::machine::Check;
 use ttd_trace_format::{BlobHash, ImageId, Tick};
 
 pub use self::echo::EchoOff;
+pub use self::outputs::{Destination, RandomBytes};
 pub use self::paths::is_installed;
 use super::selection::Selected;
 
@@ -110,6 +112,14 @@ pub struct Input {
     pub is_private: bool,
     /// The parts that were typed at a terminal whose echo was off.
     pub typed_unseen: Vec<(Range<usize>, EchoOff)>,
+    /// Where a page of a large mapped file follows one that the trace lacks.
+    pub after_gaps: BTreeSet<usize>,
+}
+
+impl Input {
+    pub fn is_installed(&self) -> bool {
+        !self.is_private && matches!(&self.source, Source::File(path) if is_installed(path))
+    }
 }
 
 /// Where a part of an input lies in an image's events.
@@ -141,6 +151,10 @@ pub struct Inputs {
     pub arguments: BTreeMap<RunImage, Vec<InputId>>,
     /// For each run, the memory that went to files or to other processes, or ran as generated code.
     pub checks: Vec<BTreeMap<ImageId, Vec<Check>>>,
+    /// For each run.
+    pub random: Vec<RandomBytes>,
+    /// For each run, the files, pipes and standard streams that it wrote.
+    pub destinations: Vec<Vec<Destination>>,
     pub paths: BTreeSet<Vec<u8>>,
     redact: Vec<String>,
     ids: FxHashMap<(Source, BlobHash), InputId>,
@@ -148,7 +162,7 @@ pub struct Inputs {
 
 impl Inputs {
     /// Those of every process, kept or not, since one may have passed a value on to another.
-    /// An installed file is an input only if `redact` names it.
+    /// An installed file is private only if `redact` names it.
     pub fn of(runs: &[Selected], redact: &[String]) -> Result<Self> {
         let mut inputs = Self { redact: redact.to_vec(), ..Self::default() };
         for (index, run) in runs.iter().enumerate() {
@@ -161,14 +175,15 @@ impl Inputs {
 
     pub fn add(&mut self, source: Source, bytes: Vec<u8>, is_private: bool) -> InputId {
         *self.ids.entry((source.clone(), BlobHash::of(&bytes))).or_insert_with(|| {
-            self.all.push(Input { source, bytes, is_private, typed_unseen: Vec::new() });
+            let (typed_unseen, after_gaps) = Default::default();
+            self.all.push(Input { source, bytes, is_private, typed_unseen, after_gaps });
             self.all.len() - 1
         })
     }
 
-    fn is_left_alone(&self, path: &[u8]) -> bool {
-        is_installed(path)
-            && !self.redact.iter().any(|word| is_meant(word, &String::from_utf8_lossy(path)))
+    fn is_private_file(&self, path: &[u8]) -> bool {
+        !is_installed(path)
+            || self.redact.iter().any(|word| is_meant(word, &String::from_utf8_lossy(path)))
     }
 
     /// The first word names the program, which the trace holds anyway.
