@@ -2,6 +2,7 @@
 //! in which the program reads other bytes than it really did.
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use regex::Regex;
 use ttd_trace_format::{Address, Branches, EncodedFrame, Events, ImageEnd, Trace, Writer};
@@ -125,4 +126,26 @@ fn the_translation_at_a_divergence_can_be_listed() {
     let listing = scratch.ttd(&["translation", "forged.ttd", position]).run().success().stdout;
     let branch = format!("0x{}  jne ", position.split_once(':').unwrap().1);
     assert!(listing.starts_with(&branch) && listing.contains("setne byte ptr [r11]"), "{listing}");
+}
+
+#[test]
+fn a_write_from_outside_the_run_is_named_as_a_possible_cause() {
+    let scratch = Scratch::new();
+    let program = r#"
+        #include <stdio.h>
+        #include <unistd.h>
+        static volatile char flag;
+        int main(void) {
+            printf("%d %ld ready\n", getpid(), (long)&flag), fflush(stdout);
+            while (!flag) usleep(1000);
+        }"#;
+    scratch.compile(scratch.write("waiter.c", program), &[]);
+    let running = scratch.record("run.ttd", &["./waiter"]).spawn();
+    let line = running.wait_for_stdout("ready");
+    let words = Vec::from_iter(line.split(' '));
+    let memory = File::options().write(true).open(format!("/proc/{}/mem", words[0])).unwrap();
+    memory.write_all_at(&[1], words[1].parse().unwrap()).unwrap();
+    running.wait().success();
+    let replay = scratch.ttd(&["replay", "run.ttd"]).run().expect_status(1);
+    replay.expect_stderr("another process outside the run wrote to the program's memory");
 }

@@ -120,3 +120,78 @@ fn a_datagram_with_a_bad_checksum_leaves_the_same_buffer_in_replay() {
     let recorded = in_namespace(&scratch, "unshare --net $0 record -o run.ttd -- ./program");
     scratch.replay("run.ttd").expect_output_of(&recorded.success().expect_stdout("4 good"));
 }
+
+/// Records a program that uses a FUSE file system of its own in the given way.
+fn record_fuse_server(way: &str) -> (Scratch, Outcome) {
+    let scratch = Scratch::new();
+    scratch.compile(scratch.copy_in("tests/e2e/fixtures/fuse_server.c"), &["-pthread", "-w"]);
+    scratch.write_executable("script", "#!served/file\n");
+    let recorded = in_namespace(&scratch, &format!("$0 record -o run.ttd -- ./fuse_server {way}"));
+    (scratch, recorded)
+}
+
+#[test]
+fn a_fuse_server_can_use_and_map_its_own_files() {
+    for (way, output) in [("calls", "8388608 f\n"), ("private", "f f\n")] {
+        let (scratch, recorded) = record_fuse_server(way);
+        assert_eq!(recorded.success().stdout, output);
+        assert_eq!(scratch.replay("run.ttd").stdout, output);
+    }
+}
+
+#[test]
+fn a_fuse_server_that_would_wait_for_itself_is_refused() {
+    for (way, cause) in [
+        ("shared", "served/file, which the same process serves through FUSE"),
+        ("spawn", "executing served/file, which the same process serves through FUSE"),
+        ("script", "executing served/file, which the same process serves through FUSE"),
+        ("mapped-earlier", "a process that serves a FUSE file system was ended"),
+    ] {
+        record_fuse_server(way).1.expect_status(125).expect_stderr(cause);
+    }
+}
+
+#[test]
+fn an_installed_program_that_is_overwritten_while_it_runs_is_named() {
+    let scratch = Scratch::new();
+    let source = "#include <stdlib.h>\nchar *word = \"first\";
+                  int main(int count, char **words) { return system(words[1]); }";
+    scratch.compile(scratch.write("program.c", source), &[]);
+    let record = |command: &str| {
+        let script = format!(
+            "mount -t tmpfs none /usr/local; cp program /usr/local; cd /usr/local
+             sed s/first/later/ program >new; touch -d 2001-01-01 program
+             $0 record -o /dev/null -- ./program '{command}'"
+        );
+        in_namespace(&scratch, &script)
+    };
+    record("mv new program").success();
+    record("cat new 1<>program; rm program").expect_status(125).expect_stderr("/usr/local/program");
+}
+
+#[test]
+fn a_write_to_another_process_that_cannot_be_logged_fails_the_recording() {
+    let program = r#"
+        #include <fcntl.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        int main(void) {
+            static char byte, path[40];
+            int opened[2], hidden[2], child = pipe(opened) || pipe(hidden) ? -1 : fork();
+            if (!child) {
+                read(opened[0], &byte, 1), prctl(PR_SET_DUMPABLE, 0), write(hidden[1], "", 1);
+                return read(opened[0], &byte, 1) != 1;
+            }
+            sprintf(path, "/proc/%d/mem", child);
+            int memory = open(path, O_RDWR);
+            write(opened[1], "", 1), read(hidden[0], &byte, 1);
+            pwrite(memory, "x", 1, (long)path), write(opened[1], "", 1);
+        }
+    "#;
+    let scratch = Scratch::new();
+    scratch.compile(scratch.write("program.c", program), &["-w"]);
+    let script = "unshare --map-user=1 --map-group=1 $0 record -o run.ttd -- ./program";
+    in_namespace(&scratch, script).expect_status(125).expect_stderr("through /proc is not logged");
+}

@@ -131,6 +131,16 @@ fn a_child_that_cannot_be_recorded_fails_the_recording() {
 }
 
 #[test]
+fn a_vfork_child_that_cannot_be_recorded_fails_the_recording() {
+    let scratch = Scratch::new();
+    let source = r#"
+        #include <unistd.h>
+        int main(void) { if (!vfork()) { asm volatile("int $0x80" : : "a"(20)); _exit(0); } }"#;
+    scratch.compile(scratch.write("old.c", source), &[]);
+    scratch.record("run.ttd", &["./old"]).run().expect_status(125).expect_stderr("int 0x80");
+}
+
+#[test]
 fn a_limit_of_the_format_fails_the_recording_and_keeps_what_came_before() {
     let scratch = Scratch::new();
     let source = r#"
@@ -161,8 +171,26 @@ fn a_binary_that_is_overwritten_while_it_runs() {
     scratch.replay("run.ttd").expect_stdout("first");
 
     record("-DPADDING=5000000", "touch program").success();
-    let overwritten = record("-DPADDING=5000000", overwrite).expect_status(125);
-    overwritten.expect_stderr("program was overwritten while it ran");
+    for harmless in ["rm program", "mv program old", "cp program new; mv new program"] {
+        record("-DPADDING=5000000", harmless).success();
+        scratch.replay("run.ttd").expect_stdout("first");
+    }
+    for afterwards in [
+        "true",
+        "rm program",
+        "mv program moved",
+        "mv new program",
+        "touch -d 2001-01-01 program",
+        "cat old 1<> program",
+        "rm program; kill -KILL $PPID",
+    ] {
+        let overwritten = record("-DPADDING=5000000", &format!("{overwrite}; {afterwards}"));
+        overwritten.expect_status(125).expect_stderr("program was overwritten while it ran");
+    }
+
+    scratch.compile("program.c", &["-DPADDING=5000000"]);
+    let after_its_end = format!("./program true; {overwrite}");
+    scratch.record("run.ttd", &["sh", "-c", &after_its_end]).run().success();
 }
 
 #[test]

@@ -18,6 +18,7 @@ use core::time::Duration;
 
 use ttd_engine::host;
 
+use crate::fuse::{self, HolderWatch};
 use crate::futex::{wait, wake};
 use crate::work::Work;
 use crate::{ThreadSlot, failure};
@@ -50,6 +51,9 @@ pub mod turn {
 const PATIENCE: u32 = 600;
 /// About 100 microseconds, which is longer than the kernel takes to wake a thread.
 const SPIN_CYCLES: u64 = 300_000;
+
+/// How often a thread in line looks at the holder, if that may die or never give the baton up.
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A loan of the baton, for a call that seldom waits.
 #[derive(Clone, Copy)]
@@ -148,12 +152,13 @@ fn spin_for_turn(thread_slot: &ThreadSlot) -> bool {
 
 /// For a thread that the holder knows to be waiting.
 pub(crate) fn await_turn(thread_slot: &ThreadSlot) {
+    let mut watch = HolderWatch::default();
     loop {
         match thread_slot.turn.compare_exchange(turn::WATCHING, turn::WAITING, Acquire, Acquire) {
             Ok(_) if seize_loan() => break,
             Ok(_) => {}
             Err(turn::GRANTED) => break,
-            Err(other) if sleep_in_line(thread_slot, other) => break,
+            Err(other) if sleep_in_line(thread_slot, other, &mut watch) => break,
             Err(_) => {}
         }
     }
@@ -161,9 +166,15 @@ pub(crate) fn await_turn(thread_slot: &ThreadSlot) {
 }
 
 /// True if the thread has the baton, because a sharer that was to take it has died.
-fn sleep_in_line(thread_slot: &ThreadSlot, turn: u32) -> bool {
-    wait(&thread_slot.turn, turn, has_sharers().then_some(Duration::from_millis(10)));
-    if !has_sharers() || thread_slot.turn.load(Relaxed) != turn {
+fn sleep_in_line(thread_slot: &ThreadSlot, turn: u32, watch: &mut HolderWatch) -> bool {
+    wait(&thread_slot.turn, turn, (has_sharers() || fuse::is_server()).then_some(LOOK_INTERVAL));
+    if thread_slot.turn.load(Relaxed) != turn {
+        return false;
+    }
+    if fuse::is_server() {
+        watch.look(HOLDER.load(Relaxed));
+    }
+    if !has_sharers() {
         return false;
     }
     let parent = thread_slot.depends_on.load(Relaxed);

@@ -2,30 +2,39 @@
 //! `ttd` does not exit as if all had been stored.
 #![allow(unsafe_code)]
 
-use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 use ttd_engine::host;
 
 /// The exit status of a process whose recording could not go on, as `env` has for its own failure.
 pub const RECORDER_FAILED: i32 = 125;
 
-static FLAG: AtomicPtr<AtomicBool> = AtomicPtr::new(core::ptr::null_mut());
+/// Why a process was ended. Each is one bit of the flag.
+#[derive(Clone, Copy)]
+pub enum Cause {
+    /// The process has said why.
+    Other = 1,
+    /// See [`crate::fuse`].
+    WaitsForOwnFuse = 2,
+}
+
+static FLAG: AtomicPtr<AtomicU8> = AtomicPtr::new(core::ptr::null_mut());
 
 /// # Safety
 /// The flag must stay mapped until another is given.
-pub unsafe fn report_to(flag: &AtomicBool) {
+pub unsafe fn report_to(flag: &AtomicU8) {
     FLAG.store(core::ptr::from_ref(flag).cast_mut(), Relaxed);
 }
 
-pub(crate) fn report() {
+pub(crate) fn report(cause: Cause) {
     // SAFETY: see `report_to`.
     if let Some(flag) = unsafe { FLAG.load(Relaxed).as_ref() } {
-        flag.store(true, Relaxed);
+        flag.fetch_or(cause as u8, Relaxed);
     }
 }
 
 pub fn exit() -> ! {
-    report();
+    report(Cause::Other);
     host::exit(RECORDER_FAILED)
 }
 

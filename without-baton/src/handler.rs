@@ -111,6 +111,6 @@ fn crash(signal: i32) {
     failure::say(
         "ttd: the recorder crashed: either the program overwrote its memory, or this is a bug in ttd\n",
     );
-    failure::report();
+    failure::report(failure::Cause::Other);
     set_disposition(signal, Disposition::Default, 0);
 }

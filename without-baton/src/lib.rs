@@ -17,6 +17,7 @@
 
 pub mod baton;
 pub mod failure;
+pub mod fuse;
 pub mod futex;
 mod handler;
 mod new_thread;

@@ -146,6 +146,64 @@ pub fn read_then_write(
     })
 }
 
+/// Makes a call again for as long as signals interrupt it.
+///
+/// # Safety
+/// As for [`host::syscall`].
+unsafe fn uninterrupted<const N: usize>(number: i64, arguments: [u64; N]) -> Result<u64, Errno> {
+    loop {
+        // SAFETY: passed on to the caller.
+        match unsafe { host::syscall(number, arguments) } {
+            Err(Errno(libc::EINTR)) => {}
+            result => return result,
+        }
+    }
+}
+
+/// Opens a path with `O_PATH`, until the next `execve`.
+pub fn open_path(path: &CStr) -> Work<impl FnOnce() -> Result<i32, Errno>> {
+    let flags = (libc::O_PATH | libc::O_CLOEXEC) as u64;
+    // SAFETY: the call only reads the path.
+    Work(move || unsafe {
+        uninterrupted(libc::SYS_open, [path.as_ptr() as u64, flags]).map(|number| number as i32)
+    })
+}
+
+/// The descriptor must be the guest's.
+pub fn close(descriptor: i32) -> Work<impl FnOnce()> {
+    // SAFETY: the call touches no memory.
+    Work(move || _ = unsafe { host::syscall(libc::SYS_close, [descriptor as u64]) })
+}
+
+/// Whether a file is on a FUSE file system, whose server is asked. Only such a one fails to answer.
+pub fn is_on_fuse(descriptor: i32) -> Work<impl FnOnce() -> bool> {
+    Work(move || {
+        // A `struct statfs`, which begins with the type.
+        let mut status = [0i64; 15];
+        let arguments = [descriptor as u64, status.as_mut_ptr() as u64];
+        // SAFETY: the call only fills in the status.
+        match unsafe { uninterrupted(libc::SYS_fstatfs, arguments) } {
+            Ok(_) => status[0] == 0x6573_5546,
+            Err(errno) => errno != Errno(libc::EBADF),
+        }
+    })
+}
+
+/// Copies a file from its start, and gives the number of bytes. It stops once that is above `most`.
+pub fn copy_file(source: i32, sink: i32, most: u64) -> Work<impl FnOnce() -> Result<u64, Errno>> {
+    Work(move || {
+        let mut done = 0u64;
+        while done <= most {
+            let arguments = [sink as u64, source as u64, &raw mut done as u64, most];
+            // SAFETY: the call only moves the offset on.
+            if unsafe { uninterrupted(libc::SYS_sendfile, arguments) }? == 0 {
+                break;
+            }
+        }
+        Ok(done)
+    })
+}
+
 /// `execve`, under the signal mask `mask`. If it fails, all signals but faults are left blocked.
 #[inline]
 pub fn execute(

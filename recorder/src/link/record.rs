@@ -86,6 +86,8 @@ pub enum Note {
     NewThread,
     NewSharer(ThreadId),
     Warning(String),
+    /// A warning of something that makes the run's record incomplete.
+    Damage(String),
     /// How the image ends if it ends now. The last one counts.
     Ending(Ending),
 }

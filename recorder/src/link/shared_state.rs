@@ -6,10 +6,10 @@ use std::io;
 use std::ops::Deref;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 use ttd_trace_format::{Span, Stream};
-use ttd_without_baton::OutputOrder;
+use ttd_without_baton::{OutputOrder, fuse};
 
 use super::shared_page::SharedPages;
 
@@ -26,8 +26,8 @@ pub struct Counters {
     pub files: AtomicU32,
     /// The supervisor wants every process to end.
     pub halt: AtomicBool,
-    /// A runtime has ended its process, with no way to log why.
-    pub has_failed: AtomicBool,
+    /// The causes for which runtimes have ended their processes, with no way to log why.
+    pub failures: AtomicU8,
     /// The device and inode of each of the [`STREAMS`], or zeros.
     streams: [[AtomicU64; 2]; 3],
     /// What the descriptors that are on their way through sockets are; see `runtime::streams`.
@@ -70,6 +70,9 @@ impl Deref for SharedState {
 const STREAMS: [(RawFd, Stream); 3] = [(1, Stream::Output), (2, Stream::Error), (0, Stream::Input)];
 
 fn file_behind(descriptor: RawFd) -> Option<[u64; 2]> {
+    if let Some(status) = fuse::is_server().then(|| fuse::cached_status(descriptor)).flatten() {
+        return Some([libc::makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino]);
+    }
     // SAFETY: it is only looked at, and if it is not open the call fails.
     let status = nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(descriptor) }).ok()?;
     Some([status.st_dev, status.st_ino])

@@ -32,17 +32,20 @@ pub enum Message {
     /// With a sealed file of translations, for later images of the same program.
     SavedCache,
     /// With the file. `part` is an offset and a length; without it the whole file is stored.
-    /// If `awaited`, the program is held up until the file has been read, in case it changes. If
-    /// `is_stamped`, any change would show in its time stamp or in its `digest`.
+    /// Unless it `is_installed`, the program is held up until the file has been read, in case it
+    /// changes. If `is_stamped`, any change would show in its time stamp or in its `digest`.
     Mapped {
         id: FileId,
         path: Vec<u8>,
         part: Option<(u64, u64)>,
-        awaited: bool,
+        is_installed: bool,
+        /// The program may use the file itself, and not a copy.
+        is_in_place: bool,
+        modified: Option<SystemTime>,
         is_stamped: bool,
         digest: u64,
     },
-    /// With a stored binary whose time stamp has changed while it was mapped.
+    /// A file that is mapped in place may have changed. The program waits for the answer.
     Touched { id: FileId, path: Vec<u8> },
     /// The runtime could not start, and has said why.
     Failed,

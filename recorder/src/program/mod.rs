@@ -139,6 +139,8 @@ pub(crate) fn open_executable(path: &Path) -> Result<File, ProgramError> {
     })
 }
 
+type Opener<'a> = &'a mut dyn FnMut(&Path) -> Result<File, ProgramError>;
+
 /// An ELF file that can be loaded, and the arguments that it gets.
 pub(crate) struct Program {
     pub file: File,
@@ -152,7 +154,17 @@ impl Program {
         name: &[u8],
         arguments: Vec<Vec<u8>>,
     ) -> Result<Self, ProgramError> {
-        Self::follow(path, name, arguments, 0)
+        Self::resolve_with(path, name, arguments, &mut open_executable)
+    }
+
+    /// The same, with each file on the way opened by `open`.
+    pub fn resolve_with(
+        path: &Path,
+        name: &[u8],
+        arguments: Vec<Vec<u8>>,
+        open: Opener<'_>,
+    ) -> Result<Self, ProgramError> {
+        Self::follow(path, name, arguments, 0, open)
     }
 
     fn follow(
@@ -160,8 +172,9 @@ impl Program {
         name: &[u8],
         arguments: Vec<Vec<u8>>,
         depth: usize,
+        open: Opener<'_>,
     ) -> Result<Self, ProgramError> {
-        let file = open_executable(path)?;
+        let file = open(path)?;
         let mut start = [0; SCRIPT_LINE];
         file.read_at(&mut start, 0)?;
         let mut words = match (binfmt::handler_for(name, &start), start.strip_prefix(b"#!")) {
@@ -174,7 +187,7 @@ impl Program {
             (None, Some(line)) => script_words(line).ok_or(ProgramError::UnknownFormat)?,
             (None, None) => {
                 if let Some(path) = Elf::read(&file)?.interpreter {
-                    let checked = open_executable(&path).and_then(|loader| Elf::read(&loader));
+                    let checked = open(&path).and_then(|loader| Elf::read(&loader));
                     checked
                         .map_err(|cause| ProgramError::Interpreter { path, cause: cause.into() })?;
                 }
@@ -188,7 +201,7 @@ impl Program {
         words.push(name.to_vec());
         words.extend(arguments.into_iter().skip(1));
         let path = PathBuf::from(OsString::from_vec(interpreter.clone()));
-        Self::follow(&path, &interpreter, words, depth + 1).map_err(|cause| match cause {
+        Self::follow(&path, &interpreter, words, depth + 1, open).map_err(|cause| match cause {
             ProgramError::TooDeep => cause,
             _ => ProgramError::Interpreter { path, cause: cause.into() },
         })

@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 
 use ttd_engine::host::Errno;
 use ttd_trace_format::{ImageId, Stream};
+use ttd_without_baton::fuse;
 
 use super::Task;
 use super::limits::with_room;
@@ -64,6 +65,9 @@ pub struct Descriptors {
     pub program: RawFd,
     /// By number, as far as the last that is special.
     traits: Vec<Traits>,
+    /// By number, whether it is known to be no file that another process has open too. Any process
+    /// that has can turn `O_DIRECT` on for all.
+    unshared: Vec<bool>,
 }
 
 /// The descriptors that the control data of a message carries.
@@ -82,6 +86,19 @@ pub fn descriptors_in(mut control: &[u8]) -> Vec<RawFd> {
     found
 }
 
+/// The type of an open file, as `S_IFMT` has it, and its length.
+fn format_and_length(descriptor: RawFd) -> Option<(u32, u64)> {
+    let (mode, length) = match fuse::is_server().then(|| fuse::cached_status(descriptor)).flatten()
+    {
+        Some(status) => (status.stx_mode.into(), status.stx_size),
+        None => {
+            let status = nix::sys::stat::fstat(&*raw::borrow_file(descriptor)).ok()?;
+            (status.st_mode, status.st_size as u64)
+        }
+    };
+    Some((mode & libc::S_IFMT, length))
+}
+
 /// Duplicates a descriptor to a number out of the program's way. The copy survives `execve`.
 pub(crate) fn hide(descriptor: RawFd) -> io::Result<RawFd> {
     let floors =
@@ -93,7 +110,8 @@ pub(crate) fn hide(descriptor: RawFd) -> io::Result<RawFd> {
 impl Descriptors {
     pub fn new(handoff: &Handoff) -> Self {
         raw::set_close_on_exec(handoff.program);
-        let mut new = Self { socket: handoff.socket, program: handoff.program, traits: Vec::new() };
+        let (traits, unshared) = Default::default();
+        let mut new = Self { socket: handoff.socket, program: handoff.program, traits, unshared };
         for &(descriptor, stream) in &handoff.streams {
             new.set(descriptor, Traits { kind: Some(Kind::Stream(stream)), overrun: None });
         }
@@ -112,6 +130,21 @@ impl Descriptors {
             self.traits.resize(self.traits.len().max(index + 1), Traits::default());
             self.traits[index] = traits;
         }
+    }
+
+    /// The descriptor must be open.
+    #[inline]
+    pub fn set_unshared(&mut self, descriptor: RawFd, is_unshared: bool) {
+        let index = descriptor as usize;
+        if self.unshared.len() <= index {
+            self.unshared.resize(index + 1, false);
+        }
+        self.unshared[index] = is_unshared;
+    }
+
+    /// Call before another process, or another table, may get any of them.
+    pub fn share_all(&mut self) {
+        self.unshared.clear();
     }
 
     pub fn streams_after_exec(&self) -> Vec<(RawFd, Stream)> {
@@ -155,10 +188,10 @@ impl Task {
 
     /// Takes note of a descriptor that was made elsewhere, by asking the kernel about it.
     pub(super) fn adopt(&mut self, descriptor: RawFd, stream: Option<Stream>) {
-        let Ok(status) = nix::sys::stat::fstat(&*raw::borrow_file(descriptor)) else {
-            return;
-        };
-        let format = status.st_mode & libc::S_IFMT;
+        let Some((format, length)) = format_and_length(descriptor) else { return };
+        if format == libc::S_IFCHR && fuse::is_device(descriptor) {
+            fuse::note_device_opened();
+        }
         let overrun = match format {
             libc::S_IFSOCK => {
                 let [domain, kind] = raw::socket_domain_and_type(descriptor);
@@ -169,15 +202,33 @@ impl Task {
             }
             _ => None,
         };
-        let is_memory = format == libc::S_IFREG
-            && status.st_size == 0
-            && is_process_memory(&path_of(descriptor));
+        let is_memory =
+            format == libc::S_IFREG && length == 0 && is_process_memory(&path_of(descriptor));
         let kind = if is_memory { Some(Kind::Memory(None)) } else { stream.map(Kind::Stream) };
-        self.descriptors.borrow_mut().set(descriptor, Traits { kind, overrun });
+        let mut descriptors = self.descriptors.borrow_mut();
+        descriptors.set(descriptor, Traits { kind, overrun });
+        descriptors.set_unshared(descriptor, !matches!(format, libc::S_IFREG | libc::S_IFBLK));
+    }
+
+    /// Call after a short read. Only for a file that another process has open is the kernel asked.
+    #[inline]
+    pub(super) fn was_made_direct_elsewhere(&self, descriptor: u64) -> bool {
+        let descriptor = descriptor as RawFd;
+        let is_unshared =
+            self.descriptors.borrow().unshared.get(descriptor as usize) == Some(&true);
+        !is_unshared && self.is_direct_file(descriptor)
+    }
+
+    #[cold]
+    fn is_direct_file(&self, descriptor: RawFd) -> bool {
+        let Some((format, _)) = format_and_length(descriptor) else { return false };
+        let is_file = matches!(format, libc::S_IFREG | libc::S_IFBLK);
+        self.descriptors.borrow_mut().set_unshared(descriptor, !is_file);
+        is_file && raw::status_flags(descriptor).ok().and_then(Overrun::of_flags).is_some()
     }
 
     /// The program's own. Without `/proc` there seem to be none.
-    fn open_descriptors(&self) -> Vec<RawFd> {
+    pub(super) fn open_descriptors(&self) -> Vec<RawFd> {
         let entries = with_room(|| std::fs::read_dir(OWN_DESCRIPTORS)).into_iter().flatten();
         let numbers = entries.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
         numbers.filter(|number| !self.is_hidden(*number)).collect()
@@ -232,6 +283,7 @@ impl Task {
 
     /// Gives this task a table of its own, as the kernel has just done.
     pub(super) fn unshare_descriptors(&mut self) {
+        self.descriptors.borrow_mut().share_all();
         let copy = self.descriptors.borrow().clone();
         self.descriptors = std::rc::Rc::new(copy.into());
     }
@@ -239,11 +291,14 @@ impl Task {
     pub(super) fn close_range(&mut self, [first, last, flags, ..]: [u64; 6]) -> Result<u64, Errno> {
         let (first, last) = (first as u32, last as u32);
         let close = |first: u32, last: u32| raw::close_range(first, last, flags);
+        // An empty range checks the arguments, and unshares if the flags ask for it.
+        close(u32::MAX, if first <= last { u32::MAX } else { 0 })?;
+        if self.may_serve_itself() && flags as u32 & libc::CLOSE_RANGE_CLOEXEC == 0 {
+            self.close_served_files(first..=last);
+        }
         let mut hidden =
             [self.socket(), self.descriptors.borrow().program].map(|hidden| hidden as u32);
         hidden.sort_unstable();
-        // An empty range checks the arguments, and unshares if the flags ask for it.
-        close(u32::MAX, if first <= last { u32::MAX } else { 0 })?;
         let mut from = first;
         for hidden in hidden.into_iter().filter(|hidden| (first..=last).contains(hidden)) {
             let _ = close(from, hidden - 1);

@@ -263,6 +263,12 @@ impl Task {
         self.send(&Message::Doorbell, &[]);
     }
 
+    /// As [`Self::warn`], for something that the trace will lack. The recording then fails.
+    pub(super) fn damage(&mut self, text: String) {
+        self.note(&Note::Damage(text));
+        self.send(&Message::Doorbell, &[]);
+    }
+
     /// Asks the supervisor to expect another image, and returns its id and its socket.
     pub(super) fn announce_image(
         &mut self,

@@ -9,6 +9,7 @@
 mod cpuid;
 mod descriptors;
 mod failure;
+mod fuse;
 mod inbox;
 mod inputs;
 mod journal;
@@ -65,8 +66,6 @@ struct Runtime {
     signalfd_signals: u64,
     /// The pages that hold its links of robust locks; see `tasks::robust_locks`.
     robust_link_pages: Vec<Span>,
-    /// It has opened `/dev/fuse`, so any call on a file may wait for one of its own threads.
-    serves_files: bool,
     /// The threads that are in a call that writes a standard stream.
     writers: Vec<ThreadId>,
 }
@@ -142,7 +141,6 @@ impl Task {
             has_timers: false,
             signalfd_signals: 0,
             robust_link_pages: Vec::new(),
-            serves_files: false,
             writers: Vec::new(),
         };
         Ok(Self {
@@ -230,7 +228,11 @@ impl Task {
 
     /// Ends the process at something that cannot be recorded.
     fn give_up(&mut self, what: &str) -> ! {
-        self.warn(format!("the program was stopped at {}: {what} cannot be recorded", self.cpu.pc));
+        self.damage(format!(
+            "the program was stopped at {}: {what} cannot be recorded",
+            self.cpu.pc
+        ));
+        self.stop_serving();
         self.halt(Ending::Unsupported)
     }
 

@@ -9,6 +9,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, Role, Span};
+use ttd_without_baton::fuse;
 
 use super::Task;
 use super::descriptors::{Kind, Overrun, Traits};
@@ -108,7 +109,9 @@ impl Task {
         if matches!(path, b"/dev/urandom" | b"/dev/random") {
             kind = Some(Kind::Random);
         }
-        self.rt.serves_files |= path == b"/dev/fuse";
+        if last_part(path) == b"fuse" && fuse::is_device(descriptor) {
+            fuse::note_device_opened();
+        }
         let names: [&[u8]; 6] = [b"maps", b"environ", b"auxv", b"fd", b"fdinfo", b"mem"];
         if names.contains(&last_part(path)) {
             let real = path_of(descriptor);

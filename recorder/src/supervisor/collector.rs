@@ -1,5 +1,6 @@
 //! One thread for each image: drains its ring, cuts what comes into chunks, and compresses them.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,11 +11,13 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::Pid;
 use ttd_trace_format::{
-    Address, Branches, ChunkSummary, EncodedFrame, Ending, Events, ImageEnd, ImageKey, ImageStart,
-    Item, Tick,
+    Address, Branches, ChunkSummary, EncodedFrame, Ending, Events, FileId, ImageEnd, ImageKey,
+    ImageStart, Item, Origin, Tick,
 };
+use ttd_without_baton::failure::Cause;
 
 use super::cpu_use;
+use super::in_place::InPlaceFile;
 use super::run::{LiveImage, Run};
 use super::store::Mapped;
 use super::trace_file::lock;
@@ -30,8 +33,14 @@ const DIGESTED_BYTES: usize = 8 << 20;
 const IDLE_MILLISECONDS: u16 = 100;
 const BUSY_BYTES: usize = 64 << 10;
 
-/// Welcomes the runtime at the other end of `socket`, and collects from it until it ends.
-pub fn start(run: &Arc<Run>, socket: OwnedFd, program: Option<FileIdentity>) -> io::Result<()> {
+/// Welcomes the runtime at the other end of `socket`, and collects from it until it ends. `in_place`
+/// has the files of the image that made it.
+pub fn start(
+    run: &Arc<Run>,
+    socket: OwnedFd,
+    program: Option<FileIdentity>,
+    in_place: HashMap<FileId, Arc<InPlaceFile>>,
+) -> io::Result<()> {
     let descriptor = Ring::create()?;
     let (ring, socket) = (Arc::new(Ring::map(descriptor.as_fd())?), Arc::new(socket));
     let (will_run_again, saved_cache) =
@@ -58,6 +67,7 @@ pub fn start(run: &Arc<Run>, socket: OwnedFd, program: Option<FileIdentity>) -> 
         program,
         process: None,
         image: None,
+        in_place,
     };
     let thread = std::thread::Builder::new().name("collect".into()).spawn(|| collector.run());
     thread.map(drop).inspect_err(|_| run.remove_live(handle))
@@ -74,6 +84,7 @@ struct Collector {
     program: Option<FileIdentity>,
     process: Option<Pid>,
     image: Option<OpenImage>,
+    in_place: HashMap<FileId, Arc<InPlaceFile>>,
 }
 
 struct OpenImage {
@@ -103,6 +114,12 @@ impl Collector {
             if ending == Ending::Unsupported {
                 self.run.note_damage();
             }
+            // It was killed before it could check them itself.
+            if ending == Ending::Lost {
+                for (id, file) in &self.in_place {
+                    self.run.store.compare(&self.run, *id, file);
+                }
+            }
             if ending != Ending::Executed {
                 lock(&self.run.endings).extend(self.process.map(|process| (process, ending)));
             }
@@ -111,6 +128,7 @@ impl Collector {
                 ending,
             }));
         }
+        self.in_place.clear();
         self.run.remove_live(self.handle);
     }
 
@@ -160,23 +178,51 @@ impl Collector {
         let descriptor = || descriptor.ok_or_else(link::no_descriptors);
         match message {
             Message::Welcome { .. } | Message::Doorbell => {}
-            Message::NewImage(program) => start(&self.run, descriptor()?, program)?,
-            Message::Failed => self.run.shared_state.has_failed.store(true, Relaxed),
-            Message::Touched { id, path } => {
-                self.run.store.compare(self.run.clone(), id, path, descriptor()?.into())
+            Message::NewImage(program) => {
+                start(&self.run, descriptor()?, program, self.in_place.clone())?
             }
+            Message::Failed => {
+                _ = self.run.shared_state.failures.fetch_or(Cause::Other as u8, Relaxed)
+            }
+            Message::Touched { id, path } => match self.in_place.get(&id) {
+                Some(file) => self.run.store.compare(&self.run, id, file),
+                None => self.run.damage(format!(
+                    "{} may have been overwritten while it ran, and could not be checked: {}",
+                    path.escape_ascii(),
+                    link::no_descriptors()
+                )),
+            },
             Message::SavedCache => {
                 if let (Some(program), Ok(file)) = (self.program, descriptor()) {
                     lock(&self.run.saved_caches).keep(program, file.into());
                 }
             }
-            Message::Mapped { id, path, part, awaited, is_stamped, digest } => {
+            Message::Mapped {
+                id,
+                path,
+                part,
+                is_installed,
+                is_in_place,
+                modified,
+                is_stamped,
+                digest,
+            } => {
                 let key = self.image.as_ref().ok_or_else(overwritten)?.summary.key;
-                let file = descriptor()?.into();
-                self.run.store.add(
-                    Mapped { run: self.run.clone(), key, id, path, file, part, is_stamped, digest },
-                    awaited,
-                );
+                let (run, file) = (self.run.clone(), Arc::new(descriptor()?.into()));
+                let mapped = Mapped {
+                    run,
+                    key,
+                    id,
+                    path,
+                    file,
+                    part,
+                    is_installed,
+                    is_in_place,
+                    modified,
+                    is_stamped,
+                    digest,
+                };
+                self.in_place.extend(self.run.store.add(mapped).map(|file| (id, file)));
             }
         }
         Ok(())
@@ -225,9 +271,13 @@ impl Collector {
                     program,
                     arguments,
                 }));
+                if !matches!(origin, Origin::Fork(_)) {
+                    self.in_place.clear();
+                }
                 self.image = Some(OpenImage::new(key, origin.first_tick()));
             }
             (Note::Warning(text), _) => self.run.warn(text),
+            (Note::Damage(text), _) => self.run.damage(text),
             (Note::Feature(name), _) => cpu_use::note(&self.run, name),
             (Note::Code(version), Some(image)) => {
                 image.code_bytes += version.bytes.len();

@@ -70,7 +70,7 @@ pub fn launch(
     if error != 0 {
         return Err(io::Error::from_raw_os_error(error));
     }
-    collector::start(run, ours, program.identity())?;
+    collector::start(run, ours, program.identity(), Default::default())?;
     Ok(Pid::from_raw(process))
 }
 

@@ -3,6 +3,7 @@
 
 mod collector;
 mod cpu_use;
+mod in_place;
 mod launch;
 mod run;
 mod saved_caches;
@@ -17,7 +18,6 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use launch::with_inherited_signals;
@@ -185,9 +185,7 @@ pub fn record(
     signals::guard_termination();
     let mut outcome = watch::watch(&run, root, options);
     file.wait_for_stored_files();
-    if run.shared_state.has_failed.load(Relaxed) {
-        run.damage("the recorder failed in one of the processes, which ended there".into());
-    }
+    run.report_failure();
     if run.is_damaged() {
         outcome = Outcome { exit: Exit::FAILED, complete: false, is_damaged: true, ..outcome };
     }

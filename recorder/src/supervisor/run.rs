@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 use ttd_trace_format::{EncodedFrame, Ending};
+use ttd_without_baton::failure::Cause;
 
 use super::saved_caches::SavedCaches;
 use super::sink::Sink;
@@ -113,6 +114,22 @@ impl Run {
     pub fn damage(&self, text: String) {
         self.note_damage();
         self.warn(text);
+    }
+
+    /// Warns if a runtime has ended its process, with no way to log why.
+    pub fn report_failure(&self) {
+        let has = |cause: Cause| self.shared_state.failures.load(Relaxed) & cause as u8 != 0;
+        if has(Cause::WaitsForOwnFuse) {
+            self.damage(
+                "a process that serves a FUSE file system was ended, because one of its threads \
+                 waited for a file there while the others could not run; serve it from a process \
+                 of its own"
+                    .into(),
+            );
+        }
+        if has(Cause::Other) {
+            self.damage("the recorder failed in one of the processes, which ended there".into());
+        }
     }
 
     /// For what a process has warned of itself.

@@ -21,6 +21,7 @@ use ttd_trace_format::{
     BlobHash, DebugInfo, EncodedFrame, FileId, ImageKey, MappedFile, SourceFile,
 };
 
+use super::in_place::{InPlaceFile, InPlaceFiles};
 use super::run::Run;
 use super::shipped_monitors;
 use super::sink::Sink;
@@ -33,7 +34,7 @@ const QUEUE_LENGTH: usize = 64;
 const LARGEST_READ_AT_ONCE: u64 = 256 << 20;
 const LARGEST_SOURCE: u64 = 64 << 20;
 
-type Part = Option<(u64, u64)>;
+pub type Part = Option<(u64, u64)>;
 type Version = (FileIdentity, Part, u64);
 
 pub struct Mapped {
@@ -41,8 +42,13 @@ pub struct Mapped {
     pub key: ImageKey,
     pub id: FileId,
     pub path: Vec<u8>,
-    pub file: File,
+    pub file: Arc<File>,
     pub part: Part,
+    /// The program does not wait for it to be read.
+    pub is_installed: bool,
+    pub is_in_place: bool,
+    /// When it had last been written, as the program found it.
+    pub modified: Option<SystemTime>,
     /// Any change to it would show in its time stamp or in its digest.
     pub is_stamped: bool,
     pub digest: u64,
@@ -51,8 +57,7 @@ pub struct Mapped {
 enum Job {
     /// With the contents, if they had to be read at once.
     Store(Mapped, Option<Version>, Option<io::Result<Vec<u8>>>),
-    /// With a stored file as it is now, and its path.
-    Compare(Arc<Run>, FileId, Vec<u8>, File),
+    Compare(Arc<Run>, FileId, Arc<InPlaceFile>),
     Answer(SyncSender<()>),
 }
 
@@ -62,6 +67,7 @@ pub struct Store {
     jobs: SyncSender<Job>,
     /// The versions that have a job, done or not.
     queued: Arc<Mutex<HashSet<Version>>>,
+    in_place: Arc<Mutex<InPlaceFiles>>,
     blobs: Arc<Mutex<HashSet<BlobHash>>>,
 }
 
@@ -69,10 +75,10 @@ impl Store {
     pub(super) fn start(sink: Arc<Sink>) -> io::Result<Self> {
         let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let (jobs, queue) = sync_channel(QUEUE_LENGTH.min(descriptors as usize / 32));
-        let store =
-            Self { sink: sink.clone(), jobs, queued: Arc::default(), blobs: Arc::default() };
-        let (versions, binaries) = Default::default();
-        let mut worker = Worker { sink, blobs: store.blobs.clone(), versions, binaries };
+        let in_place = Arc::new(InPlaceFiles::new(descriptors as usize / 8).into());
+        let (queued, blobs, versions, hashes) = Default::default();
+        let store = Self { sink: sink.clone(), jobs, queued, in_place, blobs };
+        let mut worker = Worker { sink, blobs: store.blobs.clone(), versions, hashes };
         std::thread::Builder::new().name("store".into()).spawn(move || {
             for job in queue {
                 match job {
@@ -80,7 +86,7 @@ impl Store {
                         worker.store(&mapped, version, contents);
                         worker.sink.file_done();
                     }
-                    Job::Compare(run, id, path, file) => worker.compare(&run, id, &path, &file),
+                    Job::Compare(run, id, file) => worker.compare(&run, id, &file),
                     Job::Answer(done) => _ = done.send(()),
                 }
             }
@@ -88,12 +94,15 @@ impl Store {
         Ok(store)
     }
 
-    /// With `at_once`, the file has been read by the time this returns.
-    pub fn add(&self, mapped: Mapped, at_once: bool) {
+    /// Unless it is installed or very large, the file has been read by the time this returns. One that
+    /// is mapped in place comes back, for [`Self::compare`].
+    pub fn add(&self, mapped: Mapped) -> Option<Arc<InPlaceFile>> {
         let metadata = mapped.file.metadata().ok();
-        let identity = metadata.as_ref().and_then(FileIdentity::of);
+        let as_mapped = metadata.as_ref().filter(|now| now.modified().ok() == mapped.modified);
+        let identity = as_mapped.and_then(FileIdentity::of);
+        let kept = mapped.is_in_place.then(|| lock(&self.in_place).keep(&mapped, identity));
         let is_small = metadata.is_some_and(|found| found.len() <= LARGEST_READ_AT_ONCE);
-        let at_once = at_once && (is_small || mapped.part.is_some());
+        let at_once = !mapped.is_installed && (is_small || mapped.part.is_some());
         let version = identity
             .filter(|_| mapped.is_stamped)
             .map(|identity| (identity, mapped.part, mapped.digest));
@@ -106,11 +115,15 @@ impl Store {
             self.sink.file_done();
         }
         lock(&self.queued).extend(version);
+        kept.flatten()
     }
 
-    /// Marks the run as damaged if `file` no longer holds what was stored for it.
-    pub fn compare(&self, run: Arc<Run>, id: FileId, path: Vec<u8>, file: File) {
-        let _ = self.jobs.send(Job::Compare(run, id, path, file));
+    /// Marks the run as damaged if `file` has been written since it was stored.
+    pub fn compare(&self, run: &Arc<Run>, id: FileId, file: &Arc<InPlaceFile>) {
+        if !file.is_surely_unchanged(run) {
+            let _ = self.jobs.send(Job::Compare(run.clone(), id, file.clone()));
+            self.wait();
+        }
     }
 
     /// True if the trace does not hold this blob yet, and the caller is now to store it.
@@ -137,18 +150,24 @@ struct Worker {
     sink: Arc<Sink>,
     blobs: Arc<Mutex<HashSet<BlobHash>>>,
     versions: HashMap<Version, BlobHash>,
-    /// By run and file id.
-    binaries: HashMap<(u32, FileId), BlobHash>,
+    /// Of the files that are mapped in place, by run and file id.
+    hashes: HashMap<(u32, FileId), BlobHash>,
 }
 
 impl Worker {
-    fn compare(&self, run: &Run, id: FileId, path: &[u8], file: &File) {
-        let now = EncodedFrame::blob_of_file(file).ok().map(|(hash, _)| hash);
-        if now.as_ref() != self.binaries.get(&(run.id, id)) {
+    fn compare(&self, run: &Run, id: FileId, kept: &InPlaceFile) {
+        let metadata = kept.file.metadata();
+        let now = match kept.part {
+            Some(_) => read(&kept.file, kept.part).map(|bytes| BlobHash::of(&bytes)),
+            None => EncodedFrame::blob_of_file(&kept.file).map(|(hash, _)| hash),
+        };
+        if now.ok().as_ref() != self.hashes.get(&(run.id, id))
+            || !metadata.is_ok_and(|metadata| kept.accept_unless_written(&metadata))
+        {
             run.damage(format!(
                 "{} was overwritten while it ran, so the trace may not replay; replace a binary \
                  by renaming, or wait until the run has ended",
-                path.escape_ascii()
+                kept.path.escape_ascii()
             ));
         }
     }
@@ -161,12 +180,16 @@ impl Worker {
     ) {
         let known = version.and_then(|version| self.versions.get(&version).copied());
         let stored = known.map(Ok).unwrap_or_else(|| {
+            let is_read_late = contents.is_none();
             let bytes = contents.or_else(|| mapped.part.map(|_| read(&mapped.file, mapped.part)));
             let bytes = bytes.transpose()?;
             let (hash, is_new) = match &bytes {
                 Some(bytes) => self.blob(bytes),
                 None => self.streamed_blob(&mapped.file)?,
             };
+            if is_read_late && mapped.file.metadata()?.modified().ok() != mapped.modified {
+                return Err(io::Error::other("it was overwritten before ttd had read it"));
+            }
             self.versions.extend(version.map(|version| (version, hash)));
             if is_new && mapped.part.is_none() {
                 // The run replays without them, even if its debug info makes a parser panic.
@@ -177,7 +200,7 @@ impl Worker {
         match stored {
             Ok(contents) => {
                 let Mapped { key, id, .. } = *mapped;
-                self.binaries.extend(mapped.part.is_none().then_some(((key.run, id), contents)));
+                self.hashes.extend(mapped.is_in_place.then_some(((key.run, id), contents)));
                 self.sink.append(EncodedFrame::mapped_file(&MappedFile {
                     key,
                     id,

@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{Shutdown, shutdown};
 use nix::unistd::Pid;
 use ttd_trace_format::{Ending, Verdict};
+use ttd_without_baton::failure::Cause;
 
 use super::run::Run;
 use super::signals::{self, STOP_SIGNALS};
@@ -96,6 +97,10 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
             Some((_, since, _)) if since.elapsed() > HALT_PATIENCE => watch.kill_all(),
             Some(_) => watch.signal_halt(),
             None if left == Some(Duration::ZERO) => watch.halt(Ending::TimedOut),
+            // Its thread cannot end while another process has the FUSE device open.
+            None if run.shared_state.failures.load(Relaxed) & Cause::WaitsForOwnFuse as u8 != 0 => {
+                watch.halt(Ending::Stopped)
+            }
             None if watch.terminated.is_some_and(|when| when.elapsed() > TERMINATION_PATIENCE) => {
                 run.note(
                     "the program is still running 5 seconds after SIGTERM, so the run ends here",

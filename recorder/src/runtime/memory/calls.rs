@@ -1,5 +1,7 @@
 //! The system calls that change the address space.
 
+use std::os::fd::AsRawFd;
+
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
@@ -37,7 +39,23 @@ fn move_or_grow(old: Span, new: Span) -> Result<(), Errno> {
 }
 
 impl Task {
-    pub(in crate::runtime) fn mmap(&mut self, arguments: [u64; 6]) -> Result<u64, Errno> {
+    pub(in crate::runtime) fn mmap(&mut self, mut arguments: [u64; 6]) -> Result<u64, Errno> {
+        let [_, _, _, flags, descriptor, _] = arguments;
+        let (flags, descriptor) = (flags as i32, descriptor as i32);
+        if self.may_serve_itself()
+            && flags & libc::MAP_ANONYMOUS == 0
+            && let Some(copy) = self.copy_if_served(descriptor, flags & libc::MAP_SHARED != 0)?
+        {
+            arguments[4] = copy.file.as_raw_fd() as u64;
+            self.rt.layout.served_path = Some(copy.path.into());
+            let mapped = self.map_as_asked(arguments);
+            self.rt.layout.served_path = None;
+            return mapped;
+        }
+        self.map_as_asked(arguments)
+    }
+
+    fn map_as_asked(&mut self, arguments: [u64; 6]) -> Result<u64, Errno> {
         let [address, length, protection, flags, descriptor, offset] = arguments;
         let (flags, mut descriptor) = (flags as i32, descriptor as i32);
         if self.is_hidden(descriptor) {
@@ -186,7 +204,7 @@ impl Task {
         };
         moved.inspect_err(|_| self.settle_failed_mapping(new, &claimed))?;
         if let Some(label) = traits.label.as_mut().filter(|_| self.view(new.start) != new.start) {
-            label.stored_as_of = None;
+            label.version = None;
         }
         self.rt.layout.pass_on(traits, new);
         if keeps_old && mapping.role != Role::Shared {

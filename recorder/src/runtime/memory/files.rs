@@ -3,7 +3,6 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
@@ -15,18 +14,27 @@ use rustc_hash::FxHashMap;
 use ttd_engine::host::{self, Errno};
 use ttd_engine::memory;
 use ttd_trace_format::{Address, Backing, FileId, PAGE_SIZE, Role, Span, limits};
+use ttd_without_baton::fuse;
 
 use super::layout::{Label, Request, USER_SPACE};
 use super::on_demand::LARGEST_STORED;
 use crate::link::{FileIdentity, Message};
 use crate::program::digest_of_segments;
-use crate::runtime::limits::with_room;
 use crate::runtime::raw::{descriptors, mappings};
 use crate::runtime::{Task, procfs};
 
 /// The ELF files that this image has stored, each with its path and its digest. The loader maps each
 /// several times.
 pub type Files = FxHashMap<FileIdentity, (FileId, Rc<[u8]>, u64)>;
+
+/// What a mapped file was like, for telling later whether it has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Version {
+    /// The guest has its own copy of each page that it has read.
+    Copied { modified: SystemTime },
+    /// The guest uses the file itself, so a change reaches it unlogged.
+    InPlace { id: FileId, identity: Option<FileIdentity>, is_installed: bool },
+}
 
 /// Whether a file is one that only an upgrade changes.
 fn is_installed(path: &[u8], metadata: &Metadata) -> bool {
@@ -73,9 +81,8 @@ impl Task {
         let metadata = file.metadata()?;
         let identity = FileIdentity::of(&metadata);
         let known = identity.and_then(|identity| self.rt.layout.files.get(&identity)).cloned();
-        let path: Rc<[u8]> = known
-            .as_ref()
-            .map_or_else(|| procfs::path_of(request.descriptor).into(), |known| known.1.clone());
+        let path = self.rt.layout.served_path.clone().or(known.as_ref().map(|it| it.1.clone()));
+        let path = path.unwrap_or_else(|| procfs::path_of(request.descriptor).into());
         let installed = read_only && is_installed(&path, &metadata);
         let base = span.start - request.offset;
         let shared_state = &self.rt.journal.shared_state;
@@ -111,7 +118,11 @@ impl Task {
         let flags = request.flags & !libc::MAP_TYPE | libc::MAP_PRIVATE;
         let private = Request { role: Role::Plain, flags, ..request };
         // A copy of a large binary would cost more at each start than the risk of its being overwritten.
-        let is_copied = !installed && (!whole || span.length <= LARGEST_STORED);
+        let is_copied = !installed && (!whole || in_file.length <= LARGEST_STORED);
+        let modified = metadata.modified().ok();
+        let mut version = modified
+            .filter(|_| !changes && !installed && metadata.is_file())
+            .map(|modified| Version::Copied { modified });
         if changes {
             self.map_shared(request, span)?;
         } else if !metadata.is_file() {
@@ -142,6 +153,9 @@ impl Task {
             } else if !read_only {
                 detach(span, host::protection(request.protection));
             }
+            if !is_copied && read_only {
+                version = Some(Version::InPlace { id, identity, is_installed: installed });
+            }
             if known.is_none() {
                 let part = (!whole).then_some((request.offset, span.length));
                 // Data files are written through the mappings of other programs too.
@@ -150,7 +164,9 @@ impl Task {
                     id,
                     path: path.to_vec(),
                     part,
-                    awaited: !installed,
+                    is_installed: installed,
+                    is_in_place: installed || whole && metadata.len() > LARGEST_STORED,
+                    modified,
                     is_stamped,
                     digest,
                 };
@@ -165,44 +181,43 @@ impl Task {
                 );
             }
         }
-        let stored_as_of =
-            metadata.modified().ok().filter(|_| !changes && !installed && metadata.is_file());
-        let (device, inode, is_copy) = (metadata.dev(), metadata.ino(), is_copied || !read_only);
-        let label = Label { path, base, device, inode, stored_as_of, is_copy };
+        let label = Label { path, base, device: metadata.dev(), inode: metadata.ino(), version };
         self.rt.layout.labels.insert(span.range(), label);
         Ok(())
     }
 
-    /// Deals with each file in `span`, or anywhere, that has been changed in place since it was
-    /// mapped. The program has its own copy of most, but runs a large binary from the file itself.
+    /// Deals with each file in `span`, or anywhere, that may have changed since it was mapped. The
+    /// supervisor decides on those that are mapped in place, since their names may be gone.
     pub(in crate::runtime) fn check_mapped_files(&mut self, span: Option<Span>) {
-        let has_changed = |label: &Label| {
-            std::fs::metadata(OsStr::from_bytes(&label.path)).is_ok_and(|now| {
-                (now.dev(), now.ino()) == (label.device, label.inode)
-                    && now.modified().ok() != label.stored_as_of
-            })
-        };
         let labels = self.rt.layout.labels.overlapping(span.unwrap_or(USER_SPACE).range());
-        let mut changed = Vec::new();
-        for (range, label) in labels {
-            if label.stored_as_of.is_some() && has_changed(label) {
-                let found =
-                    self.rt.engine.space.mappings.at(range.start).filter(|_| !label.is_copy);
-                changed.push((label.path.clone(), found.map(|(_, mapping)| mapping.backing)));
-            }
-        }
-        changed.dedup();
-        for (path, backing) in changed {
-            let file = || with_room(|| File::open(OsStr::from_bytes(&path)));
-            match backing {
-                Some(Backing::File { id, .. }) if let Ok(file) = file() => {
-                    self.send(&Message::Touched { id, path: path.to_vec() }, &[file.as_raw_fd()])
+        let labels = labels.map(|(_, label)| label).filter(|label| label.version.is_some());
+        let mut labels = Vec::from_iter(labels.cloned());
+        labels.dedup_by_key(|label| (label.device, label.inode, label.version));
+        for Label { path, device, inode, version, .. } in labels {
+            // The path may lead through a file system that this process serves.
+            let now =
+                (!fuse::is_server()).then(|| std::fs::metadata(OsStr::from_bytes(&path)).ok());
+            let now = now.flatten().filter(|now| (now.dev(), now.ino()) == (device, inode));
+            match version {
+                Some(Version::InPlace { id, identity, is_installed })
+                    if identity.is_none()
+                        || now.as_ref().and_then(FileIdentity::of) != identity
+                        || !is_installed
+                            && self.rt.journal.shared_state.may_be_mapped_for_writing(inode) =>
+                {
+                    self.send(&Message::Touched { id, path: path.to_vec() }, &[]);
+                    self.rt.journal.await_answers();
                 }
-                _ => self.warn(format!(
-                    "{} was changed in place while it was mapped; the program did not see the \
-                     change in pages that it already had",
-                    path.escape_ascii()
-                )),
+                Some(Version::Copied { modified })
+                    if now.is_some_and(|now| now.modified().ok() != Some(modified)) =>
+                {
+                    self.warn(format!(
+                        "{} was changed in place while it was mapped; the program did not see the \
+                         change in pages that it already had",
+                        path.escape_ascii()
+                    ))
+                }
+                _ => {}
             }
         }
     }

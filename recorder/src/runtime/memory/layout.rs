@@ -5,14 +5,13 @@
 
 use std::os::fd::RawFd;
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use rangemap::{RangeMap, RangeSet};
 use ttd_engine::RESERVED;
 use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
 
-use super::files::Files;
+use super::files::{Files, Version};
 use super::on_demand::OnDemand;
 use crate::runtime::Task;
 use crate::runtime::raw::mappings;
@@ -38,10 +37,8 @@ pub struct Label {
     pub base: Address,
     pub device: u64,
     pub inode: u64,
-    /// When the file was last written, if the trace holds it as it was then and it could change.
-    pub stored_as_of: Option<SystemTime>,
-    /// The guest has its own copy of each page that it has read.
-    pub is_copy: bool,
+    /// `None` if a change to the file is logged as any other, or cannot happen.
+    pub version: Option<Version>,
 }
 
 #[derive(Default)]
@@ -56,6 +53,8 @@ pub struct Layout {
     pub(super) heap_start: Address,
     pub(super) heap_end: Address,
     pub(super) files: Files,
+    /// While a copy of a file that this image serves is being mapped, the path of the original.
+    pub(super) served_path: Option<Rc<[u8]>>,
     pub(super) shared_accesses: u64,
     /// The pages of System V segments, with the address that detaches them.
     pub(super) segments: RangeMap<Address, Address>,

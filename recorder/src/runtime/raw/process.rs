@@ -167,5 +167,5 @@ pub fn show_layout(
 #[inline]
 pub fn report_failure_to(shared_state: &SharedState) {
     // SAFETY: the shared state stays mapped until another is given; see the table in `raw`.
-    unsafe { ttd_without_baton::failure::report_to(&shared_state.has_failed) }
+    unsafe { ttd_without_baton::failure::report_to(&shared_state.failures) }
 }

@@ -294,6 +294,7 @@ impl Task {
                     &mut sent,
                 );
                 for descriptor in descriptors_in(&sent) {
+                    self.descriptors.borrow_mut().share_all();
                     messages.announced += u32::from(self.announce_descriptor(descriptor));
                 }
             }

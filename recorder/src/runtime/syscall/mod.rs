@@ -117,6 +117,9 @@ impl Task {
             Ok(filled) if filled == 0 || filled == length => {
                 self.log_memory(Span::new(buffer.start, filled))
             }
+            Ok(_) if self.was_made_direct_elsewhere(descriptor) => {
+                self.log_memory(self.writable_part(buffer))
+            }
             Ok(filled) => self.log_short_read(buffer, filled),
             Err(errno) if may_have_written(errno) => self.log_memory(self.writable_part(buffer)),
             Err(_) => {}
@@ -311,7 +314,9 @@ impl Task {
         match call.name {
             _ if duplicates => {
                 let traits = self.traits_of(first);
-                self.descriptors.borrow_mut().set(result as RawFd, traits);
+                let mut descriptors = self.descriptors.borrow_mut();
+                descriptors.set(result as RawFd, traits);
+                descriptors.set_unshared(result as RawFd, false);
             }
             Sysno::open | Sysno::openat | Sysno::openat2 | Sysno::creat => {
                 let (folder, flags) = match call.name {
@@ -355,7 +360,10 @@ impl Task {
 
                 _ => result as RawFd,
             };
-            self.descriptors.borrow_mut().make_way_for(highest);
+            let mut descriptors = self.descriptors.borrow_mut();
+            let is_copy = duplicates || call.name == Sysno::pidfd_getfd;
+            descriptors.set_unshared(highest, !is_copy);
+            descriptors.make_way_for(highest);
         }
         Ok(result)
     }

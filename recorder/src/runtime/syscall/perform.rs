@@ -6,7 +6,7 @@ use ttd_engine::host::Errno;
 use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
 use ttd_without_baton::signals::FAULTS;
-use ttd_without_baton::{OutputOrder, RESTART};
+use ttd_without_baton::{OutputOrder, RESTART, fuse};
 
 use super::Call;
 use super::buffers::{Buffer, Messages, Staging, may_have_written};
@@ -51,9 +51,7 @@ impl Task {
             |it: &Argument| matches!(it, Argument::Path | Argument::Text | Argument::Descriptor);
         let waits = match signature.waits {
             _ if lists_interfaces => Waits::Never,
-            Waits::Never
-                if self.rt.serves_files && signature.arguments().iter().any(names_file) =>
-            {
+            Waits::Never if fuse::is_server() && signature.arguments().iter().any(names_file) => {
                 Waits::Sometimes
             }
             waits => waits,
@@ -298,6 +296,19 @@ impl Task {
         }
     }
 
+    /// Whether a read came short on a descriptor that another process has given `O_DIRECT`.
+    #[inline]
+    fn is_short_direct_read(&self, call: &Call, prepared: &Prepared, filled: u64) -> bool {
+        let room = match call.name {
+            Sysno::read | Sysno::pread64 => call.arguments[2],
+            Sysno::readv | Sysno::preadv | Sysno::preadv2 => {
+                prepared.vectors.iter().map(|buffer| buffer.guest.length).sum()
+            }
+            _ => return false,
+        };
+        filled < room && self.was_made_direct_elsewhere(call.arguments[0])
+    }
+
     #[inline]
     fn collect_results(
         &mut self,
@@ -311,7 +322,8 @@ impl Task {
             || result == Err(Errno(libc::EINVAL)) && call.name == Sysno::recvfrom;
         let overran = failed_midway
             || matches!(result, Ok(1..))
-                && self.overrun_of(call, signature) == Some(Overrun::Blocks);
+                && (self.overrun_of(call, signature) == Some(Overrun::Blocks)
+                    || self.is_short_direct_read(call, &prepared, result.unwrap_or(0)));
         for (argument, buffer) in signature.arguments().iter().zip(prepared.buffers) {
             let Some(buffer) = buffer else { continue };
             match (*argument, result) {

@@ -118,7 +118,7 @@ impl Task {
         let opened = Inbox::open(&format!("{OWN_DESCRIPTORS}/{file}"));
         opened.and_then(|inbox| inbox.map(with_waiting).transpose()).unwrap_or_else(|error| {
             if writes && error.raw_os_error() != Some(libc::ESRCH) {
-                self.warn(format!(
+                self.damage(format!(
                     "a write to another process through /proc is not logged, so that process may \
                      not replay: its memory cannot be opened again ({})",
                     Errno::from(error)

@@ -45,6 +45,9 @@ impl Task {
     pub(in crate::runtime) fn create_task(&mut self, call: &Call) {
         let created = self.read_request(call).and_then(|request| {
             self.hold_off_signals()?;
+            if !request.has(libc::CLONE_FILES) {
+                self.descriptors.borrow_mut().share_all();
+            }
             let created = match request.has(libc::CLONE_VM) {
                 true => self.spawn(request).map(|(id, thread_slot)| {
                     (id, request.has(libc::CLONE_VFORK).then_some(thread_slot))

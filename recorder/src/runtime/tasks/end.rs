@@ -48,7 +48,7 @@ impl Task {
         members.filter(|(_, member)| member.process == self.process).map(|(id, _)| *id).collect()
     }
 
-    pub(super) fn owns_image(&self) -> bool {
+    pub(in crate::runtime) fn owns_image(&self) -> bool {
         self.process == self.rt.owner
     }
 

@@ -70,9 +70,12 @@ impl Task {
         };
         let path = Path::new(OsStr::from_bytes(&request.path));
         let shown = request.name.escape_ascii().to_string();
-        let unrecorded = match with_room(|| {
-            Program::resolve(path, &request.name, request.arguments.clone())
-        }) {
+        let (name, arguments) = (&request.name, request.arguments.clone());
+        let resolved = match self.may_serve_itself() {
+            true => Program::resolve_with(path, name, arguments, &mut |it| self.open_unserved(it)),
+            false => with_room(|| Program::resolve(path, name, arguments)),
+        };
+        let unrecorded = match resolved {
             Ok(program) => match program.privilege() {
                 Some(privilege) => format!("it has {privilege}"),
                 None => {
