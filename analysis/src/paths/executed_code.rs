@@ -30,13 +30,15 @@ pub struct ExecutedBlock {
 pub struct Executions {
     pub count: u64,
     pub last: Tick,
+    /// Where it led.
+    pub next: Address,
     /// All of them if they are few, and otherwise an even spread that begins with the first.
     pub sample: Vec<Tick>,
     skipped_bits: u32,
 }
 
 impl Executions {
-    fn add(&mut self, tick: Tick) {
+    fn add(&mut self, tick: Tick, next: Address) {
         if self.count.trailing_zeros() >= self.skipped_bits {
             if self.sample.len() == LARGEST_SAMPLE {
                 self.sample = self.sample.iter().copied().step_by(2).collect();
@@ -44,7 +46,7 @@ impl Executions {
             }
             self.sample.push(tick);
         }
-        (self.count, self.last) = (self.count + 1, tick);
+        (self.count, self.last, self.next) = (self.count + 1, tick, next);
     }
 }
 
@@ -55,6 +57,8 @@ pub struct ExecutedCode {
     /// For each conditional branch, when it was not taken and when it was.
     branches: Vec<[Executions; 2]>,
     branch_indexes: FxHashMap<Address, usize>,
+    /// How often each indirect jump, such as a `switch` makes, led to each place.
+    pub dispatches: FxHashMap<(Address, Address), u64>,
     first_ticks: RangeMap<Address, Tick>,
     /// The start of the first tick in which any of it ran.
     pub start: Position,
@@ -67,9 +71,18 @@ impl ExecutedCode {
         const UNSEEN: usize = usize::MAX;
         const FOREIGN: usize = UNSEEN - 1;
         let mut flow = Flow::open(&scope.recording, scope.focus)?;
-        let (blocks, binaries, branches, branch_indexes, first_ticks, start, end) =
+        let (blocks, binaries, branches, branch_indexes, dispatches, first_ticks, start, end) =
             Default::default();
-        let mut code = Self { blocks, binaries, branches, branch_indexes, first_ticks, start, end };
+        let mut code = Self {
+            blocks,
+            binaries,
+            branches,
+            branch_indexes,
+            dispatches,
+            first_ticks,
+            start,
+            end,
+        };
         let (mut indexes, mut steps) = (Vec::new(), 0u32);
         while let Some(step) = flow.step()? {
             let FlowStep::Block { id, tick, then } = step else { continue };
@@ -83,7 +96,11 @@ impl ExecutedCode {
             if let Some(block) = code.blocks.get_mut(*index) {
                 (block.last, block.count) = (tick, block.count + 1);
                 if let Some(branch) = block.branch {
-                    code.branches[branch][usize::from(then == Transfer::Taken)].add(tick);
+                    code.branches[branch][usize::from(then == Transfer::Taken)]
+                        .add(tick, flow.position().pc);
+                } else if block.block.exit == BlockExit::IndirectJump {
+                    *code.dispatches.entry((block.block.last, flow.position().pc)).or_default() +=
+                        1;
                 }
             }
             steps += 1;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use ttd_replayer::machine::{Alteration, Intervention};
 use ttd_replayer::session::{Failure, Session};
 use ttd_symbols::TargetRegister;
-use ttd_trace_format::{Address, Position};
+use ttd_trace_format::Position;
 
 use super::evidence::Sign;
 use super::experiments::WhatIfRuns;
@@ -200,12 +200,5 @@ impl Gatherer<'_> {
                 });
             }
         }
-    }
-}
-
-impl Check {
-    /// The branch, and the instruction that it went on to.
-    pub fn landmarks(&self, next: Address, target: Address) -> [Address; 2] {
-        [self.position.pc, if self.is_taken { target } else { next }]
     }
 }

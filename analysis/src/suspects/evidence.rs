@@ -69,10 +69,18 @@ kinds! {
     BringsCloser = "effect.closer",
     /// A change to it alters what is wrong in the run's result, and nothing else.
     AltersWhatIsWrong = "effect.aimed",
+    /// The share of its changes that do that, of those that do anything; and the share that do anything.
+    ShareAimed = "effect.aimed_share",
+    ShareWithEffect = "effect.share",
     /// No change to it makes any difference.
     HasNoEffect = "effect.none",
     /// It first ran when no change could mend the run any more.
     TooLate = "effect.too_late",
+    /// Runs that were mended elsewhere execute it less, or go the failing run's way less at it.
+    AvoidedLine = "avoided.line",
+    AvoidedWay = "avoided.way",
+    /// And they avoid little else.
+    AvoidedAlone = "avoided.alone",
     InSlice = "slice.inside",
     FlowsIntoFailure = "slice.value",
     NearInSlice = "slice.near",

@@ -37,7 +37,7 @@ use crate::runs::parallel;
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::roles::Runs;
 
-pub const DEFAULT_SUSPECTS: usize = 50;
+pub const DEFAULT_SUSPECTS: usize = 20;
 
 #[derive(Clone)]
 pub struct Suspect {

@@ -23,6 +23,11 @@ pub enum Reason {
     FeedsCure(Place),
     /// A curing branch decides whether this line runs.
     GuardedByCure(Place),
+    /// None of so many mended runs executed it, or went the failing run's way at it, after its change.
+    Avoided {
+        is_way: bool,
+        by: usize,
+    },
     ExecutedBy(Tally),
     BranchDirection(Tally),
     FirstDivergence,
@@ -121,6 +126,14 @@ impl fmt::Display for Reason {
             }
             Self::FeedsCure(place) => write!(f, "it computes what {place} tests, {IT_CURES}"),
             Self::GuardedByCure(place) => write!(f, "{place} leads to it, {IT_CURES}"),
+            Self::Avoided { is_way, by } => {
+                let what = if *is_way { "a way that a branch here went" } else { "it" };
+                write!(
+                    f,
+                    "the run passes under {} elsewhere, and then avoids {what}",
+                    counted(*by, "change")
+                )
+            }
             Self::ExecutedBy(tally) => write!(f, "executed by {}", tally.who()),
             Self::BranchDirection(tally) => {
                 write!(f, "a branch here goes this way in {}", tally.who())

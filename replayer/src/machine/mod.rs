@@ -35,8 +35,8 @@ use self::script::Script;
 pub use self::watch::Touch;
 use self::watch::Watch;
 pub use self::what_if::{
-    Alteration, Computation, ExpectedOutput, Experiment, Intervention, OutputSummary, Repetition,
-    WhatIfEnding, WhatIfOutcome,
+    Alteration, Computation, ExpectedOutput, Experiment, Intervention, Landmark, OutputSummary,
+    Repetition, WhatIfEnding, WhatIfOutcome,
 };
 pub(crate) use self::what_if::{Experiments, JournalChunk, RecordedWhatIf};
 

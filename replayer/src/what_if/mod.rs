@@ -5,11 +5,9 @@ mod changed_trace;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ttd_trace_format::Address;
-
 pub use self::changed_trace::record_what_if;
 use crate::ReplayError;
-use crate::machine::{ExpectedOutput, Experiment, WhatIfOutcome};
+use crate::machine::{ExpectedOutput, Experiment, Landmark, WhatIfOutcome};
 use crate::recording::Recording;
 use crate::session::{ProgressCallback, ReplayProgress};
 use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn, with_retries};
@@ -28,7 +26,7 @@ pub struct Experimenter {
 fn ask(
     worker: &mut Worker,
     experiments: Vec<Experiment>,
-    landmarks: &[Address],
+    landmarks: &[Landmark],
 ) -> Result<Vec<WhatIfOutcome>, ReplayError> {
     let count = experiments.len();
     match worker.ask(&Request::Experiments { experiments, landmarks: landmarks.to_vec() })? {
@@ -69,7 +67,7 @@ impl Experimenter {
     pub fn run(
         &self,
         experiments: &[Experiment],
-        landmarks: &[Address],
+        landmarks: &[Landmark],
         is_late: &dyn Fn() -> bool,
     ) -> Result<Vec<Option<WhatIfOutcome>>, ReplayError> {
         let mut order = Vec::from_iter(0..experiments.len());

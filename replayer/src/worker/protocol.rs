@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use ttd_trace_format::{Address, FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
+use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 
 use super::search::{SearchLeg, SearchResult, SearchTarget};
 use super::{Footprint, ThreadState};
 use crate::machine::{
-    Amended, Check, Edit, ExpectedOutput, Experiment, Failure, RecordedWhatIf, Wanted,
+    Amended, Check, Edit, ExpectedOutput, Experiment, Failure, Landmark, RecordedWhatIf, Wanted,
     WhatIfOutcome,
 };
 
@@ -70,7 +70,7 @@ pub enum Request {
     /// only for experiments at later positions.
     Experiments {
         experiments: Vec<Experiment>,
-        landmarks: Vec<Address>,
+        landmarks: Vec<Landmark>,
     },
     /// Run one, and answer [`Reply::RecordedWhatIf`]. The worker is of no further use.
     RecordWhatIf(Experiment),

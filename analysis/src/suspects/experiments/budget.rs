@@ -10,11 +10,11 @@ use crate::runs::progress::Progress;
 use crate::suspects::DiagnosisOptions;
 
 /// Work is counted in the time of a tick. This is about what one processor does in a second.
-const WORK_A_SECOND: f64 = 200e6;
+const WORK_A_SECOND: f64 = 150e6;
 /// Two runs are a quick look, and a whole suite is worth more.
 const WORK_FOR_PAIR: u64 = 100_000_000;
 const WORK_A_FURTHER_RUN: u64 = 500_000_000;
-const MOST_WORK: u64 = 4_000_000_000;
+const MOST_WORK: u64 = 3_000_000_000;
 /// A long run gets at least a few experiments, up to this much work.
 const LEAST_EXPERIMENTS: u64 = 40;
 const MOST_FOR_LONG_RUN: u64 = 400_000_000;

@@ -23,6 +23,14 @@ const VALUE_PLAUSIBILITY: f64 = 1.0;
 /// Each takes a seek.
 const MOST_ODD_VALUES: usize = 12;
 
+#[derive(Clone, Copy)]
+pub struct ExecutedInstruction<'a> {
+    pub address: Address,
+    /// The block that ran it first, and its index there.
+    pub executed: &'a ExecutedBlock,
+    index: usize,
+}
+
 #[derive(Clone)]
 pub struct Candidate {
     /// The statement, by its index in the failing run's table of counts.
@@ -38,11 +46,10 @@ pub struct Candidate {
 }
 
 impl Gatherer<'_> {
-    /// For each line, its instructions: the block that ran each first, and its index there.
-    fn instructions_by_line<'c>(
+    pub(super) fn instructions_by_line<'c>(
         &self,
         code: &'c ExecutedCode,
-    ) -> Vec<Vec<(&'c ExecutedBlock, usize)>> {
+    ) -> Vec<Vec<ExecutedInstruction<'c>>> {
         let program = self.counted_runs[0].peer.pairing.program(Side::Failing);
         let (mut by_line, mut seen) = (vec![Vec::new(); self.lines.len()], FxHashSet::default());
         for executed in &code.blocks {
@@ -71,7 +78,11 @@ impl Gatherer<'_> {
                         .filter(|_| is_branch),
                 };
                 if let Some(line) = line.filter(|_| seen.insert(decoded.address())) {
-                    by_line[line].push((executed, index));
+                    by_line[line].push(ExecutedInstruction {
+                        address: decoded.address(),
+                        executed,
+                        index,
+                    });
                 }
             }
         }
@@ -83,10 +94,10 @@ impl Gatherer<'_> {
         &self,
         session: &Session,
         code: &ExecutedCode,
+        by_line: &[Vec<ExecutedInstruction<'_>>],
         passing_runs: &[PassingRun<'_>],
         most: usize,
     ) -> Vec<Candidate> {
-        let by_line = self.instructions_by_line(code);
         let starts = FxHashSet::from_iter(code.blocks.iter().map(|it| it.block.start));
         let mut stack_variables = StackVariables::new(session.snapshot().program());
         let mut candidates = Vec::new();
@@ -99,11 +110,10 @@ impl Gatherer<'_> {
             }
             let prints = self.text(line).is_some_and(|text| source_line::prints(&text));
             let mut variables = None;
-            for &(executed, index) in &by_line[line] {
+            for &ExecutedInstruction { address, executed, index } in &by_line[line] {
                 let loaded = &code.binaries[executed.binary];
                 let block = Vec::from_iter(Code(loaded).from(executed.block.start).take(index + 1));
-                let (address, linked) =
-                    (block[index].address(), loaded.to_file(block[index].address()));
+                let linked = loaded.to_file(address);
                 let passing_runs = passing_runs
                     .iter()
                     .filter(|it| it.code.before_first(address).is_some())

@@ -92,8 +92,8 @@ pub fn keep_true_cures(
 
     let milestones = milestones(search, passing_runs);
     if !runs.oracle.judges_output() && !milestones.is_empty() {
-        let outcomes =
-            runs.run(&interventions(cures), &Vec::from_iter(milestones.iter().map(|it| it.0)))?;
+        let outcomes = runs
+            .run(&interventions(cures), &Vec::from_iter(milestones.iter().map(|it| it.0.into())))?;
         let verdicts = cures.iter().zip(outcomes).map(|(cure, outcome)| {
             let Some(outcome) = outcome else { return false };
             let ahead = milestones

@@ -2,8 +2,10 @@
 //!
 //! The `candidates` are mutations of the instructions that ran, flips of single branches, and values
 //! from passing runs. The `search` runs the most promising for as long as the `budget` lasts. Each
-//! cure is then put through `confirm`, and `signs` turns what is left into evidence.
+//! cure is then put through `confirm`, and `signs` turns what is left into evidence. So does
+//! the code that the mended runs have `avoided`.
 
+mod avoided;
 mod budget;
 mod candidates;
 mod confirm;
@@ -12,11 +14,11 @@ mod signs;
 
 use std::num::NonZero;
 
-use ttd_replayer::machine::{Experiment, Intervention, WhatIfEnding, WhatIfOutcome};
+use ttd_replayer::machine::{Experiment, Intervention, Landmark, WhatIfEnding, WhatIfOutcome};
 use ttd_replayer::session::{Session, SessionError};
 use ttd_replayer::what_if::Experimenter;
 use ttd_text::counted;
-use ttd_trace_format::{Address, Ending, Tick};
+use ttd_trace_format::{Ending, Tick};
 
 use self::budget::Budget;
 pub use self::confirm::PassingRunsCheck;
@@ -71,7 +73,7 @@ impl WhatIfRuns<'_> {
     pub fn run(
         &mut self,
         interventions: &[Intervention],
-        landmarks: &[Address],
+        landmarks: &[Landmark],
     ) -> Result<Vec<Option<WhatIfOutcome>>, Error> {
         self.run_experiments(
             &Vec::from_iter(interventions.iter().map(|it| self.experiment(it))),
@@ -82,7 +84,7 @@ impl WhatIfRuns<'_> {
     fn run_experiments(
         &mut self,
         experiments: &[Experiment],
-        landmarks: &[Address],
+        landmarks: &[Landmark],
     ) -> Result<Vec<Option<WhatIfOutcome>>, Error> {
         let processors = std::thread::available_parallelism().map_or(1, NonZero::get);
         let is_long = self.end.0 > 1_000_000;
@@ -174,14 +176,22 @@ impl<'a> Gatherer<'a> {
             check = self.find_check(failure, &mut runs)?;
             self.mark_check(session, failure, check)?;
         }
-        let mut candidates =
-            self.candidates(session, &code, &passing_runs, runs.budget.most_candidates(&code));
+        let instructions = self.instructions_by_line(&code);
+        self.note_dispatches(&code, &instructions, &passing_runs);
+        let mut candidates = self.candidates(
+            session,
+            &code,
+            &instructions,
+            &passing_runs,
+            runs.budget.most_candidates(&code),
+        );
         candidates.extend(self.value_candidates(session, odd_values)?);
         let mut trial = search::Search::new(&code, check);
         let mut cures = trial.run(self, &mut runs, candidates)?;
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
-        self.note_cures(session, cures, passing_runs.len())?;
+        self.note_cures(session, &cures, passing_runs.len())?;
+        self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
 
         (self.ranking.what_if_runs, self.ranking.inconclusive_runs) =
             (runs.tried, runs.inconclusive.len());

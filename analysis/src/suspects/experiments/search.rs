@@ -1,7 +1,7 @@
 //! Runs the most promising candidates, in rounds. What one round shows about each line steers the next.
 
-use ttd_replayer::machine::{WhatIfEnding, WhatIfOutcome};
-use ttd_trace_format::{Address, Position};
+use ttd_replayer::machine::{Landmark, WhatIfEnding, WhatIfOutcome};
+use ttd_trace_format::Position;
 
 use super::WhatIfRuns;
 use super::candidates::Candidate;
@@ -11,7 +11,6 @@ use crate::paths::executed_code::ExecutedCode;
 use crate::suspects::check::Check;
 use crate::suspects::evidence::Sign;
 use crate::suspects::gatherer::Gatherer;
-use crate::suspects::mutation::Code;
 
 /// The share of the budget for the search, and for one round. The rest is for confirming cures.
 const SEARCH_SHARE: f64 = 0.75;
@@ -37,23 +36,21 @@ struct Effects {
 pub struct Search<'a> {
     pub code: &'a ExecutedCode,
     check: Option<Check>,
-    /// Those of the check, if it has any.
-    pub landmarks: Vec<Address>,
+    /// The check, and its way to the failure. There are none if it is too busy.
+    pub landmarks: Vec<Landmark>,
     pub has_candidates_left: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn new(code: &'a ExecutedCode, check: Option<Check>) -> Self {
         let landmarks = check.and_then(|check| {
-            let pc = check.position.pc;
-            let count: u64 = code.ways_of(pc)?.iter().map(|way| way.count).sum();
-            let block = code
-                .blocks
-                .iter()
-                .find(|it| it.block.last == pc)
-                .filter(|_| count <= BUSY_CHECK)?;
-            let branch = Code(&code.binaries[block.binary]).at(pc)?;
-            Some(check.landmarks(branch.next(), Address(branch.instruction.near_branch_target())))
+            let address = check.position.pc;
+            let ways =
+                code.ways_of(address).filter(|ways| ways[0].count + ways[1].count <= BUSY_CHECK)?;
+            Some([
+                address.into(),
+                Landmark { address, next: Some(ways[usize::from(check.is_taken)].next) },
+            ])
         });
         Self {
             code,
@@ -147,7 +144,15 @@ impl Effects {
         let has_exited = matches!(outcome.ending, WhatIfEnding::Exited(_));
         self.aimed += u32::from(ends_alike && (!judges_output || is_no_worse));
         let [now, before] = [output, had].map(|it| it.right_start + it.right_end);
-        self.closer += u32::from(judges_output && has_exited && is_no_worse && now > before);
+        let has_gone_further =
+            !matches!(outcome.ending, WhatIfEnding::OutOfTicks | WhatIfEnding::Inconclusive(_))
+                && !ends_alike
+                && outcome.end.tick > control.end.tick;
+        self.closer += u32::from(if judges_output {
+            has_exited && is_no_worse && now > before
+        } else {
+            has_gone_further
+        });
     }
 }
 
@@ -161,6 +166,8 @@ fn note_effects(gatherer: &mut Gatherer<'_>, effects: &[Effects]) {
         let tried = f64::from(effects.tried);
         line.set(Sign::HasNoEffect, if effects.changed == 0 { tried / (tried + 2.0) } else { 0.0 });
         line.set(Sign::AltersWhatIsWrong, if effects.aimed > 0 { aimed } else { 0.0 });
+        line.set(Sign::ShareAimed, f64::from(effects.aimed) / (f64::from(effects.changed) + 2.0));
+        line.set(Sign::ShareWithEffect, f64::from(effects.changed) / (tried + 2.0));
         line.set(Sign::BringsCloser, if effects.closer > 0 { closer } else { 0.0 });
     }
 }

@@ -62,7 +62,7 @@ impl Cure {
         !self.candidate.change.is_made_once() && broken == 0 && unknown <= passed + changed
     }
 
-    fn weight(&self) -> f64 {
+    pub(super) fn weight(&self) -> f64 {
         if self.survives() { 1.0 } else { WEAK_CURE }
     }
 
@@ -76,7 +76,7 @@ impl Cure {
             Change::OtherVariable { .. }
             | Change::OtherField { .. }
             | Change::SwappedArguments { .. } => Sign::CureOfVariable,
-            Change::Adjusted { .. } => Sign::CureByAdjusting,
+            Change::Adjusted { .. } | Change::StepOfDivision => Sign::CureByAdjusting,
             Change::Flip(_) | Change::Value { .. } => return None,
         })
     }
@@ -118,10 +118,10 @@ impl Gatherer<'_> {
     pub(super) fn note_cures(
         &mut self,
         session: &mut Session,
-        cures: Vec<Cure>,
+        cures: &[Cure],
         passing_runs: usize,
     ) -> Result<(), Error> {
-        self.note_neighbours(&cures);
+        self.note_neighbours(cures);
         let rarity = |has: &dyn Fn(&Cure) -> bool| {
             let lines = rustc_hash::FxHashSet::from_iter(
                 cures.iter().filter(|it| has(it)).map(|it| it.candidate.line),
@@ -133,7 +133,7 @@ impl Gatherer<'_> {
         let last_flip =
             cures.iter().filter(|it| is_flip(it)).map(|it| it.candidate.intervention.at).max();
         let mut by_line = FxHashMap::<usize, Vec<(Cure, Wording)>>::default();
-        for cure in &cures {
+        for cure in cures {
             by_line
                 .entry(cure.candidate.line)
                 .or_default()
@@ -196,8 +196,8 @@ impl Gatherer<'_> {
             self.fixes.extend(best.survives().then_some((line, fix)));
             self.cures.extend((best.check.broken == 0).then_some((line, best)));
         }
-        self.note_too_late(&cures);
-        self.share_cures(session, &cures)
+        self.note_too_late(cures);
+        self.share_cures(session, cures)
     }
 
     fn note_survivors(&mut self, line: usize, own: &[(Cure, Wording)], rarity: f64) {

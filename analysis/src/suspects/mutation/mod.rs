@@ -46,6 +46,8 @@ pub enum Change {
         old: &'static str,
         new: &'static str,
     },
+    /// A part of the code that a compiler makes of a division by a constant.
+    StepOfDivision,
     SkippedStore {
         variable: Option<Arc<str>>,
     },

@@ -10,6 +10,7 @@ use super::{Change, Code, Decoded, Mutation};
 
 /// The next term of a condition is looked for within this many instructions.
 const LONGEST_TERM: usize = 24;
+const LONGEST_DIVISION: usize = 14;
 const MOST_OTHER_VARIABLES: usize = 8;
 /// A larger constant is likelier the compiler's, such as the reciprocal of a divisor.
 const LARGEST_CONSTANT: u64 = 1 << 24;
@@ -98,6 +99,12 @@ impl<'a> Mutator<'a> {
         {
             self.constants();
             self.arithmetic();
+            if self.is_step_of_division() {
+                let as_step = |it: &mut Mutation| {
+                    (it.change, it.plausibility) = (Change::StepOfDivision, it.plausibility / 8.0)
+                };
+                self.found.iter_mut().for_each(as_step);
+            }
             self.memory();
         }
         self.found
@@ -435,6 +442,19 @@ impl<'a> Mutator<'a> {
             }
             _ => {}
         }
+    }
+
+    /// `x / 400` is a product with a reciprocal and some shifts, and `x % 400` takes 400 times that
+    /// from `x`. Changing one of those steps is not the same as changing the 400.
+    fn is_step_of_division(&self) -> bool {
+        let earlier = self.block[..=self.index].iter().rev().take(LONGEST_DIVISION);
+        let mut in_registers =
+            earlier.take_while(|it| it.instruction.op0_kind() == OpKind::Register);
+        in_registers.any(|it| {
+            let has_reciprocal =
+                it.immediate().is_some_and(|it| it.unsigned_abs() > LARGEST_CONSTANT);
+            has_reciprocal && matches!(it.instruction.mnemonic(), Mnemonic::Imul | Mnemonic::Mov)
+        })
     }
 
     fn is_on_stack(&self) -> bool {

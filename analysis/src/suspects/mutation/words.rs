@@ -306,6 +306,7 @@ impl Change {
         };
         match self {
             Self::Comparison { old, new } => line.changed_comparison(*old, *new),
+            Self::StepOfDivision => phrase("the division or remainder here gives another result"),
             Self::Negation => phrase("the condition here is reversed"),
             Self::Forced { test, is_taken } => line.forced(*test, *is_taken),
             Self::Logic => line.logic(),

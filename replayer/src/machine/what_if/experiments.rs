@@ -39,6 +39,20 @@ impl Experiment {
     }
 }
 
+/// An instruction whose executions are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Landmark {
+    pub address: Address,
+    /// If set, only those count after which the run goes on here.
+    pub next: Option<Address>,
+}
+
+impl From<Address> for Landmark {
+    fn from(address: Address) -> Self {
+        Self { address, next: None }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WhatIfOutcome {
     pub ending: WhatIfEnding,
@@ -95,7 +109,7 @@ impl Experiments {
         machine: &mut Machine,
         outside: &mut dyn Outside,
         experiments: &[Experiment],
-        landmarks: &[Address],
+        landmarks: &[Landmark],
     ) -> Result<Vec<WhatIfOutcome>, Failure> {
         let started = Instant::now();
         let mut outcomes = Vec::new();
@@ -133,7 +147,7 @@ impl Experiments {
         machine: &mut Machine,
         outside: &mut dyn Outside,
         experiment: &Experiment,
-        landmarks: &[Address],
+        landmarks: &[Landmark],
     ) -> Result<WhatIfOutcome, Failure> {
         let Experiment { intervention, ticks, turn_ticks } = experiment;
         let mut printed = self.printed.clone();
@@ -145,7 +159,7 @@ impl Experiments {
             ));
         }
         let repeated = intervention.repetition.as_ref().map(|repetition| repetition.address);
-        machine.engine.set_probes(landmarks.iter().copied().chain(repeated));
+        machine.engine.set_probes(landmarks.iter().map(|it| it.address).chain(repeated));
         let record = match &mut self.record {
             Some(record) => record,
             unread => unread.insert(Record::read(machine)?),

@@ -110,7 +110,7 @@ impl WhatIf<'_> {
         };
         let altered = self.alter(&repetition.alterations);
         self.state.repetition = Some(repetition);
-        altered.and_then(|()| self.step())
+        altered
     }
 
     fn alter(&mut self, alterations: &[Alteration]) -> Next {

@@ -24,7 +24,7 @@ use ttd_trace_format::{Address, Effect, Event, EventKind, SignalCause, Tick};
 
 use self::answers::UsedAnswers;
 use self::clocks::Clocks;
-pub use self::experiments::{Experiment, Experiments, WhatIfOutcome};
+pub use self::experiments::{Experiment, Experiments, Landmark, WhatIfOutcome};
 use self::files::Files;
 pub use self::intervention::{Alteration, Computation, Intervention, Repetition};
 use self::journal::Journal;
@@ -80,7 +80,7 @@ struct RunState {
     turns: Turns,
     printed: Printed,
     /// How often it has come to each instruction that has a probe.
-    visits: FxHashMap<Address, u32>,
+    visits: FxHashMap<Landmark, u32>,
     repetition: Option<Repetition>,
     events: u64,
     next_output: u64,
@@ -90,6 +90,11 @@ struct RunState {
 }
 
 impl RunState {
+    fn count_visit(&mut self, landmark: Landmark) {
+        let visits = self.visits.entry(landmark).or_default();
+        *visits = visits.saturating_add(1);
+    }
+
     /// For a run that leaves the record where `machine` now is.
     fn new(machine: &Machine, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
         let began = machine.engine.tick();
@@ -163,9 +168,12 @@ impl WhatIf<'_> {
                 self.end_turn_if_over()
             }
             Stop::Probe => {
-                let visits = self.state.visits.entry(self.machine.cpu.pc).or_default();
-                *visits = visits.saturating_add(1);
-                self.repeat_alterations()
+                let address = self.machine.cpu.pc;
+                self.state.count_visit(Landmark { address, next: None });
+                self.repeat_alterations()?;
+                self.step()?;
+                self.state.count_visit(Landmark { address, next: Some(self.machine.cpu.pc) });
+                Ok(())
             }
             Stop::Syscall => self.system_call(),
             Stop::Input(kind) => self.read_input(kind),
