@@ -29,11 +29,6 @@ pub struct Oracle {
     pub wrong_byte: Option<(Position, Span)>,
 }
 
-fn stored_expectation(recording: &Recording) -> Result<Option<Vec<u8>>, Error> {
-    let stored = recording.run().expected_output.map(|hash| recording.trace().blob(hash));
-    Ok(stored.transpose().map_err(|cause| recording.error(cause))?.map(Into::into))
-}
-
 impl Oracle {
     /// The error says why nothing tells a good end from a bad one, and what would.
     pub fn of(
@@ -53,7 +48,7 @@ impl Oracle {
 
         let given = gatherer.options.expected_output.as_deref().map(<[u8]>::to_vec);
         if let Some(expected) =
-            given.map_or_else(|| stored_expectation(recording), |it| Ok(Some(it)))?
+            given.map_or_else(|| recording.expected_output(), |it| Ok(Some(it)))?
         {
             let mut oracle = Self::by_status(RightStatus::Any { except: None });
             if let Err(problem) = oracle.require(recording, failing.image, &expected, true)? {

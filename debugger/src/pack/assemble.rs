@@ -9,8 +9,9 @@ use anyhow::Result;
 use ttd_replayer::machine::{Edit, EditedPart};
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::{
-    BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, EncodedFrame, Ending, Image, ImageEnd,
-    ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, SourceFile, StoredMonitor,
+    BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, EncodedFrame, Ending, Expectation, Image,
+    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, SourceFile,
+    StoredMonitor,
 };
 
 use super::amend::{self, Amendments};
@@ -138,6 +139,10 @@ impl Assembly<'_> {
         let table = table.map_err(|cause| recording.error(cause))?;
         let reciprocals = table.map(|table| self.store(table.into_owned())).transpose()?;
         self.out.append(EncodedFrame::cpu_use(&CpuUse { run: id, features, reciprocals }))?;
+        if let Some(expected) = recording.expected_output()? {
+            let output = self.store(self.bytes(&expected))?;
+            self.out.append(EncodedFrame::expectation(&Expectation { run: id, output }))?;
+        }
 
         for file in selected.files() {
             self.mapped_file(id, recording, file)?;

@@ -79,6 +79,11 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
 
     let mut inputs = Inputs::of(&runs, &options.redact)?;
     inputs.add(Source::Note, notes.join("\n").into_bytes(), false);
+    for run in &runs {
+        if let Some(expected) = run.recording.expected_output()? {
+            inputs.add(Source::Note, expected, false);
+        }
+    }
     add_redacted_variables(&mut inputs, &options.redact, warn)?;
     let Decision { plan, amendments, changes_what_is_written } =
         decide(&runs, &mut inputs, options)?;

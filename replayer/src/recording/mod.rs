@@ -93,6 +93,12 @@ impl Recording {
         self.trace.notes().iter().map(|note| note.text.as_str())
     }
 
+    /// What its standard output should have been, if it was recorded with that.
+    pub fn expected_output(&self) -> Result<Option<Vec<u8>>, Error> {
+        let stored = self.run().expected_output.map(|hash| self.trace.blob(hash)).transpose();
+        Ok(stored.map_err(|cause| self.error(cause))?.map(Into::into))
+    }
+
     /// The recorded command, quoted and safe to print.
     pub fn command_line(&self) -> String {
         shell_words(&self.run().start.command)

@@ -14,7 +14,9 @@ pub const HEAD: &str =
 pub fn row(case: &Case, programs: &[PathBuf], scratch: &Path) -> Result<String> {
     let record_and_diff = |runs| -> Result<_> {
         let (traces, recording) = record(case, programs, runs, scratch)?;
-        let (diff, seconds) = timed_json(ttd(&case.folder, "diff").arg("--json").args(traces))?;
+        let (diff, seconds) = timed_json(
+            ttd(&case.folder, "diff").args(["--json", "--suspects", "200"]).args(traces),
+        )?;
         Ok((diff, recording + seconds))
     };
     let (diff, all_seconds) = record_and_diff(usize::MAX)?;

@@ -7,10 +7,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::answer::{Answer, EvidenceNames};
-use crate::logit::{Example, Problem, top_score, weighted_sum};
+use crate::logit::{Example, Problem, top_share, weighted_sum};
 use crate::program::Half;
 use crate::table::{print_head, print_row};
 use crate::{ranks, weights_file};
+
+/// Of the answers that have at least that confidence, so many in a hundred have the fault in the top 3.
+/// The first has a margin, since it is promised for 90.
+const CONFIDENCES: [(&str, usize); 2] = [("confidence.high", 95), ("confidence.medium", 80)];
 
 /// The answers that weights may be fitted to.
 pub struct Tuning<'a> {
@@ -61,7 +65,7 @@ impl<'a> Tuning<'a> {
     }
 }
 
-/// Given each answer's top score and rank: the lowest score from which `percent` of the answers have
+/// Given each answer's top share and rank: the lowest share from which `percent` of the answers have
 /// the fault in the top 3, and how many answers reach it.
 pub fn threshold(answers: &[(f64, f64)], percent: usize) -> Option<(f64, usize)> {
     let enough = answers.iter().filter_map(|&(score, _)| {
@@ -75,7 +79,8 @@ pub fn threshold(answers: &[(f64, f64)], percent: usize) -> Option<(f64, usize)>
 pub fn fit(tuning: &Tuning, write_to: Option<&Path>) -> Result<()> {
     ensure!(!tuning.is_empty(), "no answer of the tuning half lists a faulty line");
     let weights = tuning.weights(None, None);
-    let named = BTreeMap::from_iter(tuning.names.iter().map(String::as_str).zip(weights.clone()));
+    let mut named =
+        BTreeMap::from_iter(tuning.names.iter().map(String::as_str).zip(weights.clone()));
     print_head(&["Evidence"], &["Weight"]);
     for (name, weight) in &named {
         print_row([name.to_string(), format!("{weight:.3}")]);
@@ -90,7 +95,7 @@ pub fn fit(tuning: &Tuning, write_to: Option<&Path>) -> Result<()> {
         print_row([title.into(), ranks.len().to_string()].into_iter().chain(ranks::cells(&ranks)));
     };
     let outcome =
-        |it: &Answer, weights: &[f64]| (top_score(&it.suspects, weights), rank(it, weights));
+        |it: &Answer, weights: &[f64]| (top_share(&it.suspects, weights), rank(it, weights));
     let mut held_out = Vec::new();
     for program in BTreeSet::from_iter(tuning.answers.iter().map(|it| &*it.case.program)) {
         let weights = tuning.weights(Some(program), None);
@@ -103,16 +108,14 @@ pub fn fit(tuning: &Tuning, write_to: Option<&Path>) -> Result<()> {
     row("**All**", &held_out);
     row("All, with weights fitted to all", &fitted);
 
-    print_head(&["Weights fitted to"], &["In the top 3", "From a top score of", "Answers"]);
-    for (title, outcomes) in [("the other programs", &held_out), ("all", &fitted)] {
-        let (score, count) = threshold(outcomes, 90).unzip();
-        let score = score.map_or("none".into(), |score| format!("{score:.3}"));
-        print_row([
-            title.into(),
-            "90%".into(),
-            score,
-            ranks::share(count.unwrap_or(0), outcomes.len()),
-        ]);
+    // The answers on programs that the weights have not seen are the ones that users will get.
+    print_head(&["Confidence"], &["In the top 3", "From a share of", "Answers"]);
+    for (name, percent) in CONFIDENCES {
+        let (share, count) = threshold(&held_out, percent).unwrap_or((1.0, 0));
+        named.insert(name, share);
+        let figures =
+            [format!("{percent}%"), format!("{share:.3}"), ranks::share(count, held_out.len())];
+        print_row([name.to_owned()].into_iter().chain(figures));
     }
 
     if let Some(path) = write_to {

@@ -1,6 +1,7 @@
 //! `ttd diff` on real recordings. Programs mark the lines that a test expects with `@name`.
 
 mod builds;
+mod cures;
 mod generated;
 mod operands;
 mod own_code;

@@ -10,16 +10,16 @@ use crate::harness::{Scratch, marker_line};
 const CURE: &str = "the run passes if this branch goes the other way";
 
 /// Records one run for each line of `list`, and compares them.
-fn rank(scratch: &Scratch, program: &[&str], list: &str, options: &[&str]) -> Value {
+pub fn rank(scratch: &Scratch, program: &[&str], list: &str, options: &[&str]) -> Value {
     scratch.write("list", list);
     let record = scratch.ttd(&["record", "--each", "list", "-o", "runs.ttd", "--"]);
     record.args(program).run().success();
-    diff(scratch, &[options, &["runs.ttd"]].concat())
+    diff(scratch, &[options, &["--suspects", "99", "runs.ttd"]].concat())
 }
 
 /// A marked line's rank from 1, and its reasons.
 #[track_caller]
-fn suspect(report: &Value, source: &Path, marker: &str) -> (usize, String) {
+pub fn suspect(report: &Value, source: &Path, marker: &str) -> (usize, String) {
     let suspects = report["suspects"].as_array().unwrap().iter();
     let found = (1..).zip(suspects).find(|(_, it)| it["line"] == marker_line(source, marker));
     let (rank, suspect) = found.unwrap_or_else(|| panic!("no @{marker} in {report:#}"));
@@ -66,14 +66,14 @@ fn a_flip_that_mends_the_run_counts_and_one_that_dodges_the_check_does_not() {
     scratch.write("offset", "7");
     let report = rank(&scratch, &["./leap"], YEARS, &[]);
     let (rank, reasons) = suspect(&report, &source, "fault");
-    assert!(rank <= 2 && reasons.contains(CURE), "{report:#}");
+    assert!(rank == 1 && reasons.contains(CURE), "{report:#}");
     for marker in ["check", "dodge", "report"] {
         let (other, reasons) = suspect(&report, &source, marker);
         assert!(other > rank && !reasons.contains(CURE), "@{marker}: {report:#}");
     }
 
     scratch.remove("offset");
-    assert_eq!(diff(&scratch, &["runs.ttd"])["suspects"], report["suspects"]);
+    assert_eq!(diff(&scratch, &["--suspects", "99", "runs.ttd"])["suspects"], report["suspects"]);
     let without = diff(&scratch, &["--what-if", "0", "runs.ttd"]);
     assert!(!suspect(&without, &source, "fault").1.contains(CURE));
 }
@@ -126,8 +126,7 @@ fn a_flip_is_followed_through_the_threads_of_a_rust_test() {
     let (scratch, source) = build("half.rs", text, &["--test"]);
     let report = rank(&scratch, &["./half", "--test-threads=2"], "large\nsmall", &[]);
     let (rank, reasons) = suspect(&report, &source, "fault");
-    // The line that the branch leads to is as likely a fault.
-    assert!(rank <= 2 && reasons.contains(CURE), "{report:#}");
+    assert!(rank == 1 && reasons.contains(CURE), "{report:#}");
     assert!(!suspect(&report, &source, "check").1.contains(CURE));
 }
 
@@ -180,7 +179,8 @@ fn tarantula_is_an_option() {
         let report =
             diff(&scratch, &[&["--value-budget", "0", "--formula", formula], &traces[..]].concat());
         let mut suspects = report["suspects"].as_array().unwrap().iter();
-        suspects.find(|it| it["line"] == marker_line(&source, "shared")).unwrap()["score"].as_f64()
+        let shared = suspects.find(|it| it["line"] == marker_line(&source, "shared")).unwrap();
+        shared["evidence"]["coverage.line"].as_f64()
     };
     let ratio = score("tarantula").unwrap() / score("ochiai").unwrap();
     assert!((ratio - 0.8 / 0.5f64.sqrt()).abs() < 0.02, "{ratio}");

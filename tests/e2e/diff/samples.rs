@@ -131,6 +131,11 @@ fn the_demo_works_in_an_empty_folder_without_a_compiler() {
     scratch.remove("kept/tomorrow.c");
     let report = diff(&scratch, &["kept/failing.ttd", "kept/passing.ttd"]);
     assert_eq!(report["only_failing"][0]["text"], "return year % 400 != 0;");
+    assert_eq!(report["suspects"][0]["line"], 16, "{report:#}");
+    assert_eq!(
+        report["suspects"][0]["fix"],
+        "the run passes, and the other still does, if `!=` here is `==`"
+    );
 }
 
 #[test]

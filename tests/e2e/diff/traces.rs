@@ -17,10 +17,10 @@ fn a_folder_gives_its_runs_their_verdicts() {
     let report = diff(&scratch, &["runs"]);
     assert_eq!(report["failing"]["trace"], "runs/2.ttd");
     assert_eq!(report["passing"]["trace"], "runs/3.ttd");
-    assert_eq!(report["suspects"][0]["text"], "if (year % 100 == 0)");
-    assert_eq!(report["suspects"][1]["text"], "return year % 400 != 0;");
+    assert_eq!(report["suspects"][0]["line"], 16);
+    assert_eq!(report["suspects"][0]["text"], "return year % 400 != 0;");
     let reason = "executed by 2 of 2 failing runs and no passing run";
-    assert!(report["suspects"][1]["reasons"].as_array().unwrap().contains(&reason.into()));
+    assert!(report["suspects"][0]["reasons"].as_array().unwrap().contains(&reason.into()));
 
     // A single run is failing because it comes first, whatever its exit status.
     assert_eq!(diff(&scratch, &["runs/1.ttd:1", "runs/2.ttd"])["failing"]["trace"], "runs/1.ttd");

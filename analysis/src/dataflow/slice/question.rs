@@ -185,9 +185,7 @@ impl BackwardWalk {
     /// A run that exits with 0 and yet failed was judged by its output.
     fn want_exit(&mut self, session: &Session, status: u8) -> Result<AskedValue, SessionError> {
         let recording = session.recording();
-        if let Some(expected) = recording.run().expected_output
-            && let expected =
-                recording.trace().blob(expected).map_err(|cause| recording.error(cause))?
+        if let Some(expected) = recording.expected_output()?
             && let Some(had) =
                 OutputOfRun::read(recording, expected.len() as u64 + 64 * LONGEST_SUBJECT)?
             && let Some(offset) = had.first_wrong_offset(&expected)
