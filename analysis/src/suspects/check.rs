@@ -33,7 +33,7 @@ pub struct Check {
 
 impl Gatherer<'_> {
     /// The lines of the statement that a line is part of.
-    fn statement_of(&self, line: usize) -> Vec<usize> {
+    pub fn statement_of(&self, line: usize) -> Vec<usize> {
         let site = &self.executed()[line];
         let Some(((file, number), source)) = site.statement.line().zip(self.source(line)) else {
             return vec![line];

@@ -67,6 +67,8 @@ kinds! {
     GuardedByCure = "near.guarded",
     /// A change to it makes more of the output right.
     BringsCloser = "effect.closer",
+    /// A change to it makes a stretch of the output right, from the first wrong byte on.
+    MendsInPart = "effect.progress",
     /// A change to it alters what is wrong in the run's result, and nothing else.
     AltersWhatIsWrong = "effect.aimed",
     /// The share of its changes that do that, of those that do anything; and the share that do anything.
@@ -81,6 +83,9 @@ kinds! {
     AvoidedWay = "avoided.way",
     /// And they avoid little else.
     AvoidedAlone = "avoided.alone",
+    /// Its own cure leads the run around other lines, or around other lines that have a cure.
+    CureBypassesCode = "avoided.by_own_cure",
+    CureBypassesCures = "avoided.rivals",
     InSlice = "slice.inside",
     FlowsIntoFailure = "slice.value",
     NearInSlice = "slice.near",

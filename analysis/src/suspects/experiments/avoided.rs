@@ -18,7 +18,7 @@ use crate::suspects::gatherer::Gatherer;
 use crate::suspects::reason::Reason;
 use crate::suspects::spectrum::Tally;
 
-const MOST_CURES: usize = 24;
+const MOST_CURES: usize = 32;
 const MOST_LINES: usize = 1500;
 /// Each visit to a landmark costs a stop, so a line that ran more often has none.
 const BUSY_LINE: u64 = 1000;
@@ -83,8 +83,10 @@ impl Gatherer<'_> {
         });
         cures.dedup_by_key(|cure| cure.candidate.line);
         let affordable = runs.budget.work_in(SHARE) / (8 * runs.experimenter.control.cost).max(1);
-        let step = cures.len().div_ceil((affordable as usize).clamp(2, MOST_CURES)).max(1);
-        let cures = Vec::from_iter(cures.into_iter().step_by(step));
+        cures.sort_by(|a, b| {
+            self.lines[b.candidate.line].total().total_cmp(&self.lines[a.candidate.line].total())
+        });
+        cures.truncate((affordable as usize).clamp(2, MOST_CURES));
 
         let (targets, hits) = (targets_by_jump(code), &self.counted_runs[0].execution_counts.hits);
         let mut landmarks: Vec<(usize, Landmark)> = Vec::new();
@@ -121,6 +123,18 @@ impl Gatherer<'_> {
             };
             let shares = Vec::from_iter(unchanged.visits.iter().zip(&mended.visits).map(share));
             let all_avoided: f64 = shares.iter().flatten().sum();
+            let is_bypassed = |(line, landmark): &(usize, Landmark), share: &Option<f64>| {
+                landmark.next.is_none() && *line != cure.candidate.line && *share == Some(1.0)
+            };
+            let bypassed = Vec::from_iter(
+                landmarks.iter().zip(&shares).filter(|it| is_bypassed(it.0, it.1)).map(|it| it.0.0),
+            );
+            let rivals = bypassed.iter().filter(|line| self.fixes.contains_key(line)).count();
+            if self.fixes.contains_key(&cure.candidate.line) {
+                let evidence = &mut self.lines[cure.candidate.line];
+                evidence.set(Sign::CureBypassesCode, (bypassed.len() as f64).ln_1p() / 3.0);
+                evidence.set(Sign::CureBypassesCures, rivals as f64 / (rivals as f64 + 1.0));
+            }
             for ((line, _), (sum, share)) in landmarks.iter().zip(sums.iter_mut().zip(shares)) {
                 if let Some(share) = share.filter(|_| *line != cure.candidate.line) {
                     *sum = [

@@ -20,6 +20,9 @@ use crate::suspects::values::UnusualValue;
 /// Of all the flips of one way of a branch together, and of a value from a passing run.
 const FLIP_PLAUSIBILITY: f64 = 0.8;
 const VALUE_PLAUSIBILITY: f64 = 1.0;
+/// Only so plausible changes are made to several instructions at once, and at most so many of a line.
+const LEAST_JOINED: f64 = 0.25;
+const MOST_JOINED: usize = 1000;
 /// Each takes a seek.
 const MOST_ODD_VALUES: usize = 12;
 
@@ -35,14 +38,52 @@ pub struct ExecutedInstruction<'a> {
 pub struct Candidate {
     /// The statement, by its index in the failing run's table of counts.
     pub line: usize,
-    /// Of the instruction that it changes.
-    pub address: Address,
+    /// Of the instructions that it changes.
+    pub addresses: Vec<Address>,
     pub change: Change,
     pub plausibility: f64,
     pub column: u16,
     pub intervention: Intervention,
     /// How many of the passing runs that can be changed executed that instruction.
     pub passing_runs: usize,
+}
+
+impl Candidate {
+    /// When it would first matter to a run.
+    pub fn start_in(&self, code: &ExecutedCode) -> Option<Position> {
+        self.addresses.iter().filter_map(|&address| code.before_first(address)).min()
+    }
+}
+
+/// One token can be several instructions, if it is inlined, generic or optimised. These candidates
+/// change them all at once.
+fn joined(of_line: &[Candidate], passing_runs: &[PassingRun<'_>]) -> Vec<Candidate> {
+    let is_usable =
+        |it: &&Candidate| it.plausibility >= LEAST_JOINED && it.intervention.repetition.is_none();
+    let mut groups: Vec<Candidate> = Vec::new();
+    for candidate in of_line.iter().filter(is_usable).take(MOST_JOINED) {
+        let is_alike = |it: &&mut Candidate| {
+            it.column == candidate.column && it.change.is_like(&candidate.change)
+        };
+        match groups.iter_mut().find(is_alike) {
+            Some(group) if !group.addresses.contains(&candidate.addresses[0]) => {
+                group.addresses.extend(&candidate.addresses);
+                group.intervention.at = group.intervention.at.min(candidate.intervention.at);
+                group
+                    .intervention
+                    .alterations
+                    .extend(candidate.intervention.alterations.iter().cloned());
+            }
+            Some(_) => {}
+            None => groups.push(candidate.clone()),
+        }
+    }
+    groups.retain(|group| group.addresses.len() > 1);
+    for group in &mut groups {
+        group.passing_runs =
+            passing_runs.iter().filter(|it| group.start_in(&it.code).is_some()).count();
+    }
+    groups
 }
 
 impl Gatherer<'_> {
@@ -109,7 +150,7 @@ impl Gatherer<'_> {
                 continue;
             }
             let prints = self.text(line).is_some_and(|text| source_line::prints(&text));
-            let mut variables = None;
+            let (mut variables, first_of_line) = (None, candidates.len());
             for &ExecutedInstruction { address, executed, index } in &by_line[line] {
                 let loaded = &code.binaries[executed.binary];
                 let block = Vec::from_iter(Code(loaded).from(executed.block.start).take(index + 1));
@@ -143,7 +184,7 @@ impl Gatherer<'_> {
                 };
                 candidates.extend(mutator.mutate().into_iter().map(|it| Candidate {
                     line,
-                    address,
+                    addresses: vec![address],
                     change: it.change,
                     plausibility: it.plausibility,
                     column: it.column,
@@ -166,7 +207,7 @@ impl Gatherer<'_> {
                         };
                         candidates.push(Candidate {
                             line,
-                            address,
+                            addresses: vec![address],
                             change: Change::Flip(position),
                             plausibility: FLIP_PLAUSIBILITY / rivals,
                             column: 0,
@@ -179,6 +220,8 @@ impl Gatherer<'_> {
                     }
                 }
             }
+            let joined = joined(&candidates[first_of_line..], passing_runs);
+            candidates.extend(joined);
         }
         candidates
     }
@@ -210,7 +253,7 @@ impl Gatherer<'_> {
                     .collect();
                 Candidate {
                     line: *line,
-                    address: position.pc,
+                    addresses: vec![position.pc],
                     change: Change::Value {
                         name: odd.name.clone(),
                         value: text.clone(),

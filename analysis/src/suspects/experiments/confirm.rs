@@ -8,7 +8,7 @@ use ttd_trace_format::{Address, Ending, Tick};
 
 use super::search::Search;
 use super::signs::Cure;
-use super::{PassingRun, SPARE_TICKS, WhatIfRuns, experiment};
+use super::{PassingRun, WhatIfRuns, experiment};
 use crate::Error;
 use crate::runs::parallel;
 use crate::suspects::gatherer::Gatherer;
@@ -24,6 +24,9 @@ const OTHER_TURNS: [u64; 2] = [7919, 997];
 const MOST_FOR_LINE: usize = 10;
 /// The share of the budget that a further run of each cure may take, and one of each in a passing run.
 const RERUN_SHARE: f64 = 0.06;
+/// The share of the budget that may be spent once the passing runs have been tried.
+const CONFIRMED_BY: f64 = 0.94;
+const HURRY_FROM: f64 = 0.8;
 /// After so many, a cure is tried on no more passing runs.
 const ENOUGH_BROKEN: usize = 3;
 const RUNS_AT_ONCE: usize = 4;
@@ -142,14 +145,14 @@ fn try_one_run(
 ) -> Result<(Vec<(usize, PassingVerdict)>, u64), Error> {
     let (scope, code) = (&passing.run.peer.scope, &passing.code);
     let in_this_run =
-        |intervention| experiment(intervention, code.end, SPARE_TICKS + code.end.0 / 2);
+        |intervention| experiment(intervention, code.end, runs.spare_ticks + 2 * code.end.0);
     let open = cures
         .iter()
         .enumerate()
         .filter(|(_, cure)| cure.check.unknown > 0 && cure.check.broken < ENOUGH_BROKEN);
     let (indexes, experiments): (Vec<usize>, Vec<Experiment>) = open
         .filter_map(|(index, Cure { candidate, .. })| {
-            let at = code.before_first(candidate.address)?;
+            let at = candidate.start_in(code)?;
             Some((index, in_this_run(Intervention { at, ..candidate.intervention.clone() })))
         })
         .unzip();
@@ -196,9 +199,10 @@ pub fn try_passing_runs(
     cures: &mut [Cure],
 ) -> Result<(), Error> {
     let mut count = cures.len();
+    runs.budget.limit = CONFIRMED_BY;
     for group in passing_runs.chunks(RUNS_AT_ONCE) {
-        // Past the budget, only the most promising that have broken nothing go on.
-        if runs.budget.is_spent() {
+        // Near the end of the budget, only the most promising that have broken nothing go on.
+        if runs.budget.share_spent() > HURRY_FROM {
             let hopeful = cures
                 .iter()
                 .enumerate()
@@ -221,5 +225,6 @@ pub fn try_passing_runs(
         }
         runs.budget.report(runs.progress)?;
     }
+    runs.budget.limit = 1.0;
     Ok(())
 }

@@ -130,18 +130,12 @@ impl<'a> Gatherer<'a> {
         let passing_runs = self.passing_runs(&code)?;
 
         // A run that ended early may have as far to go as a passing one had.
-        let lengths = passing_runs.iter().map(|it| it.code.end.0).chain([self
-            .comparison
-            .passing
-            .scope
-            .length()]);
-        let is_output_short =
-            oracle.output.as_ref().is_some_and(|it| it.required == Some(it.bytes.len() as u64));
-        let has_ended_well =
-            self.comparison.failing.ending == Ending::Exited(0) && !is_output_short;
-        let longest = lengths.max().unwrap_or(0).min(16 * code.end.0.max(1_000_000));
-        let spare_ticks =
-            SPARE_TICKS + if has_ended_well { longest.min(code.end.0) / 2 } else { longest };
+        let lengths = passing_runs.iter().map(|it| it.code.end.0);
+        let mut lengths = Vec::from_iter(lengths.chain([self.comparison.passing.scope.length()]));
+        lengths.sort();
+        let has_exited = self.comparison.failing.ending == Ending::Exited(0);
+        let usual = lengths[if has_exited { lengths.len() * 2 / 3 } else { lengths.len() - 1 }];
+        let spare_ticks = SPARE_TICKS + usual.clamp(code.end.0 / 2, 16 * code.end.0.max(1_000_000));
         let control = experiment(Intervention::none(code.start), code.end, spare_ticks);
         let experimenter = Experimenter::open(
             &failing.scope.recording,
@@ -190,6 +184,7 @@ impl<'a> Gatherer<'a> {
         let mut cures = trial.run(self, &mut runs, candidates)?;
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
+        cures.iter_mut().for_each(|cure| self.move_to_line_of_token(cure));
         self.note_cures(session, &cures, passing_runs.len())?;
         self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
 

@@ -11,16 +11,19 @@ use crate::paths::executed_code::ExecutedCode;
 use crate::suspects::check::Check;
 use crate::suspects::evidence::Sign;
 use crate::suspects::gatherer::Gatherer;
+use crate::suspects::oracle::Oracle;
 
 /// The share of the budget for the search, and for one round. The rest is for confirming cures.
-const SEARCH_SHARE: f64 = 0.75;
-const ROUND_SHARE: f64 = 0.125;
+const SEARCH_SHARE: f64 = 0.66;
+const ROUND_SHARE: f64 = 0.11;
 /// The evidence so far is believed only this much, so that other lines get their turn.
 const BELIEF: f64 = 0.7;
 /// A line whose candidates are more plausible than this together has each count for less.
 const USUAL_PLAUSIBILITY: f64 = 4.0;
 /// A check that ran more often than this has no probe, which would slow every run.
 const BUSY_CHECK: u64 = 256;
+/// Making so many more bytes of the output right is no accident.
+const LONG_STRETCH: u64 = 40;
 /// What an experiment costs apart from its ticks.
 const OVERHEAD: u64 = 10_000;
 
@@ -31,6 +34,8 @@ struct Effects {
     changed: u32,
     aimed: u32,
     closer: u32,
+    /// The most that one has made right of what was wrong, from the first wrong byte on.
+    progress: f64,
 }
 
 pub struct Search<'a> {
@@ -112,11 +117,7 @@ impl<'a> Search<'a> {
                     self.has_candidates_left = true;
                     continue;
                 };
-                effects[candidate.line].add(
-                    &outcome,
-                    &runs.experimenter.control,
-                    runs.oracle.judges_output(),
-                );
+                effects[candidate.line].add(&outcome, &runs.experimenter.control, runs.oracle);
                 if self.is_mended(runs, candidate.intervention.at, &outcome) {
                     cures.push(Cure::new(candidate, &outcome, runs));
                 }
@@ -131,7 +132,8 @@ impl<'a> Search<'a> {
 }
 
 impl Effects {
-    fn add(&mut self, outcome: &WhatIfOutcome, control: &WhatIfOutcome, judges_output: bool) {
+    fn add(&mut self, outcome: &WhatIfOutcome, control: &WhatIfOutcome, oracle: &Oracle) {
+        let judges_output = oracle.judges_output();
         let (output, had) = (outcome.output, control.output);
         let ends_alike = (&outcome.ending, outcome.end.pc) == (&control.ending, control.end.pc);
         self.tried += 1;
@@ -139,6 +141,13 @@ impl Effects {
             return;
         }
         self.changed += 1;
+        if let Some(expected) = oracle.output.as_ref().filter(|_| judges_output) {
+            let gained = output.right_start.saturating_sub(had.right_start) as f64;
+            let wrong =
+                (expected.bytes.len() as u64).saturating_sub(had.right_start + had.right_end);
+            self.progress =
+                self.progress.max(((gained - 1.0) / wrong.clamp(2, LONG_STRETCH) as f64).min(1.0));
+        }
         let is_no_worse =
             output.right_start >= had.right_start && output.right_end >= had.right_end;
         let has_exited = matches!(outcome.ending, WhatIfEnding::Exited(_));
@@ -162,12 +171,14 @@ fn note_effects(gatherer: &mut Gatherer<'_>, effects: &[Effects]) {
     // What most lines can do says little about one.
     let [aimed, closer] =
         [count_of(|it| it.aimed), count_of(|it| it.closer)].map(|lines| lines.powf(-0.2));
+    let progress = effects.iter().map(|it| it.progress).sum::<f64>().max(1.0).powf(-0.3);
     for (line, effects) in gatherer.lines.iter_mut().zip(effects) {
         let tried = f64::from(effects.tried);
         line.set(Sign::HasNoEffect, if effects.changed == 0 { tried / (tried + 2.0) } else { 0.0 });
         line.set(Sign::AltersWhatIsWrong, if effects.aimed > 0 { aimed } else { 0.0 });
         line.set(Sign::ShareAimed, f64::from(effects.aimed) / (f64::from(effects.changed) + 2.0));
         line.set(Sign::ShareWithEffect, f64::from(effects.changed) / (tried + 2.0));
+        line.set(Sign::MendsInPart, effects.progress * progress);
         line.set(Sign::BringsCloser, if effects.closer > 0 { closer } else { 0.0 });
     }
 }

@@ -104,14 +104,25 @@ impl Gatherer<'_> {
         }
     }
 
-    fn wording(&self, cure: &Cure) -> Wording {
-        let (line, column) = (cure.candidate.line, cure.candidate.column);
+    fn wording(&self, change: &Change, line: usize, column: u16) -> Wording {
         let number = self.executed()[line].statement.line().map(|(_, number)| number);
         let source = self.source(line).zip(number);
-        cure.candidate.change.describe(
+        change.describe(
             source.as_ref().and_then(|(it, number)| it.line(*number)).unwrap_or(""),
             column,
         )
+    }
+
+    /// The code of an operator may have the line where its expression begins.
+    pub(super) fn move_to_line_of_token(&self, cure: &mut Cure) {
+        let Candidate { line, column, change, .. } = &mut cure.candidate;
+        if change.replaces_token() && !self.wording(change, *line, *column).is_edit {
+            let mut others = self.statement_of(*line);
+            others.retain(|&other| other != *line && self.wording(change, other, 0).is_edit);
+            if let [other] = others[..] {
+                (*line, *column) = (other, 0);
+            }
+        }
     }
 
     /// `passing_runs` is how many the cures could be applied to.
@@ -134,10 +145,10 @@ impl Gatherer<'_> {
             cures.iter().filter(|it| is_flip(it)).map(|it| it.candidate.intervention.at).max();
         let mut by_line = FxHashMap::<usize, Vec<(Cure, Wording)>>::default();
         for cure in cures {
-            by_line
-                .entry(cure.candidate.line)
-                .or_default()
-                .push((cure.clone(), self.wording(cure)));
+            by_line.entry(cure.candidate.line).or_default().push((
+                cure.clone(),
+                self.wording(&cure.candidate.change, cure.candidate.line, cure.candidate.column),
+            ));
         }
         for (line, mut own) in by_line {
             let merit = |(cure, wording): &(Cure, Wording)| {

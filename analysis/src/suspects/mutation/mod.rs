@@ -20,7 +20,7 @@ use self::relation::Test;
 pub use self::variables::StackVariables;
 pub use self::words::Wording;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     /// A test holds in other cases.
     Comparison {
@@ -56,7 +56,7 @@ pub enum Change {
         result: Option<u8>,
     },
     OtherVariable {
-        old: Arc<str>,
+        old: Option<Arc<str>>,
         new: Arc<str>,
     },
     /// Memory so many bytes further on is used.
@@ -97,6 +97,29 @@ pub struct Mutation {
 }
 
 impl Change {
+    fn is_negation(&self) -> bool {
+        matches!(self, Self::Comparison { old, new } if *new == old.negated())
+            || *self == Self::Negation
+    }
+
+    /// Whether two changes at one place in the source stand for the same edit.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_edit =
+            matches!(self, Self::Comparison { .. } | Self::Constant { .. } | Self::Operator { .. });
+        is_edit && self == other || self.is_negation() && other.is_negation()
+    }
+
+    /// Whether it replaces an operator or a constant, which the compiler may have put down to another
+    /// line of the statement.
+    pub fn replaces_token(&self) -> bool {
+        matches!(
+            self,
+            Self::Constant { .. }
+                | Self::Operator { .. }
+                | Self::OtherVariable { old: Some(_), .. }
+        )
+    }
+
     /// Whether it is made at one moment of the failing run, and so means nothing in another run.
     pub fn is_made_once(&self) -> bool {
         matches!(self, Self::Flip(_) | Self::Value { .. })

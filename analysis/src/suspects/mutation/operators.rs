@@ -61,9 +61,11 @@ fn confusion(old: &str, new: &str) -> f64 {
 
 /// The constants that may have been meant.
 fn other_constants(old: i64) -> Vec<(i64, f64)> {
-    let near = [(1, 0.8), (2, 0.15), (3, 0.05), (4, 0.05), (8, 0.03), (10, 0.03)];
-    let near = near.into_iter().flat_map(|(by, it)| [(old + by, it), (old - by, it)]);
-    let scaled = [(0, 0.3), (1, 0.15), (2 * old, 0.2), (old / 2, 0.2), (-old, 0.1)];
+    let near = (1..=10).map(|by| (by, if by == 1 { 0.8 } else { 0.3 / by as f64 }));
+    let near = near.flat_map(|(by, it)| [(old + by, it), (old - by, it)]);
+    let is_mask = old > 2 && old & (old + 1) == 0;
+    let wider = (2 * old + 1, if is_mask { 0.3 } else { 0.02 });
+    let scaled = [wider, (0, 0.3), (1, 0.15), (2 * old, 0.2), (old / 2, 0.2), (-old, 0.1)];
     let mut all: Vec<(i64, f64)> =
         Vec::from_iter(near.chain(scaled).chain([(10 * old, 0.03), (old / 10, 0.03)]));
     all.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
@@ -482,20 +484,18 @@ impl<'a> Mutator<'a> {
                 this.replaced_by(&[]),
             );
         }
-        if let Some(own) = own {
-            alike.sort_by_key(|it| it.displacement.abs_diff(own.displacement));
+        // Rust reads a copy of a variable, and debug info knows only the original.
+        if own.is_some() || self.is_on_stack() && !is_store {
+            alike.sort_by_key(|it| it.displacement.abs_diff(this.displacement()));
             for other in alike.into_iter().take(MOST_OTHER_VARIABLES) {
                 let change =
-                    Change::OtherVariable { old: own.name.clone(), new: other.name.clone() };
-                self.add(
-                    change,
-                    if is_store { 0.06 } else { 0.15 },
-                    this.with_displacement(other.displacement),
-                );
+                    Change::OtherVariable { old: variable.clone(), new: other.name.clone() };
+                let plausibility = weight * if is_store { 0.06 } else { 0.15 };
+                self.add(change, plausibility, this.with_displacement(other.displacement));
             }
         } else if !self.is_on_stack() && instruction.segment_prefix() == Named::None {
-            for distance in [size, -size, 2 * size, -2 * size] {
-                let plausibility = if distance.abs() == size { 0.1 } else { 0.04 };
+            for distance in (1..=4).flat_map(|fields| [fields * size, -fields * size]) {
+                let plausibility = 0.1 * size as f64 / distance.abs() as f64;
                 self.add(
                     Change::OtherField { distance },
                     plausibility,

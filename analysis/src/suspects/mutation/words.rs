@@ -323,8 +323,11 @@ impl Change {
             Self::SkippedCall { callee, result: Some(result) } => {
                 phrase(format!("{} is replaced by {result}", call(callee)))
             }
-            Self::OtherVariable { old, new } => {
+            Self::OtherVariable { old: Some(old), new } => {
                 Wording { is_edit: line.has(old), ..edit(old, new) }
+            }
+            Self::OtherVariable { old: None, new } => {
+                phrase(format!("`{new}` is used in place of a value here"))
             }
             Self::OtherField { distance } => {
                 let side = if *distance > 0 { "after" } else { "before" };
