@@ -25,7 +25,7 @@ const MOST_FOR_LINE: usize = 10;
 /// The share of the budget that a further run of each cure may take, and one of each in a passing run.
 const RERUN_SHARE: f64 = 0.06;
 /// The share of the budget that may be spent once the passing runs have been tried.
-const CONFIRMED_BY: f64 = 0.94;
+const CONFIRMED_BY: f64 = 0.92;
 const HURRY_FROM: f64 = 0.8;
 /// After so many, a cure is tried on no more passing runs.
 const ENOUGH_BROKEN: usize = 3;
@@ -156,7 +156,9 @@ fn try_one_run(
             Some((index, in_this_run(Intervention { at, ..candidate.intervention.clone() })))
         })
         .unzip();
-    let Some(first) = experiments.iter().map(|it| it.intervention.at).min() else {
+    let Some(first) =
+        experiments.iter().map(|it| it.intervention.at).min().filter(|_| !runs.budget.is_late())
+    else {
         return Ok((Vec::new(), 0));
     };
     let control = in_this_run(Intervention::none(first));

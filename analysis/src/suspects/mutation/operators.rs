@@ -252,6 +252,10 @@ impl<'a> Mutator<'a> {
             .flat_map(other_constants)
         {
             let new = Test { constant: Some(constant), ..old };
+            // `x < 10` is compiled as `x <= 9`, so the other neighbour is the source's other boundary.
+            let is_boundary =
+                relation.is_order() && old.constant.map(|it| it.abs_diff(constant)) == Some(1);
+            let plausibility = if is_boundary { 1.0 } else { plausibility };
             // One of the neighbouring constants does what the other boundary does.
             let write = setter.with_immediate(constant).filter(|_| Some(new) != same);
             self.add(Change::Comparison { old, new }, plausibility, write);
