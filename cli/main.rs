@@ -31,6 +31,7 @@ mod trace_arguments;
 mod translation;
 mod travel_arguments;
 mod watch;
+mod what_if;
 mod why;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -65,6 +66,8 @@ enum Command {
     Hits(hits::Arguments),
     /// Say where a value came from, or what led to a moment, back to the input
     Why(why::Arguments),
+    /// Change a value, a condition or a result at one moment, and see how the run would go on
+    Try(what_if::Arguments),
     /// Open the window: two runs side by side, or a debugger for one
     #[command(mut_arg("failing", |argument| argument.required(false)))]
     Gui(diff::RunArguments),
@@ -106,6 +109,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Show(arguments) => show::run(arguments),
         Command::Hits(arguments) => hits::run(arguments),
         Command::Why(arguments) => why::run(arguments),
+        Command::Try(arguments) => what_if::run(arguments),
         Command::Gui(arguments) => gui::run(arguments),
         Command::Gdb(arguments) => gdb::run(arguments),
         Command::Monitor(arguments) => monitor::run(arguments),

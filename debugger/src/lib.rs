@@ -9,7 +9,7 @@
 //! - [`documents`] answers each command. Its types are the JSON that the commands print.
 //! - [`diagnosis`] compares runs, and [`history`] stores and judges the saves of a project.
 //! - [`task`] runs any of that on another thread, with progress and a way to cancel.
-//! - [`record`], [`pack`], [`search`] and [`fault`] make new files.
+//! - [`record`], [`pack`], [`search`], [`what_if`] and [`fault`] make new files.
 
 pub mod cursor;
 pub mod diagnosis;
@@ -23,6 +23,8 @@ pub mod record;
 pub mod search;
 pub mod task;
 mod threads;
+mod trace_output;
+pub mod what_if;
 
 pub use opening::{ChoiceError, OpenedRuns, failing_first, open_session};
 pub use threads::ThreadNumbers;

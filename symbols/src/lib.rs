@@ -41,7 +41,8 @@ pub use disassembly::{AssemblySyntax, Disassembler, DisassemblyError, Instructio
 pub use elf::symbols::Symbol;
 pub use elf::{BuildId, ElfBytes, ElfError};
 pub use expression::{
-    CompiledValue, ExpressionError, Quantities, Quantity, QuantityKind, Read, Reads,
+    CompiledValue, EarlyReturn, ExpressionError, NewValue, Quantities, Quantity, QuantityKind,
+    Read, Reads, ReturnError,
 };
 pub use folded::Folded;
 pub use line_table::{FileIndex, LineRow, LineTable};
@@ -57,6 +58,7 @@ pub use program::{
 };
 pub use sites::{FunctionSite, LineSites, LookupError};
 pub use source_path::{file_name, path_on_disk};
+pub use storage::{BitHolder, BitWrite};
 pub use target::{LoggedCall, LoggedCalls, NoValue, Target, TargetRegister};
 pub use unwind::{Frame, UnwoundCall};
 pub use value::{Characters, Child, ChildKind, Format, Printed, PrintedKind, Value, Variable};

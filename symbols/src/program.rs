@@ -133,6 +133,14 @@ impl Program {
         frames.iter().map(|ranges| ranges.iter().map(place).collect()).collect()
     }
 
+    /// Whether the debug info shows that the function around an address is optimised.
+    pub fn is_optimised(&self, address: Address) -> bool {
+        self.module_at(address).is_some_and(|(LoadedModule { module, .. }, address)| {
+            let outermost = module.functions_at(address).first().copied();
+            outermost.and_then(|id| module.debug_info().die(id)).is_some_and(|it| it.is_optimised())
+        })
+    }
+
     /// Where a `step` into the function that starts at `entry` should stop.
     pub fn after_prologue(&self, entry: Address) -> Address {
         let Some((loaded, address)) = self.module_at(entry) else { return entry };

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::machine::{BinaryOperator, BytecodeOperation, Numeric, Operations, low_bits};
-use crate::{NoValue, Target, TargetRegister};
+use crate::{Address, NoValue, Target, TargetRegister};
 
 /// The length of a piece that goes on for as long as the object does.
 const WHOLE: u64 = u64::MAX;
@@ -36,6 +36,21 @@ pub struct Storage {
     /// Runs first, leaves nothing, and fails if the object does not exist just now.
     guard: Operations,
     pieces: Vec<StoragePiece>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BitHolder {
+    /// The 16 bytes from this address on, as a little-endian number.
+    Memory(Address),
+    Register(TargetRegister),
+}
+
+/// Gives the holder's bits that are in the mask new values.
+#[derive(Debug, Clone, Copy)]
+pub struct BitWrite {
+    pub holder: BitHolder,
+    pub mask: u128,
+    pub bits: u128,
 }
 
 impl From<PieceSource> for Storage {
@@ -192,6 +207,33 @@ impl Storage {
             filled += length;
         }
         code
+    }
+
+    /// What gives the first `width` bits a value. `None` unless all are in memory or in registers.
+    pub fn writes(&self, value: u128, width: u32, target: &dyn Target) -> Option<Vec<BitWrite>> {
+        let (mut writes, mut done) = (Vec::new(), 0);
+        for piece in self.slice(0, width.into()).pieces {
+            let holder = match &piece.source {
+                PieceSource::Memory(code) => {
+                    BitHolder::Memory(Address(code.run_for_word(target).ok()?))
+                }
+                PieceSource::Computed(code) => match code.0[..] {
+                    [BytecodeOperation::Register(register)] => BitHolder::Register(register),
+                    _ => return None,
+                },
+                _ => return None,
+            };
+            let length = piece.length.min((width - done).into());
+            if length == 0 {
+                continue;
+            } else if piece.offset.checked_add(length)? > 128 {
+                return None;
+            }
+            let mask = low_bits(u128::MAX, length as u32) << piece.offset;
+            writes.push(BitWrite { holder, mask, bits: value >> done << piece.offset & mask });
+            done += length as u32;
+        }
+        Some(writes)
     }
 
     pub fn freeze(&self, target: &dyn Target) -> Storage {

@@ -35,5 +35,6 @@ mod translation;
 mod travel;
 mod values;
 mod waiting_threads;
+mod what_if;
 mod whole_traces;
 mod why;

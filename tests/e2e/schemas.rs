@@ -11,7 +11,7 @@ use ttd_debugger::documents::schemas;
 use crate::harness::repository_path;
 
 /// Each page whose section "JSON" describes the documents of these commands.
-const PAGES: [(&str, &[&str]); 9] = [
+const PAGES: [(&str, &[&str]); 10] = [
     ("bug-reports", &["pack"]),
     ("diff", &["diff"]),
     ("history", &["history", "history show", "history diff"]),
@@ -20,6 +20,7 @@ const PAGES: [(&str, &[&str]); 9] = [
     ("regress", &["regress"]),
     ("search", &["explain", "reach"]),
     ("time-travel", &["show", "hits"]),
+    ("try", &["try"]),
     ("why", &["why"]),
 ];
 

@@ -16,6 +16,7 @@ mod question;
 pub mod regress;
 pub mod search;
 pub mod show;
+pub mod what_if;
 pub mod why;
 
 use schemars::generate::SchemaSettings;
@@ -44,6 +45,7 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         ("reach", of::<search::Reached>()),
         ("regress", of::<regress::Anomalies>()),
         ("show", of::<show::State>()),
+        ("try", of::<what_if::Tried>()),
         ("why", of::<why::Answer>()),
     ]
 }

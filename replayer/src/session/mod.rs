@@ -5,6 +5,7 @@
 //! only run forward, so going back means forking an earlier checkpoint and running that on. A move
 //! that fails or is cancelled leaves the cursor where it was.
 
+mod branches;
 mod error;
 mod failure;
 mod handlers;

@@ -5,12 +5,14 @@ use std::fs::File;
 use std::io;
 
 use ttd_trace_format::{
-    ChunkEnd, ChunkSummary, Effect, EncodedFrame, Ending, EventReader, Events, Image, ImageEnd,
-    ImageId, ImageKey, ImageStart, Packing, RunEnd, Tick, Verdict, Writer,
+    Address, ChunkEnd, ChunkSummary, Effect, EncodedFrame, Ending, EventReader, Events, Image,
+    ImageEnd, ImageId, ImageKey, ImageStart, Packing, Position, RunEnd, Tick, Verdict, Writer,
 };
 
 use crate::ReplayError;
-use crate::machine::{ExpectedOutput, Experiment, JournalChunk, RecordedWhatIf, WhatIfEnding};
+use crate::machine::{
+    ExpectedOutput, Experiment, Intervention, JournalChunk, RecordedWhatIf, WhatIfEnding,
+};
 use crate::recording::Recording;
 use crate::session::ProgressCallback;
 use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn, with_retries};
@@ -18,8 +20,8 @@ use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn, with_retrie
 /// Runs an experiment, and writes the changed run to an empty file as a trace of one run.
 /// `on_progress` can cancel.
 ///
-/// Of the other processes, the trace has those that the changed one had started by then, and as
-/// much of its ancestors as it needs.
+/// Each ancestor of the changed process stops where it started the next. Any other process is there,
+/// whole, if one of those had started it by then.
 pub fn record_what_if(
     recording: &Recording,
     experiment: &Experiment,
@@ -31,17 +33,23 @@ pub fn record_what_if(
     let expected = expected.map_err(|cause| recording.error(cause))?;
     let worker_pool = WorkerPool::new(recording.clone());
     worker_pool.listener.replace(Some(on_progress));
-    let recorded = with_retries(|| {
-        let mut worker = Worker::start(&worker_pool)?.fork_into(at.image)?;
-        if let Some(bytes) = &expected {
-            worker
-                .ask(&Request::Expect(ExpectedOutput { bytes: bytes.to_vec(), required: None }))?;
-        }
-        match worker.ask(&Request::RecordWhatIf(experiment.clone()))? {
-            Reply::RecordedWhatIf(recorded) => Ok(recorded),
-            _ => Err(out_of_turn()),
-        }
-    })?;
+    let record = |experiment: &Experiment, expected: Option<&[u8]>| {
+        with_retries(|| {
+            let mut worker =
+                Worker::start(&worker_pool)?.fork_into(experiment.intervention.at.image)?;
+            if let Some(bytes) = expected {
+                worker.ask(&Request::Expect(ExpectedOutput {
+                    bytes: bytes.into(),
+                    required: None,
+                }))?;
+            }
+            match worker.ask(&Request::RecordWhatIf(experiment.clone()))? {
+                Reply::RecordedWhatIf(recorded) => Ok(recorded),
+                _ => Err(out_of_turn()),
+            }
+        })
+    };
+    let recorded = record(experiment, expected.as_ref().map(|bytes| &bytes[..]))?;
     let was_judged_by_status =
         (run.ending() == Ending::Exited(0)) == (run.verdict() == Verdict::Pass);
     let has_passed = match (&recorded.ending, &expected) {
@@ -50,10 +58,17 @@ pub fn record_what_if(
     };
     let verdict = if has_passed { Verdict::Pass } else { Verdict::Fail };
     let ending = recorded.ending.clone();
+    // An ancestor is cut by a run that leaves the record, and is given no ticks.
+    let (mut journals, cuts) = (BTreeMap::from([(at.image, recorded)]), cuts(recording, at));
+    for (&image, &tick) in cuts.iter().filter(|(image, _)| **image != at.image) {
+        if recording.image(image)?.chunks.last().is_some_and(|it| it.summary.end_tick > tick) {
+            let cut = Intervention::none(Position { image, tick, pc: Address(0) });
+            journals.insert(image, record(&Experiment::new(cut, 0), None)?);
+        }
+    }
     let mut frames =
         Frames { writer: Writer::new(file).map_err(ReplayError::Output)?, written: Ok(()) };
-    let written =
-        frames.write_run(recording, recording.image(at.image)?, at.tick, recorded, verdict);
+    let written = frames.write_run(recording, at.image, &cuts, journals, &ending, verdict);
     written.map_err(|cause| recording.error(cause))?;
     frames.written.and_then(|()| frames.writer.finish()).map_err(ReplayError::Output)?;
     Ok(ending)
@@ -65,21 +80,14 @@ struct Frames {
     written: io::Result<()>,
 }
 
-/// For each other image that is kept, how many of its chunks are.
-fn other_images(recording: &Recording, changed: ImageId, at: Tick) -> BTreeMap<ImageId, usize> {
-    let (run, mut kept) = (recording.run(), BTreeMap::new());
-    for (&id, image) in &run.images {
-        let is_earlier_descendant = image.start.origin.creator().is_some_and(|creator| {
-            kept.contains_key(&creator.image) || creator.image == changed && creator.tick < at
-        });
-        kept.extend(is_earlier_descendant.then_some((id, image.chunks.len())));
-    }
-    for pair in run.lineage(changed).windows(2) {
-        let needed =
-            pair[0].chunks.partition_point(|it| it.summary.first_tick <= pair[1].first_tick());
-        kept.insert(pair[0].id(), needed);
-    }
-    kept
+/// For the changed image and each of its ancestors, the first tick that is not as recorded.
+fn cuts(recording: &Recording, at: Position) -> BTreeMap<ImageId, Tick> {
+    let images = &recording.run().images;
+    let creator = |(image, _): &(ImageId, Tick)| {
+        images.get(image)?.start.origin.creator().map(|it| (it.image, it.tick + 1))
+    };
+    let ancestry = std::iter::successors(Some((at.image, at.tick)), creator).take(images.len());
+    ancestry.filter(|(image, _)| images.contains_key(image)).collect()
 }
 
 impl Frames {
@@ -92,18 +100,19 @@ impl Frames {
     fn write_run(
         &mut self,
         recording: &Recording,
-        changed: &Image,
-        at: Tick,
-        mut recorded: RecordedWhatIf,
+        changed: ImageId,
+        cuts: &BTreeMap<ImageId, Tick>,
+        mut journals: BTreeMap<ImageId, RecordedWhatIf>,
+        ending: &WhatIfEnding,
         verdict: Verdict,
     ) -> Result<(), ttd_trace_format::Error> {
         let (trace, run, mut stored) = (recording.trace(), recording.run(), HashSet::new());
         trace.copy_start_and_files(run, 0, |hash| stored.insert(hash), |it| self.append(it))?;
         if run.images.len() > 1 {
-            let (focus, redacted) = (Some(changed.id()), Vec::new());
+            let (focus, redacted) = (Some(changed), Vec::new());
             self.append(EncodedFrame::packing(&Packing { run: 0, role: verdict, focus, redacted }));
         }
-        let (ending, warning) = match &recorded.ending {
+        let (ending, warning) = match ending {
             WhatIfEnding::Exited(status) => (Ending::Exited(*status), None),
             WhatIfEnding::Signalled(signal) => (Ending::Signalled(*signal), None),
             WhatIfEnding::Deadlocked => (Ending::Deadlocked, None),
@@ -112,34 +121,33 @@ impl Frames {
                 (Ending::Stopped, Some(format!("the changed run stops where it needed {what}")))
             }
         };
-        let mut kept = other_images(recording, changed.id(), at);
-        kept.insert(
-            changed.id(),
-            changed.chunks.partition_point(|it| it.summary.end_tick <= recorded.first_tick),
-        );
-        for (id, count) in kept {
-            let (image, key) = (&run.images[&id], ImageKey { run: 0, image: id });
+        let mut kept = HashSet::new();
+        for (&id, image) in &run.images {
+            let has_started = image.start.origin.creator().is_some_and(|creator| {
+                kept.contains(&creator.image)
+                    && cuts.get(&creator.image).is_none_or(|cut| creator.tick < *cut)
+            });
+            if !has_started && !cuts.contains_key(&id) {
+                continue;
+            }
+            kept.insert(id);
+            let (key, journal) = (ImageKey { run: 0, image: id }, journals.remove(&id));
             self.append(EncodedFrame::image_start(&ImageStart { key, ..image.start.clone() }));
-            for chunk in &image.chunks[..count] {
+            let mut first_tick = journal.as_ref().map_or(Tick(u64::MAX), |it| it.first_tick);
+            for chunk in image.chunks.iter().take_while(|it| it.summary.end_tick <= first_tick) {
                 self.append(trace.chunk_frame(chunk, key)?);
             }
-            let ending = if id == changed.id() {
-                let mut first_tick = recorded.first_tick;
-                for chunk in std::mem::take(&mut recorded.chunks) {
-                    let summary = summary_of(&chunk, changed, key, first_tick)?;
-                    first_tick = summary.end_tick;
-                    self.append(EncodedFrame::chunk(
-                        summary,
-                        None,
-                        &Events { items: chunk.items, code: chunk.code },
-                    ));
-                }
-                ending
-            } else if count < image.chunks.len() {
-                Ending::Stopped
-            } else {
-                image.ending
+            let ending = match journal {
+                _ if id == changed => ending,
+                Some(_) => Ending::Stopped,
+                None => image.ending,
             };
+            for chunk in journal.into_iter().flat_map(|it| it.chunks) {
+                let summary = summary_of(&chunk, image, key, first_tick)?;
+                first_tick = summary.end_tick;
+                let events = Events { items: chunk.items, code: chunk.code };
+                self.append(EncodedFrame::chunk(summary, None, &events));
+            }
             self.append(EncodedFrame::image_end(&ImageEnd { key, ending }));
         }
         let earlier = run.end.iter().flat_map(|end| end.warnings.clone());

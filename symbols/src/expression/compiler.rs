@@ -22,7 +22,11 @@ pub struct Compiler<'a> {
     pub now: Option<&'a dyn Target>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    pub fn at(scope: &'a VariableScope<'a>, now: &'a dyn Target) -> Self {
+        Self { scope, now: Some(now) }
+    }
+
     pub fn compile(&self, node: &Node) -> Compiled {
         let span = &node.span;
         let operand = match &node.syntax {
@@ -140,7 +144,7 @@ impl Compiler<'_> {
         Ok(Operand::computed(ty, test.choose(first.converted(numeric), second.converted(numeric))))
     }
 
-    fn cast(&self, ty: &Type, operand: Operand, span: &Span) -> Compiled {
+    pub(super) fn cast(&self, ty: &Type, operand: Operand, span: &Span) -> Compiled {
         let Some(numeric) = ty.numeric() else {
             if let Some(address) = operand.place.address() {
                 return Ok(Operand::at(

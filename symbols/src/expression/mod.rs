@@ -4,6 +4,7 @@
 //! runs the code at once; the `compile_` methods hand the code out, to run at every hit of an address.
 
 mod access;
+mod changes;
 mod compiler;
 mod error;
 mod literal;
@@ -18,6 +19,7 @@ use crate::operand::Operand;
 use crate::types::Type;
 use crate::variables::VariableScope;
 use crate::{CodePoint, Frame, Program, Target, Value};
+pub use changes::{EarlyReturn, NewValue, ReturnError};
 use compiler::Compiler;
 pub use error::ExpressionError;
 use parser::Span;

@@ -173,7 +173,7 @@ impl Compiler<'_> {
 
     /// In `shape == Circle` the name is looked for in the type of `shape` first. An enumerator
     /// gives its value, and a Rust variant the code that tests for it.
-    fn name_in_type_of(
+    pub(super) fn name_in_type_of(
         &self,
         operand: &Operand,
         node: &Node,

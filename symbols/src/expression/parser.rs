@@ -110,6 +110,20 @@ pub fn parse(text: &str, types: TypeNames<'_>) -> Parsed {
     }
 }
 
+/// The two sides of `EXPR=VALUE`.
+pub fn parse_assignment(text: &str, types: TypeNames<'_>) -> Result<[Node; 2], ExpressionError> {
+    let mut parser = Parser { text, types, at: 0, depth: 0, nodes: 0 };
+    let target = parser.conditional()?;
+    if !parser.eat("=") {
+        return Err(parser.unexpected("expected = and the new value, as in count=3"));
+    }
+    let value = parser.conditional()?;
+    match parser.rest() {
+        "" => Ok([target, value]),
+        _ => Err(parser.unexpected("expected an operator or the end of the expression")),
+    }
+}
+
 struct Parser<'a> {
     text: &'a str,
     types: TypeNames<'a>,

@@ -3,6 +3,7 @@
 
 mod callers;
 mod exits;
+mod line_branches;
 mod register_use;
 
 use std::ops::Range;

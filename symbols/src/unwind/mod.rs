@@ -8,7 +8,9 @@ pub mod call_frames;
 mod frame_address;
 mod guess;
 
-use crate::machine::Operations;
+use crate::machine::{BytecodeOperation, Operations};
+use crate::storage::BitHolder;
+use crate::target::read_word;
 use crate::variables::entry_values;
 use crate::{Address, CodePoint, Program, SourceLocation, Target, TargetRegister};
 
@@ -223,6 +225,44 @@ impl Program {
                 activation: activation.clone(),
             })
         })
+    }
+
+    /// Where a frame's register is: still in the register, or where a callee has saved it.
+    pub(crate) fn holder_of(
+        &self,
+        thread: &dyn Target,
+        frame: &Frame,
+        register: TargetRegister,
+    ) -> Option<BitHolder> {
+        let mut holder = BitHolder::Register(register);
+        for (activation, step) in self.activations(thread).take(frame.activation.depth) {
+            let rules = self.unwind_rules(activation.code_address());
+            let mut saved = rules.filter(|_| register != TargetRegister::RSP)?.saved.into_iter();
+            if let Some((_, rule)) = saved.find(|(it, _)| *it == register) {
+                let mut rule = rule?;
+                rule.0.pop_if(|last| *last == BytecodeOperation::Load(8))?;
+                let view = FrameView { program: self, thread, activation: &activation, depth: 0 };
+                let address = Operations::constant(step.cfa?.0).then(rule).run_for_word(&view);
+                holder = BitHolder::Memory(Address(address.ok()?));
+            }
+        }
+        Some(holder)
+    }
+
+    /// What the stack pointer and the callee-saved registers hold at a frame's `ret`.
+    pub(crate) fn registers_for_return(
+        &self,
+        thread: &dyn Target,
+        frame: &Frame,
+    ) -> Option<Vec<(TargetRegister, u64)>> {
+        let step = frame.activation.step(self, thread);
+        let (caller, top) = (step.caller?, step.cfa?.0.wrapping_sub(8));
+        if step.is_signal_frame || read_word(thread, top, 0).ok()? != caller.pc.0 {
+            return None;
+        }
+        let saved =
+            |index: usize| Some((TargetRegister::General(index as u8), caller.general[index]?));
+        CALLEE_SAVED.into_iter().map(saved).chain([Some((TargetRegister::RSP, top))]).collect()
     }
 
     pub(crate) fn view<'a>(&'a self, thread: &'a dyn Target, frame: &'a Frame) -> FrameView<'a> {

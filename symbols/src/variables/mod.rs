@@ -2,7 +2,7 @@
 //!
 //! Nothing here reads the process. The result is code, so it holds at every visit to that point.
 
-mod abi;
+pub mod abi;
 pub mod entry_values;
 mod globals;
 mod parameters;

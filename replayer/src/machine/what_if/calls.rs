@@ -90,20 +90,32 @@ impl WhatIf<'_> {
         writable.map(|(part, _)| part.length).sum::<u64>() == span.length
     }
 
+    /// The record shows that an action was set, but not what it was.
+    pub(super) fn may_catch(&self, signal: i32) -> bool {
+        self.state.caught_signals.get(&signal).copied().unwrap_or_else(|| {
+            let actions = self.record.answers(Topic::Call(Sysno::rt_sigaction.id() as u32)).iter();
+            let earlier = actions.take_while(|answer| answer.event.tick < self.state.began);
+            earlier.filter_map(|it| it.call()).any(|(it, _)| it[0] as i32 == signal && it[1] != 0)
+        })
+    }
+
     fn use_signals(&mut self, call: Sysno, [first, second, third, ..]: [u64; 6]) -> Next<bool> {
         let process = u64::from(self.process().0);
         let signal = match call {
             Sysno::rt_sigreturn => {
                 return self.finish_call(0, &[Effect::LeaveHandler]).map(|()| true);
             }
+            Sysno::rt_sigaction => {
+                let handler = words_at(second).map(|[handler]| (first as i32, handler != 0));
+                self.state.caught_signals.extend(handler);
+                return Ok(false);
+            }
             Sysno::kill if first as u32 == process as u32 => second as i32,
             Sysno::tkill => second as i32,
             Sysno::tgkill if first as u32 == process as u32 => third as i32,
             _ => return Ok(false),
         };
-        let actions = self.record.answers(Topic::Call(Sysno::rt_sigaction.id() as u32)).iter();
-        let mut actions = actions.filter_map(|answer| answer.call());
-        if signal != libc::SIGABRT && actions.any(|(it, _)| it[0] as i32 == signal && it[1] != 0) {
+        if signal != libc::SIGABRT && self.may_catch(signal) {
             return Err(inconclusive("a signal handler"));
         }
         self.finish_call(0, &[])?;

@@ -66,6 +66,10 @@ impl Files {
     }
 }
 
+fn is_random(path: &[u8]) -> bool {
+    matches!(path, b"/dev/urandom" | b"/dev/random")
+}
+
 /// The buffers of a call that reads or writes. `None` if its vector cannot be read.
 fn buffers(call: Sysno, pointer: u64, count: u64) -> Option<Vec<Span>> {
     let span = |[start, length]: [u64; 2]| Span::new(Address(start), length.min(LONGEST_TRANSFER));
@@ -168,7 +172,8 @@ impl<'a> WhatIf<'a> {
     }
 
     fn can_seek(&self, descriptor: &Descriptor) -> bool {
-        self.opening(descriptor).and_then(|it| it.can_seek).unwrap_or(descriptor.path.is_some())
+        let is_file = descriptor.path.as_deref().is_some_and(|path| !is_random(path));
+        self.opening(descriptor).and_then(|it| it.can_seek).unwrap_or(is_file)
     }
 
     /// `index` says which argument the path is.
@@ -189,7 +194,7 @@ impl<'a> WhatIf<'a> {
             Some(Err(error)) if !files.written.contains_key(&path) => {
                 return self.finish_call(error, &[Effect::Argument { index, text }]).map(|()| true);
             }
-            _ if is_made || [&b"/dev/urandom"[..], b"/dev/null"].contains(&text) => (None, None),
+            _ if is_made || is_random(text) || text == b"/dev/null" => (None, None),
             _ => return Err(inconclusive("a file that the recorded run did not open")),
         };
         if starts_empty(flags) || text == b"/dev/null" {
@@ -263,7 +268,7 @@ impl<'a> WhatIf<'a> {
                 break;
             }
         }
-        if bytes.is_empty() && descriptor.path.as_deref() == Some(b"/dev/urandom") {
+        if bytes.is_empty() && descriptor.path.as_deref().is_some_and(is_random) {
             return Some(self.random_bytes(room));
         }
         let is_short = (bytes.len() as u64) < wanted;

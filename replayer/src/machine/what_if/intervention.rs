@@ -27,6 +27,8 @@ pub struct Repetition {
 pub enum Alteration {
     /// The next instruction is a conditional branch. This sets the flags so that it goes the other way.
     FlipBranch,
+    /// The same for the branch at a position that the changed run comes to, after the others.
+    FlipLaterBranch(Position),
     /// Data, or code, which then stays replaced.
     Write { address: Address, bytes: Vec<u8> },
     /// As an instruction with an operand of `size` bytes would set it.
@@ -96,10 +98,23 @@ impl WhatIf<'_> {
     pub(super) fn intervene(&mut self, intervention: &Intervention) -> Next {
         self.state.repetition.clone_from(&intervention.repetition);
         self.alter(&intervention.alterations)?;
-        match self.record.last_shared_write >= Some(self.state.began) {
-            true => Err(inconclusive("memory that another process writes")),
-            false => Ok(()),
+        if self.record.last_shared_write >= Some(self.state.began) {
+            return Err(inconclusive("memory that another process writes"));
         }
+        intervention.alterations.iter().try_for_each(|alteration| match alteration {
+            Alteration::FlipLaterBranch(position) => self.flip_at(*position),
+            _ => Ok(()),
+        })
+    }
+
+    fn flip_at(&mut self, position: Position) -> Next {
+        while self.machine.position() < position {
+            match self.machine.engine.tick() < position.tick {
+                true => self.go_on(position.tick)?,
+                false => self.step()?,
+            }
+        }
+        self.alter(&[Alteration::FlipBranch])
     }
 
     /// Call at each probe.
@@ -128,6 +143,7 @@ impl WhatIf<'_> {
                         value.ok_or_else(|| inconclusive("a branch where there is none"))?;
                     Effect::SetRegister { register: Register::FLAGS, value }
                 }
+                Alteration::FlipLaterBranch(_) => continue,
                 Alteration::Write { address, bytes } => Effect::Write { address: *address, bytes },
                 &Alteration::Set { register, size, value } => {
                     let mask = u64::MAX >> (64 - 8 * u32::from(size.clamp(1, 8)));

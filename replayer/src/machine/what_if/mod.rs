@@ -78,6 +78,8 @@ struct RunState {
     clocks: Clocks,
     new_memory: NewMemory,
     turns: Turns,
+    /// For each signal whose action it has set, whether that is not the default.
+    caught_signals: FxHashMap<i32, bool>,
     printed: Printed,
     /// How often it has come to each instruction that has a probe.
     visits: FxHashMap<Address, u32>,
@@ -93,7 +95,7 @@ impl RunState {
     /// For a run that leaves the record where `machine` now is.
     fn new(machine: &Machine, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
         let began = machine.engine.tick();
-        let (used_answers, clocks, new_memory, visits) = Default::default();
+        let (used_answers, clocks, new_memory, visits, caught_signals) = Default::default();
         Self {
             began,
             used_answers,
@@ -101,6 +103,7 @@ impl RunState {
             clocks,
             new_memory,
             turns: Turns::new(turn_ticks),
+            caught_signals,
             printed,
             visits,
             repetition: None,
@@ -186,7 +189,10 @@ impl WhatIf<'_> {
     fn die_of(&mut self, fault: GuestFault, cause: SignalCause) -> Next {
         let GuestFault { signal, code, address, .. } = fault;
         let (number, sequence) = (signal as u8, self.sequence());
-        if self.record.survived_signals.contains(&number) {
+        // A ranking takes a crash for a failure whatever its handler does. A trace must be exact.
+        let must_be_exact = self.state.journal.is_some();
+        if self.record.survived_signals.contains(&number) || must_be_exact && self.may_catch(signal)
+        {
             return Err(inconclusive("a signal handler"));
         }
         self.happen(EventKind::Signal { sequence, number, code, address, cause }, &[])?;
