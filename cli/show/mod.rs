@@ -18,7 +18,8 @@ pub struct Arguments {
     /// FILE:LINE, FUNCTION or *0xADDRESS
     #[arg(default_value = "failure")]
     when: When,
-    /// Expressions to evaluate there, such as p->next[i]. With $return, the moment is the return
+    /// Expressions to evaluate there, such as p->next[i] or area(shape). With $return,
+    /// the moment is the return
     #[arg(value_name = "EXPR")]
     expressions: Vec<String>,
     /// Which thread: its number or its id. Only its hits are counted [default: the one running]

@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use anstyle::Style;
 use ttd_debugger::documents::NamedValues;
 use ttd_debugger::documents::show::{Call, Code, State, Thread};
+use ttd_text::Untrusted;
 
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
 
@@ -188,6 +189,12 @@ impl Display for Report<'_> {
         self.heading(f)?;
         self.code(f)?;
         Self::variables(f, "Values", values)?;
+        for output in &self.state.printed.0 {
+            writeln!(f, "\n{}", paint(HEADING, format_args!("Printed by {}", output.name)))?;
+            for line in output.text.raw().lines() {
+                writeln!(f, "  {}", Untrusted::from(line).clipped(usize::MAX))?;
+            }
+        }
         Self::variables(f, "Locals", locals)?;
         if let Some(cause) = self
             .state

@@ -16,6 +16,7 @@ mod dwarf;
 mod elf;
 mod expression;
 mod folded;
+mod function_call;
 mod library;
 mod line_table;
 mod machine;
@@ -45,6 +46,8 @@ pub use expression::{
     Read, Reads, ReturnError,
 };
 pub use folded::Folded;
+pub use function_call::{CallTarget, FunctionCall, ResultRegisters};
+pub use library::{FlusherArgument, OutputFlusher};
 pub use line_table::{FileIndex, LineRow, LineTable};
 pub use machine::{
     BinaryOperator, Bytecode, BytecodeOperation, ComparisonOperator, Numeric, Unary,

@@ -26,12 +26,12 @@ fn batch(gdb: Invocation, commands: &[&str]) -> Outcome {
     gdb.args(["-nx", "-batch"]).args(commands.iter().flat_map(|command| ["-ex", command])).run()
 }
 
-fn debug(scratch: &Scratch, at: &str, commands: &[&str]) -> Outcome {
+pub fn debug(scratch: &Scratch, at: &str, commands: &[&str]) -> Outcome {
     batch(scratch.ttd(&["gdb", "run.ttd", "--at", at, "--"]), commands)
 }
 
 #[track_caller]
-fn expect_in_order(output: &str, pieces: &[&str]) {
+pub fn expect_in_order(output: &str, pieces: &[&str]) {
     let mut rest = output;
     for piece in pieces {
         rest = rest

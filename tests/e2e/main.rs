@@ -5,6 +5,7 @@
 mod harness;
 
 mod bad_input;
+mod calls;
 mod copied_streams;
 mod diff;
 mod divergence;

@@ -306,10 +306,8 @@ impl PointObserver for Checker<'_> {
             call.is_doomed |= is_sure && plan.points[point].role == PointRole::Entry;
             let field = match broken {
                 Broken::Term { column, .. } => {
-                    let name = &plan.terms[observation.visit.columns[column].term].name;
-                    name.split_once("->").map(|(_, field)| {
-                        Topic::Field(field.to_owned(), observation.values[column])
-                    })
+                    let term = &plan.terms[observation.visit.columns[column].term];
+                    term.field.clone().map(|field| Topic::Field(field, observation.values[column]))
                 }
                 Broken::Pair { .. } => None,
             };

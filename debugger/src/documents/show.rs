@@ -46,6 +46,8 @@ pub struct State {
     pub locals: NamedValues,
     /// The expressions that were asked for.
     pub values: NamedValues,
+    /// For each of those whose calls printed something, that text.
+    pub printed: NamedValues,
     pub threads: Vec<Thread>,
     #[serde(skip)]
     pub program: Untrusted,
@@ -126,9 +128,13 @@ impl State {
         let locals = view.program().locals(&view, &frame).into_iter();
         let locals =
             locals.map(|it| Ok(NamedValue::new(&it.name, view.print(&it.value, &unasked)?)));
-        let values = question.expressions.iter().map(|text| {
-            Ok(NamedValue::new(text, view.print(&view.evaluate(&frame, text)?, &asked)?))
-        });
+        let (mut values, mut printed) = (Vec::new(), Vec::new());
+        for text in question.expressions {
+            let it = view.evaluate_with_calls(&frame, text)?;
+            values.push(NamedValue::new(text, it.view().print(&it.value, &asked)?));
+            printed
+                .extend((!it.output.is_empty()).then(|| (text, Untrusted::from_bytes(&it.output))));
+        }
         let source =
             at.and_then(|at| Some((session.source_at(frame.point.address, &at.file)?, at.line)));
         let state = Self {
@@ -140,7 +146,8 @@ impl State {
             stack,
             stack_cut_short,
             locals: NamedValues(locals.collect::<Result<_, SessionError>>()?),
-            values: NamedValues(values.collect::<Result<_, SessionError>>()?),
+            values: NamedValues(values),
+            printed: printed.into_iter().collect(),
             threads,
             program: session.recording().program_name(session.position().image).into(),
             thread_count: snapshot.threads().len(),

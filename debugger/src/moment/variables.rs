@@ -23,6 +23,8 @@ pub struct VariableNode {
     /// The same without addresses, to tell whether the runs differ. `None` if it has no value.
     pub essence: Option<String>,
     pub memory: Option<Span>,
+    /// What the calls in a watch expression printed.
+    pub printed: String,
     pub part_count: u64,
     pub parts: Vec<VariableNode>,
 }
@@ -31,14 +33,19 @@ pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> V
     let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
     let returned = returned.map(|value| ("$return".to_owned(), value));
     let locals = view.program().locals(&view, frame).into_iter().map(|it| (it.name, it.value));
-    let reader = VariableReader { view, inspection };
+    let reader = VariableReader { view, inspection, is_in_copy: false };
     let read = |(name, value): (String, Value)| reader.node(&name, name.clone(), &value, 0);
     returned.into_iter().chain(locals).map(read).collect()
 }
 
 pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
-    let read = |text: &String| match view.evaluate(frame, text) {
-        Ok(value) => VariableReader { view, inspection }.node(text, text.clone(), &value, 0),
+    let read = |text: &String| match view.evaluate_with_calls(frame, text) {
+        Ok(it) => {
+            let reader =
+                VariableReader { view: it.view(), inspection, is_in_copy: it.has_called() };
+            let printed = String::from_utf8_lossy(&it.output).into();
+            VariableNode { printed, ..reader.node(text, text.clone(), &it.value, 0) }
+        }
         Err(error) => VariableNode {
             label: text.clone(),
             expression: text.clone(),
@@ -52,6 +59,8 @@ pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> 
 struct VariableReader<'a> {
     view: ThreadView<'a>,
     inspection: &'a Inspection,
+    /// The value comes from a call, so its memory is not the recorded run's.
+    is_in_copy: bool,
 }
 
 impl VariableReader<'_> {
@@ -84,9 +93,13 @@ impl VariableReader<'_> {
             text: text(Format::brief()),
             whole,
             essence: has_value.then(|| text(Format { hide_addresses: true, ..Format::default() })),
-            memory: value.memory().map(|it| Span::between(it.start, it.end)),
+            memory: value
+                .memory()
+                .filter(|_| !self.is_in_copy)
+                .map(|it| Span::between(it.start, it.end)),
             part_count: holder.unwrap_or(value).child_count(program, view),
             parts: parts.collect(),
+            printed: String::new(),
             expression,
         }
     }

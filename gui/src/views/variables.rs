@@ -105,6 +105,10 @@ pub fn show(ui: &mut Ui, app: &AppState, new_watch: &mut String, actions: &mut V
     panes::rule_under(ui, table);
 }
 
+fn start_of(text: &str) -> &str {
+    &text[..text.floor_char_boundary(1500)]
+}
+
 struct VariableTable<'a> {
     app: &'a AppState,
     columns: &'a Columns,
@@ -173,19 +177,20 @@ impl VariableTable<'_> {
             let has_changed = |it: &&VariableNode| {
                 it.essence.is_some() && node.essence.is_some() && it.whole != node.whole
             };
+            let text = match node.printed.lines().next() {
+                Some(line) => &format!("{}, and prints {}", node.text, start_of(line)),
+                None => &node.text,
+            };
             let cell = ValueCell {
                 quantity: ChosenValue {
                     side: run.side,
                     expression: node.expression.clone(),
                     memory: node.memory,
                 },
-                text: &node.text,
+                text,
                 tip: &|| {
-                    format!(
-                        "{}\n{}",
-                        node.type_name,
-                        &node.whole[..node.whole.floor_char_boundary(1500)]
-                    )
+                    let parts = [&*node.type_name, start_of(&node.whole), start_of(&node.printed)];
+                    parts.join("\n").trim_end().into()
                 },
                 differs,
                 was: before.filter(has_changed).map(|it| &*it.text),

@@ -38,7 +38,9 @@ pub use self::what_if::{
     Alteration, Computation, ExpectedOutput, Experiment, Intervention, Landmark, OutputSummary,
     Repetition, WhatIfEnding, WhatIfOutcome,
 };
-pub(crate) use self::what_if::{Experiments, JournalChunk, RecordedWhatIf};
+pub(crate) use self::what_if::{
+    DiversionRequest, DivertedRun, Experiments, JournalChunk, RecordedWhatIf,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {

@@ -6,7 +6,9 @@
 //! that fails or is cancelled leaves the cursor where it was.
 
 mod branches;
+mod diversion;
 mod error;
+mod evaluation;
 mod failure;
 mod handlers;
 mod image_index;
@@ -32,8 +34,10 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::Frame;
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
+pub use self::diversion::{CallFailure, Diversion};
 use self::error::Result;
 pub use self::error::{Missing, SessionError};
+pub use self::evaluation::Evaluation;
 pub use self::failure::Failure;
 pub use self::place::Where;
 use self::replay::replica::Replica;

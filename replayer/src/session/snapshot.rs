@@ -49,6 +49,11 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    /// The same process, in a worker of its own.
+    pub(super) fn fork(&self) -> Result<Self> {
+        Self::new(self.replica.borrow_mut().fork()?, self.image_index.clone())
+    }
+
     /// Call [`Self::refresh`] after moving it.
     pub(super) fn replica(&mut self) -> &mut Replica {
         self.replica.get_mut()
@@ -150,7 +155,7 @@ impl Snapshot {
 /// One thread of a snapshot. It is the [`Target`] that frames and values are read from.
 #[derive(Clone, Copy)]
 pub struct ThreadView<'a> {
-    snapshot: &'a Snapshot,
+    pub(super) snapshot: &'a Snapshot,
     pub state: &'a ThreadState,
 }
 

@@ -8,8 +8,8 @@ use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
 use super::search::{SearchLeg, SearchResult, SearchTarget};
 use super::{Footprint, ThreadState};
 use crate::machine::{
-    Amended, Check, Edit, ExpectedOutput, Experiment, Failure, Landmark, RecordedWhatIf, Wanted,
-    WhatIfOutcome,
+    Amended, Check, DiversionRequest, Edit, ExpectedOutput, Experiment, Failure, Landmark,
+    RecordedWhatIf, Wanted, WhatIfEnding, WhatIfOutcome,
 };
 
 /// The worker's only environment entry.
@@ -74,6 +74,9 @@ pub enum Request {
     },
     /// Run one, and answer [`Reply::RecordedWhatIf`]. The worker is of no further use.
     RecordWhatIf(Experiment),
+    /// Answered by [`Reply::Diverted`]. The worker is then good only for more of these, and for
+    /// looking at.
+    Divert(DiversionRequest),
     /// With a file to write the transcript in: run to `bound`, and answer [`Reply::Transcribed`].
     /// About `expected` bytes will be needed. The worker is then good only for looking at.
     Transcribe {
@@ -113,6 +116,8 @@ pub enum Reply {
     Monitor(crate::monitor::MonitorFindings),
     Outcomes(Vec<WhatIfOutcome>),
     RecordedWhatIf(RecordedWhatIf),
+    /// `None` if the request was carried out to its end.
+    Diverted(Option<WhatIfEnding>),
     /// `None` if it did not fit.
     Transcribed(Option<super::transcribe::Transcribed>),
     Failed(Failure),

@@ -13,7 +13,7 @@ use super::search::ArmedSearch;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
-use crate::machine::{Experiments, Failure, Machine, Outside, Pause, Wanted};
+use crate::machine::{DivertedRun, Experiments, Failure, Machine, Outside, Pause, Wanted};
 use crate::monitor::MonitorObserver;
 
 const SIGNAL_STACK: u64 = 64 << 10;
@@ -107,6 +107,7 @@ fn set_up(link: &mut Link, worker_jobs: WorkerJobRunner) -> Result<Server, Failu
         armed_search: ArmedSearch::default(),
         observer: MonitorObserver::default(),
         experiments: Experiments::default(),
+        diverted: None,
         worker_jobs,
     })
 }
@@ -175,6 +176,7 @@ struct Server {
     armed_search: ArmedSearch,
     observer: MonitorObserver,
     experiments: Experiments,
+    diverted: Option<DivertedRun>,
     worker_jobs: WorkerJobRunner,
 }
 
@@ -294,6 +296,12 @@ impl Server {
                 let recorded =
                     self.experiments.record(begun(&mut self.machine)?, link, &experiment);
                 return recorded.map(Reply::RecordedWhatIf);
+            }
+            Request::Divert(request) => {
+                let machine = begun(&mut self.machine)?;
+                let diverted = self.diverted.get_or_insert_with(|| DivertedRun::begin(machine));
+                link.output = Some(Vec::new());
+                return Ok(Reply::Diverted(diverted.obey(request, machine, link)));
             }
             Request::Transcribe { bound, expected } => {
                 let file = descriptor.ok_or_else(|| system("it was not given a file to write"))?;

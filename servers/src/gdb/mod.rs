@@ -6,6 +6,7 @@
 //! gdb believes that it drives a live process. So the cursor moves only while gdb waits for a stop,
 //! and every stop is one that gdb's own request could have led to.
 
+mod calls;
 mod commands;
 mod condition;
 mod exception_probes;
@@ -29,6 +30,7 @@ use ttd_replayer::recording::LoadedBinary;
 use ttd_replayer::session::{Breakpoint, Session, SessionError};
 use ttd_trace_format::{Address, ThreadId};
 
+use self::calls::CallState;
 use self::commands::Armed;
 use self::files::Files;
 use self::host_io::OpenFiles;
@@ -66,6 +68,7 @@ struct GdbSession<'a> {
     passed_signals: Vec<u8>,
     armed: Vec<Armed>,
     resume_state: ResumeState,
+    calls: CallState,
     /// The list of libraries that gdb last saw.
     libraries: String,
     open_files: OpenFiles,
@@ -94,7 +97,7 @@ impl Refusal {
         match self {
             Self::ReadOnly => {
                 notify(
-                    "a recording cannot be changed, so gdb cannot assign, jump or call a function",
+                    "a recording cannot be changed, so gdb cannot assign or jump; `ttd try` runs a changed copy",
                 );
                 return b"E.a recording cannot be changed".into();
             }
@@ -150,6 +153,7 @@ impl Server {
             reads_xml: true,
             passed_signals: Vec::new(),
             armed: Vec::new(),
+            calls: CallState::default(),
             resume_state: ResumeState::starting_in(&self.session),
             libraries: self.library_list(),
             open_files: OpenFiles::default(),

@@ -6,7 +6,7 @@ use ttd_symbols::Target;
 use ttd_trace_format::{Address, Span};
 
 use super::packet::{self, LONGEST_PACKET, from_hex, number, numbers, to_hex, window};
-use super::{Answer, GdbSession, Refusal, commands, condition, exception_probes, registers};
+use super::{Answer, GdbSession, Refusal, calls, commands, condition, exception_probes, registers};
 
 const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseContinue+;ReverseStep+;\
     vContSupported+;ConditionalBreakpoints+;QPassSignals+;qXfer:features:read+;qXfer:auxv:read+;\
@@ -29,12 +29,10 @@ impl GdbSession<'_> {
         let Some((kind, rest)) = packet.split_at_checked(1) else { return unknown() };
         match kind {
             "?" => Ok(self.stop_reply(super::signals::TRAP, "")),
-            "g" => {
-                let view = self.server.session.snapshot().thread(self.inspected)?;
-                Ok(registers::encode(view.state, self.reads_xml).into())
-            }
+            "g" => Ok(registers::encode(&self.visible_thread()?, self.reads_xml).into()),
             "m" => self.read_memory(rest),
-            "G" | "P" | "M" => Err(Refusal::ReadOnly),
+            "G" => self.write_registers(rest),
+            "M" => self.write_memory(rest),
             "H" => self.choose_thread(rest),
             "T" => {
                 let thread = packet::thread(rest)?.ok_or(Refusal::Malformed)?;
@@ -98,14 +96,17 @@ impl GdbSession<'_> {
         format!("PacketSize={LONGEST_PACKET:x};{FEATURES}").into()
     }
 
-    fn read_memory(&self, request: &str) -> Answer {
+    fn read_memory(&mut self, request: &str) -> Answer {
         let [address, length] = numbers(request)?;
         if (address, length) == (commands::PENDING_JUMP, 8) {
             let word = self.resume_state.jump.map_or(u64::MAX, |jump| jump.frame_pc.0);
             return Ok(to_hex(&word.to_le_bytes()).into());
         }
+        if (address, length) == (calls::END_OF_COMMAND, 8) {
+            return Ok(to_hex(&[if self.end_command() { 0 } else { u8::MAX }; 8]).into());
+        }
         let span = Span::new(Address(address), length.min(LONGEST_PACKET as u64 / 2));
-        match self.server.session.snapshot().read(span)? {
+        match self.visible_memory().read(span)? {
             bytes if bytes.is_empty() => {
                 let mut retained = self.server.retained.iter();
                 let code = retained.find_map(|library| exception_probes::code_of(library, span));
@@ -161,13 +162,20 @@ impl GdbSession<'_> {
             return unknown();
         };
         let contents: Vec<u8> = match object {
+            // After a call, gdb puts back what it saved.
+            "siginfo" if action == "write" && self.calls.is_expected => {
+                return Ok(format!("{:x}", range.len()).into());
+            }
             "siginfo" if action == "write" => return Err(Refusal::ReadOnly),
             _ if action != "read" => return unknown(),
             "features" => registers::description().into(),
             "auxv" => self.server.auxiliary_vector.clone(),
             "exec-file" => self.server.files.executable.clone().into(),
             "threads" => self.thread_list().into(),
-            "siginfo" => self.signal_here().ok_or(Refusal::Unavailable)?.info().into(),
+            "siginfo" => {
+                self.calls.is_expected = true;
+                self.signal_here().ok_or(Refusal::Unavailable)?.info().into()
+            }
             "libraries-svr4" => {
                 self.libraries = self.server.library_list();
                 self.libraries.clone().into()

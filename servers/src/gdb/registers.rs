@@ -127,6 +127,26 @@ pub fn encode(thread: &ThreadState, is_described: bool) -> String {
     ALL.with(|all| all.iter().filter(is_expected).map(hex).collect())
 }
 
+/// The thread with those of the registers in `bytes` that a call can be given.
+pub fn decode(thread: &ThreadState, mut bytes: &[u8]) -> Option<ThreadState> {
+    let mut thread = thread.clone();
+    let (registers, mut vectors) = (&mut thread.registers, 0..);
+    for Register { name, bits, type_name, .. } in
+        all().into_iter().take_while(|it| it.feature != "linux")
+    {
+        let own = bytes.split_off(..bits / 8)?;
+        let value = own.iter().rfold(0, |value, &byte| value << 8 | u128::from(byte));
+        match GENERAL.iter().find(|(it, _)| *it == name) {
+            Some((_, index)) => registers.general[*index] = value as u64,
+            None if name == "rip" => registers.pc.0 = value as u64,
+            None if name == "eflags" => registers.flags = value as u64,
+            None if type_name == "vec128" => registers.xmm[vectors.next()?] = value,
+            None => {}
+        }
+    }
+    Some(thread)
+}
+
 /// The types that a feature's registers need, and that gdb does not have built in.
 fn types_of(feature: &str) -> String {
     match feature {

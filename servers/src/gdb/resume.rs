@@ -103,7 +103,10 @@ impl GdbSession<'_> {
     }
 
     fn resume(&mut self, request: Move) -> Vec<u8> {
-        if let Some(stop) = self.stop_still_owed(request) {
+        let alone = request.is_alone.then_some(request.thread);
+        if let Some(stop) =
+            self.resume_call(request.direction, alone).or_else(|| self.stop_still_owed(request))
+        {
             return stop;
         }
         let origin = self.server.session.position();
@@ -366,7 +369,11 @@ impl GdbSession<'_> {
 
     /// gdb takes the thread of a stop to be the one that its next questions are about.
     pub(super) fn stop_reply(&mut self, signal: u8, details: &str) -> Vec<u8> {
-        self.inspected = self.server.selected_thread();
+        self.stop_of(self.server.selected_thread(), signal, details)
+    }
+
+    pub(super) fn stop_of(&mut self, thread: ThreadId, signal: u8, details: &str) -> Vec<u8> {
+        self.inspected = thread;
         format!("T{signal:02x}{details}thread:{};", self.server.thread_name(self.inspected)).into()
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use ttd_replayer::recording::describe_ending;
 
 use super::Server;
+use super::calls::END_OF_COMMAND;
 use super::commands::PENDING_JUMP;
 
 /// The printers that auto-loading would have brought, from this machine's own compiler.
@@ -35,6 +36,13 @@ pub fn write(server: &Server, root: &Path, address: &str) -> io::Result<String> 
         [_] => String::new(),
         _ => format!("pipe flushregs | cat > /dev/null\n{}", moves.map(hook).concat()),
     };
+    // What a call changes lasts only as long as its command. One that fails has no hook after it.
+    let hook = |name: String| format!("define {name}\n  ttd-end-command\nend\n");
+    let around = |when| {
+        let plain = ["print", "call", "output", "printf", "set"].map(|it| format!("{when}-{it}"));
+        plain.into_iter().chain([format!("set {when}-variable")])
+    };
+    let call_hooks: String = ["hook", "hookpost"].into_iter().flat_map(around).map(hook).collect();
     // With this rule in force, gdb no longer knows a source by its full path, as editors name it.
     let redirection = match server.files.needs_own_sources() {
         true => format!(r#"set substitute-path / "{root}""#),
@@ -53,6 +61,7 @@ end
 # Typed now, while there is no frame, so that what follows means the same in C, C++ and Rust.
 pipe set architecture i386:x86-64 | cat > /dev/null
 with language c -- set $ttd_jump = (void (**)()) {PENDING_JUMP:#x}
+with language c -- set $ttd_command = (void (**)()) {END_OF_COMMAND:#x}
 with language c -- set $ttd_nowhere = (void (*)()) -1L
 with language c -- set $ttd_goal = (void (*)()) {frame_pc}
 # gdb makes frames up for tail calls, so a frame is found by its address and not by its number.
@@ -64,6 +73,15 @@ define ttd-frame
     frame
   end
 end
+pipe set unwindonsignal on | cat > /dev/null
+define ttd-end-command
+  if $_thread != 0
+    if *$ttd_command != $ttd_nowhere
+      # This makes gdb forget what it has read of the copy's stack.
+      with stack-cache off -- echo
+    end
+  end
+end
 define hookpost-monitor
   set $ttd_goal = *$ttd_jump
   if $ttd_goal != $ttd_nowhere
@@ -73,7 +91,7 @@ define hookpost-monitor
     ttd-frame
   end
 end
-{naming_hooks}{flushing_hooks}target remote {address}
+{naming_hooks}{flushing_hooks}{call_hooks}target remote {address}
 "#
     );
     let image = session.recording().image(session.start().image);

@@ -38,20 +38,24 @@ pub fn of(recording: &Recording, image: ImageId) -> Result<Vec<Signal>, Error> {
     Ok(signals)
 }
 
+pub fn in_gdb(number: u8) -> u8 {
+    /// By Linux's numbers.
+    const STANDARD: [u8; 32] = [
+        NONE, 1, 2, 3, 4, 5, 6, 10, 8, 9, 30, 11, 31, 13, 14, 15, UNKNOWN, 20, 19, 17, 18, 21, 22,
+        16, 24, 25, 26, 27, 28, 23, 32, 12,
+    ];
+    match number {
+        number @ 0..32 => STANDARD[usize::from(number)],
+        32 => 77,
+        number @ 33..64 => number + 12,
+        64 => 78,
+        _ => UNKNOWN,
+    }
+}
+
 impl Signal {
     pub fn number_in_gdb(&self) -> u8 {
-        /// By Linux's numbers.
-        const STANDARD: [u8; 32] = [
-            NONE, 1, 2, 3, 4, 5, 6, 10, 8, 9, 30, 11, 31, 13, 14, 15, UNKNOWN, 20, 19, 17, 18, 21,
-            22, 16, 24, 25, 26, 27, 28, 23, 32, 12,
-        ];
-        match self.number {
-            number @ 0..32 => STANDARD[usize::from(number)],
-            32 => 77,
-            number @ 33..64 => number + 12,
-            64 => 78,
-            _ => UNKNOWN,
-        }
+        in_gdb(self.number)
     }
 
     /// A `siginfo_t` with the signal's number, its code and the faulting address.

@@ -91,7 +91,7 @@ impl Compiler<'_> {
         found.pop().map(|(_, field)| Ok(field))
     }
 
-    pub(super) fn method(&self, object: Operand, name: &str, span: &Span) -> Compiled {
+    pub(super) fn built_in_method(&self, object: &Operand, name: &str) -> Option<Operand> {
         let is_zero = |code: Operations| {
             self.boolean(code.compare(
                 ComparisonOperator::Equal,
@@ -121,8 +121,7 @@ impl Compiler<'_> {
             | ("value", Some(LibraryView::Optional { value: inner, .. })) => Some(inner),
             _ => None,
         };
-        let message = "functions cannot be called in a recording; only a few such as len() and size() are built in";
-        layers(object, true).find_map(apply).ok_or_else(|| ExpressionError::new(span, message))
+        layers(object.clone(), true).find_map(apply)
     }
 
     pub(super) fn dereference(&self, operand: Operand, span: &Span) -> Compiled {

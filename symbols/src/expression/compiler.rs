@@ -2,13 +2,13 @@
 
 use super::ExpressionError;
 use super::parser::{Node, Prefix, Span, Syntax};
-use crate::Target;
 use crate::dwarf::Language;
 use crate::machine::{BinaryOperator, ComparisonOperator, Numeric, Operations, Unary};
 use crate::operand::Operand;
 use crate::storage::PieceSource;
 use crate::types::{Type, TypeKind};
 use crate::variables::VariableScope;
+use crate::{CallTarget, Target};
 
 /// Containers repeat the code for their own address, so code can grow faster than text.
 const LARGEST_CODE: usize = 1 << 14;
@@ -20,11 +20,13 @@ pub struct Compiler<'a> {
     /// The stopped frame, if the code is for this one moment. It settles what only run time can,
     /// such as which variant's field is meant.
     pub now: Option<&'a dyn Target>,
+    /// The same thread, if it can run functions.
+    pub calls: Option<&'a dyn CallTarget>,
 }
 
 impl<'a> Compiler<'a> {
     pub fn at(scope: &'a VariableScope<'a>, now: &'a dyn Target) -> Self {
-        Self { scope, now: Some(now) }
+        Self { scope, now: Some(now), calls: None }
     }
 
     pub fn compile(&self, node: &Node) -> Compiled {
@@ -37,19 +39,22 @@ impl<'a> Compiler<'a> {
             ),
             Syntax::Name { name, file } => self.name(name, file.as_deref(), span)?,
             Syntax::Special(name) => self.special(name, span)?,
-            Syntax::Member { object, name, name_span, is_call: false } => {
+            Syntax::Member { object, name, name_span, .. } => {
                 self.member(self.compile(object)?, name, name_span)?
             }
-            Syntax::Member { object, name, name_span, .. } => {
-                self.method(self.compile(object)?, name, name_span)?
-            }
+            Syntax::Call(callee, arguments) => self.call(callee, arguments, None)?,
             Syntax::Index(object, index) => self.index(object, index)?,
             Syntax::Prefix(operator, operand) => {
                 self.prefix(*operator, self.compile(operand)?, &operand.span)?
             }
             Syntax::Infix(operator, left, right) => self.infix(*operator, left, right, span)?,
             Syntax::Conditional(parts) => self.conditional(parts, span)?,
-            Syntax::Cast(ty, operand) => self.cast(ty, self.compile(operand)?, span)?,
+            Syntax::Cast(ty, operand) => match &operand.syntax {
+                Syntax::Call(callee, arguments) => {
+                    self.cast(ty, self.call(callee, arguments, Some(ty))?, span)?
+                }
+                _ => self.cast(ty, self.compile(operand)?, span)?,
+            },
             Syntax::SizeOfType(ty) => {
                 size_of(&Operand::computed(ty.clone(), Operations::default()), span)?
             }
@@ -77,6 +82,19 @@ impl<'a> Compiler<'a> {
             scalar.numeric,
             Operations::constant(0u8),
         ))
+    }
+
+    /// Compiling a call makes it, so a test that guards one is run first.
+    pub(super) fn decide_before(
+        &self,
+        test: &Operations,
+        guarded: &[&Node],
+        span: &Span,
+    ) -> Result<Option<bool>, ExpressionError> {
+        let now =
+            self.now.filter(|_| self.calls.is_some() && guarded.iter().any(|it| it.has_call()));
+        let holds = now.map(|now| test.run(now).map(|it| it != 0)).transpose();
+        holds.map_err(|fault| ExpressionError::new(span, format!("this has no value: {fault}")))
     }
 
     fn prefix(&self, operator: Prefix, operand: Operand, span: &Span) -> Compiled {
@@ -110,6 +128,9 @@ impl<'a> Compiler<'a> {
 
     fn conditional(&self, [condition, if_true, if_false]: &[Node; 3], span: &Span) -> Compiled {
         let test = self.truth(self.compile(condition)?, &condition.span)?;
+        if let Some(holds) = self.decide_before(&test, &[if_true, if_false], &condition.span)? {
+            return self.compile(if holds { if_true } else { if_false });
+        }
         let (first, second) = (self.compile(if_true)?, self.compile(if_false)?);
         if first.ty.numeric().is_none() && second.ty.numeric().is_none() {
             if let Some(now) = self.now {

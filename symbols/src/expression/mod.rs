@@ -4,6 +4,7 @@
 //! runs the code at once; the `compile_` methods hand the code out, to run at every hit of an address.
 
 mod access;
+mod calls;
 mod changes;
 mod compiler;
 mod error;
@@ -18,7 +19,7 @@ use crate::machine::{Bytecode, Numeric, Operations};
 use crate::operand::Operand;
 use crate::types::Type;
 use crate::variables::VariableScope;
-use crate::{CodePoint, Frame, Program, Target, Value};
+use crate::{CallTarget, CodePoint, Frame, Program, Target, Value};
 pub use changes::{EarlyReturn, NewValue, ReturnError};
 use compiler::Compiler;
 pub use error::ExpressionError;
@@ -53,6 +54,20 @@ impl Program {
         self.compile(frame.point, text, Some(&view), |_, operand, _| {
             Ok(Value(operand.freeze(&view)))
         })
+    }
+
+    /// As [`Self::evaluate`], but the expression may call functions. Its variables are read after
+    /// those calls.
+    pub fn evaluate_with_calls(
+        &self,
+        thread: &dyn CallTarget,
+        frame: &Frame,
+        text: &str,
+    ) -> Result<Value, ExpressionError> {
+        let (scope, view) = (VariableScope::new(self, frame.point), self.view(thread, frame));
+        let tree = parser::parse(text, &|name| names::named_type(&scope, name))?;
+        let compiler = Compiler { calls: Some(thread), ..Compiler::at(&scope, &view) };
+        Ok(Value(compiler.compile(&tree)?.freeze(&view)))
     }
 
     /// As [`Self::evaluate`] in a function that made a tail call at `exit`, for a thread that has
@@ -131,6 +146,6 @@ fn compile<'a, T>(
     finish: impl FnOnce(&Compiler<'_>, Operand, &Span) -> Result<T, ExpressionError>,
 ) -> Result<T, ExpressionError> {
     let tree = parser::parse(text, &|name| names::named_type(scope, name))?;
-    let compiler = Compiler { scope, now };
+    let compiler = Compiler { scope, now, calls: None };
     finish(&compiler, compiler.compile(&tree)?, &tree.span)
 }

@@ -97,10 +97,14 @@ impl Compiler<'_> {
         let first = self.compile(left)?;
         match operator {
             Infix::And | Infix::Or => {
-                let (first, second) = (
-                    self.truth(first, &left.span)?,
-                    self.truth(self.compile(right)?, &right.span)?,
-                );
+                let mut first = self.truth(first, &left.span)?;
+                if let Some(holds) = self.decide_before(&first, &[right], &left.span)? {
+                    first = Operations::constant(holds);
+                    if holds == (operator == Infix::Or) {
+                        return Ok(self.boolean(first));
+                    }
+                }
+                let second = self.truth(self.compile(right)?, &right.span)?;
                 Ok(self.boolean(match operator {
                     Infix::And => first.choose(second, Operations::constant(false)),
                     _ => first.choose(Operations::constant(true), second),

@@ -21,6 +21,24 @@ pub struct Node {
     pub span: Span,
 }
 
+impl Node {
+    pub fn parts(&self) -> Vec<&Node> {
+        match &self.syntax {
+            Syntax::Member { object: only, .. }
+            | Syntax::Prefix(_, only)
+            | Syntax::Cast(_, only) => vec![only],
+            Syntax::Index(first, second) | Syntax::Infix(_, first, second) => vec![first, second],
+            Syntax::Call(callee, arguments) => [&**callee].into_iter().chain(arguments).collect(),
+            Syntax::Conditional(parts) => parts.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn has_call(&self) -> bool {
+        matches!(self.syntax, Syntax::Call(..)) || self.parts().into_iter().any(Node::has_call)
+    }
+}
+
 pub enum Syntax {
     Constant(Box<Operand>),
     Text(Vec<u8>),
@@ -34,8 +52,10 @@ pub enum Syntax {
         object: Box<Node>,
         name: String,
         name_span: Span,
-        is_call: bool,
+        is_arrow: bool,
     },
+    /// Of a function, or of a method if the first is a `Member`.
+    Call(Box<Node>, Vec<Node>),
     Index(Box<Node>, Box<Node>),
     Prefix(Prefix, Box<Node>),
     Infix(Infix, Box<Node>, Box<Node>),
@@ -307,6 +327,7 @@ impl<'a> Parser<'a> {
         let mut object = self.primary()?;
         let start = object.span.start;
         loop {
+            let is_arrow = self.rest().starts_with("->");
             let syntax = if self.eat("[") {
                 let index = self.nested(Self::conditional)?;
                 self.expect("]")?;
@@ -318,12 +339,16 @@ impl<'a> Parser<'a> {
                 }
                 let name_span = self.at..self.at + name.len();
                 self.at = name_span.end;
-                Syntax::Member { object: object.into(), name, name_span, is_call: self.eat("()") }
-            } else if self.rest().starts_with('(') {
-                return Err(ExpressionError::new(
-                    &object.span,
-                    "functions cannot be called in a recording",
-                ));
+                Syntax::Member { object: object.into(), name, name_span, is_arrow }
+            } else if self.eat("(") {
+                let mut arguments = Vec::new();
+                while !self.eat(")") {
+                    if !arguments.is_empty() && !self.eat(",") {
+                        return Err(self.unexpected("expected , or )"));
+                    }
+                    arguments.push(self.nested(Self::conditional)?);
+                }
+                Syntax::Call(object.into(), arguments)
             } else {
                 return Ok(object);
             };

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::compiler::Compiler;
-use super::{names, parser};
+use super::names;
+use super::parser::{self, Node, Syntax};
 use crate::library::{self, LibraryView};
 use crate::machine::{Bytecode, Numeric, Operations};
 use crate::operand::Operand;
@@ -36,6 +37,8 @@ pub enum QuantityKind {
 pub struct Quantity {
     /// An expression for it.
     pub name: String,
+    /// If it lies behind a pointer, its path from there: `next.count` for `p->next.count`.
+    pub field: Option<String>,
     pub kind: QuantityKind,
     pub bytecode: Bytecode,
 }
@@ -68,19 +71,29 @@ impl<'a> Quantities<'a> {
 
     /// `depth` is how many levels of fields to go into. There are none if `text` has no value here.
     pub fn of(&'a self, text: &str, depth: usize) -> Vec<Quantity> {
-        let compiler = Compiler { scope: &self.0, now: None };
+        let compiler = Compiler { scope: &self.0, now: None, calls: None };
         let tree = parser::parse(text, &|name| names::named_type(&self.0, name));
-        let mut parts = Parts { found: Vec::new(), steps: 0, stem: text.len() };
-        if let Ok(operand) = tree.and_then(|tree| compiler.compile(&tree)) {
-            let name = if text.starts_with('*') && depth > 0 && operand.ty.record().is_some() {
-                format!("({text})")
-            } else {
-                text.to_owned()
-            };
+        let mut parts = Parts { found: Vec::new(), steps: 0, stem: text.len(), field_start: None };
+        if let Ok(tree) = tree
+            && let Ok(operand) = compiler.compile(&tree)
+        {
+            let needs_brackets =
+                text.starts_with('*') && depth > 0 && operand.ty.record().is_some();
+            let name = if needs_brackets { format!("({text})") } else { text.to_owned() };
+            parts.field_start =
+                first_field_of_pointer(&tree).map(|at| at + usize::from(needs_brackets));
             parts.expand(&name, &operand, depth);
         }
         parts.found
     }
+}
+
+/// Where the name after the first `->` begins.
+fn first_field_of_pointer(node: &Node) -> Option<usize> {
+    node.parts().into_iter().find_map(first_field_of_pointer).or(match &node.syntax {
+        Syntax::Member { name_span, is_arrow: true, .. } => Some(name_span.start),
+        _ => None,
+    })
 }
 
 struct Parts {
@@ -88,6 +101,8 @@ struct Parts {
     steps: usize,
     /// The length of the name of the whole.
     stem: usize,
+    /// Where [`Quantity::field`] begins in the names that are now being made.
+    field_start: Option<usize>,
 }
 
 fn truth() -> QuantityKind {
@@ -98,8 +113,10 @@ impl Parts {
     fn add(&mut self, name: impl Into<String>, kind: QuantityKind, code: Option<Operations>) {
         let code =
             code.filter(|it| it.size() <= LARGEST_CODE && self.found.len() < MOST_QUANTITIES);
+        let name = name.into();
         self.found.extend(code.map(|it| Quantity {
-            name: name.into(),
+            field: self.field_start.and_then(|at| name.get(at..)).map(Into::into),
+            name,
             kind,
             bytecode: Bytecode(it),
         }));
@@ -138,7 +155,10 @@ impl Parts {
                     operand.target().filter(|it| is_first && library::view(it).is_none())
                     && let Some(record) = target.ty.record()
                 {
-                    self.fields(&format!("{name}->"), &target, record, depth);
+                    let (prefix, outer) = (format!("{name}->"), self.field_start);
+                    self.field_start = outer.or(Some(prefix.len()));
+                    self.fields(&prefix, &target, record, depth);
+                    self.field_start = outer;
                 }
             }
             TypeKind::Pointer { .. } => {

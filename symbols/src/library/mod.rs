@@ -4,6 +4,7 @@
 //! has other fields, there is no view, and the value shows as the plain struct that it is.
 
 mod cpp;
+mod flushers;
 mod rust;
 mod trait_object;
 
@@ -12,6 +13,7 @@ use crate::machine::{
 };
 use crate::operand::Operand;
 use crate::types::{Type, TypeKind};
+pub use flushers::{FlusherArgument, OutputFlusher};
 pub use trait_object::trait_object;
 
 pub enum LibraryView {

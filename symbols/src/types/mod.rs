@@ -214,6 +214,20 @@ impl Type {
         self.shape().language == Language::Rust
     }
 
+    /// The entry that defines it, unless it is built in.
+    pub fn entry(&self) -> Option<(&Arc<Module>, Die<'_>)> {
+        let origin = self.0.origin.as_ref()?;
+        Some((&origin.module, read::entry(origin)?))
+    }
+
+    pub fn is_const(&self) -> bool {
+        self.0.origin.as_ref().is_some_and(read::is_const)
+    }
+
+    pub fn is_rvalue_reference(&self) -> bool {
+        self.entry().is_some_and(|(_, die)| die.tag() == dw::DW_TAG_rvalue_reference_type)
+    }
+
     pub fn record(&self) -> Option<&RecordType> {
         if let TypeKind::Record(record) = self.kind() { Some(record) } else { None }
     }

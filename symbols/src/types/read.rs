@@ -100,6 +100,24 @@ fn underlying(mut die: Die<'_>) -> Option<Option<Die<'_>>> {
     None
 }
 
+/// Behind typedefs and qualifiers. For a class that is only declared, that of its definition.
+pub(super) fn entry(origin: &TypeOrigin) -> Option<Die<'_>> {
+    let die = underlying(origin.module.debug_info().die(origin.die)?)??;
+    if die.has(dw::DW_AT_declaration) {
+        definition(&die, &die.qualified_name()?)
+    } else {
+        Some(die)
+    }
+}
+
+pub(super) fn is_const(origin: &TypeOrigin) -> bool {
+    let inside = |die: &Die<'_>| matches!(die.tag(), dw::DW_TAG_typedef | dw::DW_TAG_volatile_type);
+    let start = origin.module.debug_info().die(origin.die);
+    let chain =
+        std::iter::successors(start, |die| inside(die).then(|| die.follow(dw::DW_AT_type))?);
+    chain.take(DEEPEST_TYPE).any(|die| die.tag() == dw::DW_TAG_const_type)
+}
+
 fn is_big_endian(die: &Die<'_>) -> bool {
     die.attribute(dw::DW_AT_endianity) == Some(AttributeValue::Endianity(dw::DW_END_big))
 }

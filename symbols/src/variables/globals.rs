@@ -45,7 +45,7 @@ impl Program {
 
 impl<'a> VariableScope<'a> {
     /// The current module first, and last those that are slow to read.
-    fn modules(&self) -> Vec<&'a LoadedModule> {
+    pub(super) fn modules(&self) -> Vec<&'a LoadedModule> {
         let is_current =
             |loaded| self.site.as_ref().is_some_and(|site| std::ptr::eq(site.loaded, loaded));
         let mut modules: Vec<_> = self.program.modules().iter().collect();

@@ -3,6 +3,7 @@
 //! Nothing here reads the process. The result is code, so it holds at every visit to that point.
 
 pub mod abi;
+mod callables;
 pub mod entry_values;
 mod globals;
 mod parameters;
@@ -22,6 +23,7 @@ use crate::storage::PieceSource;
 use crate::types::Type;
 use crate::{CodePoint, FileAddress, MissingDebugInfo, NoValue, Program, SourceLocation};
 pub use abi::ResultCache;
+pub use callables::{Callable, CallableCode};
 use surroundings::VariableSite;
 
 const VARIABLE_TAGS: [gimli::DwTag; 3] =

@@ -111,3 +111,15 @@ fn cancelling_a_condition_leaves_the_breakpoints_as_they_were() {
     screen.key(Key::B).keys(Modifiers::SHIFT, Key::B).shows("only if").key(Key::Escape);
     assert!(has_breakpoint(&screen));
 }
+
+#[test]
+fn a_watch_calls_a_function_and_shows_what_it_prints() {
+    let scratch = record_the_ledger();
+    let mut screen = Screen::open(&scratch, &PAIR[..1]);
+    screen
+        .click("New watch")
+        .write("audit(code)")
+        .key(Key::Enter)
+        .shows("failing audit(code) = 21");
+    screen.click("New watch").write("puts(\"hi\")").key(Key::Enter).shows("= 3, and prints hi");
+}

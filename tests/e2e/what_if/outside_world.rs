@@ -19,6 +19,7 @@ fn clocks_random_bytes_files_input_threads_and_memory_are_answered() {
         ("writing", 2, "value 2 and more\n"),
         ("input", 1, "hello\n3\n"),
         ("threads", 4, "total 15\n"),
+        ("sleepers", 1, "first 10 20 30 "),
         ("memory", 100, "7 0\n"),
     ] {
         record_part(&subject, part);

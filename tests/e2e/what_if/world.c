@@ -99,6 +99,27 @@ static void threads(void) {
     printf("total %d\n", total);
 }
 
+static void *nap(void *length) {
+    sleep((long)length);
+    return printf("%ld ", (long)length), length;
+}
+
+static void *wake_soon(void *unused) {
+    usleep(3000);
+    return change = 0, unused;
+}
+
+static void sleepers(void) {
+    if (!change) return;
+    pthread_t all[4];
+    long lengths[] = {30, 10, 20};
+    for (int i = 0; i < 3; i++) pthread_create(&all[i], NULL, nap, (void *)lengths[i]);
+    pthread_create(&all[3], NULL, wake_soon, NULL);
+    while (change) {}
+    printf("first ");
+    for (int i = 0; i < 4; i++) pthread_join(all[i], NULL);
+}
+
 static void memory(void) {
     size_t size = 16 + ((size_t)change << 20);
     char *block = calloc(size, 1);
@@ -143,6 +164,6 @@ static void lacking(void) {
 int main(int count, char **words) {
 #define PART(name) if (!strcmp(words[1], #name)) name();
     PART(clocks) PART(randomness) PART(reading) PART(writing) PART(input) PART(threads)
-    PART(memory) PART(child) PART(signals) PART(lacking)
+    PART(sleepers) PART(memory) PART(child) PART(signals) PART(lacking)
     return 0;
 }

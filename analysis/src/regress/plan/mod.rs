@@ -71,6 +71,8 @@ impl ProgramPoint {
 /// One number at one point.
 pub struct MeasuredTerm {
     pub name: String,
+    /// As [`Quantity::field`].
+    pub field: Option<String>,
     pub kind: QuantityKind,
     /// The variable that it is a part of, as the source names it.
     pub subject: Arc<str>,
@@ -196,6 +198,7 @@ impl MonitoringPlan {
             self.points[point].terms.push(self.terms.len());
             self.terms.push(MeasuredTerm {
                 name,
+                field: quantity.field.clone(),
                 kind: quantity.kind.clone(),
                 subject: subject.clone(),
                 is_original,

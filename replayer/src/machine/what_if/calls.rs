@@ -67,6 +67,7 @@ impl WhatIf<'_> {
         let cpu = &self.machine.cpu;
         let (number, arguments) = (cpu.general[reg::RAX] as u32, cpu.syscall_arguments());
         self.state.turns.note_progress();
+        self.state.clocks.end_wait(self.machine.thread);
         self.happen(
             EventKind::Syscall { sequence: self.sequence(), number, arguments, result },
             effects,
@@ -84,7 +85,7 @@ impl WhatIf<'_> {
         self.finish_call(result, write.as_slice()).map(|()| true)
     }
 
-    fn can_write(&self, span: Span) -> bool {
+    pub(super) fn can_write(&self, span: Span) -> bool {
         let mappings = &self.machine.engine.space.mappings;
         let writable = mappings.within(span).filter(|(_, mapping)| mapping.protection.writable());
         writable.map(|(part, _)| part.length).sum::<u64>() == span.length

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 use syscalls::Sysno;
-use ttd_trace_format::{Address, Effect, Span};
+use ttd_trace_format::{Address, Effect, Span, ThreadId};
 use twox_hash::XxHash3_64;
 
 use super::calls::{bytes_of, words_at};
@@ -14,12 +14,16 @@ use crate::machine::Machine;
 const SECOND: u64 = 1_000_000_000;
 /// How far a clock moves between readings that the record lacks.
 const STEP: u64 = 10_000;
+/// How much of another thread's sleep one thread's turn takes.
+const TURN: u64 = 1_000_000;
 const MOST_RANDOM_BYTES: u64 = 1 << 20;
 
 /// All times are in nanoseconds.
 #[derive(Default)]
 pub(super) struct Clocks {
     slept: u64,
+    /// What `slept` will be when each thread's timed wait is over.
+    deadlines: FxHashMap<ThreadId, u64>,
     /// The last reading of each clock, and `slept` at that time.
     readings: FxHashMap<i32, (u64, u64)>,
     random_words: u64,
@@ -68,12 +72,11 @@ impl WhatIf<'_> {
             }
             Sysno::nanosleep | Sysno::clock_nanosleep => {
                 let is_deadline = second as i32 & libc::TIMER_ABSTIME != 0;
-                match call {
-                    Sysno::nanosleep => self.sleep(first, None),
-                    _ => self.sleep(third, is_deadline.then_some(first as i32)),
-                }
-                self.finish_call(0, &[])?;
-                self.give_way(None).map(|()| true)
+                let is_over = match call {
+                    Sysno::nanosleep => self.has_timed_out(first, None),
+                    _ => self.has_timed_out(third, is_deadline.then_some(first as i32)),
+                };
+                if is_over { self.answer(0) } else { self.wait(None).map(|()| true) }
             }
             Sysno::getrandom if self.answer_as_recorded(call)?.is_some() => Ok(true),
             Sysno::getrandom => {
@@ -124,10 +127,32 @@ impl WhatIf<'_> {
         now
     }
 
-    /// Moves the clocks on by a `timespec`, or to it if it is a deadline on a clock.
-    pub(super) fn sleep(&mut self, timespec: u64, deadline_on: Option<i32>) {
+    /// For a thread that waits for the length of a `timespec`, or until it if it is a deadline on a
+    /// clock. Once no thread can run, the clocks jump to the end of the wait that ends first.
+    pub(super) fn has_timed_out(&mut self, timespec: u64, deadline_on: Option<i32>) -> bool {
         let time = words_at(timespec).map_or(0, nanoseconds);
-        let now = deadline_on.map_or(0, |clock| self.earliest_reading(clock));
-        self.state.clocks.slept = self.state.clocks.slept.saturating_add(time.saturating_sub(now));
+        let length =
+            time.saturating_sub(deadline_on.map_or(0, |clock| self.earliest_reading(clock)));
+        let is_idle = self.are_all_waiting();
+        let Clocks { slept, deadlines, .. } = &mut self.state.clocks;
+        let deadline =
+            *deadlines.entry(self.machine.thread).or_insert(slept.saturating_add(length));
+        if is_idle && deadlines.values().all(|other| deadline <= *other) {
+            *slept = deadline.max(*slept);
+        }
+        *slept >= deadline
+    }
+}
+
+impl Clocks {
+    pub fn end_wait(&mut self, thread: ThreadId) {
+        self.deadlines.remove(&thread);
+    }
+
+    /// A thread that never waits must not keep a sleeping one asleep for ever.
+    pub fn note_turn(&mut self) {
+        if !self.deadlines.is_empty() {
+            self.slept = self.slept.saturating_add(TURN);
+        }
     }
 }

@@ -2,11 +2,13 @@
 //!
 //! It stays in the sandbox, so `calls` plays the kernel, from what the `record` holds. Whatever that
 //! cannot answer makes the run inconclusive. Each answer is an event like a recorded one, so a
-//! `journal` of them is the rest of a trace. `experiments` makes many such runs from one state.
+//! `journal` of them is the rest of a trace. `experiments` makes many such runs from one state,
+//! and a `diversion` is one that a debugger steers.
 
 mod answers;
 mod calls;
 mod clocks;
+mod diversion;
 mod experiments;
 mod files;
 mod intervention;
@@ -24,6 +26,7 @@ use ttd_trace_format::{Address, Effect, Event, EventKind, SignalCause, Tick};
 
 use self::answers::UsedAnswers;
 use self::clocks::Clocks;
+pub use self::diversion::{DiversionRequest, DivertedRun};
 pub use self::experiments::{Experiment, Experiments, Landmark, WhatIfOutcome};
 use self::files::Files;
 pub use self::intervention::{Alteration, Computation, Intervention, Repetition};
@@ -99,7 +102,10 @@ impl RunState {
 
     /// For a run that leaves the record where `machine` now is.
     fn new(machine: &Machine, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
-        let began = machine.engine.tick();
+        Self::since(machine.engine.tick(), record, printed, turn_ticks)
+    }
+
+    fn since(began: Tick, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
         let (used_answers, clocks, new_memory, visits, caught_signals) = Default::default();
         Self {
             began,
@@ -140,14 +146,17 @@ impl WhatIf<'_> {
 
     /// Runs to the next stop, and deals with it.
     fn go_on(&mut self, limit: Tick) -> Next {
+        self.run_to_stop(limit).and_then(|stop| self.deal_with(stop))
+    }
+
+    fn run_to_stop(&mut self, limit: Tick) -> Next<Stop> {
         let Machine { engine, cpu, threads, .. } = self.machine;
         let now = engine.tick();
         if now >= limit {
             return Err(WhatIfEnding::OutOfTicks);
         }
         let turn_ends = if threads.len() > 1 { self.state.turns.end_of_turn(now) } else { limit };
-        let stop = engine.run(cpu, limit.min(turn_ends) - now);
-        self.deal_with(stop)
+        Ok(engine.run(cpu, limit.min(turn_ends) - now))
     }
 
     /// Runs one instruction, whether or not it has a probe.

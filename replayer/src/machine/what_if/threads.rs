@@ -63,6 +63,7 @@ impl WhatIf<'_> {
             }
             Sysno::futex => self.futex(arguments),
             Sysno::sched_yield => {
+                self.state.clocks.note_turn();
                 self.finish_call(0, &[]).and_then(|()| self.give_way(None)).map(|()| true)
             }
             // The recorded answers would be another thread's.
@@ -142,15 +143,19 @@ impl WhatIf<'_> {
         if self.state.turns.ended.contains(&ThreadId(value)) {
             return self.answer_with(0, word, &[0; 4]);
         }
-        if timeout == 0 || self.state.turns.waits < self.machine.threads.len() {
-            return self.wait(None).map(|()| true);
-        }
         let clock = match operation as i32 & libc::FUTEX_CLOCK_REALTIME {
             0 => libc::CLOCK_MONOTONIC,
             _ => libc::CLOCK_REALTIME,
         };
-        self.sleep(timeout, (command == libc::FUTEX_WAIT_BITSET).then_some(clock));
-        self.answer(error(libc::ETIMEDOUT))
+        let deadline_on = (command == libc::FUTEX_WAIT_BITSET).then_some(clock);
+        match timeout != 0 && self.has_timed_out(timeout, deadline_on) {
+            true => self.answer(error(libc::ETIMEDOUT)),
+            false => self.wait(None).map(|()| true),
+        }
+    }
+
+    pub(super) fn are_all_waiting(&self) -> bool {
+        self.state.turns.waits >= self.machine.threads.len()
     }
 
     /// The thread makes its call again at its next turn.
@@ -169,7 +174,10 @@ impl WhatIf<'_> {
     pub(super) fn end_turn_if_over(&mut self) -> Next {
         self.state.turns.note_progress();
         match self.state.turns.end.is_some_and(|end| self.machine.engine.tick() >= end) {
-            true => self.give_way(None),
+            true => {
+                self.state.clocks.note_turn();
+                self.give_way(None)
+            }
             false => Ok(()),
         }
     }

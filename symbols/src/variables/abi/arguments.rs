@@ -25,12 +25,12 @@ pub struct Assignment {
     is_whole: bool,
 }
 
-struct ArgumentLocation {
-    holder: ArgumentHolder,
-    is_indirect: bool,
+pub(super) struct ArgumentLocation {
+    pub holder: ArgumentHolder,
+    pub is_indirect: bool,
 }
 
-enum ArgumentHolder {
+pub(super) enum ArgumentHolder {
     Registers(Shares),
     /// Bytes above the return address.
     Stack(u64),
@@ -127,14 +127,16 @@ pub fn assign(
     convention: Convention,
     has_hidden_pointer: bool,
 ) -> Assignment {
-    let mut assigner = Assigner { convention, integers: 0, vectors: 0, stack: 0 };
+    let mut assigner = Assigner::new(convention);
     let mut assignment = Assignment::default();
     if has_hidden_pointer {
         assignment.registers = assigner.next(Class::Integer).into_iter().collect();
     }
     for parameter in callee.parameters() {
         let ty = Type::of(callee.module, &parameter);
-        let Some(location) = assigner.locate(&ty, callee) else { return assignment };
+        let Some(location) = assigner.locate(&ty, callee.is_made_by_gcc()) else {
+            return assignment;
+        };
         if let ArgumentHolder::Registers(shares) = &location.holder {
             assignment.registers = assignment.registers.with(shares.registers());
             if !location.is_indirect {
@@ -148,7 +150,7 @@ pub fn assign(
 
 /// What the arguments so far have used up.
 #[derive(Clone, Copy)]
-struct Assigner {
+pub(super) struct Assigner {
     convention: Convention,
     integers: u8,
     vectors: u8,
@@ -156,7 +158,11 @@ struct Assigner {
 }
 
 impl Assigner {
-    fn next(&mut self, class: Class) -> Option<TargetRegister> {
+    pub fn new(convention: Convention) -> Self {
+        Self { convention, integers: 0, vectors: 0, stack: 0 }
+    }
+
+    pub fn next(&mut self, class: Class) -> Option<TargetRegister> {
         if self.convention == Convention::Microsoft {
             let integer = *microsoft::ARGUMENTS.get(usize::from(self.integers))?;
             let register =
@@ -177,7 +183,7 @@ impl Assigner {
         Some(register)
     }
 
-    fn locate(&mut self, ty: &Type, callee: &Callee<'_, '_>) -> Option<ArgumentLocation> {
+    pub fn locate(&mut self, ty: &Type, is_made_by_gcc: bool) -> Option<ArgumentLocation> {
         let passing = match self.convention {
             Convention::SystemV => system_v::classify(ty)?,
             Convention::Microsoft => microsoft::argument(ty)?,
@@ -208,7 +214,7 @@ impl Assigner {
         // LLVM may split these between the last register and the stack.
         let is_split =
             self.convention == Convention::Rust || ty.numeric().is_some_and(|it| !it.is_float());
-        if is_split && !callee.is_made_by_gcc() && parts.is_some_and(|parts| parts.len() > 1) {
+        if is_split && !is_made_by_gcc && parts.is_some_and(|parts| parts.len() > 1) {
             return None;
         }
         let (size, alignment) =

@@ -5,6 +5,7 @@
 //! Where that leaves a doubt there is no answer.
 
 mod arguments;
+mod calling;
 mod contents;
 mod microsoft;
 mod result;
@@ -23,6 +24,7 @@ use crate::storage::{PieceSource, Storage, StoragePiece};
 use crate::types::Type;
 use crate::{FileAddress, Module, NoValue, TargetRegister};
 pub use arguments::{argument, may_be_misdescribed};
+pub use calling::{ArgumentPlace, call_layout, may_have_other_signature};
 pub use result::{ResultCache, result};
 
 const MICROSOFT: gimli::DwCc = gimli::DwCc(0xc1);

@@ -72,6 +72,21 @@ pub fn result(loaded: &LoadedModule, function: &Die<'_>, is_at_ret: bool) -> Opt
     Some(PieceSource::Memory(address).into())
 }
 
+/// Of a Rust function, or else by System V. `Some(None)` for memory that the caller provides.
+pub(super) fn place_for_caller(
+    in_rust: Option<&Callee<'_, '_>>,
+    ty: &Type,
+) -> Option<Option<Storage>> {
+    let Some(callee) = in_rust else {
+        return Some(ReturnConvention::new(system_v::classify(ty)?)?.shares.map(|it| it.place()));
+    };
+    match locate(callee.module, callee.die, LONGEST_FORWARDING)? {
+        ResultLocation::Registers(shares) => Some(Some(shares.place())),
+        ResultLocation::Memory => Some(None),
+        ResultLocation::CallersMemory(_) => None,
+    }
+}
+
 pub(super) fn is_in_memory(callee: &Callee<'_, '_>) -> Option<bool> {
     let candidates = callee.candidates(&callee.result_type()?)?;
     let is_in_memory = candidates.first()?.shares.is_none();
