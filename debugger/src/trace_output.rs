@@ -37,7 +37,10 @@ impl TraceOutput {
     }
 
     pub fn unwritable(&self, cause: io::Error) -> anyhow::Error {
-        let (place, cause) = (self.path.as_ref().unwrap_or(&self.folder), cause.kind());
+        let place = self.path.as_ref().unwrap_or(&self.folder);
+        let cause = cause
+            .raw_os_error()
+            .map_or(cause.to_string(), |code| nix::errno::Errno::from_raw(code).desc().into());
         anyhow!("cannot write {}: {cause}; choose another place with -o", place.display())
     }
 

@@ -51,7 +51,11 @@ impl<'a> Compiler<'a> {
             Syntax::Conditional(parts) => self.conditional(parts, span)?,
             Syntax::Cast(ty, operand) => match &operand.syntax {
                 Syntax::Call(callee, arguments) => {
-                    self.cast(ty, self.call(callee, arguments, Some(ty))?, span)?
+                    let result = self.call(callee, arguments, Some(ty))?;
+                    match ty.kind() {
+                        TypeKind::Void => result.retyped(ty.clone()),
+                        _ => self.cast(ty, result, span)?,
+                    }
                 }
                 _ => self.cast(ty, self.compile(operand)?, span)?,
             },

@@ -180,6 +180,9 @@ impl VariableScope<'_> {
                 );
             }
         }
+        // A method hides that of a virtual base, even along another path to that base.
+        let owners = Vec::from_iter(found.iter().map(|(part, _)| part.ty.clone()));
+        found.retain(|(part, _)| owners.iter().all(|it| it.base_offset(&part.ty) != Some(None)));
         found
     }
 

@@ -32,6 +32,11 @@ struct Square : Named, Shape {
     void show() const { std::cout << "side " << side; } // @inside
 };
 
+struct Root { virtual int who() const { return 1; } };
+struct Left : virtual Root { int who() const override { return 2; } };
+struct Right : virtual Root {};
+struct Both : Left, Right {};
+
 namespace {
 struct Hidden { int get() const { return 8; } };
 }
@@ -49,8 +54,10 @@ int main() {
     auto owned = std::make_unique<Square>();
     std::vector<int> numbers{4, 5, 6};
     Hidden hidden;
+    Both both;
+    auto plus_id = [&](int n) { return n + square.id; };
     square.show();
-    int used = square.pick(1) + square.pick(1.0) + square.pick("") + square.pick(1, 1) + square.pick(*shape) +
+    int used = plus_id(0) + square.pick(1) + square.pick(1.0) + square.pick("") + square.pick(1, 1) + square.pick(*shape) +
                square.access() + constant.access() + square.number() + Shape::dimensions() + hidden.get() +
                square.label().size() + square.describe().size() + twice(1) + twice(1.5) + numbers.at(0) + numbers.size();
     return used == 0; // @here

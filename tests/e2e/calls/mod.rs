@@ -76,6 +76,7 @@ fn c_functions_take_and_return_each_kind_of_value() {
             ("strlen(joined(\"a\", \"bc\"))", "3"),
             ("(int)toupper('a')", "65"),
             ("year()", "1"),
+            ("(void)add(1, 2)", "void"),
             ("dump(0)", "void"),
         ]);
         assert_eq!(shown["printed"], serde_json::json!({"dump(0)": "end"}));
@@ -144,6 +145,8 @@ fn cpp_methods_are_chosen_as_the_compiler_would() {
             ("constant.access()", "2"),
             ("Shape::dimensions()", "2"),
             ("hidden.get()", "8"),
+            ("both.who()", "2"),
+            ("plus_id(4)", "7"),
             ("twice(4) + twice(0.25)", "8.5"),
             ("id_of(&square) + id_of(nullptr)", "2"),
             ("numbers.at(2)", "6"),

@@ -26,6 +26,10 @@ fn clocks_random_bytes_files_input_threads_and_memory_are_answered() {
         let set = format!("change={change}");
         assert_eq!(subject.output("main#1", &["--set", &set]), expected, "{part}");
     }
+    record_part(&subject, "own_data");
+    for when in ["start", "main#1", "@piped#1"] {
+        assert_eq!(subject.output(when, &["--set", "change=2"]), "axyz one2 two2 2\n", "{when}");
+    }
     assert_eq!(subject.scratch.read("old"), "value 0 and more");
     assert!(!subject.scratch.path("new").exists());
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -69,6 +70,22 @@ static void writing(void) {
     fputs(" and more", file);
     fclose(file);
     puts(fgets(text, sizeof text, fopen(change == 2 ? "new" : "old", "r")));
+}
+
+static void own_data(void) {
+    char text[3][8] = {""};
+    int ends[2];
+    pipe(ends);
+    write(ends[1], "a", 1);
+    write(ends[1], "xyz", 1 + change); // @piped
+    close(ends[1]);
+    for (int at = 0; read(ends[0], text[0] + at, 1) > 0; at++) {}
+    FILE *one = tmpfile(), *two = tmpfile(), *named = fopen("named", "w");
+    fprintf(one, "one%d", change), fprintf(two, "two%d", change), fprintf(named, "%*s", change, "");
+    rewind(one), rewind(two), fclose(named);
+    struct stat status;
+    stat("named", &status);
+    printf("%s %s %s %ld\n", text[0], fgets(text[1], 8, one), fgets(text[2], 8, two), status.st_size);
 }
 
 static void input(void) {
@@ -164,6 +181,6 @@ static void lacking(void) {
 int main(int count, char **words) {
 #define PART(name) if (!strcmp(words[1], #name)) name();
     PART(clocks) PART(randomness) PART(reading) PART(writing) PART(input) PART(threads)
-    PART(sleepers) PART(memory) PART(child) PART(signals) PART(lacking)
+    PART(own_data) PART(sleepers) PART(memory) PART(child) PART(signals) PART(lacking)
     return 0;
 }

@@ -3,7 +3,7 @@
 use syscalls::Sysno;
 use ttd_engine::{GuestFault, memory, reg};
 use ttd_syscalls::{Signature, Waits};
-use ttd_trace_format::{Address, Effect, EventKind, SignalCause, Span};
+use ttd_trace_format::{Address, Effect, EventKind, Register, SignalCause, Span};
 
 use super::record::Topic;
 use super::{Next, WhatIf, WhatIfEnding, inconclusive};
@@ -11,6 +11,7 @@ use super::{Next, WhatIf, WhatIfEnding, inconclusive};
 /// The sizes of a kernel's `sigaction`, and of a `stack_t` that is switched off.
 const NO_ACTION: [u8; 32] = [0; 32];
 const NO_STACK: [u64; 3] = [0, libc::SS_DISABLE as u64, 0];
+const ARCH_SET_FS: u64 = 0x1002;
 
 pub(super) fn error(code: i32) -> i64 {
     -i64::from(code)
@@ -133,6 +134,10 @@ impl WhatIf<'_> {
         use Sysno::*;
         match call {
             gettid | set_tid_address => self.answer(self.machine.thread.0.into()),
+            arch_prctl if first == ARCH_SET_FS => {
+                let set = Effect::SetRegister { register: Register::FS_BASE, value: second };
+                self.finish_call(0, &[set]).map(|()| true)
+            }
             getpid => self.answer(self.process().0.into()),
             set_robust_list | fsync | fdatasync | fadvise64 | flock => self.answer(0),
             prctl if first as i32 == libc::PR_SET_NAME => self.answer(0),

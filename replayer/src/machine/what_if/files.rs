@@ -7,9 +7,10 @@ use syscalls::Sysno;
 use ttd_trace_format::{Address, Effect, OutputBytes, Span, Stream, output_digest};
 
 use super::calls::{error, words_at};
+use super::pipes::PipeContents;
 use super::recorded_files::{
     Descriptor, DescriptorTable, OpenCall, Opening, Path, STATUS_FIELDS, TableChange, is_copying,
-    open_arguments, starts_empty,
+    is_unnamed, open_arguments, path_of_opened, starts_empty,
 };
 use super::{Next, WhatIf, WhatIfEnding, inconclusive};
 
@@ -57,8 +58,20 @@ impl Files {
         Self { table, written, bytes_written, open_counts, next_id: FIRST_NEW_ID }
     }
 
+    pub fn has_open(&self, opening: usize) -> bool {
+        self.table.0.values().any(|descriptor| descriptor.opening == Some(opening))
+    }
+
     fn free_number(&self, least: i32) -> i32 {
         (least..i32::MAX).find(|number| !self.table.0.contains_key(number)).unwrap_or(least)
+    }
+
+    fn take_room(&mut self, length: usize) -> Next {
+        self.bytes_written += length;
+        match self.bytes_written > MOST_WRITTEN {
+            true => Err(inconclusive("a great deal of room for files")),
+            false => Ok(()),
+        }
     }
 
     fn written_to(&self, descriptor: &Descriptor) -> Option<&WrittenFile> {
@@ -98,7 +111,7 @@ impl<'a> WhatIf<'a> {
                 && second != 0
                 && self.text_at(second).is_empty();
         if !is_ours {
-            return Ok(false);
+            return self.describe_written_file(call, arguments);
         }
         let Some(descriptor) = self.state.files.table.0.get(&number).cloned() else {
             return self.answer(error(libc::EBADF));
@@ -139,6 +152,27 @@ impl<'a> WhatIf<'a> {
         }
     }
 
+    /// The record's answer about a path is out of date once the what-if run has written there.
+    fn describe_written_file(&mut self, call: Sysno, arguments: [u64; 6]) -> Next<bool> {
+        let [first, second, third, _, fifth, _] = arguments;
+        let (folder, name, status) = match call {
+            Sysno::stat | Sysno::lstat => (libc::AT_FDCWD, first, Some((0, second))),
+            Sysno::newfstatat => (first as i32, second, Some((0, third))),
+            Sysno::statx => (first as i32, second, Some((1, fifth))),
+            Sysno::access if second as i32 & libc::X_OK == 0 => (libc::AT_FDCWD, first, None),
+            _ => return Ok(false),
+        };
+        let path = self.state.files.table.resolve(folder, &self.text_at(name));
+        if !self.state.files.written.contains_key(&path) || &*path == b"/dev/null" {
+            return Ok(false);
+        }
+        let Some((form, pointer)) = status else { return self.answer(0) };
+        let calls = self.record.files.paths.get(&path).into_iter().flat_map(|it| &it.open_calls);
+        let opening = calls.rev().find_map(|call| Some(call.result.ok()?.1));
+        let file = Descriptor { id: 0, opening, path: Some(path), offset: 0, appends: false };
+        self.give_status(&file, form, pointer)
+    }
+
     /// Answers any other call as the record does, and follows what that does to the files.
     pub(super) fn answer_and_note_descriptors(&mut self, call: Sysno) -> Next<bool> {
         let [first, second, _, fourth, ..] = self.machine.cpu.syscall_arguments();
@@ -167,7 +201,7 @@ impl<'a> WhatIf<'a> {
         text
     }
 
-    fn opening(&self, descriptor: &Descriptor) -> Option<&'a Opening> {
+    pub(super) fn opening(&self, descriptor: &Descriptor) -> Option<&'a Opening> {
         self.record.files.openings.get(descriptor.opening?)
     }
 
@@ -187,8 +221,9 @@ impl<'a> WhatIf<'a> {
         let is_alike =
             |call: &&OpenCall| (call.flags ^ flags) & (libc::O_ACCMODE | libc::O_CREAT) == 0;
         let recorded = calls.get(next).filter(is_alike).or_else(|| calls.iter().rfind(is_alike));
-        let is_made =
-            files.written.contains_key(&path) || flags & libc::O_CREAT != 0 && starts_empty(flags);
+        let is_made = files.written.contains_key(&path)
+            || flags & libc::O_CREAT != 0 && starts_empty(flags)
+            || is_unnamed(flags);
         let (number, opening) = match recorded.map(|call| call.result) {
             Some(Ok((number, opening))) => (Some(number), Some(opening)),
             Some(Err(error)) if !files.written.contains_key(&path) => {
@@ -197,6 +232,7 @@ impl<'a> WhatIf<'a> {
             _ if is_made || is_random(text) || text == b"/dev/null" => (None, None),
             _ => return Err(inconclusive("a file that the recorded run did not open")),
         };
+        let path = path_of_opened(path, flags, files.next_id);
         if starts_empty(flags) || text == b"/dev/null" {
             files.written.entry(path.clone()).or_default().cut(0);
         }
@@ -256,6 +292,11 @@ impl<'a> WhatIf<'a> {
 
     /// `None` if the record does not show what the read would give.
     fn contents(&mut self, descriptor: &Descriptor, offset: u64, room: u64) -> Option<Vec<u8>> {
+        match self.read_from_peer(descriptor, offset, room) {
+            Some(PipeContents::Bytes(bytes)) => return Some(bytes),
+            Some(PipeContents::NotYet) => return None,
+            None => {}
+        }
         let (size, is_file) = (self.size_of(descriptor), self.can_seek(descriptor));
         let wanted = size.map_or(room, |size| room.min(size.saturating_sub(offset)));
         let mut bytes = Vec::new();
@@ -367,6 +408,9 @@ impl<'a> WhatIf<'a> {
         }
         self.state.next_output += u64::from(!effects.is_empty());
         let length = all.len() as u64;
+        if self.send_to_peer(descriptor, &all) {
+            self.state.files.take_room(all.len())?;
+        }
         if let Some(path) = descriptor
             .path
             .as_ref()
@@ -375,10 +419,7 @@ impl<'a> WhatIf<'a> {
             let appended_at = self.size_of(descriptor).filter(|_| descriptor.appends);
             let offset = at.or(appended_at).unwrap_or(descriptor.offset).min(i64::MAX as u64);
             let files = &mut self.state.files;
-            files.bytes_written += all.len();
-            if files.bytes_written > MOST_WRITTEN {
-                return Err(inconclusive("a great deal of room for files"));
-            }
+            files.take_room(all.len())?;
             let file = files.written.entry(path.clone()).or_default();
             file.latest.insert(offset..offset + length, file.pieces.len());
             file.pieces.push((offset, all));

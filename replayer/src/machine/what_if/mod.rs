@@ -14,6 +14,7 @@ mod files;
 mod intervention;
 mod journal;
 mod memory;
+mod pipes;
 mod printed;
 mod record;
 mod recorded_files;
@@ -33,6 +34,7 @@ pub use self::intervention::{Alteration, Computation, Intervention, Repetition};
 use self::journal::Journal;
 pub use self::journal::{JournalChunk, RecordedWhatIf};
 use self::memory::NewMemory;
+use self::pipes::Pipes;
 use self::printed::Printed;
 pub use self::printed::{ExpectedOutput, OutputSummary};
 use self::record::Record;
@@ -78,6 +80,7 @@ struct RunState {
     began: Tick,
     used_answers: UsedAnswers,
     files: Files,
+    pipes: Pipes,
     clocks: Clocks,
     new_memory: NewMemory,
     turns: Turns,
@@ -111,6 +114,7 @@ impl RunState {
             began,
             used_answers,
             files: Files::new(record.files.table_at(began)),
+            pipes: Pipes::default(),
             clocks,
             new_memory,
             turns: Turns::new(turn_ticks),

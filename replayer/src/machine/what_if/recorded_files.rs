@@ -82,6 +82,27 @@ pub struct Opening {
     pieces: BTreeMap<(u64, Tick), Vec<u8>>,
     /// When its size was known, and what it was.
     sizes: Vec<(Tick, u64)>,
+    /// The opening of the other end, for a pipe or a socket pair.
+    pub peer: Option<usize>,
+    /// When the recorded run wrote to that end, and how much it had then written in all.
+    sent: Vec<(Tick, u64)>,
+}
+
+impl Opening {
+    pub fn has_heard_peer(&self) -> bool {
+        !self.sent.is_empty()
+    }
+
+    /// How much had been sent before a tick. `None` if another process wrote some of what was read.
+    pub fn sent_by_peer(&self, before: Tick) -> Option<u64> {
+        let total = |sent: &[(Tick, u64)]| sent.last().map_or(0, |it| it.1);
+        let read = self
+            .pieces
+            .last_key_value()
+            .map_or(0, |(key, it)| key.0.saturating_add(it.len() as u64));
+        let earlier = &self.sent[..self.sent.partition_point(|it| it.0 < before)];
+        (read <= total(&self.sent)).then(|| total(earlier))
+    }
 }
 
 pub struct OpenCall {
@@ -132,7 +153,16 @@ pub fn open_arguments(call: Sysno, arguments: [u64; 6]) -> Option<(i32, usize, i
 }
 
 pub fn starts_empty(flags: i32) -> bool {
-    flags & (libc::O_TRUNC | libc::O_EXCL) != 0
+    flags & (libc::O_TRUNC | libc::O_EXCL) != 0 || is_unnamed(flags)
+}
+
+pub fn is_unnamed(flags: i32) -> bool {
+    flags & libc::O_TMPFILE == libc::O_TMPFILE
+}
+
+/// What an opened file is known by. `O_TMPFILE` makes a new one in the folder each time.
+pub fn path_of_opened(path: Path, flags: i32, id: u64) -> Path {
+    if is_unnamed(flags) { [&path[..], b"\0", &id.to_le_bytes()].concat().into() } else { path }
 }
 
 pub fn is_copying(call: Sysno, arguments: [u64; 6]) -> bool {
@@ -290,8 +320,10 @@ impl RecordedFiles {
                     }
                     _ => vec![result as i32],
                 };
-                for number in numbers {
+                let (first, is_pair) = (self.openings.len(), numbers.len() == 2);
+                for (index, number) in numbers.into_iter().enumerate() {
                     let descriptor = self.new_descriptor(None, false);
+                    self.openings[first + index].peer = is_pair.then(|| first + 1 - index);
                     self.change(tick, TableChange::Set(number, descriptor));
                 }
             }
@@ -305,6 +337,7 @@ impl RecordedFiles {
         let history = self.paths.entry(path.clone()).or_default();
         history.open_calls.push(OpenCall { tick, flags, result });
         let Ok((number, opening)) = result else { return };
+        let path = path_of_opened(path, flags, opening as u64);
         let descriptor = self.new_descriptor(Some(path.clone()), flags & libc::O_APPEND != 0);
         if starts_empty(flags) {
             self.note_change_of_file(tick, Some(path), 0..u64::MAX);
@@ -335,6 +368,10 @@ impl RecordedFiles {
 
     fn note_write(&mut self, tick: Tick, number: i32, at: Option<u64>, length: u64) {
         let (descriptor, opening) = self.descriptor(number);
+        if let Some(peer) = self.openings[opening].peer {
+            let sent = &mut self.openings[peer].sent;
+            sent.push((tick, sent.last().map_or(0, |it| it.1).saturating_add(length)));
+        }
         if descriptor.path.is_none() {
             return;
         }

@@ -216,6 +216,10 @@ impl Compiler<'_> {
         span: &Span,
     ) -> Result<Vec<Overload>, ExpressionError> {
         let error = |message: String| ExpressionError::new(span, message);
+        let operators = self.cpp_methods(&callee, callee.ty.is_const(), "operator()");
+        if !operators.is_empty() {
+            return Ok(operators);
+        }
         let is_function = |it: &Operand| matches!(it.ty.kind(), TypeKind::Function);
         let function = layers(callee.clone(), true).find(is_function);
         let (ty, address) =
