@@ -5,6 +5,7 @@
 mod harness;
 
 mod bad_input;
+mod calls;
 mod copied_streams;
 mod diff;
 mod divergence;
@@ -35,5 +36,6 @@ mod translation;
 mod travel;
 mod values;
 mod waiting_threads;
+mod what_if;
 mod whole_traces;
 mod why;

@@ -5,7 +5,10 @@
 //! only run forward, so going back means forking an earlier checkpoint and running that on. A move
 //! that fails or is cancelled leaves the cursor where it was.
 
+mod branches;
+mod diversion;
 mod error;
+mod evaluation;
 mod failure;
 mod handlers;
 mod image_index;
@@ -31,8 +34,10 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::Frame;
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
+pub use self::diversion::{CallFailure, Diversion};
 use self::error::Result;
 pub use self::error::{Missing, SessionError};
+pub use self::evaluation::Evaluation;
 pub use self::failure::Failure;
 pub use self::place::Where;
 use self::replay::replica::Replica;

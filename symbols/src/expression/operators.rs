@@ -97,10 +97,14 @@ impl Compiler<'_> {
         let first = self.compile(left)?;
         match operator {
             Infix::And | Infix::Or => {
-                let (first, second) = (
-                    self.truth(first, &left.span)?,
-                    self.truth(self.compile(right)?, &right.span)?,
-                );
+                let mut first = self.truth(first, &left.span)?;
+                if let Some(holds) = self.decide_before(&first, &[right], &left.span)? {
+                    first = Operations::constant(holds);
+                    if holds == (operator == Infix::Or) {
+                        return Ok(self.boolean(first));
+                    }
+                }
+                let second = self.truth(self.compile(right)?, &right.span)?;
                 Ok(self.boolean(match operator {
                     Infix::And => first.choose(second, Operations::constant(false)),
                     _ => first.choose(Operations::constant(true), second),
@@ -173,7 +177,7 @@ impl Compiler<'_> {
 
     /// In `shape == Circle` the name is looked for in the type of `shape` first. An enumerator
     /// gives its value, and a Rust variant the code that tests for it.
-    fn name_in_type_of(
+    pub(super) fn name_in_type_of(
         &self,
         operand: &Operand,
         node: &Node,

@@ -3,7 +3,7 @@
 use syscalls::Sysno;
 use ttd_engine::{GuestFault, memory, reg};
 use ttd_syscalls::{Signature, Waits};
-use ttd_trace_format::{Address, Effect, EventKind, SignalCause, Span};
+use ttd_trace_format::{Address, Effect, EventKind, Register, SignalCause, Span};
 
 use super::record::Topic;
 use super::{Next, WhatIf, WhatIfEnding, inconclusive};
@@ -11,6 +11,7 @@ use super::{Next, WhatIf, WhatIfEnding, inconclusive};
 /// The sizes of a kernel's `sigaction`, and of a `stack_t` that is switched off.
 const NO_ACTION: [u8; 32] = [0; 32];
 const NO_STACK: [u64; 3] = [0, libc::SS_DISABLE as u64, 0];
+const ARCH_SET_FS: u64 = 0x1002;
 
 pub(super) fn error(code: i32) -> i64 {
     -i64::from(code)
@@ -67,6 +68,7 @@ impl WhatIf<'_> {
         let cpu = &self.machine.cpu;
         let (number, arguments) = (cpu.general[reg::RAX] as u32, cpu.syscall_arguments());
         self.state.turns.note_progress();
+        self.state.clocks.end_wait(self.machine.thread);
         self.happen(
             EventKind::Syscall { sequence: self.sequence(), number, arguments, result },
             effects,
@@ -84,10 +86,19 @@ impl WhatIf<'_> {
         self.finish_call(result, write.as_slice()).map(|()| true)
     }
 
-    fn can_write(&self, span: Span) -> bool {
+    pub(super) fn can_write(&self, span: Span) -> bool {
         let mappings = &self.machine.engine.space.mappings;
         let writable = mappings.within(span).filter(|(_, mapping)| mapping.protection.writable());
         writable.map(|(part, _)| part.length).sum::<u64>() == span.length
+    }
+
+    /// The record shows that an action was set, but not what it was.
+    pub(super) fn may_catch(&self, signal: i32) -> bool {
+        self.state.caught_signals.get(&signal).copied().unwrap_or_else(|| {
+            let actions = self.record.answers(Topic::Call(Sysno::rt_sigaction.id() as u32)).iter();
+            let earlier = actions.take_while(|answer| answer.event.tick < self.state.began);
+            earlier.filter_map(|it| it.call()).any(|(it, _)| it[0] as i32 == signal && it[1] != 0)
+        })
     }
 
     fn use_signals(&mut self, call: Sysno, [first, second, third, ..]: [u64; 6]) -> Next<bool> {
@@ -96,14 +107,17 @@ impl WhatIf<'_> {
             Sysno::rt_sigreturn => {
                 return self.finish_call(0, &[Effect::LeaveHandler]).map(|()| true);
             }
+            Sysno::rt_sigaction => {
+                let handler = words_at(second).map(|[handler]| (first as i32, handler != 0));
+                self.state.caught_signals.extend(handler);
+                return Ok(false);
+            }
             Sysno::kill if first as u32 == process as u32 => second as i32,
             Sysno::tkill => second as i32,
             Sysno::tgkill if first as u32 == process as u32 => third as i32,
             _ => return Ok(false),
         };
-        let actions = self.record.answers(Topic::Call(Sysno::rt_sigaction.id() as u32)).iter();
-        let mut actions = actions.filter_map(|answer| answer.call());
-        if signal != libc::SIGABRT && actions.any(|(it, _)| it[0] as i32 == signal && it[1] != 0) {
+        if signal != libc::SIGABRT && self.may_catch(signal) {
             return Err(inconclusive("a signal handler"));
         }
         self.finish_call(0, &[])?;
@@ -120,6 +134,10 @@ impl WhatIf<'_> {
         use Sysno::*;
         match call {
             gettid | set_tid_address => self.answer(self.machine.thread.0.into()),
+            arch_prctl if first == ARCH_SET_FS => {
+                let set = Effect::SetRegister { register: Register::FS_BASE, value: second };
+                self.finish_call(0, &[set]).map(|()| true)
+            }
             getpid => self.answer(self.process().0.into()),
             set_robust_list | fsync | fdatasync | fadvise64 | flock => self.answer(0),
             prctl if first as i32 == libc::PR_SET_NAME => self.answer(0),

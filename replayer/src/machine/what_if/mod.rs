@@ -2,16 +2,19 @@
 //!
 //! It stays in the sandbox, so `calls` plays the kernel, from what the `record` holds. Whatever that
 //! cannot answer makes the run inconclusive. Each answer is an event like a recorded one, so a
-//! `journal` of them is the rest of a trace. `experiments` makes many such runs from one state.
+//! `journal` of them is the rest of a trace. `experiments` makes many such runs from one state,
+//! and a `diversion` is one that a debugger steers.
 
 mod answers;
 mod calls;
 mod clocks;
+mod diversion;
 mod experiments;
 mod files;
 mod intervention;
 mod journal;
 mod memory;
+mod pipes;
 mod printed;
 mod record;
 mod recorded_files;
@@ -24,12 +27,14 @@ use ttd_trace_format::{Address, Effect, Event, EventKind, SignalCause, Tick};
 
 use self::answers::UsedAnswers;
 use self::clocks::Clocks;
+pub use self::diversion::{DiversionRequest, DivertedRun};
 pub use self::experiments::{Experiment, Experiments, Landmark, WhatIfOutcome};
 use self::files::Files;
 pub use self::intervention::{Alteration, Computation, Intervention, Repetition};
 use self::journal::Journal;
 pub use self::journal::{JournalChunk, RecordedWhatIf};
 use self::memory::NewMemory;
+use self::pipes::Pipes;
 use self::printed::Printed;
 pub use self::printed::{ExpectedOutput, OutputSummary};
 use self::record::Record;
@@ -75,9 +80,12 @@ struct RunState {
     began: Tick,
     used_answers: UsedAnswers,
     files: Files,
+    pipes: Pipes,
     clocks: Clocks,
     new_memory: NewMemory,
     turns: Turns,
+    /// For each signal whose action it has set, whether that is not the default.
+    caught_signals: FxHashMap<i32, bool>,
     printed: Printed,
     /// How often it has come to each instruction that has a probe.
     visits: FxHashMap<Landmark, u32>,
@@ -97,15 +105,20 @@ impl RunState {
 
     /// For a run that leaves the record where `machine` now is.
     fn new(machine: &Machine, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
-        let began = machine.engine.tick();
-        let (used_answers, clocks, new_memory, visits) = Default::default();
+        Self::since(machine.engine.tick(), record, printed, turn_ticks)
+    }
+
+    fn since(began: Tick, record: &mut Record, printed: Printed, turn_ticks: u64) -> Self {
+        let (used_answers, clocks, new_memory, visits, caught_signals) = Default::default();
         Self {
             began,
             used_answers,
             files: Files::new(record.files.table_at(began)),
+            pipes: Pipes::default(),
             clocks,
             new_memory,
             turns: Turns::new(turn_ticks),
+            caught_signals,
             printed,
             visits,
             repetition: None,
@@ -137,14 +150,17 @@ impl WhatIf<'_> {
 
     /// Runs to the next stop, and deals with it.
     fn go_on(&mut self, limit: Tick) -> Next {
+        self.run_to_stop(limit).and_then(|stop| self.deal_with(stop))
+    }
+
+    fn run_to_stop(&mut self, limit: Tick) -> Next<Stop> {
         let Machine { engine, cpu, threads, .. } = self.machine;
         let now = engine.tick();
         if now >= limit {
             return Err(WhatIfEnding::OutOfTicks);
         }
         let turn_ends = if threads.len() > 1 { self.state.turns.end_of_turn(now) } else { limit };
-        let stop = engine.run(cpu, limit.min(turn_ends) - now);
-        self.deal_with(stop)
+        Ok(engine.run(cpu, limit.min(turn_ends) - now))
     }
 
     /// Runs one instruction, whether or not it has a probe.
@@ -194,7 +210,10 @@ impl WhatIf<'_> {
     fn die_of(&mut self, fault: GuestFault, cause: SignalCause) -> Next {
         let GuestFault { signal, code, address, .. } = fault;
         let (number, sequence) = (signal as u8, self.sequence());
-        if self.record.survived_signals.contains(&number) {
+        // A ranking takes a crash for a failure whatever its handler does. A trace must be exact.
+        let must_be_exact = self.state.journal.is_some();
+        if self.record.survived_signals.contains(&number) || must_be_exact && self.may_catch(signal)
+        {
             return Err(inconclusive("a signal handler"));
         }
         self.happen(EventKind::Signal { sequence, number, code, address, cause }, &[])?;
