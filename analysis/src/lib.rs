@@ -26,7 +26,7 @@ pub use runs::progress::{Progress, Stage};
 pub use runs::roles::{Runs, roles};
 pub use runs::side::Side;
 pub use suspects::{
-    CausalStep, Confidence, DEFAULT_SUSPECTS, Diagnosis, DiagnosisOptions, Fix, Formula,
+    CausalStep, Confidence, CureReport, DEFAULT_SUSPECTS, Diagnosis, DiagnosisOptions, Formula,
     LONGEST_EXPECTED_OUTPUT, OddValue, Ranking, Reason, StepSubject, Suspect, diagnose,
 };
 

@@ -39,8 +39,8 @@ pub struct RunArguments {
     /// The standard output that the failing run should have had, by which a changed run is judged
     #[arg(long, value_name = "FILE", conflicts_with = "call")]
     expect: Option<PathBuf>,
-    /// How long to try changes to the failing run, to find one that makes it pass [default: about a
-    /// second's work for each passing run, up to 10]
+    /// How long to try changes to the failing run, to find one that makes it pass [default: a fixed
+    /// amount of work, which grows with the number of passing runs]
     #[arg(long, value_name = "SECONDS", value_parser = crate::record::seconds)]
     time: Option<Duration>,
     /// Try at most this many changes

@@ -69,6 +69,8 @@ impl Report<'_> {
         }
         self.row(out, "files read", self.paths(inventory.files_read.iter().cloned()))?;
         self.row(out, "folders read", self.paths(inventory.folders_listed.iter().cloned()))?;
+        let expected = Some(inventory.expected_output_bytes).filter(|size| *size > 0);
+        self.row(out, "expected", expected.map(|size| format!("{} of output", bytes(size))))?;
         let sizes = &inventory.sizes;
         let parts = [
             ("binaries", sizes.binaries),
@@ -144,7 +146,7 @@ impl Report<'_> {
             self.row(out, "kept", kept)?;
             say(out, "", "Anyone with the file can read these.")?;
         }
-        let text = "The programs and sources above, the rest of installed files, the output, the paths that were used, the \
+        let text = "The programs and sources above, the rest of installed files, the output and any expected output, the paths that were used, the \
                     names of variables, users, hosts and listed files, random bytes, and the length \
                     and separators of what was overwritten.";
         say(out, "also", text)

@@ -23,7 +23,7 @@ impl TraceOutput {
     pub fn new(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self { path: None, folder: std::env::temp_dir() }) };
         let name = path.display();
-        ensure!(!path.is_dir(), "{name} is a folder; give -o a file's name, such as changed.ttd");
+        ensure!(!path.is_dir(), "{name} is a folder; give -o a file's name, such as bug.ttd");
         ensure!(
             ttd_trace_format::may_replace(path).with_context(|| format!("cannot read {name}"))?,
             "{name} is not a trace, so it is not replaced; delete it, or choose another place with -o"

@@ -140,6 +140,10 @@ impl Gatherer<'_> {
         let names = mentions.filter_map(|mention| mention.variables().first().cloned());
         let (expected, actual): (Vec<_>, Vec<_>) =
             names.partition(|name| source_line::speaks_of_expecting(name));
+        let constants = actual.iter().filter_map(|name| self.constant_for_check(name, &lines));
+        for line in Vec::from_iter(constants) {
+            self.lines[line].add(Sign::InTest, 1.0, Some(Reason::MakesExpectedValue));
+        }
         let mut origins = [FxHashSet::default(), FxHashSet::default()];
         for (names, origins) in
             [&expected, &actual].into_iter().zip(&mut origins).filter(|_| !expected.is_empty())
@@ -166,6 +170,20 @@ impl Gatherer<'_> {
             .into_iter()
             .for_each(|line| self.lines[line].add(Sign::IsTheCheck, 1.0, Some(Reason::IsTheCheck)));
         Ok(())
+    }
+
+    /// The line that gives a variable a literal, if nothing in its function but the check uses it.
+    fn constant_for_check(&self, name: &str, check: &[usize]) -> Option<usize> {
+        let function = self.lines_by_function().into_iter().find(|it| it.contains(&check[0]))?;
+        let mut uses = function.into_iter().filter(|it| !check.contains(it)).filter_map(|line| {
+            let text = self.text(line)?;
+            let uses_it = source_line::words(&text).any(|word| word == name);
+            uses_it.then_some((line, text))
+        });
+        let (line, text) = uses.next().filter(|_| uses.next().is_none())?;
+        // What starts at 0 is likelier a count that was never raised.
+        let is_literal = |it| matches!(it, '1'..='9' | '"' | '\'');
+        text.split_once('=')?.1.trim_start().starts_with(is_literal).then_some(line)
     }
 
     /// Marks the lines of the test functions that were on the stack at the failure.

@@ -55,8 +55,8 @@ impl Gatherer<'_> {
         self.ranking.suspects = suspects.collect();
 
         // In a short program any three lines have a large share, and that is no proof.
-        let has_cure = order.iter().take(TRUSTED).any(|line| self.fixes.contains_key(line));
-        let ceiling = match (has_cure, lacks_oracle) {
+        let mut fixes = order.iter().take(TRUSTED).filter_map(|line| self.fixes.get(line));
+        let ceiling = match (fixes.any(|fix| fix.is_proof()), lacks_oracle) {
             (true, _) => Confidence::High,
             (false, true) if !self.comparison.builds_differ() => Confidence::Low,
             (false, _) => Confidence::Medium,

@@ -11,7 +11,7 @@ use ttd_trace_format::{BlobHash, Position};
 use super::evidence::{LineEvidence, Sign};
 use super::experiments::Cure;
 use super::oracle::Oracle;
-use super::reason::{Fix, Reason};
+use super::reason::{CureReport, Reason};
 use super::spectrum::{self, Tally};
 use super::values::{self, UnusualValue};
 use super::{Diagnosis, DiagnosisOptions, Ranking};
@@ -54,7 +54,7 @@ pub struct Gatherer<'a> {
     pub directions: Vec<Tally>,
     /// By line: its best cure, that cure in words if it survived, and the flips that mend the run.
     pub cures: FxHashMap<usize, Cure>,
-    pub fixes: FxHashMap<usize, Fix>,
+    pub fixes: FxHashMap<usize, CureReport>,
     pub flips: FxHashMap<usize, Vec<Position>>,
     /// All but the suspects.
     pub ranking: Ranking,

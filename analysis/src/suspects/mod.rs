@@ -27,7 +27,7 @@ pub use self::chain::{CausalStep, StepSubject};
 pub use self::evidence::Confidence;
 use self::gatherer::Gatherer;
 pub use self::oracle::LONGEST_EXPECTED_OUTPUT;
-pub use self::reason::{Fix, OddValue, Reason};
+pub use self::reason::{CureReport, OddValue, Reason};
 pub use self::spectrum::Formula;
 use crate::Error;
 use crate::code::statement::Place;
@@ -45,7 +45,7 @@ pub struct Suspect {
     /// Its share of the suspicion. Those of all the lines that ran add up to 1.
     pub score: f64,
     /// A change to it that mends the failing run, and breaks no passing one.
-    pub fix: Option<Fix>,
+    pub fix: Option<CureReport>,
     /// The weightiest first.
     pub reasons: Vec<Reason>,
     /// The executions of its branches that make the run pass if they go the other way.

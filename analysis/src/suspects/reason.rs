@@ -11,12 +11,7 @@ use crate::Place;
 /// Its `Display` is a phrase with text from the trace in it, which is not yet safe to print.
 #[derive(Clone)]
 pub enum Reason {
-    /// The run passes on a condition. `check` is set if the change lasts for the whole run.
-    Cure {
-        condition: String,
-        check: Option<PassingRunsCheck>,
-        passing_runs: usize,
-    },
+    Cure(CureReport),
     /// This line computes a variable, and the run passes if that has a usual value at another.
     FeedsCuringValue(Place, String),
     /// This line computes what a curing branch tests.
@@ -53,52 +48,55 @@ pub enum Reason {
     FlowsIntoFailure,
 }
 
-/// A change that mends the failing run, and breaks no passing one. Its `Display` is a sentence with
-/// text from the trace in it, which is not yet safe to print.
+/// What came of a change that mends the failing run. Its `Display` is a sentence with text from the
+/// trace in it, which is not yet safe to print.
 #[derive(Clone)]
-pub struct Fix {
+pub struct CureReport {
     /// As in "`>` here is `>=`".
     pub condition: String,
+    /// If not, the run got through its check and then had no verdict.
+    pub(super) has_ended: bool,
     pub(super) check: PassingRunsCheck,
-    /// How many it could be applied to.
+    /// Of the failing run's build. It is 0 for a change that means nothing in another run.
     pub(super) passing_runs: usize,
 }
 
-impl fmt::Display for Fix {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_cure(f, &self.condition, Some(self.check), self.passing_runs)
+impl CureReport {
+    /// The run passed to its end, and some passing run is known to go as before.
+    pub(super) fn is_proof(&self) -> bool {
+        let PassingRunsCheck { broken, changed, unknown, .. } = self.check;
+        self.has_ended && broken + changed == 0 && unknown < self.passing_runs
     }
 }
 
-fn write_cure(
-    f: &mut fmt::Formatter<'_>,
-    condition: &str,
-    check: Option<PassingRunsCheck>,
-    passing_runs: usize,
-) -> fmt::Result {
-    let Some(PassingRunsCheck { broken, unknown, .. }) = check.filter(|_| passing_runs > 0) else {
-        return write!(f, "the run passes if {condition}");
-    };
-    match (broken, passing_runs - unknown) {
-        (1.., _) if unknown > 0 => write!(
-            f,
-            "the run passes if {condition}, but that breaks at least {}",
-            counted(broken, "other")
-        ),
-        (1.., _) => {
-            write!(f, "the run passes if {condition}, but that breaks {}", counted(broken, "other"))
+impl fmt::Display for CureReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { condition, passing_runs, .. } = self;
+        let PassingRunsCheck { broken, changed, unknown, .. } = self.check;
+        let (passes, still) =
+            if self.has_ended { ("passes", "do") } else { ("gets through its check", "pass") };
+        write!(f, "the run {passes}")?;
+        let at_least = if unknown > 0 { "at least " } else { "" };
+        match passing_runs.saturating_sub(unknown) {
+            _ if *passing_runs == 0 => write!(f, " if {condition}"),
+            _ if broken > 0 => {
+                write!(f, " if {condition}, but that breaks {at_least}{}", counted(broken, "other"))
+            }
+            _ if changed > 0 => write!(
+                f,
+                " if {condition}, but that changes the output of {at_least}{}",
+                counted(changed, "other")
+            ),
+            0 => write!(f, " if {condition}; no other could be checked"),
+            1 if unknown == 0 => write!(f, ", and the other still {still}es, if {condition}"),
+            all if unknown == 0 => {
+                write!(f, ", and all {all} others still {still}, if {condition}")
+            }
+            some => write!(
+                f,
+                ", and the {some} of {passing_runs} others that could be checked still {still}, if {condition}"
+            ),
         }
-        (0, 0) => write!(f, "the run passes if {condition}; no other could be checked"),
-        (0, 1) if unknown == 0 => {
-            write!(f, "the run passes, and the other still does, if {condition}")
-        }
-        (0, all) if unknown == 0 => {
-            write!(f, "the run passes, and all {all} others still do, if {condition}")
-        }
-        (0, some) => write!(
-            f,
-            "the run passes, and so do the {some} of {passing_runs} others that could be checked, if {condition}"
-        ),
     }
 }
 
@@ -115,9 +113,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const IT_CURES: &str = "and the run passes if that branch goes the other way";
         match self {
-            Self::Cure { condition, check, passing_runs } => {
-                write_cure(f, condition, *check, *passing_runs)
-            }
+            Self::Cure(report) => report.fmt(f),
             Self::FeedsCuringValue(place, name) => {
                 write!(
                     f,

@@ -22,6 +22,8 @@ pub struct Inventory {
     pub standard_input_bytes: u64,
     /// From files, pipes and sockets.
     pub other_input_bytes: u64,
+    /// What the runs should have printed, as given to `record`.
+    pub expected_output_bytes: u64,
     pub used_sockets: bool,
     pub sizes: Sizes,
 }
@@ -49,6 +51,9 @@ impl Inventory {
             (Self { environment, ..Self::default() }, HashSet::new());
         for recording in runs {
             inventory.sizes.total = recording.trace().size();
+            let expected = recording.run().expected_output;
+            let length = expected.and_then(|hash| recording.trace().blob_length(hash));
+            inventory.expected_output_bytes += length.unwrap_or(0);
             inventory.add_stored_files(recording, &mut counted);
             for image in recording.run().images.values() {
                 inventory.add_image(recording, image)?;

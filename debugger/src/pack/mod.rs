@@ -81,7 +81,7 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
     inputs.add(Source::Note, notes.join("\n").into_bytes(), false);
     for run in &runs {
         if let Some(expected) = run.recording.expected_output()? {
-            inputs.add(Source::Note, expected, false);
+            inputs.add(Source::ExpectedOutput, expected, false);
         }
     }
     add_redacted_variables(&mut inputs, &options.redact, warn)?;

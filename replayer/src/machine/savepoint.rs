@@ -20,6 +20,8 @@ use super::{Failure, Machine, Outside, Thread};
 /// A page that so many runs in a row have left alone is write-protected again.
 const MOST_IDLE_RUNS: u8 = 16;
 
+const READ_ONLY: Protection = Protection(1);
+
 type Page = Box<[u8; PAGE_SIZE as usize]>;
 
 pub(super) struct Savepoint {
@@ -82,15 +84,21 @@ impl Savepoint {
     }
 
     fn copy(&mut self, span: Span) {
-        let readable = self.mappings.within(span.pages()).filter(|it| it.1.protection.readable());
-        for (part, mapping) in readable {
+        for (part, mapping) in self.mappings.within(span.pages()) {
             for gap in Vec::from_iter(self.copied.gaps(&part.range())) {
-                for page in pages_of(Span::between(gap.start, gap.end)) {
+                let (gap, is_hidden) =
+                    (Span::between(gap.start, gap.end), !mapping.protection.readable());
+                // A page that the guest has made inaccessible still has its contents.
+                let is_opened = is_hidden && protect(gap, READ_ONLY).is_ok();
+                for page in pages_of(gap) {
                     let saved = self.open.get(&page).map(|(contents, _)| contents.clone());
                     let contents = saved.or_else(|| read_page(page)).filter(|contents| {
                         mapping.backing != Backing::Zeros || contents.iter().any(|byte| *byte != 0)
                     });
                     self.copies.extend(contents.map(|contents| (page, contents)));
+                }
+                if is_opened {
+                    _ = protect(gap, mapping.protection);
                 }
             }
             self.copied.insert(part.range());
@@ -108,6 +116,7 @@ impl Savepoint {
                     self.copy(part);
                     self.forced.push(part);
                 } else {
+                    self.copy(part);
                     self.remapped.insert(part.pages().range());
                 }
             }

@@ -7,12 +7,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use self::changed_trace::record_what_if;
 use crate::ReplayError;
-use crate::machine::{ExpectedOutput, Experiment, Landmark, WhatIfOutcome};
+use crate::machine::{ExpectedOutput, Experiment, Landmark, WhatIfEnding, WhatIfOutcome};
 use crate::recording::Recording;
 use crate::session::{ProgressCallback, ReplayProgress};
 use crate::worker::{Reply, Request, Worker, WorkerPool, out_of_turn, with_retries};
 
 const MOST_IN_BATCH: usize = 128;
+const LARGEST_COUNT: u64 = 1 << 48;
+/// A reason may hold a path.
+const LONGEST_REASON: usize = 20_000;
 
 /// Makes what-if runs of one image. Several threads may use it at once, each with a worker of its own.
 pub struct Experimenter {
@@ -21,6 +24,14 @@ pub struct Experimenter {
     origin: Mutex<Worker>,
     /// What came of leaving the record and changing nothing.
     pub control: WhatIfOutcome,
+}
+
+/// A worker has run the trace's code, so its answer is a stranger's input.
+fn is_credible(outcome: &WhatIfOutcome, landmarks: &[Landmark]) -> bool {
+    let numbers = [outcome.cost, outcome.output.right_start, outcome.output.right_end];
+    outcome.visits.len() == landmarks.len()
+        && numbers.iter().all(|number| *number < LARGEST_COUNT)
+        && !matches!(&outcome.ending, WhatIfEnding::Inconclusive(why) if why.len() > LONGEST_REASON)
 }
 
 fn ask(
@@ -32,7 +43,7 @@ fn ask(
     match worker.ask(&Request::Experiments { experiments, landmarks: landmarks.to_vec() })? {
         Reply::Outcomes(outcomes)
             if (1..=count).contains(&outcomes.len())
-                && outcomes.iter().all(|outcome| outcome.visits.len() == landmarks.len()) =>
+                && outcomes.iter().all(|outcome| is_credible(outcome, landmarks)) =>
         {
             Ok(outcomes)
         }

@@ -151,7 +151,11 @@ fn the_expected_output_gives_the_verdict_and_stays_with_the_trace() {
         .success()
         .expect_stdout("first wrong byte of the output, at offset 10");
     why.expect_stdout(&format!("a.c:{}", marker_line(&source, "price")));
-    scratch.ttd(&["pack", "bad.ttd", "good.ttd", "-o", "pack.ttd", "--level", "1"]).run().success();
+    scratch
+        .ttd(&["pack", "bad.ttd", "good.ttd", "-o", "pack.ttd", "--level", "1"])
+        .run()
+        .success()
+        .expect_stdout("30 B of output");
     assert!(!fixes(&diff(&scratch, &["pack.ttd"])).is_empty());
 
     for (list, message) in [
@@ -264,25 +268,99 @@ fn a_change_that_only_moves_the_schedule_is_no_fix() {
         #include <stdlib.h>
         #include <unistd.h>
         static int ready;
-        static void *prepare(void *delay) {
-            usleep(atoi(delay));
+        static void *prepare(void *unused) {
             ready = 1;
             return 0;
         }
         int main(int argc, char **argv) {
             pthread_t thread;
-            pthread_create(&thread, 0, prepare, argv[1]);
-            for (int left = atoi(argv[2]); left > 0; left--)
-                usleep(1000);
+            pthread_create(&thread, 0, prepare, 0);
+            for (volatile int left = 250000; left > 0; left--) {}
+            if (argc > 1) pthread_join(thread, 0);
             return ready != 1;
         }"#;
     let (scratch, _) = build("a.c", text, &["-pthread"]);
-    scratch.write("list", "60000000 5\n0 2000\n");
-    scratch.ttd(&["record", "--each", "list", "-o", "runs.ttd", "./a"]).run().success();
-    let outcome = scratch.ttd(&["diff", "--json", "runs.ttd"]).run().expect_status(1);
+    // The loop is shorter than a recorded turn, and longer than a turn of a what-if run.
+    scratch.ttd(&["record", "--until-failure", "-o", "bad.ttd", "./a"]).run();
+    super::record(&scratch, "good.ttd", "./a join");
+    let outcome = scratch.ttd(&["diff", "--json", "bad.ttd", "good.ttd"]).run().expect_status(1);
     let report = outcome.expect_stderr("if its threads take turns differently").json();
-    let unrelated = fixes(&report).into_iter().filter(|it| (8..=15).contains(&it.0) && it.0 != 8);
-    assert_eq!(Vec::from_iter(unrelated), [], "{report:#}");
+    assert_eq!(fixes(&report), [], "{report:#}");
+}
+
+#[test]
+fn a_literal_that_only_the_check_uses_is_its_expected_value() {
+    let text = r#"
+        #include <assert.h>
+        #include <stdlib.h>
+        static int rest(int count) {
+            return count % 7;
+        }
+        int main(int argc, char **argv) {
+            int got = rest(atoi(argv[1]));
+            int bound = 6; // @expected
+            assert(got < bound);
+        }"#;
+    let (scratch, source) = build("a.c", text, &[]);
+    let report = rank(&scratch, &["./a"], "13\n1\n2\n10", &[]);
+    let line = u64::from(marker_line(&source, "expected"));
+    assert!(fixes(&report).iter().all(|it| it.0 != line), "{report:#}");
+}
+
+#[test]
+fn a_cure_that_is_not_proven_says_what_is_missing_and_is_not_trusted() {
+    let divides = "#include <stdio.h>\n#include <stdlib.h>\nint main(int argc, char **argv) {\n\
+        int divisor = atoi(argv[1]) - 3;\nprintf(\"%d\\n\", 600 / divisor);\n}\n";
+    let asks = "#include <assert.h>\n#include <stdlib.h>\n#include <sys/statfs.h>\n\
+        int square(int n) {\nreturn n * n + 1;\n}\nint main(int argc, char **argv) {\n\
+        struct statfs disk;\nint got = square(atoi(argv[1]));\nassert(got != 10);\nreturn statfs(\"/\", &disk);\n}\n";
+    for (text, words) in
+        [(divides, "but that changes the output of 3 others"), (asks, "gets through its check")]
+    {
+        let (scratch, _) = build("a.c", text, &[]);
+        let report = rank(&scratch, &["./a"], "3\n13\n23\n9", &[]);
+        let fixes = fixes(&report);
+        assert!(fixes.iter().any(|it| it.1.contains(words)), "{report:#}");
+        assert!(fixes.iter().all(|it| !it.1.starts_with("the run passes, and")), "{report:#}");
+        assert_ne!(report["confidence"], "high", "{report:#}");
+    }
+}
+
+#[test]
+fn a_page_that_was_inaccessible_at_the_change_keeps_its_contents_in_each_experiment() {
+    let text = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/mman.h>
+        int main(int argc, char **argv) {
+            int n = atoi(argv[1]);
+            int *page = mmap(0, 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            *page = n > 2 ? 4321 : 0;
+            mprotect(page, 4096, PROT_NONE);
+            for (volatile int i = 0; i < 300000; i++) {} // @hidden
+            int sum = n * 3;
+            sum += 7;
+            mprotect(page, 4096, PROT_READ);
+            printf("%d\n", sum + *page);
+        }"#;
+    let (scratch, source) = build("a.c", text, &[]);
+    record_with_outputs(&scratch, &[("5", "22"), ("0", "7"), ("1", "10"), ("2", "13")]);
+    let report = diff(&scratch, &["runs.ttd"]);
+    let hidden = u64::from(marker_line(&source, "hidden"));
+    assert!(!fixes(&report).is_empty(), "{report:#}");
+    assert!(fixes(&report).iter().all(|it| it.0 < hidden), "{report:#}");
+}
+
+#[test]
+fn passing_runs_that_were_not_checked_are_counted() {
+    let (scratch, _) = build("a.c", DISCOUNT, &[]);
+    let more = Vec::from_iter(
+        (11..81).map(|count| (format!("{count} 10"), format!("{count} items: {}", count * 560))),
+    );
+    let more = more.iter().map(|(arguments, output)| (&arguments[..], &output[..]));
+    record_with_outputs(&scratch, &Vec::from_iter([ORDERS[0]].into_iter().chain(more)));
+    let report = diff(&scratch, &["runs.ttd"]);
+    assert!(fixes(&report)[0].1.contains("64 of 70 others that could be checked"), "{report:#}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub use self::globals::Globals;
 use self::mentions::is_word;
 pub use self::mentions::{Mention, mentions, without_literals};
 
-fn words(code: &str) -> impl Iterator<Item = &str> {
+pub fn words(code: &str) -> impl Iterator<Item = &str> {
     code.split(|it| !is_word(it)).filter(|word| !word.is_empty())
 }
 

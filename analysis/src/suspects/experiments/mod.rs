@@ -185,7 +185,9 @@ impl<'a> Gatherer<'a> {
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
         cures.iter_mut().for_each(|cure| self.move_to_line_of_token(cure));
-        self.note_cures(session, &cures, passing_runs.len())?;
+        let all = self.counted_runs.iter().filter(|it| !it.peer.has_failed && it.is_same_build());
+        let counts = signs::PassingRunCounts { all: all.count(), changeable: passing_runs.len() };
+        self.note_cures(session, &cures, counts)?;
         self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
 
         (self.ranking.what_if_runs, self.ranking.inconclusive_runs) =

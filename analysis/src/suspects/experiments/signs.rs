@@ -1,7 +1,7 @@
 //! Turns cures into evidence, against their own lines and against those around them.
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::machine::{Experiment, WhatIfOutcome};
+use ttd_replayer::machine::{Experiment, WhatIfEnding, WhatIfOutcome};
 use ttd_replayer::session::Session;
 use ttd_symbols::TargetRegister;
 use ttd_trace_format::Position;
@@ -14,7 +14,7 @@ use crate::dataflow::slice::SliceQuestion;
 use crate::suspects::evidence::Sign;
 use crate::suspects::gatherer::{Gatherer, HANDED_BACK, MOST_TRACED};
 use crate::suspects::mutation::{Change, Wording};
-use crate::suspects::reason::{Fix, Reason};
+use crate::suspects::reason::{CureReport, Reason};
 
 /// Among how many of the next new statements those that a branch leads to are looked for.
 const GUARDED_WITHIN: usize = 32;
@@ -24,6 +24,14 @@ const WEAK_CURE: f64 = 0.4;
 /// How many lines to each side share in a cure.
 const NEIGHBOURS: usize = 4;
 
+/// The passing runs of the failing run's build.
+#[derive(Clone, Copy)]
+pub(super) struct PassingRunCounts {
+    pub all: usize,
+    /// Those that a cure could be applied to.
+    pub changeable: usize,
+}
+
 /// A change under which the failing run passes.
 #[derive(Clone)]
 pub struct Cure {
@@ -31,6 +39,7 @@ pub struct Cure {
     pub experiment: Experiment,
     pub check: PassingRunsCheck,
     pub cost: u64,
+    has_ended: bool,
     has_exact_output: bool,
     /// The failing run printed something, and still prints just that.
     keeps_output: bool,
@@ -49,6 +58,7 @@ impl Cure {
             candidate,
             check: PassingRunsCheck { unknown, ..PassingRunsCheck::default() },
             cost: outcome.cost,
+            has_ended: !matches!(outcome.ending, WhatIfEnding::Inconclusive(_)),
             has_exact_output: runs.oracle.has_exact_output(outcome),
             keeps_output: !runs.oracle.judges_output()
                 && had.length > 0
@@ -60,6 +70,19 @@ impl Cure {
     fn survives(&self) -> bool {
         let PassingRunsCheck { passed, broken, changed, unknown } = self.check;
         !self.candidate.change.is_made_once() && broken == 0 && unknown <= passed + changed
+    }
+
+    fn report(&self, wording: &Wording, counts: PassingRunCounts) -> CureReport {
+        let PassingRunCounts { all, changeable } = counts;
+        CureReport {
+            condition: wording.condition.clone(),
+            has_ended: self.has_ended,
+            check: PassingRunsCheck {
+                unknown: self.check.unknown + all - changeable,
+                ..self.check
+            },
+            passing_runs: if self.candidate.change.is_made_once() { 0 } else { all },
+        }
     }
 
     pub(super) fn weight(&self) -> f64 {
@@ -125,12 +148,11 @@ impl Gatherer<'_> {
         }
     }
 
-    /// `passing_runs` is how many the cures could be applied to.
     pub(super) fn note_cures(
         &mut self,
         session: &mut Session,
         cures: &[Cure],
-        passing_runs: usize,
+        counts: PassingRunCounts,
     ) -> Result<(), Error> {
         self.note_neighbours(cures);
         let rarity = |has: &dyn Fn(&Cure) -> bool| {
@@ -166,17 +188,11 @@ impl Gatherer<'_> {
             own.sort_by_key(|it| std::cmp::Reverse(merit(it)));
             self.note_survivors(line, &own, cure_rarity);
             for (cure, wording) in &own {
-                let (evidence, condition) = (&mut self.lines[line], wording.condition.clone());
-                let reason =
-                    Some(Reason::Cure { condition, check: Some(cure.check), passing_runs });
+                let evidence = &mut self.lines[line];
+                let reason = Some(Reason::Cure(cure.report(wording, counts)));
                 match &cure.candidate.change {
                     Change::Flip(position) => {
-                        let reason = Reason::Cure {
-                            condition: wording.condition.clone(),
-                            check: None,
-                            passing_runs,
-                        };
-                        evidence.add(Sign::Flip, 1.0, Some(reason));
+                        evidence.add(Sign::Flip, 1.0, reason);
                         evidence.set(Sign::FlipIsRare, flip_rarity);
                         evidence.add(
                             Sign::FlipIsLast,
@@ -185,14 +201,7 @@ impl Gatherer<'_> {
                         );
                         self.flips.entry(line).or_default().push(*position);
                     }
-                    Change::Value { .. } => {
-                        let reason = Reason::Cure {
-                            condition: wording.condition.clone(),
-                            check: None,
-                            passing_runs,
-                        };
-                        evidence.add(Sign::ValueCure, 1.0, Some(reason));
-                    }
+                    Change::Value { .. } => evidence.add(Sign::ValueCure, 1.0, reason),
                     _ if cure.survives() => evidence.add(Sign::Cure, 1.0, reason),
                     _ if evidence.has(Sign::Cure) => {}
                     _ => evidence.add(
@@ -203,8 +212,7 @@ impl Gatherer<'_> {
                 }
             }
             let (best, wording) = own.swap_remove(0);
-            let fix = Fix { condition: wording.condition, check: best.check, passing_runs };
-            self.fixes.extend(best.survives().then_some((line, fix)));
+            self.fixes.extend(best.survives().then(|| (line, best.report(&wording, counts))));
             self.cures.extend((best.check.broken == 0).then_some((line, best)));
         }
         self.note_too_late(cures);

@@ -69,10 +69,9 @@ pub enum Change {
         amount: i64,
         is_stored: bool,
     },
-    /// Counted from 1.
+    /// Registers are swapped, and those do not say which arguments of the source they hold.
     SwappedArguments {
         callee: Option<String>,
-        numbers: [usize; 2],
     },
     /// One execution of a branch goes the other way.
     Flip(Position),

@@ -320,10 +320,7 @@ impl<'a> Mutator<'a> {
             Vec::from_iter(ARGUMENTS.iter().take_while(is_given).filter_map(|it| settable(*it)));
         for (second, &right) in given.iter().enumerate() {
             for (first, &left) in given[..second].iter().enumerate() {
-                let change = Change::SwappedArguments {
-                    callee: callee.clone(),
-                    numbers: [first + 1, second + 1],
-                };
+                let change = Change::SwappedArguments { callee: callee.clone() };
                 let swap = vec![
                     set(left, Computation::Sum(right.0, 0)),
                     set(right, Computation::Sum(left.0, 0)),

@@ -20,6 +20,22 @@ fn edit(old: &str, new: &str) -> Wording {
     Wording { condition: format!("`{old}` here is `{new}`"), is_edit: true }
 }
 
+fn edit_in_column(Token { text, column }: &Token<'_>, new: &str) -> Wording {
+    Wording { condition: format!("the `{text}` in column {column} is `{new}`"), is_edit: true }
+}
+
+/// For a token that the line has several of.
+fn edit_of_one(edit: Wording) -> Wording {
+    Wording { condition: format!("one {}", edit.condition), ..edit }
+}
+
+/// Arithmetic operators that bind equally tightly have the same number.
+fn precedence(operator: &str) -> Option<usize> {
+    let levels: [&[&str]; 6] =
+        [&["*", "/", "%"], &["+", "-"], &["<<", ">>"], &["&"], &["^"], &["|"]];
+    levels.iter().position(|level| level.contains(&operator))
+}
+
 fn phrase(condition: impl Into<String>) -> Wording {
     Wording { condition: condition.into(), is_edit: false }
 }
@@ -206,13 +222,17 @@ impl<'a> Line<'a> {
             Some("+") if old < 0 => (-old, -new, Some("-")),
             _ => (old, new, operator),
         };
-        let literals = Vec::from_iter(
-            (0..self.tokens.len()).filter(|&it| value_of(self.tokens[it].text) == Some(old)),
-        );
-        let sign_before = |index: &usize| {
-            let sign = self.tokens.get(index.checked_sub(1)?)?.text;
-            (Some(sign.trim_end_matches('=')) == operator).then_some((*index, sign))
+        let sign_at = |index: usize| {
+            let sign = self.tokens.get(index)?.text;
+            (Some(sign.trim_end_matches('=')) == operator).then_some(sign)
         };
+        let sign_before = |index: &usize| Some((*index, sign_at(index.checked_sub(1)?)?));
+        // A literal that is not beside the operator may equal a constant of the compiler's by chance.
+        let (literals, strays): (Vec<_>, Vec<_>) = (0..self.tokens.len())
+            .filter(|&it| value_of(self.tokens[it].text) == Some(old))
+            .partition(|it| {
+                operator.is_none() || sign_before(it).is_some() || sign_at(it + 1).is_some()
+            });
         let replaced = |index: usize, sign: &str| {
             let text = self.tokens[index].text;
             edit(
@@ -230,11 +250,13 @@ impl<'a> Line<'a> {
             (Some((index, sign)), ..) => replaced(index, sign),
             (None, [index], _) => replaced(*index, ""),
             (None, [], Some((old, new))) if self.has(old) => edit(old, new),
-            (None, [], _) => phrase(format!("the constant {old} here is {new}")),
-            (None, [index, ..], _) => Wording {
-                condition: format!("one {}", replaced(*index, "").condition),
-                is_edit: true,
+            (None, [], _) => match operator.filter(|_| !strays.is_empty()) {
+                Some(sign) => {
+                    phrase(format!("the machine's `{sign} {old}` here is `{sign} {new}`"))
+                }
+                None => phrase(format!("the constant {old} here is {new}")),
             },
+            (None, [index, ..], _) => edit_of_one(replaced(*index, "")),
         }
     }
 
@@ -243,28 +265,50 @@ impl<'a> Line<'a> {
     }
 
     fn operator(&self, old: &str, new: &str) -> Wording {
-        let forms = |sign: &str| [sign.to_owned(), format!("{sign}="), format!("{sign}{sign}")];
-        let (olds, news) = (forms(old), forms(new));
-        let usable = if ["+", "-"].contains(&old) { 3 } else { 2 };
-        let found = self.tokens.iter().filter_map(|token| {
-            Some((token, olds[..usable].iter().position(|it| it == token.text)?))
-        });
-        let found = Vec::from_iter(found);
-        let at_column = found.iter().find(|(token, _)| token.column == self.column);
-        match (&found[..], at_column) {
-            ([], _) if old == "/" && self.has("%") && new == "%" => edit("%", "/"),
-            ([], _) => phrase(format!("the machine's `{old}` here is `{new}`")),
-            ([(token, form)], _) => edit(token.text, &news[*form]),
-            (_, Some((token, form))) => {
-                let condition =
-                    format!("the `{}` in column {} is `{}`", token.text, token.column, news[*form]);
-                Wording { condition, is_edit: true }
+        // One instruction gives both a quotient and a remainder.
+        let pairs = [(old, new)].into_iter().chain((new == "%").then_some((new, old)));
+        let forms = Vec::from_iter(pairs.flat_map(|(old, new)| {
+            let step = (precedence(old) == precedence("+")).then(|| (old.repeat(2), new.repeat(2)));
+            [(old.into(), new.into()), (format!("{old}="), format!("{new}="))]
+                .into_iter()
+                .chain(step)
+        }));
+        let found = Vec::from_iter(self.tokens.iter().enumerate().filter_map(|(index, token)| {
+            Some((index, token, &forms.iter().find(|it| it.0 == token.text)?.1))
+        }));
+        let at_column = found.iter().find(|it| it.1.column == self.column);
+        let (index, mut wording) = match (&found[..], at_column) {
+            ([(index, token, new)], _) => (*index, edit(token.text, new)),
+            (_, Some((index, token, new))) => (*index, edit_in_column(token, new)),
+            ([(index, token, new), rest @ ..], None) if rest.iter().all(|it| it.2 == *new) => {
+                (*index, edit_of_one(edit(token.text, new)))
             }
-            ([(token, form), ..], None) => Wording {
-                condition: format!("one {}", edit(token.text, &news[*form]).condition),
-                is_edit: true,
-            },
+            ([_, ..], None) if new == "%" => {
+                return phrase("a `/` here is `%`, or the reverse");
+            }
+            _ => return phrase(format!("the machine's `{old}` here is `{new}`")),
+        };
+        let text_at = |index: usize| self.tokens.get(index).map_or("", |it| it.text);
+        let is_by_integer = text_at(index) == "++"
+            || value_of(text_at(index + 1)).is_some() && text_at(index + 2) != ".";
+        let operators = self.tokens.iter().filter(|it| precedence(it.text).is_some()).count();
+        if ["+", "*"].contains(&old) && ["-", "/"].contains(&new) && !is_by_integer {
+            // The compiler may have put the operands of a sum or a product in either order.
+            wording.condition += ", with its operands in one order or the other";
+        } else if precedence(old) != precedence(new) && text_at(index) == old && operators > 1 {
+            wording.condition += ", with brackets that keep its operands";
         }
+        wording
+    }
+
+    /// Whether the line has a whole condition of two terms, so that no brackets can be needed.
+    fn has_two_terms(&self) -> bool {
+        let count =
+            |texts: &[&str]| self.tokens.iter().filter(|it| texts.contains(&it.text)).count();
+        count(&["&&", "||"]) == 1
+            && count(&["("]) == count(&[")"])
+            && self.tokens.first().is_some_and(|it| !is_separator(it))
+            && self.tokens.last().is_some_and(|it| ["{", ";", ")"].contains(&it.text))
     }
 
     fn logic(&self) -> Wording {
@@ -276,16 +320,14 @@ impl<'a> Line<'a> {
         match after.or(only(operators()).filter(|_| self.column == 0)) {
             Some(token) => {
                 let new = if token.text == "&&" { "||" } else { "&&" };
-                match only(operators().filter(|it| it.text == token.text)) {
+                let mut wording = match only(operators().filter(|it| it.text == token.text)) {
                     Some(_) => edit(token.text, new),
-                    None => Wording {
-                        condition: format!(
-                            "the `{}` in column {} is `{new}`",
-                            token.text, token.column
-                        ),
-                        is_edit: true,
-                    },
+                    None => edit_in_column(token, new),
+                };
+                if !self.has_two_terms() {
+                    wording.condition += ", with brackets around the terms beside it";
                 }
+                wording
             }
             None => phrase(
                 "the test here is joined to the next by `||` in place of `&&`, or the reverse",
@@ -351,8 +393,8 @@ impl Change {
                     }
                 })
             }
-            Self::SwappedArguments { callee, numbers: [first, second] } => {
-                phrase(format!("arguments {first} and {second} of {} change places", call(callee)))
+            Self::SwappedArguments { callee } => {
+                phrase(format!("two arguments of {} change places", call(callee)))
             }
             Self::Flip(position) => phrase(format!("this branch goes the other way at {position}")),
             Self::Value { name, value, position } => {
@@ -433,8 +475,48 @@ mod tests {
                 "the machine's `+` here is `-`",
             ),
             ("if (a && b)", Change::Logic, "`&&` here is `||`"),
+            ("n = 3 * b;", constant(3, 4, Some("*")), "`3` here is `4`"),
+            ("n = a % 4 + 3 * b;", constant(3, 7, Some("&")), "the machine's `& 3` here is `& 7`"),
         ] {
             assert_eq!(change.describe(line, 0).condition, words, "{line}");
+        }
+    }
+
+    #[test]
+    fn an_edit_says_what_the_machine_code_leaves_open() {
+        let operator = |old, new| Change::Operator { old, new };
+        for (line, column, change, words) in [
+            ("n = a + 1;", 0, operator("+", "-"), "`+` here is `-`"),
+            ("n = a - b;", 0, operator("-", "+"), "`-` here is `+`"),
+            (
+                "n = a + b;",
+                0,
+                operator("+", "-"),
+                "`+` here is `-`, with its operands in one order or the other",
+            ),
+            (
+                "n = a - b * c;",
+                0,
+                operator("*", "+"),
+                "`*` here is `+`, with brackets that keep its operands",
+            ),
+            ("n = a % b;", 0, operator("/", "%"), "`%` here is `/`"),
+            ("n = a % b + a / 2;", 7, operator("/", "%"), "the `%` in column 7 is `/`"),
+            ("n = a % b + a / 2;", 0, operator("/", "%"), "a `/` here is `%`, or the reverse"),
+            (
+                "if (a && b && c)",
+                4,
+                Change::Logic,
+                "the `&&` in column 7 is `||`, with brackets around the terms beside it",
+            ),
+            (
+                "if (a && f(b)",
+                4,
+                Change::Logic,
+                "`&&` here is `||`, with brackets around the terms beside it",
+            ),
+        ] {
+            assert_eq!(change.describe(line, column).condition, words, "{line}");
         }
     }
 }

@@ -208,7 +208,9 @@ fn findings(input: &Input, inputs: &Inputs, folders: &BTreeSet<&[u8]>) -> Vec<Fi
     };
     let context = match (source, file) {
         (Source::Variable(_) | Source::Argument { .. }, _) => Context::Value,
-        (Source::Output | Source::Paths | Source::Note, _) => Context::Prose,
+        (Source::Output | Source::ExpectedOutput | Source::Paths | Source::Note, _) => {
+            Context::Prose
+        }
         (_, FileKind::Key | FileKind::Settings) => Context::CredentialFile,
         (_, FileKind::Code) => Context::Code,
         (_, FileKind::Other) => Context::Data,

@@ -56,6 +56,8 @@ pub enum Source {
     Paths,
     /// What the sender says of the runs.
     Note,
+    /// What a run should have printed.
+    ExpectedOutput,
 }
 
 impl Source {
@@ -76,6 +78,7 @@ impl Source {
             Self::Output => "output".into(),
             Self::Paths => "paths".into(),
             Self::Note => "note".into(),
+            Self::ExpectedOutput => "expected-output".into(),
         }
     }
 }

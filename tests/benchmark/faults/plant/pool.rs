@@ -22,6 +22,8 @@ const REPEATS: usize = 8;
 
 pub type Variables<'a> = [(&'a str, &'a OsStr)];
 
+const MOST_ATTEMPTS: usize = 4;
+
 pub struct Pool {
     folder: PathBuf,
     judge: Judge,
@@ -59,9 +61,18 @@ impl Pool {
         };
         for input in 0..INPUTS {
             let [file, expected] = files(input);
-            write_with_parents(&folder.join(&file), grammar.generate(rng)?)?;
-            let Outcome { status, output } = run(folder, &["./prog".into(), file.clone()], &[])?;
-            ensure!(status.success(), "without a fault, {file} ends with {status}");
+            // A grammar may now and then generate an input that the program rightly refuses.
+            let mut attempts = 0;
+            let output = loop {
+                write_with_parents(&folder.join(&file), grammar.generate(rng)?)?;
+                let Outcome { status, output } =
+                    run(folder, &["./prog".into(), file.clone()], &[])?;
+                attempts += 1;
+                if status.success() {
+                    break output;
+                }
+                ensure!(attempts < MOST_ATTEMPTS, "without a fault, {file} ends with {status}");
+            };
             write_with_parents(&folder.join(expected), &output)?;
             pool.expected.push(output);
             let (again, lines) = coverage.measure(&pool.command(input), |_| true)?;
