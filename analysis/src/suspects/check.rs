@@ -158,11 +158,20 @@ impl Gatherer<'_> {
                 origins.extend(sources.into_iter().map(|it| it.0));
             }
         }
+        let functions = self.lines_by_function();
         for &line in origins[0].difference(&origins[1]) {
             // A shared function may have made the expected value, and may still be the fault.
-            if self.function_of(line) == self.function_of(lines[0])
-                || self.place(line).function.is_some_and(|it| source_line::speaks_of_expecting(&it))
-            {
+            let makers = match self.place(line).function {
+                _ if self.function_of(line) == self.function_of(lines[0]) => &vec![line],
+                Some(name) if source_line::speaks_of_expecting(&name) => {
+                    let Some(whole) = functions.iter().find(|it| it.contains(&line)) else {
+                        continue;
+                    };
+                    whole
+                }
+                _ => continue,
+            };
+            for &line in makers {
                 self.lines[line].add(Sign::InTest, 1.0, Some(Reason::MakesExpectedValue));
             }
         }

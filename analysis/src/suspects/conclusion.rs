@@ -54,15 +54,14 @@ impl Gatherer<'_> {
         });
         self.ranking.suspects = suspects.collect();
 
-        // In a short program any three lines have a large share, and that is no proof.
+        // In a short program any line can have a large share, and that is no proof.
         let mut fixes = order.iter().take(TRUSTED).filter_map(|line| self.fixes.get(line));
         let ceiling = match (fixes.any(|fix| fix.is_proof()), lacks_oracle) {
             (true, _) => Confidence::High,
             (false, true) if !self.comparison.builds_differ() => Confidence::Low,
             (false, _) => Confidence::Medium,
         };
-        self.ranking.confidence =
-            Confidence::of(odds.iter().take(TRUSTED).sum::<f64>() / all).min(ceiling);
+        self.ranking.confidence = Confidence::of(1.0 / all.max(1.0)).min(ceiling);
         if self.ranking.confidence == Confidence::Low && !lacks_oracle {
             self.advise(replayed.as_ref());
         }

@@ -39,7 +39,6 @@ kinds! {
     CureSupport = "cure.support",
     /// The fewer lines that have one, the stronger.
     CureIsRare = "cure.rare",
-    CureOfComparison = "cure.comparison",
     CureOfConstant = "cure.constant",
     CureOfOperator = "cure.operator",
     CureByForcing = "cure.forced",
@@ -57,49 +56,29 @@ kinds! {
     /// Flipping one execution of a branch mends the run.
     Flip = "flip.cure",
     FlipIsRare = "flip.rare",
-    /// No later flip does.
-    FlipIsLast = "flip.last",
-    /// Other lines that mend the run are close to it, or in its function.
-    NearCure = "near.line",
+    /// The share of the lines that mend the run which are in its function.
     CureInFunction = "near.function",
-    /// It computes what a branch that mends the run tests, or that branch leads to it.
-    FeedsCure = "near.feeds",
-    GuardedByCure = "near.guarded",
     /// A change to it makes more of the output right.
     BringsCloser = "effect.closer",
     /// A change to it makes a stretch of the output right, from the first wrong byte on.
     MendsInPart = "effect.progress",
-    /// A change to it alters what is wrong in the run's result, and nothing else.
-    AltersWhatIsWrong = "effect.aimed",
-    /// The share of its changes that do that, of those that do anything; and the share that do anything.
-    ShareAimed = "effect.aimed_share",
-    ShareWithEffect = "effect.share",
     /// No change to it makes any difference.
     HasNoEffect = "effect.none",
-    /// It first ran when no change could mend the run any more.
-    TooLate = "effect.too_late",
     /// Runs that were mended elsewhere execute it less, or go the failing run's way less at it.
     AvoidedLine = "avoided.line",
     AvoidedWay = "avoided.way",
-    /// And they avoid little else.
-    AvoidedAlone = "avoided.alone",
-    /// Its own cure leads the run around other lines, or around other lines that have a cure.
-    CureBypassesCode = "avoided.by_own_cure",
-    CureBypassesCures = "avoided.rivals",
-    InSlice = "slice.inside",
     FlowsIntoFailure = "slice.value",
+    /// It grows the fewer steps of the slice lie between it and the failure.
     NearInSlice = "slice.near",
     OutsideSlice = "slice.outside",
     OddValue = "value.odd",
     FeedsOddValue = "value.feeds",
-    /// The run passes if the odd value that it reads or computes is a usual one.
+    /// The run passes if the odd value that it reads is a usual one.
     ValueCure = "value.cure",
     /// The paths or values of the two runs first differ there.
     Parting = "place.parting",
     /// From 0 for the line that first ran earliest, to 1 for the last before the failure.
     Lateness = "place.late",
-    /// It grows with the number of times that the line ran.
-    RanOften = "place.often",
     OpensFunction = "place.entry",
     Punctuation = "place.punctuation",
     IsTheCheck = "place.check",
@@ -115,7 +94,7 @@ const TABLE: &str = include_str!("weights.toml");
 struct Weights {
     /// By [`Sign`].
     of_signs: Vec<f64>,
-    /// The least share that the first three suspects have in an answer of high, and of medium, confidence.
+    /// The least share that the first suspect has in an answer of high, and of medium, confidence.
     least_shares: [f64; 2],
 }
 
@@ -137,7 +116,7 @@ pub enum Confidence {
 }
 
 impl Confidence {
-    /// `share` is the sum of their scores.
+    /// `share` is the score of the first, which tells that better than the sum of the three does.
     pub(super) fn of(share: f64) -> Self {
         match WEIGHTS.least_shares {
             [high, _] if share >= high => Self::High,

@@ -29,10 +29,8 @@ use crate::runs::progress::Progress;
 const LONGEST_REPLAYED: u64 = 200_000_000;
 const FAILURE_SLICE: Budget = Budget { instructions: 500_000, branches: 20_000_000 };
 const SHORT_SLICE: Budget = Budget { instructions: 2000, branches: 200_000 };
-/// How many odd values and cures are traced back to other lines.
-pub const MOST_TRACED: usize = 6;
-/// A line that computed what another used gets this share of the other's evidence, at each step.
-pub const HANDED_BACK: f64 = 0.7;
+/// How many odd values are traced back to other lines.
+const MOST_TRACED: usize = 6;
 const LONGEST_STACK: usize = 256;
 /// The strength of a regression's first anomaly, if it is firm and if it is tentative; and the share
 /// of that which each later one has.
@@ -228,7 +226,6 @@ impl<'a> Gatherer<'a> {
             evidence.add(Sign::Coverage, tally.score(formula), reason);
             evidence.set(Sign::CoverageLog, tally.score(formula).max(f64::EPSILON).ln());
             evidence.set(Sign::Exclusive, tally.passed == 0);
-            evidence.set(Sign::RanOften, (counts.hits[line] as f64).log10() / 3.0);
             evidence.set(Sign::OpensFunction, self.functions[line].1 == Some(site.address));
             evidence.set(Sign::Punctuation, is_punctuation);
             let is_changed = self.comparison.builds_differ() && site.key.is_none();
@@ -350,7 +347,6 @@ impl<'a> Gatherer<'a> {
             let Some(line) = self.line_in_slice(sliced) else { continue };
             let evidence = &mut self.lines[line];
             evidence.set(Sign::OutsideSlice, 0);
-            evidence.set(Sign::InSlice, 1);
             evidence.add(Sign::NearInSlice, 8.0 / (8.0 + f64::from(distance)), None);
             evidence.add(
                 Sign::FlowsIntoFailure,

@@ -12,12 +12,6 @@ use crate::Place;
 #[derive(Clone)]
 pub enum Reason {
     Cure(CureReport),
-    /// This line computes a variable, and the run passes if that has a usual value at another.
-    FeedsCuringValue(Place, String),
-    /// This line computes what a curing branch tests.
-    FeedsCure(Place),
-    /// A curing branch decides whether this line runs.
-    GuardedByCure(Place),
     /// None of so many mended runs executed it, or went the failing run's way at it, after its change.
     Avoided {
         is_way: bool,
@@ -111,17 +105,8 @@ pub struct OddValue {
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const IT_CURES: &str = "and the run passes if that branch goes the other way";
         match self {
             Self::Cure(report) => report.fmt(f),
-            Self::FeedsCuringValue(place, name) => {
-                write!(
-                    f,
-                    "it computes `{name}`, and the run passes if that has a passing run's value at {place}"
-                )
-            }
-            Self::FeedsCure(place) => write!(f, "it computes what {place} tests, {IT_CURES}"),
-            Self::GuardedByCure(place) => write!(f, "{place} leads to it, {IT_CURES}"),
             Self::Avoided { is_way, by } => {
                 let what = if *is_way { "a way that a branch here went" } else { "it" };
                 write!(

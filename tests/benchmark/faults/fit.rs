@@ -16,6 +16,15 @@ use crate::{ranks, weights_file};
 /// The first has a margin, since it is promised for 90.
 const CONFIDENCES: [(&str, usize); 2] = [("confidence.high", 95), ("confidence.medium", 80)];
 
+/// These are rules, which the cases almost never put to the test. So are the kinds that no case has.
+const SET_BY_HAND: [&str; 5] = [
+    "place.check",
+    "place.test",
+    "place.after_failure",
+    "cure.changes_output",
+    "cure.keeps_output",
+];
+
 /// The answers that weights may be fitted to.
 pub struct Tuning<'a> {
     pub answers: Vec<&'a Answer>,
@@ -81,6 +90,7 @@ pub fn fit(tuning: &Tuning, write_to: Option<&Path>) -> Result<()> {
     let weights = tuning.weights(None, None);
     let mut named =
         BTreeMap::from_iter(tuning.names.iter().map(String::as_str).zip(weights.clone()));
+    named.retain(|name, _| !SET_BY_HAND.contains(name));
     print_head(&["Evidence"], &["Weight"]);
     for (name, weight) in &named {
         print_row([name.to_string(), format!("{weight:.3}")]);

@@ -12,10 +12,9 @@ pub fn weighted_sum(evidence: &[(usize, f64)], weights: &[f64]) -> f64 {
 
 /// The softmax of the three best lines together, which decides the confidence.
 pub fn top_share(suspects: &[Suspect], weights: &[f64]) -> f64 {
-    let mut sums = Vec::from_iter(suspects.iter().map(|it| weighted_sum(&it.evidence, weights)));
-    sums.sort_by(|a, b| b.total_cmp(a));
-    let odds = Vec::from_iter(sums.iter().map(|sum| (sum - sums[0]).exp()));
-    odds.iter().take(3).sum::<f64>() / odds.iter().sum::<f64>().max(1.0)
+    let sums = Vec::from_iter(suspects.iter().map(|it| weighted_sum(&it.evidence, weights)));
+    let best = sums.iter().copied().fold(f64::MIN, f64::max);
+    1.0 / sums.iter().map(|sum| (sum - best).exp()).sum::<f64>().max(1.0)
 }
 
 /// Lines with the same evidence, and how many they are.

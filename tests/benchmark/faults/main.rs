@@ -54,7 +54,7 @@ struct Options {
     #[arg(long, global = true, value_name = "FOLDER")]
     also: Vec<PathBuf>,
     /// The strength of the L2 regularisation
-    #[arg(long, global = true, default_value_t = 0.3)]
+    #[arg(long, global = true, default_value_t = 1.5)]
     penalty: f64,
     #[command(flatten)]
     diagnose: diagnose::Options,

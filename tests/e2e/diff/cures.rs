@@ -268,24 +268,25 @@ fn a_change_that_only_moves_the_schedule_is_no_fix() {
         #include <stdlib.h>
         #include <unistd.h>
         static int ready;
-        static void *prepare(void *unused) {
+        static void *prepare(void *is_slow) {
+            if (is_slow) sleep(60);
             ready = 1;
             return 0;
         }
         int main(int argc, char **argv) {
             pthread_t thread;
-            pthread_create(&thread, 0, prepare, 0);
-            for (volatile int left = 250000; left > 0; left--) {}
-            if (argc > 1) pthread_join(thread, 0);
-            return ready != 1;
+            pthread_create(&thread, 0, prepare, argv[1]);
+            for (volatile int left = 50000; left > 0; left--) {} // @delay
+            return ready;
         }"#;
-    let (scratch, _) = build("a.c", text, &["-pthread"]);
-    // The loop is shorter than a recorded turn, and longer than a turn of a what-if run.
+    let (scratch, source) = build("a.c", text, &["-pthread"]);
+    // In a recording the new thread soon gets a turn. In a what-if run it waits for the loop.
     scratch.ttd(&["record", "--until-failure", "-o", "bad.ttd", "./a"]).run();
-    super::record(&scratch, "good.ttd", "./a join");
+    super::record(&scratch, "good.ttd", "./a slow");
     let outcome = scratch.ttd(&["diff", "--json", "bad.ttd", "good.ttd"]).run().expect_status(1);
     let report = outcome.expect_stderr("if its threads take turns differently").json();
-    assert_eq!(fixes(&report), [], "{report:#}");
+    let delay = u64::from(marker_line(&source, "delay"));
+    assert!(fixes(&report).iter().all(|it| it.0 != delay), "{report:#}");
 }
 
 #[test]

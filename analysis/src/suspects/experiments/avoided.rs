@@ -113,44 +113,25 @@ impl Gatherer<'_> {
             &Vec::from_iter(landmarks.iter().map(|it| it.1)),
         )?;
 
-        // For each landmark: how many cures came before it, how much of it they avoided, and the same
-        // where a cure counts for less the more that it avoids.
-        let mut sums = vec![[0.0; 3]; landmarks.len()];
+        // For each landmark: how many cures came before it, and how much of it they avoided.
+        let mut sums = vec![[0.0; 2]; landmarks.len()];
         for (cure, outcomes) in cures.iter().zip(outcomes.chunks(2)) {
             let [Some(unchanged), Some(mended)] = outcomes else { continue };
             let share = |(&before, &after): (&u32, &u32)| {
                 (before > 0).then(|| f64::from(before.saturating_sub(after)) / f64::from(before))
             };
-            let shares = Vec::from_iter(unchanged.visits.iter().zip(&mended.visits).map(share));
-            let all_avoided: f64 = shares.iter().flatten().sum();
-            let is_bypassed = |(line, landmark): &(usize, Landmark), share: &Option<f64>| {
-                landmark.next.is_none() && *line != cure.candidate.line && *share == Some(1.0)
-            };
-            let bypassed = Vec::from_iter(
-                landmarks.iter().zip(&shares).filter(|it| is_bypassed(it.0, it.1)).map(|it| it.0.0),
-            );
-            let rivals = bypassed.iter().filter(|line| self.fixes.contains_key(line)).count();
-            if self.fixes.contains_key(&cure.candidate.line) {
-                let evidence = &mut self.lines[cure.candidate.line];
-                evidence.set(Sign::CureBypassesCode, (bypassed.len() as f64).ln_1p() / 3.0);
-                evidence.set(Sign::CureBypassesCures, rivals as f64 / (rivals as f64 + 1.0));
-            }
+            let shares = unchanged.visits.iter().zip(&mended.visits).map(share);
             for ((line, _), (sum, share)) in landmarks.iter().zip(sums.iter_mut().zip(shares)) {
                 if let Some(share) = share.filter(|_| *line != cure.candidate.line) {
-                    *sum = [
-                        sum[0] + 1.0,
-                        sum[1] + share,
-                        sum[2] + share / all_avoided.max(1.0).sqrt(),
-                    ];
+                    *sum = [sum[0] + 1.0, sum[1] + share];
                 }
             }
         }
-        for ((line, landmark), [earlier, avoided, rarely]) in landmarks.into_iter().zip(sums) {
+        for ((line, landmark), [earlier, avoided]) in landmarks.into_iter().zip(sums) {
             let (evidence, strength) = (&mut self.lines[line], avoided / (earlier + 0.5));
             let sign = if landmark.next.is_some() { Sign::AvoidedWay } else { Sign::AvoidedLine };
             let reason = Reason::Avoided { is_way: landmark.next.is_some(), by: earlier as usize };
             evidence.add(sign, strength, (avoided == earlier).then_some(reason));
-            evidence.add(Sign::AvoidedAlone, (rarely / cures.len().max(1) as f64).sqrt(), None);
         }
         Ok(())
     }

@@ -187,7 +187,7 @@ impl<'a> Gatherer<'a> {
         cures.iter_mut().for_each(|cure| self.move_to_line_of_token(cure));
         let all = self.counted_runs.iter().filter(|it| !it.peer.has_failed && it.is_same_build());
         let counts = signs::PassingRunCounts { all: all.count(), changeable: passing_runs.len() };
-        self.note_cures(session, &cures, counts)?;
+        self.note_cures(&cures, counts);
         self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
 
         (self.ranking.what_if_runs, self.ranking.inconclusive_runs) =

@@ -32,7 +32,6 @@ const OVERHEAD: u64 = 10_000;
 struct Effects {
     tried: u32,
     changed: u32,
-    aimed: u32,
     closer: u32,
     /// The most that one has made right of what was wrong, from the first wrong byte on.
     progress: f64,
@@ -151,7 +150,6 @@ impl Effects {
         let is_no_worse =
             output.right_start >= had.right_start && output.right_end >= had.right_end;
         let has_exited = matches!(outcome.ending, WhatIfEnding::Exited(_));
-        self.aimed += u32::from(ends_alike && (!judges_output || is_no_worse));
         let [now, before] = [output, had].map(|it| it.right_start + it.right_end);
         let has_gone_further =
             !matches!(outcome.ending, WhatIfEnding::OutOfTicks | WhatIfEnding::Inconclusive(_))
@@ -166,18 +164,12 @@ impl Effects {
 }
 
 fn note_effects(gatherer: &mut Gatherer<'_>, effects: &[Effects]) {
-    let count_of =
-        |has: fn(&Effects) -> u32| effects.iter().filter(|it| has(it) > 0).count().max(1) as f64;
     // What most lines can do says little about one.
-    let [aimed, closer] =
-        [count_of(|it| it.aimed), count_of(|it| it.closer)].map(|lines| lines.powf(-0.2));
+    let closer = (effects.iter().filter(|it| it.closer > 0).count().max(1) as f64).powf(-0.2);
     let progress = effects.iter().map(|it| it.progress).sum::<f64>().max(1.0).powf(-0.3);
     for (line, effects) in gatherer.lines.iter_mut().zip(effects) {
         let tried = f64::from(effects.tried);
         line.set(Sign::HasNoEffect, if effects.changed == 0 { tried / (tried + 2.0) } else { 0.0 });
-        line.set(Sign::AltersWhatIsWrong, if effects.aimed > 0 { aimed } else { 0.0 });
-        line.set(Sign::ShareAimed, f64::from(effects.aimed) / (f64::from(effects.changed) + 2.0));
-        line.set(Sign::ShareWithEffect, f64::from(effects.changed) / (tried + 2.0));
         line.set(Sign::MendsInPart, effects.progress * progress);
         line.set(Sign::BringsCloser, if effects.closer > 0 { closer } else { 0.0 });
     }

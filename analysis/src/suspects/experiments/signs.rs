@@ -1,28 +1,18 @@
-//! Turns cures into evidence, against their own lines and against those around them.
+//! Turns cures into evidence, against their own lines and against the rest of their functions.
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::machine::{Experiment, WhatIfEnding, WhatIfOutcome};
-use ttd_replayer::session::Session;
-use ttd_symbols::TargetRegister;
-use ttd_trace_format::Position;
 
 use super::WhatIfRuns;
 use super::candidates::Candidate;
 use super::confirm::PassingRunsCheck;
-use crate::Error;
-use crate::dataflow::slice::SliceQuestion;
 use crate::suspects::evidence::Sign;
-use crate::suspects::gatherer::{Gatherer, HANDED_BACK, MOST_TRACED};
+use crate::suspects::gatherer::Gatherer;
 use crate::suspects::mutation::{Change, Wording};
 use crate::suspects::reason::{CureReport, Reason};
 
-/// Among how many of the next new statements those that a branch leads to are looked for.
-const GUARDED_WITHIN: usize = 32;
-const MOST_GUARDED: usize = 12;
 /// What a cure that is made once, or that is flawed, counts for beside one that survives.
 const WEAK_CURE: f64 = 0.4;
-/// How many lines to each side share in a cure.
-const NEIGHBOURS: usize = 4;
 
 /// The passing runs of the failing run's build.
 #[derive(Clone, Copy)]
@@ -91,7 +81,6 @@ impl Cure {
 
     fn sign_of_kind(&self) -> Option<Sign> {
         Some(match self.candidate.change {
-            Change::Comparison { .. } | Change::Negation | Change::Logic => Sign::CureOfComparison,
             Change::Constant { .. } => Sign::CureOfConstant,
             Change::Operator { .. } => Sign::CureOfOperator,
             Change::Forced { .. } => Sign::CureByForcing,
@@ -100,6 +89,8 @@ impl Cure {
             | Change::OtherField { .. }
             | Change::SwappedArguments { .. } => Sign::CureOfVariable,
             Change::Adjusted { .. } | Change::StepOfDivision => Sign::CureByAdjusting,
+            // The other kinds are weighed against a change of a condition.
+            Change::Comparison { .. } | Change::Negation | Change::Logic => return None,
             Change::Flip(_) | Change::Value { .. } => return None,
         })
     }
@@ -115,13 +106,7 @@ impl Gatherer<'_> {
         let all: f64 = weights.iter().sum();
         for lines in self.lines_by_function() {
             let in_function: f64 = lines.iter().map(|&line| weights[line]).sum();
-            for (place, &line) in lines.iter().enumerate() {
-                let near =
-                    place.saturating_sub(NEIGHBOURS)..lines.len().min(place + NEIGHBOURS + 1);
-                let others = near.filter(|other| *other != place);
-                let nearest =
-                    others.map(|other| weights[lines[other]] / other.abs_diff(place) as f64);
-                self.lines[line].set(Sign::NearCure, nearest.fold(0.0, f64::max));
+            for line in lines {
                 self.lines[line].set(Sign::CureInFunction, (in_function / all.max(1.0)).sqrt());
             }
         }
@@ -148,12 +133,7 @@ impl Gatherer<'_> {
         }
     }
 
-    pub(super) fn note_cures(
-        &mut self,
-        session: &mut Session,
-        cures: &[Cure],
-        counts: PassingRunCounts,
-    ) -> Result<(), Error> {
+    pub(super) fn note_cures(&mut self, cures: &[Cure], counts: PassingRunCounts) {
         self.note_neighbours(cures);
         let rarity = |has: &dyn Fn(&Cure) -> bool| {
             let lines = rustc_hash::FxHashSet::from_iter(
@@ -163,8 +143,6 @@ impl Gatherer<'_> {
         };
         let is_flip = |cure: &Cure| matches!(cure.candidate.change, Change::Flip(_));
         let (cure_rarity, flip_rarity) = (rarity(&Cure::survives), rarity(&is_flip));
-        let last_flip =
-            cures.iter().filter(|it| is_flip(it)).map(|it| it.candidate.intervention.at).max();
         let mut by_line = FxHashMap::<usize, Vec<(Cure, Wording)>>::default();
         for cure in cures {
             by_line.entry(cure.candidate.line).or_default().push((
@@ -194,11 +172,6 @@ impl Gatherer<'_> {
                     Change::Flip(position) => {
                         evidence.add(Sign::Flip, 1.0, reason);
                         evidence.set(Sign::FlipIsRare, flip_rarity);
-                        evidence.add(
-                            Sign::FlipIsLast,
-                            f64::from(Some(*position) == last_flip),
-                            None,
-                        );
                         self.flips.entry(line).or_default().push(*position);
                     }
                     Change::Value { .. } => evidence.add(Sign::ValueCure, 1.0, reason),
@@ -215,8 +188,6 @@ impl Gatherer<'_> {
             self.fixes.extend(best.survives().then(|| (line, best.report(&wording, counts))));
             self.cures.extend((best.check.broken == 0).then_some((line, best)));
         }
-        self.note_too_late(cures);
-        self.share_cures(session, cures)
     }
 
     fn note_survivors(&mut self, line: usize, own: &[(Cure, Wording)], rarity: f64) {
@@ -242,72 +213,5 @@ impl Gatherer<'_> {
             evidence.add(Sign::CureIsExact, cure.has_exact_output.into(), None);
             cure.sign_of_kind().into_iter().for_each(|sign| evidence.add(sign, 1.0, None));
         }
-    }
-
-    /// Code that first runs after the last moment at which anything could be mended only reports the failure.
-    fn note_too_late(&mut self, cures: &[Cure]) {
-        let Some(last) = cures.iter().map(|cure| cure.candidate.intervention.at).max() else {
-            return;
-        };
-        for (evidence, first) in
-            self.lines.iter_mut().zip(&self.counted_runs[0].execution_counts.first)
-        {
-            evidence.set(Sign::TooLate, first.image == last.image && first.tick > last.tick);
-        }
-    }
-
-    /// A branch that mends the run may be sound, and the fault be in what it tests or in what it
-    /// leads to. So may a value be that is wrong already when it is read.
-    fn share_cures(&mut self, session: &mut Session, cures: &[Cure]) -> Result<(), Error> {
-        let mut made_once = Vec::from_iter(
-            cures.iter().map(|it| &it.candidate).filter(|it| it.change.is_made_once()),
-        );
-        made_once.sort_by_key(|it| (it.line, it.intervention.at));
-        made_once.dedup_by_key(|it| (it.line, matches!(it.change, Change::Flip(_))));
-        made_once.sort_by(|a, b| self.lines[b.line].total().total_cmp(&self.lines[a.line].total()));
-        for (rank, cure) in made_once.into_iter().enumerate() {
-            let (place, position) = (self.place(cure.line), cure.intervention.at);
-            let (question, sign, reason) = match &cure.change {
-                Change::Value { name, .. } => (
-                    SliceQuestion::Expression(name.clone()),
-                    Sign::ValueCure,
-                    Reason::FeedsCuringValue(place, name.clone()),
-                ),
-                _ => {
-                    for line in self.guarded_by(cure.line, position) {
-                        self.lines[line].add(
-                            Sign::GuardedByCure,
-                            1.0,
-                            Some(Reason::GuardedByCure(place.clone())),
-                        );
-                    }
-                    (
-                        SliceQuestion::Register(TargetRegister::Flags),
-                        Sign::FeedsCure,
-                        Reason::FeedsCure(place),
-                    )
-                }
-            };
-            if rank < MOST_TRACED {
-                let sources = self.sources(session, position, cure.line, &question)?;
-                for ((line, _), step) in sources.into_iter().zip(0..3) {
-                    self.lines[line].add(sign, HANDED_BACK.powi(step), Some(reason.clone()));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The lines of a branch's function that first ran just after it, and in fewer runs than it.
-    fn guarded_by(&self, branch: usize, position: Position) -> Vec<usize> {
-        let firsts = &self.counted_runs[0].execution_counts.first;
-        let is_later =
-            |line: &usize| firsts[*line].image == position.image && firsts[*line] > position;
-        let following = (branch..self.lines.len()).filter(is_later).take(GUARDED_WITHIN);
-        let guarded = following.filter(|&line| {
-            self.tallies[line].passed < self.tallies[branch].passed.max(1)
-                && self.function_of(line) == self.function_of(branch)
-        });
-        guarded.take(MOST_GUARDED).collect()
     }
 }
