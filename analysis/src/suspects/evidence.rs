@@ -33,12 +33,11 @@ kinds! {
     Cure = "cure.survives",
     /// The plausibility of the best such cure that is an edit of the line's own tokens.
     CureIsEdit = "cure.edit",
-    /// It grows with the plausibility of all such cures together.
-    CuresArePlausible = "cure.plausible",
     /// It grows with the number of passing runs that executed the cured instruction.
     CureSupport = "cure.support",
     /// The fewer lines that have one, the stronger.
     CureIsRare = "cure.rare",
+    /// What kind of change its fix is.
     CureOfConstant = "cure.constant",
     CureOfOperator = "cure.operator",
     CureByForcing = "cure.forced",

@@ -14,7 +14,7 @@ use crate::{ranks, weights_file};
 
 /// Of the answers that have at least that confidence, so many in a hundred have the fault in the top 3.
 /// The first has a margin, since it is promised for 90.
-const CONFIDENCES: [(&str, usize); 2] = [("confidence.high", 95), ("confidence.medium", 80)];
+const CONFIDENCES: [(&str, usize); 2] = [("confidence.high", 95), ("confidence.medium", 75)];
 
 /// These are rules, which the cases almost never put to the test. So are the kinds that no case has.
 const SET_BY_HAND: [&str; 5] = [

@@ -10,7 +10,7 @@ pub fn weighted_sum(evidence: &[(usize, f64)], weights: &[f64]) -> f64 {
     evidence.iter().map(|(kind, value)| weights[*kind] * value).sum()
 }
 
-/// The softmax of the three best lines together, which decides the confidence.
+/// The softmax of the best line, which decides the confidence.
 pub fn top_share(suspects: &[Suspect], weights: &[f64]) -> f64 {
     let sums = Vec::from_iter(suspects.iter().map(|it| weighted_sum(&it.evidence, weights)));
     let best = sums.iter().copied().fold(f64::MIN, f64::max);

@@ -190,14 +190,12 @@ impl Gatherer<'_> {
         }
     }
 
+    /// `own` has the best first.
     fn note_survivors(&mut self, line: usize, own: &[(Cure, Wording)], rarity: f64) {
         let survivors = Vec::from_iter(own.iter().filter(|(cure, _)| cure.survives()));
-        if survivors.is_empty() {
-            return;
-        }
+        let Some((best, _)) = survivors.first() else { return };
         let evidence = &mut self.lines[line];
-        let together: f64 = survivors.iter().map(|(cure, _)| cure.candidate.plausibility).sum();
-        evidence.set(Sign::CuresArePlausible, (5.0 * together).ln_1p() / 2.0);
+        best.sign_of_kind().into_iter().for_each(|sign| evidence.set(sign, 1.0));
         evidence.set(Sign::CureIsRare, rarity);
         evidence
             .set(Sign::CuresChangeOutput, survivors.iter().all(|(cure, _)| cure.check.changed > 0));
@@ -211,7 +209,6 @@ impl Gatherer<'_> {
             );
             evidence.add(Sign::CureSupport, (cure.check.passed as f64).ln_1p() / 3.0, None);
             evidence.add(Sign::CureIsExact, cure.has_exact_output.into(), None);
-            cure.sign_of_kind().into_iter().for_each(|sign| evidence.add(sign, 1.0, None));
         }
     }
 }
