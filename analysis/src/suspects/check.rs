@@ -191,8 +191,31 @@ impl Gatherer<'_> {
         });
         let (line, text) = uses.next().filter(|_| uses.next().is_none())?;
         // What starts at 0 is likelier a count that was never raised.
-        let is_literal = |it| matches!(it, '1'..='9' | '"' | '\'');
-        text.split_once('=')?.1.trim_start().starts_with(is_literal).then_some(line)
+        let value = text.split_once('=')?.1.trim_start();
+        let is_literal = value.starts_with(|it| matches!(it, '1'..='9' | '"' | '\''));
+        (is_literal && source_line::mentions(value).is_empty()).then_some(line)
+    }
+
+    /// Marks the lines of a test framework that is compiled with the program. Its tests are then in
+    /// files of their own too, and have usually returned by the time that it reports a failure.
+    pub fn mark_frameworks(&mut self) {
+        let has_file = |line: usize, is: fn(&str) -> bool| {
+            let place = self.place(line);
+            place.file().is_some_and(|path| path.rsplit('/').next().is_some_and(is))
+        };
+        let mut lines = Vec::from_iter(
+            (0..self.lines.len()).filter(|&it| has_file(it, source_line::is_of_test_framework)),
+        );
+        if !lines.is_empty() {
+            let in_test_files =
+                (0..self.lines.len()).filter(|&it| has_file(it, source_line::speaks_of_testing));
+            let asserting = (0..self.lines.len())
+                .filter(|&it| self.text(it).is_some_and(|it| source_line::uses_test_macro(&it)));
+            lines.extend(in_test_files.chain(asserting));
+        }
+        lines
+            .into_iter()
+            .for_each(|it| self.lines[it].add(Sign::InTest, 1.0, Some(Reason::InTest)));
     }
 
     /// Marks the lines of the test functions that were on the stack at the failure.

@@ -222,13 +222,15 @@ impl<'a> Gatherer<'a> {
             let is_punctuation =
                 self.text(line).is_some_and(|text| source_line::is_punctuation(&text));
             let (evidence, tally) = (&mut self.lines[line], self.tallies[line]);
-            let reason = (!tally.is_common_to_passing_runs()).then_some(Reason::ExecutedBy(tally));
+            let is_changed = self.comparison.builds_differ() && site.key.is_none();
+            // Another build's runs may have executed their own version of a changed line.
+            let is_telling = !tally.is_common_to_passing_runs() && !is_changed;
+            let reason = is_telling.then_some(Reason::ExecutedBy(tally));
             evidence.add(Sign::Coverage, tally.score(formula), reason);
             evidence.set(Sign::CoverageLog, tally.score(formula).max(f64::EPSILON).ln());
             evidence.set(Sign::Exclusive, tally.passed == 0);
             evidence.set(Sign::OpensFunction, self.functions[line].1 == Some(site.address));
             evidence.set(Sign::Punctuation, is_punctuation);
-            let is_changed = self.comparison.builds_differ() && site.key.is_none();
             evidence.add(Sign::Changed, is_changed.into(), Some(Reason::Changed));
         }
         for (way, &tally) in counts.branches.iter().zip(&self.directions) {
@@ -315,6 +317,7 @@ impl<'a> Gatherer<'a> {
                 (None, None) => None,
             };
         slice.iter().for_each(|slice| self.note_slice(slice));
+        self.mark_frameworks();
         failure.iter().for_each(|failure| self.mark_tests(failure));
         let odd_values = self.look_at_values(&mut session)?;
         self.note_anomalies()?;

@@ -56,10 +56,10 @@ pub struct CureReport {
 }
 
 impl CureReport {
-    /// The run passed to its end, and some passing run is known to go as before.
+    /// The run passed to its end, and at least two passing runs are known to go as before.
     pub(super) fn is_proof(&self) -> bool {
         let PassingRunsCheck { broken, changed, unknown, .. } = self.check;
-        self.has_ended && broken + changed == 0 && unknown < self.passing_runs
+        self.has_ended && broken + changed == 0 && unknown + 2 <= self.passing_runs
     }
 }
 
@@ -108,10 +108,11 @@ impl fmt::Display for Reason {
         match self {
             Self::Cure(report) => report.fmt(f),
             Self::Avoided { is_way, by } => {
-                let what = if *is_way { "a way that a branch here went" } else { "it" };
+                let what =
+                    if *is_way { "a branch here goes another way" } else { "it is not executed" };
                 write!(
                     f,
-                    "the run passes under {} elsewhere, and then avoids {what}",
+                    "{what} when the run is mended elsewhere ({} tried)",
                     counted(*by, "change")
                 )
             }

@@ -58,7 +58,8 @@ fn a_cure_that_every_passing_run_survives_is_first_with_its_fix_and_chain() {
         let fix = "the run passes, and all 5 others still do, if `>` here is `>=`";
         assert_eq!(fixes(&report)[0], (marker_line(&source, "fault").into(), fix), "{report:#}");
         assert_eq!(suspect(&report, &source, "fault").0, 1, "{report:#}");
-        assert_eq!(report["confidence"], "high");
+        // Passing `least - 1` at the call mends it just as well, so the confidence is not high.
+        assert_eq!(report["confidence"], "medium");
 
         let chain = report["chain"].as_array().unwrap().iter();
         let values = chain
@@ -76,6 +77,39 @@ fn a_cure_that_every_passing_run_survives_is_first_with_its_fix_and_chain() {
             .expect_stdout(fix)
             .expect_stdout("percent is 100, not 80");
     }
+}
+
+#[test]
+fn a_fix_with_no_rival_has_high_confidence_if_several_runs_check_it() {
+    let text = "#include <stdio.h>\n#include <string.h>\nint main(int argc, char **argv) {\n\
+        const char *kind = \"word\";\nif (argv[1][0] > '0' && argv[1][0] <= '9')\nkind = \"number\";\n\
+        puts(kind);\n}\n";
+    let (scratch, _) = build("a.c", text, &[]);
+    let cases = [("0", "number"), ("1", "number"), ("/", "word"), ("9", "number"), ("x", "word")];
+    for (count, confidence) in [(5, "high"), (2, "medium")] {
+        record_with_outputs(&scratch, &cases[..count]);
+        let report = diff(&scratch, &["runs.ttd"]);
+        assert_eq!(
+            (fixes(&report)[0].0, &report["confidence"]),
+            (5, &confidence.into()),
+            "{report:#}"
+        );
+    }
+}
+
+#[test]
+fn a_test_framework_that_is_compiled_in_is_no_suspect() {
+    let framework = "static int failures;\nstatic void same(int a, int b) {\nif (a != b)\nfailures++;\n}\n\
+        #define TEST_EQUAL(a, b) same(a, b)\n";
+    let text = "#include <stdlib.h>\n#include \"unity.h\"\nint boxes(int count) {\nreturn (count + 12) / 12;\n}\n\
+        int main(int argc, char **argv) {\nTEST_EQUAL(atoi(argv[2]), boxes(atoi(argv[1])));\nreturn failures;\n}\n";
+    let scratch = Scratch::new();
+    scratch.write("unity.h", framework);
+    scratch.write("a.c", text);
+    scratch.compile("a.c", &[]);
+    let report = rank(&scratch, &["./a"], "24 2\n23 2\n25 3\n7 1", &[]);
+    assert_eq!(Vec::from_iter(fixes(&report).iter().map(|it| it.0)), [4], "{report:#}");
+    assert_eq!(report["suspects"][0]["text"], "return (count + 12) / 12;", "{report:#}");
 }
 
 #[test]
@@ -281,7 +315,7 @@ fn a_change_that_only_moves_the_schedule_is_no_fix() {
         }"#;
     let (scratch, source) = build("a.c", text, &["-pthread"]);
     // In a recording the new thread soon gets a turn. In a what-if run it waits for the loop.
-    scratch.ttd(&["record", "--until-failure", "-o", "bad.ttd", "./a"]).run();
+    scratch.ttd(&["record", "--until-failure", "100", "-o", "bad.ttd", "./a"]).run();
     super::record(&scratch, "good.ttd", "./a slow");
     let outcome = scratch.ttd(&["diff", "--json", "bad.ttd", "good.ttd"]).run().expect_status(1);
     let report = outcome.expect_stderr("if its threads take turns differently").json();

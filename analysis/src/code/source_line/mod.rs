@@ -69,6 +69,34 @@ pub fn speaks_of_testing(name: &str) -> bool {
     parts_of_names(name).any(|part| ["test", "tests", "unittest"].contains(&&*part))
 }
 
+/// Whether a file's name is that of a part of a test framework for C or C++.
+pub fn is_of_test_framework(name: &str) -> bool {
+    const NAMES: [&str; 14] = [
+        "acutest",
+        "catch",
+        "catch_amalgamated",
+        "cmocka",
+        "cutest",
+        "doctest",
+        "gmock",
+        "greatest",
+        "gtest",
+        "munit",
+        "unity",
+        "unity_fixture",
+        "unity_memory",
+        "utest",
+    ];
+    name.split(['.', '-']).next().is_some_and(|stem| NAMES.contains(&&*stem.to_lowercase()))
+}
+
+/// Whether a line begins with one of the macros by which such a framework checks or runs a test.
+pub fn uses_test_macro(line: &str) -> bool {
+    ["TEST_", "RUN_TEST", "EXPECT_", "ASSERT_"]
+        .iter()
+        .any(|start| line.trim_start().starts_with(start))
+}
+
 /// Whether the name of a variable or a function is that of a test's right answer.
 pub fn speaks_of_expecting(name: &str) -> bool {
     const WORDS: [&str; 8] =

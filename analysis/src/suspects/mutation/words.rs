@@ -210,7 +210,7 @@ impl<'a> Line<'a> {
                 ))
             }
             None => phrase(format!(
-                "the branch here is {} taken",
+                "the machine's jump here is {} taken",
                 if is_taken { "always" } else { "never" }
             )),
         }
