@@ -28,6 +28,7 @@ pub use runs::side::Side;
 pub use suspects::{
     CausalStep, Confidence, CureReport, DEFAULT_SUSPECTS, Diagnosis, DiagnosisOptions, Formula,
     LONGEST_EXPECTED_OUTPUT, OddValue, Ranking, Reason, StepSubject, Suspect, diagnose,
+    rank_alone,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -22,6 +22,7 @@ mod logging;
 mod manual;
 mod many_runs;
 mod monitor;
+mod ranking_alone;
 mod real_programs;
 mod record_command;
 mod regress;

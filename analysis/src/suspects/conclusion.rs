@@ -85,7 +85,7 @@ impl Gatherer<'_> {
         let oracle = replayed.and_then(|it| it.oracle.as_ref().ok());
         let advice = [
             (
-                self.comparison.passing_runs < ENOUGH_PASSING_RUNS,
+                (1..ENOUGH_PASSING_RUNS).contains(&self.comparison.passing_runs),
                 "Record more passing runs, with inputs close to the failing one.",
             ),
             (

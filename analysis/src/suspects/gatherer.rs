@@ -224,7 +224,7 @@ impl<'a> Gatherer<'a> {
             let (evidence, tally) = (&mut self.lines[line], self.tallies[line]);
             let is_changed = self.comparison.builds_differ() && site.key.is_none();
             // Another build's runs may have executed their own version of a changed line.
-            let is_telling = !tally.is_common_to_passing_runs() && !is_changed;
+            let is_telling = tally.is_telling() && !is_changed;
             let reason = is_telling.then_some(Reason::ExecutedBy(tally));
             evidence.add(Sign::Coverage, tally.score(formula), reason);
             evidence.set(Sign::CoverageLog, tally.score(formula).max(f64::EPSILON).ln());

@@ -5,6 +5,7 @@
 //! `mutation` that mends the run and leaves its `check` alone. The `gatherer` collects that
 //! `evidence` for each line, and a `chain` explains the best cure.
 
+mod alone;
 mod chain;
 mod check;
 mod conclusion;
@@ -23,6 +24,7 @@ use std::time::Duration;
 
 use ttd_trace_format::Position;
 
+pub use self::alone::rank_alone;
 pub use self::chain::{CausalStep, StepSubject};
 pub use self::evidence::Confidence;
 use self::gatherer::Gatherer;

@@ -50,7 +50,12 @@ impl Tally {
     }
 
     pub fn is_common_to_passing_runs(self) -> bool {
-        self.passed == self.passing
+        self.passed > 0 && self.passed == self.passing
+    }
+
+    /// Whether some passing run did not do it.
+    pub fn is_telling(self) -> bool {
+        self.passed < self.passing
     }
 
     /// As in "the failing run and 1 of 4 passing runs".
