@@ -19,6 +19,7 @@ pub use compare::divergence::{Departure, DepartureWay, Divergence, DivergenceCau
 pub use compare::failure::FirstFault;
 pub use compare::neighbours::Neighbour;
 pub use compare::subject::ComparedRun;
+pub use compare::two_tests::TwoTests;
 pub use compare::values::{BranchOperand, Holder, Noise, ValueDivergence, ValueFindings};
 pub use compare::writes::WriteDestination;
 pub use paths::marks::SiteId;
@@ -27,8 +28,7 @@ pub use runs::roles::{Runs, roles};
 pub use runs::side::Side;
 pub use suspects::{
     CausalStep, Confidence, CureReport, DEFAULT_SUSPECTS, Diagnosis, DiagnosisOptions, Formula,
-    LONGEST_EXPECTED_OUTPUT, OddValue, Ranking, Reason, StepSubject, Suspect, diagnose,
-    rank_alone,
+    LONGEST_EXPECTED_OUTPUT, OddValue, Ranking, Reason, StepSubject, Suspect, diagnose, rank_alone,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -181,6 +181,9 @@ impl Display for Markdown<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let comparison = self.comparison;
         self.runs(f)?;
+        if let Some(tests) = comparison.two_tests.as_ref().filter(|it| it.matched_calls > 0) {
+            block(f, [tests.describe()])?;
+        }
         match self.first.as_ref().zip(comparison.divergence.as_ref()) {
             Some((region, first)) => self.divergence(f, "First divergence", region, first)?,
             None if comparison.findings().value.is_some() => {

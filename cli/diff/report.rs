@@ -167,13 +167,16 @@ impl<'a> DiffReport<'a> {
 
     fn paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let comparison = self.comparison;
+        if let Some(tests) = comparison.two_tests.as_ref().filter(|it| it.matched_calls > 0) {
+            writeln!(f, "\n{}", tests.describe())?;
+        }
         let Some((region, divergence)) = self.first.as_ref().zip(comparison.divergence.as_ref())
         else {
             return match &comparison.findings().value {
                 Some(_) => writeln!(
                     f,
                     "\nThe {}s take the same path, but differ in a value.",
-                    comparison.noun()
+                    if comparison.two_tests.is_some() { "call" } else { comparison.noun() }
                 ),
                 None => writeln!(f, "\n{}", paint(HEADING, comparison.summary())),
             };

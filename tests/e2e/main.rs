@@ -35,6 +35,7 @@ mod show;
 mod special_programs;
 mod translation;
 mod travel;
+mod two_tests;
 mod values;
 mod waiting_threads;
 mod what_if;

@@ -14,7 +14,8 @@ use crate::Error;
 use crate::paths::coverage::ExecutionCounts;
 use crate::paths::marks::{Mark, MarkKind};
 use crate::paths::own_path::{
-    OUTERMOST, OwnPath, PageStore, PathReader, TokenIndex, TokenStreamWriter, TokenUsage,
+    OUTERMOST, OwnPath, PageStore, PathMatching, PathReader, TokenIndex, TokenStreamWriter,
+    TokenUsage,
 };
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
@@ -292,9 +293,10 @@ impl<'a> CallFinder<'a> {
             token_meanings: token_meanings.clone(),
             strands: BTreeMap::from([(name, (strand, writer.finish(&mut page_store)?))]),
             turns: FxHashMap::from_iter([(strand.image, vec![(Tick(0), 0)])]),
-            names: vec![name],
+            names: vec![Some(name)],
             page_store,
             flow_copies: self.own_path.flow_copies.clone(),
+            matching: PathMatching::ByControlFlow,
         };
         let call = ComparedCall { function: function.to_owned(), number, count, start, ending };
         Ok((

@@ -15,7 +15,8 @@ use crate::compare::calls;
 use crate::compare::divergence::Divergence;
 use crate::compare::neighbours::{self, CountedRun, Neighbour, Peer};
 use crate::compare::subject::ComparedRun;
-use crate::compare::values::ValueFindings;
+use crate::compare::two_tests::{self, TwoTests};
+use crate::compare::values::{TICKS_PER_STATEMENT, ValueFindings};
 use crate::paths::coverage::ExecutionCounts;
 use crate::paths::own_path::OwnPath;
 use crate::runs::parallel;
@@ -54,6 +55,8 @@ pub struct Comparison {
     /// The passing runs, nearest first.
     pub neighbours: Vec<Neighbour>,
     pub alignment: Alignment,
+    /// Set if the runs are of different tests. The alignment is then of their matched calls.
+    pub two_tests: Option<TwoTests>,
     /// The first region, in words.
     pub divergence: Option<Divergence>,
     /// The runs diverge, yet each branch went each way equally often in both.
@@ -120,12 +123,15 @@ impl Comparison {
             let peer = &pair[side];
             let (own_path, execution_counts) =
                 OwnPath::trace(&peer.scope, &peer.pairing, side, true, progress)?;
-            Ok::<_, Error>((
-                Arc::new(own_path),
-                CountedRun::new(peer.clone(), execution_counts.into()),
-            ))
+            Ok::<_, Error>((own_path, CountedRun::new(peer.clone(), execution_counts.into())))
         })?;
-        let mut comparison = Self::new([failing.0, passing.0], [failing.1, passing.1], progress)?;
+        let (mut own_paths, pair) = ([failing.0, passing.0], [failing.1, passing.1]);
+        let subjects = subjects_of(&pair)?;
+        let reach = options.value_budget.saturating_mul(TICKS_PER_STATEMENT);
+        let pairing = &pair[0].peer.pairing;
+        let two_tests =
+            two_tests::match_calls(&mut own_paths, &subjects, pairing, reach, progress)?;
+        let mut comparison = Self::new(own_paths.map(Arc::new), subjects, pair, progress)?;
         if counted_runs.is_empty() {
             neighbours = neighbours::by_distance(&comparison.counted_runs)?;
         } else {
@@ -133,7 +139,7 @@ impl Comparison {
             counted_runs[0] = comparison.counted_runs.swap_remove(0);
             comparison.counted_runs = counted_runs;
         }
-        Ok(Self { passing_runs: runs.passing.len(), neighbours, ..comparison })
+        Ok(Self { passing_runs: runs.passing.len(), neighbours, two_tests, ..comparison })
     }
 
     /// One run aligned with itself, for the sake of its rows and hit counts.
@@ -146,7 +152,7 @@ impl Comparison {
             trace_alone(RunScope::of_failing(recording, process)?, progress)?;
         let (own_path, execution_counts) = (Arc::new(own_path), Arc::new(execution_counts));
         let counted_runs = peers.map(|peer| CountedRun::new(peer, execution_counts.clone()));
-        Self::new([own_path.clone(), own_path], counted_runs, progress)
+        Self::new([own_path.clone(), own_path], subjects_of(&counted_runs)?, counted_runs, progress)
     }
 
     fn of_calls(mut scope: RunScope, wanted: &str, progress: &Progress) -> Result<Self, Error> {
@@ -157,8 +163,12 @@ impl Comparison {
             CountedRun::new(first, failing.execution_counts.into()),
             CountedRun::new(second, passing.execution_counts.into()),
         ];
-        let mut comparison =
-            Self::new([failing.own_path.into(), passing.own_path.into()], counted_runs, progress)?;
+        let mut comparison = Self::new(
+            [failing.own_path.into(), passing.own_path.into()],
+            subjects_of(&counted_runs)?,
+            counted_runs,
+            progress,
+        )?;
         if !wanted.contains('#') && failing.call.has_returned() {
             comparison.warnings.push(format!(
                 "every call of {wanted} returned, so the last is taken to be the failing one; \
@@ -172,15 +182,13 @@ impl Comparison {
 
     fn new(
         own_paths: [Arc<OwnPath>; 2],
+        [failing, passing]: [ComparedRun; 2],
         pair: [CountedRun; 2],
         progress: &Progress,
     ) -> Result<Self, Error> {
-        check_overlap(&pair)?;
         let (scopes, pairing) =
             (pair.each_ref().map(|it| &it.peer.scope), pair[0].peer.pairing.clone());
         let alignment = Alignment::new(own_paths, scopes, progress)?;
-        let (failing, passing) =
-            (ComparedRun::new(&pair[0], &pair[1]), ComparedRun::new(&pair[1], &pair[0]));
         let is_reordered = pair[0].execution_counts.tally == pair[1].execution_counts.tally;
         let mut comparison = Self {
             warnings: warnings(&pairing, &failing),
@@ -190,6 +198,7 @@ impl Comparison {
             neighbours: Vec::new(),
             differs_only_in_order: alignment.region_count() > 0 && is_reordered,
             alignment,
+            two_tests: None,
             divergence: None,
             findings: OnceLock::new(),
             pairing,
@@ -212,6 +221,11 @@ impl Comparison {
 
     pub fn builds_differ(&self) -> bool {
         self.pairing.builds_differ()
+    }
+
+    /// True of two builds, and of two test executables. An address then holds in only one run.
+    pub fn binaries_differ(&self) -> bool {
+        self.pairing.binaries_differ()
     }
 
     pub(crate) fn ran_changed_code(&self) -> bool {
@@ -238,7 +252,7 @@ impl Comparison {
         let mut others = self.pairing.program(side.other()).binaries.iter();
         let holder =
             others.find(|own| own.lines().is_some_and(|table| table.files().contains(&file)));
-        let binary = holder.map(|own| own.binary.clone());
+        let binary = Some(holder?.binary.clone());
         Some(Place { source: Some((file, line)), binary, is_changed: false, ..place.clone() })
     }
 }
@@ -260,6 +274,11 @@ fn trace_alone(
         has_failed: side == Side::Failing,
     };
     Ok((Side::BOTH.map(peer), own_path, execution_counts))
+}
+
+fn subjects_of(pair: &[CountedRun; 2]) -> Result<[ComparedRun; 2], Error> {
+    check_overlap(pair)?;
+    Ok([ComparedRun::new(&pair[0], &pair[1]), ComparedRun::new(&pair[1], &pair[0])])
 }
 
 /// Runs with nothing in common would otherwise seem never to diverge.

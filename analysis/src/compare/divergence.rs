@@ -70,6 +70,10 @@ pub enum DepartureWay {
     Branched {
         taken: bool,
     },
+    /// It left the call that its test had made, by returning or else by being unwound.
+    LeftCall {
+        has_returned: bool,
+    },
     /// The process ended like this, or the thread alone did.
     Ended(Option<Ending>),
     NeverRan,
@@ -275,6 +279,9 @@ impl<'a> AroundDivergence<'a> {
                 DepartureWay::Called(self.site_of(visit).place())
             }
             Some(visit) => DepartureWay::WentTo(self.site_of(visit).place()),
+            None if self.excerpt.call_exit.is_some() && !crashes => DepartureWay::LeftCall {
+                has_returned: self.excerpt.call_exit == Some(MarkKind::Return),
+            },
             None if !self.excerpt.has_ended() && !crashes => DepartureWay::Stayed,
             None => {
                 let image = self.recording.image(before.position.image)?;

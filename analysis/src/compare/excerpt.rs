@@ -26,6 +26,8 @@ pub struct PathExcerpt<'a> {
     pub is_decided: bool,
     /// The first visit that differs, or the number of visits if the strand ends instead.
     pub differs_at: usize,
+    /// How a matched call was left, if the visits end with it: `Return` or `Unwind`.
+    pub call_exit: Option<MarkKind>,
 }
 
 impl<'a> PathExcerpt<'a> {
@@ -36,12 +38,18 @@ impl<'a> PathExcerpt<'a> {
         start: TokenIndex,
     ) -> Result<Self, Error> {
         let (mut reader, mut visits) = (own_path.reader(name)?, Vec::new());
+        let mut latest = None;
         let mut read =
             |from: TokenIndex, until: Option<TokenIndex>, visits: &mut Vec<TimedMark>| {
                 reader.seek(from)?;
                 let limit = visits.len() + LOOKAHEAD;
-                while Some(reader.spot) != until && !reader.spot.is_end() && visits.len() < limit {
+                while Some(reader.spot) != until
+                    && !reader.spot.is_end()
+                    && !own_path.is_between_calls(reader.spot)
+                    && visits.len() < limit
+                {
                     let mark = reader.atom().mark;
+                    latest = Some(mark.kind);
                     let is_of_stack =
                         matches!(mark.kind, MarkKind::Call | MarkKind::Return | MarkKind::Unwind);
                     if !is_of_stack || Some(reader.spot) == decider {
@@ -55,7 +63,13 @@ impl<'a> PathExcerpt<'a> {
         let differs_at = visits.len();
         read(start, None, &mut visits)?;
         let strand = own_path.strands.get(name).map(|(strand, _)| *strand);
-        Ok(Self { own_path, strand, visits, is_decided: decider.is_some(), differs_at })
+        let call_exit = match latest {
+            _ if !own_path.is_between_calls(reader.spot) => None,
+            Some(MarkKind::Return | MarkKind::Unwind) => latest,
+            // A tail call to a library returns with no mark.
+            _ => (!reader.spot.is_end()).then_some(MarkKind::Return),
+        };
+        Ok(Self { own_path, strand, visits, is_decided: decider.is_some(), differs_at, call_exit })
     }
 
     pub fn position(&self, visit: &TimedMark) -> Option<Position> {
@@ -67,6 +81,6 @@ impl<'a> PathExcerpt<'a> {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.differs_at == self.visits.len()
+        self.differs_at == self.visits.len() && self.call_exit.is_none()
     }
 }

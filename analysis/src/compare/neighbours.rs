@@ -65,7 +65,7 @@ pub fn peers_of(scope: &RunScope, runs: &Runs) -> Result<Vec<Peer>, Error> {
     let programs = parallel::map(&scopes, RunProgram::of)?;
     let mut pairings: FxHashMap<Vec<BlobHash>, Arc<Pairing>> = FxHashMap::default();
     let mut pairing_with = |program: &RunProgram| {
-        let pair = || Arc::new(Pairing::new(programs[0].clone(), program.clone()));
+        let pair = || Arc::new(Pairing::of_runs(programs[0].clone(), program.clone()));
         pairings.entry(program.hashes()).or_insert_with(pair).clone()
     };
     let peers = scopes.into_iter().enumerate().map(|(index, scope)| {

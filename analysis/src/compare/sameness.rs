@@ -20,6 +20,7 @@ impl Comparison {
     /// Whether a difference has been found so far.
     pub(crate) fn differs(&self) -> bool {
         self.divergence.is_some()
+            || self.two_tests.is_some()
             || self.findings().value.is_some()
             || self.ran_changed_code()
             || self.other_ending().is_some()

@@ -90,6 +90,8 @@ impl Divergence {
             }
             (DepartureWay::Branched { taken: true }, _) => "took a branch here".into(),
             (DepartureWay::Branched { taken: false }, _) => "did not take a branch here".into(),
+            (DepartureWay::LeftCall { has_returned: true }, _) => "returned to the test".into(),
+            (DepartureWay::LeftCall { has_returned: false }, _) => "was unwound to the test".into(),
             (DepartureWay::Ended(Some(ending)), _) => describe_ending(*ending).into(),
             (DepartureWay::Ended(None), _) => "ran nothing more in this thread".into(),
             (DepartureWay::NeverRan, _) => {
@@ -138,12 +140,20 @@ impl BranchOperand {
 impl Comparison {
     /// One sentence on what differed, and another on what the runs wrote if that is later.
     pub fn summary(&self) -> String {
-        if let Some(divergence) = &self.divergence {
+        if let Some(tests) = self.two_tests.as_ref().filter(|tests| tests.matched_calls == 0) {
+            return tests.describe();
+        } else if let Some(divergence) = &self.divergence {
             return self.describe(divergence);
         }
         let (noun, findings) = (self.noun(), self.findings());
         let same_path = format!("The {noun}s take the same path through the program's own code");
-        if let Some(value) = &findings.value {
+        if self.two_tests.is_some() {
+            let value = findings.value.as_ref().map(|it| format!(", but at {}", self.contrast(it)));
+            format!(
+                "The matched calls of the two tests take the same path{}.",
+                value.unwrap_or_default()
+            )
+        } else if let Some(value) = &findings.value {
             let later = self.later_output().map(|it| format!(" Then at {}.", self.contrast(it)));
             let (first, later) = (self.contrast(value), later.unwrap_or_default());
             format!("The {noun}s take the same path, but at {first}.{later}")

@@ -95,7 +95,7 @@ pub struct Replayed {
 
 impl CountedRun {
     pub(crate) fn is_same_build(&self) -> bool {
-        self.peer.side == crate::runs::side::Side::Failing || !self.peer.pairing.builds_differ()
+        self.peer.side == crate::runs::side::Side::Failing || !self.peer.pairing.binaries_differ()
     }
 
     pub(super) fn is_short(&self) -> bool {
@@ -238,7 +238,8 @@ impl<'a> Gatherer<'a> {
             let reason = says_more.then_some(Reason::BranchDirection(tally));
             self.lines[way.site].add(Sign::BranchCoverage, tally.score(formula), reason);
         }
-        if let Some(divergence) = &self.comparison.divergence {
+        if let (Some(divergence), None) = (&self.comparison.divergence, &self.comparison.two_tests)
+        {
             self.add(
                 self.line_of(divergence.place.source.clone()),
                 Sign::Parting,
@@ -283,8 +284,8 @@ impl<'a> Gatherer<'a> {
         let Some(value) = &findings.value else { return };
         let sign = match (is_twin, &self.comparison.divergence) {
             (true, _) => Sign::FirstWrongValue,
-            (false, None) => Sign::Parting,
-            (false, Some(_)) => return,
+            (false, None) if self.comparison.two_tests.is_none() => Sign::Parting,
+            (false, _) => return,
         };
         let (name, values) = (value.describe_holder(), value.printable_values());
         let place = value.stored_by.as_ref().unwrap_or(&value.place);

@@ -89,7 +89,12 @@ pub fn of_directions(counted_runs: &[CountedRun]) -> Vec<Tally> {
     let (failing, taken): (_, Vec<FxHashSet<_>>) =
         (&counted_runs[0], counted_runs.iter().map(all_of).collect());
     let tally = |way: &CoveredDirection| {
-        Tally::of(counted_runs, |run| match counted_runs[run].is_same_build() {
+        let binary = failing.execution_counts.executed[way.site].binary.hash();
+        let has_branch = |run: &CountedRun| {
+            let pairing = &run.peer.pairing;
+            run.is_same_build() || !pairing.builds_differ() && pairing.is_shared(binary)
+        };
+        Tally::of(counted_runs, |run| match has_branch(&counted_runs[run]) {
             true => taken[run].contains(&name(failing, way)),
             false => counted_runs[run]
                 .coverage

@@ -65,7 +65,7 @@ impl DivergenceTarget {
         let region = region(comparison, index)?;
         let (decider, site) = region.site;
         let place = comparison.alignment.place(decider, site);
-        let place_in = |side| match side == decider || !comparison.builds_differ() {
+        let place_in = |side| match side == decider || !comparison.binaries_differ() {
             true => Some(place.clone()),
             false => comparison.counterpart(decider, &place),
         };
@@ -187,6 +187,6 @@ pub fn following(
     // Within a statement, the same code most often takes the same number of ticks.
     let tick = theirs.position.tick + (position.tick - ours.position.tick);
     let guess = Position { tick, pc: position.pc, ..theirs.position };
-    let guess = Some(guess).filter(|_| !comparison.builds_differ());
+    let guess = Some(guess).filter(|_| !comparison.binaries_differ());
     Ok(Some(Move::Follow { guess, start: theirs.position, returns: rows.len() - 1, place: facing }))
 }

@@ -199,7 +199,7 @@ impl AppState {
     /// The same line in the other run.
     fn facing(&self, side: Side, place: &Place) -> Option<Place> {
         let comparison = self.compared.comparison().filter(|_| self.is_pair())?;
-        if comparison.builds_differ() {
+        if comparison.binaries_differ() {
             comparison.counterpart(side, place)
         } else {
             Some(place.clone())
@@ -217,7 +217,7 @@ impl AppState {
     }
 
     fn sites(&self, side: Side, place: &Place, address: Option<Where>) -> [Option<Where>; 2] {
-        let is_one_build = self.compared.comparison().is_some_and(|it| !it.builds_differ());
+        let is_one_build = self.compared.comparison().is_some_and(|it| !it.binaries_differ());
         Side::BOTH.map(|of| match &address {
             Some(address) => (of == side || is_one_build).then(|| address.clone()),
             None if of == side => site_of(place),
@@ -260,7 +260,7 @@ impl AppState {
     /// Looks for the matches of the table being edited. Its lines are those of the run in control,
     /// so another build is searched only if it names none.
     pub fn arm_monitor(&mut self) {
-        let is_one_build = self.compared.comparison().is_some_and(|it| !it.builds_differ());
+        let is_one_build = self.compared.comparison().is_some_and(|it| !it.binaries_differ());
         let current = self.monitors.current();
         let suits_both =
             is_one_build || current.table.rows.iter().all(|row| row.kind != TriggerKind::At);

@@ -32,7 +32,7 @@ pub fn record(scratch: &Scratch, trace: &str, command: &str) {
 
 /// The report on some traces, whose `same` must agree with the exit status.
 #[track_caller]
-fn diff(scratch: &Scratch, arguments: &[&str]) -> Value {
+pub fn diff(scratch: &Scratch, arguments: &[&str]) -> Value {
     let outcome = scratch.ttd(&["diff", "--json"]).args(arguments).run();
     let report = outcome.json();
     outcome.expect_status(i32::from(report["same"] == false));
@@ -41,7 +41,7 @@ fn diff(scratch: &Scratch, arguments: &[&str]) -> Value {
 
 /// Records two commands, as `failing.ttd` and `passing.ttd`, and compares them.
 #[track_caller]
-fn compare(scratch: &Scratch, failing: &str, passing: &str) -> Value {
+pub fn compare(scratch: &Scratch, failing: &str, passing: &str) -> Value {
     record(scratch, "failing.ttd", failing);
     record(scratch, "passing.ttd", passing);
     diff(scratch, &["failing.ttd", "passing.ttd"])
@@ -80,7 +80,7 @@ fn assert_same(report: &Value) {
 
 /// Returns the divergence.
 #[track_caller]
-fn assert_diverges_at<'a>(report: &'a Value, source: &Path, marker: &str) -> &'a Value {
+pub fn assert_diverges_at<'a>(report: &'a Value, source: &Path, marker: &str) -> &'a Value {
     let divergence = &report["first_divergence"];
     assert_eq!(divergence["line"], marker_line(source, marker), "{report:#}");
     assert_eq!(divergence["file"], source.to_str().unwrap());

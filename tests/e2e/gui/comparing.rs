@@ -131,3 +131,17 @@ fn runs_that_take_one_path_open_on_the_value_that_differs() {
         .shows("The runs take the same path, but at")
         .shows("30 in the failing run");
 }
+
+#[test]
+fn two_different_tests_open_in_the_code_under_test() {
+    let (scratch, source) = crate::two_tests::rust_unit_tests();
+    let [free, fault] = ["free", "fault"].map(|it| crate::harness::marker_line(&source, it));
+    record(&scratch, "passing.ttd", "./unit --exact tests::above --test-threads=1");
+    let mut screen = Screen::open(&scratch, &PAIR);
+    screen.is_at("failing", free).is_at("passing", free).shows("failing price = 0, differs");
+    screen.key(Key::D).shows("Divergence 2 of 2").is_at("failing", fault).is_at("passing", fault);
+    screen.key(Key::Num2).shows(&format!("lib.rs:{fault}, divergence, cursor"));
+
+    record(&scratch, "named.ttd", "./unit --exact tests::named");
+    Screen::open(&scratch, &["failing.ttd", "named.ttd"]).shows("call no function in common");
+}

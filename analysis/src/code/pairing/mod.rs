@@ -1,12 +1,15 @@
 //! Pairs the statements of two builds of a program, so that code that was only moved or renumbered
 //! is no difference. Functions pair by name, files by path or by what is in them, and lines through a
 //! diff of the stored sources. A statement with no counterpart is *changed*.
+//!
+//! Two executables that test the same code are not two builds, and nothing in them is changed.
 
 mod files;
 mod lines;
 mod moves;
 mod names;
 mod same_program;
+mod test_programs;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -23,6 +26,7 @@ use crate::runs::side::Side;
 use files::PairedFile;
 use lines::LineMap;
 use moves::MovedFunction;
+use test_programs::SharedCode;
 
 pub struct Pairing {
     programs: [RunProgram; 2],
@@ -35,6 +39,8 @@ pub struct Pairing {
     /// By path: its links, that of the whole file first.
     link_indexes: [FxHashMap<Arc<str>, Vec<usize>>; 2],
     is_one_program: OnceLock<bool>,
+    /// Set for two test executables.
+    shared_code: Option<SharedCode>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +100,16 @@ impl Pairing {
             links,
             link_indexes,
             is_one_program: OnceLock::new(),
+            shared_code: None,
+        }
+    }
+
+    /// For the programs of two runs, which may be two test executables and not two builds.
+    pub fn of_runs(failing: RunProgram, other: RunProgram) -> Self {
+        let pairing = Self::new(failing, other);
+        match pairing.find_shared_code() {
+            None => pairing,
+            shared_code => Self { shared_code, aliases: Default::default(), ..pairing },
         }
     }
 
@@ -101,8 +117,17 @@ impl Pairing {
         &self.programs[side]
     }
 
-    pub fn builds_differ(&self) -> bool {
+    pub fn binaries_differ(&self) -> bool {
         self.programs[0].hashes() != self.programs[1].hashes()
+    }
+
+    pub fn builds_differ(&self) -> bool {
+        self.binaries_differ() && self.shared_code.is_none()
+    }
+
+    /// Whether all the code that both have is in the very same binaries.
+    pub fn shares_machine_code(&self) -> bool {
+        !self.binaries_differ() || self.shared_code == Some(SharedCode::Loaded)
     }
 
     pub fn is_shared(&self, binary: BlobHash) -> bool {
@@ -116,7 +141,7 @@ impl Pairing {
         binary: BlobHash,
         statement: &Statement,
     ) -> Option<Statement> {
-        if self.is_shared(binary) {
+        if self.is_shared(binary) || self.shared_code.is_some() {
             return Some(statement.clone());
         }
         match statement {
@@ -162,7 +187,7 @@ impl Pairing {
     /// lacks it.
     pub fn identity(&self, side: Side, binary: BlobHash, entry: FileAddress) -> Option<u64> {
         let name = self.program(side).find(binary)?.function_name(entry);
-        if self.is_shared(binary) {
+        if self.is_shared(binary) || self.shared_code.is_some() {
             return Some(name.map_or_else(|| fingerprint(entry), fingerprint));
         }
         self.namesakes(side, binary, entry)?;

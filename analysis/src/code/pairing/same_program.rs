@@ -25,9 +25,10 @@ const ALIKE_IN_PLACE: f64 = 0.1;
 const ALIKE_WITHIN: f64 = 0.7;
 
 impl Pairing {
-    /// True where there is nothing to tell by.
+    /// True where there is nothing to tell by, and for two executables that test the same code.
     pub fn is_one_program(&self) -> bool {
-        *self.is_one_program.get_or_init(|| self.compare_executables().unwrap_or(true))
+        self.shared_code.is_some()
+            || *self.is_one_program.get_or_init(|| self.compare_executables().unwrap_or(true))
     }
 
     fn compare_executables(&self) -> Option<bool> {

@@ -8,10 +8,10 @@
 use std::cmp::Ordering;
 
 use super::order::Ranks;
-use super::phase;
+use super::{Alignment, phase};
 use crate::Error;
 use crate::paths::marks::MarkKind;
-use crate::paths::own_path::{PathReader, TokenId, TokenIndex};
+use crate::paths::own_path::{OUTERMOST, PathMatching, PathReader, TokenId, TokenIndex};
 
 /// The tokens that may be looked ahead at before any are paid for.
 const CREDIT: u64 = 1 << 20;
@@ -73,17 +73,25 @@ pub struct Aligner<'a> {
     ranks: &'a [Ranks; 2],
     /// That a run's strand ends early is no divergence: it was merely cut off.
     is_excused: [bool; 2],
+    /// Two runs that are both shallower than this have met, since their calls were matched already.
+    matched_depth: u32,
     /// Its `spots` are up to date only in what [`Self::state`] returns.
     pub state: AlignerState,
 }
 
 impl<'a> Aligner<'a> {
-    pub fn new(readers: [PathReader<'a>; 2], ranks: &'a [Ranks; 2], is_excused: [bool; 2]) -> Self {
+    pub fn new(
+        readers: [PathReader<'a>; 2],
+        alignment: &'a Alignment,
+        is_excused: [bool; 2],
+    ) -> Self {
         let (row, region, parting, latest, deciders, row_ends, paid_by) = Default::default();
         let spots = [readers[0].spot, readers[1].spot];
         let state =
             AlignerState { spots, row, region, parting, latest, deciders, row_ends, paid_by };
-        Self { readers, ranks, is_excused, state }
+        let matched_depth =
+            if alignment.own_paths[0].matching == PathMatching::CallByCall { OUTERMOST } else { 0 };
+        Self { readers, ranks: &alignment.ranks, is_excused, matched_depth, state }
     }
 
     pub fn state(&self) -> AlignerState {
@@ -157,7 +165,8 @@ impl<'a> Aligner<'a> {
         level: u32,
         is_dull: &mut impl FnMut(&Stride) -> bool,
     ) -> Result<(), Error> {
-        let is_other_waiting = self.readers[1 - side].spot.depth == level;
+        let is_other_waiting =
+            self.readers[1 - side].spot.depth == level && level >= self.matched_depth;
         let (bound, goal) = match self.state.parting.as_ref().and_then(|parting| parting.goals) {
             Some(goals) => (u32::MAX, goals[side].token),
             None => (if is_other_waiting { self.rank(1 - side) } else { 0 }, TokenId::END),
@@ -266,6 +275,7 @@ impl<'a> Aligner<'a> {
         match ranks[0].cmp(&ranks[1]) {
             _ if self.readers[0].spot.depth > level => Some(0),
             _ if self.readers[1].spot.depth > level => Some(1),
+            _ if level < self.matched_depth => None,
             Ordering::Equal if level == 0 || ranks[0] > 0 => None,
             Ordering::Less | Ordering::Equal => Some(0),
             Ordering::Greater => Some(1),

@@ -25,7 +25,7 @@ pub use rows::{Cell, Row};
 use crate::Error;
 use crate::code::statement::Place;
 use crate::paths::marks::SiteId;
-use crate::paths::own_path::{OwnPath, TokenIndex};
+use crate::paths::own_path::{OwnPath, PathMatching, TokenIndex};
 use crate::paths::walk::{Strand, StrandName};
 use crate::runs::progress::{Progress, Stage};
 use crate::runs::scope::RunScope;
@@ -95,7 +95,10 @@ impl Alignment {
             let (is_excused, first_parting, rows, regions, bookmarks) = Default::default();
             let mut pair =
                 StrandPair { name, strands, is_excused, first_parting, rows, regions, bookmarks };
-            pair.is_excused = pair.excuses(scopes);
+            pair.is_excused = match alignment.own_paths[0].matching {
+                PathMatching::Never => [true; 2],
+                _ => pair.excuses(scopes),
+            };
             let bookmarks = alignment.pass_over(&mut pair, progress)?;
             aligned.push((pair, bookmarks));
         }
@@ -197,14 +200,14 @@ impl Alignment {
     fn aligner(&self, pair: &StrandPair) -> Result<Aligner<'_>, Error> {
         let readers =
             [self.own_paths[0].reader(&pair.name)?, self.own_paths[1].reader(&pair.name)?];
-        Ok(Aligner::new(readers, &self.ranks, pair.is_excused))
+        Ok(Aligner::new(readers, self, pair.is_excused))
     }
 
     fn aligner_at(&self, bookmark: usize) -> Result<Aligner<'_>, Error> {
         let Bookmark { pair, state, .. } = &self.bookmarks[bookmark];
         let pair = &self.pairs[*pair];
         let reader = |side: usize| self.own_paths[side].reader_at(&pair.name, state.spots[side]);
-        let mut aligner = Aligner::new([reader(0)?, reader(1)?], &self.ranks, pair.is_excused);
+        let mut aligner = Aligner::new([reader(0)?, reader(1)?], self, pair.is_excused);
         aligner.state = *state;
         Ok(aligner)
     }

@@ -77,7 +77,10 @@ impl Alignment {
             (!spot.is_end()).then_some((side, mark))
         };
         let deciders = Side::BOTH.map(|side| mark(side, parting.deciders[side]?));
-        let starts = Side::BOTH.map(|side| mark(side, parting.starts[side]));
+        let starts = Side::BOTH.map(|side| {
+            let start = parting.starts[side];
+            mark(side, start).filter(|_| !self.own_paths[side].is_between_calls(start))
+        });
         let branch = deciders[Side::Failing].filter(|(_, mark)| mark.kind.is_branch());
         let call = starts.into_iter().flatten().find(|(_, mark)| mark.kind == MarkKind::Call);
         let mut candidates = [

@@ -42,7 +42,7 @@ use crate::runs::progress::{Progress, Stage};
 use crate::runs::side::Side;
 
 /// Once the paths have parted, each statement of the budget allows this many branches of replay.
-const TICKS_PER_STATEMENT: u64 = 100_000;
+pub(crate) const TICKS_PER_STATEMENT: u64 = 100_000;
 
 #[derive(Default)]
 pub struct ValueFindings {
@@ -151,7 +151,7 @@ impl Comparison {
         findings: &mut ValueFindings,
         progress: &Progress,
     ) -> Result<Option<ValueDivergence>, Error> {
-        if self.failing.call.is_some() {
+        if self.failing.call.is_some() || self.two_tests.is_some() {
             return Ok(None);
         }
         progress.begin(Stage::Writes, 0);
@@ -170,9 +170,10 @@ impl Comparison {
         progress: &Progress,
     ) -> Result<(), Error> {
         let mut replays = Replays::new(self, progress);
-        let reach = match (&self.divergence, &self.failing.call) {
-            (Some(_), None) => options.value_budget.saturating_mul(TICKS_PER_STATEMENT),
-            _ => u64::MAX,
+        let has_parted = self.divergence.is_some() || self.two_tests.is_some();
+        let reach = match has_parted && self.failing.call.is_none() {
+            true => options.value_budget.saturating_mul(TICKS_PER_STATEMENT),
+            false => u64::MAX,
         };
         let written_noise = self.compare_writes(Some(&mut replays), findings, progress)?;
         progress.begin(Stage::Values, options.value_budget);

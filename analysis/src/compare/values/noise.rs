@@ -82,6 +82,7 @@ impl ValueClassifier {
         let [ours, theirs] = &inputs;
         let settings = ours.environment.symmetric_difference(&theirs.environment);
         let differ_at_once = comparison.failing.call.is_some()
+            || comparison.two_tests.is_some()
             || ours.files != theirs.files
             || ours.arguments != theirs.arguments
             || settings.filter_map(|entry| variable_name(entry)).any(is_looked_up);

@@ -41,15 +41,26 @@ pub struct TokenMeanings {
     pub token_table: TokenTable,
 }
 
+/// How a path is matched with the other run's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PathMatching {
+    ByControlFlow,
+    /// Each strand is a series of calls, and its nth is the other run's nth.
+    CallByCall,
+    /// The two have no strand in common, and that is no divergence.
+    Never,
+}
+
 pub struct OwnPath {
     pub token_meanings: Arc<TokenMeanings>,
     pub strands: BTreeMap<StrandName, (Strand, TokenStream)>,
     /// For each image, the strands that ran and from when.
     pub turns: FxHashMap<ImageId, Vec<(Tick, u32)>>,
-    /// By the numbers in `turns`.
-    pub names: Vec<StrandName>,
+    /// By the numbers in `turns`. `None` for a strand that was left out.
+    pub names: Vec<Option<StrandName>>,
     pub page_store: PageStore,
     pub flow_copies: Arc<FlowCopies>,
+    pub matching: PathMatching,
 }
 
 impl OwnPath {
@@ -74,7 +85,7 @@ impl OwnPath {
         let execution_counts = ExecutionCounts::from_usage(&token_meanings, &written.usage);
         let own_path = Self {
             token_meanings: token_meanings.into(),
-            names: strands.iter().map(|strand| strand.name).collect(),
+            names: strands.iter().map(|strand| Some(strand.name)).collect(),
             strands: strands
                 .into_iter()
                 .zip(written.token_streams)
@@ -83,6 +94,7 @@ impl OwnPath {
             turns: written.turns,
             page_store: written.page_store,
             flow_copies: written.flow_copies.into(),
+            matching: PathMatching::ByControlFlow,
         };
         Ok((own_path, execution_counts))
     }
@@ -100,9 +112,14 @@ impl OwnPath {
         PathReader::at(&self.token_meanings.token_table, &self.page_store, token_stream, spot)
     }
 
+    /// Whether a spot comes just after one of the matched calls, or before the first.
+    pub fn is_between_calls(&self, spot: TokenIndex) -> bool {
+        self.matching == PathMatching::CallByCall && spot.depth < OUTERMOST
+    }
+
     pub fn strand_at(&self, position: Position) -> Option<StrandName> {
         let turns = self.turns.get(&position.image)?;
         let begun = turns.partition_point(|(from, _)| *from <= position.tick);
-        turns.get(begun.saturating_sub(1)).map(|&(_, strand)| self.names[strand as usize])
+        turns.get(begun.saturating_sub(1)).and_then(|&(_, strand)| self.names[strand as usize])
     }
 }

@@ -185,7 +185,10 @@ impl<'a> Gatherer<'a> {
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
         cures.iter_mut().for_each(|cure| self.move_to_line_of_token(cure));
-        let all = self.counted_runs.iter().filter(|it| !it.peer.has_failed && it.is_same_build());
+        let all = self
+            .counted_runs
+            .iter()
+            .filter(|it| !it.peer.has_failed && it.peer.pairing.shares_machine_code());
         let counts = signs::PassingRunCounts { all: all.count(), changeable: passing_runs.len() };
         self.note_cures(&cures, counts);
         self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
@@ -209,7 +212,9 @@ impl<'a> Gatherer<'a> {
         let all = Vec::from_iter(self.counted_runs.iter().filter(|it| !it.peer.has_failed));
         let nearest = self.comparison.neighbours.iter().filter_map(|it| all.get(it.index).copied());
         let usable = Vec::from_iter(
-            nearest.filter(|it| it.is_same_build() && it.is_short()).take(MOST_PASSING_RUNS),
+            nearest
+                .filter(|it| it.peer.pairing.shares_machine_code() && it.is_short())
+                .take(MOST_PASSING_RUNS),
         );
         let program = self.counted_runs[0].peer.pairing.program(Side::Failing);
         let mut runs = parallel::map(&usable, |&run| {

@@ -11,7 +11,8 @@ use ttd_trace_format::{Position, Stream};
 
 use super::{
     BranchDivergence, Call, Cause, Departure, Details, Diff, Divergence, FirstFault, Frame,
-    HolderKind, Operand, Run, Statement, Suspect, ValueDivergence, ValueSearch, WhatIf, Written,
+    HolderKind, Operand, Run, Statement, Suspect, TwoTests, ValueDivergence, ValueSearch, WhatIf,
+    Written,
 };
 use crate::documents::fields::untrusted;
 use crate::documents::{AsText, Failure};
@@ -54,6 +55,12 @@ impl Diff {
                 FirstFault { statement, kind, message, position: AsText(fault.position) }
             }),
             builds_differ: comparison.builds_differ(),
+            two_tests: comparison.two_tests.as_ref().map(|tests| TwoTests {
+                failing_calls: tests.calls[Side::Failing],
+                passing_calls: tests.calls[Side::Passing],
+                matched_calls: tests.matched_calls,
+                unmatched_last_call: tests.unmatched_last_call.as_ref().map(Into::into),
+            }),
             first_divergence: divergences.first().cloned(),
             last_divergence: findings.last.as_ref().map(|last| lister.region(last)),
             region_count: alignment.region_count(),

@@ -26,6 +26,8 @@ pub struct Diff {
     /// The failing run's first fault.
     pub failure: Option<FirstFault>,
     pub builds_differ: bool,
+    /// Set if the runs are of different tests. The divergences then lie in their matched calls.
+    pub two_tests: Option<TwoTests>,
     pub first_divergence: Option<Divergence>,
     /// The last before the failure.
     pub last_divergence: Option<Divergence>,
@@ -69,6 +71,18 @@ pub struct Run {
     pub statements: usize,
     /// Set with `--call`.
     pub call: Option<Call>,
+}
+
+/// The calls that two different tests made to the code under test.
+#[derive(Serialize, JsonSchema)]
+pub struct TwoTests {
+    /// Those that began before the failure.
+    pub failing_calls: u64,
+    pub passing_calls: u64,
+    /// How many pairs were compared. It is 0 if the tests call no function in common.
+    pub matched_calls: u64,
+    /// The function of the failing test's last call, if that call has no match.
+    pub unmatched_last_call: Option<Untrusted>,
 }
 
 #[derive(Serialize, JsonSchema)]

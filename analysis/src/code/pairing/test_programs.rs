@@ -1,0 +1,99 @@
+//! Recognises two executables that hold different tests of the same code.
+//!
+//! They were built in one tree from one version, so a file has the same path and the same text in
+//! both. Whatever only one of them has is then no change.
+
+use super::files::{self, PairedFile};
+use super::{FileLink, Pairing, text_of};
+use crate::code::program::RunProgram;
+use crate::code::test_code::{SourceFunction, is_framework_file, is_test_file};
+use crate::runs::side::Side;
+
+/// How the code under test got into two test executables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SharedCode {
+    /// All of it is in shared libraries that both load.
+    Loaded,
+    /// Each has its own copy of some of it.
+    Copied,
+}
+
+impl Pairing {
+    /// `None` unless they are two test executables.
+    pub(super) fn find_shared_code(&self) -> Option<SharedCode> {
+        let executables = self.programs.each_ref().map(|program| program.executable);
+        if executables.into_iter().any(|hash| hash.is_none_or(|hash| self.is_shared(hash))) {
+            return None;
+        }
+        let links = self.links.iter().filter(|link| link.moved.is_none());
+        let (common, apart): (Vec<_>, Vec<_>) = links.partition(|link| {
+            let [ours, theirs] = self.files_of(link);
+            ours.path == theirs.path
+        });
+        let is_other_version = |link: &&FileLink| {
+            let [ours, theirs] = self.files_of(link);
+            [ours, theirs].into_iter().all(is_under_test)
+                && ours.function_starts.keys().any(|it| theirs.function_starts.contains_key(it))
+        };
+        let has_own_tests = |side: Side| {
+            let others = &self.files[side.other()];
+            let is_own = |file: &&PairedFile| {
+                others.binary_search_by(|other| other.path.cmp(&file.path)).is_err()
+            };
+            self.files[side].iter().filter(is_own).any(|it| holds_tests(&self.programs[side], it))
+        };
+        let has_tests =
+            |side: Side| self.files[side].iter().any(|it| holds_tests(&self.programs[side], it));
+        if apart.iter().any(is_other_version)
+            || !Side::BOTH.into_iter().any(has_own_tests)
+            || !Side::BOTH.into_iter().all(has_tests)
+            || !common.iter().all(|link| self.is_unchanged(link))
+        {
+            return None;
+        }
+        if common.iter().any(|link| is_under_test(self.files_of(link)[0])) {
+            return Some(SharedCode::Copied);
+        }
+        let binaries = self.programs[0].binaries.iter();
+        let libraries = Vec::from_iter(binaries.filter(|own| self.is_shared(own.binary.hash())));
+        files::files_of(&libraries).iter().any(is_under_test).then_some(SharedCode::Loaded)
+    }
+
+    fn files_of(&self, link: &FileLink) -> [&PairedFile; 2] {
+        [0, 1].map(|side| &self.files[side][link.files[side]])
+    }
+
+    /// A text that is missing, or was saved after a build, may hide a change that moved a function.
+    fn is_unchanged(&self, link: &FileLink) -> bool {
+        let [ours, theirs] = self.files_of(link);
+        let starts_agree = || {
+            ours.function_starts.iter().all(|(name, start)| {
+                let both = start.zip(theirs.function_starts.get(name).copied().flatten());
+                both.is_none_or(|(ours, theirs)| ours == theirs)
+            })
+        };
+        match (text_of(&self.programs[0], ours), text_of(&self.programs[1], theirs)) {
+            (Some(ours), Some(theirs)) => {
+                ours.lines().eq(theirs.lines())
+                    && (!ours.newer_than_binary && !theirs.newer_than_binary || starts_agree())
+            }
+            (None, None) => is_framework_file(&ours.path) || starts_agree(),
+            _ => false,
+        }
+    }
+}
+
+fn is_under_test(file: &PairedFile) -> bool {
+    !is_test_file(&file.path) && !is_framework_file(&file.path)
+}
+
+fn holds_tests(program: &RunProgram, file: &PairedFile) -> bool {
+    if !is_under_test(file) {
+        return !is_framework_file(&file.path);
+    }
+    let (source, path) = (text_of(program, file), &*file.path);
+    file.function_starts.iter().any(|(name, start)| {
+        let function = |line| SourceFunction { name, path, line, source: source.as_ref() };
+        start.is_some_and(|line| function(line).test_kind().is_some())
+    })
+}
