@@ -74,8 +74,22 @@ fn is_operator(name: &str) -> bool {
 /// One component without its template arguments or ABI tag.
 pub(crate) fn stem(component: &str) -> &str {
     match component.find(['<', '[']) {
-        Some(at) if at > 0 && !is_operator(component) => &component[..at],
+        _ if is_operator(component) => operator_stem(component),
+        Some(at) if at > 0 => &component[..at],
         _ => component,
+    }
+}
+
+/// `operator==` for `operator==<int>`. After a sign such as `<`, a space comes before the arguments.
+fn operator_stem(operator: &str) -> &str {
+    let sign = &operator["operator".len()..];
+    let rest = match sign.starts_with(['<', '>']) {
+        true => sign.trim_start_matches(|it| it != ' '),
+        false => sign.trim_start_matches(|it| "+-*/%^&|~!=,()[]".contains(it)),
+    };
+    match rest.len() < sign.len() && rest.trim_start().starts_with('<') {
+        true => &operator[..operator.len() - rest.len()],
+        false => operator,
     }
 }
 
@@ -140,6 +154,9 @@ mod tests {
             ("(anonymous namespace)::helper", "::helper"),
             ("ns::name[abi:cxx11]", "ns::name"),
             ("ns::Key::operator<", "Key::operator<"),
+            ("ns::Key::operator< <int>", "Key::operator<"),
+            ("ns::Key<char>::operator==<int>", "Key::operator=="),
+            ("ns::Key::operator()<std::less<int> >", "operator()"),
             ("<app::Point as core::fmt::Debug>::fmt", "Point::fmt"),
             ("app::io::<impl app::Point>::read", "Point::read"),
             ("<app::Stack<u8>>::push::<u8>", "Stack::push"),

@@ -64,4 +64,7 @@ pub use source_path::{file_name, path_on_disk};
 pub use storage::{BitHolder, BitWrite};
 pub use target::{LoggedCall, LoggedCalls, NoValue, Target, TargetRegister};
 pub use unwind::{Frame, UnwoundCall};
-pub use value::{Characters, Child, ChildKind, Format, Printed, PrintedKind, Value, Variable};
+pub use value::{
+    Characters, Child, ChildKind, Difference, DifferingPart, Format, Printed, PrintedKind, Value,
+    Variable,
+};

@@ -3,13 +3,15 @@
 //! The answer depends on the binary alone, so it is the same on every machine that reads a trace.
 //! No folder's name settles it, since a program may have a `math` or a `libiberty` of its own: a
 //! path must show where a toolchain is installed, or the layout of its source tree.
-//! Dependencies (a cargo registry, vendored code) are the program's own: bugs hide there too.
+//! Dependencies (a cargo registry, vendored code) are the program's own: bugs hide there too. A test
+//! framework is not, wherever it is installed or copied to.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::source_path;
 
 const GLIBC_ROOT: &str = "$GLIBC/";
+const GO_ROOT: &str = "$GOROOT/";
 const MUSL_ROOT: &str = "$MUSL/";
 
 const TOOLCHAIN_PREFIXES: &[&str] = &[
@@ -25,7 +27,7 @@ const TOOLCHAIN_PREFIXES: &[&str] = &[
     "/usr/share/go/",
     "/usr/share/go-",
     "/usr/local/go/",
-    "$GOROOT/",
+    GO_ROOT,
     "/usr/src/debug/gcc",
     "/usr/src/debug/glibc",
     "/usr/src/glibc/",
@@ -39,8 +41,10 @@ const LLVM_TREES: &[&str] = &["llvm", "llvm-project", "llvm-toolchain"];
 const LLVM_RUNTIMES: &[&str] = &["compiler-rt", "libcxx", "libcxxabi"];
 
 /// What `go build -trimpath` leaves of its library's paths. No other package may have such a name.
-const TRIMMED_GO_PACKAGES: &str = "bufio bytes context crypto encoding errors fmt internal io iter \
-    maps math net os path reflect runtime slices sort strconv strings sync syscall time unicode";
+const TRIMMED_GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto \
+    database debug embed encoding errors expvar flag fmt go hash html image index internal io iter log \
+    maps math mime net os path reflect regexp runtime slices sort strconv strings sync syscall testing \
+    text time unicode unique vendor weak";
 
 /// What to put before the relative paths of a unit, if it is a C library's. Distributions build
 /// glibc as `./malloc/malloc.c`, just as they build any program, so only the flags that its own
@@ -98,6 +102,37 @@ pub fn is_toolchain_source(path: &str) -> bool {
         || is_go(name) && TRIMMED_GO_PACKAGES.split(' ').any(|it| folders.first() == Some(&it))
 }
 
+/// Whether a path is that of a part of googletest, Catch2, doctest, testify or Go's test harness.
+fn is_test_framework_source(path: &str) -> bool {
+    let name = source_path::file_name(path);
+    let is_in = |folders: &[&str]| path.split('/').any(|folder| folders.contains(&folder));
+    match name.split(['.', '-', '_']).next() {
+        Some("gtest" | "gmock") => {
+            is_in(&["gtest", "gmock", "googletest", "googlemock"]) || name.contains("-all.")
+        }
+        Some("catch") => {
+            is_in(&["catch2"]) || name == "catch.hpp" || name.starts_with("catch_amalgamated.")
+        }
+        Some("doctest") => ["doctest.h", "doctest.cpp", "doctest_fwd.h"].contains(&name),
+        _ => name == "_testmain.go" || path.contains("github.com/stretchr/testify"),
+    }
+}
+
+/// The folder that holds Go's library, if this is the path of a file that every Go program has.
+pub(crate) fn go_root_of(path: &str) -> Option<&str> {
+    path.strip_suffix("src/runtime/proc.go").filter(|root| root.ends_with('/'))
+}
+
+/// A path in Go's library shows that it is one, wherever Go was installed.
+pub(crate) fn marked_if_in_go_root(path: String, root: &str) -> String {
+    match path.strip_prefix(root).filter(|rest| rest.starts_with("src/")) {
+        Some(rest) if !TOOLCHAIN_PREFIXES.iter().any(|known| root.starts_with(known)) => {
+            format!("{GO_ROOT}{rest}")
+        }
+        _ => path,
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("`{glob}` is not a valid glob: {reason}")]
 pub struct GlobError {
@@ -105,7 +140,8 @@ pub struct GlobError {
     pub reason: String,
 }
 
-/// The program's own code: every source but the toolchain's, changed by `--only` and `--skip`.
+/// The program's own code: every source but the toolchain's and a test framework's, changed
+/// by `--only` and `--skip`.
 ///
 /// A glob matches any run of whole path components, so `*.c`, `src/*.c` and `vendor` do what they
 /// do in a `.gitignore`. `--only` brings in toolchain sources only through a glob that spells their
@@ -136,7 +172,7 @@ impl OwnCode {
     pub fn contains(&self, path: &str) -> bool {
         if self.skip.is_match(path) {
             false
-        } else if is_toolchain_source(path) {
+        } else if is_toolchain_source(path) || is_test_framework_source(path) {
             self.only_from_start.is_match(path)
         } else {
             self.only.is_empty() || self.only.is_match(path)
@@ -201,6 +237,26 @@ mod tests {
             "/home/a/sysroot/usr/include/main.c",
         ] {
             assert!(!is_toolchain_source(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_test_framework_is_not_the_programs_own() {
+        let own = OwnCode::default();
+        for path in [
+            "/p/build/_deps/googletest-src/googletest/src/gtest-port.cc",
+            "/opt/include/gmock/gmock-matchers.h",
+            "/p/extern/Catch2/src/catch2/internal/catch_run_context.cpp",
+            "/p/third_party/doctest.h",
+            "/home/a/go/pkg/mod/github.com/stretchr/testify@v1.9.0/assert/assertions.go",
+            "_testmain.go",
+        ] {
+            assert!(!own.contains(path), "{path}");
+        }
+        for path in
+            ["/p/gtest_failure.cpp", "/p/gtest/price.cc", "/p/catch_errors.cc", "/p/doctest.rs"]
+        {
+            assert!(own.contains(path), "{path}");
         }
     }
 

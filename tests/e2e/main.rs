@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod assertions;
 mod bad_input;
 mod calls;
 mod copied_streams;

@@ -5,7 +5,7 @@ use ttd_trace_format::Position;
 
 use crate::code::statement::Place;
 
-/// A Rust panic, or a crash that a handler reported.
+/// A failed test, a panic, or a crash that a handler reported.
 #[derive(Clone)]
 pub struct FirstFault {
     pub failure: Failure,
@@ -17,7 +17,13 @@ impl FirstFault {
     /// For a session that has just visited its failure.
     pub(crate) fn at(session: &Session, arrival: Arrival) -> Result<Option<Self>, SessionError> {
         let is_telling = |failure: &Failure| {
-            matches!(failure, Failure::Panic(_) | Failure::Signal { reported: Some(_), .. })
+            matches!(
+                failure,
+                Failure::Test(_)
+                    | Failure::ExceptionInTest(_)
+                    | Failure::Panic(_)
+                    | Failure::Signal { reported: Some(_), .. }
+            )
         };
         let Some(failure) = arrival.failure.filter(is_telling) else { return Ok(None) };
         let frame = session.frame()?;

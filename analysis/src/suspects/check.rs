@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use ttd_replayer::machine::{Alteration, Intervention};
 use ttd_replayer::session::{Failure, Session};
 use ttd_symbols::TargetRegister;
-use ttd_trace_format::Position;
+use ttd_trace_format::{Address, Position};
 
 use super::evidence::Sign;
 use super::experiments::WhatIfRuns;
@@ -22,13 +22,23 @@ const LAST_BRANCHES: usize = 12;
 /// An attribute stands at most this far above its function.
 const ATTRIBUTE_LINES: u32 = 3;
 
-/// The branch that declared the failure.
+/// Where the failure was declared.
 #[derive(Clone, Copy)]
 pub struct Check {
     pub position: Position,
     line: usize,
-    /// Which way it went.
-    pub is_taken: bool,
+    pub kind: CheckKind,
+}
+
+#[derive(Clone, Copy)]
+pub enum CheckKind {
+    Branch {
+        is_taken: bool,
+    },
+    /// A framework's assertion, whose branch may lie in the framework. Its code begins at `start`.
+    Assertion {
+        start: Address,
+    },
 }
 
 impl Gatherer<'_> {
@@ -53,6 +63,12 @@ impl Gatherer<'_> {
         failure: &FailurePoint,
         runs: &mut WhatIfRuns<'_>,
     ) -> Result<Option<Check>, Error> {
+        let is_test = matches!(failure.kind, Failure::Test(_));
+        if let Some(line) = failure.line.filter(|&line| is_test && self.asserts(line)) {
+            let start = self.counted_runs[0].execution_counts.first[line].pc;
+            let kind = CheckKind::Assertion { start };
+            return Ok(Some(Check { position: failure.position, line, kind }));
+        }
         let ways = self.counted_runs[0].execution_counts.branches.iter().zip(&self.directions);
         let is_before = |way: &CoveredDirection| {
             way.last.image == failure.position.image && way.last < failure.position
@@ -62,7 +78,7 @@ impl Gatherer<'_> {
         let check = |way: &CoveredDirection| Check {
             position: way.last,
             line: way.site,
-            is_taken: way.taken,
+            kind: CheckKind::Branch { is_taken: way.taken },
         };
         let own_statement = failure.line.map(|line| self.statement_of(line)).unwrap_or_default();
         if failure.line.is_some_and(|line| self.asserts(line))

@@ -32,7 +32,7 @@ impl Gatherer<'_> {
                 }
             }
         }
-        let order = self.likeliest();
+        let order = self.without_test_code(self.likeliest());
         let best = order.first().map_or(0.0, |&line| self.lines[line].total());
         let odds =
             Vec::from_iter(order.iter().map(|&line| (self.lines[line].total() - best).exp()));

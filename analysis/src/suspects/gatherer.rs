@@ -54,6 +54,8 @@ pub struct Gatherer<'a> {
     pub cures: FxHashMap<usize, Cure>,
     pub fixes: FxHashMap<usize, CureReport>,
     pub flips: FxHashMap<usize, Vec<Position>>,
+    /// The lines that surely belong to tests, and not to the code that they test.
+    pub test_lines: FxHashSet<usize>,
     /// All but the suspects.
     pub ranking: Ranking,
 }
@@ -76,7 +78,7 @@ impl FailurePoint {
     pub fn is_crash(&self) -> bool {
         match self.kind {
             Failure::Signal { number, .. } => number != libc::SIGABRT as u8,
-            Failure::Exception => true,
+            Failure::Exception | Failure::ExceptionInTest(_) => true,
             ref other => other.concerns_all_threads(),
         }
     }
@@ -114,7 +116,7 @@ impl<'a> Gatherer<'a> {
         let function = |site: &StatementSite| {
             (site.binary.hash(), site.binary.function_around(site.address).map(|it| it.start))
         };
-        let (cures, fixes, flips, ranking) = Default::default();
+        let (cures, fixes, flips, test_lines, ranking) = Default::default();
         Self {
             comparison,
             counted_runs,
@@ -127,6 +129,7 @@ impl<'a> Gatherer<'a> {
             cures,
             fixes,
             flips,
+            test_lines,
             ranking,
         }
     }
@@ -191,6 +194,7 @@ impl<'a> Gatherer<'a> {
     /// All but the experiments. `None` if the run is not replayed.
     pub fn gather(&mut self) -> Result<Option<Replayed>, Error> {
         self.note_coverage();
+        self.mark_test_code();
         self.date_from(None);
         if self.options.comparison.value_budget == 0 || self.comparison.failing.call.is_some() {
             return Ok(None);
@@ -340,7 +344,11 @@ impl<'a> Gatherer<'a> {
         let line = self.line_of(session.frame()?.location.map(|at| (at.file, at.line)));
         let functions =
             session.view()?.frames().take(LONGEST_STACK).filter_map(|it| it.function).collect();
-        Ok(Some(FailurePoint { kind, position: session.position(), line, functions }))
+        let position = match &kind {
+            Failure::Test(assertion) => assertion.reported_at,
+            _ => session.position(),
+        };
+        Ok(Some(FailurePoint { kind, position, line, functions }))
     }
 
     fn note_slice(&mut self, slice: &slice::Slice) {

@@ -15,6 +15,7 @@ mod mutation;
 mod oracle;
 mod reason;
 mod spectrum;
+mod test_code;
 mod values;
 
 use std::ops::Deref;

@@ -82,7 +82,7 @@ pub struct Failure {
     pub kind: &'static str,
     /// A phrase that follows the program's name.
     pub text: Untrusted,
-    /// What a Rust panic said.
+    /// What a panic said, or what a test framework said of an assertion or an exception.
     pub message: Option<Untrusted>,
 }
 

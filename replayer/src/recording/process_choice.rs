@@ -117,6 +117,9 @@ impl Recording {
             if best_below[child] == Provenance::System && provenances[blamed] > Provenance::System {
                 break;
             }
+            if self.may_be_death_test(&processes[blamed], &processes[child]) {
+                break;
+            }
             log::debug!(
                 "process {} ({:?}) explains the failure of process {}",
                 processes[child].number,
@@ -142,6 +145,22 @@ impl Recording {
             blamed = child;
         }
         Ok(self.main_image(&processes[blamed]))
+    }
+
+    /// googletest runs a copy of itself for each statement that should kill it, and judges the result.
+    fn may_be_death_test(&self, parent: &Process, child: &Process) -> bool {
+        let program = |process| self.program_file(self.main_image(process)).map(|it| it.contents);
+        let is_parents = |contents| Some(contents) == program(parent);
+        let file = self.run().files.iter().find(|(_, file)| is_parents(file.contents));
+        let is_googletest =
+            || {
+                let binary = self.binary(*file?.0).ok()?;
+                let mut symbols = binary.module()?.function_symbols().iter();
+                Some(symbols.any(|it| {
+                    it.linkage_name().starts_with("_ZN7testing8internal9DeathTest6Create")
+                }))
+            };
+        program(child).is_some_and(is_parents) && is_googletest() == Some(true)
     }
 
     /// The child whose failure explains that of a process.

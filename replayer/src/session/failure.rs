@@ -2,15 +2,16 @@
 //! has reported the crash, a panic has unwound the stack, or `main` has returned.
 
 use std::fmt;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use ttd_symbols::{CodePoint, Frame, Program, Symbol};
+use ttd_symbols::{CodePoint, Frame, Program, SourceLocation, Symbol};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Ending, Event, Position, SignalCause, ThreadId, Verdict};
 
 use super::error::{Missing, Result};
 use super::handlers::SignalDelivery;
-use super::{Arrival, Breakpoint, Direction, Session, rust_panic};
+use super::{Arrival, Breakpoint, Direction, FailedAssertion, Session, rust_panic};
 use crate::recording::{describe_ending, signal_name};
 use crate::worker::search::SearchTarget;
 
@@ -24,7 +25,7 @@ const BELOW_TERMINATION: &[&str] = &["std::terminate", PERSONALITY];
 const ASSERTIONS: &[&str] = &["__assert_fail", "__glibcxx_assert_fail"];
 /// The runtime's own frames lie within this many of the top of a stack.
 const RUNTIME_FRAMES: usize = 64;
-/// How many characters of a panic's message a sentence has room for.
+/// How many characters of a message a sentence has room for.
 const MESSAGE_SHOWN: usize = 400;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,8 +39,13 @@ pub enum Failure {
         /// If a handler caught it, how the process then ended.
         reported: Option<Ending>,
     },
+    /// C's `assert`, which aborts.
     Assertion,
+    /// An assertion of a test framework.
+    Test(Arc<FailedAssertion>),
     Exception,
+    /// A test framework caught it, and said this of it. That is not yet safe to print.
+    ExceptionInTest(Option<Arc<str>>),
     /// With its message, if that is text. It is not yet safe to print.
     Panic(Option<Arc<str>>),
     Exit(u8),
@@ -55,8 +61,8 @@ impl Failure {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Signal { .. } => "signal",
-            Self::Assertion => "assertion",
-            Self::Exception => "exception",
+            Self::Assertion | Self::Test(_) => "assertion",
+            Self::Exception | Self::ExceptionInTest(_) => "exception",
             Self::Panic(_) => "panic",
             Self::Exit(_) | Self::ReturnFromMain(_) => "exit",
             Self::Deadlock => "deadlock",
@@ -68,7 +74,8 @@ impl Failure {
     /// What the program itself said of it. It is not yet safe to print.
     pub fn message(&self) -> Option<&str> {
         match self {
-            Self::Panic(message) => message.as_deref(),
+            Self::Panic(message) | Self::ExceptionInTest(message) => message.as_deref(),
+            Self::Test(assertion) => assertion.message.as_deref(),
             _ => None,
         }
     }
@@ -98,15 +105,11 @@ impl fmt::Display for Failure {
             }
             Self::Assertion => f.write_str("failed an assertion"),
             Self::Exception => f.write_str("threw an exception that nothing caught"),
-            Self::Panic(ref message) => {
-                let lines = message.iter().flat_map(|it| it.lines()).map(str::trim);
-                let line = Vec::from_iter(lines.filter(|line| !line.is_empty())).join("; ");
-                match line.char_indices().nth(MESSAGE_SHOWN) {
-                    _ if line.is_empty() => f.write_str("panicked"),
-                    Some((cut, _)) => write!(f, "panicked: {}…", Untrusted::from(&line[..cut])),
-                    None => write!(f, "panicked: {}", Untrusted::from(&line)),
-                }
+            Self::Test(_) => write_with(f, "failed an assertion", self.message()),
+            Self::ExceptionInTest(_) => {
+                write_with(f, "threw an exception that failed a test", self.message())
             }
+            Self::Panic(_) => write_with(f, "panicked", self.message()),
             Self::Exit(status) => write!(f, "exited with status {status}"),
             Self::ReturnFromMain(status) => {
                 write!(f, "returned from main, and exited with status {status}")
@@ -116,6 +119,30 @@ impl fmt::Display for Failure {
             Self::Other(ending) => f.write_str(&describe_ending(ending)),
         }
     }
+}
+
+/// Writes a phrase, and then the lines of a message as one.
+fn write_with(f: &mut fmt::Formatter<'_>, phrase: &str, message: Option<&str>) -> fmt::Result {
+    let mut line = String::new();
+    for part in message.iter().flat_map(|it| it.lines()).map(str::trim).filter(|it| !it.is_empty())
+    {
+        if !line.is_empty() {
+            line.push_str(if line.ends_with(':') { " " } else { "; " });
+        }
+        line.push_str(part);
+    }
+    match line.char_indices().nth(MESSAGE_SHOWN) {
+        _ if line.is_empty() => f.write_str(phrase),
+        Some((cut, _)) => write!(f, "{phrase}: {}…", Untrusted::from(&line[..cut])),
+        None => write!(f, "{phrase}: {}", Untrusted::from(&line)),
+    }
+}
+
+/// Whether a line is in the file that a program names, by the path that its compiler was given.
+pub(super) fn is_in_file(line: &SourceLocation, file: &str) -> bool {
+    let is_step = |part: &Component<'_>| matches!(part, Component::CurDir | Component::ParentDir);
+    let tail: Vec<_> = Path::new(file).components().rev().take_while(|it| !is_step(it)).collect();
+    Path::new(&*line.file).ends_with(PathBuf::from_iter(tail.into_iter().rev()))
 }
 
 pub(super) fn is_named(full: &str, name: &str) -> bool {
@@ -198,6 +225,9 @@ impl Session {
             || ending == Ending::Executed && !self.replay.image_index.handlers.may_be_in_crash()
         {
             return has_not_failed(self);
+        }
+        if let Some(arrival) = self.go_to_failed_test()? {
+            return Ok(arrival);
         }
         self.go_to(self.end(), None)?;
         let reported = self.reported_signal(ending)?;
@@ -284,7 +314,7 @@ impl Session {
         let statements = mains.flat_map(|entry| program.statements_of_function(entry.address));
         let own = statements.filter(|statement| own_code.contains(&statement.location.file));
         let addresses =
-            own.filter(|statement| !self.closes_block(statement)).map(|own| own.address);
+            own.filter(|it| !self.closes_block(it.address, &it.location)).map(|own| own.address);
         let in_main = SearchTarget {
             addresses: addresses.collect(),
             thread: Some(self.thread),
@@ -297,10 +327,10 @@ impl Session {
         self.go_back_to(&anywhere).map(|_| Failure::Exit(status))
     }
 
-    /// Whether its line is only a closing brace, where compilers put the epilogue and destructors.
-    fn closes_block(&self, statement: &ttd_symbols::StepTarget) -> bool {
-        let source = self.source_at(statement.address, &statement.location.file);
-        let line = source.as_ref().and_then(|source| source.line(statement.location.line));
+    /// Whether a line is only a closing brace, where compilers put the epilogue and destructors.
+    pub(super) fn closes_block(&self, address: Address, at: &SourceLocation) -> bool {
+        let source = self.source_at(address, &at.file);
+        let line = source.as_ref().and_then(|source| source.line(at.line));
         line.is_some_and(|line| line.split("//").next().is_some_and(|code| code.trim() == "}"))
     }
 
@@ -348,7 +378,7 @@ impl Session {
         Ok(false)
     }
 
-    fn go_back_to(&mut self, target: &SearchTarget) -> Result<bool> {
+    pub(super) fn go_back_to(&mut self, target: &SearchTarget) -> Result<bool> {
         let hit = self.nearest(target, self.position(), Direction::Backward)?;
         hit.map_or(Ok(false), |(hit, _)| self.go_to(hit.position, None).map(|()| true))
     }

@@ -5,6 +5,7 @@
 //! only run forward, so going back means forking an earlier checkpoint and running that on. A move
 //! that fails or is cancelled leaves the cursor where it was.
 
+mod assertions;
 mod branches;
 mod diversion;
 mod error;
@@ -34,6 +35,7 @@ use rustc_hash::FxHashMap;
 use ttd_symbols::Frame;
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
+pub use self::assertions::{ComparedPart, FailedAssertion, is_test_body};
 pub use self::diversion::{CallFailure, Diversion};
 use self::error::Result;
 pub use self::error::{Missing, SessionError};

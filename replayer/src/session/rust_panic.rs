@@ -3,15 +3,14 @@
 //! Both are read from the program's memory, since a hook or a test harness may keep them from the
 //! output. The standard library has no debug info for its types, so their shapes are relied on.
 
-use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use ttd_engine::reg;
 use ttd_symbols::{Frame, SourceLocation};
-use ttd_trace_format::{Address, Span, Stream, ThreadId};
+use ttd_trace_format::{Address, Span, ThreadId};
 
 use super::error::Result;
-use super::failure::{entries_of, is_named};
+use super::failure::{entries_of, is_in_file, is_named};
 use super::{Arrival, Direction, Failure, Session};
 use crate::worker::search::{Probe, SearchTarget};
 
@@ -25,7 +24,6 @@ const RESUMPTION: &str = "resume_unwind";
 const CATCH: &str = "__rust_panic_cleanup";
 /// It formats the message for the hook, and returns it as a `&dyn Any`.
 const GET_PAYLOAD: &[&str] = &["PanicPayload>::get", "BoxMeUp>::get"];
-const TEST_HARNESS: &[&str] = &["test::test_main_static", "test::console::run_tests_console"];
 /// The standard library's and Tokio's words in a panic that only passes on an earlier one.
 const ECHOES: &[&str] = &[
     ": Any { .. }",
@@ -39,13 +37,18 @@ const CLOSED_CHANNELS: &[&str] = &[": RecvError", ": SendError"];
 const LONGEST_MESSAGE: u64 = 1 << 16;
 const LONGEST_PATH: u64 = 4096;
 /// A panic's line, and its test's function, lie within this many frames of it.
-const MOST_FRAMES: usize = 10_000;
+pub(super) const MOST_FRAMES: usize = 10_000;
 
 impl Session {
     /// Goes back to the panic that made the process exit. `None`, with the cursor anywhere, if no
     /// panic did.
     pub(super) fn go_to_fatal_panic(&mut self) -> Result<Option<Arrival>> {
-        let (failed, end) = (self.failed_tests()?, self.position());
+        let (failed, end) = (self.failed_rust_tests()?, self.position());
+        if !failed.is_empty()
+            && let Some(arrival) = self.go_to_first_failed_rust_test(&failed)?
+        {
+            return Ok(Some(arrival));
+        }
         if failed.is_empty()
             && !self.select_own_frame()?
             && self.go_back_to_uncaught(Some(self.thread))?
@@ -57,14 +60,6 @@ impl Session {
             let has_unwound = self.go_back_to_call(&[UNWINDING], None)?;
             self.select_own_frame()?;
             return Ok(has_unwound.then(|| Failure::Panic(None).into()));
-        }
-        // A test that passes may panic too. With no debug info there is no telling whose it is.
-        if !failed.is_empty() && self.select_own_frame()? {
-            while !self.is_in_test(&failed)? {
-                if !self.go_back_to_call(BEGINNINGS, None)? {
-                    return Ok(None);
-                }
-            }
         }
         self.go_to_first_panic().map(Some)
     }
@@ -136,7 +131,7 @@ impl Session {
         }
         let payload = self.view()?.registers().general[reg::RDI];
         while self.go_back_to_call(&[CATCH], None)? {
-            let exception = self.words::<12>(self.view()?.registers().general[reg::RDI])?;
+            let exception = self.cursor.words::<12>(self.view()?.registers().general[reg::RDI])?;
             if exception.is_some_and(|words| words.contains(&payload)) {
                 return self.go_back_to_call(&[UNWINDING], Some(self.thread));
             }
@@ -149,27 +144,6 @@ impl Session {
         let functions = self.innermost_functions()?;
         let is_beginning = |it: &&String| BEGINNINGS.iter().any(|name| is_named(it, name));
         Ok(functions.iter().filter(is_beginning).count() > 1)
-    }
-
-    /// The names that the test harness lists at its end, if this is a test binary.
-    fn failed_tests(&mut self) -> Result<Vec<String>> {
-        if entries_of(self.cursor.program(), TEST_HARNESS).is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut lines = self.replay.output_lines()?.lines;
-        lines.retain(|line| line.stream == Stream::Output);
-        let heading = lines.iter().rposition(|line| line.text == "failures:");
-        let listed = heading.map_or(&[][..], |heading| &lines[heading + 1..]);
-        Ok(listed.iter().map_while(|line| line.text.strip_prefix("    ")).map(Into::into).collect())
-    }
-
-    fn is_in_test(&self, tests: &[String]) -> Result<bool> {
-        let view = self.view()?;
-        let mut functions = view.frames().take(MOST_FRAMES).filter_map(|frame| frame.function);
-        Ok(functions.any(|function| {
-            let path = function.split("::{").next().unwrap_or_default();
-            path.split_once("::").is_some_and(|(_crate, name)| tests.iter().any(|it| it == name))
-        }))
     }
 
     /// Runs on until the message has been formatted. `None` if the payload is not text.
@@ -190,7 +164,7 @@ impl Session {
         if !go_on_to(self, &getters)? {
             return Ok(None);
         }
-        let Some([caller]) = self.words(self.view()?.registers().general[reg::RSP])? else {
+        let Some([caller]) = self.cursor.words(self.view()?.registers().general[reg::RSP])? else {
             return Ok(None);
         };
         if !go_on_to(self, &[Address(caller)])? {
@@ -198,11 +172,11 @@ impl Session {
         }
         let general = self.view()?.registers().general;
         let (payload, vtable) = (general[reg::RAX], general[reg::RDX]);
-        let text = match self.words(vtable)? {
+        let text = match self.cursor.words(vtable)? {
             // A `&str` needs no drop.
-            Some([0, 16]) => self.words::<2>(payload)?,
+            Some([0, 16]) => self.cursor.words::<2>(payload)?,
             // The order of a `String`'s fields varies, but not that length <= capacity < pointer.
-            Some([1..=u64::MAX, 24]) => self.words::<3>(payload)?.map(|mut fields| {
+            Some([1..=u64::MAX, 24]) => self.cursor.words::<3>(payload)?.map(|mut fields| {
                 fields.sort();
                 [fields[2], fields[0]]
             }),
@@ -217,11 +191,6 @@ impl Session {
         })
     }
 
-    fn words<const N: usize>(&self, address: u64) -> Result<Option<[u64; N]>> {
-        let bytes = self.cursor.read(Span::new(Address(address), 8 * N as u64))?;
-        Ok(bytes.as_chunks().0.first_chunk().map(|words| words.map(u64::from_le_bytes)))
-    }
-
     /// The file and the line of the `Location` among the arguments of a panic's beginning. Which
     /// argument it is varies with the release, and with link-time optimisation.
     fn panic_location(&self) -> Result<Option<(String, u32)>> {
@@ -229,7 +198,7 @@ impl Session {
         for address in [reg::RDX, reg::RSI, reg::RCX, reg::R8, reg::RDI].map(|it| general[it]) {
             if self.cursor.binary_at(Address(address)).is_some()
                 && let Some([file, length @ 0..LONGEST_PATH, line_and_column]) =
-                    self.words(address)?
+                    self.cursor.words(address)?
                 && let Ok(file) =
                     String::from_utf8(self.cursor.read(Span::new(Address(file), length))?)
                 && file.ends_with(".rs")
@@ -245,13 +214,8 @@ impl Session {
     fn select_frame_that_panicked(&mut self) -> Result<Option<SourceLocation>> {
         self.select_own_frame()?;
         let Some((file, line)) = self.panic_location()? else { return Ok(None) };
-        let is_step =
-            |part: &Component<'_>| matches!(part, Component::CurDir | Component::ParentDir);
-        let tail: Vec<_> =
-            Path::new(&file).components().rev().take_while(|it| !is_step(it)).collect();
-        let tail = PathBuf::from_iter(tail.into_iter().rev());
         let view = self.view()?;
-        let is_in_file = |at: &SourceLocation| Path::new(&*at.file).ends_with(&tail);
+        let is_in_file = |at: &SourceLocation| is_in_file(at, &file);
         let (mut innermost, mut nearest) = (None, None);
         for (index, frame) in view.frames().take(MOST_FRAMES).enumerate() {
             let location = match &frame.location {

@@ -144,6 +144,11 @@ impl Snapshot {
         Ok(bytes)
     }
 
+    pub(super) fn words<const N: usize>(&self, address: u64) -> Result<Option<[u64; N]>> {
+        let bytes = self.read(Span::new(Address(address), 8 * N as u64))?;
+        Ok(bytes.as_chunks().0.first_chunk().map(|words| words.map(u64::from_le_bytes)))
+    }
+
     fn fetch(&self, span: Span) -> std::result::Result<Vec<u8>, ReplayError> {
         match self.replica.borrow_mut().worker.ask(&Request::Read(span))? {
             Reply::Bytes(bytes) if bytes.len() as u64 <= span.length => Ok(bytes),

@@ -47,7 +47,7 @@ fn line_program<'a>(
     unit.dwarf.debug_line.program(offset, unit.unit.address_size(), None, None).ok()
 }
 
-pub fn read_files(unit: &Rc<UnitReader<'_>>) -> Option<Vec<Arc<str>>> {
+pub fn read_files(unit: &Rc<UnitReader<'_>>, go_root: Option<&str>) -> Option<Vec<Arc<str>>> {
     let program = line_program(unit)?;
     let header = program.header();
     let root = unit.root()?;
@@ -67,7 +67,10 @@ pub fn read_files(unit: &Rc<UnitReader<'_>>) -> Option<Vec<Arc<str>>> {
         let path = source_path::join(&parts);
         Some(match library.filter(|_| !path.starts_with('/')) {
             Some(library) => source_path::join(&[library, &source_path::typed_tail(&path)]),
-            None => path,
+            None => match go_root {
+                Some(root) => own_code::marked_if_in_go_root(path, root),
+                None => path,
+            },
         })
     };
     let unused_number_zero = (header.version() < 5).then(Arc::default);

@@ -61,6 +61,7 @@ pub struct CompilationUnit {
     rnglists_base: gimli::DebugRngListsBase,
     pub language: Language,
     pub made_by_gcc: bool,
+    is_go: bool,
     pub has_code: bool,
     files: OnceLock<Vec<Arc<str>>>,
     lines: OnceLock<UnitLines>,
@@ -77,6 +78,7 @@ pub struct DwarfInfo {
     units: Vec<CompilationUnit>,
     units_by_address: Vec<(Range<u64>, UnitIndex)>,
     types_by_signature: FxHashMap<u64, DieId>,
+    go_root: OnceLock<Option<String>>,
 }
 
 impl DwarfInfo {
@@ -93,6 +95,7 @@ impl DwarfInfo {
             units: Vec::new(),
             units_by_address: Vec::new(),
             types_by_signature: FxHashMap::default(),
+            go_root: OnceLock::new(),
         };
         (info.units, info.units_by_address, info.types_by_signature) = {
             let mut list = UnitList::default();
@@ -155,9 +158,21 @@ impl DwarfInfo {
     pub fn files(&self, index: UnitIndex) -> &[Arc<str>] {
         self.unit(index).files.get_or_init(|| {
             UnitReader::new(self, index)
-                .and_then(|unit| lines::read_files(&unit))
+                .and_then(|unit| lines::read_files(&unit, self.go_root()))
                 .unwrap_or_default()
         })
+    }
+
+    /// Where Go was installed, if it built this program.
+    fn go_root(&self) -> Option<&str> {
+        let root_in = |index| {
+            let unit = UnitReader::new(self, index)?;
+            unit.root()?.string(dw::DW_AT_name).filter(|name| name == "runtime")?;
+            let files = lines::read_files(&unit, None)?;
+            files.iter().find_map(|path| crate::own_code::go_root_of(path)).map(String::from)
+        };
+        let units = self.unit_indexes().filter(|&index| self.unit(index).is_go);
+        self.go_root.get_or_init(|| units.into_iter().find_map(root_in)).as_deref()
     }
 
     pub fn root(&self, index: UnitIndex) -> Option<Die<'_>> {
@@ -249,6 +264,8 @@ impl UnitList {
             rnglists_base: unit.rnglists_base,
             language: language(root.attr_value(dw::DW_AT_language)),
             made_by_gcc: producer.is_some_and(|name| name.starts_with(b"GNU ")),
+            is_go: root.attr_value(dw::DW_AT_language)
+                == Some(AttributeValue::Language(dw::DW_LANG_Go)),
             has_code: self.by_address.len() > known_ranges,
             abbreviations: unit.abbreviations,
             files: OnceLock::new(),

@@ -4,6 +4,7 @@
 //! target that it came from, while that is still stopped at the same point.
 
 mod contents;
+mod difference;
 mod float;
 mod print;
 mod printed;
@@ -18,6 +19,7 @@ use crate::types::{PointerKind, TypeKind};
 use crate::variables::VariableScope;
 use crate::{Address, Frame, NoValue, Program, Target};
 use contents::{ValueContents, contents, field_label, shown_fields};
+pub use difference::{Difference, DifferingPart};
 pub use printed::{Characters, Printed, PrintedKind};
 
 /// How much of a value to print. What is left out shows as `...`.

@@ -127,7 +127,8 @@ fn a_flip_is_followed_through_the_threads_of_a_rust_test() {
     let report = rank(&scratch, &["./half", "--test-threads=2"], "large\nsmall", &[]);
     let (rank, reasons) = suspect(&report, &source, "fault");
     assert!(rank == 1 && reasons.contains(CURE), "{report:#}");
-    assert!(!suspect(&report, &source, "check").1.contains(CURE));
+    let mut suspects = report["suspects"].as_array().unwrap().iter();
+    assert!(suspects.all(|it| it["line"] != marker_line(&source, "check")), "{report:#}");
 }
 
 #[test]

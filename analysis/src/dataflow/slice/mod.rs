@@ -8,6 +8,7 @@
 mod block;
 mod chain;
 mod code;
+mod comparison;
 mod control;
 mod demand;
 mod describe;

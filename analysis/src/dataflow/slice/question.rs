@@ -7,7 +7,7 @@ use ttd_trace_format::{EventKind, SignalCause, Span, Stream, Verdict};
 use super::demand::Demand;
 use super::naming::quoted;
 use super::walk::BackwardWalk;
-use super::{Budget, Dependence, OutputOfRun, output};
+use super::{Budget, Dependence, OutputOfRun, comparison, output};
 use crate::dataflow::instructions::RegisterSlot;
 
 /// The most bytes of one value, or of a run's output, that are asked about.
@@ -20,7 +20,7 @@ pub enum SliceQuestion {
     Memory(Span),
     Register(TargetRegister),
     /// What led here. With the failure that [`Session::visit`] found, also the value that is to
-    /// blame for it: a divisor, an address or an exit status.
+    /// blame for it: a divisor, an address, an exit status or the actual value of an assertion.
     Arrival(Option<Failure>),
 }
 
@@ -46,41 +46,64 @@ pub fn begin(
     question: &SliceQuestion,
     budget: Budget,
 ) -> Result<(BackwardWalk, AskedValue), SessionError> {
+    if let SliceQuestion::Arrival(Some(failure)) = question
+        && let Some(begun) = comparison::begin(session, failure, budget)?
+    {
+        return Ok(begun);
+    }
+    let (walk, mut subjects) = begin_with(session, std::slice::from_ref(question), budget)?;
+    Ok((walk, subjects.pop().unwrap_or_default()))
+}
+
+/// One walk for several questions at the same moment.
+pub fn begin_with(
+    session: &mut Session,
+    questions: &[SliceQuestion],
+    budget: Budget,
+) -> Result<(BackwardWalk, Vec<AskedValue>), SessionError> {
     let (thread, frame) = (session.view()?.state.id, session.frame()?);
     let (asked_at, pc) = (session.position(), session.view()?.registers().pc);
     let mut walk = BackwardWalk::new(session, budget);
     walk.switch_to(thread);
     let line = walk.line_at(pc, session.snapshot());
-    let subject = match question {
-        SliceQuestion::Expression(text) => walk.want_expression(session, &frame, text)?,
-        SliceQuestion::Memory(span) => {
-            let span = Span::new(span.start, span.length.min(LONGEST_SUBJECT));
-            let bytes = session.snapshot().read(span)?;
-            walk.memory.add(span, Demand::default());
-            subject(format!("the memory at {}", span.start), quoted(&bytes))
-        }
-        SliceQuestion::Register(register) => {
-            walk.want_read(&Read::Register(*register), &frame, None, Dependence::Value);
-            let bits = session.view()?.registers().get(*register);
-            subject("the register", format!("{:#x}", bits.unwrap_or(0)))
-        }
-        SliceQuestion::Arrival(failure) => {
-            let decided_at = match failure {
-                Some(Failure::Signal { position, .. }) => Some(*position),
-                Some(Failure::Exit(_) | Failure::ReturnFromMain(_)) => Some(session.end()),
-                _ => None,
-            };
-            if let Some(position) = decided_at {
-                session.seek(position)?;
-                walk.begin_again(session.snapshot());
+    let mut subjects = Vec::new();
+    for question in questions {
+        subjects.push(match question {
+            SliceQuestion::Expression(text) => walk.want_expression(session, &frame, text)?,
+            SliceQuestion::Memory(span) => {
+                let span = Span::new(span.start, span.length.min(LONGEST_SUBJECT));
+                let bytes = session.snapshot().read(span)?;
+                walk.memory.add(span, Demand::default());
+                subject(format!("the memory at {}", span.start), quoted(&bytes))
             }
-            line.into_iter()
-                .for_each(|line| _ = walk.graph.reach(line, Demand::default(), asked_at));
-            walk.want_arrival(session, Demand { line, ..Demand::default() })?
-        }
-    };
+            SliceQuestion::Register(register) => {
+                walk.want_read(&Read::Register(*register), &frame, None, Dependence::Value);
+                let bits = session.view()?.registers().get(*register);
+                subject("the register", format!("{:#x}", bits.unwrap_or(0)))
+            }
+            SliceQuestion::Arrival(failure) => {
+                let decided_at = match failure {
+                    Some(Failure::Signal { position, .. }) => Some(*position),
+                    Some(Failure::Test(assertion)) => Some(assertion.reported_at),
+                    Some(Failure::Exit(_) | Failure::ReturnFromMain(_)) => Some(session.end()),
+                    _ => None,
+                };
+                if let Some(position) = decided_at {
+                    session.seek(position)?;
+                    walk.begin_again(session.snapshot());
+                }
+                line.into_iter()
+                    .for_each(|line| _ = walk.graph.reach(line, Demand::default(), asked_at));
+                let demand = Demand { line, ..Demand::default() };
+                if let Some(Failure::Test(assertion)) = failure {
+                    assertion.outcome.into_iter().for_each(|flag| walk.memory.add(flag, demand));
+                }
+                walk.want_arrival(session, demand)?
+            }
+        });
+    }
     walk.switch_to(session.snapshot().running());
-    Ok((walk, subject))
+    Ok((walk, subjects))
 }
 
 impl BackwardWalk {

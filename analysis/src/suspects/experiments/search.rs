@@ -1,14 +1,14 @@
 //! Runs the most promising candidates, in rounds. What one round shows about each line steers the next.
 
 use ttd_replayer::machine::{Landmark, WhatIfEnding, WhatIfOutcome};
-use ttd_trace_format::Position;
+use ttd_trace_format::{Address, Position};
 
 use super::WhatIfRuns;
 use super::candidates::Candidate;
 use super::signs::Cure;
 use crate::Error;
-use crate::paths::executed_code::ExecutedCode;
-use crate::suspects::check::Check;
+use crate::paths::executed_code::{ExecutedBlock, ExecutedCode};
+use crate::suspects::check::{Check, CheckKind};
 use crate::suspects::evidence::Sign;
 use crate::suspects::gatherer::Gatherer;
 use crate::suspects::oracle::Oracle;
@@ -48,20 +48,21 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(code: &'a ExecutedCode, check: Option<Check>) -> Self {
         let landmarks = check.and_then(|check| {
-            let address = check.position.pc;
+            let (address, is_taken) = match check.kind {
+                CheckKind::Branch { is_taken } => (check.position.pc, is_taken),
+                CheckKind::Assertion { start } => {
+                    let count: u64 = blocks_at(code, start).map(|block| block.count).sum();
+                    return (count <= BUSY_CHECK).then(|| vec![start.into()]);
+                }
+            };
             let ways =
                 code.ways_of(address).filter(|ways| ways[0].count + ways[1].count <= BUSY_CHECK)?;
-            Some([
+            Some(vec![
                 address.into(),
-                Landmark { address, next: Some(ways[usize::from(check.is_taken)].next) },
+                Landmark { address, next: Some(ways[usize::from(is_taken)].next) },
             ])
         });
-        Self {
-            code,
-            check,
-            landmarks: landmarks.map(Vec::from).unwrap_or_default(),
-            has_candidates_left: false,
-        }
+        Self { code, check, landmarks: landmarks.unwrap_or_default(), has_candidates_left: false }
     }
 
     /// A run that failed a check must come to it as often as it did. Once through, it need not end.
@@ -69,6 +70,14 @@ impl<'a> Search<'a> {
         let Some(check) = self.check.filter(|_| !self.landmarks.is_empty()) else {
             return runs.oracle.is_met(outcome);
         };
+        if let CheckKind::Assertion { start } = check.kind {
+            let still_to_come = blocks_at(self.code, start).map(|block| match at.tick {
+                now if now < block.first => block.count,
+                now => u64::from(now < block.last),
+            });
+            return u64::from(outcome.visits[0]) >= still_to_come.sum()
+                && runs.oracle.is_met(outcome);
+        }
         let ways = self.code.ways_of(check.position.pc).into_iter().flatten();
         let still_to_come =
             ways.flat_map(|way| &way.sample).filter(|tick| **tick >= at.tick).count();
@@ -128,6 +137,10 @@ impl<'a> Search<'a> {
         runs.budget.limit = 1.0;
         Ok(cures)
     }
+}
+
+fn blocks_at(code: &ExecutedCode, address: Address) -> impl Iterator<Item = &ExecutedBlock> {
+    code.blocks.iter().filter(move |it| (it.block.start..=it.block.last).contains(&address))
 }
 
 impl Effects {
