@@ -16,6 +16,7 @@ mod hits;
 mod info;
 mod logging;
 mod manual;
+mod markdown;
 mod monitor;
 mod pack;
 mod progress;
@@ -27,6 +28,7 @@ mod search;
 mod show;
 mod size;
 mod terminal;
+mod test;
 mod trace_arguments;
 mod translation;
 mod travel_arguments;
@@ -50,6 +52,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a test suite, and find the line at fault for each test that fails. Exits 1 if one does
+    Test(test::Arguments),
     /// Run a program and record it. Ends as the program does
     Record(record::Arguments),
     /// Run a recording again, check it, and write its output. Exits 0 if it matched
@@ -101,6 +105,7 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<u8> {
     match command {
+        Command::Test(arguments) => test::run(arguments),
         Command::Record(arguments) => Ok(record::run(arguments)),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Info(arguments) => info::run(arguments),

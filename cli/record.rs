@@ -128,6 +128,7 @@ fn record(arguments: Arguments) -> Result<Exit> {
     }
     let options = Options {
         command: arguments.command,
+        environment: Vec::new(),
         cpu: match arguments.cpu {
             Cpu::Portable => CpuModel::Portable,
             Cpu::Native => CpuModel::Native,

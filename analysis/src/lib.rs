@@ -18,6 +18,7 @@ pub use compare::comparison::{Comparison, ComparisonOptions, DEFAULT_VALUE_BUDGE
 pub use compare::divergence::{Departure, DepartureWay, Divergence, DivergenceCause, StackFrame};
 pub use compare::failure::FirstFault;
 pub use compare::neighbours::Neighbour;
+pub use compare::similar_runs::ExecutedLines;
 pub use compare::subject::ComparedRun;
 pub use compare::two_tests::TwoTests;
 pub use compare::values::{BranchOperand, Holder, Noise, ValueDivergence, ValueFindings};

@@ -5,14 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use crate::Lifeline;
+use crate::reaper::GRACE;
 use crate::signals::{die_of, ending_signals, on_signals};
 
 /// A program that is being killed may add a file while its folder is removed.
@@ -82,9 +84,23 @@ impl Cleanup {
         self.known().children.insert(child.id(), lifeline);
         drop(open);
         let status = child.wait();
+        self.close_lifeline(&child);
+        status.map(drop)
+    }
+
+    /// It takes the command, so that this process holds no end of the pipes that it was given.
+    pub(crate) fn spawn_reaper(&self, mut command: Command) -> io::Result<Child> {
+        let _open = self.0.gate.read();
+        let lifeline = Lifeline::new()?;
+        let reaper = command.stdin(lifeline.reading_end()?).spawn()?;
+        self.known().children.insert(reaper.id(), lifeline);
+        Ok(reaper)
+    }
+
+    /// After an interruption this never returns.
+    pub(crate) fn close_lifeline(&self, child: &Child) {
         let _open = self.0.gate.read();
         self.known().children.remove(&child.id());
-        status.map(drop)
     }
 
     /// Starts a child that the user works in, at the terminal. From then on the signals are for it to
@@ -102,8 +118,18 @@ impl Cleanup {
     fn abandon(&self) {
         std::mem::forget(self.0.gate.write());
         let mut known = self.known();
-        known.children.clear();
+        let children = Vec::from_iter(known.children.drain().map(|(id, _)| id));
+        children.into_iter().for_each(await_end);
         known.folders.iter().for_each(|folder| remove(folder));
+    }
+}
+
+/// A reaper ends only once all that it started has. The child is left for its owner to reap.
+fn await_end(child: u32) {
+    let (child, deadline) = (Pid::from_raw(child.cast_signed()), Instant::now() + GRACE);
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    while waitid(Id::Pid(child), flags) == Ok(WaitStatus::StillAlive) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! The command's parent is a reaper: this program executed again, as a subreaper, so that every
 //! orphan becomes its child whatever session it has made for itself. The reaper ends them all when
-//! the command exits or when its [`Lifeline`], which is its standard input, closes.
+//! the command exits or when its [`Lifeline`](crate::Lifeline), which is its standard input, closes.
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -17,11 +18,12 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
 
-use crate::Lifeline;
+use crate::Cleanup;
 
 const REAPER_NAME: &str = "ttd-reaper";
+const INPUT_VARIABLE: &str = "TTD_REAPER_INPUT";
 /// How long a reaper may take to clear up.
-const GRACE: Duration = Duration::from_secs(5);
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 /// How much is kept of each end of the output, for people to read.
 const SHOWN: usize = 128 << 10;
 /// How much is kept of each stream, for parsing.
@@ -43,50 +45,104 @@ pub fn command() -> Command {
     command
 }
 
-pub fn run(mut command: Command, timeout: Duration) -> io::Result<Finished> {
-    let lifeline = Lifeline::new()?;
-    command.stdin(lifeline.reading_end()?).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut reaper = command.spawn()?;
-    let mut lifeline = Some(lifeline);
-    let pipes = [reaper.stdout.take().map(OwnedFd::from), reaper.stderr.take().map(OwnedFd::from)];
-    let mut pipes: Vec<(usize, OwnedFd)> = pipes.into_iter().flatten().enumerate().collect();
-    let (mut is_late, mut deadline) = (false, Instant::now() + timeout);
-    let (mut streams, mut output) = ([Vec::new(), Vec::new()], Ends::default());
+/// Gives the command this file as its standard input, which is otherwise empty.
+pub fn set_input(command: &mut Command, file: &Path) {
+    command.env(INPUT_VARIABLE, file);
+}
+
+/// Is given what a command prints, and says how long it may run.
+pub trait Listener {
+    /// `pipe` is an index into the pipes that are read.
+    fn hear(&mut self, pipe: usize, bytes: &[u8]);
+    /// When to end the command. It is asked again at that time, and may put it off.
+    fn deadline(&mut self) -> Option<Instant>;
+}
+
+pub fn run(command: Command, timeout: Duration) -> io::Result<Finished> {
+    run_within(&Cleanup::default(), command, Some(timeout))
+}
+
+/// As [`run`], for a process that must not end before the command has.
+pub fn run_within(
+    cleanup: &Cleanup,
+    mut command: Command,
+    timeout: Option<Duration>,
+) -> io::Result<Finished> {
+    let ((output, output_end), (errors, errors_end)) = (io::pipe()?, io::pipe()?);
+    command.stdout(output_end).stderr(errors_end);
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut kept = KeptOutput { deadline, ..Default::default() };
+    let status = listen(cleanup, command, vec![output.into(), errors.into()], &mut kept)?;
+    let streams = kept.streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Finished { status, streams, output: kept.output.into_text() })
+}
+
+/// Runs a [`command`] that writes to `pipes`, which may be pseudo-terminals. The status is that of
+/// [`Finished`].
+pub fn listen(
+    cleanup: &Cleanup,
+    command: Command,
+    pipes: Vec<OwnedFd>,
+    listener: &mut dyn Listener,
+) -> io::Result<Option<i32>> {
+    let mut reaper = cleanup.spawn_reaper(command)?;
+    let mut pipes: Vec<(usize, OwnedFd)> = pipes.into_iter().enumerate().collect();
+    let (mut was_ended, mut end_of_grace) = (false, None);
     let mut buffer = vec![0; 1 << 16];
     while !pipes.is_empty() {
-        let left = deadline.saturating_duration_since(Instant::now());
-        let mut waits: Vec<_> =
-            pipes.iter().map(|(_, pipe)| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-        match poll(&mut waits, PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(cause) => return Err(cause.into()),
-        }
-        let ready: Vec<bool> = waits.iter().map(|wait| wait.any().unwrap_or(true)).collect();
-        for index in (0..pipes.len()).rev().filter(|&index| ready[index]) {
-            let (stream, pipe) = &pipes[index];
-            let length = nix::unistd::read(pipe, &mut buffer)?;
-            output.push(&buffer[..length]);
-            let room = PARSED - streams[*stream].len();
-            streams[*stream].extend_from_slice(&buffer[..length.min(room)]);
-            if length == 0 {
-                pipes.remove(index);
-            }
-        }
-        if Instant::now() >= deadline && !pipes.is_empty() {
-            if is_late {
+        let deadline = end_of_grace.or_else(|| listener.deadline());
+        let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
+        if left.is_some_and(|left| left.is_zero()) {
+            if end_of_grace.is_some() {
                 reaper.kill()?;
                 break;
             }
             // While this process was stopped, as by Ctrl-Z, the command may have finished.
-            if reaper.try_wait()?.is_none() {
-                lifeline = None;
+            was_ended = reaper.try_wait()?.is_none();
+            cleanup.close_lifeline(&reaper);
+            end_of_grace = Some(Instant::now() + GRACE);
+            continue;
+        }
+        let mut waits: Vec<_> =
+            pipes.iter().map(|(_, pipe)| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+        let left = left.and_then(|left| PollTimeout::try_from(left).ok());
+        match poll(&mut waits, left.unwrap_or(PollTimeout::MAX)) {
+            Ok(_) => {}
+            Err(Errno::EINTR) => continue,
+            Err(cause) => return Err(cause.into()),
+        }
+        let ready: Vec<bool> = waits.iter().map(|wait| wait.any().unwrap_or(true)).collect();
+        for index in (0..pipes.len()).rev().filter(|&index| ready[index]) {
+            let (number, pipe) = &pipes[index];
+            // A pseudo-terminal gives the error where a pipe gives its end.
+            match nix::unistd::read(pipe, &mut buffer) {
+                Ok(0) | Err(Errno::EIO) => drop(pipes.remove(index)),
+                length => listener.hear(*number, &buffer[..length?]),
             }
-            (is_late, deadline) = (true, Instant::now() + GRACE);
         }
     }
     let status = reaper.wait()?.code().unwrap_or(128 + Signal::SIGKILL as i32);
-    let streams = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(Finished { status: lifeline.map(|_| status), streams, output: output.into_text() })
+    cleanup.close_lifeline(&reaper);
+    Ok((!was_ended).then_some(status))
+}
+
+#[derive(Default)]
+struct KeptOutput {
+    deadline: Option<Instant>,
+    streams: [Vec<u8>; 2],
+    output: Ends,
+}
+
+impl Listener for KeptOutput {
+    fn hear(&mut self, pipe: usize, bytes: &[u8]) {
+        self.output.push(bytes);
+        let room = PARSED - self.streams[pipe].len();
+        self.streams[pipe].extend_from_slice(&bytes[..bytes.len().min(room)]);
+    }
+
+    fn deadline(&mut self) -> Option<Instant> {
+        self.deadline
+    }
 }
 
 /// The start and the end of a stream.
@@ -127,8 +183,10 @@ pub fn run_if_reaper() {
     let _ = SigSet::empty().thread_set_mask();
     let program = words.next().unwrap_or_default();
     let mut command = Command::new(&program);
+    command.args(words).env_remove(INPUT_VARIABLE).process_group(0);
+    let input = std::env::var_os(INPUT_VARIABLE).unwrap_or("/dev/null".into());
     #[allow(clippy::zombie_processes, reason = "it is reaped with the orphans")]
-    let child = command.args(words).stdin(Stdio::null()).process_group(0).spawn();
+    let child = std::fs::File::open(input).and_then(|input| command.stdin(input).spawn());
     let child =
         child.map(|child| Pid::from_raw(child.id().cast_signed())).unwrap_or_else(|cause| {
             eprintln!("cannot run {}: {cause}", program.display());

@@ -1,44 +1,17 @@
 //! The report of `ttd diff --markdown`, to paste in an issue.
-//!
-//! Whatever comes from a trace goes into a code span or a code block, and nowhere else. There no
-//! character is markup, a link or a mention, and the delimiter is longer than any in the text.
 
 use std::fmt::{self, Display, Formatter};
 
 use ttd_analysis::{
     ComparedRun, Diagnosis, Divergence, Error, Place, Region, Side, ValueDivergence,
 };
-use ttd_text::{Untrusted, clipped};
-use ttd_text::{counted, shell_words};
+use ttd_text::{clipped, counted, shell_words};
 
 use super::regions;
 use super::report::{CHAIN_TITLE, OUTPUT_TITLE, last_title, marked, suspects_title};
+use crate::markdown::{LONGEST_LINE, block, span};
 
 const CONTEXT_LINES: u32 = 2;
-/// An issue holds 65,536 characters, and one line of generated source can be longer.
-const LONGEST_LINE: usize = 200;
-
-fn longest_backtick_run(text: &str) -> usize {
-    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
-}
-
-fn span(text: impl Display) -> String {
-    let text = clipped(&Untrusted::of(text).to_string(), LONGEST_LINE);
-    let delimiter = "`".repeat(longest_backtick_run(&text) + 1);
-    let padding = if delimiter.len() > 1 || text.trim().is_empty() { " " } else { "" };
-    format!("{delimiter}{padding}{text}{padding}{delimiter}")
-}
-
-fn block(f: &mut Formatter<'_>, lines: impl IntoIterator<Item = impl AsRef<str>>) -> fmt::Result {
-    let harmless = |line: &str| Untrusted::from(line).clipped(usize::MAX).trim_end().to_owned();
-    let lines = Vec::from_iter(lines.into_iter().map(|line| harmless(line.as_ref())));
-    if lines.is_empty() {
-        return Ok(());
-    }
-    let text = lines.join("\n");
-    let fence = "`".repeat(longest_backtick_run(&text).max(2) + 1);
-    writeln!(f, "\n{fence}text\n{text}\n{fence}")
-}
 
 pub struct Markdown<'a> {
     comparison: &'a Diagnosis,
@@ -58,7 +31,7 @@ impl<'a> Markdown<'a> {
 
     pub fn without_credentials(&self) -> anyhow::Result<String> {
         let runs = Side::BOTH.map(|side| &self.comparison.subject(side).recording);
-        ttd_debugger::pack::hide_credentials(runs, &self.to_string())
+        Ok(ttd_debugger::pack::credential_hider(&runs)?(&self.to_string()))
     }
 
     fn runs(&self, f: &mut Formatter<'_>) -> fmt::Result {

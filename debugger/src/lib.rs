@@ -8,6 +8,7 @@
 //! - [`moment`] reads the stack and the variables there.
 //! - [`documents`] answers each command. Its types are the JSON that the commands print.
 //! - [`diagnosis`] compares runs, and [`history`] stores and judges the saves of a project.
+//! - [`suite`] runs a test suite, and diagnoses the tests that fail.
 //! - [`task`] runs any of that on another thread, with progress and a way to cancel.
 //! - [`record`], [`pack`], [`search`], [`what_if`] and [`fault`] make new files.
 
@@ -21,6 +22,7 @@ mod opening;
 pub mod pack;
 pub mod record;
 pub mod search;
+pub mod suite;
 pub mod task;
 mod threads;
 mod trace_output;
@@ -37,4 +39,6 @@ pub fn run_if_helper() {
     ttd_recorder::run_if_runtime();
     ttd_replayer::run_if_worker::<ttd_symbolic::FollowRequest>();
     ttd_children::reaper::run_if_reaper();
+    ttd_suites::run_if_describer();
+    suite::run_if_test_recorder();
 }

@@ -1,6 +1,6 @@
 //! What changed between two saves, in hunks that can be made one without another.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use imara_diff::sources::byte_lines;
 use imara_diff::{Algorithm, Diff, InternedInput};
@@ -29,6 +29,11 @@ pub struct FileEdit {
     pub path: RelativePath,
     /// Before and after, as is each pair here.
     pub entries: [Option<TreeEntry>; 2],
+    line_edit: LineEdit,
+}
+
+/// What changed within one file.
+pub struct LineEdit {
     /// With their endings. There are none if it is not text.
     lines: [Vec<Vec<u8>>; 2],
     /// Lines counted from 0. There is always one at least.
@@ -125,25 +130,50 @@ impl FileEdit {
                 .filter(|_| by_line)
                 .map_or(Ok(Vec::new()), |digest| store.blob(digest))
         };
-        let [before, after] = [read(entries[0])?, read(entries[1])?];
+        let line_edit = LineEdit::between(&read(entries[0])?, &read(entries[1])?);
+        Ok(Self { path: path.clone(), entries, line_edit })
+    }
+
+    /// What happened to the file, where its rows do not say.
+    pub fn remark(&self) -> Option<&'static str> {
+        match self.entries {
+            [None, _] => Some("new"),
+            [_, None] => Some("removed"),
+            [Some(old), Some(new)] if old.content() == new.content() => Some("mode changed"),
+            _ if self.hunks == [[0..0, 0..0]] => Some("binary or very large"),
+            _ => None,
+        }
+    }
+}
+
+impl Deref for FileEdit {
+    type Target = LineEdit;
+
+    fn deref(&self) -> &LineEdit {
+        &self.line_edit
+    }
+}
+
+impl LineEdit {
+    pub fn between(before: &[u8], after: &[u8]) -> Self {
         let is_text = |bytes: &[u8]| bytes.len() <= LARGEST_TEXT && !bytes.contains(&0);
-        let mut edit =
-            Self { path: path.clone(), entries, lines: Default::default(), hunks: vec![] };
-        if is_text(&before) && is_text(&after) {
-            let input = InternedInput::new(byte_lines(&before), byte_lines(&after));
+        let mut edit = Self { lines: Default::default(), hunks: vec![] };
+        if is_text(before) && is_text(after) {
+            let input = InternedInput::new(byte_lines(before), byte_lines(after));
             let mut diff = Diff::compute(Algorithm::Histogram, &input);
             diff.postprocess_lines(&input);
             let wide = |range: Range<u32>| range.start as usize..range.end as usize;
             edit.hunks = diff.hunks().map(|hunk| [wide(hunk.before), wide(hunk.after)]).collect();
-            edit.lines = [&before, &after].map(|bytes| byte_lines(bytes).map(Vec::from).collect());
+            edit.lines = [before, after].map(|bytes| byte_lines(bytes).map(Vec::from).collect());
         }
         if edit.hunks.is_empty() {
             edit.hunks.push([0..0, 0..0]);
         }
-        Ok(edit)
+        edit
     }
 
-    fn with(&self, chosen: &[usize]) -> Vec<u8> {
+    /// The old text with some of the hunks made, which must be in order.
+    pub fn with(&self, chosen: &[usize]) -> Vec<u8> {
         let [before, after] = &self.lines;
         let (mut lines, mut done) = (Vec::new(), 0);
         for [removed, added] in chosen.iter().map(|&hunk| self.hunks[hunk].clone()) {
@@ -158,17 +188,6 @@ impl FileEdit {
     pub fn text(&self, side: usize, lines: Range<usize>) -> Vec<String> {
         let lines = self.lines[side][lines].iter().map(|line| String::from_utf8_lossy(line));
         lines.map(|line| line.trim_end_matches(['\r', '\n']).into()).collect()
-    }
-
-    /// What happened to the file, where its rows do not say.
-    pub fn remark(&self) -> Option<&'static str> {
-        match self.entries {
-            [None, _] => Some("new"),
-            [_, None] => Some("removed"),
-            [Some(old), Some(new)] if old.content() == new.content() => Some("mode changed"),
-            _ if self.hunks == [[0..0, 0..0]] => Some("binary or very large"),
-            _ => None,
-        }
     }
 
     /// Whether a hunk changes a line, counted from 1, of the old (0) or the new (1) file, or adds

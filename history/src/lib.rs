@@ -24,10 +24,10 @@ mod unpack;
 mod watch;
 
 pub use config::Analyser;
-pub use edit::{EditMark, EditRow, FileEdit, HunkId, SaveEdit};
+pub use edit::{EditMark, EditRow, FileEdit, HunkId, LineEdit, SaveEdit};
 pub use error::Error;
 pub use faults::Fault;
-pub use judge::{Judge, JudgeEvent, Narrowing, RecordedPair};
+pub use judge::{Judge, JudgeEvent, Narrowing, RecordedPair, minimise};
 pub use messages::ToolMessage;
 pub use results::{Analysis, Build, FaultKind, Judgement, StageResult, TestOutcome, TestResult};
 pub use retention::Retention;

@@ -34,6 +34,7 @@ mod search;
 mod sharing;
 mod show;
 mod special_programs;
+mod suite;
 mod translation;
 mod travel;
 mod two_tests;

@@ -11,7 +11,7 @@ use ttd_debugger::documents::schemas;
 use crate::harness::repository_path;
 
 /// Each page whose section "JSON" describes the documents of these commands.
-const PAGES: [(&str, &[&str]); 10] = [
+const PAGES: [(&str, &[&str]); 11] = [
     ("bug-reports", &["pack"]),
     ("diff", &["diff"]),
     ("history", &["history", "history show", "history diff"]),
@@ -19,6 +19,7 @@ const PAGES: [(&str, &[&str]); 10] = [
     ("recording", &["info", "events"]),
     ("regress", &["regress"]),
     ("search", &["explain", "reach"]),
+    ("test", &["test"]),
     ("time-travel", &["show", "hits"]),
     ("try", &["try"]),
     ("why", &["why"]),

@@ -7,7 +7,7 @@ use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, kind, unarchive};
 use crate::part::FramePart;
 use crate::{
     BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, Expectation, FileId, ImageEnd,
-    ImageId, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart,
+    ImageId, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunName, RunStart,
     StoredMonitor, Tick, Verdict, limits,
 };
 
@@ -23,6 +23,7 @@ pub struct Run {
     pub packing: Option<Packing>,
     /// The stored file that its standard output should have equalled.
     pub expected_output: Option<BlobHash>,
+    pub name: Option<String>,
     mapped_by: BTreeSet<(ImageId, FileId)>,
 }
 
@@ -164,7 +165,8 @@ impl Catalogue {
                 if self.run_numbers.insert(start.run, self.runs.len()).is_some() {
                     return Err(Error::damaged("a run starts twice"));
                 }
-                let (end, images, files, packing, expected_output, mapped_by) = Default::default();
+                let (end, images, files, packing, expected_output, name, mapped_by) =
+                    Default::default();
                 let cpu_use = CpuUse { run: start.run, ..CpuUse::default() };
                 self.runs.push(Run {
                     start,
@@ -174,6 +176,7 @@ impl Catalogue {
                     cpu_use,
                     packing,
                     expected_output,
+                    name,
                     mapped_by,
                 });
                 limits::check(self.runs.len(), limits::RUNS, "runs")?;
@@ -244,6 +247,10 @@ impl Catalogue {
             kind::EXPECTATION => {
                 let Expectation { run, output } = unarchive(label)?;
                 self.run(run)?.expected_output = Some(output);
+            }
+            kind::RUN_NAME => {
+                let RunName { run, name } = unarchive(label)?;
+                self.run(run)?.name = Some(name);
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use crate::frame::{BlobLabel, ChunkLabel, kind};
 use crate::part::FramePart;
 use crate::{
     BlobHash, Chunk, CpuUse, EncodedFrame, Error, Expectation, ImageEnd, ImageKey, ImageStart,
-    MappedFile, Packing, Run, RunEnd, RunStart, Trace,
+    MappedFile, Packing, Run, RunEnd, RunName, RunStart, Trace,
 };
 
 impl Trace {
@@ -55,6 +55,9 @@ impl Trace {
         append(EncodedFrame::cpu_use(&CpuUse { run: id, ..run.cpu_use.clone() }));
         if let Some(output) = run.expected_output {
             append(EncodedFrame::expectation(&Expectation { run: id, output }));
+        }
+        if let Some(name) = run.name.clone() {
+            append(EncodedFrame::run_name(&RunName { run: id, name }));
         }
         for file in run.files.values() {
             if is_new(file.contents) {

@@ -27,7 +27,8 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::part::{FramePart, PIECE};
 use crate::{
     BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, Expectation,
-    ImageEnd, ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, StoredMonitor, limits,
+    ImageEnd, ImageStart, MappedFile, Note, Packing, RunEnd, RunName, RunStart, StoredMonitor,
+    limits,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -57,6 +58,7 @@ pub(crate) mod kind {
     pub const NOTE: u32 = 21;
     pub const PACKING: u32 = 22;
     pub const EXPECTATION: u32 = 23;
+    pub const RUN_NAME: u32 = 24;
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
@@ -169,6 +171,10 @@ impl EncodedFrame {
 
     pub fn expectation(record: &Expectation) -> io::Result<Self> {
         Self::labelled(kind::EXPECTATION, record)
+    }
+
+    pub fn run_name(record: &RunName) -> io::Result<Self> {
+        Self::labelled(kind::RUN_NAME, record)
     }
 
     /// Without `branches`, only their digest in the summary is kept.

@@ -37,7 +37,7 @@ pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId
 pub use reader::Trace;
 pub use records::{
     BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, Ending, Expectation,
-    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunStart,
+    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunName, RunStart,
     SourceFile, StoredMonitor, Verdict,
 };
 pub use spill::{Spill, Spilled};

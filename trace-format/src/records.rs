@@ -286,3 +286,10 @@ pub struct Expectation {
     /// A stored file with the standard output that passes the run.
     pub output: BlobHash,
 }
+
+/// What a run is called, such as the name of its test. A run's last name holds.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct RunName {
+    pub run: u32,
+    pub name: String,
+}

@@ -12,6 +12,7 @@ pub(crate) mod excerpt;
 pub(crate) mod failure;
 pub(crate) mod neighbours;
 pub(crate) mod sameness;
+pub(crate) mod similar_runs;
 pub(crate) mod subject;
 pub(crate) mod two_tests;
 pub(crate) mod values;

@@ -44,6 +44,8 @@ kinds! {
     CureBySkipping = "cure.skip",
     CureOfVariable = "cure.variable",
     CureByAdjusting = "cure.adjusted",
+    /// How many other failing runs its fix mends, as a share of the most that any fix does.
+    CureMendsOthers = "cure.mends_others",
     /// A cure gives exactly the expected output.
     CureIsExact = "cure.exact",
     /// Each of its cures changes what a passing run prints.

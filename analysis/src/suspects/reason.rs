@@ -48,6 +48,8 @@ pub enum Reason {
 pub struct CureReport {
     /// As in "`>` here is `>=`".
     pub condition: String,
+    /// The other failing runs that pass under it.
+    pub also_mends: Vec<ttd_replayer::recording::Recording>,
     /// If not, the run got through its check and then had no verdict.
     pub(super) has_ended: bool,
     pub(super) check: PassingRunsCheck,
@@ -70,6 +72,9 @@ impl fmt::Display for CureReport {
         let (passes, still) =
             if self.has_ended { ("passes", "do") } else { ("gets through its check", "pass") };
         write!(f, "the run {passes}")?;
+        if !self.also_mends.is_empty() {
+            write!(f, " (with {} that failed)", counted(self.also_mends.len(), "other"))?;
+        }
         let at_least = if unknown > 0 { "at least " } else { "" };
         match passing_runs.saturating_sub(unknown) {
             _ if *passing_runs == 0 => write!(f, " if {condition}"),

@@ -16,6 +16,7 @@ mod question;
 pub mod regress;
 pub mod search;
 pub mod show;
+pub mod test;
 pub mod what_if;
 pub mod why;
 
@@ -45,6 +46,7 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         ("reach", of::<search::Reached>()),
         ("regress", of::<regress::Anomalies>()),
         ("show", of::<show::State>()),
+        ("test", of::<test::TestReport>()),
         ("try", of::<what_if::Tried>()),
         ("why", of::<why::Answer>()),
     ]

@@ -10,8 +10,8 @@ use ttd_replayer::machine::{Edit, EditedPart};
 use ttd_replayer::recording::Recording;
 use ttd_trace_format::{
     BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, EncodedFrame, Ending, Expectation, Image,
-    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunStart, SourceFile,
-    StoredMonitor,
+    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunName, RunStart,
+    SourceFile, StoredMonitor,
 };
 
 use super::amend::{self, Amendments};
@@ -142,6 +142,9 @@ impl Assembly<'_> {
         if let Some(expected) = recording.expected_output()? {
             let output = self.store(self.bytes(&expected))?;
             self.out.append(EncodedFrame::expectation(&Expectation { run: id, output }))?;
+        }
+        if let Some(name) = run.name.as_ref().map(|name| self.text(name)) {
+            self.out.append(EncodedFrame::run_name(&RunName { run: id, name }))?;
         }
 
         for file in selected.files() {

@@ -62,6 +62,29 @@ pub struct Options {
     pub level: Option<i32>,
 }
 
+impl Options {
+    /// The defaults of `ttd pack`.
+    pub fn usual(traces: Vec<PathBuf>, output: PathBuf) -> Self {
+        let (notes, monitors, redact, keep, allow_changed_output, time, process, level) =
+            Default::default();
+        let (with_sources, branch_budget) = (true, 1 << 20);
+        Self {
+            traces,
+            output,
+            notes,
+            monitors,
+            redact,
+            keep,
+            allow_changed_output,
+            time,
+            with_sources,
+            process,
+            branch_budget,
+            level,
+        }
+    }
+}
+
 /// Writes the pack, and says what is in it. On an error, nothing is written.
 pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result<Pack> {
     if let Some(name) = options.redact.iter().find(|name| options.keep.contains(name)) {
@@ -123,10 +146,11 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
     })
 }
 
-/// A report on these runs, with an `x` for each character of a credential.
-pub fn hide_credentials(runs: [&Recording; 2], report: &str) -> Result<String> {
-    let runs = runs.map(|run| Selected::whole(run.clone()));
-    Ok(Credentials::find(&runs, &Inputs::of(&runs, &[])?, &[], &BTreeSet::new())?.hidden_in(report))
+/// Gives a function that puts an `x` for each character of a credential, in a report on these runs.
+pub fn credential_hider(runs: &[&Recording]) -> Result<impl Fn(&str) -> String + use<>> {
+    let runs = Vec::from_iter(runs.iter().map(|&run| Selected::whole(run.clone())));
+    let credentials = Credentials::find(&runs, &Inputs::of(&runs, &[])?, &[], &BTreeSet::new())?;
+    Ok(move |report: &str| credentials.hidden_in(report))
 }
 
 fn without_repeats<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

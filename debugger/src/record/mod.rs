@@ -16,6 +16,8 @@ use ttd_replayer::recording::Library;
 
 pub use self::each::{Series, read_list};
 pub use self::failure_search::until_failure;
+pub(crate) use self::repeated_input::RepeatedInput;
+pub(crate) use self::standard_input::StandardInput;
 pub use self::verdict_rule::{VerdictRule, read_expected_output};
 
 /// Is told whatever the user should hear while runs are recorded.

@@ -66,6 +66,11 @@ impl RepeatedInput {
         feeder.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
+    /// That of the file with all that the tries have read.
+    pub fn taken_descriptor(&self) -> i32 {
+        self.taken.as_raw_fd()
+    }
+
     fn feed(&mut self, mut pipe: PipeWriter) -> io::Result<()> {
         self.taken.rewind()?;
         io::copy(&mut self.taken, &mut pipe)?;

@@ -21,6 +21,8 @@ pub enum VerdictRule {
     Check(OsString),
     /// The standard output that passes a run, unless it then crashes.
     Expect(Vec<u8>),
+    /// What a test runner asks of a test that exits.
+    Runner(ttd_suites::PassRule),
 }
 
 impl VerdictRule {
@@ -62,6 +64,9 @@ impl VerdictRule {
                     _ => Ok(outcome.verdict),
                 }
             }
+            Self::Runner(rule) if let Ending::Exited(status) = outcome.ending => {
+                judge_as_runner(rule, status, trace).context("cannot judge the output")
+            }
             _ => Ok(outcome.verdict),
         };
         let fallback = outcome.verdict;
@@ -93,6 +98,14 @@ fn compare(expected: &[u8], trace: &Path) -> Result<Verdict> {
         Ok(())
     })?;
     Ok(if rest.is_some_and(<[u8]>::is_empty) { Verdict::Pass } else { Verdict::Fail })
+}
+
+fn judge_as_runner(rule: &ttd_suites::PassRule, status: u8, trace: &Path) -> Result<Verdict> {
+    let mut output = Vec::new();
+    if rule.reads_output() {
+        replay_last_run(trace, &mut |_, bytes| output.write_all(bytes))?;
+    }
+    Ok(if rule.passes(status, &output)? { Verdict::Pass } else { Verdict::Fail })
 }
 
 fn check(mut shell: Command, command: &OsStr, trace: &Path) -> Result<Verdict> {

@@ -19,7 +19,7 @@ use crate::results::Judgement;
 use crate::store::{FOLDER, SaveId, Store, StoreRecord, StoreSettings};
 use crate::tree::Digest;
 use checkout::Includes;
-pub use narrow::Narrowing;
+pub use narrow::{Narrowing, minimise};
 pub use pair::RecordedPair;
 use recipe::{BuildRecipe, current_config, current_digest};
 use scratch::ScratchCopy;

@@ -136,10 +136,10 @@ impl Judge {
 
 /// A subset that still fails, and whether it is one from which nothing can be left out. `fails`
 /// gives `None` to stop the search.
-fn minimise<T: Copy + Eq + std::hash::Hash>(
+pub fn minimise<T: Copy + Eq + std::hash::Hash, E>(
     mut kept: Vec<T>,
-    mut fails: impl FnMut(&[T]) -> Result<Option<bool>>,
-) -> Result<(Vec<T>, bool)> {
+    mut fails: impl FnMut(&[T]) -> Result<Option<bool>, E>,
+) -> Result<(Vec<T>, bool), E> {
     let mut tried = std::collections::HashSet::new();
     let mut parts = 2;
     'smaller: while kept.len() > 1 {
@@ -176,13 +176,14 @@ mod tests {
         for culprits in 1..128_u32 {
             let is_culprit = |hunk: &u32| culprits & (1 << hunk) != 0;
             let expected: Vec<u32> = (0..7).filter(is_culprit).collect();
-            let fails = |subset: &[u32]| Ok(Some(expected.iter().all(|c| subset.contains(c))));
+            let fails =
+                |subset: &[u32]| Ok::<_, ()>(Some(expected.iter().all(|c| subset.contains(c))));
             assert_eq!(minimise((0..7).collect(), fails).unwrap(), (expected.clone(), true));
         }
     }
 
     #[test]
     fn a_search_that_is_given_up_says_so() {
-        assert_eq!(minimise(vec![1, 2, 3], |_| Ok(None)).unwrap(), (vec![1, 2, 3], false));
+        assert_eq!(minimise(vec![1, 2, 3], |_| Ok::<_, ()>(None)).unwrap(), (vec![1, 2, 3], false));
     }
 }

@@ -1,8 +1,10 @@
 //! Starts the first runtime, with everything that this process inherited.
 #![allow(unsafe_code)]
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ pub fn launch(
     settings: Settings,
     name: Vec<u8>,
     program: Program,
+    added_variables: &[(OsString, OsString)],
 ) -> io::Result<Pid> {
     keep_freed_memory();
     run.shared_state.note_streams();
@@ -51,7 +54,13 @@ pub fn launch(
         limits: None,
         streams: streams.map(|(descriptor, stream, _)| (descriptor, stream)).collect(),
     };
-    let invocation = handoff.invocation(&program.arguments, &own_environment());
+    let mut variables = own_environment();
+    for (name, value) in added_variables {
+        let start = [name.as_bytes(), b"="].concat();
+        variables.retain(|variable| !variable.starts_with(&start));
+        variables.push([&start, value.as_bytes()].concat());
+    }
+    let invocation = handoff.invocation(&program.arguments, &variables);
 
     // The program gets the limit on descriptors that the user had. The supervisor, which holds one
     // for each live process, takes all that it can.

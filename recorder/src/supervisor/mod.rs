@@ -35,6 +35,8 @@ use crate::program::{Program, ProgramError, find_program};
 pub struct Options {
     /// The program and its arguments.
     pub command: Vec<OsString>,
+    /// Variables that the program gets, on top of this process's own.
+    pub environment: Vec<(OsString, OsString)>,
     pub cpu: CpuModel,
     pub chaos_seed: Option<u64>,
     /// The test mode: events also carry a checksum of all writable memory.
@@ -180,7 +182,8 @@ pub fn record(
     }));
     let Options { cpu, chaos_seed, checksum_memory, .. } = *options;
     log::info!("a run starts: cpu {cpu:?}, chaos seed {chaos_seed:?}, checksums {checksum_memory}");
-    let root = launch::launch(&run, Settings { cpu, chaos_seed, checksum_memory }, name, program)?;
+    let settings = Settings { cpu, chaos_seed, checksum_memory };
+    let root = launch::launch(&run, settings, name, program, &options.environment)?;
     if options.is_only_run {
         launch::let_go_of_inherited_descriptors();
     }

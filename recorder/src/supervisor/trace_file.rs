@@ -131,7 +131,11 @@ impl TraceFile {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.runs.load(Relaxed) == 0
+        self.run_count() == 0
+    }
+
+    pub fn run_count(&self) -> usize {
+        self.runs.load(Relaxed) as usize
     }
 
     /// Adds to `earlier_readings` what the latest run was given. A device keeps nothing to learn from.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 use ttd_symbols::OwnCode;
-use ttd_trace_format::{BlobHash, MappedFile, Trace, Verdict};
+use ttd_trace_format::{BlobHash, MappedFile, Run, Trace, Verdict};
 
 use super::{Binary, Error, Recording};
 use crate::SandboxOptions;
@@ -68,24 +68,25 @@ impl Library {
         &self.0.options
     }
 
-    /// Opens `run.ttd`, `runs.ttd:3` or a folder of traces.
+    /// Opens `run.ttd`, `runs.ttd:3`, `tests.ttd:NAME` or a folder of traces.
     pub fn open(&self, word: &Path) -> Result<NamedRuns, Error> {
         if word.is_dir() {
             return Ok(NamedRuns { runs: self.open_folder(word)?, is_collection: true });
         }
-        let Some((path, number)) = split_run_number(word).filter(|_| !word.exists()) else {
+        let Some((path, wanted)) = split_run_choice(word).filter(|_| !word.exists()) else {
             let runs = self.open_file(word)?;
             return Ok(NamedRuns { is_collection: runs.len() > 1, runs });
         };
         let runs = if path.is_dir() { self.open_folder(path)? } else { self.open_file(path)? };
-        let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        match index.and_then(|index| runs.get(index)) {
-            Some(run) => Ok(NamedRuns { runs: vec![run.clone()], is_collection: false }),
-            None => Err(Error::NotFound(match runs.len() {
-                1 => format!("{} has no run {number}; it holds only run 1", path.display()),
-                count => format!("{} has no run {number}; it holds 1 to {count}", path.display()),
-            })),
+        if let Some(index) = find_run(runs.iter().map(Recording::run), wanted) {
+            return Ok(NamedRuns { runs: vec![runs[index].clone()], is_collection: false });
         }
+        let held = match runs.len() {
+            _ if runs.iter().any(|it| it.run().name.is_some()) => "`ttd info` lists them".into(),
+            1 => "it holds only run 1".into(),
+            count => format!("it holds 1 to {count}"),
+        };
+        Err(Error::NotFound(format!("{} has no run {wanted}; {held}", path.display())))
     }
 
     fn open_file(&self, path: &Path) -> Result<Vec<Recording>, Error> {
@@ -167,12 +168,33 @@ fn log_contents(trace: &Trace, path: &Path) {
     }
 }
 
-fn split_run_number(word: &Path) -> Option<(&Path, &str)> {
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The index of the run that has this number or this name.
+pub(super) fn find_run<'a>(
+    mut runs: impl ExactSizeIterator<Item = &'a Run>,
+    wanted: &str,
+) -> Option<usize> {
+    match is_number(wanted) {
+        true => wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < runs.len()),
+        false => runs.position(|run| run.name.as_deref() == Some(wanted)),
+    }
+}
+
+/// Both a path and a run's name may have colons, so the path is the longest that exists. Without
+/// one, it is what the message should say is missing.
+fn split_run_choice(word: &Path) -> Option<(&Path, &str)> {
     let bytes = word.as_os_str().as_bytes();
-    let colon = bytes.iter().rposition(|&byte| byte == b':')?;
-    let number = str::from_utf8(&bytes[colon + 1..]).ok()?;
-    let is_number = !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
-    is_number.then(|| (Path::new(OsStr::from_bytes(&bytes[..colon])), number))
+    let split = |colon: usize| {
+        let path = Path::new(OsStr::from_bytes(&bytes[..colon]));
+        Some((path, str::from_utf8(&bytes[colon + 1..]).ok()?))
+    };
+    let splits = || (0..bytes.len()).rev().filter(|&at| bytes[at] == b':').filter_map(split);
+    let is_trace = |path: &Path| path.extension().is_some_and(|end| end == "ttd");
+    let existing = splits().find(|(path, _)| path.exists());
+    existing.or_else(|| splits().find(|(path, choice)| is_trace(path) || is_number(choice)))
 }
 
 /// A key that puts `run-2.ttd` before `run-10.ttd`.

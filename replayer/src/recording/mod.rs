@@ -79,11 +79,15 @@ impl Recording {
         Ok(self.library.runs_of(trace, name.as_ref()).remove(0))
     }
 
-    /// The word that names this run on a command line: `run.ttd`, or `runs.ttd:3`.
+    /// The word that names this run on a command line: `run.ttd`, `runs.ttd:3` or `tests.ttd:NAME`.
+    /// It is not yet safe to print.
     pub fn name(&self) -> String {
-        match self.trace.runs().len() {
-            1 => self.path.display().to_string(),
-            _ => format!("{}:{}", self.path.display(), self.index + 1),
+        let (path, runs) = (self.path.display(), self.trace.runs());
+        let name = self.run().name.as_deref();
+        match name.filter(|name| library::find_run(runs.iter(), name) == Some(self.index)) {
+            Some(name) => format!("{path}:{name}"),
+            None if runs.len() == 1 => path.to_string(),
+            None => format!("{path}:{}", self.index + 1),
         }
     }
 

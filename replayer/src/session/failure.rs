@@ -337,13 +337,22 @@ impl Session {
     fn select_thread_in_own_code(&mut self) -> Result<()> {
         let running = self.thread;
         let others: Vec<ThreadId> = self.cursor.threads().iter().map(|thread| thread.id).collect();
-        for thread in [running].into_iter().chain(others) {
-            self.select_thread(thread)?;
-            if self.select_own_frame()? {
-                return Ok(());
+        // A harness's `main` only waits for the thread of its test.
+        for allows_harness in [false, true] {
+            for &thread in [running].iter().chain(&others) {
+                self.select_thread(thread)?;
+                if self.select_own_frame()? && (allows_harness || !self.is_harness_main()?) {
+                    return Ok(());
+                }
             }
         }
         self.select_thread(running)
+    }
+
+    /// Whether the selected frame is the `main` that the compiler writes for Rust's tests.
+    fn is_harness_main(&self) -> Result<bool> {
+        let is_main = self.frame()?.function.is_some_and(|name| is_named(&name, "main"));
+        Ok(is_main && self.stack_holds(&["test::test_main_static"])?)
     }
 
     pub(super) fn innermost_functions(&self) -> Result<Vec<String>> {

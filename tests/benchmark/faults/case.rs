@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::mutation::Kind;
 use crate::program::{Half, Judge};
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Case {
     pub name: String,
     pub program: String,
@@ -23,7 +23,7 @@ pub struct Case {
     pub folder: PathBuf,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Fault {
     /// From the case's folder.
     pub file: String,

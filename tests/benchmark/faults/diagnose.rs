@@ -1,7 +1,7 @@
 //! The `diagnose` stage: gives `ttd` each case's program and runs, and nothing about its fault.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::thread;
@@ -17,7 +17,7 @@ use crate::case::Case;
 pub struct Options {
     /// The ttd to measure
     #[arg(long, global = true, default_value = env!("CARGO_BIN_EXE_ttd"))]
-    ttd: PathBuf,
+    pub ttd: PathBuf,
     /// Passed to `ttd diff`
     #[arg(long, global = true, value_name = "SECONDS")]
     time: Option<String>,
@@ -26,7 +26,7 @@ pub struct Options {
     jobs: std::num::NonZeroUsize,
     /// Skips the cases that have an answer already
     #[arg(long, global = true)]
-    resume: bool,
+    pub resume: bool,
 }
 
 pub fn diagnose(cases: &[Case], label: &str, options: &Options) -> Result<()> {
@@ -37,7 +37,8 @@ pub fn diagnose(cases: &[Case], label: &str, options: &Options) -> Result<()> {
     let work = || -> Result<()> {
         while let Some(case) = queue.lock().ok().and_then(|mut queue| queue.next()) {
             let (files, start) = (Files::of(case, label), Instant::now());
-            let run = |arguments: &[&str]| output_of(Command::new(&ttd).args(arguments), case);
+            let run =
+                |arguments: &[&str]| output_of(Command::new(&ttd).args(arguments), &case.folder);
             let mut diff = vec!["diff", "t.ttd", "--json", "--suspects", "1000000"];
             diff.extend(options.time.iter().flat_map(|time| ["--time", time]));
             let json = run(&["record", "--each", "list", "-o", "t.ttd", "--", "./prog"])
@@ -56,11 +57,11 @@ pub fn diagnose(cases: &[Case], label: &str, options: &Options) -> Result<()> {
     })
 }
 
-fn output_of(ttd: &mut Command, case: &Case) -> Result<Vec<u8>> {
+pub fn output_of(ttd: &mut Command, folder: &Path) -> Result<Vec<u8>> {
     let output =
-        ttd.current_dir(&case.folder).env_remove("RUST_BACKTRACE").stdin(Stdio::null()).output()?;
+        ttd.current_dir(folder).env_remove("RUST_BACKTRACE").stdin(Stdio::null()).output()?;
     let messages = String::from_utf8_lossy(&output.stderr);
-    // `diff` exits with 1 when the runs differ.
+    // `diff` exits with 1 when the runs differ, and `test` when a test fails.
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),
         "ttd ended with {}: {}",

@@ -14,6 +14,7 @@ mod plant;
 mod program;
 mod ranks;
 mod report;
+mod suites;
 mod table;
 mod weights_file;
 
@@ -69,6 +70,8 @@ enum Stage {
     Plant,
     /// Records and diffs each case, and keeps the answer
     Diagnose,
+    /// Runs `ttd test` on the cases that have a suite, and prints its ranks beside those of `diagnose`
+    Suites,
     /// Prints Markdown tables of the answers
     Report {
         /// Also a row for each case
@@ -89,6 +92,12 @@ fn main() -> Result<()> {
     match &options.stage {
         Some(Stage::Plant) => options.plant(),
         Some(Stage::Diagnose) => options.diagnose(),
+        Some(Stage::Suites) => suites::compare(
+            &options.chosen_cases()?,
+            &options.folder,
+            &options.label,
+            &options.diagnose,
+        ),
         Some(Stage::Report { cases }) => options.report(*cases),
         Some(Stage::Fit { write }) => options.fit(write.as_deref()),
         None => {

@@ -2,13 +2,14 @@
 //!
 //! The `candidates` are mutations of the instructions that ran, flips of single branches, and values
 //! from passing runs. The `search` runs the most promising for as long as the `budget` lasts. Each
-//! cure is then put through `confirm`, and `signs` turns what is left into evidence. So does
+//! cure is then put through `confirm` and tried on any `other_failures`, and `signs` turns what is left into evidence. So does
 //! the code that the mended runs have `avoided`.
 
 mod avoided;
 mod budget;
 mod candidates;
 mod confirm;
+mod other_failures;
 mod search;
 mod signs;
 
@@ -184,6 +185,7 @@ impl<'a> Gatherer<'a> {
         let mut cures = trial.run(self, &mut runs, candidates)?;
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
+        self.try_other_failures(&runs, &code, &mut cures)?;
         cures.iter_mut().for_each(|cure| self.move_to_line_of_token(cure));
         let all = self
             .counted_runs

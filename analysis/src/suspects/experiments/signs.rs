@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use ttd_replayer::machine::{Experiment, WhatIfEnding, WhatIfOutcome};
+use ttd_replayer::recording::Recording;
 
 use super::WhatIfRuns;
 use super::candidates::Candidate;
@@ -29,6 +30,8 @@ pub struct Cure {
     pub experiment: Experiment,
     pub check: PassingRunsCheck,
     pub cost: u64,
+    /// The other failing runs that pass under it.
+    pub also_mends: Vec<Recording>,
     has_ended: bool,
     has_exact_output: bool,
     /// The failing run printed something, and still prints just that.
@@ -48,6 +51,7 @@ impl Cure {
             candidate,
             check: PassingRunsCheck { unknown, ..PassingRunsCheck::default() },
             cost: outcome.cost,
+            also_mends: Vec::new(),
             has_ended: !matches!(outcome.ending, WhatIfEnding::Inconclusive(_)),
             has_exact_output: runs.oracle.has_exact_output(outcome),
             keeps_output: !runs.oracle.judges_output()
@@ -57,7 +61,7 @@ impl Cure {
     }
 
     /// It lasts for the whole run, and no passing run that could be judged fails under it.
-    fn survives(&self) -> bool {
+    pub(super) fn survives(&self) -> bool {
         let PassingRunsCheck { passed, broken, changed, unknown } = self.check;
         !self.candidate.change.is_made_once() && broken == 0 && unknown <= passed + changed
     }
@@ -66,6 +70,7 @@ impl Cure {
         let PassingRunCounts { all, changeable } = counts;
         CureReport {
             condition: wording.condition.clone(),
+            also_mends: self.also_mends.clone(),
             has_ended: self.has_ended,
             check: PassingRunsCheck {
                 unknown: self.check.unknown + all - changeable,
@@ -143,6 +148,7 @@ impl Gatherer<'_> {
         };
         let is_flip = |cure: &Cure| matches!(cure.candidate.change, Change::Flip(_));
         let (cure_rarity, flip_rarity) = (rarity(&Cure::survives), rarity(&is_flip));
+        let most_mended = cures.iter().map(|it| it.also_mends.len()).max().unwrap_or(0).max(1);
         let mut by_line = FxHashMap::<usize, Vec<(Cure, Wording)>>::default();
         for cure in cures {
             by_line.entry(cure.candidate.line).or_default().push((
@@ -157,6 +163,7 @@ impl Gatherer<'_> {
                     cure.check.broken == 0,
                     cure.check.changed == 0,
                     !cure.keeps_output,
+                    cure.also_mends.len(),
                 );
                 (
                     class,
@@ -167,6 +174,11 @@ impl Gatherer<'_> {
             self.note_survivors(line, &own, cure_rarity);
             for (cure, wording) in &own {
                 let evidence = &mut self.lines[line];
+                evidence.add(
+                    Sign::CureMendsOthers,
+                    cure.also_mends.len() as f64 / most_mended as f64,
+                    None,
+                );
                 let reason = Some(Reason::Cure(cure.report(wording, counts)));
                 match &cure.candidate.change {
                     Change::Flip(position) => {

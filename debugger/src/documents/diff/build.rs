@@ -36,14 +36,8 @@ impl Diff {
         let exclusive = |subject: &ComparedRun| {
             subject.exclusive.iter().map(|place| statement(subject, place)).collect()
         };
-        let suspects = ranking.suspects.iter().map(|suspect| Suspect {
-            statement: statement(failing, &suspect.place),
-            score: suspect.score,
-            fix: suspect.fix.as_ref().map(|fix| fix.to_string().into()),
-            ochiai: suspect.ochiai,
-            evidence: suspect.evidence.iter().copied().collect(),
-            reasons: untrusted(suspect.reasons.iter().map(ToString::to_string)),
-        });
+        let suspect = |it: &ttd_analysis::Suspect| Suspect::at(statement(failing, &it.place), it);
+        let suspects = ranking.suspects.iter().map(suspect);
         Ok(Self {
             same: comparison.is_same(),
             summary: comparison.summary().into(),
@@ -78,16 +72,47 @@ impl Diff {
             only_order_differs: comparison.differs_only_in_order,
             only_failing: exclusive(failing),
             only_passing: exclusive(passing),
-            confidence: match ranking.confidence {
-                ttd_analysis::Confidence::High => super::Confidence::High,
-                ttd_analysis::Confidence::Medium => super::Confidence::Medium,
-                ttd_analysis::Confidence::Low => super::Confidence::Low,
-            },
+            confidence: ranking.confidence.into(),
             advice: untrusted(&ranking.advice),
             chain: ranking.chain.iter().map(|step| causal_step(comparison, step)).collect(),
             suspects: suspects.collect(),
             what_if: WhatIf { runs: ranking.what_if_runs, inconclusive: ranking.inconclusive_runs },
         })
+    }
+}
+
+impl Suspect {
+    pub(crate) fn at(statement: Statement, suspect: &ttd_analysis::Suspect) -> Self {
+        Self {
+            statement,
+            score: suspect.score,
+            fix: suspect.fix.as_ref().map(|fix| fix.to_string().into()),
+            ochiai: suspect.ochiai,
+            evidence: suspect.evidence.iter().copied().collect(),
+            reasons: untrusted(suspect.reasons.iter().map(ToString::to_string)),
+        }
+    }
+}
+
+impl From<ttd_analysis::Confidence> for super::Confidence {
+    fn from(confidence: ttd_analysis::Confidence) -> Self {
+        match confidence {
+            ttd_analysis::Confidence::High => Self::High,
+            ttd_analysis::Confidence::Medium => Self::Medium,
+            ttd_analysis::Confidence::Low => Self::Low,
+        }
+    }
+}
+
+impl Statement {
+    pub(crate) fn at(place: &Place, text: Option<String>) -> Self {
+        Self {
+            location: place.into(),
+            text: text.map(Into::into),
+            changed: place.is_changed,
+            binary: place.binary.as_ref().map(|binary| binary.name().into()),
+            address: place.address.to_string(),
+        }
     }
 }
 
@@ -126,13 +151,7 @@ fn run(subject: &ComparedRun) -> Run {
 }
 
 fn statement(subject: &ComparedRun, place: &Place) -> Statement {
-    Statement {
-        location: place.into(),
-        text: subject.text(place).map(Into::into),
-        changed: place.is_changed,
-        binary: place.binary.as_ref().map(|binary| binary.name().into()),
-        address: place.address.to_string(),
-    }
+    Statement::at(place, subject.text(place))
 }
 
 /// A run that never had the thread, or never met the other again, was not there by its end.

@@ -241,7 +241,7 @@ pub struct ValueSearch {
     pub trouble: Option<Untrusted>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Suspect {
     #[serde(flatten)]
     pub statement: Statement,
@@ -257,11 +257,12 @@ pub struct Suspect {
     pub evidence: BTreeMap<&'static str, f64>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
     High,
     Medium,
+    #[default]
     Low,
 }
 

@@ -139,17 +139,20 @@ impl AnalyserScore {
 impl Hunk {
     pub fn all(edit: &SaveEdit, hunks: &[HunkId]) -> Vec<Self> {
         let hunk = |&(file, hunk): &HunkId| {
-            let file = &edit.files[file];
-            let [old, new] = &file.hunks[hunk];
-            Self {
-                file: file.path.text(),
-                old_line: old.start + 1,
-                line: new.start + 1,
-                removed: untrusted(file.text(0, old.clone())),
-                added: untrusted(file.text(1, new.clone())),
-            }
+            Self::of(edit.files[file].path.text(), &edit.files[file], hunk)
         };
         hunks.iter().map(hunk).collect()
+    }
+
+    pub(crate) fn of(file: ttd_text::Untrusted, edit: &ttd_history::LineEdit, hunk: usize) -> Self {
+        let [old, new] = &edit.hunks[hunk];
+        Self {
+            file,
+            old_line: old.start + 1,
+            line: new.start + 1,
+            removed: untrusted(edit.text(0, old.clone())),
+            added: untrusted(edit.text(1, new.clone())),
+        }
     }
 }
 

@@ -124,7 +124,7 @@ pub struct FalseWarning {
     pub warning: Message,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Hunk {
     pub file: Untrusted,
     pub old_line: usize,

@@ -10,6 +10,7 @@ mod run;
 mod save;
 mod screen;
 
+pub use build::files_below;
 use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
