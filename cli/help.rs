@@ -6,7 +6,7 @@ use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Record a run", &["record", "replay", "demo"]),
-    ("Find the bug", &["test", "diff", "why", "try", "regress", "monitor"]),
+    ("Find the bug", &["test", "diff", "check", "why", "try", "regress", "monitor"]),
     ("Look at a run", &["show", "hits", "events", "info", "gui", "gdb"]),
     ("Make the input that you lack", &["explain", "reach"]),
     ("Find the save that broke a test", &["watch", "history"]),

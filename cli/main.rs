@@ -5,6 +5,7 @@
 // would inherit both.
 #![no_main]
 
+mod check;
 mod demo;
 mod diff;
 mod events;
@@ -64,6 +65,8 @@ enum Command {
     Events(events::Arguments),
     /// Show where a failing run left a passing one. Exits 0 if they are the same, 1 if not
     Diff(diff::Arguments),
+    /// Find heap errors, data races and deadlocks in a recording. Exits 1 if there are any
+    Check(check::Arguments),
     /// Show the source, stack and variables at one moment
     Show(show::Arguments),
     /// List every time that a line or a function ran: a print statement added afterwards
@@ -111,6 +114,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Info(arguments) => info::run(arguments),
         Command::Events(arguments) => events::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
         Command::Show(arguments) => show::run(arguments),
         Command::Hits(arguments) => hits::run(arguments),
         Command::Why(arguments) => why::run(arguments),

@@ -31,13 +31,17 @@ pub mod what_if;
 pub use opening::{ChoiceError, OpenedRuns, failing_first, open_session};
 pub use threads::ThreadNumbers;
 pub use ttd_analysis::Progress;
+pub use ttd_checks::CheckOptions;
+use ttd_replayer::JobKind;
 pub use ttd_replayer::recording::Library;
 
 /// `ttd` does some of its work by executing itself again. A program that uses this crate calls
 /// this first in `main`. In such a process it does that work, and never returns.
 pub fn run_if_helper() {
     ttd_recorder::run_if_runtime();
-    ttd_replayer::run_if_worker::<ttd_symbolic::FollowRequest>();
+    const JOBS: &[JobKind] =
+        &[JobKind::of::<ttd_symbolic::FollowRequest>(), JobKind::of::<ttd_checks::HeapJob>()];
+    ttd_replayer::run_if_worker(JOBS);
     ttd_children::reaper::run_if_reaper();
     ttd_suites::run_if_describer();
     suite::run_if_test_recorder();

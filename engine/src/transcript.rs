@@ -4,6 +4,8 @@
 //! It is a run of 64-bit words that grows toward lower addresses, so it reads from the latest to
 //! the earliest. Each entry is the number of a [`Passage`] and then its notes, or else a [`CUT`].
 //! Which notes a passage has follows from its code alone: writer and reader both ask a [`NoteLayout`].
+//!
+//! A transcript that is read as it is written goes [`ReadingOrder::Forward`].
 
 use iced_x86::{
     ConditionCode, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
@@ -17,6 +19,15 @@ use crate::cpu::reg::{RCX, RDI, RSI};
 /// With an address in the other bits: if the passage that follows in the transcript holds that
 /// address, then its instructions from there on did not run.
 pub const CUT: u64 = 1 << 63;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReadingOrder {
+    #[default]
+    Backward,
+    /// A passage's number lies above its notes. A return also notes `rax`, and a subtraction from the
+    /// stack pointer both its operands.
+    Forward,
+}
 
 /// Code that runs straight through, up to and including a branch if it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +63,7 @@ pub struct Noted {
 pub struct NoteLayout {
     known: [Option<u16>; 16],
     length: u16,
+    order: ReadingOrder,
 }
 
 fn number(register: Register) -> Option<usize> {
@@ -68,7 +80,22 @@ pub fn bit_count(instruction: &Instruction) -> Option<Register> {
     .filter(|register| register.is_gpr())
 }
 
+/// The registers that say what a call gave, and how much stack a function takes.
+fn frame_registers(instruction: &Instruction) -> [Register; 2] {
+    match instruction.mnemonic() {
+        Mnemonic::Ret => [Register::RAX, Register::None],
+        Mnemonic::Sub if instruction.op0_register() == Register::RSP => {
+            [Register::RSP, instruction.op1_register()]
+        }
+        _ => [Register::None; 2],
+    }
+}
+
 impl NoteLayout {
+    pub fn new(order: ReadingOrder) -> Self {
+        Self { order, ..Self::default() }
+    }
+
     /// The number of notes so far.
     pub fn length(&self) -> u16 {
         self.length
@@ -85,7 +112,8 @@ impl NoteLayout {
         let addressing = info.used_memory().iter().flat_map(|used| [used.base(), used.index()]);
         let bit_number = indexes_bits(instruction).then(|| instruction.op1_register());
         let needed = addressing.chain(bit_number).chain(bit_count(instruction));
-        for register in needed.filter_map(number) {
+        let of_frame = (self.order == ReadingOrder::Forward).then(|| frame_registers(instruction));
+        for register in needed.chain(of_frame.into_iter().flatten()).filter_map(number) {
             self.note(register, &mut noted.new_before);
         }
         noted.before = self.known;

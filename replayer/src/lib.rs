@@ -13,4 +13,4 @@ mod worker;
 pub use error::ReplayError;
 pub use ttd_engine::transcript;
 pub use verify::{Extract, Extracted, WantedBytes, edited, extract, replay};
-pub use worker::{SandboxOptions, WorkerJob, WrittenBuffer, run_if_worker};
+pub use worker::{JobKind, SandboxOptions, WorkerJob, WrittenBuffer, run_if_worker};

@@ -4,6 +4,7 @@
 //! rely on the fields: add to them, but rename none. A field that serde skips is there for front ends
 //! that draw the answer.
 
+pub mod check;
 pub mod diff;
 pub mod events;
 mod fields;
@@ -33,6 +34,7 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>()
     }
     vec![
+        ("check", of::<check::Findings>()),
         ("diff", of::<diff::Diff>()),
         ("events", of::<events::Events>()),
         ("explain", of::<search::Explained>()),

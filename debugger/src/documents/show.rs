@@ -200,7 +200,12 @@ impl Code {
 }
 
 impl Thread {
-    fn read(session: &Session, numbers: &ThreadNumbers, view: ThreadView<'_>, most: usize) -> Self {
+    pub(super) fn read(
+        session: &Session,
+        numbers: &ThreadNumbers,
+        view: ThreadView<'_>,
+        most: usize,
+    ) -> Self {
         let (calls, is_cut_short) = moment::StackRow::stack(session, view, most);
         let quoted = calls.iter().position(|call| call.is_own);
         let call = |(index, call): (usize, &moment::StackRow)| Call {

@@ -29,6 +29,12 @@ impl Engine {
         self.probed = None;
     }
 
+    pub fn add_probe(&mut self, address: Address) {
+        if self.instrumentation.probes.insert(address) {
+            self.retire(Span::new(address, 1));
+        }
+    }
+
     pub fn clear_probe(&mut self, address: Address) {
         if self.instrumentation.probes.remove(&address) {
             self.retire(Span::new(address, 1));

@@ -1,10 +1,16 @@
 //! Keeping a [`crate::transcript`].
+#![allow(unsafe_code)]
 
 use ttd_trace_format::{Address, Span};
 
 use super::{Engine, Stop};
+use crate::host::{self, Errno};
 use crate::memory;
-use crate::transcript::{CUT, Passage};
+use crate::transcript::{CUT, Passage, ReadingOrder};
+
+const GUARD_LENGTH: u64 = 64 << 10;
+/// Only as much of its end as is written takes memory.
+const FORWARD_LENGTH: u64 = 256 << 20;
 
 impl Engine {
     /// From now on, fills `buffer` from its end. The 64 KiB below it must be inaccessible: a full
@@ -15,6 +21,29 @@ impl Engine {
         self.instrumentation.passages = Some(Vec::new());
         self.instrumentation.summarise = false;
         self.flush();
+    }
+
+    /// Keeps a transcript for [`Self::take_transcript`], in memory of its own.
+    pub fn transcribe_forward(&mut self) -> Result<(), Errno> {
+        let whole = host::allocate(GUARD_LENGTH + FORWARD_LENGTH)?;
+        // SAFETY: it was allocated just above.
+        unsafe { host::protect(Span::new(whole.start, GUARD_LENGTH), libc::PROT_NONE)? };
+        self.instrumentation.reading_order = ReadingOrder::Forward;
+        self.transcribe(Span::new(whole.start + GUARD_LENGTH, FORWARD_LENGTH));
+        Ok(())
+    }
+
+    /// The words that were written since the last call, the latest first, and the passages that they name.
+    pub fn take_transcript(&mut self) -> Option<(&[u64], &[Passage])> {
+        let is_own = self.instrumentation.reading_order == ReadingOrder::Forward;
+        let (buffer, length) = self.transcript.zip(self.transcript_length()).filter(|_| is_own)?;
+        let slots = self.region.slots();
+        let start = std::mem::replace(&mut slots.transcript_cursor, buffer.end().0);
+        let start = (start % 8 == 0 && start <= buffer.end().0).then_some(start)?;
+        // SAFETY: the words are within the buffer, which is never unmapped. Only translated code writes
+        // them, and it cannot run while the engine is borrowed.
+        let words = unsafe { std::slice::from_raw_parts(start as *const u64, length as usize) };
+        Some((words, self.passages()))
     }
 
     /// The number of words written. `None` if they did not fit.

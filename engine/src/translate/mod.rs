@@ -29,7 +29,7 @@ use crate::features::Unused;
 use crate::layout::{STUBS, slot};
 use crate::reciprocals::{self, Reciprocals};
 use crate::space::Fetched;
-use crate::transcript::Passage;
+use crate::transcript::{Passage, ReadingOrder};
 
 /// The most guest code that one block covers.
 pub(crate) const BLOCK_BYTES: usize = 256;
@@ -109,6 +109,7 @@ pub(crate) struct Instrumentation {
     pub stops_after_pause: bool,
     /// While a transcript is kept: the passages translated for it so far.
     pub passages: Option<Vec<Passage>>,
+    pub reading_order: ReadingOrder,
     /// While recording, the features that no instruction has used yet.
     pub unused: Unused,
     /// While recording: stop before each instruction that shows the guest its flags.

@@ -5,11 +5,11 @@ use iced_x86::{ConditionCode, Instruction};
 use ttd_trace_format::Address;
 
 use super::Translator;
-use crate::assembler::MemoryOperand;
+use crate::assembler::{Assembler, MemoryOperand};
 use crate::classify::InstructionFlow;
 use crate::cpu::reg::{R11, RAX, RCX};
 use crate::layout::slot;
-use crate::transcript::{NoteLayout, Passage, TranscriptNote};
+use crate::transcript::{NoteLayout, Passage, ReadingOrder, TranscriptNote};
 
 pub(super) struct OpenPassage {
     plan: NoteLayout,
@@ -42,16 +42,24 @@ impl Translator<'_> {
         let earlier = self.instrumentation.passages.as_ref().map_or(0, Vec::len);
         let number = (earlier + self.out.passages.len()) as u32;
         self.out.passages.push(Passage { start, code: Vec::new() });
-        let code = &mut self.out.code;
+        let (code, order) = (&mut self.out.code, self.instrumentation.reading_order);
         code.spill(slot::SCRATCH, RCX);
         code.reload(RCX, slot::TRANSCRIPT_CURSOR);
+        let write_number = |code: &mut Assembler, at| {
+            code.store_dword(MemoryOperand::at(RCX, at), number);
+            code.store_dword(MemoryOperand::at(RCX, at + 4), 0);
+        };
+        if order == ReadingOrder::Forward {
+            write_number(code, -8);
+        }
         code.load_address(RCX, MemoryOperand::at(RCX, i32::MIN));
         let size_at = code.bytes.len() - 4;
         code.spill(slot::TRANSCRIPT_CURSOR, RCX);
-        code.store_dword(MemoryOperand::at(RCX, 0), number);
-        code.store_dword(MemoryOperand::at(RCX, 4), 0);
+        if order == ReadingOrder::Backward {
+            write_number(code, 0);
+        }
         code.reload(RCX, slot::SCRATCH);
-        OpenPassage { plan: NoteLayout::default(), size_at }
+        OpenPassage { plan: NoteLayout::new(order), size_at }
     }
 
     pub(super) fn write_notes(&mut self, notes: &[(u16, TranscriptNote)]) {
@@ -60,7 +68,8 @@ impl Translator<'_> {
                 self.swap_in_guest_r11();
             }
             let cursor = if note == TranscriptNote::Register(RCX) { RAX } else { RCX };
-            let word = MemoryOperand::at(cursor, 8 * (1 + i32::from(index)));
+            let first = i32::from(self.instrumentation.reading_order == ReadingOrder::Backward);
+            let word = MemoryOperand::at(cursor, 8 * (first + i32::from(index)));
             let code = &mut self.out.code;
             code.spill(slot::SCRATCH, cursor);
             code.reload(cursor, slot::TRANSCRIPT_CURSOR);

@@ -65,6 +65,8 @@ pub trait Outside {
     /// A file that holds the stored contents.
     fn file(&mut self, id: FileId) -> Result<BorrowedFd<'_>, Failure>;
     fn output(&mut self, order: u64, stream: Stream, bytes: &[u8]) -> Result<(), Failure>;
+    /// For a [`WorkerJob`](crate::WorkerJob), to say how far it has got.
+    fn report(&mut self, _position: Position) {}
 }
 
 /// Why [`Machine::run`] returned. In each case, what is named has not happened yet.

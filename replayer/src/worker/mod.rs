@@ -29,6 +29,6 @@ pub(crate) use gather::BufferPart;
 pub use gather::WrittenBuffer;
 pub(crate) use protocol::{LONGEST_READ, Output, Reply, Request, byte_vector};
 pub use sandbox::SandboxOptions;
-pub use serve::{WorkerJob, run_if_worker};
+pub use serve::{JobKind, WorkerJob, run_if_worker};
 pub use threads::{ThreadRegisters, ThreadState};
 pub(crate) use usage::ResourceUsage;

@@ -85,7 +85,13 @@ pub enum Request {
     },
     /// For the [`super::WorkerJob`], whose answer comes as [`Reply::Bytes`]. The worker is of no
     /// further use.
-    WorkerJob(Vec<u8>),
+    WorkerJob {
+        name: String,
+        #[serde(with = "byte_vector")]
+        job: Vec<u8>,
+    },
+    /// The answer to a [`Reply::At`] with which a job says how far it has got.
+    GoOn,
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
 }

@@ -4,7 +4,7 @@
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
-use ttd_trace_format::{FileId, Span, Stream, Trace};
+use ttd_trace_format::{FileId, Position, Span, Stream, Trace};
 
 use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
 use super::run_observed::run_observed;
@@ -22,6 +22,8 @@ const OUTPUT_BATCH: usize = 64 << 10;
 
 /// Work on a machine that only a later crate knows how to do.
 pub trait WorkerJob: serde::Serialize + serde::de::DeserializeOwned {
+    /// No other kind of job has it.
+    const NAME: &str;
     type Answer: serde::Serialize + serde::de::DeserializeOwned;
 
     fn run(
@@ -33,6 +35,15 @@ pub trait WorkerJob: serde::Serialize + serde::de::DeserializeOwned {
 
 type WorkerJobRunner = fn(&[u8], &mut Machine, &mut dyn Outside) -> Result<Vec<u8>, Failure>;
 
+/// A kind of [`WorkerJob`] that a worker can be sent.
+pub struct JobKind(&'static str, WorkerJobRunner);
+
+impl JobKind {
+    pub const fn of<J: WorkerJob>() -> Self {
+        Self(J::NAME, run_encoded::<J>)
+    }
+}
+
 fn run_encoded<J: WorkerJob>(
     job: &[u8],
     machine: &mut Machine,
@@ -43,15 +54,15 @@ fn run_encoded<J: WorkerJob>(
 }
 
 /// If this process was started as a worker, serves its client and never returns. Call it first.
-/// `J` is the kind of job that the program's clients send.
-pub fn run_if_worker<J: WorkerJob>() {
+/// `jobs` are the kinds that the program's clients send.
+pub fn run_if_worker(jobs: &'static [JobKind]) {
     if std::env::var_os(WORKER_VARIABLE).is_none() {
         return;
     }
     // SAFETY: the client gave the worker its socket as standard input.
     let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(0) });
     let mut link = Link { socket, output: None, batched: 0, last_file: None };
-    match set_up(&mut link, run_encoded::<J>) {
+    match set_up(&mut link, jobs) {
         Ok(server) => server.serve(link),
         Err(failure) => link.say(&Reply::Failed(failure)),
     }
@@ -69,7 +80,7 @@ fn system(error: impl std::fmt::Display) -> Failure {
     Failure::System(error.to_string())
 }
 
-fn set_up(link: &mut Link, worker_jobs: WorkerJobRunner) -> Result<Server, Failure> {
+fn set_up(link: &mut Link, worker_jobs: &'static [JobKind]) -> Result<Server, Failure> {
     let (Request::Open { run, sandbox_is_optional }, Some(file)) = link.hear() else {
         return Err(system("it was not given a trace"));
     };
@@ -144,6 +155,11 @@ impl Link {
 }
 
 impl Outside for Link {
+    fn report(&mut self, position: Position) {
+        self.say(&Reply::At { position, ended: false });
+        self.hear();
+    }
+
     fn file(&mut self, id: FileId) -> Result<BorrowedFd<'_>, Failure> {
         if self.last_file.as_ref().is_none_or(|(last, _)| *last != id) {
             self.say(&Reply::NeedsFile(id));
@@ -177,7 +193,7 @@ struct Server {
     observer: MonitorObserver,
     experiments: Experiments,
     diverted: Option<DivertedRun>,
-    worker_jobs: WorkerJobRunner,
+    worker_jobs: &'static [JobKind],
 }
 
 fn begun(machine: &mut Option<Machine>) -> Result<&mut Machine, Failure> {
@@ -308,10 +324,12 @@ impl Server {
                 let written = transcribe(self.machine()?, link, &file, bound, expected);
                 return written.map(Reply::Transcribed);
             }
-            Request::WorkerJob(worker_job) => {
-                return (self.worker_jobs)(&worker_job, self.machine()?, link).map(Reply::Bytes);
+            Request::WorkerJob { name, job } => {
+                let kind = self.worker_jobs.iter().find(|kind| kind.0 == name);
+                let JobKind(_, run) = kind.ok_or_else(|| system("it got an unknown job"))?;
+                return run(&job, self.machine()?, link).map(Reply::Bytes);
             }
-            Request::Open { .. } | Request::File => {
+            Request::Open { .. } | Request::File | Request::GoOn => {
                 return Err(system("it got a request out of turn"));
             }
         }

@@ -33,6 +33,7 @@ const MOST_DECISIONS: usize = 200_000;
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 20;
 
 impl ttd_replayer::WorkerJob for FollowRequest {
+    const NAME: &str = "follow the input";
     type Answer = Path;
 
     fn run(&self, machine: &mut Machine, outside: &mut dyn Outside) -> Result<Path, Failure> {

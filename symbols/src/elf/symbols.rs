@@ -25,7 +25,8 @@ pub struct Symbol {
     pub(crate) is_global: bool,
     /// Other units could refer to it, though other modules cannot.
     pub(crate) is_hidden: bool,
-    pub(crate) is_indirect: bool,
+    /// It is a resolver, which returns the address of the function that is to be used.
+    pub is_indirect: bool,
 }
 
 impl Symbol {

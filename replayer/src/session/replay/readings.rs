@@ -169,10 +169,20 @@ impl ImageReplay {
 
     /// Runs a job in a worker at the start. Its answer is as little to be trusted as the trace.
     pub fn run_in_worker<J: WorkerJob>(&mut self, job: &J) -> Result<J::Answer> {
-        let request = Request::WorkerJob(postcard::to_stdvec(job).map_err(|_| out_of_turn())?);
-        self.with_own_worker(|worker, _| match worker.ask(&request)? {
-            Reply::Bytes(answer) => Ok(postcard::from_bytes(&answer).map_err(|_| out_of_turn())?),
-            _ => Err(out_of_turn().into()),
+        let job = postcard::to_stdvec(job).map_err(|_| out_of_turn())?;
+        let request = Request::WorkerJob { name: J::NAME.into(), job };
+        self.with_own_worker(|worker, report| {
+            let mut reply = worker.ask(&request)?;
+            while let Reply::At { position, .. } = reply {
+                report(position)?;
+                reply = worker.ask(&Request::GoOn)?;
+            }
+            match reply {
+                Reply::Bytes(answer) => {
+                    Ok(postcard::from_bytes(&answer).map_err(|_| out_of_turn())?)
+                }
+                _ => Err(out_of_turn().into()),
+            }
         })
     }
 

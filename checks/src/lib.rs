@@ -1,0 +1,30 @@
+//! Finds heap errors and data races in a recorded run, with no rebuild.
+//!
+//! Each check is one pass over a replay, made inside the worker. `follow` shows a checker every
+//! instruction, and every call of the library `routines` that are judged by their meaning. A `code_map`
+//! tells it whose code is where. A [`Finding`] holds only positions, to which the client goes back
+//! for the stacks.
+
+mod code_map;
+mod finding;
+mod follow;
+mod heap;
+mod routines;
+
+pub use finding::{Finding, FindingKind, Moment, Role};
+pub use heap::{HeapJob, check_heap};
+
+/// What one check of one process has to say.
+#[derive(Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    /// What it could not look at, each a phrase.
+    pub limits: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CheckOptions {
+    pub leaks: bool,
+    /// Also what lies wholly in system libraries.
+    pub system_code: bool,
+}

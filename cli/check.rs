@@ -1,0 +1,145 @@
+//! `ttd check`: heap errors, data races and deadlocks.
+
+use std::fmt::{self, Formatter};
+use std::path::PathBuf;
+
+use ttd_debugger::CheckOptions;
+use ttd_debugger::documents::check::{Event, Finding, Findings};
+use ttd_text::{counted, grouped};
+
+use crate::progress;
+use crate::terminal::{self, FAILING, FAINT, HEADING, next_command, paint};
+use crate::trace_arguments::{CodeOptions, ProcessChoice};
+
+const MOST_SHOWN: usize = 10;
+const MOST_CALLERS: usize = 4;
+const WIDEST_CODE: usize = 120;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The trace: FILE, FILE:N for its Nth run, or a folder
+    trace: PathBuf,
+    /// Also list the blocks that nothing points to when the program exits
+    #[arg(long)]
+    leaks: bool,
+    /// Also report what lies wholly in system libraries
+    #[arg(long)]
+    system: bool,
+    /// List every finding, and every frame of their stacks
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    process: ProcessChoice,
+    #[command(flatten)]
+    code: CodeOptions,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
+    let recording = arguments.code.open_one(&arguments.trace)?;
+    let options = CheckOptions { leaks: arguments.leaks, system_code: arguments.system };
+    let process = arguments.process.process.as_deref();
+    let checked = progress::show_or_log_during(|progress| {
+        Findings::of(&recording, process, &options, progress)
+    })?;
+    checked.limits.iter().for_each(terminal::warn);
+    match arguments.json {
+        true => terminal::print_json(&checked)?,
+        false => terminal::print(fmt::from_fn(|f| {
+            write_all(f, &checked.findings, &recording.name(), arguments.all)
+        }))?,
+    }
+    Ok(u8::from(!checked.findings.is_empty()))
+}
+
+fn write_all(
+    f: &mut Formatter<'_>,
+    findings: &[Finding],
+    trace: &str,
+    is_full: bool,
+) -> fmt::Result {
+    let Some(first) = findings.first() else { return writeln!(f, "Nothing was found.") };
+    let shown = if is_full { findings.len() } else { findings.len().min(MOST_SHOWN) };
+    for finding in &findings[..shown] {
+        write_finding(f, finding, is_full)?;
+        writeln!(f)?;
+    }
+    let more = if shown < findings.len() {
+        format!(", of which {shown} are shown (see --all)")
+    } else {
+        String::new()
+    };
+    writeln!(f, "{}{more}.", counted(findings.len(), "finding"))?;
+    let mut events = first.events.iter().take(1);
+    events.try_for_each(|event| {
+        f.write_str(&next_command(&["ttd", "show", trace, &event.position.to_string()]))
+    })
+}
+
+pub fn write_finding(f: &mut Formatter<'_>, finding: &Finding, is_full: bool) -> fmt::Result {
+    let times = if finding.count > 1 {
+        format!(" ({} times)", grouped(finding.count))
+    } else {
+        String::new()
+    };
+    writeln!(
+        f,
+        "{} {}{}",
+        paint(FAILING.bold(), format_args!("{}:", finding.kind)),
+        finding.summary,
+        paint(FAINT, times)
+    )?;
+    let has_threads = finding.events.iter().any(|event| event.thread != 1);
+    finding.events.iter().try_for_each(|event| write_event(f, event, has_threads, is_full))
+}
+
+fn write_event(
+    f: &mut Formatter<'_>,
+    event: &Event,
+    has_threads: bool,
+    is_full: bool,
+) -> fmt::Result {
+    let own = event.stack.iter().position(|call| call.own).unwrap_or(0);
+    let code = event.stack.get(own).and_then(|call| call.code.as_ref());
+    let code = code.map(|code| format!("  {}", code.clipped(WIDEST_CODE))).unwrap_or_default();
+    writeln!(f, "  {:10} {}{code}", event.role, paint(HEADING, event.place()))?;
+    let named = |call: &ttd_debugger::documents::show::Call| {
+        let function = call
+            .location
+            .function
+            .as_ref()
+            .map_or(call.address.to_string(), |it| it.clipped(WIDEST_CODE));
+        call.location.short().map_or(function.clone(), |place| format!("{function} ({place})"))
+    };
+    let thread = if has_threads { format!(", thread {}", event.thread) } else { String::new() };
+    if is_full {
+        event
+            .stack
+            .iter()
+            .try_for_each(|call| writeln!(f, "{:13}{}", "", paint(FAINT, named(call))))?;
+        return writeln!(
+            f,
+            "{:13}{}",
+            "",
+            paint(FAINT, format_args!("at {}{thread}", event.position))
+        );
+    }
+    let function = event
+        .location
+        .function
+        .as_ref()
+        .map(|it| format!("in {}, ", it.clipped(WIDEST_CODE)))
+        .unwrap_or_default();
+    let callers = event.stack.iter().skip(own + 1).filter(|call| call.own).take(MOST_CALLERS);
+    let callers = String::from_iter(
+        callers.filter_map(|call| Some(format!("from {}, ", call.location.short()?))),
+    );
+    writeln!(
+        f,
+        "{:13}{}",
+        "",
+        paint(FAINT, format_args!("{function}{callers}at {}{thread}", event.position))
+    )
+}

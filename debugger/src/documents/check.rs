@@ -1,0 +1,192 @@
+//! `ttd check`: the heap errors, data races and deadlocks of a run.
+
+use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+use ttd_checks::{CheckOptions, Checked, Moment};
+use ttd_replayer::recording::{Provenance, Recording};
+use ttd_replayer::session::{Session, SessionOptions};
+use ttd_text::Untrusted;
+use ttd_trace_format::{Ending, ImageId, Origin, Position};
+
+use super::show::{Call, Thread};
+use super::{AsText, Location};
+use crate::{Progress, ThreadNumbers};
+
+const MOST_FRAMES: usize = 64;
+/// Each takes a replay of its parent up to the fork as well.
+const MOST_FORKS: usize = 32;
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Findings {
+    /// In the order in which they happened in each process.
+    pub findings: Vec<Finding>,
+    /// What could not be looked at.
+    pub limits: Vec<Untrusted>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Finding {
+    /// `use-after-free`, `double-free`, `invalid-free`, `overflow`, `uninitialised`, `leak`, `race` or `deadlock`.
+    pub kind: &'static str,
+    /// What happened, and where.
+    pub text: Untrusted,
+    /// The one that it is chiefly about comes first.
+    pub events: Vec<Event>,
+    /// How often it happened at that place.
+    pub count: u64,
+    /// `text` without its places.
+    #[serde(skip)]
+    pub summary: Untrusted,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Event {
+    /// `access`, `allocated`, `freed`, `holds` or `waits`.
+    pub role: &'static str,
+    pub position: AsText<Position>,
+    /// From 1, in order of creation.
+    pub thread: usize,
+    /// The innermost frame of the program's own code, or else the innermost.
+    #[serde(flatten)]
+    pub location: Location,
+    /// Innermost first.
+    pub stack: Vec<Call>,
+}
+
+/// A session for each image that a finding has a moment in.
+struct Sessions<'a> {
+    recording: &'a Recording,
+    progress: &'a Progress,
+    open: FxHashMap<ImageId, Session>,
+}
+
+impl Sessions<'_> {
+    fn event(
+        &mut self,
+        role: ttd_checks::Role,
+        Moment { position, thread }: Moment,
+    ) -> anyhow::Result<Event> {
+        let session = match self.open.entry(position.image) {
+            std::collections::hash_map::Entry::Occupied(open) => open.into_mut(),
+            std::collections::hash_map::Entry::Vacant(place) => {
+                let session = place.insert(Session::open(
+                    self.recording,
+                    position.image,
+                    &SessionOptions::default(),
+                )?);
+                session.on_progress(Some(self.progress.replay_reporter()));
+                session
+            }
+        };
+        session.seek(position)?;
+        let Thread { number, stack, .. } = Thread::read(
+            session,
+            &ThreadNumbers::of(session),
+            session.snapshot().thread(thread)?,
+            MOST_FRAMES,
+        );
+        let location =
+            stack.iter().find(|call| call.own).or(stack.first()).map(|call| call.location.clone());
+        Ok(Event {
+            role: role.name(),
+            position: AsText(position),
+            thread: number,
+            location: location.unwrap_or_default(),
+            stack,
+        })
+    }
+}
+
+impl Event {
+    /// `parse.c:40`, or else the function, or else the position.
+    pub fn place(&self) -> String {
+        let function = || self.location.function.as_ref().map(ToString::to_string);
+        self.location.short().or_else(function).unwrap_or(self.position.to_string())
+    }
+}
+
+impl Finding {
+    fn of(found: ttd_checks::Finding, sessions: &mut Sessions<'_>) -> anyhow::Result<Self> {
+        let events = found.moments.iter().map(|&(role, moment)| sessions.event(role, moment));
+        let events = events.collect::<anyhow::Result<Vec<_>>>()?;
+        let places = events.iter().map(|event| match event.role {
+            "access" => format!("at {}", event.place()),
+            role => format!("{role} at {}", event.place()),
+        });
+        let text = format!("{} ({})", found.text, Vec::from_iter(places).join(", "));
+        Ok(Self {
+            kind: found.kind.name(),
+            text: text.into(),
+            events,
+            count: found.count,
+            summary: found.text.into(),
+        })
+    }
+
+    /// Two findings of one kind at the same lines are one.
+    fn is_repeat_of(&self, other: &Self) -> bool {
+        let places = |it: &Self| {
+            let main = it.events.iter().filter(|event| event.role == it.events[0].role);
+            std::collections::BTreeSet::from_iter(main.map(Event::place))
+        };
+        self.kind == other.kind && places(self) == places(other)
+    }
+}
+
+/// The process that the user named, or else all that run the user's programs.
+fn images_to_check(
+    recording: &Recording,
+    process: Option<&str>,
+    limits: &mut Vec<Untrusted>,
+) -> anyhow::Result<Vec<ImageId>> {
+    let chosen = recording.choose_image(process)?;
+    let others = recording.run().images.values().filter(|image| {
+        let is_passing_through =
+            matches!(image.start.origin, Origin::Fork(_)) && image.ending == Ending::Executed;
+        process.is_none()
+            && image.id() != chosen
+            && !is_passing_through
+            && recording.provenance(image.id()) > Provenance::System
+    });
+    let (mut forks, executed): (Vec<_>, Vec<_>) =
+        others.partition(|image| matches!(image.start.origin, Origin::Fork(_)));
+    if forks.len() > MOST_FORKS {
+        limits.push(format!("only {MOST_FORKS} of the {} forked processes are checked; choose another with --process", forks.len()).into());
+        forks.truncate(MOST_FORKS);
+    }
+    Ok([chosen]
+        .into_iter()
+        .chain(executed.into_iter().chain(forks).map(|image| image.id()))
+        .collect())
+}
+
+impl Findings {
+    pub fn of(
+        recording: &Recording,
+        process: Option<&str>,
+        options: &CheckOptions,
+        progress: &Progress,
+    ) -> anyhow::Result<Self> {
+        let mut all = Self::default();
+        for image in images_to_check(recording, process, &mut all.limits)? {
+            let checked =
+                ttd_checks::check_heap(recording, image, options, progress.replay_reporter())?;
+            all.add(checked, &mut Sessions { recording, progress, open: FxHashMap::default() })?;
+        }
+        all.limits.dedup();
+        Ok(all)
+    }
+
+    fn add(&mut self, checked: Checked, sessions: &mut Sessions<'_>) -> anyhow::Result<()> {
+        self.limits.extend(checked.limits.into_iter().map(Into::into));
+        for found in checked.findings {
+            let finding = Finding::of(found, sessions)?;
+            match self.findings.iter_mut().find(|earlier| finding.is_repeat_of(earlier)) {
+                Some(earlier) => earlier.count += finding.count,
+                None => self.findings.push(finding),
+            }
+        }
+        Ok(())
+    }
+}
