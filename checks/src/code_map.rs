@@ -171,6 +171,12 @@ impl CodeMap {
             .any(|entry| is_wanted(entry.routine))
     }
 
+    pub fn add_routines(&mut self, file: FileId, entries: impl Iterator<Item = RoutineEntry>) {
+        if let Some(binary) = self.binaries.get_mut(&file) {
+            binary.routines.extend(entries);
+        }
+    }
+
     pub fn binary(&self, file: FileId) -> Option<&BinaryMap> {
         self.binaries.get(&file)
     }

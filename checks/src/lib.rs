@@ -6,13 +6,20 @@
 //! for the stacks.
 
 mod code_map;
+mod deadlock;
 mod finding;
 mod follow;
 mod heap;
+mod races;
 mod routines;
+mod text_ranges;
+mod thread_calls;
+mod variable_names;
 
+pub use deadlock::{DeadlockJob, check_deadlock};
 pub use finding::{Finding, FindingKind, Moment, Role};
 pub use heap::{HeapJob, check_heap};
+pub use races::{RaceJob, check_races};
 
 /// What one check of one process has to say.
 #[derive(Default)]

@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::thread_calls::ThreadCall;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Routine {
     Allocator(AllocatorCall),
@@ -12,6 +14,8 @@ pub enum Routine {
     Text(TextCall, u8),
     /// The stack protector has found its value overwritten.
     StackCheckFailed,
+    /// Only the checks of threads ask for these.
+    Thread(ThreadCall),
 }
 
 /// The numbers are those of arguments, from 0.

@@ -219,6 +219,7 @@ impl Checker for HeapChecker {
                 self.thread.result_tag = self.enter_text_call(what, unit, call, now);
                 Treatment::Hide
             }
+            Routine::Thread(_) => Treatment::Ignore,
             Routine::StackCheckFailed => {
                 self.report_smashed_stack(call.stack_pointer);
                 Treatment::Ignore

@@ -1,16 +1,14 @@
 //! The C library's functions on strings and memory, judged by the bytes that they must look at.
 
-use ttd_engine::{memory, reg};
-use ttd_trace_format::{Address, PAGE_SIZE};
+use ttd_engine::reg;
 
 use super::HeapChecker;
 use super::error::{Actor, Use};
 use super::shadow::Shadow;
 use crate::follow::{Call, Now};
 use crate::routines::TextCall;
+use crate::text_ranges::{Characters, LONGEST_RANGE, looked_at};
 
-/// Longer than any range that a program could really have.
-const LONGEST_RANGE: u64 = 1 << 40;
 /// A longer write is not looked at for the return addresses that it may hit.
 const LONGEST_ON_STACK: u64 = 1 << 20;
 /// How far above the stack pointer a write is taken to be on the stack.
@@ -18,59 +16,6 @@ const DEEPEST_STACK: u64 = 8 << 20;
 
 /// A pointer's value and its tag.
 type Pointer = (u64, u64);
-
-/// The characters from an address on, up to the first that cannot be read.
-struct Characters {
-    address: u64,
-    unit: usize,
-    buffer: [u8; 64],
-    buffered: std::ops::Range<usize>,
-}
-
-impl Characters {
-    fn at(address: u64, unit: u8) -> Self {
-        Self { address, unit: unit.into(), buffer: [0; 64], buffered: 0..0 }
-    }
-}
-
-impl Iterator for Characters {
-    type Item = u32;
-
-    #[inline]
-    fn next(&mut self) -> Option<u32> {
-        if self.buffered.len() < self.unit {
-            let length =
-                (PAGE_SIZE - self.address % PAGE_SIZE).clamp(self.unit as u64, 64) as usize;
-            memory::read(Address(self.address), &mut self.buffer[..length]).ok()?;
-            self.buffered = 0..length;
-        }
-        let bytes = &self.buffer[self.buffered.start..];
-        (self.buffered.start, self.address) =
-            (self.buffered.start + self.unit, self.address + self.unit as u64);
-        Some(if self.unit == 1 {
-            bytes[0].into()
-        } else {
-            u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]])
-        })
-    }
-}
-
-/// How many items are looked at, up to and including the first that `stops`.
-fn looked_at<T>(
-    items: impl Iterator<Item = T>,
-    most: u64,
-    mut stops: impl FnMut(T) -> bool,
-) -> u64 {
-    let mut count = 0;
-    for item in items.take(most as usize) {
-        count += 1;
-        if stops(item) {
-            return count;
-        }
-    }
-    // It also comes to the one that cannot be read.
-    (count + 1).min(most)
-}
 
 impl HeapChecker {
     /// Writes a range: with a copy of another, or else with bytes that are known.

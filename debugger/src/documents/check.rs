@@ -172,7 +172,11 @@ impl Findings {
         for image in images_to_check(recording, process, &mut all.limits)? {
             let checked =
                 ttd_checks::check_heap(recording, image, options, progress.replay_reporter())?;
-            all.add(checked, &mut Sessions { recording, progress, open: FxHashMap::default() })?;
+            let sessions = &mut Sessions { recording, progress, open: FxHashMap::default() };
+            let reporter = || progress.replay_reporter();
+            all.add(ttd_checks::check_deadlock(recording, image, &reporter)?, sessions)?;
+            all.add(checked, sessions)?;
+            all.add(ttd_checks::check_races(recording, image, options, &reporter)?, sessions)?;
         }
         all.limits.dedup();
         Ok(all)

@@ -36,7 +36,7 @@ pub use self::watch::Touch;
 use self::watch::Watch;
 pub use self::what_if::{
     Alteration, Computation, ExpectedOutput, Experiment, Intervention, Landmark, OutputSummary,
-    Repetition, WhatIfEnding, WhatIfOutcome,
+    Postponement, Repetition, WhatIfEnding, WhatIfOutcome,
 };
 pub(crate) use self::what_if::{
     DiversionRequest, DivertedRun, Experiments, JournalChunk, RecordedWhatIf,

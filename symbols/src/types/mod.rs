@@ -220,6 +220,10 @@ impl Type {
         Some((&origin.module, read::entry(origin)?))
     }
 
+    pub fn is_atomic(&self) -> bool {
+        self.0.origin.as_ref().is_some_and(read::is_atomic)
+    }
+
     pub fn is_const(&self) -> bool {
         self.0.origin.as_ref().is_some_and(read::is_const)
     }

@@ -118,6 +118,16 @@ pub(super) fn is_const(origin: &TypeOrigin) -> bool {
     chain.take(DEEPEST_TYPE).any(|die| die.tag() == dw::DW_TAG_const_type)
 }
 
+pub(super) fn is_atomic(origin: &TypeOrigin) -> bool {
+    let inside = |die: &Die<'_>| {
+        matches!(die.tag(), dw::DW_TAG_typedef | dw::DW_TAG_volatile_type | dw::DW_TAG_const_type)
+    };
+    let start = origin.module.debug_info().die(origin.die);
+    let chain =
+        std::iter::successors(start, |die| inside(die).then(|| die.follow(dw::DW_AT_type))?);
+    chain.take(DEEPEST_TYPE).any(|die| die.tag() == dw::DW_TAG_atomic_type)
+}
+
 fn is_big_endian(die: &Die<'_>) -> bool {
     die.attribute(dw::DW_AT_endianity) == Some(AttributeValue::Endianity(dw::DW_END_big))
 }

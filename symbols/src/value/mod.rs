@@ -165,6 +165,11 @@ impl Value {
         matches!(self.0.ty.kind(), TypeKind::Pointer { .. })
     }
 
+    /// Whether its type has C's `_Atomic`.
+    pub fn is_atomic(&self) -> bool {
+        self.0.ty.is_atomic()
+    }
+
     pub fn is_enumeration(&self) -> bool {
         matches!(self.0.ty.kind(), TypeKind::Enumeration { .. })
     }

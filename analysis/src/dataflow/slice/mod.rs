@@ -38,6 +38,7 @@ use ttd_trace_format::{Address, BlobHash, ImageId, Position, Span, ThreadId};
 use self::chain::StepChooser;
 use self::inputs::ArrivedBytes;
 pub use self::inputs::{InputOrigin, SlicedInput};
+pub use self::naming::variable_at;
 pub(crate) use self::output::OutputOfRun;
 pub use self::output::find_output;
 pub use self::question::SliceQuestion;

@@ -1,8 +1,8 @@
 //! Says what a line wrote in the program's terms: which variable, and what value.
 
-use ttd_replayer::session::{Snapshot, ThreadView};
+use ttd_replayer::session::{Session, Snapshot, ThreadView};
 use ttd_symbols::{Characters, ChildKind, Format, Frame, Printed, Read, Target, Value, Variable};
-use ttd_trace_format::Span;
+use ttd_trace_format::{Span, ThreadId};
 
 use super::question::span_of;
 use super::value_path::ValuePath;
@@ -13,6 +13,7 @@ const MOST_VALUES: u32 = 2000;
 const MOST_FIELDS: u64 = 128;
 /// In bytes. Junk that spans the heap and the stack is far larger.
 const LARGEST_CONTAINER: u64 = 1 << 38;
+const MOST_FRAMES: usize = 64;
 const MOST_POINTERS: u32 = 2;
 const MOST_MENTIONED: usize = 4;
 const LONGEST_TEXT: usize = 48;
@@ -27,6 +28,21 @@ pub fn begins_alike(value: &Value, target: &dyn Target, bytes: &[u8]) -> Option<
     let significant = bits.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
     let size = value.memory().map_or(significant, |memory| span_of(&memory).length as usize);
     Some(bits.iter().zip(bytes).take(size).all(|(ours, theirs)| ours == theirs))
+}
+
+/// The smallest variable or part of one that holds all of `span`, as a thread's own code knows it now.
+pub fn variable_at(session: &Session, thread: ThreadId, span: Span) -> Option<(String, Value)> {
+    let process = session.snapshot();
+    let view = process.thread(thread).ok()?;
+    let own = view.frames().take(MOST_FRAMES).filter(|frame| session.is_own(frame));
+    let frames = own.map(|frame| (view.program().locals(&view, &frame), frame));
+    let frames = Vec::from_iter(frames.map(|(locals, frame)| (frame, locals)));
+    let place = frames.first().and_then(|it| Some((it.0.point.address, it.0.location.clone()?)));
+    let source = place.as_ref().and_then(|(address, at)| session.source_at(*address, &at.file));
+    let line = place.map(|(_, at)| at.line);
+    let text = source.as_ref().zip(line).and_then(|(source, line)| source.line(line));
+    let scene = ThreadAfterLine { process, view, frames, text: text.unwrap_or("").trim(), line };
+    scene.name_memory(span).map(|named| (named.name.to_string(), named.value))
 }
 
 /// A thread, just after one of its lines did something.

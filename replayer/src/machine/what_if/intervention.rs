@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use ttd_engine::{Cpu, InstructionFlow, flag};
 use ttd_trace_format::{Address, Effect, EventKind, Position, Register, Span};
 
-use super::{Next, WhatIf, inconclusive};
+use super::{Next, Postponement, WhatIf, inconclusive};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Intervention {
@@ -36,6 +36,8 @@ pub enum Alteration {
     /// Runs `steps` instructions of `code`, which stands where the next instruction is until then.
     /// This does what no register can, such as a return.
     Substitute { code: Vec<u8>, steps: u8 },
+    /// Made after the others.
+    Postpone(Postponement),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,6 +105,7 @@ impl WhatIf<'_> {
         }
         intervention.alterations.iter().try_for_each(|alteration| match alteration {
             Alteration::FlipLaterBranch(position) => self.flip_at(*position),
+            Alteration::Postpone(postponement) => self.postpone(postponement),
             _ => Ok(()),
         })
     }
@@ -143,7 +146,7 @@ impl WhatIf<'_> {
                         value.ok_or_else(|| inconclusive("a branch where there is none"))?;
                     Effect::SetRegister { register: Register::FLAGS, value }
                 }
-                Alteration::FlipLaterBranch(_) => continue,
+                Alteration::FlipLaterBranch(_) | Alteration::Postpone(_) => continue,
                 Alteration::Write { address, bytes } => Effect::Write { address: *address, bytes },
                 &Alteration::Set { register, size, value } => {
                     let mask = u64::MAX >> (64 - 8 * u32::from(size.clamp(1, 8)));

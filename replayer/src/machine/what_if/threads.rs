@@ -19,12 +19,14 @@ pub(super) struct Turns {
     unanswered: Option<Sysno>,
     started: u32,
     ended: Vec<ThreadId>,
+    /// It gets no turn.
+    pub postponed: Option<ThreadId>,
 }
 
 impl Turns {
     pub fn new(length: u64) -> Self {
         let (end, waits, unanswered, started, ended) = Default::default();
-        Self { length: length.max(1), end, waits, unanswered, started, ended }
+        Self { length: length.max(1), end, waits, unanswered, started, ended, postponed: None }
     }
 
     pub fn end_of_turn(&mut self, now: Tick) -> Tick {
@@ -182,11 +184,21 @@ impl WhatIf<'_> {
         }
     }
 
+    /// Starts a thread's turn, if it exists.
+    pub(super) fn give_turn_to(&mut self, to: ThreadId) -> Next {
+        if to == self.machine.thread || !self.machine.threads.contains_key(&to) {
+            return self.give_way(None);
+        }
+        self.state.turns.end = None;
+        self.happen(EventKind::Switch { to, waiting_in: None }, &[])
+    }
+
     /// Lets the next thread run, if there is another.
     pub(super) fn give_way(&mut self, waiting_in: Option<u32>) -> Next {
         self.state.turns.end = None;
         let running = self.machine.thread;
-        let others = || self.machine.threads.keys().copied().filter(|id| *id != running);
+        let may_run = |id: &ThreadId| *id != running && Some(*id) != self.state.turns.postponed;
+        let others = || self.machine.threads.keys().copied().filter(may_run);
         match others().find(|id| *id > running).or_else(|| others().next()) {
             Some(to) => self.happen(EventKind::Switch { to, waiting_in }, &[]),
             None => Ok(()),

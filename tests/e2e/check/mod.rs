@@ -1,0 +1,3 @@
+//! `ttd check`.
+
+mod races;
