@@ -7,6 +7,7 @@ mod harness;
 mod assertions;
 mod bad_input;
 mod calls;
+mod check;
 mod copied_streams;
 mod diff;
 mod divergence;

@@ -1,0 +1,3 @@
+//! `ttd check`, on the programs of `tests/checks/`.
+
+mod heap;
