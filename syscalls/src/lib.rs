@@ -2,9 +2,11 @@
 //! `ttd events` shows arguments by it. A call that is not here is refused.
 
 mod ioctl;
+mod lengths;
 mod requests;
 mod table;
 
+pub use lengths::most_read;
 pub use requests::{FUTEX_LOCK_PI2, PR_GET_AUXV};
 pub use syscalls::Sysno;
 

@@ -280,7 +280,7 @@ pub(super) fn signature(call: Sysno) -> Option<Signature> {
         sched_getscheduler | sched_get_priority_max | sched_get_priority_min => takes!(Int),
         sched_rr_get_interval => takes!(Int, TIME),
         sched_getattr => takes!(Int, Out(Count(2, 1)), Int, Hex),
-        sched_setattr => takes!(Int, in_out(4), Hex),
+        sched_setattr => takes!(Int, in_out(56), Hex),
         getcpu => takes!(INT, INT),
 
         // The machine.

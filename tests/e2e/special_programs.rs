@@ -45,6 +45,18 @@ fn a_format_that_cannot_be_followed_runs_natively_with_a_warning() {
 }
 
 #[test]
+fn what_an_unrecorded_child_wrote_is_never_taken_to_be_known() {
+    let record = "for run in one two; do $0 record -o $run.ttd -- sh -c './data.odd; true'; done";
+    let (scratch, recorded) = with_format("P", record);
+    recorded.success().expect_stdout("interpreted");
+    let replayed = scratch.ttd(&["replay", "one.ttd"]).run().success();
+    assert_eq!(replayed.expect_stderr("Its output is missing from a replay").stdout, "");
+    let compared = scratch.ttd(&["diff", "one.ttd", "two.ttd", "--json"]).run().expect_status(1);
+    assert_eq!(compared.json()["same"], false);
+    assert!(compared.json()["doubts"].to_string().contains("./data.odd unrecorded"));
+}
+
+#[test]
 fn a_program_with_file_capabilities_has_them_or_is_warned_of() {
     let scratch = Scratch::new();
     let script = "PATH=$PATH:/usr/sbin:/sbin; cp /bin/grep .; setcap cap_net_bind_service=ep grep
@@ -91,6 +103,33 @@ fn a_binary_that_changes_under_its_time_stamps_runs_as_it_is_now() {
         $0 record -o run.ttd -- sh -c \"$run; $run; $run; echo >ask; read line <done; $run\"";
     assert_eq!(in_namespace(&scratch, script).success().stdout, "1\n1\n1\n2\n");
     assert_eq!(scratch.replay("run.ttd").stdout, "1\n1\n1\n2\n");
+}
+
+#[test]
+fn a_large_binary_that_is_changed_from_outside_with_no_time_stamp_is_named() {
+    let scratch = Scratch::new();
+    let program = r#"
+        #include <stdlib.h>
+        const char padding[5000000] = "first";
+        int main(void) { return system("echo >ask; read line <done"); }
+    "#;
+    let patcher = r#"
+        #define _GNU_SOURCE
+        #include <fcntl.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        int main(void) {
+            char *bytes = mmap(0, 1 << 20, 3, MAP_SHARED, open("memory/program", O_RDWR), 0);
+            *(char *)memmem(bytes, 1 << 20, "first", 5) = 'F';
+        }
+    "#;
+    for (name, text) in [("program.c", program), ("patcher.c", patcher)] {
+        scratch.compile(scratch.write(name, text), &[]);
+    }
+    let script = "mkdir memory; mount -t tmpfs none memory; cp program memory; mkfifo ask done
+        sleep 0.1; (read line <ask; ./patcher; echo >done) &
+        $0 record -o run.ttd -- memory/program";
+    in_namespace(&scratch, script).expect_status(125).expect_stderr("was overwritten while it ran");
 }
 
 #[test]
@@ -149,6 +188,14 @@ fn a_fuse_server_that_would_wait_for_itself_is_refused() {
     ] {
         record_fuse_server(way).1.expect_status(125).expect_stderr(cause);
     }
+}
+
+#[test]
+fn a_fuse_server_is_refused_while_a_process_outside_the_run_holds_its_device() {
+    let scratch = Scratch::new();
+    scratch.compile(scratch.copy_in("tests/e2e/fixtures/fuse_server.c"), &["-pthread", "-w"]);
+    let script = "exec 9<>/dev/fuse; $0 record -o run.ttd -- ./fuse_server mapped-earlier 9; true";
+    in_namespace(&scratch, script).expect_status(125).expect_stderr("FUSE file system was ended");
 }
 
 #[test]

@@ -141,6 +141,58 @@ fn a_vfork_child_that_cannot_be_recorded_fails_the_recording() {
 }
 
 #[test]
+fn the_cause_of_a_failed_recording_is_named_after_any_number_of_warnings() {
+    let scratch = Scratch::new();
+    let source = r#"
+        #include <unistd.h>
+        int main(void) {
+            for (int unknown = 5000; unknown < 5300; unknown++) syscall(unknown);
+            asm volatile("int $0x80" : : "a"(20));
+        }"#;
+    scratch.compile(scratch.write("old.c", source), &[]);
+    let recorded = scratch.record("run.ttd", &["./old"]).run().expect_status(125);
+    recorded.expect_stderr("further warnings are left out").expect_stderr("int 0x80");
+}
+
+#[test]
+fn a_signal_that_cannot_reach_its_signalfd_fails_the_recording() {
+    let scratch = Scratch::new();
+    let source = r#"
+        #include <signal.h>
+        #include <sys/signalfd.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            sigset_t set;
+            sigemptyset(&set), sigaddset(&set, SIGFPE), sigprocmask(SIG_BLOCK, &set, 0);
+            if (*words[1] == 'e') raise(SIGFPE);
+            if (count == 2) dup2(signalfd(-1, &set, SFD_NONBLOCK), 9);
+            if (count == 2 && *words[1] == 'i') execl(*words, *words, "late", "again", NULL);
+            if (*words[1] == 'l') raise(SIGFPE);
+            return read(9, &(struct signalfd_siginfo){}, 128) != 128;
+        }"#;
+    scratch.compile(scratch.write("waits.c", source), &[]);
+    for way in ["early", "late", "inherited"] {
+        scratch.command("sh").args(["-c", "./waits $0", way]).run().success();
+        let recorded = scratch.record("run.ttd", &["./waits", way]).run();
+        recorded.expect_status(125).expect_stderr("that a signalfd waits for cannot be recorded");
+    }
+}
+
+#[test]
+fn a_process_that_would_outlive_the_owner_of_its_memory_fails_the_recording() {
+    let scratch = Scratch::new();
+    let source = r#"
+        #define _GNU_SOURCE
+        #include <sched.h>
+        #include <unistd.h>
+        static char stack[65536];
+        static int linger(void *unused) { return sleep(60); }
+        int main(void) { return clone(linger, stack + sizeof stack, CLONE_VM, 0) < 0; }"#;
+    scratch.compile(scratch.write("shares.c", source), &[]);
+    scratch.record("run.ttd", &["./shares"]).run().expect_status(125).expect_stderr("outlive");
+}
+
+#[test]
 fn a_limit_of_the_format_fails_the_recording_and_keeps_what_came_before() {
     let scratch = Scratch::new();
     let source = r#"
@@ -182,6 +234,7 @@ fn a_binary_that_is_overwritten_while_it_runs() {
         "mv new program",
         "touch -d 2001-01-01 program",
         "cat old 1<> program",
+        "sed s/later/first/ new 1<> program; touch -d 2001-01-01 program",
         "rm program; kill -KILL $PPID",
     ] {
         let overwritten = record("-DPADDING=5000000", &format!("{overwrite}; {afterwards}"));

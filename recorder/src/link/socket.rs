@@ -47,6 +47,8 @@ pub enum Message {
     },
     /// A file that is mapped in place may have changed. The program waits for the answer.
     Touched { id: FileId, path: Vec<u8> },
+    /// The guest uses a large binary itself, and not a copy, so writes to it must be noticed.
+    UsedInPlace { id: FileId },
     /// The runtime could not start, and has said why.
     Failed,
 }

@@ -15,6 +15,7 @@ use ttd_engine::{FIXED_HEADER, memory};
 use ttd_trace_format::{Address, Effect, Span};
 
 use super::Task;
+use super::memory::HiddenMemory;
 use super::raw::{engine, mappings};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"ttdinbx1");
@@ -29,8 +30,10 @@ enum Word {
     Magic,
     /// The process that made it.
     Creator,
-    /// Nonzero once it has had memory that another process would read as zeros.
-    HidesMemory,
+    /// The address of its table of [hidden memory](HiddenMemory), or 0.
+    Table,
+    /// How many such tables it has had. One is freed only after this has changed.
+    Tables,
     Queue,
     Written,
     Taken,
@@ -64,9 +67,10 @@ pub fn create() -> Result<(), Errno> {
     Ok(())
 }
 
-/// Call when the guest gets shared memory, or pages that are closed.
-pub fn note_hidden_memory() {
-    Word::HidesMemory.own().store(1, Release);
+/// The table before this one may be freed afterwards.
+pub fn publish_table(table: Address) {
+    Word::Table.own().store(table.0, Release);
+    Word::Tables.own().fetch_add(1, Release);
 }
 
 /// Whether the `/proc/PID/mem` of a `vfork` child still leads to this process's inbox.
@@ -124,8 +128,32 @@ impl Inbox {
             && self.memory.read_exact_at(&mut [0], address.0).is_ok()
     }
 
-    pub fn hides_memory(&self) -> bool {
-        Word::HidesMemory.read(&self.memory).is_ok_and(|word| word != 0)
+    /// Reads whatever the protection is.
+    pub fn read(&self, address: Address, bytes: &mut [u8]) -> io::Result<()> {
+        self.memory.read_exact_at(bytes, address.0)
+    }
+
+    pub fn hidden_memory(&self) -> io::Result<HiddenMemory> {
+        loop {
+            let tables = Word::Tables.read(&self.memory)?;
+            let words = self.table_words();
+            if Word::Tables.read(&self.memory)? == tables {
+                return Ok(HiddenMemory::new(&words?));
+            }
+        }
+    }
+
+    fn table_words(&self) -> io::Result<Vec<u64>> {
+        /// A table that was freed meanwhile may seem to have any length.
+        const MOST_WORDS: u64 = 1 << 23;
+        let (table, mut count) = (Address(Word::Table.read(&self.memory)?), [0; 8]);
+        if table == Address(0) {
+            return Ok(Vec::new());
+        }
+        self.read(table, &mut count)?;
+        let mut words = vec![[0; 8]; u64::from_le_bytes(count).min(MOST_WORDS) as usize];
+        self.read(table + 8, words.as_flattened_mut())?;
+        Ok(words.into_iter().map(u64::from_le_bytes).collect())
     }
 
     /// False if there is no room.

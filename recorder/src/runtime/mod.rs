@@ -62,8 +62,6 @@ struct Runtime {
     will_run_again: bool,
     /// It has set a POSIX timer, which may yet end any wait.
     has_timers: bool,
-    /// The signals that it has asked any `signalfd` for.
-    signalfd_signals: u64,
     /// The pages that hold its links of robust locks; see `tasks::robust_locks`.
     robust_link_pages: Vec<Span>,
     /// The threads that are in a call that writes a standard stream.
@@ -139,7 +137,6 @@ impl Task {
             identity: procfs::Identity::default(),
             will_run_again: offer.will_run_again,
             has_timers: false,
-            signalfd_signals: 0,
             robust_link_pages: Vec::new(),
             writers: Vec::new(),
         };

@@ -136,7 +136,7 @@ impl Task {
             if let Some(Err(error)) =
                 contents.map(|contents| with_room(|| replace(descriptor, &contents)))
             {
-                self.warn(format!(
+                self.damage(format!(
                     "{} shows ttd and not the program: {error}",
                     path.escape_ascii()
                 ));

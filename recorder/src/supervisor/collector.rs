@@ -192,6 +192,11 @@ impl Collector {
                     link::no_descriptors()
                 )),
             },
+            Message::UsedInPlace { id } => {
+                if let Some(file) = self.in_place.get(&id) {
+                    self.run.store.watch(file);
+                }
+            }
             Message::SavedCache => {
                 if let (Some(program), Ok(file)) = (self.program, descriptor()) {
                     lock(&self.run.saved_caches).keep(program, file.into());

@@ -13,6 +13,7 @@ mod sink;
 mod store;
 mod trace_file;
 mod watch;
+mod write_watch;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

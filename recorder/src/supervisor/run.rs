@@ -18,6 +18,9 @@ use super::trace_file::lock;
 use super::{Notice, TraceFile};
 use crate::link::{EarlierReadings, Ring, SharedState};
 
+/// The causes of a failed recording have as much room again.
+const MOST_WARNINGS: usize = 100;
+
 /// An image whose socket is still open.
 pub struct LiveImage {
     pub socket: Arc<OwnedFd>,
@@ -98,12 +101,23 @@ impl Run {
 
     /// Says each thing once.
     pub fn warn(&self, text: String) {
-        const MOST: usize = 100;
+        if !self.warn_within(MOST_WARNINGS, text) {
+            self.warn_within(MOST_WARNINGS + 1, "further warnings are left out".into());
+        }
+    }
+
+    /// False if it is new, and there are `most` already.
+    fn warn_within(&self, most: usize, text: String) -> bool {
         let mut warnings = lock(&self.warnings);
-        if !warnings.contains(&text) && warnings.len() < MOST {
+        if warnings.contains(&text) {
+            return true;
+        }
+        let has_room = warnings.len() < most;
+        if has_room {
             (self.notify)(Notice::Warning(&text));
             warnings.push(text);
         }
+        has_room
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -113,7 +127,7 @@ impl Run {
     /// Warns of something that makes the run's record incomplete.
     pub fn damage(&self, text: String) {
         self.note_damage();
-        self.warn(text);
+        self.warn_within(2 * MOST_WARNINGS, text);
     }
 
     /// Warns if a runtime has ended its process, with no way to log why.

@@ -118,6 +118,11 @@ impl Store {
         kept.flatten()
     }
 
+    /// From now on [`Self::compare`] knows of a write that leaves the time stamps as they were.
+    pub fn watch(&self, file: &InPlaceFile) {
+        lock(&self.in_place).watch(file);
+    }
+
     /// Marks the run as damaged if `file` has been written since it was stored.
     pub fn compare(&self, run: &Arc<Run>, id: FileId, file: &Arc<InPlaceFile>) {
         if !file.is_surely_unchanged(run) {

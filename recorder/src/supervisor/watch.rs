@@ -74,7 +74,8 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
         told_of_locks: false,
     };
     loop {
-        watch.ended = watch.ended.or_else(|| Some((try_reap(root)?, Instant::now())));
+        let reap = || try_reap(root).or_else(|| watch.cannot_end().then_some(Ending::Stopped));
+        watch.ended = watch.ended.or_else(|| Some((reap()?, Instant::now())));
         let left = deadline
             .filter(|_| watch.halted.is_none())
             .map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -98,9 +99,7 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
             Some(_) => watch.signal_halt(),
             None if left == Some(Duration::ZERO) => watch.halt(Ending::TimedOut),
             // Its thread cannot end while another process has the FUSE device open.
-            None if run.shared_state.failures.load(Relaxed) & Cause::WaitsForOwnFuse as u8 != 0 => {
-                watch.halt(Ending::Stopped)
-            }
+            None if watch.waits_for_own_fuse() => watch.halt(Ending::Stopped),
             None if watch.terminated.is_some_and(|when| when.elapsed() > TERMINATION_PATIENCE) => {
                 run.note(
                     "the program is still running 5 seconds after SIGTERM, so the run ends here",
@@ -113,6 +112,16 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
 }
 
 impl Watch<'_> {
+    fn waits_for_own_fuse(&self) -> bool {
+        self.run.shared_state.failures.load(Relaxed) & Cause::WaitsForOwnFuse as u8 != 0
+    }
+
+    /// Whether SIGKILL has failed, as it does while a process outside the run has the FUSE device open.
+    fn cannot_end(&self) -> bool {
+        self.halted.is_some_and(|(_, since, _)| since.elapsed() > 2 * HALT_PATIENCE)
+            && self.waits_for_own_fuse()
+    }
+
     fn on_signal(&mut self, signal: Signal, sender: Option<Pid>) {
         // The program signalled its group, so has the signal already, or its parent.
         if sender.is_some_and(|sender| sender == self.root || self.run.has_recorded(sender)) {

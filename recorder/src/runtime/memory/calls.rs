@@ -74,10 +74,17 @@ impl Task {
             return Err(INVALID);
         }
         if flags & libc::MAP_GROWSDOWN != 0 {
-            self.warn("a MAP_GROWSDOWN mapping will not grow while it is recorded".into());
+            if role == Role::Shared
+                || flags & (libc::MAP_ANONYMOUS | libc::MAP_HUGETLB) != libc::MAP_ANONYMOUS
+            {
+                return Err(INVALID);
+            }
+            let plain = (flags & !libc::MAP_GROWSDOWN) as u64;
+            let start = self.map_as_asked([address, length, protection, plain, 0, offset])?;
+            self.rt.layout.grows_down.insert(Span::new(Address(start), length).pages().range());
+            return Ok(start);
         }
-        let placing =
-            libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE | libc::MAP_32BIT | libc::MAP_GROWSDOWN;
+        let placing = libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE | libc::MAP_32BIT;
         let page = page_size_of(flags, descriptor);
         let length = pages(0, length, NO_MEMORY)?.length.next_multiple_of(page);
         let protection = Protection(protection as u8 & 7);
@@ -116,8 +123,12 @@ impl Task {
         // This is how the loader makes the stack executable.
         if protection & libc::PROT_GROWSDOWN as u64 != 0 {
             let found = self.rt.engine.space.mappings.at(span.start).ok_or(NO_MEMORY)?;
-            let stack = (found.1.role == Role::Stack).then_some(found.0).ok_or(INVALID)?;
-            span = Span::between(stack.start, span.end());
+            let lowest = match self.rt.layout.grows_down.get(&span.start) {
+                Some(growing) => growing.start.max(found.0.start),
+                None if found.1.role == Role::Stack => found.0.start,
+                None => return Err(INVALID),
+            };
+            span = Span::between(lowest, span.end());
         }
         self.protect(span, Protection(protection as u8 & 7)).map(|()| 0)
     }

@@ -180,6 +180,10 @@ impl Task {
                         .map(|identity| (identity, (id, path.clone(), digest))),
                 );
             }
+            if !is_copied && read_only && !installed {
+                self.send(&Message::UsedInPlace { id }, &[]);
+                self.rt.journal.await_answers();
+            }
         }
         let label = Label { path, base, device: metadata.dev(), inode: metadata.ino(), version };
         self.rt.layout.labels.insert(span.range(), label);
@@ -202,8 +206,7 @@ impl Task {
                 Some(Version::InPlace { id, identity, is_installed })
                     if identity.is_none()
                         || now.as_ref().and_then(FileIdentity::of) != identity
-                        || !is_installed
-                            && self.rt.journal.shared_state.may_be_mapped_for_writing(inode) =>
+                        || !is_installed =>
                 {
                     self.send(&Message::Touched { id, path: path.to_vec() }, &[]);
                     self.rt.journal.await_answers();

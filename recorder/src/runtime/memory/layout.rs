@@ -12,6 +12,8 @@ use ttd_engine::host::{self, Errno};
 use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Role, Span};
 
 use super::files::{Files, Version};
+use super::growing::GUARD_GAP;
+use super::hidden;
 use super::on_demand::OnDemand;
 use crate::runtime::Task;
 use crate::runtime::raw::mappings;
@@ -45,6 +47,9 @@ pub struct Label {
 pub struct Layout {
     pub labels: RangeMap<Address, Label>,
     pub on_demand: OnDemand,
+    pub(super) hidden: hidden::Table,
+    /// The mappings that were made with `MAP_GROWSDOWN`, as far as they have grown.
+    pub(super) grows_down: RangeSet<Address>,
     pub not_forked: RangeSet<Address>,
     pub wiped_on_fork: RangeSet<Address>,
     /// Mappings of files that `mremap` has been used on. The trace has the pages that it added as
@@ -65,6 +70,11 @@ impl Layout {
         (self.heap_start, self.heap_end) = (at, at);
     }
 
+    #[inline]
+    pub fn has_growing_mappings(&self) -> bool {
+        !self.grows_down.is_empty()
+    }
+
     /// Whether a private mapping's page comes from a file.
     pub(super) fn is_from_file(&self, page: Address, mapping: Mapping) -> bool {
         mapping.backing != Backing::Zeros
@@ -77,6 +87,7 @@ impl Layout {
             start,
             label: self.labels.get(&start).cloned(),
             segment: self.segments.get(&start).copied(),
+            grows_down: self.grows_down.contains(&start),
             not_forked: self.not_forked.contains(&start),
             wiped_on_fork: self.wiped_on_fork.contains(&start),
         }
@@ -90,6 +101,7 @@ impl Layout {
         if let Some(base) = traits.segment {
             self.segments.insert(to.range(), base + (to.start - traits.start));
         }
+        self.grows_down.extend(traits.grows_down.then(|| to.range()));
         self.not_forked.extend(traits.not_forked.then(|| to.range()));
         self.wiped_on_fork.extend(traits.wiped_on_fork.then(|| to.range()));
     }
@@ -100,6 +112,7 @@ pub(super) struct Traits {
     start: Address,
     pub label: Option<Label>,
     segment: Option<Address>,
+    grows_down: bool,
     not_forked: bool,
     wiped_on_fork: bool,
 }
@@ -150,6 +163,7 @@ impl Task {
             let layout = &mut self.rt.layout;
             layout.labels.remove(span.range());
             layout.segments.remove(span.range());
+            layout.grows_down.remove(span.range());
             layout.not_forked.remove(span.range());
             layout.wiped_on_fork.remove(span.range());
             layout.remapped_files.remove(span.range());
@@ -170,7 +184,9 @@ impl Task {
             if let Some(start) = fit(Span::between(taken.end(), ceiling)) {
                 return Some(start);
             }
-            ceiling = taken.start;
+            let layout = &self.rt.layout;
+            let grows = layout.has_growing_mappings() && layout.grows_down.contains(&taken.start);
+            ceiling = ceiling.min(taken.start - if grows { GUARD_GAP } else { 0 });
         }
         fit(Span::between(band.start, ceiling))
     }

@@ -2,17 +2,20 @@
 
 mod calls;
 mod files;
+mod growing;
+mod hidden;
 mod huge_pages;
 mod layout;
 mod on_demand;
 mod scratch;
 mod shared;
 
+pub use hidden::{HiddenMemory, Reach};
 pub use layout::{LARGEST_STACK, Layout, PROGRAM_BASE, Request, STACK_TOP};
 pub use scratch::Scratch;
 use ttd_engine::host::Errno;
 use ttd_engine::memory;
-use ttd_trace_format::{Address, Effect, Item, Span};
+use ttd_trace_format::{Address, Effect, Item, PAGE_SIZE, Span};
 
 use super::Task;
 use super::raw::guest;
@@ -47,13 +50,60 @@ impl Task {
         cuts.windows(2).map(|pair| Span::between(pair[0], pair[1])).collect()
     }
 
+    /// Whether no one [view](Self::view) holds all of `span`.
+    #[inline]
+    pub(super) fn is_split(&self, span: Span) -> bool {
+        !self.rt.engine.space.shared.is_empty()
+            && span.length > PAGE_SIZE - span.start.0 % PAGE_SIZE
+            && self.pieces(span).len() > 1
+    }
+
+    /// Where the kernel can read `span` in one piece. If that is a copy, it ends where the guest's
+    /// readable memory does.
+    #[inline]
+    pub(super) fn view_to_read(&mut self, span: Span) -> Result<Address, Errno> {
+        if self.is_split(span) { self.copy_pieces(span) } else { Ok(self.view(span.start)) }
+    }
+
+    #[cold]
+    fn copy_pieces(&mut self, span: Span) -> Result<Address, Errno> {
+        let mut bytes = Vec::new();
+        let is_whole = self.pieces(span).into_iter().all(|piece| {
+            memory::read_prefix(Span::new(self.view(piece.start), piece.length), &mut bytes)
+        });
+        let read = Span::new(span.start, bytes.len() as u64);
+        let copy = match is_whole {
+            true => self.scratch.reserve(read)?,
+            false if read.is_empty() => return Ok(self.view(span.start)),
+            false => self.scratch.reserve_guarded(read)?,
+        };
+        memory::write(copy, &bytes).map(|()| copy).map_err(|_| BAD_ADDRESS)
+    }
+
+    #[inline]
+    fn read_bytes(&self, address: Address, bytes: &mut [u8]) -> Result<(), Errno> {
+        if self.is_split(Span::new(address, bytes.len() as u64)) {
+            return self.read_pieces(address, bytes);
+        }
+        memory::read(self.view(address), bytes).map_err(|_| BAD_ADDRESS)
+    }
+
+    #[cold]
+    fn read_pieces(&self, address: Address, bytes: &mut [u8]) -> Result<(), Errno> {
+        self.pieces(Span::new(address, bytes.len() as u64)).into_iter().try_for_each(|piece| {
+            let part = &mut bytes[(piece.start - address) as usize..][..piece.length as usize];
+            memory::read(self.view(piece.start), part).map_err(|_| BAD_ADDRESS)
+        })
+    }
+
     pub(super) fn read_guest<const N: usize>(&self, address: Address) -> Result<[u8; N], Errno> {
-        memory::read_array(self.view(address)).map_err(|_| BAD_ADDRESS)
+        let mut bytes = [0; N];
+        self.read_bytes(address, &mut bytes).map(|()| bytes)
     }
 
     pub(super) fn read_words<const N: usize>(&self, address: Address) -> Result<[u64; N], Errno> {
         let mut words = [[0; 8]; N];
-        memory::read(self.view(address), words.as_flattened_mut()).map_err(|_| BAD_ADDRESS)?;
+        self.read_bytes(address, words.as_flattened_mut())?;
         Ok(words.map(u64::from_le_bytes))
     }
 
@@ -72,11 +122,11 @@ impl Task {
         limit: usize,
         text: &mut Vec<u8>,
     ) -> Result<(), Errno> {
-        let (mut at, start) = (self.view(address), text.len());
+        let (mut at, start) = (address, text.len());
         while text.len() - start <= limit {
             let mut piece = [0; 64];
             let piece = &mut piece[..(64 - at.0 % 64) as usize];
-            memory::read(at, piece).map_err(|_| BAD_ADDRESS)?;
+            memory::read(self.view(at), piece).map_err(|_| BAD_ADDRESS)?;
             let end = piece.iter().position(|&byte| byte == 0);
             text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
             if end.is_some() {
@@ -90,13 +140,24 @@ impl Task {
     /// Writes as the kernel would, and logs it. A write to shared memory needs no log: the guest
     /// meets it as any other change there.
     pub(super) fn write_guest(&mut self, address: Address, bytes: &[u8]) -> Result<(), Errno> {
-        self.open_now(Span::new(address, bytes.len() as u64));
+        let span = Span::new(address, bytes.len() as u64);
+        if self.is_split(span) {
+            return self.write_pieces(span, bytes);
+        }
+        self.open_now(span);
         let view = self.view(address);
         let result = memory::write(view, bytes);
         if view == address {
-            self.log_memory(Span::new(address, bytes.len() as u64));
+            self.log_memory(span);
         }
         result.map_err(|_| BAD_ADDRESS)
+    }
+
+    #[cold]
+    fn write_pieces(&mut self, span: Span, bytes: &[u8]) -> Result<(), Errno> {
+        self.pieces(span).into_iter().try_for_each(|Span { start, length }| {
+            self.write_guest(start, &bytes[(start - span.start) as usize..][..length as usize])
+        })
     }
 
     /// Writes nothing through a null pointer.

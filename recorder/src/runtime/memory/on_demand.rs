@@ -19,10 +19,10 @@ use ttd_trace_format::{
     Address, Backing, Effect, Mapping, Mappings, PAGE_SIZE, Protection, Role, Span, ThreadId,
 };
 
-use super::BAD_ADDRESS;
 use super::layout::{Request, release};
+use super::{BAD_ADDRESS, Reach};
+use crate::runtime::Task;
 use crate::runtime::raw::mappings;
-use crate::runtime::{Task, inbox};
 
 /// A mapping up to this long goes into the trace whole.
 pub(super) const LARGEST_STORED: u64 = 4 << 20;
@@ -89,6 +89,23 @@ impl OnDemand {
     #[inline]
     pub fn has_closed_pages(&self) -> bool {
         !self.closed.is_empty()
+    }
+
+    pub fn is_closed(&self, address: Address) -> bool {
+        self.closed.contains(&address)
+    }
+
+    /// Those within `span`. Where two overlap, the later one holds.
+    pub(super) fn closed_private_parts(&self, span: Span) -> Vec<(Span, Reach)> {
+        let mut found = Vec::new();
+        for (within, Region { protection, source }) in self.regions_within(span) {
+            let Some(source) = source else { continue };
+            for (set, distance) in [(&self.closed, 0), (&self.unread, source)] {
+                let reach = Reach::Closed { distance, is_readable: protection.readable() };
+                found.extend(parts(set, within).into_iter().map(|part| (part, reach)));
+            }
+        }
+        found
     }
 
     pub fn covers(&self, address: Address) -> bool {
@@ -182,7 +199,7 @@ impl Task {
         self.set_access(span, region, Protection::NONE);
         self.rt.layout.on_demand.closed.insert(span.range());
         self.rt.layout.on_demand.has_closed_any = true;
-        inbox::note_hidden_memory();
+        self.publish_hidden(span);
     }
 
     /// Logs, as effects, the opening of the closed pages of `span`.
@@ -226,6 +243,7 @@ impl Task {
         on_demand.closed.remove(part.range());
         on_demand.unread.remove(part.range());
         on_demand.openings += 1;
+        self.publish_hidden(part);
     }
 
     /// Returns where the file ends, if that is within `span`, and otherwise the span's end.
@@ -253,6 +271,7 @@ impl Task {
     /// Opens `span` with an event of its own, for the runtime or the kernel to use.
     #[inline]
     pub(in crate::runtime) fn open_now(&mut self, span: Span) {
+        self.grow_down_to(span.start);
         if self.rt.layout.on_demand.has_closed_pages() && !span.is_empty() {
             self.commit_change(|task| task.open_pages(span));
         }
@@ -267,6 +286,7 @@ impl Task {
 
     /// As [`Self::open_now`], and keeps it open until this thread's next system call.
     pub(in crate::runtime) fn open_for_kernel(&mut self, span: Span) {
+        self.grow_down_to(span.start);
         let (id, on_demand) = (self.id, &mut self.rt.layout.on_demand);
         if !span.is_empty() && on_demand.regions.overlaps(&span.range()) {
             on_demand.in_use.push((id, span.pages()));
@@ -274,12 +294,13 @@ impl Task {
         }
     }
 
-    /// True if `stop` was a touch of a closed page, which can now be tried again. A page that is
-    /// beyond the end of its file makes `stop` the fault that the guest would have met.
+    /// True if `stop` was a touch of a closed page, or below a mapping that grows, and can now be tried
+    /// again. A page that is beyond the end of its file makes `stop` the fault that the guest would
+    /// have met.
     #[inline]
     pub(in crate::runtime) fn open_for_fault(&mut self, stop: &mut Stop) -> bool {
         let Stop::Fault(fault) = stop else { return false };
-        fault.is_refused_access() && self.open_touched(fault)
+        fault.is_refused_access() && (self.open_touched(fault) || self.grow_down_to(fault.address))
     }
 
     fn open_touched(&mut self, fault: &mut GuestFault) -> bool {
@@ -355,6 +376,9 @@ impl Task {
             for open in gaps(&self.rt.layout.on_demand.closed, part) {
                 self.set_access(open, region, protection);
             }
+            if self.rt.layout.on_demand.closed.overlaps(&part.range()) {
+                self.publish_hidden(part);
+            }
         }
         Ok(())
     }
@@ -378,7 +402,16 @@ impl Task {
                 region.source.map(|distance| Span::new(part.start + distance, part.length));
             release(source.as_slice());
         }
+        self.forget_regions(span);
+    }
+
+    fn forget_regions(&mut self, span: Span) {
+        let on_demand = &mut self.rt.layout.on_demand;
+        let had_closed_pages = on_demand.closed.overlaps(&span.range());
         on_demand.forget(span);
+        if had_closed_pages {
+            self.publish_hidden(span);
+        }
     }
 
     /// The mapping at an address as the guest made it, whichever of its pages are closed.
@@ -418,7 +451,7 @@ impl Task {
         let source = host::allocate(new.length)?;
         mappings::remap(Span::new(old.start + distance, old.length), source)
             .inspect_err(|_| release(&[source]))?;
-        self.rt.layout.on_demand.forget(old);
+        self.forget_regions(old);
         let growth = Span::between(new.start + old.length, new.end());
         // As with `mmap`, one that reaches past the end of its file is likely to see the file change.
         if !growth.is_empty() && memory::read_array::<1>(source.end() - 1).is_err() {
@@ -441,6 +474,7 @@ impl Task {
         on_demand.regions.insert(new.range(), region);
         on_demand.closed.extend(closed.into_iter().map(moved));
         on_demand.unread.extend(unread.into_iter().map(moved));
+        self.publish_hidden(new);
         Ok(())
     }
 }

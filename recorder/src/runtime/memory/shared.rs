@@ -12,8 +12,8 @@ use ttd_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection,
 
 use super::layout::{Request, release};
 use super::on_demand::LARGEST_STORED;
+use crate::runtime::Task;
 use crate::runtime::raw::{guest, mappings};
-use crate::runtime::{Task, inbox};
 
 /// Flipping these bits gives a view's preferred place. Neighbours then stay neighbours, so a system
 /// call's buffer can span two mappings.
@@ -66,7 +66,7 @@ impl Task {
         mappings::remap(real, live)?;
         let view = SharedView { live: live.start - span.start, shadow: shadow.start - span.start };
         self.rt.engine.space.shared.insert(span.range(), view);
-        inbox::note_hidden_memory();
+        self.publish_hidden(span);
         self.rt.engine.shared_memory_changed();
         if !is_zeros && !is_on_demand {
             self.log_shared_pages(span);
@@ -106,11 +106,12 @@ impl Task {
         }
         if !parts.is_empty() {
             self.rt.engine.space.shared.remove(span.range());
+            self.publish_hidden(span);
             self.rt.engine.shared_memory_changed();
         }
     }
 
-    fn shared_parts(&self, span: Span) -> Vec<(Span, SharedView)> {
+    pub(super) fn shared_parts(&self, span: Span) -> Vec<(Span, SharedView)> {
         let parts = self.rt.engine.space.shared.overlapping(span.range());
         parts
             .map(|(range, view)| (Span::between(range.start, range.end).intersection(span), *view))

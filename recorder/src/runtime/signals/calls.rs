@@ -1,15 +1,30 @@
 //! The system calls on the signal state that the runtime keeps for the guest.
 
+use std::os::fd::RawFd;
+
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, Span};
 
 use super::{Action, AlternateStack, FAULTS, UNSTOPPABLE, bit, number_of};
 use crate::runtime::Task;
+use crate::runtime::limits::with_room;
+use crate::runtime::procfs::{OWN_DESCRIPTORS, path_of};
 use crate::runtime::raw::process::pending_signals;
 
 const INVALID: Errno = Errno(libc::EINVAL);
 const SET_SIZE: u64 = 8;
 const SS_AUTODISARM: u32 = 1 << 31;
+
+/// Those that a descriptor reads, if it is a `signalfd`.
+#[cold]
+fn signals_of(descriptor: RawFd) -> u64 {
+    if path_of(descriptor) != b"anon_inode:[signalfd]" {
+        return 0;
+    }
+    let info = with_room(|| std::fs::read_to_string(format!("{OWN_DESCRIPTORS}info/{descriptor}")));
+    let mask = info.iter().flat_map(|it| it.lines()).find_map(|it| it.strip_prefix("sigmask:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(u64::MAX)
+}
 
 impl Task {
     pub(in crate::runtime) fn sigaction(
@@ -72,21 +87,15 @@ impl Task {
             .map(|()| 0)
     }
 
-    pub(in crate::runtime) fn note_signalfd(&mut self, set: Address) {
-        if let Ok([signals]) = self.read_words(set) {
-            self.rt.signalfd_signals |= signals;
-            self.warn_of_signals_kept_from_signalfd();
-        }
-    }
-
-    /// The fault signals are never really blocked, so the kernel cannot queue one for a `signalfd`.
-    pub(super) fn warn_of_signals_kept_from_signalfd(&mut self) {
-        let awaited = self.rt.signalfd_signals & FAULTS;
-        if self.signals.held.iter().any(|info| awaited & bit(number_of(info)) != 0) {
-            self.warn(
-                "a blocked SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGTRAP was sent to the program, and \
-                 cannot be passed to its signalfd"
-                    .into(),
+    /// The fault signals are never really blocked, so the kernel cannot queue one for a `signalfd`. The
+    /// program would wait for it in vain.
+    #[inline]
+    pub(in crate::runtime) fn stop_if_signalfd_misses_signal(&mut self) {
+        let held = self.signals.held.iter().fold(0, |set, info| set | bit(number_of(info)));
+        let kept = held & FAULTS & self.signals.mask;
+        if kept != 0 && self.open_descriptors().into_iter().any(|it| signals_of(it) & kept != 0) {
+            self.give_up(
+                "a blocked SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGTRAP that a signalfd waits for",
             );
         }
     }

@@ -49,7 +49,7 @@ impl Task {
         }
         self.signals.temporary_mask = None;
         self.apply_signal_mask();
-        self.warn_of_signals_kept_from_signalfd();
+        self.stop_if_signalfd_misses_signal();
     }
 
     /// Delivers a signal that the guest's own instruction caused. It cannot be blocked or ignored.

@@ -20,6 +20,7 @@ impl Task {
         let on_demand = &self.rt.layout.on_demand;
         // While a call waits, another thread may close pages that were open.
         if on_demand.has_closed_pages()
+            || self.rt.layout.has_growing_mappings()
             || on_demand.may_close_pages() && !self.rt.task_table.is_alone()
         {
             self.open_arguments(call, signature);

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod closed_pages;
+mod inner_pointers;
 mod output;
 mod perform;
 mod process_memory;
@@ -98,6 +99,7 @@ impl Task {
         if !self.rt.task_table.is_alone()
             || !self.rt.engine.space.shared.is_empty()
             || self.rt.layout.on_demand.has_closed_pages()
+            || self.rt.layout.has_growing_mappings()
             || self.is_hidden(descriptor as RawFd)
             || self.traits_of(descriptor) != Traits::default()
         {
@@ -329,7 +331,7 @@ impl Task {
                 self.opened(result as RawFd, folder, &path, flags);
                 self.scratch.path = path;
             }
-            Sysno::signalfd | Sysno::signalfd4 => self.note_signalfd(Address(second)),
+            Sysno::signalfd | Sysno::signalfd4 => self.stop_if_signalfd_misses_signal(),
             Sysno::open_by_handle_at => self.adopt(result as RawFd, None),
             Sysno::pidfd_getfd => {
                 let copy = result as RawFd;

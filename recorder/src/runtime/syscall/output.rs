@@ -229,7 +229,7 @@ impl Task {
 
     fn log_copied(&mut self, stream: Stream, order: u64, bytes: &[u8], whole: bool) {
         if !whole {
-            self.warn(
+            self.damage(
                 "some output that the kernel copied for the program could not be stored".into(),
             );
         }

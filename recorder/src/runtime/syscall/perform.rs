@@ -3,7 +3,7 @@
 use std::os::fd::RawFd;
 
 use ttd_engine::host::Errno;
-use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits};
+use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits, most_read};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
 use ttd_without_baton::signals::FAULTS;
 use ttd_without_baton::{OutputOrder, RESTART, fuse};
@@ -12,6 +12,7 @@ use super::Call;
 use super::buffers::{Buffer, Messages, Staging, may_have_written};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Overrun;
+use crate::runtime::memory::BAD_ADDRESS;
 use crate::runtime::procfs::path_of;
 use crate::runtime::raw::{descriptors, guest, process};
 use crate::runtime::tasks::Waiting;
@@ -45,12 +46,12 @@ impl Task {
         signature: &Signature,
         numbering: Option<(&OutputOrder, &mut u64)>,
     ) -> Result<u64, Errno> {
-        let lists_interfaces =
-            call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32;
+        if call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32 {
+            return self.list_interfaces(call);
+        }
         let names_file =
             |it: &Argument| matches!(it, Argument::Path | Argument::Text | Argument::Descriptor);
         let waits = match signature.waits {
-            _ if lists_interfaces => Waits::Never,
             Waits::Never if fuse::is_server() && signature.arguments().iter().any(names_file) => {
                 Waits::Sometimes
             }
@@ -89,10 +90,8 @@ impl Task {
             self.signals.temporary_mask = prepared.temporary_mask;
         }
         self.collect_results(call, signature, prepared, result)?;
-        if lists_interfaces && matches!(result, Ok(_) | Err(Errno(libc::EFAULT))) {
-            let [length, list] = self.read_words(Address(call.arguments[2]))?;
-            let length = (length as i32).max(0) as u64;
-            self.log_memory(self.writable_part(Span::new(Address(list), length)));
+        if result == Err(BAD_ADDRESS) {
+            self.warn_of_inner_pointer(call, signature);
         }
         result
     }
@@ -131,7 +130,11 @@ impl Task {
             {
                 *given = self.place(address, next(), Staging::Unneeded)?.kernel.0
             }
-            Argument::In => *given = self.view(address).0,
+            Argument::In if self.rt.engine.space.shared.is_empty() => {}
+            Argument::In => {
+                let length = most_read(call.name, index, &call.arguments).unwrap_or(0);
+                *given = self.view_to_read(Span::new(address, length))?.0
+            }
             Argument::Path | Argument::Text => *given = self.prepare_text(call, index, argument)?.0,
             Argument::Out(size) | Argument::InOut(size) => {
                 let filled =
@@ -192,7 +195,7 @@ impl Task {
         if self.read_string(address, libc::PATH_MAX as usize, &mut text).is_ok() {
             self.effect(Effect::Argument { index: index as u8, text: &text });
         }
-        address = self.view(address);
+        address = self.view_to_read(Span::new(address, text.len() as u64 + 1))?;
         if argument == Argument::Path
             && follows_links(call)
             && self.is_own_executable(folder_of(call, index), &text)

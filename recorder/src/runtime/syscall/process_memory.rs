@@ -1,9 +1,13 @@
 //! Calls that read or write the memory of a process: `/proc/PID/mem`, and `process_vm_readv` and
 //! `process_vm_writev`.
 
+use std::collections::VecDeque;
+use std::io::{self, IoSliceMut};
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 use ttd_engine::host::Errno;
 use ttd_engine::memory;
 use ttd_syscalls::{Signature, Sysno};
@@ -13,7 +17,7 @@ use super::Call;
 use super::buffers::first_bytes;
 use crate::runtime::Task;
 use crate::runtime::inbox::{CAPACITY, Inbox, Waiting};
-use crate::runtime::memory::BAD_ADDRESS;
+use crate::runtime::memory::{BAD_ADDRESS, HiddenMemory, Reach};
 use crate::runtime::procfs::OWN_DESCRIPTORS;
 use crate::runtime::raw::descriptors::{read_at, seek, write_at};
 
@@ -26,8 +30,59 @@ static HAS_USED_AN_INBOX: AtomicBool = AtomicBool::new(false);
 /// Whose memory a file is.
 enum Target {
     Own,
-    /// Another recorded process, and what it has yet to write.
-    Other(Inbox, Waiting),
+    Other(OtherProcess),
+}
+
+/// Another recorded process.
+struct OtherProcess {
+    inbox: Inbox,
+    /// What it has yet to write.
+    waiting: Waiting,
+    hidden: HiddenMemory,
+}
+
+impl OtherProcess {
+    /// `path` leads to a `/proc/PID/mem`. `None` if that process is not being recorded.
+    fn open(path: &str, will_read: bool) -> io::Result<Option<Self>> {
+        let Some(inbox) = Inbox::open(path)? else { return Ok(None) };
+        let waiting = if will_read { inbox.waiting()? } else { Waiting::default() };
+        Ok(Some(Self { waiting, hidden: inbox.hidden_memory()?, inbox }))
+    }
+
+    /// Where the byte at one of its guest's addresses really lies, if it is mapped.
+    fn find(&self, address: Address) -> Option<Address> {
+        Some(address + self.hidden.reach(address).distance()).filter(|it| self.inbox.is_mapped(*it))
+    }
+
+    /// Reads within one page, unless its protection forbids that.
+    fn read_if_allowed(&self, process: Pid, from: Address, bytes: &mut [u8]) -> Option<()> {
+        let real = self.find(from)?;
+        match self.hidden.reach(from) {
+            Reach::Mapped(_) => {
+                let there = RemoteIoVec { base: real.0 as usize, len: bytes.len() };
+                process_vm_readv(process, &mut [IoSliceMut::new(bytes)], &[there]).ok()?;
+            }
+            Reach::Closed { is_readable: true, .. } => self.inbox.read(real, bytes).ok()?,
+            Reach::Closed { .. } => return None,
+        }
+        self.waiting.apply_to(from, bytes);
+        Some(())
+    }
+}
+
+fn rest_of_page(address: Address) -> u64 {
+    PAGE_SIZE - address.0 % PAGE_SIZE
+}
+
+/// Takes `length` bytes off the front of `spans`, and then any spans that are empty.
+fn skip(spans: &mut VecDeque<Span>, mut length: u64) {
+    while let Some(first) = spans.front_mut() {
+        if first.length > length {
+            return *first = Span::new(first.start + length, first.length - length);
+        }
+        length -= first.length;
+        spans.pop_front();
+    }
 }
 
 /// Reads all of `bytes`, which lie within one page, from a `/proc/PID/mem`.
@@ -84,8 +139,8 @@ impl Task {
             let before = done;
             while done - before < buffer.length && outcome.is_ok() {
                 let (here, there) = (buffer.start + (done - before), start + done);
-                let in_page = |address: Address| PAGE_SIZE - address.0 % PAGE_SIZE;
-                let length = in_page(here).min(in_page(there)).min(buffer.length - (done - before));
+                let left = buffer.length - (done - before);
+                let length = rest_of_page(here).min(rest_of_page(there)).min(left);
                 let here = Span::new(here, length);
                 outcome = match writes {
                     true => self.write_page(file, &mut target, here, there),
@@ -111,16 +166,18 @@ impl Task {
 
     /// `None` if it is not being recorded.
     fn other_process(&mut self, file: RawFd, writes: bool) -> Option<Target> {
-        let with_waiting = |inbox: Inbox| {
-            let waiting = if writes { Waiting::default() } else { inbox.waiting()? };
-            Ok(Target::Other(inbox, waiting))
-        };
-        let opened = Inbox::open(&format!("{OWN_DESCRIPTORS}/{file}"));
-        opened.and_then(|inbox| inbox.map(with_waiting).transpose()).unwrap_or_else(|error| {
+        let opened = OtherProcess::open(&format!("{OWN_DESCRIPTORS}/{file}"), !writes);
+        opened.map(|other| other.map(Target::Other)).unwrap_or_else(|error| {
             if writes && error.raw_os_error() != Some(libc::ESRCH) {
                 self.damage(format!(
                     "a write to another process through /proc is not logged, so that process may \
                      not replay: its memory cannot be opened again ({})",
+                    Errno::from(error)
+                ));
+            } else if !writes && error.raw_os_error() != Some(libc::ESRCH) {
+                self.damage(format!(
+                    "a read of another process through /proc may have shown its shared memory as \
+                     zeros: its memory cannot be opened again ({})",
                     Errno::from(error)
                 ));
             }
@@ -146,10 +203,10 @@ impl Task {
                     self.change(Effect::Write { address: to, bytes: &bytes });
                 }
             }
-            Target::Other(inbox, _) if !inbox.is_mapped(to) => return Err(NOT_MAPPED),
-            Target::Other(inbox, _) => {
+            Target::Other(other) => {
+                other.find(to).ok_or(NOT_MAPPED)?;
                 HAS_USED_AN_INBOX.store(true, Relaxed);
-                if !inbox.add(to, &bytes)? {
+                if !other.inbox.add(to, &bytes)? {
                     self.warn(format!(
                         "a write to another process through /proc was cut short: no more than {} \
                          MiB can wait for that process to run",
@@ -176,17 +233,9 @@ impl Task {
                 self.open_pages(Span::new(from, 1));
                 read_whole(file, &mut bytes, self.view(from))?;
             }
-            Target::Other(inbox, _) if !inbox.is_mapped(from) => return Err(NOT_MAPPED),
-            Target::Other(inbox, waiting) => {
-                read_whole(file, &mut bytes, from)?;
-                if bytes.iter().all(|byte| *byte == 0) && inbox.hides_memory() {
-                    self.warn(
-                        "another process's memory was read through /proc, which shows its shared \
-                         memory, and untouched pages of its large files, as zeros"
-                            .into(),
-                    );
-                }
-                waiting.apply_to(from, &mut bytes);
+            Target::Other(other) => {
+                read_whole(file, &mut bytes, other.find(from).ok_or(NOT_MAPPED)?)?;
+                other.waiting.apply_to(from, &mut bytes);
             }
         }
         if self.is_writable(to) { self.write_guest(to.start, &bytes) } else { Err(BAD_ADDRESS) }
@@ -232,35 +281,43 @@ impl Task {
         Ok(moved)
     }
 
-    /// `process_vm_readv`, which must show what waits in the other's inbox too.
+    /// `process_vm_readv`. The kernel stops at the other's hidden memory, and does not know what waits
+    /// in its inbox. Whatever that may have spoilt is read again, page by page.
     fn read_other_process(&mut self, call: &Call, signature: &Signature) -> Result<u64, Errno> {
         let [process, own, own_count, other, other_count, _] = call.arguments;
-        let inbox = HAS_USED_AN_INBOX
-            .load(Relaxed)
-            .then(|| Inbox::open(&format!("/proc/{}/mem", process as i32)).ok()?);
-        let Some(waiting) = inbox.flatten().and_then(|inbox| inbox.waiting().ok()) else {
-            return self.perform(call, signature);
+        let [mut to, mut from] = [(own, own_count), (other, other_count)].map(|(array, count)| {
+            VecDeque::from(self.read_vectors(Address(array), count).unwrap_or_default())
+        });
+        let result = self.perform(call, signature);
+        let mut done = match result {
+            Ok(moved) if !HAS_USED_AN_INBOX.load(Relaxed) => moved,
+            Ok(_) | Err(BAD_ADDRESS) => 0,
+            Err(_) => return result,
         };
-        let [own, other] = [(own, own_count), (other, other_count)]
-            .map(|(array, count)| self.read_vectors(Address(array), count).unwrap_or_default());
-        let moved = self.perform(call, signature)?;
-        let own: Vec<_> = first_bytes(own, moved).flat_map(|span| self.pieces(span)).collect();
-        let mut bytes = Vec::new();
-        for span in &own {
-            memory::read_prefix(Span::new(self.view(span.start), span.length), &mut bytes);
+        skip(&mut to, done);
+        skip(&mut from, done);
+        if to.is_empty() || from.is_empty() {
+            return result;
         }
-        let mut rest = &mut bytes[..];
-        for span in first_bytes(other, moved) {
-            let part = rest.split_off_mut(..span.length as usize).unwrap_or_default();
-            waiting.apply_to(span.start, part);
+        let process = Pid::from_raw(process as i32);
+        let Ok(Some(other)) = OtherProcess::open(&format!("/proc/{process}/mem"), true) else {
+            return result;
+        };
+        let mut page = [0; PAGE_SIZE as usize];
+        while let (Some(&here), Some(&there)) = (to.front(), from.front()) {
+            let in_page = |span: Span| span.length.min(rest_of_page(span.start));
+            let length = in_page(here).min(in_page(there));
+            let bytes = &mut page[..length as usize];
+            if other.read_if_allowed(process, there.start, bytes).is_none()
+                || !self.is_writable(Span::new(here.start, length))
+                || self.write_guest(here.start, bytes).is_err()
+            {
+                break;
+            }
+            done += length;
+            skip(&mut to, length);
+            skip(&mut from, length);
         }
-        let mut rest = &bytes[..];
-        for span in own {
-            self.write_guest(
-                span.start,
-                rest.split_off(..span.length as usize).unwrap_or_default(),
-            )?;
-        }
-        Ok(moved)
+        if done == 0 { Err(BAD_ADDRESS) } else { Ok(done) }
     }
 }

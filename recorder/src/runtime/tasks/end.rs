@@ -135,7 +135,7 @@ impl Task {
             self.without_baton(None, Waits::Usually, sleep(Duration::from_millis(1)));
         }
         for process in sharers(self) {
-            self.warn("a process that shares its parent's memory was ended with it".into());
+            self.damage("a process that shares its parent's memory cannot outlive it while it is recorded, and was ended with it".into());
             let _ = signals::send(Recipient::Process(process.0 as i32), libc::SIGKILL);
         }
     }

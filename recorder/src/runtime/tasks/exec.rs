@@ -91,7 +91,9 @@ impl Task {
             }
             Err(error) => return error.errno(),
         };
-        self.warn(format!("{shown} runs unrecorded: {unrecorded}"));
+        self.warn(format!(
+            "{shown} runs unrecorded: {unrecorded}. Its output is missing from a replay"
+        ));
         self.execute_natively(call, request).unwrap_or_else(|errno| errno)
     }
 

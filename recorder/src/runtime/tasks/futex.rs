@@ -4,7 +4,7 @@
 use libc::{FUTEX_TID_MASK, FUTEX_WAITERS};
 use ttd_engine::host::Errno;
 use ttd_syscalls::{FUTEX_LOCK_PI2, Waits};
-use ttd_trace_format::Address;
+use ttd_trace_format::{Address, Span};
 use ttd_without_baton::RESTART;
 use ttd_without_baton::work::{self, FutexTimeout};
 
@@ -47,7 +47,7 @@ impl Task {
                 libc::FUTEX_CLOCK_REALTIME
             };
             let (live, expected) = (self.view(word), before | FUTEX_WAITERS);
-            let timeout = FutexTimeout::At(self.view(Address(deadline)));
+            let timeout = FutexTimeout::At(self.view_to_read(Span::new(Address(deadline), 16))?);
             let work = work::wait_on_guest_futex(self.thread_slot, live, expected, clock, timeout);
             let is_endless = deadline == 0 && self.view(word) == word;
             // The kernel would hand the lock straight to a waiter.
