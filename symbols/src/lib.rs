@@ -40,7 +40,7 @@ pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, o
 pub use demangle::{demangle, name_matches};
 pub use disassembly::{AssemblySyntax, Disassembler, DisassemblyError, Instruction};
 pub use elf::symbols::Symbol;
-pub use elf::{BuildId, ElfBytes, ElfError};
+pub use elf::{BuildId, Elf, ElfBytes, ElfError};
 pub use expression::{
     CompiledValue, EarlyReturn, ExpressionError, NewValue, Quantities, Quantity, QuantityKind,
     Read, Reads, ReturnError,

@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ttd_replayer::recording::Recording;
 
 use super::Options;
 use super::amend::Amendments;
 use super::credentials::{Credentials, holds_private_key};
 use super::inputs::{Inputs, Source};
-use super::made_keys;
 use super::plan::Plan;
-use super::proof::{self, Change, Prover, Tree};
+use super::proof::{self, Change, Prover};
 use super::refusal::refusal;
 use super::search::{Needed, Search};
 use super::selection::Selected;
+use super::{made_keys, programs, session_keys};
 
 /// By default the search for what is needed takes so long, or as long as so many replays.
 const SEARCH_TIME: Duration = Duration::from_secs(10);
@@ -24,6 +24,8 @@ const SEARCH_REPLAYS: u32 = 10;
 const MOST_DERIVATIONS: usize = 16;
 /// What `--keep` calls the private keys that the runs make.
 pub const MADE_KEYS: &str = "generated-keys";
+/// And the keys of their connections, and the ids of the sessions that they start.
+pub const SESSION_KEYS: &str = "session-keys";
 const NOT_WRITTEN: &str = "nothing was written";
 
 pub struct Decision<'a> {
@@ -46,6 +48,17 @@ pub fn decide<'a>(
     inputs.add(Source::Output, output, false);
 
     let inputs = &*inputs;
+    if !options.keep.iter().any(|word| word == SESSION_KEYS)
+        && let Some((run, protocol)) =
+            session_keys::handshake(inputs, &mut prover).context(NOT_WRITTEN)?
+    {
+        bail!(
+            "{} makes {protocol} connection, and anyone who replays it can work out its keys and read \
+             all that it carried. Nothing was written. Leave that process out with --process, or, if \
+             the connection guards nothing, give --keep {SESSION_KEYS} to leave it in the trace",
+            runs[run].recording.name()
+        );
+    }
     let find = |derived: &_| Credentials::find(runs, inputs, &options.redact, derived);
     let mut derived = BTreeSet::new();
     let mut plan = Plan::new(runs, inputs, find(&derived)?, &options.keep)?;
@@ -61,6 +74,7 @@ pub fn decide<'a>(
             None => break,
         }
     }
+    programs::refuse_if_compressed(&plan)?;
     let changes_what_is_written = prover.accept_changes();
     Search::new(&mut plan, &mut prover, time).words().context(NOT_WRITTEN)?;
     refuse_if_keys_are_made(&plan, &mut prover, &options.keep)?;
@@ -91,22 +105,44 @@ fn refuse_if_keys_are_made(
     };
     for tree in 0..prover.trees.len() {
         let written = prover.written_by(plan, tree).context(NOT_WRITTEN)?;
-        let Tree { run, ranges, .. } = &prover.trees[tree];
+        let (run, images) = (&prover.trees[tree].run, prover.trees[tree].images());
         refuse_if_left_in(plan, &written, &plan.runs[*run].recording.name(), "still writes it")?;
         let is_known = |line: &[u8]| !plan.credentials.copies(line).is_empty();
-        let images = Vec::from_iter(ranges.iter().map(|range| range.image));
         if !are_kept
             && (holds_private_key(&written, is_known)
                 || made_keys::holds_named_key(plan, *run, &images, &written))
         {
             return refuse(*run, "");
         }
+        refuse_if_id_is_made(plan, *run, &written, keep)?;
+    }
+    // The output of all the runs is one input.
+    let drawing = plan.inputs.random.iter().position(|random| !random.bytes.is_empty());
+    let output = plan.inputs.all.iter().rfind(|input| input.source == Source::Output);
+    if let Some((run, output)) = drawing.zip(output) {
+        refuse_if_id_is_made(plan, run, &output.bytes, keep)?;
     }
     for run in (0..plan.runs.len()).filter(|_| !are_kept) {
         if let Some(place) = made_keys::bare_key(plan, prover, run).context(NOT_WRITTEN)? {
             return refuse(run, &format!(" and writes it to {place}"));
         }
     }
+    Ok(())
+}
+
+fn refuse_if_id_is_made(
+    plan: &Plan<'_>,
+    run: usize,
+    written: &[u8],
+    keep: &[String],
+) -> Result<()> {
+    ensure!(
+        keep.iter().any(|word| word == SESSION_KEYS)
+            || !session_keys::holds_made_id(plan, run, written)?,
+        "{} makes the id of a session, and anyone who replays it can make the same one. Nothing was \
+         written. If that session guards nothing, give --keep {SESSION_KEYS} to leave it in the trace",
+        plan.runs[run].recording.name()
+    );
     Ok(())
 }
 

@@ -18,10 +18,12 @@ mod inventory;
 mod made_keys;
 mod outcome;
 mod plan;
+mod programs;
 mod proof;
 mod refusal;
 mod search;
 mod selection;
+mod session_keys;
 mod words;
 
 use std::collections::BTreeSet;
@@ -87,7 +89,8 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
     add_redacted_variables(&mut inputs, &options.redact, warn)?;
     let Decision { plan, amendments, changes_what_is_written } =
         decide(&runs, &mut inputs, options)?;
-    for name in plan.unknown_kept.iter().filter(|name| *name != decide::MADE_KEYS) {
+    let is_input = |name: &&String| ![decide::MADE_KEYS, decide::SESSION_KEYS].contains(&&name[..]);
+    for name in plan.unknown_kept.iter().filter(is_input) {
         warn(&format!("--keep {name} keeps nothing: no run has that input"));
     }
     let packed = destination.draft(Recipe {

@@ -64,6 +64,12 @@ pub struct Tree {
     amendments: Amendments,
 }
 
+impl Tree {
+    pub fn images(&self) -> Vec<ImageId> {
+        Vec::from_iter(BTreeSet::from_iter(self.ranges.iter().map(|range| range.image)))
+    }
+}
+
 pub struct Prover<'a> {
     runs: &'a [Selected],
     pub trees: Vec<Tree>,
@@ -165,6 +171,13 @@ impl<'a> Prover<'a> {
         let edits = &|image| plan.edits(*run, image, plan.units.len());
         let replay = EditedReplay { ranges, edits, checks, wanted, accepts: &|_, _| true };
         Ok(replayer.edited(&replay)?.output)
+    }
+
+    /// The same as it was recorded, with all its output.
+    pub fn recorded_writes(&mut self, inputs: &Inputs, tree: usize) -> Result<Vec<u8>> {
+        self.replayer(self.trees[tree].run);
+        let (Tree { run, ranges, .. }, replayer) = (&self.trees[tree], &mut self.replayers[0].1);
+        Ok(replayer.unedited(ranges, &inputs.checks[*run], Wanted::AllWritten)?.output)
     }
 
     /// What each span held in the recorded run, just before its tick.

@@ -495,3 +495,36 @@ fn a_needed_private_key_is_known_in_each_binary_form() {
         packed.expect_status(status);
     }
 }
+
+#[test]
+fn a_credential_that_only_a_program_holds_is_overwritten_or_refused() {
+    const SECRET: &str = "Kv93mmTq1zPz7kHh72kkWq9z";
+    let program = r#"
+        const char *volatile built_in = BUILT_IN;
+        int main(int argc, char **argv) {
+            int ones = 0;
+            for (const char *at = built_in; argc > 1 && *at; at++)
+                for (int byte = *at; byte; byte /= 2)
+                    if (byte % 2) ones++;
+        }
+    "#;
+    let (scratch, _) = build(program, &[&format!("-DBUILT_IN=\"sk_live_{SECRET}\"")]);
+    record(&scratch, &[], &["-o", "run.ttd", "./program"]).run().success();
+    pack_without(&scratch, &[], &[SECRET]);
+    record(&scratch, &[], &["-o", "run.ttd", "./program", "use"]).run().success();
+    pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("program (a token)");
+    pack(&scratch, &["run.ttd", "--keep", "program"]).run().success();
+}
+
+#[test]
+fn a_credential_in_compressed_debug_info_is_refused() {
+    const SECRET: &str = "Kv93mmTq1zPz7kHh72kkWq9z";
+    let definition = format!("-DUNUSED=\"sk_live_{SECRET}\"");
+    let (scratch, _) = build("int main(void) {}", &["-g3", &definition]);
+    record(&scratch, &[], &["-o", "run.ttd", "./program"]).run().success();
+    pack_without(&scratch, &[], &[SECRET]);
+    scratch.compile("program.c", &["-g3", "-gz", &definition]);
+    record(&scratch, &[], &["-o", "run.ttd", "./program"]).run().success();
+    pack(&scratch, &["run.ttd"]).run().expect_status(2).expect_stderr("compressed debug info");
+    pack(&scratch, &["run.ttd", "--keep", "program"]).run().success();
+}

@@ -11,6 +11,7 @@ mod processors;
 mod release;
 mod sandbox;
 mod secrets;
+mod session_keys;
 mod stored;
 mod text;
 

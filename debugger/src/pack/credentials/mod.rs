@@ -1,4 +1,4 @@
-//! The values that look like credentials, among the runs' inputs, output and sources.
+//! The values that look like credentials, among the runs' inputs, output, sources and programs.
 
 mod finder;
 mod hide;
@@ -20,11 +20,11 @@ use self::finder::Finder;
 pub use self::names::is_credential_file;
 use self::names::{Certainty, FileKind};
 use self::rules::{Context, Finding};
-pub use self::rules::{holds_private_key, secrets_by_name};
-use super::debug_info;
+pub use self::rules::{holds_private_key, is_irregular, pattern, secrets_by_name};
 use super::filler::{is_end, is_filled};
 use super::inputs::{EchoOff, Input, Inputs, Source, is_installed, is_meant};
 use super::selection::Selected;
+use super::{debug_info, programs};
 
 /// Shorter values occur by chance, in code and in data.
 pub const SHORTEST_FINDABLE: usize = 8;
@@ -143,6 +143,13 @@ impl Credentials {
                 })?;
             }
         }
+        // Like an installed file, a program holds the examples and test data of its libraries.
+        programs::each(runs, inputs, |path, elf| {
+            for part in programs::constants(elf) {
+                collector.add(path, part, false, installed::find(part));
+            }
+            Ok(())
+        })?;
         let finder = Finder::new(collector.all.iter().map(|credential| &credential.value))?;
         let mut this = Self { all: collector.all, in_inputs, finder };
         for (id, input) in inputs.all.iter().enumerate() {
