@@ -217,7 +217,7 @@ fn an_installed_program_that_is_overwritten_while_it_runs_is_named() {
 }
 
 #[test]
-fn a_write_to_another_process_that_cannot_be_logged_fails_the_recording() {
+fn an_access_to_another_process_that_cannot_be_followed_fails_the_recording() {
     let program = r#"
         #include <fcntl.h>
         #include <signal.h>
@@ -234,11 +234,16 @@ fn a_write_to_another_process_that_cannot_be_logged_fails_the_recording() {
             sprintf(path, "/proc/%d/mem", child);
             int memory = open(path, O_RDWR);
             write(opened[1], "", 1), read(hidden[0], &byte, 1);
-            pwrite(memory, "x", 1, (long)path), write(opened[1], "", 1);
+            ACCESS(memory, &byte, 1, (long)path), write(opened[1], "", 1);
         }
     "#;
     let scratch = Scratch::new();
-    scratch.compile(scratch.write("program.c", program), &["-w"]);
     let script = "unshare --map-user=1 --map-group=1 $0 record -o run.ttd -- ./program";
-    in_namespace(&scratch, script).expect_status(125).expect_stderr("through /proc is not logged");
+    for (access, cause) in [
+        ("-DACCESS=pwrite", "through /proc is not logged"),
+        ("-DACCESS=pread", "may have shown its shared memory as zeros"),
+    ] {
+        scratch.compile(scratch.write("program.c", program), &["-w", access]);
+        in_namespace(&scratch, script).expect_status(125).expect_stderr(cause);
+    }
 }

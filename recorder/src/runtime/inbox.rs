@@ -73,6 +73,11 @@ pub fn publish_table(table: Address) {
     Word::Tables.own().fetch_add(1, Release);
 }
 
+/// Whether a `/proc/PID/mem` is that of a recorded process.
+pub fn is_in(memory: &File) -> bool {
+    Word::Magic.read(memory).ok() == Some(MAGIC)
+}
+
 /// Whether the `/proc/PID/mem` of a `vfork` child still leads to this process's inbox.
 pub fn is_own(memory: &File) -> bool {
     Word::Creator.read(memory).ok() == Some(Word::Creator.own().load(Acquire))
@@ -109,7 +114,7 @@ impl Inbox {
         let memory =
             super::limits::with_room(|| File::options().read(true).write(true).open(path))?;
         let read = |word: Word| word.read(&memory);
-        if read(Word::Magic).ok() != Some(MAGIC) {
+        if !is_in(&memory) {
             return Ok(None);
         }
         while let Err(error) = memory.lock() {

@@ -7,11 +7,15 @@ use std::io::Read;
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 
+use nix::sys::statfs::{
+    CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, PROC_SUPER_MAGIC, SYSFS_MAGIC,
+    TRACEFS_MAGIC, fstatfs,
+};
 use ttd_engine::host::Errno;
 use ttd_engine::memory;
 use ttd_syscalls::{Signature, Sysno, Waits};
 use ttd_trace_format::{Address, Effect, OutputBytes, Span, Stream, output_digest};
-use ttd_without_baton::work;
+use ttd_without_baton::{fuse, work};
 
 use super::Call;
 use super::buffers::{MESSAGE_STRIDE, MOST_VECTORS, first_bytes};
@@ -192,6 +196,13 @@ impl Task {
                 _ => Err(Errno(libc::EINVAL)),
             };
         };
+        if call.name != Sysno::copy_file_range && is_made_at_each_read(source as RawFd) {
+            self.warn(format!(
+                "{} from a device or a file of the kernel's to a standard stream was refused with EINVAL",
+                call.name
+            ));
+            return Err(Errno(libc::EINVAL));
+        }
         // The kernel would copy, and only then fail to store the offset, with no count to log by.
         if offset != 0 && !self.is_writable(Span::new(Address(offset), 8)) {
             self.warn(format!(
@@ -275,6 +286,28 @@ impl Task {
         }
         Ok(moved)
     }
+}
+
+/// Whether a second read, for the log, may give other bytes than the kernel copied.
+fn is_made_at_each_read(descriptor: RawFd) -> bool {
+    /// `/dev/null` and `/dev/zero`.
+    const CONSTANT: [(u32, u32); 2] = [(1, 3), (1, 5)];
+    let Some(status) = fuse::cached_status(descriptor) else { return false };
+    if u32::from(status.stx_mode) & libc::S_IFMT == libc::S_IFCHR {
+        return !CONSTANT.contains(&(status.stx_rdev_major, status.stx_rdev_minor));
+    }
+    // Asking a file system that this process serves would wait for ever.
+    let kind = (status.stx_blocks == 0 && !fuse::is_server())
+        .then(|| Some(fstatfs(&*raw::borrow_file(descriptor)).ok()?.filesystem_type()));
+    let kinds = [
+        PROC_SUPER_MAGIC,
+        SYSFS_MAGIC,
+        CGROUP_SUPER_MAGIC,
+        CGROUP2_SUPER_MAGIC,
+        DEBUGFS_MAGIC,
+        TRACEFS_MAGIC,
+    ];
+    kind.flatten().is_some_and(|kind| kinds.contains(&kind))
 }
 
 fn is_socket(descriptor: u64) -> bool {

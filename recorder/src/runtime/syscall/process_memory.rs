@@ -16,10 +16,10 @@ use ttd_trace_format::{Address, Effect, ImageId, PAGE_SIZE, Span, ThreadId};
 use super::Call;
 use super::buffers::first_bytes;
 use crate::runtime::Task;
-use crate::runtime::inbox::{CAPACITY, Inbox, Waiting};
+use crate::runtime::inbox::{self, CAPACITY, Inbox, Waiting};
 use crate::runtime::memory::{BAD_ADDRESS, HiddenMemory, Reach};
 use crate::runtime::procfs::OWN_DESCRIPTORS;
-use crate::runtime::raw::descriptors::{read_at, seek, write_at};
+use crate::runtime::raw::descriptors::{borrow_file, read_at, seek, write_at};
 
 /// What `/proc/PID/mem` gives where nothing is mapped.
 const NOT_MAPPED: Errno = Errno(libc::EIO);
@@ -174,7 +174,7 @@ impl Task {
                      not replay: its memory cannot be opened again ({})",
                     Errno::from(error)
                 ));
-            } else if !writes && error.raw_os_error() != Some(libc::ESRCH) {
+            } else if !writes && inbox::is_in(&borrow_file(file)) {
                 self.damage(format!(
                     "a read of another process through /proc may have shown its shared memory as \
                      zeros: its memory cannot be opened again ({})",
