@@ -1,7 +1,7 @@
 //! The parts of `/proc` that would describe the runtime, made to describe the program.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{DirEntry, File, read_dir, read_link, read_to_string};
 use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -19,6 +19,8 @@ use super::raw::descriptors as raw;
 /// Through the thread, because `/proc/self` loses these once the first thread has exited.
 pub const OWN_DESCRIPTORS: &str = "/proc/thread-self/fd";
 pub const OWN_EXECUTABLE: &std::ffi::CStr = c"/proc/thread-self/exe";
+/// The file offset by which other processes know the descriptor of a runtime's program.
+const PROGRAM_MARK: u64 = 0x7474_6421;
 
 #[derive(Default)]
 pub struct Identity {
@@ -29,7 +31,7 @@ pub struct Identity {
 }
 
 pub fn path_of(descriptor: RawFd) -> Vec<u8> {
-    let link = std::fs::read_link(format!("{OWN_DESCRIPTORS}/{descriptor}"));
+    let link = read_link(format!("{OWN_DESCRIPTORS}/{descriptor}"));
     link.map(|path| path.into_os_string().into_vec()).unwrap_or_default()
 }
 
@@ -44,6 +46,25 @@ fn last_part(path: &[u8]) -> &[u8] {
 
 fn number(text: &[u8]) -> Option<u32> {
     str::from_utf8(text).ok()?.parse().ok()
+}
+
+/// Call for the descriptor of the program that a runtime runs, which is never read by its offset.
+pub fn mark_as_program(descriptor: RawFd) {
+    let _ = raw::seek(descriptor, PROGRAM_MARK, libc::SEEK_SET);
+}
+
+/// Needs no more rights over the other process than its `exe` link does.
+#[cold]
+fn program_link_of_other(exe: &str) -> Option<String> {
+    let folder = exe.strip_suffix("/exe").filter(|folder| folder.starts_with("/proc/"))?;
+    if read_link(exe).ok()? != read_link(OsStr::from_bytes(OWN_EXECUTABLE.to_bytes())).ok()? {
+        return None;
+    }
+    let mark = format!("pos:\t{PROGRAM_MARK}\n");
+    let is_marked =
+        |entry: &DirEntry| read_to_string(entry.path()).is_ok_and(|it| it.starts_with(&mark));
+    let found = with_room(|| read_dir(format!("{folder}/fdinfo")).ok()?.flatten().find(is_marked))?;
+    Some(format!("{folder}/fd/{}", found.file_name().display()))
 }
 
 impl Task {
@@ -61,10 +82,12 @@ impl Task {
         is_own.then_some(in_thread.map_or(rest, |(_, rest)| rest))
     }
 
-    /// Whether a path, relative to the descriptor `folder`, is this process's `exe` link.
-    pub(super) fn is_own_executable(&self, folder: RawFd, path: &[u8]) -> bool {
+    /// If a path, relative to the descriptor `folder`, is the `exe` link of a recorded process, the link
+    /// that stands in for it.
+    #[inline]
+    pub(super) fn program_link(&self, folder: RawFd, path: &[u8]) -> Option<String> {
         if !path.ends_with(b"exe") || last_part(path) != b"exe" {
-            return false;
+            return None;
         }
         let whole = match (path[0], folder) {
             (b'/', _) => path.to_vec(),
@@ -73,12 +96,13 @@ impl Task {
                 .unwrap_or_default(),
             _ => [&path_of(folder)[..], b"/", path].concat(),
         };
-        self.own_entry(&whole) == Some(b"exe")
-    }
-
-    /// What stands in for the `exe` link.
-    pub(super) fn program_link(&self) -> String {
-        format!("{OWN_DESCRIPTORS}/{}", self.descriptors.borrow().program)
+        match self.own_entry(&whole) {
+            Some(b"exe") => {
+                Some(format!("{OWN_DESCRIPTORS}/{}", self.descriptors.borrow().program))
+            }
+            Some(_) => None,
+            None => program_link_of_other(str::from_utf8(&whole).ok()?),
+        }
     }
 
     /// Whether a path is a hidden descriptor's entry in `/proc`.

@@ -46,6 +46,9 @@ impl Task {
             program: self.rt.identity.program.clone(),
             arguments: arguments.clone(),
         });
+        if handoff.origin == Origin::Root {
+            procfs::mark_as_program(handoff.program);
+        }
         self.adopt_inherited(handoff.origin == Origin::Root);
         let before = self.moment();
         if let Err(error) = self.load(&file, &handoff.name, &arguments, &environment) {

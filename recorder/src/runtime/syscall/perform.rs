@@ -1,6 +1,7 @@
 //! Makes a system call for real, by its signature.
 
 use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStringExt;
 
 use ttd_engine::host::Errno;
 use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits, most_read};
@@ -13,7 +14,6 @@ use super::buffers::{Buffer, Messages, Staging, may_have_written};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Overrun;
 use crate::runtime::memory::BAD_ADDRESS;
-use crate::runtime::procfs::path_of;
 use crate::runtime::raw::{descriptors, guest, process};
 use crate::runtime::tasks::Waiting;
 
@@ -67,7 +67,7 @@ impl Task {
         for (index, argument) in signature.arguments().iter().enumerate() {
             self.prepare(call, index, *argument, staged, &mut prepared)?;
         }
-        if let Some(answer) = self.answer_about_self(call) {
+        if let Some(answer) = self.answer_about_program(call) {
             return answer;
         }
         prepared.temporary_mask = self.place_temporary_mask(call, &mut prepared.arguments)?;
@@ -198,18 +198,18 @@ impl Task {
         address = self.view_to_read(Span::new(address, text.len() as u64 + 1))?;
         if argument == Argument::Path
             && follows_links(call)
-            && self.is_own_executable(folder_of(call, index), &text)
+            && let Some(link) = self.program_link(folder_of(call, index), &text)
         {
-            address = self.scratch.store(&[self.program_link().as_bytes(), &[0]].concat())?;
+            address = self.scratch.store(&[link.as_bytes(), &[0]].concat())?;
         }
         let hidden = self.is_hidden_entry(&text);
         self.scratch.path = text;
         if hidden { Err(Errno(libc::ENOENT)) } else { Ok(address) }
     }
 
-    /// `readlink` of `/proc/self/exe`.
+    /// `readlink` of the `exe` link of a recorded process.
     #[inline]
-    fn answer_about_self(&mut self, call: &Call) -> Option<Result<u64, Errno>> {
+    fn answer_about_program(&mut self, call: &Call) -> Option<Result<u64, Errno>> {
         let index = match call.name {
             Sysno::readlink => 0,
             Sysno::readlinkat => 1,
@@ -217,13 +217,13 @@ impl Task {
         };
         let room =
             usize::try_from(call.arguments[index + 2] as i32).ok().filter(|room| *room > 0)?;
-        (call.arguments[index] != 0
-            && self.is_own_executable(folder_of(call, index), &self.scratch.path))
-        .then(|| {
-            let mut path = path_of(self.descriptors.borrow().program);
-            path.truncate(room);
-            self.write_guest(Address(call.arguments[index + 1]), &path).map(|()| path.len() as u64)
-        })
+        let link = (call.arguments[index] != 0)
+            .then(|| self.program_link(folder_of(call, index), &self.scratch.path))??;
+        let mut path = std::fs::read_link(link).ok()?.into_os_string().into_vec();
+        path.truncate(room);
+        Some(
+            self.write_guest(Address(call.arguments[index + 1]), &path).map(|()| path.len() as u64),
+        )
     }
 
     /// The mask that a call such as `ppoll` waits under must not block faults either.

@@ -13,7 +13,7 @@ use ttd_without_baton::work;
 use crate::link::{Handoff, Invocation, Note};
 use crate::program::{Program, try_executing};
 use crate::runtime::limits::with_room;
-use crate::runtime::procfs::{OWN_DESCRIPTORS, OWN_EXECUTABLE};
+use crate::runtime::procfs::{OWN_DESCRIPTORS, OWN_EXECUTABLE, mark_as_program};
 use crate::runtime::raw::descriptors::{close, set_status_flags};
 use crate::runtime::raw::process::kernel_knows_execveat_flags;
 use crate::runtime::syscall::Call;
@@ -124,8 +124,8 @@ impl Task {
             return Err(Errno(libc::ENOENT));
         }
         let mut path = name.clone();
-        if self.is_own_executable(folder, &name) {
-            path = self.program_link().into_bytes();
+        if let Some(link) = self.program_link(folder, &name) {
+            path = link.into_bytes();
         } else if folder != libc::AT_FDCWD && !name.starts_with(b"/") {
             if self.is_hidden(folder) || crate::runtime::procfs::path_of(folder).is_empty() {
                 return Err(Errno(libc::EBADF));
@@ -186,6 +186,7 @@ impl Task {
         });
         drop(file);
         let ((image, socket), program) = descriptors.inspect_err(|_| self.apply_signal_mask())?;
+        mark_as_program(program);
         let handoff = Handoff {
             settings: self.rt.settings,
             ancestry: self.rt.random_and_clock.next_child(),
