@@ -28,7 +28,8 @@ pub struct Arguments {
     /// Treat this as a credential: a variable, a file, stdin or arg:N
     #[arg(long, value_name = "NAME")]
     redact: Vec<String>,
-    /// Send this as it is, even if it is a credential: a variable, a file, FILE:LINE, stdin or arg:N
+    /// Send this as it is, even if it is a credential: a variable, a file, FILE:LINE, stdin, arg:N,
+    /// generated-keys or session-keys
     #[arg(long, value_name = "NAME")]
     keep: Vec<String>,
     /// Overwrite a credential even if the program printed it, so that the output changes too

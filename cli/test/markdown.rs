@@ -11,7 +11,11 @@ use super::report::{
 };
 use crate::markdown::{LONGEST_LINE, block, span};
 
-pub struct Markdown<'a>(pub &'a TestReport);
+pub struct Markdown<'a> {
+    pub report: &'a TestReport,
+    /// The file name of the pack, which a reader will have in place of the trace.
+    pub pack: Option<&'a str>,
+}
 
 fn code(text: Option<&Untrusted>) -> String {
     text.filter(|text| !text.is_empty()).map(|text| format!(": {}", span(text))).unwrap_or_default()
@@ -21,7 +25,7 @@ fn short_block(f: &mut Formatter<'_>, lines: Vec<String>) -> fmt::Result {
     block(f, lines.iter().map(|line| clipped(line, LONGEST_LINE)))
 }
 
-fn write_group(f: &mut Formatter<'_>, group: &[FailedTest]) -> fmt::Result {
+fn write_group(f: &mut Formatter<'_>, group: &[FailedTest], rename: &dyn Fn(&str) -> String) -> fmt::Result {
     let (test, others) = (&group[0], &group[1..]);
     let (failure, cause) = (&test.failure, &test.cause);
     writeln!(f, "\n### {}", span(&test.name))?;
@@ -55,15 +59,19 @@ fn write_group(f: &mut Formatter<'_>, group: &[FailedTest]) -> fmt::Result {
         )?;
         suspect.fix.iter().try_for_each(|fix| writeln!(f, "   - {}", span(fix)))?;
     }
-    let words = Vec::from_iter(cause.command.iter().map(Untrusted::raw));
+    let words = Vec::from_iter(cause.command.iter().map(|word| rename(word.raw())));
     block(f, Some(shell_words(&words)).filter(|it| !it.is_empty()))
 }
 
 impl Display for Markdown<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "\n## ttd: {}", summary(self.0))?;
-        let (told, listed) = groups(self.0);
-        told.into_iter().try_for_each(|group| write_group(f, group))?;
+        writeln!(f, "\n## ttd: {}", summary(self.report))?;
+        let (told, listed) = groups(self.report);
+        let rename = |word: &str| match self.report.trace.as_ref().zip(self.pack) {
+            Some((trace, pack)) if let Some(run) = word.strip_prefix(trace.raw()) => [pack, run].concat(),
+            _ => word.into(),
+        };
+        told.into_iter().try_for_each(|group| write_group(f, group, &rename))?;
         if !listed.is_empty() {
             writeln!(
                 f,
@@ -71,6 +79,6 @@ impl Display for Markdown<'_> {
                 names(listed.into_iter(), span)
             )?;
         }
-        block(f, self.0.notes.iter().map(ToString::to_string))
+        block(f, self.report.notes.iter().map(ToString::to_string))
     }
 }

@@ -112,7 +112,8 @@ impl Arguments {
             let opened = trace.as_deref().map(|path| library.open(path)).transpose()?;
             let hide = credential_hider(&Vec::from_iter(opened.iter().flat_map(|it| it.runs())))?;
             if let Some(path) = &self.markdown {
-                let text = hide(&markdown::Markdown(report).to_string());
+                let pack = self.pack.as_ref().and_then(|path| path.file_name()?.to_str());
+                let text = hide(&markdown::Markdown { report, pack }.to_string());
                 let file =
                     std::fs::File::options().create(true).append(true).open(with_its_folder(path)?);
                 file.and_then(|mut file| file.write_all(text.as_bytes()))

@@ -31,9 +31,9 @@ pub fn has_any(words: &[OsString], names: &[&str]) -> bool {
 }
 
 impl Options<'_> {
-    /// These options with their values, and all the other words. Those from `--` on are others.
-    pub fn split(&self, words: &[OsString]) -> [Vec<OsString>; 2] {
-        let ([mut these, mut others], mut words) = ([vec![], vec![]], words.iter().cloned());
+    /// The words without these options and their values. Those from `--` on all stay.
+    pub fn remove_from(&self, words: &[OsString]) -> Vec<OsString> {
+        let (mut others, mut words) = (Vec::new(), words.iter().cloned());
         while let Some(word) = words.next() {
             let is_one_of = |names: &[&str]| names.iter().any(|name| word == *name);
             let is_given = |name: &&str| {
@@ -43,20 +43,13 @@ impl Options<'_> {
             if word == "--" {
                 others.extend([word].into_iter().chain(words.by_ref()));
             } else if is_one_of(self.with_value) {
-                these.extend([word].into_iter().chain(words.next()));
-            } else if self.flags.iter().any(is_given)
-                || self.with_value.iter().any(|name| attached(&word, name).is_some())
+                words.next();
+            } else if !self.flags.iter().any(is_given)
+                && self.with_value.iter().all(|name| attached(&word, name).is_none())
             {
-                these.push(word);
-            } else {
                 others.push(word);
             }
         }
-        [these, others]
-    }
-
-    pub fn remove_from(&self, words: &[OsString]) -> Vec<OsString> {
-        let [_, others] = self.split(words);
         others
     }
 }

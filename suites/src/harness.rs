@@ -42,30 +42,22 @@ const GOOGLETEST_SUITE_OPTIONS: Options = Options {
     flags: &["--gtest_filter", "--gtest_output", "--gtest_repeat", "--gtest_shuffle"],
     with_value: &[],
 };
-const DOCTEST_SUITE_OPTIONS: Options = Options {
-    flags: &[
-        "-tc",
-        "--test-case",
-        "-dt-tc",
-        "--dt-test-case",
-        "-o",
-        "--out",
-        "-dt-o",
-        "--dt-out",
-        "-r",
-        "--reporters",
-        "-dt-r",
-        "--dt-reporters",
-        "-f",
-        "--first",
-        "-l",
-        "--last",
-    ],
+const DOCTEST_CHOICES: Options = Options {
+    flags: &["-tc", "--test-case", "-dt-tc", "--dt-test-case", "-f", "--first", "-l", "--last"],
     with_value: &[],
 };
-/// Those of Catch2 that change what a test does. Any other word may choose more tests.
-const CATCH2_TEST_OPTIONS: Options =
-    Options { flags: &["-e", "--nothrow"], with_value: &["--rng-seed", "-c", "--section"] };
+const DOCTEST_REPORT_OPTIONS: Options = Options {
+    flags: &["-o", "--out", "-dt-o", "--dt-out", "-r", "--reporters", "-dt-r", "--dt-reporters"],
+    with_value: &[],
+};
+/// Those of Catch2 that take no value or that choose tests. The word after any other option is its value.
+const CATCH2_SUITE_OPTIONS: Options = Options {
+    flags: &[
+        "-s", "--success", "-b", "--break", "-a", "--abort", "-i", "--invisibles", "-#", "--filenames-as-tags",
+        "--allow-running-no-tests",
+    ],
+    with_value: &["-f", "--input-file", "--order", "--shard-count", "--shard-index"],
+};
 pub const CATCH2_REPORT_OPTIONS: Options =
     Options { flags: &[], with_value: &["-r", "--reporter", "-o", "--out"] };
 
@@ -107,8 +99,14 @@ impl Harness {
         let arguments = match self {
             Self::Libtest => Vec::new(),
             Self::Googletest => GOOGLETEST_SUITE_OPTIONS.remove_from(arguments),
-            Self::Doctest => DOCTEST_SUITE_OPTIONS.remove_from(arguments),
-            Self::Catch2V2 | Self::Catch2V3 => CATCH2_TEST_OPTIONS.split(arguments)[0].clone(),
+            Self::Doctest => DOCTEST_CHOICES.remove_from(&DOCTEST_REPORT_OPTIONS.remove_from(arguments)),
+            Self::Catch2V2 | Self::Catch2V3 => {
+                let rest = CATCH2_SUITE_OPTIONS.remove_from(&CATCH2_REPORT_OPTIONS.remove_from(arguments));
+                let words = Vec::from_iter(rest.iter().map(|word| word.to_string_lossy()));
+                let takes_value = |word: &str| word.starts_with('-') && !word.contains('=') && !["-e", "--nothrow"].contains(&word);
+                let is_kept = |&index: &usize| words[index].starts_with('-') || index > 0 && takes_value(&words[index - 1]);
+                (0..rest.len()).filter(is_kept).map(|index| rest[index].clone()).collect()
+            }
             Self::Go | Self::None => arguments.into(),
         };
         command.with_words(program).and(arguments)
@@ -135,7 +133,7 @@ impl Harness {
             Self::Googletest => {
                 let filter = format!("--gtest_filter={}", names.join(":"));
                 let mut alone = command.and([filter]);
-                if command.variable("GTEST_OUTPUT").is_some() {
+                if ["GTEST_OUTPUT", "XML_OUTPUT_FILE"].iter().any(|name| command.variable(name).is_some()) {
                     alone = alone.with_variable("GTEST_OUTPUT", "");
                 }
                 if command.variable("GTEST_TOTAL_SHARDS").is_some() {
@@ -175,7 +173,7 @@ impl Harness {
                 without(CATCH2_REPORT_OPTIONS).and(["--list-tests", "--verbosity", "quiet"])
             }
             Self::Doctest => {
-                without(Options { flags: &DOCTEST_SUITE_OPTIONS.flags[4..12], with_value: &[] })
+                without(DOCTEST_REPORT_OPTIONS)
                     .and(["--dt-list-test-cases", "--dt-reporters=xml"])
             }
             Self::Go => command.and(["-test.list=^(Test|Example|Fuzz)"]),

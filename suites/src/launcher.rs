@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -21,13 +22,16 @@ pub struct Launcher {
     pub timeout: Duration,
     /// Standard output is taken, so the suite's goes to standard error.
     pub(crate) shows_on_stderr: bool,
+    /// That of the command whose output was shown, once it has ended.
+    pub(crate) shown_status: OnceLock<Option<i32>>,
 }
 
 impl Launcher {
     pub fn new(cleanup: Cleanup, timeout: Duration, shows_on_stderr: bool) -> Result<Self> {
         let scratch = cleanup.temporary_folder("ttd-test-");
         let scratch = scratch.context("cannot make a temporary folder; set TMPDIR")?;
-        Ok(Self { cleanup, scratch, paths: AtomicUsize::new(0), timeout, shows_on_stderr })
+        let (paths, shown_status) = Default::default();
+        Ok(Self { cleanup, scratch, paths, timeout, shows_on_stderr, shown_status })
     }
 
     /// A new path in a private folder, which is removed with the launcher.
@@ -73,7 +77,8 @@ impl Launcher {
         invocation: &Invocation,
         reader: &mut dyn OutputReader,
     ) -> Result<Option<i32>> {
-        Ok(relay::run(self, &self.cleanup, Self::command(invocation), reader, true)?)
+        let status = relay::run(self, &self.cleanup, Self::command(invocation), reader, true)?;
+        Ok(*self.shown_status.get_or_init(|| status))
     }
 
     /// As [`Self::show`], with nothing shown.
@@ -91,11 +96,22 @@ impl Launcher {
         [setup, teardown]: &[Vec<Invocation>; 2],
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let run_all = |commands: &[Invocation]| {
-            commands.iter().try_for_each(|command| self.run(command, None).map(drop))
-        };
-        let result = run_all(setup).and_then(|()| work());
-        run_all(teardown).and(result)
+        if setup.is_empty() && teardown.is_empty() {
+            return work();
+        }
+        // One reaper has them all, so a server that the setup starts lives until the teardown.
+        let [ready, done] = ["ready", "done"].map(|name| self.scratch_path(name));
+        let pause = Invocation::new(["sh", "-c", r#": >"$1"; until [ -e "$2" ]; do sleep 0.05; done"#, "sh"], Path::new("/"));
+        let all = Invocation::sequence(&[&setup[..], &[pause.and([&ready, &done])], teardown].concat());
+        std::thread::scope(|scope| {
+            let fixtures = scope.spawn(|| self.run(&all, None));
+            while !ready.exists() && !fixtures.is_finished() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+            std::fs::write(&done, "")?;
+            result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     /// Runs a command of `program` natively, and gives its verdict.

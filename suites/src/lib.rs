@@ -18,5 +18,5 @@ pub use description::run_if_describer;
 pub use harness::Harness;
 pub use invocation::{Invocation, own_executable};
 pub use launcher::Launcher;
-pub use runners::{BuildTool, Detail, Runner, runner_for, without_target_folder};
+pub use runners::{BuildTool, Detail, Runner, run_suite, runner_for, with_target_folder};
 pub use suite::{PassRule, Suite, Test, TestProgram, TestVerdict};

@@ -36,6 +36,11 @@ pub trait OutputReader {
         String::new()
     }
 
+    /// Whether any output, on either stream, shows that no test is hung.
+    fn takes_output_for_progress(&self) -> bool {
+        false
+    }
+
     /// A number that changes whenever a test starts or ends, or `None` while no test is running.
     /// `unfinished` is the part of a line that has been printed so far.
     fn progress(&self, _unfinished: &[u8]) -> Option<u64> {
@@ -43,14 +48,10 @@ pub trait OutputReader {
     }
 }
 
-/// For a runner that ends a hung test by itself, and reports in a file.
-pub struct Unread;
-
-impl OutputReader for Unread {}
-
 struct Relay<'a> {
     reader: &'a mut dyn OutputReader,
     destination: Option<File>,
+    errors: File,
     unfinished: Vec<u8>,
     timeout: Duration,
     progress: Option<u64>,
@@ -70,25 +71,28 @@ pub fn run(
         false => io::stdout().as_fd().try_clone_to_owned()?.into(),
     };
     let is_copied = is_shown && !reader.translates();
-    let (ours, theirs) = match is_copied && destination.is_terminal() {
-        true => terminal_like(&destination)?,
-        false => io::pipe().map(|(reading, writing)| (reading.into(), writing.into()))?,
-    };
+    let (ours, theirs) = channel_to(&destination, is_copied)?;
+    let mut pipes = vec![ours];
     // Two streams that go to one place must take one way there, or they would change their order.
     let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino())).ok();
     if !is_shown || is_copied && identity(&errors) == identity(&destination) {
         command.stderr(theirs.try_clone()?);
+    } else if reader.takes_output_for_progress() {
+        let (ours, theirs) = channel_to(&errors, true)?;
+        pipes.push(ours);
+        command.stderr(theirs);
     }
     command.stdout(theirs);
     let mut relay = Relay {
         reader,
         destination: is_shown.then_some(destination),
+        errors,
         unfinished: Vec::new(),
         timeout: launcher.timeout,
         progress: None,
         progress_time: Instant::now(),
     };
-    let status = reaper::listen(cleanup, command, vec![ours], &mut relay)?;
+    let status = reaper::listen(cleanup, command, pipes, &mut relay)?;
     if !relay.unfinished.is_empty() {
         relay.end_line();
     }
@@ -98,7 +102,11 @@ pub fn run(
     Ok(status)
 }
 
-fn terminal_like(terminal: &File) -> io::Result<(OwnedFd, OwnedFd)> {
+/// The end to read and the end to write.
+fn channel_to(destination: &File, is_copied: bool) -> io::Result<(OwnedFd, OwnedFd)> {
+    if !is_copied || !destination.is_terminal() {
+        return io::pipe().map(|(reading, writing)| (reading.into(), writing.into()));
+    }
     let pair = nix::pty::openpty(None, None)?;
     for end in [&pair.master, &pair.slave] {
         nix::fcntl::fcntl(end, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
@@ -107,7 +115,7 @@ fn terminal_like(terminal: &File) -> io::Result<(OwnedFd, OwnedFd)> {
     let mut modes = termios::tcgetattr(&pair.slave)?;
     modes.output_modes.remove(OutputModes::OPOST);
     termios::tcsetattr(&pair.slave, OptionalActions::Now, &modes)?;
-    termios::tcsetwinsize(&pair.slave, termios::tcgetwinsize(terminal)?)?;
+    termios::tcsetwinsize(&pair.slave, termios::tcgetwinsize(destination)?)?;
     Ok((pair.master, pair.slave))
 }
 
@@ -132,7 +140,13 @@ impl Relay<'_> {
 }
 
 impl Listener for Relay<'_> {
-    fn hear(&mut self, _: usize, bytes: &[u8]) {
+    fn hear(&mut self, pipe: usize, bytes: &[u8]) {
+        if self.reader.takes_output_for_progress() {
+            self.progress_time = Instant::now();
+        }
+        if pipe > 0 {
+            return self.errors.write_all(bytes).unwrap_or_default();
+        }
         if !self.reader.translates() {
             self.show(bytes);
         }

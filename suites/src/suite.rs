@@ -16,6 +16,8 @@ pub struct Suite {
     pub programs: BTreeMap<String, TestProgram>,
     /// Commands that the failed tests need before them, and after them.
     pub fixtures: [Vec<Invocation>; 2],
+    /// What the user should know of how it ran, each a sentence.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +82,13 @@ impl TestProgram {
     /// The command that runs only these tests.
     pub fn only(&self, names: &[&str]) -> Invocation {
         self.harness.select(&self.command, names)
+    }
+
+    /// Runs some tests natively in one process, and gives the verdict of the last. `None` if the
+    /// framework does not say.
+    pub fn judge_last(&self, launcher: &Launcher, names: &[&str]) -> Result<Option<TestVerdict>> {
+        let results = crate::runners::run_program(launcher, self.harness, &self.only(names), false)?;
+        Ok(results.tests.into_iter().find(|test| Some(&&*test.0) == names.last()).and_then(|test| test.1))
     }
 
     /// A choice of tests that matches none would pass, so this is asked of another build's program.

@@ -78,6 +78,7 @@ impl Work<'_> {
         left.sort_by_key(|entry| {
             (entry.run.is_none(), entry.case.lines.is_empty(), entry.case.lines.len())
         });
+        let unrecorded = left.split_off(left.partition_point(|entry| entry.run.is_some()));
         let mut groups: Vec<Vec<Entry<'_>>> = Vec::new();
         let mut diagnoses = 0;
         while !left.is_empty() {
@@ -130,7 +131,7 @@ impl Work<'_> {
                 },
             })
         });
-        documents.collect()
+        documents.chain(unrecorded.into_iter().map(|entry| entry.document)).collect()
     }
 
     /// What `ttd diff` and `ttd gui` take to compare a failed test with the rest of its trace.

@@ -112,15 +112,16 @@ impl SuiteRun {
         if input.is_some() || !runner.lists_tests() && is_file() {
             command.input = Some(descriptor_path(0));
         }
-        let mut suite = runner.run(&launcher, &command, detail)?;
+        let mut suite = ttd_suites::run_suite(&*runner, &launcher, &command, detail)?;
         if let Some((input, feeder)) = input.as_ref().zip(feeder) {
             input.finish(feeder).context("cannot pass on standard input")?;
             command.input = Some(descriptor_path(input.taken_descriptor()));
             suite.programs.values_mut().for_each(|it| it.command.input = command.input.clone());
         }
+        let allows_none = |word: &OsString| ["pass", "warn", "ignore"].iter().any(|it| *word == *format!("--no-tests={it}"));
         let has_run = |verdict| !matches!(verdict, TestVerdict::Skipped | TestVerdict::NotReached);
         ensure!(
-            suite.tests.iter().any(|test| has_run(test.verdict)),
+            suite.tests.iter().any(|test| has_run(test.verdict)) || command.words.iter().any(allows_none),
             "`{}` ran no tests; check its folder and its filters",
             command.typed()
         );
@@ -142,6 +143,7 @@ impl SuiteRun {
         }));
         let mut report =
             TestReport { has_failed: self.suite.has_failure(), ..TestReport::default() };
+        report.notes.extend(self.suite.notes.iter().map(Into::into));
         let work = Work { run: self, library, progress };
         let stored =
             work.record(&mut cases, &mut report).and_then(|passing| work.store(&cases, &passing));

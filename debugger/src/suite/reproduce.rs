@@ -108,7 +108,7 @@ impl Work<'_> {
             verdict.map(TestVerdict::has_failed)
         };
         let fails_alone = fails_natively()?;
-        if !fails_alone && !case.is_flaky && self.record_after_others(case, program)? {
+        if !fails_alone && !case.is_flaky && (self.record_after_others(case, program)? || self.follows_failure(case, program)?) {
             return Ok(());
         }
         let (tries, time) =
@@ -116,7 +116,7 @@ impl Work<'_> {
         let (found, tried) = self.hunt_for_failure(&alone, usual, tries, time)?;
         // Three failures in a row are taken for a rule, and not for chance.
         let is_steady = found.is_none() && fails_alone && fails_natively()? && fails_natively()?;
-        case.is_flaky = !is_steady;
+        case.is_flaky |= found.is_some() || fails_alone && !is_steady;
         case.notes.push(match &found {
             Some(_) => format!("It is flaky: alone, it passed at first, and failed at try {tried} with other schedules and random bytes."),
             None if is_steady => "It fails when it runs natively, but passes when it is recorded. It may depend on addresses, on timing, or on something that cannot be recorded.".into(),
@@ -131,7 +131,30 @@ impl Work<'_> {
         (usual * 20 + Duration::from_secs(2)).min(self.run.options.timeout)
     }
 
-    /// Returns whether the test fails after some of those that ran before it.
+    /// Returns whether the test fails after the others of its program that failed, as on a poisoned lock.
+    /// A recording of that would show their failure, and not its own.
+    fn follows_failure(&self, case: &mut Case, program: &TestProgram) -> Result<bool> {
+        let tests = &self.run.suite.tests;
+        let is_failed = |&other: &usize| tests[other].verdict == TestVerdict::Failed && tests[other].program == tests[case.test].program;
+        let earlier = Vec::from_iter((0..case.test).filter(is_failed).take(MOST_RECORDED));
+        let names = Vec::from_iter(earlier.iter().chain([&case.test]).map(|&it| &*tests[it].name));
+        let follows = !earlier.is_empty() && program.judge_last(&self.run.launcher, &names)?.is_some_and(TestVerdict::has_failed);
+        if follows {
+            case.notes.push(format!("It passes alone, and fails after {}, which failed too. Mend that first.", self.named(&earlier)));
+        }
+        Ok(follows)
+    }
+
+    /// The first few of some tests, and how many more there are.
+    fn named(&self, tests: &[usize]) -> String {
+        let first = Vec::from_iter(tests.iter().take(MOST_NAMED).map(|&it| &*self.run.names[it])).join(", ");
+        match tests.len().saturating_sub(MOST_NAMED) {
+            0 => first,
+            more => format!("{first} and {more} more"),
+        }
+    }
+
+    /// Returns whether the test fails after some of those that passed before it.
     fn record_after_others(&self, case: &mut Case, program: &TestProgram) -> Result<bool> {
         let tests = &self.run.suite.tests;
         let test = &tests[case.test];
@@ -179,15 +202,8 @@ impl Work<'_> {
         let Some(run) = self.record_one(attempt, like)?.ok().filter(has_failed) else {
             return Ok(false);
         };
-        let named = Vec::from_iter(needed.iter().take(MOST_NAMED).map(|&it| &*self.run.names[it]))
-            .join(", ");
-        let more = match needed.len().saturating_sub(MOST_NAMED) {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        case.notes.push(format!(
-            "It passes alone, and fails after {named}{more}. The recording has them in that order."
-        ));
+        let named = self.named(&needed);
+        case.notes.push(format!("It passes alone, and fails after {named}. The recording has them in that order."));
         case.failing = Some(run);
         Ok(true)
     }

@@ -47,7 +47,6 @@ impl Work<'_> {
         let may_pass = |&index: &usize| {
             matches!(tests[index].verdict, TestVerdict::Passed | TestVerdict::NotReached)
                 && !tests[index].has_parts
-                && cases.iter().all(|case| case.test != index)
         };
         let program_file =
             |test: usize| self.program_of(test).and_then(|it| it.command.words.first());
@@ -73,14 +72,14 @@ impl Work<'_> {
     }
 
     pub(super) fn record_similar(&self, cases: &[Case]) -> Result<Vec<(usize, Recording)>> {
-        let flaky = Vec::from_iter(cases.iter().map(|case| case.test));
+        let failed: rustc_hash::FxHashSet<usize> = cases.iter().map(|case| case.test).collect();
         let cases = Vec::from_iter(cases.iter().filter(|case| !case.lines.is_empty()));
         let failing = Vec::from_iter(cases.iter().filter_map(|case| case.failing.as_ref()));
         let Some(first) = failing.first() else { return Ok(Vec::new()) };
         self.progress.announce("recording passing tests to compare with");
         let timeout =
             failing.iter().map(|run| duration(run)).max().unwrap_or_default() * 3 + SPARE_TIME;
-        let tests = self.candidates(&cases).into_iter().filter(|test| !flaky.contains(test));
+        let tests = self.candidates(&cases).into_iter().filter(|test| !failed.contains(test));
         let (tests, attempts): (Vec<usize>, Vec<Attempt>) = tests
             .filter_map(|test| Some((test, Attempt { timeout, ..self.attempt_alone(test)? })))
             .unzip();

@@ -39,11 +39,16 @@ pub fn subcommand(command: &Invocation) -> Option<usize> {
     })
 }
 
-/// A Cargo command without the option that would have it build in the user's own folder.
-pub fn without_target_folder(command: &Invocation) -> Invocation {
-    command.with_words(
-        Options { flags: &[], with_value: &["--target-dir"] }.remove_from(&command.words),
-    )
+/// If it is a Cargo command, has it build in `folder`, whatever the user's options and settings say.
+pub fn with_target_folder(command: &Invocation, folder: &Path) -> Invocation {
+    let mut moved = command.clone();
+    if Path::new(&command.words[0]).file_name().is_some_and(|name| name.as_bytes().starts_with(b"cargo"))
+        && subcommand(command).is_some_and(|index| ["test", "t", "nextest"].iter().any(|it| command.words[index] == *it))
+    {
+        moved.words = Options { flags: &[], with_value: &["--target-dir"] }.remove_from(&command.words);
+        moved = moved.with_inserted(own_words(&moved).len(), ["--target-dir".as_ref(), folder.as_os_str()]);
+    }
+    moved.with_variable("CARGO_TARGET_DIR", folder).with_variable("CARGO_BUILD_BUILD_DIR", folder)
 }
 
 fn own_words(command: &Invocation) -> &[std::ffi::OsString] {

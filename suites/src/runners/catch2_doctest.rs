@@ -15,10 +15,14 @@ use crate::harness::CATCH2_REPORT_OPTIONS;
 use crate::relay::OutputReader;
 use crate::{Harness, Invocation, Launcher, TestVerdict, xml};
 
-/// Takes the growth of the report for progress. A run without one gets the time of one test.
+/// Takes the growth of the report for progress. A run without one has only its output.
 struct ReportSize(PathBuf);
 
 impl OutputReader for ReportSize {
+    fn takes_output_for_progress(&self) -> bool {
+        self.progress(b"") == Some(0)
+    }
+
     fn progress(&self, _: &[u8]) -> Option<u64> {
         Some(self.0.metadata().map_or(0, |file| file.len()))
     }
@@ -82,6 +86,7 @@ pub fn run(
         let tests = listed().map(|name| (name, Some(TestVerdict::Passed))).collect();
         return Ok(Results { status: Some(0), tests });
     }
+    let start = std::time::Instant::now();
     let status = run_command(launcher, &reporting, &mut size, is_shown && !runs_twice)?;
     let mut tests: Vec<(String, Option<TestVerdict>)> = Vec::new();
     let mut indexes = HashMap::new();
@@ -101,6 +106,7 @@ pub fn run(
         let missing = listed().filter(|name| !indexes.contains_key(name));
         tests.extend(missing.map(|name| (name, has_culprit.then_some(TestVerdict::NotReached))));
     }
-    // The first run failed even if the second passes, unless it only ran out of time.
-    Ok(Results { status: first.flatten().or(status), tests })
+    // A first run that was ended had not hung if the second, which shows its progress, is about as slow.
+    let was_only_slow = first == Some(None) && start.elapsed() >= launcher.timeout / 2;
+    Ok(Results { status: first.filter(|_| !was_only_slow).unwrap_or(status), tests })
 }

@@ -1,16 +1,17 @@
 //! `ctest`, by its JUnit report and its listing in JSON.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::ctest_settings::OwnSettings;
 use super::program::{Results, add_tests, run_program};
-use super::{BuildTool, Detail, Runner, failed_otherwise};
-use crate::arguments::{Options, has_any, value_of};
-use crate::relay::Unread;
+use super::{BuildTool, Detail, NoVerdict, Runner, failed_otherwise};
+use crate::arguments::{Options, value_of};
+use crate::relay::OutputReader;
 use crate::{Harness, Invocation, Launcher, PassRule, Suite, Test, TestProgram, TestVerdict, xml};
 
 /// Those that would make a listing overwrite a file or do other work.
@@ -99,9 +100,18 @@ fn test_folder(command: &Invocation) -> PathBuf {
     command.folder.join(value_of(&command.words, &["--test-dir"]).unwrap_or_default())
 }
 
-fn list(launcher: &Launcher, command: &Invocation) -> Result<Vec<ListedTest>> {
+/// Reads the folder of the tests from ctest's first line, since a preset may have chosen it.
+struct TestFolder(Option<PathBuf>);
+
+impl OutputReader for TestFolder {
+    fn read(&mut self, line: &str) {
+        self.0 = self.0.take().or_else(|| line.strip_prefix("Test project ").map(PathBuf::from));
+    }
+}
+
+fn list(launcher: &Launcher, command: &Invocation, folder: &Path) -> Result<Vec<ListedTest>> {
     // Some releases of CMake empty the suite's log when they list its tests.
-    let log = test_folder(command).join("Testing/Temporary/LastTest.log");
+    let log = folder.join("Testing/Temporary/LastTest.log");
     let kept = std::fs::read(&log);
     let listing = command.with_words(RUN_OPTIONS.remove_from(&command.words));
     let json = launcher.output_of(&listing.with_inserted(1, ["--show-only=json-v1"]))?;
@@ -127,7 +137,7 @@ fn read_report(report: &[u8]) -> Vec<(String, Option<TestVerdict>)> {
 }
 
 /// The commands that set up the fixtures of the failed tests, and those that clear them up.
-fn add_fixtures(suite: &mut Suite, listed: &[ListedTest]) {
+fn add_fixtures(suite: &mut Suite, listed: &[ListedTest], is_for_all: bool) {
     let failed = suite.tests.iter().filter(|test| test.verdict.has_failed());
     let failed: HashSet<&str> = failed.map(|test| &*test.name).collect();
     let mut needed = HashSet::new();
@@ -138,7 +148,7 @@ fn add_fixtures(suite: &mut Suite, listed: &[ListedTest]) {
     loop {
         let users = listed
             .iter()
-            .filter(|it| failed.contains(&*it.name) || serves(it, "FIXTURES_SETUP", &needed));
+            .filter(|it| is_for_all || failed.contains(&*it.name) || serves(it, "FIXTURES_SETUP", &needed));
         let more: HashSet<String> = users.flat_map(|it| it.list("FIXTURES_REQUIRED")).collect();
         if std::mem::replace(&mut needed, more).len() == needed.len() {
             break;
@@ -186,24 +196,28 @@ fn parts_name(test: &str) -> String {
 
 impl Runner for Ctest {
     fn run(&self, launcher: &Launcher, command: &Invocation, detail: Detail) -> Result<Suite> {
-        let own_report = value_of(&command.words, &["--output-junit"]);
-        let report = own_report
-            .map_or(launcher.scratch_path("report.xml"), |it| test_folder(command).join(it));
+        let OwnSettings { has_timeout, mut reports } = OwnSettings::of(command, &test_folder(command));
         let mut running = command.clone();
-        if own_report.is_none() {
-            running = running.with_inserted(1, ["--output-junit".as_ref(), report.as_os_str()]);
+        if reports.is_empty() {
+            reports.push(launcher.scratch_path("report.xml"));
+            running = running.with_inserted(1, ["--output-junit".as_ref(), reports[0].as_os_str()]);
         }
-        if !has_any(&command.words, &["--timeout"]) {
-            running = running
-                .with_inserted(1, ["--timeout", &launcher.timeout.as_secs_f64().to_string()]);
+        if !has_timeout {
+            running = running.with_inserted(1, ["--timeout", &launcher.timeout.as_secs_f64().to_string()]);
         }
-        let stamp = || report.metadata().and_then(|file| file.modified()).ok();
-        let old_stamp = stamp();
-        let has_passed = launcher.show(&running, &mut Unread)? == Some(0);
-        let results = match stamp() == old_stamp {
-            true => Vec::new(),
-            false => read_report(&std::fs::read(&report)?),
-        };
+        // The file system's clock is a little behind the real one.
+        let start = launcher.scratch_path("start");
+        let start = std::fs::File::create(start)?.metadata()?.modified()?;
+        let mut folder = TestFolder(None);
+        let has_passed = launcher.show(&running, &mut folder)? == Some(0);
+        let folder = folder.0.unwrap_or(test_folder(command));
+        let is_new = |path: &PathBuf| path.metadata().and_then(|it| it.modified()).is_ok_and(|it| it >= start);
+        let report = reports.iter().map(|report| folder.join(report)).find(is_new);
+        let results = report.map(std::fs::read).transpose()?.map(|it| read_report(&it));
+        if results.is_none() && !list(launcher, command, &folder).unwrap_or_default().is_empty() {
+            bail!("ctest wrote no report that ttd could find");
+        }
+        let results = results.unwrap_or_default();
         let mut suite = Suite::default();
         let missing = results.iter().find(|it| it.1.is_none()).map(|it| it.0.clone());
         let results = results
@@ -213,24 +227,23 @@ impl Runner for Ctest {
         match missing {
             _ if suite.has_failure() => {}
             Some(name) => {
-                bail!("the test {name} has no program; build the project, then run this again")
+                let remedy = "build the project, then run this again";
+                bail!(NoVerdict(format!("the test {name} has no program; {remedy}")))
             }
-            None if !has_passed
-                && suite.tests.is_empty()
-                && list(launcher, command).is_ok_and(|it| it.is_empty()) => {}
+            None if !has_passed && suite.tests.is_empty() && list(launcher, command, &folder).is_ok() => {}
             None if !has_passed => return Err(failed_otherwise("ctest", !suite.tests.is_empty())),
             None => {}
         }
         if !suite.has_failure() && detail < Detail::Programs {
             return Ok(suite);
         }
-        let listed = list(launcher, command)?;
+        let listed = list(launcher, command, &folder)?;
         let programs = listed.iter().filter_map(|it| Some((it.name.clone(), it.program(command)?)));
         let mut programs: HashMap<String, TestProgram> = programs.collect();
         suite
             .programs
             .extend(suite.tests.iter().filter_map(|test| programs.remove_entry(&test.name)));
-        add_fixtures(&mut suite, &listed);
+        add_fixtures(&mut suite, &listed, detail == Detail::Programs);
         let failed =
             (0..suite.tests.len()).filter(|&index| suite.tests[index].verdict.has_failed());
         let failed = Vec::from_iter(failed.take(MOST_SPLIT));
@@ -246,7 +259,7 @@ impl Runner for Ctest {
         command: &Invocation,
         name: &str,
     ) -> Result<Option<TestProgram>> {
-        let listed = list(launcher, command)?;
+        let listed = list(launcher, command, &test_folder(command))?;
         let found = listed.iter().find(|test| test.name == name || parts_name(&test.name) == name);
         Ok(found.and_then(|test| {
             let whole = test.program(command)?;

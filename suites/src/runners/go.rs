@@ -80,6 +80,8 @@ pub struct Go;
 /// The words after `go test`, sorted.
 #[derive(Default)]
 struct Arguments {
+    /// `-C` and its value, which must come first.
+    folder: Vec<OsString>,
     build: Vec<OsString>,
     packages: Vec<OsString>,
     for_program: Vec<OsString>,
@@ -103,6 +105,8 @@ impl Arguments {
             let next = if takes_value && value.is_none() { words.next() } else { None };
             if name == "args" {
                 sorted.for_program.extend(words.by_ref());
+            } else if name == "C" {
+                sorted.folder.extend([word].into_iter().chain(next));
             } else if BUILD_FLAGS.iter().any(|it| it.contains(&name)) {
                 sorted.build.extend([word].into_iter().chain(next));
             } else if OTHER_FLAGS.iter().any(|it| it.contains(&name)) {
@@ -126,12 +130,9 @@ fn build(launcher: &Launcher, command: &Invocation, package: &str) -> Result<Tes
         _ => vec![package.into()],
     };
     let go = |verb: &str, before: &[OsString]| {
-        // `-C` must come first, and the user's own `-gcflags` last.
-        let is_folder = arguments.build.first().is_some_and(|it| it.as_bytes().starts_with(b"-C"));
-        let folder_words = if is_folder { 1 + usize::from(arguments.build[0] == "-C") } else { 0 };
-        let (folder, rest) = arguments.build.split_at(folder_words);
-        let start = command.with_words(&command.words[..1]).and([verb]).and(folder);
-        launcher.output_of(&start.and(before).and(rest).and(&source))
+        // The user's own `-gcflags` must come last.
+        let start = command.with_words(&command.words[..1]).and([verb]).and(&arguments.folder);
+        launcher.output_of(&start.and(before).and(&arguments.build).and(&source))
     };
     let place = go("list", &["-f={{.Dir}}\n{{with .Module}}{{.Path}}/...{{end}}\n".into()])?;
     let mut place = place.lines();
@@ -157,8 +158,12 @@ fn tests_of(name: &str, package: &Package, was_ended: bool) -> Vec<Test> {
         if was_ended || package.has_timed_out { TestVerdict::Hung } else { TestVerdict::Failed };
     let is_cut_off = was_ended || package.has_failed;
     let mut tests = Vec::from_iter(package.tests.iter().map(|test| {
-        let otherwise =
-            if test.is_paused || !is_cut_off { TestVerdict::NotReached } else { cut_off };
+        let otherwise = match test.name.starts_with("Benchmark") {
+            // No event says that a benchmark has passed.
+            true if !is_cut_off => TestVerdict::Passed,
+            is_benchmark if is_benchmark || test.is_paused || !is_cut_off => TestVerdict::NotReached,
+            _ => cut_off,
+        };
         Test::new(&test.name, name, test.verdict.unwrap_or(otherwise))
     }));
     let mut parents = std::collections::HashSet::new();
@@ -178,19 +183,20 @@ impl Runner for Go {
         let arguments = Arguments::of(command);
         let style = match arguments.packages.is_empty() {
             _ if arguments.has("json") => Style::Events,
-            _ if arguments.has("v") || arguments.has("bench") || arguments.has("list") => {
-                Style::Verbose
-            }
+            _ if arguments.has("v") || arguments.has("list") => Style::Verbose,
+            _ if arguments.has("bench") || arguments.has("fuzz") => Style::Benchmarks,
             true => Style::OnePackage,
             false => Style::Usual,
         };
-        let after_folder = match command.words.get(2).map(|word| word.as_bytes()) {
-            Some(b"-C") => 4.min(command.words.len()),
-            Some(word) if word.starts_with(b"-C=") => 3,
-            _ => 2,
-        };
-        let mut reader = EventReader::new(style, arguments.has("timeout"));
-        let status = launcher.show(&command.with_inserted(after_folder, ["-json"]), &mut reader)?;
+        let mut reader = EventReader::new(style, ["timeout", "bench", "fuzz"].iter().any(|it| arguments.has(it)));
+        let mut running = command.with_inserted(2 + arguments.folder.len(), ["-json"]);
+        // Go is killed at an interruption, and cannot remove its own temporary folder then.
+        if command.variable("GOTMPDIR").is_none() {
+            let folder = launcher.scratch_path("go");
+            std::fs::create_dir(&folder)?;
+            running = running.with_variable("GOTMPDIR", folder);
+        }
+        let status = launcher.show(&running, &mut reader)?;
 
         let mut suite = Suite::default();
         for (name, package) in &reader.packages {
@@ -211,12 +217,16 @@ impl Runner for Go {
                 );
             } else if has_failed && !arguments.has("run") && !arguments.has("skip") {
                 // A panic ends the program, and the tests after it are never named.
-                let is_new = |test: &String| package.tests.iter().all(|it| it.name != *test);
+                let is_new = |test: &String| !package.indexes.contains_key(test);
                 let listing = Harness::Go.list(launcher, &program.command).unwrap_or_default();
                 let rest = listing.into_iter().filter(is_new);
                 suite.tests.extend(rest.map(|test| Test::new(test, name, TestVerdict::NotReached)));
             }
             suite.programs.insert(name.clone(), program);
+        }
+        // Older releases have no events for benchmarks.
+        if status == Some(0) && suite.tests.is_empty() && arguments.has("bench") {
+            suite.tests.push(Test::new(command.typed(), "", TestVerdict::Passed));
         }
         match status == Some(0) || suite.has_failure() {
             true => Ok(suite),

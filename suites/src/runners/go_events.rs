@@ -26,6 +26,8 @@ pub enum Style {
     /// The same with what passing packages printed, as when no package is named.
     OnePackage,
     Verbose,
+    /// All that is printed but the names of the tests that start and pass.
+    Benchmarks,
     Events,
 }
 
@@ -46,7 +48,7 @@ pub struct Package {
     /// The test program ran out of the time that `-timeout` gave it.
     pub has_timed_out: bool,
     pub has_run: bool,
-    indexes: HashMap<String, usize>,
+    pub indexes: HashMap<String, usize>,
     /// What is to be shown if the package fails.
     text: String,
     last_line: String,
@@ -55,7 +57,7 @@ pub struct Package {
 #[derive(Default)]
 pub struct EventReader {
     style: Style,
-    /// The user has said how long the tests may take.
+    /// The user has said how long the tests may take, or has asked for work that has no end of its own.
     has_own_timeout: bool,
     pub packages: BTreeMap<String, Package>,
     shown: String,
@@ -95,7 +97,10 @@ impl Package {
         let mut end =
             |verdict| test.verdict = test.verdict.filter(|it| it.has_failed()).or(Some(verdict));
         match action {
-            "run" => return 1,
+            "run" => {
+                test.verdict.take_if(|it| !it.has_failed());
+                return 1;
+            }
             "pass" => end(TestVerdict::Passed),
             "skip" => end(TestVerdict::Skipped),
             "fail" => end(TestVerdict::Failed),
@@ -141,7 +146,9 @@ impl OutputReader for EventReader {
         };
         match self.style {
             Style::Events => self.shown = format!("{line}\n"),
-            Style::Verbose => self.shown = output.clone(),
+            Style::Benchmarks if ["=== ", "--- PASS"].iter().any(|it| output.trim_start().starts_with(it)) => {}
+            Style::Benchmarks if test.as_deref() == Some(output.trim_end()) => {}
+            Style::Verbose | Style::Benchmarks => self.shown = output.clone(),
             _ if package.is_empty() => self.shown = output.clone(),
             _ => {}
         }
@@ -167,7 +174,7 @@ impl OutputReader for EventReader {
             match self.style {
                 Style::Usual if !package.has_failed => self.shown = package.last_line.clone(),
                 Style::Usual | Style::OnePackage => self.shown = text,
-                Style::Verbose | Style::Events => {}
+                Style::Verbose | Style::Benchmarks | Style::Events => {}
             }
         }
     }

@@ -20,6 +20,8 @@ const ENDS: [(&str, TestVerdict); 3] = [
 #[derive(Default)]
 struct MarkerReader {
     running: Option<String>,
+    /// With `--gtest_brief` it names no test that starts.
+    has_markers: bool,
     /// With `--gtest_repeat`, a test has several.
     results: Vec<(String, TestVerdict)>,
 }
@@ -30,6 +32,7 @@ fn name_after<'a>(line: &'a str, marker: &str) -> Option<&'a str> {
 
 impl OutputReader for MarkerReader {
     fn read(&mut self, line: &str) {
+        self.has_markers |= line.contains("[----------] ");
         if let Some(name) = name_after(line, START) {
             self.running.get_or_insert(name.into());
         }
@@ -43,7 +46,8 @@ impl OutputReader for MarkerReader {
     }
 
     fn progress(&self, _: &[u8]) -> Option<u64> {
-        self.running.as_ref().map(|_| self.results.len() as u64)
+        let steps = 2 * self.results.len() as u64 + u64::from(self.running.is_some());
+        self.has_markers.then_some(steps)
     }
 }
 

@@ -3,6 +3,7 @@
 mod cargo;
 mod catch2_doctest;
 mod ctest;
+mod ctest_settings;
 mod go;
 mod go_events;
 mod googletest;
@@ -15,8 +16,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub use self::cargo::without_target_folder;
-use crate::{Harness, Invocation, Launcher, Suite};
+pub use self::cargo::with_target_folder;
+pub(crate) use self::program::run_program;
+use crate::{Harness, Invocation, Launcher, Suite, Test};
 
 /// How much is wanted of a suite in which nothing fails. Each step may take further commands.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +38,7 @@ pub enum BuildTool {
 }
 
 pub trait Runner {
-    /// Runs the suite with its usual output. If a test fails, the result has every detail. It is an
+    /// For [`run_suite`]. Runs the suite with its usual output. If a test fails, the result has every detail. It is an
     /// error if the runner fails for another reason.
     fn run(&self, launcher: &Launcher, command: &Invocation, detail: Detail) -> Result<Suite>;
 
@@ -97,14 +99,32 @@ fn without_env(command: &Invocation) -> Invocation {
     }
 }
 
-/// The error for a runner that failed although no test did.
+/// The error of a runner that failed although no test did.
+#[derive(Debug)]
+struct NoVerdict(String);
+
+impl std::fmt::Display for NoVerdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 fn failed_otherwise(runner: &str, has_run_tests: bool) -> anyhow::Error {
-    match has_run_tests {
-        true => anyhow::anyhow!(
-            "`{runner}` failed, but not because of a test; its output above says why"
-        ),
-        false => anyhow::anyhow!(
-            "no test ran, because the build failed or `{runner}` did; its output above says why"
-        ),
+    let what = match has_run_tests {
+        true => format!("`{runner}` failed, but not because of a test"),
+        false => format!("no test ran, because the build failed or `{runner}` did"),
+    };
+    anyhow::Error::msg(NoVerdict(what + "; its output above says why"))
+}
+
+/// As [`Runner::run`]. If the suite ran and only its tests could not be told apart, it is one test.
+pub fn run_suite(runner: &dyn Runner, launcher: &Launcher, command: &Invocation, detail: Detail) -> Result<Suite> {
+    match (runner.run(launcher, command, detail), launcher.shown_status.get()) {
+        (Err(error), Some(&status)) if !error.is::<NoVerdict>() => Ok(Suite {
+            tests: vec![Test::new(command.typed(), "", program::verdict_of(status))],
+            notes: vec![format!("The suite's tests could not be listed: {error:#}.")],
+            ..Suite::default()
+        }),
+        (result, _) => result,
     }
 }

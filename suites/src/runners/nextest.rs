@@ -184,7 +184,10 @@ impl Runner for Nextest {
             return Ok(suite);
         } else if !has_passed && !reader.results.values().any(|it| it.has_failed()) {
             return Err(failed_otherwise("cargo nextest", !reader.results.is_empty()));
-        } else if has_passed && detail == Detail::Verdict && !reader.results.is_empty() {
+        } else if detail == Detail::Verdict
+            && !reader.results.is_empty()
+            && reader.results.values().all(|it| *it == TestVerdict::Passed)
+        {
             suite.tests.push(Test::new(command.typed(), "", TestVerdict::Passed));
             return Ok(suite);
         }

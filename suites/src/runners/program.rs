@@ -22,15 +22,15 @@ pub struct Results {
 }
 
 /// Takes any output for a sign that the command is not hung.
-struct AnyOutput(u64);
+struct AnyOutput;
 
 impl OutputReader for AnyOutput {
-    fn read(&mut self, _: &str) {
-        self.0 += 1 << 32;
+    fn takes_output_for_progress(&self) -> bool {
+        true
     }
 
-    fn progress(&self, unfinished: &[u8]) -> Option<u64> {
-        Some(self.0 + unfinished.len() as u64)
+    fn progress(&self, _: &[u8]) -> Option<u64> {
+        Some(0)
     }
 }
 
@@ -72,7 +72,7 @@ pub fn run_program(
             Ok(Results { status, tests: listing.into_iter().zip(verdicts).collect() })
         }
         Harness::Go | Harness::None => {
-            let status = run_command(launcher, command, &mut AnyOutput(0), is_shown)?;
+            let status = run_command(launcher, command, &mut AnyOutput, is_shown)?;
             Ok(Results { status, tests: Vec::new() })
         }
     }
@@ -88,13 +88,17 @@ pub fn add_tests(
 ) -> Result<()> {
     let (tests, alone) = (Vec::from_iter(tests), &suite.programs[program]);
     let is_only_one = tests.iter().filter(|it| it.1.is_none()).count() == 1;
+    // Each further hang would cost the whole limit again.
+    let mut has_hang = false;
     for (name, verdict) in tests {
         let verdict = match verdict {
             Some(verdict) => verdict,
+            None if has_hang => TestVerdict::NotReached,
             None if is_only_one && was_ended => TestVerdict::Hung,
             None if is_only_one => TestVerdict::Failed,
             None => launcher.judge(alone, &alone.only(&[&name]), launcher.timeout)?,
         };
+        has_hang |= verdict == TestVerdict::Hung;
         suite.tests.push(Test::new(name, program, verdict));
     }
     Ok(())

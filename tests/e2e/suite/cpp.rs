@@ -54,6 +54,8 @@ fn googletest_is_diagnosed_directly_and_under_ctest_in_both_ways() {
         [&["Price.DISABLED_Slow=skipped"], &ran[..], &["Price.Ten=fail"]].concat()
     );
     check(&scratch, &direct, "Price.Ten");
+    test(&scratch, &["--causes", "0"], &["build/unit"]).env("XML_OUTPUT_FILE", "all.xml").run().expect_status(1);
+    assert!(scratch.read("all.xml").contains(r#"<testsuites tests="6" failures="1""#));
     let discovered = failed_json(&scratch, &[], &["ctest", "--test-dir", "build", "-E", "whole"]);
     assert_eq!(
         verdicts(&discovered),
@@ -133,4 +135,27 @@ fn a_test_under_ctest_keeps_its_environment_its_fixture_and_its_way_of_passing()
     assert_eq!(scratch.run_info("tests.ttd:ten")["verdict"], "fail");
     assert_eq!(scratch.run_info("tests.ttd:nine")["verdict"], "pass");
     assert!(!scratch.path("list").exists());
+}
+
+#[test]
+fn a_preset_keeps_its_report_and_its_limit_and_a_fixtures_server_stays_up() {
+    let scratch = Scratch::new();
+    let project = r#"cmake_minimum_required(VERSION 3.21)
+        project(shop NONE)
+        enable_testing()
+        add_test(serve sh -c "sleep 100 >/dev/null 2>&1 & echo $! >id")
+        add_test(slow sleep 1)
+        add_test(asks sh -c "kill -0 $(cat id) && echo up; exit 1")
+        set_tests_properties(serve PROPERTIES FIXTURES_SETUP server)
+        set_tests_properties(asks PROPERTIES FIXTURES_REQUIRED server)"#;
+    scratch.write("CMakeLists.txt", project);
+    let presets = r#"{"version": 6, "configurePresets": [{"name": "d", "binaryDir": "out"}], "testPresets": [
+        {"name": "base", "hidden": true, "execution": {"timeout": 100}, "output": {"outputJUnitFile": "own.xml"}},
+        {"name": "d", "inherits": "base", "configurePreset": "d"}]}"#;
+    scratch.write("CMakePresets.json", presets);
+    scratch.command("cmake").args(["--preset", "d"]).run().success();
+    let report = failed_json(&scratch, &["--timeout", "0.5"], &["ctest", "--preset", "d"]);
+    assert_eq!(verdicts(&report), ["asks=fail", "serve=pass", "slow=pass"]);
+    assert!(scratch.read("out/own.xml").contains("asks"));
+    assert_eq!(scratch.replay("tests.ttd:asks").stdout, "up\n");
 }

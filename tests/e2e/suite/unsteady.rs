@@ -72,3 +72,15 @@ fn repeating_finds_a_race_and_compares_the_tests_own_two_runs() {
         .success()
         .expect_stdout("1 test passed in each of 5");
 }
+
+#[test]
+fn a_test_that_fails_on_a_lock_that_another_poisoned_is_not_flaky() {
+    let scratch = Scratch::new();
+    let library = "static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        #[test] fn a() { let _held = LOCK.lock(); panic!() }
+        #[test] fn b() { drop(LOCK.lock().unwrap()); }";
+    write_crate(&scratch, ".", "shop", library);
+    let report = failed_json(&scratch, &["--causes", "0"], &["cargo", "test", "--", "--test-threads=1"]);
+    assert_eq!(verdicts(&report), ["a=fail", "b=fail"]);
+    assert_has(&failure(&report, "b")["notes"], &["fails after a, which failed too"]);
+}

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use ttd_replayer::recording::is_system_path;
 use ttd_suites::{BuildTool, Invocation, TestProgram};
 
 use super::tree::ScratchTree;
@@ -52,13 +53,15 @@ impl<'a> ScratchBuild<'a> {
             starts.iter().flat_map(|it| it.ancestors()).find(|it| it.join(CMAKE_CACHE).is_file());
         let folders = Vec::from_iter([tree.top()].into_iter().chain(cmake_folder));
 
-        let mut command = ttd_suites::without_target_folder(&run.command);
-        command.words = command.words.iter().map(|word| tree.moved(word, &folders)).collect();
+        // An absolute path may come to the project through a link.
+        let moved = |word: &OsString| {
+            let real = Path::new(word).canonicalize().ok().filter(|it| Path::new(word).is_absolute() && folders.iter().any(|top| it.starts_with(top)));
+            tree.moved(real.as_ref().map_or(word.as_os_str(), |it| it.as_os_str()), &folders)
+        };
+        let command = run.command.with_words(run.command.words.iter().map(moved));
+        let mut command = ttd_suites::with_target_folder(&command, &tree.base.join("target"));
         command.folder = tree.place_of(&command.folder);
         std::fs::create_dir_all(&command.folder)?;
-        for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
-            command = command.with_variable(name, tree.base.join("target"));
-        }
         for name in GIT_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some()) {
             command = command.with_variable(name, tree.base.join("no-repository"));
         }
@@ -102,7 +105,12 @@ impl<'a> ScratchBuild<'a> {
         });
         let programs = programs.as_mut().map_err(|message| anyhow!("{message}"))?;
         if !programs.contains_key(name) {
-            programs.insert(name.into(), runner.find_program(launcher, &self.command, name)?);
+            let program = runner.find_program(launcher, &self.command, name)?;
+            let is_users_own = |file: &PathBuf| !tree.base.parent().is_some_and(|it| file.starts_with(it)) && !is_system_path(file.as_os_str().as_encoded_bytes());
+            if let Some(file) = program.as_ref().and_then(|it| it.command.program_file()).filter(is_users_own) {
+                bail!("{} is outside the repository, so it would not be built again", file.display());
+            }
+            programs.insert(name.into(), program);
         }
         Ok(programs[name].clone())
     }
