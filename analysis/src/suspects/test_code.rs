@@ -10,6 +10,9 @@ use super::gatherer::Gatherer;
 use super::reason::Reason;
 use crate::code::source_line;
 
+/// How the names begin of the functions that register a C++ file's tests, before `main`.
+const INITIALISERS: [&str; 3] =
+    ["__static_initialization_", "_GLOBAL__sub_I_", "__cxx_global_var_init"];
 const GO_MODULE_CACHE: &str = "/pkg/mod/";
 
 impl Gatherer<'_> {
@@ -35,12 +38,19 @@ impl Gatherer<'_> {
         let mut folders = FxHashSet::from_iter(
             lines.iter().map(|&it| file_of(it)).filter_map(source_line::test_folder),
         );
-        // Go keeps its tests beside their code. Elsewhere, such a folder may hold a whole program.
+        // Such a folder may hold a whole program.
         folders.retain(|folder| files.iter().any(|file| !file.starts_with(folder)));
+        let files_of_tests = FxHashSet::from_iter(lines.iter().map(|&line| file_of(line)));
+        let registers_tests = |line: usize| {
+            let function = places[line].function.as_deref().unwrap_or_default();
+            files_of_tests.contains(file_of(line))
+                && INITIALISERS.iter().any(|it| function.starts_with(it))
+        };
         let serves_tests = |line: usize| match file_of(line) {
             file if file.ends_with(".go") => file.contains(GO_MODULE_CACHE),
             file => {
                 source_line::is_test_file(file)
+                    || registers_tests(line)
                     || folders.iter().any(|folder| file.starts_with(folder))
                     || self.text(line).is_some_and(|text| source_line::uses_test_macro(&text))
             }

@@ -17,16 +17,25 @@ fn check_failures(suite: &Suite) {
     suite.expect_no_failure("passes");
     // A test that may fail and a warning come first, and a crash comes last.
     suite.expect_failure("", "assertion", "number", &["CHECK( 5600 == price(10) )", "== 7000"]);
-    suite.expect_origin(["the actual value", "7000"], "total", &[]);
+    suite.expect_in_slice("total");
     suite.expect_failure("fails text", "assertion", "text", &["REQUIRE(", "box:4pcs"]);
-    suite.expect_origin(["actual[4]", "'4'"], "digit", &["prefix", "suffix"]);
+    suite.expect_in_slice("digit");
     suite.expect_failure("fails list", "assertion", "list", &["expected == sizes(4)"]);
-    suite.expect_origin(["actual[1]", "12"], "medium", &["small", "large"]);
+    suite.expect_in_slice("medium");
     suite.expect_failure("fails outright", "assertion", "outright", &["too dear"]);
     suite.expect_in_slice("total");
     suite.expect_failure("fails throws", "exception", "throw", &["no such shelf"]);
     suite.expect_failure("fails escapes", "exception", "throw", &["no such shelf"]);
     suite.expect_failure("fails crash", "signal", "crash", &["SIGSEGV"]);
+}
+
+fn check_operands(suite: &Suite) {
+    suite.record("run.ttd", "fails number");
+    suite.expect_origin(["the actual value", "7000"], "total", &[]);
+    suite.record("run.ttd", "fails text");
+    suite.expect_origin(["actual[4]", "'4'"], "digit", &["prefix", "suffix"]);
+    suite.record("run.ttd", "fails list");
+    suite.expect_origin(["actual[1]", "12"], "medium", &["small", "large"]);
 }
 
 fn check_ranking(suite: &Suite) {
@@ -37,21 +46,26 @@ fn check_ranking(suite: &Suite) {
 fn catch2_unoptimised() {
     let suite = catch2("-O0");
     check_failures(&suite);
+    check_operands(&suite);
     check_ranking(&suite);
 }
 
 #[test]
 fn catch2_optimised() {
-    check_failures(&catch2("-O2"));
+    let suite = catch2("-O2");
+    check_failures(&suite);
+    check_operands(&suite);
 }
 
 #[test]
 fn doctest_unoptimised() {
     let suite = doctest("-O0");
     check_failures(&suite);
+    check_operands(&suite);
     check_ranking(&suite);
 }
 
+/// Here gcc's debug info loses an operand, so `why` follows the outcome of the comparison.
 #[test]
 fn doctest_optimised() {
     check_failures(&doctest("-O2"));

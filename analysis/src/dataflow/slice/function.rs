@@ -20,6 +20,7 @@ const ALLOCATORS: &[&str] = &[
     "memalign",
     "aligned_alloc",
     "posix_memalign",
+    "runtime.mallocgc",
 ];
 /// Those whose code is out of sight behind a stub.
 const NEVER_RETURNING: &str = "abort exit _exit _Exit quick_exit err errx pthread_exit longjmp \

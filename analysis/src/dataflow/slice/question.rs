@@ -95,10 +95,13 @@ pub fn begin_with(
                 line.into_iter()
                     .for_each(|line| _ = walk.graph.reach(line, Demand::default(), asked_at));
                 let demand = Demand { line, ..Demand::default() };
-                if let Some(Failure::Test(assertion)) = failure {
-                    assertion.outcome.into_iter().for_each(|flag| walk.memory.add(flag, demand));
+                match failure {
+                    Some(Failure::Test(assertion)) if let Some(flag) = assertion.outcome => {
+                        walk.memory.add(flag, demand.through(Dependence::Control));
+                        AskedValue::default()
+                    }
+                    _ => walk.want_arrival(session, demand)?,
                 }
-                walk.want_arrival(session, demand)?
             }
         });
     }

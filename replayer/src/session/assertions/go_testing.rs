@@ -61,9 +61,12 @@ impl Session {
         Ok(None)
     }
 
+    fn is_this_goroutine(&self) -> Result<String> {
+        Ok(format!("$r14 == {:#x}", self.register(reg::R14)?))
+    }
+
     fn calls_by_goroutine(&self, names: &[&str], condition: &str) -> Result<SearchTarget> {
-        let condition = format!("$r14 == {:#x} && {condition}", self.register(reg::R14)?);
-        self.calls_of(names, Some(&condition))
+        self.calls_of(names, Some(&format!("{} && {condition}", self.is_this_goroutine()?)))
     }
 
     fn arrive_at_go_report(&mut self, frames: &[Frame]) -> Result<Arrival> {
@@ -82,7 +85,13 @@ impl Session {
         let test = frames.iter().position(|frame| self.is_own(frame) && !is_helper(frame));
         self.frame = test.or(frames.iter().rposition(|frame| self.is_own(frame))).unwrap_or(0);
         let report = Report { message: message.map(without_testify_labels), ..Report::default() };
-        self.arrive_in_selected_frame(Framework::GoTesting, report, position, None)
+        // A library of assertions compares for the test, and so has the branch that decided.
+        let is_in_testing =
+            |it: &Frame| it.function.as_ref().is_some_and(|it| it.starts_with("testing."));
+        if frames.iter().take_while(|frame| !self.is_own(frame)).all(is_in_testing) {
+            self.go_back_to_call_by_own_code(frames, Some(&self.is_this_goroutine()?))?;
+        }
+        self.arrive_in_selected_frame(Framework::GoTesting, report, self.position(), None)
     }
 
     /// The functions that have called `t.Helper` so far.

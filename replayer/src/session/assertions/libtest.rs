@@ -184,12 +184,16 @@ impl Session {
             return Ok(parts);
         };
         let (entry, name) = (frame.point.address - offset, symbol.name().to_owned());
-        let (addresses, thread) = (vec![entry], Some(self.thread));
-        if !self.go_back_to(&SearchTarget { addresses, thread, ..SearchTarget::default() })? {
-            return Ok(Vec::new());
+        let (panic, thread) = (self.position(), Some(self.thread));
+        let at = |address| SearchTarget { addresses: vec![address], thread, ..Default::default() };
+        if self.go_back_to(&at(self.cursor.program().after_prologue(entry)))? {
+            let parts = self.compared_parts(IN_CALL)?;
+            if !parts.is_empty() {
+                return Ok(parts);
+            }
         }
-        let parts = self.compared_parts(IN_CALL)?;
-        if parts.is_empty() { self.integers_named_in(&name) } else { Ok(parts) }
+        self.go_to(panic, None)?;
+        if self.go_back_to(&at(entry))? { self.integers_named_in(&name) } else { Ok(Vec::new()) }
     }
 
     /// The standard library has its own copies of the function for some integers, with no types.

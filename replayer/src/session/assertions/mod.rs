@@ -21,6 +21,7 @@ use ttd_trace_format::{Position, Span};
 pub use self::operands::ComparedPart;
 use super::error::{Result, SessionError};
 use super::failure::is_in_file;
+use super::lines::CALL_LENGTHS;
 use super::{Arrival, Breakpoint, Failure, Session, Where};
 use crate::worker::search::SearchTarget;
 
@@ -90,7 +91,7 @@ impl Session {
 
     /// From the moment of a report, selects the frame of its assertion.
     fn arrive_at_assertion(&mut self, framework: Framework, report: Report) -> Result<Arrival> {
-        let (reported_at, mut line) = (self.position(), None);
+        let (mut reported_at, mut line) = (self.position(), None);
         let frames = self.innermost_frames()?;
         let named = report.place.as_ref().and_then(|(file, line)| {
             let is_there = |at: &SourceLocation| at.line == *line && is_in_file(at, file);
@@ -105,6 +106,10 @@ impl Session {
             let own = frames.iter().position(|frame| self.is_own(frame));
             let unnamed = if report.place.is_some() { own.or(body) } else { body.or(own) };
             self.frame = named.or(unnamed).unwrap_or(0);
+            if named.is_some() && report.outcome.is_none() {
+                self.go_back_to_call_by_own_code(&frames, None)?;
+                reported_at = self.position();
+            }
         }
         self.arrive_in_selected_frame(framework, report, reported_at, line)
     }
@@ -124,6 +129,33 @@ impl Session {
             framework,
         };
         Ok(Arrival { failure: Some(Failure::Test(assertion.into())), line })
+    }
+
+    /// Leaves the framework for the instruction that called it, and keeps the selected frame. What
+    /// led there is then the test's own branch, and nothing that the framework did afterwards.
+    fn go_back_to_call_by_own_code(
+        &mut self,
+        frames: &[Frame],
+        only_if: Option<&str>,
+    ) -> Result<()> {
+        let Some(own) = frames.iter().position(|frame| self.is_own(frame)) else { return Ok(()) };
+        let (caller, selected) = (&frames[own], self.frame);
+        let calls = CALL_LENGTHS.map(|length| (caller.pc - length).into());
+        let calls = Vec::from_iter(calls);
+        let image_index = self.replay.image_index.clone();
+        let mut calls = Breakpoint::on(&image_index.sites(|_| Ok(calls.clone()))?, None)?;
+        calls = match only_if {
+            Some(text) => {
+                let condition = self.cursor.program().compile_condition(caller.point, text);
+                calls.only_if(Some(condition.map_err(SessionError::in_expression(text))?))
+            }
+            None => calls.only_in(self.thread),
+        };
+        let target = SearchTarget { probes: calls.probes, ..SearchTarget::default() };
+        if selected >= own && self.go_back_to(&target)? {
+            self.frame = selected - own + caller.point.inline_depth;
+        }
+        Ok(())
     }
 
     /// `None`, with the cursor where it was, if the line has no code or has not run.
