@@ -107,6 +107,7 @@ TEST(Price, AtLimit) {
     EXPECT_FALSE(accepts(0));
     EXPECT_FALSE(accepts(-1));
     EXPECT_EQ(price(10), 5600);
+    EXPECT_EQ(price(3), 2100);
 }
 TEST(Price, Above) {
     EXPECT_TRUE(accepts(20));
@@ -176,6 +177,30 @@ fn a_unit_test_is_compared_with_an_integration_test() {
     let report = diff(&scratch, &["failing.ttd", "passing.ttd"]);
     assert_ends_at_fault(&report, &source, ["self.sum", "100", "300"]);
     assert_eq!(report["suspects"][0]["fix"], "the run passes if `>` here is `>=`");
+}
+
+#[test]
+fn a_dependency_that_runs_the_body_of_a_test_is_not_the_code_under_test() {
+    let scratch = Scratch::new();
+    let runner = "pub fn run(times: u32, body: &dyn Fn()) {\n for _ in 0..times { body() }\n}\n";
+    scratch.write("registry/src/runner.rs", runner);
+    let tests = r#"
+        #[path = "../registry/src/runner.rs"]
+        mod runner;
+        #[test]
+        fn hundred() {
+            runner::run(1, &|| assert_eq!(Cart { sum: 100 }.total(), 90));
+        }
+        #[test]
+        fn thousand() {
+            runner::run(2, &|| assert_eq!(Cart { sum: 1000 }.total(), 900));
+        }
+    "#;
+    let source = scratch.write("src/lib.rs", format!("{CART}{tests}"));
+    scratch.compile_as("unit", "src/lib.rs", &["--test"]);
+    let report = compare(&scratch, "./unit hundred", "./unit thousand");
+    assert_diverges_at(&report, &source, "fault");
+    assert_eq!(report["region_count"], 1);
 }
 
 #[test]

@@ -6,4 +6,4 @@ pub(crate) mod pairing;
 pub(crate) mod program;
 pub(crate) mod source_line;
 pub(crate) mod statement;
-pub(crate) mod test_code;
+pub(crate) mod test_functions;

@@ -3,16 +3,18 @@
 //! They were built in one tree from one version, so a file has the same path and the same text in
 //! both. Whatever only one of them has is then no change.
 
+use std::sync::Arc;
+
 use super::files::{self, PairedFile};
 use super::{FileLink, Pairing, text_of};
 use crate::code::program::RunProgram;
-use crate::code::test_code::{SourceFunction, is_framework_file, is_test_file};
+use crate::code::test_functions::{FileRole, TestFunctions};
 use crate::runs::side::Side;
 
 /// How the code under test got into two test executables.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SharedCode {
-    /// All of it is in shared libraries that both load.
+    /// All that they have in common, but for a framework, is in shared libraries that both load.
     Loaded,
     /// Each has its own copy of some of it.
     Copied,
@@ -51,12 +53,14 @@ impl Pairing {
         {
             return None;
         }
-        if common.iter().any(|link| is_under_test(self.files_of(link)[0])) {
-            return Some(SharedCode::Copied);
-        }
         let binaries = self.programs[0].binaries.iter();
         let libraries = Vec::from_iter(binaries.filter(|own| self.is_shared(own.binary.hash())));
-        files::files_of(&libraries).iter().any(is_under_test).then_some(SharedCode::Loaded)
+        let copied = Vec::from_iter(common.iter().map(|link| self.files_of(link)[0]));
+        let loaded = files::files_of(&libraries);
+        let has_only_framework =
+            copied.iter().all(|it| FileRole::of(&it.path) == FileRole::Framework);
+        let shared_code = if has_only_framework { SharedCode::Loaded } else { SharedCode::Copied };
+        copied.into_iter().chain(&loaded).any(is_under_test).then_some(shared_code)
     }
 
     fn files_of(&self, link: &FileLink) -> [&PairedFile; 2] {
@@ -77,23 +81,21 @@ impl Pairing {
                 ours.lines().eq(theirs.lines())
                     && (!ours.newer_than_binary && !theirs.newer_than_binary || starts_agree())
             }
-            (None, None) => is_framework_file(&ours.path) || starts_agree(),
+            (None, None) => FileRole::of(&ours.path) == FileRole::Framework || starts_agree(),
             _ => false,
         }
     }
 }
 
 fn is_under_test(file: &PairedFile) -> bool {
-    !is_test_file(&file.path) && !is_framework_file(&file.path)
+    FileRole::of(&file.path) == FileRole::UnderTest
 }
 
 fn holds_tests(program: &RunProgram, file: &PairedFile) -> bool {
     if !is_under_test(file) {
-        return !is_framework_file(&file.path);
+        return FileRole::of(&file.path) == FileRole::Tests;
     }
-    let (source, path) = (text_of(program, file), &*file.path);
-    file.function_starts.iter().any(|(name, start)| {
-        let function = |line| SourceFunction { name, path, line, source: source.as_ref() };
-        start.is_some_and(|line| function(line).test_kind().is_some())
-    })
+    let tests = TestFunctions::of(&file.path, text_of(program, file).map(Arc::new));
+    let mut functions = file.function_starts.iter();
+    functions.any(|(name, start)| start.is_some_and(|line| tests.contains(name, line)))
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use ttd_symbols::FileAddress;
 
-use crate::code::test_code::{self, SourceFunction, TestKind};
+use crate::code::test_functions::{FileRole, TestFunctions, is_rust};
 use crate::compare::subject::ComparedRun;
 use crate::paths::marks::{Key, MarkKind, StatementSite};
 use crate::paths::own_path::{OwnPath, TokenId};
@@ -14,8 +14,11 @@ pub struct EnteredFunctions<'a> {
     functions: Vec<EnteredFunction<'a>>,
     /// By token: an index into `functions`, if a function begins in it.
     by_token: Vec<Option<u32>>,
+    /// By path, for the files that have been asked about.
+    files: FxHashMap<&'a str, TestFunctions>,
 }
 
+#[derive(Clone, Copy)]
 pub struct EnteredFunction<'a> {
     /// What both runs call it.
     pub key: Key,
@@ -25,18 +28,18 @@ pub struct EnteredFunction<'a> {
     address: FileAddress,
 }
 
-/// A test that only one of the two runs entered.
-pub struct OwnTest {
-    pub kind: TestKind,
-    name: String,
-    path: String,
+/// What the source says of a function.
+struct FunctionSource<'a> {
+    path: &'a str,
+    role: FileRole,
+    is_test: bool,
 }
 
 /// What makes a function test code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TestCodeRule {
     FilesAndFunctions,
-    /// For when the code under test is in the tests' own file or folder.
+    /// For when the code under test is in the tests' own file or folder, or is a dependency.
     Functions,
 }
 
@@ -59,7 +62,7 @@ impl<'a> EnteredFunctions<'a> {
             }))
         });
         let by_token = by_token.collect();
-        Self { own_path, run, functions, by_token }
+        Self { own_path, run, functions, by_token, files: FxHashMap::default() }
     }
 
     /// The function that a token calls, or enters by a tail call.
@@ -71,43 +74,39 @@ impl<'a> EnteredFunctions<'a> {
         self.functions.iter().find(|it| it.key == key)?.site.place().short_function()
     }
 
-    pub fn tests_not_in(&self, other: &Self) -> Vec<OwnTest> {
-        let theirs = FxHashSet::from_iter(other.functions.iter().map(|it| it.key));
-        let as_test = |it: &SourceFunction<'_>| {
-            Some(OwnTest { kind: it.test_kind()?, name: it.name.into(), path: it.path.into() })
-        };
-        let own = self.functions.iter().filter(|it| !theirs.contains(&it.key));
-        own.filter_map(|function| self.ask(function, as_test)?).collect()
+    pub fn keys(&self) -> FxHashSet<Key> {
+        self.functions.iter().map(|function| function.key).collect()
     }
 
-    pub fn mark_test_code(&mut self, tests: &[OwnTest], rule: TestCodeRule) {
-        let names = FxHashSet::from_iter(tests.iter().map(|test| test.name.as_str()));
-        // Rust keeps its unit tests in the file of the code that they test.
-        let paths = tests.iter().map(|test| test.path.as_str());
-        let paths = FxHashSet::from_iter(paths.filter(|path| !test_code::is_rust(path)));
-        let is_test_code = |it: &SourceFunction<'_>| {
-            let is_in_test_file = || paths.contains(it.path) || test_code::is_test_file(it.path);
-            rule == TestCodeRule::FilesAndFunctions && is_in_test_file()
-                || test_code::is_framework_file(it.path)
-                || it.is_in_test_module()
-                || it.name.match_indices("::").any(|(end, _)| names.contains(&it.name[..end]))
-                || it.test_kind().is_some()
+    /// The files of the tests that are not among the functions of the other run.
+    pub fn files_of_own_tests(&mut self, others: &FxHashSet<Key>) -> FxHashSet<&'a str> {
+        let own =
+            Vec::from_iter(self.functions.iter().copied().filter(|it| !others.contains(&it.key)));
+        let sources = own.into_iter().filter_map(|function| self.source_of(function));
+        sources.filter(|source| source.is_test).map(|source| source.path).collect()
+    }
+
+    pub fn mark_test_code(&mut self, files_of_tests: &FxHashSet<&str>, rule: TestCodeRule) {
+        let is_test_code = |FunctionSource { path, role, is_test }| {
+            // Rust keeps its unit tests in the file of the code that they test.
+            let is_beside_test = files_of_tests.contains(path) && !is_rust(path);
+            is_test
+                || role == FileRole::Framework
+                || rule == TestCodeRule::FilesAndFunctions
+                    && (role != FileRole::UnderTest || is_beside_test)
         };
         for index in 0..self.functions.len() {
             self.functions[index].is_test_code =
-                self.ask(&self.functions[index], is_test_code).unwrap_or(false);
+                self.source_of(self.functions[index]).is_some_and(is_test_code);
         }
     }
 
     /// `None` for a function without lines.
-    fn ask<T>(
-        &self,
-        EnteredFunction { site, address, .. }: &EnteredFunction<'_>,
-        question: impl Fn(&SourceFunction<'_>) -> T,
-    ) -> Option<T> {
-        let (path, line) = site.statement.line()?;
-        let name = site.binary.portable_module()?.symbol_at(*address)?.name();
-        let source = self.run.source_in(site.binary.hash(), path);
-        Some(question(&SourceFunction { name, path, line, source: source.as_deref() }))
+    fn source_of(&mut self, function: EnteredFunction<'a>) -> Option<FunctionSource<'a>> {
+        let (binary, (path, line)) = (&function.site.binary, function.site.statement.line()?);
+        let name = binary.portable_module()?.symbol_at(function.address)?.name();
+        let read = || TestFunctions::of(path, self.run.source_in(binary.hash(), path));
+        let tests = self.files.entry(path).or_insert_with(read);
+        Some(FunctionSource { path, role: tests.role, is_test: tests.contains(name, line) })
     }
 }

@@ -42,7 +42,8 @@ fn common_subsequence<T: Copy + Eq + Hash>(
     while rest.iter().all(|calls| !calls.is_empty()) {
         progress.advance(0)?;
         let windows = rest.map(|calls| &calls[..calls.len().min(WINDOW)]);
-        let mut input = InternedInput { before: Vec::new(), after: Vec::new(), interner: Interner::new(0) };
+        let mut input =
+            InternedInput { before: Vec::new(), after: Vec::new(), interner: Interner::new(0) };
         input.update_before(windows[0].iter().copied());
         input.update_after(windows[1].iter().copied());
         let diff = Diff::compute(Algorithm::Myers, &input);

@@ -15,10 +15,9 @@ use ttd_text::{Untrusted, counted, grouped};
 use ttd_trace_format::Position;
 
 use self::calls::{CallList, Caller};
-use self::functions::{EnteredFunctions, OwnTest, TestCodeRule};
+use self::functions::{EnteredFunctions, TestCodeRule};
 use crate::Error;
 use crate::code::pairing::Pairing;
-use crate::code::test_code::TestKind;
 use crate::compare::neighbours::input_of;
 use crate::compare::subject::ComparedRun;
 use crate::paths::own_path::{OwnPath, PageStore, PathMatching};
@@ -48,20 +47,21 @@ struct MatchedLists<'a> {
 impl TwoTests {
     /// What is compared, in a sentence or two that are safe to print.
     pub fn describe(&self) -> String {
-        let [failing, passing] = self.calls.map(|calls| counted(calls as usize, "call"));
         if self.matched_calls == 0 {
+            let [failing, passing] = self.calls.map(|calls| counted(calls as usize, "call"));
             return format!(
                 "The two tests call no function in common, so there is no divergence to show. The \
                  failing test made {failing} to the code under test, and the passing test {passing}."
             );
         }
         let last = self.unmatched_last_call.as_deref().map(|function| {
-            format!(" Its last call, to {}, has no match.", Untrusted::from(function))
+            format!(" That test's last call, to {}, has no match.", Untrusted::from(function))
         });
         format!(
-            "The tests differ, so only matching calls to the code under test are compared: {} of \
-             the failing test's {failing}.{}",
+            "The tests differ, so only matching calls to the code under test are compared ({} of \
+             {} in the failing test).{}",
             grouped(self.matched_calls),
+            grouped(self.calls[Side::Failing]),
             last.unwrap_or_default()
         )
     }
@@ -81,8 +81,13 @@ pub(crate) fn match_calls(
     }
     let mut functions =
         Side::BOTH.map(|side| EnteredFunctions::of(&own_paths[side], &subjects[side]));
-    let tests = Side::BOTH.map(|side| functions[side].tests_not_in(&functions[side.other()]));
-    if !pairing.binaries_differ() && !are_two_tests(&tests, subjects)? {
+    let keys = functions.each_ref().map(EnteredFunctions::keys);
+    let files = Side::BOTH.map(|side| functions[side].files_of_own_tests(&keys[side.other()]));
+    // Two runs of one command are of one test, even if only one of them calls `test_failed`.
+    let are_two_tests = pairing.binaries_differ()
+        || files.iter().all(|files| !files.is_empty())
+            && input_of(&subjects[0].scope)? != input_of(&subjects[1].scope)?;
+    if !are_two_tests {
         return Ok(None);
     }
     let ends = [failure_of(&subjects[Side::Failing], reach, progress)?, None];
@@ -90,7 +95,7 @@ pub(crate) fn match_calls(
     let mut lists = [Vec::new(), Vec::new()];
     for rule in [TestCodeRule::FilesAndFunctions, TestCodeRule::Functions] {
         for side in Side::BOTH {
-            functions[side].mark_test_code(&tests[side], rule);
+            functions[side].mark_test_code(&files[side], rule);
             lists[side] = CallList::all(&functions[side], ends[side], progress)?;
         }
         if lists.iter().any(|lists| call_count(lists) > 0) {
@@ -120,17 +125,6 @@ pub(crate) fn match_calls(
         *own_paths = parallel::both(|side| only_matched(&functions[side], &pairs, side, progress))?;
     }
     Ok(Some(tests))
-}
-
-/// `tests` are those that only one run entered.
-fn are_two_tests(tests: &[Vec<OwnTest>; 2], subjects: &[ComparedRun; 2]) -> Result<bool, Error> {
-    let [ours, theirs] = tests.each_ref().map(|tests| tests.iter().map(|test| test.kind).max());
-    Ok(match ours.min(theirs) {
-        None => false,
-        Some(TestKind::Declared) => true,
-        // A run of the same input that reports its failure through `test_failed` is the same test.
-        Some(TestKind::Named) => input_of(&subjects[0].scope)? != input_of(&subjects[1].scope)?,
-    })
 }
 
 /// A path of just the calls that have a match, in strands that have the failing run's names.
