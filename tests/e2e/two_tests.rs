@@ -251,6 +251,21 @@ fn a_fix_is_checked_against_other_test_executables_only_in_a_shared_library() {
 }
 
 #[test]
+fn files_that_only_hold_tests_are_not_two_versions_of_one_file() {
+    let scratch = Scratch::new();
+    let source = scratch.write("price.c", PRICE);
+    for (name, check) in [("limit", "price(10) == 5600"), ("above", "price(20) == 11200")] {
+        let test = format!("void test_{name}(void) {{\n  assert({check});\n}}");
+        let main = format!("int main(void) {{\n  test_{name}();\n}}");
+        let text = format!("#include <assert.h>\nint price(int);\n{test}\n{main}\n");
+        scratch.write(&format!("{name}.c"), text);
+        scratch.compile(format!("{name}.c"), &["price.c"]);
+    }
+    let report = compare(&scratch, "./limit", "./above");
+    assert_ends_at_fault(&report, &source, ["count", "10", "20"]);
+}
+
+#[test]
 fn test_executables_of_other_code_are_refused_and_of_edited_code_are_two_builds() {
     let scratch = Scratch::new();
     scratch.write("price.c", PRICE);

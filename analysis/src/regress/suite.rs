@@ -95,7 +95,7 @@ impl Suite {
     pub(crate) fn of(comparison: &Comparison) -> Result<Self, Error> {
         let passing = comparison.counted_runs.iter().filter(|it| !it.peer.has_failed);
         let (same, mut other): (Vec<_>, Vec<_>) = passing.partition(|it| it.is_same_build());
-        other.retain(|it| it.peer.pairing.builds_differ());
+        other.retain(|it| it.peer.pairing.builds_differ() && it.peer.pairing.is_one_program());
         let [passing, base] =
             [same, other].map(|runs| Vec::from_iter(runs.iter().map(|it| it.peer.scope.clone())));
         let failing = vec![comparison.failing.scope.clone()];

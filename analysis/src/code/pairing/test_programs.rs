@@ -3,7 +3,10 @@
 //! They were built in one tree from one version, so a file has the same path and the same text in
 //! both. Whatever only one of them has is then no change.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use ttd_symbols::file_name;
 
 use super::files::{self, PairedFile};
 use super::{FileLink, Pairing, text_of};
@@ -32,11 +35,6 @@ impl Pairing {
             let [ours, theirs] = self.files_of(link);
             ours.path == theirs.path
         });
-        let is_other_version = |link: &&FileLink| {
-            let [ours, theirs] = self.files_of(link);
-            [ours, theirs].into_iter().all(is_under_test)
-                && ours.function_starts.keys().any(|it| theirs.function_starts.contains_key(it))
-        };
         let has_own_tests = |side: Side| {
             let others = &self.files[side.other()];
             let is_own = |file: &&PairedFile| {
@@ -46,7 +44,7 @@ impl Pairing {
         };
         let has_tests =
             |side: Side| self.files[side].iter().any(|it| holds_tests(&self.programs[side], it));
-        if apart.iter().any(is_other_version)
+        if apart.iter().any(|link| self.links_two_versions(link))
             || !Side::BOTH.into_iter().any(has_own_tests)
             || !Side::BOTH.into_iter().all(has_tests)
             || !common.iter().all(|link| self.is_unchanged(link))
@@ -65,6 +63,21 @@ impl Pairing {
 
     fn files_of(&self, link: &FileLink) -> [&PairedFile; 2] {
         [0, 1].map(|side| &self.files[side][link.files[side]])
+    }
+
+    /// Whether two files with different paths are one file of the code under test, in two trees.
+    fn links_two_versions(&self, link: &FileLink) -> bool {
+        let files @ [ours, theirs] = self.files_of(link);
+        // Any two files of tests may share `main`, and the functions that a framework generates.
+        let hold_other_tests = || {
+            let tests = [0, 1].map(|side| tests_in(&self.programs[side], files[side]));
+            file_name(&ours.path) != file_name(&theirs.path)
+                && tests.iter().all(|tests| !tests.is_empty())
+                && tests[0].is_disjoint(&tests[1])
+        };
+        files.into_iter().all(is_under_test)
+            && ours.function_starts.keys().any(|it| theirs.function_starts.contains_key(it))
+            && !hold_other_tests()
     }
 
     /// A text that is missing, or was saved after a build, may hide a change that moved a function.
@@ -92,10 +105,20 @@ fn is_under_test(file: &PairedFile) -> bool {
 }
 
 fn holds_tests(program: &RunProgram, file: &PairedFile) -> bool {
-    if !is_under_test(file) {
-        return FileRole::of(&file.path) == FileRole::Tests;
+    match FileRole::of(&file.path) {
+        FileRole::UnderTest => !tests_in(program, file).is_empty(),
+        role => role == FileRole::Tests,
     }
-    let tests = TestFunctions::of(&file.path, text_of(program, file).map(Arc::new));
-    let mut functions = file.function_starts.iter();
-    functions.any(|(name, start)| start.is_some_and(|line| tests.contains(name, line)))
+}
+
+/// The name of each test's function, which may be only a number, with the line on which it begins.
+fn tests_in(program: &RunProgram, file: &PairedFile) -> BTreeSet<String> {
+    let source = text_of(program, file).map(Arc::new);
+    let tests = TestFunctions::of(&file.path, source.clone());
+    let as_test = |(name, start): (&String, &Option<u32>)| {
+        let line = start.filter(|&line| tests.contains(name, line))?;
+        let text = source.as_ref().and_then(|source| source.line(line)).unwrap_or_default();
+        Some(format!("{name} {text}"))
+    };
+    file.function_starts.iter().filter_map(as_test).collect()
 }
