@@ -57,6 +57,16 @@ impl Gatherer<'_> {
         texts.chain(self.place(line).function).any(|text| source_line::speaks_of_asserting(&text))
     }
 
+    /// Whether a line's assertion also runs when it holds. `assert.Fail(t)` runs only to fail.
+    fn asserts_condition(&self, line: usize) -> bool {
+        self.text(line).is_some_and(|text| {
+            let code = source_line::without_literals(&text);
+            source_line::speaks_of_asserting(&code)
+                && !code.contains("(false)")
+                && !source_line::words(&code).any(|word| word.starts_with("Fail"))
+        })
+    }
+
     /// `None` for a crash, and for a failure that no branch declared.
     pub fn find_check(
         &self,
@@ -64,7 +74,7 @@ impl Gatherer<'_> {
         runs: &mut WhatIfRuns<'_>,
     ) -> Result<Option<Check>, Error> {
         let is_test = matches!(failure.kind, Failure::Test(_));
-        if let Some(line) = failure.line.filter(|&line| is_test && self.asserts(line)) {
+        if let Some(line) = failure.line.filter(|&line| is_test && self.asserts_condition(line)) {
             let start = self.counted_runs[0].execution_counts.first[line].pc;
             let kind = CheckKind::Assertion { start };
             return Ok(Some(Check { position: failure.position, line, kind }));

@@ -10,10 +10,11 @@ use super::gatherer::Gatherer;
 use super::reason::Reason;
 use crate::code::source_line;
 
-/// How the names begin of the functions that register a C++ file's tests, before `main`.
-const INITIALISERS: [&str; 3] =
-    ["__static_initialization_", "_GLOBAL__sub_I_", "__cxx_global_var_init"];
-const GO_MODULE_CACHE: &str = "/pkg/mod/";
+/// How the names begin of the functions that register a C++ file's tests, and of its mocks.
+const SUPPORT: [&str; 4] =
+    ["__static_initialization_", "_GLOBAL__sub_I_", "__cxx_global_var_init", "Mock"];
+/// Go's module cache, a module's copy of its dependencies, and Debian's folder of libraries.
+const GO_DEPENDENCIES: [&str; 3] = ["/pkg/mod/", "/vendor/", "/usr/share/gocode/"];
 
 impl Gatherer<'_> {
     /// Marks the tests of googletest, Catch2, doctest, Go and Rust, and the code that only serves them.
@@ -28,7 +29,11 @@ impl Gatherer<'_> {
                 let items = rust_items.entry(file).or_insert_with(|| read().unwrap_or_default());
                 places[line].line().is_some_and(|at| items.iter().any(|item| item.contains(&at)))
             }
-            _ => places[line].function.as_deref().is_some_and(is_test_body),
+            // A test on one line first runs to register itself, and then has that function's name.
+            _ => {
+                places[line].function.as_deref().is_some_and(is_test_body)
+                    || self.text(line).is_some_and(|text| source_line::opens_test(&text))
+            }
         };
         let mut lines = FxHashSet::from_iter((0..places.len()).filter(|&line| is_in_test(line)));
         if lines.is_empty() {
@@ -41,16 +46,16 @@ impl Gatherer<'_> {
         // Such a folder may hold a whole program.
         folders.retain(|folder| files.iter().any(|file| !file.starts_with(folder)));
         let files_of_tests = FxHashSet::from_iter(lines.iter().map(|&line| file_of(line)));
-        let registers_tests = |line: usize| {
+        let supports_tests = |line: usize| {
             let function = places[line].function.as_deref().unwrap_or_default();
             files_of_tests.contains(file_of(line))
-                && INITIALISERS.iter().any(|it| function.starts_with(it))
+                && SUPPORT.iter().any(|it| function.starts_with(it))
         };
         let serves_tests = |line: usize| match file_of(line) {
-            file if file.ends_with(".go") => file.contains(GO_MODULE_CACHE),
+            file if file.ends_with(".go") => GO_DEPENDENCIES.iter().any(|it| file.contains(it)),
             file => {
                 source_line::is_test_file(file)
-                    || registers_tests(line)
+                    || supports_tests(line)
                     || folders.iter().any(|folder| file.starts_with(folder))
                     || self.text(line).is_some_and(|text| source_line::uses_test_macro(&text))
             }

@@ -147,8 +147,8 @@ impl Binary {
     }
 }
 
-/// Whether a binary came with the operating system or a compiler. This goes by the path alone,
-/// so that the answer is the same wherever the trace is read.
+/// Whether a binary came with the operating system, a compiler or a test framework. This goes by the
+/// path alone, so that the answer is the same wherever the trace is read.
 pub fn is_system_path(path: &[u8]) -> bool {
     const ROOTS: &[&str] = &[
         "/bin/",
@@ -166,9 +166,10 @@ pub fn is_system_path(path: &[u8]) -> bool {
     ];
     const FOLDERS: &[&str] = &["rustup/toolchains/", "cargo/bin/"];
     const LIBRARIES: &[&str] = &["ld-linux", "ld-musl", "libc.so", "libstdc++.so", "libgcc_s.so"];
+    const TEST_FRAMEWORKS: &[&str] = &["libCatch2", "libgmock", "libgtest"];
     let name = String::from_utf8_lossy(last_component(path));
     let path = String::from_utf8_lossy(path);
     ROOTS.iter().any(|root| path.starts_with(root))
         || FOLDERS.iter().any(|folder| path.contains(folder))
-        || LIBRARIES.iter().any(|library| name.starts_with(library))
+        || LIBRARIES.iter().chain(TEST_FRAMEWORKS).any(|library| name.starts_with(library))
 }

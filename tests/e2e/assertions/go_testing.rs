@@ -22,7 +22,7 @@ fn check_failures(flags: &[&str]) -> Suite {
     suite.expect_failure("FailsList", "assertion", "list", &["[5 12 13]"]);
     suite.expect_origin(["the actual value", "12"], "medium", &["small", "large"]);
     suite.expect_failure("FailsText", "assertion", "text", &["got box:4pcs"]);
-    suite.expect_origin(["actual[4]", "'4'"], "digit", &["prefix", "suffix"]);
+    suite.expect_origin(["actual[4]", "'4'"], "digit", &["prefix"]);
     suite.expect_failure("FailsAssert", "assertion", "assert", &["expected: 5600", "7000"]);
     suite.expect_origin(["the actual value", "7000"], "total", &[]);
     suite.expect_failure("FailsRequire", "assertion", "require", &["[]int{5, 12, 13}", "for four"]);

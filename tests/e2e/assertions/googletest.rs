@@ -26,7 +26,12 @@ fn check_failures(optimisation: &str) -> Suite {
 #[test]
 fn unoptimised() {
     let suite = check_failures("-O0");
-    suite.expect_failure("Fails.Fields", "assertion", "fields", &["parcel(4)"]);
+    suite.expect_failure(
+        "Fails.Fields",
+        "assertion",
+        "fields",
+        &["parcel(4)", ".height: 20 against 16"],
+    );
     suite.expect_origin(["actual.height", "20"], "height", &["width", "weight"]);
     suite.expect_failure("Fails.Matcher", "assertion", "matcher", &["element #1"]);
     suite.expect_origin(["the actual value", "{5, 12, 13}"], "medium", &[]);

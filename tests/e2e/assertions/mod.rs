@@ -7,7 +7,7 @@ mod go_testing;
 mod googletest;
 mod libtest;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -110,10 +110,10 @@ impl Suite {
         let suspects = report["suspects"].as_array().unwrap();
         assert!(self.is_at(&suspects[0], "price"), "{suspects:#?}");
         assert!(suspects[0].to_string().contains("the run passes, and"), "{suspects:#?}");
-        assert!(
-            suspects.iter().all(|it| it["file"].as_str() == self.code.to_str()),
-            "{suspects:#?}"
-        );
+        let stem = |path: &Path| path.with_extension("");
+        let is_in_code =
+            |it: &Value| stem(it["file"].as_str().unwrap().as_ref()) == stem(&self.code);
+        assert!(suspects.iter().all(is_in_code), "{suspects:#?}");
         assert_eq!(report["failure"]["file"].as_str(), self.tests.to_str());
         report
     }

@@ -11,7 +11,7 @@ use ttd_replayer::recording::SourceText;
 pub use self::globals::Globals;
 use self::mentions::is_word;
 pub use self::mentions::{Mention, mentions, without_literals};
-pub use self::test_code::{is_test_file, rust_test_items, test_folder};
+pub use self::test_code::{is_test_file, opens_test, rust_test_items, test_folder};
 
 pub fn words(code: &str) -> impl Iterator<Item = &str> {
     code.split(|it| !is_word(it)).filter(|word| !word.is_empty())
@@ -94,7 +94,7 @@ pub fn is_of_test_framework(name: &str) -> bool {
 
 /// Whether a line begins with one of the macros by which such a framework checks or runs a test.
 pub fn uses_test_macro(line: &str) -> bool {
-    ["TEST_", "TEST(", "RUN_TEST", "EXPECT_", "ASSERT_", "MOCK_METHOD", "MOCK_CONST_METHOD"]
+    ["TEST_", "RUN_TEST", "EXPECT_", "ASSERT_", "MOCK_METHOD", "MOCK_CONST_METHOD"]
         .iter()
         .any(|start| line.trim_start().starts_with(start))
 }

@@ -21,6 +21,13 @@ pub fn is_test_file(path: &str) -> bool {
     }
 }
 
+/// Whether a line of C++ begins a test of googletest, Catch2 or doctest.
+pub fn opens_test(line: &str) -> bool {
+    const MACROS: [&str; 7] =
+        ["TEST", "TEST_F", "TEST_P", "TYPED_TEST", "TEST_CASE", "TEST_CASE_METHOD", "SCENARIO"];
+    line.split_once('(').is_some_and(|(name, _)| MACROS.contains(&name.trim_end()))
+}
+
 /// The start of a path, through the last folder in it that is named for tests.
 pub fn test_folder(path: &str) -> Option<&str> {
     let ends = ["/test/", "/tests/", "/unittests/"].map(|it| Some(path.rfind(it)? + it.len()));

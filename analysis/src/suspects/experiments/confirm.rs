@@ -44,10 +44,22 @@ pub struct PassingRunsCheck {
 
 /// A spread of the blocks that every passing run executed, each with the last tick at which the
 /// failing run did. Those that it never came to count as still ahead.
-fn milestones(search: &Search<'_>, passing_runs: &[PassingRun<'_>]) -> Vec<(Address, Tick)> {
+fn milestones(
+    gatherer: &Gatherer<'_>,
+    search: &Search<'_>,
+    passing_runs: &[PassingRun<'_>],
+) -> Vec<(Address, Tick)> {
     let Some(first) = passing_runs.first() else { return Vec::new() };
     let is_common =
         |address| passing_runs.iter().all(|run| run.code.before_first(address).is_some());
+    // Most of a test binary is its harness, or Go's scheduler, which goes another way in each run.
+    let own_code = &gatherer.comparison.failing.recording.options().own_code;
+    let is_work = |address: Address| {
+        let lines = search.code.binaries.iter().filter_map(|loaded| {
+            loaded.binary.portable_module()?.location_at(loaded.to_file(address))
+        });
+        gatherer.test_lines.is_empty() || lines.into_iter().any(|at| own_code.contains(&at.file))
+    };
     let ours = search
         .code
         .blocks
@@ -58,7 +70,8 @@ fn milestones(search: &Search<'_>, passing_runs: &[PassingRun<'_>]) -> Vec<(Addr
         first.code.blocks.iter().filter(|it| it.count <= BUSY_MILESTONE).map(|it| it.block.start);
     let unreached =
         theirs.filter(|&it| search.code.before_first(it).is_none()).map(|it| (it, Tick(u64::MAX)));
-    let common = Vec::from_iter(ours.chain(unreached).filter(|it| is_common(it.0)));
+    let common =
+        Vec::from_iter(ours.chain(unreached).filter(|it| is_common(it.0) && is_work(it.0)));
     common.iter().step_by(common.len().div_ceil(MOST_MILESTONES).max(1)).copied().collect()
 }
 
@@ -93,7 +106,7 @@ pub fn keep_true_cures(
         cures.retain(|_| verdicts.next() == Some(true));
     };
 
-    let milestones = milestones(search, passing_runs);
+    let milestones = milestones(gatherer, search, passing_runs);
     if !runs.oracle.judges_output() && !milestones.is_empty() {
         let outcomes = runs
             .run(&interventions(cures), &Vec::from_iter(milestones.iter().map(|it| it.0.into())))?;

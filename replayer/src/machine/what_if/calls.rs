@@ -117,7 +117,11 @@ impl WhatIf<'_> {
             Sysno::tgkill if first as u32 == process as u32 => third as i32,
             _ => return Ok(false),
         };
-        if signal != libc::SIGABRT && self.may_catch(signal) {
+        // Go's runtime only asks another thread to yield in this way, and carries on if it does not.
+        let asks_to_yield = call == Sysno::tgkill
+            && signal == libc::SIGURG
+            && second as u32 != self.machine.thread.0;
+        if signal != libc::SIGABRT && !asks_to_yield && self.may_catch(signal) {
             return Err(inconclusive("a signal handler"));
         }
         self.finish_call(0, &[])?;

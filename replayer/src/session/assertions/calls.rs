@@ -7,7 +7,8 @@ use crate::session::{Breakpoint, Direction, Session};
 use crate::worker::search::SearchTarget;
 
 /// The functions whose names end in one of these. A part or a copy that a C++ compiler has split
-/// off takes other arguments, and is left out.
+/// off takes other arguments, and is left out. So is code that another function shares, as empty
+/// ones do.
 pub fn entries(program: &Program, names: &[&str]) -> Vec<CodePoint> {
     let is_named = |symbol: &Symbol, name: &str| {
         let last = name.rsplit("::").next().unwrap_or(name);
@@ -22,7 +23,12 @@ pub fn entries(program: &Program, names: &[&str]) -> Vec<CodePoint> {
             && !(linkage.starts_with("_Z") && linkage.contains('.'))
     };
     let entries = program.modules().iter().flat_map(|loaded| {
-        let symbols = loaded.module.function_symbols().iter().filter(is_wanted);
+        let all = loaded.module.function_symbols();
+        let is_shared = |symbol: &Symbol| {
+            let mut aliases = all.iter().filter(|it| it.address == symbol.address && it.size != 0);
+            aliases.any(|alias| !names.iter().any(|name| is_named(alias, name)))
+        };
+        let symbols = all.iter().filter(is_wanted).filter(move |symbol| !is_shared(symbol));
         symbols.map(|symbol| loaded.bias.to_runtime(symbol.address).into())
     });
     entries.collect()

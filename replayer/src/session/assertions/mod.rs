@@ -27,6 +27,8 @@ use crate::worker::search::SearchTarget;
 
 /// An assertion's frame lies within this many of the function that reports it.
 const MOST_FRAMES: usize = 1000;
+/// What the C++ frameworks say in the place of a value that they cannot print.
+const UNPRINTED: [&str; 2] = ["{?}", "-byte object <"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Framework {
@@ -82,11 +84,36 @@ impl Session {
             Self::go_to_doctest_failure,
             Self::go_to_go_failure,
         ] {
-            if let Some(arrival) = find(self)? {
+            if let Some(mut arrival) = find(self)? {
+                if let Some(failure) = &mut arrival.failure {
+                    self.add_unprinted_values(failure)?;
+                }
                 return Ok(Some(arrival));
             }
         }
         Ok(None)
+    }
+
+    /// A framework cannot print a type that has no printer, but the debug info describes it.
+    fn add_unprinted_values(&mut self, failure: &mut Failure) -> Result<()> {
+        if !failure.message().is_some_and(|text| UNPRINTED.iter().any(|it| text.contains(it))) {
+            return Ok(());
+        }
+        let (position, thread, frame) = (self.position(), self.thread, self.frame);
+        let parts = self.go_to_comparison(failure)?;
+        self.go_to(position, None)?;
+        (self.thread, self.frame) = (thread, frame);
+        if let Failure::Test(assertion) = failure
+            && let [
+                ComparedPart::Memory { path, text: left, .. },
+                ComparedPart::Memory { text: right, .. },
+            ] = &parts[..]
+            && let Some(message) = &mut Arc::make_mut(assertion).message
+        {
+            *message =
+                format!("{message}\nthey first differ at {path}: {left} against {right}").into();
+        }
+        Ok(())
     }
 
     /// From the moment of a report, selects the frame of its assertion.
