@@ -107,6 +107,7 @@ TEST(Price, AtLimit) {
     EXPECT_FALSE(accepts(0));
     EXPECT_FALSE(accepts(-1));
     EXPECT_EQ(price(10), 5600);
+    EXPECT_EQ(price(3), 2100);
 }
 TEST(Price, Above) {
     EXPECT_TRUE(accepts(20));
@@ -179,6 +180,30 @@ fn a_unit_test_is_compared_with_an_integration_test() {
 }
 
 #[test]
+fn a_dependency_that_runs_the_body_of_a_test_is_not_the_code_under_test() {
+    let scratch = Scratch::new();
+    let runner = "pub fn run(times: u32, body: &dyn Fn()) {\n for _ in 0..times { body() }\n}\n";
+    scratch.write("registry/src/runner.rs", runner);
+    let tests = r#"
+        #[path = "../registry/src/runner.rs"]
+        mod runner;
+        #[test]
+        fn hundred() {
+            runner::run(1, &|| assert_eq!(Cart { sum: 100 }.total(), 90));
+        }
+        #[test]
+        fn thousand() {
+            runner::run(2, &|| assert_eq!(Cart { sum: 1000 }.total(), 900));
+        }
+    "#;
+    let source = scratch.write("src/lib.rs", format!("{CART}{tests}"));
+    scratch.compile_as("unit", "src/lib.rs", &["--test"]);
+    let report = compare(&scratch, "./unit hundred", "./unit thousand");
+    assert_diverges_at(&report, &source, "fault");
+    assert_eq!(report["region_count"], 1);
+}
+
+#[test]
 fn googletest_tests_diverge_in_the_code_under_test_and_not_in_their_helpers() {
     let scratch = Scratch::new();
     let source = scratch.write("price.c", PRICE);
@@ -223,6 +248,21 @@ fn a_fix_is_checked_against_other_test_executables_only_in_a_shared_library() {
         let first = &report["first_divergence"];
         assert_eq!((&first["name"], &first["passing_value"]), (&json!("count"), &json!("2")));
     }
+}
+
+#[test]
+fn files_that_only_hold_tests_are_not_two_versions_of_one_file() {
+    let scratch = Scratch::new();
+    let source = scratch.write("price.c", PRICE);
+    for (name, check) in [("limit", "price(10) == 5600"), ("above", "price(20) == 11200")] {
+        let test = format!("void test_{name}(void) {{\n  assert({check});\n}}");
+        let main = format!("int main(void) {{\n  test_{name}();\n}}");
+        let text = format!("#include <assert.h>\nint price(int);\n{test}\n{main}\n");
+        scratch.write(&format!("{name}.c"), text);
+        scratch.compile(format!("{name}.c"), &["price.c"]);
+    }
+    let report = compare(&scratch, "./limit", "./above");
+    assert_ends_at_fault(&report, &source, ["count", "10", "20"]);
 }
 
 #[test]
