@@ -25,7 +25,11 @@ fn short_block(f: &mut Formatter<'_>, lines: Vec<String>) -> fmt::Result {
     block(f, lines.iter().map(|line| clipped(line, LONGEST_LINE)))
 }
 
-fn write_group(f: &mut Formatter<'_>, group: &[FailedTest], rename: &dyn Fn(&str) -> String) -> fmt::Result {
+fn write_group(
+    f: &mut Formatter<'_>,
+    group: &[FailedTest],
+    rename: &dyn Fn(&str) -> String,
+) -> fmt::Result {
     let (test, others) = (&group[0], &group[1..]);
     let (failure, cause) = (&test.failure, &test.cause);
     writeln!(f, "\n### {}", span(&test.name))?;
@@ -68,7 +72,9 @@ impl Display for Markdown<'_> {
         writeln!(f, "\n## ttd: {}", summary(self.report))?;
         let (told, listed) = groups(self.report);
         let rename = |word: &str| match self.report.trace.as_ref().zip(self.pack) {
-            Some((trace, pack)) if let Some(run) = word.strip_prefix(trace.raw()) => [pack, run].concat(),
+            Some((trace, pack)) if let Some(run) = word.strip_prefix(trace.raw()) => {
+                [pack, run].concat()
+            }
             _ => word.into(),
         };
         told.into_iter().try_for_each(|group| write_group(f, group, &rename))?;

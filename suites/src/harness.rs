@@ -53,7 +53,16 @@ const DOCTEST_REPORT_OPTIONS: Options = Options {
 /// Those of Catch2 that take no value or that choose tests. The word after any other option is its value.
 const CATCH2_SUITE_OPTIONS: Options = Options {
     flags: &[
-        "-s", "--success", "-b", "--break", "-a", "--abort", "-i", "--invisibles", "-#", "--filenames-as-tags",
+        "-s",
+        "--success",
+        "-b",
+        "--break",
+        "-a",
+        "--abort",
+        "-i",
+        "--invisibles",
+        "-#",
+        "--filenames-as-tags",
         "--allow-running-no-tests",
     ],
     with_value: &["-f", "--input-file", "--order", "--shard-count", "--shard-index"],
@@ -99,12 +108,21 @@ impl Harness {
         let arguments = match self {
             Self::Libtest => Vec::new(),
             Self::Googletest => GOOGLETEST_SUITE_OPTIONS.remove_from(arguments),
-            Self::Doctest => DOCTEST_CHOICES.remove_from(&DOCTEST_REPORT_OPTIONS.remove_from(arguments)),
+            Self::Doctest => {
+                DOCTEST_CHOICES.remove_from(&DOCTEST_REPORT_OPTIONS.remove_from(arguments))
+            }
             Self::Catch2V2 | Self::Catch2V3 => {
-                let rest = CATCH2_SUITE_OPTIONS.remove_from(&CATCH2_REPORT_OPTIONS.remove_from(arguments));
+                let rest =
+                    CATCH2_SUITE_OPTIONS.remove_from(&CATCH2_REPORT_OPTIONS.remove_from(arguments));
                 let words = Vec::from_iter(rest.iter().map(|word| word.to_string_lossy()));
-                let takes_value = |word: &str| word.starts_with('-') && !word.contains('=') && !["-e", "--nothrow"].contains(&word);
-                let is_kept = |&index: &usize| words[index].starts_with('-') || index > 0 && takes_value(&words[index - 1]);
+                let takes_value = |word: &str| {
+                    word.starts_with('-')
+                        && !word.contains('=')
+                        && !["-e", "--nothrow"].contains(&word)
+                };
+                let is_kept = |&index: &usize| {
+                    words[index].starts_with('-') || index > 0 && takes_value(&words[index - 1])
+                };
                 (0..rest.len()).filter(is_kept).map(|index| rest[index].clone()).collect()
             }
             Self::Go | Self::None => arguments.into(),
@@ -133,7 +151,10 @@ impl Harness {
             Self::Googletest => {
                 let filter = format!("--gtest_filter={}", names.join(":"));
                 let mut alone = command.and([filter]);
-                if ["GTEST_OUTPUT", "XML_OUTPUT_FILE"].iter().any(|name| command.variable(name).is_some()) {
+                if ["GTEST_OUTPUT", "XML_OUTPUT_FILE"]
+                    .iter()
+                    .any(|name| command.variable(name).is_some())
+                {
                     alone = alone.with_variable("GTEST_OUTPUT", "");
                 }
                 if command.variable("GTEST_TOTAL_SHARDS").is_some() {
@@ -173,8 +194,7 @@ impl Harness {
                 without(CATCH2_REPORT_OPTIONS).and(["--list-tests", "--verbosity", "quiet"])
             }
             Self::Doctest => {
-                without(DOCTEST_REPORT_OPTIONS)
-                    .and(["--dt-list-test-cases", "--dt-reporters=xml"])
+                without(DOCTEST_REPORT_OPTIONS).and(["--dt-list-test-cases", "--dt-reporters=xml"])
             }
             Self::Go => command.and(["-test.list=^(Test|Example|Fuzz)"]),
             Self::None => return Ok(Vec::new()),

@@ -101,8 +101,12 @@ impl Launcher {
         }
         // One reaper has them all, so a server that the setup starts lives until the teardown.
         let [ready, done] = ["ready", "done"].map(|name| self.scratch_path(name));
-        let pause = Invocation::new(["sh", "-c", r#": >"$1"; until [ -e "$2" ]; do sleep 0.05; done"#, "sh"], Path::new("/"));
-        let all = Invocation::sequence(&[&setup[..], &[pause.and([&ready, &done])], teardown].concat());
+        let pause = Invocation::new(
+            ["sh", "-c", r#": >"$1"; until [ -e "$2" ]; do sleep 0.05; done"#, "sh"],
+            Path::new("/"),
+        );
+        let all =
+            Invocation::sequence(&[&setup[..], &[pause.and([&ready, &done])], teardown].concat());
         std::thread::scope(|scope| {
             let fixtures = scope.spawn(|| self.run(&all, None));
             while !ready.exists() && !fixtures.is_finished() {

@@ -87,8 +87,13 @@ impl TestProgram {
     /// Runs some tests natively in one process, and gives the verdict of the last. `None` if the
     /// framework does not say.
     pub fn judge_last(&self, launcher: &Launcher, names: &[&str]) -> Result<Option<TestVerdict>> {
-        let results = crate::runners::run_program(launcher, self.harness, &self.only(names), false)?;
-        Ok(results.tests.into_iter().find(|test| Some(&&*test.0) == names.last()).and_then(|test| test.1))
+        let results =
+            crate::runners::run_program(launcher, self.harness, &self.only(names), false)?;
+        Ok(results
+            .tests
+            .into_iter()
+            .find(|test| Some(&&*test.0) == names.last())
+            .and_then(|test| test.1))
     }
 
     /// A choice of tests that matches none would pass, so this is asked of another build's program.

@@ -118,10 +118,13 @@ impl SuiteRun {
             command.input = Some(descriptor_path(input.taken_descriptor()));
             suite.programs.values_mut().for_each(|it| it.command.input = command.input.clone());
         }
-        let allows_none = |word: &OsString| ["pass", "warn", "ignore"].iter().any(|it| *word == *format!("--no-tests={it}"));
+        let allows_none = |word: &OsString| {
+            ["pass", "warn", "ignore"].iter().any(|it| *word == *format!("--no-tests={it}"))
+        };
         let has_run = |verdict| !matches!(verdict, TestVerdict::Skipped | TestVerdict::NotReached);
         ensure!(
-            suite.tests.iter().any(|test| has_run(test.verdict)) || command.words.iter().any(allows_none),
+            suite.tests.iter().any(|test| has_run(test.verdict))
+                || command.words.iter().any(allows_none),
             "`{}` ran no tests; check its folder and its filters",
             command.typed()
         );

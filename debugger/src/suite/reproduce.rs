@@ -108,7 +108,10 @@ impl Work<'_> {
             verdict.map(TestVerdict::has_failed)
         };
         let fails_alone = fails_natively()?;
-        if !fails_alone && !case.is_flaky && (self.record_after_others(case, program)? || self.follows_failure(case, program)?) {
+        if !fails_alone
+            && !case.is_flaky
+            && (self.record_after_others(case, program)? || self.follows_failure(case, program)?)
+        {
             return Ok(());
         }
         let (tries, time) =
@@ -135,19 +138,27 @@ impl Work<'_> {
     /// A recording of that would show their failure, and not its own.
     fn follows_failure(&self, case: &mut Case, program: &TestProgram) -> Result<bool> {
         let tests = &self.run.suite.tests;
-        let is_failed = |&other: &usize| tests[other].verdict == TestVerdict::Failed && tests[other].program == tests[case.test].program;
+        let is_failed = |&other: &usize| {
+            tests[other].verdict == TestVerdict::Failed
+                && tests[other].program == tests[case.test].program
+        };
         let earlier = Vec::from_iter((0..case.test).filter(is_failed).take(MOST_RECORDED));
         let names = Vec::from_iter(earlier.iter().chain([&case.test]).map(|&it| &*tests[it].name));
-        let follows = !earlier.is_empty() && program.judge_last(&self.run.launcher, &names)?.is_some_and(TestVerdict::has_failed);
+        let follows = !earlier.is_empty()
+            && program.judge_last(&self.run.launcher, &names)?.is_some_and(TestVerdict::has_failed);
         if follows {
-            case.notes.push(format!("It passes alone, and fails after {}, which failed too. Mend that first.", self.named(&earlier)));
+            case.notes.push(format!(
+                "It passes alone, and fails after {}, which failed too. Mend that first.",
+                self.named(&earlier)
+            ));
         }
         Ok(follows)
     }
 
     /// The first few of some tests, and how many more there are.
     fn named(&self, tests: &[usize]) -> String {
-        let first = Vec::from_iter(tests.iter().take(MOST_NAMED).map(|&it| &*self.run.names[it])).join(", ");
+        let first = Vec::from_iter(tests.iter().take(MOST_NAMED).map(|&it| &*self.run.names[it]))
+            .join(", ");
         match tests.len().saturating_sub(MOST_NAMED) {
             0 => first,
             more => format!("{first} and {more} more"),
@@ -203,7 +214,9 @@ impl Work<'_> {
             return Ok(false);
         };
         let named = self.named(&needed);
-        case.notes.push(format!("It passes alone, and fails after {named}. The recording has them in that order."));
+        case.notes.push(format!(
+            "It passes alone, and fails after {named}. The recording has them in that order."
+        ));
         case.failing = Some(run);
         Ok(true)
     }

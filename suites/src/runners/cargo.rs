@@ -42,11 +42,17 @@ pub fn subcommand(command: &Invocation) -> Option<usize> {
 /// If it is a Cargo command, has it build in `folder`, whatever the user's options and settings say.
 pub fn with_target_folder(command: &Invocation, folder: &Path) -> Invocation {
     let mut moved = command.clone();
-    if Path::new(&command.words[0]).file_name().is_some_and(|name| name.as_bytes().starts_with(b"cargo"))
-        && subcommand(command).is_some_and(|index| ["test", "t", "nextest"].iter().any(|it| command.words[index] == *it))
+    if Path::new(&command.words[0])
+        .file_name()
+        .is_some_and(|name| name.as_bytes().starts_with(b"cargo"))
+        && subcommand(command).is_some_and(|index| {
+            ["test", "t", "nextest"].iter().any(|it| command.words[index] == *it)
+        })
     {
-        moved.words = Options { flags: &[], with_value: &["--target-dir"] }.remove_from(&command.words);
-        moved = moved.with_inserted(own_words(&moved).len(), ["--target-dir".as_ref(), folder.as_os_str()]);
+        moved.words =
+            Options { flags: &[], with_value: &["--target-dir"] }.remove_from(&command.words);
+        moved = moved
+            .with_inserted(own_words(&moved).len(), ["--target-dir".as_ref(), folder.as_os_str()]);
     }
     moved.with_variable("CARGO_TARGET_DIR", folder).with_variable("CARGO_BUILD_BUILD_DIR", folder)
 }

@@ -146,9 +146,9 @@ fn add_fixtures(suite: &mut Suite, listed: &[ListedTest], is_for_all: bool) {
     };
     // A fixture's own setup may need another.
     loop {
-        let users = listed
-            .iter()
-            .filter(|it| is_for_all || failed.contains(&*it.name) || serves(it, "FIXTURES_SETUP", &needed));
+        let users = listed.iter().filter(|it| {
+            is_for_all || failed.contains(&*it.name) || serves(it, "FIXTURES_SETUP", &needed)
+        });
         let more: HashSet<String> = users.flat_map(|it| it.list("FIXTURES_REQUIRED")).collect();
         if std::mem::replace(&mut needed, more).len() == needed.len() {
             break;
@@ -196,14 +196,16 @@ fn parts_name(test: &str) -> String {
 
 impl Runner for Ctest {
     fn run(&self, launcher: &Launcher, command: &Invocation, detail: Detail) -> Result<Suite> {
-        let OwnSettings { has_timeout, mut reports } = OwnSettings::of(command, &test_folder(command));
+        let OwnSettings { has_timeout, mut reports } =
+            OwnSettings::of(command, &test_folder(command));
         let mut running = command.clone();
         if reports.is_empty() {
             reports.push(launcher.scratch_path("report.xml"));
             running = running.with_inserted(1, ["--output-junit".as_ref(), reports[0].as_os_str()]);
         }
         if !has_timeout {
-            running = running.with_inserted(1, ["--timeout", &launcher.timeout.as_secs_f64().to_string()]);
+            running = running
+                .with_inserted(1, ["--timeout", &launcher.timeout.as_secs_f64().to_string()]);
         }
         // The file system's clock is a little behind the real one.
         let start = launcher.scratch_path("start");
@@ -211,7 +213,9 @@ impl Runner for Ctest {
         let mut folder = TestFolder(None);
         let has_passed = launcher.show(&running, &mut folder)? == Some(0);
         let folder = folder.0.unwrap_or(test_folder(command));
-        let is_new = |path: &PathBuf| path.metadata().and_then(|it| it.modified()).is_ok_and(|it| it >= start);
+        let is_new = |path: &PathBuf| {
+            path.metadata().and_then(|it| it.modified()).is_ok_and(|it| it >= start)
+        };
         let report = reports.iter().map(|report| folder.join(report)).find(is_new);
         let results = report.map(std::fs::read).transpose()?.map(|it| read_report(&it));
         if results.is_none() && !list(launcher, command, &folder).unwrap_or_default().is_empty() {
@@ -230,7 +234,9 @@ impl Runner for Ctest {
                 let remedy = "build the project, then run this again";
                 bail!(NoVerdict(format!("the test {name} has no program; {remedy}")))
             }
-            None if !has_passed && suite.tests.is_empty() && list(launcher, command, &folder).is_ok() => {}
+            None if !has_passed
+                && suite.tests.is_empty()
+                && list(launcher, command, &folder).is_ok() => {}
             None if !has_passed => return Err(failed_otherwise("ctest", !suite.tests.is_empty())),
             None => {}
         }

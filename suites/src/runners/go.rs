@@ -1,7 +1,6 @@
 //! `go test`. It deletes its test programs and gives them no debug info, so they are built again.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 
@@ -161,7 +160,9 @@ fn tests_of(name: &str, package: &Package, was_ended: bool) -> Vec<Test> {
         let otherwise = match test.name.starts_with("Benchmark") {
             // No event says that a benchmark has passed.
             true if !is_cut_off => TestVerdict::Passed,
-            is_benchmark if is_benchmark || test.is_paused || !is_cut_off => TestVerdict::NotReached,
+            is_benchmark if is_benchmark || test.is_paused || !is_cut_off => {
+                TestVerdict::NotReached
+            }
             _ => cut_off,
         };
         Test::new(&test.name, name, test.verdict.unwrap_or(otherwise))
@@ -188,7 +189,10 @@ impl Runner for Go {
             true => Style::OnePackage,
             false => Style::Usual,
         };
-        let mut reader = EventReader::new(style, ["timeout", "bench", "fuzz"].iter().any(|it| arguments.has(it)));
+        let mut reader = EventReader::new(
+            style,
+            ["timeout", "bench", "fuzz"].iter().any(|it| arguments.has(it)),
+        );
         let mut running = command.with_inserted(2 + arguments.folder.len(), ["-json"]);
         // Go is killed at an interruption, and cannot remove its own temporary folder then.
         if command.variable("GOTMPDIR").is_none() {

@@ -146,7 +146,8 @@ impl OutputReader for EventReader {
         };
         match self.style {
             Style::Events => self.shown = format!("{line}\n"),
-            Style::Benchmarks if ["=== ", "--- PASS"].iter().any(|it| output.trim_start().starts_with(it)) => {}
+            Style::Benchmarks
+                if ["=== ", "--- PASS"].iter().any(|it| output.trim_start().starts_with(it)) => {}
             Style::Benchmarks if test.as_deref() == Some(output.trim_end()) => {}
             Style::Verbose | Style::Benchmarks => self.shown = output.clone(),
             _ if package.is_empty() => self.shown = output.clone(),

@@ -118,7 +118,12 @@ fn failed_otherwise(runner: &str, has_run_tests: bool) -> anyhow::Error {
 }
 
 /// As [`Runner::run`]. If the suite ran and only its tests could not be told apart, it is one test.
-pub fn run_suite(runner: &dyn Runner, launcher: &Launcher, command: &Invocation, detail: Detail) -> Result<Suite> {
+pub fn run_suite(
+    runner: &dyn Runner,
+    launcher: &Launcher,
+    command: &Invocation,
+    detail: Detail,
+) -> Result<Suite> {
     match (runner.run(launcher, command, detail), launcher.shown_status.get()) {
         (Err(error), Some(&status)) if !error.is::<NoVerdict>() => Ok(Suite {
             tests: vec![Test::new(command.typed(), "", program::verdict_of(status))],

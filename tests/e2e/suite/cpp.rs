@@ -54,7 +54,10 @@ fn googletest_is_diagnosed_directly_and_under_ctest_in_both_ways() {
         [&["Price.DISABLED_Slow=skipped"], &ran[..], &["Price.Ten=fail"]].concat()
     );
     check(&scratch, &direct, "Price.Ten");
-    test(&scratch, &["--causes", "0"], &["build/unit"]).env("XML_OUTPUT_FILE", "all.xml").run().expect_status(1);
+    test(&scratch, &["--causes", "0"], &["build/unit"])
+        .env("XML_OUTPUT_FILE", "all.xml")
+        .run()
+        .expect_status(1);
     assert!(scratch.read("all.xml").contains(r#"<testsuites tests="6" failures="1""#));
     let discovered = failed_json(&scratch, &[], &["ctest", "--test-dir", "build", "-E", "whole"]);
     assert_eq!(

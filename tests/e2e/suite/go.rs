@@ -68,8 +68,14 @@ fn a_subtest_is_diagnosed_and_the_output_is_the_usual_one() {
     assert_has(&failed["failure"]["message"], &["got 500, want 400"]);
     assert_at(&failed["suspects"][0], &scratch, "shop/price.go", "fault");
 
-    scratch.write("till/speed_test.go", "package till\nimport \"testing\"\nfunc BenchmarkTill(b *testing.B) {}\n");
-    test(&scratch, &[], &["go", "test", "-run", "^$", "-bench", ".", "-benchtime=1x", "./till"]).run().success().expect_stdout("BenchmarkTill");
+    scratch.write(
+        "till/speed_test.go",
+        "package till\nimport \"testing\"\nfunc BenchmarkTill(b *testing.B) {}\n",
+    );
+    test(&scratch, &[], &["go", "test", "-run", "^$", "-bench", ".", "-benchtime=1x", "./till"])
+        .run()
+        .success()
+        .expect_stdout("BenchmarkTill");
 
     scratch.write("shop/price.go", "package shop\nfunc broken(");
     test(&scratch, &[], &["go", "test", "./shop"])

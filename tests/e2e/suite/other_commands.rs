@@ -60,5 +60,8 @@ fn an_interruption_leaves_no_process_and_no_folder() {
 #[test]
 fn a_command_that_prints_only_errors_is_not_hung() {
     let script = "for i in $(seq 30); do echo $i >&2; sleep 0.1; done";
-    test(&Scratch::new(), &["--timeout", "2"], &["sh", "-c", script]).run().success().expect_stderr("30");
+    test(&Scratch::new(), &["--timeout", "2"], &["sh", "-c", script])
+        .run()
+        .success()
+        .expect_stderr("30");
 }

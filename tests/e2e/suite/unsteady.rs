@@ -80,7 +80,8 @@ fn a_test_that_fails_on_a_lock_that_another_poisoned_is_not_flaky() {
         #[test] fn a() { let _held = LOCK.lock(); panic!() }
         #[test] fn b() { drop(LOCK.lock().unwrap()); }";
     write_crate(&scratch, ".", "shop", library);
-    let report = failed_json(&scratch, &["--causes", "0"], &["cargo", "test", "--", "--test-threads=1"]);
+    let report =
+        failed_json(&scratch, &["--causes", "0"], &["cargo", "test", "--", "--test-threads=1"]);
     assert_eq!(verdicts(&report), ["a=fail", "b=fail"]);
     assert_has(&failure(&report, "b")["notes"], &["fails after a, which failed too"]);
 }

@@ -55,7 +55,9 @@ impl<'a> ScratchBuild<'a> {
 
         // An absolute path may come to the project through a link.
         let moved = |word: &OsString| {
-            let real = Path::new(word).canonicalize().ok().filter(|it| Path::new(word).is_absolute() && folders.iter().any(|top| it.starts_with(top)));
+            let real = Path::new(word).canonicalize().ok().filter(|it| {
+                Path::new(word).is_absolute() && folders.iter().any(|top| it.starts_with(top))
+            });
             tree.moved(real.as_ref().map_or(word.as_os_str(), |it| it.as_os_str()), &folders)
         };
         let command = run.command.with_words(run.command.words.iter().map(moved));
@@ -106,9 +108,17 @@ impl<'a> ScratchBuild<'a> {
         let programs = programs.as_mut().map_err(|message| anyhow!("{message}"))?;
         if !programs.contains_key(name) {
             let program = runner.find_program(launcher, &self.command, name)?;
-            let is_users_own = |file: &PathBuf| !tree.base.parent().is_some_and(|it| file.starts_with(it)) && !is_system_path(file.as_os_str().as_encoded_bytes());
-            if let Some(file) = program.as_ref().and_then(|it| it.command.program_file()).filter(is_users_own) {
-                bail!("{} is outside the repository, so it would not be built again", file.display());
+            let is_users_own = |file: &PathBuf| {
+                !tree.base.parent().is_some_and(|it| file.starts_with(it))
+                    && !is_system_path(file.as_os_str().as_encoded_bytes())
+            };
+            if let Some(file) =
+                program.as_ref().and_then(|it| it.command.program_file()).filter(is_users_own)
+            {
+                bail!(
+                    "{} is outside the repository, so it would not be built again",
+                    file.display()
+                );
             }
             programs.insert(name.into(), program);
         }
