@@ -1,9 +1,10 @@
 //! Makes a system call for real, by its signature.
 
 use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStringExt;
 
 use ttd_engine::host::Errno;
-use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits};
+use ttd_syscalls::{Argument, Signature, Size, Sysno, Waits, most_read};
 use ttd_trace_format::{Address, Effect, PAGE_SIZE, Span};
 use ttd_without_baton::signals::FAULTS;
 use ttd_without_baton::{OutputOrder, RESTART, fuse};
@@ -12,7 +13,7 @@ use super::Call;
 use super::buffers::{Buffer, Messages, Staging, may_have_written};
 use crate::runtime::Task;
 use crate::runtime::descriptors::Overrun;
-use crate::runtime::procfs::path_of;
+use crate::runtime::memory::BAD_ADDRESS;
 use crate::runtime::raw::{descriptors, guest, process};
 use crate::runtime::tasks::Waiting;
 
@@ -45,12 +46,12 @@ impl Task {
         signature: &Signature,
         numbering: Option<(&OutputOrder, &mut u64)>,
     ) -> Result<u64, Errno> {
-        let lists_interfaces =
-            call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32;
+        if call.name == Sysno::ioctl && call.arguments[1] as u32 == libc::SIOCGIFCONF as u32 {
+            return self.list_interfaces(call);
+        }
         let names_file =
             |it: &Argument| matches!(it, Argument::Path | Argument::Text | Argument::Descriptor);
         let waits = match signature.waits {
-            _ if lists_interfaces => Waits::Never,
             Waits::Never if fuse::is_server() && signature.arguments().iter().any(names_file) => {
                 Waits::Sometimes
             }
@@ -66,7 +67,7 @@ impl Task {
         for (index, argument) in signature.arguments().iter().enumerate() {
             self.prepare(call, index, *argument, staged, &mut prepared)?;
         }
-        if let Some(answer) = self.answer_about_self(call) {
+        if let Some(answer) = self.answer_about_program(call) {
             return answer;
         }
         prepared.temporary_mask = self.place_temporary_mask(call, &mut prepared.arguments)?;
@@ -89,10 +90,8 @@ impl Task {
             self.signals.temporary_mask = prepared.temporary_mask;
         }
         self.collect_results(call, signature, prepared, result)?;
-        if lists_interfaces && matches!(result, Ok(_) | Err(Errno(libc::EFAULT))) {
-            let [length, list] = self.read_words(Address(call.arguments[2]))?;
-            let length = (length as i32).max(0) as u64;
-            self.log_memory(self.writable_part(Span::new(Address(list), length)));
+        if result == Err(BAD_ADDRESS) {
+            self.warn_of_inner_pointer(call, signature);
         }
         result
     }
@@ -131,7 +130,11 @@ impl Task {
             {
                 *given = self.place(address, next(), Staging::Unneeded)?.kernel.0
             }
-            Argument::In => *given = self.view(address).0,
+            Argument::In if self.rt.engine.space.shared.is_empty() => {}
+            Argument::In => {
+                let length = most_read(call.name, index, &call.arguments).unwrap_or(0);
+                *given = self.view_to_read(Span::new(address, length))?.0
+            }
             Argument::Path | Argument::Text => *given = self.prepare_text(call, index, argument)?.0,
             Argument::Out(size) | Argument::InOut(size) => {
                 let filled =
@@ -192,21 +195,21 @@ impl Task {
         if self.read_string(address, libc::PATH_MAX as usize, &mut text).is_ok() {
             self.effect(Effect::Argument { index: index as u8, text: &text });
         }
-        address = self.view(address);
+        address = self.view_to_read(Span::new(address, text.len() as u64 + 1))?;
         if argument == Argument::Path
             && follows_links(call)
-            && self.is_own_executable(folder_of(call, index), &text)
+            && let Some(link) = self.program_link(folder_of(call, index), &text)
         {
-            address = self.scratch.store(&[self.program_link().as_bytes(), &[0]].concat())?;
+            address = self.scratch.store(&[link.as_bytes(), &[0]].concat())?;
         }
         let hidden = self.is_hidden_entry(&text);
         self.scratch.path = text;
         if hidden { Err(Errno(libc::ENOENT)) } else { Ok(address) }
     }
 
-    /// `readlink` of `/proc/self/exe`.
+    /// `readlink` of the `exe` link of a recorded process.
     #[inline]
-    fn answer_about_self(&mut self, call: &Call) -> Option<Result<u64, Errno>> {
+    fn answer_about_program(&mut self, call: &Call) -> Option<Result<u64, Errno>> {
         let index = match call.name {
             Sysno::readlink => 0,
             Sysno::readlinkat => 1,
@@ -214,13 +217,13 @@ impl Task {
         };
         let room =
             usize::try_from(call.arguments[index + 2] as i32).ok().filter(|room| *room > 0)?;
-        (call.arguments[index] != 0
-            && self.is_own_executable(folder_of(call, index), &self.scratch.path))
-        .then(|| {
-            let mut path = path_of(self.descriptors.borrow().program);
-            path.truncate(room);
-            self.write_guest(Address(call.arguments[index + 1]), &path).map(|()| path.len() as u64)
-        })
+        let link = (call.arguments[index] != 0)
+            .then(|| self.program_link(folder_of(call, index), &self.scratch.path))??;
+        let mut path = std::fs::read_link(link).ok()?.into_os_string().into_vec();
+        path.truncate(room);
+        Some(
+            self.write_guest(Address(call.arguments[index + 1]), &path).map(|()| path.len() as u64),
+        )
     }
 
     /// The mask that a call such as `ppoll` waits under must not block faults either.
