@@ -190,5 +190,5 @@ fn the_help_puts_every_command_in_one_group() {
     commands.sort();
     listed.sort();
     assert_eq!(listed, commands);
-    assert!(groups.contains("Find the bug:\n  diff"), "{help}");
+    assert!(groups.contains("Find the bug:\n  test"), "{help}");
 }

@@ -114,7 +114,10 @@ fn list(launcher: &Launcher, command: &Invocation, folder: &Path) -> Result<Vec<
     let log = folder.join("Testing/Temporary/LastTest.log");
     let kept = std::fs::read(&log);
     let listing = command.with_words(RUN_OPTIONS.remove_from(&command.words));
-    let json = launcher.output_of(&listing.with_inserted(1, ["--show-only=json-v1"]))?;
+    // A preset's own report would be overwritten with an empty one.
+    let report = launcher.scratch_path("listing.xml");
+    let options = ["--show-only=json-v1".as_ref(), "--output-junit".as_ref(), report.as_os_str()];
+    let json = launcher.output_of(&listing.with_inserted(1, options))?;
     kept.and_then(|contents| std::fs::write(&log, contents)).ok();
     let start = json.find('{').unwrap_or(0);
     let listing = serde_json::from_str::<Listing>(&json[start..]);
