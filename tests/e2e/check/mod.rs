@@ -1,3 +1,4 @@
-//! `ttd check`.
+//! `ttd check`, on the programs of `tests/checks/`.
 
+mod heap;
 mod races;
