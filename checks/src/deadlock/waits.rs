@@ -57,7 +57,7 @@ impl WorkerJob for DeadlockJob {
         follow(&self.course, &mut checker, machine, outside)?;
         let living = Vec::from_iter(machine.threads.iter().filter(|it| !it.1.gone).map(|it| *it.0));
         Ok(Waits {
-            waits: living.iter().filter_map(|&it| checker.wait_of(it, machine)).collect(),
+            waits: living.iter().filter_map(|&it| checker.wait_of(it)).collect(),
             living,
         })
     }
@@ -68,7 +68,8 @@ struct OpenCall {
     what: ThreadCall,
     arguments: [u64; 6],
     moment: Moment,
-    has_time_limit: bool,
+    /// It waits with no system call.
+    spins: bool,
 }
 
 #[derive(Default)]
@@ -79,8 +80,8 @@ struct WaitChecker {
     /// The last one of each condition and futex.
     signals: FxHashMap<u64, Moment>,
     calls: FxHashMap<ThreadId, OpenCall>,
-    /// Where each thread was at its last event.
-    stops: FxHashMap<ThreadId, Moment>,
+    /// The threads that wait on a futex with no time limit, each with when it began and the word.
+    sleeps: FxHashMap<ThreadId, (Moment, u64)>,
     handles: FxHashMap<u64, ThreadId>,
 }
 
@@ -99,19 +100,9 @@ impl WaitChecker {
         index.into_iter().for_each(|index| _ = holders.remove(index));
     }
 
-    fn wait_of(&self, thread: ThreadId, machine: &mut Machine) -> Option<Wait> {
-        let cpu = if thread == machine.thread {
-            &machine.cpu
-        } else {
-            &machine.threads.get(&thread)?.cpu
-        };
-        let (pc, [number, word, operation, timeout]) =
-            (cpu.pc, [reg::RAX, reg::RDI, reg::RSI, reg::R10].map(|it| cpu.general[it]));
-        let is_asleep = number == libc::SYS_futex as u64
-            && timeout == 0
-            && [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET, libc::FUTEX_LOCK_PI]
-                .contains(&(operation as i32 & libc::FUTEX_CMD_MASK))
-            && machine.engine.instruction_at(pc).is_ok_and(|it| it.mnemonic() == Mnemonic::Syscall);
+    fn wait_of(&self, thread: ThreadId) -> Option<Wait> {
+        let sleep = self.sleeps.get(&thread);
+        let (is_asleep, word) = (sleep.is_some(), sleep.map_or(0, |it| it.1));
         let early_signal = |address, began: Moment| {
             self.signals.get(&address).copied().filter(|it| it.position < began.position)
         };
@@ -119,10 +110,10 @@ impl WaitChecker {
             what,
             arguments: [address, mutex, ..],
             moment: began,
-            has_time_limit,
+            spins,
         }) = self.calls.get(&thread)
         else {
-            let began = *self.stops.get(&thread).filter(|_| is_asleep)?;
+            let began = sleep?.0;
             return Some(Wait {
                 began,
                 address: word,
@@ -131,9 +122,8 @@ impl WaitChecker {
         };
         let holders = |lock| self.holders.get(&lock).cloned().unwrap_or_default();
         let (address, awaited) = match what {
-            // A spin lock is waited for without a system call.
             ThreadCall::Lock { .. }
-                if !has_time_limit && (is_asleep || !holders(address).is_empty()) =>
+                if is_asleep || spins =>
             {
                 (address, Awaited::Lock(holders(address)))
             }
@@ -197,10 +187,10 @@ impl Checker for WaitChecker {
             ThreadCall::Signal => _ = self.signals.insert(address, call.moment),
             _ => {}
         }
-        let has_time_limit = ["try", "timed", "clock"].iter().any(|it| call.name.contains(it));
+        let spins = call.name.ends_with("spin_lock");
         self.calls.insert(
             now.thread,
-            OpenCall { what, arguments: call.arguments, moment: call.moment, has_time_limit },
+            OpenCall { what, arguments: call.arguments, moment: call.moment, spins },
         );
         Treatment::Hide
     }
@@ -221,24 +211,24 @@ impl Checker for WaitChecker {
         }
     }
 
-    fn before_event(
-        &mut self,
-        happening: &Happening,
-        open: Option<&Call<'_>>,
-        _: &mut Machine,
-        now: &Now,
-    ) {
+    fn before_event(&mut self, happening: &Happening, open: Option<&Call<'_>>, machine: &mut Machine, now: &Now) {
         let moment = now.at(happening.event.pc);
-        self.stops.insert(now.thread, moment);
         self.handles.insert(happening.fs_base.0, now.thread);
-        if let EventKind::Syscall { number, arguments: [word, operation, ..], .. } =
-            happening.event.kind
-            && open.is_none()
-            && i64::from(number) == libc::SYS_futex
-            && [libc::FUTEX_WAKE, libc::FUTEX_WAKE_BITSET]
-                .contains(&(operation as i32 & libc::FUTEX_CMD_MASK))
-        {
-            self.signals.insert(word, moment);
+        let [word, operation, timeout] = [reg::RDI, reg::RSI, reg::R10].map(|it| machine.cpu.general[it]);
+        let (number, is_over) = match happening.event.kind {
+            // Ending the run interrupts the call of the thread that ran last.
+            EventKind::Syscall { number, result, .. } => (Some(number), result != -i64::from(libc::EINTR)),
+            EventKind::Switch { waiting_in, .. } => (waiting_in, false),
+            EventKind::Halt | EventKind::MemoryChanged => return,
+            _ => (None, true),
+        };
+        self.sleeps.remove(&now.thread);
+        match number.filter(|&it| i64::from(it) == libc::SYS_futex).map(|_| operation as i32 & libc::FUTEX_CMD_MASK) {
+            Some(libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI) if timeout == 0 && !is_over => {
+                self.sleeps.insert(now.thread, (moment, word));
+            }
+            Some(libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET) if open.is_none() => _ = self.signals.insert(word, moment),
+            _ => {}
         }
     }
 
@@ -255,5 +245,6 @@ impl Checker for WaitChecker {
     /// The locks that the parent's other threads held stay held.
     fn forked(&mut self, _: &Machine) {
         self.calls.clear();
+        self.sleeps.clear();
     }
 }

@@ -13,7 +13,7 @@ const LONGEST_ACCESS: u64 = 1 << 32;
 fn in_view_of(records: &[Record], action: Action, bytes: u8) -> Action {
     let mut atomic = records.iter().filter(|it| it.is_atomic_write()).map(|it| it.bytes());
     match action {
-        Action::Load if atomic.any(|written| written & bytes == bytes) => Action::AtomicLoad,
+        Action::Load if atomic.any(|written| written & bytes != 0) => Action::AtomicLoad,
         Action::Store if atomic.any(|written| written == bytes) => Action::AtomicStore,
         _ => action,
     }
