@@ -4,7 +4,9 @@ use std::fmt::{self, Formatter};
 use std::path::PathBuf;
 
 use ttd_debugger::CheckOptions;
+use ttd_debugger::documents::blocks::Block;
 use ttd_debugger::documents::check::{Event, Finding, Findings};
+use ttd_debugger::documents::failure_findings::FailureFinding;
 use ttd_text::{counted, grouped};
 
 use crate::progress;
@@ -12,6 +14,7 @@ use crate::terminal::{self, FAILING, FAINT, HEADING, next_command, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 
 const MOST_SHOWN: usize = 10;
+const MOST_LEADING: usize = 2;
 const MOST_CALLERS: usize = 4;
 const WIDEST_CODE: usize = 120;
 
@@ -39,7 +42,11 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let recording = arguments.code.open_one(&arguments.trace)?;
-    let options = CheckOptions { leaks: arguments.leaks, system_code: arguments.system };
+    let options = CheckOptions {
+        leaks: arguments.leaks,
+        system_code: arguments.system,
+        ..CheckOptions::default()
+    };
     let process = arguments.process.process.as_deref();
     let checked = progress::show_or_log_during(|progress| {
         Findings::of(&recording, process, &options, progress)
@@ -78,7 +85,46 @@ fn write_all(
     })
 }
 
-pub fn write_finding(f: &mut Formatter<'_>, finding: &Finding, is_full: bool) -> fmt::Result {
+/// The first of the findings that a failure depends on, and a sentence on the rest.
+pub fn leading(findings: &[FailureFinding]) -> (impl Iterator<Item = &Finding>, Option<String>) {
+    let count = findings.iter().take(MOST_LEADING).filter(|it| it.leads_to_failure).count();
+    let noun = if count == 0 { "finding" } else { "more finding" };
+    let rest = (count < findings.len()).then(|| {
+        format!("`ttd check` has {} in the failing run.", counted(findings.len() - count, noun))
+    });
+    (findings[..count].iter().map(|it| &it.finding), rest)
+}
+
+pub fn write_leading(f: &mut Formatter<'_>, findings: &[FailureFinding]) -> fmt::Result {
+    let (shown, rest) = leading(findings);
+    for finding in shown {
+        writeln!(f)?;
+        write_finding(f, finding, false)?;
+    }
+    rest.iter().try_for_each(|rest| writeln!(f, "\n{}", paint(FAINT, rest)))
+}
+
+pub fn write_leading_in_markdown(
+    f: &mut Formatter<'_>,
+    findings: &[FailureFinding],
+) -> fmt::Result {
+    let (mut shown, rest) = leading(findings);
+    shown
+        .try_for_each(|it| writeln!(f, "\n**{}:** {}", it.kind, crate::markdown::span(&it.text)))?;
+    rest.iter().try_for_each(|rest| writeln!(f, "\n{rest}"))
+}
+
+pub fn write_blocks(f: &mut Formatter<'_>, blocks: &[Block]) -> fmt::Result {
+    for block in blocks {
+        writeln!(f, "{}  {}", if block.replaced { "" } else { "\n" }, block.describe())?;
+        let moments =
+            Vec::from_iter(block.events.iter().map(|it| format!("{} at {}", it.role, it.position)));
+        writeln!(f, "    {}", paint(FAINT, moments.join(", ")))?;
+    }
+    Ok(())
+}
+
+fn write_finding(f: &mut Formatter<'_>, finding: &Finding, is_full: bool) -> fmt::Result {
     let times = if finding.count > 1 {
         format!(" ({} times)", grouped(finding.count))
     } else {
@@ -102,8 +148,8 @@ fn write_event(
     is_full: bool,
 ) -> fmt::Result {
     let own = event.stack.iter().position(|call| call.own).unwrap_or(0);
-    let code = event.stack.get(own).and_then(|call| call.code.as_ref());
-    let code = code.map(|code| format!("  {}", code.clipped(WIDEST_CODE))).unwrap_or_default();
+    let code =
+        event.code().map(|code| format!("  {}", code.clipped(WIDEST_CODE))).unwrap_or_default();
     writeln!(f, "  {:10} {}{code}", event.role, paint(HEADING, event.place()))?;
     let named = |call: &ttd_debugger::documents::show::Call| {
         let function = call

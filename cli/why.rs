@@ -83,7 +83,9 @@ fn why(arguments: &Arguments) -> anyhow::Result<()> {
     let budget = Budget { instructions: arguments.budget, ..Budget::default() };
     let answer = progress::show_during(|progress| {
         let mut session = travel.open(trace, Some(when), progress)?;
-        Answer::find(&mut session, &question, byte.as_ref(), budget)
+        Answer::find(&mut session, &question, byte.as_ref(), budget, progress, &|text| {
+            terminal::warn(text)
+        })
     })?;
     print_remarks(&answer.remarks);
     if !answer.complete {
@@ -226,6 +228,8 @@ impl WhyReport<'_> {
 impl Display for WhyReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.heading(f)?;
+        crate::check::write_leading(f, &self.answer.findings)?;
+        crate::check::write_blocks(f, &self.answer.blocks)?;
         self.chain(f)?;
         self.inputs(f)?;
         self.slice(f)

@@ -12,6 +12,7 @@ mod heap;
 mod routines;
 
 pub use finding::{Finding, FindingKind, Moment, Role};
+pub use heap::history::{HistoryJob, PointedBlock, blocks_at};
 pub use heap::{HeapJob, check_heap};
 
 /// What one check of one process has to say.
@@ -24,6 +25,7 @@ pub struct Checked {
 
 #[derive(Clone, Debug, Default)]
 pub struct CheckOptions {
+    pub skips_heap: bool,
     pub leaks: bool,
     /// Also what lies wholly in system libraries.
     pub system_code: bool,

@@ -5,6 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use ttd_analysis::{
     ComparedRun, Diagnosis, Divergence, Error, Place, Region, Side, ValueDivergence,
 };
+use ttd_debugger::diagnosis::CheckedDiagnosis;
+use ttd_debugger::documents::failure_findings::FailureFinding;
 use ttd_text::{clipped, counted, shell_words};
 
 use super::regions;
@@ -15,6 +17,7 @@ const CONTEXT_LINES: u32 = 2;
 
 pub struct Markdown<'a> {
     comparison: &'a Diagnosis,
+    findings: &'a [FailureFinding],
     first: Option<Region>,
     /// The last region before the failure, if that is another.
     last: Option<(&'a Region, Divergence)>,
@@ -22,11 +25,12 @@ pub struct Markdown<'a> {
 }
 
 impl<'a> Markdown<'a> {
-    pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
+    pub fn new(checked: &'a CheckedDiagnosis, is_full: bool) -> Result<Self, Error> {
+        let CheckedDiagnosis { diagnosis: comparison, findings } = checked;
         let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
         let last =
             last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
-        Ok(Self { comparison, first: comparison.alignment.region(0)?, last, is_full })
+        Ok(Self { comparison, findings, first: comparison.alignment.region(0)?, last, is_full })
     }
 
     pub fn without_credentials(&self) -> anyhow::Result<String> {
@@ -154,6 +158,7 @@ impl Display for Markdown<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let comparison = self.comparison;
         self.runs(f)?;
+        crate::check::write_leading_in_markdown(f, self.findings)?;
         if let Some(tests) = comparison.two_tests.as_ref().filter(|it| it.matched_calls > 0) {
             block(f, [tests.describe()])?;
         }

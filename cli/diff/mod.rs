@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use clap::Args;
 use ttd_analysis::{
-    ComparisonOptions, DEFAULT_SUSPECTS, DEFAULT_VALUE_BUDGET, Diagnosis, DiagnosisOptions, Formula,
+    ComparisonOptions, DEFAULT_SUSPECTS, DEFAULT_VALUE_BUDGET, DiagnosisOptions, Formula,
 };
-use ttd_debugger::diagnosis::{DiffRequest, ShownOperands};
+use ttd_debugger::diagnosis::{CheckedDiagnosis, DiffRequest, ShownOperands};
 use ttd_debugger::documents::diff::Diff;
 
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -116,19 +116,19 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let Arguments { all, json, markdown, runs } = arguments;
-    let diagnosis = diagnose(&runs.request()?, all, json)?;
+    let checked = diagnose(&runs.request()?, all, json)?;
     if json {
-        terminal::print_json(&Diff::of(&diagnosis, all)?)?;
+        terminal::print_json(&Diff::of(&checked, all)?)?;
     } else if markdown {
-        terminal::print(Markdown::new(&diagnosis, all)?.without_credentials()?)?;
+        terminal::print(Markdown::new(&checked, all)?.without_credentials()?)?;
     } else {
-        print_report(&diagnosis, all)?;
+        print_report(&checked, all)?;
     }
-    Ok(u8::from(!diagnosis.is_same()))
+    Ok(u8::from(!checked.diagnosis.is_same()))
 }
 
 /// Shows progress, and prints all warnings. The flags say how many operands will be shown.
-pub fn diagnose(request: &DiffRequest, all: bool, json: bool) -> anyhow::Result<Diagnosis> {
+pub fn diagnose(request: &DiffRequest, all: bool, json: bool) -> anyhow::Result<CheckedDiagnosis> {
     let shown = match (all, json) {
         (true, _) => ShownOperands::All,
         (false, true) => ShownOperands::Listed,
@@ -139,7 +139,7 @@ pub fn diagnose(request: &DiffRequest, all: bool, json: bool) -> anyhow::Result<
     })?)
 }
 
-pub fn print_report(diagnosis: &Diagnosis, all: bool) -> anyhow::Result<()> {
-    terminal::print(DiffReport::new(diagnosis, all)?)?;
-    if all { regions::print_all(diagnosis) } else { Ok(()) }
+pub fn print_report(checked: &CheckedDiagnosis, all: bool) -> anyhow::Result<()> {
+    terminal::print(DiffReport::new(checked, all)?)?;
+    if all { regions::print_all(&checked.diagnosis) } else { Ok(()) }
 }

@@ -7,6 +7,8 @@ use ttd_analysis::{
     ComparedRun, Comparison, Confidence, Diagnosis, Divergence, Error, Holder, Noise, Place,
     Ranking, Reason, Region, Side, ValueDivergence,
 };
+use ttd_debugger::diagnosis::CheckedDiagnosis;
+use ttd_debugger::documents::failure_findings::FailureFinding;
 use ttd_text::{Untrusted, clipped};
 use ttd_text::{counted, shell_words};
 use ttd_trace_format::{Ending, Position, Verdict};
@@ -24,6 +26,7 @@ pub const OUTPUT_TITLE: &str = "First differing byte written";
 
 pub struct DiffReport<'a> {
     comparison: &'a Diagnosis,
+    findings: &'a [FailureFinding],
     /// The first region, and the last before the failure if that is another.
     first: Option<Region>,
     last: Option<(&'a Region, Divergence)>,
@@ -40,7 +43,8 @@ fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
 }
 
 impl<'a> DiffReport<'a> {
-    pub fn new(comparison: &'a Diagnosis, is_full: bool) -> Result<Self, Error> {
+    pub fn new(checked: &'a CheckedDiagnosis, is_full: bool) -> Result<Self, Error> {
+        let CheckedDiagnosis { diagnosis: comparison, findings } = checked;
         let terminal = terminal_size::terminal_size_of(std::io::stdout());
         let width = terminal.map_or(PIPE_WIDTH, |(width, _)| usize::from(width.0).max(60));
         let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
@@ -48,7 +52,7 @@ impl<'a> DiffReport<'a> {
             last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
         let (first, width) =
             (comparison.alignment.region(0)?, if is_full { usize::MAX } else { width });
-        Ok(Self { comparison, first, last, is_full, width })
+        Ok(Self { comparison, findings, first, last, is_full, width })
     }
 
     fn note(&self, f: &mut Formatter<'_>, text: impl Display) -> fmt::Result {
@@ -485,6 +489,7 @@ impl Display for DiffReport<'_> {
         if let Some(fault) = &self.comparison.findings().first_fault {
             writeln!(f, "\n{}", paint(FAILING, fault.describe()))?;
         }
+        crate::check::write_leading(f, self.findings)?;
         self.paths(f)?;
         self.comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
         if let Some(output) =

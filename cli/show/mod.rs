@@ -51,7 +51,7 @@ fn show(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let state = progress::show_during(|progress| {
         let mut session = arguments.travel.open(&arguments.trace, Some(when), progress)?;
-        State::read(&mut session, &Question { when, expressions, thread, frame }, detail)
+        State::read(&mut session, &Question { when, expressions, thread, frame }, detail, progress)
     })?;
     print_remarks(&state.remarks);
     match json {

@@ -189,6 +189,7 @@ impl Display for Report<'_> {
         self.heading(f)?;
         self.code(f)?;
         Self::variables(f, "Values", values)?;
+        crate::check::write_blocks(f, &self.state.blocks)?;
         for output in &self.state.printed.0 {
             writeln!(f, "\n{}", paint(HEADING, format_args!("Printed by {}", output.name)))?;
             for line in output.text.raw().lines() {

@@ -50,6 +50,7 @@ fn write_group(
         writeln!(f, "\nIt passes on {}, and {}:", span(&change.revision), change_title(change))?;
         short_block(f, hunk_lines(change))?;
     }
+    crate::check::write_leading_in_markdown(f, &cause.findings)?;
     if cause.main_suspects > 0 {
         writeln!(f, "\n**{}**\n", suspects_title(cause))?;
     }

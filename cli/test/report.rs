@@ -187,6 +187,7 @@ fn write_group(f: &mut Formatter<'_>, group: &[FailedTest]) -> fmt::Result {
             writeln!(f, "    {}", paint(style, Untrusted::from(line).clipped(LONGEST_LINE)))?;
         }
     }
+    crate::check::write_leading(f, &test.cause.findings)?;
     write_cause(f, &test.cause)?;
     match (&test.cause.command[..], &test.trace) {
         ([], None) => Ok(()),

@@ -12,9 +12,10 @@ use super::report::{groups, message_lines, names};
 
 const ESCAPED_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-const RULES: [(&str, &str); 2] = [
+const RULES: [(&str, &str); 3] = [
     ("failed-test", "A test failed at this line"),
     ("suspect", "This line may be why a test failed"),
+    ("finding", "A test's failure depends on a heap error or a race at this line"),
 ];
 
 /// Code hosts want a path from the top of the repository.
@@ -58,6 +59,12 @@ pub fn log(report: &TestReport, hide_credentials: &dyn Fn(&str) -> String) -> Va
     let mut results = Vec::new();
     for group in groups(report).0 {
         let (cause, tests) = (&group[0].cause, names(group.iter(), |name| name));
+        for finding in crate::check::leading(&cause.findings).0 {
+            let text = format!("{} behind the failure of {tests}: {}", finding.kind, finding.text);
+            results.extend(
+                finding.events.first().and_then(|it| result(2, "error", &it.location, text)),
+            );
+        }
         for (index, suspect) in cause.suspects[..cause.main_suspects].iter().enumerate() {
             let level = match (index, cause.confidence) {
                 (0, Confidence::High) => "error",

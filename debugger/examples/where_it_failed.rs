@@ -13,7 +13,7 @@ fn main() -> anyhow::Result<()> {
     let mut session = open_session(opened.first_failing(), None, None, &Default::default())?;
 
     let question = Question { when: &When::Failure, expressions: &[], thread: None, frame: None };
-    let state = show::State::read(&mut session, &question, Detail::Brief)?;
+    let state = show::State::read(&mut session, &question, Detail::Brief, &Default::default())?;
     println!("{}", state.location.short().unwrap_or_default());
     for local in &state.locals.0 {
         println!("  {} = {}", local.name, local.text);

@@ -6,7 +6,10 @@ use ttd_analysis::regress::Suite;
 use ttd_analysis::{Diagnosis, DiagnosisOptions, Error, Progress, Runs};
 use ttd_replayer::recording::Library;
 
+use ttd_trace_format::Verdict;
+
 use crate::documents::diff::OPERAND_REGIONS;
+use crate::documents::failure_findings::FailureFinding;
 
 /// Which regions a front end will show with their operands. Reading those takes a replay.
 #[derive(Clone, Copy)]
@@ -26,6 +29,33 @@ pub struct DiffRequest {
     pub options: DiagnosisOptions,
 }
 
+/// A comparison, and what the checks found in its failing run.
+pub struct CheckedDiagnosis {
+    pub diagnosis: Diagnosis,
+    pub findings: Vec<FailureFinding>,
+}
+
+impl CheckedDiagnosis {
+    fn of(
+        runs: &Runs,
+        options: &DiagnosisOptions,
+        progress: &Progress,
+        warn: &dyn Fn(&str),
+    ) -> Result<Self, Error> {
+        let diagnosis = ttd_analysis::diagnose(runs, options, progress)?;
+        let (failing, asked) = (&diagnosis.failing, &options.comparison);
+        let findings = match !diagnosis.is_same()
+            && asked.call.is_none()
+            && asked.value_budget > 0
+            && failing.recording.run().verdict() == Verdict::Fail
+        {
+            true => FailureFinding::all(&failing.recording, failing.image, progress, warn),
+            false => Vec::new(),
+        };
+        Ok(Self { diagnosis, findings })
+    }
+}
+
 impl DiffRequest {
     /// `warn` hears of the runs' warnings before the long work, and of what limited it afterwards.
     pub fn diagnose(
@@ -33,7 +63,7 @@ impl DiffRequest {
         shown: ShownOperands,
         progress: &Progress,
         warn: &dyn Fn(&str),
-    ) -> Result<Diagnosis, Error> {
+    ) -> Result<CheckedDiagnosis, Error> {
         let runs = match (&self.options.comparison.call, &self.traces[..]) {
             (Some(_), [trace]) => Runs::alone(self.library.open(trace)?.first_failing().clone()),
             (_, traces) => Runs::open(&self.library, traces)?,
@@ -45,13 +75,14 @@ impl DiffRequest {
             ShownOperands::Listed => OPERAND_REGIONS,
             ShownOperands::All => options.comparison.value_budget,
         };
-        let diagnosis = ttd_analysis::diagnose(&runs, &options, progress)?;
+        let checked = CheckedDiagnosis::of(&runs, &options, progress, warn)?;
+        let diagnosis = &checked.diagnosis;
         diagnosis.warnings.iter().for_each(|warning| warn(warning));
         if let Some(trouble) = &diagnosis.findings().trouble {
             warn(&format!("values were not compared in full: {trouble}"));
         }
         diagnosis.ranking().notes.iter().for_each(|note| warn(note));
-        Ok(diagnosis)
+        Ok(checked)
     }
 }
 

@@ -39,8 +39,11 @@ pub use ttd_replayer::recording::Library;
 /// this first in `main`. In such a process it does that work, and never returns.
 pub fn run_if_helper() {
     ttd_recorder::run_if_runtime();
-    const JOBS: &[JobKind] =
-        &[JobKind::of::<ttd_symbolic::FollowRequest>(), JobKind::of::<ttd_checks::HeapJob>()];
+    const JOBS: &[JobKind] = &[
+        JobKind::of::<ttd_symbolic::FollowRequest>(),
+        JobKind::of::<ttd_checks::HeapJob>(),
+        JobKind::of::<ttd_checks::HistoryJob>(),
+    ];
     ttd_replayer::run_if_worker(JOBS);
     ttd_children::reaper::run_if_reaper();
     ttd_suites::run_if_describer();

@@ -6,6 +6,7 @@
 
 mod baselines;
 mod catalogue;
+mod checks;
 mod inputs;
 mod memory;
 
@@ -49,6 +50,9 @@ struct Options {
     /// Measure the recorder's own memory instead, at the usual length and ten times that
     #[arg(long)]
     memory: bool,
+    /// Measure `ttd check` beside memcheck and helgrind instead
+    #[arg(long, conflicts_with = "memory")]
+    checks: bool,
     /// Cargo passes this to every benchmark.
     #[arg(long, hide = true)]
     bench: bool,
@@ -59,15 +63,23 @@ fn main() -> Result<ExitCode> {
     let folder = tempfile::tempdir().context("cannot make a folder for the inputs")?;
     inputs::write_all(folder.path()).context("cannot write the inputs")?;
 
-    println!("{}", if options.memory { memory::HEADING } else { HEADING });
+    println!(
+        "{}",
+        match options {
+            Options { memory: true, .. } => memory::HEADING,
+            Options { checks: true, .. } => checks::HEADING,
+            _ => HEADING,
+        }
+    );
     let mut status = ExitCode::SUCCESS;
     for workload in WORKLOADS {
         if !options.names.is_empty() && !options.names.iter().any(|name| name == workload.name) {
             continue;
         }
-        let row = match options.memory {
-            true => memory::table_row(workload, folder.path()),
-            false => table_row(workload, folder.path(), &options),
+        let row = match options {
+            Options { memory: true, .. } => memory::table_row(workload, folder.path()),
+            Options { checks: true, .. } => checks::table_row(workload, folder.path()),
+            _ => table_row(workload, folder.path(), &options),
         };
         match row {
             Ok(row) => println!("{row}"),

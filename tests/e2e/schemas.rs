@@ -11,8 +11,9 @@ use ttd_debugger::documents::schemas;
 use crate::harness::repository_path;
 
 /// Each page whose section "JSON" describes the documents of these commands.
-const PAGES: [(&str, &[&str]); 11] = [
+const PAGES: [(&str, &[&str]); 12] = [
     ("bug-reports", &["pack"]),
+    ("check", &["check"]),
     ("diff", &["diff"]),
     ("history", &["history", "history show", "history diff"]),
     ("monitors", &["monitor"]),

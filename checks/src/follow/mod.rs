@@ -35,6 +35,8 @@ pub struct Course {
     pub code_map: CodeMap,
     /// The forks that lead to the image that is checked, each with its tick in its parent.
     forks: Vec<(Tick, ImageId)>,
+    /// The first tick of that image which is not followed.
+    end: Tick,
 }
 
 impl Course {
@@ -50,7 +52,14 @@ impl Course {
         let replays = lineage.iter().map(|it| ImageReplay::open(recording, it.id(), options));
         let mut replays = replays.collect::<Result<Vec<_>, _>>()?;
         let forks = lineage.iter().skip(1).map(|child| (child.first_tick(), child.id())).collect();
-        Ok((Self { code_map: CodeMap::of(&replays), forks }, replays.swap_remove(0)))
+        Ok((
+            Self { code_map: CodeMap::of(&replays), forks, end: Tick(u64::MAX) },
+            replays.swap_remove(0),
+        ))
+    }
+
+    pub fn until(self, last: Tick) -> Self {
+        Self { end: last + 1, ..self }
     }
 }
 
@@ -105,6 +114,9 @@ pub enum Treatment {
 pub trait Checker {
     /// What it makes of a passage, to run each time that the passage does.
     type Code;
+    /// Without them it is shown only calls and events, at little more than the cost of a replay.
+    /// It must then stop at each return that it wants to see.
+    const READS_INSTRUCTIONS: bool = true;
 
     fn compile(&mut self, passage: &DecodedPassage) -> Self::Code;
     fn run(&mut self, code: &Self::Code, notes: &[u64], now: &Now);
@@ -158,16 +170,18 @@ fn spoilt() -> Failure {
 }
 
 /// Runs from the start of the replay to the end of the course's image.
-pub fn follow(
+pub fn follow<C: Checker>(
     course: &Course,
-    checker: &mut impl Checker,
+    checker: &mut C,
     machine: &mut Machine,
     outside: &mut dyn Outside,
 ) -> Result<(), Failure> {
-    machine
-        .engine
-        .transcribe_forward()
-        .map_err(|errno| Failure::System(format!("cannot map a transcript: {errno}")))?;
+    if C::READS_INSTRUCTIONS {
+        machine
+            .engine
+            .transcribe_forward()
+            .map_err(|errno| Failure::System(format!("cannot map a transcript: {errno}")))?;
+    }
     let (passages, cut_passages, entries, resolved, calls, other_threads) = Default::default();
     let (map, now) = (&course.code_map, now_of(machine, Address(0), CodeOwner::Generated));
     let mut follower = Follower {
@@ -184,11 +198,12 @@ pub fn follow(
     follower.find_routines(Span::new(Address(0), u64::MAX >> 1), machine);
     let (mut forks, mut reported) = (&course.forks[..], Instant::now());
     loop {
-        let next_fork = forks.first().map_or(Tick(u64::MAX), |fork| fork.0);
+        let next_fork = forks.first().map_or(course.end, |fork| fork.0);
         let pause = machine.run(next_fork.min(machine.engine.tick() + TICKS_BETWEEN_READINGS))?;
-        follower.read_transcript(machine)?;
+        follower.catch_up(machine, pause)?;
         match pause {
             Pause::End => return Ok(()),
+            _ if forks.is_empty() && machine.engine.tick() >= course.end => return Ok(()),
             Pause::Probe => follower.enter(machine),
             Pause::Event => follower.pass_event(machine, outside)?,
             Pause::Limit if machine.engine.tick() >= next_fork => {
@@ -229,6 +244,38 @@ impl<'a, C: Checker> Follower<'a, C> {
         }
     }
 
+    /// Shows the checker what has run since the last pause.
+    fn catch_up(&mut self, machine: &mut Machine, pause: Pause) -> Result<(), Failure> {
+        if C::READS_INSTRUCTIONS {
+            self.read_transcript(machine)?;
+        }
+        self.now = now_of(machine, self.now.own_pc, self.now.owner);
+        if !C::READS_INSTRUCTIONS && pause == Pause::Probe {
+            let registers = machine.cpu.general;
+            self.leave_calls(registers[reg::RSP].wrapping_sub(8), registers[reg::RAX]);
+        }
+        for (address, entry) in self.resolved.drain(..) {
+            self.entries.entry(address).or_insert((entry, false));
+            machine.engine.add_probe(address);
+        }
+        Ok(())
+    }
+
+    /// For a return whose address was at `stack_pointer`. The calls below it have been unwound.
+    fn leave_calls(&mut self, stack_pointer: u64, result: u64) {
+        while let Some(open) =
+            self.calls.open.pop_if(|open| open.call.stack_pointer <= stack_pointer)
+        {
+            let result = (open.call.stack_pointer == stack_pointer).then_some(result);
+            match open.resolves {
+                Some(entry) => {
+                    self.resolved.extend(result.map(|address| (Address(address), entry)))
+                }
+                None => self.checker.leave(&open.call, result, &self.now),
+            }
+        }
+    }
+
     fn read_transcript(&mut self, machine: &mut Machine) -> Result<(), Failure> {
         let engine = &machine.engine;
         for passage in &engine.passages()[self.passages.len()..] {
@@ -242,13 +289,7 @@ impl<'a, C: Checker> Follower<'a, C> {
             .take_transcript()
             .and_then(|(words, all)| self.read_words(words, all, &mappings));
         machine.engine.space.mappings = mappings;
-        read.ok_or_else(spoilt)?;
-        for (address, entry) in self.resolved.drain(..) {
-            self.entries.entry(address).or_insert((entry, false));
-            machine.engine.add_probe(address);
-        }
-        self.now = now_of(machine, self.now.own_pc, self.now.owner);
-        Ok(())
+        read.ok_or_else(spoilt)
     }
 
     fn read_words(
@@ -290,19 +331,7 @@ impl<'a, C: Checker> Follower<'a, C> {
             if let Some([stack_pointer, result]) =
                 outline.returns.filter(|_| !self.calls.open.is_empty())
             {
-                let stack_pointer = note(notes, stack_pointer);
-                while let Some(open) =
-                    self.calls.open.pop_if(|open| open.call.stack_pointer <= stack_pointer)
-                {
-                    let result =
-                        (open.call.stack_pointer == stack_pointer).then(|| note(notes, result));
-                    match open.resolves {
-                        Some(entry) => {
-                            self.resolved.extend(result.map(|address| (Address(address), entry)))
-                        }
-                        None => self.checker.leave(&open.call, result, &self.now),
-                    }
-                }
+                self.leave_calls(note(notes, stack_pointer), note(notes, result));
                 is_hidden = self.calls.open.last().is_some_and(|open| open.is_hidden);
             }
         }

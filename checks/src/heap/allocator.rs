@@ -19,6 +19,21 @@ fn wanted_size(call: &Call<'_>, size: u8, count: Option<u8>) -> u64 {
         .saturating_mul(count.map_or(1, |count| call.arguments[usize::from(count)]))
 }
 
+/// What a call has just allocated or resized. Its start is 0 if the call failed.
+pub fn new_block(what: AllocatorCall, call: &Call<'_>, result: u64, now: &Now) -> Option<Block> {
+    let (start, size) = match what {
+        AllocatorCall::Allocate { size, count, .. } | AllocatorCall::Resize { size, count, .. } => {
+            (result, wanted_size(call, size, count))
+        }
+        AllocatorCall::AllocateInto if result as u32 == 0 => {
+            (memory::read_word(Address(call.arguments[0])).unwrap_or(0), call.arguments[2])
+        }
+        _ => return None,
+    };
+    let (allocated, allocator, site) = (call.moment, call.caller, now.own_pc);
+    Some(Block { start, size, allocated, freed: None, was_moved: false, allocator, site })
+}
+
 fn new_bytes(call: &Call<'_>, contents: Contents) -> Shadow {
     match contents {
         Contents::Zeros => Shadow::PLAIN,
@@ -95,19 +110,6 @@ impl HeapChecker {
         }
     }
 
-    fn add_block(&mut self, start: u64, size: u64, call: &Call<'_>, now: &Now) -> u64 {
-        let (allocated, allocator, site) = (call.moment, call.caller, now.own_pc);
-        self.blocks.add(Block {
-            start,
-            size,
-            allocated,
-            freed: None,
-            was_moved: false,
-            allocator,
-            site,
-        })
-    }
-
     /// Returns the tag of the result.
     pub(super) fn leave_allocator(
         &mut self,
@@ -117,28 +119,25 @@ impl HeapChecker {
         now: &Now,
     ) -> u64 {
         self.thread.doubtful_free = None;
-        match what {
-            AllocatorCall::Allocate { size, count, contents } if result != 0 => {
-                let size = wanted_size(call, size, count);
-                self.memory.fill(result, size, new_bytes(call, contents));
-                self.add_block(result, size, call, now)
+        match (what, new_block(what, call, result, now)) {
+            (AllocatorCall::Allocate { contents, .. }, Some(block @ Block { start: 1.., .. })) => {
+                self.memory.fill(block.start, block.size, new_bytes(call, contents));
+                self.blocks.add(block)
             }
-            AllocatorCall::AllocateInto if result as u32 == 0 => {
-                let [slot, _, size, ..] = call.arguments;
-                let start = memory::read_word(Address(slot)).unwrap_or(0);
-                let tag = if start == 0 { 0 } else { self.add_block(start, size, call, now) };
-                self.memory.fill(start, if start == 0 { 0 } else { size }, Shadow::UNWRITTEN);
-                self.memory.store(slot, 8, Shadow { unwritten: 0, tag });
+            (AllocatorCall::AllocateInto, Some(block)) => {
+                let tag = if block.start == 0 { 0 } else { self.blocks.add(block) };
+                self.memory.fill(
+                    block.start,
+                    if tag == 0 { 0 } else { block.size },
+                    Shadow::UNWRITTEN,
+                );
+                self.memory.store(call.arguments[0], 8, Shadow { unwritten: 0, tag });
                 0
             }
-            AllocatorCall::Resize { size, count, contents } => self.resize(
-                call,
-                wanted_size(call, size, count),
-                new_bytes(call, contents),
-                result,
-                now,
-            ),
-            AllocatorCall::Measure => {
+            (AllocatorCall::Resize { contents, .. }, Some(block)) => {
+                self.resize(call, block, new_bytes(call, contents))
+            }
+            (AllocatorCall::Measure, _) => {
                 self.blocks
                     .starting_at(call.arguments[0])
                     .into_iter()
@@ -150,7 +149,8 @@ impl HeapChecker {
     }
 
     /// A block that stays in place stays the same block, since many programs compare the two addresses.
-    fn resize(&mut self, call: &Call<'_>, size: u64, added: Shadow, result: u64, now: &Now) -> u64 {
+    fn resize(&mut self, call: &Call<'_>, new: Block, added: Shadow) -> u64 {
+        let Block { start: result, size, .. } = new;
         let old = self.thread.resized.take().and_then(|tag| Some((tag, *self.blocks.tagged(tag)?)));
         let old = old.filter(|(_, block)| block.freed.is_none());
         if result == 0 {
@@ -176,6 +176,6 @@ impl HeapChecker {
             None => {}
         }
         self.memory.fill(result + kept, size - kept, if is_known { added } else { Shadow::PLAIN });
-        self.add_block(result, size, call, now)
+        self.blocks.add(new)
     }
 }

@@ -185,7 +185,7 @@ impl HeapError {
 }
 
 /// `a 24-byte block`.
-fn sized(size: u64) -> String {
+pub fn sized(size: u64) -> String {
     let number = grouped(size);
     let first_group = number.split(',').next().unwrap_or_default();
     let article =
@@ -194,7 +194,7 @@ fn sized(size: u64) -> String {
 }
 
 /// `8 bytes into`, to be followed by the block.
-fn place_in(block: &Block, address: u64) -> String {
+pub fn place_in(block: &Block, address: u64) -> String {
     let bytes = |count: u64| counted(count as usize, "byte");
     match address.checked_sub(block.start) {
         None => format!("{} before", bytes(block.start - address)),

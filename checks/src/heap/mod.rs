@@ -10,6 +10,7 @@ mod compile;
 mod error;
 mod frames;
 mod general_rule;
+pub mod history;
 mod kernel;
 mod leaks;
 mod operation;
@@ -48,6 +49,9 @@ pub fn check_heap(
     options: &CheckOptions,
     on_progress: ProgressCallback,
 ) -> Result<Checked, SessionError> {
+    if options.skips_heap {
+        return Ok(Checked::default());
+    }
     let (course, mut replay) = Course::to(recording, image, &SessionOptions::default())?;
     let (mut checked, name) = (Checked::default(), recording.program_name(image));
     if course.code_map.is_go {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use ttd_checks::{CheckOptions, Checked, Moment};
 use ttd_replayer::recording::{Provenance, Recording};
-use ttd_replayer::session::{Session, SessionOptions};
+use ttd_replayer::session::{Session, SessionError, SessionOptions};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Ending, ImageId, Origin, Position};
 
@@ -55,18 +55,22 @@ pub struct Event {
 }
 
 /// A session for each image that a finding has a moment in.
-struct Sessions<'a> {
+pub(super) struct Sessions<'a> {
     recording: &'a Recording,
     progress: &'a Progress,
     open: FxHashMap<ImageId, Session>,
 }
 
-impl Sessions<'_> {
-    fn event(
+impl<'a> Sessions<'a> {
+    pub fn new(recording: &'a Recording, progress: &'a Progress) -> Self {
+        Self { recording, progress, open: FxHashMap::default() }
+    }
+
+    pub fn event(
         &mut self,
         role: ttd_checks::Role,
         Moment { position, thread }: Moment,
-    ) -> anyhow::Result<Event> {
+    ) -> Result<Event, SessionError> {
         let session = match self.open.entry(position.image) {
             std::collections::hash_map::Entry::Occupied(open) => open.into_mut(),
             std::collections::hash_map::Entry::Vacant(place) => {
@@ -99,6 +103,11 @@ impl Sessions<'_> {
 }
 
 impl Event {
+    /// The text of its line.
+    pub fn code(&self) -> Option<&Untrusted> {
+        self.stack.iter().find_map(|call| call.code.as_ref())
+    }
+
     /// `parse.c:40`, or else the function, or else the position.
     pub fn place(&self) -> String {
         let function = || self.location.function.as_ref().map(ToString::to_string);
@@ -109,7 +118,7 @@ impl Event {
 impl Finding {
     fn of(found: ttd_checks::Finding, sessions: &mut Sessions<'_>) -> anyhow::Result<Self> {
         let events = found.moments.iter().map(|&(role, moment)| sessions.event(role, moment));
-        let events = events.collect::<anyhow::Result<Vec<_>>>()?;
+        let events = events.collect::<Result<Vec<_>, _>>()?;
         let places = events.iter().map(|event| match event.role {
             "access" => format!("at {}", event.place()),
             role => format!("{role} at {}", event.place()),
@@ -170,12 +179,22 @@ impl Findings {
     ) -> anyhow::Result<Self> {
         let mut all = Self::default();
         for image in images_to_check(recording, process, &mut all.limits)? {
-            let checked =
-                ttd_checks::check_heap(recording, image, options, progress.replay_reporter())?;
-            all.add(checked, &mut Sessions { recording, progress, open: FxHashMap::default() })?;
+            all.check(recording, image, options, progress)?;
         }
         all.limits.dedup();
         Ok(all)
+    }
+
+    pub(super) fn check(
+        &mut self,
+        recording: &Recording,
+        image: ImageId,
+        options: &CheckOptions,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        let checked =
+            ttd_checks::check_heap(recording, image, options, progress.replay_reporter())?;
+        self.add(checked, &mut Sessions::new(recording, progress))
     }
 
     fn add(&mut self, checked: Checked, sessions: &mut Sessions<'_>) -> anyhow::Result<()> {

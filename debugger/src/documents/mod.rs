@@ -4,9 +4,11 @@
 //! rely on the fields: add to them, but rename none. A field that serde skips is there for front ends
 //! that draw the answer.
 
+pub mod blocks;
 pub mod check;
 pub mod diff;
 pub mod events;
+pub mod failure_findings;
 mod fields;
 pub mod history;
 pub mod hits;

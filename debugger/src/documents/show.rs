@@ -8,9 +8,10 @@ use ttd_symbols::{AssemblySyntax, Format, Frame, MissingDebugInfo};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Position};
 
+use super::blocks::{Block, address_in};
 use super::{AsText, Failure, Location, NamedValue, NamedValues, Question, Remark};
-use crate::ThreadNumbers;
 use crate::moment::{self, ListedInstruction};
+use crate::{Progress, ThreadNumbers};
 
 /// Unless all are asked for, a stack is unwound no further past the selected frame.
 const MOST_FRAMES: usize = 1000;
@@ -48,6 +49,8 @@ pub struct State {
     pub values: NamedValues,
     /// For each of those whose calls printed something, that text.
     pub printed: NamedValues,
+    /// For those that are pointers to the heap, the blocks that they lead into.
+    pub blocks: Vec<Block>,
     pub threads: Vec<Thread>,
     #[serde(skip)]
     pub program: Untrusted,
@@ -104,6 +107,7 @@ impl State {
         session: &mut Session,
         question: &Question<'_>,
         detail: Detail,
+        progress: &Progress,
     ) -> anyhow::Result<Self> {
         let (arrival, remarks) = question.go(session)?;
         let (snapshot, view, frame) = (session.snapshot(), session.view()?, session.frame()?);
@@ -128,10 +132,15 @@ impl State {
         let locals = view.program().locals(&view, &frame).into_iter();
         let locals =
             locals.map(|it| Ok(NamedValue::new(&it.name, view.print(&it.value, &unasked)?)));
-        let (mut values, mut printed) = (Vec::new(), Vec::new());
+        let (mut values, mut printed, mut pointers) = (Vec::new(), Vec::new(), Vec::new());
         for text in question.expressions {
             let it = view.evaluate_with_calls(&frame, text)?;
             values.push(NamedValue::new(text, it.view().print(&it.value, &asked)?));
+            pointers.extend(
+                address_in(session, &it.value)
+                    .filter(|_| !it.has_called())
+                    .map(|address| (text.as_str(), address)),
+            );
             printed
                 .extend((!it.output.is_empty()).then(|| (text, Untrusted::from_bytes(&it.output))));
         }
@@ -148,6 +157,7 @@ impl State {
             locals: NamedValues(locals.collect::<Result<_, SessionError>>()?),
             values: NamedValues(values),
             printed: printed.into_iter().collect(),
+            blocks: Block::at(session, &pointers, progress)?,
             threads,
             program: session.recording().program_name(session.position().image).into(),
             thread_count: snapshot.threads().len(),

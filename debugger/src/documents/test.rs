@@ -6,6 +6,7 @@ use ttd_text::Untrusted;
 
 use super::Location;
 use super::diff::{Confidence, Statement, Suspect};
+use super::failure_findings::FailureFinding;
 use super::history::Hunk;
 use super::show::{Call, Code, State};
 
@@ -86,8 +87,8 @@ pub struct Cause {
     pub confidence: Confidence,
     /// Best first.
     pub suspects: Vec<Suspect>,
-    /// Heap errors and races. None is looked for, so the list is empty.
-    pub findings: [(); 0],
+    /// Heap errors and races, if the failure looks like one of those.
+    pub findings: Vec<FailureFinding>,
     /// How many runs that passed were compared with it, and the nearest of them.
     pub passing_runs: usize,
     pub compared_with: Option<Untrusted>,

@@ -10,8 +10,10 @@ use ttd_replayer::session::{Session, When};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Position, Span, Stream};
 
+use super::blocks::Block;
+use super::failure_findings::FailureFinding;
 use super::{AsText, Failure, Location, NamedValues, Question, Remark};
-use crate::ThreadNumbers;
+use crate::{Progress, ThreadNumbers};
 
 /// What a value or a moment depended on.
 #[derive(Serialize, JsonSchema)]
@@ -23,6 +25,10 @@ pub struct Answer {
     /// What was asked about, such as `n` or `the divisor`. Null if only the moment was.
     pub subject: Option<Untrusted>,
     pub value: Option<Untrusted>,
+    /// If the value is a pointer to the heap, the blocks that it leads into.
+    pub blocks: Vec<Block>,
+    /// Heap errors and races, if the question is about the failure itself.
+    pub findings: Vec<FailureFinding>,
     /// The last write first.
     pub chain: Vec<Step>,
     /// The nearest branches that led there, if the chain lacks them.
@@ -135,6 +141,8 @@ impl Answer {
         question: &Question<'_>,
         byte: Option<&OutputByte>,
         budget: Budget,
+        progress: &Progress,
+        warn: &dyn Fn(&str),
     ) -> anyhow::Result<Self> {
         let (arrival, remarks) = question.go(session)?;
         let (frame, numbers) = (session.frame()?, ThreadNumbers::of(session));
@@ -147,6 +155,16 @@ impl Answer {
             (Some(byte), _) => slice::SliceQuestion::Memory(byte.span),
             (None, Some(text)) => slice::SliceQuestion::Expression(text.clone()),
             (None, None) => slice::SliceQuestion::Arrival(arrival.failure.clone()),
+        };
+        let (blocks, findings) = match &asked {
+            slice::SliceQuestion::Expression(text) => {
+                (Block::of(session, text, progress)?, Vec::new())
+            }
+            slice::SliceQuestion::Arrival(Some(_)) => (
+                Vec::new(),
+                FailureFinding::all(session.recording(), position.image, progress, warn),
+            ),
+            _ => Default::default(),
         };
         let SliceExplanation { mut subject, mut value, chain, conditions, slice } =
             slice::why(session, &asked, budget)?;
@@ -162,6 +180,8 @@ impl Answer {
             failure: arrival.failure.as_ref().map(Into::into),
             subject: (!subject.is_empty()).then(|| subject.into()),
             value: value.map(Into::into),
+            blocks,
+            findings,
             chain: steps(chain),
             conditions: steps(conditions),
             slice: slice.lines.iter().map(SlicedLine::of).collect(),

@@ -1,5 +1,6 @@
 //! Diagnoses the failed tests, once for each cause.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use ttd_trace_format::Verdict;
 use super::{Case, Work};
 use crate::documents::Question;
 use crate::documents::diff::{Confidence, Statement, Suspect};
+use crate::documents::failure_findings::FailureFinding;
 use crate::documents::show::{Detail, State};
 use crate::documents::test::{Cause, FailedTest, TestFailure};
 use crate::open_session;
@@ -30,7 +32,7 @@ impl Work<'_> {
         let mut session = open_session(run, None, None, &Default::default())?;
         let question =
             Question { when: &When::Failure, expressions: &[], thread: None, frame: None };
-        State::read(&mut session, &question, Detail::Brief)
+        State::read(&mut session, &question, Detail::Brief, self.progress)
     }
 
     fn entry<'a>(&self, case: &'a Case, stored: &[Recording]) -> Entry<'a> {
@@ -156,6 +158,12 @@ impl Work<'_> {
             (&self.run.options.diagnosis, Vec::from_iter(words.iter().map(PathBuf::from)));
         let compared = Runs::open(self.library, &words)
             .and_then(|runs| ttd_analysis::diagnose(&runs, options, self.progress));
+        let image =
+            compared.as_ref().map_or_else(|_| run.choose_image(None), |it| Ok(it.failing.image))?;
+        let limits = RefCell::new(Vec::new());
+        cause.findings = FailureFinding::all(run, image, self.progress, &|text| {
+            limits.borrow_mut().push(text.to_owned())
+        });
         let ranking: Ranking = match compared {
             Ok(diagnosis) => {
                 cause.passing_runs = diagnosis.passing_runs;
@@ -184,7 +192,7 @@ impl Work<'_> {
             .iter()
             .map(|it| Suspect::at(Statement::at(&it.place, text(&it.place)), it))
             .collect();
-        cause.limits = ranking.notes.iter().map(Into::into).collect();
+        cause.limits = ranking.notes.iter().chain(&limits.into_inner()).map(Into::into).collect();
         let fix = ranking.suspects.first().and_then(|it| it.fix.as_ref());
         Ok(fix.iter().flat_map(|fix| &fix.also_mends).map(Recording::name).collect())
     }

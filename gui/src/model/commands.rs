@@ -3,6 +3,7 @@
 use ttd_analysis::{Comparison, Side};
 use ttd_debugger::cursor::Move;
 use ttd_debugger::cursor::linked::{self, DivergenceTarget};
+use ttd_debugger::documents::blocks::Block;
 use ttd_debugger::task::{Fetch, TaskResult};
 use ttd_replayer::session::{Direction, When};
 
@@ -82,6 +83,7 @@ impl AppState {
                 self.compared.retry();
                 for run in &mut self.runs {
                     run.journal.retry();
+                    run.findings.retry();
                     run.output_lines.retry();
                 }
             }
@@ -171,9 +173,10 @@ impl AppState {
         let run = self.run(quantity.side);
         let Some(cursor) = run.cursor().cloned() else { return };
         let expression = quantity.expression.clone();
-        let task = run.session_thread.ask("Tracing the value back", move |session, _| {
+        let task = run.session_thread.ask("Tracing the value back", move |session, job| {
             cursor.restore(session)?;
-            super::why::explain(session, &expression, cursor.failure)
+            let blocks = Block::of(session, &expression, job.progress())?;
+            Ok(super::why::explain(session, &expression, cursor.failure)?.after(&blocks))
         });
         self.why = Some((quantity, Fetch::Waiting(task)));
     }

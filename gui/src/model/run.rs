@@ -8,8 +8,10 @@ use std::time::Duration;
 use ttd_analysis::runs::events::EventLists;
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::{Cursor, Move, SessionThread, StopConditions};
+use ttd_debugger::documents::check::Findings;
+use ttd_debugger::documents::failure_findings::is_worth_checking;
 use ttd_debugger::moment::{Inspection, Moment};
-use ttd_debugger::task::{Fetch, Task, TaskResult, Work};
+use ttd_debugger::task::{Fetch, Task, TaskError, TaskResult, Work};
 use ttd_replayer::recording::{PlaceFinder, Recording};
 use ttd_replayer::session::{ImageReplay, OutputLines, SessionOptions};
 use ttd_trace_format::{Ending, ImageId, Position, Tick};
@@ -37,6 +39,7 @@ pub struct ShownRun {
     pub finder: Arc<PlaceFinder>,
     pub journal: Fetch<EventLists>,
     pub output_lines: Fetch<OutputLines>,
+    pub findings: Fetch<Findings>,
     pub moment: Option<Moment>,
     /// The moment before the latest move in time.
     pub before: Option<Moment>,
@@ -76,6 +79,7 @@ impl ShownRun {
             finder: Arc::new(PlaceFinder::new(recording, image)),
             journal: Fetch::Unasked,
             output_lines: Fetch::Unasked,
+            findings: Fetch::Unasked,
             moment: None,
             before: None,
             shown: None,
@@ -143,6 +147,7 @@ impl ShownRun {
         {
             let (shown, showings) = (self.shown.take(), self.showings);
             *self = Self {
+                findings: std::mem::take(&mut self.findings),
                 shown,
                 showings,
                 ..Self::new(&self.work, self.side, &self.recording, image)
@@ -168,7 +173,21 @@ impl ShownRun {
         });
     }
 
+    pub fn ask_for_findings(&mut self) {
+        self.findings.ask_once(|| {
+            let recording = self.recording.clone();
+            self.work.start("Checking for heap errors and races", move |job| {
+                Findings::of(&recording, None, &Default::default(), job.progress())
+                    .map_err(|error| TaskError::failed(format!("{error:#}")))
+            })
+        });
+    }
+
     pub fn finish_move(&mut self) -> Option<FinishedMove> {
+        if self.moment.is_some() && is_worth_checking(&self.recording, self.image) {
+            self.ask_for_findings();
+        }
+        self.findings.poll();
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
             self.work.start("Reading the system calls", move |job| {

@@ -3,6 +3,7 @@
 use ttd_analysis::dataflow::slice::{
     self, Budget, ChainStep, SliceExplanation, SliceQuestion, SlicedInput,
 };
+use ttd_debugger::documents::blocks::Block;
 use ttd_replayer::session::{Failure, Session, SessionError};
 use ttd_text::{counted, printable_bytes};
 use ttd_trace_format::Position;
@@ -44,6 +45,25 @@ pub fn explain(
         .map(ChainRow::of_step)
         .chain(slice.inputs.iter().map(ChainRow::of_input));
     Ok(Chain { question, links: links.collect() })
+}
+
+impl Chain {
+    /// Puts first the moments of the heap blocks that the value points into.
+    pub fn after(mut self, blocks: &[Block]) -> Self {
+        let rows = blocks.iter().flat_map(|block| {
+            block.events.iter().map(move |event| ChainRow {
+                position: Some(event.position.0),
+                text: format!(
+                    "{}  {}",
+                    event.place(),
+                    event.code().map(ToString::to_string).unwrap_or_default()
+                ),
+                detail: format!("{}: {}", event.role, block.describe()),
+            })
+        });
+        self.links.splice(..0, rows);
+        self
+    }
 }
 
 impl ChainRow {

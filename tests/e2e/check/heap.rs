@@ -20,9 +20,17 @@ fn build(scratch: &Scratch, source: &Path, flags: &str, is_fixed: bool) {
         _ if flags.starts_with("musl") => ("musl-gcc", "-DFIXED"),
         _ => ("gcc", "-DFIXED"),
     };
-    let quiet = if compiler == "rustc" { ["--edition=2024", "-Awarnings"] } else { ["-Wl,--no-as-needed", "-w"] };
+    let quiet = if compiler == "rustc" {
+        ["--edition=2024", "-Awarnings"]
+    } else {
+        ["-Wl,--no-as-needed", "-w"]
+    };
     let command = scratch.command(compiler).args(["-g", "-o", "case"]).args(quiet).arg(source);
-    command.args(flags.split(' ').filter(|flag| *flag != "musl")).args(is_fixed.then_some(fixed)).run().success();
+    command
+        .args(flags.split(' ').filter(|flag| *flag != "musl"))
+        .args(is_fixed.then_some(fixed))
+        .run()
+        .success();
 }
 
 fn findings(scratch: &Scratch) -> Vec<Value> {
@@ -34,7 +42,13 @@ fn findings(scratch: &Scratch) -> Vec<Value> {
 }
 
 fn memcheck_complains(scratch: &Scratch) -> bool {
-    let options = ["-q", "--error-exitcode=99", "--leak-check=full", "--errors-for-leak-kinds=definite", "--show-possibly-lost=no"];
+    let options = [
+        "-q",
+        "--error-exitcode=99",
+        "--leak-check=full",
+        "--errors-for-leak-kinds=definite",
+        "--show-possibly-lost=no",
+    ];
     let outcome = scratch.command("valgrind").args(options).arg("./case").run();
     outcome.status == MEMCHECK_STATUS || outcome.stderr.contains("== Invalid ")
 }
@@ -48,13 +62,26 @@ fn judge(source: &Path) -> Vec<String> {
         let scratch = Scratch::new();
         // memcheck sees only the allocators that are libraries of their own.
         let has_oracle = index == 0 && directive(&text, "memcheck").is_none();
-        let mut fault = |what: String| faults.push(format!("{} ({flags}): {what}", source.file_name().unwrap().display()));
+        let mut fault = |what: String| {
+            faults.push(format!("{} ({flags}): {what}", source.file_name().unwrap().display()))
+        };
         build(&scratch, source, flags, false);
         let found = findings(&scratch);
-        let events = found.first().filter(|it| it["kind"] == kind).map(|it| it["events"].as_array().unwrap());
-        for (line, role) in (1..).zip(text.lines()).flat_map(|(line, text)| text.split(" @").skip(1).map(move |role| (line, role))) {
-            if !events.is_some_and(|events| events.iter().any(|it| it["role"] == role && it["line"] == line)) {
-                fault(format!("no {kind} with {role} at line {line} in {:?}", Vec::from_iter(found.iter().map(|it| it["text"].to_string()))));
+        let events = found
+            .first()
+            .filter(|it| it["kind"] == kind)
+            .map(|it| it["events"].as_array().unwrap());
+        for (line, role) in (1..)
+            .zip(text.lines())
+            .flat_map(|(line, text)| text.split(" @").skip(1).map(move |role| (line, role)))
+        {
+            if !events.is_some_and(|events| {
+                events.iter().any(|it| it["role"] == role && it["line"] == line)
+            }) {
+                fault(format!(
+                    "no {kind} with {role} at line {line} in {:?}",
+                    Vec::from_iter(found.iter().map(|it| it["text"].to_string()))
+                ));
                 break;
             }
         }
@@ -71,8 +98,11 @@ fn judge(source: &Path) -> Vec<String> {
 }
 
 fn check_all(kinds: &[&str]) {
-    let sources = repository_path("tests/checks/heap").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let is_wanted = |path: &_| kinds.contains(&directive(&std::fs::read_to_string(path).unwrap(), "finding").unwrap());
+    let sources =
+        repository_path("tests/checks/heap").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let is_wanted = |path: &_| {
+        kinds.contains(&directive(&std::fs::read_to_string(path).unwrap(), "finding").unwrap())
+    };
     let sources = Vec::from_iter(sources.filter(is_wanted));
     let faults = Vec::from_iter(sources.iter().flat_map(|source| judge(source)));
     assert!(!sources.is_empty() && faults.is_empty(), "{}", faults.join("\n"));

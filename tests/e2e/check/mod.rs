@@ -1,3 +1,5 @@
-//! `ttd check`, on the programs of `tests/checks/`.
+//! `ttd check`, on the programs of `tests/checks/`, and the checks that other commands make.
 
 mod heap;
+mod pointers;
+mod unasked;

@@ -23,3 +23,23 @@ fn a_panic_is_shown_with_its_message_at_its_line() {
     let sentence = format!("At words.rs:{line} in main, the failing run panicked: only 1 word");
     Screen::open(&scratch, &PAIR).shows(&sentence).key(Key::End).is_at("failing", line);
 }
+
+#[test]
+fn a_crash_opens_on_its_findings_and_each_moment_is_a_click() {
+    let scratch = Scratch::new();
+    let text = "#include <stdlib.h>
+        int main(void) {
+            int **slot = malloc(8); // @allocated
+            free(slot); // @freed
+            return **slot; // @access
+        }";
+    let source = scratch.write("slot.c", text);
+    scratch.compile("slot.c", &["-w"]);
+    scratch.record(PAIR[0], &["./slot"]).run();
+    let mut screen = Screen::open(&scratch, &PAIR[..1]);
+    screen.shows("use-after-free: a read of 8 bytes");
+    for role in ["freed", "allocated", "access"] {
+        let line = marker_line(&source, role);
+        screen.click(&format!("{role} at slot.c:{line}")).is_at("failing", line);
+    }
+}

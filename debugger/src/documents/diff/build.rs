@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use ttd_analysis::{
-    ComparedRun, Comparison, Diagnosis, Error, Holder, Noise, Place, Region, Side, SiteId,
-    StepSubject, WriteDestination,
+    ComparedRun, Comparison, Error, Holder, Noise, Place, Region, Side, SiteId, StepSubject,
+    WriteDestination,
 };
 use ttd_replayer::recording::describe_ending;
 use ttd_text::Untrusted;
@@ -14,6 +14,7 @@ use super::{
     HolderKind, Operand, Run, Statement, Suspect, TwoTests, ValueDivergence, ValueSearch, WhatIf,
     Written,
 };
+use crate::diagnosis::CheckedDiagnosis;
 use crate::documents::fields::untrusted;
 use crate::documents::{AsText, Failure};
 
@@ -21,7 +22,8 @@ use crate::documents::{AsText, Failure};
 const MOST_REGIONS: u64 = 10_000;
 
 impl Diff {
-    pub fn of(diagnosis: &Diagnosis, lists_all: bool) -> Result<Self, Error> {
+    pub fn of(checked: &CheckedDiagnosis, lists_all: bool) -> Result<Self, Error> {
+        let diagnosis = &checked.diagnosis;
         let comparison: &Comparison = diagnosis;
         let Comparison { failing, passing, alignment, .. } = comparison;
         let (findings, ranking) = (comparison.findings(), diagnosis.ranking());
@@ -48,6 +50,7 @@ impl Diff {
                 let statement = Statement { text: Some(text), ..statement(failing, &fault.place) };
                 FirstFault { statement, kind, message, position: AsText(fault.position) }
             }),
+            findings: checked.findings.clone(),
             builds_differ: comparison.builds_differ(),
             two_tests: comparison.two_tests.as_ref().map(|tests| TwoTests {
                 failing_calls: tests.calls[Side::Failing],

@@ -9,6 +9,7 @@ use serde::Serialize;
 use ttd_text::Untrusted;
 use ttd_trace_format::Position;
 
+use super::failure_findings::FailureFinding;
 use super::{AsText, Location};
 
 /// For how many regions a diagnosis should read operands, unless all are asked for.
@@ -25,6 +26,8 @@ pub struct Diff {
     pub passing: Run,
     /// The failing run's first fault.
     pub failure: Option<FirstFault>,
+    /// Heap errors and races in the failing run, if its failure looks like one of those.
+    pub findings: Vec<FailureFinding>,
     pub builds_differ: bool,
     /// Set if the runs are of different tests. The divergences then lie in their matched calls.
     pub two_tests: Option<TwoTests>,

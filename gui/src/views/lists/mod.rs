@@ -3,6 +3,7 @@
 mod anomalies;
 mod column;
 mod differences;
+mod findings;
 mod happenings;
 mod stops;
 
@@ -20,6 +21,7 @@ use crate::theme::{INSET, NOTE_FONT, Palette};
 
 const ALL: &[&dyn List] = &[
     &anomalies::AnomalyList,
+    &findings::FindingList,
     &differences::Suspects,
     &differences::Divergences,
     &differences::Exclusive(Side::Failing),
