@@ -18,6 +18,7 @@ mod variable_names;
 
 pub use deadlock::{DeadlockJob, check_deadlock};
 pub use finding::{Finding, FindingKind, Moment, Role};
+pub use heap::history::{HistoryJob, PointedBlock, blocks_at};
 pub use heap::{HeapJob, check_heap};
 pub use races::{RaceJob, check_races};
 
@@ -31,6 +32,7 @@ pub struct Checked {
 
 #[derive(Clone, Debug, Default)]
 pub struct CheckOptions {
+    pub skips_heap: bool,
     pub leaks: bool,
     /// Also what lies wholly in system libraries.
     pub system_code: bool,

@@ -44,6 +44,7 @@ pub fn run_if_helper() {
         JobKind::of::<ttd_checks::HeapJob>(),
         JobKind::of::<ttd_checks::RaceJob>(),
         JobKind::of::<ttd_checks::DeadlockJob>(),
+        JobKind::of::<ttd_checks::HistoryJob>(),
     ];
     ttd_replayer::run_if_worker(JOBS);
     ttd_children::reaper::run_if_reaper();

@@ -56,10 +56,7 @@ impl WorkerJob for DeadlockJob {
         let mut checker = WaitChecker::default();
         follow(&self.course, &mut checker, machine, outside)?;
         let living = Vec::from_iter(machine.threads.iter().filter(|it| !it.1.gone).map(|it| *it.0));
-        Ok(Waits {
-            waits: living.iter().filter_map(|&it| checker.wait_of(it)).collect(),
-            living,
-        })
+        Ok(Waits { waits: living.iter().filter_map(|&it| checker.wait_of(it)).collect(), living })
     }
 }
 
@@ -106,12 +103,8 @@ impl WaitChecker {
         let early_signal = |address, began: Moment| {
             self.signals.get(&address).copied().filter(|it| it.position < began.position)
         };
-        let Some(&OpenCall {
-            what,
-            arguments: [address, mutex, ..],
-            moment: began,
-            spins,
-        }) = self.calls.get(&thread)
+        let Some(&OpenCall { what, arguments: [address, mutex, ..], moment: began, spins }) =
+            self.calls.get(&thread)
         else {
             let began = sleep?.0;
             return Some(Wait {
@@ -122,9 +115,7 @@ impl WaitChecker {
         };
         let holders = |lock| self.holders.get(&lock).cloned().unwrap_or_default();
         let (address, awaited) = match what {
-            ThreadCall::Lock { .. }
-                if is_asleep || spins =>
-            {
+            ThreadCall::Lock { .. } if is_asleep || spins => {
                 (address, Awaited::Lock(holders(address)))
             }
             _ if !is_asleep => return None,
@@ -211,23 +202,39 @@ impl Checker for WaitChecker {
         }
     }
 
-    fn before_event(&mut self, happening: &Happening, open: Option<&Call<'_>>, machine: &mut Machine, now: &Now) {
+    fn before_event(
+        &mut self,
+        happening: &Happening,
+        open: Option<&Call<'_>>,
+        machine: &mut Machine,
+        now: &Now,
+    ) {
         let moment = now.at(happening.event.pc);
         self.handles.insert(happening.fs_base.0, now.thread);
-        let [word, operation, timeout] = [reg::RDI, reg::RSI, reg::R10].map(|it| machine.cpu.general[it]);
+        let [word, operation, timeout] =
+            [reg::RDI, reg::RSI, reg::R10].map(|it| machine.cpu.general[it]);
         let (number, is_over) = match happening.event.kind {
             // Ending the run interrupts the call of the thread that ran last.
-            EventKind::Syscall { number, result, .. } => (Some(number), result != -i64::from(libc::EINTR)),
+            EventKind::Syscall { number, result, .. } => {
+                (Some(number), result != -i64::from(libc::EINTR))
+            }
             EventKind::Switch { waiting_in, .. } => (waiting_in, false),
             EventKind::Halt | EventKind::MemoryChanged => return,
             _ => (None, true),
         };
         self.sleeps.remove(&now.thread);
-        match number.filter(|&it| i64::from(it) == libc::SYS_futex).map(|_| operation as i32 & libc::FUTEX_CMD_MASK) {
-            Some(libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI) if timeout == 0 && !is_over => {
+        match number
+            .filter(|&it| i64::from(it) == libc::SYS_futex)
+            .map(|_| operation as i32 & libc::FUTEX_CMD_MASK)
+        {
+            Some(libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI)
+                if timeout == 0 && !is_over =>
+            {
                 self.sleeps.insert(now.thread, (moment, word));
             }
-            Some(libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET) if open.is_none() => _ = self.signals.insert(word, moment),
+            Some(libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET) if open.is_none() => {
+                _ = self.signals.insert(word, moment)
+            }
             _ => {}
         }
     }
