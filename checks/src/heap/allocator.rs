@@ -8,6 +8,7 @@ use super::HeapChecker;
 use super::blocks::Block;
 use super::error::{HeapError, Use, Wrong};
 use super::shadow::Shadow;
+use crate::code_map::CodeOwner;
 use crate::follow::{Call, Now, Treatment};
 use crate::routines::{AllocatorCall, Contents};
 
@@ -84,6 +85,8 @@ impl HeapChecker {
             }
             (Some(_), _) => return,
             (None, Some(origin)) => Some(*origin),
+            // When a thread ends, glibc gives `free` the blocks that it had kept for that thread.
+            (None, None) if call.caller == CodeOwner::StandardLibrary => None,
             (None, None) => self.blocks.freed_at(address).copied(),
         };
         // Other memory may be a block that came from a function which is not known.
