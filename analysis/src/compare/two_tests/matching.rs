@@ -11,8 +11,9 @@ use rustc_hash::FxHashSet;
 use crate::Error;
 use crate::runs::progress::Progress;
 
-/// So many calls of each test are diffed at a time, which keeps the time linear.
-const WINDOW: usize = 2048;
+/// So many calls of the longer test are diffed at a time, which keeps the time linear.
+const WINDOW: usize = 1024;
+const LEAST_WINDOW: usize = WINDOW / 8;
 
 /// For each call of each test, whether it has a match. The nth that has one matches the other's nth.
 pub fn matched<T: Copy + Eq + Hash>(
@@ -41,12 +42,17 @@ fn common_subsequence<T: Copy + Eq + Hash>(
     let mut common = Vec::new();
     while rest.iter().all(|calls| !calls.is_empty()) {
         progress.advance(0)?;
-        let windows = rest.map(|calls| &calls[..calls.len().min(WINDOW)]);
+        // Each gives the same share of what it has left, so that both reach their first calls together.
+        let longer = usize::from(rest[1].len() > rest[0].len());
+        let windows = rest.map(|calls| {
+            let share = (calls.len() * WINDOW).div_ceil(rest[longer].len());
+            &calls[..share.max(LEAST_WINDOW).min(calls.len())]
+        });
         let mut input =
             InternedInput { before: Vec::new(), after: Vec::new(), interner: Interner::new(0) };
         input.update_before(windows[0].iter().copied());
         input.update_after(windows[1].iter().copied());
-        let diff = Diff::compute(Algorithm::Myers, &input);
+        let diff = Diff::compute(Algorithm::MyersMinimal, &input);
         let kept = (0..).zip(windows[0]).filter(|(index, _)| !diff.is_removed(*index));
         let kept = Vec::from_iter(kept.map(|(_, function)| *function));
         // As little as holds those calls is used up, and the rest is diffed again.
@@ -55,8 +61,7 @@ fn common_subsequence<T: Copy + Eq + Hash>(
             kept.iter().for_each(|function| _ = calls.find(|call| *call == function));
             window.len() - calls.len()
         });
-        if used.iter().all(|&used| used < WINDOW / 2) {
-            let longer = usize::from(rest[1].len() > rest[0].len());
+        if (0..2).all(|side| used[side] <= windows[side].len() / 2) {
             used[longer] = windows[longer].len();
         }
         rest = [0, 1].map(|side| &rest[side][used[side]..]);
