@@ -61,7 +61,9 @@ impl DifferenceSearch<'_> {
                 }
             }
             (Fields { object: left, variant }, Fields { object: right, variant: other })
-                if variant == other && left.ty.name() == right.ty.name() =>
+                if variant == other
+                    && left.ty.name() == right.ty.name()
+                    && !is_unknown_container(&left) =>
             {
                 self.between_children(values, depth)
             }
@@ -76,8 +78,8 @@ impl DifferenceSearch<'_> {
     }
 
     fn as_wholes(&self, values: [&Value; 2]) -> Option<Difference> {
-        let [left, right] =
-            values.map(|it| it.print(self.program, self.target, &Format::default()));
+        let format = Format { hide_addresses: true, ..Format::default() };
+        let [left, right] = values.map(|it| it.print(self.program, self.target, &format));
         (left.is_available && right.is_available && left.text != right.text)
             .then(|| Difference { path: String::new(), parts: values.map(|it| self.part(it)) })
     }
@@ -131,6 +133,17 @@ impl DifferenceSearch<'_> {
         let units = text::read(self.target, start, unit_size, length, LONGEST_TEXT, ends_at_nul);
         units.fault.is_none().then_some((Address(start), units))
     }
+}
+
+/// The fields of a C++ library's type that has no view do not say what it holds.
+fn is_unknown_container(object: &Operand) -> bool {
+    let path = object.ty.shape().path.strip_prefix("std::").filter(|_| !object.ty.is_rust());
+    path.is_some_and(|path| {
+        let name = path.trim_start_matches("__1::");
+        !["pair<", "tuple<", "_Tuple_impl<", "_Head_base<", "array<"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    })
 }
 
 fn step_to(Child { label, kind, .. }: &Child) -> String {

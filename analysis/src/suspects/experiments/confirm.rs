@@ -68,6 +68,8 @@ fn milestones(
         .map(|it| (it.block.start, it.last));
     let theirs =
         first.code.blocks.iter().filter(|it| it.count <= BUSY_MILESTONE).map(|it| it.block.start);
+    // What other tests did and this one did not is no part of its work.
+    let theirs = theirs.filter(|_| gatherer.test_lines.is_empty());
     let unreached =
         theirs.filter(|&it| search.code.before_first(it).is_none()).map(|it| (it, Tick(u64::MAX)));
     let common =
@@ -123,6 +125,7 @@ pub fn keep_true_cures(
         });
         let verdicts = verdicts.collect();
         keep(cures, verdicts);
+        log::debug!("{} cures reach enough of {} milestones", cures.len(), milestones.len());
     }
     // The first is a control, which must fail: the same turns, and no change.
     let trials = [None].into_iter().chain(OTHER_TURNS.map(Some));
@@ -139,6 +142,7 @@ pub fn keep_true_cures(
             })
         });
         keep(cures, verdicts.collect());
+        log::debug!("{} cures hold with turns of {turn_ticks:?} ticks", cures.len());
     }
     Ok(())
 }

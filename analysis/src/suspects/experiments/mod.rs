@@ -182,6 +182,7 @@ impl<'a> Gatherer<'a> {
         candidates.extend(self.value_candidates(session, odd_values)?);
         let mut trial = search::Search::new(&code, check);
         let mut cures = trial.run(self, &mut runs, candidates)?;
+        log::debug!("{} of {} what-if runs mend the run", cures.len(), runs.tried);
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
         cures.iter_mut().for_each(|cure| self.move_to_line_of_token(cure));

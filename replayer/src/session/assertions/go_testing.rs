@@ -133,7 +133,10 @@ impl Session {
             target = SearchTarget { addresses, thread, ..SearchTarget::default() };
         }
         self.go_back_to(&target)?;
-        self.select_own_frame()?;
+        if self.select_own_frame()? && !callers.iter().any(|frame| is_in(frame, FAULT)) {
+            let (frames, goroutine) = (self.innermost_frames()?, self.is_this_goroutine()?);
+            self.go_back_to_call_by_own_code(&frames, Some(&goroutine))?;
+        }
         // The runtime puts the value into words only as it prints it.
         let lines = self.replay.output_lines()?.lines;
         let mut printed =
