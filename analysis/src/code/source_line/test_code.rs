@@ -25,7 +25,7 @@ pub fn is_test_file(path: &str) -> bool {
 pub fn opens_test(line: &str) -> bool {
     const MACROS: [&str; 7] =
         ["TEST", "TEST_F", "TEST_P", "TYPED_TEST", "TEST_CASE", "TEST_CASE_METHOD", "SCENARIO"];
-    line.split_once('(').is_some_and(|(name, _)| MACROS.contains(&name.trim_end()))
+    line.split_once('(').is_some_and(|(name, _)| MACROS.contains(&name.trim()))
 }
 
 /// The start of a path, through the last folder in it that is named for tests.
@@ -37,9 +37,7 @@ pub fn test_folder(path: &str) -> Option<&str> {
 }
 
 /// The lines of each item of a Rust file that `#[cfg(test)]`, `#[test]` or the like stands over.
-/// An item is taken to end at the next line that is indented no more than its attribute.
 pub fn rust_test_items(source: &SourceText) -> Vec<RangeInclusive<u32>> {
-    let indent = |line: &str| line.len() - line.trim_start().len();
     let marks_test = |line: &str| {
         let attribute = line.trim_start().strip_prefix("#[").and_then(|it| it.split(']').next());
         attribute.is_some_and(|text| {
@@ -51,16 +49,17 @@ pub fn rust_test_items(source: &SourceText) -> Vec<RangeInclusive<u32>> {
     };
     let lines = Vec::from_iter(source.lines());
     let marked = lines.iter().enumerate().filter(|(_, line)| marks_test(line));
-    let item = |(first, attribute): (usize, &&str)| {
+    let item = |(first, _)| {
+        let mut depth = 0;
         let ends = |line: &&str| {
-            // A comment has become a `0`.
             let code = without_literals(line);
+            depth += code.matches(['(', '[', '{']).count() as isize;
+            depth -= code.matches([')', ']', '}']).count() as isize;
+            // A comment has become a `0`.
             let code = code.trim_end_matches(|it: char| it == '0' || it.is_whitespace());
-            code.ends_with([';', '}'])
-                || code.ends_with(',') && !code.trim_start().starts_with(['#', ')'])
+            depth <= 0 && code.ends_with([';', '}', ','])
         };
-        let is_level = |line: &&str| indent(line) == indent(attribute);
-        let length = lines[first..].iter().position(|line| is_level(line) && ends(line));
+        let length = lines[first..].iter().position(ends);
         first as u32 + 1..=(first + length.unwrap_or(0)) as u32 + 1
     };
     marked.map(item).collect()
