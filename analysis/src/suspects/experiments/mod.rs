@@ -183,6 +183,7 @@ impl<'a> Gatherer<'a> {
         candidates.extend(self.value_candidates(session, odd_values)?);
         let mut trial = search::Search::new(&code, check);
         let mut cures = trial.run(self, &mut runs, candidates)?;
+        log::debug!("{} of {} what-if runs mend the run", cures.len(), runs.tried);
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
         self.try_other_failures(&runs, &code, &mut cures)?;
