@@ -345,13 +345,21 @@ impl<'a, C: Checker> Follower<'a, C> {
         else {
             return;
         };
+        // The loader jumps to a routine that it has just bound for another caller.
+        let caller = match self.now.owner {
+            CodeOwner::Loader => {
+                let back = Address(memory::read_word(Address(registers[reg::RSP])).unwrap_or(0));
+                self.map.owner(CodeMap::locate(&machine.engine.space.mappings, back))
+            }
+            owner => owner,
+        };
         let call = Call {
             routine: entry.routine,
             name: &entry.name,
             arguments: ARGUMENT_REGISTERS.map(|register| registers[register]),
             moment: self.now.at(pc),
             stack_pointer: registers[reg::RSP],
-            caller: self.now.owner,
+            caller,
         };
         let treatment = if is_resolver {
             Treatment::FollowAndStop

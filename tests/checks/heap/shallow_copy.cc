@@ -3,7 +3,8 @@
 #include "../cases.h"
 
 struct Buffer {
-    char *bytes = new char[64]; // @allocated
+    char *bytes;
+    Buffer() { bytes = new char[64]; } // @allocated
     ~Buffer() { delete[] bytes; } // @freed @access
 };
 

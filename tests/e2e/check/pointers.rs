@@ -17,7 +17,7 @@ const PROGRAM: &str = "#include <stdlib.h>
     }";
 
 fn texts(scratch: &Scratch, line: u32, expressions: &[&str]) -> Vec<String> {
-    let when = format!("pointers.c:{line}");
+    let when = format!("pointers.c:{line}#1");
     let words = [&["show", "run.ttd", &when, "--json"], expressions].concat();
     let blocks = scratch.ttd(&words).run().success().json()["blocks"].take();
     blocks.as_array().unwrap().iter().map(|it| it["text"].as_str().unwrap().into()).collect()
@@ -59,7 +59,7 @@ fn show_and_why_give_a_blocks_history_up_to_that_moment() {
             ]
         );
 
-        let why = scratch.ttd(&["why", "run.ttd", &format!("pointers.c:{reused}"), "inner"]).run();
+        let why = scratch.ttd(&["why", "run.ttd", &format!("pointers.c:{reused}#1"), "inner"]).run();
         assert!(why.success().stdout.contains(&format!("inner points {dangling}")));
     }
 }
