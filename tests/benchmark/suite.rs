@@ -20,7 +20,9 @@ fn module(number: usize, is_faulty: bool) -> String {
     let (limit, comparison) = (number + 5, if is_faulty { ">" } else { ">=" });
     let test = |count: usize| {
         let total = count * 50 * if count >= limit { 8 } else { 10 } / 10;
-        format!("    #[test]\n    fn buys_{count}() {{\n        assert_eq!(super::total(&[\"50\"; {count}].join(\",\")), {total});\n    }}\n")
+        format!(
+            "    #[test]\n    fn buys_{count}() {{\n        assert_eq!(super::total(&[\"50\"; {count}].join(\",\")), {total});\n    }}\n"
+        )
     };
     format!(
         "pub fn total(order: &str) -> usize {{
@@ -41,9 +43,17 @@ mod tests {{\n{}}}\n",
 fn seconds(folder: &Path, before: &[&str], should_pass: bool) -> Result<(f64, Vec<u8>)> {
     let (words, start) = ([before, SUITE].concat(), Instant::now());
     let mut command = Command::new(words[0]);
-    command.args(&words[1..]).current_dir(folder).env_remove("CARGO_TARGET_DIR").stdin(Stdio::null());
+    command
+        .args(&words[1..])
+        .current_dir(folder)
+        .env_remove("CARGO_TARGET_DIR")
+        .stdin(Stdio::null());
     let output = command.output()?;
-    ensure!(output.status.success() == should_pass, "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success() == should_pass,
+        "{words:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok((start.elapsed().as_secs_f64(), output.stdout))
 }
 
@@ -57,8 +67,13 @@ fn main() -> Result<()> {
     let (folder, sources) = (folder.path(), folder.path().join("src"));
     fs::create_dir(&sources)?;
     fs::write(folder.join("Cargo.toml"), "[package]\nname = \"shop\"\nedition = \"2024\"\n")?;
-    fs::write(sources.join("lib.rs"), String::from_iter((0..MODULES).map(|it| format!("pub mod shop{it};\n"))))?;
-    let write = |number, is_faulty| fs::write(sources.join(format!("shop{number}.rs")), module(number, is_faulty));
+    fs::write(
+        sources.join("lib.rs"),
+        String::from_iter((0..MODULES).map(|it| format!("pub mod shop{it};\n"))),
+    )?;
+    let write = |number, is_faulty| {
+        fs::write(sources.join(format!("shop{number}.rs")), module(number, is_faulty))
+    };
     (0..MODULES).try_for_each(|number| write(number, false))?;
     seconds(folder, &[], true)?;
 
@@ -76,7 +91,8 @@ fn main() -> Result<()> {
     let native = seconds(folder, &[], false)?.0;
     let (time, report) = seconds(folder, &[TTD, "test", "--json", "--"], false)?;
     let first = &serde_json::from_slice::<Value>(&report)?["failures"][0]["suspects"][0];
-    let is_in_module = first["file"].as_str().is_some_and(|it| it.ends_with(&format!("shop{FAULTY_MODULE}.rs")));
+    let is_in_module =
+        first["file"].as_str().is_some_and(|it| it.ends_with(&format!("shop{FAULTY_MODULE}.rs")));
     ensure!(is_in_module && first["line"] == 4, "the first suspect is {first}");
     let size = fs::metadata(folder.join("tests.ttd"))?.len() as f64 / 1e6;
     println!("| One fails | {native:.2} s | {:.1} s more | {size:.1} MB |", time - native);

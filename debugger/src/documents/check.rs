@@ -133,13 +133,15 @@ impl Finding {
         })
     }
 
-    /// Two findings of one kind at the same lines are one.
+    /// Two findings of one kind at the same lines are one. So are all uses of one block after it was freed.
     fn is_repeat_of(&self, other: &Self) -> bool {
         let places = |it: &Self| {
             let main = it.events.iter().filter(|event| event.role == it.events[0].role);
             std::collections::BTreeSet::from_iter(main.map(Event::place))
         };
-        self.kind == other.kind && places(self) == places(other)
+        let freed = |it: &Self| Some(it.events.iter().find(|event| event.role == "freed")?.position);
+        let is_same_block = freed(self).is_some() && freed(self) == freed(other);
+        self.kind == other.kind && (places(self) == places(other) || is_same_block)
     }
 }
 

@@ -13,7 +13,7 @@ use super::check::{Event, Finding, Findings};
 use crate::Progress;
 
 /// A longer run is checked only on request. The heap check takes some seconds for this many branches.
-const MOST_BRANCHES: u64 = 300_000_000;
+const MOST_BRANCHES: u64 = 100_000_000;
 const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGTRAP];
 
 #[derive(Clone, Serialize, JsonSchema)]

@@ -59,7 +59,8 @@ fn show_and_why_give_a_blocks_history_up_to_that_moment() {
             ]
         );
 
-        let why = scratch.ttd(&["why", "run.ttd", &format!("pointers.c:{reused}#1"), "inner"]).run();
+        let why =
+            scratch.ttd(&["why", "run.ttd", &format!("pointers.c:{reused}#1"), "inner"]).run();
         assert!(why.success().stdout.contains(&format!("inner points {dangling}")));
     }
 }
