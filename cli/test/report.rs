@@ -27,8 +27,9 @@ pub fn groups(report: &TestReport) -> (Vec<&[FailedTest]>, Vec<&FailedTest>) {
 
 /// `2 of 40 tests failed, and 1 is flaky`.
 pub fn summary(report: &TestReport) -> String {
-    let count = |verdict| report.tests.iter().filter(|test| test.verdict == verdict).count();
-    let all = counted(report.tests.len() - count(Verdict::Skipped), "test");
+    let tests = report.tests.iter().filter(|test| !test.has_parts);
+    let count = |verdict| tests.clone().filter(|test| test.verdict == verdict).count();
+    let all = counted(tests.clone().count() - count(Verdict::Skipped), "test");
     let flaky = |count| format!("{} flaky", if count == 1 { "is" } else { "are" });
     match (count(Verdict::Fail), count(Verdict::Flaky)) {
         (0, 0) => format!("{all} passed"),
@@ -126,6 +127,10 @@ fn write_failure(f: &mut Formatter<'_>, test: &FailedTest) -> fmt::Result {
     let failure = &test.failure;
     if let Some(place) = place(&failure.location).filter(|_| failure.threads.is_empty()) {
         writeln!(f, "  {}{}", paint(FAILING, place), code(failure.text.as_ref()))?;
+        let callers = Vec::from_iter(failure.called_from.iter().filter_map(Location::short));
+        if !callers.is_empty() {
+            writeln!(f, "    {}", paint(FAINT, format_args!("called from {}", callers.join(", from "))))?;
+        }
     }
     for line in message_lines(test).into_iter().filter(|_| failure.kind.is_some()) {
         writeln!(f, "    {}", Untrusted::from(line).clipped(LONGEST_LINE))?;

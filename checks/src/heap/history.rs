@@ -112,8 +112,8 @@ struct History {
 
 impl History {
     /// The replay runs on to the end of the position's tick, and a little further.
-    fn is_over(&self, now: &Now) -> bool {
-        now.image == self.until.image && now.tick > self.until.tick
+    fn is_over(&self, position: Position) -> bool {
+        position.image == self.until.image && position >= self.until
     }
 }
 
@@ -125,17 +125,19 @@ impl Checker for History {
 
     fn run(&mut self, (): &(), _: &[u64], _: &Now) {}
 
-    fn enter(&mut self, call: &Call<'_>, _: &Machine, now: &Now) -> Treatment {
+    fn enter(&mut self, call: &Call<'_>, _: &Machine, _: &Now) -> Treatment {
         let Routine::Allocator(what) = call.routine else { return Treatment::Ignore };
-        if what == AllocatorCall::Free && !self.is_over(now) {
+        if what == AllocatorCall::Free && !self.is_over(call.moment.position) {
             self.all.iter_mut().for_each(|holders| holders.free(call, false));
         }
         Treatment::HideAndStop
     }
 
     fn leave(&mut self, call: &Call<'_>, result: Option<u64>, now: &Now) {
+        // A return begins a tick.
+        let returned = now.at(Address(0)).position;
         let (Routine::Allocator(what), Some(result), false) =
-            (call.routine, result, self.is_over(now))
+            (call.routine, result, self.is_over(returned))
         else {
             return;
         };

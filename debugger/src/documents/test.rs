@@ -10,6 +10,8 @@ use super::failure_findings::FailureFinding;
 use super::history::Hunk;
 use super::show::{Call, Code, State};
 
+const MOST_CALLERS: usize = 4;
+
 #[derive(Default, Serialize, JsonSchema)]
 pub struct TestReport {
     pub tests: Vec<ListedTest>,
@@ -28,6 +30,8 @@ pub struct TestReport {
 pub struct ListedTest {
     pub name: Untrusted,
     pub verdict: Verdict,
+    /// It is made of others in the list, which are counted and diagnosed in its place.
+    pub has_parts: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -67,6 +71,8 @@ pub struct TestFailure {
     pub message: Untrusted,
     /// The text of the line.
     pub text: Option<Untrusted>,
+    /// If that line is in a helper, the calls of your code that led to it, innermost first.
+    pub called_from: Vec<Location>,
     /// For a test that hung, where each thread was in your code.
     pub threads: Vec<StuckThread>,
 }
@@ -124,6 +130,12 @@ impl TestFailure {
             }
             Code::Machine(_) => None,
         };
+        // Rust's harness calls a test through a closure and a `main` that it generates.
+        let is_generated = |call: &Call| {
+            call.location.function.as_ref().is_some_and(|it| it.raw().ends_with("::main") || it.raw().contains("{closure"))
+        };
+        let callers = state.stack.iter().skip(state.frame + 1).filter(|call| call.own && !is_generated(call));
+        let called_from = callers.map(|call| call.location.clone()).take(MOST_CALLERS).collect();
         let has_hung =
             state.failure.as_ref().is_some_and(|it| ["timeout", "deadlock"].contains(&it.kind));
         let threads = state.threads.into_iter().filter(|_| has_hung).filter_map(|thread| {
@@ -145,6 +157,7 @@ impl TestFailure {
             kind: state.failure.as_ref().map(|it| it.kind),
             message: state.failure.map(|it| it.message.unwrap_or(it.text)).unwrap_or_default(),
             text: text.map(|(_, text)| text.raw().trim().into()),
+            called_from,
             threads: threads.collect(),
         }
     }

@@ -164,7 +164,7 @@ impl SuiteRun {
                     TestVerdict::PassedOnRetry => Verdict::Flaky,
                     TestVerdict::Skipped | TestVerdict::NotReached => Verdict::Skipped,
                 };
-                ListedTest { name: name.into(), verdict }
+                ListedTest { name: name.into(), verdict, has_parts: test.has_parts }
             }));
         for case in cases.iter().filter(|case| case.is_flaky) {
             report.tests[case.test].verdict = Verdict::Flaky;

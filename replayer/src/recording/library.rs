@@ -81,7 +81,11 @@ impl Library {
         if let Some(index) = find_run(runs.iter().map(Recording::run), wanted) {
             return Ok(NamedRuns { runs: vec![runs[index].clone()], is_collection: false });
         }
+        let names = runs.iter().filter_map(|it| it.run().name.as_deref());
         let held = match runs.len() {
+            _ if let Some(name) = names.filter(|name| name.contains(wanted)).min_by_key(|name| name.len()) => {
+                format!("did you mean {}?", ttd_text::Untrusted::from(name))
+            }
             _ if runs.iter().any(|it| it.run().name.is_some()) => "`ttd info` lists them".into(),
             1 => "it holds only run 1".into(),
             count => format!("it holds 1 to {count}"),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Answer, Case};
+use crate::harness::Scratch;
 
 impl Answer<'_> {
     /// The step on a line has this name and value.
@@ -57,4 +58,25 @@ fn a_write_to_a_buffers_length_is_not_shown_as_its_bytes() {
     let step = &answer.json["chain"][answer.index("chain", "cut").unwrap()];
     assert_eq!(step["name"], "bytes", "{step:#}");
     assert!(step["value"].as_str().unwrap().ends_with("[7, 7]"), "{step:#}");
+}
+
+#[test]
+fn a_write_is_not_named_after_a_variable_that_was_dropped() {
+    let scratch = Scratch::new();
+    let text = "fn filled(digit: u64) -> u64 {
+            vec![digit; 3][1]
+        }
+        fn main() {
+            let gone = vec![1_u64, 2, 3];
+            drop(gone);
+            let mut kept = Vec::with_capacity(3);
+            kept.push(filled(7));
+            let last = kept[0];
+            std::process::exit(last as i32);
+        }";
+    scratch.write("reuse.rs", text);
+    scratch.compile("reuse.rs", &[]);
+    scratch.record("run.ttd", &["./reuse"]).run().expect_status(7);
+    let answer = scratch.ttd(&["why", "run.ttd", "reuse.rs:10#1", "last"]).run().success().stdout;
+    assert!(answer.contains("set kept[0] = 7") && !answer.contains("gone["), "{answer}");
 }

@@ -89,7 +89,8 @@ impl ThreadAfterLine<'_> {
             // Until its line has run, a variable holds junk, which may well lead to the span.
             let is_set = |(frame, local): &&(&Frame, &Variable)| {
                 let line = frame.location.as_ref().map(|at| at.line);
-                pointers == 0 || local.is_parameter || local.declared_line != line
+                pointers == 0
+                    || (local.is_parameter || local.declared_line != line) && !self.may_be_moved(frame, local)
             };
             locals.iter().filter(is_set).find_map(|(frame, local)| {
                 // As an expression, a C++ reference is the object that it refers to.
@@ -111,6 +112,16 @@ impl ThreadAfterLine<'_> {
         (among_locals(0).or_else(|| self.name_global(span)))
             .or_else(|| (1..=MOST_POINTERS).find_map(among_locals))
             .or_else(|| self.name_assigned(span))
+    }
+
+    /// Rust's debug info keeps a variable that has been moved or dropped, and its old pointers may lead to
+    /// someone else's memory. A borrowed parameter is alive, and so is a variable that the line uses.
+    fn may_be_moved(&self, frame: &Frame, local: &Variable) -> bool {
+        let is_rust = frame.location.as_ref().is_some_and(|at| at.file.ends_with(".rs"));
+        let is_borrowed = local.is_parameter && local.value.type_name().starts_with('&');
+        let is_used = self.frames.first().is_some_and(|it| std::ptr::eq(&it.0, frame))
+            && identifiers(self.text).any(|it| it.variable == local.name);
+        is_rust && !is_borrowed && !is_used
     }
 
     fn name_global(&self, span: Span) -> Option<Named> {

@@ -18,7 +18,7 @@ use std::num::NonZero;
 use ttd_replayer::machine::{Experiment, Intervention, Landmark, WhatIfEnding, WhatIfOutcome};
 use ttd_replayer::session::{Session, SessionError};
 use ttd_replayer::what_if::Experimenter;
-use ttd_text::counted;
+use ttd_text::{counted, grouped};
 use ttd_trace_format::{Ending, Tick};
 
 use self::budget::Budget;
@@ -203,7 +203,7 @@ impl<'a> Gatherer<'a> {
         if let Some(what) = runs.inconclusive.first().filter(|_| is_blind) {
             self.ranking.notes.push(format!(
                 "{} of {} were inconclusive, the first because it needed {what}",
-                runs.inconclusive.len(),
+                grouped(runs.inconclusive.len() as u64),
                 counted(runs.tried, "what-if run")
             ));
         }
