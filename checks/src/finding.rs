@@ -43,6 +43,8 @@ pub struct Finding {
     pub count: u64,
     /// None of the program's own code has a part in it.
     pub is_in_system_code: bool,
+    /// An experiment has shown that the failure depends on it.
+    pub is_proved_cause: bool,
 }
 
 impl FindingKind {

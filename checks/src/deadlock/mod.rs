@@ -67,6 +67,7 @@ pub fn check_deadlock(
         moments,
         count: 1,
         is_in_system_code: false,
+        is_proved_cause: false,
     });
     Ok(checked)
 }

@@ -221,6 +221,7 @@ impl From<HeapError> for Finding {
             moments,
             count,
             is_in_system_code: error.is_in_system_code(),
+            is_proved_cause: false,
         }
     }
 }

@@ -71,6 +71,8 @@ pub struct Thread {
     pub joining: Option<ThreadIndex>,
     /// What the signal or the barrier that ends its wait has released to it.
     pub woken_by: Option<Clock>,
+    /// That of the condition which it waits for. A thread that is cancelled there has it again, and never returns.
+    pub mutex_of_wait: Option<u64>,
     /// It has run code that is not the C library's since it last entered `pthread_once`.
     pub has_run_code: bool,
 }
@@ -145,7 +147,12 @@ impl Checker for RaceChecker<'_> {
     fn run(&mut self, code: &Code, notes: &[u64], now: &Now) {
         if let Some(trust) = code.trust {
             self.thread.trust = trust;
-            self.thread.has_run_code |= trust != Trust::Ignored;
+            if trust != Trust::Ignored {
+                self.thread.has_run_code = true;
+                if let Some(mutex) = self.thread.mutex_of_wait.take() {
+                    self.thread.clock.acquire(&self.objects.entry(mutex).or_default().released);
+                }
+            }
         }
         if !self.is_looking() {
             return;

@@ -5,10 +5,11 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::clocks::{Clock, ThreadClock, ThreadIndex};
 use super::record::Record;
@@ -16,9 +17,10 @@ use super::record::Record;
 const PIECE_BITS: u32 = 16;
 const PIECE_WORDS: usize = 1 << (PIECE_BITS - 3);
 const CACHED_PIECES: usize = 1024;
-const CHANGE_BITS: u32 = 12;
+const CHANGE_BITS: u32 = 14;
+const RECENT_LISTS: usize = 1 << 17;
 /// Lists that no word has are dropped once there are at least this many records.
-const FEWEST_COLLECTED: usize = 1 << 16;
+const FEWEST_COLLECTED: usize = 1 << 18;
 /// In place of a list's length, with its new number.
 const MOVED: u64 = 1 << 63;
 
@@ -38,6 +40,8 @@ pub struct Histories {
     pieces: BTreeMap<u64, &'static Piece>,
     /// Each list is its length and then its records.
     lists: Vec<Record>,
+    /// By the hash of their records, so that an equal list is seldom added twice.
+    recent: Vec<History>,
     collects_at: usize,
     changes: Box<[CachedChange; 1 << CHANGE_BITS]>,
     /// What a thread knew in each epoch in which it made a write that releases.
@@ -56,6 +60,7 @@ impl Default for Histories {
             cached_pieces: Box::new([(u64::MAX, new_piece()); CACHED_PIECES]),
             pieces: BTreeMap::new(),
             lists: vec![Record(0)],
+            recent: vec![0; RECENT_LISTS],
             collects_at: FEWEST_COLLECTED,
             changes: Box::new([CachedChange::default(); 1 << CHANGE_BITS]),
             released: FxHashMap::default(),
@@ -67,6 +72,10 @@ impl Default for Histories {
 fn change_index(from: History, access: u64) -> usize {
     ((access ^ u64::from(from) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CHANGE_BITS))
         as usize
+}
+
+fn recent_index(records: &[Record]) -> usize {
+    FxBuildHasher.hash_one(records) as usize % RECENT_LISTS
 }
 
 impl Histories {
@@ -108,7 +117,12 @@ impl Histories {
     }
 
     pub fn add(&mut self, records: &[Record]) -> History {
+        let slot = recent_index(records);
+        if self.records(self.recent[slot]) == records {
+            return self.recent[slot];
+        }
         let start = self.lists.len();
+        self.recent[slot] = start as History;
         self.lists.push(Record(records.len() as u64));
         self.lists.extend(records);
         start as History
@@ -142,6 +156,7 @@ impl Histories {
             return;
         }
         let (mut kept, mut released) = (vec![Record(0)], FxHashMap::default());
+        self.recent.fill(0);
         for word in self.pieces.values().flat_map(|piece| piece.iter()).filter(|it| it.get() != 0) {
             let start = word.get() as usize;
             if self.lists[start].0 & MOVED == 0 {
@@ -150,6 +165,7 @@ impl Histories {
                 let epochs =
                     list[1..].iter().filter(|it| it.releases()).map(|it| (it.thread(), it.epoch()));
                 released.extend(epochs.filter_map(|epoch| self.released.remove_entry(&epoch)));
+                self.recent[recent_index(&list[1..])] = kept.len() as History;
                 kept.extend(list);
                 self.lists[start] = moved;
             }

@@ -182,6 +182,8 @@ impl RaceChecker<'_> {
             ThreadCall::Wait => {
                 self.unlock(second);
                 self.objects.entry(address).or_default().waiting.push(index);
+                self.thread.mutex_of_wait = Some(second);
+                return Treatment::FollowAndStop;
             }
             ThreadCall::Signal => {
                 for &waiter in self.objects.get(&address).iter().flat_map(|it| &it.waiting) {
@@ -232,7 +234,9 @@ impl RaceChecker<'_> {
                     .get_mut(&address)
                     .into_iter()
                     .for_each(|it| it.waiting.retain(|&it| it != index));
-                self.lock(second, false, call.moment);
+                if result.is_some() {
+                    self.lock(second, false, call.moment);
+                }
             }
             ThreadCall::Take if succeeded => {
                 self.thread.clock.acquire(&self.objects.entry(address).or_default().released)

@@ -135,6 +135,9 @@ pub fn check_races(
     for (race, instance, mattered) in races {
         checked.findings.push(describer.race(&race.instances[instance], race.count, mattered)?);
     }
+    checked
+        .findings
+        .retain(|it| options.system_code || it.is_proved_cause || !it.is_in_system_code);
     Ok(checked)
 }
 

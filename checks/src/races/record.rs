@@ -37,7 +37,7 @@ impl Action {
 }
 
 /// From the lowest bit: the bytes of the word, 4 bits of flags, the thread, and its epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Record(pub u64);
 
 const BYTES: u64 = 0xff;

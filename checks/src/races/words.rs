@@ -1,6 +1,7 @@
 //! A race as a finding, in words.
 
 use ttd_replayer::session::{Session, SessionError};
+use ttd_symbols::is_toolchain_source;
 use ttd_text::{counted, grouped};
 use ttd_trace_format::{Address, Span};
 
@@ -41,6 +42,24 @@ impl Describer<'_> {
         })
     }
 
+    /// A library's headers may race on the library's own variables, as libstdc++'s do on their caches.
+    fn is_in_system_code(&mut self, instance: &Instance) -> Result<bool, SessionError> {
+        self.session.seek(instance.accesses[1].moment.position)?;
+        let process = self.session.snapshot();
+        let is_librarys = |access: &Access| {
+            let pc = access.moment.position.pc;
+            let line = process.program().location_at(pc).filter(|_| access.routine.is_empty());
+            line.is_some_and(|at| is_toolchain_source(&at.file))
+        };
+        let variable = process
+            .program()
+            .module_at(instance.shared.start)
+            .and_then(|(loaded, _)| process.binaries().find(|it| it.bias == loaded.bias));
+        Ok(instance.accesses.iter().all(|it| it.own_pc == Address(0))
+            || variable.is_some_and(|it| it.binary.is_systems())
+                && instance.accesses.iter().all(is_librarys))
+    }
+
     /// `mattered` says that an experiment has shown the failure to depend on it.
     pub fn race(
         &mut self,
@@ -77,13 +96,14 @@ impl Describer<'_> {
             .into_iter()
             .chain(locks.map(|it| (Role::Holds, it.taken)))
             .chain(block.map(|it| (Role::Allocated, it.allocated)));
-        let is_in_system_code = [first, second].iter().all(|it| it.own_pc == Address(0));
+        let is_in_system_code = self.is_in_system_code(instance)?;
         Ok(Finding {
             kind: FindingKind::Race,
             text,
             moments: moments.collect(),
             count,
             is_in_system_code,
+            is_proved_cause: mattered,
         })
     }
 
@@ -105,6 +125,13 @@ impl Describer<'_> {
             [read, write].into_iter().filter_map(|it| Some((Role::Holds, it.locks.first()?.taken)));
         let moments =
             [read, lost].map(|it| (Role::Access, it.moment)).into_iter().chain(locks).collect();
-        Ok(Finding { kind: FindingKind::Race, text, moments, count: 1, is_in_system_code: false })
+        Ok(Finding {
+            kind: FindingKind::Race,
+            text,
+            moments,
+            count: 1,
+            is_in_system_code: false,
+            is_proved_cause: true,
+        })
     }
 }

@@ -38,6 +38,9 @@ pub struct Finding {
     /// `text` without its places.
     #[serde(skip)]
     pub summary: Untrusted,
+    /// An experiment has shown that the failure depends on it, as `text` says.
+    #[serde(skip)]
+    pub is_proved_cause: bool,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -130,6 +133,7 @@ impl Finding {
             events,
             count: found.count,
             summary: found.text.into(),
+            is_proved_cause: found.is_proved_cause,
         })
     }
 

@@ -96,7 +96,8 @@ impl FailureFinding {
         };
         let mut all = Vec::from_iter(checked.findings.into_iter().map(|finding| {
             let is = |kinds: &[FindingKind]| kinds.iter().any(|kind| kind.name() == finding.kind);
-            let leads_to_failure = is(&[FindingKind::Deadlock])
+            let leads_to_failure = finding.is_proved_cause
+                || is(&[FindingKind::Deadlock])
                 || is_library_crash && !is(&[FindingKind::Uninitialised, FindingKind::Race])
                 || finding.events.iter().any(is_depended_on);
             Self { finding, leads_to_failure }

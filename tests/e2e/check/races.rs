@@ -144,6 +144,7 @@ racing_programs! {
     barrier: "barrier.c",
     c11_flag: "c11_flag.c",
     rust_channels: "channels.rs",
+    cancelled: "cancelled.c",
     condition: "condition.c",
     copy: "copy.c",
     counter: "counter.c",
