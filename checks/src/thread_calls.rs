@@ -32,7 +32,7 @@ pub enum ThreadCall {
     },
     /// The part of Rust's `Mutex::lock` that waits.
     RustLockContended,
-    /// Rust's library takes locks of its own here, on which a program cannot rely.
+    /// Rust's library takes locks of its own or counts threads here, which orders nothing for the program.
     RustBookkeeping,
 }
 
@@ -69,8 +69,9 @@ fn c_call(name: &str) -> Option<ThreadCall> {
 
 fn rust_call(symbol: &Symbol) -> Option<ThreadCall> {
     let linked = symbol.linkage_name();
-    let is_worth_demangling =
-        ["stdio", "stack_overflow", "lock_contended"].iter().any(|it| linked.contains(it));
+    let is_worth_demangling = ["stdio", "stack_overflow", "lock_contended", "ScopeData"]
+        .iter()
+        .any(|it| linked.contains(it));
     let name = is_worth_demangling.then(|| symbol.name())?.trim_start_matches('<');
     let last = name.strip_prefix("std::")?.rsplit("::").next()?;
     match last {
@@ -80,7 +81,8 @@ fn rust_call(symbol: &Symbol) -> Option<ThreadCall> {
         | "make_handler"
         | "drop_handler"
         | "set_current_info"
-        | "delete_current_info" => Some(ThreadCall::RustBookkeeping),
+        | "delete_current_info"
+        | "increment_num_running_threads" => Some(ThreadCall::RustBookkeeping),
         _ => None,
     }
 }

@@ -214,11 +214,19 @@ impl Checker for WaitChecker {
         let [word, operation, timeout] =
             [reg::RDI, reg::RSI, reg::R10].map(|it| machine.cpu.general[it]);
         let (number, is_over) = match happening.event.kind {
-            // Ending the run interrupts the call of the thread that ran last.
+            // The call of the thread that ran last is interrupted by the end of the run, or never made.
             EventKind::Syscall { number, result, .. } => {
                 (Some(number), result != -i64::from(libc::EINTR))
             }
             EventKind::Switch { waiting_in, .. } => (waiting_in, false),
+            EventKind::Halt
+                if machine
+                    .engine
+                    .instruction_at(happening.event.pc)
+                    .is_ok_and(|it| it.mnemonic() == Mnemonic::Syscall) =>
+            {
+                (Some(machine.cpu.general[reg::RAX] as u32), false)
+            }
             EventKind::Halt | EventKind::MemoryChanged => return,
             _ => (None, true),
         };

@@ -11,6 +11,9 @@ use ttd_trace_format::FileId;
 use crate::code_map::{code_where, holds};
 use crate::thread_calls::{ThreadedImage, has_c_library};
 
+/// In bytes. A damaged line table may give any length.
+const LONGEST_ATOMIC_CODE: usize = 4096;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trust {
     /// The C library. Its own locks order nothing that a program may rely on.
@@ -25,6 +28,8 @@ pub enum Trust {
     Checked,
     /// Checked code that implements atomic operations.
     Atomic,
+    /// An update that only counts a new reference, though it looks at the old count.
+    Counting,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,6 +57,18 @@ fn functions_where(module: &Module, is_wanted: impl Fn(&str) -> bool) -> Vec<Ran
     ranges.collect()
 }
 
+/// The `lock xadd` instructions of Rust's `Arc::clone`, among the code of atomic operations.
+fn reference_increments(module: &Module, atomic: &[Range<u64>]) -> Vec<Range<u64>> {
+    let is_increment = |&offset: &u64| {
+        let Some(address) = module.address_of_offset(offset) else { return false };
+        let clones = |name: &str| name.starts_with("<alloc::sync::Arc<") && name.ends_with("Clone>::clone");
+        matches!(module.bytes_at(address), Some([0xf0, 0x48..=0x4f, 0x0f, 0xc1, ..]))
+            && module.frames_at(address).iter().any(|it| it.function.as_deref().is_some_and(clones))
+    };
+    let offsets = atomic.iter().flat_map(|code| code.clone().take(LONGEST_ATOMIC_CODE));
+    offsets.filter(is_increment).map(|offset| offset..offset + 1).collect()
+}
+
 impl BinaryTrust {
     fn of(binary: &Binary, module: &Module, checks_system_code: bool) -> Self {
         let (name, has_libc) = (binary.name(), has_c_library(binary, module));
@@ -72,7 +89,9 @@ impl BinaryTrust {
         };
         let mut parts = Vec::new();
         if is_users {
-            parts.push((Trust::Atomic, code_where(module, implements_atomics)));
+            let atomic = code_where(module, implements_atomics);
+ parts.push((Trust::Counting, reference_increments(module, &atomic)));
+ parts.push((Trust::Atomic, atomic));
             parts.push((Trust::Checked, code_where(module, |file| !file.starts_with('$'))));
         }
         parts.push((Trust::Trusted, functions_where(module, synchronises)));

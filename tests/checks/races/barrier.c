@@ -1,4 +1,4 @@
-// The second barrier of each round is missing. The names: `cells[
+// The first barrier of each round is missing. The names: `cells[
 #include <pthread.h>
 pthread_barrier_t round_end;
 int cells[2], sums[2];
@@ -6,11 +6,11 @@ int cells[2], sums[2];
 static void step(int me) {
     for (int round = 0; round < 3; round++) {
         cells[me] = round; // @race
-        pthread_barrier_wait(&round_end);
-        sums[me] += cells[1 - me]; // @race
 #ifdef FIXED
         pthread_barrier_wait(&round_end);
 #endif
+        sums[me] += cells[1 - me]; // @race
+        pthread_barrier_wait(&round_end);
     }
 }
 

@@ -20,6 +20,7 @@ int main() {
         threads.emplace_back([page] {
             std::cout << "before" << std::endl;
             page->visits++; // @race
+            std::this_thread::sleep_for(std::chrono::milliseconds(100));
             std::cout << "after" << std::endl;
         });
     }

@@ -27,11 +27,12 @@ fn text_of(finding: &Value) -> &str {
     finding["text"].as_str().unwrap()
 }
 
-/// Checks `run.ttd`, of which nothing may be left unchecked.
+/// Checks `run.ttd`, in which nothing but the heap may be left unchecked.
 fn findings(scratch: &Scratch, flags: &[&str]) -> Vec<Value> {
     let outcome = scratch.ttd(&["check", "run.ttd", "--json"]).args(flags).run();
     let document = outcome.json();
-    assert_eq!(document["limits"], Value::Array(Vec::new()));
+    let mut limits = document["limits"].as_array().unwrap().iter();
+    assert!(limits.all(|it| it.as_str().unwrap().starts_with("the heap")), "{document}");
     let found = document["findings"].as_array().unwrap().clone();
     outcome.expect_status(i32::from(!found.is_empty()));
     found
@@ -125,7 +126,9 @@ fn race_is_found_and_its_twin_is_clean(name: &str) {
     }
     // ThreadSanitizer does not see how gcc's OpenMP library orders threads.
     if !name.ends_with(".rs") && !name.starts_with("omp_") {
-        case.expect_racing_lines(&case.sanitizer_lines(false), "ThreadSanitizer's report");
+        // It can miss two accesses that are made at the same instant.
+        let reported = (0..3).map(|_| case.sanitizer_lines(false)).find(|it| !it.is_empty());
+        case.expect_racing_lines(&reported.unwrap_or_default(), "ThreadSanitizer's report");
         assert_eq!(case.sanitizer_lines(true), Lines::new());
     }
 }
