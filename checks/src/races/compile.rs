@@ -82,7 +82,9 @@ fn action_of(
     Some(match trust {
         Trust::Ignored | Trust::Loader => return None,
         _ if is_push_or_pop || is_fence || instruction.op_mask() != Register::None => return None,
-        _ if is_locked && trust != Trust::Counting && uses_result(instruction, later) => Action::AtomicUpdate,
+        _ if is_locked && trust != Trust::Counting && uses_result(instruction, later) => {
+            Action::AtomicUpdate
+        }
         _ if is_locked => Action::BlindUpdate,
         Trust::CppLibrary => return None,
         Trust::Trusted if is_on_stack => return None,

@@ -61,7 +61,8 @@ fn functions_where(module: &Module, is_wanted: impl Fn(&str) -> bool) -> Vec<Ran
 fn reference_increments(module: &Module, atomic: &[Range<u64>]) -> Vec<Range<u64>> {
     let is_increment = |&offset: &u64| {
         let Some(address) = module.address_of_offset(offset) else { return false };
-        let clones = |name: &str| name.starts_with("<alloc::sync::Arc<") && name.ends_with("Clone>::clone");
+        let clones =
+            |name: &str| name.starts_with("<alloc::sync::Arc<") && name.ends_with("Clone>::clone");
         matches!(module.bytes_at(address), Some([0xf0, 0x48..=0x4f, 0x0f, 0xc1, ..]))
             && module.frames_at(address).iter().any(|it| it.function.as_deref().is_some_and(clones))
     };
@@ -90,8 +91,8 @@ impl BinaryTrust {
         let mut parts = Vec::new();
         if is_users {
             let atomic = code_where(module, implements_atomics);
- parts.push((Trust::Counting, reference_increments(module, &atomic)));
- parts.push((Trust::Atomic, atomic));
+            parts.push((Trust::Counting, reference_increments(module, &atomic)));
+            parts.push((Trust::Atomic, atomic));
             parts.push((Trust::Checked, code_where(module, |file| !file.starts_with('$'))));
         }
         parts.push((Trust::Trusted, functions_where(module, synchronises)));
