@@ -27,7 +27,7 @@ pub struct Markdown<'a> {
 impl<'a> Markdown<'a> {
     pub fn new(checked: &'a CheckedDiagnosis, is_full: bool) -> Result<Self, Error> {
         let CheckedDiagnosis { diagnosis: comparison, findings } = checked;
-        let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
+        let last = comparison.observations().last.as_ref().filter(|last| last.index > 0);
         let last =
             last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
         Ok(Self { comparison, findings, first: comparison.alignment.region(0)?, last, is_full })
@@ -46,7 +46,7 @@ impl<'a> Markdown<'a> {
             let noun = self.comparison.noun();
             writeln!(f, "- The **{}** {noun}: {}, {}", side.name(), span(command), span(ending))?;
         }
-        if let Some(fault) = &self.comparison.findings().first_fault {
+        if let Some(fault) = &self.comparison.observations().first_fault {
             writeln!(f, "- {}", span(fault.describe()))?;
         }
         self.comparison.failing.recording.notes().try_for_each(|note| block(f, note.lines()))
@@ -139,7 +139,7 @@ impl<'a> Markdown<'a> {
         if comparison.builds_differ() {
             writeln!(f, "\nThe two builds differ, and a star marks changed code.")?;
         }
-        if let Some(noise) = comparison.findings().parting_noise {
+        if let Some(noise) = comparison.observations().parting_noise {
             writeln!(f, "\nThe first divergence may be noise, from {noise}.")?;
         }
         let name = |side| comparison.subject(side).recording.path().file_name().unwrap_or_default();
@@ -164,7 +164,7 @@ impl Display for Markdown<'_> {
         }
         match self.first.as_ref().zip(comparison.divergence.as_ref()) {
             Some((region, first)) => self.divergence(f, "First divergence", region, first)?,
-            None if comparison.findings().value.is_some() => {
+            None if comparison.observations().value.is_some() => {
                 writeln!(f, "\nThey take the same path.")?
             }
             None => block(f, [comparison.summary()])?,
@@ -172,7 +172,7 @@ impl Display for Markdown<'_> {
         if let Some((region, last)) = &self.last {
             self.divergence(f, last_title(comparison), region, last)?;
         }
-        let mut first = comparison.findings().value.iter();
+        let mut first = comparison.observations().value.iter();
         first.try_for_each(|value| self.value(f, "First differing value", value))?;
         comparison.later_output().iter().try_for_each(|it| self.value(f, OUTPUT_TITLE, it))?;
         self.suspects(f)?;

@@ -47,7 +47,7 @@ impl<'a> DiffReport<'a> {
         let CheckedDiagnosis { diagnosis: comparison, findings } = checked;
         let terminal = terminal_size::terminal_size_of(std::io::stdout());
         let width = terminal.map_or(PIPE_WIDTH, |(width, _)| usize::from(width.0).max(60));
-        let last = comparison.findings().last.as_ref().filter(|last| last.index > 0);
+        let last = comparison.observations().last.as_ref().filter(|last| last.index > 0);
         let last =
             last.map(|region| comparison.explain(region).map(|it| (region, it))).transpose()?;
         let (first, width) =
@@ -176,7 +176,7 @@ impl<'a> DiffReport<'a> {
         }
         let Some((region, divergence)) = self.first.as_ref().zip(comparison.divergence.as_ref())
         else {
-            return match &comparison.findings().value {
+            return match &comparison.observations().value {
                 Some(_) => writeln!(
                     f,
                     "\nThe {}s take the same path, but differ in a value.",
@@ -235,7 +235,7 @@ impl<'a> DiffReport<'a> {
 
     /// What was passed over as noise, and what was not looked at.
     fn caveats(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let findings = self.comparison.findings();
+        let observations = self.comparison.observations();
         let like = format!(
             "`ttd record --like {}`",
             shell_words(&[self.comparison.failing.recording.name()])
@@ -244,15 +244,15 @@ impl<'a> DiffReport<'a> {
             Noise::Schedule => String::new(),
             _ => format!("; see {like}"),
         };
-        if let Some(noise) = findings.parting_noise {
+        if let Some(noise) = observations.parting_noise {
             writeln!(f, "The first divergence may be noise, from {noise}{}.", remedy(noise))?;
         }
         let shown =
-            if self.is_full { usize::MAX } else { usize::from(findings.parting_noise.is_none()) };
-        for value in findings.noise.iter().take(shown) {
+            if self.is_full { usize::MAX } else { usize::from(observations.parting_noise.is_none()) };
+        for value in observations.noise.iter().take(shown) {
             let (holder, noise) =
                 (clipped(&value.describe_holder(), 50), value.noise.unwrap_or(Noise::Random));
-            let more = if findings.noise.len() > shown { " and more" } else { "" };
+            let more = if observations.noise.len() > shown { " and more" } else { "" };
             writeln!(
                 f,
                 "Ignored as noise from {noise}: {holder} at {}{more}{}.",
@@ -260,8 +260,8 @@ impl<'a> DiffReport<'a> {
                 remedy(noise)
             )?;
         }
-        if findings.ran_out {
-            let budget = counted(findings.budget as usize, "statement");
+        if observations.ran_out {
+            let budget = counted(observations.budget as usize, "statement");
             self.note(
                 f,
                 format_args!("The budget for values, {budget}, ran out; --value-budget raises it."),
@@ -414,20 +414,20 @@ impl<'a> DiffReport<'a> {
     /// The words of the command that goes deeper: to a crash, or else to the first
     /// suspect if a change to it mends the run, or else to the last difference.
     fn next_step(&self) -> Option<Vec<String>> {
-        let (findings, failing) = (self.comparison.findings(), &self.comparison.failing);
+        let (observations, failing) = (self.comparison.observations(), &self.comparison.failing);
         let command = |name: &str, when: String, expression: Option<String>| {
             let words = ["ttd".into(), name.into(), failing.recording.name(), when];
             Vec::from_iter(words.into_iter().chain(expression))
         };
-        let region = findings.last.as_ref().or(self.first.as_ref());
+        let region = observations.last.as_ref().or(self.first.as_ref());
         let at_branch = region.and_then(|region| {
-            let mut operands = findings.operands.get(&region.index).into_iter().flatten();
+            let mut operands = observations.operands.get(&region.index).into_iter().flatten();
             Some((
                 region.starts[Side::Failing]?,
                 operands.find(|it| it.differs).and_then(|it| it.name.clone()),
             ))
         });
-        let at_value = findings.value.as_ref().map(|value| match &value.holder {
+        let at_value = observations.value.as_ref().map(|value| match &value.holder {
             Holder::Argument(name) | Holder::Variable(name) => {
                 (value.positions[Side::Failing], Some(name.clone()))
             }
@@ -486,12 +486,12 @@ pub fn marked(place: &Place) -> String {
 impl Display for DiffReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.runs(f)?;
-        if let Some(fault) = &self.comparison.findings().first_fault {
+        if let Some(fault) = &self.comparison.observations().first_fault {
             writeln!(f, "\n{}", paint(FAILING, fault.describe()))?;
         }
         crate::check::write_leading(f, self.findings)?;
         self.paths(f)?;
-        self.comparison.findings().value.iter().try_for_each(|value| self.value(f, value))?;
+        self.comparison.observations().value.iter().try_for_each(|value| self.value(f, value))?;
         if let Some(output) =
             self.comparison.later_output().filter(|_| self.first.is_none() || self.is_full)
         {

@@ -78,7 +78,7 @@ impl DiffRequest {
         let checked = CheckedDiagnosis::of(&runs, &options, progress, warn)?;
         let diagnosis = &checked.diagnosis;
         diagnosis.warnings.iter().for_each(|warning| warn(warning));
-        if let Some(trouble) = &diagnosis.findings().trouble {
+        if let Some(trouble) = &diagnosis.observations().trouble {
             warn(&format!("values were not compared in full: {trouble}"));
         }
         diagnosis.ranking().notes.iter().for_each(|note| warn(note));

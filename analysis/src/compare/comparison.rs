@@ -61,7 +61,7 @@ pub struct Comparison {
     pub divergence: Option<Divergence>,
     /// The runs diverge, yet each branch went each way equally often in both.
     pub differs_only_in_order: bool,
-    pub(crate) findings: OnceLock<ValueFindings>,
+    pub(crate) observations: OnceLock<ValueFindings>,
     /// What limits this comparison, and what to do about it.
     pub warnings: Vec<String>,
     pub(crate) pairing: Arc<Pairing>,
@@ -200,7 +200,7 @@ impl Comparison {
             alignment,
             two_tests: None,
             divergence: None,
-            findings: OnceLock::new(),
+            observations: OnceLock::new(),
             pairing,
             counted_runs: pair.into(),
         };

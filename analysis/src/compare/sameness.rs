@@ -14,14 +14,14 @@ impl Comparison {
     /// Whether the runs are complete, took one path through the same code to the same end, wrote
     /// the same bytes, and showed no difference in values, all but for noise.
     pub fn is_same(&self) -> bool {
-        self.findings.get().is_some_and(|findings| findings.doubts.is_empty()) && !self.differs()
+        self.observations.get().is_some_and(|observations| observations.doubts.is_empty()) && !self.differs()
     }
 
     /// Whether a difference has been found so far.
     pub(crate) fn differs(&self) -> bool {
         self.divergence.is_some()
             || self.two_tests.is_some()
-            || self.findings().value.is_some()
+            || self.observations().value.is_some()
             || self.ran_changed_code()
             || self.other_ending().is_some()
     }

@@ -145,15 +145,15 @@ impl Comparison {
         } else if let Some(divergence) = &self.divergence {
             return self.describe(divergence);
         }
-        let (noun, findings) = (self.noun(), self.findings());
+        let (noun, observations) = (self.noun(), self.observations());
         let same_path = format!("The {noun}s take the same path through the program's own code");
         if self.two_tests.is_some() {
-            let value = findings.value.as_ref().map(|it| format!(", but at {}", self.contrast(it)));
+            let value = observations.value.as_ref().map(|it| format!(", but at {}", self.contrast(it)));
             format!(
                 "The matched calls of the two tests take the same path{}.",
                 value.unwrap_or_default()
             )
-        } else if let Some(value) = &findings.value {
+        } else if let Some(value) = &observations.value {
             let later = self.later_output().map(|it| format!(" Then at {}.", self.contrast(it)));
             let (first, later) = (self.contrast(value), later.unwrap_or_default());
             format!("The {noun}s take the same path, but at {first}.{later}")
@@ -163,10 +163,10 @@ impl Comparison {
                 .into()
         } else if let Some(ending) = self.other_ending() {
             format!("{same_path}, but end differently: {ending}.")
-        } else if self.findings.get().is_none() {
+        } else if self.observations.get().is_none() {
             format!("{same_path}; their data has not been compared yet.")
-        } else if !findings.doubts.is_empty() {
-            format!("The {noun}s are not known to be the same: {}.", findings.doubts.join("; "))
+        } else if !observations.doubts.is_empty() {
+            format!("The {noun}s are not known to be the same: {}.", observations.doubts.join("; "))
         } else {
             same_path + "."
         }
@@ -174,7 +174,7 @@ impl Comparison {
 
     /// The first difference in what the runs wrote, unless that is the first differing value.
     pub fn later_output(&self) -> Option<&ValueDivergence> {
-        let ValueFindings { value, output, .. } = self.findings();
+        let ValueFindings { value, output, .. } = self.observations();
         output.as_ref().filter(|it| value.as_ref().is_none_or(|value| value.holder != it.holder))
     }
 

@@ -283,9 +283,9 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Between runs of different inputs that part, the first value to differ is just the input.
-    pub fn note_wrong_value(&mut self, findings: &ValueFindings) {
+    pub fn note_wrong_value(&mut self, observations: &ValueFindings) {
         let is_twin = self.comparison.neighbours.first().is_some_and(|it| it.is_twin);
-        let Some(value) = &findings.value else { return };
+        let Some(value) = &observations.value else { return };
         let sign = match (is_twin, &self.comparison.divergence) {
             (true, _) => Sign::FirstWrongValue,
             (false, None) if self.comparison.two_tests.is_none() => Sign::Parting,

@@ -165,7 +165,7 @@ impl Diagnosis {
         self.ranking.get().unwrap_or(&NONE)
     }
 
-    /// Also makes the findings of [`Comparison::inspect`] if need be, since they are evidence too.
+    /// Also makes the observations of [`Comparison::inspect`] if need be, since they are evidence too.
     pub fn rank(&self, options: &DiagnosisOptions, progress: &Progress) -> Result<&Ranking, Error> {
         if self.divergence.is_none() {
             self.inspect(&options.comparison, progress)?;

@@ -49,7 +49,7 @@ impl DivergenceTarget {
             let targets = departures.map(|it| Some((it.position?, it.place.clone())));
             return Some(Self { index: Some(0), targets });
         }
-        let value = comparison.findings().value.as_ref()?;
+        let value = comparison.observations().value.as_ref()?;
         // Another process may have written what differs, and the window shows only one.
         let targets = Side::BOTH.map(|side| {
             let position = value.positions[side];

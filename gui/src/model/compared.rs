@@ -215,10 +215,10 @@ impl Compared {
         self.options.monitoring.is_some()
     }
 
-    /// What limits the findings and the ranking.
+    /// What limits the observations and the ranking.
     pub fn caveats(&self) -> impl Iterator<Item = &String> {
         let comparison = self.comparison().into_iter();
-        comparison.flat_map(|it| it.findings().trouble.iter().chain(&it.ranking().notes))
+        comparison.flat_map(|it| it.observations().trouble.iter().chain(&it.ranking().notes))
     }
 
     pub fn region_count(&self) -> u64 {

@@ -38,8 +38,8 @@ impl SummaryPane {
             job.wrap.max_rows = 2;
             let galley = ui.painter().layout_job(job);
             ui.add(Label::new(galley));
-            let findings = app.compared.comparison().map(|it| it.findings());
-            if let Some(fault) = findings.and_then(|it| it.first_fault.as_ref()) {
+            let observations = app.compared.comparison().map(|it| it.observations());
+            if let Some(fault) = observations.and_then(|it| it.first_fault.as_ref()) {
                 let colour = Palette::of(ui).side(Side::Failing);
                 ui.add(Label::new(RichText::new(fault.describe()).color(colour)).truncate());
             }

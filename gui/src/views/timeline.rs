@@ -113,9 +113,9 @@ impl Lane<'_> {
         for (at, words) in matches.filter(|(at, _)| at.image == run.image) {
             add(Marker::Match, *at, words.clone());
         }
-        let findings = app.compared.comparison().map(|it| it.findings());
+        let observations = app.compared.comparison().map(|it| it.observations());
         let fault =
-            findings.and_then(|it| it.first_fault.as_ref()).filter(|_| run.side == Side::Failing);
+            observations.and_then(|it| it.first_fault.as_ref()).filter(|_| run.side == Side::Failing);
         let failed_at = run.failed_at.or(fault.map(|it| it.position.tick));
         let ending = ttd_replayer::recording::describe_ending(run.ending);
         marks.extend(run.has_failed().then(|| {

@@ -102,39 +102,39 @@ pub enum Holder {
 
 impl Comparison {
     /// Empty until [`Self::inspect`] has returned.
-    pub fn findings(&self) -> &ValueFindings {
+    pub fn observations(&self) -> &ValueFindings {
         static NONE: LazyLock<ValueFindings> = LazyLock::new(ValueFindings::default);
-        self.findings.get().unwrap_or(&NONE)
+        self.observations.get().unwrap_or(&NONE)
     }
 
-    /// Replays both runs to make the findings, unless they are made already. If a run cannot be
+    /// Replays both runs to make the observations, unless they are made already. If a run cannot be
     /// replayed, that is a finding and no error.
     pub fn inspect(
         &self,
         options: &ComparisonOptions,
         progress: &Progress,
     ) -> Result<&ValueFindings, Error> {
-        if let Some(findings) = self.findings.get() {
-            return Ok(findings);
+        if let Some(observations) = self.observations.get() {
+            return Ok(observations);
         }
         let budget = options.value_budget;
-        let mut findings =
+        let mut observations =
             ValueFindings { budget, doubts: self.gaps(), ..ValueFindings::default() };
         let end = self.recording_end()?;
-        findings.last = self.alignment.region_before(end)?;
+        observations.last = self.alignment.region_before(end)?;
         let outcome = match budget {
-            0 => self.compare_writes(None, &mut findings, progress).map(drop),
-            _ => self.replay_for(&mut findings, options, end, progress),
+            0 => self.compare_writes(None, &mut observations, progress).map(drop),
+            _ => self.replay_for(&mut observations, options, end, progress),
         };
         match outcome {
             Err(Error::Session(SessionError::Cancelled)) => return Err(Error::Cancelled),
             Err(Error::Session(error)) => {
-                findings.trouble = Some(error.to_string());
-                findings.doubts.push("they could not be replayed in full".into());
+                observations.trouble = Some(error.to_string());
+                observations.doubts.push("they could not be replayed in full".into());
             }
             other => other?,
         }
-        Ok(self.findings.get_or_init(|| findings))
+        Ok(self.observations.get_or_init(|| observations))
     }
 
     /// Just before the failing image's last event, which may be its crash.
@@ -148,7 +148,7 @@ impl Comparison {
     fn compare_writes(
         &self,
         replays: Option<&mut Replays<'_>>,
-        findings: &mut ValueFindings,
+        observations: &mut ValueFindings,
         progress: &Progress,
     ) -> Result<Option<ValueDivergence>, Error> {
         if self.failing.call.is_some() || self.two_tests.is_some() {
@@ -157,14 +157,14 @@ impl Comparison {
         progress.begin(Stage::Writes, 0);
         let writes::WriteFindings { difference, noise, doubts } =
             writes::compare(self, replays, progress)?;
-        findings.doubts.extend(doubts);
-        (findings.value, findings.output) = (difference.clone(), difference);
+        observations.doubts.extend(doubts);
+        (observations.value, observations.output) = (difference.clone(), difference);
         Ok(noise)
     }
 
     fn replay_for(
         &self,
-        findings: &mut ValueFindings,
+        observations: &mut ValueFindings,
         options: &ComparisonOptions,
         end: Position,
         progress: &Progress,
@@ -175,41 +175,41 @@ impl Comparison {
             true => options.value_budget.saturating_mul(TICKS_PER_STATEMENT),
             false => u64::MAX,
         };
-        let written_noise = self.compare_writes(Some(&mut replays), findings, progress)?;
+        let written_noise = self.compare_writes(Some(&mut replays), observations, progress)?;
         progress.begin(Stage::Values, options.value_budget);
-        DifferenceSearch::new(self, &mut replays, findings, reach, progress)?.run()?;
-        if findings.noise.is_empty() {
-            findings.noise.extend(written_noise);
+        DifferenceSearch::new(self, &mut replays, observations, reach, progress)?.run()?;
+        if observations.noise.is_empty() {
+            observations.noise.extend(written_noise);
         }
         let has_failed = self.failing.recording.image_failed(end.image);
         if has_failed && self.failing.call.is_none() && end.tick.0 <= reach {
             let session = replays.session(Side::Failing, end.image)?;
             match session.visit(&When::Failure, None) {
                 Ok(arrival) => {
-                    findings.first_fault = FirstFault::at(session, arrival)?;
+                    observations.first_fault = FirstFault::at(session, arrival)?;
                     let earlier = self.alignment.region_before(session.position())?;
-                    findings.last = earlier.or(findings.last.take());
+                    observations.last = earlier.or(observations.last.take());
                 }
                 Err(SessionError::Missing(_)) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        self.read_operands(&mut replays, findings, options, reach)
+        self.read_operands(&mut replays, observations, options, reach)
     }
 
     fn read_operands(
         &self,
         replays: &mut Replays<'_>,
-        findings: &mut ValueFindings,
+        observations: &mut ValueFindings,
         options: &ComparisonOptions,
         reach: u64,
     ) -> Result<(), Error> {
         let mut regions = self.alignment.regions(0..options.operand_regions)?;
-        regions.extend(findings.last.clone().filter(|last| last.index >= options.operand_regions));
+        regions.extend(observations.last.clone().filter(|last| last.index >= options.operand_regions));
         let is_in_reach = |it: &Region| it.starts.iter().flatten().all(|at| at.tick.0 <= reach);
         regions.retain(|region| region.index == 0 || is_in_reach(region));
         for region in regions {
-            findings.operands.insert(region.index, operands::at(self, replays, &region)?);
+            observations.operands.insert(region.index, operands::at(self, replays, &region)?);
         }
         Ok(())
     }

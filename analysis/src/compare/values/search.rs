@@ -43,14 +43,14 @@ enum ReadingPoint {
 pub struct DifferenceSearch<'a, 'b> {
     comparison: &'a Comparison,
     replays: &'b mut Replays<'a>,
-    findings: &'b mut ValueFindings,
+    observations: &'b mut ValueFindings,
     judge: ValueClassifier,
     progress: &'a Progress,
     reach: u64,
     left: u64,
     /// The rows that have been examined.
     seen: FxHashSet<u64>,
-    /// The row at which `findings.value` was found.
+    /// The row at which `observations.value` was found.
     culprit: Option<SampledRow>,
 }
 
@@ -58,16 +58,16 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
     pub fn new(
         comparison: &'a Comparison,
         replays: &'b mut Replays<'a>,
-        findings: &'b mut ValueFindings,
+        observations: &'b mut ValueFindings,
         reach: u64,
         progress: &'a Progress,
     ) -> Result<Self, Error> {
         let (judge, left, seen) =
-            (ValueClassifier::new(comparison)?, findings.budget, FxHashSet::default());
+            (ValueClassifier::new(comparison)?, observations.budget, FxHashSet::default());
         Ok(Self {
             comparison,
             replays,
-            findings,
+            observations,
             judge,
             progress,
             reach,
@@ -79,7 +79,7 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
 
     pub fn run(mut self) -> Result<(), Error> {
         let focus = [self.comparison.failing.image, self.comparison.passing.image];
-        self.judge.outputs_differ = self.findings.output.is_some();
+        self.judge.outputs_differ = self.observations.output.is_some();
         let mut processes: BTreeMap<(bool, [ImageId; 2]), Vec<usize>> = BTreeMap::new();
         for (index, pair) in self.comparison.alignment.pairs.iter().enumerate() {
             if let [Some(ours), Some(theirs)] = pair.strands {
@@ -90,16 +90,16 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
         for (index, ((_, images), pairs)) in processes.into_iter().enumerate() {
             self.left = self.left.saturating_sub(if index > 0 { COST_OF_PROCESS } else { 0 });
             // What a process wrote is its first difference, unless one of its values is earlier.
-            let written = self.findings.output.clone();
-            self.findings.value =
+            let written = self.observations.output.clone();
+            self.observations.value =
                 written.filter(|it| it.positions[Side::Failing].image == images[Side::Failing]);
             self.search_process(images, &pairs)?;
-            if self.findings.value.is_some() {
+            if self.observations.value.is_some() {
                 break;
             }
         }
-        self.findings.value = self.findings.value.take().or(self.findings.output.clone());
-        self.findings.parting_noise = self.judge_parting();
+        self.observations.value = self.observations.value.take().or(self.observations.output.clone());
+        self.observations.parting_noise = self.judge_parting();
         Ok(())
     }
 
@@ -140,8 +140,8 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
             is_all = self.sweep(images, pairs, whole.clone(), SamplingRule::Every, self.left)?;
         }
         let length = self.comparison.failing.recording.image(images[Side::Failing])?.end_tick();
-        let is_cut_short = self.findings.value.is_none() && length > whole.end.tick;
-        self.findings.ran_out |= !is_all || is_cut_short;
+        let is_cut_short = self.observations.value.is_none() && length > whole.end.tick;
+        self.observations.ran_out |= !is_all || is_cut_short;
         Ok(())
     }
 
@@ -178,7 +178,7 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
         allowance: u64,
     ) -> Result<bool, Error> {
         let end = self
-            .findings
+            .observations
             .value
             .as_ref()
             .map_or(window.end, |it| it.positions[Side::Failing].min(window.end));
@@ -191,7 +191,7 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
         self.examine(images, samples)?;
         Ok(is_all
             || self
-                .findings
+                .observations
                 .value
                 .as_ref()
                 .is_some_and(|it| Some(it.positions[Side::Failing].tick) < last))
@@ -239,7 +239,7 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
                     continue;
                 }
                 let is_in_time = |at: Position| {
-                    self.findings.value.as_ref().is_none_or(|it| at <= it.positions[Side::Failing])
+                    self.observations.value.as_ref().is_none_or(|it| at <= it.positions[Side::Failing])
                 };
                 match points.pop_first().filter(|(_, at)| is_in_time(at[0])) {
                     Some(((_, row, point), at)) => batch.push((row, point, at)),
@@ -261,7 +261,7 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
                         continue;
                     }
                     (ReadingPoint::After, Some(before)) => {
-                        self.findings.examined += 1;
+                        self.observations.examined += 1;
                         self.progress.advance(1)?;
                         difference::made_by(probe, &before, &readings, |line| {
                             self.is_initialised(probe, line)
@@ -394,7 +394,7 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
 
     /// Returns whether it is now the first difference.
     fn report(&mut self, found: ValueDivergence, verdict: ValueRelevance) -> bool {
-        let ValueFindings { value, noise, .. } = self.findings;
+        let ValueFindings { value, noise, .. } = self.observations;
         let moment = |it: &ValueDivergence| (it.positions[Side::Failing], it.row);
         if value.as_ref().is_some_and(|first| moment(first) <= moment(&found)) {
             return false;

@@ -26,12 +26,12 @@ impl Diff {
         let diagnosis = &checked.diagnosis;
         let comparison: &Comparison = diagnosis;
         let Comparison { failing, passing, alignment, .. } = comparison;
-        let (findings, ranking) = (comparison.findings(), diagnosis.ranking());
+        let (observations, ranking) = (comparison.observations(), diagnosis.ranking());
         let mut lister = Lister { comparison, statements: FxHashMap::default() };
         let regions = alignment.regions(0..if lists_all { u64::MAX } else { MOST_REGIONS })?;
         let mut divergences = Vec::from_iter(regions.iter().map(|it| lister.region(it)));
         let value = |it| value_divergence(comparison, it);
-        let first_value_divergence = findings.value.as_ref().map(value);
+        let first_value_divergence = observations.value.as_ref().map(value);
         if divergences.is_empty() || comparison.divergence.is_none() {
             divergences.extend(first_value_divergence.clone());
         }
@@ -45,7 +45,7 @@ impl Diff {
             summary: comparison.summary().into(),
             failing: run(failing),
             passing: run(passing),
-            failure: findings.first_fault.as_ref().map(|fault| {
+            failure: observations.first_fault.as_ref().map(|fault| {
                 let Failure { kind, text, message } = (&fault.failure).into();
                 let statement = Statement { text: Some(text), ..statement(failing, &fault.place) };
                 FirstFault { statement, kind, message, position: AsText(fault.position) }
@@ -59,18 +59,18 @@ impl Diff {
                 unmatched_last_call: tests.unmatched_last_call.as_ref().map(Into::into),
             }),
             first_divergence: divergences.first().cloned(),
-            last_divergence: findings.last.as_ref().map(|last| lister.region(last)),
+            last_divergence: observations.last.as_ref().map(|last| lister.region(last)),
             region_count: alignment.region_count(),
             divergences,
             first_value_divergence,
-            output_divergence: findings.output.as_ref().map(value),
-            doubts: untrusted(&findings.doubts),
-            noise: findings.noise.iter().map(value).collect(),
+            output_divergence: observations.output.as_ref().map(value),
+            doubts: untrusted(&observations.doubts),
+            noise: observations.noise.iter().map(value).collect(),
             values: ValueSearch {
-                budget: findings.budget,
-                examined: findings.examined,
-                ran_out: findings.ran_out,
-                trouble: findings.trouble.as_ref().map(Into::into),
+                budget: observations.budget,
+                examined: observations.examined,
+                ran_out: observations.ran_out,
+                trouble: observations.trouble.as_ref().map(Into::into),
             },
             only_order_differs: comparison.differs_only_in_order,
             only_failing: exclusive(failing),
@@ -183,7 +183,7 @@ impl Lister<'_> {
             passing: it.values[Side::Passing].clone(),
             differs: it.differs,
         };
-        let operands = comparison.findings().operands.get(&region.index);
+        let operands = comparison.observations().operands.get(&region.index);
         let first = comparison.divergence.as_ref().filter(|_| region.index == 0);
         let start =
             |side| when(first.map_or(region.starts[side], |it| it.departure(side).position));
@@ -221,7 +221,7 @@ fn details(comparison: &Comparison, divergence: &ttd_analysis::Divergence) -> De
         }
     };
     Details {
-        noise: comparison.findings().parting_noise.map(Noise::kind),
+        noise: comparison.observations().parting_noise.map(Noise::kind),
         cause: match divergence.cause {
             ttd_analysis::DivergenceCause::Branch => Cause::Branch,
             ttd_analysis::DivergenceCause::Callback { .. } => Cause::Callback,
