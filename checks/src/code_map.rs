@@ -87,7 +87,7 @@ impl BinaryMap {
         let is_c_library = has("__libc_start_main");
         let owner = match () {
             () if name.starts_with("ld-") && !is_c_library => CodeOwner::Loader,
-            () if !binary.is_systems() && !(is_c_library && !module.is_executable()) => {
+            () if !binary.is_systems() && (!is_c_library || module.is_executable()) => {
                 CodeOwner::Program
             }
             () if is_c_library

@@ -14,7 +14,8 @@ const PAGE: u64 = 4096;
 
 /// For each run. Those that are equal are left out, unless all are.
 pub fn operands(comparison: &Comparison, region: &Region) -> [String; 2] {
-    let operands = comparison.observations().operands.get(&region.index).map_or(&[][..], Vec::as_slice);
+    let operands =
+        comparison.observations().operands.get(&region.index).map_or(&[][..], Vec::as_slice);
     let has_differing = operands.iter().any(|operand| operand.differs);
     Side::BOTH.map(|side| {
         let shown = operands.iter().filter(|operand| operand.differs || !has_differing);

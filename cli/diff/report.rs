@@ -247,8 +247,11 @@ impl<'a> DiffReport<'a> {
         if let Some(noise) = observations.parting_noise {
             writeln!(f, "The first divergence may be noise, from {noise}{}.", remedy(noise))?;
         }
-        let shown =
-            if self.is_full { usize::MAX } else { usize::from(observations.parting_noise.is_none()) };
+        let shown = if self.is_full {
+            usize::MAX
+        } else {
+            usize::from(observations.parting_noise.is_none())
+        };
         for value in observations.noise.iter().take(shown) {
             let (holder, noise) =
                 (clipped(&value.describe_holder(), 50), value.noise.unwrap_or(Noise::Random));

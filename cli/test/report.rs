@@ -129,7 +129,11 @@ fn write_failure(f: &mut Formatter<'_>, test: &FailedTest) -> fmt::Result {
         writeln!(f, "  {}{}", paint(FAILING, place), code(failure.text.as_ref()))?;
         let callers = Vec::from_iter(failure.called_from.iter().filter_map(Location::short));
         if !callers.is_empty() {
-            writeln!(f, "    {}", paint(FAINT, format_args!("called from {}", callers.join(", from "))))?;
+            writeln!(
+                f,
+                "    {}",
+                paint(FAINT, format_args!("called from {}", callers.join(", from ")))
+            )?;
         }
     }
     for line in message_lines(test).into_iter().filter(|_| failure.kind.is_some()) {

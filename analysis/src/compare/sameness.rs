@@ -14,7 +14,8 @@ impl Comparison {
     /// Whether the runs are complete, took one path through the same code to the same end, wrote
     /// the same bytes, and showed no difference in values, all but for noise.
     pub fn is_same(&self) -> bool {
-        self.observations.get().is_some_and(|observations| observations.doubts.is_empty()) && !self.differs()
+        self.observations.get().is_some_and(|observations| observations.doubts.is_empty())
+            && !self.differs()
     }
 
     /// Whether a difference has been found so far.

@@ -148,7 +148,8 @@ impl Comparison {
         let (noun, observations) = (self.noun(), self.observations());
         let same_path = format!("The {noun}s take the same path through the program's own code");
         if self.two_tests.is_some() {
-            let value = observations.value.as_ref().map(|it| format!(", but at {}", self.contrast(it)));
+            let value =
+                observations.value.as_ref().map(|it| format!(", but at {}", self.contrast(it)));
             format!(
                 "The matched calls of the two tests take the same path{}.",
                 value.unwrap_or_default()

@@ -318,7 +318,10 @@ impl Compiler<'_> {
                     _ => [narrow, narrow],
                 };
                 let result = match mnemonic {
-                    Cmp => return Some(self.out.push(Sum { to: FLAGS, from, size: 8, factors })),
+                    Cmp => {
+                        self.out.push(Sum { to: FLAGS, from, size: 8, factors });
+                        return Some(());
+                    }
                     _ if size == 8 && from[1] == PLAIN && mnemonic != Xor => {
                         self.write(|to| Move { to, from: from[0] })?
                     }
@@ -352,7 +355,10 @@ impl Compiler<'_> {
             (And | Or | Test, None) => {
                 let from = [self.read(0)?, self.read(1)?];
                 let result = match mnemonic {
-                    Test => return Some(self.out.push(Logic { to: FLAGS, from, size: 8 })),
+                    Test => {
+                        self.out.push(Logic { to: FLAGS, from, size: 8 });
+                        return Some(());
+                    }
                     _ => self.write(|to| Logic { to, from, size })?,
                 };
                 self.out.push(Move { to: FLAGS, from: result });

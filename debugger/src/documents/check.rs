@@ -143,7 +143,8 @@ impl Finding {
             let main = it.events.iter().filter(|event| event.role == it.events[0].role);
             std::collections::BTreeSet::from_iter(main.map(Event::place))
         };
-        let freed = |it: &Self| Some(it.events.iter().find(|event| event.role == "freed")?.position);
+        let freed =
+            |it: &Self| Some(it.events.iter().find(|event| event.role == "freed")?.position);
         let is_same_block = freed(self).is_some() && freed(self) == freed(other);
         self.kind == other.kind && (places(self) == places(other) || is_same_block)
     }

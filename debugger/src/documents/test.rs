@@ -132,9 +132,13 @@ impl TestFailure {
         };
         // Rust's harness calls a test through a closure and a `main` that it generates.
         let is_generated = |call: &Call| {
-            call.location.function.as_ref().is_some_and(|it| it.raw().ends_with("::main") || it.raw().contains("{closure"))
+            call.location
+                .function
+                .as_ref()
+                .is_some_and(|it| it.raw().ends_with("::main") || it.raw().contains("{closure"))
         };
-        let callers = state.stack.iter().skip(state.frame + 1).filter(|call| call.own && !is_generated(call));
+        let callers =
+            state.stack.iter().skip(state.frame + 1).filter(|call| call.own && !is_generated(call));
         let called_from = callers.map(|call| call.location.clone()).take(MOST_CALLERS).collect();
         let has_hung =
             state.failure.as_ref().is_some_and(|it| ["timeout", "deadlock"].contains(&it.kind));

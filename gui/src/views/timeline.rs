@@ -114,8 +114,9 @@ impl Lane<'_> {
             add(Marker::Match, *at, words.clone());
         }
         let observations = app.compared.comparison().map(|it| it.observations());
-        let fault =
-            observations.and_then(|it| it.first_fault.as_ref()).filter(|_| run.side == Side::Failing);
+        let fault = observations
+            .and_then(|it| it.first_fault.as_ref())
+            .filter(|_| run.side == Side::Failing);
         let failed_at = run.failed_at.or(fault.map(|it| it.position.tick));
         let ending = ttd_replayer::recording::describe_ending(run.ending);
         marks.extend(run.has_failed().then(|| {

@@ -83,7 +83,9 @@ impl Library {
         }
         let names = runs.iter().filter_map(|it| it.run().name.as_deref());
         let held = match runs.len() {
-            _ if let Some(name) = names.filter(|name| name.contains(wanted)).min_by_key(|name| name.len()) => {
+            _ if let Some(name) =
+                names.filter(|name| name.contains(wanted)).min_by_key(|name| name.len()) =>
+            {
                 format!("did you mean {}?", ttd_text::Untrusted::from(name))
             }
             _ if runs.iter().any(|it| it.run().name.is_some()) => "`ttd info` lists them".into(),

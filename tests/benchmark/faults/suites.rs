@@ -125,7 +125,8 @@ fn diagnose(ttd: &Path, folder: &Path, command: &[&str], files: Files) -> Result
     };
     let first = report.map(|mut report| report["failures"].get_mut(0).map(Value::take));
     if let Ok(None) = first {
-        return Ok(fs::remove_file(files.attempt).unwrap_or_default());
+        fs::remove_file(files.attempt).ok();
+        return Ok(());
     }
     fs::write(files.diff, first.ok().flatten().unwrap_or_default().to_string())?;
     Ok(fs::write(files.attempt, serde_json::to_vec(&attempt)?)?)

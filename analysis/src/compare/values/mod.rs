@@ -205,7 +205,8 @@ impl Comparison {
         reach: u64,
     ) -> Result<(), Error> {
         let mut regions = self.alignment.regions(0..options.operand_regions)?;
-        regions.extend(observations.last.clone().filter(|last| last.index >= options.operand_regions));
+        regions
+            .extend(observations.last.clone().filter(|last| last.index >= options.operand_regions));
         let is_in_reach = |it: &Region| it.starts.iter().flatten().all(|at| at.tick.0 <= reach);
         regions.retain(|region| region.index == 0 || is_in_reach(region));
         for region in regions {

@@ -98,7 +98,8 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
                 break;
             }
         }
-        self.observations.value = self.observations.value.take().or(self.observations.output.clone());
+        self.observations.value =
+            self.observations.value.take().or(self.observations.output.clone());
         self.observations.parting_noise = self.judge_parting();
         Ok(())
     }
@@ -239,7 +240,10 @@ impl<'a, 'b> DifferenceSearch<'a, 'b> {
                     continue;
                 }
                 let is_in_time = |at: Position| {
-                    self.observations.value.as_ref().is_none_or(|it| at <= it.positions[Side::Failing])
+                    self.observations
+                        .value
+                        .as_ref()
+                        .is_none_or(|it| at <= it.positions[Side::Failing])
                 };
                 match points.pop_first().filter(|(_, at)| is_in_time(at[0])) {
                     Some(((_, row, point), at)) => batch.push((row, point, at)),

@@ -90,7 +90,8 @@ impl ThreadAfterLine<'_> {
             let is_set = |(frame, local): &&(&Frame, &Variable)| {
                 let line = frame.location.as_ref().map(|at| at.line);
                 pointers == 0
-                    || (local.is_parameter || local.declared_line != line) && !self.may_be_moved(frame, local)
+                    || (local.is_parameter || local.declared_line != line)
+                        && !self.may_be_moved(frame, local)
             };
             locals.iter().filter(is_set).find_map(|(frame, local)| {
                 // As an expression, a C++ reference is the object that it refers to.

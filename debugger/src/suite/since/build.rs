@@ -16,6 +16,9 @@ const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 /// They lead to the user's repository, as they do in a hook.
 const GIT_VARIABLES: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
 
+/// By the names that the suite gives them. One that a build lacks is `None`.
+type Programs = HashMap<String, Option<TestProgram>>;
+
 pub struct ScratchBuild<'a> {
     run: &'a SuiteRun,
     /// The suite's command, moved to the scratch tree.
@@ -23,7 +26,7 @@ pub struct ScratchBuild<'a> {
     /// What must run before it, if the runner builds nothing.
     steps: Vec<Invocation>,
     /// For the version of the tree that was built last: why that failed, or the programs found so far.
-    built: Option<(u64, Result<HashMap<String, Option<TestProgram>>, String>)>,
+    built: Option<(u64, Result<Programs, String>)>,
 }
 
 fn jobs() -> String {
