@@ -76,9 +76,7 @@ fn action_of(
         && is_on_stack
         && instruction.op1_kind() != OpKind::Register
         && instruction.try_immediate(1).is_ok_and(|it| it == 0);
-    let is_scalar = (1..=8).contains(&used.memory_size().size())
-        && !is_repeated(instruction)
-        && reads != writes;
+    let is_scalar = (1..=8).contains(&used.memory_size().size()) && !is_repeated(instruction);
     Some(match trust {
         Trust::Ignored | Trust::Loader => return None,
         _ if is_push_or_pop || is_fence || instruction.op_mask() != Register::None => return None,
@@ -90,10 +88,12 @@ fn action_of(
         Trust::Trusted if is_on_stack => return None,
         Trust::Trusted if writes => Action::TrustedStore,
         Trust::Trusted => Action::TrustedLoad,
+        // LLVM makes one instruction of an atomic load and the store that follows it.
+        Trust::Atomic if is_scalar && reads && writes => Action::AtomicUpdate,
         Trust::Atomic if is_scalar && writes => Action::AtomicStore,
         Trust::Atomic if is_scalar => Action::AtomicLoad,
-        _ if is_scalar && writes => Action::Store,
-        _ if is_scalar => Action::Load,
+        _ if is_scalar && !reads => Action::Store,
+        _ if is_scalar && !writes => Action::Load,
         _ if writes => Action::Write,
         _ => Action::Read,
     })

@@ -74,7 +74,7 @@ impl BinaryTrust {
     fn of(binary: &Binary, module: &Module, checks_system_code: bool) -> Self {
         let (name, has_libc) = (binary.name(), has_c_library(binary, module));
         let is_named = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-        let is_users = !binary.is_systems() && !(has_libc && name.starts_with("libc."));
+        let is_users = !(binary.is_systems() || has_libc && name.starts_with("libc."));
         let rest = match () {
             () if has_libc || is_named(&["libm.", "libm-", "libgcc_s"]) => Trust::Ignored,
             () if is_named(&["ld-"]) => Trust::Loader,

@@ -169,6 +169,7 @@ racing_programs! {
     cpp_shared_object: "shared_object.cc",
     cpp_singleton: "singleton.cc",
     spin_lock: "spin_lock.c",
+    rust_sequence: "sequence.rs",
     rust_spin_lock: "spin_lock.rs",
     rust_static_mut: "static_mut.rs",
     wrong_lock: "wrong_lock.c",
@@ -190,6 +191,15 @@ fn musl_and_static_programs_are_checked() {
             }
         }
     }
+}
+
+#[test]
+fn an_atomic_load_and_store_in_one_instruction_is_no_race() {
+    let case = Case::new("races/sequence.rs");
+    case.build(&case.flags(true, true));
+    let listing = case.scratch.command("objdump").args(["-d", "program"]).run().success().stdout;
+    assert!(listing.lines().any(|it| it.contains("\tinc") && it.contains("PUBLISHED")));
+    case.expect_verdict(true, "-O");
 }
 
 #[test]
