@@ -18,7 +18,7 @@ use std::num::NonZero;
 use ttd_replayer::machine::{Experiment, Intervention, Landmark, WhatIfEnding, WhatIfOutcome};
 use ttd_replayer::session::{Session, SessionError};
 use ttd_replayer::what_if::Experimenter;
-use ttd_text::counted;
+use ttd_text::{counted, grouped};
 use ttd_trace_format::{Ending, Tick};
 
 use self::budget::Budget;
@@ -183,6 +183,7 @@ impl<'a> Gatherer<'a> {
         candidates.extend(self.value_candidates(session, odd_values)?);
         let mut trial = search::Search::new(&code, check);
         let mut cures = trial.run(self, &mut runs, candidates)?;
+        log::debug!("{} of {} what-if runs mend the run", cures.len(), runs.tried);
         confirm::keep_true_cures(self, &mut runs, &trial, &passing_runs, has_threads, &mut cures)?;
         confirm::try_passing_runs(&mut runs, &passing_runs, &mut cures)?;
         self.try_other_failures(&runs, &code, &mut cures)?;
@@ -202,7 +203,7 @@ impl<'a> Gatherer<'a> {
         if let Some(what) = runs.inconclusive.first().filter(|_| is_blind) {
             self.ranking.notes.push(format!(
                 "{} of {} were inconclusive, the first because it needed {what}",
-                runs.inconclusive.len(),
+                grouped(runs.inconclusive.len() as u64),
                 counted(runs.tried, "what-if run")
             ));
         }
