@@ -165,15 +165,17 @@ impl HeapChecker {
         match old {
             Some((tag, block)) if block.start == result => {
                 self.memory.fill(result + kept, size - kept, added);
+                self.memory.forget(result + kept, block.size - kept);
                 self.blocks.resize(tag, size);
                 return tag;
             }
             Some((tag, block)) => {
                 // The kernel's changes to mappings leave the shadow alone during the call, so it is still there.
                 self.memory.copy(result, block.start, kept);
-                if result.abs_diff(block.start) >= size.max(block.size) {
-                    self.memory.forget(block.start, block.size);
-                }
+                let (start, end) = (block.start, block.start + block.size);
+                let after = (result + size).clamp(start, end);
+                self.memory.forget(start, result.clamp(start, end) - start);
+                self.memory.forget(after, end - after);
                 self.blocks.free(tag, call.moment, true);
             }
             None => {}

@@ -26,6 +26,24 @@ const ROOM: u64 = 12 << 20;
 /// So many are kept whatever they take.
 const LEAST_KEPT: usize = 3;
 
+/// The branches of all the runs that are looked at, beyond some times the failed tests'. It takes a few seconds
+/// to read so many.
+const SPARE_BRANCHES: u64 = 300_000_000;
+
+fn branches(run: &Recording) -> u64 {
+    run.run().images.values().map(|image| image.end_tick().0 - image.first_tick().0).sum()
+}
+
+/// Leaves out the longest runs, until the rest have at most so many branches.
+fn keep_shortest(runs: &mut Vec<(usize, Recording)>, most: u64) {
+    let mut lengths = Vec::from_iter(runs.iter().map(|(_, run)| branches(run)));
+    lengths.sort_unstable();
+    while lengths.len() > LEAST_KEPT && lengths.iter().sum::<u64>() > most {
+        lengths.pop();
+    }
+    runs.retain(|(_, run)| Some(&branches(run)) <= lengths.last());
+}
+
 /// What a run adds to a trace that has these files already.
 fn added_size(
     run: &Recording,
@@ -92,8 +110,12 @@ impl Work<'_> {
         let is_usable =
             |run: &Recording| !has_failed(run) && run.run().ending() == Ending::Exited(0);
         let runs = tests.into_iter().zip(self.record_batch(&batch)?);
-        let (tests, runs): (Vec<usize>, Vec<Recording>) =
-            runs.filter_map(|(test, run)| Some((test, run.ok().filter(is_usable)?))).unzip();
+        let mut runs = Vec::from_iter(
+            runs.filter_map(|(test, run)| Some((test, run.ok().filter(is_usable)?))),
+        );
+        let longest = failing.iter().map(|run| branches(run)).max().unwrap_or(0);
+        keep_shortest(&mut runs, SPARE_BRANCHES + longest * KEPT_FOR_OTHERS as u64);
+        let (tests, runs): (Vec<usize>, Vec<Recording>) = runs.into_iter().unzip();
         let lines = ExecutedLines::of_each(&runs, self.progress)?;
 
         let counts = [KEPT_FOR_FIRST].into_iter().chain(std::iter::repeat(KEPT_FOR_OTHERS));
