@@ -99,7 +99,16 @@ impl BinaryMap {
             }
             () => CodeOwner::OtherLibrary,
         };
-        let in_allocator = ["mallocx", "mi_malloc", "tc_malloc"].into_iter().any(has);
+        let in_allocator = [
+            "mallocx",
+            "je_mallocx",
+            "_rjem_mallocx",
+            "mi_malloc",
+            "mi_malloc_aligned",
+            "tc_malloc",
+        ]
+        .into_iter()
+        .any(has);
         let routines = symbols.iter().filter(|_| owner != CodeOwner::Loader).filter_map(|symbol| {
             let routine = Routine::named(symbol.linkage_name(), in_allocator)?;
             // A program may well have an `index` of its own.

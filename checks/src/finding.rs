@@ -41,6 +41,8 @@ pub struct Finding {
     pub moments: Vec<(Role, Moment)>,
     /// How often it happened at that place.
     pub count: u64,
+    /// It is a stray write or a wrong free.
+    pub damages_memory: bool,
     /// None of the program's own code has a part in it.
     pub is_in_system_code: bool,
     /// An experiment has shown that the failure depends on it.

@@ -16,6 +16,8 @@ mod text_ranges;
 mod thread_calls;
 mod variable_names;
 
+use std::time::Duration;
+
 pub use deadlock::{DeadlockJob, check_deadlock};
 pub use finding::{Finding, FindingKind, Moment, Role};
 pub use heap::history::{HistoryJob, PointedBlock, blocks_at};
@@ -30,10 +32,23 @@ pub struct Checked {
     pub limits: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct CheckOptions {
     pub skips_heap: bool,
     pub leaks: bool,
     /// Also what lies wholly in system libraries.
     pub system_code: bool,
+    /// For how long other orders of the accesses are tried, to learn which race mattered.
+    pub experiment_time: Duration,
+}
+
+impl Default for CheckOptions {
+    fn default() -> Self {
+        Self {
+            skips_heap: false,
+            leaks: false,
+            system_code: false,
+            experiment_time: Duration::from_secs(20),
+        }
+    }
 }

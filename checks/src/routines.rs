@@ -165,8 +165,8 @@ fn text_call(name: &str) -> Option<(TextCall, u8)> {
 }
 
 impl Routine {
-    /// `in_allocator` says that the symbol's binary has an allocator which also defines C++'s operators.
-    /// Elsewhere those only call `malloc`, or are the program's own.
+    /// `in_allocator` says that the symbol's binary has an allocator with a prefix of its own, which also defines
+    /// C++'s operators. Elsewhere those only call `malloc`, and a name such as `tc_new` is the program's own.
     pub fn named(name: &str, in_allocator: bool) -> Option<Self> {
         if name == "__stack_chk_fail" {
             return Some(Self::StackCheckFailed);
@@ -177,7 +177,9 @@ impl Routine {
             _ => "",
         };
         let prefixed = ALLOCATOR_PREFIXES.iter().find_map(|prefix| {
-            let rest = name.strip_prefix(prefix)?;
+            let rest = name
+                .strip_prefix(prefix)
+                .filter(|_| in_allocator || ["", "__libc_"].contains(prefix))?;
             allocator_call(rest).filter(|_| !prefix.is_empty() || !ONLY_WITH_PREFIX.contains(&rest))
         });
         let allocator = prefixed.or(allocator_call(operator).filter(|_| in_allocator));

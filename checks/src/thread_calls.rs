@@ -50,6 +50,8 @@ fn c_call(name: &str) -> Option<ThreadCall> {
         }
         (true, "rwlock", "rdlock") => Lock { is_shared: true },
         (true, "mutex" | "spin" | "rwlock", "unlock") | (false, "mtx", "unlock") => Unlock,
+        (false, "", "flockfile" | "ftrylockfile") => Lock { is_shared: false },
+        (false, "", "funlockfile") => Unlock,
         (true, "cond", "wait") | (false, "cnd", "wait") => Wait,
         (true, "cond", "signal" | "broadcast") | (false, "cnd", "signal" | "broadcast") => Signal,
         (false, "sem", "post") => Post,

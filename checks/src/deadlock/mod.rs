@@ -42,7 +42,11 @@ pub fn check_deadlock(
     replay.on_progress(Some(reporter()));
     let mut found = replay.run_in_worker(&DeadlockJob { course })?;
     found.waits.truncate(MOST_WAITS);
-    let are_all_waiting = found.waits.len() == found.living.len() && ending != Ending::Stopped;
+    // Another process may yet have woken them, through shared memory.
+    let mut others = recording.run().images.values().filter(|it| it.id() != image);
+    let are_all_waiting = found.waits.len() == found.living.len()
+        && ending != Ending::Stopped
+        && !others.any(|it| it.ending == Ending::TimedOut);
     let cause = found.cause(are_all_waiting);
     if cause.is_empty() {
         return Ok(checked);
@@ -67,6 +71,7 @@ pub fn check_deadlock(
         moments,
         count: 1,
         is_in_system_code: false,
+        damages_memory: false,
         is_proved_cause: false,
     });
     Ok(checked)

@@ -48,6 +48,8 @@ pub struct Blocks {
     live: FxHashMap<u64, u32>,
     freed: VecDeque<u32>,
     serial: u64,
+    /// The lowest address that a block has had.
+    lowest: Option<u64>,
 }
 
 impl Blocks {
@@ -58,6 +60,15 @@ impl Blocks {
             let offset = address.wrapping_sub(bounds.start);
             bounds.tag != tag || offset < bounds.usable && size <= bounds.usable - offset
         })
+    }
+
+    /// The distance between two pointers keeps the tag of one if the other has lost its own. As an index into a
+    /// local or a global array, it gives an address that is far from the block, or below the heap.
+    pub fn could_reach(&self, block: &Block, address: u64) -> bool {
+        const FARTHEST: u64 = 1 << 32;
+        const BELOW_FIRST: u64 = 256;
+        address.abs_diff(block.start) < FARTHEST.saturating_add(block.size)
+            && self.lowest.is_some_and(|lowest| address.saturating_add(BELOW_FIRST) >= lowest)
     }
 
     pub fn tagged(&self, tag: u64) -> Option<&Block> {
@@ -88,6 +99,7 @@ impl Blocks {
         let reused = (self.freed.len() > REMEMBERED).then(|| self.freed.pop_front()).flatten();
         let index = reused.unwrap_or(self.blocks.len() as u32);
         self.serial += 1;
+        self.lowest = Some(self.lowest.map_or(block.start, |lowest| lowest.min(block.start)));
         let mixed = self.serial.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let scrambled = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let bounds = Bounds {

@@ -220,6 +220,10 @@ impl From<HeapError> for Finding {
             text: error.text(),
             moments,
             count,
+            damages_memory: matches!(
+                error.wrong,
+                Wrong::Access { writes: true, .. } | Wrong::Free { .. } | Wrong::Guard { .. }
+            ),
             is_in_system_code: error.is_in_system_code(),
             is_proved_cause: false,
         }
@@ -268,7 +272,9 @@ impl HeapChecker {
         writes: bool,
         actor: Actor<'_>,
     ) -> bool {
-        let is_allowed = size == 0 || self.blocks.allows(tag, address, size);
+        let is_allowed = size == 0
+            || self.blocks.allows(tag, address, size)
+            || self.blocks.tagged(tag).is_some_and(|it| !self.blocks.could_reach(it, address));
         if !is_allowed {
             let block = self.blocks.tagged(tag).copied();
             self.report(HeapError::new(Wrong::Access { address, size, writes }, block, actor));

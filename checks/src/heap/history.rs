@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use ttd_replayer::WorkerJob;
-use ttd_replayer::machine::{Failure, Happening, Machine, Outside};
+use ttd_replayer::machine::{Change, Failure, Happening, Machine, Outside};
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{ProgressCallback, SessionError, SessionOptions};
 use ttd_trace_format::{Address, Position};
@@ -160,7 +160,24 @@ impl Checker for History {
         }
     }
 
-    fn before_event(&mut self, _: &Happening, _: Option<&Call<'_>>, _: &mut Machine, _: &Now) {}
+    /// What the program maps for itself is no block, whatever was there before.
+    fn before_event(
+        &mut self,
+        happening: &Happening,
+        open: Option<&Call<'_>>,
+        machine: &mut Machine,
+        _: &Now,
+    ) {
+        if open.is_some() || self.is_over(machine.position()) {
+            return;
+        }
+        for holders in &mut self.all {
+            let is_mapped = |change: &Change| matches!(change, Change::Renew(span) if span.contains(Address(holders.address)));
+            if happening.changes.iter().any(is_mapped) {
+                holders.blocks.retain(|block| block.freed.is_none());
+            }
+        }
+    }
 
     fn after_event(&mut self, _: &Happening, _: &Machine) {}
 

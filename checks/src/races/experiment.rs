@@ -16,7 +16,6 @@ use ttd_trace_format::{Ending, ImageId, Position, Tick};
 use super::lost_updates::LostUpdate;
 use super::watched::{Access, Instance};
 
-const LONGEST_TIME: Duration = Duration::from_secs(20);
 /// A run that no longer fails may have further to go than the recorded one had.
 const SPARE_TICKS: u64 = 50_000_000;
 const TRIALS_IN_BATCH: usize = 16;
@@ -26,6 +25,7 @@ pub struct FailedRun {
     ending: WhatIfEnding,
     expected_output: Option<Vec<u8>>,
     end: Tick,
+    experiment_time: Duration,
 }
 
 /// Two runs that differ in the order of two accesses.
@@ -40,6 +40,7 @@ impl FailedRun {
         recording: &Recording,
         image: ImageId,
         end: Tick,
+        experiment_time: Duration,
     ) -> Result<Option<Self>, SessionError> {
         let has_failed = recording
             .run()
@@ -55,7 +56,7 @@ impl FailedRun {
             Ending::Deadlocked | Ending::TimedOut => WhatIfEnding::Deadlocked,
             _ => return Ok(None),
         };
-        Ok(has_failed.then_some(Self { ending, expected_output, end }))
+        Ok(has_failed.then_some(Self { ending, expected_output, end, experiment_time }))
     }
 
     fn ticks_from(&self, at: Position) -> u64 {
@@ -133,7 +134,7 @@ impl FailedRun {
             on_progress,
         )?;
         let started = Instant::now();
-        let is_late = || started.elapsed() > LONGEST_TIME;
+        let is_late = || started.elapsed() > self.experiment_time;
         for (number, batch) in trials.chunks(TRIALS_IN_BATCH).enumerate() {
             let experiments = Vec::from_iter(
                 batch.iter().flat_map(|it| [&it.recorded, &it.reversed].map(experiment)),

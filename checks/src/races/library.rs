@@ -224,9 +224,19 @@ impl RaceChecker<'_> {
         now: &Now,
     ) {
         let ([address, second, ..], index) = (call.arguments, self.thread.clock.index);
-        let succeeded = result.is_some_and(|it| [0, libc::EOWNERDEAD].contains(&(it as i32)));
+        // `flockfile` has no result.
+        let status = result.map(|it| if call.name == "flockfile" { 0 } else { it as i32 });
+        let succeeded = matches!(status, Some(0 | libc::EOWNERDEAD));
         match what {
             ThreadCall::Lock { is_shared } if succeeded => {
+                if status == Some(libc::EOWNERDEAD) {
+                    let released = &mut self.objects.entry(address).or_default().released;
+                    let holders = self
+                        .threads
+                        .iter_mut()
+                        .filter(|it| it.held.iter().any(|lock| lock.address == address));
+                    holders.for_each(|ended| ended.clock.release_to(released));
+                }
                 self.lock(address, is_shared, call.moment)
             }
             ThreadCall::Wait => {

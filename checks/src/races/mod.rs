@@ -102,7 +102,7 @@ pub fn check_races(
     let mut session = Session::open(recording, image, &SessionOptions::default())?;
     session.on_progress(Some(reporter()));
     replay.on_progress(Some(reporter()));
-    let failed = FailedRun::of(recording, image, session.end().tick)?;
+    let failed = FailedRun::of(recording, image, session.end().tick, options.experiment_time)?;
     let (marked, watched) = Default::default();
     let mut job = RaceJob { course, trust, marked, watched, wants_lost_updates: failed.is_some() };
     let Some(answer) = settle(&mut job, &mut replay, &mut session)? else {

@@ -103,6 +103,7 @@ impl Describer<'_> {
             moments: moments.collect(),
             count,
             is_in_system_code,
+            damages_memory: false,
             is_proved_cause: mattered,
         })
     }
@@ -131,6 +132,7 @@ impl Describer<'_> {
             moments,
             count: 1,
             is_in_system_code: false,
+            damages_memory: false,
             is_proved_cause: true,
         })
     }

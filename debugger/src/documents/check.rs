@@ -41,6 +41,9 @@ pub struct Finding {
     /// An experiment has shown that the failure depends on it, as `text` says.
     #[serde(skip)]
     pub is_proved_cause: bool,
+    /// It is a stray write or a wrong free.
+    #[serde(skip)]
+    pub damages_memory: bool,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -132,6 +135,7 @@ impl Finding {
             text: text.into(),
             events,
             count: found.count,
+            damages_memory: found.damages_memory,
             summary: found.text.into(),
             is_proved_cause: found.is_proved_cause,
         })
@@ -141,7 +145,9 @@ impl Finding {
     fn is_repeat_of(&self, other: &Self) -> bool {
         let places = |it: &Self| {
             let main = it.events.iter().filter(|event| event.role == it.events[0].role);
-            std::collections::BTreeSet::from_iter(main.map(Event::place))
+            std::collections::BTreeSet::from_iter(main.map(|it| {
+                (it.location.file.as_ref().map(|file| file.raw().to_owned()), it.place())
+            }))
         };
         let freed =
             |it: &Self| Some(it.events.iter().find(|event| event.role == "freed")?.position);
@@ -211,7 +217,10 @@ impl Findings {
         for found in checked.findings {
             let finding = Finding::of(found, sessions)?;
             match self.findings.iter_mut().find(|earlier| finding.is_repeat_of(earlier)) {
-                Some(earlier) => earlier.count += finding.count,
+                Some(earlier) => {
+                    earlier.count += finding.count;
+                    earlier.damages_memory |= finding.damages_memory;
+                }
                 None => self.findings.push(finding),
             }
         }

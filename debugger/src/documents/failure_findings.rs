@@ -1,5 +1,7 @@
 //! The checks that are made unasked, where a failure looks like one that they would explain.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use ttd_analysis::dataflow::slice::{self, Budget, SliceQuestion};
@@ -14,6 +16,7 @@ use crate::Progress;
 
 /// A longer run is checked only on request. The heap check takes some seconds for this many branches.
 const MOST_BRANCHES: u64 = 100_000_000;
+const EXPERIMENT_TIME: Duration = Duration::from_secs(3);
 const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGTRAP];
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -68,7 +71,11 @@ impl FailureFinding {
             return Ok(Vec::new());
         }
         let mut checked = Findings::default();
-        let options = CheckOptions { skips_heap: !has_crashed, ..CheckOptions::default() };
+        let options = CheckOptions {
+            skips_heap: !has_crashed,
+            experiment_time: EXPERIMENT_TIME,
+            ..CheckOptions::default()
+        };
         checked.check(recording, image, &options, progress)?;
         if checked.findings.is_empty() {
             return Ok(Vec::new());
@@ -95,10 +102,9 @@ impl FailureFinding {
             event.role == "access" && lines.iter().any(is_its_line)
         };
         let mut all = Vec::from_iter(checked.findings.into_iter().map(|finding| {
-            let is = |kinds: &[FindingKind]| kinds.iter().any(|kind| kind.name() == finding.kind);
             let leads_to_failure = finding.is_proved_cause
-                || is(&[FindingKind::Deadlock])
-                || is_library_crash && !is(&[FindingKind::Uninitialised, FindingKind::Race])
+                || finding.kind == FindingKind::Deadlock.name()
+                || is_library_crash && finding.damages_memory
                 || finding.events.iter().any(is_depended_on);
             Self { finding, leads_to_failure }
         }));

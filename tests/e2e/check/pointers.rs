@@ -24,6 +24,25 @@ fn texts(scratch: &Scratch, line: u32, expressions: &[&str]) -> Vec<String> {
 }
 
 #[test]
+fn a_new_mapping_is_not_the_block_that_was_there() {
+    let scratch = Scratch::new();
+    let program = "#include <stdlib.h>
+        #include <sys/mman.h>
+        int main(void) {
+            char *large = malloc(1 << 20), *inner = large + 8192;
+            free(large);
+            char *page = mmap((void *)((long)inner & -4096), 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0); // @before
+            return *page; // @after
+        }";
+    let source = scratch.write("pointers.c", program);
+    scratch.command("gcc").args(["-g", "-w", "-o", "pointers", "pointers.c"]).run().success();
+    scratch.record("run.ttd", &["./pointers"]).run().success();
+    let counts =
+        ["before", "after"].map(|it| texts(&scratch, marker_line(&source, it), &["inner"]).len());
+    assert_eq!(counts, [1, 0]);
+}
+
+#[test]
 fn show_and_why_give_a_blocks_history_up_to_that_moment() {
     for flags in [&[][..], &["-static"], &["-Wl,--no-as-needed", "-ljemalloc"]] {
         let scratch = Scratch::new();

@@ -65,3 +65,19 @@ fn each_command_leads_with_the_overflow_behind_a_crash() {
         assert!(markdown.contains("**overflow:** `memset writes 40 bytes"), "{markdown}");
     }
 }
+
+#[test]
+fn a_stray_read_is_not_blamed_for_a_crash_in_a_library() {
+    let scratch = Scratch::new();
+    let program = "#include <stdlib.h>
+        #include <string.h>
+        int main(void) {
+            volatile int unused = ((int *)malloc(4))[1]; // @harmless
+            return strlen(getenv(\"NO_SUCH_VARIABLE\"));
+        }";
+    let harmless = marker_line(scratch.write("null.c", program), "harmless");
+    scratch.command("gcc").args(["-g", "-w", "-o", "null", "null.c"]).run().success();
+    scratch.record("run.ttd", &["./null"]).run();
+    let answer = scratch.ttd(&["why", "run.ttd", "--json"]).run().json();
+    assert_eq!(lines(&answer["findings"]), [(harmless, false)]);
+}
