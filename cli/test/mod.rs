@@ -110,7 +110,11 @@ impl Arguments {
         let trace = report.trace.as_ref().map(|path| PathBuf::from(path.raw()));
         if self.markdown.is_some() || self.sarif.is_some() {
             let opened = trace.as_deref().map(|path| library.open(path)).transpose()?;
-            let hide = credential_hider(&Vec::from_iter(opened.iter().flat_map(|it| it.runs())))?;
+            let runs = Vec::from_iter(opened.iter().flat_map(|it| it.runs()));
+            // Its rules take longer to compile than a quick suite takes to pass.
+            let has_text = !report.failures.is_empty() || !report.notes.is_empty();
+            let hider = has_text.then(|| credential_hider(&runs)).transpose()?;
+            let hide = |text: &str| hider.as_ref().map_or_else(|| text.into(), |hider| hider(text));
             if let Some(path) = &self.markdown {
                 let pack = self.pack.as_ref().and_then(|path| path.file_name()?.to_str());
                 let text = hide(&markdown::Markdown { report, pack }.to_string());
