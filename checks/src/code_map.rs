@@ -14,6 +14,7 @@ use ttd_trace_format::{Address, Backing, FileId, Mappings};
 use crate::routines::Routine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum CodeOwner {
     /// A binary of the user's, with the parts of standard libraries that were compiled into it.
     Program,

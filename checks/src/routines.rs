@@ -81,10 +81,16 @@ pub enum TextCall {
         is_bounded: bool,
     },
     /// How far it reads the first string depends on the second.
-    Scan {
-        gives_pointer: bool,
-    },
+    Scan(Sought),
     FindMemory,
+}
+
+/// What a scan stops at, given its second string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sought {
+    Character { gives_pointer: bool },
+    OtherCharacter,
+    String { ignores_case: bool },
 }
 
 /// Those of jemalloc's builds, of mimalloc, and of glibc's own names.
@@ -156,8 +162,11 @@ fn text_call(name: &str) -> Option<(TextCall, u8)> {
         "rawmemchr" => Find { is_bounded: false, ends_at_zero: false },
         "strrchr" | "rindex" => FindLast { is_bounded: false },
         "memrchr" => FindLast { is_bounded: true },
-        "strspn" | "strcspn" if unit == 1 => Scan { gives_pointer: false },
-        "strpbrk" | "strstr" | "strcasestr" if unit == 1 => Scan { gives_pointer: true },
+        "strspn" if unit == 1 => Scan(Sought::OtherCharacter),
+        "strcspn" if unit == 1 => Scan(Sought::Character { gives_pointer: false }),
+        "strpbrk" if unit == 1 => Scan(Sought::Character { gives_pointer: true }),
+        "strstr" if unit == 1 => Scan(Sought::String { ignores_case: false }),
+        "strcasestr" if unit == 1 => Scan(Sought::String { ignores_case: true }),
         "memmem" => FindMemory,
         _ => return None,
     };

@@ -3,7 +3,7 @@
 use ttd_engine::memory;
 use ttd_trace_format::{Address, PAGE_SIZE, Span};
 
-use crate::routines::TextCall;
+use crate::routines::{Sought, TextCall};
 
 /// Longer than any range that a program could really have.
 pub const LONGEST_RANGE: u64 = 1 << 40;
@@ -59,6 +59,28 @@ pub fn looked_at<T>(
     }
     // It also comes to the one that cannot be read.
     (count + 1).min(most)
+}
+
+/// How many bytes of the first string a scan must look at.
+pub fn scanned(sought: Sought, first: u64, second: u64) -> u64 {
+    let ignores_case = sought == Sought::String { ignores_case: true };
+    let bytes = |start| {
+        Characters::at(start, 1)
+            .map(move |it| if ignores_case { (it as u8).to_ascii_lowercase() } else { it as u8 })
+    };
+    let (given, mut seen) = (Vec::from_iter(bytes(second).take_while(|&it| it != 0)), Vec::new());
+    if given.is_empty() && matches!(sought, Sought::String { .. }) {
+        return 0;
+    }
+    looked_at(bytes(first), LONGEST_RANGE, |byte| match sought {
+        _ if byte == 0 => true,
+        Sought::Character { .. } => given.contains(&byte),
+        Sought::OtherCharacter => !given.contains(&byte),
+        Sought::String { .. } => {
+            seen.push(byte);
+            given.last() == Some(&byte) && seen.ends_with(&given)
+        }
+    })
 }
 
 /// What a call reads and writes. A span that it does not need is empty.
@@ -124,7 +146,9 @@ impl TextRanges {
             TextCall::FindLast { is_bounded: true } => {
                 ([span(first.wrapping_add(third.wrapping_sub(1)), third.min(1)), none], none)
             }
-            TextCall::Scan { .. } => ([span(first, 1), string(second, LONGEST_RANGE)], none),
+            TextCall::Scan(sought) => {
+                ([span(first, scanned(sought, first, second)), string(second, LONGEST_RANGE)], none)
+            }
             TextCall::FindMemory => ([span(first, second.min(1)), span(third, fourth)], none),
         };
         Self { read, written }

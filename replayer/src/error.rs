@@ -12,7 +12,7 @@ pub enum ReplayError {
     #[error(transparent)]
     Recording(#[from] recording::Error),
     #[error(
-        "the replay of {name} left the record at {position}{place}: {what}. If a debugger or another process outside the run wrote to the program's memory, record it again without that. Otherwise the program did something that cannot be recorded, or this is a bug in ttd; please report it"
+        "the replay of {name} left the record at {position}{place}: {what}. If a debugger or another process outside the run wrote to the program's memory or to a file that it had mapped, record it again without that. Otherwise the program did something that cannot be recorded, or this is a bug in ttd; please report it"
     )]
     Diverged { name: String, position: Position, place: String, what: String },
     /// A new worker is very likely to have its own memory elsewhere.

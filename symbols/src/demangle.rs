@@ -6,7 +6,7 @@ const LONGEST_DEMANGLED: usize = 16 << 10;
 
 /// The readable form of a Rust or C++ linkage name, without parameters or hashes.
 pub fn demangle(name: &str) -> Option<String> {
-    if name.starts_with("_R") || has_rust_hash(name) {
+    if is_rust_name(name) {
         let mut text = BoundedText::default();
         if let Ok(symbol) = rustc_demangle::try_demangle(name) {
             return write!(text, "{symbol:#}").ok().map(|()| text.0);
@@ -19,6 +19,10 @@ pub fn demangle(name: &str) -> Option<String> {
     let mut text = BoundedText::default();
     cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut text, &options).ok()?;
     Some(text.0)
+}
+
+pub(crate) fn is_rust_name(linkage_name: &str) -> bool {
+    linkage_name.starts_with("_R") || has_rust_hash(linkage_name)
 }
 
 /// Rust's older scheme is C++'s with a last component of `h` and 16 hex digits.

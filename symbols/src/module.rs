@@ -321,6 +321,17 @@ impl Module {
         symbol.map(|symbol| symbol.name().to_owned()).or(described)
     }
 
+    /// Whether the function around an address is optimised. `None` if it has no debug info.
+    pub(crate) fn is_optimised(&self, address: FileAddress) -> Option<bool> {
+        Some(self.debug_info().die(*self.functions_at(address).first()?)?.is_optimised())
+    }
+
+    /// Rust with no debug info is taken to be a release build.
+    pub fn is_optimised_rust_at(&self, address: FileAddress) -> bool {
+        self.symbol_at(address).is_some_and(|it| crate::demangle::is_rust_name(it.linkage_name()))
+            && self.is_optimised(address).unwrap_or(true)
+    }
+
     /// The function that an address was compiled into, by debug info or else by symbol.
     pub fn function_at(&self, address: FileAddress) -> Option<Function> {
         let info = self.debug_info();

@@ -135,10 +135,8 @@ impl Program {
 
     /// Whether the debug info shows that the function around an address is optimised.
     pub fn is_optimised(&self, address: Address) -> bool {
-        self.module_at(address).is_some_and(|(LoadedModule { module, .. }, address)| {
-            let outermost = module.functions_at(address).first().copied();
-            outermost.and_then(|id| module.debug_info().die(id)).is_some_and(|it| it.is_optimised())
-        })
+        self.module_at(address).and_then(|(it, address)| it.module.is_optimised(address))
+            == Some(true)
     }
 
     /// Where a `step` into the function that starts at `entry` should stop.

@@ -247,3 +247,25 @@ fn an_access_to_another_process_that_cannot_be_followed_fails_the_recording() {
         in_namespace(&scratch, script).expect_status(125).expect_stderr(cause);
     }
 }
+
+#[test]
+fn a_robust_lock_that_could_not_report_its_owners_death_fails_the_recording() {
+    let program = r#"
+        #include <pthread.h>
+        #include <sys/mman.h>
+        int main(void) {
+            pthread_mutex_t *lock = mmap(0, 4096, 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            char *below_view = (char *)((long)lock ^ 1L << 46) - (1L << 44);
+            mmap(below_view, 4096, 0, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+            pthread_mutexattr_t kind;
+            pthread_mutexattr_init(&kind);
+            pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+            pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+            return pthread_mutex_init(lock, &kind) || pthread_mutex_lock(lock);
+        }
+    "#;
+    let scratch = Scratch::new();
+    scratch.compile(scratch.write("program.c", program), &["-w"]);
+    let recorded = scratch.record("run.ttd", &["./program"]).run();
+    recorded.expect_status(125).expect_stderr("a robust lock cannot be recorded");
+}

@@ -17,7 +17,7 @@ use ttd_replayer::session::{ImageReplay, SessionError, SessionOptions};
 use ttd_trace_format::{Address, Backing, ImageId, Position, Span, ThreadId, Tick};
 
 use self::passage::Outline;
-pub use self::passage::{DecodedPassage, OperandAddress, note, note_of};
+pub use self::passage::{DecodedPassage, NO_NOTE, OperandAddress, note, note_of};
 use crate::Moment;
 use crate::code_map::{CodeMap, CodeOwner, RoutineEntry};
 use crate::routines::Routine;
@@ -120,6 +120,11 @@ pub trait Checker {
 
     fn compile(&mut self, passage: &DecodedPassage) -> Self::Code;
     fn run(&mut self, code: &Self::Code, notes: &[u64], now: &Now);
+    /// Runs any number of whole passages from the end of a transcript's words, and keeps `now` up to
+    /// date. It stops short of a cut and of the last passage. Returns how many words are left.
+    fn run_many(&mut self, words: &[u64], _now: &mut Now) -> usize {
+        words.len()
+    }
     fn enter(&mut self, call: &Call<'_>, machine: &Machine, now: &Now) -> Treatment;
     /// There is no result if the call was unwound.
     fn leave(&mut self, call: &Call<'_>, result: Option<u64>, now: &Now);
@@ -279,9 +284,8 @@ impl<'a, C: Checker> Follower<'a, C> {
     fn read_transcript(&mut self, machine: &mut Machine) -> Result<(), Failure> {
         let engine = &machine.engine;
         for passage in &engine.passages()[self.passages.len()..] {
-            let (decoded, outline) =
-                DecodedPassage::of(passage, None, self.map, &engine.space.mappings);
-            self.passages.push((outline, self.checker.compile(&decoded), decoded.owner));
+            let decoded = DecodedPassage::of(passage, None, self.map, &engine.space.mappings);
+            self.passages.push((decoded.outline, self.checker.compile(&decoded), decoded.owner));
         }
         let mappings = std::mem::take(&mut machine.engine.space.mappings);
         let read = machine
@@ -299,7 +303,11 @@ impl<'a, C: Checker> Follower<'a, C> {
         mappings: &ttd_trace_format::Mappings,
     ) -> Option<()> {
         let mut is_hidden = self.calls.open.last().is_some_and(|open| open.is_hidden);
-        while let Some((&number, rest)) = words.split_last() {
+        loop {
+            if self.calls.open.is_empty() {
+                words = &words[..self.checker.run_many(words, &mut self.now)];
+            }
+            let Some((&number, rest)) = words.split_last() else { return Some(()) };
             if number & CUT != 0 {
                 words = rest;
                 continue;
@@ -315,9 +323,9 @@ impl<'a, C: Checker> Follower<'a, C> {
                 if Span::new(passage.start, passage.code.len() as u64).contains(end) {
                     compiled =
                         self.cut_passages.entry((number as usize, end)).or_insert_with(|| {
-                            let (decoded, outline) =
+                            let decoded =
                                 DecodedPassage::of(passage, Some(end), self.map, mappings);
-                            (outline, self.checker.compile(&decoded), decoded.owner)
+                            (decoded.outline, self.checker.compile(&decoded), decoded.owner)
                         });
                 }
             }
@@ -335,7 +343,6 @@ impl<'a, C: Checker> Follower<'a, C> {
                 is_hidden = self.calls.open.last().is_some_and(|open| open.is_hidden);
             }
         }
-        Some(())
     }
 
     fn enter(&mut self, machine: &mut Machine) {

@@ -15,6 +15,9 @@ pub struct DecodedPassage {
     pub owner: CodeOwner,
     /// The file and the offset of its first instruction, unless it was generated.
     pub place: Option<(FileId, u64)>,
+    pub outline: Outline,
+    /// Whole passages are compiled in the order of their numbers.
+    pub is_whole: bool,
 }
 
 /// What following a passage needs, whatever the check.
@@ -30,12 +33,7 @@ pub struct Outline {
 
 impl DecodedPassage {
     /// With `end`, only the instructions before that address ran.
-    pub fn of(
-        passage: &Passage,
-        end: Option<Address>,
-        map: &CodeMap,
-        mappings: &Mappings,
-    ) -> (Self, Outline) {
+    pub fn of(passage: &Passage, end: Option<Address>, map: &CodeMap, mappings: &Mappings) -> Self {
         let (mut layout, mut factory) =
             (NoteLayout::new(ReadingOrder::Forward), InstructionInfoFactory::new());
         let decoder = Decoder::with_ip(64, &passage.code, passage.start.0, DecoderOptions::NONE);
@@ -55,7 +53,7 @@ impl DecodedPassage {
             returns: returned.and_then(|it| Some([it.before[reg::RSP]?, it.before[reg::RAX]?])),
             own_pc,
         };
-        (Self { instructions, owner: map.owner(place), place }, outline)
+        Self { instructions, owner: map.owner(place), place, outline, is_whole: end.is_none() }
     }
 }
 
@@ -75,11 +73,11 @@ pub fn note_of(notes: &[Option<u16>; 16], register: Register) -> u16 {
 /// How the address of a memory operand follows from the notes.
 #[derive(Clone, Copy, Debug)]
 pub struct OperandAddress {
-    displacement: u64,
-    base: u16,
-    index: u16,
+    pub displacement: u64,
+    pub base: u16,
+    pub index: u16,
     pub scale: u8,
-    is_thread_local: bool,
+    pub is_thread_local: bool,
 }
 
 impl OperandAddress {

@@ -34,11 +34,11 @@ pub struct Block {
 
 /// The part of a block that every access looks at.
 #[derive(Clone, Copy)]
-struct Bounds {
-    tag: u64,
-    start: u64,
+pub struct Bounds {
+    pub tag: u64,
+    pub start: u64,
     /// 0 once it is freed.
-    usable: u64,
+    pub usable: u64,
 }
 
 #[derive(Default)]
@@ -53,6 +53,11 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    /// By the low half of each block's tag.
+    pub fn bounds(&self) -> &[Bounds] {
+        &self.bounds
+    }
+
     /// False only if the tag is a block's, and the access is not within that block.
     #[inline(always)]
     pub fn allows(&self, tag: u64, address: u64, size: u64) -> bool {
@@ -116,7 +121,7 @@ impl Blocks {
         }
         // A function that is not known has freed the one that was there, so nothing can be said of it.
         if let Some(lost) = self.live.insert(block.start, index) {
-            self.bounds[lost as usize].tag = 0;
+            self.bounds[lost as usize].tag = !u64::from(lost);
             self.blocks[lost as usize].start = 0;
             self.freed.push_back(lost);
         }

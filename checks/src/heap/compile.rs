@@ -11,20 +11,14 @@ use ttd_trace_format::Address;
 use super::operation::Operation::{self, *};
 use super::operation::{Access, DISCARDED, FLAGS, LOADED, Lane, PLAIN, SCRAMBLE, STORED, VECTORS};
 use super::shadow::mask;
-use crate::code_map::CodeOwner;
 use crate::follow::{DecodedPassage, OperandAddress, note_of};
 
 /// Where glibc and musl keep the stack protector's value, in a thread's own block.
 const CANARY_OFFSET: u64 = 0x28;
 
-pub struct Code {
-    pub operations: Box<[Operation]>,
-    /// For each, its instruction.
-    pub addresses: Box<[Address]>,
-    pub owner: CodeOwner,
-}
-
-pub fn compile(passage: &DecodedPassage, factory: &mut InstructionInfoFactory) -> Code {
+/// Each operation comes with the address of its instruction.
+pub fn compile(passage: &DecodedPassage) -> Vec<(Operation, Address)> {
+    let mut factory = InstructionInfoFactory::new();
     let mut all: Vec<(Operation, Address)> = Vec::new();
     for (instruction, noted) in &passage.instructions {
         let mut compiler =
@@ -37,18 +31,8 @@ pub fn compile(passage: &DecodedPassage, factory: &mut InstructionInfoFactory) -
             compiler.out.into_iter().map(|operation| (operation, Address(instruction.ip()))),
         );
     }
-    // Most flags are set again before anything looks at them.
-    let mut are_flags_needed = true;
-    let needed = all.into_iter().rev().filter(|(operation, _)| {
-        let is_needed = are_flags_needed || !operation.sets_flags();
-        are_flags_needed =
-            is_needed && operation.reads(FLAGS) || are_flags_needed && !operation.sets_flags();
-        is_needed && !matches!(*operation, Move { to, from } if to == from || to == DISCARDED)
-    });
-    let (mut operations, mut addresses): (Vec<_>, Vec<_>) = needed.unzip();
-    operations.reverse();
-    addresses.reverse();
-    Code { operations: operations.into(), addresses: addresses.into(), owner: passage.owner }
+    all.retain(|(operation, _)| !matches!(*operation, Move { to, from } if to == from));
+    all
 }
 
 pub(super) struct Compiler<'a> {
@@ -107,24 +91,12 @@ impl Compiler<'_> {
         self.access(self.info.used_memory().iter().find(is_wanted)?)
     }
 
-    /// The lanes that follow `first` take the rest of a long access.
-    pub(super) fn load(&mut self, first: Lane, access: Access) {
-        self.out.push(Load { to: first, access });
-        for (lane, offset) in (1..).zip((8..access.size).step_by(8)) {
-            self.out.push(LoadNext {
-                to: first + lane,
-                offset,
-                size: (access.size - offset).min(8),
-            });
-        }
+    pub(super) fn load(&mut self, to: Lane, access: Access) {
+        self.out.push(Load { to, access });
     }
 
-    pub(super) fn store(&mut self, first: Lane, access: Access) {
-        self.out.push(Store { from: first, access });
-        for (lane, offset) in (1..).zip((8..access.size).step_by(8)) {
-            let from = if first == PLAIN { PLAIN } else { first + lane };
-            self.out.push(StoreNext { from, offset, size: (access.size - offset).min(8) });
-        }
+    pub(super) fn store(&mut self, from: Lane, access: Access) {
+        self.out.push(Store { from, access });
     }
 
     fn size(&self, operand: u32) -> u8 {

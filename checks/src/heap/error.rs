@@ -66,7 +66,21 @@ pub struct HeapError {
     pub count: u64,
 }
 
+/// Errors are counted and folded within each class. Branches are apart, since the client drops some.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ErrorClass {
+    Branch,
+    Other(FindingKind),
+}
+
 impl HeapError {
+    pub fn class(&self) -> ErrorClass {
+        match self.wrong {
+            Wrong::Unwritten(Use::Branch, _) => ErrorClass::Branch,
+            _ => ErrorClass::Other(self.kind()),
+        }
+    }
+
     pub fn new(wrong: Wrong, block: Option<Block>, actor: Actor<'_>) -> Self {
         let Actor { moment, own_pc, owner, name } = actor;
         Self { wrong, moment, name: name.into(), block, own_pc, owner, count: 1 }
@@ -235,11 +249,12 @@ impl HeapChecker {
     #[cold]
     pub(super) fn report(&mut self, error: HeapError) {
         let is_system = error.is_in_system_code();
-        let key = (error.kind(), if is_system { error.moment.position.pc } else { error.own_pc });
+        let key = (error.class(), if is_system { error.moment.position.pc } else { error.own_pc });
         if let Some(&index) = self.places.get(&key) {
             self.errors[index].count += 1;
         } else if is_system && !self.wants_system_code {
-        } else if self.errors.len() < MOST_ERRORS {
+        } else if let count @ ..MOST_ERRORS = self.error_counts.entry(key.0).or_default() {
+            *count += 1;
             self.places.insert(key, self.errors.len());
             self.errors.push(error);
         }

@@ -11,9 +11,9 @@ use crate::code_map::CodeOwner;
 /// No block has this index. The high half is 0 for a guard that is whole, and else says which write hit it.
 pub const GUARD_TAG: u64 = u32::MAX as u64;
 /// A function may use so much below the stack pointer without moving it.
-const RED_ZONE: u64 = 128;
-/// The registers that a function saves lie above its red zone.
-const SAVED_REGISTERS: u64 = 56;
+pub const RED_ZONE: u64 = 128;
+/// The red zone, and above it the registers that a function saves.
+pub const FRESH_BELOW_CALL: u64 = RED_ZONE + 56;
 /// Anything more is a move to another stack.
 const LARGEST_FRAME: u64 = 8 << 20;
 const REMEMBERED_WRITES: usize = 256;
@@ -21,15 +21,12 @@ const REMEMBERED_WRITES: usize = 256;
 const SEARCHED_STACK: u64 = 64 << 10;
 
 impl HeapChecker {
-    #[inline(always)]
     pub(super) fn push_frame(&mut self, stack_pointer: u64) {
         let slot = stack_pointer.wrapping_sub(8);
         self.memory.store(slot, 8, Shadow { unwritten: 0, tag: GUARD_TAG });
-        let length = RED_ZONE + SAVED_REGISTERS;
-        self.memory.fill(slot.wrapping_sub(length), length, Shadow::UNWRITTEN);
+        self.memory.fill(slot.wrapping_sub(FRESH_BELOW_CALL), FRESH_BELOW_CALL, Shadow::UNWRITTEN);
     }
 
-    #[inline(always)]
     pub(super) fn pop_frame(&mut self, stack_pointer: u64) {
         let slot = self.memory.word(stack_pointer);
         let tag = slot.get().tag;
@@ -40,7 +37,6 @@ impl HeapChecker {
     }
 
     /// What was in the red zone is in the frame now, and stays as it is.
-    #[inline(always)]
     pub(super) fn extend_frame(&mut self, stack_pointer: u64, length: u64) {
         if length <= LARGEST_FRAME {
             self.memory.fill(

@@ -1,8 +1,8 @@
 //! The check for heap errors, and for the use of memory that was never written.
 //!
 //! Every register and every word of memory has a `shadow`: which of its bits are unwritten, and which of
-//! the `blocks` it points into. Each passage is turned into `operation`s on those by `compile`, and `run`
-//! carries them out. The `allocator`, the `text_calls` and the `kernel` are judged by what they mean.
+//! the `blocks` it points into. Each passage is turned into `operation`s on those by `compile`, and
+//! those into `machine_code`. The `allocator`, the `text_calls` and the `kernel` are judged by what they mean.
 
 mod allocator;
 mod blocks;
@@ -13,30 +13,30 @@ mod general_rule;
 pub mod history;
 mod kernel;
 mod leaks;
+mod machine_code;
 mod operation;
-mod run;
 mod shadow;
 mod text_calls;
 
 use std::collections::VecDeque;
 
-use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use ttd_engine::reg;
 use ttd_replayer::WorkerJob;
 use ttd_replayer::machine::{Failure, Happening, Machine, Outside};
 use ttd_replayer::recording::Recording;
-use ttd_replayer::session::{ProgressCallback, SessionError, SessionOptions};
+use ttd_replayer::session::{ImageReplay, ProgressCallback, SessionError, SessionOptions};
 use ttd_trace_format::{Address, Ending, ImageId, ThreadId, Tick};
 
 use self::blocks::Blocks;
-use self::error::{Actor, HeapError, MOST_ERRORS};
+use self::error::{Actor, ErrorClass, HeapError, MOST_ERRORS};
+use self::machine_code::MachineCode;
 use self::operation::{FLAGS, LANES, VECTORS};
 use self::shadow::{Shadow, ShadowMemory};
 use crate::follow::{Call, Checker, Course, DecodedPassage, Now, Treatment, follow};
 use crate::routines::{AllocatorCall, Routine};
-use crate::{CheckOptions, Checked, FindingKind};
+use crate::{CheckOptions, Checked};
 
 /// The registers that a call need not keep.
 const CALL_CLOBBERED: [usize; 9] =
@@ -73,12 +73,22 @@ pub fn check_heap(
         wants_system_code: options.system_code,
     };
     replay.on_progress(Some(on_progress));
-    let errors = replay.run_in_worker(&job)?;
+    let mut errors = replay.run_in_worker(&job)?;
+    errors.retain(|error| options.system_code || !is_made_by_optimiser(error, &replay));
     if errors.len() >= MOST_ERRORS {
         checked.limits.push(format!("only the first {MOST_ERRORS} heap errors of {name} are kept"));
     }
     checked.findings = errors.into_iter().take(MOST_ERRORS).map(Into::into).collect();
     Ok(checked)
+}
+
+/// Rust's optimiser tests a field of an enum before it knows that the enum has that field.
+fn is_made_by_optimiser(error: &HeapError, replay: &ImageReplay) -> bool {
+    error.class() == ErrorClass::Branch
+        && replay.binaries_ever_loaded().any(|loaded| {
+            let address = loaded.to_file(error.moment.position.pc);
+            loaded.binary.portable_module().is_some_and(|it| it.is_optimised_rust_at(address))
+        })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +107,8 @@ impl WorkerJob for HeapJob {
         machine: &mut Machine,
         outside: &mut dyn Outside,
     ) -> Result<Vec<HeapError>, Failure> {
-        let mut checker = HeapChecker::new(self.wants_system_code);
+        let mut checker =
+            HeapChecker { wants_system_code: self.wants_system_code, ..HeapChecker::default() };
         follow(&self.course, &mut checker, machine, outside)?;
         if self.wants_leaks {
             checker.report_leaks(machine);
@@ -151,6 +162,7 @@ impl Default for ThreadShadow {
     }
 }
 
+#[derive(Default)]
 struct HeapChecker {
     memory: ShadowMemory,
     blocks: Blocks,
@@ -162,39 +174,10 @@ struct HeapChecker {
     guard_write_count: u32,
     errors: Vec<HeapError>,
     /// The index of the error of each kind and place.
-    places: FxHashMap<(FindingKind, Address), usize>,
+    places: FxHashMap<(ErrorClass, Address), usize>,
+    error_counts: FxHashMap<ErrorClass, usize>,
     wants_system_code: bool,
-    factory: InstructionInfoFactory,
-}
-
-impl HeapChecker {
-    fn new(wants_system_code: bool) -> Self {
-        let (
-            memory,
-            blocks,
-            thread,
-            other_threads,
-            source,
-            guard_writes,
-            guard_write_count,
-            errors,
-            places,
-        ) = Default::default();
-        let factory = InstructionInfoFactory::new();
-        Self {
-            memory,
-            blocks,
-            thread,
-            other_threads,
-            source,
-            guard_writes,
-            guard_write_count,
-            errors,
-            places,
-            wants_system_code,
-            factory,
-        }
-    }
+    machine_code: MachineCode,
 }
 
 impl<'a> Call<'a> {
@@ -204,15 +187,19 @@ impl<'a> Call<'a> {
 }
 
 impl Checker for HeapChecker {
-    type Code = compile::Code;
+    type Code = machine_code::Entry;
 
     fn compile(&mut self, passage: &DecodedPassage) -> Self::Code {
-        compile::compile(passage, &mut self.factory)
+        self.machine_code.add(passage, &compile::compile(passage))
     }
 
     #[inline]
     fn run(&mut self, code: &Self::Code, notes: &[u64], now: &Now) {
         self.run_passage(code, notes, now);
+    }
+
+    fn run_many(&mut self, words: &[u64], now: &mut Now) -> usize {
+        self.run_passages(words, now)
     }
 
     fn enter(&mut self, call: &Call<'_>, machine: &Machine, now: &Now) -> Treatment {
@@ -268,5 +255,6 @@ impl Checker for HeapChecker {
         self.other_threads.clear();
         self.errors.clear();
         self.places.clear();
+        self.error_counts.clear();
     }
 }

@@ -26,7 +26,7 @@ pub const LANES: usize = 128;
 
 /// A tag is multiplied by one of these where its value is changed in a way that makes no pointer. The
 /// result is no block's tag, and spoils any sum that it is a part of, unless it is 0.
-pub const SCRAMBLE: [u64; 2] = [0x2545_f491_4f6c_dd1d, 0x9fb2_1c65_1e98_df25];
+pub const SCRAMBLE: [u64; 2] = [0x0f6c_dd1d, 0x0e98_df25];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
@@ -41,7 +41,7 @@ pub struct Access {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Operation {
-    /// Checks an access, and loads its first lane.
+    /// Checks an access, and loads it into one lane or more.
     Load {
         to: Lane,
         access: Access,
@@ -49,17 +49,6 @@ pub enum Operation {
     Store {
         from: Lane,
         access: Access,
-    },
-    /// A further lane of the last access.
-    LoadNext {
-        to: Lane,
-        offset: u8,
-        size: u8,
-    },
-    StoreNext {
-        from: Lane,
-        offset: u8,
-        size: u8,
     },
     /// Marks what an instruction of no interest has written.
     MarkWritten {
@@ -134,24 +123,16 @@ pub enum Operation {
     },
 }
 
-impl Operation {
-    pub fn reads(&self, lane: Lane) -> bool {
-        match *self {
-            Self::Move { from, .. } | Self::Decide { from, .. } | Self::Bits { from, .. } => {
-                from == lane
-            }
-            Self::Store { from, .. } | Self::StoreNext { from, .. } => from == lane,
-            Self::Sum { from, .. } | Self::Logic { from, .. } | Self::Mix { from, .. } => {
-                from.contains(&lane)
-            }
-            Self::Select { from, .. } => lane == FLAGS || from == lane,
-            _ => false,
-        }
-    }
-
-    /// Whether all that it does is to set the flags' lane.
-    pub fn sets_flags(&self) -> bool {
-        use Operation::*;
-        matches!(*self, Move { to, .. } | Bits { to, .. } | Sum { to, .. } | Logic { to, .. } | Mix { to, .. } if to == FLAGS)
+impl Access {
+    /// Each lane that it takes from `first` on, with the offset and the size of that lane's part.
+    pub fn lanes(&self, first: Lane) -> impl Iterator<Item = (Lane, u8, u8)> + use<> {
+        let size = self.size;
+        (0..size).step_by(8).map(move |offset| {
+            (
+                if first == PLAIN { PLAIN } else { first + offset / 8 },
+                offset,
+                (size - offset).min(8),
+            )
+        })
     }
 }

@@ -4,12 +4,13 @@ use std::cell::Cell;
 
 use rustc_hash::FxHashMap;
 
-const PIECE_BITS: u32 = 16;
+pub const PIECE_BITS: u32 = 16;
 const PIECE_WORDS: usize = 1 << (PIECE_BITS - 3);
-const CACHED_PIECES: usize = 1024;
+pub const CACHED_PIECES: usize = 1024;
 
 /// That of eight bytes, in memory or in a register.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Shadow {
     /// A bit for each of the value's that comes from memory which was never written.
     pub unwritten: u64,
@@ -28,28 +29,40 @@ pub fn mask(size: u8) -> u64 {
     u64::MAX >> (64 - 8 * u32::from(size))
 }
 
-type Piece = [[Cell<u64>; 2]; PIECE_WORDS];
+/// The unwritten bits of each word, laid out as memory is, and then the tags.
+type Piece = [[Cell<u64>; PIECE_WORDS]; 2];
 
 /// One word's place in the shadow.
 #[derive(Clone, Copy)]
-pub struct Word(&'static [Cell<u64>; 2]);
+pub struct Word(&'static Piece, usize);
 
 impl Word {
     #[inline(always)]
     pub fn get(self) -> Shadow {
-        Shadow { unwritten: self.0[0].get(), tag: self.0[1].get() }
+        Shadow { unwritten: self.0[0][self.1].get(), tag: self.0[1][self.1].get() }
     }
 
+    /// A page of the shadow that is never changed takes no room.
     #[inline(always)]
     pub fn set(self, shadow: Shadow) {
-        self.0[0].set(shadow.unwritten);
-        self.0[1].set(shadow.tag);
+        for (half, value) in self.0.iter().zip([shadow.unwritten, shadow.tag]) {
+            if half[self.1].get() != value {
+                half[self.1].set(value);
+            }
+        }
     }
 }
 
-/// All memory is plain until it is said not to be. A page of the shadow takes no room until it is written.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CachedPiece {
+    number: u64,
+    piece: &'static Piece,
+}
+
+/// All memory is plain until it is said not to be.
 pub struct ShadowMemory {
-    cache: Box<[(u64, &'static Piece); CACHED_PIECES]>,
+    pub cache: Box<[CachedPiece; CACHED_PIECES]>,
     pieces: FxHashMap<u64, &'static Piece>,
 }
 
@@ -62,7 +75,7 @@ fn new_piece() -> &'static Piece {
 impl Default for ShadowMemory {
     fn default() -> Self {
         Self {
-            cache: Box::new([(u64::MAX, new_piece()); CACHED_PIECES]),
+            cache: Box::new([CachedPiece { number: u64::MAX, piece: new_piece() }; CACHED_PIECES]),
             pieces: FxHashMap::default(),
         }
     }
@@ -73,7 +86,7 @@ impl ShadowMemory {
     fn piece(&mut self, address: u64) -> &'static Piece {
         let number = address >> PIECE_BITS;
         match self.cache[number as usize % CACHED_PIECES] {
-            (cached, piece) if cached == number => piece,
+            cached if cached.number == number => cached.piece,
             _ => self.find_piece(number),
         }
     }
@@ -81,14 +94,14 @@ impl ShadowMemory {
     #[cold]
     fn find_piece(&mut self, number: u64) -> &'static Piece {
         let piece = *self.pieces.entry(number).or_insert_with(new_piece);
-        self.cache[number as usize % CACHED_PIECES] = (number, piece);
+        self.cache[number as usize % CACHED_PIECES] = CachedPiece { number, piece };
         piece
     }
 
     /// The aligned word that holds an address.
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Word {
-        Word(&self.piece(address)[(address >> 3) as usize % PIECE_WORDS])
+        Word(self.piece(address), (address >> 3) as usize % PIECE_WORDS)
     }
 
     /// Only a whole aligned word has a tag.
@@ -134,12 +147,12 @@ impl ShadowMemory {
         while end - at >= 8 {
             let first = (at >> 3) as usize % PIECE_WORDS;
             let count = (PIECE_WORDS - first).min(((end - at) / 8) as usize);
-            if shadow != Shadow::PLAIN {
-                self.piece(at)[first..first + count].iter().for_each(|word| Word(word).set(shadow));
-            } else if count < PIECE_WORDS / 8 || self.pieces.contains_key(&(at >> PIECE_BITS)) {
-                // A page that was never written must stay so.
-                let words = self.piece(at)[first..first + count].iter().map(Word);
-                words.filter(|word| word.get() != shadow).for_each(|word| word.set(shadow));
+            if shadow != Shadow::PLAIN
+                || count < PIECE_WORDS / 8
+                || self.pieces.contains_key(&(at >> PIECE_BITS))
+            {
+                let piece = self.piece(at);
+                (first..first + count).for_each(|index| Word(piece, index).set(shadow));
             }
             at += 8 * count as u64;
         }
@@ -168,9 +181,7 @@ impl ShadowMemory {
             let size = if part == 0 { head } else { (length - start).min(8) } as u8;
             if size > 0 {
                 let shadow = self.load(from.wrapping_add(start), size);
-                if shadow != Shadow::PLAIN || self.word(to.wrapping_add(start)).get() != shadow {
-                    self.store(to.wrapping_add(start), size, shadow);
-                }
+                self.store(to.wrapping_add(start), size, shadow);
             }
         };
         match to.wrapping_sub(from) < length {

@@ -6,8 +6,8 @@ use super::HeapChecker;
 use super::error::{Actor, Use};
 use super::shadow::Shadow;
 use crate::follow::{Call, Now};
-use crate::routines::TextCall;
-use crate::text_ranges::{Characters, LONGEST_RANGE, looked_at};
+use crate::routines::{Sought, TextCall};
+use crate::text_ranges::{Characters, LONGEST_RANGE, looked_at, scanned};
 
 /// A longer write is not looked at for the return addresses that it may hit.
 const LONGEST_ON_STACK: u64 = 1 << 20;
@@ -138,10 +138,15 @@ impl HeapChecker {
             TextCall::FindLast { is_bounded: true } => {
                 _ = self.check_range(first, length_of(2), false, actor)
             }
-            TextCall::Scan { gives_pointer } => {
+            TextCall::Scan(sought) => {
                 self.check_contents(second, with_zero(second, LONGEST_RANGE), actor);
-                self.check_contents(first, 1, actor);
-                return if gives_pointer { first.1 } else { 0 };
+                self.check_contents(first, scanned(sought, first.0, second.0), actor);
+                if matches!(
+                    sought,
+                    Sought::OtherCharacter | Sought::Character { gives_pointer: false }
+                ) {
+                    return 0;
+                }
             }
             TextCall::FindMemory => {
                 self.check_range(first, length_of(1), false, actor);

@@ -4,12 +4,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use ttd_checks::Role;
 use ttd_replayer::session::{Session, SessionError};
-use ttd_symbols::Value;
+use ttd_symbols::{Target, TargetRegister, Value};
 use ttd_text::Untrusted;
 use ttd_trace_format::Address;
 
 use super::check::{Event, Sessions};
 use crate::Progress;
+
+const MOST_FRAMES: usize = 256;
+const RED_ZONE: u64 = 128;
+const LARGEST_STACK: u64 = 8 << 20;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Block {
@@ -28,9 +32,15 @@ pub struct Block {
 
 /// The address in a pointer, unless it cannot be the heap's.
 pub(super) fn address_in(session: &Session, value: &Value) -> Option<Address> {
-    let address = Address(value.bits(&session.view().ok()?)?.ok()? as u64);
-    let may_be_heap = address.0 != 0 && session.snapshot().binary_at(address).is_none();
-    (value.is_pointer() && may_be_heap).then_some(address)
+    let view = session.view().ok().filter(|_| value.is_pointer())?;
+    let address = Address(value.bits(&view)?.ok()? as u64);
+    // Each frame ends at its canonical frame address, and the innermost may use the red zone.
+    let mut ends = view.frames().filter_map(|frame| frame.cfa).take(MOST_FRAMES);
+    let lowest =
+        view.register(TargetRegister::RSP).map_or(0, |it| it as u64).saturating_sub(RED_ZONE);
+    let is_local = address.0.wrapping_sub(lowest) < LARGEST_STACK && ends.any(|end| address < end);
+    (address.0 != 0 && session.snapshot().binary_at(address).is_none() && !is_local)
+        .then_some(address)
 }
 
 impl Block {

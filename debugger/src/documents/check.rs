@@ -192,24 +192,36 @@ impl Findings {
     ) -> anyhow::Result<Self> {
         let mut all = Self::default();
         for image in images_to_check(recording, process, &mut all.limits)? {
-            all.check(recording, image, options, progress)?;
+            all.check(recording, image, options, progress)
+                .into_iter()
+                .next()
+                .map_or(Ok(()), Err)?;
         }
         all.limits.dedup();
         Ok(all)
     }
 
+    /// Returns the error of each check that could not be made. The others' findings are kept.
     pub(super) fn check(
         &mut self,
         recording: &Recording,
         image: ImageId,
         options: &CheckOptions,
         progress: &Progress,
-    ) -> anyhow::Result<()> {
+    ) -> Vec<anyhow::Error> {
         let (sessions, reporter) =
             (&mut Sessions::new(recording, progress), || progress.replay_reporter());
-        self.add(ttd_checks::check_deadlock(recording, image, &reporter)?, sessions)?;
-        self.add(ttd_checks::check_heap(recording, image, options, reporter())?, sessions)?;
-        self.add(ttd_checks::check_races(recording, image, options, &reporter)?, sessions)
+        let checks: [&dyn Fn() -> Result<Checked, SessionError>; 3] = [
+            &|| ttd_checks::check_deadlock(recording, image, &reporter),
+            &|| ttd_checks::check_heap(recording, image, options, reporter()),
+            &|| ttd_checks::check_races(recording, image, options, &reporter),
+        ];
+        checks
+            .into_iter()
+            .filter_map(|check| {
+                check().map_err(Into::into).and_then(|it| self.add(it, sessions)).err()
+            })
+            .collect()
     }
 
     fn add(&mut self, checked: Checked, sessions: &mut Sessions<'_>) -> anyhow::Result<()> {

@@ -39,6 +39,10 @@ pub fn is_worth_checking(recording: &Recording, image: ImageId) -> bool {
     })
 }
 
+fn unfinished(error: &anyhow::Error) -> String {
+    format!("the check of the failing run for heap errors and races is not complete: {error:#}")
+}
+
 impl FailureFinding {
     /// The heap is checked after a crash, and threads after any failure. `warn` hears why a check was not made.
     pub fn all(
@@ -48,11 +52,7 @@ impl FailureFinding {
         warn: &dyn Fn(&str),
     ) -> Vec<Self> {
         Self::find(recording, image, progress, warn)
-            .inspect_err(|error| {
-                warn(&format!(
-                    "the failing run could not be checked for heap errors and races: {error:#}"
-                ))
-            })
+            .inspect_err(|error| warn(&unfinished(error)))
             .unwrap_or_default()
     }
 
@@ -76,7 +76,13 @@ impl FailureFinding {
             experiment_time: EXPERIMENT_TIME,
             ..CheckOptions::default()
         };
-        checked.check(recording, image, &options, progress)?;
+        if let Some(error) = checked.check(recording, image, &options, progress).first() {
+            warn(&unfinished(error));
+        }
+        // Most failures of a program with threads are no race, and their report should not dwell on one.
+        if has_crashed || !checked.findings.is_empty() {
+            checked.limits.iter().for_each(|limit| warn(limit.raw()));
+        }
         if checked.findings.is_empty() {
             return Ok(Vec::new());
         }

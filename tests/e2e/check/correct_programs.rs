@@ -78,3 +78,27 @@ fn a_wait_for_another_process_that_is_still_running_is_no_deadlock() {
         }";
     is_silent(source, &["--timeout=1"]);
 }
+
+#[test]
+fn optimised_rust_may_test_the_field_of_an_enum_that_lacks_it() {
+    let source = r#"
+        #[derive(Clone, PartialEq, Eq, Hash)]
+        enum Item { Empty, Byte(u8), Word(u64), Text(String), Pair(u16, Option<u32>) }
+        fn main() {
+            let items = Vec::from_iter((0..40_u32).map(|i| match std::hint::black_box(i) % 5 {
+                0 => Item::Empty,
+                1 => Item::Byte(i as u8),
+                2 => Item::Word(i.into()),
+                3 => Item::Text(i.to_string()),
+                _ => Item::Pair(1, (i % 2 == 1).then_some(i)),
+            }));
+            println!("{}", std::collections::HashSet::<_>::from_iter(items.iter().cloned()).len());
+        }"#;
+    let scratch = Scratch::new();
+    scratch.write("case.rs", source);
+    scratch.command("rustc").args(["--edition=2024", "-g", "-O", "case.rs"]).run().success();
+    scratch.record("run.ttd", &["./case"]).run().success();
+    scratch.ttd(&["check", "run.ttd"]).run().success();
+    let all = scratch.ttd(&["check", "run.ttd", "--system"]).run();
+    all.expect_status(1).expect_stdout("a branch depends on memory that was never written");
+}

@@ -60,8 +60,8 @@ impl Task {
                     && Address(entry & !1) + offset == word
                     && self.link_robust_lock(live).is_none()
                 {
-                    self.warn(
-                        "a robust lock will not report its owner's death if that is by SIGKILL"
+                    self.damage(
+                        "a robust lock cannot be recorded, because the program has mapped the addresses that ttd needs for it"
                             .into(),
                     );
                 }
