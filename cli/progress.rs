@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use ttd_analysis::Stage;
 use ttd_debugger::Progress;
 use ttd_text::Untrusted;
@@ -62,6 +62,20 @@ fn draw(text: String) {
     line().get_or_insert_with(new).set_message(Untrusted::from(&text).to_string());
 }
 
+/// Where and when the present stage was first seen.
+#[derive(Default)]
+struct Estimate(Option<(Stage, f32, Instant)>);
+
+impl Estimate {
+    /// By its pace so far. `None` until it has had a second.
+    fn time_left(&mut self, stage: &Stage, part: f32, now: Instant) -> Option<Duration> {
+        self.0.take_if(|(known, first, _)| known != stage || *first > part);
+        let (_, first, since) = self.0.get_or_insert_with(|| (stage.clone(), part, now));
+        let seconds = Some((now - *since).as_secs_f32()).filter(|seconds| *seconds >= 1.0)?;
+        Duration::try_from_secs_f32(seconds * (1.0 - part) / (part - *first)).ok()
+    }
+}
+
 fn watch<T>(
     mut wait: Duration,
     interval: Duration,
@@ -71,14 +85,24 @@ fn watch<T>(
     let (progress, (finish, finished)) = (&Progress::default(), mpsc::channel::<()>());
     thread::scope(|scope| {
         scope.spawn(move || {
+            let mut estimate = Estimate::default();
             while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                match (progress.stage(), progress.fraction()) {
+                let (stage, part) = (progress.stage(), progress.fraction());
+                let left = part.and_then(|part| estimate.time_left(&stage, part, Instant::now()));
+                let left = |what| {
+                    left.map(|it| format!(", about {} {what}", HumanDuration(it)))
+                        .unwrap_or_default()
+                };
+                match (stage, part.map(|part| 100.0 * part)) {
                     (Stage::Starting, _) => {}
                     (stage, None) => show(stage.to_string()),
-                    (Stage::Replaying, Some(part)) => {
-                        show(format!("replaying, at {:.0}% of the run", 100.0 * part))
+                    (Stage::Replaying, Some(percent)) => show(format!(
+                        "replaying, at {percent:.0}% of the run{}",
+                        left("from its end")
+                    )),
+                    (stage, Some(percent)) => {
+                        show(format!("{stage}, {percent:.0}%{}", left("left")))
                     }
-                    (stage, Some(part)) => show(format!("{stage}, {:.0}%", 100.0 * part)),
                 }
                 wait = interval;
             }

@@ -10,12 +10,15 @@ use ttd_children::ChildRecording;
 use ttd_debugger::record::{self, Series, VerdictRule, create_trace, earlier_readings_of};
 use ttd_recorder::{Exit, Notice, Options, Outcome, RecordError};
 use ttd_replayer::recording::describe_ending;
+use ttd_replayer::session::Where;
 use ttd_trace_format::{CpuModel, Ending, Verdict};
 
 use crate::terminal;
 
 /// As `env` exits when it fails itself.
 pub const FAILED: u8 = 125;
+/// They need all of a run, or record several.
+const WHOLE_RUN_FLAGS: [&str; 4] = ["each", "until_failure", "check", "expect"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,6 +58,16 @@ pub struct Arguments {
     /// End a run that takes longer than this, as a failure
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    /// Keep only the last SECONDS of the run, or up to twice that. Send ttd SIGUSR1 to get a trace
+    /// while the program goes on
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = WHOLE_RUN_FLAGS)]
+    keep_last: Option<Duration>,
+    /// Keep nothing until PROGRAM first comes to FILE:LINE, FUNCTION or *0xADDRESS
+    #[arg(long, value_name = "WHERE", conflicts_with_all = WHOLE_RUN_FLAGS)]
+    start_at: Option<Where>,
+    /// Keep no trace if the run passes
+    #[arg(long, conflicts_with_all = ["each", "until_failure"])]
+    only_if_failed: bool,
     /// Which processor the program is shown
     #[arg(long, value_name = "MODEL", default_value = "portable")]
     cpu: Cpu,
@@ -126,7 +139,7 @@ fn record(arguments: Arguments) -> Result<Exit> {
             "cannot confine the program ({cause}); if no input can make it do harm, add --no-sandbox"
         );
     }
-    let options = Options {
+    let mut options = Options {
         command: arguments.command,
         environment: Vec::new(),
         cpu: match arguments.cpu {
@@ -138,6 +151,8 @@ fn record(arguments: Arguments) -> Result<Exit> {
             .then(|| arguments.seed.unwrap_or_else(|| fastrand::u32(..).into())),
         checksum_memory: arguments.checksum,
         timeout: arguments.timeout,
+        keep_last: arguments.keep_last,
+        start_at: Vec::new(),
         earlier_readings: arguments
             .like
             .as_deref()
@@ -147,6 +162,9 @@ fn record(arguments: Arguments) -> Result<Exit> {
         is_only_run: arguments.until_failure.is_none() && arguments.each.is_none(),
     };
     options.check()?;
+    if let Some(place) = &arguments.start_at {
+        options.start_at = record::start_points(&options.command[0], place)?;
+    }
     let verdict_rule = match (arguments.verdict, arguments.check) {
         (Some(GivenVerdict::Pass), _) => VerdictRule::Given(Verdict::Pass),
         (Some(GivenVerdict::Fail), _) => VerdictRule::Given(Verdict::Fail),
@@ -182,6 +200,19 @@ fn record(arguments: Arguments) -> Result<Exit> {
             anyhow::bail!("{error:#}; {} holds the run, judged by its exit status", kept.display());
         }
     };
+    let is_unwanted =
+        arguments.only_if_failed && outcome.verdict == Verdict::Pass && !outcome.is_damaged;
+    if let Some(place) = arguments.start_at.filter(|_| !outcome.has_started && !is_unwanted) {
+        file.discard();
+        anyhow::bail!(
+            "the run {} and never came to {place}, so nothing was recorded",
+            describe_ending(outcome.ending)
+        );
+    }
+    if is_unwanted {
+        file.discard();
+        return Ok(outcome.exit);
+    }
     let named_by_user = arguments.output.as_deref() == Some(file.path());
     report(&outcome, &file.finish()?, named_by_user);
     Ok(outcome.exit)

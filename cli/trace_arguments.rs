@@ -43,6 +43,10 @@ pub struct CodeOptions {
     /// the cgroup's limit]
     #[arg(long, value_name = "SIZE", value_parser = crate::size::parse, help_heading = "Sandbox")]
     memory_limit: Option<u64>,
+    /// The most disk space for what is kept between commands, or 0 for none [default: 8G, or a
+    /// quarter of the free space]
+    #[arg(long, value_name = "SIZE", value_parser = crate::size::parse, help_heading = "Sandbox")]
+    cache_limit: Option<u64>,
     /// Replay even where the sandbox cannot be set up. Only for a trace that you trust
     #[arg(long, help_heading = "Sandbox")]
     no_sandbox: bool,
@@ -55,6 +59,7 @@ impl CodeOptions {
             symbol_folders: self.symbols.clone(),
             source_folders: self.sources.clone(),
             worker: None,
+            cache_limit: self.cache_limit,
             sandbox: SandboxOptions { is_optional: self.no_sandbox, memory: self.memory_limit },
         }))
     }

@@ -151,6 +151,7 @@ impl WhyReport<'_> {
         let is_written = chain.iter().any(|step| step.route == Dependence::Value);
         let is_input = inputs.iter().any(|input| input.route == Dependence::Value);
         match (subject.is_none(), is_written, is_input) {
+            (.., false) if self.answer.leaves_recording => {}
             (true, ..) if chain.is_empty() => {
                 writeln!(f, "  No branch of your code could have avoided it.")?
             }
@@ -164,6 +165,12 @@ impl WhyReport<'_> {
             _ => {}
         }
         chain.iter().try_for_each(|step| self.step(f, step))?;
+        if self.answer.leaves_recording {
+            writeln!(
+                f,
+                "  The trail leaves the recording: it also depends on what happened before that began."
+            )?;
+        }
         if !conditions.is_empty() {
             writeln!(f, "\n{}", paint(HEADING, "Branches on the way"))?;
         }

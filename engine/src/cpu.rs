@@ -142,6 +142,56 @@ impl Default for Cpu {
 impl Cpu {
     pub const SYSCALL_LENGTH: u64 = 2;
 
+    /// Each field in turn, as a stored state has them.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Self { legacy, general, pc, flags, fs_base, gs_base, .. } = self;
+        let words = general.iter().chain([&pc.0, flags, &fs_base.0, &gs_base.0]);
+        let parts: [&[u8]; 10] = [
+            &legacy.control.to_le_bytes(),
+            &legacy.status.to_le_bytes(),
+            &[legacy.tags],
+            &legacy.mxcsr.to_le_bytes(),
+            legacy.x87.as_flattened(),
+            legacy.xmm.as_flattened(),
+            self.ymm_high.as_flattened(),
+            self.zmm_high.as_flattened(),
+            self.zmm_extra.as_flattened(),
+            self.masks.as_flattened(),
+        ];
+        words.flat_map(|word| word.to_le_bytes()).chain(parts.concat()).collect()
+    }
+
+    pub fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
+        let mut fill =
+            |field: &mut [u8]| bytes.split_off(..field.len()).map(|it| field.copy_from_slice(it));
+        let (mut cpu, mut words, mut small) = (Self::default(), [[0; 8]; 20], [0; 9]);
+        fill(words.as_flattened_mut())?;
+        fill(&mut small)?;
+        fill(cpu.legacy.x87.as_flattened_mut())?;
+        fill(cpu.legacy.xmm.as_flattened_mut())?;
+        fill(cpu.ymm_high.as_flattened_mut())?;
+        fill(cpu.zmm_high.as_flattened_mut())?;
+        fill(cpu.zmm_extra.as_flattened_mut())?;
+        fill(cpu.masks.as_flattened_mut())?;
+        let [general @ .., pc, flags, fs_base, gs_base] = words.map(u64::from_le_bytes);
+        (cpu.general, [cpu.pc, cpu.fs_base, cpu.gs_base]) =
+            (general, [pc, fs_base, gs_base].map(Address));
+        cpu.set(Register::FLAGS, flags);
+        let half = |at: usize| u16::from_le_bytes([small[at], small[at + 1]]);
+        let legacy = &mut cpu.legacy;
+        // The upper half of `mxcsr` is reserved.
+        (legacy.control, legacy.status, legacy.tags, legacy.mxcsr) =
+            (half(0), half(2), small[4], half(5).into());
+        bytes.is_empty().then_some(cpu)
+    }
+
+    /// Whether they agree, but for the flags, some of which a processor may leave undefined.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let defined =
+            |cpu: &Self| Self { flags: cpu.flags & !flag::ARITHMETIC, ..cpu.clone() }.to_bytes();
+        defined(self) == defined(other)
+    }
+
     pub fn stack_pointer(&self) -> Address {
         Address(self.general[reg::RSP])
     }

@@ -32,10 +32,18 @@ pub(crate) struct BranchLog {
     targets_left: usize,
     opened_at: u32,
     target_ids: FxHashMap<Address, TargetId>,
+    /// By id.
+    pub targets: Vec<Address>,
     packed: Vec<u8>,
 }
 
 impl BranchLog {
+    /// As it was at some tick, with what the open chunk had logged by then.
+    pub fn resumed(tick: Tick, targets: Vec<Address>, branches: Branches) -> Self {
+        let target_ids = targets.iter().copied().zip((0..).map(TargetId)).collect();
+        Self { tick, branches, target_ids, targets, ..Self::default() }
+    }
+
     /// Allows `budget` ticks, or as many as fit.
     #[inline]
     pub fn open(&mut self, region: &mut EngineMemory, budget: u64) {
@@ -118,6 +126,7 @@ impl BranchLog {
         let next = TargetId(self.target_ids.len() as u32);
         let id = *self.target_ids.entry(target).or_insert_with(|| {
             self.branches.new_targets.push(target);
+            self.targets.push(target);
             next
         });
         for word in id.words() {

@@ -1,8 +1,10 @@
 //! The guest's address space, as far as the translator needs to know it: where code may be
 //! fetched, and whether it can change unannounced.
 
+use std::ops::Range;
+
 use rangemap::{RangeMap, RangeSet};
-use ttd_trace_format::{Address, Backing, Effect, Mappings, Span};
+use ttd_trace_format::{Address, Backing, Effect, Mapping, Mappings, Span};
 
 use crate::fault::GuestFault;
 use crate::memory;
@@ -21,7 +23,7 @@ pub struct SharedView {
 pub struct Space {
     pub mappings: Mappings,
     pub shared: RangeMap<Address, SharedView>,
-    /// Pages of files that may no longer hold what the file does.
+    /// Memory that may no longer hold what its mapping began with.
     patched: RangeSet<Address>,
 }
 
@@ -55,11 +57,26 @@ impl Space {
     }
 
     fn patch(&mut self, span: Span) {
-        for (part, mapping) in self.mappings.within(span) {
-            if mapping.backing != Backing::Zeros {
-                self.patched.insert(part.range());
-            }
-        }
+        self.patched.extend(self.mappings.within(span).map(|(part, _)| part.range()));
+    }
+
+    /// The whole pages that may no longer hold what their mapping began with, in order.
+    pub(crate) fn changeable(&self) -> Vec<(Span, Mapping)> {
+        let patched = self.patched.iter().map(|it| Span::between(it.start, it.end).pages().range());
+        let pages = RangeSet::from_iter(patched.chain(self.shared.iter().map(|it| it.0.clone())));
+        pages.iter().flat_map(|it| self.mappings.within(Span::between(it.start, it.end))).collect()
+    }
+
+    /// The parts of `span` in order, each with its view if it is shared.
+    pub(crate) fn parts_by_view(&self, span: Span) -> Vec<(Span, Option<SharedView>)> {
+        let (range, part) = (span.range(), |it: &Range<Address>| {
+            Span::between(it.start, it.end).intersection(span)
+        });
+        let shared = self.shared.overlapping(&range).map(|(it, view)| (part(it), Some(*view)));
+        let mut parts =
+            Vec::from_iter(shared.chain(self.shared.gaps(&range).map(|it| (part(&it), None))));
+        parts.sort_by_key(|(part, _)| part.start);
+        parts
     }
 
     pub(crate) fn holds_code(&self, span: Span) -> bool {

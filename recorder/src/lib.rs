@@ -9,7 +9,7 @@ mod program;
 mod runtime;
 mod supervisor;
 
-pub use link::EarlierReadings;
+pub use link::{EarlierReadings, StartPoint};
 pub use program::{ProgramError, find_program};
 pub use runtime::run_if_runtime;
 pub use supervisor::{

@@ -1,5 +1,6 @@
 //! Everything that reads a recording.
 
+mod cache;
 mod error;
 pub mod flow;
 pub mod machine;

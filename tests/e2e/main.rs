@@ -21,6 +21,7 @@ mod info_and_events;
 mod interruptions;
 mod layout;
 mod logging;
+mod long_runs;
 mod manual;
 mod many_runs;
 mod monitor;

@@ -36,7 +36,9 @@ impl TargetId {
 }
 
 /// The branch log of a range of ticks.
-#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Archive, Serialize, serde::Serialize, serde::Deserialize,
+)]
 pub struct Branches {
     pub ticks: u64,
     /// One bit a tick, lowest first. The last byte's spare bits are 0.

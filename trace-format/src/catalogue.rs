@@ -7,8 +7,8 @@ use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, kind, unarchive};
 use crate::part::FramePart;
 use crate::{
     BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, Expectation, FileId, ImageEnd,
-    ImageId, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunName, RunStart,
-    StoredMonitor, Tick, Verdict, limits,
+    ImageId, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin, Packing, RunEnd, RunName,
+    RunStart, StoredMonitor, StoredPages, StoredState, Tick, Verdict, limits,
 };
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,10 @@ pub struct Image {
     pub start: ImageStart,
     pub ending: Ending,
     pub chunks: Vec<Chunk>,
+    pub late_start: Option<LateStart>,
+    pub(crate) states: Vec<StoredState>,
+    /// Those of the next state.
+    open_pages: Vec<StoredPages>,
     fork_depth: u32,
 }
 
@@ -83,6 +87,13 @@ impl Run {
         ids.filter_map(|(_, id)| self.files.get(id))
     }
 
+    /// Whether the record lacks the beginning of the run.
+    pub fn starts_late(&self) -> bool {
+        let first = self.images.values().next();
+        first.is_some_and(|it| it.start.origin != Origin::Root && self.packing.is_none())
+            || self.images.values().any(|image| image.late_start.is_some())
+    }
+
     pub fn is_complete(&self) -> bool {
         self.end.as_ref().is_some_and(|end| end.complete)
     }
@@ -123,7 +134,7 @@ impl Image {
     }
 
     pub fn first_tick(&self) -> Tick {
-        self.start.origin.first_tick()
+        self.late_start.as_ref().map_or(self.start.origin.first_tick(), |late| late.first_tick)
     }
 
     pub fn end_tick(&self) -> Tick {
@@ -205,6 +216,34 @@ impl Catalogue {
                 limits::check(summary.events, ticks, "events in a chunk of that length")?;
                 image.chunks.push(Chunk { summary, branches, events });
             }
+            kind::STATE_PAGES => {
+                let (key, pages) = StoredPages::read(frame)?;
+                self.image(key)?.open_pages.push(pages);
+            }
+            kind::STATE => {
+                let (key, mut state) = StoredState::read(frame)?;
+                let image = self.image(key)?;
+                let after = image.states.last().map(|last| last.position.tick);
+                if state.position.tick <= after.unwrap_or(image.first_tick())
+                    || after.is_none() && !state.is_whole
+                {
+                    return Err(Error::damaged("a stored state does not follow the one before it"));
+                }
+                state.pages = std::mem::take(&mut image.open_pages);
+                image.states.push(state);
+            }
+            kind::LATE_START => {
+                let late: LateStart = unarchive(label)?;
+                limits::check(late.first_tick.0, limits::LAST_TICK, "ticks")?;
+                let (key, run) = (late.key, self.run(late.key.run)?);
+                run.mapped_by.extend(late.files.iter().map(|&file| (key.image, file)));
+                let image = self.image(key)?;
+                let is_fork = matches!(image.start.origin, Origin::Fork(_));
+                if is_fork || !image.chunks.is_empty() || !image.states.is_empty() {
+                    return Err(Error::damaged(format!("image {} starts twice", key.image)));
+                }
+                image.late_start = Some(late);
+            }
             kind::BLOB => {
                 let BlobLabel { hash, mut contents } = unarchive(label)?;
                 contents.locate(frame, limits::BLOB)?;
@@ -273,8 +312,11 @@ impl Catalogue {
         };
         limits::check(fork_depth, limits::FORK_DEPTH, "nested forks")?;
         limits::check(start.origin.first_tick().0, limits::LAST_TICK, "ticks")?;
-        run.images
-            .insert(id, Image { start, ending: Ending::Lost, chunks: Vec::new(), fork_depth });
+        let (ending, (chunks, late_start, states, open_pages)) = (Ending::Lost, Default::default());
+        run.images.insert(
+            id,
+            Image { start, ending, chunks, late_start, states, open_pages, fork_depth },
+        );
         limits::check(run.images.len(), limits::IMAGES_IN_RUN, "images in a run")
     }
 

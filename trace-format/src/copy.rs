@@ -5,8 +5,8 @@ use std::io;
 use crate::frame::{BlobLabel, ChunkLabel, kind};
 use crate::part::FramePart;
 use crate::{
-    BlobHash, Chunk, CpuUse, EncodedFrame, Error, Expectation, ImageEnd, ImageKey, ImageStart,
-    MappedFile, Packing, Run, RunEnd, RunName, RunStart, Trace,
+    BlobHash, Chunk, CpuUse, EncodedFrame, Error, Expectation, Image, ImageEnd, ImageKey,
+    ImageStart, LateStart, MappedFile, Packing, Run, RunEnd, RunName, RunStart, Trace,
 };
 
 impl Trace {
@@ -26,7 +26,10 @@ impl Trace {
         }
         for image in run.images.values() {
             let key = ImageKey { run: id, ..image.start.key };
-            append(EncodedFrame::image_start(&ImageStart { key, ..image.start.clone() }));
+            self.copy_image_start(image, key, &mut append)?;
+            for state in image.states().iter().skip(image.late_start.iter().len()) {
+                self.copy_state(state, key, &mut append)?;
+            }
             for chunk in &image.chunks {
                 append(self.chunk_frame(chunk, key)?);
             }
@@ -36,6 +39,19 @@ impl Trace {
             append(EncodedFrame::run_end(&RunEnd { run: id, ..end.clone() }));
         }
         Ok(())
+    }
+
+    /// What replay needs of an image before its chunks. For one that starts late, that is a state.
+    pub fn copy_image_start(
+        &self,
+        image: &Image,
+        key: ImageKey,
+        mut append: impl FnMut(io::Result<EncodedFrame>),
+    ) -> Result<(), Error> {
+        append(EncodedFrame::image_start(&ImageStart { key, ..image.start.clone() }));
+        let Some(late) = image.late_start.clone() else { return Ok(()) };
+        append(EncodedFrame::late_start(&LateStart { key, ..late }));
+        image.states().first().map_or(Ok(()), |first| self.copy_state(first, key, &mut append))
     }
 
     /// The part of [`Self::copy_run`] that does not depend on how the run went.
@@ -102,7 +118,11 @@ impl Trace {
             .map(|frame| EncodedFrame { body, ..frame }))
     }
 
-    fn copy_part(&self, part: FramePart, body: &mut Vec<u8>) -> Result<FramePart, Error> {
+    pub(crate) fn copy_part(
+        &self,
+        part: FramePart,
+        body: &mut Vec<u8>,
+    ) -> Result<FramePart, Error> {
         let offset = body.len() as u64;
         let name = || format!("the part at byte {}", part.offset);
         body.extend_from_slice(part.stored(self.bytes(), &name)?);

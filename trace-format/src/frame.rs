@@ -27,11 +27,12 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::part::{FramePart, PIECE};
 use crate::{
     BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, Expectation,
-    ImageEnd, ImageStart, MappedFile, Note, Packing, RunEnd, RunName, RunStart, StoredMonitor,
-    limits,
+    ImageEnd, ImageStart, LateStart, MappedFile, Note, Packing, RunEnd, RunName, RunStart,
+    StoredMonitor, limits,
 };
 
-pub const FORMAT_VERSION: u32 = 1;
+/// The newest format. A trace is in format 1 unless an image in it starts late.
+pub const FORMAT_VERSION: u32 = 2;
 /// The line endings and the high bit show up a transfer that treated the file as text.
 pub(crate) const MAGIC: [u8; 8] = *b"\x89TTD\r\n\x1a\n";
 pub(crate) const HEADER_LENGTH: usize = 12;
@@ -40,7 +41,7 @@ pub(crate) const FRAME_HEAD_LENGTH: usize = 24;
 /// zstd levels that keep up with a program on one other core. Events hold whatever the program
 /// read, which is slower to compress than branches are.
 pub(crate) const LEVEL: i32 = 1;
-const EVENT_LEVEL: i32 = -3;
+pub(crate) const EVENT_LEVEL: i32 = -3;
 
 /// A reader skips frames of a kind that it does not know.
 pub(crate) mod kind {
@@ -54,6 +55,9 @@ pub(crate) mod kind {
     pub const MAPPED_FILE: u32 = 8;
     pub const DEBUG_INFO: u32 = 9;
     pub const CPU_USE: u32 = 10;
+    pub const STATE_PAGES: u32 = 11;
+    pub const STATE: u32 = 12;
+    pub const LATE_START: u32 = 13;
     pub const MONITOR: u32 = 20;
     pub const NOTE: u32 = 21;
     pub const PACKING: u32 = 22;
@@ -83,7 +87,7 @@ pub(crate) struct IndexEntry {
 }
 
 /// A frame ready to be written. Making one does the compression, so it needs no lock on the file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct EncodedFrame {
     pub(crate) kind: u32,
     pub(crate) label: Vec<u8>,
@@ -139,6 +143,10 @@ impl EncodedFrame {
 
     pub fn image_start(record: &ImageStart) -> io::Result<Self> {
         Self::labelled(kind::IMAGE_START, record)
+    }
+
+    pub fn late_start(record: &LateStart) -> io::Result<Self> {
+        Self::labelled(kind::LATE_START, record)
     }
 
     pub fn image_end(record: &ImageEnd) -> io::Result<Self> {

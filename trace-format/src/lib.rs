@@ -20,6 +20,7 @@ mod reader;
 mod records;
 mod spill;
 mod split;
+mod state;
 mod writer;
 
 pub use branches::{ArchivedBranches, BranchReader, Branches, TargetId};
@@ -37,9 +38,10 @@ pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId
 pub use reader::Trace;
 pub use records::{
     BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, Ending, Expectation,
-    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Origin, Packing, RunEnd, RunName, RunStart,
-    SourceFile, StoredMonitor, Verdict,
+    ImageEnd, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin, Packing, RunEnd, RunName,
+    RunStart, SourceFile, StoredMonitor, Verdict,
 };
 pub use spill::{Spill, Spilled};
 pub use split::{fits_one_event, split_effects};
+pub use state::{StateHead, StateThread, StoredPages, StoredState};
 pub use writer::Writer;

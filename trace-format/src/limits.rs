@@ -17,6 +17,8 @@ pub const NOTES: usize = 1000;
 pub const NOTE_BYTES: usize = 1 << 20;
 pub const CPU_FEATURES: usize = 256;
 pub const BLOB_BYTES: u64 = 16 << 30;
+/// Of one frame of a stored state.
+pub const STATE_PAGES_BYTES: u64 = 1 << 20;
 /// The offsets within an rkyv archive are signed, and of 32 bits.
 pub(crate) const ARCHIVE_BYTES: usize = (2 << 30) - (1 << 20);
 /// What any event may have, however small each of them is.
@@ -36,6 +38,8 @@ pub(crate) const BRANCHES: PartLimit = PartLimit { length: 64 << 20, allowance: 
 pub(crate) const EVENTS: PartLimit = PartLimit { length: 2 << 30, allowance: 4 << 20 };
 /// Many of these are in memory at once, so their allowance is small.
 pub(crate) const BLOB: PartLimit = PartLimit { length: BLOB_BYTES, allowance: 64 << 10 };
+pub(crate) const STATE_PAGES: PartLimit = PartLimit { length: STATE_PAGES_BYTES, allowance: 0 };
+pub(crate) const STATE_HEAD: PartLimit = PartLimit { length: 1 << 30, allowance: 64 << 10 };
 
 impl PartLimit {
     pub fn least_stored(self, length: u64) -> u64 {

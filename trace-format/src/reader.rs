@@ -7,7 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
 
 use crate::catalogue::Catalogue;
 use crate::frame::{
@@ -24,6 +24,7 @@ pub struct Trace {
     file: File,
     bytes: Mmap,
     format: u32,
+    identity: BlobHash,
     catalogue: Catalogue,
     damage: Option<String>,
 }
@@ -37,11 +38,17 @@ impl Trace {
         Self::from_file(File::open(path)?)
     }
 
-    #[allow(unsafe_code)]
     pub fn from_file(file: File) -> Result<Self, Error> {
+        let length = file.metadata()?.len();
+        Self::from_file_of_length(file, length)
+    }
+
+    /// For a process that may not ask for a file's length.
+    #[allow(unsafe_code)]
+    pub fn from_file_of_length(file: File, length: u64) -> Result<Self, Error> {
         // SAFETY: a trace is only ever appended to or replaced by renaming, so mapped bytes do not
         // change; and archives are copied out of the mapping before they are validated.
-        let bytes = unsafe { Mmap::map(&file) }?;
+        let bytes = unsafe { MmapOptions::new().len(length as usize).map(&file) }?;
         let format = match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk) {
             Some(version) => u32::from_le_bytes(*version),
             None if !bytes.is_empty() && MAGIC.starts_with(&bytes[..bytes.len().min(8)]) => {
@@ -67,7 +74,11 @@ impl Trace {
         if catalogue.runs.is_empty() {
             return Err(Error::Damaged(damage.unwrap_or_else(|| "it holds no run".into())));
         }
-        Ok(Self { file, bytes, format, catalogue, damage })
+        // Each label has the hashes of its parts.
+        let mut hasher = blake3::Hasher::new();
+        frames.iter().for_each(|it| _ = hasher.update(&it.kind.to_le_bytes()).update(&it.label));
+        let identity = BlobHash(hasher.finalize().into());
+        Ok(Self { file, bytes, format, identity, catalogue, damage })
     }
 
     /// Whether a file still begins with a trace's header.
@@ -82,6 +93,11 @@ impl Trace {
 
     pub fn size(&self) -> u64 {
         self.bytes.len() as u64
+    }
+
+    /// It differs between two traces that could replay differently, and is found without reading them.
+    pub fn identity(&self) -> BlobHash {
+        self.identity
     }
 
     pub fn format(&self) -> u32 {
@@ -131,6 +147,9 @@ impl Trace {
             part.stored(&self.bytes, &|| self.blob_name(hash))?;
         }
         let images = self.runs().iter().flat_map(|run| run.images.values());
+        for state in images.clone().flat_map(|image| &image.states) {
+            state.parts().try_for_each(|it| it.stored(&self.bytes, &|| state.name()).map(drop))?;
+        }
         for chunk in images.flat_map(|image| &image.chunks) {
             if let Some(part) = &chunk.branches {
                 part.stored(&self.bytes, &|| part_name("branch log", chunk))?;

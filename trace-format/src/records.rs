@@ -179,6 +179,18 @@ pub struct ImageStart {
     pub arguments: Vec<Vec<u8>>,
 }
 
+/// The record of an image begins in the middle of its life, at its first stored state.
+///
+/// Its first chunk is the one tick before that. It has a `Start` event whose effects name the mappings
+/// and the threads, for those who only read events. Replay does not apply it.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct LateStart {
+    pub key: ImageKey,
+    pub first_tick: Tick,
+    /// The files that are mapped by then, whichever image mapped them.
+    pub files: Vec<FileId>,
+}
+
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct ImageEnd {
     pub key: ImageKey,

@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 
 use crate::catalogue::Catalogue;
 use crate::frame::{
@@ -24,7 +25,7 @@ pub struct Writer {
 impl Writer {
     /// Starts a trace in an empty file.
     pub fn new(mut file: File) -> io::Result<Self> {
-        file.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat())?;
+        file.write_all(&[&MAGIC[..], &1_u32.to_le_bytes()].concat())?;
         let (index, index_bytes, catalogue) = Default::default();
         Ok(Self { file, length: HEADER_LENGTH as u64, index, index_bytes, catalogue })
     }
@@ -59,6 +60,10 @@ impl Writer {
     }
 
     fn write(&mut self, frame: &EncodedFrame, entry: IndexEntry) -> io::Result<()> {
+        // A device keeps nothing, and may not seek.
+        if frame.kind == kind::LATE_START && self.file.metadata()?.is_file() {
+            self.file.write_all_at(&FORMAT_VERSION.to_le_bytes(), MAGIC.len() as u64)?;
+        }
         self.file.write_all(&[&frame.head()[..], &frame.label].concat())?;
         self.file.write_all(&frame.body)?;
         self.length = entry.body_offset + entry.body_length;

@@ -83,6 +83,8 @@ fn gap(subject: &ComparedRun) -> Option<String> {
     let mut own = subject.scope.images.keys().filter_map(|image| run.images.get(image));
     if !run.is_complete() {
         Some("is incomplete".into())
+    } else if run.starts_late() {
+        Some("was not recorded from its start".into())
     } else if is_cut_off(run.ending()) {
         Some(format!("{} before its end", describe_ending(run.ending())))
     } else if let Some(image) = own.find(|image| is_cut_off(image.ending)) {

@@ -25,8 +25,9 @@ use crate::paths::marks::StatementSite;
 use crate::regress::Anomaly;
 use crate::runs::progress::Progress;
 
-/// A longer run is ranked without replaying it.
-const LONGEST_REPLAYED: u64 = 200_000_000;
+/// Another run is replayed if it has at most this many ticks, or twice the failing run's. Monitoring is far
+/// slower than a replay, so no longer run is searched for anomalies.
+const SHORT_RUN: u64 = 200_000_000;
 const FAILURE_SLICE: Budget = Budget { instructions: 500_000, branches: 20_000_000 };
 const SHORT_SLICE: Budget = Budget { instructions: 2000, branches: 200_000 };
 /// How many odd values are traced back to other lines.
@@ -99,10 +100,6 @@ impl CountedRun {
     pub(crate) fn is_same_build(&self) -> bool {
         self.peer.side == crate::runs::side::Side::Failing || !self.peer.pairing.binaries_differ()
     }
-
-    pub(super) fn is_short(&self) -> bool {
-        self.peer.scope.length() <= LONGEST_REPLAYED
-    }
 }
 
 impl<'a> Gatherer<'a> {
@@ -136,6 +133,10 @@ impl<'a> Gatherer<'a> {
 
     pub fn executed(&self) -> &'a [StatementSite] {
         &self.counted_runs[0].execution_counts.executed
+    }
+
+    pub fn is_worth_replaying(&self, run: &CountedRun) -> bool {
+        run.peer.scope.length() <= SHORT_RUN.max(2 * self.counted_runs[0].peer.scope.length())
     }
 
     pub fn place(&self, line: usize) -> Place {
@@ -197,13 +198,6 @@ impl<'a> Gatherer<'a> {
         self.mark_test_code();
         self.date_from(None);
         if self.options.comparison.value_budget == 0 || self.comparison.failing.call.is_some() {
-            return Ok(None);
-        }
-        if !self.counted_runs[0].is_short() {
-            self.ranking.notes.push(format!(
-                "the run is over {} million branches long, so suspects are ranked without replaying it",
-                LONGEST_REPLAYED / 1_000_000
-            ));
             return Ok(None);
         }
         let replayed = self.gather_by_replay();
@@ -419,7 +413,8 @@ impl<'a> Gatherer<'a> {
 
     /// An anomaly shows at one statement, and is usually the doing of the one before.
     fn note_anomalies(&mut self) -> Result<(), Error> {
-        if !self.counted_runs.iter().all(CountedRun::is_short) || !self.comparison.can_regress() {
+        let is_long = |run: &CountedRun| run.peer.scope.length() > SHORT_RUN;
+        if self.counted_runs.iter().any(is_long) || !self.comparison.can_regress() {
             return Ok(());
         }
         let regression = match self.comparison.regression(self.options, self.progress) {

@@ -41,6 +41,8 @@ use crate::runs::progress::{Progress, Stage};
 use crate::runs::roles::Runs;
 
 pub const DEFAULT_SUSPECTS: usize = 20;
+/// The copies of the program's memory that it takes to gather evidence while values are compared.
+const COPIES_FOR_BOTH: usize = 7;
 
 #[derive(Clone)]
 pub struct Suspect {
@@ -175,6 +177,12 @@ impl Diagnosis {
         }
         let mut gatherer = Gatherer::new(self, options, progress);
         let (replayed, inspected) = std::thread::scope(|scope| {
+            // Its observations are kept, so the call below then has nothing to do.
+            if self.failing.recording.room_for_copies() < COPIES_FOR_BOTH
+                && let Err(error) = self.inspect(&options.comparison, progress)
+            {
+                return (Ok(None), Err(error));
+            }
             let gathering = scope.spawn(|| gatherer.gather());
             let inspected = self.inspect(&options.comparison, progress);
             progress.begin(Stage::Ranking, 0);

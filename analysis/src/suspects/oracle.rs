@@ -39,7 +39,9 @@ impl Oracle {
         let recording = &failing.recording;
         let twin = gatherer.comparison.neighbours.first().filter(|it| it.is_twin);
         let mut passing_runs = gatherer.counted_runs.iter().filter(|it| !it.peer.has_failed);
-        let twin = twin.and_then(|it| passing_runs.nth(it.index)).filter(|it| it.is_short());
+        let twin = twin
+            .and_then(|it| passing_runs.nth(it.index))
+            .filter(|it| gatherer.is_worth_replaying(it));
         let ending_of = |run: &CountedRun| {
             Ok::<_, Error>(run.peer.scope.recording.image(run.peer.scope.focus)?.ending)
         };

@@ -54,7 +54,10 @@ pub fn unusual_values(
     session: &mut Session,
     lines: &[usize],
 ) -> Result<Vec<UnusualValue>, Error> {
-    let alike = gatherer.counted_runs.iter().filter(|it| it.is_same_build() && it.is_short());
+    let alike = gatherer
+        .counted_runs
+        .iter()
+        .filter(|it| it.is_same_build() && gatherer.is_worth_replaying(it));
     let (failing, passing): (Vec<_>, Vec<_>) = alike.partition(|it| it.peer.has_failed);
     let kept = [failing, passing].map(|runs| runs.into_iter().take(MOST_RUNS));
     let runs: Vec<&CountedRun> = kept.into_iter().flatten().collect();

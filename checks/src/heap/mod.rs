@@ -36,7 +36,7 @@ use self::operation::{FLAGS, LANES, VECTORS};
 use self::shadow::{Shadow, ShadowMemory};
 use crate::follow::{Call, Checker, Course, DecodedPassage, Now, Treatment, follow};
 use crate::routines::{AllocatorCall, Routine};
-use crate::{CheckOptions, Checked};
+use crate::{CheckOptions, Checked, FindingKind};
 
 /// The registers that a call need not keep.
 const CALL_CLOBBERED: [usize; 9] =
@@ -66,15 +66,24 @@ pub fn check_heap(
     }
     // What a crash or an `execve` leaves behind is not lost.
     let has_exited = matches!(recording.image(image)?.ending, Ending::Exited(_));
-    let is_fork = recording.run().lineage(image).len() > 1;
+    let lineage = recording.run().lineage(image);
+    let (is_fork, starts_late) = (lineage.len() > 1, lineage[0].late_start.is_some());
+    if starts_late {
+        checked.limits.push(format!(
+            "the recording of {name} starts late, so only the blocks that were allocated since then are \
+             checked, and neither leaks nor unwritten memory"
+        ));
+    }
     let job = HeapJob {
         course,
-        wants_leaks: options.leaks && has_exited && !is_fork,
+        wants_leaks: options.leaks && has_exited && !is_fork && !starts_late,
         wants_system_code: options.system_code,
     };
     replay.on_progress(Some(on_progress));
     let mut errors = replay.run_in_worker(&job)?;
     errors.retain(|error| options.system_code || !is_made_by_optimiser(error, &replay));
+    // The string functions were chosen before the start, so they are not known for what they are.
+    errors.retain(|error| !starts_late || error.kind() != FindingKind::Uninitialised);
     if errors.len() >= MOST_ERRORS {
         checked.limits.push(format!("only the first {MOST_ERRORS} heap errors of {name} are kept"));
     }

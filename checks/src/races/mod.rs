@@ -73,6 +73,9 @@ pub fn check_races(
     let without_lines = Vec::from_iter(without_lines.map(|it| it.1.name()));
     let obstacle = match () {
         () if course.code_map.is_go => Some("it is in Go"),
+        () if recording.run().lineage(image)[0].late_start.is_some() => {
+            Some("its recording starts late, when threads may already be waiting for each other")
+        }
         () if !course.code_map.has_routine(|it| {
             matches!(
                 it,

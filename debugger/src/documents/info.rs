@@ -33,6 +33,8 @@ pub struct Run {
     pub ending: Untrusted,
     /// False if the recording stops before the run's end.
     pub complete: bool,
+    /// True if it lacks the beginning of the run, as with `--keep-last` and `--start-at`.
+    pub starts_late: bool,
     pub branches: u64,
     pub events: u64,
     pub processes: usize,
@@ -155,6 +157,7 @@ impl Run {
             },
             ending: describe_ending(run.ending()).into(),
             complete: run.is_complete(),
+            starts_late: run.starts_late(),
             branches: run.branches(),
             events: run.images.values().map(Image::events).sum(),
             processes: run.processes(),

@@ -39,6 +39,8 @@ pub struct Answer {
     pub inputs: Vec<Input>,
     /// False if the budget ran out, so that lines and inputs may be missing.
     pub complete: bool,
+    /// True if the trail goes on into the time before a recording that starts late.
+    pub leaves_recording: bool,
     #[serde(skip)]
     pub program: Untrusted,
     #[serde(skip)]
@@ -187,6 +189,7 @@ impl Answer {
             slice: slice.lines.iter().map(SlicedLine::of).collect(),
             inputs: slice.inputs.into_iter().map(Input::of).collect(),
             complete: slice.is_whole,
+            leaves_recording: slice.leaves_recording,
             program: session.recording().program_name(position.image).into(),
             thread,
             source,

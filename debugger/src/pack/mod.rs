@@ -96,6 +96,14 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
     let select = |(run, role)| Selected::new(run, role, options.process.as_deref());
     let runs = ttd_analysis::roles(library, &options.traces)?.into_iter().map(select);
     let mut runs = runs.collect::<Result<Vec<_>>>()?;
+    if let Some(late) = runs.iter().find(|run| run.recording.run().starts_late()) {
+        bail!(
+            "{} starts in the middle of its run, so it holds the program's memory, in which pack cannot \
+             tell a secret from other data. Nothing was written. Record the run from its start, or send \
+             this trace as it is to someone who may see all that the program held",
+            late.recording.name()
+        );
+    }
     let mut warnings: Vec<_> = runs.iter().flat_map(|run| run.recording.warnings()).collect();
     warnings.dedup();
     warnings.iter().for_each(|warning| warn(warning));

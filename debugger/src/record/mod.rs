@@ -5,6 +5,7 @@ mod failure_search;
 mod list;
 mod repeated_input;
 mod standard_input;
+mod start_place;
 mod verdict_rule;
 
 use std::os::unix::ffi::OsStrExt;
@@ -18,6 +19,7 @@ pub use self::each::{Series, read_list};
 pub use self::failure_search::until_failure;
 pub(crate) use self::repeated_input::RepeatedInput;
 pub(crate) use self::standard_input::StandardInput;
+pub use self::start_place::start_points;
 pub use self::verdict_rule::{VerdictRule, read_expected_output};
 
 /// Is told whatever the user should hear while runs are recorded.

@@ -150,6 +150,21 @@ impl Engine {
         (self.log.tick, self.probed) = (tick, None);
     }
 
+    /// The targets of indirect branches so far, in the order of their ids.
+    pub fn known_targets(&self) -> &[Address] {
+        &self.log.targets
+    }
+
+    /// Goes on with the log of a stored state. Call before anything of the image runs.
+    pub fn resume_log(
+        &mut self,
+        tick: Tick,
+        targets: impl Iterator<Item = Address>,
+        open: Branches,
+    ) {
+        self.log = BranchLog::resumed(tick, targets.collect(), open);
+    }
+
     /// What has been logged since the caller last cleared it.
     pub fn branches(&mut self) -> &mut Branches {
         self.log.branches(&mut self.region)

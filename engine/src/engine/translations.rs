@@ -48,6 +48,12 @@ impl Engine {
         }
     }
 
+    /// Makes all code that no stored file holds come to `code_versions` again when it next runs.
+    pub fn forget_generated_code(&mut self) {
+        let spans = self.space.changeable().into_iter().map(|(span, _)| span);
+        spans.for_each(|span| self.retire(span));
+    }
+
     /// Forgets the translations near `pc` whose source has changed.
     pub(super) fn retire_stale(&mut self, pc: Address) {
         if self.space.shared.contains_key(&pc) {

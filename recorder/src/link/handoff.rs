@@ -18,6 +18,18 @@ pub struct Settings {
     pub cpu: CpuModel,
     pub chaos_seed: Option<u64>,
     pub checksum_memory: bool,
+    pub state_spacing: StateSpacing,
+}
+
+/// How often an image stores its state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StateSpacing {
+    /// As often as costs little.
+    Usual,
+    /// So that a window of this length can begin at a whole state.
+    Window(std::time::Duration),
+    /// For the test mode: after this many ticks, and then ever less often.
+    Ticks(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +58,16 @@ pub struct Handoff {
     /// Those of [`VIRTUAL_LIMITS`], unless they are the real ones.
     pub limits: Option<[Limit; 4]>,
     pub streams: Vec<(i32, Stream)>,
+    /// For the first program of a run that starts late.
+    pub start_at: Vec<StartPoint>,
+}
+
+/// An instruction at which a recording is to start.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum StartPoint {
+    /// By its address in the program's own file.
+    InProgram(u64),
+    At(ttd_trace_format::Address),
 }
 
 impl Handoff {

@@ -15,7 +15,7 @@ mod socket;
 
 pub use earlier_readings::{Ancestry, EarlierReadings, NANOSECONDS, Source, Supplies, true_time};
 pub(crate) use handoff::own_environment;
-pub use handoff::{Handoff, Invocation, Limit, Settings, VIRTUAL_LIMITS};
+pub use handoff::{Handoff, Invocation, Limit, Settings, StartPoint, StateSpacing, VIRTUAL_LIMITS};
 pub use record::{Close, Note, Progress, RawCall, Record};
 pub use ring::{Ring, Stuck};
 pub use shared_state::SharedState;

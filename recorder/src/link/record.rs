@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use ttd_trace_format::{
-    Address, ChunkEnd, CodeVersion, Ending, Event, EventKind, ImageId, Origin, ThreadId, Tick,
+    Address, ChunkEnd, CodeVersion, Ending, Event, EventKind, ImageId, Origin, Span, StateHead,
+    ThreadId, Tick,
 };
 
 use super::Ring;
@@ -79,6 +80,8 @@ pub enum Note {
         process: ThreadId,
         program: Vec<u8>,
         arguments: Vec<Vec<u8>>,
+        /// Nothing of it is to be kept until its first state.
+        starts_late: bool,
     },
     Code(CodeVersion),
     /// By its name, on its first use.
@@ -88,13 +91,17 @@ pub enum Note {
     Warning(String),
     /// A warning of something that makes the run's record incomplete.
     Damage(String),
+    /// The notes of a stored state come in this order. The pages' bytes follow their note.
+    StateBegins,
+    StatePages(Vec<Span>),
+    State(StateHead),
     /// How the image ends if it ends now. The last one counts.
     Ending(Ending),
 }
 
 pub enum Record<'a> {
     Progress(Progress<'a>),
-    Note(Note),
+    Note(Note, &'a [u8]),
 }
 
 const HEADER: usize = 20;
@@ -134,9 +141,12 @@ impl Progress<'_> {
 }
 
 impl Note {
-    pub fn write(&self, ring: &Ring, when_full: impl FnMut()) {
+    pub fn write(&self, attached: &[u8], ring: &Ring, when_full: impl FnMut()) {
         if let Ok(bytes) = postcard::to_stdvec(self) {
-            ring.write([&header(0, 0, 0, 0, bytes.len()), &bytes], when_full);
+            ring.write(
+                [&header(0, attached.len(), 0, 0, bytes.len()), attached, &bytes],
+                when_full,
+            );
         }
     }
 }
@@ -153,7 +163,7 @@ impl<'a> Record<'a> {
             (take(word(1))?, take(word(2))?, take(word(3))?, take(word(4))?);
         *bytes = rest;
         if ticks == 0 {
-            return Some(postcard::from_bytes(last).map(Self::Note));
+            return Some(postcard::from_bytes(last).map(|note| Self::Note(note, targets)));
         }
         let close = match close.as_chunks::<8>() {
             ([pc], &[a, b, c, d]) => Close::Pause(ChunkEnd {

@@ -26,6 +26,10 @@ pub struct Counters {
     pub files: AtomicU32,
     /// The supervisor wants every process to end.
     pub halt: AtomicBool,
+    /// Stored states have taken their share of the trace.
+    pub has_enough_states: AtomicBool,
+    /// An image that begins now is recorded from its start.
+    pub has_started: AtomicBool,
     /// The causes for which runtimes have ended their processes, with no way to log why.
     pub failures: AtomicU8,
     /// The device and inode of each of the [`STREAMS`], or zeros.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ttd_engine::{MemoryChecksum, reg};
+use ttd_engine::{MemoryScanner, reg};
 use ttd_trace_format::{
     Address, ChunkEnd, Effect, Event, EventKind, ImageId, Item, ThreadId, Tick, fits_one_event,
     split_effects,
@@ -35,7 +35,7 @@ pub struct Journal {
     /// The clock at the last record. In a forked child it is 0 until the first.
     handed_over: Tick,
     new_targets: Vec<u8>,
-    checksum: Option<MemoryChecksum>,
+    checksum: Option<MemoryScanner>,
     /// Events to let pass before the next checksum, which keeps large programs testable.
     checksum_rest: u64,
 }
@@ -75,7 +75,7 @@ impl Journal {
             rung_at: 0,
             handed_over: Tick(0),
             new_targets: Vec::new(),
-            checksum: settings.checksum_memory.then(MemoryChecksum::for_this_machine),
+            checksum: settings.checksum_memory.then(MemoryScanner::for_this_machine),
             checksum_rest: 0,
         };
         raw::process::report_failure_to(&journal.shared_state);
@@ -110,8 +110,12 @@ impl Journal {
         next
     }
 
-    fn note(&mut self, socket: RawFd, note: &Note) {
-        note.write(&self.ring, || make_room(&self.ring, &mut self.sent, socket));
+    pub fn has_handed_over(&self, now: Tick) -> bool {
+        self.handed_over == now
+    }
+
+    fn note(&mut self, socket: RawFd, note: &Note, attached: &[u8]) {
+        note.write(attached, &self.ring, || make_room(&self.ring, &mut self.sent, socket));
     }
 }
 
@@ -209,10 +213,10 @@ impl Task {
         if let Some(versions) =
             engine.code_versions.as_mut().filter(|versions| !versions.is_empty())
         {
-            versions.drain(..).for_each(|version| journal.note(socket, &Note::Code(version)));
+            versions.drain(..).for_each(|version| journal.note(socket, &Note::Code(version), &[]));
         }
         while let Some(feature) = engine.new_features.pop() {
-            journal.note(socket, &Note::Feature(feature.name().into()));
+            journal.note(socket, &Note::Feature(feature.name().into()), &[]);
         }
         engine.hand_over_branches(
             #[inline(always)]
@@ -248,8 +252,12 @@ impl Task {
     }
 
     pub(super) fn note(&mut self, note: &Note) {
+        self.note_with(note, &[]);
+    }
+
+    pub(super) fn note_with(&mut self, note: &Note, attached: &[u8]) {
         let socket = self.socket();
-        self.rt.journal.note(socket, note);
+        self.rt.journal.note(socket, note, attached);
     }
 
     pub(super) fn send(&mut self, message: &Message, descriptors: &[RawFd]) {
@@ -295,7 +303,7 @@ impl Runtime {
             self.journal.checksum_rest -= 1;
             return None;
         }
-        let (sum, work) = checksum.of(&self.engine.space.mappings);
+        let (sum, work) = checksum.checksum(&self.engine.space.mappings);
         self.journal.checksum_rest = work / ALLOWANCE;
         Some(sum)
     }

@@ -20,12 +20,14 @@ mod procfs;
 mod random_and_clock;
 mod raw;
 mod signals;
+mod states;
 mod streams;
 mod syscall;
 mod tasks;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ttd_engine::{Cpu, Engine, GuestFault, Stop, XsaveFeatures, flag, is_repeated};
 use ttd_trace_format::{CpuModel, Ending, EventKind, ImageId, SignalCause, Span, ThreadId};
@@ -41,6 +43,7 @@ use self::memory::{Layout, Scratch};
 use self::random_and_clock::RandomAndClock;
 use self::raw::tasks::Held;
 use self::signals::{Dispositions, ThreadSignals};
+use self::states::States;
 use self::tasks::{Poll, Scheduler, TaskTable, WaitHistory};
 use crate::link::{Handoff, Invocation, Settings};
 
@@ -55,6 +58,7 @@ struct Runtime {
     layout: Layout,
     task_table: TaskTable,
     scheduler: Scheduler,
+    states: States,
     identity: procfs::Identity,
     cpuid: cpuid::Cpuid,
     random_and_clock: RandomAndClock,
@@ -129,6 +133,7 @@ impl Task {
             owner,
             cpuid: cpuid::Cpuid::new(handoff.settings.cpu, engine.features),
             random_and_clock: RandomAndClock::new(&journal.shared_state, handoff.ancestry),
+            states: States::new(!journal.shared_state.has_started.load(Relaxed)),
             engine,
             journal,
             layout: Layout::default(),
@@ -168,6 +173,9 @@ impl Task {
                 self.deliver_signals();
             }
             self.take_writes_from_inbox();
+            if self.rt.engine.tick() >= self.rt.states.next_look {
+                self.store_state_if_due();
+            }
             let trapping = self.cpu.flags & flag::TRAP != 0;
             let stepping = trapping || self.steps_before_yield > 0;
             let rt = &mut *self.rt;
@@ -190,7 +198,10 @@ impl Task {
                 }
             }
             match stop {
-                Stop::Syscall => self.system_call(),
+                Stop::Syscall => {
+                    self.store_state_before_call();
+                    self.system_call()
+                }
                 Stop::Input(kind) => self.read_input(kind),
                 Stop::ReadsFlags => self.commit(self.moment(), EventKind::MemoryChanged),
                 Stop::Tick => self.pause_between_ticks(),
@@ -199,7 +210,8 @@ impl Task {
                     self.raise(GuestFault::debug(self.cpu.pc, true), SignalCause::Sent)
                 }
                 Stop::Stepped if stepping => self.count_step(),
-                Stop::Stepped | Stop::Probe | Stop::SharedAccess => {}
+                Stop::Stepped | Stop::SharedAccess => {}
+                Stop::Probe => self.start_recording_here(),
                 Stop::SharedCode => self.refresh_shared_code(),
                 Stop::Fault(fault) => self.guest_fault(fault),
                 Stop::Trap { fault, next } => self.raise(fault, SignalCause::Trap { next }),
@@ -220,6 +232,7 @@ impl Task {
         if self.cpu.pc.page_start().0 == VSYSCALL_PAGE {
             self.give_up("a call to the obsolete vsyscall page");
         }
+        self.store_final_state();
         self.raise(fault, SignalCause::Fault);
     }
 

@@ -11,12 +11,13 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::Pid;
 use ttd_trace_format::{
-    Address, Branches, ChunkSummary, EncodedFrame, Ending, Events, FileId, ImageEnd, ImageKey,
-    ImageStart, Item, Origin, Tick,
+    Address, Branches, ChunkSummary, EncodedFrame, Ending, Events, FileId, ImageKey, ImageStart,
+    Item, Origin, Tick,
 };
 use ttd_without_baton::failure::Cause;
 
 use super::cpu_use;
+use super::image_output::ImageOutput;
 use super::in_place::InPlaceFile;
 use super::run::{LiveImage, Run};
 use super::store::Mapped;
@@ -26,7 +27,7 @@ use crate::link::{self, Close, FileIdentity, Message, Note, Progress, Record, Ri
 /// Before compression.
 const CHUNK_BYTES: usize = 1 << 20;
 /// The most that is lost if the supervisor itself is killed.
-const CHUNK_AGE: Duration = Duration::from_millis(250);
+pub const CHUNK_AGE: Duration = Duration::from_millis(250);
 /// Once branches are kept only as digests, there is no call for so many chunks.
 const DIGESTED_BYTES: usize = 8 << 20;
 /// The longest rest between looks at the ring. It is short while much is coming.
@@ -88,6 +89,7 @@ struct Collector {
 }
 
 struct OpenImage {
+    output: ImageOutput,
     summary: ChunkSummary,
     branches: Branches,
     events: Events,
@@ -123,10 +125,7 @@ impl Collector {
             if ending != Ending::Executed {
                 lock(&self.run.endings).extend(self.process.map(|process| (process, ending)));
             }
-            self.run.append_after_files(EncodedFrame::image_end(&ImageEnd {
-                key: image.summary.key,
-                ending,
-            }));
+            image.output.end(ending);
         }
         self.in_place.clear();
         self.run.remove_live(self.handle);
@@ -161,7 +160,8 @@ impl Collector {
                     .entry(self.handle)
                     .and_modify(|live| live.process = received.sender);
             }
-            if self.image.is_none() {
+            // A child must not reach the trace before its parent.
+            if self.image.as_ref().is_none_or(|image| image.output.is_waiting) {
                 self.read_records()?;
             }
             self.answer(received.message, received.descriptors.into_iter().next())?;
@@ -238,7 +238,7 @@ impl Collector {
         let mut rest = &unread[..];
         while let Some(record) = Record::take(&mut rest) {
             match (record.map_err(|_| overwritten())?, &mut self.image) {
-                (Record::Note(note), _) => self.note(note)?,
+                (Record::Note(note, attached), _) => self.note(note, attached)?,
                 (Record::Progress(progress), Some(image)) => {
                     image.add(&progress);
                     if image.is_full() {
@@ -257,9 +257,9 @@ impl Collector {
         Ok(())
     }
 
-    fn note(&mut self, note: Note) -> io::Result<()> {
+    fn note(&mut self, note: Note, attached: &[u8]) -> io::Result<()> {
         match (note, &mut self.image) {
-            (Note::Start { image, origin, process, program, arguments }, None) => {
+            (Note::Start { image, origin, process, program, arguments, starts_late }, None) => {
                 let name = program
                     .rsplit(|&byte| byte == b'/')
                     .next()
@@ -269,17 +269,12 @@ impl Collector {
                 log::info!("image {image} ({name}) starts in process {process}: {origin:?}");
                 self.run.live().entry(self.handle).and_modify(|live| live.name = name);
                 let key = ImageKey { run: self.run.id, image };
-                self.run.append(EncodedFrame::image_start(&ImageStart {
-                    key,
-                    origin,
-                    process,
-                    program,
-                    arguments,
-                }));
+                let start = ImageStart { key, origin, process, program, arguments };
+                let output = ImageOutput::begin(&self.run, start, starts_late);
                 if !matches!(origin, Origin::Fork(_)) {
                     self.in_place.clear();
                 }
-                self.image = Some(OpenImage::new(key, origin.first_tick()));
+                self.image = Some(OpenImage::new(output, key, origin.first_tick()));
             }
             (Note::Warning(text), _) => self.run.warn(text),
             (Note::Damage(text), _) => self.run.damage(text),
@@ -288,6 +283,12 @@ impl Collector {
                 image.code_bytes += version.bytes.len();
                 image.events.code.push(version);
             }
+            (Note::StateBegins, Some(image)) => {
+                image.cut(&self.run);
+                image.output.begin_state();
+            }
+            (Note::StatePages(spans), Some(image)) => image.output.state_pages(spans, attached),
+            (Note::State(head), Some(image)) => image.output.end_state(head),
             (Note::NewThread, Some(image)) => image.summary.new_threads += 1,
             (Note::NewSharer(process), Some(image)) => image.summary.new_sharers.push(process),
             (Note::Ending(ending), Some(image)) => image.ending = ending,
@@ -316,9 +317,10 @@ fn empty_summary(key: ImageKey, tick: Tick) -> ChunkSummary {
 }
 
 impl OpenImage {
-    fn new(key: ImageKey, tick: Tick) -> Self {
+    fn new(output: ImageOutput, key: ImageKey, tick: Tick) -> Self {
         let (branches, events) = Default::default();
         Self {
+            output,
             summary: empty_summary(key, tick),
             branches,
             events,
@@ -377,7 +379,7 @@ impl OpenImage {
         );
         self.keeps_branches = run.is_within_budget();
         let branches = self.keeps_branches.then_some(&self.branches);
-        run.append_after_files(EncodedFrame::chunk(summary, branches, &self.events));
+        self.output.chunk(|| EncodedFrame::chunk(summary, branches, &self.events));
         self.branches.clear();
         self.events.items.clear();
         self.events.code.clear();

@@ -1,7 +1,6 @@
 //! Starts the first runtime, with everything that this process inherited.
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -25,7 +24,7 @@ pub fn launch(
     settings: Settings,
     name: Vec<u8>,
     program: Program,
-    added_variables: &[(OsString, OsString)],
+    options: &super::Options,
 ) -> io::Result<Pid> {
     keep_freed_memory();
     run.shared_state.note_streams();
@@ -52,10 +51,11 @@ pub fn launch(
         signal_mask,
         ignored_signals,
         limits: None,
+        start_at: options.start_at.clone(),
         streams: streams.map(|(descriptor, stream, _)| (descriptor, stream)).collect(),
     };
     let mut variables = own_environment();
-    for (name, value) in added_variables {
+    for (name, value) in &options.environment {
         let start = [name.as_bytes(), b"="].concat();
         variables.retain(|variable| !variable.starts_with(&start));
         variables.push([&start, value.as_bytes()].concat());

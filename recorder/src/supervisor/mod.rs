@@ -3,6 +3,7 @@
 
 mod collector;
 mod cpu_use;
+mod image_output;
 mod in_place;
 mod launch;
 mod run;
@@ -13,13 +14,14 @@ mod sink;
 mod store;
 mod trace_file;
 mod watch;
+mod window;
 mod write_watch;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 pub use launch::with_inherited_signals;
 pub use signals::{die_of, is_terminated};
@@ -29,8 +31,10 @@ use ttd_trace_format::{
 };
 
 use self::run::Run;
-use crate::link::{EarlierReadings, Settings};
+use crate::link::{EarlierReadings, Settings, StartPoint, StateSpacing};
 use crate::program::{Program, ProgramError, find_program};
+
+const TICKS_BETWEEN_TEST_STATES: u64 = 4000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -43,6 +47,10 @@ pub struct Options {
     /// The test mode: events also carry a checksum of all writable memory.
     pub checksum_memory: bool,
     pub timeout: Option<Duration>,
+    /// Keep only about this much of the end of the run. It must be the trace's only run.
+    pub keep_last: Option<Duration>,
+    /// If there are any, nothing is kept until the program comes to one of them.
+    pub start_at: Vec<StartPoint>,
     /// The random bytes and wall-clock readings to give the program, for as long as they last.
     pub earlier_readings: EarlierReadings,
     /// No other run will need this process's descriptors. It then lets go of all but standard
@@ -90,6 +98,8 @@ pub struct Outcome {
     pub complete: bool,
     /// Something of the run was not stored, and a warning has said what.
     pub is_damaged: bool,
+    /// False if the program never came to where the recording was to start.
+    pub has_started: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -165,8 +175,7 @@ pub fn record(
     notify: fn(Notice<'_>),
 ) -> Result<Ended, RecordError> {
     let (name, program) = options.program()?;
-    let started = Instant::now();
-    let run = Arc::new(Run::new(file, &options.earlier_readings, notify)?);
+    let run = Arc::new(Run::new(file, options, notify)?);
     if let Some(privilege) = program.privilege() {
         run.warn(format!("{} runs without {privilege} while it is recorded", name.escape_ascii()));
     }
@@ -183,20 +192,28 @@ pub fn record(
     }));
     let Options { cpu, chaos_seed, checksum_memory, .. } = *options;
     log::info!("a run starts: cpu {cpu:?}, chaos seed {chaos_seed:?}, checksums {checksum_memory}");
-    let settings = Settings { cpu, chaos_seed, checksum_memory };
-    let root = launch::launch(&run, settings, name, program, &options.environment)?;
+    let state_spacing = match options.keep_last {
+        Some(length) => StateSpacing::Window(length),
+        None if checksum_memory => StateSpacing::Ticks(TICKS_BETWEEN_TEST_STATES),
+        None => StateSpacing::Usual,
+    };
+    let settings = Settings { cpu, chaos_seed, checksum_memory, state_spacing };
+    let root = launch::launch(&run, settings, name, program, options)?;
     if options.is_only_run {
         launch::let_go_of_inherited_descriptors();
     }
     signals::guard_termination();
-    let mut outcome = watch::watch(&run, root, options);
+    let mut outcome = watch::watch(&run, root, options, file);
     file.wait_for_stored_files();
+    run.window.iter().for_each(|window| trace_file::lock(window).write(|frame| run.append(frame)));
+    outcome.has_started = run.shared_state.has_started.load(std::sync::atomic::Ordering::Relaxed);
     run.report_failure();
     if run.is_damaged() {
         outcome = Outcome { exit: Exit::FAILED, complete: false, is_damaged: true, ..outcome };
     }
     log::info!("the run ends: {outcome:?}");
-    Ok(Ended { outcome, run, time: started.elapsed() })
+    let time = run.started.elapsed();
+    Ok(Ended { outcome, run, time })
 }
 
 /// A run that is all in its trace, but for its verdict.

@@ -11,12 +11,14 @@ use nix::unistd::Pid;
 use ttd_trace_format::{EncodedFrame, Ending};
 use ttd_without_baton::failure::Cause;
 
+use super::Options;
 use super::saved_caches::SavedCaches;
 use super::sink::Sink;
 use super::store::Store;
 use super::trace_file::lock;
+use super::window::Window;
 use super::{Notice, TraceFile};
-use crate::link::{EarlierReadings, Ring, SharedState};
+use crate::link::{Ring, SharedState};
 
 /// The causes of a failed recording have as much room again.
 const MOST_WARNINGS: usize = 100;
@@ -32,6 +34,7 @@ pub struct LiveImage {
 
 pub struct Run {
     pub id: u32,
+    pub started: std::time::Instant,
     pub store: Store,
     pub shared_state: SharedState,
     pub shared_state_descriptor: OwnedFd,
@@ -42,6 +45,10 @@ pub struct Run {
     /// The CPU features that its images have reported.
     pub features: Mutex<HashSet<String>>,
     pub saved_caches: Mutex<SavedCaches>,
+    /// Set if only the last of the run is kept.
+    pub window: Option<Mutex<Window>>,
+    /// What its stored states take in the trace.
+    state_bytes: AtomicU64,
     sink: Arc<Sink>,
     notify: fn(Notice<'_>),
     live: Mutex<HashMap<u64, LiveImage>>,
@@ -52,16 +59,18 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(
-        file: &TraceFile,
-        earlier_readings: &EarlierReadings,
-        notify: fn(Notice<'_>),
-    ) -> io::Result<Self> {
-        let shared_state_descriptor = SharedState::create(&earlier_readings.encode())?;
+    pub fn new(file: &TraceFile, options: &Options, notify: fn(Notice<'_>)) -> io::Result<Self> {
+        let shared_state_descriptor = SharedState::create(&options.earlier_readings.encode())?;
+        let shared_state = SharedState::map(shared_state_descriptor.as_fd())?;
+        shared_state.has_started.store(options.start_at.is_empty(), Relaxed);
+        shared_state.has_enough_states.store(file.sink.budget.load(Relaxed) == 0, Relaxed);
         Ok(Self {
+            window: options.keep_last.map(|length| Window::new(length).into()),
+            state_bytes: AtomicU64::new(0),
             id: file.next_run(),
+            started: std::time::Instant::now(),
             store: file.store.clone(),
-            shared_state: SharedState::map(shared_state_descriptor.as_fd())?,
+            shared_state,
             shared_state_descriptor,
             halted_for: Mutex::default(),
             endings: Mutex::default(),
@@ -82,6 +91,15 @@ impl Run {
     }
 
     pub fn append_after_files(&self, frame: io::Result<EncodedFrame>) {
+        self.sink.append_after_files(frame);
+    }
+
+    /// States may take as much of the trace as its budget, and the one under way is finished.
+    pub fn append_state(&self, frame: io::Result<EncodedFrame>) {
+        let size = frame.as_ref().map_or(0, |frame| frame.size() as u64);
+        if self.state_bytes.fetch_add(size, Relaxed) + size > self.sink.budget.load(Relaxed) {
+            self.shared_state.has_enough_states.store(true, Relaxed);
+        }
         self.sink.append_after_files(frame);
     }
 

@@ -11,9 +11,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ttd_trace_format::{Trace, Writer, may_replace, partial_path};
+use ttd_trace_format::{
+    EncodedFrame, Ending, RunEnd, Trace, Verdict, Writer, may_replace, partial_path,
+};
 
 use super::RecordError;
+use super::collector::CHUNK_AGE;
+use super::run::Run;
 use super::sink::Sink;
 use super::store::Store;
 use crate::link::EarlierReadings;
@@ -175,6 +179,36 @@ impl TraceFile {
                 .map_err(failed)?;
         }
         Ok(())
+    }
+
+    /// Writes what a run's window now holds to a new trace beside this one.
+    pub(super) fn save_window(&self, run: &Run) -> Result<PathBuf, RecordError> {
+        // By then all that came before the request is in a chunk.
+        std::thread::sleep(2 * CHUNK_AGE);
+        let mut frames = Vec::new();
+        run.window.iter().for_each(|window| lock(window).write(|frame| frames.push(frame)));
+        self.wait_for_stored_files();
+        let failed = |error| RecordError::Output {
+            path: self.written_at.clone(),
+            cause: io::Error::other(error),
+        };
+        let trace = Trace::open(&self.written_at).map_err(failed)?;
+        let (folder, stem) = (self.path.parent(), self.path.file_stem());
+        let copy = Self::create_numbered(folder.unwrap_or("".as_ref()), stem.unwrap_or_default())?;
+        let append = |frame| copy.sink.append(frame);
+        trace
+            .copy_start_and_files(&trace.runs()[0], run.id, |it| copy.store.claim(it), append)
+            .map_err(failed)?;
+        frames.into_iter().for_each(append);
+        append(EncodedFrame::run_end(&RunEnd {
+            run: run.id,
+            ending: Ending::Stopped,
+            verdict: Verdict::Fail,
+            complete: true,
+            milliseconds: run.started.elapsed().as_millis() as u64,
+            warnings: run.warnings(),
+        }));
+        copy.finish()
     }
 
     /// On failure, what was written stays where the error says, and an older trace is untouched.

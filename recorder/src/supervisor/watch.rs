@@ -13,7 +13,7 @@ use ttd_without_baton::failure::Cause;
 
 use super::run::Run;
 use super::signals::{self, STOP_SIGNALS};
-use super::trace_file::lock;
+use super::trace_file::{TraceFile, lock};
 use super::{Exit, Options, Outcome};
 use crate::link::Stuck;
 
@@ -59,7 +59,7 @@ struct Watch<'a> {
     told_of_locks: bool,
 }
 
-pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
+pub fn watch(run: &Run, root: Pid, options: &Options, file: &TraceFile) -> Outcome {
     let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut watch = Watch {
         run,
@@ -91,8 +91,17 @@ pub fn watch(run: &Run, root: Pid, options: &Options) -> Outcome {
             watch.mention_daemons();
             pause = Duration::ZERO;
         }
-        if let Some((signal, sender)) = signals::next(pause) {
-            watch.on_signal(signal, sender);
+        match signals::next(pause) {
+            Some((Signal::SIGUSR1, Some(sender)))
+                if run.window.is_some() && !watch.is_of_run(sender) =>
+            {
+                match file.save_window(run) {
+                    Ok(path) => run.note(&format!("recorded {}; the run goes on", path.display())),
+                    Err(error) => run.note(&error.to_string()),
+                }
+            }
+            Some((signal, sender)) => watch.on_signal(signal, sender),
+            None => {}
         }
         match watch.halted {
             Some((_, since, _)) if since.elapsed() > HALT_PATIENCE => watch.kill_all(),
@@ -122,9 +131,13 @@ impl Watch<'_> {
             && self.waits_for_own_fuse()
     }
 
+    fn is_of_run(&self, process: Pid) -> bool {
+        process == self.root || self.run.has_recorded(process)
+    }
+
     fn on_signal(&mut self, signal: Signal, sender: Option<Pid>) {
         // The program signalled its group, so has the signal already, or its parent.
-        if sender.is_some_and(|sender| sender == self.root || self.run.has_recorded(sender)) {
+        if sender.is_some_and(|sender| self.is_of_run(sender)) {
             return;
         }
         let stops = STOP_SIGNALS.contains(&signal);
@@ -256,6 +269,7 @@ impl Watch<'_> {
             interrupted: self.interrupted,
             complete,
             is_damaged: false,
+            has_started: true,
         }
     }
 }

@@ -57,7 +57,7 @@ fn code_at(recording: &Recording, position: Position) -> Result<MappedCode, reco
         };
         recording.scan_events(image, |event, effects| {
             // Nothing is mapped before the first event, so its own position includes it.
-            let is_past = event.tick < end || event.tick == Tick(0);
+            let is_past = event.tick < end || event.kind == ttd_trace_format::EventKind::Start;
             if is_past {
                 overlay_up_to(&mut code, event.tick);
                 effects.iter().for_each(|effect| _ = code.apply(effect));

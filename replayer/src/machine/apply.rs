@@ -38,7 +38,7 @@ impl Machine {
             );
         }
         let checksum = event.memory.filter(|_| self.amending.is_none());
-        if checksum.is_some_and(|sum| sum != self.checksum.of(&self.engine.space.mappings).0) {
+        if checksum.is_some_and(|sum| sum != self.scanner.checksum(&self.engine.space.mappings).0) {
             self.cpu.pc = event.pc;
             return Err(self.diverged("the memory differs from the recorded checksum"));
         }

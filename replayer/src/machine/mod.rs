@@ -11,6 +11,7 @@ mod divergence_digests;
 mod happening;
 mod savepoint;
 mod script;
+mod state;
 mod watch;
 mod what_if;
 
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 
 use serde::{Deserialize, Serialize};
-use ttd_engine::{Cpu, Engine, MemoryChecksum, Reciprocals, Stop, XsaveFeatures};
+use ttd_engine::{Cpu, Engine, MemoryScanner, Reciprocals, Stop, XsaveFeatures};
 use ttd_trace_format::{
     Address, Branches, CpuModel, Event, EventKind, FileId, ImageId, InputKind, Origin, Position,
     SignalCause, Span, Stream, ThreadId, Tick, Trace,
@@ -32,6 +33,7 @@ pub use self::divergence_digests::DivergenceDigests;
 pub use self::happening::{Change, Happening};
 use self::savepoint::Savepoint;
 use self::script::Script;
+pub(crate) use self::state::StateChain;
 pub use self::watch::Touch;
 use self::watch::Watch;
 pub use self::what_if::{
@@ -103,7 +105,7 @@ pub struct Machine {
     trace: &'static Trace,
     run: usize,
     script: Script,
-    checksum: MemoryChecksum,
+    scanner: MemoryScanner,
     watch: Watch,
     /// Set once its input is edited.
     amending: Option<Box<Amending>>,
@@ -127,7 +129,7 @@ impl Machine {
     /// renewed.
     pub fn new(
         mut engine: Engine,
-        checksum: MemoryChecksum,
+        scanner: MemoryScanner,
         trace: &'static Trace,
         run: usize,
         image: ImageId,
@@ -153,7 +155,7 @@ impl Machine {
             trace,
             run,
             script,
-            checksum,
+            scanner,
             watch,
             amending,
             wanted_log,

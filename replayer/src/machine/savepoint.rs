@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use rangemap::RangeSet;
-use ttd_engine::{Cpu, host, memory};
+use ttd_engine::{Cpu, host, memory, pages_of};
 use ttd_trace_format::{
     Address, Backing, Effect, Mappings, PAGE_SIZE, Protection, Span, ThreadId, Tick,
 };
@@ -40,11 +40,6 @@ pub(super) struct Savepoint {
     /// What the pages of `copied` held, unless that is zeros in anonymous memory.
     copies: BTreeMap<Address, Page>,
     copied: RangeSet<Address>,
-}
-
-fn pages_of(span: Span) -> impl Iterator<Item = Address> {
-    let span = span.pages();
-    (span.start.0..span.end().0).step_by(PAGE_SIZE as usize).map(Address)
 }
 
 fn read_page(address: Address) -> Option<Page> {

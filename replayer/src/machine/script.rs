@@ -83,6 +83,17 @@ impl Script {
         self.next_event()
     }
 
+    /// Goes on to a tick, and returns the first of its chunk. Call before the image's first event.
+    pub fn seek(&mut self, tick: Tick) -> Result<Tick, Failure> {
+        self.chunks = &self.chunks[self.chunks.partition_point(|it| it.summary.end_tick <= tick)..];
+        self.open_chunk()?;
+        while self.next.is_some_and(|event| event.tick < tick) {
+            self.next_event()?;
+        }
+        let first = self.chunks.first().map(|chunk| chunk.summary.first_tick);
+        first.ok_or_else(|| Failure::Damaged("a stored state lies past the end".into()))
+    }
+
     pub fn next_chunk(&mut self) -> Result<(), Failure> {
         self.chunks = self.chunks.get(1..).unwrap_or_default();
         self.open_chunk()

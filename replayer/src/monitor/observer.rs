@@ -104,6 +104,7 @@ impl MonitorObserver {
                     )
                 });
                 *self = Self { slicers: slicers.collect(), ..Self::default() };
+                self.look_at_code(machine);
             }
             MonitorRequest::Place(plan) => self.place(plan, machine),
             MonitorRequest::Run(limit) => self.run(limit, machine, outside)?,

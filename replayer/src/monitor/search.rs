@@ -125,12 +125,13 @@ impl<'a> MonitorPass<'a> {
         let mut first = Worker::start(worker_pool)?;
         for (&root, _) in needed.iter().filter(|(_, origin)| !matches!(origin, Origin::Fork(_))) {
             let mut worker = first.fork_into(root)?;
-            tell(
-                &mut worker,
-                MonitorRequest::Begin(self.search.monitors.iter().map(shape).collect()),
-            )?;
+            let begin = MonitorRequest::Begin(self.search.monitors.iter().map(shape).collect());
+            // An image that starts late has its code already.
+            if let Some(code) = tell(&mut worker, begin)?.new_code {
+                self.follow_code(&mut worker, root, &code)?;
+            }
             // Depth first, so that only the ancestors of one image wait at a time.
-            let mut stack = vec![(root, Tick(0), worker, forks_of(root))];
+            let mut stack = vec![(root, run.images[&root].first_tick(), worker, forks_of(root))];
             while let Some((image, now, worker, children)) =
                 stack.last_mut().filter(|_| self.report.is_complete)
             {

@@ -4,18 +4,18 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
+use ttd_symbols::{ElfBytes, FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
 use ttd_text::printable_bytes;
 use ttd_trace_format::{BlobHash, Error, MappedFile, Trace};
 
 use super::function_bounds::FunctionBounds;
-use super::last_component;
+use super::{Library, last_component};
 
 pub struct Binary {
     hash: BlobHash,
     path: Vec<u8>,
-    bytes: Arc<Vec<u8>>,
-    stored_debug_file: Option<Arc<Vec<u8>>>,
+    bytes: ElfBytes,
+    stored_debug_file: Option<ElfBytes>,
     symbol_folders: Vec<PathBuf>,
     /// With whatever the trace holds, and nothing from this machine.
     stored: Option<Arc<Module>>,
@@ -32,12 +32,13 @@ struct FoundDebugFile {
 }
 
 impl Binary {
-    pub(super) fn read(
-        trace: &Trace,
-        file: &MappedFile,
-        symbol_folders: &[PathBuf],
-    ) -> Result<Self, Error> {
-        let load = |hash| trace.blob(hash).map(|bytes| Arc::new(bytes.into_owned()));
+    pub(super) fn read(trace: &Trace, file: &MappedFile, library: &Library) -> Result<Self, Error> {
+        let load = |hash| -> Result<ElfBytes, Error> {
+            match library.cached_file(trace, hash) {
+                Some(cached) => Ok(cached),
+                None => Ok(Arc::new(trace.blob(hash)?.into_owned())),
+            }
+        };
         let bytes = load(file.contents)?;
         let info = trace.debug_info(file.contents);
         let debug_file = info.and_then(|info| info.debug_file);
@@ -51,7 +52,7 @@ impl Binary {
             path: file.path.clone(),
             bytes,
             stored_debug_file,
-            symbol_folders: symbol_folders.to_vec(),
+            symbol_folders: library.options().symbol_folders.clone(),
             stored: stored.map(Arc::new),
             found: OnceLock::new(),
             bounds: OnceLock::new(),
@@ -75,7 +76,7 @@ impl Binary {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        (*self.bytes).as_ref()
     }
 
     /// With the best debug info to be had: stored, from `--symbols`, or the system's.
@@ -143,7 +144,7 @@ impl Binary {
     }
 
     fn bounds(&self) -> &FunctionBounds {
-        self.bounds.get_or_init(|| FunctionBounds::read(&self.bytes))
+        self.bounds.get_or_init(|| FunctionBounds::read(self.bytes()))
     }
 }
 

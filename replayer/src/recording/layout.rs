@@ -100,7 +100,7 @@ impl Recording {
         for (image, end) in lineage.iter().zip(forks.chain([position.tick])) {
             self.scan_events(image, |event, effects| {
                 // Nothing is mapped before the first event, so its own position includes it.
-                let is_past = event.tick < end || event.tick.0 == 0;
+                let is_past = event.tick < end || event.kind == ttd_trace_format::EventKind::Start;
                 if is_past {
                     effects.iter().for_each(|effect| mappings.apply(effect));
                 }

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
@@ -13,6 +14,7 @@ use ttd_trace_format::{BlobHash, MappedFile, Run, Trace, Verdict};
 
 use super::{Binary, Error, Recording};
 use crate::SandboxOptions;
+use crate::cache::UnpackedFile;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -24,6 +26,8 @@ pub struct ReadOptions {
     /// The `ttd` that replays these runs, for a client that is not itself one.
     pub worker: Option<PathBuf>,
     pub sandbox: SandboxOptions,
+    /// The bytes that the cache on disk may take. With 0 it is not used.
+    pub cache_limit: Option<u64>,
 }
 
 /// Clones share one cache.
@@ -34,6 +38,8 @@ pub struct Library(Arc<LibraryState>);
 struct LibraryState {
     options: ReadOptions,
     binaries: Mutex<FxHashMap<BlobHash, Arc<Binary>>>,
+    largest_worker: AtomicU64,
+    cached_files: Mutex<FxHashMap<BlobHash, Arc<UnpackedFile>>>,
 }
 
 /// The runs that one word names. There is at least one.
@@ -61,7 +67,7 @@ impl NamedRuns {
 
 impl Library {
     pub fn new(options: ReadOptions) -> Self {
-        Self(Arc::new(LibraryState { options, binaries: Mutex::default() }))
+        Self(Arc::new(LibraryState { options, ..LibraryState::default() }))
     }
 
     pub fn options(&self) -> &ReadOptions {
@@ -135,6 +141,20 @@ impl Library {
         Ok(traces?.concat())
     }
 
+    /// The most bytes that any worker has been seen to hold.
+    pub(crate) fn largest_worker(&self) -> &AtomicU64 {
+        &self.0.largest_worker
+    }
+
+    /// A stored file, if it is one that the cache holds.
+    pub(crate) fn cached_file(&self, trace: &Trace, hash: BlobHash) -> Option<Arc<UnpackedFile>> {
+        let mut files = self.0.cached_files.lock().unwrap_or_else(PoisonError::into_inner);
+        let file = files.get(&hash).cloned();
+        let file = file
+            .or_else(|| UnpackedFile::of(trace, hash, self.0.options.cache_limit).map(Arc::new))?;
+        Some(files.entry(hash).or_insert(file).clone())
+    }
+
     pub(super) fn binary(
         &self,
         trace: &Arc<Trace>,
@@ -144,7 +164,7 @@ impl Library {
         if let Some(binary) = binaries.get(&file.contents) {
             return Ok(binary.clone());
         }
-        let binary = Arc::new(Binary::read(trace, file, &self.0.options.symbol_folders)?);
+        let binary = Arc::new(Binary::read(trace, file, self)?);
         binaries.insert(file.contents, binary.clone());
         Ok(binary)
     }

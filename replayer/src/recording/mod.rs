@@ -8,6 +8,7 @@ mod finder;
 mod function_bounds;
 mod layout;
 mod library;
+mod memory_budget;
 mod process_choice;
 mod processes;
 mod regenerate;
@@ -72,6 +73,10 @@ impl Recording {
         self.library.options()
     }
 
+    pub(crate) fn library(&self) -> &Library {
+        &self.library
+    }
+
     /// The first run of another trace, which shares the binaries that have been read for this one.
     pub fn open_beside(&self, file: std::fs::File, name: &str) -> Result<Self, Error> {
         let trace =
@@ -127,6 +132,11 @@ impl Recording {
             warnings.push(format!("{path} is incomplete ({damage}); using what comes before"));
         } else if !run.is_complete() {
             warnings.push(format!("{name} is incomplete: the record stops before the run's end"));
+        }
+        if run.starts_late() {
+            warnings.push(format!(
+                "{name} starts in the middle of its run, so hits and offsets are counted from there"
+            ));
         }
         if let Some(partial) = ttd_trace_format::newer_partial(&self.path) {
             let (partial, path) = (partial.display(), self.path.display());

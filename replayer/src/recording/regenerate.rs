@@ -4,7 +4,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
-use ttd_trace_format::{Archived, Branches, Chunk, ImageId, Spill, Spilled, Tick};
+use ttd_trace_format::{
+    Address, Archived, Branches, Chunk, ImageId, Position, Spill, Spilled, Tick,
+};
 
 use super::{Error, Recording};
 use crate::ReplayError;
@@ -51,11 +53,12 @@ impl RegeneratedLogs {
         }
     }
 
-    /// The worker that is nearest before a chunk.
-    fn take_cursor(&mut self, chunk: &Chunk) -> Option<IdleWorker> {
+    /// The worker that is nearest before a chunk, unless it is before `least`.
+    fn take_cursor(&mut self, chunk: &Chunk, least: Tick) -> Option<IdleWorker> {
         let (image, tick) = (chunk.summary.key.image, chunk.summary.first_tick);
         let usable = self.idle.iter().enumerate();
-        let usable = usable.filter(|(_, cursor)| cursor.image == image && cursor.tick <= tick);
+        let usable = usable
+            .filter(|(_, cursor)| cursor.image == image && (least..=tick).contains(&cursor.tick));
         let nearest = usable.max_by_key(|(_, cursor)| cursor.tick)?.0;
         Some(self.idle.remove(nearest))
     }
@@ -89,13 +92,18 @@ impl Recording {
 
     fn regenerate(&self, chunk: &Chunk) -> Result<Archived<Branches>, ReplayError> {
         let (image, summary) = (chunk.summary.key.image, &chunk.summary);
-        let cursor = self.store().take_cursor(chunk);
+        let first = Position { image, tick: summary.first_tick, pc: Address(u64::MAX) };
+        let states = self.image(image)?.states().iter().map(|it| it.position.tick);
+        let nearest = states.take_while(|tick| *tick <= first.tick).last();
+        let cursor = self.store().take_cursor(chunk, nearest.unwrap_or_default());
         let mut worker = match cursor {
             Some(cursor) => cursor.worker,
             None => {
                 // The workers must not keep alive the store that holds them.
                 let detached = Self { regenerated: Default::default(), ..self.clone() };
-                Worker::start(&WorkerPool::new(detached))?.fork_into(image)?
+                let mut worker = Worker::start(&WorkerPool::new(detached))?.fork()?;
+                worker.begin_before(first)?;
+                worker
             }
         };
         let Reply::Branches(bytes) = worker.ask(&Request::Branches(summary.end_tick))? else {

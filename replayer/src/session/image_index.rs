@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use ttd_symbols::{LoadBias, LoadedModule, Program};
 use ttd_trace_format::{
-    Address, Backing, BlobHash, Effect, Event, EventKind, ImageId, Mapping, Mappings, Position,
-    ThreadId, Tick,
+    Address, Backing, BlobHash, Effect, Event, EventKind, ImageId, Mapping, Mappings, Origin,
+    Position, ThreadId, Tick,
 };
 
 use super::handlers::Handlers;
@@ -62,15 +62,16 @@ impl ImageIndex {
             periods: Vec::new(),
             call_log: CallLog::new(recording),
         };
-        let mut layout = match image.first_tick() {
-            Tick(0) => MappedBinaries::new(recording.clone(), Mappings::default()),
-            _ => recording.layout_at(nowhere)?,
+        let mut layout = match image.start.origin {
+            Origin::Fork(_) => recording.layout_at(nowhere)?,
+            _ => MappedBinaries::new(recording.clone(), Mappings::default()),
         };
         image_index.begin_layout_period(Tick(0), layout.binaries()?);
         let mut trouble = None;
         recording.scan_events(image, |event, effects| {
             if image_index.last_event.replace(*event).is_none() {
                 image_index.start = at(event.tick + 1, event.resume);
+                image_index.turns[0].1 = event.thread;
             }
             if let EventKind::Switch { to, .. } = event.kind {
                 image_index.turns.push((at(event.tick + 1, event.resume), to));

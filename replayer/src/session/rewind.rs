@@ -7,6 +7,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -15,10 +16,11 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use ttd_engine::transcript::{CUT, Passage};
 use ttd_trace_format::{Address, Origin, Position, Span, ThreadId, Tick};
 
+use super::Direction;
 use super::error::Result;
 use super::image_index::ImageIndex;
 use super::replay::replica::Replica;
-use super::replay::timeline::opening;
+use super::replay::timeline::{just_before, opening};
 use super::{Session, Snapshot};
 use crate::ReplayError;
 use crate::machine::Happening;
@@ -198,14 +200,18 @@ impl Session {
         rewind: &mut Rewind,
         needs: &mut dyn FnMut(&UnreadStretch<'_>, &Snapshot) -> Need,
     ) -> Result<Option<TranscriptExcerpt>> {
-        self.replay.timeline.explore(rewind.bound)?;
         while rewind.bound > self.start() && rewind.bound.tick >= rewind.floor {
             let end = rewind.bound;
             self.replay.timeline.report(end)?;
-            let (start, footprint) = self.replay.timeline.footprint_before(end);
-            let stretch =
-                UnreadStretch { footprint, image_index: &self.replay.image_index, start, end };
-            let is_needed = match needs(&stretch, &self.cursor) {
+            let (image_index, cursor) = (&self.replay.image_index, &self.cursor);
+            let need = |Range { start, .. }, footprint: &Arc<Footprint>| {
+                let stretch =
+                    UnreadStretch { footprint: footprint.clone(), image_index, start, end };
+                Some(needs(&stretch, cursor)).filter(|need| !matches!(need, Need::No))
+            };
+            let (Range { start, .. }, need) =
+                self.replay.timeline.examine(just_before(end), Direction::Backward, need)?;
+            let is_needed = match need.unwrap_or(Need::No) {
                 Need::No => false,
                 Need::IfWritten(spans) if rewind.written.is_none_or(|written| written >= end) => {
                     let watch = |span| Watchpoint { span, kind: WatchKind::Write };

@@ -75,7 +75,7 @@ pub fn extract(
             batch_bytes: 0,
             found: Vec::new(),
         };
-        Traversal::new(&worker_pool, &images)?.go(&mut |worker, image, limit| {
+        Traversal::new(&worker_pool, &images, false)?.go(&mut |worker, image, limit| {
             let is_due = |index: &&usize| extracts[**index].tick <= limit;
             while let Some(&index) = pending.get_mut(&image).and_then(|it| it.next_if(is_due)) {
                 extractor.add(worker, index, &extracts[index])?;

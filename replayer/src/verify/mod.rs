@@ -38,9 +38,12 @@ pub fn replay(
         |only| only.iter().copied().collect(),
     );
     let is_one_process = only.is_some() || run.processes() == 1;
+    // Output from several lanes is put in order by its numbers, which must then have no gap.
+    let has_states = run.images.values().any(|image| !image.states().is_empty());
+    let is_one_lane = is_one_process && (only.is_some() || run.starts_late() || !has_states);
     // A thread's write may be done long before it gets to log that.
     let mut order =
-        OutputSorter::new(write, is_one_process && run.threads() == run.processes() as u64);
+        OutputSorter::new(write, is_one_lane && run.threads() == run.processes() as u64);
     let worker_pool = WorkerPool::new(recording.clone());
     if only.is_none() {
         worker_pool.files.unpack_ahead();
@@ -48,7 +51,7 @@ pub fn replay(
     let mut attempt = |lanes| {
         with_retries(|| {
             order.start_again();
-            let traversal = Traversal::new(&worker_pool, &wanted)?;
+            let traversal = Traversal::new(&worker_pool, &wanted, true)?;
             if lanes > 1 {
                 return go_abreast(&traversal, lanes, &mut order);
             }
@@ -59,7 +62,8 @@ pub fn replay(
         })
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let lanes = if is_one_process { 1 } else { cores.min(MOST_LANES) };
+    let lanes =
+        if is_one_lane { 1 } else { cores.min(MOST_LANES).min(recording.room_for_copies()).max(1) };
     let result = match attempt(lanes) {
         // There may be memory for one image at a time.
         Err(ReplayError::Worker(_)) if lanes > 1 => {

@@ -6,7 +6,7 @@ use std::io;
 
 use ttd_trace_format::{
     Address, ChunkEnd, ChunkSummary, Effect, EncodedFrame, Ending, EventReader, Events, Image,
-    ImageEnd, ImageId, ImageKey, ImageStart, Packing, Position, RunEnd, Tick, Verdict, Writer,
+    ImageEnd, ImageId, ImageKey, Packing, Position, RunEnd, Tick, Verdict, Writer,
 };
 
 use crate::ReplayError;
@@ -132,7 +132,7 @@ impl Frames {
             }
             kept.insert(id);
             let (key, journal) = (ImageKey { run: 0, image: id }, journals.remove(&id));
-            self.append(EncodedFrame::image_start(&ImageStart { key, ..image.start.clone() }));
+            trace.copy_image_start(image, key, |it| self.append(it))?;
             let mut first_tick = journal.as_ref().map_or(Tick(u64::MAX), |it| it.first_tick);
             for chunk in image.chunks.iter().take_while(|it| it.summary.end_tick <= first_tick) {
                 self.append(trace.chunk_frame(chunk, key)?);

@@ -1,5 +1,6 @@
 //! The client's side: starts workers, hands them the stored files, and ends them.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
@@ -15,7 +16,7 @@ use ttd_children::Lifeline;
 use ttd_engine::Feature;
 use ttd_engine::host::Errno;
 use ttd_text::Untrusted;
-use ttd_trace_format::{Address, CpuModel, ImageId, Origin, Position, Tick};
+use ttd_trace_format::{Address, CpuModel, Image, ImageId, Origin, Position, StoredState, Tick};
 
 use super::files::UnpackedFiles;
 use super::listener::ProgressListener;
@@ -192,26 +193,67 @@ impl Worker {
 
     /// What it has cost so far. Asking keeps the worker pool's usage table up to date.
     pub fn usage(&self) -> ResourceUsage {
-        self.process
-            .map(|process| self.worker_pool.worker_usage.observe(process))
-            .unwrap_or_default()
+        let WorkerPool { worker_usage, recording, .. } = &*self.worker_pool;
+        let usage = self.process.map(|process| worker_usage.observe(process)).unwrap_or_default();
+        recording
+            .library()
+            .largest_worker()
+            .fetch_max(usage.resident, std::sync::atomic::Ordering::Relaxed);
+        usage
     }
 
     /// A copy of a worker that has begun no image, brought to the start of `image`.
     pub fn fork_into(&mut self, image: ImageId) -> Result<Self, ReplayError> {
-        let worker_pool = self.worker_pool.clone();
-        worker_pool.recording.image(image)?;
         let mut worker = self.fork()?;
-        for step in worker_pool.recording.run().lineage(image) {
+        worker.begin_by_lineage(image, |_, _| None)?;
+        Ok(worker)
+    }
+
+    /// For a worker that has begun no image. It goes to the last of the trace's states that is not after
+    /// `bound`, or else to the start of that image.
+    pub fn begin_before(&mut self, bound: Position) -> Result<(), ReplayError> {
+        self.begin_by_lineage(bound.image, |image, fork| {
+            let is_usable = |it: &StoredState| {
+                fork.map_or(it.position <= bound, |fork| it.position.tick <= fork)
+            };
+            image.states().partition_point(is_usable).checked_sub(1)
+        })
+    }
+
+    /// `choose` may name a state of each image on the way, given the tick at which it forks the next.
+    fn begin_by_lineage(
+        &mut self,
+        image: ImageId,
+        choose: impl Fn(&Image, Option<Tick>) -> Option<usize>,
+    ) -> Result<(), ReplayError> {
+        let recording = &self.worker_pool.recording.clone();
+        let lineage = recording.run().lineage(recording.image(image)?.id());
+        let state_of = |index: usize| {
+            Some((index, choose(lineage[index], lineage.get(index + 1).map(|it| it.first_tick()))?))
+        };
+        let resumed = (0..lineage.len()).rev().find_map(state_of);
+        if let Some((index, state)) = resumed {
+            self.ask(&Request::BeginAtState { image: lineage[index].id(), state })?;
+        }
+        for step in &lineage[resumed.map_or(0, |(index, _)| index + 1)..] {
             match step.start.origin {
                 Origin::Fork(creator) => {
-                    worker.run(creator.tick, None)?;
-                    worker.ask(&Request::Follow(step.id()))?
+                    self.run(creator.tick, None)?;
+                    self.ask(&Request::Follow(step.id()))?
                 }
-                Origin::Root | Origin::Exec(_) => worker.ask(&Request::Begin(step.id()))?,
+                Origin::Root | Origin::Exec(_) => self.ask(&Request::Begin(step.id()))?,
             };
         }
-        Ok(worker)
+        Ok(())
+    }
+
+    pub fn begin_at_cached_state(
+        &mut self,
+        image: ImageId,
+        file: &File,
+    ) -> Result<(), ReplayError> {
+        let request = Request::BeginAtCachedState { image, length: file.metadata()?.len() };
+        self.ask_with(&request, file.as_fd()).map(drop)
     }
 
     /// Runs until the clock would pass `limit`. Returns where it is, and whether that is the end.

@@ -40,18 +40,21 @@ impl UnpackedFiles {
         let slot = slots.entry(hash).or_default().clone();
         drop(slots);
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
-        let file = slot.clone().map_or_else(|| self.unpack(hash).map(Arc::new), Ok)?;
+        let file = slot.clone().map_or_else(|| self.unpack(hash), Ok)?;
         Ok(slot.insert(file).clone())
     }
 
-    fn unpack(&self, hash: BlobHash) -> Result<File, ReplayError> {
+    fn unpack(&self, hash: BlobHash) -> Result<Arc<File>, ReplayError> {
+        if let Some(cached) = self.recording.library().cached_file(self.recording.trace(), hash) {
+            return Ok(cached.file.clone());
+        }
         let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
         let mut file = File::from(memfd_create(c"ttd", flags).map_err(io::Error::from)?);
         let written = self.recording.trace().write_blob(hash, &mut file);
         written.map_err(|cause| self.recording.error(cause))?;
         let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK;
         fcntl(&file, FcntlArg::F_ADD_SEALS(seals)).map_err(io::Error::from)?;
-        Ok(file)
+        Ok(file.into())
     }
 
     /// Unpacks the first few on another thread, in the order in which the run mapped them. It begins

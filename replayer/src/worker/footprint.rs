@@ -46,10 +46,6 @@ impl Ranges {
         let index = self.0.partition_point(|range| range.1 < first);
         self.0.get(index).is_some_and(|range| range.0 <= last)
     }
-
-    fn union(&self, other: &Self) -> Self {
-        Self::new(self.0.iter().chain(&other.0).copied())
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,11 +72,13 @@ impl Footprint {
         Self { code: all(), writes: all(), granules: all() }
     }
 
-    pub fn union(&self, other: &Self) -> Self {
+    pub fn union(all: &[&Self]) -> Self {
+        let of =
+            |set: fn(&Self) -> &Ranges| Ranges::new(all.iter().flat_map(|it| &set(it).0).copied());
         Self {
-            code: self.code.union(&other.code),
-            writes: self.writes.union(&other.writes),
-            granules: self.granules.union(&other.granules),
+            code: of(|it| &it.code),
+            writes: of(|it| &it.writes),
+            granules: of(|it| &it.granules),
         }
     }
 

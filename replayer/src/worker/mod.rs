@@ -23,6 +23,7 @@ pub(crate) mod transcribe;
 mod usage;
 mod worker_guard;
 
+pub(crate) use self::listener::ProgressListener;
 pub(crate) use client::{Worker, WorkerPool, out_of_turn, with_retries};
 pub(crate) use footprint::Footprint;
 pub(crate) use gather::BufferPart;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, ThreadId, Tick};
+use ttd_trace_format::{FileId, ImageId, Position, Span, StateHead, Stream, ThreadId, Tick};
 
 use super::search::{SearchLeg, SearchResult, SearchTarget};
 use super::{Footprint, ThreadState};
@@ -28,6 +28,20 @@ pub enum Request {
     Fork,
     /// Begin an image that began with `execve`. A worker has one at a time.
     Begin(ImageId),
+    /// Begin any image at one of its stored states, by its index.
+    BeginAtState {
+        image: ImageId,
+        state: usize,
+    },
+    /// The same, with a file of the cache.
+    BeginAtCachedState {
+        image: ImageId,
+        length: u64,
+    },
+    /// A [`Request::Run`] to the image's end is to stop at this stored state instead, and check it.
+    EndAtState(Option<usize>),
+    /// Answered by any number of [`Reply::StatePages`], and then by [`Reply::State`].
+    TakeState,
     /// Forget the image, but for its translations, so as to begin another of the same program.
     Renew,
     /// Go on as the child of the `fork` that is the next event.
@@ -90,7 +104,7 @@ pub enum Request {
         #[serde(with = "byte_vector")]
         job: Vec<u8>,
     },
-    /// The answer to a [`Reply::At`] with which a job says how far it has got.
+    /// The answer to [`Reply::StatePages`], and to a [`Reply::At`] with which a job says how far it has got.
     GoOn,
     /// The answer to [`Reply::NeedsFile`], with the file.
     File,
@@ -105,6 +119,13 @@ pub enum Reply {
         ended: bool,
     },
     Footprint(Footprint),
+    StatePages {
+        spans: Vec<Span>,
+        #[serde(with = "byte_vector")]
+        bytes: Vec<u8>,
+    },
+    /// `None` if there can be no state here.
+    State(Option<StateHead>),
     Threads {
         running: ThreadId,
         threads: Vec<ThreadState>,

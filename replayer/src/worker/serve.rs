@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 
-use ttd_engine::{Engine, FAULT_SIGNALS, MemoryChecksum, host};
-use ttd_trace_format::{FileId, Position, Span, Stream, Trace};
+use ttd_engine::{Engine, FAULT_SIGNALS, MemoryScanner, PageBatch, host};
+use ttd_trace_format::{FileId, ImageId, Position, Span, Stream, Tick, Trace};
 
 use super::protocol::{LONGEST_READ, Output, Reply, Request, WORKER_VARIABLE};
 use super::run_observed::run_observed;
@@ -13,7 +14,9 @@ use super::search::ArmedSearch;
 use super::socket::Socket;
 use super::transcribe::transcribe;
 use super::{Footprint, ThreadState};
-use crate::machine::{DivertedRun, Experiments, Failure, Machine, Outside, Pause, Wanted};
+use crate::machine::{
+    DivertedRun, Experiments, Failure, Machine, Outside, Pause, StateChain, Wanted,
+};
 use crate::monitor::MonitorObserver;
 
 const SIGNAL_STACK: u64 = 64 << 10;
@@ -105,16 +108,17 @@ fn set_up(link: &mut Link, worker_jobs: &'static [JobKind]) -> Result<Server, Fa
         }
     }
     host::set_signal_mask(0);
-    let checksum = MemoryChecksum::for_this_machine();
+    let scanner = MemoryScanner::for_this_machine();
     let gate = confine(sandbox_is_optional).map_err(Failure::NoSandbox)?;
     link.socket.send(&Reply::Done, gate.as_ref().map(AsFd::as_fd)).map_err(system)?;
     drop(gate);
     Ok(Server {
         trace,
         run,
-        checksum,
+        scanner,
         engine: Some(engine),
         machine: None,
+        final_state: None,
         armed_search: ArmedSearch::default(),
         observer: MonitorObserver::default(),
         experiments: Experiments::default(),
@@ -185,10 +189,12 @@ impl Outside for Link {
 struct Server {
     trace: &'static Trace,
     run: usize,
-    checksum: MemoryChecksum,
+    scanner: MemoryScanner,
     /// Until an image is begun.
     engine: Option<Engine>,
     machine: Option<Machine>,
+    /// See [`Request::EndAtState`].
+    final_state: Option<usize>,
     armed_search: ArmedSearch,
     observer: MonitorObserver,
     experiments: Experiments,
@@ -215,6 +221,11 @@ impl Server {
         begun(&mut self.machine)
     }
 
+    fn begin(&mut self, image: ImageId) -> Result<&mut Machine, Failure> {
+        let engine = self.engine.take().ok_or_else(|| system("an image has been begun already"))?;
+        Ok(self.machine.insert(Machine::new(engine, self.scanner, self.trace, self.run, image)?))
+    }
+
     fn answer(
         &mut self,
         request: Request,
@@ -234,10 +245,30 @@ impl Server {
                 }
             }
             Request::Begin(image) => {
-                let engine =
-                    self.engine.take().ok_or_else(|| system("an image has been begun already"))?;
-                self.machine =
-                    Some(Machine::new(engine, self.checksum, self.trace, self.run, image)?);
+                let machine = self.begin(image)?;
+                if machine.starts_late() {
+                    machine.enter_state(&machine.state_chain(0)?, link)?;
+                }
+            }
+            Request::BeginAtState { image, state } => {
+                let machine = self.begin(image)?;
+                machine.enter_state(&machine.state_chain(state)?, link)?;
+            }
+            Request::BeginAtCachedState { image, length } => {
+                let file = descriptor.ok_or_else(|| system("it was not given a state"))?;
+                let cached = Trace::from_file_of_length(file.into(), length)?;
+                let states = cached.runs()[0].images.get(&image).map(|it| it.all_states());
+                self.begin(image)?
+                    .enter_state(&StateChain::read(&cached, states.unwrap_or_default())?, link)?;
+            }
+            Request::EndAtState(state) => self.final_state = state,
+            Request::TakeState => {
+                return Ok(Reply::State(begun(&mut self.machine)?.take_state(
+                    |PageBatch { spans, bytes }| {
+                        link.say(&Reply::StatePages { spans, bytes });
+                        link.hear();
+                    },
+                )));
             }
             Request::Renew => {
                 self.machine()?;
@@ -246,7 +277,13 @@ impl Server {
             Request::Follow(child) => self.machine()?.follow_fork(child)?,
             Request::Run { limit, with_output } => {
                 link.output = with_output.then(Vec::new);
-                let machine = self.machine()?;
+                let machine = begun(&mut self.machine)?;
+                if let Some(state) = self.final_state.filter(|_| limit == Tick(u64::MAX)) {
+                    let chain = machine.state_chain(state)?;
+                    run_observed(machine, link, chain.position(), Duration::MAX, &mut ())?;
+                    machine.check_state(&chain)?;
+                    return Ok(Reply::At { position: machine.position(), ended: false });
+                }
                 let ended = loop {
                     match machine.run_through_events(limit, link)? {
                         Pause::Probe => {}

@@ -34,7 +34,9 @@ impl Invocation {
     pub fn new(program: impl AsRef<OsStr>, folder: &Path) -> Self {
         let mut command = Command::new(program);
         command.current_dir(folder).env("LC_ALL", "C").env_remove("RUST_BACKTRACE");
-        command.env_remove("TTD_LOG");
+        command
+            .env_remove("TTD_LOG")
+            .env("XDG_CACHE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
         // Cargo points this at its own folders, which a user's programs would not search.
         command.env_remove("LD_LIBRARY_PATH");
         Self { command, input: None, timeout: TIMEOUT }

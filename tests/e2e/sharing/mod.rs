@@ -34,7 +34,7 @@ fn pack(scratch: &Scratch, arguments: &[&str]) -> Invocation {
 
 /// A small trace with most kinds of event.
 fn stored_trace() -> PathBuf {
-    repository_path(format!("tests/stored/format-{}.ttd", ttd_trace_format::FORMAT_VERSION))
+    repository_path("tests/stored/format-1.ttd")
 }
 
 /// The damage is seeded. `TTD_DAMAGE_ROUNDS` asks for more of it.

@@ -10,8 +10,17 @@ fn check(trace: &Path, format: u32) {
     let scratch = Scratch::new();
     let ttd = |words: &[&str]| scratch.ttd(words).arg(trace).run();
     let info = ttd(&["info", "--json"]).success().json();
-    assert!(info["format"] == format && info["notes"][0].is_string(), "{info}");
+    assert_eq!(info["format"], format);
     let replayed = ttd(&["replay"]).success();
+    if format > 1 {
+        assert_eq!(info["runs"][0]["starts_late"], true);
+        assert_eq!(replayed.stdout, "child\nshared\nwrong\n");
+        let passing = trace.with_extension("passing");
+        let diff = scratch.ttd(&["diff"]).arg(trace).arg(passing).run();
+        diff.expect_status(1).expect_stdout("if (count > 1) // @divergence");
+        return;
+    }
+    assert!(info["notes"][0].is_string(), "{info}");
     assert_eq!((&*replayed.stdout, &*replayed.stderr), ("signal\nchild\nshared\nwrong\n", ""));
     ttd(&["diff"]).expect_status(1).expect_stdout("if (count > 1) // @divergence");
     ttd(&["monitor"]).success();

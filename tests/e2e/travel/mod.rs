@@ -5,7 +5,7 @@ mod routes;
 mod steps;
 mod stops;
 
-use ttd_replayer::recording::Library;
+use ttd_replayer::recording::{Library, ReadOptions};
 use ttd_replayer::session::{Session, SessionOptions, Stops, WatchKind, Watchpoint};
 use ttd_symbols::Format;
 use ttd_trace_format::Span;
@@ -43,7 +43,9 @@ fn watching(session: &Session, expression: &str, kind: WatchKind) -> Stops {
 }
 
 fn open(scratch: &Scratch, memory: Option<u64>) -> Session {
-    let opened = Library::default().open(&scratch.path("run.ttd")).unwrap();
+    let opened = Library::new(ReadOptions { cache_limit: Some(0), ..ReadOptions::default() })
+        .open(&scratch.path("run.ttd"))
+        .unwrap();
     let recording = opened.first_failing();
     let options = SessionOptions { memory, executable: Some(TTD.into()) };
     Session::open(recording, recording.choose_image(None).unwrap(), &options).unwrap()

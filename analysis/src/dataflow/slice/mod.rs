@@ -123,6 +123,8 @@ pub struct Slice {
     pub is_whole: bool,
     /// The first loop that was then followed no further.
     pub cut_at: Option<SourceLocation>,
+    /// It depends on what happened before a recording that starts late.
+    pub leaves_recording: bool,
 }
 
 /// One time that a line ran. Its texts come from the trace, and are not yet safe to print.
@@ -232,13 +234,14 @@ impl Lineage<'_> {
 
     fn slice(&mut self, walk: &mut BackwardWalk) -> Result<Slice, SessionError> {
         let first = self.session.start().image;
-        let mut image = first;
+        let (mut image, mut leaves_recording) = (first, false);
         loop {
             self.at(image, |session| walk.run(session))?;
             if walk.has_given_up() || !walk.wants_anything() {
                 break;
             }
             let Some(mut parent) = self.at(image, Session::open_parent)? else {
+                leaves_recording = self.session.recording().image(image)?.late_start.is_some();
                 let everything = Span::new(Address(0), u64::MAX);
                 walk.arrivals.extend(ArrivedBytes::take(&mut walk.memory, everything, None));
                 break;
@@ -275,6 +278,7 @@ impl Lineage<'_> {
             lines: lines.collect(),
             inputs,
             is_whole: walk.is_whole,
+            leaves_recording,
             cut_at: walk.cut_at.and_then(|line| walk.code.lines[line.index()].location.clone()),
         })
     }

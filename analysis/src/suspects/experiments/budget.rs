@@ -18,6 +18,8 @@ const MOST_WORK: u64 = 3_000_000_000;
 /// A long run gets at least a few experiments, up to this much work.
 const LEAST_EXPERIMENTS: u64 = 40;
 const MOST_FOR_LONG_RUN: u64 = 400_000_000;
+/// However long it is, it gets the work of this many replays.
+const LEAST_REPLAYS: u64 = 3;
 const CHEAPEST_EXPERIMENT: u64 = 10_000;
 const MOST_CANDIDATES: u64 = 1_000_000;
 
@@ -42,7 +44,9 @@ impl Budget {
             .min(MOST_WORK);
         let work = match options.time {
             Some(time) => (time.as_secs_f64() * processors * WORK_A_SECOND) as u64,
-            None => usual.max((LEAST_EXPERIMENTS * length).min(MOST_FOR_LONG_RUN)),
+            None => usual
+                .max((LEAST_EXPERIMENTS * length).min(MOST_FOR_LONG_RUN))
+                .max(LEAST_REPLAYS * length),
         };
         let time = options.time.map(|time| (Instant::now(), time));
         let changes_left = options.what_if_runs.unwrap_or(usize::MAX);

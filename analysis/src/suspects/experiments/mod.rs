@@ -55,6 +55,8 @@ pub struct WhatIfRuns<'a> {
     budget: Budget,
     end: Tick,
     spare_ticks: u64,
+    /// As many as there is memory for.
+    most_workers: usize,
     tried: usize,
     /// What each inconclusive run needed.
     inconclusive: Vec<String>,
@@ -87,7 +89,8 @@ impl WhatIfRuns<'_> {
         experiments: &[Experiment],
         landmarks: &[Landmark],
     ) -> Result<Vec<Option<WhatIfOutcome>>, Error> {
-        let processors = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let processors =
+            std::thread::available_parallelism().map_or(1, NonZero::get).min(self.most_workers);
         let is_long = self.end.0 > 1_000_000;
         let workers =
             processors.min(experiments.len().div_ceil(if is_long { 1 } else { LEAST_FOR_WORKER }));
@@ -129,6 +132,11 @@ impl<'a> Gatherer<'a> {
             return Ok(());
         }
         let passing_runs = self.passing_runs(&code)?;
+        // A worker also holds what each page had before it was changed.
+        let most_workers = (failing.scope.recording.room_for_copies() / 2).max(1);
+        if most_workers == 1 {
+            session.replay_mut().release_checkpoints();
+        }
 
         // A run that ended early may have as far to go as a passing one had.
         let lengths = passing_runs.iter().map(|it| it.code.end.0);
@@ -152,6 +160,7 @@ impl<'a> Gatherer<'a> {
             budget,
             end,
             spare_ticks,
+            most_workers,
             tried: 0,
             inconclusive: Vec::new(),
         };
@@ -216,7 +225,7 @@ impl<'a> Gatherer<'a> {
         let nearest = self.comparison.neighbours.iter().filter_map(|it| all.get(it.index).copied());
         let usable = Vec::from_iter(
             nearest
-                .filter(|it| it.peer.pairing.shares_machine_code() && it.is_short())
+                .filter(|it| it.peer.pairing.shares_machine_code() && self.is_worth_replaying(it))
                 .take(MOST_PASSING_RUNS),
         );
         let program = self.counted_runs[0].peer.pairing.program(Side::Failing);

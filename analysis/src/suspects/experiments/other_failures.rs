@@ -34,7 +34,9 @@ impl Gatherer<'_> {
                 && ending.is_ok_and(|it| it != Ending::Exited(0))
         };
         let others = self.counted_runs[1..].iter().filter(|it| {
-            it.peer.has_failed && it.peer.pairing.shares_machine_code() && it.is_short()
+            it.peer.has_failed
+                && it.peer.pairing.shares_machine_code()
+                && self.is_worth_replaying(it)
         });
         let others = Vec::from_iter(others.filter(can_be_judged).take(MOST_RUNS));
         let fixes =

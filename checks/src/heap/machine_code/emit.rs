@@ -11,6 +11,7 @@
 //! | `rsi` | Where that address's unwritten bits are. Its tag is [`TAGS`] further on |
 //!
 //! An operation changes nothing until it knows that its case is the usual one.
+#![allow(clippy::useless_conversion, reason = "dynasm converts each register's number")]
 
 use std::mem::offset_of;
 

@@ -18,7 +18,7 @@ use super::limits::with_room;
 use super::memory::{PROGRAM_BASE, Request};
 use super::raw::descriptors::borrow_file;
 use super::{Task, procfs};
-use crate::link::{Handoff, Note};
+use crate::link::{Handoff, Note, StartPoint};
 use crate::program::Elf;
 
 type Failure = Box<dyn std::error::Error>;
@@ -45,13 +45,14 @@ impl Task {
             process: self.process,
             program: self.rt.identity.program.clone(),
             arguments: arguments.clone(),
+            starts_late: self.rt.states.is_awaited,
         });
         if handoff.origin == Origin::Root {
             procfs::mark_as_program(handoff.program);
         }
         self.adopt_inherited(handoff.origin == Origin::Root);
         let before = self.moment();
-        if let Err(error) = self.load(&file, &handoff.name, &arguments, &environment) {
+        if let Err(error) = self.load(&file, &handoff, &arguments, &environment) {
             self.effects.clear();
             self.warn(format!("{} cannot be loaded: {error}", handoff.name.escape_ascii()));
             self.note(&Note::Ending(Ending::Unsupported));
@@ -63,12 +64,16 @@ impl Task {
     fn load(
         &mut self,
         file: &File,
-        name: &[u8],
+        handoff: &Handoff,
         arguments: &[Vec<u8>],
         environment: &[Vec<u8>],
     ) -> Result<(), Failure> {
         let elf = Elf::read(file)?;
         let program = self.map_elf(file, &elf, Some(PROGRAM_BASE))?;
+        self.rt.engine.set_probes(handoff.start_at.iter().map(|point| match *point {
+            StartPoint::InProgram(address) => Address(address.wrapping_add(program.bias)),
+            StartPoint::At(address) => address,
+        }));
         self.rt.layout.start_heap(program.end.page_end());
         let loader = match &elf.interpreter {
             Some(path) => {
@@ -94,7 +99,7 @@ impl Task {
             (libc::AT_BASE, loader.as_ref().map_or(0, |loader| loader.bias)),
             (libc::AT_ENTRY, program.entry.0),
         ];
-        self.build_stack(executable_stack, name, arguments, environment, &facts)?;
+        self.build_stack(executable_stack, &handoff.name, arguments, environment, &facts)?;
         self.cpu.pc = loader.unwrap_or(program).entry;
         Ok(())
     }

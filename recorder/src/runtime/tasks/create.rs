@@ -139,7 +139,7 @@ impl Task {
             waits: WaitHistory::default(),
             invocation: None,
         });
-        let registers = task.inspected_registers();
+        let cpu = Box::new(task.cpu.clone());
         thread_slot.turn.store(turn::WAITING, Relaxed);
         thread_slot.occupied.store(1, Relaxed);
         baton::set_sharer(thread_slot, !is_thread || !self.owns_image());
@@ -162,7 +162,7 @@ impl Task {
         if request.has(libc::CLONE_CHILD_CLEARTID) {
             member.cleared_word = request.child_tid;
         }
-        member.registers = registers;
+        member.cpu = cpu;
         self.rt.task_table.members.insert(id, member);
         self.rt.scheduler.add(thread_slot);
         self.plan_next_look();
@@ -213,6 +213,7 @@ impl Task {
         (rt.image, rt.owner) = (image, id);
         rt.task_table = TaskTable::of_one(id, self.thread_slot);
         rt.writers.clear();
+        rt.states = rt.states.for_copy(rt.settings.state_spacing);
         rt.scheduler = Scheduler::new(rt.settings.chaos_seed, image);
         let (program, arguments) = (rt.identity.program.clone(), rt.identity.arguments.clone());
         self.note(&Note::Start {
@@ -221,6 +222,7 @@ impl Task {
             process: id,
             program,
             arguments,
+            starts_late: self.rt.states.is_awaited,
         });
 
         self.carry_on();

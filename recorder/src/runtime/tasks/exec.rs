@@ -189,6 +189,7 @@ impl Task {
         mark_as_program(program);
         let handoff = Handoff {
             settings: self.rt.settings,
+            start_at: Vec::new(),
             ancestry: self.rt.random_and_clock.next_child(),
             image,
             origin: Origin::Exec(Creator {

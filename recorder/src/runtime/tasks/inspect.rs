@@ -1,6 +1,7 @@
 //! `ptrace`, as far as LeakSanitizer uses it: a task that shares this memory stops the others and
 //! reads their registers. The real call would show it the runtime's.
 
+use ttd_engine::Cpu;
 use ttd_engine::host::Errno;
 use ttd_engine::reg::*;
 use ttd_trace_format::{Address, ThreadId};
@@ -11,35 +12,19 @@ const NT_PRSTATUS: u64 = 1;
 /// The wait status of a thread stopped by `SIGSTOP`.
 const STOPPED: i32 = libc::SIGSTOP << 8 | 0x7f;
 
+/// As a `user_regs_struct`.
+fn inspected_registers(cpu: &Cpu) -> [u64; 27] {
+    const ORDER: [usize; 15] =
+        [R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI];
+    let mut registers = [0; 27];
+    registers[..15].copy_from_slice(&ORDER.map(|index| cpu.general[index]));
+    let rest =
+        [u64::MAX, cpu.pc.0, 0x33, cpu.flags, cpu.general[RSP], 0x2b, cpu.fs_base.0, cpu.gs_base.0];
+    registers[15..23].copy_from_slice(&rest);
+    registers
+}
+
 impl Task {
-    /// As a `user_regs_struct`.
-    pub(super) fn inspected_registers(&self) -> [u64; 27] {
-        const ORDER: [usize; 15] =
-            [R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI];
-        let cpu = &self.cpu;
-        let mut registers = [0; 27];
-        registers[..15].copy_from_slice(&ORDER.map(|index| cpu.general[index]));
-        let rest = [
-            u64::MAX,
-            cpu.pc.0,
-            0x33,
-            cpu.flags,
-            cpu.general[RSP],
-            0x2b,
-            cpu.fs_base.0,
-            cpu.gs_base.0,
-        ];
-        registers[15..23].copy_from_slice(&rest);
-        registers
-    }
-
-    pub(super) fn save_registers_for_inspection(&mut self) {
-        let (id, registers) = (self.id, self.inspected_registers());
-        if let Some(member) = self.rt.task_table.get(id) {
-            member.registers = registers;
-        }
-    }
-
     pub(in crate::runtime) fn ptrace(
         &mut self,
         [request, thread, address, data, ..]: [u64; 6],
@@ -54,11 +39,11 @@ impl Task {
             (libc::PTRACE_ATTACH, Some(target)) => target.suspended = true,
             (libc::PTRACE_DETACH, Some(target)) => target.suspended = false,
             (libc::PTRACE_GETREGS, Some(target)) => {
-                let registers = target.registers;
+                let registers = inspected_registers(&target.cpu);
                 self.write_optional(Address(data), registers)?;
             }
             (libc::PTRACE_GETREGSET, Some(target)) if address == NT_PRSTATUS => {
-                let bytes = target.registers.map(u64::to_le_bytes);
+                let bytes = inspected_registers(&target.cpu).map(u64::to_le_bytes);
                 let [to, room] = self.read_words(Address(data))?;
                 let length = size_of_val(&bytes).min(room as usize);
                 self.write_guest(Address(to), &bytes.as_flattened()[..length])?;

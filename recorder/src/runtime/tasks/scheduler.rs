@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use ttd_engine::Cpu;
 use ttd_engine::host::Errno;
 use ttd_syscalls::{Sysno, Waits};
 use ttd_trace_format::{Address, EventKind, ImageId, Tick};
@@ -371,7 +372,10 @@ impl Task {
 
     fn park(&mut self, call: Option<u32>) {
         self.rt.scheduler.parked = Some((self.moment(), call));
-        self.save_registers_for_inspection();
+        if let Some(member) = self.rt.task_table.get(self.id) {
+            Cpu::clone_from(&mut member.cpu, &self.cpu);
+            member.waiting_in = call;
+        }
     }
 
     /// Call on getting the baton.

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Acquire;
 
 use rustc_hash::FxHashMap;
+use ttd_engine::Cpu;
 use ttd_engine::host::Errno;
 use ttd_trace_format::{Address, ThreadId};
 use ttd_without_baton::{ThreadSlot, baton};
@@ -27,8 +28,9 @@ pub struct Member {
     pub(super) held_robust_locks: Vec<Address>,
     /// Zeroed, and woken, when the thread ends.
     pub cleared_word: Address,
-    /// Its `user_regs_struct` when it last gave up the baton, if another task may ask for it.
-    pub(super) registers: [u64; 27],
+    /// Its registers when it last gave up the baton, and the system call in which it did.
+    pub cpu: Box<Cpu>,
+    pub waiting_in: Option<u32>,
     pub(super) suspended: bool,
 }
 
@@ -46,7 +48,8 @@ impl Member {
             robust_list,
             held_robust_locks: Vec::new(),
             cleared_word,
-            registers: [0; 27],
+            cpu: Box::default(),
+            waiting_in: None,
             suspended: false,
         }
     }
@@ -74,6 +77,10 @@ impl TaskTable {
     #[inline]
     pub fn is_alone(&self) -> bool {
         self.members.len() == 1
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ThreadId, &Member)> {
+        self.members.iter().map(|(&id, member)| (id, member))
     }
 
     pub fn has(&self, id: ThreadId) -> bool {

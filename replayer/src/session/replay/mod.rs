@@ -29,16 +29,15 @@ use super::image_index::ImageIndex;
 use crate::ReplayError;
 use crate::recording::{LoadedBinary, Recording};
 use crate::worker::search::Undecided;
-use crate::worker::{Request, Worker, WorkerPool};
+use crate::worker::{Worker, WorkerPool};
 
 /// Each try finds a worker's own memory in the program's way with a small chance.
 pub(super) const TRIES: usize = 8;
-const LARGEST_DEFAULT_BUDGET: u64 = 4 << 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
-    /// The bytes that all workers may hold. By default a third of the sandbox's limit, at most
-    /// 4 GiB. It is exceeded only if a few copies of the program's memory are more.
+    /// The bytes that all workers may hold. By default three times the program's memory, or 1 GiB if
+    /// that is more. It is exceeded only if a few copies of the program's memory are more.
     pub memory: Option<u64>,
     /// The `ttd` that workers run, for a client that is not itself one.
     pub executable: Option<PathBuf>,
@@ -73,10 +72,6 @@ pub struct ImageReplay {
     pub(super) timeline: Timeline,
 }
 
-fn default_budget(recording: &Recording) -> u64 {
-    LARGEST_DEFAULT_BUDGET.min(recording.options().sandbox.memory_limit() / 3)
-}
-
 pub(super) fn is_collision<T>(result: &Result<T>) -> bool {
     matches!(result, Err(SessionError::Replay(ReplayError::Collision(_))))
 }
@@ -86,9 +81,9 @@ impl ImageReplay {
         let image_index = Arc::new(ImageIndex::read(recording, image)?);
         let worker_pool =
             WorkerPool::with_executable(recording.clone(), options.executable.clone());
-        let budget = options.memory.unwrap_or_else(|| default_budget(recording));
-        let begin =
-            || Timeline::new(worker_pool.clone(), image_index.start, image_index.end, budget);
+        let begin = || {
+            Timeline::new(worker_pool.clone(), image_index.start, image_index.end, options.memory)
+        };
         let begun = (1..TRIES).map(|_| begin()).find(|result| !is_collision(result));
         let timeline = begun.unwrap_or_else(begin)?;
         Ok(Self { recording: recording.clone(), image_index, timeline })
@@ -123,12 +118,17 @@ impl ImageReplay {
 
     /// Makes the pass over the whole image that the first long move would otherwise make.
     pub fn explore(&mut self) -> Result<()> {
-        self.attempt(|replay| replay.timeline.explore(replay.end()))
+        self.attempt(|replay| replay.timeline.explore_all())
     }
 
     /// Up to here, moves are quick.
     pub fn explored(&self) -> Position {
         self.timeline.frontier()
+    }
+
+    /// For a caller that needs the memory for other work. Later moves are slower.
+    pub fn release_checkpoints(&mut self) {
+        self.timeline.release_checkpoints();
     }
 
     pub fn checkpoint_count(&self) -> usize {
@@ -147,8 +147,7 @@ impl ImageReplay {
         mut pass: impl FnMut(&mut Worker, &mut dyn FnMut(Position) -> Result<()>) -> Result<T>,
     ) -> Result<T> {
         self.attempt(|replay| {
-            let mut replica = replay.timeline.replica_at(replay.start(), None)?;
-            replica.worker.ask(&Request::Summarise(false))?;
+            let mut replica = replay.timeline.plain_replica_at(replay.start())?;
             pass(&mut replica.worker, &mut |position| replay.timeline.report(position))
         })
     }

@@ -10,7 +10,6 @@ use ttd_trace_format::{Address, BlobHash, Position, ThreadId};
 use crate::session::error::Result;
 
 use super::ImageReplay;
-use super::replica::Replica;
 use super::timeline::just_after;
 use crate::worker::search::{HitCause, KeptHit, Probe, SearchTarget};
 use crate::worker::{Reply, Request, WorkerJob, out_of_turn};
@@ -144,7 +143,7 @@ impl ImageReplay {
         let search_target = SearchTarget { probes, ..SearchTarget::default() };
         let (mut from, end) = (self.start(), just_after(self.end()));
         self.attempt(|replay| {
-            let mut replica = replay.plain_replica_at(from)?;
+            let mut replica = replay.timeline.plain_replica_at(from)?;
             replica.worker.ask(&Request::Aim(search_target.clone()))?;
             while !replica.has_reached(end) {
                 for hit in replay.search_briefly(&mut replica, end, None, KeptHit::First(BATCH))? {
@@ -184,13 +183,5 @@ impl ImageReplay {
                 _ => Err(out_of_turn().into()),
             }
         })
-    }
-
-    /// A worker that keeps no footprint, and so runs at full speed.
-    fn plain_replica_at(&mut self, position: Position) -> Result<Replica> {
-        let mut replica = self.timeline.replica_at(position.min(self.explored()), None)?;
-        replica.worker.ask(&Request::Summarise(false))?;
-        self.timeline.advance(&mut replica, position)?;
-        Ok(replica)
     }
 }

@@ -7,7 +7,7 @@ use ttd_trace_format::Position;
 
 use crate::ReplayError;
 use crate::worker::search::{KeptHit, SearchLeg, SearchResult};
-use crate::worker::{Reply, Request, Worker, out_of_turn};
+use crate::worker::{Footprint, Reply, Request, Worker, out_of_turn};
 
 /// About the longest that one request takes.
 pub const TIME_SLICE: Duration = Duration::from_millis(50);
@@ -38,6 +38,14 @@ impl Replica {
     pub fn advance(&mut self, bound: Position, time: Duration) -> Result<(), ReplayError> {
         match self.worker.ask(&Request::Advance { bound, time })? {
             Reply::At { position, ended } => self.arrive(position, ended, false),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    /// What has run and been written since this was last asked.
+    pub fn take_footprint(&mut self) -> Result<Footprint, ReplayError> {
+        match self.worker.ask(&Request::TakeFootprint)? {
+            Reply::Footprint(footprint) => Ok(footprint),
             _ => Err(out_of_turn()),
         }
     }

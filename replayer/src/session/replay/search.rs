@@ -6,7 +6,8 @@ use ttd_trace_format::Position;
 
 use super::ImageReplay;
 use super::replica::Replica;
-use super::timeline::just_after;
+use super::timeline::{just_after, just_before};
+use crate::session::Direction;
 use crate::session::error::Result;
 use crate::worker::Request;
 use crate::worker::search::{Hit, KeptHit, SearchResult, SearchTarget};
@@ -44,8 +45,8 @@ impl ImageReplay {
         let mut from = within.start;
         while from < within.end {
             self.timeline.searched_to = Some(from);
-            self.timeline.explore(from)?;
-            let (stretch, may_hold) = self.timeline.stretch_at(from, target);
+            let (stretch, may_hold) =
+                self.timeline.examine_for(from, Direction::Forward, target)?;
             let bound = stretch.end.min(within.end);
             // A worker goes on from one stretch into the next, but not across one that is skipped.
             let arrived = searcher.take();
@@ -78,10 +79,10 @@ impl ImageReplay {
         within: Range<Position>,
         mut near: Option<&mut Replica>,
     ) -> Result<Option<Hit>> {
-        self.timeline.explore(within.end)?;
         let mut bound = within.end;
         while within.start < bound {
-            let (stretch, may_hold) = self.timeline.stretch_before(bound, target);
+            let (stretch, may_hold) =
+                self.timeline.examine_for(just_before(bound), Direction::Backward, target)?;
             let mut from = stretch.start.max(within.start);
             if may_hold {
                 // Most hits are close by, and a probe that is hit often slows a replay greatly.
