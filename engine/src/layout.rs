@@ -48,6 +48,8 @@ pub(crate) const MARKS: u32 = LITERALS + 12 * MIB;
 /// One byte for each 8 of memory, set when they are written; see [`crate::summary`].
 pub(crate) const WRITTEN: u32 = MARKS + 7 * MIB;
 pub(crate) const WRITTEN_LENGTH: u32 = 16 * MIB;
+/// See [`crate::page_table`]. Only a recording uses it, and only a replay uses [`WRITTEN`].
+pub(crate) const PAGE_TABLE: u32 = WRITTEN;
 /// Exits that stand in for code not yet translated.
 pub(crate) const STUBS: u32 = WRITTEN + WRITTEN_LENGTH + MIB;
 pub(crate) const CODE: u32 = STUBS + 24 * MIB;
@@ -77,6 +79,8 @@ pub(crate) struct Slots {
     pub scratch: u64,
     /// Where a redirected instruction finds its memory operand, within the operand buffer.
     pub operand: u64,
+    /// During an access to shared memory, its address in the shadow.
+    pub shadow: u64,
     /// The cache address of the last indirect branch.
     pub source: u32,
     /// Which exit was taken.
@@ -112,6 +116,7 @@ slot_addresses!(
     TRANSCRIPT_CURSOR = transcript_cursor,
     SCRATCH = scratch,
     OPERAND = operand,
+    SHADOW = shadow,
     SOURCE = source,
     EXIT = exit,
     CARRY = carry,

@@ -18,6 +18,7 @@ mod layout;
 pub mod listing;
 mod log;
 pub mod memory;
+mod page_table;
 mod reciprocals;
 mod scanner;
 pub mod signal_frame;

@@ -80,5 +80,7 @@ impl Engine {
         let sources = self.prune();
         self.cache.put_to_sleep(&mut self.region, sources);
         (self.space, self.log, self.probed, self.synchronised) = Default::default();
+        self.instrumentation.shared_users.clear();
+        self.page_table.clear(&mut self.region);
     }
 }

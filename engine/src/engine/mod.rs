@@ -18,6 +18,7 @@ use crate::features::{Feature, Unused};
 use crate::host::Errno;
 use crate::layout::{EngineMemory, OPERAND, RESERVED};
 use crate::log::BranchLog;
+use crate::page_table::PageTable;
 use crate::reciprocals::{self, Reciprocals};
 use crate::space::Space;
 use crate::summary::Summariser;
@@ -82,6 +83,7 @@ pub struct Engine {
     ordinary: Ordinary,
     instrumentation: Instrumentation,
     summariser: Summariser,
+    page_table: PageTable,
     /// Where a transcript is written, if one is.
     transcript: Option<Span>,
     /// The instruction whose probes were last reported.
@@ -113,6 +115,7 @@ impl Engine {
             ordinary: Ordinary::default(),
             instrumentation: Instrumentation::default(),
             summariser: Summariser::default(),
+            page_table: PageTable::default(),
             transcript: None,
             probed: None,
             synchronised: None,

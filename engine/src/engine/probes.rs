@@ -68,23 +68,19 @@ impl Engine {
         self.flush();
     }
 
-    /// Makes the instruction at `pc` look before it touches shared memory, which is cheaper than
-    /// its faulting there again.
-    pub fn expect_shared_access(&mut self, pc: Address) {
-        if self.instrumentation.shared_users.insert(pc) {
+    /// Lets the instruction at `pc` reach shared memory from translated code, and any such
+    /// instruction the page at `address`.
+    pub fn expect_shared_access(&mut self, pc: Address, address: Address) {
+        if self.page_table.add(&mut self.region, &self.space, address)
+            && self.instrumentation.shared_users.insert(pc)
+        {
             self.retire(Span::new(pc, 1));
         }
     }
 
-    /// Call after changing `space.shared`.
-    pub fn shared_memory_changed(&mut self) {
-        let filter = self.region.bytes(FILTER, FILTER_LENGTH as usize);
-        filter.fill(0);
-        for (range, _) in self.space.shared.iter() {
-            for piece in (range.start.0 >> 16..=(range.end.0 - 1) >> 16).take(filter.len()) {
-                filter[usize::from((piece as u16).swap_bytes())] = 1;
-            }
-        }
+    /// Call after changing `span` of `space.shared`.
+    pub fn shared_memory_changed(&mut self, span: Span) {
+        self.page_table.remove(&mut self.region, span);
     }
 
     /// The memory that the instruction at `cpu.pc` is about to touch.

@@ -29,6 +29,11 @@ impl Engine {
             SpilledRegisters::Scratch(register) => {
                 cpu.general[usize::from(register)] = self.region.slots().scratch;
             }
+            SpilledRegisters::SharedAccess(register) => {
+                self.take_back_rax_and_rcx(cpu);
+                cpu.general[usize::from(register)] = self.region.slots().scratch;
+                return Stop::SharedAccess;
+            }
         }
         if !site.r11_is_guest && self.log.stopped_a_tick(&mut self.region, fault.address) {
             return Stop::Tick;

@@ -26,6 +26,7 @@ impl Engine {
                     |(_, old): (_, ttd_trace_format::Mapping)| old.protection != protection;
                 if self.space.mappings.within(span).any(changes) {
                     self.retire(span);
+                    self.page_table.remove(&mut self.region, span);
                 }
             }
             Effect::Move { span, to } => {

@@ -55,6 +55,7 @@ impl<'a> Names<'a> {
                 SpilledRegisters::Nothing => "",
                 SpilledRegisters::RaxAndRcx => ", rax and rcx spilled",
                 SpilledRegisters::Scratch(_) => ", scratch spilled",
+                SpilledRegisters::SharedAccess(_) => ", rax, rcx and scratch spilled",
             };
             let r11 = if site.r11_is_guest { ", guest r11" } else { "" };
             format!("; site {:#x}{spilled}{r11}", site.pc.0)

@@ -104,8 +104,8 @@ impl Translator<'_> {
                     } else if *summarise && writes {
                         self.mark_written(operand, size);
                     }
-                    if watching || probed && uses_shared && operand.segment.is_none() {
-                        self.filter(pc, operand, size, uses_shared);
+                    if watching {
+                        self.filter(pc, operand, size);
                     }
                 }
                 AccessTarget::Intricate => must_exit |= watching || *summarise && writes,
@@ -137,25 +137,20 @@ impl Translator<'_> {
         }
     }
 
-    /// Exits if the filter marks the operand's address: by bits 16 to 31 for shared memory, which
-    /// comes in large pieces, and by bits 0 to 15 for watched memory.
-    fn filter(&mut self, pc: Address, operand: MemoryOperand, size: usize, coarse: bool) {
-        const BSWAP_ECX: &[u8] = &[0x0f, 0xc9];
+    /// Exits if the filter marks bits 0 to 15 of the operand's address.
+    fn filter(&mut self, pc: Address, operand: MemoryOperand, size: usize) {
         const MOVZX_ECX_CX: &[u8] = &[0x0f, 0xb7, 0xc9];
         self.address_into_rcx(operand);
         self.swap_in_log();
         let exit = self.add_exit(pc, ExitReason::Access);
         let code = &mut self.out.code;
-        if coarse {
-            code.raw(BSWAP_ECX);
-        }
         code.raw(MOVZX_ECX_CX);
         let exact = MemoryOperand::at(RCX, EXACT_FILTER as i32);
         match size {
-            1 if !coarse => code.load_byte(RCX, exact),
-            2 if !coarse => code.load_word(RCX, exact),
-            4 if !coarse => code.load_dword(RCX, exact),
-            8 if !coarse => code.load(RCX, exact),
+            1 => code.load_byte(RCX, exact),
+            2 => code.load_word(RCX, exact),
+            4 => code.load_dword(RCX, exact),
+            8 => code.load(RCX, exact),
             _ => code.load_byte(RCX, MemoryOperand::at(RCX, FILTER as i32)),
         }
         code.skip(JRCXZ, |code| {

@@ -10,6 +10,7 @@ mod instrument;
 mod ordinary;
 mod qemu;
 mod relocate;
+mod shared_access;
 mod transcribe;
 
 use iced_x86::{
@@ -95,6 +96,8 @@ pub(crate) enum SpilledRegisters {
     Nothing,
     RaxAndRcx,
     Scratch(u8),
+    /// All three. The fault may be at another address than the guest's, so it is not reported.
+    SharedAccess(u8),
 }
 
 /// What translations look out for.
@@ -350,7 +353,10 @@ impl<'a> Translator<'a> {
             self.redirect(instruction);
         } else if instruction.is_ip_rel_memory_operand() {
             self.relocate(instruction, bytes, needs.registers);
-        } else {
+        } else if self.is_step()
+            || !self.instrumentation.shared_users.contains(&pc)
+            || !self.shared_access(instruction)
+        {
             self.linear_site(pc, bytes.len());
             self.out.code.raw(bytes);
         }

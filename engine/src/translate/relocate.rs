@@ -46,26 +46,33 @@ impl Translator<'_> {
     /// Emits an instruction whose memory operand is replaced by the address in the operand slot.
     pub(super) fn redirect(&mut self, instruction: &Instruction) {
         let pc = Address(instruction.ip());
-        let mut changed = *instruction;
-        changed.set_segment_prefix(Register::None);
-        changed.set_memory_index(Register::None);
-        changed.set_memory_index_scale(1);
-        changed.set_memory_base(Register::None);
-        let used = crate::classify::needs_of(&changed).registers;
-        let scratch = [RSI, RDI].into_iter().find(|low| used & 1 << low == 0).unwrap_or(RBP);
-        changed.set_memory_base(Register::RAX + scratch as u32);
-        changed.set_memory_displacement64(0);
-        changed.set_memory_displ_size(0);
-        let mut encoder = Encoder::new(64);
-        if encoder.encode(&changed, 0).is_err() {
+        let Some((scratch, redirected)) = with_scratch_operand(instruction) else {
             return self.exit(pc, ExitReason::Access);
-        }
+        };
         self.out.code.spill(slot::SCRATCH, scratch);
         self.out.code.load(scratch, MemoryOperand::absolute(slot::OPERAND));
         self.site(pc, SpilledRegisters::Scratch(scratch as u8));
-        self.out.code.raw(&encoder.take_buffer());
+        self.out.code.raw(&redirected);
         self.out.code.reload(scratch, slot::SCRATCH);
     }
+}
+
+/// A register that the instruction needs for nothing but its address, and the instruction's bytes
+/// with that register alone as its memory operand.
+pub(super) fn with_scratch_operand(instruction: &Instruction) -> Option<(usize, Vec<u8>)> {
+    let mut changed = *instruction;
+    changed.set_segment_prefix(Register::None);
+    changed.set_memory_index(Register::None);
+    changed.set_memory_index_scale(1);
+    changed.set_memory_base(Register::None);
+    let used = crate::classify::needs_of(&changed).registers;
+    let scratch = [RSI, RDI].into_iter().find(|low| used & 1 << low == 0).unwrap_or(RBP);
+    changed.set_memory_base(Register::RAX + scratch as u32);
+    changed.set_memory_displacement64(0);
+    changed.set_memory_displ_size(0);
+    let mut encoder = Encoder::new(64);
+    encoder.encode(&changed, 0).ok()?;
+    Some((scratch, encoder.take_buffer()))
 }
 
 /// Where a RIP-relative instruction's displacement lies within its bytes.

@@ -191,7 +191,7 @@ impl Task {
                 continue;
             }
             if self.touches_shared_memory(stop) {
-                stop = self.step_on_shared_memory(stop);
+                stop = self.step_on_shared_memory();
                 self.note_partial_repeat(stop);
                 if self.open_for_fault(&mut stop) {
                     continue;

@@ -60,7 +60,6 @@ pub struct Layout {
     pub(super) files: Files,
     /// While a copy of a file that this image serves is being mapped, the path of the original.
     pub(super) served_path: Option<Rc<[u8]>>,
-    pub(super) shared_accesses: u64,
     /// The pages of System V segments, with the address that detaches them.
     pub(super) segments: RangeMap<Address, Address>,
 }

@@ -1,9 +1,12 @@
 //! Memory that something else can write is an input.
 //!
 //! The guest's own view of it is inaccessible. The real memory is mapped elsewhere, the *live*
-//! view, beside a *shadow* that holds what replay will hold. Each instruction that touches it is
-//! run here: where live and shadow differ, an event first brings the shadow up to date. Two views
-//! of one page in one process need nothing more, for each is just changed by the other.
+//! view, beside a *shadow* that holds what replay will hold. Translated code makes the usual loads
+//! and stores by itself, while the two agree. Any other instruction that touches it is run here:
+//! where live and shadow differ, an event first brings the shadow up to date. Two views of one page
+//! in one process need nothing more, for each is just changed by the other.
+
+use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic};
 use ttd_engine::host::{self, Errno};
@@ -19,10 +22,13 @@ use crate::runtime::raw::{guest, mappings};
 /// call's buffer can span two mappings.
 const LIVE_BITS: u64 = 0x4000_0000_0000;
 const SHADOW_BITS: u64 = 0x4100_0000_0000;
-/// Equal bytes between two changes cost less than another effect, up to this many.
-const SHORTEST_GAP: usize = 16;
+/// Memory is compared in pieces of this many bytes. Fewer equal ones between two changes cost less
+/// than another effect.
+const PIECE: usize = 16;
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+
+type Page = [u8; PAGE_SIZE as usize];
 
 fn place_view(span: Span, bits: u64) -> Result<Span, Errno> {
     let preferred = Span::new(Address(span.start.0 ^ bits), span.length);
@@ -31,6 +37,22 @@ fn place_view(span: Span, bits: u64) -> Result<Span, Errno> {
 
 fn shifted(span: Span, distance: u64) -> Span {
     Span::new(span.start + distance, span.length)
+}
+
+/// The stretches in which two pages differ. Each begins and ends with a byte that does.
+fn differences<'a>(new: &'a Page, old: &'a Page) -> impl Iterator<Item = Range<usize>> + 'a {
+    let (new_pieces, old_pieces) = (new.as_chunks::<PIECE>().0, old.as_chunks::<PIECE>().0);
+    let mut changed =
+        (0..new_pieces.len()).filter(|&at| new_pieces[at] != old_pieces[at]).peekable();
+    std::iter::from_fn(move || {
+        let first = changed.next()?;
+        let mut end = first + 1;
+        while changed.next_if_eq(&end).is_some() {
+            end += 1;
+        }
+        let (bytes, differs) = (first * PIECE..end * PIECE, |at: &usize| new[*at] != old[*at]);
+        Some(bytes.clone().find(differs)?..bytes.rev().find(differs)? + 1)
+    })
 }
 
 impl Task {
@@ -67,7 +89,7 @@ impl Task {
         let view = SharedView { live: live.start - span.start, shadow: shadow.start - span.start };
         self.rt.engine.space.shared.insert(span.range(), view);
         self.publish_hidden(span);
-        self.rt.engine.shared_memory_changed();
+        self.rt.engine.shared_memory_changed(span);
         if !is_zeros && !is_on_demand {
             self.log_shared_pages(span);
         }
@@ -107,7 +129,7 @@ impl Task {
         if !parts.is_empty() {
             self.rt.engine.space.shared.remove(span.range());
             self.publish_hidden(span);
-            self.rt.engine.shared_memory_changed();
+            self.rt.engine.shared_memory_changed(span);
         }
     }
 
@@ -131,16 +153,8 @@ impl Task {
             let in_span = |fault| GuestFault { address: page.max(span.start), ..fault };
             memory::read(page + view.live, &mut live).map_err(in_span)?;
             memory::read(page + view.shadow, &mut shadow)?;
-            if live == shadow {
-                continue;
-            }
-            let mut changed = (0..live.len()).filter(|&at| live[at] != shadow[at]).peekable();
-            while let Some(first) = changed.next() {
-                let mut last = first;
-                while let Some(next) = changed.next_if(|next| next - last <= SHORTEST_GAP) {
-                    last = next;
-                }
-                self.log_change(page + first as u64, view, &live[first..=last]);
+            for changed in differences(&live, &shadow) {
+                self.log_change(page + changed.start as u64, view, &live[changed]);
             }
         }
         Ok(())
@@ -171,19 +185,16 @@ impl Task {
         }
     }
 
-    /// Runs the instruction at which `stop` happened.
-    pub(in crate::runtime) fn step_on_shared_memory(&mut self, stop: Stop) -> Stop {
+    /// Runs the instruction at which the guest has stopped.
+    pub(in crate::runtime) fn step_on_shared_memory(&mut self) -> Stop {
         let pc = self.cpu.pc;
         let instruction = match self.rt.engine.instruction_at(pc) {
             Ok(instruction) => instruction,
             Err(fault) => return Stop::Fault(fault),
         };
         if let Some(access) = self.rt.engine.plain_access(&instruction, &self.cpu) {
-            if stop != Stop::SharedAccess {
-                self.rt.engine.expect_shared_access(pc);
-            }
+            self.rt.engine.expect_shared_access(pc, access.span.start);
             if let Some(view) = self.sole_view(access) {
-                self.count_shared_access(access.span.start);
                 match self.step_on_operand(&instruction, access, view) {
                     Ok(Stop::SharedAccess) => {}
                     result => return result.unwrap_or_else(Stop::Fault),
@@ -193,17 +204,6 @@ impl Task {
         let accesses = self.rt.engine.accesses(&self.cpu);
         self.with_window(&accesses, |task| task.settled(|task| task.rt.engine.step(&mut task.cpu)))
             .unwrap_or_else(Stop::Fault)
-    }
-
-    /// Says why a program that scans a shared file has become so slow.
-    fn count_shared_access(&mut self, address: Address) {
-        const MANY: u64 = 20_000_000;
-        self.rt.layout.shared_accesses += 1;
-        if self.rt.layout.shared_accesses == MANY {
-            let label = self.rt.layout.labels.get(&address);
-            let name = label.map_or("memory".into(), |label| label.path.escape_ascii().to_string());
-            self.warn(format!("{name} is mapped shared and much used, which is slow to record; a private read-only mapping is not"));
-        }
     }
 
     /// Tries a step again for as long as its own code turns out to be shared and out of date.
