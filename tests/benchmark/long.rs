@@ -164,7 +164,7 @@ fn service(bench: &Bench<'_>) -> Result<()> {
         "it does not replay"
     );
     let (crash, seconds) = bench.ask(&["show", "run.ttd", "failure", "served"])?;
-    ensure!(crash["values"]["served"] == requests.to_string(), "it showed {crash}");
+    ensure!(crash["values"]["served"].as_str() == Some(&requests.to_string()), "it showed {crash}");
     let size = bench.megabytes("run.ttd")?;
     println!("\nThe trace of its crash takes {size:.1} MB, and `show failure` {seconds:.2} s.");
     Ok(())

@@ -9,6 +9,7 @@ mod catalogue;
 mod checks;
 mod inputs;
 mod memory;
+mod shared_memory;
 
 use std::fs;
 use std::path::Path;
@@ -39,8 +40,11 @@ const HEADING: &str = "\
 #[derive(Parser)]
 struct Options {
     /// The workloads to run [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().chain(shared_memory::WORKLOADS).map(|it| it.name)))]
     names: Vec<String>,
+    /// Choose from the databases and OpenMP instead, which need PostgreSQL and LMDB to be installed
+    #[arg(long)]
+    shared_memory: bool,
     /// How many times to alternate the runs
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
@@ -62,6 +66,15 @@ fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let folder = tempfile::tempdir().context("cannot make a folder for the inputs")?;
     inputs::write_all(folder.path()).context("cannot write the inputs")?;
+    let all = if options.shared_memory { shared_memory::WORKLOADS } else { WORKLOADS };
+    let is_chosen = |it: &&Workload| {
+        options.names.is_empty() || options.names.iter().any(|name| name == it.name)
+    };
+    let chosen = Vec::from_iter(all.iter().filter(is_chosen));
+    ensure!(!chosen.is_empty(), "those workloads are in the other table; see --shared-memory");
+    if options.shared_memory {
+        shared_memory::prepare(folder.path()).context("cannot prepare the databases")?;
+    }
 
     println!(
         "{}",
@@ -72,10 +85,7 @@ fn main() -> Result<ExitCode> {
         }
     );
     let mut status = ExitCode::SUCCESS;
-    for workload in WORKLOADS {
-        if !options.names.is_empty() && !options.names.iter().any(|name| name == workload.name) {
-            continue;
-        }
+    for workload in chosen {
         let row = match options {
             Options { memory: true, .. } => memory::table_row(workload, folder.path()),
             Options { checks: true, .. } => checks::table_row(workload, folder.path()),

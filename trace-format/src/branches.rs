@@ -181,6 +181,16 @@ impl<'a> BranchReader<'a> {
         Ok(TargetId(id))
     }
 
+    /// The ids of all the targets that are left.
+    pub fn target_ids(mut self) -> Vec<u32> {
+        let words = self.targets.as_chunks().0.iter();
+        let ids = Vec::from_iter(words.map(|word| u32::from(u16::from_le_bytes(*word))));
+        match ids.contains(&TargetId::ESCAPE.into()) {
+            true => std::iter::from_fn(|| Some(self.target().ok()?.0)).collect(),
+            false => ids,
+        }
+    }
+
     #[inline]
     fn word(&mut self) -> Result<u16, Error> {
         let Some((word, rest)) = self.targets.split_first_chunk() else {

@@ -4,16 +4,19 @@
 //! signal that is sent to a thread form a strand too, so neither does the moment it arrives.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
-use ttd_replayer::flow::{Block, BlockExit, BlockId, Flow, FlowStep, Transfer};
+use ttd_replayer::flow::{
+    Block, BlockExit, BlockId, Flow, FlowStep, Sequence, SequenceId, Sequences, Transfer,
+};
 use ttd_trace_format::{
     Address, Effect, Ending, Event, EventKind, ImageId, Origin, SignalCause, ThreadId, Tick,
 };
 
 use crate::Error;
 use crate::paths::marks::{BlockOutcome, MarkMaker, PlanId};
-use crate::paths::own_path::{ExecutedBlock, TokenWriter};
+use crate::paths::own_path::{ExecutedBlock, SequenceStart, TokenWriter};
 use crate::runs::progress::Progress;
 use crate::runs::scope::{ImageRole, RunScope};
 use crate::runs::thread_names::{ThreadName, ThreadNames};
@@ -68,9 +71,17 @@ impl ExitHandling {
     }
 }
 
+/// Where a stretch of blocks in one context has ended.
+enum Pause {
+    BetweenBlocks,
+    Event,
+    End,
+}
+
 /// What is known of the image being walked.
 struct ImageCursor {
     flow: Flow,
+    sequences: Sequences,
     role: ImageRole,
     /// By block id, and then by whether its branch was taken.
     routes: Vec<[ExitHandling; 2]>,
@@ -121,8 +132,18 @@ impl<'a> PathWalk<'a> {
 
     fn cursor(&self, flow: Flow, routes: Vec<[ExitHandling; 2]>) -> ImageCursor {
         let (role, reported) = (self.scope.images[&flow.position().image], flow.position().tick);
-        let (dispatches, attempts, thread_names, contexts) = Default::default();
-        ImageCursor { flow, role, routes, dispatches, attempts, thread_names, contexts, reported }
+        let (sequences, dispatches, attempts, thread_names, contexts) = Default::default();
+        ImageCursor {
+            flow,
+            sequences,
+            role,
+            routes,
+            dispatches,
+            attempts,
+            thread_names,
+            contexts,
+            reported,
+        }
     }
 
     /// Goes on until the image forks, and returns the child; or until it ends.
@@ -137,63 +158,124 @@ impl<'a> PathWalk<'a> {
             let context = self.context(cursor);
             self.token_writer.turn_to(context.strand, cursor.flow.position());
             match self.follow_blocks(cursor, context)? {
-                Some(FlowStep::Block { .. }) => {}
-                Some(FlowStep::Event) => {
+                Pause::BetweenBlocks => {}
+                Pause::Event => {
                     if let Some(child) = self.event(cursor, context)? {
                         return Ok(Some(child));
                     }
                 }
-                None => return self.end_image(cursor).map(|()| None),
+                Pause::End => return self.end_image(cursor).map(|()| None),
             }
         }
     }
 
-    /// Goes on for a while in one context, and returns the last step.
+    /// Goes on for a while in one context.
     #[inline(never)]
     fn follow_blocks(
         &mut self,
         cursor: &mut ImageCursor,
         context: CallContext,
-    ) -> Result<Option<FlowStep>, Error> {
-        let (mut depth, mut steps) = (cursor.flow.stack().len(), 0);
-        self.token_writer.return_to(depth);
-        loop {
-            let step = cursor.flow.step()?;
-            let Some(FlowStep::Block { id, tick, then }) = step else { return Ok(step) };
-            let is_taken = then == Transfer::Taken;
-            let route = match cursor.routes.get(id.0 as usize).map(|it| it[usize::from(is_taken)]) {
-                None | Some(ExitHandling::UNKNOWN) => self.route(cursor, id, is_taken)?,
-                Some(route) => route,
+    ) -> Result<Pause, Error> {
+        self.token_writer.return_to(cursor.flow.stack().len());
+        for _ in 0..STEPS_BETWEEN_CHECKS {
+            let depth = cursor.flow.stack().len();
+            let stays_in_context =
+                |sequence: &Sequence| depth >= context.depth + usize::from(sequence.returns);
+            let next = match cursor.sequences.find(&mut cursor.flow) {
+                Some(id) if stays_in_context(&cursor.sequences[id]) => {
+                    self.follow_sequence(cursor, context, id)?
+                }
+                _ => self.follow_block(cursor, context)?,
             };
-            let plan = if route.has(ExitHandling::IS_DISPATCH) {
-                self.dispatch(cursor, id)?
-            } else {
-                route.plan()
-            };
-            if let Some(plan) = plan {
-                let passage = ExecutedBlock { plan, tick, depth, is_silent: context.is_silent };
-                self.token_writer.pass(&self.marker.plans, passage)?;
-            }
-            depth = cursor.flow.stack().len();
-            if then == Transfer::Unwind {
-                self.token_writer.unwind(
-                    &self.marker.plans,
-                    depth,
-                    tick,
-                    cursor.flow.block(id).last,
-                )?;
-            }
-            self.token_writer.return_to(depth);
-            if route.has(ExitHandling::SILENCES_CALLEE) && !context.is_silent {
-                let silence = CallContext { depth, is_silent: true, ..context };
-                cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
-                return Ok(step);
-            }
-            steps += 1;
-            if depth < context.depth || steps == STEPS_BETWEEN_CHECKS {
-                return Ok(step);
+            if let ControlFlow::Break(pause) = next {
+                return Ok(pause);
             }
         }
+        Ok(Pause::BetweenBlocks)
+    }
+
+    #[inline(always)]
+    fn follow_sequence(
+        &mut self,
+        cursor: &mut ImageCursor,
+        context: CallContext,
+        id: SequenceId,
+    ) -> Result<ControlFlow<Pause>, Error> {
+        let (tick, depth) = (cursor.flow.tick(), cursor.flow.stack().len());
+        let start = SequenceStart { tick, depth, is_silent: context.is_silent };
+        if !self.token_writer.repeat(&cursor.sequences[id], start)? {
+            return self.follow_steps_of(cursor, context, id, start);
+        }
+        cursor.sequences.pass(id, &mut cursor.flow);
+        Ok(ControlFlow::Continue(()))
+    }
+
+    #[inline(never)]
+    fn follow_steps_of(
+        &mut self,
+        cursor: &mut ImageCursor,
+        context: CallContext,
+        id: SequenceId,
+        start: SequenceStart,
+    ) -> Result<ControlFlow<Pause>, Error> {
+        let is_kept = self.token_writer.begin_repeat(&cursor.sequences[id], start);
+        let mut next = ControlFlow::Continue(());
+        for _ in 0..cursor.sequences[id].steps {
+            next = self.follow_block(cursor, context)?;
+            if next.is_break() {
+                break;
+            }
+        }
+        if is_kept {
+            self.token_writer.end_repeat(&mut cursor.sequences[id], next.is_continue());
+        }
+        Ok(next)
+    }
+
+    #[inline(always)]
+    fn follow_block(
+        &mut self,
+        cursor: &mut ImageCursor,
+        context: CallContext,
+    ) -> Result<ControlFlow<Pause>, Error> {
+        let depth = cursor.flow.stack().len();
+        let (id, tick, then) = match cursor.flow.step()? {
+            Some(FlowStep::Block { id, tick, then }) => (id, tick, then),
+            Some(FlowStep::Event) => return Ok(ControlFlow::Break(Pause::Event)),
+            None => return Ok(ControlFlow::Break(Pause::End)),
+        };
+        let is_taken = then == Transfer::Taken;
+        let route = match cursor.routes.get(id.0 as usize).map(|it| it[usize::from(is_taken)]) {
+            None | Some(ExitHandling::UNKNOWN) => self.route(cursor, id, is_taken)?,
+            Some(route) => route,
+        };
+        let plan = match route.has(ExitHandling::IS_DISPATCH) {
+            true => self.dispatch(cursor, id)?,
+            false => route.plan(),
+        };
+        if let Some(plan) = plan {
+            let passage = ExecutedBlock { plan, tick, depth, is_silent: context.is_silent };
+            self.token_writer.pass(&self.marker.plans, passage)?;
+        }
+        let depth = cursor.flow.stack().len();
+        if then == Transfer::Unwind {
+            self.token_writer.unwind(
+                &self.marker.plans,
+                depth,
+                tick,
+                cursor.flow.block(id).last,
+            )?;
+        }
+        self.token_writer.return_to(depth);
+        let silences = route.has(ExitHandling::SILENCES_CALLEE) && !context.is_silent;
+        if silences {
+            let silence = CallContext { depth, is_silent: true, ..context };
+            cursor.contexts.entry(cursor.flow.thread()).or_default().push(silence);
+        }
+        Ok(match silences || depth < context.depth {
+            true => ControlFlow::Break(Pause::BetweenBlocks),
+            false => ControlFlow::Continue(()),
+        })
     }
 
     #[cold]

@@ -127,7 +127,8 @@ fn find_entry(code: &mut Assembler, address: usize, size: usize, tag: u32) {
 /// Then `live` points to the shadow.
 fn compare_with_shadow(code: &mut Assembler, live: usize, size: usize, leave: u32) {
     const NOT_RAX: &[u8] = &[0x48, 0xf7, 0xd0];
-    let loads: [(usize, fn(&mut Assembler, usize, MemoryOperand)); 4] = [
+    type Load = fn(&mut Assembler, usize, MemoryOperand);
+    let loads: [(usize, Load); 4] = [
         (8, Assembler::load),
         (4, Assembler::load_dword),
         (2, Assembler::load_word),

@@ -60,6 +60,19 @@ impl CallStack {
         self.frames.push(frame);
     }
 
+    /// Whether so many more calls can be made before any is forgotten.
+    #[inline]
+    pub fn has_room_for(&self, calls: usize) -> bool {
+        self.frames.len() + calls < DEEPEST
+    }
+
+    /// Ends the innermost calls, and makes others, whose ticks count from `start`.
+    #[inline]
+    pub fn replace_innermost(&mut self, ended: usize, made: &[FlowFrame], start: Tick) {
+        self.frames.truncate(self.frames.len() - ended);
+        self.frames.extend(made.iter().map(|it| FlowFrame { tick: start + it.tick.0, ..*it }));
+    }
+
     /// Whether any call was waiting for a return to there.
     #[inline]
     pub fn return_to(&mut self, target: FlowNodeId, now: Tick) -> bool {

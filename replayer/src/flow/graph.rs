@@ -53,6 +53,10 @@ pub struct FlowNodeId(u32);
 
 impl FlowNodeId {
     pub const NONE: Self = Self(u32::MAX);
+
+    pub fn number(self) -> u32 {
+        self.0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -93,12 +97,15 @@ pub struct FlowGraph {
     blocks: Vec<Block>,
     /// The first parts of blocks that events have cut. See [`Self::part_of`].
     parts: FxHashMap<(BlockId, Address, bool), BlockId>,
+    /// How many decoded nodes have been forgotten, because their code changed.
+    pub forgotten: u64,
 }
 
 impl FlowGraph {
     pub fn new(recording: &Recording) -> Self {
         let (nodes, function_starts, by_address, blocks, parts) = Default::default();
-        Self { code: MappedCode::new(recording), nodes, function_starts, by_address, blocks, parts }
+        let code = MappedCode::new(recording);
+        Self { code, nodes, function_starts, by_address, blocks, parts, forgotten: 0 }
     }
 
     pub fn layout(&self) -> &MappedBinaries {
@@ -240,6 +247,7 @@ impl FlowGraph {
             let node = &mut self.nodes[id.0 as usize];
             // An instruction that could not be decoded may have lacked only its last bytes.
             if node.last + LONGEST_INSTRUCTION > changed.start {
+                self.forgotten += u64::from(node.is_decoded);
                 *node = FlowNode::undecoded(start);
                 self.function_starts[id.0 as usize] = None;
             }

@@ -78,12 +78,7 @@ impl LogReader {
     fn open(&mut self, recording: &Recording, chunk: &Chunk) -> Result<(), Error> {
         let branches = recording.branches(chunk)?;
         let events = recording.trace().events(chunk).map_err(|cause| recording.error(cause))?;
-        let mut reader = branches.reader();
-        let mut target_ids = Vec::with_capacity(branches.targets.len() / 2);
-        while let Ok(target) = reader.target() {
-            target_ids.push(target.0);
-        }
-        self.target_ids = target_ids.into_iter();
+        self.target_ids = branches.reader().target_ids().into_iter();
         self.new_targets = branches.new_targets().collect::<Vec<_>>().into_iter();
         self.outcomes = branches.outcomes.to_vec();
         self.code.extend(events.code.iter().map(|version| CodeVersion {
@@ -122,6 +117,27 @@ impl LogReader {
     pub fn outcome(&self, tick: Tick) -> bool {
         let index = tick.0.wrapping_sub(self.first_tick.0);
         self.outcomes.get((index / 8) as usize).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+    }
+
+    /// The bits from a tick in the open chunk on, unless the chunk is about to end.
+    #[inline(always)]
+    pub fn outcomes_from(&self, tick: Tick) -> Option<u32> {
+        let index = tick.0.wrapping_sub(self.first_tick.0);
+        let bytes = self.outcomes.get((index / 8) as usize..)?.first_chunk()?;
+        Some((u64::from_le_bytes(*bytes) >> (index % 8)) as u32)
+    }
+
+    /// Those that are left in the open chunk.
+    #[inline(always)]
+    pub fn target_ids(&self) -> &[u32] {
+        self.target_ids.as_slice()
+    }
+
+    #[inline(always)]
+    pub fn skip_targets(&mut self, count: usize) {
+        if let Some(last) = count.checked_sub(1) {
+            self.target_ids.nth(last);
+        }
     }
 
     #[inline(always)]

@@ -10,6 +10,7 @@ mod call_stack;
 mod code;
 mod graph;
 mod log;
+mod sequences;
 pub mod translation;
 
 use rustc_hash::FxHashMap;
@@ -23,6 +24,7 @@ pub use call_stack::{FlowFrame, FrameKind};
 pub use graph::{Block, BlockExit, BlockId};
 use graph::{FlowGraph, FlowNodeId};
 use log::LogReader;
+pub use sequences::{Sequence, SequenceId, Sequences};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FlowStep {
@@ -138,6 +140,11 @@ impl Flow {
         Position { image: self.image, tick: self.tick, pc: self.graph.node(self.node).start }
     }
 
+    #[inline]
+    pub fn tick(&self) -> Tick {
+        self.tick
+    }
+
     /// The thread that runs next.
     pub fn thread(&self) -> ThreadId {
         self.thread
@@ -187,7 +194,15 @@ impl Flow {
     /// Goes on to the block that holds a position, so that the thread, stack and layout are those
     /// of that moment.
     pub fn advance_to(&mut self, position: Position) -> Result<(), Error> {
-        while self.tick < position.tick && self.step()?.is_some() {}
+        let mut sequences = Sequences::default();
+        while self.tick < position.tick {
+            let is_far = position.tick - self.tick > sequences::LEAST_TICKS_TO_GAIN;
+            match is_far.then(|| sequences.find(self)).flatten() {
+                Some(id) => sequences.pass(id, self),
+                None if self.step()?.is_none() => break,
+                None => {}
+            }
+        }
         while position.image == self.image && self.tick == position.tick && self.attend()? {
             let node = self.graph.decoded(self.node)?;
             if (node.start..=node.last).contains(&position.pc) {
@@ -263,15 +278,27 @@ impl Flow {
     /// A jump into the middle of another function is how calls are abandoned.
     #[inline]
     fn jump_indirectly(&mut self, from: FlowNodeId, to: FlowNodeId) -> Result<Transfer, Error> {
-        let function = self.graph.function_start(to)?;
-        if function == self.graph.node(to).start || function == self.graph.function_start(from)? {
+        let Some(function) = self.function_jumped_into(from, to)? else {
             return Ok(Transfer::Jump);
-        }
+        };
         // Cold code is a function of its own to the unwind tables, and jumps back into its host.
         let callee = self.stack.frames().last().map(|frame| self.graph.node(frame.callee).start);
         let code = self.graph.function_around(function)?;
         let has_unwound = callee != Some(function) && self.stack.unwind_into(code, self.tick);
         Ok(if has_unwound { Transfer::Unwind } else { Transfer::Jump })
+    }
+
+    /// The start of the function, if the jump goes into the middle of another one.
+    #[inline]
+    fn function_jumped_into(
+        &mut self,
+        from: FlowNodeId,
+        to: FlowNodeId,
+    ) -> Result<Option<Address>, Error> {
+        let function = self.graph.function_start(to)?;
+        let is_usual =
+            function == self.graph.node(to).start || function == self.graph.function_start(from)?;
+        Ok((!is_usual).then_some(function))
     }
 
     /// Opens the chunk that holds this tick, and brings in its code. False at the record's end.

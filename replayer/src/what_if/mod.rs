@@ -2,10 +2,12 @@
 //! written as a trace by [`record_what_if`].
 
 mod changed_trace;
+mod starts;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use self::changed_trace::record_what_if;
+use self::starts::{Start, Starts};
 use crate::ReplayError;
 use crate::machine::{ExpectedOutput, Experiment, Landmark, WhatIfEnding, WhatIfOutcome};
 use crate::recording::Recording;
@@ -22,6 +24,7 @@ pub struct Experimenter {
     worker_pool: Arc<WorkerPool>,
     /// It has run the control, so its forks need translate next to nothing.
     origin: Mutex<Worker>,
+    starts: Starts,
     /// What came of leaving the record and changing nothing.
     pub control: WhatIfOutcome,
 }
@@ -61,16 +64,20 @@ impl Experimenter {
     ) -> Result<Self, ReplayError> {
         let worker_pool = WorkerPool::new(recording.clone());
         worker_pool.listener.replace(Some(on_progress));
+        let starts = Starts::new(recording, control.intervention.at, expected)?;
         let (origin, control) = with_retries(|| {
-            let mut origin =
-                Worker::start(&worker_pool)?.fork_into(control.intervention.at.image)?;
-            if let Some(expected) = expected {
-                origin.ask(&Request::Expect(expected.clone()))?;
-            }
+            let mut origin = starts.worker_at(&worker_pool, starts.first)?;
             let outcome = ask(&mut origin, vec![control.clone()], &[])?.remove(0);
             Ok((origin, outcome))
         })?;
-        Ok(Self { worker_pool, origin: origin.into(), control })
+        Ok(Self { worker_pool, origin: origin.into(), starts, control })
+    }
+
+    fn worker_at(&self, start: Start) -> Result<Worker, ReplayError> {
+        if start == self.starts.first {
+            return self.origin.lock().unwrap_or_else(PoisonError::into_inner).fork();
+        }
+        with_retries(|| self.starts.worker_at(&self.worker_pool, start))
     }
 
     /// The outcome of each experiment, with its visits to the landmarks. Once `is_late` says so, the
@@ -91,13 +98,17 @@ impl Experimenter {
             if self.worker_pool.listener.report(ReplayProgress::new(0, 1)).is_break() {
                 return Err(ReplayError::Abandoned);
             }
+            let start_of = |index: &usize| self.starts.before(experiments[*index].intervention.at);
+            let start = start_of(&rest[0]);
             let running = match &mut worker {
-                Some(running) => running,
-                lost => {
-                    lost.insert(self.origin.lock().unwrap_or_else(PoisonError::into_inner).fork()?)
+                Some((its_start, running)) if *its_start == start => running,
+                other => {
+                    *other = None;
+                    &mut other.insert((start, self.worker_at(start)?)).1
                 }
             };
-            let count = rest.len().min(if alone > 0 { 1 } else { MOST_IN_BATCH });
+            let with_same_start = rest.partition_point(|index| start_of(index) == start);
+            let count = with_same_start.min(if alone > 0 { 1 } else { MOST_IN_BATCH });
             let batch = rest[..count].iter().map(|&index| experiments[index].clone()).collect();
             let answered = match ask(running, batch, landmarks) {
                 Ok(answered) => answered,

@@ -1,6 +1,7 @@
 //! Stored states, the cache, and recordings that start late.
 
 mod cache;
+mod compare;
 mod late;
 mod states;
 

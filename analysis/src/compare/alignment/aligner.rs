@@ -106,6 +106,25 @@ impl<'a> Aligner<'a> {
         self.behind(level).map_or(Ok(()), |side| self.hasten_alone(side, level, &mut is_dull))
     }
 
+    /// Whether both are at the start of tokens that match.
+    pub fn is_at_equal_tokens(&self) -> bool {
+        let [left, right] = &self.readers;
+        left.is_at_token()
+            && right.is_at_token()
+            && left.token().digest != 0
+            && (left.token().digest, left.spot.depth) == (right.token().digest, right.spot.depth)
+    }
+
+    /// Goes on at two tokens that match, after so many `rows` that do. The state is whole again once
+    /// those tokens have been passed.
+    pub fn jump_together(&mut self, readers: [PathReader<'a>; 2], rows: u64) {
+        self.readers = readers;
+        if rows > 0 {
+            self.state.row += rows;
+            self.state.row_ends = [self.state.row; 2];
+        }
+    }
+
     /// Passes one atom, of one run or of both, or else begins or ends a region.
     pub fn step(&mut self) -> Result<AlignerMove, Error> {
         match self.level() {

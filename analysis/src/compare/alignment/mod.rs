@@ -1,6 +1,7 @@
 //! Two runs matched from start to end: a sequence of *rows*, each a statement of one run or of both.
 //!
-//! The `aligner` passes over each pair of strands once, and leaves a bookmark every so often.
+//! The `aligner` passes over each pair of strands once, `skipping` what is long and the same in
+//! both, and leaves a bookmark every so often.
 //! Neither rows nor regions are stored, since there may be billions of the one and millions of the
 //! other. Any that is asked for is worked out again from the bookmark before it.
 
@@ -10,6 +11,7 @@ mod phase;
 mod precedence;
 mod regions;
 mod rows;
+mod skipping;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,6 +23,7 @@ pub(crate) use aligner::{Aligner, AlignerMove};
 use aligner::{AlignerState, TokenRegion};
 pub use regions::Region;
 pub use rows::{Cell, Row};
+use skipping::Skipper;
 
 use crate::Error;
 use crate::code::statement::Place;
@@ -115,6 +118,7 @@ impl Alignment {
     ) -> Result<Vec<Bookmark>, Error> {
         let mut aligner = self.aligner(pair)?;
         let (mut bookmarks, mut stride, mut pages) = (Vec::new(), LEAST_STRIDE, 0);
+        let mut skipper = Skipper::new(self.own_paths.each_ref().map(|it| &**it), pair.name);
         loop {
             let (state, mut shallowest, mut left) = (aligner.state(), u32::MAX, stride);
             let mut is_done = false;
@@ -124,6 +128,11 @@ impl Alignment {
                     left -= 1;
                     left > 0
                 })?;
+                if let Some(skipper) = skipper.as_mut().filter(|_| left == 0)
+                    && let Some(depth) = skipper.skip(&mut aligner, progress)?
+                {
+                    shallowest = shallowest.min(depth);
+                }
                 left = left.saturating_sub(1);
                 match aligner.step()? {
                     AlignerMove::Row(spots) => shallowest = shallowest.min(depth_of(spots)),

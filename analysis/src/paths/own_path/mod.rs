@@ -9,6 +9,7 @@ mod flow_copies;
 mod page_store;
 mod reader;
 mod token_stream;
+mod token_sums;
 mod token_table;
 mod token_writer;
 
@@ -22,8 +23,9 @@ pub use flow_copies::FlowCopies;
 pub use page_store::PageStore;
 pub use reader::{PathReader, TokenIndex};
 pub use token_stream::{OUTERMOST, TokenStream, TokenStreamWriter};
+pub use token_sums::{TokenSum, TokenSums};
 pub use token_table::{Atom, TokenId, TokenTable};
-pub use token_writer::{ExecutedBlock, TokenUsage, TokenWriter, Use};
+pub use token_writer::{ExecutedBlock, SequenceStart, TokenUsage, TokenWriter, Use};
 
 use crate::Error;
 use crate::code::pairing::Pairing;

@@ -102,7 +102,7 @@ impl<'a> PathReader<'a> {
         spot: TokenIndex,
     ) -> Result<Self, Error> {
         let words = match token_stream.pages.get(spot.page as usize) {
-            Some(page) => page_store.get(page.slot)?,
+            Some(page) => page_store.get(page.slot, page.length)?,
             None => Arc::default(),
         };
         Ok(Self { token_table, page_store, token_stream, words, spot })
@@ -146,6 +146,17 @@ impl<'a> PathReader<'a> {
     /// How many pages lie behind.
     pub fn pages_read(&self) -> u64 {
         self.spot.page.into()
+    }
+
+    /// Those of this page, up to the present token and with it.
+    pub fn words_read(&self) -> &[TokenWord] {
+        &self.words[..self.spot.next as usize]
+    }
+
+    /// The least depth that a token begins at, in the pages from this one to that of `end`.
+    pub fn shallowest_until(&self, end: &Self) -> u32 {
+        let pages = &self.token_stream.pages[self.spot.page as usize..=end.spot.page as usize];
+        pages.iter().map(|page| page.shallowest).min().unwrap_or(0)
     }
 
     #[inline(always)]
@@ -192,16 +203,17 @@ impl<'a> PathReader<'a> {
         Ok(())
     }
 
+    /// Goes to the first token of a page.
     #[cold]
     #[inline(never)]
-    fn open_page(&mut self, index: u32) -> Result<(), Error> {
+    pub fn open_page(&mut self, index: u32) -> Result<(), Error> {
         let Some(page) = self.token_stream.pages.get(index as usize) else {
             let (page, tick) = (self.token_stream.pages.len() as u32, self.spot.tick);
             self.spot = TokenIndex { page, next: 0, token: TokenId::END, atom: 0, depth: 0, tick };
             self.words = Arc::default();
             return Ok(());
         };
-        self.words = self.page_store.get(page.slot)?;
+        self.words = self.page_store.get(page.slot, page.length)?;
         self.spot =
             TokenIndex { page: index, next: 0, depth: page.depth, tick: page.tick, ..self.spot };
         self.load()

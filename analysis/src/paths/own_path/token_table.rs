@@ -66,7 +66,7 @@ struct TokenState {
 }
 
 /// The default is a call that has run nothing yet.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct StateId(pub u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,15 @@
 //! never count, and a callback is a call made by the statement that entered the library. A tail
 //! call stays in its frame, and an inlined one has none.
 
+mod repeats;
+
 use rustc_hash::FxHashMap;
 use ttd_replayer::flow::Flow;
 use ttd_trace_format::{Address, ImageId, Position, Tick};
 
+pub use self::repeats::SequenceStart;
+use self::repeats::{Draft, Repeats};
+use super::token_stream::WrittenToken;
 use super::token_table::{StateId, TokenTableBuilder, TokenTransition, TransitionKind};
 use super::{FlowCopies, PageStore, TokenId, TokenStream, TokenStreamWriter, TokenTable};
 use crate::Error;
@@ -101,6 +106,9 @@ pub struct TokenWriter {
     turns: FxHashMap<ImageId, Vec<(Tick, u32)>>,
     page_store: PageStore,
     flow_copies: FlowCopies,
+    repeats: Repeats,
+    /// What has been done since [`Self::begin_repeat`].
+    draft: Option<Box<Draft>>,
 }
 
 pub struct WrittenPath {
@@ -133,6 +141,8 @@ impl TokenWriter {
             turns,
             page_store,
             flow_copies,
+            repeats: Repeats::default(),
+            draft: None,
         }
     }
 
@@ -143,6 +153,9 @@ impl TokenWriter {
     /// What comes next is this strand's.
     pub fn turn_to(&mut self, strand: usize, at: Position) {
         if self.strand != Some(strand) {
+            if at.image != self.image {
+                self.count_repeats();
+            }
             self.put_strand_writer_down();
             self.strand_writer = std::mem::take(&mut self.strand_writers[strand]);
             (self.strand, self.image) = (Some(strand), at.image);
@@ -171,6 +184,9 @@ impl TokenWriter {
         while depth < strand_writer.call.depth {
             strand_writer.call = strand_writer.callers.pop().unwrap_or_default();
             strand_writer.returns += 1;
+            if let Some(draft) = &mut self.draft {
+                draft.note_return(strand_writer);
+            }
         }
     }
 
@@ -201,6 +217,10 @@ impl TokenWriter {
             self.strand_writer.call.depth = depth;
         }
         (self.strand_writer.call.state, self.strand_writer.latest) = (next, Some(plan));
+        if let Some(draft) = &mut self.draft {
+            let (returns, calls) = (self.strand_writer.returns, calls.into());
+            draft.note_token(WrittenToken { token, returns, calls, tick }, has_atoms);
+        }
         if has_atoms { self.write(token, calls.into(), tick) } else { Ok(()) }
     }
 
@@ -289,6 +309,7 @@ impl TokenWriter {
     }
 
     pub fn finish(mut self) -> Result<WrittenPath, Error> {
+        self.count_repeats();
         self.put_strand_writer_down();
         let token_streams = self
             .strand_writers
