@@ -81,10 +81,11 @@ pub fn check_heap(
     };
     replay.on_progress(Some(on_progress));
     let mut errors = replay.run_in_worker(&job)?;
+    let branches = errors.iter().filter(|error| error.class() == ErrorClass::Branch).count();
     errors.retain(|error| options.system_code || !is_made_by_optimiser(error, &replay));
     // The string functions were chosen before the start, so they are not known for what they are.
     errors.retain(|error| !starts_late || error.kind() != FindingKind::Uninitialised);
-    if errors.len() >= MOST_ERRORS {
+    if errors.len().max(branches) >= MOST_ERRORS {
         checked.limits.push(format!("only the first {MOST_ERRORS} heap errors of {name} are kept"));
     }
     checked.findings = errors.into_iter().take(MOST_ERRORS).map(Into::into).collect();

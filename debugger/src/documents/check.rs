@@ -191,12 +191,16 @@ impl Findings {
         progress: &Progress,
     ) -> anyhow::Result<Self> {
         let mut all = Self::default();
+        let mut errors = Vec::new();
         for image in images_to_check(recording, process, &mut all.limits)? {
-            all.check(recording, image, options, progress)
-                .into_iter()
-                .next()
-                .map_or(Ok(()), Err)?;
+            errors.extend(all.check(recording, image, options, progress));
         }
+        // What was found is worth telling even so. That nothing was found is not.
+        if !errors.is_empty() && (all.findings.is_empty() || progress.is_cancelled()) {
+            return Err(errors.remove(0));
+        }
+        all.limits
+            .extend(errors.iter().map(|it| format!("a check is not complete: {it:#}").into()));
         all.limits.dedup();
         Ok(all)
     }

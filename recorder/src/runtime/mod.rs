@@ -182,6 +182,7 @@ impl Task {
             let now = rt.engine.tick();
             let budget = rt.scheduler.budget(now).min(rt.journal.budget(now));
             let mut stop = match stepping {
+                true if rt.engine.meets_probe(&self.cpu) => Stop::Probe,
                 true => rt.engine.step(&mut self.cpu),
                 false => rt.engine.run(&mut self.cpu, budget),
             };

@@ -95,8 +95,9 @@ impl Task {
             return;
         }
         self.rt.states.next_look = now + TICKS_BETWEEN_LOOKS;
-        let states = &self.rt.states;
-        if states.is_awaited {
+        if self.rt.states.is_awaited {
+            // Another process may start the recording while this one waits in a call.
+            self.rt.states.next_look = now;
             if self.rt.journal.shared_state.has_started.load(Relaxed) {
                 self.store_state_now();
             }
@@ -160,9 +161,18 @@ impl Task {
     /// Call before an instruction that may end the process.
     #[cold]
     pub(super) fn store_final_state(&mut self) {
+        if self.amid_repeat {
+            return;
+        }
+        if self.rt.states.is_awaited {
+            if self.rt.journal.shared_state.has_started.load(Relaxed) {
+                self.start_recording_here();
+            }
+            return;
+        }
         let is_long = self.rt.states.next_look.0 > 2 * TICKS_BETWEEN_LOOKS;
         let is_usual = self.rt.settings.state_spacing == StateSpacing::Usual;
-        if is_long && is_usual && !self.amid_repeat && !self.rt.states.is_awaited {
+        if is_long && is_usual {
             let put_off_to = std::mem::take(&mut self.rt.states.put_off_to);
             self.store_state_if_worth(|states, cost| (states.total_cost + cost) * TIME_PER_COST);
             self.rt.states.put_off_to = put_off_to;

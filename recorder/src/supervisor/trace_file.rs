@@ -183,10 +183,15 @@ impl TraceFile {
 
     /// Writes what a run's window now holds to a new trace beside this one.
     pub(super) fn save_window(&self, run: &Run) -> Result<PathBuf, RecordError> {
-        // By then all that came before the request is in a chunk.
-        std::thread::sleep(2 * CHUNK_AGE);
         let mut frames = Vec::new();
-        run.window.iter().for_each(|window| lock(window).write(|frame| frames.push(frame)));
+        if let Some(window) = &run.window {
+            lock(window).is_frozen = true;
+            // By then all that came before the request is in a chunk.
+            std::thread::sleep(2 * CHUNK_AGE);
+            let mut window = lock(window);
+            window.write(|frame| frames.push(frame));
+            window.is_frozen = false;
+        }
         self.wait_for_stored_files();
         let failed = |error| RecordError::Output {
             path: self.written_at.clone(),
@@ -204,7 +209,7 @@ impl TraceFile {
             run: run.id,
             ending: Ending::Stopped,
             verdict: Verdict::Fail,
-            complete: true,
+            complete: !run.is_damaged(),
             milliseconds: run.started.elapsed().as_millis() as u64,
             warnings: run.warnings(),
         }));

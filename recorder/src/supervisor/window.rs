@@ -8,7 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use ttd_trace_format::{
-    EncodedFrame, Ending, ImageEnd, ImageId, ImageStart, Origin, StateHead, Tick,
+    EncodedFrame, Ending, ImageEnd, ImageId, ImageStart, Origin, StateHead, ThreadId, Tick,
 };
 
 use super::image_output::{late_image_start, late_start};
@@ -33,14 +33,22 @@ pub struct Window {
     images: BTreeMap<ImageId, HeldImage>,
     /// In order of time.
     ended: VecDeque<(Instant, ImageId)>,
+    /// How it ends is how the run ends, so its last image stays however long others outlive it.
+    root_process: Option<ThreadId>,
+    /// While this is set, nothing goes.
+    pub is_frozen: bool,
 }
 
 impl Window {
     pub fn new(length: Duration) -> Self {
-        Self { length, images: BTreeMap::new(), ended: VecDeque::new() }
+        let (images, ended) = Default::default();
+        Self { length, images, ended, root_process: None, is_frozen: false }
     }
 
     pub fn begin_image(&mut self, start: ImageStart, starts_late: bool) {
+        if start.origin == Origin::Root {
+            self.root_process = Some(start.process);
+        }
         let first = Segment { began: Instant::now(), state: None, chunks: Vec::new() };
         let segments = (!starts_late).then_some(first).into_iter().collect();
         self.images.insert(
@@ -50,15 +58,26 @@ impl Window {
     }
 
     pub fn add_chunk(&mut self, image: ImageId, frame: EncodedFrame) {
-        let Some(HeldImage { segments, .. }) = self.images.get_mut(&image) else { return };
-        segments
-            .back_mut()
-            .into_iter()
-            .zip([frame])
-            .for_each(|(last, frame)| last.chunks.push(frame));
-        while segments.get(1).is_some_and(|next| next.began.elapsed() > self.length) {
-            segments.pop_front();
+        if let Some(last) = self.images.get_mut(&image).and_then(|it| it.segments.back_mut()) {
+            last.chunks.push(frame);
         }
+        while !self.is_frozen && self.is_first_segment_spent(image) {
+            self.images.entry(image).and_modify(|held| _ = held.segments.pop_front());
+        }
+    }
+
+    fn is_first_segment_spent(&self, image: ImageId) -> bool {
+        let next = self.images.get(&image).and_then(|held| held.segments.get(1));
+        let Some(Segment { began, state: Some((head, _)), .. }) = next else { return false };
+        // A copy is replayed from its fork until it has a state, which takes it about half a window.
+        let needs_it = |copy: &HeldImage| {
+            let is_recent =
+                |it: &Segment| it.state.is_none() && it.began.elapsed() < 2 * self.length;
+            matches!(copy.start.origin, Origin::Fork(at) if at.image == image && at.tick < head.position.tick)
+                && copy.ending != Some(Ending::Executed)
+                && copy.segments.front().is_some_and(is_recent)
+        };
+        began.elapsed() > self.length && !self.images.values().any(needs_it)
     }
 
     pub fn add_pages(&mut self, image: ImageId, frame: EncodedFrame) {
@@ -73,12 +92,16 @@ impl Window {
     }
 
     pub fn end_image(&mut self, image: ImageId, ending: Ending) {
-        self.images.entry(image).and_modify(|held| held.ending = Some(ending));
-        while let Some((_, old)) = self.ended.pop_front_if(|(when, _)| when.elapsed() > self.length)
-        {
+        let Some(held) = self.images.get_mut(&image) else { return };
+        held.ending = Some(ending);
+        if Some(held.start.process) != self.root_process || ending == Ending::Executed {
+            self.ended.push_back((Instant::now(), image));
+        }
+        let is_spent =
+            |(when, _): &mut (Instant, _)| !self.is_frozen && when.elapsed() > self.length;
+        while let Some((_, old)) = self.ended.pop_front_if(is_spent) {
             self.images.remove(&old);
         }
-        self.ended.push_back((Instant::now(), image));
     }
 
     /// Gives `append` every image that can be replayed from what is held. One that is still running is

@@ -2,11 +2,12 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use tempfile::NamedTempFile;
+use nix::fcntl::{AT_FDCWD, AtFlags};
 use ttd_trace_format::BlobHash;
 
 const DEFAULT_LIMIT: u64 = 8 << 30;
@@ -55,19 +56,28 @@ impl CacheFolder {
         })
     }
 
-    pub fn new_file(&self) -> io::Result<NamedTempFile> {
+    /// It has no name yet, so a command that is killed leaves nothing.
+    pub fn new_file(&self) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
-        match self.is_private() {
-            true => NamedTempFile::new_in(&self.path),
-            false => Err(io::ErrorKind::PermissionDenied.into()),
+        if !self.is_private() {
+            return Err(io::ErrorKind::PermissionDenied.into());
         }
+        File::options().write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(&self.path)
     }
 
     /// Gives a new file its name, if there is room for it once older folders have gone.
-    pub fn keep(&self, file: NamedTempFile, name: &str) -> io::Result<()> {
-        let room = self.limit().checked_sub(size_of_folder(&self.path));
+    pub fn keep(&self, file: File, name: &str) -> io::Result<()> {
+        let (path, limit) = (self.path.join(name), self.limit());
+        let _ = fs::remove_file(&path);
+        let held = size_of_folder(&self.path);
+        if held > limit {
+            fs::remove_dir_all(&self.path)?;
+            self.trim_others_to(limit);
+        }
+        let room = limit.checked_sub(held + 512 * file.metadata()?.blocks());
         self.trim_others_to(room.ok_or(io::ErrorKind::StorageFull)?);
-        Ok(file.persist(self.path.join(name)).map(drop)?)
+        let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(nix::unistd::linkat(AT_FDCWD, &*unnamed, AT_FDCWD, &path, AtFlags::AT_SYMLINK_FOLLOW)?)
     }
 
     fn trim_others_to(&self, mut room: u64) {

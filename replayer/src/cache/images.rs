@@ -79,7 +79,7 @@ impl ImageCache {
             (ImageKey { run: 0, image: self.image }, &recording.image(self.image)?.start);
         let begin = || {
             let file = self.folder.new_file()?;
-            let mut writer = Writer::new(file.reopen()?)?;
+            let mut writer = Writer::new(file.try_clone()?)?;
             let (run, command) = (0, Vec::new());
             writer.append(EncodedFrame::run_start(&RunStart {
                 run,

@@ -33,7 +33,7 @@ impl UnpackedFile {
         // Another trace may give the same name to other bytes.
         let read = || {
             let file = File::open(folder.path.join(NAME)).ok()?;
-            // SAFETY: a file of the cache is never changed, but only replaced by a rename.
+            // SAFETY: a file of the cache is never changed, but only replaced by another.
             let bytes = unsafe { Mmap::map(&file) }.ok()?;
             (BlobHash::of(&bytes) == hash).then(|| Self { file: file.into(), bytes })
         };

@@ -5,8 +5,7 @@
 //! exactly one divergent region, and it begins there.
 
 use fastrand::Rng;
-use ttd_analysis::{Comparison, ComparisonOptions, Progress, Row, Runs, Side};
-use ttd_replayer::recording::Library;
+use ttd_analysis::{Row, Side};
 use ttd_replayer::session::Direction::{Backward, Forward};
 
 use super::*;
@@ -117,11 +116,6 @@ fn record_plain(scratch: &Scratch, rounds: u32) -> Vec<(u32, u32)> {
     let counts = output.lines().filter_map(|line| line.split_once(' '));
     let counts = counts.map(|(line, count)| (line.parse().unwrap(), count.parse().unwrap()));
     counts.filter(|&(_, count)| count > 0).collect()
-}
-
-fn align(scratch: &Scratch, traces: [&str; 2]) -> Comparison {
-    let runs = Runs::open(&Library::new(Default::default()), &traces.map(|it| scratch.path(it)));
-    Comparison::align(&runs.unwrap(), &ComparisonOptions::default(), &Progress::default()).unwrap()
 }
 
 fn all_rows(comparison: &Comparison) -> Vec<Row> {

@@ -19,6 +19,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use ttd_analysis::{Comparison, ComparisonOptions, Progress, Runs};
+use ttd_replayer::recording::Library;
 
 use crate::harness::{Scratch, marker_line};
 
@@ -45,6 +47,11 @@ pub fn compare(scratch: &Scratch, failing: &str, passing: &str) -> Value {
     record(scratch, "failing.ttd", failing);
     record(scratch, "passing.ttd", passing);
     diff(scratch, &["failing.ttd", "passing.ttd"])
+}
+
+pub fn align(scratch: &Scratch, traces: [&str; 2]) -> Comparison {
+    let runs = Runs::open(&Library::new(Default::default()), &traces.map(|it| scratch.path(it)));
+    Comparison::align(&runs.unwrap(), &ComparisonOptions::default(), &Progress::default()).unwrap()
 }
 
 /// A fresh folder with one program built in it, and the path of its source.

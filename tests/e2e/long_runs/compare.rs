@@ -1,9 +1,12 @@
 //! `diff` passes long equal stretches at once, and must say what it would have said branch by branch.
 
-use super::*;
-use crate::diff::{compare, diff, record};
+use ttd_analysis::Side;
+use ttd_replayer::session::Direction::Forward;
 
-/// Every turn runs the same number of statements, by a path that hardly repeats.
+use super::*;
+use crate::diff::{align, compare, record};
+
+/// Every turn runs 17 statements, by a path that hardly repeats.
 const RARE_DETOURS: &str = r#"
 #include <stdlib.h>
 static long detours;
@@ -29,34 +32,34 @@ int main(int count, char **words) {
 "#;
 
 #[test]
-fn rare_detours_in_a_long_run_keep_their_places_and_every_statement_is_counted() {
+fn every_row_of_a_long_run_with_rare_detours_is_where_it_should_be() {
     let scratch = Scratch::new();
-    let source = scratch.write("rare.c", RARE_DETOURS);
-    scratch.compile("rare.c", &["-O0"]);
-    let statements_in = |turns: u64| {
-        record(&scratch, "short.ttd", &format!("./rare {turns} -1 -1"));
-        diff(&scratch, &["short.ttd", "short.ttd"])["failing"]["statements"].as_u64().unwrap()
-    };
-    let (of_10, of_11) = (statements_in(10), statements_in(11));
-    let expected = of_10 + (of_11 - of_10) * (3_000_000 - 10);
+    scratch.compile(scratch.write("rare.c", RARE_DETOURS), &["-O0"]);
+    record(&scratch, "failing.ttd", "./rare 3000000 1234567 2765432");
+    record(&scratch, "passing.ttd", "./rare 3000000 -1 -1");
+    let alignment = align(&scratch, ["failing.ttd", "passing.ttd"]).alignment;
+    let [first, second] = &alignment.regions(0..u64::MAX).unwrap()[..] else { panic!("not two") };
+    assert_eq!((first.sizes, second.sizes), ([1, 0], [1, 0]));
+    assert_eq!(second.rows.start - first.rows.end, 17 * (2_765_432 - 1_234_567));
 
-    let report = compare(&scratch, "./rare 3000000 1234567 2765432", "./rare 3000000 -1 -1");
-    assert_eq!(report["passing"]["statements"], expected);
-    assert_eq!(report["failing"]["statements"], expected + 2);
-    let regions = report["divergences"].as_array().unwrap();
-    assert_eq!(regions.len(), 2, "{report:#}");
-    for (region, turn) in regions.iter().zip(["1234567", "2765432"]) {
-        assert_eq!(region["line"], marker_line(&source, "detour"));
-        assert_eq!((&region["failing_size"], &region["passing_size"]), (&1.into(), &0.into()));
-        for side in ["failing", "passing"] {
-            let position = region[format!("{side}_position")].as_str().unwrap();
-            let shown = answer(&scratch, &["show", &format!("{side}.ttd"), position, "turn"]);
-            assert_eq!(shown["values"]["turn"], turn, "{side}");
+    // The row before a detour is the test that led to it.
+    let test_of = |turn: u64| {
+        let detours = u64::from(turn > 1_234_567) + u64::from(turn > 2_765_432);
+        first.rows.start - 1 + 17 * turn - 17 * 1_234_567 + detours
+    };
+    for turn in [0, 700_001, 1_234_567, 1_234_568, 2_000_003, 2_765_432, 2_999_999] {
+        let row = &alignment.rows(test_of(turn), Forward, 1, None).unwrap()[0];
+        for (side, trace) in [(Side::Failing, "failing.ttd"), (Side::Passing, "passing.ttd")] {
+            let position = row.cells[side].unwrap().position;
+            assert_eq!(alignment.row_at(side, position).unwrap(), Some(row.index));
+            let shown = answer(&scratch, &["show", trace, &position.to_string(), "turn"]);
+            assert_eq!(shown["line"], marker_line(scratch.path("rare.c"), "detour"));
+            assert_eq!(shown["values"]["turn"], turn.to_string(), "{trace}");
         }
     }
 }
 
-/// Experiments start at a stored state. What was printed before it still counts.
+/// The experiments start at a stored state.
 #[test]
 fn a_fault_half_way_through_a_long_run_is_cured() {
     let scratch = with_long_loop();

@@ -141,3 +141,38 @@ fn a_run_that_passes_can_leave_nothing() {
     record("50");
     assert_eq!(scratch.run_info("run.ttd")["verdict"], "fail");
 }
+
+/// A process and its copy, one of which crashes. The argument says how that comes about.
+const FAMILY: &str = r#"
+    #include <poll.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    int ready[2], *nowhere;
+    void crash(void) { *nowhere = 1; }
+    void wake_the_copy(void) { write(ready[1], "x", 1); }
+    int main(int count, char **words) {
+        char byte;
+        pipe(ready);
+        switch (words[1][0]) {
+        case 'w': // The copy waits until after the start.
+            if (!fork()) read(ready[0], &byte, 1), crash();
+            poll(0, 0, 200), wake_the_copy(), wait(0);
+            return 1;
+        case 'o': // The copy outlives the first process by far.
+            if (fork()) crash();
+            return poll(0, 0, 1000);
+        }
+    }"#;
+
+#[test]
+fn the_process_that_crashed_is_kept_whenever_it_did() {
+    let scratch = Scratch::new();
+    scratch.compile(scratch.write("family.c", FAMILY), &["-O0", "-w"]);
+    for (flag, value, how) in
+        [("--start-at", "wake_the_copy", "waits"), ("--keep-last", "0.2", "outlives")]
+    {
+        scratch.ttd(&["record", flag, value, "-o", "run.ttd", "./family", how]).run();
+        scratch.replay("run.ttd");
+        assert_eq!(answer(&scratch, &["show", "run.ttd", "failure"])["function"], "crash", "{how}");
+    }
+}

@@ -162,14 +162,15 @@ fn try_forbidden_calls(unasked_fork: i32) {
 fn a_worker_that_spins_can_be_cancelled() {
     let scratch = scratch_with_trace();
     let mut session = open(&scratch);
-    let spinning = workers_of(&scratch.path("run.ttd"));
-    // The cursor's worker is a fork of the leader.
-    let leader = *spinning.iter().min().unwrap();
-    Intruder::enter(leader).leave_spinning();
+    let mut workers = workers_of(&scratch.path("run.ttd"));
+    workers.sort();
+    // Each is a fork of the one before. A move forks the checkpoint again.
+    let [_blank, checkpoint, _cursor] = workers[..] else { panic!("{workers:?}") };
+    Intruder::enter(checkpoint).leave_spinning();
     session.on_progress(Some(Box::new(|_| ControlFlow::Break(()))));
     let end = "end".parse().unwrap();
     assert!(matches!(session.visit(&end, None), Err(SessionError::Cancelled)));
-    assert!(!workers_of(&scratch.path("run.ttd")).contains(&leader));
+    assert!(!workers_of(&scratch.path("run.ttd")).contains(&checkpoint));
     session.on_progress(None);
     session.visit(&end, None).unwrap();
     assert_eq!(session.position(), session.end());

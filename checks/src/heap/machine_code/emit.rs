@@ -456,10 +456,18 @@ impl Emitter {
                 1 => code!(self ; mov [rsi + at], al),
                 2 => code!(self ; mov [rsi + at], ax),
                 4 => code!(self ; mov [rsi + at], eax),
-                _ if self.read(RDX, lane, Tag) => {
-                    code!(self ; mov [rsi + at], rax ; mov [rsi + at + TAGS], rdx)
+                _ => {
+                    code!(self ; mov [rsi + at], rax);
+                    if !self.read(RDX, lane, Tag) {
+                        code!(self ; xor edx, edx);
+                    }
+                    let is_stored = self.out.new_dynamic_label();
+                    // Vectors are mostly numbers, whose pages of tags can stay unwritten.
+                    if access.size > 8 && !access.is_in_frame {
+                        code!(self ; cmp [rsi + at + TAGS], rdx ; je =>is_stored);
+                    }
+                    code!(self ; mov [rsi + at + TAGS], rdx ; =>is_stored);
                 }
-                _ => code!(self ; mov [rsi + at], rax ; mov QWORD [rsi + at + TAGS], 0),
             }
         }
     }
