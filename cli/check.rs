@@ -147,7 +147,6 @@ fn write_event(
     has_threads: bool,
     is_full: bool,
 ) -> fmt::Result {
-    let own = event.stack.iter().position(|call| call.own).unwrap_or(0);
     let code =
         event.code().map(|code| format!("  {}", code.clipped(WIDEST_CODE))).unwrap_or_default();
     writeln!(f, "  {:10} {}{code}", event.role, paint(HEADING, event.place()))?;
@@ -178,10 +177,8 @@ fn write_event(
         .as_ref()
         .map(|it| format!("in {}, ", it.clipped(WIDEST_CODE)))
         .unwrap_or_default();
-    let callers = event.stack.iter().skip(own + 1).filter(|call| call.own).take(MOST_CALLERS);
-    let callers = String::from_iter(
-        callers.filter_map(|call| Some(format!("from {}, ", call.location.short()?))),
-    );
+    let callers =
+        String::from_iter(event.callers().take(MOST_CALLERS).map(|it| format!("from {it}, ")));
     writeln!(
         f,
         "{:13}{}",

@@ -140,6 +140,10 @@ impl WhyReport<'_> {
 
     fn chain(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Answer { subject, value, chain, conditions, inputs, complete, .. } = self.answer;
+        let has_no_steps = subject.is_none() && chain.is_empty() && conditions.is_empty();
+        if has_no_steps && self.answer.findings.iter().any(|it| it.leads_to_failure) {
+            return Ok(());
+        }
         let title = match (subject, value) {
             (None, _) => "What led here".into(),
             (Some(subject), Some(value)) => {
@@ -152,9 +156,7 @@ impl WhyReport<'_> {
         let is_input = inputs.iter().any(|input| input.route == Dependence::Value);
         match (subject.is_none(), is_written, is_input) {
             (.., false) if self.answer.leaves_recording => {}
-            (true, ..) if chain.is_empty() => {
-                writeln!(f, "  No branch of your code could have avoided it.")?
-            }
+            _ if has_no_steps => writeln!(f, "  No branch of your code could have avoided it.")?,
             (false, false, true) => writeln!(f, "  It is input, which no line of yours changed.")?,
             (false, false, false) if *complete => {
                 writeln!(

@@ -114,10 +114,23 @@ impl Event {
         self.stack.iter().find_map(|call| call.code.as_ref())
     }
 
-    /// `parse.c:40`, or else the function, or else the position.
+    /// `parse.c:40`, or else the function, or else the address and its binary.
     pub fn place(&self) -> String {
         let function = || self.location.function.as_ref().map(ToString::to_string);
-        self.location.short().or_else(function).unwrap_or(self.position.to_string())
+        let address = || {
+            let Call { address, binary, .. } = self.stack.first()?;
+            Some(format!("{address} in {}", binary.as_ref()?))
+        };
+        self.location
+            .short()
+            .or_else(function)
+            .or_else(address)
+            .unwrap_or(self.position.to_string())
+    }
+
+    /// The lines of the program's own code that led to its place, innermost first.
+    pub fn callers(&self) -> impl Iterator<Item = String> {
+        self.stack.iter().filter(|call| call.own).skip(1).filter_map(|call| call.location.short())
     }
 }
 
@@ -240,6 +253,7 @@ impl Findings {
                 None => self.findings.push(finding),
             }
         }
+        self.findings.sort_by_key(|finding| !finding.is_proved_cause);
         Ok(())
     }
 }

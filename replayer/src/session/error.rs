@@ -30,7 +30,7 @@ pub enum Missing {
     OutsideTheRun { name: String, position: Position, start: Position, end: Position },
     #[error("{name} never was at {position}; the next position after it is {next}")]
     Position { name: String, position: Position, next: Position },
-    #[error("{program} did not fail in {name}: it {}. Try `end` in place of `failure`", describe_ending(*ending))]
+    #[error("{program} did not fail in {name}: it {}. Try `end` in place of `failure`, or `ttd check` for errors that it survived", describe_ending(*ending))]
     Failure { program: String, name: String, ending: Ending },
     /// `verb` is what the place did `count` times.
     #[error("{place} {}{}", how_often(verb, *count), thread.map(|it| format!(" in thread {it}")).unwrap_or_default())]

@@ -236,6 +236,17 @@ fn the_race_that_the_failure_depends_on_comes_first() {
 }
 
 #[test]
+fn a_race_comes_before_the_deadlock_that_it_caused() {
+    let case = Case::new("failing_races/lost_count.c");
+    case.build(&[]);
+    let record = ["record", "-o", "run.ttd", "--timeout=1", "--", "./program"];
+    case.scratch.ttd(&record).run().expect_status(124);
+    let found = findings(&case.scratch, &[]);
+    assert_eq!(lines_of(&found[0], "access"), marked(&case.source, "race"), "{found:#?}");
+    assert_eq!(found[1]["kind"], "deadlock");
+}
+
+#[test]
 fn a_lost_update_under_a_lock_is_found_only_if_the_failure_depends_on_it() {
     let case = Case::new("failing_races/split_update.c");
     case.build(&["-DEXPECTED=2"]);

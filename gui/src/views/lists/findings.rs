@@ -46,6 +46,10 @@ impl List for FindingList {
         app.run(side).findings.answer().map(|_| rows(app, side).count())
     }
 
+    fn count(&self, app: &AppState) -> Option<usize> {
+        Some(app.run(app.active).findings.get()?.findings.len())
+    }
+
     fn when_empty(&self) -> &'static str {
         "No heap error, race or deadlock was found in this run."
     }
@@ -56,7 +60,9 @@ impl List for FindingList {
 
     fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let (number, is_first, finding, event) = rows(app, side).nth(index)?;
-        let moment = format!("{} at {}, in thread {}", event.role, event.place(), event.thread);
+        let caller = event.callers().next().map(|it| format!(", from {it}")).unwrap_or_default();
+        let moment =
+            format!("{} at {}{caller}, in thread {}", event.role, event.place(), event.thread);
         let (lead, text, detail) = match is_first {
             true => (number.to_string(), format!("{}: {}", finding.kind, finding.summary), moment),
             false => {

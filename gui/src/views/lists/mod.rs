@@ -66,6 +66,11 @@ trait List: Sync {
     /// Its length; or while that is not known, what to say instead.
     fn length(&self, app: &AppState, side: Side) -> Result<usize, Placeholder>;
 
+    /// The number beside its title.
+    fn count(&self, app: &AppState) -> Option<usize> {
+        self.length(app, app.active).ok()
+    }
+
     fn when_empty(&self) -> &'static str;
 
     /// Whether each row has a second line, for its `detail`.
@@ -139,7 +144,7 @@ impl Lists {
         for list in ALL.iter().filter(|list| list.is_offered(app)) {
             let row =
                 PaintedRow::new(ui, list.title() == selected, || format!("List: {}", list.title()));
-            let count = list.length(app, app.active).ok().filter(|&count| count > 0);
+            let count = list.count(app).filter(|&count| count > 0);
             let count = count.map(|count| brief_count(count as u64)).unwrap_or_default();
             let end = row.text_before(
                 row.rect.width() - INSET,
