@@ -16,6 +16,8 @@ use crate::link::{Note, StateSpacing};
 
 /// The clock is read once in this many ticks.
 const TICKS_BETWEEN_LOOKS: u64 = 1 << 18;
+/// A run that is shorter replays soon enough from its start, so it does not pay for a state.
+const FIRST_INTERVAL: Duration = Duration::from_millis(1500);
 /// A state comes no sooner after the last than this, or than this many times its cost.
 const LEAST_INTERVAL: Duration = Duration::from_millis(500);
 const INTERVAL_PER_COST: u32 = 40;
@@ -182,7 +184,8 @@ impl Task {
     /// `earliest` says from when on a state of some cost is worth it.
     fn store_state_if_worth(&mut self, earliest: impl Fn(&States, Duration) -> Duration) {
         let (now, states) = (processor_time(), &self.rt.states);
-        let soonest = (states.stored_at.0 + LEAST_INTERVAL).max(states.put_off_to);
+        let interval = if states.last.is_none() { FIRST_INTERVAL } else { LEAST_INTERVAL };
+        let soonest = (states.stored_at.0 + interval).max(states.put_off_to);
         if now < soonest.max(earliest(states, states.last_cost))
             || self.rt.journal.shared_state.has_enough_states.load(Relaxed)
         {

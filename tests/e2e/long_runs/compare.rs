@@ -4,7 +4,7 @@ use ttd_analysis::Side;
 use ttd_replayer::session::Direction::Forward;
 
 use super::*;
-use crate::diff::{align, compare, record};
+use crate::diff::{align, diff, record};
 
 /// Every turn runs 17 statements, by a path that hardly repeats.
 const RARE_DETOURS: &str = r#"
@@ -63,7 +63,11 @@ fn every_row_of_a_long_run_with_rare_detours_is_where_it_should_be() {
 #[test]
 fn a_fault_half_way_through_a_long_run_is_cured() {
     let scratch = with_long_loop();
-    let report = compare(&scratch, "./long_loop 60 50", "./long_loop 60 51");
-    assert!(!states_in(&scratch, "failing.ttd").is_empty());
+    for (name, score) in [("failing.ttd", "50"), ("passing.ttd", "51")] {
+        scratch.ttd(&["record", "--checksum", "-o", name, "./long_loop", "4", score]).run();
+    }
+    assert!(states_in(&scratch, "failing.ttd").len() > 10);
+    let report = diff(&scratch, &["failing.ttd", "passing.ttd"]);
+    assert!(report["suspects"][0]["fix"].is_string(), "{report:#}");
     assert_eq!(report["suspects"][0]["line"], line_of("fault"), "{report:#}");
 }

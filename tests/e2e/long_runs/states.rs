@@ -7,17 +7,17 @@ use ttd_trace_format::{EncodedFrame, ImageEnd, Trace, Writer};
 use super::{answer, line_of, states_in, with_long_loop};
 use crate::harness::Scratch;
 
-const WORK_FOR_TWO_SECONDS: &str = "
+const WORK_FOR_THREE_SECONDS: &str = "
     #include <time.h>
     int main(void) {
-        while (clock() < 2 * CLOCKS_PER_SEC)
+        while (clock() < 3 * CLOCKS_PER_SEC)
             for (volatile int step = 0; step < 1000000; step++) {}
     }";
 
 #[test]
 fn only_a_long_run_has_states() {
     let scratch = Scratch::new();
-    scratch.compile(scratch.write("busy.c", WORK_FOR_TWO_SECONDS), &[]);
+    scratch.compile(scratch.write("busy.c", WORK_FOR_THREE_SECONDS), &[]);
     scratch.record("long.ttd", &["./busy"]).run().success();
     assert!((2..=5).contains(&states_in(&scratch, "long.ttd").len()));
     assert_eq!(scratch.run_info("long.ttd")["starts_late"], false);
