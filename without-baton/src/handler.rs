@@ -38,7 +38,7 @@ unsafe extern "C" {
 ///
 /// # Safety
 /// As for [`host::syscall`].
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn wait_in_kernel(
     thread_slot: &ThreadSlot,
     number: i64,
