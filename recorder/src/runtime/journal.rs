@@ -133,7 +133,7 @@ fn make_room(ring: &Ring, sent: &mut u32, socket: RawFd) {
 }
 
 impl Task {
-    #[inline]
+    #[inline(always)]
     pub(super) fn moment(&self) -> Moment {
         Moment {
             thread: self.id,

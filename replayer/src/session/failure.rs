@@ -371,7 +371,8 @@ impl Session {
     ) -> Result<bool> {
         let sites = self.replay.image_index.sites(|program| Ok(entries_of(program, names)))?;
         let probes = Breakpoint::on(&sites, None)?.probes;
-        self.go_back_to(&SearchTarget { probes, thread, ..SearchTarget::default() })
+        Ok(!probes.is_empty()
+            && self.go_back_to(&SearchTarget { probes, thread, ..SearchTarget::default() })?)
     }
 
     /// Goes to the entry of a call that has not returned, past later calls of the same function.

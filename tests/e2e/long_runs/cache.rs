@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::answer;
+use super::{answer, states_in, with_long_loop};
 use crate::harness::Scratch;
 
 /// Its threads take turns, and what it computes is all over its memory.
@@ -78,4 +78,14 @@ fn a_large_program_is_unpacked_once_and_checked_each_time() {
     bytes[1 << 20..].iter_mut().filter(|byte| **byte == 42).take(1).for_each(|byte| *byte = 7);
     std::fs::write(unpacked, bytes).unwrap();
     assert_eq!(show(), first);
+}
+
+/// Each stretch that a command replays leaves a footprint.
+#[test]
+fn the_failure_of_a_long_run_is_found_without_replaying_it() {
+    let scratch = with_long_loop();
+    scratch.ttd(&["record", "--checksum", "-o", "run.ttd", "./long_loop", "8", "50"]).run();
+    assert!(states_in(&scratch, "run.ttd").len() > 10);
+    assert_eq!(answer(&scratch, &["show", "run.ttd", "failure"])["function"], "main");
+    assert!(cached(&scratch, "footprint").len() <= 1);
 }

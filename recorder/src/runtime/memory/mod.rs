@@ -173,7 +173,7 @@ impl Task {
     }
 
     /// Logs what `span` now holds, as far as it can be read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn log_memory(&mut self, mut span: Span) {
         while !span.is_empty() {
             let (piece, before) =
