@@ -9,6 +9,8 @@ use ttd_debugger::documents::check::{Event, Finding, Findings};
 use ttd_debugger::documents::failure_findings::FailureFinding;
 use ttd_text::{counted, grouped};
 
+use crate::asking::{Asking, with_progress};
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
 use crate::progress;
 use crate::terminal::{self, FAILING, FAINT, HEADING, next_command, paint};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -41,24 +43,39 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    let recording = arguments.code.open_one(&arguments.trace)?;
-    let options = CheckOptions {
-        leaks: arguments.leaks,
-        system_code: arguments.system,
-        ..CheckOptions::default()
-    };
-    let process = arguments.process.process.as_deref();
-    let checked = progress::show_or_log_during(|progress| {
-        Findings::of(&recording, process, &options, progress)
-    })?;
-    checked.limits.iter().for_each(terminal::warn);
+    let (checked, trace) =
+        progress::show_or_log_during(|it| with_progress(it, |asking| arguments.check(asking)))?;
     match arguments.json {
         true => terminal::print_json(&checked)?,
         false => terminal::print(fmt::from_fn(|f| {
-            write_all(f, &checked.findings, &recording.name(), arguments.all)
+            write_all(f, &checked.findings, &trace, arguments.all)
         }))?,
     }
     Ok(u8::from(!checked.findings.is_empty()))
+}
+
+impl Arguments {
+    /// Also returns the run's name.
+    fn check(&self, asking: &mut Asking<'_>) -> anyhow::Result<(Findings, String)> {
+        let recording = asking.open_one(&self.code, &self.trace)?;
+        let options =
+            CheckOptions { leaks: self.leaks, system_code: self.system, ..CheckOptions::default() };
+        let checked =
+            Findings::of(&recording, self.process.process.as_deref(), &options, asking.progress)?;
+        checked.limits.iter().for_each(|limit| (asking.warn)(limit.raw()));
+        Ok((checked, recording.name()))
+    }
+}
+
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        let (checked, trace) = self.check(asking)?;
+        tool::answer(
+            &checked,
+            "findings",
+            fmt::from_fn(|f| write_all(f, &checked.findings, &trace, self.all)),
+        )
+    }
 }
 
 fn write_all(

@@ -1,18 +1,23 @@
 //! `ttd hits`. Hits are written as they are found, so there may be any number of them.
 
+use std::fmt::{self, Display, Formatter};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::ops::ControlFlow;
+use std::ops::{Bound, ControlFlow};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use ttd_debugger::ThreadNumbers;
+use ttd_debugger::documents::Location;
 use ttd_debugger::documents::hits::{self, Hit};
-use ttd_debugger::{Progress, ThreadNumbers};
-use ttd_replayer::session::{HitQuery, Where};
-use ttd_symbols::Format;
+use ttd_replayer::session::{HitQuery, Session, Undecided, When, Where};
 
+use crate::asking::{Asking, at_terminal};
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
 use crate::progress;
 use crate::terminal::{self, FAINT, HEADING, paint};
 use crate::travel_arguments::{TravelOptions, conclude};
+
+const MOST_CALLERS: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,6 +35,12 @@ pub struct Arguments {
     /// Only the hits of one thread: its number or its id
     #[arg(long, value_name = "WHICH")]
     thread: Option<u32>,
+    /// Only the hits after this moment
+    #[arg(long, value_name = "WHEN")]
+    after: Option<When>,
+    /// Also print the callers of each hit, in your own code
+    #[arg(long)]
+    stack: bool,
     /// Stop after this many hits
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     first: Option<u64>,
@@ -41,30 +52,120 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    conclude(progress::show_during(|progress| list(&arguments, progress)))
+    conclude(at_terminal(|asking| list(&arguments, asking)))
 }
 
-fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
-    let mut session = arguments.travel.open(&arguments.trace, None, progress)?;
-    let numbers = ThreadNumbers::of(&session);
-    session.folded_at(&arguments.place)?.into_iter().for_each(terminal::warn);
-    let query = HitQuery {
-        place: &arguments.place,
-        condition: arguments.condition.as_deref(),
-        thread: numbers.choose(arguments.thread)?,
-        expressions: &arguments.expressions,
-        format: Format::default(),
+impl Arguments {
+    /// A session for the search, and the search.
+    fn prepare<'a>(
+        &'a self,
+        asking: &'a mut Asking<'_>,
+    ) -> anyhow::Result<(&'a mut Session, HitQuery<'a>)> {
+        let warn = asking.warn;
+        let session = self.travel.session(&self.trace, self.after.as_ref(), asking)?;
+        session.folded_at(&self.place)?.iter().for_each(|folded| warn(&folded.to_string()));
+        let after =
+            self.after.as_ref().map(|when| session.visit(when, None).map(|_| session.position()));
+        let query = HitQuery {
+            condition: self.condition.as_deref(),
+            thread: ThreadNumbers::of(session).choose(self.thread)?,
+            expressions: &self.expressions,
+            callers: if self.stack { MOST_CALLERS } else { 0 },
+            within: (
+                after.transpose()?.map_or(Bound::Unbounded, Bound::Excluded),
+                Bound::Unbounded,
+            ),
+            ..HitQuery::new(&self.place)
+        };
+        Ok((session, query))
+    }
+}
+
+fn undecided_text(undecided: Undecided) -> String {
+    let Undecided { count, first, why } = undecided;
+    format!(
+        "the condition had no value at {count} hits, which are left out; first at {first} ({why})"
+    )
+}
+
+fn no_hit_text(query: &HitQuery<'_>) -> String {
+    let verb = if query.is_at_returns() { "returned" } else { "ran" };
+    let narrowed = if query.condition.is_some() { " with that condition true" } else { "" };
+    let later = if query.within.0 == Bound::Unbounded { "" } else { " after that moment" };
+    format!("{} never {verb}{narrowed}{later}", query.place)
+}
+
+/// All of a hit's line but its number and its position, and then a line for each caller.
+fn details(hit: &Hit, has_threads: bool) -> impl Display {
+    let place = |f: &mut Formatter<'_>, location: &Location| {
+        location.short().iter().try_for_each(|location| write!(f, "  {location}"))?;
+        write!(f, "  {}", location.function.clone().unwrap_or("??".into()))
     };
+    fmt::from_fn(move |f| {
+        if has_threads {
+            write!(f, "  thread {}", hit.thread)?;
+        }
+        place(f, &hit.location)?;
+        hit.values
+            .0
+            .iter()
+            .try_for_each(|it| write!(f, "  {} = {}", it.name, paint(HEADING, &it.text)))?;
+        hit.stack
+            .iter()
+            .flatten()
+            .try_for_each(|caller| write!(f, "\n       from").and_then(|()| place(f, caller)))
+    })
+}
+
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, page: Page) -> anyhow::Result<ToolAnswer> {
+        let warn = asking.warn;
+        let (session, query) = self.prepare(asking)?;
+        let has_threads = ThreadNumbers::of(session).count() > 1;
+        let (mut count, mut hits, mut rows, mut last, mut next) =
+            (0, Vec::new(), Vec::new(), None, None);
+        let undecided = hits::each(session, &query, |hit| {
+            count += 1;
+            if hits.len() == page.limit {
+                next = last.map(|position| serde_json::json!({"after": position, "offset": 0}));
+            } else if count > page.offset {
+                hits.push(serde_json::json!(hit));
+                rows.push(tool::plain(format_args!(
+                    "{count}  {}{}",
+                    hit.position,
+                    details(hit, has_threads)
+                )));
+                last = Some(hit.position);
+            }
+            if next.is_some() || self.first == Some(count as u64) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+        undecided.into_iter().for_each(|it| warn(&undecided_text(it)));
+        let report = if count == 0 { no_hit_text(&query) } else { String::new() };
+        Ok(ToolAnswer {
+            rows,
+            next,
+            skipped: page.offset,
+            ..tool::answer(&serde_json::json!({"hits": hits}), "hits", report)?
+        })
+    }
+}
+
+fn list(arguments: &Arguments, asking: &mut Asking<'_>) -> anyhow::Result<()> {
+    let (session, query) = arguments.prepare(asking)?;
     let mut listing = HitWriter {
         arguments,
-        has_threads: numbers.count() > 1,
+        has_threads: ThreadNumbers::of(session).count() > 1,
         position_width: session.end().to_string().len(),
         output: BufWriter::new(anstream::stdout()),
         is_watched: io::stdout().is_terminal(),
         count: 0,
     };
     let mut written = Ok(());
-    let searched = hits::each(&mut session, &query, |hit| {
+    let searched = hits::each(session, &query, |hit| {
         written = listing.add(hit);
         match written.is_err() || arguments.first == Some(listing.count) {
             true => ControlFlow::Break(()),
@@ -78,14 +179,9 @@ fn list(arguments: &Arguments, progress: &Progress) -> anyhow::Result<()> {
         result => result.context("cannot write to standard output")?,
     }
     if let Some(undecided) = searched? {
-        terminal::warn(format_args!(
-            "the condition had no value at {} hits, which are left out; first at {} ({})",
-            undecided.count, undecided.first, undecided.why
-        ));
+        terminal::warn(undecided_text(undecided));
     } else if listing.count == 0 && !arguments.json {
-        let narrowed = if query.condition.is_some() { " with that condition true" } else { "" };
-        let verb = if query.is_at_returns() { "returned" } else { "ran" };
-        terminal::note(format_args!("{} never {verb}{narrowed}", arguments.place));
+        terminal::note(no_hit_text(&query));
     }
     Ok(())
 }
@@ -116,20 +212,13 @@ impl HitWriter<'_> {
     }
 
     fn line(&mut self, hit: &Hit) -> io::Result<()> {
-        let (output, width) = (&mut self.output, self.position_width);
-        write!(output, "{:<4} {:width$}", self.count, paint(FAINT, hit.position))?;
-        if self.has_threads {
-            write!(output, "  thread {}", hit.thread)?;
-        }
-        hit.location.short().iter().try_for_each(|location| write!(output, "  {location}"))?;
-        match &hit.location.function {
-            Some(function) => write!(output, "  {function}")?,
-            None => write!(output, "  ??")?,
-        }
-        for value in &hit.values.0 {
-            write!(output, "  {} = {}", value.name, paint(HEADING, &value.text))?;
-        }
-        writeln!(output)
+        let (position, width) = (paint(FAINT, hit.position), self.position_width);
+        writeln!(
+            self.output,
+            "{:<4} {position:width$}{}",
+            self.count,
+            details(hit, self.has_threads)
+        )
     }
 
     fn finish(&mut self) -> io::Result<()> {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use ttd_debugger::documents::info::{Info, Process, Run, RunVerdict, StoredFiles};
 use ttd_text::{Untrusted, counted};
 
+use crate::asking::Asking;
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
 use crate::size::describe as bytes;
 use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, paint};
 use crate::trace_arguments::CodeOptions;
@@ -39,7 +41,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     Ok(0)
 }
 
-fn describe(f: &mut Formatter<'_>, info: &Info, all: bool) -> fmt::Result {
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        let opened = asking.library(&CodeOptions::default())?.open(&self.trace)?;
+        let info = Info::read(opened.runs(), self.process.as_deref(), asking.warn)?;
+        tool::answer(&info, "runs", fmt::from_fn(|f| describe(f, &info, self.all)))
+    }
+}
+
+pub fn describe(f: &mut Formatter<'_>, info: &Info, all: bool) -> fmt::Result {
     let mut has_begun = false;
     for run in &info.runs {
         for line in run.notes.iter().flat_map(|note| note.raw().lines()) {

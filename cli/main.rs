@@ -5,7 +5,10 @@
 // would inherit both.
 #![no_main]
 
+mod asking;
+mod calls;
 mod check;
+mod dap;
 mod demo;
 mod diff;
 mod events;
@@ -18,6 +21,7 @@ mod info;
 mod logging;
 mod manual;
 mod markdown;
+mod mcp;
 mod monitor;
 mod pack;
 mod progress;
@@ -71,6 +75,8 @@ enum Command {
     Show(show::Arguments),
     /// List every time that a line or a function ran: a print statement added afterwards
     Hits(hits::Arguments),
+    /// List the calls that one call made, with their arguments and results
+    Calls(calls::Arguments),
     /// Say where a value came from, or what led to a moment, back to the input
     Why(why::Arguments),
     /// Change a value, a condition or a result at one moment, and see how the run would go on
@@ -80,6 +86,10 @@ enum Command {
     Gui(diff::RunArguments),
     /// Debug a recording in gdb, forward and backward. Exits as gdb does
     Gdb(gdb::Arguments),
+    /// Serve an editor, by the Debug Adapter Protocol on standard input and output
+    Dap(dap::Arguments),
+    /// Serve a coding agent, by the Model Context Protocol on standard input and output
+    Mcp,
     /// Find where a pattern of events matches, such as a read after close. Exits 1 if it does
     Monitor(monitor::Arguments),
     /// Make one small file for a bug report, with all input that it does not need overwritten
@@ -117,6 +127,9 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Check(arguments) => check::run(arguments),
         Command::Show(arguments) => show::run(arguments),
         Command::Hits(arguments) => hits::run(arguments),
+        Command::Calls(arguments) => calls::run(arguments),
+        Command::Dap(arguments) => dap::run(arguments),
+        Command::Mcp => mcp::run(),
         Command::Why(arguments) => why::run(arguments),
         Command::Try(arguments) => what_if::run(arguments),
         Command::Gui(arguments) => gui::run(arguments),

@@ -24,7 +24,7 @@ const WHOLE_RUN_FLAGS: [&str; 4] = ["each", "until_failure", "check", "expect"];
 pub struct Arguments {
     /// The trace file, or FOLDER/ for a new file in it [default: PROGRAM-N.ttd]
     #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
     /// Record one run for each line of FILE, all in one trace. A line holds more arguments, quoted
     /// as in a shell, and perhaps `< INPUT` and `=> EXPECTED`. Exits 0 if all were recorded
     #[arg(long, value_name = "FILE", conflicts_with = "until_failure")]
@@ -57,7 +57,7 @@ pub struct Arguments {
     until_failure: Option<u32>,
     /// End a run that takes longer than this, as a failure
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// Keep only the last SECONDS of the run, or up to twice that. Send ttd SIGUSR1 to get a trace
     /// while the program goes on
     #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = WHOLE_RUN_FLAGS)]

@@ -24,7 +24,7 @@ impl ProcessChoice {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Reading the code")]
 pub struct CodeOptions {
     /// Count only matching source files as the program's own code

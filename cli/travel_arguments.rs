@@ -6,9 +6,11 @@ use std::path::Path;
 use clap::Args;
 use ttd_debugger::documents::Remark;
 use ttd_debugger::{Progress, open_session};
+use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{Session, SessionError, SessionOptions, When};
 use ttd_text::Untrusted;
 
+use crate::asking::Asking;
 use crate::terminal;
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 
@@ -25,9 +27,27 @@ pub struct TravelOptions {
 }
 
 impl TravelOptions {
-    /// The run that [`Self::open`] would choose, without its warnings.
-    pub fn peek(&self, trace: &Path) -> anyhow::Result<ttd_replayer::recording::Recording> {
-        Ok(self.code.library()?.open(trace)?.first_failing().clone())
+    /// The run that [`Self::session`] would choose, without its warnings.
+    pub fn peek(&self, trace: &Path, asking: &mut Asking<'_>) -> anyhow::Result<Recording> {
+        Ok(asking.library(&self.code)?.open(trace)?.first_failing().clone())
+    }
+
+    /// As [`Self::open`], but it may be left from an earlier question, with its cursor anywhere.
+    pub fn session<'a>(
+        &self,
+        trace: &Path,
+        when: Option<&When>,
+        asking: &'a mut Asking<'_>,
+    ) -> anyhow::Result<&'a mut Session> {
+        let (recording, process) =
+            (asking.open_one(&self.code, trace)?, self.process.process.as_deref());
+        let session = asking.sessions.session(&recording, process, when, &self.options())?;
+        session.on_progress(Some(asking.progress.replay_reporter()));
+        Ok(session)
+    }
+
+    fn options(&self) -> SessionOptions {
+        SessionOptions { memory: self.memory, executable: None }
     }
 
     /// A session at the start of the chosen process, or of the one that `when` is in.
@@ -38,22 +58,21 @@ impl TravelOptions {
         progress: &Progress,
     ) -> anyhow::Result<Session> {
         let (recording, process) = (self.code.open_one(trace)?, self.process.process.as_deref());
-        let options = SessionOptions { memory: self.memory, executable: None };
-        let mut session = open_session(&recording, process, when, &options)?;
+        let mut session = open_session(&recording, process, when, &self.options())?;
         session.on_progress(Some(progress.replay_reporter()));
         Ok(session)
     }
 }
 
-pub fn print_remarks(remarks: &[Remark]) {
+pub fn tell_remarks(remarks: &[Remark], asking: &Asking<'_>) {
     for remark in remarks {
-        match remark {
-            Remark::Folded(folded) => terminal::warn(folded),
-            Remark::AfterTailCall { function } => terminal::note(format_args!(
+        (asking.warn)(&match remark {
+            Remark::Folded(folded) => folded.to_string(),
+            Remark::AfterTailCall { function } => format!(
                 "{} ended in a tail call, so this is its caller, just after the return",
                 function.clone().unwrap_or("the function".into())
-            )),
-        }
+            ),
+        });
     }
 }
 

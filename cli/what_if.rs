@@ -11,9 +11,11 @@ use ttd_replayer::recording::describe_ending;
 use ttd_text::counted;
 use ttd_trace_format::Ending;
 
+use crate::asking::{Asking, at_terminal};
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
+use crate::terminal;
 use crate::terminal::{FAILING, FAINT, HEADING, PASSING, next_command, paint};
-use crate::travel_arguments::{TravelOptions, conclude, print_remarks};
-use crate::{progress, terminal};
+use crate::travel_arguments::{TravelOptions, conclude, tell_remarks};
 
 const WIDEST_LINE: usize = 200;
 
@@ -59,26 +61,48 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 }
 
 fn try_and_report(arguments: &Arguments) -> anyhow::Result<()> {
-    let &Arguments { ref trace, ref when, thread, frame, ticks, .. } = arguments;
-    let early_return = arguments.result.as_ref().map(|value| Redirection::Return(value.as_deref()));
-    let options = WhatIfOptions {
-        assignments: &arguments.set,
-        redirection: early_return.or(arguments.flip.then_some(Redirection::Flip)),
-        ticks,
-        output: arguments.output.as_deref(),
-    };
-    let tried = progress::show_during(|progress| {
-        let mut session = arguments.travel.open(trace, Some(when), progress)?;
-        let question = Question { when, expressions: &[], thread, frame };
-        try_change(&mut session, &question, &options, progress)
-    })?;
-    print_remarks(&tried.remarks);
-    if tried.is_optimised && !arguments.set.is_empty() {
-        terminal::note("this code is optimised, so it may go on with a copy of the old value");
-    }
+    let tried = at_terminal(|asking| arguments.make(asking))?;
+    let report = arguments.report(&tried);
     match arguments.json {
         true => terminal::print_json(&tried),
-        false => terminal::print(TriedReport { tried: &tried, trace, output: options.output }),
+        false => terminal::print(format_args!("{report}\n{}", report.next())),
+    }
+}
+
+impl Arguments {
+    fn make(&self, asking: &mut Asking<'_>) -> anyhow::Result<Tried> {
+        let &Self { ref trace, ref when, thread, frame, ticks, .. } = self;
+        let early_return = self.result.as_ref().map(|value| Redirection::Return(value.as_deref()));
+        let options = WhatIfOptions {
+            assignments: &self.set,
+            redirection: early_return.or(self.flip.then_some(Redirection::Flip)),
+            ticks,
+            output: self.output.as_deref(),
+        };
+        let (question, progress) =
+            (Question { when, expressions: &[], thread, frame }, asking.progress);
+        let tried = try_change(
+            self.travel.session(trace, Some(when), asking)?,
+            &question,
+            &options,
+            progress,
+        )?;
+        tell_remarks(&tried.remarks, asking);
+        if tried.is_optimised && !self.set.is_empty() {
+            (asking.warn)("this code is optimised, so it may go on with a copy of the old value");
+        }
+        Ok(tried)
+    }
+
+    fn report<'a>(&'a self, tried: &'a Tried) -> TriedReport<'a> {
+        TriedReport { tried, trace: &self.trace, output: self.output.as_deref() }
+    }
+}
+
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        let tried = self.make(asking)?;
+        tool::answer(&tried, "changes", self.report(&tried))
     }
 }
 
@@ -180,6 +204,6 @@ impl Display for TriedReport<'_> {
         {
             it.iter().try_for_each(|it| Self::difference(f, stream, it))?;
         }
-        write!(f, "\n{}", self.next())
+        Ok(())
     }
 }

@@ -10,9 +10,10 @@ use ttd_debugger::documents::{Location, Question, When};
 use ttd_text::{Untrusted, clipped, counted};
 use ttd_trace_format::Stream;
 
-use crate::progress;
+use crate::asking::{Asking, at_terminal};
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
 use crate::terminal::{self, FAILING, FAINT, HEADING, paint};
-use crate::travel_arguments::{TravelOptions, conclude, print_remarks};
+use crate::travel_arguments::{TravelOptions, conclude, tell_remarks};
 
 const MOST_INPUTS: usize = 6;
 const WIDEST_CODE: usize = 110;
@@ -71,33 +72,45 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 }
 
 fn why(arguments: &Arguments) -> anyhow::Result<()> {
-    let &Arguments { ref trace, ref travel, thread, frame, .. } = arguments;
-    ensure!(
-        arguments.output.is_none() || thread.is_none(),
-        "--output says which thread by itself; drop --thread"
-    );
-    let find = |(stream, offset)| OutputByte::find(&travel.peek(trace)?, stream, offset);
-    let byte = arguments.output.map(find).transpose()?;
-    let when = byte.as_ref().map_or(&arguments.when, |byte| &byte.when);
-    let question = Question { when, expressions: arguments.expression.as_slice(), thread, frame };
-    let budget = Budget { instructions: arguments.budget, ..Budget::default() };
-    let answer = progress::show_during(|progress| {
-        let mut session = travel.open(trace, Some(when), progress)?;
-        Answer::find(&mut session, &question, byte.as_ref(), budget, progress, &|text| {
-            terminal::warn(text)
-        })
-    })?;
-    print_remarks(&answer.remarks);
-    if !answer.complete {
-        let place = answer.cut_at.short().map(|at| format!(" in the loop at {at}"));
-        terminal::warn(format_args!(
-            "the budget ran out{}, so lines and inputs may be missing; raise it with --budget",
-            place.unwrap_or_default()
-        ));
-    }
+    let answer = at_terminal(|asking| arguments.find(asking))?;
     match arguments.json {
         true => terminal::print_json(&answer),
         false => terminal::print(WhyReport { answer: &answer, is_full: arguments.full }),
+    }
+}
+
+impl Arguments {
+    fn find(&self, asking: &mut Asking<'_>) -> anyhow::Result<Answer> {
+        let &Self { ref trace, ref travel, thread, frame, .. } = self;
+        ensure!(
+            self.output.is_none() || thread.is_none(),
+            "--output says which thread by itself; drop --thread"
+        );
+        let find =
+            |(stream, offset)| OutputByte::find(&travel.peek(trace, asking)?, stream, offset);
+        let byte = self.output.map(find).transpose()?;
+        let when = byte.as_ref().map_or(&self.when, |byte| &byte.when);
+        let question = Question { when, expressions: self.expression.as_slice(), thread, frame };
+        let budget = Budget { instructions: self.budget, ..Budget::default() };
+        let (progress, warn) = (asking.progress, asking.warn);
+        let session = travel.session(trace, Some(when), asking)?;
+        let answer = Answer::find(session, &question, byte.as_ref(), budget, progress, warn)?;
+        tell_remarks(&answer.remarks, asking);
+        if !answer.complete {
+            let place =
+                answer.cut_at.short().map(|at| format!(" in the loop at {at}")).unwrap_or_default();
+            warn(&format!(
+                "the budget ran out{place}, so lines and inputs may be missing; raise it with --budget"
+            ));
+        }
+        Ok(answer)
+    }
+}
+
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        let answer = self.find(asking)?;
+        tool::answer(&answer, "slice", WhyReport { answer: &answer, is_full: self.full })
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -19,6 +20,7 @@ use crate::signals::{die_of, ending_signals, on_signals};
 
 /// A program that is being killed may add a file while its folder is removed.
 const REMOVALS: u32 = 20;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const BETWEEN_REMOVALS: Duration = Duration::from_millis(25);
 
 /// The folders that must not outlast a command, and the children that use them. Clones share them.
@@ -101,6 +103,27 @@ impl Cleanup {
     pub(crate) fn close_lifeline(&self, child: &Child) {
         let _open = self.0.gate.read();
         self.known().children.remove(&child.id());
+    }
+
+    /// Does `work`. Once it `is_unwanted`, each child that it has or starts is ended.
+    pub fn ending_children_if<T>(
+        &self,
+        is_unwanted: impl Fn() -> bool + Sync,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let (finish, finished) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            let is_unwanted = &is_unwanted;
+            scope.spawn(move || {
+                while finished.recv_timeout(BETWEEN_LOOKS) == Err(RecvTimeoutError::Timeout) {
+                    if is_unwanted() {
+                        self.known().children.clear();
+                    }
+                }
+            });
+            let _finish = finish;
+            work()
+        })
     }
 
     /// Starts a child that the user works in, at the terminal. From then on the signals are for it to

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 pub struct ChildRecording<'a> {
     pub ttd: &'a Path,
-    /// It must not exist yet.
+    /// For [`Self::outcome`], it must not exist yet.
     pub trace: &'a Path,
     pub timeout: Duration,
     /// A run whose random bytes and clock readings the program gets.
@@ -58,13 +58,18 @@ impl ChildRecording<'_> {
     /// Call it once the child has ended. Its exit status and its streams are the program's, and so
     /// say nothing about the recording.
     pub fn outcome(&self) -> Result<(), RecordingFailure> {
-        let message = fs::read(self.failure_file());
-        let _ = fs::remove_file(self.failure_file());
-        match message {
+        match self.take_refusal() {
             _ if self.trace.exists() => Ok(()),
-            Ok(message) => Err(RecordingFailure::Refused(String::from_utf8_lossy(&message).into())),
-            Err(_) => Err(RecordingFailure::Stopped),
+            Some(message) => Err(RecordingFailure::Refused(message)),
+            None => Err(RecordingFailure::Stopped),
         }
+    }
+
+    /// The recorder's own message, if it left one.
+    pub fn take_refusal(&self) -> Option<String> {
+        let message = fs::read(self.failure_file()).ok()?;
+        let _ = fs::remove_file(self.failure_file());
+        Some(String::from_utf8_lossy(&message).into())
     }
 
     /// For the child, which is given `file` by `--failure-file`.
@@ -73,6 +78,6 @@ impl ChildRecording<'_> {
     }
 
     fn failure_file(&self) -> PathBuf {
-        self.trace.with_extension("failure")
+        self.trace.with_added_extension("ttd-failure")
     }
 }

@@ -14,6 +14,8 @@ use ttd_analysis::{
 use ttd_debugger::diagnosis::{CheckedDiagnosis, DiffRequest, ShownOperands};
 use ttd_debugger::documents::diff::Diff;
 
+use crate::asking::Asking;
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
 use crate::{progress, terminal};
 use markdown::Markdown;
@@ -125,6 +127,19 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
         print_report(&checked, all)?;
     }
     Ok(u8::from(!checked.diagnosis.is_same()))
+}
+
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        let request =
+            DiffRequest { library: asking.library(&self.runs.code)?, ..self.runs.request()? };
+        let checked = request.diagnose(ShownOperands::Listed, asking.progress, asking.warn)?;
+        tool::answer(
+            &Diff::of(&checked, self.all)?,
+            "suspects",
+            DiffReport::new(&checked, self.all)?,
+        )
+    }
 }
 
 /// Shows progress, and prints all warnings. The flags say how many operands will be shown.

@@ -7,8 +7,11 @@ use std::path::PathBuf;
 use ttd_debugger::documents::show::{Detail, State};
 use ttd_debugger::documents::{Question, When};
 
-use crate::travel_arguments::{TravelOptions, conclude, print_remarks};
-use crate::{progress, terminal};
+use self::report::Report;
+use crate::asking::{Asking, at_terminal};
+use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
+use crate::terminal;
+use crate::travel_arguments::{TravelOptions, conclude, tell_remarks};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,19 +46,33 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
 }
 
 fn show(arguments: &Arguments) -> anyhow::Result<()> {
-    let &Arguments { ref when, ref expressions, thread, frame, full, json, .. } = arguments;
-    let detail = match (full, json) {
-        (true, _) => Detail::Full,
-        (false, true) => Detail::Usual,
-        (false, false) => Detail::Brief,
-    };
-    let state = progress::show_during(|progress| {
-        let mut session = arguments.travel.open(&arguments.trace, Some(when), progress)?;
-        State::read(&mut session, &Question { when, expressions, thread, frame }, detail, progress)
-    })?;
-    print_remarks(&state.remarks);
-    match json {
+    let state = at_terminal(|asking| arguments.read(arguments.json, asking))?;
+    match arguments.json {
         true => terminal::print_json(&state),
-        false => terminal::print(report::Report { state: &state, is_full: full }),
+        false => terminal::print(Report { state: &state, is_full: arguments.full }),
+    }
+}
+
+impl Arguments {
+    fn read(&self, is_for_script: bool, asking: &mut Asking<'_>) -> anyhow::Result<State> {
+        let &Self { ref when, ref expressions, thread, frame, full, .. } = self;
+        let detail = match (full, is_for_script) {
+            (true, _) => Detail::Full,
+            (false, true) => Detail::Usual,
+            (false, false) => Detail::Brief,
+        };
+        let progress = asking.progress;
+        let session = self.travel.session(&self.trace, Some(when), asking)?;
+        let state =
+            State::read(session, &Question { when, expressions, thread, frame }, detail, progress)?;
+        tell_remarks(&state.remarks, asking);
+        Ok(state)
+    }
+}
+
+impl Tool for Arguments {
+    fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        let state = self.read(true, asking)?;
+        tool::answer(&state, "stack", Report { state: &state, is_full: self.full })
     }
 }

@@ -11,6 +11,7 @@ use ttd_text::Untrusted;
 use crate::terminal::{FAILING, FAINT, HEADING, paint};
 
 const MOST_ROWS: usize = 24;
+const MOST_GOROUTINES: usize = 10;
 const WIDEST_NAME: usize = 48;
 const WIDEST_CODE: usize = 160;
 
@@ -183,6 +184,33 @@ impl Report<'_> {
     }
 }
 
+impl Report<'_> {
+    /// A line for each but the selected one, or with `--full` their stacks.
+    fn goroutines(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let others = self.state.goroutines.iter().filter(|it| it.thread != Some(self.state.thread));
+        let others = Vec::from_iter(others);
+        if !others.is_empty() {
+            writeln!(f, "\n{}", paint(HEADING, "Other goroutines"))?;
+        }
+        for goroutine in others.iter().take(if self.is_full { usize::MAX } else { MOST_GOROUTINES })
+        {
+            let own = goroutine.stack.iter().filter(|call| call.own);
+            for (index, call) in own.take(if self.is_full { usize::MAX } else { 1 }).enumerate() {
+                let title = if index == 0 {
+                    format!("{} [{}]", goroutine.id, goroutine.state)
+                } else {
+                    String::new()
+                };
+                writeln!(f, "  {title:24}  {}  {}", self.name_of(call), place_of(call))?;
+            }
+        }
+        if others.len() > MOST_GOROUTINES && !self.is_full {
+            writeln!(f, "  {}", paint(FAINT, "… and more; --full shows them all"))?;
+        }
+        Ok(())
+    }
+}
+
 impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let State { threads, thread_count, frame, locals, values, .. } = self.state;
@@ -221,6 +249,7 @@ impl Display for Report<'_> {
             }
             self.stack(f, thread, (index == 0).then_some(*frame))?;
         }
+        self.goroutines(f)?;
         if *thread_count > threads.len() {
             let note =
                 format!("{thread_count} threads exist; --thread N shows another, and --full all");

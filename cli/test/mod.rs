@@ -13,10 +13,12 @@ use anyhow::{Context, Result};
 use ttd_analysis::{DEFAULT_SUSPECTS, DiagnosisOptions};
 use ttd_children::Cleanup;
 use ttd_debugger::Library;
-use ttd_debugger::documents::test::TestReport;
+use ttd_debugger::documents::test::{TestReport, Verdict};
 use ttd_debugger::pack::{self, credential_hider};
 use ttd_debugger::suite::{Options, SuiteRun};
 
+use crate::asking::Asking;
+use crate::mcp::tool::{self, ToolAnswer};
 use crate::record::seconds;
 use crate::trace_arguments::CodeOptions;
 use crate::{progress, terminal};
@@ -69,23 +71,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<u8> {
     let cleanup = Cleanup::on_interruption(progress::hide_without_waiting)?;
     let library = arguments.code.library()?;
-    let options = Options {
-        command: arguments.command.clone(),
-        folder: arguments.output.clone(),
-        since: arguments.since.clone(),
-        build: arguments.build.clone(),
-        repeat: arguments.repeat,
-        timeout: arguments.timeout,
-        most_causes: arguments.causes,
-        is_for_script: arguments.json,
-        lists_tests: arguments.json || arguments.markdown.is_some(),
-        diagnosis: DiagnosisOptions {
-            time: arguments.time,
-            suspects: Some(arguments.suspects),
-            ..Default::default()
-        },
-    };
-    let suite = SuiteRun::run(options, cleanup)?;
+    let suite = SuiteRun::run(arguments.options(), cleanup)?;
     let report = progress::show_during(|progress| suite.diagnose(&library, progress));
     match arguments.json {
         true => terminal::print_json(&report)?,
@@ -106,6 +92,45 @@ fn with_its_folder(path: &Path) -> Result<&Path> {
 }
 
 impl Arguments {
+    fn options(&self) -> Options {
+        Options {
+            command: self.command.clone(),
+            folder: self.output.clone(),
+            since: self.since.clone(),
+            build: self.build.clone(),
+            repeat: self.repeat,
+            timeout: self.timeout,
+            most_causes: self.causes,
+            is_for_script: self.json,
+            lists_tests: self.json || self.markdown.is_some(),
+            diagnosis: DiagnosisOptions {
+                time: self.time,
+                suspects: Some(self.suspects),
+                ..Default::default()
+            },
+        }
+    }
+
+    /// For an agent, which is given the trace by its whole path.
+    pub fn answer(&self, asking: &mut Asking<'_>, cleanup: &Cleanup) -> Result<ToolAnswer> {
+        let (library, progress) = (asking.library(&self.code)?, asking.progress);
+        let folder = Some(std::path::absolute(self.output.as_deref().unwrap_or(".".as_ref()))?);
+        let options = Options { folder, is_for_script: true, lists_tests: true, ..self.options() };
+        progress.announce("running the suite");
+        let mut report = cleanup.ending_children_if(
+            || progress.is_cancelled(),
+            || {
+                SuiteRun::run(options, cleanup.clone())
+                    .map(|suite| suite.diagnose(&library, progress))
+            },
+        )?;
+        self.write_files(&report, &library)
+            .unwrap_or_else(|error| (asking.warn)(&format!("{error:#}")));
+        // A page then holds those that matter.
+        report.tests.sort_by_key(|test| matches!(test.verdict, Verdict::Pass | Verdict::Skipped));
+        tool::answer(&report, "failures", report::Report(&report))
+    }
+
     fn write_files(&self, report: &TestReport, library: &Library) -> Result<()> {
         let trace = report.trace.as_ref().map(|path| PathBuf::from(path.raw()));
         if self.markdown.is_some() || self.sarif.is_some() {

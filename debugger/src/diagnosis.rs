@@ -70,6 +70,11 @@ impl DiffRequest {
         };
         runs.warnings().iter().for_each(|warning| warn(warning));
         let mut options = self.options.clone();
+        if let Some(name) = runs.interpreter(options.comparison.process.as_deref()) {
+            warn(&format!(
+                "{name} has no debug info, so this compares the interpreter and not the script that it runs"
+            ));
+        }
         options.comparison.operand_regions = match shown {
             ShownOperands::FirstAndLast => 1,
             ShownOperands::Listed => OPERAND_REGIONS,

@@ -18,6 +18,7 @@ pub mod documents;
 pub mod fault;
 pub mod history;
 pub mod moment;
+mod open_sessions;
 mod opening;
 pub mod pack;
 pub mod record;
@@ -28,7 +29,8 @@ mod threads;
 mod trace_output;
 pub mod what_if;
 
-pub use opening::{ChoiceError, OpenedRuns, failing_first, open_session};
+pub use open_sessions::OpenSessions;
+pub use opening::{ChoiceError, OpenedRuns, choose_image, failing_first, open_session};
 pub use threads::ThreadNumbers;
 pub use ttd_analysis::Progress;
 pub use ttd_checks::CheckOptions;

@@ -86,13 +86,21 @@ pub fn open_session(
     when: Option<&When>,
     options: &SessionOptions,
 ) -> Result<Session, ChoiceError> {
-    let image = match (when.and_then(When::image), process) {
-        (Some(image), None) => image,
+    Ok(Session::open(recording, choose_image(recording, process, when)?, options)?)
+}
+
+/// The image that [`open_session`] opens.
+pub fn choose_image(
+    recording: &Recording,
+    process: Option<&str>,
+    when: Option<&When>,
+) -> Result<ImageId, ChoiceError> {
+    match (when.and_then(When::image), process) {
+        (Some(image), None) => Ok(image),
         (Some(image), Some(_)) => {
             let chosen = recording.images_of_process(recording.choose_image(process)?);
-            chosen.contains(&image).then_some(image).ok_or(ChoiceError::OtherProcess)?
+            chosen.contains(&image).then_some(image).ok_or(ChoiceError::OtherProcess)
         }
-        (None, _) => recording.choose_image(process)?,
-    };
-    Ok(Session::open(recording, image, options)?)
+        (None, _) => Ok(recording.choose_image(process)?),
+    }
 }

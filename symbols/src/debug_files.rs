@@ -7,11 +7,12 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ReadCache, ReadCacheOps};
 
-use crate::BuildId;
+use crate::{BuildId, Elf, Module, path_on_disk};
 
 pub const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -47,27 +48,103 @@ pub fn find_debug_file(build_id: &BuildId, folders: &[PathBuf]) -> Option<PathBu
     };
     folders
         .iter()
-        .find_map(|folder| indexed(folder).or_else(|| search(folder, build_id, DEEPEST_FOLDER)))
+        .find_map(|folder| indexed(folder).or_else(|| search(folder, build_id)))
         .or_else(|| indexed(Path::new(SYSTEM_DEBUG_DIRECTORY)))
 }
 
-fn search(path: &Path, build_id: &BuildId, depth: usize) -> Option<PathBuf> {
+fn search(folder: &Path, build_id: &BuildId) -> Option<PathBuf> {
+    files_under(folder, DEEPEST_FOLDER).find(|path| is_debug_file_for(path, build_id))
+}
+
+fn files_under(path: &Path, depth: usize) -> Box<dyn Iterator<Item = PathBuf>> {
     if !path.is_dir() {
-        return is_debug_file_for(path, build_id).then(|| path.to_owned());
+        return Box::new(std::iter::once(path.to_owned()));
     }
-    let deeper = depth.checked_sub(1)?;
-    let entries = fs::read_dir(path).ok()?.flatten();
+    let entries = fs::read_dir(path).into_iter().filter(|_| depth > 0).flatten().flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     paths.retain(|path| !(path.is_symlink() && path.is_dir()));
     paths.sort();
-    paths.iter().find_map(|path| search(path, build_id, deeper))
+    Box::new(paths.into_iter().flat_map(move |path| files_under(&path, depth - 1)))
 }
 
-fn is_debug_file_for(path: &Path, build_id: &BuildId) -> bool {
+pub fn is_debug_file_for(path: &Path, build_id: &BuildId) -> bool {
     let Some(file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return false };
     let cache = ReadCache::new(OffsetReader { file: &file, offset: 0 });
-    Headers::parse(&cache)
-        .is_ok_and(|elf| elf.build_id().ok().flatten() == Some(&build_id.0) && holds_dwarf(&elf))
+    // A `dwz` file may hold only strings.
+    Headers::parse(&cache).is_ok_and(|elf| {
+        elf.build_id().ok().flatten() == Some(&build_id.0)
+            && (holds_dwarf(&elf) || elf.section_by_name(".debug_str").is_some())
+    })
+}
+
+/// A `.dwo`, `.dwp` or `dwz` file that belongs to a module.
+#[derive(Clone)]
+pub struct Supplement {
+    pub path: PathBuf,
+    pub file: Arc<Elf>,
+}
+
+impl Supplement {
+    pub fn read(path: PathBuf) -> Option<Self> {
+        let bytes = path.is_file().then(|| fs::read(&path).ok())??;
+        Some(Self { file: Elf::new(Arc::new(bytes)).ok()?.into(), path })
+    }
+}
+
+impl Module {
+    fn missing_split_files(&self) -> Vec<PathBuf> {
+        let info = self.debug_info();
+        let paths = info.unit_indexes().filter_map(|unit| info.missing_split_file(unit));
+        paths.map(|path| path_on_disk(&path)).collect()
+    }
+
+    /// Those of `paths` that have something which it lacks.
+    fn useful_supplements(&self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<Supplement> {
+        let mut found = Vec::from_iter(paths.into_iter().filter_map(Supplement::read));
+        if !found.is_empty() {
+            let whole = self.with_supplements(found.iter().map(|it| it.file.clone()));
+            found.retain(|it| whole.debug_info().reads(&it.file));
+        }
+        found
+    }
+
+    /// The `dwz` file that it lacks, where the file with its debug info, at `path`, says that is.
+    pub fn shared_file_beside(&self, path: &Path) -> Option<Supplement> {
+        let link = self.missing_shared_file()?;
+        let named = path.canonicalize().ok()?.parent()?.join(OsStr::from_bytes(link.path));
+        Supplement::read(named).filter(|found| link.leads_to(&found.file))
+    }
+
+    /// Its supplements, where the build left them. `debug_path` is that of the file with its debug info.
+    pub fn supplements_beside(&self, path: &Path, debug_path: &Path) -> Vec<Supplement> {
+        let named = self.missing_split_files();
+        let package = (!named.is_empty()).then(|| path.with_added_extension("dwp"));
+        let mut found = self.useful_supplements(package);
+        if found.is_empty() {
+            let moved = |named: &Path| Some(path.with_file_name(named.file_name()?));
+            let paths =
+                named.into_iter().filter_map(|it| if it.exists() { Some(it) } else { moved(&it) });
+            found = self.useful_supplements(paths);
+        }
+        found.extend(self.shared_file_beside(debug_path));
+        found
+    }
+
+    /// The supplements that it lacks, from anywhere under `folders`. They must have kept their names.
+    pub fn supplements_under(&self, folders: &[PathBuf]) -> Vec<Supplement> {
+        let split = self.missing_split_files();
+        let shared = self.missing_shared_file().map(|link| Path::new(OsStr::from_bytes(link.path)));
+        let names = split.iter().map(PathBuf::as_path).chain(shared).filter_map(Path::file_name);
+        let names = rustc_hash::FxHashSet::from_iter(names);
+        let is_wanted = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| names.contains(name))
+                || !split.is_empty() && path.extension().is_some_and(|it| it == "dwp")
+        };
+        let folders = folders.iter().filter(|_| !names.is_empty());
+        self.useful_supplements(
+            folders.flat_map(|it| files_under(it, DEEPEST_FOLDER)).filter(is_wanted),
+        )
+    }
 }
 
 /// Whether an ELF file has DWARF of its own.

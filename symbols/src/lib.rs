@@ -17,6 +17,7 @@ mod elf;
 mod expression;
 mod folded;
 mod function_call;
+mod goroutines;
 mod library;
 mod line_table;
 mod machine;
@@ -36,7 +37,10 @@ mod value;
 mod variables;
 
 pub use address::{Address, FileAddress, LoadBias};
-pub use debug_files::{SYSTEM_DEBUG_DIRECTORY, find_debug_file, has_debug_info, own_debug_file};
+pub use debug_files::{
+    SYSTEM_DEBUG_DIRECTORY, Supplement, find_debug_file, has_debug_info, is_debug_file_for,
+    own_debug_file,
+};
 pub use demangle::{demangle, name_matches};
 pub use disassembly::{AssemblySyntax, Disassembler, DisassemblyError, Instruction};
 pub use elf::symbols::Symbol;
@@ -47,6 +51,7 @@ pub use expression::{
 };
 pub use folded::Folded;
 pub use function_call::{CallTarget, FunctionCall, ResultRegisters};
+pub use goroutines::{Goroutine, GoroutinePlace};
 pub use library::{FlusherArgument, OutputFlusher};
 pub use line_table::{FileIndex, LineRow, LineTable};
 pub use machine::{
@@ -68,3 +73,4 @@ pub use value::{
     Characters, Child, ChildKind, Difference, DifferingPart, Format, Printed, PrintedKind, Value,
     Variable,
 };
+pub use variables::{FutureState, PolledFuture};

@@ -3,7 +3,8 @@
 use gimli::constants as dw;
 
 use crate::dwarf::Language;
-use crate::{Address, FileAddress, Module, Program, is_toolchain_source};
+use crate::dwarf::sections::SharedFileLink;
+use crate::{Address, BuildId, FileAddress, Module, Program, is_toolchain_source};
 
 /// Each reads as a clause about "it", the binary or the code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -27,11 +28,11 @@ pub enum MissingDebugInfo {
     #[error("its debug info has only lines; build with -g (in Rust, `debug = true`) for variables")]
     OnlyLines,
     #[error(
-        "its variables are in .dwo files, which ttd does not read; build without -gsplit-dwarf (in \
-         Rust, `split-debuginfo`)"
+        "its variables are in a .dwo or .dwp file that was not found, or is of another build; give \
+         --symbols DIR"
     )]
     Split,
-    #[error("dwz moved a part of its debug info to a supplementary file, which ttd does not read")]
+    #[error("dwz moved a part of its debug info to a file that was not found; give --symbols DIR")]
     Supplementary,
 }
 
@@ -40,6 +41,16 @@ impl Module {
     pub fn missing_lines(&self) -> Option<MissingDebugInfo> {
         let has_own = self.source_paths().iter().any(|path| !is_toolchain_source(path));
         (!has_own).then(|| self.cause_of_missing_lines())
+    }
+
+    pub(crate) fn missing_shared_file(&self) -> Option<SharedFileLink<'_>> {
+        let link = SharedFileLink::of(self.dwarf_elf())?;
+        self.supplements.iter().all(|file| !link.leads_to(file)).then_some(link)
+    }
+
+    /// The build id of the `dwz` file that it needs and lacks.
+    pub fn missing_shared_id(&self) -> Option<BuildId> {
+        self.missing_shared_file().map(|link| BuildId(link.id.to_vec()))
     }
 
     fn cause_of_missing_lines(&self) -> MissingDebugInfo {
@@ -59,10 +70,10 @@ impl Module {
             return Some(self.cause_of_missing_lines());
         };
         let root = info.root(unit)?;
-        if root.has(dw::DW_AT_dwo_name) || root.has(dw::DW_AT_GNU_dwo_name) {
+        if info.missing_split_file(unit).is_some() {
             return Some(MissingDebugInfo::Split);
         }
-        if self.dwarf_elf().section(".gnu_debugaltlink").is_some() {
+        if self.missing_shared_file().is_some() {
             return Some(MissingDebugInfo::Supplementary);
         }
         // Full debug info may have no types either, where a unit uses none.

@@ -58,6 +58,7 @@ pub struct Function {
 pub struct Module {
     pub(crate) elf: Arc<Elf>,
     debug_elf: Option<Arc<Elf>>,
+    pub(crate) supplements: Vec<Arc<Elf>>,
     symbols: OnceLock<Symbols>,
     debug_info: OnceLock<DwarfInfo>,
     line_table: OnceLock<LineTable>,
@@ -75,7 +76,7 @@ impl fmt::Debug for Module {
 
 impl Module {
     pub fn new(bytes: ElfBytes) -> Result<Module, ElfError> {
-        Ok(Module::from_parts(Arc::new(Elf::new(bytes)?), None))
+        Ok(Module::from_parts(Arc::new(Elf::new(bytes)?), None, Vec::new()))
     }
 
     /// The same module with symbols and DWARF from a separate debug file.
@@ -87,15 +88,26 @@ impl Module {
             let (expected, found) = (expected.clone(), found.clone());
             return Err(ElfError::WrongDebugFile { expected, found });
         }
-        Ok(Module::from_parts(self.elf.clone(), Some(Arc::new(debug))))
+        Ok(Module::from_parts(self.elf.clone(), Some(Arc::new(debug)), self.supplements.clone()))
     }
 
-    fn from_parts(elf: Arc<Elf>, debug_elf: Option<Arc<Elf>>) -> Module {
+    /// The same module with more `.dwo`, `.dwp` or `dwz` files. One of another build has no effect.
+    pub fn with_supplements(&self, files: impl IntoIterator<Item = Arc<Elf>>) -> Module {
+        let supplements = self.supplements.iter().cloned().chain(files).collect();
+        Module::from_parts(self.elf.clone(), self.debug_elf.clone(), supplements)
+    }
+
+    fn from_parts(
+        elf: Arc<Elf>,
+        debug_elf: Option<Arc<Elf>>,
+        supplements: Vec<Arc<Elf>>,
+    ) -> Module {
         let (symbols, debug_info, line_table, eh_frame_index, debug_frame_index) =
             Default::default();
         Module {
             elf,
             debug_elf,
+            supplements,
             symbols,
             debug_info,
             line_table,
@@ -214,7 +226,7 @@ impl Module {
     }
 
     pub(crate) fn debug_info(&self) -> &DwarfInfo {
-        self.debug_info.get_or_init(|| DwarfInfo::new(self.dwarf_elf().clone()))
+        self.debug_info.get_or_init(|| DwarfInfo::new(self.dwarf_elf(), &self.supplements))
     }
 
     /// Whether there are line tables at all. Looks only at section headers. A Rust program built

@@ -17,11 +17,13 @@ pub struct Operand {
     pub bit_width: Option<u8>,
     /// The length of an array whose type does not give it.
     pub length: Option<Operations>,
+    /// A pointer or a reference led to it, so it may be the base of a larger object.
+    pub is_referent: bool,
 }
 
 impl Operand {
     pub fn new(ty: Type, place: impl Into<Storage>) -> Operand {
-        Operand { ty, place: place.into(), bit_width: None, length: None }
+        Operand { ty, place: place.into(), bit_width: None, length: None, is_referent: false }
     }
 
     pub fn computed(ty: Type, value: Operations) -> Operand {
@@ -48,6 +50,7 @@ impl Operand {
             place: self.place.freeze(target),
             bit_width: self.bit_width,
             length,
+            is_referent: self.is_referent,
         }
     }
 
@@ -121,7 +124,7 @@ impl Operand {
             Some(PieceSource::PointerTo(place)) => {
                 Operand::new(target.clone(), Storage::clone(place))
             }
-            _ => Operand::at(target.clone(), self.load()?),
+            _ => Operand { is_referent: true, ..Operand::at(target.clone(), self.load()?) },
         })
     }
 

@@ -4,7 +4,7 @@
 //! No folder's name settles it, since a program may have a `math` or a `libiberty` of its own: a
 //! path must show where a toolchain is installed, or the layout of its source tree.
 //! Dependencies (a cargo registry, vendored code) are the program's own: bugs hide there too. A test
-//! framework is not, wherever it is installed or copied to.
+//! framework is not, wherever it is installed or copied to, and nor is a well-known async runtime.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
@@ -118,6 +118,23 @@ fn is_test_framework_source(path: &str) -> bool {
     }
 }
 
+/// Crates that only run other code: async runtimes, thread pools and test harnesses.
+const RUNTIME_CRATES: &str = "actix-rt async-executor async-global-executor async-io async-std async-task \
+    criterion futures-core futures-executor futures-lite futures-task futures-util libtest-mimic mio \
+    pollster proptest quickcheck rayon-core smol tokio";
+
+/// Whether a path is in one of those, as cargo unpacks it. A checkout of one is its developer's own.
+fn is_runtime_source(path: &str) -> bool {
+    let unpacked = path.split_once("/registry/src/").and_then(|(_, rest)| rest.split('/').nth(1));
+    let version =
+        |folder: &'_ str, name| folder.strip_prefix(name)?.strip_prefix('-')?.chars().next();
+    unpacked.is_some_and(|folder| {
+        RUNTIME_CRATES
+            .split(' ')
+            .any(|name| version(folder, name).is_some_and(|it| it.is_ascii_digit()))
+    })
+}
+
 /// The folder that holds Go's library, if this is the path of a file that every Go program has.
 pub(crate) fn go_root_of(path: &str) -> Option<&str> {
     path.strip_suffix("src/runtime/proc.go").filter(|root| root.ends_with('/'))
@@ -140,7 +157,7 @@ pub struct GlobError {
     pub reason: String,
 }
 
-/// The program's own code: every source but the toolchain's and a test framework's, changed
+/// The program's own code: every source but the toolchain's, a test framework's and a runtime's, changed
 /// by `--only` and `--skip`.
 ///
 /// A glob matches any run of whole path components, so `*.c`, `src/*.c` and `vendor` do what they
@@ -172,7 +189,10 @@ impl OwnCode {
     pub fn contains(&self, path: &str) -> bool {
         if self.skip.is_match(path) {
             false
-        } else if is_toolchain_source(path) || is_test_framework_source(path) {
+        } else if is_toolchain_source(path)
+            || is_test_framework_source(path)
+            || is_runtime_source(path)
+        {
             self.only_from_start.is_match(path)
         } else {
             self.only.is_empty() || self.only.is_match(path)
@@ -250,12 +270,18 @@ mod tests {
             "/p/third_party/doctest.h",
             "/home/a/go/pkg/mod/github.com/stretchr/testify@v1.9.0/assert/assertions.go",
             "_testmain.go",
+            "/home/a/.cargo/registry/src/index/tokio-1.40.0/src/runtime/park.rs",
         ] {
             assert!(!own.contains(path), "{path}");
         }
-        for path in
-            ["/p/gtest_failure.cpp", "/p/gtest/price.cc", "/p/catch_errors.cc", "/p/doctest.rs"]
-        {
+        for path in [
+            "/p/gtest_failure.cpp",
+            "/p/gtest/price.cc",
+            "/p/catch_errors.cc",
+            "/p/doctest.rs",
+            "/p/tokio/src/lib.rs",
+            "/c/registry/src/index/tokio-rustls-0.26.0/src/lib.rs",
+        ] {
             assert!(own.contains(path), "{path}");
         }
     }

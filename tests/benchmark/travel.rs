@@ -22,7 +22,6 @@ use ttd_replayer::session::{
     HitQuery, Session, SessionOptions, Step, StopReason, Stopped, Stops, WatchKind, Watchpoint,
     Where,
 };
-use ttd_symbols::Format;
 use ttd_trace_format::{Address, Position, Span, Tick};
 
 const TTD: &str = env!("CARGO_BIN_EXE_ttd");
@@ -159,13 +158,7 @@ fn conditions_a_second(session: &mut Session, mut places: Vec<Address>) -> Resul
     places.sort();
     let busiest = places.chunk_by(Address::eq).max_by_key(|same| same.len()).context("no seeks")?;
     let place = Where::Address(busiest[0]);
-    let query = HitQuery {
-        place: &place,
-        condition: None,
-        thread: None,
-        expressions: &[],
-        format: Format::default(),
-    };
+    let query = HitQuery::new(&place);
     let (mut count, mut last) = (0, session.start());
     session.replay_mut().hits(&query, |hit| {
         (count, last) = (count + 1, hit.position);

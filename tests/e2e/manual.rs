@@ -108,6 +108,7 @@ fn pages_under(folder: &Path) -> Vec<PathBuf> {
         let path = entry.path();
         let is_generated = path.ends_with(".git")
             || path.ends_with("target")
+            || path.ends_with("node_modules")
             || path.join("CACHEDIR.TAG").exists();
         if entry.file_type().unwrap().is_dir() && !is_generated {
             pages.extend(pages_under(&path));

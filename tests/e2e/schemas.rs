@@ -21,7 +21,7 @@ const PAGES: [(&str, &[&str]); 12] = [
     ("regress", &["regress"]),
     ("search", &["explain", "reach"]),
     ("test", &["test"]),
-    ("time-travel", &["show", "hits"]),
+    ("time-travel", &["show", "hits", "calls"]),
     ("try", &["try"]),
     ("why", &["why"]),
 ];

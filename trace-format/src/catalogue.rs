@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::frame::{BlobLabel, ChunkLabel, IndexEntry, kind, unarchive};
 use crate::part::FramePart;
 use crate::{
-    BlobHash, ChunkSummary, CpuUse, DebugInfo, Ending, Error, Expectation, FileId, ImageEnd,
-    ImageId, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin, Packing, RunEnd, RunName,
-    RunStart, StoredMonitor, StoredPages, StoredState, Tick, Verdict, limits,
+    BlobHash, ChunkSummary, CpuUse, DebugInfo, DebugSupplements, Ending, Error, Expectation,
+    FileId, ImageEnd, ImageId, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin, Packing,
+    RunEnd, RunName, RunStart, StoredMonitor, StoredPages, StoredState, Tick, Verdict, limits,
 };
 
 #[derive(Clone, Debug)]
@@ -159,6 +159,7 @@ pub(crate) struct Catalogue {
     pub runs: Vec<Run>,
     pub blobs: HashMap<BlobHash, FramePart>,
     pub debug_info: HashMap<BlobHash, DebugInfo>,
+    pub debug_supplements: HashMap<BlobHash, DebugSupplements>,
     pub monitors: Vec<StoredMonitor>,
     pub notes: Vec<Note>,
     run_numbers: HashMap<u32, usize>,
@@ -260,6 +261,10 @@ impl Catalogue {
             kind::DEBUG_INFO => {
                 let info: DebugInfo = unarchive(label)?;
                 self.debug_info.entry(info.binary).or_insert(info);
+            }
+            kind::DEBUG_SUPPLEMENTS => {
+                let list: DebugSupplements = unarchive(label)?;
+                self.debug_supplements.entry(list.binary).or_insert(list);
             }
             kind::CPU_USE => {
                 let more: CpuUse = unarchive(label)?;

@@ -5,8 +5,8 @@ use std::io;
 use crate::frame::{BlobLabel, ChunkLabel, kind};
 use crate::part::FramePart;
 use crate::{
-    BlobHash, Chunk, CpuUse, EncodedFrame, Error, Expectation, Image, ImageEnd, ImageKey,
-    ImageStart, LateStart, MappedFile, Packing, Run, RunEnd, RunName, RunStart, Trace,
+    BlobHash, Chunk, CpuUse, DebugSupplements, EncodedFrame, Error, Expectation, Image, ImageEnd,
+    ImageKey, ImageStart, LateStart, MappedFile, Packing, Run, RunEnd, RunName, RunStart, Trace,
 };
 
 impl Trace {
@@ -89,6 +89,14 @@ impl Trace {
                         append(self.blob_frame(hash)?);
                     }
                     append(EncodedFrame::debug_info(info));
+                }
+                let (binary, files) =
+                    (file.contents, self.debug_supplements(file.contents).to_vec());
+                for hash in files.iter().map(|it| it.contents).filter(|hash| is_new(*hash)) {
+                    append(self.blob_frame(hash)?);
+                }
+                if !files.is_empty() {
+                    append(EncodedFrame::debug_supplements(&DebugSupplements { binary, files }));
                 }
             }
             let key = ImageKey { run: id, ..file.key };

@@ -26,9 +26,9 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::part::{FramePart, PIECE};
 use crate::{
-    BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, Error, Events, Expectation,
-    ImageEnd, ImageStart, LateStart, MappedFile, Note, Packing, RunEnd, RunName, RunStart,
-    StoredMonitor, limits,
+    BlobHash, Branches, ChunkSummary, CodeVersion, CpuUse, DebugInfo, DebugSupplements, Error,
+    Events, Expectation, ImageEnd, ImageStart, LateStart, MappedFile, Note, Packing, RunEnd,
+    RunName, RunStart, StoredMonitor, limits,
 };
 
 /// The newest format. A trace is in format 1 unless an image in it starts late.
@@ -58,6 +58,7 @@ pub(crate) mod kind {
     pub const STATE_PAGES: u32 = 11;
     pub const STATE: u32 = 12;
     pub const LATE_START: u32 = 13;
+    pub const DEBUG_SUPPLEMENTS: u32 = 14;
     pub const MONITOR: u32 = 20;
     pub const NOTE: u32 = 21;
     pub const PACKING: u32 = 22;
@@ -159,6 +160,10 @@ impl EncodedFrame {
 
     pub fn debug_info(record: &DebugInfo) -> io::Result<Self> {
         Self::labelled(kind::DEBUG_INFO, record)
+    }
+
+    pub fn debug_supplements(record: &DebugSupplements) -> io::Result<Self> {
+        Self::labelled(kind::DEBUG_SUPPLEMENTS, record)
     }
 
     pub fn monitor(record: &StoredMonitor) -> io::Result<Self> {

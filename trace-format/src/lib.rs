@@ -37,9 +37,9 @@ pub use place::{may_replace, newer_partial, partial_path};
 pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId, Tick};
 pub use reader::Trace;
 pub use records::{
-    BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, Ending, Expectation,
-    ImageEnd, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin, Packing, RunEnd, RunName,
-    RunStart, SourceFile, StoredMonitor, Verdict,
+    BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, DebugSupplements,
+    Ending, Expectation, ImageEnd, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin,
+    Packing, RunEnd, RunName, RunStart, SourceFile, StoredMonitor, StoredSupplement, Verdict,
 };
 pub use spill::{Spill, Spilled};
 pub use split::{fits_one_event, split_effects};

@@ -17,7 +17,7 @@ use crate::frame::{
 use crate::part::FramePart;
 use crate::{
     BlobHash, Branches, Chunk, DebugInfo, Error, Events, Note, Run, StoredMonitor, StoredSize,
-    limits,
+    StoredSupplement, limits,
 };
 
 pub struct Trace {
@@ -203,6 +203,10 @@ impl Trace {
     /// The debug file and sources stored with a binary.
     pub fn debug_info(&self, binary: BlobHash) -> Option<&DebugInfo> {
         self.catalogue.debug_info.get(&binary)
+    }
+
+    pub fn debug_supplements(&self, binary: BlobHash) -> &[StoredSupplement] {
+        self.catalogue.debug_supplements.get(&binary).map_or(&[], |list| &list.files)
     }
 }
 

@@ -243,6 +243,20 @@ pub struct DebugInfo {
     pub sources: Vec<SourceFile>,
 }
 
+/// The `.dwo`, `.dwp` and `dwz` files that hold parts of a binary's debug info.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct DebugSupplements {
+    pub binary: BlobHash,
+    pub files: Vec<StoredSupplement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct StoredSupplement {
+    /// Where it was found.
+    pub path: Vec<u8>,
+    pub contents: BlobHash,
+}
+
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct SourceFile {
     /// As the binary's line table names it.

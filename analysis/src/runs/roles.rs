@@ -74,6 +74,13 @@ impl Runs {
         self.failing.iter().chain(&self.passing)
     }
 
+    /// The name of the failing run's program, if that is an interpreter with no debug info.
+    pub fn interpreter(&self, process: Option<&str>) -> Option<String> {
+        let run = self.failing.first()?;
+        let image = run.choose_image(process).ok().filter(|&it| run.is_bare_interpreter(it))?;
+        Some(run.program_name(image))
+    }
+
     /// What the user should know before trusting a comparison, each thing once.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<String> = self.all().flat_map(Recording::warnings).collect();

@@ -175,6 +175,14 @@ impl Diagnosis {
         if self.ranking.get().is_some() || !self.differs() {
             return Ok(self.ranking());
         }
+        let is_asked_for = options.time.is_some() || options.what_if_runs.is_some();
+        if !is_asked_for && self.failing.recording.is_bare_interpreter(self.failing.image) {
+            self.inspect(&options.comparison, progress)?;
+            let advice = vec![
+                "give --time SECONDS to rank the interpreter's machine code all the same".into(),
+            ];
+            return Ok(self.ranking.get_or_init(|| Ranking { advice, ..Ranking::default() }));
+        }
         let mut gatherer = Gatherer::new(self, options, progress);
         let (replayed, inspected) = std::thread::scope(|scope| {
             // Its observations are kept, so the call below then has nothing to do.

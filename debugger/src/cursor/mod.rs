@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use ttd_analysis::Place;
 use ttd_replayer::session::{
-    Direction, Failure, Missing, OutputLine, Session, SessionError, Step, StopReason, Stopped,
+    Breakpoint, Direction, Failure, Missing, OutputLine, Session, SessionError, Step, StopReason,
     Stops, WatchKind, Watchpoint, When, Where,
 };
 use ttd_trace_format::{Address, Position, Span, ThreadId};
@@ -87,12 +87,25 @@ pub struct StopConditions {
     pub breakpoints: Vec<(Where, Option<String>)>,
     /// In order, each with the words for it.
     pub matches: Arc<[(Position, String)]>,
+    /// Those that are addresses already. A [`StopReason`] counts these first.
+    pub placed: Vec<Breakpoint>,
+    pub watchpoints: Vec<Watchpoint>,
 }
 
 pub struct MoveResult {
     pub cursor: Cursor,
     /// Why it is there, if that is worth saying.
     pub remark: Option<String>,
+    /// What ended a step or a continue.
+    pub reason: Option<StopReason>,
+    /// The part of `remark` that is about conditions which had no value on the way.
+    pub undecided: Option<String>,
+}
+
+impl MoveResult {
+    fn at(cursor: Cursor) -> Self {
+        Self { cursor, remark: None, reason: None, undecided: None }
+    }
 }
 
 impl Move {
@@ -136,24 +149,22 @@ impl Move {
                 | Self::Visit(When::Failure)
                 | Self::Step(Step::Instruction | Step::InstructionOver, _)
         );
-        let (mut remark, mut line, mut failure) = (None, None, None);
+        let (mut remark, mut stop, mut line, mut failure) = (None, None, None, None);
         match self {
             Self::Stay => {
                 let cursor = from.map_or_else(|| Cursor::of(session), Ok)?;
-                return Ok(MoveResult { cursor, remark });
+                return Ok(MoveResult::at(cursor));
             }
             Self::Return(cursor) => {
-                return cursor.restore(session).map(|()| MoveResult { cursor, remark });
+                return cursor.restore(session).map(|()| MoveResult::at(cursor));
             }
             Self::Frame(index) => session.select_frame(index)?,
             Self::Thread(thread) => session.select_thread(thread)?,
             Self::Step(step, direction) => {
-                let stopped = session.step(step, direction, &stop_conditions.stops(session))?;
-                remark = stop_conditions.explain(stopped);
+                stop = Some(session.step(step, direction, &stop_conditions.stops(session))?)
             }
             Self::Resume(direction) => {
-                let stopped = session.resume(direction, &stop_conditions.stops(session))?;
-                remark = stop_conditions.explain(stopped);
+                stop = Some(session.resume(direction, &stop_conditions.stops(session))?)
             }
             Self::LastWrite(name) => {
                 let memory = session.view()?.evaluate(&session.frame()?, &name)?.memory();
@@ -217,7 +228,16 @@ impl Move {
         if !keeps_frame && !session.is_own(&session.frame()?) {
             session.select_own_frame()?;
         }
-        Ok(MoveResult { cursor: Cursor { line, failure, ..Cursor::of(session)? }, remark })
+        let cursor = Cursor { line, failure, ..Cursor::of(session)? };
+        let (reason, undecided) = (stop.map(|it| it.reason), stop.and_then(|it| it.undecided));
+        let undecided = undecided.map(|it| {
+            let times = ttd_text::counted(it.count as usize, "time");
+            format!("A condition had no value {times} on the way: {}.", it.why)
+        });
+        let remarks = remark.into_iter().chain(reason.and_then(|it| stop_conditions.explain(it)));
+        let remark =
+            remarks.chain(undecided.clone()).reduce(|first, second| format!("{first} {second}"));
+        Ok(MoveResult { cursor, remark, reason, undecided })
     }
 }
 
@@ -266,11 +286,12 @@ impl StopConditions {
             .iter()
             .filter_map(|(place, condition)| session.breakpoint(place, condition.as_deref()).ok());
         let marks = self.matches.iter().map(|(position, _)| *position).collect();
-        Stops { breakpoints: placed.collect(), watchpoints: Vec::new(), marks }
+        let breakpoints = self.placed.iter().cloned().chain(placed).collect();
+        Stops { breakpoints, watchpoints: self.watchpoints.clone(), marks }
     }
 
-    fn explain(&self, Stopped { reason, undecided }: Stopped) -> Option<String> {
-        let reason = match reason {
+    fn explain(&self, reason: StopReason) -> Option<String> {
+        match reason {
             StopReason::Breakpoint(_) => Some("Stopped at a breakpoint.".into()),
             StopReason::Mark(index) => {
                 Some(format!("Stopped at a match. {}", self.matches[index].1))
@@ -278,11 +299,6 @@ impl StopConditions {
             StopReason::Start => Some("This is the start of the run.".into()),
             StopReason::End => Some("This is the end of the run.".into()),
             StopReason::Stepped | StopReason::Watchpoint { .. } => None,
-        };
-        let undecided = undecided.map(|it| {
-            let times = ttd_text::counted(it.count as usize, "time");
-            format!("A condition had no value {times} on the way: {}.", it.why)
-        });
-        reason.into_iter().chain(undecided).reduce(|first, second| format!("{first} {second}"))
+        }
     }
 }

@@ -25,6 +25,9 @@ pub struct Hit {
     pub thread: usize,
     /// The expressions that were asked for.
     pub values: NamedValues,
+    /// With `--stack`, its callers in the program's own code, innermost first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Vec<Location>>,
 }
 
 /// Shows `visit` each hit until it breaks. Returns those at which the condition had no value.
@@ -37,7 +40,9 @@ pub fn each(
     // There can be millions, so one is filled in again and again.
     let values = query.expressions.iter().map(|expression| (expression, "")).collect();
     let (position, location) = (AsText(Position::default()), Location::default());
-    let (mut hit, mut last_place) = (Hit { position, location, thread: 0, values }, None);
+    let (mut hit, mut last_place) =
+        (Hit { position, location, thread: 0, values, stack: None }, None);
+    let own_code = session.recording().options().own_code.clone();
     session.replay_mut().hits(query, |logged| {
         let place = std::ptr::from_ref(logged.place);
         if last_place.replace(place) != Some(place) {
@@ -49,6 +54,13 @@ pub fn each(
             .iter_mut()
             .zip(logged.values)
             .for_each(|(value, text)| value.text = text.into());
+        let own = logged
+            .callers
+            .iter()
+            .filter(|it| it.location.as_ref().is_some_and(|at| own_code.contains(&at.file)));
+        let callers =
+            own.map(|frame| Location::new(frame.function.as_deref(), frame.location.as_ref()));
+        hit.stack = (query.callers > 0).then(|| callers.collect());
         visit(&hit)
     })
 }

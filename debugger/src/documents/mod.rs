@@ -5,6 +5,7 @@
 //! that draw the answer.
 
 pub mod blocks;
+pub mod calls;
 pub mod check;
 pub mod diff;
 pub mod events;
@@ -36,6 +37,7 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>()
     }
     vec![
+        ("calls", of::<calls::Calls>()),
         ("check", of::<check::Findings>()),
         ("diff", of::<diff::Diff>()),
         ("events", of::<events::Events>()),

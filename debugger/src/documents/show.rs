@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use ttd_replayer::recording::SourceText;
 use ttd_replayer::session::{Session, SessionError, ThreadView};
-use ttd_symbols::{AssemblySyntax, Format, Frame, MissingDebugInfo};
+use ttd_symbols::{Format, MissingDebugInfo};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, Position};
 
@@ -15,6 +15,7 @@ use crate::{Progress, ThreadNumbers};
 
 /// Unless all are asked for, a stack is unwound no further past the selected frame.
 const MOST_FRAMES: usize = 1000;
+const MOST_GOROUTINES: usize = 100;
 const LINES_BEFORE: u32 = 4;
 const LINES_AFTER: u32 = 3;
 const INSTRUCTIONS: usize = 4;
@@ -52,6 +53,8 @@ pub struct State {
     /// For those that are pointers to the heap, the blocks that they lead into.
     pub blocks: Vec<Block>,
     pub threads: Vec<Thread>,
+    /// In a Go program, those that are in the program's own code.
+    pub goroutines: Vec<Goroutine>,
     #[serde(skip)]
     pub program: Untrusted,
     /// How many exist. `threads` may have fewer.
@@ -85,6 +88,16 @@ pub struct Thread {
     pub stack: Vec<Call>,
     #[serde(skip)]
     pub is_cut_short: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Goroutine {
+    pub id: u64,
+    /// As Go's own tracebacks have it, such as `running` or `chan receive`.
+    pub state: Untrusted,
+    /// The number of the thread that runs it.
+    pub thread: Option<usize>,
+    pub stack: Vec<Call>,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -128,6 +141,21 @@ impl State {
         }
         threads.sort_by_key(|thread| thread.number);
 
+        let goroutines = snapshot.goroutines()?.into_iter().map(|(goroutine, state)| {
+            let Thread { number, stack, .. } =
+                Thread::read(session, &numbers, snapshot.view_of(&state), most);
+            Goroutine {
+                id: goroutine.id,
+                state: goroutine.state.into(),
+                thread: (number > 0).then_some(number),
+                stack,
+            }
+        });
+        let goroutines = goroutines.filter(|it| it.stack.iter().any(|call| call.own));
+        let goroutines = goroutines
+            .take(if detail == Detail::Full { usize::MAX } else { MOST_GOROUTINES })
+            .collect();
+
         let (asked, unasked) = detail.formats();
         let locals = view.program().locals(&view, &frame).into_iter();
         let locals =
@@ -159,11 +187,12 @@ impl State {
             printed: printed.into_iter().collect(),
             blocks: Block::at(session, &pointers, progress)?,
             threads,
+            goroutines,
             program: session.recording().program_name(session.position().image).into(),
             thread_count: snapshot.threads().len(),
             code: match source {
                 Some((source, line)) => Code::around(&source, line),
-                None => Code::next_instructions(session, &frame)?,
+                None => Code::Machine(moment::code::from(session, frame.pc, INSTRUCTIONS)?),
             },
             missing: view.program().missing_debug_info(frame.point.address),
             remarks,
@@ -198,14 +227,6 @@ impl Code {
         let numbers = line.saturating_sub(LINES_BEFORE).max(1)..=last;
         let lines = numbers.map(|number| (number, source.line(number).unwrap_or_default().into()));
         Self::Source { lines: lines.collect(), is_newer_than_binary: source.newer_than_binary }
-    }
-
-    fn next_instructions(session: &Session, frame: &Frame) -> Result<Self, SessionError> {
-        const LONGEST_INSTRUCTION: u64 = 15;
-        let span = ttd_trace_format::Span::new(frame.pc, INSTRUCTIONS as u64 * LONGEST_INSTRUCTION);
-        let mut listed = moment::disassemble(session, span, frame.pc, AssemblySyntax::Intel)?;
-        listed.truncate(INSTRUCTIONS);
-        Ok(Self::Machine(listed))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The state at one moment: threads, stack, variables, registers, memory and code.
 
+pub mod code;
 pub mod variables;
 
 use std::collections::BTreeMap;
@@ -8,9 +9,10 @@ use std::sync::Arc;
 use ttd_analysis::Place;
 use ttd_replayer::recording::SourceText;
 use ttd_replayer::session::{Missing, Session, SessionError, ThreadRegisters, ThreadView};
-use ttd_symbols::{AssemblySyntax, Disassembler, Frame};
+use ttd_symbols::{AssemblySyntax, Frame};
 use ttd_trace_format::{Address, Span, ThreadId};
 
+pub use self::code::ListedInstruction;
 use self::variables::VariableNode;
 use crate::ThreadNumbers;
 use crate::cursor::Cursor;
@@ -19,8 +21,6 @@ use crate::task::{TaskError, TaskResult};
 /// A stack is unwound no further past the selected frame.
 const MOST_FRAMES: usize = 500;
 pub const MEMORY_PAGE: u64 = 1024;
-/// The bytes of code that are listed on each side of the cursor.
-const LISTED_CODE: u64 = 4096;
 
 /// What the user has asked to see, in both runs alike.
 #[derive(Clone, Default, PartialEq)]
@@ -60,15 +60,6 @@ pub struct StackRow {
     pub is_inlined: bool,
 }
 
-pub struct ListedInstruction {
-    pub address: Address,
-    pub text: String,
-    /// The symbol that it refers to.
-    pub comment: Option<String>,
-    /// Set where the code of another line begins.
-    pub line: Option<(Arc<str>, u32)>,
-}
-
 impl Moment {
     pub fn read(
         session: &Session,
@@ -98,7 +89,7 @@ impl Moment {
             watches: variables::watches(view, &frame, inspection),
             registers: view.registers().clone(),
             memory: memory(session, &frame, &inspection.memory),
-            listing: if is_listed { listing(session, &frame, syntax)? } else { Vec::new() },
+            listing: if is_listed { code::around(session, &frame, syntax)? } else { Vec::new() },
             source,
         };
         session.snapshot().check()?;
@@ -117,7 +108,7 @@ impl Moment {
 
 impl StackRow {
     /// A thread's innermost calls, and whether it has more than `most`.
-    pub(crate) fn stack(session: &Session, view: ThreadView<'_>, most: usize) -> (Vec<Self>, bool) {
+    pub fn stack(session: &Session, view: ThreadView<'_>, most: usize) -> (Vec<Self>, bool) {
         let mut frames = view.frames();
         let stack = frames.by_ref().take(most).map(|frame| Self::of(session, frame)).collect();
         (stack, frames.next().is_some())
@@ -150,51 +141,4 @@ fn memory(
     };
     let start = Address(address.wrapping_add_signed(*offset));
     Ok((start, session.snapshot().read(Span::new(start, MEMORY_PAGE))?))
-}
-
-/// Instructions can only be told apart from a known start, which is the function's.
-fn listing(
-    session: &Session,
-    frame: &Frame,
-    syntax: AssemblySyntax,
-) -> Result<Vec<ListedInstruction>, SessionError> {
-    const LONGEST_FUNCTION: u64 = 1 << 20;
-    let (snapshot, pc) = (session.snapshot(), frame.pc);
-    let inside = frame.point.address;
-    let function = snapshot.binary_at(inside).and_then(|loaded| {
-        let code = loaded.binary.function_around(loaded.to_file(inside))?;
-        Some(Span::between(loaded.to_runtime(code.start), loaded.to_runtime(code.end)))
-    });
-    let function = function.filter(|code| code.length < LONGEST_FUNCTION);
-    let span = function.unwrap_or(Span::new(pc, LISTED_CODE / 16));
-    disassemble(session, Span::between(span.start, span.end().min(pc + LISTED_CODE)), pc, syntax)
-}
-
-/// The instructions in `span` that are near `pc`.
-pub(crate) fn disassemble(
-    session: &Session,
-    span: Span,
-    pc: Address,
-    syntax: AssemblySyntax,
-) -> Result<Vec<ListedInstruction>, SessionError> {
-    let snapshot = session.snapshot();
-    let code = snapshot.read(span)?;
-    let disassembler = Disassembler::new(syntax)
-        .map_err(|error| ttd_replayer::ReplayError::Worker(error.to_string()))?;
-    let (program, mut latest) = (snapshot.program(), None);
-    let all = disassembler.instructions(&code, span.start);
-    let near = all.filter(|it| it.address.0.abs_diff(pc.0) < LISTED_CODE - 16).map(|it| {
-        let line = program.location_at(it.address).map(|at| (at.file, at.line));
-        let symbol = it.reference.and_then(|address| program.symbol_at(address));
-        ListedInstruction {
-            address: it.address,
-            text: it.text,
-            comment: symbol.map(|(symbol, offset)| match offset {
-                0 => symbol.name().into(),
-                _ => format!("{}+{offset:#x}", symbol.name()),
-            }),
-            line: line.filter(|line| latest.replace(line.clone()).as_ref() != Some(line)),
-        }
-    });
-    Ok(near.collect())
 }

@@ -1,8 +1,10 @@
 //! Variables and watch expressions as trees, read only as deep as they are unfolded.
 
-use ttd_replayer::session::ThreadView;
+use std::ops::Range;
+
+use ttd_replayer::session::{Evaluation, SessionError, ThreadView};
 use ttd_symbols::{Child, ChildKind, Format, Frame, Value};
-use ttd_trace_format::Span;
+use ttd_trace_format::{Address, Span};
 
 use super::Inspection;
 use crate::task::TaskError;
@@ -23,6 +25,8 @@ pub struct VariableNode {
     /// The same without addresses, to tell whether the runs differ. `None` if it has no value.
     pub essence: Option<String>,
     pub memory: Option<Span>,
+    /// Where it points, if it is a pointer.
+    pub target: Option<Address>,
     /// What the calls in a watch expression printed.
     pub printed: String,
     pub part_count: u64,
@@ -30,12 +34,9 @@ pub struct VariableNode {
 }
 
 pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
-    let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
-    let returned = returned.map(|value| ("$return".to_owned(), value));
-    let locals = view.program().locals(&view, frame).into_iter().map(|it| (it.name, it.value));
     let reader = VariableReader { view, inspection, is_in_copy: false };
-    let read = |(name, value): (String, Value)| reader.node(&name, name.clone(), &value, 0);
-    returned.into_iter().chain(locals).map(read).collect()
+    let read = |it: NamedPart| reader.node(&it.label, it.expression, &it.value, 0);
+    named_locals(&view, frame).into_iter().map(read).collect()
 }
 
 pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
@@ -66,43 +67,157 @@ struct VariableReader<'a> {
 impl VariableReader<'_> {
     fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> VariableNode {
         let (view, program) = (&self.view, self.view.program());
-        let text = |format: Format| value.text(program, view, &format);
-        // A pointer to a struct unfolds straight to the fields.
-        let only =
-            (value.child_count(program, view) == 1).then(|| value.children(program, view, 0..1));
-        let pointee =
-            only.and_then(|mut parts| parts.pop()).filter(|part| part.kind == ChildKind::Pointee);
-        let holder = pointee.as_ref().map(|part| &part.value);
-        let holder =
-            holder.filter(|it| it.bits(view).is_none() && it.child_count(program, view) > 0);
         let wanted = self.inspection.unfolded.get(&expression).filter(|_| depth < DEEPEST);
-        let parts = wanted.map(|&count| holder.unwrap_or(value).children(program, view, 0..count));
-        let parts = parts.into_iter().flatten().map(|Child { label, kind, value }| {
-            let whole =
-                match holder.filter(|_| matches!(kind, ChildKind::Element | ChildKind::Keyed)) {
-                    Some(_) => format!("(*{})", operand(&expression)),
-                    None => operand(&expression),
-                };
-            self.node(&label, part_of(&whole, &label, kind), &value, depth + 1)
-        });
-        let whole = text(Format::default());
+        let whole = NamedPart { label: label.into(), expression, value: value.clone() };
+        let parts = wanted.into_iter().flat_map(|&count| whole.parts(view, 0..count));
+        let parts =
+            parts.map(|part| self.node(&part.label, part.expression, &part.value, depth + 1));
+        let text = |format: Format| value.text(program, view, &format);
         let has_value = value.fault().is_none() && !matches!(value.bits(view), Some(Err(_)));
         VariableNode {
-            label: if label.is_empty() { "(unnamed)" } else { label }.into(),
-            type_name: value.type_name().into(),
-            text: text(Format::brief()),
-            whole,
+            whole: text(Format::default()),
             essence: has_value.then(|| text(Format { hide_addresses: true, ..Format::default() })),
-            memory: value
-                .memory()
-                .filter(|_| !self.is_in_copy)
-                .map(|it| Span::between(it.start, it.end)),
-            part_count: holder.unwrap_or(value).child_count(program, view),
             parts: parts.collect(),
-            printed: String::new(),
-            expression,
+            ..whole.node(view, &Format::brief(), self.is_in_copy)
         }
     }
+}
+
+/// A variable, the value of an expression, or a part of either.
+struct NamedPart {
+    label: String,
+    expression: String,
+    value: Value,
+}
+
+impl NamedPart {
+    /// A pointer to a struct unfolds straight to the fields, which this then is.
+    fn pointee(&self, view: &ThreadView<'_>) -> Option<Value> {
+        let (value, program) = (&self.value, view.program());
+        let only = (value.child_count(program, view) == 1)
+            .then(|| value.children(program, view, 0..1))?
+            .pop()?;
+        let has_parts =
+            || only.value.bits(view).is_none() && only.value.child_count(program, view) > 0;
+        (only.kind == ChildKind::Pointee && has_parts()).then_some(only.value)
+    }
+
+    fn parts(&self, view: &ThreadView<'_>, range: Range<u64>) -> Vec<Self> {
+        let pointee = self.pointee(view);
+        let children =
+            pointee.as_ref().unwrap_or(&self.value).children(view.program(), view, range);
+        let part = |Child { label, kind, value }| {
+            let whole =
+                match pointee.is_some() && matches!(kind, ChildKind::Element | ChildKind::Keyed) {
+                    true => format!("(*{})", operand(&self.expression)),
+                    false => operand(&self.expression),
+                };
+            Self { expression: part_of(&whole, &label, kind), label, value }
+        };
+        children.into_iter().map(part).collect()
+    }
+
+    /// Without its parts, and without the texts that are for comparing.
+    fn node(&self, view: &ThreadView<'_>, format: &Format, is_in_copy: bool) -> VariableNode {
+        let Self { label, expression, value } = self;
+        VariableNode {
+            label: if label.is_empty() { "(unnamed)" } else { label }.into(),
+            expression: expression.clone(),
+            type_name: value.type_name().into(),
+            text: value.text(view.program(), view, format),
+            memory: value
+                .memory()
+                .filter(|_| !is_in_copy)
+                .map(|it| Span::between(it.start, it.end)),
+            target: value
+                .bits(view)
+                .and_then(Result::ok)
+                .filter(|_| value.is_pointer())
+                .map(|it| Address(it as u64)),
+            part_count: self
+                .pointee(view)
+                .as_ref()
+                .unwrap_or(value)
+                .child_count(view.program(), view),
+            ..VariableNode::default()
+        }
+    }
+}
+
+fn named_locals(view: &ThreadView<'_>, frame: &Frame) -> Vec<NamedPart> {
+    let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
+    let returned = returned.map(|value| ("$return".to_owned(), value));
+    let locals = view.program().locals(view, frame).into_iter().map(|it| (it.name, it.value));
+    let named =
+        |(name, value): (String, Value)| NamedPart { label: name.clone(), expression: name, value };
+    returned.into_iter().chain(locals).map(named).collect()
+}
+
+/// The way to a list of values, for a front end that asks for one level at a time.
+#[derive(Clone, Default)]
+pub struct PartPath {
+    /// Without one, the way begins at the list of locals.
+    pub expression: Option<String>,
+    pub indexes: Vec<u64>,
+}
+
+impl PartPath {
+    pub fn to_part(&self, index: u64) -> Self {
+        Self {
+            expression: self.expression.clone(),
+            indexes: [&self.indexes[..], &[index]].concat(),
+        }
+    }
+
+    /// Those in `range` of the list that it leads to.
+    pub fn read(
+        &self,
+        view: ThreadView<'_>,
+        frame: &Frame,
+        range: Range<u64>,
+    ) -> Result<Vec<VariableNode>, SessionError> {
+        let evaluated = self
+            .expression
+            .as_ref()
+            .map(|text| view.evaluate_with_calls(frame, text))
+            .transpose()?;
+        let view = evaluated.as_ref().map_or(view, Evaluation::view);
+        let is_in_copy = evaluated.as_ref().is_some_and(Evaluation::has_called);
+        let parts = |whole: &Option<NamedPart>, range: Range<u64>| match whole {
+            Some(whole) => whole.parts(&view, range),
+            None => named_locals(&view, frame)
+                .into_iter()
+                .take(range.end as usize)
+                .skip(range.start as usize)
+                .collect(),
+        };
+        let mut whole = evaluated.as_ref().zip(self.expression.clone()).map(|(it, expression)| {
+            NamedPart { label: expression.clone(), expression, value: it.value.clone() }
+        });
+        for &index in &self.indexes {
+            let Some(part) = parts(&whole, index..index.saturating_add(1)).pop() else {
+                return Ok(Vec::new());
+            };
+            whole = Some(part);
+        }
+        Ok(parts(&whole, range)
+            .iter()
+            .map(|part| part.node(&view, &Format::brief(), is_in_copy))
+            .collect())
+    }
+}
+
+/// The value of an expression, which may call functions, without its parts.
+pub fn evaluate(
+    view: ThreadView<'_>,
+    frame: &Frame,
+    text: &str,
+    format: &Format,
+) -> Result<VariableNode, SessionError> {
+    let it = view.evaluate_with_calls(frame, text)?;
+    let whole = NamedPart { label: text.into(), expression: text.into(), value: it.value.clone() };
+    let printed = String::from_utf8_lossy(&it.output).into();
+    Ok(VariableNode { printed, ..whole.node(&it.view(), format, it.has_called()) })
 }
 
 /// In brackets, unless it binds as tightly as a name.

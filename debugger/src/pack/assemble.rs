@@ -8,10 +8,11 @@ use std::fs::File;
 use anyhow::Result;
 use ttd_replayer::machine::{Edit, EditedPart};
 use ttd_replayer::recording::Recording;
+use ttd_symbols::Supplement;
 use ttd_trace_format::{
-    BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, EncodedFrame, Ending, Expectation, Image,
-    ImageEnd, ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunName, RunStart,
-    SourceFile, StoredMonitor,
+    BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, DebugSupplements, EncodedFrame, Ending,
+    Expectation, Image, ImageEnd, ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunName,
+    RunStart, SourceFile, StoredMonitor, StoredSupplement,
 };
 
 use super::amend::{self, Amendments};
@@ -183,6 +184,16 @@ impl Assembly<'_> {
         let debug_file = debug_info::debug_file(recording, file)?;
         let debug_file =
             debug_file.map(|bytes| self.store_unread(&file.path, bytes)).transpose()?;
+        let mut files = Vec::new();
+        for Supplement { path, file } in debug_info::supplements(recording, file)? {
+            let path = path.to_string_lossy();
+            let contents = self.store_unread(path.as_bytes(), file.bytes().into())?;
+            files.push(StoredSupplement { path: self.text(&*path).into_bytes(), contents });
+        }
+        if !files.is_empty() {
+            self.out
+                .append(EncodedFrame::debug_supplements(&DebugSupplements { binary, files }))?;
+        }
         let mut sources = Vec::new();
         if self.recipe.with_sources {
             debug_info::each_source(recording, file, &mut |path, bytes, newer_than_binary| {

@@ -1,8 +1,9 @@
-//! The debug file and the sources to store with a binary: those that its trace has, and those that
+//! The debug files and the sources to store with a binary: those that its trace has, and those that
 //! `--symbols` and `--sources` add.
 
 use anyhow::{Context, Result};
 use ttd_replayer::recording::Recording;
+use ttd_symbols::Supplement;
 use ttd_trace_format::MappedFile;
 
 pub fn debug_file(recording: &Recording, file: &MappedFile) -> Result<Option<Vec<u8>>> {
@@ -16,6 +17,14 @@ pub fn debug_file(recording: &Recording, file: &MappedFile) -> Result<Option<Vec
     let binary = recording.binary(file.id)?;
     let read = |path| std::fs::read(path).with_context(|| format!("cannot read {path:?}"));
     binary.given_debug_file().map(read).transpose()
+}
+
+pub fn supplements(recording: &Recording, file: &MappedFile) -> Result<Vec<Supplement>> {
+    let is_stored = !recording.trace().debug_supplements(file.contents).is_empty();
+    if !is_stored && recording.options().symbol_folders.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(recording.binary(file.id)?.supplements().cloned().collect())
 }
 
 /// Gives `take` each path, its text, and whether that is newer than the binary.

@@ -75,6 +75,9 @@ impl Inventory {
             let is_program = programs.contains(&file.contents);
             let list = if is_program { &mut self.programs } else { &mut self.mapped_files };
             list.insert(text(&file.path), count(file.contents, &mut self.sizes.binaries));
+            for supplement in trace.debug_supplements(file.contents) {
+                count(supplement.contents, &mut self.sizes.debug_files);
+            }
             let Some(info) = trace.debug_info(file.contents) else { continue };
             info.debug_file.map(|hash| count(hash, &mut self.sizes.debug_files));
             for source in &info.sources {

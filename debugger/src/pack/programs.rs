@@ -33,6 +33,9 @@ pub fn each(
                     take(&String::from_utf8_lossy(&file.path), &elf)?;
                 }
             }
+            for supplement in debug_info::supplements(recording, file)? {
+                take(&String::from_utf8_lossy(&file.path), &supplement.file)?;
+            }
         }
     }
     Ok(())
@@ -41,9 +44,10 @@ pub fn each(
 /// The parts that can hold a constant: its data, and the macros in its debug info.
 pub fn constants(elf: &Elf) -> Vec<&[u8]> {
     let data = elf.sections.iter().filter(|it| it.addresses.start != 0 && !it.executable);
-    let macros = match elf.section(".debug_macro") {
-        Some(section) => [Some(section), elf.section(".debug_str")],
-        None => [elf.section(".debug_macinfo"), None],
+    let section = |name: &str| elf.section(name).or_else(|| elf.section(&format!("{name}.dwo")));
+    let macros = match section(".debug_macro") {
+        Some(macros) => [Some(macros), section(".debug_str")],
+        None => [section(".debug_macinfo"), None],
     };
     let sections = data.chain(macros.into_iter().flatten());
     let parts = Vec::from_iter(sections.map(|section| elf.contents(section)));

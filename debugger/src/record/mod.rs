@@ -2,6 +2,7 @@
 
 mod each;
 mod failure_search;
+mod in_child;
 mod list;
 mod repeated_input;
 mod standard_input;
@@ -17,6 +18,7 @@ use ttd_replayer::recording::Library;
 
 pub use self::each::{Series, read_list};
 pub use self::failure_search::until_failure;
+pub use self::in_child::{Launch, new_trace_path};
 pub(crate) use self::repeated_input::RepeatedInput;
 pub(crate) use self::standard_input::StandardInput;
 pub use self::start_place::start_points;
@@ -43,6 +45,10 @@ pub fn earlier_readings_of(trace: &Path) -> Result<EarlierReadings> {
     Ok(earlier_readings)
 }
 
+fn is_folder(output: &Path) -> bool {
+    output.as_os_str().as_bytes().ends_with(b"/") || output.is_dir()
+}
+
 /// `output` is a file, or a folder for a numbered one.
 pub fn create_trace(output: Option<&Path>, options: &Options) -> Result<TraceFile, RecordError> {
     let program = options
@@ -52,7 +58,7 @@ pub fn create_trace(output: Option<&Path>, options: &Options) -> Result<TraceFil
         .unwrap_or("run".as_ref());
     match output {
         None => TraceFile::create_numbered(Path::new(""), program),
-        Some(folder) if folder.as_os_str().as_bytes().ends_with(b"/") || folder.is_dir() => {
+        Some(folder) if is_folder(folder) => {
             std::fs::create_dir_all(folder)
                 .map_err(|cause| RecordError::Output { path: folder.into(), cause })?;
             TraceFile::create_numbered(folder, program)

@@ -169,6 +169,7 @@ impl AppState {
                 StopConditions {
                     breakpoints: sites.collect(),
                     matches: self.monitors.matches(side).clone(),
+                    ..StopConditions::default()
                 }
             });
         }

@@ -18,7 +18,8 @@ use ttd_symbols::{
     ElfBytes, Module, has_debug_info, is_toolchain_source, own_debug_file, path_on_disk,
 };
 use ttd_trace_format::{
-    BlobHash, DebugInfo, EncodedFrame, FileId, ImageKey, MappedFile, SourceFile,
+    BlobHash, DebugInfo, DebugSupplements, EncodedFrame, FileId, ImageKey, MappedFile, SourceFile,
+    StoredSupplement,
 };
 
 use super::in_place::{InPlaceFile, InPlaceFiles};
@@ -250,12 +251,12 @@ impl Worker {
         for monitor in shipped_monitors::beside(path, binary) {
             self.sink.append(EncodedFrame::monitor(&monitor));
         }
-        let separate = own_debug_file(path, &mapped.file).and_then(|path| std::fs::read(path).ok());
+        let separate = own_debug_file(path, &mapped.file);
         if separate.is_some() || has_debug_info(&mapped.file) {
             // Not mapped, for that would end the supervisor if the file were truncated.
             let bytes = bytes.map_or_else(|| read(&mapped.file, None), Ok)?;
             let built = mapped.file.metadata()?.modified()?;
-            self.debug_info(binary, path, Arc::new(bytes), separate.map(Arc::new), built);
+            self.debug_info(binary, path, Arc::new(bytes), separate.as_deref(), built);
         }
         Ok(())
     }
@@ -265,18 +266,27 @@ impl Worker {
         binary: BlobHash,
         binary_path: &Path,
         bytes: ElfBytes,
-        separate: Option<Arc<Vec<u8>>>,
+        separate: Option<&Path>,
         built: SystemTime,
     ) {
         let Ok(mut module) = Module::new(bytes) else { return };
         let mut debug_file = None;
-        if let Some(bytes) = separate
+        if let Some(bytes) = separate.and_then(|path| std::fs::read(path).ok()).map(Arc::new)
             && let Ok(with_debug_info) = module.with_debug_file(bytes.clone())
         {
             (module, debug_file) = (with_debug_info, Some(self.blob(&bytes).0));
         }
         if !module.has_line_info() {
             return;
+        }
+        let found = module.supplements_beside(binary_path, separate.unwrap_or(binary_path));
+        if !found.is_empty() {
+            let files = Vec::from_iter(found.iter().map(|it| StoredSupplement {
+                path: it.path.as_os_str().as_bytes().into(),
+                contents: self.blob(it.file.bytes()).0,
+            }));
+            self.sink.append(EncodedFrame::debug_supplements(&DebugSupplements { binary, files }));
+            module = module.with_supplements(found.into_iter().map(|it| it.file));
         }
         let paths = module.source_paths();
         let own = paths.iter().filter(|path| !is_toolchain_source(path));

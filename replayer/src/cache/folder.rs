@@ -22,6 +22,12 @@ pub struct CacheFolder {
     given_limit: Option<u64>,
 }
 
+/// Where the user's programs keep their caches.
+pub fn user_caches() -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))
+}
+
 fn size_of_folder(folder: &Path) -> u64 {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     files.filter_map(|file| file.metadata().ok()).map(|it| 512 * it.blocks()).sum()
@@ -30,10 +36,7 @@ fn size_of_folder(folder: &Path) -> u64 {
 impl CacheFolder {
     /// `None` if the cache is turned off, or has no place that is its owner's alone.
     pub fn open(name: BlobHash, given_limit: Option<u64>) -> Option<Self> {
-        let absolute =
-            |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
-        let caches = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-        let top = caches.filter(|_| given_limit != Some(0))?.join("ttd/replays");
+        let top = user_caches().filter(|_| given_limit != Some(0))?.join("ttd/replays");
         let path = top.join(name.0.map(|byte| format!("{byte:02x}")).concat());
         let folder = Some(Self { top, path, given_limit })
             .filter(|it| !it.top.exists() || it.is_private())?;

@@ -8,5 +8,6 @@ mod folder;
 mod images;
 mod large_files;
 
+pub use self::folder::user_caches;
 pub use self::images::ImageCache;
 pub use self::large_files::UnpackedFile;

@@ -1,15 +1,19 @@
 //! A file that a run mapped, as the trace stores it. Usually it is an executable or a library.
 
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ttd_symbols::{ElfBytes, FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
+use ttd_symbols::{
+    Elf, ElfBytes, FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, Supplement, find_debug_file,
+};
 use ttd_text::printable_bytes;
 use ttd_trace_format::{BlobHash, Error, MappedFile, Trace};
 
 use super::function_bounds::FunctionBounds;
-use super::{Library, last_component};
+use super::{Library, debuginfod, last_component};
 
 pub struct Binary {
     hash: BlobHash,
@@ -19,15 +23,18 @@ pub struct Binary {
     symbol_folders: Vec<PathBuf>,
     /// With whatever the trace holds, and nothing from this machine.
     stored: Option<Arc<Module>>,
-    found: OnceLock<Option<FoundDebugFile>>,
+    stored_supplements: Vec<Supplement>,
+    found: OnceLock<Option<FoundDebugInfo>>,
     bounds: OnceLock<FunctionBounds>,
     has_stored_sources: bool,
     is_systems: OnceLock<bool>,
 }
 
-struct FoundDebugFile {
+/// What this machine adds to the trace's debug info.
+struct FoundDebugInfo {
     module: Arc<Module>,
-    path: PathBuf,
+    debug_file: Option<PathBuf>,
+    supplements: Vec<Supplement>,
     is_systems: bool,
 }
 
@@ -43,7 +50,14 @@ impl Binary {
         let info = trace.debug_info(file.contents);
         let debug_file = info.and_then(|info| info.debug_file);
         let stored_debug_file = debug_file.map(load).transpose()?;
+        let mut stored_supplements = Vec::new();
+        for stored in trace.debug_supplements(file.contents) {
+            let path = PathBuf::from(OsStr::from_bytes(&stored.path));
+            let file = Elf::new(load(stored.contents)?).ok();
+            stored_supplements.extend(file.map(|file| Supplement { path, file: file.into() }));
+        }
         let stored = Module::new(bytes.clone()).ok().map(|bare| {
+            let bare = bare.with_supplements(stored_supplements.iter().map(|it| it.file.clone()));
             let debug_file = stored_debug_file.clone();
             debug_file.and_then(|debug_file| bare.with_debug_file(debug_file).ok()).unwrap_or(bare)
         });
@@ -54,6 +68,7 @@ impl Binary {
             stored_debug_file,
             symbol_folders: library.options().symbol_folders.clone(),
             stored: stored.map(Arc::new),
+            stored_supplements,
             found: OnceLock::new(),
             bounds: OnceLock::new(),
             has_stored_sources: info.is_some_and(|info| !info.sources.is_empty()),
@@ -79,7 +94,7 @@ impl Binary {
         (*self.bytes).as_ref()
     }
 
-    /// With the best debug info to be had: stored, from `--symbols`, or the system's.
+    /// With the best debug info to be had: stored, from `--symbols`, the system's, or from debuginfod.
     /// `None` if this is not an ELF file.
     pub fn module(&self) -> Option<&Module> {
         self.shared_module().map(Arc::as_ref)
@@ -87,35 +102,63 @@ impl Binary {
 
     /// As [`Self::module`], for a [`ttd_symbols::Program`] to keep.
     pub fn shared_module(&self) -> Option<&Arc<Module>> {
-        self.found_debug_file().map(|found| &found.module).or(self.stored.as_ref())
+        self.found_debug_info().map(|found| &found.module).or(self.stored.as_ref())
     }
 
     /// As [`Self::module`], but without the system's debug files. These differ from machine to
     /// machine, and must not change what counts as the program's own code.
     pub fn portable_module(&self) -> Option<&Module> {
-        let found = if self.symbol_folders.is_empty() { None } else { self.found_debug_file() };
-        let given = found.filter(|found| !found.is_systems);
-        given.map(|found| &*found.module).or(self.stored.as_deref())
+        self.given_debug_info().map(|found| &*found.module).or(self.stored.as_deref())
     }
 
-    /// Its debug file, if that was found in a folder that the user named with `--symbols`.
+    /// Its debug file, if that came from a folder or a server that the user named.
     pub fn given_debug_file(&self) -> Option<&Path> {
-        self.found_debug_file().filter(|found| !found.is_systems).map(|found| &*found.path)
+        self.given_debug_info()?.debug_file.as_deref()
     }
 
-    fn found_debug_file(&self) -> Option<&FoundDebugFile> {
-        let find = || {
-            let stored = self.stored.as_ref()?;
-            if stored.has_line_info() || self.stored_debug_file.is_some() {
-                return None;
-            }
-            let path = find_debug_file(stored.build_id()?, &self.symbol_folders)?;
-            let module = stored.with_debug_file(Arc::new(std::fs::read(&path).ok()?)).ok()?;
-            let was_asked_for = self.symbol_folders.iter().any(|folder| path.starts_with(folder));
-            let is_systems = path.starts_with(SYSTEM_DEBUG_DIRECTORY) && !was_asked_for;
-            Some(FoundDebugFile { module: module.into(), path, is_systems })
+    /// Those of [`Self::portable_module`].
+    pub fn supplements(&self) -> impl Iterator<Item = &Supplement> {
+        let given = self.given_debug_info().into_iter().flat_map(|found| &found.supplements);
+        self.stored_supplements.iter().chain(given)
+    }
+
+    fn given_debug_info(&self) -> Option<&FoundDebugInfo> {
+        let is_possible =
+            !self.symbol_folders.is_empty() || debuginfod::is_on() && !is_system_path(&self.path);
+        is_possible.then(|| self.found_debug_info())?.filter(|found| !found.is_systems)
+    }
+
+    fn found_debug_info(&self) -> Option<&FoundDebugInfo> {
+        self.found.get_or_init(|| self.find_debug_info()).as_ref()
+    }
+
+    fn find_debug_info(&self) -> Option<FoundDebugInfo> {
+        let (stored, folders) = (self.stored.as_ref()?, &self.symbol_folders);
+        let by_id = |id: &_| find_debug_file(id, folders).or_else(|| debuginfod::debug_file(id));
+        let is_bare = !stored.has_line_info() && self.stored_debug_file.is_none();
+        let debug_file = stored.build_id().filter(|_| is_bare).and_then(by_id);
+        let module = match &debug_file {
+            Some(path) => stored.with_debug_file(Arc::new(std::fs::read(path).ok()?)).ok()?.into(),
+            None => stored.clone(),
         };
-        self.found.get_or_init(find).as_ref()
+        let is_systems = debug_file.as_ref().is_some_and(|path| {
+            !folders.iter().any(|folder| path.starts_with(folder))
+                && (path.starts_with(SYSTEM_DEBUG_DIRECTORY) || is_system_path(&self.path))
+        });
+        let beside = debug_file.as_ref().and_then(|path| module.shared_file_beside(path));
+        let shared = beside.or_else(|| Supplement::read(by_id(&module.missing_shared_id()?)?));
+        let mut supplements = Vec::from_iter(shared);
+        let completed =
+            |all: &[Supplement]| module.with_supplements(all.iter().map(|it| it.file.clone()));
+        if !folders.is_empty() && !is_systems {
+            supplements.extend(completed(&supplements).supplements_under(folders));
+        }
+        (debug_file.is_some() || !supplements.is_empty()).then(|| FoundDebugInfo {
+            module: completed(&supplements).into(),
+            debug_file,
+            supplements,
+            is_systems,
+        })
     }
 
     /// Whether it came with the operating system or a compiler. Wherever it is installed, a binary

@@ -3,6 +3,7 @@
 //! nothing reads a binary from its original path.
 
 mod binary;
+mod debuginfod;
 mod ending;
 mod finder;
 mod function_bounds;

@@ -70,6 +70,20 @@ impl Recording {
         processes
     }
 
+    /// Whether an image only runs scripts, with no code of the user's that has debug info.
+    pub fn is_bare_interpreter(&self, image: ImageId) -> bool {
+        const INTERPRETERS: &str = "awk bash bun dash deno gawk java julia lua luajit mawk node nodejs perl php \
+            pypy python R ruby tclsh zsh";
+        let program = self.program_file(image).and_then(|file| self.binary(file.id).ok());
+        program.is_some_and(|program| {
+            let name = program.name();
+            let name = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+            INTERPRETERS.split(' ').any(|known| known == name)
+                && self.provenance(image) < Provenance::WithSources
+                && program.portable_module().is_none_or(|it| it.missing_lines().is_some())
+        })
+    }
+
     pub fn provenance(&self, image: ImageId) -> Provenance {
         let has_sources = self.files_of(image).any(|file| {
             let info = self.trace.debug_info(file.contents);

@@ -1,12 +1,14 @@
 //! The text of source files. It comes from the trace; the disk is read only under a folder that
 //! the user named with `--sources`, because the paths in a trace are a stranger's choice.
 
-use std::path::Component;
+use std::path::{Component, Path};
 
 use ttd_symbols::path_on_disk;
 use ttd_trace_format::BlobHash;
 
-use super::{Error, Recording};
+use super::{Error, Recording, debuginfod};
+
+const LARGEST_COMPARED: u64 = 64 << 20;
 
 pub struct SourceText {
     text: String,
@@ -36,6 +38,14 @@ impl SourceText {
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.text.lines()
     }
+
+    /// Whether a file of this machine has the same lines.
+    pub fn is_at(&self, path: &Path) -> bool {
+        // Files that block or never end, as some in /proc do, claim to be empty.
+        path.metadata().is_ok_and(|it| it.is_file() && (1..LARGEST_COMPARED).contains(&it.len()))
+            && std::fs::read(path)
+                .is_ok_and(|bytes| Self::new(&bytes, false).lines().eq(self.lines()))
+    }
 }
 
 impl Recording {
@@ -46,7 +56,16 @@ impl Recording {
             let bytes = self.trace.blob(file.contents).map_err(|cause| self.error(cause))?;
             return Ok(Some(SourceText::new(&bytes, file.newer_than_binary)));
         }
-        Ok(self.given_source(path).map(|bytes| SourceText::new(&bytes, false)))
+        let found = self.given_source(path).or_else(|| self.served_source(binary, path));
+        Ok(found.map(|bytes| SourceText::new(&bytes, false)))
+    }
+
+    /// For a binary of the user's whose debug info the trace lacks too.
+    fn served_source(&self, binary: BlobHash, path: &str) -> Option<Vec<u8>> {
+        let is_wanted = debuginfod::is_on() && self.options().own_code.contains(path);
+        let file = self.run().files.values().find(|file| is_wanted && file.contents == binary)?;
+        let binary = self.binary(file.id).ok().filter(|it| it.given_debug_file().is_some())?;
+        debuginfod::source(binary.module()?.build_id()?, path)
     }
 
     /// A source file from a folder that the user named with `--sources`.

@@ -53,6 +53,12 @@ pub enum Missing {
     Address { expression: String },
     #[error("nothing has written {expression} yet")]
     Write { expression: String },
+    #[error("the recording does not hold the beginning of this call of {function}")]
+    CallStart { function: String },
+    #[error(
+        "the calls of a Go program cannot be listed, since its goroutines change stacks and threads; try `ttd hits`"
+    )]
+    CallsInGo,
 }
 
 fn how_often(verb: &str, count: u64) -> String {

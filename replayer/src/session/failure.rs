@@ -56,6 +56,14 @@ pub enum Failure {
     Other(Ending),
 }
 
+/// The ways in which a program leaves many calls at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwinding {
+    Throw,
+    /// Rust's or Go's.
+    Panic,
+}
+
 impl Failure {
     /// A word for scripts.
     pub fn kind(&self) -> &'static str {
@@ -168,6 +176,18 @@ pub(super) fn entries_of(program: &Program, names: &[&str]) -> Vec<CodePoint> {
 impl Session {
     fn ending(&self) -> Ending {
         self.replay.recording.image(self.start().image).map_or(Ending::Lost, |image| image.ending)
+    }
+
+    /// It is hit wherever one begins, whether or not that is then caught.
+    pub fn breakpoint_at(&self, unwinding: Unwinding) -> Result<Breakpoint> {
+        let names = match unwinding {
+            Unwinding::Throw => vec![THROW, "__cxa_rethrow"],
+            Unwinding::Panic => [rust_panic::BEGINNINGS, &["runtime.gopanic"]].concat(),
+        };
+        Breakpoint::on(
+            &self.replay.image_index.sites(|program| Ok(entries_of(program, &names)))?,
+            None,
+        )
     }
 
     /// How the process ended, unless it exited or went on to another program.

@@ -7,10 +7,12 @@
 
 mod assertions;
 mod branches;
+mod call_tree;
 mod diversion;
 mod error;
 mod evaluation;
 mod failure;
+mod futures;
 mod handlers;
 mod image_index;
 mod lines;
@@ -36,11 +38,12 @@ use ttd_symbols::Frame;
 use ttd_trace_format::{Address, BlobHash, Event, ImageId, Position, ThreadId};
 
 pub use self::assertions::{ComparedPart, FailedAssertion, is_test_body};
+pub use self::call_tree::{CallTree, TreeCall};
 pub use self::diversion::{CallFailure, Diversion};
 use self::error::Result;
 pub use self::error::{Missing, SessionError};
 pub use self::evaluation::Evaluation;
-pub use self::failure::Failure;
+pub use self::failure::{Failure, Unwinding};
 pub use self::place::Where;
 use self::replay::replica::Replica;
 pub use self::replay::{

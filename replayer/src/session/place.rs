@@ -179,6 +179,12 @@ impl Session {
         Breakpoint::on(&self.replay.image_index.sites_of(place)?, condition)
     }
 
+    /// Each address that a place stands for, with its function and line.
+    pub fn resolve(&self, place: &Where) -> Result<Vec<(Address, SourceFrame)>> {
+        let sites = self.replay.image_index.sites_of(place)?.into_iter();
+        Ok(sites.map(|site| (site.point.address, site.source())).collect())
+    }
+
     /// The functions that share their code with a place, and so can be mistaken for it.
     pub fn folded_at(&self, place: &Where) -> Result<BTreeSet<Folded>> {
         let sites = self.replay.image_index.sites_of(place)?.into_iter();

@@ -4,7 +4,7 @@
 
 use std::ops::ControlFlow;
 
-use ttd_symbols::{ExitKind, Format, FunctionExit};
+use ttd_symbols::{ExitKind, FunctionExit};
 use ttd_trace_format::{Address, ThreadId};
 
 use super::error::{Missing, Result, SessionError};
@@ -88,8 +88,7 @@ impl Session {
         number: Option<u64>,
         thread: Option<ThreadId>,
     ) -> Result<Arrival> {
-        let format = Format::default();
-        let query = HitQuery { place, condition: None, thread, expressions: &[], format };
+        let query = HitQuery { thread, ..HitQuery::new(place) };
         let (mut count, mut latest) = (0, None);
         self.replay.log_hits(&query, true, |hit| {
             (count, latest) = (count + 1, Some((hit.position, hit.point)));

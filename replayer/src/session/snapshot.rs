@@ -6,7 +6,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use ttd_symbols::{Format, Frame, LoggedCalls, Printed, Program, Target, TargetRegister, Value};
+use ttd_symbols::{
+    Format, Frame, Goroutine, GoroutinePlace, LoggedCalls, Printed, Program, Target,
+    TargetRegister, Value,
+};
 use ttd_trace_format::{Address, PAGE_SIZE, Position, Span, ThreadId};
 
 use super::error::{Missing, Result, SessionError};
@@ -96,6 +99,30 @@ impl Snapshot {
         let state = self.threads.iter().find(|thread| thread.id == id);
         let missing = Missing::Thread { id, position: self.position };
         Ok(ThreadView { snapshot: self, state: state.ok_or(missing)? })
+    }
+
+    /// Each with the thread that it has, or else with one that is made up of its saved registers.
+    pub fn goroutines(&self) -> Result<Vec<(Goroutine, ThreadState)>> {
+        let running = self.thread(self.running)?;
+        let all = self.program().goroutines(&running).into_iter().filter_map(|goroutine| {
+            let state = match goroutine.place {
+                GoroutinePlace::Thread(id) => self.thread(ThreadId(id)).ok()?.state.clone(),
+                GoroutinePlace::Saved { pc, stack, frame } => {
+                    let mut general = [0; 16];
+                    (general[4], general[5]) = (stack, frame);
+                    let registers = ThreadRegisters { general, pc, ..running.registers().clone() };
+                    ThreadState { id: ThreadId(0), waiting_in: None, registers, ..*running.state }
+                }
+            };
+            Some((goroutine, state))
+        });
+        let all = all.collect();
+        self.check().map(|()| all)
+    }
+
+    /// For a thread from [`Self::goroutines`].
+    pub fn view_of<'a>(&'a self, state: &'a ThreadState) -> ThreadView<'a> {
+        ThreadView { snapshot: self, state }
     }
 
     /// The binaries that are loaded, for questions about their code.

@@ -49,8 +49,12 @@ impl Session {
             let has_stepped = match step {
                 Step::Instruction => session.step_instruction(direction)?,
                 Step::InstructionOver => session.step_over_call(direction)?,
-                Step::Into | Step::Over => session.step_line(step == Step::Into, direction)?,
-                Step::Out => session.step_out(direction)?,
+                Step::Into | Step::Over => session.step_with_future(step, direction, |it| {
+                    it.step_line(step == Step::Into, direction)
+                })?,
+                Step::Out => {
+                    session.step_with_future(step, direction, |it| it.step_out(direction))?
+                }
             };
             let (limit, reason) = match has_stepped {
                 true => (session.position(), StopReason::Stepped),
@@ -142,8 +146,7 @@ impl Session {
         if !is_in_callee {
             return Ok(true);
         }
-        let real = self.view()?.frames().position(|frame| !frame.inlined);
-        self.frame = real.unwrap_or(0);
+        self.select_real_frame()?;
         self.step_out(direction)
     }
 

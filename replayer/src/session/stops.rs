@@ -10,7 +10,7 @@ use super::{Direction, Session};
 use crate::worker::search::{Hit, HitCause, Probe, SearchTarget, Undecided, Watchpoint};
 
 /// From [`Session::breakpoint`], or at a bare address.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Breakpoint {
     pub(super) probes: Vec<Probe>,
     /// For each probe, how many inlined calls at its address lie inside the function that is meant.

@@ -70,6 +70,16 @@ pub enum WatchKind {
     Access,
 }
 
+impl Undecided {
+    /// Counts in some that came later.
+    pub fn add(known: &mut Option<Self>, more: Option<Self>) {
+        match (known, more) {
+            (Some(known), Some(more)) => known.count = known.count.saturating_add(more.count),
+            (known, more) => *known = known.or(more),
+        }
+    }
+}
+
 impl WatchKind {
     pub fn sees_reads(self) -> bool {
         matches!(self, Self::Read | Self::Access)

@@ -11,9 +11,9 @@ use std::{fs, io};
 
 use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashMap;
-use ttd_replayer::recording::{Binary, Error, Recording, SourceText};
+use ttd_replayer::recording::{Binary, Error, Recording};
 use ttd_replayer::session::Session;
-use ttd_symbols::{FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, find_debug_file};
+use ttd_symbols::{BuildId, FileAddress, Module, SYSTEM_DEBUG_DIRECTORY, Supplement};
 use ttd_text::Untrusted;
 use ttd_trace_format::{Address, BlobHash};
 
@@ -23,8 +23,6 @@ use super::exception_probes::{self, ExceptionProbes};
 const SYSTEM_SOURCES: [&str; 4] =
     ["/usr/include", "/usr/local/include", "/usr/lib/gcc", "/usr/src"];
 
-const LARGEST_SOURCE: u64 = 64 << 20;
-
 /// Where the loader has SystemTap probes, gdb keeps its own list of libraries and updates it only
 /// at them. With this one renamed, it asks for the list each time.
 const LOADER_PROBE: &[u8] = b"rtld\0init_start\0";
@@ -32,6 +30,7 @@ const LOADER_PROBE: &[u8] = b"rtld\0init_start\0";
 #[derive(Default)]
 pub struct Files {
     pub executable: String,
+    pub has_supplements: bool,
     pub libraries: FxHashMap<BlobHash, Library>,
     contents: BTreeMap<String, Contents>,
     /// Where the compiler ran. gdb goes through these on its way to `../src/a.c`.
@@ -134,10 +133,25 @@ impl Files {
             let bytes = with_harmless_names(&bytes).unwrap_or(bytes);
             self.contents.entry(confine(&path)).or_insert(Contents::Bytes(bytes));
         }
+        for Supplement { path, file } in binary.supplements() {
+            let is_package = file.section(".debug_cu_index").is_some();
+            let path = if is_package {
+                format!("{name}.dwp")
+            } else {
+                confine(path.as_os_str().as_encoded_bytes())
+            };
+            let bytes = with_harmless_names(file.bytes()).unwrap_or_else(|| file.bytes().into());
+            // gdb finds a `dwz` file by its build id if it is not where the binary says.
+            for path in [path].into_iter().chain(file.build_id.as_ref().and_then(path_by_build_id))
+            {
+                self.contents.entry(path).or_insert_with(|| Contents::Bytes(bytes.clone()));
+            }
+            self.has_supplements = true;
+        }
         for path in module.source_paths() {
             if let Some(source) = recording.source(binary.hash(), &path)? {
                 let path = ttd_symbols::path_on_disk(&path);
-                self.intact_sources.push(is_intact(&path, &source));
+                self.intact_sources.push(source.is_at(&path));
                 let text = source.lines().flat_map(harmless_line).collect();
                 let name = confine(path.as_os_str().as_encoded_bytes());
                 self.contents.entry(name).or_insert(Contents::Bytes(text));
@@ -190,7 +204,8 @@ impl Files {
 /// A copy with `?` for each control character in the file's tables of names, if it has any. gdb
 /// prints those names as they are.
 fn with_harmless_names(file: &[u8]) -> Option<Vec<u8>> {
-    const TABLES: [&str; 4] = [".strtab", ".dynstr", ".debug_str", ".debug_line_str"];
+    const TABLES: [&str; 5] =
+        [".strtab", ".dynstr", ".debug_str", ".debug_line_str", ".debug_str.dwo"];
     let (elf, mut copy) = (object::File::parse(file).ok()?, None);
     for table in elf.sections().filter(|it| it.name().is_ok_and(|name| TABLES.contains(&name))) {
         let range = table.compressed_file_range().ok();
@@ -216,19 +231,16 @@ fn harmless_line(line: &str) -> Vec<u8> {
     (pieces.join("\t") + "\n").into_bytes()
 }
 
-fn is_intact(path: &Path, stored: &SourceText) -> bool {
-    // Files that block or never end, as some in /proc do, claim to be empty.
-    let is_plain =
-        |found: fs::Metadata| found.is_file() && (1..LARGEST_SOURCE).contains(&found.len());
-    path.metadata().is_ok_and(is_plain)
-        && fs::read(path)
-            .is_ok_and(|bytes| SourceText::new(&bytes, false).lines().eq(stored.lines()))
-}
-
 pub fn section<'a>(binary: &'a Binary, name: &str) -> Option<(FileAddress, &'a [u8])> {
     let elf = object::File::parse(binary.bytes()).ok()?;
     let section = elf.section_by_name(name)?;
     Some((FileAddress(section.address()), section.data().ok()?))
+}
+
+fn path_by_build_id(id: &BuildId) -> Option<String> {
+    let hex = id.to_string();
+    let (head, rest) = hex.split_at_checked(2)?;
+    Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{head}/{rest}.debug"))
 }
 
 struct DebugFile {
@@ -237,24 +249,19 @@ struct DebugFile {
     bytes: Vec<u8>,
 }
 
-/// A binary's separate debug file, from the trace or from `--symbols`.
+/// A binary's separate debug file, from the trace, from `--symbols` or from debuginfod.
 fn debug_file(
     recording: &Recording,
     binary: &Binary,
     module: &Module,
     name: &str,
 ) -> Result<Option<DebugFile>, Error> {
-    let (trace, folders) = (recording.trace(), &recording.options().symbol_folders);
+    let trace = recording.trace();
     let bytes = match trace.debug_info(binary.hash()).and_then(|info| info.debug_file) {
         Some(hash) => Some(trace.blob(hash).map_err(|cause| recording.error(cause))?.into_owned()),
-        None if folders.is_empty() => None,
-        None => module.build_id().and_then(|id| fs::read(find_debug_file(id, folders)?).ok()),
+        None => binary.given_debug_file().and_then(|path| fs::read(path).ok()),
     };
-    let by_build_id = || {
-        let hex = module.build_id()?.to_string();
-        let (head, rest) = hex.split_at_checked(2)?;
-        Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{head}/{rest}.debug").into_bytes())
-    };
+    let by_build_id = || module.build_id().and_then(path_by_build_id).map(String::into_bytes);
     let by_link = || {
         let link = section(binary, ".gnu_debuglink")?.1.split(|&byte| byte == 0).next()?;
         Some([name.as_bytes(), b"/../.debug/", link].concat())

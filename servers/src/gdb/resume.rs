@@ -34,15 +34,6 @@ pub struct ResumeState {
     undecided: Option<Undecided>,
 }
 
-impl ResumeState {
-    fn count_undecided(&mut self, more: Option<Undecided>) {
-        match (&mut self.undecided, more) {
-            (Some(known), Some(more)) => known.count = known.count.saturating_add(more.count),
-            (known, more) => *known = known.or(more),
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Jump {
     pub position: Position,
@@ -119,7 +110,10 @@ impl GdbSession<'_> {
                     signals::NONE
                 }
             };
-            self.resume_state.count_undecided(passed.and_then(|progress| progress.undecided));
+            Undecided::add(
+                &mut self.resume_state.undecided,
+                passed.and_then(|progress| progress.undecided),
+            );
             let is_running_on =
                 request.direction == Direction::Forward && !request.is_step && !request.is_alone;
             let passed = passed.map(|progress| self.short_of_any_stop(origin, progress, request));
@@ -243,7 +237,7 @@ impl GdbSession<'_> {
                     .and_then(|()| session.step(Step::Instruction, direction, &stops))?,
                 false => session.resume(direction, &stops)?,
             };
-            self.resume_state.count_undecided(undecided);
+            Undecided::add(&mut self.resume_state.undecided, undecided);
             let is_elsewhere = is_alone && session.view()?.state.id != thread;
             if !is_elsewhere || matches!(reason, StopReason::Start | StopReason::End) {
                 break reason;

@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 
 use ttd_replayer::recording::describe_ending;
+use ttd_symbols::SYSTEM_DEBUG_DIRECTORY;
 
 use super::Server;
 use super::calls::END_OF_COMMAND;
@@ -48,10 +49,15 @@ pub fn write(server: &Server, root: &Path, address: &str) -> io::Result<String> 
         true => format!(r#"set substitute-path / "{root}""#),
         false => String::new(),
     };
+    let supplements = match server.files.has_supplements {
+        true => format!("set debug-file-directory {SYSTEM_DEBUG_DIRECTORY}:{root}"),
+        false => String::new(),
+    };
     let mut script = format!(
         r#"set auto-load off
 set sysroot {root}
 {redirection}
+{supplements}
 directory "{root}"
 set breakpoint pending on
 set remotetimeout 86400

@@ -33,7 +33,7 @@ pub struct UnitReader<'a> {
 impl<'a> UnitReader<'a> {
     pub fn new(info: &'a DwarfInfo, index: UnitIndex) -> Option<Rc<UnitReader<'a>>> {
         let known = info.units.get(index.0 as usize)?;
-        let dwarf = info.dwarf();
+        let dwarf = info.dwarf(known.set);
         let header = if known.in_types_section {
             type_unit_header(&dwarf, known.extent.clone())?
         } else {
@@ -85,7 +85,12 @@ impl<'a> UnitReader<'a> {
             AttributeValue::UnitRef(offset) => {
                 Some(DieId { unit: self.index, offset: offset.0.try_into().ok()? })
             }
-            AttributeValue::DebugInfoRef(offset) => self.info.die_at_section_offset(offset.0),
+            AttributeValue::DebugInfoRef(offset) => {
+                self.info.die_at_section_offset(self.info.unit(self.index).set, offset.0)
+            }
+            AttributeValue::DebugInfoRefSup(offset) if self.info.has_shared_file() => {
+                self.info.die_at_section_offset(super::SHARED_SET, offset.0)
+            }
             AttributeValue::DebugTypesRef(signature) => {
                 self.info.types_by_signature.get(&signature.0).copied()
             }
@@ -230,7 +235,7 @@ impl<'a> Die<'a> {
     pub fn qualified_name(&self) -> Option<String> {
         let name = self.name()?;
         let declaration = self.origins().last()?;
-        if declaration.unit.language() == Language::C {
+        if matches!(declaration.unit.language(), Language::C | Language::Go) {
             return Some(name.into_owned());
         }
         let id = declaration.id();

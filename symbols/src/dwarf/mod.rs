@@ -8,35 +8,27 @@ pub mod lines;
 pub mod location;
 mod optimised;
 pub mod outline;
+pub mod sections;
+mod units;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use gimli::{AttributeValue, EndianSlice, LittleEndian, SectionId, UnitType, constants as dw};
+use gimli::{EndianSlice, LittleEndian, constants as dw};
 use rustc_hash::FxHashMap;
 
 use crate::elf::Elf;
 use die::{Die, DieId, UnitReader};
 use lines::UnitLines;
 use outline::{ItemKind, Outline};
+use sections::{SectionSet, SharedFileLink};
+use units::UnitList;
 
 pub type DwarfBytes<'a> = EndianSlice<'a, LittleEndian>;
 
-/// The sections that are read. Others, such as macros and name indexes, are never decompressed.
-const SECTIONS: [SectionId; 12] = [
-    SectionId::DebugInfo,
-    SectionId::DebugTypes,
-    SectionId::DebugAbbrev,
-    SectionId::DebugStr,
-    SectionId::DebugStrOffsets,
-    SectionId::DebugAddr,
-    SectionId::DebugLine,
-    SectionId::DebugLineStr,
-    SectionId::DebugRanges,
-    SectionId::DebugRngLists,
-    SectionId::DebugLoc,
-    SectionId::DebugLocLists,
-];
+/// Indexes into [`DwarfInfo::sets`].
+const OWN_SET: usize = 0;
+const SHARED_SET: usize = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct UnitIndex(pub u32);
@@ -47,9 +39,12 @@ pub enum Language {
     C,
     Cpp,
     Rust,
+    Go,
 }
 
 pub struct CompilationUnit {
+    /// The sections that it is read from.
+    set: usize,
     /// Where the unit lies in `.debug_info`, or in `.debug_types` if `in_types_section`.
     extent: Range<usize>,
     in_types_section: bool,
@@ -61,8 +56,11 @@ pub struct CompilationUnit {
     rnglists_base: gimli::DebugRngListsBase,
     pub language: Language,
     pub made_by_gcc: bool,
-    is_go: bool,
     pub has_code: bool,
+    /// For a unit of a `.dwo` file, the one that stands for it in the binary and has its lines.
+    skeleton: Option<UnitIndex>,
+    /// It is such a skeleton, and the unit with its entries was found.
+    is_superseded: bool,
     files: OnceLock<Vec<Arc<str>>>,
     lines: OnceLock<UnitLines>,
     outline: OnceLock<Outline>,
@@ -70,59 +68,80 @@ pub struct CompilationUnit {
 }
 
 pub struct DwarfInfo {
-    elf: Arc<Elf>,
-    /// For each of [`SECTIONS`], its index in the ELF file.
-    sections: [Option<usize>; SECTIONS.len()],
+    /// The binary's own come first, then those of its `dwz` file if it has one, and then split ones.
+    sets: Vec<SectionSet>,
+    has_shared_set: bool,
     code: Vec<Range<u64>>,
-    /// Those of `.debug_info` come first, in file order.
+    /// By their set. Within it those of `.debug_info` come first, in file order.
     units: Vec<CompilationUnit>,
     units_by_address: Vec<(Range<u64>, UnitIndex)>,
     types_by_signature: FxHashMap<u64, DieId>,
     go_root: OnceLock<Option<String>>,
+    /// By where the runtime's description of each is.
+    pub go_types: OnceLock<FxHashMap<u64, DieId>>,
 }
 
 impl DwarfInfo {
-    pub fn new(elf: Arc<Elf>) -> DwarfInfo {
-        let position = |id: SectionId| {
-            let wanted = elf.section(id.name())?;
-            elf.sections.iter().position(|section| std::ptr::eq(section, wanted))
-        };
+    /// Those of the `supplements` that belong to another build are left out.
+    pub fn new(elf: &Arc<Elf>, supplements: &[Arc<Elf>]) -> DwarfInfo {
+        let link = SharedFileLink::of(elf);
+        let shared = link.and_then(|link| supplements.iter().find(|file| link.leads_to(file)));
+        let whole = [elf].into_iter().chain(shared).map(SectionSet::whole);
         let code = elf.sections.iter().filter(|section| section.executable);
+        let (units, units_by_address, types_by_signature, go_root, go_types) = Default::default();
         let mut info = DwarfInfo {
-            sections: SECTIONS.map(position),
+            sets: whole.chain(supplements.iter().flat_map(SectionSet::split)).collect(),
+            has_shared_set: shared.is_some(),
             code: code.map(|section| section.addresses.clone()).collect(),
-            elf: elf.clone(),
-            units: Vec::new(),
-            units_by_address: Vec::new(),
-            types_by_signature: FxHashMap::default(),
-            go_root: OnceLock::new(),
+            units,
+            units_by_address,
+            types_by_signature,
+            go_root,
+            go_types,
         };
-        (info.units, info.units_by_address, info.types_by_signature) = {
-            let mut list = UnitList::default();
-            let dwarf = info.dwarf();
-            for header in dwarf.units().map_while(Result::ok) {
-                list.add(&info, &dwarf, header);
-            }
-            for header in dwarf.type_units().map_while(Result::ok) {
-                list.add(&info, &dwarf, header);
-            }
-            list.by_address.sort_by_key(|(range, unit)| (range.start, std::cmp::Reverse(*unit)));
-            (list.units, list.by_address, list.by_signature)
-        };
+        (info.units, info.units_by_address, info.types_by_signature) = UnitList::read(&info);
+        units::inherit_languages(&mut info);
         info
     }
 
-    fn dwarf(&self) -> gimli::Dwarf<DwarfBytes<'_>> {
-        let Ok(dwarf) = gimli::Dwarf::load(|id| {
-            let index = SECTIONS.iter().position(|&known| known == id);
-            let section = index.and_then(|index| self.sections[index]);
-            let bytes = section.map(|section| self.elf.contents(&self.elf.sections[section]));
-            Ok::<_, std::convert::Infallible>(DwarfBytes::new(
-                bytes.unwrap_or_default(),
-                LittleEndian,
-            ))
-        });
+    fn is_split(&self, set: usize) -> bool {
+        set > usize::from(self.has_shared_set)
+    }
+
+    fn dwarf(&self, set: usize) -> gimli::Dwarf<DwarfBytes<'_>> {
+        let mut dwarf = self.sets[set].dwarf();
+        if self.is_split(set) {
+            dwarf.make_dwo(&self.sets[OWN_SET].dwarf());
+        } else if set == OWN_SET && self.has_shared_set {
+            dwarf.set_sup(self.sets[SHARED_SET].dwarf());
+        }
         dwarf
+    }
+
+    pub fn has_shared_file(&self) -> bool {
+        self.has_shared_set
+    }
+
+    /// Whether a supplement has anything for this build.
+    pub fn reads(&self, supplement: &Arc<Elf>) -> bool {
+        let completing = self.units.iter().filter(|unit| unit.skeleton.is_some());
+        let mut sets =
+            completing.map(|unit| unit.set).chain(self.has_shared_set.then_some(SHARED_SET));
+        sets.any(|set| self.sets[set].is_in(supplement))
+    }
+
+    /// The path of the `.dwo` file that has a unit's entries, if that has not been found.
+    pub fn missing_split_file(&self, index: UnitIndex) -> Option<String> {
+        let unit = self.unit(index);
+        let root = self.root(index).filter(|_| unit.set == OWN_SET && !unit.is_superseded)?;
+        let name = root.attribute(dw::DW_AT_dwo_name).or(root.attribute(dw::DW_AT_GNU_dwo_name))?;
+        let folder = self.compilation_directory(index).unwrap_or_default();
+        Some(crate::source_path::join(&[&folder, &root.unit.path(name)?]))
+    }
+
+    /// The unit that has another's line table and folder.
+    fn with_lines(&self, index: UnitIndex) -> UnitIndex {
+        self.unit(index).skeleton.unwrap_or(index)
     }
 
     /// Linkers leave the debug info of discarded functions behind, at address 0 or thereabouts.
@@ -146,16 +165,19 @@ impl DwarfInfo {
         UnitReader::new(self, id.unit)?.die(id.offset)
     }
 
-    fn die_at_section_offset(&self, offset: usize) -> Option<DieId> {
-        let index =
-            self.units.partition_point(|unit| !unit.in_types_section && unit.extent.end <= offset);
-        let unit = self.units.get(index).filter(|unit| !unit.in_types_section)?;
+    fn die_at_section_offset(&self, set: usize, offset: usize) -> Option<DieId> {
+        let index = self.units.partition_point(|unit| {
+            (unit.set, unit.in_types_section, unit.extent.end) <= (set, false, offset)
+        });
+        let unit =
+            self.units.get(index).filter(|unit| unit.set == set && !unit.in_types_section)?;
         let inside = offset.checked_sub(unit.extent.start)?;
         Some(DieId { unit: UnitIndex(index as u32), offset: inside.try_into().ok()? })
     }
 
     /// The unit's source paths, indexed by DWARF file number. Unused numbers have an empty path.
     pub fn files(&self, index: UnitIndex) -> &[Arc<str>] {
+        let index = self.with_lines(index);
         self.unit(index).files.get_or_init(|| {
             UnitReader::new(self, index)
                 .and_then(|unit| lines::read_files(&unit, self.go_root()))
@@ -171,7 +193,7 @@ impl DwarfInfo {
             let files = lines::read_files(&unit, None)?;
             files.iter().find_map(|path| crate::own_code::go_root_of(path)).map(String::from)
         };
-        let units = self.unit_indexes().filter(|&index| self.unit(index).is_go);
+        let units = self.unit_indexes().filter(|&index| self.unit(index).language == Language::Go);
         self.go_root.get_or_init(|| units.into_iter().find_map(root_in)).as_deref()
     }
 
@@ -180,13 +202,14 @@ impl DwarfInfo {
     }
 
     pub fn compilation_directory(&self, index: UnitIndex) -> Option<String> {
-        let root = self.root(index)?;
+        let root = self.root(self.with_lines(index))?;
         root.unit.path(root.attribute(gimli::DW_AT_comp_dir)?)
     }
 
     pub fn lines(&self, index: UnitIndex) -> &UnitLines {
         self.unit(index).lines.get_or_init(|| {
-            let reader = UnitReader::new(self, index).filter(|_| self.unit(index).has_code);
+            let reader = UnitReader::new(self, self.with_lines(index));
+            let reader = reader.filter(|_| self.unit(index).has_code);
             reader.and_then(|unit| UnitLines::read(&unit)).unwrap_or_default()
         })
     }
@@ -204,7 +227,8 @@ impl DwarfInfo {
 
     pub fn outline(&self, index: UnitIndex) -> &Outline {
         self.unit(index).outline.get_or_init(|| {
-            UnitReader::new(self, index).map(|unit| Outline::read(&unit)).unwrap_or_default()
+            let reader = UnitReader::new(self, index).filter(|_| !self.unit(index).is_superseded);
+            reader.map(|unit| Outline::read(&unit)).unwrap_or_default()
         })
     }
 }
@@ -215,75 +239,4 @@ pub fn covering<T>(sorted: &[(Range<u64>, T)], address: u64) -> Option<&T> {
     let after = sorted.partition_point(|(range, _)| range.start <= address);
     let mut nearest = sorted[..after].iter().rev().take(ENCLOSED_RANGES);
     nearest.find(|(range, _)| range.contains(&address)).map(|(_, value)| value)
-}
-
-#[derive(Default)]
-struct UnitList {
-    units: Vec<CompilationUnit>,
-    by_address: Vec<(Range<u64>, UnitIndex)>,
-    by_signature: FxHashMap<u64, DieId>,
-    abbreviations: FxHashMap<usize, Arc<gimli::Abbreviations>>,
-}
-
-impl UnitList {
-    /// A damaged unit is left out.
-    fn add<'a>(
-        &mut self,
-        info: &DwarfInfo,
-        dwarf: &gimli::Dwarf<DwarfBytes<'a>>,
-        header: gimli::UnitHeader<DwarfBytes<'a>>,
-    ) -> Option<()> {
-        let index = UnitIndex(self.units.len() as u32);
-        let table_offset = header.debug_abbrev_offset().0;
-        let abbreviations = match self.abbreviations.get(&table_offset) {
-            Some(shared) => shared.clone(),
-            None => dwarf.abbreviations(&header).ok()?,
-        };
-        self.abbreviations.insert(table_offset, abbreviations.clone());
-        let unit = gimli::Unit::new_with_abbreviations(dwarf, header, abbreviations).ok()?;
-        let root = unit.entry(unit.root_offset()).ok()?;
-
-        let known_ranges = self.by_address.len();
-        let ranges = dwarf.die_ranges(&unit, &root).into_iter().flatten().map_while(Result::ok);
-        let live = ranges.filter(|range| range.begin < range.end && info.is_code(range.begin));
-        self.by_address.extend(live.map(|range| (range.begin..range.end, index)));
-        if let UnitType::Type { type_signature, type_offset } = unit.type_() {
-            let id = DieId { unit: index, offset: type_offset.0 as u32 };
-            self.by_signature.insert(type_signature.0, id);
-        }
-        let producer = root.attr_value(dw::DW_AT_producer);
-        let producer = producer.and_then(|value| dwarf.attr_string(&unit, value).ok());
-        let start = unit.offset().0;
-        self.units.push(CompilationUnit {
-            extent: start..start.saturating_add(unit.length_including_self()),
-            in_types_section: unit.section() == SectionId::DebugTypes,
-            low_pc: unit.low_pc,
-            str_offsets_base: unit.str_offsets_base,
-            addr_base: unit.addr_base,
-            loclists_base: unit.loclists_base,
-            rnglists_base: unit.rnglists_base,
-            language: language(root.attr_value(dw::DW_AT_language)),
-            made_by_gcc: producer.is_some_and(|name| name.starts_with(b"GNU ")),
-            is_go: root.attr_value(dw::DW_AT_language)
-                == Some(AttributeValue::Language(dw::DW_LANG_Go)),
-            has_code: self.by_address.len() > known_ranges,
-            abbreviations: unit.abbreviations,
-            files: OnceLock::new(),
-            lines: OnceLock::new(),
-            outline: OnceLock::new(),
-            is_optimised: OnceLock::new(),
-        });
-        Some(())
-    }
-}
-
-fn language(attribute: Option<AttributeValue<DwarfBytes<'_>>>) -> Language {
-    let Some(AttributeValue::Language(language)) = attribute else { return Language::C };
-    match language {
-        dw::DW_LANG_Rust => Language::Rust,
-        _ if language.static_string().is_some_and(|name| name.contains("plus_plus")) => {
-            Language::Cpp
-        }
-        _ => Language::C,
-    }
 }

@@ -52,6 +52,20 @@ impl Compiler<'_> {
                 return found;
             }
         }
+        for layer in &layers {
+            if let Some((LibraryView::Variant { alternatives, .. }, Ok(index))) =
+                library::view(layer).map(|view| (view, name.parse::<usize>()))
+                && let Some(alternative) = alternatives.into_iter().nth(index)
+            {
+                return Ok(alternative);
+            }
+            let actual =
+                self.now.and_then(|now| library::actual_object(layer, self.scope.program, now));
+            let mut inside = actual.into_iter().flat_map(|actual| self::layers(actual, true));
+            if let Some(found) = inside.find_map(|layer| layer.member(name)) {
+                return Ok(found);
+            }
+        }
         let innermost = layers.last().map_or_else(Type::void, |layer| layer.ty.clone());
         let fields = innermost.record().into_iter().flat_map(|record| &record.fields);
         let message = match &similar(fields.map(|field| field.name.as_str()), name, |name| name)[..]
@@ -116,6 +130,9 @@ impl Compiler<'_> {
             ("is_ok", _) => Some(self.boolean(layer.holds_variant(variant(&layer, &["Ok"])?)?)),
             ("is_err", _) => Some(self.boolean(layer.holds_variant(variant(&layer, &["Err"])?)?)),
             ("unwrap", _) => layer.variant(variant(&layer, &["Some", "Ok"])?)?.member("0"),
+            ("index", Some(LibraryView::Variant { index, .. })) => {
+                Some(Operand::computed(Type::number(Numeric::WORD), index))
+            }
             ("get", Some(LibraryView::Pointer(pointer))) => Some(pointer),
             ("get" | "load" | "borrow", Some(LibraryView::Inner(inner)))
             | ("value", Some(LibraryView::Optional { value: inner, .. })) => Some(inner),

@@ -4,6 +4,7 @@ use super::ExpressionError;
 use super::compiler::{Compiled, Compiler};
 use super::parser::Span;
 use crate::demangle::base_name;
+use crate::dwarf::Language;
 use crate::machine::{BytecodeOperation, Numeric, Operations};
 use crate::operand::Operand;
 use crate::sites::similar;
@@ -43,7 +44,13 @@ impl Compiler<'_> {
             "NULL" | "nullptr" => {
                 return Ok(Operand::computed(Type::void().pointer(), Operations::constant(0u8)));
             }
+            "nil" if scope.language() == Language::Go => {
+                return Ok(Operand::computed(Type::void().pointer(), Operations::constant(0u8)));
+            }
             _ => {}
+        }
+        if let Some(global) = scope.go_global(name) {
+            return Ok(global);
         }
         let message = match scope.global(name, file) {
             Ok(Some(global)) => return Ok(global),

@@ -185,6 +185,10 @@ impl Parts {
                 self.add(format!("{name}.has_value()"), truth(), Some(is_engaged));
                 self.expand(&format!("{name}.value()"), &value, depth);
             }
+            Some(LibraryView::Variant { index, .. }) => {
+                let index = index.convert(Numeric::WORD, Numeric::CELL);
+                self.add(format!("{name}.index()"), QuantityKind::Integer, Some(index));
+            }
             None if record.variants.is_empty() => {
                 self.fields(&format!("{name}."), operand, record, depth)
             }

@@ -4,7 +4,11 @@
 //! has other fields, there is no view, and the value shows as the plain struct that it is.
 
 mod cpp;
+mod derived_object;
 mod flushers;
+mod go;
+mod libcxx;
+mod libstdcxx;
 mod rust;
 mod trait_object;
 
@@ -13,7 +17,10 @@ use crate::machine::{
 };
 use crate::operand::Operand;
 use crate::types::{Type, TypeKind};
+use crate::{Program, Target};
+pub use derived_object::derived_object;
 pub use flushers::{FlusherArgument, OutputFlusher};
+pub use go::{interface_value, is_interface};
 pub use trait_object::trait_object;
 
 pub enum LibraryView {
@@ -27,6 +34,11 @@ pub enum LibraryView {
     Optional {
         is_engaged: Operations,
         value: Operand,
+    },
+    /// `std::variant`. The place of each alternative fails unless `index` is its own.
+    Variant {
+        index: Operations,
+        alternatives: Vec<Operand>,
     },
 }
 
@@ -56,8 +68,23 @@ pub enum Style {
 }
 
 pub fn view(object: &Operand) -> Option<LibraryView> {
+    if object.ty.is_go() {
+        return go::view(object);
+    }
     object.ty.record()?;
     if object.ty.is_rust() { rust::view(object) } else { cpp::view(object) }
+}
+
+/// What an object stands for at this moment, if its type alone does not say.
+pub fn actual_object(object: &Operand, program: &Program, target: &dyn Target) -> Option<Operand> {
+    if let Some(LibraryView::Variant { index, alternatives }) = view(object) {
+        return alternatives.into_iter().nth(index.run_for_word(target).ok()? as usize);
+    }
+    match is_interface(&object.ty) {
+        true => interface_value(object, program, target).ok()?,
+        false => trait_object(object, program, target)
+            .or_else(|| derived_object(object, program, target)),
+    }
 }
 
 /// A type's path without its arguments, or nothing if more follows them, as for a nested type.

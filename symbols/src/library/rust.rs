@@ -130,7 +130,7 @@ fn as_set(mut map: Container) -> Option<Container> {
 }
 
 fn field_offset(ty: &Type, name: &str) -> Option<u64> {
-    ty.record()?.fields.iter().find(|field| field.name == name)?.byte_offset()
+    ty.field(name)?.byte_offset()
 }
 
 fn hash_map(object: &Operand) -> Option<Container> {

@@ -5,6 +5,7 @@
 //!
 //! A cell is 128 raw bits. Its upper bits may be junk: each operation says how to read its operands.
 
+mod go_maps;
 mod numeric;
 mod run;
 mod thread_storage;
@@ -13,9 +14,10 @@ mod walk;
 use serde::{Deserialize, Serialize};
 
 use crate::{NoValue, Target, TargetRegister};
+pub use go_maps::{GoBuckets, GoGroups};
 pub use numeric::{BinaryOperator, ComparisonOperator, Numeric, Unary, low_bits};
 pub use thread_storage::ThreadStorage;
-pub use walk::{BTreeNodes, ContainerCursor, ContainerLayout, ContainerTraversal};
+pub use walk::{BTreeNodes, ContainerCursor, ContainerLayout, ContainerTraversal, TreeLinks};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum BytecodeOperation {

@@ -5,15 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::go_maps::{GoBuckets, GoGroups, MapPlace};
 use crate::target::{read_bits, read_word};
 use crate::{NoValue, Target};
 
 const TALLEST_TREE: u64 = 128;
-const LONGEST_SKIP: u64 = 1 << 22;
-
-const RED_BLACK_PARENT: u64 = 8;
-const RED_BLACK_LEFT: u64 = 16;
-const RED_BLACK_RIGHT: u64 = 24;
+pub(super) const LONGEST_SKIP: u64 = 1 << 22;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ContainerTraversal {
@@ -23,14 +20,26 @@ pub enum ContainerTraversal {
     /// `std::deque`, from a pointer into its table of blocks. The extra words are the index of the
     /// first element in its block, and the elements in a block.
     Blocks,
-    /// Nodes that start with a pointer to the next.
-    List,
-    /// libstdc++'s red-black tree, from its leftmost node.
-    RedBlack,
+    /// Nodes with a pointer to the next at this offset.
+    List(u64),
+    /// A red-black tree, from its leftmost node.
+    RedBlack(TreeLinks),
     /// Rust's hash table, from its control bytes. The extra word is the highest bucket number.
     Swiss,
     /// Rust's B-tree, from its root. The extra word is the height.
     BTree(BTreeNodes),
+    /// A map of Go before 1.24, from its header.
+    GoBuckets(GoBuckets),
+    /// A map of a later Go, from its header.
+    GoGroups(GoGroups),
+}
+
+/// Offsets of the pointers in a binary tree's node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TreeLinks {
+    pub parent: u64,
+    pub left: u64,
+    pub right: u64,
 }
 
 /// Offsets of the fields of a B-tree's node.
@@ -67,6 +76,7 @@ pub struct ContainerCursor<'a> {
     visited: u64,
     /// The next bucket, or the next index within a B-tree's node.
     slot: u64,
+    in_go_map: MapPlace,
 }
 
 impl<'a> ContainerCursor<'a> {
@@ -74,7 +84,8 @@ impl<'a> ContainerCursor<'a> {
         layout: &'a ContainerLayout,
         [node, length, first, second]: [u64; 4],
     ) -> ContainerCursor<'a> {
-        ContainerCursor { layout, node, length, extra: [first, second], visited: 0, slot: 0 }
+        let (visited, slot, in_go_map) = Default::default();
+        ContainerCursor { layout, node, length, extra: [first, second], visited, slot, in_go_map }
     }
 
     pub fn skip<T: Target + ?Sized>(&mut self, target: &T, count: u64) -> Result<(), NoValue> {
@@ -101,6 +112,10 @@ impl<'a> ContainerCursor<'a> {
         let (layout, index) = (self.layout, self.visited);
         self.visited += 1;
         let nth = |base: u64, index: u64| base.wrapping_add(index.wrapping_mul(layout.stride));
+        let in_separate_arrays = |node: u64, index: u64, key_size: u64| ContainerElement {
+            key: node.wrapping_add(index.wrapping_mul(key_size)).wrapping_add(layout.key),
+            value: nth(node, index).wrapping_add(layout.value),
+        };
         let position = index.wrapping_add(self.extra[0]);
         let wrapped = || position.checked_rem(self.extra[1]).ok_or(NoValue::Damaged);
         let slot = match &layout.walk {
@@ -113,14 +128,24 @@ impl<'a> ContainerCursor<'a> {
                     inside,
                 )
             }
-            ContainerTraversal::List | ContainerTraversal::RedBlack if index == 0 => self.node,
-            ContainerTraversal::List => {
-                self.node = read_word(target, self.node, 0)?;
+            ContainerTraversal::List(_) | ContainerTraversal::RedBlack(_) if index == 0 => {
                 self.node
             }
-            ContainerTraversal::RedBlack => {
-                self.node = red_black_successor(target, self.node)?;
+            ContainerTraversal::List(next) => {
+                self.node = read_word(target, self.node, *next)?;
                 self.node
+            }
+            ContainerTraversal::RedBlack(links) => {
+                self.node = red_black_successor(target, links, self.node)?;
+                self.node
+            }
+            ContainerTraversal::GoGroups(groups) => {
+                let (group, inside) = groups.next(target, self.node, &mut self.in_go_map)?;
+                nth(group, inside)
+            }
+            ContainerTraversal::GoBuckets(buckets) => {
+                let (bucket, inside) = buckets.next(target, self.node, &mut self.in_go_map)?;
+                return Ok(Some(in_separate_arrays(bucket, inside, buckets.key_size)));
             }
             ContainerTraversal::Swiss => {
                 let bucket = self.next_full_bucket(target)?;
@@ -128,9 +153,7 @@ impl<'a> ContainerCursor<'a> {
             }
             ContainerTraversal::BTree(nodes) => {
                 let inside = self.next_in_btree(target, nodes, index == 0)?;
-                let key = self.node.wrapping_add(inside.wrapping_mul(nodes.key_size));
-                let value = nth(self.node, inside).wrapping_add(layout.value);
-                return Ok(Some(ContainerElement { key: key.wrapping_add(layout.key), value }));
+                return Ok(Some(in_separate_arrays(self.node, inside, nodes.key_size)));
             }
         };
         Ok(Some(ContainerElement {
@@ -180,12 +203,16 @@ impl<'a> ContainerCursor<'a> {
     }
 }
 
-fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<u64, NoValue> {
-    let right = read_word(target, node, RED_BLACK_RIGHT)?;
+fn red_black_successor<T: Target + ?Sized>(
+    target: &T,
+    links: &TreeLinks,
+    mut node: u64,
+) -> Result<u64, NoValue> {
+    let right = read_word(target, node, links.right)?;
     if right != 0 {
         node = right;
         for _ in 0..TALLEST_TREE {
-            match read_word(target, node, RED_BLACK_LEFT)? {
+            match read_word(target, node, links.left)? {
                 0 => return Ok(node),
                 left => node = left,
             }
@@ -193,8 +220,8 @@ fn red_black_successor<T: Target + ?Sized>(target: &T, mut node: u64) -> Result<
         return Err(NoValue::Damaged);
     }
     for _ in 0..TALLEST_TREE {
-        let parent = read_word(target, node, RED_BLACK_PARENT)?;
-        if read_word(target, parent, RED_BLACK_RIGHT)? != node {
+        let parent = read_word(target, node, links.parent)?;
+        if read_word(target, parent, links.right)? != node {
             return Ok(parent);
         }
         node = parent;

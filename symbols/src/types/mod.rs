@@ -1,4 +1,4 @@
-//! The types of C, C++ and Rust, reduced to what reading a value needs.
+//! The types of C, C++, Rust and Go, reduced to what reading a value needs.
 //!
 //! A [`Type`] is a handle that reads its entry when first asked, and refers to other types by more
 //! handles. So recursive types cost nothing, but code that descends through types must bound itself.
@@ -212,6 +212,21 @@ impl Type {
 
     pub fn is_rust(&self) -> bool {
         self.shape().language == Language::Rust
+    }
+
+    pub fn is_go(&self) -> bool {
+        self.shape().language == Language::Go
+    }
+
+    /// A record of the same name and size.
+    pub fn with_fields(&self, fields: Vec<Field>) -> Type {
+        let record = RecordType { fields, ..RecordType::default() };
+        Type::made(self.name(), TypeKind::Record(record), self.shape().size)
+    }
+
+    /// One of its own, and not of a base.
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.record()?.fields.iter().find(|field| field.name == name)
     }
 
     /// The entry that defines it, unless it is built in.

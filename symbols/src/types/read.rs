@@ -15,7 +15,9 @@ use crate::dwarf::outline::ItemKind;
 use crate::machine::{Numeric, low_bits};
 use crate::{LoadBias, Module};
 
-const STD_STRING: &str = "std::__cxx11::basic_string<";
+/// How the name of each C++ library's string begins, and its size.
+const STRINGS: [(&str, u64); 2] =
+    [("std::__cxx11::basic_string<", 32), ("std::__1::basic_string<", 24)];
 
 pub(super) fn shape(origin: &TypeOrigin) -> Option<TypeShape> {
     let module = &origin.module;
@@ -45,6 +47,10 @@ pub(super) fn shape(origin: &TypeOrigin) -> Option<TypeShape> {
             pointer(PointerKind::CppReference)
         }
         dw::DW_TAG_unspecified_type => pointer(PointerKind::Raw),
+        // A function value of Go's points to its closure.
+        dw::DW_TAG_subroutine_type if language == Language::Go => {
+            TypeKind::Pointer { target: Type::void(), kind: PointerKind::Raw }
+        }
         dw::DW_TAG_subroutine_type => TypeKind::Function,
         dw::DW_TAG_array_type => array(origin, &die),
         dw::DW_TAG_enumeration_type => {
@@ -55,9 +61,9 @@ pub(super) fn shape(origin: &TypeOrigin) -> Option<TypeShape> {
             shape.path = die.qualified_name().unwrap_or_default();
             if !die.has(dw::DW_AT_declaration) {
                 TypeKind::Record(record(module, &die))
-            } else if shape.path.starts_with(STD_STRING) {
-                // clang leaves the definition to libstdc++'s own debug info. The ABI fixes it.
-                (shape.size, shape.alignment) = (32, Some(8));
+            } else if let Some((_, size)) = STRINGS.iter().find(|it| shape.path.starts_with(it.0)) {
+                // clang leaves the definition to the library's own debug info. The ABI fixes it.
+                (shape.size, shape.alignment) = (*size, Some(8));
                 TypeKind::Record(RecordType {
                     is_passed_by_reference: true,
                     ..RecordType::default()

@@ -179,11 +179,18 @@ impl Program {
         thread: &'a dyn Target,
     ) -> impl Iterator<Item = (Activation, UnwindStep)> + 'a {
         let mut next = Activation::innermost(thread);
-        let mut switches = 0;
+        let (mut switches, has_go) = (0, self.go_module().is_some());
         let walk = std::iter::from_fn(move || {
             let current = next.take()?;
             let step = current.step(self, thread);
-            next = step.caller.clone().filter(|caller| {
+            // Go makes every goroutine seem to have been called from the second byte of this.
+            let is_outermost = || {
+                has_go
+                    && self.symbol_at(current.pc).is_some_and(|(it, offset)| {
+                        offset == 1 && it.linkage_name().starts_with("runtime.goexit")
+                    })
+            };
+            next = step.caller.clone().filter(|_| !is_outermost()).filter(|caller| {
                 let stacks = caller.general[RSP].zip(current.general[RSP]);
                 switches += u32::from(stacks.is_some_and(|(outer, inner)| outer <= inner));
                 let repeats =

@@ -15,13 +15,14 @@ pub enum ValueContents {
     Scalar(Operand),
     SmartPointer(Operand),
     Text(Text),
-    /// `variant` is the name that a Rust enum's fields go by.
+    /// `variant` is the name that a Rust enum's fields go by, or that of a derived C++ class.
     Fields {
         object: Operand,
         variant: Option<String>,
     },
     Elements(Elements),
-    EmptyOptional,
+    /// It holds nothing, and its language has this word for that.
+    Empty(&'static str),
 }
 
 pub struct Elements {
@@ -63,8 +64,24 @@ pub fn contents(
             (_, Some(LibraryView::Inner(inner))) => inner,
             (_, Some(LibraryView::Optional { is_engaged, value })) => {
                 match is_engaged.run(target)? {
-                    0 => return Ok(ValueContents::EmptyOptional),
+                    0 => return Ok(ValueContents::Empty("nullopt")),
                     _ => value,
+                }
+            }
+            (_, Some(LibraryView::Variant { index, alternatives })) => {
+                match alternatives.into_iter().nth(index.run_for_word(target)? as usize) {
+                    Some(held) => held,
+                    None => return Ok(ValueContents::Empty("valueless")),
+                }
+            }
+            (TypeKind::Record(_), _) if library::is_interface(&object.ty) => {
+                match library::interface_value(&object, program, target)? {
+                    None => return Ok(ValueContents::Empty("nil")),
+                    // What is behind it says far more than its address, as for an `error`.
+                    Some(held) if held.target().is_some() && library::view(&held).is_none() => {
+                        return Ok(ValueContents::SmartPointer(held.freeze(target)));
+                    }
+                    Some(held) => held,
                 }
             }
             (
@@ -87,7 +104,11 @@ pub fn contents(
             }
             (TypeKind::Record(_), _) => match library::trait_object(&object, program, target) {
                 Some(concrete) => concrete,
-                None => return Ok(ValueContents::Fields { object, variant: None }),
+                None => {
+                    let whole = library::derived_object(&object, program, target);
+                    let variant = whole.as_ref().map(|it| it.ty.name().to_owned());
+                    return Ok(ValueContents::Fields { object: whole.unwrap_or(object), variant });
+                }
             },
             _ => return Ok(ValueContents::Scalar(object)),
         };

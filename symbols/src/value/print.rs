@@ -58,7 +58,7 @@ impl Printer<'_> {
     fn try_value(&mut self, operand: &Operand, depth: usize) -> Result<(), NoValue> {
         match contents(operand, self.program, self.target)? {
             ValueContents::Scalar(scalar) => self.scalar(&scalar)?,
-            ValueContents::EmptyOptional => self.write("nullopt"),
+            ValueContents::Empty(word) => self.write(word),
             ValueContents::Text(text) => {
                 let length = text.length.run_for_word(self.target)?;
                 let start = if length == 0 { 0 } else { text.address.run_for_word(self.target)? };
@@ -151,6 +151,10 @@ impl Printer<'_> {
         };
         let raw = low_bits(code.run(self.target)?, numeric.bits());
         let shown = match scalar.ty.kind() {
+            TypeKind::Pointer { .. } if raw == 0 && scalar.ty.is_go() => {
+                self.begin(PrintedKind::Null);
+                "nil".into()
+            }
             TypeKind::Pointer { target, .. } => {
                 self.pointer(raw as u64, target);
                 return Ok(());
@@ -213,8 +217,17 @@ impl Printer<'_> {
                 false if !fields.is_empty() => (" { ", ": ", " }"),
                 _ => ("(", "", ")"),
             }
+        } else if object.ty.is_go() {
+            let path = &object.ty.shape().path;
+            self.write(if path.starts_with("struct {") {
+                ""
+            } else {
+                path.rsplit('/').next().unwrap_or(path)
+            });
+            ("{", ": ", "}")
         } else {
-            ("{", " = ", "}")
+            variant.iter().for_each(|class| self.write(&format!("({class}) ")));
+            ("{", if is_tuple { "" } else { " = " }, "}")
         };
         self.write(open);
         for (index, field) in fields.iter().enumerate() {
@@ -244,7 +257,12 @@ impl Printer<'_> {
         {
             return self.character_array(object, element, elements.length);
         }
-        let (open, close) = if is_rust && !elements.is_keyed() { ("[", "]") } else { ("{", "}") };
+        let is_c = !is_rust && !object.ty.is_go();
+        let (open, close) = match (object.ty.is_go(), elements.is_keyed()) {
+            (true, true) => ("map[", "]"),
+            (_, false) if !is_c => ("[", "]"),
+            _ => ("{", "}"),
+        };
         self.write(open);
         let mut shown = 0;
         let walked = elements.visit(self.target, 0..self.format.elements as u64, |element| {
@@ -254,9 +272,9 @@ impl Printer<'_> {
             self.write(if shown == 0 { "" } else { ", " });
             shown += 1;
             if let Some(key) = &element.key {
-                self.write(if is_rust { "" } else { "[" });
+                self.write(if is_c { "[" } else { "" });
                 self.value(key, depth + 1);
-                self.write(if is_rust { ": " } else { "] = " });
+                self.write(if is_c { "] = " } else { ": " });
             }
             self.value(&element.value, depth + 1);
             self.check_readable(&element.value).is_ok()

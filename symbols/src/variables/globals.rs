@@ -8,6 +8,7 @@ use gimli::constants as dw;
 use super::VariableScope;
 use super::surroundings::VariableSite;
 use crate::demangle::{base_name, components, name_matches};
+use crate::dwarf::Language;
 use crate::dwarf::die::{Die, DieId};
 use crate::dwarf::location::constant_bytes;
 use crate::dwarf::outline::ItemKind;
@@ -151,6 +152,12 @@ impl<'a> VariableScope<'a> {
             self.function(name).or_else(|| self.declared(name)).or_else(|| self.undescribed(name))
         };
         Ok(file.is_none().then(by_symbol).flatten())
+    }
+
+    /// A variable of the Go package that the function is in.
+    pub fn go_global(&self, name: &str) -> Option<Operand> {
+        let unit = &self.blocks.last().filter(|_| self.language() == Language::Go)?.unit;
+        self.global(&format!("{}.{name}", unit.root()?.name()?), None).ok()?
     }
 
     fn define(&self, loaded: &'a LoadedModule, item: &GlobalCandidate<'a>) -> Operand {

@@ -24,6 +24,7 @@ use crate::types::Type;
 use crate::{CodePoint, FileAddress, MissingDebugInfo, NoValue, Program, SourceLocation};
 pub use abi::ResultCache;
 pub use callables::{Callable, CallableCode};
+pub use resumed::{FutureState, PolledFuture};
 use surroundings::VariableSite;
 
 const VARIABLE_TAGS: [gimli::DwTag; 3] =
@@ -49,9 +50,21 @@ pub struct Local<'a> {
     die: Die<'a>,
     /// Index into the scope's blocks.
     block: usize,
+    /// Go has moved it to the heap, and describes a pointer to it as `&name`.
+    is_moved: bool,
 }
 
-impl Local<'_> {
+impl<'a> Local<'a> {
+    fn of(die: Die<'a>, block: usize) -> Option<Self> {
+        let name = die.name()?;
+        Some(Self {
+            is_moved: name.starts_with('&'),
+            name: name.trim_start_matches('&').into(),
+            die,
+            block,
+        })
+    }
+
     pub fn is_parameter(&self) -> bool {
         self.die.tag() == dw::DW_TAG_formal_parameter
     }
@@ -71,11 +84,7 @@ impl<'a> VariableScope<'a> {
         let frame = program.frames_at(point.address).into_iter().nth(point.inline_depth);
         let mut locals = Vec::new();
         for (block, die) in blocks.iter().enumerate() {
-            locals.extend(
-                variables_of(die)
-                    .into_iter()
-                    .filter_map(|die| Some(Local { name: die.name()?.into(), die, block })),
-            );
+            locals.extend(variables_of(die).into_iter().filter_map(|die| Local::of(die, block)));
         }
         VariableScope {
             program,
@@ -113,6 +122,8 @@ impl<'a> VariableScope<'a> {
     pub fn visible_locals(&self) -> Vec<&Local<'a>> {
         let is_internal = |local: &Local<'_>| {
             local.name.starts_with("__") && local.die.inherited(dw::DW_AT_artificial).is_some()
+                // Go's own, and its results that have no name.
+                || local.name.starts_with(['.', '~'])
         };
         let mut seen = FxHashSet::default();
         let mut visible: Vec<_> =
@@ -166,7 +177,7 @@ impl<'a> VariableScope<'a> {
         {
             operand.place = place;
         }
-        Some(operand)
+        if local.is_moved { operand.target() } else { Some(operand) }
     }
 
     /// The value that a function is returning, or has just returned. An inlined call has none.

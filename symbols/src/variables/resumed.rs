@@ -12,11 +12,11 @@ use super::surroundings::VariableSite;
 use super::{Local, VariableScope};
 use crate::dwarf::Language;
 use crate::dwarf::die::Die;
-use crate::machine::{BinaryOperator, BytecodeOperation, Numeric, Operations};
+use crate::machine::{BinaryOperator, BytecodeOperation, ComparisonOperator, Numeric, Operations};
 use crate::machine_code::{FunctionListing, register_of};
 use crate::operand::Operand;
 use crate::storage::PieceSource;
-use crate::{Bytecode, CodePoint, NoValue, Program, TargetRegister};
+use crate::{Address, Bytecode, CodePoint, Frame, NoValue, Program, Target, TargetRegister, Value};
 
 /// The states before this are `Unresumed`, `Returned` and `Panicked`. The rest are `await`s.
 const FIRST_AWAIT: usize = 3;
@@ -117,6 +117,61 @@ impl Program {
         let address = future.place.address()?.convert(Numeric::WORD, Numeric::CELL);
         Some([address, is_suspended].map(Bytecode))
     }
+
+    /// For a point in such a body: a test that it runs for the future at `address`, in that state.
+    pub fn compile_future_test(
+        &self,
+        point: CodePoint,
+        address: Address,
+        state: FutureState,
+    ) -> Option<Bytecode> {
+        let scope = VariableScope::new(self, point);
+        let future = future_of(scope.site.as_ref()?, scope.blocks.last()?)?;
+        let wanted = Operations::constant(address.0);
+        let is_it = Bytecode(future.place.address()?.compare(
+            ComparisonOperator::Equal,
+            Numeric::WORD,
+            wanted,
+        ));
+        Some(match state {
+            FutureState::Any => is_it,
+            FutureState::Unstarted => is_it.and(Bytecode(is_in_any(&future, [0]))),
+            FutureState::Finished => is_it.and(Bytecode(is_in_any(&future, 1..FIRST_AWAIT))),
+        })
+    }
+
+    /// `None` unless a frame is that of such a body, and optimisation has not hidden its future.
+    pub fn polled_future(&self, thread: &dyn Target, frame: &Frame) -> Option<PolledFuture> {
+        frame.function.as_ref().filter(|name| name.contains('{') && !frame.inlined)?;
+        let (scope, view) = (VariableScope::new(self, frame.point), self.view(thread, frame));
+        let function = scope
+            .blocks
+            .last()
+            .filter(|it| it.name().is_some_and(|name| name.starts_with("{async_")))?;
+        let future = future_of(scope.site.as_ref()?, function)?.freeze(&view);
+        let state = future.held_variant(&view).ok().filter(|_| !function.is_optimised())?;
+        Some(PolledFuture {
+            address: Address(future.place.address()?.as_constant()? as u64),
+            arguments: (state == 0).then_some(Value(future)),
+            is_suspended: state >= FIRST_AWAIT,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum FutureState {
+    Any,
+    /// It has not yet been suspended.
+    Unstarted,
+    Finished,
+}
+
+pub struct PolledFuture {
+    /// It stays there from its first poll on.
+    pub address: Address,
+    /// Until it is first suspended, the future, whose children are what it was made with.
+    pub arguments: Option<Value>,
+    pub is_suspended: bool,
 }
 
 fn is_in_any(future: &Operand, states: impl IntoIterator<Item = usize>) -> Operations {

@@ -36,6 +36,7 @@ impl Invocation {
         command.current_dir(folder).env("LC_ALL", "C").env_remove("RUST_BACKTRACE");
         command
             .env_remove("TTD_LOG")
+            .env_remove("DEBUGINFOD_URLS")
             .env("XDG_CACHE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
         // Cargo points this at its own folders, which a user's programs would not search.
         command.env_remove("LD_LIBRARY_PATH");

@@ -1,4 +1,4 @@
-//! The release archive and the .deb, made from the binary under test.
+//! The release archive, the .deb and the .vsix, made from the binary under test.
 
 use super::elsewhere::User;
 use crate::harness::{TTD, repository_path};
@@ -10,6 +10,7 @@ fn an_ordinary_user_runs_the_demo_from_the_archive() {
     make.env("TTD", TTD).run().success();
     let script =
         "tar -xzf ttd-*.tar.gz; dpkg-deb --extract ttd_*.deb root; diff -r root/usr ttd-*-linux
+        python3 -m zipfile -e ttd-*.vsix vsix; node --check vsix/extension/out/extension.js
         cd ttd-*-linux; zcat share/man/man1/ttd-pack.1.gz | grep -q redact
         bash -ec '. share/bash-completion/completions/ttd; complete -p ttd'
         bin/ttd demo";

@@ -23,7 +23,12 @@ pub fn contents(scratch: &Scratch, name: &str) -> Vec<u8> {
         for file in run.files.values().filter(|file| !file.path.starts_with(b"/usr/")) {
             let info = trace.debug_info(file.contents);
             let sources = info.iter().flat_map(|info| &info.sources).map(|it| it.contents);
-            for hash in sources.chain([file.contents]).chain(info.and_then(|it| it.debug_file)) {
+            let supplements = trace.debug_supplements(file.contents).iter().map(|it| it.contents);
+            for hash in sources
+                .chain(supplements)
+                .chain([file.contents])
+                .chain(info.and_then(|it| it.debug_file))
+            {
                 all.extend_from_slice(&trace.blob(hash).unwrap());
             }
         }

@@ -4,10 +4,10 @@
 //! caller's frame to print is read by the client, with the worker waiting at each hit. So is the
 //! result of a function that ends in a tail call: its hit is reported when its caller goes on.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::{Bound, ControlFlow, Range};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use ttd_symbols::{CodePoint, ExitKind, Format, SourceFrame, Target, TargetRegister, Value};
+use ttd_symbols::{CodePoint, ExitKind, Format, Frame, SourceFrame, Target, TargetRegister, Value};
 use ttd_trace_format::{Address, Position, ThreadId};
 
 use super::ImageReplay;
@@ -26,9 +26,20 @@ pub struct HitQuery<'a> {
     pub thread: Option<ThreadId>,
     pub expressions: &'a [String],
     pub format: Format,
+    /// How many callers to find at each hit.
+    pub callers: usize,
+    /// Only the hits in this part of the run are wanted.
+    pub within: (Bound<Position>, Bound<Position>),
 }
 
-impl HitQuery<'_> {
+impl<'a> HitQuery<'a> {
+    /// Of every hit, with no values.
+    pub fn new(place: &'a Where) -> Self {
+        let (condition, thread, expressions, format, callers) = Default::default();
+        let within = (Bound::Unbounded, Bound::Unbounded);
+        Self { place, condition, thread, expressions, format, callers, within }
+    }
+
     pub fn is_at_returns(&self) -> bool {
         let mut texts = self.expressions.iter().map(String::as_str).chain(self.condition);
         matches!(self.place, Where::Function(_)) && texts.any(needs_result)
@@ -41,6 +52,8 @@ pub struct LoggedHit<'a> {
     pub place: &'a SourceFrame,
     /// One for each expression.
     pub values: Vec<String>,
+    /// The innermost first.
+    pub callers: Vec<Frame>,
     /// Its `returned_from` is set if the thread is back in the caller.
     pub(crate) point: CodePoint,
 }
@@ -117,11 +130,23 @@ impl<'a> HitLog<'a> {
         hit: &Hit,
         site: &HitSite<'_>,
         values: Vec<String>,
+        view: Option<&ThreadView<'_>>,
         has_returned: bool,
     ) -> ControlFlow<()> {
         let (&Hit { position, thread, .. }, point) = (hit, site.placed.point);
         let point = CodePoint { returned_from: has_returned.then_some(point.address), ..point };
-        let flow = (self.visit)(LoggedHit { position, thread, place: &site.source, values, point });
+        let own_frames = if has_returned { 0 } else { point.inline_depth + 1 };
+        let callers =
+            view.filter(|_| self.query.callers > 0).map(|view| view.frames().skip(own_frames));
+        let callers = callers.into_iter().flatten().take(self.query.callers).collect();
+        let flow = (self.visit)(LoggedHit {
+            position,
+            thread,
+            place: &site.source,
+            values,
+            callers,
+            point,
+        });
         self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
         flow
     }
@@ -174,7 +199,8 @@ impl<'a> HitLog<'a> {
                 let read = || call.site.evaluate_after_return(view, text);
                 known.map_or_else(|| Ok(view.print(&read()?, &query.format)?.text), Ok)
             });
-            if self.add(hit, call.site, values.collect::<Result<_>>()?, true).is_break() {
+            if self.add(hit, call.site, values.collect::<Result<_>>()?, Some(view), true).is_break()
+            {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -216,12 +242,22 @@ impl ImageReplay {
             .map(|(point, kind)| HitSite::new(point, !matches!(kind, ExitKind::Return), query));
         let sites = Vec::from_iter(sites);
         let (tail_calls, awaited) = Default::default();
+        let from = match query.within.0 {
+            Bound::Included(first) => first,
+            Bound::Excluded(before) => just_after(before),
+            Bound::Unbounded => self.start(),
+        };
+        let to = match query.within.1 {
+            Bound::Included(last) => just_after(last),
+            Bound::Excluded(after) => after,
+            Bound::Unbounded => just_after(self.end()),
+        };
         let mut log = HitLog {
             query,
             target: SearchTarget { thread: query.thread, ..SearchTarget::default() },
             sites: Vec::new(),
             visit: &mut visit,
-            rest: self.start()..just_after(self.end()),
+            rest: from.max(self.start())..to.min(just_after(self.end())),
             tail_calls,
             awaited,
         };
@@ -241,7 +277,7 @@ impl ImageReplay {
         }
         self.attempt(|replay| {
             let are_numbers = sites.iter().all(|site| site.numbers.is_some() || site.is_tail_call);
-            if are_numbers && log.awaited.is_empty() {
+            if are_numbers && query.callers == 0 && log.awaited.is_empty() {
                 replay.log_numbers(&mut log)?;
             }
             replay.log_by_stopping(&mut log)
@@ -258,7 +294,7 @@ impl ImageReplay {
                 left_off = hit.position;
                 return ControlFlow::Break(());
             };
-            log.add(&hit, site, values, false)
+            log.add(&hit, site, values, None, false)
         })?;
         log.rest.start = left_off;
         Ok(())
@@ -300,7 +336,10 @@ impl ImageReplay {
                 }
                 let values =
                     log.query.expressions.iter().map(|text| site.read(&view, text, log.query));
-                if log.add(&hit, site, values.collect::<Result<_>>()?, false).is_break() {
+                if log
+                    .add(&hit, site, values.collect::<Result<_>>()?, Some(&view), false)
+                    .is_break()
+                {
                     return Ok(());
                 }
             }

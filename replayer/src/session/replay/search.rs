@@ -6,11 +6,12 @@ use ttd_trace_format::Position;
 
 use super::ImageReplay;
 use super::replica::Replica;
+use super::timeline::searching::HITS_IN_BATCH;
 use super::timeline::{just_after, just_before};
 use crate::session::Direction;
 use crate::session::error::Result;
 use crate::worker::Request;
-use crate::worker::search::{Hit, KeptHit, SearchResult, SearchTarget};
+use crate::worker::search::{Hit, KeptHit, SearchResult, SearchTarget, Undecided};
 
 /// Over this many ticks, it pays to translate the code again without the leader's bookkeeping.
 const LONG_WAY: u64 = 30_000_000;
@@ -139,15 +140,27 @@ impl ImageReplay {
         mut near: Option<&mut Replica>,
         mut visit: impl FnMut(Hit) -> ControlFlow<()>,
     ) -> Result<()> {
-        const BATCH: usize = 4096;
-        for part in self.candidates(target, within) {
-            let mut replica = self.aimed(target, part.clone(), near.as_deref_mut())?;
-            while !replica.has_reached(part.end) {
-                let hits =
-                    self.search_briefly(&mut replica, part.end, None, KeptHit::First(BATCH))?;
-                if hits.into_iter().try_for_each(&mut visit).is_break() {
-                    return Ok(());
+        for Range { start: mut from, end } in self.candidates(target, within) {
+            // The first interval goes alone, since a hit that ends the search is most likely there.
+            let mut bound = self.timeline.next_interval(from).map_or(end, |next| next.min(end));
+            while from < end {
+                let mut replica = self.aimed(target, from..bound, near.as_deref_mut())?;
+                while !replica.has_reached(bound) {
+                    let keep = KeptHit::First(HITS_IN_BATCH);
+                    let hits = self.search_briefly(&mut replica, bound, None, keep)?;
+                    if hits.into_iter().try_for_each(&mut visit).is_break() {
+                        return Ok(());
+                    }
                 }
+                drop(replica);
+                let mut undecided = self.timeline.undecided;
+                let reached = self.timeline.search_intervals(target, bound..end, &mut |batch| {
+                    Undecided::add(&mut undecided, batch.undecided);
+                    batch.hits.into_iter().try_for_each(&mut visit)
+                });
+                self.timeline.undecided = undecided;
+                let Some(reached) = reached? else { return Ok(()) };
+                (from, bound) = (reached, end);
             }
         }
         Ok(())
@@ -161,10 +174,7 @@ impl ImageReplay {
         keep: KeptHit,
     ) -> Result<Vec<Hit>> {
         let SearchResult { hits, undecided, position, .. } = replica.search(bound, passed, keep)?;
-        match (&mut self.timeline.undecided, undecided) {
-            (Some(earlier), Some(more)) => earlier.count = earlier.count.saturating_add(more.count),
-            (earlier, more) => *earlier = earlier.or(more),
-        }
+        Undecided::add(&mut self.timeline.undecided, undecided);
         self.timeline.report(position)?;
         Ok(hits)
     }

@@ -12,6 +12,7 @@ use super::ExpressionError;
 use super::access::layers;
 use super::compiler::{Compiled, Compiler};
 use super::parser::{Node, Span, Syntax};
+use crate::dwarf::Language;
 use crate::machine::Numeric;
 use crate::operand::Operand;
 use crate::types::{Type, TypeKind};
@@ -70,6 +71,15 @@ impl Compiler<'_> {
                 }
                 self.invocation(name_span)?;
                 (self.methods(object, is_const, name, name_span)?, name_span)
+            }
+            Syntax::Name { name, file: None }
+                if name == "len"
+                    && self.scope.language() == Language::Go
+                    && arguments.len() == 1 =>
+            {
+                let length = self.built_in_method(&self.compile(&arguments[0])?, name);
+                return length
+                    .ok_or_else(|| ExpressionError::new(&arguments[0].span, "this has no length"));
             }
             _ => {
                 self.invocation(&callee.span)?;

@@ -58,8 +58,7 @@ impl Tally {
     ) {
         let expressions = Vec::from_iter(printed.iter().map(|(text, _)| text.to_string()));
         let format = Format::default();
-        let query =
-            HitQuery { place, condition: None, thread: None, expressions: &expressions, format };
+        let query = HitQuery { expressions: &expressions, format, ..HitQuery::new(place) };
         let mut hits = Vec::new();
         let searched = session.replay_mut().hits(&query, |hit| {
             hits.push(hit.values);

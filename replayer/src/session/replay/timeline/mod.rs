@@ -3,9 +3,10 @@
 //! The image is cut into *stretches*. A stretch may begin at a checkpoint, which is an idle worker, or at
 //! a stored state. At first there is one for each stored state, and those are the *intervals*. `exploring`
 //! one cuts it into short stretches, each with a checkpoint and a footprint. `surveying` learns only the
-//! footprints of whole intervals, several at a time. `thinning` keeps the checkpoints within the budget.
+//! footprints of whole intervals, several at a time, as `searching` lists their hits. `thinning` keeps the checkpoints within the budget.
 
 mod exploring;
+pub mod searching;
 mod surveying;
 mod thinning;
 

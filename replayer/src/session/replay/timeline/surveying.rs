@@ -1,6 +1,5 @@
 //! Learns the footprints of whole intervals, on all processors, for a search that has far to go.
 
-use std::num::NonZero;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Mutex, PoisonError};
 
@@ -47,8 +46,7 @@ impl Timeline {
         {
             return Ok(());
         }
-        let processors = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let lanes = processors.min(self.room_for_workers()).max(1);
+        let lanes = self.lanes();
         let ahead: Vec<usize> = match direction {
             Direction::Forward => (first..self.stretches.len()).collect(),
             Direction::Backward => (0..=first).rev().collect(),

@@ -11,10 +11,11 @@ impl Timeline {
         self.budget.unwrap_or_else(|| self.worker_pool.recording.memory_budget(self.largest))
     }
 
-    /// How many more workers could each copy all of the program's memory.
-    pub(super) fn room_for_workers(&self) -> usize {
+    /// How many more workers there are processors for, and room for each to copy all of the program's memory.
+    pub(super) fn lanes(&self) -> usize {
         let left = self.budget().saturating_sub(self.worker_pool.worker_usage.estimate());
-        (left / self.largest.max(1)) as usize
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        processors.min((left / self.largest.max(1)) as usize).max(1)
     }
 
     /// Whether more than a cursor and a worker that moves fit in the budget.
