@@ -32,6 +32,7 @@ struct CleanupState {
     known: Mutex<Known>,
     /// Whoever makes a folder or starts a child holds it to read. `abandon` takes it for good.
     gate: RwLock<()>,
+    endable_work: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -105,12 +106,14 @@ impl Cleanup {
         self.known().children.remove(&child.id());
     }
 
-    /// Does `work`. Once it `is_unwanted`, each child that it has or starts is ended.
+    /// Does `work`. Once it `is_unwanted`, each child that it has or starts is ended. So one
+    /// such work waits for another.
     pub fn ending_children_if<T>(
         &self,
         is_unwanted: impl Fn() -> bool + Sync,
         work: impl FnOnce() -> T,
     ) -> T {
+        let _alone = self.0.endable_work.lock();
         let (finish, finished) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             let is_unwanted = &is_unwanted;

@@ -1,5 +1,6 @@
 //! `ttd gdb`, with the real gdb.
 
+mod machine_interface;
 mod protocol;
 
 use std::io::{Read, Write};

@@ -25,6 +25,7 @@ mod long_runs;
 mod manual;
 mod many_runs;
 mod monitor;
+mod protocols;
 mod ranking_alone;
 mod real_programs;
 mod record_command;

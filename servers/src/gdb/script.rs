@@ -53,6 +53,15 @@ pub fn write(server: &Server, root: &Path, address: &str) -> io::Result<String> 
         true => format!("set debug-file-directory {SYSTEM_DEBUG_DIRECTORY}:{root}"),
         false => String::new(),
     };
+    // Front ends set this once gdb has started, which gdb allows only while it is not connected. A server
+    // that listens on a port ends with its first connection.
+    let async_hooks = match Path::new(address).is_absolute() {
+        true => format!(
+            "define set hook-mi-async\n  set $ttd_goal = $pc\n  disconnect\nend\n\
+             define set hookpost-mi-async\n  target remote {address}\n  ttd-frame\nend\n"
+        ),
+        false => String::new(),
+    };
     let mut script = format!(
         r#"set auto-load off
 set sysroot {root}
@@ -98,7 +107,7 @@ define hookpost-monitor
   end
 end
 {naming_hooks}{flushing_hooks}{call_hooks}target remote {address}
-"#
+{async_hooks}"#
     );
     let image = session.recording().image(session.start().image);
     if let Some(image) = image.ok().filter(|_| session.position() == session.end()) {

@@ -7,6 +7,8 @@ use ttd_text::{clipped, printable_page};
 use super::Arguments;
 
 const USUAL_LIMIT: usize = 20;
+/// Of the lists other than the main one.
+const SHORTEST_LIST: usize = 3;
 const HIGHEST_LIMIT: usize = 500;
 /// Of the JSON of a page with the usual limit, and of its text.
 const LARGEST_DOCUMENT: usize = 24 << 10;
@@ -78,18 +80,18 @@ impl Page {
             .unwrap_or_default();
         let first = self.offset.saturating_sub(skipped).min(entries.len());
         let growth = self.limit.div_ceil(USUAL_LIMIT);
-        let mut limit = self.limit;
+        let (mut limit, mut other_limit) = (self.limit, self.limit.max(USUAL_LIMIT));
         let (mut page, count, cut) = loop {
             let (mut page, mut cut) = (document.clone(), Map::new());
             let shown = &entries[first..entries.len().min(first + limit)];
             page.get_mut(list).into_iter().for_each(|field| *field = shown.into());
             for (name, field) in page.as_object_mut().into_iter().flatten() {
-                shorten(field, name, limit.max(3), &mut cut);
+                shorten(field, name, other_limit.max(limit), &mut cut);
             }
-            if limit == 1 || page.to_string().len() <= LARGEST_DOCUMENT * growth {
+            if other_limit <= SHORTEST_LIST && limit == 1 || page.to_string().len() <= LARGEST_DOCUMENT * growth {
                 break (page, shown.len(), cut);
             }
-            limit /= 2;
+            (limit, other_limit) = ((limit / 2).max(1), (other_limit / 2).max(SHORTEST_LIST));
         };
         let is_whole = next.is_none();
         let next = if first + count < entries.len() {

@@ -1,6 +1,7 @@
 //! `ttd show` and `ttd hits`.
 
 mod against_gdb;
+mod call_tree;
 mod failure;
 mod first_fault;
 mod words;

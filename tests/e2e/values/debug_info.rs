@@ -53,6 +53,18 @@ fn a_debug_build_that_came_with_the_system_has_lines() {
 }
 
 #[test]
+fn diff_says_that_it_compares_an_interpreter_and_does_not_rank_its_code() {
+    let scratch = Scratch::new();
+    for (trace, code, status) in [("run.ttd", "1/0", 1), ("passing.ttd", "1/1", 0)] {
+        let python = scratch.record(trace, &["/usr/bin/python3", "-S", "-c", code]);
+        python.env("PYTHONHASHSEED", "0").run().expect_status(status);
+    }
+    let compared = ask(&scratch, "diff", &["passing.ttd"]).expect_status(1);
+    assert!(compared.notices()[0].contains("the interpreter and not the script"), "{compared}");
+    assert_eq!(compared.json()["suspects"], serde_json::json!([]));
+}
+
+#[test]
 fn a_message_about_debug_info_names_the_cause() {
     for (recipe, place, cause) in [
         ("gcc -g0", "choice.c:2", "built without debug info"),
@@ -60,13 +72,17 @@ fn a_message_about_debug_info_names_the_cause() {
         ("gcc -g0", "main", "built without debug info"),
         ("gcc -g1", "main", "has only lines"),
         ("clang -gline-tables-only", "main", "has only lines"),
-        ("gcc -gsplit-dwarf", "main", "in .dwo files"),
     ] {
         let scratch = record("choice.c", CHOICE, recipe);
         for expression in ["count", "$return"] {
             ask(&scratch, "hits", &[place, expression]).expect_status(2).expect_stderr(cause);
         }
     }
+    let scratch = record("choice.c", CHOICE, "gcc -gsplit-dwarf");
+    scratch.remove("program-choice.dwo");
+    scratch.record("run.ttd", &["./program"]).run().success();
+    ask(&scratch, "hits", &["main", "count"]).expect_status(2).expect_stderr(".dwo");
+
     let scratch = record("choice.c", CHOICE, "gcc");
     let split =
         "objcopy --only-keep-debug program lost && objcopy -g --add-gnu-debuglink=lost program";

@@ -1,12 +1,16 @@
 //! A value, a frame or a hit is right, or is marked unavailable.
 
 mod byte_order;
+mod cpp;
 mod debug_info;
 mod folded;
 mod futures;
 mod generated;
+mod go;
 mod returns;
+mod separate_debug_info;
 mod stacks;
+mod tasks;
 
 use serde_json::Value;
 
@@ -41,4 +45,16 @@ fn hits(scratch: &Scratch, words: &[&str]) -> Vec<String> {
 #[track_caller]
 fn marked(scratch: &Scratch, file: &str, marker: &str) -> String {
     format!("{file}:{}", crate::harness::marker_line(scratch.path(file), marker))
+}
+
+/// The program has printed lines of an expression, a tab and its value.
+#[track_caller]
+fn assert_shown_as_printed(scratch: &Scratch, moment: &str) {
+    let printed = scratch.replay("run.ttd").stdout;
+    let expected = Vec::from_iter(printed.lines().map(|line| line.split_once('\t').unwrap()));
+    let words = Vec::from_iter([moment].into_iter().chain(expected.iter().map(|it| it.0)));
+    let values = &ask(scratch, "show", &words).success().json()["values"];
+    let wrong = expected.iter().filter(|(expression, value)| values[expression] != *value);
+    let wrong = Vec::from_iter(wrong.map(|it| format!("{} is {}, not {}", it.0, it.1, values[it.0])));
+    assert!(!expected.is_empty() && wrong.is_empty(), "{wrong:#?}");
 }
