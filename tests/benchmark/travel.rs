@@ -34,8 +34,8 @@ const EARLY_VARIABLE: &str = "&program_invocation_name";
 /// Prints a Markdown table of the times of seeks, steps and searches.
 #[derive(Parser)]
 struct Options {
-    /// Workloads of the recording benchmark, or `heap`
-    #[arg(default_values = ["sqlite", "lua"])]
+    /// Workloads of the recording benchmark, `heap` or `protocols`
+    #[arg(default_values = ["sqlite", "lua", "protocols"])]
     names: Vec<String>,
     /// How long the case `heap` works
     #[arg(long, default_value_t = 60)]
@@ -49,7 +49,7 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let folder = tempfile::tempdir().context("cannot make a folder for the inputs")?;
     let folder = folder.path();
-    if options.names.iter().any(|name| name != "heap") {
+    if options.names.iter().any(|name| name != "heap" && name != "protocols") {
         inputs::write_all(folder).context("cannot write the inputs")?;
         println!(
             "| Workload | Record | First pass | Checkpoints | Seek, p95 | Step back, p95 \
@@ -61,6 +61,7 @@ fn main() -> Result<()> {
         match catalogue::WORKLOADS.iter().find(|workload| workload.name == name) {
             Some(workload) => println!("| {name} | {} |", table_row(workload.command, folder)?),
             None if name == "heap" => large_heap(folder, options.seconds)?,
+            None if name == "protocols" => protocols(folder)?,
             None => bail!("there is no workload {name}"),
         }
     }
@@ -221,4 +222,18 @@ fn peak_of_children(is_over: &AtomicBool) -> u64 {
         std::thread::sleep(Duration::from_secs(1));
     }
     peak
+}
+
+/// Asks as an editor and an agent do, through the clients that `tests/run` installs.
+fn protocols(folder: &Path) -> Result<()> {
+    let script = "import json; print(len(json.dumps([{'n': n} for n in range(100000)])))";
+    let recording = record(&["python3d", "-c", script], folder)?;
+    let mut clients = Command::new("node");
+    clients.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/protocols/latency.js"));
+    clients.args([TRACE, "encoder_listencode_dict", "*dct"]).env("TTD", TTD).current_dir(folder);
+    let answer = clients.stderr(Stdio::inherit()).output().context("cannot start node")?;
+    ensure!(answer.status.success(), "the clients failed");
+    println!("\n| Record | DAP `next` | DAP `stepBack` | DAP `stepIn` | MCP `show` |\n|--:|--:|--:|--:|--:|");
+    println!("| {recording:.2?} | {} |", String::from_utf8_lossy(&answer.stdout).trim());
+    Ok(())
 }
