@@ -230,10 +230,12 @@ fn protocols(folder: &Path) -> Result<()> {
     let recording = record(&["python3d", "-c", script], folder)?;
     let mut clients = Command::new("node");
     clients.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/protocols/latency.js"));
-    clients.args([TRACE, "encoder_listencode_dict", "*dct"]).env("TTD", TTD).current_dir(folder);
+    clients.args([TRACE, "encoder_listencode_dict"]).env("TTD", TTD).current_dir(folder);
     let answer = clients.stderr(Stdio::inherit()).output().context("cannot start node")?;
     ensure!(answer.status.success(), "the clients failed");
-    println!("\n| Record | DAP `next` | DAP `stepBack` | DAP `stepIn` | MCP `show` |\n|--:|--:|--:|--:|--:|");
+    println!(
+        "\n| Record | DAP `next` | DAP `stepBack` | DAP `stepIn` | MCP `show` |\n|--:|--:|--:|--:|--:|"
+    );
     println!("| {recording:.2?} | {} |", String::from_utf8_lossy(&answer.stdout).trim());
     Ok(())
 }

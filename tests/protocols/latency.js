@@ -1,11 +1,11 @@
-// usage: TTD=PROGRAM node latency.js TRACE FUNCTION EXPRESSION
+// usage: TTD=PROGRAM node latency.js TRACE FUNCTION
 // Prints the milliseconds that answers take over both protocols, as the cells of a table's row.
 
 import { Agent } from "./agent.js";
 import { Editor } from "./editor.js";
 
 const SAMPLES = 200;
-const [trace, name, expression] = process.argv.slice(2);
+const [trace, name] = process.argv.slice(2);
 const endings = [];
 const owner = { after: (end) => endings.push(end) };
 
@@ -19,7 +19,7 @@ async function percentile95(work) {
   return times.sort((a, b) => a - b)[Math.ceil(SAMPLES * 0.95) - 1].toFixed(1);
 }
 
-const editor = await Editor.launch(owner, ".", { trace, at: `${name}#last` });
+const editor = await Editor.launch(owner, ".", { trace, at: "end" });
 await editor.output("stdout", "\n");
 const positions = [];
 // A step counts until the editor has the stack and the variables.
@@ -33,6 +33,6 @@ const cells = [await percentile95(step("next")), await percentile95(step("stepBa
 
 const agent = await Agent.start(owner, ".");
 await agent.use("show", { trace, when: positions[0] });
-cells.push(await percentile95((index) => agent.use("show", { trace, when: positions[(index * 37) % positions.length], expressions: [expression] })));
+cells.push(await percentile95((index) => agent.use("show", { trace, when: positions[(index * 37) % positions.length] })));
 console.log(cells.map((it) => `${it} ms`).join(" | "));
 await Promise.all(endings.map((end) => end()));

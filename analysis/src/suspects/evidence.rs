@@ -57,6 +57,8 @@ kinds! {
     /// Flipping one execution of a branch mends the run.
     Flip = "flip.cure",
     FlipIsRare = "flip.rare",
+    /// The flip only leaves out one statement, which no passing run executes.
+    WeakCondition = "flip.guard",
     /// The share of the lines that mend the run which are in its function.
     CureInFunction = "near.function",
     /// A change to it makes more of the output right.

@@ -17,6 +17,8 @@ pub enum Reason {
         is_way: bool,
         by: usize,
     },
+    /// This condition lets that statement run, without which the run passes.
+    LetsRun(Place),
     ExecutedBy(Tally),
     BranchDirection(Tally),
     FirstDivergence,
@@ -121,6 +123,10 @@ impl fmt::Display for Reason {
                     counted(*by, "change")
                 )
             }
+            Self::LetsRun(place) => write!(
+                f,
+                "it may lack a term, since it lets {place} run, which no passing run does"
+            ),
             Self::ExecutedBy(tally) => write!(f, "executed by {}", tally.who()),
             Self::BranchDirection(tally) => {
                 write!(f, "a branch here goes this way in {}", tally.who())

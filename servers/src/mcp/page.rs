@@ -88,7 +88,9 @@ impl Page {
             for (name, field) in page.as_object_mut().into_iter().flatten() {
                 shorten(field, name, other_limit.max(limit), &mut cut);
             }
-            if other_limit <= SHORTEST_LIST && limit == 1 || page.to_string().len() <= LARGEST_DOCUMENT * growth {
+            if other_limit <= SHORTEST_LIST && limit == 1
+                || page.to_string().len() <= LARGEST_DOCUMENT * growth
+            {
                 break (page, shown.len(), cut);
             }
             (limit, other_limit) = ((limit / 2).max(1), (other_limit / 2).max(SHORTEST_LIST));

@@ -98,6 +98,22 @@ fn a_fix_with_no_rival_has_high_confidence_if_several_runs_check_it() {
 }
 
 #[test]
+fn a_condition_that_lacks_a_term_comes_before_the_statement_that_it_lets_run() {
+    let text = "#include <stdio.h>\n#include <stdlib.h>\nint main(int argc, char **argv) {\n\
+        int total = atoi(argv[1]), is_member = atoi(argv[2]), postage = 0;\n\
+        if (total < 50) // @condition\npostage = 1; // @statement\nprintf(\"%d\\n\", postage);\n}\n";
+    let (scratch, source) = build("a.c", text, &[]);
+    record_with_outputs(&scratch, &[("20 1", "0"), ("70 0", "0"), ("90 1", "0")]);
+    let report = diff(&scratch, &["runs.ttd"]);
+    let ranks = ["condition", "statement"].map(|it| suspect(&report, &source, it).0);
+    assert_eq!(ranks, [1, 2], "{report:#}");
+
+    // Leaving the statement out does not mend this run.
+    record_with_outputs(&scratch, &[("20 1", "2"), ("70 0", "0"), ("90 1", "0")]);
+    assert_eq!(suspect(&diff(&scratch, &["runs.ttd"]), &source, "statement").0, 1);
+}
+
+#[test]
 fn a_test_framework_that_is_compiled_in_is_no_suspect() {
     let framework = "static int failures;\nstatic void same(int a, int b) {\nif (a != b)\nfailures++;\n}\n\
         #define TEST_EQUAL(a, b) same(a, b)\n";

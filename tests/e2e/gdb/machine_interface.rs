@@ -11,7 +11,9 @@ int main(void) {
 #[test]
 fn a_front_end_can_turn_async_on_and_interrupt() {
     let scratch = recorded("long.c", ENDLESS);
-    let gdb = scratch.ttd(&["gdb", "run.ttd", "--at", "turn#3", "--", "-nx", "-i=mi"]).spawn_on_terminal();
+    let gdb = scratch
+        .ttd(&["gdb", "run.ttd", "--at", "turn#3", "--", "-nx", "-i=mi"])
+        .spawn_on_terminal();
     for (commands, answer) in [
         ("1-gdb-set mi-async on", "1^done"),
         ("2-gdb-show mi-async", r#"2^done,value="on""#),

@@ -35,7 +35,8 @@ fn recorded(flag: &str) -> (Scratch, String) {
 /// In the order in which they ended.
 fn describe(call: &Value, text: &mut String) {
     call["calls"].as_array().unwrap().iter().for_each(|call| describe(call, text));
-    let [name, n, result] = [&call["function"], &call["arguments"]["n"], &call["result"]].map(|it| it.as_str().unwrap_or("?"));
+    let [name, n, result] = [&call["function"], &call["arguments"]["n"], &call["result"]]
+        .map(|it| it.as_str().unwrap_or("?"));
     *text += &format!("{name}({n}) = {result}\n");
 }
 
@@ -43,10 +44,16 @@ fn describe(call: &Value, text: &mut String) {
 fn the_tree_has_the_calls_that_the_program_printed() {
     for flag in ["-O0", "-O2"] {
         let (scratch, printed) = recorded(flag);
-        let calls = |words: &[&str]| scratch.ttd(&["calls", "--json", "run.ttd"]).args(words).run().success().json();
+        let calls = |words: &[&str]| {
+            scratch.ttd(&["calls", "--json", "run.ttd"]).args(words).run().success().json()
+        };
         let (whole, mut text) = (calls(&["--depth=9"]), String::new());
         describe(&whole["calls"][0], &mut text);
-        assert_eq!(text, format!("refuse(4) = ?\n{printed}attempt(4) = 3\nmain(?) = ?\n"), "{flag}");
+        assert_eq!(
+            text,
+            format!("refuse(4) = ?\n{printed}attempt(4) = 3\nmain(?) = ?\n"),
+            "{flag}"
+        );
 
         let part = calls(&["fibonacci#2", "--depth=1"]);
         assert_eq!(part["calls"][0]["result"], "2");
@@ -58,11 +65,20 @@ fn the_tree_has_the_calls_that_the_program_printed() {
 #[test]
 fn a_hit_has_the_callers_that_gdb_shows() {
     let (scratch, _) = recorded("-O0");
-    let hits = scratch.ttd(&["hits", "--json", "run.ttd", "fibonacci", "--stack", "--if", "n == 0"]).run().success().json();
+    let hits = scratch
+        .ttd(&["hits", "--json", "run.ttd", "fibonacci", "--stack", "--if", "n == 0"])
+        .run()
+        .success()
+        .json();
     let stack = hits["hits"][0]["stack"].as_array().unwrap().iter();
     let lines = Vec::from_iter(stack.map(|frame| frame["line"].to_string()));
-    let by_gdb = crate::gdb::debug(&scratch, hits["hits"][0]["position"].as_str().unwrap(), &["backtrace"]).stdout;
-    let by_gdb = by_gdb.lines().filter(|line| line.starts_with('#')).map(|line| line.rsplit(':').next().unwrap());
+    let by_gdb =
+        crate::gdb::debug(&scratch, hits["hits"][0]["position"].as_str().unwrap(), &["backtrace"])
+            .stdout;
+    let by_gdb = by_gdb
+        .lines()
+        .filter(|line| line.starts_with('#'))
+        .map(|line| line.rsplit(':').next().unwrap());
     assert_eq!(lines, Vec::from_iter(by_gdb.skip(1)));
     let caller = format!("tree.cc:{}", marker_line(scratch.path("tree.cc"), "attempts"));
     scratch.ttd(&["hits", "run.ttd", "refuse", "--stack"]).run().success().expect_stdout(&caller);

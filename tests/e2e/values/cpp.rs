@@ -4,8 +4,10 @@ use super::*;
 
 #[test]
 fn values_are_as_the_library_gives_them() {
-    for recipe in ["g++", "clang++ -fstandalone-debug", "clang++ -stdlib=libc++ -fstandalone-debug"] {
-        let scratch = record("library.cc", include_str!("cpp_library.cc"), &format!("{recipe} -std=c++17"));
+    for recipe in ["g++", "clang++ -fstandalone-debug", "clang++ -stdlib=libc++ -fstandalone-debug"]
+    {
+        let scratch =
+            record("library.cc", include_str!("cpp_library.cc"), &format!("{recipe} -std=c++17"));
         let moment = format!("{}#1", marked(&scratch, "library.cc", "shown"));
         assert_shown_as_printed(&scratch, &moment);
 

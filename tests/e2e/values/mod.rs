@@ -55,6 +55,7 @@ fn assert_shown_as_printed(scratch: &Scratch, moment: &str) {
     let words = Vec::from_iter([moment].into_iter().chain(expected.iter().map(|it| it.0)));
     let values = &ask(scratch, "show", &words).success().json()["values"];
     let wrong = expected.iter().filter(|(expression, value)| values[expression] != *value);
-    let wrong = Vec::from_iter(wrong.map(|it| format!("{} is {}, not {}", it.0, it.1, values[it.0])));
+    let wrong =
+        Vec::from_iter(wrong.map(|it| format!("{} is {}, not {}", it.0, it.1, values[it.0])));
     assert!(!expected.is_empty() && wrong.is_empty(), "{wrong:#?}");
 }

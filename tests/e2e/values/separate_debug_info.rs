@@ -27,8 +27,13 @@ fn values_by_gdb() -> Vec<String> {
     let scratch = built("gcc -g -o program order.c");
     scratch.record("run.ttd", &["./program"]).run().success();
     let prints = EXPRESSIONS.map(|it| format!("print {it}"));
-    let printed = crate::gdb::debug(&scratch, "total#1", &prints.each_ref().map(String::as_str)).success().stdout;
-    printed.lines().filter_map(|line| Some(line.strip_prefix('$')?.split_once(" = ")?.1.into())).collect()
+    let printed = crate::gdb::debug(&scratch, "total#1", &prints.each_ref().map(String::as_str))
+        .success()
+        .stdout;
+    printed
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix('$')?.split_once(" = ")?.1.into()))
+        .collect()
 }
 
 fn values_in(shown: Outcome) -> Vec<String> {
@@ -83,12 +88,18 @@ fn a_debuginfod_server_supplies_debug_info_and_sources() {
     scratch.record("run.ttd", &["./program"]).run().success();
     ask(&scratch, "show", &["total#1"]).expect_status(2);
 
-    let server = scratch.command("python3").args(["-um", "http.server", "-b", "127.0.0.1", "-d", "served", "0"]).spawn();
+    let server = scratch
+        .command("python3")
+        .args(["-um", "http.server", "-b", "127.0.0.1", "-d", "served", "0"])
+        .spawn();
     let greeting = server.wait_for_stdout("/)");
     let address = greeting.split(['(', ')']).nth(1).unwrap();
     let show = |flags: &[&str]| {
         let show = scratch.ttd(&["show", "run.ttd", "total#1"]).args(EXPRESSIONS).args(flags);
-        show.env("DEBUGINFOD_URLS", address).env("NO_PROXY", "*").env("XDG_CACHE_HOME", scratch.path("cache")).run()
+        show.env("DEBUGINFOD_URLS", address)
+            .env("NO_PROXY", "*")
+            .env("XDG_CACHE_HOME", scratch.path("cache"))
+            .run()
     };
     show(&[]).success().expect_stdout("return doubled(order->count * price);");
     drop(server);

@@ -3,12 +3,13 @@
 //! The `candidates` are mutations of the instructions that ran, flips of single branches, and values
 //! from passing runs. The `search` runs the most promising for as long as the `budget` lasts. Each
 //! cure is then put through `confirm` and tried on any `other_failures`, and `signs` turns what is left into evidence. So does
-//! the code that the mended runs have `avoided`.
+//! the code that the mended runs have `avoided`, and `guards` weighs a condition against its statement.
 
 mod avoided;
 mod budget;
 mod candidates;
 mod confirm;
+mod guards;
 mod other_failures;
 mod search;
 mod signs;
@@ -204,6 +205,7 @@ impl<'a> Gatherer<'a> {
         let counts = signs::PassingRunCounts { all: all.count(), changeable: passing_runs.len() };
         self.note_cures(&cures, counts);
         self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
+        self.note_weak_conditions(&code, &instructions);
 
         (self.ranking.what_if_runs, self.ranking.inconclusive_runs) =
             (runs.tried, runs.inconclusive.len());
