@@ -14,6 +14,8 @@ use ttd_analysis::{
 use ttd_debugger::diagnosis::{CheckedDiagnosis, DiffRequest, ShownOperands};
 use ttd_debugger::documents::diff::Diff;
 
+use ttd_text::Untrusted;
+
 use crate::asking::Asking;
 use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
 use crate::trace_arguments::{CodeOptions, ProcessChoice};
@@ -134,11 +136,23 @@ impl Tool for Arguments {
         let request =
             DiffRequest { library: asking.library(&self.runs.code)?, ..self.runs.request()? };
         let checked = request.diagnose(ShownOperands::Listed, asking.progress, asking.warn)?;
-        tool::answer(
-            &Diff::of(&checked, self.all)?,
-            "suspects",
-            DiffReport::new(&checked, self.all)?,
-        )
+        let mut report = DiffReport::new(&checked, self.all)?.to_string();
+        let diagnosis = &checked.diagnosis;
+        let parting = diagnosis.divergence.as_ref();
+        if let Some((ours, theirs)) =
+            parting.and_then(|it| it.failing.position.zip(it.passing.position))
+        {
+            report += &format!(
+                "The runs first part at {ours} of the failing one, and {theirs} of the passing.\n"
+            );
+        }
+        let rows = (1..).zip(&diagnosis.ranking().suspects).map(|(rank, suspect)| {
+            let position = suspect.flips.first().unwrap_or(&suspect.last);
+            let reason = suspect.reasons.first().map(|it| format!("  {}", Untrusted::of(it)));
+            format!("Suspect {rank}: {}  {position}{}", suspect.place, reason.unwrap_or_default())
+        });
+        let answer = tool::answer(&Diff::of(&checked, self.all)?, "suspects", report)?;
+        Ok(ToolAnswer { rows: rows.collect(), ..answer })
     }
 }
 

@@ -38,8 +38,8 @@ const TOOLS: [(&str, Effect, &str); 11] = [
         "diff",
         Effect::OnlyReads,
         "Compares a failing run with passing ones: where they first part, and the suspect lines, best first. A suspect's \
-         `fix` is a change under which the failing run passed. If `confidence` is low, give more passing runs, `expect` \
-         or `time`, or go on with `why`.",
+         `fix` is a change under which the failing run passed. If `confidence` is low, a fix may only make up for the fault: \
+         narrow it with `only`, give more passing runs, `expect` or `time`, or go on with `why` and `calls`.",
     ),
     (
         "why",
@@ -63,8 +63,8 @@ const TOOLS: [(&str, Effect, &str); 11] = [
     (
         "calls",
         Effect::OnlyReads,
-        "The tree of calls under one call, with arguments and results. Look for a call whose arguments are right and \
-         whose result is wrong, and ask again at its position.",
+        "The tree of calls under one call, with arguments and results. Begin with `depth` 1, look for a call whose \
+         arguments are right and whose result is wrong, and ask again at its position.",
     ),
     (
         "check",

@@ -65,7 +65,11 @@ impl Gatherer<'_> {
         if self.ranking.confidence == Confidence::Low && !lacks_oracle {
             self.advise(replayed.as_ref());
         }
-        if let Some((cure, Replayed { session, slice, .. })) =
+        if self.is_budget_scarce() {
+            let note =
+                "in a run this long only a few changes are tried; give --time SECONDS for more";
+            self.ranking.notes.extend(self.ranking.has_candidates_left.then(|| note.into()));
+        } else if let Some((cure, Replayed { session, slice, .. })) =
             order.first().and_then(|it| self.cures.get(it)).zip(replayed.as_mut())
         {
             self.progress.begin(Stage::Ranking, 0);

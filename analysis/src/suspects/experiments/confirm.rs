@@ -16,7 +16,7 @@ use crate::suspects::gatherer::Gatherer;
 const MOST_MILESTONES: usize = 48;
 /// A block that ran more often than this is no milestone, since each visit costs a stop.
 const BUSY_MILESTONE: u64 = 8;
-/// The share of the milestones after it that a cured run must reach.
+/// The share of the milestones after it that a cured run must reach, or with a scarce budget of the ticks.
 const ENOUGH: f64 = 0.7;
 /// A cure must also hold if threads take turns of these lengths.
 const OTHER_TURNS: [u64; 2] = [7919, 997];
@@ -109,7 +109,10 @@ pub fn keep_true_cures(
     };
 
     let milestones = milestones(gatherer, search, passing_runs);
-    if !runs.oracle.judges_output() && !milestones.is_empty() {
+    if !runs.oracle.judges_output() && runs.budget.is_scarce {
+        let left = |cure: &Cure| (runs.end - cure.candidate.intervention.at.tick) as f64;
+        cures.retain(|cure| cure.cost as f64 >= ENOUGH * left(cure));
+    } else if !runs.oracle.judges_output() && !milestones.is_empty() {
         let outcomes = runs
             .run(&interventions(cures), &Vec::from_iter(milestones.iter().map(|it| it.0.into())))?;
         let verdicts = cures.iter().zip(outcomes).map(|(cure, outcome)| {

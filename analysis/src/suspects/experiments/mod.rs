@@ -20,7 +20,7 @@ use ttd_replayer::machine::{Experiment, Intervention, Landmark, WhatIfEnding, Wh
 use ttd_replayer::session::{Session, SessionError};
 use ttd_replayer::what_if::Experimenter;
 use ttd_text::{counted, grouped};
-use ttd_trace_format::{Ending, Tick};
+use ttd_trace_format::{Ending, Position, Tick};
 
 use self::budget::Budget;
 pub use self::confirm::PassingRunsCheck;
@@ -39,6 +39,8 @@ use crate::runs::side::Side;
 const SPARE_TICKS: u64 = 30_000;
 /// Cures are checked against at most this many passing runs, the nearest first.
 const MOST_PASSING_RUNS: usize = 64;
+/// With a scarce budget, nothing is changed before the first of so many lines.
+const LINES_OF_VERY_LONG_RUN: usize = 6;
 /// Fewer experiments than this are not worth another worker.
 const LEAST_FOR_WORKER: usize = 16;
 
@@ -124,15 +126,12 @@ impl<'a> Gatherer<'a> {
         odd_values: &[UnusualValue],
     ) -> Result<(), Error> {
         let (failing, progress) = (&self.counted_runs[0].peer, self.progress);
-        let passing_count = self.counted_runs.iter().filter(|it| !it.peer.has_failed).count();
-        let budget = Budget::new(self.options, passing_count, failing.scope.length());
+        let budget = Budget::new(self);
         progress.begin(Stage::Experimenting, Budget::STEPS);
-        let code =
-            ExecutedCode::of(&failing.scope, failing.pairing.program(Side::Failing), progress)?;
+        let (code, passing_runs) = self.executed_code()?;
         if code.blocks.is_empty() {
             return Ok(());
         }
-        let passing_runs = self.passing_runs(&code)?;
         // A worker also holds what each page had before it was changed.
         let most_workers = (failing.scope.recording.room_for_copies() / 2).max(1);
         if most_workers == 1 {
@@ -146,7 +145,8 @@ impl<'a> Gatherer<'a> {
         let has_exited = self.comparison.failing.ending == Ending::Exited(0);
         let usual = lengths[if has_exited { lengths.len() * 2 / 3 } else { lengths.len() - 1 }];
         let spare_ticks = SPARE_TICKS + usual.clamp(code.end.0 / 2, 16 * code.end.0.max(1_000_000));
-        let control = experiment(Intervention::none(code.start), code.end, spare_ticks);
+        let start = if budget.is_scarce { self.start_of_likeliest(&code) } else { code.start };
+        let control = experiment(Intervention::none(start), code.end, spare_ticks);
         let experimenter = Experimenter::open(
             &failing.scope.recording,
             &control,
@@ -191,6 +191,7 @@ impl<'a> Gatherer<'a> {
             runs.budget.most_candidates(&code),
         );
         candidates.extend(self.value_candidates(session, odd_values)?);
+        candidates.retain(|it| it.intervention.at >= start);
         let mut trial = search::Search::new(&code, check);
         let mut cures = trial.run(self, &mut runs, candidates)?;
         log::debug!("{} of {} what-if runs mend the run", cures.len(), runs.tried);
@@ -204,7 +205,9 @@ impl<'a> Gatherer<'a> {
             .filter(|it| !it.peer.has_failed && it.peer.pairing.shares_machine_code());
         let counts = signs::PassingRunCounts { all: all.count(), changeable: passing_runs.len() };
         self.note_cures(&cures, counts);
-        self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
+        if !runs.budget.is_scarce {
+            self.note_avoided_code(&mut runs, &code, &instructions, &cures)?;
+        }
         self.note_weak_conditions(&code, &instructions);
 
         (self.ranking.what_if_runs, self.ranking.inconclusive_runs) =
@@ -221,23 +224,34 @@ impl<'a> Gatherer<'a> {
         Ok(())
     }
 
-    /// Those that a mutation of the failing run's code can be applied to, the nearest first.
-    fn passing_runs(&self, failing: &ExecutedCode) -> Result<Vec<PassingRun<'a>>, Error> {
-        let all = Vec::from_iter(self.counted_runs.iter().filter(|it| !it.peer.has_failed));
+    /// The tick in which the first of the likeliest lines ran, or in which the runs parted if that is earlier.
+    fn start_of_likeliest(&self, code: &ExecutedCode) -> Position {
+        let lines = self.likeliest().into_iter().take(LINES_OF_VERY_LONG_RUN);
+        let firsts = lines.map(|line| self.counted_runs[0].execution_counts.first[line]);
+        let parting = self.comparison.divergence.as_ref().and_then(|it| it.failing.position);
+        let ticks =
+            firsts.chain(parting).filter(|it| it.image == code.start.image).map(|it| it.tick);
+        Position { tick: ticks.min().unwrap_or_default(), ..code.start }.max(code.start)
+    }
+
+    /// Of the failing run, and of the passing runs that a mutation of its code can be applied to, the
+    /// nearest first.
+    fn executed_code(&self) -> Result<(ExecutedCode, Vec<PassingRun<'a>>), Error> {
+        let (failing, all) = (&self.counted_runs[0], self.counted_runs.iter());
+        let all = Vec::from_iter(all.filter(|it| !it.peer.has_failed));
         let nearest = self.comparison.neighbours.iter().filter_map(|it| all.get(it.index).copied());
-        let usable = Vec::from_iter(
-            nearest
-                .filter(|it| it.peer.pairing.shares_machine_code() && self.is_worth_replaying(it))
-                .take(MOST_PASSING_RUNS),
-        );
-        let program = self.counted_runs[0].peer.pairing.program(Side::Failing);
-        let mut runs = parallel::map(&usable, |&run| {
-            Ok::<_, Error>(PassingRun {
-                run,
-                code: ExecutedCode::of(&run.peer.scope, program, self.progress)?,
-            })
-        })?;
-        runs.retain(|run| failing.is_laid_out_like(&run.code));
-        Ok(runs)
+        let usable = nearest
+            .filter(|it| it.peer.pairing.shares_machine_code() && self.is_worth_replaying(it))
+            .take(MOST_PASSING_RUNS);
+        let (usable, program) =
+            (Vec::from_iter(usable), failing.peer.pairing.program(Side::Failing));
+        let runs = [&[failing], &usable[..]].concat();
+        let mut codes =
+            parallel::map(&runs, |run| ExecutedCode::of(&run.peer.scope, program, self.progress))?;
+        let code = codes.remove(0);
+        let passing =
+            usable.into_iter().zip(codes).filter(|(_, theirs)| code.is_laid_out_like(theirs));
+        let passing = passing.map(|(run, code)| PassingRun { run, code }).collect();
+        Ok((code, passing))
     }
 }

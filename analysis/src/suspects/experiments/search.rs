@@ -11,6 +11,7 @@ use crate::paths::executed_code::{ExecutedBlock, ExecutedCode};
 use crate::suspects::check::{Check, CheckKind};
 use crate::suspects::evidence::Sign;
 use crate::suspects::gatherer::Gatherer;
+use crate::suspects::mutation::Change;
 use crate::suspects::oracle::Oracle;
 
 /// The share of the budget for the search, and for one round. The rest is for confirming cures.
@@ -24,6 +25,10 @@ const USUAL_PLAUSIBILITY: f64 = 4.0;
 const BUSY_CHECK: u64 = 256;
 /// Making so many more bytes of the output right is no accident.
 const LONG_STRETCH: u64 = 40;
+/// So two processors have work, however long the run is.
+const LEAST_IN_ROUND: usize = 2;
+/// With a scarce budget, a flip where the runs part has this much more priority.
+const DECISIVE_LEAD: f64 = 1.0;
 /// What an experiment costs apart from its ticks.
 const OVERHEAD: u64 = 10_000;
 
@@ -100,6 +105,11 @@ impl<'a> Search<'a> {
         let (mut effects, mut cures) = (vec![Effects::default(); totals.len()], Vec::<Cure>::new());
         let end = self.code.end;
         let cost = |it: &Candidate| OVERHEAD + (end - it.intervention.at.tick);
+        let is_scarce = runs.budget.is_scarce;
+        let parts_here = Vec::from_iter(gatherer.lines.iter().map(|it| it.has(Sign::Parting)));
+        let is_decisive = |it: &Candidate| {
+            is_scarce && parts_here[it.line] && matches!(it.change, Change::Flip(_))
+        };
         runs.budget.limit = SEARCH_SHARE;
         while !candidates.is_empty() && !runs.budget.is_spent() && runs.budget.changes_left > 0 {
             let lines = gatherer.lines.iter().zip(&totals);
@@ -107,7 +117,8 @@ impl<'a> Search<'a> {
             let promise =
                 Vec::from_iter(lines.map(|(line, total)| BELIEF * line.total() - crowding(*total)));
             let priority = |it: &Candidate| {
-                promise[it.line] + it.plausibility.ln() - 0.5 * (cost(it) as f64).ln()
+                f64::from(is_decisive(it)) * DECISIVE_LEAD + promise[it.line] + it.plausibility.ln()
+                    - 0.5 * (cost(it) as f64).ln()
             };
             candidates.sort_by_cached_key(|it| (priority(it) * 1e6) as i64);
             let mut work = runs.budget.work_in(ROUND_SHARE);
@@ -115,7 +126,11 @@ impl<'a> Search<'a> {
                 work = work.saturating_sub(cost(it));
                 work > 0
             });
-            let count = affordable.count().max(1).min(runs.budget.changes_left);
+            let count = affordable
+                .count()
+                .max(LEAST_IN_ROUND)
+                .min(candidates.len())
+                .min(runs.budget.changes_left);
             runs.budget.changes_left -= count;
             let round = candidates.split_off(candidates.len() - count);
             let interventions = Vec::from_iter(round.iter().map(|it| it.intervention.clone()));
