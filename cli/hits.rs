@@ -127,11 +127,14 @@ impl Tool for Arguments {
         let undecided = hits::each(session, &query, |hit| {
             count += 1;
             if hits.len() == page.limit {
-                next = last.map(|position| serde_json::json!({"after": position, "offset": 0}));
+                let left = self.first.map(|first| first + 1 - count as u64);
+                next = last.map(|position| serde_json::json!({"after": position, "offset": 0, "first": left}));
             } else if count > page.offset {
                 hits.push(serde_json::json!(hit));
+                // After a position, the count is not that of the hit in the run.
+                let number = if self.after.is_some() { String::new() } else { format!("{count}  ") };
                 rows.push(tool::plain(format_args!(
-                    "{count}  {}{}",
+                    "{number}{}{}",
                     hit.position,
                     details(hit, has_threads)
                 )));
@@ -148,7 +151,7 @@ impl Tool for Arguments {
         Ok(ToolAnswer {
             rows,
             next,
-            skipped: page.offset,
+            skipped: page.offset.min(count),
             ..tool::answer(&serde_json::json!({"hits": hits}), "hits", report)?
         })
     }

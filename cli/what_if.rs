@@ -101,6 +101,9 @@ impl Arguments {
 
 impl Tool for Arguments {
     fn answer(&self, asking: &mut Asking<'_>, _: Page) -> anyhow::Result<ToolAnswer> {
+        if let Some(taken) = self.output.as_ref().filter(|it| it.exists()) {
+            anyhow::bail!("{} exists already; give `output` a new name", taken.display());
+        }
         let tried = self.make(asking)?;
         tool::answer(&tried, "changes", self.report(&tried))
     }

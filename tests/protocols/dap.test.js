@@ -63,8 +63,9 @@ test("steps and breakpoints of each kind work in both directions", async (t) => 
     assert.deepEqual([(await editor.move(command))[0], await editor.value("count")], ["function breakpoint", count]);
   }
   await editor.ask("setFunctionBreakpoints", { breakpoints: [] });
+  await editor.breakAt(source, { line: line("prints"), condition: "*(int *)0" });
   await editor.move("continue");
-  assert.match(editor.stop.description, /The recording ends here/);
+  assert.match(editor.stop.description, /The recording ends here.*A condition had no value 2 times/);
 });
 
 test("the console explains a value, goes to a moment, and compares with a passing run", async (t) => {
@@ -73,6 +74,8 @@ test("the console explains a value, goes to a moment, and compares with a passin
   ttd(folder, "record", "-o", "passing.ttd", "--", "./program", "4", "5", "1");
   const editor = await Editor.launch(t, folder, { trace: "failing.ttd", passing: "passing.ttd", at: "sell#2" });
   assert.equal(await editor.value("count"), "5");
+  const [base, hiding] = Object.values(await editor.parts(await editor.evaluate("item")));
+  assert.deepEqual([await editor.value((await editor.parts(base)).id.evaluateName), await editor.value(hiding.evaluateName)], ["1", "2"]);
   assert.equal(await editor.value("when", "repl"), JSON.parse(ttd(folder, "show", "--json", "failing.ttd", "sell#2")).position);
   assert.deepEqual(await editor.type("goto failure"), ["exception", line("fails")]);
   assert.match(await editor.value("why stock.left", "repl"), new RegExp(`is -5.*\n.*orders.cc:${line("writes")} in sell`));

@@ -71,6 +71,7 @@ test("text from a trace is marked as data, and errors say what to try", async (t
     ["show", { trace, moment: "end" }, /no argument `moment`; it has .*when/],
     ["show", { trace, "no-sandbox": true }, /no argument `no-sandbox`/],
     ["show", { trace, when: "fill#2" }, /once/],
+    ["try", { trace, when: "fill#1", return: "0", output: trace }, /exists already/],
     ["hits", { trace: "missing.ttd", where: "main" }, /missing\.ttd/],
     ["record", { command: ["./missing"] }, /missing/],
   ]) {

@@ -35,7 +35,7 @@ pub struct VariableNode {
 
 pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
     let reader = VariableReader { view, inspection, is_in_copy: false };
-    let read = |it: NamedPart| reader.node(&it.label, it.expression, &it.value, 0);
+    let read = |it: NamedPart| reader.node(it, 0);
     named_locals(&view, frame).into_iter().map(read).collect()
 }
 
@@ -45,7 +45,7 @@ pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> 
             let reader =
                 VariableReader { view: it.view(), inspection, is_in_copy: it.has_called() };
             let printed = String::from_utf8_lossy(&it.output).into();
-            VariableNode { printed, ..reader.node(text, text.clone(), &it.value, 0) }
+            VariableNode { printed, ..reader.node(NamedPart::new(text.clone(), it.value.clone()), 0) }
         }
         Err(error) => VariableNode {
             label: text.clone(),
@@ -65,13 +65,11 @@ struct VariableReader<'a> {
 }
 
 impl VariableReader<'_> {
-    fn node(&self, label: &str, expression: String, value: &Value, depth: usize) -> VariableNode {
-        let (view, program) = (&self.view, self.view.program());
-        let wanted = self.inspection.unfolded.get(&expression).filter(|_| depth < DEEPEST);
-        let whole = NamedPart { label: label.into(), expression, value: value.clone() };
+    fn node(&self, whole: NamedPart, depth: usize) -> VariableNode {
+        let (view, program, value) = (&self.view, self.view.program(), &whole.value);
+        let wanted = self.inspection.unfolded.get(&whole.expression).filter(|_| depth < DEEPEST);
         let parts = wanted.into_iter().flat_map(|&count| whole.parts(view, 0..count));
-        let parts =
-            parts.map(|part| self.node(&part.label, part.expression, &part.value, depth + 1));
+        let parts = parts.map(|part| self.node(part, depth + 1));
         let text = |format: Format| value.text(program, view, &format);
         let has_value = value.fault().is_none() && !matches!(value.bits(view), Some(Err(_)));
         VariableNode {
@@ -88,6 +86,18 @@ struct NamedPart {
     label: String,
     expression: String,
     value: Value,
+    /// For a base class, the names that several classes of the whole object give to a field.
+    clashing: Vec<String>,
+}
+
+/// The names of an object's fields, with those of its bases.
+fn field_names(view: &ThreadView<'_>, object: &Value, depth: usize) -> Vec<String> {
+    let children = object.children(view.program(), view, 0..if depth < DEEPEST { u64::MAX } else { 0 });
+    let names = |Child { label, kind, value }| match kind {
+        ChildKind::Unnamed => field_names(view, &value, depth + 1),
+        _ => vec![label],
+    };
+    children.into_iter().flat_map(names).collect()
 }
 
 impl NamedPart {
@@ -102,24 +112,38 @@ impl NamedPart {
         (only.kind == ChildKind::Pointee && has_parts()).then_some(only.value)
     }
 
+    fn new(expression: String, value: Value) -> Self {
+        Self { label: expression.clone(), expression, value, clashing: Vec::new() }
+    }
+
     fn parts(&self, view: &ThreadView<'_>, range: Range<u64>) -> Vec<Self> {
         let pointee = self.pointee(view);
-        let children =
-            pointee.as_ref().unwrap_or(&self.value).children(view.program(), view, range);
+        let object = pointee.as_ref().unwrap_or(&self.value);
+        let mut clashing = self.clashing.clone();
+        if object.children(view.program(), view, 0..1).iter().any(|it| it.kind == ChildKind::Unnamed) {
+            let mut names = field_names(view, object, 0);
+            names.sort();
+            clashing.extend(names.windows(2).filter(|it| it[0] == it[1]).map(|it| it[0].clone()));
+        }
         let part = |Child { label, kind, value }| {
             let whole =
                 match pointee.is_some() && matches!(kind, ChildKind::Element | ChildKind::Keyed) {
                     true => format!("(*{})", operand(&self.expression)),
                     false => operand(&self.expression),
                 };
-            Self { expression: part_of(&whole, &label, kind), label, value }
+            let expression = match value.memory().filter(|_| clashing.contains(&label)) {
+                Some(memory) => format!("*({} *){}", value.type_name(), memory.start),
+                None => part_of(&whole, &label, kind),
+            };
+            let clashing = if kind == ChildKind::Unnamed { clashing.clone() } else { Vec::new() };
+            Self { expression, label, value, clashing }
         };
-        children.into_iter().map(part).collect()
+        object.children(view.program(), view, range).into_iter().map(part).collect()
     }
 
     /// Without its parts, and without the texts that are for comparing.
     fn node(&self, view: &ThreadView<'_>, format: &Format, is_in_copy: bool) -> VariableNode {
-        let Self { label, expression, value } = self;
+        let Self { label, expression, value, .. } = self;
         VariableNode {
             label: if label.is_empty() { "(unnamed)" } else { label }.into(),
             expression: expression.clone(),
@@ -148,9 +172,7 @@ fn named_locals(view: &ThreadView<'_>, frame: &Frame) -> Vec<NamedPart> {
     let returned = frame.point.returned_from.and_then(|_| view.evaluate(frame, "$return").ok());
     let returned = returned.map(|value| ("$return".to_owned(), value));
     let locals = view.program().locals(view, frame).into_iter().map(|it| (it.name, it.value));
-    let named =
-        |(name, value): (String, Value)| NamedPart { label: name.clone(), expression: name, value };
-    returned.into_iter().chain(locals).map(named).collect()
+    returned.into_iter().chain(locals).map(|(name, value)| NamedPart::new(name, value)).collect()
 }
 
 /// The way to a list of values, for a front end that asks for one level at a time.
@@ -192,7 +214,7 @@ impl PartPath {
                 .collect(),
         };
         let mut whole = evaluated.as_ref().zip(self.expression.clone()).map(|(it, expression)| {
-            NamedPart { label: expression.clone(), expression, value: it.value.clone() }
+            NamedPart::new(expression, it.value.clone())
         });
         for &index in &self.indexes {
             let Some(part) = parts(&whole, index..index.saturating_add(1)).pop() else {
@@ -215,7 +237,7 @@ pub fn evaluate(
     format: &Format,
 ) -> Result<VariableNode, SessionError> {
     let it = view.evaluate_with_calls(frame, text)?;
-    let whole = NamedPart { label: text.into(), expression: text.into(), value: it.value.clone() };
+    let whole = NamedPart::new(text.into(), it.value.clone());
     let printed = String::from_utf8_lossy(&it.output).into();
     Ok(VariableNode { printed, ..whole.node(&it.view(), format, it.has_called()) })
 }

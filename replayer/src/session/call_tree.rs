@@ -10,7 +10,7 @@ use ttd_trace_format::{Address, Position};
 use super::error::{Missing, Result};
 use super::futures::{future_probe, start_of_body};
 use super::returns::ends_of_call;
-use super::{Direction, Session};
+use super::{Direction, Session, Step, Stops};
 use crate::worker::search::{CallTest, Probe, SearchTarget};
 
 /// A function that runs on another's behalf, such as a comparison under `sort`, is looked for this far out.
@@ -45,6 +45,8 @@ struct OpenCall {
     top: u64,
     returns: Vec<Address>,
     future: Option<Address>,
+    /// Its first instruction, if a loop begins there.
+    loop_start: Option<Address>,
 }
 
 fn probe_at_depth(address: Address, within: std::ops::RangeInclusive<u64>) -> Probe {
@@ -113,7 +115,24 @@ impl Session {
         let probes = vec![first_poll.unwrap_or_else(|| probe_at_depth(entry, top..=top))];
         let within = self.start()..super::replay::timeline::just_after(self.position());
         let hit = self.last(&SearchTarget { probes, thread, ..SearchTarget::default() }, within)?;
-        self.go_to(hit.ok_or_else(missing)?.position, None)
+        self.go_to(hit.ok_or_else(missing)?.position, None)?;
+        if self.position().pc == entry && self.has_jumped_to_entry()? {
+            self.select_real_frame()?;
+            self.step(Step::Out, Direction::Backward, &Stops::default())?;
+            let probes = vec![probe_at_depth(entry, top..=top)];
+            self.run_to(&SearchTarget { probes, thread, ..SearchTarget::default() })?;
+        }
+        Ok(())
+    }
+
+    /// At a function's first instruction: whether it was reached by a jump from within that function.
+    fn has_jumped_to_entry(&mut self) -> Result<bool> {
+        let (here, top) = (self.position(), self.view()?.registers().general[4]);
+        self.step(Step::Instruction, Direction::Backward, &Stops::default())?;
+        let (before, program) = (self.view()?.registers(), self.cursor.program());
+        let function = |pc| program.frames_at(pc).pop().and_then(|frame| frame.function);
+        let has_jumped = before.general[4] == top && function(before.pc) == function(here.pc);
+        self.go_to(here, None).map(|()| has_jumped)
     }
 
     /// The first instruction of each function of the program's own code, in the binaries that it ever loads.
@@ -152,12 +171,23 @@ impl TreeWalk<'_> {
         // Those above the innermost show that it was left by an exception or a jump.
         let least = if is_deepest { innermost.top.saturating_add(1) } else { 0 };
         let ends = self.open.iter().flat_map(OpenCall::ends);
-        let probes =
-            ends.chain(entries.iter().map(|&it| probe_at_depth(it, least..=u64::MAX))).collect();
+        let entry_probe = |&entry: &Address| match self.open.iter().rfind(|it| it.loop_start == Some(entry)) {
+            Some(call) => probe_at_depth(entry, least..=call.top.wrapping_sub(1)),
+            None => probe_at_depth(entry, least..=u64::MAX),
+        };
+        let probes = ends.chain(entries.iter().map(entry_probe)).collect();
         if !self.session.run_to(&self.in_this_thread(probes))? {
             return Ok(false);
         }
-        let is_entry = entries.contains(&self.session.position().pc);
+        let (pc, top) = (self.session.position().pc, self.session.view()?.registers().general[4]);
+        let is_entry = entries.contains(&pc);
+        let at_this_depth = self.open.last_mut().filter(|call| is_entry && call.top == top);
+        if let Some(call) = at_this_depth
+            && self.session.has_jumped_to_entry()?
+        {
+            call.loop_start = Some(pc);
+            return Ok(true);
+        }
         self.end_calls(is_entry)?;
         if is_entry && (1..=depth).contains(&self.open.len()) {
             self.tree.is_cut_short = self.tree.calls.len() >= most;
@@ -252,6 +282,7 @@ impl TreeWalk<'_> {
             top,
             returns,
             future: future.map(|it| it.address),
+            loop_start: None,
         });
         if is_over { self.end_calls(false) } else { Ok(()) }
     }

@@ -117,7 +117,7 @@ impl Adapter {
             .map(|it| describe_ending(it.ending))
             .unwrap_or_default();
         let ((reason, id), remark): (Cause, _) = match reason {
-            Some(StopReason::Breakpoint(index)) => (placed.causes[index], undecided),
+            Some(StopReason::Breakpoint(index)) => (placed.causes[index], None),
             Some(StopReason::Watchpoint { index, .. }) => {
                 (("data breakpoint", Some(placed.data_ids[index])), remark)
             }
@@ -130,6 +130,8 @@ impl Adapter {
             }
             Some(StopReason::Stepped) | None => ((usual, None), remark),
         };
+        let undecided = undecided.filter(|it| remark.as_ref().is_none_or(|said| !said.contains(it)));
+        let remark = remark.into_iter().chain(undecided).reduce(|first, second| format!("{first} {second}"));
         let is_other_process = launched.processes.present != image;
         launched.processes.arrive(cursor);
         Ok(move |adapter: &mut Self| {

@@ -58,7 +58,7 @@ impl LogPoint {
         let (condition, expressions) = (self.condition.as_deref(), &self.expressions);
         let query = HitQuery { condition, expressions, within, ..HitQuery::new(&self.place) };
         let mut messages = Vec::new();
-        session.replay_mut().hits(&query, |hit| {
+        let undecided = session.replay_mut().hits(&query, |hit| {
             let values = hit.values.iter().map(String::as_str).chain([""]);
             messages.push((
                 hit.position,
@@ -70,6 +70,10 @@ impl LogPoint {
                 ControlFlow::Continue(())
             }
         })?;
+        messages.extend(undecided.map(|it| {
+            let times = ttd_text::counted(it.count as usize, "time");
+            (it.first, format!("The condition of the log point at {} had no value {times}: {}.", self.place, it.why))
+        }));
         Ok(messages)
     }
 }

@@ -32,7 +32,7 @@ pub type Arguments = Map<String, Value>;
 pub enum Effect {
     /// It replays in the sandbox, if at all.
     OnlyReads,
-    /// The same, but it can be asked to write a trace.
+    /// The same, but it can be asked to write a new trace.
     WritesTrace,
     RunsProgram,
 }

@@ -17,6 +17,17 @@ impl<'a> Die<'a> {
             || *unit.is_optimised.get_or_init(|| self.keeps_variables_in_frames() != Some(true))
     }
 
+    /// For a function. It shows that this one is not optimised, whatever the rest of its unit suggests.
+    pub fn has_only_frame_variables(&self) -> bool {
+        let is_in_frame = |variable: &Die<'a>| {
+            let expression = variable.attribute(dw::DW_AT_location)?.exprloc_value()?;
+            let first = expression.operations(self.unit.unit.encoding()).next().ok()??;
+            Some(matches!(first, Operation::FrameOffset { .. }))
+        };
+        let variables = self.descendants(&[dw::DW_TAG_formal_parameter, dw::DW_TAG_variable]);
+        variables.iter().all(|it| is_in_frame(it) == Some(true))
+    }
+
     /// By the first variables of the unit.
     fn keeps_variables_in_frames(&self) -> Option<bool> {
         let (dwarf, unit) = (&self.unit.dwarf, &self.unit.unit);

@@ -148,3 +148,10 @@ pub fn inherit_languages(info: &mut DwarfInfo) {
         }
     }
 }
+
+impl DwarfInfo {
+    pub fn has_split_type_units(&self) -> bool {
+        let mut units = self.unit_indexes().map(|index| self.unit(index));
+        units.any(|unit| self.is_split(unit.set) && unit.skeleton.is_none())
+    }
+}

@@ -149,7 +149,8 @@ impl Program {
             .last()
             .filter(|it| it.name().is_some_and(|name| name.starts_with("{async_")))?;
         let future = future_of(scope.site.as_ref()?, function)?.freeze(&view);
-        let state = future.held_variant(&view).ok().filter(|_| !function.is_optimised())?;
+        let is_followable = !function.is_optimised() || function.has_only_frame_variables();
+        let state = future.held_variant(&view).ok().filter(|_| is_followable)?;
         Some(PolledFuture {
             address: Address(future.place.address()?.as_constant()? as u64),
             arguments: (state == 0).then_some(Value(future)),

@@ -83,3 +83,39 @@ fn a_hit_has_the_callers_that_gdb_shows() {
     let caller = format!("tree.cc:{}", marker_line(scratch.path("tree.cc"), "attempts"));
     scratch.ttd(&["hits", "run.ttd", "refuse", "--stack"]).run().success().expect_stdout(&caller);
 }
+
+#[test]
+fn a_loop_at_the_first_instruction_is_one_call() {
+    let scratch = Scratch::new();
+    let source = "__attribute__((noipa)) int down(volatile int *sum, int n) {
+        do { *sum += n; } while (--n > 0);
+        return *sum; // @returns
+    }
+    int main(void) { int sum = 0; down(&sum, 3); return down(&sum, 2) - 9; }";
+    let line = marker_line(scratch.write("loop.c", source), "returns");
+    scratch.compile("loop.c", &["-O1"]);
+    scratch.record("run.ttd", &["./loop"]).run().success();
+    for (moment, expected) in [("main#1", "down(3) = 6\ndown(2) = 9\nmain(?) = 0\n"), (&format!("loop.c:{line}#1"), "down(3) = 6\n")] {
+        let (tree, mut text) = (scratch.ttd(&["calls", "--json", "run.ttd", moment]).run().success().json(), String::new());
+        describe(&tree["calls"][0], &mut text);
+        assert_eq!(text, expected);
+    }
+}
+
+#[test]
+fn hits_after_a_position_include_the_returns_of_earlier_tail_calls() {
+    let scratch = Scratch::new();
+    let source = "#define KEPT __attribute__((noipa))
+        int walk(int n);
+        KEPT int further(int n) { return walk(n - 1) + 1; }
+        KEPT int walk(int n) { return n == 0 ? 0 : further(n); }
+        int main(void) { return walk(4) - 4; }";
+    scratch.compile(scratch.write("tail.c", source), &["-O2"]);
+    scratch.record("run.ttd", &["./tail"]).run().success();
+    let hits = |flags: &[&str]| {
+        let listed = scratch.ttd(&["hits", "--json", "run.ttd", "walk", "$return"]).args(flags).run();
+        listed.success().json()["hits"].as_array().unwrap().clone()
+    };
+    let all = hits(&[]);
+    assert_eq!((all.len(), &hits(&["--after", all[1]["position"].as_str().unwrap()])[..]), (5, &all[2..]));
+}

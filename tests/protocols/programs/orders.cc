@@ -11,6 +11,10 @@ struct Stock {
     int left = 10;
 };
 
+struct Item { virtual ~Item() = default; int id = 1; };
+struct Pen : Item { int id = 2; } pen;
+Item &item = pen;
+
 static void sell(Stock &stock, int count) {
     if (count == 0)
         throw std::invalid_argument("nothing"); // @throws

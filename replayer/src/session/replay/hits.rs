@@ -111,6 +111,8 @@ struct HitLog<'a> {
     visit: &'a mut dyn FnMut(LoggedHit<'_>) -> ControlFlow<()>,
     /// What has not been reported yet. It survives starting again with a new worker.
     rest: Range<Position>,
+    /// An earlier hit is not reported. The search begins before it if a tail call may be under way there.
+    first: Position,
     /// By thread and CFA, in the order in which they were made.
     tail_calls: FxHashMap<(ThreadId, u64), Vec<TailCall<'a>>>,
     awaited: FxHashSet<Address>,
@@ -139,14 +141,8 @@ impl<'a> HitLog<'a> {
         let callers =
             view.filter(|_| self.query.callers > 0).map(|view| view.frames().skip(own_frames));
         let callers = callers.into_iter().flatten().take(self.query.callers).collect();
-        let flow = (self.visit)(LoggedHit {
-            position,
-            thread,
-            place: &site.source,
-            values,
-            callers,
-            point,
-        });
+        let logged = LoggedHit { position, thread, place: &site.source, values, callers, point };
+        let flow = if position < self.first { ControlFlow::Continue(()) } else { (self.visit)(logged) };
         self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
         flow
     }
@@ -252,12 +248,14 @@ impl ImageReplay {
             Bound::Excluded(after) => after,
             Bound::Unbounded => just_after(self.end()),
         };
+        let start = if sites.iter().any(|site| site.is_tail_call) { self.start() } else { from };
         let mut log = HitLog {
             query,
+            first: from,
             target: SearchTarget { thread: query.thread, ..SearchTarget::default() },
             sites: Vec::new(),
             visit: &mut visit,
-            rest: from.max(self.start())..to.min(just_after(self.end())),
+            rest: start.max(self.start())..to.min(just_after(self.end())),
             tail_calls,
             awaited,
         };
