@@ -160,7 +160,11 @@ impl Move {
             }
             Self::Frame(index) => session.select_frame(index)?,
             Self::Thread(thread) => session.select_thread(thread)?,
-            Self::Step(step, direction) => {
+            Self::Step(mut step, direction) => {
+                // The loader calls everything else, so a step over that call would pass the whole run.
+                if step == Step::Over && session.position() == session.start() && !session.is_own(&session.frame()?) {
+                    step = Step::Into;
+                }
                 stop = Some(session.step(step, direction, &stop_conditions.stops(session))?)
             }
             Self::Resume(direction) => {

@@ -12,7 +12,7 @@ interface FailedTest {
   same_cause_as: string | null;
   confidence: string;
   suspects: (Place & { fix: string | null; reasons: string[] })[];
-  findings: { kind: string; text: string; events: (Place & { role: string })[] }[];
+  findings: { kind: string; text: string; events: (Place & { role: string; position: string })[] }[];
 }
 
 export interface TestReport {
@@ -27,6 +27,8 @@ export interface Mark {
   related: { place: Place; message: string }[];
   /** The run to debug. */
   trace: string | null;
+  /** The moment at which to open it, if not at its failure. */
+  at?: string;
 }
 
 const MOST_SUSPECTS = 5;
@@ -40,12 +42,13 @@ export function marksOf({ name, trace, failure, same_cause_as, confidence, suspe
   for (const { kind, text, events } of findings) {
     const [first, ...others] = events;
     const related = others.map((place): Mark["related"][number] => ({ place, message: place.role }));
-    marks.push({ place: first ?? failure, weight: "error", message: `${kind} in ${name}: ${text}`, related, trace });
+    marks.push({ place: first ?? failure, weight: "error", message: `${kind} in ${name}: ${text}`, related, trace, at: first?.position });
   }
   for (const [index, place] of suspects.slice(0, MOST_SUSPECTS).entries()) {
-    const rank = index === 0 ? `The first suspect for ${name}, with ${confidence} confidence` : `Suspect ${String(index + 1)} for ${name}`;
-    const message = `${rank}: ${place.fix ?? place.reasons.join("; ")}`;
-    marks.push({ place, weight: index === 0 ? "warning" : "information", message, related: [], trace });
+    const rank = index === 0 ? `the first suspect for ${name}, with ${confidence} confidence` : `suspect ${String(index + 1)} for ${name}`;
+    const message = `${place.fix ?? place.reasons.join("; ")} (${rank})`;
+    const at = place.file === null ? undefined : `${place.file}:${String(place.line)}#last`;
+    marks.push({ place, weight: index === 0 ? "warning" : "information", message, related: [], trace, at });
   }
   return marks;
 }

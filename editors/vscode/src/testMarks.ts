@@ -32,7 +32,7 @@ function testCommand({ uri }: vscode.WorkspaceFolder): string[] {
   const set = vscode.workspace.getConfiguration("ttd", uri).get<string[]>("testCommand", []);
   const words = set.length > 0 ? set : USUAL_COMMANDS.find(([file]): boolean => existsSync(path.join(uri.fsPath, file)))?.[1];
   if (!words) {
-    throw new Error("Set ttd.testCommand to the words of the command that runs your tests.");
+    throw new Error('Set ttd.testCommand to the command that runs your tests, as in ["make", "check"].');
   }
   return words;
 }
@@ -85,8 +85,10 @@ export class TestMarks implements vscode.CodeActionProvider, vscode.Disposable {
   private async show({ tests, failures }: TestReport, folder: vscode.WorkspaceFolder): Promise<void> {
     const marks = failures.flatMap(marksOf);
     this.diagnostics.set(marks.flatMap((mark): [vscode.Uri, vscode.Diagnostic[]][] => this.diagnose(mark, folder)));
-    void vscode.window.showInformationMessage(`${String(failures.length)} of ${String(tests.length)} tests failed.`);
-    const first = marks.find((mark): boolean => mark.weight === "warning") ?? marks[0];
+    const suspect = marks.find((mark): boolean => mark.weight === "warning");
+    const [first, count] = [suspect ?? marks[0], String(tests.length)];
+    const outcome = failures.length === 0 ? `None of ${count} tests failed.` : `${String(failures.length)} of ${count} tests failed.`;
+    void vscode.window.showInformationMessage(suspect ? `${outcome} The cursor is on the first suspect.` : outcome);
     const location = first && locate(first.place, folder);
     if (location && existsSync(location.uri.fsPath)) {
       await vscode.commands.executeCommand("workbench.actions.view.problems");
@@ -94,7 +96,7 @@ export class TestMarks implements vscode.CodeActionProvider, vscode.Disposable {
     }
   }
 
-  private diagnose({ place, weight, message, related, trace }: Mark, folder: vscode.WorkspaceFolder): [vscode.Uri, vscode.Diagnostic[]][] {
+  private diagnose({ place, weight, message, related, trace, at }: Mark, folder: vscode.WorkspaceFolder): [vscode.Uri, vscode.Diagnostic[]][] {
     const location = locate(place, folder);
     if (!location) {
       this.log.appendLine(message);
@@ -107,7 +109,7 @@ export class TestMarks implements vscode.CodeActionProvider, vscode.Disposable {
       return there ? [new vscode.DiagnosticRelatedInformation(there, it.message)] : [];
     });
     if (trace !== null) {
-      this.debugCommands.set(message, { title: "Debug the recording of this test", command: "ttd.debugTrace", arguments: [trace, folder] });
+      this.debugCommands.set(message, { title: "Debug the recording of this test", command: "ttd.debugTrace", arguments: [trace, folder, at] });
     }
     return [[location.uri, [diagnostic]]];
   }

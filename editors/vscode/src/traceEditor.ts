@@ -6,12 +6,12 @@ import * as vscode from "vscode";
 import { runTtd } from "./program";
 
 /** `trace` is a file, perhaps with the name of one of its runs. */
-export async function debugTrace(trace: string, folder?: vscode.WorkspaceFolder): Promise<void> {
+export async function debugTrace(trace: string, folder?: vscode.WorkspaceFolder, at?: string): Promise<void> {
   // VS Code would take this for one of its variables, which can run a command.
-  if (trace.includes("${")) {
-    throw new Error("VS Code cannot open a trace with ${ in its name.");
+  if (trace.includes("${") || at?.includes("${")) {
+    throw new Error("VS Code cannot open a trace or a source with ${ in its name.");
   }
-  const configuration = { type: "ttd", request: "launch", name: path.basename(trace), trace };
+  const configuration = { type: "ttd", request: "launch", name: path.basename(trace), trace, at };
   await vscode.debug.startDebugging(folder, configuration);
 }
 

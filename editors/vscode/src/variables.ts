@@ -16,8 +16,13 @@ function expressionInEditor(): string | undefined {
     return undefined;
   }
   const { document, selection } = editor;
-  const range = selection.isEmpty ? document.getWordRangeAtPosition(selection.active, EXPRESSION) : selection;
-  return range && document.getText(range);
+  if (!selection.isEmpty) {
+    return document.getText(selection);
+  }
+  // As in a hover, the members after the one that was clicked are left out.
+  const [whole, word] = [EXPRESSION, undefined].map((it): vscode.Range | undefined => document.getWordRangeAtPosition(selection.active, it));
+  const end = word && document.getText(whole?.with({ start: word.end }))[0] !== "[" ? word.end : undefined;
+  return whole && document.getText(whole.with({ end }));
 }
 
 export async function askAboutVariable(question: "why" | "last-write", clicked?: ClickedVariable): Promise<void> {
@@ -34,10 +39,8 @@ export async function askAboutVariable(question: "why" | "last-write", clicked?:
     return;
   }
   const frameId = frame instanceof vscode.DebugStackFrame ? frame.frameId : undefined;
-  const request = { expression: `${question} ${name}`, context: "repl", frameId };
-  const { result } = (await frame.session.customRequest("evaluate", request)) as { result: string };
+  await frame.session.customRequest("evaluate", { expression: `${question} ${name}`, context: "links", frameId });
   if (question === "why") {
-    vscode.debug.activeDebugConsole.appendLine(result);
     await vscode.commands.executeCommand("workbench.debug.action.focusRepl");
   }
 }

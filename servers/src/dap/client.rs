@@ -30,6 +30,8 @@ enum News {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Preferences {
+    #[serde(rename = "clientID")]
+    pub editor: Option<String>,
     lines_start_at1: bool,
     columns_start_at1: bool,
     supports_progress_reporting: bool,
@@ -37,7 +39,7 @@ pub struct Preferences {
 
 impl Default for Preferences {
     fn default() -> Self {
-        Self { lines_start_at1: true, columns_start_at1: true, supports_progress_reporting: false }
+        Self { editor: None, lines_start_at1: true, columns_start_at1: true, supports_progress_reporting: false }
     }
 }
 

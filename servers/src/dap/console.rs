@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
-use ttd_analysis::dataflow::slice::Budget;
+use ttd_analysis::dataflow::slice::{Budget, Dependence};
 use ttd_debugger::cursor::{Cursor, Move};
 use ttd_debugger::documents::diff::{Confidence, Diff, Divergence};
 use ttd_debugger::documents::why::{self, Step as WhyStep};
@@ -22,7 +22,7 @@ EXPR              Print a value. Put it in brackets if it begins like a command
 why [EXPR]        Say where a value came from, or what led here
 last-write EXPR   Go back to where it was last written
 goto WHEN         Go to start, end, failure, FILE:LINE#N, FUNCTION#last or a position
-back [in|out]     Step back into the last call, or out to the caller
+back [in|out]     Step back over a line, into the last call, or out to the caller
 when              Print this position, which every ttd command takes
 process WHICH     Go to another process, by its number or its program's name";
 const MOST_INPUTS: usize = 6;
@@ -57,7 +57,9 @@ fn explanation(answer: &why::Answer) -> Vec<(String, Option<Location>)> {
     lines.push((format!("{title}, latest first:"), None));
     let steps = answer.chain.iter().chain(&answer.conditions);
     lines.extend(steps.map(|step| (format!("  {}", step_text(step)), Some(step.location.clone()))));
-    let inputs = answer.inputs.iter().filter(|it| !it.is_remote).take(MOST_INPUTS);
+    // What only decided that the lines ran, such as a test harness's flags, is no part of a value.
+    let is_part = |it: &&why::Input| answer.subject.is_none() || it.route != Dependence::Control;
+    let inputs = answer.inputs.iter().filter(|it| !it.is_remote).filter(is_part).take(MOST_INPUTS);
     lines.extend(inputs.map(|it| {
         (
             format!(
@@ -120,6 +122,7 @@ impl Adapter {
         &mut self,
         frame: &FrameChoice,
         text: &str,
+        wants_links: bool,
     ) -> Result<Option<Answer>> {
         let (word, rest) = text
             .split_once(char::is_whitespace)
@@ -128,7 +131,8 @@ impl Adapter {
         let (from, how) = match (word, rest) {
             ("help", "") => return Ok(Some(result(HELP).into())),
             ("when", "") => return Ok(Some(result(&frame.cursor.position.to_string()).into())),
-            ("why", _) => return self.why(selected()?, rest).map(Some),
+            ("why", _) => return self.why(selected()?, rest, wants_links).map(Some),
+            ("goto" | "last-write" | "process", "") => bail!("`{word}` needs a word after it; see `help`"),
             ("goto", _) => (
                 frame.cursor.clone(),
                 Move::Visit(rest.parse().map_err(|why: String| anyhow!(why))?),
@@ -137,7 +141,7 @@ impl Adapter {
             ("back", "") => (selected()?, Move::Step(Step::Over, Direction::Backward)),
             ("back", "in") => (selected()?, Move::Step(Step::Into, Direction::Backward)),
             ("back", "out") => (selected()?, Move::Step(Step::Out, Direction::Backward)),
-            ("process", _) if !rest.is_empty() => {
+            ("process", _) => {
                 let (launched, client) = self.run()?;
                 let image = choose_image(&launched.processes.recording, Some(rest), None)?;
                 (launched.processes.cursor(client, image)?, Move::Stay)
@@ -156,7 +160,7 @@ impl Adapter {
         })))
     }
 
-    fn why(&mut self, cursor: Cursor, expression: &str) -> Result<Answer> {
+    fn why(&mut self, cursor: Cursor, expression: &str, wants_links: bool) -> Result<Answer> {
         let expressions = Vec::from_iter((!expression.is_empty()).then(|| expression.to_owned()));
         let (launched, client) = self.run()?;
         let answer = launched.processes.ask(
@@ -187,14 +191,11 @@ impl Adapter {
             },
         )??;
         let lines = explanation(&answer);
-        let whole = Vec::from_iter(lines.iter().map(|(text, _)| &**text)).join("\n");
-        // The answer is in the result, as scripts expect it. Only output can link to its lines.
-        let links = lines.into_iter().filter_map(|(_, location)| {
-            Some((format!("  {}", location.as_ref()?.short()?), location))
-        });
-        let mut links = Vec::from_iter(links);
-        links.dedup_by(|a, b| a.0 == b.0);
-        Ok(Answer::and_then(result(&whole), |adapter| adapter.print_with_links(links)))
+        // Only output can link to its lines.
+        Ok(match wants_links {
+            true => Answer::and_then(result(""), |adapter| adapter.print_with_links(lines)),
+            false => result(&Vec::from_iter(lines.iter().map(|(text, _)| &**text)).join("\n")).into(),
+        })
     }
 
     fn print_with_links(&mut self, lines: Vec<(String, Option<Location>)>) {

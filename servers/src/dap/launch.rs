@@ -92,7 +92,11 @@ impl Adapter {
             }
             _ => bail!("give either `trace`, or a `program` to record"),
         };
-        let recording = self.library.open(&trace)?.first_failing().clone();
+        let opened = self.library.open(&trace)?;
+        let recording = opened.first_failing().clone();
+        if opened.runs.len() > 1 {
+            self.client.say(&format!("The trace has {} runs, and this is {}.", opened.runs.len(), recording.name()));
+        }
         recording.warnings().iter().for_each(|it| self.client.say(&format!("Warning: {it}")));
         let process = arguments.process.as_ref().map(|choice| match choice {
             ProcessChoice::Number(number) => number.to_string(),
@@ -134,7 +138,7 @@ impl Adapter {
             folder: arguments.cwd.clone(),
             environment: arguments.env.clone().into_iter().flatten().collect(),
             input: arguments.stdin.clone(),
-            flags: Vec::new(),
+            ..Launch::default()
         };
         let timeout = arguments.timeout.map_or(Ok(USUAL_TIMEOUT), Duration::try_from_secs_f64).ok();
         let Some(timeout) = timeout.filter(|it| !it.is_zero()) else {
@@ -168,6 +172,10 @@ impl Adapter {
         let name = ttd_text::Untrusted::from(recording.program_name(image)).to_string();
         self.client.sender.event("process", json!({"name": name, "isLocalProcess": false}));
         self.client.say("This is a recording. Type `help` for what the console can do.");
-        self.announce_stop("entry", remark, None, None);
+        self.announce_stop("entry", remark.clone(), None, None);
+        // Helix 25.07 selects no frame at the first stop of a session.
+        if self.client.preferences.editor.as_deref() == Some("hx") {
+            self.announce_stop("step", remark, None, None);
+        }
     }
 }

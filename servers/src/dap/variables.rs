@@ -193,8 +193,8 @@ impl Adapter {
         EvaluateArguments { expression, frame_id, context }: EvaluateArguments,
     ) -> Result<Answer> {
         let (frame, context) = (self.frame(frame_id)?, context.as_deref().unwrap_or("repl"));
-        if context == "repl"
-            && let Some(answer) = self.console_command(&frame, expression.trim())?
+        if ["repl", "links"].contains(&context)
+            && let Some(answer) = self.console_command(&frame, expression.trim(), context == "links")?
         {
             return Ok(answer);
         }
