@@ -23,7 +23,7 @@ fn skipped_code(code: &ExecutedCode, flip: Position) -> Option<Range<Address>> {
     let branch = code.blocks.iter().find(|it| it.block.last == flip.pc)?;
     let [not_taken, _] = code.ways_of(flip.pc)?;
     let was_not_taken = not_taken.last == flip.tick || not_taken.sample.contains(&flip.tick);
-    let join = Code(&code.binaries[branch.binary]).at(flip.pc)?.jump_target()?;
+    let join = Code(&code.binaries[branch.binary]).at(flip.pc)?.branch_target();
     let next = code.blocks.iter().find(|it| it.block.start == branch.block.end)?.block;
     let falls_into_join = next.last >= join || next.end == join && next.exit == BlockExit::Onward;
     (was_not_taken && next.start < join && falls_into_join).then_some(next.start..join)

@@ -85,7 +85,12 @@ impl Decoded<'_> {
 
     pub fn jump_target(&self) -> Option<Address> {
         let is_jump = self.instruction.flow_control() == FlowControl::UnconditionalBranch;
-        is_jump.then(|| Address(self.instruction.near_branch_target()))
+        is_jump.then(|| self.branch_target())
+    }
+
+    /// For a direct branch of any kind.
+    pub fn branch_target(&self) -> Address {
+        Address(self.instruction.near_branch_target())
     }
 
     pub fn has_memory_operand(&self) -> bool {

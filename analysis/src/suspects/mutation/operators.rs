@@ -266,8 +266,7 @@ impl<'a> Mutator<'a> {
     fn logic(&mut self) {
         let (this, code) = (self.this(), self.code);
         let exits = |branch: &Decoded<'_>| {
-            [branch.next(), Address(branch.instruction.near_branch_target())]
-                .map(|it| code.past_jumps(it))
+            [branch.next(), branch.branch_target()].map(|it| code.past_jumps(it))
         };
         let ours = exits(this);
         for way in [0, 1] {
