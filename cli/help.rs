@@ -7,7 +7,7 @@ use clap::Command;
 const GROUPS: [(&str, &[&str]); 7] = [
     ("Record a run", &["record", "replay", "demo"]),
     ("Find the bug", &["test", "diff", "check", "why", "try", "regress", "monitor"]),
-    ("Look at a run", &["show", "hits", "calls", "events", "info", "gui", "gdb"]),
+    ("Look at a run", &["show", "hits", "calls", "note", "events", "info", "gui", "gdb"]),
     ("Serve an editor or a coding agent", &["dap", "mcp"]),
     ("Make the input that you lack", &["explain", "reach"]),
     ("Find the save that broke a test", &["watch", "history"]),

@@ -128,11 +128,14 @@ impl Tool for Arguments {
             count += 1;
             if hits.len() == page.limit {
                 let left = self.first.map(|first| first + 1 - count as u64);
-                next = last.map(|position| serde_json::json!({"after": position, "offset": 0, "first": left}));
+                next = last.map(
+                    |position| serde_json::json!({"after": position, "offset": 0, "first": left}),
+                );
             } else if count > page.offset {
                 hits.push(serde_json::json!(hit));
                 // After a position, the count is not that of the hit in the run.
-                let number = if self.after.is_some() { String::new() } else { format!("{count}  ") };
+                let number =
+                    if self.after.is_some() { String::new() } else { format!("{count}  ") };
                 rows.push(tool::plain(format_args!(
                     "{number}{}{}",
                     hit.position,

@@ -4,11 +4,11 @@ use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
 use ttd_debugger::documents::info::{Info, Process, Run, RunVerdict, StoredFiles};
+use ttd_text::byte_size as bytes;
 use ttd_text::{Untrusted, counted};
 
 use crate::asking::Asking;
 use crate::mcp::tool::{self, Page, Tool, ToolAnswer};
-use crate::size::describe as bytes;
 use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING, paint};
 use crate::trace_arguments::CodeOptions;
 

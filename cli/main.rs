@@ -23,6 +23,7 @@ mod manual;
 mod markdown;
 mod mcp;
 mod monitor;
+mod note;
 mod pack;
 mod progress;
 mod record;
@@ -77,6 +78,8 @@ enum Command {
     Hits(hits::Arguments),
     /// List the calls that one call made, with their arguments and results
     Calls(calls::Arguments),
+    /// Add a note to a moment of a recording, or list its notes
+    Note(note::Arguments),
     /// Say where a value came from, or what led to a moment, back to the input
     Why(why::Arguments),
     /// Change a value, a condition or a result at one moment, and see how the run would go on
@@ -127,6 +130,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Check(arguments) => check::run(arguments),
         Command::Show(arguments) => show::run(arguments),
         Command::Hits(arguments) => hits::run(arguments),
+        Command::Note(arguments) => note::run(arguments),
         Command::Calls(arguments) => calls::run(arguments),
         Command::Dap(arguments) => dap::run(arguments),
         Command::Mcp => mcp::run(),

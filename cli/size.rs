@@ -1,4 +1,4 @@
-//! Numbers of bytes, as people type and read them.
+//! Numbers of bytes, as people type them.
 
 /// `800M` or `2G`, in powers of 1024.
 pub fn parse(text: &str) -> Result<u64, String> {
@@ -15,13 +15,4 @@ pub fn parse(text: &str) -> Result<u64, String> {
     let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
     let bytes = number.zip(shift).map(|(number, shift)| (number * (1u64 << shift) as f64) as u64);
     bytes.ok_or_else(|| "give a number and a unit, such as 800M or 2G".into())
-}
-
-pub fn describe(size: u64) -> String {
-    match size {
-        ..1_000 => format!("{size} B"),
-        1_000..1_000_000 => format!("{:.1} kB", size as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", size as f64 / 1e6),
-        _ => format!("{:.1} GB", size as f64 / 1e9),
-    }
 }

@@ -23,7 +23,7 @@ pub struct TravelOptions {
     #[arg(long, value_name = "SIZE", value_parser = crate::size::parse)]
     memory: Option<u64>,
     #[command(flatten)]
-    code: CodeOptions,
+    pub code: CodeOptions,
 }
 
 impl TravelOptions {

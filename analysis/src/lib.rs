@@ -11,9 +11,11 @@ pub mod regress;
 pub mod runs;
 mod suspects;
 
+pub use code::source_line::values_read;
 pub use code::statement::{Place, telling_tail};
 pub use compare::alignment::{AlignedStrand, Alignment, Cell, Region, Row};
 pub use compare::calls::{CallEnding, ComparedCall};
+pub use compare::changes::ChangedLines;
 pub use compare::comparison::{Comparison, ComparisonOptions, DEFAULT_VALUE_BUDGET};
 pub use compare::divergence::{Departure, DepartureWay, Divergence, DivergenceCause, StackFrame};
 pub use compare::failure::FirstFault;

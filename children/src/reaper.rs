@@ -38,9 +38,26 @@ pub struct Finished {
     pub output: String,
 }
 
+impl Finished {
+    /// Of both streams.
+    pub fn last_lines(&self, count: usize) -> String {
+        last_lines(&self.output, count)
+    }
+}
+
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines = Vec::from_iter(text.lines());
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
 /// A command whose arguments are the words of the one to run.
 pub fn command() -> Command {
-    let mut command = Command::new("/proc/self/exe");
+    command_of("/proc/self/exe".as_ref())
+}
+
+/// The same, for a process that is not itself a `ttd`.
+pub fn command_of(ttd: &Path) -> Command {
+    let mut command = Command::new(ttd);
     command.arg0(REAPER_NAME);
     command
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::json;
 use ttd_children::Cleanup;
+use ttd_children::reaper::last_lines;
 use ttd_debugger::documents::info::Info;
 use ttd_debugger::record::{Launch, new_trace_path};
 use ttd_servers::mcp::Arguments;
@@ -74,11 +75,6 @@ impl Surroundings {
     }
 }
 
-fn last_lines(text: &str) -> String {
-    let lines = Vec::from_iter(text.lines());
-    lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
-}
-
 /// `flags` and `command` have been checked.
 pub fn record(
     surroundings: &Surroundings,
@@ -93,6 +89,7 @@ pub fn record(
     let launch = Launch {
         command: command.into_iter().map(Into::into).collect(),
         folder: None,
+        ttd: None,
         environment: surroundings.env.clone().into_iter().flatten().collect(),
         input: surroundings.stdin.clone(),
         flags: flags.into_iter().map(Into::into).collect(),
@@ -108,13 +105,13 @@ pub fn record(
         .transpose()?;
     let info = Info::read(runs.as_ref().map_or(&[], |it| it.runs()), None, asking.warn)?;
     let described = std::fmt::from_fn(|f| crate::info::describe(f, &info, false));
-    let printed = last_lines(&finished.output);
+    let printed = finished.last_lines(SHOWN_LINES);
     let report = match is_kept {
         true => format!("{described}\nThe end of what it printed:\n{printed}"),
         false => format!("No trace was kept. The end of what it printed:\n{printed}"),
     };
     let mut answer = tool::answer(&info, "runs", report)?;
-    let [stdout, stderr] = finished.streams.map(|text| last_lines(&text));
+    let [stdout, stderr] = finished.streams.map(|text| last_lines(&text, SHOWN_LINES));
     let more = [
         ("trace", json!(is_kept.then(|| trace.to_string_lossy()))),
         ("status", json!(finished.status)),
@@ -139,6 +136,9 @@ pub fn test(
         let (mut end, length) = (Vec::new(), log.stream_position()?);
         log.seek(io::SeekFrom::Start(length.saturating_sub(1 << 16)))
             .and_then(|_| io::copy(&mut log, &mut end))?;
-        Err(anyhow!("{error:#}\n{}", last_lines(&tool::plain(String::from_utf8_lossy(&end)))))
+        Err(anyhow!(
+            "{error:#}\n{}",
+            last_lines(&tool::plain(String::from_utf8_lossy(&end)), SHOWN_LINES)
+        ))
     })
 }

@@ -10,7 +10,7 @@
 //! - [`diagnosis`] compares runs, and [`history`] stores and judges the saves of a project.
 //! - [`suite`] runs a test suite, and diagnoses the tests that fail.
 //! - [`task`] runs any of that on another thread, with progress and a way to cancel.
-//! - [`record`], [`pack`], [`search`], [`what_if`] and [`fault`] make new files.
+//! - [`record`], [`pack`], [`notes`], [`search`], [`what_if`] and [`fault`] make new files.
 
 pub mod cursor;
 pub mod diagnosis;
@@ -18,6 +18,7 @@ pub mod documents;
 pub mod fault;
 pub mod history;
 pub mod moment;
+pub mod notes;
 mod open_sessions;
 mod opening;
 pub mod pack;

@@ -13,7 +13,7 @@ use ttd_analysis::{Progress, Stage};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TaskError {
     Cancelled,
-    /// One line.
+    /// One line, unless it was made [`Self::in_full`].
     Failed(String),
 }
 
@@ -26,6 +26,11 @@ impl<E: std::error::Error> From<E> for TaskError {
 impl TaskError {
     pub fn failed(message: impl AsRef<str>) -> Self {
         Self::Failed(message.as_ref().lines().next().unwrap_or_default().into())
+    }
+
+    /// With all its lines and causes, for where there is room.
+    pub fn in_full(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
     }
 
     pub fn text(&self) -> &str {
@@ -195,6 +200,13 @@ impl<T> Fetch<T> {
     pub fn ask_once(&mut self, start: impl FnOnce() -> Task<T>) {
         if let Self::Unasked = self {
             *self = Self::Waiting(start());
+        }
+    }
+
+    /// Ends the work if it is under way, and lets the question be asked again.
+    pub fn cancel(&mut self) {
+        if let Self::Waiting(_) = self {
+            *self = Self::Unasked;
         }
     }
 

@@ -153,7 +153,7 @@ impl FileChooser {
             }
         });
         let named = self.fields.iter().map(|field| field.trim()).filter(|field| !field.is_empty());
-        let paths: Vec<PathBuf> = named.map(|field| self.resolve(field)).collect();
+        let paths: Vec<PathBuf> = named.map(|field| self.folder.join(typed_path(field))).collect();
         let is_taken =
             self.purpose == ChooserPurpose::SaveMonitor && paths.iter().any(|path| path.exists());
         let verb = match self.purpose {
@@ -177,9 +177,10 @@ impl FileChooser {
         });
         choice.or(is_cancelled.then_some(ChosenFiles::Nothing))
     }
+}
 
-    fn resolve(&self, field: &str) -> PathBuf {
-        let at_home = field.strip_prefix("~/").zip(std::env::home_dir());
-        at_home.map_or_else(|| self.folder.join(field), |(rest, home)| home.join(rest))
-    }
+/// `~/` stands for the home folder.
+pub fn typed_path(text: &str) -> PathBuf {
+    let at_home = text.strip_prefix("~/").zip(std::env::home_dir());
+    at_home.map_or_else(|| text.into(), |(rest, home)| home.join(rest))
 }

@@ -6,11 +6,17 @@ use ttd_replayer::session::Direction::{self, Backward, Forward};
 use ttd_replayer::session::Step;
 
 use crate::preferences::Centre;
+use crate::views::Tab;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowCommand {
     Open,
     Demo,
+    Record,
+    RecordTests,
+    RecordAgain,
+    SaveReport,
+    LeaveWhatIf,
     Close,
     Quit,
     Step(Step, Direction),
@@ -21,6 +27,15 @@ pub enum WindowCommand {
     EditCondition,
     ClearBreakpoints,
     StatefulBreakpoints,
+    Cause,
+    Change(Direction),
+    OtherHit(Direction),
+    Calls,
+    Hits,
+    Flip,
+    SetValue,
+    Note,
+    Bookmark,
     FirstDivergence,
     Divergence(Direction),
     Start,
@@ -37,9 +52,18 @@ pub enum WindowCommand {
     Watch,
     ShowMemory,
     Centre(Centre),
+    Tab(Tab),
+    /// By its title.
+    List(&'static str),
+    NewWatch,
+    Interleave,
+    Help,
     Disassembly,
     AttSyntax,
     WholeTimeline,
+    ZoomTimeline {
+        is_inward: bool,
+    },
     Theme,
     Larger,
     Smaller,
@@ -89,6 +113,16 @@ pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
                 entry!(WindowCommand::Demo, "Run the demo"),
             ],
             &[
+                entry!(WindowCommand::Record, "Record a command…", CTRL_SHIFT R),
+                entry!(WindowCommand::RecordTests, "Run a test suite…", CTRL_SHIFT T),
+                entry!(WindowCommand::RecordAgain, "Record again", CTRL R),
+            ],
+            &[
+                entry!(WindowCommand::Note, "Add a note here…", CTRL N),
+                entry!(WindowCommand::Bookmark, "Set or remove a bookmark", CTRL B),
+                entry!(WindowCommand::SaveReport, "Save report…", CTRL S),
+            ],
+            &[
                 entry!(WindowCommand::Close, "Close", CTRL W),
                 entry!(WindowCommand::Quit, "Quit", CTRL Q),
             ],
@@ -118,6 +152,10 @@ pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
                 entry!(WindowCommand::StatefulBreakpoints, "Stateful breakpoints…", BARE M),
             ],
             &[
+                entry!(WindowCommand::Flip, "What if it went the other way…", BARE O),
+                entry!(WindowCommand::LeaveWhatIf, "Leave the changed run", SHIFT O),
+            ],
+            &[
                 entry!(WindowCommand::Cancel, "Cancel long work", BARE Escape),
                 entry!(WindowCommand::Retry, "Restart cancelled analyses", BARE R),
             ],
@@ -127,12 +165,19 @@ pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
         "Go",
         &[
             &[
+                entry!(WindowCommand::Cause, "The likeliest cause", BARE G),
                 entry!(WindowCommand::Divergence(Forward), "Next divergence", BARE D, BARE F7),
                 entry!(WindowCommand::Divergence(Backward), "Previous divergence", SHIFT D, SHIFT F7),
                 entry!(WindowCommand::FirstDivergence, "First divergence", BARE Home),
                 entry!(WindowCommand::Failure, "Failure, or end of the run", BARE End),
                 entry!(WindowCommand::Start, "Start of the run", CTRL Home),
                 entry!(WindowCommand::Search(Sought::Moment), "Go to a moment…", CTRL G),
+            ],
+            &[
+                entry!(WindowCommand::OtherHit(Forward), "Next turn of this line", BARE CloseBracket),
+                entry!(WindowCommand::OtherHit(Backward), "Previous turn of this line", BARE OpenBracket),
+                entry!(WindowCommand::Change(Forward), "Next change", BARE J),
+                entry!(WindowCommand::Change(Backward), "Previous change", SHIFT J),
             ],
             &[
                 entry!(WindowCommand::Visited(Backward), "Back", ALT ArrowLeft),
@@ -160,6 +205,8 @@ pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
             entry!(WindowCommand::Plot, "Plot it over time", BARE P),
             entry!(WindowCommand::Watch, "Watch it"),
             entry!(WindowCommand::ShowMemory, "Show its memory"),
+            entry!(WindowCommand::SetValue, "What if it had another value…", BARE E),
+            entry!(WindowCommand::NewWatch, "Watch an expression", SHIFT W),
         ]],
     ),
     (
@@ -171,9 +218,20 @@ pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
                 entry!(WindowCommand::Centre(Centre::Both), "Show source and execution", BARE Num3),
             ],
             &[
+                entry!(WindowCommand::Tab(Tab::Variables), "Show the variables", BARE V),
+                entry!(WindowCommand::Tab(Tab::Stack), "Show the stack", SHIFT V),
+                entry!(WindowCommand::Tab(Tab::Registers), "Show the registers", SHIFT R),
+                entry!(WindowCommand::Tab(Tab::Memory), "Show the memory", SHIFT M),
+                entry!(WindowCommand::Tab(Tab::Plot), "Show the plot", SHIFT P),
+                entry!(WindowCommand::Tab(Tab::Model), "Show the model", SHIFT A),
+            ],
+            &[
+                entry!(WindowCommand::Interleave, "Interleave the threads", SHIFT T),
                 entry!(WindowCommand::Disassembly, "Disassembly", BARE A),
                 entry!(WindowCommand::AttSyntax, "AT&T syntax"),
-                entry!(WindowCommand::WholeTimeline, "Zoom the timeline out", BARE Z),
+                entry!(WindowCommand::WholeTimeline, "Show the whole timeline", BARE Z),
+                entry!(WindowCommand::ZoomTimeline { is_inward: true }, "Zoom the timeline in", BARE Plus, BARE Equals, SHIFT Plus),
+                entry!(WindowCommand::ZoomTimeline { is_inward: false }, "Zoom the timeline out", BARE Minus),
             ],
             &[
                 entry!(WindowCommand::Theme, "Dark theme", BARE T),
@@ -183,6 +241,37 @@ pub const MENUS: &[(&str, &[&[CommandBinding]])] = &[
             ],
         ],
     ),
+    (
+        "Lists",
+        &[
+            &[
+                entry!(WindowCommand::Calls, "List the calls under this one", BARE K),
+                entry!(WindowCommand::Hits, "List every hit of a line…", BARE H),
+            ],
+            &[
+                entry!(WindowCommand::List("Cause"), "Show the list: Cause", ALT G),
+                entry!(WindowCommand::List("Anomalies"), "Show the list: Anomalies", ALT A),
+                entry!(WindowCommand::List("Findings"), "Show the list: Findings", ALT F),
+                entry!(WindowCommand::List("Suspects"), "Show the list: Suspects", ALT S),
+                entry!(WindowCommand::List("Divergences"), "Show the list: Divergences", ALT D),
+                entry!(WindowCommand::List("Changes"), "Show the list: Changes", ALT J),
+                entry!(WindowCommand::List("Only failing"), "Show the list: Only failing", ALT U),
+                entry!(WindowCommand::List("Only passing"), "Show the list: Only passing", ALT I),
+                entry!(WindowCommand::List("Calls"), "Show the list: Calls", ALT K),
+                entry!(WindowCommand::List("Hits"), "Show the list: Hits", ALT H),
+                entry!(WindowCommand::List("Processes"), "Show the list: Processes", ALT P),
+                entry!(WindowCommand::List("Failing runs"), "Show the list: Failing runs", ALT T),
+                entry!(WindowCommand::List("Passing runs"), "Show the list: Passing runs", ALT R),
+                entry!(WindowCommand::List("Output"), "Show the list: Output", ALT O),
+                entry!(WindowCommand::List("System calls"), "Show the list: System calls", ALT C),
+                entry!(WindowCommand::List("Why"), "Show the list: Why", ALT Y),
+                entry!(WindowCommand::List("Notes"), "Show the list: Notes", ALT N),
+                entry!(WindowCommand::List("Breakpoints"), "Show the list: Breakpoints", ALT B),
+                entry!(WindowCommand::List("Matches"), "Show the list: Matches", ALT M),
+            ],
+        ],
+    ),
+    ("Help", &[&[entry!(WindowCommand::Help, "Marks, keys and the manual", SHIFT F1)]]),
 ];
 
 pub fn entries() -> impl Iterator<Item = &'static CommandBinding> {

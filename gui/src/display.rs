@@ -30,7 +30,12 @@ pub fn run<A: eframe::App + 'static>(
         .with_app_id("ttd")
         .with_inner_size(size)
         .with_min_inner_size([800.0, 480.0]);
-    let options = eframe::NativeOptions { viewport, ..Default::default() };
+    let options = eframe::NativeOptions {
+        // The theme asks for those fonts itself.
+        system_font_fallback: false,
+        viewport,
+        ..Default::default()
+    };
     // The windowing libraries panic where a system library is missing. Until the window is up,
     // that is a message for the user; afterwards a panic is a bug, and is reported as usual.
     let mut usual_hook = Some(panic::take_hook());

@@ -7,6 +7,7 @@ mod chooser;
 mod command;
 mod display;
 mod escaping;
+mod forms;
 pub mod history;
 mod marker;
 mod model;

@@ -18,6 +18,7 @@ pub enum Marker {
     Output,
     Signal,
     Match,
+    Note,
     Failure,
 }
 
@@ -35,6 +36,7 @@ impl Marker {
             Self::Output => "output",
             Self::Signal => "signal",
             Self::Match => "match",
+            Self::Note => "note",
             Self::Failure => "failure",
         }
     }
@@ -49,6 +51,7 @@ impl Marker {
             }
             Self::IdleBreakpoint => palette.faint,
             Self::Output => palette.string,
+            Self::Note => palette.function,
         }
     }
 
@@ -80,6 +83,10 @@ impl Marker {
             Self::Match => vec![
                 Shape::circle_stroke(centre, 4.8, (1.5, colour)),
                 Shape::circle_filled(centre, 2.0, colour),
+            ],
+            Self::Note => vec![
+                line(&[(-3.5, -6.0), (-3.5, 6.0)]),
+                polygon(&[(-3.5, -6.0), (5.5, -2.5), (-3.5, 1.0)]),
             ],
             Self::Failure => {
                 vec![line(&[(-4.5, -4.5), (4.5, 4.5)]), line(&[(-4.5, 4.5), (4.5, -4.5)])]

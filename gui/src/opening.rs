@@ -10,9 +10,13 @@ use ttd_analysis::DiagnosisOptions;
 use ttd_debugger::task::{Job, TaskError, TaskResult};
 use ttd_debugger::{OpenedRuns, failing_first};
 use ttd_replayer::recording::{Library, ReadOptions, Recording};
-use ttd_trace_format::ImageId;
+use ttd_trace_format::{ImageId, Verdict};
 
 use crate::model::compared::Compared;
+use crate::model::workspace::{FoundWorkspace, Workspaces};
+
+/// In the folder of a what-if run.
+pub const CHANGED_TRACE: &str = "changed.ttd";
 
 /// What to open, and how to read it.
 #[derive(Clone, Default)]
@@ -35,13 +39,19 @@ pub struct OpenRequest {
     pub is_unordered: bool,
     /// The demo is recorded here, unless it has been.
     pub demo: Option<Arc<TempDir>>,
+    /// The word for the failing run to show, if that is not the first.
+    pub failing: Option<PathBuf>,
+    /// For a what-if run: its folder, and what was open before it.
+    pub what_if: Option<(Arc<TempDir>, Box<OpenRequest>)>,
 }
 
 pub struct OpenedTraces {
     /// By side.
     pub subjects: Vec<(Recording, ImageId)>,
     pub compared: Compared,
-
+    pub failing_runs: Vec<Recording>,
+    pub is_what_if: bool,
+    pub workspace: FoundWorkspace,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -61,14 +71,32 @@ impl OpenRequest {
         Ok(Self { demo: Some(folder.into()), ..self.of(traces.into()) })
     }
 
-    pub fn open(&self, job: &Job) -> TaskResult<OpenedTraces> {
+    pub fn of_changed(&self, recorded: PathBuf, folder: Arc<TempDir>) -> Self {
+        let traces = vec![recorded, folder.path().join(CHANGED_TRACE)];
+        Self { what_if: Some((folder, self.clone().into())), ..self.of(traces) }
+    }
+
+    /// Whether its traces outlast the window.
+    pub fn is_lasting(&self) -> bool {
+        self.demo.is_none() && self.what_if.is_none()
+    }
+
+    pub fn open(&self, workspaces: &Workspaces, job: &Job) -> TaskResult<OpenedTraces> {
         let WindowRequest { traces, reading, options, .. } = &self.request;
         if let Some(folder) = self.demo.as_ref().filter(|_| !traces.iter().all(|it| it.exists())) {
             record_demo(reading, folder)?;
         }
         let library = Library::new(reading.clone());
-        let traces =
+        let mut traces =
             if self.is_unordered { failing_first(&library, traces) } else { traces.clone() };
+        let all = ttd_analysis::roles(&library, &traces)?.into_iter();
+        let failing_runs =
+            Vec::from_iter(all.filter(|(_, role)| *role == Verdict::Fail).map(|(run, _)| run));
+        if let Some(chosen) = &self.failing {
+            // A single run that no longer came first would count as passing.
+            let replaced = usize::from(!library.open(&traces[0])?.is_collection());
+            traces.splice(..replaced, [chosen.clone()]);
+        }
         let (opened, warnings) = OpenedRuns::open(
             &library,
             &traces,
@@ -87,7 +115,16 @@ impl OpenRequest {
         let mut notes: Vec<String> = notes.map(lines).collect();
         let mut seen = HashSet::new();
         notes.retain(|note| seen.insert(note.clone()));
-        Ok(OpenedTraces { subjects, compared, notes, warnings })
+        let (workspace, is_what_if) = (workspaces.find(&subjects), self.what_if.is_some());
+        Ok(OpenedTraces {
+            subjects,
+            compared,
+            failing_runs,
+            is_what_if,
+            workspace,
+            notes,
+            warnings,
+        })
     }
 }
 

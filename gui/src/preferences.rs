@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::forms::RecordingWish;
+
+const MOST_RECENT: usize = 6;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Centre {
     Source,
@@ -20,7 +24,7 @@ pub struct Preferences {
     pub zoom: f32,
     /// By default, as the desktop is.
     pub is_dark: Option<bool>,
-    /// By default both, if the window is tall enough.
+    /// By default the source.
     pub centre: Option<Centre>,
     pub prefers_att: bool,
     /// The share that the first of two neighbours has: code above the rest, source above
@@ -28,6 +32,9 @@ pub struct Preferences {
     pub code_share: f32,
     pub source_share: f32,
     pub state_share: f32,
+    /// The traces that were opened together, the latest first.
+    pub recent: Vec<Vec<String>>,
+    pub last_recording: RecordingWish,
 }
 
 impl Default for Preferences {
@@ -38,9 +45,11 @@ impl Default for Preferences {
             is_dark: None,
             centre: None,
             prefers_att: false,
-            code_share: 0.64,
+            code_share: 0.6,
             source_share: 0.56,
-            state_share: 0.5,
+            state_share: 0.54,
+            recent: Vec::new(),
+            last_recording: RecordingWish::default(),
         }
     }
 }
@@ -58,6 +67,16 @@ impl Preferences {
         let loaded = path.and_then(read).unwrap_or_default();
         let size = loaded.size.map(|side| side.clamp(480.0, 8000.0));
         Self { size, zoom: loaded.zoom.clamp(0.5, 3.0), ..loaded }
+    }
+
+    pub fn add_recent(&mut self, traces: &[PathBuf]) {
+        let whole =
+            |path: &PathBuf| std::path::absolute(path).ok()?.into_os_string().into_string().ok();
+        if let Some(traces) = traces.iter().map(whole).collect() {
+            self.recent.retain(|known| *known != traces);
+            self.recent.insert(0, traces);
+            self.recent.truncate(MOST_RECENT);
+        }
     }
 
     pub fn save(&self, path: &Path) -> std::io::Result<()> {

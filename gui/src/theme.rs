@@ -100,6 +100,9 @@ fn fonts() -> FontDefinitions {
 }
 
 pub fn install(context: &Context) {
+    context.add_font_provider(std::sync::Arc::new(
+        egui_system_font_provider::SystemFontProvider::new(),
+    ));
     context.add_plugin(crate::escaping::Escaping);
     context.set_fonts(fonts());
     for (theme, palette) in [(Theme::Dark, &DARK), (Theme::Light, &LIGHT)] {

@@ -18,7 +18,7 @@ fn centred(ui: &mut Ui, height: f32, contents: impl FnOnce(&mut Ui)) {
     let rect = egui::Rect::from_center_size(room.center(), vec2(WIDTH, height)).intersect(room);
     ui.scope_builder(egui::UiBuilder::new().max_rect(rect), |ui| {
         ui.spacing_mut().item_spacing.y = 10.0;
-        ui.vertical_centered(contents)
+        egui::ScrollArea::vertical().show(ui, |ui| ui.vertical_centered(contents))
     });
 }
 
@@ -26,9 +26,14 @@ fn large_button(ui: &mut Ui, label: &str) -> bool {
     ui.add(Button::new(RichText::new(label).size(15.0)).min_size(vec2(240.0, 34.0))).clicked()
 }
 
-pub fn offer(ui: &mut Ui, problem: Option<&str>, actions: &mut Vec<Action>) {
+pub fn offer(
+    ui: &mut Ui,
+    problem: Option<&str>,
+    recent: &[Vec<String>],
+    actions: &mut Vec<Action>,
+) {
     let is_dragging = ui.input(|input| !input.raw.hovered_files.is_empty());
-    centred(ui, 380.0, |ui| {
+    centred(ui, 460.0 + 30.0 * recent.len() as f32, |ui| {
         if let Some(problem) = problem {
             ui.label(
                 RichText::new("That cannot be opened").size(24.0).color(Palette::of(ui).alarm),
@@ -39,7 +44,12 @@ pub fn offer(ui: &mut Ui, problem: Option<&str>, actions: &mut Vec<Action>) {
             ui.label(RichText::new("See where a failing run left a passing one.").size(16.0));
         }
         ui.add_space(12.0);
-        for command in [WindowCommand::Open, WindowCommand::Demo] {
+        for command in [
+            WindowCommand::Open,
+            WindowCommand::Record,
+            WindowCommand::RecordTests,
+            WindowCommand::Demo,
+        ] {
             actions.extend(large_button(ui, command.label()).then_some(Action::Command(command)));
         }
         ui.add_space(12.0);
@@ -47,8 +57,18 @@ pub fn offer(ui: &mut Ui, problem: Option<&str>, actions: &mut Vec<Action>) {
             true => RichText::new("Let go to open."),
             false => RichText::new("Or drop traces here: one to debug it, two to compare them."),
         });
-        ui.weak("To make a trace:");
-        ui.code("ttd record -o failing.ttd -- ./program its-arguments");
+        (!recent.is_empty()).then(|| ui.weak("Recent"));
+        for traces in recent {
+            let names = Vec::from_iter(traces.iter().map(|path| ttd_symbols::file_name(path)))
+                .join(" and ");
+            let folder = traces
+                .first()
+                .and_then(|path| path.rsplit_once('/'))
+                .map_or("", |(folder, _)| folder);
+            if ui.add(Button::new(format!("{names}, in {folder}")).truncate()).clicked() {
+                actions.push(Action::Open(traces.iter().map(Into::into).collect()));
+            }
+        }
     });
 }
 

@@ -1,13 +1,16 @@
 //! The window's life: offering to open something, waiting for it, and showing it.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use egui::{CentralPanel, Context, Frame, Panel, Popup, Theme, Ui, ViewportCommand};
 use ttd_debugger::task::{Task, TaskError, Work};
 
 use crate::chooser::{ChooserPurpose, ChosenFiles, FileChooser};
 use crate::command::{Sought, WindowCommand};
-use crate::model::{Action, AppState};
+use crate::forms::Form;
+use crate::model::workspace::Workspaces;
+use crate::model::{Action, AppState, StatusMessage};
 use crate::opening::{OpenRequest, OpenedTraces, WindowRequest};
 use crate::preferences::Preferences;
 use crate::theme::Palette;
@@ -16,11 +19,22 @@ use crate::views::{Controls, Views, toolbar};
 use crate::{theme, welcome};
 
 const ZOOM_STEP: f32 = 1.1;
+const BETWEEN_SAVES: Duration = Duration::from_secs(1);
 
 pub struct Window {
     work: Work,
+    /// That of the runs on show, or else the last that was tried.
     open_request: OpenRequest,
-    stage: WindowStage,
+    /// The runs on show stay until these are ready.
+    opening: Option<(OpenRequest, Task<OpenedTraces>)>,
+    shown: Option<Box<(AppState, Views)>>,
+    /// Why the last opening failed, if there are no runs to go back to.
+    problem: Option<String>,
+    workspaces: Workspaces,
+    last_save: Instant,
+    /// This window has recorded what its preferences have as the last recording.
+    has_recorded: bool,
+    form: Option<Form>,
     preferences: Preferences,
     /// As they are in their file.
     saved: Preferences,
@@ -31,22 +45,24 @@ pub struct Window {
     is_busy: bool,
 }
 
-enum WindowStage {
-    /// With why the last opening failed.
-    Welcome(Option<String>),
-    Opening(Task<OpenedTraces>),
-    Working(Box<(AppState, Views)>),
-}
-
 impl Window {
     pub fn new(context: &Context, request: WindowRequest) -> Self {
         theme::install(context);
         context.options_mut(|options| options.zoom_with_keyboard = false);
         let preferences = Preferences::load(request.preferences.as_deref());
+        let mut workspaces = Workspaces::default();
+        workspaces.folder =
+            request.preferences.as_ref().map(|path| path.with_file_name("programs"));
         let mut window = Self {
             work: crate::work_for(context),
             open_request: OpenRequest { request, ..OpenRequest::default() },
-            stage: WindowStage::Welcome(None),
+            opening: None,
+            shown: None,
+            problem: None,
+            workspaces,
+            last_save: Instant::now(),
+            has_recorded: false,
+            form: None,
             saved: preferences.clone(),
             preferences,
             chooser: None,
@@ -78,15 +94,28 @@ impl Window {
             (_, 1) => "Opening the trace",
             _ => "Aligning the runs",
         };
-        self.open_request = open_request.clone();
-        self.stage =
-            WindowStage::Opening(self.work.start(label, move |job| open_request.open(job)));
+        self.keep_workspace();
+        let (request, workspaces) = (open_request.clone(), self.workspaces.clone());
+        self.opening =
+            Some((open_request, self.work.start(label, move |job| request.open(&workspaces, job))));
     }
 
     fn app(&self) -> Option<&AppState> {
-        match &self.stage {
-            WindowStage::Working(working) => Some(&working.0),
-            _ => None,
+        self.shown.as_ref().filter(|_| self.opening.is_none()).map(|shown| &shown.0)
+    }
+
+    fn keep_workspace(&mut self) {
+        self.shown.iter().for_each(|shown| self.workspaces.keep(&shown.0));
+        self.last_save = Instant::now();
+    }
+
+    fn show_problem(&mut self, text: String) {
+        match &mut self.shown {
+            Some(shown) => {
+                shown.0.message =
+                    Some(StatusMessage::Problem(format!("That cannot be opened: {text}")))
+            }
+            None => self.problem = Some(text),
         }
     }
 
@@ -98,7 +127,7 @@ impl Window {
         let is_held = std::mem::replace(&mut self.was_typing, is_typing) || is_typing;
         let pressed = WindowCommand::pressed(&context, is_held);
         let mut actions: Vec<Action> = pressed.into_iter().map(Action::Command).collect();
-        self.draw(ui, &mut actions);
+        self.draw(ui, is_held, &mut actions);
         self.take_dropped_files(&context);
         let has_acted = !actions.is_empty();
         actions.into_iter().for_each(|action| self.apply(&context, action));
@@ -106,6 +135,7 @@ impl Window {
         self.is_busy = was_busy || has_acted || !self.work.running().is_empty();
         if has_acted {
             context.request_repaint();
+            context.request_repaint_after(2 * BETWEEN_SAVES);
         } else if self.is_busy {
             // Progress moves, and an answer may have been taken in after it was drawn.
             context.request_repaint_after_secs(if was_busy { 0.15 } else { 0.0 });
@@ -115,60 +145,74 @@ impl Window {
     }
 
     fn is_typing(&self, context: &Context) -> bool {
-        let has_dialog = match &self.stage {
-            WindowStage::Working(working) => working.1.has_dialog(),
-            _ => false,
-        };
-        let has_dialog = has_dialog || self.chooser.is_some() || self.palette.is_some();
+        let has_dialog = self.form.is_some() || self.chooser.is_some() || self.palette.is_some();
         has_dialog || context.text_edit_focused() || Popup::is_any_open(context)
     }
 
     fn poll(&mut self) {
-        if let WindowStage::Opening(task) = &self.stage
-            && let Some(outcome) = task.poll()
+        if let Some(outcome) = self.opening.as_ref().and_then(|(_, task)| task.poll())
+            && let Some((request, _)) = self.opening.take()
         {
-            self.stage = match outcome {
+            if outcome.is_ok() || self.shown.is_none() {
+                self.open_request = request;
+            }
+            match outcome {
                 Ok(opened) => {
+                    if self.open_request.is_lasting() {
+                        self.preferences.add_recent(&self.open_request.request.traces);
+                    }
                     let app = AppState::new(&self.work, opened);
-                    WindowStage::Working(Box::new((app, Views::default())))
+                    (self.shown, self.problem) = (Some(Box::new((app, Views::default()))), None);
                 }
-                Err(TaskError::Cancelled) => WindowStage::Welcome(None),
-                Err(TaskError::Failed(message)) => WindowStage::Welcome(Some(message)),
-            };
+                Err(TaskError::Cancelled) => {}
+                Err(TaskError::Failed(message)) => self.show_problem(message),
+            }
         }
-        if let WindowStage::Working(working) = &mut self.stage {
-            working.0.inspection.prefers_att = self.preferences.prefers_att;
-            working.0.poll();
+        if let Some(shown) = &mut self.shown {
+            shown.0.inspection.prefers_att = self.preferences.prefers_att;
+            shown.0.poll();
         }
     }
 
-    fn draw(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
+    fn controls(&self, ui: &Ui) -> Controls<'_> {
+        let shown = self.shown.as_deref().filter(|_| self.opening.is_none());
+        Controls::new(ui, shown.map(|(app, views)| (app, views)), &self.preferences)
+    }
+
+    fn draw(&mut self, ui: &mut Ui, is_typing: bool, actions: &mut Vec<Action>) {
         let fill = Palette::of(ui).panel;
         let bar = Panel::top("toolbar").frame(Frame::new().fill(fill).inner_margin(4));
-        let controls = Controls::new(ui, self.app(), &self.preferences);
+        let controls = self.controls(ui);
         bar.show(ui, |ui| toolbar::show(ui, &controls, actions));
-        let mut wants_one_run = false;
+        let mut one_run = None;
         CentralPanel::no_frame().frame(Frame::new().fill(fill)).show(ui, |ui| {
-            match &mut self.stage {
-                WindowStage::Welcome(problem) => welcome::offer(ui, problem.as_deref(), actions),
-                WindowStage::Opening(task) => {
-                    wants_one_run = welcome::wait(ui, &task.job, !self.open_request.is_alone)
+            match (&self.opening, self.shown.as_deref_mut()) {
+                (Some((request, task)), _) => {
+                    let is_wanted = welcome::wait(ui, &task.job, !request.is_alone);
+                    one_run = is_wanted.then(|| OpenRequest { is_alone: true, ..request.clone() });
                 }
-                WindowStage::Working(working) => {
-                    let (app, views) = &mut **working;
-                    views.show(ui, app, &mut self.preferences, actions);
+                (None, None) => {
+                    welcome::offer(ui, self.problem.as_deref(), &self.preferences.recent, actions)
+                }
+                (None, Some((app, views))) => {
+                    views.show(ui, app, &mut self.preferences, is_typing, actions);
                     if let Some((purpose, path)) = views.wanted_file.take() {
                         self.chooser = Some(FileChooser::new(purpose, path));
                     }
                 }
             }
         });
-        if wants_one_run {
-            self.open(OpenRequest { is_alone: true, ..self.open_request.clone() });
+        one_run.into_iter().for_each(|request| self.open(request));
+        if let Some(mut form) = self.form.take() {
+            let is_open = form.show(ui.ctx(), &self.work, self.app(), actions);
+            if let Some(wish) = form.recording.as_ref().filter(|_| form.has_started()) {
+                (self.preferences.last_recording, self.has_recorded) = (wish.clone(), true);
+            }
+            self.form = is_open.then_some(form);
         }
         if let Some(mut palette) = self.palette.take() {
-            let controls = Controls::new(ui, self.app(), &self.preferences);
-            self.palette = palette.show(ui.ctx(), &controls, actions).then_some(palette);
+            let is_open = palette.show(ui.ctx(), &self.controls(ui), actions);
+            self.palette = is_open.then_some(palette);
         }
         if let Some(choice) = self.chooser.as_mut().and_then(|it| it.show(ui.ctx(), &self.work)) {
             self.chooser = None;
@@ -191,16 +235,30 @@ impl Window {
             return;
         }
         // The files of one drop may come a frame apart.
-        let is_lone = self.open_request.request.traces.len() == 1
-            && (matches!(self.stage, WindowStage::Opening(_))
-                || self.app().is_some_and(|it| !it.is_pair()));
-        if is_lone && traces != self.open_request.request.traces {
-            traces.insert(0, self.open_request.request.traces[0].clone());
+        let latest = &self
+            .opening
+            .as_ref()
+            .map_or(&self.open_request, |(request, _)| request)
+            .request
+            .traces;
+        let is_lone = latest.len() == 1
+            && (self.opening.is_some() || self.app().is_some_and(|it| !it.is_pair()));
+        if is_lone && traces != *latest {
+            traces.insert(0, latest[0].clone());
         }
         self.open(OpenRequest { is_unordered: true, ..self.open_request.of(traces) });
     }
 
     fn apply(&mut self, context: &Context, action: Action) {
+        if let Some(mut form) =
+            Form::of(&action, self.app(), &self.open_request, &self.preferences.last_recording)
+        {
+            if matches!(action, Action::Command(WindowCommand::RecordAgain)) && self.has_recorded {
+                form.start(&self.work, self.app());
+            }
+            self.form = Some(form);
+            return;
+        }
         let preferences = &mut self.preferences;
         match action {
             Action::Command(WindowCommand::Open) => {
@@ -209,27 +267,25 @@ impl Window {
                     .request
                     .traces
                     .first()
-                    .filter(|_| self.open_request.demo.is_none());
+                    .filter(|_| self.open_request.is_lasting());
                 self.chooser = Some(FileChooser::new(ChooserPurpose::Traces, near.cloned()));
             }
             Action::Command(WindowCommand::Demo) => match self.open_request.of_demo() {
                 Ok(open_request) => self.open(open_request),
-                Err(trouble) => self.stage = WindowStage::Welcome(Some(trouble.text().into())),
+                Err(trouble) => self.show_problem(trouble.text().into()),
             },
-            Action::Command(WindowCommand::Close) => self.stage = WindowStage::Welcome(None),
+            Action::Command(WindowCommand::Close) => {
+                self.keep_workspace();
+                (self.shown, self.opening, self.problem) = (None, None, None);
+            }
             Action::Command(WindowCommand::Quit) => {
                 context.send_viewport_cmd(ViewportCommand::Close)
             }
-            Action::Command(WindowCommand::Cancel)
-                if !matches!(self.stage, WindowStage::Working(_)) =>
-            {
-                self.work.running().iter().for_each(|it| it.cancel())
-            }
+            Action::Command(WindowCommand::Cancel) if self.opening.is_some() => self.opening = None,
             Action::Command(WindowCommand::Search(sought)) => {
                 let is_possible = sought == Sought::Commands || self.app().is_some();
                 self.palette = is_possible.then(|| SearchPalette::new(sought));
             }
-            Action::Command(WindowCommand::Centre(centre)) => preferences.centre = Some(centre),
             Action::Command(WindowCommand::AttSyntax) => preferences.prefers_att ^= true,
             Action::Command(WindowCommand::Theme) => {
                 preferences.is_dark = Some(context.theme() == Theme::Light);
@@ -242,8 +298,16 @@ impl Window {
                 self.restyle(context);
             }
             Action::Command(WindowCommand::ResetLayout) => {
-                let Preferences { size, is_dark, prefers_att, .. } = *preferences;
-                *preferences = Preferences { size, is_dark, prefers_att, ..Preferences::default() };
+                let Preferences { zoom, centre, code_share, source_share, state_share, .. } =
+                    Preferences::default();
+                *preferences = Preferences {
+                    zoom,
+                    centre,
+                    code_share,
+                    source_share,
+                    state_share,
+                    ..preferences.clone()
+                };
                 self.restyle(context);
             }
             Action::CompareWith(index) => {
@@ -251,11 +315,30 @@ impl Window {
                 open_request.request.options.comparison.passing = Some(index);
                 self.open(open_request);
             }
+            Action::Explain(run) => {
+                let mut open_request =
+                    OpenRequest { failing: Some(run), ..self.open_request.clone() };
+                open_request.request.options.comparison.passing = None;
+                self.open(open_request);
+            }
+            Action::Open(traces) => self.open(self.open_request.of(traces)),
+            Action::OpenChanged(recorded, folder) => {
+                self.open(self.open_request.of_changed(recorded, folder))
+            }
+            Action::Command(WindowCommand::LeaveWhatIf) => self
+                .open_request
+                .what_if
+                .clone()
+                .into_iter()
+                .for_each(|(_, earlier)| self.open(*earlier)),
             action => {
-                let WindowStage::Working(working) = &mut self.stage else { return };
-                let (app, views) = &mut **working;
+                let Some((app, views)) =
+                    self.shown.as_deref_mut().filter(|_| self.opening.is_none())
+                else {
+                    return;
+                };
                 if !matches!(action, Action::Command(command) if !app.can(command)) {
-                    views.apply(app, action);
+                    views.apply(app, preferences, action);
                 }
             }
         }
@@ -289,6 +372,9 @@ impl Window {
         if !is_same && !context.input(|input| input.pointer.any_down()) {
             self.save();
         }
+        if self.last_save.elapsed() > BETWEEN_SAVES {
+            self.keep_workspace();
+        }
     }
 
     /// A layout that cannot be saved is no reason to interrupt the user.
@@ -309,5 +395,12 @@ impl eframe::App for Window {
 
     fn on_exit(&mut self, _: Option<&eframe::glow::Context>) {
         self.save();
+        self.keep_workspace();
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        self.keep_workspace();
     }
 }

@@ -128,7 +128,8 @@ impl Module {
             // The id of clang's split unit does not cover the types that it keeps in units of their own.
             let written = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
             found.retain(|it| {
-                let has_type_units = || self.with_supplements([it.file.clone()]).debug_info().has_split_type_units();
+                let has_type_units =
+                    || self.with_supplements([it.file.clone()]).debug_info().has_split_type_units();
                 written(&it.path) <= written(path) || !has_type_units()
             });
         }

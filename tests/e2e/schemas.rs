@@ -12,7 +12,7 @@ use crate::harness::repository_path;
 
 /// Each page whose section "JSON" describes the documents of these commands.
 const PAGES: [(&str, &[&str]); 12] = [
-    ("bug-reports", &["pack"]),
+    ("bug-reports", &["pack", "note"]),
     ("check", &["check"]),
     ("diff", &["diff"]),
     ("history", &["history", "history show", "history diff"]),

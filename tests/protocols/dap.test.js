@@ -79,15 +79,17 @@ test("the console explains a value, goes to a moment, and compares with a passin
   assert.equal(await editor.value("when", "repl"), JSON.parse(ttd(folder, "show", "--json", "failing.ttd", "sell#2")).position);
   assert.deepEqual(await editor.type("goto failure"), ["exception", line("fails")]);
   assert.match(await editor.value("why stock.left", "repl"), new RegExp(`is -5.*\n.*orders.cc:${line("writes")} in sell`));
+  const links = [];
+  editor.on("output", ({ body }) => links.push(body));
   await editor.evaluate("why stock.left", "links");
-  await editor.output("console", " in sell: ");
-  assert.equal(editor.printed.find((it) => it.output.includes(" in sell: ")).line, line("writes"));
+  await editor.ask("threads");
+  assert.equal(links.find((it) => it.output.includes(" in sell: ")).line, line("writes"));
   assert.deepEqual(await editor.type("last-write stock.left"), ["goto", line("writes")]);
   await assert.rejects(editor.evaluate("goto sell#9", "repl"), /3 times/);
   assert.match(await editor.output("console", "Suspect 1"), new RegExp(`First divergence: orders.cc:${line("fails")}`));
   await editor.type("goto start");
-  await editor.move("next");
-  assert.equal(editor.frames[0].name, "main");
+  assert.equal((await editor.move("next"))[0], "step");
+  assert.equal(editor.frames[0].source.name, "orders.cc");
 });
 
 test("a source that has changed comes from the trace", async (t) => {

@@ -5,7 +5,7 @@ mod printable;
 pub mod saved;
 mod untrusted;
 
-pub use counts::{counted, grouped};
+pub use counts::{byte_size, counted, grouped};
 pub use printable::{
     clipped, is_dangerous, printable_bytes, printable_json, printable_page, shell_words,
 };

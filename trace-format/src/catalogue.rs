@@ -24,6 +24,7 @@ pub struct Run {
     /// The stored file that its standard output should have equalled.
     pub expected_output: Option<BlobHash>,
     pub name: Option<String>,
+    pub notes: Vec<crate::MomentNote>,
     mapped_by: BTreeSet<(ImageId, FileId)>,
 }
 
@@ -181,6 +182,7 @@ impl Catalogue {
                     Default::default();
                 let cpu_use = CpuUse { run: start.run, ..CpuUse::default() };
                 self.runs.push(Run {
+                    notes: Vec::new(),
                     start,
                     end,
                     images,
@@ -282,6 +284,13 @@ impl Catalogue {
                 limits::check(note.text.len(), limits::NOTE_BYTES, "bytes in a note")?;
                 self.notes.push(note);
                 limits::check(self.notes.len(), limits::NOTES, "notes")?;
+            }
+            kind::MOMENT_NOTE => {
+                let note: crate::MomentNote = unarchive(label)?;
+                limits::check(label.len(), limits::NOTE_BYTES, "bytes in a note")?;
+                let notes = &mut self.run(note.run)?.notes;
+                notes.push(note);
+                limits::check(notes.len(), limits::NOTES, "notes on a run")?;
             }
             kind::PACKING => {
                 let packing: Packing = unarchive(label)?;

@@ -35,6 +35,9 @@ impl Trace {
             }
             append(EncodedFrame::image_end(&ImageEnd { key, ending: image.ending }));
         }
+        for note in &run.notes {
+            append(EncodedFrame::moment_note(&crate::MomentNote { run: id, ..note.clone() }));
+        }
         if let Some(end) = &run.end {
             append(EncodedFrame::run_end(&RunEnd { run: id, ..end.clone() }));
         }

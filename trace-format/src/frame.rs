@@ -64,6 +64,7 @@ pub(crate) mod kind {
     pub const PACKING: u32 = 22;
     pub const EXPECTATION: u32 = 23;
     pub const RUN_NAME: u32 = 24;
+    pub const MOMENT_NOTE: u32 = 25;
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
@@ -176,6 +177,10 @@ impl EncodedFrame {
 
     pub fn note(record: &Note) -> io::Result<Self> {
         Self::labelled(kind::NOTE, record)
+    }
+
+    pub fn moment_note(record: &crate::MomentNote) -> io::Result<Self> {
+        Self::labelled(kind::MOMENT_NOTE, record)
     }
 
     pub fn packing(record: &Packing) -> io::Result<Self> {

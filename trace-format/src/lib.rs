@@ -38,8 +38,9 @@ pub use position::{Address, FileId, ImageId, PAGE_SIZE, Position, Span, ThreadId
 pub use reader::Trace;
 pub use records::{
     BlobHash, ChunkEnd, ChunkSummary, CpuModel, CpuUse, Creator, DebugInfo, DebugSupplements,
-    Ending, Expectation, ImageEnd, ImageKey, ImageStart, LateStart, MappedFile, Note, Origin,
-    Packing, RunEnd, RunName, RunStart, SourceFile, StoredMonitor, StoredSupplement, Verdict,
+    Ending, Expectation, ImageEnd, ImageKey, ImageStart, LateStart, MappedFile, MomentNote, Note,
+    Origin, Packing, RunEnd, RunName, RunStart, SourceFile, StoredMonitor, StoredSupplement,
+    Verdict,
 };
 pub use spill::{Spill, Spilled};
 pub use split::{fits_one_event, split_effects};

@@ -76,9 +76,34 @@ impl Trace {
         }
         // Each label has the hashes of its parts.
         let mut hasher = blake3::Hasher::new();
-        frames.iter().for_each(|it| _ = hasher.update(&it.kind.to_le_bytes()).update(&it.label));
+        let replayed = frames.iter().filter(|it| it.kind != kind::MOMENT_NOTE);
+        replayed.for_each(|it| _ = hasher.update(&it.kind.to_le_bytes()).update(&it.label));
         let identity = BlobHash(hasher.finalize().into());
         Ok(Self { file, bytes, format, identity, catalogue, damage })
+    }
+
+    /// Copies every frame to an empty file, but with `notes` in place of those of the run at `index`.
+    pub fn copy_with_notes(
+        &self,
+        index: usize,
+        notes: &[crate::MomentNote],
+        file: File,
+    ) -> Result<File, Error> {
+        let frames = read_index(&self.bytes).ok_or_else(|| Error::damaged("it has no index"))?;
+        let (mut writer, run) = (crate::Writer::new(file)?, self.runs()[index].start.run);
+        for IndexEntry { kind, label, body_offset, body_length } in frames {
+            if kind != kind::MOMENT_NOTE || unarchive::<crate::MomentNote>(&label)?.run != run {
+                let body = self.bytes[body_offset as usize..][..body_length as usize].to_vec();
+                writer.append(crate::EncodedFrame { kind, label, body })?;
+            }
+        }
+        for note in notes {
+            writer.append(crate::EncodedFrame::moment_note(&crate::MomentNote {
+                run,
+                ..note.clone()
+            })?)?;
+        }
+        Ok(writer.finish()?)
     }
 
     /// Whether a file still begins with a trace's header.

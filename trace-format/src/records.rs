@@ -293,6 +293,25 @@ pub struct Note {
     pub text: String,
 }
 
+/// What someone has to say about one moment of a run. With no text, it is a bookmark.
+#[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct MomentNote {
+    pub run: u32,
+    pub image: ImageId,
+    pub tick: Tick,
+    pub pc: Address,
+    /// The file and the line of that moment, so that notes are listed with no replay.
+    pub source: Option<(String, u32)>,
+    pub function: Option<String>,
+    pub text: String,
+}
+
+impl MomentNote {
+    pub fn position(&self) -> crate::Position {
+        crate::Position { image: self.image, tick: self.tick, pc: self.pc }
+    }
+}
+
 /// What packing did to a run.
 #[derive(Clone, Debug, PartialEq, Archive, Serialize, Deserialize)]
 pub struct Packing {

@@ -6,6 +6,7 @@
 
 pub(crate) mod alignment;
 pub(crate) mod calls;
+pub(crate) mod changes;
 pub(crate) mod comparison;
 pub(crate) mod divergence;
 pub(crate) mod excerpt;

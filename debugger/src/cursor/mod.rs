@@ -1,6 +1,7 @@
 //! A cursor, and the ways in which it moves.
 
 pub mod linked;
+pub mod nearby;
 mod session_thread;
 
 use std::num::NonZeroU64;
@@ -11,7 +12,7 @@ use ttd_replayer::session::{
     Breakpoint, Direction, Failure, Missing, OutputLine, Session, SessionError, Step, StopReason,
     Stops, WatchKind, Watchpoint, When, Where,
 };
-use ttd_trace_format::{Address, Position, Span, ThreadId};
+use ttd_trace_format::{Address, ImageId, Position, Span, ThreadId};
 
 pub use self::session_thread::SessionThread;
 
@@ -77,7 +78,11 @@ pub enum Move {
     LastHit(Place),
     /// The next, or if there is none the latest.
     NearestHit(Place),
+    /// The next hit or the one before, as of a line in a loop.
+    OtherHit(Place, Direction),
     Output(OutputLine),
+    /// As [`Self::Opening`], in that image.
+    Process(ImageId),
 }
 
 /// What stops a step or a continue, before it is turned into addresses.
@@ -120,6 +125,7 @@ impl Move {
                 | Self::Resume(_)
                 | Self::LastWrite(_)
                 | Self::NearestHit(_)
+                | Self::OtherHit(..)
         )
     }
 
@@ -131,6 +137,15 @@ impl Move {
                 Some(*position)
             }
             _ => None,
+        }
+    }
+
+    /// The image that it ends in, if it says so.
+    pub fn image(&self) -> Option<ImageId> {
+        match self {
+            Self::Process(image) => Some(*image),
+            Self::Output(line) => Some(line.position.image),
+            _ => self.target().map(|position| position.image),
         }
     }
 
@@ -162,7 +177,10 @@ impl Move {
             Self::Thread(thread) => session.select_thread(thread)?,
             Self::Step(mut step, direction) => {
                 // The loader calls everything else, so a step over that call would pass the whole run.
-                if step == Step::Over && session.position() == session.start() && !session.is_own(&session.frame()?) {
+                if step == Step::Over
+                    && session.position() == session.start()
+                    && !session.is_own(&session.frame()?)
+                {
                     step = Step::Into;
                 }
                 stop = Some(session.step(step, direction, &stop_conditions.stops(session))?)
@@ -198,7 +216,7 @@ impl Move {
                 }
                 line = place.map(|place| select_frame_of(session, &place)).transpose()?.flatten();
             }
-            Self::Opening => {
+            Self::Opening | Self::Process(_) => {
                 let main = When::Hit(Where::Function("main".into()), NonZeroU64::MIN);
                 return first_of(session, [When::Failure, main], When::Start);
             }
@@ -225,6 +243,16 @@ impl Move {
                 let stops = Stops { breakpoints, ..Stops::default() };
                 if session.resume(Direction::Forward, &stops)?.reason == StopReason::End {
                     return Self::LastHit(place).make(session, from, stop_conditions);
+                }
+            }
+            Self::OtherHit(place, direction) => {
+                let breakpoints = vec![session.breakpoint(&where_is(session, &place), None)?];
+                let stops = Stops { breakpoints, ..Stops::default() };
+                let origin = Cursor::of(session)?;
+                if !matches!(session.resume(direction, &stops)?.reason, StopReason::Breakpoint(_)) {
+                    let way = if direction == Direction::Forward { "later" } else { "earlier" };
+                    let remark = Some(format!("{place} has no {way} hit."));
+                    return Ok(MoveResult { remark, ..MoveResult::at(from.unwrap_or(origin)) });
                 }
             }
             Self::Output(output) => session.go_to_output(&output)?,

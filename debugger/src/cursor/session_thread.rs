@@ -60,33 +60,51 @@ impl SessionThread {
         label: impl Into<String>,
         session_job: impl FnOnce(&mut Session, &Arc<Job>) -> Result<T, SessionError> + Send + 'static,
     ) -> Task<T> {
-        let (task, run) =
-            self.work.prepare(label.into(), |session_state: &mut SessionState, job| {
-                let mut session = match session_state.session.take() {
-                    Some(session) => session,
-                    None => {
-                        session_state.has_explored = false;
-                        Session::open(
-                            &session_state.recording,
-                            session_state.image,
-                            &SessionOptions::default(),
-                        )?
-                    }
-                };
-                session.on_progress(Some(job.progress().replay_reporter()));
-                match session_job(&mut session, job) {
-                    Err(SessionError::Replay(
-                        lost @ (ReplayError::Worker(_) | ReplayError::Abandoned),
-                    )) => Err(TaskError::failed(format!("{lost}. The next move starts a new one"))),
-                    result => {
-                        session_state.session = Some(session);
-                        Ok(result?)
-                    }
+        let session_job = |session: &mut Session, job: &Arc<Job>| Ok(session_job(session, job)?);
+        self.send(label.into(), session_job, |error| TaskError::failed(error.to_string()))
+    }
+
+    fn send<T: Send + 'static>(
+        &self,
+        label: String,
+        session_job: impl FnOnce(&mut Session, &Arc<Job>) -> anyhow::Result<T> + Send + 'static,
+        describe: fn(anyhow::Error) -> TaskError,
+    ) -> Task<T> {
+        let (task, run) = self.work.prepare(label, move |session_state: &mut SessionState, job| {
+            let mut session = match session_state.session.take() {
+                Some(session) => session,
+                None => {
+                    session_state.has_explored = false;
+                    Session::open(
+                        &session_state.recording,
+                        session_state.image,
+                        &SessionOptions::default(),
+                    )?
                 }
-            });
+            };
+            session.on_progress(Some(job.progress().replay_reporter()));
+            let result = session_job(&mut session, job);
+            if let Some(SessionError::Replay(
+                lost @ (ReplayError::Worker(_) | ReplayError::Abandoned),
+            )) = result.as_ref().err().and_then(|error| error.downcast_ref())
+            {
+                return Err(TaskError::failed(format!("{lost}. The next move starts a new one")));
+            }
+            session_state.session = Some(session);
+            result.map_err(describe)
+        });
         // If the thread has gone, the task says so when it is polled.
         let _ = self.session_jobs.send(run);
         task
+    }
+
+    /// As [`Self::ask`], for work whose failure is shown with all its lines.
+    pub fn ask_in_full<T: Send + 'static>(
+        &self,
+        label: impl Into<String>,
+        session_job: impl FnOnce(&mut Session, &Arc<Job>) -> anyhow::Result<T> + Send + 'static,
+    ) -> Task<T> {
+        self.send(label.into(), session_job, TaskError::in_full)
     }
 }
 

@@ -31,14 +31,6 @@ fn has_crashed(ending: Ending) -> bool {
     matches!(ending, Ending::Signalled(number) if CRASHES.contains(&number.into()))
 }
 
-/// Whether a process ended as one with a heap error or a deadlock does, and is quick to check.
-pub fn is_worth_checking(recording: &Recording, image: ImageId) -> bool {
-    recording.image(image).is_ok_and(|it| {
-        (has_crashed(it.ending) || it.ending == Ending::Deadlocked)
-            && it.end_tick().0 <= MOST_BRANCHES
-    })
-}
-
 fn unfinished(error: &anyhow::Error) -> String {
     format!("the check of the failing run for heap errors and races is not complete: {error:#}")
 }

@@ -15,6 +15,7 @@ pub mod history;
 pub mod hits;
 pub mod info;
 pub mod monitor;
+pub mod note;
 pub mod pack;
 mod question;
 pub mod regress;
@@ -48,6 +49,7 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         ("hits", of::<hits::Hits>()),
         ("info", of::<info::Info>()),
         ("monitor", of::<monitor::Matches>()),
+        ("note", of::<note::Notes>()),
         ("pack", of::<pack::Pack>()),
         ("reach", of::<search::Reached>()),
         ("regress", of::<regress::Anomalies>()),

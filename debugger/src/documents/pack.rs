@@ -16,6 +16,9 @@ pub struct Pack {
     pub trace: Untrusted,
     pub runs: Vec<PackedRun>,
     pub notes: Vec<Untrusted>,
+    /// Those on moments of the runs.
+    #[serde(skip)]
+    pub moment_notes: Vec<super::note::Note>,
     pub monitors: Vec<Untrusted>,
     pub contents: Inventory,
     pub inputs: Vec<InputOutcome>,

@@ -31,7 +31,7 @@ pub enum Remark {
 }
 
 impl Question<'_> {
-    pub(crate) fn go(&self, session: &mut Session) -> anyhow::Result<(Arrival, Vec<Remark>)> {
+    pub fn go(&self, session: &mut Session) -> anyhow::Result<(Arrival, Vec<Remark>)> {
         let thread = ThreadNumbers::of(session).choose(self.thread)?;
         let arrival = session.visit_for(self.expressions, self.when, thread, self.frame)?;
         let (view, program) = (session.view()?, session.snapshot().program());

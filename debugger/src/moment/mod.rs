@@ -1,6 +1,7 @@
 //! The state at one moment: threads, stack, variables, registers, memory and code.
 
 pub mod code;
+pub mod statement_values;
 pub mod variables;
 
 use std::collections::BTreeMap;
@@ -72,6 +73,8 @@ impl Moment {
         let place = &mut stack.get_mut(cursor.frame).ok_or(missing)?.place;
         place.source = cursor.line.clone().or(place.source.take());
         let source = place.file().and_then(|file| session.source_at(frame.point.address, file));
+        let line = source.as_ref().zip(place.line()).and_then(|(source, line)| source.line(line));
+        let variables = variables::in_scope(view, &frame, line.unwrap_or_default(), inspection);
         let numbers = ThreadNumbers::of(session);
         let threads = session.snapshot().threads().iter();
         let mut threads = Vec::from_iter(
@@ -85,7 +88,7 @@ impl Moment {
             cursor,
             threads,
             stack,
-            variables: variables::locals(view, &frame, inspection),
+            variables,
             watches: variables::watches(view, &frame, inspection),
             registers: view.registers().clone(),
             memory: memory(session, &frame, &inspection.memory),

@@ -33,10 +33,39 @@ pub struct VariableNode {
     pub parts: Vec<VariableNode>,
 }
 
-pub fn locals(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
+/// The expressions for what a line of the frame's function reads.
+pub fn read_by_line(view: ThreadView<'_>, frame: &Frame, line: &str) -> Vec<String> {
+    let is_variable = |name: &str| {
+        view.evaluate(frame, name).is_ok_and(|it| it.memory().is_some() || it.fault().is_some())
+    };
+    let locals = view.program().locals(&view, frame);
+    ttd_analysis::values_read(line, |name| {
+        locals.iter().any(|it| it.name == name) || is_variable(name)
+    })
+}
+
+/// The locals, and then whatever else `line` reads.
+pub fn in_scope(
+    view: ThreadView<'_>,
+    frame: &Frame,
+    line: &str,
+    inspection: &Inspection,
+) -> Vec<VariableNode> {
+    let mut all = named_locals(&view, frame);
+    for expression in read_by_line(view, frame, line) {
+        let name = expression
+            .split(['.', '[', '-'])
+            .next()
+            .unwrap_or_default()
+            .trim_matches(['*', '(', ')']);
+        if all.iter().all(|it| it.label != name) {
+            all.extend(
+                view.evaluate(frame, name).ok().map(|value| NamedPart::new(name.into(), value)),
+            );
+        }
+    }
     let reader = VariableReader { view, inspection, is_in_copy: false };
-    let read = |it: NamedPart| reader.node(it, 0);
-    named_locals(&view, frame).into_iter().map(read).collect()
+    all.into_iter().map(|it| reader.node(it, 0)).collect()
 }
 
 pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> Vec<VariableNode> {
@@ -45,7 +74,10 @@ pub fn watches(view: ThreadView<'_>, frame: &Frame, inspection: &Inspection) -> 
             let reader =
                 VariableReader { view: it.view(), inspection, is_in_copy: it.has_called() };
             let printed = String::from_utf8_lossy(&it.output).into();
-            VariableNode { printed, ..reader.node(NamedPart::new(text.clone(), it.value.clone()), 0) }
+            VariableNode {
+                printed,
+                ..reader.node(NamedPart::new(text.clone(), it.value.clone()), 0)
+            }
         }
         Err(error) => VariableNode {
             label: text.clone(),
@@ -92,7 +124,8 @@ struct NamedPart {
 
 /// The names of an object's fields, with those of its bases.
 fn field_names(view: &ThreadView<'_>, object: &Value, depth: usize) -> Vec<String> {
-    let children = object.children(view.program(), view, 0..if depth < DEEPEST { u64::MAX } else { 0 });
+    let children =
+        object.children(view.program(), view, 0..if depth < DEEPEST { u64::MAX } else { 0 });
     let names = |Child { label, kind, value }| match kind {
         ChildKind::Unnamed => field_names(view, &value, depth + 1),
         _ => vec![label],
@@ -120,7 +153,11 @@ impl NamedPart {
         let pointee = self.pointee(view);
         let object = pointee.as_ref().unwrap_or(&self.value);
         let mut clashing = self.clashing.clone();
-        if object.children(view.program(), view, 0..1).iter().any(|it| it.kind == ChildKind::Unnamed) {
+        if object
+            .children(view.program(), view, 0..1)
+            .iter()
+            .any(|it| it.kind == ChildKind::Unnamed)
+        {
             let mut names = field_names(view, object, 0);
             names.sort();
             clashing.extend(names.windows(2).filter(|it| it[0] == it[1]).map(|it| it[0].clone()));
@@ -213,9 +250,10 @@ impl PartPath {
                 .skip(range.start as usize)
                 .collect(),
         };
-        let mut whole = evaluated.as_ref().zip(self.expression.clone()).map(|(it, expression)| {
-            NamedPart::new(expression, it.value.clone())
-        });
+        let mut whole = evaluated
+            .as_ref()
+            .zip(self.expression.clone())
+            .map(|(it, expression)| NamedPart::new(expression, it.value.clone()));
         for &index in &self.indexes {
             let Some(part) = parts(&whole, index..index.saturating_add(1)).pop() else {
                 return Ok(Vec::new());

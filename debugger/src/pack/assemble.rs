@@ -11,8 +11,8 @@ use ttd_replayer::recording::Recording;
 use ttd_symbols::Supplement;
 use ttd_trace_format::{
     BlobHash, Chunk, ChunkSummary, CpuUse, DebugInfo, DebugSupplements, EncodedFrame, Ending,
-    Expectation, Image, ImageEnd, ImageKey, ImageStart, MappedFile, Note, Packing, RunEnd, RunName,
-    RunStart, SourceFile, StoredMonitor, StoredSupplement,
+    Expectation, Image, ImageEnd, ImageKey, ImageStart, MappedFile, MomentNote, Note, Packing,
+    RunEnd, RunName, RunStart, SourceFile, StoredMonitor, StoredSupplement,
 };
 
 use super::amend::{self, Amendments};
@@ -143,6 +143,22 @@ impl Assembly<'_> {
         if let Some(expected) = recording.expected_output()? {
             let output = self.store(self.bytes(&expected))?;
             self.out.append(EncodedFrame::expectation(&Expectation { run: id, output }))?;
+        }
+        for note in run
+            .notes
+            .iter()
+            .filter(|it| selected.images().any(|(image, _)| image.start.key.image == it.image))
+        {
+            let source = note.source.as_ref().map(|(file, line)| (self.text(file), *line));
+            let (function, text) =
+                (note.function.as_ref().map(|it| self.text(it)), self.text(&note.text));
+            self.out.append(EncodedFrame::moment_note(&MomentNote {
+                run: id,
+                source,
+                function,
+                text,
+                ..*note
+            }))?;
         }
         if let Some(name) = run.name.as_ref().map(|name| self.text(name)) {
             self.out.append(EncodedFrame::run_name(&RunName { run: id, name }))?;

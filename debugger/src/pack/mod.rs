@@ -21,6 +21,7 @@ mod plan;
 mod programs;
 mod proof;
 mod refusal;
+mod report;
 mod search;
 mod selection;
 mod session_keys;
@@ -45,7 +46,9 @@ use self::inputs::{Inputs, Source, is_meant};
 pub use self::inventory::{Inventory, Sizes};
 pub use self::outcome::InputOutcome;
 use self::outcome::Outcome;
+pub use self::report::{Emphasis, Report};
 use self::selection::Selected;
+use crate::documents::note::Notes;
 use crate::documents::pack::{Pack, PackedRun, Secrets};
 
 /// What to pack, and how. `ttd pack --help` describes each field.
@@ -111,7 +114,9 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
     let (notes, monitors) = (notes(&runs, &options.notes)?, monitors(&runs, &options.monitors)?);
 
     let mut inputs = Inputs::of(&runs, &options.redact)?;
-    inputs.add(Source::Note, notes.join("\n").into_bytes(), false);
+    let on_moments = runs.iter().flat_map(|run| &run.recording.run().notes).map(|it| &*it.text);
+    let all_notes = Vec::from_iter(notes.iter().map(String::as_str).chain(on_moments));
+    inputs.add(Source::Note, all_notes.join("\n").into_bytes(), false);
     for run in &runs {
         if let Some(expected) = run.recording.expected_output()? {
             inputs.add(Source::ExpectedOutput, expected, false);
@@ -149,12 +154,23 @@ pub fn pack(library: &Library, options: &Options, warn: &dyn Fn(&str)) -> Result
         trace: packed.runs[0].path().to_string_lossy().into(),
         runs: packed.runs.iter().map(run).collect(),
         notes: packed.runs[0].notes().map(Into::into).collect(),
+        moment_notes: packed
+            .runs
+            .iter()
+            .flat_map(|run| Notes::of(&run.run().notes).notes)
+            .collect(),
         monitors: monitors.iter().map(|monitor| monitor.path.as_str().into()).collect(),
         contents,
         inputs,
         secrets: Secrets { overwritten, too_short, kept, in_files: packed.scrubbed.clone() },
         output_was_changed: changes_what_is_written,
     })
+}
+
+/// Copies a pack that was written somewhere else, so that its sender could first see what it holds.
+pub fn publish(draft: &Path, output: &Path) -> Result<()> {
+    crate::trace_output::TraceOutput::new(Some(output))?
+        .publish(&ttd_trace_format::Trace::open(draft)?)
 }
 
 /// Gives a function that puts an `x` for each character of a credential, in a report on these runs.

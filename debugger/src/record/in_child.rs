@@ -1,4 +1,4 @@
-//! Recording a program for a server, whose own standard streams belong to its client.
+//! Recording a program for a server or the window, whose own standard streams are not for it.
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
@@ -23,9 +23,43 @@ pub struct Launch {
     pub input: Option<PathBuf>,
     /// More of the flags of `ttd record`.
     pub flags: Vec<OsString>,
+    /// By default it is this process's executable.
+    pub ttd: Option<PathBuf>,
 }
 
 impl Launch {
+    /// Of a line in a shell's words, which may end in `< FILE`.
+    pub fn of_line(line: &str) -> Result<Self> {
+        let listed =
+            super::list::parse(line.as_bytes()).map_err(|(_, why)| anyhow::anyhow!(why))?.pop();
+        let run = listed.filter(|it| !it.arguments.is_empty()).context("give a command")?;
+        ensure!(run.expected.is_none(), "`=>` means nothing here; quote it if it is text");
+        Ok(Self { command: run.arguments, input: run.input, ..Self::default() })
+    }
+
+    fn ttd(&self) -> PathBuf {
+        self.ttd.clone().unwrap_or_else(ttd_suites::own_executable)
+    }
+
+    /// Runs it as it is, with no recording.
+    pub fn run(&self, cleanup: &Cleanup, progress: &Progress) -> Result<Finished> {
+        self.run_after(Vec::new(), cleanup, progress)
+    }
+
+    /// Runs it as `ttd test` does. Also gives the trace, if a test was recorded failing.
+    pub fn test(
+        &self,
+        cleanup: &Cleanup,
+        progress: &Progress,
+    ) -> Result<(Finished, Option<PathBuf>)> {
+        let trace = self.folder.clone().unwrap_or_default().join(crate::suite::TRACE_NAME);
+        let (before, words) =
+            (version_of(&trace), vec![self.ttd().into(), "test".into(), "--".into()]);
+        progress.announce("running the suite");
+        let finished = self.run_after(words, cleanup, progress)?;
+        Ok((finished, version_of(&trace).filter(|now| Some(*now) != before).map(|_| trace)))
+    }
+
     /// Cancelling `progress` ends the program. Also says whether `trace` was written, which the flags may
     /// make depend on the run.
     pub fn record(
@@ -35,15 +69,30 @@ impl Launch {
         cleanup: &Cleanup,
         progress: &Progress,
     ) -> Result<(Finished, bool)> {
-        let (ttd, trace) = (ttd_suites::own_executable(), std::path::absolute(trace)?);
+        let (ttd, trace) = (self.ttd(), std::path::absolute(trace)?);
         let folder = trace.parent().unwrap_or(&trace);
         ensure!(folder.is_dir(), "{} is not a folder", folder.display());
         let recording =
             ChildRecording { ttd: &ttd, trace: &trace, timeout, like: None, confine_to: None };
-        let version = || trace.metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
-        let before = version();
-        let (mut words, mut command) = (recording.words(), reaper::command());
+        let (before, mut words) = (version_of(&trace), recording.words());
         words.splice(2..2, self.flags.iter().cloned());
+        progress.announce("recording the program");
+        let finished = self.run_after(words, cleanup, progress)?;
+        let is_written = version_of(&trace).is_some_and(|now| Some(now) != before);
+        match recording.take_refusal() {
+            Some(message) if !is_written => bail!(message),
+            _ => Ok((finished, is_written)),
+        }
+    }
+
+    /// `words` come before its own.
+    fn run_after(
+        &self,
+        words: Vec<OsString>,
+        cleanup: &Cleanup,
+        progress: &Progress,
+    ) -> Result<Finished> {
+        let mut command = self.ttd.as_deref().map_or_else(reaper::command, reaper::command_of);
         command.args(words).args(&self.command);
         if let Some(folder) = &self.folder {
             ensure!(folder.is_dir(), "{} is not a folder", folder.display());
@@ -61,18 +110,17 @@ impl Launch {
                 input.canonicalize().with_context(|| format!("cannot read {}", input.display()))?;
             reaper::set_input(&mut command, &input);
         }
-        progress.announce("recording the program");
         let finished = cleanup.ending_children_if(
             || progress.is_cancelled(),
             || reaper::run_within(cleanup, command, None),
         )?;
         ensure!(!progress.is_cancelled(), "cancelled");
-        let is_written = version().is_some_and(|now| Some(now) != before);
-        match recording.take_refusal() {
-            Some(message) if !is_written => bail!(message),
-            _ => Ok((finished, is_written)),
-        }
+        Ok(finished)
     }
+}
+
+fn version_of(file: &Path) -> Option<(u64, i64, i64)> {
+    file.metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
 }
 
 /// The file that `ttd record` would write for that `-o`.

@@ -1,19 +1,24 @@
 //! What a click asks for.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use tempfile::TempDir;
 use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
+use ttd_debugger::notes;
 use ttd_debugger::task::{Fetch, TaskError};
 use ttd_replayer::monitor::TriggerKind;
 use ttd_replayer::monitor::{Monitor, MonitorTable};
 use ttd_replayer::session::Where;
-use ttd_trace_format::{Position, Span};
+use ttd_trace_format::{ImageId, MomentNote, Position, Span};
 
 use super::breakpoints::{UserBreakpoint, site_of};
+use super::hits::HitQuestion;
 use super::run::MoveRequest;
 use super::{AppState, StatusMessage};
 use crate::command::WindowCommand;
+use crate::forms::DraftReport;
 use crate::preferences::replace_file;
 
 /// A value in one run: a variable or a part of one, a register, or a byte of memory.
@@ -44,6 +49,7 @@ pub enum Action {
     /// With the address in memory, for an instruction.
     ToggleBreakpoint(Side, Place, Option<Where>),
     EditCondition(Side, Place),
+    SetCondition(Side, Place, String),
     EnableBreakpoint(usize, bool),
     RemoveBreakpoint(usize),
     AddEvent(Place),
@@ -57,38 +63,40 @@ pub enum Action {
     ShowMemory(String, i64),
     /// An index into the passing runs.
     CompareWith(usize),
+    /// The word for the failing run to show in place of this one.
+    Explain(PathBuf),
+    Open(Vec<PathBuf>),
+    /// A run, and the folder that holds a changed copy of it.
+    OpenChanged(PathBuf, Arc<TempDir>),
+    /// A row of the calls, and whether its own are to be listed.
+    UnfoldCall(usize, bool),
+    ListHits(HitQuestion),
+    /// An index into the changes between the builds.
+    Change(usize),
+    /// An index into that run's notes.
+    RemoveNote(Side, usize),
+    TakeNotes(Side, Vec<MomentNote>),
+    PreviewReport(Arc<DraftReport>),
+    Remark(String),
 }
 
-/// The end of a session job for the table of a stateful breakpoint.
+/// The end of a task that reads or writes a file.
 pub(super) enum Filed {
     /// A line, and a name for it.
     Event(String, String),
     Loaded(PathBuf, MonitorTable),
     Saved(PathBuf),
+    Notes(Side, Vec<MomentNote>),
 }
 
 impl AppState {
     pub fn apply(&mut self, action: Action) {
+        self.is_untouched = false;
         match action {
             Action::Command(command) => self.run_command(command),
             Action::Activate(side) => self.active = side,
-            Action::Go(side, way) => {
-                self.depart();
-                self.apply(Action::Drag(side, way));
-            }
-            Action::Drag(side, way) => {
-                self.active = side;
-                if let Move::FirstHit(place) | Move::LastHit(place) | Move::Seek(_, Some(place)) =
-                    &way
-                {
-                    self.run_mut(side).show(place.clone());
-                }
-                if let Move::Frame(index) = way {
-                    self.match_frame(side, index);
-                }
-                let leads = !matches!(way, Move::Frame(_) | Move::Thread(_));
-                self.run_mut(side).go(MoveRequest { way, leads });
-            }
+            Action::Go(side, way) => self.go(side, way),
+            Action::Drag(side, way) => self.drag(side, way),
             Action::GoBoth(targets) => self.go_both(targets),
             Action::Divergence(index) => self.go_to_divergence(move |_| Ok(Some(index))),
             Action::Anomaly(index) => {
@@ -109,13 +117,16 @@ impl AppState {
             Action::ToggleBreakpoint(side, place, address) => {
                 match self.breakpoint_at(side, &place, address.clone()) {
                     Some(index) => drop(self.breakpoints.remove(index)),
-                    None => self.add_breakpoint(side, place, address),
+                    None => _ = self.add_breakpoint(side, place, address),
                 }
             }
-            Action::EditCondition(side, place) => {
-                if self.breakpoint_at(side, &place, None).is_none() {
-                    self.add_breakpoint(side, place, None);
-                }
+            Action::SetCondition(side, place, condition) => {
+                let known = self.breakpoint_at(side, &place, None);
+                let breakpoint = match known {
+                    Some(index) => self.breakpoints.get_mut(index),
+                    None => self.add_breakpoint(side, place, None),
+                };
+                breakpoint.into_iter().for_each(|it| it.set_condition(condition.clone()));
             }
             Action::EnableBreakpoint(index, is_enabled) => {
                 self.breakpoints
@@ -156,9 +167,96 @@ impl AppState {
             }
             Action::ShowMemory(expression, offset) => self.inspection.memory = (expression, offset),
             Action::RemoveBreakpoint(_) | Action::Watch(_) | Action::Unwatch(_) => {}
-            // The window opens the runs again.
-            Action::CompareWith(_) => {}
+            Action::UnfoldCall(index, is_wanted) => self.unfold_call(index, is_wanted),
+            Action::ListHits(question) => self.list_hits(question),
+            Action::Change(index) => self.show_change(index),
+            Action::RemoveNote(side, index) => {
+                let Some(note) = self.run(side).notes.get(index).cloned() else { return };
+                self.change_notes(side, move |all| all.retain(|it| *it != note));
+            }
+            Action::TakeNotes(side, notes) => self.run_mut(side).notes = notes,
+            Action::Remark(text) => self.message = Some(StatusMessage::Remark(text)),
+            // These are the window's own.
+            Action::CompareWith(_)
+            | Action::Explain(_)
+            | Action::Open(_)
+            | Action::OpenChanged(..)
+            | Action::EditCondition(..)
+            | Action::PreviewReport(_) => {}
         }
+    }
+
+    pub(super) fn go(&mut self, side: Side, way: Move) {
+        self.depart();
+        self.drag(side, way);
+    }
+
+    fn drag(&mut self, side: Side, way: Move) {
+        self.active = side;
+        if let Move::FirstHit(place) | Move::LastHit(place) | Move::Seek(_, Some(place)) = &way {
+            self.run_mut(side).show(place.clone());
+        }
+        let facing = match &way {
+            Move::Frame(index) => self.facing_frame(side, *index).map(Move::Frame),
+            Move::Process(image) => self.facing_process(side, *image).map(Move::Process),
+            way => self.finishes_together(side, way).then(|| way.clone()),
+        };
+        let leads = facing.is_none() && !matches!(way, Move::Frame(_) | Move::Thread(_));
+        facing
+            .into_iter()
+            .for_each(|way| self.run_mut(side.other()).go(MoveRequest { way, leads: false }));
+        self.run_mut(side).go(MoveRequest { way, leads });
+    }
+
+    /// The process of the other run that is as far along among those of its program.
+    fn facing_process(&self, side: Side, image: ImageId) -> Option<ImageId> {
+        let (ours, theirs) =
+            (self.run(side), self.runs.get(side.other() as usize).filter(|_| self.is_linked)?);
+        let name = ours.recording.program_name(image);
+        let [ours, theirs] = [ours, theirs].map(|run| {
+            let images = run.processes.iter().map(|(_, process)| process.last_image());
+            Vec::from_iter(images.filter(|&it| run.recording.program_name(it) == name))
+        });
+        theirs.get(ours.iter().position(|it| *it == image)?).copied()
+    }
+
+    fn show_change(&mut self, index: usize) {
+        let Some(change) = self.compared.changes.get().and_then(|all| all.get(index)).cloned()
+        else {
+            return;
+        };
+        self.depart();
+        self.change = Some(index);
+        for (run, place) in self.runs.iter_mut().zip(change.places) {
+            place.into_iter().for_each(|place| run.show(place));
+        }
+    }
+
+    /// At a run's cursor.
+    pub fn new_note(&self, side: Side, text: &str) -> Option<MomentNote> {
+        let moment = self.run(side).moment.as_ref()?;
+        let place = &moment.call().place;
+        Some(notes::new_note(
+            moment.cursor.position,
+            place.file().zip(place.line()),
+            place.function.clone(),
+            text,
+        ))
+    }
+
+    pub(super) fn change_notes(
+        &mut self,
+        side: Side,
+        change: impl FnOnce(&mut Vec<MomentNote>) + Send + 'static,
+    ) {
+        let recording = self.run(side).recording.clone();
+        self.filing = Fetch::Waiting(self.work.start("Saving the notes", move |_| {
+            let changed = notes::change(&recording, |all| {
+                change(all);
+                Ok(())
+            });
+            changed.map(|notes| Filed::Notes(side, notes)).map_err(TaskError::in_full)
+        }));
     }
 
     /// Call before each move that the user asks for.
@@ -181,19 +279,13 @@ impl AppState {
         }
     }
 
-    /// Selects the call of the same function, as deep in the stack, in the other run.
-    fn match_frame(&mut self, side: Side, index: usize) {
-        let matching = || {
-            let other = self.runs.get(side.other() as usize).filter(|_| self.is_linked)?;
-            let (ours, theirs) =
-                (&self.run(side).moment.as_ref()?.stack, &other.moment.as_ref()?.stack);
-            let facing = (theirs.len() + index).checked_sub(ours.len())?;
-            (theirs.get(facing)?.place.function == ours.get(index)?.place.function)
-                .then_some(facing)
-        };
-        if let Some(facing) = matching() {
-            self.run_mut(side.other()).go(MoveRequest { way: Move::Frame(facing), leads: false });
-        }
+    /// The call of the same function, as deep in the stack, in the other run.
+    fn facing_frame(&self, side: Side, index: usize) -> Option<usize> {
+        let other = self.runs.get(side.other() as usize).filter(|_| self.is_linked)?;
+        let (ours, theirs) =
+            (&self.run(side).moment.as_ref()?.stack, &other.moment.as_ref()?.stack);
+        let facing = (theirs.len() + index).checked_sub(ours.len())?;
+        (theirs.get(facing)?.place.function == ours.get(index)?.place.function).then_some(facing)
     }
 
     /// The same line in the other run.
@@ -216,7 +308,7 @@ impl AppState {
         self.breakpoints.iter().position(|it| it.is_at(side, &site))
     }
 
-    fn sites(&self, side: Side, place: &Place, address: Option<Where>) -> [Option<Where>; 2] {
+    pub fn sites(&self, side: Side, place: &Place, address: Option<Where>) -> [Option<Where>; 2] {
         let is_one_build = self.compared.comparison().is_some_and(|it| !it.binaries_differ());
         Side::BOTH.map(|of| match &address {
             Some(address) => (of == side || is_one_build).then(|| address.clone()),
@@ -225,11 +317,16 @@ impl AppState {
         })
     }
 
-    fn add_breakpoint(&mut self, side: Side, place: Place, address: Option<Where>) {
+    pub(super) fn add_breakpoint(
+        &mut self,
+        side: Side,
+        place: Place,
+        address: Option<Where>,
+    ) -> Option<&mut UserBreakpoint> {
         let sites = self.sites(side, &place, address);
-        if sites[side].is_some() {
-            self.breakpoints.push(UserBreakpoint::new(side, place, sites));
-        }
+        sites[side]
+            .is_some()
+            .then(|| self.breakpoints.push_mut(UserBreakpoint::new(side, place, sites)))
     }
 
     pub(super) fn settle_breakpoint(&mut self, index: usize) {
@@ -288,6 +385,7 @@ impl AppState {
                 self.message = Some(StatusMessage::Remark(remark));
                 self.monitors.current().path = Some(path);
             }
+            Fetch::Ready(Filed::Notes(side, notes)) => self.run_mut(side).notes = notes,
             Fetch::Failed(trouble) => self.show_trouble(&trouble),
             Fetch::Unasked | Fetch::Waiting(_) => {}
         }

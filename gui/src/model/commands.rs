@@ -6,6 +6,7 @@ use ttd_debugger::cursor::linked::{self, DivergenceTarget};
 use ttd_debugger::documents::blocks::Block;
 use ttd_debugger::task::{Fetch, TaskResult};
 use ttd_replayer::session::{Direction, When};
+use ttd_trace_format::MomentNote;
 
 use super::run::MoveRequest;
 use super::{Action, AppState, ChosenValue, StatusMessage};
@@ -24,11 +25,22 @@ impl AppState {
             WindowCommand::Visited(Direction::Forward) => self.can_go_forward(),
             WindowCommand::Caller => moment.is_some_and(|it| it.cursor.frame + 1 < it.stack.len()),
             WindowCommand::Callee => moment.is_some_and(|it| it.cursor.frame > 0),
-            WindowCommand::ToggleBreakpoint | WindowCommand::EditCondition => {
-                run.shown.as_ref().is_some_and(|place| place.source.is_some())
+            WindowCommand::LeaveWhatIf => self.is_what_if,
+            WindowCommand::Cause => self.cause().is_some(),
+            WindowCommand::Change(_) => {
+                self.compared.changes.get().is_some_and(|all| !all.is_empty())
             }
+            WindowCommand::ToggleBreakpoint
+            | WindowCommand::EditCondition
+            | WindowCommand::OtherHit(_)
+            | WindowCommand::Flip => run.shown.as_ref().is_some_and(|place| place.source.is_some()),
             WindowCommand::ClearBreakpoints => !self.breakpoints.is_empty(),
-            WindowCommand::Why => moment.is_some(),
+            WindowCommand::Why
+            | WindowCommand::Calls
+            | WindowCommand::Hits
+            | WindowCommand::Note
+            | WindowCommand::Bookmark
+            | WindowCommand::SetValue => moment.is_some(),
             WindowCommand::Plot | WindowCommand::Watch | WindowCommand::LastWrite => {
                 self.chosen.is_some()
             }
@@ -47,6 +59,12 @@ impl AppState {
             WindowCommand::Failure => Move::Failure,
             WindowCommand::Caller => Move::Frame(frame + 1),
             WindowCommand::Callee => Move::Frame(frame.saturating_sub(1)),
+            WindowCommand::OtherHit(direction) if let Some(place) = &self.run(side).shown => {
+                Move::OtherHit(place.clone(), direction)
+            }
+            WindowCommand::Cause if let Some(cause) = self.cause() => {
+                return self.go(Side::Failing, cause.way);
+            }
             _ => return self.run_other_command(command),
         };
         self.apply(Action::Go(side, way));
@@ -63,6 +81,24 @@ impl AppState {
                     linked::neighbouring_region(comparison, current, from, direction)
                 });
             }
+            (WindowCommand::Change(direction), _) => {
+                let count = self.compared.changes.get().map_or(1, Vec::len);
+                let index = match direction {
+                    Direction::Forward => self.change.map_or(0, |it| it + 1),
+                    Direction::Backward => self.change.unwrap_or(0) + count - 1,
+                };
+                self.apply(Action::Change(index % count));
+            }
+            (WindowCommand::Calls, _) => self.list_selected_call(),
+            (WindowCommand::Bookmark, _) if let Some(note) = self.new_note(side, "") => self
+                .change_notes(side, move |all| {
+                    let is_it = |it: &mut MomentNote| {
+                        it.position() == note.position() && it.text.is_empty()
+                    };
+                    if all.extract_if(.., is_it).count() == 0 {
+                        all.push(note);
+                    }
+                }),
             (WindowCommand::Visited(direction), _) => self.revisit(direction),
             (WindowCommand::OtherRun, _) => self.active = side.other(),
             (WindowCommand::Link, _) => {
@@ -81,9 +117,11 @@ impl AppState {
             }
             (WindowCommand::Retry, _) => {
                 self.compared.retry();
+                self.calls.retry();
                 for run in &mut self.runs {
                     run.journal.retry();
                     run.findings.retry();
+                    run.failure_findings.retry();
                     run.output_lines.retry();
                 }
             }
@@ -107,14 +145,16 @@ impl AppState {
         }
     }
 
-    /// The divergence that the cursor was sent to, if it has not moved on since.
+    /// Whether a cursor has moved on from the divergence that it was last sent to.
+    pub fn has_left_divergence(&self) -> bool {
+        let targets = self.compared.latest().into_iter().flat_map(|it| &it.targets);
+        self.runs.iter().zip(targets).any(|(run, target)| {
+            target.as_ref().is_some_and(|(position, _)| run.heading_for() != Some(*position))
+        })
+    }
+
     pub fn divergence_here(&self) -> Option<u64> {
-        let divergence = self.compared.latest()?;
-        let is_there = |side: Side| {
-            let target = divergence.targets[side].as_ref();
-            target.is_none_or(|(position, _)| self.run(side).heading_for() == Some(*position))
-        };
-        divergence.index.filter(|_| Side::BOTH.into_iter().take(self.runs.len()).all(is_there))
+        self.compared.latest()?.index.filter(|_| !self.has_left_divergence())
     }
 
     pub(super) fn go_to_first_divergence(&mut self) {
@@ -145,11 +185,13 @@ impl AppState {
             Direction::Forward => self.visits.forward(self.here()),
         };
         (self.following, self.message) = (None, None);
-        for (run, (cursor, shown)) in self.runs.iter_mut().zip(visit.unwrap_or_default()) {
+        let visit = visit.unwrap_or_default();
+        let leads = visit.iter().any(|(cursor, _)| cursor.is_none());
+        for (run, (cursor, shown)) in self.runs.iter_mut().zip(visit) {
+            // A visit from an earlier window has only its cursors.
+            run.shown = None;
             shown.into_iter().for_each(|place| run.show(place));
-            cursor
-                .into_iter()
-                .for_each(|it| run.go(MoveRequest { way: Move::Return(it), leads: false }));
+            cursor.into_iter().for_each(|it| run.go(MoveRequest { way: Move::Return(it), leads }));
         }
     }
 
@@ -183,6 +225,8 @@ impl AppState {
 
     pub(super) fn poll_questions(&mut self) {
         self.poll_filing();
+        self.calls.poll();
+        self.hits.iter_mut().flat_map(|(_, hits)| hits).for_each(|it| _ = it.poll());
         self.why.iter_mut().for_each(|(_, answer)| _ = answer.poll());
         self.plot.iter_mut().flat_map(|(_, series)| series).for_each(|it| _ = it.poll());
         if self.compared.wanted.poll() {
@@ -196,7 +240,7 @@ impl AppState {
             }
         }
         // Runs that take one path open on the first value that differs, unless the user has left.
-        if self.compared.take_news_of_value() && !self.can_go_back() {
+        if self.compared.take_news_of_value() && self.is_untouched {
             self.go_to_first_divergence();
         }
     }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ttd_analysis::regress::Regression;
-use ttd_analysis::{Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
+use ttd_analysis::{ChangedLines, Comparison, Diagnosis, DiagnosisOptions, Place, Side, Suspect};
 use ttd_debugger::cursor::linked::{DivergenceTarget, Listed, Wording};
 use ttd_debugger::task::{Fetch, Placeholder, TaskError, Work};
 use ttd_replayer::recording::Recording;
@@ -34,6 +34,7 @@ pub struct Compared {
     /// `None` unless there are two builds, and enough runs of the older.
     regressed: Option<Fetch<()>>,
     charts: Fetch<Vec<Chart>>,
+    pub changes: Fetch<Vec<ChangedLines>>,
     pages: RefCell<HashMap<u64, Fetch<Vec<Listed>>>>,
     /// The divergence being looked for, the one last gone to, and its words.
     pub wanted: Fetch<Option<DivergenceTarget>>,
@@ -110,6 +111,10 @@ impl Compared {
             work.start("Charting the divergences", move |job| Chart::of(&comparison, is_pair, job))
         });
         if is_pair && is_settled {
+            self.changes.ask_once(|| {
+                let (comparison, _) = shared();
+                work.start("Listing the changes", move |_| Ok(comparison.changes()))
+            });
             self.inspected.ask_once(|| {
                 let (comparison, options) = shared();
                 work.start("Comparing values", move |job| {
@@ -143,6 +148,7 @@ impl Compared {
             });
         }
         self.charts.poll();
+        self.changes.poll();
         self.ranked.poll();
         self.wording.poll();
         match (self.inspected.poll(), &self.inspected) {
@@ -162,6 +168,7 @@ impl Compared {
         self.ranked.retry();
         self.regressed.iter_mut().for_each(Fetch::retry);
         self.charts.retry();
+        self.changes.retry();
         self.pages.get_mut().clear();
     }
 
@@ -261,6 +268,20 @@ impl Compared {
                 .is_some_and(|it| comparison.is_changed(side, it.hash(), &line.0, line.1)),
             is_divergence: self.parts_at(side, place),
         }
+    }
+
+    /// For a changed line, the one that stands in its place in the other build.
+    pub fn replaced_line(&self, side: Side, place: &Place) -> Option<Place> {
+        let (file, line) = place.source.as_ref()?;
+        let holds = |it: &&ChangedLines| {
+            it.lines[side].contains(line)
+                && it.places[side].as_ref().and_then(Place::file) == Some(file)
+        };
+        let change = self.changes.get()?.iter().find(holds)?;
+        let facing =
+            change.lines[side.other()].clone().nth((line - change.lines[side].start) as usize)?;
+        let first = change.places[side.other()].clone()?;
+        Some(Place { source: first.source.clone().map(|(file, _)| (file, facing)), ..first })
     }
 
     /// The way that a run went, if this is the line of the divergence last gone to.

@@ -3,15 +3,19 @@
 
 mod actions;
 pub mod breakpoints;
+pub mod calls;
+mod cause;
 mod chart;
 mod commands;
 pub mod compared;
+pub mod hits;
 pub mod monitors;
 pub mod outline;
 pub mod run;
 pub mod sources;
 mod visits;
 pub mod why;
+pub mod workspace;
 
 pub use actions::{Action, ChosenValue};
 use ttd_analysis::Side;
@@ -19,7 +23,8 @@ use ttd_debugger::cursor::{Move, StopConditions};
 use ttd_debugger::moment::Inspection;
 use ttd_debugger::task::{Fetch, Task, TaskError, Work};
 use ttd_replayer::monitor::{Monitor, MonitorTable};
-use ttd_replayer::session::SampleSeries;
+use ttd_replayer::recording::Recording;
+use ttd_replayer::session::{Direction, SampleSeries, Step};
 
 use self::breakpoints::UserBreakpoint;
 use self::compared::Compared;
@@ -42,6 +47,15 @@ pub struct AppState {
     /// The value that the Value commands act on.
     pub chosen: Option<ChosenValue>,
     pub plot: Option<(String, Vec<Fetch<SampleSeries>>)>,
+    pub calls: calls::CallList,
+    /// What they are hits of, and by side, the hits.
+    pub hits: Option<(String, Vec<Fetch<hits::Hits>>)>,
+    /// The change between the builds that was last gone to.
+    pub change: Option<usize>,
+    /// Of all the traces that were given.
+    pub failing_runs: Vec<Recording>,
+    /// The second run is a changed copy of the first.
+    pub is_what_if: bool,
     pub why: Option<(ChosenValue, Fetch<why::Chain>)>,
     /// What came with the traces: the note of a bug report, and warnings.
     pub notes: Vec<String>,
@@ -50,6 +64,11 @@ pub struct AppState {
     pub verdict: Option<String>,
     pub message: Option<StatusMessage>,
     visits: Visits,
+    /// The user has asked for nothing since the runs were opened.
+    is_untouched: bool,
+    has_gone_to_cause: bool,
+    /// The name of the program's workspace, and what that has of other runs and files.
+    unshown: (String, workspace::Workspace),
     /// A run, and the move that will take it to the moment that the other has gone to.
     following: Option<(Side, Task<Option<Move>>)>,
     filing: Fetch<actions::Filed>,
@@ -62,7 +81,15 @@ pub enum StatusMessage {
 
 impl AppState {
     pub fn new(work: &Work, opened: OpenedTraces) -> Self {
-        let OpenedTraces { subjects, compared, notes, warnings } = opened;
+        let OpenedTraces {
+            subjects,
+            compared,
+            notes,
+            warnings,
+            failing_runs,
+            is_what_if,
+            workspace,
+        } = opened;
         let runs = subjects.iter().zip(Side::BOTH);
         let runs =
             runs.map(|((recording, image), side)| ShownRun::new(work, side, recording, *image));
@@ -77,12 +104,20 @@ impl AppState {
             monitors: Monitors::default(),
             chosen: None,
             plot: None,
+            calls: Default::default(),
+            hits: None,
+            change: None,
+            failing_runs,
+            is_what_if,
             why: None,
             notes,
             warnings,
             verdict: None,
             message: None,
             visits: Visits::default(),
+            is_untouched: true,
+            has_gone_to_cause: is_what_if,
+            unshown: Default::default(),
             following: None,
             filing: Fetch::Unasked,
         };
@@ -94,6 +129,7 @@ impl AppState {
             }),
             Err(error) => app.warnings.push(error.to_string()),
         }
+        app.restore(workspace);
         app
     }
 
@@ -109,9 +145,12 @@ impl AppState {
         &mut self.runs[side as usize]
     }
 
-    /// "Failing run", "Passing run", or just "Run".
     pub fn title_of(&self, side: Side) -> &'static str {
-        if self.is_pair() { ["Failing run", "Passing run"][side] } else { "Run" }
+        match self.is_pair() {
+            true if self.is_what_if => ["Recorded run", "Changed run"][side],
+            true => ["Failing run", "Passing run"][side],
+            false => "Run",
+        }
     }
 
     pub fn can_go_back(&self) -> bool {
@@ -157,6 +196,7 @@ impl AppState {
             }
         }
         self.poll_following();
+        self.open_on_cause();
         // A continue must not run past a match that has yet to be found.
         let is_searching = self.monitors.is_searching();
         for run in self.runs.iter_mut().filter(|run| !(is_searching && run.is_about_to_continue()))
@@ -173,6 +213,20 @@ impl AppState {
                 }
             });
         }
+        if self.runs.iter().all(ShownRun::is_idle) && self.following.is_none() {
+            self.runs.iter_mut().for_each(|run| run.use_idle_time(self.compared.comparison()));
+        }
+    }
+
+    /// Whether the other run is in the same call, so that it can leave it too and have a result.
+    fn finishes_together(&self, side: Side, way: &Move) -> bool {
+        let call = |run: &ShownRun| {
+            let moment = run.moment.as_ref().filter(|_| run.is_idle())?;
+            Some((moment.call().place.function.clone(), moment.stack.len() - moment.cursor.frame))
+        };
+        let other = self.runs.get(side.other() as usize).filter(|_| self.is_linked);
+        matches!(way, Move::Step(Step::Out, Direction::Forward))
+            && other.and_then(call).is_some_and(|theirs| Some(theirs) == call(self.run(side)))
     }
 
     fn after_move(&mut self, side: Side, order: &MoveRequest, remark: Option<String>) {

@@ -56,8 +56,8 @@ pub struct OutlineStatement {
     pub is_divergent: bool,
     /// If the runs part after it, where. That may be in a caller that it returns to.
     pub branch: Option<(Side, Place)>,
-    /// It is the first of a thread or a signal handler, which has this name.
-    pub strand: Option<String>,
+    /// It is the first of a thread or a signal handler, which by side runs in these threads.
+    pub strand: Option<([Option<ttd_trace_format::ThreadId>; 2], Option<u8>)>,
     /// By side.
     pub cells: [Option<(Position, Place)>; 2],
 }
@@ -320,13 +320,7 @@ impl<'a> Outliner<'a> {
         let strands = self.pins.contains(&(row.index as i64)).then(|| self.alignment.strands());
         let strand = strands.filter(|all| all.len() > 1).and_then(|all| {
             let strand = all.get(row.strand).filter(|it| it.rows.start == row.index)?;
-            let (_, thread) = strand.threads.into_iter().flatten().next()?;
-            Some(match strand.signal {
-                Some(number) => {
-                    format!("{} in thread {thread}", ttd_replayer::recording::signal_name(number))
-                }
-                None => format!("thread {thread}"),
-            })
+            Some((strand.threads.map(|it| it.map(|(_, thread)| thread)), strand.signal))
         });
         OutlineLine::Row(OutlineStatement {
             index: row.index,

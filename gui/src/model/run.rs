@@ -1,20 +1,22 @@
 //! One run in the window: where its cursor is, where it is going, and what is known about it.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ttd_analysis::runs::events::EventLists;
-use ttd_analysis::{Place, Side};
+use ttd_analysis::{Diagnosis, Place, Side};
 use ttd_debugger::cursor::{Cursor, Move, SessionThread, StopConditions};
 use ttd_debugger::documents::check::Findings;
-use ttd_debugger::documents::failure_findings::is_worth_checking;
+use ttd_debugger::documents::failure_findings::FailureFinding;
+use ttd_debugger::moment::statement_values::{self, SourceLine};
 use ttd_debugger::moment::{Inspection, Moment};
 use ttd_debugger::task::{Fetch, Task, TaskError, TaskResult, Work};
-use ttd_replayer::recording::{PlaceFinder, Recording};
-use ttd_replayer::session::{ImageReplay, OutputLines, SessionOptions};
-use ttd_trace_format::{Ending, ImageId, Position, Tick};
+use ttd_replayer::recording::{PlaceFinder, Process, Recording};
+use ttd_replayer::session::OutputLines;
+use ttd_trace_format::{Ending, ImageId, MomentNote, Position, ThreadId, Tick};
 
 use super::sources::Sources;
 
@@ -32,15 +34,23 @@ pub struct ShownRun {
     pub image: ImageId,
     pub ticks: Range<Tick>,
     pub ending: Ending,
-    /// Known once the cursor has been there.
-    pub failed_at: Option<Tick>,
+    /// Where `End` goes.
+    pub failure: Fetch<Position>,
+    /// Each after its parent, with its depth in the tree.
+    pub processes: Arc<[(usize, Process)]>,
+    pub notes: Vec<MomentNote>,
     pub session_thread: SessionThread,
+    query_thread: OnceCell<SessionThread>,
     pub sources: Sources,
     pub finder: Arc<PlaceFinder>,
     pub journal: Fetch<EventLists>,
     pub output_lines: Fetch<OutputLines>,
     pub findings: Fetch<Findings>,
+    /// Those that are looked for unasked.
+    pub failure_findings: Fetch<Vec<FailureFinding>>,
     pub moment: Option<Moment>,
+    /// Of the latest statements of the selected call.
+    pub statement_values: Fetch<Vec<(SourceLine, String)>>,
     /// The moment before the latest move in time.
     pub before: Option<Moment>,
     /// The line in view: the cursor's, unless the user has looked elsewhere since.
@@ -73,14 +83,19 @@ impl ShownRun {
             image,
             ticks: record.map(|it| it.first_tick()..it.end_tick()).unwrap_or_default(),
             ending: record.map_or(Ending::Lost, |it| it.ending),
-            failed_at: None,
+            failure: Fetch::Unasked,
+            processes: process_tree(recording).into(),
+            notes: recording.run().notes.clone(),
+            query_thread: OnceCell::new(),
             session_thread: SessionThread::new(work, recording, image),
             sources: Sources::new(work, recording),
             finder: Arc::new(PlaceFinder::new(recording, image)),
             journal: Fetch::Unasked,
             output_lines: Fetch::Unasked,
             findings: Fetch::Unasked,
+            failure_findings: Fetch::Unasked,
             moment: None,
+            statement_values: Fetch::Unasked,
             before: None,
             shown: None,
             showings: 0,
@@ -91,9 +106,32 @@ impl ShownRun {
         }
     }
 
-    /// `run.ttd` or `runs.ttd:3`, without its folder.
+    /// The name of its test, or else `run.ttd` or `runs.ttd:3`.
     pub fn name(&self) -> String {
         short_name(&self.recording)
+    }
+
+    /// For questions that may take a pass over the run, and must not hold up the cursor.
+    pub fn query_thread(&self) -> &SessionThread {
+        self.query_thread
+            .get_or_init(|| SessionThread::new(&self.work, &self.recording, self.image))
+    }
+
+    pub fn process_of(&self, image: ImageId) -> Option<&Process> {
+        self.processes.iter().map(|(_, process)| process).find(|it| it.images.contains(&image))
+    }
+
+    /// `process 2`, if there are several.
+    pub fn process_name(&self, image: ImageId) -> Option<String> {
+        self.process_of(image)
+            .filter(|_| self.processes.len() > 1)
+            .map(|it| format!("process {}", it.number))
+    }
+
+    /// `thread 2`, if the process on show has several.
+    pub fn thread_name(&self, thread: ThreadId) -> Option<String> {
+        let threads = &self.journal.get().filter(|it| it.threads.len() > 1)?.threads;
+        Some(format!("thread {}", threads.iter().position(|it| it.0 == thread)? + 1))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -141,13 +179,16 @@ impl ShownRun {
 
     /// A move into another of the run's processes makes that the one on show.
     pub fn go(&mut self, order: MoveRequest) {
-        if let Some(Position { image, .. }) = order.way.target()
+        if let Some(image) = order.way.image()
             && image != self.image
             && self.recording.image(image).is_ok()
         {
             let (shown, showings) = (self.shown.take(), self.showings);
             *self = Self {
                 findings: std::mem::take(&mut self.findings),
+                failure_findings: std::mem::take(&mut self.failure_findings),
+                output_lines: std::mem::take(&mut self.output_lines),
+                notes: std::mem::take(&mut self.notes),
                 shown,
                 showings,
                 ..Self::new(&self.work, self.side, &self.recording, image)
@@ -164,11 +205,51 @@ impl ShownRun {
     /// It takes a replay of its own, which must not hold up the cursor's.
     pub fn ask_for_output(&mut self) {
         self.output_lines.ask_once(|| {
-            let (recording, image) = (self.recording.clone(), self.image);
+            let recording = self.recording.clone();
             self.work.start("Replaying the output", move |job| {
-                let mut replay = ImageReplay::open(&recording, image, &SessionOptions::default())?;
-                replay.on_progress(Some(job.progress().replay_reporter()));
-                Ok(replay.output_lines()?)
+                Ok(OutputLines::of_run(&recording, || job.progress().replay_reporter())?)
+            })
+        });
+    }
+
+    /// Starts what the cursor's session can find out between moves. A move cancels it.
+    pub fn use_idle_time(&mut self, comparison: Option<&Arc<Diagnosis>>) {
+        let Some(moment) = &self.moment else { return };
+        if let Some((comparison, line)) = comparison.zip(moment.call().place.source.as_ref()) {
+            self.statement_values.ask_once(|| {
+                let (comparison, line, side, position) =
+                    (comparison.clone(), line.clone(), self.side, moment.cursor.position);
+                self.session_thread.ask("Reading values", move |session, _| {
+                    let statements = statement_values::latest_statements(
+                        &comparison.alignment,
+                        side,
+                        position,
+                        &line,
+                    );
+                    statement_values::read(session, statements.unwrap_or_default())
+                })
+            });
+        }
+        if self.has_failed() {
+            self.failure.ask_once(|| {
+                self.session_thread.ask("Finding the failure", |session, _| {
+                    Ok(Move::Failure
+                        .make(session, None, &StopConditions::default())?
+                        .cursor
+                        .position)
+                })
+            });
+        }
+    }
+
+    fn ask_for_failure_findings(&mut self) {
+        if self.side == Side::Passing || !self.has_failed() {
+            self.failure_findings = Fetch::Ready(Vec::new());
+        }
+        self.failure_findings.ask_once(|| {
+            let (recording, image) = (self.recording.clone(), self.image);
+            self.work.start("Checking for heap errors and races", move |job| {
+                Ok(FailureFinding::all(&recording, image, job.progress(), &|_| {}))
             })
         });
     }
@@ -184,9 +265,12 @@ impl ShownRun {
     }
 
     pub fn finish_move(&mut self) -> Option<FinishedMove> {
-        if self.moment.is_some() && is_worth_checking(&self.recording, self.image) {
-            self.ask_for_findings();
+        if self.moment.is_some() && matches!(self.failure_findings, Fetch::Unasked) {
+            self.ask_for_failure_findings();
         }
+        self.failure_findings.poll();
+        self.failure.poll();
+        self.statement_values.poll();
         self.findings.poll();
         self.journal.ask_once(|| {
             let (recording, image) = (self.recording.clone(), self.image);
@@ -203,14 +287,13 @@ impl ShownRun {
         let outcome = outcome.map(|(moment, remark)| {
             self.sources.offer(&moment.call().place, moment.source.clone());
             let is_superseded = self.waiting.front().is_some_and(|next| !next.way.is_relative());
-            if !(matches!(order.way, Move::Stay | Move::Return(_))
-                || is_superseded && self.shown.is_some())
-            {
+            let keeps_view = matches!(order.way, Move::Stay | Move::Return(_)) || is_superseded;
+            if !keeps_view || self.shown.is_none() {
                 self.show(moment.call().place.clone());
             }
             let position = moment.cursor.position;
-            if moment.cursor.failure.is_some() {
-                self.failed_at = self.failed_at.into_iter().chain([position.tick]).min();
+            if self.cursor() != Some(&moment.cursor) {
+                self.statement_values = Fetch::Unasked;
             }
             let old = self.moment.replace(moment);
             self.before = old.filter(|it| it.cursor.position != position).or(self.before.take());
@@ -238,6 +321,8 @@ impl ShownRun {
         let again = is_stale.then_some(MoveRequest { way: Move::Stay, leads: false });
         let Some(order) = self.waiting.pop_front().or(again) else { return };
         self.inspected = inspection.clone();
+        self.failure.cancel();
+        self.statement_values.cancel();
         let (way, from) = (order.way.clone(), self.cursor().cloned());
         let (inspection, stop_conditions) = (inspection.clone(), stop_conditions());
         let task =
@@ -250,6 +335,32 @@ impl ShownRun {
     }
 }
 
+fn process_tree(recording: &Recording) -> Vec<(usize, Process)> {
+    let all = recording.processes();
+    let mut pending =
+        Vec::from_iter(all.iter().rev().filter(|it| it.parent.is_none()).map(|it| (0, it)));
+    let next = || {
+        let (depth, process) = pending.pop()?;
+        pending.extend(process.children.iter().rev().map(|&child| (depth + 1, &all[child])));
+        Some((depth, process.clone()))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// The program of an image without its folder, and its arguments.
+pub fn short_command(recording: &Recording, image: ImageId) -> String {
+    let arguments = recording
+        .image(image)
+        .map_or(&[][..], |it| it.start.arguments.get(1..).unwrap_or_default());
+    format!("{} {}", recording.program_name(image), ttd_text::shell_words(arguments))
+        .trim_end()
+        .into()
+}
+
 pub fn short_name(recording: &Recording) -> String {
-    ttd_symbols::file_name(&recording.name()).to_string()
+    recording
+        .run()
+        .name
+        .clone()
+        .unwrap_or_else(|| ttd_symbols::file_name(&recording.name()).to_string())
 }

@@ -3,7 +3,7 @@
 use ttd_analysis::Place;
 use ttd_debugger::cursor::Cursor;
 
-const MOST_KEPT: usize = 500;
+pub const MOST_KEPT: usize = 500;
 
 /// For each run, its cursor and the line in view.
 pub type VisitedView = Vec<(Option<Cursor>, Option<Place>)>;
@@ -28,6 +28,10 @@ impl Visits {
             self.behind.push(here);
         }
         self.behind.drain(..self.behind.len().saturating_sub(MOST_KEPT));
+    }
+
+    pub fn behind(&self) -> &[VisitedView] {
+        &self.behind
     }
 
     pub fn can_go_back(&self) -> bool {

@@ -39,3 +39,12 @@ impl ScrollFollower {
         });
     }
 }
+
+/// An area for `count` rows, which scrolls to the `wanted` one if there is one.
+pub fn area_showing(ui: &Ui, wanted: Option<usize>, count: usize, row_height: f32) -> ScrollArea {
+    let area = ScrollArea::vertical().auto_shrink(false).animated(false);
+    let Some(row) = wanted else { return area };
+    let above = row.saturating_sub((ui.available_height() * 0.4 / row_height) as usize);
+    let last = count as f32 * row_height - ui.available_height();
+    area.vertical_scroll_offset((above as f32 * row_height).min(last).max(0.0))
+}

@@ -1,11 +1,15 @@
 //! Above a run's code: which run it is, and the calls that lead to its cursor.
 
 use egui::{Align, Button, Label, Layout, RichText, Sense, Ui};
+use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
 use ttd_replayer::recording::{Recording, describe_ending};
+use ttd_replayer::session::Direction;
 
 use super::panes::{self, take_top};
-use crate::model::run::ShownRun;
+use super::status::hint;
+use crate::command::WindowCommand;
+use crate::model::run::{ShownRun, short_command};
 use crate::model::{Action, AppState};
 use crate::theme::{Palette, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 
@@ -23,7 +27,13 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Actio
     ui.painter().rect_filled(bar, 0.0, if is_active { colour } else { palette.rule });
     ui.style_mut().interaction.selectable_labels = false;
     panes::line(ui, take_top(&mut rect, 22.0), "run", |ui| {
-        let title = if app.is_pair() { app.title_of(run.side).into() } else { run.name() };
+        let title = match &run.recording.run().name {
+            Some(test) if app.is_pair() && !app.is_what_if => {
+                format!("{} {test:.48}", ["Fails:", "Passes:"][run.side])
+            }
+            _ if app.is_pair() => app.title_of(run.side).into(),
+            _ => run.name(),
+        };
         ui.label(RichText::new(title).size(15.0).color(colour));
         if is_active {
             ui.label(RichText::new("in control").size(12.0).color(colour));
@@ -31,28 +41,63 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Actio
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             ui.weak(describe_ending(run.ending));
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
-                let line = run.recording.command_line();
+                let process = run.process_name(run.image);
+                for name in build_name(app, run).iter().chain(&process) {
+                    ui.label(RichText::new(name).color(colour));
+                }
                 let other = app.runs.get(run.side.other() as usize).map(|it| &it.recording);
-                let short = telling_part(
-                    &run.recording,
-                    other,
-                    (ui.available_width() / SMALL_CHARACTER_WIDTH) as usize,
-                );
+                let short = match process {
+                    Some(_) => short_command(&run.recording, run.image),
+                    None => telling_part(
+                        &run.recording,
+                        other,
+                        (ui.available_width() / SMALL_CHARACTER_WIDTH) as usize,
+                    ),
+                };
                 let label = Label::new(RichText::new(short).monospace()).truncate();
-                let tip = format!("{}\n$ {line}", run.recording.name());
-                ui.add(label.show_tooltip_when_elided(false)).on_hover_text(tip);
+                let label = ui.add(label.show_tooltip_when_elided(false));
+                hint(&label, || format!("{}:  $ {}", run.name(), run.recording.command_line()));
             });
         });
     });
     panes::line(ui, rect, "calls", |ui| {
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             if let Some(place) = &run.shown {
-                let path = place.file().unwrap_or_default().to_string();
-                ui.label(RichText::new(place.to_string()).monospace()).on_hover_text(path);
+                turns(ui, app, run.side, place, actions);
+                let label = ui.label(RichText::new(place.to_string()).monospace());
+                hint(&label, || place.file().unwrap_or_default().to_string());
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| calls(ui, run, actions));
         });
     });
+}
+
+/// `build 3fa2c1`, where there are two builds.
+fn build_name(app: &AppState, run: &ShownRun) -> Option<String> {
+    app.compared.comparison().filter(|it| app.is_pair() && it.builds_differ())?;
+    let call = run.moment.as_ref()?.stack.iter().find(|call| call.is_own);
+    let id =
+        call.and_then(|call| Some(call.place.binary.as_ref()?.module()?.build_id()?.to_string()));
+    Some(format!("build {:.6}", id.unwrap_or_else(|| ["A", "B"][run.side].into())))
+}
+
+/// For a line that ran several times, the way to its other hits. It is laid out from the right.
+fn turns(ui: &mut Ui, app: &AppState, side: Side, place: &Place, actions: &mut Vec<Action>) {
+    if app.compared.facts(side, place).hits.is_none_or(|hits| hits < 2) {
+        return;
+    }
+    for (face, direction) in [("turn ▶", Direction::Forward), ("◀", Direction::Backward)] {
+        let command = WindowCommand::OtherHit(direction);
+        let button = ui.small_button(face).accessible_name(format!(
+            "{} in the {} run",
+            command.label(),
+            side.name()
+        ));
+        hint(&button, || format!("{}   {}", command.label(), command.key(ui.ctx())));
+        actions.extend(
+            button.clicked().then(|| Action::Go(side, Move::OtherHit(place.clone(), direction))),
+        );
+    }
 }
 
 /// A command without its program's folder. If there is no room for the first argument in which it

@@ -1,12 +1,13 @@
-//! The layout: a sentence on what differed, the timeline, both runs' code, and under that their
+//! The layout: the cause and what differed, the timeline, both runs' code, and under that their
 //! state beside the lists.
 
-mod condition;
 mod disassembly;
 mod execution;
+mod flame_chart;
 mod follower;
 mod gutter;
 mod heading;
+mod keys;
 mod lists;
 mod memory;
 mod model;
@@ -28,16 +29,16 @@ mod variables;
 use std::path::PathBuf;
 
 use egui::{Button, Rect, Ui};
+use ttd_analysis::Side;
 
+use self::keys::{Pane, PaneKeys};
 use self::panes::{Cut, take_top, within};
+pub use self::state::Tab;
 use crate::chooser::ChooserPurpose;
 use crate::command::WindowCommand;
 use crate::model::{Action, AppState};
 use crate::preferences::{Centre, Preferences};
 use crate::theme::Palette;
-
-/// From this height on, source and execution both have room.
-const TALL: f32 = 800.0;
 
 /// What menus, buttons and the palette need to know about a command.
 pub struct Controls<'a> {
@@ -45,24 +46,46 @@ pub struct Controls<'a> {
     centre: Centre,
     is_dark: bool,
     prefers_att: bool,
+    is_interleaved: bool,
 }
 
-fn centre_of(ui: &Ui, preferences: &Preferences) -> Centre {
-    let is_tall = ui.ctx().content_rect().height() >= TALL;
-    preferences.centre.unwrap_or(if is_tall { Centre::Both } else { Centre::Source })
+fn centre_of(preferences: &Preferences) -> Centre {
+    preferences.centre.unwrap_or(Centre::Source)
 }
 
 impl<'a> Controls<'a> {
-    pub fn new(ui: &Ui, app: Option<&'a AppState>, preferences: &Preferences) -> Self {
-        let (centre, is_dark) = (centre_of(ui, preferences), ui.visuals().dark_mode);
-        Self { app, centre, is_dark, prefers_att: preferences.prefers_att }
+    pub fn new(ui: &Ui, shown: Option<(&'a AppState, &Views)>, preferences: &Preferences) -> Self {
+        Self {
+            app: shown.map(|(app, _)| app),
+            centre: centre_of(preferences),
+            is_dark: ui.visuals().dark_mode,
+            prefers_att: preferences.prefers_att,
+            is_interleaved: shown.is_some_and(|(_, views)| views.execution.is_interleaved),
+        }
     }
 
     pub fn can(&self, command: WindowCommand) -> bool {
-        use WindowCommand::{Demo, Larger, Open, Quit, ResetLayout, Search, Smaller, Theme};
-        matches!(command, Open | Demo | Quit | Theme | Larger | Smaller | ResetLayout)
-            || command == Search(crate::command::Sought::Commands)
-            || self.app.is_some_and(|app| app.can(command))
+        use WindowCommand::{
+            Demo, Help, Larger, Open, Quit, Record, RecordAgain, RecordTests, ResetLayout, Search,
+            Smaller, Theme,
+        };
+        match command {
+            Open
+            | Demo
+            | Record
+            | RecordTests
+            | RecordAgain
+            | Help
+            | Quit
+            | Theme
+            | Larger
+            | Smaller
+            | ResetLayout
+            | Search(crate::command::Sought::Commands) => true,
+            WindowCommand::List(title) => self.app.is_some_and(|app| lists::is_offered(app, title)),
+            WindowCommand::Tab(tab) => self.app.is_some_and(|app| tab.is_offered(app)),
+            _ => self.app.is_some_and(|app| app.can(command)),
+        }
     }
 
     /// For a command that switches something on and off.
@@ -70,6 +93,7 @@ impl<'a> Controls<'a> {
         match command {
             WindowCommand::Centre(centre) => centre == self.centre,
             WindowCommand::Theme => self.is_dark,
+            WindowCommand::Interleave => self.is_interleaved,
             WindowCommand::AttSyntax => self.prefers_att,
             WindowCommand::Link => self.app.is_some_and(|it| it.is_pair() && it.is_linked),
             WindowCommand::Disassembly => {
@@ -97,38 +121,65 @@ pub struct Views {
     state: state::StatePane,
     lists: lists::Lists,
     monitor_table: monitor_table::MonitorWindow,
-    condition: Option<condition::ConditionDialog>,
+    focus: Pane,
     /// The window is to ask for a file, near this one.
     pub wanted_file: Option<(ChooserPurpose, Option<PathBuf>)>,
 }
 
 impl Views {
-    pub fn has_dialog(&self) -> bool {
-        self.condition.is_some()
-    }
-
     pub fn show(
         &mut self,
         ui: &mut Ui,
         app: &mut AppState,
         preferences: &mut Preferences,
+        is_typing: bool,
         actions: &mut Vec<Action>,
     ) {
+        let keys = if is_typing { PaneKeys::default() } else { PaneKeys::take(ui.ctx()) };
         self.lists.prepare(app);
-        self.summary.show(ui, app);
+        self.summary.show(ui, app, actions);
         let mut rest = ui.available_rect_before_wrap();
-        let strip = take_top(&mut rest, timeline::height(app));
+        let strip = take_top(&mut rest, self.timeline.height(app));
         within(ui, strip, "timeline", |ui| self.timeline.show(ui, app, actions));
         let (rest, foot) = rest.split_top_bottom_at_y(rest.bottom() - status::HEIGHT);
-        status::show(ui, foot, app);
         let [code, dock] = panes::split(ui, rest, Cut::Across, "dock", &mut preferences.code_share);
-        self.code(ui, code, app, preferences, actions);
+        self.code(ui, code, app, preferences, keys, actions);
         let [state, lists] =
             panes::split(ui, dock, Cut::Down, "lists", &mut preferences.state_share);
-        within(ui, state, "state", |ui| self.state.show(ui, app, actions));
-        within(ui, lists, "lists", |ui| self.lists.show(ui, app, actions));
+        self.pane(ui, state, Pane::State, keys, |views, ui, keys| {
+            views.state.show(ui, app, keys, actions)
+        });
+        self.pane(ui, lists, Pane::Lists, keys, |views, ui, keys| {
+            views.lists.show(ui, app, keys, actions)
+        });
+        status::show(ui, foot, app);
         self.wanted_file = self.monitor_table.show(ui.ctx(), app, actions);
-        self.condition.take_if(|dialog| !dialog.show(ui.ctx(), app));
+    }
+
+    /// A click gives a pane the focus, which a frame around it shows.
+    fn pane(
+        &mut self,
+        ui: &mut Ui,
+        rect: Rect,
+        pane: Pane,
+        keys: PaneKeys,
+        contents: impl FnOnce(&mut Self, &mut Ui, PaneKeys),
+    ) {
+        if ui.rect_contains_pointer(rect) && ui.input(|input| input.pointer.any_pressed()) {
+            self.focus = pane;
+        }
+        let has_focus = self.focus == pane;
+        within(ui, rect, pane as u8, |ui| {
+            contents(self, ui, if has_focus { keys } else { PaneKeys::default() })
+        });
+        if has_focus {
+            ui.painter().rect_stroke(
+                rect,
+                0.0,
+                (1.0, Palette::of(ui).faint),
+                egui::StrokeKind::Inside,
+            );
+        }
     }
 
     fn code(
@@ -137,6 +188,7 @@ impl Views {
         mut rect: Rect,
         app: &AppState,
         preferences: &mut Preferences,
+        keys: PaneKeys,
         actions: &mut Vec<Action>,
     ) {
         let headings = take_top(&mut rect, heading::HEIGHT);
@@ -144,7 +196,7 @@ impl Views {
             within(ui, column, ("heading", run.side), |ui| heading::show(ui, app, run, actions));
         }
         ui.painter().rect_filled(rect, 0.0, Palette::of(ui).page);
-        let [source, execution] = match centre_of(ui, preferences) {
+        let [source, execution] = match centre_of(preferences) {
             Centre::Source => [Some(rect), None],
             Centre::Execution => [None, Some(rect)],
             Centre::Both => {
@@ -152,50 +204,105 @@ impl Views {
                     .map(Some)
             }
         };
-        let columns = source.map(|rect| panes::columns(ui, rect, app.runs.len()));
-        for (run, column) in app.runs.iter().zip(columns.unwrap_or_default()) {
-            // Each of the two keeps its own scroll position.
-            let is_listed = disassembly::is_due(app, run);
-            within(ui, column, ("source", run.side, is_listed), |ui| match is_listed {
-                true => self.listings[run.side].show(ui, app, run, actions),
-                false => self.sources[run.side].show(ui, app, run, actions),
+        self.focus = match self.focus {
+            Pane::Source if source.is_none() => Pane::Execution,
+            Pane::Execution if execution.is_none() => Pane::Source,
+            focus => focus,
+        };
+        if matches!(self.focus, Pane::Source | Pane::Execution)
+            && keys.sideways != 0
+            && app.is_pair()
+        {
+            actions.push(Action::Activate(Side::BOTH[usize::from(keys.sideways > 0)]));
+        }
+        if let Some(rect) = source {
+            self.pane(ui, rect, Pane::Source, keys, |views, ui, keys| {
+                views.sources(ui, app, keys, actions)
             });
         }
         if let Some(rect) = execution {
-            within(ui, rect, "execution", |ui| self.execution.show(ui, app, actions));
+            self.pane(ui, rect, Pane::Execution, keys, |views, ui, keys| {
+                views.execution.show(ui, app, keys, actions)
+            });
+        }
+    }
+
+    fn sources(&mut self, ui: &mut Ui, app: &AppState, keys: PaneKeys, actions: &mut Vec<Action>) {
+        for (run, column) in app.runs.iter().zip(panes::columns(ui, ui.max_rect(), app.runs.len()))
+        {
+            let keys = if run.side == app.active { keys } else { PaneKeys::default() };
+            // Each of the two keeps its own scroll position.
+            let is_listed = disassembly::is_due(app, run);
+            within(ui, column, (run.side, is_listed), |ui| match is_listed {
+                true => self.listings[run.side].show(ui, app, run, actions),
+                false => self.sources[run.side].show(ui, app, run, keys, actions),
+            });
+        }
+    }
+
+    fn select_list(&mut self, app: &AppState, title: &'static str) {
+        if lists::is_offered(app, title) {
+            self.lists.select(title);
+            self.focus = Pane::Lists;
+        }
+    }
+
+    fn select_tab(&mut self, app: &AppState, tab: Tab) {
+        if tab.is_offered(app) {
+            (self.state.tab, self.focus) = (tab, Pane::State);
         }
     }
 
     /// Applies an action, and brings into view whatever will show its result.
-    pub fn apply(&mut self, app: &mut AppState, action: Action) {
-        let action = match (action, &app.run(app.active).shown) {
-            (Action::Command(WindowCommand::EditCondition), Some(place)) => {
-                Action::EditCondition(app.active, place.clone())
-            }
-            (action, _) => action,
-        };
-        let breakpoints_before = app.breakpoints.len();
+    pub fn apply(&mut self, app: &mut AppState, preferences: &mut Preferences, action: Action) {
         app.apply(action.clone());
         match action {
-            Action::Command(WindowCommand::Why) => self.lists.select(lists::WHY),
-            Action::Command(WindowCommand::Plot) => self.state.tab = state::Tab::Plot,
-            Action::Command(WindowCommand::Watch) => self.state.tab = state::Tab::Variables,
-            Action::Command(WindowCommand::ShowMemory) => self.state.tab = state::Tab::Memory,
-            Action::Command(WindowCommand::WholeTimeline) => self.timeline.zoom_out(app),
-            Action::Command(WindowCommand::StatefulBreakpoints) => {
-                self.monitor_table.is_open ^= true
-            }
+            Action::Command(command) => self.show_result_of(command, app, preferences),
+            Action::ListHits(_) => self.select_list(app, "Hits"),
             Action::Anomaly(index) => {
-                self.state.tab = state::Tab::Model;
+                self.state.tab = Tab::Model;
                 self.state.model.turn_to(app, index);
             }
             Action::AddEvent(_) | Action::LoadMonitor(_) => self.monitor_table.is_open = true,
-            Action::EditCondition(side, place) => {
-                let index = app.breakpoint_at(side, &place, None);
-                let is_new = app.breakpoints.len() > breakpoints_before;
-                self.condition =
-                    index.map(|index| condition::ConditionDialog::new(app, index, is_new));
+            _ => {}
+        }
+    }
+
+    fn show_result_of(
+        &mut self,
+        command: WindowCommand,
+        app: &AppState,
+        preferences: &mut Preferences,
+    ) {
+        match command {
+            WindowCommand::Centre(centre) => {
+                preferences.centre = Some(centre);
+                self.focus =
+                    if centre == Centre::Execution { Pane::Execution } else { Pane::Source };
             }
+            WindowCommand::Interleave => {
+                self.execution.is_interleaved ^= true;
+                preferences.centre =
+                    preferences.centre.filter(|&it| it != Centre::Source).or(Some(Centre::Both));
+                self.focus = Pane::Execution;
+            }
+            WindowCommand::List(title) => self.select_list(app, title),
+            WindowCommand::Why => self.select_list(app, lists::WHY),
+            WindowCommand::Calls => self.select_list(app, "Calls"),
+            WindowCommand::Change(_) => self.lists.select("Changes"),
+            WindowCommand::Tab(tab) => self.select_tab(app, tab),
+            WindowCommand::Plot => self.state.tab = Tab::Plot,
+            WindowCommand::Watch => self.state.tab = Tab::Variables,
+            WindowCommand::NewWatch => {
+                self.select_tab(app, Tab::Variables);
+                self.state.variables.wants_watch = true;
+            }
+            WindowCommand::ShowMemory => self.state.tab = Tab::Memory,
+            WindowCommand::WholeTimeline => self.timeline.zoom_out(app),
+            WindowCommand::ZoomTimeline { is_inward } => {
+                self.timeline.zoom_at_cursors(app, if is_inward { 0.25 } else { 4.0 })
+            }
+            WindowCommand::StatefulBreakpoints => self.monitor_table.is_open ^= true,
             _ => {}
         }
     }

@@ -94,3 +94,9 @@ impl PaintedRow {
             - self.rect.left()
     }
 }
+
+/// Tells a screen reader of something that is only painted.
+pub fn name_for_reader(ui: &Ui, rect: Rect, name: impl egui::AsIdSalt, label: impl Fn() -> String) {
+    let response = ui.interact(rect, ui.scope_id().with(name), Sense::hover());
+    response.widget_info(|| WidgetInfo::labeled(Role::Image, true, label()));
+}

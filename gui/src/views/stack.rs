@@ -4,6 +4,7 @@ use egui::{ComboBox, ScrollArea, Ui};
 use ttd_debugger::cursor::Move;
 use ttd_debugger::moment::Moment;
 
+use super::keys::PaneKeys;
 use super::panes::{self, take_top, within};
 use super::row::PaintedRow;
 use crate::marker::Marker;
@@ -11,17 +12,36 @@ use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
-pub fn show(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
-    for (run, mut rect) in app.runs.iter().zip(panes::columns(ui, ui.max_rect(), app.runs.len())) {
-        let Some(moment) = &run.moment else { continue };
-        if moment.threads.len() > 1 {
-            panes::line(ui, take_top(&mut rect, 28.0), ("threads", run.side), |ui| {
-                threads(ui, run, moment, actions)
-            });
-        }
-        let other = app.runs.get(run.side.other() as usize).and_then(|it| it.moment.as_ref());
-        within(ui, rect, run.side, |ui| calls(ui, run, moment, other, actions));
+pub fn show(ui: &mut Ui, app: &AppState, keys: PaneKeys, actions: &mut Vec<Action>) {
+    for (run, rect) in app.runs.iter().zip(panes::columns(ui, ui.max_rect(), app.runs.len())) {
+        within(ui, rect, run.side, |ui| of_run(ui, app, run, actions));
     }
+    let Some(moment) = &app.run(app.active).moment else { return };
+    let frame = keys.row_after(
+        Some(moment.cursor.frame),
+        moment.stack.len(),
+        (ui.max_rect().height() / ROW_HEIGHT) as usize,
+    );
+    let thread = moment
+        .threads
+        .iter()
+        .position(|it| it.1 == moment.cursor.thread)
+        .filter(|_| keys.sideways != 0);
+    let thread =
+        thread.and_then(|index| moment.threads.get(index.checked_add_signed(keys.sideways)?));
+    let way = frame.map(Move::Frame).or(thread.map(|it| Move::Thread(it.1)));
+    actions.extend(way.map(|way| Action::Go(app.active, way)));
+}
+
+pub fn of_run(ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Action>) {
+    let (Some(moment), mut rect) = (&run.moment, ui.max_rect()) else { return };
+    if moment.threads.len() > 1 {
+        panes::line(ui, take_top(&mut rect, 28.0), "threads", |ui| {
+            threads(ui, run, moment, actions)
+        });
+    }
+    let other = app.runs.get(run.side.other() as usize).and_then(|it| it.moment.as_ref());
+    within(ui, rect, "calls", |ui| calls(ui, run, moment, other, actions));
 }
 
 fn threads(ui: &mut Ui, run: &ShownRun, moment: &Moment, actions: &mut Vec<Action>) {

@@ -2,15 +2,21 @@
 
 use egui::{Align, Button, Layout, Popup, Rect, Ui};
 
+use super::keys::PaneKeys;
 use super::model::ModelView;
 use super::panes::{self, take_top, within};
 use super::row::PaintedRow;
-use super::{memory, menu_item, plot, registers, stack, variables};
+use super::variables::VariablesView;
+use super::{memory, menu_item, plot, registers, stack};
 use crate::command::WindowCommand;
 use crate::model::{Action, AppState, ChosenValue};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// In a narrower pane the stack has only its tab, and the buttons have a line of their own.
+const WIDE: f32 = 640.0;
+const NARROW: f32 = 560.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tab {
     #[default]
     Variables,
@@ -21,20 +27,28 @@ pub enum Tab {
     Model,
 }
 
+impl Tab {
+    pub fn is_offered(self, app: &AppState) -> bool {
+        self != Self::Model || app.compared.regression().is_some()
+    }
+}
+
 #[derive(Default)]
 pub struct StatePane {
     pub tab: Tab,
     pub model: ModelView,
-    new_watch: String,
+    pub variables: VariablesView,
     address: String,
 }
 
 impl StatePane {
-    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, keys: PaneKeys, actions: &mut Vec<Action>) {
         let mut rect = ui.max_rect();
         let tabs = take_top(&mut rect, 28.0);
-        panes::line(ui, tabs, "tabs", |ui| self.tabs(ui, app, actions));
-        panes::rule_under(ui, tabs);
+        let buttons = if rect.width() < NARROW { take_top(&mut rect, 26.0) } else { tabs };
+        panes::line(ui, tabs, "tabs", |ui| self.tabs(ui, app));
+        panes::line(ui, buttons, "buttons", |ui| value_buttons(ui, app, actions));
+        panes::rule_under(ui, buttons);
         ui.painter().rect_filled(rect, 0.0, Palette::of(ui).page);
         within(ui, rect, self.tab as u8, |ui| {
             ui.spacing_mut().item_spacing.y = 0.0;
@@ -45,8 +59,16 @@ impl StatePane {
                 ui.multiply_opacity(0.45);
             }
             match self.tab {
-                Tab::Variables => variables::show(ui, app, &mut self.new_watch, actions),
-                Tab::Stack => stack::show(ui, app, actions),
+                Tab::Variables if rect.width() >= WIDE => {
+                    let (calls, values) = rect.split_left_right_at_fraction(0.25);
+                    within(ui, calls, "stack", |ui| {
+                        stack::of_run(ui, app, app.run(app.active), actions)
+                    });
+                    ui.painter().vline(values.left(), rect.y_range(), (1.0, Palette::of(ui).rule));
+                    within(ui, values, "values", |ui| self.variables.show(ui, app, keys, actions));
+                }
+                Tab::Variables => self.variables.show(ui, app, keys, actions),
+                Tab::Stack => stack::show(ui, app, keys, actions),
                 Tab::Registers => registers::show(ui, app, actions),
                 Tab::Memory => memory::show(ui, app, &mut self.address, actions),
                 Tab::Plot => plot::show(ui, app, actions),
@@ -55,7 +77,7 @@ impl StatePane {
         });
     }
 
-    fn tabs(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+    fn tabs(&mut self, ui: &mut Ui, app: &AppState) {
         ui.spacing_mut().item_spacing.x = 2.0;
         for (tab, name) in [
             (Tab::Variables, "Variables"),
@@ -63,30 +85,28 @@ impl StatePane {
             (Tab::Registers, "Registers"),
             (Tab::Memory, "Memory"),
             (Tab::Plot, "Plot"),
+            (Tab::Model, "Model"),
         ] {
-            ui.selectable_value(&mut self.tab, tab, name);
+            tab.is_offered(app).then(|| ui.selectable_value(&mut self.tab, tab, name));
         }
-        if app.compared.regression().is_some() {
-            ui.selectable_value(&mut self.tab, Tab::Model, "Model");
-        }
-        if ui.available_width() < 220.0 {
-            return;
-        }
-        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-            for (command, face) in [
-                (WindowCommand::Plot, "Plot it"),
-                (WindowCommand::Why, "Why?"),
-                (WindowCommand::LastWrite, "Last write"),
-            ] {
-                let button = ui.add_enabled(app.can(command), Button::new(face));
-                let tip = format!("{}   {}", command.label(), command.key(ui.ctx()));
-                if button.on_hover_text(tip).on_disabled_hover_text("Click a value first").clicked()
-                {
-                    actions.push(Action::Command(command));
-                }
-            }
-        });
     }
+}
+
+fn value_buttons(ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+    ui.spacing_mut().item_spacing.x = 2.0;
+    ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+        for (command, face) in [
+            (WindowCommand::Plot, "Plot it"),
+            (WindowCommand::Why, "Why?"),
+            (WindowCommand::LastWrite, "Last write"),
+        ] {
+            let button = ui.add_enabled(app.can(command), Button::new(face));
+            let tip = format!("{}   {}", command.label(), command.key(ui.ctx()));
+            if button.on_hover_text(tip).on_disabled_hover_text("Click a value first").clicked() {
+                actions.push(Action::Command(command));
+            }
+        }
+    });
 }
 
 /// The columns of a table of values: their names, and one for each run.
@@ -195,17 +215,17 @@ pub fn offer_commands(
     }
     Popup::context_menu(response).show(|ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
-        for command in [
-            WindowCommand::LastWrite,
-            WindowCommand::Why,
-            WindowCommand::Plot,
-            WindowCommand::Watch,
-        ] {
-            actions.extend(menu_item(ui, command, true));
-        }
-        actions.extend(menu_item(ui, WindowCommand::ShowMemory, is_in_memory));
+        value_menu(ui, is_in_memory, actions);
         if ui.button("Copy").clicked() {
             ui.ctx().copy_text(text.into());
         }
     });
+}
+
+/// The commands for the chosen value.
+pub fn value_menu(ui: &mut Ui, is_in_memory: bool, actions: &mut Vec<Action>) {
+    use WindowCommand::{LastWrite, Plot, SetValue, ShowMemory, Watch, Why};
+    for command in [LastWrite, Why, Plot, Watch, SetValue, ShowMemory] {
+        actions.extend(menu_item(ui, command, is_in_memory || command != ShowMemory));
+    }
 }

@@ -1,10 +1,13 @@
-//! The sentence at the top, with how the failing run failed, a bug report's note and the warnings.
+//! The top: the cause, the divergence at the cursor, how the failing run failed, a bug report's note and the warnings.
 
 use egui::{Frame, Label, Margin, RichText, ScrollArea, Ui};
 use ttd_analysis::Side;
 use ttd_replayer::recording::describe_ending;
+use ttd_text::grouped;
 
-use crate::model::AppState;
+use super::status;
+use crate::command::WindowCommand;
+use crate::model::{Action, AppState};
 use crate::theme::{INSET, Palette};
 
 /// Notes and warnings scroll within this height.
@@ -18,6 +21,14 @@ pub struct SummaryPane {
 fn sentence(app: &AppState) -> String {
     let run = &app.runs[0];
     match &app.verdict {
+        _ if app.is_pair() && app.has_left_divergence() => match app.compared.region_count() {
+            0 => "The runs take one path, with a value that differs. Home goes to it.".into(),
+            1 => "The runs part once. Home goes there.".into(),
+            count => format!(
+                "The runs part {} times. Home goes to the first, and D to the next.",
+                grouped(count)
+            ),
+        },
         _ if app.is_pair() => app.compared.summary(),
         Some(verdict) => verdict.clone(),
         None => {
@@ -26,18 +37,25 @@ fn sentence(app: &AppState) -> String {
     }
 }
 
+fn two_lines(ui: &Ui, text: String, size: f32) -> Label {
+    let font = egui::FontId::proportional(size);
+    let mut job =
+        egui::text::LayoutJob::simple(text, font, Palette::of(ui).text, ui.available_width());
+    job.wrap.max_rows = 2;
+    Label::new(ui.painter().layout_job(job))
+}
+
 impl SummaryPane {
-    pub fn show(&mut self, ui: &mut Ui, app: &AppState) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         Frame::new().inner_margin(Margin::symmetric(INSET as i8, 6)).show(ui, |ui| {
-            let mut job = egui::text::LayoutJob::simple(
-                sentence(app),
-                egui::FontId::proportional(16.0),
-                Palette::of(ui).text,
-                ui.available_width(),
-            );
-            job.wrap.max_rows = 2;
-            let galley = ui.painter().layout_job(job);
-            ui.add(Label::new(galley));
+            let cause = app.cause().filter(|_| !app.is_what_if);
+            let size = if cause.is_some() { 13.5 } else { 16.0 };
+            if let Some(cause) = cause {
+                let label = ui.add(two_lines(ui, cause.sentence, 16.0).sense(egui::Sense::click()));
+                status::hint(&label, || "Click, or press G, to go there.".into());
+                actions.extend(label.clicked().then_some(Action::Command(WindowCommand::Cause)));
+            }
+            ui.add(two_lines(ui, sentence(app), size));
             let observations = app.compared.comparison().map(|it| it.observations());
             if let Some(fault) = observations.and_then(|it| it.first_fault.as_ref()) {
                 let colour = Palette::of(ui).side(Side::Failing);

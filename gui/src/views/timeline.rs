@@ -12,6 +12,9 @@ use ttd_debugger::cursor::Move;
 use ttd_text::grouped;
 use ttd_trace_format::{Address, Position, Tick};
 
+use super::flame_chart::FlameChart;
+use super::row::name_for_reader;
+use super::status::hint;
 use crate::marker::Marker;
 use crate::model::run::ShownRun;
 use crate::model::{Action, AppState};
@@ -20,10 +23,12 @@ use crate::theme::{INSET, Palette};
 const LANE: f32 = 18.0;
 const GAP: f32 = 12.0;
 const MARGIN: f32 = 4.0;
-const LABEL_WIDTH: f32 = 60.0;
-const THREAD: f32 = 4.0;
+const LABEL_WIDTH: f32 = 68.0;
+const THREAD: f32 = 10.0;
+const SCALE: f32 = 13.0;
+const SMALL_FONT: FontId = FontId::proportional(10.0);
 /// Later threads share the last of these lines.
-const MOST_THREADS: usize = 8;
+const MOST_THREADS: usize = 5;
 const MOST_BANDS: usize = 400;
 /// In ticks.
 const NARROWEST: f64 = 8.0;
@@ -36,6 +41,7 @@ pub struct TimelinePane {
     views: [Option<Range<f64>>; 2],
     /// By side, the cursor as it was last seen.
     cursors: [Option<Position>; 2],
+    flame_chart: FlameChart,
 }
 
 fn thread_lines(run: &ShownRun) -> usize {
@@ -51,24 +57,20 @@ fn lane_height(run: &ShownRun) -> f32 {
     LANE + THREAD * thread_lines(run) as f32
 }
 
-pub fn height(app: &AppState) -> f32 {
-    app.runs.iter().map(|run| lane_height(run) + GAP).sum::<f32>() - GAP + 2.0 * MARGIN + 2.0
-}
-
 /// With a little room for the marks at the ends.
 fn padded(from: Tick, to: Tick) -> Range<f64> {
     let slack = ((to - from) as f64 * 0.012).max(1.0);
     from.0 as f64 - slack..to.0 as f64 + slack
 }
 
-struct Lane<'a> {
-    run: &'a ShownRun,
-    rect: Rect,
-    view: Range<f64>,
+pub struct Lane<'a> {
+    pub run: &'a ShownRun,
+    pub rect: Rect,
+    pub view: Range<f64>,
 }
 
 impl Lane<'_> {
-    fn x(&self, tick: Tick) -> f32 {
+    pub fn x(&self, tick: Tick) -> f32 {
         let share = (tick.0 as f64 - self.view.start) / (self.view.end - self.view.start);
         self.rect.left() + self.rect.width() * share.clamp(-1.0, 2.0) as f32
     }
@@ -113,11 +115,10 @@ impl Lane<'_> {
         for (at, words) in matches.filter(|(at, _)| at.image == run.image) {
             add(Marker::Match, *at, words.clone());
         }
-        let observations = app.compared.comparison().map(|it| it.observations());
-        let fault = observations
-            .and_then(|it| it.first_fault.as_ref())
-            .filter(|_| run.side == Side::Failing);
-        let failed_at = run.failed_at.or(fault.map(|it| it.position.tick));
+        for note in run.notes.iter().filter(|it| it.image == run.image) {
+            add(Marker::Note, note.position(), note.text.clone());
+        }
+        let failed_at = run.failure.get().map(|it| it.tick);
         let ending = ttd_replayer::recording::describe_ending(run.ending);
         marks.extend(run.has_failed().then(|| {
             (Marker::Failure, failed_at.unwrap_or(run.ticks.end), ending.into(), Move::Failure)
@@ -127,6 +128,20 @@ impl Lane<'_> {
 }
 
 impl TimelinePane {
+    pub fn height(&self, app: &AppState) -> f32 {
+        let lanes = app.runs.iter().map(|run| lane_height(run) + GAP).sum::<f32>() - GAP;
+        lanes + 2.0 * MARGIN + SCALE + self.flame_chart.height()
+    }
+
+    pub fn zoom_at_cursors(&mut self, app: &AppState, factor: f64) {
+        for run in app.runs.iter().filter(|run| app.is_linked || run.side == app.active) {
+            let (view, Some(cursor)) = (self.view(app, run), run.heading_for()) else { continue };
+            let (tick, half) =
+                (cursor.tick.0 as f64, ((view.end - view.start) * factor).max(NARROWEST) / 2.0);
+            self.views[run.side] = Some(confined(tick - half..tick + half, run));
+        }
+    }
+
     pub fn zoom_out(&mut self, app: &AppState) {
         let whole = |side: Side| {
             app.runs.get(side as usize).map(|run| padded(run.ticks.start, run.ticks.end))
@@ -167,7 +182,11 @@ impl TimelinePane {
             bands(ui, app, upper, lower);
         }
         for lane in &lanes {
-            let name = if app.is_pair() { ["Failing", "Passing"][lane.run.side] } else { "Run" };
+            let name = if app.is_pair() {
+                app.title_of(lane.run.side).trim_end_matches(" run")
+            } else {
+                "Run"
+            };
             let corner = pos2(whole.left() + INSET, lane.rect.top() + LANE / 2.0);
             let colour = palette.side(lane.run.side);
             ui.painter().text(
@@ -179,6 +198,12 @@ impl TimelinePane {
             );
             self.lane(ui, app, lane, &lanes, actions);
         }
+        let (lane, top) = (&lanes[app.active as usize], top - GAP + MARGIN);
+        scale(ui, lane, top);
+        let is_zoomed = self.views[app.active]
+            .as_ref()
+            .is_some_and(|view| *view != padded(lane.run.ticks.start, lane.run.ticks.end));
+        self.flame_chart.show(ui, app, Some(lane).filter(|_| is_zoomed), top + SCALE, actions);
     }
 
     fn lane(
@@ -217,9 +242,22 @@ impl TimelinePane {
                 &painter,
                 lane,
                 turns,
-                Rect::from_x_y_ranges(rect.x_range(), top..=top + THREAD - 1.0),
+                Rect::from_x_y_ranges(rect.x_range(), top + 2.0..=top + THREAD - 3.0),
                 ink,
             );
+            if index < MOST_THREADS {
+                let name = thread_label(index, threads.len());
+                let label = ui.painter().text(
+                    pos2(rect.left() - 4.0, top - 1.0),
+                    Align2::RIGHT_TOP,
+                    &name,
+                    SMALL_FONT,
+                    ink.to_opaque(),
+                );
+                name_for_reader(ui, label, (run.side, index), || {
+                    format!("Lane of {} {name}", run.side.name())
+                });
+            }
         }
         let marks = lane.marks(app);
         for (marker, tick, ..) in &marks {
@@ -228,6 +266,14 @@ impl TimelinePane {
                 if *marker == Marker::Output { vec2(5.0, 12.0) } else { vec2(13.0, 14.0) };
             painter.rect_filled(Rect::from_center_size(centre, backing), 3.0, palette.page);
             marker.paint(&painter, centre, palette);
+            if matches!(marker, Marker::Failure | Marker::Note) {
+                name_for_reader(
+                    ui,
+                    Rect::from_center_size(centre, backing),
+                    (run.side, marker.meaning(), tick.0),
+                    || format!("Mark of the {} at tick {}", marker.meaning(), tick.0),
+                );
+            }
         }
         if let Some(x) = run.heading_for().map(|it| lane.x(it.tick)) {
             let top = rect.top() - MARGIN;
@@ -271,18 +317,16 @@ impl TimelinePane {
             self.zoom(app, lane, lanes, pointer.x, shift, factor);
         }
         let thread = ((pointer.y - track.bottom()) / THREAD).floor();
-        let thread = threads
-            .get(thread as usize)
-            .filter(|_| thread >= 0.0)
-            .map(|it| format!("thread {}", it.0));
+        let thread = (0.0..threads.len().min(MOST_THREADS) as f32)
+            .contains(&thread)
+            .then(|| thread_label(thread as usize, threads.len()));
         let what = thread
             .or(mark.map(|mark| mark.2))
             .map(|words| format!(": {words}"))
             .unwrap_or_default();
-        response.on_hover_text_at_pointer(format!(
-            "Tick {}{what}\nThe wheel zooms; Shift and the wheel pans.",
-            grouped(tick.0)
-        ));
+        hint(&response, || {
+            format!("Tick {}{what}. The wheel zooms; Shift and the wheel pans.", grouped(tick.0))
+        });
     }
 
     /// Linked, the other lane zooms about the matching moment, which it brings under the pointer.
@@ -307,6 +351,41 @@ impl TimelinePane {
             let start = time - width * share;
             self.views[other.run.side] = Some(confined(start..start + width, other.run));
         }
+    }
+}
+
+/// The last line has all the later threads.
+fn thread_label(index: usize, count: usize) -> String {
+    match index + 1 {
+        number if number == MOST_THREADS && count > number => format!("threads {number}+"),
+        number => format!("thread {number}"),
+    }
+}
+
+/// Round numbers of ticks, for the run in control.
+fn scale(ui: &Ui, lane: &Lane<'_>, top: f32) {
+    const LEAST_GAP: f32 = 130.0;
+    let least = (lane.time(lane.rect.left() + LEAST_GAP) - lane.view.start).max(1.0);
+    let power = 10f64.powf(least.log10().floor());
+    let step = [1.0, 2.0, 5.0]
+        .map(|it| it * power)
+        .into_iter()
+        .find(|&it| it >= least)
+        .unwrap_or(10.0 * power) as u64;
+    let (painter, ink) = (ui.painter(), Palette::of(ui).side(lane.run.side));
+    let ticks =
+        (lane.view.start.max(0.0).ceil() as u64).next_multiple_of(step)..=lane.view.end as u64;
+    let label =
+        painter.text(pos2(lane.rect.left() - 4.0, top), Align2::RIGHT_TOP, "tick", SMALL_FONT, ink);
+    name_for_reader(ui, label, "scale", || {
+        format!("Scale from tick {} in steps of {step}", ticks.start())
+    });
+    for tick in
+        ticks.step_by(step as usize).filter(|&it| lane.x(Tick(it)) < lane.rect.right() - 60.0)
+    {
+        let x = lane.x(Tick(tick));
+        painter.vline(x, top - 2.0..=top + 8.0, (1.0, ink));
+        painter.text(pos2(x + 3.0, top), Align2::LEFT_TOP, grouped(tick), SMALL_FONT, ink);
     }
 }
 

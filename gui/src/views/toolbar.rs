@@ -1,6 +1,6 @@
 //! The menus, and buttons for the commands that are used most.
 
-use egui::{Align, Button, Layout, MenuBar, RichText, Role, Ui, WidgetInfo, vec2};
+use egui::{Button, MenuBar, RichText, Role, ScrollArea, Ui, WidgetInfo, vec2};
 use ttd_replayer::session::Direction::{Backward, Forward};
 use ttd_replayer::session::Step;
 
@@ -9,17 +9,20 @@ use crate::command::{CommandBinding, MENUS, Sought, WindowCommand};
 use crate::model::Action;
 use crate::preferences::Centre;
 
-/// In a narrower window, some buttons are left to the menus.
-const ROOM_FOR_VIEWS: f32 = 1200.0;
-const ROOM_FOR_PAIR: f32 = 960.0;
+const MENUS_WIDTH: f32 = 318.0;
 
+/// In a narrow window, the buttons take more lines.
 pub fn show(ui: &mut Ui, controls: &Controls<'_>, actions: &mut Vec<Action>) {
-    let width = ui.available_width();
-    ui.horizontal(|ui| {
-        ui.allocate_ui(vec2(218.0, 24.0), |ui| {
+    ui.horizontal_wrapped(|ui| {
+        ui.allocate_ui(vec2(MENUS_WIDTH, 24.0), |ui| {
             MenuBar::new().ui(ui, |ui| {
                 for (title, groups) in MENUS {
-                    ui.menu_button(*title, |ui| menu(ui, groups, controls, actions));
+                    ui.menu_button(*title, |ui| {
+                        let room = ui.ctx().content_rect().height() - 60.0;
+                        let area =
+                            ScrollArea::vertical().max_height(room).min_scrolled_height(room);
+                        area.show(ui, |ui| menu(ui, groups, controls, actions));
+                    });
                 }
             })
         });
@@ -36,22 +39,19 @@ pub fn show(ui: &mut Ui, controls: &Controls<'_>, actions: &mut Vec<Action>) {
         ] {
             bar.both_ways(ui, name, command);
         }
-        if app.is_pair() && width >= ROOM_FOR_PAIR {
+        if app.is_pair() {
             bar.both_ways(ui, "Divergence", WindowCommand::Divergence);
             ui.add_space(10.0);
             bar.button(ui, if app.is_linked { "Linked" } else { "Unlinked" }, WindowCommand::Link);
         }
-        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-            bar.button(ui, "Find…", WindowCommand::Search(Sought::Commands));
-            if width >= ROOM_FOR_VIEWS {
-                ui.add_space(10.0);
-                bar.button(ui, "Asm", WindowCommand::Disassembly);
-                ui.add_space(10.0);
-                bar.button(ui, "Both", WindowCommand::Centre(Centre::Both));
-                bar.button(ui, "Execution", WindowCommand::Centre(Centre::Execution));
-                bar.button(ui, "Source", WindowCommand::Centre(Centre::Source));
-            }
-        });
+        ui.add_space(10.0);
+        bar.button(ui, "Source", WindowCommand::Centre(Centre::Source));
+        bar.button(ui, "Execution", WindowCommand::Centre(Centre::Execution));
+        bar.button(ui, "Both", WindowCommand::Centre(Centre::Both));
+        ui.add_space(10.0);
+        bar.button(ui, "Asm", WindowCommand::Disassembly);
+        ui.add_space(10.0);
+        bar.button(ui, "Find…", WindowCommand::Search(Sought::Commands));
     });
 }
 

@@ -1,12 +1,17 @@
 //! Watch expressions and variables, with a row for each name and a column for each run.
 
-use egui::{Key, Rect, ScrollArea, TextEdit, TextStyle, Ui, vec2};
+use std::collections::HashSet;
+
+use egui::{Key, Rect, TextEdit, TextStyle, Ui, vec2};
+use ttd_analysis::Side;
 use ttd_debugger::moment::Moment;
 use ttd_debugger::moment::variables::{PAGE, VariableNode};
 
+use super::follower::area_showing;
+use super::keys::PaneKeys;
 use super::panes::{self, explain};
 use super::row::PaintedRow;
-use super::state::{Columns, ValueCell};
+use super::state::{Columns, ValueCell, offer_commands};
 use crate::model::{Action, AppState, ChosenValue};
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
@@ -55,54 +60,122 @@ fn flatten<'a>(
     }
 }
 
-pub fn show(ui: &mut Ui, app: &AppState, new_watch: &mut String, actions: &mut Vec<Action>) {
-    let moments: Versions<Option<&Moment>> = [0, 1].map(|side| {
-        let run = app.runs.get(side);
-        [run.and_then(|it| it.moment.as_ref()), run.and_then(|it| it.before.as_ref())]
+#[derive(Default)]
+pub struct VariablesView {
+    new_watch: String,
+    /// The box for a new watch is to take the focus.
+    pub wants_watch: bool,
+}
+
+impl<'a> VariableRow<'a> {
+    /// The run in control's, or else the other's.
+    fn node(&self, active: Side) -> Option<(Side, &'a VariableNode)> {
+        let Self::Value { nodes, .. } = self else { return None };
+        [active, active.other()].into_iter().find_map(|side| Some((side, nodes[side][0]?)))
+    }
+}
+
+pub fn chosen_value(side: Side, node: &VariableNode) -> ChosenValue {
+    ChosenValue { side, expression: node.expression.clone(), memory: node.memory }
+}
+
+/// Returns the line that the keys have gone to.
+fn obey(
+    ui: &Ui,
+    app: &AppState,
+    lines: &[VariableRow<'_>],
+    keys: PaneKeys,
+    actions: &mut Vec<Action>,
+) -> Option<usize> {
+    // A watch and a variable may be one expression, which is one stop for the keys.
+    let mut seen = HashSet::new();
+    let values =
+        lines.iter().enumerate().filter_map(|(index, line)| Some((index, line.node(app.active)?)));
+    let values = Vec::from_iter(values.filter(|(_, (_, node))| seen.insert(&node.expression)));
+    let chosen = values.iter().position(|(_, (_, node))| {
+        app.chosen.as_ref().is_some_and(|it| it.expression == node.expression)
     });
-    let mut lines = Vec::new();
-    let watches = moments.map(|both| both.map(|it| it.map_or(&[][..], |it| &it.watches)));
-    flatten(watches, 0, true, &mut lines);
-    let locals = moments.map(|[now, before]| {
-        let before = before.filter(|it| now.is_some_and(|now| now.is_in_same_call(it)));
-        [now, before].map(|it| it.map_or(&[][..], |it| &it.variables))
-    });
-    flatten(locals, 0, false, &mut lines);
-    let functions = moments.map(|[now, _]| now.map(|it| &it.call().place.function));
-    let is_comparable = functions[0] == functions[1];
-    let whole = ui.available_rect_before_wrap();
-    let (table, foot) = whole.split_top_bottom_at_y(whole.bottom() - 24.0);
-    panes::within(ui, table, "table", |ui| {
-        let columns = Columns::new(ui, app, (ui.available_width() * 0.26).clamp(90.0, 220.0));
-        if lines.is_empty() {
-            return explain(ui, "There are no variables here.");
-        }
-        ScrollArea::vertical().auto_shrink(false).show_rows(
-            ui,
-            ROW_HEIGHT,
-            lines.len(),
-            |ui, range| {
-                for line in &lines[range] {
-                    VariableTable { app, columns: &columns, is_comparable }.line(ui, line, actions);
-                }
-            },
+    if let Some((index, (_, node))) = chosen.map(|at| values[at]) {
+        let count = if keys.sideways < 0 { 0 } else { node.parts.len() as u64 + PAGE };
+        actions.extend(
+            (keys.sideways != 0 || keys.enter)
+                .then(|| Action::Unfold(node.expression.clone(), count)),
         );
-    });
-    panes::line(ui, foot, "watch", |ui| {
-        let edit =
-            TextEdit::singleline(new_watch).font(TextStyle::Monospace).desired_width(f32::INFINITY);
-        let edit = ui.add(
-            edit.hint_text("Watch an expression, such as p->next[i]").frame(egui::Frame::NONE),
-        );
-        let edit = edit.accessible_name("New watch");
-        if edit.lost_focus()
-            && ui.input(|it| it.key_pressed(Key::Enter))
-            && !new_watch.trim().is_empty()
+        if let (VariableRow::Value { watch: Some(watch), .. }, true) = (&lines[index], keys.delete)
         {
-            actions.push(Action::Watch(std::mem::take(new_watch).trim().into()));
+            actions.push(Action::Unwatch(*watch));
         }
-    });
-    panes::rule_under(ui, table);
+        keys.copy.then(|| ui.ctx().copy_text(node.whole.clone()));
+    }
+    let (index, (side, node)) = values
+        [keys.row_after(chosen, values.len(), (ui.available_height() / ROW_HEIGHT) as usize)?];
+    actions.push(Action::Choose(chosen_value(side, node)));
+    Some(index)
+}
+
+impl VariablesView {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, keys: PaneKeys, actions: &mut Vec<Action>) {
+        let new_watch = &mut self.new_watch;
+        let moments: Versions<Option<&Moment>> = [0, 1].map(|side| {
+            let run = app.runs.get(side);
+            [run.and_then(|it| it.moment.as_ref()), run.and_then(|it| it.before.as_ref())]
+        });
+        let mut lines = Vec::new();
+        let watches = moments.map(|both| both.map(|it| it.map_or(&[][..], |it| &it.watches)));
+        flatten(watches, 0, true, &mut lines);
+        let locals = moments.map(|[now, before]| {
+            let before = before.filter(|it| now.is_some_and(|now| now.is_in_same_call(it)));
+            [now, before].map(|it| it.map_or(&[][..], |it| &it.variables))
+        });
+        flatten(locals, 0, false, &mut lines);
+        let functions = moments.map(|[now, _]| now.map(|it| &it.call().place.function));
+        let is_comparable = functions[0] == functions[1];
+        let whole = ui.available_rect_before_wrap();
+        let (table, foot) = whole.split_top_bottom_at_y(whole.bottom() - 24.0);
+        panes::within(ui, table, "table", |ui| {
+            let columns = Columns::new(ui, app, (ui.available_width() * 0.26).clamp(90.0, 220.0));
+            if lines.is_empty() {
+                return explain(ui, "There are no variables here.");
+            }
+            let wanted = obey(ui, app, &lines, keys, actions);
+            area_showing(ui, wanted, lines.len(), ROW_HEIGHT).show_rows(
+                ui,
+                ROW_HEIGHT,
+                lines.len(),
+                |ui, range| {
+                    for line in &lines[range] {
+                        VariableTable { app, columns: &columns, is_comparable }
+                            .line(ui, line, actions);
+                    }
+                },
+            );
+        });
+        panes::line(ui, foot, "watch", |ui| {
+            let edit = TextEdit::singleline(new_watch)
+                .font(TextStyle::Monospace)
+                .desired_width(f32::INFINITY);
+            let edit = ui.add(
+                edit.hint_text("Watch an expression, such as p->next[i]").frame(egui::Frame::NONE),
+            );
+            let edit = edit.accessible_name("New watch");
+            if edit.lost_focus()
+                && ui.input(|it| it.key_pressed(Key::Enter))
+                && !new_watch.trim().is_empty()
+            {
+                actions.push(Action::Watch(std::mem::take(new_watch).trim().into()));
+                self.wants_watch = true;
+            }
+            std::mem::take(&mut self.wants_watch).then(|| edit.request_focus());
+        });
+        panes::rule_under(ui, table);
+    }
+}
+
+/// One of two values with parts, from the part in which they first differ. `None` if that is its first.
+fn from_difference(ours: &str, theirs: &str) -> Option<String> {
+    let shared = ours.bytes().zip(theirs.bytes()).take_while(|(a, b)| a == b).count();
+    let start = ours[..ours.floor_char_boundary(shared)].rfind(", ")?;
+    Some(format!("…{}", start_of(&ours[start + 1..])))
 }
 
 fn start_of(text: &str) -> &str {
@@ -166,6 +239,9 @@ impl VariableTable<'_> {
                     .then_some(Action::Unwatch(index)),
             );
         }
+        if let Some((side, node)) = line.node(self.app.active) {
+            offer_commands(&name.response, chosen_value(side, node), &node.text, actions);
+        }
         name.response.on_hover_ui(|ui| {
             _ = ui.monospace(format!("{}: {}", first.expression, first.type_name))
         });
@@ -179,14 +255,17 @@ impl VariableTable<'_> {
             };
             let text = match node.printed.lines().next() {
                 Some(line) => &format!("{}, and prints {}", node.text, start_of(line)),
+                None if differs
+                    && node.part_count > 0
+                    && let [Some(ours), Some(theirs)] =
+                        [run.side, run.side.other()].map(|side| essences[side]) =>
+                {
+                    &from_difference(ours, theirs).unwrap_or_else(|| node.text.clone())
+                }
                 None => &node.text,
             };
             let cell = ValueCell {
-                quantity: ChosenValue {
-                    side: run.side,
-                    expression: node.expression.clone(),
-                    memory: node.memory,
-                },
+                quantity: chosen_value(run.side, node),
                 text,
                 tip: &|| {
                     let parts = [&*node.type_name, start_of(&node.whole), start_of(&node.printed)];

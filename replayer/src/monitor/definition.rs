@@ -26,7 +26,7 @@ impl MonitorError {
 }
 
 /// What sort of thing sets an event off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum TriggerKind {
     #[default]
     At,

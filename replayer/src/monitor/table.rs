@@ -10,7 +10,7 @@ use super::{Monitor, MonitorError};
 /// Between the names in one cell. A comma can be part of a C++ name.
 const SEPARATOR: &str = " | ";
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct MonitorTable {
     pub name: String,
     pub pattern: String,
@@ -20,7 +20,7 @@ pub struct MonitorTable {
 }
 
 /// An empty cell says nothing.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct EventRow {
     pub kind: TriggerKind,
     /// The places, functions, variables, types or system calls.

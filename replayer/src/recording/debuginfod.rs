@@ -80,7 +80,8 @@ fn answers(id: &BuildId, what: &str) -> impl Iterator<Item = Body> {
 }
 
 pub fn debug_file(id: &BuildId) -> Option<PathBuf> {
-    let given = || std::env::var_os("DEBUGINFOD_CACHE_PATH").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let given =
+        || std::env::var_os("DEBUGINFOD_CACHE_PATH").filter(|it| !it.is_empty()).map(PathBuf::from);
     let usual = || Some(crate::cache::user_caches()?.join("debuginfod_client"));
     let folder = is_on().then(|| given().or_else(usual))??.join(id.to_string());
     let path = folder.join("debuginfo");

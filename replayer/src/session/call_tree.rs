@@ -171,10 +171,11 @@ impl TreeWalk<'_> {
         // Those above the innermost show that it was left by an exception or a jump.
         let least = if is_deepest { innermost.top.saturating_add(1) } else { 0 };
         let ends = self.open.iter().flat_map(OpenCall::ends);
-        let entry_probe = |&entry: &Address| match self.open.iter().rfind(|it| it.loop_start == Some(entry)) {
-            Some(call) => probe_at_depth(entry, least..=call.top.wrapping_sub(1)),
-            None => probe_at_depth(entry, least..=u64::MAX),
-        };
+        let entry_probe =
+            |&entry: &Address| match self.open.iter().rfind(|it| it.loop_start == Some(entry)) {
+                Some(call) => probe_at_depth(entry, least..=call.top.wrapping_sub(1)),
+                None => probe_at_depth(entry, least..=u64::MAX),
+            };
         let probes = ends.chain(entries.iter().map(entry_probe)).collect();
         if !self.session.run_to(&self.in_this_thread(probes))? {
             return Ok(false);

@@ -39,7 +39,12 @@ pub struct Preferences {
 
 impl Default for Preferences {
     fn default() -> Self {
-        Self { editor: None, lines_start_at1: true, columns_start_at1: true, supports_progress_reporting: false }
+        Self {
+            editor: None,
+            lines_start_at1: true,
+            columns_start_at1: true,
+            supports_progress_reporting: false,
+        }
     }
 }
 

@@ -132,7 +132,9 @@ impl Adapter {
             ("help", "") => return Ok(Some(result(HELP).into())),
             ("when", "") => return Ok(Some(result(&frame.cursor.position.to_string()).into())),
             ("why", _) => return self.why(selected()?, rest, wants_links).map(Some),
-            ("goto" | "last-write" | "process", "") => bail!("`{word}` needs a word after it; see `help`"),
+            ("goto" | "last-write" | "process", "") => {
+                bail!("`{word}` needs a word after it; see `help`")
+            }
             ("goto", _) => (
                 frame.cursor.clone(),
                 Move::Visit(rest.parse().map_err(|why: String| anyhow!(why))?),
@@ -194,7 +196,9 @@ impl Adapter {
         // Only output can link to its lines.
         Ok(match wants_links {
             true => Answer::and_then(result(""), |adapter| adapter.print_with_links(lines)),
-            false => result(&Vec::from_iter(lines.iter().map(|(text, _)| &**text)).join("\n")).into(),
+            false => {
+                result(&Vec::from_iter(lines.iter().map(|(text, _)| &**text)).join("\n")).into()
+            }
         })
     }
 

@@ -94,8 +94,12 @@ impl Adapter {
         };
         let opened = self.library.open(&trace)?;
         let recording = opened.first_failing().clone();
-        if opened.runs.len() > 1 {
-            self.client.say(&format!("The trace has {} runs, and this is {}.", opened.runs.len(), recording.name()));
+        if opened.runs().len() > 1 {
+            self.client.say(&format!(
+                "The trace has {} runs, and this is {}.",
+                opened.runs().len(),
+                recording.name()
+            ));
         }
         recording.warnings().iter().for_each(|it| self.client.say(&format!("Warning: {it}")));
         let process = arguments.process.as_ref().map(|choice| match choice {

@@ -130,8 +130,10 @@ impl Adapter {
             }
             Some(StopReason::Stepped) | None => ((usual, None), remark),
         };
-        let undecided = undecided.filter(|it| remark.as_ref().is_none_or(|said| !said.contains(it)));
-        let remark = remark.into_iter().chain(undecided).reduce(|first, second| format!("{first} {second}"));
+        let undecided =
+            undecided.filter(|it| remark.as_ref().is_none_or(|said| !said.contains(it)));
+        let remark =
+            remark.into_iter().chain(undecided).reduce(|first, second| format!("{first} {second}"));
         let is_other_process = launched.processes.present != image;
         launched.processes.arrive(cursor);
         Ok(move |adapter: &mut Self| {

@@ -72,7 +72,13 @@ impl LogPoint {
         })?;
         messages.extend(undecided.map(|it| {
             let times = ttd_text::counted(it.count as usize, "time");
-            (it.first, format!("The condition of the log point at {} had no value {times}: {}.", self.place, it.why))
+            (
+                it.first,
+                format!(
+                    "The condition of the log point at {} had no value {times}: {}.",
+                    self.place, it.why
+                ),
+            )
         }));
         Ok(messages)
     }

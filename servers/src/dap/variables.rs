@@ -194,7 +194,8 @@ impl Adapter {
     ) -> Result<Answer> {
         let (frame, context) = (self.frame(frame_id)?, context.as_deref().unwrap_or("repl"));
         if ["repl", "links"].contains(&context)
-            && let Some(answer) = self.console_command(&frame, expression.trim(), context == "links")?
+            && let Some(answer) =
+                self.console_command(&frame, expression.trim(), context == "links")?
         {
             return Ok(answer);
         }

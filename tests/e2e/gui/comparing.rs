@@ -51,7 +51,10 @@ fn the_execution_has_gaps_and_folds_that_open() {
     let scratch = record_the_ledger();
     let mut screen = Screen::open(&scratch, &PAIR);
     let step = |side, marker| format!("{side} step at ledger.c:{}", ledger_line(marker));
-    screen.key(Key::Num2).shows(&format!("{}, divergence, cursor", step("passing", "part")));
+    screen
+        .key(Key::Home)
+        .key(Key::Num2)
+        .shows(&format!("{}, divergence, cursor", step("passing", "part")));
     screen
         .shows(&format!("{}, only failing", step("failing", "audit")))
         .lacks(&step("passing", "audit"));
@@ -72,9 +75,11 @@ fn lists_and_the_timeline_jump() {
     record(&scratch, "far.ttd", "./ledger 7 8");
     let mut screen = Screen::open(&scratch, &[PAIR[0], PAIR[1], "far.ttd"]);
     screen
+        .key(Key::Home)
         .shows("passing code = 9")
         .click("List: Passing runs")
         .click("far.ttd  7 8")
+        .key(Key::Home)
         .shows("passing code = 8");
 
     screen
@@ -104,8 +109,21 @@ fn two_versions_show_their_own_lines_and_share_breakpoints() {
     scratch.compile(scratch.write("tomorrow.c", format!("// Mended.\n\n{fixed}")), &["-g", "-O0"]);
     record(&scratch, PAIR[1], "./tomorrow 2000-02-28 2000-02-29");
     let mut screen = Screen::open(&scratch, &PAIR);
-    screen.is_at("failing", 22).is_at("passing", 24);
+    screen
+        .resize(1440.0, 1000.0)
+        .is_at("failing", 16)
+        .is_at("passing", 18)
+        .key(Key::Home)
+        .is_at("failing", 22)
+        .is_at("passing", 24);
     screen.shows("changed: return year % 400 != 0;").shows("changed: return year % 400 == 0;");
+    screen.list("Changes").shows("1 changed file: tomorrow.c").key(Key::J).key(Key::J);
+    screen.shows("Changed in the failing run: !=").shows("Changed in the passing run: ==");
+    let builds = std::collections::HashSet::<_>::from_iter(
+        screen.labels().into_iter().filter(|it| it.starts_with("build ")),
+    );
+    assert_eq!(builds.len(), 2);
+    screen.keys(Modifiers::ALT, Key::ArrowLeft).keys(Modifiers::ALT, Key::ArrowLeft);
     screen.click("Breakpoint at failing line 28").shows("passing line 30, 1 hit, breakpoint");
     screen.key(Key::X).keys(Modifiers::SHIFT, Key::C).is_at("passing", 30).is_at("failing", 28);
 }
@@ -128,6 +146,8 @@ fn runs_that_take_one_path_open_on_the_value_that_differs() {
     scratch.compile(scratch.write("tomorrow.c", changed), &["-g", "-O0"]);
     record(&scratch, PAIR[0], "./tomorrow 2024-02-28 2024-02-29");
     Screen::open(&scratch, &PAIR)
+        .is_at("failing", 23)
+        .key(Key::Home)
         .shows("The runs take the same path, but at")
         .shows("30 in the failing run");
 }
@@ -138,7 +158,12 @@ fn two_different_tests_open_in_the_code_under_test() {
     let [free, fault] = ["free", "fault"].map(|it| crate::harness::marker_line(&source, it));
     record(&scratch, "passing.ttd", "./unit --exact tests::above --test-threads=1");
     let mut screen = Screen::open(&scratch, &PAIR);
-    screen.is_at("failing", free).is_at("passing", free).shows("failing price = 0, differs");
+    screen
+        .is_at("failing", fault)
+        .key(Key::Home)
+        .is_at("failing", free)
+        .is_at("passing", free)
+        .shows("failing price = 0, differs");
     screen.key(Key::D).shows("Divergence 2 of 2").is_at("failing", fault).is_at("passing", fault);
     screen.key(Key::Num2).shows(&format!("lib.rs:{fault}, divergence, cursor"));
 

@@ -16,12 +16,8 @@ fn it_opens_at_the_failure_and_goes_back_to_a_conditional_breakpoint() {
     let post = format!("failing line {},", ledger_line("post"));
     screen.keys(Modifiers::COMMAND, Key::F).write("balance += am").key(Key::Enter);
     screen.choose(&post, "Break on a condition…").write("amont == 150").key(Key::Enter);
-    screen.shows("That breakpoint stops nothing").shows("idle breakpoint");
-    screen
-        .keys(Modifiers::SHIFT, Key::B)
-        .keys(Modifiers::COMMAND, Key::A)
-        .write("amount == 150")
-        .key(Key::Enter);
+    screen.shows("only if").shows("no variable named amont").lacks(", conditional breakpoint");
+    screen.keys(Modifiers::COMMAND, Key::A).write("amount == 150").key(Key::Enter);
     screen
         .keys(Modifiers::SHIFT, Key::C)
         .shows("Stopped at a breakpoint")
@@ -31,6 +27,7 @@ fn it_opens_at_the_failure_and_goes_back_to_a_conditional_breakpoint() {
         .click("New watch")
         .write("entries * 2")
         .key(Key::Enter)
+        .key(Key::Escape)
         .shows("failing entries * 2 = 298");
     screen
         .click("Unfold account")

@@ -40,6 +40,6 @@ fn a_crash_opens_on_its_findings_and_each_moment_is_a_click() {
     screen.shows("use-after-free: a read of 8 bytes");
     for role in ["freed", "allocated", "access"] {
         let line = marker_line(&source, role);
-        screen.click(&format!("{role} at slot.c:{line}")).is_at("failing", line);
+        screen.click(&format!("{role} at slot.c:{line}, in thread")).is_at("failing", line);
     }
 }

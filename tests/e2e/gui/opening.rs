@@ -1,27 +1,11 @@
 //! Getting to the runs, and what goes wrong on the way.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
 use egui::Key;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid};
 
 use super::{PAIR, Screen, record_the_demo};
 use crate::harness::Scratch;
-
-#[derive(Debug)]
-struct Dropped(PathBuf);
-
-impl egui::DroppedFile for Dropped {
-    fn path(&self) -> &Path {
-        &self.0
-    }
-
-    fn bytes(&self) -> Result<Vec<u8>, String> {
-        std::fs::read(&self.0).map_err(|error| error.to_string())
-    }
-}
 
 #[test]
 fn with_no_trace_it_offers_the_demo_and_remembers_its_layout() {
@@ -49,8 +33,10 @@ fn a_bad_trace_is_a_message_and_others_can_be_chosen_or_dropped() {
         .shows("tomorrow exited with status 0");
 
     // The run that failed goes on the left, whichever came first.
-    screen.0.input_mut().dropped_files.push(Arc::new(Dropped(scratch.path(PAIR[0]))));
-    screen.settle().shows("failing year = 2000").shows("passing year = 2024");
+    screen
+        .drop_file(scratch.path(PAIR[0]))
+        .shows("failing year = 2000")
+        .shows("passing year = 2024");
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! A window with no display, used as a person would use it. Each act waits for its results.
 
-use egui::{Event, Key, Modifiers, PointerButton, Pos2};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use egui::{Event, Key, Modifiers, OutputCommand, PointerButton, Pos2, Rect, Role};
 use egui_kittest::kittest::{NodeT, Queryable};
 use egui_kittest::{Harness, Node};
 use ttd_gui::{Window, WindowRequest};
@@ -10,12 +13,25 @@ use crate::harness::{Scratch, wait_until};
 
 pub struct Screen(pub Harness<'static, Option<Window>>);
 
+#[derive(Debug)]
+struct Dropped(PathBuf);
+
+impl egui::DroppedFile for Dropped {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn bytes(&self) -> Result<Vec<u8>, String> {
+        std::fs::read(&self.0).map_err(|error| error.to_string())
+    }
+}
+
 impl Screen {
     pub fn open(scratch: &Scratch, traces: &[&str]) -> Self {
         Self::with_worker(scratch, traces, env!("CARGO_BIN_EXE_ttd").into())
     }
 
-    pub fn with_worker(scratch: &Scratch, traces: &[&str], worker: std::path::PathBuf) -> Self {
+    pub fn with_worker(scratch: &Scratch, traces: &[&str], worker: PathBuf) -> Self {
         let request = WindowRequest {
             traces: traces.iter().map(|name| scratch.path(name)).collect(),
             reading: ReadOptions { worker: Some(worker), ..ReadOptions::default() },
@@ -120,6 +136,60 @@ impl Screen {
     pub fn write(&mut self, text: &str) -> &mut Self {
         self.0.event(Event::Text(text.into()));
         self.settle()
+    }
+
+    pub fn drop_file(&mut self, path: PathBuf) -> &mut Self {
+        self.0.input_mut().dropped_files.push(Arc::new(Dropped(path)));
+        self.settle()
+    }
+
+    pub fn rect_of(&self, text: &str) -> Rect {
+        self.find(text).rect()
+    }
+
+    /// A point on a word of a line of the failing run's source.
+    pub fn word(&self, line: u32, word: &str) -> Pos2 {
+        let start = format!("failing line {line},");
+        let text = self.labels().into_iter().find(|it| it.starts_with(&start)).unwrap();
+        let row = self.rect_of(&start);
+        let is_the_code = |node: &Node<'_>| {
+            let is_its_text =
+                node.value().is_some_and(|it| it.contains(word) && text.ends_with(it.trim()));
+            node.accesskit_node().role() == Role::TextRun && is_its_text
+        };
+        let code = self.0.root().children_recursive().find(is_the_code).unwrap();
+        let (whole, rect) = (code.value().unwrap(), code.rect());
+        let share = (whole.find(word).unwrap() as f32 + 0.3) / whole.len() as f32;
+        Pos2::new(rect.left() + rect.width() * share, row.center().y)
+    }
+
+    /// What Ctrl+C puts on the clipboard.
+    pub fn copy(&mut self) -> String {
+        self.0.event(Event::Copy);
+        self.0.step();
+        let text = |command: &OutputCommand| {
+            if let OutputCommand::CopyText(text) = command { Some(text.clone()) } else { None }
+        };
+        self.0.output().platform_output.commands.iter().find_map(text).unwrap_or_default()
+    }
+
+    pub fn resize(&mut self, width: f32, height: f32) -> &mut Self {
+        self.0.set_size([width, height].into());
+        self.settle()
+    }
+
+    pub fn list(&mut self, title: &str) -> &mut Self {
+        self.keys(Modifiers::COMMAND, Key::K)
+            .write(&format!("Show the list: {title}"))
+            .key(Key::Enter)
+    }
+
+    /// Replaces the text of a dialog's field.
+    pub fn fill(&mut self, caption: &str, text: &str) -> &mut Self {
+        let field = self.0.get_by_role_and_label(Role::TextInput, caption).rect();
+        self.press_at(field.center(), PointerButton::Primary)
+            .keys(Modifiers::COMMAND, Key::A)
+            .write(text)
     }
 
     pub fn go_to(&mut self, moment: &str) -> &mut Self {

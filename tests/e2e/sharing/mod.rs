@@ -6,6 +6,7 @@ mod elsewhere;
 mod forgery;
 mod fuzz_targets;
 pub mod intruder;
+mod notes;
 mod pack;
 mod processors;
 mod release;

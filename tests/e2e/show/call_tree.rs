@@ -95,8 +95,14 @@ fn a_loop_at_the_first_instruction_is_one_call() {
     let line = marker_line(scratch.write("loop.c", source), "returns");
     scratch.compile("loop.c", &["-O1"]);
     scratch.record("run.ttd", &["./loop"]).run().success();
-    for (moment, expected) in [("main#1", "down(3) = 6\ndown(2) = 9\nmain(?) = 0\n"), (&format!("loop.c:{line}#1"), "down(3) = 6\n")] {
-        let (tree, mut text) = (scratch.ttd(&["calls", "--json", "run.ttd", moment]).run().success().json(), String::new());
+    for (moment, expected) in [
+        ("main#1", "down(3) = 6\ndown(2) = 9\nmain(?) = 0\n"),
+        (&format!("loop.c:{line}#1"), "down(3) = 6\n"),
+    ] {
+        let (tree, mut text) = (
+            scratch.ttd(&["calls", "--json", "run.ttd", moment]).run().success().json(),
+            String::new(),
+        );
         describe(&tree["calls"][0], &mut text);
         assert_eq!(text, expected);
     }
@@ -113,9 +119,13 @@ fn hits_after_a_position_include_the_returns_of_earlier_tail_calls() {
     scratch.compile(scratch.write("tail.c", source), &["-O2"]);
     scratch.record("run.ttd", &["./tail"]).run().success();
     let hits = |flags: &[&str]| {
-        let listed = scratch.ttd(&["hits", "--json", "run.ttd", "walk", "$return"]).args(flags).run();
+        let listed =
+            scratch.ttd(&["hits", "--json", "run.ttd", "walk", "$return"]).args(flags).run();
         listed.success().json()["hits"].as_array().unwrap().clone()
     };
     let all = hits(&[]);
-    assert_eq!((all.len(), &hits(&["--after", all[1]["position"].as_str().unwrap()])[..]), (5, &all[2..]));
+    assert_eq!(
+        (all.len(), &hits(&["--after", all[1]["position"].as_str().unwrap()])[..]),
+        (5, &all[2..])
+    );
 }

@@ -65,7 +65,10 @@ fn variables_and_calls_of_interleaved_futures() {
         let polled = hits(&scratch, &[body, "name"]).concat().replace('"', " ");
         assert_eq!(polled, " ab  cde  f ".repeat(3) + &" ab  cde ".repeat(2));
         let tree = ask(&scratch, "calls", &[&format!("{resumed}#2"), "--depth=0"]).success().json();
-        assert_eq!([&tree["calls"][0]["arguments"]["turns"], &tree["calls"][0]["result"]], ["2", "13"]);
+        assert_eq!(
+            [&tree["calls"][0]["arguments"]["turns"], &tree["calls"][0]["result"]],
+            ["2", "13"]
+        );
         for name in ["serve", body] {
             let report =
                 ask(&scratch, "diff", &["--call", &format!("{name}#2")]).expect_status(1).json();

@@ -130,7 +130,17 @@ impl Alignment {
     /// The latest statement that the thread running at a position had begun, or else its first.
     /// `None` if that thread runs none of the program's own code.
     pub fn row_at(&self, side: Side, position: Position) -> Result<Option<u64>, Error> {
-        let Some(pair) = self.pair_at(side, position) else { return Ok(None) };
+        self.pair_at(side, position)
+            .map_or(Ok(None), |pair| self.row_of_strand_at(pair, side, position))
+    }
+
+    /// The same for any of [`Self::strands`], whether or not it was running then.
+    pub fn row_of_strand_at(
+        &self,
+        pair: usize,
+        side: Side,
+        position: Position,
+    ) -> Result<Option<u64>, Error> {
         let aligner =
             self.aligner_before(pair, side, Position { pc: position.pc + 1, ..position })?;
         let rows = &self.pairs[pair].rows;

@@ -100,7 +100,7 @@ impl ShownRows {
                 .then_some((end - 1, Forward)))
     }
 
-    fn line_of(&self, row: u64) -> Option<usize> {
+    pub fn line_of(&self, row: u64) -> Option<usize> {
         self.lines.iter().position(|line| matches!(line, OutlineLine::Row(it) if it.index == row))
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use egui::{CursorIcon, Rect, Ui, vec2};
 use ttd_analysis::Side;
 use ttd_debugger::cursor::Move;
+use ttd_replayer::recording::signal_name;
 use ttd_text::counted;
 
 use crate::marker::Marker;
@@ -13,7 +14,8 @@ use crate::model::{Action, AppState};
 use crate::syntax::Highlighter;
 use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CHARACTER_WIDTH, SMALL_CODE_FONT};
 use crate::views::gutter::mark_cursor;
-use crate::views::row::PaintedRow;
+use crate::views::row::{PaintedRow, name_for_reader};
+use crate::views::status::hint;
 
 const PLACE_START: f32 = 36.0;
 
@@ -41,7 +43,7 @@ pub fn statement(
     });
     for (run, &rect) in app.runs.iter().zip(cells) {
         let side = run.side;
-        let Some((position, place)) = &statement.cells[side] else {
+        let Some((_, place)) = &statement.cells[side] else {
             gap(ui, rect);
             continue;
         };
@@ -71,7 +73,14 @@ pub fn statement(
         let short = if name.len() > room { format!("…{}", &name[cut..]) } else { name.clone() };
         row.text(PLACE_START..indent.start, &short, SMALL_CODE_FONT, palette.faint);
         let mut end = rect.width() - INSET;
-        if let Some(strand) = &statement.strand {
+        if let Some((threads, signal)) = &statement.strand {
+            let thread =
+                threads[side].and_then(|it| run.thread_name(it)).unwrap_or("thread 1".into());
+            let strand = &signal
+                .map_or(thread.clone(), |number| format!("{} in {thread}", signal_name(number)));
+            name_for_reader(ui, rect, (statement.index, side, "thread"), || {
+                format!("{} {strand} begins", side.name())
+            });
             row.painter.hline(rect.x_range(), rect.top() + 1.0, (2.0, palette.faint));
             end = row.text_before(end, strand, NOTE_FONT, palette.faint) - INSET;
         }
@@ -85,16 +94,22 @@ pub fn statement(
         }
         let highlighter = Highlighter::new(ui, place.file().unwrap_or_default());
         row.job(indent.end..end, highlighter.line(ui, &text, false));
-        if row.response.on_hover_ui(|ui| _ = ui.label(place.with_function())).clicked() {
-            let target =
-                |of: Side| statement.cells[of as usize].clone().map(|(at, it)| (at, Some(it)));
-            actions.push(match app.is_pair() && app.is_linked {
-                true => Action::GoBoth(Side::BOTH.map(target)),
-                false => Action::Go(side, Move::Seek(*position, Some(place.clone()))),
-            });
-            actions.push(Action::Activate(side));
+        hint(&row.response, || place.with_function());
+        if row.response.clicked() {
+            actions.extend(go_to(app, side, statement).into_iter().flatten());
         }
     }
+}
+
+pub fn go_to(app: &AppState, side: Side, statement: &OutlineStatement) -> Option<[Action; 2]> {
+    let targets =
+        statement.cells.clone().map(|cell| cell.map(|(position, place)| (position, Some(place))));
+    let (position, place) = targets[side].clone()?;
+    let go = match app.is_pair() && app.is_linked {
+        true => Action::GoBoth(targets),
+        false => Action::Go(side, Move::Seek(position, place)),
+    };
+    Some([go, Action::Activate(side)])
 }
 
 /// Where the other run went on alone.

@@ -1,12 +1,15 @@
 //! The statements that the runs executed, in matching rows, with a gap where only one ran.
 
 mod excerpt;
+mod interleaved;
 mod lines;
 
-use egui::{Align, Button, Key, Layout, Rect, Role, Sense, Ui, WidgetInfo, pos2, vec2};
+use egui::{Align, Button, Layout, Rect, Role, Sense, Ui, WidgetInfo, pos2, vec2};
 use ttd_text::grouped;
 
 use self::excerpt::ShownRows;
+use self::interleaved::InterleavedView;
+use super::keys::PaneKeys;
 use super::panes::{self, take_top, within};
 use crate::model::outline::{FoldKind, OutlineLine};
 use crate::model::{Action, AppState};
@@ -23,22 +26,34 @@ pub struct Execution {
     excerpt: ShownRows,
     /// The depth that is drawn with no indentation.
     base_depth: u32,
+    pub is_interleaved: bool,
+    interleaved: [InterleavedView; 2],
 }
 
 impl Execution {
-    pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, app: &AppState, keys: PaneKeys, actions: &mut Vec<Action>) {
         let Some(comparison) = app.compared.comparison() else {
             return panes::explain(ui, &app.compared.placeholder().text);
         };
         let (mut rect, total) = (ui.max_rect(), comparison.alignment.row_count());
         let head = take_top(&mut rect, 24.0);
-        let (body, bar) = rect.split_left_right_at_x(rect.right() - BAR_WIDTH);
-        let height = rect.height() / ROW_HEIGHT;
-        self.scroll(ui, rect, height);
-        self.scroll_bar(ui, bar, total);
-        self.excerpt.update(app, comparison, height);
         ui.painter().rect_filled(head, 0.0, Palette::of(ui).panel);
         panes::line(ui, head, "folds", |ui| self.head(ui, app, total));
+        if self.is_interleaved {
+            for (run, column) in app.runs.iter().zip(panes::columns(ui, rect, app.runs.len())) {
+                let keys = if run.side == app.active { keys } else { PaneKeys::default() };
+                within(ui, column, run.side, |ui| {
+                    self.interleaved[run.side].show(ui, app, run, keys, actions)
+                });
+            }
+            return;
+        }
+        let (body, bar) = rect.split_left_right_at_x(rect.right() - BAR_WIDTH);
+        let height = rect.height() / ROW_HEIGHT;
+        self.scroll(ui, rect, height, keys);
+        self.scroll_bar(ui, bar, total);
+        self.excerpt.update(app, comparison, height);
+        actions.extend(self.obey(app, keys).into_iter().flatten());
         within(ui, body, "rows", |ui| match self.excerpt.page.placeholder() {
             _ if total == 0 => panes::explain(ui, "None of the program's own code ran."),
             Some(placeholder) if self.excerpt.lines.is_empty() => {
@@ -50,7 +65,18 @@ impl Execution {
 
     fn head(&mut self, ui: &mut Ui, app: &AppState, total: u64) {
         let first = (self.excerpt.first_row() + 1).min(total);
-        ui.weak(format!("Execution, from row {} of {}", grouped(first), grouped(total)));
+        ui.weak(match self.is_interleaved {
+            true => "Execution near the cursor".into(),
+            false => format!("Execution, from row {} of {}", grouped(first), grouped(total)),
+        });
+        if self.is_interleaved
+            || app.runs.iter().any(|run| run.journal.get().is_some_and(|it| it.threads.len() > 1))
+        {
+            ui.checkbox(&mut self.is_interleaved, "interleave the threads");
+        }
+        if self.is_interleaved {
+            return;
+        }
         let before = self.excerpt.folding.clone();
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             let folding = &mut self.excerpt.folding;
@@ -69,14 +95,31 @@ impl Execution {
         }
     }
 
-    fn scroll(&mut self, ui: &Ui, rect: Rect, height: f32) {
-        let (is_over, is_typing) = (ui.rect_contains_pointer(rect), ui.ctx().text_edit_focused());
-        self.excerpt.top += ui.input(|input| {
-            let pages =
-                input.num_presses(Key::PageDown) as f32 - input.num_presses(Key::PageUp) as f32;
-            let wheel = if is_over { -input.smooth_scroll_delta().y / ROW_HEIGHT } else { 0.0 };
-            wheel + if is_typing { 0.0 } else { pages * (height - 1.0) }
-        });
+    fn scroll(&mut self, ui: &Ui, rect: Rect, height: f32, keys: PaneKeys) {
+        let wheel = if ui.rect_contains_pointer(rect) {
+            ui.input(|input| input.smooth_scroll_delta().y)
+        } else {
+            0.0
+        };
+        self.excerpt.top += keys.pages as f32 * (height - 1.0) - wheel / ROW_HEIGHT;
+    }
+
+    /// The arrows take the cursor to the next statement in view of the run in control, and Enter opens the fold after it.
+    fn obey(&mut self, app: &AppState, keys: PaneKeys) -> Option<[Action; 2]> {
+        let side = app.active;
+        let here = self.excerpt.line_of(self.excerpt.cursors[side]?)?;
+        if keys.enter && here + 1 < self.excerpt.lines.len() {
+            self.open(here + 1);
+        }
+        let statements =
+            self.excerpt.lines.iter().enumerate().filter_map(|(index, line)| match line {
+                OutlineLine::Row(it) if it.cells[side].is_some() => Some((index, it)),
+                _ => None,
+            });
+        let statements = Vec::from_iter(statements);
+        let from = statements.iter().rposition(|(index, _)| *index <= here);
+        let to = PaneKeys { pages: 0, ..keys }.row_after(from, statements.len(), 0)?;
+        lines::go_to(app, side, statements[to].1)
     }
 
     /// It spans all the rows, folded or not.

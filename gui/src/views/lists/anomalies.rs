@@ -35,7 +35,7 @@ impl List for AnomalyList {
         "The failure is not explained: the monitored functions did nothing that passing runs never do."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 

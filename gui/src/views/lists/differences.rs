@@ -7,7 +7,6 @@ use ttd_text::{counted, grouped};
 
 use super::{List, ListEntry};
 use crate::marker::Marker;
-use crate::model::run::short_name;
 use crate::model::{Action, AppState};
 
 /// `click` goes to one of the statement's hits, and the menu offers the others.
@@ -52,7 +51,7 @@ impl List for Suspects {
         "No statement stands out. More passing runs may single one out."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 
@@ -88,7 +87,7 @@ impl List for Divergences {
         "The runs take the same path."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 
@@ -145,50 +144,57 @@ impl List for Exclusive {
     }
 }
 
-pub struct PassingRunList;
+/// Where two builds' sources differ.
+pub struct Changes;
 
-impl List for PassingRunList {
+impl List for Changes {
     fn title(&self) -> &'static str {
-        "Passing runs"
+        "Changes"
     }
 
     fn is_offered(&self, app: &AppState) -> bool {
-        app.is_pair()
+        app.is_pair() && app.compared.comparison().is_some_and(|it| it.builds_differ())
     }
 
-    fn caption(&self, _: &AppState, _: Side) -> Option<String> {
-        Some("Nearest first. Click one to compare with it.".into())
+    fn caption(&self, app: &AppState, _: Side) -> Option<String> {
+        let places =
+            app.compared.changes.get()?.iter().filter_map(|it| it.places.iter().flatten().next());
+        let mut files = Vec::from_iter(places.filter_map(Place::file).map(ttd_symbols::file_name));
+        files.dedup();
+        Some(format!("{}: {}", counted(files.len(), "changed file"), files.join(", ")))
     }
 
     fn length(&self, app: &AppState, _: Side) -> Result<usize, Placeholder> {
-        Ok(app.compared.comparison().map_or(0, |it| it.neighbours.len()))
+        app.compared.changes.answer().map(Vec::len)
     }
 
     fn when_empty(&self) -> &'static str {
-        "Two calls of one run are compared."
+        "The traces show no source in which the builds differ."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 
-    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
-        let run = app.compared.comparison()?.neighbours.get(index)?;
-
-        let twin = if run.is_twin { "another build with the same input; " } else { "" };
-        let (failing, passing) =
-            (counted(run.only_failing, "statement"), grouped(run.only_passing as u64));
+    fn entry(&self, app: &AppState, _: Side, index: usize) -> Option<ListEntry> {
+        let change = app.compared.changes.get()?.get(index)?;
+        let side =
+            if change.lines[Side::Failing].is_empty() { Side::Passing } else { Side::Failing };
+        let (place, [failing, passing]) =
+            (change.places[side].as_ref()?, change.lines.clone().map(|it| it.len()));
         Some(ListEntry {
-            text: format!("{}  {}", short_name(&run.recording), run.recording.typed_arguments()),
-            detail: format!("{twin}{failing} only failing, {passing} only passing"),
-            click: (self.current(app, side) != Some(index))
-                .then_some(Action::CompareWith(run.index)),
+            marker: Some(Marker::Changed),
+            text: format!("{place}  {}", app.run(side).sources.text(place)),
+            detail: format!(
+                "{} in the failing build, {passing} in the passing one",
+                counted(failing, "line")
+            ),
+            click: Some(Action::Change(index)),
             ..ListEntry::default()
         })
     }
 
     fn current(&self, app: &AppState, _: Side) -> Option<usize> {
-        let shown = app.run(Side::Passing).recording.name();
-        app.compared.comparison()?.neighbours.iter().position(|it| it.recording.name() == shown)
+        app.change
     }
 }

@@ -54,22 +54,30 @@ impl List for FindingList {
         "No heap error, race or deadlock was found in this run."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 
     fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let (number, is_first, finding, event) = rows(app, side).nth(index)?;
-        let caller = event.callers().next().map(|it| format!(", from {it}")).unwrap_or_default();
-        let moment =
-            format!("{} at {}{caller}, in thread {}", event.role, event.place(), event.thread);
-        let (lead, text, detail) = match is_first {
-            true => (number.to_string(), format!("{}: {}", finding.kind, finding.summary), moment),
-            false => {
-                (" ".into(), moment, event.code().map(ToString::to_string).unwrap_or_default())
-            }
-        };
-        let click = Some(Action::Go(side, Move::Seek(event.position.0, None)));
-        Some(ListEntry { lead, text, detail, click, ..ListEntry::default() })
+        Some(event_entry(side, is_first.then_some((number, finding)), event))
     }
+}
+
+/// A finding's first moment has its number and its summary too.
+pub(super) fn event_entry(
+    side: Side,
+    finding: Option<(usize, &Finding)>,
+    event: &Event,
+) -> ListEntry {
+    let caller = event.callers().next().map(|it| format!(", from {it}")).unwrap_or_default();
+    let moment = format!("{} at {}{caller}, in thread {}", event.role, event.place(), event.thread);
+    let (lead, text, detail) = match finding {
+        Some((number, finding)) => {
+            (number.to_string(), format!("{}: {}", finding.kind, finding.summary), moment)
+        }
+        None => (" ".into(), moment, event.code().map(ToString::to_string).unwrap_or_default()),
+    };
+    let click = Some(Action::Go(side, Move::Seek(event.position.0, None)));
+    ListEntry { lead, text, detail, click, ..ListEntry::default() }
 }

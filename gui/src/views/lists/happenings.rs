@@ -52,17 +52,22 @@ impl List for OutputList {
     }
 
     fn when_empty(&self) -> &'static str {
-        "This process wrote nothing."
+        "This run wrote nothing."
     }
 
     fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let line_of =
             |side: Side| Some(app.runs.get(side as usize)?.output_lines.get()?.lines.get(index));
         let line = line_of(side)??;
+        let writer = app
+            .run(side)
+            .process_of(line.position.image)
+            .filter(|_| app.run(side).processes.len() > 1);
         let differs =
             line_of(side.other()).is_some_and(|other| other.is_none_or(|it| it.text != line.text));
         Some(ListEntry {
             marker: differs.then_some(Marker::Only(side)),
+            lead: writer.map(|it| it.number.to_string()).unwrap_or_default(),
             text: line.text.clone(),
             detail: if line.stream == Stream::Error { "stderr".into() } else { String::new() },
             click: Some(Action::Go(side, Move::Output(line.clone()))),
@@ -127,7 +132,7 @@ impl List for Why {
         "Nothing in this process wrote it."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 
@@ -140,6 +145,51 @@ impl List for Why {
             click: link
                 .position
                 .map(|position| Action::Go(quantity.side, Move::Seek(position, None))),
+            ..ListEntry::default()
+        })
+    }
+}
+
+pub struct Notes;
+
+impl List for Notes {
+    fn title(&self) -> &'static str {
+        "Notes"
+    }
+
+    fn caption(&self, app: &AppState, side: Side) -> Option<String> {
+        caption(app, side, None)
+    }
+
+    fn length(&self, app: &AppState, side: Side) -> Result<usize, Placeholder> {
+        Ok(app.run(side).notes.len())
+    }
+
+    fn when_empty(&self) -> &'static str {
+        "Ctrl+N adds a note on this moment, and Ctrl+B a bookmark. They are kept in the trace."
+    }
+
+    fn is_tall(&self, _: &AppState) -> bool {
+        true
+    }
+
+    fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
+        let note = app.run(side).notes.get(index)?;
+        let line = note
+            .source
+            .as_ref()
+            .map(|(file, line)| format!("{}:{line}", ttd_symbols::file_name(file)));
+        let place = line
+            .into_iter()
+            .chain(note.function.clone())
+            .chain(app.run(side).process_name(note.image));
+        Some(ListEntry {
+            marker: Some(Marker::Note),
+            text: if note.text.is_empty() { "Bookmark".into() } else { note.text.clone() },
+            detail: Vec::from_iter(place).join(" in "),
+            click: Some(Action::Go(side, Move::Seek(note.position(), None))),
+            menu: vec![("Remove", Action::RemoveNote(side, index))],
+            removal: Some(Action::RemoveNote(side, index)),
             ..ListEntry::default()
         })
     }

@@ -25,7 +25,7 @@ impl List for Breakpoints {
         "Click left of a line to set a breakpoint, or right-click the line to give it a condition."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 
@@ -58,6 +58,7 @@ impl List for Breakpoints {
                 None => Action::Go(side, Move::NearestHit(place.clone())),
             }),
             menu,
+            removal: Some(Action::RemoveBreakpoint(index)),
             ..ListEntry::default()
         })
     }
@@ -90,7 +91,7 @@ impl List for MatchList {
         "No stateful breakpoint matches in this run."
     }
 
-    fn is_tall(&self) -> bool {
+    fn is_tall(&self, _: &AppState) -> bool {
         true
     }
 

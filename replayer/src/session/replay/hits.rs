@@ -142,7 +142,8 @@ impl<'a> HitLog<'a> {
             view.filter(|_| self.query.callers > 0).map(|view| view.frames().skip(own_frames));
         let callers = callers.into_iter().flatten().take(self.query.callers).collect();
         let logged = LoggedHit { position, thread, place: &site.source, values, callers, point };
-        let flow = if position < self.first { ControlFlow::Continue(()) } else { (self.visit)(logged) };
+        let flow =
+            if position < self.first { ControlFlow::Continue(()) } else { (self.visit)(logged) };
         self.rest.start = if flow.is_break() { self.rest.end } else { just_after(position) };
         flow
     }

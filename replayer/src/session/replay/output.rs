@@ -5,7 +5,9 @@ use ttd_text::printable_bytes;
 use ttd_trace_format::{Address, Effect, OutputBytes, Position, Stream, Tick};
 
 use super::ImageReplay;
+use crate::recording::Recording;
 use crate::session::error::Result;
+use crate::session::{ProgressCallback, SessionOptions};
 use crate::worker::Output;
 
 const MOST_LINES: usize = 200_000;
@@ -20,6 +22,8 @@ pub struct OutputLine {
     pub text: String,
     /// The system call that gave the kernel its first byte.
     pub position: Position,
+    /// Of that write among those of all processes.
+    order: u64,
     /// Where that byte then was.
     pub(crate) address: Option<Address>,
 }
@@ -51,7 +55,7 @@ impl LineCollector {
                 return;
             }
             let index = *open.get_or_insert_with(|| {
-                let line = OutputLine { stream, text: String::new(), position, address };
+                let line = OutputLine { stream, text: String::new(), position, order, address };
                 self.lines.push((line, Vec::new()));
                 self.lines.len() - 1
             });
@@ -102,5 +106,32 @@ impl ImageReplay {
             OutputLine { text, ..line }
         });
         Ok(OutputLines { lines: lines.collect(), is_cut_short })
+    }
+}
+
+impl OutputLines {
+    /// Of all the processes of a run, in the order in which they wrote.
+    pub fn of_run(
+        recording: &Recording,
+        on_progress: impl Fn() -> ProgressCallback,
+    ) -> Result<Self> {
+        let mut all = Self::default();
+        for (&id, image) in &recording.run().images {
+            let mut has_output = false;
+            recording.scan_events(image, |_, effects| {
+                has_output |= effects.iter().any(|effect| matches!(effect, Effect::Output { .. }));
+                !has_output
+            })?;
+            if has_output {
+                let mut replay = ImageReplay::open(recording, id, &SessionOptions::default())?;
+                replay.on_progress(Some(on_progress()));
+                let Self { lines, is_cut_short } = replay.output_lines()?;
+                all.lines.extend(lines);
+                all.lines.sort_by_key(|line| line.order);
+                all.is_cut_short |= is_cut_short || all.lines.len() > MOST_LINES;
+                all.lines.truncate(MOST_LINES);
+            }
+        }
+        Ok(all)
     }
 }

@@ -1,14 +1,12 @@
 //! `ttd pack`: one small file for a bug report.
 
-mod report;
-
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ttd_debugger::pack::{Options, pack};
+use ttd_debugger::documents::pack::Role;
+use ttd_debugger::pack::{Emphasis, Options, Report, pack};
 
-use self::report::Report;
-use crate::terminal;
+use crate::terminal::{self, FAILING, FAINT, HEADING, PASSING};
 use crate::trace_arguments::CodeOptions;
 
 #[derive(clap::Args)]
@@ -80,7 +78,17 @@ pub fn run(arguments: Arguments) -> anyhow::Result<u8> {
     let pack = pack(&arguments.code.library()?, &options, &|text| terminal::warn(text))?;
     match arguments.json {
         true => terminal::print_json(&pack)?,
-        false => terminal::print(Report { pack: &pack, lists_all: arguments.all })?,
+        false => terminal::print(Report { pack: &pack, lists_all: arguments.all, paint })?,
     }
     Ok(0)
+}
+
+fn paint(emphasis: Emphasis, text: &str) -> String {
+    let style = match emphasis {
+        Emphasis::Heading => HEADING,
+        Emphasis::Faint => FAINT,
+        Emphasis::Of(Role::Failing) => FAILING,
+        Emphasis::Of(Role::Passing) => PASSING,
+    };
+    terminal::paint(style, text).to_string()
 }

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Write};
 
-use ttd_debugger::documents::pack::{Pack, Role, Secrets};
-use ttd_debugger::pack::{InputOutcome, SHORTEST_FINDABLE};
-use ttd_text::Untrusted;
+use ttd_text::{Untrusted, byte_size as bytes};
 
-use crate::size::describe as bytes;
-use crate::terminal::{FAILING, FAINT, HEADING, PASSING, paint};
+use super::{InputOutcome, SHORTEST_FINDABLE};
+use crate::documents::pack::{Pack, Role, Secrets};
 
 const WIDTH: usize = 100;
 const INDENT: usize = 15;
@@ -20,6 +18,15 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/usr/", "/lib/", "/sys/", "/nix/store/"];
 pub struct Report<'a> {
     pub pack: &'a Pack,
     pub lists_all: bool,
+    /// Gives some words the front end's own style.
+    pub paint: fn(Emphasis, &str) -> String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Emphasis {
+    Heading,
+    Faint,
+    Of(Role),
 }
 
 impl Report<'_> {
@@ -37,7 +44,7 @@ impl Report<'_> {
         }
         let last = items.len().saturating_sub(1);
         let items = items.iter().enumerate();
-        wrap(
+        self.wrap(
             out,
             name,
             items.map(|(at, item)| format!("{item}{}", if at < last { "," } else { "" })),
@@ -117,15 +124,15 @@ impl Report<'_> {
                 "{names}: too short to find safely (under {SHORTEST_FINDABLE} bytes). A copy in a \
                  program, a source, a path or a note remains."
             );
-            say(out, "too short", &text)?;
+            self.say(out, "too short", &text)?;
         }
-        wrap(out, "environment", variables.iter().map(|input| &input.name))?;
+        self.wrap(out, "environment", variables.iter().map(|input| &input.name))?;
         self.row(out, "input", others.iter().map(|input| &input.name))?;
         let proof = match self.pack.output_was_changed {
             true => "Replay proves that nothing has changed but for credentials that were written.",
             false => "Replay proves that nothing has changed.",
         };
-        say(out, "checked", proof)
+        self.say(out, "checked", proof)
     }
 
     fn what_stays(&self, out: &mut impl Write) -> fmt::Result {
@@ -133,7 +140,7 @@ impl Report<'_> {
         let unexamined = self.staying(|input| input.unexamined);
         if !unexamined.is_empty() {
             self.row(out, "not examined", unexamined)?;
-            say(
+            self.say(
                 out,
                 "",
                 "These hold no credential that ttd knows. A longer --time overwrites more.",
@@ -144,66 +151,83 @@ impl Report<'_> {
             BTreeSet::from_iter(inputs.map(|input| &input.name).chain(&self.pack.secrets.kept));
         if !kept.is_empty() {
             self.row(out, "kept", kept)?;
-            say(out, "", "Anyone with the file can read these.")?;
+            self.say(out, "", "Anyone with the file can read these.")?;
         }
         let text = "The programs and sources above, the rest of installed files, the output and any expected output, the paths that were used, the \
                     names of variables, users, hosts and listed files, random bytes, and the length \
                     and separators of what was overwritten.";
-        say(out, "also", text)
+        self.say(out, "also", text)
     }
-}
 
-fn say(out: &mut impl Write, name: &str, text: &str) -> fmt::Result {
-    wrap(out, name, text.split(' '))
-}
+    fn say(&self, out: &mut impl Write, name: &str, text: &str) -> fmt::Result {
+        self.wrap(out, name, text.split(' '))
+    }
 
-fn wrap(
-    out: &mut impl Write,
-    name: &str,
-    words: impl IntoIterator<Item = impl AsRef<str>>,
-) -> fmt::Result {
-    let mut column = 0;
-    for word in words {
-        let word = Untrusted::from(word.as_ref()).to_string();
-        let length = word.chars().count() + 1;
-        if column == 0 {
-            write!(out, "  {:<1$}", paint(FAINT, name), INDENT - 3)?;
-            column = INDENT;
-        } else if column + length > WIDTH {
-            write!(out, "\n{:1$}", "", INDENT - 1)?;
-            column = INDENT;
+    fn wrap(
+        &self,
+        out: &mut impl Write,
+        name: &str,
+        words: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> fmt::Result {
+        let mut column = 0;
+        for word in words {
+            let word = Untrusted::from(word.as_ref()).to_string();
+            let length = word.chars().count() + 1;
+            if column == 0 {
+                write!(
+                    out,
+                    "  {}",
+                    (self.paint)(Emphasis::Faint, &format!("{name:<0$}", INDENT - 3))
+                )?;
+                column = INDENT;
+            } else if column + length > WIDTH {
+                write!(out, "\n{:1$}", "", INDENT - 1)?;
+                column = INDENT;
+            }
+            write!(out, " {word}")?;
+            column += length;
         }
-        write!(out, " {word}")?;
-        column += length;
+        if column > 0 { writeln!(out) } else { Ok(()) }
     }
-    if column > 0 { writeln!(out) } else { Ok(()) }
 }
 
 impl Display for Report<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size = bytes(self.pack.contents.sizes.total);
-        writeln!(out, "{}: {size}, replayed and checked", paint(HEADING, &self.pack.trace))?;
+        let (size, paint) = (bytes(self.pack.contents.sizes.total), self.paint);
+        writeln!(
+            out,
+            "{}: {size}, replayed and checked",
+            paint(Emphasis::Heading, &self.pack.trace.to_string())
+        )?;
         let shown = if self.lists_all { usize::MAX } else { MOST_LISTED / 4 };
         for run in self.pack.runs.iter().take(shown) {
             let role = match run.role {
-                Role::Failing => paint(FAILING, "failing"),
-                Role::Passing => paint(PASSING, "passing"),
+                Role::Failing => "failing",
+                Role::Passing => "passing",
             };
-            let ending = paint(FAINT, format!("({})", run.ending));
-            writeln!(out, "  {:<12} {} {ending}", role, run.command)?;
+            let ending = paint(Emphasis::Faint, &format!("({})", run.ending));
+            let role = paint(Emphasis::Of(run.role), &format!("{role:<12}"));
+            writeln!(out, "  {role} {} {ending}", run.command)?;
         }
         if let more @ 1.. = self.pack.runs.len().saturating_sub(shown) {
-            wrap(out, "", [format!("and {more} more runs, which --all lists")])?;
+            self.wrap(out, "", [format!("and {more} more runs, which --all lists")])?;
         }
         for note in &self.pack.notes {
-            wrap(out, "note", note.raw().split_whitespace())?;
+            self.wrap(out, "note", note.raw().split_whitespace())?;
+        }
+        for note in &self.pack.moment_notes {
+            self.say(out, "note", &format!("{}: {}", note.place(), note.text.raw()))?;
         }
         self.row(out, "monitors", &self.pack.monitors)?;
-        writeln!(out, "\n{}", paint(HEADING, "Inside"))?;
+        writeln!(out, "\n{}", paint(Emphasis::Heading, "Inside"))?;
         self.contents(out)?;
-        writeln!(out, "\n{}", paint(HEADING, "Overwritten"))?;
+        writeln!(out, "\n{}", paint(Emphasis::Heading, "Overwritten"))?;
         self.overwritten(out)?;
-        writeln!(out, "\n{}", paint(HEADING, "Still there: read this before you send it"))?;
+        writeln!(
+            out,
+            "\n{}",
+            paint(Emphasis::Heading, "Still there: read this before you send it")
+        )?;
         self.what_stays(out)
     }
 }
