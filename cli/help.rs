@@ -6,10 +6,10 @@ use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 7] = [
     ("Record a run", &["record", "replay", "demo"]),
-    ("Find the bug", &["test", "diff", "check", "why", "try", "regress", "monitor"]),
+    ("Find the bug", &["test", "diff", "check", "why", "ask", "try", "regress", "monitor"]),
     ("Look at a run", &["show", "hits", "calls", "note", "events", "info", "gui", "gdb"]),
     ("Serve an editor or a coding agent", &["dap", "mcp"]),
-    ("Make the input that you lack", &["explain", "reach"]),
+    ("Make the input that you lack", &["reduce", "explain", "reach", "drive"]),
     ("Find the save that broke a test", &["watch", "history"]),
     ("Share and set up", &["pack", "completions"]),
 ];

@@ -5,6 +5,7 @@
 // would inherit both.
 #![no_main]
 
+mod ask;
 mod asking;
 mod calls;
 mod check;
@@ -82,6 +83,8 @@ enum Command {
     Note(note::Arguments),
     /// Say where a value came from, or what led to a moment, back to the input
     Why(why::Arguments),
+    /// Find the faulty function by asking whether calls are right. Exits 1 if none is to blame
+    Ask(ask::Arguments),
     /// Change a value, a condition or a result at one moment, and see how the run would go on
     Try(what_if::Arguments),
     /// Open the window: two runs side by side, or a debugger for one
@@ -103,6 +106,10 @@ enum Command {
     Explain(search::explain::Arguments),
     /// Find an input that gets a program to a line. Exits 1 unless it does
     Reach(search::reach::Arguments),
+    /// Cut a failing input down to the smallest that fails in the same way. Exits 1 if it does not fail
+    Reduce(search::reduce::Arguments),
+    /// Feed a reactive program generated input that obeys constraints. Exits 1 if its oracle fails
+    Drive(search::drive::Arguments),
     /// Snapshot a project at every save, and build and test each snapshot
     Watch(watch::Arguments),
     /// List which save brought in each fault and which removed it, and debug one
@@ -135,6 +142,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Dap(arguments) => dap::run(arguments),
         Command::Mcp => mcp::run(),
         Command::Why(arguments) => why::run(arguments),
+        Command::Ask(arguments) => ask::run(arguments),
         Command::Try(arguments) => what_if::run(arguments),
         Command::Gui(arguments) => gui::run(arguments),
         Command::Gdb(arguments) => gdb::run(arguments),
@@ -142,6 +150,8 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Pack(arguments) => pack::run(arguments),
         Command::Explain(arguments) => search::explain::run(arguments),
         Command::Reach(arguments) => search::reach::run(arguments),
+        Command::Reduce(arguments) => search::reduce::run(arguments),
+        Command::Drive(arguments) => search::drive::run(arguments),
         Command::Regress(arguments) => regress::run(arguments),
         Command::Completions(arguments) => manual::print_completions(arguments),
         Command::ManPages(arguments) => manual::write_pages(arguments),

@@ -17,7 +17,7 @@ use crate::trace_arguments::{CodeOptions, ProcessChoice};
 #[derive(Args)]
 pub struct TravelOptions {
     #[command(flatten)]
-    process: ProcessChoice,
+    pub process: ProcessChoice,
     /// The memory that checkpoints may take, such as 800M or 2G [default: a third of
     /// --memory-limit, at most 4G]
     #[arg(long, value_name = "SIZE", value_parser = crate::size::parse)]

@@ -16,6 +16,8 @@ pub struct ChildRecording<'a> {
     pub like: Option<&'a Path>,
     /// The only folder that the program may write in. It must hold `trace`.
     pub confine_to: Option<&'a Path>,
+    /// Those that give the run its verdict, if its exit status does not.
+    pub verdict_flags: &'a [OsString],
 }
 
 /// Why there is no trace.
@@ -42,6 +44,7 @@ impl ChildRecording<'_> {
         for (flag, path) in paths {
             words.extend(path.into_iter().flat_map(|path| [flag.into(), path.into()]));
         }
+        words.extend_from_slice(self.verdict_flags);
         words.extend(
             ["--timeout", &self.timeout.as_secs_f64().to_string(), "--"].map(OsString::from),
         );

@@ -11,7 +11,7 @@ use ttd_symbolic::explain::{
 use ttd_symbolic::{SearchJob, SearchedProgram};
 use ttd_text::Untrusted;
 
-use super::{SearchOptions, changes, conclude, effort_text, finish};
+use super::{SearchOptions, changes, conclude, effort_text};
 use crate::terminal::{HEADING, next_command, paint};
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ fn search(Arguments { old, new, old_env, new_env, arguments, search }: Arguments
     if let Some(other) = other {
         text += &next_command(&["ttd", "diff", traces.failing.raw(), other.raw()]);
     }
-    finish(&search, &document, &text)?;
+    search.trials.finish(&document, &text)?;
     Ok(u8::from(!passes))
 }
 

@@ -1,16 +1,19 @@
-//! What `ttd explain` and `ttd reach` share: their flags, and how they hand over an input.
+//! What the commands that search for an input share: their flags, and how they hand over an input.
 
+pub mod drive;
 pub mod explain;
 pub mod reach;
+pub mod reduce;
 
 use std::ffi::OsString;
 use std::fmt::Write as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use ttd_children::Cleanup;
 use ttd_debugger::Progress;
+use ttd_debugger::documents::search::PairOfTraces;
 use ttd_debugger::search::OutputFolder;
 use ttd_symbolic::{Effort, SearchJob, SearchSettings, VariedInput, VariedSource};
 use ttd_text::{Untrusted, clipped, counted, printable_bytes};
@@ -24,29 +27,16 @@ const LONGEST_PREVIEW: usize = 70;
 const MOST_APPROXIMATIONS: usize = 3;
 
 #[derive(clap::Args)]
-pub struct SearchOptions {
+pub struct TrialOptions {
     /// The folder for the input that is found, and its traces
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// The program's standard input [default: none]
-    #[arg(long, value_name = "FILE")]
-    stdin: Option<PathBuf>,
-    /// What may change: stdin, arg:N or file:PATH [default: stdin if it is given, else the arguments]
-    #[arg(long, value_name = "WHAT")]
-    vary: Vec<VariedSource>,
-    /// The most bytes that each of those may grow to [default: twice its length and 64, or for an
-    /// argument 16 more]
-    #[arg(long, value_name = "BYTES")]
-    max_input: Option<usize>,
     /// How long to search
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds)]
     time: Duration,
-    /// How long one run of the program may take
+    /// How long one run of the program may take, or for `drive` one step
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     timeout: Duration,
-    /// A solver that reads SMT-LIB on its standard input, with any flags
-    #[arg(long, value_name = "COMMAND", default_value = "z3")]
-    solver: String,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -56,28 +46,90 @@ pub struct SearchOptions {
     code: CodeOptions,
 }
 
-impl SearchOptions {
+#[derive(clap::Args)]
+pub struct InputOptions {
+    /// The program's standard input [default: none]
+    #[arg(long, value_name = "FILE")]
+    stdin: Option<PathBuf>,
+    /// What may change: stdin, arg:N or file:PATH [default: stdin if it is given, else the arguments]
+    #[arg(long, value_name = "WHAT")]
+    vary: Vec<VariedSource>,
+}
+
+#[derive(clap::Args)]
+pub struct SolverChoice {
+    /// A solver that reads SMT-LIB on its standard input, with any flags
+    #[arg(long, value_name = "COMMAND", default_value = "z3")]
+    solver: String,
+}
+
+#[derive(clap::Args)]
+pub struct SearchOptions {
+    #[command(flatten)]
+    input: InputOptions,
+    /// The most bytes that each of those may grow to [default: twice its length and 64, or for an
+    /// argument 16 more]
+    #[arg(long, value_name = "BYTES")]
+    max_input: Option<usize>,
+    #[command(flatten)]
+    solver: SolverChoice,
+    #[command(flatten)]
+    trials: TrialOptions,
+}
+
+impl TrialOptions {
     /// Runs `search` with progress on show. Call it before any thread starts.
+    fn run<T>(
+        &self,
+        stdin: Option<&Path>,
+        solver: &str,
+        search: impl FnOnce(&SearchSettings) -> Result<T, ttd_symbolic::Error>,
+    ) -> Result<(OutputFolder, T)> {
+        let cleanup = Cleanup::on_interruption(progress::hide_without_waiting)?;
+        let folder = OutputFolder::create(&self.output, stdin)?;
+        let Self { time, timeout, .. } = *self;
+        let (library, process, solver) =
+            (self.code.library()?, self.process.process.clone(), solver.into());
+        let found = progress::show_during(|progress: &Progress| {
+            search(&SearchSettings {
+                library,
+                process,
+                solver,
+                time,
+                timeout,
+                progress: progress.clone(),
+                cleanup,
+            })
+        })?;
+        Ok((folder, found))
+    }
+
+    fn finish(&self, document: &impl serde::Serialize, text: &str) -> Result<()> {
+        if self.json { terminal::print_json(document) } else { terminal::print(text) }
+    }
+}
+
+impl SearchOptions {
     fn run<T>(
         &self,
         arguments: Vec<OsString>,
         search: impl FnOnce(&SearchJob, &SearchSettings) -> Result<T, ttd_symbolic::Error>,
     ) -> Result<(SearchJob, OutputFolder, T)> {
-        let cleanup = Cleanup::on_interruption(progress::hide_without_waiting)?;
-        let job = SearchJob::new(arguments, self.stdin.as_deref(), &self.vary, self.max_input)?;
-        let folder = OutputFolder::create(&self.output, self.stdin.as_deref())?;
-        let Self { time, timeout, .. } = *self;
-        let (library, process, solver) =
-            (self.code.library()?, self.process.process.clone(), self.solver.clone());
-        let found = progress::show_during(|progress: &Progress| {
-            let progress = progress.clone();
-            search(
-                &job,
-                &SearchSettings { library, process, solver, time, timeout, progress, cleanup },
-            )
-        })?;
+        let stdin = self.input.stdin.as_deref();
+        let job = SearchJob::new(arguments, stdin, &self.input.vary, self.max_input)?;
+        let (folder, found) =
+            self.trials.run(stdin, &self.solver.solver, |settings| search(&job, settings))?;
         Ok((job, folder, found))
     }
+}
+
+/// The command that compares two traces, if there are two.
+fn next_diff(traces: &PairOfTraces) -> String {
+    let pair = traces.failing.as_ref().zip(traces.passing.as_ref());
+    pair.map(|(failing, passing)| {
+        terminal::next_command(&["ttd", "diff", failing.raw(), passing.raw()])
+    })
+    .unwrap_or_default()
 }
 
 /// A line for each source that differs from the seed, which shows both from near the first change.
@@ -144,8 +196,4 @@ fn conclude(outcome: Result<u8>) -> Result<u8> {
         Ok(other) => Err(other.into()),
         Err(error) => Err(error),
     }
-}
-
-fn finish(options: &SearchOptions, document: &impl serde::Serialize, text: &str) -> Result<()> {
-    if options.json { terminal::print_json(document) } else { terminal::print(text) }
 }

@@ -8,7 +8,7 @@ use ttd_symbolic::SearchedProgram;
 use ttd_symbolic::reach::{ReachGoal, Reachability, reach};
 use ttd_text::Untrusted;
 
-use super::{SearchOptions, changes, conclude, effort_text, finish};
+use super::{SearchOptions, changes, conclude, effort_text};
 use crate::terminal::{HEADING, next_command, paint};
 
 #[derive(clap::Args)]
@@ -64,6 +64,6 @@ fn search(
             format!("{heading}: {reason}.\n{effort}")
         }
     };
-    finish(&search, &document, &text)?;
+    search.trials.finish(&document, &text)?;
     Ok(u8::from(!matches!(report.verdict, Reachability::Reached(_))))
 }

@@ -8,10 +8,12 @@
 //! - [`moment`] reads the stack and the variables there.
 //! - [`documents`] answers each command. Its types are the JSON that the commands print.
 //! - [`diagnosis`] compares runs, and [`history`] stores and judges the saves of a project.
+//! - [`ask`] finds a faulty call by asking which calls are right.
 //! - [`suite`] runs a test suite, and diagnoses the tests that fail.
 //! - [`task`] runs any of that on another thread, with progress and a way to cancel.
 //! - [`record`], [`pack`], [`notes`], [`search`], [`what_if`] and [`fault`] make new files.
 
+pub mod ask;
 pub mod cursor;
 pub mod diagnosis;
 pub mod documents;

@@ -45,6 +45,10 @@ pub fn change(
             trace.identity() == recording.trace().identity(),
             "it has been recorded again since it was opened"
         );
+        ensure!(
+            trace.damage().is_none(),
+            "it is incomplete; `ttd pack` makes a whole trace of it, which can take notes"
+        );
         let permissions = trace.file().metadata()?.permissions();
         ensure!(!permissions.readonly(), "it is read-only");
         let mut notes = trace.runs()[index].notes.clone();

@@ -4,15 +4,19 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ttd_replayer::recording::describe_ending;
+use ttd_symbolic::drive::{DriveReport, DrivenRun, Environment, input_line};
 use ttd_symbolic::explain::{CandidateOutcome, FailureExplanation};
 use ttd_symbolic::reach::{self, ReachGoal};
+use ttd_symbolic::reduce::Reduction;
 use ttd_symbolic::{SearchJob, Trial, VariedInput, VariedSource};
 use ttd_text::{Untrusted, counted};
 
-use crate::documents::AsText;
 use crate::documents::search::{
-    Bound, Branch, Candidate, Explained, Reached, SavedInput, Traces, Verdict,
+    Bound, Branch, Candidate, DriveVerdict, Driven, Explained, PairOfTraces, Reached, Reduced,
+    ReducedFailure, SavedInput, Signal, Traces, Verdict,
 };
+use crate::documents::{AsText, Location};
 
 /// Where the input and the traces go.
 pub struct OutputFolder {
@@ -93,6 +97,90 @@ impl OutputFolder {
             reach::Reachability::Unknown(reason) => reached.reason = Some(reason.into()),
         }
         Ok(reached)
+    }
+
+    pub fn save_reduction(
+        &self,
+        job: &SearchJob,
+        program: &OsString,
+        found: Option<&Reduction>,
+    ) -> Result<Reduced> {
+        let bytes_before = job.seed.size();
+        let Some(Reduction { failure, failing, passing, effort, .. }) = found else {
+            return Ok(Reduced {
+                bytes_before,
+                bytes: bytes_before,
+                runs: 1,
+                complete: true,
+                ..Reduced::default()
+            });
+        };
+        let apart = Self { path: self.path.join("passing"), stdin: self.stdin.clone() };
+        Ok(Reduced {
+            input: Some(self.save_input(job, program, &failing.input)?),
+            passing: passing
+                .as_ref()
+                .map(|it| apart.save_input(job, program, &it.input))
+                .transpose()?,
+            traces: self.save_pair(Some(&failing.trial), passing.as_ref().map(|it| &it.trial))?,
+            failure: Some(ReducedFailure {
+                location: Location::new(failure.function.as_deref(), failure.location.as_ref()),
+                ending: describe_ending(failure.ending).into(),
+            }),
+            bytes_before,
+            bytes: failing.input.size(),
+            runs: effort.runs,
+            complete: !effort.ran_out_of_time,
+        })
+    }
+
+    /// The inputs of each run go into a file beside its trace, which the program can be given again.
+    pub fn save_drive(
+        &self,
+        environment: &Environment,
+        seed: u64,
+        report: &DriveReport,
+    ) -> Result<Driven> {
+        let DriveReport { failing, passing, .. } = report;
+        for (name, run) in [("failing.txt", failing), ("passing.txt", passing)] {
+            let Some(DrivenRun { steps, .. }) = run else { continue };
+            let (path, lines) = (
+                self.path.join(name),
+                steps.iter().map(|it| input_line(&it[..environment.input_count()])),
+            );
+            std::fs::write(&path, String::from_iter(lines))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let signals = |run: &DrivenRun| {
+            let signal = |(index, name): (usize, &String)| Signal {
+                name: name.into(),
+                is_input: index < environment.input_count(),
+                values: run.steps.iter().filter_map(|step| step.get(index).copied()).collect(),
+            };
+            environment.names().iter().enumerate().map(signal).collect()
+        };
+        Ok(Driven {
+            verdict: if failing.is_some() { DriveVerdict::Fail } else { DriveVerdict::Pass },
+            step: failing.as_ref().map(|it| it.steps.len()),
+            steps: report.first_length,
+            reason: failing.as_ref().and_then(|it| Some(it.violation.as_ref()?.to_string().into())),
+            seed,
+            sequence: failing.as_ref().map(signals).unwrap_or_default(),
+            traces: self.save_pair(
+                failing.as_ref().map(|it| &it.trial),
+                passing.as_ref().map(|it| &it.trial),
+            )?,
+            runs: report.runs,
+        })
+    }
+
+    fn save_pair(&self, failing: Option<&Trial>, passing: Option<&Trial>) -> Result<PairOfTraces> {
+        let save =
+            |trial: Option<&Trial>, name| trial.map(|it| self.save_trace(it, name)).transpose();
+        Ok(PairOfTraces {
+            failing: save(failing, "failing.ttd")?,
+            passing: save(passing, "passing.ttd")?,
+        })
     }
 
     fn save_trace(&self, trial: &Trial, name: &str) -> Result<Untrusted> {

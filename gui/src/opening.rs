@@ -41,8 +41,8 @@ pub struct OpenRequest {
     pub demo: Option<Arc<TempDir>>,
     /// The word for the failing run to show, if that is not the first.
     pub failing: Option<PathBuf>,
-    /// For a what-if run: its folder, and what was open before it.
-    pub what_if: Option<(Arc<TempDir>, Box<OpenRequest>)>,
+    /// For a what-if run: its folder, what came of it, and what was open before it.
+    pub what_if: Option<(Arc<TempDir>, String, Box<OpenRequest>)>,
 }
 
 pub struct OpenedTraces {
@@ -50,7 +50,8 @@ pub struct OpenedTraces {
     pub subjects: Vec<(Recording, ImageId)>,
     pub compared: Compared,
     pub failing_runs: Vec<Recording>,
-    pub is_what_if: bool,
+    /// What came of a what-if run.
+    pub what_if: Option<String>,
     pub workspace: FoundWorkspace,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -71,9 +72,9 @@ impl OpenRequest {
         Ok(Self { demo: Some(folder.into()), ..self.of(traces.into()) })
     }
 
-    pub fn of_changed(&self, recorded: PathBuf, folder: Arc<TempDir>) -> Self {
+    pub fn of_changed(&self, recorded: PathBuf, folder: Arc<TempDir>, words: String) -> Self {
         let traces = vec![recorded, folder.path().join(CHANGED_TRACE)];
-        Self { what_if: Some((folder, self.clone().into())), ..self.of(traces) }
+        Self { what_if: Some((folder, words, self.clone().into())), ..self.of(traces) }
     }
 
     /// Whether its traces outlast the window.
@@ -106,7 +107,9 @@ impl OpenRequest {
         )?;
         let subjects = opened.images();
         let compared = match opened {
-            OpenedRuns::Pair(comparison) => Compared::of_pair(*comparison, options.clone()),
+            OpenedRuns::Pair(comparison) => {
+                Compared::of_pair(*comparison, options.clone(), self.what_if.is_none())
+            }
             OpenedRuns::One(run, _) => Compared::of_one(&run, options.clone()),
         };
 
@@ -115,16 +118,9 @@ impl OpenRequest {
         let mut notes: Vec<String> = notes.map(lines).collect();
         let mut seen = HashSet::new();
         notes.retain(|note| seen.insert(note.clone()));
-        let (workspace, is_what_if) = (workspaces.find(&subjects), self.what_if.is_some());
-        Ok(OpenedTraces {
-            subjects,
-            compared,
-            failing_runs,
-            is_what_if,
-            workspace,
-            notes,
-            warnings,
-        })
+        let (workspace, what_if) =
+            (workspaces.find(&subjects), self.what_if.as_ref().map(|it| it.1.clone()));
+        Ok(OpenedTraces { subjects, compared, failing_runs, what_if, workspace, notes, warnings })
     }
 }
 

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::forms::RecordingWish;
 
 const MOST_RECENT: usize = 6;
+/// A command or an expression that the user typed may hold a secret.
+pub const PRIVATE: u32 = 0o600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Centre {
@@ -81,15 +83,15 @@ impl Preferences {
 
     pub fn save(&self, path: &Path) -> std::io::Result<()> {
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        replace_file(path, &serde_json::to_vec_pretty(self)?)
+        replace_file(path, &serde_json::to_vec_pretty(self)?, PRIVATE)
     }
 }
 
 /// Leaves either the old contents or the new.
-pub fn replace_file(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+pub fn replace_file(path: &Path, contents: &[u8], mode: u32) -> std::io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let usual = std::fs::Permissions::from_mode(0o666);
+    let usual = std::fs::Permissions::from_mode(mode);
     let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folder)?;
     file.write_all(contents)?;
     file.persist(path).map(drop).map_err(|failure| failure.error)

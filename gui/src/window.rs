@@ -322,15 +322,15 @@ impl Window {
                 self.open(open_request);
             }
             Action::Open(traces) => self.open(self.open_request.of(traces)),
-            Action::OpenChanged(recorded, folder) => {
-                self.open(self.open_request.of_changed(recorded, folder))
+            Action::OpenChanged(recorded, folder, words) => {
+                self.open(self.open_request.of_changed(recorded, folder, words))
             }
             Action::Command(WindowCommand::LeaveWhatIf) => self
                 .open_request
                 .what_if
                 .clone()
                 .into_iter()
-                .for_each(|(_, earlier)| self.open(*earlier)),
+                .for_each(|(.., earlier)| self.open(*earlier)),
             action => {
                 let Some((app, views)) =
                     self.shown.as_deref_mut().filter(|_| self.opening.is_none())

@@ -27,7 +27,7 @@ fn name_of(job: &SearchJob, index: usize) -> String {
 }
 
 /// The pieces of a text, which are identifiers, character literals and all else.
-fn pieces(mut text: &str) -> Vec<&str> {
+pub fn pieces(mut text: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
     while let Some(first) = text.chars().next() {
         let length = match first {

@@ -12,6 +12,7 @@ use crate::path::{Channel, Supply};
 use crate::{Error, refuse};
 
 const LARGEST_INPUT: usize = 256 << 10;
+const LARGEST_TO_REDUCE: usize = 64 << 20;
 const MOST_SOURCES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,6 +100,19 @@ pub struct SearchJob {
     /// For each source, the most bytes that it may grow to, and how many may not change.
     pub longest: Vec<usize>,
     pub(crate) kept: Vec<usize>,
+    /// An argument that has lost all its bytes is left out.
+    drops_arguments: bool,
+    pub(crate) judge: Judge,
+}
+
+/// What gives a trial its verdict.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Judge {
+    #[default]
+    ExitStatus,
+    /// A shell command, as for `record --check`.
+    Check(OsString),
+    AlwaysFails,
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Error> {
@@ -108,6 +122,31 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
 impl SearchJob {
     /// With no `sources`, it varies standard input if that is given, and else the arguments.
     pub fn new(
+        arguments: Vec<OsString>,
+        standard_input: Option<&Path>,
+        sources: &[VariedSource],
+        longest: Option<usize>,
+    ) -> Result<Self, Error> {
+        Self::of_up_to(LARGEST_INPUT, arguments, standard_input, sources, longest)
+    }
+
+    /// With no `check`, a run fails by its exit status.
+    pub fn to_reduce(
+        arguments: Vec<OsString>,
+        standard_input: Option<&Path>,
+        sources: &[VariedSource],
+        check: Option<OsString>,
+    ) -> Result<Self, Error> {
+        let job = Self::of_up_to(LARGEST_TO_REDUCE, arguments, standard_input, sources, None)?;
+        Ok(Self {
+            drops_arguments: true,
+            judge: check.map(Judge::Check).unwrap_or_default(),
+            ..job
+        })
+    }
+
+    fn of_up_to(
+        largest: usize,
         arguments: Vec<OsString>,
         standard_input: Option<&Path>,
         sources: &[VariedSource],
@@ -158,10 +197,10 @@ impl SearchJob {
             } else {
                 2 * bytes.len() + 64
             };
-            if bytes.len().max(longest.unwrap_or(0)) > LARGEST_INPUT {
+            if bytes.len().max(longest.unwrap_or(0)) > largest {
                 return refuse(format!(
                     "{source} would be over {} KiB, too much to vary; cut it down first",
-                    LARGEST_INPUT >> 10
+                    largest >> 10
                 ));
             } else if longest.is_some_and(|it| it < bytes.len()) {
                 return refuse(format!(
@@ -179,6 +218,8 @@ impl SearchJob {
             sources,
             seed,
             longest: bounds,
+            drops_arguments: false,
+            judge: Judge::ExitStatus,
         })
     }
 
@@ -205,7 +246,10 @@ impl SearchJob {
                 _ => {}
             }
         }
-        arguments
+        let is_kept = |(new, old): &(OsString, &OsString)| {
+            !self.drops_arguments || !new.is_empty() || old.is_empty()
+        };
+        arguments.into_iter().zip(&self.arguments).filter(is_kept).map(|it| it.0).collect()
     }
 
     /// `calls` has, for each source, the system calls that named it.

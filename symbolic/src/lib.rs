@@ -4,16 +4,19 @@
 //! `trial`. A worker then `follow`s the recording, and `x86` turns what touched those bytes into the
 //! `term`s of a `path` condition. The `solver` finds the nearest input on which one decision of it goes
 //! another way. [`explain`] and [`reach`] differ in which decisions they try, and when they stop.
+//! [`reduce`] and [`drive`] use the same trials, and choose their inputs without following a path.
 
 mod assumptions;
 mod condition;
 mod context;
 mod distance;
+pub mod drive;
 pub mod explain;
 mod follow;
 mod job;
 mod path;
 pub mod reach;
+pub mod reduce;
 mod solver;
 mod term;
 mod trial;

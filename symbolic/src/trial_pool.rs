@@ -18,6 +18,7 @@ use crate::{Error, SearchJob, SearchedProgram, Trial, VariedInput};
 const MOST_WORKERS: usize = 8;
 const LONGEST_QUESTION: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct SearchSettings {
     pub library: Library,
     pub process: Option<String>,
@@ -63,10 +64,10 @@ impl Effort {
 }
 
 pub struct TrialWorker<'a> {
-    settings: &'a SearchSettings,
+    pub settings: &'a SearchSettings,
     folder: PathBuf,
-    solver: Solver,
-    deadline: Instant,
+    pub solver: Solver,
+    pub deadline: Instant,
     effort: Effort,
     pub locator: Locator,
 }
@@ -80,12 +81,24 @@ pub struct TrialPool<'a> {
 
 impl<'a> TrialPool<'a> {
     pub fn new(settings: &'a SearchSettings) -> Result<Self, Error> {
+        Self::with(settings, Solver::start)
+    }
+
+    /// For work that may never need a solver, and so does not ask for one to be installed.
+    pub fn with_idle_solvers(settings: &'a SearchSettings) -> Result<Self, Error> {
+        Self::with(settings, |command| Ok(Solver::idle(command)))
+    }
+
+    fn with(
+        settings: &'a SearchSettings,
+        solver: fn(&str) -> Result<Solver, Error>,
+    ) -> Result<Self, Error> {
         let scratch = settings.cleanup.temporary_folder("ttd-search-")?;
         let deadline = Instant::now() + settings.time;
         let worker = |index: usize| {
             let (folder, solver) = (
                 std::path::absolute(scratch.path())?.join(index.to_string()),
-                Solver::start(&settings.solver)?,
+                solver(&settings.solver)?,
             );
             Ok(TrialWorker {
                 settings,
@@ -102,6 +115,10 @@ impl<'a> TrialPool<'a> {
             effort: Effort::default(),
             scratch,
         })
+    }
+
+    pub fn worker_count(&self) -> usize {
+        self.workers.len()
     }
 
     /// How many tasks keep all busy.
@@ -168,7 +185,23 @@ impl TrialWorker<'_> {
         like: Option<&Trial>,
     ) -> Result<Trial, Error> {
         self.effort.runs += 1;
-        Trial::run(self.settings, &self.folder, job, program, input, like)
+        Trial::run(self.settings, &self.folder, job, program, input, like, None)
+    }
+
+    /// With `streams` as its standard input and output, and all the time that the search has left.
+    pub fn run_connected(
+        &mut self,
+        job: &SearchJob,
+        program: &SearchedProgram,
+        like: Option<&Trial>,
+        streams: [std::process::Stdio; 2],
+    ) -> Result<Trial, Error> {
+        self.effort.runs += 1;
+        let settings = SearchSettings {
+            timeout: self.settings.time + 4 * self.settings.timeout,
+            ..self.settings.clone()
+        };
+        Trial::run(&settings, &self.folder, job, program, &job.seed, like, Some(streams))
     }
 
     pub fn follow(

@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod ask;
 mod assertions;
 mod bad_input;
 mod calls;

@@ -11,13 +11,16 @@ use ttd_debugger::documents::schemas;
 use crate::harness::repository_path;
 
 /// Each page whose section "JSON" describes the documents of these commands.
-const PAGES: [(&str, &[&str]); 12] = [
+const PAGES: [(&str, &[&str]); 15] = [
+    ("ask", &["ask"]),
     ("bug-reports", &["pack", "note"]),
     ("check", &["check"]),
     ("diff", &["diff"]),
+    ("drive", &["drive"]),
     ("history", &["history", "history show", "history diff"]),
     ("monitors", &["monitor"]),
     ("recording", &["info", "events"]),
+    ("reduce", &["reduce"]),
     ("regress", &["regress"]),
     ("search", &["explain", "reach"]),
     ("test", &["test"]),

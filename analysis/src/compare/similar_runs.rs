@@ -62,6 +62,10 @@ impl ExecutedLines {
         self.0.is_empty()
     }
 
+    pub fn count_missing_from(&self, other: &Self) -> usize {
+        self.0.difference(&other.0).count()
+    }
+
     pub fn contains(&self, file: &str, line: u32) -> bool {
         self.0.contains(&(file.into(), line, None))
     }

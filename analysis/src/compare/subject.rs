@@ -51,7 +51,7 @@ impl ComparedRun {
             first_statement: executed.first().map(StatementSite::place),
             scope: scope.clone(),
             execution_counts: ours.execution_counts.clone(),
-            hits: statements.zip(ours.execution_counts.hits.iter().copied()).collect(),
+            hits: statements.zip(ours.execution_counts.turns.iter().copied()).collect(),
             sources: Mutex::default(),
         }
     }

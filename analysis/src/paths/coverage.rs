@@ -21,6 +21,8 @@ pub struct ExecutionCounts {
     pub hits: Vec<u64>,
     pub first: Vec<Position>,
     pub last: Vec<Position>,
+    /// How often it began at its busiest instruction. Code that comes back to a line, as after an `if`, adds nothing.
+    pub turns: Vec<u64>,
     /// In the order in which they were first taken.
     pub branches: Vec<CoveredDirection>,
     /// Equal for two runs that made the same marks, in whatever order.
@@ -54,7 +56,8 @@ impl ExecutionCounts {
         let mut execution_counts = Self::default();
         let mut indexes: FxHashMap<SiteId, usize> = FxHashMap::default();
         let mut directions: FxHashMap<(SiteId, Address, bool), usize> = FxHashMap::default();
-        let mut branches = Vec::new();
+        let (mut branches, mut starts) =
+            (Vec::new(), FxHashMap::<(usize, Address), u64>::default());
         for &(id, image, tick) in &usage.debuts {
             let (token, Use { count, last }) =
                 (token_table.tokens[id.0 as usize], usage.uses[id.0 as usize]);
@@ -91,10 +94,15 @@ impl ExecutionCounts {
             }
             for atom in atoms.iter().filter(|atom| atom.is_row) {
                 execution_counts.hits[indexes[&atom.mark.site]] += count;
+                *starts.entry((indexes[&atom.mark.site], atom.mark.pc)).or_default() += count;
             }
         }
         // What ran only by chance has no rows.
         execution_counts.hits.iter_mut().for_each(|hits| *hits = (*hits).max(1));
+        execution_counts.turns = vec![1; execution_counts.hits.len()];
+        for ((index, _), count) in starts {
+            execution_counts.turns[index] = execution_counts.turns[index].max(count);
+        }
         let placed = |(site, way)| Some(CoveredDirection { site: *indexes.get(&site)?, ..way });
         execution_counts.branches = branches.into_iter().filter_map(placed).collect();
         execution_counts

@@ -4,6 +4,7 @@
 //! rely on the fields: add to them, but rename none. A field that serde skips is there for front ends
 //! that draw the answer.
 
+pub mod ask;
 pub mod blocks;
 pub mod calls;
 pub mod check;
@@ -38,9 +39,11 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>()
     }
     vec![
+        ("ask", of::<ask::Inquiry>()),
         ("calls", of::<calls::Calls>()),
         ("check", of::<check::Findings>()),
         ("diff", of::<diff::Diff>()),
+        ("drive", of::<search::Driven>()),
         ("events", of::<events::Events>()),
         ("explain", of::<search::Explained>()),
         ("history", of::<history::Listing>()),
@@ -52,6 +55,7 @@ pub fn schemas() -> Vec<(&'static str, Schema)> {
         ("note", of::<note::Notes>()),
         ("pack", of::<pack::Pack>()),
         ("reach", of::<search::Reached>()),
+        ("reduce", of::<search::Reduced>()),
         ("regress", of::<regress::Anomalies>()),
         ("show", of::<show::State>()),
         ("test", of::<test::TestReport>()),

@@ -1,4 +1,4 @@
-//! `ttd explain` and `ttd reach`: the inputs that a search found.
+//! `ttd explain`, `reach`, `reduce` and `drive`: the inputs that a search found.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -130,6 +130,67 @@ pub struct Bound {
     pub bytes: usize,
     /// How many at its start stayed as they were given.
     pub kept: usize,
+}
+
+/// The smallest input that was found to fail as the given one does.
+#[derive(Serialize, JsonSchema, Default)]
+pub struct Reduced {
+    /// Null if the given input does not fail.
+    pub input: Option<SavedInput>,
+    pub passing: Option<SavedInput>,
+    pub traces: PairOfTraces,
+    pub failure: Option<ReducedFailure>,
+    /// Of all the inputs that vary, as they were given and as they are now.
+    pub bytes_before: usize,
+    pub bytes: usize,
+    pub runs: u64,
+    /// False if the time ran out, so that more could perhaps be left out.
+    pub complete: bool,
+}
+
+/// What each smaller input had to keep.
+#[derive(Serialize, JsonSchema)]
+pub struct ReducedFailure {
+    #[serde(flatten)]
+    pub location: Location,
+    pub ending: String,
+}
+
+#[derive(Serialize, JsonSchema, Default)]
+pub struct PairOfTraces {
+    pub failing: Option<Untrusted>,
+    pub passing: Option<Untrusted>,
+}
+
+/// How a program fared in its environment.
+#[derive(Serialize, JsonSchema)]
+pub struct Driven {
+    pub verdict: DriveVerdict,
+    /// At which the shortened run fails, from 1.
+    pub step: Option<usize>,
+    /// How many steps the first run took, up to its failure.
+    pub steps: usize,
+    pub reason: Option<Untrusted>,
+    pub seed: u64,
+    /// The shortened run.
+    pub sequence: Vec<Signal>,
+    pub traces: PairOfTraces,
+    pub runs: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DriveVerdict {
+    Pass,
+    Fail,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Signal {
+    pub name: Untrusted,
+    pub is_input: bool,
+    /// One for each step. An output lacks the last if the program ended before it answered.
+    pub values: Vec<i64>,
 }
 
 impl SavedInput {

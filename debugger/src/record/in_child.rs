@@ -72,8 +72,14 @@ impl Launch {
         let (ttd, trace) = (self.ttd(), std::path::absolute(trace)?);
         let folder = trace.parent().unwrap_or(&trace);
         ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-        let recording =
-            ChildRecording { ttd: &ttd, trace: &trace, timeout, like: None, confine_to: None };
+        let recording = ChildRecording {
+            ttd: &ttd,
+            trace: &trace,
+            timeout,
+            like: None,
+            confine_to: None,
+            verdict_flags: &[],
+        };
         let (before, mut words) = (version_of(&trace), recording.words());
         words.splice(2..2, self.flags.iter().cloned());
         progress.announce("recording the program");

@@ -1,11 +1,11 @@
 //! Puts the runs that are needed in one trace, each under its test's name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 use ttd_replayer::recording::Recording;
-use ttd_trace_format::{EncodedFrame, RunName, Writer};
+use ttd_trace_format::{EncodedFrame, RunName, Trace, Writer};
 
 use super::{Case, Work};
 use crate::trace_output::TraceOutput;
@@ -58,7 +58,21 @@ impl Work<'_> {
             }
             written.and_then(|()| writer.finish()).map(drop).map_err(unwritable)
         })?;
+        self.set_aside_if_noted(&path)?;
         output.publish(&trace)?;
         Ok(Some(path))
+    }
+
+    /// A trace can be recorded again, but its notes cannot. It gets a second name, such as `tests-noted-1.ttd`.
+    fn set_aside_if_noted(&self, path: &Path) -> Result<()> {
+        if Trace::open(path).is_ok_and(|old| old.runs().iter().any(|run| !run.notes.is_empty())) {
+            let mut names =
+                (1..).map(|number| path.with_file_name(format!("tests-noted-{number}.ttd")));
+            let free = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
+            let kept =
+                std::fs::hard_link(path, &free).or_else(|_| std::fs::copy(path, &free).map(drop));
+            kept.with_context(|| format!("cannot keep the notes of {}", path.display()))?;
+        }
+        Ok(())
     }
 }

@@ -74,6 +74,10 @@ impl Form {
             Action::EditCondition(side, place) => {
                 return runs::condition(app?, *side, place.clone());
             }
+            Action::AllTestsPass => {
+                let text = if app.is_some() { "The runs on show are from before." } else { "" };
+                return Some(Self { text: text.into(), ..Self::new("Every test passes") });
+            }
             Action::PreviewReport(draft) => return Some(report::preview(draft.clone())),
             _ => return None,
         };
@@ -96,7 +100,12 @@ impl Form {
                     WindowCommand::Hits => runs::hits(app),
                     WindowCommand::Flip => runs::flip(side, run.shown.clone()?),
                     WindowCommand::SetValue => runs::set_value(app),
-                    WindowCommand::Note => runs::note(app)?,
+                    WindowCommand::Note if opened.is_lasting() => runs::note(app)?,
+                    WindowCommand::Note => Self {
+                        text: "This run is temporary. Only File > Save report keeps its notes."
+                            .into(),
+                        ..runs::note(app)?
+                    },
                     WindowCommand::SaveReport => report::form(app, opened),
                     _ => return None,
                 }
@@ -155,13 +164,16 @@ impl Form {
             }
             buttons.inner.1 || is_entered && self.submit.is_none()
         });
-        !modal.inner && !modal.should_close()
+        // A stray click must not lose what was typed, or end a recording.
+        !modal.inner && (modal.backdrop_response.clicked() || !modal.should_close())
     }
 
     fn body(&mut self, ui: &mut Ui) {
         if !self.text.is_empty() {
             ui.add(Label::new(RichText::new(&self.text).monospace()).wrap());
         }
+        // Typing replaces a text that was offered, but not one that was refused.
+        let is_retry = self.has_started();
         Grid::new("fields").num_columns(2).show(ui, |ui| {
             for (index, (caption, hint, text)) in self.fields.iter_mut().enumerate() {
                 let caption = ui.label(*caption);
@@ -169,6 +181,13 @@ impl Form {
                 let edit = ui.add(edit.desired_width(f32::INFINITY)).labelled_by(caption.id);
                 if index == 0 && self.wants_focus {
                     edit.request_focus();
+                    let mut state = TextEdit::load_state(ui.ctx(), edit.id).unwrap_or_default();
+                    let ends = [0, text.chars().count()].map(egui::text::CCursor::new);
+                    state.cursor.set_char_range(Some(egui::text::CCursorRange::two(
+                        ends[usize::from(is_retry)],
+                        ends[1],
+                    )));
+                    state.store(ui.ctx(), edit.id);
                 }
                 ui.end_row();
             }

@@ -10,6 +10,8 @@ use ttd_debugger::Progress;
 use ttd_debugger::record::{Launch, new_trace_path};
 use ttd_debugger::task::TaskError;
 
+use ttd_replayer::recording::Recording;
+
 use super::Form;
 use crate::chooser::typed_path;
 use crate::model::{Action, AppState};
@@ -43,7 +45,7 @@ impl RecordingWish {
             app.runs
                 .get(side)
                 .filter(|_| side == 0 || !app.is_what_if)
-                .map(|run| run.recording.command_line())
+                .and_then(|run| typed_command(&run.recording))
         };
         let folder =
             String::from_utf8_lossy(&app.runs[0].recording.run().start.directory).into_owned();
@@ -72,7 +74,7 @@ impl RecordingWish {
         fields.into_iter().flatten().zip(texts).for_each(|(field, text)| field.clone_from(text));
     }
 
-    fn record(&self, ttd: Option<PathBuf>, progress: &Progress) -> Result<Vec<PathBuf>> {
+    fn record(&self, ttd: Option<PathBuf>, progress: &Progress) -> Result<Action> {
         let folder = std::path::absolute(Path::new(".").join(typed_path(&self.folder)))?;
         let (cleanup, in_folder) = (Cleanup::default(), |launch| Launch {
             folder: Some(folder.clone()),
@@ -93,11 +95,13 @@ impl RecordingWish {
         if self.is_suite {
             let (finished, trace) =
                 in_folder(Launch::of_line(&self.command)?).test(&cleanup, progress)?;
-            ensure!(finished.status != Some(0), "every test passed, so nothing was recorded");
+            if finished.status == Some(0) {
+                return Ok(Action::AllTestsPass);
+            }
             let trace = trace.with_context(|| {
                 format!("no test was recorded:\n{}", finished.last_lines(SHOWN_LINES))
             })?;
-            return Ok(vec![trace]);
+            return Ok(Action::Open(vec![trace]));
         }
         let lines =
             [&self.command].into_iter().chain((!self.passing.is_empty()).then_some(&self.passing));
@@ -110,16 +114,26 @@ impl RecordingWish {
             ensure!(is_written, "nothing was recorded:\n{}", finished.last_lines(SHOWN_LINES));
             Ok(trace)
         };
-        launches.iter().map(record).collect()
+        launches.iter().map(record).collect::<Result<_>>().map(Action::Open)
     }
+}
+
+/// `None` if it cannot be typed on one line, as with a newline in an argument.
+fn typed_command(recording: &Recording) -> Option<String> {
+    let line = recording.command_line();
+    let words = Launch::of_line(&line).ok()?.command;
+    words.iter().map(|it| it.as_encoded_bytes()).eq(&recording.run().start.command).then_some(line)
 }
 
 pub fn form(wish: RecordingWish, opened: &OpenRequest) -> Form {
     let form = match wish.is_suite {
         true => Form::new("Run a test suite").field("Command", "cargo test", &wish.command),
-        false => Form::new("Record a command")
-            .field("Failing command", "./program its-arguments < input", &wish.command)
-            .field("Passing command", "leave empty to record one run", &wish.passing),
+        false => Form {
+            text: "For standard input, end a command with < FILE.".into(),
+            ..Form::new("Record a command")
+        }
+        .field("Failing command", "./program its-arguments < input", &wish.command)
+        .field("Passing command", "leave empty to record one run", &wish.passing),
     };
     let form = form.field("Folder", "where it runs, and where its traces go", &wish.folder);
     let form = form.field("Build first", "make", &wish.build);
@@ -128,7 +142,7 @@ pub fn form(wish: RecordingWish, opened: &OpenRequest) -> Form {
         let (mut wish, ttd) = (wish.clone(), ttd.clone());
         wish.fill(texts);
         Ok(work.start("Recording", move |job| {
-            wish.record(ttd, job.progress()).map(Action::Open).map_err(TaskError::in_full)
+            wish.record(ttd, job.progress()).map_err(TaskError::in_full)
         }))
     })
 }

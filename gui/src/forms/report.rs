@@ -1,5 +1,6 @@
 //! Packs the open runs with their notes. The pack is first a draft, of which the sender reads what it holds.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -22,7 +23,13 @@ pub struct DraftReport {
 }
 
 pub fn form(app: &AppState, opened: &OpenRequest) -> Form {
-    let traces = Vec::from_iter(app.runs.iter().map(|run| PathBuf::from(run.recording.name())));
+    // With fewer passing runs, the reader would get another diagnosis.
+    let others =
+        app.compared.comparison().into_iter().flat_map(|it| &it.neighbours).map(|it| &it.recording);
+    let mut seen = HashSet::new();
+    let names =
+        app.runs.iter().map(|run| &run.recording).chain(others).map(|it| PathBuf::from(it.name()));
+    let traces = Vec::from_iter(names.filter(|name| seen.insert(name.clone())));
     let library = Library::new(opened.request.reading.clone());
     let near = if opened.is_lasting() {
         app.runs[0].recording.path().with_file_name("report.ttd")
@@ -50,12 +57,12 @@ pub fn form(app: &AppState, opened: &OpenRequest) -> Form {
                 },
             );
             Ok(work.start("Packing the runs", move |_| {
-                let mut pack =
-                    pack::pack(&library, &options, &|_| {}).map_err(TaskError::in_full)?;
+                let (sender, warnings) = std::sync::mpsc::channel();
+                let warn = |text: &str| _ = sender.send(format!("Warning: {text}.\n"));
+                let mut pack = pack::pack(&library, &options, &warn).map_err(TaskError::in_full)?;
                 pack.trace = output.to_string_lossy().into();
-                let contents =
-                    Report { pack: &pack, lists_all: true, paint: |_, text| text.into() }
-                        .to_string();
+                let report = Report { pack: &pack, lists_all: true, paint: |_, text| text.into() };
+                let contents = String::from_iter(warnings.try_iter()) + &report.to_string();
                 Ok(Action::PreviewReport(DraftReport { folder, output, contents }.into()))
             }))
         },

@@ -108,8 +108,23 @@ fn what_if(
             ticks: None,
             output: Some(&output),
         };
-        try_change(session, &question, &options, job.progress())?;
-        Ok(Action::OpenChanged(name.into(), folder))
+        let tried = try_change(session, &question, &options, job.progress())?;
+        let change = assignments
+            .first()
+            .map_or("the condition reversed".into(), |it| it.replacen('=', " = ", 1));
+        let outcome = match (&tried.reason, &tried.recorded) {
+            (Some(reason), _) => format!("has no verdict, since {reason}"),
+            (None, same) if same.same_ending && same.same_stdout => {
+                "ends as before, with the same output".into()
+            }
+            (None, same) if same.same_ending => "ends as before, with other output".into(),
+            (None, _) => "ends in another way".into(),
+        };
+        let words = format!(
+            "With {change} at {}, the run {outcome}. Shift+O leaves the changed run.",
+            tried.location.short().unwrap_or_default()
+        );
+        Ok(Action::OpenChanged(name.into(), folder, words))
     }))
 }
 
@@ -123,10 +138,17 @@ pub fn flip(side: Side, place: Place) -> Form {
 pub fn set_value(app: &AppState) -> Form {
     let side = app.chosen.as_ref().map_or(app.active, |it| it.side);
     let name = app.chosen.as_ref().map(|it| it.expression.clone()).unwrap_or_default();
-    let form = Form::new("What if it had another value here?").field("New value", "10", "");
-    form.field("Variable", "order->count", name).on("Try it", move |texts, _, app| {
-        what_if(open_runs(app)?, side, None, vec![format!("{}={}", texts[1], texts[0])])
-    })
+    let form = Form::new("What if it had another value here?");
+    match name.is_empty() {
+        true => form.field("Change", "count = 10", "").on("Try it", move |texts, _, app| {
+            what_if(open_runs(app)?, side, None, vec![texts[0].replacen(" = ", "=", 1)])
+        }),
+        false => Form { title: format!("What if {name} had another value here?"), ..form }
+            .field("New value", "a number or an expression", "")
+            .on("Try it", move |texts, _, app| {
+                what_if(open_runs(app)?, side, None, vec![format!("{name}={}", texts[0])])
+            }),
+    }
 }
 
 pub fn note(app: &AppState) -> Option<Form> {

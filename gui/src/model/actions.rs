@@ -66,8 +66,8 @@ pub enum Action {
     /// The word for the failing run to show in place of this one.
     Explain(PathBuf),
     Open(Vec<PathBuf>),
-    /// A run, and the folder that holds a changed copy of it.
-    OpenChanged(PathBuf, Arc<TempDir>),
+    /// A run, and the folder that holds a changed copy of it, with the change and its outcome in words.
+    OpenChanged(PathBuf, Arc<TempDir>, String),
     /// A row of the calls, and whether its own are to be listed.
     UnfoldCall(usize, bool),
     ListHits(HitQuestion),
@@ -77,6 +77,7 @@ pub enum Action {
     RemoveNote(Side, usize),
     TakeNotes(Side, Vec<MomentNote>),
     PreviewReport(Arc<DraftReport>),
+    AllTestsPass,
     Remark(String),
 }
 
@@ -149,7 +150,7 @@ impl AppState {
                 self.filing = Fetch::Waiting(self.work.start("Saving a monitor", move |_| {
                     let name = path.display().to_string();
                     let failure = |error| TaskError::failed(format!("cannot save {name}: {error}"));
-                    replace_file(&path, text.as_bytes())
+                    replace_file(&path, text.as_bytes(), 0o666)
                         .map_err(failure)
                         .map(|()| Filed::Saved(path))
                 }));
@@ -182,6 +183,7 @@ impl AppState {
             | Action::Open(_)
             | Action::OpenChanged(..)
             | Action::EditCondition(..)
+            | Action::AllTestsPass
             | Action::PreviewReport(_) => {}
         }
     }

@@ -44,10 +44,10 @@ impl AppState {
                 ranking.confidence.name(),
                 suspect.place
             ),
-            way: Move::Seek(
-                *suspect.flips.first().unwrap_or(&suspect.last),
-                Some(suspect.place.clone()),
-            ),
+            way: match suspect.flips.first() {
+                Some(&flip) => Move::Seek(flip, Some(suspect.place.clone())),
+                None => Move::LastHit(suspect.place.clone()),
+            },
             is_firm,
         })
     }
@@ -60,7 +60,7 @@ impl AppState {
         {
             self.has_gone_to_cause = true;
             let is_on_its_line = match &cause.way {
-                Move::Seek(_, Some(place)) => {
+                Move::Seek(_, Some(place)) | Move::LastHit(place) => {
                     place.source == self.run(Side::Failing).line_heading_for()
                 }
                 _ => false,

@@ -23,6 +23,7 @@ pub struct Compared {
     /// A run that has no other is aligned with itself, for its rows and hit counts.
     alone: Option<Recording>,
     is_pair: bool,
+    is_ranked: bool,
     options: DiagnosisOptions,
     /// By side, the lines that the other run did not execute.
     exclusive: [HashSet<(Arc<str>, u32)>; 2],
@@ -60,7 +61,8 @@ impl Facts {
 }
 
 impl Compared {
-    pub fn of_pair(comparison: Comparison, options: DiagnosisOptions) -> Self {
+    /// A changed copy is no passing run, so nothing `is_ranked` against it.
+    pub fn of_pair(comparison: Comparison, options: DiagnosisOptions, is_ranked: bool) -> Self {
         let exclusive = Side::BOTH.map(|side| {
             comparison.subject(side).exclusive.iter().filter_map(|it| it.source.clone()).collect()
         });
@@ -71,6 +73,7 @@ impl Compared {
             comparison,
             regressed,
             is_pair: true,
+            is_ranked,
             options,
             exclusive,
             opening,
@@ -133,7 +136,10 @@ impl Compared {
             regressed.poll();
         }
         // Anomalies are evidence too, so the ranking waits for them.
-        if self.inspected.is_over() && self.regressed.as_ref().is_none_or(Fetch::is_over) {
+        if self.is_ranked
+            && self.inspected.is_over()
+            && self.regressed.as_ref().is_none_or(Fetch::is_over)
+        {
             self.ranked.ask_once(|| {
                 let (comparison, options) = shared();
                 work.start("Ranking suspects", move |job| {

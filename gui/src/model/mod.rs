@@ -60,10 +60,12 @@ pub struct AppState {
     /// What came with the traces: the note of a bug report, and warnings.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// The remark on a lone run's opening, such as how it failed.
+    /// The remark on a lone run's opening, such as how it failed, or else what came of a what-if run.
     pub verdict: Option<String>,
     pub message: Option<StatusMessage>,
     visits: Visits,
+    /// By side, those that were on show at the last frame.
+    images: Vec<ttd_trace_format::ImageId>,
     /// The user has asked for nothing since the runs were opened.
     is_untouched: bool,
     has_gone_to_cause: bool,
@@ -81,15 +83,9 @@ pub enum StatusMessage {
 
 impl AppState {
     pub fn new(work: &Work, opened: OpenedTraces) -> Self {
-        let OpenedTraces {
-            subjects,
-            compared,
-            notes,
-            warnings,
-            failing_runs,
-            is_what_if,
-            workspace,
-        } = opened;
+        let OpenedTraces { subjects, compared, notes, warnings, failing_runs, what_if, workspace } =
+            opened;
+        let is_what_if = what_if.is_some();
         let runs = subjects.iter().zip(Side::BOTH);
         let runs =
             runs.map(|((recording, image), side)| ShownRun::new(work, side, recording, *image));
@@ -112,9 +108,10 @@ impl AppState {
             why: None,
             notes,
             warnings,
-            verdict: None,
+            verdict: what_if,
             message: None,
             visits: Visits::default(),
+            images: Vec::new(),
             is_untouched: true,
             has_gone_to_cause: is_what_if,
             unshown: Default::default(),
@@ -181,6 +178,7 @@ impl AppState {
         if let Some(text) = self.monitors.poll() {
             self.message = Some(StatusMessage::Problem(text));
         }
+        self.forget_other_process();
         self.poll_questions();
         for index in 0..self.breakpoints.len() {
             let side = self.breakpoints[index].side;
@@ -215,6 +213,14 @@ impl AppState {
         }
         if self.runs.iter().all(ShownRun::is_idle) && self.following.is_none() {
             self.runs.iter_mut().for_each(|run| run.use_idle_time(self.compared.comparison()));
+        }
+    }
+
+    /// The calls, the hits and the plot are of the processes that were on show.
+    fn forget_other_process(&mut self) {
+        let images = Vec::from_iter(self.runs.iter().map(|run| run.image));
+        if std::mem::replace(&mut self.images, images) != self.images {
+            (self.calls, self.hits, self.plot, self.chosen) = Default::default();
         }
     }
 

@@ -15,7 +15,7 @@ use ttd_trace_format::{Address, BlobHash, ImageId, Position, ThreadId};
 
 use super::AppState;
 use super::visits::MOST_KEPT;
-use crate::preferences::replace_file;
+use crate::preferences::{PRIVATE, replace_file};
 
 /// Of more programs than this, those that were opened longest ago are forgotten.
 const MOST_PROGRAMS: usize = 200;
@@ -125,7 +125,7 @@ impl Workspaces {
         };
         let save = || {
             std::fs::create_dir_all(folder)?;
-            replace_file(&folder.join(program), &serde_json::to_vec(&workspace)?)?;
+            replace_file(&folder.join(program), &serde_json::to_vec(&workspace)?, PRIVATE)?;
             let mut files =
                 Vec::from_iter(folder.read_dir()?.flatten().filter(|_| is_new.is_none()));
             files.sort_by_cached_key(|it| {

@@ -29,12 +29,15 @@ pub fn show(ui: &mut Ui, app: &AppState, run: &ShownRun, actions: &mut Vec<Actio
     panes::line(ui, take_top(&mut rect, 22.0), "run", |ui| {
         let title = match &run.recording.run().name {
             Some(test) if app.is_pair() && !app.is_what_if => {
-                format!("{} {test:.48}", ["Fails:", "Passes:"][run.side])
+                format!("{} {test}", ["Fails:", "Passes:"][run.side])
             }
             _ if app.is_pair() => app.title_of(run.side).into(),
             _ => run.name(),
         };
-        ui.label(RichText::new(title).size(15.0).color(colour));
+        let room = egui::vec2((ui.available_width() - 240.0).max(100.0), ui.available_height());
+        ui.allocate_ui(room, |ui| {
+            ui.add(Label::new(RichText::new(title).size(15.0).color(colour)).truncate())
+        });
         if is_active {
             ui.label(RichText::new("in control").size(12.0).color(colour));
         }

@@ -40,6 +40,9 @@ use crate::model::{Action, AppState};
 use crate::preferences::{Centre, Preferences};
 use crate::theme::Palette;
 
+/// In a low window, the state and the lists keep this much room.
+const LOWEST_DOCK: f32 = 150.0;
+
 /// What menus, buttons and the palette need to know about a command.
 pub struct Controls<'a> {
     pub app: Option<&'a AppState>,
@@ -142,7 +145,12 @@ impl Views {
         let strip = take_top(&mut rest, self.timeline.height(app));
         within(ui, strip, "timeline", |ui| self.timeline.show(ui, app, actions));
         let (rest, foot) = rest.split_top_bottom_at_y(rest.bottom() - status::HEIGHT);
-        let [code, dock] = panes::split(ui, rest, Cut::Across, "dock", &mut preferences.code_share);
+        let most = (1.0 - LOWEST_DOCK / rest.height()).max(0.45);
+        let mut share = preferences.code_share.min(most);
+        let [code, dock] = panes::split(ui, rest, Cut::Across, "dock", &mut share);
+        if share != preferences.code_share.min(most) {
+            preferences.code_share = share;
+        }
         self.code(ui, code, app, preferences, keys, actions);
         let [state, lists] =
             panes::split(ui, dock, Cut::Down, "lists", &mut preferences.state_share);

@@ -9,6 +9,7 @@ use ttd_analysis::{Place, Side};
 use ttd_debugger::cursor::Move;
 use ttd_debugger::moment::variables::VariableNode;
 use ttd_text::counted;
+use ttd_trace_format::MomentNote;
 
 use super::follower::ScrollFollower;
 use super::gutter::{BREAKPOINT_WIDTH, breakpoint_marker, brief_count, gutter, mark_cursor};
@@ -201,8 +202,17 @@ impl SourceRow<'_> {
             palette.text,
             Stroke::NONE,
         );
+        let in_view = ui.clip_rect().right() - rect.left() - 8.0;
+        let is_here = |note: &&MomentNote| {
+            note.source.as_ref().map(|(file, line)| (&**file, *line))
+                == place.file().zip(place.line())
+        };
+        if let Some(note) = run.notes.iter().find(is_here) {
+            row.marker(end + 22.0, Marker::Note);
+            end = row.text(end + 32.0..in_view, &note.text, NOTE_FONT, palette.function);
+        }
         if let Some(values) = self.values() {
-            end = row.text(end + 20.0..f32::INFINITY, values, SMALL_CODE_FONT, palette.side(side));
+            end = row.text(end + 20.0..in_view, values, SMALL_CODE_FONT, palette.side(side));
             name_for_reader(ui, rect, (number, "values"), || {
                 format!("Values in the {} run at {number}: {values}", side.name())
             });

@@ -14,7 +14,7 @@ use crate::theme::{INSET, NOTE_FONT, Palette, ROW_HEIGHT, SMALL_CODE_FONT};
 
 /// In a narrower pane the stack has only its tab, and the buttons have a line of their own.
 const WIDE: f32 = 640.0;
-const NARROW: f32 = 560.0;
+const NARROW: f32 = 510.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tab {
@@ -45,7 +45,12 @@ impl StatePane {
     pub fn show(&mut self, ui: &mut Ui, app: &AppState, keys: PaneKeys, actions: &mut Vec<Action>) {
         let mut rect = ui.max_rect();
         let tabs = take_top(&mut rect, 28.0);
-        let buttons = if rect.width() < NARROW { take_top(&mut rect, 26.0) } else { tabs };
+        let buttons = if rect.width() < NARROW + if Tab::Model.is_offered(app) { 56.0 } else { 0.0 }
+        {
+            take_top(&mut rect, 26.0)
+        } else {
+            tabs
+        };
         panes::line(ui, tabs, "tabs", |ui| self.tabs(ui, app));
         panes::line(ui, buttons, "buttons", |ui| value_buttons(ui, app, actions));
         panes::rule_under(ui, buttons);

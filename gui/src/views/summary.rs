@@ -29,8 +29,17 @@ fn sentence(app: &AppState) -> String {
                 grouped(count)
             ),
         },
+        _ if app.is_what_if => app
+            .compared
+            .summary()
+            .replace("failing run", "recorded run")
+            .replace("passing run", "changed run"),
         _ if app.is_pair() => app.compared.summary(),
-        Some(verdict) => verdict.clone(),
+        Some(verdict) => match run.recording.run().end.as_ref().filter(|_| run.processes.len() > 1)
+        {
+            Some(end) => format!("{verdict} The run as a whole {}.", describe_ending(end.ending)),
+            None => verdict.clone(),
+        },
         None => {
             format!("{} {}.", run.recording.program_name(run.image), describe_ending(run.ending))
         }
@@ -49,7 +58,9 @@ impl SummaryPane {
     pub fn show(&mut self, ui: &mut Ui, app: &AppState, actions: &mut Vec<Action>) {
         Frame::new().inner_margin(Margin::symmetric(INSET as i8, 6)).show(ui, |ui| {
             let cause = app.cause().filter(|_| !app.is_what_if);
-            let size = if cause.is_some() { 13.5 } else { 16.0 };
+            let outcome = app.verdict.clone().filter(|_| app.is_what_if);
+            let size = if cause.is_some() || outcome.is_some() { 13.5 } else { 16.0 };
+            outcome.into_iter().for_each(|text| _ = ui.add(two_lines(ui, text, 16.0)));
             if let Some(cause) = cause {
                 let label = ui.add(two_lines(ui, cause.sentence, 16.0).sense(egui::Sense::click()));
                 status::hint(&label, || "Click, or press G, to go there.".into());

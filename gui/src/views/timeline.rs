@@ -261,7 +261,11 @@ impl TimelinePane {
         }
         let marks = lane.marks(app);
         for (marker, tick, ..) in &marks {
-            let centre = pos2(lane.x(*tick), track.center().y);
+            // A flag flies to the right of its moment, clear of the cursor and the other marks.
+            let centre = pos2(
+                lane.x(*tick) + if *marker == Marker::Note { 12.0 } else { 0.0 },
+                track.center().y,
+            );
             let backing =
                 if *marker == Marker::Output { vec2(5.0, 12.0) } else { vec2(13.0, 14.0) };
             painter.rect_filled(Rect::from_center_size(centre, backing), 3.0, palette.page);

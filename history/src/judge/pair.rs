@@ -130,7 +130,14 @@ impl Judge {
             visit.forget_test_output();
         }
         let like = after.map(|(_, passing, _)| passing);
-        let recording = ChildRecording { ttd, trace, timeout: limit, like, confine_to: None };
+        let recording = ChildRecording {
+            ttd,
+            trace,
+            timeout: limit,
+            like,
+            confine_to: None,
+            verdict_flags: &[],
+        };
         let started = Instant::now();
         let finished = visit
             .run_under(&recording.words(), &TestCommand { timeout: limit + WRITING, ..test })?;

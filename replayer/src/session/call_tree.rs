@@ -23,6 +23,8 @@ pub struct TreeCall {
     pub position: Position,
     pub arguments: Vec<(String, Printed)>,
     pub has_returned: bool,
+    /// Where it returned, or was seen to have been left.
+    pub end: Option<Position>,
     /// `None` if it returns nothing.
     pub result: Option<Printed>,
     /// Indexes into [`CallTree::calls`], each above this call's own.
@@ -265,6 +267,7 @@ impl TreeWalk<'_> {
                 position: self.session.position(),
                 arguments: arguments.collect::<Result<_>>()?,
                 has_returned: false,
+                end: None,
                 result: None,
                 calls: Vec::new(),
             };
@@ -333,6 +336,7 @@ impl TreeWalk<'_> {
                     let result =
                         if future.is_some() { result.and_then(inside_ready) } else { result };
                     self.tree.calls[index].has_returned = is_at_return || is_back;
+                    self.tree.calls[index].end = Some(self.session.position());
                     self.tree.calls[index].result =
                         result.map(|it| view.print(&it, self.format)).transpose()?;
                 }

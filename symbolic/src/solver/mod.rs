@@ -17,7 +17,7 @@ use std::time::Instant;
 use self::process::SolverProcess;
 use self::text::{bits_of, equality, literal, name_of};
 use crate::path::{DecisionKind, Path};
-use crate::term::{InputVariable, Term, TermShape};
+use crate::term::{InputVariable, Term, TermNode, TermShape};
 use crate::{Error, SearchJob, VariedInput};
 
 /// After so many rounds, all the wishes that are in the way are given up at once.
@@ -78,6 +78,54 @@ struct SoftConstraint {
 impl Solver {
     pub fn start(command: &str) -> Result<Self, Error> {
         Ok(Self { command: command.into(), process: Some(SolverProcess::start(command)?) })
+    }
+
+    /// It starts at its first question, if there is one.
+    pub fn idle(command: &str) -> Self {
+        Self { command: command.into(), process: None }
+    }
+
+    /// Values of some variables of 64 bits under which the last of `nodes` is true, or `None` if there are none.
+    /// From the lowest up, each bit is as in `wish` if it can be.
+    pub fn satisfy(
+        &mut self,
+        nodes: &[TermNode],
+        wish: &[(InputVariable, u64)],
+        deadline: Instant,
+    ) -> Result<Option<Vec<u64>>, Error> {
+        let mut process =
+            self.process.take().map_or_else(|| SolverProcess::start(&self.command), Ok)?;
+        let terms = (0..nodes.len() as u32).map(Term);
+        let formula = text::bound(nodes, terms, &equality(nodes, Term(nodes.len() as u32 - 1), 1));
+        let declarations =
+            String::from_iter(wish.iter().map(|(variable, _)| text::declaration(*variable)));
+        process.tell(&format!("(push 1){declarations}(assert {formula})"));
+        let holds =
+            |process: &mut SolverProcess| match process.ask("(check-sat)", deadline)?.as_deref() {
+                Some("sat") => Ok(true),
+                Some("unsat") => Ok(false),
+                _ => crate::refuse(
+                    "the solver could not tell in time whether the constraints can be met",
+                ),
+            };
+        let mut values = holds(&mut process)?.then(|| Vec::from_iter(wish.iter().map(|it| it.1)));
+        for ((variable, _), value) in wish.iter().zip(values.iter_mut().flatten()) {
+            for bit in 0..64 {
+                let fix = |value: u64| {
+                    format!(
+                        "(assert (= ((_ extract {bit} {bit}) {}) #b{}))",
+                        text::name_of(*variable),
+                        value >> bit & 1
+                    )
+                };
+                process.tell(&format!("(push 1){}", fix(*value)));
+                *value ^= u64::from(!holds(&mut process)?) << bit;
+                process.tell(&format!("(pop 1){}", fix(*value)));
+            }
+        }
+        process.tell("(pop 1)");
+        self.process = Some(process);
+        Ok(values)
     }
 
     pub fn solve(
@@ -234,7 +282,13 @@ fn satisfy(
     let mut standing = BTreeSet::from_iter(0..constraints.len());
     let check = |process: &mut SolverProcess, constraints: &BTreeSet<usize>| {
         let names = String::from_iter(constraints.iter().map(|it| format!("w{it} ")));
-        process.ask(&format!("(check-sat-assuming ({names}))"), deadline)
+        // cvc5 refuses an empty list.
+        let command = if names.is_empty() {
+            "(check-sat)".into()
+        } else {
+            format!("(check-sat-assuming ({names}))")
+        };
+        process.ask(&command, deadline)
     };
     for round in 0.. {
         match check(process, &standing)?.as_deref() {

@@ -4,8 +4,10 @@ mod confine;
 mod mirror;
 mod varied_files;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -14,10 +16,12 @@ use ttd_analysis::dataflow::instructions::RegisterSlot;
 use ttd_children::ChildRecording;
 use ttd_replayer::recording::Recording;
 use ttd_replayer::session::{ImageReplay, Session, SessionOptions};
-use ttd_trace_format::{Address, Ending, ImageId};
+use ttd_text::shell_words;
+use ttd_trace_format::{Address, Ending, ImageId, Verdict};
 
 pub use self::confine::confine;
 use self::varied_files::{FileUses, VariedFile, resolved};
+use crate::job::Judge;
 use crate::path::{FollowRequest, Path as PathCondition, Routine};
 use crate::{Error, SearchJob, SearchSettings, SearchedProgram, VariedInput, VariedSource, refuse};
 
@@ -47,6 +51,7 @@ pub struct Trial {
 
 impl Trial {
     /// `folder` is made afresh. The run gets the clock and the random bytes of `like`.
+    /// `streams` take the place of its standard input and output, which are otherwise files.
     pub(crate) fn run(
         settings: &SearchSettings,
         folder: &Path,
@@ -54,12 +59,26 @@ impl Trial {
         program: &SearchedProgram,
         input: &VariedInput,
         like: Option<&Self>,
+        streams: Option<[Stdio; 2]>,
     ) -> Result<Self, Error> {
         let [trace, stdin, stdout, stderr] =
             ["run.ttd", "stdin", "stdout", "stderr"].map(|it| folder.join(it));
         let (mut work, mut files) = Default::default();
         let is_confined = !settings.library.options().sandbox.is_optional;
+        let verdict_flags: Vec<OsString> = match &job.judge {
+            Judge::ExitStatus => Vec::new(),
+            Judge::AlwaysFails => vec!["--verdict=fail".into()],
+            Judge::Check(command) => {
+                let mut flag = OsString::from(format!(
+                    "--check=TTD_STDIN={}\n",
+                    shell_words(&[stdin.as_os_str().as_bytes()])
+                ));
+                flag.push(command);
+                vec![flag]
+            }
+        };
         let child = ChildRecording {
+            verdict_flags: &verdict_flags,
             ttd: &std::env::current_exe()?,
             trace: &trace,
             timeout: settings.timeout,
@@ -79,16 +98,20 @@ impl Trial {
                 .env("PWD", &work)
                 .env("TMPDIR", folder.join("tmp"))
                 .envs(program.environment.iter().cloned());
-            let streams = [File::open(&stdin)?, File::create(&stdout)?, File::create(&stderr)?]
-                .map(Stdio::from);
-            let [input, output, error] = streams;
-            command.stdin(input).stdout(output).stderr(error);
+            let files = [File::open(&stdin)?, File::create(&stdout)?].map(Stdio::from);
+            let [input, output] = streams.unwrap_or(files);
+            command.stdin(input).stdout(output).stderr(File::create(&stderr)?);
             Ok(command)
         })?;
         let file = tempfile::Builder::new()
             .suffix(".ttd")
             .tempfile_in(folder.parent().unwrap_or(folder))?
             .into_temp_path();
+        // A check that cannot be run still leaves a trace.
+        if let Some(message) = child.take_refusal().filter(|_| matches!(job.judge, Judge::Check(_)))
+        {
+            return refuse(message);
+        }
         child.outcome().or_else(|failure| refuse(failure.to_string()))?;
         fs::rename(&trace, &file)?;
         let recording = settings.library.open(&file)?.first_failing().clone();
@@ -107,6 +130,10 @@ impl Trial {
     /// Whether both gave the same output and status.
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         (self.ending, self.output) == (other.ending, other.output)
+    }
+
+    pub(crate) fn has_passed(&self) -> bool {
+        self.recording.run().verdict() == Verdict::Pass
     }
 
     pub fn save(&self, path: &Path) -> io::Result<()> {
@@ -179,7 +206,7 @@ fn prepare_folder(
     job: &SearchJob,
     program: &SearchedProgram,
     input: &VariedInput,
-) -> io::Result<(PathBuf, Vec<Option<VariedFile>>, Vec<std::ffi::OsString>)> {
+) -> io::Result<(PathBuf, Vec<Option<VariedFile>>, Vec<OsString>)> {
     let (here, copy) = (std::env::current_dir()?, folder.join("work"));
     let files = job
         .sources

@@ -89,3 +89,14 @@ fn a_plot_has_both_runs_in_one_chart() {
         screen.rect_of("passing plot of amount: 201")
     );
 }
+
+#[test]
+fn a_line_that_code_comes_back_to_counts_once_for_each_turn() {
+    let scratch = crate::harness::Scratch::new();
+    let text = "fn main() {\nlet mut sum = 0;\nfor n in 0..15 {\nif n < 8 {\nsum -= n;\n} else {\nsum += n;\n}\n}\nassert!(sum < 0);\n}";
+    scratch.compile(scratch.write("sum.rs", text), &[]);
+    record(&scratch, PAIR[0], "./sum");
+    Screen::open(&scratch, &PAIR[..1])
+        .shows("failing line 4, 15 hits")
+        .shows("failing line 5, 8 hits");
+}

@@ -44,5 +44,10 @@ fn a_changed_run_opens_beside_the_recorded_one() {
         .write("nonsense")
         .key(Key::Enter);
     screen.shows("no variable named nonsense").fill("New value", "8").key(Key::Enter);
-    screen.shows("Changed run").shows("was killed by SIGFPE").shows("exited with status 0");
+    screen
+        .shows("With code = 8 at ledger.c:36, the run ends in another way")
+        .lacks("passing run went")
+        .lacks("List: Suspects")
+        .shows("was killed by SIGFPE")
+        .shows("exited with status 0");
 }

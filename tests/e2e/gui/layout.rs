@@ -33,6 +33,7 @@ fn no_button_vanishes_from_a_small_window_with_large_text() {
         "Find a command…",
         "Registers",
         "Last write",
+        "failing year = 2000",
     ] {
         assert!(window.contains_rect(screen.rect_of(label)), "{label}");
     }

@@ -36,3 +36,16 @@ fn a_note_is_kept_in_the_trace_and_goes_into_a_report() {
         1
     );
 }
+
+#[test]
+fn a_report_has_all_the_passing_runs_and_so_the_same_diagnosis() {
+    let scratch = super::record_many_dates();
+    let mut screen = Screen::open(&scratch, &["runs.ttd"]);
+    screen
+        .keys(Modifiers::COMMAND, Key::S)
+        .fill("Keep", "NOPE")
+        .key(Key::Enter)
+        .shows("keeps nothing")
+        .click("Save");
+    Screen::open(&scratch, &["report.ttd"]).shows("tomorrow.c:16").shows("all 4 others still do");
+}

@@ -21,6 +21,18 @@ fn each_process_has_the_number_that_info_gives_it_and_its_own_ending() {
     let shown = scratch.ttd(&["show", "job.ttd", "failure", "code", "--process", "3"]).run();
     shown.success().expect_stdout("code = 7");
 
+    screen
+        .shows("The run as a whole exited with status 3")
+        .list("Calls")
+        .click("amount = 5)")
+        .shows("process 3, tick ");
+    screen
+        .list("Processes")
+        .click("ledger 9")
+        .list("Calls")
+        .click("amount = 5)")
+        .shows("process 2, tick ");
+
     screen.list("Output").shows("1  begin").shows("2  opening with 9").click("4  opening with 8");
     screen
         .is_at("failing", ledger_line("greet"))

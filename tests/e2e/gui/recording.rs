@@ -1,5 +1,7 @@
 //! Recording from the window.
 
+use std::os::unix::fs::MetadataExt;
+
 use egui::{Key, Modifiers};
 
 use super::Screen;
@@ -61,4 +63,15 @@ fn a_suite_is_run_and_its_tests_are_listed_by_name() {
         .click("two_dozen  two_dozen")
         .shows("Fails: two_dozen");
     screen.list("Passing runs").shows("few  ").shows("many  ");
+    // Recording again keeps the notes, and a click beside a dialog keeps its text.
+    screen
+        .keys(Modifiers::COMMAND, Key::N)
+        .write("mine")
+        .press_at(egui::pos2(5.0, 400.0), egui::PointerButton::Primary)
+        .click("Add");
+    screen.keys(Modifiers::COMMAND, Key::R).shows("Fails: dozen");
+    scratch.ttd(&["note", "tests-noted-1.ttd:two_dozen"]).run().success().expect_stdout("mine");
+    scratch.write("lib.rs", scratch.read("lib.rs").replace("+ 12", "+ 11"));
+    screen.keys(Modifiers::COMMAND, Key::R).shows("Every test passes");
+    assert_eq!(scratch.path("window.json").metadata().unwrap().mode() & 0o77, 0);
 }

@@ -1,9 +1,11 @@
-//! `ttd explain` and `ttd reach`, with a real solver. Whatever input they find is run natively too.
+//! The commands that search for an input, with a real solver. Whatever input they find is run natively too.
 
+mod drive;
 mod explain;
 mod harm;
 mod interrupted;
 mod reach;
+mod reduce;
 
 use std::path::PathBuf;
 

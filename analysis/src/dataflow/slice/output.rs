@@ -70,12 +70,22 @@ pub fn find_output(
 }
 
 /// What a run wrote to standard output, and when.
-pub(crate) struct OutputOfRun {
+pub struct OutputOfRun {
     pub bytes: Vec<u8>,
     pieces: Vec<OutputPiece>,
 }
 
 impl OutputOfRun {
+    /// What the system calls of one image wrote between two of its positions.
+    pub fn written_within(&self, stretch: std::ops::Range<Position>) -> Vec<u8> {
+        let pieces = self.placed().filter(|(_, piece)| stretch.contains(&piece.position));
+        pieces
+            .flat_map(|(offset, piece)| self.bytes.get(offset..offset + piece.length as usize))
+            .flatten()
+            .copied()
+            .collect()
+    }
+
     /// It takes a replay. `None` if there are more than `most` bytes.
     pub fn read(recording: &Recording, most: u64) -> Result<Option<Self>, SessionError> {
         let (pieces, mut bytes) = (pieces(recording, Stream::Output)?, Vec::new());

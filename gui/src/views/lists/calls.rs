@@ -56,7 +56,7 @@ impl List for CallTree {
         let row = app.calls.rows.get(index)?;
         let (marker, text, detail) = match &row.calls {
             [Some(ours), Some(theirs)] if ours.text == theirs.text => {
-                (None, &ours.text, "the same in both runs".into())
+                (None, &ours.text, "as far as shown, the same in both runs".into())
             }
             [Some(ours), Some(theirs)] => {
                 (Some(Marker::Divergence), &ours.text, format!("other run: {}", theirs.text))
@@ -133,15 +133,17 @@ impl List for HitList {
     }
 
     fn when_empty(&self) -> &'static str {
-        "It never ran."
+        "It never ran in this process."
     }
 
     fn entry(&self, app: &AppState, side: Side, index: usize) -> Option<ListEntry> {
         let (position, text) = hits(app, side)?.get(index)?;
-        let differs = hits(app, side.other())
-            .is_some_and(|theirs| theirs.get(index).is_none_or(|it| it.1 != *text));
+        let marker = hits(app, side.other()).and_then(|theirs| match theirs.get(index) {
+            Some((_, other)) => (other != text).then_some(Marker::Divergence),
+            None => Some(Marker::Only(side)),
+        });
         Some(ListEntry {
-            marker: differs.then_some(Marker::Only(side)),
+            marker,
             lead: format!("#{}", index + 1),
             text: text.clone(),
             click: Some(Action::Go(side, Move::Seek(*position, None))),

@@ -40,7 +40,13 @@ fn entries(app: &AppState) -> Vec<ListEntry> {
     }
     let has_chain = app.leading_findings().next().is_none()
         && app.ranking().is_some_and(|it| !it.chain.is_empty());
-    if !all.is_empty() && !has_chain && app.run(side).has_failed() {
+    let images =
+        app.leading_findings().flat_map(|it| it.events.first()).map(|it| it.position.0.image);
+    let is_on_show = images
+        .chain(app.ranking().and_then(|it| it.suspects.first()).map(|it| it.last.image))
+        .next()
+        == Some(app.run(side).image);
+    if is_on_show && !has_chain && app.run(side).has_failed() {
         all.push(ListEntry {
             lead: "then".into(),
             text: "The failure".into(),

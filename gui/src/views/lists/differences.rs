@@ -31,7 +31,7 @@ impl List for Suspects {
     }
 
     fn is_offered(&self, app: &AppState) -> bool {
-        app.is_pair()
+        app.is_pair() && !app.is_what_if
     }
 
     fn caption(&self, app: &AppState, _: Side) -> Option<String> {

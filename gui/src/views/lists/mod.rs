@@ -154,6 +154,9 @@ impl Lists {
         {
             self.title = Some(list.title());
         }
+        if list.title() != self.announced {
+            self.columns = Default::default();
+        }
         let sides = list.sides(app);
         let columns = panes::columns(ui, body, sides.len()).into_iter().zip(&mut self.columns);
         for (index, (side, (rect, column))) in sides.into_iter().zip(columns).enumerate() {

@@ -103,7 +103,7 @@ impl List for PassingRunList {
     }
 
     fn is_offered(&self, app: &AppState) -> bool {
-        app.is_pair()
+        app.is_pair() && !app.is_what_if
     }
 
     fn caption(&self, _: &AppState, _: Side) -> Option<String> {
