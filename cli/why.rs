@@ -141,7 +141,11 @@ impl WhyReport<'_> {
             true => String::new(),
         };
         let is_target = step.route == Dependence::Target && step.kind != StepKind::Branch;
-        let role = if is_target { "  (chose where it was written)" } else { "" };
+        let role = match step.route {
+            _ if is_target => "  (chose where it was written)",
+            Dependence::Skipped if step.kind == StepKind::Branch => "  (skipped a write)",
+            _ => "",
+        };
         writeln!(f, "  {}{thread}{role}  {}", place(&step.location), paint(FAINT, step.position))?;
         step.source
             .iter()
@@ -221,7 +225,7 @@ impl WhyReport<'_> {
             let how = match route {
                 Dependence::Value => "",
                 Dependence::Index | Dependence::Target => "  (chose an address)",
-                Dependence::Control => "  (decided a branch)",
+                Dependence::Skipped | Dependence::Control => "  (decided a branch)",
             };
             writeln!(f, "  {}{}", Untrusted::from(what), paint(FAINT, how))?;
         }

@@ -69,7 +69,7 @@ pub struct Step {
     #[serde(rename = "type")]
     pub type_name: Option<Untrusted>,
     pub kind: StepKind,
-    /// `value`, `address` or `control`: the weakest link between it and the question.
+    /// `value`, `address`, `skipped` or `control`: the weakest link between it and the question.
     pub by: &'static str,
     /// Other variables that the line names.
     pub operands: NamedValues,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
-use ttd_analysis::dataflow::slice::{Budget, Dependence};
+use ttd_analysis::dataflow::slice::Budget;
 use ttd_debugger::cursor::{Cursor, Move};
 use ttd_debugger::documents::diff::{Confidence, Diff, Divergence};
 use ttd_debugger::documents::why::{self, Step as WhyStep};
@@ -58,7 +58,7 @@ fn explanation(answer: &why::Answer) -> Vec<(String, Option<Location>)> {
     let steps = answer.chain.iter().chain(&answer.conditions);
     lines.extend(steps.map(|step| (format!("  {}", step_text(step)), Some(step.location.clone()))));
     // What only decided that the lines ran, such as a test harness's flags, is no part of a value.
-    let is_part = |it: &&why::Input| answer.subject.is_none() || it.route != Dependence::Control;
+    let is_part = |it: &&why::Input| answer.subject.is_none() || !it.route.is_by_branch();
     let inputs = answer.inputs.iter().filter(|it| !it.is_remote).filter(is_part).take(MOST_INPUTS);
     lines.extend(inputs.map(|it| {
         (

@@ -7,9 +7,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 use ttd_analysis::ExecutedLines;
-use ttd_analysis::dataflow::slice::{
-    self, Budget, Dependence, InputOrigin, SliceQuestion, SlicedInput,
-};
+use ttd_analysis::dataflow::slice::{self, Budget, InputOrigin, SliceQuestion, SlicedInput};
 use ttd_replayer::session::{Failure, When};
 use ttd_symbols::SourceLocation;
 use ttd_trace_format::Ending;
@@ -175,7 +173,7 @@ impl Reducer<'_> {
         });
         let Ok(inputs) = explained.map(|it| it.slice.inputs) else { return Ok(()) };
         let filters: [fn(&SlicedInput) -> bool; 2] =
-            [|it| it.route != Dependence::Control, |it| !it.is_remote];
+            [|it| !it.route.is_by_branch(), |it| !it.is_remote];
         let candidates = filters.map(|filter| {
             let sources = self.job.sources.iter().zip(&self.job.seed.0);
             VariedInput(

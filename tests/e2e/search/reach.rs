@@ -163,3 +163,23 @@ fn a_varied_file_is_known_by_where_its_path_leads() {
     let by_link = verdict("link");
     assert_eq!(by_link["verdict"], "unknown", "{by_link:#}");
 }
+
+#[test]
+fn cvc5_solves_what_no_given_byte_is_part_of() {
+    let scratch = Scratch::new();
+    let text = "int main(void) { unsigned x = 0; read(0, &x, 4);\nif (x * 2654435761u == 0xdeadbeef)\nputs(\"goal\"); // @goal\n}";
+    let goal = format!(
+        "hash.c:{}",
+        crate::harness::marker_line(build(&scratch, "hash", text, &[]), "goal")
+    );
+    scratch.write("in", "abcd");
+    let report = scratch
+        .ttd(&[
+            "reach", &goal, "--json", "--stdin", "in", "--solver", "cvc5", "-o", "found", "--",
+            "./hash",
+        ])
+        .run()
+        .success()
+        .json();
+    run_on(&scratch, "./hash", &report).expect_stdout("goal");
+}

@@ -1,6 +1,7 @@
 //! `ttd why`. The programs are built with and without optimisation, and must give the same answers.
 
 mod failures;
+mod skipped;
 mod types;
 mod values;
 

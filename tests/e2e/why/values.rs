@@ -48,7 +48,7 @@ fn check_flows(level: &str) {
     // The output is "axle is 1035".
     case.why(&["--output", "stdout:2"]).passes(&["printf"]).takes("value", &["arg:3 2+1"]);
     let digit = case.why(&["--output", "stdout:9"]);
-    digit.passes(&["printf", "triple"]).takes("value", &[]);
+    digit.passes(&["printf", "triple"]).takes("value", &["arg:2 0+3"]);
     assert_eq!(digit.sources()[0], "arg:2");
 
     let exit = case.why(&["failure"]);

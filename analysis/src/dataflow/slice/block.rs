@@ -10,6 +10,7 @@ use ttd_trace_format::{Address, Span};
 use super::code::CodeOwner;
 use super::function::SlicedFunction;
 use super::scan::Scan;
+use super::skipped_writes::SkippedStore;
 use crate::dataflow::instructions::{DataFlow, DataPart, OperandAccess, RegisterSlot};
 
 pub struct DecodedInstruction {
@@ -23,6 +24,8 @@ pub struct DecodedInstruction {
     pub scan: Option<Scan>,
     pub author: OnceCell<CodeOwner>,
     pub controlling_branches: OnceCell<Rc<[Address]>>,
+    /// For a branch, by whether it was taken.
+    pub skipped_stores: [OnceCell<Vec<SkippedStore>>; 2],
     /// How often it has joined the slice since work became short, or been plumbing.
     pub repeats: Cell<u32>,
 }
@@ -90,6 +93,7 @@ impl DecodedPassage {
                 data,
                 author: OnceCell::new(),
                 controlling_branches: OnceCell::new(),
+                skipped_stores: Default::default(),
                 repeats: Cell::new(0),
             }
         };

@@ -156,7 +156,7 @@ impl<'a> StepChooser<'a> {
             let known = self.ancestry(input.taker.0).find(|id| self.considered.contains(id));
             let gap = input.rank.saturating_sub(known.map_or(0, |id| self.node(id).cost));
             Some(input.route) == closest
-                && (input.route < Dependence::Control || gap < Dependence::Control.weight())
+                && (!input.route.is_by_branch() || gap < Dependence::Control.weight())
         };
         let traced: Vec<&SlicedInput> =
             self.inputs.iter().filter(adjoins).take(INPUTS_TRACED).collect();
@@ -179,6 +179,17 @@ impl<'a> StepChooser<'a> {
         while let Some(id) = at.filter(|_| self.shown.len() < MOST_CONDITIONS) {
             at = self.linked(id, Dependence::Control).find(|&child| self.is_branch(child));
             at.map_or(Ok(()), |branch| self.consider(branch, lineage))?;
+        }
+        let nodes = (0..).zip(&self.walk.graph.nodes);
+        let skipping = nodes.filter(|(_, it)| {
+            it.link == Dependence::Skipped && !self.node(it.parent).route.is_by_branch()
+        });
+        let mut lines = Vec::from_iter(self.shown.keys().map(|&id| self.node(id).line));
+        let is_new = |(_, node): &(_, &SliceNode)| {
+            !lines.contains(&node.line) && lines.push_mut(node.line).is_some()
+        };
+        for id in Vec::from_iter(skipping.filter(is_new).map(|it| it.0).take(MOST_CONDITIONS)) {
+            self.consider(id, lineage)?;
         }
         let mut conditions = self.take_shown();
         conditions.retain(|(id, _)| {

@@ -112,7 +112,7 @@ impl SliceGraph {
     pub fn join(&mut self, demand: Demand, line: Option<LineId>, act: &Act) -> Demand {
         // The line that is asked about may have written the value itself, an earlier time.
         let is_own_write = demand.node == ROOT
-            && demand.route != Dependence::Control
+            && !demand.route.is_by_branch()
             && matches!(act.action, LastAction::Store { is_on_stack: false, .. });
         let joined = match line {
             Some(line) if Some(line) != demand.line || is_own_write => {

@@ -317,12 +317,12 @@ fn joined(mut inputs: Vec<SlicedInput>) -> Vec<SlicedInput> {
         }
         adjoins
     });
-    inputs.sort_by_key(|input| (input.route, input.rank));
+    inputs.sort_by_key(|input| (input.route == Dependence::Skipped, input.route, input.rank));
     let near = inputs
         .first()
         .map_or(0, |input| input.rank.saturating_add(2 * Dependence::Control.weight()));
     for input in &mut inputs {
-        input.is_remote = input.route == Dependence::Control && input.rank >= near;
+        input.is_remote = input.route.is_by_branch() && input.rank >= near;
     }
     inputs
 }

@@ -24,6 +24,7 @@ mod output;
 mod question;
 mod scan;
 mod skip;
+mod skipped_writes;
 mod step;
 mod thread;
 mod value_path;
@@ -55,6 +56,8 @@ pub enum Dependence {
     Index,
     /// It was written to an address that the other chose.
     Target,
+    /// It kept its value because the other, a branch, passed over a write.
+    Skipped,
     /// It ran because of the other.
     Control,
 }
@@ -67,6 +70,7 @@ impl Dependence {
             Self::Index => 32,
             Self::Target => 64,
             Self::Control => 256,
+            Self::Skipped => 600,
         }
     }
 
@@ -75,8 +79,13 @@ impl Dependence {
         match self {
             Self::Value => "value",
             Self::Index | Self::Target => "address",
+            Self::Skipped => "skipped",
             Self::Control => "control",
         }
+    }
+
+    pub fn is_by_branch(self) -> bool {
+        self >= Self::Skipped
     }
 }
 
@@ -270,8 +279,8 @@ impl Lineage<'_> {
         for input in inputs.iter_mut().skip(1).filter(|it| it.source == InputOrigin::Argument(0)) {
             let line = walk.graph.nodes[input.taker.0 as usize].line;
             let location = line.and_then(|line| walk.code.lines[line.index()].location.as_ref());
-            input.is_remote |= input.route == Dependence::Control
-                && location.is_some_and(|at| at.file.ends_with(".rs"));
+            input.is_remote |=
+                input.route.is_by_branch() && location.is_some_and(|at| at.file.ends_with(".rs"));
         }
         Ok(Slice {
             lines: lines.collect(),
@@ -305,6 +314,7 @@ pub fn why(
     session.count_progress_back(true);
     let explanation = in_place(session, |lineage| {
         let (mut walk, subject) = question::begin(lineage.session, question, budget)?;
+        walk.is_for_people = true;
         let slice = lineage.slice(&mut walk)?;
         let [chain, conditions] =
             StepChooser::new(&walk, &subject, &slice.inputs).choose(lineage)?;

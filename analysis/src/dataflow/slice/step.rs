@@ -155,12 +155,15 @@ impl BackwardWalk {
             self.want_all(visit, op, part, joined.through(Dependence::Control));
         }
         if !self.is_opaque(visit) {
+            // As when `printf` looks up the character for a digit.
+            let sees_through_tables = self.follows_only_values
+                || self.is_for_people && self.author_of(visit, op) == CodeOwner::Library;
             for access in &op.data.accesses {
                 let is_table =
                     || self.code.holds_stored(access.span(visit.notes, self.thread.fs_base).start);
                 let link = match access.writes {
                     true => Dependence::Target,
-                    false if self.follows_only_values && is_table() => Dependence::Value,
+                    false if sees_through_tables && is_table() => Dependence::Value,
                     false => Dependence::Index,
                 };
                 for &part in &access.registers {

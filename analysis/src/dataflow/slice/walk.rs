@@ -45,6 +45,8 @@ pub struct BackwardWalk {
     pub is_whole: bool,
     /// See [`super::inputs_of_value`].
     pub follows_only_values: bool,
+    /// It also finds skipped writes, and sees through a library's tables. The ranking's weights are fitted without both.
+    pub is_for_people: bool,
     pub(super) hits: Vec<super::step::WrittenByte>,
     pub(super) budget: Budget,
     pub(super) work: u64,
@@ -80,6 +82,7 @@ impl BackwardWalk {
             cut_at: None,
             is_whole: true,
             follows_only_values: false,
+            is_for_people: false,
             hits: Vec::new(),
             budget,
             work: 0,
@@ -235,7 +238,9 @@ impl BackwardWalk {
                 !is_met
             });
         }
-        if let Some(demand) = self.last_branch.take().or(wanted) {
+        if let Some(demand) =
+            self.last_branch.take().or(wanted).or_else(|| self.demand_on_skipped_write(visit, op))
+        {
             self.join_branch(visit, op, demand);
         }
     }
