@@ -63,7 +63,7 @@ impl Arguments {
             Some(trace) => Judge::Reference(self.travel.open(trace, None, progress)?.into()),
             None => Judge::User(&mut ask),
         };
-        inquire(session, judge, suspects)
+        inquire(session, judge, suspects, &|text| terminal::warn(text))
     }
 
     fn ask(&self, call: &ShownCall) -> Result<Answer> {
@@ -126,11 +126,14 @@ impl Arguments {
         );
         if !unjudged.is_empty() {
             let names = Vec::from_iter(unjudged.iter().map(ToString::to_string));
-            let _ = writeln!(
-                text,
-                "It may also be in {}, which you could not judge.",
-                names.join(" or ")
-            );
+            let names = names.join(" or ");
+            let _ = match self.reference {
+                Some(_) => writeln!(
+                    text,
+                    "It called {names} with values that the reference run never had. If it did not make them itself, an earlier call changed something that ttd cannot see."
+                ),
+                None => writeln!(text, "It may also be in {names}, which you could not judge."),
+            };
         }
         text + &next_command(&[
             b"ttd",

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ttd_debugger::documents::search::{Driven, Signal};
-use ttd_symbolic::SearchedProgram;
 use ttd_symbolic::drive::{Environment, drive};
+use ttd_symbolic::{Error, SearchedProgram};
 use ttd_text::{counted, grouped};
 
 use super::{SolverChoice, TrialOptions, conclude, next_diff};
@@ -46,14 +46,19 @@ fn search(
     let (environment, seed) =
         (Environment::read(&environment)?, seed.unwrap_or_else(|| fastrand::u32(..).into()));
     let (folder, found) = trials.run(None, &solver.solver, |settings| {
-        drive(&environment, &program, command, steps as usize, seed, settings)
+        drive(&environment, &program, command, steps as usize, seed, settings).map_err(|error| {
+            match error {
+                Error::Refused(why) => Error::Refused(format!("{why} (with --seed {seed})")),
+                other => other,
+            }
+        })
     })?;
     let document = folder.save_drive(&environment, seed, &found)?;
     trials.finish(&document, &report(&document))?;
     Ok(found.failing.is_some().into())
 }
 
-fn report(Driven { step, steps, reason, seed, sequence, traces, .. }: &Driven) -> String {
+fn report(Driven { step, steps, reason, seed, sequence, traces, complete, .. }: &Driven) -> String {
     let Some((&step, reason)) = step.as_ref().zip(reason.as_ref()) else {
         return format!(
             "{}, with seed {seed}.\n",
@@ -61,7 +66,13 @@ fn report(Driven { step, steps, reason, seed, sequence, traces, .. }: &Driven) -
         );
     };
     let heading = paint(HEADING, format!("It fails at step {}: {reason}", grouped(step as u64)));
-    let origin = format!("With seed {seed} it first failed at step {}.", grouped(*steps as u64));
+    let cut = if *complete {
+        ""
+    } else {
+        " The time ran out, so a larger --time may shorten it further."
+    };
+    let origin =
+        format!("With seed {seed} it first failed at step {}.{cut}", grouped(*steps as u64));
     format!(
         "{heading}\n\n{}\n{}\n{}",
         diagram(sequence, step),
@@ -78,8 +89,8 @@ fn diagram(signals: &[Signal], length: usize) -> String {
     let margin = signals.iter().map(|it| it.name.to_string().len()).max().unwrap_or(0).max(4);
     let steps = String::from_iter((first + 1..=length).map(|step| format!("{step:>column$}")));
     let mut text = format!("{}\n", paint(FAINT, format_args!("      {:margin$} {steps}", "step")));
-    for Signal { name, is_input, values } in signals {
-        let is_switch = values.iter().all(|it| (0..=1).contains(it));
+    for Signal { name, is_input, is_wide, values } in signals {
+        let is_switch = !is_wide && values.iter().all(|it| (0..=1).contains(it));
         let cell = |&value: &i64| {
             if is_switch {
                 ["_", "▔"][value as usize].repeat(column)

@@ -122,10 +122,19 @@ impl OutputFolder {
                 .as_ref()
                 .map(|it| apart.save_input(job, program, &it.input))
                 .transpose()?,
-            traces: self.save_pair(Some(&failing.trial), passing.as_ref().map(|it| &it.trial))?,
+            traces: PairOfTraces {
+                failing: Some(self.save_trace(&failing.trial, "failing.ttd")?),
+                passing: passing
+                    .as_ref()
+                    .map(|it| self.save_trace(&it.trial, "passing.ttd"))
+                    .transpose()?,
+            },
             failure: Some(ReducedFailure {
                 location: Location::new(failure.function.as_deref(), failure.location.as_ref()),
-                ending: describe_ending(failure.ending).into(),
+                ending: match failure.ending {
+                    ttd_trace_format::Ending::Exited(0) => "was refused by the check".into(),
+                    ending => describe_ending(ending).into(),
+                },
             }),
             bytes_before,
             bytes: failing.input.size(),
@@ -142,18 +151,23 @@ impl OutputFolder {
         report: &DriveReport,
     ) -> Result<Driven> {
         let DriveReport { failing, passing, .. } = report;
-        for (name, run) in [("failing.txt", failing), ("passing.txt", passing)] {
-            let Some(DrivenRun { steps, .. }) = run else { continue };
-            let (path, lines) = (
-                self.path.join(name),
-                steps.iter().map(|it| input_line(&it[..environment.input_count()])),
-            );
+        let save = |name: &str, DrivenRun { steps, trial, .. }: &DrivenRun| {
+            let lines = steps.iter().map(|it| input_line(&it[..environment.input_count()]));
+            let path = self.path.join(format!("{name}.txt"));
             std::fs::write(&path, String::from_iter(lines))
                 .with_context(|| format!("cannot write {}", path.display()))?;
-        }
+            self.save_trace(trial, &format!("{name}.ttd"))
+        };
+        // It must not take the place of an earlier failure's neighbour.
+        let name = if failing.is_some() { "passing" } else { "passed" };
+        let traces = PairOfTraces {
+            failing: failing.as_ref().map(|it| save("failing", it)).transpose()?,
+            passing: passing.as_ref().map(|it| save(name, it)).transpose()?,
+        };
         let signals = |run: &DrivenRun| {
             let signal = |(index, name): (usize, &String)| Signal {
                 name: name.into(),
+                is_wide: environment.is_wide_input(index),
                 is_input: index < environment.input_count(),
                 values: run.steps.iter().filter_map(|step| step.get(index).copied()).collect(),
             };
@@ -166,20 +180,9 @@ impl OutputFolder {
             reason: failing.as_ref().and_then(|it| Some(it.violation.as_ref()?.to_string().into())),
             seed,
             sequence: failing.as_ref().map(signals).unwrap_or_default(),
-            traces: self.save_pair(
-                failing.as_ref().map(|it| &it.trial),
-                passing.as_ref().map(|it| &it.trial),
-            )?,
+            traces,
             runs: report.runs,
-        })
-    }
-
-    fn save_pair(&self, failing: Option<&Trial>, passing: Option<&Trial>) -> Result<PairOfTraces> {
-        let save =
-            |trial: Option<&Trial>, name| trial.map(|it| self.save_trace(it, name)).transpose();
-        Ok(PairOfTraces {
-            failing: save(failing, "failing.ttd")?,
-            passing: save(passing, "passing.ttd")?,
+            complete: !report.ran_out_of_time,
         })
     }
 

@@ -78,6 +78,11 @@ fn a_reference_run_answers_by_itself() {
         "{report:#}"
     );
     scratch.ttd(&["ask", "right.ttd", "--reference", "right.ttd"]).run().expect_status(1);
+    record(&scratch, "other.ttd", "./grades 1 2");
+    scratch
+        .ttd(&["ask", "run.ttd", "--reference", "other.ttd"])
+        .run()
+        .expect_stderr("other arguments or input");
 }
 
 /// Each of the functions in turn gets the fault, in a program that then fails an assertion.

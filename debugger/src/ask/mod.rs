@@ -41,7 +41,12 @@ struct Inquirer {
 }
 
 /// `suspects` may be empty. The run is taken to be wrong until all the calls in it have turned out right.
-pub fn inquire(mut session: Session, judge: Judge<'_>, suspects: &[Suspect]) -> Result<Inquiry> {
+pub fn inquire(
+    mut session: Session,
+    judge: Judge<'_>,
+    suspects: &[Suspect],
+    warn: &dyn Fn(&str),
+) -> Result<Inquiry> {
     let main = When::Hit(Where::Function("main".into()), std::num::NonZeroU64::MIN);
     let has_failure = session.recording().image(session.start().image)?.ending != Ending::Exited(0);
     let (mut sliced, mut clues) = (FxHashSet::default(), Vec::new());
@@ -63,6 +68,9 @@ pub fn inquire(mut session: Session, judge: Judge<'_>, suspects: &[Suspect]) -> 
     let (mut user, mut reference) = match judge {
         Judge::User(ask) => (Some(ask), None),
         Judge::Reference(session) => {
+            if reference::start_of_input(&session)? != reference::start_of_input(&tree.session)? {
+                warn("the reference run had other arguments or input, so its answers may be wrong");
+            }
             let (output, root) = (output_of(&session)?, Where::Function(tree.name(0).into()));
             let theirs = Tree::at(*session, &When::Hit(root, std::num::NonZeroU64::MIN))?;
             ensure!(
@@ -112,8 +120,7 @@ pub fn inquire(mut session: Session, judge: Judge<'_>, suspects: &[Suspect]) -> 
     }
     let is_blamed = inquirer.answers[&wrong] == Answer::Wrong;
     let blamed = is_blamed.then(|| Conduct::of(&mut inquirer.tree, wrong, &output)).transpose()?;
-    let is_unjudged =
-        |it: &&usize| reference.is_none() && inquirer.answers.get(*it) == Some(&Answer::Unknown);
+    let is_unjudged = |it: &&usize| inquirer.answers.get(*it) == Some(&Answer::Unknown);
     let unjudged = inquirer.tree.nodes[wrong]
         .call
         .calls

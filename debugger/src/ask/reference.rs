@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use ttd_analysis::dataflow::slice::OutputOfRun;
+use ttd_replayer::session::Session;
+use ttd_trace_format::{Effect, EventKind};
 
 use super::conduct::Conduct;
 use super::tree::Tree;
@@ -13,6 +15,20 @@ const MOST_CANDIDATES: usize = 8;
 pub struct Reference {
     pub tree: Tree,
     pub output: OutputOfRun,
+}
+
+/// The arguments, and the result of the first read of standard input. A run that crashes may not read the rest.
+pub fn start_of_input(session: &Session) -> Result<(Vec<Vec<u8>>, Option<i64>)> {
+    let (image, mut first_read) = (session.recording().image(session.start().image)?, None);
+    session.recording().scan_events(image, |event, effects| {
+        if let EventKind::Syscall { result, .. } = event.kind
+            && effects.iter().any(|it| matches!(it, Effect::Reads { .. }))
+        {
+            first_read = Some(result);
+        }
+        first_read.is_none()
+    })?;
+    Ok((image.start.arguments.iter().skip(1).cloned().collect(), first_read))
 }
 
 impl Reference {

@@ -11,7 +11,7 @@ use super::{AsText, Location, NamedValues};
 pub struct Inquiry {
     /// It is wrong, and none of the calls that it made is known to be.
     pub blamed: Option<ShownCall>,
-    /// The functions of those of its calls that the user could not judge. The fault may be in one of them.
+    /// The functions of those of its calls that could not be judged. The fault may then be elsewhere.
     pub unjudged: Vec<Untrusted>,
     pub questions: Vec<AskedCall>,
 }

@@ -176,6 +176,8 @@ pub struct Driven {
     pub sequence: Vec<Signal>,
     pub traces: PairOfTraces,
     pub runs: u64,
+    /// False if the time ran out, so that the run could perhaps be shorter.
+    pub complete: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -189,6 +191,9 @@ pub enum DriveVerdict {
 pub struct Signal {
     pub name: Untrusted,
     pub is_input: bool,
+    /// It can be other than 0 and 1, whatever its values were.
+    #[serde(skip)]
+    pub is_wide: bool,
     /// One for each step. An output lacks the last if the program ended before it answered.
     pub values: Vec<i64>,
 }

@@ -44,7 +44,7 @@ pub fn read_by_line(view: ThreadView<'_>, frame: &Frame, line: &str) -> Vec<Stri
     })
 }
 
-/// The locals, and then whatever else `line` reads.
+/// The locals, and then whatever else `line` reads or writes.
 pub fn in_scope(
     view: ThreadView<'_>,
     frame: &Frame,
@@ -52,7 +52,7 @@ pub fn in_scope(
     inspection: &Inspection,
 ) -> Vec<VariableNode> {
     let mut all = named_locals(&view, frame);
-    for expression in read_by_line(view, frame, line) {
+    for expression in read_by_line(view, frame, &line.replace('=', " ")) {
         let name = expression
             .split(['.', '[', '-'])
             .next()

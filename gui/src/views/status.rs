@@ -52,6 +52,7 @@ pub fn show(ui: &mut Ui, rect: Rect, app: &AppState) {
                 legend(app).into_iter().rev().for_each(|marker| marker.legend(ui));
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
+                ui.spacing_mut().item_spacing.x = 10.0;
                 position(ui, app);
                 let message = app
                     .message

@@ -13,6 +13,7 @@ use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use crate::{Error, refuse};
 
 const LONGEST_LINE: usize = 1 << 16;
+const TOO_MANY_LINES: &str = "the program printed more answers than it was given lines";
 
 pub struct Conversation {
     input: PipeWriter,
@@ -45,6 +46,9 @@ impl Conversation {
         inputs: &[i64],
         outputs: &[String],
     ) -> Result<Option<Vec<i64>>, Error> {
+        if self.unread.contains(&b'\n') {
+            return refuse(format!("{TOO_MANY_LINES} by step {step}"));
+        }
         if self
             .input
             .write_all(input_line(inputs).as_bytes())
@@ -69,14 +73,7 @@ impl Conversation {
             }
         };
         let line = String::from_utf8_lossy(self.unread.drain(..end).as_slice()).into_owned();
-        let words =
-            line.split(|it: char| it.is_whitespace() || it == ',').filter(|it| !it.is_empty());
-        let values = words.map(|word| match word.rsplit('=').next() {
-            Some("true" | "on") => Some(1),
-            Some("false" | "off") => Some(0),
-            number => number?.parse().ok(),
-        });
-        match values.collect::<Option<Vec<i64>>>().filter(|it| it.len() == outputs.len()) {
+        match values_of(&line, outputs) {
             Some(values) => Ok(Some(values)),
             None => refuse(format!(
                 "at step {step} the program printed \"{:.200}\", which is not a whole number for each of {}",
@@ -87,13 +84,14 @@ impl Conversation {
     }
 
     /// Ends its input, and waits for it to end.
-    pub fn close(self) -> Result<(), Error> {
-        let Self { input, output, patience, .. } = self;
+    pub fn close(self, outputs: &[String]) -> Result<(), Error> {
+        let Self { input, output, mut unread, patience } = self;
         drop(input);
         let deadline = Instant::now() + patience;
         loop {
-            match read_some(&output, &mut Vec::new(), deadline)? {
-                Some(0) => return Ok(()),
+            unread.truncate(LONGEST_LINE);
+            match read_some(&output, &mut unread, deadline)? {
+                Some(0) => break,
                 Some(_) => {}
                 None => {
                     return refuse(
@@ -102,7 +100,27 @@ impl Conversation {
                 }
             }
         }
+        // A last word is harmless. An answer that is left over means that others were taken for the wrong step.
+        let has_answer =
+            String::from_utf8_lossy(&unread).lines().any(|line| values_of(line, outputs).is_some());
+        if has_answer { refuse(TOO_MANY_LINES) } else { Ok(()) }
     }
+}
+
+fn values_of(line: &str, outputs: &[String]) -> Option<Vec<i64>> {
+    let words = Vec::from_iter(
+        line.split(|it: char| it.is_whitespace() || it == ',').filter(|it| !it.is_empty()),
+    );
+    let value = |(word, name): (&&str, &String)| match &*word
+        .strip_prefix(&format!("{name}="))
+        .unwrap_or(word)
+        .to_lowercase()
+    {
+        "true" | "on" => Some(1),
+        "false" | "off" => Some(0),
+        number => number.parse().ok(),
+    };
+    (words.len() == outputs.len()).then(|| words.iter().zip(outputs).map(value).collect())?
 }
 
 pub fn input_line(inputs: &[i64]) -> String {

@@ -117,6 +117,15 @@ impl Environment {
         &self.variables.names
     }
 
+    pub(super) fn outputs(&self) -> &[String] {
+        &self.names()[self.inputs.len()..]
+    }
+
+    /// Whether the name with that index is an input that can be other than 0 and 1.
+    pub fn is_wide_input(&self, index: usize) -> bool {
+        self.inputs.get(index).is_some_and(|it| it.from < 0 || it.to > 1)
+    }
+
     pub fn input_count(&self) -> usize {
         self.inputs.len()
     }

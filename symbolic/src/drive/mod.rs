@@ -63,6 +63,7 @@ pub struct DriveReport {
     pub failing: Option<DrivenRun>,
     pub passing: Option<DrivenRun>,
     pub runs: u64,
+    pub ran_out_of_time: bool,
     /// The trials are files in it.
     _scratch: tempfile::TempDir,
 }
@@ -91,6 +92,12 @@ pub fn drive(
     seed: u64,
     settings: &SearchSettings,
 ) -> Result<DriveReport, Error> {
+    if let Some(rule) = environment.oracle.iter().find(|rule| rule.reach >= length) {
+        return refuse(format!(
+            "`{}` looks further back than there are steps; raise --steps",
+            rule.text
+        ));
+    }
     let pool = TrialPool::with_idle_solvers(settings)?;
     let deadline = std::time::Instant::now() + settings.time + settings.timeout;
     let chooser = Chooser {
@@ -103,6 +110,7 @@ pub fn drive(
     let mut driver = Driver { settings, program, job, pool, chooser };
     let first = driver.run(Plan { wishes: &[], length }, None)?;
     let first_length = first.steps.len();
+    let mut ran_out_of_time = false;
     let (failing, passing) = match &first.violation {
         None if first_length == length => (None, Some(first)),
         None if driver.pool.time_left().is_zero() => {
@@ -113,11 +121,13 @@ pub fn drive(
         None => return refuse(dead_end(environment, &first.steps)),
         Some(_) => {
             let failing = driver.shorten(first)?;
+            ran_out_of_time = !driver.has_time_to_shorten();
             let passing = driver.passing_neighbour(&failing)?;
             (Some(driver.mark_as_failing(failing)?), passing)
         }
     };
     Ok(DriveReport {
+        ran_out_of_time,
         first_length,
         failing,
         passing,
@@ -142,8 +152,9 @@ impl Driver<'_> {
         let end =
             (plan.wishes.len() < plan.length).then(|| std::time::Instant::now() + pool.time_left());
         let talk = || {
-            let talked = converse(&mut conversation, chooser, plan, end)
-                .and_then(|talked| conversation.close().map(|()| talked));
+            let talked = converse(&mut conversation, chooser, plan, end).and_then(|talked| {
+                conversation.close(chooser.environment.outputs()).map(|()| talked)
+            });
             talked.inspect_err(|_| has_given_up.store(true, Ordering::Relaxed))
         };
         let (trial, talked) = std::thread::scope(|scope| {
@@ -166,14 +177,17 @@ impl Driver<'_> {
         Ok(DrivenRun { steps, violation: matched.or(violation).or(ending), trial })
     }
 
+    /// Some is kept for the passing run.
+    fn has_time_to_shorten(&self) -> bool {
+        self.pool.time_left() > self.settings.time / 8
+    }
+
     /// Leaves out ever shorter stretches of steps, for as long as that gives the same violation sooner.
     fn shorten(&mut self, mut best: DrivenRun) -> Result<DrivenRun, Error> {
         let (mut count, mut length_before) = (best.steps.len() / 2, best.steps.len());
         while count > 0 {
             let mut start = 0;
-            // Some time is kept for the passing run.
-            while start + count < best.steps.len() && self.pool.time_left() > self.settings.time / 8
-            {
+            while start + count < best.steps.len() && self.has_time_to_shorten() {
                 let wishes = [&best.steps[..start], &best.steps[start + count..]].concat();
                 let run =
                     self.run(Plan { wishes: &wishes, length: wishes.len() }, Some(&best.trial))?;
@@ -198,7 +212,8 @@ impl Driver<'_> {
             .map(|count| Plan { wishes: &failing.steps[..length.saturating_sub(count)], length });
         let shorter =
             length.checked_sub(1).map(|length| Plan { wishes: &failing.steps[..length], length });
-        for plan in plans.chain(shorter) {
+        let end = std::time::Instant::now() + self.pool.time_left();
+        for plan in plans.take_while(|_| std::time::Instant::now() < end).chain(shorter) {
             let run = self.run(plan, Some(&failing.trial))?;
             if run.violation.is_none() && run.steps.len() == plan.length {
                 return Ok(Some(run));
@@ -225,7 +240,7 @@ fn converse(
     end: Option<std::time::Instant>,
 ) -> Result<(Vec<StepValues>, Option<Violation>), Error> {
     let (environment, mut steps) = (chooser.environment, Vec::<StepValues>::new());
-    let outputs = &environment.names()[environment.input_count()..];
+    let outputs = environment.outputs();
     while steps.len() < plan.length && end.is_none_or(|end| std::time::Instant::now() < end) {
         let wish = plan.wishes.get(steps.len()).map(|it| &it[..environment.input_count()]);
         let Some(mut values) = chooser.choose(&steps, wish)? else { break };

@@ -49,7 +49,7 @@ pub struct Rule {
     pub text: String,
     code: Bytecode,
     /// How many steps back it looks. It says nothing until there are that many.
-    reach: usize,
+    pub reach: usize,
 }
 
 struct Speller<'a> {
@@ -124,12 +124,34 @@ impl Speller<'_> {
     }
 }
 
+/// As in `1 < x < 9`, which C reads as a comparison of 9 with a truth value.
+fn chains_comparisons(pieces: &[&str]) -> bool {
+    // For each open bracket, whether a comparison is under way in it.
+    let mut is_comparing = vec![false];
+    pieces.chunk_by(|a, b| a == b && ["<", ">"].contains(a)).any(|run| {
+        let last = is_comparing.len() - 1;
+        match run {
+            ["<" | ">"] => return std::mem::replace(&mut is_comparing[last], true),
+            ["("] => is_comparing.push(false),
+            [")"] if last > 0 => _ = is_comparing.pop(),
+            ["&" | "|" | "?" | ":"] => is_comparing[last] = false,
+            _ => {}
+        }
+        false
+    })
+}
+
 impl Rule {
     pub fn compile(text: &str, variables: &Variables, sees_outputs: bool) -> Result<Self, String> {
         let compile = || {
             let all = Vec::from_iter(pieces(text).into_iter().filter(|it| !it.trim().is_empty()));
             if all.len() > 1000 {
                 return Err("it is too long".into());
+            } else if chains_comparisons(&all) {
+                return Err(
+                    "write two comparisons with && between them, or put brackets around each"
+                        .into(),
+                );
             }
             let (mut speller, mut rest) = (Speller { variables, sees_outputs, reach: 0 }, &all[..]);
             let spelt = speller.spell(&mut rest, 0)? + &rest.concat();

@@ -108,9 +108,14 @@ impl Trial {
             .tempfile_in(folder.parent().unwrap_or(folder))?
             .into_temp_path();
         // A check that cannot be run still leaves a trace.
-        if let Some(message) = child.take_refusal().filter(|_| matches!(job.judge, Judge::Check(_)))
+        if let Judge::Check(command) = &job.judge
+            && trace.exists()
+            && child.take_refusal().is_some()
         {
-            return refuse(message);
+            return refuse(format!(
+                "--check failed: the shell cannot run `{}` to its end",
+                command.display()
+            ));
         }
         child.outcome().or_else(|failure| refuse(failure.to_string()))?;
         fs::rename(&trace, &file)?;

@@ -63,4 +63,5 @@ fn threads_have_one_numbering_and_can_be_interleaved() {
         .shows("failing thread 3 at lost_update.c:")
         .shows("failing thread 2 at lost_update.c:9");
     screen.click("failing thread 2 at lost_update.c:9").shows("thread 2, @");
+    screen.go_to("lost_update.c:19#1").shows("failing n = 40");
 }

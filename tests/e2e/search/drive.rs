@@ -54,7 +54,7 @@ fn a_faulty_thermostat_fails_in_few_steps_and_the_mended_one_survives() {
     drive(&scratch, &room, "./mended", &["--steps", "10000"])
         .success()
         .expect_stdout("It passed 10,000 steps");
-    let temperatures = numbers(&scratch.read("found/passing.txt"));
+    let temperatures = numbers(&scratch.read("found/passed.txt"));
     assert!(
         temperatures.len() == 10_000
             && temperatures.windows(2).all(|it| it[0].abs_diff(it[1]) <= 1)
@@ -68,12 +68,12 @@ fn weights_steer_the_inputs_and_the_solver_meets_a_narrow_constraint() {
     let weighted = "choices = [{ weight = 9, constraint = 'x > 0' }, { weight = 1, constraint = 'x < 0' }, { weight = 99, constraint = 'false' }]";
     drive(&scratch, &format!("{head}{weighted}"), "./echo", &["--steps", "300"]).success();
     let negative =
-        numbers(&scratch.read("found/passing.txt")).into_iter().filter(|&it| it < 0).count();
+        numbers(&scratch.read("found/passed.txt")).into_iter().filter(|&it| it < 0).count();
     assert!((15..50).contains(&negative), "{negative}");
 
     let narrow = "constraints = ['step > 2 || x == -step * 1000', 'x == pre(y) + pre(x, 2)']";
     drive(&scratch, &format!("{head}{narrow}"), "./echo", &["--steps", "5"]).success();
-    assert_eq!(numbers(&scratch.read("found/passing.txt")), [-1000, -2000, -3000, -5000, -8000]);
+    assert_eq!(numbers(&scratch.read("found/passed.txt")), [-1000, -2000, -3000, -5000, -8000]);
     drive(&scratch, &format!("{head}{narrow}"), "./echo", &[])
         .expect_status(2)
         .expect_stderr("at step 30, after a step with x = -832040000");
@@ -112,6 +112,8 @@ fn each_mistake_is_named() {
         ("oracle = ['z']", "`z` is none of x, y"),
         ("oracle = ['pre(x']", "write pre(X)"),
         ("oracle = ['x > 0.5']", "whole numbers"),
+        ("oracle = ['1 <= x <= 2']", "two comparisons"),
+        ("oracle = ['pre(x, 5000)']", "further back"),
         ("oracles = []", "line 3: unknown field `oracles`"),
     ] {
         drive(&scratch, &format!("{head}{rest}"), "./echo", &[])
@@ -122,6 +124,11 @@ fn each_mistake_is_named() {
     drive(&scratch, &head.replace("['y']", "['y', 'z']"), "./echo", &[])
         .expect_status(2)
         .expect_stderr("for each of y, z");
+    let chatty =
+        "int main(void) { int x; puts(\"1\"); while (scanf(\"%d\", &x) == 1) puts(\"y=True\"); }";
+    build(&scratch, "chatty", chatty, &[]);
+    drive(&scratch, head, "./chatty", &[]).expect_status(2).expect_stderr("more answers");
+    drive(&scratch, head, "./absent", &[]).expect_status(2).expect_stderr("not found");
     build(&scratch, "silent", "int main(void) { for (;;) pause(); }", &[]);
     drive(&scratch, head, "./silent", &["--timeout", "0.5"])
         .expect_status(2)
