@@ -195,13 +195,17 @@ impl Ring {
 
     /// Waits until the supervisor has dealt with `count` messages.
     pub fn await_answers(&self, count: u32) {
-        loop {
-            let answered = self.header().answered.load(SeqCst);
-            if answered.wrapping_sub(count) as i32 >= 0 {
-                return;
-            }
+        while !self.await_answers_briefly(count) {}
+    }
+
+    /// The same for up to a second. False if it had not yet dealt with them when the wait began.
+    pub fn await_answers_briefly(&self, count: u32) -> bool {
+        let answered = self.header().answered.load(SeqCst);
+        let has_answered = answered.wrapping_sub(count) as i32 >= 0;
+        if !has_answered {
             wait(&self.header().answered, answered, Some(Duration::from_secs(1)));
         }
+        has_answered
     }
 
     pub fn set_stuck(&self, stuck: Stuck) {

@@ -56,6 +56,9 @@ pub struct CacheOffer {
     pub saved_cache: Option<OwnedFd>,
 }
 
+/// The supervisor counts its welcome as the first message that it has dealt with, once that is wholly sent.
+const WELCOME: u32 = 1;
+
 impl Journal {
     pub fn connect(socket: RawFd, settings: &Settings) -> io::Result<(Self, CacheOffer)> {
         let ended = || io::Error::other("the recording has ended");
@@ -63,15 +66,22 @@ impl Journal {
         let mut descriptors = welcome.descriptors.into_iter();
         let (ring, shared_state) = descriptors.next().zip(descriptors.next()).ok_or_else(ended)?;
         let will_run_again = matches!(welcome.message, Message::Welcome { will_run_again: true });
+        // The welcome can be read before its sender has told the socket's owner of it, which would then kill this process.
+        let ring = Ring::map(ring.as_fd())?;
+        while !ring.await_answers_briefly(WELCOME) {
+            if raw::descriptors::is_ready(socket, libc::POLLIN) {
+                return Err(ended());
+            }
+        }
         // The supervisor sends nothing more, so the only news on the socket will be that it has
         // died. No recorded process outlives it.
         raw::descriptors::set_close_on_exec(socket);
         raw::descriptors::set_async_signal(socket, libc::SIGKILL);
         raw::descriptors::set_status_flags(socket, libc::O_ASYNC);
         let mut journal = Self {
-            ring: Ring::map(ring.as_fd())?,
+            ring,
             shared_state: Rc::new(SharedState::map(shared_state.as_fd())?),
-            sent: 0,
+            sent: WELCOME,
             rung_at: 0,
             handed_over: Tick(0),
             new_targets: Vec::new(),

@@ -52,6 +52,7 @@ pub fn start(
         // The `fork` or `execve` failed.
         return Ok(());
     }
+    ring.answer();
     let live = LiveImage {
         socket: socket.clone(),
         ring: ring.clone(),

@@ -109,11 +109,12 @@ fn a_debuginfod_server_supplies_debug_info_and_sources() {
 #[test]
 fn the_types_of_a_later_build_are_not_taken_for_the_program_s() {
     let scratch = built(
-        r#"echo 'struct S { int lo, hi; } s; int main() { s.lo = 1; return 0; }' >s.cc
+        r#"echo 'struct S { int lo, hi; } s; int main() { S local = s; s.lo = 1; return local.lo; }' >s.cc
         compile() { clang++ -g -gsplit-dwarf -fdebug-types-section -c s.cc; }
         compile; clang++ -o program s.o; touch -d '1 minute ago' program
         sed -i 's/lo, hi/hi, lo/' s.cc; compile"#,
     );
     scratch.record("run.ttd", &["./program"]).run().success();
-    ask(&scratch, "hits", &["main", "s.lo"]).expect_status(2).expect_stderr(".dwo");
+    ask(&scratch, "hits", &["main", "s.lo"]).expect_status(2);
+    ask(&scratch, "hits", &["main", "local.lo"]).expect_status(2).expect_stderr(".dwo");
 }
